@@ -1,0 +1,1 @@
+"""What makes events: ingress, the agent, its providers and the publisher."""

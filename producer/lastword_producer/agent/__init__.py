@@ -1,0 +1,1 @@
+"""The built-in agent: an arq worker that runs a tool-calling loop."""

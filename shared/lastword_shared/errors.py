@@ -1,0 +1,33 @@
+"""Errors whose message is written for a person, and is safe to show."""
+
+
+class LastwordError(Exception):
+    """The base of every error that lastword raises on purpose."""
+
+
+class SettingsError(LastwordError):
+    """A setting is missing or wrong. The message is one line that names it."""
+
+
+class InvalidInput(LastwordError, ValueError):
+    """A chat name, key or event is malformed."""
+
+
+class LimitExceeded(LastwordError):
+    """An input is past one of the stated limits."""
+
+
+class InboxFull(LimitExceeded):
+    """Too many questions already wait in this chat."""
+
+
+class NotFound(LastwordError, LookupError):
+    """There is no such turn, or it has expired."""
+
+
+class Unavailable(LastwordError):
+    """Redis is away, or cannot take writes. The command may or may not have run."""
+
+
+class Fenced(LastwordError):
+    """The turn or the chat now belongs to someone else."""

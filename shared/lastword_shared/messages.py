@@ -1,0 +1,42 @@
+"""The conversation as the agent keeps it, in no provider's format."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """An image or a document, from a user or from a tool."""
+
+    name: str
+    data: bytes = field(repr=False)
+    mime: str = "application/octet-stream"
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON, as the model wrote it; it may be malformed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Native:
+    """What one provider needs back unchanged, such as signed thinking. No other may see it."""
+
+    provider: str
+    data: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    """On a tool's message, the call that it answers."""
+    is_error: bool = False
+    native: Native | None = None
+    images: tuple[File, ...] = ()
+    """On a user's message. They are attached for a request, and never stored in the history."""

@@ -1,0 +1,5 @@
+"""Settings: their schema, and how they are read."""
+
+from lastword_shared.settings.schema import Limits, Settings
+
+__all__ = ["Limits", "Settings"]

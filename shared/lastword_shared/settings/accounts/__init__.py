@@ -1,0 +1,46 @@
+"""One module for each platform's account."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from lastword_shared.settings.accounts.discord import DiscordSettings
+from lastword_shared.settings.accounts.email import EmailSettings
+from lastword_shared.settings.accounts.github import GitHubSettings
+from lastword_shared.settings.accounts.homeassistant import HomeAssistantSettings
+from lastword_shared.settings.accounts.signal import SignalSettings
+from lastword_shared.settings.accounts.slack import SlackSettings
+from lastword_shared.settings.accounts.telegram import TelegramSettings
+from lastword_shared.settings.accounts.webhook import WebhookSettings
+from lastword_shared.settings.fields import Section
+
+Account = Annotated[
+    TelegramSettings
+    | SlackSettings
+    | DiscordSettings
+    | SignalSettings
+    | EmailSettings
+    | HomeAssistantSettings
+    | GitHubSettings
+    | WebhookSettings,
+    Field(discriminator="platform"),
+]
+
+
+class Accounts(Section):
+    """An account named after its platform has a section of its own; `accounts` holds others."""
+
+    telegram: TelegramSettings | None = None
+    slack: SlackSettings | None = None
+    discord: DiscordSettings | None = None
+    signal: SignalSettings | None = None
+    email: EmailSettings | None = None
+    homeassistant: HomeAssistantSettings | None = None
+    github: GitHubSettings | None = None
+    webhook: WebhookSettings | None = None
+    accounts: dict[str, Account] = {}
+
+    def all_accounts(self) -> dict[str, Account]:
+        sections = {name: getattr(self, name) for name in Accounts.model_fields}
+        named = sections.pop("accounts")
+        return {name: section for name, section in sections.items() if section} | dict(named)

@@ -1,0 +1,77 @@
+"""Every setting, with its default."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+
+from lastword_shared.settings.accounts import Accounts
+from lastword_shared.settings.display import DisplaySettings, SpeechSettings
+from lastword_shared.settings.fields import Names, Section
+from lastword_shared.settings.providers import ProviderSettings
+from lastword_shared.settings.tools import McpServerSettings
+
+
+class HttpSettings(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8080
+    api_token: SecretStr | None = None
+
+
+class LogSettings(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["auto", "json", "text"] = "auto"
+
+
+class Limits(Section):
+    question_chars: PositiveInt = 32_000
+    inbox_depth: PositiveInt = 20
+    turn_chars: PositiveInt = 400_000
+    turn_seconds: PositiveFloat = 900
+    tool_result_chars: PositiveInt = 50_000
+    file_bytes: PositiveInt = 10_000_000
+    files_per_turn: PositiveInt = 10
+    request_bytes: PositiveInt = 16_000_000
+
+
+class AgentSettings(Section):
+    system_prompt: str = "You are a helpful assistant in a chat. Be concise. You may use Markdown."
+    tools: Names = ()
+    mcp_servers: dict[str, McpServerSettings] = {}
+    tool_seconds: PositiveFloat = 60
+    stall_seconds: PositiveFloat = 90
+    max_steps: PositiveInt = 20
+    max_tries: PositiveInt = 5
+    history_turns: PositiveInt = 50
+    history_chars: PositiveInt = 200_000
+    max_turns: PositiveInt = 500
+    grace_seconds: NonNegativeFloat = 25
+
+
+class StreamingSettings(Section):
+    enabled: bool = True
+    transport: Literal["auto", "edit", "draft", "off"] = "auto"
+    edit_interval: NonNegativeFloat | None = None
+    buffer_threshold: NonNegativeInt = 24
+    cursor: Annotated[str, Field(max_length=8)] = " ▉"
+
+
+class DeliverySettings(Section):
+    max_chats: PositiveInt = 1000
+    give_up_seconds: PositiveFloat = 86_400
+
+
+class Settings(Accounts):
+    """A plain value: `Settings(...)` reads nothing, and `load_settings()` reads every source."""
+
+    redis_url: SecretStr | None = None
+    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] = "lastword"
+    retention_seconds: PositiveFloat = 7 * 86_400
+    providers: tuple[ProviderSettings, ...] = ()
+    http: HttpSettings = HttpSettings()
+    log: LogSettings = LogSettings()
+    limits: Limits = Limits()
+    agent: AgentSettings = AgentSettings()
+    streaming: StreamingSettings = StreamingSettings()
+    delivery: DeliverySettings = DeliverySettings()
+    display: DisplaySettings = DisplaySettings()
+    speech: SpeechSettings = SpeechSettings()

@@ -1,0 +1,1 @@
+"""What consumes events: delivery, its platforms and the watchdog."""

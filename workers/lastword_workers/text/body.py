@@ -1,0 +1,55 @@
+"""The content of one message, and the rules that a platform sets for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+Markup = Literal["spans", "markdown", "plain"]
+"""`spans`: rendered text with formatting beside it. `markdown`: the source, for a platform that
+renders it, with code fences closed and reopened across pages. `plain`: the source, only cut."""
+
+Style = Literal[
+    "bold",
+    "italic",
+    "strikethrough",
+    "code",
+    "pre",
+    "text_link",
+    "blockquote",
+    "expandable_blockquote",
+]
+
+
+def utf16_length(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
+
+
+def utf8_length(text: str) -> int:
+    return len(text.encode())
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Formatting for `text[start:end]`, in code points."""
+
+    style: Style
+    start: int
+    end: int
+    detail: str = ""
+    """The URL of a link, or the language of a code block."""
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    text: str
+    spans: tuple[Span, ...] = ()
+    markup: Markup = "plain"
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    markup: Markup
+    limit: int
+    measure: Callable[[str], int] = utf16_length
+    """The size that the platform will count, after any escaping that its adapter does."""
+    max_spans: int = 100
