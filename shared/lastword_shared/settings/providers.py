@@ -1,15 +1,134 @@
-"""One entry of the fallback chain."""
+"""One entry of the fallback chain, and the chain that the vendors' own variables imply."""
 
-from typing import Any, Literal
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import SecretStr
+from pydantic import (
+    BeforeValidator,
+    JsonValue,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
+from lastword_shared.errors import SettingsError
 from lastword_shared.settings.fields import BaseUrl, Section
+
+OPENAI_MODEL = "gpt-6.2-sol"
+ANTHROPIC_MODEL = "claude-sonnet-5-6"
+
+_OPENAI_URL = "https://api.openai.com/v1"
+_ANTHROPIC_URL = "https://api.anthropic.com"
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OWN_PARAMS = ("model", "messages", "input", "stream")
+
+
+def _header_value(value: Any) -> Any:
+    if isinstance(value, SecretStr):
+        value = value.get_secret_value()
+    if isinstance(value, str | int):
+        value = str(value).strip()
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError("must be one line of ASCII text")
+    return value
+
+
+_HeaderValue = Annotated[SecretStr, BeforeValidator(_header_value)]
 
 
 class ProviderSettings(Section):
     api: Literal["openai-chat", "openai-responses", "anthropic", "echo"] = "openai-chat"
     base_url: BaseUrl | None = None
-    api_key: SecretStr | None = None
+    api_key: _HeaderValue | None = None
     model: str = ""
     stream: bool = True
+    max_tokens: PositiveInt | None = None
+    params: dict[str, JsonValue] = {}
+    """Added to every request. A null removes a parameter that we would send."""
+    headers: dict[str, _HeaderValue] = {}
+    require_end_marker: bool = True
+    """Off for a server that never says that a reply is complete."""
+
+    @property
+    def name(self) -> str:
+        """Names the provider in logs, in metrics and on its native data. It holds no secret."""
+        if self.api == "echo":
+            return "echo"
+        return f"{self.api}:{self.model}@{urlsplit(self.url).netloc.rpartition('@')[2]}"
+
+    @property
+    def url(self) -> str:
+        """What the API's paths are appended to, however much of them `base_url` includes."""
+        if self.api == "anthropic":
+            return (self.base_url or _ANTHROPIC_URL).removesuffix("/messages").removesuffix("/v1")
+        url = self.base_url or _OPENAI_URL
+        return url.removesuffix("/chat/completions").removesuffix("/responses")
+
+    @property
+    def is_vendor(self) -> bool:
+        """Whether this is OpenAI's or Anthropic's own server, and not a compatible one."""
+        return self.url == (_ANTHROPIC_URL if self.api == "anthropic" else _OPENAI_URL)
+
+    @property
+    def key_variable(self) -> str:
+        return "ANTHROPIC_API_KEY" if self.api == "anthropic" else "OPENAI_API_KEY"
+
+    def with_key_from(self, environ: Mapping[str, str]) -> Self:
+        """Fill in a missing key from the vendor's variable, for the vendor's own server only."""
+        key = environ.get(self.key_variable, "").strip()
+        if self.api_key or not key or not self.is_vendor:
+            return self
+        return self.model_copy(update={"api_key": SecretStr(key)})
+
+    @field_validator("base_url")
+    @classmethod
+    def _has_a_host(cls, url: str | None) -> str | None:
+        if url is not None and (not urlsplit(url).hostname or urlsplit(url).port == 0):
+            raise ValueError("must name a host, as in http://localhost:11434/v1")
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _names_are_tokens(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        if not all(_HEADER_NAME.fullmatch(name) for name in headers):
+            raise ValueError("a header's name cannot hold spaces or a colon")
+        return headers
+
+    @field_validator("params")
+    @classmethod
+    def _leaves_ours_alone(cls, params: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in _OWN_PARAMS:
+            if name in params:
+                raise ValueError(f"cannot set {name!r}, which lastword sends itself")
+        return params
+
+    @model_validator(mode="after")
+    def _names_a_model(self) -> Self:
+        if self.api != "echo" and not self.model.strip():
+            example = ANTHROPIC_MODEL if self.api == "anthropic" else OPENAI_MODEL
+            raise ValueError(f'model is missing: name one, as in "model": "{example}"')
+        return self
+
+
+def from_environment(environ: Mapping[str, str]) -> tuple[ProviderSettings, ...]:
+    """The chain implied by OPENAI_API_KEY and ANTHROPIC_API_KEY, in that order."""
+    # Most servers that stand in for OpenAI speak only Chat Completions.
+    openai_api = "openai-chat" if environ.get("OPENAI_BASE_URL", "").strip() else "openai-responses"
+    vendors = ("OPENAI", openai_api, OPENAI_MODEL), ("ANTHROPIC", "anthropic", ANTHROPIC_MODEL)
+    chain = []
+    for vendor, api, model in vendors:
+        if key := environ.get(f"{vendor}_API_KEY", "").strip():
+            url = environ.get(f"{vendor}_BASE_URL", "").strip() or None
+            fields = {"api": api, "model": model, "api_key": key, "base_url": url}
+            try:
+                chain.append(ProviderSettings.model_validate(fields))
+            except ValidationError as error:
+                problem = error.errors()[0]
+                variable = f"{vendor}_{problem['loc'][0]}".upper()
+                reason = problem["msg"].removeprefix("Value error, ")
+                raise SettingsError(f"{variable}: {reason}") from None
+    return tuple(chain)
