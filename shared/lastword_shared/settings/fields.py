@@ -1,27 +1,77 @@
 """The base of every section, and field types that accept what people type."""
 
+import re
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr
+
+VERBATIM = object()
+"""Marks a text setting whose spaces matter, and for which `""` is a value."""
+
+_REDIS_SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
+_HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, allow_inf_nan=False
+    )
 
 
 def _split(value: Any) -> Any:
-    if isinstance(value, str | int):
-        value = str(value).split(",")
-    return [text for item in value if (text := str(item).strip())]
+    items = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    if not all(isinstance(item, str | int) for item in items):
+        raise ValueError("must be a list, or values with commas between them")
+    # Spaces part only numbers, since a file's name may hold some.
+    parts = re.split(r"[,;\n]|(?<=\d) +(?=[-+]?\d+\b(?![./]))", ",".join(map(str, items)))
+    return [name for part in parts if (name := part.strip(" \t\r[]\"'"))]
 
 
-def _base_url(value: str) -> str:
-    if not value.startswith(("http://", "https://")):
+def _is_host(text: str) -> bool:
+    found = _HOST.fullmatch(text)
+    return found is not None and int(found["port"] or 0) <= 65535
+
+
+def _authority(url: str) -> str:
+    try:
+        return urlsplit(url).netloc.rpartition("@")[2]
+    except ValueError:  # its message quotes the URL, which may hold a password
+        return ""
+
+
+def _http_url(value: str) -> str:
+    scheme, _, rest = value.partition("://")
+    if scheme.lower() not in ("http", "https"):
         raise ValueError("must start with http:// or https://")
-    return value.rstrip("/")
+    if not _is_host(_authority(value)) or re.search(r"\s", value):
+        raise ValueError("must be a URL with a host and no spaces, such as https://example.com/v1")
+    return f"{scheme.lower()}://{rest}"
+
+
+def _redis_url(value: SecretStr) -> SecretStr:
+    scheme, _, rest = value.get_secret_value().partition("://")
+    scheme = scheme.lower()
+    if scheme not in _REDIS_SCHEMES or not rest:
+        raise ValueError("must start with one of " + ", ".join(f"{s}://" for s in _REDIS_SCHEMES))
+    if scheme != "unix":
+        hosts = re.split("[/?#]", rest)[0].rpartition("@")[2].split(",")
+        if not all(map(_is_host, hosts)):
+            raise ValueError(
+                "needs a host, as in redis://localhost:6379; in a password, write / ? # and @ as "
+                "%2F %3F %23 and %40"
+            )
+        if len(hosts) > 1 and not scheme.endswith("+sentinel"):
+            raise ValueError(f"takes several hosts only as {scheme}+sentinel://")
+        rest = rest if "?" in rest else rest.rstrip("/")
+    return SecretStr(f"{scheme}://{rest}")
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 """A list, or one string with commas."""
-BaseUrl = Annotated[str, AfterValidator(_base_url)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+"""An http(s) URL."""
+BaseUrl = Annotated[HttpUrl, AfterValidator(lambda url: url.rstrip("/"))]
 """An http(s) URL, without its trailing slash."""
+RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
+"""A URL of Redis, or of its sentinels."""

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from lastword_shared.settings.accounts import Accounts
 from lastword_shared.settings.display import DisplaySettings, SpeechSettings
-from lastword_shared.settings.fields import Names, Section
+from lastword_shared.settings.fields import VERBATIM, Names, RedisUrl, Section
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.settings.tools import McpServerSettings
 
@@ -52,7 +52,7 @@ class StreamingSettings(Section):
     transport: Literal["auto", "edit", "draft", "off"] = "auto"
     edit_interval: NonNegativeFloat | None = None
     buffer_threshold: NonNegativeInt = 24
-    cursor: Annotated[str, Field(max_length=8)] = " ▉"
+    cursor: Annotated[str, Field(max_length=8), VERBATIM] = " ▉"
 
 
 class DeliverySettings(Section):
@@ -63,7 +63,7 @@ class DeliverySettings(Section):
 class Settings(Accounts):
     """A plain value: `Settings(...)` reads nothing, and `load_settings()` reads every source."""
 
-    redis_url: SecretStr | None = None
+    redis_url: RedisUrl | None = None
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] = "lastword"
     retention_seconds: PositiveFloat = 7 * 86_400
     providers: tuple[ProviderSettings, ...] = ()

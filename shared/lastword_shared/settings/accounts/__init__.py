@@ -1,9 +1,11 @@
 """One module for each platform's account."""
 
+import re
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, ValidationInfo
 
+from lastword_shared.address import ACCOUNT_PATTERN, API, TERMINAL
 from lastword_shared.settings.accounts.discord import DiscordSettings
 from lastword_shared.settings.accounts.email import EmailSettings
 from lastword_shared.settings.accounts.github import GitHubSettings
@@ -27,6 +29,18 @@ Account = Annotated[
 ]
 
 
+def _free_name(name: str, info: ValidationInfo) -> str:
+    if not re.fullmatch(ACCOUNT_PATTERN, name):
+        raise ValueError(
+            "an account's name is a lower-case letter, then up to 31 more, digits, _ or -"
+        )
+    if name in (TERMINAL, API):
+        raise ValueError("this name is reserved; give the account another")
+    if info.data.get(name):
+        raise ValueError(f"the {name} section already has this name; give the account another")
+    return name
+
+
 class Accounts(Section):
     """An account named after its platform has a section of its own; `accounts` holds others."""
 
@@ -38,7 +52,7 @@ class Accounts(Section):
     homeassistant: HomeAssistantSettings | None = None
     github: GitHubSettings | None = None
     webhook: WebhookSettings | None = None
-    accounts: dict[str, Account] = {}
+    accounts: dict[Annotated[str, AfterValidator(_free_name)], Account] = {}
 
     def all_accounts(self) -> dict[str, Account]:
         sections = {name: getattr(self, name) for name in Accounts.model_fields}

@@ -1,0 +1,36 @@
+"""What every kind of tool has in common."""
+
+import hashlib
+import re
+from collections.abc import Awaitable, Callable, Container
+from dataclasses import dataclass
+from typing import Any
+
+from lastword_producer.providers.base import ToolSpec
+from lastword_shared.messages import File
+
+_LONGEST_NAME = 64
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    files: tuple[File, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    spec: ToolSpec
+    call: Callable[[dict[str, Any]], Awaitable[ToolResult]]
+
+
+def safe_name(name: str, taken: Container[str] = ()) -> str:
+    """A name that every provider accepts. Every worker makes the same one, so turns can move."""
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if not re.match(r"[A-Za-z_]", safe):
+        safe = f"_{safe}"
+    if safe in taken or len(safe) > _LONGEST_NAME or not name.isascii():
+        digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+        return f"{safe[: _LONGEST_NAME - 9]}_{digest}"
+    return safe

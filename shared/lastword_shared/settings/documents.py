@@ -1,0 +1,119 @@
+"""YAML and JSON, parsed without guessing types and without quoting them in an error."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lastword_shared.errors import SettingsError
+from lastword_shared.settings.files import read_text
+
+MAX_VALUES = 50_000
+
+
+class Bare(str):
+    """Text that was typed without quotes, so that the setting decides what it means.
+
+    Left to YAML, `off` would be False, the phone number `+15550100` would lose its plus, and the
+    password `0123` would be 83.
+    """
+
+
+class _Loader(yaml.SafeLoader):
+    def fetch_alias(self) -> None:
+        if self.peek(1) in "\0 \t\n,]}":  # type: ignore[no-untyped-call]
+            self.fetch_plain()  # type: ignore[no-untyped-call]  # a bare * means everyone
+        else:
+            super().fetch_alias()  # type: ignore[no-untyped-call]
+
+    def check_plain(self) -> bool:
+        return self.peek() == "@" or bool(super().check_plain())  # type: ignore[no-untyped-call]
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        text = self.construct_scalar(node)
+        return text if node.style else Bare(text)
+
+
+for _tag in ("str", "bool", "int", "float", "timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
+
+
+def shown(key: object) -> str:
+    """A key, fit for an error. With a space left out, `token:123` is one key with a secret."""
+    text = str(key)
+    word = re.split(r"[^\w.-]", text)[0][:64]
+    return word if word == text else f"{word}..."
+
+
+def read_yaml(file: Path) -> Any:
+    text = read_text(file)
+    try:
+        loader = _Loader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _check(root, file)
+        return loader.construct_document(root)  # type: ignore[no-untyped-call]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise SettingsError(
+            f"{file}{place}: not valid YAML; indent with spaces, put a space after each colon, "
+            "and quote a value that holds punctuation"
+        ) from None
+    except yaml.YAMLError:
+        raise SettingsError(f"{file} holds a control character") from None
+    except RecursionError:
+        raise SettingsError(f"{file} is nested too deeply") from None
+
+
+def _check(root: yaml.Node, file: Path) -> None:
+    """Refuses a repeated key, and aliases that multiply or loop."""
+    nodes = [root]
+    for node in nodes:
+        if len(nodes) > MAX_VALUES:
+            raise SettingsError(f"{file} holds more than {MAX_VALUES:,} values")
+        if isinstance(node, yaml.SequenceNode):
+            nodes += node.value
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                name = key.value if isinstance(key, yaml.ScalarNode) else key.id
+                if name in seen:
+                    line = key.start_mark.line + 1
+                    raise SettingsError(f"{shown(name)} in {file} is set again on line {line}")
+                seen.add(name)
+                nodes += key, value
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError, with a message that is safe to show."""
+    try:
+        return json.loads(text, parse_int=Bare, parse_float=Bare, object_pairs_hook=_unique)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON at character {error.pos + 1}: {error.msg}") from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"{shown(key)} is set twice")
+        found[key] = value
+    return found
+
+
+def guess_types(value: Any) -> Any:
+    """For values that pass through to someone else's API, where no setting gives the type."""
+    if isinstance(value, dict):
+        return {str(key): guess_types(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [guess_types(item) for item in value]
+    if not isinstance(value, Bare):
+        return value
+    text = value.strip()
+    try:
+        return json.loads(text.lower() if text.isalpha() else text, parse_constant=str)
+    except ValueError:
+        return text
