@@ -1,0 +1,51 @@
+"""Builds roles by name, and runs them in this process."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from importlib import import_module
+
+from lastword_shared.role import Role
+from lastword_shared.service import Service
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+
+# In the order in which they wind down: each may still have work for the next.
+_ROLES = {
+    "ingress": ("lastword_producer.ingress.role", "Ingress"),
+    "agent": ("lastword_producer.agent.role", "Agent"),
+    "delivery": ("lastword_workers.delivery.role", "Delivery"),
+    "watchdog": ("lastword_workers.watchdog", "Watchdog"),
+}
+ALL_ROLES = tuple(_ROLES)
+
+
+def build(store: Store, settings: Settings, names: Sequence[str]) -> Service:
+    roles: list[Role] = [
+        getattr(import_module(module), kind)(store, settings)
+        for name, (module, kind) in _ROLES.items()
+        if name in names
+    ]
+    return Service(store, settings, roles)
+
+
+@asynccontextmanager
+async def running(
+    settings: Settings, names: Sequence[str] = ALL_ROLES, *, http: bool = True
+) -> AsyncIterator[Service]:
+    """The roles run for the length of the block, and wind down as on SIGTERM when it ends.
+
+    If one of them fails, the block is cancelled and raises that error.
+    """
+    store, stop = Store(settings), asyncio.Event()
+    try:
+        service = build(store, settings, names)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(service.run(stop, http=http))
+            await service.started()
+            yield service
+            stop.set()
+    except BaseExceptionGroup as errors:
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+    finally:
+        await store.close()

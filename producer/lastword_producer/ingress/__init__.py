@@ -1,0 +1,1 @@
+"""How questions get in: one source for each platform, and the HTTP API."""

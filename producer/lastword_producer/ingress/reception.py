@@ -1,0 +1,141 @@
+"""What happens to a person's message, on any platform: who may ask, commands, and refusals."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from lastword_shared.address import Address
+from lastword_shared.errors import InboxFull, LimitExceeded
+from lastword_shared.events import draft_id
+from lastword_shared.messages import File
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.intake import Question
+
+PASTE_SECONDS = 2
+IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+
+# Slack and Discord keep `/` for their own commands, so `!` works too.
+_COMMAND = re.compile(r"([/!])(start|help|new|stop|stream|reasoning)(?:\s+(\S+))?", re.IGNORECASE)
+_SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
+_HELP = """Send me a message and I will answer it.
+
+{0}new: forget our conversation
+{0}stop: stop the answer that I am writing
+{0}stream on or off: show answers as they are written
+{0}reasoning on or off: show my reasoning"""
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    """A message that is meant for the bot, with the bot's own mention taken out."""
+
+    chat: Address
+    key: str
+    """The same for each delivery of this message, and for no other in the chat."""
+    sender: str
+    text: str = ""
+    reply_to: str = ""
+    """The platform's id of the message, where the answer should be a reply to it."""
+    files: Sequence[File] = ()
+    problem: str = ""
+    """A sentence on why the message cannot be read. The sender gets it in place of an answer."""
+    may_continue: bool = False
+    """Whether it is so long that the client may have cut it, with the rest to follow."""
+
+
+@dataclass(frozen=True)
+class Reception:
+    """Its methods raise `Unavailable` if nothing could be stored, and are safe to repeat."""
+
+    store: Store
+    settings: Settings
+    allowed_users: Collection[str]
+
+    def allows(self, sender: str) -> bool:
+        """Ask before downloading a sender's files."""
+        return "*" in self.allowed_users or sender in self.allowed_users
+
+    async def receive(self, message: Incoming) -> None:
+        if not self.allows(message.sender):
+            await self.store.intake.notify(
+                message.chat,
+                f"You are not on this bot's list of users. Your id is `{message.sender}`; "
+                "its owner can add that to `allowed_users`.",
+                key=f"refused:{message.sender}",
+            )
+        elif message.problem:
+            await self._tell(message, message.problem)
+        elif not message.files and (command := _COMMAND.fullmatch(message.text.strip())):
+            await self._obey(message, command[1], command[2].lower(), (command[3] or "").lower())
+        else:
+            await self._ask(message)
+
+    async def stop_draft(self, chat: Address, number: int) -> None:
+        """The Stop button of a draft was pressed."""
+        for turn in await self.store.intake.open_turns(chat):
+            if draft_id(turn) == number:
+                await self.store.intake.stop(chat, turn=turn)
+
+    async def _obey(self, message: Incoming, mark: str, command: str, word: str) -> None:
+        if command == "new":
+            await self._accept(message, Question(kind="new", reply_to=message.reply_to))
+        elif command == "stop":
+            if await self.store.intake.stop(message.chat, key=message.key) == "idle":
+                await self._tell(message, "There is nothing to stop.")
+        elif command in ("stream", "reasoning"):
+            await self._switch(message, mark, command, word)
+        else:
+            await self._tell(message, _HELP.format(mark))
+
+    async def _switch(self, message: Incoming, mark: str, name: str, word: str) -> None:
+        if word and word not in _SWITCH:
+            return await self._tell(message, f"Write {mark}{name} on, or {mark}{name} off.")
+        defaults = {
+            "stream": self.settings.streaming.enabled
+            and self.settings.streaming.transport != "off",
+            "reasoning": self.settings.display.show_reasoning,
+        }
+        current = defaults | await self.store.intake.preferences(message.chat)
+        on = _SWITCH.get(word, not current[name])
+        what = "Streaming" if name == "stream" else "Reasoning"
+        text = f"{what} is now {'on' if on else 'off'} in this chat."
+        await self.store.intake.notify(message.chat, text, message.key, {name: on})
+
+    async def _ask(self, message: Incoming) -> None:
+        texts, images = [message.text.strip()], []
+        for file in message.files:
+            if file.mime in IMAGE_TYPES:
+                images.append(file)
+            elif (content := _as_text(file.data)) is not None:
+                texts.append(f"The file {file.name!r}:\n\n{content}")
+            else:
+                return await self._tell(message, "I can read photos and text files, and no others.")
+        text = "\n\n".join(filter(None, texts))
+        if not text and not images:
+            return await self._tell(message, "Write a question, and I will answer it.")
+        hold = PASTE_SECONDS if message.may_continue else 0
+        question = Question(text, "question", images, message.sender, message.reply_to, hold)
+        await self._accept(message, question)
+
+    async def _accept(self, message: Incoming, question: Question) -> None:
+        try:
+            await self.store.intake.accept(message.chat, question, message.key)
+        except InboxFull as full:
+            # One notice for each turn that the inbox waits on, or a flood would be echoed.
+            head = (await self.store.intake.open_turns(message.chat))[:1]
+            text = f"I left out what you sent last: {full}. Send it again when I have caught up."
+            await self.store.intake.notify(message.chat, text, f"full:{head}")
+        except LimitExceeded as error:
+            await self._tell(message, f"That is too much for me: {error}.")
+
+    async def _tell(self, message: Incoming, text: str) -> None:
+        await self.store.intake.notify(message.chat, text, message.key)
+
+
+def _as_text(data: bytes) -> str | None:
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text

@@ -1,0 +1,41 @@
+"""The ingress role."""
+
+import asyncio
+
+from aiohttp import web
+
+from lastword_producer.ingress.source import Source
+from lastword_shared.plugins import import_platform
+from lastword_shared.role import Role, cancel, wait_for
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+
+RECEIVING_PLATFORMS = ("telegram", "slack", "discord", "signal")
+
+
+class Ingress(Role):
+    name = "ingress"
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        super().__init__()
+        self._sources: list[Source] = [
+            import_platform(__package__, account.platform).SOURCE(name, account, store, settings)
+            for name, account in settings.all_accounts().items()
+            if account.platform in RECEIVING_PLATFORMS
+        ]
+
+    def mount(self, app: web.Application) -> None:
+        for source in self._sources:
+            app.add_routes(source.routes())
+
+    async def run(self) -> None:
+        tasks = [asyncio.create_task(source.run()) for source in self._sources]
+        self.started.set()
+        try:
+            while not await wait_for(self.stopping, 0.5):
+                self.pulse()
+                for task in tasks:
+                    if task.done():
+                        task.result()
+        finally:
+            await cancel(*tasks)

@@ -1,0 +1,107 @@
+"""Carries a process's events to Redis, and keeps the leases of its turns.
+
+Deltas are coalesced: one script call on each tick writes them for every turn at once. Each
+writer keeps what is unconfirmed and sends it again, so an outage costs time and no text. That
+buffer is bounded by the size limit of a turn.
+"""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Collection, Sequence
+
+from lastword_producer.writer import Writer
+from lastword_shared.address import Address
+from lastword_shared.errors import Unavailable
+from lastword_shared.events import Media, Segment
+from lastword_shared.role import cancel
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.link import RENEW_SECONDS
+from lastword_shared.store.turns import Attempt
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.05
+OVERTIME_SECONDS = 5
+"""How long past its deadline a turn's lease is renewed, so that its producer can close it."""
+
+
+class Publisher:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.store = store
+        self.limits = settings.limits
+        self.threshold = settings.streaming.buffer_threshold
+        self._writers: set[Writer] = set()
+        self._waiting: set[Writer] = set()
+        self._urgent: set[Writer] = set()
+        self._ticker: asyncio.Task[None] | None = None
+        self._courier: asyncio.Task[None] | None = None
+
+    async def open(self, chat: Address, turn: str) -> Writer | None:
+        """Starts a turn for an outside agent; None if that turn already exists."""
+        attempt = await self.store.turns.open(chat, turn, secrets.token_hex(8))
+        return self.writer(attempt) if attempt else None
+
+    def writer(
+        self, attempt: Attempt, segments: Sequence[Segment] = (), media: Sequence[Media] = ()
+    ) -> Writer:
+        """`segments` and `media` are those that earlier attempts completed."""
+        writer = Writer(self, attempt, segments, media)
+        self._writers.add(writer)
+        if self._ticker is None or self._ticker.done():
+            self._ticker = asyncio.create_task(self._tick())
+        return writer
+
+    def has_news(self, writer: Writer, urgent: bool) -> None:
+        self._waiting.add(writer)
+        if urgent:
+            self._urgent.add(writer)
+            if self._courier is None or self._courier.done():
+                self._courier = asyncio.create_task(self._hurry())
+
+    def forget(self, writer: Writer) -> None:
+        for group in (self._writers, self._waiting, self._urgent):
+            group.discard(writer)
+
+    async def close(self) -> None:
+        await cancel(*(task for task in (self._ticker, self._courier) if task))
+
+    async def _hurry(self) -> None:
+        while self._urgent:
+            await self._flush(self._urgent)
+
+    async def _tick(self) -> None:
+        renewed_at = time.monotonic()
+        while self._writers:
+            await asyncio.sleep(TICK_SECONDS)
+            now = time.monotonic()
+            if now - renewed_at < RENEW_SECONDS:
+                await self._flush(self._waiting)
+                continue
+            for overdue in [w for w in self._writers if now > w.deadline + OVERTIME_SECONDS]:
+                overdue.leave()
+                overdue.interrupted.set()
+            if await self._flush(self._writers, renew=True):
+                renewed_at = now
+
+    async def _flush(self, chosen: Collection[Writer], renew: bool = False) -> bool:
+        writers = list(chosen)
+        if not writers:
+            return True
+        self._waiting.difference_update(writers)
+        self._urgent.difference_update(writers)
+        batches = [writer.batch(renew=renew) for writer in writers]
+        try:
+            verdicts = await self.store.turns.publish(batches)
+        except Exception as error:
+            if not isinstance(error, Unavailable):
+                log.exception("could not publish")
+            self._waiting.update(self._writers.intersection(writers))
+            await asyncio.sleep(0.2)
+            return False
+        for writer, batch, verdict in zip(writers, batches, verdicts, strict=True):
+            if writer in self._writers:
+                writer.heard(batch, verdict)
+        return True

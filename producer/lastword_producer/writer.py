@@ -1,0 +1,220 @@
+"""One attempt at one turn, as its producer writes it."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from lastword_shared.errors import Fenced, LimitExceeded
+from lastword_shared.events import Media, Segment, Tool, valid_text
+from lastword_shared.messages import File
+from lastword_shared.store.intake import check_files
+from lastword_shared.store.link import patiently
+from lastword_shared.store.records import Closing
+from lastword_shared.store.turns import Attempt, Batch, Entry, Verdict
+
+if TYPE_CHECKING:
+    from lastword_producer.publisher import Publisher
+
+MARKER_CHARACTERS = 200
+"""What an event without text counts toward the turn's size, so that their number is bounded too."""
+
+
+class _Text:
+    """Text that grows by deltas, and knows which of them have yet to become an event."""
+
+    __slots__ = ("length", "parts", "taken")
+
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+        self.length = 0
+        self.taken = 0
+
+    def take(self) -> str:
+        fresh, self.taken = self.parts[self.taken :], len(self.parts)
+        return "".join(fresh)
+
+    def __str__(self) -> str:
+        return "".join(self.parts)
+
+
+class Writer:
+    """Writing never waits for Redis. It raises `Fenced` once the turn has ended or has another
+    producer, and `LimitExceeded` once the turn is full; the text that fitted is kept."""
+
+    def __init__(
+        self,
+        publisher: "Publisher",
+        attempt: Attempt,
+        segments: Sequence[Segment] = (),
+        media: Sequence[Media] = (),
+    ) -> None:
+        self.attempt = attempt
+        self.closed_segments = list(segments)
+        self.media = list(media)
+        self.interrupted = asyncio.Event()
+        """Set when the user presses stop, and when the attempt is fenced."""
+        self.fenced = False
+        self.deadline = time.monotonic() + publisher.limits.turn_seconds
+        self._publisher = publisher
+        self._room = publisher.limits.turn_chars - sum(len(s.text) for s in segments)
+        self._reasoning_room = publisher.limits.turn_chars
+        self._tools = Segment()
+        self._text, self._reasoning = _Text(), _Text()
+        self._fields: Mapping[str, str] | None = None
+        self._seq = 0
+        self._unconfirmed: list[Entry] = []
+        self._confirmed_segments = len(segments)
+
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        last = self._open_segment()
+        return (*self.closed_segments, last) if last != Segment() else tuple(self.closed_segments)
+
+    def text(self, delta: str) -> None:
+        self._check_open()
+        fits = valid_text(delta)[: self._room]
+        if fits:
+            text, before = self._text, self._text.length
+            text.parts.append(fits)
+            text.length += len(fits)
+            self._room -= len(fits)
+            # The first delta goes at once, and so does the one that lets delivery open a message.
+            opens = before == 0 or before < self._publisher.threshold <= text.length
+            self._publisher.has_news(self, urgent=opens)
+        if not self._room and len(fits) < len(delta):
+            raise self._full()
+
+    def reasoning(self, delta: str) -> None:
+        """Reasoning past the turn's limit is dropped: it should not cost the answer."""
+        self._check_open()
+        if fits := valid_text(delta)[: self._reasoning_room]:
+            self._reasoning.parts.append(fits)
+            self._reasoning_room -= len(fits)
+            self._publisher.has_news(self, urgent=len(self._reasoning.parts) == 1)
+
+    def reset(self) -> None:
+        """Withdraws the open segment's text and reasoning."""
+        self._room += self._text.length
+        self._text, self._reasoning = _Text(), _Text()
+        self._mark("reset")
+
+    def segment(self) -> None:
+        """Closes the open segment, so that later text starts a new message."""
+        self._mark("segment")
+        self.closed_segments.append(self._open_segment())
+        self._tools, self._text, self._reasoning = Segment(), _Text(), _Text()
+
+    def tool(self, tool: Tool) -> None:
+        tool = Tool(valid_text(tool.call)[:128], valid_text(tool.name)[:64], tool.state)
+        self._mark("tool", *_tool_fields(tool))
+        self._tools = self._tools.with_tool(tool)
+
+    async def file(self, file: File) -> None:
+        """Stores a file, which reaches the chat after the text."""
+        self._check_open()
+        check_files([file], self._publisher.limits, already=len(self.media))
+        media = Media(
+            str(len(self.media)), valid_text(file.name)[:200], valid_text(file.mime)[:100]
+        )
+        turns = self._publisher.store.turns
+        await patiently(lambda: turns.store_file(self.attempt, media.ref, file.data))
+        self._mark("media", "ref", media.ref, "name", media.name, "mime", media.mime)
+        self.media.append(media)
+
+    async def save(self, fields: Mapping[str, str]) -> None:
+        """Stores fields of the turn in one step with the events that are not yet written, such as
+        a segment marker that was added just before."""
+        self._fields = fields
+        while await self._commit() == "gap":
+            pass
+        self._fields = None
+
+    async def finish(self, closing: Closing, fields: Mapping[str, str] | None = None) -> None:
+        self._fields = fields
+        try:
+            await self._commit(closing)
+        finally:
+            self.leave()
+
+    def leave(self) -> None:
+        """Stops writing and renewing. Without a final, the turn is then resumed or closed."""
+        self.fenced = True
+        self._publisher.forget(self)
+
+    def batch(self, closing: Closing | None = None, renew: bool = False) -> Batch:
+        """Everything that Redis has not confirmed. It drops what it already has."""
+        self._seal()
+        return Batch(self.attempt, self._unconfirmed.copy(), self._fields, closing, renew)
+
+    def heard(self, batch: Batch, verdict: Verdict) -> None:
+        if verdict == "gap":
+            self._publish_again()
+        elif batch.events:
+            last = int(batch.events[-1][0])
+            while self._unconfirmed and int(self._unconfirmed[0][0]) <= last:
+                self._confirmed_segments += self._unconfirmed.pop(0)[1] == "segment"
+        if verdict == "fenced":
+            self.leave()
+        if verdict in ("stop", "fenced"):
+            self.interrupted.set()
+
+    async def _commit(self, closing: Closing | None = None) -> Verdict:
+        self._check_open()
+        batch = self.batch(closing, renew=True)
+        (verdict,) = await patiently(lambda: self._publisher.store.turns.publish([batch]))
+        self.heard(batch, verdict)
+        if verdict == "fenced":
+            self._check_open()
+        return verdict
+
+    def _open_segment(self) -> Segment:
+        return Segment(str(self._text), str(self._reasoning), self._tools.tools)
+
+    def _publish_again(self) -> None:
+        """Redis lost events that it had confirmed, so the open segment is said afresh."""
+        self._seal()
+        self._unconfirmed.clear()
+        self._add("reset")
+        for index, segment in enumerate(self.segments):
+            if index < self._confirmed_segments:
+                continue
+            for tool in segment.tools:
+                self._add("tool", *_tool_fields(tool))
+            self._add_text(segment.reasoning, segment.text)
+            if index < len(self.closed_segments):
+                self._add("segment")
+        self._publisher.has_news(self, urgent=False)
+
+    def _mark(self, kind: str, *fields: str) -> None:
+        self._check_open()
+        if not self._room:
+            raise self._full()
+        self._room = max(0, self._room - MARKER_CHARACTERS)
+        self._seal()
+        self._add(kind, *fields)
+        self._publisher.has_news(self, urgent=True)
+
+    def _seal(self) -> None:
+        self._add_text(self._reasoning.take(), self._text.take())
+
+    def _add_text(self, reasoning: str, text: str) -> None:
+        if reasoning:
+            self._add("reasoning", "text", reasoning)
+        if text:
+            self._add("delta", "text", text)
+
+    def _add(self, kind: str, *fields: str) -> None:
+        self._seq += 1
+        self._unconfirmed.append([self._seq, kind, *fields])
+
+    def _check_open(self) -> None:
+        if self.fenced:
+            raise Fenced(f"turn {self.attempt.turn} has ended, or has another producer")
+
+    def _full(self) -> LimitExceeded:
+        return LimitExceeded(f"a turn may have {self._publisher.limits.turn_chars:,} characters")
+
+
+def _tool_fields(tool: Tool) -> tuple[str, ...]:
+    return "call", tool.call, "name", tool.name, "state", tool.state

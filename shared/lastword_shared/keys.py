@@ -1,0 +1,54 @@
+"""Every Redis key. Python reads this table through `Keys`, and Lua through `K`."""
+
+from dataclasses import dataclass
+
+_NAMES = {
+    # One chat.
+    "events": "{prefix}:chat:{}:events",  # stream, with the group `delivery`
+    "state": "{prefix}:chat:{}:state",  # hash: delivery lease, the agent's turn, preferences
+    "inbox": "{prefix}:chat:{}:inbox",  # list of the turns that wait for the agent
+    "history": "{prefix}:chat:{}:history",  # list: each turn's messages, as JSON
+    "turns": "{prefix}:chat:{}:turns",  # sorted set of all its turns, by acceptance
+    "open": "{prefix}:chat:{}:open",  # those of them that are neither acked nor dead
+    "seen": "{prefix}:chat:{}:seen",  # sorted set of handled updates that made no turn
+    # One turn.
+    "turn": "{prefix}:turn:{}",  # hash
+    "files": "{prefix}:turn:{}:files",  # hash of base64, by ref
+    "job": "arq:job:{prefix}:{}",  # arq fixes the start of these two
+    "job_tries": "arq:retry:{prefix}:{}",
+    # The fleet.
+    "due": "{prefix}:due",  # sorted set of the chats that need a delivery worker, by when
+    "jobs": "{prefix}:jobs",  # arq's queue
+    "unacked": "{prefix}:unacked",  # sorted set of turns, by acceptance
+    "dead": "{prefix}:dead",  # sorted set of turns, by death
+    "workers": "{prefix}:workers",  # sorted set of live processes, by when they count as gone
+    "loads": "{prefix}:loads",  # hash: how many chats each delivery worker holds
+    "doorbell": "{prefix}:doorbell:{}",  # list that the workers of a role block on
+    "bell": "{prefix}:bell:{}",  # list of one worker's chats that have news
+    "leader": "{prefix}:leader:{}",  # the replica that polls an account
+    "parked": "{prefix}:parked:{}",  # a room or an account, until the key expires
+    "budget": "{prefix}:budget:{}",  # when the bucket will be full again
+    "line": "{prefix}:line:{}",  # sorted set of the chats that wait for that budget
+    "line_returns": "{prefix}:returns:{}",  # and when each is expected to ask again
+}
+
+
+@dataclass(frozen=True)
+class Keys:
+    prefix: str
+
+    def __call__(self, kind: str, name: str = "") -> str:
+        return _NAMES[kind].format(name, prefix=self.prefix)
+
+    def as_lua(self, script: str) -> str:
+        """The table `K`, with the keys that `script` uses: `K.due`, `K.events(chat)`."""
+        entries = []
+        for kind, pattern in _NAMES.items():
+            if f"K.{kind}" not in script:
+                continue
+            head, hole, tail = pattern.replace("{prefix}", self.prefix).partition("{}")
+            value = (
+                f"function(name) return '{head}' .. name .. '{tail}' end" if hole else repr(head)
+            )
+            entries.append(f"{kind} = {value}")
+        return f"local K = {{{', '.join(entries)}}}"

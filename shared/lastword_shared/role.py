@@ -1,0 +1,51 @@
+"""What ingress, agent, delivery and watchdog have in common."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from aiohttp import web
+
+WEDGED_SECONDS = 60
+
+
+class Role(ABC):
+    name: ClassVar[str]
+
+    def __init__(self) -> None:
+        self.started = asyncio.Event()
+        self.stopping = asyncio.Event()
+        self._pulse = time.monotonic()
+
+    @abstractmethod
+    async def run(self) -> None:
+        """Sets `started`, works until `stopping` is set, and then winds down."""
+
+    def mount(self, app: "web.Application") -> None:  # noqa: B027
+        """Adds the role's own routes."""
+
+    def pulse(self) -> None:
+        """The main loop calls this on each round, also on one that met an outage."""
+        self._pulse = time.monotonic()
+
+    @property
+    def wedged(self) -> bool:
+        return not self.stopping.is_set() and time.monotonic() - self._pulse > WEDGED_SECONDS
+
+
+async def wait_for(event: asyncio.Event, seconds: float) -> bool:
+    """Whether the event was set in time."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+async def cancel(*tasks: "asyncio.Task[object]") -> None:
+    """Cancels the tasks, and waits until they have ended."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

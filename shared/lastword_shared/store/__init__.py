@@ -1,0 +1,30 @@
+"""All access to Redis. Each step that must be atomic is a named script in lua/.
+
+Any method raises `Unavailable` while Redis is away or cannot take writes, and is safe to repeat.
+"""
+
+from lastword_shared.errors import SettingsError
+from lastword_shared.settings import Settings
+from lastword_shared.store.chats import Chats
+from lastword_shared.store.intake import Intake
+from lastword_shared.store.link import Link
+from lastword_shared.store.turns import Turns
+from lastword_shared.store.watch import Watch
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        if settings.redis_url is None:
+            raise SettingsError(
+                "LASTWORD_REDIS_URL is not set: name the Redis that the roles share, "
+                "as in redis://localhost:6379"
+            )
+        url = settings.redis_url.get_secret_value()
+        self.link = Link(url, settings.prefix, settings.retention_seconds)
+        self.intake = Intake(self.link, settings.limits)
+        self.turns = Turns(self.link)
+        self.chats = Chats(self.link)
+        self.watch = Watch(self.link)
+
+    async def close(self) -> None:
+        await self.link.close()

@@ -1,0 +1,173 @@
+"""A chat while it is delivered: its lease, its entries, its budget and its acks.
+
+Whatever takes a `Lease` raises `Fenced` once the chat has another owner.
+"""
+
+import logging
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lastword_shared.address import Address
+from lastword_shared.budget import Budget, Priority
+from lastword_shared.errors import Fenced
+from lastword_shared.events import Event
+from lastword_shared.store.link import Link, as_dict, ms
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    chat: str
+    token: str
+    since: float
+    """Unix seconds by the clock of Redis."""
+    taken_over: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    leases: list[Lease]
+    next_in: float
+    """Seconds until another chat is due."""
+    crowded: bool
+    """Whether another worker holds clearly fewer chats."""
+    surplus: int
+    """How many chats to hand over for the shares to be even."""
+
+
+@dataclass(frozen=True, slots=True)
+class Denial:
+    seconds: float
+    parked: bool
+    """True if the platform imposed the wait, and false if a budget is short."""
+
+
+@dataclass(frozen=True, slots=True)
+class Park:
+    name: str
+    """A room or an account."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Chats:
+    link: Link
+
+    async def claim(self, limit: int, load: int) -> Claim:
+        token = secrets.token_hex(8)
+        now, next_in, crowded, surplus, claimed = await self.link.script(
+            "claim_chats",
+            worker=self.link.worker,
+            token=token,
+            limit=limit,
+            load=load,
+            steady=self.link.steady,
+        )
+        leases = [Lease(chat, token, now / 1000, bool(taken)) for chat, taken in claimed]
+        return Claim(leases, next_in / 1000, bool(crowded), surplus)
+
+    async def take(self, chat: Address) -> Lease | None:
+        """Leases one chat by name; None if someone holds it."""
+        name, token = str(chat), secrets.token_hex(8)
+        now = await self.link.script("take_chat", chat=name, token=token, worker=self.link.worker)
+        return Lease(name, token, now / 1000) if now else None
+
+    async def renew(self, leases: Collection[Lease]) -> list[str]:
+        """Returns the chats that were lost."""
+        held = [(lease.chat, lease.token) for lease in leases]
+        return list(await self.link.script("renew_chats", worker=self.link.worker, leases=held))
+
+    async def listen(self, doorbell: bool) -> str | None:
+        """Waits up to a second. Returns a held chat that has news, "" for the doorbell, or None."""
+        bell = self.link.key("bell", self.link.worker)
+        others = [self.link.key("doorbell", "delivery")] * doorbell
+        rung = await self.link.blocking("BLPOP", bell, *others, 1)
+        return None if not rung else rung[1] if rung[0] == bell else ""
+
+    async def read(self, lease: Lease, *, pending: bool, listen: bool) -> list[Event]:
+        """The new events, after all unacked ones if `pending`: ask for those at first, and after
+        an outage, which may have eaten a reply. With `listen`, the next text rings the bell."""
+        old, new = await self._as_owner("read", lease, pending=pending, listen=listen)
+        events, junk = [], []
+        for entry_id, fields in (*old, *new):
+            try:
+                events.append(Event.from_fields(entry_id, as_dict(fields)))
+            except ValueError as error:
+                log.warning("skipped entry %s of %s: %s", entry_id, lease.chat, error)
+                junk.append(entry_id)
+        if junk:
+            await self.link.command("XACK", self.link.key("events", lease.chat), "delivery", *junk)
+        return events
+
+    async def grant(
+        self,
+        lease: Lease,
+        to: Address,
+        budgets: Sequence[Budget],
+        priority: Priority,
+        turn: str,
+        receipts: str,
+    ) -> Denial | None:
+        """Charges one call and stores the receipts that hold its intent, unless it must wait."""
+        verdict, wait = await self._as_owner(
+            "grant",
+            lease,
+            room=to.room,
+            account=to.account,
+            priority=priority.value,
+            budgets=[
+                (
+                    f"{to.account}:{budget.name}",
+                    1000 / budget.per_second,
+                    budget.burst,
+                    budget.reserve if priority is Priority.PREVIEW else 0,
+                )
+                for budget in budgets
+            ],
+            turn=turn,
+            receipts=receipts,
+        )
+        return None if verdict == "granted" else Denial(wait / 1000, verdict == "parked")
+
+    async def save(self, lease: Lease, turn: str, receipts: str, park: Park | None = None) -> None:
+        parking = {"park": park.name, "park_for": max(1, ms(park.seconds))} if park else {}
+        await self._as_owner("save", lease, turn=turn, receipts=receipts, **parking)
+
+    async def ack(
+        self,
+        lease: Lease,
+        turn: str,
+        entries: Sequence[str],
+        *,
+        receipts: str | None = None,
+        repaired: int = 0,
+        dead: str | None = None,
+    ) -> list[str]:
+        """Settles a turn as delivered, or as `dead` for that reason. If fenced workers touched
+        more than `repaired` messages, it returns the others and settles nothing."""
+        touched = await self._as_owner(
+            "ack",
+            lease,
+            turn=turn,
+            entries=entries,
+            receipts=receipts,
+            repaired=repaired,
+            reason=dead,
+        )
+        return list(touched)
+
+    async def release(self, lease: Lease, wait: float | None = None) -> None:
+        """Gives up an idle chat or, with `wait`, one that is due again after so many seconds."""
+        await self._as_owner("release", lease, wait=None if wait is None else ms(wait))
+
+    async def report_touched(self, turn: str, message_id: str) -> None:
+        await self.link.script("touched", turn=turn, message=message_id)
+
+    async def _as_owner(self, script: str, lease: Lease, **arguments: Any) -> Any:
+        reply = await self.link.script(script, chat=lease.chat, token=lease.token, **arguments)
+        if reply is None:
+            raise Fenced(f"{lease.chat} has another owner")
+        return reply

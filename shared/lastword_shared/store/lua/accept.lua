@@ -1,0 +1,38 @@
+-- Accepts a question once: from here on the turn ends acked or dead. A message that follows a
+-- held one from the same sender joins it, as the rest of a paste that the client cut in two.
+local chat, turn = args.chat, args.turn
+if call('EXISTS', K.turn(turn)) == 1 or call('ZSCORE', K.seen(chat), turn) then
+  return {'repeat', turn}
+end
+
+local last = call('HGET', K.state(chat), 'held')
+if last and args.kind == 'question' and not args.media then
+  local held = fields(K.turn(last), 'state', 'sender', 'question', 'hold_until')
+  if held.state == 'queued' and held.sender == args.sender and not lapsed(held.hold_until) then
+    local question = held.question .. '\n' .. args.text
+    local _, characters = string.gsub(question, '[^\128-\191]', '')
+    if characters > args.max_characters then return {'too long', last} end
+    first_sight(chat, turn)
+    call('HSET', K.turn(last), 'question', question, 'hold_until', int(now + args.hold))
+    if call('ZSCORE', K.jobs, job_id(last)) then enqueue(last) end
+    return {'joined', last}
+  end
+end
+
+if call('LLEN', K.inbox(chat)) >= args.depth then return {'full', turn} end
+create_turn(chat, turn, 'agent')
+call('HSET', K.turn(turn), 'kind', args.kind, 'question', args.text, 'sender', args.sender,
+  'reply_to', args.reply_to)
+if args.media then
+  call('HSET', K.turn(turn), 'attachments', args.media)
+  for ref, data in pairs(args.files) do call('HSET', K.files(turn), ref, data) end
+end
+if args.hold > 0 then
+  call('HSET', K.turn(turn), 'hold_until', int(now + args.hold))
+  call('HSET', K.state(chat), 'held', turn)
+else
+  call('HDEL', K.state(chat), 'held')
+end
+call('RPUSH', K.inbox(chat), turn)
+advance(chat)
+return {'accepted', turn}

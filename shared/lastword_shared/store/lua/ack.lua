@@ -1,0 +1,15 @@
+-- Settles a finished turn and XACKs its entries. It refuses while a fenced worker has reported a
+-- message that the owner has not heard of, and answers with those messages.
+local chat, turn = args.chat, args.turn
+if not owns(chat, args.token) then return false end
+local t = fields(K.turn(turn), 'state', 'touched')
+if t.state == 'finished' then
+  local touched = cjson.decode(t.touched or '[]')
+  if #touched > args.repaired and not args.reason then return {unpack(touched, args.repaired + 1)} end
+  if args.receipts then call('HSET', K.turn(turn), 'receipts', args.receipts) end
+  settle(chat, turn, args.reason)
+end
+for first = 1, #args.entries, 1000 do
+  redis.pcall('XACK', K.events(chat), 'delivery', unpack(args.entries, first, math.min(first + 999, #args.entries)))
+end
+return {}

@@ -1,0 +1,200 @@
+-- What the scripts share. It is put before each of them, after the key names (K) and the
+-- constants (VERSION, LEASE, RETENTION, REPLAY, PREFIX). Times are the server's, in milliseconds.
+local call = redis.call
+local args = cjson.decode(ARGV[1])
+local time = call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+local function int(number)
+  return string.format('%.0f', number)
+end
+
+local function fields(key, ...)
+  local names, found = {...}, {}
+  for i, value in ipairs(call('HMGET', key, ...)) do found[names[i]] = value end
+  return found
+end
+
+local function lapsed(lease_until)
+  return (tonumber(lease_until) or 0) <= now
+end
+
+local function ring(bell, message)
+  call('RPUSH', bell, message)
+  call('PEXPIRE', bell, 10000)
+end
+
+local function ring_doorbell(role)
+  if call('LLEN', K.doorbell(role)) < 8 then ring(K.doorbell(role), 1) end
+end
+
+-- A terminal delivers its own chat, so the fleet is never asked to.
+local function is_terminal(chat)
+  return string.sub(chat, 1, 9) == 'terminal:'
+end
+
+local function schedule(chat, at)
+  if not is_terminal(chat) then call('ZADD', K.due, int(at), chat) end
+end
+
+local function owns(chat, token)
+  return call('HGET', K.state(chat), 'token') == token
+end
+
+local function lease(chat, worker, token)
+  call('HSET', K.state(chat), 'owner', worker, 'token', token, 'lease_until', int(now + LEASE))
+  schedule(chat, now + LEASE)
+end
+
+-- Tells delivery that a chat has news. It neither steals a lease nor cuts a wait short. An owner
+-- hears of mere text only if it asked to, and once: while it streams it reads at its own pace.
+local function wake(chat, urgent)
+  local state = fields(K.state(chat), 'owner', 'lease_until', 'listening', 'not_before')
+  if state.owner and (urgent or state.listening) then
+    call('HDEL', K.state(chat), 'listening')
+    ring(K.bell(state.owner), chat)
+  end
+  if lapsed(state.lease_until) and not is_terminal(chat) then
+    local at = math.max(now, tonumber(state.not_before) or 0)
+    if call('ZADD', K.due, 'NX', int(at), chat) == 1 then ring_doorbell('delivery') end
+  end
+end
+
+local function add_event(chat, turn, attempt, seq, kind, ...)
+  return call('XADD', K.events(chat), '*', 'v', VERSION, 'turn', turn,
+    'attempt', int(attempt), 'seq', int(seq), 'type', kind, ...)
+end
+
+-- A chat's keys expire only while it has no open turn.
+local function expire_if_settled(chat)
+  if call('EXISTS', K.open(chat)) == 1 then return end
+  call('PEXPIRE', K.events(chat), REPLAY)
+  for _, key in ipairs({K.state, K.history, K.turns, K.seen}) do
+    call('PEXPIRE', key(chat), RETENTION)
+  end
+end
+
+local function track(chat, turn, accepted_at)
+  call('ZADD', K.unacked, accepted_at, turn)
+  call('ZADD', K.open(chat), accepted_at, turn)
+  call('ZADD', K.turns(chat), accepted_at, turn)
+  for _, key in ipairs({K.events, K.state, K.history, K.turns, K.seen}) do
+    call('PERSIST', key(chat))
+  end
+end
+
+local function create_turn(chat, turn, source)
+  call('HSET', K.turn(turn), 'v', VERSION, 'chat', chat, 'source', source, 'state', 'queued',
+    'accepted_at', int(now), 'attempt', 0, 'tries', 0)
+  track(chat, turn, int(now))
+end
+
+-- True the first time that it is asked about an update.
+local function first_sight(chat, update)
+  call('ZREMRANGEBYSCORE', K.seen(chat), 0, int(now - 2 * 86400000))
+  return call('ZADD', K.seen(chat), 'NX', int(now), update) == 1
+end
+
+-- Begins a new attempt, which fences any earlier one.
+local function start(chat, turn, worker)
+  local key = K.turn(turn)
+  local attempt = call('HINCRBY', key, 'attempt', 1)
+  call('HSET', key, 'state', 'running', 'seq', 0, 'lease_until', int(now + LEASE),
+    'attempt:' .. attempt, int(now) .. ' ' .. worker)
+  if call('HSETNX', key, 'start_id', add_event(chat, turn, attempt, 0, 'start')) == 1 then
+    -- The turn keeps the preferences that it began with, so its pages never shift.
+    for name, value in pairs(fields(K.state(chat), 'stream', 'reasoning')) do
+      if value then call('HSET', key, name, value) end
+    end
+  end
+  wake(chat, true)
+  return attempt
+end
+
+local function job_id(turn)
+  return PREFIX .. ':' .. turn
+end
+
+-- Writes an arq job, as arq's own `enqueue_job` would with a JSON serializer.
+local function enqueue(turn)
+  local at = math.max(now, tonumber(call('HGET', K.turn(turn), 'hold_until')) or 0)
+  call('SET', K.job(turn), '{"t":null,"f":"answer","a":["' .. turn .. '"],"k":{},"et":' .. int(now) .. '}')
+  call('ZADD', K.jobs, int(at), job_id(turn))
+  ring_doorbell('agent')
+end
+
+local function dequeue(turn)
+  call('ZREM', K.jobs, job_id(turn))
+  call('DEL', K.job(turn), K.job_tries(turn))
+end
+
+local function unfinished(state)
+  return state == 'queued' or state == 'running'
+end
+
+-- Gives the agent the chat's next question, unless it is still on one. True if it did.
+local function advance(chat)
+  local turn = call('HGET', K.state(chat), 'answering')
+  if turn and unfinished(call('HGET', K.turn(turn), 'state')) then return false end
+  turn = call('LPOP', K.inbox(chat))
+  if turn then
+    call('HSET', K.state(chat), 'answering', turn)
+    enqueue(turn)
+  else
+    call('HDEL', K.state(chat), 'answering')
+  end
+  return turn ~= false
+end
+
+local function append_final(chat, turn, ...)
+  local key = K.turn(turn)
+  local t = fields(key, 'attempt', 'final')
+  local seq = call('HINCRBY', key, 'seq', 1)
+  call('HSET', key, 'final_id', add_event(chat, turn, t.attempt, seq, 'final', 'final', t.final, ...))
+  wake(chat, true)
+end
+
+-- Stores the final, writes the history and starts the chat's next turn. The state that it sets
+-- refuses any later event, so the first final wins.
+local function finish(chat, turn, closing)
+  local key = K.turn(turn)
+  call('HSET', key, 'state', 'finished', 'final', closing.final, 'status', closing.status,
+    'finished_at', int(now))
+  call('HDEL', key, 'checkpoint', 'lease_until')
+  if closing.has_text and call('HSETNX', key, 'first_text_at', int(now)) == 1 then
+    append_final(chat, turn, 'first', 1)
+  else
+    append_final(chat, turn)
+  end
+  if closing.history then call('RPUSH', K.history(chat), closing.history) end
+  if closing.keep == 0 then
+    call('DEL', K.history(chat))
+  elseif closing.keep then
+    call('LTRIM', K.history(chat), int(-closing.keep), -1)
+  end
+  dequeue(turn)
+  advance(chat)
+end
+
+-- Ends a finished turn: delivered, or dead for `reason`.
+local function settle(chat, turn, reason)
+  local key = K.turn(turn)
+  if reason then
+    call('HSET', key, 'state', 'dead', 'dead_at', int(now), 'reason', reason)
+    call('ZADD', K.dead, int(now), turn)
+  else
+    call('HSET', key, 'state', 'delivered', 'acked_at', int(now))
+  end
+  call('PEXPIRE', key, RETENTION)
+  call('PEXPIRE', K.files(turn), reason and RETENTION or REPLAY)
+  call('ZREM', K.unacked, turn)
+  call('ZREM', K.open(chat), turn)
+  for _, old in ipairs(call('ZRANGE', K.turns(chat), 0, 1)) do
+    if call('EXISTS', K.turn(old)) == 0 then call('ZREM', K.turns(chat), old) end
+  end
+  -- No entry of an open turn is older than that turn's acceptance.
+  local oldest_open = tonumber(call('ZRANGE', K.open(chat), 0, 0, 'WITHSCORES')[2]) or now
+  call('XTRIM', K.events(chat), 'MINID', int(math.min(now - REPLAY, oldest_open)))
+  expire_if_settled(chat)
+end
+

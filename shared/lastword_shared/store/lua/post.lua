@@ -1,0 +1,9 @@
+-- Makes a turn that is finished from the start, such as a notice, once. The chat's preferences
+-- change in the same step, so a repeated update cannot undo a later one.
+local chat, turn = args.chat, args.turn
+if call('EXISTS', K.turn(turn)) == 1 then return 0 end
+create_turn(chat, turn, 'notice')
+for name, value in pairs(args.preferences) do call('HSET', K.state(chat), name, value) end
+start(chat, turn, args.worker)
+finish(chat, turn, args.closing)
+return 1

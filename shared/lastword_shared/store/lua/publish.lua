@@ -1,0 +1,49 @@
+-- Appends each turn's events, with its checkpoint or its final in the same step, and renews its
+-- lease on request. A repeat is dropped; a gap is refused until a `reset` bridges it; a
+-- superseded attempt is refused. Answers ok, stop, gap or fenced for each turn.
+local function append(chat, batch, seq, has_text)
+  local urgent = false
+  for _, event in ipairs(batch.events) do
+    local number, kind = event[1], event[2]
+    if number > seq + 1 and kind ~= 'reset' then return seq, urgent, 'gap' end
+    if number > seq then
+      if kind == 'delta' and not has_text then
+        has_text = true
+        call('HSET', K.turn(batch.turn), 'first_text_at', int(now))
+        event[#event + 1] = 'first'
+        event[#event + 1] = 1
+      end
+      add_event(chat, batch.turn, batch.attempt, unpack(event))
+      seq, urgent = number, urgent or (kind ~= 'delta' and kind ~= 'reasoning')
+    end
+  end
+  return seq, urgent
+end
+
+local function publish(batch)
+  local turn, key = batch.turn, K.turn(batch.turn)
+  local t = fields(key, 'chat', 'state', 'attempt', 'seq', 'stop', 'first_text_at')
+  if tonumber(t.attempt) ~= batch.attempt then return 'fenced' end
+  -- The watchdog raises the attempt when it closes a turn, so this final is the caller's own.
+  if t.state ~= 'running' then return batch.closing and 'ok' or 'fenced' end
+
+  local seq, urgent, gap = append(t.chat, batch, tonumber(t.seq), t.first_text_at)
+  local grew = seq > tonumber(t.seq)
+  if grew then call('HSET', key, 'seq', int(seq)) end
+  if gap and not batch.closing then return gap end
+  for name, value in pairs(batch.fields or {}) do call('HSET', key, name, value) end
+  if batch.closing then
+    finish(t.chat, turn, batch.closing)
+    return 'ok'
+  end
+  if grew then wake(t.chat, urgent) end
+  if batch.renew then
+    call('HSET', key, 'lease_until', int(now + LEASE))
+    call('ZADD', K.jobs, 'XX', int(now + LEASE), job_id(turn))
+  end
+  return t.stop and 'stop' or 'ok'
+end
+
+local answers = {}
+for index, batch in ipairs(args.batches) do answers[index] = publish(batch) end
+return answers

@@ -1,0 +1,14 @@
+-- Marks one turn as stopped, for good: the one named, or else the chat's oldest unfinished one.
+-- A repeated update stops nothing more.
+local chat = args.chat
+local candidates = args.turn and {args.turn} or call('ZRANGE', K.open(chat), 0, -1)
+if args.update and not first_sight(chat, args.update) then return 'repeat' end
+for _, turn in ipairs(candidates) do
+  local t = fields(K.turn(turn), 'state', 'stop')
+  if unfinished(t.state) and (args.turn or not t.stop) then
+    call('HSET', K.turn(turn), 'stop', int(now))
+    return 'stopped'
+  end
+end
+if args.update then expire_if_settled(chat) end
+return 'idle'

@@ -1,0 +1,58 @@
+-- Looks at a page of the unacked turns and restarts whatever has stalled. It answers with what it
+-- repaired, and with the turns whose producer is gone for good, which the watchdog then closes.
+local repairs, orphans = {}, {}
+
+local function has_job(turn)
+  return call('ZSCORE', K.jobs, job_id(turn)) and call('EXISTS', K.job(turn)) == 1
+end
+
+local function check_finished(turn, t)
+  if is_terminal(t.chat) and now - t.finished_at > args.give_up then
+    settle(t.chat, turn, 'its terminal did not come back')
+    return 'dead'
+  elseif #call('XRANGE', K.events(t.chat), t.final_id, t.final_id) == 0 then
+    append_final(t.chat, turn)
+    return 'final'
+  elseif not is_terminal(t.chat) and not call('ZSCORE', K.due, t.chat) then
+    local state = fields(K.state(t.chat), 'lease_until')
+    if not lapsed(state.lease_until) then return end
+    -- Appended again, in case its entry was read and acked by hand.
+    append_final(t.chat, turn)
+    return 'schedule'
+  end
+end
+
+local function check_queued(turn, t)
+  if call('HGET', K.state(t.chat), 'answering') == turn then
+    if has_job(turn) then return end
+    enqueue(turn)
+    return 'job'
+  end
+  local lost = not call('LPOS', K.inbox(t.chat), turn)
+  if lost then call('RPUSH', K.inbox(t.chat), turn) end
+  if advance(t.chat) or lost then return 'job' end
+end
+
+local function check_running(turn, t)
+  if not (args.steady and lapsed(t.lease_until)) then return end
+  if t.source ~= 'agent' or t.stop or tonumber(t.tries) >= args.max_tries then
+    orphans[#orphans + 1] = turn
+  elseif not has_job(turn) then
+    enqueue(turn)
+    return 'job'
+  end
+end
+
+local checks = {finished = check_finished, queued = check_queued, running = check_running}
+local page = call('ZRANGE', K.unacked, args.offset, args.offset + args.count - 1)
+for _, turn in ipairs(page) do
+  local t = fields(K.turn(turn), 'v', 'chat', 'state', 'source', 'stop', 'tries', 'lease_until',
+    'final_id', 'finished_at')
+  if not checks[t.state or ''] then
+    call('ZREM', K.unacked, turn)
+  elseif tonumber(t.v) <= VERSION then
+    local repair = checks[t.state](turn, t)
+    if repair then repairs[#repairs + 1] = {turn, t.chat, repair} end
+  end
+end
+return {#page, repairs, orphans}

@@ -1,0 +1,113 @@
+"""A turn while it is written: its job, its events, its files and its final."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from lastword_shared import codec
+from lastword_shared.address import Address
+from lastword_shared.errors import Fenced
+from lastword_shared.events import Media
+from lastword_shared.messages import File, Message
+from lastword_shared.store.link import Link, as_dict
+from lastword_shared.store.records import Closing, TurnRecord
+
+Verdict = Literal["ok", "stop", "gap", "fenced"]
+Entry = list[int | str]
+"""An event to append: seq, type, and then the names and values of its own fields."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    turn: str
+    number: int
+    taken_over: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """What one turn writes in one atomic step."""
+
+    attempt: Attempt
+    events: Sequence[Entry] = ()
+    fields: Mapping[str, str] | None = None
+    """For the turn's hash: its checkpoint, provider, usage or error."""
+    closing: Closing | None = None
+    renew: bool = False
+
+    def as_argument(self) -> dict[str, object]:
+        argument = {
+            "turn": self.attempt.turn,
+            "attempt": self.attempt.number,
+            "events": self.events,
+        }
+        if self.fields:
+            argument["fields"] = self.fields
+        if self.closing:
+            argument["closing"] = self.closing.as_argument()
+        if self.renew:
+            argument["renew"] = True
+        return argument
+
+
+@dataclass(frozen=True)
+class Turns:
+    link: Link
+
+    async def get(self, turn: str) -> TurnRecord | None:
+        if not turn.isalnum():
+            return None
+        fields = as_dict(await self.link.command("HGETALL", self.link.key("turn", turn)))
+        return TurnRecord.of(turn, fields)
+
+    async def open(self, chat: Address, turn: str, token: str) -> Attempt | None:
+        """Starts an outside agent's turn; None if someone with another token already has."""
+        number = await self.link.script(
+            "open", chat=str(chat), turn=turn, token=token, worker=self.link.worker
+        )
+        return Attempt(turn, number) if number else None
+
+    async def claim(self, limit: int, max_tries: int) -> tuple[list[Attempt], float]:
+        """Starts the jobs that are due. Also returns the seconds until the next one is."""
+        wait, claimed = await self.link.script(
+            "claim_jobs",
+            worker=self.link.worker,
+            limit=limit,
+            max_tries=max_tries,
+            steady=self.link.steady,
+        )
+        return [Attempt(turn, number, bool(taken)) for turn, number, taken in claimed], wait / 1000
+
+    async def doorbell(self) -> bool:
+        """Waits up to a second for a new job."""
+        return bool(await self.link.blocking("BLPOP", self.link.key("doorbell", "agent"), 1))
+
+    async def load(
+        self, turn: str, turns: int, characters: int
+    ) -> tuple[TurnRecord | None, list[list[Message]]]:
+        """The turn, and the latest turns of its chat's history that fit, oldest first."""
+        fields, history = await self.link.script(
+            "load_job", turn=turn, turns=turns, characters=characters
+        )
+        earlier = [codec.load(list[Message], entry) for entry in reversed(history)]
+        return TurnRecord.of(turn, as_dict(fields)), earlier
+
+    async def give_back(self, attempt: Attempt) -> None:
+        await self.link.script("give_back", turn=attempt.turn, attempt=attempt.number)
+
+    async def publish(self, batches: Sequence[Batch]) -> list[Verdict]:
+        arguments = [batch.as_argument() for batch in batches]
+        return list(await self.link.script("publish", batches=arguments))
+
+    async def store_file(self, attempt: Attempt, ref: str, data: bytes) -> None:
+        text = base64.b64encode(data).decode()
+        stored = await self.link.script(
+            "store_file", text, turn=attempt.turn, attempt=attempt.number, ref=ref
+        )
+        if not stored:
+            raise Fenced(f"turn {attempt.turn} has ended")
+
+    async def file(self, turn: str, media: Media) -> File | None:
+        text = await self.link.command("HGET", self.link.key("files", turn), media.ref)
+        return None if text is None else File(media.name, base64.b64decode(text), media.mime)

@@ -1,0 +1,93 @@
+"""What watches over the fleet: the watchdog's sweep, heartbeats and Redis's own settings."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from redis.exceptions import ResponseError
+
+from lastword_shared.events import Event
+from lastword_shared.store.link import Link, as_dict, ms
+from lastword_shared.store.records import Closing, TurnRecord
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    turn: str
+    chat: str
+    kind: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    count: int
+    repairs: list[Repair]
+    orphans: list[str]
+
+
+@dataclass(frozen=True)
+class Watch:
+    link: Link
+
+    async def sweep(
+        self, offset: int, count: int, *, judge: bool, max_tries: int, give_up: float
+    ) -> Sweep:
+        """Only with `judge` does a lapsed lease mean that a producer is gone."""
+        seen, repairs, orphans = await self.link.script(
+            "sweep",
+            offset=offset,
+            count=count,
+            steady=judge and self.link.steady,
+            max_tries=max_tries,
+            give_up=ms(give_up),
+        )
+        return Sweep(seen, [Repair(*repair) for repair in repairs], list(orphans))
+
+    async def events_of(self, turn: TurnRecord) -> list[Event]:
+        key = self.link.key("events", turn.chat)
+        events = []
+        for entry_id, fields in await self.link.command("XRANGE", key, turn.get("start_id"), "+"):
+            with suppress(ValueError):
+                events.append(Event.from_fields(entry_id, as_dict(fields)))
+        return [event for event in events if event.turn == turn.id]
+
+    async def abandon(self, turn: TurnRecord, closing: Closing, error: str) -> bool:
+        """Closes an orphan, unless it has changed since `turn` was read."""
+        closed = await self.link.script(
+            "abandon",
+            turn=turn.id,
+            attempt=int(turn.get("attempt")),
+            seq=int(turn.get("seq")),
+            closing=closing.as_argument(),
+            error=error,
+        )
+        return bool(closed)
+
+    async def heartbeat(self, roles: Sequence[str], leaving: bool = False) -> None:
+        names = [f"{role} {self.link.worker}" for role in roles]
+        await self.link.script("heartbeat", names=names, leaving=leaving)
+
+    async def durability(self) -> dict[str, str]:
+        """`maxmemory-policy`, `appendonly` and `appendfsync`, as far as Redis will tell."""
+        found = {}
+        with suppress(ResponseError):  # managed services forbid CONFIG, but seldom INFO
+            lines = (await self.link.command("INFO")).splitlines()
+            info = dict(line.split(":", 1) for line in lines if ":" in line)
+            if "maxmemory_policy" in info:
+                found["maxmemory-policy"] = info["maxmemory_policy"]
+            if "aof_enabled" in info:
+                found["appendonly"] = "yes" if info["aof_enabled"] == "1" else "no"
+        with suppress(ResponseError):
+            found |= as_dict(await self.link.command("CONFIG", "GET", "appendfsync"))
+        return found
+
+
+def durability_warnings(config: dict[str, str]) -> list[str]:
+    warnings = []
+    if (policy := config.get("maxmemory-policy", "noeviction")) != "noeviction":
+        warnings.append(
+            f"Redis may evict answers (maxmemory-policy {policy}): set maxmemory-policy noeviction"
+        )
+    if config.get("appendonly") == "no":
+        warnings.append("Redis will lose answers if it restarts: set appendonly yes")
+    return warnings

@@ -1,0 +1,47 @@
+import os
+import secrets
+
+import pytest
+
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from tests.support import redis
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    """One server for all tests, which keep apart by their prefix."""
+    if redis.PROGRAM:
+        with redis.RedisServer(tmp_path_factory.mktemp("redis")) as server:
+            yield server.url
+    else:
+        from lastword.own_redis import fake_redis
+
+        with fake_redis() as url:
+            yield url
+
+
+@pytest.fixture
+def make_settings(redis_url):
+    """Settings on this test's own prefix; keywords are sections, as dicts."""
+    given = {"redis_url": redis_url, "prefix": f"t{secrets.token_hex(4)}", "http": {"port": 0}}
+    return lambda **sections: Settings.model_validate(given | sections)
+
+
+@pytest.fixture
+def settings(make_settings):
+    return make_settings()
+
+
+@pytest.fixture
+async def store(settings):
+    store = Store(settings)
+    yield store
+    await store.close()
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("LASTWORD_", "OPENAI_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)

@@ -1,0 +1,48 @@
+"""Redis servers for tests."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+
+import pytest
+
+PROGRAM = None if os.environ.get("TEST_WITH_FAKEREDIS") else shutil.which("redis-server")
+
+needs_real_redis = pytest.mark.skipif(not PROGRAM, reason="needs redis-server on PATH")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class RedisServer:
+    """A real server that a test may stop and start again, on the same port and data."""
+
+    def __init__(self, folder, *options):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self._command = [PROGRAM, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self._command += ["--dir", str(folder), *options]
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        while self.process.poll() is None:
+            try:
+                socket.create_connection(("127.0.0.1", self.port)).close()
+                return self
+            except OSError:
+                time.sleep(0.01)
+        raise RuntimeError("redis-server did not start")
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    __enter__ = start
+
+    def __exit__(self, *error):
+        self.stop()
