@@ -1,0 +1,1 @@
+"""Markdown to pages. Everything here is pure: no I/O and no clock."""

@@ -1,0 +1,97 @@
+"""Code fences in Markdown source: finding, closing and reopening them."""
+
+import re
+from dataclasses import dataclass
+
+_FENCE = re.compile(
+    r"(?P<margin>[ \t>]{0,40}+)(?P<item>(?:[-*+]|[0-9]{1,9}[.)]) {1,4})?"
+    r"(?P<mark>`{3,32}+(?![^`\n]{0,200}+`)|~{3,32}+(?![^~\n]{0,200}+~))(?P<info>.{0,200})"
+)
+_LANGUAGE = re.compile(r"[A-Za-z0-9_+#.-]{1,32}(?!\S)")
+_MARK = re.compile(r"```|~~~")
+_UNQUOTED_LINE = re.compile(r"\n(?![ \t]*+>|\Z)")
+
+
+@dataclass(frozen=True, slots=True)
+class Fence:
+    margin: str
+    """What stands before each line of the block: indentation and quote marks."""
+    mark: str
+    language: str
+    item: str
+    """The list marker on the opening line, if any."""
+    caption: str
+    """Whatever else the opening line says."""
+
+    @property
+    def opener(self) -> str:
+        return self.closer + self.language
+
+    @property
+    def closer(self) -> str:
+        return self.margin + self.mark
+
+    @property
+    def quoted(self) -> bool:
+        return ">" in self.margin
+
+    def is_closed_by(self, line: str) -> bool:
+        mark = self._bare_mark(line)
+        return len(mark) >= len(self.mark)
+
+    def is_half_closed_by(self, line: str) -> bool:
+        return 0 < len(self._bare_mark(line)) < len(self.mark)
+
+    def _bare_mark(self, line: str) -> str:
+        """The run of fence characters that is all of `line`, or nothing."""
+        unindented = line.lstrip(" \t>" if self.quoted else " \t")
+        mark = unindented.rstrip()
+        too_deep = len(line) - len(unindented) >= len(self.margin) + 4
+        return "" if too_deep or mark.strip(self.mark[0]) else mark
+
+
+def fence_opened_by(line: str) -> Fence | None:
+    if not (found := _FENCE.fullmatch(line)):
+        return None
+    item, info = found["item"] or "", found["info"].strip()
+    language = named[0] if (named := _LANGUAGE.match(info)) else ""
+    caption = info.removeprefix(language).lstrip()
+    return Fence(found["margin"] + " " * len(item), found["mark"], language, item, caption)
+
+
+def open_fence(source: str) -> Fence | None:
+    """The fence that is still open at the end of `source`."""
+    fence, seen = None, 0
+    while found := _MARK.search(source, seen):
+        start = source.rfind("\n", 0, found.start()) + 1
+        end = source.find("\n", start)
+        end = len(source) if end < 0 else end
+        if fence is None or _quote_ends(fence, source, seen, end):
+            fence = fence_opened_by(source[start:end])
+        elif fence.is_closed_by(source[start:end]):
+            fence = None
+        seen = end
+    return None if fence and _quote_ends(fence, source, seen, len(source)) else fence
+
+
+def close_fences(source: str) -> str:
+    """`source` with any open code fence closed."""
+    if not (fence := open_fence(source)):
+        return source
+    above, _, last = source.rpartition("\n")
+    if not last or fence.is_half_closed_by(last):
+        source = above
+    return f"{source}\n{fence.closer}"
+
+
+def without_last_opener(source: str) -> str:
+    """`source` less a last line that opens a fence and says nothing else."""
+    above, _, last = source.rpartition("\n")
+    fence = fence_opened_by(last)
+    if fence and not fence.caption and not fence.item and not open_fence(above):
+        return above
+    return source
+
+
+def _quote_ends(fence: Fence, source: str, start: int, end: int) -> bool:
+    return fence.quoted and _UNQUOTED_LINE.search(source, start, end) is not None
