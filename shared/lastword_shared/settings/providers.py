@@ -24,7 +24,7 @@ ANTHROPIC_MODEL = "claude-sonnet-5-6"
 _OPENAI_URL = "https://api.openai.com/v1"
 _ANTHROPIC_URL = "https://api.anthropic.com"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_OWN_PARAMS = ("model", "messages", "input", "stream")
+_OWN_PARAMS = ("model", "messages", "input", "tools", "stream")
 
 
 def _header_value(value: Any) -> Any:
@@ -58,7 +58,9 @@ class ProviderSettings(Section):
         """Names the provider in logs, in metrics and on its native data. It holds no secret."""
         if self.api == "echo":
             return "echo"
-        return f"{self.api}:{self.model}@{urlsplit(self.url).netloc.rpartition('@')[2]}"
+        url = urlsplit(self.url)
+        server = url.netloc.rpartition("@")[2] + url.path.removesuffix("/v1")
+        return f"{self.api}:{self.model}@{server}"
 
     @property
     def url(self) -> str:

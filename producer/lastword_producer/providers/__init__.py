@@ -1,0 +1,1 @@
+"""Model providers: a request goes in, and text comes out as the model writes it."""

@@ -1,0 +1,168 @@
+"""Anthropic's Messages API."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lastword_producer.providers.api import Api
+from lastword_producer.providers.base import Request, ToolSpec, Usage
+from lastword_producer.providers.history import base64_of
+from lastword_producer.providers.loose import (
+    Json,
+    arguments_object,
+    as_arguments,
+    as_count,
+    as_object,
+    as_objects,
+    as_string,
+    as_text,
+)
+from lastword_producer.providers.parser import Call, Parser
+from lastword_producer.providers.tags import TagFilter
+from lastword_shared.messages import File, Message
+from lastword_shared.settings.providers import ProviderSettings
+
+MAX_TOKENS = 16_000
+"""The API has no default, and thinking counts against it."""
+
+_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal")
+
+
+def _body(request: Request, settings: ProviderSettings) -> Json:
+    turns: list[Json] = []
+    for message in request.messages:
+        role = "assistant" if message.role == "assistant" else "user"
+        if not turns or turns[-1]["role"] != role:
+            turns.append({"role": role, "content": []})
+        turns[-1]["content"] += _blocks(message)
+    return {
+        "system": request.system or None,
+        "messages": turns,
+        "tools": [_tool(tool) for tool in request.tools] or None,
+        "max_tokens": settings.max_tokens or MAX_TOKENS,
+    }
+
+
+def _tool(tool: ToolSpec) -> Json:
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+
+
+def _blocks(message: Message) -> list[Json]:
+    if message.native:
+        return list(message.native.data)
+    if message.role == "tool":
+        result = {"tool_use_id": message.call_id, "content": message.text}
+        return [{"type": "tool_result", "is_error": message.is_error, **result}]
+    text = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    calls = [
+        {"type": "tool_use", "id": c.id, "name": c.name, "input": arguments_object(c.arguments)}
+        for c in message.calls
+    ]
+    return [*map(_image, message.images), *text, *calls]
+
+
+def _image(image: File) -> Json:
+    source = {"type": "base64", "media_type": image.mime, "data": base64_of(image)}
+    return {"type": "image", "source": source}
+
+
+@dataclass(slots=True)
+class _Block:
+    start: Json
+    pieces: dict[str, list[str]] = field(default_factory=dict)
+    call: Call | None = None
+
+    def add(self, name: str, piece: str) -> str:
+        self.pieces.setdefault(name, []).append(piece)
+        return piece
+
+    def whole(self) -> Json:
+        if self.call:
+            arguments = arguments_object(self.call.whole().arguments) or {}
+            return self.start | {"id": self.call.id, "input": arguments}
+        return self.start | {
+            name: as_string(self.start.get(name)) + "".join(pieces)
+            for name, pieces in self.pieces.items()
+        }
+
+
+class _Parser(Parser):
+    def __init__(self, output: TagFilter) -> None:
+        super().__init__(output)
+        self._blocks: list[_Block] = []
+        self._by_index: dict[int, _Block] = {}
+
+    def _on_body(self, body: Json) -> None:
+        content = body.get("content")
+        if isinstance(content, str):
+            content = {"type": "text", "text": content}
+        for block in as_objects(content):
+            self._open(block)
+        self._on_status(body.get("stop_reason"), body.get("usage"))
+
+    def _on_event(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._on_delta(as_count(event.get("index")), as_object(event.get("delta")))
+            case "content_block_start":
+                block = self._open(as_object(event.get("content_block")))
+                self._by_index[as_count(event.get("index"))] = block
+            case "message_start":
+                self._on_status(None, as_object(event.get("message")).get("usage"))
+            case "message_delta":
+                reason = as_object(event.get("delta")).get("stop_reason")
+                self._on_status(reason, event.get("usage"))
+            case "message_stop":
+                self.ended = True
+
+    def _open(self, start: Json) -> _Block:
+        block = _Block(start)
+        self._blocks.append(block)
+        self._steps += 1
+        match start.get("type"):
+            case "text":
+                self._text.write(as_text(start.get("text")))
+            case "thinking":
+                self._reasoning.write(as_text(start.get("thinking")))
+            case "tool_use":
+                call_id, name = as_string(start.get("id")), as_string(start.get("name"))
+                block.call = self._open_call(Call(call_id, name, source=start))
+        return block
+
+    def _on_delta(self, index: int, delta: Json) -> None:
+        block = self._by_index.get(index)
+        if block is None:
+            block = self._blocks[-1] if self._blocks else self._open({"type": "text"})
+        match delta.get("type"):
+            case "text_delta":
+                self._text.write(block.add("text", as_text(delta.get("text"))))
+            case "thinking_delta":
+                self._reasoning.write(block.add("thinking", as_text(delta.get("thinking"))))
+            case "signature_delta":
+                block.add("signature", as_string(delta.get("signature")))
+            case "input_json_delta" if block.call:
+                fragment = as_arguments(delta.get("partial_json"))
+                block.call.arguments.append(self._count_arguments(fragment))
+
+    def _on_status(self, stop_reason: Any, counts: Any) -> None:
+        usage = as_object(counts)
+        self.usage = Usage(
+            max(self.usage.input, sum(as_count(usage.get(name)) for name in _INPUT_COUNTS)),
+            max(self.usage.output, as_count(usage.get("output_tokens"))),
+        )
+        if stop_reason:
+            self.ended = True
+            self._truncated = stop_reason in _CUT_SHORT
+
+    def _on_end(self) -> None:
+        for call in self._calls:
+            if not any(call.arguments):
+                call.arguments = [self._count_arguments(as_arguments(call.source.get("input")))]
+
+    def _native(self) -> Any:
+        blocks = (block.whole() for block in self._blocks)
+        # The API writes blank text blocks, and refuses to read them.
+        return [b for b in blocks if b.get("type") != "text" or as_text(b.get("text")).strip()]
+
+
+API = Api("/v1/messages", _body, _Parser, extras={})

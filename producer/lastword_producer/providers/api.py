@@ -1,0 +1,18 @@
+"""What differs between one provider API and another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lastword_producer.providers.base import Request
+from lastword_producer.providers.loose import Json
+from lastword_producer.providers.parser import Parser
+from lastword_shared.settings.providers import ProviderSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    path: str
+    body: Callable[[Request, ProviderSettings], Json]
+    parser: type[Parser]
+    extras: Json
+    """Parameters that are worth sending, and that some servers reject."""

@@ -1,0 +1,110 @@
+"""The fallback chain: providers are asked in order until one answers."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from lastword_producer.providers.base import ContextOverflow, NoReply, Reply, Request, Sink
+from lastword_producer.providers.echo import Echo
+from lastword_producer.providers.failure import Failure, Kind
+from lastword_shared.messages import Message
+from lastword_shared.metrics import PROVIDER_FALLBACKS
+from lastword_shared.settings.providers import ProviderSettings
+
+
+class _Provider(Protocol):
+    name: str
+
+    async def reply(self, request: Request, sink: Sink, last_resort: bool) -> Reply: ...
+
+    async def close(self) -> None: ...
+
+
+def _build(settings: ProviderSettings, stall_seconds: float) -> _Provider:
+    if settings.api == "echo":
+        return Echo()
+    from lastword_producer.providers.remote import Remote  # echo starts without an HTTP client
+
+    return Remote(settings, stall_seconds)
+
+
+class Chain:
+    def __init__(self, providers: Sequence[ProviderSettings], stall_seconds: float) -> None:
+        self._providers = [_build(each, stall_seconds) for each in providers] or [Echo()]
+
+    async def reply(self, request: Request, sink: Sink) -> Reply:
+        """Stream one reply into `sink`. After NoReply the sink holds nothing."""
+        failures: list[tuple[str, Failure]] = []
+        for provider in self._providers:
+            last_resort = provider is self._providers[-1]
+            try:
+                return await provider.reply(request, sink, last_resort)
+            except Failure as failure:
+                failures.append((provider.name, failure))
+            if not last_resort:
+                PROVIDER_FALLBACKS.labels(provider.name).inc()
+        too_long = any(failure.kind is Kind.TOO_LONG for _, failure in failures)
+        summary = "; ".join(f"{name}: {failure.detail}" for name, failure in failures)
+        raise ContextOverflow(summary) if too_long else NoReply(summary)
+
+    async def close(self) -> None:
+        for provider in self._providers:
+            await provider.close()
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    works: bool
+    streams: bool
+    advice: str = ""
+    """What is wrong and what to change, in one line with no secret. Empty if all is well."""
+
+
+_PROBE = Request("", [Message("user", "Count from one to twenty in words, and say nothing else.")])
+_FIXES = {
+    Kind.DENIED: "Check api_key, and the account's credit.",
+    Kind.THROTTLED: "Try again later, or add a second provider.",
+    Kind.REJECTED: "Check model, params and api, and whether base_url should end in /v1.",
+    Kind.UNFINISHED: "Check base_url. If it never sends one, set require_end_marker: false.",
+    Kind.EMPTY: "Check that api is the one that this server speaks.",
+    Kind.CUT_OFF: "Raise max_tokens.",
+}
+
+
+class _Bursts:
+    """A sink that counts arrivals. Deltas that came in one read are one."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._in_burst = asyncio.Event()
+
+    def text(self, delta: str) -> None:
+        if not self._in_burst.is_set():
+            self.count += 1
+            self._in_burst.set()
+            asyncio.get_running_loop().call_soon(self._in_burst.clear)
+
+    reasoning = text
+
+    def reset(self) -> None:
+        self.count = 0
+
+
+async def probe(settings: ProviderSettings, stall_seconds: float = 20) -> Probe:
+    """Ask one provider a tiny question, to learn whether it answers and whether it streams."""
+    provider, bursts = _build(settings, stall_seconds), _Bursts()
+    try:
+        await provider.reply(_PROBE, bursts, last_resort=False)
+    except Failure as failure:
+        fix = _FIXES.get(failure.kind, "Check base_url, and that the server is running.")
+        return Probe(works=False, streams=False, advice=f"{failure.detail.rstrip('.')}. {fix}")
+    finally:
+        await provider.close()
+    if bursts.count > 1 or not settings.stream:
+        return Probe(works=True, streams=bursts.count > 1)
+    advice = (
+        "The answer came all at once. Turn off buffering in any proxy; if the server sends no end"
+        " marker, set require_end_marker: false; if it cannot stream, set stream: false."
+    )
+    return Probe(works=True, streams=False, advice=advice)

@@ -1,0 +1,27 @@
+"""The provider that needs no model: it says the question back."""
+
+import asyncio
+import re
+
+from lastword_producer.providers.base import Reply, Request, Sink
+from lastword_producer.providers.loose import mend
+from lastword_shared.messages import Message
+
+_SECONDS_PER_WORD = 0.03
+_PACED_WORDS = 100  # the rest of a long paste comes at once
+
+
+class Echo:
+    name = "echo"
+
+    async def reply(self, request: Request, sink: Sink, last_resort: bool) -> Reply:
+        questions = (each.text for each in reversed(request.messages) if each.role == "user")
+        text = mend(next(questions, "")).strip() or "(no text)"
+        for number, word in enumerate(re.split(r"(?<=\s)(?=\S)", text, maxsplit=_PACED_WORDS)):
+            if number:
+                await asyncio.sleep(_SECONDS_PER_WORD)
+            sink.text(word)
+        return Reply(Message("assistant", text), self.name)
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,84 @@
+"""JSON as servers really send it: fields of any type, and text that is not valid Unicode."""
+
+import json
+import re
+from typing import Any
+
+import orjson
+
+from lastword_producer.providers.failure import Failure, Kind
+
+Json = dict[str, Any]
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def loads(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        pass
+    # orjson refuses half of a surrogate pair, whose other half may be in the next delta.
+    try:
+        return json.loads(data.decode(errors="replace"), strict=False)
+    except (ValueError, RecursionError):
+        raise Failure(Kind.BROKEN, "the server sent malformed JSON") from None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        pass
+    try:
+        return mend(json.dumps(value, ensure_ascii=False)).encode()
+    except RecursionError:
+        raise Failure(Kind.BROKEN, "JSON is nested too deeply") from None
+
+
+def mend(text: str) -> str:
+    """Join surrogate pairs, and replace the halves that have no partner."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: Any) -> list[Json]:
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return [value] if isinstance(value, dict) else []
+
+
+def as_string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: Any) -> int:
+    return value if isinstance(value, int) and 0 < value < 2**53 else 0
+
+
+def as_text(value: Any) -> str:
+    """A string, or the text of a part or a list of parts."""
+    if isinstance(value, str):
+        return value
+    parts = value if isinstance(value, list) else [value]
+    return "".join(
+        as_string(part.get("text") if isinstance(part, dict) else part) for part in parts
+    )
+
+
+def as_arguments(value: Any) -> str:
+    """Tool arguments as JSON text, though some servers send the object itself."""
+    return dumps(value).decode() if value and isinstance(value, dict | list) else as_string(value)
+
+
+def arguments_object(arguments: str) -> Json | None:
+    """The object that `arguments` spells, unless it is malformed."""
+    try:
+        value = orjson.loads(arguments)
+        orjson.dumps(value)  # orjson reads deeper nesting than it can write
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return None
+    return value if isinstance(value, dict) else None

@@ -1,0 +1,172 @@
+"""What the three APIs' parsers share: bytes go in, and deltas and a reply come out. No I/O."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from lastword_producer.providers.base import Reply, Usage
+from lastword_producer.providers.failure import Failure, Kind, classify
+from lastword_producer.providers.loose import SURROGATE, Json, dumps, loads, mend
+from lastword_producer.providers.sse import MAX_FRAME_BYTES, Splitter
+from lastword_producer.providers.tags import TagFilter
+from lastword_shared.messages import Message, Native, ToolCall
+
+MAX_STREAM_BYTES = 64_000_000
+MAX_ARGUMENT_CHARS = 1_000_000
+MAX_CALLS = 128
+
+_PADDING = b" \t\r\n\xef\xbb\xbf"  # white space and a byte order mark
+
+
+@dataclass(slots=True)
+class Call:
+    """A tool call that is still arriving."""
+
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    source: Json = field(default_factory=dict)
+    """The provider's own record of it."""
+
+    def whole(self) -> ToolCall:
+        return ToolCall(
+            mend(self.id), mend(self.name), mend("".join(self.arguments)).strip() or "{}"
+        )
+
+
+class _Channel:
+    """Passes on only valid Unicode, though a surrogate pair may be split between deltas."""
+
+    def __init__(self, emit: Callable[[str], None]) -> None:
+        self._emit = emit
+        self._half = ""
+        self.chars = 0
+
+    def write(self, delta: str) -> None:
+        self.chars += len(delta)
+        if self._half or (not delta.isascii() and SURROGATE.search(delta)):
+            delta, self._half = self._half + delta, ""
+            if "\ud800" <= delta[-1] <= "\udbff":
+                delta, self._half = delta[:-1], delta[-1]
+            delta = mend(delta)
+        self._emit(delta)
+
+    def finish(self) -> None:
+        self._emit(mend(self._half))
+
+
+class Parser(ABC):
+    """Reads one response. Its first byte tells a JSON body from a stream: headers often lie."""
+
+    def __init__(self, output: TagFilter) -> None:
+        self.usage = Usage()
+        self.ended = False
+        self._truncated = False
+        self._output = output
+        self._text = _Channel(output.text)
+        self._reasoning = _Channel(output.reasoning)
+        self._calls: list[Call] = []
+        self._steps = 0  # progress that is neither text nor reasoning
+        self._argument_chars = 0
+        self._bytes = 0
+        self._splitter: Splitter | None = None
+        self._body = bytearray()
+
+    @abstractmethod
+    def _on_event(self, event: Json) -> None:
+        """Take one event of a stream."""
+
+    @abstractmethod
+    def _on_body(self, body: Json) -> None:
+        """Take a whole reply."""
+
+    @abstractmethod
+    def _native(self) -> Any:
+        """What the provider needs back with the results of this reply's calls."""
+
+    def _on_end(self) -> None:  # noqa: B027
+        """Settle whatever had to wait for the last event."""
+
+    @property
+    def progress(self) -> int:
+        """Grows when the model has written something, and not for keep-alives."""
+        return self._text.chars + self._reasoning.chars + self._argument_chars + self._steps
+
+    def feed(self, chunk: bytes) -> None:
+        self._bytes += len(chunk)
+        if self._bytes > MAX_STREAM_BYTES:
+            raise Failure(Kind.BROKEN, f"the stream is over {MAX_STREAM_BYTES} bytes")
+        if self._splitter:
+            self._on_frames(self._splitter.feed(chunk))
+        elif self._body or (chunk := chunk.lstrip(_PADDING)).startswith((b"{", b"[")):
+            self._body += chunk
+            if len(self._body) > MAX_FRAME_BYTES:
+                raise Failure(Kind.BROKEN, f"the body is over {MAX_FRAME_BYTES} bytes")
+        elif chunk:
+            self._splitter = Splitter()
+            self._on_frames(self._splitter.feed(chunk))
+
+    def finish(self, provider: str, require_end_marker: bool) -> Reply:
+        if self._body:
+            body = loads(bytes(self._body))
+            if not isinstance(body, dict) or body.get("error"):
+                raise classify(body)
+            self._on_body(body)
+        else:
+            if self._splitter:
+                self._on_frames(self._splitter.finish())
+            if require_end_marker and not self.ended:
+                raise Failure(Kind.UNFINISHED, "the reply stopped without its end marker")
+        self._on_end()
+        self._reasoning.finish()
+        self._text.finish()
+        self._output.finish(self._truncated)
+        return Reply(self._message(provider), provider, self.usage, self._truncated)
+
+    def _on_frames(self, frames: list[bytes]) -> None:
+        for frame in frames:
+            try:
+                event = loads(frame)
+            except Failure:
+                if self.ended or frame.strip() in (b"", b"[DONE]"):
+                    continue
+                raise
+            if isinstance(event, dict):
+                if event.get("error") or event.get("type") == "error":
+                    raise classify(event)
+                self._on_event(event)
+
+    def _open_call(self, call: Call) -> Call:
+        if len(self._calls) == MAX_CALLS:
+            raise Failure(Kind.BROKEN, f"the reply makes over {MAX_CALLS} tool calls")
+        self._steps += 1
+        self._calls.append(call)
+        return call
+
+    def _count_arguments(self, fragment: str) -> str:
+        self._argument_chars += len(fragment)
+        if self._argument_chars > MAX_ARGUMENT_CHARS:
+            raise Failure(Kind.BROKEN, f"tool arguments are over {MAX_ARGUMENT_CHARS} characters")
+        return fragment
+
+    def _message(self, provider: str) -> Message:
+        text = self._output.shown
+        if self._truncated or not self._calls:
+            if text:
+                return Message("assistant", text)
+            if self._truncated:
+                raise Failure(Kind.CUT_OFF, "a token limit or a filter came before any text")
+            raise Failure(Kind.EMPTY, "the reply has no text and no tool call")
+        ids = {""}
+        for call in self._calls:
+            if not call.name:
+                raise Failure(Kind.BROKEN, "a tool call has no name")
+            if call.id in ids:
+                call.id = f"call_{secrets.token_hex(12)}"
+            ids.add(call.id)
+        calls = tuple(call.whole() for call in self._calls)
+        return Message(
+            "assistant", text, calls, native=Native(provider, loads(dumps(self._native())))
+        )

@@ -1,0 +1,144 @@
+"""Sends a request through the vendor's SDK, and feeds the raw response to a parser."""
+
+import asyncio
+import importlib
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from time import monotonic
+from typing import cast
+
+import httpx2
+
+from lastword_producer.providers.failure import Failure, Kind, classify
+from lastword_producer.providers.loose import loads
+from lastword_producer.providers.parser import Parser
+from lastword_shared.settings.providers import ProviderSettings
+
+_CONNECT_SECONDS = 10
+_LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection fit to use again
+_MAX_ERROR_BYTES = 64_000
+_COMMON_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
+
+
+class Transport:
+    def __init__(self, settings: ProviderSettings) -> None:
+        is_anthropic = settings.api == "anthropic"
+        sdk = importlib.import_module("anthropic" if is_anthropic else "openai")
+        importlib.import_module("anyio._backends._asyncio")  # or the first request waits for it
+        for name in (sdk.__name__, "httpx2"):  # below this level they log URLs and message text
+            logging.getLogger(name).setLevel(logging.WARNING)
+        key = settings.api_key.get_secret_value() if settings.api_key else ""
+        self._client = (sdk.AsyncAnthropic if is_anthropic else sdk.AsyncOpenAI)(
+            api_key=key or "unused",  # given none, an SDK looks for one in the environment
+            base_url=settings.url,
+            max_retries=0,
+            # A read timeout would set a timer for every chunk.
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=sdk.DefaultAioHttpClient(
+                limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),  # 0 is no limit
+                follow_redirects=False,  # the headers are for this server alone
+                event_hooks={"response": [_raise_for_status]},
+            ),
+        )
+        headers = {"Authorization": f"Bearer {key}" if key else sdk.Omit()}
+        if not settings.is_vendor:
+            # The SDK takes some headers from the environment, where they were set for the vendor.
+            ambient = (h for h in self._client.default_headers if h.lower() not in _COMMON_HEADERS)
+            headers = dict.fromkeys(ambient, sdk.Omit()) | headers
+            if is_anthropic and key:
+                headers["X-Api-Key"] = key
+        headers["Accept-Encoding"] = "identity"  # compression holds deltas back
+        headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
+        self._headers = {name.title(): value for name, value in headers.items()}
+
+    async def exchange(self, path: str, body: bytes, parser: Parser, stall_seconds: float) -> None:
+        """Post `body` and read to the end. Cancelling this closes the connection."""
+        deadline = asyncio.timeout(stall_seconds)
+        try:
+            async with deadline:
+                response = await self._post(path, body)
+                async with aclosing(response), aclosing(_chunks(response)) as chunks:
+                    await _read(chunks, parser, deadline, stall_seconds)
+        except TimeoutError:
+            if not deadline.expired():
+                raise  # from the sink
+            if not parser.ended:
+                raise Failure(Kind.STALLED, f"no progress for {stall_seconds:g} s") from None
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _post(self, path: str, body: bytes) -> httpx2.Response:
+        options = {"headers": self._headers}
+        try:
+            response: httpx2.Response = await self._client.post(
+                path, cast_to=httpx2.Response, content=body, options=options, stream=True
+            )
+        except Exception as error:
+            raise _as_failure(error) from None
+        return response
+
+
+def _chunks(response: httpx2.Response) -> AsyncGenerator[bytes, None]:
+    if "content-encoding" in response.headers:
+        return response.aiter_bytes()
+    # Past the decoder, which costs as much for each chunk as parsing it does.
+    stream = cast(httpx2.AsyncByteStream, response.stream)
+    return cast(AsyncGenerator[bytes, None], aiter(stream))
+
+
+async def _read(
+    chunks: AsyncGenerator[bytes, None], parser: Parser, deadline: asyncio.Timeout, seconds: float
+) -> None:
+    # Moving a timer is dear, so the deadline is set a little late and moved only that often.
+    slack = seconds / 10
+    progress, move_at = 0, 0.0
+    while True:
+        try:
+            chunk = await chunks.__anext__()
+        except StopAsyncIteration:
+            return
+        except Exception as error:
+            if parser.ended:
+                return
+            raise _as_failure(error) from None
+        had_ended = parser.ended
+        parser.feed(chunk)
+        if parser.ended and not had_ended:
+            seconds, slack, move_at = _LINGER_SECONDS, 0, 0
+        elif progress == (progress := parser.progress):
+            continue
+        if (now := monotonic()) >= move_at:
+            move_at = now + slack
+            deadline.reschedule(asyncio.get_running_loop().time() + seconds + slack)
+
+
+async def _raise_for_status(response: httpx2.Response) -> None:
+    """Runs before the SDK sees the response, as the SDK would read an error of any size."""
+    if response.is_success:
+        return
+    data = b""
+    async with aclosing(response.aiter_bytes()) as chunks:
+        async for chunk in chunks:
+            data += chunk
+            if len(data) > _MAX_ERROR_BYTES:
+                break
+    try:
+        body = loads(data)
+    except Failure:
+        body = data.decode(errors="replace")
+    try:
+        retry_after = float(response.headers.get("retry-after", 0))
+    except ValueError:
+        retry_after = 0
+    raise classify(body, response.status_code, retry_after)
+
+
+def _as_failure(error: BaseException) -> Failure:
+    """The SDKs wrap every error, ours included, and the first cause says the most."""
+    while not isinstance(error, Failure) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, Failure):
+        return error
+    return Failure(Kind.BROKEN, f"connection failed: {type(error).__name__}: {error}")
