@@ -8,7 +8,8 @@ _FENCE = re.compile(
     r"(?P<mark>`{3,32}+(?![^`\n]{0,200}+`)|~{3,32}+(?![^~\n]{0,200}+~))(?P<info>.{0,200})"
 )
 _LANGUAGE = re.compile(r"[A-Za-z0-9_+#.-]{1,32}(?!\S)")
-_MARK = re.compile(r"```|~~~")
+_ANY_MARK = re.compile(r"```|~~~")
+_BACKTICKS = re.compile(r"```")
 _UNQUOTED_LINE = re.compile(r"\n(?![ \t]*+>|\Z)")
 
 
@@ -61,8 +62,9 @@ def fence_opened_by(line: str) -> Fence | None:
 
 def open_fence(source: str) -> Fence | None:
     """The fence that is still open at the end of `source`."""
+    marks = _ANY_MARK if "~" in source else _BACKTICKS  # one literal is much faster to find
     fence, seen = None, 0
-    while found := _MARK.search(source, seen):
+    while found := marks.search(source, seen):
         start = source.rfind("\n", 0, found.start()) + 1
         end = source.find("\n", start)
         end = len(source) if end < 0 else end

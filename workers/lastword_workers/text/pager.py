@@ -59,8 +59,7 @@ class Pager:
         kept = self._pages[: self._progress.full_pages]
         settled, unsettled = self._read_on(source)
         filled = self._settle(settled)
-        overflow, rest = self._cutter.cut(join([self._progress.rest, *unsettled]))
-        last = self._cutter.page(rest)
+        overflow, _, last = self._cutter.cut(join([self._progress.rest, *unsettled]))
         fresh = [*filled, *overflow, last] if last.text else [*filled, *overflow]
         for index, (old, new) in enumerate(zip(self._pages[len(kept) :], fresh, strict=False)):
             if old == new:
@@ -110,7 +109,7 @@ class Pager:
             size += layout.measure(plain_text(body))
             spans += len(body.spans)
             if size > self._cutter.room or spans > layout.max_spans:
-                pages, rest = self._cutter.cut(join(parts))
+                pages, rest, _ = self._cutter.cut(join(parts))
                 parts, size, spans = [rest], layout.measure(plain_text(rest)), len(rest.spans)
                 if pages:
                     filled += pages

@@ -1,7 +1,7 @@
 """The forms that a page takes while its text is still coming."""
 
 from lastword_workers.text.body import Body
-from lastword_workers.text.cuts import word_break
+from lastword_workers.text.cuts import first_grapheme, word_break
 from lastword_workers.text.fences import close_fences, open_fence, without_last_opener
 from lastword_workers.text.splice import clip, trim
 
@@ -21,11 +21,12 @@ def opening(body: Body, characters: int) -> Body:
     """The first few words of a page, never blank."""
     # The same length with one kind of space, as a line break ends a word too.
     words = body.text.replace("\n", " ")
-    most = max(characters, 1)
+    most = max(characters, len(first_grapheme(words)))
     while most < len(words):
         start = trim(clip(body, 0, word_break(words, most)[0]))
         if body.markup == "markdown":
-            start = trim(Body(close_fences(without_last_opener(start.text)), (), body.markup))
+            source = trim(Body(without_last_opener(start.text))).text
+            start = Body(close_fences(source), (), body.markup)
         if start.text:
             return start
         most *= 2

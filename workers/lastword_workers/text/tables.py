@@ -20,8 +20,9 @@ _RULE_CELL = re.compile(r":?-+:?")
 
 def cells(line: str) -> list[str]:
     """The source of each cell. A bar that is escaped or in inline code divides nothing."""
-    found: list[str] = _CELL.findall(line.strip().removeprefix("|") + "|")
-    if found and not found[-1]:
+    # The space keeps a backslash at the end of the line from escaping the added bar.
+    found: list[str] = _CELL.findall(line.strip().removeprefix("|") + " |")
+    if not found[-1].strip():
         found.pop()
     return [cell.strip() for cell in found]
 
