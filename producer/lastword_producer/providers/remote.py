@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import re
 from urllib.parse import urlsplit
 
@@ -31,12 +30,12 @@ _MAX_DETAIL_CHARS = 300
 class Remote:
     def __init__(self, settings: ProviderSettings, stall_seconds: float) -> None:
         self.name = settings.name
-        self._settings = settings.with_key_from(os.environ)
+        self._settings = settings
         self._stall_seconds = stall_seconds
         self._api = _APIS[settings.api]
         self._extras = self._api.extras
-        self._transport = Transport(self._settings)
-        self._secrets = _secrets_pattern(self._settings)
+        self._transport = Transport(settings)
+        self._secrets = _secrets_pattern(settings)
 
     async def reply(self, request: Request, sink: Sink, last_resort: bool) -> Reply:
         """Raises the last Failure, scrubbed, and then leaves nothing in the sink."""

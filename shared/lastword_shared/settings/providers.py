@@ -86,13 +86,6 @@ class ProviderSettings(Section):
             return self
         return self.model_copy(update={"api_key": SecretStr(key)})
 
-    @field_validator("base_url")
-    @classmethod
-    def _has_a_host(cls, url: str | None) -> str | None:
-        if url is not None and (not urlsplit(url).hostname or urlsplit(url).port == 0):
-            raise ValueError("must name a host, as in http://localhost:11434/v1")
-        return url
-
     @field_validator("headers")
     @classmethod
     def _names_are_tokens(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
