@@ -14,9 +14,18 @@ from lastword_shared.store.intake import Question
 
 PASTE_SECONDS = 2
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+COMMANDS = {
+    "new": "Forget our conversation",
+    "stop": "Stop the answer that I am writing",
+    "stream": "Show answers as they are written: on or off",
+    "reasoning": "Show my reasoning: on or off",
+    "help": "List the commands",
+    "start": "",
+}
+"""Each command, with its line in a platform's menu if it has one."""
 
 # Slack and Discord keep `/` for their own commands, so `!` works too.
-_COMMAND = re.compile(r"([/!])(start|help|new|stop|stream|reasoning)(?:\s+(\S+))?", re.IGNORECASE)
+_COMMAND = re.compile(rf"([/!])({'|'.join(COMMANDS)})(?:\s+(\S+))?", re.IGNORECASE)
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 _HELP = """Send me a message and I will answer it.
 

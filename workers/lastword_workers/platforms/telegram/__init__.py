@@ -1,0 +1,5 @@
+"""Delivery to Telegram."""
+
+from lastword_workers.platforms.telegram.adapter import TelegramAdapter
+
+ADAPTER = TelegramAdapter
