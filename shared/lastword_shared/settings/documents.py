@@ -10,7 +10,11 @@ import yaml
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings.files import read_text
 
-MAX_VALUES = 50_000
+MAX_VALUES = 10_000
+
+# Text copied from a web page has no-break spaces. These find the ones that are not in a value.
+_YAML_LAYOUT = re.compile(r"^[ \xa0-]*([\w-]+:\xa0+)?", re.MULTILINE)
+_JSON_LAYOUT = re.compile(r'("(?:\\.|[^"\\])*"?)|\xa0')
 
 
 class Bare(str):
@@ -23,20 +27,20 @@ class Bare(str):
 
 class _Loader(yaml.SafeLoader):
     def fetch_alias(self) -> None:
-        if self.peek(1) in "\0 \t\n,]}":  # type: ignore[no-untyped-call]
-            self.fetch_plain()  # type: ignore[no-untyped-call]  # a bare * means everyone
+        if self.peek(1) in "\0 \t\n,]}":
+            self.fetch_plain()  # a bare * means everyone
         else:
-            super().fetch_alias()  # type: ignore[no-untyped-call]
+            super().fetch_alias()
 
     def check_plain(self) -> bool:
-        return self.peek() == "@" or bool(super().check_plain())  # type: ignore[no-untyped-call]
+        return self.peek() == "@" or bool(super().check_plain())
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
         text = self.construct_scalar(node)
         return text if node.style else Bare(text)
 
 
-for _tag in ("str", "bool", "int", "float", "timestamp", "value"):
+for _tag in ("str", "bool", "int", "float", "timestamp", "value", "yaml"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
 
 
@@ -48,20 +52,21 @@ def shown(key: object) -> str:
 
 
 def read_yaml(file: Path) -> Any:
-    text = read_text(file)
+    text = _YAML_LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), read_text(file))
     try:
         loader = _Loader(text)
         if (root := loader.get_single_node()) is None:
             return None
         _check(root, file)
-        return loader.construct_document(root)  # type: ignore[no-untyped-call]
+        return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise SettingsError(
-            f"{file}{place}: not valid YAML; indent with spaces, put a space after each colon, "
-            "and quote a value that holds punctuation"
-        ) from None
+        # The parser's own words are left out, since they quote the file.
+        advice = "check the indentation and the space after each colon, or put the value in quotes"
+        if mark and text.startswith("\t", mark.index):
+            advice = "write spaces in place of the tab"
+        raise SettingsError(f"{file}{place}: not valid YAML; {advice}") from None
     except yaml.YAMLError:
         raise SettingsError(f"{file} holds a control character") from None
     except RecursionError:
@@ -89,6 +94,7 @@ def _check(root: yaml.Node, file: Path) -> None:
 
 def parse_json(text: str) -> Any:
     """Raises ValueError, with a message that is safe to show."""
+    text = _JSON_LAYOUT.sub(lambda found: found[1] or " ", text)
     try:
         return json.loads(text, parse_int=Bare, parse_float=Bare, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:

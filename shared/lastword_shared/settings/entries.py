@@ -88,9 +88,10 @@ def _section(kind: Any, keys: Keys, value: Any, origin: Origin) -> Iterator[Entr
 
 
 def _sections(kind: Any, keys: Keys, value: Any, origin: Origin) -> Iterator[Entry]:
-    if value == []:
+    items = value if isinstance(value, list) else [_mapping(keys, value, origin)]
+    if not items:
         yield Entry(keys, [], origin, within=keys)
-    for index, item in enumerate(value if isinstance(value, list) else [value]):
+    for index, item in enumerate(items):
         for entry in _entries(kind, (*keys, index), item, origin):
             yield Entry(entry.keys, entry.value, origin, within=keys)
 
@@ -106,7 +107,7 @@ def _structure(keys: Keys, value: Any, origin: Origin) -> Any:
 
 def _mapping(keys: Keys, value: Any, origin: Origin) -> dict[Any, Any]:
     if not isinstance(value, dict):
-        form = "a JSON object" if origin.variable else "`key: value` lines"
+        form = "JSON" if origin.variable else "`key: value` lines"
         raise origin.error(keys, f"must hold settings, as {form}")
     return value
 

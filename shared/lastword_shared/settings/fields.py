@@ -23,8 +23,8 @@ def _split(value: Any) -> Any:
     items = value if isinstance(value, list | tuple | set | frozenset) else [value]
     if not all(isinstance(item, str | int) for item in items):
         raise ValueError("must be a list, or values with commas between them")
-    # Spaces part only numbers, since a file's name may hold some.
-    parts = re.split(r"[,;\n]|(?<=\d) +(?=[-+]?\d+\b(?![./]))", ",".join(map(str, items)))
+    # Spaces part only numbers and @names, since a file's name may hold some.
+    parts = re.split(r"[,;\n]|(?<=\d) +(?=[-+]?\d+\b(?![./]))| +(?=@)", ",".join(map(str, items)))
     return [name for part in parts if (name := part.strip(" \t\r[]\"'"))]
 
 

@@ -1,16 +1,21 @@
 """Reads every source, merges them, and turns whatever is wrong into one line."""
 
 import os
-from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError, model_validator
-from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import entries, variables
+from lastword_shared.settings.accounts import Accounts
 from lastword_shared.settings.documents import read_yaml
 from lastword_shared.settings.entries import Entry
 from lastword_shared.settings.origin import PREFIX
@@ -31,41 +36,22 @@ def load_settings() -> Settings:
         "": variables.environment(),
         str(_DOTENV): variables.dotenv(_DOTENV),
     }
-    if folder := _secrets_folder(_Variables(sources)):
+    if folder := _secrets_folder(variables.Lookup(*sources.values())):
         sources[str(folder)] = variables.SecretsFolder(folder)
-    named = _Variables(sources)
+    named = variables.Lookup(*sources.values())
     try:
         found = [entry for file, source in sources.items() for entry in _of_variables(source, file)]
         found += _of_yaml(named)
     except RecursionError:
         raise SettingsError("a setting is nested too deeply") from None
-    settings = _validate(_without_replaced_lists(found))
+    settings = _validate(_without_empty_accounts(_without_replaced_lists(found)))
     chain = tuple(provider.with_key_from(named) for provider in settings.providers)
     return settings.model_copy(update={"providers": chain or from_environment(named)})
 
 
-class _Variables(ChainMap[str, str]):
-    """The variables of several sources, where a blank one does not hide the next."""
-
-    def __init__(self, sources: Mapping[str, Any]) -> None:
-        super().__init__(*sources.values())
-
-    def __getitem__(self, name: str) -> str:
-        for source in self.maps:
-            if value := source.get(name, "").strip():
-                return value
-        raise KeyError(name)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            return default
-
-
 def _secrets_folder(named: Mapping[str, str]) -> Path | None:
     if folder := named.get(_SECRETS_DIR):
-        return Path(os.path.expanduser(folder))  # noqa: PTH111  # Path's raises for ~nobody
+        return Path(folder)
     return DEFAULT_SECRETS_DIR if os.access(DEFAULT_SECRETS_DIR, os.R_OK | os.X_OK) else None
 
 
@@ -81,11 +67,13 @@ def _of_variables(source: Mapping[str, str], file: str) -> list[Entry]:
 
 
 def _of_yaml(named: Mapping[str, str]) -> list[Entry]:
-    file = Path(os.path.expanduser(named.get(_CONFIG, "lastword.yaml")))  # noqa: PTH111
+    file = Path(named.get(_CONFIG, "lastword.yaml"))
     if os.path.lexists(file):
         return entries.of_document(read_yaml(file), str(file))
-    if named.get(_CONFIG):
+    if _CONFIG in named:
         raise SettingsError(f"{_CONFIG}: there is no file {str(file)!r}")
+    if os.path.lexists(near_miss := file.with_suffix(".yml")):
+        raise SettingsError(f"{near_miss} is not read: rename it {file}, or name it in {_CONFIG}")
     return []
 
 
@@ -95,10 +83,18 @@ def _without_replaced_lists(found: list[Entry]) -> list[Entry]:
     return [e for e in found if e.within is None or e.origin == winners[e.within]]
 
 
+def _without_empty_accounts(found: list[Entry]) -> list[Entry]:
+    """An empty list overrides a lower source's list, but does not by itself make an account."""
+    unused = Accounts.model_fields.keys() - {e.keys[0] for e in found if e.value != []}
+    return [entry for entry in found if entry.keys[0] not in unused]
+
+
 def _validate(found: list[Entry]) -> Settings:
     _refuse_gaps(found)
 
-    class Merged(BaseSettings, Settings, case_sensitive=True):
+    class Merged(BaseSettings, Settings):
+        model_config = SettingsConfigDict(case_sensitive=True)
+
         @classmethod
         def settings_customise_sources(
             cls, settings_cls: type[BaseSettings], *_: Any, **__: Any

@@ -12,11 +12,16 @@ from lastword_shared.settings.schema import Settings
 
 MASK = "***"
 
-_SECRET_WORD = r"[\w-]*(?:password|secret|token|key|sig|signature|auth|authorization)"
-_IN_URL = re.compile(
-    rf"(?P<before>://[^/?#:\s]*:(?=[^/?#\s]+@)|https?://(?=[^/?#:\s]+@)|[?&]{_SECRET_WORD}=)"
-    r"(?P<secret>(?<==)[^&#\s]+|[^/?#\s]+(?=@))",
-    re.IGNORECASE,
+_WORD = r"[\w-]{0,40}(?:password|secret|token|key|signature|authorization)"
+_LABEL = re.compile(_WORD, re.IGNORECASE)
+_INSIDE = re.compile(
+    rf"""(?P<before>
+          ://[^/?#:\s]*:(?=[^/?#\s]+@)  # a URL's password
+        | https?://(?=[^/?#:\s]+@)      # a token in place of its user
+        | [?&]{_WORD}=                  # a parameter of its query
+        | --{_WORD}[=\ ]                # a flag in a command
+    )(?P<secret>(?<=[=\ ])[^&\s]+|[^/?#\s]+(?=@))""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -46,15 +51,21 @@ def _hide_all(settings: Settings, hide: Callable[[str], str]) -> dict[str, Any]:
     return {name: _hidden(value, hide) for name, value in values.items()}
 
 
-def _hidden(value: Any, hide: Callable[[str], str]) -> Any:
+def _hidden(value: Any, hide: Callable[[str], str], label: object = None) -> Any:
+    """`label` is the value's key in free-form parameters, or the flag before it in a command."""
     match value:
         case SecretStr():
             return hide(value.get_secret_value())
+        case str() if isinstance(label, str) and _LABEL.fullmatch(label):
+            return hide(value)
         case str():
-            return _IN_URL.sub(lambda found: found["before"] + hide(found["secret"]), value)
-        case BaseModel() | dict():
-            return {name: _hidden(item, hide) for name, item in dict(value).items()}
+            return _INSIDE.sub(lambda found: found["before"] + hide(found["secret"]), value)
+        case BaseModel():
+            return {name: _hidden(item, hide) for name, item in value}
+        case dict():
+            return {name: _hidden(item, hide, name) for name, item in value.items()}
         case tuple() | list():
-            return [_hidden(item, hide) for item in value]
+            flags = [None, *(item if str(item).startswith("--") else None for item in value)]
+            return [_hidden(item, hide, flag) for flag, item in zip(flags, value, strict=False)]
         case _:
             return to_jsonable_python(value)

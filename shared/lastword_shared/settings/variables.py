@@ -42,7 +42,7 @@ def dotenv(file: Path) -> dict[str, str]:
         return {}
     variables = {}
     for name, value, (typed, first_line), malformed in parse_stream(io.StringIO(read_text(file))):
-        if malformed:
+        if malformed or (value is None and ":" in (name or "")):
             line = first_line + typed.removesuffix(typed.lstrip()).count("\n")
             raise SettingsError(f"{file}, line {line}: write NAME=value, and close any quotes")
         if name and value:
@@ -60,17 +60,36 @@ class SecretsFolder(Mapping[str, str]):
         try:
             # is_file() follows the links that Kubernetes makes into its ..data folder.
             files = [file for file in sorted(folder.iterdir()) if file.is_file()]
-            self.files = {file.name.upper(): file for file in files if file.stat().st_size}
+            self._files = {file.name.upper(): file for file in files if file.stat().st_size}
         except OSError as error:
             raise SettingsError(
                 f"LASTWORD_SECRETS_DIR: {folder} cannot be read: {error.strerror}"
             ) from None
 
     def __getitem__(self, name: str) -> str:
-        return read_text(self.files[name]).rstrip("\n")
+        return read_text(self._files[name]).rstrip("\n")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.files)
+        return iter(self._files)
 
     def __len__(self) -> int:
-        return len(self.files)
+        return len(self._files)
+
+
+class Lookup(Mapping[str, str]):
+    """The first value of each variable that is not blank."""
+
+    def __init__(self, *sources: Mapping[str, str]) -> None:
+        self._sources = sources
+
+    def __getitem__(self, name: str) -> str:
+        for source in self._sources:
+            if value := source.get(name, "").strip():
+                return value
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({name for source in self._sources for name in source if name in self})
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
