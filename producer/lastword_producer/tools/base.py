@@ -9,6 +9,8 @@ from typing import Any
 from lastword_producer.providers.base import ToolSpec
 from lastword_shared.messages import File
 
+MAX_TOOLS = 128
+"""OpenAI refuses a request with more."""
 _LONGEST_NAME = 64
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from lastword_producer.tools.base import Tool, safe_name
+from lastword_producer.tools.base import MAX_TOOLS, Tool, safe_name
 from lastword_producer.tools.functions import function_tool
 from lastword_shared.errors import SettingsError
 
@@ -40,6 +40,8 @@ def load_tools(sources: Iterable[str]) -> dict[str, Tool]:
                     f"{_SETTING}: {name} in {source} cannot be a tool (name it _{name} if it is "
                     f"not one): {_first_line(error)}"
                 ) from None
+    if len(tools) > MAX_TOOLS:
+        raise SettingsError(f"{_SETTING}: {len(tools)} tools, and the limit is {MAX_TOOLS}")
     return tools
 
 

@@ -5,46 +5,86 @@ import json
 import logging
 import traceback
 from collections.abc import Sequence
-from typing import Self
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Self
 
 from lastword_producer.call_id import CALL_ID
 from lastword_producer.providers.base import ToolSpec
-from lastword_producer.tools.base import Tool, ToolResult
+from lastword_producer.tools.base import MAX_TOOLS, Tool, ToolResult, safe_name
 from lastword_producer.tools.modules import load_tools
-from lastword_shared.messages import File, ToolCall
+from lastword_producer.tools.results import within
+from lastword_shared.messages import ToolCall
 from lastword_shared.settings.schema import AgentSettings, Limits
+
+if TYPE_CHECKING:
+    from lastword_producer.tools.mcp_server import McpServer
 
 log = logging.getLogger(__name__)
 
+GRACE_SECONDS = 5.0
+"""How long after `open` a turn may wait for the first connections to MCP servers."""
+
 
 class Toolbox:
-    def __init__(self, functions: dict[str, Tool], seconds: float, limits: Limits) -> None:
-        self._functions = functions
-        self._seconds = seconds
+    def __init__(self, agent: AgentSettings, limits: Limits) -> None:
+        self._seconds = agent.tool_seconds
         self._limits = limits
+        self._functions = load_tools(agent.tools)
+        self._tools = self._functions
+        self._servers: list[McpServer] = []
+        self._grace_ends = 0.0
 
     @classmethod
     async def open(cls, agent: AgentSettings, limits: Limits) -> Self:
-        """Raises SettingsError for a file or module that does not load."""
-        return cls(load_tools(agent.tools), agent.tool_seconds, limits)
+        """Raises SettingsError for a file or module that does not load. Waits for no server."""
+        toolbox = cls(agent, limits)
+        if agent.mcp_servers:
+            await toolbox._connect(agent)
+        return toolbox
 
     async def specs(self) -> Sequence[ToolSpec]:
-        return [tool.spec for tool in (await self._tools()).values()]
+        await self._first_connections()
+        return [tool.spec for tool in self._tools.values()]
 
     async def run(self, call: ToolCall) -> ToolResult:
         """Whatever goes wrong is a result for the model to read. Only cancellation is raised."""
-        return _within(self._limits, await self._outcome(call))
+        return within(self._limits, await self._outcome(call))
 
     async def close(self) -> None:
-        pass
+        await asyncio.gather(*(server.close() for server in self._servers))
 
-    async def _tools(self) -> dict[str, Tool]:
-        return self._functions
+    async def _connect(self, agent: AgentSettings) -> None:
+        # The SDK is slow to import, and other roles may share this event loop.
+        module = await asyncio.to_thread(import_module, "lastword_producer.tools.mcp_server")
+        self._grace_ends = asyncio.get_running_loop().time() + GRACE_SECONDS
+        self._servers = [
+            module.McpServer(name, settings, self._limits, self._seconds, self._gather_tools)
+            for name, settings in agent.mcp_servers.items()
+        ]
+
+    async def _first_connections(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(self._grace_ends):
+                for server in self._servers:
+                    await server.tried.wait()
+
+    def _gather_tools(self) -> None:
+        tools = dict(self._functions)
+        for server in self._servers:
+            for tool in server.tools:
+                name = safe_name(tool.spec.name, tools)
+                tools[name] = Tool(replace(tool.spec, name=name), tool.call)
+        if len(tools) > MAX_TOOLS:
+            log.warning("there are %d tools; the first %d are offered", len(tools), MAX_TOOLS)
+        self._tools = dict(list(tools.items())[:MAX_TOOLS])
 
     async def _outcome(self, call: ToolCall) -> ToolResult:
-        tools = await self._tools()
-        if not (tool := tools.get(call.name)):
-            names = ", ".join(tools) or "none"
+        if call.name not in self._tools:
+            await self._first_connections()  # a resumed turn runs its call before anything else
+        if not (tool := self._tools.get(call.name)):
+            names = ", ".join(self._tools) or "none"
             return _error(f"There is no tool {call.name[:100]!r} now. The tools are: {names}.")
         try:
             arguments = json.loads(call.arguments.strip() or "{}", strict=False)
@@ -70,7 +110,7 @@ async def _guarded(tool: Tool, call: ToolCall, arguments: dict[str, object]) -> 
     CALL_ID.set(call.id)
     try:
         return await tool.call(arguments)
-    except (asyncio.CancelledError, GeneratorExit):
+    except asyncio.CancelledError:
         raise
     except BaseException as error:  # a SystemExit that left this task would stop the event loop
         # An exception's text often repeats the arguments, so the log gets only its type and place.
@@ -84,34 +124,3 @@ async def _guarded(tool: Tool, call: ToolCall, arguments: dict[str, object]) -> 
 
 def _error(text: str) -> ToolResult:
     return ToolResult(text, is_error=True)
-
-
-def _within(limits: Limits, result: ToolResult) -> ToolResult:
-    # A lone surrogate, as in a file name that is not UTF-8, could be neither stored nor sent.
-    text = result.text[: limits.tool_result_chars].encode(errors="replace").decode()
-    lines = [text] if text.strip() else []
-    if len(result.text) > len(text):
-        lines.append(
-            f"[Cut: these are the first {len(text):,} of {len(result.text):,} characters.]"
-        )
-    files = []
-    for file in result.files[: limits.files_per_turn]:
-        if problem := _problem(file, limits):
-            lines.append(f"[The file {file.name!r:.100} was not sent: {problem}.]")
-        else:
-            lines.append(f"[The file {file.name!r:.100} goes to the user after your answer.]")
-            files.append(file)
-    if len(result.files) > limits.files_per_turn:
-        lines.append(f"[No more were sent: the limit is {limits.files_per_turn} files.]")
-    is_error = result.is_error or len(files) < len(result.files)
-    return ToolResult("\n".join(lines) or "[The tool returned nothing.]", is_error, tuple(files))
-
-
-def _problem(file: File, limits: Limits) -> str | None:
-    if list(map(type, (file.name, file.data, file.mime))) != [str, bytes, str]:
-        return "its data must be bytes, and its name and mime must be text"
-    if not file.data:
-        return "it is empty"
-    if len(file.data) > limits.file_bytes:
-        return f"it has {len(file.data):,} bytes, and the limit is {limits.file_bytes:,}"
-    return None

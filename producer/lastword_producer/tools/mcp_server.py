@@ -1,0 +1,182 @@
+"""Keeps one MCP server connected in the background. While it is away, it has no tools."""
+
+import asyncio
+import logging
+import math
+import os
+import shlex
+import shutil
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any, TextIO
+
+import anyio
+import httpx2
+import mcp_types
+from mcp import Client
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from pydantic import SecretStr
+
+from lastword_producer.tools.base import MAX_TOOLS, Tool, ToolResult
+from lastword_producer.tools.mcp_content import result_of, spec_of
+from lastword_shared.settings.schema import Limits
+from lastword_shared.settings.tools import McpServerSettings
+
+log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 60.0  # npx and uvx may have to download the server first
+CHECK_SECONDS = 30.0
+FIRST_RETRY_SECONDS = 0.5
+LAST_RETRY_SECONDS = 30.0
+
+
+class McpServer:
+    def __init__(
+        self,
+        name: str,
+        settings: McpServerSettings,
+        limits: Limits,
+        tool_seconds: float,
+        on_change: Callable[[], None],
+    ) -> None:
+        self.tools: list[Tool] = []
+        self.tried = asyncio.Event()
+        """Set once the first connection has been made, or has failed."""
+        self._name = name
+        self._settings = settings
+        self._limits = limits
+        self._tool_seconds = tool_seconds
+        self._on_change = on_change
+        self._doubt = asyncio.Event()
+        self._retry_seconds = FIRST_RETRY_SECONDS
+        # The SDK shields its shutdown of the server's process from this, but not from Task.cancel.
+        self._life = anyio.CancelScope()
+        self._task = asyncio.create_task(self._stay_connected(), name=f"mcp {name}")
+
+    async def close(self) -> None:
+        self._life.cancel()
+        await self._task
+
+    async def _stay_connected(self) -> None:
+        with self._life:
+            while True:
+                stderr = _Tail()
+                try:
+                    await self._connect_and_watch(stderr)
+                except Exception as error:
+                    extra = {"server": self._name, "error": _cause(error), "stderr": stderr.text}
+                    log.warning("an MCP server is away, and its tools with it", extra=extra)
+                self.tried.set()
+                await anyio.sleep(self._retry_seconds)
+                self._retry_seconds = min(2 * self._retry_seconds, LAST_RETRY_SECONDS)
+
+    async def _connect_and_watch(self, stderr: "_Tail") -> None:
+        """Listing the tools again and again finds both a dead server and a changed list."""
+        with anyio.fail_after(CONNECT_SECONDS) as patience:
+            async with self._client(stderr) as client:
+                try:
+                    while True:
+                        self._doubt.clear()
+                        self._offer(await self._list(client))
+                        self.tried.set()
+                        stderr.forget()
+                        patience.deadline = math.inf
+                        with anyio.move_on_after(CHECK_SECONDS) as quiet:
+                            await self._doubt.wait()
+                        if quiet.cancelled_caught:
+                            self._retry_seconds = FIRST_RETRY_SECONDS
+                        # A server that does one thing at a time answers only after a running call.
+                        patience.deadline = anyio.current_time() + self._tool_seconds + 1
+                finally:
+                    self._offer([])
+
+    @asynccontextmanager
+    async def _client(self, stderr: "_Tail") -> AsyncIterator[Client]:
+        if url := self._settings.url:
+            # Base64 makes a file a third larger, and a server may send it twice in one result.
+            largest = 3 * self._limits.file_bytes + 2**20
+            headers = _revealed(self._settings.headers)
+            async with httpx2.AsyncClient(headers=headers, timeout=None) as http:
+                streams = streamable_http_client(url, http_client=http, max_sse_event_size=largest)
+                async with Client(streams, cache=None) as client:
+                    yield client
+        else:
+            with stderr.pipe() as errors:
+                streams = stdio_client(_process(self._settings), errors)
+                async with Client(streams, cache=None) as client:
+                    yield client
+
+    async def _list(self, client: Client) -> list[Tool]:
+        page = await client.list_tools()
+        listed: list[mcp_types.Tool] = list(page.tools)
+        while page.next_cursor and len(listed) <= MAX_TOOLS:
+            page = await client.list_tools(cursor=page.next_cursor)
+            listed += page.tools
+        return [
+            Tool(spec_of(self._name, tool), partial(self._call, client, tool.name))
+            for tool in listed
+        ]
+
+    def _offer(self, tools: list[Tool]) -> None:
+        if [tool.spec for tool in tools] != [tool.spec for tool in self.tools]:
+            log.info("MCP tools changed", extra={"server": self._name, "tools": len(tools)})
+            self.tools = tools
+            self._on_change()
+
+    async def _call(self, client: Client, name: str, arguments: dict[str, Any]) -> ToolResult:
+        try:
+            return result_of(name, await client.call_tool(name, arguments))
+        except BaseException:  # also the cancellation of a call that timed out
+            self._doubt.set()
+            raise
+
+
+class _Tail:
+    """The last thing that a starting server wrote to stderr, which is usually why it failed.
+
+    Our own stderr would not do: the text would pass by the scrubbing, and into the terminal chat.
+    """
+
+    def __init__(self) -> None:
+        self.text = ""
+        self._starting = True
+
+    def forget(self) -> None:
+        """From here on, what the server writes may quote a conversation."""
+        self._starting = False
+        self.text = ""
+
+    @contextmanager
+    def pipe(self) -> Iterator[TextIO]:
+        reading, writing = os.pipe()
+        threading.Thread(target=self._drain, args=[reading], daemon=True).start()
+        with os.fdopen(writing, "w") as stream:
+            yield stream
+
+    def _drain(self, descriptor: int) -> None:
+        with os.fdopen(descriptor, errors="replace") as stream:
+            while line := stream.readline(2000):
+                if self._starting and line.strip():
+                    self.text = line.strip()
+
+
+def _process(settings: McpServerSettings) -> StdioServerParameters:
+    """The SDK passes on only PATH, HOME and a few such variables, so none of our secrets."""
+    line = settings.command or ""
+    command, *args = [line] if shutil.which(line) else shlex.split(line)
+    return StdioServerParameters(
+        command=command, args=[*args, *settings.args], env=_revealed(settings.env)
+    )
+
+
+def _revealed(secrets: Mapping[str, SecretStr]) -> dict[str, str]:
+    return {name: secret.get_secret_value() for name, secret in secrets.items()}
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,53 @@
+"""Holds a tool's result to the limits, and tells the model what became of its files."""
+
+import mimetypes
+import re
+
+from lastword_producer.tools.base import ToolResult
+from lastword_shared.messages import File
+from lastword_shared.settings import Limits
+
+_UNKNOWN_MIME = "application/octet-stream"
+
+
+def within(limits: Limits, result: ToolResult) -> ToolResult:
+    # A lone surrogate, as in a file name that is not UTF-8, could be neither stored nor sent.
+    text = result.text[: limits.tool_result_chars].encode(errors="replace").decode()
+    lines = [text] if text.strip() else []
+    if len(result.text) > len(text):
+        lines.append(f"[Cut: the first {len(text):,} of {len(result.text):,} characters.]")
+    files = []
+    for file in result.files[: limits.files_per_turn]:
+        name = _name(file)
+        if problem := _problem(file, limits):
+            lines.append(f"[The file {name} was not sent: {problem}.]")
+        else:
+            lines.append(f"[The file {name} goes to the user after your answer.]")
+            files.append(File(name, bytes(file.data), _mime(file)))
+    if len(result.files) > limits.files_per_turn:
+        lines.append(f"[No more were sent: the limit is {limits.files_per_turn} files.]")
+    is_error = result.is_error or len(files) < len(result.files)
+    return ToolResult("\n".join(lines) or "[The tool returned nothing.]", is_error, tuple(files))
+
+
+def _problem(file: File, limits: Limits) -> str | None:
+    if not isinstance(file.data, bytes | bytearray):
+        return "its data must be bytes"
+    if not file.data:
+        return "it is empty"
+    if len(file.data) > limits.file_bytes:
+        return f"it has {len(file.data):,} bytes, and the limit is {limits.file_bytes:,}"
+    return None
+
+
+def _name(file: File) -> str:
+    """It ends up in a header, and on someone's disk."""
+    last = re.split(r"[/\\]", str(file.name))[-1]
+    return "".join(filter(str.isprintable, last))[-120:].strip(". ") or "file"
+
+
+def _mime(file: File) -> str:
+    given = str(file.mime).partition(";")[0].strip()
+    if given != _UNKNOWN_MIME and re.fullmatch(r"[\w.+-]+/[\w.+-]+", given, re.ASCII):
+        return given
+    return mimetypes.guess_type(_name(file))[0] or _UNKNOWN_MIME

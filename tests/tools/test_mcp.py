@@ -1,0 +1,137 @@
+import asyncio
+import os
+import re
+import socket
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+import uvicorn
+
+from lastword_producer.tools import ToolResult
+from lastword_shared.messages import File
+from tests.support import mcp_sdk_server
+
+FAULTY = {
+    "command": sys.executable,
+    "args": [str(Path(mcp_sdk_server.__file__).with_name("mcp_faulty_server.py"))],
+}
+
+
+@pytest.fixture(autouse=True)
+def quick_retries_and_a_long_grace(monkeypatch):
+    monkeypatch.setattr("lastword_producer.tools.toolbox.GRACE_SECONDS", 60)
+    monkeypatch.setattr("lastword_producer.tools.mcp_server.FIRST_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0.05)
+
+
+async def answered(tools, name, **arguments):
+    async with asyncio.timeout(60):
+        while (result := await tools.call(name, **arguments)).is_error:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+    return result.text
+
+
+@asynccontextmanager
+async def http_server(port):
+    """Serves on a socket that the test holds, so that nobody else can take the port meanwhile."""
+    app = mcp_sdk_server.build().streamable_http_app()
+
+    async def guarded(scope, receive, send):
+        if scope["type"] == "http" and (b"authorization", b"Bearer abc") not in scope["headers"]:
+            await send({"type": "http.response.start", "status": 401})
+            await send({"type": "http.response.body"})
+        else:
+            await app(scope, receive, send)
+
+    server = uvicorn.Server(uvicorn.Config(guarded, log_config=None, ws="none"))
+    serving = asyncio.create_task(server.serve([port]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await serving
+
+
+async def test_a_stdio_server_offers_tools_and_gets_none_of_our_secrets(open_tools, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "ours-alone")
+    server = {"command": sys.executable, "args": [mcp_sdk_server.__file__], "env": {"A": "its-own"}}
+    tools = await open_tools(mcp_servers={"notes": server})
+
+    assert await tools.call("notes__math_add", a=1, b=2) == ToolResult("3")
+    spec = (await tools.specs())["notes__math_add"]
+    assert (spec.description, spec.parameters["required"]) == ("Add two numbers.", ["a", "b"])
+    assert (await tools.call("notes__math_add", a="one")).is_error
+    variables = (await tools.call("notes__variables")).text
+    assert "its-own" in variables
+    assert "ours-alone" not in variables
+
+
+async def test_an_http_server_that_comes_late_is_used_and_one_that_leaves_is_dropped(open_tools):
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{port.getsockname()[1]}/mcp"
+        server = {"url": url, "headers": {"Authorization": "Bearer abc"}}
+        tools = await open_tools(mcp_servers={"notes": server})
+        assert await tools.specs() == {}
+
+        async with http_server(port.dup()):
+            assert await answered(tools, "notes__math_add", a=1, b=2) == "3"
+            result = await tools.call("notes__chart", size=2_000_000)
+            assert result.text.startswith("# Notes\n")
+            assert result.files == (
+                File("chart.png", b"x" * 2_000_000, "image/png"),
+                File("my notes.md", b"# Notes", "text/plain"),
+            )
+            port.close()
+
+        assert (await tools.call("notes__math_add", a=1, b=2)).is_error
+        async with asyncio.timeout(60):
+            while await tools.specs():  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+
+
+async def test_every_name_and_schema_is_one_that_providers_accept(open_tools, tmp_path):
+    (tmp_path / "own.py").write_text("def old__pid(): return 'python'")
+    tools = await open_tools(mcp_servers={"old": FAULTY}, tools=str(tmp_path / "own.py"))
+    specs = await tools.specs()
+
+    assert len(specs) == 7
+    assert all(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) for name in specs)
+    assert (await tools.call("old__pid")).text == "python"
+    alike = [(await tools.call(name)).text for name in specs if name.startswith("old__a_b")]
+    assert alike == ["a.b", "a_b"]
+    text = {"type": "string"}
+    assert specs["old__die"].parameters == {"type": "object", "properties": {"a": text, "b": text}}
+
+
+@pytest.mark.parametrize(("fault", "seconds"), [("die", 60), ("hang", 0.3)])
+async def test_a_server_that_fails_costs_a_call_and_is_started_again(open_tools, fault, seconds):
+    tools = await open_tools(mcp_servers={"old": FAULTY}, tool_seconds=seconds)
+    first = await answered(tools, "old__pid")
+    assert (await tools.call(f"old__{fault}")).is_error
+    second = await answered(tools, "old__pid")
+    assert second != first
+
+    await tools.toolbox.close()
+    for pid in (first, second):
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(pid), 0)
+
+
+async def test_servers_that_never_start_cost_only_their_own_tools(open_tools, monkeypatch, caplog):
+    monkeypatch.setattr("lastword_producer.tools.toolbox.GRACE_SECONDS", 0.1)
+    tools = await open_tools(
+        mcp_servers={
+            "silent": {"command": "sleep 120"},
+            "missing": {"command": "no-such-program"},
+            "broken": {"command": "sh -c 'echo set NOTES_TOKEN first >&2'"},
+            "old": FAULTY,
+        }
+    )
+    await answered(tools, "old__pid")
+    assert {name.partition("__")[0] for name in await tools.specs()} == {"old"}
+    async with asyncio.timeout(60):
+        while "set NOTES_TOKEN first" not in str(list(map(vars, caplog.records))):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
