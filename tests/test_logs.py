@@ -5,6 +5,7 @@ import sys
 from urllib.parse import quote
 
 import pytest
+from pydantic import TypeAdapter, ValidationError
 
 from lastword_shared import logs
 from lastword_shared.settings import Settings
@@ -67,6 +68,16 @@ def test_a_secret_reaches_no_part_of_a_record(configure, capsys, style, spell):
     written = capsys.readouterr().err
     assert "0123456789" not in written
     assert written.count("***") == 3
+
+
+def test_a_librarys_validation_error_does_not_quote_a_message(configure, capsys):
+    configure()
+    with pytest.raises(ValidationError) as raised:
+        TypeAdapter(int).validate_python("private words".upper())
+    log.error("bad frame", exc_info=raised.value)
+    (record,) = records(capsys)
+    assert "valid integer" in record["exception"]
+    assert "PRIVATE" not in record["exception"]
 
 
 def test_a_mistake_in_a_log_call_does_not_print_its_arguments(configure, capsys):

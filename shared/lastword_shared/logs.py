@@ -36,6 +36,8 @@ _TALKATIVE = (
 _SHORTEST_SECRET = 4
 _RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# The SDKs' validation errors quote what they were given, which may be a message.
+_QUOTED_INPUT = re.compile(r"(?<=input_value=).*(?=, input_type=)")
 
 _subject: ContextVar[Mapping[str, str]] = ContextVar("subject", default=MappingProxyType({}))
 
@@ -119,7 +121,7 @@ class _Formatter(logging.Formatter):
             return {self._scrubbed(str(key)): self._scrubbed(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._scrubbed(item) for item in value]
-        text = str(value)
+        text = _QUOTED_INPUT.sub(MASK, str(value))
         for secret in self._secrets:
             text = text.replace(secret, MASK)
         return text

@@ -92,6 +92,14 @@ async def test_an_http_server_that_comes_late_is_used_and_one_that_leaves_is_dro
                 await asyncio.sleep(0.02)
 
 
+async def test_the_log_says_when_an_http_server_refuses_the_credentials(open_tools, caplog):
+    with socket.create_server(("127.0.0.1", 0)) as port:
+        url = f"http://127.0.0.1:{port.getsockname()[1]}/mcp"
+        async with http_server(port):
+            assert await (await open_tools(mcp_servers={"notes": {"url": url}})).specs() == {}
+    assert "refused our credentials" in caplog.text
+
+
 async def test_every_name_and_schema_is_one_that_providers_accept(open_tools, tmp_path):
     (tmp_path / "own.py").write_text("def old__pid(): return 'python'")
     tools = await open_tools(mcp_servers={"old": FAULTY}, tools=str(tmp_path / "own.py"))

@@ -99,7 +99,8 @@ class McpServer:
             # Base64 makes a file a third larger, and a server may send it twice in one result.
             largest = 3 * self._limits.file_bytes + 2**20
             headers = _revealed(self._settings.headers)
-            async with httpx2.AsyncClient(headers=headers, timeout=None) as http:
+            hooks = {"response": [self._note_refusal]}
+            async with httpx2.AsyncClient(headers=headers, timeout=None, event_hooks=hooks) as http:
                 streams = streamable_http_client(url, http_client=http, max_sse_event_size=largest)
                 async with Client(streams, cache=None) as client:
                     yield client
@@ -108,6 +109,12 @@ class McpServer:
                 streams = stdio_client(_process(self._settings), errors)
                 async with Client(streams, cache=None) as client:
                     yield client
+
+    async def _note_refusal(self, response: httpx2.Response) -> None:
+        """The SDK's own error leaves the status out."""
+        if response.status_code in (401, 403):
+            extra = {"server": self._name, "status": response.status_code}
+            log.warning("an MCP server refused our credentials: check its headers", extra=extra)
 
     async def _list(self, client: Client) -> list[Tool]:
         page = await client.list_tools()
