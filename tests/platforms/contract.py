@@ -1,0 +1,400 @@
+"""What every adapter must do. A platform's test module supplies a `Harness` as the fixture
+`harness`, and lists the mixins that match what its adapter declares:
+
+    class TestContract(Contract, Edits, Files, DedupesByKey):
+        @pytest.fixture
+        async def harness(self): ...
+
+`Edits` or `SendsOnce`; `DedupesByKey`, `DedupesByLookup` or `CannotDedupe`; `Files`; `Drafts`.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import pytest
+
+from lastword.stack import running
+from lastword_producer.publisher import Publisher
+from lastword_shared.address import Address
+from lastword_shared.events import Final, Tool
+from lastword_shared.messages import File
+from lastword_shared.store import Store
+from lastword_shared.store.records import Closing, turn_id
+from lastword_workers.platforms import open_adapter
+from lastword_workers.platforms.base import (
+    BadCredentials,
+    Call,
+    Done,
+    Failed,
+    Gone,
+    Origin,
+    Permanent,
+    Refused,
+    Throttled,
+    Unknown,
+)
+from lastword_workers.text.body import Body
+from tests.support.waiting import until
+
+CURSOR = "▉"
+REPORT = File("report.txt", b"forty-two\r\n\x00\xff", "text/plain")
+
+
+class Harness(ABC):
+    """A local stand-in for one platform, with one chat in it."""
+
+    account: dict
+    """The account's settings, with its `platform`."""
+    chat: Address
+    secrets: tuple[str, ...]
+    """What no reason may hold."""
+    names_waits = True
+    """False where the protocol cannot say how long to wait, as in SMTP."""
+
+    @property
+    @abstractmethod
+    def calls(self) -> int:
+        """How many calls have reached the stand-in, refused ones too. In SMTP, connections."""
+
+    @abstractmethod
+    def shown(self) -> list[str]:
+        """The text of each message in the chat, oldest first, leaving out those with only a file."""
+
+    @abstractmethod
+    def throttle(self, seconds: int) -> None:
+        """The next write is told to wait."""
+
+    @abstractmethod
+    def fail(self) -> None:
+        """The next write meets a passing server error, and takes no effect."""
+
+    @abstractmethod
+    def lose_response(self) -> None:
+        """The next write takes effect, and its connection drops before the response."""
+
+    @abstractmethod
+    def refuse_credentials(self) -> None:
+        """From now on."""
+
+    @abstractmethod
+    def remove_chat(self) -> None:
+        """From now on there is no such chat, or the bot may not write to it."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Closes the stand-in's port."""
+
+    def files(self) -> list[tuple[str, bytes]]:
+        """For `Files`: the name and content of each file in the chat."""
+        raise NotImplementedError
+
+
+def origin(key="key-1"):
+    return Origin(turn="0123456789abcdef0123", key=key, since=time.time() - 5, status="done")
+
+
+@dataclass
+class Subject:
+    """An adapter and its stand-in."""
+
+    adapter: object
+    harness: Harness
+
+    @property
+    def capabilities(self):
+        return self.adapter.capabilities(self.harness.chat)
+
+    def body(self, text):
+        return Body(text, markup=self.capabilities.layouts[0].markup)
+
+    async def call(self, method, *arguments, calls=1):
+        """Checks what holds for every call: no hidden retry, and no secret in the outcome."""
+        before = self.harness.calls
+        outcome = await getattr(self.adapter, method)(self.harness.chat, *arguments)
+        assert self.harness.calls - before == calls
+        assert not [secret for secret in self.harness.secrets if secret in repr(outcome)]
+        return outcome
+
+    async def send(self, text="Hello there", key="key-1", calls=1):
+        return await self.call("send", self.body(text), origin(key), calls=calls)
+
+
+@dataclass
+class Pipeline:
+    """A delivery worker, and a producer to feed it."""
+
+    store: Store
+    publisher: Publisher
+    chat: Address
+
+    async def start(self):
+        return await self.publisher.open(self.chat, turn_id(str(self.chat), None))
+
+    async def finish(self, writer):
+        """Returns the turn's state once it has settled."""
+        await writer.finish(Closing(Final(writer.segments, media=tuple(writer.media))))
+
+        async def settled():
+            turn = await self.store.turns.get(writer.attempt.turn)
+            return turn.settled and turn.state
+
+        return await until(settled)
+
+    async def answer(self, text):
+        writer = await self.start()
+        writer.text(text)
+        return await self.finish(writer)
+
+
+def hurry(monkeypatch, adapter_class):
+    """A stand-in has no rate limits and no late calls, so the tests need not wait for them."""
+    budgets, capabilities = adapter_class.budgets, adapter_class.capabilities
+
+    def generous(*arguments):
+        return [replace(budget, per_second=1000) for budget in budgets(*arguments)]
+
+    def prompt(*arguments):
+        return replace(capabilities(*arguments), edit_interval=0.01, late_seconds=0.05)
+
+    monkeypatch.setattr(adapter_class, "budgets", generous)
+    monkeypatch.setattr(adapter_class, "capabilities", prompt)
+
+
+class Contract:
+    @pytest.fixture
+    def settings(self, make_settings, harness):
+        return make_settings(accounts={harness.chat.account: harness.account})
+
+    @pytest.fixture
+    async def subject(self, settings, harness):
+        adapter = open_adapter(settings.accounts[harness.chat.account])
+        yield Subject(adapter, harness)
+        await adapter.close()
+
+    @pytest.fixture
+    async def pipeline(self, settings, store, subject, monkeypatch):
+        hurry(monkeypatch, type(subject.adapter))
+        publisher = Publisher(store, settings)
+        async with running(settings, ["delivery"], http=False):
+            yield Pipeline(store, publisher, subject.harness.chat)
+            await publisher.close()
+
+    async def test_the_mixins_match_what_the_adapter_declares(self, subject):
+        declared = subject.capabilities
+        dedupe = {"none": CannotDedupe, "key": DedupesByKey, "lookup": DedupesByLookup}
+        expected = {Edits if declared.edits else SendsOnce, dedupe[declared.dedupe]}
+        expected |= {Files} if declared.files else set()
+        expected |= {Drafts} if declared.drafts else set()
+        mixins = {Edits, SendsOnce, Files, Drafts, *dedupe.values()}
+        assert {mixin for mixin in mixins if isinstance(self, mixin)} == expected
+
+    async def test_what_is_not_declared_is_refused_without_a_call(self, subject):
+        declared, body = subject.capabilities, subject.body("Hello")
+        for is_declared, *call in [
+            (declared.edits, "edit", "1", body),
+            (declared.edits, "delete", "1"),
+            (declared.files, "send_file", REPORT, origin()),
+            (declared.drafts, "draft", body, "turn"),
+            (declared.dedupe == "lookup", "find", origin()),
+            (declared.typing_seconds, "typing"),
+        ]:
+            if not is_declared:
+                assert isinstance(await subject.call(*call, calls=0), Refused), call[0]
+
+    async def test_every_budget_can_grant_a_preview(self, subject, harness):
+        assert subject.adapter.budgets(harness.chat, "send")
+        for call in get_args(Call):
+            for budget in subject.adapter.budgets(harness.chat, call):
+                assert budget.per_second > 0
+                assert 0 <= budget.reserve <= budget.burst - 1
+
+    async def test_checking_the_credentials_shows_nothing(self, subject, harness):
+        assert harness.calls == 0
+        can_check = isinstance(await subject.adapter.check(), Done)
+        harness.refuse_credentials()
+        assert isinstance(await subject.adapter.check(), BadCredentials if can_check else Refused)
+        assert harness.shown() == []
+
+    async def test_messages_appear_in_order(self, subject, harness):
+        assert isinstance(await subject.send("Grüße, 世界 👋", "key-1"), Done)
+        assert isinstance(await subject.send("And again", "key-2"), Done)
+        assert harness.shown() == ["Grüße, 世界 👋", "And again"]
+
+    @pytest.mark.parametrize("unit", ["word", "界", "😀", "<&@everyone>"])
+    async def test_a_full_page_is_accepted(self, subject, harness, unit):
+        layouts = subject.capabilities.layouts
+        for number, layout in enumerate(layouts):
+            counts = range(1, layout.limit + 1)
+            fit = bisect_right(counts, layout.limit, key=lambda n: layout.measure(unit * n))
+            page = Body(unit * fit, markup=layout.markup)
+            assert isinstance(await subject.call("send", page, origin(f"key-{number}")), Done)
+            if unit.isalpha():
+                assert harness.shown()[-1] == page.text
+        assert len(harness.shown()) == len(layouts)
+
+    async def test_a_throttled_send_says_how_long_to_wait(self, subject, harness):
+        harness.throttle(7)
+        outcome = await subject.send()
+        if harness.names_waits:
+            assert isinstance(outcome, Throttled)
+            assert 6 <= outcome.seconds <= 8
+        else:
+            assert isinstance(outcome, Throttled | Failed)
+        assert harness.shown() == []
+
+    async def test_a_send_that_met_a_server_error_can_be_repeated(self, subject, harness):
+        harness.fail()
+        outcome = await subject.send()
+        assert isinstance(outcome, Failed | Unknown)
+        assert "Hello" not in outcome.reason
+        assert isinstance(await subject.send(), Done)
+        assert harness.shown() == ["Hello there"]
+
+    async def test_a_send_whose_response_is_lost_is_unknown(self, subject, harness):
+        await subject.send("First, so that the connection is a reused one", "key-0")
+        harness.lose_response()
+        assert isinstance(await subject.send(), Unknown)
+        assert harness.shown()[1:] == ["Hello there"]
+
+    async def test_refused_credentials_are_told_apart(self, subject, harness):
+        harness.refuse_credentials()
+        assert isinstance(await subject.send(), BadCredentials)
+
+    async def test_a_chat_that_is_gone_is_permanent(self, subject, harness):
+        harness.remove_chat()
+        assert isinstance(await subject.send(), Permanent)
+
+    async def test_a_send_to_an_unreachable_server_certainly_failed(self, subject, harness):
+        await harness.stop()
+        assert isinstance(await subject.send(calls=0), Failed)
+
+    async def test_a_turn_with_tools_arrives_whole_and_without_a_cursor(self, pipeline, harness):
+        writer = await pipeline.start()
+        for number, text in enumerate(["Let me look that up for you.", "One more check."]):
+            writer.text(text)
+            writer.segment()
+            writer.tool(Tool(f"call{number}", "search"))
+            await writer.save({})
+            writer.tool(Tool(f"call{number}", "search", "done"))
+        writer.text("It is sunny.")
+        assert await pipeline.finish(writer) == "delivered"
+        expected = "Let me look that up for you. One more check. It is sunny."
+        assert " ".join(harness.shown()).split() == expected.split()
+
+    async def test_a_turn_outlasts_a_server_error(self, pipeline, harness):
+        harness.fail()
+        assert await pipeline.answer("It is sunny.") == "delivered"
+        assert harness.shown() == ["It is sunny."]
+
+    async def test_a_turn_for_a_chat_that_is_gone_is_a_dead_letter(self, pipeline, harness):
+        harness.remove_chat()
+        assert await pipeline.answer("It is sunny.") == "dead"
+
+
+class Edits:
+    async def test_an_edit_replaces_the_text_and_is_safe_to_repeat(self, subject, harness):
+        sent = await subject.send()
+        for _ in range(2):
+            outcome = await subject.call("edit", sent.message_id, subject.body("Hello again"))
+            assert isinstance(outcome, Done)
+        assert harness.shown() == ["Hello again"]
+
+    async def test_a_deleted_message_is_gone(self, subject, harness):
+        sent = await subject.send()
+        assert isinstance(await subject.call("delete", sent.message_id), Done)
+        assert harness.shown() == []
+        assert await subject.call("edit", sent.message_id, subject.body("Again")) == Gone()
+        assert isinstance(await subject.call("delete", sent.message_id), Gone | Done)
+
+    async def test_an_edit_or_delete_whose_response_is_lost_is_unknown(self, subject, harness):
+        sent = await subject.send()
+        harness.lose_response()
+        assert isinstance(await subject.call("edit", sent.message_id, subject.body("B")), Unknown)
+        harness.lose_response()
+        assert isinstance(await subject.call("delete", sent.message_id), Unknown)
+
+    async def test_a_throttled_edit_changes_nothing(self, subject, harness):
+        sent = await subject.send()
+        harness.throttle(7)
+        assert isinstance(await subject.call("edit", sent.message_id, subject.body("B")), Throttled)
+        assert harness.shown() == ["Hello there"]
+
+    async def test_a_turn_grows_in_one_message(self, pipeline, harness):
+        writer = await pipeline.start()
+        writer.text("The forecast for tomorrow morning is ")
+        await until(harness.shown)
+        writer.text("sunny and ")
+        await until(lambda: "sunny" in harness.shown()[0] and CURSOR in harness.shown()[0])
+        writer.text("warm.")
+        assert await pipeline.finish(writer) == "delivered"
+        assert harness.shown() == ["The forecast for tomorrow morning is sunny and warm."]
+
+
+class SendsOnce:
+    async def test_a_turn_is_sent_once_at_its_end(self, pipeline, harness):
+        writer = await pipeline.start()
+        writer.text("The forecast for tomorrow morning is ")
+        await writer.save({})
+        # Time enough for a preview to open, if one were going to.
+        waited = time.monotonic() + 0.3
+        await until(lambda: harness.shown() or time.monotonic() > waited)
+        assert harness.shown() == []
+        writer.text("sunny.")
+        assert await pipeline.finish(writer) == "delivered"
+        assert harness.shown() == ["The forecast for tomorrow morning is sunny."]
+
+
+class Files:
+    async def test_a_file_arrives_unchanged(self, subject, harness):
+        outcome = await subject.adapter.send_file(harness.chat, REPORT, origin())
+        assert isinstance(outcome, Done)
+        assert harness.files() == [(REPORT.name, REPORT.data)]
+
+    async def test_a_turn_brings_its_file_once(self, pipeline, harness):
+        writer = await pipeline.start()
+        writer.text("Here it is.")
+        await writer.file(REPORT)
+        assert await pipeline.finish(writer) == "delivered"
+        assert harness.shown() == ["Here it is."]
+        assert harness.files() == [(REPORT.name, REPORT.data)]
+
+
+class Drafts:
+    async def test_a_draft_leaves_no_message(self, subject, harness):
+        assert isinstance(await subject.call("draft", subject.body("Hello"), "turn"), Done)
+        assert harness.shown() == []
+
+
+class _Dedupes:
+    async def test_a_turn_whose_response_is_lost_arrives_once(self, pipeline, harness):
+        harness.lose_response()
+        assert await pipeline.answer("It is sunny.") == "delivered"
+        assert harness.shown() == ["It is sunny."]
+
+
+class DedupesByKey(_Dedupes):
+    async def test_a_repeated_send_shows_once(self, subject, harness):
+        harness.lose_response()
+        await subject.send(key="key-1")
+        assert isinstance(await subject.send(key="key-1"), Done)
+        assert harness.shown() == ["Hello there"]
+        await subject.send(key="key-2")
+        assert harness.shown() == ["Hello there", "Hello there"]
+
+
+class DedupesByLookup(_Dedupes):
+    async def test_a_send_is_found_by_its_key(self, subject, harness):
+        sent = await subject.send(key="key-1")
+        await subject.send(key="key-12")
+        assert await subject.call("find", origin("key-1")) == sent
+        assert await subject.call("find", origin("key-2")) == Gone()
+
+
+class CannotDedupe:
+    async def test_a_turn_whose_response_is_lost_is_repeated_and_not_lost(self, pipeline, harness):
+        harness.lose_response()
+        assert await pipeline.answer("It is sunny.") == "delivered"
+        assert harness.shown() == ["It is sunny.", "It is sunny."]
