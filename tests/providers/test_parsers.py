@@ -9,7 +9,8 @@ from lastword_producer.providers import anthropic_messages, openai_chat, openai_
 from lastword_producer.providers.base import Usage
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.tags import TagFilter
-from tests.support.model_wire import FORMATS, Content, chunk, encode
+from lastword_shared.settings.providers import ProviderSettings
+from tests.support.model_wire import FORMATS, OUTPUT_TOKENS, Content, chunk, encode
 from tests.support.models import APIS
 from tests.support.sinks import Screen
 
@@ -24,12 +25,12 @@ RICH = Content(
 seeded = settings(derandomize=True, max_examples=120, deadline=None)
 
 
-def parse(events, api="openai-chat"):
+def parse(events, api="openai-chat", **fields):
     screen = Screen()
     parser = PARSERS[api](TagFilter(screen))
     for event in events:
         parser.feed(encode(event))
-    reply = parser.finish("p", require_end_marker=True)
+    reply = parser.finish(ProviderSettings(api=api, model="m", **fields))
     assert reply.message.text == screen.shown
     return reply, screen
 
@@ -107,6 +108,20 @@ def test_an_emoji_split_between_deltas_is_rejoined_and_a_lone_half_replaced(api)
     reply, screen = parse(events_of(Content(deltas, deltas, [("c", "f", '"\ud83d"')]), api), api)
     assert screen.shown == screen.thought == "a😀b\ufffd\ufffdc\ufffd"
     assert orjson.dumps(reply)
+
+
+def test_a_reply_that_used_every_token_is_cut_short_though_the_server_does_not_say(api):
+    reply, _ = parse(events_of(RICH, api), api, max_tokens=OUTPUT_TOKENS)
+    assert (reply.truncated, reply.message.calls) == (True, ())
+
+
+def test_a_call_that_was_begun_is_not_silently_lost():
+    begun = {"type": "response.function_call_arguments.delta", "delta": "{"}
+    with pytest.raises(Failure, match="unfinished"):
+        parse(
+            [begun, *events_of(Content(["Adding."], [], []), "openai-responses")],
+            "openai-responses",
+        )
 
 
 def test_responses_that_come_only_in_the_last_event_are_shown():

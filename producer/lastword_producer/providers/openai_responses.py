@@ -119,6 +119,8 @@ class _Parser(Parser):
             )
         if not self._text.chars:
             self._text.write("\n\n".join(filter(None, map(_text_of, self._of("message")))))
+        if self._argument_chars and not (self._truncated or self._of("function_call")):
+            raise Failure(Kind.UNFINISHED, "a tool call was begun and never finished")
         self._argument_chars = 0  # the items repeat what the deltas brought
         for item in self._of("function_call"):
             self._truncated |= item.get("status") == "incomplete"

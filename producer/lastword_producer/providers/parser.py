@@ -12,6 +12,7 @@ from lastword_producer.providers.loose import SURROGATE, Json, dumps, loads, men
 from lastword_producer.providers.sse import MAX_FRAME_BYTES, Splitter
 from lastword_producer.providers.tags import TagFilter
 from lastword_shared.messages import Message, Native, ToolCall
+from lastword_shared.settings.providers import ProviderSettings
 
 MAX_STREAM_BYTES = 64_000_000
 MAX_ARGUMENT_CHARS = 1_000_000
@@ -108,7 +109,7 @@ class Parser(ABC):
             self._splitter = Splitter()
             self._on_frames(self._splitter.feed(chunk))
 
-    def finish(self, provider: str, require_end_marker: bool) -> Reply:
+    def finish(self, provider: ProviderSettings) -> Reply:
         if self._body:
             body = loads(bytes(self._body))
             if not isinstance(body, dict) or body.get("error"):
@@ -117,13 +118,14 @@ class Parser(ABC):
         else:
             if self._splitter:
                 self._on_frames(self._splitter.finish())
-            if require_end_marker and not self.ended:
+            if provider.require_end_marker and not self.ended:
                 raise Failure(Kind.UNFINISHED, "the reply stopped without its end marker")
         self._on_end()
+        self._truncated |= self.usage.output == provider.max_tokens  # not every server says so
         self._reasoning.finish()
         self._text.finish()
         self._output.finish(self._truncated)
-        return Reply(self._message(provider), provider, self.usage, self._truncated)
+        return Reply(self._message(provider.name), provider.name, self.usage, self._truncated)
 
     def _on_frames(self, frames: list[bytes]) -> None:
         for frame in frames:

@@ -64,7 +64,7 @@ class Remote:
         seconds = self._stall_seconds * (1 if attempt.stream else _WHOLE_REPLY_STALLS)
         try:
             await self._transport.exchange(self._api.path, self._body(attempt), parser, seconds)
-            return parser.finish(self.name, self._settings.require_end_marker)
+            return parser.finish(self._settings)
         finally:
             TOKENS.labels(self.name, "input").inc(parser.usage.input)
             TOKENS.labels(self.name, "output").inc(parser.usage.output)

@@ -5,7 +5,6 @@ import importlib
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from time import monotonic
 from typing import cast
 
 import httpx2
@@ -83,7 +82,7 @@ class Transport:
 def _chunks(response: httpx2.Response) -> AsyncGenerator[bytes, None]:
     if "content-encoding" in response.headers:
         return response.aiter_bytes()
-    # Past the decoder, which costs as much for each chunk as parsing it does.
+    # Past the decoder, which would add a generator layer to every chunk.
     stream = cast(httpx2.AsyncByteStream, response.stream)
     return cast(AsyncGenerator[bytes, None], aiter(stream))
 
@@ -92,7 +91,7 @@ async def _read(
     chunks: AsyncGenerator[bytes, None], parser: Parser, deadline: asyncio.Timeout, seconds: float
 ) -> None:
     # Moving a timer is dear, so the deadline is set a little late and moved only that often.
-    slack = seconds / 10
+    slack, clock = seconds / 10, asyncio.get_running_loop().time
     progress, move_at = 0, 0.0
     while True:
         try:
@@ -106,12 +105,13 @@ async def _read(
         had_ended = parser.ended
         parser.feed(chunk)
         if parser.ended and not had_ended:
-            seconds, slack, move_at = _LINGER_SECONDS, 0, 0
-        elif progress == (progress := parser.progress):
-            continue
-        if (now := monotonic()) >= move_at:
-            move_at = now + slack
-            deadline.reschedule(asyncio.get_running_loop().time() + seconds + slack)
+            progress, move_at = parser.progress, 0
+            deadline.reschedule(clock() + _LINGER_SECONDS)
+        elif progress != parser.progress:
+            progress = parser.progress
+            if (now := clock()) >= move_at:
+                move_at = now + slack
+                deadline.reschedule(move_at + seconds)
 
 
 async def _raise_for_status(response: httpx2.Response) -> None:
