@@ -19,6 +19,11 @@ _ROLES = {
 }
 ALL_ROLES = tuple(_ROLES)
 
+ECHO_NOTICE = (
+    "No model is configured, so the built-in echo provider answers. "
+    "For a real one: export OPENAI_API_KEY=... (or ANTHROPIC_API_KEY)"
+)
+
 
 def build(store: Store, settings: Settings, names: Sequence[str]) -> Service:
     roles: list[Role] = [

@@ -67,8 +67,12 @@ class Writer:
         self._confirmed_segments = len(segments)
 
     @property
+    def open_segment(self) -> Segment:
+        return Segment(str(self._text), str(self._reasoning), self._tools.tools)
+
+    @property
     def segments(self) -> tuple[Segment, ...]:
-        last = self._open_segment()
+        last = self.open_segment
         return (*self.closed_segments, last) if last != Segment() else tuple(self.closed_segments)
 
     def text(self, delta: str) -> None:
@@ -102,7 +106,7 @@ class Writer:
     def segment(self) -> None:
         """Closes the open segment, so that later text starts a new message."""
         self._mark("segment")
-        self.closed_segments.append(self._open_segment())
+        self.closed_segments.append(self.open_segment)
         self._tools, self._text, self._reasoning = Segment(), _Text(), _Text()
 
     def tool(self, tool: Tool) -> None:
@@ -167,9 +171,6 @@ class Writer:
         if verdict == "fenced":
             self._check_open()
         return verdict
-
-    def _open_segment(self) -> Segment:
-        return Segment(str(self._text), str(self._reasoning), self._tools.tools)
 
     def _publish_again(self) -> None:
         """Redis lost events that it had confirmed, so the open segment is said afresh."""

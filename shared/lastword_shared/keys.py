@@ -20,6 +20,7 @@ _NAMES = {
     "due": "{prefix}:due",  # sorted set of the chats that need a delivery worker, by when
     "jobs": "{prefix}:jobs",  # arq's queue
     "unacked": "{prefix}:unacked",  # sorted set of turns, by acceptance
+    "finals": "{prefix}:finals",  # those of them that have their final, by its time
     "dead": "{prefix}:dead",  # sorted set of turns, by death
     "workers": "{prefix}:workers",  # sorted set of live processes, by when they count as gone
     "loads": "{prefix}:loads",  # hash: how many chats each delivery worker holds

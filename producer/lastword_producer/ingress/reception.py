@@ -101,8 +101,7 @@ class Reception:
         if word and word not in _SWITCH:
             return await self._tell(message, f"Write {mark}{name} on, or {mark}{name} off.")
         defaults = {
-            "stream": self.settings.streaming.enabled
-            and self.settings.streaming.transport != "off",
+            "stream": self.settings.streaming.by_default,
             "reasoning": self.settings.display.show_reasoning,
         }
         current = defaults | await self.store.intake.preferences(message.chat)

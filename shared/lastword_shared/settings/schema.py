@@ -54,6 +54,11 @@ class StreamingSettings(Section):
     buffer_threshold: NonNegativeInt = 24
     cursor: Annotated[str, Field(max_length=8), VERBATIM] = " ▉"
 
+    @property
+    def by_default(self) -> bool:
+        """Whether answers stream in a chat that has not said `/stream on` or `off`."""
+        return self.enabled and self.transport != "off"
+
 
 class DeliverySettings(Section):
     max_chats: PositiveInt = 1000

@@ -159,6 +159,10 @@ class Chats:
         )
         return list(touched)
 
+    async def discard(self, lease: Lease, entries: Sequence[str]) -> None:
+        """XACKs entries that belong to no open turn."""
+        await self._as_owner("ack", lease, entries=entries)
+
     async def release(self, lease: Lease, wait: float | None = None) -> None:
         """Gives up an idle chat or, with `wait`, one that is due again after so many seconds."""
         await self._as_owner("release", lease, wait=None if wait is None else ms(wait))

@@ -49,7 +49,11 @@ def _through_sentinel(url: str) -> Redis:
         raise SettingsError("LASTWORD_REDIS_URL must end in the primary's name, as in /mymaster")
     tls = parts.scheme.startswith("rediss")
     plain = f"{'rediss' if tls else 'redis'}://{login}{at}primary/{db or 0}?{parts.query}"
-    options = _options(plain) | dict(parse_url(plain)) | ({"ssl": True} if tls else {})
+    options: dict[str, Any] = {
+        **_options(plain),
+        **parse_url(plain),
+        **({"ssl": True} if tls else {}),
+    }
     options.pop("host")
     options.pop("connection_class", None)
     of_sentinels = {key: value for key, value in options.items() if key.startswith("ssl")} | {

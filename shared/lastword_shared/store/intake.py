@@ -14,6 +14,8 @@ from lastword_shared.settings import Limits
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing, turn_id
 
+StopVerdict = Literal["stopped", "idle", "repeat"]
+
 
 @dataclass(frozen=True, slots=True)
 class Question:
@@ -86,11 +88,12 @@ class Intake:
 
     async def stop(
         self, chat: Address, *, turn: str | None = None, key: str | None = None
-    ) -> Literal["stopped", "idle", "repeat"]:
+    ) -> StopVerdict:
         """Stops `turn`, or else the chat's oldest unfinished turn; once for each key."""
         update = f"stop:{turn_id(str(chat), key)}" if key else None
-        verdict: Literal["stopped", "idle", "repeat"]
-        verdict = await self.link.script("stop", chat=str(chat), turn=turn, update=update)
+        verdict: StopVerdict = await self.link.script(
+            "stop", chat=str(chat), turn=turn, update=update
+        )
         return verdict
 
     async def open_turns(self, chat: Address) -> list[str]:

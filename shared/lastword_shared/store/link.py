@@ -131,7 +131,7 @@ class Link:
     async def _round_trip(self, commands: list[Sequence[Any]]) -> list[Any]:
         # Not redis-py's pipeline: it quotes a failed command, message text and all, in its error.
         pool = self.redis.connection_pool
-        connection = await pool.get_connection()  # type: ignore[no-untyped-call]
+        connection = await pool.get_connection()
         results = []
         try:
             await connection.send_packed_command(connection.pack_commands(commands))

@@ -25,6 +25,14 @@ class Sweep:
     orphans: list[str]
 
 
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    counts: dict[str, int]
+    oldest_turn_seconds: float
+    oldest_final_seconds: float
+    oldest_final: str | None
+
+
 @dataclass(frozen=True)
 class Watch:
     link: Link
@@ -62,6 +70,11 @@ class Watch:
             error=error,
         )
         return bool(closed)
+
+    async def backlog(self) -> Backlog:
+        counts, turn_age, final_age, oldest = await self.link.script("backlog")
+        stages = {stage: int(count) for stage, count in as_dict(counts).items()}
+        return Backlog(stages, turn_age / 1000, final_age / 1000, oldest)
 
     async def heartbeat(self, roles: Sequence[str], leaving: bool = False) -> None:
         names = [f"{role} {self.link.worker}" for role in roles]

@@ -2,7 +2,7 @@
 -- message that the owner has not heard of, and answers with those messages.
 local chat, turn = args.chat, args.turn
 if not owns(chat, args.token) then return false end
-local t = fields(K.turn(turn), 'state', 'touched')
+local t = turn and fields(K.turn(turn), 'state', 'touched') or {}
 if t.state == 'finished' then
   local touched = cjson.decode(t.touched or '[]')
   if #touched > args.repaired and not args.reason then return {unpack(touched, args.repaired + 1)} end

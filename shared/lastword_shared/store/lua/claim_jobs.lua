@@ -12,7 +12,7 @@ for _, job in ipairs(call('ZRANGEBYSCORE', K.jobs, 0, int(now), 'LIMIT', 0, args
   elseif t.state == 'running' and (t.stop or tonumber(t.tries) >= args.max_tries) then
     dequeue(turn)
   else
-    call('ZADD', K.jobs, int(now + LEASE), job)
+    write_job(turn, now + LEASE)
     call('HINCRBY', K.turn(turn), 'tries', 1)
     claimed[#claimed + 1] = {turn, start(t.chat, turn, args.worker), taken_over and 1 or 0}
   end

@@ -116,10 +116,14 @@ local function job_id(turn)
 end
 
 -- Writes an arq job, as arq's own `enqueue_job` would with a JSON serializer.
-local function enqueue(turn)
-  local at = math.max(now, tonumber(call('HGET', K.turn(turn), 'hold_until')) or 0)
-  call('SET', K.job(turn), '{"t":null,"f":"answer","a":["' .. turn .. '"],"k":{},"et":' .. int(now) .. '}')
+local function write_job(turn, at)
+  local job = '{"t":null,"f":"answer","a":["%s"],"k":{},"et":%s}'
+  call('SET', K.job(turn), string.format(job, turn, int(now)))
   call('ZADD', K.jobs, int(at), job_id(turn))
+end
+
+local function enqueue(turn)
+  write_job(turn, math.max(now, tonumber(call('HGET', K.turn(turn), 'hold_until')) or 0))
   ring_doorbell('agent')
 end
 
@@ -161,6 +165,7 @@ local function finish(chat, turn, closing)
   call('HSET', key, 'state', 'finished', 'final', closing.final, 'status', closing.status,
     'finished_at', int(now))
   call('HDEL', key, 'checkpoint', 'lease_until')
+  call('ZADD', K.finals, int(now), turn)
   if closing.has_text and call('HSETNX', key, 'first_text_at', int(now)) == 1 then
     append_final(chat, turn, 'first', 1)
   else
@@ -188,6 +193,7 @@ local function settle(chat, turn, reason)
   call('PEXPIRE', key, RETENTION)
   call('PEXPIRE', K.files(turn), reason and RETENTION or REPLAY)
   call('ZREM', K.unacked, turn)
+  call('ZREM', K.finals, turn)
   call('ZREM', K.open(chat), turn)
   for _, old in ipairs(call('ZRANGE', K.turns(chat), 0, 1)) do
     if call('EXISTS', K.turn(old)) == 0 then call('ZREM', K.turns(chat), old) end

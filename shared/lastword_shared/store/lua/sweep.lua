@@ -14,8 +14,7 @@ local function check_finished(turn, t)
     append_final(t.chat, turn)
     return 'final'
   elseif not is_terminal(t.chat) and not call('ZSCORE', K.due, t.chat) then
-    local state = fields(K.state(t.chat), 'lease_until')
-    if not lapsed(state.lease_until) then return end
+    if not lapsed(call('HGET', K.state(t.chat), 'lease_until')) then return end
     -- Appended again, in case its entry was read and acked by hand.
     append_final(t.chat, turn)
     return 'schedule'
@@ -50,9 +49,11 @@ for _, turn in ipairs(page) do
     'final_id', 'finished_at')
   if not checks[t.state or ''] then
     call('ZREM', K.unacked, turn)
+    call('ZREM', K.finals, turn)
   elseif tonumber(t.v) <= VERSION then
     local repair = checks[t.state](turn, t)
     if repair then repairs[#repairs + 1] = {turn, t.chat, repair} end
   end
 end
+call('ZREMRANGEBYSCORE', K.dead, 0, int(now - RETENTION))
 return {#page, repairs, orphans}

@@ -1,0 +1,25 @@
+"""The `lastword` command."""
+
+import sys
+
+import typer
+
+from lastword.commands import chat, operate, roles, send
+from lastword_shared.errors import LastwordError, SettingsError
+
+app = typer.Typer(
+    help="Streams an LLM agent's answers into chats, and sees to it that every answer arrives.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+)
+for commands in (chat, roles, send, operate):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except LastwordError as error:
+        print(f"lastword: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, SettingsError) else 1)

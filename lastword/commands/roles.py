@@ -1,0 +1,74 @@
+"""The commands that run a role, and `up`, which runs all four."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Sequence
+
+import typer
+
+from lastword.commands import run
+from lastword_shared import logs
+from lastword_shared.settings import Settings, load_settings
+
+log = logging.getLogger(__name__)
+app = typer.Typer()
+
+
+@app.command()
+def up() -> None:
+    """Run all four roles in one process, on a Redis of its own if none is set."""
+    from lastword.own_redis import with_redis
+    from lastword.stack import ALL_ROLES
+
+    with with_redis(_settings(), log.warning) as settings:
+        run(_serve(settings, ALL_ROLES))
+
+
+@app.command()
+def ingress() -> None:
+    """Take questions from the chat platforms and the HTTP API."""
+    run(_serve(_settings(), ["ingress"]))
+
+
+@app.command()
+def agent() -> None:
+    """Answer questions with the configured models and tools."""
+    run(_serve(_settings(), ["agent"]))
+
+
+@app.command()
+def delivery() -> None:
+    """Turn events into messages, and acknowledge them."""
+    run(_serve(_settings(), ["delivery"]))
+
+
+@app.command()
+def watchdog() -> None:
+    """Requeue whatever lacks its ack."""
+    run(_serve(_settings(), ["watchdog"]))
+
+
+def _settings() -> Settings:
+    settings = load_settings()
+    logs.configure(settings)
+    return settings
+
+
+async def _serve(settings: Settings, roles: Sequence[str]) -> None:
+    from lastword.stack import ECHO_NOTICE, running
+
+    stop = asyncio.Event()
+
+    def on_signal() -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    async with running(settings, roles):
+        if "agent" in roles and not settings.providers:
+            log.warning(ECHO_NOTICE)
+        gc.freeze()  # the SDKs' many classes need not be walked by every collection
+        await stop.wait()

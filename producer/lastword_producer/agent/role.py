@@ -1,0 +1,86 @@
+"""The agent role: claims questions, and answers them."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+
+from lastword_producer.agent.job import Answerer
+from lastword_producer.agent.worker import LeaseWorker
+from lastword_producer.providers.chain import Chain
+from lastword_producer.publisher import Publisher
+from lastword_producer.tools import Toolbox
+from lastword_shared import metrics
+from lastword_shared.errors import Unavailable
+from lastword_shared.role import Role, cancel, wait_for
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+
+POLL_SECONDS = 0.5
+CLAIM_AT_ONCE = 10
+
+
+class Agent(Role):
+    name = "agent"
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        super().__init__()
+        self._store, self._settings = store, settings
+        self._doorbell = asyncio.Event()
+
+    async def run(self) -> None:
+        store, settings = self._store, self._settings
+        async with AsyncExitStack() as stack:
+            chain = Chain(settings.providers, settings.agent.stall_seconds)
+            stack.push_async_callback(chain.close)
+            toolbox = await Toolbox.open(settings.agent, settings.limits)
+            stack.push_async_callback(toolbox.close)
+            publisher = Publisher(store, settings)
+            stack.push_async_callback(publisher.close)
+            worker = LeaseWorker(store, Answerer(store, settings, publisher, chain, toolbox).answer)
+            try:
+                await self._serve(worker)
+                if worker.tasks:
+                    await asyncio.wait(worker.tasks.values(), timeout=settings.agent.grace_seconds)
+            finally:
+                await cancel(*worker.tasks.values())
+
+    async def _serve(self, worker: LeaseWorker) -> None:
+        listening = asyncio.create_task(self._listen(worker))
+        stopped = asyncio.create_task(self.stopping.wait())
+        stopped.add_done_callback(lambda _: self._doorbell.set())
+        self.started.set()
+        try:
+            while not self.stopping.is_set():
+                self.pulse()
+                if listening.done():
+                    listening.result()
+                self._doorbell.clear()
+                await wait_for(self._doorbell, await self._claim(worker))
+        finally:
+            await cancel(listening, stopped)
+
+    def _room(self, worker: LeaseWorker) -> int:
+        return self._settings.agent.max_turns - len(worker.tasks)
+
+    async def _claim(self, worker: LeaseWorker) -> float:
+        """Returns how long to wait before the next claim."""
+        if not (room := self._room(worker)):
+            return POLL_SECONDS / 5
+        with suppress(Unavailable):
+            attempts, next_in = await self._store.turns.claim(
+                min(room, CLAIM_AT_ONCE), self._settings.agent.max_tries
+            )
+            for attempt in attempts:
+                if attempt.taken_over:
+                    metrics.TAKEOVERS.labels(self.name).inc()
+                await worker.start(attempt)
+            return min(max(next_in, 0), POLL_SECONDS)
+        return POLL_SECONDS
+
+    async def _listen(self, worker: LeaseWorker) -> None:
+        while True:
+            with suppress(Unavailable):
+                if self._room(worker):
+                    if await self._store.turns.doorbell():
+                        self._doorbell.set()
+                    continue
+            await asyncio.sleep(POLL_SECONDS)

@@ -1,0 +1,66 @@
+"""arq's worker, with a lease and a doorbell.
+
+Stock arq polls, starves past `queue_read_limit`, waits out a job's whole timeout after a SIGKILL
+and dies with its Redis connection. Here a script claims jobs, the publisher renews their leases,
+and the final removes them. arq still defines the job, and loads and runs it.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
+
+import orjson
+from arq import ArqRedis, Worker, func
+
+from lastword_shared.role import cancel
+from lastword_shared.store import Store
+from lastword_shared.store.turns import Attempt
+
+log = logging.getLogger(__name__)
+
+
+class LeaseWorker(Worker):
+    def __init__(self, store: Store, answer: Callable[[Attempt], Awaitable[None]]) -> None:
+        async def job(context: dict[Any, Any], turn: str) -> None:
+            await answer(self._attempts[turn])
+
+        super().__init__(
+            [func(job, name="answer")],  # type: ignore[arg-type]
+            queue_name=store.link.key("jobs"),
+            redis_pool=cast(ArqRedis, store.link.redis),
+            handle_signals=False,
+            job_deserializer=orjson.loads,
+            keep_result=0,
+            # A turn has its own deadline, and counts its own tries.
+            job_timeout=10**6,
+            max_tries=10**6,
+        )
+        self._prefix = store.link.key.prefix
+        self._attempts: dict[str, Attempt] = {}
+
+    async def start(self, attempt: Attempt) -> None:
+        job_id = f"{self._prefix}:{attempt.turn}"
+        if superseded := self.tasks.get(job_id):
+            await cancel(superseded)
+        self._attempts[attempt.turn] = attempt
+        self.tasks[job_id] = asyncio.create_task(self._run(job_id, attempt))
+
+    async def _run(self, job_id: str, attempt: Attempt) -> None:
+        try:
+            await self.run_job(job_id, int(time.time() * 1000))
+        except Exception as error:
+            log.warning(
+                "could not load the job of turn %s, which will be due again: %s",
+                attempt.turn,
+                error,
+            )
+        finally:
+            del self.tasks[job_id], self._attempts[attempt.turn]
+
+    async def finish_job(self, *arguments: Any, **keywords: Any) -> None:
+        """A job that ended without a final is due again when its lease lapses."""
+
+    async def finish_failed_job(self, job_id: str, result_data: bytes | None) -> None:
+        """And claiming it again writes it afresh."""

@@ -1,0 +1,77 @@
+"""What is known about a turn's messages. It is stored as JSON, in the turn's `receipts` field."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lastword_workers.platforms.base import Call
+
+Kind = Literal["text", "status", "file"]
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What the platform confirmed for one page."""
+
+    message_id: str | None
+    digest: str
+    """Empty when it is not certain what the message shows."""
+    kind: Kind = "text"
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    """A call, as it is written down before it is made."""
+
+    call: Call
+    at: float
+    page: int | None = None
+    """None for a call that is about no page, such as one on a stray."""
+    message_id: str | None = None
+    digest: str = ""
+    kind: Kind = "text"
+    formatted: bool = False
+    ref: str = ""
+    """Of the file that is sent."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ledger:
+    pages: tuple[Receipt, ...] = ()
+    draft: Receipt | None = None
+    intent: Intent | None = None
+    """The call in flight. An owner that finds one here takes its outcome as unknown."""
+
+    # What may be in the chat beside the pages.
+    unsure: Intent | None = None
+    """A send with an unknown outcome, on a platform that lets us find out."""
+    doubts: dict[str, float] = field(default_factory=dict)
+    """Messages that an old edit may still change, and until when."""
+    strays: tuple[str, ...] = ()
+    """Messages to delete."""
+    stuck: tuple[str, ...] = ()
+    """Strays that could not be deleted, and are to be emptied."""
+    repaired: int = 0
+    """How many reports from fenced workers are taken into account."""
+
+    # What the platform would not have.
+    refused: tuple[str, ...] = ()
+    """Kinds of call, and `file:<ref>`."""
+    plain: tuple[int, ...] = ()
+    """Pages that go without formatting; a photo then goes as a document."""
+    layout: int = 0
+    moved_to: str = ""
+
+    # Pace.
+    shown_at: float = 0
+    typing_at: float = 0
+    retry_at: float = 0
+    failures: int = 0
+    """In a row."""
+
+    sends: int = 0
+    """Confirmed ones. The next send's idempotency key is made from this."""
+    unknown_sends: int = 0
+    crashes: int = 0
+    error: str = ""
+    dead: str = ""
+    """Why delivery was given up."""

@@ -1,0 +1,187 @@
+"""step = plan(pages, receipts): the one call that brings the chat closer to its pages.
+
+Page n belongs in the message of receipt n. The first page that differs from its receipt decides
+the step, so pages are confirmed in order. `Ack` is the step only when the turn has its final and
+nothing differs, is left over or is in doubt. No flag says that anything was delivered.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from lastword_shared.budget import Priority
+from lastword_shared.events import Media
+from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
+from lastword_workers.delivery.render import Page, Screen, digest_of
+from lastword_workers.delivery.rules import Rules
+from lastword_workers.platforms.base import Call
+from lastword_workers.text.body import Body
+from lastword_workers.text.previews import opening, with_cursor
+
+OPENING_SECONDS = 0.2
+STUB_CHARACTERS = 100
+DRAFT_REFRESH_SECONDS = 20
+_EMPTIED = Body("…")
+
+
+@dataclass(frozen=True, slots=True)
+class Act:
+    intent: Intent
+    priority: Priority
+    body: Body = _EMPTIED
+    media: Media | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    until: float = math.inf
+    """Or until an event comes."""
+    deaf: bool = False
+    """More text could not change the step before then."""
+    parked: bool = False
+    """No event could."""
+    aside: bool = False
+    """The turn will add no message, so the chat's next turn may go ahead."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ack:
+    dead: str | None = None
+
+
+Step = Act | Wait | Ack
+
+
+def plan(screen: Screen, ledger: Ledger, rules: Rules, now: float) -> Step:
+    if ledger.dead:  # a dead letter keeps its final, so it waits for it
+        return Ack(ledger.dead) if screen.final else Wait(deaf=True, aside=True)
+    if now < ledger.retry_at:
+        return Wait(ledger.retry_at, deaf=True, parked=True)
+    planner = _Planner(screen, ledger, rules, now)
+    return (
+        planner.settle_unsure_send()
+        or planner.show_finished_pages()
+        or planner.clear_away()
+        or planner.show_live_page()
+        or planner.rest()
+    )
+
+
+@dataclass(slots=True)
+class _Planner:
+    screen: Screen
+    ledger: Ledger
+    rules: Rules
+    now: float
+
+    def settle_unsure_send(self) -> Step | None:
+        unsure, receipts = self.ledger.unsure, self.ledger.pages
+        if not unsure:
+            return None
+        if self.rules.can.dedupe == "lookup":
+            return Act(Intent("find", self.now), self._priority)
+        # The next send repeats the key, and so finds the message. If no text is left to send,
+        # a placeholder finds it, to be deleted as surplus.
+        following = self.screen.pages[len(receipts) : len(receipts) + 1]
+        if self.screen.final and unsure.kind != "file" and all(page.media for page in following):
+            return self._act("send", len(receipts), Page(_EMPTIED, "status"), self._priority)
+        return None
+
+    def show_finished_pages(self) -> Step | None:
+        for index, page in enumerate(self.screen.pages):
+            receipt = self._receipt(index)
+            if not page.live and not (receipt and self._stands(receipt, page.digest)):
+                call: Call = "edit" if self._can_edit(receipt, page) else "send"
+                return self._act(call, index, page, self._priority)
+        return None
+
+    def clear_away(self) -> Step | None:
+        """Deletes strays and surplus pages. Until new text comes, it may need their messages."""
+        if not self.rules.can.edits:
+            return None
+        pages, ledger = self.screen.pages, self.ledger
+        if self.screen.final or (pages and pages[-1].live):
+            for index in range(len(pages), len(ledger.pages)):
+                if message_id := ledger.pages[index].message_id:
+                    return Act(Intent("delete", self.now, index, message_id), self._priority)
+        if ledger.strays:
+            return Act(Intent("delete", self.now, None, ledger.strays[0]), self._priority)
+        if ledger.stuck:
+            return Act(Intent("edit", self.now, None, ledger.stuck[0]), self._priority)
+        return None
+
+    def show_live_page(self) -> Step | None:
+        pages, ledger, rules = self.screen.pages, self.ledger, self.rules
+        if not (pages and pages[-1].live):
+            return None
+        index, page = len(pages) - 1, pages[-1]
+        shown = self._receipt(index)
+        call: Call = "edit" if self._can_edit(shown, page) else "send"
+        if not shown and rules.transport == "draft" and "draft" not in ledger.refused:
+            call, shown = "draft", ledger.draft
+
+        if page.kind == "text" and (call == "send" or not shown or shown.kind == "status"):
+            opens_at = self.screen.opened_at + OPENING_SECONDS
+            if len(page.body.text) < rules.threshold and self.now < opens_at:
+                return Wait(opens_at)
+            # A send may be repeated, so it holds only a few words and no cursor.
+            body = (
+                opening(page.body, STUB_CHARACTERS) if call == "send" else self._preview(call, page)
+            )
+            return self._act(call, index, replace(page, body=body), Priority.FIRST_WORDS)
+
+        if shown and self.now < (next_at := ledger.shown_at + rules.edit_interval):
+            return Wait(next_at, deaf=True)
+        act = self._act(
+            call, index, replace(page, body=self._preview(call, page)), Priority.PREVIEW
+        )
+        fades_at = ledger.shown_at + DRAFT_REFRESH_SECONDS if call == "draft" else math.inf
+        if shown and self._stands(shown, act.intent.digest) and self.now < fades_at:
+            return Wait(fades_at)
+        return act
+
+    def rest(self) -> Step:
+        ledger = self.ledger
+        if self.screen.final:
+            shown = {receipt.message_id for receipt in ledger.pages}
+            doubts = [at for message_id, at in ledger.doubts.items() if message_id in shown]
+            return Wait(min(doubts), deaf=True, aside=True) if doubts else Ack()
+        every, deaf = self.rules.can.typing_seconds, not self.screen.streaming
+        if not every or "typing" in ledger.refused or (ledger.pages and not deaf):
+            return Wait(deaf=deaf)
+        if self.now < ledger.typing_at + every:
+            return Wait(ledger.typing_at + every, deaf=deaf)
+        return Act(Intent("typing", self.now), Priority.PREVIEW)
+
+    @property
+    def _priority(self) -> Priority:
+        return Priority.FINAL if self.screen.final else Priority.FIRST_WORDS
+
+    def _receipt(self, index: int) -> Receipt | None:
+        return self.ledger.pages[index] if index < len(self.ledger.pages) else None
+
+    def _stands(self, receipt: Receipt, digest: str) -> bool:
+        """A message in doubt is written once more when no old edit can land on it any longer."""
+        rewrite_at = self.ledger.doubts.get(receipt.message_id or "", math.inf)
+        return receipt.digest == digest and self.now < rewrite_at
+
+    def _can_edit(self, receipt: Receipt | None, page: Page) -> bool:
+        if not (receipt and receipt.message_id) or "file" in (receipt.kind, page.kind):
+            return False
+        return self.rules.can.edits and "edit" not in self.ledger.refused
+
+    def _preview(self, call: Call, page: Page) -> Body:
+        plain = call == "draft" or page.kind == "status"
+        return page.body if plain else with_cursor(page.body, self.rules.cursor)
+
+    def _act(self, call: Call, index: int, page: Page, priority: Priority) -> Act:
+        intent = Intent(
+            call,
+            self.now,
+            index,
+            self.ledger.pages[index].message_id if call == "edit" else None,
+            page.digest or digest_of(page.body),
+            page.kind,
+            formatted=index not in self.ledger.plain if page.media else bool(page.body.spans),
+            ref=page.media.ref if page.media else "",
+        )
+        return Act(intent, priority, page.body, page.media)

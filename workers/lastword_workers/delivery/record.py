@@ -1,0 +1,212 @@
+"""receipts = record(receipts, outcome): what a call taught us. As pure as `plan`."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
+from lastword_workers.platforms.base import (
+    BadCredentials,
+    Capabilities,
+    Done,
+    Gone,
+    Moved,
+    Outcome,
+    Permanent,
+    Refused,
+    Rejected,
+    Throttled,
+    Unknown,
+)
+
+MAX_CRASHES = 4
+
+
+def intend(ledger: Ledger, intent: Intent) -> Ledger:
+    """The ledger to store before the call is made."""
+    if intent.call == "delete" and intent.page is not None:
+        ledger = _cut_at(ledger, intent.page)  # from now on no page may count on the message
+    return replace(ledger, intent=intent)
+
+
+def record(ledger: Ledger, outcome: Outcome, can: Capabilities, now: float) -> Ledger:
+    """Takes in the outcome of `ledger.intent`."""
+    intent = ledger.intent
+    if intent is None:
+        return ledger
+    ledger = replace(ledger, intent=None)
+    if intent.call == "typing":  # a courtesy: nothing depends on it
+        ledger = replace(ledger, typing_at=now)
+        return _refuse(ledger, "typing") if isinstance(outcome, Refused) else ledger
+    match outcome:
+        case Done(message_id):
+            return _done(ledger, intent, message_id)
+        case Throttled(seconds):  # the store parks the chat
+            return replace(ledger, error=f"throttled for {seconds:g} s")
+        case BadCredentials(reason):  # and here the account
+            return replace(ledger, error=reason)
+        case Permanent(reason):
+            return replace(ledger, error=reason, dead=reason)
+        case Moved(to, keeps_messages):
+            return _moved(ledger, str(to), keeps_messages, now)
+        case Gone():
+            return _gone(ledger, intent, can, now)
+        case Rejected(reason) if intent.page is not None and intent.call != "delete":
+            return _rejected(replace(ledger, error=reason), intent, can)
+        case Refused(reason) | Rejected(reason):
+            return _refused(replace(ledger, error=reason), intent)
+        case Unknown(reason):
+            return _unknown(ledger, intent, can, reason, now)
+        case _:
+            return _back_off(ledger, outcome.reason, now)
+
+
+def inherit(ledger: Ledger, can: Capabilities) -> Ledger:
+    """The ledger as a new owner must read it: the last owner's call may have taken effect."""
+    if ledger.intent is None:
+        return ledger
+    return record(ledger, Unknown("its worker was lost during a call"), can, ledger.intent.at)
+
+
+def touched(ledger: Ledger, message_ids: list[str], can: Capabilities, now: float) -> Ledger:
+    """Takes in the messages that fenced workers sent or edited."""
+    ledger = replace(ledger, repaired=ledger.repaired + len(message_ids))
+    for message_id in message_ids:
+        receipt = next((r for r in ledger.pages if r.message_id == message_id), None)
+        if receipt is None:
+            ledger = _strayed(ledger, [message_id])
+        elif can.edits and receipt.kind != "file":
+            ledger = _doubt(ledger, message_id, now + can.late_seconds)
+    return ledger
+
+
+def crashed(ledger: Ledger, error: str, now: float) -> Ledger:
+    """Our own code raised. That must not hold up the chat's later turns for ever."""
+    ledger = replace(_back_off(ledger, error, now), crashes=ledger.crashes + 1)
+    return replace(ledger, dead=error) if ledger.crashes >= MAX_CRASHES else ledger
+
+
+def _done(ledger: Ledger, intent: Intent, message_id: str | None) -> Ledger:
+    if ledger.failures:
+        ledger = replace(ledger, failures=0)
+    if intent.call == "find" and ledger.unsure:
+        return _sent(ledger, ledger.unsure, message_id)
+    if intent.call == "delete" or intent.page is None:
+        return _cleared(ledger, intent.message_id)
+    if intent.call == "send":
+        return _sent(ledger, intent, message_id)
+    receipt = Receipt(intent.message_id, intent.digest, intent.kind)
+    if intent.call == "draft":
+        return replace(ledger, draft=receipt, shown_at=intent.at)
+    pages = (*ledger.pages[: intent.page], receipt, *ledger.pages[intent.page + 1 :])
+    doubts = {m: at for m, at in ledger.doubts.items() if m != intent.message_id or at > intent.at}
+    return replace(ledger, pages=pages, doubts=doubts, shown_at=intent.at)
+
+
+def _sent(ledger: Ledger, intent: Intent, message_id: str | None) -> Ledger:
+    # A repeated key may have brought back the first message, with what was said then.
+    certain = ledger.unsure is None or ledger.unsure.digest == intent.digest
+    receipt = Receipt(message_id, intent.digest if certain else "", intent.kind)
+    ledger = _cleared(_cut_at(ledger, intent.page or 0), message_id)
+    return replace(
+        ledger,
+        pages=(*ledger.pages, receipt),
+        draft=None,
+        unsure=None,
+        sends=ledger.sends + 1,
+        shown_at=intent.at,
+    )
+
+
+def _unknown(ledger: Ledger, intent: Intent, can: Capabilities, reason: str, now: float) -> Ledger:
+    if intent.call == "edit" and intent.message_id:
+        ledger = _doubt(ledger, intent.message_id, now + can.late_seconds)
+    if intent.call != "send":
+        return _back_off(ledger, reason, now)
+    ledger = replace(ledger, unknown_sends=ledger.unknown_sends + 1)
+    if can.dedupe == "none" or "find" in ledger.refused:
+        # Each repeat may leave a duplicate, so the wait grows further than for a failure.
+        return _back_off(ledger, reason, now, first=1, growth=1.5, most=120)
+    if ledger.unsure and ledger.unsure.digest != intent.digest:
+        intent = replace(intent, digest="")
+    return _back_off(replace(ledger, unsure=replace(intent, at=now)), reason, now)
+
+
+def _gone(ledger: Ledger, intent: Intent, can: Capabilities, now: float) -> Ledger:
+    if intent.call == "find" and ledger.unsure:
+        lands_by = ledger.unsure.at + can.late_seconds
+        if intent.at < lands_by:
+            return replace(ledger, retry_at=lands_by)
+        return replace(ledger, unsure=None)
+    if intent.message_id is None:
+        return _back_off(ledger, f"the platform answered a {intent.call} with 'gone'", now)
+    if intent.call == "edit" and intent.page is not None:
+        ledger = _cut_at(ledger, intent.page)  # later pages are sent again too, to keep the order
+    return _cleared(ledger, intent.message_id)
+
+
+def _rejected(ledger: Ledger, intent: Intent, can: Capabilities) -> Ledger:
+    if intent.formatted and intent.page is not None:
+        return replace(ledger, plain=(*ledger.plain, intent.page))
+    if intent.kind != "file" and ledger.layout + 1 < len(can.layouts):
+        return replace(ledger, layout=ledger.layout + 1)
+    return _refused(ledger, intent)
+
+
+def _refused(ledger: Ledger, intent: Intent) -> Ledger:
+    if intent.call == "find":
+        return _refuse(replace(ledger, unsure=None), "find")
+    if intent.call == "delete" and intent.message_id:
+        return replace(
+            _cleared(ledger, intent.message_id), stuck=(*ledger.stuck, intent.message_id)
+        )
+    if intent.page is None:
+        return _cleared(ledger, intent.message_id)
+    if intent.kind == "file":
+        return _refuse(ledger, f"file:{intent.ref}")
+    if intent.call == "send":
+        return replace(ledger, dead=ledger.error)
+    return _refuse(ledger, intent.call)
+
+
+def _moved(ledger: Ledger, to: str, keeps_messages: bool, now: float) -> Ledger:
+    if to == ledger.moved_to:
+        return _back_off(ledger, "the chat moved to where it already is", now)
+    # An id from the old chat could name another message in the new one.
+    pages = tuple(replace(r, message_id=None) for r in ledger.pages) if keeps_messages else ()
+    return replace(
+        ledger, moved_to=to, pages=pages, draft=None, unsure=None, doubts={}, strays=(), stuck=()
+    )
+
+
+def _back_off(
+    ledger: Ledger, reason: str, now: float, first: float = 0.5, growth: float = 2, most: float = 8
+) -> Ledger:
+    jitter = 1 - now * 1000 % 100 / 400  # the clock's last digits keep chats out of step
+    wait = min(most, first * growth ** min(ledger.failures, 30)) * jitter
+    return replace(ledger, error=reason, failures=ledger.failures + 1, retry_at=now + wait)
+
+
+def _doubt(ledger: Ledger, message_id: str, until: float) -> Ledger:
+    pages = tuple(replace(r, digest="") if r.message_id == message_id else r for r in ledger.pages)
+    return replace(ledger, pages=pages, doubts=ledger.doubts | {message_id: until})
+
+
+def _cut_at(ledger: Ledger, index: int) -> Ledger:
+    surplus = (receipt.message_id for receipt in ledger.pages[index:])
+    return replace(_strayed(ledger, filter(None, surplus)), pages=ledger.pages[:index])
+
+
+def _strayed(ledger: Ledger, message_ids: Iterable[str]) -> Ledger:
+    return replace(ledger, strays=tuple(dict.fromkeys((*ledger.strays, *message_ids))))
+
+
+def _cleared(ledger: Ledger, message_id: str | None) -> Ledger:
+    return replace(
+        ledger,
+        strays=tuple(other for other in ledger.strays if other != message_id),
+        stuck=tuple(other for other in ledger.stuck if other != message_id),
+    )
+
+
+def _refuse(ledger: Ledger, what: str) -> Ledger:
+    return replace(ledger, refused=(*ledger.refused, what))

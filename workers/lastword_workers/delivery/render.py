@@ -1,0 +1,149 @@
+"""pages = render(transcript, capabilities): what the chat should show."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from lastword_shared.events import Final, Media, Segment, Tool
+from lastword_workers.delivery.fold import Transcript
+from lastword_workers.delivery.ledger import Kind, Ledger
+from lastword_workers.delivery.rules import Rules
+from lastword_workers.text.body import Body, Layout
+from lastword_workers.text.fences import close_fences
+from lastword_workers.text.pager import Pager
+from lastword_workers.text.splice import without_spans
+
+_TOOL_MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    body: Body
+    kind: Kind = "text"
+    media: Media | None = None
+    live: bool = False
+    """Still being written. Only the last page can be, and it is shown at the pace of previews."""
+    digest: str = ""
+    """Of the body; a live page needs none, since it is shown with a cursor."""
+
+
+@dataclass(frozen=True, slots=True)
+class Screen:
+    pages: Sequence[Page]
+    final: bool
+    opened_at: float = 0
+    streaming: bool = True
+    """Whether more text could change the pages before the segment ends."""
+
+
+def digest_of(body: Body) -> str:
+    spans = [(span.style, span.start, span.end, span.detail) for span in body.spans]
+    content = f"{body.markup}{spans}{body.text}".encode()
+    return hashlib.blake2b(content, digest_size=8).hexdigest()
+
+
+class Renderer:
+    """`render` is a pure function. The object only remembers pages, to spare making them again."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._memo: dict[tuple[Layout, str, int], tuple[Pager, str, list[Page]]] = {}
+
+    def render(self, transcript: Transcript, ledger: Ledger) -> Screen:
+        rules, final = self._rules, transcript.final
+        layout = rules.can.layouts[min(ledger.layout, len(rules.can.layouts) - 1)]
+        streaming = rules.transport != "off" and "edit" not in ledger.refused
+        pages: list[Page] = []
+        if not rules.can.edits:
+            pages += self._pages(layout, "text", 0, self._gathered(final)) if final else ()
+        else:
+            for index, segment in enumerate(
+                self._with_ending(final) if final else transcript.closed
+            ):
+                pages += self._segment(layout, index, segment)
+            if streaming and not final:
+                pages += self._open_segment(layout, len(transcript.closed), transcript.open)
+        if final and rules.can.files:
+            pages += (_file_page(media, ledger) for media in final.media)
+        for index in ledger.plain:
+            if index < len(pages) and pages[index].body.spans:
+                body = without_spans(pages[index].body)
+                pages[index] = replace(pages[index], body=body, digest=digest_of(body))
+        return Screen(pages, final is not None, transcript.opened_at, streaming)
+
+    def _segment(self, layout: Layout, index: int, segment: Segment) -> Iterator[Page]:
+        if self._rules.tool_status == "kept" and segment.tools:
+            yield from self._pages(layout, "tools", index, "\n".join(map(_line, segment.tools)))
+        if self._rules.show_reasoning:
+            yield from self._pages(layout, "reasoning", index, segment.reasoning)
+        yield from self._pages(layout, "text", index, segment.text)
+
+    def _open_segment(self, layout: Layout, index: int, segment: Segment) -> list[Page]:
+        pages = list(self._segment(layout, index, segment))
+        if not pages and segment.tools and self._rules.tool_status == "transient":
+            pages += self._pages(
+                layout, "tools", index, _line(replace(segment.tools[-1], state="running"))
+            )
+        if pages:
+            pages[-1] = Page(pages[-1].body, pages[-1].kind, live=True)
+        return pages
+
+    def _with_ending(self, final: Final) -> Sequence[Segment]:
+        *segments, last = final.segments or (Segment(),)
+        if notes := self._notes(final):
+            last = replace(last, text=_joined([last.text, *notes]))
+        return [*segments, last]
+
+    def _gathered(self, final: Final) -> str:
+        """The whole turn as one text, for a platform that cannot edit."""
+        texts = []
+        for segment in final.segments:
+            if self._rules.show_reasoning:
+                texts.append("\n".join(f"> {line}" for line in segment.reasoning.splitlines()))
+            texts.append(segment.text)
+        return _joined([*texts, *self._notes(final)])
+
+    def _notes(self, final: Final) -> list[str]:
+        left_out = () if self._rules.can.files else final.media
+        return [*map(_not_sent, left_out), *filter(None, [final.ending])]
+
+    def _pages(self, layout: Layout, part: str, index: int, source: str) -> list[Page]:
+        key = layout, part, index
+        pager, known_source, known = self._memo.get(key) or (self._pager(layout, part), "", [])
+        if source == known_source:
+            return known
+        kind: Kind = "status" if part == "tools" else "text"
+        pages = [
+            known[n]
+            if n < len(known) and known[n].body is body
+            else Page(body, kind, digest=digest_of(body))
+            for n, body in enumerate(pager.pages(source))
+        ]
+        self._memo[key] = pager, source, pages
+        return pages
+
+    def _pager(self, layout: Layout, part: str) -> Pager:
+        if part == "tools":  # a model chooses the name, so it is not read as Markdown
+            layout = replace(layout, markup="plain")
+        # Finished pages keep the cursor's room too, so that no text moves at the final.
+        return Pager(layout, reserve=layout.measure(self._rules.cursor), quote=part == "reasoning")
+
+
+def _line(tool: Tool) -> str:
+    return f"{_TOOL_MARKS[tool.state]} {' '.join(tool.name.split())}"
+
+
+def _file_page(media: Media, ledger: Ledger) -> Page:
+    if f"file:{media.ref}" in ledger.refused:
+        body = Body(_not_sent(media))
+        return Page(body, digest=digest_of(body))
+    return Page(Body(media.name), "file", media, digest=f"file:{media.ref}")
+
+
+def _not_sent(media: Media) -> str:
+    return f"📎 The file {' '.join(media.name.split())} could not be sent here."
+
+
+def _joined(texts: Sequence[str]) -> str:
+    *earlier, last = [text for text in texts if text.strip()] or [""]
+    return "\n\n".join([*(close_fences(text).rstrip() for text in earlier), last])

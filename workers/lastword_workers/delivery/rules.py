@@ -1,0 +1,37 @@
+"""How one turn is to be shown: the platform's capabilities, the settings and the chat's wishes."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from lastword_shared.settings import Settings
+from lastword_shared.store.records import TurnRecord
+from lastword_workers.platforms.base import Capabilities
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    can: Capabilities
+    transport: Literal["edit", "draft", "off"] = "edit"
+    edit_interval: float = 1
+    threshold: int = 24
+    cursor: str = " ▉"
+    show_reasoning: bool = False
+    tool_status: Literal["transient", "kept", "off"] = "transient"
+
+    @classmethod
+    def of(cls, can: Capabilities, settings: Settings, turn: TurnRecord) -> Self:
+        streaming = settings.streaming
+        transport: Literal["edit", "draft", "off"] = "edit"
+        if not (can.edits and turn.preference("stream", streaming.by_default)):
+            transport = "off"
+        elif can.drafts and streaming.transport == "draft":
+            transport = "draft"
+        return cls(
+            can,
+            transport,
+            can.edit_interval if streaming.edit_interval is None else streaming.edit_interval,
+            streaming.buffer_threshold,
+            streaming.cursor if can.edits else "",
+            turn.preference("reasoning", settings.display.show_reasoning),
+            settings.display.tool_status,
+        )

@@ -1,0 +1,92 @@
+"""The watchdog role: restarts whatever lacks its ack and is in nobody's hands."""
+
+import logging
+import time
+from contextlib import suppress
+
+from lastword_shared import metrics
+from lastword_shared.errors import Unavailable
+from lastword_shared.events import Final, Segment, Status
+from lastword_shared.messages import Message
+from lastword_shared.role import Role, wait_for
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.link import LEASE_SECONDS
+from lastword_shared.store.records import Closing
+from lastword_workers.delivery.fold import Transcript, fold
+
+log = logging.getLogger(__name__)
+
+EVERY_SECONDS = 2
+PAGE = 200
+PAGES_PER_ROUND = 10
+"""A long backlog is looked through over several rounds, so that Redis has time to deliver it."""
+
+
+class Watchdog(Role):
+    name = "watchdog"
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        super().__init__()
+        self._store, self._settings = store, settings
+        self._offset = 0
+
+    async def run(self) -> None:
+        self.started.set()
+        # For all that a new watchdog knows, Redis has only just come back.
+        judge_from = time.monotonic() + LEASE_SECONDS
+        while not self.stopping.is_set():
+            self.pulse()
+            with suppress(Unavailable):
+                await self.sweep(judge=time.monotonic() > judge_from)
+                await self._measure()
+            await wait_for(self.stopping, EVERY_SECONDS)
+
+    async def sweep(self, judge: bool = True) -> None:
+        for _ in range(PAGES_PER_ROUND):
+            sweep = await self._store.watch.sweep(
+                self._offset,
+                PAGE,
+                judge=judge,
+                max_tries=self._settings.agent.max_tries,
+                give_up=self._settings.delivery.give_up_seconds,
+            )
+            for repair in sweep.repairs:
+                _report(repair.turn, repair.chat, repair.kind)
+            for turn in sweep.orphans:
+                await self._close(turn)
+            self._offset = self._offset + PAGE if sweep.count == PAGE else 0
+            if not self._offset:
+                return
+
+    async def _close(self, turn_id: str) -> None:
+        """Gives a turn whose producer is gone a final, made of the text that it has."""
+        turn = await self._store.turns.get(turn_id)
+        if turn is None:
+            return
+        events = await self._store.watch.events_of(turn)
+        said = fold(Transcript(), events)
+        segments = said.closed if said.open == Segment() else (*said.closed, said.open)
+        status: Status = "stopped" if turn.get("stop") else "failed"
+        final = Final(segments, status, tuple(event.media for event in events if event.media))
+        history = []
+        if question := turn.get("question"):
+            history = [Message("user", question)] + [Message("assistant", final.text)] * bool(
+                final.text
+            )
+        if await self._store.watch.abandon(turn, Closing(final, history), "its producer was lost"):
+            _report(turn.id, turn.chat, "closed")
+
+    async def _measure(self) -> None:
+        backlog = await self._store.watch.backlog()
+        for stage, count in backlog.counts.items():
+            metrics.BACKLOG.labels(stage).set(count)
+        metrics.OLDEST_UNACKED.labels("accepted").set(backlog.oldest_turn_seconds)
+        metrics.OLDEST_UNACKED.labels("final").set(backlog.oldest_final_seconds)
+
+
+def _report(turn: str, chat: str, repair: str) -> None:
+    metrics.REQUEUES.labels(repair).inc()
+    if repair == "dead":
+        metrics.DEAD_LETTERS.labels(chat.partition(":")[0]).inc()
+    log.warning("repaired a turn", extra={"chat": chat, "turn": turn, "repair": repair})
