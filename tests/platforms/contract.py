@@ -61,7 +61,7 @@ class Harness(ABC):
 
     @abstractmethod
     def shown(self) -> list[str]:
-        """The text of each message in the chat, oldest first, leaving out those with only a file."""
+        """The text of each message in the chat, oldest first, but for those with only a file."""
 
     @abstractmethod
     def throttle(self, seconds: int) -> None:

@@ -1,10 +1,12 @@
 import math
+from dataclasses import replace
 
 import pytest
 
 from lastword_shared.address import Address
+from lastword_shared.messages import File
 from tests.platforms.contract import CannotDedupe, Contract, Drafts, Edits, Files, Harness
-from tests.support.telegram import TOKEN, USER, WRITES, Telegram
+from tests.support.telegram import GROUP, TOKEN, USER, WRITES, Telegram
 
 
 class TelegramHarness(Harness):
@@ -49,3 +51,37 @@ class TestContract(Contract, Edits, Drafts, Files, CannotDedupe):
     async def harness(self):
         async with Telegram() as telegram:
             yield TelegramHarness(telegram)
+
+    async def test_a_photo_that_is_refused_arrives_as_a_document(self, pipeline, harness):
+        harness.telegram.refuse(400, "Bad Request: PHOTO_INVALID_DIMENSIONS", methods=["sendPhoto"])
+        writer = await pipeline.start()
+        await writer.file(File("wide.png", b"png", "image/png"))
+        assert await pipeline.finish(writer) == "delivered"
+        assert harness.files() == [("wide.png", b"png")]
+        assert harness.telegram.called("sendDocument")
+
+    @pytest.mark.parametrize(
+        ("description", "new_id"),
+        [("message thread not found", None), ("group chat was upgraded", -100999)],
+    )
+    async def test_an_answer_follows_its_chat(self, pipeline, harness, description, new_id):
+        def at_old_address(call):
+            return call.params["chat_id"] == GROUP and "message_thread_id" in call.params
+
+        harness.telegram.refuse(
+            400, description, migrate_to_chat_id=new_id, when=at_old_address, times=math.inf
+        )
+        topic = replace(pipeline, chat=Address("telegram", str(GROUP), "77"))
+        assert await topic.answer("It is sunny.") == "delivered"
+        assert harness.telegram.shown(new_id or GROUP) == ["It is sunny."]
+
+    @pytest.fixture
+    def rich_messages(self, harness):
+        harness.account["rich_messages"] = True
+
+    @pytest.mark.usefixtures("rich_messages")
+    async def test_an_old_server_gets_entities_in_place_of_a_rich_message(self, pipeline, harness):
+        assert await pipeline.answer("It is **sunny**.") == "delivered"
+        harness.telegram.refuse(404, "Not Found", methods=["sendRichMessage"], times=math.inf)
+        assert await pipeline.answer("It is **warm**.") == "delivered"
+        assert harness.shown() == ["It is **sunny**.", "It is warm."]

@@ -13,10 +13,11 @@ import orjson
 from lastword_shared.proxy import proxy_for
 from lastword_workers.platforms.base import CALL_SECONDS, Failed, Unknown
 
-CONNECT_SECONDS = 10
 MAX_RESPONSE_BYTES = 8_000_000
 MAX_WAIT_SECONDS = 86_400
 
+# The total leaves room for an upload; delivery sets a tighter deadline on other calls.
+_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10, sock_read=CALL_SECONDS)
 _NEVER_SENT = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
@@ -70,7 +71,7 @@ class Http:
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "lastword", **(headers or {})},
             proxy=proxy_for(base_url),
-            timeout=aiohttp.ClientTimeout(total=CALL_SECONDS, connect=CONNECT_SECONDS),
+            timeout=_TIMEOUT,
         )
         # Or aiohttp repeats a GET, PUT or DELETE whose connection drops. It has no public switch.
         self._session._retry_connection = False

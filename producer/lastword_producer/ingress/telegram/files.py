@@ -39,13 +39,12 @@ class Unreadable(Exception):
 
 def has_content(message: Message) -> bool:
     """False for a service message, such as that someone joined."""
-    kinds = ("text", "photo", "document", *_UNREADABLE)
-    return any(getattr(message, kind) is not None for kind in kinds)
+    return not message.model_fields_set.isdisjoint(("text", "photo", "document", *_UNREADABLE))
 
 
 async def files_of(api: Api, message: Message, limit: int) -> list[File]:
     for kind, plural in _UNREADABLE.items():
-        if getattr(message, kind):
+        if kind in message.model_fields_set:
             raise Unreadable(f"I cannot read {plural}. Send me text, a photo or a text file.")
     if message.photo:
         fitting = [size for size in message.photo if (size.file_size or 0) <= limit]

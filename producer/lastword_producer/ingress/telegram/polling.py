@@ -1,6 +1,7 @@
 """Long polling that confirms an update only once it is stored, which aiogram's own does not."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -9,11 +10,12 @@ from aiogram.methods import GetUpdates
 from lastword_producer.ingress.telegram.api import Api
 from lastword_producer.ingress.telegram.updates import KINDS, Json, chat_id
 from lastword_shared.role import cancel
-from lastword_shared.store.link import patiently
 
 POLL_SECONDS = 25
-PATIENCE_SECONDS = 0.5
-"""How long a slow update, such as one with a file, keeps other chats from being polled."""
+STORE_SECONDS = 0.05
+"""How long the next poll waits for a slow update, such as one with a file."""
+REPEAT_SECONDS = 0.4
+"""The pace of polls that bring nothing new: with an update unconfirmed, they return at once."""
 
 
 class _GetRawUpdates(GetUpdates):
@@ -23,55 +25,52 @@ class _GetRawUpdates(GetUpdates):
 
 
 class Poller:
+    """Chats are stored side by side, and each chat's updates in their order."""
+
     def __init__(self, api: Api, store_update: Callable[[Json], Awaitable[None]]) -> None:
         self._api, self._store_update = api, store_update
         self._unconfirmed: dict[int, asyncio.Task[None]] = {}
         self._latest_in_chat: dict[int | None, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
-        offset = None
+        offset, previous = None, None
         try:
             while True:
+                asked_at = time.monotonic()
                 poll = _GetRawUpdates(offset=offset, timeout=POLL_SECONDS, allowed_updates=KINDS)
-                offset = await self._take(await self._api.insist(poll))
+                batch = await self._api.insist(poll)
+                for update in batch:
+                    self._start(update)
+                if batch == previous:
+                    await asyncio.sleep(asked_at + REPEAT_SECONDS - time.monotonic())
+                elif self._unconfirmed:
+                    await asyncio.wait(self._unconfirmed.values(), timeout=STORE_SECONDS)
+                offset, previous = self._confirm(), batch
         finally:
             await cancel(*self._unconfirmed.values())
 
-    async def _take(self, batch: list[Any]) -> int | None:
-        """Returns the offset that confirms what is stored. It is taken from this batch alone,
-        because Telegram's ids may start again lower, and an old offset would drop those."""
-        updates = {
-            update["update_id"]: update
-            for update in batch
-            if isinstance(update, dict) and isinstance(update.get("update_id"), int)
-        }
-        self._forget_all_but(updates)
-        fresh = {n: self._start(u) for n, u in updates.items() if n not in self._unconfirmed}
-        self._unconfirmed |= fresh
-        if busy := [task for task in self._unconfirmed.values() if not task.done()]:
-            await asyncio.wait(busy, timeout=PATIENCE_SECONDS)
-        elif batch:  # nothing in it was new, and the server would hand it over again at once
-            await asyncio.sleep(PATIENCE_SECONDS)
-        unstored = [number for number, task in self._unconfirmed.items() if not task.done()]
-        return min(unstored, default=next(reversed(updates)) + 1 if updates else None)
+    def _start(self, update: Any) -> None:
+        match update:
+            case {"update_id": int(number)} if number not in self._unconfirmed:
+                chat = chat_id(update)
+                task = asyncio.create_task(self._store(update, self._latest_in_chat.get(chat)))
+                self._unconfirmed[number] = self._latest_in_chat[chat] = task
 
-    def _forget_all_but(self, updates: dict[int, Json]) -> None:
-        self._unconfirmed = {
-            number: task
-            for number, task in self._unconfirmed.items()
-            if number in updates or not task.done()
-        }
+    async def _store(self, update: Json, after: asyncio.Task[None] | None) -> None:
+        if after:
+            await after
+        await self._store_update(update)
+
+    def _confirm(self) -> int | None:
+        """Forgets the updates before the first unstored one, and returns the offset that confirms
+        them. No offset is kept, because Telegram's ids may start again lower."""
         self._latest_in_chat = {
             chat: task for chat, task in self._latest_in_chat.items() if not task.done()
         }
-
-    def _start(self, update: Json) -> asyncio.Task[None]:
-        chat = chat_id(update)
-        task = asyncio.create_task(self._store_after(self._latest_in_chat.get(chat), update))
-        self._latest_in_chat[chat] = task
-        return task
-
-    async def _store_after(self, earlier: asyncio.Task[None] | None, update: Json) -> None:
-        if earlier:
-            await earlier
-        await patiently(lambda: self._store_update(update))
+        offset = None
+        for number, task in list(self._unconfirmed.items()):
+            if not task.done():
+                return number
+            self._unconfirmed.pop(number).result()
+            offset = number + 1
+        return offset

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -22,10 +23,15 @@ CUT_UNITS = 3500
 FILES_AT_ONCE = 8
 _GENERAL_TOPIC = 1
 
+Write = Callable[[], Awaitable[None]]
+
 
 class Reader:
-    def __init__(self, api: Api, bot: User, reception: Reception) -> None:
-        self._api, self._bot, self._reception = api, bot, reception
+    def __init__(
+        self, api: Api, bot: User, reception: Reception, write: Callable[[Write], Awaitable[None]]
+    ) -> None:
+        """`write` runs each write to Redis. One that repeats it does not repeat a download."""
+        self._api, self._bot, self._reception, self._write = api, bot, reception, write
         self._room_for_files = asyncio.Semaphore(FILES_AT_ONCE)
         self._cut_at: dict[tuple[Address, str], float] = {}
 
@@ -37,7 +43,7 @@ class Reader:
             elif fields := update.get("stopped_message_generation"):
                 press = MessageGenerationStopped.model_validate(fields)
                 chat = self._address(press.chat.id, press.message_thread_id)
-                await self._reception.stop_draft(chat, press.draft_id)
+                await self._write(lambda: self._reception.stop_draft(chat, press.draft_id))
         except Unavailable:
             raise
         except Exception as error:  # its text may quote the message
@@ -68,7 +74,8 @@ class Reader:
         )
         # Held until the file is stored, which bounds the bytes that wait in memory.
         async with self._room_for_files if message.photo or message.document else nullcontext():
-            await self._reception.receive(await self._with_files(incoming, message))
+            complete = await self._with_files(incoming, message)
+            await self._write(lambda: self._reception.receive(complete))
         self._note_cut(incoming, sent_at)
 
     async def _with_files(self, incoming: Incoming, message: Message) -> Incoming:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import orjson
 from aiogram.methods import GetMe, SetMyCommands, SetWebhook
-from aiogram.types import BotCommand
+from aiogram.types import BotCommand, User
 from aiohttp import web
 
 from lastword_producer.ingress.reception import COMMANDS, Reception
@@ -17,13 +17,15 @@ from lastword_producer.ingress.telegram.polling import Poller
 from lastword_producer.ingress.telegram.reader import Reader
 from lastword_producer.ingress.telegram.updates import KINDS, warm_up
 from lastword_shared.errors import Unavailable
-from lastword_shared.role import cancel
+from lastword_shared.role import cancel, wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts.telegram import TelegramSettings
 from lastword_shared.store import Store
+from lastword_shared.store.link import patiently
 
 log = logging.getLogger(__name__)
 
+SIGN_IN_SECONDS = 3
 _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 
 
@@ -37,7 +39,8 @@ class TelegramSource(Source):
         self._secret = account.webhook_secret.get_secret_value() if account.webhook_secret else ""
         self._api = Api(name, account)
         self._reception = Reception(store, settings, account.allowed_users)
-        self._reader: Reader | None = None
+        self._reader: Reader
+        self._has_reader = asyncio.Event()
         warm_up()
 
     def routes(self) -> list[web.RouteDef]:
@@ -48,14 +51,7 @@ class TelegramSource(Source):
         try:
             bot = await self._api.insist(GetMe())
             log.info("%s: signed in as @%s", self._name, bot.username)
-            reader = self._reader = Reader(self._api, bot, self._reception)
-            if self._url:
-                await self._register(self._url)
-                await asyncio.Future()
-            else:
-                await one_replica(
-                    self._store, self._name, lambda: Poller(self._api, reader.store).run()
-                )
+            await (self._take_posts(bot, self._url) if self._url else self._poll(bot))
         finally:
             await cancel(menu)
             await self._api.bot.session.close()
@@ -71,12 +67,19 @@ class TelegramSource(Source):
         except ERRORS as error:
             log.info("%s: the command menu was not set: %s", self._name, self._api.explain(error))
 
-    async def _register(self, url: str) -> None:
+    async def _poll(self, bot: User) -> None:
+        reader = Reader(self._api, bot, self._reception, patiently)
+        await one_replica(self._store, self._name, lambda: Poller(self._api, reader.store).run())
+
+    async def _take_posts(self, bot: User, url: str) -> None:
+        self._reader = Reader(self._api, bot, self._reception, lambda write: write())
+        self._has_reader.set()
         url = url if urlsplit(url).path else url + self._path
         await self._api.insist(
             SetWebhook(url=url, secret_token=self._secret, allowed_updates=KINDS)
         )
         log.info("%s: the webhook is registered", self._name)
+        await asyncio.Future()
 
     async def _posted(self, request: web.Request) -> web.Response:
         """Telegram posts an update again until the answer is a 2xx."""
@@ -89,7 +92,7 @@ class TelegramSource(Source):
             update = None
         if not isinstance(update, dict):
             return web.Response(status=400, text="the body is not a JSON object\n")
-        if self._reader is None:
+        if not await wait_for(self._has_reader, SIGN_IN_SECONDS):
             return web.Response(status=503, text="the bot has not signed in yet\n")
         try:
             await self._reader.store(update)

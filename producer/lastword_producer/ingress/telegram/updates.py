@@ -24,7 +24,9 @@ def chat_id(update: Json) -> int | None:
 
 
 def parse_message(fields: Json) -> Message:
-    """Raises ValidationError only if the message lacks what every message has."""
+    """A field that does not fit is None, and still in `model_fields_set`. Raises ValidationError
+    only if the message lacks what every message has."""
+    fields = {name: value for name, value in fields.items() if value is not None}
     if "rich_message" in fields:
         fields = fields | {"rich_message": None, "text": _words(fields["rich_message"]).strip()}
     try:
@@ -32,7 +34,7 @@ def parse_message(fields: Json) -> Message:
     except ValidationError as error:
         # Telegram adds kinds of things faster than aiogram learns them.
         unfit = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
-        return Message.model_validate({k: v for k, v in fields.items() if k not in unfit})
+        return Message.model_validate(fields | dict.fromkeys(map(str, unfit)))
 
 
 def _words(node: object) -> str:

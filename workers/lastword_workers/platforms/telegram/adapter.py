@@ -130,7 +130,7 @@ def _content(body: Body) -> Fields:
 
 
 def _entity(text: str, span: Span) -> Fields:
-    entity = {
+    entity: Fields = {
         "type": span.style,
         "offset": utf16_length(text[: span.start]),
         "length": utf16_length(text[span.start : span.end]),

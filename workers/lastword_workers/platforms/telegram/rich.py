@@ -31,7 +31,7 @@ LAYOUT = Layout("markdown", _MAX_BYTES, _size)
 
 
 def sanitised(text: str) -> str:
-    """The same Markdown with no HTML and no image in it. Code is left as it is."""
+    """The same Markdown with no HTML and no image in it. Fenced and inline code stay as is."""
     if not _SIGN.search(text):
         return text
     escaped = "\n".join(_escaped_parts(re.sub(r"\r\n?", "\n", text)))
@@ -43,7 +43,7 @@ def _escaped_parts(text: str) -> Iterator[str]:
     code = {
         number
         for token in _blocks.parse(text)
-        if token.type in ("fence", "code_block") and token.map
+        if token.type == "fence" and token.map
         for number in range(*token.map)
     }
     for is_code, lines in groupby(enumerate(text.split("\n")), lambda line: line[0] in code):

@@ -1,0 +1,167 @@
+"""Which of Telegram's messages become a question, and what the question is."""
+
+import pytest
+
+from lastword.stack import running
+from lastword_shared.events import draft_id
+from tests.support.inbox import notices, questions, turns
+from tests.support.telegram import BOT, GROUP, USER, Telegram
+from tests.support.waiting import until
+
+PRIVATE, ROOM = f"telegram:{USER}", f"telegram:{GROUP}"
+OTHER_BOT = {"id": 78, "is_bot": True, "first_name": "Other", "username": "the_bot2"}
+
+
+@pytest.fixture
+async def telegram():
+    async with Telegram() as telegram:
+        yield telegram
+
+
+@pytest.fixture
+def settings(make_settings, telegram):
+    return make_settings(telegram=telegram.account(allowed_users=USER), limits={"file_bytes": 100})
+
+
+@pytest.fixture
+async def hear(settings, telegram):
+    """Runs ingress until it has confirmed all that was said."""
+
+    async def hear():
+        async with running(settings, ["ingress"], http=False):
+            await until(lambda: not telegram.updates)
+
+    return hear
+
+
+def message_from(sender, **fields):
+    chat = {"id": GROUP, "type": "supergroup"}
+    return {"message_id": 3, "date": 1, "chat": chat, "from": sender} | fields
+
+
+async def test_in_a_group_only_a_mention_or_a_reply_is_answered(telegram, hear, store):
+    asked = telegram.say("@The_Bot, what time is it?", GROUP)
+    telegram.say("😀 ask @the_bot about it", GROUP)
+    telegram.say("and tomorrow?", GROUP, reply_to_message=message_from(BOT))
+    for text in ("hello all", "@the_bot2 hello", "a@the_bot.example", "https://x.example/@the_bot"):
+        telegram.say(text, GROUP)
+    telegram.say("😀 @the_bot", GROUP, entities=[{"type": "code", "offset": 3, "length": 8}])
+    telegram.say("thanks", GROUP, reply_to_message=message_from(OTHER_BOT))
+    telegram.say("@the_bot hello", GROUP, **{"from": OTHER_BOT})
+    telegram.say("@the_bot hello", GROUP, user=777000, is_automatic_forward=True)
+    await hear()
+    stored = await turns(store, ROOM)
+    expected = ["what time is it?", "😀 ask about it", "and tomorrow?"]
+    assert [turn.get("question") for turn in stored] == expected
+    assert stored[0].get("reply_to") == str(asked["message"]["message_id"])
+
+
+@pytest.mark.parametrize(
+    ("command", "stops"),
+    [("/stop", True), ("/stop@the_bot", True), ("/stop@the_bot2", False), ("/weather", False)],
+)
+async def test_in_a_group_only_our_own_commands_count(telegram, hear, store, command, stops):
+    telegram.say("@the_bot count to a million", GROUP)
+    telegram.say(command, GROUP)
+    await hear()
+    (turn,) = await turns(store, ROOM)
+    assert bool(turn.get("stop")) is stops
+
+
+async def test_a_topic_is_a_chat_of_its_own_and_a_thread_of_replies_is_not(telegram, hear, store):
+    creation = message_from(BOT, forum_topic_created={"name": "Plans", "icon_color": 1})
+    telegram.say("chatter", GROUP, topic=77, reply_to_message=creation)
+    telegram.say("@the_bot topic", GROUP, topic=77, reply_to_message=creation)
+    telegram.say("@the_bot general", GROUP, topic=1)
+    telegram.say("@the_bot thread", GROUP, message_thread_id=55)
+    await hear()
+    assert await questions(store, f"{ROOM}:77") == ["topic"]
+    assert await questions(store, ROOM) == ["general", "thread"]
+
+
+@pytest.mark.parametrize(("chat", "mention"), [(USER, ""), (GROUP, "@the_bot ")])
+async def test_a_paste_that_the_client_cut_is_one_question(telegram, hear, store, chat, mention):
+    telegram.say(mention + "😀" * 2000, chat, date=100)
+    telegram.say("the rest", chat, date=102)
+    await hear()
+    assert await questions(store, f"telegram:{chat}") == ["😀" * 2000 + "\nthe rest"]
+
+
+async def test_a_short_private_message_is_neither_held_nor_quoted(telegram, hear, store):
+    telegram.say("Hello")
+    await hear()
+    (turn,) = await turns(store, PRIVATE)
+    assert (turn.get("question"), turn.get("hold_until"), turn.get("reply_to")) == ("Hello", "", "")
+
+
+async def test_the_stop_button_of_a_draft_stops_its_turn(telegram, hear, store):
+    telegram.say("Count to a million")
+    await hear()
+    telegram.press_stop(draft_id((await turns(store, PRIVATE))[0].id))
+    await hear()
+    assert (await turns(store, PRIVATE))[0].get("stop")
+
+
+async def test_service_messages_and_edits_are_ignored(telegram, hear, store):
+    telegram.say(pinned_message=message_from(BOT))
+    telegram.push({"update_id": 900, "edited_message": telegram.update("Hello")["message"]})
+    await hear()
+    assert await turns(store, PRIVATE) == []
+
+
+async def test_the_largest_photo_that_fits_and_a_text_file_are_read(telegram, hear, store):
+    sizes = [telegram.upload(bytes(n), width=n, height=n) for n in (10, 90, 500)]
+    telegram.refuse(502, "Bad Gateway", methods=["download"])
+    telegram.say(photo=sizes, caption="What is this?")
+    telegram.say(document=telegram.upload(b"milk", file_name="list.txt"))
+    await hear()
+    assert await questions(store, PRIVATE) == ["What is this?", "The file 'list.txt':\n\nmilk"]
+    turn, _ = await turns(store, PRIVATE)
+    photo = await store.turns.file(turn.id, *turn.attachments)
+    assert (photo.data, photo.mime) == (bytes(90), "image/jpeg")
+
+
+async def test_what_cannot_be_read_gets_a_notice(telegram, hear, store):
+    sticker = {"type": "regular", "width": 1, "height": 1, "is_animated": False, "is_video": False}
+    telegram.say(voice=telegram.upload(b"ogg", duration=1))
+    telegram.say(sticker=telegram.upload(b"webp", **sticker))
+    telegram.say(video={"in a shape": "that aiogram does not know"})
+    telegram.say(document=telegram.upload(bytes(101)))
+    telegram.say(document=telegram.upload(bytes(101), file_size=None))
+    lost = telegram.say(document=telegram.upload(b"text"))["message"]["document"]["file_id"]
+    telegram.refuse(
+        400, "wrong file_id", methods=["getFile"], when=lambda c: c.params["file_id"] == lost
+    )
+    await hear()
+    assert sorted(notice.split(".")[0] for notice in await notices(store, PRIVATE)) == [
+        "I cannot read stickers",
+        "I cannot read videos",
+        "I cannot read voice messages",
+        "I could not download that file",
+        *["That is too much for me: a file may have 100 bytes"] * 2,
+    ]
+    assert len(telegram.called("download")) == 1
+
+
+async def test_a_strangers_file_is_never_downloaded(telegram, hear, store):
+    telegram.say(chat=666, document=telegram.upload(b"text"))
+    await hear()
+    assert "`666`" in (await notices(store, "telegram:666"))[0]
+    assert not telegram.called("getFile")
+
+
+async def test_a_rich_message_is_read(telegram, hear, store):
+    link = {"type": "url", "text": "this", "url": "https://example.com"}
+    item = {"label": "1.", "blocks": [{"type": "paragraph", "text": "one"}]}
+    blocks = [
+        {"type": "paragraph", "text": ["Is ", {"type": "bold", "text": link}, " right?"]},
+        {"type": "list", "items": [item]},
+        {"type": "table", "cells": [[{"text": "a"}, {"text": "b"}]]},
+        {"type": "pre", "text": "x = 1"},
+        {"type": "newer_than_aiogram", "text": "end"},
+    ]
+    telegram.say(rich_message={"blocks": blocks})
+    await hear()
+    assert await questions(store, PRIVATE) == [
+        "Is [this](https://example.com) right?\n\n1. one\n\na | b\n\n```\nx = 1\n```\n\nend"
+    ]

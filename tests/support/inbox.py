@@ -1,0 +1,21 @@
+"""What ingress has stored, for tests that run no agent."""
+
+from lastword_shared.address import Address
+
+
+async def turns(store, chat):
+    """The open turns of a chat, with its questions in the order in which they came."""
+    link, name = store.link, str(chat)
+    opened = await store.intake.open_turns(Address.parse(name))
+    waiting = await link.command("LRANGE", link.key("inbox", name), 0, -1)
+    records = [await store.turns.get(turn) for turn in opened]
+    # Turns that were accepted in one millisecond are in order only in the inbox.
+    return sorted(records, key=lambda turn: waiting.index(turn.id) if turn.id in waiting else -1)
+
+
+async def questions(store, chat):
+    return [turn.get("question") for turn in await turns(store, chat) if not turn.final]
+
+
+async def notices(store, chat):
+    return [turn.final.text for turn in await turns(store, chat) if turn.final]
