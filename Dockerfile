@@ -1,0 +1,22 @@
+FROM python:3.11-slim AS base
+
+FROM base AS build
+ENV UV_PROJECT_ENVIRONMENT=/opt/lastword UV_PYTHON_DOWNLOADS=never UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
+RUN python -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir "uv==0.13.*"
+WORKDIR /src
+# The libraries come first, so that a change to the code does not install them again.
+COPY pyproject.toml uv.lock ./
+RUN /opt/uv/bin/uv sync --locked --no-dev --all-extras --no-install-project
+COPY . .
+RUN /opt/uv/bin/uv sync --locked --no-dev --all-extras --no-editable
+
+FROM base
+RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp lastword
+COPY --from=build /opt/lastword /opt/lastword
+ENV PATH=/opt/lastword/bin:$PATH LASTWORD_HTTP__HOST=0.0.0.0
+# Mount lastword.yaml and your tool files here.
+WORKDIR /config
+USER 10001:10001
+EXPOSE 8080
+ENTRYPOINT ["lastword"]
+CMD ["up"]

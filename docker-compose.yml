@@ -1,0 +1,76 @@
+# cp .env.example .env, fill it in, and then: docker compose up
+# More workers: docker compose up --scale agent=3 --scale delivery=3
+name: lastword
+
+x-role: &role
+  build: .
+  env_file:
+    - path: .env
+      required: false
+  environment:
+    LASTWORD_REDIS_URL: redis://redis:6379
+    LASTWORD_HTTP__HOST: 0.0.0.0
+    LASTWORD_HTTP__PORT: "8080"
+  volumes:
+    - ./config:/config:ro  # lastword.yaml and tool files
+  depends_on:
+    redis:
+      condition: service_healthy
+  healthcheck:
+    test:
+      - CMD
+      - python
+      - -ISc
+      - |
+        import http.client, os, sys
+        role = http.client.HTTPConnection("127.0.0.1", int(os.environ["LASTWORD_HTTP__PORT"]))
+        for probe in "/healthz", "/readyz":
+            role.request("GET", probe)
+            if (verdict := role.getresponse().read().decode().strip()) != "ok":
+                sys.exit(verdict)
+    interval: 10s
+    timeout: 5s
+    start_period: 60s
+  restart: unless-stopped
+  stop_grace_period: 40s  # an agent has 25 s to finish its turns
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  ingress:
+    <<: *role
+    command: [ingress]
+    ports: ["127.0.0.1:${LASTWORD_HTTP__PORT:-8080}:8080"]
+
+  agent:
+    <<: *role
+    command: [agent]
+
+  delivery:
+    <<: *role
+    command: [delivery]
+
+  watchdog:
+    <<: *role
+    command: [watchdog]
+
+  redis:
+    image: redis:7.4-alpine
+    command: >-
+      redis-server --dir /data --appendonly yes --appendfsync always --save ""
+      --maxmemory-policy noeviction --protected-mode no
+    ports: ["127.0.0.1:${REDIS_PORT:-6380}:6379"]  # 6379 is often taken by the host's own Redis
+    volumes:
+      - redis:/data
+    healthcheck:
+      test: [CMD, redis-cli, -e, ping]
+      interval: 2s
+      timeout: 2s
+      start_period: 120s
+    restart: unless-stopped
+
+volumes:
+  redis:

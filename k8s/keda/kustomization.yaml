@@ -1,0 +1,20 @@
+# Scales agents and delivery workers on the backlog in Redis, as well as on CPU.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: lastword
+
+resources:
+  - ../base
+  - scaling.yaml
+
+patches:
+  # KEDA makes its own autoscalers for these two.
+  - target:
+      kind: HorizontalPodAutoscaler
+      name: lastword-(agent|delivery)
+    patch: |
+      $patch: delete
+      apiVersion: autoscaling/v2
+      kind: HorizontalPodAutoscaler
+      metadata:
+        name: any

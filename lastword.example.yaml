@@ -1,0 +1,51 @@
+# Copy this to lastword.yaml (under compose, to config/lastword.yaml), and keep what you change.
+# The values that are in force here are the defaults. Every setting is in docs/settings.md.
+# Secrets belong in .env, the environment or the secrets folder, which all win over this file.
+
+## Unset, `lastword up` and `lastword chat` start a Redis of their own.
+# redis_url: redis://localhost:6379
+retention_seconds: 604800  # how long a settled chat is kept: 7 days
+
+## The fallback chain, tried in order (docs/providers.md). Unset, it comes from OPENAI_API_KEY and
+## ANTHROPIC_API_KEY. The first entry's key can be given as LASTWORD_PROVIDERS__0__API_KEY.
+# providers:
+#   - api: openai-chat  # or openai-responses, or anthropic
+#     base_url: https://llm.example.com/v1
+#     model: your-model
+#   - base_url: http://localhost:11434/v1
+#     model: a-local-model
+#     stream: false
+
+## It needs LASTWORD_TELEGRAM__TOKEN too (docs/telegram.md).
+# telegram:
+#   allowed_users: [1001, 1002]  # nobody by default; * for everyone
+
+agent:
+  system_prompt: You are a helpful assistant in a chat. Be concise. You may use Markdown.
+  tools: []  # Python files or modules, such as [tools.py] (docs/tools.md)
+  tool_seconds: 60
+  max_steps: 20  # model replies in one turn
+  history_turns: 50
+
+streaming:  # `streaming: false` is short for `enabled: false`
+  enabled: true
+  transport: auto  # or edit, draft, off
+  buffer_threshold: 24  # characters that open a message at once
+  cursor: " ▉"  # "" for none
+
+display:
+  show_reasoning: false
+  tool_status: transient  # or kept, off
+
+limits:
+  question_chars: 32000
+  inbox_depth: 20
+  turn_seconds: 900
+
+http:  # probes and metrics; for ingress also the API and webhooks
+  host: 127.0.0.1
+  port: 8080
+
+log:
+  level: info
+  format: auto  # text on a terminal, and otherwise json

@@ -1,0 +1,73 @@
+# For `promtool test rules`, which `make check-deploy` runs. Samples are a minute apart.
+rule_files: [../../monitoring/alerts.yml]
+tests:
+  - name: a busy, healthy fleet with old mishaps raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'lastword_oldest_unacked_seconds{since="final"}', values: 11x40}
+      - {series: 'lastword_oldest_unacked_seconds{since="accepted"}', values: 600x40}
+      - {series: 'lastword_backlog{stage="jobs"}', values: 400x40}
+      - {series: 'lastword_backlog{stage="jobs_waiting"}', values: 0x37 3 0 2}
+      - {series: 'lastword_backlog{stage="dead"}', values: 0x40}
+      - {series: 'lastword_turns_total{status="done"}', values: 0+50x40}
+      - {series: 'lastword_turns_total{status="failed"}', values: 0+1x40}
+      - {series: 'lastword_platform_calls_total{account="a",outcome="done"}', values: 0+500x40}
+      - {series: 'lastword_platform_calls_total{account="a",outcome="throttled"}', values: 0+5x40}
+      - {series: 'lastword_platform_calls_total{account="a",outcome="badcredentials"}', values: 4x40}
+      - {series: 'lastword_provider_fallbacks_total{provider="p"}', values: 1x34 2x5}
+      - {series: 'lastword_first_text_seconds_bucket{account="a",le="30"}', values: 0+49x40}
+      - {series: 'lastword_first_text_seconds_bucket{account="a",le="60"}', values: 0+50x40}
+      - {series: 'lastword_first_text_seconds_bucket{account="a",le="+Inf"}', values: 0+50x40}
+      - {series: 'lastword_takeovers_total{role="agent"}', values: 1x40}
+      - {series: 'lastword_watchdog_requeues_total{repair="job"}', values: 1x40}
+      - {series: 'lastword_unknown_sends_total{account="a"}', values: 1x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 40m, exp_samples: []}
+
+  - name: each fault raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'lastword_oldest_unacked_seconds{since="final"}', values: 0+60x40}
+      - {series: 'lastword_oldest_unacked_seconds{since="accepted"}', values: 0+60x40}
+      - {series: 'lastword_backlog{stage="jobs_waiting"}', values: 5x40}
+      - {series: 'lastword_backlog{stage="dead"}', values: 1x40}
+      - {series: 'lastword_turns_total{status="done"}', values: 0+5x40}
+      - {series: 'lastword_turns_total{status="failed"}', values: 0+5x40}
+      - {series: 'lastword_platform_calls_total{account="a",outcome="done"}', values: 0+5x40}
+      - {series: 'lastword_platform_calls_total{account="a",outcome="failed"}', values: 0+5x40}
+      - {series: 'lastword_platform_calls_total{account="b",outcome="badcredentials"}', values: 0+1x40}
+      - {series: 'lastword_provider_fallbacks_total{provider="p"}', values: 0+1x40}
+      - {series: 'lastword_first_text_seconds_bucket{account="a",le="30"}', values: 0+5x40}
+      - {series: 'lastword_first_text_seconds_bucket{account="a",le="60"}', values: 0+10x40}
+      - {series: 'lastword_first_text_seconds_bucket{account="a",le="+Inf"}', values: 0+10x40}
+      - {series: 'lastword_takeovers_total{role="agent"}', values: _x35 1x5}
+      - {series: 'lastword_takeovers_total{role="delivery"}', values: 1x34 2x5}
+      - {series: 'lastword_watchdog_requeues_total{repair="job"}', values: _x35 1x5}
+      - {series: 'lastword_unknown_sends_total{account="a"}', values: _x35 1x5}
+    promql_expr_test:
+      - expr: sum without (alertstate, severity) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {value: 1, labels: '{alertname="LastwordAnswerUndelivered"}'}
+          - {value: 1, labels: '{alertname="LastwordCredentialsRefused",account="b"}'}
+          - {value: 1, labels: '{alertname="LastwordWorkUnclaimed",stage="jobs_waiting"}'}
+          - {value: 1, labels: '{alertname="LastwordTurnsFailing"}'}
+          - {value: 1, labels: '{alertname="LastwordDeadLetters"}'}
+          - {value: 1, labels: '{alertname="LastwordTurnOverdue"}'}
+          - {value: 1, labels: '{alertname="LastwordPlatformFailing",account="a"}'}
+          - {value: 1, labels: '{alertname="LastwordProviderFailing",provider="p"}'}
+          - {value: 1, labels: '{alertname="LastwordSlowFirstText",account="a"}'}
+          - {value: 1, labels: '{alertname="LastwordWorkerLost",role="agent"}'}
+          - {value: 1, labels: '{alertname="LastwordWorkerLost",role="delivery"}'}
+          - {value: 1, labels: '{alertname="LastwordWatchdogRepaired",repair="job"}'}
+          - {value: 1, labels: '{alertname="LastwordUnknownSends",account="a"}'}
+
+  - name: a watchdog that stops reporting is missed
+    interval: 1m
+    input_series:
+      - {series: 'lastword_backlog{stage="dead"}', values: 0x5 stale}
+    promql_expr_test:
+      - expr: sum without (alertstate, severity) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples:
+          - {value: 1, labels: '{alertname="LastwordUnwatched"}'}
