@@ -19,6 +19,7 @@ from lastword_shared.role import cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.link import RENEW_SECONDS
+from lastword_shared.store.outage import briefly
 from lastword_shared.store.turns import Attempt
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,8 @@ class Publisher:
 
     async def open(self, chat: Address, turn: str) -> Writer | None:
         """Starts a turn for an outside agent; None if that turn already exists."""
-        attempt = await self.store.turns.open(chat, turn, secrets.token_hex(8))
+        token = secrets.token_hex(8)
+        attempt = await briefly(lambda: self.store.turns.open(chat, turn, token))
         return self.writer(attempt) if attempt else None
 
     def writer(

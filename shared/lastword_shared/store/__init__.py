@@ -13,14 +13,8 @@ from lastword_shared.store.watch import Watch
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
-        if settings.redis_url is None:
-            raise SettingsError(
-                "LASTWORD_REDIS_URL is not set: name the Redis that the roles share, "
-                "as in redis://localhost:6379"
-            )
-        url = settings.redis_url.get_secret_value()
-        self.link = Link(url, settings.prefix, settings.retention_seconds)
+    def __init__(self, settings: Settings, link: Link | None = None) -> None:
+        self.link = link or Link(_url(settings), settings.prefix, settings.retention_seconds)
         self.intake = Intake(self.link, settings.limits)
         self.turns = Turns(self.link)
         self.chats = Chats(self.link)
@@ -28,3 +22,12 @@ class Store:
 
     async def close(self) -> None:
         await self.link.close()
+
+
+def _url(settings: Settings) -> str:
+    if settings.redis_url is None:
+        raise SettingsError(
+            "LASTWORD_REDIS_URL is not set: name the Redis that the roles share, "
+            "as in redis://localhost:6379"
+        )
+    return settings.redis_url.get_secret_value()

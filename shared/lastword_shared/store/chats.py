@@ -145,7 +145,7 @@ class Chats:
         receipts: str | None = None,
         repaired: int = 0,
         dead: str | None = None,
-    ) -> list[str]:
+    ) -> list[tuple[str, str]]:
         """Settles a turn as delivered, or as `dead` for that reason. If fenced workers touched
         more than `repaired` messages, it returns the others and settles nothing."""
         touched = await self._as_owner(
@@ -157,7 +157,7 @@ class Chats:
             repaired=repaired,
             reason=dead,
         )
-        return list(touched)
+        return [(chat, message_id) for chat, message_id in touched]
 
     async def discard(self, lease: Lease, entries: Sequence[str]) -> None:
         """XACKs entries that belong to no open turn."""
@@ -167,8 +167,8 @@ class Chats:
         """Gives up an idle chat or, with `wait`, one that is due again after so many seconds."""
         await self._as_owner("release", lease, wait=None if wait is None else ms(wait))
 
-    async def report_touched(self, turn: str, message_id: str) -> None:
-        await self.link.script("touched", turn=turn, message=message_id)
+    async def report_touched(self, turn: str, chat: Address, message_id: str) -> None:
+        await self.link.script("touched", turn=turn, message=(str(chat), message_id))
 
     async def _as_owner(self, script: str, lease: Lease, **arguments: Any) -> Any:
         reply = await self.link.script(script, chat=lease.chat, token=lease.token, **arguments)

@@ -89,7 +89,7 @@ class Intake:
     async def stop(
         self, chat: Address, *, turn: str | None = None, key: str | None = None
     ) -> StopVerdict:
-        """Stops `turn`, or else the chat's oldest unfinished turn; once for each key."""
+        """Stops `turn`, or else the one that is being written; once for each key."""
         update = f"stop:{turn_id(str(chat), key)}" if key else None
         verdict: StopVerdict = await self.link.script(
             "stop", chat=str(chat), turn=turn, update=update

@@ -9,6 +9,7 @@ import secrets
 import socket
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
 from importlib.resources import files
 from typing import Any, TypeVar
 
@@ -47,12 +48,7 @@ class Link:
         self.redis = connect(url)
         self.key = Keys(prefix)
         self.worker = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
-        self._constants = (
-            f"local PREFIX, VERSION, LEASE = '{prefix}', {VERSION}, {ms(LEASE_SECONDS)} "
-            f"local RETENTION = {ms(retention_seconds)} "
-            f"local REPLAY = {ms(min(retention_seconds, REPLAY_SECONDS))}"
-        )
-        self._scripts: dict[str, tuple[str, str]] = {}
+        self._retention_seconds = retention_seconds
         self._queue: list[tuple[Sequence[Any], asyncio.Future[Any]]] = []
         self._sender: asyncio.Task[None] | None = None
         self._heard_at: float | None = None
@@ -69,7 +65,7 @@ class Link:
 
     async def script(self, name: str, /, *extra: str, **arguments: object) -> Any:
         """Runs lua/<name>.lua, which gets the arguments that are not None as `args`."""
-        sha, source = self._scripts.get(name) or self._compile(name)
+        sha, source = _compile(name, self.key, self._retention_seconds)
         given = orjson.dumps({key: value for key, value in arguments.items() if value is not None})
         try:
             return await self.command("EVALSHA", sha, 0, given, *extra)
@@ -163,12 +159,19 @@ class Link:
             log.warning("Redis is unavailable: %s", error)
         return Unavailable(f"Redis is unavailable: {error}")
 
-    def _compile(self, name: str) -> tuple[str, str]:
-        folder = files(__package__) / "lua"
-        body = (folder / "lib.lua").read_text() + (folder / f"{name}.lua").read_text()
-        source = f"{self.key.as_lua(body)} {self._constants} {body}"
-        self._scripts[name] = hashlib.sha1(source.encode()).hexdigest(), source
-        return self._scripts[name]
+
+@cache
+def _compile(name: str, keys: Keys, retention_seconds: float) -> tuple[str, str]:
+    """A script's SHA-1 and its whole source."""
+    folder = files(__package__) / "lua"
+    body = (folder / "lib.lua").read_text() + (folder / f"{name}.lua").read_text()
+    source = (  # all on the first line, so that an error's line number is that of lib.lua
+        f"local PREFIX, VERSION, LEASE = '{keys.prefix}', {VERSION}, {ms(LEASE_SECONDS)} "
+        f"local RETENTION = {ms(retention_seconds)} "
+        f"local REPLAY = {ms(min(retention_seconds, REPLAY_SECONDS))} "
+        f"{keys.as_lua(body)} {body}"
+    )
+    return hashlib.sha1(source.encode()).hexdigest(), source
 
 
 def ms(seconds: float) -> int:

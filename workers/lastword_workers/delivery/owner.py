@@ -54,8 +54,8 @@ class Owner:
         self._clock_offset = lease.since - time.monotonic()
         self._turns: dict[str, Turn] = {}
         self._listening = False
-        self._unreported: tuple[str, str] | None = None
-        """The turn and message of the last call, until the lease is seen to have outlasted it."""
+        self._unreported: tuple[str, Address, str] | None = None
+        """The message of the last call, until the lease is seen to have outlasted that call."""
 
     def hand_over(self) -> None:
         """Releases the chat as soon as no call is in flight."""
@@ -133,6 +133,8 @@ class Owner:
         soonest = math.inf
         for turn in self._turns.values():
             try:
+                if turn.has_much_to_render:  # it could hold up the other chats, and the leases
+                    await asyncio.to_thread(turn.next_step, self._now())
                 step = turn.next_step(self._now())
                 if isinstance(step, Ack):
                     await self._ack(turn, step)
@@ -179,7 +181,7 @@ class Owner:
             outcome.message_id if isinstance(outcome, Done) else None
         )
         if message_id and intent.call in ("send", "edit") and isinstance(outcome, Done | Unknown):
-            self._unreported = turn.id, message_id
+            self._unreported = turn.id, turn.address, message_id
         # An edit is safe to repeat, so its receipt can travel with the next grant or the ack.
         if intent.call != "typing" and not (intent.call == "edit" and isinstance(outcome, Done)):
             await self._save(turn, _park(turn.address, outcome))
@@ -197,7 +199,7 @@ class Owner:
             )
         )
         if reported:
-            turn.ledger = touched(turn.ledger, reported, turn.rules.can, self._now())
+            turn.ledger = touched(turn.ledger, reported, turn.address, turn.rules.can, self._now())
         else:
             del self._turns[turn.id]
             signals.settled(turn, ack.dead, self._now())

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from lastword_shared.address import Address
 from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
 from lastword_workers.platforms.base import (
     BadCredentials,
@@ -67,10 +68,12 @@ def inherit(ledger: Ledger, can: Capabilities) -> Ledger:
     return record(ledger, Unknown("its worker was lost during a call"), can, ledger.intent.at)
 
 
-def touched(ledger: Ledger, message_ids: list[str], can: Capabilities, now: float) -> Ledger:
-    """Takes in the messages that fenced workers sent or edited."""
-    ledger = replace(ledger, repaired=ledger.repaired + len(message_ids))
-    for message_id in message_ids:
+def touched(
+    ledger: Ledger, reports: list[tuple[str, str]], chat: Address, can: Capabilities, now: float
+) -> Ledger:
+    """Takes in the messages that fenced workers sent or edited, each with its chat."""
+    ledger = replace(ledger, repaired=ledger.repaired + len(reports))
+    for message_id in (message_id for where, message_id in reports if where == str(chat)):
         receipt = next((r for r in ledger.pages if r.message_id == message_id), None)
         if receipt is None:
             ledger = _strayed(ledger, [message_id])

@@ -17,6 +17,7 @@ from lastword_workers.delivery.rules import Rules
 from lastword_workers.platforms.base import Capabilities, Origin
 
 NEWER_FORMAT_SECONDS = 3
+MUCH_CHARACTERS = 16_000
 
 
 class Turn:
@@ -29,6 +30,7 @@ class Turn:
         self.finished_at = stored.time("finished_at")
         self._give_up_seconds = settings.delivery.give_up_seconds
         self._renderer = Renderer(self.rules)
+        self._rendered_characters = 0
         self._too_new = int(stored.get("v")) > VERSION
         self._chat = Address.parse(stored.chat)
         try:
@@ -50,6 +52,14 @@ class Turn:
         receipts = (*self.ledger.pages, self.ledger.draft)
         return any(receipt and receipt.kind == "text" for receipt in receipts)
 
+    @property
+    def has_much_to_render(self) -> bool:
+        return self._characters > self._rendered_characters + MUCH_CHARACTERS
+
+    @property
+    def _characters(self) -> int:
+        return sum(len(s.text) for s in (*self.transcript.closed, self.transcript.open))
+
     def hear(self, events: Sequence[Event]) -> None:
         self.entries.update(event.id for event in events)
         self._too_new |= any(event.v > VERSION for event in events)
@@ -58,6 +68,7 @@ class Turn:
             self.finished_at = entry_order(events[-1].id)[0] / 1000
 
     def next_step(self, now: float) -> Step:
+        self._rendered_characters = self._characters
         if self._too_new:
             return Wait(now + NEWER_FORMAT_SECONDS, deaf=True, parked=True)
         if self.ledger.dead:  # rendering may be what killed it

@@ -1,7 +1,9 @@
--- Marks one turn as stopped, for good: the one named, or else the chat's oldest unfinished one.
--- A repeated update stops nothing more.
+-- Marks one turn as stopped, for good: the one named, or else the one that the agent is on, or
+-- else the chat's oldest unfinished one. A repeated update stops nothing more.
 local chat = args.chat
 local candidates = args.turn and {args.turn} or call('ZRANGE', K.open(chat), 0, -1)
+local answering = call('HGET', K.state(chat), 'answering')
+if answering and not args.turn then table.insert(candidates, 1, answering) end
 if args.update and not first_sight(chat, args.update) then return 'repeat' end
 for _, turn in ipairs(candidates) do
   local t = fields(K.turn(turn), 'state', 'stop')

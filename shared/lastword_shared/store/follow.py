@@ -1,0 +1,133 @@
+"""Watching chats and turns, which changes nothing in Redis and takes no consumer group."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from lastword_shared.address import Address
+from lastword_shared.errors import InvalidInput, Unavailable
+from lastword_shared.events import Event, entry_order
+from lastword_shared.role import cancel
+from lastword_shared.store.link import Link, as_dict, ms, patiently
+
+Position = tuple[int, int]
+"""A place in a chat's stream: that of the last entry that a follower has seen."""
+Page = tuple[list[Event], Position]
+
+BLOCK_SECONDS = 0.1
+"""Short, since a follower who comes during one read has to wait for the next."""
+RETURN_SECONDS = 0.005
+"""The time that followers get to come back for more, before the next read goes without them."""
+PAGE_ENTRIES = 200
+_LAST_COUNT = 2**64 - 1
+
+
+def position_of(event_id: str) -> Position:
+    if not re.fullmatch(r"[0-9]{1,18}(-[0-9]{1,18})?", event_id):
+        raise InvalidInput(
+            f"{event_id[:40]!r} is not an event id: give one such as 1700000000000-0, "
+            "or 0 for all the events that are kept"
+        )
+    return entry_order(event_id)
+
+
+class Followers:
+    """However many follow however many chats, they share one blocking read and its connection.
+
+    Each keeps its own position and asks for what comes after it, so nothing queues up behind
+    one that is slow.
+    """
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._waiting: dict[asyncio.Future[Page], tuple[str, Position]] = {}
+        self._reader: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def beginning(self, chat: Address, turn: str | None = None) -> Position:
+        """Just before the chat's latest turn, its unfinished ones and `turn`."""
+        last, starts = await self._link.script("follow_from", chat=str(chat), turn=turn)
+        return min([entry_order(last), *(_before(entry_order(start)) for start in starts)])
+
+    async def read(self, chat: Address, after: Position) -> Page:
+        """Waits, through any outage, for entries. Returns their events and the next position."""
+        self._check_open()
+        page: asyncio.Future[Page] = asyncio.get_running_loop().create_future()
+        self._waiting[page] = self._link.key("events", str(chat)), after
+        if self._reader is None or self._reader.done():
+            self._reader = asyncio.create_task(self._serve())
+        try:
+            return await page
+        finally:
+            del self._waiting[page]
+
+    async def settled(self, turn: str) -> None:
+        """Waits, through any outage, until the turn is acked, dead or gone."""
+        key, pause = self._link.key("turn", turn), 0.01
+        while True:
+            self._check_open()
+            with suppress(Unavailable):
+                if await self._link.command("HGET", key, "state") in ("delivered", "dead", None):
+                    return
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.25)
+
+    async def close(self) -> None:
+        self._closed = True
+        self._fail(_closed())
+        if self._reader:
+            await cancel(self._reader)
+
+    async def _serve(self) -> None:
+        while self._waiting:
+            try:
+                await patiently(self._read_once)
+            except Exception as error:
+                self._fail(error)
+            await asyncio.sleep(RETURN_SECONDS)
+
+    async def _read_once(self) -> None:
+        asked: dict[str, Position] = {}
+        for key, after in self._waiting.values():
+            asked[key] = min(after, asked.get(key, after))
+        if not asked:
+            return
+        ids = (f"{milliseconds}-{count}" for milliseconds, count in asked.values())
+        streams = await self._link.blocking(
+            "XREAD", "COUNT", PAGE_ENTRIES, "BLOCK", ms(BLOCK_SECONDS), "STREAMS", *asked, *ids
+        )
+        pages = {key: _page(entries) for key, entries in streams or () if entries}
+        for waiter, (key, after) in self._waiting.items():
+            if key in pages and not waiter.done():
+                events, end = pages[key]
+                # One who came during the read may be further back than it began.
+                if asked[key] <= after < end:
+                    waiter.set_result(([e for e in events if entry_order(e.id) > after], end))
+
+    def _fail(self, error: Exception) -> None:
+        for waiter in self._waiting:
+            if not waiter.done():
+                waiter.set_exception(error)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise _closed()
+
+
+def _closed() -> Unavailable:
+    return Unavailable("the connection to Redis has been closed")
+
+
+def _page(entries: Sequence[Any]) -> Page:
+    events = []
+    for entry_id, fields in entries:
+        with suppress(ValueError):
+            events.append(Event.from_fields(entry_id, as_dict(fields)))
+    return events, entry_order(entries[-1][0])
+
+
+def _before(position: Position) -> Position:
+    milliseconds, count = position
+    return (milliseconds, count - 1) if count else (milliseconds - 1, _LAST_COUNT)

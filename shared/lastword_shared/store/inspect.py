@@ -1,0 +1,163 @@
+"""What an operator reads and repairs: a turn's situation, the dead letters, a chat to erase."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from redis.exceptions import ResponseError
+
+from lastword_shared.address import Address
+from lastword_shared.errors import InvalidInput, NotFound
+from lastword_shared.events import entry_order
+from lastword_shared.store.link import Link, as_dict
+from lastword_shared.store.records import TurnRecord, turn_id
+from lastword_shared.store.turns import Turns
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """A turn and what surrounds it, at one instant. Times are Unix seconds by Redis's clock."""
+
+    now: float
+    turn: TurnRecord
+    chat: Mapping[str, str]
+    """The chat's `state` hash."""
+    shown_first: str | None
+    """The open turn that began before all others in the chat."""
+    room_parked_for: float
+    account_parked_for: float
+    has_job: bool
+    is_due: bool
+    workers: Mapping[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Inspect:
+    link: Link
+
+    async def workers(self) -> dict[str, list[str]]:
+        """The names of the live workers, by role."""
+        return _by_role(await self.link.script("workers"))
+
+    async def parked_for(self, name: str) -> float:
+        """The seconds that a room or an account has yet to wait."""
+        return _seconds(await self.link.command("PTTL", self.link.key("parked", name)))
+
+    async def server(self) -> dict[str, str]:
+        """What INFO says; nothing where that is forbidden."""
+        with suppress(ResponseError):
+            lines = (await self.link.command("INFO")).splitlines()
+            return dict(line.split(":", 1) for line in lines if ":" in line)
+        return {}
+
+    async def situation(self, turn: str) -> Situation:
+        found = await self.situations([turn] if turn.isalnum() else [])
+        if not found:
+            raise _no_turn(turn)
+        return found[0]
+
+    async def situations(self, turns: Sequence[str]) -> list[Situation]:
+        """Of those turns that still exist."""
+        replies = await asyncio.gather(*(self.link.script("situation", turn=t) for t in turns))
+        found = []
+        for turn, reply in zip(turns, replies, strict=True):
+            if reply is None:
+                continue
+            now, fields, chat, started, room, account, job, due, workers = reply
+            first, _ = min(started, key=lambda entry: entry_order(entry[1]), default=(None, ""))
+            found.append(
+                Situation(
+                    now / 1000,
+                    TurnRecord(turn, as_dict(fields)),
+                    as_dict(chat),
+                    first,
+                    _seconds(room),
+                    _seconds(account),
+                    bool(job),
+                    bool(due),
+                    _by_role(workers),
+                )
+            )
+        return found
+
+    async def oldest_unacked(self, count: int) -> list[Situation]:
+        return await self._ranked(self.link.key("unacked"), 0, count - 1)
+
+    async def latest_turns(self, chat: Address, count: int) -> list[Situation]:
+        """Oldest first."""
+        return await self._ranked(self.link.key("turns", str(chat)), -count, -1)
+
+    async def latest_dead(self, count: int) -> list[Situation]:
+        """Oldest first."""
+        return await self._ranked(self.link.key("dead"), -count, -1)
+
+    async def retry(self, turn: str) -> tuple[str, bool]:
+        """The turn that delivers this dead one again, and whether this call made it."""
+        again = turn_id((await self._dead(turn)).chat, f"retry of {turn}")
+        made = await self.link.script("retry_dead", dead=turn, turn=again, worker=self.link.worker)
+        if made is None:
+            raise _no_turn(turn)
+        return again, bool(made)
+
+    async def drop(self, turn: str) -> bool:
+        """Whether the dead turn was still among the dead letters."""
+        await self._dead(turn)
+        return bool(await self.link.script("drop_dead", turn=turn))
+
+    async def forget(self, chat: Address) -> dict[str, int]:
+        """Erases a chat and its threads, or one thread. Returns how many turns each had."""
+        threads = [] if chat.thread else await self._scan("turns", f"{chat}:*")
+        erased = {
+            name: int(await self.link.script("forget", chat=name)) for name in (str(chat), *threads)
+        }
+        # Only now, when no owner can charge a budget or join a line again.
+        for line in await self._scan("line", f"{chat.account}:*"):
+            for kind in ("line", "line_returns"):
+                await self.link.command("ZREM", self.link.key(kind, line), *erased)
+        if not chat.thread:
+            for budget in await self._scan("budget", f"{chat.account}:*:{chat.chat}"):
+                await self.link.command("DEL", self.link.key("budget", budget))
+        return erased
+
+    async def _ranked(self, key: str, first: int, last: int) -> list[Situation]:
+        return await self.situations(await self.link.command("ZRANGE", key, first, last))
+
+    async def _dead(self, turn: str) -> TurnRecord:
+        stored = await Turns(self.link).get(turn)
+        if stored is None:
+            raise _no_turn(turn)
+        if stored.state != "dead":
+            raise InvalidInput(f"turn {turn} is not a dead letter: it is {stored.state}")
+        return stored
+
+    async def _scan(self, kind: str, pattern: str) -> list[str]:
+        """The names for which a key of this kind exists. No chat name has a wildcard in it."""
+        head, _, tail = self.link.key(kind, "*").partition("*")
+        names: set[str] = set()
+        cursor = "0"
+        while True:
+            cursor, keys = await self.link.command(
+                "SCAN", cursor, "MATCH", head + pattern + tail, "COUNT", 2000
+            )
+            names.update(key.removeprefix(head).removesuffix(tail) for key in keys)
+            if not int(cursor):
+                return sorted(names)
+
+
+def _by_role(entries: Sequence[str]) -> dict[str, list[str]]:
+    workers: dict[str, list[str]] = {}
+    for entry in sorted(entries):
+        role, _, name = entry.partition(" ")
+        workers.setdefault(role, []).append(name)
+    return workers
+
+
+def _seconds(time_to_live: int) -> float:
+    return max(time_to_live, 0) / 1000
+
+
+def _no_turn(turn: str) -> NotFound:
+    return NotFound(
+        f"there is no turn {turn[:80]!r}: it may have expired. `lastword turns CHAT` lists a chat's"
+    )

@@ -1,0 +1,67 @@
+"""Every Redis command that lastword runs, and a way to ask which of them a user may not."""
+
+from contextlib import suppress
+
+from redis.asyncio.connection import AbstractConnection
+from redis.exceptions import RedisError, ResponseError
+
+from lastword_shared.errors import Unavailable
+from lastword_shared.store.connect import Forbidden
+from lastword_shared.store.link import Link
+
+# Each with as many arguments as Redis wants to see before it looks at the ACL. K is a key.
+COMMANDS = (
+    *("EVAL x 0", "EVALSHA x 0", "TIME", "SCAN 0", "COPY K K", "DEL K", "EXISTS K"),
+    *("EXPIRE K 0", "PERSIST K", "PEXPIRE K 0", "PTTL K", "GET K", "INCRBY K 0", "SET K 0"),
+    *("HDEL K 0", "HGET K 0", "HGETALL K", "HINCRBY K 0 0", "HMGET K 0", "HSET K 0 0"),
+    *("HSETNX K 0 0", "BLPOP K 0", "LINDEX K 0", "LLEN K", "LPOP K", "LPOS K 0", "LREM K 0 0"),
+    *("LTRIM K 0 0", "RPUSH K 0", "XACK K 0 0", "XADD K * 0 0", "XGROUP CREATE K 0 0"),
+    *("XRANGE K - +", "XREAD STREAMS K 0", "XREADGROUP GROUP 0 0 STREAMS K 0"),
+    *("XTRIM K MINID 0", "ZADD K 0 0", "ZCARD K", "ZCOUNT K 0 0", "ZRANGE K 0 0"),
+    *("ZRANGEBYSCORE K 0 0", "ZRANK K 0", "ZREM K 0", "ZREMRANGEBYSCORE K 0 0", "ZSCORE K 0"),
+)
+
+
+async def missing_rules(link: Link) -> list[str]:
+    """The ACL rules that the user lacks, as `+command` and `~keys`.
+
+    A script that meets a refusal stops halfway, so this is worth knowing beforehand. Redis checks
+    the ACL when a transaction queues a command, and this transaction is never run.
+    """
+    pool = link.redis.connection_pool
+    try:
+        connection = await pool.get_connection()
+        try:
+            return await _missing(connection, link)
+        finally:
+            await connection.disconnect()
+            await pool.release(connection)
+    except Forbidden:
+        raise
+    except (RedisError, OSError) as error:
+        raise Unavailable(f"Redis is unavailable: {error}") from None
+
+
+async def _missing(connection: AbstractConnection, link: Link) -> list[str]:
+    async def refusal(*words: str) -> str:
+        await connection.send_command(*words)
+        with suppress(ResponseError):  # such as a lack of memory, which comes after the ACL
+            try:
+                await connection.read_response()
+            except Forbidden as error:
+                return str(error)
+        return ""
+
+    for word in ("MULTI", "EXEC", "MULTI"):
+        if await refusal(word):
+            return ["+multi", "+exec"]
+    own_keys = f"{link.key.prefix}:*"
+    missing = []
+    for keys in (own_keys, link.key("job", "*"), link.key("job_tries", "*")):
+        if "to access" in await refusal("SET", keys, "0"):
+            missing.append(f"~{keys}")
+    for command in COMMANDS:
+        words = [own_keys if word == "K" else word for word in command.split()]
+        if "to run" in await refusal(*words):
+            missing.append(f"+{words[0].lower()}")
+    return missing

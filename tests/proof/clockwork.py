@@ -1,0 +1,117 @@
+"""Runs real workers and real Lua scripts in simulated time, with no real waiting."""
+
+import asyncio
+import selectors
+
+import redis
+
+from lastword_shared.store import Store
+from lastword_shared.store.link import Link
+
+EPOCH = 1_800_000_000
+
+# The scripts run unchanged, except that the clock which they ask is the simulated one.
+_REAL_CALL = "local call = redis.call\n"
+_SIMULATED_CALL = """
+local clock = tonumber(ARGV[#ARGV])
+local function call(command, key, ...)
+  local words = {...}
+  if command == 'TIME' then return {0, clock * 1000} end
+  if command == 'PEXPIRE' then return 1 end
+  if command == 'PTTL' then return (tonumber(redis.call('HGET', 'ends', key)) or 0) - clock end
+  if command == 'XADD' then words[1] = ARGV[#ARGV] .. '-' .. redis.call('INCR', 'entries') end
+  if command == 'SET' and words[2] == 'PX' then
+    redis.call('HSET', 'ends', key, clock + words[3])
+    words = {words[1]}
+  end
+  return redis.call(command, key, unpack(words))
+end
+"""
+
+
+class _Skipper(selectors.SelectSelector):
+    now = 0.0
+
+    def select(self, timeout=None):
+        assert timeout is not None, "everything waits for something that will never happen"
+        self.now += timeout
+        return []
+
+
+class SimulatedLoop(asyncio.SelectorEventLoop):
+    def __init__(self):
+        self._skipper = _Skipper()
+        super().__init__(self._skipper)
+
+    def time(self):
+        return self._skipper.now
+
+    monotonic = time
+
+
+class Server:
+    def __init__(self, port):
+        self._connection = redis.Connection("127.0.0.1", port, decode_responses=True)
+        self._shas = {}
+
+    def __call__(self, *words):
+        self._connection.send_command(*words, check_health=False)
+        return self._connection.read_response()
+
+    def run(self, words, now):
+        if words[0] not in ("EVAL", "EVALSHA"):
+            return self(*words)
+        return self("EVALSHA", self._sha(*words[:2]), *words[2:], round((EPOCH + now) * 1000))
+
+    def _sha(self, command, script):
+        if command == "EVAL":
+            assert _REAL_CALL in script
+            simulated = self("SCRIPT", "LOAD", script.replace(_REAL_CALL, _SIMULATED_CALL))
+            self._shas[self("SCRIPT", "LOAD", script)] = simulated
+            return simulated
+        if script not in self._shas:
+            raise redis.exceptions.NoScriptError
+        return self._shas[script]
+
+    def close(self):
+        self._connection.disconnect()
+
+
+class Process(Link):
+    """A process's link to Redis. It can be made to halt just before or after any step."""
+
+    steady = True
+
+    def __init__(self, server, settings):
+        super().__init__(settings.redis_url.get_secret_value(), settings.prefix, 86_400)
+        self.store = Store(settings, self)
+        self.halts_in = None
+        self.halted = None
+        self.was_halted = False
+        self.after_script = lambda name, arguments: None
+        self._server = server
+
+    async def script(self, name, /, *extra, **arguments):
+        await self.may_halt()
+        reply = await super().script(name, *extra, **arguments)
+        self.after_script(name, arguments)
+        await self.may_halt()
+        return reply
+
+    async def command(self, *words):
+        return self._server.run(words, asyncio.get_running_loop().time())
+
+    async def may_halt(self):
+        if self.halts_in == 0:
+            self.halt()
+        elif self.halts_in:
+            self.halts_in -= 1
+        if self.halted:
+            await self.halted.wait()
+
+    def halt(self):
+        self.halts_in, self.halted, self.was_halted = None, self.halted or asyncio.Event(), True
+
+    def resume(self):
+        self.halted.set()
+        self.halted = None
