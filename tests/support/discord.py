@@ -1,0 +1,380 @@
+"""A stand-in for Discord: its HTTP API, gateway and file host, on one local port.
+
+It enforces the documented limits: length, a bucket for each route and channel, and nonces.
+"""
+
+import asyncio
+import itertools
+import json
+import math
+import re
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+TOKEN = "MTAw.stand-in.not-a-real-token"
+BOT, USER, STRANGER, GUILD, BOT_ROLE = "100", "200", "201", "300", "301"
+DM, CHANNEL, THREAD, JOINED_THREAD, PRIVATE_THREAD = "400", "401", "402", "403", "404"
+MESSAGE_CONTENT = 1 << 15
+WRITES = ("send", "edit", "delete")
+
+_DISCORD_EPOCH = 1_420_070_400_000
+_NOW = "2026-01-01T00:00:00+00:00"
+
+
+@dataclass
+class Message:
+    id: str
+    content: str
+    file: tuple[str, bytes] | None = None
+    reply_to: str | None = None
+
+
+@dataclass
+class Session:
+    id: str
+    intents: int
+    socket: web.WebSocketResponse | None
+    events: list[dict] = field(default_factory=list)
+
+
+def user(user_id, **fields):
+    names = {"username": f"user{user_id}", "discriminator": "0", "avatar": None}
+    return {"id": user_id, "bot": user_id == BOT} | names | fields
+
+
+def _json(body, **options):
+    """discord.py takes a body for JSON only if its type names no charset."""
+    return web.Response(body=json.dumps(body).encode(), content_type="application/json", **options)
+
+
+def error(status, code, message="Refused"):
+    return _json({"code": code, "message": message}, status=status)
+
+
+def too_many_requests(seconds, is_global=False):
+    headers = {"Retry-After": str(math.ceil(seconds)), "Via": "1.1 stand-in"}
+    headers["X-RateLimit-Scope"] = "global" if is_global else "user"
+    body = {"message": "You are being rate limited.", "retry_after": seconds, "global": is_global}
+    return _json(body, status=429, headers=headers)
+
+
+class Api:
+    def __init__(self, calls_per_window, window_seconds):
+        self.token = TOKEN
+        self.channels = {name: {} for name in (DM, CHANNEL, THREAD, JOINED_THREAD, PRIVATE_THREAD)}
+        self.calls = []
+        self.pings, self.previews, self.over_the_limit = [], [], 0
+        self.replies_forbidden = False
+        self._limit, self._window = calls_per_window, window_seconds
+        self._buckets, self._nonces = {}, {}
+        self._scripted = defaultdict(list)
+        self._ids = itertools.count()
+
+    def shown(self, channel=DM):
+        messages = self.channels.get(channel, {}).values()
+        return [message.content for message in messages if message.content]
+
+    def files(self, channel=DM):
+        return [message.file for message in self.channels[channel].values() if message.file]
+
+    def answer_with(self, response, calls=WRITES):
+        """The next of these calls takes no effect, and gets this."""
+        self._scripted["before"].append((calls, response))
+
+    def lose_response(self, after=None):
+        """The next write takes effect, and its connection drops once the event `after` is set."""
+        self._scripted["after"].append((WRITES, after or True))
+
+    def snowflake(self, at=None):
+        return str((int((at or time.time()) * 1000) - _DISCORD_EPOCH << 22) + next(self._ids))
+
+    def routes(self):
+        messages = "/api/v10/channels/{channel}/messages"
+        return [
+            web.get("/api/v10/users/@me", self._route("me", self._me)),
+            web.post(messages, self._route("send", self._send)),
+            web.patch(messages + "/{id}", self._route("edit", self._edit)),
+            web.delete(messages + "/{id}", self._route("delete", self._delete)),
+            web.post("/api/v10/channels/{channel}/typing", self._route("typing", self._typing)),
+        ]
+
+    def _route(self, call, handler):
+        async def handle(request):
+            self.calls.append(call)
+            channel = request.match_info.get("channel")
+            if not request.headers["User-Agent"].startswith("DiscordBot ("):
+                return web.Response(status=403, text="<html>Blocked</html>")
+            if request.headers.get("Authorization") != f"Bot {self.token}":
+                return error(401, 0, "401: Unauthorized")
+            if (scripted := self._next("before", call)) is not None:
+                return scripted
+            if channel is None:
+                return await handler(request)
+            if channel not in self.channels:
+                return error(404, 10003, "Unknown Channel")
+            response = await self._limited(call, channel, handler, request)
+            if lost := self._next("after", call):
+                if lost is not True:
+                    await lost.wait()
+                if request.transport:
+                    request.transport.abort()
+            return response
+
+        return handle
+
+    def _next(self, when, call):
+        for entry in self._scripted[when]:
+            if call in entry[0]:
+                self._scripted[when].remove(entry)
+                return entry[1]
+
+    async def _limited(self, call, channel, handler, request):
+        now = time.monotonic()
+        resets_at, used = self._buckets.get((call, channel), (0, 0))
+        if now >= resets_at:
+            resets_at, used = now + self._window, 0
+        if used == self._limit:
+            self.over_the_limit += 1
+            response = too_many_requests(resets_at - now)
+        else:
+            used += 1
+            self._buckets[call, channel] = resets_at, used
+            response = await handler(request, self.channels[channel])
+        response.headers["X-RateLimit-Bucket"] = call
+        response.headers["X-RateLimit-Limit"] = str(self._limit)
+        response.headers["X-RateLimit-Remaining"] = str(self._limit - used)
+        response.headers["X-RateLimit-Reset-After"] = f"{resets_at - now + 0.001:.3f}"
+        return response
+
+    async def _me(self, request):
+        return _json(user(BOT))
+
+    async def _typing(self, request, messages):
+        return web.Response(status=204)
+
+    async def _send(self, request, messages):
+        if request.content_type == "multipart/form-data":
+            form = await request.post()
+            fields, upload = json.loads(form["payload_json"]), form["files[0]"]
+            with upload.file:
+                file = upload.filename, upload.file.read()
+        else:
+            fields, file = await request.json(), None
+        nonce, reference = fields.get("nonce", ""), fields.get("message_reference", {})
+        if len(nonce) > 25 or reference.get("fail_if_not_exists", bool(reference)):
+            return error(400, 50035, "Invalid Form Body")
+        if reference and self.replies_forbidden:
+            return error(400, 160002, "Cannot reply without permission to read message history")
+        if fields.get("enforce_nonce") and nonce in self._nonces:
+            return _found(messages.get(self._nonces[nonce]))
+        if (refusal := self._judge(fields, file)) is not None:
+            return refusal
+        content = fields.get("content", "").strip()
+        message = Message(self.snowflake(), content, file, reference.get("message_id"))
+        messages[message.id], self._nonces[nonce] = message, message.id
+        return _found(message)
+
+    async def _edit(self, request, messages):
+        fields = await request.json()
+        if message := messages.get(request.match_info["id"]):
+            if (refusal := self._judge(fields, message.file)) is not None:
+                return refusal
+            message.content = fields["content"].strip()
+        return _found(message)
+
+    async def _delete(self, request, messages):
+        deleted = messages.pop(request.match_info["id"], None)
+        return web.Response(status=204) if deleted else _found(None)
+
+    def _judge(self, fields, file):
+        content, allowed = fields.get("content", ""), fields.get("allowed_mentions")
+        if len(content.encode("utf-16-le")) // 2 > 2000:
+            return error(400, 50035, "Invalid Form Body")
+        if not (content.strip() or file):
+            return error(400, 50006, "Cannot send an empty message")
+        if allowed is None or any(allowed.values()):
+            self.pings += re.findall(r"@everyone|@here|<@&?\d+>", content)
+            self.pings += ["reply"] if "message_reference" in fields else []
+        if not fields.get("flags", 0) & 4:
+            self.previews += re.findall(r"https?://\S+", content)
+
+
+def _found(message):
+    if message is None:
+        return error(404, 10008, "Unknown Message")
+    return _json({"id": message.id, "content": message.content})
+
+
+class Discord(Api):
+    def __init__(self, calls_per_window=5, window_seconds=5):
+        super().__init__(calls_per_window, window_seconds)
+        self.privileged_intents = MESSAGE_CONTENT
+        self.sessions, self.dials, self.downloads = [], [], []
+        self.gateway_is_down = False
+        self._uploads = {}
+
+    async def __aenter__(self):
+        app = web.Application(client_max_size=10 * 2**20)
+        app.add_routes(self.routes())
+        app.router.add_get("/api/v10/gateway/bot", self._route("gateway", self._where))
+        app.router.add_get("/gateway", self._gateway)
+        app.router.add_get("/attachments/{id}", self._attachment)
+        app.router.add_route("*", "/{rest:.*}", self._no_route)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.1, access_log=None)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.host = f"127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *error):
+        await self.stop()
+
+    async def stop(self):
+        await self._runner.cleanup()
+
+    def account(self, **settings):
+        address = {"token": TOKEN, "api_url": f"http://{self.host}/api/v10"}
+        return address | {"allowed_users": USER} | settings
+
+    @property
+    def connected(self):
+        return [session for session in self.sessions if session.socket is not None]
+
+    def attachment(self, name, data, mime, size=None):
+        number = self.snowflake()
+        self._uploads[number] = data
+        url = f"http://{self.host}/attachments/{number}"
+        fields = {"id": number, "filename": name, "content_type": mime, "size": size or len(data)}
+        return fields | {"url": url, "proxy_url": url}
+
+    def message(self, content, channel=DM, author=USER, at=None, replying_to=None, **fields):
+        message = {
+            "id": self.snowflake(at),
+            "channel_id": channel,
+            "type": 0,
+            "author": user(author),
+            "content": content,
+            "mentions": [user(name) for name in re.findall(r"<@!?(\d+)>", content)],
+            "mention_roles": re.findall(r"<@&(\d+)>", content),
+            "mention_everyone": "@everyone" in content,
+            "attachments": [],
+            "embeds": [],
+            "timestamp": _NOW,
+            "edited_timestamp": None,
+            "tts": False,
+            "pinned": False,
+        }
+        if channel != DM:
+            message["guild_id"] = GUILD
+        if replying_to:
+            target = self.message("An earlier message", channel, replying_to)
+            reference = {"message_id": target["id"], "channel_id": channel}
+            message |= {"type": 19, "message_reference": reference, "referenced_message": target}
+        return message | fields
+
+    async def say(self, *arguments, **fields):
+        """Someone writes a message. Returns its id."""
+        message = self.message(*arguments, **fields)
+        for session in self.sessions:
+            is_legible = "guild_id" not in message or user(BOT) in message["mentions"]
+            hidden = not (is_legible or session.intents & MESSAGE_CONTENT)
+            seen = message | {"content": "", "attachments": []} if hidden else message
+            await self._dispatch(session, "MESSAGE_CREATE", seen)
+        return message["id"]
+
+    async def dispatch(self, kind, data):
+        for session in self.sessions:
+            await self._dispatch(session, kind, data)
+
+    async def disconnect(self, *, resumable=True):
+        sessions = self.connected
+        if not resumable:
+            self.sessions.clear()
+        for session in sessions:
+            socket, session.socket = session.socket, None
+            await socket.close(code=4000)
+
+    async def _no_route(self, request):
+        return error(404, 0, "404: Not Found")
+
+    async def _where(self, request):
+        return _json({"url": f"ws://{self.host}/gateway", "shards": 1})
+
+    async def _attachment(self, request):
+        self.downloads.append(request.headers.get("Authorization"))
+        data = self._uploads[request.match_info["id"]]
+        return web.Response(status=404) if data is None else web.Response(body=data)
+
+    async def _gateway(self, request):
+        self.dials.append(time.monotonic())
+        if self.gateway_is_down:
+            return web.Response(status=503)
+        socket = web.WebSocketResponse(timeout=0.1)
+        await socket.prepare(request)
+        await socket.send_json({"op": 10, "d": {"heartbeat_interval": 41_250}})
+        try:
+            async for frame in socket:
+                match frame.json():
+                    case {"op": 1}:
+                        await socket.send_json({"op": 11})
+                    case {"op": 2, "d": identity}:
+                        await self._identify(socket, identity)
+                    case {"op": 6, "d": place}:
+                        await self._resume(socket, place)
+        finally:
+            for session in self.sessions:
+                if session.socket is socket:
+                    session.socket = None
+        return socket
+
+    async def _identify(self, socket, identity):
+        if identity["token"] != self.token:
+            return await socket.close(code=4004)
+        if identity["intents"] & MESSAGE_CONTENT & ~self.privileged_intents:
+            return await socket.close(code=4014)
+        session = Session(self.snowflake(), identity["intents"], socket)
+        ready = {"user": user(BOT), "guilds": [{"id": GUILD, "unavailable": True}]}
+        ready |= {"session_id": session.id, "resume_gateway_url": f"ws://{self.host}/gateway"}
+        await self._dispatch(session, "READY", ready)
+        await self._dispatch(session, "GUILD_CREATE", _guild())
+        self.sessions.append(session)
+
+    async def _resume(self, socket, place):
+        session = next((each for each in self.sessions if each.id == place["session_id"]), None)
+        if session is None:
+            return await socket.send_json({"op": 9, "d": False})
+        for event in itertools.islice(session.events, place["seq"], None):
+            await socket.send_json(event)
+        session.socket = socket
+        await self._dispatch(session, "RESUMED", {})
+
+    async def _dispatch(self, session, kind, data):
+        session.events.append({"op": 0, "t": kind, "s": len(session.events) + 1, "d": data})
+        if session.socket is not None and not session.socket.closed:
+            await session.socket.send_json(session.events[-1])
+            await asyncio.sleep(0)
+
+
+def _guild():
+    def thread(thread_id, kind=11, **fields):
+        state = {"archived": False, "auto_archive_duration": 60, "archive_timestamp": _NOW}
+        counts = {"message_count": 0, "member_count": 1, "thread_metadata": state}
+        place = {"id": thread_id, "type": kind, "parent_id": CHANNEL, "owner_id": USER}
+        return place | counts | {"name": "A thread"} | fields
+
+    joined = {"join_timestamp": _NOW, "flags": 0}
+    return {
+        "id": GUILD,
+        "name": "A server",
+        "unavailable": False,
+        "roles": [{"id": BOT_ROLE, "name": "The bot", "tags": {"bot_id": BOT}}],
+        "channels": [{"id": CHANNEL, "type": 0, "name": "general", "position": 0}],
+        "threads": [
+            thread(THREAD),
+            thread(JOINED_THREAD, member=joined),
+            thread(PRIVATE_THREAD, 12),
+        ],
+    }

@@ -1,0 +1,5 @@
+"""Delivery to Discord."""
+
+from lastword_workers.platforms.discord.adapter import DiscordAdapter
+
+ADAPTER = DiscordAdapter
