@@ -1,9 +1,46 @@
-"""A Slack account."""
+"""A Slack app, installed in one workspace."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
-from lastword_shared.settings.fields import Section
+from pydantic import AfterValidator, SecretStr
+
+from lastword_shared.settings.fields import BaseUrl, Names, Section
+
+
+def _secret(pattern: str, complaint: str) -> AfterValidator:
+    def check(value: SecretStr) -> SecretStr:
+        secret = value.get_secret_value().strip().removeprefix("Bearer ")
+        if not re.fullmatch(pattern, secret):
+            raise ValueError(complaint)
+        return SecretStr(secret)
+
+    return AfterValidator(check)
+
+
+def _member_ids(entries: tuple[str, ...]) -> tuple[str, ...]:
+    users = tuple(word.strip("<@>") for entry in entries for word in entry.split())
+    if not all(re.fullmatch(r"\*|[UW][A-Z0-9]{8,}", user) for user in users):
+        raise ValueError(
+            "takes member ids such as U012AB3CD, or *, and no @names or channels; "
+            "the bot tells anyone who writes to it their id"
+        )
+    return users
+
+
+_BOT_TOKEN = _secret(
+    r"xoxb-[A-Za-z0-9-]+", "must be the Bot User OAuth Token, which starts with xoxb-"
+)
+_APP_TOKEN = _secret(r"xapp-[A-Za-z0-9-]+", "must be an app-level token, which starts with xapp-")
+_SIGNING_SECRET = _secret(
+    r"(?!xox.-|xapp-)[!-~]+", "must be the Signing Secret under Basic Information, not a token"
+)
 
 
 class SlackSettings(Section):
     platform: Literal["slack"] = "slack"
+    token: Annotated[SecretStr, _BOT_TOKEN]
+    app_token: Annotated[SecretStr, _APP_TOKEN] | None = None
+    signing_secret: Annotated[SecretStr, _SIGNING_SECRET] | None = None
+    api_url: BaseUrl = "https://slack.com/api"
+    allowed_users: Annotated[Names, AfterValidator(_member_ids)] = ()

@@ -1,0 +1,335 @@
+"""What Slack's readers see, and what each of Slack's answers leads to."""
+
+import asyncio
+import math
+import os
+import sys
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+
+from lastword.stack import running
+from lastword_producer.publisher import Publisher
+from lastword_shared.address import Address
+from lastword_shared.messages import File
+from lastword_workers.platforms import open_adapter
+from lastword_workers.platforms.base import (
+    BadCredentials,
+    Done,
+    Failed,
+    Gone,
+    Moved,
+    Permanent,
+    Refused,
+    Rejected,
+    Throttled,
+    Unknown,
+)
+from lastword_workers.platforms.slack.adapter import SEARCH_PAGES, SlackAdapter
+from lastword_workers.platforms.slack.content import LAYOUTS, content
+from lastword_workers.text.body import Body
+from lastword_workers.text.pager import Pager
+from tests.platforms.contract import REPORT, Pipeline, hurry, origin
+from tests.support.slack import CHANNEL, DM, READS, TOKEN, Slack, visible
+from tests.support.waiting import until
+
+CHAT = Address("slack", CHANNEL)
+HELLO = Body("Hello", markup="spans")
+TICKET, SHARE = "files.getUploadURLExternal", "files.completeUploadExternal"
+
+
+@pytest.fixture
+async def slack():
+    async with Slack() as slack:
+        yield slack
+
+
+@pytest.fixture
+def settings(make_settings, slack):
+    return make_settings(slack=slack.account())
+
+
+@pytest.fixture
+async def adapter(settings):
+    adapter = open_adapter(settings.slack)
+    yield adapter
+    await adapter.close()
+
+
+@pytest.fixture
+async def producer(settings, store):
+    publisher = Publisher(store, settings)
+    yield Pipeline(store, publisher, CHAT)
+    await publisher.close()
+
+
+@pytest.fixture
+async def pipeline(settings, producer, slack, monkeypatch):
+    hurry(monkeypatch, SlackAdapter)
+    slack.rates.clear()
+    async with running(settings, ["delivery"], http=False):
+        yield producer
+
+
+def page(markdown, layout=LAYOUTS[0]):
+    (body,) = Pager(layout).pages(markdown)
+    return body
+
+
+def text(words, *styles):
+    return {"type": "text", "text": words} | (
+        {"style": dict.fromkeys(styles, True)} if styles else {}
+    )
+
+
+async def test_markdown_is_shown_as_formatting_and_code_as_written(adapter, slack):
+    code = 'if a < b && *p != "```": # <!here> &amp; https://example.com'
+    source = (
+        "# Plan\n**Bold _both_** ~~no~~ `a<b>*c*` [docs](https://example.com/a?b&c)\n"
+        f"````c\n{code}\n````\n> Wise\n\n- See https://example.com/x_(y)."
+    )
+    await adapter.send(CHAT, page(source), origin())
+    ((block,),) = [message["blocks"] for message in slack.messages()]
+    assert [(part["type"], part["elements"]) for part in block["elements"]] == [
+        (
+            "rich_text_section",
+            [
+                *(text("Plan", "bold"), text("\n"), text("Bold ", "bold")),
+                *(text("both", "bold", "italic"), text(" "), text("no", "strike"), text(" ")),
+                *(text("a<b>*c*", "code"), text(" ")),
+                {"type": "link", "url": "https://example.com/a?b&c", "text": "docs"},
+                text("\n"),
+            ],
+        ),
+        ("rich_text_preformatted", [text(code)]),
+        ("rich_text_quote", [text("Wise")]),
+        (
+            "rich_text_section",
+            [text("\n• See "), {"type": "link", "url": "https://example.com/x_(y)"}, text(".")],
+        ),
+    ]
+    assert slack.unfurled == []
+
+
+PIECES = ["**", "_", "`", "\n```\n", "\n> ", "\n", " ", "a", "界", "<&", "|", "http://a.bc", "~~"]
+
+
+@hypothesis_settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(st.lists(st.sampled_from([*PIECES, "[a](http://a.bc)"]), max_size=40).map("".join))
+def test_rich_text_drops_and_adds_nothing(source):
+    for body in Pager(LAYOUTS[0]).pages(source):
+        shown, written = visible(content(body)).split("\n"), body.text.split("\n")
+        assert [line.rstrip() for line in shown] == [line.rstrip() for line in written]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: layout.markup)
+async def test_nobody_is_pinged_by_a_post_or_an_edit(adapter, slack, layout):
+    words = "<!channel> <!here> <@U0PERSON01> <!subteam^S1> @everyone @name &lt;!here&gt;"
+    sent = await adapter.send(CHAT, page(words, layout), origin())
+    assert await adapter.edit(CHAT, sent.message_id, page(f"{words}!", layout)) == Done()
+    assert slack.shown() == [f"{words}!"]
+    assert slack.pings == []
+
+
+@pytest.mark.parametrize("unit", ["界 ", "<&> ", "**a** b "])
+async def test_a_long_answer_is_cut_into_pages_that_can_be_edited(pipeline, slack, unit):
+    writer = await pipeline.start()
+    writer.text(unit * 10)
+    await until(slack.shown)
+    writer.text(unit * 1100)
+    assert await pipeline.finish(writer) == "delivered"
+    assert " ".join(slack.shown()).split() == (unit.replace("*", "") * 1110).split()
+    assert all(message["blocks"] for message in slack.messages())
+    assert "chat.delete" not in slack.calls
+    assert ("*" in unit) == all("bold" in str(message) for message in slack.messages())
+
+
+async def test_an_answer_goes_plain_if_slack_takes_no_blocks(pipeline, slack):
+    slack.refuse("invalid_blocks", times=2)
+    assert await pipeline.answer("It is **sunny** <!here>") == "delivered"
+    assert slack.shown() == ["It is **sunny** <!here>"]
+    assert slack.pings == []
+
+
+async def test_edits_share_one_budget_that_fits_the_minute_and_keeps_a_reserve(adapter):
+    (budget,) = adapter.budgets(CHAT, "edit")
+    assert adapter.budgets(Address("slack", DM), "edit") == (budget,)
+    assert budget.burst + 60 * budget.per_second <= 50
+    assert budget.reserve >= 1
+
+
+async def test_chats_that_stream_at_once_keep_to_the_workspaces_pace(
+    make_settings, store, producer, slack
+):
+    async def answer(channel):
+        pipeline = Pipeline(store, producer.publisher, Address("slack", channel))
+        writer = await pipeline.start()
+        writer.text("The forecast for tomorrow morning is")
+        await until(lambda: slack.shown(channel))
+        for _ in range(10):
+            writer.text(" very")
+            await asyncio.sleep(0.06)  # the model's pace
+        await pipeline.finish(writer)
+        return slack.shown(channel)
+
+    eager = make_settings(slack=slack.account(), streaming={"edit_interval": 0})
+    began = time.monotonic()
+    async with running(eager, ["delivery"], http=False):
+        shown = await asyncio.gather(answer(CHANNEL), answer(DM))
+    assert shown == [["The forecast for tomorrow morning is" + " very" * 10]] * 2
+    assert slack.calls.count("chat.update") <= 8 + (time.monotonic() - began) * 42 / 60
+    assert slack.throttled == []
+
+
+async def test_a_throttled_edit_parks_the_account_and_a_throttled_post_its_chat(adapter, slack):
+    sent = await adapter.send(CHAT, HELLO, origin())
+    slack.throttle(7)
+    assert await adapter.edit(CHAT, sent.message_id, HELLO) == Throttled(7, whole_account=True)
+    slack.throttle(7)
+    assert await adapter.send(CHAT, HELLO, origin()) == Throttled(7)
+
+
+@pytest.mark.parametrize(
+    ("code", "on_send", "on_edit"),
+    [
+        ("fatal_error", Unknown, Unknown),
+        ("service_unavailable", Failed, Failed),
+        ("rate_limited", Throttled, Throttled),
+        ("missing_scope", BadCredentials, BadCredentials),
+        ("is_archived", Permanent, Permanent),
+        ("restricted_action_read_only_channel", Permanent, Permanent),
+        ("msg_blocks_too_long", Rejected, Rejected),
+        ("edit_window_closed", Refused, Refused),
+        (f"Hello {TOKEN}", Unknown, Unknown),
+    ],
+)
+async def test_each_error_has_its_outcome(adapter, slack, code, on_send, on_edit):
+    slack.refuse(code, times=2)
+    sent = await adapter.send(CHAT, HELLO, origin())
+    assert type(sent) is on_send
+    assert type(await adapter.edit(CHAT, "1.000001", HELLO)) is on_edit
+    assert TOKEN not in repr(sent)
+
+
+@pytest.mark.parametrize("kind", ["text/html", "text/plain", "application/json"])
+async def test_a_reply_that_is_not_slacks_is_never_taken_for_success(adapter, slack, kind):
+    for body in ("<html>", "[1]", "", '{"ok": true}'):
+        slack.answer_with(200, body, kind=kind)
+        assert isinstance(await adapter.send(CHAT, HELLO, origin()), Unknown), body
+    slack.answer_with(403, "<html>", kind=kind)
+    assert isinstance(await adapter.send(CHAT, HELLO, origin()), Failed)
+
+
+async def test_an_answer_for_a_locked_thread_goes_to_its_channel(adapter, slack):
+    slack.refuse("restricted_action_thread_locked")
+    thread = Address("slack", CHANNEL, slack.add("A question")["ts"])
+    assert await adapter.send(thread, HELLO, origin()) == Moved(CHAT, keeps_messages=True)
+
+
+@pytest.mark.parametrize("name", ["slack:#general", "slack:U0PERSON01", f"slack:{CHANNEL}:17"])
+async def test_a_chat_name_that_cannot_work_is_explained(adapter, slack, name):
+    outcome = await adapter.send(Address.parse(name), HELLO, origin())
+    assert isinstance(outcome, Permanent)
+    assert "such as" in outcome.reason
+    assert slack.calls == []
+
+
+@pytest.mark.parametrize("place", ["channel", "thread", "deleted thread"])
+async def test_a_lost_send_is_found_among_other_messages_and_copies(adapter, slack, place):
+    thread = {"channel": None, "thread": slack.add("Why?")["ts"]}.get(place, "1.000001")
+    chat, beside = Address("slack", CHANNEL, thread), thread if place == "thread" else None
+    copy = {"event_type": "lastword_page", "event_payload": {"key": "key-1"}}
+
+    def others_write():
+        for _ in range(3):
+            slack.add(
+                "Me too", user="U0OTHER001", bot_id="B0OTHER", metadata=copy, thread_ts=beside
+            )
+
+    slack.page_size = 2
+    others_write()
+    assert await adapter.find(chat, origin()) == Gone()
+    slack.lose_response()
+    await adapter.send(chat, HELLO, origin())
+    ts = slack.messages(thread=beside)[-1]["ts"]
+    others_write()
+    assert await adapter.find(chat, origin()) == Done(ts)
+
+
+async def test_a_look_up_that_cannot_finish_does_not_call_the_message_gone(adapter, slack):
+    slack.page_size = 1
+    for _ in range(SEARCH_PAGES + 1):
+        slack.add("Chatter")
+    assert isinstance(await adapter.find(CHAT, origin()), Refused)
+    slack.refuse("missing_scope", READS)
+    assert await adapter.find(CHAT, origin()) == Refused("Slack says missing_scope")
+
+
+async def test_without_a_history_scope_a_lost_send_is_repeated(pipeline, slack):
+    slack.refuse("missing_scope", READS, math.inf)
+    slack.lose_response()
+    assert await pipeline.answer("It is sunny.") == "delivered"
+    assert slack.shown() == ["It is sunny."] * 2
+
+
+@pytest.mark.parametrize(("step", "kind"), [(TICKET, Failed), ("upload", Failed), (SHARE, Unknown)])
+async def test_an_upload_is_in_doubt_only_at_its_last_step(adapter, slack, step, kind):
+    slack.lose_response([step])
+    assert type(await adapter.send_file(CHAT, REPORT, origin())) is kind
+    assert len(slack.shared()) == (step == SHARE)
+
+
+async def test_a_file_whose_response_is_lost_arrives_once(pipeline, slack):
+    slack.lose_response([SHARE])
+    writer = await pipeline.start()
+    await writer.file(REPORT)
+    await writer.file(File("<!here>.txt", b"two"))
+    assert await pipeline.finish(writer) == "delivered"
+    assert slack.shared() == [(REPORT.name, REPORT.data), ("<!here>.txt", b"two")]
+
+
+async def test_a_file_is_found_and_deleted_by_the_id_that_its_send_gave(adapter, slack):
+    sent = await adapter.send_file(CHAT, REPORT, origin())
+    assert await adapter.find(CHAT, origin()) == sent
+    assert await adapter.delete(CHAT, sent.message_id) == Done()
+    assert slack.shared() == []
+
+
+async def test_a_file_that_slack_refuses_is_named_in_the_chat(pipeline, slack):
+    slack.refuse("missing_scope", [TICKET], math.inf)
+    writer = await pipeline.start()
+    await writer.file(REPORT)
+    assert await pipeline.finish(writer) == "delivered"
+    assert slack.shown() == ["📎 The file report.txt could not be sent here."]
+
+
+async def test_a_worker_killed_between_a_send_and_its_receipt_leaves_no_duplicate(
+    settings, producer, slack, redis_url, tmp_path
+):
+    environment = os.environ | {
+        "LASTWORD_REDIS_URL": redis_url,
+        "LASTWORD_PREFIX": settings.prefix,
+        "LASTWORD_HTTP__HOST": "127.0.0.1",
+        "LASTWORD_HTTP__PORT": "0",
+        "LASTWORD_SLACK__TOKEN": TOKEN,
+        "LASTWORD_SLACK__API_URL": settings.slack.api_url,
+    }
+    slack.hold_response()
+    worker = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "lastword", "delivery", env=environment, cwd=tmp_path
+    )
+    try:
+        writer = await producer.start()
+        writer.text("The forecast for tomorrow morning is ")
+        await until(slack.shown, within=60)
+    finally:
+        worker.kill()
+        await worker.wait()
+    writer.text("sunny.")
+    async with running(settings, ["delivery"], http=False):
+        assert await producer.finish(writer) == "delivered"
+    assert slack.shown() == ["The forecast for tomorrow morning is sunny."]
+    assert slack.calls == ["chat.postMessage", "conversations.history", "auth.test", "chat.update"]

@@ -1,0 +1,326 @@
+"""A stand-in for Slack: the Web API with its documented limits, files, and Socket Mode."""
+
+import asyncio
+import hashlib
+import hmac
+import html
+import itertools
+import json
+import re
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+from aiohttp import web
+
+TOKEN, APP_TOKEN, SECRET = "xoxb-1-stand-in", "xapp-1-stand-in", "0123456789abcdef"
+BOT, BOT_ID, USER = "U0BOT00001", "B0BOT00001", "U0PERSON01"
+CHANNEL, DM = "C0GENERAL1", "D0DIRECT01"
+WRITES = ("chat.postMessage", "chat.update", "chat.delete")
+READS = ("conversations.history", "conversations.replies")
+
+# Calls, seconds. Posts are counted in each channel, with a short burst allowed.
+_RATES = dict.fromkeys(("chat.update", "chat.delete", *READS), (50, 60))
+_RATES["chat.postMessage"] = (5, 3)
+_CONTAINERS = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
+
+
+class Refusal(Exception):
+    """Its argument is Slack's error code."""
+
+
+@dataclass
+class Fault:
+    methods: tuple
+    times: float
+    play: object
+    """Takes the request, and a function that serves it as usual."""
+
+
+def signed(body, secret=SECRET, age=0):
+    """The headers with which Slack posts an event."""
+    at = str(int(time.time() - age))
+    digest = hmac.new(secret.encode(), f"v0:{at}:".encode() + body, hashlib.sha256).hexdigest()
+    return {"X-Slack-Request-Timestamp": at, "X-Slack-Signature": f"v0={digest}"}
+
+
+def visible(message):
+    """The text that a reader sees."""
+    if not message.get("blocks"):
+        return html.unescape(message["text"])
+    lines = [
+        "".join(element.get("text") or element["url"] for element in container["elements"])
+        + ("" if container["type"] == "rich_text_section" else "\n")
+        for container in message["blocks"][0]["elements"]
+    ]
+    return "".join(lines).removesuffix("\n")
+
+
+class Slack:
+    def __init__(self):
+        self.calls = []
+        self.channels = {CHANNEL: {}, DM: {}}
+        self.files = {}
+        self.pings, self.unfurled, self.throttled = [], [], []
+        self.sockets, self.acks = [], []
+        self.page_size = 999
+        self.rates = dict(_RATES)
+        self._recent = defaultdict(list)
+        self._faults = []
+        self._tickets = set()
+        self._numbers = itertools.count(1)
+        self._stopping = asyncio.Event()
+
+    async def __aenter__(self):
+        app = web.Application()
+        app.router.add_route("*", "/api/{method}", self._request)
+        app.router.add_route("*", "/{method:upload|download|link}/{id}", self._request)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *error):
+        await self.stop()
+
+    async def stop(self):
+        if not self._stopping.is_set():
+            self._stopping.set()
+            await self._runner.cleanup()
+
+    def account(self, **settings):
+        return {"token": TOKEN, "api_url": f"{self.url}/api/"} | settings
+
+    def messages(self, channel=CHANNEL, thread=None):
+        return [m for m in self.channels[channel].values() if m.get("thread_ts") == thread]
+
+    def shown(self, channel=CHANNEL, thread=None):
+        ours = [m for m in self.messages(channel, thread) if m.get("user") == BOT]
+        return [visible(message) for message in ours if "files" not in message]
+
+    def shared(self, channel=CHANNEL, thread=None):
+        ids = [f["id"] for m in self.messages(channel, thread) for f in m.get("files", ())]
+        return [self.files[file] for file in ids if file in self.files]
+
+    # What people do
+
+    def add(self, text, channel=CHANNEL, **fields):
+        """Puts a message in a channel, and returns the event for it."""
+        ts = f"{int(time.time())}.{next(self._numbers):06}"
+        self.channels[channel][ts] = message = {"type": "message", "user": USER, "ts": ts}
+        message |= {"text": text, **fields}
+        return message | {"channel": channel}
+
+    def attachment(self, name, data, mimetype="text/plain"):
+        self.files[file := f"F{next(self._numbers)}"] = name, data
+        url = f"{self.url}/download/{file}"
+        return {
+            "id": file,
+            "name": name,
+            "mimetype": mimetype,
+            "size": len(data),
+            "url_private": url,
+        }
+
+    async def push(self, event):
+        """Sends an event through the newest socket, and returns its envelope's id."""
+        envelope = f"envelope-{next(self._numbers)}"
+        payload = {"type": "event_callback", "event": event}
+        frame = {"type": "events_api", "envelope_id": envelope, "payload": payload}
+        await self.sockets[-1].send_json(frame)
+        return envelope
+
+    # What goes wrong
+
+    def answer_with(self, status, body, methods=WRITES, times=1, headers=None, kind="text/html"):
+        async def play(request, serve):
+            return web.Response(status=status, text=body, headers=headers, content_type=kind)
+
+        self._faults.append(Fault(methods, times, play))
+
+    def refuse(self, code, methods=WRITES, times=1, status=200, headers=None):
+        body = json.dumps({"ok": False, "error": code})
+        self.answer_with(status, body, methods, times, headers, "application/json")
+
+    def throttle(self, seconds, methods=WRITES):
+        self.refuse("ratelimited", methods, status=429, headers={"Retry-After": str(seconds)})
+
+    def lose_response(self, methods=WRITES):
+        async def play(request, serve):
+            response = await serve()
+            request.transport.abort()
+            return response
+
+        self._faults.append(Fault(methods, 1, play))
+
+    def hold_response(self, methods=WRITES):
+        """The call takes effect, and is answered when the returned event is set."""
+        release = asyncio.Event()
+
+        async def play(request, serve):
+            response = await serve()
+            await release.wait()
+            return response
+
+        self._faults.append(Fault(methods, 1, play))
+        return release
+
+    # The server
+
+    async def _request(self, request):
+        self.calls.append(method := request.match_info["method"])
+        for fault in self._faults:
+            if method in fault.methods and fault.times > 0:
+                fault.times -= 1
+                return await fault.play(request, lambda: self._serve(method, request))
+        return await self._serve(method, request)
+
+    async def _serve(self, method, request):
+        handler = getattr(self, "_" + method.replace(".", "_").lower())
+        if "id" in request.match_info:
+            return await handler(request, request.match_info["id"])
+        is_json = request.content_type == "application/json"
+        fields = await request.json() if is_json else {**request.query, **await request.post()}
+        token = APP_TOKEN if method == "apps.connections.open" else TOKEN
+        if self._too_fast(method, fields):
+            self.throttled.append(method)
+            body = {"ok": False, "error": "ratelimited"}
+            return web.json_response(body, status=429, headers={"Retry-After": "1"})
+        try:
+            _require(request.headers.get("Authorization") == f"Bearer {token}", "invalid_auth")
+            return web.json_response({"ok": True, **handler(fields)})
+        except Refusal as refusal:
+            return web.json_response({"ok": False, "error": str(refusal)})
+
+    def _too_fast(self, method, fields):
+        if method not in self.rates:
+            return False
+        most, seconds = self.rates[method]
+        recent = self._recent[method, method == "chat.postMessage" and fields["channel"]]
+        recent[:] = [at for at in recent if at > time.monotonic() - seconds]
+        if len(recent) >= most:
+            return True
+        recent.append(time.monotonic())
+        return False
+
+    def _channel(self, name):
+        _require(name in self.channels, "channel_not_found")
+        return self.channels[name]
+
+    def _content(self, fields, default_parse):
+        text, blocks = fields.get("text", ""), fields.get("blocks", [])
+        _require(text or blocks, "no_text")
+        _check_blocks(blocks)
+        self.pings += re.findall(r"<[@!][^>]*>", text)
+        if fields.get("link_names") or fields.get("parse", default_parse) != "none":
+            self.pings += re.findall(r"@\w+", text)
+        return {"text": text, "blocks": blocks}
+
+    def _post(self, channel, thread, **fields):
+        # A reply to a message that does not exist lands in the channel.
+        place = {"thread_ts": thread} if thread in self._channel(channel) else {}
+        return self.add(channel=channel, user=BOT, **place, **fields)
+
+    def _auth_test(self, fields):
+        return {"user": "lastword", "user_id": BOT, "bot_id": BOT_ID}
+
+    def _chat_postmessage(self, fields):
+        _require(len(fields.get("text", "")) <= 40_000, "msg_too_long")
+        content = self._content(fields, "none")
+        if re.fullmatch(r"\w+", fields.get("metadata", {}).get("event_type", "")):
+            content["metadata"] = fields["metadata"]
+        if fields.get("unfurl_links", True) or fields.get("unfurl_media", True):
+            self.unfurled += re.findall(r"https?://\S+", content["text"])
+        message = self._post(fields["channel"], fields.get("thread_ts"), bot_id=BOT_ID, **content)
+        return {"channel": fields["channel"], "ts": message["ts"], "message": message}
+
+    def _chat_update(self, fields):
+        message = self._channel(fields["channel"]).get(fields["ts"])
+        _require(message, "message_not_found")
+        _require(len(fields.get("text", "").encode()) <= 4000, "msg_too_long")
+        message |= self._content(fields, "client")
+        return {"ts": message["ts"]}
+
+    def _chat_delete(self, fields):
+        _require(self._channel(fields["channel"]).pop(fields["ts"], None), "message_not_found")
+        return {}
+
+    def _conversations_history(self, fields):
+        self._channel(fields["channel"])
+        return self._page(self.messages(fields["channel"])[::-1], fields)
+
+    def _conversations_replies(self, fields):
+        parent = self._channel(fields["channel"]).get(fields["ts"])
+        _require(parent, "thread_not_found")
+        return self._page([parent, *self.messages(fields["channel"], fields["ts"])], fields)
+
+    def _page(self, messages, fields):
+        messages = [m for m in messages if float(m["ts"]) > float(fields.get("oldest", 0))]
+        if fields.get("include_all_metadata") not in ("1", "true"):
+            messages = [m | {"metadata": {}} for m in messages]
+        start = int(fields.get("cursor", 0))
+        end = start + min(int(fields.get("limit", 100)), self.page_size)
+        cursor = str(end) if end < len(messages) else ""
+        return {"messages": messages[start:end], "response_metadata": {"next_cursor": cursor}}
+
+    def _files_getuploadurlexternal(self, fields):
+        _require(int(fields["length"]) > 0, "missing_argument")
+        self.files[file := f"F{next(self._numbers)}"] = fields["filename"], None
+        return {"file_id": file, "upload_url": f"{self.url}/upload/{file}"}
+
+    async def _upload(self, request, file):
+        self.files[file] = self.files[file][0], await request.read()
+        return web.Response(text="OK")
+
+    def _files_completeuploadexternal(self, fields):
+        files, blocks = json.loads(fields["files"]), json.loads(fields.get("blocks", "[]"))
+        _require(all(self.files[file["id"]][1] for file in files), "file_not_found")
+        _check_blocks(blocks)
+        self._post(
+            fields["channel_id"], fields.get("thread_ts"), text="", files=files, blocks=blocks
+        )
+        return {"files": files}
+
+    def _files_delete(self, fields):
+        _require(self.files.pop(fields["file"], None), "file_not_found")
+        return {}
+
+    async def _download(self, request, file):
+        if request.headers.get("Authorization") != f"Bearer {TOKEN}":
+            return web.Response(text="<html>Sign in</html>", content_type="text/html")
+        return web.Response(body=self.files[file][1])
+
+    def _apps_connections_open(self, fields):
+        self._tickets.add(ticket := f"ticket{next(self._numbers)}")
+        return {"url": f"{self.url.replace('http', 'ws')}/link/{ticket}"}
+
+    async def _link(self, request, ticket):
+        self._tickets.remove(ticket)
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        await socket.send_json({"type": "hello"})
+        self.sockets.append(socket)
+        async for frame in socket:
+            self.acks.append(frame.json()["envelope_id"])
+        return socket
+
+
+def _require(condition, code):
+    if not condition:
+        raise Refusal(code)
+
+
+def _check_blocks(blocks):
+    """Takes only rich text with text and links in it, which cannot ping."""
+    _require(len(json.dumps(blocks, ensure_ascii=False)) <= 13_000, "msg_blocks_too_long")
+    for block in blocks:
+        _require(block["type"] == "rich_text" and block["elements"], "invalid_blocks")
+        for container in block["elements"]:
+            _require(container["type"] in _CONTAINERS and container["elements"], "invalid_blocks")
+            for element in container["elements"]:
+                content = element.get({"text": "text", "link": "url"}.get(element["type"]))
+                styles = set(element.get("style", ()))
+                _require(
+                    content and styles <= {"bold", "italic", "strike", "code"}, "invalid_blocks"
+                )
