@@ -1,0 +1,326 @@
+"""Which of Slack's events become a question, and when each is acknowledged."""
+
+import asyncio
+import json
+import logging
+import math
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+from pydantic import ValidationError
+from yarl import URL
+
+from lastword.stack import running
+from lastword_producer.ingress.slack.files import is_slacks
+from lastword_shared.settings.accounts.slack import SlackSettings
+from lastword_shared.store import Store
+from tests.support.inbox import notices, questions, turns
+from tests.support.redis import RedisServer, needs_real_redis
+from tests.support.slack import APP_TOKEN, BOT, CHANNEL, DM, SECRET, TOKEN, USER, Slack, signed
+from tests.support.waiting import until
+
+DIRECT = f"slack:{DM}"
+
+
+@pytest.fixture
+async def slack():
+    async with Slack() as slack:
+        yield slack
+
+
+@pytest.fixture
+def settings(make_settings, slack):
+    account = slack.account(signing_secret=SECRET, allowed_users=USER)
+    return make_settings(slack=account, limits={"file_bytes": 100, "files_per_turn": 2})
+
+
+@pytest.fixture
+def by_socket(make_settings, slack):
+    account = slack.account(app_token=APP_TOKEN, allowed_users=USER)
+    return lambda **sections: make_settings(slack=account, **sections)
+
+
+class Webhook:
+    def __init__(self, session, port):
+        self._session, self._url = session, f"http://127.0.0.1:{port}/webhooks/slack"
+
+    async def post(self, body, headers=None):
+        headers = signed(body) if headers is None else headers
+        async with self._session.post(self._url, data=body, headers=headers) as response:
+            return response.status, await response.text()
+
+    async def tell(self, *events):
+        for event in events:
+            assert await self.post(callback(event)) == (200, "")
+
+
+@asynccontextmanager
+async def webhook_of(settings):
+    async with running(settings, ["ingress"]) as service, aiohttp.ClientSession() as session:
+        yield Webhook(session, service.port)
+
+
+@pytest.fixture
+async def webhook(settings):
+    async with webhook_of(settings) as webhook:
+        yield webhook
+
+
+def callback(event):
+    return json.dumps({"type": "event_callback", "event": event}).encode()
+
+
+def thread_of(event):
+    return f"slack:{event['channel']}:{event['ts']}"
+
+
+async def test_a_mention_is_answered_once_in_its_thread(by_socket, slack):
+    mention = slack.add(f"<@{BOT}> is 1 &lt; 2?")
+    async with running(by_socket(), http=False):
+        await until(lambda: slack.sockets)
+        sent = [await slack.push(mention | {"type": t}) for t in ("app_mention", "message") * 2]
+        await until(lambda: set(slack.acks) == set(sent))
+        await until(lambda: "is 1 < 2?" in "".join(slack.shown(thread=mention["ts"])))
+    assert slack.calls.count("chat.postMessage") == 1
+
+
+async def test_a_message_its_mention_and_their_retries_are_one_turn(webhook, slack, store):
+    mention = slack.add(f"<@{BOT}>: hello")
+    events = [mention | {"type": kind} for kind in ("message", "app_mention") * 2]
+    await asyncio.gather(*map(webhook.tell, events))
+    assert await questions(store, thread_of(mention)) == ["hello"]
+
+
+async def test_a_direct_message_and_each_of_its_threads_are_chats(webhook, slack, store):
+    first = slack.add("one", DM)
+    await webhook.tell(first, slack.add("aside", DM, thread_ts=first["ts"]), slack.add("two", DM))
+    assert await questions(store, DIRECT) == ["one", "two"]
+    assert await questions(store, thread_of(first)) == ["aside"]
+
+
+async def test_in_a_channel_only_a_mention_or_a_reply_to_the_bot_counts(webhook, slack, store):
+    root = slack.add("Lunch?")
+    inside = {"thread_ts": root["ts"]}
+    await webhook.tell(
+        root,
+        slack.add("yes", **inside, parent_user_id=USER),
+        slack.add(f"<@{BOT}2> hello", **inside),
+        slack.add(f"&lt;@{BOT}&gt; hello", **inside),
+        slack.add("!stop", **inside),
+        slack.add(f"ask <@{BOT}|lastword> where", **inside, subtype="thread_broadcast"),
+        slack.add("and when?", **inside, parent_user_id=BOT),
+    )
+    assert await questions(store, thread_of(root)) == ["ask where", "and when?"]
+    assert await notices(store, thread_of(root)) == []
+
+
+async def test_bots_edits_and_unreadable_events_are_acknowledged_and_ignored(
+    webhook, slack, store, caplog
+):
+    variants = [
+        {"bot_id": "B0OTHER"},
+        {"user": BOT},
+        {"user": "USLACKBOT"},
+        {"subtype": "message_changed"},
+        {"subtype": "channel_join"},
+        {"type": "app_mention", "edited": {"user": USER}},
+        {"type": "reaction_added"},
+        {"ts": None},
+        {"thread_ts": "a:b"},
+        {"files": "private words"},
+    ]
+    await webhook.tell(*(slack.add("private words", DM) | odd for odd in variants), None, [])
+    assert await turns(store, DIRECT) == []
+    assert "private words" not in caplog.text
+
+
+async def test_the_model_gets_the_text_as_it_was_typed(webhook, slack, store):
+    typed = {
+        "a &lt; b &amp;&amp; c &gt; d, &amp;lt; &copy;": "a < b && c > d, &lt; &copy;",
+        "<@U0OTHER001> <#C1|general> <!here> <!subteam^S1|@ops>": "@U0OTHER001 #general @here @ops",
+        "<https://a.example/?b&amp;c>": "https://a.example/?b&c",
+        "<http://setup.py|setup.py>": "setup.py",
+        "<mailto:a@b.example|a@b.example>": "a@b.example",
+        "<https://a.example|the docs>": "[the docs](https://a.example)",
+    }
+    await webhook.tell(*(slack.add(text, DM) for text in typed))
+    assert await questions(store, DIRECT) == list(typed.values())
+
+
+async def test_a_paste_that_was_cut_in_two_is_one_question(webhook, slack, store):
+    await webhook.tell(slack.add("a" * 3900, DM), slack.add("the rest", DM))
+    assert await questions(store, DIRECT) == ["a" * 3900 + "\nthe rest"]
+
+
+async def test_stop_needs_no_mention_while_the_bot_answers_and_new_does(webhook, slack, store):
+    asked = slack.add(f"<@{BOT}> count to a million")
+    replies = ("!stop", "!new", f"<@{BOT}> !new")
+    await webhook.tell(asked, *(slack.add(text, thread_ts=asked["ts"]) for text in replies))
+    stopped, new = await turns(store, thread_of(asked))
+    assert stopped.get("stop")
+    assert new.get("kind") == "new"
+
+
+async def test_a_stranger_is_told_their_id_and_nothing_is_downloaded(webhook, slack, store):
+    files = [slack.attachment("a.txt", b"a")]
+    await webhook.tell(slack.add("hello", DM, user="U0STRANGER", files=files))
+    (notice,) = await notices(store, DIRECT)
+    assert "U0STRANGER" in notice
+    assert await questions(store, DIRECT) == []
+    assert "download" not in slack.calls
+
+
+async def test_files_are_downloaded_once_and_keep_their_place(webhook, slack, store):
+    files = [slack.attachment("a.txt", b"alpha"), slack.attachment("b.png", b"PNG", "image/png")]
+    message = slack.add("read", DM, subtype="file_share", files=files)
+    release = slack.hold_response(["download"])
+    slow = asyncio.create_task(webhook.tell(message))
+    await until(lambda: "download" in slack.calls)
+    later = asyncio.gather(webhook.tell(message), webhook.tell(slack.add("then", DM)))
+    await webhook.tell(elsewhere := slack.add(f"<@{BOT}> meanwhile"))
+    assert await questions(store, thread_of(elsewhere)) == ["meanwhile"]
+    release.set()
+    await asyncio.gather(slow, later)
+    first, second = await turns(store, DIRECT)
+    assert first.get("question") == "read\n\nThe file 'a.txt':\n\nalpha"
+    assert (await store.turns.file(first.id, first.attachments[0])).data == b"PNG"
+    assert second.get("question") == "then"
+    assert slack.calls.count("download") == 2
+
+
+@pytest.mark.parametrize(
+    ("count", "stated", "downloads", "words"),
+    [(1, 101, 0, "100 bytes"), (1, 1, 1, "100 bytes"), (3, 1, 0, "2 files")],
+)
+async def test_files_past_a_limit_get_a_notice(
+    webhook, slack, store, count, stated, downloads, words
+):
+    files = [slack.attachment("a.txt", b"a" * 101) | {"size": stated}] * count
+    await webhook.tell(slack.add("", DM, files=files))
+    (notice,) = await notices(store, DIRECT)
+    assert words in notice
+    assert slack.calls.count("download") == downloads
+
+
+async def test_a_download_outlasts_an_error_and_no_sign_in_page_is_read(webhook, slack, store):
+    files = [slack.attachment("a.txt", b"alpha")]
+    slack.answer_with(503, "<html>Busy</html>", ["download"])
+    await webhook.tell(slack.add("", DM, files=files))
+    slack.answer_with(200, "<html>Sign in</html>", ["download"])
+    await webhook.tell(slack.add("", DM, files=files))
+    assert await questions(store, DIRECT) == ["The file 'a.txt':\n\nalpha"]
+    assert await notices(store, DIRECT) == ["Slack does not let me read that file."]
+
+
+async def test_the_token_goes_to_no_other_server(webhook, slack, store):
+    async with Slack() as other:
+        foreign = other.attachment("a.txt", b"alpha")
+        slack.answer_with(302, "", ["download"], headers={"Location": foreign["url_private"]})
+        for file in (foreign, slack.attachment("a.txt", b"alpha"), {"id": "F1"}):
+            await webhook.tell(slack.add("", DM, files=[file]))
+    assert other.calls == []
+    assert ["only files" in notice for notice in await notices(store, DIRECT)] == [True] * 3
+
+
+def test_only_slacks_own_addresses_count_as_slacks():
+    """This compares text, and connects to nothing."""
+    api_url = URL("https://slack.com/api")
+    assert is_slacks(URL("https://files.slack.com/files-pri/T1-F1/a.txt"), api_url)
+    for url in (
+        "http://files.slack.com/a",
+        "https://files.slack.com:8443/a",
+        "https://notslack.com/a",
+        "https://files.slack.com.example/a",
+        "https://files.slack.com@a.example/a",
+    ):
+        assert not is_slacks(URL(url), api_url), url
+
+
+async def test_only_a_fresh_and_rightly_signed_post_is_taken(webhook, slack, store):
+    body = callback(slack.add("hello", DM))
+    for headers in (
+        {},
+        signed(body, secret="another"),
+        signed(body + b" "),
+        signed(body, age=400),
+        signed(body, age=-400),
+        signed(body) | {"X-Slack-Request-Timestamp": "9" * 400},
+        signed(body) | {"X-Slack-Signature": "v0=é"},
+    ):
+        assert (await webhook.post(body, headers))[0] == 401
+    assert await turns(store, DIRECT) == []
+    assert (await webhook.post(b"[1"))[0] == 400
+    assert (await webhook.post(body, signed(body, age=200)))[0] == 200
+
+
+async def test_the_challenge_is_echoed_even_while_the_token_is_refused(settings, slack, caplog):
+    slack.refuse("invalid_auth", ["auth.test"], math.inf)
+    body = b'{"type": "url_verification", "challenge": "abc"}'
+    async with webhook_of(settings) as webhook:
+        assert await webhook.post(body) == (200, '{"challenge": "abc"}')
+        assert (await webhook.post(body, {}))[0] == 401
+        await until(lambda: "invalid_auth; if this lasts, check token" in caplog.text)
+
+
+@needs_real_redis
+async def test_nothing_is_acknowledged_until_redis_has_it(make_settings, slack, tmp_path):
+    account = slack.account(app_token=APP_TOKEN, signing_secret=SECRET, allowed_users=USER)
+    with RedisServer(tmp_path) as redis:
+        settings = make_settings(slack=account, redis_url=redis.url)
+        async with webhook_of(settings) as webhook:
+            await until(lambda: slack.sockets)
+            redis.stop()
+            sent = [await slack.push(slack.add(text, DM)) for text in ("one", "two")]
+            posted = slack.add(f"<@{BOT}> three")
+            assert (await webhook.post(callback(posted)))[0] == 503
+            assert slack.acks == []
+            redis.start()
+            await until(lambda: slack.acks == sent)
+        store = Store(settings)
+        assert await questions(store, DIRECT) == ["one", "two"]
+        await store.close()
+
+
+async def test_the_socket_is_opened_afresh_however_it_ends(by_socket, slack, store, caplog):
+    caplog.set_level(logging.INFO, "lastword_producer")
+    slack.answer_with(503, "Busy", ["link"])
+    async with running(by_socket(), ["ingress"], http=False):
+        await until(lambda: slack.sockets)
+        await slack.sockets[0].send_json({"type": "disconnect", "reason": "refresh_requested"})
+        await until(lambda: len(slack.sockets) == 2)
+        await slack.sockets[1].close()
+        await until(lambda: len(slack.sockets) == 3)
+        await slack.sockets[2].send_str("not JSON")
+        envelope = await slack.push(slack.add("hello", DM))
+        await until(lambda: slack.acks == [envelope])
+    assert await questions(store, DIRECT) == ["hello"]
+    assert "ticket" not in "".join(r.message for r in caplog.records if "lastword" in r.name)
+
+
+async def test_an_account_that_only_delivers_has_no_webhook(make_settings, slack):
+    async with webhook_of(make_settings(slack=slack.account())) as webhook:
+        assert (await webhook.post(callback(slack.add("hello", CHANNEL))))[0] == 404
+    assert slack.calls == []
+
+
+def test_settings_are_taken_as_people_type_them():
+    account = SlackSettings(token=f" Bearer {TOKEN}\n", allowed_users=f"{USER} <@W012AB3CD>, *")
+    assert account.token.get_secret_value() == TOKEN
+    assert account.allowed_users == (USER, "W012AB3CD", "*")
+    assert SlackSettings(token=TOKEN).allowed_users == ()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "words"),
+    [
+        ({"token": APP_TOKEN}, "starts with xoxb-"),
+        ({"app_token": TOKEN}, "starts with xapp-"),
+        ({"signing_secret": TOKEN}, "Signing Secret"),
+        ({"allowed_users": "@ursula"}, "member ids"),
+    ],
+)
+def test_a_setting_in_the_wrong_place_is_named(wrong, words):
+    with pytest.raises(ValidationError, match=words) as error:
+        SlackSettings(**{"token": TOKEN} | wrong)
+    assert "stand-in" not in str(error.value)
