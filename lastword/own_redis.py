@@ -56,7 +56,9 @@ def joining_redis(settings: Settings) -> Settings:
 
 
 def data_folder() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "lastword")
+    # Redis changes its directory, so a relative path would name two places.
+    base = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
+    return base.expanduser().absolute() / "lastword"
 
 
 @contextmanager
@@ -110,7 +112,8 @@ def _start(program: str, folder: Path, path: Path) -> None:
             start_new_session=True,  # Ctrl-C is for us, and we need Redis while we wind down
         )
     deadline = time.monotonic() + START_SECONDS
-    while not _answers(path):
+    # The socket opens before the data is loaded, which can take long, or fail.
+    while b"ready to accept connections" not in log.read_bytes().lower():
         if keeper.poll() is not None or time.monotonic() > deadline:
             raise SettingsError(f"{program} did not start: see {log}, or set LASTWORD_REDIS_URL")
         time.sleep(0.01)

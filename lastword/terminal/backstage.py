@@ -1,0 +1,108 @@
+"""What runs behind the terminal: the agent and the watchdog, and where their output goes."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from lastword.commands import run
+from lastword.own_redis import data_folder
+from lastword_shared.role import cancel
+from lastword_shared.settings import Settings
+
+_ROLES = ("agent", "watchdog")
+_WIND_DOWN_SECONDS = 5
+_LOG_BYTES = 1_000_000
+
+
+async def first_of(*works: Coroutine[Any, Any, object]) -> None:
+    """Runs them until one ends, cancels the others, and raises what that one raised."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(*tasks)
+    for task in ended:
+        task.result()
+
+
+async def model_notices(settings: Settings) -> list[str]:
+    def read() -> list[str]:
+        from lastword.stack import ECHO_NOTICE  # too slow an import for the prompt to wait on
+
+        return [ECHO_NOTICE]
+
+    return [] if settings.providers else await asyncio.to_thread(read)
+
+
+async def serve(settings: Settings) -> None:
+    """Runs the roles until it is cancelled, and raises if one fails.
+
+    They have a thread to themselves, so that neither an SDK's import nor a tool freezes typing.
+    A turn that is cut off goes back in the queue, for whoever resumes the chat.
+    """
+    leave: Future[None] = Future()
+    ended: Future[None] = Future()
+
+    async def roles() -> None:
+        from lastword.stack import running
+
+        async with running(settings, _ROLES, http=False):
+            await asyncio.Future()
+
+    async def told_to_leave() -> None:
+        await asyncio.shield(asyncio.wrap_future(leave))
+
+    def work() -> None:
+        try:
+            run(first_of(roles(), told_to_leave()))
+        except BaseException as error:
+            ended.set_exception(error)
+        else:
+            ended.set_result(None)
+
+    threading.Thread(target=work, name="roles", daemon=True).start()
+    outcome = asyncio.wrap_future(ended)
+    try:
+        await asyncio.shield(outcome)
+    finally:
+        leave.set_result(None)
+        await asyncio.wait([outcome], timeout=_WIND_DOWN_SECONDS)
+
+
+@contextmanager
+def output_to_log() -> Iterator[tuple[TextIO, TextIO]]:
+    """Yields the real stdout and stderr. All else that this process or a child of it prints,
+    such as log records and a tool's `print`, goes to the log file meanwhile."""
+    with _own_copy(sys.stdout) as out, _own_copy(sys.stderr) as err, _open_log() as log:
+        _point(log, log)
+        try:
+            yield out, err
+        finally:
+            _point(out, err)
+
+
+def _own_copy(stream: TextIO) -> TextIO:
+    return os.fdopen(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="replace")
+
+
+def _point(out: TextIO, err: TextIO) -> None:
+    for stream, target in ((sys.stdout, out), (sys.stderr, err)):
+        stream.flush()
+        os.dup2(target.fileno(), stream.fileno())
+
+
+def _open_log() -> TextIO:
+    path = data_folder() / "chat.log"
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if path.exists() and path.stat().st_size > _LOG_BYTES:
+            path.replace(path.with_suffix(".log.1"))
+        return path.open("a")
+    except OSError:  # a container may have no home to write in
+        return Path(os.devnull).open("w")

@@ -1,0 +1,154 @@
+"""The terminal's chat in Redis: its lease, its turns in order, and their acks."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from lastword.own_redis import data_folder
+from lastword.terminal import files
+from lastword.terminal.safe import one_line
+from lastword_shared.address import Address
+from lastword_shared.errors import Fenced, LastwordError, Unavailable
+from lastword_shared.events import VERSION, Event
+from lastword_shared.store import Store
+from lastword_shared.store.chats import Lease
+from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS, patiently
+from lastword_shared.store.records import TurnRecord
+from lastword_workers.delivery.fold import Transcript, fold
+
+
+@dataclass
+class Turn:
+    stored: TurnRecord
+    transcript: Transcript = field(default_factory=Transcript)
+    entries: set[str] = field(default_factory=set)
+    resets: int = 0
+
+    @property
+    def id(self) -> str:
+        return self.stored.id
+
+    @property
+    def is_notice(self) -> bool:
+        """Whether it answers a command, in our words and not the model's."""
+        return self.stored.get("source") == "notice" or self.stored.get("kind") == "new"
+
+    @property
+    def error(self) -> str:
+        """Why it failed, in words for the operator."""
+        return one_line(self.stored.get("error")) if self.transcript.final else ""
+
+    def hear(self, event: Event) -> None:
+        self.resets += event.type == "reset" and event.id not in self.entries
+        self.entries.add(event.id)
+        self.transcript = fold(self.transcript, [event])
+
+
+class Conversation:
+    def __init__(self, store: Store, chat: Address, lease: Lease) -> None:
+        self.store, self.chat, self._lease = store, chat, lease
+        self.outage = False
+        self._turns: dict[str, Turn] = {}
+
+    async def news(self, only: str | None = None) -> AsyncIterator[Turn]:
+        """Yields the oldest turn whenever it may have changed, and the next once that is acked.
+
+        With `only`, the other turns are left for a later terminal.
+        """
+        pending = True
+        while True:
+            try:
+                await self._read(pending)
+                pending = self.outage = False
+                for turn in [t for t in self._turns.values() if only in (None, t.id)]:
+                    yield turn
+                    if turn.id in self._turns:
+                        break
+                await self.store.chats.listen(doorbell=False)
+            except Unavailable:
+                pending = self.outage = True
+                await asyncio.sleep(0.25)
+
+    async def save_files(self, turn: Turn) -> tuple[list[str], str | None]:
+        """Returns a line on each of the turn's files, and the last failure if there was one."""
+        lines, failure = [], None
+        for media in turn.transcript.final.media if turn.transcript.final else ():
+            file = await patiently(lambda: self.store.turns.file(turn.id, media))  # noqa: B023
+            try:
+                if file is None:
+                    raise FileNotFoundError("Redis no longer has it")
+                lines.append(f"Saved {files.save(file, data_folder() / 'files')}")
+            except OSError as error:
+                failure = f"Could not save {one_line(media.name)}: {error}"
+                lines.append(failure)
+        return lines, failure
+
+    async def ack(self, turn: Turn, dead: str | None = None) -> None:
+        entries = list(turn.entries)
+        await patiently(lambda: self.store.chats.ack(self._lease, turn.id, entries, dead=dead))
+        del self._turns[turn.id]
+
+    async def keep_lease(self) -> None:
+        while True:
+            await asyncio.sleep(RENEW_SECONDS)
+            with suppress(Unavailable):
+                await self.store.chats.renew([self._lease])
+
+    async def _read(self, pending: bool) -> None:
+        try:
+            events = await self.store.chats.read(self._lease, pending=pending, listen=True)
+        except Fenced:
+            # Redis came back without its data, or another terminal came while this one was paused.
+            self._lease = await self.store.chats.take(self.chat) or _refuse(self.chat)
+            events = await self.store.chats.read(self._lease, pending=True, listen=True)
+        for event in events:
+            if event.v > VERSION:
+                raise LastwordError(f"chat {self.chat.chat} was written by a newer lastword")
+            turn = self._turns.get(event.turn)
+            if turn is None or event.final:  # the error is stored with the final
+                stored = await self.store.turns.get(event.turn)
+                if stored is None or stored.settled:
+                    await self.store.chats.discard(self._lease, [event.id])
+                    continue
+                turn = self._turns.setdefault(event.turn, Turn(stored))
+                turn.stored = stored
+            turn.hear(event)
+
+    async def release(self) -> None:
+        with suppress(Unavailable, Fenced):
+            await self.store.chats.release(self._lease)
+
+
+@asynccontextmanager
+async def holding(store: Store, chat: Address) -> AsyncIterator[Conversation]:
+    await store.link.check_login()
+    conversation = Conversation(store, chat, await _take(store, chat))
+    renewing = asyncio.create_task(conversation.keep_lease())
+    try:
+        yield conversation
+    finally:
+        renewing.cancel()
+        await conversation.release()
+
+
+async def _take(store: Store, chat: Address) -> Lease:
+    """Waits out the lease of a terminal that was killed, and a Redis that is still loading."""
+    deadline = time.monotonic() + LEASE_SECONDS
+    while time.monotonic() <= deadline:
+        with suppress(Unavailable):
+            if lease := await store.chats.take(chat):
+                return lease
+        await asyncio.sleep(0.1)
+    try:
+        return await store.chats.take(chat) or _refuse(chat)
+    except Unavailable as error:
+        raise Unavailable(f"check LASTWORD_REDIS_URL: {error}") from None
+
+
+def _refuse(chat: Address) -> NoReturn:
+    raise LastwordError(
+        f"chat {chat.chat} is open in another terminal: leave it there, or choose another --chat"
+    )

@@ -1,0 +1,155 @@
+"""The chat that a person types in."""
+
+import asyncio
+import secrets
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TextIO
+
+from rich.text import Text
+
+from lastword.terminal import backstage
+from lastword.terminal.conversation import Conversation, Turn, holding
+from lastword.terminal.rows import wrap
+from lastword.terminal.safe import one_line, printable
+from lastword.terminal.screen import Screen
+from lastword.terminal.speech import Speaker
+from lastword.terminal.view import TurnView, note_rows, question_rows
+from lastword_producer.ingress.reception import Incoming, Reception
+from lastword_shared.address import Address
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.link import patiently
+from lastword_shared.store.records import turn_id
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_WAITING_SHOWN = 3
+_PARTING_SECONDS = 2
+
+
+class Interactive:
+    def __init__(
+        self, store: Store, settings: Settings, chat: Address, out: TextIO, speaker: Speaker | None
+    ) -> None:
+        self._store, self._settings, self._chat, self._speaker = store, settings, chat, speaker
+        self._screen = Screen(out, self)
+        self._typed: asyncio.Queue[Incoming] = asyncio.Queue()
+        self._waiting: dict[str, str] = {}
+        """What was typed, by the turn that will answer it, until that turn is shown."""
+        self._conversation: Conversation | None = None
+        self._view: TurnView | None = None
+        self._asked = False
+
+    async def run(self, notices: Sequence[str]) -> None:
+        prompted, killed = asyncio.Event(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, killed.set)
+        loop.add_signal_handler(signal.SIGINT, self.on_interrupt)
+        self._greet(notices)
+        works = [self._prompt(prompted), self._converse(prompted), killed.wait()]
+        if self._speaker:
+            works.append(self._speaker.run(self._warn))
+        await backstage.first_of(*works)
+        with suppress(OSError):  # the window may have been closed
+            self._say_goodbye()
+
+    def live_rows(self, width: int) -> list[Text]:
+        rows = self._view.preview(width) if self._view else []
+        waiting = []
+        for text in list(self._waiting.values())[:_WAITING_SHOWN]:
+            waiting += question_rows(one_line(text[:width]), width)[:1]
+        if not self._view and waiting:
+            rows += [Text(), waiting.pop(0)]
+        if activity := self._activity():
+            frame = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)]
+            rows.append(Text.assemble("  ", (frame, "cyan"), (f" {activity}", "dim")))
+        return [*rows, Text(), *waiting]
+
+    def on_enter(self, text: str) -> None:
+        key = secrets.token_hex(8)
+        self._waiting[turn_id(str(self._chat), key)] = text
+        self._typed.put_nowait(Incoming(self._chat, key, "you", printable(text)))
+        self._asked = True
+        if self._speaker and not self._view:
+            self._speaker.hush()
+
+    def on_interrupt(self) -> bool:
+        spoke = self._speaker is not None and self._speaker.hush()
+        if busy := bool(self._view or self._waiting):
+            self._typed.put_nowait(Incoming(self._chat, secrets.token_hex(8), "you", "/stop"))
+        return busy or spoke
+
+    def _activity(self) -> str:
+        if self._conversation and self._conversation.outage:
+            return "waiting for Redis"
+        if self._view:
+            return self._view.activity
+        return "thinking" if self._waiting else ""
+
+    async def _prompt(self, prompted: asyncio.Event) -> None:
+        await self._screen.run(prompted.set)
+        with suppress(TimeoutError):  # a question that was typed just before Ctrl-D is kept
+            await asyncio.wait_for(self._typed.join(), _PARTING_SECONDS)
+
+    async def _converse(self, prompted: asyncio.Event) -> None:
+        await prompted.wait()
+        for notice in await backstage.model_notices(self._settings):
+            self._warn(notice)
+        async with holding(self._store, self._chat) as conversation:
+            self._conversation = conversation
+            await backstage.first_of(
+                backstage.serve(self._settings), self._send(), self._deliver(conversation)
+            )
+
+    async def _send(self) -> None:
+        reception = Reception(self._store, self._settings, ["*"])
+        while True:
+            await self._send_one(reception, await self._typed.get())
+            self._typed.task_done()
+
+    async def _send_one(self, reception: Reception, message: Incoming) -> None:
+        await patiently(lambda: reception.receive(message))
+        turn = turn_id(str(self._chat), message.key)
+        if not await patiently(lambda: self._store.turns.get(turn)):  # as after /stop
+            self._waiting.pop(turn, None)
+
+    async def _deliver(self, conversation: Conversation) -> None:
+        async for turn in conversation.news():
+            width, rows = self._screen.width, []
+            if self._view is None:
+                self._view = TurnView(turn, self._settings)
+                if question := self._waiting.pop(turn.id, turn.stored.get("question")):
+                    rows = [Text(), *question_rows(question.strip(), width)]
+            self._screen.print(rows + self._view.advance(width))
+            if self._speaker:
+                self._speaker.follow(turn)
+            if turn.transcript.final:
+                await self._settle(conversation, turn)
+
+    async def _settle(self, conversation: Conversation, turn: Turn) -> None:
+        lines, failure = await conversation.save_files(turn)
+        self._view = None
+        # The terminal wraps a path itself, so that it can be copied in one piece.
+        self._screen.print([Text(f"  {printable(line)}") for line in lines])
+        await conversation.ack(turn, dead=failure)
+
+    def _greet(self, notices: Sequence[str]) -> None:
+        providers = self._settings.providers
+        model = one_line(providers[0].model or providers[0].api) if providers else "echo"
+        title = Text.assemble(("lastword", "bold cyan"), (f" · {model} · {self._chat.chat}", "dim"))
+        keys = Text("/help lists commands · Ctrl-C stops an answer · Ctrl-D leaves", "dim")
+        self._screen.print([*wrap(title, self._screen.width), *wrap(keys, self._screen.width)])
+        for notice in notices:
+            self._warn(notice)
+
+    def _warn(self, text: str) -> None:
+        self._screen.print(note_rows(text, self._screen.width, "yellow"))
+
+    def _say_goodbye(self) -> None:
+        if self._asked:
+            what = "Get the unfinished answer" if self._view or self._waiting else "Resume"
+            line = f"{what} with: lastword chat --chat {self._chat.chat}"
+            self._screen.print([Text(), Text(line, "dim")])

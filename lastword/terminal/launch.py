@@ -1,0 +1,78 @@
+"""Puts a chat together: its settings, its Redis, its voice, and a prompt or a pipe."""
+
+import asyncio
+import re
+import secrets
+import sys
+from functools import partial
+from typing import TextIO
+
+from lastword.own_redis import with_redis
+from lastword.terminal.backstage import model_notices, output_to_log
+from lastword.terminal.piped import Piped, read_question
+from lastword.terminal.safe import printable
+from lastword.terminal.speech import Speaker
+from lastword.terminal.voices import voice_for
+from lastword_shared import logs
+from lastword_shared.address import TERMINAL, Address
+from lastword_shared.errors import InvalidInput
+from lastword_shared.settings import Settings, load_settings
+from lastword_shared.settings.schema import StreamingSettings
+from lastword_shared.store import Store
+
+_NAME = re.compile(r"[A-Za-z0-9_.-]{1,40}")
+
+
+def launch(name: str | None, speak: bool) -> int:
+    """Returns the exit code."""
+    chat = _address(name)
+    settings = for_chat(load_settings(), chat)
+    speaker = Speaker(voice_for(settings)) if speak else None
+    logs.configure(settings)
+    question = None
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        if sys.stdin.isatty():
+            _warn(sys.stderr, "Type one question, and end it with Ctrl-D.")
+        question = read_question(sys.stdin.buffer, settings.limits.question_chars)
+    notices: list[str] = []
+
+    async def converse(settings: Settings, out: TextIO, err: TextIO) -> int:
+        store = Store(settings)
+        try:
+            if question is None:
+                from lastword.terminal.interactive import Interactive
+
+                await Interactive(store, settings, chat, out, speaker).run(notices)
+                return 0
+            for notice in notices + await model_notices(settings):
+                _warn(err, notice)
+            piped = Piped(store, settings, chat, out, partial(_warn, err), speaker)
+            return await piped.run(question)
+        finally:
+            await store.close()
+
+    with with_redis(settings, notices.append) as settings, output_to_log() as (out, err):
+        return asyncio.run(converse(settings, out, err))
+
+
+def for_chat(settings: Settings, chat: Address) -> Settings:
+    """An agent takes any job under its prefix, so each terminal chat has a prefix of its own.
+
+    A terminal's model and tools then never answer a bot's users or another terminal, nor theirs
+    this one. It comes from the chat's name, so a later launch finds the conversation.
+    """
+    # /stream toggles from this default, which in a terminal is display.streaming.
+    streaming = StreamingSettings(enabled=settings.display.streaming)
+    prefix = f"{settings.prefix}.chat.{chat.chat}"
+    return settings.model_copy(update={"prefix": prefix, "streaming": streaming})
+
+
+def _address(name: str | None) -> Address:
+    name = secrets.token_hex(4) if name is None else name.removeprefix(f"{TERMINAL}:")
+    if not _NAME.fullmatch(name):
+        raise InvalidInput(f"--chat takes 1 to 40 of A-Z, a-z, 0-9 and _.-, not {name[:60]!r}")
+    return Address(TERMINAL, name)
+
+
+def _warn(stream: TextIO, text: str) -> None:
+    print(printable(text), file=stream, flush=True)

@@ -1,0 +1,95 @@
+"""One question from a pipe, and its answer on stdout."""
+
+import asyncio
+import secrets
+import signal
+from collections.abc import Callable
+from typing import BinaryIO, TextIO
+
+from lastword.terminal import backstage
+from lastword.terminal.conversation import Conversation, Turn, holding
+from lastword.terminal.safe import printable
+from lastword.terminal.speech import Speaker
+from lastword_shared.address import Address
+from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.events import Final
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.intake import Question
+from lastword_shared.store.link import patiently
+
+_STOP_SECONDS = 3
+
+
+def read_question(stdin: BinaryIO, limit: int) -> str:
+    """Reads no more than it takes to know that the question is too long."""
+    data = stdin.read(4 * limit + 1)
+    text = data.decode("utf-8-sig", "replace").strip()
+    if len(data) > 4 * limit or len(text) > limit:
+        raise LimitExceeded(f"a question may have {limit:,} characters")
+    if not text:
+        raise InvalidInput("there is no question on standard input")
+    return text
+
+
+class Piped:
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        chat: Address,
+        out: TextIO,
+        warn: Callable[[str], None],
+        speaker: Speaker | None,
+    ) -> None:
+        self._store, self._settings, self._chat = store, settings, chat
+        self._out, self._warn, self._speaker = out, warn, speaker
+        self._exit_code = 1
+
+    async def run(self, question: str) -> int:
+        """Returns the exit code: 0 only for an answer that is whole."""
+        async with holding(self._store, self._chat) as conversation:
+            key = secrets.token_hex(8)
+            turn = await patiently(
+                lambda: self._store.intake.accept(self._chat, Question(question), key)
+            )
+            works = [
+                backstage.serve(self._settings),
+                self._deliver(conversation, turn),
+                self._stop_on_signal(turn),
+            ]
+            if self._speaker:
+                works.append(self._speaker.run(self._warn))
+            await backstage.first_of(*works)
+        return self._exit_code
+
+    async def _deliver(self, conversation: Conversation, turn_id: str) -> None:
+        async for turn in conversation.news(only=turn_id):
+            if self._speaker:
+                self._speaker.follow(turn)
+            if final := turn.transcript.final:
+                await self._settle(conversation, turn, final)
+                break
+        if self._speaker:
+            await self._speaker.finish()
+
+    async def _settle(self, conversation: Conversation, turn: Turn, final: Final) -> None:
+        if answer := printable(final.text).strip("\n"):
+            # In a thread, since a pager may take its time to read, and the lease must be kept.
+            await asyncio.to_thread(print, answer, file=self._out, flush=True)
+        lines, failure = await conversation.save_files(turn)
+        for line in filter(None, [final.ending, turn.error, *lines]):
+            self._warn(line)
+        await conversation.ack(turn, dead=failure)
+        self._exit_code = 0 if final.status == "done" and not failure else 1
+
+    async def _stop_on_signal(self, turn: str) -> None:
+        """The turn gets a moment to end with the text that it has."""
+        signalled = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        await signalled.wait()
+        if self._speaker:
+            self._speaker.hush()
+        await self._store.intake.stop(self._chat, turn=turn)
+        await asyncio.sleep(_STOP_SECONDS)

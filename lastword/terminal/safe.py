@@ -1,0 +1,23 @@
+"""Text from a model, a tool or a paste, made fit for a terminal."""
+
+import re
+
+from lastword_shared.events import valid_text
+
+# A sequence that is cut short matches too, so what is kept of a text only grows as the text does.
+_UNSAFE = re.compile(
+    r"""(?:\x1b\[|\x9b) [0-?]* [@-~]?                       # CSI
+      | (?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f]) [^\x07\x1b\x9c\n]{0,2000}  # OSC and other strings
+      | \x1b [(-/]* [0-~]?
+      | [\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]""",
+    re.VERBOSE,
+)
+
+
+def printable(text: str) -> str:
+    """Without escape sequences, and without control characters other than newline and tab."""
+    return _UNSAFE.sub("", valid_text(text))
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
