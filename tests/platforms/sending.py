@@ -1,0 +1,29 @@
+"""For tests of one platform's own ways, beside its contract."""
+
+from contextlib import asynccontextmanager
+
+from pydantic import TypeAdapter
+
+from lastword_shared.address import Address
+from lastword_shared.settings.accounts import Account
+from lastword_workers.platforms import open_adapter
+from lastword_workers.text.body import Body
+from tests.platforms.contract import origin
+
+_ACCOUNT = TypeAdapter(Account)
+
+
+@asynccontextmanager
+async def adapter_for(harness, **changes):
+    """A new adapter, as on a worker that has just started."""
+    adapter = open_adapter(_ACCOUNT.validate_python(harness.account | changes))
+    try:
+        yield adapter
+    finally:
+        await adapter.close()
+
+
+async def send(harness, text="Hello", chat=None, key="key-1", **changes):
+    to = Address.parse(chat) if chat else harness.chat
+    async with adapter_for(harness, **changes) as adapter:
+        return await adapter.send(to, Body(text), origin(key))
