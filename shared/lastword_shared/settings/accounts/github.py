@@ -1,9 +1,34 @@
-"""A GitHub account."""
+"""A GitHub user or app that comments on issues."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
-from lastword_shared.settings.fields import Section
+from pydantic import AfterValidator, SecretStr
+
+from lastword_shared.settings.fields import BaseUrl, Names, Section
+
+OWNER_PATTERN = r"[a-z0-9_-]+"
+# A name made of dots would be a step up in a URL's path.
+REPOSITORY_PATTERN = r"\.*[a-z0-9_-][a-z0-9_.-]*"
+
+
+def _token(value: SecretStr) -> SecretStr:
+    token = value.get_secret_value().strip().removeprefix("Bearer ")
+    if not re.fullmatch(r"[!-~]+", token):
+        raise ValueError("must be an access token, on one line")
+    return SecretStr(token)
+
+
+def _repositories(typed: tuple[str, ...]) -> tuple[str, ...]:
+    names = tuple(re.sub(r"^https://[^/]+/|\.git$|/$", "", name.lower()) for name in typed)
+    if not all(re.fullmatch(rf"{OWNER_PATTERN}/(\*|{REPOSITORY_PATTERN})", n) for n in names):
+        raise ValueError("takes names such as acme/shop, or acme/* for all of one owner's")
+    return names
 
 
 class GitHubSettings(Section):
     platform: Literal["github"] = "github"
+    token: Annotated[SecretStr, AfterValidator(_token)]
+    repositories: Annotated[Names, AfterValidator(_repositories)] = ()
+    login: Annotated[str, AfterValidator(lambda login: login.removeprefix("@"))] | None = None
+    api_url: BaseUrl = "https://api.github.com"
