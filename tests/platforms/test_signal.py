@@ -1,0 +1,71 @@
+import pytest
+
+from lastword_shared.messages import File
+from lastword_workers.platforms.base import Done, Failed, Permanent, Throttled, Unknown
+from tests.platforms.contract import CannotDedupe, Contract, Files, SendsOnce, origin
+from tests.platforms.sending import adapter_for, send
+from tests.support.signal_server import ANN, GROUP, SignalServer
+from tests.support.waiting import until
+
+
+@pytest.fixture
+async def harness():
+    async with SignalServer() as server:
+        yield server
+
+
+def missed(reason):
+    return [{"timestamp": "5", "errors": {"recipients": [{"number": ANN, "reason": reason}]}}]
+
+
+class TestContract(Contract, SendsOnce, Files, CannotDedupe):
+    async def test_the_bot_types_and_then_sends_pages_that_fit_in_bytes(self, pipeline, harness):
+        writer = await pipeline.start()
+        writer.text("**Sum:** 2*3*4 " + "界" * 1000)
+        await until(lambda: harness.typing == [ANN])
+        assert await pipeline.finish(writer) == "delivered"
+        assert len(harness.shown()) == 2
+        assert "".join(harness.shown()) == "Sum: 2*3*4 " + "界" * 1000
+
+
+@pytest.mark.parametrize(
+    ("status", "reply", "expected"),
+    [
+        (201, {"timestamp": "5"}, Done("5")),
+        (201, [{"timestamp": "5", "errors": {"recipients": []}}], Done("5")),
+        (201, missed("UNREGISTERED_FAILURE"), Permanent),
+        (201, missed("IDENTITY_FAILURE"), Failed),
+        (201, missed("RATE_LIMIT_FAILURE"), Throttled),
+        (201, missed("NETWORK_FAILURE"), Unknown),
+        (201, [], Unknown),
+        (400, {"error": "Timed out while sending 'Hello'"}, Unknown),
+        (429, {"error": "Limit", "challenge_tokens": ["t"]}, Throttled(60, whole_account=True)),
+    ],
+)
+async def test_each_reply_of_the_server_is_understood(harness, status, reply, expected):
+    harness.answer_with(status, reply)
+    outcome = await send(harness)
+    assert expected in (outcome, type(outcome))
+    assert "Hello" not in repr(outcome)
+
+
+async def test_a_group_is_not_written_to_again_for_one_member_who_left(harness):
+    assert isinstance(await send(harness, chat=f"signal:{GROUP}"), Done)
+    assert harness.sent[0]["recipients"] == [GROUP]
+    harness.answer_with(201, missed("UNREGISTERED_FAILURE"))
+    assert isinstance(await send(harness, chat=f"signal:{GROUP}"), Done)
+
+
+@pytest.mark.parametrize(
+    ("chat", "allowed_users"), [("+15550122", ANN), ("group.b3RoZXI=", "*"), ("--help", "*")]
+)
+async def test_only_listed_people_and_groups_are_written_to(harness, chat, allowed_users):
+    outcome = await send(harness, chat=f"signal:{chat}", allowed_users=allowed_users)
+    assert outcome == Permanent(f"add {chat} to the recipients of account signal")
+    assert harness.calls == 0
+
+
+async def test_a_files_name_is_only_a_name(harness):
+    async with adapter_for(harness) as adapter:
+        await adapter.send_file(harness.chat, File("../a;base64,b.txt", b"x"), origin())
+    assert harness.files() == [("_a_base64_b.txt", b"x")]

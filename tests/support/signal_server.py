@@ -1,0 +1,89 @@
+"""A stand-in for signal-cli-rest-api."""
+
+import base64
+import itertools
+import re
+
+from aiohttp import web
+
+from lastword_shared.address import Address
+from tests.platforms.stand_in import HttpStandIn
+
+BOT, ANN = "+15550100", "+15550111"
+SIGNAL_GROUP_ID = base64.b64encode(b"\xfb\xff" * 16).decode()
+GROUP = "group." + base64.b64encode(SIGNAL_GROUP_ID.encode()).decode()
+
+
+def error(words):
+    return web.json_response({"error": words}, status=400)
+
+
+class SignalServer(HttpStandIn):
+    chat = Address("signal", ANN)
+    secrets = ()
+
+    def __init__(self, mode="normal"):
+        super().__init__()
+        self.mode, self.socket = mode, None
+        self.sent, self.typing, self.waiting = [], [], []
+        self._clock = itertools.count(1_700_000_000_000)
+
+    @property
+    def account(self):
+        lists = {"allowed_users": ANN, "recipients": GROUP}
+        return {"platform": "signal", "api_url": self.url, "number": BOT, **lists}
+
+    async def say(self, text, number=ANN, uuid=None, **more):
+        message = {"message": text, "timestamp": next(self._clock), **more}
+        envelope = {"sourceNumber": number, "sourceUuid": uuid, "timestamp": message["timestamp"]}
+        item = {"account": BOT, "envelope": envelope | {"dataMessage": message}}
+        await self.hand_over(item)
+        return item
+
+    async def hand_over(self, item):
+        if self.socket is None:
+            self.waiting.append(item)
+        else:
+            await self.socket.send_json(item)
+
+    async def handle(self, request):
+        match request.method, request.path.split("/")[2:]:
+            case "GET", ["about"]:
+                return web.json_response({"mode": self.mode})
+            case "GET", ["accounts"]:
+                return web.json_response([] if self.credentials_refused else [BOT])
+            case "GET", ["receive", number] if number == BOT:
+                return await self._receive(request)
+            case "PUT", ["typing-indicator", number] if number == BOT:
+                self.typing.append((await request.json())["recipient"])
+                return web.Response(status=204)
+            case "POST", ["send"]:
+                return self._send(await request.json())
+        return error("Specified account does not exist")
+
+    async def _receive(self, request):
+        if self.mode != "json-rpc":
+            batch, self.waiting = self.waiting, []
+            return web.json_response(batch)
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        self.socket = socket
+        await socket.receive()
+        return socket
+
+    def _send(self, fields):
+        if self.credentials_refused or fields["number"] != BOT:
+            return error(f"User {fields['number']} is not registered.")
+        if self.chat_removed:
+            return error(f'Failed to send message:\n{ANN}: Unregistered user "{ANN}"')
+        assert len(fields["message"].encode()) <= 2000
+        self.sent.append(fields)
+        return web.json_response([{"timestamp": str(next(self._clock))}], status=201)
+
+    def shown(self):
+        return [fields["message"] for fields in self.sent if fields["message"]]
+
+    def files(self):
+        urls = [url for fields in self.sent for url in fields.get("base64_attachments", ())]
+        parts = [re.fullmatch(r"data:[^;]+;filename=([^;]+);base64,(.*)", url) for url in urls]
+        return [(part[1], base64.b64decode(part[2])) for part in parts]
