@@ -45,3 +45,12 @@ def no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("LASTWORD_", "OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+async def pipeline(make_settings, store, monkeypatch):
+    from tests.support.pipeline import make_telegram_brisk, open_pipeline
+
+    make_telegram_brisk(monkeypatch)
+    async with open_pipeline(make_settings, store) as pipeline:
+        yield pipeline

@@ -18,7 +18,7 @@ MAX_WAIT_SECONDS = 86_400
 
 # The total leaves room for an upload; delivery sets a tighter deadline on other calls.
 _TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10, sock_read=CALL_SECONDS)
-_NEVER_SENT = (
+NEVER_SENT = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
     aiohttp.ClientHttpProxyError,
@@ -101,7 +101,7 @@ class Http:
                 allow_redirects=False,
             ) as response:
                 return await _read(response)
-        except _NEVER_SENT as error:
+        except NEVER_SENT as error:
             return Failed(f"could not connect ({type(error).__name__})")
         except (aiohttp.ClientError, OSError) as error:
             return Unknown(f"no response ({type(error).__name__})")

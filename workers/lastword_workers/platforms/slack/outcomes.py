@@ -4,7 +4,6 @@ from collections.abc import Awaitable
 from dataclasses import replace
 from typing import Literal
 
-import aiohttp
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from lastword_shared.address import Address
@@ -21,17 +20,12 @@ from lastword_workers.platforms.base import (
     Throttled,
     Unknown,
 )
-from lastword_workers.platforms.http import seconds
+from lastword_workers.platforms.http import NEVER_SENT, seconds
 
 Purpose = Literal["send", "edit", "delete", "find", "upload", "check"]
 
 DEFAULT_WAIT_SECONDS = 10
 
-_NEVER_SENT = (
-    aiohttp.ClientConnectorError,
-    aiohttp.ConnectionTimeoutError,
-    aiohttp.ClientHttpProxyError,
-)
 _THROTTLED = {"ratelimited", "rate_limited"}
 _PARTLY_DONE = {"fatal_error", "internal_error"}
 _PASSING = {"service_unavailable", "request_timeout", "team_added_to_org", "org_login_required"}
@@ -77,7 +71,7 @@ async def attempt(
     """The fields of the reply if the call worked, and else its outcome."""
     try:
         reply = await reply_to(call)
-    except _NEVER_SENT as error:
+    except NEVER_SENT as error:
         return Failed(f"could not connect ({type(error).__name__})")
     except NETWORK_ERRORS as error:
         return Unknown(f"no response ({type(error).__name__})")

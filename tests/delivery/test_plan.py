@@ -1,0 +1,225 @@
+"""fold, render, plan and record take values and return values, so these tests need no I/O."""
+
+import math
+from dataclasses import replace
+
+import pytest
+
+from lastword_shared.address import Address
+from lastword_shared.budget import Priority
+from lastword_shared.events import Event, Final, Media, Segment, Tool
+from lastword_workers.delivery.fold import Transcript, fold
+from lastword_workers.delivery.ledger import Ledger
+from lastword_workers.delivery.plan import Ack, Act, Wait, plan
+from lastword_workers.delivery.record import inherit, intend, record
+from lastword_workers.delivery.render import Renderer
+from lastword_workers.delivery.rules import Rules
+from lastword_workers.platforms import base
+from lastword_workers.text.body import Layout
+
+EDITS = base.Capabilities((Layout("spans", 200),), edits=True, files=True)
+ONCE = base.Capabilities((Layout("markdown", 200),))
+LONG = "These are quite enough words to open a message."
+
+
+class Turn:
+    def __init__(self, can=EDITS, **rules):
+        self.rules = Rules(can, **rules)
+        self.transcript, self.ledger, self.now, self.seq = Transcript(), Ledger(), 100, -1
+        self.hear("start")
+
+    def hear(self, kind, text="", **fields):
+        self.seq += 1
+        event = Event(f"{int(self.now * 1000)}-0", "t", 1, self.seq, kind, text=text, **fields)
+        self.transcript = fold(self.transcript, [event])
+        return self
+
+    def end(self, *texts, **fields):
+        return self.hear("final", final=Final(tuple(map(Segment, texts)), **fields))
+
+    @property
+    def step(self):
+        screen = Renderer(self.rules).render(self.transcript, self.ledger)
+        return plan(screen, self.ledger, self.rules, self.now)
+
+    def call(self, outcome=None):
+        act = self.step
+        outcome = outcome or base.Done(f"m{self.ledger.sends}")
+        self.ledger = record(intend(self.ledger, act.intent), outcome, self.rules.can, self.now)
+        return (
+            act.intent.call,
+            act.intent.message_id if act.intent.call == "delete" else act.body.text,
+        )
+
+    def calls(self):
+        made = []
+        while isinstance(self.step, Act):
+            made.append(self.call())
+        return made
+
+
+def test_a_few_characters_wait_a_moment_for_more():
+    turn = Turn().hear("delta", "Hi")
+    assert turn.step == Wait(100.2)
+    turn.now = 100.2
+    assert turn.calls() == [("send", "Hi")]
+
+
+@pytest.mark.parametrize("text", [" \n\n", "\u200b", "```", "#"])
+def test_text_that_renders_blank_so_far_sends_nothing(text):
+    turn = Turn().hear("delta", text)
+    turn.now += 60
+    assert turn.step == Wait()
+
+
+def test_a_live_message_opens_with_a_few_words_and_no_cursor():
+    turn = Turn().hear("delta", LONG * 4)
+    assert turn.step.priority is Priority.FIRST_WORDS
+    _, stub = turn.call()
+    assert len(stub) <= 100
+    assert (LONG * 4).startswith(stub)
+
+
+def test_previews_keep_their_pace_and_skip_what_went_stale_but_the_final_does_not_wait():
+    turn = Turn().hear("delta", LONG)
+    turn.call()
+    assert turn.hear("delta", " One.").step == Wait(101, deaf=True)
+    turn.hear("delta", " Two.").now = 101
+    assert turn.calls() == [("edit", f"{LONG} One. Two. ▉")]
+    assert turn.end("Other.").step.priority is Priority.FINAL
+    assert turn.calls() == [("edit", "Other.")]
+    assert turn.step == Ack()
+
+
+def test_the_next_segment_replaces_the_status_line():
+    turn = Turn().hear("tool", tool=Tool("1", "**look**\nup"))
+    assert turn.calls() == [("send", "⏳ **look** up")]
+    assert turn.hear("delta", LONG).calls() == [("edit", f"{LONG} ▉")]
+
+
+def test_a_status_line_that_no_segment_replaces_is_deleted_before_the_ack():
+    turn = Turn().hear("delta", "Done.").hear("segment").hear("tool", tool=Tool("1", "save"))
+    turn.calls()
+    assert turn.end("Done.").calls() == [("delete", "m1")]
+    assert turn.step == Ack()
+
+
+@pytest.mark.parametrize(("status", "shown"), [("kept", ["✓ a\n✗ b", "Yes."]), ("off", ["Yes."])])
+def test_tool_status_can_be_kept_or_off(status, shown):
+    tools = Tool("1", "a", "done"), Tool("2", "b", "failed")
+    turn = Turn(tool_status=status).hear("tool", tool=Tool("1", "a"))
+    assert isinstance(turn.step, Act) == (status == "kept")
+    turn.hear("final", final=Final((Segment("Yes.", tools=tools),)))
+    assert [text for _, text in turn.calls()] == shown
+
+
+def test_reasoning_is_hidden_unless_asked_for_and_is_then_a_collapsed_quote_above_the_answer():
+    assert Turn().hear("reasoning", LONG).step == Wait()
+    turn = Turn(show_reasoning=True).hear("reasoning", LONG)
+    assert [span.style for span in turn.step.body.spans] == ["expandable_blockquote"]
+    turn.calls()
+    assert turn.hear("delta", f"So: {LONG}").calls() == [("send", f"So: {LONG}")]
+
+
+def test_with_streaming_off_each_segment_is_sent_whole_and_never_edited():
+    turn = Turn(transport="off").hear("delta", LONG)
+    assert turn.step == Wait(deaf=True)
+    assert turn.hear("segment").hear("tool", tool=Tool("1", "a")).calls() == [("send", LONG)]
+    assert turn.end(LONG, "More.").calls() == [("send", "More.")]
+
+
+def test_a_draft_is_refreshed_before_it_fades_and_ends_as_a_message():
+    turn = Turn(transport="draft").hear("delta", LONG)
+    assert turn.calls() == [("draft", LONG)]
+    turn.now += 20
+    assert turn.calls() == [("draft", LONG)]
+    assert turn.end(LONG).calls() == [("send", LONG)]
+
+
+def test_a_platform_that_cannot_edit_gets_the_turn_once_with_what_it_cannot_take_named():
+    turn = Turn(ONCE, transport="off", cursor="").hear("delta", "```\nx").hear("segment")
+    assert turn.step == Wait(deaf=True)
+    turn.end("```\nx", "y", status="stopped", media=(Media("0", "a.png", "image/png"),))
+    text = "```\nx\n```\n\ny\n\n📎 The file a.png could not be sent here.\n\n⏹ Stopped."
+    assert turn.call(base.Done(None)) == ("send", text)
+    assert turn.step == Ack()
+
+
+def test_a_deleted_page_is_sent_again_with_the_later_ones_after_it():
+    turn = Turn().hear("delta", "One").hear("segment").hear("delta", "Two").hear("segment")
+    turn.calls()
+    turn.end("One!", "Two").call(base.Gone())
+    assert turn.calls() == [("send", "One!"), ("send", "Two"), ("delete", "m1")]
+
+
+def test_an_inherited_edit_is_written_once_more_when_it_can_no_longer_land():
+    turn = Turn().hear("delta", LONG)
+    turn.call()
+    turn.now = 101
+    turn.ledger = inherit(intend(turn.ledger, turn.step.intent), EDITS)
+    turn.end("Final.").now = 106
+    assert turn.calls() == [("edit", "Final.")]
+    assert turn.step == Wait(111, deaf=True, aside=True)
+    turn.now = 111
+    assert turn.calls() == [("edit", "Final.")]
+    assert turn.step == Ack()
+
+
+def test_rejected_formatting_goes_plain_and_keeps_the_address_of_a_link():
+    turn = Turn().end("**See** [this](https://example.org/a)")
+    turn.call(base.Rejected("can't parse entities"))
+    assert turn.step.body.spans == ()
+    assert turn.calls() == [("send", "See this (https://example.org/a)")]
+
+
+@pytest.mark.parametrize(("outcome", "most"), [(base.Failed("down"), 8), (base.Unknown("?"), 120)])
+def test_waits_grow_up_to_a_limit(outcome, most):
+    turn, waits = Turn().end("Hi"), []
+    for _ in range(20):
+        turn.call(outcome)
+        waits.append(turn.step.until - turn.now)
+        turn.now = turn.step.until
+    assert waits[0] <= 1 < most * 0.7 <= waits[-1] <= most
+    assert turn.ledger.unknown_sends == (20 if isinstance(outcome, base.Unknown) else 0)
+
+
+def test_a_group_that_was_upgraded_gets_only_the_pages_that_its_members_lack():
+    turn = Turn().hear("delta", "One").hear("segment")
+    turn.calls()
+    turn.end("One", "Two").call(base.Moved(Address("telegram", "-100"), keeps_messages=True))
+    assert turn.calls() == [("send", "Two")]
+
+
+def test_a_message_that_cannot_be_deleted_is_emptied():
+    turn = Turn().hear("tool", tool=Tool("1", "a"))
+    turn.calls()
+    turn.end().call(base.Refused("too old"))
+    assert turn.calls() == [("edit", "…")]
+    assert turn.step == Ack()
+
+
+def test_a_dead_letter_waits_for_its_final_without_holding_up_the_chat():
+    turn = Turn().hear("delta", LONG)
+    turn.call(base.Permanent("blocked"))
+    assert turn.step == Wait(math.inf, deaf=True, aside=True)
+    assert turn.end(LONG).step == Ack(dead="blocked")
+
+
+def test_typing_shows_until_the_first_words():
+    turn = Turn(replace(EDITS, typing_seconds=4))
+    assert [call for call, _ in turn.calls()] == ["typing"]
+    turn.now += 4
+    assert [call for call, _ in turn.calls()] == ["typing"]
+    turn.hear("delta", LONG).calls()
+    turn.now += 60
+    assert [call for call, _ in turn.calls()] == ["edit"]
+
+
+def test_folding_drops_repeats_skips_unknown_types_and_stops_at_a_gap():
+    def event(seq, kind, text=""):
+        return Event(f"1-{seq}", "t", 1, seq, kind, text=text)
+
+    events = [event(0, "start"), event(1, "delta", "a"), event(2, "hum"), event(3, "delta", "b")]
+    torn = fold(Transcript(), [*events, *events, event(5, "delta", "lost one")])
+    assert torn.open.text == "ab"
+    assert fold(torn, [event(6, "reset"), event(7, "delta", "abc")]).open.text == "abc"
