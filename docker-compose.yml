@@ -32,7 +32,7 @@ x-role: &role
     timeout: 5s
     start_period: 60s
   restart: unless-stopped
-  stop_grace_period: 40s  # an agent has 25 s to finish its turns
+  stop_grace_period: 45s  # turns in progress get 25 s, and closing takes some more
   init: true
   read_only: true
   tmpfs: [/tmp]

@@ -13,7 +13,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
     spec:
-      terminationGracePeriodSeconds: 40  # an agent has 25 s to finish its turns
+      terminationGracePeriodSeconds: 45  # turns in progress get 25 s, and closing takes some more
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:

@@ -15,7 +15,7 @@ spec:
         - name: lastword
           args: [watchdog]
           resources:
-            requests: {cpu: 25m, memory: 64Mi}
+            requests: {cpu: 25m, memory: 96Mi}
             limits: {memory: 256Mi}
 ---
 apiVersion: policy/v1

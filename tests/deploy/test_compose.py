@@ -1,0 +1,69 @@
+import asyncio
+import shlex
+import sys
+
+import pytest
+
+from lastword.stack import ALL_ROLES, running
+from lastword_workers.delivery.role import DRAIN_SECONDS
+from tests.support.deployment import DEFAULTS, documents, text
+from tests.support.redis import free_port
+from tests.support.waiting import until
+
+SERVICES = documents("docker-compose.yml")[0]["services"]
+
+
+@pytest.mark.parametrize("role", ALL_ROLES)
+def test_a_role_starts_on_the_example_and_has_time_to_drain(role, load):
+    service = SERVICES[role]
+    settings = load(service["environment"], {".env": text(".env.example")})
+    assert service["command"] == [role]
+    assert settings.http.host == "0.0.0.0"
+    assert settings.redis_url.get_secret_value() == "redis://redis:6379"
+    drain = max(DEFAULTS.agent.grace_seconds, DRAIN_SECONDS)
+    assert int(service["stop_grace_period"].removesuffix("s")) >= drain + 20
+
+
+@pytest.mark.parametrize("role", ["agent", "delivery"])
+def test_a_worker_claims_nothing_that_a_second_one_would_need(role):
+    assert not SERVICES[role].keys() & {"ports", "container_name"}
+
+
+def test_nothing_is_published_beyond_localhost():
+    ports = [port for service in SERVICES.values() for port in service.get("ports", [])]
+    assert {port.partition(":")[0] for port in ports} == {"127.0.0.1"}
+
+
+def test_redis_loses_nothing():
+    words = shlex.split(SERVICES["redis"]["command"])
+    options = dict(zip(words[1::2], words[2::2], strict=True))
+    assert options["--appendonly"] == "yes"
+    assert options["--maxmemory-policy"] == "noeviction"
+    assert SERVICES["redis"]["volumes"] == [f"redis:{options['--dir']}"]
+
+
+async def health(port):
+    _, _, *arguments = SERVICES["watchdog"]["healthcheck"]["test"]
+    check = await asyncio.create_subprocess_exec(
+        sys.executable,
+        *arguments,
+        env={"LASTWORD_HTTP__PORT": str(port)},
+        stderr=asyncio.subprocess.PIPE,
+    )
+    _, reason = await check.communicate()
+    return check.returncode, reason.decode()
+
+
+async def test_the_health_check_passes_for_a_working_role(settings):
+    async with running(settings, ["watchdog"]) as service:
+
+        async def is_healthy():
+            return await health(service.port) == (0, "")
+
+        await until(is_healthy)
+
+
+async def test_the_health_check_says_that_redis_is_away(make_settings):
+    settings = make_settings(redis_url=f"redis://127.0.0.1:{free_port()}")
+    async with running(settings, ["watchdog"]) as service:
+        assert await health(service.port) == (1, "Redis is unavailable\n")

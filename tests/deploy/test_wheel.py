@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+import sysconfig
+from zipfile import ZipFile
+
+from hatchling.builders.wheel import WheelBuilder
+
+from tests.support.deployment import ROOT
+
+
+def test_the_wheel_is_whole_and_chats_outside_the_checkout(tmp_path):
+    (built,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    site = tmp_path / "site"
+    with ZipFile(built) as wheel:
+        wheel.extractall(site)
+
+    def scripts(folder):
+        return {file.name for file in folder.rglob("*.lua")}
+
+    assert scripts(site) == scripts(ROOT / "shared") != set()
+    for package in ("lastword", "lastword_shared", "lastword_producer", "lastword_workers"):
+        assert (site / package / "py.typed").exists()
+
+    # With -S, the .pth file that leads to the checkout is not read.
+    environment = {
+        "PATH": os.environ["PATH"],
+        "PYTHONPATH": os.pathsep.join([str(site), sysconfig.get_path("purelib")]),
+        "XDG_DATA_HOME": str(tmp_path),
+    }
+    chat = subprocess.run(
+        [sys.executable, "-S", "-m", "lastword", "chat"],
+        input="hello from a wheel\n",
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert chat.returncode == 0, chat.stderr
+    assert "hello from a wheel" in chat.stdout
