@@ -1,0 +1,67 @@
+"""Durable delivery of an agent's answers into chats. See docs/python-api.md.
+
+async with lastword.connect() as client:
+    turn = await client.deliver("telegram:1001", stream, key="order-7")
+    await turn.delivered()
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from lastword_producer.call_id import current_call_id
+from lastword_shared.errors import (
+    Fenced,
+    InboxFull,
+    InvalidInput,
+    LastwordError,
+    LimitExceeded,
+    NotFound,
+    SettingsError,
+    Unavailable,
+)
+
+__all__ = [
+    "Client",
+    "DeadLetter",
+    "Event",
+    "Fenced",
+    "File",
+    "Final",
+    "InboxFull",
+    "InvalidInput",
+    "LastwordError",
+    "LimitExceeded",
+    "Media",
+    "NotFound",
+    "Segment",
+    "SettingsError",
+    "Tool",
+    "Turn",
+    "TurnWriter",
+    "Unavailable",
+    "connect",
+    "current_call_id",
+]
+
+if TYPE_CHECKING:
+    from lastword.client import Client, connect
+    from lastword.turn import DeadLetter, Turn, TurnWriter
+    from lastword_shared.events import Event, Final, Media, Segment, Tool
+    from lastword_shared.messages import File
+else:
+    # Every command passes through this module, so these are imported when they are first used.
+    _LAZY = {
+        "lastword.client": ("Client", "connect"),
+        "lastword.turn": ("DeadLetter", "Turn", "TurnWriter"),
+        "lastword_shared.events": ("Event", "Final", "Media", "Segment", "Tool"),
+        "lastword_shared.messages": ("File",),
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'lastword' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

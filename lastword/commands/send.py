@@ -1,3 +1,78 @@
+"""`lastword send`, which delivers standard input."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
 import typer
 
+import lastword
+from lastword.commands import run
+
 app = typer.Typer()
+
+NOT_WHOLE, NOT_YET = 1, 3
+
+
+@app.command()
+def send(
+    chat: Annotated[str, typer.Argument(help="Where to, as in telegram:1001.")],
+    key: Annotated[str | None, typer.Option(help="The same key twice delivers once.")] = None,
+    wait: Annotated[bool, typer.Option(help="Wait until the chat has the text.")] = True,
+    timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for that.")] = 60,
+) -> None:
+    """Stream standard input into a chat, and print the turn's id.
+
+    Exits with 0 if delivered whole, 1 if not, 2 for bad settings, 3 if stored but not acked yet.
+    """
+    if sys.stdin is None:
+        raise lastword.InvalidInput("standard input is closed: pipe the text in")
+    if sys.stdin.isatty():
+        _say("reading from the terminal; end with Ctrl-D")
+    try:
+        raise typer.Exit(run(_send(chat, key, timeout if wait else None)))
+    except asyncio.CancelledError:
+        raise typer.Exit(128 + signal.SIGTERM) from None
+
+
+async def _send(chat: str, key: str | None, timeout: float | None) -> int:
+    if task := asyncio.current_task():  # so that the turn is closed at once, as on Ctrl-C
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    async with lastword.connect() as client:
+        turn = await client.deliver(chat, _standard_input(), key=key)
+        print(turn.id, flush=True)
+        if turn.repeated:
+            _say("this key was used before, so the input was not read")
+        if timeout is None:
+            return _verdict("stopped" if turn.stopped else "done")
+        try:
+            final = await turn.delivered(timeout)
+        except TimeoutError as error:
+            _say(f"{error}; it is stored, and delivery goes on. Is a delivery worker running?")
+            return NOT_YET
+    if final == lastword.Final():
+        _say("the input was empty, so the chat shows nothing")
+    return _verdict(final.status)
+
+
+def _standard_input() -> Iterator[str]:
+    from lastword_producer.outside import text_decoder
+
+    decoder = text_decoder()
+    while chunk := os.read(sys.stdin.fileno(), 65_536):  # whatever is there, not a line or a block
+        yield decoder.decode(chunk)
+    yield decoder.decode(b"", final=True)
+
+
+def _verdict(status: str) -> int:
+    if status == "done":
+        return 0
+    _say(f"the turn ended as {status}, so the chat may not have all of the text")
+    return NOT_WHOLE
+
+
+def _say(message: str) -> None:
+    print(f"lastword: {message}", file=sys.stderr)

@@ -4,6 +4,7 @@ import asyncio
 
 from aiohttp import web
 
+from lastword_producer.ingress.api import Api
 from lastword_producer.ingress.source import Source
 from lastword_shared.plugins import import_platform
 from lastword_shared.role import Role, cancel, wait_for
@@ -18,6 +19,7 @@ class Ingress(Role):
 
     def __init__(self, store: Store, settings: Settings) -> None:
         super().__init__()
+        self._api = Api(store, settings, self.stopping)
         self._sources: list[Source] = [
             import_platform(__package__, account.platform).SOURCE(name, account, store, settings)
             for name, account in settings.all_accounts().items()
@@ -25,6 +27,7 @@ class Ingress(Role):
         ]
 
     def mount(self, app: web.Application) -> None:
+        self._api.mount(app)
         for source in self._sources:
             app.add_routes(source.routes())
 
@@ -37,5 +40,8 @@ class Ingress(Role):
                 for task in tasks:
                     if task.done():
                         task.result()
+            await cancel(*tasks)  # another replica can poll while this one's uploads end
+            await self._api.drain()
         finally:
             await cancel(*tasks)
+            await self._api.close()

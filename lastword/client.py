@@ -1,0 +1,134 @@
+"""The client of the public API."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Self
+
+from pydantic import ValidationError
+
+from lastword.sdk_streams import pour
+from lastword.streams import Source, Stream
+from lastword.turn import Turn, TurnWriter
+from lastword_producer.outside import Outside, until
+from lastword_shared.address import Address
+from lastword_shared.errors import InvalidInput, SettingsError
+from lastword_shared.events import Event
+from lastword_shared.settings import Settings, load_settings
+from lastword_shared.store import Store
+from lastword_shared.store.follow import Followers, position_of
+from lastword_shared.store.link import patiently
+
+REMEMBERED_QUESTIONS = 10_000
+
+
+def connect(
+    redis_url: str | None = None,
+    *,
+    prefix: str | None = None,
+    limits: Mapping[str, float] | None = None,
+) -> "Client":
+    """A client, for `async with`.
+
+    With no URL it reads the settings as the commands do, and if they name no Redis it uses that
+    of a `lastword up` on this machine. With a URL it reads nothing.
+    """
+    if redis_url is None:
+        from lastword.own_redis import joining_redis
+
+        settings = joining_redis(load_settings())
+    else:
+        settings = Settings()
+    given = {
+        "redis_url": settings.redis_url if redis_url is None else redis_url,
+        "prefix": settings.prefix if prefix is None else prefix,
+        "limits": settings.limits.model_dump() | dict(limits or {}),
+    }
+    try:
+        checked = Settings.model_validate(given)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        name, problem = ".".join(map(str, first["loc"])), first["msg"]
+        raise SettingsError(f"{name}: {problem.removeprefix('Value error, ')}") from None
+    return Client(settings.model_copy(update={name: getattr(checked, name) for name in given}))
+
+
+class Client:
+    """Made by `connect()`. One serves any number of tasks and chats on its event loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._store = Store(settings)
+        self._outside = Outside(self._store, settings)
+        self._followers = Followers(self._store.link)
+        self._asked: dict[Address, str] = {}
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._store.link.check_login()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Turns that are still being written end as interrupted."""
+        await self._outside.close()
+        await self._followers.close()
+        await self._store.close()
+
+    async def deliver(self, chat: str, stream: Stream, *, key: str | None = None) -> TurnWriter:
+        """Streams an answer into a chat, and returns once all of it is safe in Redis.
+
+        A stream that is not read to its end is closed: after a stop, an error or a repeated key.
+        """
+        async with Source(stream) as source, self._outside.turn(_address(chat), key) as turn:
+            if not turn.repeated:
+                await until(turn.ended, pour(source, turn))
+        return TurnWriter(turn, chat, self._outside, self._followers)
+
+    @asynccontextmanager
+    async def turn(self, chat: str, *, key: str | None = None) -> AsyncIterator[TurnWriter]:
+        """A turn to write piece by piece. It ends with the block, as interrupted if that raises."""
+        async with self._outside.turn(_address(chat), key) as turn:
+            yield TurnWriter(turn, chat, self._outside, self._followers)
+
+    async def ask(self, chat: str, text: str, *, key: str | None = None) -> Turn:
+        """Puts a question to the built-in agent, and returns the turn that will answer it."""
+        address = _address(chat)
+        turn = await self._outside.ask(address, text, key)
+        self._asked.pop(address, None)
+        self._asked[address] = turn
+        if len(self._asked) > REMEMBERED_QUESTIONS:
+            del self._asked[next(iter(self._asked))]
+        return Turn(turn, chat, self._outside, self._followers)
+
+    async def follow(self, chat: str, *, after: str | None = None) -> AsyncGenerator[Event, None]:
+        """Yields a chat's events, without end, from the one after the id `after`.
+
+        By default it begins with the chat's latest turn, or with an earlier one that is
+        unfinished or that answers this client's last `ask` since it last followed the chat.
+        """
+        address = _address(chat)
+        if after is None:
+            asked = self._asked.get(address)
+            position = await patiently(lambda: self._followers.beginning(address, asked))
+            if self._asked.get(address) == asked:
+                self._asked.pop(address, None)
+        else:
+            position = position_of(after)
+        while True:
+            events, position = await self._followers.read(address, position)
+            for event in events:
+                yield event
+
+    async def stop(self, chat: str) -> bool:
+        """Stops the chat's oldest unfinished turn, as `/stop` does. False if there is none."""
+        return await self._outside.stop(_address(chat))
+
+
+def _address(chat: str) -> Address:
+    if not isinstance(chat, str):
+        raise InvalidInput(f"a chat is named by a string such as 'telegram:1001', not {chat!r:.80}")
+    return Address.parse(chat)

@@ -1,0 +1,124 @@
+"""A turn, as the public API hands it out."""
+
+import asyncio
+from typing import get_args
+
+from lastword_producer.outside import Outside, OutsideTurn
+from lastword_shared.address import Address
+from lastword_shared.errors import InvalidInput, LastwordError
+from lastword_shared.events import Final, Tool, ToolState
+from lastword_shared.messages import File
+from lastword_shared.store.follow import Followers
+
+
+class DeadLetter(LastwordError):
+    """Delivery gave the turn up. It keeps its text, and can be replayed."""
+
+    def __init__(self, turn: str, reason: str) -> None:
+        super().__init__(turn, reason)
+        self.turn, self.reason = turn, reason
+
+    def __str__(self) -> str:
+        return f"turn {self.turn} was not delivered, and is in the dead letters: {self.reason}"
+
+
+class Turn:
+    """One answer in one chat."""
+
+    def __init__(self, turn: str, chat: str, outside: Outside, followers: Followers) -> None:
+        self.id, self.chat = turn, chat
+        self._outside, self._followers = outside, followers
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id} in {self.chat}>"
+
+    async def delivered(self, timeout: float | None = None) -> Final:
+        """Waits until the chat holds the whole turn, and returns its text and status.
+
+        Raises `DeadLetter` if it never will. After a `TimeoutError`, delivery goes on.
+        """
+        try:
+            async with asyncio.timeout(timeout):
+                await self._followers.settled(self.id)
+        except TimeoutError:
+            raise TimeoutError(f"turn {self.id} has no ack after {timeout:g} s") from None
+        record = await self._outside.get(self.id)
+        if record.state == "dead":
+            raise DeadLetter(self.id, record.get("reason"))
+        return record.final or Final()
+
+    async def stop(self) -> bool:
+        """Stops the turn, as its user could. False if it had already ended."""
+        return await self._outside.stop(Address.parse(self.chat), self.id)
+
+
+class TurnWriter(Turn):
+    """A turn that this process writes. Only `file` waits for Redis.
+
+    Each write lets other tasks run, so that a loop of writes cannot starve the turn's lease.
+    """
+
+    def __init__(
+        self, turn: OutsideTurn, chat: str, outside: Outside, followers: Followers
+    ) -> None:
+        super().__init__(turn.id, chat, outside, followers)
+        self._turn = turn
+
+    @property
+    def repeated(self) -> bool:
+        """Whether the key was used before. This is then the earlier turn, and writes do nothing."""
+        return self._turn.repeated
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the user pressed stop. The turn has then ended, and writes do nothing."""
+        return self._turn.stopped
+
+    async def wait_for_stop(self) -> bool:
+        """Waits until the turn ends, and tells whether a stop ended it."""
+        await self._turn.ended.wait()
+        return self.stopped
+
+    async def text(self, delta: str) -> None:
+        """Adds Markdown to the answer."""
+        self._turn.text(_string(delta))
+        await asyncio.sleep(0)
+
+    async def reasoning(self, delta: str) -> None:
+        """Adds reasoning, which a chat sees only if it has asked to."""
+        self._turn.reasoning(_string(delta))
+        await asyncio.sleep(0)
+
+    async def segment(self) -> None:
+        """Ends the message, so that later text starts a new one."""
+        self._turn.segment()
+        await asyncio.sleep(0)
+
+    async def reset(self) -> None:
+        """Withdraws the text and reasoning since the last segment, as before a retry."""
+        self._turn.reset()
+        await asyncio.sleep(0)
+
+    async def tool(self, name: str, state: ToolState = "running", *, call: str = "") -> None:
+        """Shows a tool's status. `call` tells apart several calls of one tool."""
+        if state not in get_args(ToolState):
+            raise InvalidInput(f"a tool's state is running, done or failed, not {state!r:.40}")
+        self._turn.tool(Tool(_string(call or name), _string(name), state))
+        await asyncio.sleep(0)
+
+    async def file(self, file: File) -> None:
+        """Adds a file, which reaches the chat after the text."""
+        if not isinstance(file, File):
+            raise InvalidInput("give a file as lastword.File(name, data)")
+        await self._turn.file(file)
+
+    async def delivered(self, timeout: float | None = None) -> Final:
+        if timeout is None and asyncio.current_task() is self._turn.task and not self._turn.ending:
+            raise InvalidInput("the turn ends with its `async with` block: wait for it after that")
+        return await super().delivered(timeout)
+
+
+def _string(text: str) -> str:
+    if not isinstance(text, str):
+        raise InvalidInput(f"text must be a str, not {type(text).__name__}")
+    return text

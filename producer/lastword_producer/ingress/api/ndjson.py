@@ -1,0 +1,136 @@
+"""Events that an outside agent sends, one JSON object to a line. See docs/events.md."""
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    Json,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from lastword_producer.ingress.api.body import problem
+from lastword_producer.outside import Ending, OutsideTurn
+from lastword_producer.writer import MARKER_CHARACTERS
+from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.events import Segment, Status, Tool, ToolState
+from lastword_shared.messages import File
+from lastword_shared.settings import Limits
+
+LINE_CHARS = 1_000_000
+"""Beside the room that a file takes in base64."""
+
+
+class _Line(BaseModel):
+    model_config = ConfigDict(val_json_bytes="base64")
+
+    v: Literal[1] = 1
+
+
+class Text(_Line):
+    type: Literal["delta", "reasoning"]
+    text: str
+
+
+class Marker(_Line):
+    type: Literal["start", "segment", "reset"]
+
+
+class ToolStatus(_Line):
+    type: Literal["tool"]
+    name: str
+    call: str = ""
+    state: ToolState = "running"
+
+
+class Attachment(_Line):
+    type: Literal["media"]
+    name: str
+    mime: str = "application/octet-stream"
+    data: bytes
+
+
+class Outcome(BaseModel):
+    status: Status = "done"
+    notice: Annotated[str, Field(max_length=500)] = ""
+    segments: tuple[Segment, ...] | None = None
+
+
+class End(_Line):
+    model_config = ConfigDict(extra="allow")
+
+    type: Literal["final"]
+    final: Outcome | Json[Outcome] = Outcome()
+
+    @model_validator(mode="after")
+    def _nothing_misplaced(self) -> Self:
+        """Skipped as unknown, a `status` beside `final` would pass a failure off as done."""
+        if (self.model_extra or {}).keys() & {"text", *Outcome.model_fields}:
+            raise ValueError('write {"type": "final", "final": {"status": ..., "segments": ...}}')
+        return self
+
+
+Line = Text | Marker | ToolStatus | Attachment | End
+LINE: TypeAdapter[Any] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
+
+
+async def write(body: AsyncIterable[str], turn: OutsideTurn, limits: Limits) -> None:
+    """Ends with the body, or at a `final`."""
+    async for number, text in _lines(body, LINE_CHARS + limits.file_bytes * 4 // 3):
+        if text.strip():
+            try:
+                line = LINE.validate_json(text)
+            except ValidationError as error:
+                raise InvalidInput(f"line {number}: {problem(error)}") from None
+            await _apply(line, turn, limits)
+        if turn.ending:
+            return
+        if not number % 100:
+            await asyncio.sleep(0)  # a body that is all here must not keep other requests waiting
+
+
+async def _apply(line: Line, turn: OutsideTurn, limits: Limits) -> None:
+    match line:
+        case Text(type="delta"):
+            turn.text(line.text)
+        case Text():
+            turn.reasoning(line.text)
+        case Marker(type="segment"):
+            turn.segment()
+        case Marker(type="reset"):
+            turn.reset()
+        case ToolStatus():
+            turn.tool(Tool(line.call or line.name, line.name, line.state))
+        case Attachment():
+            await turn.file(File(line.name, line.data, line.mime))
+        case End(final=final):
+            _check_size(final.segments or (), limits)
+            turn.end(Ending(final.status, final.notice, segments=final.segments))
+
+
+def _check_size(segments: tuple[Segment, ...], limits: Limits) -> None:
+    tools = [tool for segment in segments for tool in segment.tools]
+    text = sum(len(segment.text) for segment in segments) + MARKER_CHARACTERS * len(segments[1:])
+    text += sum(max(MARKER_CHARACTERS, len(tool.call + tool.name)) for tool in tools)
+    if max(text, sum(len(segment.reasoning) for segment in segments)) > limits.turn_chars:
+        raise LimitExceeded(f"a turn may have {limits.turn_chars:,} characters")
+
+
+async def _lines(body: AsyncIterable[str], longest: int) -> AsyncIterator[tuple[int, str]]:
+    number, size = 1, 0
+    parts: list[str] = []
+    async for text in body:
+        for index, part in enumerate(text.split("\n")):
+            if index:
+                yield number, "".join(parts)
+                number, size, parts = number + 1, 0, []
+            parts.append(part)
+            size += len(part)
+            if size > longest:
+                raise LimitExceeded(f"line {number} is over {longest:,} characters")
+    yield number, "".join(parts)

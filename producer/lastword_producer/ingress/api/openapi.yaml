@@ -1,0 +1,209 @@
+openapi: 3.1.0
+info:
+  title: lastword
+  version: "1"
+  description: Deliver an agent's answer into a chat, ask the built-in agent, and follow either.
+security:
+  - token: []
+paths:
+  /v1/chats/{chat}/turns:
+    post:
+      operationId: deliver
+      summary: Deliver the body as it arrives
+      description: Answers once the turn's final is stored, or as soon as the user stops the turn.
+      parameters:
+        - $ref: "#/components/parameters/Chat"
+        - $ref: "#/components/parameters/Key"
+      requestBody:
+        required: true
+        content:
+          text/plain:
+            schema: {type: string, description: Markdown}
+          application/x-ndjson:
+            schema: {$ref: "#/components/schemas/Event"}
+      responses:
+        "200":
+          description: The turn is stored, now or by an earlier request with this key.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [turn, repeated]
+                properties:
+                  turn: {type: string}
+                  repeated: {type: boolean}
+                  status: {$ref: "#/components/schemas/Status"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/chats/{chat}/messages:
+    post:
+      operationId: ask
+      summary: Put a question to the built-in agent
+      parameters:
+        - $ref: "#/components/parameters/Chat"
+        - $ref: "#/components/parameters/Key"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [text]
+              properties:
+                text: {type: string, minLength: 1}
+      responses:
+        "200":
+          description: The question is stored, and this turn will answer it.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [turn]
+                properties:
+                  turn: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/chats/{chat}/events:
+    get:
+      operationId: follow
+      summary: Follow a chat
+      description: Begins with the chat's latest turn, or with an earlier one that is unfinished.
+      parameters:
+        - $ref: "#/components/parameters/Chat"
+        - name: Last-Event-ID
+          in: header
+          description: Resume after this event. 0 gives all the events that are kept.
+          schema: {type: string, pattern: "^[0-9]{1,18}(-[0-9]{1,18})?$"}
+      responses:
+        "200":
+          description: Server-sent events. The data of each is one Event.
+          content:
+            text/event-stream:
+              schema: {$ref: "#/components/schemas/Event"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/turns/{id}:
+    get:
+      operationId: getTurn
+      summary: See how far a turn is
+      parameters:
+        - $ref: "#/components/parameters/Turn"
+      responses:
+        "200":
+          description: The turn. Its state is `delivered` once it is acked.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [turn, chat, state, status, text, reason]
+                properties:
+                  turn: {type: string}
+                  chat: {type: string}
+                  state: {enum: [queued, running, finished, delivered, dead]}
+                  status:
+                    oneOf: [{$ref: "#/components/schemas/Status"}, {type: "null"}]
+                  text: {type: [string, "null"], description: Null until the final.}
+                  reason: {type: [string, "null"], description: Why it is a dead letter.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/turns/{id}/stop:
+    post:
+      operationId: stopTurn
+      summary: Stop a turn
+      parameters:
+        - $ref: "#/components/parameters/Turn"
+      responses:
+        "200":
+          description: "`stopped` is false if the turn already had its final."
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [turn, stopped]
+                properties:
+                  turn: {type: string}
+                  stopped: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: The value of LASTWORD_HTTP__API_TOKEN.}
+  parameters:
+    Chat:
+      name: chat
+      in: path
+      required: true
+      description: account:chat or account:chat:thread
+      schema: {type: string, examples: ["telegram:1001"]}
+    Turn:
+      name: id
+      in: path
+      required: true
+      schema: {type: string}
+    Key:
+      name: Idempotency-Key
+      in: header
+      description: The same key again, on this route and chat, adds nothing and names the same turn.
+      schema: {type: string, minLength: 1, maxLength: 256}
+  responses:
+    Error:
+      description: 400, 401, 403, 404, 405, 408, 409, 413, 415, 429, 500 or 503.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error:
+                type: object
+                required: [code, message]
+                properties:
+                  code: {type: string}
+                  message: {type: string}
+              turn: {type: string, description: "The turn that holds the text so far, if any."}
+  schemas:
+    Status: {enum: [done, stopped, truncated, failed]}
+    ToolState: {enum: [running, done, failed]}
+    Event:
+      type: object
+      required: [type]
+      properties:
+        type: {type: string, description: "start, delta, reasoning, tool, segment, media, reset or final"}
+        v: {type: integer}
+        turn: {type: string, readOnly: true}
+        attempt: {type: integer, readOnly: true}
+        seq: {type: integer, readOnly: true}
+        first: {type: boolean, readOnly: true, description: On the event with the turn's first text.}
+        text: {type: string, description: Of a delta or reasoning.}
+        call: {type: string, description: Of a tool.}
+        state: {$ref: "#/components/schemas/ToolState"}
+        name: {type: string, description: Of a tool or a file.}
+        mime: {type: string}
+        ref: {type: string, readOnly: true}
+        data: {type: string, contentEncoding: base64, writeOnly: true}
+        final: {$ref: "#/components/schemas/Final"}
+    Final:
+      type: object
+      properties:
+        status: {$ref: "#/components/schemas/Status"}
+        notice: {type: string}
+        segments:
+          type: array
+          items:
+            type: object
+            properties:
+              text: {type: string}
+              reasoning: {type: string}
+              tools:
+                type: array
+                items:
+                  type: object
+                  required: [call, name]
+                  properties:
+                    call: {type: string}
+                    name: {type: string}
+                    state: {$ref: "#/components/schemas/ToolState"}
+        media:
+          type: array
+          readOnly: true
+          items:
+            type: object
+            properties:
+              ref: {type: string}
+              name: {type: string}
+              mime: {type: string}

@@ -1,0 +1,152 @@
+"""The routes."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+
+import yaml
+from aiohttp import web
+from pydantic import BaseModel, ValidationError
+
+from lastword_producer.ingress.api import ndjson, sse
+from lastword_producer.ingress.api.body import Body, media_type, problem, unsupported
+from lastword_producer.ingress.api.guard import DESCRIPTION, Refusal, error_response, guard
+from lastword_producer.outside import Outside, OutsideTurn, until
+from lastword_shared.address import API, Address
+from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, Unavailable
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.follow import Followers, position_of
+from lastword_shared.store.outage import briefly
+
+log = logging.getLogger(__name__)
+
+_TEXT = ("text/plain", "text/markdown", None)
+_NDJSON = ("application/x-ndjson", "application/ndjson", "application/jsonl")
+# The last is what curl says unless told otherwise; JSON is never mistaken for a form.
+_JSON = ("application/json", None, "application/x-www-form-urlencoded")
+
+
+class _Message(BaseModel):
+    text: str
+
+
+class Api:
+    def __init__(self, store: Store, settings: Settings, stopping: asyncio.Event) -> None:
+        self._settings, self._stopping = settings, stopping
+        self._accounts = {API, *settings.all_accounts()}
+        self._outside = Outside(store, settings)
+        self._followers = Followers(store.link)
+
+    def mount(self, app: web.Application) -> None:
+        api = web.Application(middlewares=[guard(self._settings.http.api_token)])
+        chat = "/chats/{chat:.+}"  # a chat's name may hold a slash
+        api.router.add_post(f"{chat}/turns", self._post_turn)
+        api.router.add_post(f"{chat}/messages", self._post_message)
+        api.router.add_get(f"{chat}/events", self._get_events, allow_head=False)
+        api.router.add_get("/turns/{id}", self._get_turn, allow_head=False)
+        api.router.add_post("/turns/{id}/stop", self._stop_turn)
+        api.router.add_get("/openapi.json", self._describe, allow_head=False, name=DESCRIPTION)
+        app.add_subapp("/v1", api)
+
+    async def drain(self) -> None:
+        """Gives the turns that are being uploaded the time that the agent's turns get."""
+        await self._outside.drain(self._settings.agent.grace_seconds)
+
+    async def close(self) -> None:
+        await self._outside.close()
+        await self._followers.close()
+
+    async def _post_turn(self, request: web.Request) -> web.Response:
+        chat, kind = self._chat(request), media_type(request)
+        if kind not in (*_TEXT, *_NDJSON):
+            raise unsupported(request, "text/plain or application/x-ndjson")
+        body = self._body(request)
+        if self._stopping.is_set():
+            raise Unavailable("ingress is shutting down")
+        turn = None
+        try:
+            async with self._outside.turn(chat, request.headers.get("Idempotency-Key")) as turn:
+                if turn.repeated:
+                    return web.json_response({"turn": turn.id, "repeated": True})
+                await until(turn.ended, self._write(body, kind, turn))
+        except LastwordError as error:
+            return error_response(error, turn.id if turn else None)
+        assert turn.ending
+        return web.json_response({"turn": turn.id, "repeated": False, "status": turn.ending.status})
+
+    async def _write(self, body: Body, kind: str | None, turn: OutsideTurn) -> None:
+        try:
+            if kind in _NDJSON:
+                return await ndjson.write(body, turn, self._settings.limits)
+            async for text in body:
+                turn.text(text)
+        except LimitExceeded as limit:
+            turn.cut_short(limit)
+
+    async def _post_message(self, request: web.Request) -> web.Response:
+        chat = self._chat(request)
+        if media_type(request) not in _JSON:
+            raise unsupported(request, "application/json")
+        try:
+            message = _Message.model_validate_json("".join([t async for t in self._body(request)]))
+        except ValidationError as error:
+            raise InvalidInput(f'the body must be {{"text": "..."}} ({problem(error)})') from None
+        turn = await self._outside.ask(chat, message.text, request.headers.get("Idempotency-Key"))
+        return web.json_response({"turn": turn})
+
+    async def _get_events(self, request: web.Request) -> web.StreamResponse:
+        chat = self._chat(request)
+        if last := request.headers.get("Last-Event-ID"):
+            after = position_of(last)
+        else:
+            after = await briefly(lambda: self._followers.beginning(chat))
+        response = web.StreamResponse(headers=sse.HEADERS)
+        try:
+            with suppress(ConnectionError, Unavailable):
+                await response.prepare(request)
+                await until(self._stopping, sse.relay(self._followers, chat, after, response))
+        except Exception:  # too late for an error's status; the client will reconnect
+            log.exception("could not follow a chat")
+        return response
+
+    async def _get_turn(self, request: web.Request) -> web.Response:
+        turn = await self._outside.get(request.match_info["id"])
+        final = turn.final
+        return web.json_response(
+            {
+                "turn": turn.id,
+                "chat": turn.chat,
+                "state": turn.state,
+                "status": final.status if final else None,
+                "text": final.text if final else None,
+                "reason": turn.get("reason") or None,
+            }
+        )
+
+    async def _stop_turn(self, request: web.Request) -> web.Response:
+        turn = await self._outside.get(request.match_info["id"])
+        stopped = await self._outside.stop(Address.parse(turn.chat), turn.id)
+        return web.json_response({"turn": turn.id, "stopped": stopped})
+
+    async def _describe(self, request: web.Request) -> web.Response:
+        return web.json_response(_description())
+
+    def _chat(self, request: web.Request) -> Address:
+        chat = Address.parse(request.match_info["chat"])
+        if chat.account not in self._accounts:
+            known = ", ".join(sorted(self._accounts))
+            message = f"there is no account named {chat.account}; ingress has {known}"
+            raise Refusal(404, "unknown_account", message)
+        return chat
+
+    def _body(self, request: web.Request) -> Body:
+        settings = self._settings
+        return Body(request, settings.limits.request_bytes, settings.agent.stall_seconds)
+
+
+@cache
+def _description() -> object:
+    return yaml.safe_load((files(__package__) / "openapi.yaml").read_text(encoding="utf-8"))

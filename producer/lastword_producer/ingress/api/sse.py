@@ -1,0 +1,46 @@
+"""A chat's events as server-sent events."""
+
+import asyncio
+from dataclasses import asdict
+
+import orjson
+from aiohttp import web
+
+from lastword_shared.address import Address
+from lastword_shared.events import Event
+from lastword_shared.store.follow import Followers, Position
+
+KEEP_ALIVE_SECONDS = 10
+HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-store",
+    "X-Accel-Buffering": "no",  # or nginx holds the events back
+}
+_KEEP_ALIVE = b": keep-alive\n\n"
+
+
+async def relay(
+    followers: Followers, chat: Address, after: Position, response: web.StreamResponse
+) -> None:
+    """Runs until a write finds that the client has left."""
+    await response.write(_KEEP_ALIVE)
+    while True:
+        try:
+            async with asyncio.timeout(KEEP_ALIVE_SECONDS):
+                events, after = await followers.read(chat, after)
+        except TimeoutError:
+            events = []
+        await response.write(b"".join(map(_frame, events)) or _KEEP_ALIVE)
+
+
+def _frame(event: Event) -> bytes:
+    fields: dict[str, object] = {
+        name: getattr(event, name) for name in ("v", "turn", "attempt", "seq", "type")
+    }
+    fields |= {
+        name: value for name in ("text", "first", "final") if (value := getattr(event, name))
+    }
+    if details := event.tool or event.media:
+        fields |= asdict(details)
+    name = event.type if event.type.isidentifier() else "message"
+    return f"id: {event.id}\nevent: {name}\ndata: ".encode() + orjson.dumps(fields) + b"\n\n"
