@@ -109,9 +109,11 @@ async def test_a_final_that_is_too_old_is_a_dead_letter_with_the_last_error(pipe
 
 
 async def test_a_turn_that_our_own_code_fails_on_does_not_block_the_chat(pipeline, monkeypatch):
-    digest_of = render.digest_of
+    pages = render.Pager.pages
     monkeypatch.setattr(record, "MAX_CRASHES", 2)
-    monkeypatch.setattr(render, "digest_of", lambda b: 1 / 0 if b.text == "Bad" else digest_of(b))
+    monkeypatch.setattr(
+        render.Pager, "pages", lambda p, text: 1 / 0 if text == "Bad" else pages(p, text)
+    )
     await pipeline.start("delivery")
     bad = await pipeline.say("Bad")
     assert await pipeline.delivered(await pipeline.say("Good")) == ["Good"]

@@ -172,6 +172,15 @@ def test_rejected_formatting_goes_plain_and_keeps_the_address_of_a_link():
     assert turn.calls() == [("send", "See this (https://example.org/a)")]
 
 
+def test_a_live_page_that_went_plain_still_gets_its_final_edit():
+    turn = Turn().hear("delta", f"**{LONG}**")
+    turn.call(base.Rejected("can't parse entities"))
+    turn.call()
+    turn.now += 1
+    assert turn.calls() == [("edit", f"{LONG} ▉")]
+    assert turn.end(f"**{LONG}**").calls() == [("edit", LONG)]
+
+
 @pytest.mark.parametrize(("outcome", "most"), [(base.Failed("down"), 8), (base.Unknown("?"), 120)])
 def test_waits_grow_up_to_a_limit(outcome, most):
     turn, waits = Turn().end("Hi"), []

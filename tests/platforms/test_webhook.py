@@ -65,6 +65,7 @@ class TestContract(Contract, SendsOnce, DedupesByKey):
             "turn": writer.attempt.turn,
             "status": "done",
             "page": 1,
+            "pages": 1,
             "text": "**Sunny**\n\n📎 The file report.txt could not be sent here.",
         }
 

@@ -158,6 +158,4 @@ def _seconds(time_to_live: int) -> float:
 
 
 def _no_turn(turn: str) -> NotFound:
-    return NotFound(
-        f"there is no turn {turn[:80]!r}: it may have expired. `lastword turns CHAT` lists a chat's"
-    )
+    return NotFound(f"there is no turn {turn[:80]!r}, or it has expired: try `lastword turns CHAT`")

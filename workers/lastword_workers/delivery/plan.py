@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from lastword_shared.budget import Priority
 from lastword_shared.events import Media
 from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
-from lastword_workers.delivery.render import Page, Screen, digest_of
+from lastword_workers.delivery.render import Page, Screen
 from lastword_workers.delivery.rules import Rules
 from lastword_workers.platforms.base import Call
 from lastword_workers.text.body import Body
@@ -179,7 +179,7 @@ class _Planner:
             self.now,
             index,
             self.ledger.pages[index].message_id if call == "edit" else None,
-            page.digest or digest_of(page.body),
+            page.digest,
             page.kind,
             formatted=index not in self.ledger.plain if page.media else bool(page.body.spans),
             ref=page.media.ref if page.media else "",

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from lastword_shared.events import Final, Media, Segment, Tool
 from lastword_workers.delivery.fold import Transcript
@@ -16,15 +17,21 @@ from lastword_workers.text.splice import without_spans
 _TOOL_MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Page:
     body: Body
     kind: Kind = "text"
     media: Media | None = None
     live: bool = False
     """Still being written. Only the last page can be, and it is shown at the pace of previews."""
-    digest: str = ""
-    """Of the body; a live page needs none, since it is shown with a cursor."""
+
+    @cached_property
+    def digest(self) -> str:
+        if self.media:
+            return f"file:{self.media.ref}"
+        spans = [(span.style, span.start, span.end, span.detail) for span in self.body.spans]
+        content = f"{self.body.markup}{spans}{self.body.text}".encode()
+        return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +41,6 @@ class Screen:
     opened_at: float = 0
     streaming: bool = True
     """Whether more text could change the pages before the segment ends."""
-
-
-def digest_of(body: Body) -> str:
-    spans = [(span.style, span.start, span.end, span.detail) for span in body.spans]
-    content = f"{body.markup}{spans}{body.text}".encode()
-    return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
 class Renderer:
@@ -67,8 +68,7 @@ class Renderer:
             pages += (_file_page(media, ledger) for media in final.media)
         for index in ledger.plain:
             if index < len(pages) and pages[index].body.spans:
-                body = without_spans(pages[index].body)
-                pages[index] = replace(pages[index], body=body, digest=digest_of(body))
+                pages[index] = replace(pages[index], body=without_spans(pages[index].body))
         return Screen(pages, final is not None, transcript.opened_at, streaming)
 
     def _segment(self, layout: Layout, index: int, segment: Segment) -> Iterator[Page]:
@@ -114,9 +114,7 @@ class Renderer:
             return known
         kind: Kind = "status" if part == "tools" else "text"
         pages = [
-            known[n]
-            if n < len(known) and known[n].body is body
-            else Page(body, kind, digest=digest_of(body))
+            known[n] if n < len(known) and known[n].body is body else Page(body, kind)
             for n, body in enumerate(pager.pages(source))
         ]
         self._memo[key] = pager, source, pages
@@ -135,9 +133,8 @@ def _line(tool: Tool) -> str:
 
 def _file_page(media: Media, ledger: Ledger) -> Page:
     if f"file:{media.ref}" in ledger.refused:
-        body = Body(_not_sent(media))
-        return Page(body, digest=digest_of(body))
-    return Page(Body(media.name), "file", media, digest=f"file:{media.ref}")
+        return Page(Body(_not_sent(media)))
+    return Page(Body(media.name), "file", media)
 
 
 def _not_sent(media: Media) -> str:

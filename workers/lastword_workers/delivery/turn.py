@@ -92,4 +92,5 @@ class Turn:
             "" if self.ledger.moved_to else self.stored.get("reply_to"),
             self.stored.time("accepted_at") or 0,
             final.status if final else "",
+            len(self._renderer.render(self.transcript, self.ledger).pages) if final else 0,
         )

@@ -53,6 +53,8 @@ class Origin:
     """When the turn was accepted, in Unix seconds: `find` need not look further back."""
     status: str = ""
     """The status of the turn's final, once it has one."""
+    pages: int = 0
+    """How many pages the turn has, once it has its final."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -85,6 +85,7 @@ def _payload(chat: Address, body: Body, origin: Origin) -> bytes:
             "turn": origin.turn,
             "status": origin.status,
             "page": origin.page + 1,
+            "pages": origin.pages,
             "text": body.text,
         },
     }
