@@ -225,6 +225,13 @@ async def test_a_body_that_goes_wrong_keeps_its_text(http, final_of, rest, statu
     assert (final.status, final.text) == (ending, "So far")
 
 
+async def test_a_corrupt_body_does_not_cost_the_next_request(http):
+    corrupt = {"data": b"not gzip", "headers": TEXT | {"Content-Encoding": "gzip"}}
+    async with http.post(TURNS, **corrupt) as response:
+        assert (response.status, response.headers["Connection"]) == (400, "close")
+    assert (await call(http, "POST", TURNS, data="Hi"))[0] == 200
+
+
 @pytest.mark.parametrize(("end", "status"), [(b"", "failed"), (b"0\r\n\r\n", "done")])
 async def test_a_client_that_hangs_up_at_once_loses_no_text(upload, final_of, end, status):
     _, writer = await upload(OPENING)

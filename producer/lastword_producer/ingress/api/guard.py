@@ -45,9 +45,12 @@ def guard(token: SecretStr | None) -> Middleware:
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             _admit(request, secret)
-            return await handler(request)
+            response = await handler(request)
         except Exception as error:
-            return error_response(error)
+            response = error_response(error)
+        if request.content.exception():  # aiohttp will drop the connection, so the client is told
+            response.force_close()
+        return response
 
     return guarded
 
