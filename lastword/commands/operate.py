@@ -1,3 +1,141 @@
+"""The commands that inspect and repair."""
+
+import logging
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
 import typer
 
+from lastword.commands import run
+from lastword.operate.console import Console, Report, View, summary
+from lastword_shared.errors import SettingsError
+from lastword_shared.settings import Settings, load_settings, masked, secrets_of
+
+if TYPE_CHECKING:
+    from lastword_shared.store import Store
+
+T = TypeVar("T")
+
 app = typer.Typer()
+dead = typer.Typer(help="List, retry or drop the turns that were given up.", no_args_is_help=True)
+app.add_typer(dead, name="dead")
+
+Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON.")]
+Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many of the latest to show.")]
+Turn = Annotated[str, typer.Argument(metavar="ID", help="A turn's id.")]
+Chat = Annotated[str, typer.Argument(metavar="CHAT", help="Such as telegram:1001.")]
+
+
+@app.command()
+def status(
+    watch: Annotated[bool, typer.Option("--watch", help="Refresh every second.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the live workers, the backlog and what has waited longest."""
+    from lastword.operate import status
+
+    settings = _settings()
+    accounts, console = settings.all_accounts(), Console(as_json, secrets_of(settings))
+    if watch:
+        _with_store(settings, lambda store: status.watch(store, accounts, console))
+    else:
+        console.show(_with_store(settings, lambda s: status.report(s, accounts)), status.view)
+
+
+@app.command()
+def turn(turn: Turn, as_json: Json = False) -> None:
+    """Say where a turn is and what it waits for, with its timeline and receipts."""
+    from lastword.operate import turns
+
+    _show(lambda store: turns.one(store, turn), turns.view_one, as_json)
+
+
+@app.command()
+def turns(chat: Chat, limit: Limit = 20, as_json: Json = False) -> None:
+    """List a chat's latest turns, and where each is."""
+    from lastword.operate import turns
+
+    _show(lambda store: turns.of_chat(store, chat, limit), turns.view_chat, as_json)
+
+
+@dead.command("list")
+def list_dead(limit: Limit = 20, as_json: Json = False) -> None:
+    """List the dead letters, and why each died."""
+    from lastword.operate import repairs
+
+    _show(lambda store: repairs.dead_letters(store, limit), repairs.view_dead_letters, as_json)
+
+
+@dead.command()
+def retry(turn: Turn, as_json: Json = False) -> None:
+    """Deliver a dead letter's answer and files again, as a new turn."""
+    from lastword.operate import repairs
+
+    _show(lambda store: repairs.retry(store, turn), summary, as_json)
+
+
+@dead.command()
+def drop(turn: Turn, as_json: Json = False) -> None:
+    """Take a turn off the dead letters without delivering it."""
+    from lastword.operate import repairs
+
+    _show(lambda store: repairs.drop(store, turn), summary, as_json)
+
+
+@app.command()
+def forget(chat: Chat, as_json: Json = False) -> None:
+    """Erase all that is stored about a chat and its threads. This cannot be undone."""
+    from lastword.operate import repairs
+
+    _show(lambda store: repairs.forget(store, chat), summary, as_json)
+
+
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Check the settings, accounts, providers, tools and Redis, and say what to fix."""
+    from lastword.operate import doctor
+
+    try:
+        settings = _settings()
+    except SettingsError as error:
+        report, secrets = doctor.unreadable(error), set()
+    else:
+        with redirect_stdout(sys.stderr):  # a file of tools may print as it loads
+            report, secrets = run(doctor.examine(settings)), secrets_of(settings)
+    Console(as_json, secrets).show(report, doctor.view)
+    raise typer.Exit(0 if report["ok"] else 1)
+
+
+@app.command()
+def config(as_json: Json = False) -> None:
+    """Print the settings in force, with secrets masked."""
+    from lastword.operate import config
+
+    Console(as_json).show(masked(load_settings()), config.view)
+
+
+def _settings() -> Settings:
+    from lastword.own_redis import joining_redis
+
+    logging.basicConfig(handlers=[logging.NullHandler()])  # what matters is in the report
+    return joining_redis(load_settings())
+
+
+def _show(make: Callable[["Store"], Awaitable[Report]], view: View, as_json: bool) -> None:
+    settings = _settings()
+    Console(as_json, secrets_of(settings)).show(_with_store(settings, make), view)
+
+
+def _with_store(settings: Settings, work: Callable[["Store"], Awaitable[T]]) -> T:
+    from lastword_shared.store import Store
+
+    async def working() -> T:
+        store = Store(settings)
+        try:
+            return await work(store)
+        finally:
+            await store.close()
+
+    return run(working())

@@ -1,0 +1,142 @@
+"""`lastword doctor`: tries all that the roles depend on, at once, and says what to fix."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+from dataclasses import asdict
+from importlib import import_module
+
+from lastword.operate.console import Report, Table, counted
+from lastword.operate.finding import Finding
+from lastword.operate.redis_checks import check_redis
+from lastword.stack import ECHO_NOTICE
+from lastword_producer.providers.chain import probe
+from lastword_producer.tools.modules import load_tools
+from lastword_producer.tools.threads import Threads
+from lastword_shared.errors import LastwordError, SettingsError
+from lastword_shared.settings import Settings
+from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.providers import ProviderSettings
+from lastword_workers.platforms import open_adapter
+from lastword_workers.platforms.base import BadCredentials, Done, Refused, Throttled
+
+CHECK_SECONDS = 30
+
+
+async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
+    checks = [
+        *((f"account {name}", _account(each)) for name, each in settings.all_accounts().items()),
+        *((f"provider {each.name}", _provider(each)) for each in settings.providers),
+        *((f"MCP server {name}", _mcp(name, settings)) for name in settings.agent.mcp_servers),
+        ("tools", _tools(settings)),
+        # Last, or its short timeouts would run while the others import their SDKs.
+        ("Redis", check_redis(settings)),
+    ]
+    results = await asyncio.gather(*(_within(seconds, check) for _, check in checks))
+    found = {"settings": _settings(settings)}.items()
+    return _report([*found, *zip((name for name, _ in checks), results, strict=True)])
+
+
+def unreadable(error: SettingsError) -> Report:
+    """The report when there are no settings to go on."""
+    return _report([("settings", [Finding("problem", str(error))])])
+
+
+def view(report: Report) -> list[Table]:
+    rows = [(each["level"], each["check"], each["detail"]) for each in report["checks"]]
+    problems = sum(level == "problem" for level, _, _ in rows)
+    return [rows, [[f"{counted(problems, 'problem')} to fix." if problems else "No problems."]]]
+
+
+def _report(results: list[tuple[str, list[Finding]]]) -> Report:
+    checks = [{"check": name} | asdict(each) for name, findings in results for each in findings]
+    return {"ok": all(check["level"] != "problem" for check in checks), "checks": checks}
+
+
+async def _within(seconds: float, check: Awaitable[list[Finding]]) -> list[Finding]:
+    try:
+        async with asyncio.timeout(seconds):
+            return await check
+    except TimeoutError:
+        advice = "check its address, the network and any proxy, or what it does when it starts"
+        return [Finding("problem", f"no result within {seconds:g} s: {advice}")]
+    except LastwordError as error:
+        return [Finding("problem", str(error))]
+    except Exception as error:  # the other checks still have something to say
+        return [Finding("problem", f"the check raised {type(error).__name__}: {error}")]
+
+
+def _settings(settings: Settings) -> list[Finding]:
+    findings = [Finding("ok", "they load")]
+    if not settings.providers:
+        findings.append(Finding("warning", ECHO_NOTICE))
+    for name, account in settings.all_accounts().items():
+        if getattr(account, "allowed_users", None) == ():
+            advice = "list their ids in its allowed_users"
+            findings.append(Finding("warning", f"nobody may write to {name}: {advice}"))
+    return findings
+
+
+async def _account(account: Account) -> list[Finding]:
+    adapter = open_adapter(account)
+    try:
+        outcome = await adapter.check()
+    finally:
+        await adapter.close()
+    match outcome:
+        case Done():
+            return [Finding("ok", "its credentials work")]
+        case Refused(reason):
+            return [Finding("warning", f"not checked ({reason}): try it with `lastword send`")]
+        case Throttled(seconds):
+            return [Finding("warning", f"it is throttled: check again in {seconds:g} s")]
+        case BadCredentials(reason):
+            return [Finding("problem", f"its credentials are refused ({reason}): replace them")]
+        case _:
+            why = getattr(outcome, "reason", "an unexpected answer")
+            return [Finding("problem", f"the call failed ({why}): check its URL and the network")]
+
+
+async def _provider(provider: ProviderSettings) -> list[Finding]:
+    found = await probe(provider)
+    if found.advice:
+        return [Finding("warning" if found.works else "problem", found.advice)]
+    return [Finding("ok", "it answers, and streams" if found.streams else "it answers, unstreamed")]
+
+
+async def _tools(settings: Settings) -> list[Finding]:
+    if not settings.agent.tools:
+        return []
+    # In a thread that can be left behind, since a module may block for ever as it loads.
+    tools = await Threads().run(lambda: load_tools(settings.agent.tools))
+    return [Finding("ok", f"{counted(len(tools), 'tool')}: {', '.join(tools)}")]
+
+
+async def _mcp(name: str, settings: Settings) -> list[Finding]:
+    module = import_module("lastword_producer.tools.mcp_server")
+    agent = settings.agent
+    causes: list[str] = []
+
+    # A server that is away is no error to the agent, so only the log tells why.
+    def note(record: logging.LogRecord) -> bool:
+        facts = vars(record)
+        if facts.get("server") == name:
+            causes.extend(
+                str(facts[key]) for key in ("status", "error", "stderr") if facts.get(key)
+            )
+        return True
+
+    module.log.addFilter(note)
+    server = module.McpServer(
+        name, agent.mcp_servers[name], settings.limits, agent.tool_seconds, lambda: None
+    )
+    try:
+        await server.tried.wait()
+        tools = len(server.tools)
+    finally:
+        module.log.removeFilter(note)
+        await server.close()
+    if causes and not tools:
+        advice = "check its command, or its url and headers"
+        return [Finding("problem", f"it does not connect ({'; '.join(causes)}): {advice}")]
+    return [Finding("ok", counted(tools, "tool"))]

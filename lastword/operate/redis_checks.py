@@ -1,0 +1,71 @@
+"""The doctor's checks of Redis."""
+
+from lastword.operate.finding import Finding
+from lastword_shared.errors import Unavailable
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.inspect import Inspect
+from lastword_shared.store.permissions import missing_rules
+from lastword_shared.store.watch import durability_warnings
+
+OLDEST_VERSION = [6, 2]
+NEARLY_FULL = 0.9
+
+
+async def check_redis(settings: Settings) -> list[Finding]:
+    if not settings.redis_url:
+        advice = "only `lastword up` and `lastword chat` run without LASTWORD_REDIS_URL"
+        return [Finding("warning", f"none is set: {advice}")]
+    store = Store(settings)
+    try:
+        return [
+            _server(await Inspect(store.link).server()),
+            _permissions(await missing_rules(store.link)),
+            *_durability(await store.watch.durability()),
+        ]
+    except Unavailable as error:
+        advice = "Check LASTWORD_REDIS_URL, and that Redis is running."
+        return [Finding("problem", f"{str(error).rstrip('.')}. {advice}")]
+    finally:
+        await store.close()
+
+
+def _server(info: dict[str, str]) -> Finding:
+    if not (version := info.get("redis_version")):
+        return Finding("ok", "it answers, and does not tell its version")
+    name = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {version}"
+    if [int(part) for part in version.split(".")[:2]] < OLDEST_VERSION:
+        return Finding("problem", f"{name} is too old: use 6.2 or later")
+    if info.get("cluster_enabled") == "1":
+        return Finding("problem", "it is part of a Cluster: use one primary, or Sentinel")
+    if info.get("role") == "slave":
+        return Finding("problem", "it is a replica: name the primary in LASTWORD_REDIS_URL")
+    if 0 < int(info.get("maxmemory", 0)) * NEARLY_FULL < int(info.get("used_memory", 0)):
+        advice = "raise maxmemory, or lower LASTWORD_RETENTION_SECONDS"
+        return Finding("problem", f"its memory is over {NEARLY_FULL:.0%} full: {advice}")
+    return Finding("ok", name)
+
+
+def _permissions(missing: list[str]) -> Finding:
+    if missing:
+        return Finding("problem", f"the user lacks permissions: add {' '.join(missing)} to its ACL")
+    return Finding("ok", "the user has every permission")
+
+
+def _durability(config: dict[str, str]) -> list[Finding]:
+    if warnings := durability_warnings(config):
+        return [Finding("problem", warning) for warning in warnings]
+    if not {"maxmemory-policy", "appendonly"} <= config.keys():
+        advice = "see for yourself that it has maxmemory-policy noeviction and appendonly yes"
+        return [Finding("warning", f"it does not tell how it keeps data: {advice}")]
+    kept = "noeviction, appendonly yes"
+    match config.get("appendfsync"):
+        case "always":
+            return [Finding("ok", f"{kept}, appendfsync always")]
+        case "everysec":
+            return [Finding("ok", f"{kept}, appendfsync everysec: a crash can lose a second")]
+        case None:
+            return [Finding("ok", f"{kept}; appendfsync is unknown, since CONFIG is forbidden")]
+        case _:
+            advice = "set appendfsync always or everysec"
+            return [Finding("warning", f"a crash can lose all that is not yet on disk: {advice}")]

@@ -1,0 +1,83 @@
+"""`lastword status`."""
+
+import asyncio
+from collections.abc import Collection
+
+from lastword.operate.console import Console, Report, Table, duration
+from lastword.operate.whereabouts import whereabouts
+from lastword.stack import ALL_ROLES
+from lastword_shared.errors import Unavailable
+from lastword_shared.store import Store
+from lastword_shared.store.inspect import Inspect, Situation
+
+WATCH_SECONDS = 1
+OLDEST_SHOWN = 5
+
+
+async def report(store: Store, accounts: Collection[str]) -> Report:
+    inspect = Inspect(store.link)
+    backlog = await store.watch.backlog()
+    finals = await inspect.situations([backlog.oldest_final] if backlog.oldest_final else [])
+    oldest = await inspect.oldest_unacked(OLDEST_SHOWN)
+    return {
+        "workers": {role: [] for role in ALL_ROLES} | await inspect.workers(),
+        "backlog": backlog.counts,
+        "parked_accounts": {
+            name: seconds for name in accounts if (seconds := await inspect.parked_for(name))
+        },
+        "oldest_unacked_final": _waiting(finals[0], "finished_at") if finals else None,
+        "oldest_unacked": [_waiting(at, "accepted_at") for at in oldest],
+    }
+
+
+async def watch(store: Store, accounts: Collection[str], console: Console) -> None:
+    """Redis must be there at first. A later outage is something to watch."""
+    latest = await report(store, accounts)
+    while True:
+        console.start_over()
+        console.show(latest, view)
+        await asyncio.sleep(WATCH_SECONDS)
+        try:
+            latest = await report(store, accounts)
+        except Unavailable as error:
+            latest = {"error": str(error)}
+
+
+def view(status: Report) -> list[Table]:
+    if "error" in status:
+        return [[[status["error"]]]]
+    counts, final = status["backlog"], status["oldest_unacked_final"]
+    workers = [
+        (role, len(names), ", ".join(names) or "NONE RUNNING")
+        for role, names in status["workers"].items()
+    ]
+    backlog = [
+        ("unacked turns", counts["unacked"]),
+        ("agent jobs", f"{counts['jobs']} ({counts['jobs_waiting']} waiting)"),
+        ("chats to deliver", f"{counts['chats']} ({counts['chats_waiting']} waiting)"),
+        ("unacked finals", counts["finals"]),
+        ("oldest unacked final", f"{duration(final['seconds'])}, {final['id']}" if final else "-"),
+        ("dead letters", counts["dead"]),
+        *(
+            ("parked account", f"{name}, for {duration(seconds)} more")
+            for name, seconds in status["parked_accounts"].items()
+        ),
+    ]
+    oldest = [
+        (turn["id"], turn["chat"], duration(turn["seconds"]), turn["summary"])
+        for turn in status["oldest_unacked"]
+    ]
+    return [
+        workers,
+        backlog,
+        oldest and [("OLDEST UNACKED", "CHAT", "AGE", "WHERE IT IS"), *oldest],
+    ]
+
+
+def _waiting(at: Situation, since: str) -> Report:
+    return {
+        "id": at.turn.id,
+        "chat": at.turn.chat,
+        "seconds": round(at.now - (at.turn.time(since) or at.now), 3),
+        "summary": whereabouts(at),
+    }

@@ -1,0 +1,130 @@
+"""Says in a sentence where a turn is, and what it waits for."""
+
+from lastword.operate.console import counted, duration, moment
+from lastword_shared import codec
+from lastword_shared.address import TERMINAL
+from lastword_shared.store.inspect import Situation
+from lastword_shared.store.records import TurnRecord
+from lastword_workers.delivery.ledger import Ledger
+
+
+def whereabouts(at: Situation) -> str:
+    match at.turn.state:
+        case "queued":
+            return f"Queued: it waits {_for_an_agent(at)}."
+        case "running":
+            obstacle = _obstacle(at)
+            return f"Running: {_writing(at)}" + (f"; {obstacle}." if obstacle else ".")
+        case "finished":
+            return f"Answered but not yet delivered: {_obstacle(at) or _delivering(at)}."
+        case "delivered":
+            return _delivered(at.turn)
+        case _:
+            return _dead(at.turn)
+
+
+def ledger_of(turn: TurnRecord) -> Ledger:
+    try:
+        return codec.load(Ledger, turn.get("receipts") or "{}")
+    except ValueError:
+        return Ledger(error="its receipts cannot be read")
+
+
+def attempts_of(turn: TurnRecord) -> list[tuple[float, str]]:
+    """When each attempt began, and on which worker."""
+    names = (f"attempt:{number + 1}" for number in range(int(turn.get("attempt"))))
+    stamps = (turn.get(name).partition(" ") for name in names if name in turn.fields)
+    return [(int(at) / 1000, worker) for at, _, worker in stamps]
+
+
+def owner_of(at: Situation) -> str | None:
+    leased = int(at.chat.get("lease_until", 0)) / 1000 > at.now
+    return at.chat.get("owner") if leased else None
+
+
+def _for_an_agent(at: Situation) -> str:
+    answering = at.chat.get("answering")
+    if answering and answering != at.turn.id:
+        return f"behind turn {answering}{_unless_running(at, 'agent')}"
+    if (hold := at.turn.time("hold_until") or 0) > at.now:
+        return f"{_until(at, hold)} for the rest of a long message"
+    if not at.has_job:
+        return f"for the watchdog to restore its job{_unless_running(at, 'watchdog')}"
+    return f"for an agent to take it{_unless_running(at, 'agent')}"
+
+
+def _writing(at: Situation) -> str:
+    attempts = attempts_of(at.turn)
+    worker = attempts[-1][1]
+    if (at.turn.time("lease_until") or 0) > at.now:
+        doing = "was told to stop" if at.turn.get("stop") else "is writing"
+        return f"{worker} {doing} the answer, in attempt {len(attempts)}"
+    role, task = ("agent", "resume") if at.has_job else ("watchdog", "take it up")
+    return f"{worker} left it, so it waits for the next {role} to {task}{_unless_running(at, role)}"
+
+
+def _obstacle(at: Situation) -> str | None:
+    """What keeps the turn's text from its chat."""
+    ledger = ledger_of(at.turn)
+    error = f" (last error: {ledger.error})" if ledger.error else ""
+    if ledger.dead:
+        return f"it will be a dead letter ({ledger.dead})"
+    if at.turn.chat.startswith(f"{TERMINAL}:"):
+        return None if owner_of(at) else "it waits for `lastword chat` to be opened again"
+    if "delivery" not in at.workers:
+        return f"it waits for a delivery worker{_unless_running(at, 'delivery')}"
+    if at.account_parked_for:
+        return f"the whole account is parked {_until(at, at.now + at.account_parked_for)}{error}"
+    if at.room_parked_for:
+        return f"the chat is parked {_until(at, at.now + at.room_parked_for)} by a flood wait"
+    if ledger.retry_at > at.now and ledger.failures:
+        failed = counted(ledger.failures, "failed call")
+        return f"it backs off {_until(at, ledger.retry_at)} after {failed}{error}"
+    if at.shown_first not in (None, at.turn.id):
+        return f"it is shown after turn {at.shown_first}"
+    return None
+
+
+def _delivering(at: Situation) -> str:
+    ledger = ledger_of(at.turn)
+    if owner := owner_of(at):
+        if ledger.intent:
+            ago = duration(at.now - ledger.intent.at)
+            return f"{owner} owns the chat, and began its latest {ledger.intent.call} {ago} ago"
+        if (settles := max(ledger.doubts.values(), default=0)) > at.now:
+            return f"{owner} owns the chat, and waits {_until(at, settles)} for a late edit"
+        return f"{owner} owns the chat, and is delivering it within the rate budget"
+    if lost := at.chat.get("owner"):
+        return f"the lease of {lost} has lapsed, so it waits for another delivery worker"
+    if (resumes := int(at.chat.get("not_before", 0)) / 1000) > at.now:
+        return f"the chat waits {_until(at, resumes)} for its rate budget"
+    if not at.is_due:
+        return f"it waits for the watchdog to schedule its chat{_unless_running(at, 'watchdog')}"
+    return "the chat is due, and waits for a delivery worker with room for it"
+
+
+def _delivered(turn: TurnRecord) -> str:
+    messages = counted(len(ledger_of(turn).pages), "message")
+    sentence = f"Delivered at {moment(turn.time('acked_at') or 0)} in {messages}"
+    if (status := turn.get("status")) == "done":
+        return f"{sentence}."
+    cause = f" ({turn.get('error')})" if turn.get("error") else ""
+    return f"{sentence}, but the answer ended as {status}{cause}."
+
+
+def _dead(turn: TurnRecord) -> str:
+    if again := turn.get("retried_as"):
+        since = f"it was retried as turn {again}"
+    elif turn.get("dropped_at"):
+        since = "it was dropped"
+    else:
+        since = f"`lastword dead retry {turn.id}` sends it again"
+    return f"Dead since {moment(turn.time('dead_at') or 0)} ({turn.get('reason')}); {since}."
+
+
+def _unless_running(at: Situation, role: str) -> str:
+    return "" if role in at.workers else f", and no `lastword {role}` is running"
+
+
+def _until(at: Situation, then: float) -> str:
+    return f"until {moment(then)} ({duration(then - at.now)} from now)"

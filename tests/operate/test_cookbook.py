@@ -1,0 +1,97 @@
+"""Runs each recipe of docs/redis-cli.md, as written, with the real redis-cli."""
+
+import asyncio
+import os
+import re
+import signal
+from urllib.parse import urlsplit
+
+import pytest
+
+from lastword_shared import keys
+from tests.support.models import Gate, Say
+from tests.support.operating import DOCS
+from tests.support.pipeline import CHAT
+from tests.support.redis import needs_real_redis
+from tests.support.waiting import until
+
+PAGE = (DOCS / "redis-cli.md").read_text()
+RECIPES = dict(re.findall(r"^### (.*?)\n.*?```sh\n(.*?)```", PAGE, re.S | re.M))
+
+
+@pytest.fixture
+def start(settings, redis_url):
+    def start(title, turn=""):
+        script = RECIPES[title].replace("lastword:", f"{settings.prefix}:")
+        script = script.replace("redis-cli", f"redis-cli -p {urlsplit(redis_url).port}")
+        return asyncio.create_subprocess_shell(
+            script,
+            env=os.environ | {"CHAT": str(CHAT), "TURN": turn},
+            stdout=asyncio.subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    return start
+
+
+@needs_real_redis
+async def test_each_recipe_shows_what_it_promises(pipeline, store, dead_turn, start):
+    unused = set(RECIPES)
+
+    async def lines(title):
+        unused.remove(title)
+        output, _ = await (await start(title, dead_turn)).communicate()
+        return output.decode().splitlines()
+
+    dead, chat, reason, final = await lines("See why a turn died")
+    assert (dead, chat) == (dead_turn, str(CHAT))
+    assert "blocked" in reason
+    assert "Here is the report." in final
+
+    pipeline.model.script(Say("Well then", gate=Gate(after=1)))
+    await pipeline.start("agent")
+    running, queued = await pipeline.ask(), await pipeline.ask()
+    await pipeline.shows("Well")
+    assert "Well" in await lines("See a chat's latest events")
+    pending = await lines("See what is pending")
+    assert pending[:2] == [(await store.turns.get(running)).get("start_id"), "owner"]
+    assert pending[-1] == queued
+    owner, lease_until, answering, *workers = await lines("See who owns a chat")
+    assert (f"delivery {owner}" in workers, lease_until.isdigit(), answering) == (1, 1, running)
+    lacking = await lines("See what lacks an ack")
+    assert set(lacking) == {f"{running} {CHAT} running", f"{queued} {CHAT} queued"}
+    await pipeline.redis("SET", "parked", "telegram", running, "EX", 600)
+    of_chat, of_account = map(int, await lines("See whether a chat is parked"))
+    assert of_chat == -2 < of_account
+    assert unused == {"Follow a chat live"}
+
+
+@needs_real_redis
+async def test_following_a_chat_shows_each_new_event_once(pipeline, store, start):
+    process = await start("Follow a chat live")
+
+    async def listening():
+        return re.search(r"flags=b .*cmd=xread ", await store.link.command("CLIENT", "LIST"))
+
+    try:
+        await until(listening)
+        writer = await pipeline.writer()
+        seen = await process.stdout.readuntil(b'"start"')
+        for word in ("first", "second"):
+            writer.text(f"{word} words")
+            seen += await process.stdout.readuntil(f"{word} words".encode())
+        for _ in range(12):  # redis-cli numbers a batch of ten or more differently
+            writer.segment()
+        await pipeline.finish(writer)
+        await pipeline.say("last words")
+        seen += await process.stdout.readuntil(b'"last words"')
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        await process.wait()
+    ids = re.findall(rb'"(\d+-\d+)"', seen)
+    assert len(ids) == len(set(ids)) >= 18
+
+
+def test_every_key_is_in_the_table():
+    named = {re.sub(r"<\w+>", "{}", key) for key in re.findall(r"`((?:lastword|arq):\S+)`", PAGE)}
+    assert named == {name.replace("{prefix}", "lastword") for name in keys._NAMES.values()}

@@ -1,0 +1,123 @@
+import asyncio
+import json
+import sys
+
+import pytest
+
+from lastword.operate.doctor import examine
+from lastword.own_redis import with_redis
+from lastword_shared.settings import Settings
+from tests.support import mcp_sdk_server
+from tests.support.models import Gate, Say
+from tests.support.redis import RedisServer, free_port, needs_real_redis
+from tests.support.telegram import TOKEN
+
+TOOLS = 'print("loading")\n\ndef add(a: int) -> int:\n    return a\n'
+
+
+def details(report, level):
+    return [f"{c['check']}: {c['detail']}" for c in report["checks"] if c["level"] == level]
+
+
+@needs_real_redis
+async def test_a_sound_deployment_passes_even_where_config_is_forbidden(pipeline, cli, tmp_path):
+    (tmp_path / "tools.py").write_text(TOOLS)
+    pipeline.model.script(Say("one two three four five six", pace=0.05))
+    cli.set(TELEGRAM=pipeline.telegram.account(), PROVIDERS=[pipeline.model.entry()])
+    with RedisServer(tmp_path, "--appendonly", "yes", "--rename-command", "CONFIG", "") as redis:
+        cli.set(REDIS_URL=redis.url, AGENT__TOOLS="tools.py")
+        result = await cli("doctor", "--json")
+    report = json.loads(result.out)
+    assert (result.code, details(report, "problem"), details(report, "warning")) == (0, [], [])
+    fine = "\n".join(details(report, "ok"))
+    for words in ("credentials work", "and streams", "1 tool: add", "since CONFIG is forbidden"):
+        assert words in fine
+    assert [call.method for call in pipeline.telegram.calls] == ["getMe"]
+
+
+@needs_real_redis
+async def test_every_fault_is_listed_with_its_fix_and_no_secret(pipeline, cli, tmp_path):
+    (tmp_path / "tools.py").write_text("import not_installed")
+    pipeline.model.script(Say(status=401, error="\x1b[2J sk-wrong-key is no key"))
+    cli.set(
+        TELEGRAM=pipeline.telegram.account(token="77:revoked-token", allowed_users=[]),
+        PROVIDERS=[pipeline.model.entry() | {"api_key": "sk-wrong-key"}],
+        AGENT={"tools": "tools.py", "mcp_servers": {"notes": {"command": str(tmp_path / "no")}}},
+    )
+    with RedisServer(tmp_path, "--maxmemory-policy", "allkeys-lru") as redis:
+        cli.set(REDIS_URL=redis.url)
+        result = await cli("doctor")
+    assert result.code == 1
+    for words in (
+        "nobody may write to telegram",
+        "its credentials are refused",
+        "Check api_key",
+        "No module named 'not_installed'",
+        "it does not connect (FileNotFoundError",
+        "set maxmemory-policy noeviction",
+        "set appendonly yes",
+        "6 problems to fix.",
+    ):
+        assert words in result.out
+    assert not any(text in result.out for text in ("sk-wrong-key", "revoked-token", "\x1b"))
+
+
+async def test_the_tools_of_an_mcp_server_are_counted():
+    server = {"command": sys.executable, "args": [mcp_sdk_server.__file__]}
+    report = await examine(Settings.model_validate({"agent": {"mcp_servers": {"notes": server}}}))
+    assert "MCP server notes: 3 tools" in details(report, "ok")
+
+
+async def test_checks_run_at_once(pipeline):
+    gate = Gate()
+    pipeline.model.script(Say("one two", gate=gate))
+    held = pipeline.telegram.hold(methods=["getMe"])
+    examining = asyncio.create_task(examine(pipeline.settings(redis_url=None)))
+    await gate.reached.wait()
+    gate.open()
+    held.release()
+    assert (await examining)["ok"]
+
+
+async def test_a_check_that_hangs_is_a_problem(pipeline):
+    pipeline.telegram.hold(methods=["getMe"])
+    report = await examine(pipeline.settings(redis_url=None, providers=[]), seconds=0.1)
+    (problem,) = details(report, "problem")
+    assert problem.startswith("account telegram: no result within 0.1 s")
+
+
+async def test_settings_that_do_not_load_are_a_finding(cli):
+    cli.set(STREAMING__CURSER="_")
+    result = await cli("doctor", "--json")
+    assert result.code == 1
+    assert "CURSOR" in details(json.loads(result.out), "problem")[0]
+
+
+async def test_config_shows_what_is_in_force_and_no_secret(cli, tmp_path):
+    (tmp_path / "lastword.yaml").write_text("providers:\n- {model: m, api_key: sk-secret}\n")
+    cli.set(TELEGRAM__TOKEN=TOKEN, REDIS_URL="redis://:hunter2@127.0.0.1:1")
+    text, values = (await cli("config")).out, await cli.json("config")
+    lines = dict(line.split(maxsplit=1) for line in text.splitlines())
+    assert (lines["providers.0.model"], lines["streaming.cursor"]) == ('"m"', '" ▉"')
+    assert values["redis_url"] == "redis://:***@127.0.0.1:1"
+    assert not any(secret in f"{text}{values}" for secret in (TOKEN, "hunter2", "sk-secret"))
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["status --watch", "turn a", "turns a:1", "dead list", "dead retry a", "forget a:1 --json"],
+)
+async def test_with_redis_away_a_command_ends_in_one_line(cli, words):
+    cli.set(REDIS_URL=f"redis://:hunter2@127.0.0.1:{free_port()}")
+    result = await cli(*words.split())
+    assert (result.code, result.out, result.err.count("\n")) == (1, "", 1)
+    assert result.err.startswith("lastword: Redis is unavailable")
+    assert "hunter2" not in result.err
+
+
+@needs_real_redis
+async def test_with_no_url_the_commands_find_the_redis_of_lastword_up(cli, monkeypatch):
+    monkeypatch.delenv("LASTWORD_REDIS_URL")
+    assert "LASTWORD_REDIS_URL is not set" in (await cli("status")).err
+    with with_redis(Settings(), print):
+        assert (await cli.json("status"))["backlog"]["unacked"] == 0
