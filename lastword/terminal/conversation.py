@@ -102,6 +102,10 @@ class Conversation:
             events = await self.store.chats.read(self._lease, pending=pending, listen=True)
         except Fenced:
             # Redis came back without its data, or another terminal came while this one was paused.
+            if self._turns:
+                raise Fenced(
+                    f"chat {self.chat.chat} was taken over, or Redis lost it, in mid-answer"
+                ) from None
             self._lease = await self.store.chats.take(self.chat) or _refuse(self.chat)
             events = await self.store.chats.read(self._lease, pending=True, listen=True)
         for event in events:

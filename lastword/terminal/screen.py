@@ -10,12 +10,14 @@ from prompt_toolkit.application import Application
 from prompt_toolkit.application.current import set_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Size
+from prompt_toolkit.filters import has_focus
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding import ConditionalKeyBindings, KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import BufferControl, FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
+from prompt_toolkit.widgets import SearchToolbar
 from rich.console import Console
 from rich.text import Text
 
@@ -52,15 +54,16 @@ class Screen:
         self._output = _Output(out, self._size, os.environ.get("TERM"), enable_cpr=False)
         self._input = Buffer(history=_history(), multiline=True, accept_handler=self._accept)
         live = Window(FormattedTextControl(self._live), dont_extend_height=True)
+        search = SearchToolbar()
         prompt = Window(
-            BufferControl(self._input),
+            BufferControl(self._input, search_buffer_control=search.control, preview_search=True),
             get_line_prefix=_line_prefix,
             wrap_lines=True,
             dont_extend_height=True,
         )
         self._app: Application[None] = Application(
-            Layout(HSplit([live, prompt]), prompt),
-            key_bindings=self._keys(),
+            Layout(HSplit([live, prompt, search]), prompt),
+            key_bindings=ConditionalKeyBindings(self._keys(), has_focus(self._input)),
             output=self._output,
             color_depth=ColorDepth.from_env(),
             refresh_interval=_FRAME_SECONDS,

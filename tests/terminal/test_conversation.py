@@ -1,0 +1,75 @@
+import pytest
+
+from lastword import stack
+from lastword.terminal import conversation, files
+from lastword.terminal.conversation import holding
+from lastword.terminal.launch import for_chat, launch
+from lastword_shared.address import Address
+from lastword_shared.errors import InvalidInput, LastwordError
+from lastword_shared.messages import File
+from lastword_shared.store import Store
+from lastword_shared.store.intake import Question
+
+CHAT = Address("terminal", "work")
+
+
+async def test_a_second_terminal_on_the_same_name_is_refused(store, monkeypatch):
+    monkeypatch.setattr(conversation, "LEASE_SECONDS", 0.1)
+    async with holding(store, CHAT):
+        with pytest.raises(LastwordError, match="work is open in another terminal"):
+            async with holding(store, CHAT):
+                pass
+    assert await store.chats.take(CHAT)
+
+
+async def test_an_answer_that_was_read_and_never_acked_is_shown_by_the_next_terminal(store):
+    turn_id = await store.intake.notify(CHAT, "Kept.")
+    async with holding(store, CHAT) as first:
+        await anext(first.news())
+    async with holding(store, CHAT) as second:
+        turn = await anext(second.news())
+        assert turn.transcript.final.text == "Kept."
+        await second.ack(turn)
+    assert (await store.turns.get(turn_id)).state == "delivered"
+
+
+async def test_a_terminals_agent_leaves_a_bots_questions_alone(store, settings):
+    theirs = await store.intake.accept(Address("telegram", "1"), Question("for the bot"))
+    own_settings = for_chat(settings, CHAT)
+    own = Store(own_settings)
+    async with stack.running(own_settings, ["agent"], http=False), holding(own, CHAT) as chat:
+        await own.intake.accept(CHAT, Question("mine"))
+        async for turn in chat.news():
+            if turn.transcript.final:
+                break
+    await own.close()
+    assert (await store.turns.get(theirs)).state == "queued"
+
+
+@pytest.mark.parametrize("name", ["", "two words", "a'b", "x" * 41])
+def test_a_bad_chat_name_is_refused(name):
+    with pytest.raises(InvalidInput, match="--chat"):
+        launch(name, speak=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        ("../../up.txt", "up.txt"),
+        ("C:\\a\\b c.png", "b_c.png"),
+        (".bashrc", "bashrc"),
+        ("..", "file"),
+        ("-rf\x1b[2J\n.txt", "rf_.txt"),
+        ("字" * 200 + ".txt", "字" * 38 + ".txt"),
+    ],
+)
+def test_a_file_is_saved_in_the_folder_under_a_plain_name(tmp_path, name, saved):
+    assert files.save(File(name, b"data"), tmp_path) == tmp_path / saved
+
+
+def test_a_file_never_replaces_another_or_follows_a_link(tmp_path):
+    (tmp_path / "a.txt").write_text("mine")
+    (tmp_path / "a-2.txt").symlink_to(tmp_path / "elsewhere")
+    assert files.save(File("a.txt", b"new"), tmp_path).name == "a-3.txt"
+    assert (tmp_path / "a.txt").read_text() == "mine"
+    assert not (tmp_path / "elsewhere").exists()

@@ -1,0 +1,54 @@
+import io
+
+import pytest
+
+from lastword.terminal.piped import read_question
+from lastword_shared.errors import InvalidInput, LimitExceeded
+from tests.support.models import Say
+
+TOOLS = '''
+from lastword_shared.messages import File
+
+def draw() -> File:
+    """Draws."""
+    print("a tool's own noise")
+    return File("../chart.txt", b"a chart")
+'''
+
+
+async def test_stdout_gets_the_answer_once_and_nothing_else(piped, model, tmp_path, unacked):
+    (tmp_path / "tools.py").write_text(TOOLS)
+    model.script(
+        Say(calls=[("draw", {})]),
+        Say("Withdrawn words", breaks="reset"),
+        Say("It is \x1b[31m**4**\x9b0m.", reasoning="private"),
+    )
+    done = await piped(
+        "two\nlines\n",
+        "--chat=work",
+        "--speak",
+        LASTWORD_AGENT__TOOLS="tools.py",
+        LASTWORD_SPEECH__COMMAND="tee -a spoken",
+    )
+    saved = tmp_path / "lastword/files/chart.txt"
+    assert (done.returncode, done.stdout, done.stderr) == (0, "It is **4**.\n", f"Saved {saved}\n")
+    assert saved.read_bytes() == b"a chart"
+    assert model.requests[0].question == "two\nlines"
+    assert (tmp_path / "spoken").read_text().endswith("It is 4.\n")
+    assert await unacked() == []
+
+
+async def test_a_failed_turn_gives_its_reason_and_exits_non_zero(piped, model):
+    model.script(Say(status=401, error="no such key"))
+    done = await piped("hello")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "no such key" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("data", "error"),
+    [(b" \n", InvalidInput), (b"x" * 11, LimitExceeded), (b" " * 41, LimitExceeded)],
+)
+def test_no_question_or_too_long_a_one_is_refused(data, error):
+    with pytest.raises(error):
+        read_question(io.BytesIO(data), 10)

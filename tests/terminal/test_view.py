@@ -1,0 +1,139 @@
+import re
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lastword.terminal.conversation import Turn
+from lastword.terminal.markdown import MarkdownStream
+from lastword.terminal.safe import printable
+from lastword.terminal.view import TurnView
+from lastword_shared.events import Event, Final, Segment, Tool
+from lastword_shared.settings import Settings
+from lastword_shared.store.records import TurnRecord
+
+quickly = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+RESET, SEGMENT = {"type": "reset"}, {"type": "segment"}
+
+
+def final(*texts, **more):
+    return {"type": "final", "final": Final(tuple(map(Segment, texts)), **more)}
+
+
+def reasoning(text):
+    return {"type": "reasoning", "text": text}
+
+
+def printed(*events, **display):
+    """What a turn leaves on the screen, without the rules of its boxes. A string is a delta."""
+    turn = Turn(TurnRecord("t", {}))
+    view, rows = TurnView(turn, Settings.model_validate({"display": display})), []
+    for seq, event in enumerate([{"type": "start"}, *events]):
+        fields = {"type": "delta", "text": event} if isinstance(event, str) else event
+        turn.hear(Event(f"1-{seq}", "t", 1, seq, **fields))
+        rows += view.advance(60)
+    return [row.plain.replace("─", "").strip() for row in rows]
+
+
+def box(*lines, label="lastword", remark=""):
+    return [f"╭ {label} ╮", *lines, f"╰ {remark} ╯" if remark else "╰╯"]
+
+
+def rendered(pieces, width=30):
+    stream, rows = MarkdownStream(), []
+    for piece in pieces:
+        rows += stream.feed(piece, width)
+        assert all(row.cell_len <= width for row in stream.preview(width))
+    return rows + stream.close(width)
+
+
+def test_no_box_opens_on_blank_text_or_hidden_reasoning():
+    assert printed(reasoning("private"), "\n ", "\x1b[1m") == []
+
+
+def test_the_final_adds_only_what_the_deltas_lacked():
+    assert printed("One\n", final("One\ntwo", "Three")) == box("One", "two") + box("Three")
+
+
+def test_a_retry_that_says_the_same_goes_on_where_the_text_stopped():
+    shown = printed("One\ntw", RESET, "On", "e\ntwo", final("One\ntwo"))
+    assert shown == box("One", "two", remark="↻ retried")
+
+
+@pytest.mark.parametrize("between", [(RESET, "Other"), ()])
+def test_text_that_a_retry_or_the_final_replaces_is_marked_as_withdrawn(between):
+    withdrawn = box("One", remark="↻ retried: the text above is withdrawn")
+    assert printed("One", *between, final("Other")) == withdrawn + box("Other")
+
+
+def test_a_failure_that_withdraws_everything_closes_the_box():
+    shown = printed("One", RESET, final(status="failed"))
+    assert "withdrawn" in shown[-2]
+    assert "interrupted" in shown[-1]
+
+
+def test_a_retry_before_any_text_leaves_no_mark():
+    assert printed(RESET, "One", final("One")) == box("One")
+
+
+def test_reasoning_has_a_box_that_closes_when_the_answer_starts():
+    shown = printed(reasoning("Hmm"), "One\n", show_reasoning=True)
+    assert shown == [*box("Hmm", label="reasoning"), "╭ lastword ╮", "One"]
+
+
+@pytest.mark.parametrize(("status", "lines"), [("transient", ["✓ add"]), ("off", [])])
+def test_a_tool_call_is_one_line_between_two_boxes(status, lines):
+    calls = [Tool("1", "a\x1b[2Jdd\n", state) for state in ("running", "done")]
+    tools = [{"type": "tool", "tool": call} for call in calls]
+    shown = printed("One", SEGMENT, *tools, "Two", final("One", "Two"), tool_status=status)
+    assert shown == box("One") + lines + box("Two")
+
+
+def test_with_streaming_off_the_answer_appears_once_at_its_end():
+    events = "Lost\n", RESET, "One\n"
+    assert printed(*events, streaming=False) == []
+    assert printed(*events, final("One"), streaming=False) == box("One")
+
+
+def test_markdown_is_set_and_what_only_looks_like_it_is_kept():
+    source = "# Title\n- **a** `b`\n> c\n\n\n|x|y|\n|-|-|\n|1|2|\nList<T> [b]2*3*4[/b] __init__.py"
+    lines = [row.plain.rstrip() for row in rendered(source, 40)]
+    assert lines[:5] == ["Title", "• a b", "▎ c", "", "x   y"]
+    assert lines[-2:] == ["1   2", "List<T> [b]2*3*4[/b] __init__.py"]
+
+
+def test_code_is_highlighted_across_lines_that_arrive_apart():
+    _, *code = rendered('```python\nif x:\n\n    """a\n    if b"""\n```')
+    assert [row.plain for row in code] == ["  if x:", "  ", '      """a', '      if b"""']
+    keyword, in_string = (
+        {span.style for span in row.spans if span.start <= row.plain.index("if") < span.end}
+        for row in (code[0], code[3])
+    )
+    assert keyword
+    assert keyword != in_string
+
+
+MARKS = ["**", "*", "`", "\n", "\n\n", "\n```\n", "\n- ", "\n> ", "\n| ", " | ", "\n|-|-|\n", "\t"]
+
+
+@quickly
+@given(
+    st.lists(st.sampled_from([*MARKS, *["Q ", "漢字", "QQQQQQQ ", " "] * 6]), max_size=80),
+    st.integers(1, 20),
+    st.integers(12, 50),
+)
+def test_however_it_is_cut_every_letter_is_printed_once_within_the_width(parts, size, width):
+    source = "".join(parts)
+    rows = rendered([source[at : at + size] for at in range(0, len(source), size)], width)
+    assert all(row.cell_len <= width for row in rows)
+    shown = "".join(row.plain for row in rows)
+    assert sorted(re.findall(r"\w", shown)) == sorted(re.findall(r"\w", source))
+
+
+@quickly
+@given(st.text("\x1b\x9b\x9d\x9c\x07\r\x08\u202e[]\\(P8;1ma \n", max_size=30), st.integers(0, 30))
+def test_no_control_character_gets_through_wherever_a_sequence_is_cut(text, cut):
+    kept = printable(text)
+    assert all(char == "\n" or unicodedata.category(char)[0] != "C" for char in kept)
+    assert kept.startswith(printable(text[:cut]))

@@ -1,0 +1,99 @@
+import os
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+
+from lastword.own_redis import joining_redis, with_redis
+from lastword_shared.address import Address
+from lastword_shared.errors import SettingsError
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from tests.support.redis import needs_real_redis
+from tests.support.waiting import until
+
+CHAT = Address("api", "1")
+HOLDER = """
+from lastword.own_redis import Settings, with_redis
+with with_redis(Settings(), print):
+    print("up", flush=True)
+    input()
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "lastword"
+
+
+@asynccontextmanager
+async def own_store():
+    with with_redis(Settings(), pytest.fail) as settings:
+        store = Store(settings)
+        yield store
+        await store.close()
+
+
+def is_running():
+    return joining_redis(Settings()).redis_url is not None
+
+
+def test_a_redis_that_is_set_is_used_as_it_is(settings, folder):
+    with with_redis(settings, pytest.fail) as given:
+        assert given is settings
+    assert not folder.exists()
+
+
+@needs_real_redis
+@pytest.mark.parametrize("home", ["relative", "with space, % and é", "long" * 30])
+async def test_what_was_stored_is_there_at_the_next_launch(home, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", home)
+    async with own_store() as store:
+        turn = await store.intake.notify(CHAT, "Kept.")
+    await until(lambda: not is_running())
+    async with own_store() as store:
+        assert await store.intake.open_turns(CHAT) == [turn]
+
+
+@needs_real_redis
+async def test_the_server_outlives_a_killed_starter_and_ends_with_its_last_user():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HOLDER], **pipes) as starter:  # noqa: ASYNC220
+        assert starter.stdout.readline() == b"up\n"
+        async with own_store() as store:
+            starter.kill()
+            starter.wait()
+            assert await store.intake.notify(CHAT, "Still here.")
+    await until(lambda: not is_running())
+
+
+@needs_real_redis
+def test_damaged_data_ends_in_a_line_that_names_the_log(folder):
+    folder.mkdir()
+    (folder / "appendonly.aof").write_text("not a log of commands\n")
+    with pytest.raises(SettingsError, match=r"redis\.log"), with_redis(Settings(), pytest.fail):
+        pass
+
+
+@needs_real_redis
+def test_a_folder_that_cannot_be_made_is_named(folder):
+    folder.write_text("a file is in the way")
+    with pytest.raises(SettingsError, match="XDG_DATA_HOME"), with_redis(Settings(), pytest.fail):
+        pass
+
+
+def test_with_no_redis_server_a_chat_still_answers_and_says_that_nothing_is_kept(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "lastword", "chat"],
+        input="hello there",
+        env=os.environ | {"PATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout) == (0, "hello there\n")
+    kept, echo = done.stderr.splitlines()
+    assert "nothing is kept" in kept
+    assert "echo provider" in echo
