@@ -16,7 +16,7 @@ retention_seconds: 604800  # how long a settled chat is kept: 7 days
 #     model: a-local-model
 #     stream: false
 
-## It needs LASTWORD_TELEGRAM__TOKEN too (docs/telegram.md).
+## It needs LASTWORD_TELEGRAM__TOKEN too (docs/platforms/telegram.md).
 # telegram:
 #   allowed_users: [1001, 1002]  # nobody by default; * for everyone
 
