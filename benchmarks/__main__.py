@@ -1,0 +1,22 @@
+"""`python -m benchmarks [NAME ...]`. It needs Linux and redis-server."""
+
+import sys
+
+import uvloop
+
+from benchmarks.growth import BENCHMARKS
+from tests.support.redis import PROGRAM
+
+known = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+chosen = sys.argv[1:] or list(known)
+if not PROGRAM:
+    sys.exit("The benchmarks need redis-server on PATH.")
+if unknown := set(chosen) - set(known):
+    sys.exit(f"No benchmark is named {', '.join(unknown)}. There are: {', '.join(known)}.")
+
+grew = []
+for name in chosen:
+    print(f"{name}: {known[name].__doc__}", flush=True)
+    if not uvloop.run(known[name]()):
+        grew.append(name)
+sys.exit(f"Out of step with its work: {', '.join(grew)}" if grew else 0)
