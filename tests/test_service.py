@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from lastword.stack import running
-from lastword_shared import role
+from lastword_shared import metrics, role
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -61,6 +61,7 @@ async def test_an_answer_outlives_a_restart_of_redis_and_only_readiness_fails_me
         gate.open()
         await answers(service, "/readyz", 503)
         assert await get(service, "/healthz") == (200, "ok\n")
+        await until(lambda: not metrics.BACKLOG.collect()[0].samples)
         with pytest.raises(Unavailable):
             await own.ask()
         own.server.start()

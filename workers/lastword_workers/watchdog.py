@@ -2,7 +2,6 @@
 
 import logging
 import time
-from contextlib import suppress
 
 from lastword_shared import metrics
 from lastword_shared.errors import Unavailable
@@ -37,9 +36,12 @@ class Watchdog(Role):
         judge_from = time.monotonic() + LEASE_SECONDS
         while not self.stopping.is_set():
             self.pulse()
-            with suppress(Unavailable):
+            try:
                 await self.sweep(judge=time.monotonic() > judge_from)
                 await self._measure()
+            except Unavailable:  # old figures would pass for present ones, and no alert would fire
+                metrics.BACKLOG.clear()
+                metrics.OLDEST_UNACKED.clear()
             await wait_for(self.stopping, EVERY_SECONDS)
 
     async def sweep(self, judge: bool = True) -> None:

@@ -53,9 +53,12 @@ async def _missing(connection: AbstractConnection, link: Link) -> list[str]:
                 return str(error)
         return ""
 
-    for word in ("MULTI", "EXEC", "MULTI"):
-        if await refusal(word):
-            return ["+multi", "+exec"]
+    try:
+        for word in ("MULTI", "EXEC", "MULTI"):
+            await connection.send_command(word)
+            await connection.read_response()  # any error ends it, or what follows would be run
+    except Forbidden:
+        return ["+multi", "+exec"]
     own_keys = f"{link.key.prefix}:*"
     missing = []
     for keys in (own_keys, link.key("job", "*"), link.key("job_tries", "*")):

@@ -32,5 +32,5 @@ call('PEXPIRE', K.loads, LEASE)
 
 local next_due = tonumber(call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]) or now + LEASE
 if crowded and next_due <= now then ring_doorbell('delivery') end
-local surplus = crowded and math.max(0, args.load - math.ceil(total / workers * 1.1) - 1) or 0
+local surplus = crowded and math.max(0, args.load - math.ceil(total / workers)) or 0
 return {now, next_due - due_by, crowded and 1 or 0, surplus, claimed}
