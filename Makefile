@@ -1,7 +1,8 @@
 # Needs only make and Python 3.11 or later. Everything is installed into .venv/ and .tools/.
 
 PYTHON ?= python3
-WORKERS ?= auto
+# Most tests wait on a socket or a lease, so there are more workers than cores.
+WORKERS ?= 4
 
 BIN := .venv/bin
 OWN_UV := .tools/uv/bin/uv
@@ -34,7 +35,7 @@ check-deploy: install ## Check the manifests, the compose file and the alert rul
 	$(BIN)/python scripts/check_deploy.py
 
 soak: .venv/.installed-dev ## Play 100,000 fault histories
-	HISTORIES=100000 $(BIN)/pytest --timeout=0 tests/proof
+	HISTORIES=100000 $(BIN)/pytest --timeout=0 -n auto tests/proof
 
 bench: .venv/.installed-dev ## Run the benchmarks
 	$(BIN)/python -m benchmarks

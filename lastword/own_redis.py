@@ -17,6 +17,7 @@ from urllib.parse import quote
 
 from pydantic import SecretStr
 
+from lastword_shared.address import TERMINAL, Address
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import Settings
 
@@ -53,6 +54,17 @@ def joining_redis(settings: Settings) -> Settings:
     if settings.redis_url or not _answers(path := _socket_path()):
         return settings
     return settings.model_copy(update={"redis_url": SecretStr(f"unix://{quote(str(path))}")})
+
+
+def holding(settings: Settings, chat: Address) -> Settings:
+    """The settings under whose prefix a chat is stored.
+
+    An agent takes any job under its prefix, so each terminal chat has one of its own: a terminal's
+    model and tools never answer a bot's users or another terminal, nor theirs this one.
+    """
+    if chat.account != TERMINAL:
+        return settings
+    return settings.model_copy(update={"prefix": f"{settings.prefix}.chat.{chat.chat}"})
 
 
 def data_folder() -> Path:

@@ -10,6 +10,7 @@ import typer
 
 from lastword.commands import run
 from lastword.operate.console import Console, Report, View, summary
+from lastword_shared.address import Address
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import Settings, load_settings, masked, secrets_of
 
@@ -57,7 +58,7 @@ def turns(chat: Chat, limit: Limit = 20, as_json: Json = False) -> None:
     """List a chat's latest turns, and where each is."""
     from lastword.operate import turns
 
-    _show(lambda store: turns.of_chat(store, chat, limit), turns.view_chat, as_json)
+    _show(lambda store: turns.of_chat(store, chat, limit), turns.view_chat, as_json, chat)
 
 
 @dead.command("list")
@@ -89,7 +90,7 @@ def forget(chat: Chat, as_json: Json = False) -> None:
     """Erase all that is stored about a chat and its threads. This cannot be undone."""
     from lastword.operate import repairs
 
-    _show(lambda store: repairs.forget(store, chat), summary, as_json)
+    _show(lambda store: repairs.forget(store, chat), summary, as_json, chat)
 
 
 @app.command()
@@ -123,8 +124,12 @@ def _settings() -> Settings:
     return joining_redis(load_settings())
 
 
-def _show(make: Callable[["Store"], Awaitable[Report]], view: View, as_json: bool) -> None:
-    settings = _settings()
+def _show(
+    make: Callable[["Store"], Awaitable[Report]], view: View, as_json: bool, chat: str | None = None
+) -> None:
+    from lastword.own_redis import holding
+
+    settings = holding(_settings(), Address.parse(chat)) if chat else _settings()
     Console(as_json, secrets_of(settings)).show(_with_store(settings, make), view)
 
 

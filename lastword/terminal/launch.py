@@ -7,7 +7,7 @@ import sys
 from functools import partial
 from typing import TextIO
 
-from lastword.own_redis import with_redis
+from lastword.own_redis import holding, with_redis
 from lastword.terminal.backstage import model_notices, output_to_log
 from lastword.terminal.piped import Piped, read_question
 from lastword.terminal.safe import printable
@@ -56,15 +56,9 @@ def launch(name: str | None, speak: bool) -> int:
 
 
 def for_chat(settings: Settings, chat: Address) -> Settings:
-    """An agent takes any job under its prefix, so each terminal chat has a prefix of its own.
-
-    A terminal's model and tools then never answer a bot's users or another terminal, nor theirs
-    this one. It comes from the chat's name, so a later launch finds the conversation.
-    """
     # /stream toggles from this default, which in a terminal is display.streaming.
     streaming = StreamingSettings(enabled=settings.display.streaming)
-    prefix = f"{settings.prefix}.chat.{chat.chat}"
-    return settings.model_copy(update={"prefix": prefix, "streaming": streaming})
+    return holding(settings, chat).model_copy(update={"streaming": streaming})
 
 
 def _address(name: str | None) -> Address:

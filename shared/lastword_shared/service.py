@@ -13,6 +13,7 @@ from lastword_shared.role import Role, cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.link import RENEW_SECONDS, patiently
+from lastword_shared.store.permissions import missing_rules
 from lastword_shared.store.watch import durability_warnings
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ class Service:
 
     async def run(self, stop: asyncio.Event, *, http: bool = True) -> None:
         """Works until `stop` is set or a role fails. The roles wind down in their order."""
-        await self._store.link.check_login()
+        await self._check_access()
         async with self._listening(http):
             tasks = [asyncio.create_task(role.run()) for role in self._roles]
             chores = [asyncio.create_task(work) for work in (self._beat(), stop.wait())]
@@ -49,6 +50,15 @@ class Service:
     @property
     def _names(self) -> list[str]:
         return [role.name for role in self._roles]
+
+    async def _check_access(self) -> None:
+        await self._store.link.check_login()
+        with suppress(Unavailable):
+            if missing := await missing_rules(self._store.link):
+                raise SettingsError(
+                    f"the Redis user lacks a permission ({' '.join(missing)}): "
+                    "`lastword doctor` lists them"
+                )
 
     async def _beat(self) -> None:
         for warning in durability_warnings(await patiently(self._store.watch.durability)):

@@ -144,7 +144,7 @@ def test_the_documented_acl_has_each_command_of_the_store_and_no_other():
 
 
 @needs_real_redis
-@pytest.mark.parametrize("lacking", ["evalsha", "zadd", "blpop"])
+@pytest.mark.parametrize("lacking", ["evalsha", "zadd", "blpop", "xack"])
 async def test_a_role_that_lacks_a_permission_ends_in_one_line(
     acl_url, settings, make_settings, lacking
 ):

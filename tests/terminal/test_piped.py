@@ -1,4 +1,7 @@
+import asyncio
 import io
+import subprocess
+import sys
 
 import pytest
 
@@ -36,6 +39,15 @@ async def test_stdout_gets_the_answer_once_and_nothing_else(piped, model, tmp_pa
     assert model.requests[0].question == "two\nlines"
     assert (tmp_path / "spoken").read_text().endswith("It is 4.\n")
     assert await unacked() == []
+
+
+async def test_turns_finds_a_terminals_chat(piped, environment, tmp_path):
+    await piped("Is it there?", "--chat=work")
+    command = [sys.executable, "-m", "lastword", "turns", "terminal:work"]
+    listed = await asyncio.to_thread(
+        subprocess.check_output, command, env=environment, cwd=tmp_path
+    )
+    assert b"Delivered" in listed
 
 
 async def test_a_failed_turn_gives_its_reason_and_exits_non_zero(piped, model):

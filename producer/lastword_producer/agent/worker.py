@@ -37,11 +37,11 @@ class LeaseWorker(Worker):
             job_timeout=10**6,
             max_tries=10**6,
         )
-        self._prefix = store.link.key.prefix
+        self._store = store
         self._attempts: dict[str, Attempt] = {}
 
     async def start(self, attempt: Attempt) -> None:
-        job_id = f"{self._prefix}:{attempt.turn}"
+        job_id = f"{self._store.link.key.prefix}:{attempt.turn}"
         if superseded := self.tasks.get(job_id):
             await cancel(superseded)
         self._attempts[attempt.turn] = attempt
@@ -63,4 +63,5 @@ class LeaseWorker(Worker):
         """A job that ended without a final is due again when its lease lapses."""
 
     async def finish_failed_job(self, job_id: str, result_data: bytes | None) -> None:
-        """And claiming it again writes it afresh."""
+        """The job's key was gone: its turn was forgotten, or the next claim writes it afresh."""
+        await self._store.turns.drop_job_counter(job_id.rpartition(":")[2])

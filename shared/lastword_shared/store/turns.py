@@ -96,6 +96,10 @@ class Turns:
     async def give_back(self, attempt: Attempt) -> None:
         await self.link.script("give_back", turn=attempt.turn, attempt=attempt.number)
 
+    async def drop_job_counter(self, turn: str) -> None:
+        """Deletes the count of runs that arq keeps for a job."""
+        await self.link.command("DEL", self.link.key("job_tries", turn))
+
     async def publish(self, batches: Sequence[Batch]) -> list[Verdict]:
         arguments = [batch.as_argument() for batch in batches]
         return list(await self.link.script("publish", batches=arguments))
