@@ -25,6 +25,9 @@ from lastword_shared.store.turns import Attempt
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.05
+LONGEST_TICK_SECONDS = 0.2
+APPENDS_PER_SECOND = 1000
+"""With many streams the tick grows to keep to this, since Redis's cost is by the entry."""
 OVERTIME_SECONDS = 5
 """How long past its deadline a turn's lease is renewed, so that its producer can close it."""
 
@@ -39,6 +42,10 @@ class Publisher:
         self._urgent: set[Writer] = set()
         self._ticker: asyncio.Task[None] | None = None
         self._courier: asyncio.Task[None] | None = None
+
+    @property
+    def streams(self) -> int:
+        return len(self._writers)
 
     async def open(self, chat: Address, turn: str) -> Writer | None:
         """Starts a turn for an outside agent; None if that turn already exists."""
@@ -77,7 +84,8 @@ class Publisher:
     async def _tick(self) -> None:
         renewed_at = time.monotonic()
         while self._writers:
-            await asyncio.sleep(TICK_SECONDS)
+            tick = max(TICK_SECONDS, self.streams / APPENDS_PER_SECOND)
+            await asyncio.sleep(min(tick, LONGEST_TICK_SECONDS))
             now = time.monotonic()
             if now - renewed_at < RENEW_SECONDS:
                 await self._flush(self._waiting)

@@ -27,6 +27,11 @@ class Role(ABC):
     def mount(self, app: "web.Application") -> None:  # noqa: B027
         """Adds the role's own routes."""
 
+    @property
+    def streams(self) -> int:
+        """How many answers pass through it now."""
+        return 0
+
     def pulse(self) -> None:
         """The main loop calls this on each round, also on one that met an outage."""
         self._pulse = time.monotonic()

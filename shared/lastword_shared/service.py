@@ -9,6 +9,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from lastword_shared.errors import SettingsError, Unavailable
+from lastword_shared.napping import nap_while_busy
 from lastword_shared.role import Role, cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -30,7 +31,8 @@ class Service:
         await self._check_access()
         async with self._listening(http):
             tasks = [asyncio.create_task(role.run()) for role in self._roles]
-            chores = [asyncio.create_task(work) for work in (self._beat(), stop.wait())]
+            napping = nap_while_busy(lambda: max(role.streams for role in self._roles))
+            chores = [asyncio.create_task(work) for work in (self._beat(), napping, stop.wait())]
             try:
                 ended, _ = await asyncio.wait(tasks + chores, return_when=asyncio.FIRST_COMPLETED)
                 for task in ended:

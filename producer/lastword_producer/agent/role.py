@@ -25,15 +25,19 @@ class Agent(Role):
         super().__init__()
         self._store, self._settings = store, settings
         self._doorbell = asyncio.Event()
+        self._publisher = Publisher(store, settings)
+
+    @property
+    def streams(self) -> int:
+        return self._publisher.streams
 
     async def run(self) -> None:
-        store, settings = self._store, self._settings
+        store, settings, publisher = self._store, self._settings, self._publisher
         async with AsyncExitStack() as stack:
             chain = Chain(settings.providers, settings.agent.stall_seconds)
             stack.push_async_callback(chain.close)
             toolbox = await Toolbox.open(settings.agent, settings.limits)
             stack.push_async_callback(toolbox.close)
-            publisher = Publisher(store, settings)
             stack.push_async_callback(publisher.close)
             worker = LeaseWorker(store, Answerer(store, settings, publisher, chain, toolbox).answer)
             try:

@@ -40,6 +40,10 @@ class Delivery(Role):
         self._takes_more = True
         self._shed_at = 0.0
 
+    @property
+    def streams(self) -> int:
+        return len(self._tasks)
+
     async def run(self) -> None:
         listening = asyncio.create_task(self._listen())
         renewing = asyncio.create_task(self._renew())
