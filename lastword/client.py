@@ -16,7 +16,7 @@ from lastword_shared.events import Event
 from lastword_shared.settings import Settings, load_settings
 from lastword_shared.store import Store
 from lastword_shared.store.follow import Followers, position_of
-from lastword_shared.store.link import patiently
+from lastword_shared.store.outage import patiently
 
 REMEMBERED_QUESTIONS = 10_000
 

@@ -15,7 +15,8 @@ from lastword_shared.errors import Fenced, LastwordError, Unavailable
 from lastword_shared.events import VERSION, Event
 from lastword_shared.store import Store
 from lastword_shared.store.chats import Lease
-from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS, patiently
+from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS
+from lastword_shared.store.outage import patiently
 from lastword_shared.store.records import TurnRecord
 from lastword_workers.delivery.fold import Transcript, fold
 
@@ -115,7 +116,7 @@ class Conversation:
             if turn is None or event.final:  # the error is stored with the final
                 stored = await self.store.turns.get(event.turn)
                 if stored is None or stored.settled:
-                    await self.store.chats.discard(self._lease, [event.id])
+                    await self.store.chats.discard(self._lease, event.turn, [event.id])
                     continue
                 turn = self._turns.setdefault(event.turn, Turn(stored))
                 turn.stored = stored

@@ -21,7 +21,7 @@ from lastword_producer.ingress.reception import Incoming, Reception
 from lastword_shared.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.link import patiently
+from lastword_shared.store.outage import patiently
 from lastword_shared.store.records import turn_id
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

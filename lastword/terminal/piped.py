@@ -16,7 +16,7 @@ from lastword_shared.events import Final
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question
-from lastword_shared.store.link import patiently
+from lastword_shared.store.outage import patiently
 
 _STOP_SECONDS = 3
 

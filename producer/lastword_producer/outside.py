@@ -109,7 +109,7 @@ class OutsideTurn:
         await until(self.ended, wait_for(writer.interrupted, writer.deadline - time.monotonic()))
         if not writer.interrupted.is_set():
             self.cut_short(LimitExceeded(f"a turn may take {self._limits.turn_seconds:g} s"))
-        ending = self.end(Ending("failed" if writer.fenced else "stopped"))
+        ending = self.end(Ending("failed" if writer.closed else "stopped"))
         segments = writer.segments if ending.segments is None else tuple(ending.segments)
         final = Final(segments, ending.status, tuple(writer.media), ending.notice)
         try:

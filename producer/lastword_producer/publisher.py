@@ -43,10 +43,6 @@ class Publisher:
         self._ticker: asyncio.Task[None] | None = None
         self._courier: asyncio.Task[None] | None = None
 
-    @property
-    def streams(self) -> int:
-        return len(self._writers)
-
     async def open(self, chat: Address, turn: str) -> Writer | None:
         """Starts a turn for an outside agent; None if that turn already exists."""
         token = secrets.token_hex(8)
@@ -84,7 +80,7 @@ class Publisher:
     async def _tick(self) -> None:
         renewed_at = time.monotonic()
         while self._writers:
-            tick = max(TICK_SECONDS, self.streams / APPENDS_PER_SECOND)
+            tick = max(TICK_SECONDS, len(self._writers) / APPENDS_PER_SECOND)
             await asyncio.sleep(min(tick, LONGEST_TICK_SECONDS))
             now = time.monotonic()
             if now - renewed_at < RENEW_SECONDS:

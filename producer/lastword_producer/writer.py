@@ -9,7 +9,7 @@ from lastword_shared.errors import Fenced, LimitExceeded
 from lastword_shared.events import Media, Segment, Tool, valid_text
 from lastword_shared.messages import File
 from lastword_shared.store.intake import check_files
-from lastword_shared.store.link import patiently
+from lastword_shared.store.outage import patiently
 from lastword_shared.store.records import Closing
 from lastword_shared.store.turns import Attempt, Batch, Entry, Verdict
 
@@ -54,7 +54,7 @@ class Writer:
         self.media = list(media)
         self.interrupted = asyncio.Event()
         """Set when the user presses stop, and when the attempt is fenced."""
-        self.fenced = False
+        self.closed = False
         self.deadline = time.monotonic() + publisher.limits.turn_seconds
         self._publisher = publisher
         self._room = publisher.limits.turn_chars - sum(len(s.text) for s in segments)
@@ -143,7 +143,7 @@ class Writer:
 
     def leave(self) -> None:
         """Stops writing and renewing. Without a final, the turn is then resumed or closed."""
-        self.fenced = True
+        self.closed = True
         self._publisher.forget(self)
 
     def batch(self, closing: Closing | None = None, renew: bool = False) -> Batch:
@@ -210,7 +210,7 @@ class Writer:
         self._unconfirmed.append([self._seq, kind, *fields])
 
     def _check_open(self) -> None:
-        if self.fenced:
+        if self.closed:
             raise Fenced(f"turn {self.attempt.turn} has ended, or has another producer")
 
     def _full(self) -> LimitExceeded:

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -24,13 +25,32 @@ class Role(ABC):
     async def run(self) -> None:
         """Sets `started`, works until `stopping` is set, and then winds down."""
 
+    async def catch_up(self) -> None:  # noqa: B027
+        """Takes a moment for what a role that stopped before it in this process has left."""
+
+    async def keep_claiming(
+        self,
+        claim: Callable[[], Awaitable[float]],
+        doorbell: asyncio.Event,
+        listen: Coroutine[Any, Any, None],
+    ) -> None:
+        """Until it is stopping, claims whenever `listen` rings the doorbell or the wait that the
+        last claim returned is over. Then it leaves the doorbell to its successor."""
+        listening, stopped = asyncio.create_task(listen), asyncio.create_task(self.stopping.wait())
+        stopped.add_done_callback(lambda _: doorbell.set())
+        self.started.set()
+        try:
+            while not self.stopping.is_set():
+                self.pulse()
+                if listening.done():
+                    listening.result()
+                doorbell.clear()
+                await wait_for(doorbell, await claim())
+        finally:
+            await cancel(listening, stopped)
+
     def mount(self, app: "web.Application") -> None:  # noqa: B027
         """Adds the role's own routes."""
-
-    @property
-    def streams(self) -> int:
-        """How many answers pass through it now."""
-        return 0
 
     def pulse(self) -> None:
         """The main loop calls this on each round, also on one that met an outage."""

@@ -9,11 +9,11 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.napping import nap_while_busy
 from lastword_shared.role import Role, cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.link import RENEW_SECONDS, patiently
+from lastword_shared.store.link import RENEW_SECONDS
+from lastword_shared.store.outage import patiently
 from lastword_shared.store.permissions import missing_rules
 from lastword_shared.store.watch import durability_warnings
 
@@ -31,13 +31,14 @@ class Service:
         await self._check_access()
         async with self._listening(http):
             tasks = [asyncio.create_task(role.run()) for role in self._roles]
-            napping = nap_while_busy(lambda: max(role.streams for role in self._roles))
-            chores = [asyncio.create_task(work) for work in (self._beat(), napping, stop.wait())]
+            chores = [asyncio.create_task(work) for work in (self._beat(), stop.wait())]
             try:
                 ended, _ = await asyncio.wait(tasks + chores, return_when=asyncio.FIRST_COMPLETED)
                 for task in ended:
                     task.result()
                 for role, task in zip(self._roles, tasks, strict=True):
+                    if role is not self._roles[0]:
+                        await role.catch_up()
                     role.stopping.set()
                     await task
             finally:

@@ -241,3 +241,23 @@ async def test_a_worker_that_joins_late_is_handed_its_share(pipeline):
 
     await until(shared)
     assert len(pipeline.telegram.called(SEND)) == len(chats)
+
+
+@pytest.mark.parametrize("mishap", ["the final is read by nobody", "the turn is lost"])
+async def test_a_turn_whose_end_never_comes_through_does_not_block_the_chat(pipeline, mishap):
+    await pipeline.start("delivery")
+    held = pipeline.telegram.hold(methods=[SEND])
+    writer = await pipeline.writer()
+    writer.text("Hello")
+    await until(lambda: held.hits)
+    if mishap == "the turn is lost":
+        await pipeline.redis("DEL", "turn", writer.attempt.turn)
+    else:
+        await pipeline.finish(writer)
+        key = pipeline.store.link.key("events", str(CHAT))
+        await pipeline.store.link.command(
+            "XREADGROUP", "GROUP", "delivery", "owner", "STREAMS", key, ">"
+        )
+    held.release()
+    assert (await pipeline.delivered(await pipeline.say("Next")))[1:] == ["Next"]
+    assert await pipeline.store.intake.open_turns(CHAT) == []

@@ -181,7 +181,7 @@ def test_a_live_page_that_went_plain_still_gets_its_final_edit():
     assert turn.end(f"**{LONG}**").calls() == [("edit", LONG)]
 
 
-@pytest.mark.parametrize(("outcome", "most"), [(base.Failed("down"), 8), (base.Unknown("?"), 120)])
+@pytest.mark.parametrize(("outcome", "most"), [(base.Failed("down"), 8), (base.Unknown("?"), 600)])
 def test_waits_grow_up_to_a_limit(outcome, most):
     turn, waits = Turn().end("Hi"), []
     for _ in range(20):
@@ -232,3 +232,40 @@ def test_folding_drops_repeats_skips_unknown_types_and_stops_at_a_gap():
     torn = fold(Transcript(), [*events, *events, event(5, "delta", "lost one")])
     assert torn.open.text == "ab"
     assert fold(torn, [event(6, "reset"), event(7, "delta", "abc")]).open.text == "abc"
+
+
+@pytest.mark.parametrize(("text", "shown"), [("#", "#"), ("\u200b", "(The answer is blank.)")])
+def test_an_answer_that_renders_blank_is_not_met_with_silence(text, shown):
+    assert Turn().end(text).calls() == [("send", shown)]
+
+
+def test_a_rejected_preview_does_not_cost_the_answer_nor_does_a_passing_rejection():
+    turn = Turn().hear("delta", LONG)
+    turn.call(base.Rejected("something odd"))
+    assert turn.step == Wait(deaf=True)
+    turn.end(LONG).call(base.Rejected("something odd"))
+    turn.now += 1
+    assert turn.calls() == [("send", LONG)]
+
+
+def test_a_delete_that_keeps_failing_lets_the_next_turn_go_ahead():
+    turn = Turn().hear("tool", tool=Tool("1", "a"))
+    turn.calls()
+    turn.end().call(base.Unknown("HTTP 500"))
+    assert turn.step.aside
+
+
+def test_when_only_edits_are_down_the_page_is_sent_in_the_end():
+    turn = Turn().hear("delta", LONG)
+    turn.call()
+    turn.end("The end.")
+    for _ in range(39):
+        assert turn.call(base.Unknown("HTTP 500"))[0] == "edit"
+        turn.now = turn.step.until
+    assert turn.calls() == [("send", "The end."), ("delete", "m0")]
+
+
+def test_typing_keeps_to_a_flood_wait():
+    turn = Turn(replace(EDITS, typing_seconds=4))
+    turn.call(base.Throttled(30))
+    assert turn.step.until >= turn.now + 30

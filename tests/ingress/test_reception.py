@@ -4,6 +4,7 @@ import pytest
 
 from lastword_producer.ingress.reception import COMMANDS, Incoming, Reception
 from lastword_shared.address import Address
+from lastword_shared.errors import Unavailable
 from lastword_shared.events import draft_id
 from lastword_shared.messages import File
 from tests.support.inbox import notices, questions, turns
@@ -119,3 +120,15 @@ async def test_what_is_no_question_gets_a_notice_and_never_silence(say, store, m
 async def test_a_text_file_becomes_part_of_the_question(say, store, encoding):
     await say("Sum up", files=[File("notes.txt", "Grüße".encode(encoding))])
     assert await questions(store, CHAT) == ["Sum up\n\nThe file 'notes.txt':\n\nGrüße"]
+
+
+async def test_a_flood_of_commands_does_not_fill_the_chat_with_notices(say, store):
+    for _ in range(30):
+        await say("/help")
+    assert len(await notices(store, CHAT)) == 8
+
+
+async def test_a_message_that_redis_refuses_for_any_reason_does_not_pass_for_stored(say, store):
+    await store.link.command("SET", store.link.key("inbox", str(CHAT)), "not a list")
+    with pytest.raises(Unavailable):
+        await say("Hello")

@@ -234,9 +234,9 @@ async def test_rich_messages_are_an_opt_in_with_entities_behind_them(open_bot, t
     def markups(bot):
         return [layout.markup for layout in bot.capabilities(PRIVATE).layouts]
 
-    assert markups(open_bot()) == ["spans", "plain"]
+    assert markups(open_bot()) == ["spans", "spans"]
     bot = open_bot(rich_messages=True)
-    assert markups(bot) == ["markdown", "spans", "plain"]
+    assert markups(bot) == ["markdown", "spans", "spans"]
     body = Body("<b>", markup="markdown")
     await bot.draft(PRIVATE, body, "turn")
     await bot.edit(PRIVATE, (await bot.send(PRIVATE, body, ORIGIN)).message_id, body)

@@ -101,6 +101,8 @@ class Process(Link):
     async def command(self, *words):
         return self._server.run(words, asyncio.get_running_loop().time())
 
+    apart = command
+
     async def may_halt(self):
         if self.halts_in == 0:
             self.halt()

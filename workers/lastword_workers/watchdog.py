@@ -3,7 +3,7 @@
 import logging
 import time
 
-from lastword_shared import metrics
+from lastword_shared import history, metrics
 from lastword_shared.errors import Unavailable
 from lastword_shared.events import Final, Segment, Status
 from lastword_shared.messages import Message
@@ -70,13 +70,15 @@ class Watchdog(Role):
         said = fold(Transcript(), events)
         segments = said.closed if said.open == Segment() else (*said.closed, said.open)
         status: Status = "stopped" if turn.get("stop") else "failed"
-        final = Final(segments, status, tuple(event.media for event in events if event.media))
-        history = []
+        media = {event.media.ref: event.media for event in events if event.media}
+        closing = Closing(Final(segments, status, tuple(media.values())))
         if question := turn.get("question"):
-            history = [Message("user", question)] + [Message("assistant", final.text)] * bool(
-                final.text
+            agent = self._settings.agent
+            entry = history.entry(
+                [Message("user", question)], closing.final.text, agent.history_chars
             )
-        if await self._store.watch.abandon(turn, Closing(final, history), "its producer was lost"):
+            closing = Closing(closing.final, entry, agent.history_turns)
+        if await self._store.watch.abandon(turn, closing, "its producer was lost"):
             _report(turn.id, turn.chat, "closed")
 
     async def _measure(self) -> None:

@@ -6,21 +6,20 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from lastword_producer.agent import history
 from lastword_producer.agent.loop import Checkpoint, CutShort, Loop
 from lastword_producer.providers.base import ContextOverflow, NoReply
 from lastword_producer.providers.chain import Chain
 from lastword_producer.publisher import Publisher
 from lastword_producer.tools import Toolbox
 from lastword_producer.writer import Writer
-from lastword_shared import codec, logs, metrics
+from lastword_shared import codec, history, logs, metrics
 from lastword_shared.errors import Fenced, LimitExceeded, Unavailable
 from lastword_shared.events import Final, Segment, Status, valid_text
 from lastword_shared.messages import Message
 from lastword_shared.role import cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.link import patiently
+from lastword_shared.store.outage import patiently
 from lastword_shared.store.records import Closing, TurnRecord
 from lastword_shared.store.turns import Attempt
 
@@ -28,6 +27,7 @@ log = logging.getLogger(__name__)
 
 NO_REPLY = "⚠️ I could not get an answer from the model. Please try again."
 TOO_LONG = "⚠️ That is more than the model can take in at once. Please try something shorter."
+PASTE_TOO_LONG = "That is too much for me: a question may have {:,} characters."
 NEW_CONVERSATION = "This is a new conversation."
 
 
@@ -37,6 +37,8 @@ class Ending:
     notice: str = ""
     error: str = ""
     """For the operator."""
+    remembered: bool = True
+    """A question that the model cannot take in would fail every later turn too."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,9 @@ class Answerer:
         try:
             if turn.get("kind") == "new":
                 return await writer.finish(Closing(Final((Segment(NEW_CONVERSATION),)), keep=0))
+            if turn.get("kind") == "too long":
+                notice = PASTE_TOO_LONG.format(self.settings.limits.question_chars)
+                return await writer.finish(Closing(Final(status="failed", notice=notice)))
             if attempt.number > 1:
                 writer.reset()
                 for tool in state.tools:
@@ -119,7 +124,7 @@ class Answerer:
     async def _finish(self, loop: Loop, ending: Ending, overflowed: bool) -> None:
         agent, writer, state = self.settings.agent, loop.writer, loop.state
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
-        if ending.notice == TOO_LONG:  # it would fail every later turn too
+        if not ending.remembered:
             closing = Closing(final)
         else:
             last = state.messages[-1]
@@ -149,7 +154,7 @@ def _ending(error: BaseException | None) -> Ending:
         case LimitExceeded():
             return Ending("truncated", f"✂️ The answer was cut short: {error}.")
         case ContextOverflow():
-            return Ending("failed", TOO_LONG, str(error))
+            return Ending("failed", TOO_LONG, str(error), remembered=False)
         case NoReply():
             log.error("no provider answered: %s", error)
             return Ending("failed", NO_REPLY, str(error))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from lastword_producer.agent.history import unanswered
 from lastword_producer.providers.base import ContextOverflow, Reply, Request
 from lastword_producer.providers.chain import Chain
 from lastword_producer.tools import Toolbox
@@ -11,6 +10,7 @@ from lastword_producer.writer import Writer
 from lastword_shared import codec
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.events import Media, Segment, Tool, valid_text
+from lastword_shared.history import unanswered
 from lastword_shared.messages import File, Message, ToolCall
 from lastword_shared.settings.schema import AgentSettings
 

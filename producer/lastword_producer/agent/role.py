@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 from lastword_producer.agent.job import Answerer
 from lastword_producer.agent.worker import LeaseWorker
@@ -10,7 +11,7 @@ from lastword_producer.publisher import Publisher
 from lastword_producer.tools import Toolbox
 from lastword_shared import metrics
 from lastword_shared.errors import Unavailable
-from lastword_shared.role import Role, cancel, wait_for
+from lastword_shared.role import Role, cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 
@@ -25,42 +26,24 @@ class Agent(Role):
         super().__init__()
         self._store, self._settings = store, settings
         self._doorbell = asyncio.Event()
-        self._publisher = Publisher(store, settings)
-
-    @property
-    def streams(self) -> int:
-        return self._publisher.streams
 
     async def run(self) -> None:
-        store, settings, publisher = self._store, self._settings, self._publisher
+        store, settings = self._store, self._settings
         async with AsyncExitStack() as stack:
             chain = Chain(settings.providers, settings.agent.stall_seconds)
             stack.push_async_callback(chain.close)
             toolbox = await Toolbox.open(settings.agent, settings.limits)
             stack.push_async_callback(toolbox.close)
+            publisher = Publisher(store, settings)
             stack.push_async_callback(publisher.close)
             worker = LeaseWorker(store, Answerer(store, settings, publisher, chain, toolbox).answer)
             try:
-                await self._serve(worker)
+                claim = partial(self._claim, worker)
+                await self.keep_claiming(claim, self._doorbell, self._listen(worker))
                 if worker.tasks:
                     await asyncio.wait(worker.tasks.values(), timeout=settings.agent.grace_seconds)
             finally:
                 await cancel(*worker.tasks.values())
-
-    async def _serve(self, worker: LeaseWorker) -> None:
-        listening = asyncio.create_task(self._listen(worker))
-        stopped = asyncio.create_task(self.stopping.wait())
-        stopped.add_done_callback(lambda _: self._doorbell.set())
-        self.started.set()
-        try:
-            while not self.stopping.is_set():
-                self.pulse()
-                if listening.done():
-                    listening.result()
-                self._doorbell.clear()
-                await wait_for(self._doorbell, await self._claim(worker))
-        finally:
-            await cancel(listening, stopped)
 
     def _room(self, worker: LeaseWorker) -> int:
         return self._settings.agent.max_turns - len(worker.tasks)

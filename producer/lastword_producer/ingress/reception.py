@@ -1,16 +1,22 @@
 """What happens to a person's message, on any platform: who may ask, commands, and refusals."""
 
+import asyncio
+import logging
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from redis.exceptions import RedisError
+
 from lastword_shared.address import Address
-from lastword_shared.errors import InboxFull, LimitExceeded
+from lastword_shared.errors import InboxFull, LimitExceeded, Unavailable
 from lastword_shared.events import draft_id
 from lastword_shared.messages import File
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question
+
+log = logging.getLogger(__name__)
 
 PASTE_SECONDS = 2
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
@@ -27,12 +33,6 @@ COMMANDS = {
 # Slack and Discord keep `/` for their own commands, so `!` works too.
 _COMMAND = re.compile(rf"([/!])({'|'.join(COMMANDS)})(?:\s+(\S+))?", re.IGNORECASE)
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
-_HELP = """Send me a message and I will answer it.
-
-{0}new: forget our conversation
-{0}stop: stop the answer that I am writing
-{0}stream on or off: show answers as they are written
-{0}reasoning on or off: show my reasoning"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +66,14 @@ class Reception:
         return "*" in self.allowed_users or sender in self.allowed_users
 
     async def receive(self, message: Incoming) -> None:
+        try:
+            await self._receive(message)
+        except RedisError as error:  # whatever the cause, the platform must not be told "stored"
+            log.error("Redis refused a message: %s", error, extra={"chat": str(message.chat)})
+            await asyncio.sleep(1)
+            raise Unavailable("Redis refused the message") from None
+
+    async def _receive(self, message: Incoming) -> None:
         if not self.allows(message.sender):
             await self.store.intake.notify(
                 message.chat,
@@ -95,7 +103,10 @@ class Reception:
         elif command in ("stream", "reasoning"):
             await self._switch(message, mark, command, word)
         else:
-            await self._tell(message, _HELP.format(mark))
+            lines = (f"{mark}{name}: {line}" for name, line in COMMANDS.items() if line)
+            await self._tell(
+                message, "\n".join(["Send me a message and I will answer it.", "", *lines])
+            )
 
     async def _switch(self, message: Incoming, mark: str, name: str, word: str) -> None:
         if word and word not in _SWITCH:

@@ -3,7 +3,7 @@
 import asyncio
 import importlib
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import cast
 
@@ -16,6 +16,11 @@ from lastword_shared.settings.providers import ProviderSettings
 
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection fit to use again
+_BUSY_STREAMS = 50
+_OPENING_CHARS = 100
+_REST_SECONDS_PER_STREAM = 0.0005
+_LONGEST_REST_SECONDS = 0.1
+_BACKLOG_BYTES = 8000
 _MAX_ERROR_BYTES = 64_000
 _COMMON_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
 
@@ -50,20 +55,31 @@ class Transport:
         headers["Accept-Encoding"] = "identity"  # compression holds deltas back
         headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
         self._headers = {name.title(): value for name, value in headers.items()}
+        self._streams = 0
 
     async def exchange(self, path: str, body: bytes, parser: Parser, stall_seconds: float) -> None:
         """Post `body` and read to the end. Cancelling this closes the connection."""
         deadline = asyncio.timeout(stall_seconds)
+        self._streams += 1
         try:
             async with deadline:
                 response = await self._post(path, body)
                 async with aclosing(response), aclosing(_chunks(response)) as chunks:
-                    await _read(chunks, parser, deadline, stall_seconds)
+                    await _read(chunks, parser, deadline, stall_seconds, self._rest)
         except TimeoutError:
             if not deadline.expired():
                 raise  # from the sink
             if not parser.ended:
                 raise Failure(Kind.STALLED, f"no progress for {stall_seconds:g} s") from None
+        finally:
+            self._streams -= 1
+
+    def _rest(self) -> float:
+        """How long a stream may go unread. Waking for a delta costs far more than parsing it, so
+        when there are many streams each is read a few deltas at a time."""
+        if self._streams < _BUSY_STREAMS:
+            return 0
+        return min(self._streams * _REST_SECONDS_PER_STREAM, _LONGEST_REST_SECONDS)
 
     async def close(self) -> None:
         await self._client.close()
@@ -88,7 +104,11 @@ def _chunks(response: httpx2.Response) -> AsyncGenerator[bytes, None]:
 
 
 async def _read(
-    chunks: AsyncGenerator[bytes, None], parser: Parser, deadline: asyncio.Timeout, seconds: float
+    chunks: AsyncGenerator[bytes, None],
+    parser: Parser,
+    deadline: asyncio.Timeout,
+    seconds: float,
+    rest: Callable[[], float],
 ) -> None:
     # Moving a timer is dear, so the deadline is set a little late and moved only that often.
     slack, clock = seconds / 10, asyncio.get_running_loop().time
@@ -112,6 +132,8 @@ async def _read(
             if (now := clock()) >= move_at:
                 move_at = now + slack
                 deadline.reschedule(move_at + seconds)
+            if progress > _OPENING_CHARS and len(chunk) < _BACKLOG_BYTES and (pause := rest()):
+                await asyncio.sleep(pause)
 
 
 async def _raise_for_status(response: httpx2.Response) -> None:

@@ -17,6 +17,8 @@ from lastword_shared.store.link import Link, as_dict, ms
 
 log = logging.getLogger(__name__)
 
+DOORBELL = "doorbell"
+
 
 @dataclass(frozen=True, slots=True)
 class Lease:
@@ -81,11 +83,11 @@ class Chats:
         return list(await self.link.script("renew_chats", worker=self.link.worker, leases=held))
 
     async def listen(self, doorbell: bool) -> str | None:
-        """Waits up to a second. Returns a held chat that has news, "" for the doorbell, or None."""
+        """Waits up to a second. Returns a held chat that has news, `DOORBELL`, or None."""
         bell = self.link.key("bell", self.link.worker)
         others = [self.link.key("doorbell", "delivery")] * doorbell
-        rung = await self.link.blocking("BLPOP", bell, *others, 1)
-        return None if not rung else rung[1] if rung[0] == bell else ""
+        rung = await self.link.apart("BLPOP", bell, *others, 1)
+        return None if not rung else rung[1] if rung[0] == bell else DOORBELL
 
     async def read(self, lease: Lease, *, pending: bool, listen: bool) -> list[Event]:
         """The new events, after all unacked ones if `pending`: ask for those at first, and after
@@ -159,9 +161,9 @@ class Chats:
         )
         return [(chat, message_id) for chat, message_id in touched]
 
-    async def discard(self, lease: Lease, entries: Sequence[str]) -> None:
-        """XACKs entries that belong to no open turn."""
-        await self._as_owner("ack", lease, entries=entries)
+    async def discard(self, lease: Lease, turn: str, entries: Sequence[str]) -> None:
+        """XACKs the entries of a turn that is settled or gone."""
+        await self._as_owner("ack", lease, turn=turn, entries=entries)
 
     async def release(self, lease: Lease, wait: float | None = None) -> None:
         """Gives up an idle chat or, with `wait`, one that is due again after so many seconds."""

@@ -10,7 +10,8 @@ from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput, Unavailable
 from lastword_shared.events import Event, entry_order
 from lastword_shared.role import cancel
-from lastword_shared.store.link import Link, as_dict, ms, patiently
+from lastword_shared.store.link import Link, as_dict, ms
+from lastword_shared.store.outage import patiently
 
 Position = tuple[int, int]
 """A place in a chat's stream: that of the last entry that a follower has seen."""
@@ -95,7 +96,7 @@ class Followers:
         if not asked:
             return
         ids = (f"{milliseconds}-{count}" for milliseconds, count in asked.values())
-        streams = await self._link.blocking(
+        streams = await self._link.apart(
             "XREAD", "COUNT", PAGE_ENTRIES, "BLOCK", ms(BLOCK_SECONDS), "STREAMS", *asked, *ids
         )
         pages = {key: _page(entries) for key, entries in streams or () if entries}

@@ -59,8 +59,6 @@ class Intake:
             depth=self.limits.inbox_depth,
             max_characters=self.limits.question_chars,
         )
-        if verdict == "too long":
-            raise self._too_long()
         if verdict == "full":
             raise InboxFull(
                 f"{self.limits.inbox_depth} messages already wait in this chat, which is the limit"
@@ -74,7 +72,10 @@ class Intake:
         key: str | None = None,
         preferences: Mapping[str, bool] | None = None,
     ) -> str:
-        """Delivers a notice, once for each key, and sets the chat's preferences with it."""
+        """Delivers a notice, once for each key, and sets the chat's preferences with it.
+
+        It is left out while eight others wait in the chat, or a flood would hold up the answers.
+        """
         turn = turn_id(str(chat), key)
         await self.link.script(
             "post",
@@ -115,11 +116,8 @@ class Intake:
         if question.kind == "question" and not (question.text.strip() or question.files):
             raise InvalidInput("the question is empty")
         if len(question.text) > self.limits.question_chars:
-            raise self._too_long()
+            raise LimitExceeded(f"a question may have {self.limits.question_chars:,} characters")
         check_files(question.files, self.limits)
-
-    def _too_long(self) -> LimitExceeded:
-        return LimitExceeded(f"a question may have {self.limits.question_chars:,} characters")
 
 
 def check_files(files: Sequence[File], limits: Limits, already: int = 0) -> None:

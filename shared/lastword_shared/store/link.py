@@ -8,10 +8,10 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from redis import exceptions
@@ -22,7 +22,6 @@ from lastword_shared.keys import Keys
 from lastword_shared.store.connect import connect
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 LEASE_SECONDS = 5
 RENEW_SECONDS = 1
@@ -41,6 +40,7 @@ _CANNOT_WRITE = (
     "UNBLOCKED",
 )
 _BATCH = 200
+_BULKY_BYTES = 2_000_000
 
 
 class Link:
@@ -67,10 +67,11 @@ class Link:
         """Runs lua/<name>.lua, which gets the arguments that are not None as `args`."""
         sha, source = _compile(name, self.key, self._retention_seconds)
         given = orjson.dumps({key: value for key, value in arguments.items() if value is not None})
+        send = self.apart if len(given) + sum(map(len, extra)) > _BULKY_BYTES else self.command
         try:
-            return await self.command("EVALSHA", sha, 0, given, *extra)
+            return await send("EVALSHA", sha, 0, given, *extra)
         except exceptions.NoScriptError:
-            return await self.command("EVAL", source, 0, given, *extra)
+            return await send("EVAL", source, 0, given, *extra)
 
     def command(self, *words: Any) -> Awaitable[Any]:
         """Commands that are issued while one batch is on the wire share the next round trip."""
@@ -80,8 +81,9 @@ class Link:
             self._sender = asyncio.create_task(self._send())
         return reply
 
-    async def blocking(self, *words: Any) -> Any:
-        """Runs a command that blocks, for a second or so, on a connection of its own."""
+    async def apart(self, *words: Any) -> Any:
+        """Runs a command on a connection of its own, so that it holds up no lease's renewal: one
+        that blocks for a second or so, or that moves a file."""
         try:
             (result,) = await self._round_trip([words])
         except (exceptions.RedisError, OSError) as error:
@@ -181,12 +183,3 @@ def ms(seconds: float) -> int:
 def as_dict(flat: Sequence[str] | None) -> dict[str, str]:
     """A reply of alternating names and values."""
     return dict(zip(flat[::2], flat[1::2], strict=True)) if flat else {}
-
-
-async def patiently(action: Callable[[], Awaitable[T]]) -> T:
-    """Repeats an action that is safe to repeat until Redis is there to take it."""
-    while True:
-        try:
-            return await action()
-        except Unavailable:
-            await asyncio.sleep(0.25)

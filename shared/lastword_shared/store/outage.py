@@ -1,4 +1,4 @@
-"""How long a caller who waits for an answer is kept waiting while Redis is away."""
+"""Two ways to wait out an outage of Redis: a worker's, and that of a caller who wants an answer."""
 
 import asyncio
 import time
@@ -10,6 +10,15 @@ from lastword_shared.errors import Unavailable
 T = TypeVar("T")
 
 SHORT_OUTAGE_SECONDS = 4
+
+
+async def patiently(action: Callable[[], Awaitable[T]]) -> T:
+    """Repeats an action that is safe to repeat until Redis is there to take it."""
+    while True:
+        try:
+            return await action()
+        except Unavailable:
+            await asyncio.sleep(0.25)
 
 
 async def briefly(action: Callable[[], Awaitable[T]]) -> T:

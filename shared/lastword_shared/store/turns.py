@@ -11,7 +11,7 @@ from lastword_shared.errors import Fenced
 from lastword_shared.events import Media
 from lastword_shared.messages import File, Message
 from lastword_shared.store.link import Link, as_dict
-from lastword_shared.store.records import Closing, TurnRecord
+from lastword_shared.store.records import Closing, TurnRecord, TurnState
 
 Verdict = Literal["ok", "stop", "gap", "fenced"]
 Entry = list[int | str]
@@ -61,6 +61,12 @@ class Turns:
         fields = as_dict(await self.link.command("HGETALL", self.link.key("turn", turn)))
         return TurnRecord.of(turn, fields)
 
+    async def state(self, turn: str) -> TurnState | None:
+        state: TurnState | None = await self.link.command(
+            "HGET", self.link.key("turn", turn), "state"
+        )
+        return state
+
     async def open(self, chat: Address, turn: str, token: str) -> Attempt | None:
         """Starts an outside agent's turn; None if someone with another token already has."""
         number = await self.link.script(
@@ -81,7 +87,7 @@ class Turns:
 
     async def doorbell(self) -> bool:
         """Waits up to a second for a new job."""
-        return bool(await self.link.blocking("BLPOP", self.link.key("doorbell", "agent"), 1))
+        return bool(await self.link.apart("BLPOP", self.link.key("doorbell", "agent"), 1))
 
     async def load(
         self, turn: str, turns: int, characters: int
@@ -113,5 +119,5 @@ class Turns:
             raise Fenced(f"turn {attempt.turn} has ended")
 
     async def file(self, turn: str, media: Media) -> File | None:
-        text = await self.link.command("HGET", self.link.key("files", turn), media.ref)
+        text = await self.link.apart("HGET", self.link.key("files", turn), media.ref)
         return None if text is None else File(media.name, base64.b64decode(text), media.mime)

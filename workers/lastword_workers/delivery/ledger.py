@@ -30,6 +30,7 @@ class Intent:
     digest: str = ""
     kind: Kind = "text"
     formatted: bool = False
+    live: bool = False
     ref: str = ""
     """Of the file that is sent."""
 
@@ -55,7 +56,7 @@ class Ledger:
 
     # What the platform would not have.
     refused: tuple[str, ...] = ()
-    """Kinds of call, and `file:<ref>`."""
+    """Kinds of call, `preview`, and `file:<ref>`."""
     plain: tuple[int, ...] = ()
     """Pages that go without formatting; a photo then goes as a document."""
     layout: int = 0

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from lastword_shared import codec
@@ -18,7 +19,7 @@ from lastword_shared.role import wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.chats import Lease, Park
-from lastword_shared.store.link import patiently
+from lastword_shared.store.outage import patiently
 from lastword_workers.delivery import signals
 from lastword_workers.delivery.calls import perform
 from lastword_workers.delivery.plan import Ack, Act, Wait
@@ -54,8 +55,13 @@ class Owner:
         self._clock_offset = lease.since - time.monotonic()
         self._turns: dict[str, Turn] = {}
         self._listening = False
+        self._news_at = lease.since
         self._unreported: tuple[str, Address, str] | None = None
         """The message of the last call, until the lease is seen to have outlasted that call."""
+
+    @property
+    def has_a_final(self) -> bool:
+        return any(turn.transcript.final for turn in self._turns.values())
 
     def hand_over(self) -> None:
         """Releases the chat as soon as no call is in flight."""
@@ -94,6 +100,8 @@ class Owner:
                 return seconds
             if wait.deaf or self._listening:
                 await wait_for(self.bell, min(seconds + 0.001, REREAD_SECONDS))
+            if self._now() > self._news_at + REREAD_SECONDS:
+                await self._check_silent_turns()
             await self._read(listen=not wait.deaf)
         return None
 
@@ -113,14 +121,14 @@ class Owner:
             by_turn[event.turn].append(event)
         self._listening = listen
         for turn_id, events in by_turn.items():
+            self._news_at = self._now()
             if turn := self._turns.get(turn_id) or await self._load(turn_id, events):
                 turn.hear(events)
 
     async def _load(self, turn_id: str, events: list[Event]) -> Turn | None:
         stored = await patiently(lambda: self._store.turns.get(turn_id))
         if stored is None or stored.settled or stored.chat != self.lease.chat:
-            entries = [event.id for event in events]
-            await self._as_owner(lambda: self._store.chats.discard(self.lease, entries))
+            await self._discard(turn_id, [event.id for event in events])
             return None
         turn = Turn(stored, self._adapter.capabilities(Address.parse(stored.chat)), self._settings)
         signals.loaded(turn)
@@ -128,12 +136,26 @@ class Owner:
         self._turns = {turn.id: turn for turn in ordered}
         return turn
 
+    async def _check_silent_turns(self) -> None:
+        """The hash is the truth, and the stream may have kept a turn's end from us."""
+        self._news_at = self._now()
+        for turn in [turn for turn in self._turns.values() if not turn.transcript.final]:
+            state = await patiently(partial(self._store.turns.state, turn.id))
+            if state is None:
+                await self._discard(turn.id, list(turn.entries))
+            elif state == "finished":
+                await self._read(listen=False, pending=True)
+
+    async def _discard(self, turn_id: str, entries: list[str]) -> None:
+        await self._as_owner(lambda: self._store.chats.discard(self.lease, turn_id, entries))
+        self._turns.pop(turn_id, None)
+
     async def _step(self) -> Wait | None:
         """Takes the next step of the first turn that is not standing aside."""
         soonest = math.inf
         for turn in self._turns.values():
             try:
-                if turn.has_much_to_render:  # it could hold up the other chats, and the leases
+                if turn.has_much_to_render:  # fill the memo where it holds up no other chat
                     await asyncio.to_thread(turn.next_step, self._now())
                 step = turn.next_step(self._now())
                 if isinstance(step, Ack):

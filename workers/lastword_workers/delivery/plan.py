@@ -20,6 +20,8 @@ from lastword_workers.text.previews import opening, with_cursor
 OPENING_SECONDS = 0.2
 STUB_CHARACTERS = 100
 DRAFT_REFRESH_SECONDS = 20
+EDIT_TRIES = 40
+"""About five minutes of failing edits. Then one send is tried, in case only edits are down."""
 _EMPTIED = Body("…")
 
 
@@ -54,16 +56,12 @@ Step = Act | Wait | Ack
 def plan(screen: Screen, ledger: Ledger, rules: Rules, now: float) -> Step:
     if ledger.dead:  # a dead letter keeps its final, so it waits for it
         return Ack(ledger.dead) if screen.final else Wait(deaf=True, aside=True)
-    if now < ledger.retry_at:
-        return Wait(ledger.retry_at, deaf=True, parked=True)
     planner = _Planner(screen, ledger, rules, now)
-    return (
-        planner.settle_unsure_send()
-        or planner.show_finished_pages()
-        or planner.clear_away()
-        or planner.show_live_page()
-        or planner.rest()
-    )
+    showing = planner.settle_unsure_send() or planner.show_finished_pages()
+    if now < ledger.retry_at:
+        only_tidying = screen.final and not showing
+        return Wait(ledger.retry_at, deaf=True, parked=not only_tidying, aside=only_tidying)
+    return showing or planner.clear_away() or planner.show_live_page() or planner.rest()
 
 
 @dataclass(slots=True)
@@ -90,7 +88,8 @@ class _Planner:
         for index, page in enumerate(self.screen.pages):
             receipt = self._receipt(index)
             if not page.live and not (receipt and self._stands(receipt, page.digest)):
-                call: Call = "edit" if self._can_edit(receipt, page) else "send"
+                stuck = self.ledger.failures % EDIT_TRIES == EDIT_TRIES - 1
+                call: Call = "edit" if self._can_edit(receipt, page) and not stuck else "send"
                 return self._act(call, index, page, self._priority)
         return None
 
@@ -182,6 +181,7 @@ class _Planner:
             page.digest,
             page.kind,
             formatted=index not in self.ledger.plain if page.media else bool(page.body.spans),
+            live=page.live,
             ref=page.media.ref if page.media else "",
         )
         return Act(intent, priority, page.body, page.media)

@@ -20,6 +20,8 @@ from lastword_workers.platforms.base import (
 )
 
 MAX_CRASHES = 4
+LAST_TRIES = 2
+"""Repeats of a page that is rejected in its plainest form, as the cause may pass."""
 
 
 def intend(ledger: Ledger, intent: Intent) -> Ledger:
@@ -36,7 +38,8 @@ def record(ledger: Ledger, outcome: Outcome, can: Capabilities, now: float) -> L
         return ledger
     ledger = replace(ledger, intent=None)
     if intent.call == "typing":  # a courtesy: nothing depends on it
-        ledger = replace(ledger, typing_at=now)
+        pause = outcome.seconds if isinstance(outcome, Throttled) else 0
+        ledger = replace(ledger, typing_at=now + pause)
         return _refuse(ledger, "typing") if isinstance(outcome, Refused) else ledger
     match outcome:
         case Done(message_id):
@@ -52,7 +55,7 @@ def record(ledger: Ledger, outcome: Outcome, can: Capabilities, now: float) -> L
         case Gone():
             return _gone(ledger, intent, can, now)
         case Rejected(reason) if intent.page is not None and intent.call != "delete":
-            return _rejected(replace(ledger, error=reason), intent, can)
+            return _rejected(replace(ledger, error=reason), intent, can, now)
         case Refused(reason) | Rejected(reason):
             return _refused(replace(ledger, error=reason), intent)
         case Unknown(reason):
@@ -128,7 +131,7 @@ def _unknown(ledger: Ledger, intent: Intent, can: Capabilities, reason: str, now
     ledger = replace(ledger, unknown_sends=ledger.unknown_sends + 1)
     if can.dedupe == "none" or "find" in ledger.refused:
         # Each repeat may leave a duplicate, so the wait grows further than for a failure.
-        return _back_off(ledger, reason, now, first=1, growth=1.5, most=120)
+        return _back_off(ledger, reason, now, min(600, 1.5 ** min(ledger.unknown_sends - 1, 16)))
     if ledger.unsure and ledger.unsure.digest != intent.digest:
         intent = replace(intent, digest="")
     return _back_off(replace(ledger, unsure=replace(intent, at=now)), reason, now)
@@ -147,11 +150,15 @@ def _gone(ledger: Ledger, intent: Intent, can: Capabilities, now: float) -> Ledg
     return _cleared(ledger, intent.message_id)
 
 
-def _rejected(ledger: Ledger, intent: Intent, can: Capabilities) -> Ledger:
+def _rejected(ledger: Ledger, intent: Intent, can: Capabilities, now: float) -> Ledger:
     if intent.formatted and intent.page is not None:
         return replace(ledger, plain=(*ledger.plain, intent.page))
     if intent.kind != "file" and ledger.layout + 1 < len(can.layouts):
         return replace(ledger, layout=ledger.layout + 1)
+    if intent.live and intent.call != "draft":  # the whole text may fare better
+        return _refuse(ledger, "preview")
+    if intent.kind != "file" and intent.call == "send" and ledger.failures < LAST_TRIES:
+        return _back_off(ledger, ledger.error, now)
     return _refused(ledger, intent)
 
 
@@ -181,11 +188,9 @@ def _moved(ledger: Ledger, to: str, keeps_messages: bool, now: float) -> Ledger:
     )
 
 
-def _back_off(
-    ledger: Ledger, reason: str, now: float, first: float = 0.5, growth: float = 2, most: float = 8
-) -> Ledger:
+def _back_off(ledger: Ledger, reason: str, now: float, seconds: float | None = None) -> Ledger:
     jitter = 1 - now * 1000 % 100 / 400  # the clock's last digits keep chats out of step
-    wait = min(most, first * growth ** min(ledger.failures, 30)) * jitter
+    wait = (seconds or 0.5 * 2 ** min(ledger.failures, 4)) * jitter
     return replace(ledger, error=reason, failures=ledger.failures + 1, retry_at=now + wait)
 
 

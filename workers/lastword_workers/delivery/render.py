@@ -12,9 +12,10 @@ from lastword_workers.delivery.rules import Rules
 from lastword_workers.text.body import Body, Layout
 from lastword_workers.text.fences import close_fences
 from lastword_workers.text.pager import Pager
-from lastword_workers.text.splice import without_spans
+from lastword_workers.text.splice import is_blank, without_spans
 
 _TOOL_MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
+_BLANK = "(The answer is blank.)"
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Renderer:
     def render(self, transcript: Transcript, ledger: Ledger) -> Screen:
         rules, final = self._rules, transcript.final
         layout = rules.can.layouts[min(ledger.layout, len(rules.can.layouts) - 1)]
-        streaming = rules.transport != "off" and "edit" not in ledger.refused
+        streaming = rules.transport != "off" and {"edit", "preview"}.isdisjoint(ledger.refused)
         pages: list[Page] = []
         if not rules.can.edits:
             pages += self._pages(layout, "text", 0, self._gathered(final)) if final else ()
@@ -64,6 +65,8 @@ class Renderer:
                 pages += self._segment(layout, index, segment)
             if streaming and not final:
                 pages += self._open_segment(layout, len(transcript.closed), transcript.open)
+        if final and final.text and not any(page.kind == "text" for page in pages):
+            pages.append(Page(Body(_BLANK if is_blank(final.text) else final.text.strip()[:40])))
         if final and rules.can.files:
             pages += (_file_page(media, ledger) for media in final.media)
         for index in ledger.plain:
@@ -90,6 +93,9 @@ class Renderer:
 
     def _with_ending(self, final: Final) -> Sequence[Segment]:
         *segments, last = final.segments or (Segment(),)
+        for tool in last.tools:
+            if tool.state == "running":
+                last = last.with_tool(replace(tool, state="failed"))
         if notes := self._notes(final):
             last = replace(last, text=_joined([last.text, *notes]))
         return [*segments, last]

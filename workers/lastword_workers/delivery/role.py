@@ -8,10 +8,10 @@ from contextlib import suppress
 from lastword_shared import logs, metrics
 from lastword_shared.address import API
 from lastword_shared.errors import Unavailable
-from lastword_shared.role import Role, cancel, wait_for
+from lastword_shared.role import Role, cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.chats import Lease
+from lastword_shared.store.chats import DOORBELL, Lease
 from lastword_shared.store.link import RENEW_SECONDS
 from lastword_workers.delivery.owner import Owner
 from lastword_workers.platforms import open_adapter
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 CLAIM_AT_ONCE = 50
 DRAIN_SECONDS = 20
+CATCH_UP_SECONDS = 10
 
 
 class Delivery(Role):
@@ -40,33 +41,29 @@ class Delivery(Role):
         self._takes_more = True
         self._shed_at = 0.0
 
-    @property
-    def streams(self) -> int:
-        return len(self._tasks)
-
     async def run(self) -> None:
-        listening = asyncio.create_task(self._listen())
         renewing = asyncio.create_task(self._renew())
-        stopped = asyncio.create_task(self.stopping.wait())
-        stopped.add_done_callback(lambda _: self._doorbell.set())
-        self.started.set()
+        renewing.add_done_callback(lambda _: self.stopping.set())
         try:
-            while not self.stopping.is_set():
-                self.pulse()
-                for chore in (listening, renewing):
-                    if chore.done():
-                        chore.result()
-                self._doorbell.clear()
-                await wait_for(self._doorbell, await self._claim())
-            await cancel(listening)  # or it would take the rings that are meant for a successor
+            await self.keep_claiming(self._claim, self._doorbell, self._listen())
+            if renewing.done():
+                renewing.result()
             for owner in self._tasks:
                 owner.hand_over()
             if self._tasks:
                 await asyncio.wait(self._tasks.values(), timeout=DRAIN_SECONDS)
         finally:
-            await cancel(listening, renewing, stopped, *self._tasks.values())
+            await cancel(renewing, *self._tasks.values())
             for adapter in self._adapters.values():
                 await adapter.close()
+
+    async def catch_up(self) -> None:
+        """Delivers the answers that the agent beside it has just finished."""
+        deadline = time.monotonic() + CATCH_UP_SECONDS
+        while time.monotonic() < deadline:
+            await asyncio.sleep(0.1)
+            if not any(owner.has_a_final for owner in self._tasks):
+                return
 
     async def _claim(self) -> float:
         """Returns how long to wait before the next claim."""
@@ -111,7 +108,7 @@ class Delivery(Role):
             except Unavailable:
                 await asyncio.sleep(POLL_SECONDS)
                 continue
-            if rung == "":
+            if rung == DOORBELL:
                 self._doorbell.set()
             elif rung and (owner := self._by_chat.get(rung)):
                 owner.bell.set()

@@ -14,7 +14,7 @@ from lastword_producer.ingress.source import Source, one_replica
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts.discord import DiscordSettings
 from lastword_shared.store import Store
-from lastword_shared.store.link import patiently
+from lastword_shared.store.outage import patiently
 
 
 class DiscordSource(Source):

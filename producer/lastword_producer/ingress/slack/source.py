@@ -20,7 +20,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts.slack import SlackSettings
 from lastword_shared.slack import WebApi
 from lastword_shared.store import Store
-from lastword_shared.store.link import patiently
+from lastword_shared.store.outage import patiently
 
 log = logging.getLogger(__name__)
 

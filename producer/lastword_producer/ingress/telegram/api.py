@@ -49,7 +49,8 @@ class Api:
         pause = FIRST_PAUSE_SECONDS
         while True:
             try:
-                result = await self.bot(method)
+                if (result := await self.bot(method)) is None:
+                    raise exceptions.AiogramError
             except ERRORS as error:
                 if (trouble := self.explain(error)) not in told:
                     told.add(trouble)

@@ -21,7 +21,7 @@ from lastword_shared.role import cancel, wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts.telegram import TelegramSettings
 from lastword_shared.store import Store
-from lastword_shared.store.link import patiently
+from lastword_shared.store.outage import patiently
 
 log = logging.getLogger(__name__)
 

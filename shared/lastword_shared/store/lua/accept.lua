@@ -7,13 +7,16 @@ end
 
 local last = call('HGET', K.state(chat), 'held')
 if last and args.kind == 'question' and not args.media then
-  local held = fields(K.turn(last), 'state', 'sender', 'question', 'hold_until')
-  if held.state == 'queued' and held.sender == args.sender and not lapsed(held.hold_until) then
+  local held = fields(K.turn(last), 'state', 'sender', 'question', 'hold_until', 'stop')
+  if held.state == 'queued' and held.sender == args.sender and not (held.stop or lapsed(held.hold_until)) then
     local question = held.question .. '\n' .. args.text
-    local _, characters = string.gsub(question, '[^\128-\191]', '')
-    if characters > args.max_characters then return {'too long', last} end
+    if characters(question) > args.max_characters then
+      call('HSET', K.turn(last), 'kind', 'too long') -- it is refused whole, not answered in part
+    else
+      call('HSET', K.turn(last), 'question', question)
+    end
     first_sight(chat, turn)
-    call('HSET', K.turn(last), 'question', question, 'hold_until', int(now + args.hold))
+    call('HSET', K.turn(last), 'hold_until', int(now + args.hold))
     if call('ZSCORE', K.jobs, job_id(last)) then enqueue(last) end
     return {'joined', last}
   end

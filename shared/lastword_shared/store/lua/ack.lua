@@ -1,9 +1,10 @@
--- Settles a finished turn and XACKs its entries. It refuses while a fenced worker has reported a
+-- XACKs a turn's entries and, given `repaired`, settles it. It refuses while a fenced worker has reported a
 -- message that the owner has not heard of, and answers with those messages.
 local chat, turn = args.chat, args.turn
 if not owns(chat, args.token) then return false end
-local t = turn and fields(K.turn(turn), 'state', 'touched') or {}
-if t.state == 'finished' then
+local t = fields(K.turn(turn), 'chat', 'state', 'touched')
+if not t.state then call('ZREM', K.open(chat), turn) end
+if t.state == 'finished' and t.chat == chat and args.repaired then
   local touched = cjson.decode(t.touched or '[]')
   if #touched > args.repaired and not args.reason then return {unpack(touched, args.repaired + 1)} end
   if args.receipts then call('HSET', K.turn(turn), 'receipts', args.receipts) end

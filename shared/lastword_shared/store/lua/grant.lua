@@ -21,8 +21,9 @@ local function waiting_ahead(name)
 end
 
 local function wait_in_line(name, wait)
-  for key, score in pairs({[K.line(name)] = place, [K.line_returns(name)] = now + wait}) do
-    call('ZADD', key, key == K.line(name) and 'LT' or 'CH', int(score), chat)
+  call('ZADD', K.line(name), 'LT', int(place), chat)
+  call('ZADD', K.line_returns(name), int(now + wait), chat)
+  for _, key in ipairs({K.line(name), K.line_returns(name)}) do
     if call('PTTL', key) < wait + 2000 then call('PEXPIRE', key, int(wait + 2000)) end
   end
 end

@@ -15,6 +15,10 @@ local function fields(key, ...)
   return found
 end
 
+local function characters(text)
+  return select(2, string.gsub(text, '[^\128-\191]', ''))
+end
+
 local function lapsed(lease_until)
   return (tonumber(lease_until) or 0) <= now
 end

@@ -5,7 +5,7 @@ local history, room = {}, args.characters
 for index = 1, chat and args.turns or 0 do
   local entry = call('LINDEX', K.history(chat), -index)
   if not entry then break end
-  room = room - select(2, string.gsub(entry, '[^\128-\191]', ''))
+  room = room - characters(entry)
   if room < 0 then break end
   history[index] = entry
 end

@@ -2,8 +2,15 @@
 -- change in the same step, so a repeated update cannot undo a later one.
 local chat, turn = args.chat, args.turn
 if call('EXISTS', K.turn(turn)) == 1 then return 0 end
-create_turn(chat, turn, 'notice')
 for name, value in pairs(args.preferences) do call('HSET', K.state(chat), name, value) end
+
+local waiting = 0
+for _, other in ipairs(call('ZRANGE', K.open(chat), -50, -1)) do
+  if call('HGET', K.turn(other), 'source') == 'notice' then waiting = waiting + 1 end
+end
+if waiting >= 8 then return 0 end
+
+create_turn(chat, turn, 'notice')
 start(chat, turn, args.worker)
 finish(chat, turn, args.closing)
 return 1

@@ -6,8 +6,8 @@ local answering = call('HGET', K.state(chat), 'answering')
 if answering and not args.turn then table.insert(candidates, 1, answering) end
 if args.update and not first_sight(chat, args.update) then return 'repeat' end
 for _, turn in ipairs(candidates) do
-  local t = fields(K.turn(turn), 'state', 'stop')
-  if unfinished(t.state) and (args.turn or not t.stop) then
+  local t = fields(K.turn(turn), 'state', 'stop', 'kind')
+  if unfinished(t.state) and (args.turn or not (t.stop or t.kind == 'new')) then
     call('HSET', K.turn(turn), 'stop', int(now))
     return 'stopped'
   end

@@ -22,7 +22,7 @@ from lastword_workers.text.body import Body, Layout, Span, utf16_length
 PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
 PHOTO_BYTES = 10_000_000
 
-_LAYOUTS = (Layout("spans", 4096), Layout("plain", 3000))
+_LAYOUTS = (Layout("spans", 4096), Layout("spans", 3000))
 _CHAT = re.compile(r"-?[0-9]{1,18}|@\w{4,32}")
 _GENERAL_TOPIC = "1"
 _NO_PREVIEW = {"link_preview_options": {"is_disabled": True}}
