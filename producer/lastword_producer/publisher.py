@@ -13,6 +13,7 @@ from collections.abc import Collection, Sequence
 
 from lastword_producer.writer import Writer
 from lastword_shared.address import Address
+from lastword_shared.beat import on_the_beat
 from lastword_shared.errors import Unavailable
 from lastword_shared.events import Media, Segment
 from lastword_shared.role import cancel
@@ -25,9 +26,6 @@ from lastword_shared.store.turns import Attempt
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.05
-LONGEST_TICK_SECONDS = 0.2
-APPENDS_PER_SECOND = 1000
-"""With many streams the tick grows to keep to this, since Redis's cost is by the entry."""
 OVERTIME_SECONDS = 5
 """How long past its deadline a turn's lease is renewed, so that its producer can close it."""
 
@@ -80,8 +78,7 @@ class Publisher:
     async def _tick(self) -> None:
         renewed_at = time.monotonic()
         while self._writers:
-            tick = max(TICK_SECONDS, len(self._writers) / APPENDS_PER_SECOND)
-            await asyncio.sleep(min(tick, LONGEST_TICK_SECONDS))
+            await asyncio.sleep(on_the_beat(0, len(self._writers)) + TICK_SECONDS)
             now = time.monotonic()
             if now - renewed_at < RENEW_SECONDS:
                 await self._flush(self._waiting)

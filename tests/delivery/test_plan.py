@@ -83,7 +83,7 @@ def test_a_live_message_opens_with_a_few_words_and_no_cursor():
 def test_previews_keep_their_pace_and_skip_what_went_stale_but_the_final_does_not_wait():
     turn = Turn().hear("delta", LONG)
     turn.call()
-    assert turn.hear("delta", " One.").step == Wait(101, deaf=True)
+    assert turn.hear("delta", " One.").step == Wait(101, deaf=True, preview=True)
     turn.hear("delta", " Two.").now = 101
     assert turn.calls() == [("edit", f"{LONG} One. Two. ▉")]
     assert turn.end("Other.").step.priority is Priority.FINAL

@@ -4,23 +4,22 @@ import asyncio
 import importlib
 import logging
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
-from typing import cast
+from contextlib import aclosing, suppress
+from functools import partial
+from typing import Any, cast
 
 import httpx2
 
 from lastword_producer.providers.failure import Failure, Kind, classify
 from lastword_producer.providers.loose import loads
 from lastword_producer.providers.parser import Parser
+from lastword_shared.beat import on_the_beat
 from lastword_shared.settings.providers import ProviderSettings
 
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection fit to use again
-_BUSY_STREAMS = 50
 _OPENING_CHARS = 100
-_REST_SECONDS_PER_STREAM = 0.0005
-_LONGEST_REST_SECONDS = 0.1
-_BACKLOG_BYTES = 8000
+_BACKLOG_BYTES = 8000  # a read this large has more behind it
 _MAX_ERROR_BYTES = 64_000
 _COMMON_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
 
@@ -42,7 +41,7 @@ class Transport:
             http_client=sdk.DefaultAioHttpClient(
                 limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),  # 0 is no limit
                 follow_redirects=False,  # the headers are for this server alone
-                event_hooks={"response": [_raise_for_status]},
+                event_hooks={"response": [_raise_for_status, _note_source]},
             ),
         )
         headers = {"Authorization": f"Bearer {key}" if key else sdk.Omit()}
@@ -65,7 +64,9 @@ class Transport:
             async with deadline:
                 response = await self._post(path, body)
                 async with aclosing(response), aclosing(_chunks(response)) as chunks:
-                    await _read(chunks, parser, deadline, stall_seconds, self._rest)
+                    await _read(
+                        chunks, parser, deadline, stall_seconds, partial(self._rest, response)
+                    )
         except TimeoutError:
             if not deadline.expired():
                 raise  # from the sink
@@ -74,12 +75,15 @@ class Transport:
         finally:
             self._streams -= 1
 
-    def _rest(self) -> float:
-        """How long a stream may go unread. Waking for a delta costs far more than parsing it, so
-        when there are many streams each is read a few deltas at a time."""
-        if self._streams < _BUSY_STREAMS:
-            return 0
-        return min(self._streams * _REST_SECONDS_PER_STREAM, _LONGEST_REST_SECONDS)
+    def _rest(self, response: httpx2.Response) -> None:
+        """Leaves the socket unread until the next beat, so that deltas come several at a time."""
+        if not (seconds := on_the_beat(0, self._streams)):
+            return
+        # Once the body has ended there is no connection: it is back in the pool.
+        connection = getattr(response.extensions.get("aiohttp"), "connection", None)
+        if connection and (socket := connection.transport):
+            socket.pause_reading()
+            asyncio.get_running_loop().call_later(seconds, _resume, socket)
 
     async def close(self) -> None:
         await self._client.close()
@@ -95,6 +99,18 @@ class Transport:
         return response
 
 
+async def _note_source(response: Any) -> None:
+    """Finds aiohttp's own response before the SDK wraps it. There is no public way to it, and
+    without it a stream only costs more to read."""
+    with suppress(AttributeError):
+        response.extensions["aiohttp"] = response.stream._stream._aiohttp_response
+
+
+def _resume(socket: asyncio.Transport) -> None:
+    if not socket.is_closing():
+        socket.resume_reading()
+
+
 def _chunks(response: httpx2.Response) -> AsyncGenerator[bytes, None]:
     if "content-encoding" in response.headers:
         return response.aiter_bytes()
@@ -108,7 +124,7 @@ async def _read(
     parser: Parser,
     deadline: asyncio.Timeout,
     seconds: float,
-    rest: Callable[[], float],
+    rest: Callable[[], None],
 ) -> None:
     # Moving a timer is dear, so the deadline is set a little late and moved only that often.
     slack, clock = seconds / 10, asyncio.get_running_loop().time
@@ -132,8 +148,8 @@ async def _read(
             if (now := clock()) >= move_at:
                 move_at = now + slack
                 deadline.reschedule(move_at + seconds)
-            if progress > _OPENING_CHARS and len(chunk) < _BACKLOG_BYTES and (pause := rest()):
-                await asyncio.sleep(pause)
+            if progress > _OPENING_CHARS and len(chunk) < _BACKLOG_BYTES and not had_ended:
+                rest()
 
 
 async def _raise_for_status(response: httpx2.Response) -> None:

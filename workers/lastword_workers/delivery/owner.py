@@ -5,13 +5,14 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sized
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from lastword_shared import codec
 from lastword_shared.address import Address
+from lastword_shared.beat import on_the_beat
 from lastword_shared.budget import Priority
 from lastword_shared.errors import Fenced, Unavailable
 from lastword_shared.events import Event
@@ -47,7 +48,11 @@ BAD_CREDENTIALS_SECONDS = 15
 
 
 class Owner:
-    def __init__(self, store: Store, settings: Settings, adapter: Adapter, lease: Lease) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, adapter: Adapter, lease: Lease, peers: Sized = ()
+    ) -> None:
+        """`peers` are all the owners in this process."""
+        self._peers = peers
         self.lease = lease
         self.bell = asyncio.Event()
         self.leaving = False
@@ -99,7 +104,10 @@ class Owner:
             if wait.parked and seconds > PARK_SECONDS:
                 return seconds
             if wait.deaf or self._listening:
-                await wait_for(self.bell, min(seconds + 0.001, REREAD_SECONDS))
+                seconds = min(seconds + 0.001, REREAD_SECONDS)
+                if wait.preview:
+                    seconds = on_the_beat(seconds, len(self._peers))
+                await wait_for(self.bell, seconds)
             if self._now() > self._news_at + REREAD_SECONDS:
                 await self._check_silent_turns()
             await self._read(listen=not wait.deaf)

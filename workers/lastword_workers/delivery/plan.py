@@ -43,6 +43,8 @@ class Wait:
     """No event could."""
     aside: bool = False
     """The turn will add no message, so the chat's next turn may go ahead."""
+    preview: bool = False
+    """Only a preview waits, so a little longer does no harm."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +131,7 @@ class _Planner:
             return self._act(call, index, replace(page, body=body), Priority.FIRST_WORDS)
 
         if shown and self.now < (next_at := ledger.shown_at + rules.edit_interval):
-            return Wait(next_at, deaf=True)
+            return Wait(next_at, deaf=True, preview=True)
         act = self._act(
             call, index, replace(page, body=self._preview(call, page)), Priority.PREVIEW
         )

@@ -86,7 +86,9 @@ class Delivery(Role):
         if lease.taken_over:
             metrics.TAKEOVERS.labels(self.name).inc()
         adapter = self._adapters.get(lease.chat.partition(":")[0]) or Missing()
-        owner = self._by_chat[lease.chat] = Owner(self._store, self._settings, adapter, lease)
+        owner = self._by_chat[lease.chat] = Owner(
+            self._store, self._settings, adapter, lease, self._tasks
+        )
         self._tasks[owner] = asyncio.create_task(self._run(owner))
 
     async def _run(self, owner: Owner) -> None:

@@ -1,0 +1,19 @@
+"""Lets the many streams of a busy process wake together.
+
+Waking costs several times what one delta or one preview does, in system calls and cold caches, and
+commands that are issued together share a round trip to Redis. So in a busy process the middle of
+an answer moves on a common beat. Its first words do not, nor does anything in a quiet process.
+"""
+
+import time
+
+_BEATS = ((150, 0.2), (50, 0.1))
+"""From so many streams, a beat of so many seconds."""
+
+
+def on_the_beat(seconds: float, streams: int) -> float:
+    """A wait of `seconds`, drawn out to end on a beat if there are many streams."""
+    for least, beat in _BEATS:
+        if streams >= least:
+            return seconds + -(time.monotonic() + seconds) % beat
+    return seconds
