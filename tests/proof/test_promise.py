@@ -25,7 +25,6 @@ from tests.support.redis import RedisServer, needs_real_redis
 pytestmark = needs_real_redis
 
 HISTORIES = int(os.environ.get("HISTORIES", 300))
-SHRINK = "NO_SHRINK" not in os.environ
 PAUSES = st.sampled_from([0.01, 0.3, 1.1, 1.1, 3, 7])
 WHICH = st.integers(0, 1)
 
@@ -137,7 +136,7 @@ def search(tmp_path, monkeypatch):
     with RedisServer(tmp_path) as redis:
         server = Server(redis.port)
 
-        def search(kind, histories, fates=("done", *PASSING, *LASTING), shrink=SHRINK):
+        def search(kind, histories, fates=("done", *PASSING, *LASTING), shrink=True):
             played = 0
 
             def history():
