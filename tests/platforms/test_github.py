@@ -1,3 +1,4 @@
+import re
 import time
 from datetime import datetime
 
@@ -168,6 +169,7 @@ async def test_the_budgets_keep_to_the_documented_limits(harness, window, limit)
         "Write to ann@example.com, ann_@example.com or <ann@example.com>.",
         "Use `@cache` or ``a ` @b <T>``.",
         "```python\n@cache\ndef f(): ...  # <!-- x -->\n```",
+        "`![x](a.png)` and a[0]: b\n\n```\n[note]: ![x](a.png)\n```",
         "- Like so:\n\n      @cache",
         "See https://example.com/@ann, <https://example.com/@ann> or [it](https://x.example/@a).",
         r"a < b, @ noon, \<b>",
@@ -185,17 +187,22 @@ def test_code_addresses_and_links_stay_as_they_are(text):
         ("`a\n\n@ann `b`", "`a\n\n@¦ann `b`"),
         (r"\`@ann`", r"\`@¦ann`"),
         ("| a | b |\n|-|-|\n| `x | @ann` |", "| a | b |\n|-|-|\n| `x | @¦ann` |"),
-        ("a[^1]\n\n[^1]: @ann\n\n    @bob", "a[^1]\n\n[^1]: @¦ann\n\n    @¦bob"),
+        ("a[^1]\n\n[^1]: @ann\n\n    @bob", "a[^1]\n\n\\[^1]: @¦ann\n\n    @bob"),
+        ("[note]: important\n    @ann", "\\[note]: important\n    @¦ann"),
+        ("> 1. [a\n> `b]: c`", "> 1. \\[a\n> `b]: c`"),
+        ("![x](https://x.example/a.png)", "!¦[x](https://x.example/a.png)"),
+        ("https://x.example/![x](a.png)", "https://x.example/!¦[x](a.png)"),
         ("<div>\n`@ann`\n</div> List<String>", "&lt;div>\n`@ann`\n&lt;/div> List&lt;String>"),
         ("<!-- hides the rest", "&lt;!-- hides the rest"),
         ("`a\n<!-- @ann`", "`a\n&lt;!-- @ann`"),
     ],
 )
-def test_mentions_ping_nobody_and_html_hides_nothing(text, expected):
+def test_mentions_ping_nobody_and_nothing_is_hidden_or_loaded(text, expected):
     assert defused(text) == expected.replace("¦", "\u2060")
 
 
 PIECES = ["@ann", " @ann", "`", "```", "\n", "\n\n", "    ", "> ", "- ", "\\", "<b>", "<!--", "*"]
+PIECES += ["[a]: b", "![a](b)"]
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -203,7 +210,10 @@ PIECES = ["@ann", " @ann", "`", "```", "\n", "\n\n", "    ", "> ", "- ", "\\", "
 def test_no_mix_of_marks_lets_a_mention_or_html_through(text):
     safe = defused(text)
     assert len(safe) <= defused_length(text)
-    for block in MarkdownIt("commonmark").parse(safe):
+    found = {}
+    blocks = MarkdownIt("commonmark").parse(safe, found)
+    assert not found.get("references")
+    for block in blocks:
         for token in [block, *(block.children or [])]:
-            assert not token.type.startswith("html")
-            assert token.type != "text" or "@ann" not in token.content.replace("n@ann", "")
+            assert not token.type.startswith(("html", "image"))
+            assert token.type != "text" or not re.search("(?<![a-z])@ann", token.content)

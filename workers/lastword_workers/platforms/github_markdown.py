@@ -1,4 +1,4 @@
-"""Makes Markdown safe to post on GitHub: it pings nobody, and no HTML in it hides any text.
+"""Makes Markdown safe to post on GitHub: it pings nobody, hides no text and loads no image.
 
 Code and URLs must stay as they are, and only a parser can tell where those are. So each hazard
 gets a label, the labelled text is parsed, and a hazard is spared if its label turns up in one.
@@ -14,7 +14,10 @@ from markdown_it.token import Token
 from lastword_workers.text.body import utf16_length
 
 _HAZARD = re.compile(
-    r"""(?=[\\<@&])  # only for speed
+    r"""(?P<definition>                                     # of a link or a footnote
+        (?<![^\r\n]) [ \t>*+.)0-9-]*+ (?=\[ (?:[^\[\]\\]|\\[\s\S])*+ \]:)
+    )
+  | (?=[\\<@&!])  # only for speed
     (?: (?P<harmless>
             \\[\\<]                                         # an escape
           | <https?://[^\s<>`|]{1,2000}+>                   # a link
@@ -22,11 +25,13 @@ _HAZARD = re.compile(
           | (?<=[a-z0-9][_+-])@(?=[a-z0-9-]{1,63}+\.[a-z])  # an address whose name ends in a mark
         )
       | (?P<tag> <(?=[a-z/!?]) )
+      | (?P<image> !(?=\[) )
       | (?P<mention> (?<![a-z0-9]) (?:@|&commat;|&\#0{0,8}64;|&\#x0{0,8}40;) (?=[a-z0-9&]) )
     )""",
     re.ASCII | re.IGNORECASE | re.VERBOSE,
 )
-_BARE_URL = re.compile(r"(?:^|[\s(])https?://[a-z0-9-]+(?:\.[a-z0-9-]+)+/[^\s<]*")
+# It ends before the label of an image.
+_BARE_URL = re.compile(r"(?:^|[\s(])https?://[a-z0-9-]+(?:\.[a-z0-9-]+)+/(?:[^\s<!]|!(?!x))*")
 _WORD_JOINER = "\u2060"
 _MOST_GROWTH = len("&lt;") - len("<")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable("table")
@@ -47,6 +52,8 @@ def defused(text: str) -> str:
     def defuse(hazard: re.Match[str]) -> str:
         if hazard["harmless"] or str(hazard.start()) in spared:
             return hazard[0]
+        if hazard["definition"] is not None:
+            return hazard[0] + "\\"
         return "&lt;" if hazard["tag"] else hazard[0] + _WORD_JOINER
 
     return _HAZARD.sub(defuse, text)
@@ -55,11 +62,9 @@ def defused(text: str) -> str:
 def _spared(labelled: str, label: str) -> set[str]:
     """The offsets of the hazards that lie in code or in a URL."""
     offset = rf"{label}(\d+)x"
-    # The parser knows no footnotes, and takes their indented paragraphs for code.
-    code_blocks = ("fence",) if "[^" in labelled else ("fence", "code_block")
     spared: set[str] = set()
     for block in _PARSER.parse(labelled):
-        if block.type in code_blocks:
+        if block.type in ("fence", "code_block"):
             spared.update(re.findall(offset, block.content))
         elif block.children:
             spared.update(re.findall(offset, " ".join(_inline_code_and_urls(block.children))))
