@@ -7,7 +7,6 @@ import pytest
 from aiohttp import web
 
 from lastword.stack import running
-from lastword_producer.publisher import Publisher
 from lastword_shared.address import Address
 from lastword_shared.settings.accounts.discord import DiscordSettings
 from lastword_workers.platforms import open_adapter
@@ -24,7 +23,7 @@ from lastword_workers.platforms.base import (
     Unknown,
 )
 from lastword_workers.text.body import Body
-from tests.platforms.contract import REPORT, Pipeline, hurry, origin
+from tests.platforms.contract import REPORT, origin
 from tests.support.discord import CHANNEL, DM, THREAD, TOKEN, Discord, error, too_many_requests
 from tests.support.waiting import until
 
@@ -45,24 +44,8 @@ def settings(make_settings, discord):
 
 
 @pytest.fixture
-async def adapter(settings):
-    adapter = open_adapter(settings.discord)
-    yield adapter
-    await adapter.close()
-
-
-@pytest.fixture
-async def producer(settings, store):
-    publisher = Publisher(store, settings)
-    yield Pipeline(store, publisher, CHAT)
-    await publisher.close()
-
-
-@pytest.fixture
-async def pipeline(settings, producer, adapter, monkeypatch):
-    hurry(monkeypatch, type(adapter))
-    async with running(settings, ["delivery"], http=False):
-        yield producer
+def chat():
+    return CHAT
 
 
 async def test_nobody_is_pinged_and_no_link_unfolds(adapter, discord):

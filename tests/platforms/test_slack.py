@@ -12,10 +12,8 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from lastword.stack import running
-from lastword_producer.publisher import Publisher
 from lastword_shared.address import Address
 from lastword_shared.messages import File
-from lastword_workers.platforms import open_adapter
 from lastword_workers.platforms.base import (
     BadCredentials,
     Done,
@@ -28,11 +26,11 @@ from lastword_workers.platforms.base import (
     Throttled,
     Unknown,
 )
-from lastword_workers.platforms.slack.adapter import SEARCH_PAGES, SlackAdapter
+from lastword_workers.platforms.slack.adapter import SEARCH_PAGES
 from lastword_workers.platforms.slack.content import LAYOUTS, content
 from lastword_workers.text.body import Body
 from lastword_workers.text.pager import Pager
-from tests.platforms.contract import REPORT, Pipeline, hurry, origin
+from tests.platforms.contract import REPORT, Pipeline, origin
 from tests.support.slack import CHANNEL, DM, READS, TOKEN, Slack, visible
 from tests.support.waiting import until
 
@@ -53,25 +51,14 @@ def settings(make_settings, slack):
 
 
 @pytest.fixture
-async def adapter(settings):
-    adapter = open_adapter(settings.slack)
-    yield adapter
-    await adapter.close()
+def chat():
+    return CHAT
 
 
 @pytest.fixture
-async def producer(settings, store):
-    publisher = Publisher(store, settings)
-    yield Pipeline(store, publisher, CHAT)
-    await publisher.close()
-
-
-@pytest.fixture
-async def pipeline(settings, producer, slack, monkeypatch):
-    hurry(monkeypatch, SlackAdapter)
+def pipeline(pipeline, slack):
     slack.rates.clear()
-    async with running(settings, ["delivery"], http=False):
-        yield producer
+    return pipeline
 
 
 def page(markdown, layout=LAYOUTS[0]):

@@ -12,6 +12,11 @@ def safe_name(file: File) -> str:
     return re.sub(r"[^\w .()+-]", "_", file.name).strip(". ")[-100:] or "file"
 
 
+def form_name(file: File) -> str:
+    """For a multipart form that is sent unquoted: only what would break its header is replaced."""
+    return re.sub(r'[\x00-\x1f\x7f"\\/]', "_", file.name) or "file"
+
+
 def safe_mime(file: File) -> str:
     mime = file.mime.partition(";")[0].strip().lower()
     return mime if _MIME.fullmatch(mime) else "application/octet-stream"

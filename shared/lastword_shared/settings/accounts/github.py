@@ -5,18 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, SecretStr
 
+from lastword_shared.settings.accounts.checks import secret
 from lastword_shared.settings.fields import BaseUrl, Names, Section
 
 OWNER_PATTERN = r"[a-z0-9_-]+"
 # A name made of dots would be a step up in a URL's path.
 REPOSITORY_PATTERN = r"\.*[a-z0-9_-][a-z0-9_.-]*"
-
-
-def _token(value: SecretStr) -> SecretStr:
-    token = value.get_secret_value().strip().removeprefix("Bearer ")
-    if not re.fullmatch(r"[!-~]+", token):
-        raise ValueError("must be an access token, on one line")
-    return SecretStr(token)
+_TOKEN = secret(r"[!-~]+", "must be an access token, on one line")
 
 
 def _repositories(typed: tuple[str, ...]) -> tuple[str, ...]:
@@ -28,7 +23,7 @@ def _repositories(typed: tuple[str, ...]) -> tuple[str, ...]:
 
 class GitHubSettings(Section):
     platform: Literal["github"] = "github"
-    token: Annotated[SecretStr, AfterValidator(_token)]
+    token: Annotated[SecretStr, _TOKEN]
     repositories: Annotated[Names, AfterValidator(_repositories)] = ()
     login: Annotated[str, AfterValidator(lambda login: login.removeprefix("@"))] | None = None
     api_url: BaseUrl = "https://api.github.com"

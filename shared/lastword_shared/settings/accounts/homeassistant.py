@@ -5,19 +5,15 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, SecretStr
 
+from lastword_shared.settings.accounts.checks import secret
 from lastword_shared.settings.fields import BaseUrl, Names, Section
+
+_TOKEN = secret(r"[!-~]+", "must be a long-lived access token, on one line")
 
 
 def short_name(name: str) -> str:
     """Home Assistant shows a service or an entity with its domain, and people copy that."""
     return name.removeprefix("notify.")
-
-
-def _token(value: SecretStr) -> SecretStr:
-    token = value.get_secret_value().strip().removeprefix("Bearer ")
-    if not re.fullmatch(r"[!-~]+", token):
-        raise ValueError("must be a long-lived access token, on one line")
-    return SecretStr(token)
 
 
 def _targets(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -30,6 +26,6 @@ def _targets(names: tuple[str, ...]) -> tuple[str, ...]:
 class HomeAssistantSettings(Section):
     platform: Literal["homeassistant"] = "homeassistant"
     url: Annotated[BaseUrl, AfterValidator(lambda url: url.removesuffix("/api"))]
-    token: Annotated[SecretStr, AfterValidator(_token)]
+    token: Annotated[SecretStr, _TOKEN]
     services: Annotated[Names, AfterValidator(_targets)] = ()
     entities: Annotated[Names, AfterValidator(_targets)] = ()

@@ -5,17 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, SecretStr
 
+from lastword_shared.settings.accounts.checks import secret
 from lastword_shared.settings.fields import BaseUrl, Names, Section
-
-
-def _secret(pattern: str, complaint: str) -> AfterValidator:
-    def check(value: SecretStr) -> SecretStr:
-        secret = value.get_secret_value().strip().removeprefix("Bearer ")
-        if not re.fullmatch(pattern, secret):
-            raise ValueError(complaint)
-        return SecretStr(secret)
-
-    return AfterValidator(check)
 
 
 def _member_ids(entries: tuple[str, ...]) -> tuple[str, ...]:
@@ -28,11 +19,11 @@ def _member_ids(entries: tuple[str, ...]) -> tuple[str, ...]:
     return users
 
 
-_BOT_TOKEN = _secret(
+_BOT_TOKEN = secret(
     r"xoxb-[A-Za-z0-9-]+", "must be the Bot User OAuth Token, which starts with xoxb-"
 )
-_APP_TOKEN = _secret(r"xapp-[A-Za-z0-9-]+", "must be an app-level token, which starts with xapp-")
-_SIGNING_SECRET = _secret(
+_APP_TOKEN = secret(r"xapp-[A-Za-z0-9-]+", "must be an app-level token, which starts with xapp-")
+_SIGNING_SECRET = secret(
     r"(?!xox.-|xapp-)[!-~]+", "must be the Signing Secret under Basic Information, not a token"
 )
 

@@ -5,24 +5,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, PositiveFloat, SecretStr, model_validator
 
-from lastword_shared.settings.fields import BaseUrl, Names, Section
+from lastword_shared.settings.accounts.checks import NumericIds, secret
+from lastword_shared.settings.fields import BaseUrl, Section
 
+GENERAL_TOPIC = "1"
+"""It is the group itself, and Telegram refuses it as a thread's id."""
 
-def _token(value: SecretStr) -> SecretStr:
-    # People copy it out of a URL, where "bot" comes before it.
-    token = value.get_secret_value().strip().removeprefix("bot")
-    if not re.fullmatch(r"[0-9]+:[A-Za-z0-9_-]+", token):
-        raise ValueError("must be the whole token from @BotFather, such as 123456:ABC-def_1")
-    return SecretStr(token)
-
-
-def _user_ids(users: tuple[str, ...]) -> tuple[str, ...]:
-    if not all(re.fullmatch(r"\*|[1-9][0-9]*", user) for user in users):
-        raise ValueError(
-            "takes the numeric ids of people, or *, and no @names or groups; "
-            "the bot tells anyone who writes to it their id"
-        )
-    return users
+_TOKEN = secret(
+    r"[0-9]+:[A-Za-z0-9_-]+",
+    "must be the whole token from @BotFather, such as 123456:ABC-def_1",
+    prefix="bot",
+)
 
 
 def _webhook_secret(value: SecretStr) -> SecretStr:
@@ -33,9 +26,9 @@ def _webhook_secret(value: SecretStr) -> SecretStr:
 
 class TelegramSettings(Section):
     platform: Literal["telegram"] = "telegram"
-    token: Annotated[SecretStr, AfterValidator(_token)]
+    token: Annotated[SecretStr, _TOKEN]
     api_url: BaseUrl = "https://api.telegram.org"
-    allowed_users: Annotated[Names, AfterValidator(_user_ids)] = ()
+    allowed_users: NumericIds = ()
     calls_per_second: PositiveFloat = 30
     rich_messages: bool = False
     webhook_url: BaseUrl | None = None

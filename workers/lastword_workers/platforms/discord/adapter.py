@@ -17,6 +17,7 @@ from lastword_shared.address import Address
 from lastword_shared.budget import Budget
 from lastword_shared.messages import File
 from lastword_shared.settings.accounts.discord import DiscordSettings
+from lastword_workers.platforms.attachments import form_name
 from lastword_workers.platforms.base import (
     Adapter,
     Call,
@@ -125,7 +126,7 @@ def _channel(chat: Address) -> str:
 def _form(fields: Fields, file: File) -> aiohttp.FormData:
     # Discord does not undo the quoting of the brackets in a field's name.
     form = aiohttp.FormData(quote_fields=False)
-    filename = re.sub(r'[\x00-\x1f\x7f"\\/]', "_", file.name) or "file"
+    filename = form_name(file)
     payload = orjson.dumps(fields | {"attachments": [{"id": 0, "filename": filename}]})
     form.add_field("payload_json", payload.decode(), content_type="application/json")
     form.add_field("files[0]", file.data, filename=filename)

@@ -12,7 +12,8 @@ from lastword_shared.address import Address
 from lastword_shared.budget import Budget
 from lastword_shared.events import draft_id
 from lastword_shared.messages import File
-from lastword_shared.settings.accounts.telegram import TelegramSettings
+from lastword_shared.settings.accounts.telegram import GENERAL_TOPIC, TelegramSettings
+from lastword_workers.platforms.attachments import form_name
 from lastword_workers.platforms.base import Adapter, Call, Capabilities, Origin, Outcome, Permanent
 from lastword_workers.platforms.http import Http
 from lastword_workers.platforms.telegram import rich
@@ -24,7 +25,6 @@ PHOTO_BYTES = 10_000_000
 
 _LAYOUTS = (Layout("spans", 4096), Layout("spans", 3000))
 _CHAT = re.compile(r"-?[0-9]{1,18}|@\w{4,32}")
-_GENERAL_TOPIC = "1"
 _NO_PREVIEW = {"link_preview_options": {"is_disabled": True}}
 
 Fields = dict[str, Any]
@@ -109,7 +109,7 @@ def _is_id(text: str) -> bool:
 
 
 def _topic(chat: Address) -> Fields:
-    if chat.thread and _is_id(chat.thread) and chat.thread != _GENERAL_TOPIC:
+    if chat.thread and _is_id(chat.thread) and chat.thread != GENERAL_TOPIC:
         return {"message_thread_id": int(chat.thread)}
     return {}
 
@@ -145,8 +145,7 @@ def _form(fields: Fields) -> aiohttp.FormData:
     form = aiohttp.FormData(quote_fields=False)
     for name, value in fields.items():
         if isinstance(value, File):
-            filename = re.sub(r'[\x00-\x1f\x7f"\\/]', "_", value.name) or "file"
-            form.add_field(name, value.data, filename=filename)
+            form.add_field(name, value.data, filename=form_name(value))
         else:
             form.add_field(name, value if isinstance(value, str) else orjson.dumps(value).decode())
     return form

@@ -1,0 +1,29 @@
+"""For a module that gives the fixtures `settings` and `chat`."""
+
+import pytest
+
+from lastword.stack import running
+from lastword_producer.publisher import Publisher
+from lastword_workers.platforms import open_adapter
+from tests.platforms.contract import Pipeline, hurry
+
+
+@pytest.fixture
+async def adapter(settings, chat):
+    adapter = open_adapter(settings.all_accounts()[chat.account])
+    yield adapter
+    await adapter.close()
+
+
+@pytest.fixture
+async def producer(settings, store, chat):
+    publisher = Publisher(store, settings)
+    yield Pipeline(store, publisher, chat)
+    await publisher.close()
+
+
+@pytest.fixture
+async def pipeline(settings, producer, adapter, monkeypatch):
+    hurry(monkeypatch, type(adapter))
+    async with running(settings, ["delivery"], http=False):
+        yield producer
