@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from lastword.stack import running
-from lastword_producer.ingress.discord import files
+from lastword_producer.ingress import downloads as downloading
 from tests.support.discord import (
     BOT,
     BOT_ROLE,
@@ -159,7 +159,7 @@ async def test_a_stranger_is_told_their_id_and_their_file_is_not_fetched(heard, 
 async def test_what_cannot_be_read_gets_a_notice(
     heard, discord, store, monkeypatch, uploads, fields, expected, downloads
 ):
-    monkeypatch.setattr(files, "_PAUSES", (0, 0))
+    monkeypatch.setattr(downloading, "_PAUSES", (0, 0))
     attachments = [discord.attachment("a.txt", data, "text/plain", size) for data, size in uploads]
     await discord.say("", attachments=attachments, **fields)
     assert await heard(DIRECT) == []

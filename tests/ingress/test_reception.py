@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 
 import pytest
@@ -7,6 +8,7 @@ from lastword_shared.address import Address
 from lastword_shared.errors import Unavailable
 from lastword_shared.events import draft_id
 from lastword_shared.messages import File
+from lastword_shared.store.records import turn_id
 from tests.support.inbox import notices, questions, turns
 
 CHAT = Address("api", "1")
@@ -132,3 +134,45 @@ async def test_a_message_that_redis_refuses_for_any_reason_does_not_pass_for_sto
     await store.link.command("SET", store.link.key("inbox", str(CHAT)), "not a list")
     with pytest.raises(Unavailable):
         await say("Hello")
+
+
+async def test_no_error_of_redis_passes_for_an_answer(store, reception):
+    message = Incoming(CHAT, "1", "7", "the rest", overheard=True)
+    for kind, name in (("open", CHAT), ("state", CHAT), ("turn", turn_id(str(CHAT), "1"))):
+        await store.link.command("SET", store.link.key(kind, str(name)), "of the wrong type")
+    results = await asyncio.gather(
+        reception.stop_draft(CHAT, 1),
+        reception.is_answering(CHAT),
+        reception.has_stored(message),
+        reception.receive(message),
+        return_exceptions=True,
+    )
+    assert [type(result) for result in results] == [Unavailable] * 4
+
+
+async def hear(reception, text, sent_at, sender="7", **more):
+    heard = Incoming(CHAT, text, sender, text, sent_at=sent_at, **more)
+    if message := reception.screen(heard):
+        await reception.receive(message)
+
+
+async def test_the_parts_of_a_paste_may_reach_different_replicas(store, settings):
+    one, other = (Reception(store, settings, ["7", "8"], by_webhook=True) for _ in range(2))
+    await hear(other, "before", 90, overheard=True)
+    await hear(one, "first half", 100, may_continue=True)
+    await hear(other, "not mine", 100, sender="8", overheard=True)
+    await hear(other, "second half", 101, overheard=True)
+    await hear(other, "after", 110, overheard=True)
+    assert await questions(store, CHAT) == ["first half\nsecond half"]
+
+
+@pytest.mark.parametrize("by_webhook", [False, True])
+async def test_on_a_backlog_a_later_remark_is_not_part_of_a_paste(store, settings, by_webhook):
+    reception = Reception(store, settings, ["7"], by_webhook)
+    await hear(reception, "long", 100, may_continue=True)
+    await hear(reception, "lunch?", 400, overheard=True)
+    assert await questions(store, CHAT) == ["long"]
+
+
+async def test_talk_in_a_group_does_not_reach_redis(reception):
+    assert reception.screen(Incoming(CHAT, "1", "7", "lunch?", overheard=True)) is None

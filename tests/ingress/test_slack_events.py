@@ -153,6 +153,37 @@ async def test_a_paste_that_was_cut_in_two_is_one_question(webhook, slack, store
     assert await questions(store, DIRECT) == ["a" * 3900 + "\nthe rest"]
 
 
+@pytest.mark.parametrize("inside", [{}, {"thread_ts": "1600000000.000001"}])
+async def test_a_cut_paste_in_a_channel_or_thread_is_one_question(webhook, slack, store, inside):
+    first = slack.add(f"<@{BOT}> " + "a" * 3900, **inside) | {"ts": "1700000000.000001"}
+    rest = slack.add("the rest", **inside) | {"ts": "1700000000.500000"}
+    later = slack.add("lunch?", **inside) | {"ts": "1700000001.000000"}
+    await webhook.tell(first, rest, first | {"type": "app_mention"}, rest)
+    await webhook.tell(later)
+    chat = f"slack:{CHANNEL}:{inside.get('thread_ts', first['ts'])}"
+    assert await questions(store, chat) == ["a" * 3900 + "\nthe rest"]
+
+
+async def test_only_the_first_mention_of_the_bot_is_taken_out(webhook, slack, store):
+    await webhook.tell(asked := slack.add(f"<@{BOT}> who is <@{BOT}|lastword>?"))
+    assert await questions(store, thread_of(asked)) == ["who is @lastword?"]
+
+
+async def test_a_stranger_is_refused_once_in_a_channel(webhook, slack, store):
+    mentions = [slack.add(f"<@{BOT}> hi", user=who) for who in ("U0ONE", "U0ONE", "U0TWO")]
+    await webhook.tell(*mentions)
+    one, two = await notices(store, f"slack:{CHANNEL}")
+    assert "U0ONE" in one
+    assert "U0TWO" in two
+    assert [await turns(store, thread_of(mention)) for mention in mentions] == [[]] * 3
+
+
+async def test_a_stop_that_redis_refuses_is_not_acknowledged(webhook, slack, store):
+    root = slack.add("Lunch?")
+    await store.link.command("SET", store.link.key("open", thread_of(root)), "of the wrong type")
+    assert (await webhook.post(callback(slack.add("!stop", thread_ts=root["ts"]))))[0] == 503
+
+
 async def test_stop_needs_no_mention_while_the_bot_answers_and_new_does(webhook, slack, store):
     asked = slack.add(f"<@{BOT}> count to a million")
     replies = ("!stop", "!new", f"<@{BOT}> !new")

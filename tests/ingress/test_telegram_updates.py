@@ -161,6 +161,13 @@ async def test_a_webhook_is_registered_and_takes_only_posts_with_its_secret(
     assert not telegram.called("getUpdates")
 
 
+async def test_a_stop_button_that_redis_refuses_is_not_confirmed(make_settings, telegram, store):
+    await store.link.command("SET", store.link.key("open", PRIVATE), "of the wrong type")
+    telegram.press_stop(1)
+    async with ingress(make_settings(telegram=telegram.account(**WEBHOOK))) as service:
+        assert await post(service, telegram.updates[0]) == 503
+
+
 @needs_real_redis
 class TestWhileRedisIsAway:
     @pytest.fixture

@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
 
 from redis.exceptions import RedisError
 
+from lastword_producer.ingress.cuts import PASTE_SECONDS, Cuts
 from lastword_shared.address import Address
 from lastword_shared.errors import InboxFull, LimitExceeded, Unavailable
 from lastword_shared.events import draft_id
@@ -15,10 +17,10 @@ from lastword_shared.messages import File
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question
+from lastword_shared.store.records import turn_id
 
 log = logging.getLogger(__name__)
 
-PASTE_SECONDS = 2
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 COMMANDS = {
     "new": "Forget our conversation",
@@ -31,13 +33,13 @@ COMMANDS = {
 """Each command, with its line in a platform's menu if it has one."""
 
 # Slack and Discord keep `/` for their own commands, so `!` works too.
-_COMMAND = re.compile(rf"([/!])({'|'.join(COMMANDS)})(?:\s+(\S+))?", re.IGNORECASE)
+COMMAND = re.compile(rf"([/!])({'|'.join(COMMANDS)})(?:\s+(\S+))?", re.IGNORECASE)
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 
 
 @dataclass(frozen=True, slots=True)
 class Incoming:
-    """A message that is meant for the bot, with the bot's own mention taken out."""
+    """A person's message, with the bot's own mention taken out."""
 
     chat: Address
     key: str
@@ -51,6 +53,10 @@ class Incoming:
     """A sentence on why the message cannot be read. The sender gets it in place of an answer."""
     may_continue: bool = False
     """Whether it is so long that the client may have cut it, with the rest to follow."""
+    sent_at: float = 0
+    """By the platform's clock."""
+    overheard: bool = False
+    """It does not call on the bot, so it counts only as the rest of a paste."""
 
 
 @dataclass(frozen=True)
@@ -60,18 +66,54 @@ class Reception:
     store: Store
     settings: Settings
     allowed_users: Collection[str]
+    by_webhook: bool = False
+    """Whether other replicas may hear some of the account's messages."""
+    _cuts: Cuts = field(default_factory=Cuts, init=False)
 
     def allows(self, sender: str) -> bool:
         """Ask before downloading a sender's files."""
         return "*" in self.allowed_users or sender in self.allowed_users
 
+    def screen(self, message: Incoming, written_in: Address | None = None) -> Incoming | None:
+        """Takes each message as it is heard, and gives what to `receive`, with no call to Redis.
+
+        In a group, only the first part of a paste holds the mention. `written_in` is for a message
+        that would start a chat of its own: the rest of a paste belongs in that of the first part.
+        """
+        if not self.allows(message.sender):
+            return None if message.overheard else message
+        writer = (written_in or message.chat, message.sender)
+        if chat := self._cuts.chat_of_paste(writer, message.sent_at):
+            message = replace(message, chat=chat, overheard=False)
+        if message.overheard:
+            began_elsewhere = self.by_webhook and not self._cuts.heard_lately(writer)
+            return message if began_elsewhere and message.text and not written_in else None
+        if message.may_continue:
+            self._cuts.open(writer, message.sent_at, message.chat)
+        else:
+            self._cuts.close(writer, message.sent_at)
+        return message
+
     async def receive(self, message: Incoming) -> None:
-        try:
-            await self._receive(message)
-        except RedisError as error:  # whatever the cause, the platform must not be told "stored"
-            log.error("Redis refused a message: %s", error, extra={"chat": str(message.chat)})
-            await asyncio.sleep(1)
-            raise Unavailable("Redis refused the message") from None
+        chat = message.chat
+        async with _or_unavailable(chat):
+            if not message.overheard or await self.store.intake.awaits_rest(chat, message.sender):
+                await self._receive(message)
+
+    async def has_stored(self, message: Incoming) -> bool:
+        async with _or_unavailable(message.chat):
+            return bool(await self.store.turns.state(turn_id(str(message.chat), message.key)))
+
+    async def is_answering(self, chat: Address) -> bool:
+        async with _or_unavailable(chat):
+            return bool(await self.store.intake.open_turns(chat))
+
+    async def stop_draft(self, chat: Address, number: int) -> None:
+        """The Stop button of a draft was pressed."""
+        async with _or_unavailable(chat):
+            for turn in await self.store.intake.open_turns(chat):
+                if draft_id(turn) == number:
+                    await self.store.intake.stop(chat, turn=turn)
 
     async def _receive(self, message: Incoming) -> None:
         if not self.allows(message.sender):
@@ -83,16 +125,10 @@ class Reception:
             )
         elif message.problem:
             await self._tell(message, message.problem)
-        elif not message.files and (command := _COMMAND.fullmatch(message.text.strip())):
+        elif not message.files and (command := COMMAND.fullmatch(message.text.strip())):
             await self._obey(message, command[1], command[2].lower(), (command[3] or "").lower())
         else:
             await self._ask(message)
-
-    async def stop_draft(self, chat: Address, number: int) -> None:
-        """The Stop button of a draft was pressed."""
-        for turn in await self.store.intake.open_turns(chat):
-            if draft_id(turn) == number:
-                await self.store.intake.stop(chat, turn=turn)
 
     async def _obey(self, message: Incoming, mark: str, command: str, word: str) -> None:
         if command == "new":
@@ -150,6 +186,16 @@ class Reception:
 
     async def _tell(self, message: Incoming, text: str) -> None:
         await self.store.intake.notify(message.chat, text, message.key)
+
+
+@asynccontextmanager
+async def _or_unavailable(chat: Address) -> AsyncIterator[None]:
+    try:
+        yield
+    except RedisError as error:  # whatever the cause, the platform must not be told "stored"
+        log.error("Redis refused a message: %s", error, extra={"chat": str(chat)})
+        await asyncio.sleep(1)
+        raise Unavailable("Redis refused the message") from None
 
 
 def _as_text(data: bytes) -> str | None:

@@ -101,6 +101,15 @@ class Intake:
         """The turns that are neither acked nor dead, oldest first."""
         return list(await self.link.command("ZRANGE", self.link.key("open", str(chat)), 0, -1))
 
+    async def awaits_rest(self, chat: Address, sender: str) -> bool:
+        """Whether the chat's last question is this sender's, and is still held for its rest."""
+        command, key = self.link.command, self.link.key
+        if not (turn := await command("HGET", key("state", str(chat)), "held")):
+            return False
+        asker, until = await command("HMGET", key("turn", turn), "sender", "hold_until")
+        seconds, microseconds = await command("TIME")
+        return asker == sender and ms(int(seconds) + int(microseconds) / 1e6) < int(until)
+
     async def preferences(self, chat: Address) -> dict[str, bool]:
         state = as_dict(await self.link.command("HGETALL", self.link.key("state", str(chat))))
         return {name: state[name] == "on" for name in ("stream", "reasoning") if name in state}

@@ -5,43 +5,34 @@ from collections.abc import Callable
 
 from discord import DMChannel, Message, MessageType, Thread
 
-from lastword_producer.ingress.reception import COMMANDS, PASTE_SECONDS, Incoming
+from lastword_producer.ingress.reception import COMMAND, Incoming
 from lastword_shared.address import Address
 
 CUT_UNITS = 1800
 """A paste is cut at a break before 2000 UTF-16 units, so the first part may be shorter."""
 
-_COMMAND = re.compile(rf"[/!](?:{'|'.join(COMMANDS)})(?:\s+\S+)?", re.IGNORECASE)
-
 
 class Addressing:
     def __init__(self, account: str, allows: Callable[[str], bool]) -> None:
         self._account, self._allows = account, allows
-        self._cut_at: dict[tuple[Address, str], float] = {}
 
     def read(self, message: Message, bot: int) -> Incoming | None:
-        """None if the message is not for the bot."""
+        """None if the message is not a person's."""
         if not _is_from_a_person(message):
             return None
-        chat, sender = self._address(message), str(message.author.id)
-        sent_at = message.created_at.timestamp()
-        # In a server, only the first part of a paste holds the mention.
-        continues = sent_at - self._cut_at.pop((chat, sender), 0) <= PASTE_SECONDS
+        sender = str(message.author.id)
         # A bystander who did not call on the bot is not told that they may not use it.
-        implied = self._allows(sender) and (continues or _goes_without_saying(message, bot))
-        if not (implied or _calls_on(message, bot)):
-            return None
-        may_continue = len(message.content.encode("utf-16-le", "surrogatepass")) // 2 >= CUT_UNITS
-        if may_continue:
-            recent = {who: at for who, at in self._cut_at.items() if sent_at - at <= PASTE_SECONDS}
-            self._cut_at = recent | {(chat, sender): sent_at}
+        implied = self._allows(sender) and _goes_without_saying(message, bot)
+        units = len(message.content.encode("utf-16-le", "surrogatepass")) // 2
         return Incoming(
-            chat,
+            self._address(message),
             key=str(message.id),
             sender=sender,
             text=_text(message, bot),
             reply_to="" if _is_direct(message) else str(message.id),
-            may_continue=may_continue,
+            may_continue=units >= CUT_UNITS,
+            sent_at=message.created_at.timestamp(),
+            overheard=not (implied or _calls_on(message, bot)),
         )
 
     def _address(self, message: Message) -> Address:
@@ -69,7 +60,7 @@ def _calls_on(message: Message, bot: int) -> bool:
 
 def _goes_without_saying(message: Message, bot: int) -> bool:
     """A command, or talk in a thread that the bot takes part in and to nobody else."""
-    if _COMMAND.fullmatch(message.content.strip()):
+    if COMMAND.fullmatch(message.content.strip()):
         return True
     takes_part = isinstance(message.channel, Thread) and message.channel.me is not None
     for_another = message.mentions or _replied_to(message) not in (None, bot, message.author.id)

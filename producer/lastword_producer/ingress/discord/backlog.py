@@ -54,7 +54,7 @@ class Backlog:
             self._lost(message, "ingress stopped before it could be stored")
             raise
         except Exception as error:  # its text may quote the message
-            self._lost(message, f"it cannot be read ({type(error).__name__})")
+            self._lost(message, f"it could not be stored ({type(error).__name__})")
         finally:
             if self._latest.get(message.chat) is asyncio.current_task():
                 del self._latest[message.chat]

@@ -7,8 +7,9 @@ from discord import Message
 
 from lastword_producer.ingress.discord.addressing import Addressing
 from lastword_producer.ingress.discord.backlog import Backlog
-from lastword_producer.ingress.discord.files import Downloads, Unreadable
+from lastword_producer.ingress.discord.files import Downloads
 from lastword_producer.ingress.discord.gateway import Gateway
+from lastword_producer.ingress.downloads import Unreadable
 from lastword_producer.ingress.reception import Incoming, Reception
 from lastword_producer.ingress.source import Source, one_replica
 from lastword_shared.settings import Settings
@@ -35,7 +36,8 @@ class DiscordSource(Source):
             await self._backlog.close()
 
     def _heard(self, message: Message, bot: int) -> None:
-        if incoming := self._addressing.read(message, bot):
+        heard = self._addressing.read(message, bot)
+        if heard and (incoming := self._reception.screen(heard)):
             allowed = self._reception.allows(incoming.sender)
             store = partial(self._with_files, message) if allowed else self._receive
             self._backlog.add(incoming, store, allowed=allowed)

@@ -1,32 +1,25 @@
 """Downloads attachments. A request carries the bot's token, so it goes to no host but Slack's."""
 
-import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
+from functools import partial
 
 from aiohttp import ClientResponse, ClientSession
 from yarl import URL
 
+from lastword_producer.ingress.downloads import FAILED, RemoteFile, Unreadable, download
 from lastword_producer.ingress.slack.messages import Attachment
 from lastword_shared.messages import File
 from lastword_shared.proxy import proxy_for
 from lastword_shared.settings import Limits
 from lastword_shared.settings.accounts.slack import SlackSettings
-from lastword_shared.slack import NETWORK_ERRORS
 
 log = logging.getLogger(__name__)
 
-DOWNLOAD_SECONDS = 30
-"""For all the files of a message together."""
 MAX_REDIRECTS = 3
-_PAUSES = (0, 0.25, 1)
 _DOMAINS = (".slack.com", ".slack-gov.com")
-_FAILED = "I could not download that file. Please send it again."
 _ELSEWHERE = "I can read only files that were uploaded to this Slack workspace."
-
-
-class Unreadable(Exception):
-    """Its message is a sentence for the sender."""
 
 
 def is_slacks(url: URL, api_url: URL) -> bool:
@@ -46,53 +39,36 @@ class Downloader:
         self._headers = {"Authorization": f"Bearer {account.token.get_secret_value()}"}
 
     async def files(self, attachments: Sequence[Attachment]) -> list[File]:
-        if len(attachments) > (most := self._limits.files_per_turn):
-            raise Unreadable(f"That is too much for me: a message may have {most} files.")
-        for attachment in attachments:
-            self._check_size(attachment.size or 0)
-        try:
-            async with asyncio.timeout(DOWNLOAD_SECONDS):
-                return [await self._file(attachment) for attachment in attachments]
-        except TimeoutError:
-            raise Unreadable(_FAILED) from None
+        files = [
+            RemoteFile(file.name, file.mimetype, file.size, partial(self._chunks, file))
+            for file in attachments
+        ]
+        return await download(self._name, files, self._limits)
 
-    async def _file(self, attachment: Attachment) -> File:
-        mime = attachment.mimetype or "application/octet-stream"
-        for pause in _PAUSES:
-            await asyncio.sleep(pause)
-            try:
-                data = await self._fetch(URL(attachment.url_private or ""), mime)
-                return File(attachment.name or "file", data, mime)
-            except NETWORK_ERRORS as error:
-                log.warning("%s: a download failed (%s)", self._name, type(error).__name__)
-            except ValueError:  # it is no URL
-                raise Unreadable(_ELSEWHERE) from None
-        raise Unreadable(_FAILED)
-
-    async def _fetch(self, url: URL, mime: str) -> bytes:
+    async def _chunks(self, file: Attachment) -> AsyncGenerator[bytes, None]:
+        url, location = URL(), file.url_private or ""
         for _ in range(1 + MAX_REDIRECTS):
-            if not is_slacks(url, self._api_url):
-                raise Unreadable(_ELSEWHERE)
+            url = self._follow(url, location)
             async with self._session.get(
                 url, headers=self._headers, proxy=proxy_for(str(url)), allow_redirects=False
             ) as response:
                 if not 300 <= response.status < 400:
-                    return await self._read(response, mime)
-                url = url.join(URL(response.headers.get("Location", "")))
-        raise Unreadable(_FAILED)
+                    self._check(response, file)
+                    async for chunk in response.content.iter_any():
+                        yield chunk
+                    return
+                location = response.headers.get("Location", "")
+        raise Unreadable(FAILED)
 
-    async def _read(self, response: ClientResponse, mime: str) -> bytes:
-        is_sign_in_page = response.ok and response.content_type == "text/html" != mime
+    def _follow(self, base: URL, location: str) -> URL:
+        with suppress(ValueError):  # it is no URL
+            if is_slacks(url := base.join(URL(location)), self._api_url):
+                return url
+        raise Unreadable(_ELSEWHERE)
+
+    def _check(self, response: ClientResponse, file: Attachment) -> None:
+        is_sign_in_page = response.ok and response.content_type == "text/html" != file.mimetype
         if is_sign_in_page or response.status in (401, 403):
             log.error("%s: Slack withholds a file; the app needs the scope files:read", self._name)
             raise Unreadable("Slack does not let me read that file.")
         response.raise_for_status()
-        data = bytearray()
-        async for chunk in response.content.iter_any():
-            data += chunk
-            self._check_size(len(data))
-        return bytes(data)
-
-    def _check_size(self, size: int) -> None:
-        if size > (most := self._limits.file_bytes):
-            raise Unreadable(f"That is too much for me: a file may have {most:,} bytes.")

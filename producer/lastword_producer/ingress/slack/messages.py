@@ -48,8 +48,8 @@ class Message(BaseModel):
         return self.is_direct or mentions or self.parent_user_id == bot
 
     def as_typed(self, bot: str) -> str:
-        """The text without the bot's mention, and with Slack's escapes undone."""
-        text = _TOKEN.sub(_spelled_out, _mention(bot).sub("", self.text or ""))
+        """The text without the first mention of the bot, and with Slack's escapes undone."""
+        text = _TOKEN.sub(_spelled_out, _mention(bot).sub("", self.text or "", count=1))
         return _ENTITY.sub(lambda found: _ENTITIES[found[0]], text).strip()
 
 

@@ -32,7 +32,9 @@ class SlackSource(Source):
     def __init__(self, name: str, account: SlackSettings, store: Store, settings: Settings) -> None:
         self._name, self._account, self._store = name, account, store
         self._api = WebApi(account)
-        self._reception = Reception(store, settings, account.allowed_users)
+        self._reception = Reception(
+            store, settings, account.allowed_users, by_webhook=bool(account.signing_secret)
+        )
         self._downloader = Downloader(name, account, self._api.session, settings.limits)
         self._reader: Reader
         self._signed_in = asyncio.Event()

@@ -1,20 +1,24 @@
 """What a message holds beside text: a file to download, or something that cannot be read."""
 
-import asyncio
-import logging
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 
 from aiogram.exceptions import TelegramBadRequest
-from aiogram.types import Document, Message, PhotoSize
+from aiogram.types import Message
 from aiohttp import ClientError
 
+from lastword_producer.ingress.downloads import (
+    FAILED,
+    RemoteFile,
+    Unreadable,
+    cannot_read,
+    download,
+)
 from lastword_producer.ingress.telegram.api import ERRORS, Api
 from lastword_shared.messages import File
+from lastword_shared.settings import Limits
 
-log = logging.getLogger(__name__)
-
-DOWNLOAD_SECONDS = 30
-_PAUSES = (0, 0.25, 1)
 _UNREADABLE = {
     "voice": "voice messages",
     "video_note": "video messages",
@@ -33,56 +37,40 @@ _UNREADABLE = {
 }
 
 
-class Unreadable(Exception):
-    """Its message is a sentence for the sender."""
-
-
 def has_content(message: Message) -> bool:
     """False for a service message, such as that someone joined."""
     return not message.model_fields_set.isdisjoint(("text", "photo", "document", *_UNREADABLE))
 
 
-async def files_of(api: Api, message: Message, limit: int) -> list[File]:
+async def files_of(api: Api, message: Message, limits: Limits) -> list[File]:
     for kind, plural in _UNREADABLE.items():
         if kind in message.model_fields_set:
-            raise Unreadable(f"I cannot read {plural}. Send me text, a photo or a text file.")
+            raise cannot_read(plural)
     if message.photo:
-        fitting = [size for size in message.photo if (size.file_size or 0) <= limit]
+        fitting = [size for size in message.photo if (size.file_size or 0) <= limits.file_bytes]
         photo = max(fitting or message.photo, key=lambda size: size.width)
-        return [File("photo.jpg", await _download(api, photo, limit), "image/jpeg")]
-    if document := message.document:
-        mime = document.mime_type or "application/octet-stream"
-        return [File(document.file_name or "file", await _download(api, document, limit), mime)]
-    return []
+        chunks = partial(_chunks, api, photo.file_id)
+        file = RemoteFile("photo.jpg", "image/jpeg", photo.file_size, chunks)
+    elif document := message.document:
+        chunks = partial(_chunks, api, document.file_id)
+        file = RemoteFile(document.file_name, document.mime_type, document.file_size, chunks)
+    else:
+        return []
+    return await download(api.name, [file], limits)
 
 
-async def _download(api: Api, file: PhotoSize | Document, limit: int) -> bytes:
-    if (file.file_size or 0) > limit:
-        raise _too_large(limit)
-    for pause in _PAUSES:
-        await asyncio.sleep(pause)
-        try:
-            async with asyncio.timeout(DOWNLOAD_SECONDS):
-                return await _fetch(api, file.file_id, limit)
-        except (*ERRORS, ClientError, TimeoutError) as error:
-            log.warning("%s: a download failed (%s)", api.name, type(error).__name__)
-            if isinstance(error, TelegramBadRequest) and "too big" in error.message:
-                raise Unreadable("Telegram does not let bots download a file so large.") from None
-            if isinstance(error, TelegramBadRequest | TimeoutError):
-                break
-    raise Unreadable("I could not download that file. Please send it again.")
-
-
-async def _fetch(api: Api, file_id: str, limit: int) -> bytes:
-    session, data = api.bot.session, bytearray()
-    url = session.api.file_url(api.bot.token, (await api.bot.get_file(file_id)).file_path or "")
-    async with aclosing(session.stream_content(url)) as chunks:
+async def _chunks(api: Api, file_id: str) -> AsyncGenerator[bytes, None]:
+    try:
+        file = await api.bot.get_file(file_id)
+    except TelegramBadRequest as error:
+        if "too big" in error.message:
+            raise Unreadable("Telegram does not let bots download a file so large.") from None
+        raise Unreadable(FAILED) from None
+    except ERRORS:
+        raise ClientError from None
+    if not (file and file.file_path):
+        raise Unreadable(FAILED)
+    url = api.bot.session.api.file_url(api.bot.token, file.file_path)
+    async with aclosing(api.bot.session.stream_content(url)) as chunks:
         async for chunk in chunks:
-            data += chunk
-            if len(data) > limit:
-                raise _too_large(limit)
-    return bytes(data)
-
-
-def _too_large(limit: int) -> Unreadable:
-    return Unreadable(f"That is too much for me: a file may have {limit:,} bytes.")
+            yield chunk

@@ -38,7 +38,9 @@ class TelegramSource(Source):
         self._url = account.webhook_url
         self._secret = account.webhook_secret.get_secret_value() if account.webhook_secret else ""
         self._api = Api(name, account)
-        self._reception = Reception(store, settings, account.allowed_users)
+        self._reception = Reception(
+            store, settings, account.allowed_users, by_webhook=bool(self._url)
+        )
         self._reader: Reader
         self._has_reader = asyncio.Event()
         warm_up()
