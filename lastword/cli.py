@@ -4,8 +4,9 @@ import sys
 
 import typer
 
+from lastword import stdio
 from lastword.commands import chat, operate, roles, send
-from lastword_shared.errors import LastwordError, SettingsError
+from lastword_shared.errors import LastwordError
 
 app = typer.Typer(
     help="Streams an LLM agent's answers into chats, and sees to it that every answer arrives.",
@@ -18,8 +19,8 @@ for commands in (chat, roles, send, operate):
 
 
 def main() -> None:
+    stdio.fill_closed()
     try:
         app()
     except LastwordError as error:
-        print(f"lastword: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, SettingsError) else 1)
+        sys.exit(stdio.report(error))

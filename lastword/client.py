@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from lastword.sdk_streams import pour
 from lastword.streams import Source, Stream
-from lastword.turn import Turn, TurnWriter
+from lastword.turn import Turn, TurnWriter, checked_text
 from lastword_producer.outside import Outside, until
 from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput, SettingsError
@@ -97,7 +97,7 @@ class Client:
     async def ask(self, chat: str, text: str, *, key: str | None = None) -> Turn:
         """Puts a question to the built-in agent, and returns the turn that will answer it."""
         address = _address(chat)
-        turn = await self._outside.ask(address, text, key)
+        turn = await self._outside.ask(address, checked_text(text), key)
         self._asked.pop(address, None)
         self._asked[address] = turn
         if len(self._asked) > REMEMBERED_QUESTIONS:
@@ -117,7 +117,7 @@ class Client:
             if self._asked.get(address) == asked:
                 self._asked.pop(address, None)
         else:
-            position = position_of(after)
+            position = position_of(str(after))
         while True:
             events, position = await self._followers.read(address, position)
             for event in events:

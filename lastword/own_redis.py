@@ -56,7 +56,7 @@ def joining_redis(settings: Settings) -> Settings:
     return settings.model_copy(update={"redis_url": SecretStr(f"unix://{quote(str(path))}")})
 
 
-def holding(settings: Settings, chat: Address) -> Settings:
+def with_prefix_of(settings: Settings, chat: Address) -> Settings:
     """The settings under whose prefix a chat is stored.
 
     An agent takes any job under its prefix, so each terminal chat has one of its own: a terminal's

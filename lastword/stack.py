@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from lastword_shared.role import Role
-from lastword_shared.service import Service
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+
+if TYPE_CHECKING:
+    from lastword_shared.service import Service
 
 # In the order in which they wind down: each may still have work for the next.
 _ROLES = {
@@ -25,7 +28,9 @@ ECHO_NOTICE = (
 )
 
 
-def build(store: Store, settings: Settings, names: Sequence[str]) -> Service:
+def build(store: Store, settings: Settings, names: Sequence[str]) -> "Service":
+    from lastword_shared.service import Service  # too slow for the terminal's prompt to wait on
+
     roles: list[Role] = [
         getattr(import_module(module), kind)(store, settings)
         for name, (module, kind) in _ROLES.items()
@@ -37,7 +42,7 @@ def build(store: Store, settings: Settings, names: Sequence[str]) -> Service:
 @asynccontextmanager
 async def running(
     settings: Settings, names: Sequence[str] = ALL_ROLES, *, http: bool = True
-) -> AsyncIterator[Service]:
+) -> AsyncIterator["Service"]:
     """The roles run for the length of the block, and wind down as on SIGTERM when it ends.
 
     If one of them fails, the block is cancelled and raises that error.

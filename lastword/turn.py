@@ -81,12 +81,12 @@ class TurnWriter(Turn):
 
     async def text(self, delta: str) -> None:
         """Adds Markdown to the answer."""
-        self._turn.text(_string(delta))
+        self._turn.text(checked_text(delta))
         await asyncio.sleep(0)
 
     async def reasoning(self, delta: str) -> None:
         """Adds reasoning, which a chat sees only if it has asked to."""
-        self._turn.reasoning(_string(delta))
+        self._turn.reasoning(checked_text(delta))
         await asyncio.sleep(0)
 
     async def segment(self) -> None:
@@ -103,7 +103,7 @@ class TurnWriter(Turn):
         """Shows a tool's status. `call` tells apart several calls of one tool."""
         if state not in get_args(ToolState):
             raise InvalidInput(f"a tool's state is running, done or failed, not {state!r:.40}")
-        self._turn.tool(Tool(_string(call or name), _string(name), state))
+        self._turn.tool(Tool(checked_text(call or name), checked_text(name), state))
         await asyncio.sleep(0)
 
     async def file(self, file: File) -> None:
@@ -118,7 +118,7 @@ class TurnWriter(Turn):
         return await super().delivered(timeout)
 
 
-def _string(text: str) -> str:
+def checked_text(text: str) -> str:
     if not isinstance(text, str):
         raise InvalidInput(f"text must be a str, not {type(text).__name__}")
     return text

@@ -127,9 +127,9 @@ def _settings() -> Settings:
 def _show(
     make: Callable[["Store"], Awaitable[Report]], view: View, as_json: bool, chat: str | None = None
 ) -> None:
-    from lastword.own_redis import holding
+    from lastword.own_redis import with_prefix_of
 
-    settings = holding(_settings(), Address.parse(chat)) if chat else _settings()
+    settings = with_prefix_of(_settings(), Address.parse(chat)) if chat else _settings()
     Console(as_json, secrets_of(settings)).show(_with_store(settings, make), view)
 
 

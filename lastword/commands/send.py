@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 import lastword
+from lastword import stdio
 from lastword.commands import run
 
 app = typer.Typer()
@@ -28,41 +29,55 @@ def send(
 
     Exits with 0 if delivered whole, 1 if not, 2 for bad settings, 3 if stored but not acked yet.
     """
-    if sys.stdin is None:
+    if sys.__stdin__ is None:
         raise lastword.InvalidInput("standard input is closed: pipe the text in")
     if sys.stdin.isatty():
-        _say("reading from the terminal; end with Ctrl-D")
+        stdio.say("reading from the terminal; end with Ctrl-D")
     try:
-        raise typer.Exit(run(_send(chat, key, timeout if wait else None)))
+        status = run(_send(chat, key, timeout if wait else None))
     except asyncio.CancelledError:
         raise typer.Exit(128 + signal.SIGTERM) from None
+    except lastword.LastwordError as error:
+        status = stdio.report(error)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the loop that handled it is gone
+    stdio.drain_input()
+    raise typer.Exit(status)
 
 
 async def _send(chat: str, key: str | None, timeout: float | None) -> int:
+    from lastword.terminal.safe import printable_pieces
+
     if task := asyncio.current_task():  # so that the turn is closed at once, as on Ctrl-C
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     async with lastword.connect() as client:
-        turn = await client.deliver(chat, _standard_input(), key=key)
-        print(turn.id, flush=True)
+        turn = await client.deliver(chat, printable_pieces(_standard_input()), key=key)
+        try:
+            stdio.write_line(sys.stdout, turn.id)
+        except lastword.LastwordError as error:  # the exit status is about the text, which is safe
+            stdio.say(error)
         if turn.repeated:
-            _say("this key was used before, so the input was not read")
+            stdio.say("this key was used before, so the input is not sent")
         if timeout is None:
             return _verdict("stopped" if turn.stopped else "done")
         try:
             final = await turn.delivered(timeout)
         except TimeoutError as error:
-            _say(f"{error}; it is stored, and delivery goes on. Is a delivery worker running?")
+            stdio.say(f"{error}; it is stored, and delivery goes on. Is a delivery worker running?")
             return NOT_YET
     if final == lastword.Final():
-        _say("the input was empty, so the chat shows nothing")
+        if turn.repeated:
+            stdio.say("that time there was no text, so the chat shows nothing: use a new key")
+            return NOT_WHOLE
+        stdio.say("the input was empty, so the chat shows nothing")
     return _verdict(final.status)
 
 
 def _standard_input() -> Iterator[str]:
-    from lastword_producer.outside import text_decoder
+    from lastword_producer.decoding import text_decoder
 
     decoder = text_decoder()
-    while chunk := os.read(sys.stdin.fileno(), 65_536):  # whatever is there, not a line or a block
+    # Whatever is there, not a line or a block.
+    while chunk := os.read(sys.stdin.fileno(), stdio.CHUNK_BYTES):
         yield decoder.decode(chunk)
     yield decoder.decode(b"", final=True)
 
@@ -70,9 +85,5 @@ def _standard_input() -> Iterator[str]:
 def _verdict(status: str) -> int:
     if status == "done":
         return 0
-    _say(f"the turn ended as {status}, so the chat may not have all of the text")
+    stdio.say(f"the turn ended as {status}, so the chat may not have all of the text")
     return NOT_WHOLE
-
-
-def _say(message: str) -> None:
-    print(f"lastword: {message}", file=sys.stderr)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from lastword_shared.settings.masking import MASK
+from lastword.stdio import write_line
+from lastword_shared.settings.masking import Scrubber
 
 Report = dict[str, Any]
 Table = Sequence[Sequence[object]]
@@ -14,15 +15,12 @@ View = Callable[[Report], Iterable[Table]]
 
 # Only these can quote a user, a model or a server. Elsewhere a secret such as "dead" is chance.
 _QUOTING = {"summary", "question", "answer", "error", "reason", "detail"}
-_SHORTEST_SECRET = 4
 
 
 class Console:
     def __init__(self, as_json: bool, secrets: Iterable[str] = ()) -> None:
         self._as_json = as_json
-        self._secrets = sorted(
-            (secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True
-        )
+        self._scrub = Scrubber(secrets)
 
     def show(self, report: Report, view: View) -> None:
         report = self._scrubbed(report)
@@ -31,7 +29,7 @@ class Console:
         else:
             text = "\n\n".join(_aligned(table) for table in view(report) if table)
         encoding = sys.stdout.encoding
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        write_line(sys.stdout, text.encode(encoding, "backslashreplace").decode(encoding))
 
     def start_over(self) -> None:
         """Makes room for the next report of a series."""
@@ -43,10 +41,7 @@ class Console:
             return {key: self._scrubbed(item, key) for key, item in value.items()}
         if isinstance(value, list):
             return [self._scrubbed(item) for item in value]
-        if isinstance(value, str) and name in _QUOTING:
-            for secret in self._secrets:
-                value = value.replace(secret, MASK)
-        return value
+        return self._scrub(value) if isinstance(value, str) and name in _QUOTING else value
 
 
 def summary(report: Report) -> list[Table]:

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 
 from lastword.commands import run
 from lastword.own_redis import data_folder
+from lastword.stack import running
 from lastword_shared.role import cancel
 from lastword_shared.settings import Settings
 
@@ -31,15 +32,6 @@ async def first_of(*works: Coroutine[Any, Any, object]) -> None:
         task.result()
 
 
-async def model_notices(settings: Settings) -> list[str]:
-    def read() -> list[str]:
-        from lastword.stack import ECHO_NOTICE  # too slow an import for the prompt to wait on
-
-        return [ECHO_NOTICE]
-
-    return [] if settings.providers else await asyncio.to_thread(read)
-
-
 async def serve(settings: Settings) -> None:
     """Runs the roles until it is cancelled, and raises if one fails.
 
@@ -50,8 +42,6 @@ async def serve(settings: Settings) -> None:
     ended: Future[None] = Future()
 
     async def roles() -> None:
-        from lastword.stack import running
-
         async with running(settings, _ROLES, http=False):
             await asyncio.Future()
 

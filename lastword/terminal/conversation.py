@@ -12,13 +12,17 @@ from lastword.terminal import files
 from lastword.terminal.safe import one_line
 from lastword_shared.address import Address
 from lastword_shared.errors import Fenced, LastwordError, Unavailable
-from lastword_shared.events import VERSION, Event
+from lastword_shared.events import VERSION, Event, Final
 from lastword_shared.store import Store
 from lastword_shared.store.chats import Lease
+from lastword_shared.store.inspect import Inspect
 from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS
 from lastword_shared.store.outage import patiently
-from lastword_shared.store.records import TurnRecord
+from lastword_shared.store.records import Closing, TurnRecord
+from lastword_shared.store.turns import Attempt, Batch
 from lastword_workers.delivery.fold import Transcript, fold
+
+_ABANDON_SECONDS = 3
 
 
 @dataclass
@@ -92,6 +96,27 @@ class Conversation:
         await patiently(lambda: self.store.chats.ack(self._lease, turn.id, entries, dead=dead))
         del self._turns[turn.id]
 
+    async def abandon(self) -> None:
+        """Stops and settles what is open, once the agent has left, so that all of it expires."""
+        while await self.store.intake.open_turns(self.chat):
+            await self.store.turns.claim(1, max_tries=1)  # a final needs a turn that has started
+            await self._read(pending=True)
+            for turn in list(self._turns.values()):
+                await self._close(turn)
+                await self.ack(turn, dead="the terminal was left before it showed the answer")
+            await asyncio.sleep(0.01)
+        # A watchdog trims the list of dead letters, and none will run under this prefix again.
+        inspect = Inspect(self.store.link)
+        for letter in await inspect.latest_dead(1000):
+            await inspect.drop(letter.turn.id)
+
+    async def _close(self, turn: Turn) -> None:
+        stored = await self.store.turns.get(turn.id)
+        if stored and not stored.final:
+            final = Final((*turn.transcript.closed, turn.transcript.open), "stopped")
+            attempt = Attempt(turn.id, int(stored.get("attempt")))
+            await self.store.turns.publish([Batch(attempt, closing=Closing(final))])
+
     async def keep_lease(self) -> None:
         while True:
             await asyncio.sleep(RENEW_SECONDS)
@@ -128,7 +153,8 @@ class Conversation:
 
 
 @asynccontextmanager
-async def holding(store: Store, chat: Address) -> AsyncIterator[Conversation]:
+async def holding(store: Store, chat: Address, named: bool = True) -> AsyncIterator[Conversation]:
+    """A chat that its user did not name is unlikely to be resumed, so nothing stays open in it."""
     await store.link.check_login()
     conversation = Conversation(store, chat, await _take(store, chat))
     renewing = asyncio.create_task(conversation.keep_lease())
@@ -136,6 +162,9 @@ async def holding(store: Store, chat: Address) -> AsyncIterator[Conversation]:
         yield conversation
     finally:
         renewing.cancel()
+        if not named:
+            with suppress(LastwordError, TimeoutError):
+                await asyncio.wait_for(conversation.abandon(), _ABANDON_SECONDS)
         await conversation.release()
 
 

@@ -42,19 +42,19 @@ class Interactive:
         self._view: TurnView | None = None
         self._asked = False
 
-    async def run(self, notices: Sequence[str]) -> None:
+    async def run(self, notices: Sequence[str], named: bool) -> None:
         prompted, killed = asyncio.Event(), asyncio.Event()
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, killed.set)
         loop.add_signal_handler(signal.SIGINT, self.on_interrupt)
         self._greet(notices)
-        works = [self._prompt(prompted), self._converse(prompted), killed.wait()]
+        works = [self._prompt(prompted), self._converse(prompted, named), killed.wait()]
         if self._speaker:
             works.append(self._speaker.run(self._warn))
         await backstage.first_of(*works)
         with suppress(OSError):  # the window may have been closed
-            self._say_goodbye()
+            self._say_goodbye(named)
 
     def live_rows(self, width: int) -> list[Text]:
         rows = self._view.preview(width) if self._view else []
@@ -94,11 +94,9 @@ class Interactive:
         with suppress(TimeoutError):  # a question that was typed just before Ctrl-D is kept
             await asyncio.wait_for(self._typed.join(), _PARTING_SECONDS)
 
-    async def _converse(self, prompted: asyncio.Event) -> None:
+    async def _converse(self, prompted: asyncio.Event, named: bool) -> None:
         await prompted.wait()
-        for notice in await backstage.model_notices(self._settings):
-            self._warn(notice)
-        async with holding(self._store, self._chat) as conversation:
+        async with holding(self._store, self._chat, named) as conversation:
             self._conversation = conversation
             await backstage.first_of(
                 backstage.serve(self._settings), self._send(), self._deliver(conversation)
@@ -148,8 +146,9 @@ class Interactive:
     def _warn(self, text: str) -> None:
         self._screen.print(note_rows(text, self._screen.width, "yellow"))
 
-    def _say_goodbye(self) -> None:
+    def _say_goodbye(self, named: bool) -> None:
         if self._asked:
-            what = "Get the unfinished answer" if self._view or self._waiting else "Resume"
+            unfinished = named and (self._view or self._waiting)
+            what = "Get the unfinished answer" if unfinished else "Resume"
             line = f"{what} with: lastword chat --chat {self._chat.chat}"
             self._screen.print([Text(), Text(line, "dim")])

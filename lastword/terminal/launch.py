@@ -7,8 +7,9 @@ import sys
 from functools import partial
 from typing import TextIO
 
-from lastword.own_redis import holding, with_redis
-from lastword.terminal.backstage import model_notices, output_to_log
+from lastword.own_redis import with_prefix_of, with_redis
+from lastword.stack import ECHO_NOTICE
+from lastword.terminal.backstage import output_to_log
 from lastword.terminal.piped import Piped, read_question
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
@@ -25,7 +26,10 @@ _NAME = re.compile(r"[A-Za-z0-9_.-]{1,40}")
 
 def launch(name: str | None, speak: bool) -> int:
     """Returns the exit code."""
-    chat = _address(name)
+    chat, named = _address(name), name is not None
+    for stream, which in ((sys.__stdin__, "input"), (sys.__stdout__, "output")):
+        if stream is None:
+            raise InvalidInput(f"standard {which} is closed")
     settings = for_chat(load_settings(), chat)
     speaker = Speaker(voice_for(settings)) if speak else None
     logs.configure(settings)
@@ -42,23 +46,25 @@ def launch(name: str | None, speak: bool) -> int:
             if question is None:
                 from lastword.terminal.interactive import Interactive
 
-                await Interactive(store, settings, chat, out, speaker).run(notices)
+                await Interactive(store, settings, chat, out, speaker).run(notices, named)
                 return 0
-            for notice in notices + await model_notices(settings):
+            for notice in notices:
                 _warn(err, notice)
             piped = Piped(store, settings, chat, out, partial(_warn, err), speaker)
-            return await piped.run(question)
+            return await piped.run(question, named)
         finally:
             await store.close()
 
     with with_redis(settings, notices.append) as settings, output_to_log() as (out, err):
+        if not settings.providers:
+            notices.append(ECHO_NOTICE)
         return asyncio.run(converse(settings, out, err))
 
 
 def for_chat(settings: Settings, chat: Address) -> Settings:
     # /stream toggles from this default, which in a terminal is display.streaming.
     streaming = StreamingSettings(enabled=settings.display.streaming)
-    return holding(settings, chat).model_copy(update={"streaming": streaming})
+    return with_prefix_of(settings, chat).model_copy(update={"streaming": streaming})
 
 
 def _address(name: str | None) -> Address:

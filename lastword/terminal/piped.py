@@ -6,12 +6,14 @@ import signal
 from collections.abc import Callable
 from typing import BinaryIO, TextIO
 
+from lastword.stdio import write_line
 from lastword.terminal import backstage
 from lastword.terminal.conversation import Conversation, Turn, holding
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
+from lastword_producer.decoding import text_decoder
 from lastword_shared.address import Address
-from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded
 from lastword_shared.events import Final
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -24,7 +26,7 @@ _STOP_SECONDS = 3
 def read_question(stdin: BinaryIO, limit: int) -> str:
     """Reads no more than it takes to know that the question is too long."""
     data = stdin.read(4 * limit + 1)
-    text = data.decode("utf-8-sig", "replace").strip()
+    text = text_decoder().decode(data, final=True).strip()
     if len(data) > 4 * limit or len(text) > limit:
         raise LimitExceeded(f"a question may have {limit:,} characters")
     if not text:
@@ -46,9 +48,9 @@ class Piped:
         self._out, self._warn, self._speaker = out, warn, speaker
         self._exit_code = 1
 
-    async def run(self, question: str) -> int:
+    async def run(self, question: str, named: bool) -> int:
         """Returns the exit code: 0 only for an answer that is whole."""
-        async with holding(self._store, self._chat) as conversation:
+        async with holding(self._store, self._chat, named) as conversation:
             key = secrets.token_hex(8)
             turn = await patiently(
                 lambda: self._store.intake.accept(self._chat, Question(question), key)
@@ -75,8 +77,12 @@ class Piped:
 
     async def _settle(self, conversation: Conversation, turn: Turn, final: Final) -> None:
         if answer := printable(final.text).strip("\n"):
-            # In a thread, since a pager may take its time to read, and the lease must be kept.
-            await asyncio.to_thread(print, answer, file=self._out, flush=True)
+            try:
+                # In a thread, since a pager may take its time to read, and the lease must be kept.
+                await asyncio.to_thread(write_line, self._out, answer)
+            except LastwordError as error:
+                await conversation.ack(turn, dead=str(error))
+                raise
         lines, failure = await conversation.save_files(turn)
         for line in filter(None, [final.ending, turn.error, *lines]):
             self._warn(line)
@@ -86,7 +92,7 @@ class Piped:
     async def _stop_on_signal(self, turn: str) -> None:
         """The turn gets a moment to end with the text that it has."""
         signalled = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
         await signalled.wait()
         if self._speaker:

@@ -1,6 +1,7 @@
 """Text from a model, a tool or a paste, made fit for a terminal."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from lastword_shared.events import valid_text
 
@@ -12,11 +13,22 @@ _UNSAFE = re.compile(
       | [\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]""",
     re.VERBOSE,
 )
+_LONGEST_SEQUENCE = 4096
 
 
 def printable(text: str) -> str:
     """Without escape sequences, and without control characters other than newline and tab."""
     return _UNSAFE.sub("", valid_text(text))
+
+
+def printable_pieces(pieces: Iterable[str]) -> Iterator[str]:
+    """`printable` for a text that may be cut within a sequence."""
+    sequence = ""
+    for piece in pieces:
+        text = sequence + piece
+        last = [found[0] for found in _UNSAFE.finditer(text) if found.end() == len(text)]
+        sequence = "".join(last)[:_LONGEST_SEQUENCE]
+        yield printable(text)
 
 
 def one_line(text: str) -> str:

@@ -1,19 +1,18 @@
 """What an agent that is not ours may do, whether it comes by Python, HTTP or standard input."""
 
 import asyncio
-import codecs
-import io
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from lastword_producer.decoding import Channel
 from lastword_producer.publisher import Publisher
 from lastword_producer.tools.base import ToolResult
 from lastword_producer.tools.results import within
 from lastword_producer.writer import Writer
 from lastword_shared import metrics
-from lastword_shared.address import Address
+from lastword_shared.address import TERMINAL, Address
 from lastword_shared.errors import (
     Fenced,
     InvalidInput,
@@ -58,6 +57,7 @@ class OutsideTurn:
         self.ended = asyncio.Event()
         self.task = asyncio.current_task()
         self._writer, self._limits = writer, limits
+        self._channels: dict[Callable[[str], None], Channel] = {}
 
     @property
     def repeated(self) -> bool:
@@ -69,12 +69,13 @@ class OutsideTurn:
         return self.ending is not None and self.ending.status == "stopped"
 
     def text(self, delta: str) -> None:
-        self._write(lambda writer: writer.text(delta))
+        self._write(lambda writer: self._channel(writer.text).write(delta))
 
     def reasoning(self, delta: str) -> None:
-        self._write(lambda writer: writer.reasoning(delta))
+        self._write(lambda writer: self._channel(writer.reasoning).write(delta))
 
     def reset(self) -> None:
+        self._channels.clear()
         self._write(Writer.reset)
 
     def segment(self) -> None:
@@ -88,8 +89,9 @@ class OutsideTurn:
 
     async def file(self, file: File) -> None:
         if writer := self._open_writer():
-            check_files([file], self._limits)
-            cleaned = within(self._limits, ToolResult("", files=(file,)))  # its name and type
+            if isinstance(file.data, bytes | bytearray):
+                check_files([file], self._limits)
+            cleaned = within(self._limits, ToolResult("", files=(file,)))  # all but its size
             if cleaned.is_error:
                 raise InvalidInput(cleaned.text.strip("[.]"))
             await until(self.ended, writer.file(cleaned.files[0]))
@@ -110,6 +112,9 @@ class OutsideTurn:
         if not writer.interrupted.is_set():
             self.cut_short(LimitExceeded(f"a turn may take {self._limits.turn_seconds:g} s"))
         ending = self.end(Ending("failed" if writer.closed else "stopped"))
+        for channel in self._channels.values():
+            with suppress(LastwordError):
+                channel.finish()
         segments = writer.segments if ending.segments is None else tuple(ending.segments)
         final = Final(segments, ending.status, tuple(writer.media), ending.notice)
         try:
@@ -123,6 +128,10 @@ class OutsideTurn:
                 f"turn {self.id} was closed as interrupted, since its writer seemed to be gone: "
                 "was the event loop blocked, or Redis out of reach?"
             )
+
+    def _channel(self, emit: Callable[[str], None]) -> Channel:
+        """A string that was sliced in JavaScript may end in half of an emoji."""
+        return self._channels.setdefault(emit, Channel(emit))
 
     def _open_writer(self) -> Writer | None:
         if self.error:
@@ -151,6 +160,7 @@ class Outside:
     @asynccontextmanager
     async def turn(self, chat: Address, key: str | None) -> AsyncIterator[OutsideTurn]:
         """The turn has its final when the block ends, however it ends."""
+        _check_reach(chat)
         name = _turn_id("answer", chat, key)
         writer = await self._publisher.open(chat, name)
         turn = OutsideTurn(name, writer, self._publisher.limits)
@@ -178,6 +188,7 @@ class Outside:
             raise turn.error
 
     async def ask(self, chat: Address, text: str, key: str | None) -> str:
+        _check_reach(chat)
         name = _turn_id("question", chat, key)  # random without a key, and then safe to repeat
         return await briefly(lambda: self._store.intake.accept(chat, Question(text), name))
 
@@ -205,6 +216,13 @@ class Outside:
         await self._publisher.close()
 
 
+def _check_reach(chat: Address) -> None:
+    if chat.account == TERMINAL:
+        raise InvalidInput(
+            f"nothing can be sent to {chat}: only `lastword chat` writes to a terminal's chat"
+        )
+
+
 def _turn_id(kind: str, chat: Address, key: str | None) -> str:
     """A caller's keys are kept apart from the platforms', and a question's from an answer's."""
     if not isinstance(key, str | None):
@@ -229,9 +247,3 @@ async def until(event: asyncio.Event, work: Awaitable[object]) -> None:
     except TimeoutError:
         if not scope.expired():
             raise
-
-
-def text_decoder(charset: str = "utf-8") -> io.IncrementalNewlineDecoder:
-    """For bytes that may be cut anywhere. It drops a byte order mark, and makes CRLF a newline."""
-    decoder = codecs.getincrementaldecoder("utf-8-sig" if charset == "utf-8" else charset)
-    return io.IncrementalNewlineDecoder(decoder("replace"), translate=True)

@@ -43,8 +43,8 @@ class Publisher:
 
     async def open(self, chat: Address, turn: str) -> Writer | None:
         """Starts a turn for an outside agent; None if that turn already exists."""
-        token = secrets.token_hex(8)
-        attempt = await briefly(lambda: self.store.turns.open(chat, turn, token))
+        token, limit = secrets.token_hex(8), self.limits.open_turns
+        attempt = await briefly(lambda: self.store.turns.open(chat, turn, token, limit))
         return self.writer(attempt) if attempt else None
 
     def writer(

@@ -11,10 +11,9 @@ from datetime import UTC, datetime
 from math import isfinite
 from types import MappingProxyType
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from lastword_shared.settings import Settings, secrets_of
-from lastword_shared.settings.masking import MASK
+from lastword_shared.settings.masking import MASK, Scrubber
 
 # Below warning, these log payloads, URLs or job arguments.
 _TALKATIVE = (
@@ -32,8 +31,6 @@ _TALKATIVE = (
     "openai",
     "slack_sdk",
 )
-# A value such as "1" in an MCP server's env hides nothing, and masking it would garble every line.
-_SHORTEST_SECRET = 4
 _RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # The SDKs' validation errors quote what they were given, which may be a message.
@@ -88,13 +85,7 @@ class _Stderr(logging.Handler):
 class _Formatter(logging.Formatter):
     def __init__(self, secrets: Iterable[str]) -> None:
         super().__init__()
-        forms = {
-            form
-            for secret in secrets
-            if len(secret) >= _SHORTEST_SECRET
-            for form in _spellings(secret)
-        }
-        self._secrets = sorted(forms, key=len, reverse=True)
+        self._scrub = Scrubber(secrets)
 
     def fields(self, record: logging.LogRecord) -> dict[str, Any]:
         try:
@@ -121,10 +112,7 @@ class _Formatter(logging.Formatter):
             return {self._scrubbed(str(key)): self._scrubbed(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._scrubbed(item) for item in value]
-        text = _QUOTED_INPUT.sub(MASK, str(value))
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        return text
+        return self._scrub(_QUOTED_INPUT.sub(MASK, str(value)))
 
 
 class _Json(_Formatter):
@@ -146,19 +134,6 @@ class _Text(_Formatter):
         ]
         # The margin keeps a line of an exception's text from passing for a record.
         return "\n  | ".join(map(_printable, [" ".join(words), *traceback]))
-
-
-def _spellings(secret: str) -> set[str]:
-    """A secret as it looks in a URL, in JSON and in a repr."""
-    return {
-        secret,
-        quote(secret, errors="replace"),
-        quote(secret, safe="", errors="replace"),
-        quote_plus(secret, errors="replace"),
-        json.dumps(secret)[1:-1],
-        repr(secret)[1:-1],
-        repr(secret.encode(errors="replace"))[2:-1],
-    }
 
 
 def _printable(text: str) -> str:

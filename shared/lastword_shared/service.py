@@ -91,9 +91,10 @@ class Service:
         try:
             try:
                 await web.TCPSite(runner, host, port).start()
-            except OSError as error:
+            except (OSError, ValueError) as error:
+                reason = error.strerror if isinstance(error, OSError) else "it is no host name"
                 raise SettingsError(
-                    f"cannot listen on {host}:{port} ({error.strerror}): "
+                    f"cannot listen on {ascii(host)[1:-1]}:{port} ({reason}): "
                     "set LASTWORD_HTTP__PORT or LASTWORD_HTTP__HOST"
                 ) from None
             self.port = runner.addresses[0][1]

@@ -205,3 +205,24 @@ def test_a_bad_url_is_named_without_its_password():
     with pytest.raises(lastword.SettingsError, match="redis_url: must start") as refusal:
         lastword.connect("http://me:hunter2@127.0.0.1")
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_an_emoji_that_is_split_between_pieces_arrives_whole(client, final_of):
+    await client.deliver(CHAT, ["a\ud83d", "", "\ude00b\ud83d"])
+    assert (await final_of(CHAT)).text == "a😀b\ufffd"
+
+
+async def test_a_terminals_chat_is_refused(client, final_of):
+    for call in (client.deliver, client.ask):
+        with pytest.raises(lastword.InvalidInput, match="only `lastword chat`"):
+            await call("terminal:x", "Hello.")
+
+
+async def test_an_argument_of_the_wrong_type_is_invalid_input(client):
+    for question in (None, b"hi"):
+        with pytest.raises(lastword.InvalidInput, match="must be a str"):
+            await client.ask(CHAT, question)
+    async with client.turn(CHAT) as turn:
+        with pytest.raises(lastword.InvalidInput, match="must be bytes"):
+            await turn.file(File("a", None))
+    assert (await anext(client.follow(CHAT, after=0))).turn == turn.id

@@ -311,3 +311,52 @@ async def test_without_redis_nothing_is_confirmed(start, make_settings, tmp_path
     async with aiohttp.ClientSession(ingress.url, headers={"Authorization": "Bearer t"}) as http:
         status, body = await call(http, "POST", "/v1/chats/api:1/turns", data="Hi")
     assert (status, body["error"]["code"]) == (503, "unavailable")
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ({"final": {"segments": [{"txt": "typo"}]}}, 400, "txt: there is no such field"),
+        ({"final": {"stauts": "failed"}}, 400, "stauts: there is no such field"),
+        ({"final": '{"stauts": "failed"}'}, 400, "stauts: there is no such field"),
+        ({"fnal": {"status": "failed"}}, 400, "write {"),
+        ({"final": {"segments": []}}, 200, "done"),
+        ({"final": {"segments": [{"text": ""}], "media": []}, "seq": 2}, 200, "done"),
+    ],
+)
+async def test_a_mistaken_final_costs_no_text(http, final_of, line, status, words):
+    data = DELTA + json.dumps({"type": "final", **line}).encode()
+    answer = await call(http, "POST", TURNS, data=data, headers=NDJSON)
+    assert (answer[0], words in str(answer[1])) == (status, True), answer
+    assert (await final_of(CHAT)).text == "So far"
+
+
+async def test_an_emoji_may_be_split_between_two_lines(http, final_of):
+    lines = [json.dumps({"type": "delta", "text": text}) for text in ("a\ud83d", "\ude00b")]
+    await call(http, "POST", TURNS, data="\n".join(lines), headers=NDJSON)
+    final = await final_of(CHAT)
+    assert (final.status, final.text) == ("done", "a😀b")
+
+
+@pytest.mark.parametrize("sections", [{"limits": {"open_turns": 1}}])
+async def test_a_chat_full_of_undelivered_turns_takes_more_once_they_are_acked(http, start, client):
+    async def post(key):
+        return await call(http, "POST", TURNS, data="Hi.", headers={"Idempotency-Key": key})
+
+    assert [(await post(key))[0] for key in "aba"] == [200, 429, 200]
+    await start("delivery")
+    await (await client.deliver(CHAT, "", key="a")).delivered()
+    assert (await post("b"))[1]["repeated"] is False
+
+
+async def test_followers_past_the_limit_are_refused_until_one_leaves(http, monkeypatch):
+    async def admitted():
+        async with http.get(EVENTS) as response:
+            return response.status == 200
+
+    monkeypatch.setattr(sse, "MAX_FOLLOWERS", 1)
+    monkeypatch.setattr(sse, "KEEP_ALIVE_SECONDS", 0.05)
+    async with http.get(EVENTS):
+        status, body = await call(http, "GET", EVENTS)
+    assert (status, body["error"]["code"]) == (429, "too_many_followers")
+    await until(admitted)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -10,6 +11,9 @@ import pytest
 
 import lastword
 from lastword.own_redis import with_redis
+from lastword.stack import running
+from lastword.terminal.safe import printable_pieces
+from lastword_producer.decoding import text_decoder
 from lastword_shared.settings import Settings
 from lastword_workers.watchdog import Watchdog
 from tests.support.models import ModelServer, Say
@@ -122,3 +126,53 @@ async def test_the_curl_example_delivers_and_asks(spawn, start, client):
     finals = (e.final.text async for e in client.follow("api:demo", after="0") if e.final)
     texts = [await anext(finals) for _ in range(3)]
     assert texts == ["Building... done.\n", "Version 7 is **live**.", "Hello there"]
+
+
+@pytest.fixture
+def shell(spawn):
+    """Runs a line in which SEND is the command. Gives its exit status and its stderr."""
+
+    async def shell(line):
+        process = await spawn("sh", "-c", line.replace("SEND", shlex.join(SEND)))
+        _, said = await process.communicate()
+        return process.returncode, said.decode()
+
+    return shell
+
+
+@pytest.mark.parametrize("arguments", ["api:1", "api:1 --key used", "terminal:x"])
+async def test_the_command_before_send_runs_to_its_end(shell, client, tmp_path, arguments):
+    await client.deliver("api:1", "Hello.", key="used")
+    _, said = await shell(f"(seq 300000 && touch ended) | SEND {arguments} --no-wait")
+    assert (said.count("\n"), (tmp_path / "ended").exists()) == (1, True), said
+
+
+async def test_send_gives_up_on_an_input_without_end(shell):
+    status, said = await shell("yes | SEND api:1")
+    assert (status, "400,000 characters" in said) == (1, True)
+
+
+async def test_send_cleans_its_input_and_survives_a_full_output(shell, final_of, tmp_path):
+    (tmp_path / "log").write_text("\x1b[32mé\0\x1b[0m ok", encoding="utf-16")
+    status, said = await shell("SEND api:1 --no-wait <log >/dev/full")
+    assert (status, said.count("\n"), "No space" in said) == (0, 1, True)
+    assert (await final_of("api:1")).text == "é ok"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_input_may_be_cut_within_a_mark_a_character_or_an_escape_sequence(encoding):
+    data = "\ufeff\x1b[1;31m😀\x1b]0;title\x1b\\ a\0\x1b(B\r\nb".encode(encoding)
+    decoder = text_decoder()
+    assert "".join(printable_pieces(decoder.decode(bytes([b])) for b in data)) == "😀 a\nb"
+
+
+async def test_send_tells_when_its_key_was_spent_on_an_empty_turn(shell, client, delivery):
+    await client.deliver("api:1", "", key="k")
+    status, said = await shell("echo real | SEND api:1 --key k")
+    assert (status, "use a new key" in said, "input was empty" in said) == (1, True, False)
+
+
+async def test_a_host_that_is_no_name_is_refused_in_a_line(make_settings):
+    with pytest.raises(lastword.SettingsError, match="LASTWORD_HTTP__HOST"):
+        async with running(make_settings(http={"host": "bad..host", "port": 0}), ["watchdog"]):
+            pass

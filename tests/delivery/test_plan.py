@@ -145,6 +145,13 @@ def test_a_platform_that_cannot_edit_gets_the_turn_once_with_what_it_cannot_take
     assert turn.step == Ack()
 
 
+@pytest.mark.parametrize("name", ["a_b.png", "*a* ~~b~~", "[a](b:c)", "`a``", "a _b_ &amp;"])
+def test_the_name_of_a_file_that_cannot_be_sent_stays_text(name):
+    turn = Turn(base.Capabilities((Layout("spans", 200),)), transport="off", cursor="")
+    turn.end("", media=(Media("0", name, "image/png"),))
+    assert turn.calls() == [("send", f"📎 The file {name} could not be sent here.")]
+
+
 def test_a_deleted_page_is_sent_again_with_the_later_ones_after_it():
     turn = Turn().hear("delta", "One").hear("segment").hear("delta", "Two").hear("segment")
     turn.calls()

@@ -3,6 +3,7 @@ from functools import reduce
 
 import pytest
 
+from lastword_producer.ingress.api.sse import MAX_FOLLOWERS
 from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput
 from lastword_shared.settings import Limits, Settings, entries
@@ -58,6 +59,7 @@ def test_the_table_of_limits_has_them_all():
     for name in Limits.model_fields:
         assert f"| `limits.{name}` |" in table
     assert f"| {MAX_FILE_BYTES:,} bytes |" in table
+    assert f"ingress | {MAX_FOLLOWERS:,} |" in table
     assert f"key | {KEY_CHARACTERS} characters |" in table
     (longest,) = map(int, re.findall(r"chat's name \| (\d+) characters", table))
     Address.parse("api:" + "x" * longest)
@@ -79,3 +81,9 @@ def test_every_link_leads_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", text(page))
     assert links
     assert [link for link in links if not (ROOT / "docs" / link).exists()] == []
+
+
+def test_all_that_the_image_lets_in_exists():
+    names = re.findall(r"^!(.*)", text(".dockerignore"), re.MULTILINE)
+    assert names
+    assert [name for name in names if not (ROOT / name).exists()] == []

@@ -155,3 +155,7 @@ async def test_a_wrong_name_is_refused_in_one_line(cli, words, complaint):
     result = await cli(*words)
     assert (result.code, result.out, result.err.count("\n")) == (1, "", 1)
     assert complaint in result.err
+
+
+async def test_a_malformed_argument_exits_with_1_and_a_missing_one_with_2(cli):
+    assert [(await cli("turns", *chat)).code for chat in ([""], [])] == [1, 2]

@@ -125,3 +125,46 @@ def test_an_mcp_server_gets_its_variable_from_a_secret(load):
     assert server.args == ("--root", "a b")
     env = {name: value.get_secret_value() for name, value in server.env.items()}
     assert env == {"NOTES_TOKEN": "abcd", "N": "1"}
+
+
+@pytest.mark.parametrize(("vendor", "api"), [("OPENAI", "openai-chat"), ("ANTHROPIC", "anthropic")])
+def test_a_proxys_key_goes_to_the_proxy_alone(load, vendor, api):
+    own = f"https://api.{vendor.lower()}.com/v1"
+    entries = ["", ", base_url: 'http://proxy/v1'", f", base_url: '{own}'", ", api_key: mine"]
+    chain = load(
+        yaml="providers:\n" + "".join(f"- {{api: {api}, model: m{more}}}\n" for more in entries),
+        env={f"{vendor}_API_KEY": "proxys", f"{vendor}_BASE_URL": "http://proxy/v1/"},
+    ).providers
+    assert [(p.base_url, p.api_key and p.api_key.get_secret_value()) for p in chain] == [
+        ("http://proxy/v1", "proxys"),
+        ("http://proxy/v1", "proxys"),
+        (own, None),
+        (None, "mine"),
+    ]
+
+
+def test_a_variable_finds_a_name_whatever_its_case_and_punctuation(load):
+    settings = load(
+        yaml="""
+providers: [{model: m, headers: {X-Team: old}}]
+accounts: {my-bot: {platform: telegram}}
+agent:
+  mcp_servers:
+    my-tickets: {url: "http://localhost/mcp"}
+    GitHub: {command: serve}
+""",
+        env={
+            "LASTWORD_AGENT__MCP_SERVERS__MY_TICKETS__HEADERS__X_API_KEY": "a",
+            "LASTWORD_AGENT__MCP_SERVERS__GITHUB__ENV__GITHUB_TOKEN": "b",
+            "LASTWORD_PROVIDERS__0__HEADERS__X_TEAM": "new",
+            "LASTWORD_ACCOUNTS__MY_BOT__TOKEN": "123456:ABC-def_1",
+        },
+    )
+    servers = settings.agent.mcp_servers
+    assert {name: [*each.headers, *each.env] for name, each in servers.items()} == {
+        "my-tickets": ["X-API-KEY"],
+        "GitHub": ["GITHUB_TOKEN"],
+    }
+    headers = settings.providers[0].headers
+    assert {name: value.get_secret_value() for name, value in headers.items()} == {"X-Team": "new"}
+    assert list(settings.accounts) == ["my-bot"]

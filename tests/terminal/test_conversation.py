@@ -1,14 +1,16 @@
 import pytest
 
 from lastword import stack
-from lastword.terminal import conversation, files
+from lastword.terminal import backstage, conversation, files
 from lastword.terminal.conversation import holding
 from lastword.terminal.launch import for_chat, launch
 from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput, LastwordError
 from lastword_shared.messages import File
+from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question
+from tests.support.models import ModelServer, Say
 
 CHAT = Address("terminal", "work")
 
@@ -73,3 +75,22 @@ def test_a_file_never_replaces_another_or_follows_a_link(tmp_path):
     assert files.save(File("a.txt", b"new"), tmp_path).name == "a-3.txt"
     assert (tmp_path / "a.txt").read_text() == "mine"
     assert not (tmp_path / "elsewhere").exists()
+
+
+async def test_leaving_an_unnamed_chat_stops_its_turns_and_lets_all_expire(store, settings):
+    async with ModelServer(Say("The first words", breaks="stall")) as model:
+        settings = settings.model_copy(update={"providers": (ProviderSettings(**model.entry()),)})
+        async with holding(store, CHAT, named=False) as chat:
+            turns = [await store.intake.accept(CHAT, Question(text)) for text in "abc"]
+
+            async def first_words():
+                async for turn in chat.news():
+                    if turn.transcript.open.text:
+                        return
+
+            await backstage.first_of(backstage.serve(settings), first_words())
+    records = [await store.turns.get(turn) for turn in turns]
+    assert {(each.state, each.final.status) for each in records} == {("dead", "stopped")}
+    assert records[0].final.text.startswith("The")
+    keys = await store.link.command("KEYS", f"*{settings.prefix}:*")
+    assert [key for key in keys if await store.link.command("TTL", key) == -1] == []

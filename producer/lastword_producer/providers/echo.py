@@ -4,7 +4,7 @@ import asyncio
 import re
 
 from lastword_producer.providers.base import Reply, Request, Sink
-from lastword_producer.providers.loose import mend
+from lastword_shared.events import valid_text
 from lastword_shared.messages import Message
 
 _SECONDS_PER_WORD = 0.03
@@ -16,7 +16,7 @@ class Echo:
 
     async def reply(self, request: Request, sink: Sink, last_resort: bool) -> Reply:
         questions = (each.text for each in reversed(request.messages) if each.role == "user")
-        text = mend(next(questions, "")).strip() or "(no text)"
+        text = valid_text(next(questions, "")).strip() or "(no text)"
         for number, word in enumerate(re.split(r"(?<=\s)(?=\S)", text, maxsplit=_PACED_WORDS)):
             if number:
                 await asyncio.sleep(_SECONDS_PER_WORD)

@@ -1,16 +1,14 @@
 """JSON as servers really send it: fields of any type, and text that is not valid Unicode."""
 
 import json
-import re
 from typing import Any
 
 import orjson
 
 from lastword_producer.providers.failure import Failure, Kind
+from lastword_shared.events import valid_text
 
 Json = dict[str, Any]
-
-SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def loads(data: bytes) -> Any:
@@ -31,14 +29,9 @@ def dumps(value: Any) -> bytes:
     except orjson.JSONEncodeError:
         pass
     try:
-        return mend(json.dumps(value, ensure_ascii=False)).encode()
+        return valid_text(json.dumps(value, ensure_ascii=False)).encode()
     except RecursionError:
         raise Failure(Kind.BROKEN, "JSON is nested too deeply") from None
-
-
-def mend(text: str) -> str:
-    """Join surrogate pairs, and replace the halves that have no partner."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def as_object(value: Any) -> Json:

@@ -2,15 +2,16 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from lastword_producer.decoding import Channel
 from lastword_producer.providers.base import Reply, Usage
 from lastword_producer.providers.failure import Failure, Kind, classify
-from lastword_producer.providers.loose import SURROGATE, Json, dumps, loads, mend
+from lastword_producer.providers.loose import Json, dumps, loads
 from lastword_producer.providers.sse import MAX_FRAME_BYTES, Splitter
 from lastword_producer.providers.tags import TagFilter
+from lastword_shared.events import valid_text
 from lastword_shared.messages import Message, Native, ToolCall
 from lastword_shared.settings.providers import ProviderSettings
 
@@ -33,29 +34,10 @@ class Call:
 
     def whole(self) -> ToolCall:
         return ToolCall(
-            mend(self.id), mend(self.name), mend("".join(self.arguments)).strip() or "{}"
+            valid_text(self.id),
+            valid_text(self.name),
+            valid_text("".join(self.arguments)).strip() or "{}",
         )
-
-
-class _Channel:
-    """Passes on only valid Unicode, though a surrogate pair may be split between deltas."""
-
-    def __init__(self, emit: Callable[[str], None]) -> None:
-        self._emit = emit
-        self._half = ""
-        self.chars = 0
-
-    def write(self, delta: str) -> None:
-        self.chars += len(delta)
-        if self._half or (not delta.isascii() and SURROGATE.search(delta)):
-            delta, self._half = self._half + delta, ""
-            if "\ud800" <= delta[-1] <= "\udbff":
-                delta, self._half = delta[:-1], delta[-1]
-            delta = mend(delta)
-        self._emit(delta)
-
-    def finish(self) -> None:
-        self._emit(mend(self._half))
 
 
 class Parser(ABC):
@@ -66,8 +48,8 @@ class Parser(ABC):
         self.ended = False
         self._truncated = False
         self._output = output
-        self._text = _Channel(output.text)
-        self._reasoning = _Channel(output.reasoning)
+        self._text = Channel(output.text)
+        self._reasoning = Channel(output.reasoning)
         self._calls: list[Call] = []
         self._steps = 0  # progress that is neither text nor reasoning
         self._argument_chars = 0

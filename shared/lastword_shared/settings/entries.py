@@ -40,8 +40,7 @@ def of_variable(name: str, text: str, file: str) -> list[Entry]:
         if fields_of(item_of(kind)) and part.isdecimal() and len(part) < 4:
             kind, keys = item_of(kind), (*keys, int(part))
         elif held := value_of(kind):
-            # Upper case suits the names of variables and headers, and lower case all others.
-            kind, keys = held, (*keys, part.lower() if held is Any or fields_of(held) else part)
+            kind, keys = held, (*keys, _name_in(keys, held, part))
         elif part.lower() in fields_of(kind):
             kind, keys = fields_of(kind)[part.lower()], (*keys, part.lower())
         elif kind is Any:
@@ -49,6 +48,13 @@ def of_variable(name: str, text: str, file: str) -> list[Entry]:
         else:
             raise origin.unknown(kind, keys, parts[depth:])
     return list(_entries(kind, keys, Bare(text), origin))
+
+
+def _name_in(mapping: Keys, held: Any, part: str) -> str:
+    """Upper case suits the names of variables and headers, and lower case all others."""
+    if held is Any or fields_of(held):
+        return part.lower()
+    return part.replace("_", "-") if mapping[-1] == "headers" else part
 
 
 def _entries(kind: Any, keys: Keys, value: Any, origin: Origin) -> Iterator[Entry]:

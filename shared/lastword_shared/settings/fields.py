@@ -10,6 +10,7 @@ VERBATIM = object()
 """Marks a text setting whose spaces matter, and for which `""` is a value."""
 
 _REDIS_SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
+_ENCODE = "percent-encode a password: write / ? # and @ as %2F %3F %23 and %40"
 _HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
 
 
@@ -54,13 +55,15 @@ def _redis_url(value: SecretStr) -> SecretStr:
     scheme = scheme.lower()
     if scheme not in _REDIS_SCHEMES or not rest:
         raise ValueError("must start with one of " + ", ".join(f"{s}://" for s in _REDIS_SCHEMES))
+    if "#" in rest:
+        raise ValueError(f"cannot hold a #; {_ENCODE}")
     if scheme != "unix":
-        hosts = re.split("[/?#]", rest)[0].rpartition("@")[2].split(",")
-        if not all(map(_is_host, hosts)):
-            raise ValueError(
-                "needs a host, as in redis://localhost:6379; in a password, write / ? # and @ as "
-                "%2F %3F %23 and %40"
-            )
+        authority = re.split("[/?]", rest)[0]
+        hosts = authority.rpartition("@")[2].split(",")
+        # An @ further on means that a password's / or ? was taken for the end of the host.
+        cut_short = "@" in re.sub(r"[?&]\w*(password|username)=[^&]*", "", rest[len(authority) :])
+        if cut_short or not all(map(_is_host, hosts)):
+            raise ValueError(f"needs a host, as in redis://localhost:6379; {_ENCODE}")
         if len(hosts) > 1 and not scheme.endswith("+sentinel"):
             raise ValueError(f"takes several hosts only as {scheme}+sentinel://")
         rest = rest if "?" in rest else rest.rstrip("/")

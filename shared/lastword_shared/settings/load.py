@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from lastword_shared.settings import entries, variables
 from lastword_shared.settings.accounts import Accounts
 from lastword_shared.settings.documents import read_yaml
 from lastword_shared.settings.entries import Entry
-from lastword_shared.settings.origin import PREFIX
+from lastword_shared.settings.origin import PREFIX, as_in_a_variable
 from lastword_shared.settings.problems import explain
 from lastword_shared.settings.providers import from_environment
 from lastword_shared.settings.schema import Settings
@@ -44,7 +45,7 @@ def load_settings() -> Settings:
         found += _of_yaml(named)
     except RecursionError:
         raise SettingsError("a setting is nested too deeply") from None
-    settings = _validate(_without_empty_accounts(_without_replaced_lists(found)))
+    settings = _validate(_without_empty_accounts(_with_typed_names(_without_replaced_lists(found))))
     chain = tuple(provider.with_key_from(named) for provider in settings.providers)
     return settings.model_copy(update={"providers": chain or from_environment(named)})
 
@@ -81,6 +82,26 @@ def _without_replaced_lists(found: list[Entry]) -> list[Entry]:
     """Two whole lists never mix: one provider's key would go to another's URL."""
     winners = {entry.within: entry.origin for entry in reversed(found)}
     return [e for e in found if e.within is None or e.origin == winners[e.within]]
+
+
+def _with_typed_names(found: list[Entry]) -> list[Entry]:
+    """A variable's MY_TICKETS means the `my-tickets` or `My_Tickets` that YAML or JSON names."""
+    typed: dict[Keys, list[str | int]] = {}
+    for entry in found:
+        for depth in range(len(entry.origin.variable), len(entry.keys)):
+            typed.setdefault(as_in_a_variable(entry.keys[: depth + 1]), []).append(
+                entry.keys[depth]
+            )
+
+    def respelt(entry: Entry) -> Entry:
+        keys = list(entry.keys)
+        for depth in range(len(entry.origin.variable)):
+            names = typed.get(as_in_a_variable(entry.keys[: depth + 1]))
+            if names and keys[depth] not in names:
+                keys[depth] = names[0]
+        return replace(entry, keys=tuple(keys))
+
+    return list(map(respelt, found))
 
 
 def _without_empty_accounts(found: list[Entry]) -> list[Entry]:

@@ -1,28 +1,61 @@
-"""Finds the secrets in the settings, to hide them."""
+"""Finds the secrets in the settings, and hides them there and in any other text."""
 
+import json
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from pydantic import BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
+from lastword_shared.settings.accounts.webhook import WebhookSettings
 from lastword_shared.settings.schema import Settings
+from lastword_shared.settings.tools import McpServerSettings
 
 MASK = "***"
+# A value such as "1" in an MCP server's env hides nothing, and masking it would garble every line.
+_SHORTEST_SECRET = 4
 
-_WORD = r"[\w-]{0,40}(?:password|secret|token|key|signature|authorization)"
+_Hide = Callable[[str], str]
+
+
+def _pattern(before: str, secret: str) -> re.Pattern[str]:
+    return re.compile(f"(?P<before>{before})(?P<secret>{secret})", re.IGNORECASE)
+
+
+_WORD = r"[\w-]{0,40}(?:password|passwd|secret|token|key|signature|authorization|cookie)"
 _LABEL = re.compile(_WORD, re.IGNORECASE)
-_INSIDE = re.compile(
-    rf"""(?P<before>
-          ://[^/?#:\s]*:(?=[^/?#\s]+@)  # a URL's password
-        | https?://(?=[^/?#:\s]+@)      # a token in place of its user
-        | [?&]{_WORD}=                  # a parameter of its query
-        | --{_WORD}[=\ ]                # a flag in a command
-    )(?P<secret>(?<=[=\ ])[^&\s]+|[^/?#\s]+(?=@))""",
-    re.IGNORECASE | re.VERBOSE,
+_URL = re.compile(r"""\b[a-z][a-z+]{0,20}://[^\s"']+""", re.IGNORECASE)
+# A password, or a token in place of the user.
+_LOGIN = _pattern(r"^[^:]*://(?:[^/?#:]*:)?", r"[^/?#]+(?=@)")
+_PARAMETER = _pattern(rf"[?&]{_WORD}=", r"[^&]+")
+# All that follows the host, unless it is a path that every server has.
+_TAIL = _pattern(r"^https?://[^/?#]*+", r"(?!(?:/(?:api|v\d|mcp|sse))*/?$).+")
+_FLAG = _pattern(rf"--{_WORD}[= ]", r"\S+")
+_ASSIGNMENT = _pattern(r"^(?:--header=|--env=|-[He](?=\w))[\w-]+[:=] *", ".+")
+_LABELLED = _pattern(rf"^{_WORD}[:=] *", ".+")
+# Within a shell's line, or JSON.
+_EMBEDDED = _pattern(
+    rf"""(?<![\w?&/-]){_WORD}["']?[:=] *["']?(?:(?:bearer|basic|token) +)?""", r"""[^\s"']+"""
 )
+_VALUE = _pattern(r"^[\w-]+[:=] *", ".+")
+_VALUE_FLAGS = ("-H", "--header", "--headers", "-e", "--env")
+
+
+class Scrubber:
+    """Masks secrets in a text, also as they look in a URL, in JSON and in a repr."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        long = (secret for secret in secrets if len(secret) >= _SHORTEST_SECRET)
+        forms = {form for secret in long for form in _spellings(secret)}
+        self._forms = sorted(forms, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        for form in self._forms:
+            text = text.replace(form, MASK)
+        return text
 
 
 def masked(settings: Settings) -> dict[str, Any]:
@@ -35,37 +68,99 @@ def secrets_of(settings: Settings) -> set[str]:
 
     def note(secret: str) -> str:
         # A library may print a password decoded, or a header's token without its scheme.
-        secrets.update(
-            (secret, unquote(secret), re.sub(r"(?i)^(bearer|basic|token) +", "", secret))
-        )
+        for part in (secret, *_tokens_in(secret)):
+            secrets.update((part, unquote(part), re.sub(r"(?i)^(bearer|basic|token) +", "", part)))
         return MASK
 
     _hide_all(settings, note)
-    return secrets - {""}
+    return secrets - {"", MASK}
 
 
-def _hide_all(settings: Settings, hide: Callable[[str], str]) -> dict[str, Any]:
-    values = dict(settings)
-    if settings.redis_url:  # where Redis is helps the reader, and only its password is secret
-        values["redis_url"] = settings.redis_url.get_secret_value()
-    return {name: _hidden(value, hide) for name, value in values.items()}
+def _tokens_in(tail: str) -> list[str]:
+    """The parts of a URL's path and query that are no plain words, which a log needs."""
+    parts = re.split(r"[?&][^=&]*=|[/?&#]", tail) if tail.startswith(("/", "?")) else []
+    return [part for part in parts if len(part) > 5 and not re.fullmatch("[a-z]{,15}", part)]
 
 
-def _hidden(value: Any, hide: Callable[[str], str], label: object = None) -> Any:
-    """`label` is the value's key in free-form parameters, or the flag before it in a command."""
+def _spellings(secret: str) -> set[str]:
+    return {
+        secret,
+        quote(secret, errors="replace"),
+        quote(secret, safe="", errors="replace"),
+        quote_plus(secret, errors="replace"),
+        json.dumps(secret)[1:-1],
+        repr(secret)[1:-1],
+        repr(secret.encode(errors="replace"))[2:-1],
+    }
+
+
+def _hide_all(settings: Settings, hide: _Hide) -> dict[str, Any]:
+    values = {name: _hidden(value, hide) for name, value in settings if name != "redis_url"}
+    # Where Redis is helps the reader, and only its password is secret.
+    url = settings.redis_url and _url(settings.redis_url.get_secret_value(), hide)
+    return {"redis_url": url, **values}
+
+
+def _hidden(value: Any, hide: _Hide, label: str = "") -> Any:
+    """`label` is the value's key in free-form parameters."""
     match value:
         case SecretStr():
             return hide(value.get_secret_value())
-        case str() if isinstance(label, str) and _LABEL.fullmatch(label):
+        case str() if _LABEL.fullmatch(label):
             return hide(value)
         case str():
-            return _INSIDE.sub(lambda found: found["before"] + hide(found["secret"]), value)
+            return _masking(_URL.sub(lambda url: _url(url[0], hide), value), hide, _FLAG)
         case BaseModel():
-            return {name: _hidden(item, hide) for name, item in value}
+            return {name: _field(value, name, hide) for name in type(value).model_fields}
         case dict():
-            return {name: _hidden(item, hide, name) for name, item in value.items()}
+            return {name: _hidden(item, hide, str(name)) for name, item in value.items()}
         case tuple() | list():
-            flags = [None, *(item if str(item).startswith("--") else None for item in value)]
-            return [_hidden(item, hide, flag) for flag, item in zip(flags, value, strict=False)]
+            return [_hidden(item, hide) for item in value]
         case _:
             return to_jsonable_python(value)
+
+
+def _field(section: BaseModel, name: str, hide: _Hide) -> Any:
+    match section, name, getattr(section, name):
+        case McpServerSettings() | WebhookSettings(), "url", str(url):
+            return _endpoint(url, hide)
+        case McpServerSettings(), "args", words:
+            return _words(words, hide)
+        case McpServerSettings(), "command", str(line):
+            try:
+                words = shlex.split(line)
+            except ValueError:  # a quote is open, so there is no telling what is what
+                return hide(line)
+            return " ".join(shlex.quote(w) if " " in w else w for w in _words(words, hide))
+        case _, _, value:
+            return _hidden(value, hide)
+
+
+def _words(words: Sequence[str], hide: _Hide) -> list[str]:
+    return [_word(word, flag, hide) for flag, word in zip(("", *words), words, strict=False)]
+
+
+def _word(word: str, flag: str, hide: _Hide) -> str:
+    if flag.startswith("-") and _LABEL.fullmatch(flag):
+        return hide(word)
+    if _URL.match(word):
+        return _endpoint(word, hide)
+    for whole in (_VALUE,) if flag in _VALUE_FLAGS else (_ASSIGNMENT, _LABELLED):
+        if whole.match(word):
+            return _masking(word, hide, whole)
+    return _masking(_URL.sub(lambda url: _endpoint(url[0], hide), word), hide, _FLAG, _EMBEDDED)
+
+
+def _url(url: str, hide: _Hide) -> str:
+    return _masking(url, hide, _LOGIN, _PARAMETER)
+
+
+def _endpoint(url: str, hide: _Hide) -> str:
+    """Many services put the credential in the path or the query, under any name."""
+    return _masking(_url(url, hide), lambda tail: f"/{hide(tail)}", _TAIL)
+
+
+def _masking(text: str, hide: _Hide, *patterns: re.Pattern[str]) -> str:
+    for pattern in patterns:
+        text = pattern.sub(lambda found: found["before"] + hide(found["secret"]), text)
+    return text

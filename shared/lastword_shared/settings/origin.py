@@ -1,5 +1,6 @@
 """Where a value was typed, so that an error names the setting the same way."""
 
+import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
@@ -22,7 +23,7 @@ class Origin:
         if not self.variable:
             return _dotted(keys).removeprefix(".")
         depth = len(self.variable)
-        if _name(keys[:depth]) == _name(self.variable):
+        if as_in_a_variable(keys[:depth]) == as_in_a_variable(self.variable):
             return _name(self.variable) + _dotted(keys[depth:])
         return _name(keys)
 
@@ -45,6 +46,11 @@ class Origin:
         if scores[nearest] < 0.75:
             nearest = max(near, key=near.__getitem__, default=keys)
         return self.error((*keys, *typed), f"no such setting; the nearest is {self.spell(nearest)}")
+
+
+def as_in_a_variable(keys: Keys) -> Keys:
+    """What is left of the keys in a variable's name, which has neither case nor punctuation."""
+    return tuple(re.sub(r"\W", "_", str(key)).upper() for key in keys)
 
 
 def _name(keys: Keys) -> str:

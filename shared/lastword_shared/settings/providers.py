@@ -75,16 +75,20 @@ class ProviderSettings(Section):
         """Whether this is OpenAI's or Anthropic's own server, and not a compatible one."""
         return self.url == (_ANTHROPIC_URL if self.api == "anthropic" else _OPENAI_URL)
 
-    @property
-    def key_variable(self) -> str:
-        return "ANTHROPIC_API_KEY" if self.api == "anthropic" else "OPENAI_API_KEY"
-
     def with_key_from(self, environ: Mapping[str, str]) -> Self:
-        """Fill in a missing key from the vendor's variable, for the vendor's own server only."""
-        key = environ.get(self.key_variable, "").strip()
-        if self.api_key or not key or not self.is_vendor:
+        """Fills in a missing key from the vendor's variable, and a missing URL along with it.
+
+        That key is for the server in the vendor's BASE_URL variable, or else for the vendor's own,
+        and no other gets it.
+        """
+        if self.api_key or self.api == "echo":
             return self
-        return self.model_copy(update={"api_key": SecretStr(key)})
+        if self.base_url:
+            url = environ.get(f"{_vendor(self.api)}_BASE_URL", "").strip().rstrip("/") or None
+            if self.url != self.model_copy(update={"base_url": url}).url:
+                return self
+        implied = _implied(self.api, self.model, environ)
+        return self.model_copy(update={"api_key": implied.api_key, "base_url": implied.base_url})
 
     @field_validator("headers")
     @classmethod
@@ -113,17 +117,24 @@ def from_environment(environ: Mapping[str, str]) -> tuple[ProviderSettings, ...]
     """The chain implied by OPENAI_API_KEY and ANTHROPIC_API_KEY, in that order."""
     # Most servers that stand in for OpenAI speak only Chat Completions.
     openai_api = "openai-chat" if environ.get("OPENAI_BASE_URL", "").strip() else "openai-responses"
-    vendors = ("OPENAI", openai_api, OPENAI_MODEL), ("ANTHROPIC", "anthropic", ANTHROPIC_MODEL)
-    chain = []
-    for vendor, api, model in vendors:
-        if key := environ.get(f"{vendor}_API_KEY", "").strip():
-            url = environ.get(f"{vendor}_BASE_URL", "").strip() or None
-            fields = {"api": api, "model": model, "api_key": key, "base_url": url}
-            try:
-                chain.append(ProviderSettings.model_validate(fields))
-            except ValidationError as error:
-                problem = error.errors()[0]
-                variable = f"{vendor}_{problem['loc'][0]}".upper()
-                reason = problem["msg"].removeprefix("Value error, ")
-                raise SettingsError(f"{variable}: {reason}") from None
-    return tuple(chain)
+    return tuple(
+        _implied(api, model, environ)
+        for api, model in ((openai_api, OPENAI_MODEL), ("anthropic", ANTHROPIC_MODEL))
+        if environ.get(f"{_vendor(api)}_API_KEY", "").strip()
+    )
+
+
+def _vendor(api: str) -> str:
+    return "ANTHROPIC" if api == "anthropic" else "OPENAI"
+
+
+def _implied(api: str, model: str, environ: Mapping[str, str]) -> ProviderSettings:
+    """An entry with the key and the URL that are in the vendor's variables."""
+    variables = {name: f"{_vendor(api)}_{name.upper()}" for name in ("api_key", "base_url")}
+    given = {name: environ.get(each, "").strip() or None for name, each in variables.items()}
+    try:
+        return ProviderSettings.model_validate({"api": api, "model": model, **given})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise SettingsError(f"{variables[str(problem['loc'][0])]}: {reason}") from None

@@ -25,6 +25,7 @@ class LogSettings(Section):
 class Limits(Section):
     question_chars: PositiveInt = 32_000
     inbox_depth: PositiveInt = 20
+    open_turns: PositiveInt = 1000
     turn_chars: PositiveInt = 400_000
     turn_seconds: PositiveFloat = 900
     tool_result_chars: PositiveInt = 50_000

@@ -7,7 +7,7 @@ from typing import Literal
 
 from lastword_shared import codec
 from lastword_shared.address import Address
-from lastword_shared.errors import Fenced
+from lastword_shared.errors import Fenced, InboxFull
 from lastword_shared.events import Media
 from lastword_shared.messages import File, Message
 from lastword_shared.store.link import Link, as_dict
@@ -67,11 +67,18 @@ class Turns:
         )
         return state
 
-    async def open(self, chat: Address, turn: str, token: str) -> Attempt | None:
-        """Starts an outside agent's turn; None if someone with another token already has."""
+    async def open(
+        self, chat: Address, turn: str, token: str, limit: int | None = None
+    ) -> Attempt | None:
+        """Starts an outside agent's turn; None if someone with another token already has.
+
+        It is refused if the chat has `limit` turns that are neither acked nor dead.
+        """
         number = await self.link.script(
-            "open", chat=str(chat), turn=turn, token=token, worker=self.link.worker
+            "open", chat=str(chat), turn=turn, token=token, worker=self.link.worker, limit=limit
         )
+        if number == "full":
+            raise InboxFull(f"{limit:,} turns already wait in this chat, which is the limit")
         return Attempt(turn, number) if number else None
 
     async def claim(self, limit: int, max_tries: int) -> tuple[list[Attempt], float]:

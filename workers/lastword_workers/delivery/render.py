@@ -1,6 +1,7 @@
 """pages = render(transcript, capabilities): what the chat should show."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from lastword_workers.text.pager import Pager
 from lastword_workers.text.splice import is_blank, without_spans
 
 _TOOL_MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
+_NOT_SENT = "📎 The file {} could not be sent here."
 _BLANK = "(The answer is blank.)"
 
 
@@ -111,7 +113,8 @@ class Renderer:
 
     def _notes(self, final: Final) -> list[str]:
         left_out = () if self._rules.can.files else final.media
-        return [*map(_not_sent, left_out), *filter(None, [final.ending])]
+        notes = [_NOT_SENT.format(_literal(_name(media))) for media in left_out]
+        return [*notes, *filter(None, [final.ending])]
 
     def _pages(self, layout: Layout, part: str, index: int, source: str) -> list[Page]:
         key = layout, part, index
@@ -139,12 +142,20 @@ def _line(tool: Tool) -> str:
 
 def _file_page(media: Media, ledger: Ledger) -> Page:
     if f"file:{media.ref}" in ledger.refused:
-        return Page(Body(_not_sent(media)))
+        return Page(Body(_NOT_SENT.format(_name(media))))
     return Page(Body(media.name), "file", media)
 
 
-def _not_sent(media: Media) -> str:
-    return f"📎 The file {' '.join(media.name.split())} could not be sent here."
+def _name(media: Media) -> str:
+    return " ".join(media.name.split())
+
+
+def _literal(name: str) -> str:
+    """As code, if Markdown could read anything into it."""
+    if re.fullmatch(r"[^\W_][\w .-]*", name) and " _" not in name:
+        return name
+    ticks = "`" * (1 + max(map(len, re.findall("`+", name)), default=0))
+    return f"{ticks} {name} {ticks}"
 
 
 def _joined(texts: Sequence[str]) -> str:

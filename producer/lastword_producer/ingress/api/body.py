@@ -8,8 +8,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from pydantic import ValidationError
 
+from lastword_producer.decoding import text_decoder
 from lastword_producer.ingress.api.guard import Refusal
-from lastword_producer.outside import text_decoder
 from lastword_shared.errors import InvalidInput, LimitExceeded
 
 _CHARSETS = ("utf-8", "ascii", "iso8859-1", "cp1252")
@@ -74,7 +74,10 @@ def problem(error: ValidationError) -> str:
         return "it is not valid JSON"
     if first["type"].startswith("union_tag"):
         return "type must be start, delta, reasoning, tool, segment, media, reset or final"
-    return f"{'.'.join(map(str, first['loc'])) or 'it'}: {first['msg']}"
+    place = ".".join(str(step)[:40] for step in first["loc"]) or "it"
+    if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return f"{place}: there is no such field"
+    return f"{place}: {first['msg']}"
 
 
 def _charset(request: web.Request) -> str:

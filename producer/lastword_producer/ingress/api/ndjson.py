@@ -1,14 +1,15 @@
 """Events that an outside agent sends, one JSON object to a line. See docs/events.md."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterable, AsyncIterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
-    Json,
     TypeAdapter,
     ValidationError,
     model_validator,
@@ -18,7 +19,7 @@ from lastword_producer.ingress.api.body import problem
 from lastword_producer.outside import Ending, OutsideTurn
 from lastword_producer.writer import MARKER_CHARACTERS
 from lastword_shared.errors import InvalidInput, LimitExceeded
-from lastword_shared.events import Segment, Status, Tool, ToolState
+from lastword_shared.events import Segment, Status, Tool, ToolState, valid_text
 from lastword_shared.messages import File
 from lastword_shared.settings import Limits
 
@@ -56,27 +57,41 @@ class Attachment(_Line):
 
 
 class Outcome(BaseModel):
+    """It overrides the deltas, so a misspelt field, also in a segment, must not pass as unknown."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    media: object = None
+    """Skipped, so that a final that was followed can be sent on as it is."""
     status: Status = "done"
     notice: Annotated[str, Field(max_length=500)] = ""
     segments: tuple[Segment, ...] | None = None
+
+
+def _unquoted(final: object) -> object:
+    """In the Redis stream, a final is JSON in a string."""
+    try:
+        return json.loads(final) if isinstance(final, str) else final
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 class End(_Line):
     model_config = ConfigDict(extra="allow")
 
     type: Literal["final"]
-    final: Outcome | Json[Outcome] = Outcome()
+    final: Annotated[Outcome, BeforeValidator(_unquoted)] = Outcome()
 
     @model_validator(mode="after")
     def _nothing_misplaced(self) -> Self:
         """Skipped as unknown, a `status` beside `final` would pass a failure off as done."""
-        if (self.model_extra or {}).keys() & {"text", *Outcome.model_fields}:
+        if (self.model_extra or {}).keys() - {"id", "turn", "attempt", "seq", "first"}:
             raise ValueError('write {"type": "final", "final": {"status": ..., "segments": ...}}')
         return self
 
 
 Line = Text | Marker | ToolStatus | Attachment | End
-LINE: TypeAdapter[Any] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
+LINE: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
 
 
 async def write(body: AsyncIterable[str], turn: OutsideTurn, limits: Limits) -> None:
@@ -84,7 +99,7 @@ async def write(body: AsyncIterable[str], turn: OutsideTurn, limits: Limits) -> 
     async for number, text in _lines(body, LINE_CHARS + limits.file_bytes * 4 // 3):
         if text.strip():
             try:
-                line = LINE.validate_json(text)
+                line = _parse(text)
             except ValidationError as error:
                 raise InvalidInput(f"line {number}: {problem(error)}") from None
             await _apply(line, turn, limits)
@@ -92,6 +107,22 @@ async def write(body: AsyncIterable[str], turn: OutsideTurn, limits: Limits) -> 
             return
         if not number % 100:
             await asyncio.sleep(0)  # a body that is all here must not keep other requests waiting
+
+
+def _parse(text: str) -> Line:
+    try:
+        return LINE.validate_json(text)
+    except ValidationError as error:
+        # pydantic refuses half of a surrogate pair, whose other half may be in the next delta.
+        try:
+            fields = json.loads(text)
+            mended = valid_text(json.dumps(fields, ensure_ascii=False))
+        except (ValueError, RecursionError):
+            raise error from None
+    line = LINE.validate_json(mended)
+    if isinstance(line, Text):
+        line.text = fields["text"]
+    return line
 
 
 async def _apply(line: Line, turn: OutsideTurn, limits: Limits) -> None:
@@ -109,8 +140,11 @@ async def _apply(line: Line, turn: OutsideTurn, limits: Limits) -> None:
         case Attachment():
             await turn.file(File(line.name, line.data, line.mime))
         case End(final=final):
-            _check_size(final.segments or (), limits)
-            turn.end(Ending(final.status, final.notice, segments=final.segments))
+            segments = final.segments or ()
+            _check_size(segments, limits)
+            # Many encoders write an empty list for one that is unset, and that must erase nothing.
+            has_text = any(segment.text.strip() for segment in segments)
+            turn.end(Ending(final.status, final.notice, segments=segments if has_text else None))
 
 
 def _check_size(segments: tuple[Segment, ...], limits: Limits) -> None:

@@ -39,6 +39,7 @@ class Api:
         self._accounts = {API, *settings.all_accounts()}
         self._outside = Outside(store, settings)
         self._followers = Followers(store.link)
+        self._following = 0
 
     def mount(self, app: web.Application) -> None:
         api = web.Application(middlewares=[guard(self._settings.http.api_token)])
@@ -98,6 +99,16 @@ class Api:
         return web.json_response({"turn": turn})
 
     async def _get_events(self, request: web.Request) -> web.StreamResponse:
+        if self._following >= sse.MAX_FOLLOWERS:
+            message = f"this ingress has {sse.MAX_FOLLOWERS:,} followers, which is the limit"
+            raise Refusal(429, "too_many_followers", message)
+        self._following += 1
+        try:
+            return await self._follow(request)
+        finally:
+            self._following -= 1
+
+    async def _follow(self, request: web.Request) -> web.StreamResponse:
         chat = self._chat(request)
         if last := request.headers.get("Last-Event-ID"):
             after = position_of(last)

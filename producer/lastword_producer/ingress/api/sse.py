@@ -11,6 +11,8 @@ from lastword_shared.events import Event
 from lastword_shared.store.follow import Followers, Position
 
 KEEP_ALIVE_SECONDS = 10
+MAX_FOLLOWERS = 5000
+"""In one process."""
 HEADERS = {
     "Content-Type": "text/event-stream",
     "Cache-Control": "no-store",
