@@ -152,6 +152,12 @@ def test_the_name_of_a_file_that_cannot_be_sent_stays_text(name):
     assert turn.calls() == [("send", f"📎 The file {name} could not be sent here.")]
 
 
+def test_a_message_opens_with_the_delta_that_its_writer_hurries_though_less_of_it_shows():
+    turn = Turn(threshold=12).hear("delta", "**Hello** a")
+    assert turn.calls() == []
+    assert turn.hear("delta", " ").calls() == [("send", "Hello a")]
+
+
 def test_a_deleted_page_is_sent_again_with_the_later_ones_after_it():
     turn = Turn().hear("delta", "One").hear("segment").hear("delta", "Two").hear("segment")
     turn.calls()

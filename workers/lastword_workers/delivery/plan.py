@@ -122,7 +122,7 @@ class _Planner:
 
         if page.kind == "text" and (call == "send" or not shown or shown.kind == "status"):
             opens_at = self.screen.opened_at + OPENING_SECONDS
-            if len(page.body.text) < rules.threshold and self.now < opens_at:
+            if self.screen.written < rules.threshold and self.now < opens_at:
                 return Wait(opens_at)
             # A send may be repeated, so it holds only a few words and no cursor.
             body = (

@@ -42,6 +42,8 @@ class Screen:
     pages: Sequence[Page]
     final: bool
     opened_at: float = 0
+    written: int = 0
+    """The characters that have come since then, marks and spaces included, as a writer counts."""
     streaming: bool = True
     """Whether more text could change the pages before the segment ends."""
 
@@ -74,7 +76,8 @@ class Renderer:
         for index in ledger.plain:
             if index < len(pages) and pages[index].body.spans:
                 pages[index] = replace(pages[index], body=without_spans(pages[index].body))
-        return Screen(pages, final is not None, transcript.opened_at, streaming)
+        written = len(transcript.open.text or transcript.open.reasoning)
+        return Screen(pages, final is not None, transcript.opened_at, written, streaming)
 
     def _segment(self, layout: Layout, index: int, segment: Segment) -> Iterator[Page]:
         if self._rules.tool_status == "kept" and segment.tools:
