@@ -71,4 +71,5 @@ async def _serve(settings: Settings, roles: Sequence[str]) -> None:
         if "agent" in roles and not settings.providers:
             log.warning(ECHO_NOTICE)
         gc.freeze()  # the SDKs' many classes need not be walked by every collection
+        gc.set_threshold(10_000)  # nor the objects of every call in flight
         await stop.wait()

@@ -7,7 +7,7 @@ an answer moves on a common beat. Its first words do not, nor does anything in a
 
 import time
 
-_BEATS = ((150, 0.2), (50, 0.1))
+_BEATS = ((150, 0.25), (50, 0.1))
 """From so many streams, a beat of so many seconds."""
 
 

@@ -18,7 +18,7 @@ from lastword_shared.settings.providers import ProviderSettings
 
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection fit to use again
-_OPENING_CHARS = 100
+_OPENING_CHARS = 32  # enough to open a message
 _BACKLOG_BYTES = 8000  # a read this large has more behind it
 _MAX_ERROR_BYTES = 64_000
 _COMMON_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
