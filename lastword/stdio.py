@@ -1,15 +1,22 @@
 """Standard input, output and error, which may be closed, full or a pipe."""
 
 import os
+import select
 import stat
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import TextIO
 
-from lastword_shared.errors import LastwordError, SettingsError
+from lastword_shared.errors import InvalidInput, LastwordError, SettingsError
 
-CHUNK_BYTES = 65_536
-DRAINED_BYTES = 1_000_000_000
+_CHUNK_BYTES = 65_536
+_DRAINED_BYTES = 1_000_000_000
 """More than any job's log, and what `yes` writes in seconds."""
+
+
+class _ReaderLeft(LastwordError):
+    """As `head` does, which is not worth a message."""
 
 
 def fill_closed() -> None:
@@ -20,29 +27,46 @@ def fill_closed() -> None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
 
 
+def input_chunks() -> Iterator[bytes]:
+    """Whatever has come, and not a line or a block."""
+    number = sys.stdin.fileno()
+    while True:
+        try:
+            if not (chunk := os.read(number, _CHUNK_BYTES)):
+                return
+            yield chunk
+        except BlockingIOError:  # as Node.js leaves a pipe
+            select.select([number], [], [])
+        except OSError as error:
+            raise InvalidInput(f"cannot read standard input: {error.strerror}") from None
+
+
+def drain_input() -> None:
+    """Reads a pipe to its end, so that the command before it does not die of SIGPIPE."""
+    mode, left = os.fstat(sys.stdin.fileno()).st_mode, _DRAINED_BYTES
+    if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):  # some shells make pipes of sockets
+        for chunk in input_chunks():
+            if (left := left - len(chunk)) <= 0:
+                return
+
+
 def write_line(stream: TextIO, text: str) -> None:
     try:
         print(text, file=stream, flush=True)
     except OSError as error:
         # What is left in the buffer would fail again at the exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        raise LastwordError(f"cannot write to standard output: {error.strerror}") from None
+        kind = _ReaderLeft if isinstance(error, BrokenPipeError) else LastwordError
+        raise kind(f"cannot write to standard output: {error.strerror}") from None
 
 
 def say(message: object) -> None:
-    print(f"lastword: {message}", file=sys.stderr)
+    with suppress(LastwordError):
+        write_line(sys.stderr, f"lastword: {message}")
 
 
 def report(error: LastwordError) -> int:
     """Returns the exit status."""
-    say(error)
+    if not isinstance(error, _ReaderLeft):
+        say(error)
     return 2 if isinstance(error, SettingsError) else 1
-
-
-def drain_input() -> None:
-    """Reads a pipe to its end, so that the command before it does not die of SIGPIPE."""
-    number = sys.stdin.fileno()
-    mode, left = os.fstat(number).st_mode, DRAINED_BYTES
-    if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):  # some shells make pipes of sockets
-        while left > 0 and (chunk := os.read(number, CHUNK_BYTES)):
-            left -= len(chunk)

@@ -1,7 +1,6 @@
 """`lastword send`, which delivers standard input."""
 
 import asyncio
-import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -76,9 +75,7 @@ def _standard_input() -> Iterator[str]:
     from lastword_producer.decoding import text_decoder
 
     decoder = text_decoder()
-    # Whatever is there, not a line or a block.
-    while chunk := os.read(sys.stdin.fileno(), stdio.CHUNK_BYTES):
-        yield decoder.decode(chunk)
+    yield from map(decoder.decode, stdio.input_chunks())
     yield decoder.decode(b"", final=True)
 
 

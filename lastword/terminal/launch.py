@@ -9,6 +9,7 @@ from typing import TextIO
 
 from lastword.own_redis import with_prefix_of, with_redis
 from lastword.stack import ECHO_NOTICE
+from lastword.stdio import input_chunks
 from lastword.terminal.backstage import output_to_log
 from lastword.terminal.piped import Piped, read_question
 from lastword.terminal.safe import printable
@@ -37,7 +38,7 @@ def launch(name: str | None, speak: bool) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         if sys.stdin.isatty():
             _warn(sys.stderr, "Type one question, and end it with Ctrl-D.")
-        question = read_question(sys.stdin.buffer, settings.limits.question_chars)
+        question = read_question(input_chunks(), settings.limits.question_chars)
     notices: list[str] = []
 
     async def converse(settings: Settings, out: TextIO, err: TextIO) -> int:

@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 import signal
-from collections.abc import Callable
-from typing import BinaryIO, TextIO
+from collections.abc import Callable, Iterable
+from typing import TextIO
 
 from lastword.stdio import write_line
 from lastword.terminal import backstage
@@ -23,9 +23,13 @@ from lastword_shared.store.outage import patiently
 _STOP_SECONDS = 3
 
 
-def read_question(stdin: BinaryIO, limit: int) -> str:
+def read_question(chunks: Iterable[bytes], limit: int) -> str:
     """Reads no more than it takes to know that the question is too long."""
-    data = stdin.read(4 * limit + 1)
+    data = b""
+    for chunk in chunks:
+        data += chunk
+        if len(data) > 4 * limit:
+            break
     text = text_decoder().decode(data, final=True).strip()
     if len(data) > 4 * limit or len(text) > limit:
         raise LimitExceeded(f"a question may have {limit:,} characters")

@@ -6,26 +6,28 @@ from collections.abc import Iterable, Iterator
 from lastword_shared.events import valid_text
 
 # A sequence that is cut short matches too, so what is kept of a text only grows as the text does.
+# The one-character openers of a string go alone: in mojibake such as â€\x9d, real text follows.
 _UNSAFE = re.compile(
     r"""(?:\x1b\[|\x9b) [0-?]* [@-~]?                       # CSI
-      | (?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f]) [^\x07\x1b\x9c\n]{0,2000}  # OSC and other strings
+      | \x1b[\]PX^_] [^\x07\x1b\x9c\n]{0,2000}              # OSC and other strings
       | \x1b [(-/]* [0-~]?
       | [\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]""",
     re.VERBOSE,
 )
+_LINE_BREAK = re.compile("[\v\f\u2028\u2029]")
 _LONGEST_SEQUENCE = 4096
 
 
 def printable(text: str) -> str:
     """Without escape sequences, and without control characters other than newline and tab."""
-    return _UNSAFE.sub("", valid_text(text))
+    return _UNSAFE.sub("", _LINE_BREAK.sub("\n", valid_text(text)))
 
 
 def printable_pieces(pieces: Iterable[str]) -> Iterator[str]:
     """`printable` for a text that may be cut within a sequence."""
     sequence = ""
     for piece in pieces:
-        text = sequence + piece
+        text = sequence + _LINE_BREAK.sub("\n", piece)
         last = [found[0] for found in _UNSAFE.finditer(text) if found.end() == len(text)]
         sequence = "".join(last)[:_LONGEST_SEQUENCE]
         yield printable(text)

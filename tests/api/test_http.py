@@ -331,6 +331,12 @@ async def test_a_mistaken_final_costs_no_text(http, final_of, line, status, word
     assert (await final_of(CHAT)).text == "So far"
 
 
+async def test_half_an_emoji_in_a_quoted_final_costs_only_itself(http, final_of):
+    line = {"type": "final", "final": json.dumps({"segments": [{"text": "a\ud83d"}]})}
+    await call(http, "POST", TURNS, data=json.dumps(line), headers=NDJSON)
+    assert (await final_of(CHAT)).text == "a\ufffd"
+
+
 async def test_an_emoji_may_be_split_between_two_lines(http, final_of):
     lines = [json.dumps({"type": "delta", "text": text}) for text in ("a\ud83d", "\ude00b")]
     await call(http, "POST", TURNS, data="\n".join(lines), headers=NDJSON)

@@ -159,6 +159,25 @@ async def test_send_cleans_its_input_and_survives_a_full_output(shell, final_of,
     assert (await final_of("api:1")).text == "é ok"
 
 
+async def test_send_does_not_fail_for_a_full_log(shell, final_of):
+    assert await shell("echo Hi | SEND api:1 --no-wait >/dev/full 2>&1") == (0, "")
+    assert (await final_of("api:1")).text == "Hi\n"
+
+
+async def test_send_waits_for_an_input_that_does_not_block(spawn, delivery, telegram):
+    unblock = "import os, sys; os.set_blocking(0, False); os.execv(sys.argv[1], sys.argv[1:])"
+    send = await spawn(sys.executable, "-c", unblock, *SEND, CHAT)
+    send.stdin.write(OPENING.encode())
+    await until(telegram.shown)
+    await send.communicate(b" More.")
+    assert (send.returncode, telegram.shown()) == (0, [f"{OPENING} More."])
+
+
+def test_a_stray_control_character_takes_no_words_with_it():
+    pieces = ["a\x9d b\u2028", "c\f", "d"]
+    assert "".join(printable_pieces(pieces)) == "a b\nc\nd"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_input_may_be_cut_within_a_mark_a_character_or_an_escape_sequence(encoding):
     data = "\ufeff\x1b[1;31m😀\x1b]0;title\x1b\\ a\0\x1b(B\r\nb".encode(encoding)

@@ -52,6 +52,7 @@ def server(**fields):
         server(command="sh -c 'cd /srv; API_KEY=S3cr3t serve'"),
         server(command="npx mcp-remote https://example.com/s/S3cr3t/mcp"),
         server(command="serve postgres://app:S3cr3t@db/app"),
+        server(command="serve postgresql+psycopg2://app:S3cr3t@db/app"),
         server(url="https://example.com/s/S3cr3t/mcp"),
         server(url="https://example.com/mcp?k=S3cr3t"),
         {"webhook": {"url": "https://example.com/hooks/S3cr3t", "secret": "A" * 32}},

@@ -1,5 +1,4 @@
 import asyncio
-import io
 import shlex
 import subprocess
 import sys
@@ -64,11 +63,11 @@ async def test_a_failed_turn_gives_its_reason_and_exits_non_zero(piped, model):
 )
 def test_no_question_or_too_long_a_one_is_refused(data, error):
     with pytest.raises(error):
-        read_question(io.BytesIO(data), 10)
+        read_question([data], 10)
 
 
 def test_a_question_may_be_in_utf_16():
-    assert read_question(io.BytesIO("é?\r\n".encode("utf-16")), 10) == "é?"
+    assert read_question(["é?\r\n".encode("utf-16")], 10) == "é?"
 
 
 @pytest.mark.parametrize(
@@ -77,10 +76,10 @@ def test_a_question_may_be_in_utf_16():
         ("<&-", "input is closed", []),
         (">&-", "output is closed", []),
         (">/dev/full", "No space", ["dead"]),
-        ("| true", "Broken pipe", ["dead"]),
+        ("| true", "", ["dead"]),  # a reader that leaves, as `head` does, is met with silence
     ],
 )
-async def test_a_useless_stream_costs_a_line_and_leaves_nothing_for_ever(
+async def test_a_useless_stream_costs_a_line_at_most_and_leaves_nothing_for_ever(
     environment, tmp_path, store, model, redirection, words, states
 ):
     model.script("Hello.")
@@ -88,7 +87,7 @@ async def test_a_useless_stream_costs_a_line_and_leaves_nothing_for_ever(
     done = await asyncio.to_thread(
         subprocess.run, line, shell=True, env=environment, cwd=tmp_path, capture_output=True
     )
-    assert (done.stderr.count(b"\n"), words.encode() in done.stderr) == (1, True), done.stderr
+    assert [words in said for said in done.stderr.decode().splitlines()] == [True] * bool(words)
     command = store.link.command
     keys = await command("KEYS", f"*{store.link.key.prefix}.chat.*")
     assert [await command("HGET", key, "state") for key in keys if ":turn:" in key] == states

@@ -27,7 +27,7 @@ def _pattern(before: str, secret: str) -> re.Pattern[str]:
 
 _WORD = r"[\w-]{0,40}(?:password|passwd|secret|token|key|signature|authorization|cookie)"
 _LABEL = re.compile(_WORD, re.IGNORECASE)
-_URL = re.compile(r"""\b[a-z][a-z+]{0,20}://[^\s"']+""", re.IGNORECASE)
+_URL = re.compile(r"""\b[a-z][a-z0-9+.-]{0,30}://[^\s"']+""", re.IGNORECASE)
 # A password, or a token in place of the user.
 _LOGIN = _pattern(r"^[^:]*://(?:[^/?#:]*:)?", r"[^/?#]+(?=@)")
 _PARAMETER = _pattern(rf"[?&]{_WORD}=", r"[^&]+")

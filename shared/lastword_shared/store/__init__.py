@@ -28,6 +28,6 @@ def _url(settings: Settings) -> str:
     if settings.redis_url is None:
         raise SettingsError(
             "LASTWORD_REDIS_URL is not set: name the Redis that the roles share, "
-            "as in redis://localhost:6379"
+            "as in redis://localhost:6379, or install redis-server and start `lastword up`"
         )
     return settings.redis_url.get_secret_value()

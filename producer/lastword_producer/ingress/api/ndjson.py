@@ -68,10 +68,15 @@ class Outcome(BaseModel):
     segments: tuple[Segment, ...] | None = None
 
 
+def _mended(value: object) -> str:
+    """As JSON, with no half of a surrogate pair."""
+    return valid_text(json.dumps(value, ensure_ascii=False))
+
+
 def _unquoted(final: object) -> object:
     """In the Redis stream, a final is JSON in a string."""
     try:
-        return json.loads(final) if isinstance(final, str) else final
+        return json.loads(_mended(json.loads(final))) if isinstance(final, str) else final
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -116,7 +121,7 @@ def _parse(text: str) -> Line:
         # pydantic refuses half of a surrogate pair, whose other half may be in the next delta.
         try:
             fields = json.loads(text)
-            mended = valid_text(json.dumps(fields, ensure_ascii=False))
+            mended = _mended(fields)
         except (ValueError, RecursionError):
             raise error from None
     line = LINE.validate_json(mended)
