@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,11 @@ def text_decoder(charset: str = "utf-8") -> io.IncrementalNewlineDecoder:
     """It obeys a byte order mark and drops it, and makes CRLF a newline."""
     decoder = _Unicode if charset == "utf-8" else codecs.getincrementaldecoder(charset)
     return io.IncrementalNewlineDecoder(decoder("replace"), translate=True)
+
+
+def valid_json(value: object) -> str:
+    """As JSON, with no half of a surrogate pair."""
+    return valid_text(json.dumps(value, ensure_ascii=False))
 
 
 class _Unicode(codecs.IncrementalDecoder):

@@ -131,7 +131,9 @@ class OutsideTurn:
 
     def _channel(self, emit: Callable[[str], None]) -> Channel:
         """A string that was sliced in JavaScript may end in half of an emoji."""
-        return self._channels.setdefault(emit, Channel(emit))
+        if emit not in self._channels:
+            self._channels[emit] = Channel(emit)
+        return self._channels[emit]
 
     def _open_writer(self) -> Writer | None:
         if self.error:

@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
+from lastword_producer.decoding import valid_json
 from lastword_producer.providers.failure import Failure, Kind
-from lastword_shared.events import valid_text
 
 Json = dict[str, Any]
 
@@ -29,7 +29,7 @@ def dumps(value: Any) -> bytes:
     except orjson.JSONEncodeError:
         pass
     try:
-        return valid_text(json.dumps(value, ensure_ascii=False)).encode()
+        return valid_json(value).encode()
     except RecursionError:
         raise Failure(Kind.BROKEN, "JSON is nested too deeply") from None
 

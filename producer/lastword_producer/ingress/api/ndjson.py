@@ -15,11 +15,12 @@ from pydantic import (
     model_validator,
 )
 
+from lastword_producer.decoding import valid_json
 from lastword_producer.ingress.api.body import problem
 from lastword_producer.outside import Ending, OutsideTurn
 from lastword_producer.writer import MARKER_CHARACTERS
 from lastword_shared.errors import InvalidInput, LimitExceeded
-from lastword_shared.events import Segment, Status, Tool, ToolState, valid_text
+from lastword_shared.events import Segment, Status, Tool, ToolState
 from lastword_shared.messages import File
 from lastword_shared.settings import Limits
 
@@ -68,15 +69,10 @@ class Outcome(BaseModel):
     segments: tuple[Segment, ...] | None = None
 
 
-def _mended(value: object) -> str:
-    """As JSON, with no half of a surrogate pair."""
-    return valid_text(json.dumps(value, ensure_ascii=False))
-
-
 def _unquoted(final: object) -> object:
     """In the Redis stream, a final is JSON in a string."""
     try:
-        return json.loads(_mended(json.loads(final))) if isinstance(final, str) else final
+        return json.loads(valid_json(json.loads(final))) if isinstance(final, str) else final
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -121,7 +117,7 @@ def _parse(text: str) -> Line:
         # pydantic refuses half of a surrogate pair, whose other half may be in the next delta.
         try:
             fields = json.loads(text)
-            mended = _mended(fields)
+            mended = valid_json(fields)
         except (ValueError, RecursionError):
             raise error from None
     line = LINE.validate_json(mended)
