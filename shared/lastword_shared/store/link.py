@@ -127,6 +127,17 @@ class Link:
                     reply.set_result(result)
 
     async def _round_trip(self, commands: list[Sequence[Any]]) -> list[Any]:
+        # redis-py writes under asyncio.wait_for, which on Python 3.11 drops a cancellation that
+        # comes as the write ends. A loop that listens would then go on, and its worker never stop.
+        task = asyncio.current_task()
+        cancellations = task.cancelling() if task else 0
+        try:
+            return await self._exchange(commands)
+        finally:
+            if task and task.cancelling() > cancellations:
+                raise asyncio.CancelledError
+
+    async def _exchange(self, commands: list[Sequence[Any]]) -> list[Any]:
         # Not redis-py's pipeline: it quotes a failed command, message text and all, in its error.
         pool = self.redis.connection_pool
         connection = await pool.get_connection()

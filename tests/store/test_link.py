@@ -1,0 +1,32 @@
+import asyncio
+
+import pytest
+
+from lastword_shared.errors import Unavailable
+from lastword_shared.store.link import Link
+
+
+@pytest.mark.parametrize("connected", [False, True])
+async def test_a_cancellation_is_never_lost(store, connected):
+    """A listener that outlives one keeps its worker from ever stopping."""
+    lost = []
+    for rounds in range(40):
+        await store.link.apart("EXISTS", "key")
+        if not connected:
+            await store.link.redis.connection_pool.disconnect()
+        task = asyncio.create_task(store.link.apart("EXISTS", "key"))
+        for _ in range(rounds):
+            await asyncio.sleep(0)
+        accepted = task.cancel()
+        await asyncio.wait([task])
+        if accepted and not task.cancelled():
+            lost.append(rounds)
+    assert lost == []
+
+
+async def test_a_read_that_times_out_is_an_outage_and_no_cancellation(settings):
+    url = settings.redis_url.get_secret_value()
+    link = Link(f"{url}?socket_timeout=0.05", settings.prefix, 60)
+    with pytest.raises(Unavailable, match="Timeout"):
+        await link.apart("BLPOP", link.key("doorbell", "delivery"), 5)
+    await link.close()
