@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from lastword_shared import codec
-from lastword_shared.address import Address
+from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question

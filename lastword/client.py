@@ -10,9 +10,9 @@ from lastword.sdk_streams import pour
 from lastword.streams import Source, Stream
 from lastword.turn import Turn, TurnWriter, checked_text
 from lastword_producer.outside import Outside, until
-from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput, SettingsError
-from lastword_shared.events import Event
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Event
 from lastword_shared.settings import Settings, load_settings
 from lastword_shared.store import Store
 from lastword_shared.store.follow import Followers, position_of

@@ -17,8 +17,8 @@ from urllib.parse import quote
 
 from pydantic import SecretStr
 
-from lastword_shared.address import TERMINAL, Address
 from lastword_shared.errors import SettingsError
+from lastword_shared.protocol.address import TERMINAL, Address
 from lastword_shared.settings import Settings
 
 START_SECONDS = 60

@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lastword_shared.role import Role
+from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 
 if TYPE_CHECKING:
-    from lastword_shared.service import Service
+    from lastword_shared.runtime.service import Service
 
 # In the order in which they wind down: each may still have work for the next.
 _ROLES = {
@@ -29,7 +29,9 @@ ECHO_NOTICE = (
 
 
 def build(store: Store, settings: Settings, names: Sequence[str]) -> "Service":
-    from lastword_shared.service import Service  # too slow for the terminal's prompt to wait on
+    from lastword_shared.runtime.service import (
+        Service,  # too slow for the terminal's prompt to wait on
+    )
 
     roles: list[Role] = [
         getattr(import_module(module), kind)(store, settings)

@@ -4,10 +4,10 @@ import asyncio
 from typing import get_args
 
 from lastword_producer.outside import Outside, OutsideTurn
-from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput, LastwordError
-from lastword_shared.events import Final, Tool, ToolState
-from lastword_shared.messages import File
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Final, Tool, ToolState
+from lastword_shared.protocol.messages import File
 from lastword_shared.store.follow import Followers
 
 

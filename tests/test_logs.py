@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from lastword_shared import logs
+from lastword_shared.runtime import logs
 from lastword_shared.settings import Settings
 
 SECRET = 'p@ss/w"rd\\é 0123456789'

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from lastword.own_redis import joining_redis, with_redis
-from lastword_shared.address import Address
 from lastword_shared.errors import SettingsError
+from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from tests.support.redis import needs_real_redis

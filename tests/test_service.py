@@ -9,8 +9,8 @@ import aiohttp
 import pytest
 
 from lastword.stack import running
-from lastword_shared import metrics, role
 from lastword_shared.errors import SettingsError, Unavailable
+from lastword_shared.runtime import metrics, role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.connect import SOCKET_SECONDS
@@ -166,7 +166,7 @@ def test_a_missing_or_wrong_setting_ends_in_one_line_that_names_it(tmp_path, var
 def test_delivery_and_the_watchdog_load_no_sdk():
     program = (
         "import sys, lastword.cli, lastword_workers.delivery.role, lastword_workers.watchdog,"
-        "lastword_workers.platforms.telegram; print(*sys.modules)"
+        "lastword_platforms.telegram.send; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"aiogram", "openai", "anthropic", "arq", "mcp", "rich"}.intersection(loaded)

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from lastword_shared.events import Tool
-from lastword_shared.role import cancel
+from lastword_shared.protocol.events import Tool
+from lastword_shared.runtime.role import cancel
 from lastword_workers.delivery import calls
 from tests.support.models import APIS, Gate, ModelServer, Say
 from tests.support.pipeline import CURSOR

@@ -10,8 +10,8 @@ import typer
 
 from lastword.commands import run
 from lastword.operate.console import Console, Report, View, summary
-from lastword_shared.address import Address
 from lastword_shared.errors import SettingsError
+from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings, load_settings, masked, secrets_of
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from lastword.commands import run
-from lastword_shared import logs
+from lastword_shared.runtime import logs
 from lastword_shared.settings import Settings, load_settings
 
 log = logging.getLogger(__name__)

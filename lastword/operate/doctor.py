@@ -14,11 +14,11 @@ from lastword_producer.providers.chain import probe
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.threads import Threads
 from lastword_shared.errors import LastwordError, SettingsError
+from lastword_shared.seam.adapter import BadCredentials, Done, Refused, Throttled
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.providers import ProviderSettings
-from lastword_workers.platforms import open_adapter
-from lastword_workers.platforms.base import BadCredentials, Done, Refused, Throttled
+from lastword_workers.delivery.adapters import open_adapter
 
 CHECK_SECONDS = 30
 

@@ -1,7 +1,7 @@
 """`lastword dead` and `lastword forget`."""
 
 from lastword.operate.console import Report, Table, counted, moment
-from lastword_shared.address import Address
+from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store
 from lastword_shared.store.inspect import Inspect
 

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from lastword.operate.console import Report, Table, moment, shortened
 from lastword.operate.whereabouts import attempts_of, ledger_of, owner_of, whereabouts
-from lastword_shared.address import Address
-from lastword_shared.events import Final
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Final
 from lastword_shared.store import Store
 from lastword_shared.store.inspect import Inspect, Situation
 from lastword_shared.store.records import TurnRecord

@@ -2,7 +2,7 @@
 
 from lastword.operate.console import counted, duration, moment
 from lastword_shared import codec
-from lastword_shared.address import TERMINAL
+from lastword_shared.protocol.address import TERMINAL
 from lastword_shared.store.inspect import Situation
 from lastword_shared.store.records import TurnRecord
 from lastword_workers.delivery.ledger import Ledger

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 from lastword.commands import run
 from lastword.own_redis import data_folder
 from lastword.stack import running
-from lastword_shared.role import cancel
+from lastword_shared.runtime.role import cancel
 from lastword_shared.settings import Settings
 
 _ROLES = ("agent", "watchdog")

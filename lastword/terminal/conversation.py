@@ -10,9 +10,9 @@ from typing import NoReturn
 from lastword.own_redis import data_folder
 from lastword.terminal import files
 from lastword.terminal.safe import one_line
-from lastword_shared.address import Address
 from lastword_shared.errors import Fenced, LastwordError, Unavailable
-from lastword_shared.events import VERSION, Event, Final
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import VERSION, Event, Final
 from lastword_shared.store import Store
 from lastword_shared.store.chats import Lease
 from lastword_shared.store.inspect import Inspect

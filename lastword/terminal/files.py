@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from lastword.terminal.safe import printable
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 
 _NAME_BYTES = 120
 

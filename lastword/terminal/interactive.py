@@ -18,7 +18,7 @@ from lastword.terminal.screen import Screen
 from lastword.terminal.speech import Speaker
 from lastword.terminal.view import TurnView, note_rows, question_rows
 from lastword_producer.ingress.reception import Incoming, Reception
-from lastword_shared.address import Address
+from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.outage import patiently

@@ -15,9 +15,9 @@ from lastword.terminal.piped import Piped, read_question
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
 from lastword.terminal.voices import voice_for
-from lastword_shared import logs
-from lastword_shared.address import TERMINAL, Address
 from lastword_shared.errors import InvalidInput
+from lastword_shared.protocol.address import TERMINAL, Address
+from lastword_shared.runtime import logs
 from lastword_shared.settings import Settings, load_settings
 from lastword_shared.settings.schema import StreamingSettings
 from lastword_shared.store import Store

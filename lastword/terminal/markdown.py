@@ -11,7 +11,7 @@ from itertools import takewhile
 from rich.text import Text
 
 from lastword.terminal import rows
-from lastword_workers.text.inline import has_open_mark, render_inline
+from lastword_shared.text.inline import has_open_mark, render_inline
 
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})\s*(.*)")
 _RULE = re.compile(r" {0,3}(-{3,}|\*{3,}|_{3,}) *")

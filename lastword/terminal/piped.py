@@ -12,9 +12,9 @@ from lastword.terminal.conversation import Conversation, Turn, holding
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
 from lastword_producer.decoding import text_decoder
-from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded
-from lastword_shared.events import Final
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Final
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lastword.terminal.safe import printable
-from lastword_shared.events import Segment, Tool
+from lastword_shared.protocol.events import Segment, Tool
 from lastword_workers.delivery.fold import Transcript
 
 Kind = Literal["reasoning", "answer"]

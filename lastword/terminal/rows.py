@@ -10,7 +10,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from lastword_workers.text.inline import render_inline
+from lastword_shared.text.inline import render_inline
 
 _STYLES = {
     "bold": "bold",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from lastword_shared.events import valid_text
+from lastword_shared.protocol.events import valid_text
 
 # A sequence that is cut short matches too, so what is kept of a text only grows as the text does.
 # The one-character openers of a string go alone: in mojibake such as â€\x9d, real text follows.

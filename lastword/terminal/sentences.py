@@ -4,7 +4,7 @@ import re
 
 from lastword.terminal.markdown import Fence
 from lastword.terminal.rows import shape_of
-from lastword_workers.text.inline import has_open_mark, render_inline
+from lastword_shared.text.inline import has_open_mark, render_inline
 
 LONGEST = 400
 _END = re.compile(r"""[.!?…]["'”’)*_]*\s|[。！？][”」』]?""")

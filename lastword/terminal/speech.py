@@ -10,7 +10,7 @@ from lastword.terminal.conversation import Turn
 from lastword.terminal.progress import Add, Close, Progress, Withdraw
 from lastword.terminal.sentences import Sentences
 from lastword.terminal.voices import SpeechFailed, Voice
-from lastword_shared.role import cancel
+from lastword_shared.runtime.role import cancel
 
 _PAUSE_SECONDS = 0.4
 

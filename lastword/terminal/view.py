@@ -9,7 +9,7 @@ from lastword.terminal.markdown import MarkdownStream
 from lastword.terminal.progress import Add, Close, Kind, Open, Progress, Step, Withdraw
 from lastword.terminal.rows import Shape
 from lastword.terminal.safe import one_line, printable
-from lastword_shared.events import Tool
+from lastword_shared.protocol.events import Tool
 from lastword_shared.settings import Settings
 
 PROMPT = "❯ "

@@ -65,7 +65,7 @@ class Endpoint:
     async def prepare(self, sentence: str) -> bytes:
         import aiohttp  # not before the prompt is up
 
-        from lastword_shared.proxy import proxy_for
+        from lastword_shared.seam.proxy import proxy_for
 
         speech = self.settings
         url = f"{speech.base_url}".removesuffix("/audio/speech") + "/audio/speech"

@@ -11,8 +11,6 @@ from lastword_producer.publisher import Publisher
 from lastword_producer.tools.base import ToolResult
 from lastword_producer.tools.results import within
 from lastword_producer.writer import Writer
-from lastword_shared import metrics
-from lastword_shared.address import TERMINAL, Address
 from lastword_shared.errors import (
     Fenced,
     InvalidInput,
@@ -21,9 +19,11 @@ from lastword_shared.errors import (
     NotFound,
     Unavailable,
 )
-from lastword_shared.events import Final, Segment, Status, Tool
-from lastword_shared.messages import File
-from lastword_shared.role import cancel, wait_for
+from lastword_shared.protocol.address import TERMINAL, Address
+from lastword_shared.protocol.events import Final, Segment, Status, Tool
+from lastword_shared.protocol.messages import File
+from lastword_shared.runtime import metrics
+from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.settings import Limits, Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question, check_files

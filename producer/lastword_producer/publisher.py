@@ -12,11 +12,11 @@ import time
 from collections.abc import Collection, Sequence
 
 from lastword_producer.writer import Writer
-from lastword_shared.address import Address
-from lastword_shared.beat import on_the_beat
 from lastword_shared.errors import Unavailable
-from lastword_shared.events import Media, Segment
-from lastword_shared.role import cancel
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Media, Segment
+from lastword_shared.runtime.beat import on_the_beat
+from lastword_shared.runtime.role import cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.link import RENEW_SECONDS

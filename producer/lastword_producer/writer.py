@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from lastword_shared.errors import Fenced, LimitExceeded
-from lastword_shared.events import Media, Segment, Tool, valid_text
-from lastword_shared.messages import File
+from lastword_shared.protocol.events import Media, Segment, Tool, valid_text
+from lastword_shared.protocol.messages import File
 from lastword_shared.store.intake import check_files
 from lastword_shared.store.outage import patiently
 from lastword_shared.store.records import Closing

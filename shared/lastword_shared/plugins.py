@@ -8,9 +8,9 @@ from lastword_shared.errors import SettingsError
 _EXTRAS = {"slack_sdk": "slack", "discord": "discord"}
 
 
-def import_platform(package: str, platform: str) -> ModuleType:
+def import_platform(platform: str, module: str) -> ModuleType:
     try:
-        return importlib.import_module(f"{package}.{platform}")
+        return importlib.import_module(f"lastword_platforms.{platform}.{module}")
     except ModuleNotFoundError as error:
         if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
             raise

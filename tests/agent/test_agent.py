@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 from tests.support.models import APIS, Gate, Say
 from tests.support.pipeline import CHAT
 from tests.support.telegram import USER
@@ -14,7 +14,7 @@ from tests.support.waiting import until
 TOOLS = """
 import asyncio, pathlib
 from lastword_producer.call_id import current_call_id
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 
 async def note(word: str, seconds: float = 0) -> str:
     with pathlib.Path(__file__).with_name("runs").open("a") as runs:

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_shared.address import Address
-from lastword_shared.budget import Priority
-from lastword_shared.events import Event, Final, Media, Segment, Tool
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Event, Final, Media, Segment, Tool
+from lastword_shared.seam import adapter as base
+from lastword_shared.seam.budget import Priority
+from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript, fold
 from lastword_workers.delivery.ledger import Ledger
 from lastword_workers.delivery.plan import Ack, Act, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, record
 from lastword_workers.delivery.render import Renderer
 from lastword_workers.delivery.rules import Rules
-from lastword_workers.platforms import base
-from lastword_workers.text.body import Layout
 
 EDITS = base.Capabilities((Layout("spans", 200),), edits=True, files=True)
 ONCE = base.Capabilities((Layout("markdown", 200),))

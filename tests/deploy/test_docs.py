@@ -4,8 +4,8 @@ from functools import reduce
 import pytest
 
 from lastword_producer.ingress.api.sse import MAX_FOLLOWERS
-from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput
+from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Limits, Settings, entries
 from lastword_shared.settings.accounts import Accounts
 from lastword_shared.settings.files import MAX_FILE_BYTES

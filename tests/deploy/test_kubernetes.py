@@ -2,7 +2,7 @@ import kubernetes_validate
 import pytest
 
 from lastword.stack import ALL_ROLES
-from lastword_shared.keys import Keys
+from lastword_shared.store.keys import Keys
 from lastword_workers.delivery.role import DRAIN_SECONDS
 from tests.support.deployment import DEFAULTS, ROOT, manifests, text
 

@@ -19,7 +19,13 @@ def test_the_wheel_is_whole_and_chats_outside_the_checkout(tmp_path):
         return {file.name for file in folder.rglob("*.lua")}
 
     assert scripts(site) == scripts(ROOT / "shared") != set()
-    for package in ("lastword", "lastword_shared", "lastword_producer", "lastword_workers"):
+    for package in (
+        "lastword",
+        "lastword_shared",
+        "lastword_platforms",
+        "lastword_producer",
+        "lastword_workers",
+    ):
         assert (site / package / "py.typed").exists()
 
     # With -S, the .pth file that leads to the checkout is not read.

@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 
 from lastword.stack import running
-from lastword_producer.ingress.discord import backlog, gateway
-from lastword_shared.role import cancel
+from lastword_platforms.discord import backlog, gateway
+from lastword_shared.runtime.role import cancel
 from lastword_shared.store import Store
 from tests.support.discord import BOT, CHANNEL, DM, STRANGER, TOKEN, Discord
 from tests.support.inbox import questions

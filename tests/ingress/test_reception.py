@@ -4,10 +4,10 @@ import itertools
 import pytest
 
 from lastword_producer.ingress.reception import COMMANDS, Incoming, Reception
-from lastword_shared.address import Address
 from lastword_shared.errors import Unavailable
-from lastword_shared.events import draft_id
-from lastword_shared.messages import File
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import draft_id
+from lastword_shared.protocol.messages import File
 from lastword_shared.store.records import turn_id
 from tests.support.inbox import notices, questions, turns
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from lastword.stack import running
-from lastword_producer.ingress import signal
+from lastword_platforms.signal import receive as signal
 from tests.support.inbox import notices, questions
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.signal_server import ANN, BOT, GROUP, SIGNAL_GROUP_ID, SignalServer

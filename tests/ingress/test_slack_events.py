@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from yarl import URL
 
 from lastword.stack import running
-from lastword_producer.ingress.slack.files import is_slacks
-from lastword_shared.settings.accounts.slack import SlackSettings
+from lastword_platforms.slack.files import is_slacks
+from lastword_platforms.slack.settings import SlackSettings
 from lastword_shared.store import Store
 from tests.support.inbox import notices, questions, turns
 from tests.support.redis import RedisServer, needs_real_redis
@@ -314,7 +314,7 @@ async def test_nothing_is_acknowledged_until_redis_has_it(make_settings, slack, 
 
 
 async def test_the_socket_is_opened_afresh_however_it_ends(by_socket, slack, store, caplog):
-    caplog.set_level(logging.INFO, "lastword_producer")
+    caplog.set_level(logging.INFO, "lastword_platforms")
     slack.answer_with(503, "Busy", ["link"])
     async with running(by_socket(), ["ingress"], http=False):
         await until(lambda: slack.sockets)

@@ -3,7 +3,7 @@
 import pytest
 
 from lastword.stack import running
-from lastword_shared.events import draft_id
+from lastword_shared.protocol.events import draft_id
 from tests.support.inbox import notices, questions, turns
 from tests.support.telegram import BOT, GROUP, USER, Telegram
 from tests.support.waiting import until

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from lastword_shared import keys
+from lastword_shared.store import keys
 from tests.support.models import Gate, Say
 from tests.support.operating import DOCS
 from tests.support.pipeline import CHAT

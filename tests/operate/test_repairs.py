@@ -1,8 +1,8 @@
 import asyncio
 
-from lastword_shared.address import Address
-from lastword_shared.budget import Budget, Priority
-from lastword_shared.messages import File
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.budget import Budget, Priority
 from lastword_shared.store.chats import Park
 from lastword_shared.store.inspect import Inspect
 from tests.support.models import Gate, Say

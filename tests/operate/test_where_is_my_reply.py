@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from lastword_shared.address import Address
+from lastword_shared.protocol.address import Address
 from lastword_shared.store.chats import Park
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT

@@ -4,7 +4,7 @@ import pytest
 
 from lastword.stack import running
 from lastword_producer.publisher import Publisher
-from lastword_workers.platforms import open_adapter
+from lastword_workers.delivery.adapters import open_adapter
 from tests.platforms.contract import Pipeline, hurry
 
 

@@ -18,13 +18,10 @@ import pytest
 
 from lastword.stack import running
 from lastword_producer.publisher import Publisher
-from lastword_shared.address import Address
-from lastword_shared.events import Final, Tool
-from lastword_shared.messages import File
-from lastword_shared.store import Store
-from lastword_shared.store.records import Closing, turn_id
-from lastword_workers.platforms import open_adapter
-from lastword_workers.platforms.base import (
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Final, Tool
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import (
     BadCredentials,
     Call,
     Done,
@@ -36,7 +33,10 @@ from lastword_workers.platforms.base import (
     Throttled,
     Unknown,
 )
-from lastword_workers.text.body import Body
+from lastword_shared.store import Store
+from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.text.body import Body
+from lastword_workers.delivery.adapters import open_adapter
 from tests.support.waiting import until
 
 CURSOR = "▉"

@@ -4,10 +4,10 @@ from contextlib import asynccontextmanager
 
 from pydantic import TypeAdapter
 
-from lastword_shared.address import Address
+from lastword_shared.protocol.address import Address
 from lastword_shared.settings.accounts import Account
-from lastword_workers.platforms import open_adapter
-from lastword_workers.text.body import Body
+from lastword_shared.text.body import Body
+from lastword_workers.delivery.adapters import open_adapter
 from tests.platforms.contract import origin
 
 _ACCOUNT = TypeAdapter(Account)

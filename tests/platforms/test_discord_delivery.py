@@ -7,10 +7,9 @@ import pytest
 from aiohttp import web
 
 from lastword.stack import running
-from lastword_shared.address import Address
-from lastword_shared.settings.accounts.discord import DiscordSettings
-from lastword_workers.platforms import open_adapter
-from lastword_workers.platforms.base import (
+from lastword_platforms.discord.settings import DiscordSettings
+from lastword_shared.protocol.address import Address
+from lastword_shared.seam.adapter import (
     BadCredentials,
     Done,
     Failed,
@@ -22,7 +21,8 @@ from lastword_workers.platforms.base import (
     Throttled,
     Unknown,
 )
-from lastword_workers.text.body import Body
+from lastword_shared.text.body import Body
+from lastword_workers.delivery.adapters import open_adapter
 from tests.platforms.contract import REPORT, origin
 from tests.support.discord import CHANNEL, DM, THREAD, TOKEN, Discord, error, too_many_requests
 from tests.support.waiting import until

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lastword_workers.platforms.discord.markdown import LAYOUT, content_of
-from lastword_workers.text.body import Body, utf16_length
-from lastword_workers.text.pager import Pager
-from lastword_workers.text.previews import with_cursor
+from lastword_platforms.discord.format import LAYOUT, content_of
+from lastword_shared.text.body import Body, utf16_length
+from lastword_shared.text.pager import Pager
+from lastword_shared.text.previews import with_cursor
 
 
 def content(source):

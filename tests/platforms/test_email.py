@@ -6,10 +6,10 @@ import pytest
 import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 
-from lastword_shared.address import Address
 from lastword_shared.errors import SettingsError
-from lastword_shared.messages import File
-from lastword_workers.platforms.base import (
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import (
     BadCredentials,
     Done,
     Failed,

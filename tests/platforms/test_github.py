@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from lastword_shared.address import Address
-from lastword_workers.platforms.base import Done, Gone, Permanent, Refused, Throttled, Unknown
-from lastword_workers.platforms.github_markdown import defused, defused_length
+from lastword_platforms.github.format import defused, defused_length
+from lastword_shared.protocol.address import Address
+from lastword_shared.seam.adapter import Done, Gone, Permanent, Refused, Throttled, Unknown
 from tests.platforms.contract import Contract, DedupesByLookup, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 from tests.platforms.stand_in import HttpStandIn

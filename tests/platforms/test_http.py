@@ -5,9 +5,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from lastword_shared.proxy import proxy_for
-from lastword_workers.platforms.base import Unknown
-from lastword_workers.platforms.http import MAX_RESPONSE_BYTES, Http, Response
+from lastword_shared.seam.adapter import Unknown
+from lastword_shared.seam.http import MAX_RESPONSE_BYTES, Http, Response
+from lastword_shared.seam.proxy import proxy_for
 
 
 @pytest.fixture

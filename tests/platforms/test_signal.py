@@ -1,7 +1,7 @@
 import pytest
 
-from lastword_shared.messages import File
-from lastword_workers.platforms.base import Done, Failed, Permanent, Throttled, Unknown
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import Done, Failed, Permanent, Throttled, Unknown
 from tests.platforms.contract import CannotDedupe, Contract, Files, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 from tests.support.signal_server import ANN, GROUP, SignalServer

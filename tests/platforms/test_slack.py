@@ -12,9 +12,11 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from lastword.stack import running
-from lastword_shared.address import Address
-from lastword_shared.messages import File
-from lastword_workers.platforms.base import (
+from lastword_platforms.slack.format import LAYOUTS, content
+from lastword_platforms.slack.send import SEARCH_PAGES
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import (
     BadCredentials,
     Done,
     Failed,
@@ -26,10 +28,8 @@ from lastword_workers.platforms.base import (
     Throttled,
     Unknown,
 )
-from lastword_workers.platforms.slack.adapter import SEARCH_PAGES
-from lastword_workers.platforms.slack.content import LAYOUTS, content
-from lastword_workers.text.body import Body
-from lastword_workers.text.pager import Pager
+from lastword_shared.text.body import Body
+from lastword_shared.text.pager import Pager
 from tests.platforms.contract import REPORT, Pipeline, origin
 from tests.support.slack import CHANNEL, DM, READS, TOKEN, Slack, visible
 from tests.support.waiting import until

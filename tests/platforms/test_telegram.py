@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from pydantic import ValidationError
 
-from lastword_shared.address import Address
-from lastword_shared.events import draft_id
-from lastword_shared.messages import File
-from lastword_shared.settings.accounts.telegram import TelegramSettings
-from lastword_workers.platforms import open_adapter
-from lastword_workers.platforms.base import (
+from lastword_platforms.telegram import format as rich
+from lastword_platforms.telegram.settings import TelegramSettings
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import draft_id
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import (
     BadCredentials,
     Done,
     Failed,
@@ -25,8 +25,8 @@ from lastword_workers.platforms.base import (
     Throttled,
     Unknown,
 )
-from lastword_workers.platforms.telegram import rich
-from lastword_workers.text.body import Body, Span
+from lastword_shared.text.body import Body, Span
+from lastword_workers.delivery.adapters import open_adapter
 from tests.support.telegram import GROUP, TOKEN, USER, Telegram
 
 PRIVATE = Address("telegram", str(USER))

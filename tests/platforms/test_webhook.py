@@ -6,8 +6,8 @@ from aiohttp import web
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from lastword.stack import running
-from lastword_shared.address import Address
-from lastword_workers.platforms.base import BadCredentials, Failed, Throttled
+from lastword_shared.protocol.address import Address
+from lastword_shared.seam.adapter import BadCredentials, Failed, Throttled
 from tests.platforms.contract import REPORT, Contract, DedupesByKey, SendsOnce
 from tests.platforms.sending import send
 from tests.platforms.stand_in import HttpStandIn

@@ -9,8 +9,8 @@ import re
 from types import SimpleNamespace
 
 from lastword_producer.writer import Writer
-from lastword_shared.events import Final, Tool
-from lastword_shared.messages import File
+from lastword_shared.protocol.events import Final, Tool
+from lastword_shared.protocol.messages import File
 from lastword_shared.store.records import Closing
 
 _FORMS = [

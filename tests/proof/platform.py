@@ -5,11 +5,11 @@ import itertools
 import random
 from dataclasses import dataclass, replace
 
-from lastword_shared.address import Address
-from lastword_shared.budget import Budget
-from lastword_workers.platforms import base
-from lastword_workers.platforms.base import Adapter, Capabilities
-from lastword_workers.text.body import Body, Layout, utf8_length
+from lastword_shared.protocol.address import Address
+from lastword_shared.seam import adapter as base
+from lastword_shared.seam.adapter import Adapter, Capabilities
+from lastword_shared.seam.budget import Budget
+from lastword_shared.text.body import Body, Layout, utf8_length
 
 _SPANS = Layout("spans", 160, max_spans=5), Layout("plain", 120)
 _EDITS = Capabilities(_SPANS, edits=True, files=True)

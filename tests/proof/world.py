@@ -4,16 +4,16 @@ import asyncio
 from contextlib import contextmanager
 
 from lastword_shared import codec
-from lastword_shared.address import Address
-from lastword_shared.role import cancel
+from lastword_shared.protocol.address import Address
+from lastword_shared.runtime.role import cancel
 from lastword_shared.store.link import as_dict
 from lastword_shared.store.records import TurnRecord
+from lastword_shared.text.splice import is_blank
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.ledger import Ledger
 from lastword_workers.delivery.owner import Owner
 from lastword_workers.delivery.render import Renderer
 from lastword_workers.delivery.rules import Rules
-from lastword_workers.text.splice import is_blank
 from lastword_workers.watchdog import Watchdog
 from tests.proof.author import Author, words_in
 from tests.proof.clockwork import Process

@@ -5,7 +5,7 @@ import pytest
 from lastword_producer.providers import transport
 from lastword_producer.providers.base import Request
 from lastword_producer.providers.chain import Chain
-from lastword_shared.messages import Message
+from lastword_shared.protocol.messages import Message
 from tests.support.models import APIS, ModelServer, Say
 
 

@@ -9,7 +9,7 @@ from prometheus_client import REGISTRY
 
 from lastword_producer.providers.base import ContextOverflow, NoReply, Request, Usage
 from lastword_producer.providers.chain import probe
-from lastword_shared.messages import Message
+from lastword_shared.protocol.messages import Message
 from tests.support.model_wire import chunk, encode
 from tests.support.models import Gate, Say
 from tests.support.sinks import QUESTION, Screen

@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 from lastword_producer.providers.base import NoReply, Request, ToolSpec
-from lastword_shared.messages import File, Message, Native, ToolCall
+from lastword_shared.protocol.messages import File, Message, Native, ToolCall
 from tests.support.model_wire import SIGNATURE, chunk
 from tests.support.models import Say
 from tests.support.sinks import QUESTION, Screen

@@ -10,15 +10,15 @@ import pytest
 import trustme
 
 from lastword.stack import running
-from lastword_shared.address import Address
-from lastword_shared.budget import Budget
+from lastword_platforms.telegram import send as adapter
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.messages import File
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.budget import Budget
 from lastword_shared.store import Store
 from lastword_shared.store.inspect import Inspect
 from lastword_shared.store.intake import Question
 from lastword_shared.store.permissions import COMMANDS, missing_rules
-from lastword_workers.platforms import telegram as adapter
 from tests.support import redis
 from tests.support.models import Gate, Say
 from tests.support.operating import Cli, documented_acl, stored

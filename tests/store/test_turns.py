@@ -3,7 +3,7 @@
 import pytest
 
 from lastword_shared.errors import Fenced, InboxFull, InvalidInput, LimitExceeded
-from lastword_shared.events import Final, Segment
+from lastword_shared.protocol.events import Final, Segment
 from lastword_shared.store.intake import Question
 from lastword_shared.store.records import Closing
 from lastword_shared.store.turns import Attempt, Batch

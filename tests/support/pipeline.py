@@ -7,14 +7,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
 from lastword.stack import running
+from lastword_platforms.telegram import send as adapter
 from lastword_producer.publisher import Publisher
 from lastword_shared import codec
-from lastword_shared.address import Address
-from lastword_shared.events import Final
-from lastword_shared.role import cancel
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Final
+from lastword_shared.runtime.role import cancel
 from lastword_shared.store.intake import Question
 from lastword_shared.store.records import Closing, turn_id
-from lastword_workers.platforms import telegram as adapter
 from tests.support.models import ModelServer
 from tests.support.telegram import USER, Telegram
 from tests.support.waiting import until

@@ -6,7 +6,7 @@ import re
 
 from aiohttp import web
 
-from lastword_shared.address import Address
+from lastword_shared.protocol.address import Address
 from tests.platforms.stand_in import HttpStandIn
 
 BOT, ANN = "+15550100", "+15550111"

@@ -3,7 +3,7 @@
 import asyncio
 
 from lastword_producer.providers.base import Request
-from lastword_shared.messages import Message
+from lastword_shared.protocol.messages import Message
 
 QUESTION = Request("Be brief.", [Message("user", "Hello?")])
 

@@ -4,9 +4,9 @@ from lastword import stack
 from lastword.terminal import backstage, conversation, files
 from lastword.terminal.conversation import holding
 from lastword.terminal.launch import for_chat, launch
-from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput, LastwordError
-from lastword_shared.messages import File
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question

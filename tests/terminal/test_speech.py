@@ -9,8 +9,8 @@ from lastword.terminal.sentences import LONGEST, Sentences
 from lastword.terminal.speech import Speaker
 from lastword.terminal.voices import voice_for
 from lastword_shared.errors import SettingsError
-from lastword_shared.events import Final, Segment
-from lastword_shared.role import cancel
+from lastword_shared.protocol.events import Final, Segment
+from lastword_shared.runtime.role import cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store.records import TurnRecord
 from lastword_workers.delivery.fold import Transcript

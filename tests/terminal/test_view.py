@@ -9,7 +9,7 @@ from lastword.terminal.conversation import Turn
 from lastword.terminal.markdown import MarkdownStream
 from lastword.terminal.safe import printable
 from lastword.terminal.view import TurnView
-from lastword_shared.events import Event, Final, Segment, Tool
+from lastword_shared.protocol.events import Event, Final, Segment, Tool
 from lastword_shared.settings import Settings
 from lastword_shared.store.records import TurnRecord
 

@@ -8,11 +8,11 @@ import regex
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lastword_workers.text.body import Layout, utf8_length, utf16_length
-from lastword_workers.text.fences import close_fences
-from lastword_workers.text.pager import Pager
-from lastword_workers.text.previews import opening, with_cursor
-from lastword_workers.text.splice import is_blank, without_spans
+from lastword_shared.text.body import Layout, utf8_length, utf16_length
+from lastword_shared.text.fences import close_fences
+from lastword_shared.text.pager import Pager
+from lastword_shared.text.previews import opening, with_cursor
+from lastword_shared.text.splice import is_blank, without_spans
 
 seeded = settings(
     derandomize=True,

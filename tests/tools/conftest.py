@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from lastword_producer.tools import Toolbox
-from lastword_shared.messages import ToolCall
+from lastword_shared.protocol.messages import ToolCall
 from lastword_shared.settings.schema import AgentSettings, Limits
 
 

@@ -7,7 +7,7 @@ import pytest
 from lastword_producer.tools import ToolResult, current_call_id
 from lastword_producer.tools.threads import MAX_ABANDONED
 from lastword_shared.errors import SettingsError
-from lastword_shared.messages import File, ToolCall
+from lastword_shared.protocol.messages import File, ToolCall
 
 TOOLS = '''
 from __future__ import annotations
@@ -17,7 +17,7 @@ from os.path import join
 from typing import Literal
 
 from lastword_producer.call_id import current_call_id
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 
 _released = threading.Event()
 
@@ -212,7 +212,7 @@ def test_the_process_exits_past_a_hung_tool_and_never_imported_mcp(file):
     script = f"""
 import asyncio, sys
 from lastword_producer.tools import Toolbox
-from lastword_shared.messages import ToolCall
+from lastword_shared.protocol.messages import ToolCall
 from lastword_shared.settings.schema import AgentSettings, Limits
 async def main():
     toolbox = await Toolbox.open(AgentSettings(tools={file!r}, tool_seconds=0.05), Limits())

@@ -10,7 +10,7 @@ import pytest
 import uvicorn
 
 from lastword_producer.tools import ToolResult
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 from tests.support import mcp_sdk_server
 
 FAULTY = {

@@ -3,11 +3,12 @@
 import logging
 import time
 
-from lastword_shared import history, metrics
 from lastword_shared.errors import Unavailable
-from lastword_shared.events import Final, Segment, Status
-from lastword_shared.messages import Message
-from lastword_shared.role import Role, wait_for
+from lastword_shared.protocol import history
+from lastword_shared.protocol.events import Final, Segment, Status
+from lastword_shared.protocol.messages import Message
+from lastword_shared.runtime import metrics
+from lastword_shared.runtime.role import Role, wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.link import LEASE_SECONDS

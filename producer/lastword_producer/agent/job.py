@@ -12,11 +12,13 @@ from lastword_producer.providers.chain import Chain
 from lastword_producer.publisher import Publisher
 from lastword_producer.tools import Toolbox
 from lastword_producer.writer import Writer
-from lastword_shared import codec, history, logs, metrics
+from lastword_shared import codec
 from lastword_shared.errors import Fenced, LimitExceeded, Unavailable
-from lastword_shared.events import Final, Segment, Status, valid_text
-from lastword_shared.messages import Message
-from lastword_shared.role import cancel
+from lastword_shared.protocol import history
+from lastword_shared.protocol.events import Final, Segment, Status, valid_text
+from lastword_shared.protocol.messages import Message
+from lastword_shared.runtime import logs, metrics
+from lastword_shared.runtime.role import cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.outage import patiently

@@ -9,9 +9,9 @@ from lastword_producer.tools import Toolbox
 from lastword_producer.writer import Writer
 from lastword_shared import codec
 from lastword_shared.errors import LimitExceeded
-from lastword_shared.events import Media, Segment, Tool, valid_text
-from lastword_shared.history import unanswered
-from lastword_shared.messages import File, Message, ToolCall
+from lastword_shared.protocol.events import Media, Segment, Tool, valid_text
+from lastword_shared.protocol.history import unanswered
+from lastword_shared.protocol.messages import File, Message, ToolCall
 from lastword_shared.settings.schema import AgentSettings
 
 

@@ -9,9 +9,9 @@ from lastword_producer.agent.worker import LeaseWorker
 from lastword_producer.providers.chain import Chain
 from lastword_producer.publisher import Publisher
 from lastword_producer.tools import Toolbox
-from lastword_shared import metrics
 from lastword_shared.errors import Unavailable
-from lastword_shared.role import Role, cancel
+from lastword_shared.runtime import metrics
+from lastword_shared.runtime.role import Role, cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 

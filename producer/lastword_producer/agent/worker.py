@@ -14,7 +14,7 @@ from typing import Any, cast
 import orjson
 from arq import ArqRedis, Worker, func
 
-from lastword_shared.role import cancel
+from lastword_shared.runtime.role import cancel
 from lastword_shared.store import Store
 from lastword_shared.store.turns import Attempt
 

@@ -7,7 +7,7 @@ rest of a paste from what the sender said later.
 import time
 from dataclasses import dataclass, field
 
-from lastword_shared.address import Address
+from lastword_shared.protocol.address import Address
 
 PASTE_SECONDS = 2
 MOST_CUTS = 1000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from aiohttp import ClientError
 
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
 
 log = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from redis.exceptions import RedisError
 
 from lastword_producer.ingress.cuts import PASTE_SECONDS, Cuts
-from lastword_shared.address import Address
 from lastword_shared.errors import InboxFull, LimitExceeded, Unavailable
-from lastword_shared.events import draft_id
-from lastword_shared.messages import File
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import draft_id
+from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question

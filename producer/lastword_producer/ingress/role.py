@@ -7,7 +7,7 @@ from aiohttp import web
 from lastword_producer.ingress.api import Api
 from lastword_producer.ingress.source import Source
 from lastword_shared.plugins import import_platform
-from lastword_shared.role import Role, cancel, wait_for
+from lastword_shared.runtime.role import Role, cancel, wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 
@@ -21,7 +21,7 @@ class Ingress(Role):
         super().__init__()
         self._api = Api(store, settings, self.stopping)
         self._sources: list[Source] = [
-            import_platform(__package__, account.platform).SOURCE(name, account, store, settings)
+            import_platform(account.platform, "receive").SOURCE(name, account, store, settings)
             for name, account in settings.all_accounts().items()
             if account.platform in RECEIVING_PLATFORMS
         ]

@@ -11,7 +11,7 @@ from typing import Any
 from aiohttp import web
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.role import cancel
+from lastword_shared.runtime.role import cancel
 from lastword_shared.store import Store
 from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS
 

@@ -18,7 +18,7 @@ from lastword_producer.providers.loose import (
 )
 from lastword_producer.providers.parser import Call, Parser
 from lastword_producer.providers.tags import TagFilter
-from lastword_shared.messages import File, Message
+from lastword_shared.protocol.messages import File, Message
 from lastword_shared.settings.providers import ProviderSettings
 
 MAX_TOKENS = 16_000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from lastword_shared.messages import Message
+from lastword_shared.protocol.messages import Message
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,8 @@ from typing import Protocol
 from lastword_producer.providers.base import ContextOverflow, NoReply, Reply, Request, Sink
 from lastword_producer.providers.echo import Echo
 from lastword_producer.providers.failure import Failure, Kind
-from lastword_shared.messages import Message
-from lastword_shared.metrics import PROVIDER_FALLBACKS
+from lastword_shared.protocol.messages import Message
+from lastword_shared.runtime.metrics import PROVIDER_FALLBACKS
 from lastword_shared.settings.providers import ProviderSettings
 
 

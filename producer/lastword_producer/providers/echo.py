@@ -4,8 +4,8 @@ import asyncio
 import re
 
 from lastword_producer.providers.base import Reply, Request, Sink
-from lastword_shared.events import valid_text
-from lastword_shared.messages import Message
+from lastword_shared.protocol.events import valid_text
+from lastword_shared.protocol.messages import Message
 
 _SECONDS_PER_WORD = 0.03
 _PACED_WORDS = 100  # the rest of a long paste comes at once

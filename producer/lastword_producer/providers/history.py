@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from lastword_producer.providers.base import Request
 from lastword_producer.providers.loose import arguments_object
-from lastword_shared.messages import File, Message, ToolCall
+from lastword_shared.protocol.messages import File, Message, ToolCall
 
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _NO_IMAGE = "[The user attached an image that you cannot see.]"

@@ -18,7 +18,7 @@ from lastword_producer.providers.loose import (
 )
 from lastword_producer.providers.parser import Call, Parser
 from lastword_producer.providers.tags import TagFilter
-from lastword_shared.messages import Message
+from lastword_shared.protocol.messages import Message
 from lastword_shared.settings.providers import ProviderSettings
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")

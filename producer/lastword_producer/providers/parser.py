@@ -11,8 +11,8 @@ from lastword_producer.providers.failure import Failure, Kind, classify
 from lastword_producer.providers.loose import Json, dumps, loads
 from lastword_producer.providers.sse import MAX_FRAME_BYTES, Splitter
 from lastword_producer.providers.tags import TagFilter
-from lastword_shared.events import valid_text
-from lastword_shared.messages import Message, Native, ToolCall
+from lastword_shared.protocol.events import valid_text
+from lastword_shared.protocol.messages import Message, Native, ToolCall
 from lastword_shared.settings.providers import ProviderSettings
 
 MAX_STREAM_BYTES = 64_000_000

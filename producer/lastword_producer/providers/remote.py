@@ -13,7 +13,7 @@ from lastword_producer.providers.loose import dumps
 from lastword_producer.providers.retry import Attempt
 from lastword_producer.providers.tags import TagFilter
 from lastword_producer.providers.transport import Transport
-from lastword_shared.metrics import TOKENS
+from lastword_shared.runtime.metrics import TOKENS
 from lastword_shared.settings.providers import ProviderSettings
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ import httpx2
 from lastword_producer.providers.failure import Failure, Kind, classify
 from lastword_producer.providers.loose import loads
 from lastword_producer.providers.parser import Parser
-from lastword_shared.beat import on_the_beat
+from lastword_shared.runtime.beat import on_the_beat
 from lastword_shared.settings.providers import ProviderSettings
 
 _CONNECT_SECONDS = 10

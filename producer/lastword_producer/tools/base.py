@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lastword_producer.providers.base import ToolSpec
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 
 MAX_TOOLS = 128
 """OpenAI refuses a request with more."""

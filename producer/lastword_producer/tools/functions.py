@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.tools.base import Tool, ToolResult
 from lastword_producer.tools.threads import Threads
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 
 
 def function_tool(name: str, function: Callable[..., Any]) -> Tool:

@@ -11,7 +11,7 @@ import mcp_types as mcp
 
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.tools.base import ToolResult
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 

@@ -4,7 +4,7 @@ import mimetypes
 import re
 
 from lastword_producer.tools.base import ToolResult
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
 
 _UNKNOWN_MIME = "application/octet-stream"

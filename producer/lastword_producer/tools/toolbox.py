@@ -15,7 +15,7 @@ from lastword_producer.providers.base import ToolSpec
 from lastword_producer.tools.base import MAX_TOOLS, Tool, ToolResult, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.results import within
-from lastword_shared.messages import ToolCall
+from lastword_shared.protocol.messages import ToolCall
 from lastword_shared.settings.schema import AgentSettings, Limits
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus, unquote
 from pydantic import BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
-from lastword_shared.settings.accounts.webhook import WebhookSettings
+from lastword_platforms.webhook.settings import WebhookSettings
 from lastword_shared.settings.schema import Settings
 from lastword_shared.settings.tools import McpServerSettings
 

@@ -9,10 +9,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lastword_shared.address import Address
-from lastword_shared.budget import Budget, Priority
 from lastword_shared.errors import Fenced
-from lastword_shared.events import Event
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Event
+from lastword_shared.seam.budget import Budget, Priority
 from lastword_shared.store.link import Link, as_dict, ms
 
 log = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput, Unavailable
-from lastword_shared.events import Event, entry_order
-from lastword_shared.role import cancel
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Event, entry_order
+from lastword_shared.runtime.role import cancel
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.outage import patiently
 

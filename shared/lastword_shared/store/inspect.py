@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from redis.exceptions import ResponseError
 
-from lastword_shared.address import Address
 from lastword_shared.errors import InvalidInput, NotFound
-from lastword_shared.events import entry_order
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import entry_order
 from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.records import TurnRecord, turn_id
 from lastword_shared.store.turns import Turns

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lastword_shared import codec
-from lastword_shared.address import Address
 from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded
-from lastword_shared.events import Final, Media, Segment, valid_text
-from lastword_shared.messages import File
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Final, Media, Segment, valid_text
+from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing, turn_id

@@ -17,9 +17,9 @@ import orjson
 from redis import exceptions
 
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.events import VERSION
-from lastword_shared.keys import Keys
+from lastword_shared.protocol.events import VERSION
 from lastword_shared.store.connect import connect
+from lastword_shared.store.keys import Keys
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import Literal, Self
 
 from lastword_shared import codec
 from lastword_shared.errors import InvalidInput
-from lastword_shared.events import Final, Media, valid_text
-from lastword_shared.messages import Message
+from lastword_shared.protocol.events import Final, Media, valid_text
+from lastword_shared.protocol.messages import Message
 
 KEY_CHARACTERS = 256
 

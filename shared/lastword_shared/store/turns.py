@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lastword_shared import codec
-from lastword_shared.address import Address
 from lastword_shared.errors import Fenced, InboxFull
-from lastword_shared.events import Media
-from lastword_shared.messages import File, Message
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Media
+from lastword_shared.protocol.messages import File, Message
 from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.records import Closing, TurnRecord, TurnState
 

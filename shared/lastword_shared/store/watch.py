@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from redis.exceptions import ResponseError
 
-from lastword_shared.events import Event
+from lastword_shared.protocol.events import Event
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing, TurnRecord
 

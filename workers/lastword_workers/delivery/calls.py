@@ -3,10 +3,10 @@
 import asyncio
 from dataclasses import replace
 
-from lastword_shared.messages import File
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import CALL_SECONDS, Adapter, Outcome, Refused, Unknown
 from lastword_workers.delivery.plan import Act
 from lastword_workers.delivery.turn import Turn
-from lastword_workers.platforms.base import CALL_SECONDS, Adapter, Outcome, Refused, Unknown
 
 TYPING_SECONDS = 1
 """The first words wait behind the typing indicator, so it gets little time."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from lastword_shared.events import Event, Final, Segment, entry_order
+from lastword_shared.protocol.events import Event, Final, Segment, entry_order
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from lastword_workers.platforms.base import Call
+from lastword_shared.seam.adapter import Call
 
 Kind = Literal["text", "status", "file"]
 

@@ -11,12 +11,20 @@ from functools import partial
 from typing import TypeVar
 
 from lastword_shared import codec
-from lastword_shared.address import Address
-from lastword_shared.beat import on_the_beat
-from lastword_shared.budget import Priority
 from lastword_shared.errors import Fenced, Unavailable
-from lastword_shared.events import Event
-from lastword_shared.role import wait_for
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Event
+from lastword_shared.runtime.beat import on_the_beat
+from lastword_shared.runtime.role import wait_for
+from lastword_shared.seam.adapter import (
+    Adapter,
+    BadCredentials,
+    Done,
+    Outcome,
+    Throttled,
+    Unknown,
+)
+from lastword_shared.seam.budget import Priority
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.chats import Lease, Park
@@ -26,14 +34,6 @@ from lastword_workers.delivery.calls import perform
 from lastword_workers.delivery.plan import Ack, Act, Wait
 from lastword_workers.delivery.record import crashed, intend, record, touched
 from lastword_workers.delivery.turn import Turn
-from lastword_workers.platforms.base import (
-    Adapter,
-    BadCredentials,
-    Done,
-    Outcome,
-    Throttled,
-    Unknown,
-)
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

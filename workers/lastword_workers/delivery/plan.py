@@ -8,14 +8,14 @@ nothing differs, is left over or is in doubt. No flag says that anything was del
 import math
 from dataclasses import dataclass, replace
 
-from lastword_shared.budget import Priority
-from lastword_shared.events import Media
+from lastword_shared.protocol.events import Media
+from lastword_shared.seam.adapter import Call
+from lastword_shared.seam.budget import Priority
+from lastword_shared.text.body import Body
+from lastword_shared.text.previews import opening, with_cursor
 from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
 from lastword_workers.delivery.render import Page, Screen
 from lastword_workers.delivery.rules import Rules
-from lastword_workers.platforms.base import Call
-from lastword_workers.text.body import Body
-from lastword_workers.text.previews import opening, with_cursor
 
 OPENING_SECONDS = 0.2
 STUB_CHARACTERS = 100

@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from lastword_shared.address import Address
-from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
-from lastword_workers.platforms.base import (
+from lastword_shared.protocol.address import Address
+from lastword_shared.seam.adapter import (
     BadCredentials,
     Capabilities,
     Done,
@@ -18,6 +17,7 @@ from lastword_workers.platforms.base import (
     Throttled,
     Unknown,
 )
+from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
 
 MAX_CRASHES = 4
 LAST_TRIES = 2

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from lastword_shared.events import Final, Media, Segment, Tool
+from lastword_shared.protocol.events import Final, Media, Segment, Tool
+from lastword_shared.text.body import Body, Layout
+from lastword_shared.text.fences import close_fences
+from lastword_shared.text.pager import Pager
+from lastword_shared.text.splice import is_blank, without_spans
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.ledger import Kind, Ledger
 from lastword_workers.delivery.rules import Rules
-from lastword_workers.text.body import Body, Layout
-from lastword_workers.text.fences import close_fences
-from lastword_workers.text.pager import Pager
-from lastword_workers.text.splice import is_blank, without_spans
 
 _TOOL_MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
 _NOT_SENT = "📎 The file {} could not be sent here."

@@ -5,18 +5,18 @@ import logging
 import time
 from contextlib import suppress
 
-from lastword_shared import logs, metrics
-from lastword_shared.address import API
 from lastword_shared.errors import Unavailable
-from lastword_shared.role import Role, cancel
+from lastword_shared.protocol.address import API
+from lastword_shared.runtime import logs, metrics
+from lastword_shared.runtime.role import Role, cancel
+from lastword_shared.seam.adapter import Adapter
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.chats import DOORBELL, Lease
 from lastword_shared.store.link import RENEW_SECONDS
+from lastword_workers.delivery.adapters import open_adapter
+from lastword_workers.delivery.nowhere import Followed, Missing
 from lastword_workers.delivery.owner import Owner
-from lastword_workers.platforms import open_adapter
-from lastword_workers.platforms.base import Adapter
-from lastword_workers.platforms.nowhere import Followed, Missing
 
 log = logging.getLogger(__name__)
 

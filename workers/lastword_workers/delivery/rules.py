@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from lastword_shared.seam.adapter import Capabilities
 from lastword_shared.settings import Settings
 from lastword_shared.store.records import TurnRecord
-from lastword_workers.platforms.base import Capabilities
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,10 @@
 
 import logging
 
-from lastword_shared import metrics
+from lastword_shared.runtime import metrics
+from lastword_shared.seam.adapter import BadCredentials, Done, Outcome, Unknown
 from lastword_workers.delivery.ledger import Intent
 from lastword_workers.delivery.turn import Turn
-from lastword_workers.platforms.base import BadCredentials, Done, Outcome, Unknown
 
 log = logging.getLogger("lastword_workers.delivery")
 

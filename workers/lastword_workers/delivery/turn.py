@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lastword_shared import codec
-from lastword_shared.address import Address
-from lastword_shared.events import VERSION, Event, entry_order
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import VERSION, Event, entry_order
+from lastword_shared.seam.adapter import Capabilities, Origin
 from lastword_shared.settings import Settings
 from lastword_shared.store.records import TurnRecord
 from lastword_workers.delivery.fold import Transcript, fold
@@ -14,7 +15,6 @@ from lastword_workers.delivery.plan import Ack, Step, Wait, plan
 from lastword_workers.delivery.record import inherit
 from lastword_workers.delivery.render import Renderer, Screen
 from lastword_workers.delivery.rules import Rules
-from lastword_workers.platforms.base import Capabilities, Origin
 
 NEWER_FORMAT_SECONDS = 3
 MUCH_CHARACTERS = 16_000

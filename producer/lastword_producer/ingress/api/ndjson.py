@@ -20,8 +20,8 @@ from lastword_producer.ingress.api.body import problem
 from lastword_producer.outside import Ending, OutsideTurn
 from lastword_producer.writer import MARKER_CHARACTERS
 from lastword_shared.errors import InvalidInput, LimitExceeded
-from lastword_shared.events import Segment, Status, Tool, ToolState
-from lastword_shared.messages import File
+from lastword_shared.protocol.events import Segment, Status, Tool, ToolState
+from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
 
 LINE_CHARS = 1_000_000

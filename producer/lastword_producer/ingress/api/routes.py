@@ -14,8 +14,8 @@ from lastword_producer.ingress.api import ndjson, sse
 from lastword_producer.ingress.api.body import Body, media_type, problem, unsupported
 from lastword_producer.ingress.api.guard import DESCRIPTION, Refusal, error_response, guard
 from lastword_producer.outside import Outside, OutsideTurn, until
-from lastword_shared.address import API, Address
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, Unavailable
+from lastword_shared.protocol.address import API, Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.follow import Followers, position_of

@@ -6,8 +6,8 @@ from dataclasses import asdict
 import orjson
 from aiohttp import web
 
-from lastword_shared.address import Address
-from lastword_shared.events import Event
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Event
 from lastword_shared.store.follow import Followers, Position
 
 KEEP_ALIVE_SECONDS = 10

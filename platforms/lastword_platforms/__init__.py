@@ -1,0 +1,1 @@
+"""One folder for each platform, with all that knows about it."""

@@ -1,0 +1,136 @@
+"""The calls of Discord's HTTP API.
+
+They skip discord.py. Its client waits for buckets, sleeps through a 429 of up to 30 s and repeats
+a call that meets a 5xx, and has no switch for any of that, so the planner would not learn of them.
+"""
+
+import re
+import time
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import aiohttp
+import orjson
+
+from lastword_platforms.discord.format import LAYOUT, content_of
+from lastword_platforms.discord.outcomes import Request, classify, forbids_replies
+from lastword_platforms.discord.settings import DiscordSettings
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import (
+    Adapter,
+    Call,
+    Capabilities,
+    Origin,
+    Outcome,
+    Permanent,
+    Throttled,
+)
+from lastword_shared.seam.attachments import form_name
+from lastword_shared.seam.budget import Budget
+from lastword_shared.seam.http import Http, Response, seconds
+from lastword_shared.text.body import Body
+
+_CAPABILITIES = Capabilities(
+    (LAYOUT,), edits=True, files=True, dedupe="key", edit_interval=1.4, typing_seconds=8
+)
+_ID = re.compile(r"[0-9]{1,20}")
+_SUPPRESS_EMBEDS = 4
+# An edit needs these too: without them, Discord looks for mentions afresh.
+_QUIET = {"allowed_mentions": {"parse": []}, "flags": _SUPPRESS_EMBEDS}
+
+Fields = dict[str, Any]
+
+
+class DiscordAdapter(Adapter):
+    def __init__(self, account: DiscordSettings) -> None:
+        self._token = account.token.get_secret_value()
+        headers = {
+            "Authorization": f"Bot {self._token}",
+            "User-Agent": f"DiscordBot (lastword, {version('lastword')})",
+        }
+        self._http = Http(account.api_url, headers)
+        # The burst and a second's refill add up to the limit.
+        burst = max(1, account.calls_per_second * 0.2)
+        self._bot = Budget("bot", account.calls_per_second * 0.8, burst, min(burst / 2, burst - 1))
+        self._spent_until: dict[tuple[str, str], float] = {}
+        self._no_replies_in: set[str] = set()
+
+    def capabilities(self, chat: Address) -> Capabilities:
+        return _CAPABILITIES
+
+    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+        # Each route has a bucket in each channel, usually of 5 calls in 5 s. This allows no sixth.
+        return Budget(f"{call}:{_channel(chat)}", 0.75, 2, reserve=1), self._bot
+
+    async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
+        fields = self._new_message(chat, origin) | {"content": content_of(body)}
+        return await self._call(Request("send", chat), "POST", "messages", json=fields)
+
+    async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
+        form = _form(self._new_message(chat, origin), file)
+        return await self._call(Request("file", chat), "POST", "messages", data=form)
+
+    async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
+        path, fields = f"messages/{int(message_id)}", _QUIET | {"content": content_of(body)}
+        return await self._call(Request("edit", chat), "PATCH", path, json=fields)
+
+    async def delete(self, chat: Address, message_id: str) -> Outcome:
+        return await self._call(Request("delete", chat), "DELETE", f"messages/{int(message_id)}")
+
+    async def typing(self, chat: Address) -> Outcome:
+        return await self._call(Request("typing", chat), "POST", "typing")
+
+    async def check(self) -> Outcome:
+        return classify(None, await self._http.request("GET", "/users/@me"), self._token)
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    def _new_message(self, chat: Address, origin: Origin) -> Fields:
+        fields: Fields = _QUIET | {"nonce": origin.key, "enforce_nonce": True}
+        may_reply = _channel(chat) not in self._no_replies_in
+        if may_reply and not origin.page and _ID.fullmatch(origin.reply_to):
+            reference = {"message_id": origin.reply_to, "fail_if_not_exists": False}
+            fields["message_reference"] = reference
+        return fields
+
+    async def _call(self, request: Request, method: str, path: str, **content: Any) -> Outcome:
+        channel = _channel(request.chat)
+        if not (_ID.fullmatch(channel) and _ID.fullmatch(request.chat.chat)):
+            return Permanent("a Discord chat is the numeric id of a channel, and so is a thread")
+        bucket = channel, f"{method} {path.partition('/')[0]}"
+        if (wait := self._spent_until.get(bucket, 0) - time.monotonic()) > 0:
+            return Throttled(wait)
+        response = await self._http.request(method, f"/channels/{channel}/{path}", **content)
+        if isinstance(response, Response):
+            self._note_if_spent(bucket, response)
+            if forbids_replies(response):
+                self._no_replies_in.add(channel)
+        return classify(request, response, self._token)
+
+    def _note_if_spent(self, bucket: tuple[str, str], response: Response) -> None:
+        """Spares the next call its 429, too many of which get the machine's address banned."""
+        if response.headers.get("X-RateLimit-Remaining") == "0":
+            now, wait = time.monotonic(), response.headers.get("X-RateLimit-Reset-After")
+            still_spent = {other: at for other, at in self._spent_until.items() if at > now}
+            self._spent_until = still_spent | {bucket: now + seconds(wait, 0)}
+
+
+def _channel(chat: Address) -> str:
+    """To the API, a thread is a channel of its own."""
+    return chat.thread or chat.chat
+
+
+def _form(fields: Fields, file: File) -> aiohttp.FormData:
+    # Discord does not undo the quoting of the brackets in a field's name.
+    form = aiohttp.FormData(quote_fields=False)
+    filename = form_name(file)
+    payload = orjson.dumps(fields | {"attachments": [{"id": 0, "filename": filename}]})
+    form.add_field("payload_json", payload.decode(), content_type="application/json")
+    form.add_field("files[0]", file.data, filename=filename)
+    return form
+
+
+ADAPTER = DiscordAdapter

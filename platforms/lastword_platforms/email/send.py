@@ -1,0 +1,182 @@
+"""Mail over SMTP, on a connection of its own for each message."""
+
+import asyncio
+import hashlib
+import re
+import ssl
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from email import headerregistry, policy
+from email.message import EmailMessage
+from email.utils import formatdate, parseaddr
+
+import aiosmtplib
+
+from lastword_platforms.email.settings import MAILBOX, EmailSettings
+from lastword_shared.errors import SettingsError
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import (
+    Adapter,
+    BadCredentials,
+    Call,
+    Capabilities,
+    Done,
+    Failed,
+    Origin,
+    Outcome,
+    Permanent,
+    Rejected,
+    Throttled,
+    Unknown,
+)
+from lastword_shared.seam.attachments import safe_mime, safe_name
+from lastword_shared.seam.budget import Budget
+from lastword_shared.text.body import Body, Layout, utf8_length
+
+ENVELOPE_SECONDS = 15
+"""Within the deadline of a call, so that a server that stalls early is a certain failure."""
+THROTTLED_SECONDS = 60
+
+_CAPABILITIES = Capabilities((Layout("plain", 500_000, utf8_length),), files=True)
+# Folding would encode a long id, and mail programs would no longer thread by it.
+_POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
+_ENHANCED_CODE = re.compile(r"[45]\.\d{1,3}\.\d{1,3}")
+_ERRORS = (aiosmtplib.SMTPException, OSError)
+
+
+class EmailAdapter(Adapter):
+    def __init__(self, account: EmailSettings) -> None:
+        self._account = account
+        name, mailbox = parseaddr(account.sender)
+        self._sender = headerregistry.Address(name, addr_spec=mailbox)
+        try:
+            self._tls = ssl.create_default_context(cafile=account.ca_file)
+        except OSError:
+            raise SettingsError(
+                f"ca_file: {account.ca_file} cannot be read as certificates in PEM"
+            ) from None
+
+    def capabilities(self, chat: Address) -> Capabilities:
+        return _CAPABILITIES
+
+    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+        return (Budget("calls", self._account.calls_per_second, 3),)
+
+    async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
+        return await self._send(chat, body, origin)
+
+    async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
+        return await self._send(chat, file, origin)
+
+    async def check(self) -> Outcome:
+        with closing(self._client()) as smtp:
+            try:
+                async with asyncio.timeout(ENVELOPE_SECONDS):
+                    await smtp.connect()
+            except _ERRORS as error:
+                return _not_sent(error)
+            await _quit(smtp)
+        return Done()
+
+    async def close(self) -> None:
+        """No connection outlasts its call."""
+
+    async def _send(self, chat: Address, content: Body | File, origin: Origin) -> Outcome:
+        if not MAILBOX.fullmatch(chat.chat):
+            return Permanent(f"an email chat is one address, as in {chat.account}:ann@example.com")
+        mailbox = chat.chat.lower()
+        if not {mailbox, f"*@{mailbox.partition('@')[2]}"} & set(self._account.recipients):
+            return Permanent(f"add {mailbox} to the recipients of account {chat.account}")
+        # Encoding a large file would hold up every other chat.
+        mail = await asyncio.to_thread(self._compose, chat, content, origin)
+        with closing(self._client()) as smtp:
+            try:
+                async with asyncio.timeout(ENVELOPE_SECONDS):
+                    await self._send_envelope(smtp, chat.chat, len(mail))
+            except _ERRORS as error:
+                return _not_sent(error)
+            try:
+                await smtp.data(mail)
+            except aiosmtplib.SMTPDataError as error:
+                return _refusal(error)
+            except _ERRORS as error:
+                return Unknown(f"no reply to the message ({type(error).__name__})")
+            await _quit(smtp)
+        return Done()
+
+    def _client(self) -> aiosmtplib.SMTP:
+        account = self._account
+        return aiosmtplib.SMTP(
+            hostname=account.host,
+            port=account.server_port,
+            local_hostname=self._sender.domain,
+            username=account.username,
+            password=account.password.get_secret_value() if account.password else None,
+            use_tls=account.encryption == "implicit",
+            start_tls=account.encryption == "starttls",
+            tls_context=self._tls,
+        )
+
+    async def _send_envelope(self, smtp: aiosmtplib.SMTP, recipient: str, size: int) -> None:
+        await smtp.connect()
+        if smtp.is_ehlo_or_helo_needed:
+            await smtp.ehlo()
+        # A server that is not told the size may hang up on a large mail, with no verdict.
+        options = [f"SIZE={size}"] if smtp.supports_extension("size") else []
+        await smtp.mail(self._sender.addr_spec, options=options)
+        await smtp.rcpt(recipient)
+
+    def _compose(self, chat: Address, content: Body | File, origin: Origin) -> bytes:
+        mail = EmailMessage(_POLICY)
+        mail["From"] = self._sender
+        mail["To"] = chat.chat
+        mail["Subject"] = ": ".join(filter(None, [self._account.subject, chat.thread]))
+        mail["Date"] = formatdate(usegmt=True)
+        mail["Auto-Submitted"] = "auto-generated"
+        # Every mail of a chat answers one that was never sent, so threading needs no memory.
+        root = hashlib.sha256(str(chat).encode()).hexdigest()[:24]
+        for header, name in ("Message-ID", origin.key), ("In-Reply-To", root), ("References", root):
+            mail.set_raw(header, f"<{name}@{self._sender.domain}>")
+        if isinstance(content, Body):
+            mail.set_content(content.text)
+        else:
+            kind, subtype = safe_mime(content).split("/")
+            mail.add_attachment(content.data, kind, subtype, filename=safe_name(content))
+        return mail.as_bytes()
+
+
+async def _quit(smtp: aiosmtplib.SMTP) -> None:
+    with suppress(*_ERRORS):
+        await smtp.quit(timeout=1)
+
+
+def _not_sent(error: Exception) -> Outcome:
+    """For an error before the message itself was written."""
+    if isinstance(error, aiosmtplib.SMTPResponseException):
+        return _refusal(error)
+    if isinstance(cause := error.__cause__ or error, ssl.SSLCertVerificationError):
+        return BadCredentials(
+            f"the server's certificate is not trusted ({cause.verify_message}); "
+            "check the account's host and ca_file"
+        )
+    if isinstance(error, OSError):
+        return Failed(f"no dialogue with the server ({type(cause).__name__})")
+    return BadCredentials("the server offers no STARTTLS or no login; check the port and tls")
+
+
+def _refusal(error: aiosmtplib.SMTPResponseException) -> Outcome:
+    # The server's words are left out, since a filter may quote the mail.
+    enhanced = found[0] if (found := _ENHANCED_CODE.match(error.message)) else ""
+    reason = f"SMTP {error.code} {enhanced}".rstrip()
+    if error.code < 500:
+        # 4.7 is a matter of policy: a rate limit, or greylisting.
+        return Throttled(THROTTLED_SECONDS) if enhanced.startswith("4.7.") else Failed(reason)
+    if isinstance(error, aiosmtplib.SMTPRecipientRefused) and error.code != 530:
+        return Permanent(f"{reason}: the server refused the recipient")
+    if isinstance(error, aiosmtplib.SMTPDataError) or error.code == 552:
+        return Rejected(f"{reason}: the server refused the message")
+    return BadCredentials(f"{reason}; check the account's username, password and sender")
+
+
+ADAPTER = EmailAdapter

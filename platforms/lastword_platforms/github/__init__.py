@@ -1,0 +1,1 @@
+"""Comments on GitHub's issues."""

@@ -1,0 +1,136 @@
+"""Signal, through a signal-cli-rest-api server."""
+
+import base64
+import logging
+import re
+from collections.abc import Sequence
+
+from lastword_platforms.signal.settings import GROUP_PREFIX, SignalSettings
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import (
+    Adapter,
+    BadCredentials,
+    Call,
+    Capabilities,
+    Done,
+    Failed,
+    Origin,
+    Outcome,
+    Permanent,
+    Rejected,
+    Throttled,
+    Unknown,
+)
+from lastword_shared.seam.attachments import safe_mime, safe_name
+from lastword_shared.seam.budget import Budget
+from lastword_shared.seam.http import Http, Response
+from lastword_shared.seam.statuses import by_status
+from lastword_shared.text.body import Body, Layout, utf8_length
+from lastword_shared.text.splice import plain_text
+
+log = logging.getLogger(__name__)
+
+THROTTLED_SECONDS = 60
+
+_CAPABILITIES = Capabilities((Layout("spans", 2000, utf8_length),), files=True, typing_seconds=10)
+_NOT_REGISTERED = BadCredentials("the account's number is not registered with its server")
+# Nearly every failure is a 400, told from another only by its words. They are not passed on,
+# since they may quote the message.
+_VERDICTS: dict[str, Outcome] = {
+    r"rate.?limit|proof.?required": Throttled(THROTTLED_SECONDS, whole_account=True),
+    r"unregistered|invalid (phone number|identifier|group)|group not found|not a member": Permanent(
+        "there is no such user or group on Signal, or the bot is not a member"
+    ),
+    r"is not registered|account does not exist|authorization failed": _NOT_REGISTERED,
+    r"untrusted|identity": Failed("the safety number has changed; trust it on the server"),
+    r"attachment.*(invalid|size|too large)|invalid attachment": Rejected("the file was refused"),
+}
+
+
+class SignalAdapter(Adapter):
+    def __init__(self, account: SignalSettings) -> None:
+        self._account = account
+        self._http = Http(account.api_url)
+
+    def capabilities(self, chat: Address) -> Capabilities:
+        return _CAPABILITIES
+
+    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+        # Signal publishes no limits, and lifts one only for a captcha, so these are modest.
+        if call == "typing":
+            return (Budget("typing", 1, 3),)
+        return Budget(f"chat:{chat.chat}", 1, 3), Budget("calls", 2, 10)
+
+    async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
+        # The server's styled mode would swallow the marks in `2*3*4` or `a || b`.
+        return await self._send(chat, {"message": plain_text(body), "text_mode": "normal"})
+
+    async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
+        data = base64.b64encode(file.data).decode()
+        attachment = f"data:{safe_mime(file)};filename={safe_name(file)};base64,{data}"
+        return await self._send(chat, {"message": "", "base64_attachments": [attachment]})
+
+    async def typing(self, chat: Address) -> Outcome:
+        if not self._account.may_write_to(chat.chat):
+            return _not_listed(chat)
+        path = f"/v1/typing-indicator/{self._account.number}"
+        response = await self._http.request("PUT", path, json={"recipient": chat.chat})
+        if not isinstance(response, Response):
+            return response
+        return Done() if response.status < 300 else _failure(response)
+
+    async def check(self) -> Outcome:
+        response = await self._http.request("GET", "/v1/accounts")
+        if not isinstance(response, Response):
+            return response
+        if not isinstance(numbers := response.json(), list):
+            return _failure(response)
+        return Done() if self._account.number in numbers else _NOT_REGISTERED
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def _send(self, chat: Address, content: dict[str, object]) -> Outcome:
+        if not self._account.may_write_to(chat.chat):
+            return _not_listed(chat)
+        fields = {"number": self._account.number, "recipients": [chat.chat], **content}
+        response = await self._http.request("POST", "/v2/send", json=fields)
+        if not isinstance(response, Response):
+            return response
+        return _sent(chat, response.json()) if response.status < 300 else _failure(response)
+
+
+def _not_listed(chat: Address) -> Permanent:
+    return Permanent(f"add {chat.chat} to the recipients of account {chat.account}")
+
+
+def _sent(chat: Address, reply: object) -> Outcome:
+    # Older servers answer with one result, and newer ones with a list.
+    match reply[0] if isinstance(reply, list) and reply else reply:
+        case {"errors": {"recipients": [*missed]}} if missed:
+            if not chat.chat.startswith(GROUP_PREFIX):
+                return _verdict(str([entry.get("reason") for entry in missed]))
+            # A repeat would go to every member, and one who has left Signal would never get it.
+            log.warning("%d of the group's members did not get a message", len(missed))
+            return Done()
+        case {"timestamp": str() | int() as timestamp}:
+            return Done(str(timestamp))
+    return Unknown("the response has no timestamp; check the account's api_url")
+
+
+def _failure(response: Response) -> Outcome:
+    if response.status == 400 and (error := response.fields().get("error")):
+        return _verdict(str(error))
+    return by_status(response, check="api_url", wait=THROTTLED_SECONDS)
+
+
+def _verdict(error: str) -> Outcome:
+    for pattern, outcome in _VERDICTS.items():
+        if re.search(pattern, error[:2000], re.IGNORECASE):
+            return outcome
+    # A timeout towards Signal looks the same as any other error, and the message may be out.
+    return Unknown("the server could not confirm the send; its log says why")
+
+
+ADAPTER = SignalAdapter

@@ -1,0 +1,154 @@
+"""The Bot API's calls. They skip aiogram, which would cost five times the CPU for each edit."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import aiohttp
+import orjson
+
+from lastword_platforms.telegram import format as rich
+from lastword_platforms.telegram.outcomes import Request, classify
+from lastword_platforms.telegram.settings import GENERAL_TOPIC, TelegramSettings
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import draft_id
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import Adapter, Call, Capabilities, Origin, Outcome, Permanent
+from lastword_shared.seam.attachments import form_name
+from lastword_shared.seam.budget import Budget
+from lastword_shared.seam.http import Http
+from lastword_shared.text.body import Body, Layout, Span, utf16_length
+
+PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
+PHOTO_BYTES = 10_000_000
+
+_LAYOUTS = (Layout("spans", 4096), Layout("spans", 3000))
+_CHAT = re.compile(r"-?[0-9]{1,18}|@\w{4,32}")
+_NO_PREVIEW = {"link_preview_options": {"is_disabled": True}}
+
+Fields = dict[str, Any]
+
+
+class TelegramAdapter(Adapter):
+    def __init__(self, account: TelegramSettings) -> None:
+        self._token = account.token.get_secret_value()
+        self._http = Http(f"{account.api_url}/bot{self._token}/")
+        layouts = (rich.LAYOUT, *_LAYOUTS) if account.rich_messages else _LAYOUTS
+        self._group = Capabilities(
+            layouts, edits=True, files=True, edit_interval=3, typing_seconds=4
+        )
+        self._private = replace(self._group, drafts=True, edit_interval=1)
+        burst = max(1, account.calls_per_second * 0.6)
+        self._bot = Budget("bot", account.calls_per_second, burst, min(burst / 2, burst - 1))
+
+    def capabilities(self, chat: Address) -> Capabilities:
+        return self._private if _is_private(chat) else self._group
+
+    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+        if call in ("draft", "typing"):
+            # Drafts travel as typing actions, of which a chat takes 40 in 30 s.
+            actions = Budget(f"action:{chat.chat}", 1.2, 3)
+            return (actions, self._bot) if call == "draft" else (actions,)
+        per_second, burst = (1, 2.5) if _is_private(chat) else (20 / 60, 3)
+        return Budget(f"chat:{chat.chat}", per_second, burst, reserve=1), self._bot
+
+    async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
+        fields = _content(body) | _topic(chat) | _reply(origin)
+        if body.markup == "markdown":
+            return await self._call("sendRichMessage", chat, fields)
+        return await self._call("sendMessage", chat, fields | _NO_PREVIEW)
+
+    async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
+        # Telegram judges a photo's dimensions, and one that it rejects comes back as a document.
+        is_photo = file.mime in PHOTO_TYPES and len(file.data) <= PHOTO_BYTES
+        method, name = ("sendPhoto", "photo") if is_photo else ("sendDocument", "document")
+        return await self._call(method, chat, _topic(chat) | _reply(origin) | {name: file})
+
+    async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
+        fields = {"message_id": int(message_id)} | _content(body) | _NO_PREVIEW
+        return await self._call("editMessageText", chat, fields)
+
+    async def delete(self, chat: Address, message_id: str) -> Outcome:
+        return await self._call("deleteMessage", chat, {"message_id": int(message_id)})
+
+    async def draft(self, chat: Address, body: Body, turn: str) -> Outcome:
+        method = "sendRichMessageDraft" if body.markup == "markdown" else "sendMessageDraft"
+        fields = {"draft_id": draft_id(turn), "can_stop": True} | _content(body) | _topic(chat)
+        return await self._call(method, chat, fields)
+
+    async def typing(self, chat: Address) -> Outcome:
+        return await self._call("sendChatAction", chat, {"action": "typing"} | _topic(chat))
+
+    async def check(self) -> Outcome:
+        response = await self._http.request("POST", "getMe")
+        return classify(Request("getMe", self._token), response)
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def _call(self, method: str, chat: Address, fields: Fields) -> Outcome:
+        if not _CHAT.fullmatch(chat.chat):
+            return Permanent("a Telegram chat is a numeric id or an @channel")
+        if chat.thread and not _is_id(chat.thread):
+            return Permanent("a Telegram topic is a numeric id")
+        fields = {"chat_id": chat.chat if chat.chat[0] == "@" else int(chat.chat)} | fields
+        if method in ("sendPhoto", "sendDocument"):
+            response = await self._http.request("POST", method, data=_form(fields))
+        else:
+            response = await self._http.request("POST", method, json=fields)
+        return classify(Request(method, self._token, chat, "rich_message" in fields), response)
+
+
+def _is_private(chat: Address) -> bool:
+    return chat.chat.isdecimal()
+
+
+def _is_id(text: str) -> bool:
+    return text.isdecimal() and len(text) <= 18
+
+
+def _topic(chat: Address) -> Fields:
+    if chat.thread and _is_id(chat.thread) and chat.thread != GENERAL_TOPIC:
+        return {"message_thread_id": int(chat.thread)}
+    return {}
+
+
+def _reply(origin: Origin) -> Fields:
+    if origin.page or not _is_id(origin.reply_to):
+        return {}
+    target = {"message_id": int(origin.reply_to), "allow_sending_without_reply": True}
+    return {"reply_parameters": target}
+
+
+def _content(body: Body) -> Fields:
+    if body.markup == "markdown":
+        return {"rich_message": {"markdown": rich.sanitised(body.text)}}
+    if not body.spans:
+        return {"text": body.text}
+    return {"text": body.text, "entities": [_entity(body.text, span) for span in body.spans]}
+
+
+def _entity(text: str, span: Span) -> Fields:
+    entity: Fields = {
+        "type": span.style,
+        "offset": utf16_length(text[: span.start]),
+        "length": utf16_length(text[span.start : span.end]),
+    }
+    if span.detail:
+        entity["url" if span.style == "text_link" else "language"] = span.detail
+    return entity
+
+
+def _form(fields: Fields) -> aiohttp.FormData:
+    # Quoting would show a name in another script as percent signs.
+    form = aiohttp.FormData(quote_fields=False)
+    for name, value in fields.items():
+        if isinstance(value, File):
+            form.add_field(name, value.data, filename=form_name(value))
+        else:
+            form.add_field(name, value if isinstance(value, str) else orjson.dumps(value).decode())
+    return form
+
+
+ADAPTER = TelegramAdapter

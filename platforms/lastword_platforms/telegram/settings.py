@@ -1,0 +1,41 @@
+"""A Telegram bot."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, PositiveFloat, SecretStr, model_validator
+
+from lastword_shared.settings.checks import NumericIds, secret
+from lastword_shared.settings.fields import BaseUrl, Section
+
+GENERAL_TOPIC = "1"
+"""It is the group itself, and Telegram refuses it as a thread's id."""
+
+_TOKEN = secret(
+    r"[0-9]+:[A-Za-z0-9_-]+",
+    "must be the whole token from @BotFather, such as 123456:ABC-def_1",
+    prefix="bot",
+)
+
+
+def _webhook_secret(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,256}", value.get_secret_value()):
+        raise ValueError("must be 1 to 256 letters, digits, _ or -; try `openssl rand -hex 32`")
+    return value
+
+
+class TelegramSettings(Section):
+    platform: Literal["telegram"] = "telegram"
+    token: Annotated[SecretStr, _TOKEN]
+    api_url: BaseUrl = "https://api.telegram.org"
+    allowed_users: NumericIds = ()
+    calls_per_second: PositiveFloat = 30
+    rich_messages: bool = False
+    webhook_url: BaseUrl | None = None
+    webhook_secret: Annotated[SecretStr, AfterValidator(_webhook_secret)] | None = None
+
+    @model_validator(mode="after")
+    def _webhook_has_a_secret(self) -> Self:
+        if self.webhook_url and not self.webhook_secret:
+            raise ValueError("webhook_url needs webhook_secret, or anyone could post as any user")
+        return self

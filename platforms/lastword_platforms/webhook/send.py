@@ -1,0 +1,95 @@
+"""Signed requests to one endpoint, as the Standard Webhooks specification describes them."""
+
+import base64
+import hmac
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import orjson
+
+from lastword_platforms.webhook.settings import WebhookSettings, signing_key
+from lastword_shared.protocol.address import Address
+from lastword_shared.seam.adapter import (
+    Adapter,
+    Call,
+    Capabilities,
+    Done,
+    Origin,
+    Outcome,
+    Permanent,
+    Refused,
+)
+from lastword_shared.seam.budget import Budget
+from lastword_shared.seam.http import Http, Response
+from lastword_shared.seam.statuses import by_status
+from lastword_shared.text.body import Body, Layout
+
+
+def _json_length(text: str) -> int:
+    return len(orjson.dumps(text))
+
+
+# The second keeps to the 20 KB that the specification advises, for a receiver that insists.
+_LAYOUTS = (Layout("plain", 90_000, _json_length), Layout("plain", 19_000, _json_length))
+
+
+class WebhookAdapter(Adapter):
+    def __init__(self, account: WebhookSettings) -> None:
+        self._http = Http(account.url)
+        self._key = signing_key(account.secret)
+        self._budget = Budget("calls", account.calls_per_second, max(1, account.calls_per_second))
+
+    def capabilities(self, chat: Address) -> Capabilities:
+        return Capabilities(_LAYOUTS, dedupe="key")
+
+    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+        return (self._budget,)
+
+    async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
+        payload = _payload(chat, body, origin)
+        headers = self._headers(f"msg_{origin.key}", payload)
+        response = await self._http.request("POST", data=payload, headers=headers)
+        if not isinstance(response, Response):
+            return response
+        if 200 <= response.status < 300:
+            return Done()
+        if response.status == 410:
+            return Permanent("HTTP 410: the endpoint takes no more webhooks; change its url")
+        return by_status(response, check="secret", wait=5)
+
+    async def check(self) -> Outcome:
+        return Refused("an endpoint cannot be tried without sending to it")
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    def _headers(self, webhook_id: str, payload: bytes) -> dict[str, str]:
+        now = str(int(time.time()))
+        digest = hmac.digest(self._key, f"{webhook_id}.{now}.".encode() + payload, "sha256")
+        return {
+            "Content-Type": "application/json",
+            "webhook-id": webhook_id,
+            "webhook-timestamp": now,
+            "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
+        }
+
+
+def _payload(chat: Address, body: Body, origin: Origin) -> bytes:
+    """Holds nothing of the attempt, so that a repeat has the same bytes."""
+    event = {
+        "type": "turn.finished",
+        "timestamp": datetime.fromtimestamp(origin.since, UTC),
+        "data": {
+            "chat": str(chat),
+            "turn": origin.turn,
+            "status": origin.status,
+            "page": origin.page + 1,
+            "pages": origin.pages,
+            "text": body.text,
+        },
+    }
+    return orjson.dumps(event, option=orjson.OPT_UTC_Z)
+
+
+ADAPTER = WebhookAdapter

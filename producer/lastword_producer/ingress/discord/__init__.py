@@ -1,5 +1,0 @@
-"""Questions from Discord."""
-
-from lastword_producer.ingress.discord.source import DiscordSource
-
-SOURCE = DiscordSource

@@ -1,0 +1,1 @@
+"""What the roles say to each other: addresses, events, messages and the turn."""

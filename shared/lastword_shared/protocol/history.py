@@ -1,0 +1,42 @@
+"""What a turn leaves in its chat's history."""
+
+from collections.abc import Sequence
+
+from lastword_shared import codec
+from lastword_shared.protocol.messages import Message, ToolCall
+
+
+def unanswered(messages: Sequence[Message]) -> list[ToolCall]:
+    """The calls of the latest reply that have no result yet."""
+    answered = set()
+    for message in reversed(messages):
+        if message.role != "tool":
+            return [call for call in message.calls if call.id not in answered]
+        answered.add(message.call_id)
+    return []
+
+
+def entry(messages: Sequence[Message], partial: str, characters: int) -> list[Message]:
+    """One turn's messages, in a form that any provider accepts and that leaves room for others.
+
+    `partial` is the text of a reply that did not end.
+    """
+    whole = [
+        *messages,
+        *(
+            Message("tool", "The turn ended before this call did.", call_id=call.id, is_error=True)
+            for call in unanswered(messages)
+        ),
+    ]
+    if partial.strip():
+        whole.append(Message("assistant", partial))
+    if len(codec.dump(whole)) <= characters // 2:
+        return whole
+    answer = "\n\n".join(m.text for m in whole if m.role == "assistant" and m.text.strip())
+    texts = Message("user", whole[0].text), Message("assistant", answer)
+    return [Message(m.role, _shortened(m.text, characters // 4)) for m in texts if m.text]
+
+
+def _shortened(text: str, characters: int) -> str:
+    half = characters // 2
+    return text if len(text) <= characters else f"{text[:half]}\n[…]\n{text[len(text) - half :]}"

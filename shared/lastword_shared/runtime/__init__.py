@@ -1,0 +1,1 @@
+"""What every running role has: its loop, probes, logs and metrics."""

@@ -1,0 +1,1 @@
+"""What a platform implements, and the few tools that all platforms share."""

@@ -1,0 +1,190 @@
+"""Reads source one small piece at a time: a line, or a stretch of a long one.
+
+Each piece says how far into the source its reading looked. Once the source is that long, no
+append can change the piece, so it is never read again. That is why block structure is read here
+and not by markdown-it-py, whose block parser needs the whole document.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from lastword_shared.text import tables
+from lastword_shared.text.body import Body, Span
+from lastword_shared.text.fences import Fence, fence_opened_by
+from lastword_shared.text.prose import STRETCH, read_prose
+from lastword_shared.text.splice import join
+
+_LONGEST_ROW = 4096
+_ROWS_THAT_SET_WIDTHS = 20
+_RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,}\s*")
+_MARKERS = re.compile(
+    r"(?P<quote>(?: {0,3}>>?(?: |(?=[^\W\d]|[*\[`\"\r]|\Z)))*+)(?P<indent>[ \t]*+)"
+    r"(?:(?P<heading>#{1,6} +(?=\S))|(?P<bullet>[-*+][ \t]+)|(?P<number>[0-9]{1,9}[.)] ))?"
+)
+
+Above = Literal["gap", "text", "list"]
+
+
+@dataclass(frozen=True, slots=True)
+class _Table:
+    widths: tables.Widths | None
+    """None for a table shown as records."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Line:
+    """How the text of one line is shown."""
+
+    code: str | None = None
+    """The language, for a line of code."""
+    quoted: bool = False
+    heading: bool = False
+
+
+class Place(NamedTuple):
+    """A position in the source, with all that the text before it means for the text after."""
+
+    offset: int = 0
+    above: Above = "gap"
+    block: Fence | _Table | None = None
+    line: _Line | None = None
+    """Set in the middle of a long line."""
+
+
+class Piece(NamedTuple):
+    body: Body
+    after: Place
+    horizon: int
+    """The piece depends on `source[:horizon]` alone. Past the end if more source may change it."""
+
+
+class _Ahead(NamedTuple):
+    """As much of a line as is looked at to tell what it is."""
+
+    text: str
+    horizon: int
+    whole: bool
+
+
+def read_verbatim(source: str, place: Place) -> Piece:
+    end = place.offset + STRETCH
+    return Piece(Body(source[place.offset : end]), Place(end), end)
+
+
+def read_rendered(source: str, place: Place) -> Piece:
+    if place.line:
+        return _text(source, place, place.line)
+    ahead = _look(source, place.offset, _LONGEST_ROW if type(place.block) is _Table else STRETCH)
+    if isinstance(place.block, Fence):
+        piece = _in_fence(source, place, place.block, ahead)
+    elif place.block and ahead.whole and "|" in ahead.text and not fence_opened_by(ahead.text):
+        piece = Piece(_row(ahead.text, place.block), place._replace(offset=ahead.horizon), 0)
+    else:
+        piece = _outside_blocks(source, place, ahead)
+    return _having_seen(piece, ahead.horizon)
+
+
+def _look(source: str, start: int, reach: int) -> _Ahead:
+    end = source.find("\n", start, start + reach)
+    if end >= 0:
+        return _Ahead(source[start:end], end + 1, True)
+    if start + reach <= len(source):
+        return _Ahead(source[start : start + reach], start + reach, False)
+    return _Ahead(source[start:], len(source) + 1, True)
+
+
+def _having_seen(piece: Piece, horizon: int) -> Piece:
+    return piece if piece.horizon >= horizon else Piece(piece.body, piece.after, horizon)
+
+
+def _outside_blocks(source: str, place: Place, ahead: _Ahead) -> Piece:
+    if not ahead.whole:
+        return _marked_line(source, place, ahead.text)
+    if not ahead.text.strip():
+        above: Above = "list" if place.above == "list" else "gap"
+        return Piece(Body("\n"), Place(ahead.horizon, above), 0)
+    if fence := fence_opened_by(ahead.text):
+        said = f"{_bulleted(fence.item)}{fence.caption}".rstrip()
+        return Piece(Body(said and f"{said}\n"), Place(ahead.horizon, place.above, fence), 0)
+    if ahead.horizon <= len(source) and _RULE.fullmatch(ahead.text):
+        return Piece(Body("──────────\n"), Place(ahead.horizon), 0)
+    if "|" not in ahead.text:
+        return _marked_line(source, place, ahead.text)
+    below = _look(source, ahead.horizon, STRETCH)
+    if below.whole and tables.is_header_rule(below.text):
+        return _table(source, ahead.text, below.horizon)
+    return _having_seen(_marked_line(source, place, ahead.text), below.horizon)
+
+
+def _marked_line(source: str, place: Place, text: str) -> Piece:
+    """A line of prose, a heading, a list item, a quote or indented code."""
+    markers = _MARKERS.match(text)
+    assert markers, "every part of the pattern is optional"
+    quote, indent, heading, bullet, number = markers.groups("")
+    is_item = bool(bullet or number)
+    if place.above == "gap" and not quote and not is_item and text.startswith(("    ", "\t")):
+        return _text(source, Place(place.offset + (1 if text[0] == "\t" else 4)), _Line(code=""))
+    above: Above = "list" if is_item or (indent and place.above == "list") else "text"
+    line = _Line(quoted=bool(quote), heading=bool(heading))
+    lead = indent.expandtabs(4) + _bulleted(bullet) + number
+    return _text(source, Place(place.offset + markers.end(), above), line, lead)
+
+
+def _bulleted(marker: str) -> str:
+    return "• " if marker.startswith(("-", "*", "+")) else marker
+
+
+def _in_fence(source: str, place: Place, fence: Fence, ahead: _Ahead) -> Piece:
+    text = ahead.text
+    if fence.quoted and not text.lstrip().startswith(">"):
+        return _outside_blocks(source, place, ahead)
+    about_to_close = ahead.horizon > len(source) and fence.is_half_closed_by(text)
+    if about_to_close or (ahead.whole and fence.is_closed_by(text)):
+        return Piece(Body(""), Place(ahead.horizon, place.above), 0)
+    margin = text[: len(fence.margin)]
+    skipped = len(margin) - len(margin.lstrip(" \t>" if fence.quoted else " \t"))
+    return _text(source, place._replace(offset=place.offset + skipped), _Line(fence.language))
+
+
+def _text(source: str, place: Place, line: _Line, lead: str = "") -> Piece:
+    """The text of a line from `place` on, or the next stretch of it."""
+    if line.code is None:
+        one_line = line.quoted or line.heading
+        body, end, horizon = read_prose(source, place.offset, bold=line.heading, one_line=one_line)
+    else:
+        code, horizon, _ = _look(source, place.offset, STRETCH)
+        body, end = Body(code.replace("\r", "").expandtabs(4)), place.offset + len(code)
+    ends_line = source.startswith("\n", end)
+    if ends_line:
+        body = Body(body.text + "\n", body.spans)
+    if lead:
+        body = join([Body(lead), body])
+    if body.text and (line.quoted or line.code is not None):
+        block = Span("blockquote" if line.quoted else "pre", 0, len(body.text), line.code or "")
+        body = Body(body.text, (block, *body.spans))
+    after = Place(end + ends_line, place.above, place.block, None if ends_line else line)
+    return Piece(body, after, max(horizon, end + 1))
+
+
+def _table(source: str, header: str, start: int) -> Piece:
+    """A table's header, and the first rows too if they leave it narrow enough to align."""
+    rows = [tables.plain_cells(header)]
+    widths = tables.widened((), rows[0])
+    end = horizon = start
+    while widths is not None and len(rows) <= _ROWS_THAT_SET_WIDTHS:
+        line, horizon, whole = _look(source, end, _LONGEST_ROW)
+        if not whole or "|" not in line or fence_opened_by(line):
+            break
+        rows.append(tables.plain_cells(line))
+        widths, end = tables.widened(widths, rows[-1]), horizon
+    if widths is None:
+        return Piece(tables.record(header), Place(start, "text", _Table(None)), horizon)
+    rows.insert(1, tables.header_rule(widths))
+    return Piece(tables.aligned(rows, widths), Place(end, "text", _Table(widths)), horizon)
+
+
+def _row(line: str, table: _Table) -> Body:
+    if table.widths is None:
+        return join([Body("\n"), tables.record(line)])
+    return tables.aligned([tables.plain_cells(line)], table.widths)

@@ -1,0 +1,131 @@
+"""Where a page ends, and the form that it takes."""
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import regex
+
+from lastword_shared.text.body import Body, Layout, Span
+from lastword_shared.text.fences import close_fences, open_fence, without_last_opener
+from lastword_shared.text.splice import clip, plain_text, trim, without_spans
+
+_GRAPHEME = regex.compile(r"\X")
+_LONGEST_GRAPHEME = 128
+_FLAG_HALVES = "".join(map(chr, range(0x1F1E6, 0x1F200)))
+_EMPTY_CODE = re.compile(
+    r"[ \t>]*+(`{3,}+|~{3,}+)[\w+#.-]*+\s*?\n[ \t>]*+\1[`~]*+[ \t\r]*+(?:\n|\Z)"
+)
+
+
+class Cut(NamedTuple):
+    full: list[Body]
+    rest: Body
+    """The text after the full pages, which fits on one more."""
+    last: Body
+    """That page. Empty if there is nothing to see on it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cutter:
+    layout: Layout
+    room: int
+    quote: bool
+
+    def cut(self, text: Body) -> Cut:
+        full = []
+        while (last := self._fitted(text, len(text.text))) is None:
+            end, resume = self._break(text)
+            if (page := self._page(clip(text, 0, end))).text:
+                full.append(page)
+            text = self._reopened(text.text[:end], clip(text, resume, len(text.text)))
+        return Cut(full, text, last)
+
+    def _page(self, text: Body) -> Body:
+        """`text` as a message of its own. Empty if there is nothing to see."""
+        markup = self.layout.markup
+        text = trim(text)
+        if markup == "markdown":
+            text = self._closed(text.text)
+        if not self.quote or not text.text:
+            page = Body(text.text, text.spans, markup)
+        elif markup == "spans":
+            page = Body(text.text, (Span("expandable_blockquote", 0, len(text.text)),), markup)
+        else:
+            page = Body("> " + text.text.replace("\n", "\n> "), (), markup)
+        return page if len(page.spans) <= self.layout.max_spans else without_spans(page)
+
+    def _fitted(self, text: Body, end: int) -> Body | None:
+        """The page for `text` up to `end`, if it is within the limits."""
+        most = self.layout.max_spans
+        # Spans that are too many from the very first character cannot be helped by a cut.
+        if end > self.room or (len(text.spans) > most and 0 < text.spans[most].start < end):
+            return None
+        page = self._page(text if end == len(text.text) else clip(text, 0, end))
+        forms = (page.text, plain_text(page)) if page.spans else (page.text,)
+        return page if max(map(self.layout.measure, forms)) <= self.room else None
+
+    def _break(self, text: Body) -> tuple[int, int]:
+        """Where the first page ends, and where the next one starts."""
+        ends = range(1, min(len(text.text), self.room + 1))
+        most = bisect_left(ends, True, key=lambda end: not self._fitted(text, end))
+        while most > 1:
+            end, resume = _best_break(text.text, most)
+            if self._fitted(text, end):
+                return end, resume
+            most = end - 1  # a shorter text can be the larger page, with a fence to close
+        return 1, 1
+
+    def _closed(self, source: str) -> Body:
+        if (shorter := without_last_opener(source)) != source:
+            source = trim(Body(shorter)).text
+        fence = open_fence(source)
+        if fence and self._can_carry(fence.opener + fence.closer):
+            source = close_fences(source)
+        return Body("" if _EMPTY_CODE.fullmatch(source) else source)
+
+    def _reopened(self, before: str, rest: Body) -> Body:
+        fence = open_fence(before) if self.layout.markup == "markdown" else None
+        if not fence or not self._can_carry(fence.opener + fence.closer):
+            return rest
+        if len(before) <= len(fence.opener) + 1:
+            return rest  # reopening would undo the cut
+        source = f"{fence.opener}\n{rest.text}"
+        empty = _EMPTY_CODE.match(source)
+        return Body(source[empty.end() :] if empty and empty[0].endswith("\n") else source)
+
+    def _can_carry(self, fence_lines: str) -> bool:
+        return self.layout.measure(fence_lines) <= self.room // 2
+
+
+def _best_break(text: str, most: int) -> tuple[int, int]:
+    """Where to end a page of at most `most` characters, and where the text goes on."""
+    for separator, least in (("\n\n", most // 2), ("\n\r\n", most // 2), ("\n", most // 4)):
+        if (end := text.rfind(separator, least, most + 1)) > 0:
+            return end, end + len(separator)
+    return word_break(text, most)
+
+
+def first_grapheme(text: str) -> str:
+    return found[0] if (found := _GRAPHEME.match(text[:_LONGEST_GRAPHEME])) else ""
+
+
+def word_break(text: str, most: int) -> tuple[int, int]:
+    """A break after the last word that fits in `most` characters, or else the last grapheme."""
+    end = most + 1
+    while (end := text.rfind(" ", most // 2, end)) > 0:
+        after = text[end + 1 : end + 2]
+        # A space can carry a combining mark, and a fence must not come to start a line.
+        if after not in "`~" and len(_GRAPHEME.findall(text[end - 1 : end + 2])) == 3:
+            return end, end + 1
+    end = _grapheme_start(text, most) or most
+    return end, end
+
+
+def _grapheme_start(text: str, index: int) -> int:
+    """Where the grapheme that holds `text[index]` starts, or 0 if that is out of reach."""
+    start = max(index - _LONGEST_GRAPHEME, 0)
+    start -= (start - len(text[:start].rstrip(_FLAG_HALVES))) % 2
+    *earlier, last = _GRAPHEME.findall(text[start : index + 1])
+    return index + 1 - len(last) if earlier else 0

@@ -1,0 +1,82 @@
+"""Tables that can be read on a phone: aligned if narrow, else one record per row."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from lastword_shared.text.body import Body, Span
+from lastword_shared.text.inline import render_inline
+from lastword_shared.text.splice import join, plain_text
+
+Widths = tuple[int, ...]
+
+_PHONE_COLUMNS = 42
+_DIVIDER = " | "
+_KEYS = "①②③④⑤⑥⑦⑧⑨⑩⑪⑫⑬⑭⑮⑯⑰⑱⑲⑳"
+_CELL = re.compile(r"((?:[^|`\\]++|\\.?|`[^`]*+`|`)*+)\|")
+_RULE_CELL = re.compile(r":?-+:?")
+
+
+def cells(line: str) -> list[str]:
+    """The source of each cell. A bar that is escaped or in inline code divides nothing."""
+    # The space keeps a backslash at the end of the line from escaping the added bar.
+    found: list[str] = _CELL.findall(line.strip().removeprefix("|") + " |")
+    if not found[-1].strip():
+        found.pop()
+    return [cell.strip() for cell in found]
+
+
+def is_header_rule(line: str) -> bool:
+    if "|" not in line or "-" not in line:
+        return False
+    return all(_RULE_CELL.fullmatch(cell) for cell in cells(line))
+
+
+def plain_cells(line: str) -> list[str]:
+    return [plain_text(render_inline(cell)) for cell in cells(line)]
+
+
+def widened(widths: Widths, row: Sequence[str]) -> Widths | None:
+    """Column widths that also hold `row`, or None if they would be too wide for a phone."""
+    widths = tuple(map(max, zip_longest(widths, map(_width, row), fillvalue=0)))
+    total = sum(widths) + len(_DIVIDER) * (len(widths) - 1)
+    return widths if total <= _PHONE_COLUMNS else None
+
+
+def aligned(rows: Sequence[Sequence[str]], widths: Widths) -> Body:
+    text = "".join(_aligned_row(row, widths) for row in rows)
+    return Body(text, (Span("pre", 0, len(text)),))
+
+
+def header_rule(widths: Widths) -> list[str]:
+    return ["-" * width for width in widths]
+
+
+def record(line: str) -> Body:
+    """The first cell in bold, then a line for each other cell under its column's number.
+
+    The header's own record is the key to the numbers, so no word is said twice.
+    """
+    title, *fields = cells(line) or [""]
+    parts = [render_inline(title, bold=True), Body("\n")] if title else []
+    for column, field in enumerate(fields):
+        if field:
+            key = _KEYS[column] if len(fields) > 1 and column < len(_KEYS) else "•"
+            parts += [Body(f"{key} "), render_inline(field), Body("\n")]
+    return join(parts)
+
+
+def _aligned_row(row: Sequence[str], widths: Widths) -> str:
+    padded = (
+        cell + " " * (width - _width(cell))
+        for cell, width in zip(row, widths + (0,) * len(row), strict=False)
+    )
+    return _DIVIDER.join(padded).rstrip() + "\n"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    spacing = (char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)

@@ -1,5 +1,0 @@
-"""Delivery to Slack."""
-
-from lastword_workers.platforms.slack.adapter import SlackAdapter
-
-ADAPTER = SlackAdapter
