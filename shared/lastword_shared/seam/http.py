@@ -2,22 +2,24 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import aiohttp
 import orjson
+from yarl import URL
 
 from lastword_shared.seam.adapter import CALL_SECONDS, Failed, Unknown
+from lastword_shared.seam.inbound import FetchFailed, TooLarge, Unreadable
 from lastword_shared.seam.proxy import proxy_for
 
 MAX_RESPONSE_BYTES = 8_000_000
 MAX_WAIT_SECONDS = 86_400
+MAX_REDIRECTS = 3
 
-# The total leaves room for an upload; delivery sets a tighter deadline on other calls.
-_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10, sock_read=CALL_SECONDS)
 NEVER_SENT = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
@@ -64,14 +66,14 @@ class Http:
     """One account's connections to one server. Build it inside the event loop."""
 
     def __init__(self, base_url: str, headers: Mapping[str, str] | None = None) -> None:
-        self._base_url = base_url
+        self._base_url, self._headers = base_url, dict(headers or {})
+        self._proxy = proxy_for(base_url)
         self._session = aiohttp.ClientSession(
             # A chat has one call in flight, so `delivery.max_chats` already bounds connections.
             connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": "lastword", **(headers or {})},
-            proxy=proxy_for(base_url),
-            timeout=_TIMEOUT,
+            headers={"User-Agent": "lastword"},
+            timeout=_timeout(CALL_SECONDS),
         )
         # Or aiohttp repeats a GET, PUT or DELETE whose connection drops. It has no public switch.
         self._session._retry_connection = False
@@ -85,8 +87,12 @@ class Http:
         data: bytes | aiohttp.FormData | None = None,
         params: Mapping[str, str | int] | None = None,
         headers: Mapping[str, str] | None = None,
+        silence: float = CALL_SECONDS,
     ) -> Response | Failed | Unknown:
-        """`path` is appended to the base URL as it is. Give `json` or `data`, not both."""
+        """`path` is appended to the base URL as it is. Give `json` or `data`, not both.
+
+        `silence` is how many seconds the server may say nothing, as in a long poll.
+        """
         if json is not None:
             data = orjson.dumps(json)
             headers = {"Content-Type": "application/json", **(headers or {})}
@@ -97,23 +103,68 @@ class Http:
                 self._base_url + path,
                 data=data,
                 params=params,
-                headers=headers,
+                headers={**self._headers, **(headers or {})},
+                proxy=self._proxy,
+                timeout=_timeout(silence),
                 allow_redirects=False,
             ) as response:
-                return await _read(response)
+                return await _read(response, MAX_RESPONSE_BYTES)
+        except TooLarge:
+            return Unknown(f"the response is over {MAX_RESPONSE_BYTES:,} bytes")
         except NEVER_SENT as error:
             return Failed(f"could not connect ({type(error).__name__})")
         except (aiohttp.ClientError, OSError) as error:
             return Unknown(f"no response ({type(error).__name__})")
 
+    async def download(
+        self, url: str, max_bytes: int, *, only_from: Callable[[URL], bool] | None = None
+    ) -> Response:
+        """Fetches a whole URL, through redirects, and raises as `RemoteFile.fetch` should.
+
+        The account's headers go only to its own server. With `only_from`, they go to each address
+        that it accepts, and no other address is called.
+        """
+        target, server = URL(), URL(self._base_url)
+        try:
+            for _ in range(1 + MAX_REDIRECTS):
+                target = target.join(URL(url))
+                if only_from and not only_from(target):
+                    raise Unreadable("I can read only files that were uploaded to this chat.")
+                trusted = only_from or target.origin() == server.origin()
+                async with self._session.get(
+                    target,
+                    headers=self._headers if trusted else None,
+                    proxy=proxy_for(str(target)),
+                    allow_redirects=False,
+                ) as response:
+                    if response.status >= 400:
+                        raise FetchFailed(f"HTTP {response.status}", response.status)
+                    if response.status < 300:
+                        return await _read(response, max_bytes)
+                    url = response.headers.get("Location", "")
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise FetchFailed(type(error).__name__) from None
+        raise FetchFailed("too many redirects")
+
+    def websocket(
+        self, url: str, ping_seconds: float
+    ) -> AbstractAsyncContextManager[aiohttp.ClientWebSocketResponse]:
+        """Connects to a whole URL, without the account's headers. It raises aiohttp's errors."""
+        return self._session.ws_connect(url, heartbeat=ping_seconds, proxy=self._proxy)
+
     async def close(self) -> None:
         await self._session.close()
 
 
-async def _read(response: aiohttp.ClientResponse) -> Response | Unknown:
+def _timeout(silence: float) -> aiohttp.ClientTimeout:
+    # The total leaves room for an upload; delivery sets a tighter deadline on other calls.
+    return aiohttp.ClientTimeout(total=silence + 90, connect=10, sock_read=silence)
+
+
+async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> Response:
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
-        if len(body) > MAX_RESPONSE_BYTES:
-            return Unknown(f"the response is over {MAX_RESPONSE_BYTES:,} bytes")
+        if len(body) > max_bytes:
+            raise TooLarge
     return Response(response.status, response.headers, bytes(body))

@@ -1,0 +1,91 @@
+"""The seam between a platform and ingress.
+
+A source turns its platform's payloads into `Inbound`, and does nothing else. Ingress decides who
+may ask, keeps each chat's order, gathers, downloads and stores.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import orjson
+
+from lastword_shared.errors import InvalidInput
+from lastword_shared.protocol.address import Address
+from lastword_shared.seam.inbound import Inbound
+
+
+class NotSigned(Exception):
+    """A post does not prove that the platform sent it. The message says what it lacks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    """A request to an account's webhook."""
+
+    headers: Mapping[str, str]
+    body: bytes
+
+    def fields(self) -> dict[str, Any]:
+        try:
+            value = orjson.loads(self.body)
+        except orjson.JSONDecodeError:
+            value = None
+        if not isinstance(value, dict):
+            raise InvalidInput("the body is not a JSON object")
+        return value
+
+
+@dataclass(frozen=True, slots=True)
+class Handshake:
+    """The JSON that answers a post with which the platform only tries the address."""
+
+    reply: Mapping[str, object]
+
+
+Webhook = Callable[[Post], Awaitable[Sequence[Inbound] | Handshake]]
+"""Reads a post. The platform gets 200 once all that it returns is stored. It raises `NotSigned`
+for 401, `InvalidInput` for 400, and `Unavailable` for 503."""
+
+
+class Inlet(Protocol):
+    """What ingress offers to the source of one account. All of it waits out an outage of Redis."""
+
+    def hand_in(self, inbound: Inbound) -> asyncio.Future[bool]:
+        """Takes what was heard, in the order of the calls, and returns at once.
+
+        The future becomes true once the thing is stored, or needs no storing. Only then may the
+        platform be told. It becomes false if too much already waits or ingress stops, which is
+        logged. Nobody has to await it, cancelling it stops nothing, and a repeat is harmless.
+        """
+
+    def serving(self, webhook: Webhook) -> AbstractContextManager[None]:
+        """Within this block, posts to `/webhooks/<account name>` go to `webhook`."""
+
+    async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Runs `work` whenever this replica holds the account's lease, and cancels it when the
+        lease ends, also if Redis cannot be asked. It returns when `work` does."""
+
+    async def cursors(self) -> dict[str, str]:
+        """How far the account has been read, as any replica last saved it."""
+
+    async def save_cursor(self, name: str, value: str | None) -> None:
+        """None removes it. Save a cursor only after all that precedes it is stored."""
+
+    async def allows(self, sender: str) -> bool:
+        """For a decision that is no message, such as whether to accept an invitation."""
+
+    async def notify(self, chat: Address, text: str, key: str) -> None:
+        """Tells a chat why it cannot be heard at all, once for each key."""
+
+
+class Source(ABC):
+    """One account's way in. It is built as `SOURCE(name, account)` inside the event loop, and
+    building it makes no call."""
+
+    @abstractmethod
+    async def run(self, inlet: Inlet) -> None:
+        """Works until it is cancelled, through any outage, and then closes its connections."""
