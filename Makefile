@@ -11,7 +11,7 @@ UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo $(OWN_UV))
 SYNC := UV_PROJECT_ENVIRONMENT=.venv "$(UV)" sync --quiet --frozen --inexact --all-extras
 export UV_PYTHON_DOWNLOADS := never
 
-.PHONY: help run install test lint check-deploy soak bench
+.PHONY: help run install test test-real lint check-deploy soak bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1:/p' Makefile | awk -F: '{ printf "%-20s%s\n", $$1, $$2 }'
@@ -23,6 +23,10 @@ install: .venv/.installed ## Install .venv/bin/lastword
 
 test: .venv/.installed-dev ## Run the tests
 	$(BIN)/pytest -n $(WORKERS)
+
+test-real: .venv/.installed-dev ## Install real servers into .tools, and run the tests against them
+	$(BIN)/python -m tests.real.install
+	$(BIN)/pytest --timeout=900 tests/real
 
 lint: .venv/.installed-dev ## Check the lock file, style, types and import rules
 	"$(UV)" lock --check --quiet

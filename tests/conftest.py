@@ -7,6 +7,9 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from tests.support import redis
 
+# These install and run real servers, so pytest collects them only when it is given their path.
+collect_ignore = ["real"]
+
 
 @pytest.fixture(scope="session")
 def redis_url(tmp_path_factory):

@@ -1,0 +1,79 @@
+"""Installs the real programs that these tests run, each into a folder of its own in .tools/.
+
+    python -m tests.real.install [NAME ...]
+
+To add a program, give it an entry in ENVIRONMENTS. A test calls `installed(NAME)` for its folder.
+"""
+
+import fcntl
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = (ROOT / ".tools").resolve()
+
+
+@dataclass(frozen=True)
+class Environment:
+    """Packages from conda-forge, then packages from PyPI, then a script that finishes the job.
+
+    The PyPI packages go into conda-forge's Python if `conda` names one, and else into a virtual
+    environment. The script is in this folder, and is run by that Python with the environment's
+    folder as its argument.
+    """
+
+    conda: tuple[str, ...] = ()
+    pypi: tuple[str, ...] = ()
+    script: str | None = None
+
+
+ENVIRONMENTS = {
+    "synapse": Environment(pypi=("matrix-synapse==1.163.*",)),
+    "llama": Environment(conda=("llama.cpp=*=cpu*",)),
+    "model": Environment(
+        pypi=("gguf", "huggingface-hub", "ml-dtypes", "safetensors"), script="convert_model.py"
+    ),
+    "homeassistant": Environment(conda=("python=3.14",), pypi=("homeassistant",)),
+}
+
+
+def installed(name):
+    """Returns the folder of an environment, which is installed first if it is missing or stale."""
+    wanted, folder = ENVIRONMENTS[name], TOOLS / name
+    stamp = folder / ".installed"
+    TOOLS.mkdir(exist_ok=True)
+    with (TOOLS / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not stamp.exists() or stamp.read_text() != repr(wanted):
+            print(f"Installing {name} into .tools ...", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            install(wanted, folder)
+            stamp.write_text(repr(wanted))
+    return folder
+
+
+def install(wanted, folder):
+    python = folder / "bin/python"
+    if wanted.conda:
+        run("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *wanted.conda)
+    else:
+        run("uv", "venv", "--quiet", "--python", sys.executable, folder)
+    if wanted.pypi:
+        run("uv", "pip", "install", "--quiet", "--no-config", "--python", python, *wanted.pypi)
+    if wanted.script:
+        run(python, Path(__file__).with_name(wanted.script), folder)
+
+
+def run(program, *arguments):
+    path = shutil.which(program) or shutil.which(program, path=TOOLS / "uv/bin")
+    if not path:
+        raise SystemExit(f"The tests against real servers need {program}. Put it on PATH.")
+    subprocess.run([path, *arguments], check=True)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ENVIRONMENTS:
+        installed(name)
