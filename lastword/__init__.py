@@ -45,15 +45,17 @@ __all__ = [
 
 if TYPE_CHECKING:
     from lastword.client import Client, connect
+    from lastword.event import Event
     from lastword.turn import DeadLetter, Turn, TurnWriter
-    from lastword_shared.protocol.events import Event, Final, Media, Segment, Tool
+    from lastword_shared.protocol.events import Final, Media, Segment, Tool
     from lastword_shared.protocol.messages import File
 else:
     # Every command passes through this module, so these are imported when they are first used.
     _LAZY = {
         "lastword.client": ("Client", "connect"),
         "lastword.turn": ("DeadLetter", "Turn", "TurnWriter"),
-        "lastword_shared.protocol.events": ("Event", "Final", "Media", "Segment", "Tool"),
+        "lastword.event": ("Event",),
+        "lastword_shared.protocol.events": ("Final", "Media", "Segment", "Tool"),
         "lastword_shared.protocol.messages": ("File",),
     }
 

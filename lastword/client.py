@@ -6,13 +6,13 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from lastword.event import Event
 from lastword.sdk_streams import pour
 from lastword.streams import Source, Stream
 from lastword.turn import Turn, TurnWriter, checked_text
 from lastword_producer.outside import Outside, until
 from lastword_shared.errors import InvalidInput, SettingsError
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Event
 from lastword_shared.settings import Settings, load_settings
 from lastword_shared.store import Store
 from lastword_shared.store.follow import Followers, position_of
@@ -121,7 +121,7 @@ class Client:
         while True:
             events, position = await self._followers.read(address, position)
             for event in events:
-                yield event
+                yield Event.of(event)
 
     async def stop(self, chat: str) -> bool:
         """Stops the chat's oldest unfinished turn, as `/stop` does. False if there is none."""

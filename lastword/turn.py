@@ -44,7 +44,7 @@ class Turn:
             raise TimeoutError(f"turn {self.id} has no ack after {timeout:g} s") from None
         record = await self._outside.get(self.id)
         if record.state == "dead":
-            raise DeadLetter(self.id, record.get("reason"))
+            raise DeadLetter(self.id, record.reason)
         return record.final or Final()
 
     async def stop(self) -> bool:

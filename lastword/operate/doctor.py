@@ -14,7 +14,7 @@ from lastword_producer.providers.chain import probe
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.threads import Threads
 from lastword_shared.errors import LastwordError, SettingsError
-from lastword_shared.seam.adapter import BadCredentials, Done, Refused, Throttled
+from lastword_shared.seam.adapter import BadCredentials, Done, Throttled, Unsupported
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.providers import ProviderSettings
@@ -86,7 +86,7 @@ async def _account(account: Account) -> list[Finding]:
     match outcome:
         case Done():
             return [Finding("ok", "its credentials work")]
-        case Refused(reason):
+        case Unsupported(reason):
             return [Finding("warning", f"not checked ({reason}): try it with `lastword send`")]
         case Throttled(seconds):
             return [Finding("warning", f"it is throttled: check again in {seconds:g} s")]

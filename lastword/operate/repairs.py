@@ -14,8 +14,8 @@ async def dead_letters(store: Store, limit: int) -> Report:
             {
                 "id": turn.id,
                 "chat": turn.chat,
-                "dead_at": moment(turn.time("dead_at") or 0, "milliseconds"),
-                "reason": turn.get("reason"),
+                "dead_at": moment(turn.dead_at or 0, "milliseconds"),
+                "reason": turn.reason,
             }
             for turn in turns
         ],

@@ -25,8 +25,8 @@ async def report(store: Store, accounts: Collection[str]) -> Report:
         "parked_accounts": {
             name: seconds for name in accounts if (seconds := await inspect.parked_for(name))
         },
-        "oldest_unacked_final": _waiting(finals[0], "finished_at") if finals else None,
-        "oldest_unacked": [_waiting(at, "accepted_at") for at in oldest],
+        "oldest_unacked_final": _waiting(finals[0], finals[0].turn.finished_at) if finals else None,
+        "oldest_unacked": [_waiting(at, at.turn.accepted_at) for at in oldest],
     }
 
 
@@ -74,10 +74,10 @@ def view(status: Report) -> list[Table]:
     ]
 
 
-def _waiting(at: Situation, since: str) -> Report:
+def _waiting(at: Situation, since: float | None) -> Report:
     return {
         "id": at.turn.id,
         "chat": at.turn.chat,
-        "seconds": round(at.now - (at.turn.time(since) or at.now), 3),
+        "seconds": round(at.now - (since or at.now), 3),
         "summary": whereabouts(at),
     }

@@ -4,22 +4,12 @@ from dataclasses import asdict
 from datetime import datetime
 
 from lastword.operate.console import Report, Table, moment, shortened
-from lastword.operate.whereabouts import attempts_of, ledger_of, owner_of, whereabouts
+from lastword.operate.whereabouts import ledger_of, owner_of, whereabouts
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store import Store
 from lastword_shared.store.inspect import Inspect, Situation
-from lastword_shared.store.records import TurnRecord
-
-_MILESTONES = {
-    "accepted_at": "accepted",
-    "first_text_at": "first text",
-    "stop": "stop",
-    "finished_at": "final",
-    "acked_at": "ack",
-    "dead_at": "dead",
-    "dropped_at": "dropped",
-}
 
 
 async def one(store: Store, turn: str) -> Report:
@@ -89,18 +79,20 @@ def _described(at: Situation) -> Report:
         "chat": turn.chat,
         "state": turn.state,
         "summary": whereabouts(at),
-        "source": turn.get("source"),
-        "accepted_at": moment(turn.time("accepted_at") or 0, "milliseconds"),
+        "source": turn.source,
+        "accepted_at": moment(turn.accepted_at, "milliseconds"),
         "owner": None if turn.settled else owner_of(at),
-        "question": turn.get("question"),
+        "question": turn.question,
         "answer": final.text,
         "files": [media.name for media in final.media],
-        "attempts": len(attempts_of(turn)),
-        "usage": {way: int(turn.get(f"{way}_tokens") or 0) for way in ("input", "output")},
-        **{
-            name: turn.get(name) or None
-            for name in ("status", "provider", "error", "reason", "retry_of", "retried_as")
-        },
+        "attempts": len(turn.attempts),
+        "usage": {"input": turn.input_tokens, "output": turn.output_tokens},
+        "status": turn.status or None,
+        "provider": turn.provider or None,
+        "error": turn.error or None,
+        "reason": turn.reason or None,
+        "retry_of": turn.retry_of or None,
+        "retried_as": turn.retried_as or None,
         "timeline": _timeline(turn),
         "delivery": {
             "receipts": [asdict(receipt) for receipt in ledger.pages],
@@ -119,11 +111,20 @@ def _final_of(turn: TurnRecord) -> Final:
 
 
 def _timeline(turn: TurnRecord) -> list[Report]:
+    milestones = {
+        "accepted": turn.accepted_at,
+        "first text": turn.first_text_at,
+        "stop": turn.stopped_at,
+        "final": turn.finished_at,
+        "ack": turn.acked_at,
+        "dead": turn.dead_at,
+        "dropped": turn.dropped_at,
+    }
     steps: list[tuple[float, str, str | None]] = [
-        (at, event, None) for name, event in _MILESTONES.items() if (at := turn.time(name))
+        (at, event, None) for event, at in milestones.items() if at
     ]
     # Within one millisecond, an attempt comes after the acceptance and before all else.
-    steps[1:1] = [(at, f"attempt {n}", who) for n, (at, who) in enumerate(attempts_of(turn), 1)]
+    steps[1:1] = [(at, f"attempt {n}", who) for n, (at, who) in enumerate(turn.attempts, 1)]
     return [
         {"at": moment(at, "milliseconds"), "event": event, "worker": worker}
         for at, event, worker in sorted(steps, key=lambda step: step[0])

@@ -3,8 +3,8 @@
 from lastword.operate.console import counted, duration, moment
 from lastword_shared import codec
 from lastword_shared.protocol.address import TERMINAL
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.inspect import Situation
-from lastword_shared.store.records import TurnRecord
 from lastword_workers.delivery.ledger import Ledger
 
 
@@ -25,16 +25,9 @@ def whereabouts(at: Situation) -> str:
 
 def ledger_of(turn: TurnRecord) -> Ledger:
     try:
-        return codec.load(Ledger, turn.get("receipts") or "{}")
+        return codec.load(Ledger, turn.receipts or "{}")
     except ValueError:
         return Ledger(error="its receipts cannot be read")
-
-
-def attempts_of(turn: TurnRecord) -> list[tuple[float, str]]:
-    """When each attempt began, and on which worker."""
-    names = (f"attempt:{number + 1}" for number in range(int(turn.get("attempt"))))
-    stamps = (turn.get(name).partition(" ") for name in names if name in turn.fields)
-    return [(int(at) / 1000, worker) for at, _, worker in stamps]
 
 
 def owner_of(at: Situation) -> str | None:
@@ -46,7 +39,7 @@ def _for_an_agent(at: Situation) -> str:
     answering = at.chat.get("answering")
     if answering and answering != at.turn.id:
         return f"behind turn {answering}{_unless_running(at, 'agent')}"
-    if (hold := at.turn.time("hold_until") or 0) > at.now:
+    if (hold := at.turn.hold_until or 0) > at.now:
         return f"{_until(at, hold)} for the rest of a long message"
     if not at.has_job:
         return f"for the watchdog to restore its job{_unless_running(at, 'watchdog')}"
@@ -54,10 +47,10 @@ def _for_an_agent(at: Situation) -> str:
 
 
 def _writing(at: Situation) -> str:
-    attempts = attempts_of(at.turn)
+    attempts = at.turn.attempts
     worker = attempts[-1][1]
-    if (at.turn.time("lease_until") or 0) > at.now:
-        doing = "was told to stop" if at.turn.get("stop") else "is writing"
+    if (at.turn.lease_until or 0) > at.now:
+        doing = "was told to stop" if at.turn.stopped_at else "is writing"
         return f"{worker} {doing} the answer, in attempt {len(attempts)}"
     role, task = ("agent", "resume") if at.has_job else ("watchdog", "take it up")
     return f"{worker} left it, so it waits for the next {role} to {task}{_unless_running(at, role)}"
@@ -105,21 +98,21 @@ def _delivering(at: Situation) -> str:
 
 def _delivered(turn: TurnRecord) -> str:
     messages = counted(len(ledger_of(turn).pages), "message")
-    sentence = f"Delivered at {moment(turn.time('acked_at') or 0)} in {messages}"
-    if (status := turn.get("status")) == "done":
+    sentence = f"Delivered at {moment(turn.acked_at or 0)} in {messages}"
+    if (status := turn.status) == "done":
         return f"{sentence}."
-    cause = f" ({turn.get('error')})" if turn.get("error") else ""
+    cause = f" ({turn.error})" if turn.error else ""
     return f"{sentence}, but the answer ended as {status}{cause}."
 
 
 def _dead(turn: TurnRecord) -> str:
-    if again := turn.get("retried_as"):
+    if again := turn.retried_as:
         since = f"it was retried as turn {again}"
-    elif turn.get("dropped_at"):
+    elif turn.dropped_at:
         since = "it was dropped"
     else:
         since = f"`lastword dead retry {turn.id}` sends it again"
-    return f"Dead since {moment(turn.time('dead_at') or 0)} ({turn.get('reason')}); {since}."
+    return f"Dead since {moment(turn.dead_at or 0)} ({turn.reason}); {since}."
 
 
 def _unless_running(at: Situation, role: str) -> str:

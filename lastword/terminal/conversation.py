@@ -12,13 +12,14 @@ from lastword.terminal import files
 from lastword.terminal.safe import one_line
 from lastword_shared.errors import Fenced, LastwordError, Unavailable
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import VERSION, Event, Final
+from lastword_shared.protocol.events import VERSION, Event, Final, Finished, SegmentReset
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store import Store
 from lastword_shared.store.chats import Lease
 from lastword_shared.store.inspect import Inspect
 from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS
 from lastword_shared.store.outage import patiently
-from lastword_shared.store.records import Closing, TurnRecord
+from lastword_shared.store.records import Closing
 from lastword_shared.store.turns import Attempt, Batch
 from lastword_workers.delivery.fold import Transcript, fold
 
@@ -26,7 +27,7 @@ _ABANDON_SECONDS = 3
 
 
 @dataclass
-class Turn:
+class ShownTurn:
     stored: TurnRecord
     transcript: Transcript = field(default_factory=Transcript)
     entries: set[str] = field(default_factory=set)
@@ -39,15 +40,15 @@ class Turn:
     @property
     def is_notice(self) -> bool:
         """Whether it answers a command, in our words and not the model's."""
-        return self.stored.get("source") == "notice" or self.stored.get("kind") == "new"
+        return self.stored.source == "notice" or self.stored.kind == "new"
 
     @property
     def error(self) -> str:
         """Why it failed, in words for the operator."""
-        return one_line(self.stored.get("error")) if self.transcript.final else ""
+        return one_line(self.stored.error) if self.transcript.final else ""
 
     def hear(self, event: Event) -> None:
-        self.resets += event.type == "reset" and event.id not in self.entries
+        self.resets += isinstance(event, SegmentReset) and event.id not in self.entries
         self.entries.add(event.id)
         self.transcript = fold(self.transcript, [event])
 
@@ -56,9 +57,9 @@ class Conversation:
     def __init__(self, store: Store, chat: Address, lease: Lease) -> None:
         self.store, self.chat, self._lease = store, chat, lease
         self.outage = False
-        self._turns: dict[str, Turn] = {}
+        self._turns: dict[str, ShownTurn] = {}
 
-    async def news(self, only: str | None = None) -> AsyncIterator[Turn]:
+    async def news(self, only: str | None = None) -> AsyncIterator[ShownTurn]:
         """Yields the oldest turn whenever it may have changed, and the next once that is acked.
 
         With `only`, the other turns are left for a later terminal.
@@ -77,7 +78,7 @@ class Conversation:
                 pending = self.outage = True
                 await asyncio.sleep(0.25)
 
-    async def save_files(self, turn: Turn) -> tuple[list[str], str | None]:
+    async def save_files(self, turn: ShownTurn) -> tuple[list[str], str | None]:
         """Returns a line on each of the turn's files, and the last failure if there was one."""
         lines, failure = [], None
         for media in turn.transcript.final.media if turn.transcript.final else ():
@@ -91,7 +92,7 @@ class Conversation:
                 lines.append(failure)
         return lines, failure
 
-    async def ack(self, turn: Turn, dead: str | None = None) -> None:
+    async def ack(self, turn: ShownTurn, dead: str | None = None) -> None:
         entries = list(turn.entries)
         await patiently(lambda: self.store.chats.ack(self._lease, turn.id, entries, dead=dead))
         del self._turns[turn.id]
@@ -110,11 +111,11 @@ class Conversation:
         for letter in await inspect.latest_dead(1000):
             await inspect.drop(letter.turn.id)
 
-    async def _close(self, turn: Turn) -> None:
+    async def _close(self, turn: ShownTurn) -> None:
         stored = await self.store.turns.get(turn.id)
         if stored and not stored.final:
             final = Final((*turn.transcript.closed, turn.transcript.open), "stopped")
-            attempt = Attempt(turn.id, int(stored.get("attempt")))
+            attempt = Attempt(turn.id, stored.attempt)
             await self.store.turns.publish([Batch(attempt, closing=Closing(final))])
 
     async def keep_lease(self) -> None:
@@ -138,12 +139,12 @@ class Conversation:
             if event.v > VERSION:
                 raise LastwordError(f"chat {self.chat.chat} was written by a newer lastword")
             turn = self._turns.get(event.turn)
-            if turn is None or event.final:  # the error is stored with the final
+            if turn is None or isinstance(event, Finished):  # the error is stored with the final
                 stored = await self.store.turns.get(event.turn)
                 if stored is None or stored.settled:
                     await self.store.chats.discard(self._lease, event.turn, [event.id])
                     continue
-                turn = self._turns.setdefault(event.turn, Turn(stored))
+                turn = self._turns.setdefault(event.turn, ShownTurn(stored))
                 turn.stored = stored
             turn.hear(event)
 

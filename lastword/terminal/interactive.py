@@ -11,7 +11,7 @@ from typing import TextIO
 from rich.text import Text
 
 from lastword.terminal import backstage
-from lastword.terminal.conversation import Conversation, Turn, holding
+from lastword.terminal.conversation import Conversation, ShownTurn, holding
 from lastword.terminal.rows import wrap
 from lastword.terminal.safe import one_line, printable
 from lastword.terminal.screen import Screen
@@ -119,7 +119,7 @@ class Interactive:
             width, rows = self._screen.width, []
             if self._view is None:
                 self._view = TurnView(turn, self._settings)
-                if question := self._waiting.pop(turn.id, turn.stored.get("question")):
+                if question := self._waiting.pop(turn.id, turn.stored.question):
                     rows = [Text(), *question_rows(question.strip(), width)]
             self._screen.print(rows + self._view.advance(width))
             if self._speaker:
@@ -127,7 +127,7 @@ class Interactive:
             if turn.transcript.final:
                 await self._settle(conversation, turn)
 
-    async def _settle(self, conversation: Conversation, turn: Turn) -> None:
+    async def _settle(self, conversation: Conversation, turn: ShownTurn) -> None:
         lines, failure = await conversation.save_files(turn)
         self._view = None
         # The terminal wraps a path itself, so that it can be copied in one piece.

@@ -8,7 +8,7 @@ from typing import TextIO
 
 from lastword.stdio import write_line
 from lastword.terminal import backstage
-from lastword.terminal.conversation import Conversation, Turn, holding
+from lastword.terminal.conversation import Conversation, ShownTurn, holding
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
 from lastword_producer.decoding import text_decoder
@@ -79,7 +79,7 @@ class Piped:
         if self._speaker:
             await self._speaker.finish()
 
-    async def _settle(self, conversation: Conversation, turn: Turn, final: Final) -> None:
+    async def _settle(self, conversation: Conversation, turn: ShownTurn, final: Final) -> None:
         if answer := printable(final.text).strip("\n"):
             try:
                 # In a thread, since a pager may take its time to read, and the lease must be kept.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from lastword.terminal.backstage import first_of
-from lastword.terminal.conversation import Turn
+from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.progress import Add, Close, Progress, Withdraw
 from lastword.terminal.sentences import Sentences
 from lastword.terminal.voices import SpeechFailed, Voice
@@ -34,7 +34,7 @@ class Speaker:
         self._quiet.set()
         self._pause: asyncio.TimerHandle | None = None
 
-    def follow(self, turn: Turn) -> None:
+    def follow(self, turn: ShownTurn) -> None:
         if turn.id != self._reading.turn:
             self._reading = _Reading(turn.id, muted=turn.is_notice)
         reading, final = self._reading, turn.transcript.final

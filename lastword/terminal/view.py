@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from lastword.terminal.conversation import Turn
+from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.markdown import MarkdownStream
 from lastword.terminal.progress import Add, Close, Kind, Open, Progress, Step, Withdraw
 from lastword.terminal.rows import Shape
@@ -55,12 +55,12 @@ class _Box:
 
 
 class TurnView:
-    def __init__(self, turn: Turn, settings: Settings) -> None:
+    def __init__(self, turn: ShownTurn, settings: Settings) -> None:
         display, stored = settings.display, turn.stored
         self.turn = turn
         self._display = display
-        self._streams = stored.preference("stream", display.streaming)
-        self._progress = Progress(stored.preference("reasoning", display.show_reasoning))
+        self._streams = stored.streams(display.streaming)
+        self._progress = Progress(stored.shows_reasoning(display.show_reasoning))
         self._box: _Box | None = None
         self._resets_before_box = 0
 

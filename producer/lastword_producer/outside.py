@@ -22,13 +22,14 @@ from lastword_shared.errors import (
 from lastword_shared.protocol.address import TERMINAL, Address
 from lastword_shared.protocol.events import Final, Segment, Status, Tool
 from lastword_shared.protocol.messages import File
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime import metrics
 from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.settings import Limits, Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question, check_files
 from lastword_shared.store.outage import SHORT_OUTAGE_SECONDS, briefly
-from lastword_shared.store.records import Closing, TurnRecord, turn_id
+from lastword_shared.store.records import Closing, turn_id
 
 FINAL_SECONDS = 60
 """How long a final is held for a Redis that is away."""

@@ -3,21 +3,32 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from lastword_shared.errors import Fenced, LimitExceeded
 from lastword_shared.protocol.events import Media, Segment, Tool, valid_text
 from lastword_shared.protocol.messages import File
+from lastword_shared.settings import Limits
+from lastword_shared.store import Store
 from lastword_shared.store.intake import check_files
 from lastword_shared.store.outage import patiently
 from lastword_shared.store.records import Closing
 from lastword_shared.store.turns import Attempt, Batch, Entry, Verdict
 
-if TYPE_CHECKING:
-    from lastword_producer.publisher import Publisher
-
 MARKER_CHARACTERS = 200
 """What an event without text counts toward the turn's size, so that their number is bounded too."""
+
+
+class Outlet(Protocol):
+    """What a writer needs of the publisher that carries its events to Redis."""
+
+    store: Store
+    limits: Limits
+    threshold: int
+
+    def has_news(self, writer: "Writer", urgent: bool) -> None: ...
+
+    def forget(self, writer: "Writer") -> None: ...
 
 
 class _Text:
@@ -44,7 +55,7 @@ class Writer:
 
     def __init__(
         self,
-        publisher: "Publisher",
+        publisher: Outlet,
         attempt: Attempt,
         segments: Sequence[Segment] = (),
         media: Sequence[Media] = (),

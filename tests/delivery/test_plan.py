@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Event, Final, Media, Segment, Tool
+from lastword_shared.protocol.events import Final, Media, Segment, Tool
 from lastword_shared.seam import adapter as base
 from lastword_shared.seam.budget import Priority
 from lastword_shared.text.body import Layout
@@ -16,6 +16,7 @@ from lastword_workers.delivery.plan import Ack, Act, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, record
 from lastword_workers.delivery.render import Renderer
 from lastword_workers.delivery.rules import Rules
+from tests.support.events import event_of
 
 EDITS = base.Capabilities((Layout("spans", 200),), edits=True, files=True)
 ONCE = base.Capabilities((Layout("markdown", 200),))
@@ -30,7 +31,7 @@ class Turn:
 
     def hear(self, kind, text="", **fields):
         self.seq += 1
-        event = Event(f"{int(self.now * 1000)}-0", "t", 1, self.seq, kind, text=text, **fields)
+        event = event_of(f"{int(self.now * 1000)}-0", self.seq, kind, text=text, **fields)
         self.transcript = fold(self.transcript, [event])
         return self
 
@@ -83,7 +84,7 @@ def test_a_live_message_opens_with_a_few_words_and_no_cursor():
 def test_previews_keep_their_pace_and_skip_what_went_stale_but_the_final_does_not_wait():
     turn = Turn().hear("delta", LONG)
     turn.call()
-    assert turn.hear("delta", " One.").step == Wait(101, deaf=True, preview=True)
+    assert turn.hear("delta", " One.").step == Wait(101, ignores_text=True, preview=True)
     turn.hear("delta", " Two.").now = 101
     assert turn.calls() == [("edit", f"{LONG} One. Two. ▉")]
     assert turn.end("Other.").step.priority is Priority.FINAL
@@ -123,7 +124,7 @@ def test_reasoning_is_hidden_unless_asked_for_and_is_then_a_collapsed_quote_abov
 
 def test_with_streaming_off_each_segment_is_sent_whole_and_never_edited():
     turn = Turn(transport="off").hear("delta", LONG)
-    assert turn.step == Wait(deaf=True)
+    assert turn.step == Wait(ignores_text=True)
     assert turn.hear("segment").hear("tool", tool=Tool("1", "a")).calls() == [("send", LONG)]
     assert turn.end(LONG, "More.").calls() == [("send", "More.")]
 
@@ -138,7 +139,7 @@ def test_a_draft_is_refreshed_before_it_fades_and_ends_as_a_message():
 
 def test_a_platform_that_cannot_edit_gets_the_turn_once_with_what_it_cannot_take_named():
     turn = Turn(ONCE, transport="off", cursor="").hear("delta", "```\nx").hear("segment")
-    assert turn.step == Wait(deaf=True)
+    assert turn.step == Wait(ignores_text=True)
     turn.end("```\nx", "y", status="stopped", media=(Media("0", "a.png", "image/png"),))
     text = "```\nx\n```\n\ny\n\n📎 The file a.png could not be sent here.\n\n⏹ Stopped."
     assert turn.call(base.Done(None)) == ("send", text)
@@ -172,7 +173,7 @@ def test_an_inherited_edit_is_written_once_more_when_it_can_no_longer_land():
     turn.ledger = inherit(intend(turn.ledger, turn.step.intent), EDITS)
     turn.end("Final.").now = 106
     assert turn.calls() == [("edit", "Final.")]
-    assert turn.step == Wait(111, deaf=True, aside=True)
+    assert turn.step == Wait(111, ignores_text=True, lets_next_pass=True)
     turn.now = 111
     assert turn.calls() == [("edit", "Final.")]
     assert turn.step == Ack()
@@ -180,14 +181,14 @@ def test_an_inherited_edit_is_written_once_more_when_it_can_no_longer_land():
 
 def test_rejected_formatting_goes_plain_and_keeps_the_address_of_a_link():
     turn = Turn().end("**See** [this](https://example.org/a)")
-    turn.call(base.Rejected("can't parse entities"))
+    turn.call(base.BadContent("can't parse entities"))
     assert turn.step.body.spans == ()
     assert turn.calls() == [("send", "See this (https://example.org/a)")]
 
 
 def test_a_live_page_that_went_plain_still_gets_its_final_edit():
     turn = Turn().hear("delta", f"**{LONG}**")
-    turn.call(base.Rejected("can't parse entities"))
+    turn.call(base.BadContent("can't parse entities"))
     turn.call()
     turn.now += 1
     assert turn.calls() == [("edit", f"{LONG} ▉")]
@@ -215,7 +216,7 @@ def test_a_group_that_was_upgraded_gets_only_the_pages_that_its_members_lack():
 def test_a_message_that_cannot_be_deleted_is_emptied():
     turn = Turn().hear("tool", tool=Tool("1", "a"))
     turn.calls()
-    turn.end().call(base.Refused("too old"))
+    turn.end().call(base.Unsupported("too old"))
     assert turn.calls() == [("edit", "…")]
     assert turn.step == Ack()
 
@@ -223,7 +224,7 @@ def test_a_message_that_cannot_be_deleted_is_emptied():
 def test_a_dead_letter_waits_for_its_final_without_holding_up_the_chat():
     turn = Turn().hear("delta", LONG)
     turn.call(base.Permanent("blocked"))
-    assert turn.step == Wait(math.inf, deaf=True, aside=True)
+    assert turn.step == Wait(math.inf, ignores_text=True, lets_next_pass=True)
     assert turn.end(LONG).step == Ack(dead="blocked")
 
 
@@ -239,7 +240,7 @@ def test_typing_shows_until_the_first_words():
 
 def test_folding_drops_repeats_skips_unknown_types_and_stops_at_a_gap():
     def event(seq, kind, text=""):
-        return Event(f"1-{seq}", "t", 1, seq, kind, text=text)
+        return event_of(f"1-{seq}", seq, kind, text=text)
 
     events = [event(0, "start"), event(1, "delta", "a"), event(2, "hum"), event(3, "delta", "b")]
     torn = fold(Transcript(), [*events, *events, event(5, "delta", "lost one")])
@@ -254,9 +255,9 @@ def test_an_answer_that_renders_blank_is_not_met_with_silence(text, shown):
 
 def test_a_rejected_preview_does_not_cost_the_answer_nor_does_a_passing_rejection():
     turn = Turn().hear("delta", LONG)
-    turn.call(base.Rejected("something odd"))
-    assert turn.step == Wait(deaf=True)
-    turn.end(LONG).call(base.Rejected("something odd"))
+    turn.call(base.BadContent("something odd"))
+    assert turn.step == Wait(ignores_text=True)
+    turn.end(LONG).call(base.BadContent("something odd"))
     turn.now += 1
     assert turn.calls() == [("send", LONG)]
 
@@ -265,7 +266,7 @@ def test_a_delete_that_keeps_failing_lets_the_next_turn_go_ahead():
     turn = Turn().hear("tool", tool=Tool("1", "a"))
     turn.calls()
     turn.end().call(base.Unknown("HTTP 500"))
-    assert turn.step.aside
+    assert turn.step.lets_next_pass
 
 
 def test_when_only_edits_are_down_the_page_is_sent_in_the_end():

@@ -112,9 +112,9 @@ async def test_stop_and_new_need_no_mention(heard, discord, store):
     await discord.say("!new", CHANNEL)
     await heard(GENERAL)
     stored = await turns(store, GENERAL)
-    (story,) = [turn for turn in stored if turn.get("question") == "A long story"]
-    assert story.get("stop")
-    assert "new" in [turn.get("kind") for turn in stored]
+    (story,) = [turn for turn in stored if turn.question == "A long story"]
+    assert story.stopped_at
+    assert "new" in [turn.kind for turn in stored]
 
 
 async def test_a_paste_in_two_parts_is_one_question(heard, discord, store):
@@ -132,7 +132,7 @@ async def test_text_files_and_photos_are_fetched_without_the_token(heard, discor
     photo = discord.attachment("cat.png", b"\x89PNG\0", "image/png")
     await discord.say("Look", attachments=[text, photo])
     assert await heard(DIRECT) == ["Look\n\nThe file 'message.txt':\n\nPasted"]
-    assert any("cat.png" in turn.get("attachments") for turn in await turns(store, DIRECT))
+    assert any("cat.png" in str(turn.attachments) for turn in await turns(store, DIRECT))
     assert discord.downloads == [None, None]
 
 

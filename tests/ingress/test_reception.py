@@ -6,7 +6,6 @@ import pytest
 from lastword_producer.ingress.reception import COMMANDS, Incoming, Reception
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import draft_id
 from lastword_shared.protocol.messages import File
 from lastword_shared.store.records import turn_id
 from tests.support.inbox import notices, questions, turns
@@ -71,27 +70,27 @@ async def test_a_repeated_stop_spares_the_next_question(say, store):
     await say("second")
     for _ in range(2):
         await say("/stop", key="stop")
-    assert len([turn for turn in await turns(store, CHAT) if turn.get("stop")]) == 1
+    assert len([turn for turn in await turns(store, CHAT) if turn.stopped_at]) == 1
 
 
 async def test_stop_ends_the_question_that_came_first(say, store):
     for text in ("first", "second", "third", "/stop"):
         await say(text)
-    assert [t.get("question") for t in await turns(store, CHAT) if t.get("stop")] == ["first"]
+    assert [t.question for t in await turns(store, CHAT) if t.stopped_at] == ["first"]
 
 
 async def test_a_drafts_stop_button_stops_only_its_own_turn(say, store, reception):
     await say("first")
     await say("second")
-    await reception.stop_draft(CHAT, draft_id("a turn that is long over"))
-    await reception.stop_draft(CHAT, draft_id((await turns(store, CHAT))[1].id))
-    assert [bool(turn.get("stop")) for turn in await turns(store, CHAT)] == [False, True]
+    await reception.stop_matching(CHAT, "a turn that is long over".__eq__)
+    await reception.stop_matching(CHAT, (await turns(store, CHAT))[1].id.__eq__)
+    assert [bool(turn.stopped_at) for turn in await turns(store, CHAT)] == [False, True]
 
 
 async def test_new_waits_its_turn(say, store):
     await say("first")
     await say("/new")
-    assert [turn.get("kind") for turn in await turns(store, CHAT)] == ["question", "new"]
+    assert [turn.kind for turn in await turns(store, CHAT)] == ["question", "new"]
 
 
 async def test_help_lists_the_commands(say, store):
@@ -141,7 +140,7 @@ async def test_no_error_of_redis_passes_for_an_answer(store, reception):
     for kind, name in (("open", CHAT), ("state", CHAT), ("turn", turn_id(str(CHAT), "1"))):
         await store.link.command("SET", store.link.key(kind, str(name)), "of the wrong type")
     results = await asyncio.gather(
-        reception.stop_draft(CHAT, 1),
+        reception.stop_matching(CHAT, bool),
         reception.is_answering(CHAT),
         reception.has_stored(message),
         reception.receive(message),

@@ -189,8 +189,8 @@ async def test_stop_needs_no_mention_while_the_bot_answers_and_new_does(webhook,
     replies = ("!stop", "!new", f"<@{BOT}> !new")
     await webhook.tell(asked, *(slack.add(text, thread_ts=asked["ts"]) for text in replies))
     stopped, new = await turns(store, thread_of(asked))
-    assert stopped.get("stop")
-    assert new.get("kind") == "new"
+    assert stopped.stopped_at
+    assert new.kind == "new"
 
 
 async def test_a_stranger_is_told_their_id_and_nothing_is_downloaded(webhook, slack, store):
@@ -214,9 +214,9 @@ async def test_files_are_downloaded_once_and_keep_their_place(webhook, slack, st
     release.set()
     await asyncio.gather(slow, later)
     first, second = await turns(store, DIRECT)
-    assert first.get("question") == "read\n\nThe file 'a.txt':\n\nalpha"
+    assert first.question == "read\n\nThe file 'a.txt':\n\nalpha"
     assert (await store.turns.file(first.id, first.attachments[0])).data == b"PNG"
-    assert second.get("question") == "then"
+    assert second.question == "then"
     assert slack.calls.count("download") == 2
 
 

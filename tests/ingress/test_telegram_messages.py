@@ -3,7 +3,7 @@
 import pytest
 
 from lastword.stack import running
-from lastword_shared.protocol.events import draft_id
+from lastword_platforms.telegram.drafts import draft_id
 from tests.support.inbox import notices, questions, turns
 from tests.support.telegram import BOT, GROUP, USER, Telegram
 from tests.support.waiting import until
@@ -52,8 +52,8 @@ async def test_in_a_group_only_a_mention_or_a_reply_is_answered(telegram, hear, 
     await hear()
     stored = await turns(store, ROOM)
     expected = ["what time is it?", "😀 ask about it", "and tomorrow?"]
-    assert [turn.get("question") for turn in stored] == expected
-    assert stored[0].get("reply_to") == str(asked["message"]["message_id"])
+    assert [turn.question for turn in stored] == expected
+    assert stored[0].reply_to == str(asked["message"]["message_id"])
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ async def test_in_a_group_only_our_own_commands_count(telegram, hear, store, com
     telegram.say(command, GROUP)
     await hear()
     (turn,) = await turns(store, ROOM)
-    assert bool(turn.get("stop")) is stops
+    assert bool(turn.stopped_at) is stops
 
 
 async def test_a_topic_is_a_chat_of_its_own_and_a_thread_of_replies_is_not(telegram, hear, store):
@@ -91,7 +91,7 @@ async def test_a_short_private_message_is_neither_held_nor_quoted(telegram, hear
     telegram.say("Hello")
     await hear()
     (turn,) = await turns(store, PRIVATE)
-    assert (turn.get("question"), turn.get("hold_until"), turn.get("reply_to")) == ("Hello", "", "")
+    assert (turn.question, turn.hold_until, turn.reply_to) == ("Hello", None, "")
 
 
 async def test_the_stop_button_of_a_draft_stops_its_turn(telegram, hear, store):
@@ -99,7 +99,7 @@ async def test_the_stop_button_of_a_draft_stops_its_turn(telegram, hear, store):
     await hear()
     telegram.press_stop(draft_id((await turns(store, PRIVATE))[0].id))
     await hear()
-    assert (await turns(store, PRIVATE))[0].get("stop")
+    assert (await turns(store, PRIVATE))[0].stopped_at
 
 
 async def test_service_messages_and_edits_are_ignored(telegram, hear, store):

@@ -29,9 +29,9 @@ from lastword_shared.seam.adapter import (
     Gone,
     Origin,
     Permanent,
-    Refused,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.store import Store
 from lastword_shared.store.records import Closing, turn_id
@@ -202,7 +202,7 @@ class Contract:
             (declared.typing_seconds, "typing"),
         ]:
             if not is_declared:
-                assert isinstance(await subject.call(*call, calls=0), Refused), call[0]
+                assert isinstance(await subject.call(*call, calls=0), Unsupported), call[0]
 
     async def test_every_budget_can_grant_a_preview(self, subject, harness):
         assert subject.adapter.budgets(harness.chat, "send")
@@ -215,7 +215,9 @@ class Contract:
         assert harness.calls == 0
         can_check = isinstance(await subject.adapter.check(), Done)
         harness.refuse_credentials()
-        assert isinstance(await subject.adapter.check(), BadCredentials if can_check else Refused)
+        assert isinstance(
+            await subject.adapter.check(), BadCredentials if can_check else Unsupported
+        )
         assert harness.shown() == []
 
     async def test_messages_appear_in_order(self, subject, harness):

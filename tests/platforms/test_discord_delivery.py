@@ -10,16 +10,16 @@ from lastword.stack import running
 from lastword_platforms.discord.settings import DiscordSettings
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
+    BadContent,
     BadCredentials,
     Done,
     Failed,
     Gone,
     Moved,
     Permanent,
-    Refused,
-    Rejected,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.text.body import Body
 from lastword_workers.delivery.adapters import open_adapter
@@ -113,15 +113,15 @@ async def test_the_budgets_stay_within_the_limits(adapter):
         ("send", CHAT, error(404, 0), BadCredentials),
         ("send", CHAT, error(403, 50007), Permanent),
         ("send", CHAT, error(403, 50013), Permanent),
-        ("send", CHAT, error(400, 200000), Rejected),
+        ("send", CHAT, error(400, 200000), BadContent),
         ("send", CHAT, error(404, 10008), Gone),
         ("send", IN_THREAD, error(403, 50001), Permanent),
         ("send", IN_THREAD, error(403, 160005), Moved(Address("discord", CHANNEL), True)),
-        ("edit", IN_THREAD, error(400, 50083), Refused),
-        ("edit", CHAT, error(403, 50005), Refused),
+        ("edit", IN_THREAD, error(400, 50083), Unsupported),
+        ("edit", CHAT, error(403, 50005), Unsupported),
         ("edit", CHAT, web.Response(status=502), Failed),
-        ("file", CHAT, error(403, 50013), Refused),
-        ("file", CHAT, error(413, 40005), Refused),
+        ("file", CHAT, error(403, 50013), Unsupported),
+        ("file", CHAT, error(413, 40005), Unsupported),
     ],
 )
 async def test_each_response_has_its_outcome(adapter, discord, call, chat, response, expected):

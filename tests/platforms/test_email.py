@@ -10,11 +10,11 @@ from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.seam.adapter import (
+    BadContent,
     BadCredentials,
     Done,
     Failed,
     Permanent,
-    Rejected,
     Throttled,
 )
 from tests.platforms.contract import CannotDedupe, Contract, Files, Harness, SendsOnce, origin
@@ -219,7 +219,7 @@ async def test_nothing_is_revealed_without_verified_tls(authority, server, accou
         ("RCPT", "hang up", Failed),
         ("RCPT", "450 4.7.1 Greylisted", Throttled),
         ("RCPT", "530 5.7.0 Authentication required", BadCredentials),
-        ("DATA", "554 5.7.1 Looks like spam", Rejected),
+        ("DATA", "554 5.7.1 Looks like spam", BadContent),
     ],
 )
 async def test_the_outcome_depends_on_how_far_the_dialogue_got(harness, stage, reply, expected):
@@ -229,7 +229,7 @@ async def test_the_outcome_depends_on_how_far_the_dialogue_got(harness, stage, r
 
 async def test_a_mail_past_the_servers_size_is_rejected(authority):
     async with MailServer(authority, size=1000) as server:
-        assert isinstance(await send(server, "word " * 300), Rejected)
+        assert isinstance(await send(server, "word " * 300), BadContent)
 
 
 async def test_a_missing_ca_file_is_named(harness, tmp_path):

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from lastword_platforms.github.format import defused, defused_length
 from lastword_shared.protocol.address import Address
-from lastword_shared.seam.adapter import Done, Gone, Permanent, Refused, Throttled, Unknown
+from lastword_shared.seam.adapter import Done, Gone, Permanent, Throttled, Unknown, Unsupported
 from tests.platforms.contract import Contract, DedupesByLookup, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 from tests.platforms.stand_in import HttpStandIn
@@ -105,7 +105,7 @@ async def test_an_app_needs_its_login_to_look_up(harness):
     harness.is_app = True
     harness.comment(f"{MARKER}\n\nHello", "helper[bot]")
     outcome = await find(harness)
-    assert isinstance(outcome, Refused)
+    assert isinstance(outcome, Unsupported)
     assert "login" in outcome.reason
     assert await find(harness, login="helper[bot]") == Done("1")
 

@@ -17,16 +17,16 @@ from lastword_platforms.slack.send import SEARCH_PAGES
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.seam.adapter import (
+    BadContent,
     BadCredentials,
     Done,
     Failed,
     Gone,
     Moved,
     Permanent,
-    Refused,
-    Rejected,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.text.body import Body
 from lastword_shared.text.pager import Pager
@@ -188,8 +188,8 @@ async def test_a_throttled_edit_parks_the_account_and_a_throttled_post_its_chat(
         ("missing_scope", BadCredentials, BadCredentials),
         ("is_archived", Permanent, Permanent),
         ("restricted_action_read_only_channel", Permanent, Permanent),
-        ("msg_blocks_too_long", Rejected, Rejected),
-        ("edit_window_closed", Refused, Refused),
+        ("msg_blocks_too_long", BadContent, BadContent),
+        ("edit_window_closed", Unsupported, Unsupported),
         (f"Hello {TOKEN}", Unknown, Unknown),
     ],
 )
@@ -250,9 +250,9 @@ async def test_a_look_up_that_cannot_finish_does_not_call_the_message_gone(adapt
     slack.page_size = 1
     for _ in range(SEARCH_PAGES + 1):
         slack.add("Chatter")
-    assert isinstance(await adapter.find(CHAT, origin()), Refused)
+    assert isinstance(await adapter.find(CHAT, origin()), Unsupported)
     slack.refuse("missing_scope", READS)
-    assert await adapter.find(CHAT, origin()) == Refused("Slack says missing_scope")
+    assert await adapter.find(CHAT, origin()) == Unsupported("Slack says missing_scope")
 
 
 async def test_without_a_history_scope_a_lost_send_is_repeated(pipeline, slack):

@@ -8,11 +8,12 @@ from markdown_it import MarkdownIt
 from pydantic import ValidationError
 
 from lastword_platforms.telegram import format as rich
+from lastword_platforms.telegram.drafts import draft_id
 from lastword_platforms.telegram.settings import TelegramSettings
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import draft_id
 from lastword_shared.protocol.messages import File
 from lastword_shared.seam.adapter import (
+    BadContent,
     BadCredentials,
     Done,
     Failed,
@@ -20,10 +21,9 @@ from lastword_shared.seam.adapter import (
     Moved,
     Origin,
     Permanent,
-    Refused,
-    Rejected,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.text.body import Body, Span
 from lastword_workers.delivery.adapters import open_adapter
@@ -80,21 +80,21 @@ async def make(bot, call, chat=TOPIC):
     [
         ("edit", 400, "message is not modified: specified new message content", Done),
         ("edit", 400, "message to edit not found", Gone),
-        ("edit", 400, "message can't be edited", Refused),
-        ("edit", 400, "there is no text in the message to edit", Refused),
-        ("edit", 400, "MESSAGE_TOO_LONG", Rejected),
+        ("edit", 400, "message can't be edited", Unsupported),
+        ("edit", 400, "there is no text in the message to edit", Unsupported),
+        ("edit", 400, "MESSAGE_TOO_LONG", BadContent),
         ("edit", 500, "Internal Server Error: restart", Unknown),
         ("edit", 502, "Bad Gateway", Failed),
         ("edit", 503, "Service Unavailable", Failed),
         ("edit", 504, "Gateway Timeout", Unknown),
         ("delete", 400, "message to delete not found", Gone),
-        ("delete", 400, "message can't be deleted for everyone", Refused),
-        ("send", 400, "message is too long", Rejected),
-        ("send", 400, "ENTITIES_TOO_LONG", Rejected),
-        ("send", 400, "text must be non-empty", Rejected),
-        ("send", 400, "can't parse entities: Can't find end of the entity", Rejected),
-        ("send", 400, "entity begins in a middle of a UTF-16 symbol", Rejected),
-        ("send", 400, "SOMETHING_NEW", Rejected),
+        ("delete", 400, "message can't be deleted for everyone", Unsupported),
+        ("send", 400, "message is too long", BadContent),
+        ("send", 400, "ENTITIES_TOO_LONG", BadContent),
+        ("send", 400, "text must be non-empty", BadContent),
+        ("send", 400, "can't parse entities: Can't find end of the entity", BadContent),
+        ("send", 400, "entity begins in a middle of a UTF-16 symbol", BadContent),
+        ("send", 400, "SOMETHING_NEW", BadContent),
         ("send", 400, "message to be replied not found", Failed),
         ("send", 400, "chat not found", Permanent),
         ("send", 400, "not enough rights to send text messages to the chat", Permanent),
@@ -106,19 +106,19 @@ async def make(bot, call, chat=TOPIC):
         ("send", 404, "Not Found", BadCredentials),
         ("send", 500, "Internal Server Error", Unknown),
         ("send", 502, "Bad Gateway", Unknown),
-        ("draft", 400, "TEXTDRAFT_PEER_INVALID", Refused),
-        ("draft", 400, "SOMETHING_NEW", Refused),
-        ("draft", 400, "can't parse entities", Rejected),
-        ("draft", 404, "Not Found: method not found", Refused),
-        ("photo", 400, "PHOTO_INVALID_DIMENSIONS", Rejected),
-        ("photo", 400, "not enough rights to send photos to the chat", Rejected),
-        ("photo", 413, "Request Entity Too Large", Rejected),
-        ("document", 400, "not enough rights to send documents to the chat", Refused),
-        ("rich send", 404, "Not Found: method not found", Rejected),
-        ("rich edit", 400, "message text is empty", Rejected),
+        ("draft", 400, "TEXTDRAFT_PEER_INVALID", Unsupported),
+        ("draft", 400, "SOMETHING_NEW", Unsupported),
+        ("draft", 400, "can't parse entities", BadContent),
+        ("draft", 404, "Not Found: method not found", Unsupported),
+        ("photo", 400, "PHOTO_INVALID_DIMENSIONS", BadContent),
+        ("photo", 400, "not enough rights to send photos to the chat", BadContent),
+        ("photo", 413, "Request Entity Too Large", BadContent),
+        ("document", 400, "not enough rights to send documents to the chat", Unsupported),
+        ("rich send", 404, "Not Found: method not found", BadContent),
+        ("rich edit", 400, "message text is empty", BadContent),
         ("rich edit", 400, "message to edit not found", Gone),
-        ("rich draft", 400, "SOMETHING_NEW", Rejected),
-        ("rich draft", 404, "Not Found: method not found", Rejected),
+        ("rich draft", 400, "SOMETHING_NEW", BadContent),
+        ("rich draft", 404, "Not Found: method not found", BadContent),
     ],
 )
 async def test_each_refusal_has_its_outcome(bot, telegram, call, status, description, expected):
@@ -159,7 +159,7 @@ async def test_a_chat_is_followed_when_its_topic_goes_or_its_group_is_upgraded(b
 
 async def test_a_reason_quotes_neither_the_message_nor_the_token(bot, telegram):
     telegram.refuse(400, f"Bad Request: {TOKEN} entity URL 'http://private plans' is invalid")
-    assert await make(bot, "send") == Rejected("HTTP 400: Bad Request: *** entity URL …")
+    assert await make(bot, "send") == BadContent("HTTP 400: Bad Request: *** entity URL …")
 
 
 @pytest.mark.parametrize("name", ["telegram:alice", "telegram:1.5", "telegram:-100:general"])

@@ -10,7 +10,8 @@ from lastword_shared.store.link import Link
 
 EPOCH = 1_800_000_000
 
-# The scripts run unchanged, except that the clock which they ask is the simulated one.
+# The scripts run unchanged, except that the clock which they ask is the simulated one, and
+# that each change of a turn's state is noted.
 _REAL_CALL = "local call = redis.call\n"
 _SIMULATED_CALL = """
 local clock = tonumber(ARGV[#ARGV])
@@ -23,6 +24,11 @@ local function call(command, key, ...)
   if command == 'SET' and words[2] == 'PX' then
     redis.call('HSET', 'ends', key, clock + words[3])
     words = {words[1]}
+  end
+  for i = 1, command == 'HSET' and #words or 0, 2 do
+    if words[i] == 'state' then
+      redis.call('SADD', 'moves', (redis.call('HGET', key, 'state') or '') .. '>' .. words[i + 1])
+    end
   end
   return redis.call(command, key, unpack(words))
 end
@@ -101,7 +107,7 @@ class Process(Link):
     async def command(self, *words):
         return self._server.run(words, asyncio.get_running_loop().time())
 
-    apart = command
+    command_alone = command
 
     async def may_halt(self):
         if self.halts_in == 0:

@@ -90,8 +90,8 @@ class Platform:
             "failed": base.Failed(fate),
             "lost request": base.Unknown(fate),
             "credentials": base.BadCredentials(fate),
-            "refused": base.Refused(fate),
-            "rejected": base.Rejected(fate),
+            "refused": base.Unsupported(fate),
+            "rejected": base.BadContent(fate),
             "moved": base.Moved(replace(chat, thread=str(next(self._threads))), False),
             "permanent": base.Permanent(fate),
         }[fate]

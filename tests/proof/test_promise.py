@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
+from lastword_shared.protocol.events import Unrecognised
 from lastword_shared.settings import Settings
 from lastword_workers.delivery import owner, plan, record, turn
 from lastword_workers.delivery.fold import fold
@@ -46,6 +47,7 @@ class History(RuleBasedStateMachine):
 
     def play(self, work):
         self.loop.run_until_complete(work)
+        self.world.check_transitions()
         if self.world.broken:
             raise self.world.broken[0]
 
@@ -188,7 +190,11 @@ def a_throttled_edit_counts_as_shown(monkeypatch):
 
 def a_retry_adds_to_the_broken_text(monkeypatch):
     def faulty(transcript, events):
-        return fold(transcript, [replace(e, type="x") if e.type == "reset" else e for e in events])
+        unheard = (
+            Unrecognised(e.id, e.turn, e.attempt, e.seq, "x") if e.type == "reset" else e
+            for e in events
+        )
+        return fold(transcript, unheard)
 
     monkeypatch.setattr(turn, "fold", faulty)
 

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.turn import TRANSITIONS, TurnRecord
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store.link import as_dict
-from lastword_shared.store.records import TurnRecord
 from lastword_shared.text.splice import is_blank
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.ledger import Ledger
@@ -118,7 +118,7 @@ class World:
         return self.platform.in_flight or any(not worker.task.done() for worker in others)
 
     def _record(self, turn):
-        return TurnRecord(turn, as_dict(self.server("HGETALL", self.producer.key("turn", turn))))
+        return TurnRecord.of(turn, as_dict(self.server("HGETALL", self.producer.key("turn", turn))))
 
     def _check_ack(self, script, arguments):
         # A frozen worker may yet spoil a message; it then reopens the turn.
@@ -172,12 +172,16 @@ class World:
         if words and (call, fate) == ("edit", "refused"):
             self.origins[words[0]][0].edits_refused_for = worker
 
+    def check_transitions(self):
+        allowed = {f"{row.before or ''}>{row.after}" for row in TRANSITIONS}
+        assert set(self.server("SMEMBERS", "moves")) <= allowed, "a turn broke the transitions"
+
     def check_turn(self, author):
         turn = self._record(author.id)
-        ledger = codec.load(Ledger, turn.get("receipts") or "{}")
+        ledger = codec.load(Ledger, turn.receipts or "{}")
         assert not ledger.crashes, f"delivery raised: {ledger.error}"
         if turn.state == "dead":
-            assert turn.final and turn.get("reason") in ("permanent", "rejected", "refused")
+            assert turn.final and turn.reason in ("permanent", "rejected", "refused")
         if turn.state != "delivered":
             return []
 
@@ -205,6 +209,7 @@ class World:
         return [int(number) for number in messages]
 
     def check_the_end(self):
+        self.check_transitions()
         assert all(self._record(author.id).settled for author in self.authors)
         numbers = [number for author in self.authors for number in self.check_turn(author)]
         if not (self.lost_stream or self.platform.met.intersection(LASTING)):

@@ -11,10 +11,10 @@ async def test_a_cancellation_is_never_lost(store, connected):
     """A listener that outlives one keeps its worker from ever stopping."""
     lost = []
     for rounds in range(40):
-        await store.link.apart("EXISTS", "key")
+        await store.link.command_alone("EXISTS", "key")
         if not connected:
             await store.link.redis.connection_pool.disconnect()
-        task = asyncio.create_task(store.link.apart("EXISTS", "key"))
+        task = asyncio.create_task(store.link.command_alone("EXISTS", "key"))
         for _ in range(rounds):
             await asyncio.sleep(0)
         accepted = task.cancel()
@@ -28,5 +28,5 @@ async def test_a_read_that_times_out_is_an_outage_and_no_cancellation(settings):
     url = settings.redis_url.get_secret_value()
     link = Link(f"{url}?socket_timeout=0.05", settings.prefix, 60)
     with pytest.raises(Unavailable, match="Timeout"):
-        await link.apart("BLPOP", link.key("doorbell", "delivery"), 5)
+        await link.command_alone("BLPOP", link.key("doorbell", "delivery"), 5)
     await link.close()

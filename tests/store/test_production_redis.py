@@ -134,7 +134,7 @@ def acl_log(store):
 def test_the_documented_acl_has_each_command_of_the_store_and_no_other():
     folder = files("lastword_shared.store")
     sources = [f for f in (*folder.iterdir(), *(folder / "lua").iterdir()) if f.is_file()]
-    call = r"""(?:call|command|apart|send)\(\s*['"]([A-Z]+)"""
+    call = r"""(?:call|command|command_alone|send)\(\s*['"]([A-Z]+)"""
     used = {name.lower() for file in sources for name in re.findall(call, file.read_text())}
     used |= {"incrby", "expire"}  # arq's
     checked = {command.split()[0].lower() for command in COMMANDS}

@@ -14,7 +14,7 @@ async def turns(store, chat):
 
 
 async def questions(store, chat):
-    return [turn.get("question") for turn in await turns(store, chat) if not turn.final]
+    return [turn.question for turn in await turns(store, chat) if not turn.final]
 
 
 async def notices(store, chat):

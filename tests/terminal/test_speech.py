@@ -4,26 +4,26 @@ from contextlib import asynccontextmanager
 import pytest
 from aiohttp import web
 
-from lastword.terminal.conversation import Turn
+from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.sentences import LONGEST, Sentences
 from lastword.terminal.speech import Speaker
 from lastword.terminal.voices import voice_for
 from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.events import Final, Segment
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime.role import cancel
 from lastword_shared.settings import Settings
-from lastword_shared.store.records import TurnRecord
 from lastword_workers.delivery.fold import Transcript
 from tests.support.waiting import until
 
 
 def so_far(text):
-    return Turn(TurnRecord("t", {}), Transcript(open=Segment(text, "Private.")))
+    return ShownTurn(TurnRecord(id="t"), Transcript(open=Segment(text, "Private.")))
 
 
 def whole(text, turn="t"):
     segments = (Segment(text, "Private."),)
-    return Turn(TurnRecord(turn, {}), Transcript(segments, final=Final(segments)))
+    return ShownTurn(TurnRecord(id=turn), Transcript(segments, final=Final(segments)))
 
 
 @asynccontextmanager

@@ -5,33 +5,34 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lastword.terminal.conversation import Turn
+from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.markdown import MarkdownStream
 from lastword.terminal.safe import printable
 from lastword.terminal.view import TurnView
-from lastword_shared.protocol.events import Event, Final, Segment, Tool
+from lastword_shared.protocol.events import Final, Segment, Tool
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.settings import Settings
-from lastword_shared.store.records import TurnRecord
+from tests.support.events import event_of
 
 quickly = settings(derandomize=True, max_examples=60, deadline=None, database=None)
-RESET, SEGMENT = {"type": "reset"}, {"type": "segment"}
+RESET, SEGMENT = {"kind": "reset"}, {"kind": "segment"}
 
 
 def final(*texts, **more):
-    return {"type": "final", "final": Final(tuple(map(Segment, texts)), **more)}
+    return {"kind": "final", "final": Final(tuple(map(Segment, texts)), **more)}
 
 
 def reasoning(text):
-    return {"type": "reasoning", "text": text}
+    return {"kind": "reasoning", "text": text}
 
 
 def printed(*events, **display):
     """What a turn leaves on the screen, without the rules of its boxes. A string is a delta."""
-    turn = Turn(TurnRecord("t", {}))
+    turn = ShownTurn(TurnRecord(id="t"))
     view, rows = TurnView(turn, Settings.model_validate({"display": display})), []
-    for seq, event in enumerate([{"type": "start"}, *events]):
-        fields = {"type": "delta", "text": event} if isinstance(event, str) else event
-        turn.hear(Event(f"1-{seq}", "t", 1, seq, **fields))
+    for seq, event in enumerate([{"kind": "start"}, *events]):
+        fields = {"kind": "delta", "text": event} if isinstance(event, str) else event
+        turn.hear(event_of(f"1-{seq}", seq, **fields))
         rows += view.advance(60)
     return [row.plain.replace("─", "").strip() for row in rows]
 
@@ -85,7 +86,7 @@ def test_reasoning_has_a_box_that_closes_when_the_answer_starts():
 @pytest.mark.parametrize(("status", "lines"), [("transient", ["✓ add"]), ("off", [])])
 def test_a_tool_call_is_one_line_between_two_boxes(status, lines):
     calls = [Tool("1", "a\x1b[2Jdd\n", state) for state in ("running", "done")]
-    tools = [{"type": "tool", "tool": call} for call in calls]
+    tools = [{"kind": "tool", "tool": call} for call in calls]
     shown = printed("One", SEGMENT, *tools, "Two", final("One", "Two"), tool_status=status)
     assert shown == box("One") + lines + box("Two")
 

@@ -5,7 +5,7 @@ import time
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol import history
-from lastword_shared.protocol.events import Final, Segment, Status
+from lastword_shared.protocol.events import Final, MediaAdded, Segment, Status
 from lastword_shared.protocol.messages import Message
 from lastword_shared.runtime import metrics
 from lastword_shared.runtime.role import Role, wait_for
@@ -70,10 +70,10 @@ class Watchdog(Role):
         events = await self._store.watch.events_of(turn)
         said = fold(Transcript(), events)
         segments = said.closed if said.open == Segment() else (*said.closed, said.open)
-        status: Status = "stopped" if turn.get("stop") else "failed"
-        media = {event.media.ref: event.media for event in events if event.media}
+        status: Status = "stopped" if turn.stopped_at else "failed"
+        media = {event.media.ref: event.media for event in events if isinstance(event, MediaAdded)}
         closing = Closing(Final(segments, status, tuple(media.values())))
-        if question := turn.get("question"):
+        if question := turn.question:
             agent = self._settings.agent
             entry = history.entry(
                 [Message("user", question)], closing.final.text, agent.history_chars

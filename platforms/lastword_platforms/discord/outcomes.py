@@ -5,6 +5,7 @@ from typing import Literal
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
+    BadContent,
     BadCredentials,
     Done,
     Failed,
@@ -12,10 +13,9 @@ from lastword_shared.seam.adapter import (
     Moved,
     Outcome,
     Permanent,
-    Refused,
-    Rejected,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.seam.http import Response, seconds
 
@@ -61,7 +61,7 @@ def classify(request: Request | None, response: Response | Failed | Unknown, tok
     if status >= 500 or status < 300:
         return Unknown(reason)
     if status == 413:
-        return Refused(reason)
+        return Unsupported(reason)
     if not isinstance(code, int):  # a proxy's verdict says nothing about the chat or the token
         return Failed(reason)
     if status == 401 or (status, code) == (404, _NO_SUCH_ROUTE):
@@ -80,11 +80,11 @@ def _refusal(request: Request, status: int, code: int, reason: str) -> Outcome:
     if code == _UNKNOWN_MESSAGE:
         return Gone()
     if code == _ARCHIVED_THREAD and request.call in ("edit", "delete"):
-        return Refused(reason)  # a new message opens the thread again
+        return Unsupported(reason)  # a new message opens the thread again
     if code in (_UNKNOWN_CHANNEL, _ARCHIVED_THREAD, _LOCKED_THREAD) and request.chat.thread:
         return Moved(replace(request.chat, thread=None), keeps_messages=code != _UNKNOWN_CHANNEL)
     if code in _NO_CHAT or (request.call == "send" and status != 400):
         return Permanent(reason)
     if status == 400 and request.call in ("send", "edit"):
-        return Rejected(reason)
-    return Refused(reason)
+        return BadContent(reason)
+    return Unsupported(reason)

@@ -18,6 +18,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.seam.adapter import (
     Adapter,
+    BadContent,
     BadCredentials,
     Call,
     Capabilities,
@@ -26,7 +27,6 @@ from lastword_shared.seam.adapter import (
     Origin,
     Outcome,
     Permanent,
-    Rejected,
     Throttled,
     Unknown,
 )
@@ -175,7 +175,7 @@ def _refusal(error: aiosmtplib.SMTPResponseException) -> Outcome:
     if isinstance(error, aiosmtplib.SMTPRecipientRefused) and error.code != 530:
         return Permanent(f"{reason}: the server refused the recipient")
     if isinstance(error, aiosmtplib.SMTPDataError) or error.code == 552:
-        return Rejected(f"{reason}: the server refused the message")
+        return BadContent(f"{reason}: the server refused the message")
     return BadCredentials(f"{reason}; check the account's username, password and sender")
 
 

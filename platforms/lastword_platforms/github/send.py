@@ -15,6 +15,7 @@ from lastword_platforms.github.settings import (
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
     Adapter,
+    BadContent,
     Call,
     Capabilities,
     Done,
@@ -23,10 +24,9 @@ from lastword_shared.seam.adapter import (
     Origin,
     Outcome,
     Permanent,
-    Refused,
-    Rejected,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.seam.budget import Budget
 from lastword_shared.seam.http import Http, Response, seconds
@@ -95,7 +95,7 @@ class GitHubAdapter(Adapter):
                     return Done(str(comment["id"]))
             if len(comments) < PER_PAGE:
                 return Gone()
-        return Refused("the issue has too many new comments to look through")
+        return Unsupported("the issue has too many new comments to look through")
 
     async def check(self) -> Outcome:
         # An app's token may not ask who it is, and any token may ask for its limits.
@@ -107,7 +107,7 @@ class GitHubAdapter(Adapter):
             case {"resources": _}:
                 return Done()
         if isinstance(outcome := _failure(response), Permanent):
-            return Refused("GitHub does not say whose token this is; set the account's login")
+            return Unsupported("GitHub does not say whose token this is; set the account's login")
         return outcome
 
     async def close(self) -> None:
@@ -151,7 +151,7 @@ def _failure(response: Response | Failed | Unknown) -> Outcome:
     if status in (403, 404, 410, 451):
         return Permanent(f"{reason}; check that the issue exists, and the token may comment on it")
     if status == 422:
-        return Rejected(reason)
+        return BadContent(reason)
     return by_status(response, check="token", wait=THROTTLED_SECONDS)
 
 

@@ -10,6 +10,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.seam.adapter import (
     Adapter,
+    BadContent,
     BadCredentials,
     Call,
     Capabilities,
@@ -18,7 +19,6 @@ from lastword_shared.seam.adapter import (
     Origin,
     Outcome,
     Permanent,
-    Rejected,
     Throttled,
     Unknown,
 )
@@ -44,7 +44,7 @@ _VERDICTS: dict[str, Outcome] = {
     ),
     r"is not registered|account does not exist|authorization failed": _NOT_REGISTERED,
     r"untrusted|identity": Failed("the safety number has changed; trust it on the server"),
-    r"attachment.*(invalid|size|too large)|invalid attachment": Rejected("the file was refused"),
+    r"attachment.*(invalid|size|too large)|invalid attachment": BadContent("the file was refused"),
 }
 
 

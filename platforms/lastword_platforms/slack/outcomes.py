@@ -9,16 +9,16 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from lastword_platforms.slack.client import NETWORK_ERRORS, Json, Reply, reply_to
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
+    BadContent,
     BadCredentials,
     Failed,
     Gone,
     Moved,
     Outcome,
     Permanent,
-    Refused,
-    Rejected,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.seam.http import NEVER_SENT, seconds
 
@@ -92,7 +92,7 @@ def _classify(purpose: Purpose, reply: Reply, chat: Address | None) -> Outcome:
     if code in _BAD_TOKEN:
         return BadCredentials(f"{reason}; check the account's token")
     if reply.status == 413:
-        return Rejected(reason)
+        return BadContent(reason)
     if reply.status != 200 or code in _PASSING:
         return Failed(reason)
     if (purpose, code) in _GONE:
@@ -100,9 +100,9 @@ def _classify(purpose: Purpose, reply: Reply, chat: Address | None) -> Outcome:
     if chat and chat.thread and code in _NO_THREAD | _CLOSED_THREAD:
         return Moved(replace(chat, thread=None), keeps_messages=code in _CLOSED_THREAD)
     if purpose not in ("send", "edit") or code in _NO_EDITS:
-        return Refused(reason)
+        return Unsupported(reason)
     if code == "missing_scope":
         return BadCredentials(f"{reason}; add the scope chat:write, and install the app again")
     if code in _NO_CHAT or code.startswith("restricted_action"):
         return Permanent(reason)
-    return Rejected(reason)
+    return BadContent(reason)

@@ -21,9 +21,9 @@ from lastword_shared.seam.adapter import (
     Origin,
     Outcome,
     Permanent,
-    Refused,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.seam.budget import Budget
 from lastword_shared.text.body import Body
@@ -102,7 +102,7 @@ class SlackAdapter(Adapter):
                     return Done(message_id)
             if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
                 return Gone()
-        return Refused("the chat has too many new messages to look through")
+        return Unsupported("the chat has too many new messages to look through")
 
     async def check(self) -> Outcome:
         identity = await attempt("check", self._client.auth_test())

@@ -7,7 +7,7 @@ from lastword_platforms.slack.marks import caption
 from lastword_platforms.slack.outcomes import attempt
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import Done, Failed, Outcome, Refused, Unknown
+from lastword_shared.seam.adapter import Done, Failed, Outcome, Unknown, Unsupported
 from lastword_shared.seam.proxy import proxy_for
 
 _TIMEOUT = aiohttp.ClientTimeout(total=60, connect=10)
@@ -36,7 +36,7 @@ async def upload(api: WebApi, chat: Address, file: File, key: str) -> Outcome:
     return Done(file_id) if isinstance(shared, dict) else shared
 
 
-async def _transfer(api: WebApi, url: str, data: bytes) -> Failed | Refused | None:
+async def _transfer(api: WebApi, url: str, data: bytes) -> Failed | Unsupported | None:
     try:
         async with api.session.post(
             url, data=data, proxy=proxy_for(url), timeout=_TIMEOUT
@@ -47,4 +47,4 @@ async def _transfer(api: WebApi, url: str, data: bytes) -> Failed | Refused | No
     if status == 200:
         return None
     reason = f"the upload met HTTP {status}"
-    return Failed(reason) if status >= 500 or status in (408, 429) else Refused(reason)
+    return Failed(reason) if status >= 500 or status in (408, 429) else Unsupported(reason)

@@ -6,6 +6,7 @@ from typing import Any
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
+    BadContent,
     BadCredentials,
     Done,
     Failed,
@@ -13,10 +14,9 @@ from lastword_shared.seam.adapter import (
     Moved,
     Outcome,
     Permanent,
-    Refused,
-    Rejected,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.seam.http import Response, seconds
 
@@ -68,15 +68,15 @@ def classify(request: Request, response: Response | Failed | Unknown) -> Outcome
     if status >= 500 or status < 300:
         return Unknown(reason)
     if status == 413:
-        return Rejected(reason)
+        return BadContent(reason)
     if "description" not in reply:  # a proxy's verdict says nothing about the chat or the token
         return Failed(reason)
     if status == 404 and request.rich:
-        return Rejected(reason)
+        return BadContent(reason)
     if status == 401 or (status == 404 and request.method in _ESSENTIAL):
         return BadCredentials(f"{reason}; check the account's token and api_url")
     if status == 404:
-        return Refused(reason)
+        return Unsupported(reason)
     if status not in (400, 403) or request.chat is None:
         return Failed(reason)
     if isinstance(supergroup := _field(parameters, "migrate_to_chat_id"), int):
@@ -105,14 +105,14 @@ def _bad_request(request: Request, chat: Address, reason: str) -> Outcome:
     if "message to be replied not found" in words:
         return Failed(reason)  # it went in mid-call; the next call is allowed to do without it
     if _NOT_HERE.search(words):
-        return Refused(reason)
+        return Unsupported(reason)
     if request.rich or _NO_PHOTOS.search(words):
-        return Rejected(reason)
+        return BadContent(reason)
     if _NO_CHAT.search(words):
         return Permanent(reason)
     if request.method in (*_NEW_MESSAGE, "editMessageText") or _BAD_CONTENT.search(words):
-        return Rejected(reason)
-    return Refused(reason)
+        return BadContent(reason)
+    return Unsupported(reason)
 
 
 def _field(value: object, name: str) -> Any:

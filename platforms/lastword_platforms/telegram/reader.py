@@ -11,6 +11,7 @@ from aiogram.types import Message, MessageGenerationStopped, User
 
 from lastword_platforms.telegram.addressing import is_from_a_person, text_for
 from lastword_platforms.telegram.client import Api
+from lastword_platforms.telegram.drafts import draft_id
 from lastword_platforms.telegram.files import files_of, has_content
 from lastword_platforms.telegram.settings import GENERAL_TOPIC
 from lastword_platforms.telegram.updates import Json, parse_message
@@ -57,7 +58,10 @@ class Reader:
         elif fields := update.get("stopped_message_generation"):
             press = MessageGenerationStopped.model_validate(fields)
             chat = self._address(press.chat.id, press.message_thread_id)
-            return partial(self._write, partial(self._reception.stop_draft, chat, press.draft_id))
+            stop = partial(
+                self._reception.stop_matching, chat, lambda turn: draft_id(turn) == press.draft_id
+            )
+            return partial(self._write, stop)
         return None
 
     def _incoming(self, update_id: int, message: Message) -> Incoming | None:

@@ -9,10 +9,10 @@ import aiohttp
 import orjson
 
 from lastword_platforms.telegram import format as rich
+from lastword_platforms.telegram.drafts import draft_id
 from lastword_platforms.telegram.outcomes import Request, classify
 from lastword_platforms.telegram.settings import GENERAL_TOPIC, TelegramSettings
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import draft_id
 from lastword_shared.protocol.messages import File
 from lastword_shared.seam.adapter import Adapter, Call, Capabilities, Origin, Outcome, Permanent
 from lastword_shared.seam.attachments import form_name

@@ -18,7 +18,7 @@ from lastword_shared.seam.adapter import (
     Origin,
     Outcome,
     Permanent,
-    Refused,
+    Unsupported,
 )
 from lastword_shared.seam.budget import Budget
 from lastword_shared.seam.http import Http, Response
@@ -59,7 +59,7 @@ class WebhookAdapter(Adapter):
         return by_status(response, check="secret", wait=5)
 
     async def check(self) -> Outcome:
-        return Refused("an endpoint cannot be tried without sending to it")
+        return Unsupported("an endpoint cannot be tried without sending to it")
 
     async def close(self) -> None:
         await self._http.close()

@@ -17,12 +17,13 @@ from lastword_shared.errors import Fenced, LimitExceeded, Unavailable
 from lastword_shared.protocol import history
 from lastword_shared.protocol.events import Final, Segment, Status, valid_text
 from lastword_shared.protocol.messages import Message
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime import logs, metrics
 from lastword_shared.runtime.role import cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.outage import patiently
-from lastword_shared.store.records import Closing, TurnRecord
+from lastword_shared.store.records import Closing
 from lastword_shared.store.turns import Attempt
 
 log = logging.getLogger(__name__)
@@ -72,20 +73,20 @@ class Answerer:
     async def _resume(
         self, attempt: Attempt, turn: TurnRecord, earlier: list[list[Message]]
     ) -> None:
-        state = codec.load(Checkpoint, turn.get("checkpoint") or "{}")
-        state.messages = state.messages or [Message("user", turn.get("question") or "(a photo)")]
+        state = codec.load(Checkpoint, turn.checkpoint or "{}")
+        state.messages = state.messages or [Message("user", turn.question or "(a photo)")]
         writer = self.publisher.writer(attempt, state.segments, state.media)
         try:
-            if turn.get("kind") == "new":
+            if turn.kind == "new":
                 return await writer.finish(Closing(Final((Segment(NEW_CONVERSATION),)), keep=0))
-            if turn.get("kind") == "too long":
+            if turn.kind == "too long":
                 notice = PASTE_TOO_LONG.format(self.settings.limits.question_chars)
                 return await writer.finish(Closing(Final(status="failed", notice=notice)))
             if attempt.number > 1:
                 writer.reset()
                 for tool in state.tools:
                     writer.tool(tool)
-            if turn.get("stop"):
+            if turn.stopped_at:
                 writer.interrupted.set()
             files = [
                 await patiently(lambda: self.store.turns.file(turn.id, media))  # noqa: B023

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +12,6 @@ from redis.exceptions import RedisError
 from lastword_producer.ingress.cuts import PASTE_SECONDS, Cuts
 from lastword_shared.errors import InboxFull, LimitExceeded, Unavailable
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import draft_id
 from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -108,11 +107,11 @@ class Reception:
         async with _or_unavailable(chat):
             return bool(await self.store.intake.open_turns(chat))
 
-    async def stop_draft(self, chat: Address, number: int) -> None:
-        """The Stop button of a draft was pressed."""
+    async def stop_matching(self, chat: Address, is_meant: Callable[[str], bool]) -> None:
+        """Stops the open turn that a press of a platform's own Stop button means."""
         async with _or_unavailable(chat):
             for turn in await self.store.intake.open_turns(chat):
-                if draft_id(turn) == number:
+                if is_meant(turn):
                     await self.store.intake.stop(chat, turn=turn)
 
     async def _receive(self, message: Incoming) -> None:

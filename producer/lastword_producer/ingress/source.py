@@ -44,7 +44,7 @@ async def one_replica(
             asked_at = time.monotonic()
             # Nobody can take the lease during an outage, so the leader keeps its connection.
             with suppress(Unavailable):
-                leads = await store.intake.lead(name)
+                leads = await store.intake.claim_leadership(name)
                 if leads and task is None and time.monotonic() - asked_at < LEASE_SECONDS:
                     log.info("this replica now receives for %s", name)
                     task = asyncio.create_task(work())
@@ -57,4 +57,4 @@ async def one_replica(
         if task:
             await cancel(task)
             with suppress(Unavailable):
-                await store.intake.resign(name)
+                await store.intake.resign_leadership(name)

@@ -1,9 +1,8 @@
 """The event format: what a producer appends to a chat's stream. See docs/events.md."""
 
-import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 
 from lastword_shared import codec
 
@@ -71,52 +70,120 @@ _ENDINGS: dict[Status, str] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class _Head:
+    """What every event has."""
+
     id: str
-    """Its entry id in the stream."""
+    """It is the entry's id in the stream."""
     turn: str
     attempt: int
     seq: int
-    type: str
-    """start, delta, reasoning, tool, segment, media, reset or final. Skip any other."""
-    v: int = VERSION
-    text: str = ""
-    first: bool = False
-    """True on the one event that brings the turn's first text."""
-    tool: Tool | None = None
-    media: Media | None = None
-    final: Final | None = None
+    v: int = field(default=VERSION, kw_only=True)
+    first: bool = field(default=False, kw_only=True)
+    """It is true on the one event that brings the turn's first text."""
 
-    @classmethod
-    def from_fields(cls, entry_id: str, fields: Mapping[str, str]) -> Self:
-        """Raises ValueError for an entry that is no event. Of a newer version it reads the head."""
-        try:
-            kind, version = fields["type"], int(fields["v"])
-            head = entry_id, fields["turn"], int(fields["attempt"]), int(fields["seq"]), kind
-            if version > VERSION:
-                return cls(*head, version)
-            return cls(
-                *head,
-                version,
-                fields.get("text", ""),
-                "first" in fields,
-                codec.convert(Tool, fields) if kind == "tool" else None,
-                codec.convert(Media, fields) if kind == "media" else None,
-                codec.load(Final, fields["final"]) if kind == "final" else None,
-            )
-        except KeyError as missing:
-            raise ValueError(f"the entry has no field {missing}") from None
+
+@dataclass(frozen=True, slots=True)
+class Started(_Head):
+    type: ClassVar[str] = "start"
+
+
+@dataclass(frozen=True, slots=True)
+class TextAdded(_Head):
+    type: ClassVar[str] = "delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningAdded(_Head):
+    type: ClassVar[str] = "reasoning"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolChanged(_Head):
+    type: ClassVar[str] = "tool"
+    tool: Tool
+
+
+@dataclass(frozen=True, slots=True)
+class MediaAdded(_Head):
+    type: ClassVar[str] = "media"
+    media: Media
+
+
+@dataclass(frozen=True, slots=True)
+class SegmentClosed(_Head):
+    type: ClassVar[str] = "segment"
+
+
+@dataclass(frozen=True, slots=True)
+class SegmentReset(_Head):
+    type: ClassVar[str] = "reset"
+
+
+@dataclass(frozen=True, slots=True)
+class Finished(_Head):
+    type: ClassVar[str] = "final"
+    final: Final
+
+
+@dataclass(frozen=True, slots=True)
+class Unrecognised(_Head):
+    """Its type or its version is newer than this code. It keeps its place in the sequence."""
+
+    type: str
+    text: str = ""
+
+
+Event = (
+    Started
+    | TextAdded
+    | ReasoningAdded
+    | ToolChanged
+    | MediaAdded
+    | SegmentClosed
+    | SegmentReset
+    | Finished
+    | Unrecognised
+)
+
+
+def read_event(entry_id: str, fields: Mapping[str, str]) -> Event:
+    """Raises ValueError for an entry that is no event. Of a newer version it reads the head."""
+    try:
+        kind, version = fields["type"], int(fields["v"])
+        head = entry_id, fields["turn"], int(fields["attempt"]), int(fields["seq"])
+        text, first = fields.get("text", ""), "first" in fields
+        match kind:
+            case _ if version > VERSION:
+                return Unrecognised(*head, kind, v=version)
+            case TextAdded.type:
+                return TextAdded(*head, text, v=version, first=first)
+            case ReasoningAdded.type:
+                return ReasoningAdded(*head, text, v=version)
+            case Started.type:
+                return Started(*head, v=version)
+            case ToolChanged.type:
+                return ToolChanged(*head, codec.convert(Tool, fields), v=version)
+            case MediaAdded.type:
+                return MediaAdded(*head, codec.convert(Media, fields), v=version)
+            case SegmentClosed.type:
+                return SegmentClosed(*head, v=version)
+            case SegmentReset.type:
+                return SegmentReset(*head, v=version)
+            case Finished.type:
+                return Finished(*head, codec.load(Final, fields["final"]), v=version, first=first)
+            case _:
+                return Unrecognised(*head, kind, text, v=version, first=first)
+    except KeyError as missing:
+        raise ValueError(f"the entry has no field {missing}") from None
 
 
 def entry_order(entry_id: str) -> tuple[int, int]:
     """Stream ids do not sort as text."""
     milliseconds, _, count = entry_id.partition("-")
     return int(milliseconds), int(count or 0)
-
-
-def draft_id(turn: str) -> int:
-    """The number of a turn's native draft, by which a press of its Stop button names the turn."""
-    return zlib.crc32(turn.encode()) % (2**31 - 1) + 1
 
 
 def valid_text(text: str) -> str:

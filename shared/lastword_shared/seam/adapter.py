@@ -90,14 +90,14 @@ class Gone:
 
 
 @dataclass(frozen=True, slots=True)
-class Refused:
+class Unsupported:
     """This kind of call does not work here: no edit, draft, delete, look-up or file."""
 
     reason: str
 
 
 @dataclass(frozen=True, slots=True)
-class Rejected:
+class BadContent:
     """The content is at fault, so a plainer form of it may be accepted."""
 
     reason: str
@@ -130,8 +130,8 @@ Outcome = (
     | Failed
     | Unknown
     | Gone
-    | Refused
-    | Rejected
+    | Unsupported
+    | BadContent
     | Moved
     | BadCredentials
     | Permanent
@@ -154,26 +154,26 @@ class Adapter(ABC):
 
     @abstractmethod
     async def check(self) -> Outcome:
-        """Try the credentials without sending anything; `Refused` if there is no way to."""
+        """Try the credentials without sending anything; `Unsupported` if there is no way to."""
 
     @abstractmethod
     async def close(self) -> None: ...
 
     async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
-        return Refused("this platform takes no files")
+        return Unsupported("this platform takes no files")
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
-        return Refused("this platform cannot edit")
+        return Unsupported("this platform cannot edit")
 
     async def delete(self, chat: Address, message_id: str) -> Outcome:
-        return Refused("this platform cannot delete")
+        return Unsupported("this platform cannot delete")
 
     async def find(self, chat: Address, origin: Origin) -> Outcome:
         """Look for the message that was sent with `origin.key`."""
-        return Refused("this platform has no look-up")
+        return Unsupported("this platform has no look-up")
 
     async def draft(self, chat: Address, body: Body, turn: str) -> Outcome:
-        return Refused("this platform has no drafts")
+        return Unsupported("this platform has no drafts")
 
     async def typing(self, chat: Address) -> Outcome:
-        return Refused("this platform has no typing indicator")
+        return Unsupported("this platform has no typing indicator")

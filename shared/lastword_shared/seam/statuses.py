@@ -1,10 +1,10 @@
 """What an HTTP error means where a platform gives it no meaning of its own."""
 
 from lastword_shared.seam.adapter import (
+    BadContent,
     BadCredentials,
     Failed,
     Outcome,
-    Rejected,
     Throttled,
     Unknown,
 )
@@ -20,7 +20,7 @@ def by_status(response: Response, *, check: str, wait: float) -> Outcome:
     if status in (401, 403):
         return BadCredentials(f"HTTP {status}; check the account's {check}")
     if status == 413:
-        return Rejected("HTTP 413: too large for the server")
+        return BadContent("HTTP 413: too large for the server")
     if 300 <= status < 400:
         return Failed(f"HTTP {status}: a redirect is not followed; check the account's URL")
     if 400 <= status < 500 or status == 503:

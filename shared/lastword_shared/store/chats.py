@@ -11,7 +11,7 @@ from typing import Any
 
 from lastword_shared.errors import Fenced
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Event
+from lastword_shared.protocol.events import Event, read_event
 from lastword_shared.seam.budget import Budget, Priority
 from lastword_shared.store.link import Link, as_dict, ms
 
@@ -25,7 +25,7 @@ class Lease:
     chat: str
     token: str
     since: float
-    """Unix seconds by the clock of Redis."""
+    """When it was taken, in Unix seconds by the clock of Redis."""
     taken_over: bool = False
 
 
@@ -86,7 +86,7 @@ class Chats:
         """Waits up to a second. Returns a held chat that has news, `DOORBELL`, or None."""
         bell = self.link.key("bell", self.link.worker)
         others = [self.link.key("doorbell", "delivery")] * doorbell
-        rung = await self.link.apart("BLPOP", bell, *others, 1)
+        rung = await self.link.command_alone("BLPOP", bell, *others, 1)
         return None if not rung else rung[1] if rung[0] == bell else DOORBELL
 
     async def read(self, lease: Lease, *, pending: bool, listen: bool) -> list[Event]:
@@ -96,7 +96,7 @@ class Chats:
         events, junk = [], []
         for entry_id, fields in (*old, *new):
             try:
-                events.append(Event.from_fields(entry_id, as_dict(fields)))
+                events.append(read_event(entry_id, as_dict(fields)))
             except ValueError as error:
                 log.warning("skipped entry %s of %s: %s", entry_id, lease.chat, error)
                 junk.append(entry_id)
@@ -104,7 +104,7 @@ class Chats:
             await self.link.command("XACK", self.link.key("events", lease.chat), "delivery", *junk)
         return events
 
-    async def grant(
+    async def permit_call(
         self,
         lease: Lease,
         to: Address,
@@ -115,7 +115,7 @@ class Chats:
     ) -> Denial | None:
         """Charges one call and stores the receipts that hold its intent, unless it must wait."""
         verdict, wait = await self._as_owner(
-            "grant",
+            "permit_call",
             lease,
             room=to.room,
             account=to.account,
@@ -148,9 +148,9 @@ class Chats:
         repaired: int = 0,
         dead: str | None = None,
     ) -> list[tuple[str, str]]:
-        """Settles a turn as delivered, or as `dead` for that reason. If fenced workers touched
-        more than `repaired` messages, it returns the others and settles nothing."""
-        touched = await self._as_owner(
+        """Settles a turn as delivered, or as `dead` for that reason. If fenced workers reported
+        more than `repaired` late writes, it returns the others and settles nothing."""
+        late_writes = await self._as_owner(
             "ack",
             lease,
             turn=turn,
@@ -159,7 +159,7 @@ class Chats:
             repaired=repaired,
             reason=dead,
         )
-        return [(chat, message_id) for chat, message_id in touched]
+        return [(chat, message_id) for chat, message_id in late_writes]
 
     async def discard(self, lease: Lease, turn: str, entries: Sequence[str]) -> None:
         """XACKs the entries of a turn that is settled or gone."""
@@ -169,8 +169,8 @@ class Chats:
         """Gives up an idle chat or, with `wait`, one that is due again after so many seconds."""
         await self._as_owner("release", lease, wait=None if wait is None else ms(wait))
 
-    async def report_touched(self, turn: str, chat: Address, message_id: str) -> None:
-        await self.link.script("touched", turn=turn, message=(str(chat), message_id))
+    async def report_late_write(self, turn: str, chat: Address, message_id: str) -> None:
+        await self.link.script("report_late_write", turn=turn, message=(str(chat), message_id))
 
     async def _as_owner(self, script: str, lease: Lease, **arguments: Any) -> Any:
         reply = await self.link.script(script, chat=lease.chat, token=lease.token, **arguments)

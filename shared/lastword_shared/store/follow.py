@@ -8,7 +8,7 @@ from typing import Any
 
 from lastword_shared.errors import InvalidInput, Unavailable
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Event, entry_order
+from lastword_shared.protocol.events import Event, entry_order, read_event
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.outage import patiently
@@ -96,7 +96,7 @@ class Followers:
         if not asked:
             return
         ids = (f"{milliseconds}-{count}" for milliseconds, count in asked.values())
-        streams = await self._link.apart(
+        streams = await self._link.command_alone(
             "XREAD", "COUNT", PAGE_ENTRIES, "BLOCK", ms(BLOCK_SECONDS), "STREAMS", *asked, *ids
         )
         pages = {key: _page(entries) for key, entries in streams or () if entries}
@@ -125,7 +125,7 @@ def _page(entries: Sequence[Any]) -> Page:
     events = []
     for entry_id, fields in entries:
         with suppress(ValueError):
-            events.append(Event.from_fields(entry_id, as_dict(fields)))
+            events.append(read_event(entry_id, as_dict(fields)))
     return events, entry_order(entries[-1][0])
 
 

@@ -10,8 +10,9 @@ from redis.exceptions import ResponseError
 from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import entry_order
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.link import Link, as_dict
-from lastword_shared.store.records import TurnRecord, turn_id
+from lastword_shared.store.records import turn_id
 from lastword_shared.store.turns import Turns
 
 
@@ -62,14 +63,14 @@ class Inspect:
         replies = await asyncio.gather(*(self.link.script("situation", turn=t) for t in turns))
         found = []
         for turn, reply in zip(turns, replies, strict=True):
-            if reply is None:
+            if reply is None or not (stored := TurnRecord.of(turn, as_dict(reply[1]))):
                 continue
-            now, fields, chat, started, room, account, job, due, workers = reply
+            now, _, chat, started, room, account, job, due, workers = reply
             first, _ = min(started, key=lambda entry: entry_order(entry[1]), default=(None, ""))
             found.append(
                 Situation(
                     now / 1000,
-                    TurnRecord(turn, as_dict(fields)),
+                    stored,
                     as_dict(chat),
                     first,
                     _seconds(room),

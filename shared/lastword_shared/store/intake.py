@@ -114,12 +114,12 @@ class Intake:
         state = as_dict(await self.link.command("HGETALL", self.link.key("state", str(chat))))
         return {name: state[name] == "on" for name in ("stream", "reasoning") if name in state}
 
-    async def lead(self, name: str) -> bool:
+    async def claim_leadership(self, name: str) -> bool:
         """Takes or renews the lease of a job that one replica at a time may do."""
-        return bool(await self.link.script("lead", name=name, worker=self.link.worker))
+        return bool(await self.link.script("claim_leadership", name=name, worker=self.link.worker))
 
-    async def resign(self, name: str) -> None:
-        await self.link.script("lead", name=name, worker=self.link.worker, resign=True)
+    async def resign_leadership(self, name: str) -> None:
+        await self.link.script("claim_leadership", name=name, worker=self.link.worker, resign=True)
 
     def _check(self, question: Question) -> None:
         if question.kind == "question" and not (question.text.strip() or question.files):

@@ -1,7 +1,6 @@
 """The connection that the store's parts share: scripts, batching and outages."""
 
 import asyncio
-import hashlib
 import logging
 import math
 import os
@@ -9,24 +8,21 @@ import secrets
 import socket
 import time
 from collections.abc import Awaitable, Sequence
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import orjson
 from redis import exceptions
 
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.protocol.events import VERSION
 from lastword_shared.store.connect import connect
 from lastword_shared.store.keys import Keys
+from lastword_shared.store.scripts import LEASE_SECONDS as LEASE_SECONDS
+from lastword_shared.store.scripts import compile_script
+from lastword_shared.store.scripts import ms as ms
 
 log = logging.getLogger(__name__)
 
-LEASE_SECONDS = 5
 RENEW_SECONDS = 1
-REPLAY_SECONDS = 3600
-"""How long the events and files of a delivered turn stay, for those who follow the chat."""
 
 _AWAY = (exceptions.ConnectionError, exceptions.TimeoutError, OSError)
 _CANNOT_WRITE = (
@@ -65,9 +61,11 @@ class Link:
 
     async def script(self, name: str, /, *extra: str, **arguments: object) -> Any:
         """Runs lua/<name>.lua, which gets the arguments that are not None as `args`."""
-        sha, source = _compile(name, self.key, self._retention_seconds)
+        sha, source = compile_script(name, self.key, self._retention_seconds)
         given = orjson.dumps({key: value for key, value in arguments.items() if value is not None})
-        send = self.apart if len(given) + sum(map(len, extra)) > _BULKY_BYTES else self.command
+        send = (
+            self.command_alone if len(given) + sum(map(len, extra)) > _BULKY_BYTES else self.command
+        )
         try:
             return await send("EVALSHA", sha, 0, given, *extra)
         except exceptions.NoScriptError:
@@ -81,7 +79,7 @@ class Link:
             self._sender = asyncio.create_task(self._send())
         return reply
 
-    async def apart(self, *words: Any) -> Any:
+    async def command_alone(self, *words: Any) -> Any:
         """Runs a command on a connection of its own, so that it holds up no lease's renewal: one
         that blocks for a second or so, or that moves a file."""
         try:
@@ -171,24 +169,6 @@ class Link:
             self._away = True
             log.warning("Redis is unavailable: %s", error)
         return Unavailable(f"Redis is unavailable: {error}")
-
-
-@cache
-def _compile(name: str, keys: Keys, retention_seconds: float) -> tuple[str, str]:
-    """A script's SHA-1 and its whole source."""
-    folder = files(__package__) / "lua"
-    body = (folder / "lib.lua").read_text() + (folder / f"{name}.lua").read_text()
-    source = (  # all on the first line, so that an error's line number is that of lib.lua
-        f"local PREFIX, VERSION, LEASE = '{keys.prefix}', {VERSION}, {ms(LEASE_SECONDS)} "
-        f"local RETENTION = {ms(retention_seconds)} "
-        f"local REPLAY = {ms(min(retention_seconds, REPLAY_SECONDS))} "
-        f"{keys.as_lua(body)} {body}"
-    )
-    return hashlib.sha1(source.encode()).hexdigest(), source
-
-
-def ms(seconds: float) -> int:
-    return math.ceil(seconds * 1000)
 
 
 def as_dict(flat: Sequence[str] | None) -> dict[str, str]:

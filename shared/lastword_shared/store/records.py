@@ -2,18 +2,15 @@
 
 import hashlib
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from lastword_shared import codec
 from lastword_shared.errors import InvalidInput
-from lastword_shared.protocol.events import Final, Media, valid_text
+from lastword_shared.protocol.events import Final, valid_text
 from lastword_shared.protocol.messages import Message
 
 KEY_CHARACTERS = 256
-
-TurnState = Literal["queued", "running", "finished", "delivered", "dead"]
 
 
 def turn_id(chat: str, key: str | None) -> str:
@@ -43,45 +40,3 @@ class Closing:
             "keep": self.keep,
         }
         return {name: value for name, value in argument.items() if value is not None}
-
-
-@dataclass(frozen=True, slots=True)
-class TurnRecord:
-    """A turn's hash. Times are Unix seconds by the clock of Redis."""
-
-    id: str
-    fields: Mapping[str, str] = field(repr=False)
-
-    @classmethod
-    def of(cls, turn: str, fields: Mapping[str, str]) -> Self | None:
-        return cls(turn, fields) if "state" in fields else None
-
-    @property
-    def chat(self) -> str:
-        return self.fields["chat"]
-
-    @property
-    def state(self) -> TurnState:
-        return self.fields["state"]  # type: ignore[return-value]
-
-    @property
-    def settled(self) -> bool:
-        return self.state in ("delivered", "dead")
-
-    @property
-    def final(self) -> Final | None:
-        return codec.load(Final, self.fields["final"]) if "final" in self.fields else None
-
-    @property
-    def attachments(self) -> tuple[Media, ...]:
-        return codec.load(tuple[Media, ...], self.fields.get("attachments", "[]"))
-
-    def get(self, name: str) -> str:
-        return self.fields.get(name, "")
-
-    def time(self, name: str) -> float | None:
-        return int(self.fields[name]) / 1000 if name in self.fields else None
-
-    def preference(self, name: str, default: bool) -> bool:
-        """`stream` or `reasoning`, as the chat had it when the turn began."""
-        return self.fields[name] == "on" if name in self.fields else default

@@ -10,8 +10,9 @@ from lastword_shared.errors import Fenced, InboxFull
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Media
 from lastword_shared.protocol.messages import File, Message
+from lastword_shared.protocol.turn import TurnRecord, TurnState
 from lastword_shared.store.link import Link, as_dict
-from lastword_shared.store.records import Closing, TurnRecord, TurnState
+from lastword_shared.store.records import Closing
 
 Verdict = Literal["ok", "stop", "gap", "fenced"]
 Entry = list[int | str]
@@ -94,7 +95,7 @@ class Turns:
 
     async def doorbell(self) -> bool:
         """Waits up to a second for a new job."""
-        return bool(await self.link.apart("BLPOP", self.link.key("doorbell", "agent"), 1))
+        return bool(await self.link.command_alone("BLPOP", self.link.key("doorbell", "agent"), 1))
 
     async def load(
         self, turn: str, turns: int, characters: int
@@ -126,5 +127,5 @@ class Turns:
             raise Fenced(f"turn {attempt.turn} has ended")
 
     async def file(self, turn: str, media: Media) -> File | None:
-        text = await self.link.apart("HGET", self.link.key("files", turn), media.ref)
+        text = await self.link.command_alone("HGET", self.link.key("files", turn), media.ref)
         return None if text is None else File(media.name, base64.b64decode(text), media.mime)

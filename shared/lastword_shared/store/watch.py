@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from redis.exceptions import ResponseError
 
-from lastword_shared.protocol.events import Event
+from lastword_shared.protocol.events import Event, read_event
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.link import Link, as_dict, ms
-from lastword_shared.store.records import Closing, TurnRecord
+from lastword_shared.store.records import Closing
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +55,9 @@ class Watch:
     async def events_of(self, turn: TurnRecord) -> list[Event]:
         key = self.link.key("events", turn.chat)
         events = []
-        for entry_id, fields in await self.link.command("XRANGE", key, turn.get("start_id"), "+"):
+        for entry_id, fields in await self.link.command("XRANGE", key, turn.start_id, "+"):
             with suppress(ValueError):
-                events.append(Event.from_fields(entry_id, as_dict(fields)))
+                events.append(read_event(entry_id, as_dict(fields)))
         return [event for event in events if event.turn == turn.id]
 
     async def abandon(self, turn: TurnRecord, closing: Closing, error: str) -> bool:
@@ -64,8 +65,8 @@ class Watch:
         closed = await self.link.script(
             "abandon",
             turn=turn.id,
-            attempt=int(turn.get("attempt")),
-            seq=int(turn.get("seq")),
+            attempt=turn.attempt,
+            seq=turn.seq,
             closing=closing.as_argument(),
             error=error,
         )

@@ -4,16 +4,16 @@ import asyncio
 from dataclasses import replace
 
 from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import CALL_SECONDS, Adapter, Outcome, Refused, Unknown
+from lastword_shared.seam.adapter import CALL_SECONDS, Adapter, Outcome, Unknown, Unsupported
 from lastword_workers.delivery.plan import Act
-from lastword_workers.delivery.turn import Turn
+from lastword_workers.delivery.turn import OwnedTurn
 
 TYPING_SECONDS = 1
 """The first words wait behind the typing indicator, so it gets little time."""
 FILE_SECONDS = 120
 
 
-async def perform(adapter: Adapter, turn: Turn, act: Act, file: File | None) -> Outcome:
+async def perform(adapter: Adapter, turn: OwnedTurn, act: Act, file: File | None) -> Outcome:
     seconds = TYPING_SECONDS if act.intent.call == "typing" else CALL_SECONDS
     try:
         async with asyncio.timeout(FILE_SECONDS if act.media else seconds):
@@ -22,12 +22,12 @@ async def perform(adapter: Adapter, turn: Turn, act: Act, file: File | None) -> 
         return Unknown("the platform did not answer in time")
 
 
-async def _call(adapter: Adapter, turn: Turn, act: Act, file: File | None) -> Outcome:
+async def _call(adapter: Adapter, turn: OwnedTurn, act: Act, file: File | None) -> Outcome:
     chat, intent = turn.address, act.intent
     match intent.call:
         case "send" if act.media:
             if file is None:
-                return Refused("the file has expired")
+                return Unsupported("the file has expired")
             if not intent.formatted:
                 file = replace(file, mime="application/octet-stream")
             return await adapter.send_file(chat, file, turn.origin(intent))

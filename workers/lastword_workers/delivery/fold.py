@@ -2,8 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import assert_never
 
-from lastword_shared.protocol.events import Event, Final, Segment, entry_order
+from lastword_shared.protocol.events import (
+    Event,
+    Final,
+    Finished,
+    MediaAdded,
+    ReasoningAdded,
+    Segment,
+    SegmentClosed,
+    SegmentReset,
+    Started,
+    TextAdded,
+    ToolChanged,
+    Unrecognised,
+    entry_order,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +30,8 @@ class Transcript:
     final: Final | None = None
     position: tuple[int, int] = (0, 0)
     """The attempt and seq of the last event that was folded."""
+    finished_at: float | None = None
+    """When the turn got its final. A final that is appended again does not move this."""
 
 
 def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
@@ -26,34 +43,48 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
     tools = Segment(tools=transcript.open.tools)
     text, reasoning = _parts(transcript.open.text), _parts(transcript.open.reasoning)
     for event in events:
-        if event.final:
-            return Transcript(event.final.segments, final=event.final, position=position)
         if not _follows(event, position):
             continue
         position = event.attempt, event.seq
-        if event.type in ("delta", "reasoning"):
-            parts = text if event.type == "delta" else reasoning
-            if not (text or parts):
-                opened_at = entry_order(event.id)[0] / 1000
-            parts.append(event.text)
-        elif event.tool:
-            tools = tools.with_tool(event.tool)
-        elif event.type == "segment":
-            closed += (Segment("".join(text), "".join(reasoning), tools.tools),)
-            tools, text, reasoning = Segment(), [], []
-        elif event.type == "reset":
-            text, reasoning = [], []
+        match event:
+            case TextAdded() | ReasoningAdded():
+                parts = text if isinstance(event, TextAdded) else reasoning
+                if not (text or parts):
+                    opened_at = _time_of(event)
+                parts.append(event.text)
+            case ToolChanged():
+                tools = tools.with_tool(event.tool)
+            case SegmentClosed():
+                closed += (Segment("".join(text), "".join(reasoning), tools.tools),)
+                tools, text, reasoning = Segment(), [], []
+            case SegmentReset():
+                text, reasoning = [], []
+            case Finished(final=final):
+                finished_at = transcript.finished_at or _time_of(event)
+                return Transcript(final.segments, final=final, finished_at=finished_at)
+            case Started() | MediaAdded() | Unrecognised():
+                pass  # Files are shown from the final, which names them all.
+            case _:
+                assert_never(event)
     last = Segment("".join(text), "".join(reasoning), tools.tools)
-    return Transcript(closed, last, opened_at, None, position)
+    return Transcript(closed, last, opened_at, None, position, transcript.finished_at)
 
 
 def _follows(event: Event, position: tuple[int, int]) -> bool:
     attempt, seq = position
-    if event.type == "start":
-        return event.attempt == attempt + 1
-    if event.attempt != attempt:
-        return False
-    return event.seq > seq if event.type == "reset" else event.seq == seq + 1
+    match event:
+        case Finished():
+            return True
+        case Started():
+            return event.attempt == attempt + 1
+        case SegmentReset():
+            return event.attempt == attempt and event.seq > seq
+        case _:
+            return event.attempt == attempt and event.seq == seq + 1
+
+
+def _time_of(event: Event) -> float:
+    return entry_order(event.id)[0] / 1000
 
 
 def _parts(text: str) -> list[str]:

@@ -32,7 +32,7 @@ class Intent:
     formatted: bool = False
     live: bool = False
     ref: str = ""
-    """Of the file that is sent."""
+    """It names the file that is sent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Ledger:
     doubts: dict[str, float] = field(default_factory=dict)
     """Messages that an old edit may still change, and until when."""
     strays: tuple[str, ...] = ()
-    """Messages to delete."""
+    """These messages are to be deleted."""
     stuck: tuple[str, ...] = ()
     """Strays that could not be deleted, and are to be emptied."""
     repaired: int = 0
@@ -56,21 +56,21 @@ class Ledger:
 
     # What the platform would not have.
     refused: tuple[str, ...] = ()
-    """Kinds of call, `preview`, and `file:<ref>`."""
+    """It holds kinds of call, `preview`, and `file:<ref>`."""
     plain: tuple[int, ...] = ()
     """Pages that go without formatting; a photo then goes as a document."""
     layout: int = 0
     moved_to: str = ""
 
-    # Pace.
+    # The pace of calls.
     shown_at: float = 0
     typing_at: float = 0
     retry_at: float = 0
     failures: int = 0
-    """In a row."""
+    """How many calls in a row have failed."""
 
     sends: int = 0
-    """Confirmed ones. The next send's idempotency key is made from this."""
+    """How many sends were confirmed. The next send's idempotency key is made from this."""
     unknown_sends: int = 0
     crashes: int = 0
     error: str = ""

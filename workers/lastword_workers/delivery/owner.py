@@ -32,8 +32,8 @@ from lastword_shared.store.outage import patiently
 from lastword_workers.delivery import signals
 from lastword_workers.delivery.calls import perform
 from lastword_workers.delivery.plan import Ack, Act, Wait
-from lastword_workers.delivery.record import crashed, intend, record, touched
-from lastword_workers.delivery.turn import Turn
+from lastword_workers.delivery.record import crashed, intend, record, written_late
+from lastword_workers.delivery.turn import OwnedTurn
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -43,7 +43,7 @@ PARK_SECONDS = 2
 REREAD_SECONDS = 3
 """An outage can swallow a ring of the bell."""
 STALE_SECONDS = 3
-"""A grant older than this may have outlived its lease."""
+"""A permit older than this may have outlived its lease."""
 BAD_CREDENTIALS_SECONDS = 15
 
 
@@ -58,7 +58,7 @@ class Owner:
         self.leaving = False
         self._store, self._settings, self._adapter = store, settings, adapter
         self._clock_offset = lease.since - time.monotonic()
-        self._turns: dict[str, Turn] = {}
+        self._turns: dict[str, OwnedTurn] = {}
         self._listening = False
         self._news_at = lease.since
         self._unreported: tuple[str, Address, str] | None = None
@@ -83,7 +83,7 @@ class Owner:
         except Fenced:
             log.info("another worker has the chat now")
             if unreported := self._unreported:
-                await patiently(lambda: self._store.chats.report_touched(*unreported))
+                await patiently(lambda: self._store.chats.report_late_write(*unreported))
 
     def _now(self) -> float:
         """By the clock of Redis, which the whole fleet shares."""
@@ -103,14 +103,14 @@ class Owner:
             seconds = wait.until - self._now()
             if wait.parked and seconds > PARK_SECONDS:
                 return seconds
-            if wait.deaf or self._listening:
+            if wait.ignores_text or self._listening:
                 seconds = min(seconds + 0.001, REREAD_SECONDS)
                 if wait.preview:
                     seconds = on_the_beat(seconds, len(self._peers))
                 await wait_for(self.bell, seconds)
             if self._now() > self._news_at + REREAD_SECONDS:
                 await self._check_silent_turns()
-            await self._read(listen=not wait.deaf)
+            await self._read(listen=not wait.ignores_text)
         return None
 
     async def _read(self, listen: bool, pending: bool = False) -> None:
@@ -133,12 +133,14 @@ class Owner:
             if turn := self._turns.get(turn_id) or await self._load(turn_id, events):
                 turn.hear(events)
 
-    async def _load(self, turn_id: str, events: list[Event]) -> Turn | None:
+    async def _load(self, turn_id: str, events: list[Event]) -> OwnedTurn | None:
         stored = await patiently(lambda: self._store.turns.get(turn_id))
         if stored is None or stored.settled or stored.chat != self.lease.chat:
             await self._discard(turn_id, [event.id for event in events])
             return None
-        turn = Turn(stored, self._adapter.capabilities(Address.parse(stored.chat)), self._settings)
+        turn = OwnedTurn(
+            stored, self._adapter.capabilities(Address.parse(stored.chat)), self._settings
+        )
         signals.loaded(turn)
         ordered = sorted([*self._turns.values(), turn], key=lambda turn: turn.order)
         self._turns = {turn.id: turn for turn in ordered}
@@ -159,7 +161,7 @@ class Owner:
         self._turns.pop(turn_id, None)
 
     async def _step(self) -> Wait | None:
-        """Takes the next step of the first turn that is not standing aside."""
+        """Takes the next step of the first turn that does not let the next one pass."""
         soonest = math.inf
         for turn in self._turns.values():
             try:
@@ -176,17 +178,17 @@ class Owner:
                 return await self._recover(turn, error)
             if wait is None or wait.parked:
                 return wait
-            if not wait.aside:
+            if not wait.lets_next_pass:
                 return wait if wait.until <= soonest else replace(wait, until=soonest)
             soonest = min(soonest, wait.until)
-        return Wait(soonest, deaf=True)
+        return Wait(soonest, ignores_text=True)
 
-    async def _act(self, turn: Turn, act: Act) -> Wait | None:
+    async def _act(self, turn: OwnedTurn, act: Act) -> Wait | None:
         intent, can, media = act.intent, turn.rules.can, act.media
         ledger = intend(turn.ledger, intent)
         budgets = self._adapter.budgets(turn.address, intent.call)
         denial = await self._as_owner(
-            lambda: self._store.chats.grant(
+            lambda: self._store.chats.permit_call(
                 self.lease, turn.address, budgets, act.priority, turn.id, codec.dump(ledger)
             )
         )
@@ -196,7 +198,7 @@ class Owner:
         if denial:
             # A preview keeps its worker, since the final would jump the line.
             parked = denial.parked or (act.priority is Priority.FINAL and denial.seconds > 10)
-            return Wait(self._now() + denial.seconds, deaf=True, parked=parked)
+            return Wait(self._now() + denial.seconds, ignores_text=True, parked=parked)
         turn.saved = ledger
         if self._now() - intent.at > STALE_SECONDS:
             return None
@@ -212,12 +214,12 @@ class Owner:
         )
         if message_id and intent.call in ("send", "edit") and isinstance(outcome, Done | Unknown):
             self._unreported = turn.id, turn.address, message_id
-        # An edit is safe to repeat, so its receipt can travel with the next grant or the ack.
+        # An edit is safe to repeat, so its receipt can travel with the next permit or the ack.
         if intent.call != "typing" and not (intent.call == "edit" and isinstance(outcome, Done)):
             await self._save(turn, _park(turn.address, outcome))
         return None
 
-    async def _ack(self, turn: Turn, ack: Ack) -> None:
+    async def _ack(self, turn: OwnedTurn, ack: Ack) -> None:
         reported = await self._as_owner(
             lambda: self._store.chats.ack(
                 self.lease,
@@ -229,21 +231,23 @@ class Owner:
             )
         )
         if reported:
-            turn.ledger = touched(turn.ledger, reported, turn.address, turn.rules.can, self._now())
+            turn.ledger = written_late(
+                turn.ledger, reported, turn.address, turn.rules.can, self._now()
+            )
         else:
             del self._turns[turn.id]
             signals.settled(turn, ack.dead, self._now())
 
-    async def _recover(self, turn: Turn, error: Exception) -> Wait:
+    async def _recover(self, turn: OwnedTurn, error: Exception) -> Wait:
         log.error("delivery raised", exc_info=error, extra={"turn": turn.id})
         reason, now = f"delivery raised {type(error).__name__}", self._now()
         turn.ledger = crashed(
             record(turn.ledger, Unknown(reason), turn.rules.can, now), reason, now
         )
         await self._save(turn)
-        return Wait(now + 0.5, deaf=True)
+        return Wait(now + 0.5, ignores_text=True)
 
-    async def _save(self, turn: Turn, park: Park | None = None) -> None:
+    async def _save(self, turn: OwnedTurn, park: Park | None = None) -> None:
         ledger = turn.ledger
         await self._as_owner(
             lambda: self._store.chats.save(self.lease, turn.id, codec.dump(ledger), park)

@@ -36,12 +36,12 @@ class Act:
 @dataclass(frozen=True, slots=True)
 class Wait:
     until: float = math.inf
-    """Or until an event comes."""
-    deaf: bool = False
+    """An event may end the wait before then."""
+    ignores_text: bool = False
     """More text could not change the step before then."""
     parked: bool = False
-    """No event could."""
-    aside: bool = False
+    """No event of any kind could change the step before then, so the chat needs no worker."""
+    lets_next_pass: bool = False
     """The turn will add no message, so the chat's next turn may go ahead."""
     preview: bool = False
     """Only a preview waits, so a little longer does no harm."""
@@ -56,14 +56,13 @@ Step = Act | Wait | Ack
 
 
 def plan(screen: Screen, ledger: Ledger, rules: Rules, now: float) -> Step:
-    if ledger.dead:  # a dead letter keeps its final, so it waits for it
-        return Ack(ledger.dead) if screen.final else Wait(deaf=True, aside=True)
-    planner = _Planner(screen, ledger, rules, now)
-    showing = planner.settle_unsure_send() or planner.show_finished_pages()
-    if now < ledger.retry_at:
-        only_tidying = screen.final and not showing
-        return Wait(ledger.retry_at, deaf=True, parked=not only_tidying, aside=only_tidying)
-    return showing or planner.clear_away() or planner.show_live_page() or planner.rest()
+    if ledger.dead:  # A dead letter keeps its final, so it waits for it.
+        return Ack(ledger.dead) if screen.final else Wait(ignores_text=True, lets_next_pass=True)
+    step = _Planner(screen, ledger, rules, now).next_step()
+    if now - (screen.finished_at or now) > rules.give_up_seconds and not isinstance(step, Ack):
+        last = f"; the last error was: {ledger.error}" if ledger.error else ""
+        return Ack(f"not delivered within {rules.give_up_seconds:g} s{last}")
+    return step
 
 
 @dataclass(slots=True)
@@ -72,6 +71,13 @@ class _Planner:
     ledger: Ledger
     rules: Rules
     now: float
+
+    def next_step(self) -> Step:
+        showing = self.settle_unsure_send() or self.show_finished_pages()
+        if self.now < (retry_at := self.ledger.retry_at):
+            tidying = self.screen.final and not showing
+            return Wait(retry_at, ignores_text=True, parked=not tidying, lets_next_pass=tidying)
+        return showing or self.clear_away() or self.show_live_page() or self.rest()
 
     def settle_unsure_send(self) -> Step | None:
         unsure, receipts = self.ledger.unsure, self.ledger.pages
@@ -131,7 +137,7 @@ class _Planner:
             return self._act(call, index, replace(page, body=body), Priority.FIRST_WORDS)
 
         if shown and self.now < (next_at := ledger.shown_at + rules.edit_interval):
-            return Wait(next_at, deaf=True, preview=True)
+            return Wait(next_at, ignores_text=True, preview=True)
         act = self._act(
             call, index, replace(page, body=self._preview(call, page)), Priority.PREVIEW
         )
@@ -145,12 +151,12 @@ class _Planner:
         if self.screen.final:
             shown = {receipt.message_id for receipt in ledger.pages}
             doubts = [at for message_id, at in ledger.doubts.items() if message_id in shown]
-            return Wait(min(doubts), deaf=True, aside=True) if doubts else Ack()
-        every, deaf = self.rules.can.typing_seconds, not self.screen.streaming
-        if not every or "typing" in ledger.refused or (ledger.pages and not deaf):
-            return Wait(deaf=deaf)
+            return Wait(min(doubts), ignores_text=True, lets_next_pass=True) if doubts else Ack()
+        every, ignores_text = self.rules.can.typing_seconds, not self.screen.streaming
+        if not every or "typing" in ledger.refused or (ledger.pages and not ignores_text):
+            return Wait(ignores_text=ignores_text)
         if self.now < ledger.typing_at + every:
-            return Wait(ledger.typing_at + every, deaf=deaf)
+            return Wait(ledger.typing_at + every, ignores_text=ignores_text)
         return Act(Intent("typing", self.now), Priority.PREVIEW)
 
     @property

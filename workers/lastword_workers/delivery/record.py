@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
+    BadContent,
     BadCredentials,
     Capabilities,
     Done,
@@ -12,10 +13,9 @@ from lastword_shared.seam.adapter import (
     Moved,
     Outcome,
     Permanent,
-    Refused,
-    Rejected,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
 
@@ -40,7 +40,7 @@ def record(ledger: Ledger, outcome: Outcome, can: Capabilities, now: float) -> L
     if intent.call == "typing":  # a courtesy: nothing depends on it
         pause = outcome.seconds if isinstance(outcome, Throttled) else 0
         ledger = replace(ledger, typing_at=now + pause)
-        return _refuse(ledger, "typing") if isinstance(outcome, Refused) else ledger
+        return _refuse(ledger, "typing") if isinstance(outcome, Unsupported) else ledger
     match outcome:
         case Done(message_id):
             return _done(ledger, intent, message_id)
@@ -54,9 +54,9 @@ def record(ledger: Ledger, outcome: Outcome, can: Capabilities, now: float) -> L
             return _moved(ledger, str(to), keeps_messages, now)
         case Gone():
             return _gone(ledger, intent, can, now)
-        case Rejected(reason) if intent.page is not None and intent.call != "delete":
+        case BadContent(reason) if intent.page is not None and intent.call != "delete":
             return _rejected(replace(ledger, error=reason), intent, can, now)
-        case Refused(reason) | Rejected(reason):
+        case Unsupported(reason) | BadContent(reason):
             return _refused(replace(ledger, error=reason), intent)
         case Unknown(reason):
             return _unknown(ledger, intent, can, reason, now)
@@ -71,7 +71,7 @@ def inherit(ledger: Ledger, can: Capabilities) -> Ledger:
     return record(ledger, Unknown("its worker was lost during a call"), can, ledger.intent.at)
 
 
-def touched(
+def written_late(
     ledger: Ledger, reports: list[tuple[str, str]], chat: Address, can: Capabilities, now: float
 ) -> Ledger:
     """Takes in the messages that fenced workers sent or edited, each with its chat."""

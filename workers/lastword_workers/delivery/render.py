@@ -46,6 +46,7 @@ class Screen:
     """The characters that have come since then, marks and spaces included, as a writer counts."""
     streaming: bool = True
     """Whether more text could change the pages before the segment ends."""
+    finished_at: float | None = None
 
 
 class Renderer:
@@ -77,7 +78,14 @@ class Renderer:
             if index < len(pages) and pages[index].body.spans:
                 pages[index] = replace(pages[index], body=without_spans(pages[index].body))
         written = len(transcript.open.text or transcript.open.reasoning)
-        return Screen(pages, final is not None, transcript.opened_at, written, streaming)
+        return Screen(
+            pages,
+            final is not None,
+            transcript.opened_at,
+            written,
+            streaming,
+            transcript.finished_at,
+        )
 
     def _segment(self, layout: Layout, index: int, segment: Segment) -> Iterator[Page]:
         if self._rules.tool_status == "kept" and segment.tools:

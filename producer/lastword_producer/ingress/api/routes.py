@@ -133,7 +133,7 @@ class Api:
                 "state": turn.state,
                 "status": final.status if final else None,
                 "text": final.text if final else None,
-                "reason": turn.get("reason") or None,
+                "reason": turn.reason or None,
             }
         )
 

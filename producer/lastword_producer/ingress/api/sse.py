@@ -2,12 +2,24 @@
 
 import asyncio
 from dataclasses import asdict
+from typing import assert_never
 
 import orjson
 from aiohttp import web
 
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Event
+from lastword_shared.protocol.events import (
+    Event,
+    Finished,
+    MediaAdded,
+    ReasoningAdded,
+    SegmentClosed,
+    SegmentReset,
+    Started,
+    TextAdded,
+    ToolChanged,
+    Unrecognised,
+)
 from lastword_shared.store.follow import Followers, Position
 
 KEEP_ALIVE_SECONDS = 10
@@ -39,10 +51,20 @@ def _frame(event: Event) -> bytes:
     fields: dict[str, object] = {
         name: getattr(event, name) for name in ("v", "turn", "attempt", "seq", "type")
     }
-    fields |= {
-        name: value for name in ("text", "first", "final") if (value := getattr(event, name))
-    }
-    if details := event.tool or event.media:
-        fields |= asdict(details)
+    match event:
+        case TextAdded() | ReasoningAdded() | Unrecognised():
+            fields |= {"text": event.text} if event.text else {}
+        case ToolChanged():
+            fields |= asdict(event.tool)
+        case MediaAdded():
+            fields |= asdict(event.media)
+        case Finished():
+            fields["final"] = event.final
+        case Started() | SegmentClosed() | SegmentReset():
+            pass
+        case _:
+            assert_never(event)
+    if event.first:
+        fields["first"] = True
     name = event.type if event.type.isidentifier() else "message"
     return f"id: {event.id}\nevent: {name}\ndata: ".encode() + orjson.dumps(fields) + b"\n\n"

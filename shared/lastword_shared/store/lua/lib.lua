@@ -1,5 +1,6 @@
 -- What the scripts share. It is put before each of them, after the key names (K) and the
--- constants (VERSION, LEASE, RETENTION, REPLAY, PREFIX). Times are the server's, in milliseconds.
+-- constants (VERSION, LEASE, RETENTION, REPLAY, PREFIX, TRANSITIONS). Times are the server's, in
+-- milliseconds.
 local call = redis.call
 local args = cjson.decode(ARGV[1])
 local time = call('TIME')
@@ -21,6 +22,14 @@ end
 
 local function lapsed(lease_until)
   return (tonumber(lease_until) or 0) <= now
+end
+
+-- Changes a turn's state by a row of the table in protocol/turn.py. Nothing else may change it.
+local function move(turn, transition)
+  local before = call('HGET', K.turn(turn), 'state') or ''
+  local after = TRANSITIONS[transition .. ' ' .. before]
+  if not after then error('turn ' .. turn .. ' cannot ' .. transition .. ' while it is ' .. before) end
+  call('HSET', K.turn(turn), 'state', after)
 end
 
 local function ring(bell, message)
@@ -88,7 +97,8 @@ local function track(chat, turn, accepted_at)
 end
 
 local function create_turn(chat, turn, source)
-  call('HSET', K.turn(turn), 'v', VERSION, 'chat', chat, 'source', source, 'state', 'queued',
+  move(turn, 'accept')
+  call('HSET', K.turn(turn), 'v', VERSION, 'chat', chat, 'source', source,
     'accepted_at', int(now), 'attempt', 0, 'tries', 0)
   track(chat, turn, int(now))
 end
@@ -102,8 +112,9 @@ end
 -- Begins a new attempt, which fences any earlier one.
 local function start(chat, turn, worker)
   local key = K.turn(turn)
+  move(turn, 'start')
   local attempt = call('HINCRBY', key, 'attempt', 1)
-  call('HSET', key, 'state', 'running', 'seq', 0, 'lease_until', int(now + LEASE),
+  call('HSET', key, 'seq', 0, 'lease_until', int(now + LEASE),
     'attempt:' .. attempt, int(now) .. ' ' .. worker)
   if call('HSETNX', key, 'start_id', add_event(chat, turn, attempt, 0, 'start')) == 1 then
     -- The turn keeps the preferences that it began with, so its pages never shift.
@@ -166,8 +177,8 @@ end
 -- refuses any later event, so the first final wins.
 local function finish(chat, turn, closing)
   local key = K.turn(turn)
-  call('HSET', key, 'state', 'finished', 'final', closing.final, 'status', closing.status,
-    'finished_at', int(now))
+  move(turn, 'finish')
+  call('HSET', key, 'final', closing.final, 'status', closing.status, 'finished_at', int(now))
   call('HDEL', key, 'checkpoint', 'lease_until')
   call('ZADD', K.finals, int(now), turn)
   if closing.has_text and call('HSETNX', key, 'first_text_at', int(now)) == 1 then
@@ -188,11 +199,12 @@ end
 -- Ends a finished turn: delivered, or dead for `reason`.
 local function settle(chat, turn, reason)
   local key = K.turn(turn)
+  move(turn, reason and 'give_up' or 'ack')
   if reason then
-    call('HSET', key, 'state', 'dead', 'dead_at', int(now), 'reason', reason)
+    call('HSET', key, 'dead_at', int(now), 'reason', reason)
     call('ZADD', K.dead, int(now), turn)
   else
-    call('HSET', key, 'state', 'delivered', 'acked_at', int(now))
+    call('HSET', key, 'acked_at', int(now))
   end
   call('PEXPIRE', key, RETENTION)
   call('PEXPIRE', K.files(turn), reason and RETENTION or REPLAY)

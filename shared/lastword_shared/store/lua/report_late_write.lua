@@ -1,4 +1,4 @@
--- A worker that was fenced during a call reports the message that it touched. A delivered turn
+-- A worker that was fenced during a call reports the message that it wrote. A delivered turn
 -- is reopened, so that its owner rewrites that message or, if it is a stray, deletes it.
 local turn, key = args.turn, K.turn(args.turn)
 local t = fields(key, 'chat', 'state', 'touched', 'accepted_at')
@@ -7,7 +7,7 @@ local touched = cjson.decode(t.touched or '[]')
 touched[#touched + 1] = args.message
 call('HSET', key, 'touched', cjson.encode(touched))
 if t.state == 'delivered' then
-  call('HSET', key, 'state', 'finished')
+  move(turn, 'reopen')
   call('PERSIST', key)
   track(t.chat, turn, t.accepted_at)
   append_final(t.chat, turn)

@@ -1,0 +1,29 @@
+"""An event, as the public API hands it out: one class, whatever its type."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+from lastword_shared.protocol import events
+from lastword_shared.protocol.events import VERSION, Final, Media, Tool
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    id: str
+    """Its entry id in the stream."""
+    turn: str
+    attempt: int
+    seq: int
+    type: str
+    """start, delta, reasoning, tool, segment, media, reset or final. Skip any other."""
+    v: int = VERSION
+    text: str = ""
+    first: bool = False
+    """True on the one event that brings the turn's first text."""
+    tool: Tool | None = None
+    media: Media | None = None
+    final: Final | None = None
+
+    @classmethod
+    def of(cls, event: events.Event) -> Self:
+        return cls(**{f.name: getattr(event, f.name, f.default) for f in fields(cls)})  # type: ignore[arg-type]

@@ -1,0 +1,120 @@
+"""A turn as Redis stores it, and the ways in which its state may change."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json, SkipValidation
+
+from lastword_shared import codec
+from lastword_shared.protocol.events import VERSION, Final, Media
+
+TurnState = Literal["queued", "running", "finished", "delivered", "dead"]
+
+
+class Transition(NamedTuple):
+    name: str
+    before: TurnState | None
+    """It is None for a turn that does not exist yet."""
+    after: TurnState
+
+
+# A script changes a state only by calling `move(turn, name)`, which refuses any change that has no
+# row here. The proof checks every write to a turn's state against the same rows.
+TRANSITIONS = (
+    Transition("accept", None, "queued"),
+    Transition("start", "queued", "running"),
+    Transition("start", "running", "running"),  # A new attempt takes over from a lost one.
+    Transition("finish", "running", "finished"),
+    Transition("ack", "finished", "delivered"),
+    Transition("give_up", "finished", "dead"),
+    Transition("reopen", "delivered", "finished"),  # A fenced worker wrote to the chat late.
+)
+
+Moment = Annotated[float, BeforeValidator(lambda milliseconds: int(milliseconds) / 1000)]
+"""Unix seconds by the clock of Redis. The hash holds it in milliseconds."""
+
+
+class TurnRecord(BaseModel):
+    """A turn's hash. To read another field of it, declare that field here with a default."""
+
+    # The fields hold message text, which must not reach a log inside an error or a repr.
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    id: str
+    v: int = VERSION
+    chat: str = ""
+    state: SkipValidation[TurnState] = "queued"
+    """A newer version may store a state that this one does not know."""
+    source: str = ""
+    """Who writes the answer: `agent`, `outside`, `notice` or `retry`."""
+
+    # The question.
+    kind: str = ""
+    """It is `question`, `new` or `too long`."""
+    question: str = ""
+    attachments: Json[tuple[Media, ...]] = ()
+    sender: str = ""
+    reply_to: str = ""
+    hold_until: Moment | None = None
+
+    # The writing of the answer.
+    attempt: int = 0
+    attempts: tuple[tuple[Moment, str], ...] = ()
+    """When each attempt began, and on which worker."""
+    tries: int = 0
+    seq: int = 0
+    start_id: str = ""
+    lease_until: Moment | None = None
+    checkpoint: str = ""
+    final_json: str = Field("", validation_alias="final")
+    status: str = ""
+    provider: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    error: str = ""
+
+    # Its delivery. The two preferences are as the chat had them when the turn began.
+    stream: bool | None = None
+    reasoning: bool | None = None
+    receipts: str = ""
+    reason: str = ""
+    """Why it is a dead letter."""
+    retry_of: str = ""
+    retried_as: str = ""
+
+    # Its milestones.
+    accepted_at: Moment = 0
+    first_text_at: Moment | None = None
+    stopped_at: Moment | None = Field(None, validation_alias="stop")
+    finished_at: Moment | None = None
+    acked_at: Moment | None = None
+    dead_at: Moment | None = None
+    dropped_at: Moment | None = None
+
+    @classmethod
+    def of(cls, turn: str, fields: Mapping[str, str]) -> Self | None:
+        """Reads a turn's hash. Returns None if there is no such turn."""
+        if "state" not in fields:
+            return None
+        names = (f"attempt:{number + 1}" for number in range(int(fields.get("attempt", 0))))
+        attempts = [fields[name].split(" ", 1) for name in names if name in fields]
+        return cls.model_validate({**fields, "id": turn, "attempts": attempts})
+
+    @property
+    def settled(self) -> bool:
+        return self.state in ("delivered", "dead")
+
+    @cached_property
+    def final(self) -> Final | None:
+        """It is parsed on demand, so that a turn with a damaged final can still be looked at."""
+        return codec.load(Final, self.final_json) if self.final_json else None
+
+    def streams(self, by_default: bool) -> bool:
+        return by_default if self.stream is None else self.stream
+
+    def shows_reasoning(self, by_default: bool) -> bool:
+        return by_default if self.reasoning is None else self.reasoning
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return [("id", self.id), ("state", self.state)]
