@@ -70,10 +70,10 @@ def _sdk_of(thing: object) -> str | None:
 
 def _parser_for(event: object) -> type[Parser]:
     if _sdk_of(event) == "anthropic":
-        return anthropic_messages.API.parser
+        return anthropic_messages.DIALECT.parser
     if "responses" in type(event).__module__:
-        return openai_responses.API.parser
-    return openai_chat.API.parser
+        return openai_responses.DIALECT.parser
+    return openai_chat.DIALECT.parser
 
 
 def _frame(event: object) -> bytes:

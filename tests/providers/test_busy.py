@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from lastword_producer.providers import transport
-from lastword_producer.providers.base import Request
+from lastword_producer.providers.base import ModelRequest
 from lastword_producer.providers.chain import Chain
 from lastword_shared.protocol.messages import Message
 from tests.support.models import APIS, ModelServer, Say
@@ -25,7 +25,9 @@ async def test_streams_that_are_read_on_the_beat_come_whole_on_connections_fit_t
     async with ModelServer(Say(deltas, pace=0.05)) as model:
         chain = Chain([model.provider(api)], stall_seconds=20)
         for _ in range(2):
-            asked = (chain.reply(Request("", [Message("user", "Hi")]), Silent()) for _ in range(60))
+            asked = (
+                chain.reply(ModelRequest("", [Message("user", "Hi")]), Silent()) for _ in range(60)
+            )
             assert {reply.message.text for reply in await asyncio.gather(*asked)} == {
                 "".join(deltas)
             }

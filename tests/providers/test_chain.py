@@ -7,7 +7,7 @@ import sys
 import pytest
 from prometheus_client import REGISTRY
 
-from lastword_producer.providers.base import ContextOverflow, NoReply, Request, Usage
+from lastword_producer.providers.base import ContextOverflow, ModelRequest, NoReply, Usage
 from lastword_producer.providers.chain import probe
 from lastword_shared.protocol.messages import Message
 from tests.support.model_wire import chunk, encode
@@ -199,7 +199,7 @@ async def test_streams_do_not_queue_for_a_connection(model, chain_of):
 
 
 async def test_with_no_provider_the_question_comes_back_word_by_word(chain_of):
-    question, screen = Request("", [Message("user", "a  b\nc")]), Screen()
+    question, screen = ModelRequest("", [Message("user", "a  b\nc")]), Screen()
     reply = await chain_of().reply(question, screen)
     assert (screen.deltas, reply.message.text) == (["a  ", "b\n", "c"], "a  b\nc")
 

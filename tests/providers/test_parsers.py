@@ -15,9 +15,9 @@ from tests.support.models import APIS
 from tests.support.sinks import Screen
 
 PARSERS = {
-    "openai-chat": openai_chat.API.parser,
-    "openai-responses": openai_responses.API.parser,
-    "anthropic": anthropic_messages.API.parser,
+    "openai-chat": openai_chat.DIALECT.parser,
+    "openai-responses": openai_responses.DIALECT.parser,
+    "anthropic": anthropic_messages.DIALECT.parser,
 }
 RICH = Content(
     ["Héllo ", "wörld 😀"], ["hm", "m"], [("c1", "add", '{"a": 1}'), ("c2", "now", "{}")]
@@ -132,11 +132,11 @@ def test_responses_that_come_only_in_the_last_event_are_shown():
 @pytest.mark.parametrize(
     ("api", "event", "kind"),
     [
-        ("openai-chat", {"error": {"code": 502, "message": "upstream"}}, Kind.BROKEN),
+        ("openai-chat", {"error": {"code": 502, "message": "upstream"}}, Kind.UNAVAILABLE),
         ("openai-chat", {"error": {"code": "429"}}, Kind.THROTTLED),
         ("openai-chat", {"error": "over the maximum context length"}, Kind.TOO_LONG),
         ("openai-chat", chunk("error"), Kind.BROKEN),
-        ("anthropic", {"type": "error", "error": {"type": "overloaded_error"}}, Kind.BROKEN),
+        ("anthropic", {"type": "error", "error": {"type": "overloaded_error"}}, Kind.UNAVAILABLE),
         ("anthropic", {"type": "error", "error": {"type": "authentication_error"}}, Kind.DENIED),
         ("openai-responses", {"type": "error", "code": "rate_limit_exceeded"}, Kind.THROTTLED),
         (

@@ -6,7 +6,7 @@ from dataclasses import replace
 import orjson
 import pytest
 
-from lastword_producer.providers.base import NoReply, Request, ToolSpec
+from lastword_producer.providers.base import ModelRequest, NoReply, ToolSpec
 from lastword_shared.protocol.messages import File, Message, Native, ToolCall
 from tests.support.model_wire import SIGNATURE, chunk
 from tests.support.models import Say
@@ -20,7 +20,7 @@ def with_result(reply):
     """The next request, after the reply's native data has been through JSON."""
     native = Native(**orjson.loads(orjson.dumps(reply.message.native)))
     result = Message("tool", "3", call_id=reply.message.calls[0].id)
-    return Request("", [*QUESTION.messages, replace(reply.message, native=native), result])
+    return ModelRequest("", [*QUESTION.messages, replace(reply.message, native=native), result])
 
 
 async def test_reasoning_goes_back_to_its_own_provider_and_no_other(api, model, backup, chain_of):
@@ -65,7 +65,7 @@ async def test_an_untidy_history_becomes_one_that_strict_servers_accept(api, mod
     history = [Message("user", "one"), Message("assistant", ""), Message("user", "two \ud83d")]
     history += [*step("functions.add:0", '{"a": '), *step("c1", "[]"), *step("c1", "{}")]
     tool = ToolSpec("add", "Adds.", {"type": "object"})
-    await chain_of(model.provider(api)).reply(Request("Be brief.", history, [tool]), Screen())
+    await chain_of(model.provider(api)).reply(ModelRequest("Be brief.", history, [tool]), Screen())
     request = model.requests[0]
     sent = json.dumps(request.messages)
     ids = re.findall(r'"(?:id|call_id|tool_call_id|tool_use_id)": "(.*?)"', sent)
@@ -78,7 +78,7 @@ async def test_an_untidy_history_becomes_one_that_strict_servers_accept(api, mod
 
 
 async def test_a_photo_reaches_the_model(api, model, chain_of):
-    request = Request("", [Message("user", images=(PHOTO,)), Message("user", "What is it?")])
+    request = ModelRequest("", [Message("user", files=(PHOTO,)), Message("user", "What is it?")])
     await chain_of(model.provider(api)).reply(request, Screen())
     [message] = model.requests[0].messages
     assert ENCODED in json.dumps(message) and model.requests[0].question == "What is it?"
@@ -89,7 +89,7 @@ async def test_a_photo_reaches_the_model(api, model, chain_of):
 )
 async def test_a_model_that_rejects_photos_is_told_of_one(api, refusal, model, chain_of):
     model.script(lambda request: refusal if ENCODED in json.dumps(request.body) else "No eyes.")
-    request = Request("", [Message("user", "Look.", images=(PHOTO,))])
+    request = ModelRequest("", [Message("user", "Look.", files=(PHOTO,))])
     reply = await chain_of(model.provider(api)).reply(request, Screen())
     assert reply.message.text == "No eyes."
     assert re.fullmatch(r"Look\.\n\n\[.*image.*\]", model.requests[-1].question)

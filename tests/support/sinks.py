@@ -2,10 +2,10 @@
 
 import asyncio
 
-from lastword_producer.providers.base import Request
+from lastword_producer.providers.base import ModelRequest
 from lastword_shared.protocol.messages import Message
 
-QUESTION = Request("Be brief.", [Message("user", "Hello?")])
+QUESTION = ModelRequest("Be brief.", [Message("user", "Hello?")])
 
 
 class Screen:

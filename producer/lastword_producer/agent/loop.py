@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from lastword_producer.providers.base import ContextOverflow, Reply, Request
+from lastword_producer.providers.base import ModelRequest, Reply
 from lastword_producer.providers.chain import Chain
 from lastword_producer.tools import Toolbox
 from lastword_producer.writer import Writer
@@ -28,6 +28,7 @@ class Checkpoint:
     provider: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
 
 
 class CutShort(Exception):
@@ -43,6 +44,8 @@ class Loop:
     state: Checkpoint
     history: list[list[Message]]
     images: Sequence[File] = ()
+    tool_files: dict[int, tuple[File, ...]] = field(default_factory=dict)
+    """What tools returned for the model to see, by the place of their message in the turn."""
 
     async def run(self) -> None:
         """Returns when the model has answered, or the writer was interrupted."""
@@ -58,6 +61,7 @@ class Loop:
             self.state.provider = reply.provider
             self.state.input_tokens += reply.usage.input
             self.state.output_tokens += reply.usage.output
+            self.state.cached_tokens += reply.usage.cached
             if reply.truncated:
                 raise CutShort
             if not reply.message.calls:
@@ -66,20 +70,11 @@ class Loop:
             await self._checkpoint()
 
     async def _ask(self) -> Reply:
-        question, *since = self.state.messages
-        current = [replace(question, images=tuple(self.images)), *since]
+        files = {0: tuple(self.images), **self.tool_files}
+        current = [replace(m, files=files.get(n, ())) for n, m in enumerate(self.state.messages)]
         tools = await self.toolbox.specs()
-        while True:
-            earlier = [message for turn in self.history for message in turn]
-            request = Request(self.settings.system_prompt, earlier + current, tools)
-            try:
-                return await self.chain.reply(request, self.writer)
-            except ContextOverflow:
-                if not self.history:
-                    raise
-                # Whole turns go, so no tool call is parted from its result.
-                del self.history[: (len(self.history) + 1) // 2]
-                self.writer.reset()
+        request = ModelRequest(self.settings.system_prompt, current, tools, self.history)
+        return await self.chain.reply(request, self.writer)
 
     async def _run_tool(self, call: ToolCall) -> None:
         self.writer.tool(Tool(call.id, call.name))
@@ -90,6 +85,7 @@ class Loop:
                 await self.writer.file(file)
         except LimitExceeded as error:
             text, failed = f"{text}\nNot every file could be sent: {error}.", True
+        self.tool_files[len(self.state.messages)] = result.for_model
         self.state.messages.append(Message("tool", text, call_id=call.id, is_error=failed))
         self.writer.tool(Tool(call.id, call.name, "failed" if failed else "done"))
         await self._checkpoint()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from lastword_producer.providers.api import Api
-from lastword_producer.providers.base import Request, ToolSpec, Usage
+from lastword_producer.providers.base import ModelRequest, ToolSpec, Usage
+from lastword_producer.providers.dialect import Dialect
 from lastword_producer.providers.history import base64_of
 from lastword_producer.providers.loose import (
     Json,
@@ -28,7 +28,7 @@ _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 _CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal")
 
 
-def _body(request: Request, settings: ProviderSettings) -> Json:
+def _body(request: ModelRequest, settings: ProviderSettings) -> Json:
     turns: list[Json] = []
     for message in request.messages:
         role = "assistant" if message.role == "assistant" else "user"
@@ -58,7 +58,7 @@ def _blocks(message: Message) -> list[Json]:
         {"type": "tool_use", "id": c.id, "name": c.name, "input": arguments_object(c.arguments)}
         for c in message.calls
     ]
-    return [*map(_image, message.images), *text, *calls]
+    return [*map(_image, message.files), *text, *calls]
 
 
 def _image(image: File) -> Json:
@@ -165,4 +165,4 @@ class _Parser(Parser):
         return [b for b in blocks if b.get("type") != "text" or as_text(b.get("text")).strip()]
 
 
-API = Api("/v1/messages", _body, _Parser, extras={})
+DIALECT = Dialect("/v1/messages", _body, _Parser, extras={})

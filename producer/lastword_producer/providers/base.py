@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from lastword_producer.providers.failure import Kind
 from lastword_shared.protocol.messages import Message
 
 
@@ -16,16 +17,21 @@ class ToolSpec:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ModelRequest:
     system: str
     messages: Sequence[Message]
+    """The current turn: its question, and everything since."""
     tools: Sequence[ToolSpec] = ()
+    earlier: Sequence[Sequence[Message]] = ()
+    """The turns before it, oldest first. A provider is sent as many as it can take."""
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
     input: int = 0
     output: int = 0
+    cached: int = 0
+    """The part of `input` that the provider read from its prompt cache."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +56,17 @@ class Sink(Protocol):
 
 class NoReply(Exception):
     """Every provider failed. The message is for the log and the operator, never for a chat."""
+
+    def __init__(self, detail: str, kind: Kind, retry_after: float = 0) -> None:
+        super().__init__(detail)
+        self.kind = kind
+        """If any provider's fault is passing, this is that fault."""
+        self.retry_after = retry_after
+        """Seconds until some provider is worth asking again, or 0 if nobody knows."""
+
+    @property
+    def notice(self) -> str:
+        return f"⚠️ {self.kind.cause} {self.kind.remedy}"
 
 
 class ContextOverflow(NoReply):

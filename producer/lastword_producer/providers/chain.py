@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from lastword_producer.providers.base import ContextOverflow, NoReply, Reply, Request, Sink
+from lastword_producer.providers.base import ContextOverflow, ModelRequest, NoReply, Reply, Sink
 from lastword_producer.providers.echo import Echo
 from lastword_producer.providers.failure import Failure, Kind
+from lastword_producer.providers.health import Health, LocalHealth, Outage
 from lastword_shared.protocol.messages import Message
 from lastword_shared.runtime.metrics import PROVIDER_FALLBACKS
 from lastword_shared.settings.providers import ProviderSettings
@@ -16,7 +17,7 @@ from lastword_shared.settings.providers import ProviderSettings
 class _Provider(Protocol):
     name: str
 
-    async def reply(self, request: Request, sink: Sink, last_resort: bool) -> Reply: ...
+    async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply: ...
 
     async def close(self) -> None: ...
 
@@ -30,27 +31,53 @@ def _build(settings: ProviderSettings, stall_seconds: float) -> _Provider:
 
 
 class Chain:
-    def __init__(self, providers: Sequence[ProviderSettings], stall_seconds: float) -> None:
+    def __init__(
+        self,
+        providers: Sequence[ProviderSettings],
+        stall_seconds: float,
+        health: Health | None = None,
+    ) -> None:
         self._providers = [_build(each, stall_seconds) for each in providers] or [Echo()]
+        self._health = health or LocalHealth()
 
-    async def reply(self, request: Request, sink: Sink) -> Reply:
+    async def reply(self, request: ModelRequest, sink: Sink) -> Reply:
         """Stream one reply into `sink`. After NoReply the sink holds nothing."""
         failures: list[tuple[str, Failure]] = []
         for provider in self._providers:
             last_resort = provider is self._providers[-1]
             try:
-                return await provider.reply(request, sink, last_resort)
+                return await self._ask(provider, request, sink, last_resort)
             except Failure as failure:
                 failures.append((provider.name, failure))
             if not last_resort:
                 PROVIDER_FALLBACKS.labels(provider.name).inc()
-        too_long = any(failure.kind is Kind.TOO_LONG for _, failure in failures)
         summary = "; ".join(f"{name}: {failure.detail}" for name, failure in failures)
-        raise ContextOverflow(summary) if too_long else NoReply(summary)
+        telling = min((failure for _, failure in failures), key=_rank)
+        error = ContextOverflow if telling.kind is Kind.TOO_LONG else NoReply
+        raise error(summary, telling.kind, telling.retry_after)
+
+    async def _ask(
+        self, provider: _Provider, request: ModelRequest, sink: Sink, last_resort: bool
+    ) -> Reply:
+        if known := await self._health.outage(provider.name, last_resort):
+            raise Failure(known.kind, f"skipped as {known.kind.value}", known.retry_after)
+        try:
+            reply = await provider.reply(request, sink, last_resort)
+        except Failure as failure:
+            outage = Outage(failure.kind, failure.retry_after) if failure.kind.passing else None
+            await self._health.report(provider.name, outage)
+            raise
+        await self._health.report(provider.name, None)
+        return reply
 
     async def close(self) -> None:
         for provider in self._providers:
             await provider.close()
+
+
+def _rank(failure: Failure) -> tuple[bool, bool, float]:
+    """The fault that passes soonest comes first, and then one that the asker can avoid."""
+    return not failure.kind.passing, not failure.kind.blames_the_request, failure.retry_after
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +88,9 @@ class Probe:
     """What is wrong and what to change, in one line with no secret. Empty if all is well."""
 
 
-_PROBE = Request("", [Message("user", "Count from one to twenty in words, and say nothing else.")])
+_PROBE = ModelRequest(
+    "", [Message("user", "Count from one to twenty in words, and say nothing else.")]
+)
 _FIXES = {
     Kind.DENIED: "Check api_key, and the account's credit.",
     Kind.THROTTLED: "Try again later, or add a second provider.",

@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from lastword_producer.providers.base import Reply, Request, Sink
+from lastword_producer.providers.base import ModelRequest, Reply, Sink
 from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.messages import Message
 
@@ -14,7 +14,7 @@ _PACED_WORDS = 100  # the rest of a long paste comes at once
 class Echo:
     name = "echo"
 
-    async def reply(self, request: Request, sink: Sink, last_resort: bool) -> Reply:
+    async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply:
         questions = (each.text for each in reversed(request.messages) if each.role == "user")
         text = valid_text(next(questions, "")).strip() or "(no text)"
         for number, word in enumerate(re.split(r"(?<=\s)(?=\S)", text, maxsplit=_PACED_WORDS)):

@@ -8,13 +8,63 @@ from typing import Any
 class Kind(Enum):
     DENIED = "denied"
     THROTTLED = "throttled"
-    TOO_LONG = "too long"
-    REJECTED = "rejected"
-    BROKEN = "broken"
+    UNAVAILABLE = "unavailable"
     STALLED = "stalled"
     UNFINISHED = "unfinished"
+    BROKEN = "broken"
+    TOO_LONG = "too long"
+    REJECTED = "rejected"
+    DECLINED = "declined"
     EMPTY = "empty"
     CUT_OFF = "cut off"
+
+    @property
+    def passing(self) -> bool:
+        """Whether the fault is the provider's, and the same request may well work later."""
+        return self in (Kind.THROTTLED, Kind.UNAVAILABLE, Kind.STALLED)
+
+    @property
+    def blames_the_request(self) -> bool:
+        """Whether a later request that holds the same text would fail too."""
+        return self in (Kind.TOO_LONG, Kind.REJECTED, Kind.DECLINED)
+
+    @property
+    def cause(self) -> str:
+        """What went wrong, as a sentence for a chat."""
+        return _WORDS[self][0]
+
+    @property
+    def remedy(self) -> str:
+        """What the reader can do about it."""
+        return _WORDS[self][1]
+
+
+_LATER = "Please try again in a few minutes."
+_WORDS = {
+    Kind.DENIED: (
+        "The model's provider refused this bot's key or account.",
+        "Please tell whoever runs the bot.",
+    ),
+    Kind.THROTTLED: ("The model's provider is limiting requests.", _LATER),
+    Kind.UNAVAILABLE: ("The model's provider is overloaded or out of reach.", _LATER),
+    Kind.STALLED: ("The model is not responding.", _LATER),
+    Kind.UNFINISHED: ("The model's reply broke off.", "Please try again."),
+    Kind.BROKEN: ("The model's reply could not be read.", "Please try again."),
+    Kind.TOO_LONG: (
+        "That is more than the model can take in at once.",
+        "Please try something shorter.",
+    ),
+    Kind.REJECTED: (
+        "The model's provider rejected the request.",
+        "Please put it another way. If every question fails, tell whoever runs the bot.",
+    ),
+    Kind.DECLINED: ("The model declined to answer that.", "You can ask something else."),
+    Kind.EMPTY: ("The model's reply was empty.", "Please try again, or put it another way."),
+    Kind.CUT_OFF: (
+        "The model was stopped before it wrote an answer.",
+        "Please try a simpler question.",
+    ),
+}
 
 
 class Failure(Exception):
@@ -62,7 +112,7 @@ def classify(body: Any, status: int | None = None, retry_after: float = 0) -> Fa
     elif status < 500 and status not in (408, 409):
         kind = Kind.REJECTED
     else:
-        kind = Kind.BROKEN
+        kind = Kind.UNAVAILABLE
     return Failure(kind, detail.strip(), retry_after)
 
 

@@ -5,8 +5,9 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
-from lastword_producer.providers.base import Request
+from lastword_producer.providers.base import ModelRequest
 from lastword_producer.providers.loose import arguments_object
 from lastword_shared.protocol.messages import File, Message, ToolCall
 
@@ -15,13 +16,13 @@ _NO_IMAGE = "[The user attached an image that you cannot see.]"
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
-def tidy(request: Request, provider: str) -> Request:
+def tidy(request: ModelRequest, provider: str) -> ModelRequest:
     """Start with the user, leave no message blank, and never let one side speak twice running."""
     messages: list[Message] = []
     for message in _with_portable_calls(request, provider):
         if message.role == "user":
             message = _keep_images(message, _IMAGE_TYPES)
-        if not (message.text.strip() or message.calls or message.images):
+        if not (message.text.strip() or message.calls or message.files):
             if message.role == "assistant":
                 continue
             message = replace(message, text="(empty)")
@@ -30,19 +31,19 @@ def tidy(request: Request, provider: str) -> Request:
             message = replace(
                 message,
                 text=_paragraphs(earlier.text, message.text),
-                images=earlier.images + message.images,
+                files=earlier.files + message.files,
             )
         messages.append(message)
     if not messages or messages[0].role != "user":
         messages.insert(0, Message("user", "(start of the conversation)"))
-    return replace(request, messages=messages)
+    return replace(request, messages=messages, earlier=())
 
 
-def without_images(request: Request) -> Request:
+def without_images(request: ModelRequest) -> ModelRequest:
     return replace(request, messages=[_keep_images(message, ()) for message in request.messages])
 
 
-def without_native(request: Request) -> Request:
+def without_native(request: ModelRequest) -> ModelRequest:
     return replace(request, messages=[replace(each, native=None) for each in request.messages])
 
 
@@ -55,22 +56,22 @@ def data_url(image: File) -> str:
 
 
 def _keep_images(message: Message, types: tuple[str, ...]) -> Message:
-    if not message.images:
+    if not message.files:
         return message
-    kept = tuple(image for image in message.images if image.mime in types)
-    notes = [_NO_IMAGE] * (len(message.images) - len(kept))
-    return replace(message, text=_paragraphs(message.text, *notes), images=kept)
+    kept = tuple(image for image in message.files if image.mime in types)
+    notes = [_NO_IMAGE] * (len(message.files) - len(kept))
+    return replace(message, text=_paragraphs(message.text, *notes), files=kept)
 
 
 def _paragraphs(*texts: str) -> str:
     return "\n\n".join(text for text in texts if text.strip())
 
 
-def _with_portable_calls(request: Request, provider: str) -> Iterator[Message]:
+def _with_portable_calls(request: ModelRequest, provider: str) -> Iterator[Message]:
     """Hide other providers' native data, and replace those of their ids that an API may refuse."""
     taken: set[str] = set()
     renamed: dict[str, str] = {}
-    for message in request.messages:
+    for message in chain(*request.earlier, request.messages):
         if message.native and message.native.provider != provider:
             message = replace(message, native=None)
         if message.calls:

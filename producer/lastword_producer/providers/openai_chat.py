@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lastword_producer.providers.api import Api
-from lastword_producer.providers.base import Request, ToolSpec, Usage
+from lastword_producer.providers.base import ModelRequest, ToolSpec, Usage
+from lastword_producer.providers.dialect import Dialect
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.history import data_url
 from lastword_producer.providers.loose import (
@@ -26,7 +26,7 @@ _MESSAGE_FIELDS = {"role", "content", "refusal", "tool_calls", "annotations", "a
 _CALL_FIELDS = {"index", "id", "type", "function"}
 
 
-def _body(request: Request, settings: ProviderSettings) -> Json:
+def _body(request: ModelRequest, settings: ProviderSettings) -> Json:
     system = [{"role": "system", "content": request.system}] if request.system else []
     return {
         "messages": [*system, *map(_message, request.messages)],
@@ -43,8 +43,8 @@ def _tool(tool: ToolSpec) -> Json:
 def _message(message: Message) -> Json:
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
-    if message.images:
-        images = [{"type": "image_url", "image_url": {"url": data_url(i)}} for i in message.images]
+    if message.files:
+        images = [{"type": "image_url", "image_url": {"url": data_url(i)}} for i in message.files]
         text = [{"type": "text", "text": message.text}] if message.text else []
         return {"role": "user", "content": [*images, *text]}
     if not message.calls:
@@ -164,4 +164,6 @@ class _Parser(Parser):
         return {"message": self._vendor_fields | thoughts, "calls": calls}
 
 
-API = Api("/chat/completions", _body, _Parser, extras={"stream_options": {"include_usage": True}})
+DIALECT = Dialect(
+    "/chat/completions", _body, _Parser, extras={"stream_options": {"include_usage": True}}
+)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lastword_producer.providers.api import Api
-from lastword_producer.providers.base import Request, ToolSpec, Usage
+from lastword_producer.providers.base import ModelRequest, ToolSpec, Usage
+from lastword_producer.providers.dialect import Dialect
 from lastword_producer.providers.failure import Failure, Kind, classify
 from lastword_producer.providers.history import data_url
 from lastword_producer.providers.loose import (
@@ -21,7 +21,7 @@ from lastword_shared.protocol.messages import Message
 from lastword_shared.settings.providers import ProviderSettings
 
 
-def _body(request: Request, settings: ProviderSettings) -> Json:
+def _body(request: ModelRequest, settings: ProviderSettings) -> Json:
     return {
         "instructions": request.system or None,
         "input": [item for message in request.messages for item in _items(message)],
@@ -43,8 +43,8 @@ def _items(message: Message) -> list[Json]:
         return [
             {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
         ]
-    if message.images:
-        images = [{"type": "input_image", "image_url": data_url(i)} for i in message.images]
+    if message.files:
+        images = [{"type": "input_image", "image_url": data_url(i)} for i in message.files]
         text = [{"type": "input_text", "text": message.text}] if message.text else []
         return [{"type": "message", "role": "user", "content": [*images, *text]}]
     said = [{"type": "message", "role": message.role, "content": message.text}]
@@ -137,4 +137,4 @@ class _Parser(Parser):
         return self._items
 
 
-API = Api("/responses", _body, _Parser, extras={"include": ["reasoning.encrypted_content"]})
+DIALECT = Dialect("/responses", _body, _Parser, extras={"include": ["reasoning.encrypted_content"]})

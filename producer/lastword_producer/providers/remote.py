@@ -6,7 +6,7 @@ import re
 from urllib.parse import urlsplit
 
 from lastword_producer.providers import anthropic_messages, openai_chat, openai_responses, retry
-from lastword_producer.providers.base import Reply, Request, Sink
+from lastword_producer.providers.base import ModelRequest, Reply, Sink
 from lastword_producer.providers.failure import Failure
 from lastword_producer.providers.history import tidy
 from lastword_producer.providers.loose import dumps
@@ -18,10 +18,10 @@ from lastword_shared.settings.providers import ProviderSettings
 
 log = logging.getLogger(__name__)
 
-_APIS = {
-    "openai-chat": openai_chat.API,
-    "openai-responses": openai_responses.API,
-    "anthropic": anthropic_messages.API,
+_DIALECTS = {
+    "openai-chat": openai_chat.DIALECT,
+    "openai-responses": openai_responses.DIALECT,
+    "anthropic": anthropic_messages.DIALECT,
 }
 _WHOLE_REPLY_STALLS = 3  # a reply that is not streamed shows no progress until it is complete
 _MAX_DETAIL_CHARS = 300
@@ -32,14 +32,14 @@ class Remote:
         self.name = settings.name
         self._settings = settings
         self._stall_seconds = stall_seconds
-        self._api = _APIS[settings.api]
-        self._extras = self._api.extras
+        self._dialect = _DIALECTS[settings.api]
+        self._extras = self._dialect.extras
         self._transport = Transport(settings)
         self._secrets = _secrets_pattern(settings)
 
-    async def reply(self, request: Request, sink: Sink, last_resort: bool) -> Reply:
+    async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply:
         """Raises the last Failure, scrubbed, and then leaves nothing in the sink."""
-        attempt = Attempt(tidy(request, self.name), self._settings.stream, bool(self._extras))
+        attempt = Attempt(request, self._settings.stream, bool(self._extras))
         while True:
             output = TagFilter(sink)
             try:
@@ -60,10 +60,10 @@ class Remote:
         await self._transport.close()
 
     async def _try(self, attempt: Attempt, output: TagFilter) -> Reply:
-        parser = self._api.parser(output)
+        parser = self._dialect.parser(output)
         seconds = self._stall_seconds * (1 if attempt.stream else _WHOLE_REPLY_STALLS)
         try:
-            await self._transport.exchange(self._api.path, self._body(attempt), parser, seconds)
+            await self._transport.exchange(self._dialect.path, self._body(attempt), parser, seconds)
             return parser.finish(self._settings)
         finally:
             TOKENS.labels(self.name, "input").inc(parser.usage.input)
@@ -73,7 +73,7 @@ class Remote:
         body = {
             "model": self._settings.model,
             "stream": attempt.stream,
-            **self._api.body(attempt.request, self._settings),
+            **self._dialect.body(tidy(attempt.request, self.name), self._settings),
             **(self._extras if attempt.extras else {}),
             **self._settings.params,
         }

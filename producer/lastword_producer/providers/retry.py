@@ -4,7 +4,7 @@ import random
 import re
 from dataclasses import dataclass, replace
 
-from lastword_producer.providers.base import Request
+from lastword_producer.providers.base import ModelRequest
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.history import without_images, without_native
 
@@ -17,7 +17,7 @@ _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    request: Request
+    request: ModelRequest
     stream: bool
     extras: bool
     """Whether to send the API's optional parameters."""
@@ -30,7 +30,7 @@ def after(attempt: Attempt, failure: Failure, last_resort: bool) -> Attempt | No
     """The next attempt, or None to pass this provider over. Only the last one is waited for."""
     attempt = replace(attempt, delay=0)
     kind, request = failure.kind, attempt.request
-    has_images = any(message.images for message in request.messages)
+    has_images = any(message.files for message in request.messages)
     if kind in (Kind.DENIED, Kind.CUT_OFF):
         return None
     if kind is Kind.THROTTLED:
@@ -38,6 +38,11 @@ def after(attempt: Attempt, failure: Failure, last_resort: bool) -> Attempt | No
     if has_images and _ABOUT_IMAGES.search(failure.detail):
         return replace(attempt, request=without_images(request))
     if kind is Kind.TOO_LONG:
+        newer = request.earlier[(len(request.earlier) + 1) // 2 :]
+        return (
+            replace(attempt, request=replace(request, earlier=newer)) if request.earlier else None
+        )
+    if kind is Kind.STALLED and not last_resort:
         return None
     if kind is Kind.EMPTY:
         again = replace(attempt, stream=False, empties=attempt.empties + 1)
@@ -51,7 +56,7 @@ def after(attempt: Attempt, failure: Failure, last_resort: bool) -> Attempt | No
         return replace(attempt, request=without_native(request))
     if kind is Kind.REJECTED and has_images:
         return replace(attempt, request=without_images(request))
-    return _wait(attempt, failure) if last_resort and kind is Kind.BROKEN else None
+    return _wait(attempt, failure) if last_resort and kind is Kind.UNAVAILABLE else None
 
 
 def _wait(attempt: Attempt, failure: Failure) -> Attempt | None:

@@ -19,6 +19,9 @@ class ToolResult:
     text: str
     is_error: bool = False
     files: tuple[File, ...] = ()
+    """These go to the chat."""
+    for_model: tuple[File, ...] = ()
+    """These go to the model. A file may be in both."""
 
 
 @dataclass(frozen=True, slots=True)

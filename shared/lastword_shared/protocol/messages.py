@@ -11,6 +11,8 @@ class File:
     name: str
     data: bytes = field(repr=False)
     mime: str = "application/octet-stream"
+    text: str = field(default="", repr=False)
+    """A document's extracted text, which a model that cannot take the file gets in its place."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,5 +40,7 @@ class Message:
     """On a tool's message, the call that it answers."""
     is_error: bool = False
     native: Native | None = None
-    images: tuple[File, ...] = ()
-    """On a user's message. They are attached for a request, and never stored in the history."""
+    files: tuple[File, ...] = ()
+    """On a user's or a tool's message. They are attached for a request, and never stored in it."""
+    turn_number: int = 0
+    """On a question in the history, how many turns came before it in the conversation."""

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lastword_producer.providers.base import Request
+from lastword_producer.providers.base import ModelRequest
 from lastword_producer.providers.loose import Json
 from lastword_producer.providers.parser import Parser
 from lastword_shared.settings.providers import ProviderSettings
 
 
 @dataclass(frozen=True, slots=True)
-class Api:
+class Dialect:
     path: str
-    body: Callable[[Request, ProviderSettings], Json]
+    body: Callable[[ModelRequest, ProviderSettings], Json]
     parser: type[Parser]
     extras: Json
     """Parameters that are worth sending, and that some servers reject."""
