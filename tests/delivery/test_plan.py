@@ -13,7 +13,7 @@ from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript, fold
 from lastword_workers.delivery.ledger import Ledger
 from lastword_workers.delivery.plan import Ack, Act, Wait, plan
-from lastword_workers.delivery.record import inherit, intend, record
+from lastword_workers.delivery.record import inherit, intend, login_pause, record
 from lastword_workers.delivery.render import Renderer
 from lastword_workers.delivery.rules import Rules
 from tests.support.events import event_of
@@ -283,3 +283,13 @@ def test_typing_keeps_to_a_flood_wait():
     turn = Turn(replace(EDITS, typing_seconds=4))
     turn.call(base.Throttled(30))
     assert turn.step.until >= turn.now + 30
+
+
+def test_refused_credentials_are_tried_ever_more_slowly_until_they_work():
+    turn, pauses = Turn().end("One", "Two"), []
+    for outcome in [base.BadCredentials("401")] * 7 + [base.Done("m"), base.BadCredentials("401")]:
+        turn.call(outcome)
+        if isinstance(outcome, base.BadCredentials):
+            pauses.append(login_pause(turn.ledger))
+    assert pauses == [15, 30, 60, 120, 240, 300, 300, 15]
+    assert not turn.ledger.dead

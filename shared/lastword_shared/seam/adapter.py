@@ -37,6 +37,8 @@ class Capabilities:
     """How often the typing indicator must be renewed; 0 where there is none."""
     late_seconds: float = 10
     """How long after it was made a call with no known outcome may still take effect."""
+    call_seconds: float | None = None
+    """The deadline of a call, on a platform that is too slow for `CALL_SECONDS`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,8 @@ FILE_SECONDS = 120
 
 
 async def perform(adapter: Adapter, turn: OwnedTurn, act: Act, file: File | None) -> Outcome:
-    seconds = TYPING_SECONDS if act.intent.call == "typing" else CALL_SECONDS
+    usual = turn.rules.can.call_seconds or CALL_SECONDS
+    seconds = TYPING_SECONDS if act.intent.call == "typing" else usual
     try:
         async with asyncio.timeout(FILE_SECONDS if act.media else seconds):
             return await _call(adapter, turn, act, file)

@@ -72,6 +72,8 @@ class Ledger:
     sends: int = 0
     """How many sends were confirmed. The next send's idempotency key is made from this."""
     unknown_sends: int = 0
+    refused_logins: int = 0
+    """How many calls have met bad credentials since the last one that worked."""
     crashes: int = 0
     error: str = ""
     dead: str = ""

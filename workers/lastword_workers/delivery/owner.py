@@ -32,7 +32,7 @@ from lastword_shared.store.outage import patiently
 from lastword_workers.delivery import signals
 from lastword_workers.delivery.calls import perform
 from lastword_workers.delivery.plan import Ack, Act, Wait
-from lastword_workers.delivery.record import crashed, intend, record, written_late
+from lastword_workers.delivery.record import crashed, intend, login_pause, record, written_late
 from lastword_workers.delivery.turn import OwnedTurn
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,6 @@ REREAD_SECONDS = 3
 """An outage can swallow a ring of the bell."""
 STALE_SECONDS = 3
 """A permit older than this may have outlived its lease."""
-BAD_CREDENTIALS_SECONDS = 15
 
 
 class Owner:
@@ -216,7 +215,7 @@ class Owner:
             self._unreported = turn.id, turn.address, message_id
         # An edit is safe to repeat, so its receipt can travel with the next permit or the ack.
         if intent.call != "typing" and not (intent.call == "edit" and isinstance(outcome, Done)):
-            await self._save(turn, _park(turn.address, outcome))
+            await self._save(turn, _park(turn, outcome))
         return None
 
     async def _ack(self, turn: OwnedTurn, ack: Ack) -> None:
@@ -260,9 +259,10 @@ class Owner:
         return result
 
 
-def _park(chat: Address, outcome: Outcome) -> Park | None:
+def _park(turn: OwnedTurn, outcome: Outcome) -> Park | None:
+    chat = turn.address
     if isinstance(outcome, Throttled):
         return Park(chat.account if outcome.whole_account else chat.room, outcome.seconds)
-    return (
-        Park(chat.account, BAD_CREDENTIALS_SECONDS) if isinstance(outcome, BadCredentials) else None
-    )
+    if isinstance(outcome, BadCredentials):
+        return Park(chat.account, login_pause(turn.ledger))
+    return None

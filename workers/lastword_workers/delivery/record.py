@@ -19,6 +19,8 @@ from lastword_shared.seam.adapter import (
 )
 from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
 
+FIRST_LOGIN_PAUSE_SECONDS = 15
+LONGEST_LOGIN_PAUSE_SECONDS = 300
 MAX_CRASHES = 4
 LAST_TRIES = 2
 """Repeats of a page that is rejected in its plainest form, as the cause may pass."""
@@ -47,7 +49,7 @@ def record(ledger: Ledger, outcome: Outcome, can: Capabilities, now: float) -> L
         case Throttled(seconds):  # the store parks the chat
             return replace(ledger, error=f"throttled for {seconds:g} s")
         case BadCredentials(reason):  # and here the account
-            return replace(ledger, error=reason)
+            return replace(ledger, error=reason, refused_logins=ledger.refused_logins + 1)
         case Permanent(reason):
             return replace(ledger, error=reason, dead=reason)
         case Moved(to, keeps_messages):
@@ -62,6 +64,15 @@ def record(ledger: Ledger, outcome: Outcome, can: Capabilities, now: float) -> L
             return _unknown(ledger, intent, can, reason, now)
         case _:
             return _back_off(ledger, outcome.reason, now)
+
+
+def login_pause(ledger: Ledger) -> float:
+    """How long to park an account whose credentials were refused.
+
+    The pause doubles, because a platform may lock out an account that keeps trying.
+    """
+    doublings = min(ledger.refused_logins - 1, 10)
+    return min(FIRST_LOGIN_PAUSE_SECONDS * 2.0**doublings, LONGEST_LOGIN_PAUSE_SECONDS)
 
 
 def inherit(ledger: Ledger, can: Capabilities) -> Ledger:
@@ -92,8 +103,8 @@ def crashed(ledger: Ledger, error: str, now: float) -> Ledger:
 
 
 def _done(ledger: Ledger, intent: Intent, message_id: str | None) -> Ledger:
-    if ledger.failures:
-        ledger = replace(ledger, failures=0)
+    if ledger.failures or ledger.refused_logins:
+        ledger = replace(ledger, failures=0, refused_logins=0)
     if intent.call == "find" and ledger.unsure:
         return _sent(ledger, ledger.unsure, message_id)
     if intent.call == "delete" or intent.page is None:
