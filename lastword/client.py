@@ -8,12 +8,13 @@ from pydantic import ValidationError
 
 from lastword.event import Event
 from lastword.sdk_streams import pour
+from lastword.settings import load_settings
 from lastword.streams import Source, Stream
 from lastword.turn import Turn, TurnWriter, checked_text
 from lastword_producer.outside import Outside, until
 from lastword_shared.errors import InvalidInput, SettingsError
 from lastword_shared.protocol.address import Address
-from lastword_shared.settings import Settings, load_settings
+from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.follow import Followers, position_of
 from lastword_shared.store.outage import patiently

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from lastword_platforms.catalog import CATALOG
 from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -15,11 +16,12 @@ if TYPE_CHECKING:
 
 # In the order in which they wind down: each may still have work for the next.
 _ROLES = {
-    "ingress": ("lastword_producer.ingress.role", "Ingress"),
-    "agent": ("lastword_producer.agent.role", "Agent"),
-    "delivery": ("lastword_workers.delivery.role", "Delivery"),
-    "watchdog": ("lastword_workers.watchdog", "Watchdog"),
+    "ingress": "lastword_producer.ingress.role:Ingress",
+    "agent": "lastword_producer.agent.role:Agent",
+    "delivery": "lastword_workers.delivery.role:Delivery",
+    "watchdog": "lastword_workers.watchdog:Watchdog",
 }
+_MEET_PLATFORMS = ("ingress", "delivery")
 ALL_ROLES = tuple(_ROLES)
 
 ECHO_NOTICE = (
@@ -34,8 +36,8 @@ def build(store: Store, settings: Settings, names: Sequence[str]) -> "Service":
     )
 
     roles: list[Role] = [
-        getattr(import_module(module), kind)(store, settings)
-        for name, (module, kind) in _ROLES.items()
+        resolve_name(path)(store, settings, *([CATALOG] if name in _MEET_PLATFORMS else []))
+        for name, path in _ROLES.items()
         if name in names
     ]
     return Service(store, settings, roles)

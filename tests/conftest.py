@@ -3,7 +3,7 @@ import secrets
 
 import pytest
 
-from lastword_shared.settings import Settings
+from lastword.settings import AllSettings
 from lastword_shared.store import Store
 from tests.support import redis
 
@@ -28,7 +28,7 @@ def redis_url(tmp_path_factory):
 def make_settings(redis_url):
     """Settings on this test's own prefix; keywords are sections, as dicts."""
     given = {"redis_url": redis_url, "prefix": f"t{secrets.token_hex(4)}", "http": {"port": 0}}
-    return lambda **sections: Settings.model_validate(given | sections)
+    return lambda **sections: AllSettings.model_validate(given | sections)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from lastword_platforms.catalog import CATALOG
 from lastword_shared.runtime import logs
 from lastword_shared.settings import Settings
 
@@ -21,7 +22,7 @@ def configure():
 
     def configure(**options):
         url = f"redis://:{quote(SECRET, safe='')}@localhost"
-        logs.configure(Settings(redis_url=url, log=options))
+        logs.configure(Settings(redis_url=url, log=options), CATALOG.loggers)
 
     yield configure
     logging.captureWarnings(False)

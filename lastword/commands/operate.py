@@ -10,9 +10,10 @@ import typer
 
 from lastword.commands import run
 from lastword.operate.console import Console, Report, View, summary
+from lastword.settings import load_settings
 from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.address import Address
-from lastword_shared.settings import Settings, load_settings, masked, secrets_of
+from lastword_shared.settings import Settings, masked, secrets_of
 
 if TYPE_CHECKING:
     from lastword_shared.store import Store

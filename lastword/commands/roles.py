@@ -9,8 +9,10 @@ from collections.abc import Sequence
 import typer
 
 from lastword.commands import run
+from lastword.settings import load_settings
+from lastword_platforms.catalog import CATALOG
 from lastword_shared.runtime import logs
-from lastword_shared.settings import Settings, load_settings
+from lastword_shared.settings import Settings
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
@@ -52,7 +54,7 @@ def watchdog() -> None:
 
 def _settings() -> Settings:
     settings = load_settings()
-    logs.configure(settings)
+    logs.configure(settings, CATALOG.loggers)
     return settings
 
 

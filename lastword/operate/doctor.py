@@ -10,6 +10,7 @@ from lastword.operate.console import Report, Table, counted
 from lastword.operate.finding import Finding
 from lastword.operate.redis_checks import check_redis
 from lastword.stack import ECHO_NOTICE
+from lastword_platforms.catalog import CATALOG
 from lastword_producer.providers.chain import probe
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.threads import Threads
@@ -18,7 +19,6 @@ from lastword_shared.seam.adapter import BadCredentials, Done, Throttled, Unsupp
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.providers import ProviderSettings
-from lastword_workers.delivery.adapters import open_adapter
 
 CHECK_SECONDS = 30
 
@@ -78,7 +78,7 @@ def _settings(settings: Settings) -> list[Finding]:
 
 
 async def _account(account: Account) -> list[Finding]:
-    adapter = open_adapter(account)
+    adapter = CATALOG.open_adapter(account)
     try:
         outcome = await adapter.check()
     finally:

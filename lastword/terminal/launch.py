@@ -8,6 +8,7 @@ from functools import partial
 from typing import TextIO
 
 from lastword.own_redis import with_prefix_of, with_redis
+from lastword.settings import load_settings
 from lastword.stack import ECHO_NOTICE
 from lastword.stdio import input_chunks
 from lastword.terminal.backstage import output_to_log
@@ -15,10 +16,11 @@ from lastword.terminal.piped import Piped, read_question
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
 from lastword.terminal.voices import voice_for
+from lastword_platforms.catalog import CATALOG
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import TERMINAL, Address
 from lastword_shared.runtime import logs
-from lastword_shared.settings import Settings, load_settings
+from lastword_shared.settings import Settings
 from lastword_shared.settings.schema import StreamingSettings
 from lastword_shared.store import Store
 
@@ -33,7 +35,7 @@ def launch(name: str | None, speak: bool) -> int:
             raise InvalidInput(f"standard {which} is closed")
     settings = for_chat(load_settings(), chat)
     speaker = Speaker(voice_for(settings)) if speak else None
-    logs.configure(settings)
+    logs.configure(settings, CATALOG.loggers)
     question = None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         if sys.stdin.isatty():

@@ -1,6 +1,6 @@
 import pytest
 
-from lastword_shared.settings import load_settings
+from lastword.settings import load_settings
 
 
 @pytest.fixture

@@ -3,11 +3,12 @@ from functools import reduce
 
 import pytest
 
+from lastword.settings import AllSettings
+from lastword_platforms.catalog import CATALOG
 from lastword_producer.ingress.api.sse import MAX_FOLLOWERS
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Limits, Settings, entries
-from lastword_shared.settings.accounts import Accounts
 from lastword_shared.settings.files import MAX_FILE_BYTES
 from lastword_shared.settings.shape import fields_of, settings_under
 from lastword_shared.store.records import KEY_CHARACTERS
@@ -20,8 +21,7 @@ TABLES = rows("docs/settings.md")
 
 def core_settings():
     for name, kind in fields_of(Settings).items():
-        if name not in Accounts.model_fields:
-            yield from [f"{name}.{field}" for field in fields_of(kind)] or [name]
+        yield from [f"{name}.{field}" for field in fields_of(kind)] or [name]
 
 
 @pytest.mark.parametrize("name", list(core_settings()))
@@ -41,16 +41,16 @@ def test_a_core_setting_is_listed_with_its_real_default(name):
 
 
 def test_no_table_lists_a_setting_that_does_not_exist():
-    sections = fields_of(Settings)
+    sections = fields_of(AllSettings)
     listed = {name for name in TABLES if name.partition(".")[0] in sections and "." in name}
     assert listed <= set(core_settings())
 
 
-@pytest.mark.parametrize("section", sorted({*Accounts.model_fields, "providers"} - {"accounts"}))
+@pytest.mark.parametrize("section", [*CATALOG.settings, "providers"])
 def test_each_setting_of_a_section_is_on_the_page_that_it_links_to(section):
     (page,) = re.findall(r"\]\(([^)#]*)", " ".join(TABLES[section]))
     words = text(f"docs/{page}").lower()
-    names = {keys[-1] for keys in settings_under(fields_of(Settings)[section])}
+    names = {keys[-1] for keys in settings_under(fields_of(AllSettings)[section])}
     assert {name for name in names if name not in words} <= {"platform"}
 
 
@@ -73,7 +73,7 @@ def test_the_table_of_limits_has_them_all():
 def test_every_variable_that_is_named_exists(name):
     named = set(re.findall(r"\bLASTWORD_([A-Z0-9_]*[A-Z0-9])\b(?!.*no such setting)", text(name)))
     for variable in named - {"CONFIG", "SECRETS_DIR"}:
-        entries.of_variable(variable, "", name)  # raises for one that is unknown
+        entries.of_variable(AllSettings, variable, "", name)  # raises for one that is unknown
 
 
 @pytest.mark.parametrize("page", OWN_PAGES)

@@ -3,14 +3,14 @@
 import pytest
 
 from lastword.stack import running
+from lastword_platforms.catalog import CATALOG
 from lastword_producer.publisher import Publisher
-from lastword_workers.delivery.adapters import open_adapter
 from tests.platforms.contract import Pipeline, hurry
 
 
 @pytest.fixture
 async def adapter(settings, chat):
-    adapter = open_adapter(settings.all_accounts()[chat.account])
+    adapter = CATALOG.open_adapter(settings.all_accounts()[chat.account])
     yield adapter
     await adapter.close()
 

@@ -17,6 +17,7 @@ from typing import get_args
 import pytest
 
 from lastword.stack import running
+from lastword_platforms.catalog import CATALOG
 from lastword_producer.publisher import Publisher
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final, Tool
@@ -36,7 +37,6 @@ from lastword_shared.seam.adapter import (
 from lastword_shared.store import Store
 from lastword_shared.store.records import Closing, turn_id
 from lastword_shared.text.body import Body
-from lastword_workers.delivery.adapters import open_adapter
 from tests.support.waiting import until
 
 CURSOR = "▉"
@@ -170,7 +170,7 @@ class Contract:
 
     @pytest.fixture
     async def subject(self, settings, harness):
-        adapter = open_adapter(settings.accounts[harness.chat.account])
+        adapter = CATALOG.open_adapter(settings.accounts[harness.chat.account])
         yield Subject(adapter, harness)
         await adapter.close()
 

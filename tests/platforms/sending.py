@@ -4,19 +4,19 @@ from contextlib import asynccontextmanager
 
 from pydantic import TypeAdapter
 
+from lastword_platforms.catalog import CATALOG
 from lastword_shared.protocol.address import Address
-from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.accounts import any_account
 from lastword_shared.text.body import Body
-from lastword_workers.delivery.adapters import open_adapter
 from tests.platforms.contract import origin
 
-_ACCOUNT = TypeAdapter(Account)
+_ACCOUNT = TypeAdapter(any_account(CATALOG.settings))
 
 
 @asynccontextmanager
 async def adapter_for(harness, **changes):
     """A new adapter, as on a worker that has just started."""
-    adapter = open_adapter(_ACCOUNT.validate_python(harness.account | changes))
+    adapter = CATALOG.open_adapter(_ACCOUNT.validate_python(harness.account | changes))
     try:
         yield adapter
     finally:

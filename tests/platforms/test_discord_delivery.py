@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from lastword.stack import running
+from lastword_platforms.catalog import CATALOG
 from lastword_platforms.discord.settings import DiscordSettings
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
@@ -22,7 +23,6 @@ from lastword_shared.seam.adapter import (
     Unsupported,
 )
 from lastword_shared.text.body import Body
-from lastword_workers.delivery.adapters import open_adapter
 from tests.platforms.contract import REPORT, origin
 from tests.support.discord import CHANNEL, DM, THREAD, TOKEN, Discord, error, too_many_requests
 from tests.support.waiting import until
@@ -86,7 +86,7 @@ async def test_typing_shows_no_message(adapter, discord):
 
 async def test_a_spent_bucket_is_waited_for_without_a_429():
     async with Discord(calls_per_window=2, window_seconds=600) as discord:
-        adapter = open_adapter(DiscordSettings(**discord.account()))
+        adapter = CATALOG.open_adapter(DiscordSettings(**discord.account()))
         first, _, third = [await adapter.send(CHAT, HELLO, origin(key)) for key in "abc"]
         assert isinstance(third, Throttled) and third.seconds > 400 and not third.whole_account
         assert await adapter.edit(CHAT, first.message_id, HELLO) == Done()

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from pydantic import ValidationError
 
+from lastword_platforms.catalog import CATALOG
 from lastword_platforms.telegram import format as rich
 from lastword_platforms.telegram.drafts import draft_id
 from lastword_platforms.telegram.settings import TelegramSettings
@@ -26,7 +27,6 @@ from lastword_shared.seam.adapter import (
     Unsupported,
 )
 from lastword_shared.text.body import Body, Span
-from lastword_workers.delivery.adapters import open_adapter
 from tests.support.telegram import GROUP, TOKEN, USER, Telegram
 
 PRIVATE = Address("telegram", str(USER))
@@ -57,7 +57,7 @@ async def open_bot(telegram):
     adapters = []
 
     def open_bot(**settings):
-        adapters.append(open_adapter(TelegramSettings(**telegram.account(**settings))))
+        adapters.append(CATALOG.open_adapter(TelegramSettings(**telegram.account(**settings))))
         return adapters[-1]
 
     yield open_bot

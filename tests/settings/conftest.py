@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from lastword.settings import load_settings
 from lastword_shared.errors import SettingsError
-from lastword_shared.settings import load_settings
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from lastword_shared.settings import Settings
+from lastword.settings import AllSettings
 
 TOKEN = "123456:abcdefghijklmnopqrstuvwxyzabcdefghi"
 
@@ -115,7 +115,7 @@ def test_empty_values_and_sections_mean_unset(load):
         secrets={"LASTWORD_HTTP__API_TOKEN": "\n"},
         yaml="agent:\nslack:\ntelegram:\n  token: ''\n  allowed_users: []\n",
     )
-    assert settings == Settings()
+    assert settings == AllSettings()
 
 
 @pytest.mark.parametrize(

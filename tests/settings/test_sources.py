@@ -1,17 +1,17 @@
 import pytest
 
-from lastword_shared.settings import Settings
+from lastword.settings import AllSettings
 
 TOKEN = "123456:abcdefghijklmnopqrstuvwxyzabcdefghi"
 
 
 def test_nothing_set_gives_the_defaults(load):
-    assert load() == Settings()
+    assert load() == AllSettings()
 
 
 def test_a_plain_settings_value_reads_nothing(load):
     assert load(env={"LASTWORD_PREFIX": "a"}, yaml="http: {port: 1}").prefix == "a"
-    assert (Settings().prefix, Settings().http.port) == ("lastword", 8080)
+    assert (AllSettings().prefix, AllSettings().http.port) == ("lastword", 8080)
 
 
 def test_sources_merge_within_a_section_in_order_of_precedence(load):
@@ -84,7 +84,7 @@ def test_the_variables_that_kubernetes_adds_for_services_do_not_stop_a_start(loa
         "LASTWORD_INGRESS_SERVICE_PORT": "80",
         "LASTWORD_INGRESS_SERVICE_PORT_HTTP": "80",
     }
-    assert load(env=env) == Settings()
+    assert load(env=env) == AllSettings()
 
 
 def test_another_file_is_read_in_place_of_lastword_yaml(load, tmp_path):
@@ -106,7 +106,7 @@ def test_lastword_yml_is_not_passed_over_in_silence(refusal, tmp_path):
 
 def test_a_virtual_environment_called_dot_env_is_left_alone(load, tmp_path):
     (tmp_path / ".env").mkdir()
-    assert load() == Settings()
+    assert load() == AllSettings()
 
 
 def test_a_second_account_is_put_together_from_two_sources(load):

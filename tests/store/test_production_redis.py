@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from lastword.stack import running
-from lastword_platforms.telegram import send as adapter
+from lastword_platforms.telegram.send import TelegramAdapter
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
@@ -65,7 +65,7 @@ async def settled(pipeline):
 async def live_through_everything(pipeline, monkeypatch):
     """A flood wait, a file, preferences, /stop and a dead letter. Returns the last."""
     budgets = [Budget(f"chat:{CHAT.chat}", 20), Budget("bot", 100)]
-    monkeypatch.setattr(adapter.ADAPTER, "budgets", lambda *_: budgets)
+    monkeypatch.setattr(TelegramAdapter, "budgets", lambda *_: budgets)
     telegram = pipeline.telegram
     telegram.refuse(429, "Too Many Requests", retry_after=0.1, methods=[SEND])
     pipeline.model.script("A photo.", Say("Well then", gate=Gate(after=1)))

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
 from lastword.stack import running
-from lastword_platforms.telegram import send as adapter
+from lastword_platforms.telegram.send import TelegramAdapter
 from lastword_producer.publisher import Publisher
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
@@ -123,8 +123,8 @@ async def open_pipeline(make_settings, store):
 
 def make_telegram_brisk(monkeypatch):
     """Lifts Telegram's rate limits, and shortens the time for which it may hold a call."""
-    can = adapter.ADAPTER.capabilities
-    monkeypatch.setattr(adapter.ADAPTER, "budgets", lambda *_: ())
+    can = TelegramAdapter.capabilities
+    monkeypatch.setattr(TelegramAdapter, "budgets", lambda *_: ())
     monkeypatch.setattr(
-        adapter.ADAPTER, "capabilities", lambda *a: replace(can(*a), late_seconds=1)
+        TelegramAdapter, "capabilities", lambda *a: replace(can(*a), late_seconds=1)
     )

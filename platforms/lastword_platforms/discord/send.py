@@ -131,6 +131,3 @@ def _form(fields: Fields, file: File) -> aiohttp.FormData:
     form.add_field("payload_json", payload.decode(), content_type="application/json")
     form.add_field("files[0]", file.data, filename=filename)
     return form
-
-
-ADAPTER = DiscordAdapter

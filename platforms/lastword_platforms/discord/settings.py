@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import PositiveFloat, SecretStr
 
+from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.checks import NumericIds, secret
-from lastword_shared.settings.fields import BaseUrl, Section
+from lastword_shared.settings.fields import BaseUrl
 
 _TOKEN = secret(
     r"[A-Za-z0-9_.-]+",
@@ -14,9 +15,15 @@ _TOKEN = secret(
 )
 
 
-class DiscordSettings(Section):
+class DiscordSettings(Account):
     platform: Literal["discord"] = "discord"
     token: Annotated[SecretStr, _TOKEN]
     api_url: BaseUrl = "https://discord.com/api/v10"
     allowed_users: NumericIds = ()
     calls_per_second: PositiveFloat = 50
+
+    @property
+    def identity(self) -> str | None:
+        """A token starts with the id of its bot, in base64."""
+        bot, dot, _ = self.token.get_secret_value().partition(".")
+        return bot if dot else None

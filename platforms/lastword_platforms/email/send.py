@@ -177,6 +177,3 @@ def _refusal(error: aiosmtplib.SMTPResponseException) -> Outcome:
     if isinstance(error, aiosmtplib.SMTPDataError) or error.code == 552:
         return BadContent(f"{reason}: the server refused the message")
     return BadCredentials(f"{reason}; check the account's username, password and sender")
-
-
-ADAPTER = EmailAdapter

@@ -7,7 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, SecretStr, model_validator
 
-from lastword_shared.settings.fields import Names, Section
+from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.fields import Names
 
 _DOMAIN = r"[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*"
 # Without % and !, by which some servers relay to a mailbox in another domain.
@@ -41,7 +42,7 @@ def _recipients(typed: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-class EmailSettings(Section):
+class EmailSettings(Account):
     platform: Literal["email"] = "email"
     host: Annotated[str, AfterValidator(_host)]
     port: Annotated[int, Field(ge=1, le=65535)] | None = None

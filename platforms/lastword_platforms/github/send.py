@@ -164,6 +164,3 @@ def _wait(response: Response) -> float | None:
         reset = headers.get("X-RateLimit-Reset", "")
         return seconds(int(reset) - time.time() if reset.isdecimal() else None, THROTTLED_SECONDS)
     return THROTTLED_SECONDS if _SLOW_DOWN.search(str(response.json())) else None
-
-
-ADAPTER = GitHubAdapter

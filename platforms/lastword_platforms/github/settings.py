@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, SecretStr
 
+from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.checks import secret
-from lastword_shared.settings.fields import BaseUrl, Names, Section
+from lastword_shared.settings.fields import BaseUrl, Names
 
 OWNER_PATTERN = r"[a-z0-9_-]+"
 # A name made of dots would be a step up in a URL's path.
@@ -21,7 +22,7 @@ def _repositories(typed: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-class GitHubSettings(Section):
+class GitHubSettings(Account):
     platform: Literal["github"] = "github"
     token: Annotated[SecretStr, _TOKEN]
     repositories: Annotated[Names, AfterValidator(_repositories)] = ()

@@ -93,6 +93,3 @@ def _classify(response: Response | Failed | Unknown) -> Outcome:
     if response.status == 400:
         return Permanent("HTTP 400: Home Assistant has no such service, or does not trust a proxy")
     return by_status(response, check="token", wait=30)
-
-
-ADAPTER = HomeAssistantAdapter

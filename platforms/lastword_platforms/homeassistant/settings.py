@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, SecretStr
 
+from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.checks import secret
-from lastword_shared.settings.fields import BaseUrl, Names, Section
+from lastword_shared.settings.fields import BaseUrl, Names
 
 _TOKEN = secret(r"[!-~]+", "must be a long-lived access token, on one line")
 
@@ -23,7 +24,7 @@ def _targets(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-class HomeAssistantSettings(Section):
+class HomeAssistantSettings(Account):
     platform: Literal["homeassistant"] = "homeassistant"
     url: Annotated[BaseUrl, AfterValidator(lambda url: url.removesuffix("/api"))]
     token: Annotated[SecretStr, _TOKEN]

@@ -131,6 +131,3 @@ def _verdict(error: str) -> Outcome:
             return outcome
     # A timeout towards Signal looks the same as any other error, and the message may be out.
     return Unknown("the server could not confirm the send; its log says why")
-
-
-ADAPTER = SignalAdapter

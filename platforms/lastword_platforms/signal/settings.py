@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from lastword_shared.settings.fields import BaseUrl, Names, Section
+from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.fields import BaseUrl, Names
 
 GROUP_PREFIX = "group."
 
@@ -44,12 +45,16 @@ def _recipients(typed: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-class SignalSettings(Section):
+class SignalSettings(Account):
     platform: Literal["signal"] = "signal"
     api_url: BaseUrl
     number: Annotated[str, AfterValidator(_number)]
     allowed_users: Annotated[Names, AfterValidator(_users)] = ()
     recipients: Annotated[Names, AfterValidator(_recipients)] = ()
+
+    @property
+    def identity(self) -> str:
+        return self.number
 
     def may_write_to(self, chat: str) -> bool:
         if chat in self.recipients:

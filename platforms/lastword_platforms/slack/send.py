@@ -144,6 +144,3 @@ def _ids(author: object, user: str = "user") -> set[str]:
 
 def _outcome(result: Json | Outcome) -> Outcome:
     return Done() if isinstance(result, dict) else result
-
-
-ADAPTER = SlackAdapter

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, SecretStr
 
+from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.checks import secret
-from lastword_shared.settings.fields import BaseUrl, Names, Section
+from lastword_shared.settings.fields import BaseUrl, Names
 
 
 def _member_ids(entries: tuple[str, ...]) -> tuple[str, ...]:
@@ -28,7 +29,7 @@ _SIGNING_SECRET = secret(
 )
 
 
-class SlackSettings(Section):
+class SlackSettings(Account):
     platform: Literal["slack"] = "slack"
     token: Annotated[SecretStr, _BOT_TOKEN]
     app_token: Annotated[SecretStr, _APP_TOKEN] | None = None

@@ -149,6 +149,3 @@ def _form(fields: Fields) -> aiohttp.FormData:
         else:
             form.add_field(name, value if isinstance(value, str) else orjson.dumps(value).decode())
     return form
-
-
-ADAPTER = TelegramAdapter

@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, PositiveFloat, SecretStr, model_validator
 
+from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.checks import NumericIds, secret
-from lastword_shared.settings.fields import BaseUrl, Section
+from lastword_shared.settings.fields import BaseUrl
 
 GENERAL_TOPIC = "1"
 """It is the group itself, and Telegram refuses it as a thread's id."""
@@ -24,7 +25,7 @@ def _webhook_secret(value: SecretStr) -> SecretStr:
     return value
 
 
-class TelegramSettings(Section):
+class TelegramSettings(Account):
     platform: Literal["telegram"] = "telegram"
     token: Annotated[SecretStr, _TOKEN]
     api_url: BaseUrl = "https://api.telegram.org"
@@ -39,3 +40,8 @@ class TelegramSettings(Section):
         if self.webhook_url and not self.webhook_secret:
             raise ValueError("webhook_url needs webhook_secret, or anyone could post as any user")
         return self
+
+    @property
+    def identity(self) -> str:
+        """A token starts with the id of its bot."""
+        return self.token.get_secret_value().partition(":")[0]

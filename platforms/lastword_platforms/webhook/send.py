@@ -90,6 +90,3 @@ def _payload(chat: Address, body: Body, origin: Origin) -> bytes:
         },
     }
     return orjson.dumps(event, option=orjson.OPT_UTC_Z)
-
-
-ADAPTER = WebhookAdapter

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, PositiveFloat, SecretStr
 
-from lastword_shared.settings.fields import HttpUrl, Section
+from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.fields import EndpointUrl
 
 
 def signing_key(secret: SecretStr) -> bytes:
@@ -24,8 +25,8 @@ def _secret(value: SecretStr) -> SecretStr:
     return value
 
 
-class WebhookSettings(Section):
+class WebhookSettings(Account):
     platform: Literal["webhook"] = "webhook"
-    url: HttpUrl
+    url: EndpointUrl
     secret: Annotated[SecretStr, AfterValidator(_secret)]
     calls_per_second: PositiveFloat = 10

@@ -6,24 +6,22 @@ from aiohttp import web
 
 from lastword_producer.ingress.api import Api
 from lastword_producer.ingress.source import Source
-from lastword_shared.plugins import import_platform
 from lastword_shared.runtime.role import Role, cancel, wait_for
+from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-
-RECEIVING_PLATFORMS = ("telegram", "slack", "discord", "signal")
 
 
 class Ingress(Role):
     name = "ingress"
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: Settings, catalog: Catalog) -> None:
         super().__init__()
         self._api = Api(store, settings, self.stopping)
         self._sources: list[Source] = [
-            import_platform(account.platform, "receive").SOURCE(name, account, store, settings)
+            source(name, account, store, settings)
             for name, account in settings.all_accounts().items()
-            if account.platform in RECEIVING_PLATFORMS
+            if (source := catalog.source_of(account))
         ]
 
     def mount(self, app: web.Application) -> None:

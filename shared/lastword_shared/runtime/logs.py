@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import partial
 from math import isfinite
 from types import MappingProxyType
 from typing import Any
@@ -17,19 +18,15 @@ from lastword_shared.settings.masking import MASK, Scrubber
 
 # Below warning, these log payloads, URLs or job arguments.
 _TALKATIVE = (
-    "aiogram",
     "aiohttp.access",
-    "aiosmtplib",
     "anthropic",
     "arq",
-    "discord",
     "fakeredis",
     "httpcore2",
     "httpx2",
     "markdown_it",
     "mcp",
     "openai",
-    "slack_sdk",
 )
 _RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -39,17 +36,18 @@ _QUOTED_INPUT = re.compile(r"(?<=input_value=).*(?=, input_type=)")
 _subject: ContextVar[Mapping[str, str]] = ContextVar("subject", default=MappingProxyType({}))
 
 
-def configure(settings: Settings) -> None:
-    """Replaces the root logger's handlers."""
+def configure(settings: Settings, talkative: Iterable[str] = ()) -> None:
+    """Replaces the root logger's handlers. `talkative` names further loggers to keep quiet."""
+    quiet = (*_TALKATIVE, *talkative)
     style = settings.log.format
     readable = style == "text" or (style == "auto" and sys.stderr.isatty())
     handler = _Stderr()
     handler.setFormatter((_Text if readable else _Json)(secrets_of(settings)))
     # A library may lower its own level later, as the SDKs do for OPENAI_LOG=debug.
-    handler.addFilter(_is_discreet)
+    handler.addFilter(partial(_is_discreet, quiet))
     logging.basicConfig(handlers=[handler], level=settings.log.level.upper(), force=True)
     logging.captureWarnings(True)
-    for name in _TALKATIVE:
+    for name in quiet:
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
 
 
@@ -64,9 +62,9 @@ def about(*, chat: object = None, turn: object = None) -> Iterator[None]:
         _subject.reset(token)
 
 
-def _is_discreet(record: logging.LogRecord) -> bool:
+def _is_discreet(quiet: Iterable[str], record: logging.LogRecord) -> bool:
     return record.levelno >= logging.WARNING or not any(
-        f"{record.name}.".startswith(f"{name}.") for name in _TALKATIVE
+        f"{record.name}.".startswith(f"{name}.") for name in quiet
     )
 
 

@@ -1,7 +1,6 @@
 """Settings: their schema, and how they are read."""
 
-from lastword_shared.settings.load import load_settings
 from lastword_shared.settings.masking import masked, secrets_of
 from lastword_shared.settings.schema import Limits, Settings
 
-__all__ = ["Limits", "Settings", "load_settings", "masked", "secrets_of"]
+__all__ = ["Limits", "Settings", "masked", "secrets_of"]

@@ -1,32 +1,41 @@
-"""One module for each platform's account."""
+"""What every platform's account has, and how accounts become a part of the settings."""
 
 import re
-from typing import Annotated
+from collections.abc import Mapping
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, ValidationInfo
+from pydantic import AfterValidator, Field, ValidationInfo, create_model
 
-from lastword_platforms.discord.settings import DiscordSettings
-from lastword_platforms.email.settings import EmailSettings
-from lastword_platforms.github.settings import GitHubSettings
-from lastword_platforms.homeassistant.settings import HomeAssistantSettings
-from lastword_platforms.signal.settings import SignalSettings
-from lastword_platforms.slack.settings import SlackSettings
-from lastword_platforms.telegram.settings import TelegramSettings
-from lastword_platforms.webhook.settings import WebhookSettings
 from lastword_shared.protocol.address import ACCOUNT_PATTERN, API, TERMINAL
 from lastword_shared.settings.fields import Section
 
-Account = Annotated[
-    TelegramSettings
-    | SlackSettings
-    | DiscordSettings
-    | SignalSettings
-    | EmailSettings
-    | HomeAssistantSettings
-    | GitHubSettings
-    | WebhookSettings,
-    Field(discriminator="platform"),
-]
+
+class Account(Section):
+    """One bot or sender. Each platform's subclass fixes `platform` to its own name."""
+
+    platform: str
+
+    @property
+    def identity(self) -> str | None:
+        """Tells this bot from every other on its platform, where the settings alone can.
+
+        It holds no secret, and it stays the same when the bot's token is replaced.
+        """
+        return None
+
+
+def any_account(kinds: Mapping[str, type[Account]]) -> Any:
+    """The type of an account on any of these platforms."""
+    return Annotated[reduce(or_, kinds.values()), Field(discriminator="platform")]
+
+
+def account_sections(kinds: Mapping[str, type[Account]]) -> type[Section]:
+    """An account named after its platform has a section of its own. `accounts` holds others."""
+    sections: dict[str, Any] = {name: (kind | None, None) for name, kind in kinds.items()}
+    named: Any = dict[Annotated[str, AfterValidator(_free_name)], any_account(kinds)]  # type: ignore[misc]
+    return create_model("Accounts", __base__=Section, **sections, accounts=(named, {}))
 
 
 def _free_name(name: str, info: ValidationInfo) -> str:
@@ -39,22 +48,3 @@ def _free_name(name: str, info: ValidationInfo) -> str:
     if info.data.get(name):
         raise ValueError(f"the {name} section already has this name; give the account another")
     return name
-
-
-class Accounts(Section):
-    """An account named after its platform has a section of its own; `accounts` holds others."""
-
-    telegram: TelegramSettings | None = None
-    slack: SlackSettings | None = None
-    discord: DiscordSettings | None = None
-    signal: SignalSettings | None = None
-    email: EmailSettings | None = None
-    homeassistant: HomeAssistantSettings | None = None
-    github: GitHubSettings | None = None
-    webhook: WebhookSettings | None = None
-    accounts: dict[Annotated[str, AfterValidator(_free_name)], Account] = {}
-
-    def all_accounts(self) -> dict[str, Account]:
-        sections = {name: getattr(self, name) for name in Accounts.model_fields}
-        named = sections.pop("accounts")
-        return {name: section for name, section in sections.items() if section} | dict(named)

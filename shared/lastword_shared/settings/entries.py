@@ -11,7 +11,6 @@ from typing import Any
 from lastword_shared.settings.documents import Bare, guess_types, parse_json
 from lastword_shared.settings.fields import VERBATIM
 from lastword_shared.settings.origin import Origin
-from lastword_shared.settings.schema import Settings
 from lastword_shared.settings.shape import Keys, choices_of, fields_of, is_marked, item_of, value_of
 
 _SWITCH_OFF = ("false", "no")
@@ -26,15 +25,15 @@ class Entry:
     """The list of sections that this was typed as a part of, if the list was typed whole."""
 
 
-def of_document(document: Any, file: str) -> list[Entry]:
-    return list(_entries(Settings, (), document, Origin(file)))
+def of_document(schema: Any, document: Any, file: str) -> list[Entry]:
+    return list(_entries(schema, (), document, Origin(schema, file)))
 
 
-def of_variable(name: str, text: str, file: str) -> list[Entry]:
+def of_variable(schema: Any, name: str, text: str, file: str) -> list[Entry]:
     """`name` is without its prefix."""
     parts = tuple(name.split("__"))
-    origin = Origin(file, parts)
-    kind: Any = Settings
+    origin = Origin(schema, file, parts)
+    kind = schema
     keys: Keys = ()
     for depth, part in enumerate(parts):
         if fields_of(item_of(kind)) and part.isdecimal() and len(part) < 4:

@@ -9,6 +9,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Sec
 VERBATIM = object()
 """Marks a text setting whose spaces matter, and for which `""` is a value."""
 
+SECRET_PATH = object()
+"""Marks a URL whose path and query are masked."""
+
 _REDIS_SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 _ENCODE = "percent-encode a password: write / ? # and @ as %2F %3F %23 and %40"
 _HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
@@ -76,5 +79,7 @@ HttpUrl = Annotated[str, AfterValidator(_http_url)]
 """An http(s) URL."""
 BaseUrl = Annotated[HttpUrl, AfterValidator(lambda url: url.rstrip("/"))]
 """An http(s) URL, without its trailing slash."""
+EndpointUrl = Annotated[HttpUrl, SECRET_PATH]
+"""An http(s) URL that may hold a credential anywhere after its host."""
 RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
 """A URL of Redis, or of its sentinels."""

@@ -16,7 +16,6 @@ from pydantic_settings import (
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import entries, variables
-from lastword_shared.settings.accounts import Accounts
 from lastword_shared.settings.documents import read_yaml
 from lastword_shared.settings.entries import Entry
 from lastword_shared.settings.origin import PREFIX, as_in_a_variable
@@ -31,7 +30,7 @@ _CONFIG = "LASTWORD_CONFIG"
 _SECRETS_DIR = "LASTWORD_SECRETS_DIR"
 
 
-def load_settings() -> Settings:
+def load(schema: type[Settings]) -> Settings:
     """The environment wins over `.env`, that over the secrets folder, and that over YAML."""
     sources: dict[str, Mapping[str, str]] = {
         "": variables.environment(),
@@ -41,11 +40,17 @@ def load_settings() -> Settings:
         sources[str(folder)] = variables.SecretsFolder(folder)
     named = variables.Lookup(*sources.values())
     try:
-        found = [entry for file, source in sources.items() for entry in _of_variables(source, file)]
-        found += _of_yaml(named)
+        found = [
+            entry
+            for file, source in sources.items()
+            for entry in _of_variables(schema, source, file)
+        ]
+        found += _of_yaml(schema, named)
     except RecursionError:
         raise SettingsError("a setting is nested too deeply") from None
-    settings = _validate(_without_empty_accounts(_with_typed_names(_without_replaced_lists(found))))
+    settings = _validate(
+        schema, _without_empty_accounts(_with_typed_names(_without_replaced_lists(found)))
+    )
     chain = tuple(provider.with_key_from(named) for provider in settings.providers)
     return settings.model_copy(update={"providers": chain or from_environment(named)})
 
@@ -56,21 +61,21 @@ def _secrets_folder(named: Mapping[str, str]) -> Path | None:
     return DEFAULT_SECRETS_DIR if os.access(DEFAULT_SECRETS_DIR, os.R_OK | os.X_OK) else None
 
 
-def _of_variables(source: Mapping[str, str], file: str) -> list[Entry]:
+def _of_variables(schema: Any, source: Mapping[str, str], file: str) -> list[Entry]:
     names = [n for n in source if n.startswith(PREFIX) and n not in (_CONFIG, _SECRETS_DIR)]
     # LASTWORD_STREAMING__ENABLED is more exact than LASTWORD_STREAMING, so it comes first.
     names.sort(key=lambda name: (-name.count("__"), name))
     return [
         entry
         for name in names
-        for entry in entries.of_variable(name.removeprefix(PREFIX), source[name], file)
+        for entry in entries.of_variable(schema, name.removeprefix(PREFIX), source[name], file)
     ]
 
 
-def _of_yaml(named: Mapping[str, str]) -> list[Entry]:
+def _of_yaml(schema: Any, named: Mapping[str, str]) -> list[Entry]:
     file = Path(named.get(_CONFIG, "lastword.yaml"))
     if os.path.lexists(file):
-        return entries.of_document(read_yaml(file), str(file))
+        return entries.of_document(schema, read_yaml(file), str(file))
     if _CONFIG in named:
         raise SettingsError(f"{_CONFIG}: there is no file {str(file)!r}")
     if os.path.lexists(near_miss := file.with_suffix(".yml")):
@@ -106,14 +111,14 @@ def _with_typed_names(found: list[Entry]) -> list[Entry]:
 
 def _without_empty_accounts(found: list[Entry]) -> list[Entry]:
     """An empty list overrides a lower source's list, but does not by itself make an account."""
-    unused = Accounts.model_fields.keys() - {e.keys[0] for e in found if e.value != []}
-    return [entry for entry in found if entry.keys[0] not in unused]
+    used = {entry.keys[0] for entry in found if entry.value != []}
+    return [entry for entry in found if entry.keys[0] in used]
 
 
-def _validate(found: list[Entry]) -> Settings:
+def _validate(schema: type[Settings], found: list[Entry]) -> Settings:
     _refuse_gaps(found)
 
-    class Merged(BaseSettings, Settings):
+    class Merged(BaseSettings, schema):  # type: ignore[misc, valid-type]
         model_config = SettingsConfigDict(case_sensitive=True)
 
         @classmethod
@@ -131,7 +136,7 @@ def _validate(found: list[Entry]) -> Settings:
         merged = Merged()
     except ValidationError as error:
         raise explain(error, found) from None
-    return Settings.model_construct(merged.model_fields_set, **dict(merged))
+    return schema.model_construct(merged.model_fields_set, **dict(merged))
 
 
 def _refuse_gaps(found: list[Entry]) -> None:

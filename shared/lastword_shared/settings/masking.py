@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus, unquote
 from pydantic import BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
-from lastword_platforms.webhook.settings import WebhookSettings
+from lastword_shared.settings.fields import SECRET_PATH
 from lastword_shared.settings.schema import Settings
 from lastword_shared.settings.tools import McpServerSettings
 
@@ -122,7 +122,9 @@ def _hidden(value: Any, hide: _Hide, label: str = "") -> Any:
 
 def _field(section: BaseModel, name: str, hide: _Hide) -> Any:
     match section, name, getattr(section, name):
-        case McpServerSettings() | WebhookSettings(), "url", str(url):
+        case _, _, str(url) if SECRET_PATH in type(section).model_fields[name].metadata:
+            return _endpoint(url, hide)
+        case McpServerSettings(), "url", str(url):
             return _endpoint(url, hide)
         case McpServerSettings(), "args", words:
             return _words(words, hide)

@@ -7,7 +7,6 @@ from typing import Any
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings.documents import shown
-from lastword_shared.settings.schema import Settings
 from lastword_shared.settings.shape import Keys, settings_under
 
 PREFIX = "LASTWORD_"
@@ -15,6 +14,7 @@ PREFIX = "LASTWORD_"
 
 @dataclass(frozen=True, slots=True)
 class Origin:
+    schema: Any
     file: str = ""
     variable: Keys = ()
     """The keys in the variable's name; none for a YAML file."""
@@ -40,7 +40,7 @@ class Origin:
             return max(_ratio(wanted, _words(setting)), 0.9 * _ratio(wanted, str(setting[-1])))
 
         near = {(*keys, *setting): likeness(setting) for setting in settings_under(section)}
-        elsewhere = {setting: 0.9 * likeness(setting) for setting in settings_under(Settings)}
+        elsewhere = {setting: 0.9 * likeness(setting) for setting in settings_under(self.schema)}
         scores = elsewhere | near
         nearest = max(scores, key=scores.__getitem__)
         if scores[nearest] < 0.75:

@@ -5,7 +5,6 @@ from pydantic_core import ErrorDetails
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings.entries import Entry
-from lastword_shared.settings.schema import Settings
 from lastword_shared.settings.shape import (
     Keys,
     fields_of,
@@ -29,14 +28,13 @@ _PLAIN_WORDS = {
 
 def explain(error: ValidationError, found: list[Entry]) -> SettingsError:
     details = error.errors(include_input=False)[0]
-    keys = _keys(details)
+    keys = _keys(found[0].origin.schema, details)
     closest = max(found, key=lambda entry: _shared(entry.keys, keys))
     return closest.origin.error(keys, _problem(details))
 
 
-def _keys(details: ErrorDetails) -> Keys:
+def _keys(kind: object, details: ErrorDetails) -> Keys:
     """Pydantic's location, without the steps that it adds for unions and the names in a mapping."""
-    kind: object = Settings
     keys: Keys = ()
     steps = iter(details["loc"])
     for step in steps:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
 
-from lastword_shared.settings.accounts import Accounts
+from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.display import DisplaySettings, SpeechSettings
 from lastword_shared.settings.fields import VERBATIM, Names, RedisUrl, Section
 from lastword_shared.settings.providers import ProviderSettings
@@ -66,8 +66,8 @@ class DeliverySettings(Section):
     give_up_seconds: PositiveFloat = 86_400
 
 
-class Settings(Accounts):
-    """A plain value: `Settings(...)` reads nothing, and `load_settings()` reads every source."""
+class Settings(Section):
+    """A plain value, which reads nothing. `lastword.settings` adds the platforms' sections."""
 
     redis_url: RedisUrl | None = None
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] = "lastword"
@@ -81,3 +81,7 @@ class Settings(Accounts):
     delivery: DeliverySettings = DeliverySettings()
     display: DisplaySettings = DisplaySettings()
     speech: SpeechSettings = SpeechSettings()
+
+    def all_accounts(self) -> dict[str, Account]:
+        sections = {name: value for name, value in self if isinstance(value, Account)}
+        return sections | getattr(self, "accounts", {})

@@ -10,11 +10,11 @@ from lastword_shared.protocol.address import API
 from lastword_shared.runtime import logs, metrics
 from lastword_shared.runtime.role import Role, cancel
 from lastword_shared.seam.adapter import Adapter
+from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.chats import DOORBELL, Lease
 from lastword_shared.store.link import RENEW_SECONDS
-from lastword_workers.delivery.adapters import open_adapter
 from lastword_workers.delivery.nowhere import Followed, Missing
 from lastword_workers.delivery.owner import Owner
 
@@ -29,11 +29,11 @@ CATCH_UP_SECONDS = 10
 class Delivery(Role):
     name = "delivery"
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: Settings, catalog: Catalog) -> None:
         super().__init__()
         self._store, self._settings = store, settings
         self._adapters: dict[str, Adapter] = {API: Followed()} | {
-            name: open_adapter(account) for name, account in settings.all_accounts().items()
+            name: catalog.open_adapter(account) for name, account in settings.all_accounts().items()
         }
         self._tasks: dict[Owner, asyncio.Task[None]] = {}
         self._by_chat: dict[str, Owner] = {}

@@ -1,0 +1,17 @@
+"""The whole of the settings: those of the roles, and a section for each platform."""
+
+from typing import Any, cast
+
+from pydantic import create_model
+
+from lastword_platforms.catalog import CATALOG
+from lastword_shared.settings import Settings
+from lastword_shared.settings.accounts import account_sections
+from lastword_shared.settings.load import load
+
+_PARTS: Any = (Settings, account_sections(CATALOG.settings))
+AllSettings = cast(type[Settings], create_model("Settings", __base__=_PARTS))
+
+
+def load_settings() -> Settings:
+    return load(AllSettings)

@@ -1,0 +1,58 @@
+"""What the roles know of a platform. Its code is imported only when an account needs it."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from lastword_shared.errors import SettingsError
+from lastword_shared.settings.accounts import Account
+
+if TYPE_CHECKING:
+    from lastword_shared.seam.adapter import Adapter
+
+
+@dataclass(frozen=True, slots=True)
+class Platform:
+    settings: type[Account]
+    adapter: str
+    """The class that delivers, as `module:Class`."""
+    source: str | None = None
+    """The class that takes questions, if the platform has any."""
+    extra: str | None = None
+    """The optional part of the package that holds its SDK."""
+    loggers: tuple[str, ...] = ()
+    """The loggers of its SDK. Below a warning they quote messages, so they are kept quiet."""
+
+    @property
+    def name(self) -> str:
+        return str(self.settings.model_fields["platform"].default)
+
+    def load(self, path: str) -> Any:
+        try:
+            return resolve_name(path)
+        except ModuleNotFoundError:
+            if not self.extra:
+                raise
+            raise SettingsError(
+                f'a {self.name} account needs the "{self.extra}" extra: in the checkout, run '
+                f'pip install ".[{self.extra}]"'
+            ) from None
+
+
+class Catalog:
+    """The platforms that a role may meet."""
+
+    def __init__(self, *platforms: Platform) -> None:
+        self._by_name = {platform.name: platform for platform in platforms}
+        self.settings = {platform.name: platform.settings for platform in platforms}
+        self.loggers = tuple(name for platform in platforms for name in platform.loggers)
+
+    def open_adapter(self, account: Account) -> "Adapter":
+        platform = self._by_name[account.platform]
+        adapter: Adapter = platform.load(platform.adapter)(account)
+        return adapter
+
+    def source_of(self, account: Account) -> Any:
+        """The class of the account's source, or None if its platform takes no questions."""
+        platform = self._by_name[account.platform]
+        return platform.source and platform.load(platform.source)
