@@ -72,9 +72,9 @@ async def _send(chat: str, key: str | None, timeout: float | None) -> int:
 
 
 def _standard_input() -> Iterator[str]:
-    from lastword_producer.decoding import text_decoder
+    from lastword_shared.decoding import Decoder
 
-    decoder = text_decoder()
+    decoder = Decoder("standard input")
     yield from map(decoder.decode, stdio.input_chunks())
     yield decoder.decode(b"", final=True)
 

@@ -11,7 +11,7 @@ from lastword.terminal import backstage
 from lastword.terminal.conversation import Conversation, ShownTurn, holding
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
-from lastword_producer.decoding import text_decoder
+from lastword_shared.decoding import decode
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final
@@ -30,8 +30,7 @@ def read_question(chunks: Iterable[bytes], limit: int) -> str:
         data += chunk
         if len(data) > 4 * limit:
             break
-    text = text_decoder().decode(data, final=True).strip()
-    if len(data) > 4 * limit or len(text) > limit:
+    if len(data) > 4 * limit or len(text := decode(data, "standard input").strip()) > limit:
         raise LimitExceeded(f"a question may have {limit:,} characters")
     if not text:
         raise InvalidInput("there is no question on standard input")

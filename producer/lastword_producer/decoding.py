@@ -1,43 +1,17 @@
-"""Text from bytes, or from deltas, that may be cut anywhere."""
+"""Valid Unicode from deltas that may be cut anywhere, even within a surrogate pair."""
 
-import codecs
-import io
 import json
 import re
 from collections.abc import Callable
-from typing import Any
 
 from lastword_shared.protocol.events import valid_text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-
-
-def text_decoder(charset: str = "utf-8") -> io.IncrementalNewlineDecoder:
-    """It obeys a byte order mark and drops it, and makes CRLF a newline."""
-    decoder = _Unicode if charset == "utf-8" else codecs.getincrementaldecoder(charset)
-    return io.IncrementalNewlineDecoder(decoder("replace"), translate=True)
 
 
 def valid_json(value: object) -> str:
     """As JSON, with no half of a surrogate pair."""
     return valid_text(json.dumps(value, ensure_ascii=False))
-
-
-class _Unicode(codecs.IncrementalDecoder):
-    """UTF-8, unless the text opens with the mark of UTF-16, as PowerShell's does."""
-
-    _head = b""
-    _decoder: codecs.IncrementalDecoder | None = None
-
-    def decode(self, data: Any, final: bool = False) -> str:
-        if self._decoder is None:
-            data = self._head = self._head + data
-            if data in (b"", b"\xff", b"\xfe") and not final:
-                return ""
-            name = "utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig"
-            self._decoder = codecs.getincrementaldecoder(name)(self.errors)
-        return self._decoder.decode(data, final)
 
 
 class Channel:

@@ -13,7 +13,7 @@ import lastword
 from lastword.own_redis import with_redis
 from lastword.stack import running
 from lastword.terminal.safe import printable_pieces
-from lastword_producer.decoding import text_decoder
+from lastword_shared.decoding import Decoder
 from lastword_shared.settings import Settings
 from lastword_workers.watchdog import Watchdog
 from tests.support.models import ModelServer, Say
@@ -159,6 +159,13 @@ async def test_send_cleans_its_input_and_survives_a_full_output(shell, final_of,
     assert (await final_of("api:1")).text == "é ok"
 
 
+async def test_send_names_a_windows_code_page_and_garbles_nothing(shell, final_of, tmp_path):
+    (tmp_path / "bill").write_text("Hello\nCafé: 12 €", encoding="cp1252")
+    status, said = await shell("SEND api:1 --no-wait <bill")
+    assert (status, "line 2: not UTF-8" in said, "Windows-1252" in said) == (1, True, True)
+    assert (await final_of("api:1")).status == "failed"
+
+
 async def test_send_does_not_fail_for_a_full_log(shell, final_of):
     assert await shell("echo Hi | SEND api:1 --no-wait >/dev/full 2>&1") == (0, "")
     assert (await final_of("api:1")).text == "Hi\n"
@@ -181,7 +188,7 @@ def test_a_stray_control_character_takes_no_words_with_it():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_input_may_be_cut_within_a_mark_a_character_or_an_escape_sequence(encoding):
     data = "\ufeff\x1b[1;31m😀\x1b]0;title\x1b\\ a\0\x1b(B\r\nb".encode(encoding)
-    decoder = text_decoder()
+    decoder = Decoder("it")
     assert "".join(printable_pieces(decoder.decode(bytes([b])) for b in data)) == "😀 a\nb"
 
 

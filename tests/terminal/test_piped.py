@@ -66,6 +66,11 @@ def test_no_question_or_too_long_a_one_is_refused(data, error):
         read_question([data], 10)
 
 
+def test_a_question_in_a_windows_code_page_is_refused_with_the_cure():
+    with pytest.raises(InvalidInput, match="save it with the encoding UTF-8"):
+        read_question(["Café?".encode("cp1252")], 10)
+
+
 def test_a_question_may_be_in_utf_16():
     assert read_question(["é?\r\n".encode("utf-16")], 10) == "é?"
 

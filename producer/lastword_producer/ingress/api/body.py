@@ -8,8 +8,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from pydantic import ValidationError
 
-from lastword_producer.decoding import text_decoder
 from lastword_producer.ingress.api.guard import Refusal
+from lastword_shared.decoding import Decoder
 from lastword_shared.errors import InvalidInput, LimitExceeded
 
 _CHARSETS = ("utf-8", "ascii", "iso8859-1", "cp1252")
@@ -21,7 +21,7 @@ class Body:
     def __init__(self, request: web.Request, max_bytes: int, silence_seconds: float) -> None:
         self._content = request.content
         self._max_bytes, self._silence_seconds = max_bytes, silence_seconds
-        self._decoder = text_decoder(_charset(request))
+        self._decoder = Decoder("the body", _charset(request))
         if not request.body_exists:
             raise InvalidInput("the request has no body")
         self._check_size(request.content_length or 0)
