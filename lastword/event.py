@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 from lastword_shared.protocol import events
-from lastword_shared.protocol.events import VERSION, Final, Media, Tool
+from lastword_shared.protocol.events import BASE_VERSION, Final, Media, Tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +16,7 @@ class Event:
     seq: int
     type: str
     """start, delta, reasoning, tool, segment, media, reset or final. Skip any other."""
-    v: int = VERSION
+    v: int = BASE_VERSION
     text: str = ""
     first: bool = False
     """True on the one event that brings the turn's first text."""

@@ -132,8 +132,8 @@ class Writer:
         media = Media(
             str(len(self.media)), valid_text(file.name)[:200], valid_text(file.mime)[:100]
         )
-        turns = self._publisher.store.turns
-        await patiently(lambda: turns.store_file(self.attempt, media.ref, file.data))
+        files, attempt = self._publisher.store.files, self.attempt
+        await patiently(lambda: files.attach(attempt.turn, attempt.number, media.ref, file.data))
         self._mark("media", "ref", media.ref, "name", media.name, "mime", media.mime)
         self.media.append(media)
 

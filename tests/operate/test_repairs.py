@@ -61,8 +61,8 @@ async def test_forget_erases_a_chat_and_its_threads_and_no_neighbour(pipeline, s
         await store.chats.ack(lease, dead, [], dead="blocked")
         budgets = [Budget(f"chat:{chat.chat}", 0.01), Budget("bot", 0.01)]
         for _ in range(2):  # the second call must wait in line
-            await store.chats.grant(lease, chat, budgets, Priority.FINAL, dead, "{}")
-        await store.chats.grant(lease, chat, budgets[1:], Priority.FINAL, dead, "{}")
+            await store.chats.permit_call(lease, chat, budgets, Priority.FINAL, dead, "{}")
+        await store.chats.permit_call(lease, chat, budgets[1:], Priority.FINAL, dead, "{}")
     await store.chats.save(lease, dead, "{}", Park(str(neighbour), 600))
     await pipeline.redis("SET", "parked", room, "x")
     of_neighbour = await traces(store, "-77", *turns[neighbour])

@@ -18,7 +18,7 @@ def ask(store):
         """The calls' worth of time to wait, or 0."""
         chat = Address("some", name)
         lease = leases[name] = leases.get(name) or await store.chats.take(chat)
-        denial = await store.chats.grant(lease, chat, budgets, priority, "turn", "{}")
+        denial = await store.chats.permit_call(lease, chat, budgets, priority, "turn", "{}")
         return round(denial.seconds / 100) if denial else 0
 
     return ask
@@ -48,4 +48,6 @@ async def test_a_worker_without_the_lease_is_granted_nothing(store):
     chat = Address("some", "a")
     await store.chats.take(chat)
     with pytest.raises(Fenced):
-        await store.chats.grant(Lease(str(chat), "old", 0), chat, [], Priority.FINAL, "turn", "{}")
+        await store.chats.permit_call(
+            Lease(str(chat), "old", 0), chat, [], Priority.FINAL, "turn", "{}"
+        )

@@ -137,6 +137,7 @@ def test_the_documented_acl_has_each_command_of_the_store_and_no_other():
     call = r"""(?:call|command|command_alone|send)\(\s*['"]([A-Z]+)"""
     used = {name.lower() for file in sources for name in re.findall(call, file.read_text())}
     used |= {"incrby", "expire"}  # arq's
+    used |= {"copy"}  # Version 1 runs it, and may do so under the same user.
     checked = {command.split()[0].lower() for command in COMMANDS}
     assert checked == used - {"info", "config"}
     documented = {rule[1:] for rule in documented_acl("p", "u", "p") if rule.startswith("+")}

@@ -6,7 +6,12 @@ from typing import ClassVar, Literal
 
 from lastword_shared import codec
 
-VERSION = 1
+BASE_VERSION = 1
+"""Events and turns have this version, unless a worker that knows no other would mishandle them."""
+VERSION = 2
+"""It is the newest version that this code handles. A turn of version 2 has a file in pieces."""
+GUARD = "guard"
+"""An entry of this type comes before the final of a newer turn, to warn older workers off."""
 
 Status = Literal["done", "stopped", "truncated", "failed"]
 ToolState = Literal["running", "done", "failed"]
@@ -78,7 +83,7 @@ class _Head:
     turn: str
     attempt: int
     seq: int
-    v: int = field(default=VERSION, kw_only=True)
+    v: int = field(default=BASE_VERSION, kw_only=True)
     first: bool = field(default=False, kw_only=True)
     """It is true on the one event that brings the turn's first text."""
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json, SkipValidation
 
 from lastword_shared import codec
-from lastword_shared.protocol.events import VERSION, Final, Media
+from lastword_shared.protocol.events import BASE_VERSION, Final, Media
 
 TurnState = Literal["queued", "running", "finished", "delivered", "dead"]
 
@@ -42,7 +42,7 @@ class TurnRecord(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
     id: str
-    v: int = VERSION
+    v: int = BASE_VERSION
     chat: str = ""
     state: SkipValidation[TurnState] = "queued"
     """A newer version may store a state that this one does not know."""

@@ -6,6 +6,7 @@ Any method raises `Unavailable` while Redis is away or cannot take writes, and i
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import Settings
 from lastword_shared.store.chats import Chats
+from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import Link
 from lastword_shared.store.turns import Turns
@@ -17,6 +18,7 @@ class Store:
         self.link = link or Link(_url(settings), settings.prefix, settings.retention_seconds)
         self.intake = Intake(self.link, settings.limits)
         self.turns = Turns(self.link)
+        self.files = Files(self.link)
         self.chats = Chats(self.link)
         self.watch = Watch(self.link)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from lastword_shared.errors import InvalidInput, Unavailable
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Event, entry_order, read_event
+from lastword_shared.protocol.events import GUARD, Event, entry_order, read_event
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.outage import patiently
@@ -126,7 +126,7 @@ def _page(entries: Sequence[Any]) -> Page:
     for entry_id, fields in entries:
         with suppress(ValueError):
             events.append(read_event(entry_id, as_dict(fields)))
-    return events, entry_order(entries[-1][0])
+    return [event for event in events if event.type != GUARD], entry_order(entries[-1][0])
 
 
 def _before(position: Position) -> Position:

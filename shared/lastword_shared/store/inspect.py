@@ -11,6 +11,7 @@ from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import entry_order
 from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.store.files import Files
 from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.records import turn_id
 from lastword_shared.store.turns import Turns
@@ -95,7 +96,10 @@ class Inspect:
 
     async def retry(self, turn: str) -> tuple[str, bool]:
         """The turn that delivers this dead one again, and whether this call made it."""
-        again = turn_id((await self._dead(turn)).chat, f"retry of {turn}")
+        dead = await self._dead(turn)
+        again = turn_id(dead.chat, f"retry of {turn}")
+        if dead.final and not dead.retried_as:
+            await Files(self.link).copy(turn, again, dead.final.media)
         made = await self.link.script("retry_dead", dead=turn, turn=again, worker=self.link.worker)
         if made is None:
             raise _no_turn(turn)

@@ -1,6 +1,5 @@
 """How work gets in: questions, notices and stops."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +10,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final, Media, Segment, valid_text
 from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
+from lastword_shared.store.files import Files
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing, turn_id
 
@@ -42,19 +42,18 @@ class Intake:
             Media(f"in{n}", valid_text(file.name)[:200], file.mime)
             for n, file in enumerate(question.files)
         ]
+        turn = turn_id(str(chat), key)
+        for entry, file in zip(media, question.files, strict=True):
+            await Files(self.link).stage(turn, entry.ref, file.data)
         verdict, turn = await self.link.script(
             "accept",
             chat=str(chat),
-            turn=turn_id(str(chat), key),
+            turn=turn,
             kind=question.kind,
             text=valid_text(question.text),
             sender=question.sender,
             reply_to=question.reply_to,
             media=codec.dump(media) if media else None,
-            files={
-                entry.ref: base64.b64encode(file.data).decode()
-                for entry, file in zip(media, question.files, strict=True)
-            },
             hold=ms(question.hold),
             depth=self.limits.inbox_depth,
             max_characters=self.limits.question_chars,

@@ -36,7 +36,7 @@ _CANNOT_WRITE = (
     "UNBLOCKED",
 )
 _BATCH = 200
-_BULKY_BYTES = 2_000_000
+_BULKY_BYTES = 200_000
 
 
 class Link:
@@ -59,13 +59,17 @@ class Link:
             self._shaken_at = now
         return now - self._shaken_at > LEASE_SECONDS
 
-    async def script(self, name: str, /, *extra: str, **arguments: object) -> Any:
-        """Runs lua/<name>.lua, which gets the arguments that are not None as `args`."""
+    async def script(
+        self, name: str, /, *extra: str, alone: bool = False, **arguments: object
+    ) -> Any:
+        """Runs lua/<name>.lua, which gets the arguments that are not None as `args`.
+
+        With `alone` it gets a connection of its own, as it should if its reply may be large.
+        """
         sha, source = compile_script(name, self.key, self._retention_seconds)
         given = orjson.dumps({key: value for key, value in arguments.items() if value is not None})
-        send = (
-            self.command_alone if len(given) + sum(map(len, extra)) > _BULKY_BYTES else self.command
-        )
+        is_bulky = alone or len(given) + sum(map(len, extra)) > _BULKY_BYTES
+        send = self.command_alone if is_bulky else self.command
         try:
             return await send("EVALSHA", sha, 0, given, *extra)
         except exceptions.NoScriptError:

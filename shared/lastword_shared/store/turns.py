@@ -1,16 +1,16 @@
 """A turn while it is written: its job, its events, its files and its final."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from lastword_shared import codec
-from lastword_shared.errors import Fenced, InboxFull
+from lastword_shared.errors import InboxFull
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Media
 from lastword_shared.protocol.messages import File, Message
 from lastword_shared.protocol.turn import TurnRecord, TurnState
+from lastword_shared.store.files import Files
 from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.records import Closing
 
@@ -118,14 +118,5 @@ class Turns:
         arguments = [batch.as_argument() for batch in batches]
         return list(await self.link.script("publish", batches=arguments))
 
-    async def store_file(self, attempt: Attempt, ref: str, data: bytes) -> None:
-        text = base64.b64encode(data).decode()
-        stored = await self.link.script(
-            "store_file", text, turn=attempt.turn, attempt=attempt.number, ref=ref
-        )
-        if not stored:
-            raise Fenced(f"turn {attempt.turn} has ended")
-
     async def file(self, turn: str, media: Media) -> File | None:
-        text = await self.link.command_alone("HGET", self.link.key("files", turn), media.ref)
-        return None if text is None else File(media.name, base64.b64decode(text), media.mime)
+        return await Files(self.link).load(turn, media)

@@ -22,14 +22,14 @@ if last and args.kind == 'question' and not args.media then
   end
 end
 
-if call('LLEN', K.inbox(chat)) >= args.depth then return {'full', turn} end
+if call('LLEN', K.inbox(chat)) >= args.depth then
+  call('DEL', K.files(turn))
+  return {'full', turn}
+end
 create_turn(chat, turn, 'agent')
 call('HSET', K.turn(turn), 'kind', args.kind, 'question', args.text, 'sender', args.sender,
   'reply_to', args.reply_to)
-if args.media then
-  call('HSET', K.turn(turn), 'attachments', args.media)
-  for ref, data in pairs(args.files) do call('HSET', K.files(turn), ref, data) end
-end
+if args.media then call('HSET', K.turn(turn), 'attachments', args.media) end
 if args.hold > 0 then
   call('HSET', K.turn(turn), 'hold_until', int(now + args.hold))
   call('HSET', K.state(chat), 'held', turn)

@@ -74,7 +74,7 @@ local function wake(chat, urgent)
 end
 
 local function add_event(chat, turn, attempt, seq, kind, ...)
-  return call('XADD', K.events(chat), '*', 'v', VERSION, 'turn', turn,
+  return call('XADD', K.events(chat), '*', 'v', 1, 'turn', turn,
     'attempt', int(attempt), 'seq', int(seq), 'type', kind, ...)
 end
 
@@ -96,11 +96,18 @@ local function track(chat, turn, accepted_at)
   end
 end
 
+-- Makes the files that are stored for a turn last as long as it does.
+local function keep_files(turn)
+  call('PERSIST', K.files(turn))
+  if call('HGET', K.files(turn), 'in pieces') then call('HSET', K.turn(turn), 'v', 2) end
+end
+
 local function create_turn(chat, turn, source)
   move(turn, 'accept')
-  call('HSET', K.turn(turn), 'v', VERSION, 'chat', chat, 'source', source,
+  call('HSET', K.turn(turn), 'v', 1, 'chat', chat, 'source', source,
     'accepted_at', int(now), 'attempt', 0, 'tries', 0)
   track(chat, turn, int(now))
+  keep_files(turn)
 end
 
 -- True the first time that it is asked about an update.
@@ -167,7 +174,12 @@ end
 
 local function append_final(chat, turn, ...)
   local key = K.turn(turn)
-  local t = fields(key, 'attempt', 'final')
+  local t = fields(key, 'v', 'attempt', 'seq', 'final')
+  if t.v ~= '1' then
+    -- An older owner may have read the turn before its version rose. It repeats the last seq, so
+    -- that every other reader skips it.
+    call('XADD', K.events(chat), '*', 'v', t.v, 'turn', turn, 'attempt', t.attempt, 'seq', t.seq, 'type', 'guard')
+  end
   local seq = call('HINCRBY', key, 'seq', 1)
   call('HSET', key, 'final_id', add_event(chat, turn, t.attempt, seq, 'final', 'final', t.final, ...))
   wake(chat, true)

@@ -1,5 +1,5 @@
--- Delivers a dead turn's final and files again as a new turn, once, and takes it off the dead
--- letters. Returns 1 if it made the new turn.
+-- Delivers a dead turn's final again as a new turn, once, and takes it off the dead letters. Its
+-- files were staged before. Returns 1 if it made the new turn.
 local dead, turn = args.dead, args.turn
 local t = fields(K.turn(dead), 'chat', 'state', 'final', 'status', 'reply_to', 'retried_as')
 if t.state ~= 'dead' then return false end
@@ -7,7 +7,6 @@ if t.retried_as then return 0 end
 
 create_turn(t.chat, turn, 'retry')
 call('HSET', K.turn(turn), 'retry_of', dead, 'reply_to', t.reply_to or '')
-if call('COPY', K.files(dead), K.files(turn)) == 1 then call('PERSIST', K.files(turn)) end
 start(t.chat, turn, args.worker)
 finish(t.chat, turn, {final = t.final, status = t.status})
 call('HSET', K.turn(dead), 'retried_as', turn)

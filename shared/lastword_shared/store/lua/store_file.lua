@@ -1,5 +1,27 @@
--- Stores a file with a running turn, which it will expire with.
+-- Stores one piece of a file: for the attempt that writes the turn or, with no attempt, for a turn
+-- that is yet to start. Returns 0 if the turn takes no more files. See files.py for the fields.
+local STAGED = 600000
+local key, ref = K.files(args.turn), args.ref
 local t = fields(K.turn(args.turn), 'state', 'attempt')
-if t.state ~= 'running' or tonumber(t.attempt) ~= args.attempt then return 0 end
-call('HSET', K.files(args.turn), args.ref, ARGV[2])
+
+local function is_stored()
+  return call('HGET', key, ref .. ':pieces') or call('HGET', key, ref)
+end
+
+if args.attempt then
+  if t.state ~= 'running' or tonumber(t.attempt) ~= args.attempt then return 0 end
+elseif t.state and (t.state ~= 'queued' or is_stored()) then
+  return 0
+end
+
+if args.pieces == 1 then
+  call('HSET', key, ref, ARGV[2])
+else
+  call('HSET', key, ref .. ':' .. args.piece, ARGV[2])
+  if args.piece + 1 == args.pieces then
+    call('HSET', key, ref .. ':pieces', args.pieces, 'in pieces', 1)
+    call('HDEL', key, ref) -- An earlier attempt may have stored a small file under this ref.
+  end
+end
+if t.state then keep_files(args.turn) else call('PEXPIRE', key, STAGED) end
 return 1

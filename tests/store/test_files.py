@@ -1,0 +1,75 @@
+"""Files move in pieces, and a worker of version 1 never meets a file that it cannot read."""
+
+import base64
+import random
+
+import pytest
+
+from lastword_shared.errors import Fenced
+from lastword_shared.protocol.events import Media
+from lastword_shared.protocol.messages import File
+from lastword_shared.store.files import PIECE_BYTES
+from lastword_shared.store.follow import Followers
+from lastword_shared.store.inspect import Inspect
+from lastword_shared.store.link import as_dict
+from tests.support.pipeline import CHAT
+
+LARGE = random.Random(1).randbytes(2 * PIECE_BYTES + 1)
+
+
+@pytest.mark.parametrize("size", [0, 1, PIECE_BYTES, PIECE_BYTES + 1, len(LARGE)])
+async def test_a_question_keeps_its_file_whatever_a_repeat_brings(pipeline, size):
+    intake, files = pipeline.store.intake, pipeline.store.files
+    turn = await pipeline.ask(files=[File("a.png", LARGE[:size], "image/png")])
+    stored = await pipeline.store.turns.get(turn)
+    await files.stage(turn, stored.attachments[0].ref, b"something else")
+
+    assert (await files.load(turn, *stored.attachments)).data == LARGE[:size]
+    assert stored.v == (2 if size > PIECE_BYTES else 1)
+    assert await pipeline.redis("PTTL", "files", turn) == -1
+    assert await intake.open_turns(CHAT) == [turn]
+
+
+async def test_a_file_whose_turn_is_never_made_expires(pipeline):
+    await pipeline.store.files.stage("never", "in0", LARGE)
+    assert await pipeline.redis("PTTL", "files", "never") > 0
+
+
+async def test_a_large_file_that_version_1_stored_whole_opens(pipeline):
+    await pipeline.redis("HSET", "files", "old", "0", base64.b64encode(LARGE))
+    assert (await pipeline.store.files.load("old", Media("0", "a", "b"))).data == LARGE
+    assert await pipeline.store.files.load("old", Media("1", "a", "b")) is None
+
+
+async def test_a_later_attempt_replaces_a_file_and_an_earlier_one_cannot(pipeline):
+    files, turn = pipeline.store.files, (await pipeline.writer()).attempt.turn
+    for data in (b"small", LARGE, b"small again"):
+        await files.attach(turn, 1, "0", data)
+        assert (await files.load(turn, Media("0", "a", "b"))).data == data
+    with pytest.raises(Fenced):
+        await files.attach(turn, 0, "0", b"late")
+
+
+async def test_an_older_worker_is_warned_off_and_a_follower_sees_only_version_1(pipeline):
+    writer = await pipeline.writer()
+    await writer.file(File("a.bin", LARGE))
+    await pipeline.finish(writer)
+
+    entries = [as_dict(f) for _, f in await pipeline.redis("XRANGE", "events", CHAT, "-", "+")]
+    assert [(e["type"], e["v"]) for e in entries[-2:]] == [("guard", "2"), ("final", "1")]
+    followers = Followers(pipeline.store.link)
+    events, _ = await followers.read(CHAT, (0, 0))
+    await followers.close()
+    seen = [(event.type, event.v, event.seq) for event in events]
+    assert seen == [("start", 1, 0), ("media", 1, 1), ("final", 1, 2)]
+
+
+async def test_a_dead_letter_is_retried_with_its_file(pipeline):
+    chats, writer = pipeline.store.chats, await pipeline.writer()
+    await writer.file(File("a.bin", LARGE))
+    turn = await pipeline.finish(writer)
+    await chats.ack(await chats.take(CHAT), turn, [], dead="blocked")
+
+    again, _ = await Inspect(pipeline.store.link).retry(turn)
+    assert (await pipeline.store.files.load(again, *writer.media)).data == LARGE
+    assert await pipeline.redis("PTTL", "files", again) == -1
