@@ -40,13 +40,17 @@ class Chain:
         self._providers = [_build(each, stall_seconds) for each in providers] or [Echo()]
         self._health = health or LocalHealth()
 
-    async def reply(self, request: ModelRequest, sink: Sink) -> Reply:
-        """Stream one reply into `sink`. After NoReply the sink holds nothing."""
+    async def reply(self, request: ModelRequest, sink: Sink, health: Health | None = None) -> Reply:
+        """Stream one reply into `sink`. After NoReply the sink holds nothing.
+
+        A turn that has its own view of the providers' `health` passes that in place of the chain's.
+        """
+        health = health or self._health
         failures: list[tuple[str, Failure]] = []
         for provider in self._providers:
             last_resort = provider is self._providers[-1]
             try:
-                return await self._ask(provider, request, sink, last_resort)
+                return await self._ask(provider, request, sink, health)
             except Failure as failure:
                 failures.append((provider.name, failure))
             if not last_resort:
@@ -57,17 +61,18 @@ class Chain:
         raise error(summary, telling.kind, telling.retry_after)
 
     async def _ask(
-        self, provider: _Provider, request: ModelRequest, sink: Sink, last_resort: bool
+        self, provider: _Provider, request: ModelRequest, sink: Sink, health: Health
     ) -> Reply:
-        if known := await self._health.outage(provider.name, last_resort):
+        last_resort = provider is self._providers[-1]
+        if known := await health.outage(provider.name, last_resort):
             raise Failure(known.kind, f"skipped as {known.kind.value}", known.retry_after)
         try:
             reply = await provider.reply(request, sink, last_resort)
         except Failure as failure:
             outage = Outage(failure.kind, failure.retry_after) if failure.kind.passing else None
-            await self._health.report(provider.name, outage)
+            await health.report(provider.name, outage)
             raise
-        await self._health.report(provider.name, None)
+        await health.report(provider.name, None)
         return reply
 
     async def close(self) -> None:
