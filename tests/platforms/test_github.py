@@ -10,7 +10,15 @@ from markdown_it import MarkdownIt
 
 from lastword_platforms.github.format import defused, defused_length
 from lastword_shared.protocol.address import Address
-from lastword_shared.seam.adapter import Done, Gone, Permanent, Throttled, Unknown, Unsupported
+from lastword_shared.seam.adapter import (
+    BadCredentials,
+    Done,
+    Gone,
+    Permanent,
+    Throttled,
+    Unknown,
+    Unsupported,
+)
 from tests.platforms.contract import Contract, DedupesByLookup, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 from tests.platforms.stand_in import HttpStandIn
@@ -27,6 +35,7 @@ class GitHub(HttpStandIn):
     chat = Address("github", "Acme/shop.js#12")
     secrets = (TOKEN,)
     is_app = False
+    logins_left = 10
 
     def __init__(self):
         super().__init__()
@@ -49,7 +58,13 @@ class GitHub(HttpStandIn):
 
     async def handle(self, request):
         if self.credentials_refused or request.headers["Authorization"] != f"Bearer {TOKEN}":
-            return error(401, "Bad credentials")
+            self.logins_left -= 1
+            if self.logins_left >= 0:
+                return error(401, "Bad credentials")
+        if self.logins_left < 0:
+            return error(403, "Maximum number of login attempts exceeded. Please try again later.")
+        if request.path == "/rate_limit":  # as on Enterprise Server
+            return error(404, "Rate limiting is not enabled.")
         if request.path == "/user":
             if self.is_app:
                 return error(403, "Resource not accessible by integration")
@@ -108,6 +123,21 @@ async def test_an_app_needs_its_login_to_look_up(harness):
     assert isinstance(outcome, Unsupported)
     assert "login" in outcome.reason
     assert await find(harness, login="helper[bot]") == Done("1")
+
+
+async def test_a_lockout_after_a_bad_token_is_no_dead_letter(harness):
+    harness.logins_left = 1
+    first, second = [await send(harness, token="github_pat_old") for _ in range(2)]
+    assert isinstance(first, BadCredentials)
+    assert isinstance(second, BadCredentials)
+    assert "login attempts" in second.reason
+
+
+async def test_the_check_passes_on_a_server_with_no_rate_limits(harness):
+    async with adapter_for(harness, login="helper[bot]") as adapter:
+        assert await adapter.check() == Done()
+        harness.refuse_credentials()
+        assert isinstance(await adapter.check(), BadCredentials)
 
 
 async def test_an_owner_can_be_allowed_whole(harness):

@@ -1,7 +1,7 @@
 import pytest
 
 from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import Done, Failed, Permanent, Throttled, Unknown
+from lastword_shared.seam.adapter import Done, Failed, Permanent, Throttled, Unknown, Unsupported
 from tests.platforms.contract import CannotDedupe, Contract, Files, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 from tests.support.signal_server import ANN, GROUP, SignalServer
@@ -20,6 +20,7 @@ def missed(reason):
 
 class TestContract(Contract, SendsOnce, Files, CannotDedupe):
     async def test_the_bot_types_and_then_sends_pages_that_fit_in_bytes(self, pipeline, harness):
+        harness.mode = "json-rpc"
         writer = await pipeline.start()
         writer.text("**Sum:** 2*3*4 " + "界" * 1000)
         await until(lambda: harness.typing == [ANN])
@@ -38,6 +39,7 @@ class TestContract(Contract, SendsOnce, Files, CannotDedupe):
         (201, missed("RATE_LIMIT_FAILURE"), Throttled),
         (201, missed("NETWORK_FAILURE"), Unknown),
         (201, [], Unknown),
+        (400, {"error": f"The user {ANN} is not registered."}, Permanent),
         (400, {"error": "Timed out while sending 'Hello'"}, Unknown),
         (429, {"error": "Limit", "challenge_tokens": ["t"]}, Throttled(60, whole_account=True)),
     ],
@@ -63,6 +65,18 @@ async def test_only_listed_people_and_groups_are_written_to(harness, chat, allow
     outcome = await send(harness, chat=f"signal:{chat}", allowed_users=allowed_users)
     assert outcome == Permanent(f"add {chat} to the recipients of account signal")
     assert harness.calls == 0
+
+
+async def test_a_group_in_which_only_admins_write_is_a_dead_letter_at_once(harness):
+    harness.only_admins_write = True
+    assert isinstance(await send(harness, chat=f"signal:{GROUP}"), Permanent)
+
+
+async def test_a_server_that_starts_a_jvm_for_each_call_gets_time_and_no_typing(harness):
+    async with adapter_for(harness) as adapter:
+        assert isinstance(await adapter.typing(harness.chat), Unsupported)
+        assert adapter.capabilities(harness.chat).call_seconds == 120
+    assert harness.typing == []
 
 
 async def test_a_files_name_is_only_a_name(harness):

@@ -26,6 +26,7 @@ class SignalServer(HttpStandIn):
         super().__init__()
         self.mode, self.socket = mode, None
         self.sent, self.typing, self.waiting = [], [], []
+        self.attachments, self.contacts, self.only_admins_write = {}, [], False
         self._clock = itertools.count(1_700_000_000_000)
 
     @property
@@ -74,6 +75,8 @@ class SignalServer(HttpStandIn):
     def _send(self, fields):
         if self.credentials_refused or fields["number"] != BOT:
             return error(f"User {fields['number']} is not registered.")
+        if self.only_admins_write and fields["recipients"] == [GROUP]:
+            return error(f"User is not allowed to send message to group: News ({SIGNAL_GROUP_ID})")
         if self.chat_removed:
             return error(f'Failed to send message:\n{ANN}: Unregistered user "{ANN}"')
         assert len(fields["message"].encode()) <= 2000

@@ -18,10 +18,13 @@ from lastword_shared.seam.adapter import (
     Unsupported,
 )
 from lastword_shared.seam.http import Response, seconds
+from lastword_shared.settings.masking import Scrubber
 
 _NO_SUCH_ROUTE = 0
 _UNKNOWN_CHANNEL = 10003
 _UNKNOWN_MESSAGE = 10008
+_SENDING_PAUSED = 40004
+_BLOCKED_AT_THE_EDGE = 40333
 _MISSING_ACCESS = 50001
 _NOT_A_TEXT_CHANNEL = 50008
 _ARCHIVED_THREAD = 50083
@@ -50,7 +53,7 @@ def classify(request: Request | None, response: Response | Failed | Unknown, tok
     if status < 300 and str(reply.get("id")).isdecimal():
         return Done(str(reply["id"]) if creates else None)
     code, words = reply.get("code"), str(reply.get("message", "not from Discord's API"))
-    reason = f"HTTP {status}: {words.replace(token, '***')[:200]}"
+    reason = f"HTTP {status}: {Scrubber([token])(words)[:200]}"
 
     if status == 429:
         # One without the API's JSON is from Discord's edge, which bans a whole address.
@@ -62,7 +65,8 @@ def classify(request: Request | None, response: Response | Failed | Unknown, tok
         return Unknown(reason)
     if status == 413:
         return Unsupported(reason)
-    if not isinstance(code, int):  # a proxy's verdict says nothing about the chat or the token
+    # These pass, and like a proxy's verdict they say nothing about the chat or the token.
+    if not isinstance(code, int) or code in (_SENDING_PAUSED, _BLOCKED_AT_THE_EDGE):
         return Failed(reason)
     if status == 401 or (status, code) == (404, _NO_SUCH_ROUTE):
         return BadCredentials(f"{reason}; check the account's token and api_url")

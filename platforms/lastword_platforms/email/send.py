@@ -42,6 +42,7 @@ _CAPABILITIES = Capabilities((Layout("plain", 500_000, utf8_length),), files=Tru
 # Folding would encode a long id, and mail programs would no longer thread by it.
 _POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
 _ENHANCED_CODE = re.compile(r"[45]\.\d{1,3}\.\d{1,3}")
+_OVER_QUOTA = "5.4.5"
 _ERRORS = (aiosmtplib.SMTPException, OSError)
 
 
@@ -165,6 +166,19 @@ def _not_sent(error: Exception) -> Outcome:
     return BadCredentials("the server offers no STARTTLS or no login; check the port and tls")
 
 
+def _blames_us(error: aiosmtplib.SMTPRecipientRefused, enhanced: str) -> bool:
+    """Many servers keep their verdict on the sender until they are told the recipient.
+
+    The code 5.7 says that a policy forbids the mail, and only the words say whom it is about.
+    """
+    words = re.sub(r"\S*@\S*", "", error.message.lower())
+    if error.code == 530:
+        return True
+    if enhanced.startswith("5.7."):
+        return "relay" in words or "recipient" not in words
+    return not enhanced and re.search("relay(ing)? (not|denied|access)|sender", words) is not None
+
+
 def _refusal(error: aiosmtplib.SMTPResponseException) -> Outcome:
     # The server's words are left out, since a filter may quote the mail.
     enhanced = found[0] if (found := _ENHANCED_CODE.match(error.message)) else ""
@@ -172,7 +186,9 @@ def _refusal(error: aiosmtplib.SMTPResponseException) -> Outcome:
     if error.code < 500:
         # 4.7 is a matter of policy: a rate limit, or greylisting.
         return Throttled(THROTTLED_SECONDS) if enhanced.startswith("4.7.") else Failed(reason)
-    if isinstance(error, aiosmtplib.SMTPRecipientRefused) and error.code != 530:
+    if enhanced == _OVER_QUOTA:
+        return BadCredentials(f"{reason}: the account has used up its quota of mail")
+    if isinstance(error, aiosmtplib.SMTPRecipientRefused) and not _blames_us(error, enhanced):
         return Permanent(f"{reason}: the server refused the recipient")
     if isinstance(error, aiosmtplib.SMTPDataError) or error.code == 552:
         return BadContent(f"{reason}: the server refused the message")

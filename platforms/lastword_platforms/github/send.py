@@ -16,6 +16,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
     Adapter,
     BadContent,
+    BadCredentials,
     Call,
     Capabilities,
     Done,
@@ -106,6 +107,8 @@ class GitHubAdapter(Adapter):
                 return Done()
             case {"resources": _}:
                 return Done()
+        if isinstance(response, Response) and _has_no_limits(response):
+            return Done()
         if isinstance(outcome := _failure(response), Permanent):
             return Unsupported("GitHub does not say whose token this is; set the account's login")
         return outcome
@@ -146,6 +149,8 @@ def _failure(response: Response | Failed | Unknown) -> Outcome:
     if not isinstance(message, str):  # a proxy's verdict says nothing about the issue
         return by_status(response, check="token and api_url", wait=THROTTLED_SECONDS)
     reason = f"HTTP {status}: {message[:200]}"
+    if status == 403 and "login attempts" in message:  # a lockout, after too many 401s
+        return BadCredentials(f"{reason}; check the account's token")
     if status in (301, 307):
         return Permanent(f"{reason}; the repository or the issue has moved, so use its new name")
     if status in (403, 404, 410, 451):
@@ -153,6 +158,12 @@ def _failure(response: Response | Failed | Unknown) -> Outcome:
     if status == 422:
         return BadContent(reason)
     return by_status(response, check="token", wait=THROTTLED_SECONDS)
+
+
+def _has_no_limits(response: Response) -> bool:
+    """Enterprise Server has its limits off by default. It checks the token before it says so."""
+    message = str(response.fields().get("message"))
+    return response.status == 404 and message.startswith("Rate limiting is not enabled")
 
 
 def _wait(response: Response) -> float | None:

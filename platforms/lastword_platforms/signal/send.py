@@ -1,10 +1,11 @@
-"""Signal, through a signal-cli-rest-api server."""
+"""Sends through a signal-cli-rest-api server, and tells its errors apart."""
 
 import base64
 import logging
 import re
 from collections.abc import Sequence
 
+from lastword_platforms.signal.client import SLOW_SECONDS, Server
 from lastword_platforms.signal.settings import GROUP_PREFIX, SignalSettings
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
@@ -21,10 +22,12 @@ from lastword_shared.seam.adapter import (
     Permanent,
     Throttled,
     Unknown,
+    Unsupported,
 )
 from lastword_shared.seam.attachments import safe_mime, safe_name
 from lastword_shared.seam.budget import Budget
-from lastword_shared.seam.http import Http, Response
+from lastword_shared.seam.http import Response
+from lastword_shared.seam.inbound import FetchFailed
 from lastword_shared.seam.statuses import by_status
 from lastword_shared.text.body import Body, Layout, utf8_length
 from lastword_shared.text.splice import plain_text
@@ -33,15 +36,18 @@ log = logging.getLogger(__name__)
 
 THROTTLED_SECONDS = 60
 
-_CAPABILITIES = Capabilities((Layout("spans", 2000, utf8_length),), files=True, typing_seconds=10)
+_CAPABILITIES = Capabilities(
+    (Layout("spans", 2000, utf8_length),), files=True, typing_seconds=10, call_seconds=SLOW_SECONDS
+)
 _NOT_REGISTERED = BadCredentials("the account's number is not registered with its server")
+_NO_CHAT = Permanent("there is no such user or group on Signal, or the bot is not a member")
 # Nearly every failure is a 400, told from another only by its words. They are not passed on,
 # since they may quote the message.
 _VERDICTS: dict[str, Outcome] = {
     r"rate.?limit|proof.?required": Throttled(THROTTLED_SECONDS, whole_account=True),
-    r"unregistered|invalid (phone number|identifier|group)|group not found|not a member": Permanent(
-        "there is no such user or group on Signal, or the bot is not a member"
-    ),
+    r"not allowed to send message": Permanent("only the group's admins may write there"),
+    r"unregistered|invalid (phone number|identifier|group)|group not found|not a member": _NO_CHAT,
+    r"the user \S+ is not registered": _NO_CHAT,
     r"is not registered|account does not exist|authorization failed": _NOT_REGISTERED,
     r"untrusted|identity": Failed("the safety number has changed; trust it on the server"),
     r"attachment.*(invalid|size|too large)|invalid attachment": BadContent("the file was refused"),
@@ -51,7 +57,7 @@ _VERDICTS: dict[str, Outcome] = {
 class SignalAdapter(Adapter):
     def __init__(self, account: SignalSettings) -> None:
         self._account = account
-        self._http = Http(account.api_url)
+        self._server = Server(account)
 
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
@@ -74,14 +80,19 @@ class SignalAdapter(Adapter):
     async def typing(self, chat: Address) -> Outcome:
         if not self._account.may_write_to(chat.chat):
             return _not_listed(chat)
+        try:
+            if not await self._server.is_json_rpc():
+                return Unsupported("in this mode of the server, typing would hold up the answer")
+        except FetchFailed as error:
+            return Failed(str(error))
         path = f"/v1/typing-indicator/{self._account.number}"
-        response = await self._http.request("PUT", path, json={"recipient": chat.chat})
+        response = await self._server.http.request("PUT", path, json={"recipient": chat.chat})
         if not isinstance(response, Response):
             return response
         return Done() if response.status < 300 else _failure(response)
 
     async def check(self) -> Outcome:
-        response = await self._http.request("GET", "/v1/accounts")
+        response = await self._server.http.request("GET", "/v1/accounts", silence=SLOW_SECONDS)
         if not isinstance(response, Response):
             return response
         if not isinstance(numbers := response.json(), list):
@@ -89,13 +100,15 @@ class SignalAdapter(Adapter):
         return Done() if self._account.number in numbers else _NOT_REGISTERED
 
     async def close(self) -> None:
-        await self._http.close()
+        await self._server.http.close()
 
     async def _send(self, chat: Address, content: dict[str, object]) -> Outcome:
         if not self._account.may_write_to(chat.chat):
             return _not_listed(chat)
         fields = {"number": self._account.number, "recipients": [chat.chat], **content}
-        response = await self._http.request("POST", "/v2/send", json=fields)
+        response = await self._server.http.request(
+            "POST", "/v2/send", json=fields, silence=SLOW_SECONDS
+        )
         if not isinstance(response, Response):
             return response
         return _sent(chat, response.json()) if response.status < 300 else _failure(response)
