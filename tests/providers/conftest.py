@@ -1,6 +1,5 @@
 import pytest
 
-from lastword_producer.providers import retry
 from lastword_producer.providers.chain import Chain
 from tests.support.models import APIS, ModelServer
 
@@ -24,7 +23,7 @@ async def backup():
 
 @pytest.fixture
 async def chain_of(monkeypatch):
-    monkeypatch.setattr(retry, "WAITS", (0.01, 0.02))
+    monkeypatch.setattr("lastword_producer.providers.chain.WAITS", (0.01, 0.02))
     chains = []
 
     def build(*providers, stall_seconds=30):

@@ -148,7 +148,7 @@ async def test_a_lone_provider_is_waited_for(status, model, chain_of):
         (Say(status=401), 1),
         (Say(status=429), 3),
         (Say(status=429, headers={"Retry-After": "3600"}), 1),
-        (Say(status=500), 4),
+        (Say(status=500), 6),
     ],
 )
 async def test_a_lone_provider_is_not_waited_for_long(api, say, requests, model, chain_of):

@@ -1,6 +1,8 @@
 """The fallback chain: providers are asked in order until one answers."""
 
 import asyncio
+import random
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,6 +14,9 @@ from lastword_producer.providers.health import Health, LocalHealth, Outage
 from lastword_shared.protocol.messages import Message
 from lastword_shared.runtime.metrics import PROVIDER_FALLBACKS
 from lastword_shared.settings.providers import ProviderSettings
+
+WAITS = (0.5, 2.0)
+MAX_RETRY_AFTER = 20
 
 
 class _Provider(Protocol):
@@ -31,53 +36,64 @@ def _build(settings: ProviderSettings, stall_seconds: float) -> _Provider:
 
 
 class Chain:
-    def __init__(
-        self,
-        providers: Sequence[ProviderSettings],
-        stall_seconds: float,
-        health: Health | None = None,
-    ) -> None:
+    def __init__(self, providers: Sequence[ProviderSettings], stall_seconds: float) -> None:
         self._providers = [_build(each, stall_seconds) for each in providers] or [Echo()]
-        self._health = health or LocalHealth()
+        self._health = LocalHealth()
 
     async def reply(self, request: ModelRequest, sink: Sink, health: Health | None = None) -> Reply:
         """Stream one reply into `sink`. After NoReply the sink holds nothing.
 
-        A turn that has its own view of the providers' `health` passes that in place of the chain's.
+        A caller that brings its own `health` waits out passing faults itself. For any other, the
+        providers are asked again after a moment.
         """
-        health = health or self._health
-        failures: list[tuple[str, Failure]] = []
-        for provider in self._providers:
-            last_resort = provider is self._providers[-1]
+        for wait in () if health else WAITS:
             try:
-                return await self._ask(provider, request, sink, health)
+                return await self._ask_each(request, sink, self._health)
+            except NoReply as error:
+                brief = error.kind is not Kind.STALLED and error.retry_after <= MAX_RETRY_AFTER
+                if not (error.kind.passing and brief):
+                    raise
+                await asyncio.sleep(max(wait, error.retry_after) * random.uniform(1, 1.25))
+        return await self._ask_each(request, sink, health or self._health)
+
+    async def _ask_each(self, request: ModelRequest, sink: Sink, health: Health) -> Reply:
+        failures: dict[_Provider, Failure] = {}
+        waiting = deque(self._providers)
+        while waiting:
+            provider = waiting.popleft()
+            last_resort = not waiting or provider in failures
+            try:
+                return await _ask(provider, request, sink, health, last_resort)
             except Failure as failure:
-                failures.append((provider.name, failure))
-            if not last_resort:
+                failures[provider] = failure
+                # Another may take the whole request, so it is trimmed only if none does.
+                if failure.kind is Kind.TOO_LONG and not last_resort:
+                    waiting.append(provider)
+            if waiting:
                 PROVIDER_FALLBACKS.labels(provider.name).inc()
-        summary = "; ".join(f"{name}: {failure.detail}" for name, failure in failures)
-        telling = min((failure for _, failure in failures), key=_rank)
+        summary = "; ".join(f"{each.name}: {failure.detail}" for each, failure in failures.items())
+        telling = min(failures.values(), key=_rank)
         error = ContextOverflow if telling.kind is Kind.TOO_LONG else NoReply
         raise error(summary, telling.kind, telling.retry_after)
-
-    async def _ask(
-        self, provider: _Provider, request: ModelRequest, sink: Sink, health: Health
-    ) -> Reply:
-        last_resort = provider is self._providers[-1]
-        if known := await health.outage(provider.name, last_resort):
-            raise Failure(known.kind, f"skipped as {known.kind.value}", known.retry_after)
-        try:
-            reply = await provider.reply(request, sink, last_resort)
-        except Failure as failure:
-            outage = Outage(failure.kind, failure.retry_after) if failure.kind.passing else None
-            await health.report(provider.name, outage)
-            raise
-        await health.report(provider.name, None)
-        return reply
 
     async def close(self) -> None:
         for provider in self._providers:
             await provider.close()
+
+
+async def _ask(
+    provider: _Provider, request: ModelRequest, sink: Sink, health: Health, last_resort: bool
+) -> Reply:
+    if known := await health.outage(provider.name, last_resort):
+        raise Failure(known.kind, f"skipped as {known.kind.value}", known.retry_after)
+    try:
+        reply = await provider.reply(request, sink, last_resort)
+    except Failure as failure:
+        outage = Outage(failure.kind, failure.retry_after) if failure.kind.passing else None
+        await health.report(provider.name, outage)
+        raise
+    await health.report(provider.name, None)
+    return reply
 
 
 def _rank(failure: Failure) -> tuple[bool, bool, float]:

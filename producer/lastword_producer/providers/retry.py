@@ -1,6 +1,5 @@
 """What to try next with a provider that has just failed. No I/O."""
 
-import random
 import re
 from dataclasses import dataclass, replace
 
@@ -9,8 +8,6 @@ from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.history import without_images, without_native
 
 EMPTY_RETRIES = 3
-WAITS = (0.5, 2.0)
-MAX_RETRY_AFTER = 20
 
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
 
@@ -34,9 +31,11 @@ def after(attempt: Attempt, failure: Failure, last_resort: bool) -> Attempt | No
     if kind in (Kind.DENIED, Kind.CUT_OFF):
         return None
     if kind is Kind.THROTTLED:
-        return _wait(attempt, failure) if last_resort else None
+        return None
     if has_images and _ABOUT_IMAGES.search(failure.detail):
         return replace(attempt, request=without_images(request))
+    if kind is Kind.TOO_LONG and not last_resort:
+        return None
     if kind is Kind.TOO_LONG:
         newer = request.earlier[(len(request.earlier) + 1) // 2 :]
         return (
@@ -56,11 +55,4 @@ def after(attempt: Attempt, failure: Failure, last_resort: bool) -> Attempt | No
         return replace(attempt, request=without_native(request))
     if kind is Kind.REJECTED and has_images:
         return replace(attempt, request=without_images(request))
-    return _wait(attempt, failure) if last_resort and kind is Kind.UNAVAILABLE else None
-
-
-def _wait(attempt: Attempt, failure: Failure) -> Attempt | None:
-    if attempt.waits == len(WAITS) or failure.retry_after > MAX_RETRY_AFTER:
-        return None
-    delay = max(WAITS[attempt.waits], failure.retry_after) * random.uniform(1, 1.25)
-    return replace(attempt, delay=delay, waits=attempt.waits + 1)
+    return None
