@@ -37,6 +37,27 @@ groups:
         annotations:
           summary: More than a fifth of turns end in a failure notice.
 
+      - alert: LastwordRedisFull
+        expr: max(lastword_redis_memory_ratio) >= 0.9
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Redis is full, and no new question is accepted.
+
+      - alert: LastwordRedisFillingUp
+        expr: max(lastword_redis_memory_ratio) > 0.75
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis has used three quarters of its memory.
+
+      - alert: LastwordReplicaAway
+        expr: max(lastword_redis_replica_away) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica of Redis confirms writes, so a failover could lose questions.
+
       - alert: LastwordDeadLetters
         expr: max(lastword_backlog{stage="dead"}) > 0
         labels: {severity: warning}

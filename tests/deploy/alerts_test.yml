@@ -9,6 +9,8 @@ tests:
       - {series: 'lastword_backlog{stage="jobs"}', values: 400x40}
       - {series: 'lastword_backlog{stage="jobs_waiting"}', values: 0x37 3 0 2}
       - {series: 'lastword_backlog{stage="dead"}', values: 0x40}
+      - {series: lastword_redis_memory_ratio, values: 0.6x37 0.91 0.79 0.7}
+      - {series: lastword_redis_replica_away, values: 0x38 1 0}
       - {series: 'lastword_turns_total{status="done"}', values: 0+50x40}
       - {series: 'lastword_turns_total{status="failed"}', values: 0+1x40}
       - {series: 'lastword_platform_calls_total{account="a",outcome="done"}', values: 0+500x40}
@@ -31,6 +33,8 @@ tests:
       - {series: 'lastword_oldest_unacked_seconds{since="accepted"}', values: 0+60x40}
       - {series: 'lastword_backlog{stage="jobs_waiting"}', values: 5x40}
       - {series: 'lastword_backlog{stage="dead"}', values: 1x40}
+      - {series: lastword_redis_memory_ratio, values: 0.95x40}
+      - {series: lastword_redis_replica_away, values: 1x40}
       - {series: 'lastword_turns_total{status="done"}', values: 0+5x40}
       - {series: 'lastword_turns_total{status="failed"}', values: 0+5x40}
       - {series: 'lastword_platform_calls_total{account="a",outcome="done"}', values: 0+5x40}
@@ -52,6 +56,9 @@ tests:
           - {value: 1, labels: '{alertname="LastwordCredentialsRefused",account="b"}'}
           - {value: 1, labels: '{alertname="LastwordWorkUnclaimed",stage="jobs_waiting"}'}
           - {value: 1, labels: '{alertname="LastwordTurnsFailing"}'}
+          - {value: 1, labels: '{alertname="LastwordRedisFull"}'}
+          - {value: 1, labels: '{alertname="LastwordRedisFillingUp"}'}
+          - {value: 1, labels: '{alertname="LastwordReplicaAway"}'}
           - {value: 1, labels: '{alertname="LastwordDeadLetters"}'}
           - {value: 1, labels: '{alertname="LastwordTurnOverdue"}'}
           - {value: 1, labels: '{alertname="LastwordPlatformFailing",account="a"}'}

@@ -30,6 +30,14 @@ PROVIDER_FALLBACKS = Counter(
 )
 TOKENS = Counter("lastword_tokens", "Tokens that providers reported.", ["provider", "direction"])
 REQUEUES = Counter("lastword_watchdog_requeues", "Turns that the watchdog repaired.", ["repair"])
+UNREPLICATED_WRITES = Counter(
+    "lastword_unreplicated_writes", "Questions and turns confirmed while Redis's replica was away."
+)
+SHED_TURNS = Counter("lastword_shed_turns", "Delivered turns removed early from a full Redis.")
+
+# Redis, as this process last saw it.
+REDIS_MEMORY = Gauge("lastword_redis_memory_ratio", "The share of maxmemory that is in use.")
+REDIS_REPLICA_AWAY = Gauge("lastword_redis_replica_away", "1 while no replica confirms writes.")
 
 # The fleet's state. Only a watchdog reports these, so they have no sample on the other roles.
 BACKLOG = Gauge("lastword_backlog", "Turns or chats at each stage.", ["stage"])

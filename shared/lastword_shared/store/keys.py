@@ -27,6 +27,9 @@ _NAMES = {
     "doorbell": "{prefix}:doorbell:{}",  # list that the workers of a role block on
     "bell": "{prefix}:bell:{}",  # list of one worker's chats that have news
     "leader": "{prefix}:leader:{}",  # the replica that polls an account
+    "bot": "{prefix}:bot:{}",  # the bot that running processes serve under an account's name
+    "marker": "{prefix}:marker",  # written for a second, so that there is a write to wait for
+    "nothing": "{prefix}:nothing",  # never exists
     "parked": "{prefix}:parked:{}",  # a room or an account, until the key expires
     "budget": "{prefix}:budget:{}",  # when the bucket will be full again
     "line": "{prefix}:line:{}",  # sorted set of the chats that wait for that budget
