@@ -54,7 +54,7 @@ def test_a_misspelt_key_names_the_nearest(refusal, yaml, typed, nearest):
         ),
         (
             {"env": {"LASTWORD_PROVIDERS__1__MODEL": "m"}},
-            "LASTWORD_PROVIDERS__1__MODEL: there is no number 0",
+            "LASTWORD_PROVIDERS: there is no number 0",
         ),
         (
             {"env": {"LASTWORD_HTTP__HOST": "a"}, "yaml": "http: {port: -1}"},

@@ -5,125 +5,96 @@ where it came from.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from lastword_shared.settings.documents import Bare, guess_types, parse_json
 from lastword_shared.settings.fields import VERBATIM
-from lastword_shared.settings.origin import Origin
-from lastword_shared.settings.shape import Keys, choices_of, fields_of, is_marked, item_of, value_of
-
-_SWITCH_OFF = ("false", "no")
+from lastword_shared.settings.origin import Entry
+from lastword_shared.settings.shape import choices_of, fields_of, is_marked, item_of, value_of
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    keys: Keys
-    value: Any
-    origin: Origin
-    within: Keys | None = None
-    """The list of sections that this was typed as a part of, if the list was typed whole."""
-
-
-def of_document(schema: Any, document: Any, file: str) -> list[Entry]:
-    return list(_entries(schema, (), document, Origin(schema, file)))
-
-
-def of_variable(schema: Any, name: str, text: str, file: str) -> list[Entry]:
+def of_variable(schema: Any, name: str, text: str, file: str) -> Iterator[Entry]:
     """`name` is without its prefix."""
-    parts = tuple(name.split("__"))
-    origin = Origin(schema, file, parts)
-    kind = schema
-    keys: Keys = ()
+    kind, parts = schema, tuple(name.split("__"))
+    entry = Entry(schema, Bare(text), file, parts)
     for depth, part in enumerate(parts):
+        key: str | int = part.lower()
         if fields_of(item_of(kind)) and part.isdecimal() and len(part) < 4:
-            kind, keys = item_of(kind), (*keys, int(part))
+            kind, key = item_of(kind), int(part)
         elif held := value_of(kind):
-            kind, keys = held, (*keys, _name_in(keys, held, part))
-        elif part.lower() in fields_of(kind):
-            kind, keys = fields_of(kind)[part.lower()], (*keys, part.lower())
-        elif kind is Any:
-            keys = (*keys, part.lower())
-        else:
-            raise origin.unknown(kind, keys, parts[depth:])
-    return list(_entries(kind, keys, Bare(text), origin))
+            # The names of headers and of a program's own variables stay in upper case.
+            if not (held is Any or fields_of(held)):
+                key = part.replace("_", "-") if entry.keys[-1] == "headers" else part
+            kind = held
+        elif key in fields_of(kind):
+            kind = fields_of(kind)[part.lower()]
+        elif kind is not Any:
+            raise entry.unknown(kind, parts[depth:])
+        entry = entry.part(key, entry.value)
+    return take_apart(kind, entry)
 
 
-def _name_in(mapping: Keys, held: Any, part: str) -> str:
-    """Upper case suits the names of variables and headers, and lower case all others."""
-    if held is Any or fields_of(held):
-        return part.lower()
-    return part.replace("_", "-") if mapping[-1] == "headers" else part
-
-
-def _entries(kind: Any, keys: Keys, value: Any, origin: Origin) -> Iterator[Entry]:
+def take_apart(kind: Any, entry: Entry) -> Iterator[Entry]:
+    value = entry.value
     if kind is Any:
-        yield Entry(keys, guess_types(value), origin)
+        yield replace(entry, value=guess_types(value))
     elif isinstance(value, str) and is_marked(kind, VERBATIM):
-        yield Entry(keys, str(value), origin)
+        yield replace(entry, value=str(value))
     elif value is None or (isinstance(value, str) and not value.strip()):
         return
     elif fields_of(kind):
-        yield from _section(kind, keys, _structure(keys, value, origin), origin)
-    elif fields_of(item_of(kind)):
-        yield from _sections(item_of(kind), keys, _structure(keys, value, origin), origin)
-    elif value_of(kind):
-        for name, item in _mapping(keys, _structure(keys, value, origin), origin).items():
-            yield from _entries(value_of(kind), (*keys, str(name)), item, origin)
-    elif item_of(kind):
-        yield Entry(keys, _list(item_of(kind), value), origin)
+        yield from _section(kind, _parsed(entry))
+    elif fields_of(item := item_of(kind)):
+        entry = replace(_parsed(entry), within=entry.keys)
+        if entry.value == []:
+            yield entry
+        sections = entry.value if isinstance(entry.value, list) else [dict(_items(entry))]
+        for index, each in enumerate(sections):
+            yield from take_apart(item, entry.part(index, each))
+    elif held := value_of(kind):
+        for name, each in _items(_parsed(entry)):
+            yield from take_apart(held, entry.part(name, each))
     else:
-        yield Entry(keys, _scalar(kind, value), origin)
+        yield replace(entry, value=_list(item, value) if item else _scalar(kind, value))
 
 
-def _section(kind: Any, keys: Keys, value: Any, origin: Origin) -> Iterator[Entry]:
+def _section(kind: Any, entry: Entry) -> Iterator[Entry]:
     fields = fields_of(kind)
-    if "enabled" in fields and isinstance(value, str | bool):
-        yield Entry((*keys, "enabled"), _scalar(bool, value), origin)
-        return
+    if "enabled" in fields and isinstance(entry.value, str | bool):
+        entry = replace(entry, value={"enabled": entry.value})
     seen = set()
-    for typed, item in _mapping(keys, value, origin).items():
-        name = str(typed).strip().lower().replace("-", "_")
+    for typed, value in _items(entry):
+        name = typed.strip().lower().replace("-", "_")
         if name not in fields:
-            raise origin.unknown(kind, keys, (str(typed),))
+            raise entry.unknown(kind, (typed,))
         if name in seen:
-            raise origin.error((*keys, name), "set twice")
+            raise entry.error("set twice", (*entry.keys, name))
         seen.add(name)
-        yield from _entries(fields[name], (*keys, name), item, origin)
+        yield from take_apart(fields[name], entry.part(name, value))
 
 
-def _sections(kind: Any, keys: Keys, value: Any, origin: Origin) -> Iterator[Entry]:
-    items = value if isinstance(value, list) else [_mapping(keys, value, origin)]
-    if not items:
-        yield Entry(keys, [], origin, within=keys)
-    for index, item in enumerate(items):
-        for entry in _entries(kind, (*keys, index), item, origin):
-            yield Entry(entry.keys, entry.value, origin, within=keys)
-
-
-def _structure(keys: Keys, value: Any, origin: Origin) -> Any:
-    if not (isinstance(value, str) and value.lstrip().startswith(("{", "["))):
-        return value
+def _parsed(entry: Entry) -> Entry:
+    if not (isinstance(entry.value, str) and entry.value.lstrip().startswith(("{", "["))):
+        return entry
     try:
-        return parse_json(value)
+        return replace(entry, value=parse_json(entry.value))
     except ValueError as error:
-        raise origin.error(keys, str(error)) from None
+        raise entry.error(str(error)) from None
 
 
-def _mapping(keys: Keys, value: Any, origin: Origin) -> dict[Any, Any]:
-    if not isinstance(value, dict):
-        form = "JSON" if origin.variable else "`key: value` lines"
-        raise origin.error(keys, f"must hold settings, as {form}")
-    return value
+def _items(entry: Entry) -> list[tuple[str, Any]]:
+    if not isinstance(entry.value, dict):
+        form = "JSON" if entry.variable else "`key: value` lines"
+        raise entry.error(f"must hold settings, as {form}")
+    return [(str(key), value) for key, value in entry.value.items()]
 
 
 def _list(kind: Any, value: Any) -> Any:
-    if isinstance(value, str):
-        try:
-            parsed = parse_json(value)
-        except ValueError:
-            parsed = None
-        value = parsed if isinstance(parsed, list) else value
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(ValueError):
+            value = parse_json(value)
     if isinstance(value, list):
         return [_scalar(kind, item) for item in value if item is not None]
     return _scalar(kind, value)
@@ -134,7 +105,6 @@ def _scalar(kind: Any, value: Any) -> Any:
         return value
     text = value.strip() if isinstance(value, str) else str(value).lower()
     choices = {str(choice).lower().replace("_", "-"): choice for choice in choices_of(kind)}
-    word = text.lower().replace("_", "-")
-    if word in _SWITCH_OFF and "off" in choices:
-        return "off"
-    return choices.get(word, text)
+    if "off" in choices:
+        choices = {"false": "off", "no": "off"} | choices
+    return choices.get(text.lower().replace("_", "-"), text)

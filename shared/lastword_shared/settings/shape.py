@@ -26,7 +26,7 @@ def _arguments(annotation: Any, *containers: type) -> tuple[Any, ...]:
     return ()
 
 
-def sections_of(annotation: Any) -> list[type[BaseModel]]:
+def _sections_of(annotation: Any) -> list[type[BaseModel]]:
     kinds = _alternatives(annotation)
     return [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
 
@@ -34,7 +34,7 @@ def sections_of(annotation: Any) -> list[type[BaseModel]]:
 def fields_of(annotation: Any) -> dict[str, Any]:
     """The types of a section's settings. For a union of sections, those of all of them."""
     types: dict[str, Any] = {}
-    for section in sections_of(annotation):
+    for section in _sections_of(annotation):
         for name, field in section.model_fields.items():
             kind = field.rebuild_annotation()
             types[name] = types[name] | kind if name in types else kind
@@ -67,3 +67,18 @@ def settings_under(annotation: Any) -> Iterator[Keys]:
     for name, kind in fields_of(annotation).items():
         yield (name,)
         yield from ((name, *keys) for keys in settings_under(kind))
+
+
+def keys_at(kind: Any, location: Keys) -> Keys:
+    """Pydantic's location, without the steps that it adds for unions and the names in a mapping."""
+    keys: Keys = ()
+    steps = iter(location)
+    for step in steps:
+        if fields_of(kind):
+            kind = fields_of(kind).get(str(step))
+        elif not (kind := value_of(kind) or item_of(kind)):
+            break
+        keys = (*keys, step)
+        if len(_sections_of(kind)) > 1 and next(steps, None) is None:
+            return (*keys, "platform")
+    return keys

@@ -7,7 +7,6 @@ empty string for one that is not set.
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dotenv.parser import parse_stream
@@ -20,20 +19,18 @@ _SERVICE_LINK = re.compile(
     r"LASTWORD_([A-Z0-9]+_)*"
     r"(SERVICE_(HOST|PORT\w*)=|PORT=(tcp|udp|sctp)://|PORT_\d+_(TCP|UDP|SCTP)\w*=)"
 )
-_QUOTED = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)')\s*""")
+# `docker run --env-file` passes on the quotes that a shell would have removed.
+_QUOTED = re.compile(r"""^\s*(?:"([^"]*)"|'([^']*)')\s*\Z""")
+# Other programs keep their secrets in the same folder.
+_OURS = re.compile(r"LASTWORD_.*|(OPENAI|ANTHROPIC)_(API_KEY|BASE_URL)", re.IGNORECASE)
 
 
 def environment() -> dict[str, str]:
     return {
-        name.upper(): _unquoted(value)
+        name.upper(): _QUOTED.sub(r"\1\2", value)
         for name, value in os.environ.items()
         if value and not _SERVICE_LINK.match(f"{name}={value}")
     }
-
-
-def _unquoted(value: str) -> str:
-    """`docker run --env-file` passes on the quotes that a shell would have removed."""
-    return (found[1] or found[2] or "") if (found := _QUOTED.fullmatch(value)) else value
 
 
 def dotenv(file: Path) -> dict[str, str]:
@@ -53,43 +50,13 @@ def dotenv(file: Path) -> dict[str, str]:
     return variables
 
 
-class SecretsFolder(Mapping[str, str]):
-    """One file for each variable. A file is read when asked for, since others keep theirs here."""
-
-    def __init__(self, folder: Path) -> None:
-        try:
-            # is_file() follows the links that Kubernetes makes into its ..data folder.
-            files = [file for file in sorted(folder.iterdir()) if file.is_file()]
-            self._files = {file.name.upper(): file for file in files if file.stat().st_size}
-        except OSError as error:
-            raise SettingsError(
-                f"LASTWORD_SECRETS_DIR: {folder} cannot be read: {error.strerror}"
-            ) from None
-
-    def __getitem__(self, name: str) -> str:
-        return read_text(self._files[name]).rstrip("\n")
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._files)
-
-    def __len__(self) -> int:
-        return len(self._files)
-
-
-class Lookup(Mapping[str, str]):
-    """The first value of each variable that is not blank."""
-
-    def __init__(self, *sources: Mapping[str, str]) -> None:
-        self._sources = sources
-
-    def __getitem__(self, name: str) -> str:
-        for source in self._sources:
-            if value := source.get(name, "").strip():
-                return value
-        raise KeyError(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter({name for source in self._sources for name in source if name in self})
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+def secrets(folder: Path) -> dict[str, str]:
+    """There is one file for each variable. Kubernetes makes them links into its ..data folder."""
+    try:
+        files = [file for file in sorted(folder.iterdir()) if _OURS.fullmatch(file.name)]
+        filled = [file for file in files if file.is_file() and file.stat().st_size]
+    except OSError as error:
+        raise SettingsError(
+            f"LASTWORD_SECRETS_DIR: {folder} cannot be read: {error.strerror}"
+        ) from None
+    return {file.name.upper(): read_text(file).rstrip("\n") for file in filled}
