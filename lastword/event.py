@@ -15,7 +15,7 @@ class Event:
     attempt: int
     seq: int
     type: str
-    """start, delta, reasoning, tool, segment, media, reset or final. Skip any other."""
+    """start, delta, reasoning, tool, segment, media, reset, waiting or final. Skip any other."""
     v: int = BASE_VERSION
     text: str = ""
     first: bool = False

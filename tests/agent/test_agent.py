@@ -84,7 +84,7 @@ async def test_a_tools_error_goes_to_the_model_and_usage_is_recorded(pipeline, t
     turn = await pipeline.ask()
     assert await pipeline.delivered(turn) == ["Sorry."]
     assert "the disk is full" in texts(pipeline.model.requests[1])[-1]
-    assert int((await pipeline.store.turns.get(turn)).get("output_tokens")) > 0
+    assert (await pipeline.store.turns.get(turn)).output_tokens > 0
 
 
 async def test_a_model_that_never_stops_calling_tools_meets_the_step_limit(pipeline, tools, runs):
@@ -124,7 +124,7 @@ async def test_after_a_failure_the_model_sees_the_question_and_not_our_notice(pi
     await pipeline.start()
     await pipeline.ask("What is it?")
     notice, answer = await pipeline.delivered(await pipeline.ask("try again"))
-    assert ("could not get an answer" in notice, "key" in notice, answer) == (True, False, "Here.")
+    assert ("refused this bot" in notice, "sk-" in notice, answer) == (True, False, "Here.")
     assert " ".join(" ".join(texts(pipeline.model.requests[-1])).split()) == "What is it? try again"
 
 
@@ -132,7 +132,7 @@ async def test_an_empty_reply_ends_in_a_notice_and_never_in_silence(pipeline):
     pipeline.model.script(Say(""))
     await pipeline.start()
     (notice,) = await pipeline.delivered(await pipeline.ask())
-    assert "could not get an answer" in notice
+    assert "reply was empty" in notice
 
 
 async def test_old_turns_are_dropped_whole_when_the_context_overflows(pipeline, tools):

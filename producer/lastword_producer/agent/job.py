@@ -1,22 +1,28 @@
-"""One attempt at a question: from its checkpoint to its final."""
+"""How an attempt at a question is run and ended, whatever produces the answer."""
 
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
-from lastword_producer.agent.loop import Checkpoint, CutShort, Loop
-from lastword_producer.providers.base import ContextOverflow, NoReply
-from lastword_producer.providers.chain import Chain
+from lastword_producer.agent.health import FleetHealth
+from lastword_producer.agent.responder import (
+    Assignment,
+    Checkpoint,
+    Ending,
+    PassingFault,
+    Responder,
+)
 from lastword_producer.publisher import Publisher
-from lastword_producer.tools import Toolbox
-from lastword_producer.writer import Writer
 from lastword_shared import codec
 from lastword_shared.errors import Fenced, LimitExceeded, Unavailable
 from lastword_shared.protocol import history
-from lastword_shared.protocol.events import Final, Segment, Status, valid_text
-from lastword_shared.protocol.messages import Message
+from lastword_shared.protocol.address import TERMINAL
+from lastword_shared.protocol.events import Final, Segment, valid_text
+from lastword_shared.protocol.messages import File, Message
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime import logs, metrics
 from lastword_shared.runtime.role import cancel
@@ -28,20 +34,12 @@ from lastword_shared.store.turns import Attempt
 
 log = logging.getLogger(__name__)
 
-NO_REPLY = "⚠️ I could not get an answer from the model. Please try again."
-TOO_LONG = "⚠️ That is more than the model can take in at once. Please try something shorter."
-PASTE_TOO_LONG = "That is too much for me: a question may have {:,} characters."
+PASTE_TOO_LONG = "A question may have {:,} characters. Please send a shorter one."
 NEW_CONVERSATION = "This is a new conversation."
+WAITING = "{} I will answer as soon as I can."
 
-
-@dataclass(frozen=True, slots=True)
-class Ending:
-    status: Status
-    notice: str = ""
-    error: str = ""
-    """For the operator."""
-    remembered: bool = True
-    """A question that the model cannot take in would fail every later turn too."""
+# A checkpoint proves that the turn came through its last step, and an empty value removes a field.
+_FRESH_START = {"tries": "1", "losses": "", "waiting_since": ""}
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,8 @@ class Answerer:
     store: Store
     settings: Settings
     publisher: Publisher
-    chain: Chain
-    toolbox: Toolbox
+    responder: Responder
+    on_checkpoint: Callable[[Attempt], None]
 
     async def answer(self, attempt: Attempt) -> None:
         agent = self.settings.agent
@@ -62,7 +60,7 @@ class Answerer:
             )
             if turn is not None:
                 with logs.about(chat=turn.chat, turn=turn.id):
-                    await self._resume(attempt, turn, earlier)
+                    await _Job(self, attempt, turn, earlier).run()
         except Fenced:
             log.info("turn %s has another producer now", attempt.turn)
         except asyncio.CancelledError:
@@ -70,44 +68,49 @@ class Answerer:
                 await self.store.turns.give_back(attempt)
             raise
 
-    async def _resume(
-        self, attempt: Attempt, turn: TurnRecord, earlier: list[list[Message]]
-    ) -> None:
-        state = codec.load(Checkpoint, turn.checkpoint or "{}")
-        state.messages = state.messages or [Message("user", turn.question or "(a photo)")]
-        writer = self.publisher.writer(attempt, state.segments, state.media)
-        try:
-            if turn.kind == "new":
-                return await writer.finish(Closing(Final((Segment(NEW_CONVERSATION),)), keep=0))
-            if turn.kind == "too long":
-                notice = PASTE_TOO_LONG.format(self.settings.limits.question_chars)
-                return await writer.finish(Closing(Final(status="failed", notice=notice)))
-            if attempt.number > 1:
-                writer.reset()
-                for tool in state.tools:
-                    writer.tool(tool)
-            if turn.stopped_at:
-                writer.interrupted.set()
-            files = [
-                await patiently(lambda: self.store.turns.file(turn.id, media))  # noqa: B023
-                for media in turn.attachments
-            ]
-            loop = Loop(
-                self.settings.agent,
-                self.chain,
-                self.toolbox,
-                writer,
-                state,
-                earlier.copy(),
-                [f for f in files if f],
-            )
-            ending = await self._run(loop, writer)
-            await self._finish(loop, ending, overflowed=len(loop.history) < len(earlier))
-        finally:
-            writer.leave()
 
-    async def _run(self, loop: Loop, writer: Writer) -> Ending:
-        work = asyncio.create_task(loop.run())
+class _Job:
+    """One attempt. It begins at the turn's checkpoint, and ends in a final or in a wait."""
+
+    def __init__(
+        self, answerer: Answerer, attempt: Attempt, turn: TurnRecord, earlier: list[list[Message]]
+    ) -> None:
+        self._answerer, self._store, self._settings = answerer, answerer.store, answerer.settings
+        self._attempt, self._turn, self._earlier = attempt, turn, earlier
+        self._state = state = codec.load(Checkpoint, turn.checkpoint or "{}")
+        state.messages = state.messages or [Message("user", turn.question or "(a photo)")]
+        self._writer = answerer.publisher.writer(attempt, state.segments, state.media)
+        # Someone at a terminal would rather be told at once, and can ask again with one key.
+        at_terminal = turn.chat.startswith(f"{TERMINAL}:")
+        self._wait_seconds = 0 if at_terminal else self._settings.agent.wait_seconds
+        self._waiting_since = time.monotonic() - turn.waited if turn.waiting_since else None
+
+    async def run(self) -> None:
+        try:
+            if closing := self._ready_answer():
+                return await self._writer.finish(closing)
+            match await self._respond():
+                case PassingFault() as fault if self._may_wait_for(fault):
+                    await self._postpone(fault)
+                case PassingFault(ending=ending) | (Ending() as ending):
+                    await self._finish(ending)
+        finally:
+            self._writer.leave()
+
+    def _ready_answer(self) -> Closing | None:
+        """Some turns need no responder."""
+        if self._turn.kind == "new":
+            return Closing(Final((Segment(NEW_CONVERSATION),)), keep=0)
+        if self._turn.kind == "too long":
+            notice = PASTE_TOO_LONG.format(self._settings.limits.question_chars)
+            return Closing(Final(status="failed", notice=notice))
+        return None
+
+    async def _respond(self) -> Ending | PassingFault:
+        writer = self._writer
+        if self._turn.stopped_at:
+            writer.interrupted.set()
+        work = asyncio.create_task(self._resume())
         interrupted = asyncio.create_task(writer.interrupted.wait())
         try:
             await asyncio.wait(
@@ -120,47 +123,88 @@ class Answerer:
         if writer.interrupted.is_set():
             return Ending("stopped")
         if work.cancelled():
-            seconds = self.settings.limits.turn_seconds
+            seconds = self._settings.limits.turn_seconds
             return Ending("truncated", f"✂️ I stopped at my time limit of {seconds:g} s.")
-        return _ending(work.exception())
+        try:
+            return work.result()
+        except LimitExceeded as limit:
+            return Ending("truncated", f"✂️ The answer was cut short: {limit}.")
+        except Exception as error:
+            log.exception("the agent raised")
+            return Ending("failed", error=f"the agent raised {type(error).__name__}")
 
-    async def _finish(self, loop: Loop, ending: Ending, overflowed: bool) -> None:
-        agent, writer, state = self.settings.agent, loop.writer, loop.state
+    async def _resume(self) -> Ending | PassingFault:
+        if self._attempt.number > 1:
+            self._writer.reset()
+            for tool in self._state.tools:
+                self._writer.tool(tool)
+        health = FleetHealth(
+            self._store.providers,
+            self._attempt,
+            may_wait=self._wait_seconds > 0,
+            has_waited=self._waiting_since is not None,
+        )
+        assignment = Assignment(
+            self._turn,
+            self._earlier,
+            await self._load_files(),
+            self._state,
+            self._writer,
+            health,
+            self._save_checkpoint,
+        )
+        return await self._answerer.responder.respond(assignment)
+
+    async def _load_files(self) -> list[File]:
+        load = partial(self._store.files.load, self._turn.id)
+        files = [await patiently(partial(load, media)) for media in self._turn.attachments]
+        return [file for file in files if file]
+
+    async def _save_checkpoint(self) -> None:
+        state, writer = self._state, self._writer
+        state.segments, state.media = writer.closed_segments, writer.media
+        state.tools = list(writer.open_segment.tools)
+        # If the process is lost before the next checkpoint, this names the tool that it was in.
+        tool = next((valid_text(call.name)[:64] for call in history.unanswered(state.messages)), "")
+        await writer.save({"checkpoint": codec.dump(state), "tool": tool, **_FRESH_START})
+        self._waiting_since = None
+        self._answerer.on_checkpoint(self._attempt)
+
+    def _may_wait_for(self, fault: PassingFault) -> bool:
+        waited = 0 if self._waiting_since is None else time.monotonic() - self._waiting_since
+        return waited + fault.retry_after < self._wait_seconds
+
+    async def _postpone(self, fault: PassingFault) -> None:
+        await self._writer.save({"error": valid_text(fault.ending.error)})
+        self._writer.leave()
+        text = WAITING.format(fault.cause)
+        await patiently(
+            lambda: self._store.turns.postpone(
+                self._attempt, text, fault.retry_after, self._wait_seconds
+            )
+        )
+        if self._waiting_since is None:
+            log.warning("waiting for a model: %s", fault.ending.error)
+
+    async def _finish(self, ending: Ending) -> None:
+        agent, writer, state = self._settings.agent, self._writer, self._state
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
-        if not ending.remembered:
-            closing = Closing(final)
-        else:
+        closing = Closing(final)
+        if ending.remembered:
             last = state.messages[-1]
             ended = last.role == "assistant" and not last.calls
             partial = "" if ended else writer.open_segment.text
-            keep = len(loop.history) + 1 if overflowed else agent.history_turns
-            closing = Closing(
-                final, history.entry(state.messages, partial, agent.history_chars), keep
-            )
+            entry = history.entry(state.messages, partial, agent.history_chars)
+            closing = Closing(final, entry, agent.history_turns)
         fields = {
             "provider": state.provider,
             "input_tokens": str(state.input_tokens),
             "output_tokens": str(state.output_tokens),
+            "cached_tokens": str(state.cached_tokens),
             "error": valid_text(ending.error),
         }
-        await writer.finish(closing, {name: value for name, value in fields.items() if value})
+        await writer.finish(closing, fields)
         metrics.TURNS.labels(ending.status).inc()
+        if ending.error:
+            log.error("a turn failed: %s", ending.error)
         log.info("answered", extra={"status": ending.status, "provider": state.provider})
-
-
-def _ending(error: BaseException | None) -> Ending:
-    match error:
-        case None:
-            return Ending("done")
-        case CutShort():
-            return Ending("truncated", str(error))
-        case LimitExceeded():
-            return Ending("truncated", f"✂️ The answer was cut short: {error}.")
-        case ContextOverflow():
-            return Ending("failed", TOO_LONG, str(error), remembered=False)
-        case NoReply():
-            log.error("no provider answered: %s", error)
-            return Ending("failed", NO_REPLY, str(error))
-        case _:
-            log.error("the agent raised", exc_info=error)
-            return Ending("failed", error=f"the agent raised {type(error).__name__}")

@@ -5,6 +5,9 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from lastword_producer.agent.job import Answerer
+from lastword_producer.agent.loop import ToolLoop
+from lastword_producer.agent.responder import Responder
+from lastword_producer.agent.suspects import Suspects
 from lastword_producer.agent.worker import LeaseWorker
 from lastword_producer.providers.chain import Chain
 from lastword_producer.publisher import Publisher
@@ -26,17 +29,16 @@ class Agent(Role):
         super().__init__()
         self._store, self._settings = store, settings
         self._doorbell = asyncio.Event()
+        self._suspects = Suspects()
 
     async def run(self) -> None:
         store, settings = self._store, self._settings
         async with AsyncExitStack() as stack:
-            chain = Chain(settings.providers, settings.agent.stall_seconds)
-            stack.push_async_callback(chain.close)
-            toolbox = await Toolbox.open(settings.agent, settings.limits)
-            stack.push_async_callback(toolbox.close)
+            responder = await self._open_responder(stack)
             publisher = Publisher(store, settings)
             stack.push_async_callback(publisher.close)
-            worker = LeaseWorker(store, Answerer(store, settings, publisher, chain, toolbox).answer)
+            answerer = Answerer(store, settings, publisher, responder, self._suspects.release)
+            worker = LeaseWorker(store, answerer.answer, self._suspects.release)
             try:
                 claim = partial(self._claim, worker)
                 await self.keep_claiming(claim, self._doorbell, self._listen(worker))
@@ -45,7 +47,17 @@ class Agent(Role):
             finally:
                 await cancel(*worker.tasks.values())
 
+    async def _open_responder(self, stack: AsyncExitStack) -> Responder:
+        settings = self._settings
+        chain = Chain(settings.providers, settings.agent.stall_seconds)
+        stack.push_async_callback(chain.close)
+        toolbox = await Toolbox.open(settings.agent, settings.limits)
+        stack.push_async_callback(toolbox.close)
+        return ToolLoop(settings.agent, chain, toolbox)
+
     def _room(self, worker: LeaseWorker) -> int:
+        if self._suspects.one_runs_alone:
+            return 0
         return self._settings.agent.max_turns - len(worker.tasks)
 
     async def _claim(self, worker: LeaseWorker) -> float:
@@ -54,11 +66,16 @@ class Agent(Role):
             return POLL_SECONDS / 5
         with suppress(Unavailable):
             attempts, next_in = await self._store.turns.claim(
-                min(room, CLAIM_AT_ONCE), self._settings.agent.max_tries
+                min(room, CLAIM_AT_ONCE),
+                self._settings.agent.max_tries,
+                self._suspects.occupancy(len(worker.tasks)),
             )
             for attempt in attempts:
                 if attempt.taken_over:
                     metrics.TAKEOVERS.labels(self.name).inc()
+                if attempt.runs_alone:  # The others go back to the queue, at no cost to them.
+                    await cancel(*worker.tasks.values())
+                self._suspects.admit(attempt)
                 await worker.start(attempt)
             return min(max(next_in, 0), POLL_SECONDS)
         return POLL_SECONDS

@@ -22,7 +22,12 @@ log = logging.getLogger(__name__)
 
 
 class LeaseWorker(Worker):
-    def __init__(self, store: Store, answer: Callable[[Attempt], Awaitable[None]]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        answer: Callable[[Attempt], Awaitable[None]],
+        on_end: Callable[[Attempt], None],
+    ) -> None:
         async def job(context: dict[Any, Any], turn: str) -> None:
             await answer(self._attempts[turn])
 
@@ -37,7 +42,7 @@ class LeaseWorker(Worker):
             job_timeout=10**6,
             max_tries=10**6,
         )
-        self._store = store
+        self._store, self._on_end = store, on_end
         self._attempts: dict[str, Attempt] = {}
 
     async def start(self, attempt: Attempt) -> None:
@@ -45,7 +50,14 @@ class LeaseWorker(Worker):
         if superseded := self.tasks.get(job_id):
             await cancel(superseded)
         self._attempts[attempt.turn] = attempt
-        self.tasks[job_id] = asyncio.create_task(self._run(job_id, attempt))
+        self.tasks[job_id] = task = asyncio.create_task(self._run(job_id, attempt))
+        # A task that is cancelled before it has begun would never reach a `finally`.
+        task.add_done_callback(lambda _: self._forget(job_id, attempt))
+
+    def _forget(self, job_id: str, attempt: Attempt) -> None:
+        if self._attempts.get(attempt.turn) is attempt:
+            del self.tasks[job_id], self._attempts[attempt.turn]
+        self._on_end(attempt)
 
     async def _run(self, job_id: str, attempt: Attempt) -> None:
         try:
@@ -56,8 +68,6 @@ class LeaseWorker(Worker):
                 attempt.turn,
                 error,
             )
-        finally:
-            del self.tasks[job_id], self._attempts[attempt.turn]
 
     async def finish_job(self, *arguments: Any, **keywords: Any) -> None:
         """A job that ended without a final is due again when its lease lapses."""

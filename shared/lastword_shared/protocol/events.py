@@ -128,6 +128,14 @@ class SegmentReset(_Head):
 
 
 @dataclass(frozen=True, slots=True)
+class Postponed(_Head):
+    """The turn waits for a model, as `text` says. That holds until it has something new to show."""
+
+    type: ClassVar[str] = "waiting"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Finished(_Head):
     type: ClassVar[str] = "final"
     final: Final
@@ -149,6 +157,7 @@ Event = (
     | MediaAdded
     | SegmentClosed
     | SegmentReset
+    | Postponed
     | Finished
     | Unrecognised
 )
@@ -177,6 +186,8 @@ def read_event(entry_id: str, fields: Mapping[str, str]) -> Event:
                 return SegmentClosed(*head, v=version)
             case SegmentReset.type:
                 return SegmentReset(*head, v=version)
+            case Postponed.type:
+                return Postponed(*head, text, v=version)
             case Finished.type:
                 return Finished(*head, codec.load(Final, fields["final"]), v=version, first=first)
             case _:

@@ -63,6 +63,12 @@ class TurnRecord(BaseModel):
     attempts: tuple[tuple[Moment, str], ...] = ()
     """When each attempt began, and on which worker."""
     tries: int = 0
+    losses: int = 0
+    """How many attempts in a row were lost with their process, before the current one."""
+    tool: str = ""
+    """The tool that runs after the last checkpoint, if any."""
+    waiting_since: Moment | None = None
+    """Since then no model has been there to answer."""
     seq: int = 0
     start_id: str = ""
     lease_until: Moment | None = None
@@ -72,6 +78,7 @@ class TurnRecord(BaseModel):
     provider: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
     error: str = ""
 
     # Its delivery. The two preferences are as the chat had them when the turn began.
@@ -104,6 +111,11 @@ class TurnRecord(BaseModel):
     @property
     def settled(self) -> bool:
         return self.state in ("delivered", "dead")
+
+    @property
+    def waited(self) -> float:
+        """The seconds for which it had waited for a model when its latest attempt began."""
+        return max(0, self.attempts[-1][0] - self.waiting_since) if self.waiting_since else 0
 
     @cached_property
     def final(self) -> Final | None:

@@ -40,6 +40,7 @@ class AgentSettings(Section):
     mcp_servers: dict[str, McpServerSettings] = {}
     tool_seconds: PositiveFloat = 60
     stall_seconds: PositiveFloat = 90
+    wait_seconds: NonNegativeFloat = 300
     max_steps: PositiveInt = 20
     max_tries: PositiveInt = 5
     history_turns: PositiveInt = 50

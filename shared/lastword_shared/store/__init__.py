@@ -9,6 +9,7 @@ from lastword_shared.store.chats import Chats
 from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import Link
+from lastword_shared.store.providers import Providers
 from lastword_shared.store.turns import Turns
 from lastword_shared.store.watch import Watch
 
@@ -20,6 +21,7 @@ class Store:
         self.turns = Turns(self.link)
         self.files = Files(self.link)
         self.chats = Chats(self.link)
+        self.providers = Providers(self.link)
         self.watch = Watch(self.link)
 
     async def close(self) -> None:

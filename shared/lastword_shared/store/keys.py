@@ -19,6 +19,10 @@ _NAMES = {
     # The fleet.
     "due": "{prefix}:due",  # sorted set of the chats that need a delivery worker, by when
     "jobs": "{prefix}:jobs",  # arq's queue
+    "waiting": "{prefix}:waiting",  # sorted set of the turns that wait for a model, by next attempt
+    "failed": "{prefix}:failed",  # sorted set of the questions whose answer failed, by their end
+    "providers": "{prefix}:providers",  # sorted set of those that failed lately, by expiry
+    "provider": "{prefix}:provider:{}",  # hash: its faults, and the turn that probes it
     "unacked": "{prefix}:unacked",  # sorted set of turns, by acceptance
     "finals": "{prefix}:finals",  # those of them that have their final, by its time
     "dead": "{prefix}:dead",  # sorted set of turns, by death

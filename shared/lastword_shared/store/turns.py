@@ -1,5 +1,6 @@
 """A turn while it is written: its job, its events, its files and its final."""
 
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +12,7 @@ from lastword_shared.protocol.events import Media
 from lastword_shared.protocol.messages import File, Message
 from lastword_shared.protocol.turn import TurnRecord, TurnState
 from lastword_shared.store.files import Files
-from lastword_shared.store.link import Link, as_dict
+from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing
 
 Verdict = Literal["ok", "stop", "gap", "fenced"]
@@ -24,6 +25,24 @@ class Attempt:
     turn: str
     number: int
     taken_over: bool = False
+    cell: str = ""
+    """A turn that may be crashing its agents shares a process only with suspects of this cell."""
+    ailing_providers: tuple[str, ...] = ()
+    """These had failed lately when the attempt was claimed."""
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether this is the turn's last try, beside which no other turn may run."""
+        return self.cell == "alone"
+
+
+@dataclass(frozen=True, slots=True)
+class Occupancy:
+    """What an agent's process runs already, which decides the suspects that it may take."""
+
+    turns: int = 0
+    suspects: int = 0
+    cell: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +52,7 @@ class Batch:
     attempt: Attempt
     events: Sequence[Entry] = ()
     fields: Mapping[str, str] | None = None
-    """For the turn's hash: its checkpoint, provider, usage or error."""
+    """For the turn's hash: its checkpoint, provider, usage or error. An empty one is removed."""
     closing: Closing | None = None
     renew: bool = False
 
@@ -82,16 +101,23 @@ class Turns:
             raise InboxFull(f"{limit:,} turns already wait in this chat, which is the limit")
         return Attempt(turn, number) if number else None
 
-    async def claim(self, limit: int, max_tries: int) -> tuple[list[Attempt], float]:
+    async def claim(
+        self, limit: int, max_tries: int, occupancy: Occupancy | None = None
+    ) -> tuple[list[Attempt], float]:
         """Starts the jobs that are due. Also returns the seconds until the next one is."""
-        wait, claimed = await self.link.script(
+        wait, claimed, ailing = await self.link.script(
             "claim_jobs",
             worker=self.link.worker,
             limit=limit,
             max_tries=max_tries,
+            occupancy=occupancy or Occupancy(),
             steady=self.link.steady,
         )
-        return [Attempt(turn, number, bool(taken)) for turn, number, taken in claimed], wait / 1000
+        attempts = [
+            Attempt(turn, number, bool(lost), cell, tuple(ailing))
+            for turn, number, lost, cell in claimed
+        ]
+        return attempts, wait / 1000
 
     async def doorbell(self) -> bool:
         """Waits up to a second for a new job."""
@@ -109,6 +135,19 @@ class Turns:
 
     async def give_back(self, attempt: Attempt) -> None:
         await self.link.script("give_back", turn=attempt.turn, attempt=attempt.number)
+
+    async def postpone(self, attempt: Attempt, text: str, retry_after: float, limit: float) -> None:
+        """Ends the attempt, and makes the turn due again after a pause, but no later than `limit`
+        seconds after it began to wait. Its chat shows `text` meanwhile."""
+        await self.link.script(
+            "postpone_job",
+            turn=attempt.turn,
+            attempt=attempt.number,
+            text=text,
+            retry_after=ms(retry_after),
+            limit=ms(limit),
+            jitter=random.random(),
+        )
 
     async def drop_job_counter(self, turn: str) -> None:
         """Deletes the count of runs that arq keeps for a job."""

@@ -9,6 +9,7 @@ from lastword_shared.protocol.events import (
     Final,
     Finished,
     MediaAdded,
+    Postponed,
     ReasoningAdded,
     Segment,
     SegmentClosed,
@@ -32,6 +33,8 @@ class Transcript:
     """The attempt and seq of the last event that was folded."""
     finished_at: float | None = None
     """When the turn got its final. A final that is appended again does not move this."""
+    waiting: str = ""
+    """It says what the turn waits for, until the turn has something new to show."""
 
 
 def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
@@ -42,6 +45,7 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
     closed, opened_at, position = transcript.closed, transcript.opened_at, transcript.position
     tools = Segment(tools=transcript.open.tools)
     text, reasoning = _parts(transcript.open.text), _parts(transcript.open.reasoning)
+    waiting = transcript.waiting
     for event in events:
         if not _follows(event, position):
             continue
@@ -52,13 +56,17 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
                 if not (text or parts):
                     opened_at = _time_of(event)
                 parts.append(event.text)
+                waiting = ""
             case ToolChanged():
                 tools = tools.with_tool(event.tool)
             case SegmentClosed():
                 closed += (Segment("".join(text), "".join(reasoning), tools.tools),)
                 tools, text, reasoning = Segment(), [], []
+                waiting = ""
             case SegmentReset():
                 text, reasoning = [], []
+            case Postponed():
+                waiting = event.text
             case Finished(final=final):
                 finished_at = transcript.finished_at or _time_of(event)
                 return Transcript(final.segments, final=final, finished_at=finished_at)
@@ -67,7 +75,7 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
             case _:
                 assert_never(event)
     last = Segment("".join(text), "".join(reasoning), tools.tools)
-    return Transcript(closed, last, opened_at, None, position, transcript.finished_at)
+    return Transcript(closed, last, opened_at, None, position, transcript.finished_at, waiting)
 
 
 def _follows(event: Event, position: tuple[int, int]) -> bool:

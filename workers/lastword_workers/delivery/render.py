@@ -69,7 +69,7 @@ class Renderer:
             ):
                 pages += self._segment(layout, index, segment)
             if streaming and not final:
-                pages += self._open_segment(layout, len(transcript.closed), transcript.open)
+                pages += self._open_segment(layout, transcript)
         if final and final.text and not any(page.kind == "text" for page in pages):
             pages.append(Page(Body(_BLANK if is_blank(final.text) else final.text.strip()[:40])))
         if final and rules.can.files:
@@ -94,8 +94,11 @@ class Renderer:
             yield from self._pages(layout, "reasoning", index, segment.reasoning)
         yield from self._pages(layout, "text", index, segment.text)
 
-    def _open_segment(self, layout: Layout, index: int, segment: Segment) -> list[Page]:
+    def _open_segment(self, layout: Layout, transcript: Transcript) -> list[Page]:
+        index, segment = len(transcript.closed), transcript.open
         pages = list(self._segment(layout, index, segment))
+        if transcript.waiting:
+            pages += self._pages(layout, "waiting", index, f"⏳ {transcript.waiting}")
         if not pages and segment.tools and self._rules.tool_status == "transient":
             pages += self._pages(
                 layout, "tools", index, _line(replace(segment.tools[-1], state="running"))
@@ -132,7 +135,7 @@ class Renderer:
         pager, known_source, known = self._memo.get(key) or (self._pager(layout, part), "", [])
         if source == known_source:
             return known
-        kind: Kind = "status" if part == "tools" else "text"
+        kind: Kind = "status" if part in ("tools", "waiting") else "text"
         pages = [
             known[n] if n < len(known) and known[n].body is body else Page(body, kind)
             for n, body in enumerate(pager.pages(source))

@@ -12,6 +12,7 @@ from lastword_shared.protocol.events import (
     Event,
     Finished,
     MediaAdded,
+    Postponed,
     ReasoningAdded,
     SegmentClosed,
     SegmentReset,
@@ -52,7 +53,7 @@ def _frame(event: Event) -> bytes:
         name: getattr(event, name) for name in ("v", "turn", "attempt", "seq", "type")
     }
     match event:
-        case TextAdded() | ReasoningAdded() | Unrecognised():
+        case TextAdded() | ReasoningAdded() | Postponed() | Unrecognised():
             fields |= {"text": event.text} if event.text else {}
         case ToolChanged():
             fields |= asdict(event.tool)

@@ -1,21 +1,65 @@
 -- Starts an attempt at each due job. A claimed job stays in the queue, due again when its lease
 -- ends. A job that may not run again leaves the queue, and the watchdog closes its turn.
+--
+-- A process that dies takes all its turns with it, and does not say which was to blame. So a turn
+-- that is lost twice in the same step is a suspect. Suspects are sorted into cells that shrink with
+-- each loss, and a process runs those of one cell at a time. Only a turn's last try can fail it,
+-- and that try has a process to itself.
+local LOOKED_AT = 50 -- Jobs that must stay in the queue do not use up the caller's limit.
+local SORTING_TRIES = 5 -- This many take a suspect through cells of 64 and of 8 to one of its own.
+local IDLE_PROCESS_WAIT = 30000 -- After this long, a last try displaces the turns of a busy process.
+local ALONE = 'alone'
+
+local here = args.occupancy
 local claimed = {}
-for _, job in ipairs(call('ZRANGEBYSCORE', K.jobs, 0, int(now), 'LIMIT', 0, args.limit)) do
+
+-- Returns the cell of a suspect, and how many that holds.
+local function cell_of(t, losses)
+  if losses == 0 or t.stop then return end
+  -- A low `max_tries` must not make a crowd of bystanders run one by one. But a tool has effects,
+  -- so it never runs more often than that allows.
+  local in_a_crowd = not t.tool and call('ZCARD', K.jobs) > 1
+  local last = in_a_crowd and math.max(args.max_tries, SORTING_TRIES) or args.max_tries
+  if losses + 1 >= last then return ALONE, 1 end
+  if losses == 1 then return end
+  return (t.tool and 'tool ' or 'model ') .. losses, 8 ^ math.max(0, SORTING_TRIES - 1 - losses)
+end
+
+local function has_room_for(t, cell, size)
+  if not cell then return true end
+  if here.suspects > 0 then return cell == here.cell and here.suspects < size end
+  if cell ~= ALONE then return true end
+  return #claimed == 0 and (here.turns == 0 or lapsed((t.lease_until or 0) + IDLE_PROCESS_WAIT))
+end
+
+local function claim(job)
   local turn = string.sub(job, #PREFIX + 2)
-  local t = fields(K.turn(turn), 'v', 'chat', 'state', 'tries', 'stop', 'lease_until')
-  local taken_over = t.state == 'running' and t.lease_until ~= false
-  if not unfinished(t.state) then
-    dequeue(turn)
-  elseif tonumber(t.v) > VERSION or (taken_over and not args.steady) then
+  local key = K.turn(turn)
+  local t = fields(key, 'v', 'chat', 'state', 'tries', 'stop', 'lease_until', 'losses', 'tool')
+  if not unfinished(t.state) then return dequeue(turn) end
+  local lost = t.state == 'running' and t.lease_until ~= false
+  local losses = (tonumber(t.losses) or 0) + (lost and 1 or 0)
+  local cell, size = cell_of(t, losses)
+  if tonumber(t.v) > VERSION or (lost and not args.steady) then
     call('ZADD', K.jobs, int(now + 1000), job)
-  elseif t.state == 'running' and (t.stop or tonumber(t.tries) >= args.max_tries) then
+  elseif lost and (t.stop or tonumber(t.tries) >= args.max_tries) then
     dequeue(turn)
+  elseif not has_room_for(t, cell, size) then
+    call('ZADD', K.jobs, int(now + 1000), job)
   else
     write_job(turn, now + LEASE)
-    call('HINCRBY', K.turn(turn), 'tries', 1)
-    claimed[#claimed + 1] = {turn, start(t.chat, turn, args.worker), taken_over and 1 or 0}
+    call('ZREM', K.waiting, turn)
+    call('HSET', key, 'tries', cell == ALONE and args.max_tries or 1)
+    if lost then call('HSET', key, 'losses', losses) end
+    if cell then here.cell, here.suspects = cell, here.suspects + 1 end
+    claimed[#claimed + 1] = {turn, start(t.chat, turn, args.worker), lost and 1 or 0, cell or ''}
   end
 end
+
+for _, job in ipairs(call('ZRANGEBYSCORE', K.jobs, 0, int(now), 'LIMIT', 0, LOOKED_AT)) do
+  if #claimed == args.limit or here.cell == ALONE then break end
+  claim(job)
+end
 local next_due = tonumber(call('ZRANGE', K.jobs, 0, 0, 'WITHSCORES')[2])
-return {next_due and next_due - now or LEASE, claimed}
+local ailing = claimed[1] and call('ZRANGEBYSCORE', K.providers, int(now), '+inf') or {}
+return {next_due and next_due - now or LEASE, claimed, ailing}

@@ -151,6 +151,7 @@ end
 
 local function dequeue(turn)
   call('ZREM', K.jobs, job_id(turn))
+  call('ZREM', K.waiting, turn)
   call('DEL', K.job(turn), K.job_tries(turn))
 end
 
@@ -193,6 +194,9 @@ local function finish(chat, turn, closing)
   call('HSET', key, 'final', closing.final, 'status', closing.status, 'finished_at', int(now))
   call('HDEL', key, 'checkpoint', 'lease_until')
   call('ZADD', K.finals, int(now), turn)
+  if closing.status == 'failed' and call('HGET', key, 'kind') == 'question' then
+    call('ZADD', K.failed, int(now), turn)
+  end
   if closing.has_text and call('HSETNX', key, 'first_text_at', int(now)) == 1 then
     append_final(chat, turn, 'first', 1)
   else
@@ -219,7 +223,8 @@ local function settle(chat, turn, reason)
     call('HSET', key, 'acked_at', int(now))
   end
   call('PEXPIRE', key, RETENTION)
-  call('PEXPIRE', K.files(turn), reason and RETENTION or REPLAY)
+  local may_be_retried = reason or call('ZSCORE', K.failed, turn)
+  call('PEXPIRE', K.files(turn), may_be_retried and RETENTION or REPLAY)
   call('ZREM', K.unacked, turn)
   call('ZREM', K.finals, turn)
   call('ZREM', K.open(chat), turn)

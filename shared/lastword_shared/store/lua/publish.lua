@@ -31,7 +31,9 @@ local function publish(batch)
   local grew = seq > tonumber(t.seq)
   if grew then call('HSET', key, 'seq', int(seq)) end
   if gap and not batch.closing then return gap end
-  for name, value in pairs(batch.fields or {}) do call('HSET', key, name, value) end
+  for name, value in pairs(batch.fields or {}) do
+    if value == '' then call('HDEL', key, name) else call('HSET', key, name, value) end
+  end
   if batch.closing then
     finish(t.chat, turn, batch.closing)
     return 'ok'

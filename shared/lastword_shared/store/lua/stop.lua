@@ -9,6 +9,9 @@ for _, turn in ipairs(candidates) do
   local t = fields(K.turn(turn), 'state', 'stop', 'kind')
   if unfinished(t.state) and (args.turn or not (t.stop or t.kind == 'new')) then
     call('HSET', K.turn(turn), 'stop', int(now))
+    if call('ZSCORE', K.waiting, turn) and not call('HGET', K.turn(turn), 'lease_until') then
+      enqueue(turn) -- No attempt is there to hear of the stop, so one is made at once.
+    end
     return 'stopped'
   end
 end

@@ -1,0 +1,76 @@
+"""The seam between what produces an answer and the attempt that runs it.
+
+A responder only answers. The attempt around it keeps the lease and the deadline, stops it, waits
+out a passing fault, and stores the final and the history.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from lastword_producer.providers.health import Health
+from lastword_producer.writer import Writer
+from lastword_shared.protocol.events import Media, Segment, Status, Tool
+from lastword_shared.protocol.messages import File, Message
+from lastword_shared.protocol.turn import TurnRecord
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    """All that a later attempt needs to go on from the last reply or tool result."""
+
+    messages: list[Message] = field(default_factory=list)
+    """The question, and everything since."""
+    segments: list[Segment] = field(default_factory=list)
+    media: list[Media] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
+    """Those that have run since the last segment."""
+    provider: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """What a responder is given for one attempt."""
+
+    turn: TurnRecord
+    history: Sequence[Sequence[Message]]
+    """The chat's earlier turns, oldest first."""
+    files: Sequence[File]
+    """The files that came with the question."""
+    state: Checkpoint
+    """The responder adds its messages and its usage to this, and the history is made from it."""
+    writer: Writer
+    health: Health
+    save_checkpoint: Callable[[], Awaitable[None]]
+    """Stores `state` and the closed segments, so that a later attempt goes on from there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """The turn ends with what has been written."""
+
+    status: Status
+    notice: str = ""
+    error: str = ""
+    """This is for the operator, and never reaches the chat."""
+    remembered: bool = True
+    """It is false for a question that would make every later turn fail too."""
+
+
+@dataclass(frozen=True, slots=True)
+class PassingFault:
+    """There is no answer now, but another attempt from the last checkpoint may well get one."""
+
+    cause: str
+    """This sentence tells the chat what it waits for."""
+    ending: Ending
+    """The turn ends so if it may wait no longer."""
+    retry_after: float = 0
+
+
+class Responder(Protocol):
+    async def respond(self, assignment: Assignment) -> Ending | PassingFault:
+        """Writes the rest of the answer. It is cancelled at a stop and at the turn's deadline."""

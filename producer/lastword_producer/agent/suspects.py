@@ -1,0 +1,32 @@
+"""The turns in this process that may have crashed another. claim_jobs.lua keeps them apart."""
+
+import logging
+
+from lastword_shared.store.turns import Attempt, Occupancy
+
+log = logging.getLogger(__name__)
+
+
+class Suspects:
+    def __init__(self) -> None:
+        self._attempts: set[Attempt] = set()
+
+    def admit(self, attempt: Attempt) -> None:
+        if attempt.cell:
+            self._attempts.add(attempt)
+            log.warning(
+                "a turn keeps losing its agent, so it is kept apart from other suspects",
+                extra={"turn": attempt.turn, "cell": attempt.cell},
+            )
+
+    def release(self, attempt: Attempt) -> None:
+        """The attempt has ended, or has come through the step in which earlier ones were lost."""
+        self._attempts.discard(attempt)
+
+    @property
+    def one_runs_alone(self) -> bool:
+        return any(attempt.runs_alone for attempt in self._attempts)
+
+    def occupancy(self, turns: int) -> Occupancy:
+        cell = next((attempt.cell for attempt in self._attempts), "")
+        return Occupancy(turns, len(self._attempts), cell)

@@ -1,0 +1,55 @@
+"""What the fleet remembers about providers that have failed lately."""
+
+from dataclasses import dataclass
+
+from lastword_shared.store.link import Link, ms
+from lastword_shared.store.turns import Attempt
+
+STRIKES_UNTIL_DOWN = 3
+MEMORY_SECONDS = 900
+"""A fault that no turn has met for this long is forgotten."""
+
+
+@dataclass(frozen=True, slots=True)
+class DownProvider:
+    name: str
+    kind: str
+    seconds: float
+    """How long it has been down."""
+
+
+@dataclass(frozen=True)
+class Providers:
+    link: Link
+
+    async def check(self, name: str, attempt: Attempt, eager: bool) -> tuple[str, float] | None:
+        """Returns the provider's fault and the seconds that it still rests, or None if this
+        attempt should ask it. An `eager` attempt has nowhere else to go, so it probes sooner."""
+        fault = await self.link.script(
+            "check_provider", provider=name, turn=attempt.turn, attempt=attempt.number, eager=eager
+        )
+        return (fault[0], fault[1] / 1000) if fault else None
+
+    async def note_fault(
+        self, name: str, attempt: Attempt, kind: str, retry_after: float, strikes: int
+    ) -> bool:
+        """Returns whether the provider has just come to count as down."""
+        changed = await self.link.script(
+            "report_provider",
+            provider=name,
+            turn=attempt.turn,
+            kind=kind,
+            retry_after=ms(min(retry_after, MEMORY_SECONDS)),
+            strikes=strikes,
+            down_at=STRIKES_UNTIL_DOWN,
+            memory=ms(MEMORY_SECONDS),
+        )
+        return bool(changed)
+
+    async def note_answer(self, name: str) -> bool:
+        """Returns whether the provider had counted as down."""
+        return bool(await self.link.script("report_provider", provider=name))
+
+    async def list_down(self) -> list[DownProvider]:
+        found = await self.link.script("down_providers")
+        return [DownProvider(name, kind, lasted / 1000) for name, kind, lasted in found]
