@@ -1,68 +1,66 @@
-"""Cuts Markdown that arrives in pieces into sentences that can be read aloud."""
+"""Cuts Markdown that arrives in parts into sentences that can be read aloud."""
 
 import re
+from collections.abc import Iterator
 
-from lastword.terminal.markdown import Fence
-from lastword.terminal.rows import shape_of
-from lastword_shared.text.inline import has_open_mark, render_inline
+from lastword_shared.text.blocks import Piece
+from lastword_shared.text.body import Body
+from lastword_shared.text.inline import has_open_mark
+from lastword_shared.text.splice import clip, join
+from lastword_shared.text.stream import PieceStream
 
 LONGEST = 400
-_END = re.compile(r"""[.!?…]["'”’)*_]*\s|[。！？][”」』]?""")
-_NO_END = re.compile(r"(?i)(\b(mr|mrs|ms|dr|prof|st|vs|e\.g|i\.e)|^\s*\d+)\.\s\Z")
-_MAY_BE_FENCE = re.compile(r"\s*(```|~~~)")
-_UNSPOKEN = re.compile(r"https?://\S+|\|")
+_END = re.compile(r"""[.!?…]["'”’)]*\s|[。！？][”」』]?|\n""")
+_NO_END = re.compile(r"(?i)(\b(mr|mrs|ms|dr|prof|st|vs|e\.g|i\.e)|^\s*\d+)\. \Z")
+_UNSPOKEN = re.compile(r"https?://\S+|[|①-⑳•]")
 
 
 class Sentences:
     def __init__(self) -> None:
-        self._line = ""
-        self._fence: Fence | None = None
+        self._pieces = PieceStream()
+        self._settled = Body("")
+        self._said = 0
+        """How much is said of the settled text and of what follows it."""
 
     def feed(self, text: str) -> list[str]:
-        *lines, rest = (self._line + text).split("\n")
-        found: list[str] = []
-        for line in lines:
-            if self._fence:
-                self._fence = None if self._fence.is_closed_by(line) else self._fence
-            elif fence := Fence.opened_by(line):
-                self._fence = fence
-            else:
-                sentences, last = _cut(line)
-                found += [*sentences, last]
-        if not (self._fence or _MAY_BE_FENCE.match(rest)):
-            sentences, rest = _cut(rest)
-            found += sentences
-        self._line = rest
-        spoken = map(_spoken, found)
-        return [sentence for sentence in spoken if any(map(str.isalnum, sentence))]
+        self._settled = join([self._settled, *map(_speakable, self._pieces.feed(text))])
+        return self._take("")
 
     def pause(self) -> list[str]:
         """The text has stopped for a while, so a full stop at its end does end a sentence."""
-        if self._fence or not self._line.endswith((".", "!", "?")):
-            return []
-        return self.feed(" ")
+        return self._take(" ")
+
+    def close(self) -> list[str]:
+        self._settled = join([self._settled, *map(_speakable, self._pieces.unsettled), Body("\n")])
+        self._pieces = PieceStream()
+        return self._take("")
+
+    def _take(self, suffix: str) -> list[str]:
+        # A line with a bar in it may yet turn out to be a table, which reads differently.
+        ahead = [_speakable(p) for p in self._pieces.unsettled[:1] if "|" not in p.body.text]
+        body, settled = join([self._settled, *ahead, Body(suffix)]), len(self._settled.text)
+        sentences = []
+        while end := next(_ends(body, self._said, settled), 0):
+            sentences.append(" ".join(_UNSPOKEN.sub(" ", body.text[self._said : end]).split()))
+            self._said = min(end, len(body.text) - len(suffix))
+        done = min(self._said, settled)
+        self._settled, self._said = clip(self._settled, done, settled), self._said - done
+        return [sentence for sentence in sentences if any(map(str.isalnum, sentence))]
 
 
-def _cut(line: str) -> tuple[list[str], str]:
-    """The whole sentences of a line, and the rest."""
-    sentences: list[str] = []
-    start = 0
-    while True:
-        ahead = line[start : start + LONGEST]
-        ends = (end.end() for end in _END.finditer(ahead) if _is_whole(ahead[: end.end()]))
-        length = next(ends, 0)
-        if not length and len(ahead) == LONGEST:
-            length = ahead.rfind(" ") + 1 or LONGEST
-        if not length:
-            return sentences, ahead
-        sentences.append(ahead[:length])
-        start += length
-
-
-def _is_whole(sentence: str) -> bool:
-    return not _NO_END.search(sentence) and not has_open_mark(render_inline(sentence))
-
-
-def _spoken(source: str) -> str:
+def _speakable(piece: Piece) -> Body:
     """Inline code is read, since it is usually a word of its sentence."""
-    return " ".join(_UNSPOKEN.sub(" ", render_inline(shape_of(source)[1]).text).split())
+    if piece.line.kind in ("code", "fence"):
+        return Body("")
+    return clip(piece.body, len(piece.lead), len(piece.body.text))
+
+
+def _ends(body: Body, start: int, settled: int) -> Iterator[int]:
+    """Where the sentence at `start` may end. Past `settled`, an open mark may yet be closed."""
+    ahead = body.text[start : start + LONGEST]
+    ends = [end.end() for end in _END.finditer(ahead) if not _NO_END.search(ahead, 0, end.end())]
+    if len(ahead) == LONGEST:
+        ends.append(ahead.rfind(" ") + 1 or LONGEST)
+    for end in (start + length for length in ends):
+        if end <= settled or not has_open_mark(clip(body, start, end)):
+            yield end

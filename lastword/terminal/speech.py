@@ -46,8 +46,7 @@ class Speaker:
                     self._say(reading.sentences.feed(text))
                     self._await_pause()
                 case Close():
-                    self._say(reading.sentences.feed("\n"))
-                    reading.sentences = Sentences()
+                    self._say(reading.sentences.close())
                 case Withdraw():
                     self._drop_unsaid()
                     reading.sentences = Sentences()

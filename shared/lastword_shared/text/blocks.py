@@ -6,7 +6,7 @@ and not by markdown-it-py, whose block parser needs the whole document.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from lastword_shared.text import tables
@@ -26,20 +26,15 @@ _MARKERS = re.compile(
 Above = Literal["gap", "text", "list"]
 
 
-@dataclass(frozen=True, slots=True)
-class _Table:
-    widths: tables.Widths | None
-    """None for a table shown as records."""
+class Line(NamedTuple):
+    """What kind of line a piece belongs to. Code has a language, and a table has columns."""
 
-
-@dataclass(frozen=True, slots=True)
-class _Line:
-    """How the text of one line is shown."""
-
-    code: str | None = None
-    """The language, for a line of code."""
+    kind: Literal["text", "heading", "blank", "rule", "fence", "code", "table"] = "text"
     quoted: bool = False
-    heading: bool = False
+    language: str = ""
+    right_aligned: tuple[int, ...] = ()
+    widths: tables.Widths | None = None
+    """It is None for a table that is shown as records."""
 
 
 class Place(NamedTuple):
@@ -47,9 +42,10 @@ class Place(NamedTuple):
 
     offset: int = 0
     above: Above = "gap"
-    block: Fence | _Table | None = None
-    line: _Line | None = None
-    """Set in the middle of a long line."""
+    block: Fence | Line | None = None
+    """The code block or the table that is open."""
+    line: Line | None = None
+    """It is set in the middle of a long line."""
 
 
 class Piece(NamedTuple):
@@ -57,6 +53,12 @@ class Piece(NamedTuple):
     after: Place
     horizon: int
     """The piece depends on `source[:horizon]` alone. Past the end if more source may change it."""
+    line: Line = Line()
+    lead: str = ""
+    """The indent and the list marker with which `body` starts."""
+    cells: Sequence[list[str]] = ()
+    """The source of the table rows that `body` shows, for an output that draws its own tables."""
+    starts_table: bool = False
 
 
 class _Ahead(NamedTuple):
@@ -75,11 +77,11 @@ def read_verbatim(source: str, place: Place) -> Piece:
 def read_rendered(source: str, place: Place) -> Piece:
     if place.line:
         return _text(source, place, place.line)
-    ahead = _look(source, place.offset, _LONGEST_ROW if type(place.block) is _Table else STRETCH)
+    ahead = _look(source, place.offset, _LONGEST_ROW if type(place.block) is Line else STRETCH)
     if isinstance(place.block, Fence):
         piece = _in_fence(source, place, place.block, ahead)
     elif place.block and ahead.whole and "|" in ahead.text and not fence_opened_by(ahead.text):
-        piece = Piece(_row(ahead.text, place.block), place._replace(offset=ahead.horizon), 0)
+        piece = _row(ahead.text, place.block, place._replace(offset=ahead.horizon))
     else:
         piece = _outside_blocks(source, place, ahead)
     return _having_seen(piece, ahead.horizon)
@@ -95,7 +97,7 @@ def _look(source: str, start: int, reach: int) -> _Ahead:
 
 
 def _having_seen(piece: Piece, horizon: int) -> Piece:
-    return piece if piece.horizon >= horizon else Piece(piece.body, piece.after, horizon)
+    return piece if piece.horizon >= horizon else piece._replace(horizon=horizon)
 
 
 def _outside_blocks(source: str, place: Place, ahead: _Ahead) -> Piece:
@@ -103,17 +105,18 @@ def _outside_blocks(source: str, place: Place, ahead: _Ahead) -> Piece:
         return _marked_line(source, place, ahead.text)
     if not ahead.text.strip():
         above: Above = "list" if place.above == "list" else "gap"
-        return Piece(Body("\n"), Place(ahead.horizon, above), 0)
+        return Piece(Body("\n"), Place(ahead.horizon, above), 0, Line("blank"))
     if fence := fence_opened_by(ahead.text):
         said = f"{_bulleted(fence.item)}{fence.caption}".rstrip()
-        return Piece(Body(said and f"{said}\n"), Place(ahead.horizon, place.above, fence), 0)
+        after, line = Place(ahead.horizon, place.above, fence), Line("fence", False, fence.language)
+        return Piece(Body(said and f"{said}\n"), after, 0, line, _bulleted(fence.item))
     if ahead.horizon <= len(source) and _RULE.fullmatch(ahead.text):
-        return Piece(Body("──────────\n"), Place(ahead.horizon), 0)
+        return Piece(Body("──────────\n"), Place(ahead.horizon), 0, Line("rule"))
     if "|" not in ahead.text:
         return _marked_line(source, place, ahead.text)
     below = _look(source, ahead.horizon, STRETCH)
     if below.whole and tables.is_header_rule(below.text):
-        return _table(source, ahead.text, below.horizon)
+        return _table(source, ahead.text, below)
     return _having_seen(_marked_line(source, place, ahead.text), below.horizon)
 
 
@@ -124,9 +127,9 @@ def _marked_line(source: str, place: Place, text: str) -> Piece:
     quote, indent, heading, bullet, number = markers.groups("")
     is_item = bool(bullet or number)
     if place.above == "gap" and not quote and not is_item and text.startswith(("    ", "\t")):
-        return _text(source, Place(place.offset + (1 if text[0] == "\t" else 4)), _Line(code=""))
+        return _text(source, Place(place.offset + (1 if text[0] == "\t" else 4)), Line("code"))
     above: Above = "list" if is_item or (indent and place.above == "list") else "text"
-    line = _Line(quoted=bool(quote), heading=bool(heading))
+    line = Line("heading" if heading else "text", bool(quote))
     lead = indent.expandtabs(4) + _bulleted(bullet) + number
     return _text(source, Place(place.offset + markers.end(), above), line, lead)
 
@@ -141,17 +144,20 @@ def _in_fence(source: str, place: Place, fence: Fence, ahead: _Ahead) -> Piece:
         return _outside_blocks(source, place, ahead)
     about_to_close = ahead.horizon > len(source) and fence.is_half_closed_by(text)
     if about_to_close or (ahead.whole and fence.is_closed_by(text)):
-        return Piece(Body(""), Place(ahead.horizon, place.above), 0)
+        return Piece(Body(""), Place(ahead.horizon, place.above), 0, Line("fence"))
     margin = text[: len(fence.margin)]
     skipped = len(margin) - len(margin.lstrip(" \t>" if fence.quoted else " \t"))
-    return _text(source, place._replace(offset=place.offset + skipped), _Line(fence.language))
+    line = Line("code", language=fence.language)
+    return _text(source, place._replace(offset=place.offset + skipped), line)
 
 
-def _text(source: str, place: Place, line: _Line, lead: str = "") -> Piece:
+def _text(source: str, place: Place, line: Line, lead: str = "") -> Piece:
     """The text of a line from `place` on, or the next stretch of it."""
-    if line.code is None:
-        one_line = line.quoted or line.heading
-        body, end, horizon = read_prose(source, place.offset, bold=line.heading, one_line=one_line)
+    if line.kind != "code":
+        bold = line.kind == "heading"
+        body, end, horizon = read_prose(
+            source, place.offset, bold=bold, one_line=line.quoted or bold
+        )
     else:
         code, horizon, _ = _look(source, place.offset, STRETCH)
         body, end = Body(code.replace("\r", "").expandtabs(4)), place.offset + len(code)
@@ -160,31 +166,36 @@ def _text(source: str, place: Place, line: _Line, lead: str = "") -> Piece:
         body = Body(body.text + "\n", body.spans)
     if lead:
         body = join([Body(lead), body])
-    if body.text and (line.quoted or line.code is not None):
-        block = Span("blockquote" if line.quoted else "pre", 0, len(body.text), line.code or "")
+    if body.text and (line.quoted or line.kind == "code"):
+        block = Span("blockquote" if line.quoted else "pre", 0, len(body.text), line.language)
         body = Body(body.text, (block, *body.spans))
     after = Place(end + ends_line, place.above, place.block, None if ends_line else line)
-    return Piece(body, after, max(horizon, end + 1))
+    return Piece(body, after, max(horizon, end + 1), line, lead)
 
 
-def _table(source: str, header: str, start: int) -> Piece:
+def _table(source: str, header: str, rule: _Ahead) -> Piece:
     """A table's header, and the first rows too if they leave it narrow enough to align."""
-    rows = [tables.plain_cells(header)]
+    rows = [tables.cells(header)]
     widths = tables.widened((), rows[0])
-    end = horizon = start
+    end = horizon = rule.horizon
     while widths is not None and len(rows) <= _ROWS_THAT_SET_WIDTHS:
-        line, horizon, whole = _look(source, end, _LONGEST_ROW)
-        if not whole or "|" not in line or fence_opened_by(line):
+        text, horizon, whole = _look(source, end, _LONGEST_ROW)
+        if not whole or "|" not in text or fence_opened_by(text):
             break
-        rows.append(tables.plain_cells(line))
+        rows.append(tables.cells(text))
         widths, end = tables.widened(widths, rows[-1]), horizon
     if widths is None:
-        return Piece(tables.record(header), Place(start, "text", _Table(None)), horizon)
-    rows.insert(1, tables.header_rule(widths))
-    return Piece(tables.aligned(rows, widths), Place(end, "text", _Table(widths)), horizon)
+        body, rows, end = tables.record(rows[0]), rows[:1], rule.horizon
+    else:
+        body = tables.aligned([rows[0], tables.header_rule(widths), *rows[1:]], widths)
+    line = Line("table", right_aligned=tables.right_aligned(rule.text), widths=widths)
+    return Piece(body, Place(end, "text", line), horizon, line, cells=rows, starts_table=True)
 
 
-def _row(line: str, table: _Table) -> Body:
+def _row(text: str, table: Line, after: Place) -> Piece:
+    row = tables.cells(text)
     if table.widths is None:
-        return join([Body("\n"), tables.record(line)])
-    return tables.aligned([tables.plain_cells(line)], table.widths)
+        body = join([Body("\n"), tables.record(row)])
+    else:
+        body = tables.aligned([row], table.widths)
+    return Piece(body, after, 0, table, cells=[row])

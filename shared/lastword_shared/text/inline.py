@@ -55,7 +55,7 @@ def _has_marks(source: str) -> bool:
 
 
 class _Writer:
-    """Collects spans as Telegram wants them: no style within itself, none across code."""
+    """Collects spans as the strictest platforms want them: none within itself or across code."""
 
     def __init__(self) -> None:
         self.text = ""

@@ -82,7 +82,7 @@ class Pager:
         settled, unsettled = [], []
         place, horizon = self._progress.place, self._progress.horizon
         while place.offset < len(source):
-            body, place, seen = self._read(source, place)
+            body, place, seen, *_ = self._read(source, place)
             body, horizon = self._showable(body), max(horizon, seen)
             if horizon <= len(source):
                 settled.append(Piece(body, place, horizon))
@@ -104,7 +104,7 @@ class Pager:
         layout, filled = self._cutter.layout, []
         _, _, full_pages, rest, size, spans = self._progress
         parts = [rest]
-        for body, place, horizon in pieces:
+        for body, place, horizon, *_ in pieces:
             parts.append(body)
             size += layout.measure(plain_text(body))
             spans += len(body.spans)

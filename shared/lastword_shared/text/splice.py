@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from lastword_shared.text.body import Body, Span
 
-# What Telegram counts as empty, deletes, or turns into a space.
+# A platform may delete these or turn them into spaces, and refuse a message that has no others.
 _INVISIBLE = "".join(
     chr(code)
     for first, last in (

@@ -33,19 +33,19 @@ def is_header_rule(line: str) -> bool:
     return all(_RULE_CELL.fullmatch(cell) for cell in cells(line))
 
 
-def plain_cells(line: str) -> list[str]:
-    return [plain_text(render_inline(cell)) for cell in cells(line)]
+def right_aligned(rule: str) -> tuple[int, ...]:
+    return tuple(n for n, cell in enumerate(cells(rule)) if cell[-1] == ":" and cell[0] != ":")
 
 
 def widened(widths: Widths, row: Sequence[str]) -> Widths | None:
     """Column widths that also hold `row`, or None if they would be too wide for a phone."""
-    widths = tuple(map(max, zip_longest(widths, map(_width, row), fillvalue=0)))
+    widths = tuple(map(max, zip_longest(widths, map(_width, _plain(row)), fillvalue=0)))
     total = sum(widths) + len(_DIVIDER) * (len(widths) - 1)
     return widths if total <= _PHONE_COLUMNS else None
 
 
 def aligned(rows: Sequence[Sequence[str]], widths: Widths) -> Body:
-    text = "".join(_aligned_row(row, widths) for row in rows)
+    text = "".join(_aligned_row(_plain(row), widths) for row in rows)
     return Body(text, (Span("pre", 0, len(text)),))
 
 
@@ -53,18 +53,22 @@ def header_rule(widths: Widths) -> list[str]:
     return ["-" * width for width in widths]
 
 
-def record(line: str) -> Body:
+def record(row: Sequence[str]) -> Body:
     """The first cell in bold, then a line for each other cell under its column's number.
 
     The header's own record is the key to the numbers, so no word is said twice.
     """
-    title, *fields = cells(line) or [""]
+    title, *fields = row or [""]
     parts = [render_inline(title, bold=True), Body("\n")] if title else []
     for column, field in enumerate(fields):
         if field:
             key = _KEYS[column] if len(fields) > 1 and column < len(_KEYS) else "•"
             parts += [Body(f"{key} "), render_inline(field), Body("\n")]
     return join(parts)
+
+
+def _plain(row: Sequence[str]) -> list[str]:
+    return [plain_text(render_inline(cell)) for cell in row]
 
 
 def _aligned_row(row: Sequence[str], widths: Widths) -> str:
