@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from lastword.terminal.safe import printable
+from lastword.terminal.safe import PrintableStream
 from lastword_shared.protocol.events import Segment, Tool
 from lastword_workers.delivery.fold import Transcript
 
@@ -37,11 +37,27 @@ _Part = tuple[int, Kind]
 
 
 @dataclass
+class _Shown:
+    """One part as far as it has been handed out. Only what is new of it is ever made printable."""
+
+    source: str = ""
+    is_blank: bool = True
+    _printable: PrintableStream = field(default_factory=PrintableStream)
+
+    def extend_to(self, source: str) -> str:
+        fresh = self._printable.feed(source[len(self.source) :])
+        if self.is_blank:
+            fresh = fresh.lstrip()
+        self.source, self.is_blank = source, self.is_blank and not fresh
+        return fresh
+
+
+@dataclass
 class Progress:
     """A retry that says the same words again adds nothing until it has passed what was shown."""
 
     reasoning: bool = False
-    _shown: dict[_Part, str] = field(default_factory=dict)
+    _shown: dict[_Part, _Shown] = field(default_factory=dict)
     _tools: set[tuple[int, str]] = field(default_factory=set)
     _box: _Part | None = None
 
@@ -56,28 +72,31 @@ class Progress:
                     self._tools.add((number, tool.call))
                     yield from self._close()
                     yield tool
-            answer = printable(segment.text).lstrip()
-            if self.reasoning and (number, "answer") not in self._shown:
-                reasoning = printable(segment.reasoning).lstrip()
+            answer = segment.text.lstrip()
+            if self.reasoning and self._part(number, "answer").is_blank:
+                reasoning = segment.reasoning.lstrip()
                 yield from self._match((number, "reasoning"), reasoning, whole or bool(answer))
             yield from self._match((number, "answer"), answer, whole)
 
+    def _part(self, number: int, kind: Kind) -> _Shown:
+        return self._shown.setdefault((number, kind), _Shown())
+
     def _match(self, part: _Part, text: str, whole: bool) -> Iterator[Step]:
-        shown = self._shown.get(part, "")
-        if not whole and shown.startswith(text):
+        shown = self._part(*part)
+        if not whole and shown.source.startswith(text):
             return
-        if shown and not text.startswith(shown) and text.rstrip() != shown.rstrip():
-            if self._box != part:
-                yield from self._close()
-            self._box, shown = None, ""
-            del self._shown[part]
-            yield Withdraw()
-        if fresh := text[len(shown) :]:
+        if not text.startswith(shown.source) and text.rstrip() != shown.source.rstrip():
+            if not shown.is_blank:
+                if self._box != part:
+                    yield from self._close()
+                self._box = None
+                yield Withdraw()
+            shown = self._shown[part] = _Shown()
+        if fresh := shown.extend_to(text):
             if self._box != part:
                 yield from self._close()
                 self._box = part
                 yield Open(part[1])
-            self._shown[part] = text
             yield Add(fresh)
         if whole and self._box == part:
             yield from self._close()

@@ -23,14 +23,21 @@ def printable(text: str) -> str:
     return _UNSAFE.sub("", _LINE_BREAK.sub("\n", valid_text(text)))
 
 
-def printable_pieces(pieces: Iterable[str]) -> Iterator[str]:
-    """`printable` for a text that may be cut within a sequence."""
-    sequence = ""
-    for piece in pieces:
-        text = sequence + _LINE_BREAK.sub("\n", piece)
+class PrintableStream:
+    """`printable` for a text that arrives in pieces, and may be cut within a sequence."""
+
+    def __init__(self) -> None:
+        self._sequence = ""
+
+    def feed(self, piece: str) -> str:
+        text = self._sequence + _LINE_BREAK.sub("\n", piece)
         last = [found[0] for found in _UNSAFE.finditer(text) if found.end() == len(text)]
-        sequence = "".join(last)[:_LONGEST_SEQUENCE]
-        yield printable(text)
+        self._sequence = "".join(last)[:_LONGEST_SEQUENCE]
+        return printable(text)
+
+
+def printable_pieces(pieces: Iterable[str]) -> Iterator[str]:
+    return map(PrintableStream().feed, pieces)
 
 
 def one_line(text: str) -> str:
