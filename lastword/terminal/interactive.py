@@ -10,7 +10,7 @@ from typing import TextIO
 
 from rich.text import Text
 
-from lastword.terminal import backstage
+from lastword.terminal import background
 from lastword.terminal.conversation import Conversation, ShownTurn, holding
 from lastword.terminal.rows import wrap
 from lastword.terminal.safe import one_line, printable
@@ -52,8 +52,8 @@ class Interactive:
         works = [self._prompt(prompted), self._converse(prompted, named), killed.wait()]
         if self._speaker:
             works.append(self._speaker.run(self._warn))
-        await backstage.first_of(*works)
-        with suppress(OSError):  # the window may have been closed
+        await background.first_of(*works)
+        with suppress(OSError):  # The window may have been closed.
             self._say_goodbye(named)
 
     def live_rows(self, width: int) -> list[Text]:
@@ -98,8 +98,8 @@ class Interactive:
         await prompted.wait()
         async with holding(self._store, self._chat, named) as conversation:
             self._conversation = conversation
-            await backstage.first_of(
-                backstage.serve(self._settings), self._send(), self._deliver(conversation)
+            await background.first_of(
+                background.run_roles(self._settings), self._send(), self._deliver(conversation)
             )
 
     async def _send(self) -> None:
@@ -111,7 +111,7 @@ class Interactive:
     async def _send_one(self, reception: Reception, message: Incoming) -> None:
         await patiently(lambda: reception.receive(message))
         turn = turn_id(str(self._chat), message.key)
-        if not await patiently(lambda: self._store.turns.get(turn)):  # as after /stop
+        if not await patiently(lambda: self._store.turns.get(turn)):  # /stop makes none.
             self._waiting.pop(turn, None)
 
     async def _deliver(self, conversation: Conversation) -> None:

@@ -11,7 +11,7 @@ from lastword.own_redis import with_prefix_of, with_redis
 from lastword.settings import load_settings
 from lastword.stack import ECHO_NOTICE
 from lastword.stdio import input_chunks
-from lastword.terminal.backstage import output_to_log
+from lastword.terminal.background import output_to_log
 from lastword.terminal.piped import Piped, read_question
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TextIO
 
 from lastword.stdio import write_line
-from lastword.terminal import backstage
+from lastword.terminal import background
 from lastword.terminal.conversation import Conversation, ShownTurn, holding
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
@@ -59,13 +59,13 @@ class Piped:
                 lambda: self._store.intake.accept(self._chat, Question(question), key)
             )
             works = [
-                backstage.serve(self._settings),
+                background.run_roles(self._settings),
                 self._deliver(conversation, turn),
                 self._stop_on_signal(turn),
             ]
             if self._speaker:
                 works.append(self._speaker.run(self._warn))
-            await backstage.first_of(*works)
+            await background.first_of(*works)
         return self._exit_code
 
     async def _deliver(self, conversation: Conversation, turn_id: str) -> None:
@@ -81,7 +81,7 @@ class Piped:
     async def _settle(self, conversation: Conversation, turn: ShownTurn, final: Final) -> None:
         if answer := printable(final.text).strip("\n"):
             try:
-                # In a thread, since a pager may take its time to read, and the lease must be kept.
+                # A pager may be slow to read, so a thread writes while the lease is renewed.
                 await asyncio.to_thread(write_line, self._out, answer)
             except LastwordError as error:
                 await conversation.ack(turn, dead=str(error))

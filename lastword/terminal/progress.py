@@ -63,7 +63,7 @@ class Progress:
 
     def steps(self, transcript: Transcript) -> Iterator[Step]:
         segments = [*transcript.closed, transcript.open]
-        if transcript.final:  # it may have fewer segments than were shown
+        if transcript.final:  # It may have fewer segments than were shown.
             segments += [Segment() for number, _ in self._shown if number >= len(segments)]
         for number, segment in enumerate(segments):
             whole = transcript.final is not None or number < len(transcript.closed)

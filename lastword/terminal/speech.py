@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from lastword.terminal.backstage import first_of
+from lastword.terminal.background import first_of
 from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.progress import Add, Close, Progress, Withdraw
 from lastword.terminal.sentences import Sentences

@@ -1,7 +1,7 @@
 import pytest
 
 from lastword import stack
-from lastword.terminal import backstage, conversation, files
+from lastword.terminal import background, conversation, files
 from lastword.terminal.conversation import holding
 from lastword.terminal.launch import for_chat, launch
 from lastword_shared.errors import InvalidInput, LastwordError
@@ -88,7 +88,7 @@ async def test_leaving_an_unnamed_chat_stops_its_turns_and_lets_all_expire(store
                     if turn.transcript.open.text:
                         return
 
-            await backstage.first_of(backstage.serve(settings), first_words())
+            await background.first_of(background.run_roles(settings), first_words())
     records = [await store.turns.get(turn) for turn in turns]
     assert {(each.state, each.final.status) for each in records} == {("dead", "stopped")}
     assert records[0].final.text.startswith("The")

@@ -32,7 +32,7 @@ async def first_of(*works: Coroutine[Any, Any, object]) -> None:
         task.result()
 
 
-async def serve(settings: Settings) -> None:
+async def run_roles(settings: Settings) -> None:
     """Runs the roles until it is cancelled, and raises if one fails.
 
     They have a thread to themselves, so that neither an SDK's import nor a tool freezes typing.
@@ -94,5 +94,5 @@ def _open_log() -> TextIO:
         if path.exists() and path.stat().st_size > _LOG_BYTES:
             path.replace(path.with_suffix(".log.1"))
         return path.open("a")
-    except OSError:  # a container may have no home to write in
+    except OSError:  # A container may have no home to write in.
         return Path(os.devnull).open("w")
