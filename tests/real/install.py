@@ -31,6 +31,12 @@ class Environment:
 
 
 ENVIRONMENTS = {
+    "pydantic-ai": Environment(pypi=("pydantic-ai-slim[openai,ag-ui]", "uvicorn", "httpx2")),
+    "langgraph": Environment(
+        pypi=("langchain", "langchain-openai", "ag-ui-langgraph", "fastapi", "uvicorn", "httpx2")
+    ),
+    "openai-agents": Environment(pypi=("openai-agents", "uvicorn", "httpx2")),
+    "litellm": Environment(pypi=("litellm", "httpx2")),
     "synapse": Environment(pypi=("matrix-synapse==1.163.*",)),
     "llama": Environment(conda=("llama.cpp=*=cpu*",)),
     "model": Environment(
