@@ -4,6 +4,7 @@ from lastword_platforms.discord.settings import DiscordSettings
 from lastword_platforms.email.settings import EmailSettings
 from lastword_platforms.github.settings import GitHubSettings
 from lastword_platforms.homeassistant.settings import HomeAssistantSettings
+from lastword_platforms.matrix.settings import MatrixSettings
 from lastword_platforms.signal.settings import SignalSettings
 from lastword_platforms.slack.settings import SlackSettings
 from lastword_platforms.telegram.settings import TelegramSettings
@@ -35,6 +36,11 @@ CATALOG = Catalog(
         SignalSettings,
         adapter="lastword_platforms.signal.send:SignalAdapter",
         source="lastword_platforms.signal.receive:SignalSource",
+    ),
+    Platform(
+        MatrixSettings,
+        adapter="lastword_platforms.matrix.send:MatrixAdapter",
+        source="lastword_platforms.matrix.receive:MatrixSource",
     ),
     Platform(
         EmailSettings,

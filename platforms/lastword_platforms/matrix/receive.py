@@ -1,0 +1,129 @@
+"""Follows the homeserver's sync stream, from where the last leader left it.
+
+The stream's token is saved only once all that came before it is stored, so a question that is
+sent while ingress is down is read when it returns. Each room is read in a task of its own, so that
+a slow one holds up only the saving of the token.
+"""
+
+import asyncio
+import logging
+from typing import Any
+
+import orjson
+
+from lastword_platforms.matrix.client import CallFailed, Homeserver, patiently
+from lastword_platforms.matrix.events import Event, read
+from lastword_platforms.matrix.invitations import Invitations
+from lastword_platforms.matrix.room import EVENT_TYPES, Batch, Room
+from lastword_platforms.matrix.settings import MatrixSettings
+from lastword_shared.seam.inbound import FetchFailed
+from lastword_shared.seam.source import Inlet, Source
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 25
+TIMELINE_EVENTS = 20
+
+
+class MatrixSource(Source):
+    def __init__(self, name: str, account: MatrixSettings) -> None:
+        self._name, self._server = name, Homeserver(account)
+
+    async def run(self, inlet: Inlet) -> None:
+        async def follow() -> None:
+            bot = await patiently(f"{self._name}: signing in", self._server.user_id)
+            await _Stream(self._server, inlet, self._name, bot).follow()
+
+        try:
+            await inlet.lead(follow)
+        finally:
+            await self._server.http.close()
+
+
+class _Stream:
+    def __init__(self, server: Homeserver, inlet: Inlet, account: str, bot: str) -> None:
+        self._server, self._inlet, self._account, self._bot = server, inlet, account, bot
+        self._invitations = Invitations(server, inlet, account)
+        self._cursor_name = f"sync:{bot}"
+        self._rooms: dict[str, Room] = {}
+        self._tasks = asyncio.TaskGroup()
+        self._unstored: set[asyncio.Task[None]] = set()
+        self._token = ""
+        self._has_new_token = asyncio.Event()
+        self._last_sync_worked = True
+
+    async def follow(self) -> None:
+        self._token = (await self._inlet.cursors()).get(self._cursor_name, "")
+        async with self._tasks:
+            self._tasks.create_task(self._save_tokens())
+            for room, inviter in (await self._invitations.unanswered()).items():
+                self._tasks.create_task(self._invitations.answer(room, inviter))
+            while True:
+                await self._take(await patiently(f"{self._account}: sync", self._sync))
+
+    async def _sync(self) -> dict[str, Any]:
+        # A sync may have failed for its size. What a short one leaves out is read as a gap.
+        events = TIMELINE_EVENTS if self._token and self._last_sync_worked else 1
+        params: dict[str, str | int] = {"filter": _filter(events)}
+        if self._token:
+            params |= {"since": self._token, "timeout": POLL_SECONDS * 1000}
+        self._last_sync_worked = False
+        try:
+            sync = await self._server.call(
+                "GET", "/client/v3/sync", params=params, silence=POLL_SECONDS * 2
+            )
+        except CallFailed as failure:
+            if self._token and failure.is_final and failure.status == 400:
+                log.error("%s: the saved sync token is refused, so it starts anew", self._account)
+                self._token = ""
+            raise
+        if not read(sync, str, "next_batch"):
+            raise FetchFailed("the response has no token; check the account's homeserver")
+        self._last_sync_worked = True
+        return sync
+
+    async def _take(self, sync: dict[str, Any]) -> None:
+        for room in read(sync, dict, "rooms", "leave"):
+            self._rooms.pop(room, None)
+        for room, invitation in read(sync, dict, "rooms", "invite").items():
+            await self._take_invitation(room, Event.listed(invitation, "invite_state", "events"))
+        # The very first sync holds only history.
+        for room, news in read(sync, dict, "rooms", "join").items() if self._token else ():
+            events = Event.listed(news, "timeline", "events")
+            has_gap = read(news, bool, "timeline", "limited")
+            self._take_batch(room, Batch(self._token, sync["next_batch"], events, has_gap))
+        if sync["next_batch"] != self._token:
+            self._token = sync["next_batch"]
+            self._has_new_token.set()
+
+    async def _take_invitation(self, room: str, state: list[Event]) -> None:
+        # The server puts the invitation itself last, after what the inviter says of the room.
+        own = [event for event in state if event.member == self._bot]
+        if own and own[-1].membership == "invite":
+            await self._invitations.remember(room, own[-1].sender)
+            self._tasks.create_task(self._invitations.answer(room, own[-1].sender))
+
+    def _take_batch(self, room: str, batch: Batch) -> None:
+        if room not in self._rooms:
+            self._rooms[room] = Room(self._server, self._inlet, self._account, self._bot, room)
+        task = self._tasks.create_task(self._rooms[room].take(batch))
+        self._unstored.add(task)
+        task.add_done_callback(self._unstored.discard)
+
+    async def _save_tokens(self) -> None:
+        while await self._has_new_token.wait():
+            self._has_new_token.clear()
+            token = self._token
+            await asyncio.gather(*self._unstored)
+            await self._inlet.save_cursor(self._cursor_name, token or None)
+
+
+def _filter(events: int) -> str:
+    nothing = {"not_types": ["*"]}
+    room = {
+        "timeline": {"types": EVENT_TYPES, "limit": events},
+        "state": nothing | {"lazy_load_members": True},
+        "ephemeral": nothing,
+        "account_data": nothing,
+    }
+    return orjson.dumps({"room": room, "presence": nothing, "account_data": nothing}).decode()

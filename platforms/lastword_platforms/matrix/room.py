@@ -1,0 +1,133 @@
+"""Hands in one room's events, in order and with none left out."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import dropwhile, takewhile
+from typing import Any
+
+import orjson
+
+from lastword_platforms.matrix.client import Homeserver, patiently, room_path
+from lastword_platforms.matrix.events import Event, read
+from lastword_platforms.matrix.ids import chat_of
+from lastword_platforms.matrix.messages import RoomReader
+from lastword_shared.errors import InvalidInput
+from lastword_shared.seam.backoff import Backoff
+from lastword_shared.seam.inbound import Inbound
+from lastword_shared.seam.source import Inlet
+
+log = logging.getLogger(__name__)
+
+EVENT_TYPES = (
+    "m.room.message",
+    "m.sticker",
+    "m.room.member",
+    "m.room.encryption",
+    "m.room.encrypted",
+)
+PAGE_EVENTS = 25
+"""With its bundled edit and thread, an event can take 256 KB of a response."""
+ENCRYPTED_NOTICE = (
+    "This room is encrypted, and I cannot read encrypted messages. "
+    "Create a room with encryption turned off, and invite me there."
+)
+
+_FILTER = orjson.dumps({"types": EVENT_TYPES}).decode()
+
+Handed = list[tuple[Inbound, asyncio.Future[bool]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """What one sync says of a room, between two of the server's tokens."""
+
+    start: str
+    end: str
+    events: list[Event]
+    has_gap: bool
+
+
+class Room:
+    def __init__(self, server: Homeserver, inlet: Inlet, account: str, bot: str, room: str) -> None:
+        self._server, self._inlet = server, inlet
+        self._account, self._bot, self._room = account, bot, room
+        self._reader = RoomReader(server, account, bot, room)
+        self._subject = f"{account}: reading the room {room!r}"
+        self._in_order = asyncio.Lock()
+
+    async def take(self, batch: Batch) -> None:
+        """Returns once all of the batch is stored. The next batch need not wait for that."""
+        handed: Handed = []
+        async with self._in_order:
+            async for page in self._pages(batch):
+                await self._until_stored(handed)
+                heard = [await patiently(self._subject, partial(self._hear, e)) for e in page]
+                handed = [(inbound, self._inlet.hand_in(inbound)) for inbound in heard if inbound]
+        await self._until_stored(handed)
+
+    async def _pages(self, batch: Batch) -> AsyncIterator[list[Event]]:
+        # The first batch of a room can reach back to before the bot was invited.
+        if not batch.has_gap and not any(map(self._is_arrival, batch.events)):
+            yield batch.events
+            return
+        start = batch.start
+        while start:
+            page = await self._history(**{"dir": "f", "from": start, "to": batch.end})
+            events = Event.listed(page, "chunk")
+            for arrival in filter(self._is_arrival, events):
+                yield await self._written_while_invited(arrival, batch.end)
+            yield events
+            start = "" if page.get("end") == start else read(page, str, "end")
+
+    def _is_arrival(self, event: Event) -> bool:
+        is_in_room = event.member == self._bot and event.membership == "join"
+        return is_in_room and event.previous_membership != "join"
+
+    async def _written_while_invited(self, arrival: Event, end: str) -> list[Event]:
+        """People invite the bot and ask at once, before it has joined."""
+        if arrival.previous_membership != "invite":
+            return []
+        latest = Event.listed(await self._history(**{"dir": "b", "from": end}), "chunk")
+        earlier = list(dropwhile(lambda event: event.id != arrival.id, latest))[1:]
+        return list(takewhile(lambda event: event.member != self._bot, earlier))[::-1]
+
+    async def _history(self, **params: str) -> dict[str, Any]:
+        path = room_path(self._room, "messages")
+        page = partial(self._server.look_up, path, limit=PAGE_EVENTS, filter=_FILTER, **params)
+        return await patiently(self._subject, page)
+
+    async def _hear(self, event: Event) -> Inbound | None:
+        self._reader.note(event)
+        try:
+            if await self._shows_encryption(event):
+                chat = chat_of(self._account, self._room)
+                await self._inlet.notify(chat, ENCRYPTED_NOTICE, key="encrypted")
+            if event.sender == self._bot:
+                return None
+            if not event.replaces:
+                return await self._reader.message(event)
+            # Reading an edit costs a call, which a stranger must not be able to cause.
+            return (
+                await self._reader.edit(event) if await self._inlet.allows(event.sender) else None
+            )
+        except InvalidInput:
+            log.warning("%s: an id is too long for a chat's name", self._subject)
+            return None
+
+    async def _shows_encryption(self, event: Event) -> bool:
+        if self._is_arrival(event):
+            path = room_path(self._room, "state", "m.room.encryption")
+            return bool(await self._server.look_up(path))
+        if event.type == "m.room.encrypted":
+            return await self._inlet.allows(event.sender)
+        return event.type == "m.room.encryption"
+
+    async def _until_stored(self, handed: Handed) -> None:
+        backoff = Backoff(self._subject)
+        for inbound, stored in handed:
+            while not await stored:
+                await backoff.failed()
+                stored = self._inlet.hand_in(inbound)
