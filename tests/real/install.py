@@ -30,7 +30,15 @@ class Environment:
     script: str | None = None
 
 
+@dataclass(frozen=True)
+class Commit:
+    """lastword itself, as it was at a commit of this repository."""
+
+    id: str
+
+
 ENVIRONMENTS = {
+    "release": Commit("17031e3"),
     "pydantic-ai": Environment(pypi=("pydantic-ai-slim[openai,ag-ui]", "uvicorn", "httpx2")),
     "langgraph": Environment(
         pypi=("langchain", "langchain-openai", "ag-ui-langgraph", "fastapi", "uvicorn", "httpx2")
@@ -62,6 +70,8 @@ def installed(name):
 
 
 def install(wanted, folder):
+    if isinstance(wanted, Commit):
+        return install_commit(wanted.id, folder)
     python = folder / "bin/python"
     if wanted.conda:
         run("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *wanted.conda)
@@ -71,6 +81,16 @@ def install(wanted, folder):
         run("uv", "pip", "install", "--quiet", "--no-config", "--python", python, *wanted.pypi)
     if wanted.script:
         run(python, Path(__file__).with_name(wanted.script), folder)
+
+
+def install_commit(commit, folder):
+    """The source goes into `folder`, and the versions in its lock file into `folder/.venv`."""
+    folder.mkdir()
+    archive = folder / "source.tar"
+    run("git", "-C", ROOT, "archive", "--output", archive, commit)
+    run("tar", "-xf", archive, "-C", folder)
+    options = "--quiet", "--frozen", "--no-dev", "--all-extras", "--python", sys.executable
+    run("uv", "sync", "--project", folder, *options)
 
 
 def run(program, *arguments):
