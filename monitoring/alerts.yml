@@ -79,6 +79,12 @@ groups:
         annotations:
           summary: More than a fifth of the calls of {{ $labels.account }} fail or are throttled.
 
+      - alert: LastwordProviderDown
+        expr: max by (provider) (lastword_provider_down_seconds) > 120
+        labels: {severity: warning}
+        annotations:
+          summary: The provider {{ $labels.provider }} is down, so turns skip it or wait for it.
+
       - alert: LastwordProviderFailing
         expr: sum by (provider) (rate(lastword_provider_fallbacks_total[10m])) > 0
         for: 15m

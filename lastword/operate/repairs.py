@@ -1,9 +1,16 @@
-"""`lastword dead` and `lastword forget`."""
+"""`lastword retry`, `lastword dead` and `lastword forget`."""
 
 from lastword.operate.console import Report, Table, counted, moment
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store
 from lastword_shared.store.inspect import Inspect
+
+
+async def ask_again(store: Store, turn: str) -> Report:
+    failed = (await Inspect(store.link).situation(turn)).turn
+    again, made = await store.retries.retry_failed(failed)
+    sentence = f"Turn {turn} {'is' if made else 'was already'} asked again as turn {again}."
+    return {"id": turn, "asked_again_as": again, "changed": made, "summary": sentence}
 
 
 async def dead_letters(store: Store, limit: int) -> Report:

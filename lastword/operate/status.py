@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from dataclasses import asdict
 
 from lastword.operate.console import Console, Report, Table, duration
 from lastword.operate.whereabouts import whereabouts
@@ -19,6 +20,7 @@ async def report(store: Store, accounts: Collection[str]) -> Report:
     backlog = await store.watch.backlog()
     finals = await inspect.situations([backlog.oldest_final] if backlog.oldest_final else [])
     oldest = await inspect.oldest_unacked(OLDEST_SHOWN)
+    failed = await inspect.situations(await store.retries.list_failed(OLDEST_SHOWN))
     return {
         "workers": {role: [] for role in ALL_ROLES} | await inspect.workers(),
         "backlog": backlog.counts,
@@ -27,6 +29,8 @@ async def report(store: Store, accounts: Collection[str]) -> Report:
         },
         "oldest_unacked_final": _waiting(finals[0], finals[0].turn.finished_at) if finals else None,
         "oldest_unacked": [_waiting(at, at.turn.accepted_at) for at in oldest],
+        "providers_down": [asdict(provider) for provider in await store.providers.list_down()],
+        "latest_failed": [_waiting(at, at.turn.finished_at) for at in failed],
     }
 
 
@@ -54,24 +58,32 @@ def view(status: Report) -> list[Table]:
     backlog = [
         ("unacked turns", counts["unacked"]),
         ("agent jobs", f"{counts['jobs']} ({counts['jobs_waiting']} waiting)"),
+        ("waiting for a model", counts["waiting_for_model"]),
         ("chats to deliver", f"{counts['chats']} ({counts['chats_waiting']} waiting)"),
         ("unacked finals", counts["finals"]),
         ("oldest unacked final", f"{duration(final['seconds'])}, {final['id']}" if final else "-"),
+        ("failed turns", counts["failed"]),
         ("dead letters", counts["dead"]),
+        *(
+            ("provider down", f"{down['name']}, {down['kind']} for {duration(down['seconds'])}")
+            for down in status["providers_down"]
+        ),
         *(
             ("parked account", f"{name}, for {duration(seconds)} more")
             for name, seconds in status["parked_accounts"].items()
         ),
     ]
-    oldest = [
-        (turn["id"], turn["chat"], duration(turn["seconds"]), turn["summary"])
-        for turn in status["oldest_unacked"]
-    ]
     return [
         workers,
         backlog,
-        oldest and [("OLDEST UNACKED", "CHAT", "AGE", "WHERE IT IS"), *oldest],
+        _table_of("OLDEST UNACKED", status["oldest_unacked"]),
+        _table_of("LATEST FAILED", status["latest_failed"]),
     ]
+
+
+def _table_of(title: str, turns: list[Report]) -> Table:
+    rows = [(t["id"], t["chat"], duration(t["seconds"]), t["summary"]) for t in turns]
+    return rows and [(title, "CHAT", "AGE", "WHERE IT IS"), *rows]
 
 
 def _waiting(at: Situation, since: float | None) -> Report:

@@ -52,6 +52,15 @@ def _writing(at: Situation) -> str:
     if (at.turn.lease_until or 0) > at.now:
         doing = "was told to stop" if at.turn.stopped_at else "is writing"
         return f"{worker} {doing} the answer, in attempt {len(attempts)}"
+    if at.turn.waiting_since and not at.turn.lease_until:
+        waited = duration(at.now - at.turn.waiting_since)
+        return f"it has waited {waited} for a model ({at.turn.error}){_unless_running(at, 'agent')}"
+    if at.has_job and (losses := at.turn.losses + bool(at.turn.lease_until)) > 1:
+        tool = f" in the tool {at.turn.tool}" if at.turn.tool else ""
+        return (
+            f"it lost its agent {losses} times in a row{tool}, so it waits for one that runs"
+            f" no other kind of suspect{_unless_running(at, 'agent')}"
+        )
     role, task = ("agent", "resume") if at.has_job else ("watchdog", "take it up")
     return f"{worker} left it, so it waits for the next {role} to {task}{_unless_running(at, role)}"
 
@@ -102,7 +111,15 @@ def _delivered(turn: TurnRecord) -> str:
     if (status := turn.status) == "done":
         return f"{sentence}."
     cause = f" ({turn.error})" if turn.error else ""
-    return f"{sentence}, but the answer ended as {status}{cause}."
+    return f"{sentence}, but the answer ended as {status}{cause}{_second_chance(turn)}."
+
+
+def _second_chance(turn: TurnRecord) -> str:
+    if turn.asked_again_as:
+        return f"; it was asked again as turn {turn.asked_again_as}"
+    if (turn.status, turn.kind) == ("failed", "question"):
+        return f"; `lastword retry {turn.id}` asks it again"
+    return ""
 
 
 def _dead(turn: TurnRecord) -> str:

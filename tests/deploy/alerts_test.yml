@@ -17,6 +17,7 @@ tests:
       - {series: 'lastword_platform_calls_total{account="a",outcome="throttled"}', values: 0+5x40}
       - {series: 'lastword_platform_calls_total{account="a",outcome="badcredentials"}', values: 4x40}
       - {series: 'lastword_provider_fallbacks_total{provider="p"}', values: 1x34 2x5}
+      - {series: 'lastword_provider_down_seconds{provider="p"}', values: _x38 20 80 stale}
       - {series: 'lastword_first_text_seconds_bucket{account="a",le="30"}', values: 0+49x40}
       - {series: 'lastword_first_text_seconds_bucket{account="a",le="60"}', values: 0+50x40}
       - {series: 'lastword_first_text_seconds_bucket{account="a",le="+Inf"}', values: 0+50x40}
@@ -41,6 +42,7 @@ tests:
       - {series: 'lastword_platform_calls_total{account="a",outcome="failed"}', values: 0+5x40}
       - {series: 'lastword_platform_calls_total{account="b",outcome="badcredentials"}', values: 0+1x40}
       - {series: 'lastword_provider_fallbacks_total{provider="p"}', values: 0+1x40}
+      - {series: 'lastword_provider_down_seconds{provider="p"}', values: 0+60x40}
       - {series: 'lastword_first_text_seconds_bucket{account="a",le="30"}', values: 0+5x40}
       - {series: 'lastword_first_text_seconds_bucket{account="a",le="60"}', values: 0+10x40}
       - {series: 'lastword_first_text_seconds_bucket{account="a",le="+Inf"}', values: 0+10x40}
@@ -62,6 +64,7 @@ tests:
           - {value: 1, labels: '{alertname="LastwordDeadLetters"}'}
           - {value: 1, labels: '{alertname="LastwordTurnOverdue"}'}
           - {value: 1, labels: '{alertname="LastwordPlatformFailing",account="a"}'}
+          - {value: 1, labels: '{alertname="LastwordProviderDown",provider="p"}'}
           - {value: 1, labels: '{alertname="LastwordProviderFailing",provider="p"}'}
           - {value: 1, labels: '{alertname="LastwordSlowFirstText",account="a"}'}
           - {value: 1, labels: '{alertname="LastwordWorkerLost",role="agent"}'}

@@ -31,6 +31,9 @@ TRANSITIONS = (
     Transition("reopen", "delivered", "finished"),  # A fenced worker wrote to the chat late.
 )
 
+QUESTION_FIELDS = ("kind", "question", "attachments", "sender", "reply_to")
+"""These fields of a turn say what was asked. A turn that asks the same again gets a copy."""
+
 Moment = Annotated[float, BeforeValidator(lambda milliseconds: int(milliseconds) / 1000)]
 """Unix seconds by the clock of Redis. The hash holds it in milliseconds."""
 
@@ -89,6 +92,7 @@ class TurnRecord(BaseModel):
     """Why it is a dead letter."""
     retry_of: str = ""
     retried_as: str = ""
+    asked_again_as: str = ""
 
     # Its milestones.
     accepted_at: Moment = 0

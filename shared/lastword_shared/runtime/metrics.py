@@ -41,6 +41,9 @@ REDIS_REPLICA_AWAY = Gauge("lastword_redis_replica_away", "1 while no replica co
 
 # The fleet's state. Only a watchdog reports these, so they have no sample on the other roles.
 BACKLOG = Gauge("lastword_backlog", "Turns or chats at each stage.", ["stage"])
+PROVIDER_DOWN = Gauge(
+    "lastword_provider_down_seconds", "How long a provider has counted as down.", ["provider"]
+)
 OLDEST_UNACKED = Gauge(
     "lastword_oldest_unacked_seconds", "Age of the oldest turn that lacks its ack.", ["since"]
 )

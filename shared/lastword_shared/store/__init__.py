@@ -10,6 +10,7 @@ from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import Link
 from lastword_shared.store.providers import Providers
+from lastword_shared.store.retries import Retries
 from lastword_shared.store.turns import Turns
 from lastword_shared.store.watch import Watch
 
@@ -22,6 +23,7 @@ class Store:
         self.files = Files(self.link)
         self.chats = Chats(self.link)
         self.providers = Providers(self.link)
+        self.retries = Retries(self.link, settings.limits)
         self.watch = Watch(self.link)
 
     async def close(self) -> None:

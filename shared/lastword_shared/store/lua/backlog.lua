@@ -10,8 +10,10 @@ return {{
   'unacked', call('ZCARD', K.unacked),
   'jobs', call('ZCARD', K.jobs),
   'jobs_waiting', call('ZCOUNT', K.jobs, 0, int(now)),
+  'waiting_for_model', call('ZCOUNT', K.waiting, int(now - LEASE), '+inf'),
   'chats', call('ZCARD', K.due),
   'chats_waiting', call('ZCOUNT', K.due, 0, int(now)),
   'finals', call('ZCARD', K.finals),
+  'failed', call('ZCOUNT', K.failed, int(now - RETENTION), '+inf'),
   'dead', call('ZCARD', K.dead),
 }, turn_age, final_age, final}

@@ -6,7 +6,7 @@ for _, turn in ipairs(call('ZRANGE', K.turns(chat), 0, -1)) do
   turns = turns + call('DEL', K.turn(turn))
   call('DEL', K.files(turn))
   dequeue(turn)
-  for _, key in ipairs({K.unacked, K.finals, K.dead}) do call('ZREM', key, turn) end
+  for _, key in ipairs({K.unacked, K.finals, K.failed, K.dead}) do call('ZREM', key, turn) end
 end
 for _, key in ipairs({K.events, K.state, K.inbox, K.history, K.turns, K.open, K.seen, K.parked}) do
   call('DEL', key(chat))
