@@ -8,6 +8,7 @@ import sys
 import aiohttp
 import pytest
 
+from lastword.settings import AllSettings
 from lastword.stack import running
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.runtime import metrics, role
@@ -41,7 +42,7 @@ async def own(tmp_path, monkeypatch):
     with RedisServer(tmp_path, "--appendonly", "yes") as server:
 
         def make_settings(**sections):
-            return Settings(redis_url=server.url, http={"port": 0}, **sections)
+            return AllSettings(redis_url=server.url, http={"port": 0}, **sections)
 
         store = Store(make_settings())
         async with open_pipeline(make_settings, store) as pipeline:
@@ -170,3 +171,26 @@ def test_delivery_and_the_watchdog_load_no_sdk():
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"aiogram", "openai", "anthropic", "arq", "mcp", "rich"}.intersection(loaded)
+
+
+async def test_a_second_fleet_with_another_bot_is_refused_and_a_new_token_is_not(
+    pipeline, monkeypatch
+):
+    monkeypatch.setattr("lastword_shared.store.bots.LEASE_SECONDS", -1)  # Nobody need wait.
+    account = pipeline.telegram.account()
+    bot = account["token"].partition(":")[0]
+    await pipeline.start("delivery")
+    await pipeline.start("delivery", telegram=account | {"token": f"{bot}:replaced_token"})
+    other = account | {"token": f"{bot}1:another_token"}
+    for name in ("agent", "delivery"):
+        with pytest.raises(SettingsError, match=r"another bot .* 'telegram' .* prefix"):
+            await pipeline.start(name, telegram=other)
+    await pipeline.start("delivery", telegram=other, prefix=f"{pipeline.store.link.key.prefix}.b")
+
+
+async def test_a_bot_can_be_replaced_as_soon_as_its_fleet_has_stopped(pipeline):
+    async with pipeline.roles("delivery"):
+        await pipeline.redis("PEXPIRE", "bot", "telegram", 300)
+    before = await pipeline.redis("GET", "bot", "telegram")
+    await pipeline.start("delivery", telegram=pipeline.telegram.account() | {"token": "1:another"})
+    assert await pipeline.redis("GET", "bot", "telegram") not in (before, None)

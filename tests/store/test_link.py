@@ -13,7 +13,8 @@ async def test_a_cancellation_is_never_lost(store, connected):
     for rounds in range(40):
         await store.link.command_alone("EXISTS", "key")
         if not connected:
-            await store.link.redis.connection_pool.disconnect()
+            async with store.link.connections.borrow() as connection:
+                await connection.disconnect()
         task = asyncio.create_task(store.link.command_alone("EXISTS", "key"))
         for _ in range(rounds):
             await asyncio.sleep(0)

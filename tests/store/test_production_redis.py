@@ -8,6 +8,7 @@ from importlib.resources import files
 
 import pytest
 import trustme
+from redis.asyncio import Redis
 
 from lastword.stack import running
 from lastword_platforms.telegram.send import TelegramAdapter
@@ -256,7 +257,7 @@ async def test_an_answer_goes_on_through_a_failover(on, tmp_path_factory):
             await pipeline.start("agent", "delivery", "watchdog")
             turn = await pipeline.ask()
             await pipeline.shows("One two ▉")
-            await until(lambda: knows_the_replica(pipeline.store))
+            await until(lambda: knows_the_replica(port))
             primary.process.kill()
             gate.open()
             await until(lambda: pipeline.telegram.shown() == ["One two three four."])
@@ -265,9 +266,9 @@ async def test_an_answer_goes_on_through_a_failover(on, tmp_path_factory):
             assert len(pipeline.model.requests) == 1
 
 
-async def knows_the_replica(store):
-    sentinels = store.link.redis.connection_pool.sentinel_manager.sentinels
-    replicas = await sentinels[0].sentinel_slaves("main")
+async def knows_the_replica(port):
+    async with Redis(host="127.0.0.1", port=port, password="watch@word") as client:
+        replicas = await client.sentinel_slaves("main")
     return [replica for replica in replicas if replica["master-link-status"] == "ok"]
 
 
@@ -294,7 +295,9 @@ async def test_with_retention_elapsed_no_key_of_a_chat_remains(on, redis_url, mo
     async with on(redis_url, retention_seconds=0.5) as pipeline:
         await live_through_everything(pipeline, monkeypatch)
         link = pipeline.store.link
-        of_live_workers = tuple(link.key(k) for k in ("workers", "loads", "leader", "doorbell"))
+        of_live_workers = tuple(
+            link.key(k) for k in ("bot", "workers", "loads", "leader", "doorbell")
+        )
 
         async def nothing_is_left():
             return all(key.startswith(of_live_workers) for key in await stored(link))

@@ -1,18 +1,21 @@
 """The watchdog role: restarts whatever lacks its ack and is in nobody's hands."""
 
+import asyncio
 import logging
 import time
+from contextlib import suppress
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol import history
 from lastword_shared.protocol.events import Final, MediaAdded, Segment, Status
 from lastword_shared.protocol.messages import Message
 from lastword_shared.runtime import metrics
-from lastword_shared.runtime.role import Role, wait_for
+from lastword_shared.runtime.role import Role, cancel, wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.link import LEASE_SECONDS
 from lastword_shared.store.records import Closing
+from lastword_shared.store.shedding import make_room
 from lastword_workers.delivery.fold import Transcript, fold
 
 log = logging.getLogger(__name__)
@@ -33,6 +36,24 @@ class Watchdog(Role):
 
     async def run(self) -> None:
         self.started.set()
+        shedding = asyncio.create_task(self._keep_room())
+        try:
+            await self._keep_sweeping()
+        finally:
+            await cancel(shedding)
+
+    async def _keep_room(self) -> None:
+        while True:
+            began = time.monotonic()
+            try:
+                with suppress(Unavailable):
+                    await make_room(self._store.link)
+            except Exception:
+                log.exception("could not make room in Redis")
+            # A search that finds nothing to remove must not keep Redis busy.
+            await asyncio.sleep(EVERY_SECONDS + time.monotonic() - began)
+
+    async def _keep_sweeping(self) -> None:
         # For all that a new watchdog knows, Redis has only just come back.
         judge_from = time.monotonic() + LEASE_SECONDS
         while not self.stopping.is_set():

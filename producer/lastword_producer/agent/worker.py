@@ -14,6 +14,7 @@ from typing import Any, cast
 import orjson
 from arq import ArqRedis, Worker, func
 
+from lastword_producer.agent.arq_redis import LinkForArq
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store import Store
 from lastword_shared.store.turns import Attempt
@@ -34,7 +35,7 @@ class LeaseWorker(Worker):
         super().__init__(
             [func(job, name="answer")],  # type: ignore[arg-type]
             queue_name=store.link.key("jobs"),
-            redis_pool=cast(ArqRedis, store.link.redis),
+            redis_pool=cast(ArqRedis, LinkForArq(store.link)),
             handle_signals=False,
             job_deserializer=orjson.loads,
             keep_result=0,

@@ -12,6 +12,7 @@ from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.runtime.role import Role, cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.bots import bots_of, claim_bots
 from lastword_shared.store.link import RENEW_SECONDS
 from lastword_shared.store.outage import patiently
 from lastword_shared.store.permissions import missing_rules
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 class Service:
     def __init__(self, store: Store, settings: Settings, roles: Sequence[Role]) -> None:
         self._store, self._settings, self._roles = store, settings, roles
-        self._redis_takes_writes = False
+        self._redis_problem = "Redis is unavailable"
         self.port: int | None = None
 
     async def run(self, stop: asyncio.Event, *, http: bool = True) -> None:
@@ -54,6 +55,10 @@ class Service:
     def _names(self) -> list[str]:
         return [role.name for role in self._roles]
 
+    @property
+    def _serves_accounts(self) -> bool:
+        return not {"ingress", "delivery"}.isdisjoint(self._names)
+
     async def _check_access(self) -> None:
         await self._store.link.check_login()
         with suppress(Unavailable):
@@ -62,16 +67,26 @@ class Service:
                     f"the Redis user lacks a permission ({' '.join(missing)}): "
                     "`lastword doctor` lists them"
                 )
+            await self._claim_bots()
+
+    async def _claim_bots(self) -> None:
+        await claim_bots(self._store.link, bots_of(self._settings), hold=self._serves_accounts)
 
     async def _beat(self) -> None:
         for warning in durability_warnings(await patiently(self._store.watch.durability)):
             log.warning(warning)
+        link = self._store.link
         while True:
             try:
                 await self._store.watch.heartbeat(self._names)
-                self._redis_takes_writes = True
+                if self._serves_accounts:
+                    await self._claim_bots()
+                await asyncio.gather(
+                    link.memory.measurement.refresh(), link.replicas.count.refresh()
+                )
+                self._redis_problem = "Redis is full" if link.memory.used_share >= 1 else ""
             except Unavailable:
-                self._redis_takes_writes = False
+                self._redis_problem = "Redis is unavailable"
             await asyncio.sleep(RENEW_SECONDS)
 
     @asynccontextmanager
@@ -108,7 +123,7 @@ class Service:
         return _verdict([f"{role.name} is wedged" for role in self._roles if role.wedged])
 
     async def _readyz(self, request: web.Request) -> web.Response:
-        problems = [] if self._redis_takes_writes else ["Redis is unavailable"]
+        problems = [self._redis_problem] if self._redis_problem else []
         problems += [f"{r.name} is starting" for r in self._roles if not r.started.is_set()]
         problems += [f"{r.name} is stopping" for r in self._roles if r.stopping.is_set()]
         return _verdict(problems)

@@ -1,15 +1,15 @@
-"""A Redis client from a URL: redis://, rediss://, unix://, or Sentinel."""
+"""The primary that a URL names: redis://, rediss://, unix://, or Sentinel."""
 
 import re
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from redis.asyncio import Redis
+from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.connection import DefaultParser, SSLConnection, parse_url
-from redis.asyncio.sentinel import MasterNotFoundError, Sentinel
 from redis.exceptions import RedisError, ResponseError
 
 from lastword_shared.errors import SettingsError
+from lastword_shared.store.primary import FixedPrimary, HostAndPort, Primary, SentinelPrimary
 
 SOCKET_SECONDS = 5
 """Every blocking read is shorter than this, so a silent peer is noticed."""
@@ -44,14 +44,12 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def connect(url: str) -> Redis:
-    """Connects on first use, but refuses at once a URL that could never work."""
+def primary_at(url: str) -> Primary:
+    """Connects to nothing yet, but refuses at once a URL that could never work."""
     try:
-        through_sentinel = url.partition("://")[0].endswith("+sentinel")
-        client = _through_sentinel(url) if through_sentinel else _direct(url)
-        connection = client.connection_pool.make_connection()  # type: ignore[no-untyped-call]
-        if isinstance(connection, SSLConnection):
-            connection.ssl_context.get()
+        if url.partition("://")[0].endswith("+sentinel"):
+            return _through_sentinel(url)
+        return FixedPrimary(_server(_options(url)))
     except OSError as error:
         raise SettingsError(
             "LASTWORD_REDIS_URL: cannot load ssl_ca_certs, ssl_certfile or ssl_keyfile "
@@ -62,23 +60,26 @@ def connect(url: str) -> Redis:
             "LASTWORD_REDIS_URL is not a Redis URL: write redis://[user:password@]host:port[/db], "
             "with any special characters in the password percent-encoded, and check any ?options"
         ) from None
-    return client
-
-
-def _direct(url: str) -> Redis:
-    client: Redis = Redis.from_url(url, **_options(url))
-    return client
 
 
 def _options(url: str) -> dict[str, Any]:
     options = _OPTIONS | parse_url(url)
-    if options.pop("connection_class", None) is SSLConnection:
+    if options.get("connection_class") is SSLConnection:
         # redis-py 5 checks the certificate's chain but, unless told to, not its name.
         options.setdefault("ssl_check_hostname", options.get("ssl_cert_reqs") != "none")
     return options
 
 
-def _through_sentinel(url: str) -> Redis:
+def _server(options: dict[str, Any]) -> ConnectionPool:
+    """Raises for an unknown option, and for a certificate that cannot be loaded."""
+    server = ConnectionPool(**options)
+    connection = server.make_connection()  # type: ignore[no-untyped-call]
+    if isinstance(connection, SSLConnection):
+        connection.ssl_context.get()
+    return server
+
+
+def _through_sentinel(url: str) -> Primary:
     """`redis+sentinel://[user:password@]host:port,host:port/name[/db][?sentinel_password=...]`"""
     scheme, _, rest = url.partition("+sentinel://")
     rest, _, query = rest.partition("?")
@@ -88,33 +89,23 @@ def _through_sentinel(url: str) -> Redis:
     if not name:
         raise SettingsError("LASTWORD_REDIS_URL must end in the primary's name, as in /mymaster")
     options = _options(f"{scheme}://{login}{at}primary/{int(db or 0)}?{query}")
-    del options["host"]
-    if scheme == "rediss":
-        options["ssl"] = True
-    of_sentinels = {key: value for key, value in options.items() if key.startswith("ssl")} | {
+    of_sentinels = {key: value for key, value in options.items() if key.startswith("ssl")}
+    of_sentinels |= {
+        "ssl": scheme == "rediss",
         "username": options.pop("sentinel_username", None),
         "password": options.pop("sentinel_password", None),
         "socket_timeout": 1,
+        "decode_responses": True,
     }
+    _server(options)
+
+    def server_at(address: HostAndPort) -> ConnectionPool:
+        options["host"], options["port"] = address
+        return ConnectionPool(**options)
+
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    sentinel = _Sentinels(  # type: ignore[no-untyped-call]
-        [(address.hostname, address.port or 26379) for address in addresses],
-        sentinel_kwargs=of_sentinels,
-    )
-    client: Redis = sentinel.master_for(unquote(name), **options)
-    return client
-
-
-class _Sentinels(Sentinel):
-    async def discover_master(self, service_name: str) -> Any:
-        try:
-            return await super().discover_master(service_name)
-        except (MasterNotFoundError, ResponseError) as error:
-            # The stock message wraps each sentinel's error in three levels of repr.
-            causes = re.findall(r"Error\(['\"](.*?)['\"]\)(?:, <|$)", str(error))
-            if isinstance(error, ResponseError):
-                causes = [str(error)]
-            why = "; ".join(causes) or "it is failing over, or has another name"
-            raise MasterNotFoundError(
-                f"no sentinel gives the address of {service_name!r}: {why}"
-            ) from None
+    sentinels = [
+        Redis(host=address.hostname or "localhost", port=address.port or 26379, **of_sentinels)
+        for address in addresses
+    ]
+    return SentinelPrimary(unquote(name), sentinels, server_at)

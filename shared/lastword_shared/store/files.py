@@ -9,6 +9,7 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from lastword_shared.errors import Fenced
 from lastword_shared.protocol.events import Media
@@ -58,7 +59,12 @@ class Files:
 
     async def _store(self, turn: str, ref: str, data: bytes, attempt: int | None) -> bool:
         starts = range(0, len(data) or 1, PIECE_BYTES)
-        place = {"turn": turn, "attempt": attempt, "ref": ref, "pieces": len(starts)}
+        place: dict[str, Any] = {
+            "turn": turn,
+            "attempt": attempt,
+            "ref": ref,
+            "pieces": len(starts),
+        }
         for piece, start in enumerate(starts):
             text = base64.b64encode(data[start : start + PIECE_BYTES]).decode()
             store = partial(self.link.script, "store_file", text, alone=True, piece=piece, **place)

@@ -2,10 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-
-from redis.exceptions import ResponseError
 
 from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.protocol.address import Address
@@ -48,10 +45,7 @@ class Inspect:
 
     async def server(self) -> dict[str, str]:
         """What INFO says; nothing where that is forbidden."""
-        with suppress(ResponseError):
-            lines = (await self.link.command("INFO")).splitlines()
-            return dict(line.split(":", 1) for line in lines if ":" in line)
-        return {}
+        return await self.link.info.read()
 
     async def situation(self, turn: str) -> Situation:
         found = await self.situations([turn] if turn.isalnum() else [])

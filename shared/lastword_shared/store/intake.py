@@ -44,8 +44,9 @@ class Intake:
         ]
         turn = turn_id(str(chat), key)
         for entry, file in zip(media, question.files, strict=True):
+            await self.link.memory.check_room()
             await Files(self.link).stage(turn, entry.ref, file.data)
-        verdict, turn = await self.link.script(
+        verdict, turn = await self.link.admit(
             "accept",
             chat=str(chat),
             turn=turn,
@@ -76,7 +77,7 @@ class Intake:
         It is left out while eight others wait in the chat, or a flood would hold up the answers.
         """
         turn = turn_id(str(chat), key)
-        await self.link.script(
+        await self.link.admit(
             "post",
             chat=str(chat),
             turn=turn,

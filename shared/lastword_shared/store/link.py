@@ -1,12 +1,8 @@
-"""The connection that the store's parts share: scripts, batching and outages."""
+"""One primary of Redis under one prefix, as the store's parts use it."""
 
-import asyncio
-import logging
-import math
 import os
 import secrets
 import socket
-import time
 from collections.abc import Awaitable, Sequence
 from typing import Any
 
@@ -14,165 +10,109 @@ import orjson
 from redis import exceptions
 
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.store.connect import connect
+from lastword_shared.store.batching import Batcher
+from lastword_shared.store.connect import primary_at
+from lastword_shared.store.connections import Connections
+from lastword_shared.store.info import Info
 from lastword_shared.store.keys import Keys
+from lastword_shared.store.memory import Memory
+from lastword_shared.store.outage import Full, Outages
+from lastword_shared.store.replicas import Replicas
 from lastword_shared.store.scripts import LEASE_SECONDS as LEASE_SECONDS
 from lastword_shared.store.scripts import compile_script
 from lastword_shared.store.scripts import ms as ms
 
-log = logging.getLogger(__name__)
-
 RENEW_SECONDS = 1
 
-_AWAY = (exceptions.ConnectionError, exceptions.TimeoutError, OSError)
-_CANNOT_WRITE = (
-    "OOM ",
-    "maxmemory",
-    "read only replica",
-    "MISCONF",
-    "NOREPLICAS",
-    "MASTERDOWN",
-    "BUSY ",
-    "UNBLOCKED",
-)
-_BATCH = 200
 _BULKY_BYTES = 200_000
 
 
 class Link:
     def __init__(self, url: str, prefix: str, retention_seconds: float) -> None:
-        self.redis = connect(url)
         self.key = Keys(prefix)
         self.worker = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self._retention_seconds = retention_seconds
-        self._queue: list[tuple[Sequence[Any], asyncio.Future[Any]]] = []
-        self._sender: asyncio.Task[None] | None = None
-        self._heard_at: float | None = None
-        self._shaken_at = -math.inf
-        self._away = False
+        self._outages = Outages(LEASE_SECONDS)
+        primary = primary_at(url)
+        self.connections = Connections(primary, self._outages)
+        self._batcher = Batcher(self.connections.round_trip)
+        self.info = Info(self.command, self.key)
+        self.memory = Memory(self.info)
+        self.replicas = Replicas(primary, self.connections, self.info, self.key("marker"))
 
     @property
     def steady(self) -> bool:
-        """False for one lease after an outage or a pause, when others have yet to renew."""
-        now = time.monotonic()
-        if self._heard_at is not None and now - self._heard_at > LEASE_SECONDS * 0.7:
-            self._shaken_at = now
-        return now - self._shaken_at > LEASE_SECONDS
+        """Whether a lapsed lease means that its owner is gone, and not that Redis was."""
+        return not self._outages.in_grace
+
+    async def admit(self, name: str, /, *extra: str, **arguments: Any) -> Any:
+        """Runs a script that takes on new work, and returns once that would survive a failover.
+
+        Raises `Full` while the room that is left is needed for the work already taken on.
+        """
+        async with self.replicas.confirming():
+            await self.memory.check_room()
+            return await self.script(name, *extra, past_limit=False, **arguments)
 
     async def script(
-        self, name: str, /, *extra: str, alone: bool = False, **arguments: object
+        self,
+        name: str,
+        /,
+        *extra: str,
+        alone: bool = False,
+        past_limit: bool = True,
+        **arguments: object,
     ) -> Any:
         """Runs lua/<name>.lua, which gets the arguments that are not None as `args`.
 
         With `alone` it gets a connection of its own, as it should if its reply may be large.
+        With `past_limit` it runs even at Redis's `maxmemory`, so that accepted work can end.
         """
         sha, source = compile_script(name, self.key, self._retention_seconds)
         given = orjson.dumps({key: value for key, value in arguments.items() if value is not None})
         is_bulky = alone or len(given) + sum(map(len, extra)) > _BULKY_BYTES
         send = self.command_alone if is_bulky else self.command
         try:
-            return await send("EVALSHA", sha, 0, given, *extra)
-        except exceptions.NoScriptError:
-            return await send("EVAL", source, 0, given, *extra)
+            try:
+                return await send("EVALSHA", sha, 0, given, *extra)
+            except exceptions.NoScriptError:
+                return await send("EVAL", source, 0, given, *extra)
+        except Full:
+            if not past_limit:
+                raise
+        # Redis refuses a script for memory only at its first write, and never if that is a DEL.
+        source = f"redis.call('DEL', '{self.key('nothing')}') {source}"
+        return await send("EVAL", source, 0, given, *extra)
 
     def command(self, *words: Any) -> Awaitable[Any]:
-        """Commands that are issued while one batch is on the wire share the next round trip."""
-        reply: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        self._queue.append((words, reply))
-        if self._sender is None or self._sender.done():
-            self._sender = asyncio.create_task(self._send())
-        return reply
+        """Runs a command in the next batch."""
+        self.connections.check_usable()
+        return self._batcher.submit(words)
 
     async def command_alone(self, *words: Any) -> Any:
-        """Runs a command on a connection of its own, so that it holds up no lease's renewal: one
-        that blocks for a second or so, or that moves a file."""
-        try:
-            (result,) = await self._round_trip([words])
-        except (exceptions.RedisError, OSError) as error:
-            result = error
-        if isinstance(result, Exception):
-            raise self._classify(result)
-        return result
+        """Runs a command on a connection of its own, so that it holds up no lease's renewal. This
+        is for one that blocks for a second or so, or that moves a file."""
+        (reply,) = await self.connections.round_trip([words])
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
     async def check_login(self) -> None:
         """Raises for a wrong password, which waiting will not cure, and not for an outage."""
         try:
-            await self._round_trip([("EXISTS", self.key("due"))])
+            async with self.connections.borrow() as connection:
+                await connection.send_command("EXISTS", self.key("nothing"))
+                await connection.read_response()
         except exceptions.AuthenticationError:
             raise SettingsError("Redis refuses the login in LASTWORD_REDIS_URL") from None
-        except (exceptions.RedisError, OSError) as error:
-            self._classify(error)
+        except (exceptions.RedisError, OSError, Unavailable) as error:
+            self._outages.translate(error)
 
     async def close(self) -> None:
-        if self._sender:
-            self._sender.cancel()
-            await asyncio.wait([self._sender])
-        await self.redis.aclose(close_connection_pool=True)
-        if sentinel := getattr(self.redis.connection_pool, "sentinel_manager", None):
-            await asyncio.gather(*(client.aclose() for client in sentinel.sentinels))
-
-    async def _send(self) -> None:
-        while self._queue:
-            batch, self._queue = self._queue[:_BATCH], self._queue[_BATCH:]
-            batch = [(words, reply) for words, reply in batch if not reply.done()]
-            results: list[Any]
-            try:
-                results = await self._round_trip([words for words, _ in batch])
-            except Exception as error:
-                results = [error] * len(batch)
-            for (_, reply), result in zip(batch, results, strict=True):
-                if reply.done():
-                    continue
-                if isinstance(result, Exception):
-                    reply.set_exception(self._classify(result))
-                else:
-                    reply.set_result(result)
-
-    async def _round_trip(self, commands: list[Sequence[Any]]) -> list[Any]:
-        # redis-py writes under asyncio.wait_for, which on Python 3.11 drops a cancellation that
-        # comes as the write ends. A loop that listens would then go on, and its worker never stop.
-        task = asyncio.current_task()
-        cancellations = task.cancelling() if task else 0
-        try:
-            return await self._exchange(commands)
-        finally:
-            if task and task.cancelling() > cancellations:
-                raise asyncio.CancelledError
-
-    async def _exchange(self, commands: list[Sequence[Any]]) -> list[Any]:
-        # Not redis-py's pipeline: it quotes a failed command, message text and all, in its error.
-        pool = self.redis.connection_pool
-        connection = await pool.get_connection()
-        results = []
-        try:
-            await connection.send_packed_command(connection.pack_commands(commands))
-            for _ in commands:
-                try:
-                    results.append(await connection.read_response())
-                except exceptions.ResponseError as error:
-                    results.append(error)
-            if any("read only replica" in str(r) for r in results if isinstance(r, Exception)):
-                await pool.disconnect(inuse_connections=False)  # the primary is elsewhere now
-                await connection.disconnect()
-        except BaseException:
-            await connection.disconnect(nowait=True)
-            raise
-        finally:
-            await pool.release(connection)
-        if self.steady and self._away:
-            self._away = False
-            log.info("Redis is back")
-        self._heard_at = time.monotonic()
-        return results
-
-    def _classify(self, error: Exception) -> Exception:
-        if not (isinstance(error, _AWAY) or any(sign in str(error) for sign in _CANNOT_WRITE)):
-            return error
-        self._shaken_at = time.monotonic()
-        if not self._away:
-            self._away = True
-            log.warning("Redis is unavailable: %s", error)
-        return Unavailable(f"Redis is unavailable: {error}")
+        """Whatever is in flight raises `Unavailable`, and so does any later use."""
+        self.connections.refuse_more()
+        for part in (self._batcher, self.memory.measurement, self.replicas, self.connections):
+            await part.close()
 
 
 def as_dict(flat: Sequence[str] | None) -> dict[str, str]:

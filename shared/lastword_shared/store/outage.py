@@ -1,15 +1,88 @@
-"""Two ways to wait out an outage of Redis: a worker's, and that of a caller who wants an answer."""
+"""Outages of Redis: what counts as one, two ways to wait one out, and the grace that follows."""
 
 import asyncio
+import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from redis import exceptions
+
 from lastword_shared.errors import Unavailable
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 SHORT_OUTAGE_SECONDS = 4
+JUDGING_SECONDS = 3
+"""The time that follows each grace before another can begin. Every role looks at leases in it."""
+
+_AWAY = (Unavailable, exceptions.ConnectionError, exceptions.TimeoutError, OSError)
+_CANNOT_WRITE = ("read only replica", "MISCONF", "NOREPLICAS", "MASTERDOWN", "BUSY ", "UNBLOCKED")
+
+
+class Closed(Unavailable):
+    """This process has closed its link, so waiting is of no use."""
+
+    def __init__(self, message: str = "the connection to Redis has been closed") -> None:
+        super().__init__(message)
+
+
+class Full(Unavailable):
+    """Redis has no room for new work. The command did not run."""
+
+
+class Outages:
+    """Tells outages from other errors, and keeps the grace that follows them.
+
+    After an outage or a pause, every lease looks lapsed until its owner has renewed it. So nobody
+    is judged gone until Redis has answered for one lease in all. Further outages suspend that
+    count and do not restart it, so a flaky link delays a takeover and cannot prevent it.
+    """
+
+    def __init__(self, lease_seconds: float) -> None:
+        self._lease_seconds = lease_seconds
+        self._answered_for = math.inf
+        self._answered_at: float | None = None
+        self._logged = False
+
+    @property
+    def in_grace(self) -> bool:
+        self._notice_pause()
+        return self._answered_for < self._lease_seconds
+
+    def note_answer(self) -> None:
+        self._notice_pause()
+        now = time.monotonic()
+        self._answered_for += now - (self._answered_at or now)
+        self._answered_at = now
+        if self._logged and not self.in_grace:
+            self._logged = False
+            log.info("Redis is back")
+
+    def translate(self, error: Exception) -> Exception:
+        """The error to raise for this one, which is `Unavailable` if waiting may cure it."""
+        if isinstance(error, Closed):
+            return error
+        if "'maxmemory'" in str(error):  # A script's refusal has no code before Redis 7.
+            return Full("Redis is full: it has reached its maxmemory")
+        if not (isinstance(error, _AWAY) or any(sign in str(error) for sign in _CANNOT_WRITE)):
+            return error
+        self._interrupt()
+        if not self._logged:
+            self._logged = True
+            log.warning("Redis is unavailable: %s", error)
+        return Unavailable(f"Redis is unavailable: {error}")
+
+    def _notice_pause(self) -> None:
+        if self._answered_at and time.monotonic() - self._answered_at > self._lease_seconds * 0.7:
+            self._interrupt()
+
+    def _interrupt(self) -> None:
+        self._answered_at = None
+        if self._answered_for > self._lease_seconds + JUDGING_SECONDS:
+            self._answered_for = 0
 
 
 async def patiently(action: Callable[[], Awaitable[T]]) -> T:
@@ -17,6 +90,8 @@ async def patiently(action: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await action()
+        except Closed:
+            raise
         except Unavailable:
             await asyncio.sleep(0.25)
 
@@ -27,6 +102,8 @@ async def briefly(action: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await action()
+        except Closed:
+            raise
         except Unavailable:
             # Counted from the first failure, which may itself have taken a socket's timeout.
             give_up_at = give_up_at or time.monotonic() + SHORT_OUTAGE_SECONDS

@@ -29,14 +29,11 @@ async def missing_rules(link: Link) -> list[str]:
     A script that meets a refusal stops halfway, so this is worth knowing beforehand. Redis checks
     the ACL when a transaction queues a command, and this transaction is never run.
     """
-    pool = link.redis.connection_pool
     try:
-        connection = await pool.get_connection()
-        try:
-            return await _missing(connection, link)
-        finally:
-            await connection.disconnect()
-            await pool.release(connection)
+        async with link.connections.borrow() as connection:
+            missing = await _missing(connection, link)
+            await connection.disconnect()  # This discards the transaction.
+            return missing
     except Forbidden:
         raise
     except (RedisError, OSError) as error:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -94,7 +95,7 @@ class Turns:
 
         It is refused if the chat has `limit` turns that are neither acked nor dead.
         """
-        number = await self.link.script(
+        number = await self.link.admit(
             "open", chat=str(chat), turn=turn, token=token, worker=self.link.worker, limit=limit
         )
         if number == "full":
@@ -154,8 +155,11 @@ class Turns:
         await self.link.command("DEL", self.link.key("job_tries", turn))
 
     async def publish(self, batches: Sequence[Batch]) -> list[Verdict]:
+        """A final is confirmed only once it would survive a failover."""
         arguments = [batch.as_argument() for batch in batches]
-        return list(await self.link.script("publish", batches=arguments))
+        has_final = any(batch.closing for batch in batches)
+        async with self.link.replicas.confirming() if has_final else nullcontext():
+            return list(await self.link.script("publish", batches=arguments))
 
     async def file(self, turn: str, media: Media) -> File | None:
         return await Files(self.link).load(turn, media)

@@ -84,13 +84,11 @@ class Watch:
     async def durability(self) -> dict[str, str]:
         """`maxmemory-policy`, `appendonly` and `appendfsync`, as far as Redis will tell."""
         found = {}
-        with suppress(ResponseError):  # managed services forbid CONFIG, but seldom INFO
-            lines = (await self.link.command("INFO")).splitlines()
-            info = dict(line.split(":", 1) for line in lines if ":" in line)
-            if "maxmemory_policy" in info:
-                found["maxmemory-policy"] = info["maxmemory_policy"]
-            if "aof_enabled" in info:
-                found["appendonly"] = "yes" if info["aof_enabled"] == "1" else "no"
+        info = await self.link.info.read()  # Managed services forbid CONFIG, but seldom INFO.
+        if "maxmemory_policy" in info:
+            found["maxmemory-policy"] = info["maxmemory_policy"]
+        if "aof_enabled" in info:
+            found["appendonly"] = "yes" if info["aof_enabled"] == "1" else "no"
         with suppress(ResponseError):
             found |= as_dict(await self.link.command("CONFIG", "GET", "appendfsync"))
         return found

@@ -5,6 +5,7 @@ local chat, turn = args.chat, args.turn
 if call('EXISTS', K.turn(turn)) == 1 then
   return call('HGET', K.turn(turn), 'opened_by') == args.token and 1 or 0
 end
+if call('ZSCORE', K.seen(chat), turn) then return 0 end -- It was delivered, and has been shed.
 if args.limit and call('ZCARD', K.open(chat)) >= args.limit then return 'full' end
 create_turn(chat, turn, 'outside')
 call('HSET', K.turn(turn), 'opened_by', args.token)

@@ -1,7 +1,7 @@
 -- Makes a turn that is finished from the start, such as a notice, once. The chat's preferences
 -- change in the same step, so a repeated update cannot undo a later one.
 local chat, turn = args.chat, args.turn
-if call('EXISTS', K.turn(turn)) == 1 then return 0 end
+if call('EXISTS', K.turn(turn)) == 1 or call('ZSCORE', K.seen(chat), turn) then return 0 end
 for name, value in pairs(args.preferences) do call('HSET', K.state(chat), name, value) end
 
 local waiting = 0

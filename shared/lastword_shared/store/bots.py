@@ -1,0 +1,39 @@
+"""Keeps two fleets with different bots from sharing an account's name under one prefix.
+
+Their chats would have the same keys, so one bot's users would get the other's answers.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from hashlib import sha256
+
+from lastword_shared.errors import SettingsError
+from lastword_shared.settings import Settings
+from lastword_shared.store.link import LEASE_SECONDS, Link
+
+
+def bots_of(settings: Settings) -> dict[str, str]:
+    """Returns a digest of each account's bot, where the settings tell which bot that is."""
+    return {
+        name: sha256(f"{account.platform} {account.identity}".encode()).hexdigest()[:16]
+        for name, account in settings.all_accounts().items()
+        if account.identity
+    }
+
+
+async def claim_bots(link: Link, bots: Mapping[str, str], *, hold: bool) -> None:
+    """Raises if another bot is served under one of these names.
+
+    It first waits for one lease, in case that bot's processes have only just ended. With `hold`,
+    it then keeps other bots out for one lease.
+    """
+    give_up_at = time.monotonic() + LEASE_SECONDS + 1
+    while bots and (account := await link.script("claim_bots", bots=bots, hold=hold)):
+        if time.monotonic() > give_up_at:
+            raise SettingsError(
+                f"another bot runs as the account {account!r} on this Redis: give each fleet a "
+                f"prefix of its own (LASTWORD_PREFIX, now {link.key.prefix!r}), or, to replace "
+                "that bot, stop its ingress and delivery first"
+            )
+        await asyncio.sleep(0.25)

@@ -1,0 +1,114 @@
+"""The connections to the primary, and one round trip on one of them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from redis import exceptions
+from redis.asyncio.connection import AbstractConnection, ConnectionPool
+
+from lastword_shared.errors import InvalidInput
+from lastword_shared.store.outage import Closed, Outages
+from lastword_shared.store.primary import Primary
+
+Command = Sequence[Any]
+
+
+class Connections:
+    """Keeps idle connections for reuse, for as long as they can be trusted.
+
+    What breaks one connection has usually broken them all, and a silent one takes a whole timeout
+    to find out. So the first failure retires them all, and so does a move of the primary.
+    """
+
+    def __init__(self, primary: Primary, outages: Outages) -> None:
+        self._primary, self._outages = primary, outages
+        self._server: ConnectionPool | None = None
+        self._trusted: set[AbstractConnection] = set()
+        self._idle: list[AbstractConnection] = []
+        self._borrowed: set[AbstractConnection] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._closed = False
+
+    @property
+    def on_another_loop(self) -> bool:
+        return self._loop not in (None, asyncio.get_running_loop())
+
+    def check_usable(self) -> None:
+        if self._closed:
+            raise Closed
+        if self.on_another_loop:
+            raise InvalidInput(
+                "this client belongs to the event loop that first used it: "
+                "call lastword.connect() once in each asyncio.run() and in each thread"
+            )
+        self._loop = asyncio.get_running_loop()
+
+    async def round_trip(self, commands: Sequence[Command]) -> list[Any]:
+        """Returns each command's reply, or the error to raise for it."""
+        # redis-py writes under asyncio.wait_for, which on Python 3.11 drops a cancellation that
+        # comes as the write ends. A loop that listens would then go on, and its worker never stop.
+        task = asyncio.current_task()
+        cancellations = task.cancelling() if task else 0
+        try:
+            replies = await self._exchange(commands)
+            self._outages.note_answer()
+        except Exception as error:
+            replies = [Closed() if self._closed else error] * len(commands)
+        if task and task.cancelling() > cancellations:
+            raise asyncio.CancelledError
+        return [self._outages.translate(r) if isinstance(r, Exception) else r for r in replies]
+
+    @asynccontextmanager
+    async def borrow(self) -> AsyncIterator[AbstractConnection]:
+        self.check_usable()
+        server = await self._primary.locate()
+        if server is not self._server:
+            self._server = server
+            await self._retire_all()
+        connection = self._idle.pop() if self._idle else server.make_connection()  # type: ignore[no-untyped-call]
+        self._trusted.add(connection)
+        self._borrowed.add(connection)
+        try:
+            await server.ensure_connection(connection)
+            yield connection
+        except BaseException as error:
+            if isinstance(error, Exception) and connection in self._trusted:
+                await self._retire_all()
+            self._trusted.discard(connection)
+            raise
+        finally:
+            self._borrowed.remove(connection)
+            if connection in self._trusted and not self._closed:
+                self._idle.append(connection)
+            else:
+                await connection.disconnect(nowait=True)
+
+    def refuse_more(self) -> None:
+        self._closed = True
+
+    async def close(self) -> None:
+        for connection in (*self._idle, *self._borrowed):
+            with suppress(exceptions.TimeoutError):
+                await connection.disconnect()
+        await self._primary.close()
+
+    async def _exchange(self, commands: Sequence[Command]) -> list[Any]:
+        # redis-py's pipeline would quote a failed command, message text and all, in its error.
+        replies = []
+        async with self.borrow() as connection:
+            await connection.send_packed_command(connection.pack_commands(commands))
+            for _ in commands:
+                try:
+                    replies.append(await connection.read_response())
+                except exceptions.ResponseError as error:
+                    replies.append(error)
+            if any("read only replica" in str(r) for r in replies if isinstance(r, Exception)):
+                await self._retire_all()  # The primary's name may lead elsewhere by now.
+        return replies
+
+    async def _retire_all(self) -> None:
+        idle, self._idle, self._trusted = self._idle, [], set()
+        for connection in idle:
+            await connection.disconnect(nowait=True)

@@ -1,0 +1,9 @@
+-- Answers with the first account that another bot is serving, if there is one. Otherwise, with
+-- `hold`, it records for one lease that these bots serve these accounts.
+for account, bot in pairs(args.bots) do
+  if (call('GET', K.bot(account)) or bot) ~= bot then return account end
+end
+if args.hold then
+  for account, bot in pairs(args.bots) do call('SET', K.bot(account), bot, 'PX', LEASE) end
+end
+return false

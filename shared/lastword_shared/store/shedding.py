@@ -1,0 +1,45 @@
+"""Makes room in a full Redis, by letting what was delivered expire early."""
+
+import logging
+from collections.abc import AsyncIterator
+
+from lastword_shared.runtime import metrics
+from lastword_shared.store.link import Link, ms
+
+log = logging.getLogger(__name__)
+
+SHED_DOWN_TO = 0.8
+"""The share of `maxmemory` at which there is room enough."""
+TURNS_AT_ONCE = 50
+
+# What is missed least goes first. Each stage has the seconds since the ack, and whether the turn
+# itself goes or only the events and files that are kept for followers.
+_STAGES = ((10, False), (86_400, True), (3600, True), (30, True))
+
+
+async def make_room(link: Link) -> None:
+    """Never removes an open turn, a dead letter or a chat's history."""
+    await link.memory.measurement.refresh(max_age=1)
+    if not link.memory.is_full:
+        return
+    for age, whole in _STAGES:
+        async for turns in _stored_turns(link):
+            if not (shed := await link.script("shed", turns=turns, age=ms(age), whole=whole)):
+                continue
+            metrics.SHED_TURNS.inc(shed if whole else 0)
+            await link.memory.measurement.refresh()
+            if link.memory.used_share < SHED_DOWN_TO:
+                what = "turns" if whole else "the events and files of turns"
+                log.warning("made room in Redis by removing %s delivered over %d s ago", what, age)
+                return
+
+
+async def _stored_turns(link: Link) -> AsyncIterator[list[str]]:
+    head, cursor = link.key("turn"), 0
+    while True:
+        cursor, keys = await link.command("SCAN", cursor, "MATCH", f"{head}*", "COUNT", 1000)
+        turns = [name for key in keys if (name := key.removeprefix(head)).isalnum()]
+        for first in range(0, len(turns), TURNS_AT_ONCE):
+            yield turns[first : first + TURNS_AT_ONCE]
+        if not int(cursor):
+            return
