@@ -202,8 +202,8 @@ def a_retry_adds_to_the_broken_text(monkeypatch):
 def previews_go_on_without_edits(monkeypatch):
     render = turn.Renderer.render
 
-    def faulty(self, transcript, ledger):
-        return render(self, transcript, replace(ledger, refused=()))
+    def faulty(self, transcript, ledger, **limit):
+        return render(self, transcript, replace(ledger, refused=()), **limit)
 
     monkeypatch.setattr(turn.Renderer, "render", faulty)
 

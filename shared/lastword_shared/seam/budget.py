@@ -15,6 +15,11 @@ class Budget:
     reserve: float = 0
     """Calls that previews leave unspent. At most `burst - 1`."""
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether all the account's chats draw on it."""
+        return ":" not in self.name
+
 
 class Priority(IntEnum):
     """Who goes first when a budget is short."""

@@ -3,21 +3,26 @@
 Whatever takes a `Lease` raises `Fenced` once the chat has another owner.
 """
 
+import asyncio
 import logging
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lastword_shared.errors import Fenced
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Event, read_event
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.seam.budget import Budget, Priority
 from lastword_shared.store.link import Link, as_dict, ms
 
 log = logging.getLogger(__name__)
 
 DOORBELL = "doorbell"
+LEASES_AT_ONCE = 250
+ACKS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +46,14 @@ class Claim:
 
 
 @dataclass(frozen=True, slots=True)
+class Page:
+    events: list[Event]
+    last_id: str | None
+    is_full: bool
+    """If it is, more entries may follow."""
+
+
+@dataclass(frozen=True, slots=True)
 class Denial:
     seconds: float
     parked: bool
@@ -58,7 +71,8 @@ class Park:
 class Chats:
     link: Link
 
-    async def claim(self, limit: int, load: int) -> Claim:
+    async def claim(self, limit: int, load: int, accounts: Collection[str] = ()) -> Claim:
+        """Leases due chats, but leaves one to another worker if only that has its account."""
         token = secrets.token_hex(8)
         now, next_in, crowded, surplus, claimed = await self.link.script(
             "claim_chats",
@@ -66,6 +80,7 @@ class Chats:
             token=token,
             limit=limit,
             load=load,
+            accounts=" ".join(accounts),
             steady=self.link.steady,
         )
         leases = [Lease(chat, token, now / 1000, bool(taken)) for chat, taken in claimed]
@@ -80,7 +95,10 @@ class Chats:
     async def renew(self, leases: Collection[Lease]) -> list[str]:
         """Returns the chats that were lost."""
         held = [(lease.chat, lease.token) for lease in leases]
-        return list(await self.link.script("renew_chats", worker=self.link.worker, leases=held))
+        renew = partial(self.link.script, "renew_chats", worker=self.link.worker)
+        starts = range(0, len(held), LEASES_AT_ONCE)
+        lost = await asyncio.gather(*(renew(leases=held[n : n + LEASES_AT_ONCE]) for n in starts))
+        return [chat for some in lost for chat in some]
 
     async def listen(self, doorbell: bool) -> str | None:
         """Waits up to a second. Returns a held chat that has news, `DOORBELL`, or None."""
@@ -89,12 +107,20 @@ class Chats:
         rung = await self.link.command_alone("BLPOP", bell, *others, 1)
         return None if not rung else rung[1] if rung[0] == bell else DOORBELL
 
-    async def read(self, lease: Lease, *, pending: bool, listen: bool) -> list[Event]:
-        """The new events, after all unacked ones if `pending`: ask for those at first, and after
-        an outage, which may have eaten a reply. With `listen`, the next text rings the bell."""
-        old, new = await self._as_owner("read", lease, pending=pending, listen=listen)
+    async def read_page(
+        self, lease: Lease, *, pending_after: str | None, listen: bool, bulky: bool = False
+    ) -> Page:
+        """Reads new events, after any unacked ones that follow the id `pending_after`.
+
+        Ask for those at first, after a full page, and after an outage, which may have eaten a
+        reply. With `listen`, the next text rings the bell. A page that is expected to be `bulky`
+        is kept out of the way of other chats' commands.
+        """
+        entries, is_full = await self._as_owner(
+            "read", lease, pending_after=pending_after, listen=listen, alone=bulky
+        )
         events, junk = [], []
-        for entry_id, fields in (*old, *new):
+        for entry_id, fields in entries:
             try:
                 events.append(read_event(entry_id, as_dict(fields)))
             except ValueError as error:
@@ -102,7 +128,23 @@ class Chats:
                 junk.append(entry_id)
         if junk:
             await self.link.command("XACK", self.link.key("events", lease.chat), "delivery", *junk)
-        return events
+        return Page(events, entries[-1][0] if entries else None, bool(is_full))
+
+    async def read(self, lease: Lease, *, pending: bool, listen: bool) -> list[Event]:
+        """Reads every page of new events, after all the unacked ones if `pending`."""
+        events, after = [], "0" if pending else None
+        while True:
+            page = await self.read_page(lease, pending_after=after, listen=listen)
+            events += page.events
+            if not page.is_full:
+                return events
+            after = page.last_id
+
+    async def glance(self, turn: str) -> TurnRecord | None:
+        """Reads only what gives a turn its place in its chat, and none of its text."""
+        names = "state", "chat", "source", "start_id"
+        values = await self.link.command("HMGET", self.link.key("turn", turn), *names)
+        return TurnRecord.of(turn, {n: v for n, v in zip(names, values, strict=True) if v})
 
     async def permit_call(
         self,
@@ -112,20 +154,26 @@ class Chats:
         priority: Priority,
         turn: str,
         receipts: str,
+        awaited: bool = True,
     ) -> Denial | None:
-        """Charges one call and stores the receipts that hold its intent, unless it must wait."""
+        """Charges one call and stores the receipts that hold its intent, unless it must wait.
+
+        A turn is `awaited` if it answers someone. Other turns then get half of a shared budget.
+        """
         verdict, wait = await self._as_owner(
             "permit_call",
             lease,
             room=to.room,
             account=to.account,
             priority=priority.value,
+            awaited=awaited,
             budgets=[
                 (
                     f"{to.account}:{budget.name}",
                     1000 / budget.per_second,
                     budget.burst,
                     budget.reserve if priority is Priority.PREVIEW else 0,
+                    budget.is_shared,
                 )
                 for budget in budgets
             ],
@@ -154,16 +202,20 @@ class Chats:
             "ack",
             lease,
             turn=turn,
-            entries=entries,
+            entries=entries[:ACKS_AT_ONCE],
             receipts=receipts,
             repaired=repaired,
             reason=dead,
         )
+        if not late_writes and len(entries) > ACKS_AT_ONCE:
+            await self.discard(lease, turn, entries[ACKS_AT_ONCE:])
         return [(chat, message_id) for chat, message_id in late_writes]
 
     async def discard(self, lease: Lease, turn: str, entries: Sequence[str]) -> None:
         """XACKs the entries of a turn that is settled or gone."""
-        await self._as_owner("ack", lease, turn=turn, entries=entries)
+        for start in range(0, len(entries) or 1, ACKS_AT_ONCE):
+            some = entries[start : start + ACKS_AT_ONCE]
+            await self._as_owner("ack", lease, turn=turn, entries=some)
 
     async def release(self, lease: Lease, wait: float | None = None) -> None:
         """Gives up an idle chat or, with `wait`, one that is due again after so many seconds."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +21,8 @@ BLOCK_SECONDS = 0.1
 """Short, since a follower who comes during one read has to wait for the next."""
 RETURN_SECONDS = 0.005
 """The time that followers get to come back for more, before the next read goes without them."""
-PAGE_ENTRIES = 200
+FIRST_ENTRIES = 3
+CHATS_AT_ONCE = 100
 _LAST_COUNT = 2**64 - 1
 
 
@@ -56,7 +57,7 @@ class Followers:
         """Waits, through any outage, for entries. Returns their events and the next position."""
         self._check_open()
         page: asyncio.Future[Page] = asyncio.get_running_loop().create_future()
-        self._waiting[page] = self._link.key("events", str(chat)), after
+        self._waiting[page] = str(chat), after
         if self._reader is None or self._reader.done():
             self._reader = asyncio.create_task(self._serve())
         try:
@@ -91,21 +92,33 @@ class Followers:
 
     async def _read_once(self) -> None:
         asked: dict[str, Position] = {}
-        for key, after in self._waiting.values():
-            asked[key] = min(after, asked.get(key, after))
+        for chat, after in self._waiting.values():
+            asked[chat] = min(after, asked.get(chat, after))
         if not asked:
             return
+        pages = {chat: _page(entries) for chat, entries in (await self._entries(asked)).items()}
+        for waiter, (chat, after) in self._waiting.items():
+            if chat in pages and not waiter.done():
+                events, end = pages[chat]
+                # One who came during the read may be further back than it began.
+                if asked[chat] <= after < end:
+                    waiter.set_result(([e for e in events if entry_order(e.id) > after], end))
+
+    async def _entries(self, asked: Mapping[str, Position]) -> dict[str, list[Any]]:
+        """Redis limits a read by entries and not by bytes, so a script reads past the first few."""
+        chats = {self._link.key("events", chat): chat for chat in asked}
         ids = (f"{milliseconds}-{count}" for milliseconds, count in asked.values())
         streams = await self._link.command_alone(
-            "XREAD", "COUNT", PAGE_ENTRIES, "BLOCK", ms(BLOCK_SECONDS), "STREAMS", *asked, *ids
+            "XREAD", "COUNT", FIRST_ENTRIES, "BLOCK", ms(BLOCK_SECONDS), "STREAMS", *chats, *ids
         )
-        pages = {key: _page(entries) for key, entries in streams or () if entries}
-        for waiter, (key, after) in self._waiting.items():
-            if key in pages and not waiter.done():
-                events, end = pages[key]
-                # One who came during the read may be further back than it began.
-                if asked[key] <= after < end:
-                    waiter.set_result(([e for e in events if entry_order(e.id) > after], end))
+        found = {chats[key]: entries for key, entries in streams or () if entries}
+        behind = [chat for chat, entries in found.items() if len(entries) == FIRST_ENTRIES]
+        for start in range(0, len(behind), CHATS_AT_ONCE):
+            ranges = [(chat, found[chat][-1][0]) for chat in behind[start : start + CHATS_AT_ONCE]]
+            more = await self._link.script("read_ranges", ranges=ranges, alone=True)
+            for (chat, _), entries in zip(ranges, more, strict=True):
+                found[chat] += entries
+        return found
 
     def _fail(self, error: Exception) -> None:
         for waiter in self._waiting:

@@ -4,16 +4,14 @@ import asyncio
 import logging
 import math
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sized
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 from lastword_shared import codec
 from lastword_shared.errors import Fenced, Unavailable
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Event
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime.beat import on_the_beat
 from lastword_shared.runtime.role import wait_for
 from lastword_shared.seam.adapter import (
@@ -31,6 +29,7 @@ from lastword_shared.store.chats import Lease, Park
 from lastword_shared.store.outage import patiently
 from lastword_workers.delivery import signals
 from lastword_workers.delivery.calls import perform
+from lastword_workers.delivery.lineup import Lineup
 from lastword_workers.delivery.plan import Ack, Act, Wait
 from lastword_workers.delivery.record import crashed, intend, login_pause, record, written_late
 from lastword_workers.delivery.turn import OwnedTurn
@@ -40,6 +39,8 @@ T = TypeVar("T")
 
 PARK_SECONDS = 2
 """A wait longer than this, which no event could shorten, is spent in the schedule."""
+HOLD_SECONDS = 10
+"""A final that someone awaits keeps its worker through this long a wait for its budget."""
 REREAD_SECONDS = 3
 """An outage can swallow a ring of the bell."""
 STALE_SECONDS = 3
@@ -57,15 +58,11 @@ class Owner:
         self.leaving = False
         self._store, self._settings, self._adapter = store, settings, adapter
         self._clock_offset = lease.since - time.monotonic()
-        self._turns: dict[str, OwnedTurn] = {}
+        self.lineup = Lineup(store, lease, self._own, self._as_owner)
         self._listening = False
         self._news_at = lease.since
         self._unreported: tuple[str, Address, str] | None = None
         """The message of the last call, until the lease is seen to have outlasted that call."""
-
-    @property
-    def has_a_final(self) -> bool:
-        return any(turn.transcript.final for turn in self._turns.values())
 
     def hand_over(self) -> None:
         """Releases the chat as soon as no call is in flight."""
@@ -75,7 +72,7 @@ class Owner:
     async def run(self) -> None:
         try:
             wait = await self._work()
-            for turn in self._turns.values():
+            for turn in self.lineup.loaded:
                 if turn.ledger is not turn.saved:
                     await self._save(turn)
             await self._as_owner(lambda: self._store.chats.release(self.lease, wait))
@@ -89,12 +86,12 @@ class Owner:
         return time.monotonic() + self._clock_offset
 
     async def _work(self) -> float | None:
-        """Returns when the chat is idle, or else the seconds until it is due again."""
-        await self._read(listen=True, pending=True)
-        while self._turns:
+        """Returns None when the chat is idle, or else the seconds until it is due again."""
+        await self._read(listen=True)
+        while turn := await self.lineup.first(passed=()):
             if self.leaving:
                 return 0
-            wait = await self._step()
+            wait = await self._step(turn)
             if wait is None:
                 if self.bell.is_set():
                     await self._read(listen=False)
@@ -108,87 +105,69 @@ class Owner:
                     seconds = on_the_beat(seconds, len(self._peers))
                 await wait_for(self.bell, seconds)
             if self._now() > self._news_at + REREAD_SECONDS:
-                await self._check_silent_turns()
+                self._news_at = self._now()
+                await self.lineup.check_silent_turns()
             await self._read(listen=not wait.ignores_text)
         return None
 
-    async def _read(self, listen: bool, pending: bool = False) -> None:
+    async def _read(self, listen: bool) -> None:
         self.bell.clear()
-
-        async def read() -> list[Event]:
-            nonlocal pending
-            try:
-                return await self._store.chats.read(self.lease, pending=pending, listen=listen)
-            except Unavailable:
-                pending = True
-                raise
-
-        by_turn = defaultdict(list)
-        for event in await self._as_owner(read):
-            by_turn[event.turn].append(event)
-        self._listening = listen
-        for turn_id, events in by_turn.items():
+        if await self.lineup.read(listen):
             self._news_at = self._now()
-            if turn := self._turns.get(turn_id) or await self._load(turn_id, events):
-                turn.hear(events)
+        self._listening = listen
 
-    async def _load(self, turn_id: str, events: list[Event]) -> OwnedTurn | None:
-        stored = await patiently(lambda: self._store.turns.get(turn_id))
-        if stored is None or stored.settled or stored.chat != self.lease.chat:
-            await self._discard(turn_id, [event.id for event in events])
-            return None
-        turn = OwnedTurn(
-            stored, self._adapter.capabilities(Address.parse(stored.chat)), self._settings
-        )
+    def _own(self, stored: TurnRecord) -> OwnedTurn:
+        can = self._adapter.capabilities(Address.parse(stored.chat))
+        turn = OwnedTurn(stored, can, self._settings)
         signals.loaded(turn)
-        ordered = sorted([*self._turns.values(), turn], key=lambda turn: turn.order)
-        self._turns = {turn.id: turn for turn in ordered}
         return turn
 
-    async def _check_silent_turns(self) -> None:
-        """The hash is the truth, and the stream may have kept a turn's end from us."""
-        self._news_at = self._now()
-        for turn in [turn for turn in self._turns.values() if not turn.transcript.final]:
-            state = await patiently(partial(self._store.turns.state, turn.id))
-            if state is None:
-                await self._discard(turn.id, list(turn.entries))
-            elif state == "finished":
-                await self._read(listen=False, pending=True)
-
-    async def _discard(self, turn_id: str, entries: list[str]) -> None:
-        await self._as_owner(lambda: self._store.chats.discard(self.lease, turn_id, entries))
-        self._turns.pop(turn_id, None)
-
-    async def _step(self) -> Wait | None:
-        """Takes the next step of the first turn that does not let the next one pass."""
-        soonest = math.inf
-        for turn in self._turns.values():
-            try:
-                if turn.has_much_to_render:  # fill the memo where it holds up no other chat
-                    await asyncio.to_thread(turn.next_step, self._now())
-                step = turn.next_step(self._now())
-                if isinstance(step, Ack):
-                    await self._ack(turn, step)
-                    return None
-                wait = await self._act(turn, step) if isinstance(step, Act) else step
-            except Fenced:
-                raise
-            except Exception as error:
-                return await self._recover(turn, error)
-            if wait is None or wait.parked:
-                return wait
+    async def _step(self, turn: OwnedTurn | None) -> Wait | None:
+        """Takes the next step of this turn or, if it lets the next one pass, of a later one."""
+        soonest, passed = math.inf, set()
+        while turn:
+            wait = await self._advance(turn)
+            if wait is None:
+                return None
+            soonest = min(soonest, wait.until, turn.next_deadline(self._now()))
             if not wait.lets_next_pass:
-                return wait if wait.until <= soonest else replace(wait, until=soonest)
-            soonest = min(soonest, wait.until)
+                return replace(wait, until=soonest)
+            passed.add(turn.id)
+            turn = await self.lineup.first(passed)
         return Wait(soonest, ignores_text=True)
 
+    async def _advance(self, turn: OwnedTurn) -> Wait | None:
+        try:
+            step = await turn.next_step(self._now)
+            if isinstance(step, Ack):
+                await self._ack(turn, step)
+                return None
+            return await self._act(turn, step) if isinstance(step, Act) else step
+        except Fenced:
+            raise
+        except Exception as error:
+            return await self._recover(turn, error)
+
     async def _act(self, turn: OwnedTurn, act: Act) -> Wait | None:
-        intent, can, media = act.intent, turn.rules.can, act.media
+        # A file is fetched before the call is permitted, since a slow fetch would outlast a permit.
+        if act.media and act.media not in turn.fetched:
+            try:
+                turn.fetched = {act.media: await self._store.files.load(turn.id, act.media)}
+            except Unavailable:  # The plan decides again, so this ends at the turn's deadline.
+                return Wait(self._now() + 0.25, ignores_text=True)
+            return None
+        intent, can = act.intent, turn.rules.can
         ledger = intend(turn.ledger, intent)
         budgets = self._adapter.budgets(turn.address, intent.call)
         denial = await self._as_owner(
             lambda: self._store.chats.permit_call(
-                self.lease, turn.address, budgets, act.priority, turn.id, codec.dump(ledger)
+                self.lease,
+                turn.address,
+                budgets,
+                act.priority,
+                turn.id,
+                codec.dump(ledger),
+                turn.is_awaited,
             )
         )
         if denial and intent.call == "typing":
@@ -196,15 +175,17 @@ class Owner:
             return None
         if denial:
             # A preview keeps its worker, since the final would jump the line.
-            parked = denial.parked or (act.priority is Priority.FINAL and denial.seconds > 10)
+            is_long = denial.seconds > (HOLD_SECONDS if turn.is_awaited else PARK_SECONDS)
+            parked = denial.parked or (act.priority is Priority.FINAL and is_long)
             return Wait(self._now() + denial.seconds, ignores_text=True, parked=parked)
         turn.saved = ledger
         if self._now() - intent.at > STALE_SECONDS:
             return None
 
-        file = await patiently(lambda: self._store.turns.file(turn.id, media)) if media else None
         showed_text, turn.ledger = turn.shows_text, ledger
-        outcome = await perform(self._adapter, turn, act, file)
+        outcome = await perform(
+            self._adapter, turn, act, turn.fetched[act.media] if act.media else None
+        )
         turn.ledger = record(ledger, outcome, can, self._now())
         signals.called(turn, intent, outcome, turn.shows_text > showed_text, self._now())
 
@@ -234,7 +215,7 @@ class Owner:
                 turn.ledger, reported, turn.address, turn.rules.can, self._now()
             )
         else:
-            del self._turns[turn.id]
+            self.lineup.remove(turn)
             signals.settled(turn, ack.dead, self._now())
 
     async def _recover(self, turn: OwnedTurn, error: Exception) -> Wait:

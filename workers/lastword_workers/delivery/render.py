@@ -1,6 +1,7 @@
 """pages = render(transcript, capabilities): what the chat should show."""
 
 import hashlib
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -49,24 +50,32 @@ class Screen:
     finished_at: float | None = None
 
 
+class MuchToRender(Exception):
+    """There is more new text than the caller has time for."""
+
+
 class Renderer:
     """`render` is a pure function. The object only remembers pages, to spare making them again."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._memo: dict[tuple[Layout, str, int], tuple[Pager, str, list[Page]]] = {}
+        self._room = math.inf
+        self._final: Final | None = None
+        self._shown_segments: Sequence[Segment] = ()
 
-    def render(self, transcript: Transcript, ledger: Ledger) -> Screen:
+    def render(self, transcript: Transcript, ledger: Ledger, at_most: float = math.inf) -> Screen:
+        """Raises `MuchToRender` rather than put more than `at_most` new characters on pages."""
+        self._room = at_most
         rules, final = self._rules, transcript.final
         layout = rules.can.layouts[min(ledger.layout, len(rules.can.layouts) - 1)]
         streaming = rules.transport != "off" and {"edit", "preview"}.isdisjoint(ledger.refused)
         pages: list[Page] = []
+        segments = self._segments_of(final) if final else transcript.closed
         if not rules.can.edits:
-            pages += self._pages(layout, "text", 0, self._gathered(final)) if final else ()
+            pages += self._pages(layout, "text", 0, segments[0].text) if final else ()
         else:
-            for index, segment in enumerate(
-                self._with_ending(final) if final else transcript.closed
-            ):
+            for index, segment in enumerate(segments):
                 pages += self._segment(layout, index, segment)
             if streaming and not final:
                 pages += self._open_segment(layout, transcript)
@@ -107,6 +116,15 @@ class Renderer:
             pages[-1] = Page(pages[-1].body, pages[-1].kind, live=True)
         return pages
 
+    def _segments_of(self, final: Final) -> Sequence[Segment]:
+        if final is not self._final:
+            if sum(len(s.text) + len(s.reasoning) for s in final.segments) > self._room:
+                raise MuchToRender  # Closing the fences of a text takes reading all of it.
+            edits = self._rules.can.edits
+            shown = self._with_ending(final) if edits else [Segment(self._gathered(final))]
+            self._final, self._shown_segments = final, shown
+        return self._shown_segments
+
     def _with_ending(self, final: Final) -> Sequence[Segment]:
         *segments, last = final.segments or (Segment(),)
         for tool in last.tools:
@@ -135,6 +153,9 @@ class Renderer:
         pager, known_source, known = self._memo.get(key) or (self._pager(layout, part), "", [])
         if source == known_source:
             return known
+        self._room -= len(source) - (len(known_source) if source.startswith(known_source) else 0)
+        if self._room < 0:
+            raise MuchToRender
         kind: Kind = "status" if part in ("tools", "waiting") else "text"
         pages = [
             known[n] if n < len(known) and known[n].body is body else Page(body, kind)

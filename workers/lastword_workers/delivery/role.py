@@ -15,7 +15,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.chats import DOORBELL, Lease
 from lastword_shared.store.link import RENEW_SECONDS
-from lastword_workers.delivery.nowhere import Followed, Missing
+from lastword_workers.delivery.nowhere import LOOK_AGAIN_SECONDS, Absences, Followed
 from lastword_workers.delivery.owner import Owner
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class Delivery(Role):
         self._adapters: dict[str, Adapter] = {API: Followed()} | {
             name: catalog.open_adapter(account) for name, account in settings.all_accounts().items()
         }
+        self._absences = Absences()
         self._tasks: dict[Owner, asyncio.Task[None]] = {}
         self._by_chat: dict[str, Owner] = {}
         self._doorbell = asyncio.Event()
@@ -62,14 +63,16 @@ class Delivery(Role):
         deadline = time.monotonic() + CATCH_UP_SECONDS
         while time.monotonic() < deadline:
             await asyncio.sleep(0.1)
-            if not any(owner.has_a_final for owner in self._tasks):
+            if not any(owner.lineup.has_a_final for owner in self._tasks):
                 return
 
     async def _claim(self) -> float:
         """Returns how long to wait before the next claim."""
         room = self._settings.delivery.max_chats - len(self._tasks)
         try:
-            claim = await self._store.chats.claim(min(room, CLAIM_AT_ONCE), len(self._tasks))
+            claim = await self._store.chats.claim(
+                min(room, CLAIM_AT_ONCE), len(self._tasks), self._adapters
+            )
         except Unavailable:
             return POLL_SECONDS
         for lease in claim.leases:
@@ -85,10 +88,13 @@ class Delivery(Role):
     def _own(self, lease: Lease) -> None:
         if lease.taken_over:
             metrics.TAKEOVERS.labels(self.name).inc()
-        adapter = self._adapters.get(lease.chat.partition(":")[0]) or Missing()
+        account = lease.chat.partition(":")[0]
+        adapter = self._adapters.get(account) or self._absences.adapter_for(account)
         owner = self._by_chat[lease.chat] = Owner(
             self._store, self._settings, adapter, lease, self._tasks
         )
+        if account not in self._adapters:  # A worker that has it may start at any moment.
+            asyncio.get_running_loop().call_later(LOOK_AGAIN_SECONDS, owner.hand_over)
         self._tasks[owner] = asyncio.create_task(self._run(owner))
 
     async def _run(self, owner: Owner) -> None:

@@ -1,10 +1,14 @@
 """One turn in the hands of its chat's owner: the pure functions, and the values between them."""
 
-from collections.abc import Sequence
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import VERSION, Event, entry_order
+from lastword_shared.protocol.events import VERSION, Event, Final, Media
+from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.seam.adapter import Capabilities, Origin
 from lastword_shared.settings import Settings
@@ -12,11 +16,12 @@ from lastword_workers.delivery.fold import Transcript, fold
 from lastword_workers.delivery.ledger import Intent, Ledger
 from lastword_workers.delivery.plan import Step, Wait, plan
 from lastword_workers.delivery.record import inherit
-from lastword_workers.delivery.render import Renderer, Screen
+from lastword_workers.delivery.render import MuchToRender, Renderer, Screen
 from lastword_workers.delivery.rules import Rules
 
 NEWER_FORMAT_SECONDS = 3
-MUCH_CHARACTERS = 16_000
+MUCH_CHARACTERS = 8000
+"""More new text than this is put on pages in a thread, where it holds up no other chat."""
 
 
 class OwnedTurn:
@@ -24,10 +29,11 @@ class OwnedTurn:
         self.id = stored.id
         self.stored = stored
         self.rules = Rules.of(can, settings, stored)
-        self.transcript = Transcript(finished_at=stored.finished_at)
+        self.transcript = Transcript()
         self.entries: set[str] = set()
+        self.fetched: dict[Media, File | None] = {}
+        """It holds the one file that is next to be sent, or None for that if it has expired."""
         self._renderer = Renderer(self.rules)
-        self._rendered_characters = 0
         self._too_new = stored.v > VERSION
         self._chat = Address.parse(stored.chat)
         try:
@@ -35,10 +41,12 @@ class OwnedTurn:
         except ValueError:
             self.saved = Ledger(dead="its receipts cannot be read")
         self.ledger = inherit(self.saved, can)
+        self.take_final(stored)
 
     @property
-    def order(self) -> tuple[int, int]:
-        return entry_order(self.stored.start_id or "0")
+    def is_awaited(self) -> bool:
+        """Whether it answers something that a person sent, as a broadcast does not."""
+        return self.stored.source in ("agent", "notice")
 
     @property
     def address(self) -> Address:
@@ -49,27 +57,40 @@ class OwnedTurn:
         receipts = (*self.ledger.pages, self.ledger.draft)
         return any(receipt and receipt.kind == "text" for receipt in receipts)
 
-    @property
-    def has_much_to_render(self) -> bool:
-        return self._characters > self._rendered_characters + MUCH_CHARACTERS
-
-    @property
-    def _characters(self) -> int:
-        return sum(len(s.text) for s in (*self.transcript.closed, self.transcript.open))
-
     def hear(self, events: Sequence[Event]) -> None:
         self.entries.update(event.id for event in events)
         self._too_new |= any(event.v > VERSION for event in events)
         self.transcript = fold(self.transcript, events)
 
-    def next_step(self, now: float) -> Step:
-        self._rendered_characters = self._characters
+    def take_final(self, stored: TurnRecord) -> None:
+        """Takes the final from the turn's hash, if that has one, and so needs no more events."""
+        self._too_new |= stored.v > VERSION
+        try:
+            final = None if self._too_new else stored.final
+        except ValueError:
+            final, self.ledger = Final(), replace(self.ledger, dead="its final cannot be read")
+        if final:
+            self.transcript = Transcript(
+                final.segments, final=final, finished_at=stored.finished_at
+            )
+
+    def next_deadline(self, now: float) -> float:
+        """No wait may go past this time, at which the plan may give the turn up."""
+        deadline = (self.transcript.finished_at or now) + self.rules.give_up_seconds + 0.001
+        return deadline if deadline > now else math.inf
+
+    async def next_step(self, clock: Callable[[], float]) -> Step:
         if self._too_new:
-            return Wait(now + NEWER_FORMAT_SECONDS, ignores_text=True, parked=True)
-        if self.ledger.dead:  # rendering may be what killed it
-            return plan(Screen((), self.transcript.final is not None), self.ledger, self.rules, now)
-        screen = self._renderer.render(self.transcript, self.ledger)
-        return plan(screen, self.ledger, self.rules, now)
+            return Wait(clock() + NEWER_FORMAT_SECONDS, ignores_text=True, parked=True)
+        return plan(await self._render(), self.ledger, self.rules, clock())
+
+    async def _render(self) -> Screen:
+        if self.ledger.dead:  # Rendering may be what killed it.
+            return Screen((), self.transcript.final is not None)
+        try:
+            return self._renderer.render(self.transcript, self.ledger, at_most=MUCH_CHARACTERS)
+        except MuchToRender:
+            return await asyncio.to_thread(self._renderer.render, self.transcript, self.ledger)
 
     def origin(self, intent: Intent) -> Origin:
         final = self.transcript.final

@@ -10,7 +10,5 @@ if t.state == 'finished' and t.chat == chat and args.repaired then
   if args.receipts then call('HSET', K.turn(turn), 'receipts', args.receipts) end
   settle(chat, turn, args.reason)
 end
-for first = 1, #args.entries, 1000 do
-  redis.pcall('XACK', K.events(chat), 'delivery', unpack(args.entries, first, math.min(first + 999, #args.entries)))
-end
+if args.entries[1] then redis.pcall('XACK', K.events(chat), 'delivery', unpack(args.entries)) end
 return {}

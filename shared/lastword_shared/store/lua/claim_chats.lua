@@ -1,25 +1,43 @@
 -- Leases due chats to a worker. A leased chat stays in the schedule, due again when its lease
 -- ends. A worker that holds clearly more than another leaves fresh work to it for a moment, and
--- is told how many chats to hand over.
+-- is told how many chats to hand over. A chat is left to another worker if only that has its account.
 local total, workers, lightest = args.load, 1, args.load
+local others = {}
 local loads = call('HGETALL', K.loads)
 for i = 1, #loads, 2 do
-  local load, at = string.match(loads[i + 1], '(%d+) (%d+)')
+  local load, at, accounts = string.match(loads[i + 1], '(%d+) (%d+)(.*)')
   if now - at > 1500 then
     call('HDEL', K.loads, loads[i])
   elseif loads[i] ~= args.worker then
     total, workers, lightest = total + load, workers + 1, math.min(lightest, tonumber(load))
+    others[loads[i]] = accounts
   end
 end
 local crowded = args.load > lightest * 1.1 + 2
 local due_by = crowded and now - 300 or now
 
-local claimed = {}
+-- Returns a worker that has a chat's account, unless this one has it too.
+local function better_worker(chat)
+  local account = ' ' .. string.match(chat, '^[^:]*') .. ' '
+  if string.find(' ' .. args.accounts .. ' ', account, 1, true) then return end
+  for worker, accounts in pairs(others) do
+    -- A worker of version 1 does not list its accounts, so it may have any.
+    if accounts == '' or string.find(accounts, account, 1, true) then return worker end
+  end
+end
+
+local claimed, called = {}, {}
 for _, chat in ipairs(call('ZRANGEBYSCORE', K.due, 0, int(due_by), 'LIMIT', 0, args.limit)) do
   local state = fields(K.state(chat), 'owner', 'lease_until', 'not_before')
   local free_at = math.max(tonumber(state.lease_until) or 0, tonumber(state.not_before) or 0)
+  local better = better_worker(chat)
   if free_at > now then
     schedule(chat, free_at)
+  elseif better then
+    if not called[better] then ring(K.bell(better), 'doorbell') end
+    called[better] = true
+    -- If that worker is busy, the chat must not keep this one from the chats behind it.
+    if now - call('ZSCORE', K.due, chat) > 1000 then schedule(chat, now) end
   elseif state.owner and not args.steady then
     schedule(chat, now + 500)
   else
@@ -27,10 +45,11 @@ for _, chat in ipairs(call('ZRANGEBYSCORE', K.due, 0, int(due_by), 'LIMIT', 0, a
     claimed[#claimed + 1] = {chat, state.owner and 1 or 0}
   end
 end
-call('HSET', K.loads, args.worker, int(args.load + #claimed) .. ' ' .. int(now))
+call('HSET', K.loads, args.worker, int(args.load + #claimed) .. ' ' .. int(now) .. ' ' .. args.accounts .. ' ')
 call('PEXPIRE', K.loads, LEASE)
 
 local next_due = tonumber(call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]) or now + LEASE
+if next(called) and not claimed[1] then next_due = math.max(next_due, now + 100) end
 if crowded and next_due <= now then ring_doorbell('delivery') end
 local surplus = crowded and math.max(0, args.load - math.ceil(total / workers)) or 0
 return {now, next_due - due_by, crowded and 1 or 0, surplus, claimed}
