@@ -9,6 +9,7 @@ from tests.support.telegram import BOT, GROUP, USER, Telegram
 from tests.support.waiting import until
 
 PRIVATE, ROOM = f"telegram:{USER}", f"telegram:{GROUP}"
+LIST = '<file name="list.txt" type="application/octet-stream">\nmilk\n</file>'
 OTHER_BOT = {"id": 78, "is_bot": True, "first_name": "Other", "username": "the_bot2"}
 
 
@@ -115,7 +116,7 @@ async def test_the_largest_photo_that_fits_and_a_text_file_are_read(telegram, he
     telegram.say(photo=sizes, caption="What is this?")
     telegram.say(document=telegram.upload(b"milk", file_name="list.txt"))
     await hear()
-    assert await questions(store, PRIVATE) == ["What is this?", "The file 'list.txt':\n\nmilk"]
+    assert await questions(store, PRIVATE) == ["What is this?", LIST]
     turn, _ = await turns(store, PRIVATE)
     photo = await store.turns.file(turn.id, *turn.attachments)
     assert (photo.data, photo.mime) == (bytes(90), "image/jpeg")
@@ -130,7 +131,11 @@ async def test_what_cannot_be_read_gets_a_notice(telegram, hear, store):
     telegram.say(document=telegram.upload(bytes(101), file_size=None))
     lost = telegram.say(document=telegram.upload(b"text"))["message"]["document"]["file_id"]
     telegram.refuse(
-        400, "wrong file_id", methods=["getFile"], when=lambda c: c.params["file_id"] == lost
+        400,
+        "wrong file_id",
+        times=3,
+        methods=["getFile"],
+        when=lambda c: c.params["file_id"] == lost,
     )
     await hear()
     assert sorted(notice.split(".")[0] for notice in await notices(store, PRIVATE)) == [
@@ -138,7 +143,7 @@ async def test_what_cannot_be_read_gets_a_notice(telegram, hear, store):
         "I cannot read videos",
         "I cannot read voice messages",
         "I could not download that file",
-        *["That is too much for me: a file may have 100 bytes"] * 2,
+        *["That file is too large"] * 2,
     ]
     assert len(telegram.called("download")) == 1
 

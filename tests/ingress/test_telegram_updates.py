@@ -14,6 +14,7 @@ from tests.support.telegram import TOKEN, USER, Telegram
 from tests.support.waiting import until
 
 PRIVATE = f"telegram:{USER}"
+LIST = '<file name="list" type="application/octet-stream">\nmilk\n</file>'
 WEBHOOK = {"webhook_url": "https://bot.example", "webhook_secret": "s3cret"}
 
 
@@ -72,7 +73,8 @@ async def test_an_update_that_cannot_be_read_costs_no_other(settings, telegram, 
     telegram.say("forwarded", forward_origin={"type": "newer_than_aiogram"})
     async with ingress(settings):
         await confirmed(telegram)
-    assert await questions(store, PRIVATE) == ["before", "forwarded"]
+    (question,) = await questions(store, PRIVATE)
+    assert question.startswith('before\n<quote kind="forward"') and "\nforwarded\n" in question
     assert len(errors(caplog)) == 2
     assert "private words" not in caplog.text
 
@@ -89,7 +91,7 @@ async def test_a_slow_download_holds_up_only_its_own_chat(settings, telegram, st
         assert slow in telegram.updates
         download.release()
         await confirmed(telegram)
-    assert await questions(store, PRIVATE) == ["The file 'list':\n\nmilk", "And this?"]
+    assert await questions(store, PRIVATE) == [LIST, "And this?"]
     assert len(telegram.called("download")) == 1
 
 
@@ -188,7 +190,7 @@ class TestWhileRedisIsAway:
             assert telegram.updates == [update]
             server.start()
             await confirmed(telegram)
-        assert await questions(store, PRIVATE) == ["The file 'list':\n\nmilk"]
+        assert await questions(store, PRIVATE) == [LIST]
         assert len(telegram.called("download")) == 1
 
     async def test_a_webhook_asks_for_the_update_again(

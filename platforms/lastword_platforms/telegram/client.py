@@ -1,7 +1,7 @@
 """The bot's connection to Telegram, and patience with its errors."""
 
 import asyncio
-import logging
+from pathlib import Path
 from typing import TypeVar
 
 from aiogram import Bot, exceptions
@@ -11,14 +11,15 @@ from aiogram.methods import DeleteWebhook, GetUpdates, TelegramMethod
 from aiohttp import ClientSession
 
 from lastword_platforms.telegram.settings import TelegramSettings
+from lastword_shared.seam.backoff import Backoff
+from lastword_shared.seam.http import Http
+from lastword_shared.seam.inbound import FetchFailed, TooLarge, Unreadable
 from lastword_shared.seam.proxy import proxy_for
+from lastword_shared.settings.masking import Scrubber
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 CALL_SECONDS = 35
-FIRST_PAUSE_SECONDS = 0.25
-LONGEST_PAUSE_SECONDS = 4
 
 ERRORS = (exceptions.AiogramError, UnicodeDecodeError)
 """All that a call raises. Their text may hold the token or a message, so it is never logged."""
@@ -37,32 +38,67 @@ class _Session(AiohttpSession):
             await self._session.close()
 
 
-class Api:
+class Client:
     def __init__(self, name: str, account: TelegramSettings) -> None:
-        self.name = name
+        self._name, self._files_folder = name, account.files_folder
         session = _Session(api=TelegramAPIServer.from_base(account.api_url), timeout=CALL_SECONDS)
         self.bot = Bot(account.token.get_secret_value(), session)
+        self._http = Http(account.api_url)
 
     async def insist(self, method: TelegramMethod[T]) -> T:
-        """Repeats a call until it works, and logs each kind of trouble once."""
-        told: set[str] = set()
-        pause = FIRST_PAUSE_SECONDS
+        """Repeats a call until it works."""
+        backoff = Backoff(f"{self._name}: {method.__api_method__}")
         while True:
             try:
                 if (result := await self.bot(method)) is None:
                     raise exceptions.AiogramError
             except ERRORS as error:
-                if (trouble := self.explain(error)) not in told:
-                    told.add(trouble)
-                    log.error("%s: %s failed: %s", self.name, method.__api_method__, trouble)
-                await asyncio.sleep(getattr(error, "retry_after", pause))
-                pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
+                await backoff.failed(self.explain(error), getattr(error, "retry_after", 0))
                 if isinstance(method, GetUpdates) and _webhook_in_the_way(error):
                     await self.insist(DeleteWebhook())
             else:
-                if told:
-                    log.info("%s: %s works again", self.name, method.__api_method__)
+                backoff.succeeded()
                 return result
+
+    async def download(self, file_id: str, max_bytes: int) -> bytes:
+        try:
+            file = await self.bot.get_file(file_id)
+        except ERRORS as error:
+            if isinstance(error, exceptions.TelegramBadRequest) and "too big" in error.message:
+                raise Unreadable("Telegram does not let bots download a file so large.") from None
+            raise FetchFailed(self.explain(error)) from None
+        if not (file and file.file_path):
+            raise FetchFailed("the server names no file")
+        if self._files_folder:
+            folder = self._files_folder
+            return await asyncio.to_thread(self._read, folder, file.file_path, max_bytes)
+        url = self.bot.session.api.file_url(self.bot.token, file.file_path)
+        try:
+            return (await self._http.download(url, max_bytes)).body
+        except FetchFailed as error:
+            if error.status != 404:
+                raise
+            raise FetchFailed("a Bot API server of your own needs files_folder") from None
+
+    async def close(self) -> None:
+        await self.bot.session.close()
+        await self._http.close()
+
+    def _read(self, folder: Path, file_path: str, max_bytes: int) -> bytes:
+        """A server of one's own serves no files. It keeps each bot's in a folder named by the
+        token, and gives a path within that or, with `--local`, the whole path on its machine."""
+        own = (folder / self.bot.token).resolve()
+        try:
+            path = (own / file_path.rpartition(f"/{self.bot.token}/")[2]).resolve()
+            if not path.is_relative_to(own):
+                raise FetchFailed("the server names a file outside the bot's folder")
+            with path.open("rb") as file:
+                data = file.read(max_bytes + 1)
+        except (OSError, ValueError) as error:  # Its text holds the path, and so the token.
+            raise FetchFailed(f"{type(error).__name__}; check files_folder") from None
+        if len(data) > max_bytes:
+            raise TooLarge
+        return data
 
     def explain(self, error: Exception) -> str:
         match error:
@@ -77,7 +113,7 @@ class Api:
             case exceptions.TelegramRetryAfter():
                 return "Telegram asks for a pause"
             case exceptions.TelegramBadRequest():
-                return error.message.replace(self.bot.token, "***")
+                return Scrubber([self.bot.token])(error.message)
             case exceptions.TelegramNetworkError():
                 return "Telegram cannot be reached; if this lasts, check the network and api_url"
             case _:

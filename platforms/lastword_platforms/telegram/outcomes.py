@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lastword_platforms.telegram.settings import SUBSCRIBER
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
     BadContent,
@@ -19,6 +20,7 @@ from lastword_shared.seam.adapter import (
     Unsupported,
 )
 from lastword_shared.seam.http import Response, seconds
+from lastword_shared.settings.masking import Scrubber
 
 _NEW_MESSAGE = ("sendMessage", "sendRichMessage", "sendPhoto", "sendDocument")
 # Every server has these, so a 404 means that the token or the server's address is wrong.
@@ -58,7 +60,7 @@ def classify(request: Request, response: Response | Failed | Unknown) -> Outcome
     if reply.get("ok") is True:
         return _done(request, _field(reply.get("result"), "message_id"))
     description = _QUOTATION.sub("…", str(reply.get("description", "not from the Bot API")))
-    reason = f"HTTP {status}: {description.replace(request.token, '***')[:200]}"
+    reason = f"HTTP {status}: {Scrubber([request.token])(description)[:200]}"
     parameters = reply.get("parameters")
 
     if status == 429:
@@ -99,7 +101,7 @@ def _bad_request(request: Request, chat: Address, reason: str) -> Outcome:
     if _GONE.search(words):
         return Gone()
     if _TOPIC_GONE.search(words):
-        if chat.thread is None:
+        if chat.thread is None or chat.thread.startswith(SUBSCRIBER):
             return Permanent(reason)
         return Moved(replace(chat, thread=None), keeps_messages="topic_closed" in words)
     if "message to be replied not found" in words:

@@ -1,21 +1,19 @@
 """Long polling that confirms an update only once it is stored, which aiogram's own does not."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from aiogram.methods import GetUpdates
 
-from lastword_platforms.telegram.client import Api
-from lastword_platforms.telegram.updates import KINDS, Json, chat_id
-from lastword_shared.runtime.role import cancel
+from lastword_platforms.telegram.client import Client
+from lastword_platforms.telegram.updates import KINDS, Json
+from lastword_shared.seam.inbound import Inbound
+from lastword_shared.seam.source import Inlet
 
 POLL_SECONDS = 25
-STORE_SECONDS = 0.05
-"""How long the next poll waits for a slow update, such as one with a file."""
-REPEAT_SECONDS = 0.4
-"""The pace of polls that bring nothing new: with an update unconfirmed, they return at once."""
+REPEAT_SECONDS = 0.55
+"""The server gives only one update to a poll that repeats an offset within half a second."""
 
 
 class _GetRawUpdates(GetUpdates):
@@ -24,53 +22,39 @@ class _GetRawUpdates(GetUpdates):
     __returning__ = list[Any]
 
 
-class Poller:
-    """Chats are stored side by side, and each chat's updates in their order."""
+async def poll(client: Client, inlet: Inlet, read: Callable[[Json], Inbound | None]) -> None:
+    """While one update is slow to store, it and all later ones come again with each poll."""
+    unconfirmed: dict[int, asyncio.Future[bool] | None] = {}
+    offset = None
+    while True:
+        batch: list[Any] = await client.insist(
+            _GetRawUpdates(offset=offset, timeout=POLL_SECONDS, allowed_updates=KINDS)
+        )
+        for update in batch:
+            match update:
+                case {"update_id": int(number)} if _is_new(number, unconfirmed):
+                    inbound = read(update)
+                    unconfirmed[number] = inlet.hand_in(inbound) if inbound else None
+        if storing := [stored for stored in unconfirmed.values() if stored]:
+            await asyncio.wait(storing, timeout=REPEAT_SECONDS)
+        previous, offset = offset, _confirm(unconfirmed)
+        if batch and offset == previous and all(stored.done() for stored in storing):
+            await asyncio.sleep(REPEAT_SECONDS)
 
-    def __init__(self, api: Api, store_update: Callable[[Json], Awaitable[None]]) -> None:
-        self._api, self._store_update = api, store_update
-        self._unconfirmed: dict[int, asyncio.Task[None]] = {}
-        self._latest_in_chat: dict[int | None, asyncio.Task[None]] = {}
 
-    async def run(self) -> None:
-        offset, previous = None, None
-        try:
-            while True:
-                asked_at = time.monotonic()
-                poll = _GetRawUpdates(offset=offset, timeout=POLL_SECONDS, allowed_updates=KINDS)
-                batch = await self._api.insist(poll)
-                for update in batch:
-                    self._start(update)
-                if batch == previous:
-                    await asyncio.sleep(asked_at + REPEAT_SECONDS - time.monotonic())
-                elif self._unconfirmed:
-                    await asyncio.wait(self._unconfirmed.values(), timeout=STORE_SECONDS)
-                offset, previous = self._confirm(), batch
-        finally:
-            await cancel(*self._unconfirmed.values())
+def _is_new(number: int, unconfirmed: dict[int, asyncio.Future[bool] | None]) -> bool:
+    """One that ingress had no room for is handed in again."""
+    stored = unconfirmed.get(number)
+    return number not in unconfirmed or bool(stored and stored.done() and not stored.result())
 
-    def _start(self, update: Any) -> None:
-        match update:
-            case {"update_id": int(number)} if number not in self._unconfirmed:
-                chat = chat_id(update)
-                task = asyncio.create_task(self._store(update, self._latest_in_chat.get(chat)))
-                self._unconfirmed[number] = self._latest_in_chat[chat] = task
 
-    async def _store(self, update: Json, after: asyncio.Task[None] | None) -> None:
-        if after:
-            await after
-        await self._store_update(update)
-
-    def _confirm(self) -> int | None:
-        """Forgets the updates before the first unstored one, and returns the offset that confirms
-        them. No offset is kept, because Telegram's ids may start again lower."""
-        self._latest_in_chat = {
-            chat: task for chat, task in self._latest_in_chat.items() if not task.done()
-        }
-        offset = None
-        for number, task in list(self._unconfirmed.items()):
-            if not task.done():
-                return number
-            self._unconfirmed.pop(number).result()
-            offset = number + 1
-        return offset
+def _confirm(unconfirmed: dict[int, asyncio.Future[bool] | None]) -> int | None:
+    """Forgets the updates before the first unstored one, and returns the offset that confirms
+    them. No offset is kept, because Telegram's ids may start again lower."""
+    offset = None
+    for number, stored in list(unconfirmed.items()):
+        if stored and not (stored.done() and stored.result()):
+            return number
+        del unconfirmed[number]
+        offset = number + 1
+    return offset

@@ -11,7 +11,7 @@ import orjson
 from lastword_platforms.telegram import format as rich
 from lastword_platforms.telegram.drafts import draft_id
 from lastword_platforms.telegram.outcomes import Request, classify
-from lastword_platforms.telegram.settings import GENERAL_TOPIC, TelegramSettings
+from lastword_platforms.telegram.settings import GENERAL_TOPIC, SUBSCRIBER, TelegramSettings
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.seam.adapter import Adapter, Call, Capabilities, Origin, Outcome, Permanent
@@ -43,6 +43,8 @@ class TelegramAdapter(Adapter):
         self._bot = Budget("bot", account.calls_per_second, burst, min(burst / 2, burst - 1))
 
     def capabilities(self, chat: Address) -> Capabilities:
+        if _is_subscriber(chat):  # Telegram has no typing indicator there.
+            return replace(self._group, typing_seconds=0)
         return self._private if _is_private(chat) else self._group
 
     def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
@@ -90,7 +92,7 @@ class TelegramAdapter(Adapter):
     async def _call(self, method: str, chat: Address, fields: Fields) -> Outcome:
         if not _CHAT.fullmatch(chat.chat):
             return Permanent("a Telegram chat is a numeric id or an @channel")
-        if chat.thread and not _is_id(chat.thread):
+        if chat.thread and not _is_id(chat.thread.removeprefix(SUBSCRIBER)):
             return Permanent("a Telegram topic is a numeric id")
         fields = {"chat_id": chat.chat if chat.chat[0] == "@" else int(chat.chat)} | fields
         if method in ("sendPhoto", "sendDocument"):
@@ -104,6 +106,10 @@ def _is_private(chat: Address) -> bool:
     return chat.chat.isdecimal()
 
 
+def _is_subscriber(chat: Address) -> bool:
+    return (chat.thread or "").startswith(SUBSCRIBER)
+
+
 def _is_id(text: str) -> bool:
     return text.isdecimal() and len(text) <= 18
 
@@ -111,6 +117,8 @@ def _is_id(text: str) -> bool:
 def _topic(chat: Address) -> Fields:
     if chat.thread and _is_id(chat.thread) and chat.thread != GENERAL_TOPIC:
         return {"message_thread_id": int(chat.thread)}
+    if _is_subscriber(chat) and _is_id(topic := str(chat.thread).removeprefix(SUBSCRIBER)):
+        return {"direct_messages_topic_id": int(topic)}
     return {}
 
 

@@ -1,6 +1,7 @@
 """A Telegram bot."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, PositiveFloat, SecretStr, model_validator
@@ -11,6 +12,8 @@ from lastword_shared.settings.fields import BaseUrl
 
 GENERAL_TOPIC = "1"
 """It is the group itself, and Telegram refuses it as a thread's id."""
+SUBSCRIBER = "dm"
+"""It starts the thread of one subscriber in a channel's direct messages, as in `dm1001`."""
 
 _TOKEN = secret(
     r"[0-9]+:[A-Za-z0-9_-]+",
@@ -29,6 +32,7 @@ class TelegramSettings(Account):
     platform: Literal["telegram"] = "telegram"
     token: Annotated[SecretStr, _TOKEN]
     api_url: BaseUrl = "https://api.telegram.org"
+    files_folder: Path | None = None
     allowed_users: NumericIds = ()
     calls_per_second: PositiveFloat = 30
     rich_messages: bool = False

@@ -8,6 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json, SkipVa
 
 from lastword_shared import codec
 from lastword_shared.protocol.events import BASE_VERSION, Final, Media
+from lastword_shared.protocol.passages import Attachment, Passage, StoredMessage
+from lastword_shared.protocol.people import Person
 
 TurnState = Literal["queued", "running", "finished", "delivered", "dead"]
 
@@ -31,7 +33,7 @@ TRANSITIONS = (
     Transition("reopen", "delivered", "finished"),  # A fenced worker wrote to the chat late.
 )
 
-QUESTION_FIELDS = ("kind", "question", "attachments", "sender", "reply_to")
+QUESTION_FIELDS = ("kind", "question", "message", "attachments", "sender", "reply_to")
 """These fields of a turn say what was asked. A turn that asks the same again gets a copy."""
 
 Moment = Annotated[float, BeforeValidator(lambda milliseconds: int(milliseconds) / 1000)]
@@ -56,6 +58,7 @@ class TurnRecord(BaseModel):
     kind: str = ""
     """It is `question`, `new` or `too long`."""
     question: str = ""
+    message_json: str = Field("", validation_alias="message")
     attachments: Json[tuple[Media, ...]] = ()
     sender: str = ""
     reply_to: str = ""
@@ -120,6 +123,15 @@ class TurnRecord(BaseModel):
     def waited(self) -> float:
         """The seconds for which it had waited for a model when its latest attempt began."""
         return max(0, self.attempts[-1][0] - self.waiting_since) if self.waiting_since else 0
+
+    @cached_property
+    def message(self) -> StoredMessage:
+        """What was asked. A program, a terminal and version 1 store only text and pictures."""
+        if self.message_json:
+            return codec.load(StoredMessage, self.message_json)
+        files = tuple(Attachment(media.ref, media.name, media.mime) for media in self.attachments)
+        own = Passage("own", self.question, files)
+        return StoredMessage((own,), self.accepted_at, Person(self.sender))
 
     @cached_property
     def final(self) -> Final | None:

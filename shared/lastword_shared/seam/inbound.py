@@ -5,7 +5,7 @@ it will keep, so a stranger or a bystander causes no call.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from lastword_shared.protocol.address import Address
@@ -109,6 +109,10 @@ class Message:
     """Gives the same message with the details that cost a call, such as names. If it raises
     `FetchFailed`, the message is used as it is."""
 
+    @property
+    def written_in(self) -> Address:
+        return replace(self.chat, thread=None) if self.starts_thread else self.chat
+
 
 @dataclass(frozen=True, slots=True)
 class Edit:
@@ -119,9 +123,10 @@ class Edit:
 
 @dataclass(frozen=True, slots=True)
 class StopDraft:
-    """The Stop button of the draft with this number."""
+    """The Stop button of a draft."""
 
-    draft: int
+    shows: Callable[[str], bool]
+    """Whether it is the draft of the turn with this id."""
 
 
 Claim = StopDraft

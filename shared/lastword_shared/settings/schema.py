@@ -1,14 +1,30 @@
 """Every setting, with its default."""
 
 from typing import Annotated, Literal
+from zoneinfo import available_timezones
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
 
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.display import DisplaySettings, SpeechSettings
 from lastword_shared.settings.fields import VERBATIM, Names, RedisUrl, Section
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.settings.tools import McpServerSettings
+
+
+def _known_zone(name: str) -> str:
+    zones = {zone.lower(): zone for zone in available_timezones()}
+    if zone := zones.get(name.strip().lower().replace(" ", "_")):
+        return zone
+    raise ValueError("must be a time zone's name, such as Europe/Berlin or UTC")
 
 
 class HttpSettings(Section):
@@ -31,6 +47,7 @@ class Limits(Section):
     tool_result_chars: PositiveInt = 50_000
     file_bytes: PositiveInt = 10_000_000
     files_per_turn: PositiveInt = 10
+    recent_photos: NonNegativeInt = 4
     request_bytes: PositiveInt = 16_000_000
 
 
@@ -73,6 +90,8 @@ class Settings(Section):
     redis_url: RedisUrl | None = None
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] = "lastword"
     retention_seconds: PositiveFloat = 7 * 86_400
+    time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    group_context: Annotated[int, Field(ge=0, le=100)] = 0
     providers: tuple[ProviderSettings, ...] = ()
     http: HttpSettings = HttpSettings()
     log: LogSettings = LogSettings()

@@ -10,7 +10,9 @@ from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import Link
 from lastword_shared.store.providers import Providers
+from lastword_shared.store.questions import Questions
 from lastword_shared.store.retries import Retries
+from lastword_shared.store.sources import Sources
 from lastword_shared.store.turns import Turns
 from lastword_shared.store.watch import Watch
 
@@ -19,6 +21,8 @@ class Store:
     def __init__(self, settings: Settings, link: Link | None = None) -> None:
         self.link = link or Link(_url(settings), settings.prefix, settings.retention_seconds)
         self.intake = Intake(self.link, settings.limits)
+        self.questions = Questions(self.link, settings.limits)
+        self.sources = Sources(self.link)
         self.turns = Turns(self.link)
         self.files = Files(self.link)
         self.chats = Chats(self.link)

@@ -10,7 +10,8 @@ _NAMES = {
     "history": "{prefix}:chat:{}:history",  # list: each turn's messages, as JSON
     "turns": "{prefix}:chat:{}:turns",  # sorted set of all its turns, by acceptance
     "open": "{prefix}:chat:{}:open",  # those of them that are neither acked nor dead
-    "seen": "{prefix}:chat:{}:seen",  # sorted set of handled updates that made no turn
+    "seen": "{prefix}:chat:{}:seen",  # sorted set of what was heard lately, and from whom
+    "overheard": "{prefix}:chat:{}:overheard",  # sorted set of a group's talk, for group_context
     # One turn.
     "turn": "{prefix}:turn:{}",  # hash
     "files": "{prefix}:turn:{}:files",  # hash of base64, by ref
@@ -34,6 +35,8 @@ _NAMES = {
     "bot": "{prefix}:bot:{}",  # the bot that running processes serve under an account's name
     "marker": "{prefix}:marker",  # written for a second, so that there is a write to wait for
     "nothing": "{prefix}:nothing",  # never exists
+    "cursors": "{prefix}:cursors:{}",  # hash: how far an account has been read
+    "users": "{prefix}:users:{}",  # hash: who may ask on an account, and since when
     "parked": "{prefix}:parked:{}",  # a room or an account, until the key expires
     "budget": "{prefix}:budget:{}",  # when the bucket will be full again
     "line": "{prefix}:line:{}",  # sorted set of the chats that wait for that budget

@@ -54,7 +54,7 @@ class Retries:
 
     async def _copy_files(self, turn: TurnRecord, again: str) -> None:
         files = Files(self.link)
-        for media in turn.attachments:
+        for media in (attachment.media for attachment in turn.message.files):
             if not (file := await files.load(turn.id, media)):
                 raise NotFound(f"the files of turn {turn.id} have expired, so they must be resent")
             await files.stage(again, media.ref, file.data)

@@ -11,6 +11,7 @@ end
 for _, key in ipairs({K.events, K.state, K.inbox, K.history, K.turns, K.open, K.seen, K.parked}) do
   call('DEL', key(chat))
 end
+call('DEL', K.overheard(chat))
 call('ZREM', K.due, chat)
 for _, worker in ipairs(call('ZRANGE', K.workers, 0, -1)) do
   call('LREM', K.bell(string.match(worker, ' (.*)')), 0, chat)

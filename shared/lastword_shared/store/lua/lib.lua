@@ -159,6 +159,19 @@ local function unfinished(state)
   return state == 'queued' or state == 'running'
 end
 
+-- A question can be changed until the chat has seen a word of its answer, or a tool may have run.
+local function can_be_amended(turn)
+  local t = fields(K.turn(turn), 'state', 'stop', 'first_text_at')
+  return unfinished(t.state) and not (t.stop or t.first_text_at)
+    and not call('HGET', K.turn(turn), 'checkpoint')
+end
+
+-- Notes that a message is a part of a turn's question, so that its edits can find their way.
+local function note_asked(chat, turn, mark)
+  first_sight(chat, mark)
+  call('HSET', K.turn(turn), 'marks', (call('HGET', K.turn(turn), 'marks') or '') .. mark .. '\n')
+end
+
 -- Gives the agent the chat's next question, unless it is still on one. True if it did.
 local function advance(chat)
   local turn = call('HGET', K.state(chat), 'answering')

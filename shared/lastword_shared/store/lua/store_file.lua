@@ -1,8 +1,8 @@
 -- Stores one piece of a file: for the attempt that writes the turn or, with no attempt, for a turn
--- that is yet to start. Returns 0 if the turn takes no more files. See files.py for the fields.
+-- that no attempt is on. Returns 0 if the turn takes no more files. See files.py for the fields.
 local STAGED = 600000
 local key, ref = K.files(args.turn), args.ref
-local t = fields(K.turn(args.turn), 'state', 'attempt')
+local t = fields(K.turn(args.turn), 'state', 'attempt', 'lease_until')
 
 local function is_stored()
   return call('HGET', key, ref .. ':pieces') or call('HGET', key, ref)
@@ -10,7 +10,7 @@ end
 
 if args.attempt then
   if t.state ~= 'running' or tonumber(t.attempt) ~= args.attempt then return 0 end
-elseif t.state and (t.state ~= 'queued' or is_stored()) then
+elseif t.state and (not unfinished(t.state) or t.lease_until or is_stored()) then
   return 0
 end
 

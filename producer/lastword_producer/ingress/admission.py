@@ -1,0 +1,128 @@
+"""Decides what comes of each thing that is heard: a question, a command, a refusal or nothing."""
+
+import logging
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from typing import assert_never
+
+from lastword_producer.ingress.asking import Asking
+from lastword_producer.ingress.commands import Commands, command_in
+from lastword_producer.ingress.gathering import Strays, continues
+from lastword_producer.ingress.patience import Patience
+from lastword_producer.ingress.quoting import overheard
+from lastword_shared.seam.inbound import Addressed, Edit, FetchFailed, Inbound, Message, Press
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.questions import Standing
+
+log = logging.getLogger(__name__)
+
+EDIT_SECONDS = 86_400
+"""An edit asks no message older than this, as Redis may have forgotten that it was asked."""
+
+
+class Admission:
+    def __init__(
+        self,
+        account: str,
+        allowed_users: Collection[str],
+        store: Store,
+        settings: Settings,
+        patiently: Patience,
+    ) -> None:
+        self.allowed_users = frozenset(allowed_users)
+        self._store, self._settings, self._patiently = store, settings, patiently
+        self._asking = Asking(account, store, settings, patiently)
+        self._commands = Commands(store, settings)
+        self._strays = Strays()
+
+    def allows(self, sender: str) -> bool:
+        return "*" in self.allowed_users or sender in self.allowed_users
+
+    async def receive(self, inbound: Inbound, following: Callable[[], Inbound | None]) -> None:
+        """Returns once it is stored. `following` gives what has been heard next in its chat."""
+        match inbound:
+            case Message():
+                await self._message(replace(inbound, key=inbound.key or inbound.id), following)
+            case Edit(message, edited_at):
+                await self._edit(replace(message, key=message.key or message.id), edited_at)
+            case Press():
+                await self._patiently(lambda: self._commands.press(inbound))
+                if inbound.answer:
+                    with suppress(FetchFailed):
+                        await inbound.answer("")
+            case _:
+                assert_never(inbound)
+
+    async def _message(self, message: Message, following: Callable[[], Inbound | None]) -> None:
+        if not self.allows(message.sender.id):
+            return await self._turn_away(message)
+        message = self._strays.place(message)
+        standing = await self._patiently(lambda: self._asking.standing(message))
+        if standing.is_repeat:
+            return None
+        is_for_the_bot = _is_for_the_bot(message, standing)
+        if is_for_the_bot and command_in(message):
+            await self._patiently(lambda: self._commands.obey(message))
+        elif is_for_the_bot or continues(standing.question, message):
+            await self._asking.ask(self._strays.claim(message), standing, following)
+        else:
+            self._strays.keep(message)
+            await self._overhear(message)
+
+    async def _edit(self, message: Message, edited_at: float) -> None:
+        """An edit never runs a command, and is never refused aloud."""
+        if not self.allows(message.sender.id) or command_in(message) or message.unreadable:
+            return await self._overhear(message, edited_at)
+        standing = await self._patiently(lambda: self._asking.standing(message, edited=True))
+        if standing.question:
+            await self._asking.correct(message, edited_at)
+        elif standing.was_asked or standing.is_repeat:
+            return None
+        elif _newly_calls_on_the_bot(message, edited_at):
+            await self._asking.ask(message, standing, lambda: None)
+        else:
+            await self._overhear(message, edited_at)
+
+    async def _turn_away(self, message: Message) -> None:
+        if message.addressed is Addressed.DIRECTLY:
+            await self._patiently(lambda: self._refuse(message))
+        else:
+            await self._overhear(message)
+
+    async def _refuse(self, message: Message) -> None:
+        """A stranger is told once a day, and again if they have been let in since."""
+        sender, standing = message.sender.id, await self._asking.standing(message)
+        # Were it told in the thread that it starts, each mention would be a chat's first.
+        chat = message.written_in
+        key = f"refused:{sender}:{time.time() // 86_400:.0f}:{standing.last_asked_at}"
+        if not await self._store.questions.exists(chat, key):
+            log.info("refused %s, who is not in allowed_users", sender, extra={"chat": str(chat)})
+            text = (
+                f"You are not on this bot's list of users. Your id is `{sender}`; "
+                "its owner can add that to `allowed_users`."
+            )
+            await self._store.intake.notify(chat, text, key)
+
+    async def _overhear(self, message: Message, edited_at: float = 0) -> None:
+        most, has_content = self._settings.group_context, message.text or message.files
+        if most and message.place.kind == "group" and (has_content or message.forwards):
+            passage = overheard(message, edited_at)
+            chat = message.written_in
+            await self._patiently(lambda: self._store.questions.overhear(chat, passage, most))
+
+
+def _is_for_the_bot(message: Message, standing: Standing) -> bool:
+    if message.addressed is Addressed.AS_FOLLOW_UP:
+        command = command_in(message)
+        stops = command is not None and command.name == "stop" and standing.is_answering
+        return stops or standing.last_asked_at > 0
+    return message.addressed is not Addressed.NOT
+
+
+def _newly_calls_on_the_bot(message: Message, edited_at: float) -> bool:
+    """In a direct chat the message called on the bot from the start, so an edit adds nothing."""
+    is_recent = edited_at - message.sent_at < EDIT_SECONDS
+    return is_recent and message.place.kind == "group" and message.addressed is Addressed.DIRECTLY

@@ -1,0 +1,239 @@
+"""Makes a question of a message, or adds the message to the question that it continues."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+from lastword_producer.ingress.fetching import DOWNLOAD_SECONDS, Downloads, fetch_or
+from lastword_producer.ingress.gathering import continues, ending_of, seconds_to_hold
+from lastword_producer.ingress.patience import Patience
+from lastword_producer.ingress.quoting import (
+    as_passage,
+    clean_name,
+    clean_person,
+    describe,
+    unread_part,
+    within,
+)
+from lastword_producer.reading import cannot_read
+from lastword_shared.errors import InboxFull
+from lastword_shared.protocol.events import valid_text
+from lastword_shared.protocol.passages import Passage, StoredMessage
+from lastword_shared.protocol.wording import NAME_CHARACTERS, shorten, word_plainly
+from lastword_shared.seam.inbound import Inbound, Message, Quote, Unreadable
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.questions import OpenQuestion, Part, Standing
+from lastword_shared.store.records import turn_id
+
+MESSAGES_AT_ONCE = 8
+"""How many may hold downloads, which bounds the bytes in memory."""
+MOST_PASSAGES = 250
+THREAD_FILES = 3
+"""Of a thread, only the files of the latest few messages that have any are downloaded."""
+
+
+class Asking:
+    def __init__(self, account: str, store: Store, settings: Settings, patiently: Patience) -> None:
+        self._account, self._store, self._patiently = account, store, patiently
+        self._settings, self._limits = settings, settings.limits
+        self._room = asyncio.Semaphore(MESSAGES_AT_ONCE)
+
+    async def standing(self, message: Message, edited: bool = False) -> Standing:
+        return await self._store.questions.standing(
+            message.chat, message.sender.id, message.key, message.id, edited
+        )
+
+    async def ask(
+        self, message: Message, standing: Standing, following: Callable[[], Inbound | None]
+    ) -> None:
+        earlier = standing.question if continues(standing.question, message) else None
+        if earlier and (message.complete or _has_files(message)):
+            await self._hold(message, earlier, 2 * DOWNLOAD_SECONDS)
+        if message.complete:
+            whole = await fetch_or(self._account, message.complete, message)
+            message = replace(whole, chat=message.chat, key=message.key)
+        thread: Sequence[Quote] = ()
+        if not earlier:
+            thread = await fetch_or(self._account, message.thread, thread)
+        unread = unread_part(thread, message, standing.thread_read_until)
+        has_files = _has_files(message) or any(quote.files for quote in unread)
+        try:
+            async with self._room if has_files else nullcontext():
+                unique = turn_id(str(message.chat), message.key)[:8]
+                downloads = Downloads(self._account, self._limits, f"in{unique}")
+                stored = await self._read(message, unread, downloads)
+                hold = seconds_to_hold(message, following())
+                part = Part(message.key, message.id, downloads.files, hold)
+                if earlier and await self._join(message, stored, downloads, part):
+                    return
+                await self._patiently(lambda: self._accept(message, stored, downloads, part))
+        except Unreadable as problem:
+            await self._tell(message, str(problem))
+        if earlier:  # It goes on without this part.
+            await self._hold(message, earlier, seconds_to_hold(message, following()))
+
+    async def correct(self, message: Message, edited_at: float) -> None:
+        """Puts an edit's text in the place of the original's."""
+        text = (await fetch_or(self._account, message.complete, message)).text
+
+        async def attempt() -> bool:
+            question = (await self.standing(message, edited=True)).question
+            corrected = question and _corrected(question, message.id, text, edited_at)
+            if not corrected or corrected.message.length > self._limits.question_chars:
+                return True
+            return await self._store.questions.correct(message.chat, corrected)
+
+        while not await self._patiently(attempt):
+            pass
+
+    async def _read(
+        self, message: Message, thread: list[Quote], downloads: Downloads
+    ) -> StoredMessage:
+        """The sender's own files are downloaded first, in case there is no room for all."""
+        if message.unreadable:
+            raise cannot_read(message.unreadable)
+        own = Quote(text=message.text, files=message.files, id=message.id)
+        sent = [await downloads.sent("own", own)]
+        sent += [await downloads.sent("forward", quote) for quote in message.forwards]
+        quoted, most = [], self._limits.question_chars
+        if target := message.reply_to:
+            target = replace(target, text=shorten(target.text, most))
+            quoted.append(await downloads.quoted("reply", target))
+            thread = [quote for quote in thread if not (target.id and quote.id == target.id)]
+        with_files = [quote for quote in thread if quote.files][-THREAD_FILES:]
+        earlier = [
+            await downloads.quoted("thread", quote)
+            if quote in with_files
+            else as_passage("thread", quote, [describe(file) for file in quote.files[:3]])
+            for quote in thread
+        ]
+        return StoredMessage(
+            (*within(earlier, most), *quoted, *sent),
+            message.sent_at,
+            clean_person(message.sender),
+            replace(message.place, title=clean_name(message.place.title)),
+            ending_of(message),
+        )
+
+    async def _join(
+        self, message: Message, stored: StoredMessage, downloads: Downloads, part: Part
+    ) -> bool:
+        """False if the question is being answered by now, or has no room for this part."""
+
+        async def attempt() -> bool | None:
+            standing = await self.standing(message)
+            if standing.is_repeat or not (question := standing.question):
+                return standing.is_repeat
+            if not (joined := self._joined(question, stored, downloads)):
+                return False
+            return await self._store.questions.join(message.chat, joined, part) or None
+
+        while (joined := await self._patiently(attempt)) is None:
+            pass  # Another replica changed the question in between.
+        return joined
+
+    def _joined(
+        self, question: OpenQuestion, part: StoredMessage, downloads: Downloads
+    ) -> OpenQuestion | None:
+        earlier, most = question.message, self._limits.question_chars
+        # Each photo of an album repeats what the album replies to.
+        known = {passage.id for passage in earlier.passages if passage.kind == "reply"}
+        fresh = tuple(p for p in part.passages if not (p.kind == "reply" and p.id in known))
+        whole = replace(earlier, passages=earlier.passages + fresh, ending=part.ending)
+        if earlier.ending.is_cut and (whole.length > most or question.is_too_long):
+            # A paste is refused whole, and not answered in part.
+            return replace(question, message=replace(earlier, ending=part.ending), is_too_long=True)
+        if (
+            whole.length > most
+            or len(whole.files) > self._limits.files_per_turn
+            or len(whole.passages) > MOST_PASSAGES
+        ):
+            return None
+        added = word_plainly(replace(part, passages=fresh), downloads.texts)
+        text = shorten("\n".join(filter(None, [question.text, added])), most)
+        return replace(question, message=whole, text=text)
+
+    async def _accept(
+        self, message: Message, stored: StoredMessage, downloads: Downloads, part: Part
+    ) -> None:
+        most, questions = self._limits.question_chars, self._store.questions
+        if stored.length > most:
+            raise Unreadable(f"That is too long. Please send at most {most:,} characters.")
+        if (count := self._settings.group_context) and not message.thread:
+            context = await questions.overheard(message.written_in, count)
+            known = {passage.id for passage in stored.passages}
+            context = within([passage for passage in context if passage.id not in known], most)
+            stored = replace(stored, passages=(*context, *stored.passages))
+        if not any(passage.text or passage.files for passage in stored.passages):
+            raise Unreadable("Write a question, and I will answer it.")
+        accepting = questions.accept(
+            message.chat,
+            stored,
+            part,
+            text=shorten(word_plainly(stored, downloads.texts), most),
+            reply_to=message.answer_to,
+            in_thread=message.starts_thread or message.thread is not None,
+        )
+        if await accept_or_explain(self._store, message, accepting):
+            await self._say_that_it_waits(message)
+
+    async def _say_that_it_waits(self, message: Message) -> None:
+        """Someone who waits for their own earlier answer knows why."""
+        if message.place.kind != "group":
+            return
+        current = next(iter(await self._store.questions.unfinished(message.chat)), None)
+        if current and current.is_slow and current.sender != message.sender.id:
+            name = as_text(message.sender.name or message.sender.id)
+            text = f"{name}, your question waits until I have finished an earlier one."
+            key = f"waits:{current.turn}:{message.sender.id}"
+            await self._store.intake.notify(message.chat, text, key)
+
+    async def _hold(self, message: Message, question: OpenQuestion, seconds: float) -> None:
+        questions = self._store.questions
+        await self._patiently(lambda: questions.hold(message.chat, question.turn, seconds))
+
+    async def _tell(self, message: Message, text: str) -> None:
+        await self._patiently(lambda: self._store.intake.notify(message.chat, text, message.key))
+
+
+async def accept_or_explain(store: Store, message: Message, accepting: Awaitable[object]) -> bool:
+    """Whether the question was accepted. If not, the sender has been told why."""
+    try:
+        await accepting
+    except InboxFull as full:
+        # One notice for each turn that the inbox waits on, or a flood would be echoed.
+        head = (await store.intake.open_turns(message.chat))[:1]
+        text = f"I left out what you sent last: {full}. Send it again when I have caught up."
+        await store.intake.notify(message.chat, text, f"full:{head}")
+        return False
+    return True
+
+
+def as_text(name: str) -> str:
+    """A person's name for a notice, in which it must not be read as Markdown."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(name[:NAME_CHARACTERS].split()))
+
+
+def _has_files(message: Message) -> bool:
+    quotes = [*message.forwards, *filter(None, [message.reply_to])]
+    return bool(message.files) or any(quote.files for quote in quotes)
+
+
+def _corrected(
+    question: OpenQuestion, message_id: str, text: str, edited_at: float
+) -> OpenQuestion | None:
+    """None if the edit changes nothing, or a later one has come first."""
+    passages: list[Passage] = list(question.message.passages)
+    text = valid_text(text.strip())
+    for index, old in enumerate(passages):
+        if (old.kind, old.id) == ("own", message_id) and old.edited_at <= edited_at:
+            if text in ("", old.text):
+                return None
+            passages[index] = replace(old, text=text, edited_at=edited_at)
+            message = replace(question.message, passages=tuple(passages))
+            plain = question.text.replace(old.text, text if old.text else f"{text}\n\n", 1)
+            return replace(question, message=message, text=plain)
+    return None

@@ -1,0 +1,83 @@
+"""What the commands and the Stop button do. Each method is safe to repeat."""
+
+from typing import NamedTuple
+
+from lastword_producer.ingress.asking import accept_or_explain, as_text
+from lastword_shared.seam.commands import COMMAND, COMMANDS
+from lastword_shared.seam.inbound import Message, Press
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.intake import Question
+
+_SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
+
+
+class Command(NamedTuple):
+    mark: str
+    name: str
+    word: str
+
+
+def command_in(message: Message) -> Command | None:
+    """Only the sender's own words can be a command, and only if nothing comes with them."""
+    found = COMMAND.fullmatch(message.text.strip())
+    if not found or message.files or message.forwards or message.unreadable:
+        return None
+    return Command(found[1], found[2].lower(), (found[3] or "").lower())
+
+
+class Commands:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+
+    async def obey(self, message: Message) -> None:
+        match command_in(message):
+            case Command(name="new"):
+                question = Question(kind="new", reply_to=message.answer_to)
+                accepting = self._store.intake.accept(message.chat, question, message.key)
+                await accept_or_explain(self._store, message, accepting)
+            case Command(name="stop"):
+                await self._stop(message)
+            case Command(name="stream" | "reasoning") as command:
+                await self._switch(message, command)
+            case Command(mark):
+                lines = [f"{mark}{name}: {line}" for name, line in COMMANDS.items() if line]
+                greeting = "Send me a message and I will answer it."
+                await self._tell(message, "\n".join([greeting, "", *lines]))
+
+    async def press(self, press: Press) -> None:
+        for turn in await self._store.intake.open_turns(press.chat):
+            if press.claim.shows(turn):
+                await self._store.intake.stop(press.chat, turn=turn)
+
+    async def _stop(self, message: Message) -> None:
+        """Stops the sender's own turn if they have one, and else whichever is being written."""
+        chat, sender, key = message.chat, message.sender, message.key
+        questions = await self._store.questions.unfinished(chat)
+        own = next((each.turn for each in questions if each.sender == sender.id), None)
+        verdict = await self._store.intake.stop(chat, turn=own, key=key)
+        if verdict == "idle":
+            await self._tell(message, "There is nothing to stop.")
+        elif verdict == "stopped" and questions and questions[0].sender not in ("", sender.id):
+            name = as_text(sender.name or sender.id)
+            text = (
+                f"I will skip the question from {name}." if own else f"{name} stopped the answer."
+            )
+            await self._tell(message, text)
+
+    async def _switch(self, message: Message, command: Command) -> None:
+        mark, name, word = command
+        if word and word not in _SWITCH:
+            return await self._tell(message, f"Write {mark}{name} on, or {mark}{name} off.")
+        defaults = {
+            "stream": self._settings.streaming.by_default,
+            "reasoning": self._settings.display.show_reasoning,
+        }
+        current = defaults | await self._store.intake.preferences(message.chat)
+        on = _SWITCH.get(word, not current[name])
+        what = "Streaming" if name == "stream" else "Reasoning"
+        text = f"{what} is now {'on' if on else 'off'} in this chat."
+        await self._store.intake.notify(message.chat, text, message.key, {name: on})
+
+    async def _tell(self, message: Message, text: str) -> None:
+        await self._store.intake.notify(message.chat, text, message.key)

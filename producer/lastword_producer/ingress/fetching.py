@@ -1,0 +1,104 @@
+"""Fetches what a source has left lazy, within the limits: files, a thread, and details."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from lastword_producer.ingress.quoting import as_passage, describe
+from lastword_producer.reading import check_kind, read_file
+from lastword_shared.protocol.messages import File
+from lastword_shared.protocol.passages import Attachment, Passage, PassageKind
+from lastword_shared.seam.backoff import Backoff
+from lastword_shared.seam.inbound import FetchFailed, Quote, RemoteFile, TooLarge, Unreadable
+from lastword_shared.settings import Limits
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+DOWNLOAD_SECONDS = 30
+"""For all the files of a message together."""
+DETAIL_SECONDS = 10
+TRIES = 3
+FAILED = "I could not download that file. Please send it again."
+
+
+async def fetch_or(account: str, fetch: Callable[[], Awaitable[T]] | None, otherwise: T) -> T:
+    """A question without its details is better than none."""
+    if fetch is None:
+        return otherwise
+    try:
+        async with asyncio.timeout(DETAIL_SECONDS):
+            return await fetch()
+    except (FetchFailed, Unreadable, TimeoutError) as error:
+        log.warning("%s: a message goes without some details: %r", account, error)
+        return otherwise
+
+
+class Downloads:
+    """The files of one message."""
+
+    def __init__(self, account: str, limits: Limits, ref_prefix: str) -> None:
+        self.files: dict[str, File] = {}
+        """By their refs."""
+        self.texts: dict[str, str] = {}
+        """The contents of those that are text."""
+        self._account, self._limits, self._ref_prefix = account, limits, ref_prefix
+        self._deadline = asyncio.get_running_loop().time() + DOWNLOAD_SECONDS
+
+    async def sent(self, kind: PassageKind, quote: Quote) -> Passage:
+        """What the sender sent must come whole, so this raises `Unreadable`."""
+        self._check(quote.files)
+        return as_passage(kind, quote, [await self._download(file) for file in quote.files])
+
+    async def quoted(self, kind: PassageKind, quote: Quote) -> Passage:
+        """Another's file that cannot be had is only named."""
+        files = []
+        for file in quote.files[: self._limits.files_per_turn]:
+            try:
+                self._check([file])
+                files.append(await self._download(file))
+            except Unreadable:
+                files.append(describe(file))
+        return as_passage(kind, quote, files)
+
+    def _check(self, files: Sequence[RemoteFile]) -> None:
+        if len(self.files) + len(files) > (most := self._limits.files_per_turn):
+            raise Unreadable(f"That is too many files. Please send at most {most} at a time.")
+        for file in files:
+            check_kind(describe(file))
+            if (file.size or 0) > self._limits.file_bytes:
+                raise self._too_large()
+
+    async def _download(self, remote: RemoteFile) -> Attachment:
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                data = await self._insist(remote)
+        except TooLarge:
+            raise self._too_large() from None
+        except TimeoutError:
+            log.warning("%s: a download took over %d s", self._account, DOWNLOAD_SECONDS)
+            raise Unreadable(FAILED) from None
+        ref = f"{self._ref_prefix}{len(self.files)}"
+        attachment = replace(describe(remote), ref=ref, size=len(data))
+        file = File(attachment.name, data, attachment.mime)
+        if isinstance(content := read_file(file, self._limits), str):
+            self.texts[ref] = content
+        self.files[ref] = file
+        return attachment
+
+    async def _insist(self, remote: RemoteFile) -> bytes:
+        backoff = Backoff(f"{self._account}: a download")
+        for tries_left in reversed(range(TRIES)):
+            try:
+                return await remote.fetch(self._limits.file_bytes)
+            except FetchFailed as error:
+                log.warning("%s: a download failed (%s)", self._account, error)
+            if tries_left:
+                await backoff.failed()
+        raise Unreadable(FAILED)
+
+    def _too_large(self) -> Unreadable:
+        most = self._limits.file_bytes
+        return Unreadable(f"That file is too large. Please send one of at most {most:,} bytes.")

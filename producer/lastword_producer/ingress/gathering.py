@@ -1,0 +1,94 @@
+"""Which messages belong together: the parts of a paste, an album, and a comment with its forwards.
+
+Each part is stored as it comes, and later parts join the stored question. So gathering survives a
+restart and works across replicas. The platform's clock decides, since on a backlog everything
+arrives at once.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import TypeVar
+
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.passages import Ending
+from lastword_shared.seam.inbound import Addressed, Inbound, Message
+from lastword_shared.store.questions import OpenQuestion
+
+T = TypeVar("T")
+
+PASTE_SECONDS = 2
+GATHER_SECONDS = 1
+"""The longest gap between the parts of an album, or between forwards and their comment."""
+REMEMBERED = 200
+
+
+def ending_of(message: Message) -> Ending:
+    is_forward = bool(message.forwards) and not message.text
+    return Ending(message.sent_at, message.album, message.may_continue, is_forward)
+
+
+def follows(ending: Ending, message: Message) -> bool:
+    """Whether a message is the next part after one of the same sender that ended so."""
+    gap = message.sent_at - ending.sent_at
+    if message.album and message.album == ending.album:
+        return True
+    if ending.is_cut and not (message.files or message.forwards):
+        return 0 <= gap <= PASTE_SECONDS
+    return (ending.is_forward or ending_of(message).is_forward) and 0 <= gap <= GATHER_SECONDS
+
+
+def continues(question: OpenQuestion | None, message: Message) -> bool:
+    return question is not None and follows(question.message.ending, message)
+
+
+def seconds_to_hold(message: Message, following: Inbound | None) -> float:
+    """How long its question waits for a further part. A lone text does not wait at all."""
+    ending = ending_of(message)
+    if ending.is_cut:
+        return PASTE_SECONDS
+    next_part_is_here = (
+        isinstance(following, Message)
+        and following.sender.id == message.sender.id
+        and follows(ending, following)
+    )
+    return GATHER_SECONDS if ending.album or ending.is_forward or next_part_is_here else 0
+
+
+class Strays:
+    """The two kinds of part that Redis cannot match with their question. A replica remembers the
+    latest few of those that it has heard itself."""
+
+    def __init__(self) -> None:
+        self._threads: dict[Hashable, tuple[Address, Ending]] = {}
+        self._albums: dict[Hashable, list[Message]] = {}
+
+    def place(self, message: Message) -> Message:
+        """Where each message starts a thread, a later part belongs in that of the first."""
+        if not message.starts_thread:
+            return message
+        writer = message.written_in, message.sender.id
+        if (first := self._threads.get(writer)) and follows(first[1], message):
+            message = replace(message, chat=first[0])
+        elif message.addressed is Addressed.NOT:
+            return message
+        _remember(self._threads, writer, (message.chat, ending_of(message)))
+        return message
+
+    def keep(self, message: Message) -> None:
+        """In a group, the mention may be in the caption of a later photo."""
+        if message.album:
+            album = message.chat, message.sender.id, message.album
+            _remember(self._albums, album, [*self._albums.get(album, [])[-20:], message])
+
+    def claim(self, message: Message) -> Message:
+        """The message, with the files of its album that came before the mention."""
+        earlier = self._albums.pop((message.chat, message.sender.id, message.album), [])
+        parts = {part.id: part for part in [*earlier, message]}
+        return replace(message, files=[file for part in parts.values() for file in part.files])
+
+
+def _remember(latest: dict[Hashable, T], key: Hashable, value: T) -> None:
+    latest.pop(key, None)
+    latest[key] = value
+    if len(latest) > REMEMBERED:
+        del latest[next(iter(latest))]

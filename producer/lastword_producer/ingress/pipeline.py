@@ -1,0 +1,147 @@
+"""One account's way from its source into Redis. It keeps the order, and confirms what is stored.
+
+Each chat's messages are stored one after another, and chats side by side, so a slow download
+holds up only its own chat.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection, Coroutine, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from lastword_producer.ingress.admission import Admission
+from lastword_producer.ingress.leader import lead
+from lastword_producer.ingress.patience import Patience
+from lastword_shared.protocol.address import Address
+from lastword_shared.runtime.role import cancel
+from lastword_shared.seam.inbound import Addressed, Edit, Inbound, Message, Press
+from lastword_shared.seam.source import Webhook
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 2000
+"""Of these places, strangers and bystanders may take half, which leaves room for questions."""
+CLOSING_SECONDS = 3
+
+
+@dataclass(eq=False)
+class _Waiting:
+    inbound: Inbound
+    stored: asyncio.Future[bool]
+    following: Inbound | None = None
+    """What was heard next in its chat, if that came before this was stored."""
+
+
+class Pipeline:
+    """The `Inlet` of one account."""
+
+    def __init__(
+        self, account: str, allowed_users: Collection[str], store: Store, settings: Settings
+    ) -> None:
+        self.webhook: Webhook | None = None
+        self._account, self._store = account, store
+        self._patiently = Patience(account)
+        self._admission = Admission(account, allowed_users, store, settings, self._patiently)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._latest: dict[Hashable, _Waiting] = {}
+
+    @property
+    def waits_for_redis(self) -> bool:
+        return self._patiently.waiting > 0
+
+    def hand_in(self, inbound: Inbound) -> asyncio.Future[bool]:
+        waiting = _Waiting(inbound, asyncio.get_running_loop().create_future())
+        matters = self._matters(inbound)
+        if len(self._tasks) >= (MOST_WAITING if matters else MOST_WAITING // 2):
+            if matters:
+                self._log_unstored(inbound, f"{MOST_WAITING:,} others already wait")
+            waiting.stored.set_result(False)
+            return waiting.stored
+        lines = _lines_of(inbound)
+        ahead = [self._latest[line] for line in lines if line in self._latest]
+        for earlier in ahead:
+            earlier.following = inbound
+        self._latest.update(dict.fromkeys(lines, waiting))
+        task = asyncio.create_task(self._receive(waiting, [earlier.stored for earlier in ahead]))
+        self._tasks.add(task)
+        task.add_done_callback(lambda task: self._settle(waiting, task))
+        return asyncio.shield(waiting.stored)
+
+    @contextmanager
+    def serving(self, webhook: Webhook) -> Iterator[None]:
+        self.webhook = webhook
+        try:
+            yield
+        finally:
+            self.webhook = None
+
+    async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        await lead(self._store, self._account, work)
+
+    async def cursors(self) -> dict[str, str]:
+        return await self._patiently(lambda: self._store.sources.cursors(self._account))
+
+    async def save_cursor(self, name: str, value: str | None) -> None:
+        await self._patiently(lambda: self._store.sources.save_cursor(self._account, name, value))
+
+    async def allows(self, sender: str) -> bool:
+        return self._admission.allows(sender)
+
+    async def notify(self, chat: Address, text: str, key: str) -> None:
+        await self._patiently(lambda: self._store.intake.notify(chat, text, key))
+
+    async def announce_users(self) -> None:
+        """Tells the agents who may ask, so that they leave a removed person's waiting question."""
+        users = self._admission.allowed_users
+        await self._patiently(lambda: self._store.sources.announce_users(self._account, users))
+
+    async def close(self) -> None:
+        """Takes a moment to store what waits, since some platforms send nothing twice."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=CLOSING_SECONDS)
+        await cancel(*self._tasks)
+
+    async def _receive(self, waiting: _Waiting, ahead: list[asyncio.Future[bool]]) -> None:
+        if ahead:
+            await asyncio.wait(ahead)
+        await self._admission.receive(waiting.inbound, lambda: waiting.following)
+
+    def _settle(self, waiting: _Waiting, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        for line in _lines_of(waiting.inbound):
+            if self._latest.get(line) is waiting:
+                del self._latest[line]
+        if task.cancelled():
+            self._log_unstored(waiting.inbound, "ingress has stopped")
+        elif error := task.exception():
+            # It would fail again, so it is confirmed. The error's text may quote the message.
+            self._log_unstored(waiting.inbound, f"it raised {type(error).__name__}")
+        waiting.stored.set_result(not task.cancelled())
+
+    def _matters(self, inbound: Inbound) -> bool:
+        if isinstance(inbound, Press):
+            return True
+        message = inbound.message if isinstance(inbound, Edit) else inbound
+        return message.addressed is not Addressed.NOT and self._admission.allows(message.sender.id)
+
+    def _log_unstored(self, inbound: Inbound, why: str) -> None:
+        heard = inbound.message if isinstance(inbound, Edit) else inbound
+        what = "a press" if isinstance(heard, Press) else f"message {heard.id}"
+        log.error("%s: did not store %s in %s: %s", self._account, what, heard.chat, why)
+
+
+def _lines_of(inbound: Inbound) -> list[Hashable]:
+    """The lines in which it waits. A press stands in none, since it must be answered in time."""
+    match inbound:
+        case Press():
+            return []
+        case Edit(message):
+            return [message.chat]
+        case Message(starts_thread=True):  # It may be the rest of what started another thread.
+            return [inbound.chat, (inbound.chat.room, inbound.sender.id)]
+        case _:
+            return [inbound.chat]

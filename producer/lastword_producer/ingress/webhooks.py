@@ -1,0 +1,45 @@
+"""The one route to which platforms post. Accounts join and leave it while the server runs."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from aiohttp import web
+
+from lastword_producer.ingress.pipeline import Pipeline
+from lastword_shared.errors import InvalidInput, Unavailable
+from lastword_shared.seam.inbound import Inbound
+from lastword_shared.seam.source import Handshake, NotSigned, Post
+
+OUTAGE_SECONDS = 1
+"""How long a post waits for Redis, before the platform is asked to post it again."""
+
+
+def webhook_route(pipelines: Mapping[str, Pipeline]) -> web.RouteDef:
+    async def posted(request: web.Request) -> web.Response:
+        pipeline = pipelines.get(request.match_info["account"])
+        if not (pipeline and pipeline.webhook):
+            raise web.HTTPNotFound
+        try:
+            heard = await pipeline.webhook(Post(request.headers, await request.read()))
+            if isinstance(heard, Handshake):
+                return web.json_response(heard.reply)
+            await _store(pipeline, heard)
+        except NotSigned as error:
+            return web.Response(status=401, text=f"{error}\n")
+        except InvalidInput as error:
+            return web.Response(status=400, text=f"{error}\n")
+        except Unavailable as error:
+            return web.Response(status=503, text=f"{error}\n")
+        return web.Response()
+
+    return web.post("/webhooks/{account}", posted)
+
+
+async def _store(pipeline: Pipeline, heard: Sequence[Inbound]) -> None:
+    for stored in [pipeline.hand_in(inbound) for inbound in heard]:
+        while not stored.done():
+            await asyncio.wait([stored], timeout=OUTAGE_SECONDS)
+            if pipeline.waits_for_redis and not stored.done():
+                raise Unavailable("Redis is unavailable")
+        if not stored.result():
+            raise Unavailable("ingress has too much to store, or is shutting down")

@@ -1,0 +1,26 @@
+-- Changes a question that the chat has seen no answer to, or holds it back for a further part.
+-- Returns 0 if it is too late, or if the question has changed since the caller read it.
+local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
+local t = fields(key, 'state', 'lease_until', 'revision')
+if not can_be_amended(turn) or (args.revision and tonumber(t.revision) ~= args.revision) then
+  return 0
+end
+
+if args.fields then
+  for name, value in pairs(args.fields) do call('HSET', key, name, value) end
+  call('HINCRBY', key, 'revision', 1)
+end
+if args.part then
+  first_sight(chat, args.part)
+  note_asked(chat, turn, args.mark)
+end
+if args.hold then call('HSET', key, 'hold_until', int(now + args.hold)) end
+-- A lone text is never held, so it may be with the model when its forwards come. That attempt is
+-- fenced, and its try refunded.
+if t.state == 'running' and t.lease_until then
+  call('HINCRBY', key, 'attempt', 1)
+  call('HINCRBY', key, 'tries', -1)
+  call('HDEL', key, 'lease_until')
+end
+if call('ZSCORE', K.jobs, job_id(turn)) then enqueue(turn) end
+return 1

@@ -1,0 +1,192 @@
+"""A chat's questions between their acceptance and their answer, and the talk around them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lastword_shared import codec
+from lastword_shared.errors import InboxFull
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.protocol.passages import Passage, StoredMessage
+from lastword_shared.settings import Limits
+from lastword_shared.store.files import Files
+from lastword_shared.store.link import Link, ms
+from lastword_shared.store.records import turn_id
+
+OVERHEARD_SECONDS = 86_400
+STAGING_SECONDS = 60
+_PICTURES_OF_VERSION_1 = ("image/jpeg", "image/png", "image/gif", "image/webp")
+
+
+@dataclass(frozen=True, slots=True)
+class OpenQuestion:
+    """A question that can still be changed, since nothing has been shown or done for it."""
+
+    turn: str
+    revision: int
+    message: StoredMessage
+    text: str = field(repr=False)
+    is_too_long: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """What a chat already knows of a message and its sender. It remembers them for two days."""
+
+    is_repeat: bool
+    was_asked: bool
+    """Whether the message with this id has become a question, or a part of one."""
+    last_asked_at: int
+    """When the sender last asked here, in milliseconds, or 0."""
+    is_answering: bool
+    thread_read_until: float
+    """The thread's messages up to this time, by the platform's clock, have been quoted."""
+    question: OpenQuestion | None
+    """The sender's latest question or, for an edit, the one that holds the message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One of a platform's messages, as it starts a question or joins one."""
+
+    key: str
+    message_id: str
+    files: Mapping[str, File]
+    """By their refs."""
+    hold: float
+    """The seconds for which the question then waits for a further part."""
+
+
+class UnfinishedQuestion(NamedTuple):
+    turn: str
+    sender: str
+    is_slow: bool
+    """Whether it is being answered, and has called a tool or was asked over 10 s ago."""
+
+
+def _message_fields(message: StoredMessage, text: str) -> dict[str, str]:
+    """A turn's fields for a message. A worker of version 1 reads only `question` and
+    `attachments`, and takes every attachment for a picture."""
+    pictures = [file.media for file in message.files if file.mime in _PICTURES_OF_VERSION_1]
+    fields = {"message": codec.dump(message), "question": text}
+    return fields | ({"attachments": codec.dump(pictures)} if pictures else {})
+
+
+def _asked_mark(message_id: str) -> str:
+    return f"asked:{message_id}"
+
+
+@dataclass(frozen=True)
+class Questions:
+    link: Link
+    limits: Limits
+
+    async def standing(
+        self, chat: Address, sender: str, key: str, message_id: str, edited: bool = False
+    ) -> Standing:
+        is_repeat, was_asked, asked_at, is_answering, read_until, found = await self.link.script(
+            "read_standing",
+            chat=str(chat),
+            sender=sender,
+            turn=turn_id(str(chat), key),
+            mark=_asked_mark(message_id),
+            edited=edited,
+        )
+        question = None
+        if found:
+            turn, revision, kind, message, text = found
+            stored = codec.load(StoredMessage, message)
+            question = OpenQuestion(turn, int(revision), stored, text, kind == "too long")
+        return Standing(
+            is_repeat=bool(is_repeat),
+            was_asked=bool(was_asked),
+            last_asked_at=int(asked_at),
+            is_answering=bool(is_answering),
+            thread_read_until=float(read_until),
+            question=question,
+        )
+
+    async def exists(self, chat: Address, key: str) -> bool:
+        """Whether this key has made a turn."""
+        turn = self.link.key("turn", turn_id(str(chat), key))
+        return bool(await self.link.command("EXISTS", turn))
+
+    async def unfinished(self, chat: Address) -> list[UnfinishedQuestion]:
+        rows = await self.link.script("list_questions", chat=str(chat))
+        return [UnfinishedQuestion(turn, by, bool(slow)) for turn, by, slow in rows]
+
+    async def accept(
+        self,
+        chat: Address,
+        message: StoredMessage,
+        part: Part,
+        *,
+        text: str,
+        reply_to: str,
+        in_thread: bool,
+    ) -> None:
+        """As `Intake.accept`, for a person's message. `text` is its plain wording."""
+        turn = turn_id(str(chat), part.key)
+        await self._stage(turn, part)
+        verdict, _ = await self.link.admit(
+            "accept",
+            chat=str(chat),
+            turn=turn,
+            kind="question",
+            text="",
+            sender=message.sender.id,
+            reply_to=reply_to,
+            fields=_message_fields(message, text),
+            mark=_asked_mark(part.message_id),
+            read_until=str(message.sent_at) if in_thread else None,
+            hold=ms(part.hold),
+            depth=self.limits.inbox_depth,
+        )
+        if verdict == "full":
+            depth = self.limits.inbox_depth
+            raise InboxFull(f"{depth} messages already wait in this chat, which is the limit")
+
+    async def hold(self, chat: Address, turn: str, seconds: float) -> bool:
+        """Keeps a question from the agent for so long. False if it is too late for that."""
+        return bool(await self.link.script("amend", chat=str(chat), turn=turn, hold=ms(seconds)))
+
+    async def correct(self, chat: Address, question: OpenQuestion) -> bool:
+        """False if the question has changed since it was read, or is no longer open."""
+        return await self._amend(chat, question)
+
+    async def join(self, chat: Address, question: OpenQuestion, part: Part) -> bool:
+        """Stores a question that now includes `part`. False as for `correct`."""
+        if part.files and not await self.hold(chat, question.turn, STAGING_SECONDS):
+            return False
+        await self._stage(question.turn, part)
+        seen_as, mark = turn_id(str(chat), part.key), _asked_mark(part.message_id)
+        return await self._amend(chat, question, part=seen_as, mark=mark, hold=ms(part.hold))
+
+    async def overhear(self, chat: Address, passage: Passage, most: int) -> None:
+        await self.link.memory.check_room()
+        await self._overheard(chat, most, codec.dump(passage))
+
+    async def overheard(self, chat: Address, most: int) -> list[Passage]:
+        """The talk since the chat's last question. An edit takes the place of its original."""
+        passages = [codec.load(Passage, entry) for entry in await self._overheard(chat, most)]
+        return list({passage.id: passage for passage in passages}.values())
+
+    async def _overheard(self, chat: Address, most: int, passage: str | None = None) -> list[str]:
+        lifetime = ms(OVERHEARD_SECONDS)
+        entries: list[str] = await self.link.script(
+            "overhear", chat=str(chat), most=most, lifetime=lifetime, passage=passage
+        )
+        return entries
+
+    async def _amend(self, chat: Address, question: OpenQuestion, **more: object) -> bool:
+        fields = _message_fields(question.message, question.text)
+        if question.is_too_long:
+            fields["kind"] = "too long"
+        place = {"chat": str(chat), "turn": question.turn, "revision": question.revision}
+        return bool(await self.link.admit("amend", fields=fields, **place, **more))
+
+    async def _stage(self, turn: str, part: Part) -> None:
+        for ref, file in part.files.items():
+            await self.link.memory.check_room()
+            await Files(self.link).stage(turn, ref, file.data)
