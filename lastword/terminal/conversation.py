@@ -82,7 +82,7 @@ class Conversation:
         """Returns a line on each of the turn's files, and the last failure if there was one."""
         lines, failure = [], None
         for media in turn.transcript.final.media if turn.transcript.final else ():
-            file = await patiently(lambda: self.store.turns.file(turn.id, media))  # noqa: B023
+            file = await patiently(lambda: self.store.files.load(turn.id, media))  # noqa: B023
             try:
                 if file is None:
                     raise FileNotFoundError("Redis no longer has it")

@@ -1,6 +1,6 @@
 """Carries a process's events to Redis, and keeps the leases of its turns.
 
-Deltas are coalesced: one script call on each tick writes them for every turn at once. Each
+Deltas are coalesced: each tick writes them for about 250 turns in one script call. Each
 writer keeps what is unconfirmed and sends it again, so an outage costs time and no text. That
 buffer is bounded by the size limit of a turn.
 """
@@ -9,6 +9,7 @@ import asyncio
 import logging
 import secrets
 import time
+from collections import deque
 from collections.abc import Collection, Sequence
 
 from lastword_producer.writer import Writer
@@ -21,7 +22,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.link import RENEW_SECONDS
 from lastword_shared.store.outage import briefly
-from lastword_shared.store.turns import Attempt
+from lastword_shared.store.turns import BATCH_WEIGHT, Attempt, Batch
 
 log = logging.getLogger(__name__)
 
@@ -90,21 +91,29 @@ class Publisher:
                 renewed_at = now
 
     async def _flush(self, chosen: Collection[Writer], renew: bool = False) -> bool:
-        writers = list(chosen)
-        if not writers:
-            return True
+        """Writes a batch for each writer, a script at a time. Returns False if one failed."""
+        writers = deque(chosen)
         self._waiting.difference_update(writers)
         self._urgent.difference_update(writers)
-        batches = [writer.batch(renew=renew) for writer in writers]
-        try:
-            verdicts = await self.store.turns.publish(batches)
-        except Exception as error:
-            if not isinstance(error, Unavailable):
-                log.exception("could not publish")
-            self._waiting.update(self._writers.intersection(writers))
-            await asyncio.sleep(0.2)
-            return False
-        for writer, batch, verdict in zip(writers, batches, verdicts, strict=True):
-            if writer in self._writers:
-                writer.heard(batch, verdict)
+        while batches := self._fill_script(writers, renew):
+            try:
+                verdicts = await self.store.turns.publish(list(batches.values()))
+            except Exception as error:
+                if not isinstance(error, Unavailable):
+                    log.exception("could not publish")
+                self._waiting.update(self._writers.intersection([*batches, *writers]))
+                await asyncio.sleep(0.2)
+                return False
+            for (writer, batch), verdict in zip(batches.items(), verdicts, strict=True):
+                if writer in self._writers:
+                    writer.heard(batch, verdict)
         return True
+
+    def _fill_script(self, writers: deque[Writer], renew: bool) -> dict[Writer, Batch]:
+        """Takes as many of the writers as one script has room for."""
+        batches, room = {}, BATCH_WEIGHT
+        while writers and room > 0:
+            if (writer := writers.popleft()) in self._writers:
+                batches[writer] = writer.batch(renew=renew)
+                room -= batches[writer].weight
+        return batches

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from itertools import accumulate, takewhile
+from typing import Protocol, TypeVar
 
 from lastword_shared.errors import Fenced, LimitExceeded
 from lastword_shared.protocol.events import Media, Segment, Tool, valid_text
@@ -13,8 +15,14 @@ from lastword_shared.store import Store
 from lastword_shared.store.intake import check_files
 from lastword_shared.store.outage import patiently
 from lastword_shared.store.records import Closing
-from lastword_shared.store.turns import Attempt, Batch, Entry, Verdict
+from lastword_shared.store.turns import BATCH_WEIGHT, Attempt, Batch, Entry, Verdict, weight_of
 
+T = TypeVar("T")
+
+EVENT_CHARACTERS = 32_000
+"""A longer stretch of text becomes several events, so that a reader can take a few at a time."""
+LATE_SECONDS = 120
+"""A write is tried again for this long past the turn's deadline."""
 MARKER_CHARACTERS = 200
 """What an event without text counts toward the turn's size, so that their number is bounded too."""
 
@@ -133,7 +141,9 @@ class Writer:
             str(len(self.media)), valid_text(file.name)[:200], valid_text(file.mime)[:100]
         )
         files, attempt = self._publisher.store.files, self.attempt
-        await patiently(lambda: files.attach(attempt.turn, attempt.number, media.ref, file.data))
+        await self._in_time(
+            lambda: files.attach(attempt.turn, attempt.number, media.ref, file.data)
+        )
         self._mark("media", "ref", media.ref, "name", media.name, "mime", media.mime)
         self.media.append(media)
 
@@ -141,8 +151,7 @@ class Writer:
         """Stores fields of the turn in one step with the events that are not yet written, such as
         a segment marker that was added just before."""
         self._fields = fields
-        while await self._commit() == "gap":
-            pass
+        await self._commit()
         self._fields = None
 
     async def finish(self, closing: Closing, fields: Mapping[str, str] | None = None) -> None:
@@ -158,8 +167,16 @@ class Writer:
         self._publisher.forget(self)
 
     def batch(self, closing: Closing | None = None, renew: bool = False) -> Batch:
-        """Everything that Redis has not confirmed. It drops what it already has."""
+        """The oldest events that Redis has not confirmed. It drops what it already has.
+
+        After an outage they may take several batches. The fields and the final go with the last.
+        """
         self._seal()
+        weights = accumulate(map(weight_of, self._unconfirmed), initial=0)
+        count = sum(1 for _ in takewhile(BATCH_WEIGHT.__gt__, weights))
+        if count < len(self._unconfirmed):
+            self._publisher.has_news(self, urgent=False)
+            return Batch(self.attempt, self._unconfirmed[:count], renew=renew)
         return Batch(self.attempt, self._unconfirmed.copy(), self._fields, closing, renew)
 
     def heard(self, batch: Batch, verdict: Verdict) -> None:
@@ -174,14 +191,25 @@ class Writer:
         if verdict in ("stop", "fenced"):
             self.interrupted.set()
 
-    async def _commit(self, closing: Closing | None = None) -> Verdict:
-        self._check_open()
-        batch = self.batch(closing, renew=True)
-        (verdict,) = await patiently(lambda: self._publisher.store.turns.publish([batch]))
-        self.heard(batch, verdict)
-        if verdict == "fenced":
+    async def _commit(self, closing: Closing | None = None) -> None:
+        """Returns once Redis has the events so far, the fields and any final."""
+        while True:
             self._check_open()
-        return verdict
+            batch = self.batch(closing, renew=True)
+            is_last = len(batch.events) == len(self._unconfirmed)
+            (verdict,) = await self._in_time(partial(self._publisher.store.turns.publish, [batch]))
+            self.heard(batch, verdict)
+            if is_last and verdict in ("ok", "stop"):
+                return
+
+    async def _in_time(self, action: Callable[[], Awaitable[T]]) -> T:
+        """Waits out an outage, but not long past the turn's deadline, when its lease has ended."""
+        try:
+            async with asyncio.timeout(self.deadline + LATE_SECONDS - time.monotonic()):
+                return await patiently(action)
+        except TimeoutError:
+            self.leave()
+            raise Fenced(f"turn {self.attempt.turn} could not be stored in time") from None
 
     def _publish_again(self) -> None:
         """Redis lost events that it had confirmed, so the open segment is said afresh."""
@@ -211,10 +239,9 @@ class Writer:
         self._add_text(self._reasoning.take(), self._text.take())
 
     def _add_text(self, reasoning: str, text: str) -> None:
-        if reasoning:
-            self._add("reasoning", "text", reasoning)
-        if text:
-            self._add("delta", "text", text)
+        for kind, whole in (("reasoning", reasoning), ("delta", text)):
+            for start in range(0, len(whole), EVENT_CHARACTERS):
+                self._add(kind, "text", whole[start : start + EVENT_CHARACTERS])
 
     def _add(self, kind: str, *fields: str) -> None:
         self._seq += 1

@@ -51,7 +51,7 @@ class Followers:
     async def beginning(self, chat: Address, turn: str | None = None) -> Position:
         """Just before the chat's latest turn, its unfinished ones and `turn`."""
         last, starts = await self._link.script("follow_from", chat=str(chat), turn=turn)
-        return min([entry_order(last), *(_before(entry_order(start)) for start in starts)])
+        return min([entry_order(last), *(just_before(entry_order(start)) for start in starts)])
 
     async def read(self, chat: Address, after: Position) -> Page:
         """Waits, through any outage, for entries. Returns their events and the next position."""
@@ -142,6 +142,6 @@ def _page(entries: Sequence[Any]) -> Page:
     return [event for event in events if event.type != GUARD], entry_order(entries[-1][0])
 
 
-def _before(position: Position) -> Position:
+def just_before(position: Position) -> Position:
     milliseconds, count = position
     return (milliseconds, count - 1) if count else (milliseconds - 1, _LAST_COUNT)

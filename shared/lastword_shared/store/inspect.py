@@ -13,6 +13,9 @@ from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.records import turn_id
 from lastword_shared.store.turns import Turns
 
+TURNS_AT_ONCE = 4
+"""Each comes with its whole final, which may be large."""
+
 
 @dataclass(frozen=True, slots=True)
 class Situation:
@@ -55,7 +58,10 @@ class Inspect:
 
     async def situations(self, turns: Sequence[str]) -> list[Situation]:
         """Of those turns that still exist."""
-        replies = await asyncio.gather(*(self.link.script("situation", turn=t) for t in turns))
+        replies = []
+        for start in range(0, len(turns), TURNS_AT_ONCE):
+            some = turns[start : start + TURNS_AT_ONCE]
+            replies += await asyncio.gather(*(self.link.script("situation", turn=t) for t in some))
         found = []
         for turn, reply in zip(turns, replies, strict=True):
             if reply is None or not (stored := TurnRecord.of(turn, as_dict(reply[1]))):
@@ -107,9 +113,7 @@ class Inspect:
     async def forget(self, chat: Address) -> dict[str, int]:
         """Erases a chat and its threads, or one thread. Returns how many turns each had."""
         threads = [] if chat.thread else await self._scan("turns", f"{chat}:*")
-        erased = {
-            name: int(await self.link.script("forget", chat=name)) for name in (str(chat), *threads)
-        }
+        erased = {name: await self._erase(name) for name in (str(chat), *threads)}
         # Only now, when no owner can charge a budget or join a line again.
         for line in await self._scan("line", f"{chat.account}:*"):
             for kind in ("line", "line_returns"):
@@ -118,6 +122,14 @@ class Inspect:
             for budget in await self._scan("budget", f"{chat.account}:*:{chat.chat}"):
                 await self.link.command("DEL", self.link.key("budget", budget))
         return erased
+
+    async def _erase(self, chat: str) -> int:
+        """It goes in short steps, so that other chats do not wait. A repeat finishes the job."""
+        total, is_done = 0, False
+        while not is_done:
+            turns, is_done = await self.link.script("forget", chat=chat)
+            total += turns
+        return total
 
     async def _ranked(self, key: str, first: int, last: int) -> list[Situation]:
         return await self.situations(await self.link.command("ZRANGE", key, first, last))

@@ -20,6 +20,14 @@ Verdict = Literal["ok", "stop", "gap", "fenced"]
 Entry = list[int | str]
 """An event to append: seq, type, and then the names and values of its own fields."""
 
+BATCH_WEIGHT = 100_000
+"""A turn writes about this much in one step. The steps of several turns share a script up to it."""
+
+
+def weight_of(entry: Entry) -> int:
+    """It counts an event's text, and its handling as if that were so much more text."""
+    return 200 + len(str(entry[-1]))
+
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
@@ -56,6 +64,10 @@ class Batch:
     """For the turn's hash: its checkpoint, provider, usage or error. An empty one is removed."""
     closing: Closing | None = None
     renew: bool = False
+
+    @property
+    def weight(self) -> int:
+        return 200 + sum(map(weight_of, self.events)) + sum(map(len, (self.fields or {}).values()))
 
     def as_argument(self) -> dict[str, object]:
         argument = {
@@ -128,11 +140,19 @@ class Turns:
         self, turn: str, turns: int, characters: int
     ) -> tuple[TurnRecord | None, list[list[Message]]]:
         """The turn, and the latest turns of its chat's history that fit, oldest first."""
-        fields, history = await self.link.script(
-            "load_job", turn=turn, turns=turns, characters=characters
-        )
-        earlier = [codec.load(list[Message], entry) for entry in reversed(history)]
-        return TurnRecord.of(turn, as_dict(fields)), earlier
+        stored: TurnRecord | None = None
+        entries: list[str] = []
+        room, has_more = characters, True
+        while has_more:
+            fields, page, has_more = await self.link.script(
+                "load_job", turn=turn, skip=len(entries), turns=turns, bytes=room
+            )
+            stored = stored or TurnRecord.of(turn, as_dict(fields))
+            for entry in page:
+                if (room := room - len(entry)) >= 0:
+                    entries.append(entry)
+            has_more = has_more and room > 0
+        return stored, [codec.load(list[Message], entry) for entry in reversed(entries)]
 
     async def give_back(self, attempt: Attempt) -> None:
         await self.link.script("give_back", turn=attempt.turn, attempt=attempt.number)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from redis.exceptions import ResponseError
 
-from lastword_shared.protocol.events import Event, read_event
+from lastword_shared.protocol.events import Event, entry_order, read_event
 from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.store.follow import just_before
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing
 
@@ -53,12 +54,18 @@ class Watch:
         return Sweep(seen, [Repair(*repair) for repair in repairs], list(orphans))
 
     async def events_of(self, turn: TurnRecord) -> list[Event]:
-        key = self.link.key("events", turn.chat)
-        events = []
-        for entry_id, fields in await self.link.command("XRANGE", key, turn.start_id, "+"):
-            with suppress(ValueError):
-                events.append(read_event(entry_id, as_dict(fields)))
-        return [event for event in events if event.turn == turn.id]
+        """Reads the chat's stream from the turn's start, a page at a time."""
+        events: list[Event] = []
+        after = "{}-{}".format(*just_before(entry_order(turn.start_id)))
+        while True:
+            (page,) = await self.link.script("read_ranges", ranges=[(turn.chat, after)], alone=True)
+            if not page:
+                return events
+            after = page[-1][0]
+            for entry_id, fields in page:
+                with suppress(ValueError):
+                    if (event := read_event(entry_id, as_dict(fields))).turn == turn.id:
+                        events.append(event)
 
     async def abandon(self, turn: TurnRecord, closing: Closing, error: str) -> bool:
         """Closes an orphan, unless it has changed since `turn` was read."""

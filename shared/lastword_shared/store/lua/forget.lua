@@ -1,19 +1,26 @@
--- Erases one chat with its turns, and returns how many those were. Its producer and its owner are
--- fenced by this, since the attempt and the token that they write under are gone.
+-- Erases a part of one chat. Returns how many turns that was, and 1 once nothing is left.
+-- The open turns and the lease go first, which fences the chat's producers and its owner.
+local TURNS, FILES_WEIGHT, ENTRIES = 100, 50, 500
 local chat = args.chat
-local turns = 0
-for _, turn in ipairs(call('ZRANGE', K.turns(chat), 0, -1)) do
-  turns = turns + call('DEL', K.turn(turn))
-  call('DEL', K.files(turn))
-  dequeue(turn)
-  for _, key in ipairs({K.unacked, K.finals, K.failed, K.dead}) do call('ZREM', key, turn) end
-end
-for _, key in ipairs({K.events, K.state, K.inbox, K.history, K.turns, K.open, K.seen, K.parked}) do
-  call('DEL', key(chat))
-end
-call('DEL', K.overheard(chat))
+for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.parked}) do call('DEL', key(chat)) end
 call('ZREM', K.due, chat)
+
+local turns, room = 0, TURNS
+for _, list in ipairs({K.open(chat), K.turns(chat)}) do
+  for _, turn in ipairs(call('ZRANGE', list, 0, TURNS - 1)) do
+    turns = turns + call('DEL', K.turn(turn))
+    room = room - 1 - FILES_WEIGHT * call('DEL', K.files(turn))
+    dequeue(turn)
+    for _, key in ipairs({K.open(chat), K.turns(chat), K.unacked, K.finals, K.dead, K.failed}) do
+      call('ZREM', key, turn)
+    end
+    if room <= 0 then return {turns, 0} end
+  end
+end
+
+if drop_until(K.seen(chat), '+inf') or trim_events(chat, now, ENTRIES) then return {turns, 0} end
+call('DEL', K.events(chat))
 for _, worker in ipairs(call('ZRANGE', K.workers, 0, -1)) do
   call('LREM', K.bell(string.match(worker, ' (.*)')), 0, chat)
 end
-return turns
+return {turns, 1}

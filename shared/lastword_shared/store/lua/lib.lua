@@ -6,6 +6,9 @@ local args = cjson.decode(ARGV[1])
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
+-- A script stops reading once it has this much. The entry that crosses the line still comes whole.
+local PAGE_BYTES = 250000
+
 local function int(number)
   return string.format('%.0f', number)
 end
@@ -18,6 +21,28 @@ end
 
 local function characters(text)
   return select(2, string.gsub(text, '[^\128-\191]', ''))
+end
+
+-- What a stream's entry counts toward a page: its bytes, and as many again as its handling costs.
+local function weight(entry)
+  local bytes = 1000
+  for _, value in ipairs(entry[2] or {}) do bytes = bytes + #value end
+  return bytes
+end
+
+-- Removes some of a sorted set's members up to a score, and tells whether more may be left.
+local function drop_until(key, score)
+  local members = call('ZRANGEBYSCORE', key, 0, score, 'LIMIT', 0, 1000)
+  if members[1] then call('ZREM', key, unpack(members)) end
+  return #members == 1000
+end
+
+-- Removes about `limit` of a chat's entries from before a time, and tells whether more may be left.
+local function trim_events(chat, before, limit)
+  -- Only the approximate form takes a limit. It stops up to one node of 100 entries short of it.
+  if call('XTRIM', K.events(chat), 'MINID', '~', int(before), 'LIMIT', limit) > limit - 100 then return true end
+  call('XTRIM', K.events(chat), 'MINID', int(before))
+  return false
 end
 
 local function lapsed(lease_until)
@@ -112,7 +137,7 @@ end
 
 -- True the first time that it is asked about an update.
 local function first_sight(chat, update)
-  call('ZREMRANGEBYSCORE', K.seen(chat), 0, int(now - 2 * 86400000))
+  drop_until(K.seen(chat), int(now - 2 * 86400000))
   return call('ZADD', K.seen(chat), 'NX', int(now), update) == 1
 end
 
@@ -246,7 +271,8 @@ local function settle(chat, turn, reason)
   end
   -- No entry of an open turn is older than that turn's acceptance.
   local oldest_open = tonumber(call('ZRANGE', K.open(chat), 0, 0, 'WITHSCORES')[2]) or now
-  call('XTRIM', K.events(chat), 'MINID', int(math.min(now - REPLAY, oldest_open)))
+  -- The limit is more than one turn can append, so the trimming keeps up.
+  trim_events(chat, math.min(now - REPLAY, oldest_open), 40000)
   expire_if_settled(chat)
 end
 

@@ -1,12 +1,11 @@
--- Reads a turn, and as much of its chat's history as fits, newest first.
-local turn = call('HGETALL', K.turn(args.turn))
+-- Reads a turn if asked to, and its chat's history from the newest entry after `skip`, until that
+-- has passed `bytes`. The caller counts the characters, which would take Lua too long.
 local chat = call('HGET', K.turn(args.turn), 'chat')
-local history, room = {}, args.characters
-for index = 1, chat and args.turns or 0 do
+local history, room = {}, math.min(args.bytes, PAGE_BYTES)
+for index = args.skip + 1, chat and args.turns or 0 do
   local entry = call('LINDEX', K.history(chat), -index)
   if not entry then break end
-  room = room - characters(entry)
+  history[#history + 1], room = entry, room - #entry
   if room < 0 then break end
-  history[index] = entry
 end
-return {turn, history}
+return {args.skip == 0 and call('HGETALL', K.turn(args.turn)) or {}, history, room < 0 and 1 or 0}

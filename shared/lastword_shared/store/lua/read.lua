@@ -19,14 +19,6 @@ local function read(from)
   return reply and reply[1] and reply[1][2] or {}
 end
 
-local PAGE_BYTES = 250000
-
-local function weight(entry)
-  local bytes = 1000
-  for _, value in ipairs(entry[2] or {}) do bytes = bytes + #value end
-  return bytes
-end
-
 local page, room, from = {}, PAGE_BYTES, args.pending_after or '>'
 while room > 0 do
   local entries = read(from)

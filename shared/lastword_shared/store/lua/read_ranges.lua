@@ -1,12 +1,4 @@
 -- Reads on in some chats' streams, each after a given id, until the reply is full. Writes nothing.
-local PAGE_BYTES = 250000
-
-local function weight(entry)
-  local bytes = 1000
-  for _, value in ipairs(entry[2] or {}) do bytes = bytes + #value end
-  return bytes
-end
-
 local pages, room = {}, PAGE_BYTES
 for index, range in ipairs(args.ranges) do
   local chat, after = unpack(range)
