@@ -86,6 +86,7 @@ class Telegram:
         self.faults = []
         self._message_ids = itertools.count(10)
         self._uploads = {}
+        self._last_poll = None, 0
         self._news = asyncio.Event()
 
     async def __aenter__(self):
@@ -213,12 +214,16 @@ class Telegram:
     async def _poll(self, params):
         if self.webhook:
             raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
-        self.updates[:] = [u for u in self.updates if u["update_id"] >= params.get("offset", 0)]
+        offset, now = params.get("offset", 0), time.monotonic()
+        # The server gives one update only to a poll that repeats an offset within half a second.
+        is_hasty = offset == self._last_poll[0] and now < self._last_poll[1] + 0.5
+        self._last_poll = offset, now
+        self.updates[:] = [u for u in self.updates if u["update_id"] >= offset]
         if not self.updates:
             self._news.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), params.get("timeout", 0))
-        return self.updates[:100]
+        return self.updates[: 1 if is_hasty else 100]
 
     def _write(self, call):
         chat, number = call.params["chat_id"], call.params.get("message_id")

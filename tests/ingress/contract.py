@@ -1,0 +1,249 @@
+"""What every source must do, as seen from Redis.
+
+A platform's test module defines the fixture `people`, a `People` that acts through its stand-in,
+and a class that inherits `SourceContract` and each further class that the platform is able to pass.
+"""
+
+from abc import ABC, abstractmethod
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from lastword.stack import running
+from lastword_shared.protocol.messages import File
+from lastword_shared.protocol.people import Person
+from tests.support.inbox import notices, turns
+from tests.support.waiting import until
+
+PHOTO = File("photo.jpg", b"\xff\xd8\xff\xe0 a plant", "image/jpeg")
+NOTES = File("notes.txt", b"buy milk", "text/plain")
+
+
+@dataclass
+class Sent:
+    chat: str
+    """The chat in which an answer to it belongs, such as `telegram:1001`."""
+    payload: Any = None
+    """Whatever the platform's `People` needs to point at this message again."""
+
+
+class People(ABC):
+    """Three people on a platform. Each has a direct chat with the bot, and all share one group."""
+
+    ann: Person
+    bob: Person
+    stranger: Person
+    """Ann and Bob are in `allowed_users`, and the stranger is not."""
+
+    @abstractmethod
+    def sections(self):
+        """The account, as keywords for `make_settings`."""
+
+    @abstractmethod
+    async def listened_to(self):
+        """Returns once ingress, which has just started, would hear a message."""
+
+    @abstractmethod
+    async def say(self, who, text, *, group=False, mention=False, file=None, reply_to=None) -> Sent:
+        """`mention` puts the bot's name first. `file` is a `File`, and `reply_to` a `Sent`."""
+
+    @abstractmethod
+    async def repeat(self, sent):
+        """The platform delivers this message once more."""
+
+    # For `FileContract`.
+
+    def hold_downloads(self):
+        """Makes downloads hang, and returns the function that lets them go on."""
+        raise NotImplementedError
+
+    def downloads(self) -> int:
+        """How many have begun."""
+        raise NotImplementedError
+
+    # For the other classes, one each.
+
+    async def edit(self, sent, text, *, mention=False):
+        raise NotImplementedError
+
+    async def forward(self, who, author, text) -> Sent:
+        """In the direct chat, `who` passes on what `author` wrote, with no comment."""
+        raise NotImplementedError
+
+    async def say_with_link(self, who, label, url) -> Sent:
+        """In the direct chat, a message that is only a link whose address is hidden."""
+        raise NotImplementedError
+
+    async def say_in_thread(self, who, text, root, *, mention=False) -> Sent:
+        """`root` is a `Sent` in the group."""
+        raise NotImplementedError
+
+
+class Hearing:
+    """Ingress runs alone, so every question stays as it was stored."""
+
+    def __init__(self, store):
+        self.store = store
+
+    async def questions(self, sent, count=1):
+        """The chat's questions, once it has at least so many."""
+
+        async def enough():
+            found = [turn for turn in await turns(self.store, sent.chat) if not turn.final]
+            return len(found) >= count and found
+
+        return await until(enough)
+
+    async def texts(self, sent, count=1):
+        return [turn.message.own_text for turn in await self.questions(sent, count)]
+
+    async def quotes(self, sent, kind):
+        turn = (await self.questions(sent))[-1]
+        return [passage for passage in turn.message.passages if passage.kind == kind]
+
+    async def file(self, turn):
+        (attachment,) = turn.message.files
+        return await self.store.files.load(turn.id, attachment.media)
+
+
+class _WithIngress:
+    @pytest.fixture
+    def settings(self, make_settings, people):
+        return make_settings(**people.sections())
+
+    @pytest.fixture
+    def ingress(self, settings, people, store):
+        @asynccontextmanager
+        async def ingress():
+            async with running(settings, ["ingress"], http=False):
+                await people.listened_to()
+                yield Hearing(store)
+
+        return ingress
+
+
+class SourceContract(_WithIngress):
+    async def test_messages_are_stored_once_and_in_order_with_their_sender(self, people, ingress):
+        async with ingress() as heard:
+            first = await people.say(people.ann, "one")
+            await people.say(people.ann, "two")
+            await heard.questions(first, 2)
+            await people.repeat(first)
+            await people.say(people.ann, "three")
+            assert await heard.texts(first, 3) == ["one", "two", "three"]
+            turn, *_ = await heard.questions(first)
+        assert (turn.question, turn.sender) == ("one", people.ann.id)
+        assert (turn.message.sender, turn.message.place.kind) == (people.ann, "direct")
+        assert turn.message.sent_at == pytest.approx(turn.accepted_at, abs=600)
+        assert turn.hold_until is None
+
+    async def test_a_command_is_obeyed_and_a_stranger_is_told_their_id(
+        self, people, ingress, store
+    ):
+        async with ingress():
+            refused = await people.say(people.stranger, "Hello?")
+            helped = await people.say(people.ann, "!help")
+            assert "!stop" in (await until(lambda: notices(store, helped.chat)))[0]
+            assert people.stranger.id in (await until(lambda: notices(store, refused.chat)))[0]
+        assert [turn.source for turn in await turns(store, refused.chat)] == ["notice"]
+
+    async def test_in_a_group_only_a_call_on_the_bot_is_a_question(self, people, ingress, store):
+        async with ingress() as heard:
+            talk = await people.say(people.ann, "lunch?", group=True)
+            await people.say(people.stranger, "yes", group=True)
+            asked = await people.say(people.bob, "where to?", group=True, mention=True)
+            (turn,) = await heard.questions(asked)
+        assert (turn.question, turn.message.sender) == ("where to?", people.bob)
+        assert turn.message.place.kind == "group"
+        assert {each.id for each in await turns(store, talk.chat)} <= {turn.id}
+
+
+class ReplyContract(_WithIngress):
+    async def test_a_reply_quotes_what_it_points_at(self, people, ingress):
+        async with ingress() as heard:
+            claim = await people.say(people.stranger, "It opens at 9.", group=True)
+            sent = await people.say(people.ann, "True?", group=True, mention=True, reply_to=claim)
+            (quote,) = await heard.quotes(sent, "reply")
+            assert await heard.texts(sent) == ["True?"]
+        assert (quote.text, quote.author.id) == ("It opens at 9.", people.stranger.id)
+
+
+class FileContract(_WithIngress):
+    async def test_a_file_is_stored_as_it_is_and_a_strangers_is_left(self, people, ingress, store):
+        async with ingress() as heard:
+            refused = await people.say(people.stranger, "Look", file=NOTES)
+            sent = await people.say(people.ann, "What is it?", file=PHOTO)
+            (turn,) = await heard.questions(sent)
+            await until(lambda: notices(store, refused.chat))
+            assert (await heard.file(turn)).data == PHOTO.data
+        assert [media.mime for media in turn.attachments] == ["image/jpeg"]
+        assert people.downloads() == 1
+
+    async def test_a_slow_download_holds_up_only_its_own_chat(self, people, ingress, store):
+        async with ingress() as heard:
+            release = people.hold_downloads()
+            slow = await people.say(people.ann, "Sum up", file=NOTES)
+            await people.say(people.ann, "And then?")
+            await until(people.downloads)
+            await heard.questions(await people.say(people.bob, "Hello"))
+            assert await turns(store, slow.chat) == []
+            release()
+            assert await heard.texts(slow, 2) == ["Sum up", "And then?"]
+            assert "buy milk" in (await heard.questions(slow))[0].question
+
+
+class RepliedFileContract(_WithIngress):
+    async def test_a_reply_to_a_file_brings_it(self, people, ingress):
+        async with ingress() as heard:
+            shown = await people.say(people.bob, "", group=True, file=PHOTO)
+            sent = await people.say(people.ann, "What?", group=True, mention=True, reply_to=shown)
+            (turn,) = await heard.questions(sent)
+            assert (await heard.file(turn)).data == PHOTO.data
+
+
+class EditContract(_WithIngress):
+    async def test_an_edit_corrects_a_question_that_waits(self, people, ingress):
+        async with ingress() as heard:
+            sent = await people.say(people.ann, "Trains on Monday?")
+            await people.say(people.ann, "Buses?")
+            await people.edit(sent, "Trains on Friday?")
+            await people.say(people.ann, "Thanks")
+            assert await heard.texts(sent, 3) == ["Trains on Friday?", "Buses?", "Thanks"]
+            assert (await heard.questions(sent))[0].question == "Trains on Friday?"
+
+    async def test_an_edit_that_adds_the_mention_asks(self, people, ingress):
+        async with ingress() as heard:
+            sent = await people.say(people.ann, "Trains?", group=True)
+            await people.edit(sent, "Trains?", mention=True)
+            assert await heard.texts(sent) == ["Trains?"]
+
+
+class ForwardContract(_WithIngress):
+    async def test_a_forwarded_command_is_a_quotation(self, people, ingress):
+        async with ingress() as heard:
+            sent = await people.forward(people.ann, people.stranger, "!new")
+            (quote,) = await heard.quotes(sent, "forward")
+            (turn,) = await heard.questions(sent)
+        assert (turn.kind, turn.message.own_text, quote.text) == ("question", "", "!new")
+
+
+class LinkContract(_WithIngress):
+    async def test_the_address_behind_a_link_is_kept(self, people, ingress):
+        async with ingress() as heard:
+            sent = await people.say_with_link(people.ann, "this", "https://example.org/a")
+            assert await heard.texts(sent) == ["[this](https://example.org/a)"]
+
+
+class ThreadContract(_WithIngress):
+    async def test_a_call_into_a_thread_brings_the_thread_so_far(self, people, ingress):
+        async with ingress() as heard:
+            root = await people.say(people.stranger, "The disk is full.", group=True)
+            await people.say_in_thread(people.bob, "Since Monday.", root)
+            sent = await people.say_in_thread(people.ann, "Sum up", root, mention=True)
+            quotes = await heard.quotes(sent, "thread")
+        assert [(quote.author.id, quote.text) for quote in quotes] == [
+            (people.stranger.id, "The disk is full."),
+            (people.bob.id, "Since Monday."),
+        ]

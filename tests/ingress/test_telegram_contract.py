@@ -1,0 +1,75 @@
+import time
+
+import pytest
+
+from lastword_shared.protocol.people import Person
+from tests.ingress import contract
+from tests.support.telegram import GROUP, Telegram
+
+
+class People(contract.People):
+    ann, bob, stranger = Person("1001", "Ann"), Person("1002", "Bob"), Person("666", "Sam")
+
+    def __init__(self, telegram):
+        self.telegram = telegram
+
+    def sections(self):
+        return {"telegram": self.telegram.account(allowed_users="1001,1002")}
+
+    async def listened_to(self):
+        """Telegram keeps an update until it is fetched."""
+
+    async def say(self, who, text, *, group=False, mention=False, file=None, reply_to=None, **more):
+        fields = {"from": user(who), "caption" if file else "text": "@the_bot " * mention + text}
+        if file:
+            fields["document"] = self.telegram.upload(
+                file.data, file_name=file.name, mime_type=file.mime
+            )
+        if reply_to:
+            fields["reply_to_message"] = reply_to.payload["message"]
+        chat = GROUP if group else int(who.id)
+        return contract.Sent(f"telegram:{chat}", self.telegram.say(chat=chat, **fields | more))
+
+    async def repeat(self, sent):
+        self.telegram.push(sent.payload)
+
+    def hold_downloads(self):
+        return self.telegram.hold(methods=["download"]).release
+
+    def downloads(self):
+        return len(self.telegram.called("download"))
+
+    async def edit(self, sent, text, *, mention=False):
+        edit = {"text": "@the_bot " * mention + text, "edit_date": int(time.time())}
+        number = next(self.telegram.update_ids)
+        self.telegram.push({"update_id": number, "edited_message": sent.payload["message"] | edit})
+
+    async def forward(self, who, author, text):
+        origin = {"type": "user", "date": 5, "sender_user": user(author)}
+        return await self.say(who, text, forward_origin=origin)
+
+    async def say_with_link(self, who, label, url):
+        link = {"type": "text_link", "offset": 0, "length": len(label), "url": url}
+        return await self.say(who, label, entities=[link])
+
+
+def user(person):
+    return {"id": int(person.id), "is_bot": False, "first_name": person.name}
+
+
+@pytest.fixture
+async def people():
+    async with Telegram() as telegram:
+        yield People(telegram)
+
+
+class TestTelegram(
+    contract.SourceContract,
+    contract.ReplyContract,
+    contract.FileContract,
+    contract.RepliedFileContract,
+    contract.EditContract,
+    contract.ForwardContract,
+    contract.LinkContract,
+):
+    pass
