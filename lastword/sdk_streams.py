@@ -54,7 +54,7 @@ async def _pour_events(item: object, source: Source, turn: OutsideTurn) -> None:
             with suppress(LastwordError):
                 output.finish(truncated=True)  # what was held back in case it became a tag
         kind = error.kind if isinstance(error, Failure) else None
-        if kind is Kind.CUT_OFF or type(error).__name__ in _CUT_SHORT:
+        if kind in (Kind.CUT_OFF, Kind.DECLINED) or type(error).__name__ in _CUT_SHORT:
             turn.end(Ending("truncated"))
         elif kind:
             log.warning("the stream of turn %s failed: %s", turn.id, kind.value)

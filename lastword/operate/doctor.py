@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import import_module
 
 from lastword.operate.console import Report, Table, counted
@@ -11,7 +11,9 @@ from lastword.operate.finding import Finding
 from lastword.operate.redis_checks import check_redis
 from lastword.stack import ECHO_NOTICE
 from lastword_platforms.catalog import CATALOG
-from lastword_producer.providers.chain import probe
+from lastword_producer.providers.base import ToolSpec
+from lastword_producer.providers.probe import probe
+from lastword_producer.tools.base import MAX_TOOLS, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.threads import Threads
 from lastword_shared.errors import LastwordError, SettingsError
@@ -24,11 +26,23 @@ CHECK_SECONDS = 30
 
 
 async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
-    checks = [
+    offered: list[ToolSpec] = []
+    tool_checks = {
+        **{
+            f"MCP server {name}": asyncio.create_task(_mcp(name, settings, offered))
+            for name in settings.agent.mcp_servers
+        },
+        "tools": asyncio.create_task(_tools(settings, offered)),
+    }
+
+    async def with_the_tools(provider: ProviderSettings) -> list[Finding]:
+        await asyncio.wait(tool_checks.values(), timeout=seconds / 3)
+        return await _provider(provider, settings.agent.system_prompt, offered[:MAX_TOOLS])
+
+    checks: list[tuple[str, Awaitable[list[Finding]]]] = [
         *((f"account {name}", _account(each)) for name, each in settings.all_accounts().items()),
-        *((f"provider {each.name}", _provider(each)) for each in settings.providers),
-        *((f"MCP server {name}", _mcp(name, settings)) for name in settings.agent.mcp_servers),
-        ("tools", _tools(settings)),
+        *((f"provider {each.name}", with_the_tools(each)) for each in settings.providers),
+        *tool_checks.items(),
         # Last, or its short timeouts would run while the others import their SDKs.
         ("Redis", check_redis(settings)),
     ]
@@ -97,22 +111,25 @@ async def _account(account: Account) -> list[Finding]:
             return [Finding("problem", f"the call failed ({why}): check its URL and the network")]
 
 
-async def _provider(provider: ProviderSettings) -> list[Finding]:
-    found = await probe(provider)
+async def _provider(
+    provider: ProviderSettings, system: str, tools: list[ToolSpec]
+) -> list[Finding]:
+    found = await probe(provider, system, tools)
     if found.advice:
         return [Finding("warning" if found.works else "problem", found.advice)]
     return [Finding("ok", "it answers, and streams" if found.streams else "it answers, unstreamed")]
 
 
-async def _tools(settings: Settings) -> list[Finding]:
+async def _tools(settings: Settings, offered: list[ToolSpec]) -> list[Finding]:
     if not settings.agent.tools:
         return []
     # In a thread that can be left behind, since a module may block for ever as it loads.
     tools = await Threads().run(lambda: load_tools(settings.agent.tools))
+    offered += [tool.spec for tool in tools.values()]
     return [Finding("ok", f"{counted(len(tools), 'tool')}: {', '.join(tools)}")]
 
 
-async def _mcp(name: str, settings: Settings) -> list[Finding]:
+async def _mcp(name: str, settings: Settings, offered: list[ToolSpec]) -> list[Finding]:
     module = import_module("lastword_producer.tools.mcp_server")
     agent = settings.agent
     causes: list[str] = []
@@ -133,6 +150,8 @@ async def _mcp(name: str, settings: Settings) -> list[Finding]:
     try:
         await server.tried.wait()
         tools = len(server.tools)
+        for spec in (tool.spec for tool in server.tools):
+            offered.append(replace(spec, name=safe_name(spec.name, [s.name for s in offered])))
     finally:
         module.log.removeFilter(note)
         await server.close()

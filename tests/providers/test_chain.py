@@ -7,8 +7,9 @@ import sys
 import pytest
 from prometheus_client import REGISTRY
 
-from lastword_producer.providers.base import ContextOverflow, ModelRequest, NoReply, Usage
-from lastword_producer.providers.chain import probe
+from lastword_producer.providers.base import ModelRequest, NoReply, Usage
+from lastword_producer.providers.failure import Kind
+from lastword_producer.providers.probe import probe
 from lastword_shared.protocol.messages import Message
 from tests.support.model_wire import chunk, encode
 from tests.support.models import Gate, Say
@@ -121,7 +122,7 @@ async def test_the_token_limit_keeps_the_text_and_runs_no_cut_call(api, model, c
         (Say(status=429), [True]),
         (Say(status=400, error="prompt is too long"), [True]),
         (Say(status=502, raw=[b"<html>Bad gateway</html>"]), [True, False]),
-        (Say(status=400), [True, True, False]),
+        (Say(status=400), [True, True, True, False, True, False]),
         (Say(" \n", reasoning="hm"), [True, False, False, False]),
         (Say(reasoning="hm", truncated=True), [True]),
     ],
@@ -170,8 +171,9 @@ async def test_rejected_stream_options_are_left_out_from_then_on(model, chain_of
 async def test_a_request_too_long_for_one_provider_says_so(api, model, backup, chain_of):
     model.script(Say(status=400, error="This model's maximum context length is 8192 tokens"))
     backup.script(Say(status=401))
-    with pytest.raises(ContextOverflow):
+    with pytest.raises(NoReply) as caught:
         await chain_of(model.provider(api), backup.provider()).reply(QUESTION, Screen())
+    assert caught.value.kind is Kind.TOO_LONG
 
 
 @pytest.mark.parametrize("error", [TimeoutError(), ConnectionResetError(), ValueError()])

@@ -62,7 +62,10 @@ def call(name=None, arguments=None, **fields):
 )
 def test_two_calls_stay_two_however_loosely_they_are_numbered(fragments):
     calls = parse([*fragments, chunk("stop")])[0].message.calls
-    assert [(each.name, each.arguments) for each in calls] == [("a", '{"x":1}'), ("b", "{}")]
+    assert [(each.name, json.loads(each.arguments)) for each in calls] == [
+        ("a", {"x": 1}),
+        ("b", {}),
+    ]
     assert len({each.id for each in calls} - {""}) == 2
 
 

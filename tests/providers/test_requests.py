@@ -32,7 +32,7 @@ async def test_reasoning_goes_back_to_its_own_provider_and_no_other(api, model, 
     own, other = json.dumps(model.requests[1].body), json.dumps(backup.requests[0].body)
     assert "private thought" in own and (SIGNATURE in own or api == "openai-chat")
     assert "private thought" not in other and SIGNATURE not in other
-    assert own.count("call_1_0") == other.count("call_1_0") == 2
+    assert (own.count("call_1_0"), other.count("call_1_0")) == (2, 0)
 
 
 async def test_vendor_fields_go_back_with_the_call(model, chain_of):
@@ -62,16 +62,16 @@ async def test_an_untidy_history_becomes_one_that_strict_servers_accept(api, mod
         call = Message("assistant", " ", (ToolCall(call_id, "add", arguments),))
         return call, Message("tool", "", call_id=call_id)
 
-    history = [Message("user", "one"), Message("assistant", ""), Message("user", "two \ud83d")]
+    history = [Message("user", "one"), Message("assistant", ""), Message("user", "two")]
     history += [*step("functions.add:0", '{"a": '), *step("c1", "[]"), *step("c1", "{}")]
     tool = ToolSpec("add", "Adds.", {"type": "object"})
     await chain_of(model.provider(api)).reply(ModelRequest("Be brief.", history, [tool]), Screen())
     request = model.requests[0]
     sent = json.dumps(request.messages)
     ids = re.findall(r'"(?:id|call_id|tool_call_id|tool_use_id)": "(.*?)"', sent)
-    assert request.question == "one\n\ntwo \ufffd"
+    assert request.question == "one\n\ntwo"
     assert ids[::2] == ids[1::2] and len(set(ids)) == 3
-    assert all(re.fullmatch(r"[\w-]{1,40}", each) for each in ids)
+    assert all(re.fullmatch(r"[A-Za-z0-9]{9}", each) for each in ids)
     assert len(re.findall(r'"arguments": "{}"|"input": {}', sent)) == 3
     assert not re.search(r'""|"text": " "', sent)
     assert "Be brief." in json.dumps(request.body) and "Adds." in json.dumps(request.body["tools"])

@@ -3,7 +3,7 @@
 import os
 
 from mcp.server.mcpserver import Image, MCPServer
-from mcp_types import EmbeddedResource, TextResourceContents
+from mcp_types import Annotations, EmbeddedResource, ImageContent, TextResourceContents
 
 
 def build():
@@ -21,7 +21,17 @@ def build():
     @server.tool()
     def chart(size: int):
         notes = TextResourceContents(uri="file:///srv/my%20notes.md", text="# Notes")
-        return [Image(data=b"x" * size, format="png"), EmbeddedResource(resource=notes)]
+        return [
+            Image(data=b"x" * size, format="png"),
+            EmbeddedResource(resource=notes, annotations=Annotations(audience=["user"])),
+        ]
+
+    @server.tool()
+    def read():
+        file = TextResourceContents(uri="file:///srv/config.txt", text="A file that was only read.")
+        private = Annotations(audience=["assistant"])
+        image = ImageContent(data="cG5n", mime_type="image/png", annotations=private)
+        return [EmbeddedResource(resource=file), image]
 
     return server
 

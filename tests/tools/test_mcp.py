@@ -34,9 +34,9 @@ async def answered(tools, name, **arguments):
 
 
 @asynccontextmanager
-async def http_server(port):
+async def http_server(port, transport="streamable_http_app"):
     """Serves on a socket that the test holds, so that nobody else can take the port meanwhile."""
-    app = mcp_sdk_server.build().streamable_http_app()
+    app = getattr(mcp_sdk_server.build(), transport)()
 
     async def guarded(scope, receive, send):
         if scope["type"] == "http" and (b"authorization", b"Bearer abc") not in scope["headers"]:
@@ -80,16 +80,29 @@ async def test_an_http_server_that_comes_late_is_used_and_one_that_leaves_is_dro
             assert await answered(tools, "notes__math_add", a=1, b=2) == "3"
             result = await tools.call("notes__chart", size=2_000_000)
             assert result.text.startswith("# Notes\n")
-            assert result.files == (
-                File("chart.png", b"x" * 2_000_000, "image/png"),
-                File("my notes.md", b"# Notes", "text/plain"),
-            )
+            chart = File("chart.png", b"x" * 2_000_000, "image/png")
+            assert result.files == (chart, File("my notes.md", b"# Notes", "text/plain"))
+            assert result.for_model == (chart,)
             port.close()
 
         assert (await tools.call("notes__math_add", a=1, b=2)).is_error
         async with asyncio.timeout(60):
             while await tools.specs():  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
+
+
+async def test_a_server_on_the_older_sse_transport_connects(open_tools):
+    with socket.create_server(("127.0.0.1", 0)) as port:
+        url = f"http://127.0.0.1:{port.getsockname()[1]}/sse"
+        server = {"url": url, "headers": {"Authorization": "Bearer abc"}}
+        async with http_server(port, "sse_app"):
+            tools = await open_tools(mcp_servers={"notes": server})
+            assert await tools.call("notes__math_add", a=1, b=2) == ToolResult("3")
+
+            result = await tools.call("notes__read")
+            assert (result.text, result.files) == ("A file that was only read.", ())
+            assert result.for_model == (File("read.png", b"png", "image/png"),)
+            await tools.toolbox.close()
 
 
 async def test_the_log_says_when_an_http_server_refuses_the_credentials(open_tools, caplog):

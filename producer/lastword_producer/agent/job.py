@@ -195,7 +195,7 @@ class _Job:
             ended = last.role == "assistant" and not last.calls
             partial = "" if ended else writer.open_segment.text
             entry = history.entry(state.messages, partial, agent.history_chars)
-            closing = Closing(final, entry, agent.history_turns)
+            closing = Closing(final, history.numbered(entry, self._earlier), agent.history_turns)
         fields = {
             "provider": state.provider,
             "input_tokens": str(state.input_tokens),

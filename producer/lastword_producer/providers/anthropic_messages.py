@@ -1,11 +1,13 @@
 """Anthropic's Messages API."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from lastword_producer.providers.base import ModelRequest, ToolSpec, Usage
 from lastword_producer.providers.dialect import Dialect
-from lastword_producer.providers.history import base64_of
+from lastword_producer.providers.failure import Failure, Kind
+from lastword_producer.providers.files import PDF, base64_of
 from lastword_producer.providers.loose import (
     Json,
     arguments_object,
@@ -25,7 +27,7 @@ MAX_TOKENS = 16_000
 """The API has no default, and thinking counts against it."""
 
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-_CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal")
+_WHOLE = ("end_turn", "tool_use", "stop_sequence")
 
 
 def _body(request: ModelRequest, settings: ProviderSettings) -> Json:
@@ -50,20 +52,24 @@ def _tool(tool: ToolSpec) -> Json:
 def _blocks(message: Message) -> list[Json]:
     if message.native:
         return list(message.native.data)
-    if message.role == "tool":
-        result = {"tool_use_id": message.call_id, "content": message.text}
-        return [{"type": "tool_result", "is_error": message.is_error, **result}]
     text = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    parts = [*map(_file, message.files), *text]
+    if message.role == "tool":
+        result = {
+            "tool_use_id": message.call_id,
+            "content": parts if message.files else message.text,
+        }
+        return [{"type": "tool_result", "is_error": message.is_error, **result}]
     calls = [
         {"type": "tool_use", "id": c.id, "name": c.name, "input": arguments_object(c.arguments)}
         for c in message.calls
     ]
-    return [*map(_image, message.files), *text, *calls]
+    return parts + calls
 
 
-def _image(image: File) -> Json:
-    source = {"type": "base64", "media_type": image.mime, "data": base64_of(image)}
-    return {"type": "image", "source": source}
+def _file(file: File) -> Json:
+    source = {"type": "base64", "media_type": file.mime, "data": base64_of(file)}
+    return {"type": "document" if file.mime == PDF else "image", "source": source}
 
 
 @dataclass(slots=True)
@@ -87,8 +93,9 @@ class _Block:
 
 
 class _Parser(Parser):
-    def __init__(self, output: TagFilter) -> None:
-        super().__init__(output)
+    def __init__(self, output: TagFilter, turn: Sequence[Message] = ()) -> None:
+        super().__init__(output, turn)
+        self._thinking = False
         self._blocks: list[_Block] = []
         self._by_index: dict[int, _Block] = {}
 
@@ -107,6 +114,10 @@ class _Parser(Parser):
             case "content_block_start":
                 block = self._open(as_object(event.get("content_block")))
                 self._by_index[as_count(event.get("index"))] = block
+            case "content_block_stop":
+                self._thinking = False
+            case "ping" if self._thinking:  # Thinking whose text is omitted shows no other sign.
+                self._steps += 1
             case "message_start":
                 self._on_status(None, as_object(event.get("message")).get("usage"))
             case "message_delta":
@@ -119,8 +130,10 @@ class _Parser(Parser):
         block = _Block(start)
         self._blocks.append(block)
         self._steps += 1
+        self._thinking = start.get("type") in ("thinking", "redacted_thinking")
         match start.get("type"):
             case "text":
+                self._sources.add(start.get("citations"))
                 self._text.write(as_text(start.get("text")))
             case "thinking":
                 self._reasoning.write(as_text(start.get("thinking")))
@@ -138,6 +151,8 @@ class _Parser(Parser):
                 self._text.write(block.add("text", as_text(delta.get("text"))))
             case "thinking_delta":
                 self._reasoning.write(block.add("thinking", as_text(delta.get("thinking"))))
+            case "citations_delta":
+                self._sources.add([delta.get("citation")])
             case "signature_delta":
                 block.add("signature", as_string(delta.get("signature")))
             case "input_json_delta" if block.call:
@@ -149,10 +164,13 @@ class _Parser(Parser):
         self.usage = Usage(
             max(self.usage.input, sum(as_count(usage.get(name)) for name in _INPUT_COUNTS)),
             max(self.usage.output, as_count(usage.get("output_tokens"))),
+            max(self.usage.cached, as_count(usage.get("cache_read_input_tokens"))),
         )
+        if stop_reason == "refusal":
+            raise Failure(Kind.DECLINED, "the stop reason is 'refusal'")
         if stop_reason:
             self.ended = True
-            self._truncated = stop_reason in _CUT_SHORT
+            self._truncated = stop_reason not in _WHOLE
 
     def _on_end(self) -> None:
         for call in self._calls:
@@ -160,9 +178,18 @@ class _Parser(Parser):
                 call.arguments = [self._count_arguments(as_arguments(call.source.get("input")))]
 
     def _native(self) -> Any:
+        if not self._calls:
+            return None
         blocks = (block.whole() for block in self._blocks)
         # The API writes blank text blocks, and refuses to read them.
         return [b for b in blocks if b.get("type") != "text" or as_text(b.get("text")).strip()]
 
 
-DIALECT = Dialect("/v1/messages", _body, _Parser, extras={})
+DIALECT = Dialect(
+    "/v1/messages",
+    _body,
+    _Parser,
+    extras={"cache_control": {"type": "ephemeral"}},
+    # A thinking block is bound to all that precedes it, and that changes between turns.
+    takes_earlier_reasoning=False,
+)

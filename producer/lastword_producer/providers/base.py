@@ -41,6 +41,8 @@ class Reply:
     provider: str
     usage: Usage = Usage()
     truncated: bool = False
+    repairs: tuple[str, ...] = ()
+    """How the request had to be changed before the provider took it, in words for an operator."""
 
 
 class Sink(Protocol):
@@ -67,7 +69,3 @@ class NoReply(Exception):
     @property
     def notice(self) -> str:
         return f"⚠️ {self.kind.cause} {self.kind.remedy}"
-
-
-class ContextOverflow(NoReply):
-    """The request is too long for the model; a shorter one may work."""

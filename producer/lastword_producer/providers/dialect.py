@@ -16,3 +16,6 @@ class Dialect:
     parser: type[Parser]
     extras: Json
     """Parameters that are worth sending, and that some servers reject."""
+    takes_earlier_reasoning: bool = True
+    """Whether native data goes back after the end of its turn."""
+    takes_pdfs: Callable[[ProviderSettings], bool] = lambda _: True

@@ -7,6 +7,7 @@ from typing import Any
 
 class Kind(Enum):
     DENIED = "denied"
+    NOT_FOUND = "not found"
     THROTTLED = "throttled"
     UNAVAILABLE = "unavailable"
     STALLED = "stalled"
@@ -45,6 +46,10 @@ _WORDS = {
         "The model's provider refused this bot's key or account.",
         "Please tell whoever runs the bot.",
     ),
+    Kind.NOT_FOUND: (
+        "The provider does not know the model that this bot is set to use.",
+        "Please tell whoever runs the bot.",
+    ),
     Kind.THROTTLED: ("The model's provider is limiting requests.", _LATER),
     Kind.UNAVAILABLE: ("The model's provider is overloaded or out of reach.", _LATER),
     Kind.STALLED: ("The model is not responding.", _LATER),
@@ -70,50 +75,63 @@ _WORDS = {
 class Failure(Exception):
     """One attempt failed. `detail` may quote the provider, so it is scrubbed before it is shown."""
 
-    def __init__(self, kind: Kind, detail: str, retry_after: float = 0) -> None:
+    def __init__(
+        self, kind: Kind, detail: str, retry_after: float = 0, mid_reply: bool = False
+    ) -> None:
         super().__init__(kind.value)
         self.kind = kind
         self.detail = detail
         self.retry_after = retry_after
+        self.mid_reply = mid_reply
 
 
-_TOO_LONG = re.compile(
+_CODES = {
+    Kind.DENIED: "authentication|api_key|billing|permission|insufficient_quota",
+    Kind.NOT_FOUND: "model_not_found|not_found_error",
+    Kind.TOO_LONG: "context_length_exceeded|exceed_context_size|request_too_large",
+    Kind.DECLINED: r"(bio|cyber|content|misalignment)_policy|content_filter|invalid_prompt",
+    Kind.BROKEN: "tool_use_failed",  # The model garbled a call, and may not do so twice.
+}
+_STATUS_BY_CODE = {"rate_limit": 429, "invalid_": 400, "image": 400, "data_residency": 400}
+# Words are the last resort: many servers give no code for an overflow, and llama.cpp answers 500
+# when a model or its template cannot do what was asked.
+_OVERFLOW_WORDS = re.compile(
     r"context[ _](length|window|size|limit)|maximum context|(prompt|input) is too long"
-    r"|request_too_large|input token count.{0,40}exceeds|maximum (prompt|model) length"
+    r"|input token count.{0,40}exceeds|maximum (prompt|model) length"
     r"|reduce the length of the (messages|prompt)",
     re.IGNORECASE,
 )
-_STATUS_BY_WORD = {
-    "authentication": 401,
-    "api_key": 401,
-    "billing": 402,
-    "permission": 403,
-    "rate_limit": 429,
-    "invalid_request": 400,
-}
+_INCAPABLE_WORDS = re.compile(r"\b(not supported|does not support|jinja)\b", re.IGNORECASE)
 
 
 def classify(body: Any, status: int | None = None, retry_after: float = 0) -> Failure:
     """The failure that an error body stands for. One from inside a 200 has no `status`."""
     error = _innermost(body)
-    labels = " ".join(
-        str(label) for key in ("type", "code") if isinstance(label := error.get(key), str | int)
+    codes = " ".join(
+        str(code) for key in ("type", "code") if isinstance(code := error.get(key), str | int)
     )
     message = error.get("message") or error.get("detail") or error.get("msg")
-    text = f"{labels} {message if isinstance(message, str) else ''}".strip()
+    text = f"{codes} {message if isinstance(message, str) else ''}".strip()
     detail = f"HTTP {status} {text}" if status else f"error in the reply: {text}"
-    status = status or _implied_status(labels)
-    if status in (401, 402) or "insufficient_quota" in labels:
-        kind = Kind.DENIED
-    elif status == 429:
-        kind = Kind.THROTTLED
-    elif status == 413 or _TOO_LONG.search(text):
-        kind = Kind.TOO_LONG
-    elif status < 500 and status not in (408, 409):
-        kind = Kind.REJECTED
-    else:
-        kind = Kind.UNAVAILABLE
+    kind = _kind(status or _implied_status(codes), codes, text)
     return Failure(kind, detail.strip(), retry_after)
+
+
+def _kind(status: int, codes: str, text: str) -> Kind:
+    if status in (401, 402):
+        return Kind.DENIED
+    if status > 500 or status in (408, 409):
+        return Kind.UNAVAILABLE
+    for kind, pattern in _CODES.items():
+        if re.search(pattern, codes):
+            return kind
+    if status == 429:
+        return Kind.THROTTLED
+    if status < 400 or status == 405:
+        return Kind.NOT_FOUND
+    if status == 413 or _OVERFLOW_WORDS.search(text):
+        return Kind.TOO_LONG
+    return Kind.REJECTED if status < 500 or _INCAPABLE_WORDS.search(text) else Kind.UNAVAILABLE
 
 
 def _innermost(body: Any) -> dict[str, Any]:
@@ -124,7 +142,7 @@ def _innermost(body: Any) -> dict[str, Any]:
     return body if isinstance(body, dict) else {"message": body}
 
 
-def _implied_status(labels: str) -> int:
-    if number := re.search(r"\b[45]\d\d\b", labels):
+def _implied_status(codes: str) -> int:
+    if number := re.search(r"\b[45]\d\d\b", codes):
         return int(number[0])
-    return next((status for word, status in _STATUS_BY_WORD.items() if word in labels), 500)
+    return next((status for code, status in _STATUS_BY_CODE.items() if code in codes), 500)

@@ -10,28 +10,22 @@ from lastword_producer.providers.failure import Failure, Kind
 
 Json = dict[str, Any]
 
+DECODER = json.JSONDecoder(strict=False)
+"""Unlike orjson, it takes half of a surrogate pair, whose other half may be in the next delta."""
+
 
 def loads(data: bytes) -> Any:
     try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        pass
-    # orjson refuses half of a surrogate pair, whose other half may be in the next delta.
-    try:
-        return json.loads(data.decode(errors="replace"), strict=False)
+        return DECODER.decode(data.decode(errors="replace"))
     except (ValueError, RecursionError):
         raise Failure(Kind.BROKEN, "the server sent malformed JSON") from None
 
 
-def dumps(value: Any) -> bytes:
+def dumps(body: Json) -> bytes:
     try:
-        return orjson.dumps(value)
-    except orjson.JSONEncodeError:
-        pass
-    try:
-        return valid_json(value).encode()
-    except RecursionError:
-        raise Failure(Kind.BROKEN, "JSON is nested too deeply") from None
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError as error:
+        raise Failure(Kind.REJECTED, f"the request cannot be written as JSON: {error}") from None
 
 
 def as_object(value: Any) -> Json:
@@ -64,7 +58,7 @@ def as_text(value: Any) -> str:
 
 def as_arguments(value: Any) -> str:
     """Tool arguments as JSON text, though some servers send the object itself."""
-    return dumps(value).decode() if value and isinstance(value, dict | list) else as_string(value)
+    return valid_json(value) if value and isinstance(value, dict | list) else as_string(value)
 
 
 def arguments_object(arguments: str) -> Json | None:

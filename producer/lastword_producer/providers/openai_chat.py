@@ -1,11 +1,15 @@
 """OpenAI's Chat Completions, as the many compatible servers speak it."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
+from urllib.parse import urlsplit
 
 from lastword_producer.providers.base import ModelRequest, ToolSpec, Usage
 from lastword_producer.providers.dialect import Dialect
 from lastword_producer.providers.failure import Failure, Kind
-from lastword_producer.providers.history import data_url
+from lastword_producer.providers.files import PDF, data_url
 from lastword_producer.providers.loose import (
     Json,
     arguments_object,
@@ -18,18 +22,30 @@ from lastword_producer.providers.loose import (
 )
 from lastword_producer.providers.parser import Call, Parser
 from lastword_producer.providers.tags import TagFilter
-from lastword_shared.protocol.messages import Message
+from lastword_shared.protocol.messages import File, Message
 from lastword_shared.settings.providers import ProviderSettings
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
-_MESSAGE_FIELDS = {"role", "content", "refusal", "tool_calls", "annotations", "audio", "index"}
-_CALL_FIELDS = {"index", "id", "type", "function"}
+_SIGNATURE_FIELDS = ("extra_content", "reasoning_details", "reasoning_opaque", "thinking_blocks")
+_SENT_BACK = (*_REASONING_FIELDS, *_SIGNATURE_FIELDS)
+"""Only these go back, as a server may refuse a field that it wrote itself."""
+_WHOLE = (
+    "stop",
+    "tool_calls",
+    "function_call",
+    "eos",
+    "eos_token",
+    "stop_sequence",
+    "end_turn",
+    "tool_use",
+)
+"""The finish reasons of a complete reply, in OpenAI's words and in those of compatible servers."""
 
 
 def _body(request: ModelRequest, settings: ProviderSettings) -> Json:
     system = [{"role": "system", "content": request.system}] if request.system else []
     return {
-        "messages": [*system, *map(_message, request.messages)],
+        "messages": [*system, *map(_message, _files_after_results(request.messages))],
         "tools": [_tool(tool) for tool in request.tools] or None,
         "max_completion_tokens" if settings.is_vendor else "max_tokens": settings.max_tokens,
     }
@@ -40,27 +56,52 @@ def _tool(tool: ToolSpec) -> Json:
     return {"type": "function", "function": function}
 
 
+def _takes_pdfs(settings: ProviderSettings) -> bool:
+    """Other servers may drop a part that they do not know, and say nothing."""
+    return settings.is_vendor or urlsplit(settings.url).hostname == "openrouter.ai"
+
+
+def _files_after_results(messages: Sequence[Message]) -> Iterator[Message]:
+    """A tool's message holds only text here, so its files follow in a user's."""
+    for role, group in groupby(messages, lambda message: message.role):
+        run = list(group)
+        files = tuple(file for message in run for file in message.files)
+        if role == "tool" and files:
+            yield from (replace(m, text=m.text or "(see the files below)", files=()) for m in run)
+            yield Message("assistant", "(waiting for the files)")
+            yield Message("user", "[These are the files that the tools returned.]", files=files)
+        else:
+            yield from run
+
+
 def _message(message: Message) -> Json:
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
     if message.files:
-        images = [{"type": "image_url", "image_url": {"url": data_url(i)}} for i in message.files]
-        text = [{"type": "text", "text": message.text}] if message.text else []
-        return {"role": "user", "content": [*images, *text]}
-    if not message.calls:
-        return {"role": message.role, "content": message.text}
+        text = [{"type": "text", "text": message.text}] if message.text.strip() else []
+        return {"role": "user", "content": [*map(_file, message.files), *text]}
     native = message.native.data if message.native else {"message": {}, "calls": {}}
+    said = {**_known(native["message"]), "role": message.role, "content": message.text or None}
     calls = [
         {
-            **native["calls"].get(call.id, {}),
+            **_known(native["calls"].get(call.id, {})),
             "id": call.id,
             "type": "function",
             "function": {"name": call.name, "arguments": call.arguments},
         }
         for call in message.calls
     ]
-    content = message.text or None
-    return {**native["message"], "role": "assistant", "content": content, "tool_calls": calls}
+    return said | {"tool_calls": calls} if calls else said
+
+
+def _file(file: File) -> Json:
+    if file.mime == PDF:
+        return {"type": "file", "file": {"filename": file.name, "file_data": data_url(file)}}
+    return {"type": "image_url", "image_url": {"url": data_url(file)}}
+
+
+def _known(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value and name in _SENT_BACK}
 
 
 def _starts_anew(call: Call, fragment: Json) -> bool:
@@ -73,9 +114,19 @@ def _starts_anew(call: Call, fragment: Json) -> bool:
     return arguments_object("".join(call.arguments)) is not None
 
 
+def _usage(counts: Json) -> Usage:
+    cached = as_object(counts.get("prompt_tokens_details")).get("cached_tokens")
+    return Usage(
+        as_count(counts.get("prompt_tokens")),
+        as_count(counts.get("completion_tokens")),
+        as_count(cached or counts.get("prompt_cache_hit_tokens")),
+    )
+
+
 class _Parser(Parser):
-    def __init__(self, output: TagFilter) -> None:
-        super().__init__(output)
+    def __init__(self, output: TagFilter, turn: Sequence[Message] = ()) -> None:
+        super().__init__(output, turn)
+        self._counted_last = False
         self._by_index: dict[int, Call] = {}
         self._thoughts: dict[str, list[str]] = {}
         self._vendor_fields: Json = {}
@@ -84,10 +135,13 @@ class _Parser(Parser):
         self._on_event(body)
 
     def _on_event(self, event: Json) -> None:
-        if usage := as_object(event.get("usage")):
-            prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
-            self.usage = Usage(as_count(prompt), as_count(completion))
         choices = event.get("choices")
+        if usage := as_object(event.get("usage")):
+            self.usage = _usage(usage)
+        self._counted_last = bool(usage and self.usage.output and not choices)
+        if "citations" in event or "search_results" in event:
+            self._sources.add(event.get("citations"))
+            self._sources.add(event.get("search_results"))
         if not (choices and isinstance(choices, list) and isinstance(choice := choices[0], dict)):
             return
         if isinstance(delta := choice.get("delta"), dict) and delta:
@@ -98,7 +152,12 @@ class _Parser(Parser):
             if reason == "error":
                 raise Failure(Kind.BROKEN, "the finish reason is 'error'")
             self.ended = True
-            self._truncated |= reason in ("length", "max_tokens", "model_length", "content_filter")
+            self._truncated |= str(reason).lower() not in _WHOLE
+            self._filtered |= reason == "content_filter"
+
+    def _on_done(self) -> None:
+        # Snowflake gives no finish reason. A stream that broke off has no closing count either.
+        self.ended |= self._counted_last
 
     def _on_message(self, message: Json) -> None:
         self._on_delta(message | {"tool_calls": None})
@@ -111,6 +170,7 @@ class _Parser(Parser):
             self._text.write(content)
             return
         self._on_vendor_fields(delta)
+        self._sources.add(delta.get("annotations"))
         for part in content if isinstance(content, list) else [content]:
             if isinstance(part, dict) and part.get("type") in ("thinking", "reasoning"):
                 self._reasoning.write(as_text(part.get("thinking") or part.get("text")))
@@ -122,9 +182,7 @@ class _Parser(Parser):
 
     def _on_vendor_fields(self, delta: Json) -> None:
         thought = ""
-        for name, value in delta.items():
-            if not value or name in _MESSAGE_FIELDS:
-                continue
+        for name, value in _known(delta).items():
             if name in _REASONING_FIELDS:  # a server that sends both says the same in each
                 thought = as_text(value)
                 self._thoughts.setdefault(name, []).append(thought)
@@ -156,14 +214,22 @@ class _Parser(Parser):
         call.name = call.name or as_string(function.get("name"))
         if arguments := as_arguments(function.get("arguments")):
             call.arguments.append(self._count_arguments(arguments))
-        call.source |= {k: v for k, v in fragment.items() if v and k not in _CALL_FIELDS}
+        call.source |= _known(fragment)
 
     def _native(self) -> Any:
         thoughts = {name: "".join(pieces) for name, pieces in self._thoughts.items()}
         calls = {call.id: call.source for call in self._calls if call.source}
-        return {"message": self._vendor_fields | thoughts, "calls": calls}
+        fields = self._vendor_fields | thoughts
+        # DeepSeek wants the reasoning of an answer too, if tools led to it.
+        after_tools = any(message.calls for message in self._turn)
+        needed = self._calls or (fields and after_tools)
+        return {"message": fields, "calls": calls} if needed else None
 
 
 DIALECT = Dialect(
-    "/chat/completions", _body, _Parser, extras={"stream_options": {"include_usage": True}}
+    "/chat/completions",
+    _body,
+    _Parser,
+    extras={"stream_options": {"include_usage": True}},
+    takes_pdfs=_takes_pdfs,
 )

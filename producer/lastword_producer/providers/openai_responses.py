@@ -1,11 +1,12 @@
 """OpenAI's Responses API, used without state on the server."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from lastword_producer.providers.base import ModelRequest, ToolSpec, Usage
 from lastword_producer.providers.dialect import Dialect
 from lastword_producer.providers.failure import Failure, Kind, classify
-from lastword_producer.providers.history import data_url
+from lastword_producer.providers.files import PDF, data_url
 from lastword_producer.providers.loose import (
     Json,
     as_arguments,
@@ -17,7 +18,7 @@ from lastword_producer.providers.loose import (
 )
 from lastword_producer.providers.parser import Call, Parser
 from lastword_producer.providers.tags import TagFilter
-from lastword_shared.protocol.messages import Message
+from lastword_shared.protocol.messages import File, Message
 from lastword_shared.settings.providers import ProviderSettings
 
 
@@ -39,15 +40,13 @@ def _tool(tool: ToolSpec) -> Json:
 def _items(message: Message) -> list[Json]:
     if message.native:
         return list(message.native.data)
-    if message.role == "tool":
-        return [
-            {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
-        ]
+    content: str | list[Json] = message.text
     if message.files:
-        images = [{"type": "input_image", "image_url": data_url(i)} for i in message.files]
-        text = [{"type": "input_text", "text": message.text}] if message.text else []
-        return [{"type": "message", "role": "user", "content": [*images, *text]}]
-    said = [{"type": "message", "role": message.role, "content": message.text}]
+        text = [{"type": "input_text", "text": message.text}] if message.text.strip() else []
+        content = [*map(_file, message.files), *text]
+    if message.role == "tool":
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": content}]
+    said = [{"type": "message", "role": message.role, "content": content}]
     calls = [
         {
             "type": "function_call",
@@ -57,7 +56,13 @@ def _items(message: Message) -> list[Json]:
         }
         for call in message.calls
     ]
-    return said + calls if message.text.strip() else calls
+    return said + calls if message.text.strip() or message.files else calls
+
+
+def _file(file: File) -> Json:
+    if file.mime == PDF:
+        return {"type": "input_file", "filename": file.name, "file_data": data_url(file)}
+    return {"type": "input_image", "image_url": data_url(file)}
 
 
 def _text_of(item: Json) -> str:
@@ -74,8 +79,9 @@ def _thought_of(item: Json) -> str:
 class _Parser(Parser):
     """Deltas are for showing. Calls come from the finished items, which repeat everything."""
 
-    def __init__(self, output: TagFilter) -> None:
-        super().__init__(output)
+    def __init__(self, output: TagFilter, turn: Sequence[Message] = ()) -> None:
+        super().__init__(output, turn)
+        self._thinking = False
         self._items: list[Json] = []
 
     def _on_event(self, event: Json) -> None:
@@ -90,9 +96,16 @@ class _Parser(Parser):
                 self._count_arguments(as_string(event.get("delta")))
             case "response.output_item.added":
                 self._steps += 1
-                if self._text.chars and as_object(event.get("item")).get("type") == "message":
+                kind = as_object(event.get("item")).get("type")
+                self._thinking = kind == "reasoning"
+                if self._text.chars and kind == "message":
                     self._text.write("\n\n")
+            case "keepalive" if self._thinking:  # Reasoning with no summary shows no other sign.
+                self._steps += 1
+            case "response.output_text.annotation.added":
+                self._sources.add([event.get("annotation")])
             case "response.output_item.done":
+                self._thinking = False
                 self._items.append(as_object(event.get("item")))
             case "response.completed":
                 self._on_body(as_object(event.get("response")))
@@ -104,15 +117,21 @@ class _Parser(Parser):
     def _on_body(self, body: Json) -> None:
         usage = as_object(body.get("usage"))
         self.usage = Usage(
-            as_count(usage.get("input_tokens")), as_count(usage.get("output_tokens"))
+            as_count(usage.get("input_tokens")),
+            as_count(usage.get("output_tokens")),
+            as_count(as_object(usage.get("input_tokens_details")).get("cached_tokens")),
         )
         if (status := body.get("status")) in ("failed", "cancelled"):
             raise Failure(Kind.BROKEN, f"the response's status is {status!r}")
         self._items = as_objects(body.get("output")) or self._items
-        self._truncated = status == "incomplete"
+        self._truncated = status not in ("completed", None)
+        self._filtered = as_object(body.get("incomplete_details")).get("reason") == "content_filter"
         self.ended = True
 
     def _on_end(self) -> None:
+        for item in self._of("message"):
+            for part in as_objects(item.get("content")):
+                self._sources.add(part.get("annotations"))
         if not self._reasoning.chars:
             self._reasoning.write(
                 "\n\n".join(filter(None, map(_thought_of, self._of("reasoning"))))
@@ -132,6 +151,19 @@ class _Parser(Parser):
         return [item for item in self._items if item.get("type") == kind]
 
     def _native(self) -> Any:
+        if not self._calls:
+            # Of an answer, only the phases are wanted. An item's id would need its reasoning too.
+            said = [
+                {
+                    "type": "message",
+                    "role": "assistant",
+                    "content": text,
+                    "phase": item.get("phase"),
+                }
+                for item in self._of("message")
+                if (text := _text_of(item))
+            ]
+            return said if said and all(item["phase"] for item in said) else None
         for call in self._calls:
             call.source.update(call_id=call.id, arguments=call.whole().arguments)
         return self._items

@@ -2,13 +2,18 @@
 
 import secrets
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lastword_producer.decoding import Channel
+import orjson
+
+from lastword_producer.decoding import Channel, valid_json
 from lastword_producer.providers.base import Reply, Usage
+from lastword_producer.providers.citations import Sources
 from lastword_producer.providers.failure import Failure, Kind, classify
-from lastword_producer.providers.loose import Json, dumps, loads
+from lastword_producer.providers.history import portable_id
+from lastword_producer.providers.loose import Json, loads
 from lastword_producer.providers.sse import MAX_FRAME_BYTES, Splitter
 from lastword_producer.providers.tags import TagFilter
 from lastword_shared.protocol.events import valid_text
@@ -43,10 +48,14 @@ class Call:
 class Parser(ABC):
     """Reads one response. Its first byte tells a JSON body from a stream: headers often lie."""
 
-    def __init__(self, output: TagFilter) -> None:
+    def __init__(self, output: TagFilter, turn: Sequence[Message] = ()) -> None:
+        """`turn` is the question that is being answered, and everything since."""
         self.usage = Usage()
         self.ended = False
         self._truncated = False
+        self._filtered = False
+        self._turn = turn
+        self._sources = Sources()
         self._output = output
         self._text = Channel(output.text)
         self._reasoning = Channel(output.reasoning)
@@ -67,7 +76,10 @@ class Parser(ABC):
 
     @abstractmethod
     def _native(self) -> Any:
-        """What the provider needs back with the results of this reply's calls."""
+        """What the provider needs back with this reply, or None."""
+
+    def _on_done(self) -> None:  # noqa: B027
+        """Take the line `[DONE]`."""
 
     def _on_end(self) -> None:  # noqa: B027
         """Settle whatever had to wait for the last event."""
@@ -107,6 +119,7 @@ class Parser(ABC):
         self._reasoning.finish()
         self._text.finish()
         self._output.finish(self._truncated)
+        self._output.show(self._sources.after(self._output.shown))
         return Reply(self._message(provider.name), provider.name, self.usage, self._truncated)
 
     def _on_frames(self, frames: list[bytes]) -> None:
@@ -114,7 +127,10 @@ class Parser(ABC):
             try:
                 event = loads(frame)
             except Failure:
-                if self.ended or frame.strip() in (b"", b"[DONE]"):
+                if frame.strip() == b"[DONE]":
+                    self._on_done()
+                    continue
+                if self.ended or not frame.strip():
                     continue
                 raise
             if isinstance(event, dict):
@@ -137,20 +153,37 @@ class Parser(ABC):
 
     def _message(self, provider: str) -> Message:
         text = self._output.shown
-        if self._truncated or not self._calls:
+        if self._truncated:
             if text:
                 return Message("assistant", text)
-            if self._truncated:
-                raise Failure(Kind.CUT_OFF, "a token limit or a filter came before any text")
-            raise Failure(Kind.EMPTY, "the reply has no text and no tool call")
+            if self._filtered:
+                raise Failure(Kind.DECLINED, "a content filter stopped the reply")
+            raise Failure(Kind.CUT_OFF, "the reply was stopped before any text")
+        if self._output.calls and not self._calls:
+            for name, arguments in self._output.calls:
+                self._open_call(Call("", name, [self._count_arguments(arguments)]))
+            return Message("assistant", text, self._whole_calls())
+        if text or self._calls:
+            calls = self._whole_calls()
+            return Message("assistant", text, calls, native=self._storable_native(provider))
+        if any(each.role == "assistant" and each.text.strip() for each in self._turn):
+            return Message("assistant")  # It answered before its call, and has nothing to add.
+        raise Failure(Kind.EMPTY, "the reply has no text and no tool call")
+
+    def _whole_calls(self) -> tuple[ToolCall, ...]:
         ids = {""}
         for call in self._calls:
             if not call.name:
                 raise Failure(Kind.BROKEN, "a tool call has no name")
             if call.id in ids:
-                call.id = f"call_{secrets.token_hex(12)}"
+                call.id = portable_id(secrets.token_hex())
             ids.add(call.id)
-        calls = tuple(call.whole() for call in self._calls)
-        return Message(
-            "assistant", text, calls, native=Native(provider, loads(dumps(self._native())))
-        )
+        return tuple(call.whole() for call in self._calls)
+
+    def _storable_native(self, provider: str) -> Native | None:
+        if (data := self._native()) is None:
+            return None
+        try:
+            return Native(provider, orjson.loads(valid_json(data)))
+        except (ValueError, RecursionError):
+            raise Failure(Kind.BROKEN, "the reply holds a value that JSON does not allow") from None

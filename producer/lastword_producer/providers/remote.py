@@ -1,19 +1,21 @@
 """One provider behind an HTTP API, and the attempts that it is given."""
 
-import asyncio
 import logging
 import re
+from dataclasses import replace
+from functools import partial
 from urllib.parse import urlsplit
 
-from lastword_producer.providers import anthropic_messages, openai_chat, openai_responses, retry
+from lastword_producer.providers import anthropic_messages, openai_chat, openai_responses
 from lastword_producer.providers.base import ModelRequest, Reply, Sink
 from lastword_producer.providers.failure import Failure
-from lastword_producer.providers.history import tidy
 from lastword_producer.providers.loose import dumps
-from lastword_producer.providers.retry import Attempt
+from lastword_producer.providers.repairs import Attempt, Repair, body_of
+from lastword_producer.providers.retry import Cures, Ladder
 from lastword_producer.providers.tags import TagFilter
 from lastword_producer.providers.transport import Transport
-from lastword_shared.runtime.metrics import TOKENS
+from lastword_shared.runtime.metrics import CACHED_TOKENS, TOKENS
+from lastword_shared.settings.masking import MASK, Scrubber
 from lastword_shared.settings.providers import ProviderSettings
 
 log = logging.getLogger(__name__)
@@ -23,8 +25,9 @@ _DIALECTS = {
     "openai-responses": openai_responses.DIALECT,
     "anthropic": anthropic_messages.DIALECT,
 }
-_WHOLE_REPLY_STALLS = 3  # a reply that is not streamed shows no progress until it is complete
+_WHOLE_REPLY_STALLS = 3  # A reply that is not streamed shows no progress until it is complete.
 _MAX_DETAIL_CHARS = 300
+_QUOTED_KEY = re.compile(r"\bsk-[\w*-]{8,}")  # A provider may quote a part of the key.
 
 
 class Remote:
@@ -33,63 +36,75 @@ class Remote:
         self._settings = settings
         self._stall_seconds = stall_seconds
         self._dialect = _DIALECTS[settings.api]
-        self._extras = self._dialect.extras
+        self._cures = Cures()
         self._transport = Transport(settings)
-        self._secrets = _secrets_pattern(settings)
+        self._scrubber = Scrubber(_secrets(settings))
 
     async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply:
-        """Raises the last Failure, scrubbed, and then leaves nothing in the sink."""
-        attempt = Attempt(request, self._settings.stream, bool(self._extras))
+        """Raises a Failure, scrubbed, and then leaves nothing in the sink."""
+        fingerprint = partial(self._fingerprint, request)
+        ladder = Ladder(request, self._cures, self._settings.stream, fingerprint)
+        failures: list[Failure] = []
         while True:
-            output = TagFilter(sink)
+            offered = () if Repair.NO_TOOLS in ladder.attempt.repairs else request.tools
+            output = TagFilter(sink, {tool.name for tool in offered})
             try:
-                return await self._try(attempt, output)
+                reply = await self._try(request, ladder.attempt, output)
             except Failure as failure:
                 output.withdraw()
-                following = retry.after(attempt, failure, last_resort)
-                if any(re.search(rf"\b{name}\b", failure.detail) for name in self._extras):
-                    self._extras = {}  # a server that rejects them by name always will
                 failure.detail = self._scrub(failure.detail)
                 log.warning("%s failed (%s): %s", self.name, failure.kind.value, failure.detail)
-                if following is None:
-                    raise
-            attempt = following
-            await asyncio.sleep(attempt.delay)
+                failures.append(failure)
+                if not ladder.step(failure, last_resort):
+                    # The first of its kind is about the request itself, and not about a repair.
+                    raise next(each for each in failures if each.kind is failure.kind) from None
+            else:
+                ladder.worked()
+                return self._with_repairs(reply, ladder.attempt) if failures else reply
 
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _try(self, attempt: Attempt, output: TagFilter) -> Reply:
-        parser = self._dialect.parser(output)
-        seconds = self._stall_seconds * (1 if attempt.stream else _WHOLE_REPLY_STALLS)
+    async def _try(self, request: ModelRequest, attempt: Attempt, output: TagFilter) -> Reply:
+        parser = self._dialect.parser(output, request.messages)
+        seconds = self._stall_seconds * (1 if attempt.streams else _WHOLE_REPLY_STALLS)
+        body = dumps(body_of(request, attempt, self._dialect, self._settings))
         try:
-            await self._transport.exchange(self._dialect.path, self._body(attempt), parser, seconds)
+            await self._transport.exchange(self._dialect.path, body, parser, seconds)
             return parser.finish(self._settings)
         finally:
             TOKENS.labels(self.name, "input").inc(parser.usage.input)
             TOKENS.labels(self.name, "output").inc(parser.usage.output)
+            CACHED_TOKENS.labels(self.name).inc(parser.usage.cached)
 
-    def _body(self, attempt: Attempt) -> bytes:
-        body = {
-            "model": self._settings.model,
-            "stream": attempt.stream,
-            **self._dialect.body(tidy(attempt.request, self.name), self._settings),
-            **(self._extras if attempt.extras else {}),
-            **self._settings.params,
-        }
-        if not attempt.stream:
-            body.pop("stream_options", None)
-        return dumps({name: value for name, value in body.items() if value is not None})
+    def _fingerprint(self, request: ModelRequest, attempt: Attempt) -> int:
+        return hash(
+            repr(body_of(_with_stub_files(request), attempt, self._dialect, self._settings))
+        )
+
+    def _with_repairs(self, reply: Reply, attempt: Attempt) -> Reply:
+        repairs = [repair.value for repair in Repair if repair in attempt.repairs]
+        if attempt.room is not None:
+            repairs.append(f"with the conversation cut to {attempt.room:,} characters")
+        if repairs:
+            log.warning("%s answered %s", self.name, ", ".join(repairs))
+        return replace(reply, repairs=tuple(repairs))
 
     def _scrub(self, detail: str) -> str:
-        line = " ".join(self._secrets.sub("***", detail).split())[:_MAX_DETAIL_CHARS]
+        line = " ".join(_QUOTED_KEY.sub(MASK, self._scrubber(detail)).split())[:_MAX_DETAIL_CHARS]
         return "".join(char if char.isprintable() else "?" for char in line)
 
 
-def _secrets_pattern(settings: ProviderSettings) -> re.Pattern[str]:
-    """Matches the configured secrets, each word of them ("Bearer x"), and what looks like a key."""
+def _secrets(settings: ProviderSettings) -> list[str]:
+    """The configured secrets, and each word of them, as in "Bearer x"."""
     values = [s.get_secret_value() for s in (settings.api_key, *settings.headers.values()) if s]
-    values += [word for value in values for word in value.split()]
-    values.append(urlsplit(settings.url).password or "")
-    longest_first = sorted((value for value in values if len(value) > 3), key=len, reverse=True)
-    return re.compile("|".join([*map(re.escape, longest_first), r"\bsk-[\w*-]{8,}"]))
+    return [*values, *" ".join(values).split(), urlsplit(settings.url).password or ""]
+
+
+def _with_stub_files(request: ModelRequest) -> ModelRequest:
+    """One byte of a file shows whether it is sent, and spares encoding the rest."""
+    *earlier, messages = (
+        [replace(m, files=tuple(replace(f, data=f.data[:1]) for f in m.files)) for m in turn]
+        for turn in (*request.earlier, request.messages)
+    )
+    return replace(request, messages=messages, earlier=earlier)

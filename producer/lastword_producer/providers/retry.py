@@ -1,58 +1,147 @@
-"""What to try next with a provider that has just failed. No I/O."""
+"""What to try next with a provider that has just failed. No I/O.
 
-import re
-from dataclasses import dataclass, replace
+A server seldom says why it refuses a request in a form that can be relied on. So the cause is
+found by trial: each suspect is left out alone, from the least harmful on, and then several.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from lastword_producer.providers.base import ModelRequest
 from lastword_producer.providers.failure import Failure, Kind
-from lastword_producer.providers.history import without_images, without_native
+from lastword_producer.providers.repairs import Attempt, Repair
+from lastword_producer.providers.window import room_below, size, window
 
 EMPTY_RETRIES = 3
+MAX_ATTEMPTS = 32
+MEMORY_SECONDS = 3600
 
-_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
+_Cure = tuple[Repair, ...]
+
+_PLAIN = (Repair.NO_EXTRAS, Repair.NO_NATIVE, Repair.NO_SYSTEM)
+_NO_FILES = (Repair.NO_PDFS, Repair.NO_IMAGES)
+_BEFORE_TRIMMING = [(repair,) for repair in Repair if repair is not Repair.NO_TOOLS]
+_AFTER_TRIMMING = [
+    _PLAIN,
+    _NO_FILES,
+    (*_NO_FILES, Repair.BLANK_REASONING),
+    (*_NO_FILES, *_PLAIN),
+    (Repair.NO_TOOLS,),
+    (Repair.NO_TOOLS, *_PLAIN),
+    (Repair.NO_TOOLS, *_PLAIN, *_NO_FILES),
+]
+_HARMLESS = {Repair.NO_EXTRAS, Repair.BLANK_REASONING, Repair.UNSIGNED_CALLS, Repair.NO_SYSTEM}
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    request: ModelRequest
-    stream: bool
-    extras: bool
-    """Whether to send the API's optional parameters."""
-    delay: float = 0
-    waits: int = 0
-    empties: int = 0
+class Cures:
+    """The repairs that have lately turned one provider's refusal into an answer."""
+
+    def __init__(self) -> None:
+        self._until: dict[_Cure, float] = {}
+
+    def add(self, cure: _Cure) -> None:
+        self._until[cure] = time.monotonic() + MEMORY_SECONDS
+
+    def recent(self) -> list[_Cure]:
+        now = time.monotonic()
+        return sorted((cure for cure, until in self._until.items() if now < until), key=len)
+
+    def harmless(self) -> list[Repair]:
+        """Those to make unasked. Any other waits for a refusal, as one chat may have caused it."""
+        return [cure[0] for cure in self.recent() if len(cure) == 1 and cure[0] in _HARMLESS]
 
 
-def after(attempt: Attempt, failure: Failure, last_resort: bool) -> Attempt | None:
-    """The next attempt, or None to pass this provider over. Only the last one is waited for."""
-    attempt = replace(attempt, delay=0)
-    kind, request = failure.kind, attempt.request
-    has_images = any(message.files for message in request.messages)
-    if kind in (Kind.DENIED, Kind.CUT_OFF):
-        return None
-    if kind is Kind.THROTTLED:
-        return None
-    if has_images and _ABOUT_IMAGES.search(failure.detail):
-        return replace(attempt, request=without_images(request))
-    if kind is Kind.TOO_LONG and not last_resort:
-        return None
-    if kind is Kind.TOO_LONG:
-        newer = request.earlier[(len(request.earlier) + 1) // 2 :]
-        return (
-            replace(attempt, request=replace(request, earlier=newer)) if request.earlier else None
-        )
-    if kind is Kind.STALLED and not last_resort:
-        return None
-    if kind is Kind.EMPTY:
-        again = replace(attempt, stream=False, empties=attempt.empties + 1)
-        return again if attempt.empties < EMPTY_RETRIES else None
-    # A rejection seldom says what it is about, so each suspect is left out in turn.
-    if kind is Kind.REJECTED and attempt.extras:
-        return replace(attempt, extras=False)
-    if attempt.stream:
-        return replace(attempt, stream=False)
-    if kind is Kind.REJECTED and any(message.native for message in request.messages):
-        return replace(attempt, request=without_native(request))
-    if kind is Kind.REJECTED and has_images:
-        return replace(attempt, request=without_images(request))
-    return None
+class Ladder:
+    """The attempts that one request is given at one provider."""
+
+    def __init__(
+        self,
+        request: ModelRequest,
+        cures: Cures,
+        stream: bool,
+        fingerprint: Callable[[Attempt], int],
+    ) -> None:
+        """Attempts with the same fingerprint send the same body, so only one of them is tried."""
+        self._request = request
+        self._cures = cures
+        self._fingerprint = fingerprint
+        self._refused: set[int] = set()
+        self._count = self._empties = 0
+        first = Attempt().plus(*cures.harmless())
+        self._start_from(first if stream else first.plus(Repair.NO_STREAM))
+
+    def step(self, failure: Failure, last_resort: bool) -> bool:
+        """Move `attempt` on after a failure. False means that the provider is passed over."""
+        self._count += 1
+        if self._count == MAX_ATTEMPTS:
+            return False
+        attempt = self.attempt
+        if failure.kind.blames_the_request:
+            self._refused.add(self._fingerprint(attempt))
+        match failure.kind:
+            case Kind.REJECTED:
+                return self._guess()
+            case Kind.TOO_LONG if last_resort:
+                return self._first_new(self._shorter(attempt))
+            case Kind.DECLINED:
+                return self._first_new(iter([attempt.plus(Repair.NO_UNANSWERED)]))
+            case Kind.EMPTY if self._empties < EMPTY_RETRIES:
+                self._empties += 1
+            case Kind.STALLED if attempt.streams and last_resort and failure.mid_reply:
+                pass
+            case Kind.BROKEN | Kind.UNFINISHED | Kind.UNAVAILABLE if attempt.streams:
+                pass
+            case _:
+                return False
+        self._start_from(attempt.plus(Repair.NO_STREAM))
+        return True
+
+    def worked(self) -> None:
+        if self._cure:
+            self._cures.add(self._cure)
+
+    def _start_from(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self._cure: _Cure = ()
+        self._guesses = self._suspects(attempt)
+
+    def _is_new(self, attempt: Attempt) -> bool:
+        return self._fingerprint(attempt) not in self._refused
+
+    def _guess(self) -> bool:
+        for attempt, cure in self._guesses:
+            if self._is_new(attempt):
+                self.attempt, self._cure = attempt, cure
+                return True
+        return False
+
+    def _first_new(self, attempts: Iterator[Attempt]) -> bool:
+        if attempt := next(filter(self._is_new, attempts), None):
+            self._start_from(attempt)
+        return attempt is not None
+
+    def _suspects(self, base: Attempt) -> Iterator[tuple[Attempt, _Cure]]:
+        for cure in self._cures.recent() + _BEFORE_TRIMMING:
+            yield base.plus(*cure), cure
+        # A size is never remembered as a cure, since it says more of one chat than of the server.
+        for trimmed in self._trimmed(base, by=4):
+            yield trimmed, ()
+        for cure in _AFTER_TRIMMING:
+            yield base.plus(*cure), cure
+        barest = replace(base, room=0).plus(*_PLAIN, *_NO_FILES)
+        yield barest, ()
+        yield barest.plus(Repair.NO_TOOLS, Repair.NO_STREAM), ()
+
+    def _shorter(self, attempt: Attempt) -> Iterator[Attempt]:
+        yield from self._trimmed(attempt, by=2)
+        for repair in *_NO_FILES, Repair.NO_TOOLS:
+            yield (attempt := attempt.plus(repair))
+
+    def _trimmed(self, attempt: Attempt, by: int) -> Iterator[Attempt]:
+        room = room_below(size(window(self._request, attempt.room)))
+        if attempt.room is not None:
+            room = min(room, attempt.room // 2)
+        while room:
+            yield replace(attempt, room=room)
+            room //= by

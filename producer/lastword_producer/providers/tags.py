@@ -1,51 +1,67 @@
-"""Turns inline reasoning tags into reasoning, however the text is cut into deltas.
+"""Sorts a model's text into answer, reasoning and tool calls, however it is cut into deltas.
 
-Outside code, a tag is read by where it stands:
+Outside code, a mark is read by where it stands:
 
-- An opening tag before any text starts reasoning.
+- An opening mark before any text starts reasoning.
 - A later one holds back what follows: reasoning if it is closed, and text after all if not.
-- A closing tag with no opening one means that all the text so far was reasoning.
-- A tag that stands in a sentence like a word is only being talked about, and is text.
+- A closing mark with no opening one means that all the text so far was reasoning.
+- What stands between the marks of a call is never shown, and nor is a control token.
+- A mark that stands in a sentence like a word is only being talked about, and is text.
 """
 
 import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal
 
+from lastword_producer.providers import marks
 from lastword_producer.providers.base import Sink
+from lastword_producer.providers.written_calls import read_calls
 
-_NAMES = ("think", "thinking", "reasoning", "reasoning_scratchpad")
-_TAGS = [f"<{slash}{name}>" for name in _NAMES for slash in ("", "/")]
-_TAG_STARTS = {tag[:length] for tag in _TAGS for length in range(1, len(tag) + 1)}
-_LONGEST = max(map(len, _TAGS))
-
-_SPECIAL = re.compile("[<`~]")
-_TOKEN = re.compile("|".join([*_TAGS, "`{1,16}", "~{1,16}"]), re.IGNORECASE | re.ASCII)
 _LINE_START = re.compile(r"\n[ \t>*+\d.-]*\Z")
 _BEFORE_A_WORD = re.compile(r"""([\w,:] |["'“‘(*])\Z""")
 _AFTER_A_WORD = """ .,;:!?"'”’)*"""
+_HAS_ARGUMENTS = re.compile(r'"(arguments|parameters)"\s*:')
+
+
+@dataclass(slots=True)
+class _Block:
+    """What a mark has opened. Its pieces are held until it closes, unless it is `reasoning`."""
+
+    kind: Literal["reasoning", "maybe reasoning", "call", "maybe call", "header"]
+    opener: str
+    closers: Collection[str]
+    pieces: list[str] = field(default_factory=list)
+
+
+def _is_only_a_call(text: str) -> bool:
+    return text.rstrip().endswith("}") and bool(_HAS_ARGUMENTS.search(text))
 
 
 class TagFilter:
     """Passes one attempt's output on to a sink, and remembers what the sink holds."""
 
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: Sink, tools: Collection[str] = ()) -> None:
+        self.calls: list[tuple[str, str]] = []
+        """The name and arguments of each call in the text that names one of `tools`."""
         self._sink = sink
+        self._tools = tools
         self._text: list[str] = []
         self._reasoning: list[str] = []
-        self._undecided = ""  # the end of the input, which may yet become a token
-        self._before = "\n"  # the end of the text
-        self._span = ""  # the marker of code that was opened on this line
+        self._undecided = ""  # This end of the input may yet become a mark.
+        self._before = "\n"  # This is the end of the text.
+        self._span = ""  # This marker opened code on the current line.
         self._fence = ""
-        self._closer = ""  # the tag that ends the open block
-        self._held: list[str] = []  # an open block that follows text, with its tag
-        self._used: set[str] = set()  # the closing tags of blocks so far
-        self._quoted: set[str] = set()  # closing tags whose opening tag was a word
+        self._block: _Block | None = None
+        self._used: set[str] = set()  # These marks have closed a block.
+        self._quoted: set[str] = set()  # These would close a mark that was only a word.
 
     @property
     def shown(self) -> str:
         return "".join(self._text)
 
     def text(self, delta: str) -> None:
-        if self._undecided or _SPECIAL.search(delta):
+        if self._undecided or marks.FIRST_CHARACTER.search(delta):
             self._scan(self._undecided + delta, more=True)
         else:
             self._pass(delta)
@@ -57,70 +73,113 @@ class TagFilter:
 
     def finish(self, truncated: bool) -> None:
         self._scan(self._undecided, more=False)
-        if self._held and truncated:
-            self.reasoning("".join(self._held[1:]))
-        elif self._held:
-            self._show("".join(self._held))
+        block, self._block = self._block, None
+        if block is None:
+            return
+        inside = "".join(block.pieces)
+        whole = block.opener + inside
+        match block.kind:
+            case "maybe reasoning" if truncated:
+                self.reasoning(inside)
+            case "call" if re.search("[{<(]", inside) or not inside.strip() or truncated:
+                self._take_calls(whole)
+            case "maybe call" if _is_only_a_call(whole) and self._take_calls(whole):
+                pass
+            case "maybe reasoning" | "call" | "maybe call":
+                self.show(whole)
 
     def withdraw(self) -> None:
+        self.calls = []
         if self._text or self._reasoning:
             self._text, self._reasoning, self._before = [], [], "\n"
             self._sink.reset()
 
+    def show(self, piece: str) -> None:
+        """Add to the answer, with no mark read."""
+        if not self._text:
+            piece = piece.lstrip()
+        if piece:
+            if self._span and "\n" in piece:
+                self._span = ""
+            self._before = (self._before + piece)[-16:]
+            self._text.append(piece)
+            self._sink.text(piece)
+
     def _scan(self, source: str, more: bool) -> None:
-        done, end = 0, len(source)
-        for match in _TOKEN.finditer(source):
-            if more and match.end() == end:  # what a token means depends on what follows it
-                end = match.start()
+        done, end = 0, marks.undecided_from(source) if more else len(source)
+        for match in marks.TOKEN.finditer(source):
+            # What a mark means depends on what follows it.
+            if more and (match.start() >= end or match.end() == len(source)):
+                end = min(match.start(), end)
                 break
             self._pass(source[done : match.start()])
             done = match.end()
             self._token(match[0], source[done : done + 1])
-        else:
-            start = source.rfind("<", max(done, end - _LONGEST))
-            if more and start >= 0 and source[start:].lower() in _TAG_STARTS:
-                end = start
+        end = max(done, end)
         self._pass(source[done:end])
         self._undecided = source[end:]
 
     def _token(self, token: str, following: str) -> None:
-        if self._closer:
-            if token.lower() == self._closer:
-                self.reasoning("".join(self._held[1:]))
-                self._closer, self._held = "", []
-            else:
+        mark = marks.spelling(token)
+        if self._block and mark in self._block.closers:
+            self._close(self._block, mark)
+        elif self._block:
+            if not (self._block.kind == "maybe call" and token.startswith("<|")):
                 self._pass(token)
-        elif token[0] != "<":
+        elif token[0] in "`~":
             self._track_code(token)
-            self._show(token)
-        elif self._span or self._fence:
-            self._show(token)
+            self.show(token)
+        elif self._span or self._fence or mark in self._quoted:
+            self.show(token)
+        elif self._is_word(mark, following):
+            self._quoted.add(marks.REASONING.get(mark) or marks.CALLS.get(mark, ""))
+            self.show(token)
         else:
-            is_word = following in _AFTER_A_WORD and bool(_BEFORE_A_WORD.search(self._before))
-            if token[1] == "/":
-                self._orphan(token, is_word)
-            else:
-                self._open(token, is_word)
+            self._obey(token, mark, following)
 
-    def _open(self, tag: str, is_word: bool) -> None:
-        closer = f"</{tag[1:].lower()}"
-        if is_word:
-            self._quoted.add(closer)
-            self._show(tag)
-        else:
+    def _is_word(self, mark: str, following: str) -> bool:
+        ends_a_word = following in _AFTER_A_WORD
+        if not following and mark not in marks.REASONING and mark not in marks.REASONING.values():
+            ends_a_word = False  # A control token at the very end is the template's own.
+        return ends_a_word and bool(_BEFORE_A_WORD.search(self._before))
+
+    def _obey(self, token: str, mark: str, following: str) -> None:
+        """Any mark that is not named here is a control token, and is left out."""
+        if closer := marks.REASONING.get(mark):
             self._used.add(closer)
-            self._closer = closer
-            self._held = [tag] if self._text else []
-
-    def _orphan(self, tag: str, is_word: bool) -> None:
-        if is_word or tag.lower() in self._quoted:
-            self._show(tag)
-        elif tag.lower() not in self._used:  # a repeated one must not take the answer away
-            self._used.add(tag.lower())
-            if self._text:
+            self._block = _Block("maybe reasoning" if self._text else "reasoning", token, [closer])
+        elif closer := marks.CALLS.get(mark):
+            self._block = _Block("call", token, [closer])
+        elif mark in marks.HEADER_STARTS:
+            self._block = _Block("header", token, [marks.HEADER_END])
+        elif mark in marks.BARE_CALLS and self._tools and not self._text:
+            self._block = _Block("maybe call", token, [])
+        elif mark in marks.BARE_CALLS or (mark == "</s>" and (following or "<s>" in self.shown)):
+            self.show(token)
+        elif mark in marks.REASONING.values() and mark not in self._used:
+            self._used.add(mark)  # A repeated one must not take the answer away.
+            if self._text or self.calls:
                 thought = "".join(self._reasoning + self._text)
                 self.withdraw()
                 self.reasoning(thought)
+
+    def _close(self, block: _Block, closer: str) -> None:
+        self._block, inside = None, "".join(block.pieces)
+        if block.kind == "call":
+            self._take_calls(block.opener + inside + closer)
+        elif block.kind != "header":
+            self.reasoning(inside)
+        elif "to=" in inside:
+            self._block = _Block("call", inside, marks.MESSAGE_ENDS)
+        elif "analysis" in inside:
+            self._block = _Block("reasoning", inside, marks.MESSAGE_ENDS)
+        else:
+            self.show("\n\n")
+
+    def _take_calls(self, markup: str) -> bool:
+        calls = [call for call in read_calls(markup) if call[0] in self._tools]
+        self.calls += calls
+        return bool(calls)
 
     def _track_code(self, marker: str) -> None:
         if self._span:
@@ -135,19 +194,9 @@ class TagFilter:
             self._span = marker
 
     def _pass(self, piece: str) -> None:
-        if not self._closer:
-            self._show(piece)
-        elif self._held:
-            self._held.append(piece)
-        else:
+        if self._block is None:
+            self.show(piece)
+        elif self._block.kind == "reasoning":
             self.reasoning(piece)
-
-    def _show(self, piece: str) -> None:
-        if not self._text:
-            piece = piece.lstrip()
-        if piece:
-            if self._span and "\n" in piece:
-                self._span = ""
-            self._before = (self._before + piece)[-16:]
-            self._text.append(piece)
-            self._sink.text(piece)
+        else:
+            self._block.pieces.append(piece)

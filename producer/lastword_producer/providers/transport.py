@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import logging
+import math
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -28,7 +29,6 @@ class Transport:
     def __init__(self, settings: ProviderSettings) -> None:
         is_anthropic = settings.api == "anthropic"
         sdk = importlib.import_module("anthropic" if is_anthropic else "openai")
-        importlib.import_module("anyio._backends._asyncio")  # or the first request waits for it
         for name in (sdk.__name__, "httpx2"):  # below this level they log URLs and message text
             logging.getLogger(name).setLevel(logging.WARNING)
         key = settings.api_key.get_secret_value() if settings.api_key else ""
@@ -71,7 +71,8 @@ class Transport:
             if not deadline.expired():
                 raise  # from the sink
             if not parser.ended:
-                raise Failure(Kind.STALLED, f"no progress for {stall_seconds:g} s") from None
+                detail = f"no progress for {stall_seconds:g} s"
+                raise Failure(Kind.STALLED, detail, mid_reply=parser.progress > 0) from None
         finally:
             self._streams -= 1
 
@@ -166,11 +167,15 @@ async def _raise_for_status(response: httpx2.Response) -> None:
         body = loads(data)
     except Failure:
         body = data.decode(errors="replace")
-    try:
-        retry_after = float(response.headers.get("retry-after", 0))
-    except ValueError:
-        retry_after = 0
-    raise classify(body, response.status_code, retry_after)
+    raise classify(body, response.status_code, _retry_after(response.headers))
+
+
+def _retry_after(headers: httpx2.Headers) -> float:
+    for name, per_second in ("retry-after-ms", 1000), ("retry-after", 1):
+        with suppress(KeyError, ValueError):
+            if 0 < (seconds := float(headers[name]) / per_second) < math.inf:
+                return seconds
+    return 0
 
 
 def _as_failure(error: BaseException) -> Failure:

@@ -12,6 +12,8 @@ from pydantic_core import to_json
 
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.tools.base import Tool, ToolResult
+from lastword_producer.tools.results import is_image
+from lastword_producer.tools.schemas import mended
 from lastword_producer.tools.threads import Threads
 from lastword_shared.protocol.messages import File
 
@@ -79,7 +81,7 @@ def _spec(name: str, function: Callable[..., Any], model: type[BaseModel]) -> To
             schema["properties"][parameter.arg_name].setdefault(
                 "description", parameter.description
             )
-    return ToolSpec(name, (docstring.description or "").strip(), schema)
+    return ToolSpec(name, (docstring.description or "").strip(), mended(schema))
 
 
 def _invalid(error: ValidationError) -> str:
@@ -97,7 +99,7 @@ def _result(value: Any) -> ToolResult:
     if not (files := tuple(item for item in items if isinstance(item, File))):
         return ToolResult(_text(value))
     text = "\n".join(_text(item) for item in items if not isinstance(item, File))
-    return ToolResult(text, files=files)
+    return ToolResult(text, files=files, for_model=tuple(filter(is_image, files)))
 
 
 def _text(value: Any) -> str:

@@ -4,43 +4,41 @@ import base64
 import json
 import mimetypes
 from pathlib import PurePosixPath
-from typing import Any
 from urllib.parse import unquote
 
 import mcp_types as mcp
 
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.tools.base import ToolResult
+from lastword_producer.tools.schemas import mended
 from lastword_shared.protocol.messages import File
-
-_BRANCHES = ("allOf", "anyOf", "oneOf")
 
 
 def spec_of(server: str, tool: mcp.Tool) -> ToolSpec:
     """The server's name is always in front, so that a name does not depend on who else is up."""
     description = tool.description or tool.title or ""
-    return ToolSpec(f"{server}__{tool.name}", description, _plain_object(tool.input_schema))
-
-
-def _plain_object(schema: dict[str, Any]) -> dict[str, Any]:
-    """Providers refuse the whole request if one tool's schema branches at the top."""
-    branches = [branch for key in _BRANCHES for branch in schema.get(key) or ()]
-    properties = {
-        name: value
-        for part in (*branches, schema)
-        if isinstance(part, dict)
-        for name, value in (part.get("properties") or {}).items()
-    }
-    kept = {key: value for key, value in schema.items() if key not in (*_BRANCHES, "enum", "not")}
-    return kept | {"type": "object", "properties": properties}
+    return ToolSpec(f"{server}__{tool.name}", description, mended(tool.input_schema))
 
 
 def result_of(tool: str, result: mcp.CallToolResult) -> ToolResult:
     texts = [text for block in result.content if (text := _text(block))]
     if not texts and result.structured_content is not None:
         texts = [json.dumps(result.structured_content, ensure_ascii=False)]
-    files = (file for block in result.content if (file := _file(tool, block)))
-    return ToolResult("\n".join(texts), result.is_error, tuple(files))
+    files = [(file, _audience(block)) for block in result.content if (file := _file(tool, block))]
+    return ToolResult(
+        "\n".join(texts),
+        result.is_error,
+        files=tuple(file for file, audience in files if "user" in audience),
+        for_model=tuple(file for file, audience in files if "assistant" in audience),
+    )
+
+
+def _audience(block: mcp.ContentBlock) -> set[str]:
+    """Who gets a block as a file. The model reads a text resource in the result itself."""
+    marked = {*((block.annotations and block.annotations.audience) or ())}
+    if _text(block) is not None:
+        return marked - {"assistant"}
+    return marked or ({"user", "assistant"} if isinstance(block, mcp.ImageContent) else {"user"})
 
 
 def _text(block: mcp.ContentBlock) -> str | None:
@@ -56,8 +54,6 @@ def _text(block: mcp.ContentBlock) -> str | None:
 
 
 def _file(tool: str, block: mcp.ContentBlock) -> File | None:
-    if block.annotations and block.annotations.audience == ["assistant"]:
-        return None
     match block:
         case mcp.ImageContent() | mcp.AudioContent():
             return _named(tool, base64.b64decode(block.data), block.mime_type)

@@ -8,7 +8,7 @@ import shlex
 import shutil
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any, TextIO
 
@@ -16,6 +16,7 @@ import anyio
 import httpx2
 import mcp_types
 from mcp import Client
+from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import SecretStr
@@ -31,6 +32,8 @@ CONNECT_SECONDS = 60.0  # npx and uvx may have to download the server first
 CHECK_SECONDS = 30.0
 FIRST_RETRY_SECONDS = 0.5
 LAST_RETRY_SECONDS = 30.0
+_SIGNS_OF_SSE = (400, 404, 405)
+"""What a server on the older SSE transport answers to the first POST."""
 
 
 class McpServer:
@@ -47,7 +50,9 @@ class McpServer:
         """Set once the first connection has been made, or has failed."""
         self._name = name
         self._settings = settings
-        self._limits = limits
+        # Base64 makes a file a third larger, and a server may send it twice in one result.
+        self._largest = 3 * limits.file_bytes + 2**20
+        self._status = 0
         self._tool_seconds = tool_seconds
         self._on_change = on_change
         self._doubt = asyncio.Event()
@@ -96,22 +101,43 @@ class McpServer:
     @asynccontextmanager
     async def _client(self, stderr: "_Tail") -> AsyncIterator[Client]:
         if url := self._settings.url:
-            # Base64 makes a file a third larger, and a server may send it twice in one result.
-            largest = 3 * self._limits.file_bytes + 2**20
-            headers = _revealed(self._settings.headers)
-            hooks = {"response": [self._note_refusal]}
-            async with httpx2.AsyncClient(headers=headers, timeout=None, event_hooks=hooks) as http:
-                streams = streamable_http_client(url, http_client=http, max_sse_event_size=largest)
-                async with Client(streams, cache=None) as client:
-                    yield client
+            async with AsyncExitStack() as stack:
+                self._status = 0
+                try:
+                    client = await stack.enter_async_context(self._over_http(url))
+                except Exception:
+                    if self._status not in _SIGNS_OF_SSE:
+                        raise
+                    client = await stack.enter_async_context(self._over_sse(url))
+                yield client
         else:
             with stderr.pipe() as errors:
                 streams = stdio_client(_process(self._settings), errors)
                 async with Client(streams, cache=None) as client:
                     yield client
 
-    async def _note_refusal(self, response: httpx2.Response) -> None:
+    @asynccontextmanager
+    async def _over_http(self, url: str) -> AsyncIterator[Client]:
+        async with self._http() as http:
+            streams = streamable_http_client(
+                url, http_client=http, max_sse_event_size=self._largest
+            )
+            async with Client(streams, cache=None) as client:
+                yield client
+
+    def _over_sse(self, url: str) -> Client:
+        streams = sse_client(url, httpx_client_factory=self._http, max_sse_event_size=self._largest)
+        return Client(streams, cache=None)
+
+    def _http(self, *_: object, **__: object) -> httpx2.AsyncClient:
+        """The SDK's own choices are ignored, as its timeouts would end a quiet connection."""
+        hooks = {"response": [self._note_status]}
+        headers = _revealed(self._settings.headers)
+        return httpx2.AsyncClient(headers=headers, timeout=None, event_hooks=hooks)
+
+    async def _note_status(self, response: httpx2.Response) -> None:
         """The SDK's own error leaves the status out."""
+        self._status = response.status_code
         if response.status_code in (401, 403):
             extra = {"server": self._name, "status": response.status_code}
             log.warning("an MCP server refused our credentials: check its headers", extra=extra)

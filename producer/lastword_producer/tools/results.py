@@ -3,6 +3,7 @@
 import mimetypes
 import re
 
+from lastword_producer.providers.files import IMAGE_TYPES
 from lastword_producer.tools.base import ToolResult
 from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
@@ -26,8 +27,20 @@ def within(limits: Limits, result: ToolResult) -> ToolResult:
             files.append(File(name, bytes(file.data), _mime(file)))
     if len(result.files) > limits.files_per_turn:
         lines.append(f"[No more were sent: the limit is {limits.files_per_turn} files.]")
+    for_model = [
+        File(_name(file), bytes(file.data), _mime(file))
+        for file in result.for_model[: limits.files_per_turn]
+        if not _problem(file, limits)
+    ]
+    if unseen := len(result.for_model) - len(for_model):
+        lines.append(f"[Files that are empty or over a limit, and not shown to you: {unseen}.]")
     is_error = result.is_error or len(files) < len(result.files)
-    return ToolResult("\n".join(lines) or "[The tool returned nothing.]", is_error, tuple(files))
+    nothing = "[The tool returned only files.]" if for_model else "[The tool returned nothing.]"
+    return ToolResult("\n".join(lines) or nothing, is_error, tuple(files), tuple(for_model))
+
+
+def is_image(file: File) -> bool:
+    return _mime(file) in IMAGE_TYPES
 
 
 def _problem(file: File, limits: Limits) -> str | None:

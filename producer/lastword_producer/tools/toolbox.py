@@ -15,6 +15,7 @@ from lastword_producer.providers.base import ToolSpec
 from lastword_producer.tools.base import MAX_TOOLS, Tool, ToolResult, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.results import within
+from lastword_producer.tools.schemas import unwrapped
 from lastword_shared.protocol.messages import ToolCall
 from lastword_shared.settings.schema import AgentSettings, Limits
 
@@ -88,6 +89,7 @@ class Toolbox:
             return _error(f"There is no tool {call.name[:100]!r} now. The tools are: {names}.")
         try:
             arguments = json.loads(call.arguments.strip() or "{}", strict=False)
+            arguments = unwrapped(arguments, tool.spec.parameters, root=tool.spec.parameters)
         except (ValueError, RecursionError) as error:
             return _error(f"The arguments are not valid JSON: {error}")
         if not isinstance(arguments, dict | None):

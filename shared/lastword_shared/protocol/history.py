@@ -1,6 +1,7 @@
 """What a turn leaves in its chat's history."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lastword_shared import codec
 from lastword_shared.protocol.messages import Message, ToolCall
@@ -35,6 +36,12 @@ def entry(messages: Sequence[Message], partial: str, characters: int) -> list[Me
     answer = "\n\n".join(m.text for m in whole if m.role == "assistant" and m.text.strip())
     texts = Message("user", whole[0].text), Message("assistant", answer)
     return [Message(m.role, _shortened(m.text, characters // 4)) for m in texts if m.text]
+
+
+def numbered(turn: list[Message], earlier: Sequence[Sequence[Message]]) -> list[Message]:
+    """The turn, marked with its place after the earlier ones."""
+    number = earlier[-1][0].turn_number + 1 if earlier else 0
+    return [replace(turn[0], turn_number=number), *turn[1:]]
 
 
 def _shortened(text: str, characters: int) -> str:

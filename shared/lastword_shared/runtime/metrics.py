@@ -29,6 +29,9 @@ PROVIDER_FALLBACKS = Counter(
     "lastword_provider_fallbacks", "Times that a provider was passed over.", ["provider"]
 )
 TOKENS = Counter("lastword_tokens", "Tokens that providers reported.", ["provider", "direction"])
+CACHED_TOKENS = Counter(
+    "lastword_cached_tokens", "Input tokens that providers read from their cache.", ["provider"]
+)
 REQUEUES = Counter("lastword_watchdog_requeues", "Turns that the watchdog repaired.", ["repair"])
 UNREPLICATED_WRITES = Counter(
     "lastword_unreplicated_writes", "Questions and turns confirmed while Redis's replica was away."

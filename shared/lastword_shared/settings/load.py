@@ -48,7 +48,7 @@ def load(schema: type[Settings]) -> Settings:
     except RecursionError:
         raise SettingsError("a setting is nested too deeply") from None
     settings = _merge(schema, _with_typed_names(_in_force(found)))
-    chain = tuple(provider.with_key_from(named) for provider in settings.providers)
+    chain = tuple(each.with_key_from(named).with_default_api() for each in settings.providers)
     return settings.model_copy(update={"providers": chain or from_environment(named)})
 
 

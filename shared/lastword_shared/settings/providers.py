@@ -25,6 +25,7 @@ _OPENAI_URL = "https://api.openai.com/v1"
 _ANTHROPIC_URL = "https://api.anthropic.com"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_PARAMS = ("model", "messages", "input", "tools", "stream")
+_PARAMS_OF_RESPONSES = {"temperature", "top_p", "reasoning", "text", "service_tier", "user"}
 
 
 def _header_value(value: Any) -> Any:
@@ -90,6 +91,20 @@ class ProviderSettings(Section):
         implied = _implied(self.api, self.model, environ)
         return self.model_copy(update={"api_key": implied.api_key, "base_url": implied.base_url})
 
+    def with_default_api(self) -> Self:
+        """OpenAI's newest models take tools only over Responses, so its own server gets that.
+
+        An entry that names an API, by `api`, its URL or its `params`, keeps the one that it names.
+        """
+        names_an_api = (
+            "api" in self.model_fields_set
+            or (self.base_url or "").endswith("/chat/completions")
+            or not self.params.keys() <= _PARAMS_OF_RESPONSES
+        )
+        if names_an_api or not self.is_vendor:
+            return self
+        return self.model_copy(update={"api": "openai-responses"})
+
     @field_validator("headers")
     @classmethod
     def _names_are_tokens(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
@@ -116,7 +131,8 @@ class ProviderSettings(Section):
 def from_environment(environ: Mapping[str, str]) -> tuple[ProviderSettings, ...]:
     """The chain implied by OPENAI_API_KEY and ANTHROPIC_API_KEY, in that order."""
     # Most servers that stand in for OpenAI speak only Chat Completions.
-    openai_api = "openai-chat" if environ.get("OPENAI_BASE_URL", "").strip() else "openai-responses"
+    url = environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
+    openai_api = "openai-responses" if url in ("", _OPENAI_URL) else "openai-chat"
     return tuple(
         _implied(api, model, environ)
         for api, model in ((openai_api, OPENAI_MODEL), ("anthropic", ANTHROPIC_MODEL))

@@ -1,0 +1,90 @@
+"""Mends what is lax in a tool's JSON Schema, and in the arguments that a model writes for it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+_BRANCHES = ("allOf", "anyOf", "oneOf")
+_SUBSCHEMAS = (*_BRANCHES, "items", "prefixItems", "additionalProperties", "not")
+_NAMED_SUBSCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+
+_Schema = dict[str, Any]
+
+
+def mended(schema: _Schema) -> _Schema:
+    """The schema as providers demand it. They refuse the whole request over one tool's."""
+    parts = [*(branch for key in _BRANCHES for branch in _list(schema.get(key))), schema]
+    properties = {
+        name: value
+        for part in parts
+        for name, value in _dict(_dict(part).get("properties")).items()
+    }
+    kept = {key: value for key, value in schema.items() if key not in (*_BRANCHES, "enum", "not")}
+    return _dict(_strict(kept | {"type": "object", "properties": properties}))
+
+
+def unwrapped(value: Any, schema: Any, root: _Schema) -> Any:
+    """The value, with JSON read out of each string that stands where the schema allows none."""
+    options = list(_options(schema, root))
+    types = {str(kind) for option in options for kind in _list(option.get("type") or "string")}
+    if isinstance(value, str) and types and "string" not in types:
+        try:
+            value = json.loads(value, strict=False)
+        except ValueError:
+            return value  # The tool says what is wrong with it.
+    if isinstance(value, list):
+        items = {"anyOf": [option["items"] for option in options if "items" in option]}
+        return [unwrapped(item, items, root) for item in value]
+    if isinstance(value, dict):
+        return {
+            name: unwrapped(item, _property(name, options), root) for name, item in value.items()
+        }
+    return value
+
+
+def _strict(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_strict(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    strict = node | {key: _strict(node[key]) for key in _SUBSCHEMAS if key in node}
+    for key in _NAMED_SUBSCHEMAS:
+        if key in node:
+            strict[key] = {name: _strict(each) for name, each in _dict(node[key]).items()}
+    if "array" in _list(node.get("type")) and not isinstance(node.get("items"), dict):
+        strict["items"] = {}
+    if not isinstance(required := node.get("required", []), list):
+        del strict["required"]
+    elif required and "properties" in node:
+        strict["required"] = [name for name in required if str(name) in strict["properties"]]
+    return strict
+
+
+def _options(schema: Any, root: _Schema, seen: tuple[str, ...] = ()) -> Iterator[_Schema]:
+    """The plain schemas behind references and branches. One that is not found allows anything."""
+    node = _dict(schema)
+    branches = [branch for key in _BRANCHES for branch in _list(node.get(key))]
+    if isinstance(reference := node.get("$ref"), str):
+        target: Any = root
+        for step in reference.split("/")[1:]:
+            target = _dict(target).get(step)
+        if reference not in seen:
+            yield from _options(target, root, (*seen, reference))
+    elif branches and "type" not in node:
+        for branch in branches:
+            yield from _options(branch, root, seen)
+    else:
+        yield node
+
+
+def _property(name: str, options: list[_Schema]) -> _Schema:
+    found = (_dict(option.get("properties")).get(name) for option in options)
+    return {"anyOf": [each for each in found if each is not None]}
+
+
+def _dict(value: Any) -> _Schema:
+    return value if isinstance(value, dict) else {}
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []

@@ -1,0 +1,65 @@
+import pytest
+
+from lastword_producer.tools.schemas import mended, unwrapped
+from lastword_shared.protocol.messages import File
+
+ORDERS = """
+from pydantic import BaseModel
+from lastword import File
+
+class Line(BaseModel):
+    sizes: list[int]
+
+def order(lines: list[Line] | None, note: str, pair: tuple[int, int] = (0, 0)):
+    return [line.sizes for line in lines], note
+
+def chart():
+    return [File("chart.png", b"png"), File("data.csv", b"1,2")]
+"""
+
+
+@pytest.fixture
+async def tools(open_tools, tmp_path):
+    (tmp_path / "orders.py").write_text(ORDERS)
+    return await open_tools(tools=str(tmp_path / "orders.py"))
+
+
+def test_a_lax_schema_is_mended_at_every_depth_and_its_data_is_left_alone():
+    lax, strict = {"type": "array"}, {"type": "array", "items": {}}
+
+    def schema(array, **rest):
+        inner = {"type": "object", "properties": {"type": array}, "default": lax}
+        properties = {"a": {"anyOf": [inner, {"type": "array", "items": array}]}}
+        return {"properties": properties, "$defs": {"b": array}, **rest}
+
+    given = schema(lax, required=["a", "gone"])
+    assert mended(given) == schema(strict, required=["a"], type="object")
+
+
+async def test_a_tuple_parameter_has_the_items_that_providers_demand(tools):
+    assert "items" in (await tools.specs())["order"].parameters["properties"]["pair"]
+
+
+async def test_json_in_a_string_is_unwrapped_only_where_no_string_is_allowed(tools):
+    result = await tools.call("order", lines='[{"sizes": "[1, 2]"}]', note="[3]")
+    assert result.text == '[[[1,2]],"[3]"]'
+
+
+@pytest.mark.parametrize(
+    ("value", "schema", "expected"),
+    [
+        ('{"a": 1}', {"type": "object"}, {"a": 1}),
+        ("not json", {"type": "array"}, "not json"),
+        ("[1]", {}, "[1]"),
+        ({"a": "[1]"}, {"type": "object"}, {"a": "[1]"}),
+        ("[1]", {"type": ["array", "string"]}, "[1]"),
+        ("[1]", {"$ref": "#"}, "[1]"),
+    ],
+)
+def test_what_is_unwrapped(value, schema, expected):
+    assert unwrapped(value, schema, root=schema) == expected
+
+
+async def test_the_model_sees_the_images_that_a_function_returns(tools):
+    result = await tools.call("chart")
+    assert (len(result.files), result.for_model) == (2, (File("chart.png", b"png", "image/png"),))
