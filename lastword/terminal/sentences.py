@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from lastword_shared.text.blocks import Piece
 from lastword_shared.text.body import Body
@@ -58,9 +59,9 @@ def _speakable(piece: Piece) -> Body:
 def _ends(body: Body, start: int, settled: int) -> Iterator[int]:
     """Where the sentence at `start` may end. Past `settled`, an open mark may yet be closed."""
     ahead = body.text[start : start + LONGEST]
-    ends = [end.end() for end in _END.finditer(ahead) if not _NO_END.search(ahead, 0, end.end())]
-    if len(ahead) == LONGEST:
-        ends.append(ahead.rfind(" ") + 1 or LONGEST)
-    for end in (start + length for length in ends):
+    lengths = (end.end() for end in _END.finditer(ahead))
+    whole = (length for length in lengths if not _NO_END.search(ahead, max(length - 16, 0), length))
+    forced = [ahead.rfind(" ") + 1 or LONGEST] if len(ahead) == LONGEST else []
+    for end in (start + length for length in chain(whole, forced)):
         if end <= settled or not has_open_mark(clip(body, start, end)):
             yield end
