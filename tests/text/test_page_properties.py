@@ -4,15 +4,19 @@ import html
 import itertools
 import re
 
+import pytest
 import regex
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from lastword_shared.text.blocks import Place, read_rendered
 from lastword_shared.text.body import Layout, utf8_length, utf16_length
 from lastword_shared.text.fences import close_fences
 from lastword_shared.text.pager import Pager
 from lastword_shared.text.previews import opening, with_cursor
 from lastword_shared.text.splice import is_blank, without_spans
+from lastword_shared.text.stream import PieceStream
+from lastword_shared.text.tex import readable
 
 seeded = settings(
     derandomize=True,
@@ -31,6 +35,9 @@ FRAGMENTS = [
     *["\n# ", "\n- ", "\n  * ", "\n7. ", "\n> ", "\n> > ", "\n---\n", "\n| @ | @ |"],
     *["\n```\n", "\n```py\n", "\n~~~\n", "\n````\n", "\n> ```\n> ", "\n- ```sh\n  ", "\n```c @\n"],
     *["\n| @ | @ |\n|---|:-:|\n| @ | @ | @ |", "\n@|@|@|@|@|@|@\n-|-\n@|@", "👨‍👩‍👧", "字" * 200],
+    *["$", "$$", "\\(", "\\)", "\\[", "\\]", "{", "}", " $@ = @$ ", "\\(\\frac{@}{@+@}\\)", "<br>"],
+    *["\n$$\n@\n- @\n$$\n", " $\\odd{@}$ ", "字**“@”**字", " https://a.example/_@_ ", "\n- [ ] "],
+    *["\n```md\n", "\n```md\n@:\n```\n@\n```\n", "\n| @<br>@ | $|@|$ |\n|-|-|\n| `@|@` |"],
 ]
 WORD = re.compile(r"ж[0-9]{4}")
 GRAPHEMES = [
@@ -109,7 +116,7 @@ def test_every_word_is_shown_once_and_in_order(source, setup):
         return WORD.findall(re.sub("/ж[0-9]{4}", "", text))
 
     shown = "".join(page.text for page in Pager(**setup).pages(source))
-    assert words(re.sub(r"[\s>`~]|py|sh|c", "", shown)) == words(source)
+    assert words(re.sub(r"[\s>`~]|py|sh|md|c", "", shown)) == words(source)
 
 
 @seeded
@@ -146,3 +153,36 @@ def test_a_worker_that_takes_over_shows_the_same_pages(first, other, setup, rand
                 pages = pager.pages(source[: end + step])
             assert pages == Pager(**setup).pages(source[: end + step])
         assert pager.pages(source) == Pager(**setup).pages(source)
+
+
+@seeded
+@given(markdown, st.integers(1, 40))
+def test_a_stream_hands_out_the_pieces_of_the_whole_text_however_it_is_cut(source, size):
+    whole, stream = PieceStream(), PieceStream()
+    expected = whole.feed(source) + whole.unsettled
+    found = [p for at in range(0, len(source), size) for p in stream.feed(source[at : at + size])]
+    found += stream.unsettled
+    assert [(p.body, p.line) for p in found] == [(p.body, p.line) for p in expected]
+
+
+TEX = ["@", "@", "{@}", "{@+@}", " ", "{", "}", "^{@}", "_{@}", "(", ")", "&", "\\\\", "[@]"]
+COMMANDS = ["\\frac", "\\sqrt", "\\text", "\\sin ", "\\left", "\\begin{cases}@&@\\end{cases}"]
+
+
+@seeded
+@given(st.lists(st.sampled_from(TEX + COMMANDS), max_size=10).map(numbered))
+def test_a_formula_keeps_all_its_letters_in_order_or_stays_as_written(tex):
+    if (text := readable(tex)) is not None:
+        assert re.findall("[ж0-9]", text) == re.findall("[ж0-9]", tex)
+
+
+@pytest.mark.parametrize(
+    "unit",
+    ["$", "$a ", "$$\n", "\\(", "\\[a\n", "$\\frac{", "字**“", "http://a_", "```md\n", "|$a"],
+)
+def test_on_hostile_text_a_piece_looks_only_a_bounded_way_ahead(unit):
+    source, place, looked = unit * (20_000 // len(unit)), Place(), 0
+    while place.offset < len(source):
+        piece = read_rendered(source, place)
+        looked, place = looked + piece.horizon - place.offset, piece.after
+    assert looked < 10 * len(source)

@@ -25,7 +25,7 @@ def styled(page):
         "__init__.py, __name__, snake_case_name, _private",
         "2*3*4, x**2 + y**2, (a)*(b)*(c), a * b * c",
         "src/**/*.py and lib/**/*.js, *.c, *.h, f(*args, **kwargs)",
-        r"C:\dir\_x \\host\share\*.txt \(x\) \[y\] a\nb",
+        r"C:\dir\_x \\host\share\*.txt \[y\] \[1\] a\nb",
         "[ref]: https://a.example\n[text][ref] note[^1]\n\n[^1]: here",
         "7. seven\n7. again\n10) ten",
         "**never closed `nor this [nor](this",
@@ -33,6 +33,14 @@ def styled(page):
         "[a](http://) [b](https://a.example:99999) [c](http://localhost/) [d](https://a b)",
         ">>> 1 + 1\n>= 2\n#hashtag\n-1",
         "*",
+        "$5 and $6, $5-$6, $5/$6, and 5$ or 6$, US$5 = R$25, ($) and ($), $ or $$, 价格$5，折扣$",
+        "${a}${b}, 5$ $a_b->$c $foo$ echo $$ and kill $$",
+        "A: $$\nB: $$",
+        r"$\underbrace{a*b*c}_{n}$ and \(\frac{*a*}\) and $\overrightarrow{AB}$",
+        "单价*(1+税率)*数量",
+        "https://a.example/Rock_-_Paper_-_Scissors https://a.example/_x_/y https://a.example/_z_",
+        "https://a.example/web/*/a*b/**/c https://a.example/?$top=1&b=$ https://a.example/~~a~~b",
+        "a<br>b",
     ],
 )
 def test_what_only_looks_like_markup_is_shown_as_written(source):
@@ -52,6 +60,21 @@ def test_what_only_looks_like_markup_is_shown_as_written(source):
             "这是重点。注意：内容",
             [("bold", "重点"), ("bold", "注意：")],
         ),
+        (
+            "叫做**“幂等”**，高**35%**左",
+            "叫做“幂等”，高35%左",
+            [("bold", "“幂等”"), ("bold", "35%")],
+        ),
+        ("これは**「大」**です", "これは「大」です", [("bold", "「大」")]),
+        ("**값(value)**은", "값(value)은", [("bold", "값(value)")]),
+        (
+            "API**重**和~~（旧）~~了",
+            "API重和（旧）了",
+            [("bold", "重"), ("strikethrough", "（旧）")],
+        ),
+        ("**.env** **/help**", ".env /help", [("bold", ".env"), ("bold", "/help")]),
+        ("**https://a.example/_a**", "https://a.example/_a", [("bold", "https://a.example/_a")]),
+        ("- [ ] a\n- [x] b", "☐ a\n☑ b", []),
         (r"\*not\* snake\_case", "*not* snake_case", []),
         ("## A **title**\ntext", "A title\ntext", [("bold", "A title")]),
         ("- a\n  * b\n\n    more", "• a\n  • b\n\n    more", []),
@@ -96,3 +119,34 @@ def test_a_wide_table_is_one_record_per_row():
 def test_a_long_paragraph_dense_with_marks_shows_none_of_them():
     pages = Pager(Layout("spans", 4096)).pages("**one two** and *three four five* `a b` " * 300)
     assert not set("*`") & set("".join(page.text for page in pages))
+
+
+def test_a_line_break_in_a_cell_breaks_the_line():
+    page = page_of("a | b\n-|-\nc | **d<br>e**<BR />`<br>`")
+    assert page.text == "a\n• b\n\nc\n• d\n    e\n    <br>"
+
+
+def test_a_bar_in_a_formula_divides_no_cells_and_one_between_prices_does():
+    page = page_of("| $|x|$ | `a\\|b` |\n|-|-|\n| A ($) | B ($) |")
+    assert page.text.splitlines()[::2] == ["|x|   | a|b", "A ($) | B ($)"]
+
+
+def test_columns_line_up_by_the_width_of_what_is_seen():
+    page = page_of("a | b\n-|-\n上海 | 1\n👨‍👩‍👧 | 2\n⚠️ | 3\ne\u0301 | 4")
+    assert page.text.splitlines()[2:] == ["上海 | 1", "👨‍👩‍👧   | 2", "⚠️   | 3", "e\u0301    | 4"]
+
+
+@pytest.mark.parametrize("inner", ["```bash\nmake\n```", "Run:\n```\nmake\n```", "~~~\nmake\n~~~"])
+def test_a_markdown_file_in_a_fence_keeps_its_own_fences(inner):
+    file = f"# Todo\n{inner}\n# Use\n{inner}"
+    page = page_of(f"```markdown\n{file}\n```\nAnything **else**?")
+    assert styled(page) == [("pre", file), ("bold", "else")]
+
+
+@pytest.mark.parametrize("space", [" ", ""])
+def test_a_formula_or_a_url_is_read_whole_wherever_it_stands_in_a_long_line(space):
+    url = "https://a.example/Rock_-_Paper_-_Scissors"
+    for count in range(470, 505):
+        words = ("字" * 9 + (space or "字")) * 60
+        assert page_of(words[:count] + r"$a \times b \times c$").text.endswith("a × b × c")
+        assert page_of(words[:count] + url + "。").text.endswith(url + "。")

@@ -20,7 +20,8 @@ _ROWS_THAT_SET_WIDTHS = 20
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,}\s*")
 _MARKERS = re.compile(
     r"(?P<quote>(?: {0,3}>>?(?: |(?=[^\W\d]|[*\[`\"\r]|\Z)))*+)(?P<indent>[ \t]*+)"
-    r"(?:(?P<heading>#{1,6} +(?=\S))|(?P<bullet>[-*+][ \t]+)|(?P<number>[0-9]{1,9}[.)] ))?"
+    r"(?:(?P<heading>#{1,6} +(?=\S))|"
+    r"(?P<bullet>[-*+][ \t]+(?:\[[ xX]\] )?)|(?P<number>[0-9]{1,9}[.)] ))?"
 )
 
 Above = Literal["gap", "text", "list"]
@@ -135,6 +136,8 @@ def _marked_line(source: str, place: Place, text: str) -> Piece:
 
 
 def _bulleted(marker: str) -> str:
+    if marker.endswith("] "):
+        return "☐ " if "[ ]" in marker else "☑ "
     return "• " if marker.startswith(("-", "*", "+")) else marker
 
 
@@ -142,13 +145,17 @@ def _in_fence(source: str, place: Place, fence: Fence, ahead: _Ahead) -> Piece:
     text = ahead.text
     if fence.quoted and not text.lstrip().startswith(">"):
         return _outside_blocks(source, place, ahead)
-    about_to_close = ahead.horizon > len(source) and fence.is_half_closed_by(text)
-    if about_to_close or (ahead.whole and fence.is_closed_by(text)):
+    if ahead.horizon > len(source) and fence.is_half_closed_by(text):
         return Piece(Body(""), Place(ahead.horizon, place.above), 0, Line("fence"))
+    end = place.offset + len(text)
+    still_open = fence.after_line(source, place.offset, end) if ahead.whole else fence
+    horizon = end + 2 if fence.may_hold_fences else 0
+    if still_open is None:
+        return Piece(Body(""), Place(ahead.horizon, place.above), horizon, Line("fence"))
     margin = text[: len(fence.margin)]
     skipped = len(margin) - len(margin.lstrip(" \t>" if fence.quoted else " \t"))
-    line = Line("code", language=fence.language)
-    return _text(source, place._replace(offset=place.offset + skipped), line)
+    inside = Place(place.offset + skipped, place.above, still_open)
+    return _having_seen(_text(source, inside, Line("code", language=fence.language)), horizon)
 
 
 def _text(source: str, place: Place, line: Line, lead: str = "") -> Piece:

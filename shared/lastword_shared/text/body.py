@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Markup = Literal["spans", "markdown", "plain"]
-"""`spans`: rendered text with formatting beside it. `markdown`: the source, for a platform that
-renders it, with code fences closed and reopened across pages. `plain`: the source, only cut."""
+"""`spans`: rendered text with formatting beside it. `markdown`: the source, mended for a platform
+that renders it, with code fences closed and reopened across pages. `plain`: the source, cut."""
 
 Style = Literal[
     "bold",

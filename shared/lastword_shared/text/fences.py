@@ -1,12 +1,15 @@
 """Code fences in Markdown source: finding, closing and reopening them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _FENCE = re.compile(
     r"(?P<margin>[ \t>]{0,40}+)(?P<item>(?:[-*+]|[0-9]{1,9}[.)]) {1,4})?"
     r"(?P<mark>`{3,32}+(?![^`\n]{0,200}+`)|~{3,32}+(?![^~\n]{0,200}+~))(?P<info>.{0,200})"
 )
+LOOKBEHIND = 4
+"""How much of the source before a line can bear on its reading."""
+_MOST_INNER = 3
 _LANGUAGE = re.compile(r"[A-Za-z0-9_+#.-]{1,32}(?!\S)")
 _ANY_MARK = re.compile(r"```|~~~")
 _BACKTICKS = re.compile(r"```")
@@ -23,25 +26,41 @@ class Fence:
     """The list marker on the opening line, if any."""
     caption: str
     """Whatever else the opening line says."""
+    inner: int = 0
+    """How many fences are open inside it."""
 
     @property
     def opener(self) -> str:
-        return self.closer + self.language
+        return "\n".join([self.margin + self.mark + self.language] * (1 + self.inner))
 
     @property
     def closer(self) -> str:
-        return self.margin + self.mark
+        return "\n".join([self.margin + self.mark] * (1 + self.inner))
+
+    @property
+    def may_hold_fences(self) -> bool:
+        """Models quote a Markdown file in three backticks, though it has such fences itself."""
+        return len(self.mark) == 3 and self.language.lower() in ("markdown", "md", "mdx")
 
     @property
     def quoted(self) -> bool:
         return ">" in self.margin
 
-    def is_closed_by(self, line: str) -> bool:
-        mark = self._bare_mark(line)
-        return len(mark) >= len(self.mark)
+    def after_line(self, source: str, start: int, end: int) -> "Fence | None":
+        """The fence after the line `source[start:end]`, or None if that line closes it."""
+        line = source[start:end]
+        closes = len(self._bare_mark(line)) >= len(self.mark)
+        if self.may_hold_fences and self.mark in line:
+            inner = fence_opened_by(line)
+            opens = inner is not None and inner.mark == self.mark and bool(inner.language)
+            if opens or (not self.inner and closes and _is_introduced(source, start, end)):
+                return replace(self, inner=min(self.inner + 1, _MOST_INNER))
+            if self.inner and line.strip(" \t\r>") == self.mark:
+                return replace(self, inner=self.inner - 1)
+        return None if closes else self
 
     def is_half_closed_by(self, line: str) -> bool:
-        return 0 < len(self._bare_mark(line)) < len(self.mark)
+        return 0 < len(self._bare_mark(line)) < 3
 
     def _bare_mark(self, line: str) -> str:
         """The run of fence characters that is all of `line`, or nothing."""
@@ -70,8 +89,8 @@ def open_fence(source: str) -> Fence | None:
         end = len(source) if end < 0 else end
         if fence is None or _quote_ends(fence, source, seen, end):
             fence = fence_opened_by(source[start:end])
-        elif fence.is_closed_by(source[start:end]):
-            fence = None
+        else:
+            fence = fence.after_line(source, start, end)
         seen = end
     return None if fence and _quote_ends(fence, source, seen, len(source)) else fence
 
@@ -93,6 +112,12 @@ def without_last_opener(source: str) -> str:
     if fence and not fence.caption and not fence.item and not open_fence(above):
         return above
     return source
+
+
+def _is_introduced(source: str, start: int, end: int) -> bool:
+    """Whether a bare fence follows a gap or a colon and has text right below, as an opener does."""
+    above = source[max(start - LOOKBEHIND, 0) : start].replace("\r", "")
+    return above.endswith(("\n\n", ":\n", "：\n")) and source[end + 1 : end + 2] not in "\r\n"
 
 
 def _quote_ends(fence: Fence, source: str, start: int, end: int) -> bool:

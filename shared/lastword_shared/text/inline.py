@@ -3,18 +3,23 @@
 import re
 
 from lastword_shared.text.body import Body, Span, Style
-from lastword_shared.text.marks import parse
+from lastword_shared.text.marks import JOINER, parse
 from lastword_shared.text.splice import is_blank
 
 _STYLES: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strikethrough"}
-_SURE_MARKS = ("*", "`", "](", "~~", "\\")
+_SURE_MARKS = ("*", "`", "](", "~~", "\\", "$")
 _LEADING_UNDERSCORE = re.compile(r"_(?<!\w_)")
-_OPEN_MARK = re.compile(r"(?<!\w)(?:[*_]|~~)[^\s*_]|`|\[[^\[\]]*+\Z|\]\([^)\]]*+\Z")
+_ADDED_JOINER = re.compile(f"(?<=[*~]){JOINER}|{JOINER}(?=[-+>#=*~])")
+_OPEN_MARK = re.compile(
+    r"(?:(?<!\w)[*_]|(?<![A-Za-z0-9_])(?:\*\*|~~))[^\s*_]|`|\[[^\[\]]*+\Z|\]\([^)\]]*+\Z"
+)
 
 
 def render_inline(source: str, *, bold: bool = False) -> Body:
     source = source.replace("\r", "").expandtabs(4)
-    if not _has_marks(source):
+    if JOINER in source:  # A page of mended Markdown may be read again.
+        source = _ADDED_JOINER.sub("", source)
+    if not has_marks(source):
         return Body(source, (Span("bold", 0, len(source)),) if bold and source else ())
     writer = _Writer()
     if bold:
@@ -50,7 +55,7 @@ def has_open_mark(rendered: Body) -> bool:
     return _OPEN_MARK.search("x".join([*outside_code, rendered.text[done:]])) is not None
 
 
-def _has_marks(source: str) -> bool:
+def has_marks(source: str) -> bool:
     return any(map(source.__contains__, _SURE_MARKS)) or bool(_LEADING_UNDERSCORE.search(source))
 
 

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from lastword_shared.text.blocks import Piece, Place, read_rendered, read_verbatim
 from lastword_shared.text.body import Body, Layout
 from lastword_shared.text.cuts import Cutter
+from lastword_shared.text.mended import read_mended
 from lastword_shared.text.splice import join, plain_text, write_out_links
 
+_READERS = {"spans": read_rendered, "markdown": read_mended, "plain": read_verbatim}
 _LEAST_ROOM = 8
 _HALF_A_MARKER = re.compile(r"\s{0,8}+(?:#{1,6}|`{1,2})\s{0,8}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -43,7 +45,7 @@ class Pager:
                 f"leaves less than {_LEAST_ROOM} for the text of a page"
             )
         self._cutter = Cutter(layout, room, quote)
-        self._read = read_rendered if layout.markup == "spans" and not quote else read_verbatim
+        self._read = read_verbatim if quote else _READERS[layout.markup]
         self._source = ""
         self._pages: tuple[Body, ...] = ()
         self._progress = _Progress()

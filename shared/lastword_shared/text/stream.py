@@ -1,6 +1,7 @@
 """Reads Markdown as it arrives, for an output that cannot take anything back."""
 
 from lastword_shared.text.blocks import Piece, Place, read_rendered
+from lastword_shared.text.fences import LOOKBEHIND
 
 
 class PieceStream:
@@ -22,5 +23,7 @@ class PieceStream:
             else:
                 settled.append(piece)
                 self._place = place
-        self._source, self._place = source[self._place.offset :], self._place._replace(offset=0)
+        kept = min(self._place.offset, LOOKBEHIND)
+        self._source = source[self._place.offset - kept :]
+        self._place = self._place._replace(offset=kept)
         return settled
