@@ -5,9 +5,10 @@ import sys
 import uvloop
 
 from benchmarks.growth import BENCHMARKS
+from benchmarks.terminal import terminal
 from tests.support.redis import PROGRAM
 
-known = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+known = {benchmark.__name__: benchmark for benchmark in [*BENCHMARKS, terminal]}
 chosen = sys.argv[1:] or list(known)
 if not PROGRAM:
     sys.exit("The benchmarks need redis-server on PATH.")

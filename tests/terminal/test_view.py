@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lastword.terminal import rows as rows_module
+from lastword.terminal import safe
 from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.markdown import MarkdownStream
 from lastword.terminal.safe import printable
@@ -12,6 +14,7 @@ from lastword.terminal.view import TurnView
 from lastword_shared.protocol.events import Final, Segment, Tool
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.settings import Settings
+from lastword_shared.text import stream as stream_module
 from tests.support.events import event_of
 
 quickly = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -138,3 +141,59 @@ def test_no_control_character_gets_through_wherever_a_sequence_is_cut(text, cut)
     kept = printable(text)
     assert all(char == "\n" or unicodedata.category(char)[0] != "C" for char in kept)
     assert kept.startswith(printable(text[:cut]))
+
+
+def plain(source, width=40):
+    return [row.plain.rstrip() for row in rendered(source, width)]
+
+
+def test_a_fence_may_open_on_a_list_marker():
+    assert plain("1. ```sh\n   ls *a*\n   ```\n2. **b**") == ["1. sh", "  ls *a*", "2. b"]
+
+
+def test_a_table_cell_may_hold_a_bar_in_code_and_a_line_break():
+    header, _, *body = plain("| op | n |\n|-|-:|\n| `a|b`<br>or | 100 |\n| 上海 | 1 |")
+    assert [header, *body] == ["op       n", "a|b    100", "or", "上海     1"]
+
+
+def test_formulas_and_bold_beside_chinese_read_as_in_a_chat():
+    assert plain("叫**“甲”**的\n$$\n\\frac{a+b}{c}\n- 1\n$$") == ["叫“甲”的", "(a+b)/c - 1"]
+
+
+def test_a_long_line_is_wrapped_as_if_it_had_come_at_once():
+    words = [f"w{n}" for n in range(400)]
+    lines = plain("- " + " ".join(words))
+    assert " ".join(lines).split() == ["•", *words]
+    assert all(len(line) > 34 for line in lines[:-1])
+    assert all(line.startswith("  w") for line in lines[1:])
+
+
+@pytest.mark.parametrize(
+    ("start", "unit"),
+    [("", "Some **words** and $x^2$. "), ("```\n", "x = 1 " * 9 + "\n"), ("```\n", "one line ")],
+)
+def test_a_step_handles_no_more_text_late_in_an_answer_than_early(start, unit, monkeypatch):
+    handled = []
+
+    def count(owner, name, position):
+        real = getattr(owner, name)
+
+        def counted(*arguments):
+            handled[-1] += len(arguments[position])
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    count(safe, "printable", 0)
+    count(stream_module, "read_rendered", 0)
+    count(rows_module, "coloured", 2)
+    count(rows_module.Shape, "wrap", 1)
+    turn = ShownTurn(TurnRecord(id="t"))
+    view = TurnView(turn, Settings.model_validate({}))
+    turn.hear(event_of("1-0", 0, "start"))
+    for seq, text in enumerate([start, *[unit * (500 // len(unit))] * 80], 1):
+        turn.hear(event_of(f"1-{seq}", seq, "delta", text=text))
+        handled.append(0)
+        view.advance(60)
+        view.preview(60)
+    assert 0 < max(handled[60:]) <= 1.2 * max(handled[:20])
