@@ -74,7 +74,8 @@ async def test_a_question_that_kills_each_worker_fails_and_the_next_is_answered(
     await watchdog.sweep()
     assert (await pipeline.store.turns.get(poison)).final.status == "failed"
     await pipeline.start()
-    assert await pipeline.delivered(following) == ["⚠️ The answer was interrupted.", "ok"]
+    notice, answer = await pipeline.delivered(following)
+    assert ("crashed or froze on every try" in notice, answer) == (True, "ok")
 
 
 async def test_a_stopped_turn_whose_worker_died_is_not_resumed(pipeline, watchdog):

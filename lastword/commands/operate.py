@@ -62,6 +62,14 @@ def turns(chat: Chat, limit: Limit = 20, as_json: Json = False) -> None:
     _show(lambda store: turns.of_chat(store, chat, limit), turns.view_chat, as_json, chat)
 
 
+@app.command("retry")
+def ask_again(turn: Turn, as_json: Json = False) -> None:
+    """Ask the question of a failed turn again, with its files, as a new turn."""
+    from lastword.operate import repairs
+
+    _show(lambda store: repairs.ask_again(store, turn), summary, as_json)
+
+
 @dead.command("list")
 def list_dead(limit: Limit = 20, as_json: Json = False) -> None:
     """List the dead letters, and why each died."""

@@ -205,6 +205,12 @@ class Outside:
         once = None if turn else turn_id(str(chat), None)
         return await briefly(lambda: self._store.intake.stop(chat, turn=turn, key=once)) != "idle"
 
+    async def retry(self, turn: str) -> tuple[str, bool]:
+        """Asks a failed turn again. Returns the new turn, and whether this call made it."""
+        failed = await self.get(turn)
+        _check_reach(Address.parse(failed.chat))
+        return await briefly(lambda: self._store.retries.retry_failed(failed))
+
     async def drain(self, seconds: float) -> None:
         if self._open:
             await asyncio.wait(self._open, timeout=seconds)

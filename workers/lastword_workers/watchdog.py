@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.protocol import history
 from lastword_shared.protocol.events import Final, MediaAdded, Segment, Status
 from lastword_shared.protocol.messages import Message
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime import metrics
 from lastword_shared.runtime.role import Role, cancel, wait_for
 from lastword_shared.settings import Settings
@@ -64,6 +66,7 @@ class Watchdog(Role):
             except Unavailable:  # old figures would pass for present ones, and no alert would fire
                 metrics.BACKLOG.clear()
                 metrics.OLDEST_UNACKED.clear()
+                metrics.PROVIDER_DOWN.clear()
             await wait_for(self.stopping, EVERY_SECONDS)
 
     async def sweep(self, judge: bool = True) -> None:
@@ -93,15 +96,18 @@ class Watchdog(Role):
         segments = said.closed if said.open == Segment() else (*said.closed, said.open)
         status: Status = "stopped" if turn.stopped_at else "failed"
         media = {event.media.ref: event.media for event in events if isinstance(event, MediaAdded)}
-        closing = Closing(Final(segments, status, tuple(media.values())))
+        error, notice = _explain_loss(turn)
+        closing = Closing(Final(segments, status, tuple(media.values()), notice))
         if question := turn.question:
             agent = self._settings.agent
             entry = history.entry(
                 [Message("user", question)], closing.final.text, agent.history_chars
             )
             closing = Closing(closing.final, entry, agent.history_turns)
-        if await self._store.watch.abandon(turn, closing, "its producer was lost"):
+        if await self._store.watch.abandon(turn, closing, error):
             _report(turn.id, turn.chat, "closed")
+            if notice:
+                log.error("gave up a turn: %s", error, extra={"chat": turn.chat, "turn": turn.id})
 
     async def _measure(self) -> None:
         backlog = await self._store.watch.backlog()
@@ -109,6 +115,23 @@ class Watchdog(Role):
             metrics.BACKLOG.labels(stage).set(count)
         metrics.OLDEST_UNACKED.labels("accepted").set(backlog.oldest_turn_seconds)
         metrics.OLDEST_UNACKED.labels("final").set(backlog.oldest_final_seconds)
+        down = await self._store.providers.list_down()
+        metrics.PROVIDER_DOWN.clear()
+        for provider in down:
+            metrics.PROVIDER_DOWN.labels(provider.name).set(provider.seconds)
+
+
+def _explain_loss(turn: TurnRecord) -> tuple[str, str]:
+    """Returns why the turn is closed, for the operator, and a notice if it has had its tries."""
+    if turn.source != "agent" or turn.stopped_at:
+        return "its producer was lost", ""
+    tool = re.sub(r"[^\w.-]", "_", turn.tool)  # A model wrote the name.
+    where = f" in the tool `{tool}`" if tool else ""
+    return (
+        f"its agent crashed or froze{where} on every try, {turn.losses + 1} in all",
+        f"⚠️ The answer was interrupted: I crashed or froze{where} on every try."
+        " Please ask something else, and tell whoever runs the bot.",
+    )
 
 
 def _report(turn: str, chat: str, repair: str) -> None:

@@ -37,7 +37,7 @@ class Retries:
             raise InvalidInput(f"turn {turn.id} holds no question that could be asked again")
         again = turn_id(turn.chat, key)
         await self._copy_files(turn, again)
-        verdict = await self.link.script(
+        verdict = await self.link.admit(
             "ask_again",
             earlier=turn.id,
             turn=again,
@@ -57,4 +57,5 @@ class Retries:
         for media in (attachment.media for attachment in turn.message.files):
             if not (file := await files.load(turn.id, media)):
                 raise NotFound(f"the files of turn {turn.id} have expired, so they must be resent")
+            await self.link.memory.check_room()
             await files.stage(again, media.ref, file.data)

@@ -120,6 +120,24 @@ paths:
                   turn: {type: string}
                   stopped: {type: boolean}
         default: {$ref: "#/components/responses/Error"}
+  /v1/turns/{id}/retry:
+    post:
+      operationId: retryTurn
+      summary: Ask the question of a failed turn again, with its files
+      parameters:
+        - $ref: "#/components/parameters/Turn"
+      responses:
+        "200":
+          description: "`turn` is the new turn. `repeated` is true if an earlier request made it."
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [turn, repeated]
+                properties:
+                  turn: {type: string}
+                  repeated: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer, description: The value of LASTWORD_HTTP__API_TOKEN.}
@@ -163,13 +181,13 @@ components:
       type: object
       required: [type]
       properties:
-        type: {type: string, description: "start, delta, reasoning, tool, segment, media, reset or final"}
+        type: {type: string, description: "start, delta, reasoning, tool, segment, media, reset, waiting or final"}
         v: {type: integer}
         turn: {type: string, readOnly: true}
         attempt: {type: integer, readOnly: true}
         seq: {type: integer, readOnly: true}
         first: {type: boolean, readOnly: true, description: On the event with the turn's first text.}
-        text: {type: string, description: Of a delta or reasoning.}
+        text: {type: string, description: "Of a delta, reasoning or waiting."}
         call: {type: string, description: Of a tool.}
         state: {$ref: "#/components/schemas/ToolState"}
         name: {type: string, description: Of a tool or a file.}

@@ -49,6 +49,7 @@ class Api:
         api.router.add_get(f"{chat}/events", self._get_events, allow_head=False)
         api.router.add_get("/turns/{id}", self._get_turn, allow_head=False)
         api.router.add_post("/turns/{id}/stop", self._stop_turn)
+        api.router.add_post("/turns/{id}/retry", self._retry_turn)
         api.router.add_get("/openapi.json", self._describe, allow_head=False, name=DESCRIPTION)
         app.add_subapp("/v1", api)
 
@@ -141,6 +142,10 @@ class Api:
         turn = await self._outside.get(request.match_info["id"])
         stopped = await self._outside.stop(Address.parse(turn.chat), turn.id)
         return web.json_response({"turn": turn.id, "stopped": stopped})
+
+    async def _retry_turn(self, request: web.Request) -> web.Response:
+        turn, made = await self._outside.retry(request.match_info["id"])
+        return web.json_response({"turn": turn, "repeated": not made})
 
     async def _describe(self, request: web.Request) -> web.Response:
         return web.json_response(_description())

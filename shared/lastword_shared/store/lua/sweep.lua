@@ -55,5 +55,5 @@ for _, turn in ipairs(page) do
     if repair then repairs[#repairs + 1] = {turn, t.chat, repair} end
   end
 end
-call('ZREMRANGEBYSCORE', K.dead, 0, int(now - RETENTION))
+for _, key in ipairs({K.failed, K.dead}) do call('ZREMRANGEBYSCORE', key, 0, int(now - RETENTION)) end
 return {#page, repairs, orphans}

@@ -1,0 +1,80 @@
+"""A turn whose tool takes down its whole process."""
+
+import pytest
+
+from lastword_shared.protocol.address import Address
+from lastword_shared.store.turns import Occupancy
+from lastword_workers.watchdog import Watchdog
+from tests.support.models import Gate, Say
+from tests.support.waiting import until
+
+TOOLS = """
+import os, pathlib, time
+
+async def wreck(how: str) -> str:
+    with pathlib.Path(__file__).with_name("runs").open("a") as runs:
+        runs.write("x")
+    os._exit(1) if how == "exit" else time.sleep(600)
+"""
+
+
+async def lapse(pipeline, *turns):
+    """Spares the test the five seconds until the leases of a lost process end."""
+    for turn in turns:
+        if await pipeline.redis("HGET", "turn", turn, "lease_until"):
+            await pipeline.redis("HSET", "turn", turn, "lease_until", 1)
+            job = f"{pipeline.store.link.key.prefix}:{turn}"
+            await pipeline.redis("ZADD", "jobs", "", "XX", 1, job)
+
+
+async def ask_others(pipeline, count):
+    return [await pipeline.ask("Innocent", Address("api", str(n))) for n in range(count)]
+
+
+@pytest.mark.parametrize("how", ["exit", "block"])
+async def test_only_the_turn_whose_tool_takes_down_its_agent_fails_and_it_is_named(
+    pipeline, tmp_path, caplog, how
+):
+    (tmp_path / "wrecking.py").write_text(TOOLS)
+    (runs := tmp_path / "runs").touch()
+    variables = {"AGENT__TOOLS": str(tmp_path / "wrecking.py"), "AGENT__MAX_TRIES": "2"}
+    slow, wreck = Say("A whole answer", gate=Gate(after=1)), Say(calls=[("wreck", {"how": how})])
+    pipeline.model.script(lambda request: wreck if "Poison" in request.question else slow)
+    others = await ask_others(pipeline, 8)
+    await pipeline.process("agent", **variables)
+    await until(lambda: len(pipeline.model.requests) == 8)
+    poison = await pipeline.ask("Poison")
+
+    await until(lambda: runs.read_text() == "x")
+    await lapse(pipeline, *others, poison)
+    await pipeline.process("agent", **variables)
+    await until(lambda: runs.read_text() == "xx")
+    await lapse(pipeline, *others, poison)
+
+    await Watchdog(pipeline.store, pipeline.settings(agent={"max_tries": 2})).sweep()
+    slow.gate.open()
+    await pipeline.start(agent={"max_tries": 2})
+    for turn in others:
+        assert (await pipeline.state(turn, "delivered")).final.text == "A whole answer"
+    (notice,) = await pipeline.delivered(poison)
+    assert "crashed or froze in the tool wreck" in notice
+    assert "in the tool `wreck`" in (await pipeline.store.turns.get(poison)).error
+    assert [r.turn for r in caplog.records if "gave up a turn" in r.getMessage()] == [poison]
+
+
+async def test_a_crowd_resumes_at_once_after_one_crash_and_in_ever_smaller_cells_after_more(
+    pipeline,
+):
+    running, sizes = await ask_others(pipeline, 70), []
+    for _ in range(5):
+        await lapse(pipeline, *running)
+        attempts = []
+        for _ in range(4):
+            suspects = [attempt for attempt in attempts if attempt.cell]
+            here = Occupancy(len(attempts), len(suspects), suspects[0].cell if suspects else "")
+            attempts += (await pipeline.store.turns.claim(50, 5, here))[0]
+        for left_out in set(running) - {attempt.turn for attempt in attempts}:
+            await pipeline.redis("DEL", "turn", left_out)  # Another process has answered it.
+        running = [attempt.turn for attempt in attempts]
+        sizes.append(len(running))
+    assert sizes == [70, 70, 64, 8, 1]
