@@ -150,9 +150,12 @@ class Homeserver:
         event_id = "$" + urlsafe_b64encode(digest).decode().rstrip("=")
         event = {"event_id": event_id, "room_id": room, "sender": sender, "type": kind}
         event |= {"content": content, "origin_server_ts": int(time.time() * 1000), "unsigned": {}}
-        self.events.append(event | fields)
-        self._news.set()
+        self.publish(event | fields)
         return event_id
+
+    def publish(self, event):
+        self.events.append(event)
+        self._news.set()
 
     def create_room(self, room, *members):
         for user in members:

@@ -1,0 +1,302 @@
+import pytest
+from aiohttp import web
+
+from lastword.stack import running
+from lastword_platforms.matrix.content import Words
+from lastword_platforms.matrix.ids import chat_of
+from lastword_platforms.matrix.room import ENCRYPTED_NOTICE
+from lastword_shared.protocol.people import Person
+from tests.ingress import contract
+from tests.support.inbox import notices, turns
+from tests.support.matrix import (
+    ADA,
+    BOB,
+    BOT,
+    DIRECT,
+    EVE,
+    GROUP,
+    NAMES,
+    Homeserver,
+    in_reply_to,
+    in_thread,
+    mentioning,
+    replacing,
+)
+from tests.support.waiting import until
+
+NEW_ROOM = "!new:example.org"
+DIRECT_ROOMS = {ADA: DIRECT, BOB: "!bob:example.org", EVE: "!eve:example.org"}
+MEGOLM = {"algorithm": "m.megolm.v1.aes-sha2"}
+
+
+def in_chat(room, root=""):
+    return contract.Sent(str(chat_of("matrix", room, root)))
+
+
+def to_the_bot(text):
+    return mentioning(BOT, NAMES[BOT], text)
+
+
+def asks_for(part):
+    return lambda request: part in request.path
+
+
+class People(contract.People):
+    ann, bob, stranger = (Person(user, NAMES[user]) for user in (ADA, BOB, EVE))
+
+    def __init__(self, server):
+        self.server = server
+        for user in (BOB, EVE):
+            server.create_room(DIRECT_ROOMS[user], user, BOT)
+
+    def sections(self):
+        return {"matrix": self.server.account()}
+
+    async def listened_to(self):
+        await until(lambda: len(self.server.called("/sync")) > 1)
+
+    async def say(self, who, text, *, group=False, mention=False, file=None, reply_to=None):
+        content = self.server.upload(file.name, file.data, file.mime) if file else {}
+        content |= to_the_bot(text) if mention else {"body": text} if text else {}
+        content |= in_reply_to(reply_to.payload["event_id"]) if reply_to else {}
+        return self._send(who, GROUP if group else DIRECT_ROOMS[who.id], content)
+
+    async def repeat(self, sent):
+        self.server.publish(sent.payload)
+
+    def hold_downloads(self):
+        return self.server.hold(asks_for("/download/")).set
+
+    def downloads(self):
+        return len(self.server.called("/download/"))
+
+    async def edit(self, sent, text, *, mention=False):
+        event, new = sent.payload, to_the_bot(text) if mention else {"body": text}
+        self.server.say("", event["room_id"], event["sender"], replacing(event["event_id"], new))
+
+    async def say_with_link(self, who, label, url):
+        link = {
+            "format": "org.matrix.custom.html",
+            "formatted_body": f'<a href="{url}">{label}</a>',
+        }
+        return self._send(who, DIRECT_ROOMS[who.id], {"body": label} | link)
+
+    async def say_in_thread(self, who, text, root, *, mention=False):
+        root_id, content = root.payload["event_id"], to_the_bot(text) if mention else {"body": text}
+        return self._send(who, GROUP, content | in_thread(root_id), root_id)
+
+    def _send(self, who, room, content, root=""):
+        self.server.say("", room, who.id, content)
+        return contract.Sent(in_chat(room, root).chat, self.server.events[-1])
+
+
+@pytest.fixture
+async def server():
+    async with Homeserver() as server:
+        yield server
+
+
+@pytest.fixture
+def people(server):
+    return People(server)
+
+
+class TestContract(
+    contract.SourceContract,
+    contract.ReplyContract,
+    contract.FileContract,
+    contract.RepliedFileContract,
+    contract.EditContract,
+    contract.LinkContract,
+    contract.ThreadContract,
+):
+    pass
+
+
+@pytest.fixture
+def settings(make_settings, people):
+    return make_settings(**people.sections())
+
+
+@pytest.fixture
+def heard(store):
+    return contract.Hearing(store)
+
+
+@pytest.fixture
+def ingress(settings):
+    return lambda: running(settings, ["ingress"], http=False)
+
+
+@pytest.fixture
+def caught_up(server, store):
+    """Waits until the saved token is that of the server's last event."""
+
+    async def is_saved():
+        cursors = await store.sources.cursors("matrix")
+        return cursors == {f"sync:{BOT}": f"s{len(server.events)}"}
+
+    return lambda: until(is_saved)
+
+
+@pytest.fixture
+async def listening(ingress, caught_up):
+    async with ingress():
+        await caught_up()
+        yield
+
+
+async def test_history_is_skipped_once_and_nothing_after_that(server, ingress, heard, caught_up):
+    server.say("Long ago")
+    async with ingress():
+        await caught_up()
+    server.say("First")
+    for number in range(70):
+        server.say(f"Build {number} passed", content={"msgtype": "m.notice"})
+    server.say("Last")
+    server.answer_with(web.Response(status=502), asks_for("/messages"))
+    async with ingress():
+        await caught_up()
+    assert await heard.texts(in_chat(DIRECT)) == ["First", "Last"]
+
+
+async def test_the_token_does_not_pass_what_is_not_stored(people, ingress, heard, caught_up):
+    async with ingress():
+        await caught_up()
+        people.hold_downloads()
+        slow = await people.say(people.ann, "Sum up", file=contract.NOTES)
+        await until(people.downloads)
+        await heard.questions(await people.say(people.bob, "Hello"))
+    async with ingress():
+        assert await heard.texts(slow) == ["Sum up"]
+
+
+async def test_a_room_that_cannot_be_read_holds_up_no_other(people, server, listening, heard):
+    released = server.hold(asks_for(f"{DIRECT}/joined_members"))
+    first = await people.say(people.ann, "Hello")
+    await heard.questions(await people.say(people.bob, "Hello"))
+    released.set()
+    assert await heard.texts(first) == ["Hello"]
+
+
+async def test_a_refused_token_is_replaced(server, store, ingress, heard, caught_up, caplog):
+    await store.sources.save_cursor("matrix", f"sync:{BOT}", "of-another-server")
+    async with ingress():
+        await caught_up()
+        server.say("Hello")
+        assert await heard.texts(in_chat(DIRECT)) == ["Hello"]
+    assert "saved sync token is refused" in caplog.text
+
+
+async def test_an_invitation_outlasts_a_restart_and_brings_what_followed_it(server, ingress, heard):
+    server.create_room(NEW_ROOM, ADA)
+    server.say("Before the invitation", NEW_ROOM)
+    server.set_membership(NEW_ROOM, BOT, "invite", by=ADA)
+    server.say("Are you there?", NEW_ROOM)
+    server.hold(asks_for("/join"))
+    async with ingress():
+        await until(lambda: server.called("/join") and len(server.called("/sync")) > 1)
+    server.refuse(429, "M_LIMIT_EXCEEDED", asks_for("/join"), retry_after_ms=10)
+    async with ingress():
+        assert await heard.texts(in_chat(NEW_ROOM)) == ["Are you there?"]
+
+
+async def test_a_strangers_invitation_is_declined(server, listening, caught_up):
+    server.create_room(NEW_ROOM, EVE, ADA)
+    server.set_membership(NEW_ROOM, BOT, "invite", by=EVE)
+    await until(lambda: server.membership(NEW_ROOM) == "leave")
+    await caught_up()
+    assert not server.called("/join")
+
+
+async def test_an_encrypted_room_gets_one_notice(server, store, listening, caught_up):
+    server.create_room(NEW_ROOM, ADA)
+    server.add(NEW_ROOM, ADA, "m.room.encryption", MEGOLM, state_key="")
+    server.set_membership(NEW_ROOM, BOT, "invite", by=ADA)
+    await until(lambda: notices(store, in_chat(NEW_ROOM).chat))
+    for room in (NEW_ROOM, NEW_ROOM, DIRECT, DIRECT):
+        server.add(room, ADA, "m.room.encrypted", MEGOLM | {"ciphertext": "AwgA"})
+    await caught_up()
+    for room in (NEW_ROOM, DIRECT):
+        assert await notices(store, in_chat(room).chat) == [ENCRYPTED_NOTICE]
+
+
+async def test_a_direct_chat_becomes_a_group_and_back(server, listening, heard, caught_up):
+    server.say("One")
+    await caught_up()
+    server.set_membership(DIRECT, BOB, "join")
+    server.say("Hello, Bob")
+    server.set_membership(DIRECT, BOB, "leave")
+    server.say("Two")
+    assert await heard.texts(in_chat(DIRECT), 2) == ["One", "Two"]
+
+
+async def test_a_reply_to_the_bot_asks_and_quotes_its_last_edit(server, listening, heard):
+    answer = server.say("It is", GROUP, BOT, {"msgtype": "m.notice"})
+    server.say("", GROUP, BOT, replacing(answer, {"body": "It is sunny."}))
+    asked = server.say("Sure?", GROUP, content=in_reply_to(answer))
+    (quote,) = await heard.quotes(in_chat(GROUP), "reply")
+    (turn,) = await heard.questions(in_chat(GROUP))
+    assert (quote.text, turn.reply_to) == ("It is sunny.", asked)
+    assert turn.message.place.title == "The Team"
+
+
+async def test_the_asker_goes_on_in_a_thread_without_a_mention(server, listening, heard, caught_up):
+    root = server.say("The disk is full.", GROUP)
+    server.say("", GROUP, ADA, to_the_bot("Why?") | in_thread(root))
+    server.say("No idea.", GROUP, BOB, in_thread(root))
+    server.say("", GROUP, ADA, mentioning(BOB, "Bob", "not you") | in_thread(root))
+    server.say("Go on.", GROUP, ADA, in_thread(root))
+    await caught_up()
+    assert await heard.texts(in_chat(GROUP, root)) == ["Why?", "Go on."]
+
+
+async def test_nobody_edits_another_persons_question(server, listening, heard, caught_up):
+    asked = server.say("", GROUP, ADA, to_the_bot("Trains?"))
+    server.say("", GROUP, BOB, replacing(asked, to_the_bot("Buses?")))
+    await caught_up()
+    assert await heard.texts(in_chat(GROUP)) == ["Trains?"]
+
+
+async def test_odd_content_costs_no_other_message(server, store, listening, heard, caught_up):
+    fields = ("msgtype", "body", "formatted_body", "m.mentions", "m.relates_to", "info", "url")
+    for field in fields:
+        for value in (None, 5, [[]], {"user_ids": [{}], "event_id": 5}, "<![x <a href>"):
+            server.say("Odd", GROUP, content={"msgtype": "m.file", field: value})
+    server.say("Odd", GROUP, content=in_thread("$" + "x" * 200))
+    server.say("", GROUP, content=to_the_bot("Hello"))
+    assert await heard.texts(in_chat(GROUP)) == ["Hello"]
+
+
+async def test_a_file_that_is_not_on_the_homeserver_is_not_fetched(server, store, listening):
+    elsewhere = {"msgtype": "m.file", "url": f"{server.url}/elsewhere"}
+    server.say("notes.txt", content=elsewhere)
+    (notice,) = await until(lambda: notices(store, in_chat(DIRECT).chat))
+    assert "uploaded to Matrix" in notice and not server.called("/elsewhere")
+    assert len(await turns(store, in_chat(DIRECT).chat)) == 1
+
+
+PILL = f"https://matrix.to/#/{BOT}"
+ESCAPED_PILL = "https://matrix.to/#/%40bot%3Aexample.org"
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        (to_the_bot("!stop"), "!stop"),
+        ({"body": f"{BOT}, hello"}, "hello"),
+        ({"body": "The Bot: hello", "m.mentions": {"user_ids": [BOT]}}, "hello"),
+        ({"body": f"[Bot]({PILL}) hi", "formatted_body": f'<a href="{PILL}">Bot</a> hi'}, "hi"),
+        ({"body": "Bots? Bot", "formatted_body": f'<a href="{ESCAPED_PILL}">Bot</a>'}, "Bots?"),
+        ({"body": f"> <{BOT}> It is\n> sunny.\n\n> Sure?"}, "> Sure?"),
+    ],
+)
+def test_each_clients_way_of_calling_on_the_bot_is_read(content, text):
+    words = Words(content, is_reply=True)
+    assert words.mentions(BOT)
+    assert words.text_for(BOT, NAMES[BOT]) == text
+
+
+@pytest.mark.parametrize("body", [f"{BOT}.uk hello", "The Bot is slow", f"x{BOT}"])
+def test_a_similar_id_or_a_bare_name_is_no_mention(body):
+    assert not Words({"body": body}, is_reply=False).mentions(BOT)
