@@ -21,6 +21,7 @@ def test_the_wheel_is_whole_and_chats_outside_the_checkout(tmp_path):
     assert scripts(site) == scripts(ROOT / "shared") != set()
     for package in (
         "lastword",
+        "lastword_client",
         "lastword_shared",
         "lastword_platforms",
         "lastword_producer",

@@ -1,0 +1,161 @@
+"""The blocking client. It runs the asynchronous one in a thread, so that text goes out and the
+turn stays alive while the caller works."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Self, TypeVar
+
+import httpx2
+
+from lastword_client.client import AsyncClient
+from lastword_client.server import DEFAULT_URL
+from lastword_client.streams import Stream
+from lastword_client.turn import AsyncTurn, AsyncTurnWriter
+from lastword_client.values import Approval, Event, File, Final, ToolState
+
+T = TypeVar("T")
+
+
+class Turn:
+    """Its methods are those of `AsyncTurn`."""
+
+    def __init__(self, turn: AsyncTurn) -> None:
+        self._turn, self.id, self.chat = turn, turn.id, turn.chat
+
+    def delivered(self, timeout: float | None = None) -> Final:
+        return _wait(self._turn.delivered(timeout))
+
+    def stop(self) -> bool:
+        return _wait(self._turn.stop())
+
+
+class TurnWriter(Turn):
+    """Its methods are those of `AsyncTurnWriter`."""
+
+    _turn: AsyncTurnWriter
+
+    @property
+    def repeated(self) -> bool:
+        return self._turn.repeated
+
+    @property
+    def stopped(self) -> bool:
+        return self._turn.stopped
+
+    @property
+    def approvals(self) -> list[Approval]:
+        return self._turn.approvals
+
+    def text(self, delta: str) -> None:
+        _wait(self._turn.text(delta))
+
+    def reasoning(self, delta: str) -> None:
+        _wait(self._turn.reasoning(delta))
+
+    def tool(self, name: str, state: ToolState = "running", *, call: str = "") -> None:
+        _wait(self._turn.tool(name, state, call=call))
+
+    def file(self, file: File) -> None:
+        _wait(self._turn.file(file))
+
+    def stream(self, stream: Stream) -> None:
+        _wait(self._turn.stream(stream))
+
+    def segment(self) -> None:
+        _wait(self._turn.segment())
+
+    def reset(self) -> None:
+        _wait(self._turn.reset())
+
+
+class Client:
+    """Its methods are those of `AsyncClient`. One serves any number of threads."""
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        token: str | None = None,
+        *,
+        retry_seconds: float = 30,
+        transport: httpx2.AsyncBaseTransport | None = None,
+    ) -> None:
+        self._open = partial(
+            AsyncClient, url, token, retry_seconds=retry_seconds, transport=transport
+        )
+        self._by_process = {os.getpid(): self._open()}
+
+    @property
+    def _client(self) -> AsyncClient:
+        """A task queue forks its workers, which must not share the parent's connections."""
+        return self._by_process.get(os.getpid()) or self._by_process.setdefault(
+            os.getpid(), self._open()
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        _wait(self._client.close())
+
+    def deliver(
+        self, chat: str, stream: Stream, *, key: str | None = None, resume: bool = False
+    ) -> TurnWriter:
+        return TurnWriter(_wait(self._client.deliver(chat, stream, key=key, resume=resume)))
+
+    @contextmanager
+    def turn(
+        self, chat: str, *, key: str | None = None, resume: bool = False
+    ) -> Iterator[TurnWriter]:
+        block = self._client.turn(chat, key=key, resume=resume)
+        turn = _wait(block.__aenter__())
+        try:
+            yield TurnWriter(turn)
+        except BaseException:
+            # The caller's own error stays in this thread, since a SystemExit would end the loop.
+            _wait(block.__aexit__(InterruptedError, InterruptedError(), None))
+            raise
+        _wait(block.__aexit__(None, None, None))
+
+    def ask(self, chat: str, text: str, *, key: str | None = None) -> Turn:
+        return Turn(_wait(self._client.ask(chat, text, key=key)))
+
+    def follow(self, chat: str, *, after: str | None = None) -> Iterator[Event]:
+        """The event loop closes the asynchronous generator once this one is dropped."""
+        events = self._client.follow(chat, after=after)
+
+        async def following() -> Event:
+            return await anext(events)
+
+        while True:
+            yield _wait(following())
+
+
+def _wait(work: Awaitable[T]) -> T:
+    async def run() -> T:
+        return await work
+
+    with _STARTING:
+        loop = _loop_of(os.getpid())
+    result = asyncio.run_coroutine_threadsafe(run(), loop)
+    try:
+        return result.result()
+    finally:
+        result.cancel()  # after Ctrl-C, or a task's time limit
+
+
+_STARTING = threading.Lock()
+
+
+@cache
+def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+    """A thread does not survive a fork, so each process starts its own."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="lastword", daemon=True).start()
+    return loop

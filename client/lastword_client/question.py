@@ -1,0 +1,92 @@
+"""A question, as an agent that is served over AG-UI gets it."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from lastword_client.streams.pieces import text_in
+from lastword_client.values import File, Json
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    id: str = ""
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str
+    files: Sequence[File] = ()
+    sender: Sender = field(default_factory=Sender)
+    chat: str = ""
+    thread: str = ""
+    """It is the same for a whole conversation, and changes on `/new`."""
+    turn: str = ""
+    """It is the same when the question is asked again after a crash, so it suits as a key."""
+    history: Sequence[Json] = ()
+    """The earlier questions and answers, each as {"role": ..., "content": text}."""
+    state: Any = None
+    """What the agent last kept with `turn.keep`."""
+    decisions: Mapping[str, bool] = field(default_factory=dict)
+    """Whether each approval that the last run asked for was given, by its id."""
+    messages: Sequence[Json] = field(default=(), repr=False)
+    """The whole conversation in AG-UI's own form, with tool calls and results."""
+
+    @classmethod
+    def of(cls, run: Json) -> Self:
+        """Reads a RunAgentInput. One that is malformed raises one of `MALFORMED`."""
+        messages = run["messages"]
+        last = _last_question(messages)
+        content = messages[last]["content"]
+        ours = (run.get("forwardedProps") or {}).get("lastword") or {}
+        sender = ours.get("sender") or {}
+        return cls(
+            text_in(content),
+            [_file(part) for part in content if _holds_bytes(part)]
+            if isinstance(content, list)
+            else (),
+            Sender(sender.get("id") or "", sender.get("name") or ""),
+            ours.get("chat", ""),
+            run["threadId"],
+            ours.get("turn") or run["runId"],
+            [
+                {"role": message["role"], "content": text}
+                for message in messages[:last]
+                if message["role"] in ("user", "assistant")
+                and (text := text_in(message.get("content")))
+            ],
+            run.get("state"),
+            {entry["interruptId"]: _is_yes(entry) for entry in run.get("resume") or ()},
+            messages,
+        )
+
+    def tools_done(self) -> list[str]:
+        """The names of the tools that an earlier run of this question finished before it broke."""
+        since = self.messages[_last_question(self.messages) :]
+        calls = (call for message in since for call in message.get("toolCalls") or ())
+        names = {call["id"]: call["function"]["name"] for call in calls}
+        return [names.get(m["toolCallId"], "") for m in since if m["role"] == "tool"]
+
+
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+def _last_question(messages: Sequence[Json]) -> int:
+    return max(index for index, message in enumerate(messages) if message["role"] == "user")
+
+
+def _holds_bytes(part: Json) -> bool:
+    return bool(part.get("source", {}).get("type") == "data")
+
+
+def _file(part: Json) -> File:
+    name = (part.get("metadata") or {}).get("filename") or part["type"]
+    return File(name, base64.b64decode(part["source"]["value"]), part["source"]["mimeType"])
+
+
+def _is_yes(entry: Json) -> bool:
+    payload = entry.get("payload")
+    approved = payload.get("approved") if isinstance(payload, dict) else payload
+    return entry["status"] == "resolved" and approved is True

@@ -1,0 +1,158 @@
+"""A function that is served as an agent, through uvicorn and a real socket."""
+
+import asyncio
+import base64
+import json
+from contextlib import AsyncExitStack
+
+import aiohttp
+import pytest
+import uvicorn
+
+from lastword_client import File, Sender, agent_app
+from tests.support.waiting import until
+
+ASKED = {"id": "m1", "role": "user", "content": "Hi"}
+RUN = {"threadId": "t", "runId": "r", "messages": [ASKED]}
+
+
+@pytest.fixture
+async def serve():
+    async def serve(answer, **options):
+        config = uvicorn.Config(agent_app(answer, **options), port=0, log_config=None)
+        server = uvicorn.Server(config)
+        running = asyncio.create_task(server._serve())  # serve() would take over the signals
+        stack.push_async_callback(lambda: running)
+        stack.callback(setattr, server, "should_exit", True)
+        await until(lambda: server.started)
+        url = f"http://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}"
+        return await stack.enter_async_context(aiohttp.ClientSession(url))
+
+    async with AsyncExitStack() as stack:
+        yield serve
+
+
+async def events_of(http, **changes):
+    async with http.post("/", json=RUN | changes) as response:
+        assert response.content_type == "text/event-stream"
+        return [json.loads(line[6:]) async for line in response.content if line[:6] == b"data: "]
+
+
+def text_of(events):
+    return "".join(e["delta"] for e in events if e["type"] == "TEXT_MESSAGE_CONTENT")
+
+
+async def look_it_up(question, turn):
+    await turn.reasoning("Hm.")
+    await turn.text("Let me look.")
+    await turn.tool("search")
+    await turn.tool("search", "done")
+    return "Found it."
+
+
+async def test_every_part_of_a_run_is_opened_and_closed(serve):
+    events = await events_of(await serve(look_it_up))
+    text = ["TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END"]
+    assert [event["type"] for event in events] == [
+        *["RUN_STARTED", "REASONING_START", "REASONING_MESSAGE_START"],
+        *["REASONING_MESSAGE_CONTENT", "REASONING_MESSAGE_END", "REASONING_END", *text],
+        *["TOOL_CALL_START", "TOOL_CALL_ARGS", "TOOL_CALL_END", "TOOL_CALL_RESULT", *text],
+        "RUN_FINISHED",
+    ]
+    assert len({event["toolCallId"] for event in events if "toolCallId" in event}) == 1
+
+
+async def test_the_function_gets_the_sender_the_files_the_history_and_its_state(serve):
+    seen = []
+
+    async def answer(question, turn):
+        seen.append(question)
+        await turn.keep({"count": question.state["count"] + 1})
+
+    source = {"type": "data", "value": base64.b64encode(b"png").decode(), "mimeType": "image/png"}
+    photo = {"type": "image", "source": source, "metadata": {"filename": "a.png"}}
+    latest = ASKED | {"content": [{"type": "text", "text": "And this?"}, photo]}
+    events = await events_of(
+        await serve(answer),
+        messages=[ASKED, {"id": "m2", "role": "assistant", "content": "Hello"}, latest],
+        state={"count": 1},
+        forwardedProps={"lastword": {"chat": "api:1", "sender": {"id": "7", "name": "Ann"}}},
+    )
+    (question,) = seen
+    assert (question.text, question.files) == ("And this?", [File("a.png", b"png", "image/png")])
+    assert (question.chat, question.sender) == ("api:1", Sender("7", "Ann"))
+    assert [message["content"] for message in question.history] == ["Hi", "Hello"]
+    assert {"type": "STATE_SNAPSHOT", "snapshot": {"count": 2}} in events
+
+
+@pytest.mark.parametrize(
+    ("tool", "said"), [("search", "Found it."), ("other", "Let me look.Found it.")]
+)
+async def test_what_the_chat_kept_of_a_broken_run_is_not_said_again(serve, tool, said):
+    call = {"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}
+    kept = [
+        {"id": "m2", "role": "assistant", "content": "Let me look.", "toolCalls": [call]},
+        {"id": "m3", "role": "tool", "toolCallId": "c", "content": "done"},
+    ]
+    assert text_of(await events_of(await serve(look_it_up), messages=[ASKED, *kept])) == said
+
+
+@pytest.mark.parametrize(
+    ("decision", "said"),
+    [
+        ({"status": "resolved", "payload": {"approved": True}}, "Refunded."),
+        ({"status": "resolved", "payload": {"approved": "no"}}, "Left alone."),
+        ({"status": "cancelled"}, "Left alone."),
+    ],
+)
+async def test_an_approval_ends_the_run_and_its_decision_starts_the_next(serve, decision, said):
+    async def answer(question, turn):
+        if "refund" not in question.decisions:
+            return await turn.ask("Refund 5 euros?", id="refund")
+        return "Refunded." if question.decisions["refund"] else "Left alone."
+
+    http = await serve(answer)
+    (interrupt,) = (await events_of(http))[-1]["outcome"]["interrupts"]
+    assert interrupt["message"] == "Refund 5 euros?"
+    resume = [{"interruptId": interrupt["id"]} | decision]
+    assert text_of(await events_of(http, resume=resume)) == said
+
+
+async def test_an_error_ends_the_run_and_keeps_its_words_to_itself(serve):
+    async def answer(question, turn):
+        raise KeyError("hunter2")
+
+    last = (await events_of(await serve(answer)))[-1]
+    assert last == {"type": "RUN_ERROR", "message": "the agent raised KeyError"}
+
+
+async def test_a_hang_up_cancels_the_function(serve):
+    ended = asyncio.Event()
+
+    async def answer(question, turn):
+        try:
+            await asyncio.Future()
+        finally:
+            ended.set()
+
+    async with (await serve(answer)).post("/", json=RUN) as response:
+        await response.content.readline()
+        response.close()
+    await until(ended.is_set)
+
+
+@pytest.mark.parametrize(
+    ("method", "token", "body", "status"),
+    [
+        ("POST", "wrong", RUN, 401),
+        ("GET", "secret", None, 405),
+        ("POST", "secret", RUN | {"messages": []}, 400),
+        ("POST", "secret", [1], 400),
+        ("POST", "secret", RUN, 200),
+    ],
+)
+async def test_a_bad_request_is_refused(serve, method, token, body, status):
+    http = await serve(look_it_up, token="secret")
+    headers = {"Authorization": f"Bearer {token}"}
+    async with http.request(method, "/", json=body, headers=headers) as response:
+        assert response.status == status
