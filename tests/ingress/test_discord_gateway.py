@@ -1,16 +1,13 @@
 import asyncio
 import time
-from itertools import pairwise
 
 import pytest
 
 from lastword.stack import running
-from lastword_platforms.discord import backlog, gateway
 from lastword_shared.runtime.role import cancel
-from lastword_shared.store import Store
-from tests.support.discord import BOT, CHANNEL, DM, STRANGER, TOKEN, Discord
-from tests.support.inbox import questions
-from tests.support.redis import RedisServer, needs_real_redis
+from lastword_shared.seam import backoff
+from tests.support.discord import BOT, CHANNEL, DM, THREAD, TOKEN, Discord, error
+from tests.support.heard import texts
 from tests.support.waiting import until
 
 PAUSE = 0.02
@@ -18,7 +15,7 @@ PAUSE = 0.02
 
 @pytest.fixture
 async def discord(monkeypatch):
-    monkeypatch.setattr(gateway, "FIRST_PAUSE_SECONDS", PAUSE)
+    monkeypatch.setattr(backoff, "FIRST_SECONDS", PAUSE)
     async with Discord() as discord:
         yield discord
 
@@ -34,7 +31,7 @@ def ingress(settings):
 
 async def stored(store, expected, channel=DM):
     async def is_so():
-        return await questions(store, f"discord:{channel}") == expected
+        return await texts(store, f"discord:{channel}") == expected
 
     await until(is_so)
 
@@ -56,10 +53,11 @@ async def test_a_session_that_cannot_be_resumed_is_replaced(settings, store, dis
     async with ingress(settings):
         await until(lambda: discord.connected)
         await discord.disconnect(resumable=False)
+        await discord.say(f"<@{BOT}> Between", CHANNEL)
         await until(lambda: discord.connected)
-        await discord.say("After")
-        await stored(store, ["After"])
-    assert "messages are missed" in caplog.text
+        await discord.say(f"<@{BOT}> After", CHANNEL)
+        await stored(store, ["Between", "After"], CHANNEL)
+    assert "reads back" in caplog.text
 
 
 async def test_an_event_that_cannot_be_read_blocks_no_other(settings, store, discord, caplog):
@@ -92,46 +90,75 @@ async def stand_by(settings, started):
         await asyncio.Future()
 
 
-@needs_real_redis
-async def test_messages_wait_in_order_while_redis_is_away(
-    make_settings, discord, tmp_path, monkeypatch, caplog
+async def ask_and_stop(settings, store, discord):
+    """Ingress stores one question in the direct chat, and is then down."""
+    async with ingress(settings):
+        await until(lambda: discord.connected)
+        last = await discord.say("Before")
+
+        async def is_saved():
+            return (await store.sources.cursors("discord")).get("stored") == last
+
+        await until(is_saved)
+    await discord.disconnect(resumable=False)
+
+
+async def test_what_was_asked_while_ingress_was_down_is_read_back(settings, store, discord):
+    await discord.say(f"<@{BOT}> From before the first start", CHANNEL, at=time.time() - 60)
+    await ask_and_stop(settings, store, discord)
+    await discord.say("Missed")
+    await discord.say(f"<@{BOT}> In a thread", THREAD)
+    await discord.say(f"<@{BOT}> Buried", CHANNEL)
+    for _ in range(150):
+        await discord.say("Small talk", CHANNEL)
+    await discord.say(f"<@{BOT}> Latest", CHANNEL)
+    discord.answer_with(error(503, 0), ["history"])
+    async with ingress(settings):
+        await until(lambda: discord.connected)
+        await discord.say("Live")
+        await discord.say(f"<@{BOT}> Live", CHANNEL)
+        await stored(store, ["Before", "Missed", "Live"])
+        await stored(store, ["Buried", "Latest", "Live"], CHANNEL)
+        await stored(store, ["In a thread"], f"{CHANNEL}:{THREAD}")
+
+
+@pytest.mark.parametrize("is_told", [False, True])
+async def test_a_bot_that_may_not_read_history_still_hears(settings, store, discord, is_told):
+    await ask_and_stop(settings, store, discord)
+    discord.may_read_history = False
+    if is_told:
+        discord.answer_with(error(403, 50001), ["history"])
+    await discord.say("Missed")
+    async with ingress(settings):
+        await until(lambda: discord.connected)
+        await discord.say("Live")
+        await stored(store, ["Before", "Live"])
+
+
+async def test_the_cursor_does_not_pass_a_question_that_is_not_stored(
+    settings, store, discord, monkeypatch
 ):
-    monkeypatch.setattr(backlog, "MOST_MESSAGES", 10)
-    texts = [f"Question {number}" for number in range(11)]
-    with RedisServer(tmp_path) as redis:
-        settings = make_settings(redis_url=redis.url, discord=discord.account())
-        async with ingress(settings):
-            await until(lambda: discord.connected)
-            redis.stop()
-            await discord.say(texts[0])
-            await discord.say("Let me in", author=STRANGER)
-            ids = [await discord.say(text) for text in texts[1:]]
-            await until(lambda: f"lost message {ids[-1]} in discord:{DM}" in caplog.text)
-            redis.start()
-            store = Store(settings)
-            await stored(store, texts[:10])
-            await store.close()
-    assert "Question" not in caplog.text
+    monkeypatch.setattr("lastword_producer.ingress.pipeline.CLOSING_SECONDS", 0)
+    file = discord.attachment("a.txt", b"Text", "text/plain")
+    discord.downloads_flow.clear()
+    async with ingress(settings):
+        await until(lambda: discord.connected)
+        await discord.say(f"<@{BOT}> Slow", CHANNEL, attachments=[file])
+        await discord.say("Quick")
+        await stored(store, ["Quick"])
+    discord.downloads_flow.set()
+    async with ingress(settings):
+        await stored(store, ["Slow"], CHANNEL)
 
 
 async def test_a_bad_token_is_explained_once_and_tried_ever_more_slowly(settings, discord, caplog):
     discord.token, began = "another", time.monotonic()
     async with ingress(settings):
         await until(lambda: len(discord.calls) >= 5)
-        assert time.monotonic() - began >= PAUSE * (1 + 2 + 4 + 8)
+        assert time.monotonic() - began >= 0.8 * PAUSE * (1 + 2 + 4 + 8)
     assert caplog.text.count("Discord refuses the token") == 1
     assert TOKEN not in caplog.text
     assert discord.dials == []
-
-
-async def test_a_gateway_that_is_down_is_dialled_ever_more_slowly(settings, store, discord):
-    discord.gateway_is_down = True
-    async with ingress(settings):
-        await until(lambda: len(discord.dials) >= 4)
-        discord.gateway_is_down = False
-        await until(lambda: discord.connected)
-    for number, (earlier, later) in enumerate(pairwise(discord.dials)):
-        assert later - earlier >= PAUSE * 2**number
 
 
 async def test_without_the_content_intent_mentions_work_and_the_log_says_what_to_fix(

@@ -4,7 +4,6 @@ import pytest
 from pydantic import ValidationError
 
 from lastword.stack import running
-from lastword_producer.ingress import downloads as downloading
 from tests.support.discord import (
     BOT,
     BOT_ROLE,
@@ -13,13 +12,15 @@ from tests.support.discord import (
     JOINED_THREAD,
     PRIVATE_THREAD,
     STRANGER,
+    TEAM_ROLE,
     THREAD,
     TOKEN,
     USER,
     Discord,
     user,
 )
-from tests.support.inbox import notices, questions, turns
+from tests.support.heard import messages, quoted, texts
+from tests.support.inbox import notices, turns
 from tests.support.waiting import until
 
 DIRECT, GENERAL = f"discord:{DM}", f"discord:{CHANNEL}"
@@ -44,7 +45,7 @@ async def heard(settings, store, discord):
         await discord.say(f"<@{BOT}> That is all", chat.rpartition(":")[2], at=time.time() + 60)
 
         async def complete():
-            found = await questions(store, chat)
+            found = await texts(store, chat)
             return "That is all" in found and found
 
         return (await until(complete))[:-1]
@@ -60,13 +61,6 @@ async def test_a_mention_is_answered_with_a_reply(settings, discord):
         question = await discord.say(f"<@{BOT}> Hello", CHANNEL)
         await until(lambda: discord.shown(CHANNEL) == ["Hello"])
     assert [message.reply_to for message in discord.channels[CHANNEL].values()] == [question]
-
-
-async def test_direct_messages_are_stored_once_and_in_order(heard, discord):
-    first = await discord.say("One")
-    await discord.say("One", id=first)
-    await discord.say("Two")
-    assert await heard(DIRECT) == ["One", "Two"]
 
 
 async def test_in_a_channel_only_what_is_meant_for_the_bot_is_answered(heard, discord, store):
@@ -94,6 +88,8 @@ async def test_a_thread_needs_no_mention_once_the_bot_is_in_it(heard, discord, s
     for thread in (THREAD, JOINED_THREAD):
         await discord.say("And then?", thread)
         await discord.say(f"<@{STRANGER}> look at this", thread)
+        await discord.say("@here look at this", thread)
+        await discord.say(f"<@&{TEAM_ROLE}> look at this", thread)
         await discord.say("Agreed", thread, replying_to=STRANGER)
         await discord.say("Nice", thread, author=STRANGER)
     assert await heard(f"{GENERAL}:{THREAD}") == []
@@ -122,50 +118,50 @@ async def test_a_paste_in_two_parts_is_one_question(heard, discord, store):
     await discord.say("the rest", CHANNEL)
 
     async def joined():
-        return await questions(store, GENERAL) == ["a" * 1900 + "\nthe rest"]
+        return await texts(store, GENERAL) == ["a" * 1900 + "\nthe rest"]
 
     await until(joined)
 
 
-async def test_text_files_and_photos_are_fetched_without_the_token(heard, discord, store):
-    text = discord.attachment("message.txt", b"Pasted", "text/plain; charset=utf-8")
-    photo = discord.attachment("cat.png", b"\x89PNG\0", "image/png")
-    await discord.say("Look", attachments=[text, photo])
-    assert await heard(DIRECT) == ["Look\n\nThe file 'message.txt':\n\nPasted"]
-    assert any("cat.png" in str(turn.attachments) for turn in await turns(store, DIRECT))
-    assert discord.downloads == [None, None]
+async def test_a_file_is_fetched_without_the_token(heard, discord):
+    await discord.say("Look", attachments=[discord.attachment("a.txt", b"Text", "text/plain")])
+    assert await heard(DIRECT) == ["Look"]
+    assert discord.downloads == [None]
 
 
-async def test_a_stranger_is_told_their_id_and_their_file_is_not_fetched(heard, discord, store):
-    file = discord.attachment("a.txt", b"Text", "text/plain")
-    await discord.say("Hello", author=STRANGER, attachments=[file])
+async def test_a_sticker_gets_a_notice(heard, discord, store):
+    await discord.say("", sticker_items=[{"id": "1", "name": "Hi", "format_type": 1}])
     assert await heard(DIRECT) == []
     (notice,) = await notices(store, DIRECT)
-    assert STRANGER in notice
-    assert discord.downloads == []
+    assert "stickers" in notice
 
 
-@pytest.mark.parametrize(
-    ("uploads", "fields", "expected", "downloads"),
-    [
-        ([(b"x" * 101, None)], {}, "may have 100 bytes", 0),
-        ([(b"x" * 101, 5)], {}, "may have 100 bytes", 1),
-        ([(b"x", None)] * 3, {}, "may have 2 files", 0),
-        ([(None, 5)], {}, "could not download", 2),
-        ([(b"x", None)], {"flags": 1 << 13}, "voice messages", 0),
-        ([], {"sticker_items": [{"id": "1", "name": "Hi", "format_type": 1}]}, "stickers", 0),
-    ],
-)
-async def test_what_cannot_be_read_gets_a_notice(
-    heard, discord, store, monkeypatch, uploads, fields, expected, downloads
+async def test_roles_channels_and_emoji_are_named(heard, discord, store):
+    await discord.say(f"<@{BOT}> tell <@&{TEAM_ROLE}> in <#{CHANNEL}> <:tada:77> <#5>", CHANNEL)
+    assert await heard(GENERAL) == ["tell @ops in #general :tada: <#5>"]
+    assert (await messages(store, GENERAL))[0].place.title == "general"
+
+
+@pytest.mark.parametrize("can_see_it", [True, False])
+async def test_a_forwarded_embed_is_quoted_with_its_author_if_the_bot_can_see_them(
+    heard, discord, store, can_see_it
 ):
-    monkeypatch.setattr(downloading, "_PAUSES", (0, 0))
-    attachments = [discord.attachment("a.txt", data, "text/plain", size) for data, size in uploads]
-    await discord.say("", attachments=attachments, **fields)
-    assert await heard(DIRECT) == []
-    (notice,) = await notices(store, DIRECT)
-    assert expected in notice
-    assert len(discord.downloads) == downloads
+    embed = {"title": "Down", "url": "https://a.example", "description": "Since noon"}
+    embed["fields"] = [{"name": "host", "value": "web-1"}]
+    alert = discord.message("", CHANNEL, STRANGER, embeds=[embed])
+    if can_see_it:
+        discord.history[CHANNEL][alert["id"]] = alert
+    await discord.say("", **discord.forward_of(alert))
+    await heard(DIRECT)
+    words = "[Down](https://a.example)\nSince noon\nhost: web-1"
+    message, _ = await messages(store, DIRECT)
+    assert quoted(message, "forward") == [(f"user{STRANGER}" * can_see_it, words)]
+
+
+async def test_a_link_that_unfolds_is_no_edit(heard, discord):
+    unfolded = discord.message(f"<@{BOT}> https://a.example", CHANNEL, embeds=[{"title": "A"}])
+    await discord.dispatch("MESSAGE_UPDATE", unfolded)
+    assert await heard(GENERAL) == []
 
 
 def test_settings_are_taken_as_people_type_them(make_settings):

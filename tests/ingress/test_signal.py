@@ -1,11 +1,9 @@
-import asyncio
-
 import pytest
 
 from lastword.stack import running
 from lastword_platforms.signal import receive as signal
-from tests.support.inbox import notices, questions
-from tests.support.redis import RedisServer, needs_real_redis
+from tests.support.heard import messages, texts
+from tests.support.inbox import notices
 from tests.support.signal_server import ANN, BOT, GROUP, SIGNAL_GROUP_ID, SignalServer
 from tests.support.waiting import until
 
@@ -35,16 +33,21 @@ def settings(make_settings, server):
 @pytest.fixture
 async def ingress(settings, server):
     async with running(settings, ["ingress"], http=False):
-        await until(lambda: server.socket is not None or server.mode == "normal")
+        await until(lambda: server.sockets or server.mode == "normal")
         yield
 
 
 @pytest.fixture
 def caught_up(server, store):
-    async def caught_up():
-        """Messages are stored in order, so all before this one have been dealt with."""
-        await server.say("Last", number=None, uuid=UUID)
-        await until(lambda: questions(store, f"signal:{UUID}"))
+    async def caught_up(chat=PRIVATE):
+        """A chat's messages are stored in order, so all before this one have been dealt with."""
+        await server.say("\ufffc Last", **MENTION, **({} if chat == PRIVATE else IN_GROUP))
+
+        async def complete():
+            found = await texts(store, chat)
+            return "Last" in found and found
+
+        return (await until(complete))[:-1]
 
     return caught_up
 
@@ -56,12 +59,11 @@ async def test_each_message_is_one_question_whatever_else_comes(ingress, server,
     for item in (first, receipt, None, {"envelope": []}):
         await server.hand_over(item)
     await server.say(None, reaction={"emoji": "👍"})
-    await server.say(None, attachments=[{"contentType": "audio/aac"}])
+    await server.say(None, sticker={"packId": "1", "stickerId": 2})
     await server.say("Again")
-    await caught_up()
-    assert await questions(store, PRIVATE) == ["Hello", "Again"]
+    assert await caught_up() == ["Hello", "Again"]
     (notice,) = await notices(store, PRIVATE)
-    assert "only text" in notice
+    assert "stickers" in notice
 
 
 async def test_a_stranger_gets_no_answer_and_the_log_names_them(
@@ -71,35 +73,77 @@ async def test_a_stranger_gets_no_answer_and_the_log_names_them(
     await server.say("\ufffc hi", groupInfo={"groupId": "b3RoZXI="}, **MENTION)
     await caught_up()
     assert await notices(store, "signal:+15550122") == []
-    assert await questions(store, "signal:+15550122") == []
+    assert await texts(store, "signal:+15550122") == []
     assert "add '+15550122' to allowed_users" in caplog.text
     assert "add 'group.YjNSb1pYST0=' to recipients" in caplog.text
     assert "remark" not in caplog.text
 
 
 async def test_a_group_is_answered_only_on_a_mention_or_a_quote(ingress, server, store, caught_up):
-    bob = {"number": "+15550122", "name": "Bob", "start": 9}
+    bob = {"number": "+15550122", "name": "+15550122", "start": 9}
+    await server.say("Morning", number="+15550122", name="Bob", **IN_GROUP)
     await server.say("Among ourselves", **IN_GROUP)
     await server.say("\ufffc hi", mentions=[bob], quote={"authorNumber": ANN}, **IN_GROUP)
     await server.say("\ufffc who is \ufffc?", mentions=[bob, *MENTION["mentions"]], **IN_GROUP)
     await server.say("Why?", quote={"id": 1, "authorNumber": BOT}, **IN_GROUP)
-    await server.say("\ufffc me too", number="+15550122", **MENTION, **IN_GROUP)
-    await caught_up()
-    assert await questions(store, f"signal:{GROUP}") == ["who is @Bob?", "Why?"]
+    await server.say("\ufffc me too", number="+15550122", name="Bob", **MENTION, **IN_GROUP)
+    assert await caught_up(f"signal:{GROUP}") == ["who is @Bob?", "Why?"]
     (refusal,) = await notices(store, f"signal:{GROUP}")
     assert "+15550122" in refusal
 
 
+async def test_someone_who_hides_their_number_is_known_by_their_uuid(ingress, server, store):
+    await server.say("Hello", number=None, uuid=UUID)
+    assert await until(lambda: texts(store, f"signal:{UUID}")) == ["Hello"]
+
+
+async def test_a_mention_is_a_name_and_never_a_number(ingress, server, caught_up):
+    server.contacts = [{"uuid": UUID, "profile": {"given_name": "Kim", "lastname": "Lee"}}]
+    kim = {"name": "+15550133", "number": "+15550133", "uuid": UUID, "start": 0}
+    unknown = {"name": "+15550144", "number": "+15550144", "start": 6}
+    for _ in range(2):
+        await server.say("\ufffc and \ufffc", mentions=[kim, unknown])
+    assert await caught_up() == ["@Kim Lee and @someone"] * 2
+    assert sum("contacts" in request.path for request in server.requests) == 1
+
+
+async def test_a_long_question_is_whole_and_no_attachment_stays_on_the_server(
+    ingress, server, store, caught_up
+):
+    whole = "界" * 1000 + " and the question?"
+    await server.say(whole)
+    await server.say(whole, number="+15550122")
+    assert await caught_up() == [whole]
+    assert (await messages(store, PRIVATE))[0].files == []
+    await until(lambda: not server.attachments)
+
+
+async def test_a_second_edit_names_the_first(ingress, server, caught_up):
+    first = await server.say("Monday?")
+    await server.say("Sunday?", editing=await server.say("Friday?", editing=first))
+    assert await caught_up() == ["Sunday?"]
+
+
 @pytest.mark.parametrize("mode", ["json-rpc"])
-async def test_one_replica_listens_and_connects_again_after_a_drop(
+async def test_every_replica_listens_so_that_a_drop_loses_nothing(
     ingress, settings, server, caught_up
 ):
     async with running(settings, ["ingress"], http=False):
-        dropped = server.socket
-        await dropped.close()
-        await until(lambda: server.socket is not dropped)
-        await caught_up()
-    assert len([request for request in server.requests if "receive" in request.path]) == 2
+        await until(lambda: len(server.sockets) == 2)
+        await server.say("Heard by both")
+        await (dropped := server.sockets[0]).close()
+        await until(lambda: dropped not in server.sockets)
+        await server.say("Heard by one")
+        await until(lambda: len(server.sockets) == 2)
+        assert await caught_up() == ["Heard by both", "Heard by one"]
+
+
+async def test_a_server_that_restarts_in_another_mode_is_followed(ingress, server, caught_up):
+    await until(lambda: any("receive" in request.path for request in server.requests))
+    server.mode = "json-rpc"
+    await until(lambda: server.sockets)
+    await server.say("Hello")
+    assert await caught_up() == ["Hello"]
 
 
 async def test_a_question_is_answered_in_one_message(settings, server):
@@ -108,33 +152,3 @@ async def test_a_question_is_answered_in_one_message(settings, server):
         await until(server.shown)
     (answer,) = server.shown()
     assert "Is anybody there?" in answer
-
-
-@needs_real_redis
-class TestWhileRedisIsAway:
-    @pytest.fixture
-    def redis(self, tmp_path):
-        with RedisServer(tmp_path) as redis:
-            yield redis
-
-    @pytest.fixture
-    def redis_url(self, redis):
-        return redis.url
-
-    async def test_messages_are_held_and_no_more_are_taken_than_fit(
-        self, settings, server, store, redis, caught_up, monkeypatch, caplog
-    ):
-        monkeypatch.setattr(signal, "HELD_MESSAGES", 2)
-        async with running(settings, ["ingress"], http=False):
-            await until(lambda: server.requests)
-            redis.stop()
-            for text in "abcd":
-                await server.say(text)
-                await until(lambda: not server.waiting)
-            await until(lambda: "not receiving" in caplog.text)
-            await server.say("e")
-            await asyncio.sleep(0.1)  # for a poll to take it, if one were going to
-            assert server.waiting
-            redis.start()
-            await caught_up()
-        assert await questions(store, PRIVATE) == list("abcde")

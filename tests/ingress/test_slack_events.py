@@ -12,9 +12,11 @@ from pydantic import ValidationError
 from yarl import URL
 
 from lastword.stack import running
-from lastword_platforms.slack.files import is_slacks
+from lastword_platforms.slack.client import WebApi, is_slacks
+from lastword_platforms.slack.messages import Reader
 from lastword_platforms.slack.settings import SlackSettings
 from lastword_shared.store import Store
+from tests.support.heard import messages, quoted, texts
 from tests.support.inbox import notices, questions, turns
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.slack import APP_TOKEN, BOT, CHANNEL, DM, SECRET, TOKEN, USER, Slack, signed
@@ -89,14 +91,14 @@ async def test_a_message_its_mention_and_their_retries_are_one_turn(webhook, sla
     mention = slack.add(f"<@{BOT}>: hello")
     events = [mention | {"type": kind} for kind in ("message", "app_mention") * 2]
     await asyncio.gather(*map(webhook.tell, events))
-    assert await questions(store, thread_of(mention)) == ["hello"]
+    assert await texts(store, thread_of(mention)) == ["hello"]
 
 
 async def test_a_direct_message_and_each_of_its_threads_are_chats(webhook, slack, store):
     first = slack.add("one", DM)
     await webhook.tell(first, slack.add("aside", DM, thread_ts=first["ts"]), slack.add("two", DM))
-    assert await questions(store, DIRECT) == ["one", "two"]
-    assert await questions(store, thread_of(first)) == ["aside"]
+    assert await texts(store, DIRECT) == ["one", "two"]
+    assert await texts(store, thread_of(first)) == ["aside"]
 
 
 async def test_in_a_channel_only_a_mention_or_a_reply_to_the_bot_counts(webhook, slack, store):
@@ -111,11 +113,11 @@ async def test_in_a_channel_only_a_mention_or_a_reply_to_the_bot_counts(webhook,
         slack.add(f"ask <@{BOT}|lastword> where", **inside, subtype="thread_broadcast"),
         slack.add("and when?", **inside, parent_user_id=BOT),
     )
-    assert await questions(store, thread_of(root)) == ["ask where", "and when?"]
+    assert await texts(store, thread_of(root)) == ["ask where", "and when?"]
     assert await notices(store, thread_of(root)) == []
 
 
-async def test_bots_edits_and_unreadable_events_are_acknowledged_and_ignored(
+async def test_bots_and_unreadable_events_are_acknowledged_and_ignored(
     webhook, slack, store, caplog
 ):
     variants = [
@@ -124,11 +126,12 @@ async def test_bots_edits_and_unreadable_events_are_acknowledged_and_ignored(
         {"user": "USLACKBOT"},
         {"subtype": "message_changed"},
         {"subtype": "channel_join"},
-        {"type": "app_mention", "edited": {"user": USER}},
+        {"type": "app_mention", "edited": {"user": USER, "ts": "1800000000.000001"}},
         {"type": "reaction_added"},
         {"ts": None},
         {"thread_ts": "a:b"},
         {"files": "private words"},
+        {"blocks": ["private words"]},
     ]
     await webhook.tell(*(slack.add("private words", DM) | odd for odd in variants), None, [])
     assert await turns(store, DIRECT) == []
@@ -145,28 +148,28 @@ async def test_the_model_gets_the_text_as_it_was_typed(webhook, slack, store):
         "<https://a.example|the docs>": "[the docs](https://a.example)",
     }
     await webhook.tell(*(slack.add(text, DM) for text in typed))
-    assert await questions(store, DIRECT) == list(typed.values())
+    assert await texts(store, DIRECT) == list(typed.values())
 
 
 async def test_a_paste_that_was_cut_in_two_is_one_question(webhook, slack, store):
     await webhook.tell(slack.add("a" * 3900, DM), slack.add("the rest", DM))
-    assert await questions(store, DIRECT) == ["a" * 3900 + "\nthe rest"]
+    assert await texts(store, DIRECT) == ["a" * 3900 + "\nthe rest"]
 
 
 @pytest.mark.parametrize("inside", [{}, {"thread_ts": "1600000000.000001"}])
 async def test_a_cut_paste_in_a_channel_or_thread_is_one_question(webhook, slack, store, inside):
     first = slack.add(f"<@{BOT}> " + "a" * 3900, **inside) | {"ts": "1700000000.000001"}
     rest = slack.add("the rest", **inside) | {"ts": "1700000000.500000"}
-    later = slack.add("lunch?", **inside) | {"ts": "1700000001.000000"}
+    later = slack.add("lunch, <@U0OTHER001>?", **inside) | {"ts": "1700000001.000000"}
     await webhook.tell(first, rest, first | {"type": "app_mention"}, rest)
     await webhook.tell(later)
     chat = f"slack:{CHANNEL}:{inside.get('thread_ts', first['ts'])}"
-    assert await questions(store, chat) == ["a" * 3900 + "\nthe rest"]
+    assert await texts(store, chat) == ["a" * 3900 + "\nthe rest"]
 
 
 async def test_only_the_first_mention_of_the_bot_is_taken_out(webhook, slack, store):
     await webhook.tell(asked := slack.add(f"<@{BOT}> who is <@{BOT}|lastword>?"))
-    assert await questions(store, thread_of(asked)) == ["who is @lastword?"]
+    assert await texts(store, thread_of(asked)) == ["who is @lastword?"]
 
 
 async def test_a_stranger_is_refused_once_in_a_channel(webhook, slack, store):
@@ -184,54 +187,118 @@ async def test_a_stop_that_redis_refuses_is_not_acknowledged(webhook, slack, sto
     assert (await webhook.post(callback(slack.add("!stop", thread_ts=root["ts"]))))[0] == 503
 
 
-async def test_stop_needs_no_mention_while_the_bot_answers_and_new_does(webhook, slack, store):
-    asked = slack.add(f"<@{BOT}> count to a million")
-    replies = ("!stop", "!new", f"<@{BOT}> !new")
-    await webhook.tell(asked, *(slack.add(text, thread_ts=asked["ts"]) for text in replies))
-    stopped, new = await turns(store, thread_of(asked))
-    assert stopped.stopped_at
-    assert new.kind == "new"
+async def test_the_asker_goes_on_in_the_thread_with_no_mention(webhook, slack, store):
+    asked = slack.add(f"<@{BOT}> trains?")
+    inside = {"thread_ts": asked["ts"], "parent_user_id": USER}
+    await webhook.tell(
+        asked,
+        slack.add("and buses?", **inside),
+        slack.add("and boats?", thread_ts=asked["ts"], subtype="thread_broadcast", root=asked),
+        slack.add("<@U0OTHER001> see above", **inside),
+        slack.add("<!here> see above", **inside),
+        slack.add("thanks", **inside, user="U0OTHER001"),
+        slack.add("!stop", **inside),
+    )
+    assert await texts(store, thread_of(asked)) == ["trains?", "and buses?", "and boats?"]
+    assert (await turns(store, thread_of(asked)))[0].stopped_at
 
 
-async def test_a_stranger_is_told_their_id_and_nothing_is_downloaded(webhook, slack, store):
-    files = [slack.attachment("a.txt", b"a")]
-    await webhook.tell(slack.add("hello", DM, user="U0STRANGER", files=files))
-    (notice,) = await notices(store, DIRECT)
-    assert "U0STRANGER" in notice
-    assert await questions(store, DIRECT) == []
-    assert "download" not in slack.calls
+async def test_a_mention_under_an_alert_brings_the_alert_and_all_pages(webhook, slack, store):
+    card = {"title": "Disk full", "title_link": "https://a.example/1", "fallback": "Alert"}
+    alert = slack.add(
+        "Firing",
+        user=None,
+        bot_id="B0PAGER",
+        bot_profile={"name": "Pager"},
+        blocks=[
+            {"type": "header", "text": {"type": "plain_text", "text": "Firing: a < b"}},
+            {"type": "section", "fields": [{"type": "mrkdwn", "text": f"*On call* <@{USER}>"}]},
+            {"type": "actions", "elements": [{"type": "button", "text": {"text": "Mute"}}]},
+        ],
+        attachments=[card | {"fields": [{"title": "host", "value": "web-1"}]}],
+    )
+    slack.page_size = 2
+    for text in "ab":
+        slack.add(text, thread_ts=alert["ts"])
+    asked = slack.add(f"<@{BOT}> why?", thread_ts=alert["ts"])
+    slack.add("written after the question", thread_ts=alert["ts"])
+    await webhook.tell(asked)
+    (message,) = await messages(store, thread_of(alert))
+    words = "Firing: a < b\n*On call* @Ann\n\n[Disk full](https://a.example/1)\nhost: web-1"
+    assert quoted(message, "thread") == [("Pager", words), ("Ann", "a"), ("Ann", "b")]
 
 
-async def test_files_are_downloaded_once_and_keep_their_place(webhook, slack, store):
-    files = [slack.attachment("a.txt", b"alpha"), slack.attachment("b.png", b"PNG", "image/png")]
-    message = slack.add("read", DM, subtype="file_share", files=files)
-    release = slack.hold_response(["download"])
-    slow = asyncio.create_task(webhook.tell(message))
-    await until(lambda: "download" in slack.calls)
-    later = asyncio.gather(webhook.tell(message), webhook.tell(slack.add("then", DM)))
-    await webhook.tell(elsewhere := slack.add(f"<@{BOT}> meanwhile"))
-    assert await questions(store, thread_of(elsewhere)) == ["meanwhile"]
-    release.set()
-    await asyncio.gather(slow, later)
-    first, second = await turns(store, DIRECT)
-    assert first.question == "read\n\nThe file 'a.txt':\n\nalpha"
-    assert (await store.turns.file(first.id, first.attachments[0])).data == b"PNG"
-    assert second.question == "then"
-    assert slack.calls.count("download") == 2
+async def test_a_shared_message_is_quoted_and_cannot_call_on_the_bot(webhook, slack, store):
+    share = {"is_share": True, "author_name": "Kim", "text": f"ask <@{BOT}|bot>"}
+    share["files"] = [slack.attachment("a.txt", b"alpha")]
+    preview = {"from_url": "https://a.example", "text": "A page's own words"}
+    talk = slack.add("look", attachments=[share])
+    await webhook.tell(talk, slack.add("true?", DM, attachments=[share, preview]))
+    (message,) = await messages(store, DIRECT)
+    assert (message.own_text, quoted(message, "forward")) == ("true?", [("Kim", "ask @bot")])
+    assert [file.name for file in message.files] == ["a.txt"]
+    assert await turns(store, thread_of(talk)) == []
+
+
+@pytest.mark.parametrize("in_attachment", [False, True])
+async def test_a_pasted_table_keeps_its_rows(webhook, slack, store, in_attachment):
+    def rich(*elements):
+        section = {"type": "rich_text_section", "elements": list(elements)}
+        return {"type": "rich_text", "elements": [section]}
+
+    link = {"type": "link", "url": "https://a.example/?a&b", "text": "log"}
+    rows = [
+        [{"type": "raw_text", "text": "Who"}, {"type": "raw_text", "text": "a|b <c>"}, None],
+        [rich({"type": "user", "user_id": USER}), rich(link), {"type": "raw_number", "value": 7}],
+    ]
+    blocks, table = [rich({"type": "text", "text": "Check"})], {"type": "table", "rows": rows}
+    fields = {"attachments": [{"blocks": [table]}]} if in_attachment else {}
+    await webhook.tell(slack.add("Check", DM, blocks=blocks + [table] * (not fields), **fields))
+    assert (await texts(store, DIRECT))[0].splitlines() == [
+        "Check",
+        "",
+        "| Who | a\\|b <c> |  |",
+        "|---|---|---|",
+        "| @Ann | [log](https://a.example/?a&b) | 7 |",
+    ]
 
 
 @pytest.mark.parametrize(
-    ("count", "stated", "downloads", "words"),
-    [(1, 101, 0, "100 bytes"), (1, 1, 1, "100 bytes"), (3, 1, 0, "2 files")],
+    ("has_scopes", "expected"),
+    [(True, ("Ann", "general", "@Ann in #general")), (False, ("", "", f"@{USER} in #{CHANNEL}"))],
 )
-async def test_files_past_a_limit_get_a_notice(
-    webhook, slack, store, count, stated, downloads, words
+async def test_names_are_asked_for_once_and_their_scopes_are_optional(
+    webhook, slack, store, has_scopes, expected
 ):
-    files = [slack.attachment("a.txt", b"a" * 101) | {"size": stated}] * count
-    await webhook.tell(slack.add("", DM, files=files))
-    (notice,) = await notices(store, DIRECT)
-    assert words in notice
-    assert slack.calls.count("download") == downloads
+    if not has_scopes:
+        slack.optional_scopes.clear()
+    for _ in range(2):
+        await webhook.tell(asked := slack.add(f"<@{BOT}> <@{USER}> in <#{CHANNEL}|>"))
+        (message,) = await messages(store, thread_of(asked))
+        assert (message.sender.name, message.place.title, message.own_text) == expected
+    assert slack.calls.count("users.info") == len([USER, BOT])
+    assert slack.calls.count("conversations.info") == 1
+
+
+async def test_a_file_in_a_channel_shared_with_another_company_is_read(webhook, slack, store):
+    await webhook.tell(slack.add("", DM, files=[slack.connect_attachment("a.txt", b"alpha")]))
+    (question,) = await questions(store, DIRECT)
+    assert "a.txt" in question
+    assert "alpha" in question
+
+
+async def test_a_change_that_is_no_edit_asks_nothing(webhook, slack, store):
+    change = slack.change(old := slack.add(f"<@{BOT}> from last week"), old["text"])
+    await webhook.tell(change)
+    assert await turns(store, thread_of(old)) == []
+
+
+async def test_an_audio_clip_is_handed_in_as_a_voice_note(settings, slack):
+    clip = slack.attachment("a.m4a", b"sound", "audio/mp4") | {"subtype": "slack_audio"}
+    api = WebApi(settings.slack)
+    (message,) = Reader("slack", api, BOT).read({"event": slack.add("", DM, files=[clip])})
+    assert [(file.is_voice, await file.fetch(100)) for file in message.files] == [(True, b"sound")]
+    await api.http.close()
 
 
 async def test_a_download_outlasts_an_error_and_no_sign_in_page_is_read(webhook, slack, store):
@@ -240,7 +307,8 @@ async def test_a_download_outlasts_an_error_and_no_sign_in_page_is_read(webhook,
     await webhook.tell(slack.add("", DM, files=files))
     slack.answer_with(200, "<html>Sign in</html>", ["download"])
     await webhook.tell(slack.add("", DM, files=files))
-    assert await questions(store, DIRECT) == ["The file 'a.txt':\n\nalpha"]
+    (question,) = await questions(store, DIRECT)
+    assert "alpha" in question
     assert await notices(store, DIRECT) == ["Slack does not let me read that file."]
 
 
@@ -309,7 +377,7 @@ async def test_nothing_is_acknowledged_until_redis_has_it(make_settings, slack, 
             redis.start()
             await until(lambda: slack.acks == sent)
         store = Store(settings)
-        assert await questions(store, DIRECT) == ["one", "two"]
+        assert await texts(store, DIRECT) == ["one", "two"]
         await store.close()
 
 
@@ -325,7 +393,7 @@ async def test_the_socket_is_opened_afresh_however_it_ends(by_socket, slack, sto
         await slack.sockets[2].send_str("not JSON")
         envelope = await slack.push(slack.add("hello", DM))
         await until(lambda: slack.acks == [envelope])
-    assert await questions(store, DIRECT) == ["hello"]
+    assert await texts(store, DIRECT) == ["hello"]
     assert "ticket" not in "".join(r.message for r in caplog.records if "lastword" in r.name)
 
 

@@ -141,6 +141,22 @@ async def test_an_answer_goes_plain_if_slack_takes_no_blocks(pipeline, slack):
     assert slack.pings == []
 
 
+async def test_a_formatted_message_can_be_edited_to_a_plain_one(adapter, slack):
+    sent = await adapter.send(CHAT, page("It is **wet**"), origin())
+    assert await adapter.edit(CHAT, sent.message_id, page("It is **dry**", LAYOUTS[1])) == Done()
+    assert slack.shown() == ["It is **dry**"]
+
+
+async def test_a_thread_shows_a_status_until_the_answer_comes(pipeline, store, producer, slack):
+    thread = slack.add("A question")["ts"]
+    in_thread = Pipeline(store, producer.publisher, Address("slack", CHANNEL, thread))
+    writer = await in_thread.start()
+    await until(lambda: slack.statuses == {thread: "is thinking..."})
+    writer.text("It is sunny.")
+    assert await in_thread.finish(writer) == "delivered"
+    assert (slack.shown(thread=thread), slack.statuses) == (["It is sunny."], {})
+
+
 async def test_edits_share_one_budget_that_fits_the_minute_and_keeps_a_reserve(adapter):
     (budget,) = adapter.budgets(CHAT, "edit")
     assert adapter.budgets(Address("slack", DM), "edit") == (budget,)
@@ -184,6 +200,8 @@ async def test_a_throttled_edit_parks_the_account_and_a_throttled_post_its_chat(
     [
         ("fatal_error", Unknown, Unknown),
         ("service_unavailable", Failed, Failed),
+        ("update_failed", Failed, Failed),
+        ("external_channel_migrating", Failed, Failed),
         ("rate_limited", Throttled, Throttled),
         ("missing_scope", BadCredentials, BadCredentials),
         ("is_archived", Permanent, Permanent),

@@ -11,12 +11,14 @@ import re
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from aiohttp import web
 
 TOKEN = "MTAw.stand-in.not-a-real-token"
 BOT, USER, STRANGER, GUILD, BOT_ROLE = "100", "200", "201", "300", "301"
 DM, CHANNEL, THREAD, JOINED_THREAD, PRIVATE_THREAD = "400", "401", "402", "403", "404"
+TEAM_ROLE = "302"
 MESSAGE_CONTENT = 1 << 15
 WRITES = ("send", "edit", "delete")
 
@@ -214,12 +216,19 @@ class Discord(Api):
         self.privileged_intents = MESSAGE_CONTENT
         self.sessions, self.dials, self.downloads = [], [], []
         self.gateway_is_down = False
+        self.history = defaultdict(dict)
+        self.may_read_history = True
+        self.downloads_flow = asyncio.Event()
+        self.downloads_flow.set()
         self._uploads = {}
 
     async def __aenter__(self):
         app = web.Application(client_max_size=10 * 2**20)
         app.add_routes(self.routes())
         app.router.add_get("/api/v10/gateway/bot", self._route("gateway", self._where))
+        messages = "/api/v10/channels/{channel}/messages"
+        app.router.add_get(messages, self._route("history", self._history))
+        app.router.add_get(messages + "/{id}", self._route("message", self._one_message))
         app.router.add_get("/gateway", self._gateway)
         app.router.add_get("/attachments/{id}", self._attachment)
         app.router.add_route("*", "/{rest:.*}", self._no_route)
@@ -259,7 +268,7 @@ class Discord(Api):
             "content": content,
             "mentions": [user(name) for name in re.findall(r"<@!?(\d+)>", content)],
             "mention_roles": re.findall(r"<@&(\d+)>", content),
-            "mention_everyone": "@everyone" in content,
+            "mention_everyone": "@everyone" in content or "@here" in content,
             "attachments": [],
             "embeds": [],
             "timestamp": _NOW,
@@ -267,22 +276,40 @@ class Discord(Api):
             "tts": False,
             "pinned": False,
         }
-        if channel != DM:
+        if channel in (CHANNEL, THREAD, JOINED_THREAD, PRIVATE_THREAD):
             message["guild_id"] = GUILD
         if replying_to:
-            target = self.message("An earlier message", channel, replying_to)
-            reference = {"message_id": target["id"], "channel_id": channel}
+            target = replying_to  # a message, or only the id of its author
+            if isinstance(target, str):
+                target = self.message("An earlier message", channel, replying_to)
+            reference = {"message_id": target["id"], "channel_id": target["channel_id"]}
             message |= {"type": 19, "message_reference": reference, "referenced_message": target}
         return message | fields
 
+    def forward_of(self, original):
+        """The fields of a message that forwards another. They do not name its author."""
+        reference = {"type": 1, "message_id": original["id"], "channel_id": original["channel_id"]}
+        snapshot = {name: value for name, value in original.items() if name != "author"}
+        return {"message_reference": reference, "message_snapshots": [{"message": snapshot}]}
+
     async def say(self, *arguments, **fields):
         """Someone writes a message. Returns its id."""
-        message = self.message(*arguments, **fields)
+        return await self._announce("MESSAGE_CREATE", self.message(*arguments, **fields))
+
+    async def change(self, message_id, content, channel=DM):
+        """Its author edits a message."""
+        before = self.history[channel][message_id]
+        now = self.message(content, channel, before["author"]["id"], id=message_id)
+        edited = {"edited_timestamp": datetime.now(UTC).isoformat()}
+        await self._announce("MESSAGE_UPDATE", now | edited)
+
+    async def _announce(self, kind, message):
+        self.history[message["channel_id"]][message["id"]] = message
         for session in self.sessions:
             is_legible = "guild_id" not in message or user(BOT) in message["mentions"]
             hidden = not (is_legible or session.intents & MESSAGE_CONTENT)
             seen = message | {"content": "", "attachments": []} if hidden else message
-            await self._dispatch(session, "MESSAGE_CREATE", seen)
+            await self._dispatch(session, kind, seen)
         return message["id"]
 
     async def dispatch(self, kind, data):
@@ -300,11 +327,27 @@ class Discord(Api):
     async def _no_route(self, request):
         return error(404, 0, "404: Not Found")
 
+    async def _history(self, request, _):
+        """The newest come first. Without the permission there are none, and no error."""
+        query, limit = request.query, int(request.query.get("limit", 50))
+        if limit > 100:
+            return error(400, 50035, "Invalid Form Body")
+        messages = self.history[request.match_info["channel"]] if self.may_read_history else {}
+        before, after = int(query.get("before", 2**64)), int(query.get("after", 0))
+        ids = sorted(number for number in map(int, messages) if after < number < before)
+        page = ids[:limit] if "after" in query else ids[-limit:]
+        return _json([_as_fetched(messages[str(number)]) for number in reversed(page)])
+
+    async def _one_message(self, request, _):
+        message = self.history[request.match_info["channel"]].get(request.match_info["id"])
+        return _json(_as_fetched(message)) if message else _found(None)
+
     async def _where(self, request):
         return _json({"url": f"ws://{self.host}/gateway", "shards": 1})
 
     async def _attachment(self, request):
         self.downloads.append(request.headers.get("Authorization"))
+        await self.downloads_flow.wait()
         data = self._uploads[request.match_info["id"]]
         return web.Response(status=404) if data is None else web.Response(body=data)
 
@@ -339,8 +382,14 @@ class Discord(Api):
         ready = {"user": user(BOT), "guilds": [{"id": GUILD, "unavailable": True}]}
         ready |= {"session_id": session.id, "resume_gateway_url": f"ws://{self.host}/gateway"}
         await self._dispatch(session, "READY", ready)
-        await self._dispatch(session, "GUILD_CREATE", _guild())
+        await self._dispatch(session, "GUILD_CREATE", self._guild_now())
         self.sessions.append(session)
+
+    def _guild_now(self):
+        guild = _guild()
+        for channel in (*guild["channels"], *guild["threads"]):
+            channel["last_message_id"] = max(self.history[channel["id"]], key=int, default=None)
+        return guild
 
     async def _resume(self, socket, place):
         session = next((each for each in self.sessions if each.id == place["session_id"]), None)
@@ -358,6 +407,11 @@ class Discord(Api):
             await asyncio.sleep(0)
 
 
+def _as_fetched(message):
+    """Only the gateway says which server a message is in."""
+    return {name: value for name, value in message.items() if name != "guild_id"}
+
+
 def _guild():
     def thread(thread_id, kind=11, **fields):
         state = {"archived": False, "auto_archive_duration": 60, "archive_timestamp": _NOW}
@@ -370,7 +424,10 @@ def _guild():
         "id": GUILD,
         "name": "A server",
         "unavailable": False,
-        "roles": [{"id": BOT_ROLE, "name": "The bot", "tags": {"bot_id": BOT}}],
+        "roles": [
+            {"id": BOT_ROLE, "name": "The bot", "tags": {"bot_id": BOT}},
+            {"id": TEAM_ROLE, "name": "ops"},
+        ],
         "channels": [{"id": CHANNEL, "type": 0, "name": "general", "position": 0}],
         "threads": [
             thread(THREAD),

@@ -1,8 +1,10 @@
 """A stand-in for signal-cli-rest-api."""
 
+import asyncio
 import base64
 import itertools
 import re
+import time
 
 from aiohttp import web
 
@@ -24,28 +26,45 @@ class SignalServer(HttpStandIn):
 
     def __init__(self, mode="normal"):
         super().__init__()
-        self.mode, self.socket = mode, None
+        self.mode, self.sockets = mode, []
         self.sent, self.typing, self.waiting = [], [], []
         self.attachments, self.contacts, self.only_admins_write = {}, [], False
-        self._clock = itertools.count(1_700_000_000_000)
+        self.downloads_flow = asyncio.Event()
+        self.downloads_flow.set()
+        self._clock = itertools.count(int(time.time() * 1000))
 
     @property
     def account(self):
         lists = {"allowed_users": ANN, "recipients": GROUP}
         return {"platform": "signal", "api_url": self.url, "number": BOT, **lists}
 
-    async def say(self, text, number=ANN, uuid=None, **more):
-        message = {"message": text, "timestamp": next(self._clock), **more}
-        envelope = {"sourceNumber": number, "sourceUuid": uuid, "timestamp": message["timestamp"]}
-        item = {"account": BOT, "envelope": envelope | {"dataMessage": message}}
-        await self.hand_over(item)
+    def attachment(self, data, mime, name=None):
+        self.attachments[attachment := f"{next(self._clock)}.bin"] = data
+        return {"id": attachment, "contentType": mime, "filename": name, "size": len(data)}
+
+    async def say(self, text, number=ANN, uuid=None, name="Ann", editing=None, **more):
+        """Returns what the server hands over. `editing` is that of an earlier message."""
+        content = {"message": text, "timestamp": next(self._clock), **more}
+        if text and len(whole := text.encode()) > 2000:
+            long = self.attachment(whole, "text/x-signal-plain")
+            content["message"] = whole[:2000].decode(errors="ignore")
+            content["attachments"] = [*more.get("attachments", ()), long]
+        envelope = {"sourceNumber": number, "sourceUuid": uuid, "sourceName": name}
+        envelope["timestamp"] = content["timestamp"]
+        if editing:
+            target = editing["envelope"]["timestamp"]
+            envelope["editMessage"] = {"targetSentTimestamp": target, "dataMessage": content}
+        else:
+            envelope["dataMessage"] = content
+        await self.hand_over(item := {"account": BOT, "envelope": envelope})
         return item
 
     async def hand_over(self, item):
-        if self.socket is None:
+        """In json-rpc mode every listener gets it, and with none it is dropped."""
+        if self.mode != "json-rpc":
             self.waiting.append(item)
-        else:
-            await self.socket.send_json(item)
+        for socket in self.sockets:
+            await socket.send_json(item)
 
     async def handle(self, request):
         match request.method, request.path.split("/")[2:]:
@@ -55,6 +74,10 @@ class SignalServer(HttpStandIn):
                 return web.json_response([] if self.credentials_refused else [BOT])
             case "GET", ["receive", number] if number == BOT:
                 return await self._receive(request)
+            case "GET", ["contacts", number] if number == BOT:
+                return web.json_response(self.contacts)
+            case "GET" | "DELETE", ["attachments", attachment]:
+                return await self._attachment(request.method, attachment)
             case "PUT", ["typing-indicator", number] if number == BOT:
                 self.typing.append((await request.json())["recipient"])
                 return web.Response(status=204)
@@ -62,14 +85,27 @@ class SignalServer(HttpStandIn):
                 return self._send(await request.json())
         return error("Specified account does not exist")
 
+    async def _attachment(self, method, attachment):
+        if attachment not in self.attachments:
+            return web.json_response({"error": "No attachment with that name found"}, status=404)
+        if method == "GET":
+            await self.downloads_flow.wait()
+            return web.Response(body=self.attachments[attachment])
+        del self.attachments[attachment]
+        return web.Response(status=204)
+
     async def _receive(self, request):
         if self.mode != "json-rpc":
+            assert request.query.get("ignore_attachments") != "true", "they could not be fetched"
             batch, self.waiting = self.waiting, []
             return web.json_response(batch)
         socket = web.WebSocketResponse()
         await socket.prepare(request)
-        self.socket = socket
-        await socket.receive()
+        self.sockets.append(socket)
+        try:
+            await socket.receive()
+        finally:
+            self.sockets.remove(socket)
         return socket
 
     def _send(self, fields):

@@ -64,10 +64,13 @@ class Slack:
         self.pings, self.unfurled, self.throttled = [], [], []
         self.sockets, self.acks = [], []
         self.page_size = 999
+        self.statuses = {}
+        self.names = {USER: "Ann", CHANNEL: "general"}
+        self.optional_scopes = {"users:read", "channels:read"}
         self.rates = dict(_RATES)
         self._recent = defaultdict(list)
         self._faults = []
-        self._tickets = set()
+        self._tickets, self._described = set(), {}
         self._numbers = itertools.count(1)
         self._stopping = asyncio.Event()
 
@@ -122,6 +125,20 @@ class Slack:
             "size": len(data),
             "url_private": url,
         }
+
+    def connect_attachment(self, *arguments):
+        """As it comes in a Slack Connect channel."""
+        file = self.attachment(*arguments)
+        self._described[file["id"]] = file
+        return {"id": file["id"], "mode": "file_access", "file_access": "check_file_info"}
+
+    def change(self, event, text):
+        """Edits a message, and returns the event for that."""
+        channel, at = event["channel"], f"{int(time.time())}.{next(self._numbers):06}"
+        before = dict(now := self.channels[channel][event["ts"]])
+        now |= {"text": text, "edited": {"user": now["user"], "ts": at}}
+        change = {"type": "message", "subtype": "message_changed", "channel": channel, "ts": at}
+        return change | {"message": dict(now), "previous_message": before}
 
     async def push(self, event):
         """Sends an event through the newest socket, and returns its envelope's id."""
@@ -220,10 +237,32 @@ class Slack:
     def _post(self, channel, thread, **fields):
         # A reply to a message that does not exist lands in the channel.
         place = {"thread_ts": thread} if thread in self._channel(channel) else {}
+        self.statuses.pop(thread, None)
         return self.add(channel=channel, user=BOT, **place, **fields)
 
     def _auth_test(self, fields):
         return {"user": "lastword", "user_id": BOT, "bot_id": BOT_ID}
+
+    def _users_info(self, fields):
+        _require("users:read" in self.optional_scopes, "missing_scope")
+        _require(name := self.names.get(fields["user"]), "user_not_found")
+        return {"user": {"id": fields["user"], "real_name": name, "profile": {"display_name": ""}}}
+
+    def _conversations_info(self, fields):
+        _require("channels:read" in self.optional_scopes, "missing_scope")
+        _require(name := self.names.get(fields["channel"]), "channel_not_found")
+        return {"channel": {"id": fields["channel"], "name": name}}
+
+    def _files_info(self, fields):
+        _require(fields["file"] in self._described, "file_not_found")
+        return {"file": self._described[fields["file"]]}
+
+    def _assistant_threads_setstatus(self, fields):
+        _require(
+            fields.get("thread_ts") in self._channel(fields["channel_id"]), "invalid_thread_ts"
+        )
+        self.statuses[fields["thread_ts"]] = fields["status"]
+        return {}
 
     def _chat_postmessage(self, fields):
         _require(len(fields.get("text", "")) <= 40_000, "msg_too_long")
@@ -239,6 +278,8 @@ class Slack:
         message = self._channel(fields["channel"]).get(fields["ts"])
         _require(message, "message_not_found")
         _require(len(fields.get("text", "").encode()) <= 4000, "msg_too_long")
+        # Rich text may be replaced only by rich text.
+        _require(fields.get("blocks") or not message["blocks"], "block_mismatch")
         message |= self._content(fields, "client")
         return {"ts": message["ts"]}
 
@@ -257,6 +298,7 @@ class Slack:
 
     def _page(self, messages, fields):
         messages = [m for m in messages if float(m["ts"]) > float(fields.get("oldest", 0))]
+        messages = [m for m in messages if float(m["ts"]) < float(fields.get("latest", "inf"))]
         if fields.get("include_all_metadata") not in ("1", "true"):
             messages = [m | {"metadata": {}} for m in messages]
         start = int(fields.get("cursor", 0))

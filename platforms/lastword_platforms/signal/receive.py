@@ -1,123 +1,120 @@
 """One number's way in, from a signal-cli-rest-api server in any of its modes.
 
 The server forgets a message as it hands it over, so there is nothing to confirm once it is stored.
-What has been received waits in memory until Redis takes it, and is lost if this process dies.
 """
 
 import asyncio
 import logging
+from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import aiohttp
 import orjson
+from aiohttp import ClientError, WSMsgType
+from pydantic import BaseModel, ValidationError
 
-from lastword_platforms.signal.envelopes import read
+from lastword_platforms.signal.client import Server
+from lastword_platforms.signal.messages import Envelope, Reader
 from lastword_platforms.signal.settings import SignalSettings
-from lastword_producer.ingress.reception import Incoming, Reception
-from lastword_producer.ingress.source import Source, one_replica
-from lastword_shared.errors import InvalidInput
 from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.proxy import proxy_for
-from lastword_shared.settings import Settings
-from lastword_shared.store import Store
-from lastword_shared.store.outage import patiently
+from lastword_shared.seam.backoff import Backoff
+from lastword_shared.seam.inbound import FetchFailed
+from lastword_shared.seam.source import Inlet, Source
 
 log = logging.getLogger(__name__)
 
-HELD_MESSAGES = 1000
 PAUSE_SECONDS = 1
-"""Between polls, which lock the number against sending, and before connecting again."""
-DRAIN_SECONDS = 3
-# Giving up on a poll loses what it has taken, so a slow server gets a long time.
-_TIMEOUT = aiohttp.ClientTimeout(total=180, connect=10)
-_POLL = {"timeout": "1", "max_messages": "100", "ignore_attachments": "true"}
+"""The time between polls, each of which locks the number against sending."""
+PING_SECONDS = 20
+CLOSING_SECONDS = 2
+_POLL = {"timeout": "1", "max_messages": "100", "ignore_stories": "true"}
+
+
+class _Item(BaseModel):
+    account: str | None = None
+    envelope: Envelope
 
 
 class SignalSource(Source):
-    def __init__(
-        self, name: str, account: SignalSettings, store: Store, settings: Settings
-    ) -> None:
-        self._name, self._account, self._store = name, account, store
-        self._url = f"{account.api_url}/v1/receive/{account.number}"
-        self._reception = Reception(store, settings, account.allowed_users)
-        self._held: asyncio.Queue[Incoming] = asyncio.Queue(HELD_MESSAGES)
+    def __init__(self, name: str, account: SignalSettings) -> None:
+        self._name, self._account = name, account
+        self._server = Server(account)
+        self._reader = Reader(name, account, self._server)
+        self._path = f"/v1/receive/{account.number}"
+        self._backoff = Backoff(f"{name}: receiving")
+        self._tasks: set[asyncio.Task[None]] = set()
 
-    async def run(self) -> None:
-        # Storing needs no lease: a replica that has lost it may still hold messages.
-        storing = asyncio.create_task(self._store_held())
-        receiving = asyncio.create_task(one_replica(self._store, self._name, self._receive))
+    async def run(self, inlet: Inlet) -> None:
         try:
-            await next(asyncio.as_completed([storing, receiving]))
-        finally:
-            await cancel(receiving)
-            try:
-                await asyncio.wait_for(self._held.join(), DRAIN_SECONDS)
-            except TimeoutError:
-                log.error("%s: messages that Redis could not take are lost", self._name)
-            await cancel(storing)
-
-    async def _store_held(self) -> None:
-        while True:
-            message = await self._held.get()
-            try:
-                await patiently(partial(self._reception.receive, message))
-            except InvalidInput as error:
-                log.warning("%s: skipped a message: %s", self._name, error)
-            self._held.task_done()
-
-    async def _receive(self) -> None:
-        proxy, complaint = proxy_for(self._url), ""
-        async with aiohttp.ClientSession(timeout=_TIMEOUT, proxy=proxy) as session:
             while True:
-                try:
-                    match await _get(session, f"{self._account.api_url}/v1/about"):
-                        case {"mode": str(mode)} if mode.startswith("json-rpc"):
-                            await self._listen(session)
-                        case _:
-                            await self._poll(session)
-                    complaint = ""
-                except (aiohttp.ClientError, OSError, orjson.JSONDecodeError) as error:
-                    if _explain(error) != complaint:
-                        complaint = _explain(error)
-                        log.warning("%s: cannot receive: %s", self._name, complaint)
-                await asyncio.sleep(PAUSE_SECONDS)
+                if await self._is_json_rpc():
+                    await self._listen(inlet)
+                else:
+                    await inlet.lead(partial(self._keep_polling, inlet))
+        finally:
+            if self._tasks:  # a poll may have taken messages, and a message may need its files
+                await asyncio.wait(self._tasks, timeout=CLOSING_SECONDS)
+            await cancel(*self._tasks)
+            await self._server.http.close()
 
-    async def _poll(self, session: aiohttp.ClientSession) -> None:
-        batch = await _get(session, self._url, _POLL)
+    async def _is_json_rpc(self) -> bool:
+        while True:
+            try:
+                return await self._server.is_json_rpc()
+            except FetchFailed as error:
+                await self._backoff.failed(str(error))
+
+    async def _listen(self, inlet: Inlet) -> None:
+        """The server drops what comes while nobody listens, and tells each listener everything.
+
+        So every replica listens, with no lease, and a message that two of them hear is one turn.
+        """
+        url, trouble = self._account.api_url + self._path, ""
+        try:
+            async with self._server.http.websocket(url, PING_SECONDS) as socket:
+                async for frame in socket:
+                    if frame.type is WSMsgType.TEXT:
+                        self._backoff.succeeded()
+                        with suppress(orjson.JSONDecodeError):
+                            self._take(inlet, orjson.loads(frame.data))
+        except (ClientError, OSError) as error:  # its text may quote a URL with a password in it
+            trouble = f"{type(error).__name__}; check the account's number and api_url"
+        await self._backoff.failed(trouble)
+
+    async def _keep_polling(self, inlet: Inlet) -> None:
+        while not await self._is_json_rpc():
+            # A poll outlives the lease, because hanging up would lose what it has taken.
+            await asyncio.shield(self._start(self._poll(inlet)))
+            await asyncio.sleep(PAUSE_SECONDS)
+
+    async def _poll(self, inlet: Inlet) -> None:
+        try:
+            batch = await self._server.get(self._path, _POLL)
+        except FetchFailed as error:
+            return await self._backoff.failed(str(error))
+        self._backoff.succeeded()
         for item in batch if isinstance(batch, list) else ():
-            await self._hold(item)
+            self._take(inlet, item)
 
-    async def _listen(self, session: aiohttp.ClientSession) -> None:
-        async with session.ws_connect(self._url, heartbeat=20) as socket:
-            async for frame in socket:
-                if frame.type is aiohttp.WSMsgType.TEXT:
-                    with suppress(orjson.JSONDecodeError):
-                        await self._hold(orjson.loads(frame.data))
+    def _take(self, inlet: Inlet, received: object) -> None:
+        try:
+            item = _Item.model_validate(received)
+        except ValidationError:
+            return log.warning("%s: skipped something that is not an envelope", self._name)
+        if item.account not in (None, self._account.number):
+            return None
+        inbound = self._reader.read(item.envelope)
+        stored = inlet.hand_in(inbound) if inbound else None
+        self._start(self._clean_up(item.envelope.attachment_ids, stored))
 
-    async def _hold(self, item: object) -> None:
-        if message := read(self._name, self._account, item):
-            if self._held.full():
-                log.error(
-                    "%s: %d messages wait for Redis; not receiving", self._name, HELD_MESSAGES
-                )
-            await self._held.put(message)
+    async def _clean_up(self, attachments: list[str], stored: asyncio.Future[bool] | None) -> None:
+        """The server keeps every attachment on its disk, a stranger's too, until it is deleted."""
+        if stored is None or await stored:
+            for attachment in attachments:
+                await self._server.discard(attachment)
 
-
-async def _get(
-    session: aiohttp.ClientSession, url: str, params: dict[str, str] | None = None
-) -> Any:
-    async with session.get(url, params=params, allow_redirects=False) as response:
-        response.raise_for_status()
-        return orjson.loads(await response.read())
-
-
-def _explain(error: Exception) -> str:
-    """Without the error's own text, which may quote a URL with a password in it."""
-    if isinstance(error, aiohttp.ClientResponseError):
-        return f"HTTP {error.status}; check the account's number and api_url"
-    return f"{type(error).__name__}; check that the server at api_url is running"
-
-
-SOURCE = SignalSource
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task

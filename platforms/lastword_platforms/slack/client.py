@@ -1,17 +1,17 @@
-"""Slack's Web API through slack-sdk, as both ingress and delivery need it: with no retry."""
+"""Slack's Web API, as both directions need it."""
 
 import re
-from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlencode
 
-import aiohttp
-from slack_sdk.errors import SlackApiError
-from slack_sdk.web.async_client import AsyncWebClient
-from slack_sdk.web.async_slack_response import AsyncSlackResponse
+import orjson
+from yarl import URL
 
 from lastword_platforms.slack.settings import SlackSettings
-from lastword_shared.seam.proxy import proxy_for
+from lastword_shared.seam.adapter import Failed, Unknown
+from lastword_shared.seam.http import Http, Response
+from lastword_shared.seam.inbound import FetchFailed
 
 Json = dict[str, Any]
 
@@ -19,11 +19,8 @@ CHANNEL_ID = re.compile(r"[CDG][A-Z0-9]{2,32}")
 TIMESTAMP = re.compile(r"[0-9]{1,12}\.[0-9]{6}")
 """A message's `ts`, which is its id within a channel."""
 
-NETWORK_ERRORS = (aiohttp.ClientError, OSError)
-"""Their text may quote a URL that grants access, so only their class is ever logged."""
-
-_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=10)
 _ERROR_CODE = re.compile(r"[a-z_]{1,64}")
+_DOMAINS = (".slack.com", ".slack-gov.com")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +28,7 @@ class Reply:
     status: int
     fields: Json = field(repr=False)
     """Empty if the body is not a JSON object, as with a gateway's error page."""
-    retry_after: str = ""
+    retry_after: float
 
     @property
     def ok(self) -> bool:
@@ -43,39 +40,73 @@ class Reply:
         code = str(self.fields.get("error", ""))
         return code if _ERROR_CODE.fullmatch(code) else ""
 
+    @property
+    def reason(self) -> str:
+        if self.error:
+            return f"Slack says {self.error}"
+        return f"HTTP {self.status}, not from Slack's API"
+
+
+class Declined(FetchFailed):
+    """The server answered a call, but not with what was asked for."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply.reason, reply.status)
+        self.reply = reply
+
 
 class WebApi:
-    """One account's connections. Build it inside the event loop."""
+    """The calls that one token makes. Build it inside the event loop."""
 
     def __init__(self, account: SlackSettings) -> None:
-        self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=_TIMEOUT,
+        self._url = URL(account.api_url)
+        self.http = Http(f"{account.api_url}/", _bearer(account.token.get_secret_value()))
+
+    async def call(
+        self, method: str, *, token: str | None = None, **arguments: Any
+    ) -> Reply | Failed | Unknown:
+        """An argument that is None is left out. `token` takes the place of the bot's."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        headers = _bearer(token) if token else {}
+        # Every method takes a form, and only some take JSON, which is shorter for long text.
+        if method.startswith("chat."):
+            headers["Content-Type"] = "application/json; charset=utf-8"
+            body = orjson.dumps(given)
+        else:
+            headers["Content-Type"] = "application/x-www-form-urlencoded"
+            body = urlencode({name: _form_value(value) for name, value in given.items()}).encode()
+        response = await self.http.request("POST", method, data=body, headers=headers)
+        if not isinstance(response, Response):
+            return response
+        return Reply(response.status, response.fields(), response.retry_after(0))
+
+    async def fetch(self, method: str, wanted: str, **arguments: Any) -> Json:
+        """The fields of a reply that has `wanted` among them. Else it raises `FetchFailed`."""
+        reply = await self.call(method, **arguments)
+        if not isinstance(reply, Reply):
+            raise FetchFailed(reply.reason)
+        if not (reply.ok and wanted in reply.fields):
+            raise Declined(reply)
+        return reply.fields
+
+    async def download(self, url: str, max_bytes: int) -> Response:
+        """The request carries the bot's token, so it goes to no host but Slack's."""
+        return await self.http.download(
+            url, max_bytes, only_from=lambda to: is_slacks(to, self._url)
         )
-        # By default the SDK repeats a post whose connection drops, and so shows it twice.
-        self.client = AsyncWebClient(
-            account.token.get_secret_value(),
-            account.api_url,
-            session=self.session,
-            retry_handlers=[],
-        )
-        self.client.proxy = proxy_for(account.api_url)  # the SDK's own choice ignores NO_PROXY
-
-    async def close(self) -> None:
-        await self.session.close()
 
 
-async def reply_to(call: Awaitable[AsyncSlackResponse]) -> Reply:
-    """What the server answered to a call of the client. Raises only `NETWORK_ERRORS`."""
-    try:
-        response = await call
-    except SlackApiError as error:
-        response = error.response
-    except (AttributeError, UnicodeError):  # how the SDK meets a body that is no JSON object
-        return Reply(200, {})
-    retry_after = response.headers.get("Retry-After", "")
-    if isinstance(response, aiohttp.ClientResponse):  # and one that is malformed JSON
-        return Reply(response.status, {}, retry_after)
-    fields = response.data if isinstance(response.data, dict) else {}
-    return Reply(response.status_code, fields, retry_after)
+def is_slacks(url: URL, api_url: URL) -> bool:
+    if not url.absolute or url.user is not None or url.password is not None:
+        return False
+    if (url.scheme, url.raw_host, url.port) == (api_url.scheme, api_url.raw_host, api_url.port):
+        return True
+    return (url.scheme, url.port) == ("https", 443) and f".{url.raw_host}".endswith(_DOMAINS)
+
+
+def _bearer(token: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"}
+
+
+def _form_value(value: object) -> str | bytes:
+    return value if isinstance(value, str) else orjson.dumps(value)

@@ -1,78 +1,204 @@
-"""Which of Slack's events are a person's message, and what the person typed."""
+"""Turns Slack's events into messages and edits."""
 
+import logging
 import re
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from pydantic import BaseModel, Field
 
-from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP
+from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, Json, WebApi
+from lastword_platforms.slack.markup import markdown, shared, unnamed, written
+from lastword_platforms.slack.names import Names
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person, Place
+from lastword_shared.seam.inbound import (
+    Addressed,
+    Edit,
+    FetchFailed,
+    Inbound,
+    Message,
+    Quote,
+    RemoteFile,
+    Unreadable,
+)
+
+log = logging.getLogger(__name__)
+
+CUT_CHARACTERS = 3500
+"""A client cuts a paste at a break before 4000 characters, so the first part may be shorter."""
+THREAD_PAGES = 5
+THREAD_PAGE_SIZE = 200
 
 _FROM_PEOPLE = (None, "file_share", "thread_broadcast", "me_message")
 _SLACKBOT = "USLACKBOT"
-_TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
-_ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">"}
-_ENTITY = re.compile("|".join(_ENTITIES))
+_ANY_MENTION = re.compile(r"<(?:@|!(?:here|channel|everyone|subteam))")
 _TS = f"^{TIMESTAMP.pattern}$"
 
 
-class Attachment(BaseModel):
-    name: str | None = None
-    mimetype: str | None = None
-    size: int | None = None
-    url_private: str | None = None
+class _Ids(BaseModel):
+    """These become parts of a chat's name and of keys, so their form is checked."""
 
-
-class Message(BaseModel):
-    """A `message` or an `app_mention`. Both are sent for a mention, with the same `ts`."""
-
-    type: Literal["message", "app_mention"]
     channel: str = Field(pattern=f"^{CHANNEL_ID.pattern}$")
     user: str = Field(pattern=r"^[A-Z0-9]{1,32}$")
     ts: str = Field(pattern=_TS)
     thread_ts: str | None = Field(default=None, pattern=_TS)
-    parent_user_id: str | None = None
-    text: str | None = None
-    files: list[Attachment] | None = None
-
-    @property
-    def is_direct(self) -> bool:
-        return self.channel.startswith("D")
-
-    @property
-    def thread(self) -> str | None:
-        """Where the answer belongs. In a channel, a question starts a thread."""
-        return self.thread_ts or (None if self.is_direct else self.ts)
-
-    def is_for(self, bot: str) -> bool:
-        mentions = _mention(bot).search(self.text or "") is not None
-        return self.is_direct or mentions or self.parent_user_id == bot
-
-    def as_typed(self, bot: str) -> str:
-        """The text without the first mention of the bot, and with Slack's escapes undone."""
-        text = _TOKEN.sub(_spelled_out, _mention(bot).sub("", self.text or "", count=1))
-        return _ENTITY.sub(lambda found: _ENTITIES[found[0]], text).strip()
 
 
-def is_new_message_from_a_person(event: dict[str, Any], bot: str) -> bool:
-    return (
-        event.get("type") in ("message", "app_mention")
-        and event.get("subtype") in _FROM_PEOPLE
-        and event.get("user") not in (bot, _SLACKBOT)
-        and not (event.get("bot_id") or event.get("edited"))
-    )
+class Reader:
+    def __init__(self, account: str, api: WebApi, bot: str) -> None:
+        self._account, self._api, self._bot = account, api, bot
+        self._names = Names(account, api)
+        self._own_mention = re.compile(rf"<@{re.escape(bot)}(?:\|[^<>]*)?>[,:]?[ \xa0]?")
+
+    def read(self, payload: Json) -> list[Inbound]:
+        """A payload that cannot be read is skipped, since sending it again would not help."""
+        try:
+            match payload:
+                case {"event": {"type": "message", "subtype": "message_changed"} as change}:
+                    return self._changed(change)
+                case {"event": {"type": "message" | "app_mention"} as event}:
+                    return self._said(event)
+        except (ValueError, LookupError, TypeError, AttributeError):  # it may quote the message
+            log.error("%s: skipped an event that cannot be read", self._account)
+        return []
+
+    def _changed(self, change: Json) -> list[Inbound]:
+        """Slack also reports a change when a link unfolds or a thread gets a reply."""
+        now, before = change["message"], change.get("previous_message") or {}
+        if not now.get("edited") or now.get("text") == before.get("text"):
+            return []
+        return self._said(now | {"channel": change["channel"]})
+
+    def _said(self, event: Json) -> list[Inbound]:
+        """A mention comes both as a `message` and as an `app_mention`, with the same `ts`."""
+        is_a_persons = not event.get("bot_id") and event.get("user") not in (self._bot, _SLACKBOT)
+        if not is_a_persons or event.get("subtype") not in _FROM_PEOPLE:
+            return []
+        message = replace(self._message(event, {}), complete=partial(self._complete, event))
+        edited = event.get("edited")
+        return [Edit(message, float(edited["ts"])) if edited else message]
+
+    def _message(self, event: Json, names: Mapping[str, str]) -> Message:
+        ids = _Ids.model_validate(event)
+        is_direct = ids.channel.startswith("D")
+        root = None if ids.thread_ts == ids.ts else ids.thread_ts
+        starts_thread = not (root or is_direct)
+        text = markdown(self._own_mention.sub("", written(event), count=1), names)
+        return Message(
+            chat=Address(self._account, ids.channel, ids.ts if starts_thread else root),
+            id=ids.ts,
+            sender=_author(event, names),
+            sent_at=float(ids.ts),
+            place=Place() if is_direct else Place("group", names.get(ids.channel, "")),
+            addressed=Addressed.DIRECTLY if is_direct else self._addressed(event, bool(root)),
+            text=text,
+            files=self._files(event),
+            forwards=[self._quote(part, names) for part in _shares(event)],
+            may_continue=len(text) >= CUT_CHARACTERS,
+            starts_thread=starts_thread,
+            thread=partial(self._thread, ids) if root else None,
+        )
+
+    def _addressed(self, event: Json, in_thread: bool) -> Addressed:
+        text = event.get("text") or ""
+        # A reply that is also sent to the channel names its thread's author under `root`.
+        opener = event.get("parent_user_id") or (event.get("root") or {}).get("user")
+        if self._own_mention.search(text):
+            return Addressed.DIRECTLY
+        if not in_thread or (opener != self._bot and _ANY_MENTION.search(text)):
+            return Addressed.NOT
+        return Addressed.DIRECTLY if opener == self._bot else Addressed.AS_FOLLOW_UP
+
+    async def _complete(self, event: Json) -> Message:
+        channel = "" if event["channel"].startswith("D") else event["channel"]
+        names = await self._names.of([channel, *_ids_in(event)])
+        files = event.get("files") or []
+        with suppress(FetchFailed):  # the download asks again
+            files = [await self._described(file) for file in files]
+        return self._message(event | {"files": files}, names)
+
+    async def _thread(self, ids: _Ids) -> list[Quote]:
+        query = {"channel": ids.channel, "ts": ids.thread_ts, "limit": THREAD_PAGE_SIZE}
+        earlier: dict[str, Json] = {}  # by `ts`, because each page repeats the first message
+        cursor = None
+        for _ in range(THREAD_PAGES):
+            page = await self._api.fetch(
+                "conversations.replies", "messages", latest=ids.ts, cursor=cursor, **query
+            )
+            earlier |= {said["ts"]: said for said in page["messages"] if said["ts"] < ids.ts}
+            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
+                break
+        names = await self._names.of(
+            each for said in reversed(earlier.values()) for each in _ids_in(said)
+        )
+        return [
+            self._quote(part, names) for said in earlier.values() for part in (said, *_shares(said))
+        ]
+
+    def _quote(self, said: Json, names: Mapping[str, str]) -> Quote:
+        return Quote(
+            author=_author(said, names),
+            text=markdown(written(said), names),
+            files=self._files(said),
+            sent_at=float(said.get("ts") or 0),
+            id=str(said.get("ts") or ""),
+            by_bot=said.get("user") == self._bot,
+        )
+
+    def _files(self, said: Json) -> list[RemoteFile]:
+        return [
+            RemoteFile(
+                file.get("name"),
+                file.get("mimetype"),
+                file.get("size"),
+                partial(self._download, file),
+                is_voice=file.get("subtype") == "slack_audio",
+            )
+            for file in said.get("files") or ()
+        ]
+
+    async def _described(self, file: Json) -> Json:
+        """In a channel that is shared with another company, an event gives only a file's id."""
+        if file.get("file_access") != "check_file_info":
+            return file
+        reply = await self._api.fetch("files.info", "file", file=file.get("id"))
+        return dict(reply["file"])
+
+    async def _download(self, file: Json, max_bytes: int) -> bytes:
+        file = await self._described(file)
+        try:
+            response = await self._api.download(file.get("url_private") or "", max_bytes)
+        except FetchFailed as error:
+            if error.status not in (401, 403):
+                raise
+        else:
+            # Without the scope, Slack may also answer with its sign-in page.
+            is_a_page = response.headers.get("Content-Type", "").startswith("text/html")
+            if not is_a_page or file.get("mimetype") == "text/html":
+                return response.body
+        log.error("%s: Slack withholds a file; the app needs the scope files:read", self._account)
+        raise Unreadable("Slack does not let me read that file.")
 
 
-def _mention(bot: str) -> re.Pattern[str]:
-    return re.compile(rf"<@{re.escape(bot)}(?:\|[^<>]*)?>[,:]?[ \xa0]?")
+def _shares(said: Json) -> list[Json]:
+    """The messages that one passes on, in the shape of any other."""
+    return [
+        part | {"user": part.get("author_id"), "username": part.get("author_name")}
+        for part in shared(said)
+    ]
 
 
-def _spelled_out(token: re.Match[str]) -> str:
-    target, label = token[1], token[2]
-    if target.startswith(("@", "#")):
-        return target[0] + (label or target[1:])
-    if target.startswith("!"):
-        return label or f"@{target[1:]}"
-    # Slack makes a link of whatever looks like one, such as setup.py, and keeps that as its label.
-    if label and target in (f"{scheme}{label}" for scheme in ("", "http://", "mailto:", "tel:")):
-        return label
-    return f"[{label}]({target})" if label else target
+def _author(said: Json, names: Mapping[str, str]) -> Person:
+    user = said.get("user") or ""
+    profile = said.get("user_profile") or said.get("bot_profile") or {}
+    stated = [profile.get(field) for field in ("display_name", "real_name", "name")]
+    return Person(user, next(filter(None, [names.get(user), said.get("username"), *stated]), ""))
+
+
+def _ids_in(said: Json) -> Iterator[str]:
+    for part in said, *_shares(said):
+        yield part.get("user") or ""
+        yield from unnamed(written(part))

@@ -1,12 +1,9 @@
 """Turns every way in which a call to Slack can go wrong into an outcome."""
 
-from collections.abc import Awaitable
 from dataclasses import replace
 from typing import Literal
 
-from slack_sdk.web.async_slack_response import AsyncSlackResponse
-
-from lastword_platforms.slack.client import NETWORK_ERRORS, Json, Reply, reply_to
+from lastword_platforms.slack.client import Json, Reply
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.adapter import (
     BadContent,
@@ -20,15 +17,21 @@ from lastword_shared.seam.adapter import (
     Unknown,
     Unsupported,
 )
-from lastword_shared.seam.http import NEVER_SENT, seconds
 
-Purpose = Literal["send", "edit", "delete", "find", "upload", "check"]
+Purpose = Literal["send", "edit", "delete", "find", "upload", "status", "check"]
 
 DEFAULT_WAIT_SECONDS = 10
 
 _THROTTLED = {"ratelimited", "rate_limited"}
 _PARTLY_DONE = {"fatal_error", "internal_error"}
-_PASSING = {"service_unavailable", "request_timeout", "team_added_to_org", "org_login_required"}
+_PASSING = {
+    "service_unavailable",
+    "request_timeout",
+    "team_added_to_org",
+    "org_login_required",
+    "update_failed",
+    "external_channel_migrating",
+}
 _BAD_TOKEN = {
     "invalid_auth",
     "not_authed",
@@ -65,25 +68,20 @@ _NO_CHAT = {
 _NO_EDITS = {"cant_update_message", "edit_window_closed"}
 
 
-async def attempt(
-    purpose: Purpose, call: Awaitable[AsyncSlackResponse], chat: Address | None = None
+def judge(
+    purpose: Purpose, reply: Reply | Failed | Unknown, chat: Address | None = None
 ) -> Json | Outcome:
     """The fields of the reply if the call worked, and else its outcome."""
-    try:
-        reply = await reply_to(call)
-    except NEVER_SENT as error:
-        return Failed(f"could not connect ({type(error).__name__})")
-    except NETWORK_ERRORS as error:
-        return Unknown(f"no response ({type(error).__name__})")
+    if not isinstance(reply, Reply):
+        return reply
     return reply.fields if reply.ok else _classify(purpose, reply, chat)
 
 
 def _classify(purpose: Purpose, reply: Reply, chat: Address | None) -> Outcome:
-    code = reply.error
-    reason = f"Slack says {code}" if code else f"HTTP {reply.status}, not from Slack's API"
+    code, reason = reply.error, reply.reason
     if reply.status == 429 or code in _THROTTLED:
         # Posts are limited in each channel, and edits in the workspace as a whole.
-        wait = seconds(reply.retry_after, DEFAULT_WAIT_SECONDS)
+        wait = reply.retry_after or DEFAULT_WAIT_SECONDS
         return Throttled(wait, whole_account=purpose == "edit")
     if code == "message_limit_exceeded":
         return Throttled(60, whole_account=True)

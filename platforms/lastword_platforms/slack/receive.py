@@ -1,102 +1,145 @@
-"""One app's way in: Socket Mode with an `app_token`, and the Events API with a `signing_secret`."""
+"""One app's way in: Socket Mode with an `app_token`, and the Events API with a `signing_secret`.
+
+The SDK's own socket client is not used. When a connection fails it tries the same address for
+ever, though an address expires, and it logs that address with the ticket in it.
+"""
 
 import asyncio
 import logging
+import time
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import orjson
-from aiohttp import web
+from aiohttp import ClientError, ClientWebSocketResponse, WSMessage, WSMsgType
 from slack_sdk.signature import SignatureVerifier
 
-from lastword_platforms.slack.api import insist
-from lastword_platforms.slack.client import WebApi
-from lastword_platforms.slack.files import Downloader
-from lastword_platforms.slack.reader import Reader
+from lastword_platforms.slack.client import Declined, WebApi
+from lastword_platforms.slack.messages import Reader
 from lastword_platforms.slack.settings import SlackSettings
-from lastword_platforms.slack.socket_mode import SocketMode
-from lastword_producer.ingress.reception import Reception
-from lastword_producer.ingress.source import Source, one_replica
 from lastword_shared.errors import Unavailable
-from lastword_shared.runtime.role import wait_for
-from lastword_shared.settings import Settings
-from lastword_shared.store import Store
-from lastword_shared.store.outage import patiently
+from lastword_shared.runtime.role import cancel, wait_for
+from lastword_shared.seam.backoff import Backoff
+from lastword_shared.seam.inbound import FetchFailed, Inbound
+from lastword_shared.seam.source import Handshake, Inlet, NotSigned, Post, Source
 
 log = logging.getLogger(__name__)
 
 SIGN_IN_SECONDS = 2
 """How long a posted event waits for the bot to sign in. Slack waits 3 s for the answer."""
+PING_SECONDS = 10
+LONGEST_PAUSE_SECONDS = 8
+LONGEST_WAIT_SECONDS = 300
+"""The most that is granted when Slack asks for a pause."""
 
 
 class SlackSource(Source):
-    def __init__(self, name: str, account: SlackSettings, store: Store, settings: Settings) -> None:
-        self._name, self._account, self._store = name, account, store
+    def __init__(self, name: str, account: SlackSettings) -> None:
+        self._name, self._account = name, account
         self._api = WebApi(account)
-        self._reception = Reception(
-            store, settings, account.allowed_users, by_webhook=bool(account.signing_secret)
-        )
-        self._downloader = Downloader(name, account, self._api.session, settings.limits)
         self._reader: Reader
         self._signed_in = asyncio.Event()
 
-    def routes(self) -> list[web.RouteDef]:
-        if not (secret := self._account.signing_secret):
-            return []
-        verifier = SignatureVerifier(secret.get_secret_value())
-        return [web.post(f"/webhooks/{self._name}", partial(self._posted, verifier))]
-
-    async def run(self) -> None:
-        name, app_token = self._name, self._account.app_token
+    async def run(self, inlet: Inlet) -> None:
+        app_token, secret = self._account.app_token, self._account.signing_secret
+        webhook = secret and partial(self._posted, SignatureVerifier(secret.get_secret_value()))
         try:
-            if app_token or self._account.signing_secret:
-                await self._sign_in()
-            else:
-                log.info("%s: with no app_token or signing_secret, it takes no questions", name)
-            if app_token:
-                store = partial(self._reader.store, run=patiently)
-                socket = SocketMode(name, self._api, app_token.get_secret_value(), store)
-                # Slack deals events out among connections, so a second one would upset their order.
-                await one_replica(self._store, name, socket.run)
-            else:
+            with inlet.serving(webhook) if webhook else nullcontext():
+                if app_token or webhook:
+                    await self._sign_in()
+                else:
+                    log.info("%s: has no app_token or signing_secret, so it only sends", self._name)
+                if app_token:
+                    # Slack deals events out among connections, so a second would upset their order.
+                    await inlet.lead(partial(self._connect, inlet, app_token.get_secret_value()))
                 await asyncio.Future()
         finally:
-            await self._api.close()
+            await self._api.http.close()
 
     async def _sign_in(self) -> None:
-        bot = await insist(self._name, self._api.client.auth_test, "user_id", "token")
+        bot = await self._insist("auth.test", "user_id", "token")
         log.info("%s: signed in as %s", self._name, bot)
-        self._reader = Reader(self._name, bot, self._reception, self._downloader)
+        self._reader = Reader(self._name, self._api, bot)
         self._signed_in.set()
 
-    async def _posted(self, verifier: SignatureVerifier, request: web.Request) -> web.Response:
-        """Slack posts an event again, up to three times, until the answer is a 2xx."""
-        body = await request.read()
-        if not _is_signed(verifier, body, request):
-            return web.Response(
-                status=401, text="the signature is missing, wrong, or over five minutes off\n"
-            )
-        try:
-            payload = orjson.loads(body)
-        except orjson.JSONDecodeError:
-            payload = None
-        if not isinstance(payload, dict):
-            return web.Response(status=400, text="the body is not a JSON object\n")
+    async def _insist(
+        self, method: str, wanted: str, setting: str, token: str | None = None
+    ) -> str:
+        """Repeats a call until it gives `wanted`. `setting` names the token that it depends on."""
+        backoff = Backoff(f"{self._name}: {method}", LONGEST_PAUSE_SECONDS)
+        while True:
+            try:
+                return str((await self._api.fetch(method, wanted, token=token))[wanted])
+            except Declined as error:
+                suspect = setting if error.reply.error else "api_url"
+                wait = min(error.reply.retry_after, LONGEST_WAIT_SECONDS)
+                await backoff.failed(f"{error}; if this lasts, check {suspect}", wait)
+            except FetchFailed as error:
+                await backoff.failed(f"{error}; if this lasts, check the network and api_url")
+
+    async def _posted(self, verifier: SignatureVerifier, post: Post) -> list[Inbound] | Handshake:
+        if not _is_signed(verifier, post):
+            raise NotSigned("the signature is missing, wrong, or over five minutes off")
+        payload = post.fields()
         if payload.get("type") == "url_verification":
-            return web.json_response({"challenge": payload.get("challenge")})
+            return Handshake({"challenge": payload.get("challenge")})
         if not await wait_for(self._signed_in, SIGN_IN_SECONDS):
-            return web.Response(status=503, text="the bot has not signed in yet\n")
+            raise Unavailable("the bot has not signed in yet")
+        return self._reader.read(payload)
+
+    async def _connect(self, inlet: Inlet, app_token: str) -> None:
+        backoff = Backoff(f"{self._name}: Socket Mode", LONGEST_PAUSE_SECONDS)
+        while True:
+            url = await self._insist("apps.connections.open", "url", "app_token", app_token)
+            opened_at = time.monotonic()
+            try:
+                async with self._api.http.websocket(url, PING_SECONDS) as socket:
+                    trouble = await self._listen(inlet, socket)
+            except (ClientError, OSError) as error:  # its text may quote the ticket
+                trouble = type(error).__name__
+            if not trouble and time.monotonic() - opened_at > LONGEST_PAUSE_SECONDS:
+                backoff.succeeded()
+            else:
+                await backoff.failed(trouble)
+
+    async def _listen(self, inlet: Inlet, socket: ClientWebSocketResponse) -> str:
+        """Returns when the connection ends, with the cause if it is one that needs mending."""
+        acks: set[asyncio.Task[None]] = set()
         try:
-            await self._reader.store(payload, run=lambda step: step())
-        except Unavailable:
-            return web.Response(status=503, text="Redis is unavailable\n")
-        return web.Response()
+            async for frame in socket:
+                match _parsed(frame):
+                    case {"type": "hello"}:
+                        log.info("%s: connected by Socket Mode", self._name)
+                    case {"type": "disconnect", "reason": "link_disabled"}:
+                        return "it was turned off for the app"
+                    case {"type": "disconnect"}:
+                        break
+                    case {"envelope_id": str(envelope), "payload": dict(payload)}:
+                        stored = [inlet.hand_in(each) for each in self._reader.read(payload)]
+                        acks.add(ack := asyncio.create_task(_acknowledge(socket, envelope, stored)))
+                        ack.add_done_callback(acks.discard)
+            return ""
+        finally:
+            await cancel(*acks)
 
 
-def _is_signed(verifier: SignatureVerifier, body: bytes, request: web.Request) -> bool:
+async def _acknowledge(
+    socket: ClientWebSocketResponse, envelope: str, stored: list[asyncio.Future[bool]]
+) -> None:
+    """Slack sends an event again unless it is acknowledged, and a repeat is harmless."""
+    if all(await asyncio.gather(*stored)):
+        with suppress(ClientError, OSError):
+            await socket.send_json({"envelope_id": envelope})
+
+
+def _parsed(frame: WSMessage) -> object:
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(frame.data) if frame.type is WSMsgType.TEXT else None
+    return None
+
+
+def _is_signed(verifier: SignatureVerifier, post: Post) -> bool:
     try:
-        return verifier.is_valid_request(body, request.headers)
+        return verifier.is_valid_request(post.body, post.headers)
     except (ValueError, TypeError, OverflowError):  # the SDK trips over some malformed headers
         return False
-
-
-SOURCE = SlackSource

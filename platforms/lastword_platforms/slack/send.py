@@ -1,15 +1,13 @@
 """The Web API's calls, and the pace that Slack allows them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, Json, WebApi
-from lastword_platforms.slack.format import LAYOUTS, content
-from lastword_platforms.slack.marks import marked, metadata
-from lastword_platforms.slack.outcomes import attempt
+from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, Json, Reply, WebApi
+from lastword_platforms.slack.format import LAYOUTS, content, rich_text
+from lastword_platforms.slack.outcomes import judge
 from lastword_platforms.slack.settings import SlackSettings
-from lastword_platforms.slack.upload import upload
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.seam.adapter import (
@@ -17,6 +15,7 @@ from lastword_shared.seam.adapter import (
     Call,
     Capabilities,
     Done,
+    Failed,
     Gone,
     Origin,
     Outcome,
@@ -26,13 +25,18 @@ from lastword_shared.seam.adapter import (
     Unsupported,
 )
 from lastword_shared.seam.budget import Budget
+from lastword_shared.seam.http import Http, Response
 from lastword_shared.text.body import Body
 
 SEARCH_PAGES = 10
 SEARCH_PAGE_SIZE = 200
 CLOCK_SKEW_SECONDS = 300
 
+_MARK = "lastword_page"
+"""Each message carries the key of its send under this name, so that a look-up can find it."""
 _CAPABILITIES = Capabilities(LAYOUTS, edits=True, files=True, dedupe="lookup", edit_interval=1.5)
+# A status lapses after two minutes, and when the bot posts.
+_IN_A_THREAD = replace(_CAPABILITIES, typing_seconds=60)
 _POSTS = Budget("post", 4, burst=20)
 # Each of the other methods gets 50 calls a minute in the whole workspace: a burst and 42 more.
 _TIER_3 = partial(Budget, per_second=42 / 60, burst=8)
@@ -42,12 +46,11 @@ _EDITS = _TIER_3("edit", reserve=4)
 class SlackAdapter(Adapter):
     def __init__(self, account: SlackSettings) -> None:
         self._api = WebApi(account)
-        self._client = self._api.client
         self._own_ids: set[str] = set()
         """The bot's own ids, once a response has named them."""
 
     def capabilities(self, chat: Address) -> Capabilities:
-        return _CAPABILITIES
+        return _IN_A_THREAD if chat.thread else _CAPABILITIES
 
     def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
         if call == "send":
@@ -57,29 +60,76 @@ class SlackAdapter(Adapter):
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
         if mistake := _misnamed(chat):
             return mistake
-        post = self._client.chat_postMessage(
-            channel=chat.chat, thread_ts=chat.thread, metadata=metadata(origin.key), **content(body)
+        metadata = {"event_type": _MARK, "event_payload": {"key": origin.key}}
+        reply = await self._api.call(
+            "chat.postMessage",
+            channel=chat.chat,
+            thread_ts=chat.thread,
+            metadata=metadata,
+            **content(body),
         )
-        posted = await attempt("send", post, chat)
-        if not isinstance(posted, dict):
+        if not isinstance(posted := judge("send", reply, chat), dict):
             return posted
         self._own_ids |= _ids(posted.get("message"))
         ts = posted.get("ts")
         return Done(ts) if isinstance(ts, str) else Unknown("the response has no message id")
 
     async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
-        return _misnamed(chat) or await upload(self._api, chat, file, origin.key)
+        """An upload takes three requests, and nobody sees the file before the last.
+
+        Slack shares the file some time after it has answered, so `Done` names the file itself.
+        """
+        if mistake := _misnamed(chat):
+            return mistake
+        name = " ".join(file.name.split()) or "file"
+        reply = await self._api.call(
+            "files.getUploadURLExternal", filename=name, length=len(file.data)
+        )
+        if not isinstance(ticket := judge("upload", reply), dict):
+            return Failed(ticket.reason) if isinstance(ticket, Unknown) else ticket
+        url, file_id = ticket.get("upload_url"), ticket.get("file_id")
+        if not (isinstance(url, str) and isinstance(file_id, str)):
+            return Failed("the response has no address to upload to")
+        if trouble := await _transfer(url, file.data):
+            return trouble
+        # An upload takes no metadata, so the id of its caption's block holds the key.
+        caption = rich_text(Body(f"📎 {name}")) | {"block_id": f"{_MARK}:{origin.key}"}
+        reply = await self._api.call(
+            "files.completeUploadExternal",
+            files=[{"id": file_id, "title": name}],
+            channel_id=chat.chat,
+            thread_ts=chat.thread,
+            blocks=[caption],
+        )
+        shared = judge("upload", reply, chat)
+        return Done(file_id) if isinstance(shared, dict) else shared
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
-        update = self._client.chat_update(channel=chat.chat, ts=message_id, **content(body))
-        return _outcome(await attempt("edit", update, chat))
+        update = partial(self._api.call, "chat.update", channel=chat.chat, ts=message_id)
+        reply = await update(**content(body))
+        if isinstance(reply, Reply) and reply.error == "block_mismatch":
+            # Only rich text can replace rich text, so a plain page goes as that, with no styles.
+            reply = await update(**content(replace(body, markup="spans")))
+        return _outcome(judge("edit", reply, chat))
 
     async def delete(self, chat: Address, message_id: str) -> Outcome:
         if TIMESTAMP.fullmatch(message_id):
-            deletion = self._client.chat_delete(channel=chat.chat, ts=message_id)
+            reply = await self._api.call("chat.delete", channel=chat.chat, ts=message_id)
         else:
-            deletion = self._client.files_delete(file=message_id)
-        return _outcome(await attempt("delete", deletion))
+            reply = await self._api.call("files.delete", file=message_id)
+        return _outcome(judge("delete", reply))
+
+    async def typing(self, chat: Address) -> Outcome:
+        """Slack shows the status after the bot's name, until the bot next posts in the thread."""
+        if not chat.thread:
+            return Unsupported("only a thread has a status")
+        reply = await self._api.call(
+            "assistant.threads.setStatus",
+            channel_id=chat.chat,
+            thread_ts=chat.thread,
+            status="is thinking...",
+        )
+        return _outcome(judge("status", reply))
 
     async def find(self, chat: Address, origin: Origin) -> Outcome:
         cursor = None
@@ -94,7 +144,7 @@ class SlackAdapter(Adapter):
                 return page
             if not isinstance(messages := page.get("messages"), list):
                 return Unknown("the response has no messages")
-            for message_id, message in marked(messages, origin.key):
+            for message_id, message in _marked(messages, origin.key):
                 # Any app in the channel can read a key, and post it again.
                 if not self._own_ids and not isinstance(checked := await self.check(), Done):
                     return checked
@@ -105,12 +155,12 @@ class SlackAdapter(Adapter):
         return Unsupported("the chat has too many new messages to look through")
 
     async def check(self) -> Outcome:
-        identity = await attempt("check", self._client.auth_test())
+        identity = judge("check", await self._api.call("auth.test"))
         self._own_ids |= _ids(identity, user="user_id")
         return _outcome(identity)
 
     async def close(self) -> None:
-        await self._api.close()
+        await self._api.http.close()
 
     async def _read(self, chat: Address, origin: Origin, cursor: str | None) -> Json | Outcome:
         query: Json = {
@@ -121,10 +171,37 @@ class SlackAdapter(Adapter):
             "cursor": cursor,
         }
         if chat.thread:
-            return await attempt(
-                "find", self._client.conversations_replies(ts=chat.thread, **query)
-            )
-        return await attempt("find", self._client.conversations_history(**query))
+            reply = await self._api.call("conversations.replies", ts=chat.thread, **query)
+        else:
+            reply = await self._api.call("conversations.history", **query)
+        return judge("find", reply)
+
+
+async def _transfer(url: str, data: bytes) -> Failed | Unsupported | None:
+    """The address grants the upload, so the request carries no token."""
+    http = Http(url)
+    try:
+        response = await http.request("POST", data=data)
+    finally:
+        await http.close()
+    if not isinstance(response, Response):
+        return Failed(f"the upload broke off: {response.reason}")
+    if response.status == 200:
+        return None
+    reason = f"the upload met HTTP {response.status}"
+    may_pass = response.status >= 500 or response.status in (408, 429)
+    return Failed(reason) if may_pass else Unsupported(reason)
+
+
+def _marked(messages: list[Json], key: str) -> Iterator[tuple[str, Json]]:
+    """Each message that carries the key, after the id that its send returned."""
+    for message in messages:
+        match message:
+            case {"ts": str(ts), "metadata": {"event_payload": {"key": found}}} if found == key:
+                yield ts, message
+            case {"files": [{"id": str(file)}], "blocks": [{"block_id": found}]}:
+                if found == f"{_MARK}:{key}":
+                    yield file, message
 
 
 def _misnamed(chat: Address) -> Permanent | None:

@@ -1,0 +1,198 @@
+"""Turns discord.py's messages into ours."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import discord
+from aiohttp import ClientError
+from discord import ChannelType, MessageSnapshot, MessageType, Thread
+
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person, Place
+from lastword_shared.seam.commands import COMMAND
+from lastword_shared.seam.http import Http
+from lastword_shared.seam.inbound import Addressed, FetchFailed, Message, Quote, RemoteFile
+
+CUT_UNITS = 1800
+"""A paste is cut at a break before 2000 UTF-16 units, so the first part may be shorter."""
+THREAD_MESSAGES = 100
+"""This many of the latest fit in one call."""
+
+_SAID = (MessageType.default, MessageType.reply)
+_MENTION = re.compile(r"<(@!?|@&|#)([0-9]{1,20})>")
+_CUSTOM_EMOJI = re.compile(r"<a?(:\w+:)[0-9]+>")
+_CROWD_MENTION = re.compile(r"@everyone|@here|<@&[0-9]+>")
+
+
+class Reader:
+    """Reads for one session, whose client knows the servers, channels and roles."""
+
+    def __init__(self, account: str, client: discord.Client, downloads: Http) -> None:
+        self._account, self._client, self._downloads = account, client, downloads
+
+    def read(self, said: discord.Message) -> Message | None:
+        """None if it is not a person's."""
+        if said.type not in _SAID or said.author.bot or said.author.system or said.webhook_id:
+            return None
+        channel, replied_to = said.channel, _replied_to(said)
+        is_direct = channel.type is ChannelType.private
+        units = len(said.content.encode("utf-16-le", "surrogatepass")) // 2
+        message = Message(
+            chat=self._address(said),
+            id=str(said.id),
+            sender=_person(said),
+            sent_at=said.created_at.timestamp(),
+            place=Place() if is_direct else Place("group", getattr(channel, "name", "")),
+            addressed=Addressed.DIRECTLY if is_direct else self._addressed(said),
+            text=self._named(self._without_own_mention(said), said),
+            files=self._files(said),
+            unreadable=_unreadable(said),
+            reply_to=self._quote(replied_to) if replied_to else None,
+            forwards=[self._forward(part, said) for part in said.message_snapshots],
+            may_continue=units >= CUT_UNITS,
+            answer_to="" if is_direct else str(said.id),
+            thread=partial(self._thread, said) if isinstance(channel, Thread) else None,
+        )
+        if message.forwards:
+            return replace(message, complete=partial(self._with_author, message, said))
+        return message
+
+    @property
+    def _bot(self) -> int:
+        return self._client.user.id if self._client.user else 0
+
+    def _address(self, said: discord.Message) -> Address:
+        channel = said.channel
+        # An answer goes to the parent if its thread is gone, so a private thread names none.
+        if isinstance(channel, Thread) and not channel.is_private():
+            return Address(self._account, str(channel.parent_id), str(channel.id))
+        return Address(self._account, str(channel.id))
+
+    def _addressed(self, said: discord.Message) -> Addressed:
+        replied_to = _replied_to(said)
+        listener = replied_to.author.id if replied_to else said.author.id
+        # Without the Message Content intent, a message that pings nobody comes empty.
+        is_legible = bool(said.content or said.attachments or said.message_snapshots)
+        is_mentioned = self._bot in [user.id for user in said.mentions] or self._own_roles(said)
+        if is_mentioned or (listener == self._bot and is_legible):
+            return Addressed.DIRECTLY
+        takes_part = isinstance(said.channel, Thread) and said.channel.me is not None
+        names_others = said.mentions or _CROWD_MENTION.search(said.content)
+        is_ours = takes_part and is_legible and listener == said.author.id and not names_others
+        if is_ours or COMMAND.fullmatch(said.content.strip()):
+            return Addressed.IMPLICITLY
+        return Addressed.NOT
+
+    def _own_roles(self, said: discord.Message) -> list[int]:
+        """The bot's role has the bot's name, so people pick it from the list by mistake."""
+        roles = said.role_mentions
+        return [role.id for role in roles if role.tags and role.tags.bot_id == self._bot]
+
+    def _without_own_mention(self, said: discord.Message) -> str:
+        own = "|".join([f"!?{self._bot}", *(f"&{role}" for role in self._own_roles(said))])
+        return re.sub(rf"<@(?:{own})>[,:]? ?", "", said.content, count=1)
+
+    def _named(self, text: str, said: discord.Message) -> str:
+        """Puts names in the place of ids, as far as a member of that server would see them."""
+        people = {user.id: user.display_name for user in said.mentions}
+        server = said.guild
+
+        def name(mention: re.Match[str]) -> str:
+            kind, number = mention[1], int(mention[2])
+            if number in people:
+                return f"@{people[number]}"
+            named = server and (server.get_channel_or_thread(number) or server.get_role(number))
+            return f"{kind[0]}{named.name}" if named else mention[0]
+
+        return _MENTION.sub(name, _CUSTOM_EMOJI.sub(r"\1", text))
+
+    def _files(self, said: discord.Message | MessageSnapshot) -> list[RemoteFile]:
+        return [
+            RemoteFile(
+                file.filename,
+                file.content_type,
+                file.size,
+                partial(self._download, file.url),
+                is_voice=said.flags.voice,
+            )
+            for file in said.attachments
+        ]
+
+    async def _download(self, url: str, max_bytes: int) -> bytes:
+        """discord.py's own `read` has no limit on size. The URL is signed, and needs no token."""
+        return (await self._downloads.download(url, max_bytes)).body
+
+    def _quote(self, said: discord.Message) -> Quote:
+        parts: list[discord.Message | MessageSnapshot] = [said, *said.message_snapshots]
+        return Quote(
+            author=_person(said),
+            text=self._named("\n\n".join(filter(None, map(_words, parts))), said),
+            files=[file for part in parts for file in self._files(part)],
+            sent_at=said.created_at.timestamp(),
+            id=str(said.id),
+            by_bot=said.author.id == self._bot,
+        )
+
+    def _forward(self, part: MessageSnapshot, said: discord.Message) -> Quote:
+        text = self._named(_words(part), said)
+        return Quote(text=text, files=self._files(part), sent_at=part.created_at.timestamp())
+
+    async def _with_author(self, message: Message, said: discord.Message) -> Message:
+        """A forward does not name its author, so the original is read if the bot can see it."""
+        source = said.reference
+        if not (source and source.message_id and self._client.get_channel(source.channel_id)):
+            return message
+        with fetching():
+            channel = self._client.get_partial_messageable(source.channel_id)
+            author = _person(await channel.fetch_message(source.message_id))
+        return replace(message, forwards=[replace(one, author=author) for one in message.forwards])
+
+    async def _thread(self, said: discord.Message) -> Sequence[Quote]:
+        with fetching():
+            history = said.channel.history(limit=THREAD_MESSAGES, before=said)
+            earlier = [each async for each in history]
+        # A thread hangs from a message in its channel, to which its own first message points.
+        shown = [
+            _replied_to(each) if each.type is MessageType.thread_starter_message else each
+            for each in reversed(earlier)
+        ]
+        return [self._quote(each) for each in shown if each and not each.is_system()]
+
+
+@contextmanager
+def fetching() -> Iterator[None]:
+    """Around a call of discord.py, whose errors may quote a message."""
+    try:
+        yield
+    except discord.HTTPException as error:
+        raise FetchFailed(f"HTTP {error.status}", error.status) from None
+    except (ClientError, OSError, RuntimeError) as error:  # the last is from a closed session
+        raise FetchFailed(type(error).__name__) from None
+
+
+def _person(said: discord.Message) -> Person:
+    return Person(str(said.author.id), said.author.display_name)
+
+
+def _replied_to(said: discord.Message) -> discord.Message | None:
+    target = said.reference.resolved if said.reference else None
+    return target if isinstance(target, discord.Message) else None
+
+
+def _unreadable(said: discord.Message) -> str:
+    if said.poll is not None:
+        return "polls"
+    return "stickers" if said.stickers and not said.content else ""
+
+
+def _words(said: discord.Message | MessageSnapshot) -> str:
+    """A bot's alert often has all its words in an embed."""
+    lines: list[str | None] = [said.content]
+    for embed in said.embeds:
+        title = f"[{embed.title}]({embed.url})" if embed.title and embed.url else embed.title
+        fields = [f"{field.name}: {field.value}" for field in embed.fields]
+        lines += [embed.author.name, title, embed.description, *fields, embed.footer.text]
+    return "\n".join(filter(None, lines))

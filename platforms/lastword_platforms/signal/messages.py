@@ -1,0 +1,246 @@
+"""Turns what signal-cli received into messages and edits."""
+
+import asyncio
+import base64
+import logging
+import re
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from lastword_platforms.signal.client import Server
+from lastword_platforms.signal.settings import GROUP_PREFIX, SignalSettings
+from lastword_shared.decoding import NotText, decode
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person, Place
+from lastword_shared.seam.inbound import (
+    Addressed,
+    Edit,
+    FetchFailed,
+    Message,
+    Quote,
+    RemoteFile,
+    TooLarge,
+)
+
+log = logging.getLogger(__name__)
+
+LONG_TEXT_BYTES = 1_000_000
+CONTACTS_SECONDS = 8
+REMEMBERED_EDITS = 1000
+
+_LONG_TEXT = "text/x-signal-plain"
+"""A message of over 2,000 bytes is cut short, and has its whole text in such an attachment."""
+_MENTION_MARK = "\ufffc"
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class _Mention(_Model):
+    """signal-cli also gives a `name`, but that is the phone number again."""
+
+    start: int = 0
+    number: str | None = None
+    uuid: str | None = None
+
+    @property
+    def person(self) -> str:
+        return self.uuid or self.number or ""
+
+
+class _Attachment(_Model):
+    id: str | None = None
+    content_type: str | None = None
+    filename: str | None = None
+    size: int | None = None
+    thumbnail: "_Attachment | None" = None
+    """Of a quoted attachment, this is all that comes."""
+
+
+class _Quote(_Model):
+    id: int = 0
+    author: str | None = None
+    author_number: str | None = None
+    author_uuid: str | None = None
+    text: str | None = None
+    mentions: list[_Mention] | None = None
+    attachments: list[_Attachment] | None = None
+
+    @property
+    def thumbnails(self) -> list[_Attachment]:
+        return [file.thumbnail for file in self.attachments or () if file.thumbnail]
+
+
+class _Group(_Model):
+    group_id: str
+    group_name: str | None = None
+
+
+class _Content(_Model):
+    message: str | None = None
+    group_info: _Group | None = None
+    mentions: list[_Mention] | None = None
+    quote: _Quote | None = None
+    attachments: list[_Attachment] | None = None
+    sticker: object = None
+    contacts: object = None
+
+    @property
+    def unreadable(self) -> str:
+        return "stickers" if self.sticker else "contact cards" if self.contacts else ""
+
+
+class _Edit(_Model):
+    target_sent_timestamp: int
+    data_message: _Content
+
+
+class Envelope(_Model):
+    timestamp: int
+    source_number: str | None = None
+    source_uuid: str | None = None
+    source_name: str | None = None
+    data_message: _Content | None = None
+    edit_message: _Edit | None = None
+
+    @property
+    def content(self) -> _Content:
+        """It is empty for a receipt, and for anything else that is no message."""
+        edit = self.edit_message
+        return edit.data_message if edit else self.data_message or _Content()
+
+    @property
+    def attachment_ids(self) -> list[str]:
+        quoted = self.content.quote.thumbnails if self.content.quote else ()
+        return [file.id for file in (*(self.content.attachments or ()), *quoted) if file.id]
+
+
+class Reader:
+    def __init__(self, name: str, account: SignalSettings, server: Server) -> None:
+        self._name, self._account, self._server = name, account, server
+        self._names: dict[str, str] = {}
+        """By number and by UUID, for those who write in the bot's chats or are named there."""
+        self._originals: dict[str, str] = {}
+        """The id of the message that each recent edit changed. A second edit names the first."""
+
+    def read(self, envelope: Envelope) -> Message | Edit | None:
+        """None for receipts, reactions, and chats in which the bot may not answer."""
+        content, account = envelope.content, self._account
+        ids = [known for known in (envelope.source_number, envelope.source_uuid) if known]
+        is_said = content.message or content.attachments or content.unreadable
+        if not (is_said and ids) or account.number in ids:
+            return None
+        chat = sender = next((known for known in ids if known in account.allowed_users), ids[0])
+        if group := content.group_info:
+            # The server names a group by encoding Signal's id, itself base64, once more.
+            chat = GROUP_PREFIX + base64.b64encode(group.group_id.encode()).decode()
+        is_for_us = not group or self._calls_on_us(content)
+        if not account.may_write_to(chat):
+            if is_for_us:
+                advice = f"add {chat[:128]!r} to {'recipients' if group else 'allowed_users'}"
+                log.warning("%s: ignored a message; to answer, %s", self._name, advice)
+            return None
+        if envelope.source_name and envelope.source_name not in ids:
+            self._names |= dict.fromkeys(ids, envelope.source_name)
+        message = Message(
+            chat=Address(self._name, chat),
+            id=f"{ids[-1]}:{envelope.timestamp}",
+            sender=Person(sender, self._names.get(sender, "")),
+            sent_at=envelope.timestamp / 1000,
+            place=Place("group", group.group_name or "") if group else Place(),
+            addressed=Addressed.DIRECTLY if is_for_us else Addressed.NOT,
+            unreadable=content.unreadable,
+        )
+        if edit := envelope.edit_message:
+            target = f"{ids[-1]}:{edit.target_sent_timestamp}"
+            original = self._originals[message.id] = self._originals.get(target, target)
+            if len(self._originals) > REMEMBERED_EDITS:
+                del self._originals[next(iter(self._originals))]
+            message = replace(message, id=original, sent_at=int(original.split(":")[-1]) / 1000)
+        complete = partial(self._complete, message, content)
+        message = replace(self._filled(message, content), complete=complete)
+        return Edit(message, envelope.timestamp / 1000) if edit else message
+
+    def _calls_on_us(self, content: _Content) -> bool:
+        mentioned = [mention.number for mention in content.mentions or ()]
+        return self._account.number in mentioned or self._is_ours(content.quote)
+
+    def _is_ours(self, quote: _Quote | None) -> bool:
+        return quote is not None and self._account.number in (quote.author, quote.author_number)
+
+    def _filled(self, message: Message, content: _Content) -> Message:
+        return replace(
+            message,
+            text=self._text(content.message, content.mentions),
+            files=self._files(content.attachments or []),
+            reply_to=self._quote(content.quote) if content.quote else None,
+        )
+
+    def _quote(self, quote: _Quote) -> Quote:
+        author = quote.author_uuid or quote.author_number or ""
+        return Quote(
+            author=Person(author, self._names.get(author, "")),
+            text=self._text(quote.text, quote.mentions),
+            files=self._files(quote.thumbnails),
+            sent_at=quote.id / 1000,
+            id=f"{author}:{quote.id}",
+            by_bot=self._is_ours(quote),
+        )
+
+    def _text(self, text: str | None, mentions: list[_Mention] | None) -> str:
+        """Each mention is one mark in the text. The bot's goes, and another's becomes a name."""
+        names = (
+            ""
+            if mention.number == self._account.number
+            else f"@{self._names.get(mention.person) or 'someone'}"
+            for mention in sorted(mentions or (), key=lambda mention: mention.start)
+        )
+        return re.sub(_MENTION_MARK, lambda _: next(names, ""), text or "").strip()
+
+    def _files(self, attachments: list[_Attachment]) -> list[RemoteFile]:
+        return [
+            RemoteFile(
+                file.filename,
+                file.content_type,
+                file.size,
+                partial(self._server.download, file.id or ""),
+                # Nothing marks a voice note, but sound that was attached as a file has a name.
+                is_voice=(file.content_type or "").startswith("audio/") and not file.filename,
+            )
+            for file in attachments
+        ]
+
+    async def _complete(self, message: Message, content: _Content) -> Message:
+        await self._learn_names(content)
+        files = content.attachments or []
+        if long := next((file for file in files if file.content_type == _LONG_TEXT), None):
+            with suppress(FetchFailed, TooLarge, NotText):  # it then stays among the files
+                data = await self._server.download(long.id or "", LONG_TEXT_BYTES)
+                others = [file for file in files if file is not long]
+                whole = {"message": decode(data, "the message"), "attachments": others}
+                content = content.model_copy(update=whole)
+        return self._filled(message, content)
+
+    async def _learn_names(self, content: _Content) -> None:
+        """Asks the server's contacts about those who are named, and have not written themselves."""
+        quote = content.quote or _Quote()
+        mentions = (*(content.mentions or ()), *(quote.mentions or ()))
+        named = {mention.person for mention in mentions if mention.number != self._account.number}
+        if quote.author_uuid and not self._is_ours(quote):
+            named.add(quote.author_uuid)
+        if not (unknown := named - self._names.keys()):
+            return
+        with suppress(FetchFailed, TimeoutError):
+            async with asyncio.timeout(CONTACTS_SECONDS):
+                contacts = await self._server.get(f"/v1/contacts/{self._account.number}")
+            self._names |= dict.fromkeys(unknown, "")
+            for contact in contacts:
+                profile = contact.get("profile") or {}
+                name = f"{profile.get('given_name', '')} {profile.get('lastname', '')}".strip()
+                for person in unknown & {contact.get("uuid"), contact.get("number")}:
+                    self._names[person] = name or contact.get("name") or ""

@@ -1,0 +1,74 @@
+import pytest
+
+from lastword_shared.protocol.people import Person
+from tests.ingress import contract
+from tests.support.discord import BOT, CHANNEL, THREAD, Discord
+from tests.support.waiting import until
+
+
+class People(contract.People):
+    ann, bob, stranger = (Person(number, f"user{number}") for number in ("211", "212", "213"))
+
+    def __init__(self, discord):
+        self.discord = discord
+
+    def sections(self):
+        return {"discord": self.discord.account(allowed_users=[self.ann.id, self.bob.id])}
+
+    async def listened_to(self):
+        await until(lambda: self.discord.connected)
+
+    async def say(self, who, text, *, group=False, mention=False, file=None, reply_to=None, **more):
+        if file:
+            more["attachments"] = [self.discord.attachment(file.name, file.data, file.mime)]
+        if reply_to:
+            more["replying_to"] = reply_to.payload
+        channel = more.pop("thread", CHANNEL if group else f"9{who.id}")
+        said = await self.discord.say(f"<@{BOT}> " * mention + text, channel, who.id, **more)
+        chat = f"discord:{CHANNEL}:{THREAD}" if channel == THREAD else f"discord:{channel}"
+        return contract.Sent(chat, self.discord.history[channel][said])
+
+    async def repeat(self, sent):
+        await self.discord.dispatch("MESSAGE_CREATE", sent.payload)
+
+    def hold_downloads(self):
+        self.discord.downloads_flow.clear()
+        return self.discord.downloads_flow.set
+
+    def downloads(self):
+        return len(self.discord.downloads)
+
+    async def edit(self, sent, text, *, mention=False):
+        said = sent.payload
+        await self.discord.change(said["id"], f"<@{BOT}> " * mention + text, said["channel_id"])
+
+    async def forward(self, who, author, text):
+        original = self.discord.message(text, CHANNEL, author.id)
+        return await self.say(who, "", **self.discord.forward_of(original))
+
+    async def say_with_link(self, who, label, url):
+        return await self.say(who, f"[{label}]({url})")
+
+    async def say_in_thread(self, who, text, root, *, mention=False):
+        if not self.discord.history[THREAD]:
+            await self.discord.say("", THREAD, who.id, replying_to=root.payload, type=21)
+        return await self.say(who, text, mention=mention, thread=THREAD)
+
+
+@pytest.fixture
+async def people():
+    async with Discord() as discord:
+        yield People(discord)
+
+
+class TestDiscord(
+    contract.SourceContract,
+    contract.ReplyContract,
+    contract.FileContract,
+    contract.RepliedFileContract,
+    contract.EditContract,
+    contract.ForwardContract,
+    contract.LinkContract,
+    contract.ThreadContract,
+):
+    pass

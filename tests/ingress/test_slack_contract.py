@@ -1,0 +1,78 @@
+import pytest
+
+from lastword_shared.protocol.people import Person
+from tests.ingress import contract
+from tests.support.slack import APP_TOKEN, BOT, CHANNEL, Slack
+from tests.support.waiting import until
+
+
+class People(contract.People):
+    ann, bob = Person("U0ANN00001", "Ann"), Person("U0BOB00001", "Bob")
+    stranger = Person("U0SAM00001", "Sam")
+
+    def __init__(self, slack):
+        self.slack = slack
+        for person in self.ann, self.bob, self.stranger:
+            slack.names[person.id], slack.channels[direct(person)] = person.name, {}
+
+    def sections(self):
+        allowed = [self.ann.id, self.bob.id]
+        return {"slack": self.slack.account(app_token=APP_TOKEN, allowed_users=allowed)}
+
+    async def listened_to(self):
+        await until(lambda: self.slack.sockets)
+
+    async def say(self, who, text, *, group=False, mention=False, file=None, **more):
+        if file:
+            more["files"] = [self.slack.attachment(file.name, file.data, file.mime)]
+        channel = CHANNEL if group else direct(who)
+        event = self.slack.add(f"<@{BOT}> " * mention + text, channel, user=who.id, **more)
+        await self.slack.push(event)
+        if mention:
+            await self.slack.push(event | {"type": "app_mention"})
+        thread = f":{event.get('thread_ts', event['ts'])}" if group else ""
+        return contract.Sent(f"slack:{channel}{thread}", event)
+
+    async def repeat(self, sent):
+        await self.slack.push(sent.payload)
+
+    def hold_downloads(self):
+        return self.slack.hold_response(["download"]).set
+
+    def downloads(self):
+        return self.slack.calls.count("download")
+
+    async def edit(self, sent, text, *, mention=False):
+        await self.slack.push(self.slack.change(sent.payload, f"<@{BOT}> " * mention + text))
+
+    async def forward(self, who, author, text):
+        share = {"is_share": True, "author_id": author.id, "text": text, "ts": "5.000001"}
+        return await self.say(who, "", attachments=[share])
+
+    async def say_with_link(self, who, label, url):
+        return await self.say(who, f"<{url}|{label}>")
+
+    async def say_in_thread(self, who, text, root, *, mention=False):
+        inside = {"thread_ts": root.payload["ts"], "parent_user_id": root.payload["user"]}
+        return await self.say(who, text, group=True, mention=mention, **inside)
+
+
+def direct(person):
+    return f"D{person.id}"
+
+
+@pytest.fixture
+async def people():
+    async with Slack() as slack:
+        yield People(slack)
+
+
+class TestSlack(
+    contract.SourceContract,
+    contract.FileContract,
+    contract.EditContract,
+    contract.ForwardContract,
+    contract.LinkContract,
+    contract.ThreadContract,
+):
+    """Slack has no replies but those in threads."""

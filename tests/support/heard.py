@@ -1,0 +1,16 @@
+"""The parts of the questions that ingress has stored, for tests of one platform's own ways."""
+
+from tests.support.inbox import turns
+
+
+async def messages(store, chat):
+    return [turn.message for turn in await turns(store, chat) if not turn.final]
+
+
+async def texts(store, chat):
+    """The senders' own words, without all that they point at."""
+    return [message.own_text for message in await messages(store, chat)]
+
+
+def quoted(message, kind):
+    return [(each.author.name, each.text) for each in message.passages if each.kind == kind]
