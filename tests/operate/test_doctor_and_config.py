@@ -62,10 +62,15 @@ async def test_every_fault_is_listed_with_its_fix_and_no_secret(pipeline, cli, t
     assert not any(text in result.out for text in ("sk-wrong-key", "revoked-token", "\x1b"))
 
 
-async def test_the_tools_of_an_mcp_server_are_counted():
+async def test_the_tools_of_an_mcp_server_are_counted_and_sent_as_a_turn_would(pipeline):
     server = {"command": sys.executable, "args": [mcp_sdk_server.__file__]}
-    report = await examine(Settings.model_validate({"agent": {"mcp_servers": {"notes": server}}}))
-    assert "MCP server notes: 3 tools" in details(report, "ok")
+    agent = {"mcp_servers": {"notes": server}, "system_prompt": "Be a pirate."}
+    pipeline.model.script(lambda r: Say(status=400) if "tools" in r.body else "Arr.")
+    report = await examine(pipeline.settings(redis_url=None, agent=agent), seconds=120)
+    assert "MCP server notes: 4 tools" in details(report, "ok")
+    assert "It refuses the tools" in str(details(report, "warning"))
+    sent = json.dumps(pipeline.model.requests[0].body)
+    assert "Be a pirate." in sent and '"notes__math_add"' in sent
 
 
 async def test_checks_run_at_once(pipeline):

@@ -65,6 +65,25 @@ def test_streaming_is_switched_in_any_words(load, source, enabled):
     assert load(**source).streaming.enabled is enabled
 
 
+def test_only_a_quoted_empty_system_prompt_means_none(load):
+    assert load(env={"LASTWORD_AGENT__SYSTEM_PROMPT": ""}).agent.system_prompt
+    assert load(yaml='agent: {system_prompt: ""}').agent.system_prompt == ""
+
+
+@pytest.mark.parametrize(
+    ("entry", "env", "api"),
+    [
+        ("model: m", {}, "openai-responses"),
+        ("model: m, base_url: 'https://api.openai.com/v1/'", {}, "openai-responses"),
+        ("model: m, api: openai-chat", {}, "openai-chat"),
+        ("model: m, params: {reasoning_effort: low}", {}, "openai-chat"),
+        ("model: m", {"OPENAI_BASE_URL": "http://localhost/v1"}, "openai-chat"),
+    ],
+)
+def test_only_openais_own_server_gets_responses_by_default(load, entry, env, api):
+    assert load(yaml=f"providers: [{{{entry}}}]", env=env).providers[0].api == api
+
+
 def test_the_shorthand_keeps_the_rest_of_its_section(load):
     streaming = load(env={"LASTWORD_STREAMING": "0"}, yaml="streaming: {cursor: x}").streaming
     assert (streaming.enabled, streaming.cursor) == (False, "x")

@@ -52,7 +52,9 @@ class Limits(Section):
 
 
 class AgentSettings(Section):
-    system_prompt: str = "You are a helpful assistant in a chat. Be concise. You may use Markdown."
+    system_prompt: Annotated[str, VERBATIM] = (
+        "You are a helpful assistant in a chat. Be concise. You may use Markdown."
+    )
     tools: Names = ()
     mcp_servers: dict[str, McpServerSettings] = {}
     tool_seconds: PositiveFloat = 60
