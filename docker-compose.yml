@@ -13,6 +13,7 @@ x-role: &role
     LASTWORD_HTTP__PORT: "8080"
   volumes:
     - ./config:/config:ro  # lastword.yaml and tool files
+  extra_hosts: ["host.docker.internal:host-gateway"]  # for a model that runs on the host
   depends_on:
     redis:
       condition: service_healthy
@@ -61,7 +62,7 @@ services:
     image: redis:7.4-alpine
     command: >-
       redis-server --dir /data --appendonly yes --appendfsync always --save ""
-      --maxmemory-policy noeviction --protected-mode no
+      --maxmemory ${REDIS_MAXMEMORY:-0} --maxmemory-policy noeviction --protected-mode no
     ports: ["127.0.0.1:${REDIS_PORT:-6380}:6379"]  # 6379 is often taken by the host's own Redis
     volumes:
       - redis:/data

@@ -126,6 +126,9 @@ def check_kubernetes(kubectl: Kubectl) -> None:
     advice = "" if crds else " (set KEDA_CRDS to check KEDA's own)"
     print(f"ok: k8s/keda, {len(known)} of {len(keda)} objects{advice}")
 
+    monitoring = list(yaml.safe_load_all(kubectl("kustomize", ROOT / "k8s/prometheus")))
+    print(f"ok: k8s/prometheus builds, with {len(monitoring)} objects that are not applied")
+
 
 def pod_of(workload: Manifest) -> Manifest:
     spec = deepcopy(workload["spec"]["template"]["spec"])

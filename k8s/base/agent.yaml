@@ -17,7 +17,7 @@ spec:
             - secretRef:
                 name: lastword-models
           resources:
-            requests: {cpu: 500m, memory: 256Mi}
+            requests: {cpu: 150m, memory: 256Mi}
             limits: {memory: 1Gi}
 ---
 apiVersion: policy/v1
@@ -42,4 +42,4 @@ spec:
     - type: Resource
       resource:
         name: cpu
-        target: {type: Utilization, averageUtilization: 80}
+        target: {type: AverageValue, averageValue: 400m}

@@ -17,7 +17,7 @@ spec:
             - secretRef:
                 name: lastword-platforms
           resources:
-            requests: {cpu: 500m, memory: 128Mi}
+            requests: {cpu: 150m, memory: 128Mi}
             limits: {memory: 768Mi}
 ---
 apiVersion: policy/v1
@@ -42,4 +42,4 @@ spec:
     - type: Resource
       resource:
         name: cpu
-        target: {type: Utilization, averageUtilization: 80}
+        target: {type: AverageValue, averageValue: 400m}

@@ -16,6 +16,14 @@ spec:
       terminationGracePeriodSeconds: 45  # turns in progress get 25 s, and closing takes some more
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # Each role's pods go to different nodes, as far as there are any.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: lastword}
+          matchLabelKeys: [app.kubernetes.io/component, pod-template-hash]
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001

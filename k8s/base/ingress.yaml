@@ -17,7 +17,7 @@ spec:
             - secretRef:
                 name: lastword-platforms
           resources:
-            requests: {cpu: 250m, memory: 256Mi}
+            requests: {cpu: 100m, memory: 256Mi}
             limits: {memory: 768Mi}
           lifecycle:
             preStop:  # lets the Service stop sending requests here first
@@ -46,7 +46,7 @@ spec:
     - type: Resource
       resource:
         name: cpu
-        target: {type: Utilization, averageUtilization: 80}
+        target: {type: AverageValue, averageValue: 200m}
 ---
 apiVersion: v1
 kind: Service

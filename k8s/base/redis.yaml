@@ -53,7 +53,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 250m, memory: 1Gi}
+            requests: {cpu: 100m, memory: 1Gi}
             limits: {memory: 2Gi}  # twice maxmemory, for the fork that rewrites the log
           securityContext:
             allowPrivilegeEscalation: false

@@ -19,9 +19,9 @@ spec:
         listName: lastword:jobs
         listLength: "250"  # half of agent.max_turns
     - type: cpu
-      metricType: Utilization
+      metricType: AverageValue
       metadata:
-        value: "80"
+        value: 400m
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -42,9 +42,9 @@ spec:
         listName: lastword:due
         listLength: "500"  # half of delivery.max_chats
     - type: cpu
-      metricType: Utilization
+      metricType: AverageValue
       metadata:
-        value: "80"
+        value: 400m
 ---
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication

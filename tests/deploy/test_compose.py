@@ -29,6 +29,10 @@ def test_a_worker_claims_nothing_that_a_second_one_would_need(role):
     assert not SERVICES[role].keys() & {"ports", "container_name"}
 
 
+def test_an_agent_can_reach_a_model_on_the_host():
+    assert "host.docker.internal:host-gateway" in SERVICES["agent"]["extra_hosts"]
+
+
 def test_nothing_is_published_beyond_localhost():
     ports = [port for service in SERVICES.values() for port in service.get("ports", [])]
     assert {port.partition(":")[0] for port in ports} == {"127.0.0.1"}

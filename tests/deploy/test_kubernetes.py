@@ -4,7 +4,7 @@ import pytest
 from lastword.stack import ALL_ROLES
 from lastword_shared.store.keys import Keys
 from lastword_workers.delivery.role import DRAIN_SECONDS
-from tests.support.deployment import DEFAULTS, ROOT, manifests, text
+from tests.support.deployment import DEFAULTS, ROOT, documents, manifests, text
 
 OLDEST_KUBERNETES = "1.27"
 BASE, KEDA = manifests("k8s/base"), manifests("k8s/keda")
@@ -107,3 +107,38 @@ def test_keda_adds_a_replica_before_the_others_are_full(role, key, capacity):
     assert scaled["scaleTargetRef"] == {"name": f"lastword-{role}"}
     assert backlog["listName"] == Keys(DEFAULTS.prefix)(key)
     assert int(backlog["listLength"]) == capacity // 2
+
+
+def test_the_smallest_fleet_fits_two_cores_beside_the_clusters_own_pods():
+    def millicores(role, kind="Deployment"):
+        return int(container(role, kind)["resources"]["requests"]["cpu"].removesuffix("m"))
+
+    def replicas(role):
+        fixed = named("Deployment", role).get("replicas")
+        return fixed or named("HorizontalPodAutoscaler", role)["minReplicas"]
+
+    roles = sum(replicas(role) * millicores(role) for role in ALL_ROLES)
+    assert roles + millicores("redis", "StatefulSet") <= 1000
+
+
+@pytest.mark.parametrize("role", ALL_ROLES)
+def test_a_roles_pods_spread_over_nodes_and_still_run_on_one(role):
+    pod = named("Deployment", role)["template"]
+    (spread,) = pod["spec"]["topologySpreadConstraints"]
+    assert spread["topologyKey"] == "kubernetes.io/hostname"
+    assert spread["whenUnsatisfiable"] == "ScheduleAnyway"
+    assert spread["labelSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    assert "app.kubernetes.io/component" in spread["matchLabelKeys"]
+
+
+@pytest.mark.parametrize("role", ALL_ROLES)
+def test_the_prometheus_operator_scrapes_a_role(role):
+    (monitor,) = documents("k8s/prometheus/pods.yaml")
+    labels = named("Deployment", role)["template"]["metadata"]["labels"]
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= labels.items()
+    assert monitor["spec"]["podMetricsEndpoints"] == [{"port": container(role)["ports"][0]["name"]}]
+
+
+def test_the_prometheus_operator_gets_every_alert():
+    (rules,) = documents("k8s/prometheus/rules.yaml")
+    assert [rules["spec"]] == documents("monitoring/alerts.yml"), "run scripts/copy_alerts.py"
