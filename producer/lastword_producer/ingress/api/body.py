@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import re
 from collections.abc import AsyncIterator
 
 from aiohttp import web
@@ -13,6 +14,10 @@ from lastword_shared.decoding import Decoder
 from lastword_shared.errors import InvalidInput, LimitExceeded
 
 _CHARSETS = ("utf-8", "ascii", "iso8859-1", "cp1252")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+
+JSON_VALUES = 100_000
+"""How many values one JSON text may hold. Each takes two bytes to send, and far more to read."""
 
 
 class Body:
@@ -65,6 +70,15 @@ def unsupported(request: web.Request, wanted: str) -> Refusal:
         f"the body is {request.content_type[:80]}, and this route takes {wanted}; "
         f"with curl, add -H 'Content-Type: {wanted.split()[0]}'",
     )
+
+
+def check_values(text: str) -> str:
+    """Returns some JSON, unless it holds too many values to be worth parsing."""
+    if len(text) > JSON_VALUES:
+        structure = _JSON_STRING.sub("", text, count=2 * JSON_VALUES)
+        if sum(map(structure.count, ",[{")) > JSON_VALUES:
+            raise LimitExceeded(f"one JSON text may hold {JSON_VALUES:,} values")
+    return text
 
 
 def problem(error: ValidationError) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import AsyncIterable, AsyncIterator
 from typing import Annotated, Literal, Self
 
@@ -16,7 +17,7 @@ from pydantic import (
 )
 
 from lastword_producer.decoding import valid_json
-from lastword_producer.ingress.api.body import problem
+from lastword_producer.ingress.api.body import check_values, problem
 from lastword_producer.outside import Ending, OutsideTurn
 from lastword_producer.writer import MARKER_CHARACTERS
 from lastword_shared.errors import InvalidInput, LimitExceeded
@@ -26,6 +27,10 @@ from lastword_shared.settings import Limits
 
 LINE_CHARS = 1_000_000
 """Beside the room that a file takes in base64."""
+IDLE_EVENTS = 50_000
+"""How many events may add nothing to a turn. The turn's own limits bound all others."""
+
+_NOT_BLANK = re.compile(r"\S[^\n]*")
 
 
 class _Line(BaseModel):
@@ -71,8 +76,10 @@ class Outcome(BaseModel):
 
 def _unquoted(final: object) -> object:
     """In the Redis stream, a final is JSON in a string."""
+    if not isinstance(final, str):
+        return final
     try:
-        return json.loads(valid_json(json.loads(final))) if isinstance(final, str) else final
+        return json.loads(valid_json(json.loads(check_values(final))))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -97,17 +104,21 @@ LINE: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="type"
 
 async def write(body: AsyncIterable[str], turn: OutsideTurn, limits: Limits) -> None:
     """Ends with the body, or at a `final`."""
+    events = idle_events = 0
     async for number, text in _lines(body, LINE_CHARS + limits.file_bytes * 4 // 3):
-        if text.strip():
-            try:
-                line = _parse(text)
-            except ValidationError as error:
-                raise InvalidInput(f"line {number}: {problem(error)}") from None
-            await _apply(line, turn, limits)
+        try:
+            line = _parse(check_values(text))
+        except ValidationError as error:
+            raise InvalidInput(f"line {number}: {problem(error)}") from None
+        await _apply(line, turn, limits)
         if turn.ending:
             return
-        if not number % 100:
-            await asyncio.sleep(0)  # a body that is all here must not keep other requests waiting
+        events += 1
+        idle_events += line.type == "start" or (isinstance(line, Text) and not line.text)
+        if idle_events > IDLE_EVENTS:
+            raise LimitExceeded(f"a request may have {IDLE_EVENTS:,} events that add nothing")
+        if not events % 100:
+            await asyncio.sleep(0)  # A body that is all here must not keep other requests waiting.
 
 
 def _parse(text: str) -> Line:
@@ -157,15 +168,27 @@ def _check_size(segments: tuple[Segment, ...], limits: Limits) -> None:
 
 
 async def _lines(body: AsyncIterable[str], longest: int) -> AsyncIterator[tuple[int, str]]:
+    """Yields the lines that are not blank, with their numbers. Blank ones are skipped in bulk."""
     number, size = 1, 0
-    parts: list[str] = []
+    unfinished: list[str] = []
     async for text in body:
-        for index, part in enumerate(text.split("\n")):
-            if index:
-                yield number, "".join(parts)
-                number, size, parts = number + 1, 0, []
-            parts.append(part)
-            size += len(part)
-            if size > longest:
-                raise LimitExceeded(f"line {number} is over {longest:,} characters")
-    yield number, "".join(parts)
+        head, newline, tail = text.rpartition("\n")
+        if newline:
+            block, counted = "".join([*unfinished, head]), 0
+            for line in _NOT_BLANK.finditer(block):
+                number += block.count("\n", counted, line.start())
+                counted = line.end()
+                _check_length(number, len(line[0]), longest)
+                yield number, line[0]
+            number += block.count("\n", counted) + 1
+            unfinished, size = [], 0
+        unfinished.append(tail)
+        size += len(tail)
+        _check_length(number, size, longest)
+    if last := "".join(unfinished).strip():
+        yield number, last
+
+
+def _check_length(number: int, length: int, longest: int) -> None:
+    if length > longest:
+        raise LimitExceeded(f"line {number} is over {longest:,} characters")

@@ -11,7 +11,7 @@ from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
 from lastword_producer.ingress.api import ndjson, sse
-from lastword_producer.ingress.api.body import Body, media_type, problem, unsupported
+from lastword_producer.ingress.api.body import Body, check_values, media_type, problem, unsupported
 from lastword_producer.ingress.api.guard import DESCRIPTION, Refusal, error_response, guard
 from lastword_producer.outside import Outside, OutsideTurn, until
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, Unavailable
@@ -93,7 +93,8 @@ class Api:
         if media_type(request) not in _JSON:
             raise unsupported(request, "application/json")
         try:
-            message = _Message.model_validate_json("".join([t async for t in self._body(request)]))
+            body = "".join([text async for text in self._body(request)])
+            message = _Message.model_validate_json(check_values(body))
         except ValidationError as error:
             raise InvalidInput(f'the body must be {{"text": "..."}} ({problem(error)})') from None
         turn = await self._outside.ask(chat, message.text, request.headers.get("Idempotency-Key"))
