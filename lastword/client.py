@@ -57,12 +57,18 @@ class Client:
     """Made by `connect()`. One serves any number of tasks and chats on its event loop."""
 
     def __init__(self, settings: Settings) -> None:
-        self._store = Store(settings)
-        self._outside = Outside(self._store, settings)
-        self._followers = Followers(self._store.link)
+        self._settings = settings
         self._asked: dict[Address, str] = {}
+        self._open()
+
+    def _open(self) -> None:
+        self._store = Store(self._settings)
+        self._outside = Outside(self._store, self._settings)
+        self._followers = Followers(self._store.link)
 
     async def __aenter__(self) -> Self:
+        if self._store.link.connections.closed:
+            self._open()
         try:
             await self._store.link.check_login()
         except BaseException:
@@ -74,7 +80,9 @@ class Client:
         await self.close()
 
     async def close(self) -> None:
-        """Turns that are still being written end as interrupted."""
+        """Turns that are being written end as interrupted, and other calls as `Unavailable`."""
+        if self._store.link.connections.on_another_loop:
+            return  # Only the loop that uses the client can end its turns.
         await self._outside.close()
         await self._followers.close()
         await self._store.close()

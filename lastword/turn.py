@@ -53,7 +53,8 @@ class Turn:
 
 
 class TurnWriter(Turn):
-    """A turn that this process writes. Only `file` waits for Redis.
+    """A turn that this process writes. `file` waits for Redis, and so do first words and markers,
+    for at most half a second.
 
     Each write lets other tasks run, so that a loop of writes cannot starve the turn's lease.
     """
@@ -82,29 +83,29 @@ class TurnWriter(Turn):
     async def text(self, delta: str) -> None:
         """Adds Markdown to the answer."""
         self._turn.text(checked_text(delta))
-        await asyncio.sleep(0)
+        await self._outside.catch_up(self._turn)
 
     async def reasoning(self, delta: str) -> None:
         """Adds reasoning, which a chat sees only if it has asked to."""
         self._turn.reasoning(checked_text(delta))
-        await asyncio.sleep(0)
+        await self._outside.catch_up(self._turn)
 
     async def segment(self) -> None:
         """Ends the message, so that later text starts a new one."""
         self._turn.segment()
-        await asyncio.sleep(0)
+        await self._outside.catch_up(self._turn)
 
     async def reset(self) -> None:
         """Withdraws the text and reasoning since the last segment, as before a retry."""
         self._turn.reset()
-        await asyncio.sleep(0)
+        await self._outside.catch_up(self._turn)
 
     async def tool(self, name: str, state: ToolState = "running", *, call: str = "") -> None:
         """Shows a tool's status. `call` tells apart several calls of one tool."""
         if state not in get_args(ToolState):
             raise InvalidInput(f"a tool's state is running, done or failed, not {state!r:.40}")
         self._turn.tool(Tool(checked_text(call or name), checked_text(name), state))
-        await asyncio.sleep(0)
+        await self._outside.catch_up(self._turn)
 
     async def file(self, file: File) -> None:
         """Adds a file, which reaches the chat after the text."""

@@ -57,13 +57,13 @@ class OutsideTurn:
         self.error: LastwordError | None = None
         self.ended = asyncio.Event()
         self.task = asyncio.current_task()
-        self._writer, self._limits = writer, limits
+        self.writer, self._limits = writer, limits
         self._channels: dict[Callable[[str], None], Channel] = {}
 
     @property
     def repeated(self) -> bool:
         """Whether its key was used before, so that nothing is written."""
-        return self._writer is None
+        return self.writer is None
 
     @property
     def stopped(self) -> bool:
@@ -84,7 +84,7 @@ class OutsideTurn:
 
     def tool(self, tool: Tool) -> None:
         """A tool's status stands below the text so far, and the text after it is a new message."""
-        if self._writer and tool.state == "running" and self._writer.open_segment.text.strip():
+        if self.writer and tool.state == "running" and self.writer.open_segment.text.strip():
             self.segment()
         self._write(lambda writer: writer.tool(tool))
 
@@ -143,7 +143,7 @@ class OutsideTurn:
             return None
         if self.ending:
             raise Fenced(f"turn {self.id} has ended")
-        return self._writer
+        return self.writer
 
     def _write(self, action: Callable[[Writer], None]) -> None:
         if writer := self._open_writer():
@@ -189,6 +189,13 @@ class Outside:
         keeper.result()
         if turn.error:
             raise turn.error
+
+    async def catch_up(self, turn: OutsideTurn) -> None:
+        """Lets other tasks run, and gives first words and markers time to reach Redis. The caller
+        may be about to block the event loop, and they should show meanwhile."""
+        if turn.writer:
+            await self._publisher.catch_up(turn.writer)
+        await asyncio.sleep(0)
 
     async def ask(self, chat: Address, text: str, key: str | None) -> str:
         _check_reach(chat)

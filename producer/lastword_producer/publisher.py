@@ -17,7 +17,7 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Media, Segment
 from lastword_shared.runtime.beat import on_the_beat
-from lastword_shared.runtime.role import cancel
+from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.link import RENEW_SECONDS
@@ -27,6 +27,7 @@ from lastword_shared.store.turns import BATCH_WEIGHT, Attempt, Batch
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.05
+CATCH_UP_SECONDS = 0.5
 OVERTIME_SECONDS = 5
 """How long past its deadline a turn's lease is renewed, so that its producer can close it."""
 
@@ -39,6 +40,7 @@ class Publisher:
         self._writers: set[Writer] = set()
         self._waiting: set[Writer] = set()
         self._urgent: set[Writer] = set()
+        self._next_flush = asyncio.Event()
         self._ticker: asyncio.Task[None] | None = None
         self._courier: asyncio.Task[None] | None = None
 
@@ -64,6 +66,11 @@ class Publisher:
             self._urgent.add(writer)
             if self._courier is None or self._courier.done():
                 self._courier = asyncio.create_task(self._hurry())
+
+    async def catch_up(self, writer: Writer) -> None:
+        """Waits a moment for the writer's urgent events to reach Redis, if it has any."""
+        if writer in self._urgent:
+            await wait_for(self._next_flush, CATCH_UP_SECONDS)
 
     def forget(self, writer: Writer) -> None:
         for group in (self._writers, self._waiting, self._urgent):
@@ -95,6 +102,13 @@ class Publisher:
         writers = deque(chosen)
         self._waiting.difference_update(writers)
         self._urgent.difference_update(writers)
+        flushed, self._next_flush = self._next_flush, asyncio.Event()
+        try:
+            return await self._write(writers, renew)
+        finally:
+            flushed.set()
+
+    async def _write(self, writers: deque[Writer], renew: bool) -> bool:
         while batches := self._fill_script(writers, renew):
             try:
                 verdicts = await self.store.turns.publish(list(batches.values()))

@@ -74,3 +74,15 @@ async def test_idle_connections_that_fell_silent_cost_one_timeout_in_all(proxy):
         await link.command("EXISTS", "silent:list")
     assert await link.command("EXISTS", "silent:list") == 0
     await link.close()
+
+
+async def test_a_command_that_waited_behind_a_failed_batch_is_not_sent_late(proxy):
+    link = Link(f"{proxy.url}?socket_timeout=1", "silent", 60)
+    await link.command("EXISTS", "silent:key")
+    proxy.fall_silent()
+    first = link.command("EXISTS", "silent:key")
+    await asyncio.sleep(0)
+    second = link.command("EXISTS", "silent:key")
+    errors = await asyncio.gather(first, second, return_exceptions=True)
+    assert [type(error) for error in errors] == [Unavailable, Unavailable]
+    await link.close()

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from lastword_shared.errors import Unavailable
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store.connections import Command
 from lastword_shared.store.outage import Closed
@@ -27,8 +28,11 @@ class Batcher:
     async def close(self) -> None:
         if self._sender:
             await cancel(self._sender)
+        self._fail_all(Closed())
+
+    def _fail_all(self, error: Exception) -> None:
         for _, reply in self._queue:
-            _resolve(reply, Closed())
+            _resolve(reply, error)
         self._queue.clear()
 
     async def _send(self) -> None:
@@ -37,6 +41,10 @@ class Batcher:
                 results = await self._round_trip([command for command, _ in wanted])
                 for (_, reply), result in zip(wanted, results, strict=True):
                     _resolve(reply, result)
+                if all(type(result) is Unavailable for result in results):
+                    # What waited behind this batch was decided before the outage, such as a claim
+                    # that takes lapsed leases for lost.
+                    self._fail_all(results[0])
             del self._queue[: len(batch)]  # Only now, so that `close` finds what is in flight.
 
 

@@ -29,14 +29,14 @@ class Connections:
         self._idle: list[AbstractConnection] = []
         self._borrowed: set[AbstractConnection] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._closed = False
+        self.closed = False
 
     @property
     def on_another_loop(self) -> bool:
         return self._loop not in (None, asyncio.get_running_loop())
 
     def check_usable(self) -> None:
-        if self._closed:
+        if self.closed:
             raise Closed
         if self.on_another_loop:
             raise InvalidInput(
@@ -55,7 +55,7 @@ class Connections:
             replies = await self._exchange(commands)
             self._outages.note_answer()
         except Exception as error:
-            replies = [Closed() if self._closed else error] * len(commands)
+            replies = [Closed() if self.closed else error] * len(commands)
         if task and task.cancelling() > cancellations:
             raise asyncio.CancelledError
         return [self._outages.translate(r) if isinstance(r, Exception) else r for r in replies]
@@ -80,13 +80,13 @@ class Connections:
             raise
         finally:
             self._borrowed.remove(connection)
-            if connection in self._trusted and not self._closed:
+            if connection in self._trusted and not self.closed:
                 self._idle.append(connection)
             else:
                 await connection.disconnect(nowait=True)
 
     def refuse_more(self) -> None:
-        self._closed = True
+        self.closed = True
 
     async def close(self) -> None:
         for connection in (*self._idle, *self._borrowed):
