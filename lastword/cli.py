@@ -1,6 +1,7 @@
 """The `lastword` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -16,6 +17,26 @@ app = typer.Typer(
 )
 for commands in (chat, roles, send, operate):
     app.add_typer(commands.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"lastword {version('lastword')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """A Redis for `lastword up` and `lastword chat` when none is set."""
 
 import fcntl
+import logging
 import os
 import shutil
 import socket
@@ -10,16 +11,22 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import SecretStr
+from redis import Redis, RedisError
 
+from lastword.homes import Resident, home_of, known_homes, move_in
+from lastword.homes import data_folder as data_folder
 from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.address import TERMINAL, Address
 from lastword_shared.settings import Settings
+from lastword_shared.store.keys import Keys
+
+log = logging.getLogger(__name__)
 
 START_SECONDS = 60
 
@@ -37,23 +44,40 @@ sys.exit(server.wait())
 
 
 @contextmanager
-def with_redis(settings: Settings, warn: Callable[[str], object]) -> Iterator[Settings]:
-    """The settings, with the URL of a Redis that lasts for the block if they had none."""
+def with_redis(
+    settings: Settings, warn: Callable[[str], object], *, own_home: bool = False
+) -> Iterator[Settings]:
+    """The settings, with the URL of a Redis that lasts for the block if they had none.
+
+    With `own_home`, no other bot on this machine has that Redis under the same prefix.
+    """
     if settings.redis_url:
         yield settings
         return
-    program = shutil.which("redis-server") or shutil.which("valkey-server")
-    if not program:
-        warn("No redis-server is on PATH, so a stand-in runs in memory and nothing is kept.")
-    with _real_redis(program) if program else fake_redis() as url:
+    with ExitStack() as stack:
+        if program := shutil.which("redis-server") or shutil.which("valkey-server"):
+            try:
+                folder = _own_folder(settings) if own_home else data_folder()
+                url = stack.enter_context(_real_redis(program, folder))
+            except OSError as error:
+                raise SettingsError(
+                    f"cannot keep Redis's data in {data_folder()} ({error.strerror}): "
+                    "set XDG_DATA_HOME or LASTWORD_REDIS_URL"
+                ) from None
+        else:
+            warn("No redis-server is on PATH, so a stand-in runs in memory and nothing is kept.")
+            url = stack.enter_context(fake_redis())
         yield settings.model_copy(update={"redis_url": SecretStr(url)})
 
 
-def joining_redis(settings: Settings) -> Settings:
+def joining_redis(settings: Settings, chat: Address | None = None) -> Settings:
     """For commands that inspect: with no URL set, the Redis of a running `up` or `chat`."""
-    if settings.redis_url or not _answers(path := _socket_path()):
+    if settings.redis_url:
         return settings
-    return settings.model_copy(update={"redis_url": SecretStr(f"unix://{quote(str(path))}")})
+    folder = data_folder() if chat and chat.account == TERMINAL else _folder_to_join(settings)
+    if not _answers(folder):
+        return settings
+    return settings.model_copy(update={"redis_url": SecretStr(_url(folder))})
 
 
 def with_prefix_of(settings: Settings, chat: Address) -> Settings:
@@ -65,12 +89,6 @@ def with_prefix_of(settings: Settings, chat: Address) -> Settings:
     if chat.account != TERMINAL:
         return settings
     return settings.model_copy(update={"prefix": f"{settings.prefix}.chat.{chat.chat}"})
-
-
-def data_folder() -> Path:
-    # Redis changes its directory, so a relative path would name two places.
-    base = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
-    return base.expanduser().absolute() / "lastword"
 
 
 @contextmanager
@@ -88,34 +106,45 @@ def fake_redis() -> Iterator[str]:
         server.server_close()
 
 
+def _own_folder(settings: Settings) -> Path:
+    folder = move_in(Resident.of(settings), lambda path: _has_workers(path, settings.prefix)).folder
+    log.info("keeping the data in %s", folder)
+    return folder
+
+
+def _folder_to_join(settings: Settings) -> Path:
+    """Chooses the `up` that these settings would start, or else the only one that runs."""
+    if not (homes := known_homes()):
+        return data_folder()
+    running = [home for home in homes if _has_workers(home.folder, home.resident.prefix)]
+    resident = Resident.of(settings)
+    if home := home_of(resident, running) or home_of(resident, homes):
+        return home.folder
+    if len({home.folder for home in running}) > 1:
+        places = ", ".join(unquote(urlsplit(home.resident.started_in).path) for home in running)
+        raise SettingsError(f"several `lastword up` are running: run this in one of {places}")
+    return running[0].folder if running else data_folder()
+
+
 @contextmanager
-def _real_redis(program: str) -> Iterator[str]:
-    """One server for each user, on a socket that only they can open. Processes share it."""
-    folder = data_folder()
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        users = (folder / "users.lock").open("a")
-    except OSError as error:
-        raise SettingsError(
-            f"cannot keep Redis's data in {folder} ({error.strerror}): "
-            "set XDG_DATA_HOME or LASTWORD_REDIS_URL"
-        ) from None
-    with users:
-        fcntl.flock(users, fcntl.LOCK_SH)  # waits for a server that is shutting down
-        path = _socket_path()
+def _real_redis(program: str, folder: Path) -> Iterator[str]:
+    """One server for each folder, on a socket that only its user can open. Processes share it."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "users.lock").open("a") as users:
+        fcntl.flock(users, fcntl.LOCK_SH)  # This waits for a server that is shutting down.
         with (folder / "start.lock").open("a") as starting:
             fcntl.flock(starting, fcntl.LOCK_EX)
-            if not _answers(path):
-                _start(program, folder, path)
-        yield f"unix://{quote(str(path))}"
+            if not _answers(folder):
+                _start(program, folder, _socket_path(folder))
+        yield _url(folder)
 
 
 def _start(program: str, folder: Path, path: Path) -> None:
-    log = folder / "redis.log"
+    log_file = folder / "redis.log"
     options = {"port": 0, "unixsocket": path, "unixsocketperm": 600, "dir": folder}
     options |= {"appendonly": "yes", "appendfsync": "always", "save": ""}
     command = [word for name, value in options.items() for word in (f"--{name}", str(value))]
-    with log.open("w") as output:
+    with log_file.open("w") as output:
         keeper = subprocess.Popen(
             [sys.executable, "-ISc", _KEEPER, folder / "users.lock", program, *command],
             stdin=subprocess.DEVNULL,
@@ -125,19 +154,34 @@ def _start(program: str, folder: Path, path: Path) -> None:
         )
     deadline = time.monotonic() + START_SECONDS
     # The socket opens before the data is loaded, which can take long, or fail.
-    while b"ready to accept connections" not in log.read_bytes().lower():
+    while b"ready to accept connections" not in log_file.read_bytes().lower():
         if keeper.poll() is not None or time.monotonic() > deadline:
-            raise SettingsError(f"{program} did not start: see {log}, or set LASTWORD_REDIS_URL")
+            raise SettingsError(
+                f"{program} did not start: see {log_file}, or set LASTWORD_REDIS_URL"
+            )
         time.sleep(0.01)
 
 
-def _socket_path() -> Path:
-    path = data_folder() / "redis.sock"
+def _url(folder: Path) -> str:
+    return f"unix://{quote(str(_socket_path(folder)))}"
+
+
+def _socket_path(folder: Path) -> Path:
+    path = folder / "redis.sock"
     if len(bytes(path)) < 100:  # the limit of a socket's path
         return path
     return Path(tempfile.gettempdir(), f"lastword-{sha256(bytes(path)).hexdigest()[:16]}.sock")
 
 
-def _answers(path: Path) -> bool:
+def _has_workers(folder: Path, prefix: str) -> bool:
+    with suppress(RedisError), Redis.from_url(_url(folder), socket_timeout=5) as redis:
+        return _answers(folder) and bool(
+            redis.zcount(Keys(prefix)("workers"), time.time() * 1000, "+inf")
+        )
+    return False
+
+
+def _answers(folder: Path) -> bool:
+    path = _socket_path(folder)
     with socket.socket(socket.AF_UNIX) as probe:
         return probe.connect_ex(str(path)) == 0 and path.stat().st_uid == os.getuid()

@@ -126,24 +126,29 @@ def config(as_json: Json = False) -> None:
     Console(as_json).show(masked(load_settings()), config.view)
 
 
-def _settings() -> Settings:
-    from lastword.own_redis import joining_redis
+def _settings(chat: Address | None = None) -> Settings:
+    from lastword.own_redis import joining_redis, with_prefix_of
 
     logging.basicConfig(handlers=[logging.NullHandler()])  # what matters is in the report
-    return joining_redis(load_settings())
+    settings = joining_redis(load_settings(), chat)
+    return with_prefix_of(settings, chat) if chat else settings
 
 
 def _show(
     make: Callable[["Store"], Awaitable[Report]], view: View, as_json: bool, chat: str | None = None
 ) -> None:
-    from lastword.own_redis import with_prefix_of
-
-    settings = with_prefix_of(_settings(), Address.parse(chat)) if chat else _settings()
+    settings = _settings(Address.parse(chat) if chat else None)
     Console(as_json, secrets_of(settings)).show(_with_store(settings, make), view)
 
 
 def _with_store(settings: Settings, work: Callable[["Store"], Awaitable[T]]) -> T:
     from lastword_shared.store import Store
+
+    if not settings.redis_url:
+        raise SettingsError(
+            "lastword is not running here, and LASTWORD_REDIS_URL is not set: "
+            "start `lastword up`, or name the Redis of a fleet"
+        )
 
     async def working() -> T:
         store = Store(settings)

@@ -24,7 +24,7 @@ def up() -> None:
     from lastword.own_redis import with_redis
     from lastword.stack import ALL_ROLES
 
-    with with_redis(_settings(), log.warning) as settings:
+    with with_redis(_settings(), log.warning, own_home=True) as settings:
         run(_serve(settings, ALL_ROLES))
 
 

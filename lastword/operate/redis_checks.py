@@ -5,11 +5,11 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.inspect import Inspect
+from lastword_shared.store.memory import INTAKE_STOPS_AT, used_share
 from lastword_shared.store.permissions import missing_rules
 from lastword_shared.store.watch import durability_warnings
 
 OLDEST_VERSION = [6, 2]
-NEARLY_FULL = 0.9
 
 
 async def check_redis(settings: Settings) -> list[Finding]:
@@ -22,6 +22,7 @@ async def check_redis(settings: Settings) -> list[Finding]:
             _server(await Inspect(store.link).server()),
             _permissions(await missing_rules(store.link)),
             *_durability(await store.watch.durability()),
+            *_replication(await store.link.replicas.check()),
         ]
     except Unavailable as error:
         advice = "Check LASTWORD_REDIS_URL, and that Redis is running."
@@ -40,9 +41,13 @@ def _server(info: dict[str, str]) -> Finding:
         return Finding("problem", "it is part of a Cluster: use one primary, or Sentinel")
     if info.get("role") == "slave":
         return Finding("problem", "it is a replica: name the primary in LASTWORD_REDIS_URL")
-    if 0 < int(info.get("maxmemory", 0)) * NEARLY_FULL < int(info.get("used_memory", 0)):
-        advice = "raise maxmemory, or lower LASTWORD_RETENTION_SECONDS"
-        return Finding("problem", f"its memory is over {NEARLY_FULL:.0%} full: {advice}")
+    if (share := used_share(info)) >= INTAKE_STOPS_AT:
+        return Finding(
+            "problem",
+            f"its memory is {share:.0%} full, so nothing new is accepted. A running watchdog "
+            "removes delivered turns. If that is not enough, raise the limit (CONFIG SET "
+            "maxmemory) or erase chats with `lastword forget`",
+        )
     return Finding("ok", name)
 
 
@@ -50,6 +55,10 @@ def _permissions(missing: list[str]) -> Finding:
     if missing:
         return Finding("problem", f"the user lacks permissions: add {' '.join(missing)} to its ACL")
     return Finding("ok", "the user has every permission")
+
+
+def _replication(trouble: str) -> list[Finding]:
+    return [Finding("warning", f"{trouble}: a failover could lose questions")] if trouble else []
 
 
 def _durability(config: dict[str, str]) -> list[Finding]:

@@ -60,6 +60,13 @@ class Replicas:
         if self._trouble:
             metrics.UNREPLICATED_WRITES.inc()
 
+    async def check(self) -> str:
+        """Returns why no replica confirms writes, or "" if one does or none is expected."""
+        await self.count.refresh()
+        if self._following:
+            await self._confirmation.refresh()
+        return self._trouble
+
     async def close(self) -> None:
         await self.count.close()
         await self._confirmation.close()

@@ -1,0 +1,111 @@
+"""Where each `lastword up` on this machine keeps its data, so that two bots never share any.
+
+A home is a folder with a Redis of its own. The first is the data folder itself, and `homes.json`
+there says who lives in which.
+"""
+
+import fcntl
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import count
+from pathlib import Path
+
+from lastword_shared import codec
+from lastword_shared.errors import SettingsError
+from lastword_shared.settings import Settings
+from lastword_shared.store.bots import bots_of
+
+
+class Likeness(IntEnum):
+    NONE = 0
+    SAME_FOLDER = 1
+    SAME_SETUP = 2
+    """They have the same folder and the same accounts."""
+    SAME_BOT = 3
+
+
+@dataclass(frozen=True)
+class Resident:
+    """What tells one `lastword up` from another."""
+
+    started_in: str
+    """Its working folder, as a file URL."""
+    prefix: str
+    accounts: Mapping[str, str]
+    """A digest of each account's bot, which is empty where the settings do not tell the bot."""
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Resident":
+        accounts = dict.fromkeys(settings.all_accounts(), "") | bots_of(settings)
+        return cls(Path.cwd().as_uri(), settings.prefix, accounts)
+
+    def likeness(self, other: "Resident") -> Likeness:
+        pairs = [(bot, other.accounts.get(name)) for name, bot in self.accounts.items()]
+        same_bots = [mine == theirs for mine, theirs in pairs if mine and theirs]
+        if self.prefix != other.prefix or not all(same_bots):
+            return Likeness.NONE
+        if same_bots:
+            return Likeness.SAME_BOT
+        if self.started_in != other.started_in:
+            return Likeness.NONE
+        return Likeness.SAME_SETUP if self.accounts == other.accounts else Likeness.SAME_FOLDER
+
+
+@dataclass(frozen=True)
+class Home:
+    number: int
+    resident: Resident
+
+    @property
+    def folder(self) -> Path:
+        return _folder(self.number)
+
+
+def data_folder() -> Path:
+    # Redis changes its directory, so a relative path would name two places.
+    base = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
+    return base.expanduser().absolute() / "lastword"
+
+
+def known_homes() -> list[Home]:
+    path = data_folder() / "homes.json"
+    try:
+        return codec.load(list[Home], path.read_text())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except ValueError:
+        raise SettingsError(f"{path} is damaged: restore it, or set LASTWORD_REDIS_URL") from None
+
+
+def home_of(resident: Resident, homes: Sequence[Home]) -> Home | None:
+    alike = [home for home in homes if resident.likeness(home.resident)]
+    return max(alike, key=lambda home: resident.likeness(home.resident), default=None)
+
+
+def move_in(resident: Resident, is_in_use: Callable[[Path], bool]) -> Home:
+    """Returns the home that this resident had before, or else a new one."""
+    data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (data_folder() / "homes.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        homes = known_homes()
+        before = home_of(resident, homes)
+        # With other accounts, it is that one's successor only if that one has stopped.
+        in_doubt = before and resident.likeness(before.resident) is Likeness.SAME_FOLDER
+        if before and not (in_doubt and is_in_use(before.folder)):
+            homes.remove(before)
+            number = before.number
+        else:
+            # An older lastword uses the first home without saying so, and may be running.
+            taken = {home.number for home in homes if home.resident.prefix == resident.prefix}
+            number = next(n for n in count(1) if n not in taken and not is_in_use(_folder(n)))
+        home = Home(number, resident)
+        draft = data_folder() / "homes.json.new"
+        draft.write_text(codec.dump([home, *homes]))
+        draft.replace(data_folder() / "homes.json")
+        return home
+
+
+def _folder(number: int) -> Path:
+    return data_folder() if number == 1 else data_folder() / f"up-{number}"
