@@ -27,6 +27,8 @@ from lastword_shared.text.pager import Pager
         ),
         (r"$|x|$, $\|x\|$, $a*b*c$, \(a *b* c\)", "|x|, ‖x‖, a*b*c, a *b* c"),
         ("It costs $5, so $x$ is $6.", "It costs $5, so x is $6."),
+        (r"\( $5 \times 3 \), \[ a \\[2pt] b \tag{1} \]", "$5 × 3, a\nb (1)"),
+        (r"$A \xrightarrow{\text {heat}} B$", "A —heat→ B"),
         ("面积是$a^2$。", "面积是a²。"),
         ("$$\nprofit = 900\n- 250\n+ 40\n$$\n- item", "profit = 900 - 250 + 40\n• item"),
         ("1. Sum: \\[\n   120\n   - 17\n   \\]", "1. Sum: 120 - 17"),

@@ -74,6 +74,7 @@ def test_what_only_looks_like_markup_is_shown_as_written(source):
         ),
         ("**.env** **/help**", ".env /help", [("bold", ".env"), ("bold", "/help")]),
         ("**https://a.example/_a**", "https://a.example/_a", [("bold", "https://a.example/_a")]),
+        ("```md\n# a\n```\nb:\n```\nc\n```", "# a\nb:\nc", [("pre", "# a"), ("pre", "c")]),
         ("- [ ] a\n- [x] b", "☐ a\n☑ b", []),
         (r"\*not\* snake\_case", "*not* snake_case", []),
         ("## A **title**\ntext", "A title\ntext", [("bold", "A title")]),
@@ -136,7 +137,9 @@ def test_columns_line_up_by_the_width_of_what_is_seen():
     assert page.text.splitlines()[2:] == ["上海 | 1", "👨‍👩‍👧   | 2", "⚠️   | 3", "e\u0301    | 4"]
 
 
-@pytest.mark.parametrize("inner", ["```bash\nmake\n```", "Run:\n```\nmake\n```", "~~~\nmake\n~~~"])
+@pytest.mark.parametrize(
+    "inner", ["```bash\nmake\n```", "```\nmake\n```", "Run:\n```\nmake\n```", "~~~\nmake\n~~~"]
+)
 def test_a_markdown_file_in_a_fence_keeps_its_own_fences(inner):
     file = f"# Todo\n{inner}\n# Use\n{inner}"
     page = page_of(f"```markdown\n{file}\n```\nAnything **else**?")

@@ -149,7 +149,7 @@ def _in_fence(source: str, place: Place, fence: Fence, ahead: _Ahead) -> Piece:
         return Piece(Body(""), Place(ahead.horizon, place.above), 0, Line("fence"))
     end = place.offset + len(text)
     still_open = fence.after_line(source, place.offset, end) if ahead.whole else fence
-    horizon = end + 2 if fence.may_hold_fences else 0
+    horizon = fence.horizon(source, place.offset, end)
     if still_open is None:
         return Piece(Body(""), Place(ahead.horizon, place.above), horizon, Line("fence"))
     margin = text[: len(fence.margin)]

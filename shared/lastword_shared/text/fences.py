@@ -10,8 +10,10 @@ _FENCE = re.compile(
 LOOKBEHIND = 4
 """How much of the source before a line can bear on its reading."""
 _MOST_INNER = 3
+_LONGEST_INNER = 2000
 _LANGUAGE = re.compile(r"[A-Za-z0-9_+#.-]{1,32}(?!\S)")
 _ANY_MARK = re.compile(r"```|~~~")
+_NEXT_FENCE = re.compile(r"\n[ \t>]{0,40}+(?:```|~~~)(.*+)\n")
 _BACKTICKS = re.compile(r"```")
 _UNQUOTED_LINE = re.compile(r"\n(?![ \t]*+>|\Z)")
 
@@ -53,11 +55,20 @@ class Fence:
         if self.may_hold_fences and self.mark in line:
             inner = fence_opened_by(line)
             opens = inner is not None and inner.mark == self.mark and bool(inner.language)
-            if opens or (not self.inner and closes and _is_introduced(source, start, end)):
+            if opens or (not self.inner and closes and _opens_bare_inner(source, start, end)):
                 return replace(self, inner=min(self.inner + 1, _MOST_INNER))
             if self.inner and line.strip(" \t\r>") == self.mark:
                 return replace(self, inner=self.inner - 1)
         return None if closes else self
+
+    def horizon(self, source: str, start: int, end: int) -> int:
+        """How far past that line `after_line` may look."""
+        if not (self.may_hold_fences and self._bare_mark(source[start:end])):
+            return end
+        if source[end + 1 : end + 2] in "\r\n":
+            return end + 2
+        below = _NEXT_FENCE.search(source, end, end + _LONGEST_INNER)
+        return below.end() if below else end + _LONGEST_INNER
 
     def is_half_closed_by(self, line: str) -> bool:
         return 0 < len(self._bare_mark(line)) < 3
@@ -114,10 +125,21 @@ def without_last_opener(source: str) -> str:
     return source
 
 
-def _is_introduced(source: str, start: int, end: int) -> bool:
-    """Whether a bare fence follows a gap or a colon and has text right below, as an opener does."""
+def _opens_bare_inner(source: str, start: int, end: int) -> bool:
+    """Whether a bare fence has text right below it, and either an introduction or a closer."""
+    if source[end + 1 : end + 2] in "\r\n":
+        return False
+    if _is_introduced(source, start):
+        return True
+    below = _NEXT_FENCE.search(source, end, end + _LONGEST_INNER)
+    return (
+        below is not None and not below[1].strip() and not _is_introduced(source, below.start() + 1)
+    )
+
+
+def _is_introduced(source: str, start: int) -> bool:
     above = source[max(start - LOOKBEHIND, 0) : start].replace("\r", "")
-    return above.endswith(("\n\n", ":\n", "：\n")) and source[end + 1 : end + 2] not in "\r\n"
+    return above.endswith(("\n\n", ":\n", "：\n"))
 
 
 def _quote_ends(fence: Fence, source: str, start: int, end: int) -> bool:

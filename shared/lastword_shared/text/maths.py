@@ -10,14 +10,18 @@ LOOKAHEAD = 12
 """How far past the end of a candidate the patterns below may look."""
 
 # A candidate ends at the next delimiter, so the searches from many openers cover a text only once.
-_IN_LINE = r"[^$`\\\n]|\\[^()`\n]"
-_IN_DISPLAY = r"[^$`\\\n~]|~(?!~)|\\[^\[\]`]|\n(?![ \t\r]{0,8}+\n)"
-_DISPLAY = re.compile(rf"(\$\$|\\\[)((?:{_IN_DISPLAY}){{0,{_LONGEST}}}+)(\$\$(?!\$)|\\\])?")
-_INLINE = re.compile(
-    rf"((?<![A-Za-z0-9$])\$|\\\()((?:{_IN_LINE}){{0,{_LONGEST}}}+)"
-    r"(\$(?=th\b|[^A-Za-z0-9_${(]|\Z)|\\\))?"
-)
-_CLOSERS = {"$": "$", "$$": "$$", "\\(": "\\)", "\\[": "\\]"}
+_IN_LINE = r"[^`\\\n]|\\[^()`\n]"
+_IN_DISPLAY = r"[^`\\\n~]|~(?!~)|\\[^\[\]`]|\n(?![ \t\r]{0,8}+\n)"
+_MANY = f"{{0,{_LONGEST}}}+"
+_CANDIDATES = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(\$\$)((?:(?!\$)(?:{_IN_DISPLAY})){_MANY})(\$\$(?!\$))?",
+        rf"(?<![A-Za-z0-9$])(\$)((?:(?!\$)(?:{_IN_LINE})){_MANY})(\$(?=th\b|[^A-Za-z0-9_${{(]|\Z))?",
+        rf"(\\\[)((?:{_IN_DISPLAY}){_MANY})(\\\])?",
+        rf"(\\\()((?:{_IN_LINE}){_MANY})(\\\))?",
+    )
+]
 _COMMAND = re.compile(r"\\[A-Za-z]{2}|\\[|{%,]|[\^_]\{")
 _RELATION = re.compile(r"[=^_<>]")
 _PROSE = re.compile(r"(?<![a-z_])[a-z]{3,}+(?!\()|\s[a-z]{2}\s|\*\*|[^\x00-\u2e7f]|[\"@]|: ")
@@ -37,11 +41,11 @@ class Formula(NamedTuple):
 
 
 def formula_at(source: str, start: int, end: int) -> Formula:
-    found = _DISPLAY.match(source, start, end) or _INLINE.match(source, start, end)
+    found = next(filter(None, (each.match(source, start, end) for each in _CANDIDATES)), None)
     if not found:
         return Formula(start, None)
     opener, tex, closer = found.groups()
-    if closer != _CLOSERS[opener]:
+    if not closer:
         return Formula(found.end(), None)
     if len(_QUOTE_MARKS.findall(tex)) == tex.count("\n"):
         tex = _QUOTE_MARKS.sub("\n", tex)

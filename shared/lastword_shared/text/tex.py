@@ -8,9 +8,12 @@ from typing import Literal, NamedTuple
 from lastword_shared.text import tex_symbols as symbols
 
 _TOKEN = re.compile(r"\\(?:begin|end)\{\w+\*?\}|\\[A-Za-z]+|\\.|\s+|.", re.DOTALL)
+_SPACING = re.compile(r"(?<=\\\\)\[[0-9.]+(?:pt|em|ex|mm|cm)\]|\\hspace\{[0-9.]+[a-z]{2}\}")
 _DEEPEST = 24
 _SPACES = re.compile(r"\s+|~|\\(?:[,;:\s]|q?quad)")
-_UNSEEN = re.compile(r"\\(?:!|left|right|middle|[bB]igg?[lr]?|(?:display|text)style|(?:no)?limits)")
+_UNSEEN = re.compile(
+    r"\\(?:!|left|right|middle|[bB]igg?[lr]?|(?:display|text)style|(?:no)?limits|nonumber|notag)"
+)
 _WORDS = re.compile(r"text(?:rm|bf|it|tt|sf)?|mbox")
 _FONTS = re.compile(r"math(?:rm|bf|it|sf|tt)|boldsymbol|bm|boxed")
 _LINES = re.compile(r"(?:align|aligned|equation|gather|gathered|split)\*?")
@@ -46,7 +49,7 @@ def readable(tex: str) -> str | None:
 
 class _Reader:
     def __init__(self, tex: str) -> None:
-        self._tokens = deque[str](_TOKEN.findall(tex))
+        self._tokens = deque[str](_TOKEN.findall(_SPACING.sub(" ", tex)))
         self._depth = 0
 
     def terms(self, until: str) -> list[_Term]:
@@ -133,6 +136,10 @@ class _Reader:
             )
         if name in ("binom", "dbinom"):
             return _Term(f"C({_joined(self._argument())}, {_joined(self._argument())})", "operand")
+        if name == "tag":
+            return _Term(f" ({_joined(self._argument())})", "operator")
+        if name == "xrightarrow" and not self._skip("["):
+            return _Term(f" —{_joined(self._argument())}→ ", "operator")
         if name == "pmod":
             return _Term(f" (mod {_joined(self._argument())})", "operator")
         if name in symbols.ALPHABETS:
@@ -144,6 +151,7 @@ class _Reader:
         raise _CannotShow
 
     def _words(self) -> list[_Term]:
+        self._skip(" ")
         if not self._skip("{"):
             raise _CannotShow
         text = ""
