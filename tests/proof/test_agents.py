@@ -1,0 +1,114 @@
+"""Searches the histories of a fleet of agents for a broken promise.
+
+The real agent role, tool loop, chain, publisher, link, Lua scripts and watchdog run in simulated
+time. `fleet.py` has the faults and what must hold. A tenth of HISTORIES are played.
+"""
+
+import logging
+import os
+import random
+import time
+
+import pytest
+
+from lastword_producer.agent import job
+from lastword_producer.agent.health import FleetHealth
+from lastword_shared.store.link import Link
+from lastword_shared.store.outage import Outages
+from lastword_shared.store.turns import Attempt, Turns
+from tests.proof.clockwork import Server, SimulatedLoop
+from tests.proof.fleet import FAULTS, REDIS_FAULTS, Fleet
+from tests.support.redis import RedisServer, needs_real_redis
+
+pytestmark = needs_real_redis
+
+HISTORIES = int(os.environ.get("HISTORIES", 300)) // 10
+EVERY_FAULT = (*FAULTS, *REDIS_FAULTS)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    logging.disable()
+    with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
+        server = Server(redis.port)
+        yield server
+        server.close()
+    logging.disable(logging.NOTSET)
+
+
+def play(server, seed, faults):
+    async def history():
+        fleet = Fleet(server, seed, faults)
+        try:
+            await fleet.play()
+        except AssertionError as broken:
+            broken.add_note(f"The seed is {seed!r}, and the faults are {faults}.")
+            raise
+        finally:
+            await fleet.close()
+
+    server("FLUSHALL")
+    random.seed(seed)  # The product draws its jitter from this.
+    loop = SimulatedLoop()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "monotonic", loop.time)
+        try:
+            loop.run_until_complete(history())
+        finally:
+            loop.close()
+            random.seed()
+
+
+@pytest.mark.parametrize("fault", EVERY_FAULT)
+def test_every_accepted_turn_ends_in_time_and_pays_only_for_itself(server, fault):
+    """Each history has this kind of fault, and up to two more."""
+    for number in range(-(-HISTORIES // len(EVERY_FAULT))):
+        seed = f"{fault} {number}"
+        play(server, seed, (fault, *random.Random(seed).sample(EVERY_FAULT, number % 3)))
+
+
+def suspects_run_together(monkeypatch):
+    claim = Turns.claim
+    monkeypatch.setattr(Turns, "claim", lambda self, limit, tries, _: claim(self, limit, tries))
+    monkeypatch.setattr(Attempt, "runs_alone", False)
+
+
+def a_throttled_turn_gives_up(monkeypatch):
+    monkeypatch.setattr(job._Job, "_may_wait_for", lambda self, fault: False)
+
+
+def a_hang_is_forgotten(monkeypatch):
+    async def nothing(*_):
+        return None
+
+    monkeypatch.setattr(FleetHealth, "outage", nothing)
+
+
+def a_full_redis_freezes_answers(monkeypatch):
+    script = Link.script
+
+    def faulty(self, name, /, *extra, **arguments):
+        return script(self, name, *extra, **arguments | {"past_limit": False})
+
+    monkeypatch.setattr(Link, "script", faulty)
+
+
+def each_reset_restarts_the_grace(monkeypatch):
+    monkeypatch.setattr(Outages, "_interrupt", lambda self: setattr(self, "_answered_for", 0))
+
+
+@pytest.mark.parametrize(
+    ("plant", "faults", "complaint"),
+    [
+        (suspects_run_together, ("poison",), "paid for another's crash"),
+        (a_throttled_turn_gives_up, ("outage",), "gave up"),
+        (a_hang_is_forgotten, ("hang",), "many turns waited"),
+        (a_full_redis_freezes_answers, ("full",), "did not end in time"),
+        (each_reset_restarts_the_grace, ("flaky", "killed"), "did not end in time"),
+    ],
+)
+def test_a_planted_fault_is_caught(server, monkeypatch, plant, faults, complaint):
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed in range(50):
+            play(server, seed, faults)
