@@ -62,6 +62,18 @@ async def test_only_the_turn_whose_tool_takes_down_its_agent_fails_and_it_is_nam
     assert [r.turn for r in caplog.records if "gave up a turn" in r.getMessage()] == [poison]
 
 
+async def test_a_tool_that_blocks_the_only_agent_is_broken_off_at_its_time_limit(
+    pipeline, tmp_path
+):
+    (tmp_path / "wrecking.py").write_text(TOOLS)
+    pipeline.model.script(Say(calls=[("wreck", {"how": "block"})]), "That did not work.")
+    tools = str(tmp_path / "wrecking.py")
+    await pipeline.process("agent", AGENT__TOOLS=tools, AGENT__TOOL_SECONDS="0.5")
+    record = await pipeline.state(await pipeline.ask(), "finished")
+    assert record.final.text == "That did not work."
+    assert "blocked its process" in str(pipeline.model.requests[-1].messages[-1])
+
+
 async def test_a_crowd_resumes_at_once_after_one_crash_and_in_ever_smaller_cells_after_more(
     pipeline,
 ):

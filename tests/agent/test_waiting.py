@@ -158,3 +158,13 @@ async def test_a_healthy_provider_costs_no_call_to_redis(pipeline, monkeypatch):
     await answer_of(pipeline, await pipeline.ask())
     assert "claim_jobs" in scripts
     assert scripts.isdisjoint({"check_provider", "report_provider"})
+
+
+async def test_a_second_key_for_the_same_model_is_not_skipped_with_the_first(pipeline):
+    keys = [pipeline.model.provider(api_key=key) for key in ("sk-limited", "sk-spare")]
+    pipeline.model.script(lambda r: THROTTLED if "limited" in r.headers["Authorization"] else "Hi")
+    await pipeline.start("agent", providers=keys)
+    for number in range(4):
+        turn = await pipeline.ask(chat=chat(number))
+        assert (await answer_of(pipeline, turn)).text == "Hi"
+    assert [down.name for down in await pipeline.store.providers.list_down()] == [keys[0].name]

@@ -110,7 +110,7 @@ class Process:
             self.task.cancel()
 
     async def go_on(self):
-        while now() < self.frozen_until:
+        if now() < self.frozen_until:
             await asyncio.sleep(self.frozen_until - now())
         if self.is_dead:
             raise Closed

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from dataclasses import dataclass
+from itertools import pairwise
 
 from lastword_producer.providers.failure import Kind
 from lastword_shared.errors import Unavailable
@@ -237,5 +238,5 @@ class Fleet:
             known_at = hung[0][1] + STALL_SECONDS
             later = {asked.name for asked in self.asked if asked.at > known_at}
             times = [at for name, at in hung if name in later]
-            gaps = [second - first for first, second in zip(times, times[1:], strict=False)]
+            gaps = [second - first for first, second in pairwise(times)]
             assert all(gap >= STALL_SECONDS for gap in gaps), "many turns waited for one hang"

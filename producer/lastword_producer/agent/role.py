@@ -4,6 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
+from lastword_producer.agent.freeze_guard import guarding_against_freezes
 from lastword_producer.agent.job import Answerer
 from lastword_producer.agent.loop import ToolLoop
 from lastword_producer.agent.responder import Responder
@@ -53,6 +54,7 @@ class Agent(Role):
         stack.push_async_callback(chain.close)
         toolbox = await Toolbox.open(settings.agent, settings.limits)
         stack.push_async_callback(toolbox.close)
+        stack.enter_context(guarding_against_freezes(settings.agent.tool_seconds))
         return ToolLoop(settings.agent, chain, toolbox)
 
     def _room(self, worker: LeaseWorker) -> int:

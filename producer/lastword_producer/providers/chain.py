@@ -61,7 +61,8 @@ class Chain:
             provider = waiting.popleft()
             last_resort = not waiting or provider in failures
             try:
-                return await _ask(provider, request, sink, health, last_resort)
+                name = self._name_for_health(provider)
+                return await _ask(provider, name, request, sink, health, last_resort)
             except Failure as failure:
                 failures[provider] = failure
                 # Another may take the whole request, so it is trimmed only if none does.
@@ -73,23 +74,33 @@ class Chain:
         telling = min(failures.values(), key=_rank)
         raise NoReply(summary, telling.kind, telling.retry_after)
 
+    def _name_for_health(self, provider: Provider) -> str:
+        """Two entries that differ only in their key each have their own limits and faults."""
+        place = [each for each in self._providers if each.name == provider.name].index(provider)
+        return f"{provider.name} #{place + 1}" if place else provider.name
+
     async def close(self) -> None:
         for provider in self._providers:
             await provider.close()
 
 
 async def _ask(
-    provider: Provider, request: ModelRequest, sink: Sink, health: Health, last_resort: bool
+    provider: Provider,
+    name: str,
+    request: ModelRequest,
+    sink: Sink,
+    health: Health,
+    last_resort: bool,
 ) -> Reply:
-    if known := await health.outage(provider.name, last_resort):
+    if known := await health.outage(name, last_resort):
         raise Failure(known.kind, f"skipped as {known.kind.value}", known.retry_after)
     try:
         reply = await provider.reply(request, sink, last_resort)
     except Failure as failure:
         outage = Outage(failure.kind, failure.retry_after) if failure.kind.passing else None
-        await health.report(provider.name, outage)
+        await health.report(name, outage)
         raise
-    await health.report(provider.name, None)
+    await health.report(name, None)
     return reply
 
 
