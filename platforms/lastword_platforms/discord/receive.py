@@ -1,179 +1,133 @@
-"""One bot's way in: the gateway, and the history of what was said while nobody was connected.
+"""One bot's way in: the gateway, to which one replica at a time is connected.
 
-The gateway takes no acknowledgement, and replays only within a session. But ids grow with time, so
-one cursor says how far every channel is stored, and each new session reads back to it.
+The loop that reconnects is ours, because discord.py's `Client.connect` dials a built-in host
+whatever `api_url` says, redials a closed socket with no pause, and can wait a quarter of an hour
+after a network error.
 """
 
 import asyncio
 import logging
-from datetime import timedelta
+import time
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import discord
-from discord.utils import time_snowflake, utcnow
+from discord.gateway import DiscordWebSocket, ReconnectWebSocket
+from discord.http import Route
+from yarl import URL
 
-from lastword_platforms.discord.gateway import Gateway, Listener
-from lastword_platforms.discord.messages import Reader, fetching
+from lastword_platforms.discord.client import Client
+from lastword_platforms.discord.messages import Reader
+from lastword_platforms.discord.session import Session
 from lastword_platforms.discord.settings import DiscordSettings
-from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.seam.backoff import Backoff
 from lastword_shared.seam.http import Http
-from lastword_shared.seam.inbound import Edit, FetchFailed
 from lastword_shared.seam.source import Inlet, Source
 
 log = logging.getLogger(__name__)
 
-LOOK_BACK = timedelta(hours=24)
-MESSAGES_PER_CHANNEL = 300
-CHANNELS_AT_ONCE = 3
-TRIES = 4
-DIRECT_CHATS = 200
-"""A bot cannot list its direct chats, so it remembers this many of the latest."""
-SERVERS_SECONDS = 30
-"""How long the cursor waits for a server that Discord has announced, and not yet described."""
+CONNECT_SECONDS = 30
+CLOSE_SECONDS = 2
+LONGEST_PAUSE_SECONDS = 8
+SESSION_SECONDS = 90
+"""Discord resets the token of a bot that starts over 1,000 sessions a day, or one in 86 s."""
 
-_CURSOR = "stored"
-_DIRECT = "direct:"
-
-Channel = discord.TextChannel | discord.VoiceChannel | discord.Thread | discord.PartialMessageable
+_BAD_TOKEN, _NEEDS_SHARDS, _INTENT_NOT_ALLOWED = 4004, 4011, 4014
 
 
 class DiscordSource(Source):
     def __init__(self, name: str, account: DiscordSettings) -> None:
-        self._name = name
-        self._gateway = Gateway(name, account)
+        self._name, self._account = name, account
+        self._intents = discord.Intents(guilds=True, messages=True, message_content=True)
+        self._dialling = Backoff(f"{name}: the gateway", LONGEST_PAUSE_SECONDS)
+        self._starting = Backoff(f"{name}: the session", SESSION_SECONDS)
         self._downloads = Http(account.api_url)
 
     async def run(self, inlet: Inlet) -> None:
         try:
-            await inlet.lead(partial(self._gateway.listen, partial(self._open_session, inlet)))
+            await inlet.lead(partial(self._listen, inlet))
         finally:
             await self._downloads.close()
 
-    async def _open_session(self, inlet: Inlet, client: discord.Client) -> Listener:
-        cursors = await inlet.cursors()
-        if _CURSOR not in cursors:  # a bot's first start answers nothing from the past
-            cursors[_CURSOR] = str(time_snowflake(utcnow()))
-            await inlet.save_cursor(_CURSOR, cursors[_CURSOR])
-        return _Session(
-            self._name, inlet, client, Reader(self._name, client, self._downloads), cursors
-        )
-
-
-class _Session(Listener):
-    def __init__(
-        self,
-        name: str,
-        inlet: Inlet,
-        client: discord.Client,
-        reader: Reader,
-        cursors: dict[str, str],
-    ) -> None:
-        self._name, self._inlet, self._client, self._reader = name, inlet, client, reader
-        self._since = max(int(cursors[_CURSOR]), time_snowflake(utcnow() - LOOK_BACK))
-        self._direct_chats = {
-            int(key.removeprefix(_DIRECT)): int(last)
-            for key, last in cursors.items()
-            if key.startswith(_DIRECT)
-        }
-        self._held: dict[int, list[discord.Message]] = {}
-        """What came live in each channel whose history is still being read."""
-        self._unsaved: list[tuple[discord.Message, asyncio.Future[bool] | None]] = []
-        self._has_unsaved, self._has_all_servers = asyncio.Event(), asyncio.Event()
-        self._turns_to_read = asyncio.Semaphore(CHANNELS_AT_ONCE)
-        self._reading: list[asyncio.Task[None]] = []
-        self._saving = asyncio.create_task(self._keep_cursors())
-
-    def started(self) -> None:
-        for chat in sorted(self._direct_chats, key=self._direct_chats.__getitem__, reverse=True):
-            kind = discord.ChannelType.private
-            self._catch_up(self._client.get_partial_messageable(chat, type=kind))
-
-    def server_arrived(self, server: discord.Guild) -> None:
-        channels: list[discord.TextChannel | discord.VoiceChannel | discord.Thread]
-        channels = [*server.text_channels, *server.voice_channels, *server.threads]
-        for channel in channels:
-            if (channel.last_message_id or 0) > self._since:
-                self._catch_up(channel)
-
-    def has_all_servers(self) -> None:
-        self._has_all_servers.set()
-
-    def said(self, message: discord.Message) -> None:
-        if (held := self._held.get(message.channel.id)) is not None:
-            held.append(message)
-        else:
-            self._hand_in(message)
-
-    def edited(self, message: discord.Message) -> None:
-        # Discord also reports a change when a link unfolds, and then gives no time.
-        if message.edited_at and (changed := self._reader.read(message)):
-            self._inlet.hand_in(Edit(changed, message.edited_at.timestamp()))
-
-    async def close(self) -> None:
-        await cancel(self._saving, *self._reading)
-
-    def _hand_in(self, message: discord.Message) -> asyncio.Future[bool] | None:
-        read = self._reader.read(message)
-        stored = self._inlet.hand_in(read) if read else None
-        if not self._saving.done():
-            self._unsaved.append((message, stored))
-            self._has_unsaved.set()
-        return stored
-
-    def _catch_up(self, channel: Channel) -> None:
-        self._held[channel.id] = []
-        self._reading.append(asyncio.create_task(self._read_back(channel)))
-
-    async def _read_back(self, channel: Channel) -> None:
-        async with self._turns_to_read:
-            missed = await self._history(channel)
-            heard = {each.id: each for each in (*missed, *self._held.pop(channel.id))}
-            stored = [self._hand_in(heard[number]) for number in sorted(heard)]
-            await asyncio.gather(*filter(None, stored))
-
-    async def _history(self, channel: Channel) -> list[discord.Message]:
-        """Of more messages than are read, the latest are kept."""
-        backoff = Backoff(f"{self._name}: reading back channel {channel.id}")
-        after = discord.Object(self._since)
-        for _ in range(TRIES):
+    async def _listen(self, inlet: Inlet) -> None:
+        while True:
+            client = Client(self._account.api_url, self._intents)
+            session = Session(
+                self._name, inlet, client, Reader(self._name, client, self._downloads)
+            )
+            client.listener = session.hear
             try:
-                with fetching():
-                    pages = channel.history(
-                        limit=MESSAGES_PER_CHANNEL, after=after, oldest_first=False
-                    )
-                    return [each async for each in pages]
-            except FetchFailed as error:
-                if error.status in (403, 404):  # the bot is not meant to see the channel
-                    return []
-                await backoff.failed(str(error))
-            except Exception as error:  # discord.py trips over a payload that it does not expect
-                await backoff.failed(type(error).__name__)
-        self._saving.cancel()  # the cursor stays, so that the next session tries again
-        return []
+                async with client, session:
+                    await self._stay_connected(client)
+            except Exception as error:
+                if _close_code(error) == _INTENT_NOT_ALLOWED:
+                    self._intents.message_content = False
+                was_heard = client.ws is not None or isinstance(error, discord.LoginFailure)
+                await (self._starting if was_heard else self._dialling).failed(_explain(error))
 
-    async def _keep_cursors(self) -> None:
-        """Moves the cursor past a message only once it, and all before it, are stored."""
-        await wait_for(self._has_all_servers, SERVERS_SECONDS)
-        newest = self._since
-        while await self._has_unsaved.wait():
-            await asyncio.gather(*self._reading)
-            self._has_unsaved.clear()
-            batch, self._unsaved = self._unsaved, []
-            if not all(await asyncio.gather(*(stored for _, stored in batch if stored))):
-                return  # one was left out, so the next session must read it back
-            for message, stored in batch:
-                if stored and message.channel.type is discord.ChannelType.private:
-                    await self._remember_direct_chat(message)
-            if (latest := max((message.id for message, _ in batch), default=0)) > newest:
-                await self._inlet.save_cursor(_CURSOR, str(newest := latest))
+    async def _stay_connected(self, client: Client) -> None:
+        """Starts a session, and resumes it for as long as Discord replays what it missed."""
+        async with asyncio.timeout(CONNECT_SECONDS):
+            bot = await client.http.static_login(self._account.token.get_secret_value())
+            front_door = URL((await client.http.request(Route("GET", "/gateway/bot")))["url"])
+        log.info("%s: signed in as %s", self._name, bot["username"])
+        dial: dict[str, Any] = {"gateway": front_door, "initial": True}
+        while True:
+            before = client.ws
+            try:
+                await self._connection(client, dial)
+            except Exception as error:
+                socket = client.ws
+                if _close_code(error) or not (socket and socket.session_id):
+                    raise
+                dial = {
+                    "gateway": front_door if socket is before else socket.gateway,
+                    "resume": True,
+                    "session": socket.session_id,
+                    "sequence": socket.sequence,
+                }
+                is_routine = isinstance(error, ReconnectWebSocket)
+                await self._dialling.failed("" if is_routine else _explain(error))
 
-    async def _remember_direct_chat(self, message: discord.Message) -> None:
-        if not await self._inlet.allows(str(message.author.id)):
-            return
-        chats = self._direct_chats
-        chats[message.channel.id] = message.id
-        await self._inlet.save_cursor(f"{_DIRECT}{message.channel.id}", str(message.id))
-        if len(chats) > DIRECT_CHATS:
-            del chats[oldest := min(chats, key=chats.__getitem__)]
-            await self._inlet.save_cursor(f"{_DIRECT}{oldest}", None)
+    async def _connection(self, client: Client, dial: dict[str, Any]) -> None:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            socket = client.ws = await DiscordWebSocket.from_client(client, **dial)
+        opened_at = time.monotonic()
+        try:
+            while True:
+                await socket.poll_event()
+        finally:
+            if time.monotonic() - opened_at > SESSION_SECONDS:
+                self._dialling.succeeded()
+                self._starting.succeeded()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CLOSE_SECONDS):
+                    await socket.close()
+
+
+def _close_code(error: Exception) -> int | None:
+    """Set only where the gateway has refused the bot, so that there is no session to resume."""
+    return error.code if isinstance(error, discord.ConnectionClosed) else None
+
+
+def _explain(error: Exception) -> str:
+    """The error's own text may hold a message, so it is never logged."""
+    code = _close_code(error)
+    if code == _BAD_TOKEN or isinstance(error, discord.LoginFailure):
+        return "Discord refuses the token; set the one from the Bot page of the Developer Portal"
+    if code == _INTENT_NOT_ALLOWED:
+        return (
+            "the bot hears only direct messages and mentions; for the rest, turn on Message "
+            "Content Intent on the Bot page of the Developer Portal, and restart ingress"
+        )
+    if code == _NEEDS_SHARDS:
+        return "the bot is in too many servers for one connection; spread them over several bots"
+    if isinstance(error, discord.HTTPException):
+        return f"the API answers with HTTP {error.status}; if this lasts, check api_url"
+    if isinstance(error, ReconnectWebSocket):
+        return "Discord ended it; the next one reads back what is said meanwhile"
+    return (
+        f"the connection failed ({code or type(error).__name__}); "
+        "if this lasts, check the network and api_url"
+    )

@@ -209,8 +209,8 @@ class Reader:
                 file.content_type,
                 file.size,
                 partial(self._server.download, file.id or ""),
-                # Nothing marks a voice note, but sound that was attached as a file has a name.
-                is_voice=(file.content_type or "").startswith("audio/") and not file.filename,
+                # signal-cli does not tell a voice note from other sound.
+                is_voice=(file.content_type or "").startswith("audio/"),
             )
             for file in attachments
         ]

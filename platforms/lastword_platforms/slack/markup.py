@@ -19,7 +19,7 @@ _ENTITY = re.compile("|".join(_ENTITIES))
 
 def written(message: Json) -> str:
     """The author's own words. Shared messages and the previews of links are someone else's."""
-    text = message.get("text") or ""
+    text = message.get("text") or message.get("fallback") or ""
     # Rich text is repeated in `text`. Beside any other block, `text` is at most a summary.
     blocks = _lines(
         block for block in message.get("blocks") or () if not text or block["type"] != "rich_text"
@@ -109,9 +109,13 @@ def _block(block: Any) -> str:
 
 
 def _row(cells: list[Any]) -> str:
+    return f"| {' | '.join(map(_cell, cells))} |"
+
+
+def _cell(cell: Any) -> str:
     # A bar within a link's token is Slack's own, and is gone once the link is spelled out.
-    texts = (re.sub(r"\|(?![^<>]*>)", r"\\|", " ".join(_block(cell).split())) for cell in cells)
-    return f"| {' | '.join(texts)} |"
+    line = " ".join(_block(cell).split())
+    return re.sub(r"(<[^<>]*>)|\|", lambda found: found[1] or r"\|", line)
 
 
 def _escaped(text: str) -> str:
