@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from lastword_shared.protocol.wording import own_words
 from lastword_shared.settings.providers import ProviderSettings
 from tests.support import model_wire
 
@@ -86,7 +87,7 @@ class Request:
     def question(self):
         """The text of the user's latest message."""
         texts = (model_wire.text_of(item) for item in self.messages if item.get("role") == "user")
-        return [text for text in texts if text][-1]
+        return own_words([text for text in texts if text][-1])
 
 
 class ModelServer:

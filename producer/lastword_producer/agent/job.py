@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
+from lastword_producer.agent.access import was_removed
 from lastword_producer.agent.health import FleetHealth
+from lastword_producer.agent.question import QuestionReader
 from lastword_producer.agent.responder import (
     Assignment,
     Checkpoint,
@@ -22,7 +23,7 @@ from lastword_shared.errors import Fenced, LimitExceeded, Unavailable
 from lastword_shared.protocol import history
 from lastword_shared.protocol.address import TERMINAL
 from lastword_shared.protocol.events import Final, Segment, valid_text
-from lastword_shared.protocol.messages import File, Message
+from lastword_shared.protocol.messages import Message
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime import logs, metrics
 from lastword_shared.runtime.role import cancel
@@ -35,6 +36,7 @@ from lastword_shared.store.turns import Attempt
 log = logging.getLogger(__name__)
 
 PASTE_TOO_LONG = "A question may have {:,} characters. Please send a shorter one."
+NO_LONGER_ALLOWED = "I did not answer, since you are no longer on this bot's list of users."
 NEW_CONVERSATION = "This is a new conversation."
 WAITING = "{} I will answer as soon as I can."
 
@@ -78,7 +80,8 @@ class _Job:
         self._answerer, self._store, self._settings = answerer, answerer.store, answerer.settings
         self._attempt, self._turn, self._earlier = attempt, turn, earlier
         self._state = state = codec.load(Checkpoint, turn.checkpoint or "{}")
-        state.messages = state.messages or [Message("user", turn.question or "(a photo)")]
+        self._reader = QuestionReader(self._store, self._settings)
+        state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = answerer.publisher.writer(attempt, state.segments, state.media)
         # Someone at a terminal would rather be told at once, and can ask again with one key.
         at_terminal = turn.chat.startswith(f"{TERMINAL}:")
@@ -87,7 +90,7 @@ class _Job:
 
     async def run(self) -> None:
         try:
-            if closing := self._ready_answer():
+            if closing := await self._ready_answer():
                 return await self._writer.finish(closing)
             match await self._respond():
                 case PassingFault() as fault if self._may_wait_for(fault):
@@ -97,13 +100,16 @@ class _Job:
         finally:
             self._writer.leave()
 
-    def _ready_answer(self) -> Closing | None:
+    async def _ready_answer(self) -> Closing | None:
         """Some turns need no responder."""
         if self._turn.kind == "new":
             return Closing(Final((Segment(NEW_CONVERSATION),)), keep=0)
         if self._turn.kind == "too long":
             notice = PASTE_TOO_LONG.format(self._settings.limits.question_chars)
             return Closing(Final(status="failed", notice=notice))
+        if await was_removed(self._store, self._settings, self._turn):
+            log.info("left the question of %s, who is no longer allowed", self._turn.sender)
+            return Closing(Final(status="stopped", notice=NO_LONGER_ALLOWED))
         return None
 
     async def _respond(self) -> Ending | PassingFault:
@@ -144,21 +150,19 @@ class _Job:
             may_wait=self._wait_seconds > 0,
             has_waited=self._waiting_since is not None,
         )
+        question, files = await self._reader.read(self._turn)
+        if not self._turn.checkpoint:  # A model that has begun must see its question unchanged.
+            self._state.messages[0] = question
         assignment = Assignment(
             self._turn,
-            self._earlier,
-            await self._load_files(),
+            await self._reader.with_recent_photos(self._earlier),
+            files,
             self._state,
             self._writer,
             health,
             self._save_checkpoint,
         )
         return await self._answerer.responder.respond(assignment)
-
-    async def _load_files(self) -> list[File]:
-        load = partial(self._store.files.load, self._turn.id)
-        files = [await patiently(partial(load, media)) for media in self._turn.attachments]
-        return [file for file in files if file]
 
     async def _save_checkpoint(self) -> None:
         state, writer = self._state, self._writer

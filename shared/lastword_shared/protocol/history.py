@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lastword_shared import codec
 from lastword_shared.protocol.messages import Message, ToolCall
+from lastword_shared.protocol.wording import shorten
 
 
 def unanswered(messages: Sequence[Message]) -> list[ToolCall]:
@@ -34,16 +35,11 @@ def entry(messages: Sequence[Message], partial: str, characters: int) -> list[Me
     if len(codec.dump(whole)) <= characters // 2:
         return whole
     answer = "\n\n".join(m.text for m in whole if m.role == "assistant" and m.text.strip())
-    texts = Message("user", whole[0].text), Message("assistant", answer)
-    return [Message(m.role, _shortened(m.text, characters // 4)) for m in texts if m.text]
+    texts = whole[0], Message("assistant", answer)
+    return [replace(m, text=shorten(m.text, characters // 4)) for m in texts if m.text]
 
 
 def numbered(turn: list[Message], earlier: Sequence[Sequence[Message]]) -> list[Message]:
     """The turn, marked with its place after the earlier ones."""
     number = earlier[-1][0].turn_number + 1 if earlier else 0
     return [replace(turn[0], turn_number=number), *turn[1:]]
-
-
-def _shortened(text: str, characters: int) -> str:
-    half = characters // 2
-    return text if len(text) <= characters else f"{text[:half]}\n[…]\n{text[len(text) - half :]}"

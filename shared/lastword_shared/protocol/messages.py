@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from lastword_shared.protocol.events import Media
+
 
 @dataclass(frozen=True, slots=True)
 class File:
@@ -13,6 +15,15 @@ class File:
     mime: str = "application/octet-stream"
     text: str = field(default="", repr=False)
     """A document's extracted text, which a model that cannot take the file gets in its place."""
+
+
+@dataclass(frozen=True, slots=True)
+class Photo:
+    """Where a question's picture is stored, for as long as its turn keeps its files."""
+
+    turn: str
+    media: Media
+    size: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,5 +53,7 @@ class Message:
     native: Native | None = None
     files: tuple[File, ...] = ()
     """On a user's or a tool's message. They are attached for a request, and never stored in it."""
+    photos: tuple[Photo, ...] = ()
+    """On a question, the pictures that came with it. A follow-up gets them again from there."""
     turn_number: int = 0
     """On a question in the history, how many turns came before it in the conversation."""

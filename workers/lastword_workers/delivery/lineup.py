@@ -59,7 +59,7 @@ class Lineup:
     async def first(self, passed: Container[str]) -> OwnedTurn | None:
         """The first turn that is not among `passed`, with all that it has said so far."""
         while True:
-            turn = next((turn for name, turn in self._turns.items() if name not in passed), None)
+            turn = self._next(passed)
             if isinstance(turn, _Unloaded):
                 await self._load(turn)
             elif self._is_behind and not (turn and turn.transcript.final):
@@ -95,6 +95,14 @@ class Lineup:
                 self._read_to, self._is_behind = "0", True
                 if stored := await patiently(partial(self._store.turns.get, turn.id)):
                     turn.take_final(stored)
+
+    def _next(self, passed: Container[str]) -> OwnedTurn | _Unloaded | None:
+        """A notice does not wait behind a turn that is still being written."""
+        turns = (turn for name, turn in self._turns.items() if name not in passed)
+        first = next(turns, None)
+        if isinstance(first, OwnedTurn) and not first.transcript.final:
+            return next((turn for turn in turns if turn.stored.source == "notice"), first)
+        return first
 
     async def _read_page(self, listen: bool) -> list[Event]:
         after = self._read_to if self._is_behind else None

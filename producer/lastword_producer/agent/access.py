@@ -1,0 +1,27 @@
+"""Whether someone whose question has waited may still ask."""
+
+import time
+
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.outage import patiently
+
+_STARTED_AT = time.monotonic()
+
+
+async def was_removed(store: Store, settings: Settings, turn: TurnRecord) -> bool:
+    """Only a list that is newer than the question counts, since the question passed the one before.
+
+    Ingress announces its list when it starts. This process may have started sooner, so its own
+    list counts too, if it was given one.
+    """
+    if not turn.sender:
+        return False
+    name = Address.parse(turn.chat).account
+    users = getattr(settings.all_accounts().get(name), "allowed_users", ())
+    has_waited = turn.attempts[-1][0] - turn.accepted_at
+    if users and time.monotonic() - _STARTED_AT < has_waited and not {"*", turn.sender} & {*users}:
+        return True
+    return await patiently(lambda: store.sources.has_removed(name, turn.sender, turn.accepted_at))
