@@ -19,7 +19,7 @@ from tests.support.discord import (
     Discord,
     user,
 )
-from tests.support.heard import messages, quoted, texts
+from tests.support.heard import messages, quoted, texts, watch_hand_ins
 from tests.support.inbox import notices, turns
 from tests.support.waiting import until
 
@@ -127,6 +127,24 @@ async def test_a_file_is_fetched_without_the_token(heard, discord):
     await discord.say("Look", attachments=[discord.attachment("a.txt", b"Text", "text/plain")])
     assert await heard(DIRECT) == ["Look"]
     assert discord.downloads == [None]
+
+
+async def test_a_voice_message_is_handed_in_as_a_voice_note(heard, discord, monkeypatch):
+    seen = watch_hand_ins(monkeypatch)
+    sound = discord.attachment("voice-message.ogg", b"OggS", "audio/ogg")
+    await discord.say("", attachments=[sound], flags=1 << 13)
+    (message,) = await until(lambda: seen)
+    assert [(file.is_voice, await file.fetch(100)) for file in message.files] == [(True, b"OggS")]
+
+
+async def test_talk_in_a_channel_is_kept_for_group_context(make_settings, discord, store):
+    settings = make_settings(discord=discord.account(), group_context=5)
+    async with running(settings, ["ingress"], http=False):
+        await until(lambda: discord.connected)
+        await discord.say("Lunch at one", CHANNEL, STRANGER)
+        await discord.say(f"<@{BOT}> when?", CHANNEL)
+        (message,) = await until(lambda: messages(store, GENERAL))
+    assert quoted(message, "overheard") == [(f"user{STRANGER}", "Lunch at one")]
 
 
 async def test_a_sticker_gets_a_notice(heard, discord, store):

@@ -2,7 +2,7 @@ import pytest
 
 from lastword.stack import running
 from lastword_platforms.signal import receive as signal
-from tests.support.heard import messages, texts
+from tests.support.heard import messages, quoted, texts, watch_hand_ins
 from tests.support.inbox import notices
 from tests.support.signal_server import ANN, BOT, GROUP, SIGNAL_GROUP_ID, SignalServer
 from tests.support.waiting import until
@@ -116,6 +116,24 @@ async def test_a_long_question_is_whole_and_no_attachment_stays_on_the_server(
     assert await caught_up() == [whole]
     assert (await messages(store, PRIVATE))[0].files == []
     await until(lambda: not server.attachments)
+
+
+async def test_sound_is_handed_in_as_a_voice_note(ingress, server, monkeypatch):
+    seen = watch_hand_ins(monkeypatch)
+    files = [server.attachment(b"a", "audio/aac"), server.attachment(b"b", "text/plain", "b.txt")]
+    await server.say(None, attachments=files)
+    (message,) = await until(lambda: seen)
+    assert [file.is_voice for file in message.files] == [True, False]
+
+
+async def test_group_talk_is_kept_for_group_context(make_settings, server, store):
+    async with running(
+        make_settings(signal=server.account, group_context=5), ["ingress"], http=False
+    ):
+        await server.say("Lunch at one", number="+15550122", name="Bob", **IN_GROUP)
+        await server.say("\ufffc when?", **MENTION, **IN_GROUP)
+        (message,) = await until(lambda: messages(store, f"signal:{GROUP}"))
+    assert quoted(message, "overheard") == [("Bob", "Lunch at one")]
 
 
 async def test_a_second_edit_names_the_first(ingress, server, caught_up):

@@ -12,11 +12,10 @@ from pydantic import ValidationError
 from yarl import URL
 
 from lastword.stack import running
-from lastword_platforms.slack.client import WebApi, is_slacks
-from lastword_platforms.slack.messages import Reader
+from lastword_platforms.slack.client import is_slacks
 from lastword_platforms.slack.settings import SlackSettings
 from lastword_shared.store import Store
-from tests.support.heard import messages, quoted, texts
+from tests.support.heard import messages, quoted, texts, watch_hand_ins
 from tests.support.inbox import notices, questions, turns
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.slack import APP_TOKEN, BOT, CHANNEL, DM, SECRET, TOKEN, USER, Slack, signed
@@ -293,12 +292,21 @@ async def test_a_change_that_is_no_edit_asks_nothing(webhook, slack, store):
     assert await turns(store, thread_of(old)) == []
 
 
-async def test_an_audio_clip_is_handed_in_as_a_voice_note(settings, slack):
+async def test_an_audio_clip_is_handed_in_as_a_voice_note(webhook, slack, monkeypatch):
+    seen = watch_hand_ins(monkeypatch)
     clip = slack.attachment("a.m4a", b"sound", "audio/mp4") | {"subtype": "slack_audio"}
-    api = WebApi(settings.slack)
-    (message,) = Reader("slack", api, BOT).read({"event": slack.add("", DM, files=[clip])})
-    assert [(file.is_voice, await file.fetch(100)) for file in message.files] == [(True, b"sound")]
-    await api.http.close()
+    await webhook.tell(slack.add("", DM, files=[clip]))
+    assert [(file.is_voice, await file.fetch(100)) for file in seen[0].files] == [(True, b"sound")]
+
+
+async def test_talk_in_a_channel_is_kept_for_group_context(make_settings, slack, store):
+    account = slack.account(signing_secret=SECRET, allowed_users=USER)
+    talk = slack.add(f"Lunch at one, <@{USER}>", user="U0BOB00001")
+    slack.names["U0BOB00001"] = "Bob"
+    async with webhook_of(make_settings(slack=account, group_context=5)) as webhook:
+        await webhook.tell(talk, asked := slack.add(f"<@{BOT}> when?"))
+    (message,) = await messages(store, thread_of(asked))
+    assert quoted(message, "overheard") == [("Bob", "Lunch at one, @Ann")]
 
 
 async def test_a_download_outlasts_an_error_and_no_sign_in_page_is_read(webhook, slack, store):

@@ -1,7 +1,8 @@
 import pytest
 
 from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import Done, Failed, Permanent, Throttled, Unknown, Unsupported
+from lastword_shared.seam.adapter import Done, Failed, Permanent, Throttled, Unknown
+from lastword_workers.delivery import calls
 from tests.platforms.contract import CannotDedupe, Contract, Files, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 from tests.support.signal_server import ANN, GROUP, SignalServer
@@ -27,6 +28,17 @@ class TestContract(Contract, SendsOnce, Files, CannotDedupe):
         assert await pipeline.finish(writer) == "delivered"
         assert len(harness.shown()) == 2
         assert "".join(harness.shown()) == "Sum: 2*3*4 " + "界" * 1000
+
+    async def test_a_server_slower_than_the_usual_deadline_gets_the_answer_once_and_no_typing(
+        self, pipeline, harness, monkeypatch
+    ):
+        monkeypatch.setattr(calls, "CALL_SECONDS", 0.05)
+        harness.jvm_seconds = 0.2
+        writer = await pipeline.start()
+        writer.text("It is sunny.")
+        await until(lambda: harness.requests)
+        assert await pipeline.finish(writer) == "delivered"
+        assert (harness.shown(), harness.typing) == (["It is sunny."], [])
 
 
 @pytest.mark.parametrize(
@@ -70,13 +82,6 @@ async def test_only_listed_people_and_groups_are_written_to(harness, chat, allow
 async def test_a_group_in_which_only_admins_write_is_a_dead_letter_at_once(harness):
     harness.only_admins_write = True
     assert isinstance(await send(harness, chat=f"signal:{GROUP}"), Permanent)
-
-
-async def test_a_server_that_starts_a_jvm_for_each_call_gets_time_and_no_typing(harness):
-    async with adapter_for(harness) as adapter:
-        assert isinstance(await adapter.typing(harness.chat), Unsupported)
-        assert adapter.capabilities(harness.chat).call_seconds == 120
-    assert harness.typing == []
 
 
 async def test_a_files_name_is_only_a_name(harness):

@@ -1,5 +1,6 @@
 """The parts of the questions that ingress has stored, for tests of one platform's own ways."""
 
+from lastword_producer.ingress.pipeline import Pipeline
 from tests.support.inbox import turns
 
 
@@ -14,3 +15,15 @@ async def texts(store, chat):
 
 def quoted(message, kind):
     return [(each.author.name, each.text) for each in message.passages if each.kind == kind]
+
+
+def watch_hand_ins(monkeypatch):
+    """Gives a list that gets all that sources hand in from now on."""
+    seen, hand_in = [], Pipeline.hand_in
+
+    def watched(pipeline, inbound):
+        seen.append(inbound)
+        return hand_in(pipeline, inbound)
+
+    monkeypatch.setattr(Pipeline, "hand_in", watched)
+    return seen

@@ -31,6 +31,7 @@ class SignalServer(HttpStandIn):
         self.attachments, self.contacts, self.only_admins_write = {}, [], False
         self.downloads_flow = asyncio.Event()
         self.downloads_flow.set()
+        self.jvm_seconds, self._lock = 0, asyncio.Lock()
         self._clock = itertools.count(int(time.time() * 1000))
 
     @property
@@ -82,7 +83,7 @@ class SignalServer(HttpStandIn):
                 self.typing.append((await request.json())["recipient"])
                 return web.Response(status=204)
             case "POST", ["send"]:
-                return self._send(await request.json())
+                return await asyncio.shield(self._send_in_turn(await request.json()))
         return error("Specified account does not exist")
 
     async def _attachment(self, method, attachment):
@@ -107,6 +108,13 @@ class SignalServer(HttpStandIn):
         finally:
             self.sockets.remove(socket)
         return socket
+
+    async def _send_in_turn(self, fields):
+        """Outside json-rpc mode a call waits for one lock and a JVM, and outlives a hang-up."""
+        if self.mode != "json-rpc":
+            async with self._lock:
+                await asyncio.sleep(self.jvm_seconds)
+        return self._send(fields)
 
     def _send(self, fields):
         if self.credentials_refused or fields["number"] != BOT:
