@@ -9,6 +9,7 @@ from typing import assert_never
 
 from lastword_producer.ingress.asking import Asking
 from lastword_producer.ingress.commands import Commands, command_in
+from lastword_producer.ingress.fetching import fetch_or
 from lastword_producer.ingress.gathering import Strays, continues
 from lastword_producer.ingress.patience import Patience
 from lastword_producer.ingress.quoting import overheard
@@ -36,7 +37,7 @@ class Admission:
         self._store, self._settings, self._patiently = store, settings, patiently
         self._asking = Asking(account, store, settings, patiently)
         self._commands = Commands(store, settings)
-        self._strays = Strays()
+        self._account, self._strays = account, Strays()
 
     def allows(self, sender: str) -> bool:
         return "*" in self.allowed_users or sender in self.allowed_users
@@ -109,7 +110,7 @@ class Admission:
     async def _overhear(self, message: Message, edited_at: float = 0) -> None:
         most, has_content = self._settings.group_context, message.text or message.files
         if most and message.place.kind == "group" and (has_content or message.forwards):
-            passage = overheard(message, edited_at)
+            passage = overheard(await fetch_or(self._account, message.complete, message), edited_at)
             chat = message.written_in
             await self._patiently(lambda: self._store.questions.overhear(chat, passage, most))
 
