@@ -82,7 +82,7 @@ class Watchdog(Role):
                 _report(repair.turn, repair.chat, repair.kind)
             for turn in sweep.orphans:
                 await self._close(turn)
-            self._offset = self._offset + PAGE if sweep.count == PAGE else 0
+            self._offset = sweep.next_offset
             if not self._offset:
                 return
 

@@ -24,7 +24,7 @@ async def make_room(link: Link) -> None:
         return
     for age, whole in _STAGES:
         async for turns in _stored_turns(link):
-            if not (shed := await link.script("shed", turns=turns, age=ms(age), whole=whole)):
+            if not (shed := await _shed(link, turns, age, whole)):
                 continue
             metrics.SHED_TURNS.inc(shed if whole else 0)
             await link.memory.measurement.refresh()
@@ -32,6 +32,14 @@ async def make_room(link: Link) -> None:
                 what = "turns" if whole else "the events and files of turns"
                 log.warning("made room in Redis by removing %s delivered over %d s ago", what, age)
                 return
+
+
+async def _shed(link: Link, turns: list[str], age: float, whole: bool) -> int:
+    total = 0
+    while turns:
+        shed, looked_at = await link.script("shed", turns=turns, age=ms(age), whole=whole)
+        total, turns = total + shed, turns[looked_at:]
+    return total
 
 
 async def _stored_turns(link: Link) -> AsyncIterator[list[str]]:

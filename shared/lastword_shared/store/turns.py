@@ -4,7 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from lastword_shared import codec
 from lastword_shared.errors import InboxFull
@@ -69,8 +69,8 @@ class Batch:
     def weight(self) -> int:
         return 200 + sum(map(weight_of, self.events)) + sum(map(len, (self.fields or {}).values()))
 
-    def as_argument(self) -> dict[str, object]:
-        argument = {
+    def as_argument(self) -> dict[str, Any]:
+        argument: dict[str, Any] = {
             "turn": self.attempt.turn,
             "attempt": self.attempt.number,
             "events": self.events,
@@ -176,10 +176,12 @@ class Turns:
 
     async def publish(self, batches: Sequence[Batch]) -> list[Verdict]:
         """A final is confirmed only once it would survive a failover."""
-        arguments = [batch.as_argument() for batch in batches]
-        has_final = any(batch.closing for batch in batches)
-        async with self.link.replicas.confirming() if has_final else nullcontext():
-            return list(await self.link.script("publish", batches=arguments))
+        arguments, finals = [batch.as_argument() for batch in batches], []
+        for closing in (argument["closing"] for argument in arguments if "closing" in argument):
+            finals.append(closing["final"])
+            closing["final"] = 1 + len(finals)
+        async with self.link.replicas.confirming() if finals else nullcontext():
+            return list(await self.link.script("publish", *finals, batches=arguments))
 
     async def file(self, turn: str, media: Media) -> File | None:
         return await Files(self.link).load(turn, media)

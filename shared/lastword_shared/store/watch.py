@@ -22,7 +22,8 @@ class Repair:
 
 @dataclass(frozen=True, slots=True)
 class Sweep:
-    count: int
+    next_offset: int
+    """It is 0 once the sweep has come to the end."""
     repairs: list[Repair]
     orphans: list[str]
 
@@ -43,7 +44,7 @@ class Watch:
         self, offset: int, count: int, *, judge: bool, max_tries: int, give_up: float
     ) -> Sweep:
         """Only with `judge` does a lapsed lease mean that a producer is gone."""
-        seen, repairs, orphans = await self.link.script(
+        next_offset, repairs, orphans = await self.link.script(
             "sweep",
             offset=offset,
             count=count,
@@ -51,7 +52,7 @@ class Watch:
             max_tries=max_tries,
             give_up=ms(give_up),
         )
-        return Sweep(seen, [Repair(*repair) for repair in repairs], list(orphans))
+        return Sweep(next_offset, [Repair(*repair) for repair in repairs], list(orphans))
 
     async def events_of(self, turn: TurnRecord) -> list[Event]:
         """Reads the chat's stream from the turn's start, a page at a time."""

@@ -1,6 +1,6 @@
 -- Erases a part of one chat. Returns how many turns that was, and 1 once nothing is left.
 -- The open turns and the lease go first, which fences the chat's producers and its owner.
-local TURNS, FILES_WEIGHT, ENTRIES = 100, 50, 500
+local TURNS = 100
 local chat = args.chat
 for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.parked}) do call('DEL', key(chat)) end
 call('ZREM', K.due, chat)
@@ -9,7 +9,7 @@ local turns, room = 0, TURNS
 for _, list in ipairs({K.open(chat), K.turns(chat)}) do
   for _, turn in ipairs(call('ZRANGE', list, 0, TURNS - 1)) do
     turns = turns + call('DEL', K.turn(turn))
-    room = room - 1 - FILES_WEIGHT * call('DEL', K.files(turn))
+    room = call('DEL', K.files(turn)) == 1 and 0 or room - 1 -- Files may be 100 MB to free.
     dequeue(turn)
     for _, key in ipairs({K.open(chat), K.turns(chat), K.unacked, K.finals, K.dead, K.failed}) do
       call('ZREM', key, turn)
@@ -18,7 +18,7 @@ for _, list in ipairs({K.open(chat), K.turns(chat)}) do
   end
 end
 
-if drop_until(K.seen(chat), '+inf') or trim_events(chat, now, ENTRIES) then return {turns, 0} end
+if drop_until(K.seen(chat), '+inf') or trim_events(chat, now) then return {turns, 0} end
 call('DEL', K.events(chat))
 for _, worker in ipairs(call('ZRANGE', K.workers, 0, -1)) do
   call('LREM', K.bell(string.match(worker, ' (.*)')), 0, chat)

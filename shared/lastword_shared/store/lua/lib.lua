@@ -7,7 +7,7 @@ local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 -- A script stops reading once it has this much. The entry that crosses the line still comes whole.
-local PAGE_BYTES = 250000
+local PAGE_BYTES, ENTRY_BYTES = 250000, 1000
 
 local function int(number)
   return string.format('%.0f', number)
@@ -23,9 +23,9 @@ local function characters(text)
   return select(2, string.gsub(text, '[^\128-\191]', ''))
 end
 
--- What a stream's entry counts toward a page: its bytes, and as many again as its handling costs.
+-- What a stream's entry counts toward a page: its own bytes, and some for its handling.
 local function weight(entry)
-  local bytes = 1000
+  local bytes = ENTRY_BYTES
   for _, value in ipairs(entry[2] or {}) do bytes = bytes + #value end
   return bytes
 end
@@ -37,8 +37,10 @@ local function drop_until(key, score)
   return #members == 1000
 end
 
--- Removes about `limit` of a chat's entries from before a time, and tells whether more may be left.
-local function trim_events(chat, before, limit)
+-- Removes some of a chat's entries from before a time, and tells whether more may be left. On behalf
+-- of a turn that appended so many, it removes more than that, so that the trimming keeps up.
+local function trim_events(chat, before, appended)
+  local limit = 300 + 2 * (tonumber(appended) or 0)
   -- Only the approximate form takes a limit. It stops up to one node of 100 entries short of it.
   if call('XTRIM', K.events(chat), 'MINID', '~', int(before), 'LIMIT', limit) > limit - 100 then return true end
   call('XTRIM', K.events(chat), 'MINID', int(before))
@@ -211,17 +213,20 @@ local function advance(chat)
   return turn ~= false
 end
 
-local function append_final(chat, turn, ...)
+-- Returns the final, which is read from the turn unless it is given.
+local function append_final(chat, turn, final, ...)
   local key = K.turn(turn)
-  local t = fields(key, 'v', 'attempt', 'seq', 'final')
+  local t = fields(key, 'v', 'attempt', 'seq')
+  final = final or call('HGET', key, 'final')
   if t.v ~= '1' then
     -- An older owner may have read the turn before its version rose. It repeats the last seq, so
     -- that every other reader skips it.
     call('XADD', K.events(chat), '*', 'v', t.v, 'turn', turn, 'attempt', t.attempt, 'seq', t.seq, 'type', 'guard')
   end
   local seq = call('HINCRBY', key, 'seq', 1)
-  call('HSET', key, 'final_id', add_event(chat, turn, t.attempt, seq, 'final', 'final', t.final, ...))
+  call('HSET', key, 'final_id', add_event(chat, turn, t.attempt, seq, 'final', 'final', final, ...))
   wake(chat, true)
+  return final
 end
 
 -- Stores the final, writes the history and starts the chat's next turn. The state that it sets
@@ -236,9 +241,9 @@ local function finish(chat, turn, closing)
     call('ZADD', K.failed, int(now), turn)
   end
   if closing.has_text and call('HSETNX', key, 'first_text_at', int(now)) == 1 then
-    append_final(chat, turn, 'first', 1)
+    append_final(chat, turn, closing.final, 'first', 1)
   else
-    append_final(chat, turn)
+    append_final(chat, turn, closing.final)
   end
   if closing.history then call('RPUSH', K.history(chat), closing.history) end
   if closing.keep == 0 then
@@ -271,8 +276,7 @@ local function settle(chat, turn, reason)
   end
   -- No entry of an open turn is older than that turn's acceptance.
   local oldest_open = tonumber(call('ZRANGE', K.open(chat), 0, 0, 'WITHSCORES')[2]) or now
-  -- The limit is more than one turn can append, so the trimming keeps up.
-  trim_events(chat, math.min(now - REPLAY, oldest_open), 40000)
+  trim_events(chat, math.min(now - REPLAY, oldest_open), call('HGET', key, 'seq'))
   expire_if_settled(chat)
 end
 

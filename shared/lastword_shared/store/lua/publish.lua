@@ -1,6 +1,7 @@
 -- Appends each turn's events, with its checkpoint or its final in the same step, and renews its
 -- lease on request. A repeat is dropped; a gap is refused until a `reset` bridges it; a
 -- superseded attempt is refused. Answers ok, stop, gap or fenced for each turn.
+-- A final is an argument of its own, which its batch names by number, to spare decoding it.
 local function append(chat, batch, seq, has_text)
   local urgent = false
   for _, event in ipairs(batch.events) do
@@ -35,6 +36,7 @@ local function publish(batch)
     if value == '' then call('HDEL', key, name) else call('HSET', key, name, value) end
   end
   if batch.closing then
+    batch.closing.final = ARGV[batch.closing.final]
     finish(t.chat, turn, batch.closing)
     return 'ok'
   end

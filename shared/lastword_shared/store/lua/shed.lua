@@ -1,11 +1,13 @@
 -- Removes the files and events of those turns that were delivered at least `age` ago and, with
 -- `whole`, the turns too. It answers with the number of turns that it found to shed.
-local function shed_events(chat)
-  local left = call('PTTL', K.events(chat))
-  if left > 0 and REPLAY - left >= args.age then return call('DEL', K.events(chat)) end
+-- It stops early once it has freed much, and so also says how many of the turns it has looked at.
+local function shed_events(chat, appended)
   -- No entry of an open turn is older than that turn's acceptance.
   local oldest_open = tonumber(call('ZRANGE', K.open(chat), 0, 0, 'WITHSCORES')[2]) or now
-  call('XTRIM', K.events(chat), 'MINID', int(math.min(now - args.age, oldest_open)))
+  if trim_events(chat, math.min(now - args.age, oldest_open), appended) then return true end
+  local left = call('PTTL', K.events(chat))
+  if left > 0 and REPLAY - left >= args.age then call('DEL', K.events(chat)) end
+  return false
 end
 
 -- The id stays among the chat's handled updates, so that the same key does not deliver it again.
@@ -17,13 +19,13 @@ local function shed_turn(chat, turn)
 end
 
 local shed = 0
-for _, turn in ipairs(args.turns) do
-  local t = fields(K.turn(turn), 'chat', 'state', 'acked_at')
+for index, turn in ipairs(args.turns) do
+  local t = fields(K.turn(turn), 'chat', 'state', 'acked_at', 'seq')
   if t.state == 'delivered' and now - t.acked_at >= args.age then
-    call('DEL', K.files(turn))
-    shed_events(t.chat)
+    local had_files, had_many_events = call('DEL', K.files(turn)) == 1, shed_events(t.chat, t.seq)
     if args.whole then shed_turn(t.chat, turn) end
     shed = shed + 1
+    if had_files or had_many_events then return {shed, index} end
   end
 end
-return shed
+return {shed, #args.turns}

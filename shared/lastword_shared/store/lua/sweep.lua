@@ -1,6 +1,17 @@
 -- Looks at a page of the unacked turns and restarts whatever has stalled. It answers with what it
 -- repaired, and with the turns whose producer is gone for good, which the watchdog then closes.
-local repairs, orphans = {}, {}
+-- It stops early once it has handled many bytes of finals, and says how far it came.
+local repairs, orphans, room = {}, {}, PAGE_BYTES
+
+local function has_entry(chat, id)
+  local entry = id and call('XRANGE', K.events(chat), id, id)[1]
+  if entry then room = room - weight(entry) + ENTRY_BYTES end
+  return entry
+end
+
+local function append_again(chat, turn)
+  room = room - #append_final(chat, turn)
+end
 
 local function has_job(turn)
   return call('ZSCORE', K.jobs, job_id(turn)) and call('EXISTS', K.job(turn)) == 1
@@ -10,13 +21,14 @@ local function check_finished(turn, t)
   if is_terminal(t.chat) and now - t.finished_at > args.give_up then
     settle(t.chat, turn, 'its terminal did not come back')
     return 'dead'
-  elseif #call('XRANGE', K.events(t.chat), t.final_id, t.final_id) == 0 then
-    append_final(t.chat, turn)
+  elseif not (has_entry(t.chat, t.start_id) or has_entry(t.chat, t.final_id)) then
+    -- A stream loses its oldest entries first, so the small start vouches for the large final.
+    append_again(t.chat, turn)
     return 'final'
   elseif not is_terminal(t.chat) and not call('ZSCORE', K.due, t.chat) then
     if not lapsed(call('HGET', K.state(t.chat), 'lease_until')) then return end
     -- Appended again, in case its entry was read and acked by hand.
-    append_final(t.chat, turn)
+    append_again(t.chat, turn)
     return 'schedule'
   end
 end
@@ -44,9 +56,12 @@ end
 
 local checks = {finished = check_finished, queued = check_queued, running = check_running}
 local page = call('ZRANGE', K.unacked, args.offset, args.offset + args.count - 1)
+local seen = 0
 for _, turn in ipairs(page) do
+  if room <= 0 then break end
+  seen = seen + 1
   local t = fields(K.turn(turn), 'v', 'chat', 'state', 'source', 'stop', 'tries', 'lease_until',
-    'final_id', 'finished_at')
+    'start_id', 'final_id', 'finished_at')
   if not checks[t.state or ''] then
     call('ZREM', K.unacked, turn)
     call('ZREM', K.finals, turn)
@@ -55,5 +70,6 @@ for _, turn in ipairs(page) do
     if repair then repairs[#repairs + 1] = {turn, t.chat, repair} end
   end
 end
-for _, key in ipairs({K.failed, K.dead}) do call('ZREMRANGEBYSCORE', key, 0, int(now - RETENTION)) end
-return {#page, repairs, orphans}
+for _, key in ipairs({K.failed, K.dead}) do drop_until(key, int(now - RETENTION)) end
+local is_at_the_end = seen == #page and #page < args.count
+return {is_at_the_end and 0 or args.offset + seen, repairs, orphans}

@@ -1,0 +1,223 @@
+"""How long one command can hold up Redis, with each limit at its default maximum."""
+
+import asyncio
+import base64
+import logging
+import random
+from collections import defaultdict
+from importlib.resources import files
+
+from benchmarks.fleet import fleet
+from lastword_producer.publisher import Publisher
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import Final, Media
+from lastword_shared.protocol.messages import File, Message
+from lastword_shared.seam.budget import Budget, Priority
+from lastword_shared.settings import Settings
+from lastword_shared.store.follow import Followers
+from lastword_shared.store.inspect import Inspect
+from lastword_shared.store.intake import Question
+from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.scripts import compile_script
+from lastword_workers.watchdog import Watchdog
+
+TARGET_MS = 20
+ROUNDS = 3
+SETTINGS = Settings()
+LIMITS = SETTINGS.limits
+CHAT = Address("some", "chat")
+WIDE = "🦊"
+"""No character takes more bytes."""
+
+
+async def _writer(store, chat=CHAT):
+    # The publisher has no ticker here, so each scene says when to write.
+    publisher = Publisher(store, SETTINGS)
+    writer = await publisher.open(chat, turn_id(str(chat), None))
+    await publisher.close()
+    return writer
+
+
+async def _finish(writer):
+    await writer.finish(Closing(Final(writer.segments, media=tuple(writer.media))))
+    return writer.attempt.turn
+
+
+async def _ack_all(store, dead=None):
+    lease, entries = await store.chats.take(CHAT), defaultdict(list)
+    for event in await store.chats.read(lease, pending=True, listen=False):
+        entries[event.turn].append(event.id)
+    for turn, ids in entries.items():
+        await store.chats.renew([lease])
+        await store.chats.ack(lease, turn, ids, dead=dead)
+    await store.chats.release(lease)
+
+
+async def widest_turn(store):
+    writer = await _writer(store)
+    writer.reasoning(WIDE * LIMITS.turn_chars)
+    writer.text(WIDE * LIMITS.turn_chars)
+    await writer.save({"checkpoint": "x" * SETTINGS.agent.max_steps * LIMITS.tool_result_chars})
+    await store.turns.load(writer.attempt.turn, 1, 1)
+    turn = await _finish(writer)
+    await Inspect(store.link).situation(turn)
+    await _ack_all(store, dead="blocked")
+    await Inspect(store.link).retry(turn)
+
+
+async def longest_stream(store):
+    """A turn has an event for each tick of its time limit, and Redis was away for them all."""
+    writer = await _writer(store)
+    for _ in range(int(LIMITS.turn_seconds * 20)):
+        writer.text("word " * 4)
+        writer.batch()
+    turn = await _finish(writer)
+    await store.watch.events_of(await store.turns.get(turn))
+    await _ack_all(store)
+    await Inspect(store.link).forget(CHAT)
+
+
+async def most_files(store):
+    data = random.Random(0).randbytes(LIMITS.file_bytes)
+    photos = [File("a.png", data, "image/png")] * LIMITS.files_per_turn
+    await store.intake.accept(Address("some", "asker"), Question(files=photos))
+    await Inspect(store.link).forget(Address("some", "asker"))
+    writer = await _writer(store)
+    for photo in photos:
+        await writer.file(photo)
+    turn = await _finish(writer)
+    await _ack_all(store, dead="blocked")
+    again, _ = await Inspect(store.link).retry(turn)
+    await _ack_all(store)
+    await store.link.script("shed", turns=[again], age=0, whole=True)
+    await Inspect(store.link).forget(CHAT)
+
+
+async def file_of_version_1(store):
+    """It was stored in one field."""
+    whole = base64.b64encode(random.Random(0).randbytes(LIMITS.file_bytes))
+    await store.link.command("HSET", store.link.key("files", "old"), "0", whole)
+    await store.files.load("old", Media("0", "a.png", "image/png"))
+
+
+async def full_history_and_inbox(store):
+    agent, half = SETTINGS.agent, WIDE * (LIMITS.question_chars // 2 - 1)
+    said = [Message("user", WIDE * (agent.history_chars // agent.history_turns))]
+    for _ in range(agent.history_turns):
+        await (await _writer(store)).finish(Closing(Final(), said))
+    await store.intake.accept(CHAT, Question(half, hold=60))
+    turn = await store.intake.accept(CHAT, Question(half))
+    for _ in range(LIMITS.inbox_depth - 1):
+        await store.intake.accept(CHAT, Question(half * 2))
+    await store.turns.load(turn, agent.history_turns, agent.history_chars)
+    await store.questions.unfinished(CHAT)
+
+
+async def deepest_backlog(store):
+    """The chat is full of open turns, of which 200 are as long as a turn may be."""
+    for n in range(LIMITS.open_turns):
+        writer = await _writer(store)
+        writer.text("x" * (LIMITS.turn_chars if n < 200 else 1))
+        await _finish(writer)
+    watchdog, followers = Watchdog(store, SETTINGS), Followers(store.link)
+    await watchdog.sweep()
+    await store.intake.stop(CHAT)
+    await store.intake.notify(CHAT, "Noted.")
+    await followers.beginning(CHAT)
+    await followers.read(CHAT, (0, 0))
+    await followers.close()
+    await store.chats.read(await store.chats.take(CHAT), pending=True, listen=False)
+    await store.link.command("XTRIM", store.link.key("events", str(CHAT)), "MAXLEN", 0)
+    await watchdog.sweep()
+    await Inspect(store.link).forget(CHAT)
+
+
+async def oldest_chat(store):
+    """It has had 100,000 turns."""
+    clone = """
+    for n = ARGV[3], ARGV[3] + 999 do
+      redis.call('COPY', ARGV[1], ARGV[1] .. n)
+      redis.call('ZADD', KEYS[1], n, ARGV[2] .. n)
+      redis.call('ZADD', KEYS[2], n, n)
+    end"""
+    turn, key = await _finish(await _writer(store)), store.link.key
+    lists = key("turns", str(CHAT)), key("seen", str(CHAT))
+    for first in range(0, 100_000, 1000):
+        await store.link.command("EVAL", clone, 2, *lists, key("turn", turn), turn, first)
+    await store.intake.stop(CHAT, key="once")
+    await Inspect(store.link).forget(CHAT)
+
+
+async def fullest_workers(store):
+    """An agent has as many turns as it may, and a delivery worker as many chats."""
+    chats = [Address("some", str(n)) for n in range(SETTINGS.delivery.max_chats)]
+    await asyncio.gather(*(store.intake.accept(chat, Question("Hello?")) for chat in chats))
+    publisher, writers, leases = Publisher(store, SETTINGS), [], []
+    while attempts := (await store.turns.claim(SETTINGS.agent.max_turns, 5))[0]:
+        writers += map(publisher.writer, attempts)
+    for writer in writers:
+        writer.text("word " * 200)
+    await asyncio.sleep(1.5)
+    await publisher.close()
+    while claimed := (await store.chats.claim(50, len(leases))).leases:
+        leases += claimed
+    await store.chats.renew(leases)
+    for lease in leases:
+        await store.chats.permit_call(lease, CHAT, [Budget("bot", 1)], Priority.FINAL, "", "{}")
+    await store.watch.backlog()
+    await Watchdog(store, SETTINGS).sweep()
+
+
+SCENES = [
+    widest_turn,
+    longest_stream,
+    most_files,
+    file_of_version_1,
+    full_history_and_inbox,
+    deepest_backlog,
+    oldest_chat,
+    fullest_workers,
+]
+
+
+async def _play(running, scene, names):
+    """Returns the longest run of each script and of each plain command, in milliseconds."""
+    await running.redis("FLUSHALL")
+    await running.redis("SLOWLOG", "RESET")
+    await scene(running.store)
+    longest = defaultdict(float)
+    for _, _, microseconds, words, client, _ in await running.redis("SLOWLOG", "GET", -1):
+        # These four only set a scene up, and a command with no client is one inside a script.
+        if words[0] not in ("EVAL", "XTRIM", "HSET", "SLOWLOG") and client != "?:0":
+            name = names[words[1]] if words[0] == "EVALSHA" else words[0]
+            longest[name] = max(longest[name], microseconds / 1000)
+    return longest
+
+
+async def longest_script():
+    """The longest script or command in SLOWLOG, with each limit at its maximum."""
+    logging.disable(logging.WARNING)  # The watchdog reports each repair that a scene provokes.
+    async with fleet() as running:
+        for setting in (
+            ("slowlog-log-slower-than", 200),
+            ("slowlog-max-len", 100_000),
+            ("auto-aof-rewrite-percentage", 0),
+        ):
+            await running.redis("CONFIG", "SET", *setting)
+        names = {}
+        for file in (files("lastword_shared.store") / "lua").iterdir():
+            name = file.name.removesuffix(".lua")
+            _, source = compile_script(name, running.store.link.key, SETTINGS.retention_seconds)
+            names[await running.redis("SCRIPT", "LOAD", source)] = name
+        worst = 0
+        for scene in SCENES:
+            rounds = [await _play(running, scene, names) for _ in range(ROUNDS)]
+            # SLOWLOG counts the time for which Redis had no core, which only ever adds to a figure.
+            best = {name: min(each[name] for each in rounds) for name in list(rounds[0])}
+            top = sorted(best, key=best.get, reverse=True)[:4]
+            print(
+                f"  {scene.__name__}: {', '.join(f'{n} {best[n]:.1f} ms' for n in top)}", flush=True
+            )
+            worst = max(worst, *best.values())
+    print(f"  longest: {worst:.1f} ms, of {TARGET_MS} allowed")
+    return worst <= TARGET_MS
