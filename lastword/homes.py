@@ -9,12 +9,13 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from hashlib import sha256
 from itertools import count
 from pathlib import Path
 
 from lastword_shared import codec
 from lastword_shared.errors import SettingsError
-from lastword_shared.settings import Settings
+from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.store.bots import bots_of
 
 
@@ -22,7 +23,7 @@ class Likeness(IntEnum):
     NONE = 0
     SAME_FOLDER = 1
     SAME_SETUP = 2
-    """They have the same folder and the same accounts."""
+    """They have the same folder, accounts and secrets."""
     SAME_BOT = 3
 
 
@@ -35,11 +36,14 @@ class Resident:
     prefix: str
     accounts: Mapping[str, str]
     """A digest of each account's bot, which is empty where the settings do not tell the bot."""
+    secrets: str
+    """A few digits of a digest: enough to see that tokens differ, and too few to guess one."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Resident":
         accounts = dict.fromkeys(settings.all_accounts(), "") | bots_of(settings)
-        return cls(Path.cwd().as_uri(), settings.prefix, accounts)
+        secrets = sha256(ascii(sorted(secrets_of(settings))).encode()).hexdigest()[:4]
+        return cls(Path.cwd().as_uri(), settings.prefix, accounts, secrets)
 
     def likeness(self, other: "Resident") -> Likeness:
         pairs = [(bot, other.accounts.get(name)) for name, bot in self.accounts.items()]
@@ -50,7 +54,8 @@ class Resident:
             return Likeness.SAME_BOT
         if self.started_in != other.started_in:
             return Likeness.NONE
-        return Likeness.SAME_SETUP if self.accounts == other.accounts else Likeness.SAME_FOLDER
+        same_setup = (self.accounts, self.secrets) == (other.accounts, other.secrets)
+        return Likeness.SAME_SETUP if same_setup else Likeness.SAME_FOLDER
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ def move_in(resident: Resident, is_in_use: Callable[[Path], bool]) -> Home:
         fcntl.flock(lock, fcntl.LOCK_EX)
         homes = known_homes()
         before = home_of(resident, homes)
-        # With other accounts, it is that one's successor only if that one has stopped.
+        # With another setup, it is that one's successor only if that one has stopped.
         in_doubt = before and resident.likeness(before.resident) is Likeness.SAME_FOLDER
         if before and not (in_doubt and is_in_use(before.folder)):
             homes.remove(before)

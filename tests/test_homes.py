@@ -60,6 +60,14 @@ def test_data_goes_with_the_bot_or_else_with_the_folder(enter, first, second, ru
     assert (other.folder == home.folder) is shared
 
 
+@pytest.mark.parametrize("running", [True, False])
+def test_another_secret_in_one_folder_is_another_bot_only_while_the_first_runs(enter, running):
+    home = move_in(Resident.of(enter("a", http={"api_token": "one"})), lambda _: False)
+    second = Resident.of(enter("a", http={"api_token": "two"}))
+    other = move_in(second, lambda folder: running and folder == home.folder)
+    assert (other.folder != home.folder) is running
+
+
 def test_bots_that_their_prefixes_kept_apart_both_find_their_old_data(enter, tmp_path):
     for folder in "ab":
         resident = Resident.of(enter(folder, prefix=folder))

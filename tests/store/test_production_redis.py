@@ -142,7 +142,7 @@ def test_the_documented_acl_has_each_command_of_the_store_and_no_other():
     checked = {command.split()[0].lower() for command in COMMANDS}
     assert checked == used - {"info", "config"}
     documented = {rule[1:] for rule in documented_acl("p", "u", "p") if rule.startswith("+")}
-    assert documented == checked | {"multi", "exec", "info", "select"}
+    assert documented == checked | {"multi", "exec", "info", "select", "wait"}
 
 
 @needs_real_redis
