@@ -23,22 +23,22 @@ async def make_room(link: Link) -> None:
     if not link.memory.is_full:
         return
     for age, whole in _STAGES:
-        async for turns in _stored_turns(link):
-            if not (shed := await _shed(link, turns, age, whole)):
-                continue
-            metrics.SHED_TURNS.inc(shed if whole else 0)
-            await link.memory.measurement.refresh()
-            if link.memory.used_share < SHED_DOWN_TO:
-                what = "turns" if whole else "the events and files of turns"
-                log.warning("made room in Redis by removing %s delivered over %d s ago", what, age)
-                return
+        shed = await _shed_until_there_is_room(link, age, whole)
+        if shed and whole:
+            metrics.SHED_TURNS.inc(shed)
+            log.warning("Redis is full: removed %d turns delivered over %d s ago", shed, age)
+        if link.memory.used_share < SHED_DOWN_TO:
+            return
 
 
-async def _shed(link: Link, turns: list[str], age: float, whole: bool) -> int:
+async def _shed_until_there_is_room(link: Link, age: float, whole: bool) -> int:
     total = 0
-    while turns:
-        shed, looked_at = await link.script("shed", turns=turns, age=ms(age), whole=whole)
-        total, turns = total + shed, turns[looked_at:]
+    async for turns in _stored_turns(link):
+        if shed := await link.script("shed", turns=turns, age=ms(age), whole=whole):
+            total += shed
+            await link.memory.measurement.refresh()
+        if link.memory.used_share < SHED_DOWN_TO:
+            break
     return total
 
 
