@@ -156,6 +156,11 @@ async def test_a_chats_mails_form_one_thread(harness):
     assert b"=?" not in harness.raw[0]
 
 
+async def test_a_formula_is_readable_and_all_else_is_as_written(harness):
+    await send(harness, "**So** \\(\\frac{a+b}{c}\\) is $5, `$x$`\n```\n$x$\n```")
+    assert harness.shown() == ["**So** (a+b)/c is $5, `$x$`\n```\n$x$\n```"]
+
+
 async def test_text_and_file_names_cannot_add_a_header_or_end_the_mail(harness):
     text = "Bcc: eve@example.net\n.\nRCPT TO:<eve@example.net>"
     await send(harness, text)

@@ -33,6 +33,7 @@ from lastword_shared.seam.adapter import (
 from lastword_shared.seam.attachments import safe_mime, safe_name
 from lastword_shared.seam.budget import Budget
 from lastword_shared.text.body import Body, Layout, utf8_length
+from lastword_shared.text.mended import with_readable_maths
 
 ENVELOPE_SECONDS = 15
 """Within the deadline of a call, so that a server that stalls early is a certain failure."""
@@ -140,7 +141,7 @@ class EmailAdapter(Adapter):
         for header, name in ("Message-ID", origin.key), ("In-Reply-To", root), ("References", root):
             mail.set_raw(header, f"<{name}@{self._sender.domain}>")
         if isinstance(content, Body):
-            mail.set_content(content.text)
+            mail.set_content(with_readable_maths(content.text))
         else:
             kind, subtype = safe_mime(content).split("/")
             mail.add_attachment(content.data, kind, subtype, filename=safe_name(content))

@@ -19,7 +19,7 @@ def render_inline(source: str, *, bold: bool = False) -> Body:
     source = source.replace("\r", "").expandtabs(4)
     if JOINER in source:  # A page of mended Markdown may be read again.
         source = _ADDED_JOINER.sub("", source)
-    if not has_marks(source):
+    if not _has_marks(source):
         return Body(source, (Span("bold", 0, len(source)),) if bold and source else ())
     writer = _Writer()
     if bold:
@@ -55,7 +55,7 @@ def has_open_mark(rendered: Body) -> bool:
     return _OPEN_MARK.search("x".join([*outside_code, rendered.text[done:]])) is not None
 
 
-def has_marks(source: str) -> bool:
+def _has_marks(source: str) -> bool:
     return any(map(source.__contains__, _SURE_MARKS)) or bool(_LEADING_UNDERSCORE.search(source))
 
 

@@ -5,14 +5,15 @@ formulas, marks beside Chinese, Japanese or Korean, table cells, and a fence tha
 """
 
 import re
+from collections.abc import Callable
 
 from lastword_shared.text import tables
 from lastword_shared.text.blocks import Piece, Place, read_rendered
 from lastword_shared.text.body import Body
 from lastword_shared.text.fences import Fence
-from lastword_shared.text.inline import has_marks
 from lastword_shared.text.marks import JOINER, Misreading, misreadings
 
+_MAY_BE_MISREAD = re.compile(r"[$\\]|:\*\*\S|[^\x00-\x7f]")
 _MARK = re.compile(r"[*_`~$]")
 _BEFORE_MARKER = re.compile(r"^(?=[>#]|[-+=]+(?: |$)|[0-9]+[.)] )|(?<=\])(?=\()", re.MULTILINE)
 
@@ -21,7 +22,7 @@ def read_mended(source: str, place: Place) -> Piece:
     piece = read_rendered(source, place)
     text = source[place.offset : piece.after.offset]
     if piece.line.kind in ("text", "heading"):
-        text = _mended_prose(text)
+        text = _replaced(text, _as_markdown)
     elif piece.line.kind == "table":
         text = "\n".join(map(_mended_row, text.split("\n")))
     elif piece.line.kind == "fence":
@@ -31,28 +32,43 @@ def read_mended(source: str, place: Place) -> Piece:
     return Piece(Body(text), piece.after, piece.horizon)
 
 
-def _mended_prose(source: str) -> str:
+def with_readable_maths(source: str) -> str:
+    """The source with its formulas as text, for people who read the Markdown itself."""
+    parts, place = [], Place()
+    while place.offset < len(source):
+        piece = read_rendered(source, place)
+        text = source[place.offset : piece.after.offset]
+        parts.append(text if piece.line.kind in ("code", "fence") else _replaced(text, _as_text))
+        place = piece.after
+    return "".join(parts)
+
+
+def _replaced(source: str, replacement: Callable[[str, Misreading], str]) -> str:
     parts: list[str] = []
     done = 0
-    for found in misreadings(source) if has_marks(source) else ():
-        parts += source[done : found.start], _rewritten(source, found)
+    for found in misreadings(source) if _MAY_BE_MISREAD.search(source) else ():
+        parts += source[done : found.start], replacement(source[found.start : found.end], found)
         done = found.end
     return "".join(parts) + source[done:]
 
 
-def _rewritten(source: str, found: Misreading) -> str:
+def _as_text(written: str, found: Misreading) -> str:
+    return (found.formula and found.formula.text) or written
+
+
+def _as_markdown(written: str, found: Misreading) -> str:
     if found.formula is None:
         return JOINER
     if (text := found.formula.text) is None:
-        return f"`{' '.join(source[found.start : found.end].split())}`"
+        return f"`{' '.join(written.split())}`"
     text = _BEFORE_MARKER.sub(JOINER, _MARK.sub(r"\\\g<0>", text))
-    return text if "\n" in source[found.start : found.end] else text.replace("\n", "; ")
+    return text if "\n" in written else text.replace("\n", "; ")
 
 
 def _mended_row(line: str) -> str:
     """A cell keeps to one line, and every bar in it is escaped, or the row would lose its end."""
     cells = [
-        _mended_prose(cell).replace("\n", tables.BREAK_IN_LINE).replace("|", "\\|")
+        _replaced(cell, _as_markdown).replace("\n", tables.BREAK_IN_LINE).replace("|", "\\|")
         for cell in tables.cells(line)
     ]
     if cells == tables.written_cells(line):
