@@ -251,6 +251,17 @@ async def test_the_asker_goes_on_in_a_thread_without_a_mention(server, listening
     assert await heard.texts(in_chat(GROUP, root)) == ["Why?", "Go on."]
 
 
+async def test_a_thread_on_an_old_answer_is_for_the_bot(server, ingress, heard, caught_up):
+    answer = server.say("It is sunny.", GROUP, BOT, {"msgtype": "m.notice"})
+    async with ingress():
+        await caught_up()
+        server.say("Is it?", GROUP, EVE, in_thread(answer))
+        await caught_up()
+        assert not server.called("/event/")
+        server.say("And tomorrow?", GROUP, BOB, in_thread(answer))
+        assert await heard.texts(in_chat(GROUP, answer)) == ["And tomorrow?"]
+
+
 async def test_nobody_edits_another_persons_question(server, listening, heard, caught_up):
     asked = server.say("", GROUP, ADA, to_the_bot("Trains?"))
     server.say("", GROUP, BOB, replacing(asked, to_the_bot("Buses?")))

@@ -1,6 +1,6 @@
 """Turns a room's events into messages, edits and quotations."""
 
-from collections import deque
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -23,7 +23,6 @@ from lastword_shared.seam.inbound import (
 
 THREAD_MESSAGES = 50
 MEMBER_LIST_BYTES = 1_000_000
-OWN_MESSAGES_KEPT = 100
 
 # `m.notice` is not here: bots send it, and answering one could start a loop.
 _SPOKEN_TYPES = ("m.text", "m.emote", "m.location", *FILE_TYPES)
@@ -35,26 +34,25 @@ class RoomReader:
     account: str
     bot: str
     room: str
+    allows: Callable[[str], Awaitable[bool]]
+    """Only an allowed person's message is worth a call to learn what it points at."""
     _names: dict[str, str] = field(default_factory=dict)
     _has_all_members: bool | None = None
     """None until the list of members has been asked for."""
-    _own_messages: deque[str] = field(default_factory=lambda: deque(maxlen=OWN_MESSAGES_KEPT))
 
-    def note(self, event: Event) -> None:
-        """Keeps track of the members, and of the messages to which a reply calls on the bot."""
+    def note_membership(self, event: Event) -> None:
         if event.member and event.membership == "join":
             self._names[event.member] = read(event.content, str, "displayname")
         elif event.member:
             self._names.pop(event.member, None)
-        elif event.sender == self.bot and not event.replaces:
-            self._own_messages.append(event.id)
 
     async def message(self, event: Event) -> Message | None:
         return await self._message(event, event.content)
 
     async def edit(self, event: Event) -> Edit | None:
         """An edit names neither its thread nor the author of what it changes. The original does."""
-        if not _is_spoken(event, content := read(event.content, dict, "m.new_content")):
+        content = read(event.content, dict, "m.new_content")
+        if not (_is_spoken(event, content) and await self.allows(event.sender)):
             return None
         original = await self.server.event(self.room, event.replaces)
         if original.sender != event.sender or original.is_redacted or original.replaces:
@@ -68,13 +66,14 @@ class RoomReader:
         is_direct, is_sticker = await self._is_direct(), event.type == "m.sticker"
         words = Words(content, is_reply="m.relates_to" in event.content)
         text = "" if is_sticker else words.text_for(self.bot, self._names.get(self.bot, ""))
+        addressed = Addressed.DIRECTLY if is_direct else await self._addressed(event, words, text)
         message = Message(
             chat=chat_of(self.account, self.room, event.thread_root),
             id=event.id,
             sender=self._person(event.sender),
             sent_at=event.sent_at,
             place=Place("direct" if is_direct else "group"),
-            addressed=Addressed.DIRECTLY if is_direct else self._addressed(event, words, text),
+            addressed=addressed,
             text=text,
             files=self._files(content),
             unreadable="stickers" if is_sticker else "",
@@ -83,14 +82,19 @@ class RoomReader:
         )
         return replace(message, complete=partial(self._complete, message, event))
 
-    def _addressed(self, event: Event, words: Words, text: str) -> Addressed:
-        if words.mentions(self.bot) or event.replies_to in self._own_messages:
+    async def _addressed(self, event: Event, words: Words, text: str) -> Addressed:
+        if words.mentions(self.bot) or await self._points_at_bot(event, event.replies_to):
             return Addressed.DIRECTLY
         if words.mentioned - {event.sender}:
             return Addressed.NOT
-        if COMMAND.fullmatch(text) or event.thread_root in self._own_messages:
+        if COMMAND.fullmatch(text) or await self._points_at_bot(event, event.thread_root):
             return Addressed.IMPLICITLY
         return Addressed.AS_FOLLOW_UP if event.thread_root else Addressed.NOT
+
+    async def _points_at_bot(self, event: Event, target: str) -> bool:
+        if not (target and await self.allows(event.sender)):
+            return False
+        return (await self.server.event(self.room, target)).sender == self.bot
 
     async def _is_direct(self) -> bool:
         """Matrix has no direct chats as such, only rooms in which the bot has one companion."""

@@ -54,7 +54,7 @@ class Room:
     def __init__(self, server: Homeserver, inlet: Inlet, account: str, bot: str, room: str) -> None:
         self._server, self._inlet = server, inlet
         self._account, self._bot, self._room = account, bot, room
-        self._reader = RoomReader(server, account, bot, room)
+        self._reader = RoomReader(server, account, bot, room, inlet.allows)
         self._subject = f"{account}: reading the room {room!r}"
         self._in_order = asyncio.Lock()
 
@@ -100,19 +100,14 @@ class Room:
         return await patiently(self._subject, page)
 
     async def _hear(self, event: Event) -> Inbound | None:
-        self._reader.note(event)
+        self._reader.note_membership(event)
         try:
             if await self._shows_encryption(event):
                 chat = chat_of(self._account, self._room)
                 await self._inlet.notify(chat, ENCRYPTED_NOTICE, key="encrypted")
             if event.sender == self._bot:
                 return None
-            if not event.replaces:
-                return await self._reader.message(event)
-            # Reading an edit costs a call, which a stranger must not be able to cause.
-            return (
-                await self._reader.edit(event) if await self._inlet.allows(event.sender) else None
-            )
+            return await (self._reader.edit if event.replaces else self._reader.message)(event)
         except InvalidInput:
             log.warning("%s: an id is too long for a chat's name", self._subject)
             return None
