@@ -13,7 +13,15 @@ from homeassistant import auth, bootstrap, config_entries, core, loader
 from homeassistant.components import http
 from homeassistant.setup import async_setup_component
 
-INTEGRATIONS = ("homeassistant", "http", "api", "auth", "persistent_notification", "notify")
+INTEGRATIONS = (
+    "homeassistant",
+    "http",
+    "api",
+    "websocket_api",
+    "auth",
+    "persistent_notification",
+    "notify",
+)
 
 
 async def run(folder, port):

@@ -1,0 +1,100 @@
+"""The released workers and this version's, on one Redis, as in a rolling upgrade or a rollback."""
+
+import json
+from contextlib import AsyncExitStack
+from itertools import product
+
+import pytest
+
+from tests.real.install import installed
+from tests.support.fleet import ROLES, THIS_VERSION, Fleet
+from tests.support.models import Gate, Say
+from tests.support.telegram import USER
+from tests.support.waiting import until
+from tests.upgrade import tools
+from tests.upgrade.record import PHOTO
+
+VERSIONS = ("old", "new")
+PATIENCE = 120
+
+
+@pytest.fixture
+async def fleets(pipeline, settings, redis_url, tmp_path):
+    programs = {"old": installed("release") / ".venv/bin/lastword", "new": THIS_VERSION}
+    given = {
+        "redis_url": redis_url,
+        "prefix": settings.prefix,
+        "telegram": pipeline.telegram.account(),
+        "providers": [pipeline.model.entry()],
+        "agent": {"tools": tools.__file__},
+        "streaming": {"buffer_threshold": 1},
+    }
+    async with AsyncExitStack() as stack:
+        yield {
+            name: await stack.enter_async_context(Fleet(tmp_path / name, program, **given))
+            for name, program in programs.items()
+        }
+
+
+async def settle(pipeline):
+    async def is_settled():
+        return not pipeline.telegram.updates and not await pipeline.redis("ZCARD", "unacked")
+
+    await until(is_settled, PATIENCE)
+    assert not await pipeline.redis("ZCARD", "dead")
+
+
+@pytest.mark.parametrize(
+    ("ingress", "agent", "delivery"),
+    [mix for mix in product(VERSIONS, repeat=3) if len(set(mix)) > 1],
+)
+async def test_any_mix_of_roles_answers(fleets, pipeline, ingress, agent, delivery):
+    telegram, model = pipeline.telegram, pipeline.model
+    for role, version in zip(ROLES, (ingress, agent, delivery, ingress), strict=True):
+        await fleets[version].start(role)
+    model.script(Say("One moment.", calls=[("write_report", {})]), "Here it is.", "Gladly.")
+    telegram.say(photo=[telegram.upload(PHOTO, width=1, height=1)], caption="Report on this.")
+    await settle(pipeline)
+    telegram.say("Thanks!")
+    await settle(pipeline)
+
+    assert telegram.shown() == ["One moment.", "Here it is.", "Gladly."]
+    files = [message.file for message in telegram.chats[USER].values() if message.file]
+    assert files == [("report.txt", tools.write_report().data)]
+    assert "image/" in json.dumps(model.requests[0].messages)
+    assert "Report on this." in json.dumps(model.requests[-1].messages)
+
+
+@pytest.mark.parametrize(("first", "second"), [VERSIONS, VERSIONS[::-1]])
+async def test_one_version_finishes_what_the_other_began(fleets, pipeline, first, second):
+    telegram, model = pipeline.telegram, pipeline.model
+    look_up = Say("Let me see.", calls=[("look_up", {"order": 8})])
+    broken_off = Say("This half is withdrawn", gate=Gate(after=3))
+    model.script("Hello, Ada.", look_up, broken_off, "It is in Lyon.", "Tomorrow.")
+    await fleets[first].start(*ROLES)
+    telegram.say("I am Ada.")
+    await settle(pipeline)
+    telegram.say("Where is order 8?")
+    await until(lambda: "This half is ▉" in telegram.shown(), PATIENCE)
+    telegram.say("When does it come?")
+    await until(lambda: not telegram.updates, PATIENCE)
+
+    await fleets[second].start(*ROLES)
+    await fleets[first].kill(*ROLES)
+    await settle(pipeline)
+    assert telegram.shown() == ["Hello, Ada.", "Let me see.", "It is in Lyon.", "Tomorrow."]
+    assert len(model.requests) == 5
+    resumed = json.dumps(model.requests[3].messages)
+    assert "I am Ada." in resumed and "Order 8 is in Lyon." in resumed
+
+
+async def test_both_versions_share_a_crowd(fleets, pipeline):
+    telegram, chats = pipeline.telegram, range(201, 241)
+    pipeline.model.script(lambda request: Say(f"Number {request.question[-3:]} it is.", pace=0.3))
+    for fleet in fleets.values():
+        await fleet.start(*ROLES)
+    for chat in chats:
+        telegram.say(f"I am {chat}", chat)
+        await until(lambda: not telegram.updates, PATIENCE)
+    await settle(pipeline)
+    assert [telegram.shown(chat) for chat in chats] == [[f"Number {n} it is."] for n in chats]
