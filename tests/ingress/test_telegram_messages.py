@@ -118,7 +118,7 @@ async def test_the_largest_photo_that_fits_and_a_text_file_are_read(telegram, he
     await hear()
     assert await questions(store, PRIVATE) == ["What is this?", LIST]
     turn, _ = await turns(store, PRIVATE)
-    photo = await store.turns.file(turn.id, *turn.attachments)
+    photo = await store.files.load(turn.id, *turn.attachments)
     assert (photo.data, photo.mime) == (bytes(90), "image/jpeg")
 
 

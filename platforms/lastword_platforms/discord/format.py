@@ -5,6 +5,7 @@ platform that takes spans. The spans are then written as marks, and all other te
 """
 
 import re
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
@@ -40,8 +41,11 @@ def content_of(body: Body) -> str:
     return content if 0 < utf16_length(content) <= _LIMIT else body.text
 
 
-class _Reader:
-    """Remembers its last source, since a search for a page's end measures many that start alike."""
+class _Reader(threading.local):
+    """Remembers its last source, since a search for a page's end measures many that start alike.
+
+    Each thread has its own, because long texts are put on pages in threads.
+    """
 
     def __init__(self) -> None:
         self._source = ""

@@ -38,7 +38,7 @@ class Lease:
 class Claim:
     leases: list[Lease]
     next_in: float
-    """Seconds until another chat is due."""
+    """Another chat is due in this many seconds."""
     crowded: bool
     """Whether another worker holds clearly fewer chats."""
     surplus: int
@@ -57,13 +57,13 @@ class Page:
 class Denial:
     seconds: float
     parked: bool
-    """True if the platform imposed the wait, and false if a budget is short."""
+    """It is true if the platform imposed the wait, and false if a budget is short."""
 
 
 @dataclass(frozen=True, slots=True)
 class Park:
     name: str
-    """A room or an account."""
+    """It names a room or an account."""
     seconds: float
 
 

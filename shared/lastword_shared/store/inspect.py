@@ -57,7 +57,7 @@ class Inspect:
         return found[0]
 
     async def situations(self, turns: Sequence[str]) -> list[Situation]:
-        """Of those turns that still exist."""
+        """Leaves out the turns that no longer exist."""
         replies = []
         for start in range(0, len(turns), TURNS_AT_ONCE):
             some = turns[start : start + TURNS_AT_ONCE]
@@ -87,11 +87,11 @@ class Inspect:
         return await self._ranked(self.link.key("unacked"), 0, count - 1)
 
     async def latest_turns(self, chat: Address, count: int) -> list[Situation]:
-        """Oldest first."""
+        """Returns the oldest of them first."""
         return await self._ranked(self.link.key("turns", str(chat)), -count, -1)
 
     async def latest_dead(self, count: int) -> list[Situation]:
-        """Oldest first."""
+        """Returns the oldest of them first."""
         return await self._ranked(self.link.key("dead"), -count, -1)
 
     async def retry(self, turn: str) -> tuple[str, bool]:

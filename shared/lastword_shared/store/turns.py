@@ -9,10 +9,8 @@ from typing import Any, Literal
 from lastword_shared import codec
 from lastword_shared.errors import InboxFull
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Media
-from lastword_shared.protocol.messages import File, Message
+from lastword_shared.protocol.messages import Message
 from lastword_shared.protocol.turn import TurnRecord, TurnState
-from lastword_shared.store.files import Files
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing
 
@@ -182,6 +180,3 @@ class Turns:
             closing["final"] = 1 + len(finals)
         async with self.link.replicas.confirming() if finals else nullcontext():
             return list(await self.link.script("publish", *finals, batches=arguments))
-
-    async def file(self, turn: str, media: Media) -> File | None:
-        return await Files(self.link).load(turn, media)

@@ -29,7 +29,7 @@ LAST_TRIES = 2
 def intend(ledger: Ledger, intent: Intent) -> Ledger:
     """The ledger to store before the call is made."""
     if intent.call == "delete" and intent.page is not None:
-        ledger = _cut_at(ledger, intent.page)  # from now on no page may count on the message
+        ledger = _cut_at(ledger, intent.page)  # No page may count on the message any longer.
     return replace(ledger, intent=intent)
 
 
@@ -39,16 +39,16 @@ def record(ledger: Ledger, outcome: Outcome, can: Capabilities, now: float) -> L
     if intent is None:
         return ledger
     ledger = replace(ledger, intent=None)
-    if intent.call == "typing":  # a courtesy: nothing depends on it
+    if intent.call == "typing":  # It is a courtesy, and nothing depends on it.
         pause = outcome.seconds if isinstance(outcome, Throttled) else 0
         ledger = replace(ledger, typing_at=now + pause)
         return _refuse(ledger, "typing") if isinstance(outcome, Unsupported) else ledger
     match outcome:
         case Done(message_id):
             return _done(ledger, intent, message_id)
-        case Throttled(seconds):  # the store parks the chat
+        case Throttled(seconds):  # The store parks the chat.
             return replace(ledger, error=f"throttled for {seconds:g} s")
-        case BadCredentials(reason):  # and here the account
+        case BadCredentials(reason):  # The store parks the account.
             return replace(ledger, error=reason, refused_logins=ledger.refused_logins + 1)
         case Permanent(reason):
             return replace(ledger, error=reason, dead=reason)
@@ -157,7 +157,7 @@ def _gone(ledger: Ledger, intent: Intent, can: Capabilities, now: float) -> Ledg
     if intent.message_id is None:
         return _back_off(ledger, f"the platform answered a {intent.call} with 'gone'", now)
     if intent.call == "edit" and intent.page is not None:
-        ledger = _cut_at(ledger, intent.page)  # later pages are sent again too, to keep the order
+        ledger = _cut_at(ledger, intent.page)  # Later pages are sent again, to keep the order.
     return _cleared(ledger, intent.message_id)
 
 
@@ -166,7 +166,7 @@ def _rejected(ledger: Ledger, intent: Intent, can: Capabilities, now: float) -> 
         return replace(ledger, plain=(*ledger.plain, intent.page))
     if intent.kind != "file" and ledger.layout + 1 < len(can.layouts):
         return replace(ledger, layout=ledger.layout + 1)
-    if intent.live and intent.call != "draft":  # the whole text may fare better
+    if intent.live and intent.call != "draft":  # The whole text may fare better.
         return _refuse(ledger, "preview")
     if intent.kind != "file" and intent.call == "send" and ledger.failures < LAST_TRIES:
         return _back_off(ledger, ledger.error, now)
@@ -200,7 +200,7 @@ def _moved(ledger: Ledger, to: str, keeps_messages: bool, now: float) -> Ledger:
 
 
 def _back_off(ledger: Ledger, reason: str, now: float, seconds: float | None = None) -> Ledger:
-    jitter = 1 - now * 1000 % 100 / 400  # the clock's last digits keep chats out of step
+    jitter = 1 - now * 1000 % 100 / 400  # The clock's last digits keep chats out of step.
     wait = (seconds or 0.5 * 2 ** min(ledger.failures, 4)) * jitter
     return replace(ledger, error=reason, failures=ledger.failures + 1, retry_at=now + wait)
 
