@@ -78,7 +78,7 @@ async def test_a_crowd_resumes_at_once_after_one_crash_and_in_ever_smaller_cells
     pipeline,
 ):
     running, sizes = await ask_others(pipeline, 70), []
-    for _ in range(5):
+    for _ in range(6):
         await lapse(pipeline, *running)
         attempts = []
         for _ in range(4):
@@ -89,4 +89,4 @@ async def test_a_crowd_resumes_at_once_after_one_crash_and_in_ever_smaller_cells
             await pipeline.redis("DEL", "turn", left_out)  # Another process has answered it.
         running = [attempt.turn for attempt in attempts]
         sizes.append(len(running))
-    assert sizes == [70, 70, 64, 8, 1]
+    assert sizes == [70, 70, 70, 64, 8, 1]

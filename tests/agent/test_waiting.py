@@ -168,3 +168,19 @@ async def test_a_second_key_for_the_same_model_is_not_skipped_with_the_first(pip
         turn = await pipeline.ask(chat=chat(number))
         assert (await answer_of(pipeline, turn)).text == "Hi"
     assert [down.name for down in await pipeline.store.providers.list_down()] == [keys[0].name]
+
+
+async def test_an_answer_that_was_under_way_shows_that_a_provider_is_up_after_all(pipeline):
+    gate = Gate(after=1)
+    pipeline.model.script(
+        Say("Still here", gate=gate), Say(status=429, headers={"Retry-After": "200"})
+    )
+    await pipeline.start("agent")
+    streaming = await pipeline.ask()
+    await gate.reached.wait()
+    for number in range(3):
+        await pipeline.ask(chat=chat(number))
+    await until(pipeline.store.providers.list_down)
+    gate.open()
+    await answer_of(pipeline, streaming)
+    assert await pipeline.store.providers.list_down() == []

@@ -67,6 +67,10 @@ def test_every_accepted_turn_ends_in_time_and_pays_only_for_itself(server, fault
         play(server, seed, (fault, *random.Random(seed).sample(EVERY_FAULT, number % 3)))
 
 
+def test_a_watchdog_on_a_flaky_link_still_closes_a_poison_turn(server):
+    play(server, "flaky 20", ("flaky", "stopped", "poison"))
+
+
 def suspects_run_together(monkeypatch):
     claim = Turns.claim
     monkeypatch.setattr(Turns, "claim", lambda self, limit, tries, _: claim(self, limit, tries))

@@ -67,7 +67,10 @@ class Watchdog(Role):
                 metrics.BACKLOG.clear()
                 metrics.OLDEST_UNACKED.clear()
                 metrics.PROVIDER_DOWN.clear()
-            await wait_for(self.stopping, EVERY_SECONDS)
+                # Grace runs out only between two answers, which a flaky link seldom gives.
+                await wait_for(self.stopping, EVERY_SECONDS / 8)
+            else:
+                await wait_for(self.stopping, EVERY_SECONDS)
 
     async def sweep(self, judge: bool = True) -> None:
         for _ in range(PAGES_PER_ROUND):

@@ -23,7 +23,10 @@ class FleetHealth:
     ) -> None:
         self._providers, self._attempt = providers, attempt
         self._may_wait, self._has_waited = may_wait, has_waited
-        self._ailing = set(attempt.ailing_providers)
+        # The process's turns share this, so that the next of them to get an answer clears a fault.
+        self._ailing = providers.ailing
+        self._ailing.clear()
+        self._ailing.update(attempt.ailing_providers)
 
     async def outage(self, provider: str, last_resort: bool) -> Outage | None:
         # A turn that may not wait gains nothing by skipping its last chance of an answer.

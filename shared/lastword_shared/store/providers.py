@@ -1,6 +1,6 @@
 """What the fleet remembers about providers that have failed lately."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lastword_shared.store.link import Link, ms
 from lastword_shared.store.turns import Attempt
@@ -21,6 +21,8 @@ class DownProvider:
 @dataclass(frozen=True)
 class Providers:
     link: Link
+    ailing: set[str] = field(default_factory=set)
+    """The providers that have failed lately, as far as this process has heard."""
 
     async def check(self, name: str, attempt: Attempt, eager: bool) -> tuple[str, float] | None:
         """Returns the provider's fault and the seconds that it still rests, or None if this

@@ -6,7 +6,7 @@
 -- each loss, and a process runs those of one cell at a time. Only a turn's last try can fail it,
 -- and that try has a process to itself.
 local LOOKED_AT = 50 -- Jobs that must stay in the queue do not use up the caller's limit.
-local SORTING_TRIES = 5 -- This many take a suspect through cells of 64 and of 8 to one of its own.
+local SORTING_TRIES = 6 -- This many take a suspect through cells of 512, 64 and 8 to its own.
 local IDLE_PROCESS_WAIT = 30000 -- After this long, a last try displaces the turns of a busy process.
 local ALONE = 'alone'
 
@@ -22,7 +22,8 @@ local function cell_of(t, losses)
   local last = in_a_crowd and math.max(args.max_tries, SORTING_TRIES) or args.max_tries
   if losses + 1 >= last then return ALONE, 1 end
   if losses == 1 then return end
-  return (t.tool and 'tool ' or 'model ') .. losses, 8 ^ math.max(0, SORTING_TRIES - 1 - losses)
+  local size = 8 ^ math.max(0, math.min(last, SORTING_TRIES) - 1 - losses)
+  return (t.tool and 'tool ' or 'model ') .. losses, size
 end
 
 local function has_room_for(t, cell, size)
