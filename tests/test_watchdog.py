@@ -76,6 +76,7 @@ async def test_a_question_that_kills_each_worker_fails_and_the_next_is_answered(
     await pipeline.start()
     notice, answer = await pipeline.delivered(following)
     assert ("crashed or froze on every try" in notice, answer) == (True, "ok")
+    assert "Poison" not in str(pipeline.model.requests[-1].messages)
 
 
 async def test_a_stopped_turn_whose_worker_died_is_not_resumed(pipeline, watchdog):

@@ -3,6 +3,7 @@
 import pytest
 
 from lastword_shared.protocol.address import Address
+from lastword_shared.store import Store
 from lastword_shared.store.turns import Occupancy
 from lastword_workers.watchdog import Watchdog
 from tests.support.models import Gate, Say
@@ -51,7 +52,11 @@ async def test_only_the_turn_whose_tool_takes_down_its_agent_fails_and_it_is_nam
     await until(lambda: runs.read_text() == "xx")
     await lapse(pipeline, *others, poison)
 
-    await Watchdog(pipeline.store, pipeline.settings(agent={"max_tries": 2})).sweep()
+    settings = pipeline.settings(agent={"max_tries": 2})
+    # The test's own link may have been idle for so long that it would grant a grace.
+    store = Store(settings)
+    await Watchdog(store, settings).sweep()
+    await store.close()
     slow.gate.open()
     await pipeline.start(agent={"max_tries": 2})
     for turn in others:

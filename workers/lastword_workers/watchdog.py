@@ -5,12 +5,14 @@ import logging
 import re
 import time
 from contextlib import suppress
+from datetime import UTC
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol import history
 from lastword_shared.protocol.events import Final, MediaAdded, Segment, Status
 from lastword_shared.protocol.messages import Message
 from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.protocol.wording import word_message
 from lastword_shared.runtime import metrics
 from lastword_shared.runtime.role import Role, cancel, wait_for
 from lastword_shared.settings import Settings
@@ -101,8 +103,10 @@ class Watchdog(Role):
         media = {event.media.ref: event.media for event in events if isinstance(event, MediaAdded)}
         error, notice = _explain_loss(turn)
         closing = Closing(Final(segments, status, tuple(media.values()), notice))
-        if question := turn.question:
+        # A question that crashes agents is not remembered, or the model would take it up again.
+        if turn.question and not notice:
             agent = self._settings.agent
+            question = word_message(turn.message, {}, UTC)
             entry = history.entry(
                 [Message("user", question)], closing.final.text, agent.history_chars
             )
