@@ -17,8 +17,10 @@ from lastword.terminal.safe import one_line, printable
 from lastword.terminal.screen import Screen
 from lastword.terminal.speech import Speaker
 from lastword.terminal.view import TurnView, note_rows, question_rows
-from lastword_producer.ingress.reception import Incoming, Reception
+from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person
+from lastword_shared.seam.inbound import Message
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.outage import patiently
@@ -35,7 +37,7 @@ class Interactive:
     ) -> None:
         self._store, self._settings, self._chat, self._speaker = store, settings, chat, speaker
         self._screen = Screen(out, self)
-        self._typed: asyncio.Queue[Incoming] = asyncio.Queue()
+        self._typed: asyncio.Queue[Message] = asyncio.Queue()
         self._waiting: dict[str, str] = {}
         """What was typed, by the turn that will answer it, until that turn is shown."""
         self._conversation: Conversation | None = None
@@ -71,7 +73,7 @@ class Interactive:
     def on_enter(self, text: str) -> None:
         key = secrets.token_hex(8)
         self._waiting[turn_id(str(self._chat), key)] = text
-        self._typed.put_nowait(Incoming(self._chat, key, "you", printable(text)))
+        self._typed.put_nowait(self._message(key, printable(text)))
         self._asked = True
         if self._speaker and not self._view:
             self._speaker.hush()
@@ -79,8 +81,13 @@ class Interactive:
     def on_interrupt(self) -> bool:
         spoke = self._speaker is not None and self._speaker.hush()
         if busy := bool(self._view or self._waiting):
-            self._typed.put_nowait(Incoming(self._chat, secrets.token_hex(8), "you", "/stop"))
+            self._typed.put_nowait(self._message(secrets.token_hex(8), "/stop"))
         return busy or spoke
+
+    def _message(self, key: str, text: str) -> Message:
+        return Message(
+            chat=self._chat, id=key, sender=Person("user"), sent_at=time.time(), text=text
+        )
 
     def _activity(self) -> str:
         if self._conversation and self._conversation.outage:
@@ -103,14 +110,14 @@ class Interactive:
             )
 
     async def _send(self) -> None:
-        reception = Reception(self._store, self._settings, ["*"])
+        pipeline = Pipeline(self._chat.account, ["*"], self._store, self._settings)
         while True:
-            await self._send_one(reception, await self._typed.get())
+            await self._send_one(pipeline, await self._typed.get())
             self._typed.task_done()
 
-    async def _send_one(self, reception: Reception, message: Incoming) -> None:
-        await patiently(lambda: reception.receive(message))
-        turn = turn_id(str(self._chat), message.key)
+    async def _send_one(self, pipeline: Pipeline, message: Message) -> None:
+        await pipeline.hand_in(message)
+        turn = turn_id(str(self._chat), message.id)
         if not await patiently(lambda: self._store.turns.get(turn)):  # /stop makes none.
             self._waiting.pop(turn, None)
 

@@ -1,6 +1,5 @@
 """The agent role, on arq, through a real SDK."""
 
-import asyncio
 import signal
 
 import pytest
@@ -258,27 +257,3 @@ async def test_one_process_that_is_stopped_delivers_the_answer_that_it_waited_fo
         await gate.reached.wait()
         gate.open()
     assert (await pipeline.store.turns.get(turn)).state == "delivered"
-
-
-async def test_the_rest_of_a_paste_that_comes_a_moment_later_joins_it(pipeline):
-    await pipeline.start()
-    turn = await pipeline.ask("First half", hold=30)
-    await asyncio.sleep(1.2)
-    assert await pipeline.ask("second half") == turn
-    await pipeline.delivered(turn)
-    assert [request.question for request in pipeline.model.requests] == ["First half\nsecond half"]
-
-
-async def test_a_paste_past_the_limit_is_refused_whole_and_once(pipeline):
-    await pipeline.start()
-    for _ in range(10):
-        await pipeline.ask("x" * 4000, hold=30)
-    (notice,) = await pipeline.delivered(await pipeline.ask("the tail"))
-    assert "32,000 characters" in notice
-    assert pipeline.model.requests == []
-
-
-async def test_a_question_does_not_join_a_paste_that_was_stopped(pipeline):
-    stopped = await pipeline.ask("First half", hold=30)
-    await pipeline.store.intake.stop(CHAT)
-    assert await pipeline.ask("Something else") != stopped

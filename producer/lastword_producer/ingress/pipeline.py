@@ -7,25 +7,28 @@ holds up only its own chat.
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Coroutine, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from lastword_producer.ingress.admission import Admission
 from lastword_producer.ingress.leader import lead
 from lastword_producer.ingress.patience import Patience
+from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.inbound import Addressed, Edit, Inbound, Message, Press
-from lastword_shared.seam.source import Webhook
+from lastword_shared.seam.source import Source, Webhook
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.outage import Closed
 
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 2000
 """Of these places, strangers and bystanders may take half, which leaves room for questions."""
-CLOSING_SECONDS = 3
+CLOSING_SECONDS = 2
+BROKEN = "Something went wrong as I read that message. Please send it again, or in other words."
 
 
 @dataclass(eq=False)
@@ -52,6 +55,20 @@ class Pipeline:
     @property
     def waits_for_redis(self) -> bool:
         return self._patiently.waiting > 0
+
+    async def run(self, source: Source) -> None:
+        """Works until it is cancelled."""
+        announcing = asyncio.create_task(self._announce_users())
+        listening = asyncio.create_task(source.run(self))
+        try:
+            await asyncio.shield(listening)
+        finally:
+            try:
+                await self._drain()  # Downloads need the source's connections.
+                await cancel(listening)
+                await self._drain()  # A source may hand in what it had already taken.
+            finally:
+                await cancel(announcing, listening, *self._tasks)
 
     def hand_in(self, inbound: Inbound) -> asyncio.Future[bool]:
         waiting = _Waiting(inbound, asyncio.get_running_loop().create_future())
@@ -94,33 +111,42 @@ class Pipeline:
     async def notify(self, chat: Address, text: str, key: str) -> None:
         await self._patiently(lambda: self._store.intake.notify(chat, text, key))
 
-    async def announce_users(self) -> None:
+    async def _announce_users(self) -> None:
         """Tells the agents who may ask, so that they leave a removed person's waiting question."""
         users = self._admission.allowed_users
         await self._patiently(lambda: self._store.sources.announce_users(self._account, users))
 
-    async def close(self) -> None:
+    async def _drain(self) -> None:
         """Takes a moment to store what waits, since some platforms send nothing twice."""
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=CLOSING_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CLOSING_SECONDS):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
         await cancel(*self._tasks)
 
     async def _receive(self, waiting: _Waiting, ahead: list[asyncio.Future[bool]]) -> None:
         if ahead:
             await asyncio.wait(ahead)
-        await self._admission.receive(waiting.inbound, lambda: waiting.following)
+        inbound = waiting.inbound
+        try:
+            await self._admission.receive(inbound, lambda: waiting.following)
+        except Closed:
+            raise
+        except Exception as error:  # It would fail again. The error's text may quote the message.
+            self._log_unstored(inbound, f"it raised {type(error).__name__}")
+            if isinstance(inbound, Message) and self._matters(inbound):
+                with suppress(InvalidInput):  # The fault may be in the message's key.
+                    await self.notify(inbound.chat, BROKEN, inbound.key or inbound.id)
 
     def _settle(self, waiting: _Waiting, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         for line in _lines_of(waiting.inbound):
             if self._latest.get(line) is waiting:
                 del self._latest[line]
-        if task.cancelled():
+        is_stored = not (task.cancelled() or task.exception())
+        if not is_stored:
             self._log_unstored(waiting.inbound, "ingress has stopped")
-        elif error := task.exception():
-            # It would fail again, so it is confirmed. The error's text may quote the message.
-            self._log_unstored(waiting.inbound, f"it raised {type(error).__name__}")
-        waiting.stored.set_result(not task.cancelled())
+        waiting.stored.set_result(is_stored)
 
     def _matters(self, inbound: Inbound) -> bool:
         if isinstance(inbound, Press):

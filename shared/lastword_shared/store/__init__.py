@@ -21,7 +21,7 @@ class Store:
     def __init__(self, settings: Settings, link: Link | None = None) -> None:
         self.link = link or Link(_url(settings), settings.prefix, settings.retention_seconds)
         self.intake = Intake(self.link, settings.limits)
-        self.questions = Questions(self.link, settings.limits)
+        self.questions = Questions(self.link, self.intake)
         self.sources = Sources(self.link)
         self.turns = Turns(self.link)
         self.files = Files(self.link)

@@ -112,8 +112,10 @@ class Inspect:
 
     async def forget(self, chat: Address) -> dict[str, int]:
         """Erases a chat and its threads, or one thread. Returns how many turns each had."""
-        threads = [] if chat.thread else await self._scan("turns", f"{chat}:*")
-        erased = {name: await self._erase(name) for name in (str(chat), *threads)}
+        # A thread in which nobody has asked may still have talk that `group_context` keeps.
+        kinds = () if chat.thread else ("turns", "overheard")
+        threads = {name for kind in kinds for name in await self._scan(kind, f"{chat}:*")}
+        erased = {name: await self._erase(name) for name in (str(chat), *sorted(threads))}
         # Only now, when no owner can charge a budget or join a line again.
         for line in await self._scan("line", f"{chat.account}:*"):
             for kind in ("line", "line_returns"):

@@ -11,7 +11,7 @@ from lastword_shared.protocol.events import Final, Media, Segment, valid_text
 from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
 from lastword_shared.store.files import Files
-from lastword_shared.store.link import Link, as_dict, ms
+from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.records import Closing, turn_id
 
 StopVerdict = Literal["stopped", "idle", "repeat"]
@@ -26,8 +26,6 @@ class Question:
     sender: str = ""
     reply_to: str = ""
     """The platform's id of the message that asks."""
-    hold: float = 0
-    """Seconds to wait for the rest of a message that the client may have cut."""
 
 
 @dataclass(frozen=True)
@@ -42,28 +40,37 @@ class Intake:
             Media(f"in{n}", valid_text(file.name)[:200], file.mime)
             for n, file in enumerate(question.files)
         ]
-        turn = turn_id(str(chat), key)
-        for entry, file in zip(media, question.files, strict=True):
-            await self.link.memory.check_room()
-            await Files(self.link).stage(turn, entry.ref, file.data)
-        verdict, turn = await self.link.admit(
-            "accept",
-            chat=str(chat),
-            turn=turn,
-            kind=question.kind,
-            text=valid_text(question.text),
-            sender=question.sender,
-            reply_to=question.reply_to,
-            media=codec.dump(media) if media else None,
-            hold=ms(question.hold),
-            depth=self.limits.inbox_depth,
-            max_characters=self.limits.question_chars,
+        fields = {
+            "kind": question.kind,
+            "question": valid_text(question.text),
+            "sender": question.sender,
+            "reply_to": question.reply_to,
+        } | ({"attachments": codec.dump(media)} if media else {})
+        files = {entry.ref: file for entry, file in zip(media, question.files, strict=True)}
+        return await self.accept_fields(chat, key, fields, files)
+
+    async def accept_fields(
+        self,
+        chat: Address,
+        key: str | None,
+        fields: Mapping[str, str],
+        files: Mapping[str, File],
+        **more: object,
+    ) -> str:
+        """Makes a turn with these fields, and with these files by ref. `more` is for the script."""
+        turn, depth = turn_id(str(chat), key), self.limits.inbox_depth
+        await self.stage_files(turn, files)
+        verdict = await self.link.admit(
+            "accept", chat=str(chat), turn=turn, fields=fields, depth=depth, **more
         )
         if verdict == "full":
-            raise InboxFull(
-                f"{self.limits.inbox_depth} messages already wait in this chat, which is the limit"
-            )
-        return str(turn)
+            raise InboxFull(f"{depth} messages already wait in this chat, which is the limit")
+        return turn
+
+    async def stage_files(self, turn: str, files: Mapping[str, File]) -> None:
+        for ref, file in files.items():
+            await self.link.memory.check_room()
+            await Files(self.link).stage(turn, ref, file.data)
 
     async def notify(
         self,
@@ -100,15 +107,6 @@ class Intake:
     async def open_turns(self, chat: Address) -> list[str]:
         """The turns that are neither acked nor dead, oldest first."""
         return list(await self.link.command("ZRANGE", self.link.key("open", str(chat)), 0, -1))
-
-    async def awaits_rest(self, chat: Address, sender: str) -> bool:
-        """Whether the chat's last question is this sender's, and is still held for its rest."""
-        command, key = self.link.command, self.link.key
-        if not (turn := await command("HGET", key("state", str(chat)), "held")):
-            return False
-        asker, until = await command("HMGET", key("turn", turn), "sender", "hold_until")
-        seconds, microseconds = await command("TIME")
-        return asker == sender and ms(int(seconds) + int(microseconds) / 1e6) < int(until)
 
     async def preferences(self, chat: Address) -> dict[str, bool]:
         state = as_dict(await self.link.command("HGETALL", self.link.key("state", str(chat))))

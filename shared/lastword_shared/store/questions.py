@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lastword_shared import codec
-from lastword_shared.errors import InboxFull
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.passages import Passage, StoredMessage
-from lastword_shared.settings import Limits
-from lastword_shared.store.files import Files
+from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import Link, ms
 from lastword_shared.store.records import turn_id
 
@@ -80,7 +78,7 @@ def _asked_mark(message_id: str) -> str:
 @dataclass(frozen=True)
 class Questions:
     link: Link
-    limits: Limits
+    intake: Intake
 
     async def standing(
         self, chat: Address, sender: str, key: str, message_id: str, edited: bool = False
@@ -127,25 +125,16 @@ class Questions:
         in_thread: bool,
     ) -> None:
         """As `Intake.accept`, for a person's message. `text` is its plain wording."""
-        turn = turn_id(str(chat), part.key)
-        await self._stage(turn, part)
-        verdict, _ = await self.link.admit(
-            "accept",
-            chat=str(chat),
-            turn=turn,
-            kind="question",
-            text="",
-            sender=message.sender.id,
-            reply_to=reply_to,
-            fields=_message_fields(message, text),
+        asker = {"kind": "question", "sender": message.sender.id, "reply_to": reply_to}
+        await self.intake.accept_fields(
+            chat,
+            part.key,
+            asker | _message_fields(message, text),
+            part.files,
             mark=_asked_mark(part.message_id),
             read_until=str(message.sent_at) if in_thread else None,
             hold=ms(part.hold),
-            depth=self.limits.inbox_depth,
         )
-        if verdict == "full":
-            depth = self.limits.inbox_depth
-            raise InboxFull(f"{depth} messages already wait in this chat, which is the limit")
 
     async def hold(self, chat: Address, turn: str, seconds: float) -> bool:
         """Keeps a question from the agent for so long. False if it is too late for that."""
@@ -159,7 +148,7 @@ class Questions:
         """Stores a question that now includes `part`. False as for `correct`."""
         if part.files and not await self.hold(chat, question.turn, STAGING_SECONDS):
             return False
-        await self._stage(question.turn, part)
+        await self.intake.stage_files(question.turn, part.files)
         seen_as, mark = turn_id(str(chat), part.key), _asked_mark(part.message_id)
         return await self._amend(chat, question, part=seen_as, mark=mark, hold=ms(part.hold))
 
@@ -185,8 +174,3 @@ class Questions:
             fields["kind"] = "too long"
         place = {"chat": str(chat), "turn": question.turn, "revision": question.revision}
         return bool(await self.link.admit("amend", fields=fields, **place, **more))
-
-    async def _stage(self, turn: str, part: Part) -> None:
-        for ref, file in part.files.items():
-            await self.link.memory.check_room()
-            await Files(self.link).stage(turn, ref, file.data)

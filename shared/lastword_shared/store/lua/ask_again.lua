@@ -15,7 +15,6 @@ end
 call('HSET', K.turn(turn), 'retry_of', earlier)
 call('HSET', K.turn(earlier), 'asked_again_as', turn)
 call('ZREM', K.failed, earlier)
-call('HDEL', K.state(chat), 'held') -- No later message may join one that came before this turn.
 call('RPUSH', K.inbox(chat), turn)
 advance(chat)
 return 'accepted'

@@ -1,0 +1,216 @@
+"""Who may ask, commands, refusals and confirmation, which are the same on every platform."""
+
+import asyncio
+import logging
+from dataclasses import replace
+
+import pytest
+
+from lastword_producer.ingress import leader, pipeline
+from lastword_shared.errors import Unavailable
+from lastword_shared.protocol.people import Person
+from lastword_shared.runtime.role import cancel
+from lastword_shared.seam.commands import COMMANDS
+from lastword_shared.seam.inbound import Press, Quote, RemoteFile, StopDraft
+from lastword_shared.seam.source import Source
+from lastword_shared.store.intake import Intake
+from tests.support.inbox import notices, questions, turns
+from tests.support.talk import CHAT, Talk
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def settings(make_settings):
+    return make_settings(limits={"inbox_depth": 3, "question_chars": 100})
+
+
+@pytest.fixture
+def talk(store, settings):
+    return Talk(store, settings)
+
+
+def file(data, mime=None, name="a"):
+    async def fetch(max_bytes):
+        return data
+
+    return RemoteFile(name, mime, len(data), fetch)
+
+
+async def stopped(store):
+    return [turn.question for turn in await turns(store, CHAT) if turn.stopped_at]
+
+
+async def test_a_stranger_is_told_once_and_again_after_being_removed(store, settings, caplog):
+    caplog.set_level(logging.INFO)
+    closed, opened = Talk(store, settings), Talk(store, settings, allowed=["Sam"])
+    for text in ("Hello?", "/help", "Anyone?"):
+        await closed.say(text, "Sam")
+    await opened.say("At last", "Sam", id="allowed")
+    for text in ("Again?", "Please?"):
+        await closed.say(text, "Sam")
+    assert ["`Sam`" in notice for notice in await notices(store, CHAT)] == [True, True]
+    assert await questions(store, CHAT) == ["At last"]
+    assert caplog.text.count("refused Sam") == 2
+
+
+async def test_a_bystander_is_not_refused_aloud(talk, store):
+    for heard in ("IMPLICITLY", "AS_FOLLOW_UP", "NOT"):
+        await talk.say("/help", "Sam", heard=heard)
+    assert await turns(store, CHAT) == []
+
+
+async def test_messages_wait_in_order_and_a_full_inbox_says_so_once(talk, store):
+    await asyncio.gather(*[talk.pipeline.hand_in(talk.message(text)) for text in "abcdef"])
+    assert await questions(store, CHAT) == list("abcd")
+    (notice,) = await notices(store, CHAT)
+    assert "3 messages already wait" in notice
+
+
+async def test_a_repeated_message_counts_once(talk, store):
+    for text in ("first", "second", "/help", "/reasoning", "/stop") * 2:
+        await talk.say(text, id=text)
+    assert len(await turns(store, CHAT)) == 4
+    assert await store.intake.preferences(CHAT) == {"reasoning": True}
+    assert await stopped(store) == ["first"]
+
+
+async def test_stop_takes_ones_own_turn_first_and_says_who_stopped_anothers(talk, store):
+    await talk.say("Ann's", heard="DIRECTLY")
+    await talk.say("Bob's", "Bob", heard="DIRECTLY")
+    await talk.say("/stop", "Bob", heard="DIRECTLY")
+    assert await stopped(store) == ["Bob's"]
+    stop = talk.message("/stop", "Bob", heard="DIRECTLY")
+    await talk.pipeline.hand_in(replace(stop, sender=Person("Bob", "[Bob](x)")))
+    assert await stopped(store) == ["Ann's", "Bob's"]
+    assert sorted(await notices(store, CHAT)) == [
+        "I will skip the question from Bob.",
+        r"\[Bob\]\(x\) stopped the answer.",
+    ]
+
+
+async def test_a_press_stops_only_its_own_turn_and_is_answered(talk, store):
+    await talk.say("first")
+    await talk.say("second")
+    answers, second = asyncio.Queue(), (await turns(store, CHAT))[1].id
+    for turn in ("long over", second):
+        claim = StopDraft(turn.__eq__)
+        await talk.pipeline.hand_in(Press(chat=CHAT, claim=claim, answer=answers.put))
+    assert (await stopped(store), answers.qsize()) == (["second"], 2)
+
+
+async def test_new_waits_its_turn_and_help_lists_the_commands(talk, store):
+    for text in ("first", "/new", "/start"):
+        await talk.say(text)
+    assert [turn.kind for turn in await turns(store, CHAT) if turn.kind] == ["question", "new"]
+    (notice,) = await notices(store, CHAT)
+    assert all(f"/{name}" in notice for name in COMMANDS.keys() - {"start"})
+
+
+@pytest.mark.parametrize(
+    ("message", "notice"),
+    [
+        ({"text": "/stop"}, "nothing to stop"),
+        ({"text": "!STREAM off"}, "Streaming is now off"),
+        ({"text": "/stream sometimes"}, "Write /stream on"),
+        ({"text": "  "}, "Write a question"),
+        ({"text": "x" * 101}, "100 characters"),
+        ({"forwards": [Quote(text="x" * 101)]}, "100 characters"),
+        ({"unreadable": "stickers"}, "I cannot read stickers."),
+        ({"files": [file(b"PK\0\0")]}, "that kind of file"),
+        ({"files": [file("Müller".encode("cp1252"), "text/csv")]}, "UTF-8"),
+        ({"files": [file(b"x")] * 11}, "at most 10"),
+        ({"files": [RemoteFile("a", None, 1, fetch=None)]}, "Something went wrong"),
+    ],
+)
+async def test_what_is_no_question_gets_a_notice_and_never_silence(talk, store, message, notice):
+    await talk.say(**message)
+    (turn,) = await turns(store, CHAT)
+    assert notice in turn.final.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+async def test_an_older_worker_finds_text_files_in_the_question(talk, store, encoding):
+    files = [file("Grüße".encode(encoding), "text/plain"), file(b"png", "image/png", "b.png")]
+    await talk.say("Sum up", files=files)
+    (turn,) = await turns(store, CHAT)
+    assert turn.question == 'Sum up\n\n<file name="a" type="text/plain">\nGrüße\n</file>'
+    assert ([media.name for media in turn.attachments], turn.v) == (["b.png"], 1)
+
+
+async def test_a_quotation_is_cut_and_its_unreadable_file_named(talk, store):
+    await talk.say("What?", reply_to=Quote(text="x" * 999, files=[file(b"\0", name="a.zip")]))
+    (turn,) = await turns(store, CHAT)
+    quote, _ = turn.message.passages
+    assert len(quote.text) < 110
+    assert [(each.name, each.ref) for each in quote.files] == [("a.zip", "")]
+
+
+async def test_a_flood_of_commands_does_not_fill_the_chat_with_notices(talk, store):
+    for _ in range(30):
+        await talk.say("/help")
+    assert len(await notices(store, CHAT)) == 8
+
+
+async def test_what_redis_refuses_is_not_confirmed_and_talk_leaves_room(talk, store, monkeypatch):
+    monkeypatch.setattr(pipeline, "MOST_WAITING", 4)
+    await store.link.command("SET", store.link.key("inbox", str(CHAT)), "not a list")
+    kinds = ["NOT"] * 3 + ["DIRECTLY"] * 3
+    stored = [talk.pipeline.hand_in(talk.message("Hi", heard=heard)) for heard in kinds]
+    await until(lambda: talk.pipeline.waits_for_redis)
+    assert [each.done() for each in stored] == [False, False, True, False, False, True]
+    await store.link.command("DEL", store.link.key("inbox", str(CHAT)))
+    assert await asyncio.gather(*stored) == [True, True, False, True, True, False]
+
+
+async def test_a_download_ends_before_its_source_is_closed(talk, store, monkeypatch):
+    monkeypatch.setattr(pipeline, "CLOSING_SECONDS", 30)
+    began, closed = asyncio.Event(), asyncio.Event()
+
+    async def fetch(max_bytes):
+        began.set()
+        await asyncio.sleep(0.05)
+        return b"too late" if closed.is_set() else b"in time"
+
+    class OneFile(Source):
+        async def run(self, inlet):
+            try:
+                await inlet.hand_in(talk.message(files=[RemoteFile("a", None, 1, fetch)]))
+                await asyncio.Future()
+            finally:
+                closed.set()
+
+    running = asyncio.create_task(talk.pipeline.run(OneFile()))
+    await began.wait()
+    await cancel(running)
+    assert closed.is_set()
+    assert "in time" in (await questions(store, CHAT))[0]
+
+
+async def test_a_leader_that_cannot_reach_redis_stops_when_its_lease_ends(talk, monkeypatch):
+    monkeypatch.setattr(leader, "LEASE_SECONDS", 0.5)
+    monkeypatch.setattr(leader, "RENEW_SECONDS", 0.05)
+    is_leading = asyncio.Event()
+
+    async def work():
+        is_leading.set()
+        try:
+            await asyncio.Future()
+        finally:
+            is_leading.clear()
+
+    async def cut_off(*_):
+        raise Unavailable
+
+    leading = asyncio.create_task(talk.pipeline.lead(work))
+    await is_leading.wait()
+    with monkeypatch.context() as outage:
+        outage.setattr(Intake, "claim_leadership", cut_off)
+        await until(lambda: not is_leading.is_set())
+    await is_leading.wait()
+    await cancel(leading)
+
+
+async def test_cursors_outlive_a_replica(talk, store, settings):
+    for name, value in [("a", "1"), ("b", "2"), ("a", "3"), ("b", None)]:
+        await talk.pipeline.save_cursor(name, value)
+    assert await Talk(store, settings).pipeline.cursors() == {"a": "3"}

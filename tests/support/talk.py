@@ -1,0 +1,30 @@
+"""People who write to the ingress pipeline itself, with no platform in between."""
+
+import itertools
+
+from lastword_producer.ingress.pipeline import Pipeline
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person, Place
+from lastword_shared.seam.inbound import Addressed, Message
+
+CHAT = Address("api", "1")
+
+
+class Talk:
+    def __init__(self, store, settings, allowed=("Ann", "Bob")):
+        self.pipeline = Pipeline("api", allowed, store, settings)
+        self._ids = map(str, itertools.count())
+        self.now = 1000
+
+    def message(self, text="", by="Ann", *, after=10, heard=None, **fields):
+        """It is sent `after` seconds after the last. With `heard` it is in a group."""
+        self.now += after
+        if heard:
+            fields = {"addressed": Addressed[heard], "place": Place("group")} | fields
+        usual = {"chat": CHAT, "id": next(self._ids), "sent_at": self.now}
+        return Message(sender=Person(by, by), text=text, **usual | fields)
+
+    async def say(self, *arguments, **fields):
+        message = self.message(*arguments, **fields)
+        assert await self.pipeline.hand_in(message)
+        return message
