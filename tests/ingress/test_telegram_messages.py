@@ -5,7 +5,7 @@ import pytest
 from lastword.stack import running
 from lastword_platforms.telegram.drafts import draft_id
 from tests.support.inbox import notices, questions, turns
-from tests.support.telegram import BOT, GROUP, USER, Telegram
+from tests.support.telegram import BOT, GROUP, TOKEN, USER, Telegram
 from tests.support.waiting import until
 
 PRIVATE, ROOM = f"telegram:{USER}", f"telegram:{GROUP}"
@@ -103,7 +103,7 @@ async def test_the_stop_button_of_a_draft_stops_its_turn(telegram, hear, store):
     assert (await turns(store, PRIVATE))[0].stopped_at
 
 
-async def test_service_messages_and_edits_are_ignored(telegram, hear, store):
+async def test_service_messages_and_edits_of_old_messages_are_ignored(telegram, hear, store):
     telegram.say(pinned_message=message_from(BOT))
     telegram.push({"update_id": 900, "edited_message": telegram.update("Hello")["message"]})
     await hear()
@@ -170,3 +170,62 @@ async def test_a_rich_message_is_read(telegram, hear, store):
     assert await questions(store, PRIVATE) == [
         "Is [this](https://example.com) right?\n\n1. one\n\na | b\n\n```\nx = 1\n```\n\nend"
     ]
+
+
+async def test_formatting_becomes_markdown_around_the_mention(telegram, hear, store):
+    text = "😀 @the_bot ask Noor about this 😀\nx = 1"
+    noor = {"id": 5, "is_bot": False, "first_name": "Noor"}
+    entities = [
+        {"type": "mention", "offset": 3, "length": 8},
+        {"type": "text_mention", "offset": 16, "length": 4, "user": noor},
+        {"type": "bold", "offset": 21, "length": 13},
+        {"type": "text_link", "offset": 27, "length": 7, "url": "https://a.example"},
+        {"type": "pre", "offset": 35, "length": 5, "language": "python"},
+    ]
+    telegram.say(text, GROUP, entities=entities)
+    await hear()
+    assert await questions(store, ROOM) == [
+        "😀 ask @Noor **about [this 😀](https://a.example)**\n```python\nx = 1\n```"
+    ]
+
+
+async def test_a_mention_or_a_command_in_a_forward_does_not_call_on_the_bot(telegram, hear, store):
+    origin = {"type": "hidden_user", "date": 5, "sender_user_name": "Noor"}
+    for text in ("@the_bot hello", "/new"):
+        telegram.say(text, GROUP, forward_origin=origin)
+    await hear()
+    assert await turns(store, ROOM) == []
+
+
+async def test_each_subscriber_of_a_channel_is_a_chat_and_gets_their_own_answer(pipeline):
+    telegram = pipeline.telegram
+    await pipeline.start("ingress", "agent", "delivery")
+    inbox = {"id": GROUP, "type": "supergroup", "is_direct_messages": True}
+    for subscriber in (5, 6):
+        update = telegram.update(
+            "@the_bot hi", GROUP, direct_messages_topic={"topic_id": subscriber}
+        )
+        update["message"]["chat"] = inbox
+        telegram.push(update)
+    await until(lambda: len(telegram.shown(GROUP)) == 2)
+    topics = [call.params["direct_messages_topic_id"] for call in telegram.called("sendMessage")]
+    assert sorted(topics) == [5, 6]
+    assert [len(request.messages) for request in pipeline.model.requests] == [1, 1]
+
+
+class TestWithAServerOfOnesOwn:
+    @pytest.fixture
+    def settings(self, make_settings, telegram, tmp_path):
+        return make_settings(telegram=telegram.account(files_folder=tmp_path))
+
+    async def test_files_are_read_only_from_the_bots_folder(self, telegram, hear, store, tmp_path):
+        (tmp_path / TOKEN / "documents").mkdir(parents=True)
+        (tmp_path / TOKEN / "documents/a.txt").write_text("milk")
+        (tmp_path / "other.txt").write_text("not the bot's")
+        local = f"/var/lib/telegram-bot-api/{TOKEN}/documents/a.txt"
+        for path in ("documents/a.txt", local, "../other.txt", str(tmp_path / "other.txt")):
+            # The stand-in gives a file's id as its path.
+            telegram.say(document={"file_id": path, "file_unique_id": "a", "file_name": "list.txt"})
+        await hear()
+        assert await questions(store, PRIVATE) == [LIST, LIST]
+        assert len(await notices(store, PRIVATE)) == 2

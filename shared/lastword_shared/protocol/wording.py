@@ -116,7 +116,7 @@ def _attributes(values: Mapping[str, str]) -> str:
 
 def _one_line(value: str) -> str:
     line = _INVISIBLE.sub(" ", value[:NAME_CHARACTERS]).strip()
-    return html.escape(line, quote=False).replace('"', "&quot;")
+    return as_data(html.escape(line, quote=False)).replace('"', "&quot;")
 
 
 def _time(seconds: float, zone: tzinfo) -> str:
