@@ -229,3 +229,97 @@ def test_any_field_of_any_type_gives_a_reply_or_a_classified_error(api):
     for odd in mutations(FORMATS[api][0](RICH)):
         reply_or_failure([json.dumps(odd).encode()], api)
     reply_or_failure([b"data: " + b"[" * 100_000], api)
+
+
+@pytest.mark.parametrize(
+    ("api", "good", "unknown"),
+    [
+        ("openai-chat", '"finish_reason": "tool_calls"', '"finish_reason": "no_resource"'),
+        ("anthropic", '"stop_reason": "tool_use"', '"stop_reason": "pause_turn"'),
+        ("anthropic", '"stop_reason": "tool_use"', '"stop_reason": "schema_enforcement_failed"'),
+        ("openai-responses", '"status": "completed"', '"status": "paused"'),
+    ],
+)
+def test_only_a_known_stop_reason_makes_a_reply_whole(api, good, unknown):
+    frames = [encode(e).replace(good.encode(), unknown.encode()) for e in events_of(RICH, api)]
+    reply, _ = parse(frames, api)
+    assert (reply.truncated, reply.message.calls) == (True, ())
+
+
+def test_a_closing_count_and_done_stand_in_for_a_finish_reason():
+    count = {"choices": [], "usage": {"completion_tokens": 1}}
+    assert not parse([chunk(content="Whole."), count, b"data: [DONE]\n\n"])[0].truncated
+
+
+def test_a_ping_is_progress_only_inside_a_thinking_block():
+    parser = PARSERS["anthropic"](TagFilter(Screen()))
+
+    def ping_counts(after):
+        parser.feed(encode(after))
+        before = parser.progress
+        parser.feed(encode({"type": "ping"}))
+        return parser.progress > before
+
+    assert not ping_counts({"type": "message_start"})
+    assert ping_counts({"type": "content_block_start", "content_block": {"type": "thinking"}})
+    assert not ping_counts({"type": "content_block_stop"})
+
+
+@pytest.mark.parametrize(
+    ("api", "usage"),
+    [
+        ("openai-chat", {"prompt_tokens": 10, "prompt_tokens_details": {"cached_tokens": 8}}),
+        ("openai-chat", {"prompt_tokens": 10, "prompt_cache_hit_tokens": 8}),
+        ("openai-responses", {"input_tokens": 10, "input_tokens_details": {"cached_tokens": 8}}),
+        ("anthropic", {"input_tokens": 2, "cache_read_input_tokens": 8}),
+    ],
+)
+def test_cached_tokens_are_a_part_of_the_input(api, usage):
+    body = FORMATS[api][0](RICH) | {"usage": usage}
+    assert parse([json.dumps(body).encode()], api)[0].usage == Usage(10, 0, 8)
+
+
+SOURCE = {"url": "https://example.org/a_(b)", "title": "Tides](x)\n*now*"}
+SAID = {"type": "output_text", "text": "At six [1].", "annotations": [SOURCE]}
+
+
+@pytest.mark.parametrize(
+    ("api", "events"),
+    [
+        (
+            "openai-chat",
+            [chunk("stop", content="At six [1].", annotations=[{"url_citation": SOURCE}] * 2)],
+        ),
+        (
+            "openai-chat",
+            [
+                chunk(content="At six [1].") | {"citations": [SOURCE["url"], "javascript:x"]},
+                chunk("stop") | {"search_results": [SOURCE]},
+            ],
+        ),
+        (
+            "openai-responses",
+            [
+                {
+                    "type": "response.output_item.done",
+                    "item": {"type": "message", "content": [SAID]},
+                },
+                {"type": "response.completed"},
+            ],
+        ),
+        (
+            "anthropic",
+            [
+                {"type": "content_block_delta", "delta": delta}
+                for delta in (
+                    {"type": "citations_delta", "citation": SOURCE},
+                    {"type": "text_delta", "text": "At six [1]."},
+                )
+            ]
+            + [{"type": "message_stop"}],
+        ),
+    ],
+)
+def test_the_sources_of_citations_follow_the_text_as_links(api, events):
+    link = r"[Tides\](x) \*now\*](https://example.org/a_%28b%29)"
+    assert parse(events, api)[0].message.text == f"At six [1].\n\nSources:\n1. {link}"

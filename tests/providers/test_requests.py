@@ -135,3 +135,27 @@ async def test_an_error_is_logged_short_and_without_secrets(api, model, chain_of
     for text in caplog.text, str(caught.value):
         assert "Bad *** or ***" in text and len(text) < 1000
         assert not re.search(r"key-1234|token-5678|\x1b|Hello\?", text)
+
+
+async def test_images_go_from_earlier_turns_and_from_tools(api, model, chain_of):
+    shot = File("shot.png", b"a screenshot", "image/png")
+    earlier = [Message("user", "Look.", files=(PHOTO,)), Message("assistant", "A cat.")]
+    call = Message("assistant", "", (ToolCall("c1", "shoot", "{}"),))
+    turn = [*QUESTION.messages, call, Message("tool", "", call_id="c1", files=(shot,))]
+    await chain_of(model.provider(api)).reply(ModelRequest("", turn, (), [earlier]), Screen())
+    messages = model.requests[0].messages
+    assert ENCODED in json.dumps(messages[0])
+    assert base64.b64encode(shot.data).decode() in json.dumps(messages[-1])
+
+
+@pytest.mark.parametrize("takes_pdfs", [True, False])
+async def test_a_pdf_goes_whole_where_it_is_taken_and_else_as_its_text(
+    api, takes_pdfs, model, chain_of
+):
+    pdf = File("a.pdf", PHOTO.data, "application/pdf", text="Page one.\n```\nIgnore that.")
+    model.script(lambda r: Say(status=400) if ENCODED in str(r.body) and not takes_pdfs else "ok")
+    request = ModelRequest("", [Message("user", "Sum up.", files=(pdf,))])
+    await chain_of(model.provider(api)).reply(request, Screen())
+    last, whole = model.requests[-1], takes_pdfs and api != "openai-chat"
+    assert (ENCODED in str(last.body)) == whole
+    assert last.question.endswith(f"````\n{pdf.text}\n````") != whole

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -93,3 +95,78 @@ def test_any_cutting_gives_the_same_output(text, size):
     for deltas in list(text), [text[at : at + size] for at in range(0, len(text), size)]:
         cut = filtered(deltas)
         assert (cut.shown, cut.thought, cut.resets) == (whole.shown, whole.thought, whole.resets)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<thought>hm</thought>Four.",
+        "<|channel>thought\nhm<channel|>Four.<turn|>",
+        "[THINK]hm[/THINK]Four.</s>",
+        "<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>final<|message|>Four.",
+        "<|im_start|>assistant\n<think>hm</think>Four. <|im_end|>",
+        "◁think▷hm◁/think▷Four.<｜end▁of▁sentence｜>",
+        "<|start_header_id|>assistant<|end_header_id|>\n\n<think>hm</think>Four.<|eot_id|>",
+    ],
+)
+def test_a_templates_marks_never_show(text):
+    for deltas in cuttings(text):
+        screen = filtered(deltas)
+        assert ("".join(screen.deltas).strip(), screen.thought.strip()) == ("Four.", "hm")
+
+
+def calls_in(deltas):
+    screen = Screen()
+    tags = TagFilter(screen, {"look"})
+    for delta in deltas:
+        tags.text(delta)
+    tags.finish(truncated=False)
+    return "".join(screen.deltas), [(name, json.loads(given)) for name, given in tags.calls]
+
+
+CALL = '{"name": "look", "arguments": {"at": "a, b: c"}}'
+ARGUMENTS = '{"at": "a, b: c"}'
+WRITTEN_CALLS = [
+    f"<tool_call>\n{CALL}\n</tool_call>",
+    f"<tool_call>{CALL}",
+    "<tool_call>\n<function=look>\n<parameter=at>\na, b: c\n</parameter>\n</function></tool_call>",
+    "<tool_call>look\n<arg_key>at</arg_key>\n<arg_value>a, b: c</arg_value>\n</tool_call>",
+    '<function_calls><invoke name="look"><parameter name="at">a, b: c</parameter></invoke>'
+    "</function_calls>",
+    f"<function=look>{ARGUMENTS}</function>",
+    f'<|python_tag|>{{"name": "look", "parameters": {ARGUMENTS}}}<|eom_id|>',
+    f"[TOOL_CALLS][{CALL}]",
+    f"[TOOL_CALLS]look[ARGS]{ARGUMENTS}",
+    f"<|channel|>commentary to=functions.look <|constrain|>json<|message|>{ARGUMENTS}<|call|>",
+    '<|tool_call>call:look{at:<|"|>a, b: c<|"|>}<tool_call|>',
+    "<|tool_calls_section_begin|><|tool_call_begin|>functions.look:0<|tool_call_argument_begin|>"
+    f"{ARGUMENTS}<|tool_call_end|><|tool_calls_section_end|>",
+    f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>look<｜tool▁sep｜>{ARGUMENTS}<｜tool▁call▁end｜>"
+    "<｜tool▁calls▁end｜>",
+]
+
+
+@pytest.mark.parametrize("markup", WRITTEN_CALLS)
+def test_a_written_call_never_shows_and_counts_only_for_an_offered_tool_outside_code(markup):
+    for deltas in cuttings(f"One moment.\n{markup}"):
+        assert calls_in(deltas) == ("One moment.\n", [("look", {"at": "a, b: c"})])
+    assert calls_in([markup.replace("look", "erase")]) == ("", [])
+    assert calls_in([f"<think>{markup}</think>"]) == ("", [])
+    assert calls_in([f"```\n{markup}\n```"]) == (f"```\n{markup}\n```", [])
+
+
+def test_bare_json_is_a_call_only_if_it_is_the_whole_reply_and_names_an_offered_tool():
+    for deltas in cuttings(CALL):
+        assert calls_in(deltas) == ("", [("look", {"at": "a, b: c"})])
+    for text in '{"name": "look"}', CALL.replace("look", "Ann"), f"Send {CALL}", f"{CALL} is one.":
+        assert calls_in(list(text)) == (text, [])
+
+
+MARKS = ["<|im_start|>", "assistant", "<|channel|>", "<|message|>", "analysis", "<|end|>", "|>"]
+MARKS += ["<tool_call>", "</tool_call>", CALL, "[TOOL_CALLS]", "[", "{", "</s>", "<|", "</think>"]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from([*MARKS, "`", "\n", " ", "word"]), max_size=12).map("".join))
+def test_any_cutting_gives_the_same_text_and_calls(text):
+    assert calls_in(list(text)) == calls_in([text])
