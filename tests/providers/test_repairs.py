@@ -73,6 +73,15 @@ async def test_a_cure_is_remembered_and_only_a_harmless_one_is_made_unasked(
     assert len(model.requests) == requests
 
 
+async def test_a_remembered_cure_is_not_used_for_another_refusal(model, chain_of):
+    chain = chain_of(model.provider())
+    model.script(lambda r: Say(status=400, error="No tools.") if "tools" in r.body else "Yes.")
+    await chain.reply(FULL, Screen())
+    model.script(REFUSED, "Yes.")
+    await chain.reply(FULL, Screen())
+    assert "tools" in model.requests[-1].body
+
+
 @pytest.mark.parametrize(
     "fault",
     [

@@ -17,13 +17,13 @@ QUESTION = Message("user", "Call get_weather for Paris.")
 
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
-    with llama_server(tmp_path_factory.mktemp("llama")) as url:
+    with llama_server(tmp_path_factory.mktemp("llama"), "--ctx-size", "768") as url:
         yield url
 
 
 @pytest.fixture(params=APIS)
 async def chain(request, llama):
-    provider = ProviderSettings(api=request.param, base_url=f"{llama}/v1", model="m", max_tokens=60)
+    provider = ProviderSettings(api=request.param, base_url=f"{llama}/v1", model="m", max_tokens=40)
     chain = Chain([provider], stall_seconds=300)
     yield chain
     await chain.close()
@@ -42,7 +42,7 @@ async def test_a_tool_is_called_and_its_result_is_read(chain):
 
 
 async def test_a_history_past_the_real_context_is_trimmed(chain):
-    story = [Message("user", "Tell me more. " * 150), Message("assistant", "No.")]
+    story = [Message("user", "Tell me more. " * 25), Message("assistant", "No.")]
     request = ModelRequest("", [Message("user", "Say hello.")], earlier=[story] * 8)
     reply = await chain.reply(request, Screen())
     assert reply.message.text and "cut to" in reply.repairs[0]

@@ -94,7 +94,8 @@ def _messages(
 def _add_placeholders(messages: list[Json], repairs: frozenset[Repair]) -> None:
     """DeepSeek and Gemini want reasoning even on replies that they did not write."""
     replies = [message for message in messages if message["role"] == "assistant"]
-    if Repair.BLANK_REASONING in repairs or any("reasoning_content" in each for each in replies):
+    wants_blanks = Repair.BLANK_REASONING in repairs and Repair.NO_NATIVE not in repairs
+    if wants_blanks or any("reasoning_content" in each for each in replies):
         for reply in replies:
             reply.setdefault("reasoning_content", "")
     if Repair.UNSIGNED_CALLS in repairs:

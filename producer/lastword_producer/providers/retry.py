@@ -4,6 +4,7 @@ A server seldom says why it refuses a request in a form that can be relied on. S
 found by trial: each suspect is left out alone, from the least harmful on, and then several.
 """
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -16,6 +17,7 @@ from lastword_producer.providers.window import room_below, size, window
 EMPTY_RETRIES = 3
 MAX_ATTEMPTS = 32
 MEMORY_SECONDS = 3600
+_MAX_CURES = 32
 
 _Cure = tuple[Repair, ...]
 
@@ -35,21 +37,29 @@ _HARMLESS = {Repair.NO_EXTRAS, Repair.BLANK_REASONING, Repair.UNSIGNED_CALLS, Re
 
 
 class Cures:
-    """The repairs that have lately turned one provider's refusal into an answer."""
+    """The repairs that have lately turned one provider's refusals into answers."""
 
     def __init__(self) -> None:
-        self._until: dict[_Cure, float] = {}
+        self._known: dict[str, tuple[_Cure, float]] = {}
 
-    def add(self, cure: _Cure) -> None:
-        self._until[cure] = time.monotonic() + MEMORY_SECONDS
+    def add(self, refusal: str, cure: _Cure) -> None:
+        self._known[_gist(refusal)] = cure, time.monotonic() + MEMORY_SECONDS
+        if len(self._known) > _MAX_CURES:
+            del self._known[next(iter(self._known))]
 
-    def recent(self) -> list[_Cure]:
-        now = time.monotonic()
-        return sorted((cure for cure, until in self._until.items() if now < until), key=len)
+    def of(self, refusal: str) -> _Cure:
+        cure, until = self._known.get(_gist(refusal), ((), 0))
+        return cure if time.monotonic() < until else ()
 
     def harmless(self) -> list[Repair]:
         """Those to make unasked. Any other waits for a refusal, as one chat may have caused it."""
-        return [cure[0] for cure in self.recent() if len(cure) == 1 and cure[0] in _HARMLESS]
+        cures = map(self.of, self._known)
+        return [cure[0] for cure in cures if len(cure) == 1 and cure[0] in _HARMLESS]
+
+
+def _gist(refusal: str) -> str:
+    """Positions, counts and request ids differ between two refusals with one cause."""
+    return re.sub(r"\w*\d\w*", "", refusal)
 
 
 class Ladder:
@@ -81,6 +91,7 @@ class Ladder:
             self._refused.add(self._fingerprint(attempt))
         match failure.kind:
             case Kind.REJECTED:
+                self._refusal = self._refusal or failure.detail
                 return self._guess()
             case Kind.TOO_LONG if last_resort:
                 return self._first_new(self._shorter(attempt))
@@ -99,10 +110,11 @@ class Ladder:
 
     def worked(self) -> None:
         if self._cure:
-            self._cures.add(self._cure)
+            self._cures.add(self._refusal, self._cure)
 
     def _start_from(self, attempt: Attempt) -> None:
         self.attempt = attempt
+        self._refusal = ""
         self._cure: _Cure = ()
         self._guesses = self._suspects(attempt)
 
@@ -122,7 +134,7 @@ class Ladder:
         return attempt is not None
 
     def _suspects(self, base: Attempt) -> Iterator[tuple[Attempt, _Cure]]:
-        for cure in self._cures.recent() + _BEFORE_TRIMMING:
+        for cure in self._cures.of(self._refusal), *_BEFORE_TRIMMING:
             yield base.plus(*cure), cure
         # A size is never remembered as a cure, since it says more of one chat than of the server.
         for trimmed in self._trimmed(base, by=4):

@@ -4,11 +4,12 @@ import asyncio
 import importlib
 import logging
 import math
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, cast
 
+import aiohttp
 import httpx2
 
 from lastword_producer.providers.failure import Failure, Kind, classify
@@ -22,6 +23,7 @@ _LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection 
 _OPENING_CHARS = 32  # enough to open a message
 _BACKLOG_BYTES = 8000  # a read this large has more behind it
 _MAX_ERROR_BYTES = 64_000
+_HUNG_UP = (ConnectionResetError, BrokenPipeError, aiohttp.ServerDisconnectedError)
 _COMMON_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
 
 
@@ -91,13 +93,24 @@ class Transport:
 
     async def _post(self, path: str, body: bytes) -> httpx2.Response:
         options = {"headers": self._headers}
+        send: Callable[[], Awaitable[httpx2.Response]] = partial(
+            self._client.post,
+            path,
+            cast_to=httpx2.Response,
+            content=body,
+            options=options,
+            stream=True,
+        )
         try:
-            response: httpx2.Response = await self._client.post(
-                path, cast_to=httpx2.Response, content=body, options=options, stream=True
-            )
+            return await send()
+        except Exception as error:
+            if not isinstance(_first_cause(error), _HUNG_UP):
+                raise _as_failure(error) from None
+        # A server may close a pooled connection as it is reused. llama.cpp does after a stream.
+        try:
+            return await send()
         except Exception as error:
             raise _as_failure(error) from None
-        return response
 
 
 async def _note_source(response: Any) -> None:
@@ -178,10 +191,14 @@ def _retry_after(headers: httpx2.Headers) -> float:
     return 0
 
 
-def _as_failure(error: BaseException) -> Failure:
+def _first_cause(error: BaseException) -> BaseException:
     """The SDKs wrap every error, ours included, and the first cause says the most."""
     while not isinstance(error, Failure) and error.__cause__:
         error = error.__cause__
-    if isinstance(error, Failure):
-        return error
-    return Failure(Kind.UNAVAILABLE, f"connection failed: {type(error).__name__}: {error}")
+    return error
+
+
+def _as_failure(error: BaseException) -> Failure:
+    if isinstance(cause := _first_cause(error), Failure):
+        return cause
+    return Failure(Kind.UNAVAILABLE, f"connection failed: {type(cause).__name__}: {cause}")
