@@ -114,7 +114,7 @@ class Ladder:
 
     def _start_from(self, attempt: Attempt) -> None:
         self.attempt = attempt
-        self._refusal = ""
+        self._refusal: str = ""
         self._cure: _Cure = ()
         self._guesses = self._suspects(attempt)
 

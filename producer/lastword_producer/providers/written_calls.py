@@ -17,7 +17,7 @@ _BEFORE_JSON = re.compile(
     rf"|▁begin｜>(?:function<｜tool▁sep｜>)?{_NAME}(?:<｜tool▁sep｜>|\s*```json)\s*"  # DeepSeek
     rf"|call:{_NAME}"  # Gemma
 )
-_XML_CALL = re.compile(rf'<function={_NAME}>|invoke name="{_NAME}">|{_NAME}\s*(?=<arg_key>)')
+_XML_CALL = re.compile(rf'<function={_NAME}>|invoke name="{_NAME}">|\b{_NAME}\s*(?=<arg_key>)')
 _XML_ARGUMENT = re.compile(
     rf'<parameter={_NAME}>|parameter name="{_NAME}"[^<>]{{0,40}}>'
     rf"|<arg_key>{_NAME}</arg_key>\s*<arg_value>"
