@@ -78,6 +78,7 @@ class Ladder:
         self._fingerprint = fingerprint
         self._refused: set[int] = set()
         self._count = self._empties = 0
+        self._refusal = ""  # This is the one that the current guesses try to cure.
         first = Attempt().plus(*cures.harmless())
         self._start_from(first if stream else first.plus(Repair.NO_STREAM))
 
@@ -114,7 +115,7 @@ class Ladder:
 
     def _start_from(self, attempt: Attempt) -> None:
         self.attempt = attempt
-        self._refusal: str = ""
+        self._refusal = ""
         self._cure: _Cure = ()
         self._guesses = self._suspects(attempt)
 
