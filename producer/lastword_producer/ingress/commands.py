@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from lastword_producer.ingress.asking import accept_or_explain, as_text
 from lastword_shared.seam.commands import COMMAND, COMMANDS
-from lastword_shared.seam.inbound import Message, Press
+from lastword_shared.seam.inbound import Message, Press, StopDraft
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question
@@ -47,7 +47,7 @@ class Commands:
 
     async def press(self, press: Press) -> None:
         for turn in await self._store.intake.open_turns(press.chat):
-            if press.claim.shows(turn):
+            if isinstance(press.claim, StopDraft) and press.claim.shows(turn):
                 await self._store.intake.stop(press.chat, turn=turn)
 
     async def _stop(self, message: Message) -> None:

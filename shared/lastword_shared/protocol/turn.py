@@ -1,6 +1,7 @@
 """A turn as Redis stores it, and the ways in which its state may change."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from lastword_shared import codec
 from lastword_shared.protocol.events import BASE_VERSION, Final, Media
 from lastword_shared.protocol.passages import Attachment, Passage, StoredMessage
 from lastword_shared.protocol.people import Person
+from lastword_shared.protocol.prompts import Decision, Prompt
 
 TurnState = Literal["queued", "running", "finished", "delivered", "dead"]
 
@@ -30,7 +32,7 @@ TRANSITIONS = (
     Transition("finish", "running", "finished"),
     Transition("ack", "finished", "delivered"),
     Transition("give_up", "finished", "dead"),
-    Transition("reopen", "delivered", "finished"),  # A fenced worker wrote to the chat late.
+    Transition("reopen", "delivered", "finished"),  # For a decision, or a fenced worker's write.
 )
 
 QUESTION_FIELDS = ("kind", "question", "message", "attachments", "sender", "reply_to")
@@ -87,6 +89,16 @@ class TurnRecord(BaseModel):
     cached_tokens: int = 0
     error: str = ""
 
+    # What it asks of a person, and what was decided for it.
+    prompts_json: tuple[tuple[str, str], ...] = ()
+    """Each prompt and its decision, from the fields `prompt:N` and `decision:N`."""
+    resumed_as: str = ""
+    resumes: str = ""
+    """It names the turn whose prompts were decided, and from whose state this one goes on."""
+    decided_json: Json[tuple[tuple[Prompt, Decision], ...]] = Field((), validation_alias="decided")
+    first_turn: str = ""
+    """In a turn that resumes, it names the turn that was asked the question and has its files."""
+
     # Its delivery. The two preferences are as the chat had them when the turn began.
     stream: bool | None = None
     reasoning: bool | None = None
@@ -113,7 +125,12 @@ class TurnRecord(BaseModel):
             return None
         names = (f"attempt:{number + 1}" for number in range(int(fields.get("attempt", 0))))
         attempts = [fields[name].split(" ", 1) for name in names if name in fields]
-        return cls.model_validate({**fields, "id": turn, "attempts": attempts})
+        prompts = [
+            (fields[f"prompt:{place}"], fields.get(f"decision:{place}", ""))
+            for place in range(int(fields.get("prompts", 0)))
+        ]
+        more = {"id": turn, "attempts": attempts, "prompts_json": prompts}
+        return cls.model_validate({**fields, **more})
 
     @property
     def settled(self) -> bool:
@@ -138,6 +155,16 @@ class TurnRecord(BaseModel):
         """It is parsed on demand, so that a turn with a damaged final can still be looked at."""
         return codec.load(Final, self.final_json) if self.final_json else None
 
+    @cached_property
+    def prompts(self) -> tuple[Prompt, ...]:
+        """The prompts with which it ended, each with its decision if it has one."""
+        return tuple(read_prompt(*stored) for stored in self.prompts_json)
+
+    @property
+    def decided(self) -> tuple[Prompt, ...]:
+        """The prompts of the turn that this one resumes, each with its decision."""
+        return tuple(replace(prompt, decision=made) for prompt, made in self.decided_json)
+
     def streams(self, by_default: bool) -> bool:
         return by_default if self.stream is None else self.stream
 
@@ -146,3 +173,9 @@ class TurnRecord(BaseModel):
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return [("id", self.id), ("state", self.state)]
+
+
+def read_prompt(prompt: str, decision: str | None) -> Prompt:
+    """A stored prompt never changes, so its decision has a field of its own."""
+    made = codec.load(Decision, decision) if decision else None
+    return replace(codec.load(Prompt, prompt), decision=made)

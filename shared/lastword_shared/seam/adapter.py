@@ -29,6 +29,9 @@ class Capabilities:
     drafts: bool = False
     files: bool = False
     """Whether `send_file` works. If not, the text names each file that was left out."""
+    buttons: bool = False
+    """Whether `send` and `edit` show `Body.buttons`, and the source hands in their presses. If
+    not, a prompt lists its choices and asks for a typed reply."""
     dedupe: Literal["none", "key", "lookup"] = "none"
     """After an unknown send: `key` repeats it with the same key, `lookup` first calls `find`."""
     edit_interval: float = 1

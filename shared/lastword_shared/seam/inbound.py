@@ -129,7 +129,15 @@ class StopDraft:
     """Whether it is the draft of the turn with this id."""
 
 
-Claim = StopDraft
+@dataclass(frozen=True, slots=True)
+class Choose:
+    """A button under a prompt."""
+
+    value: str
+    """It is the button's value as the platform gave it back, unchecked."""
+
+
+Claim = StopDraft | Choose
 """What a press says that it is. Anyone can forge one, so ingress checks it against the store."""
 
 

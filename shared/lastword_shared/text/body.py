@@ -40,10 +40,21 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
+class Button:
+    label: str
+    """It is one line of plain text, of at most 64 characters."""
+    value: str
+    """A press brings this back. It has at most 52 bytes of `[A-Za-z0-9:-]`, and no other button
+    has the same."""
+
+
+@dataclass(frozen=True, slots=True)
 class Body:
     text: str
     spans: tuple[Span, ...] = ()
     markup: Markup = "plain"
+    buttons: tuple[Button, ...] = ()
+    """There are at most ten. An edit to a body with none must remove those that the message has."""
 
 
 @dataclass(frozen=True, slots=True)
