@@ -8,6 +8,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from lastword import connect
+from lastword.operate.redis_checks import check_redis
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store, replicas
 from lastword_shared.store.intake import Question
@@ -142,6 +143,13 @@ async def test_a_user_who_may_not_wait_is_told_what_to_allow(servers, store_at, 
     async with store_at(servers.primary.url.replace("//", f"//{login}")) as store:
         assert await store.intake.accept(CHAT, Question("Why?"))
     assert "+wait" in caplog.text
+
+
+async def test_the_doctor_tries_the_replica(servers, settings, make_settings):
+    login = await restricted(servers, settings.prefix)
+    for user, is_warned in ((login, True), ("", False)):
+        url = servers.primary.url.replace("//", f"//{user}")
+        assert ("+wait" in str(await check_redis(make_settings(redis_url=url)))) is is_warned
 
 
 async def test_a_sentinel_that_hangs_holds_up_nothing(servers, store_at, tmp_path):

@@ -4,6 +4,7 @@ import secrets
 
 import pytest
 
+from lastword.operate.redis_checks import check_redis
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store, shedding
@@ -49,6 +50,7 @@ async def test_intake_stops_before_the_limit_and_goes_on_once_there_is_room(own)
         with pytest.raises(Unavailable, match="Redis is full"):
             await new_work
     assert await own.store.intake.open_turns(CHAT) == [turn]
+    assert "raise the limit (CONFIG SET maxmemory)" in str(await check_redis(own.settings()))
     assert await own.store.intake.stop(CHAT) == "stopped"
     await tell(own.port, "DEL", "ballast")
     assert await own.ask()
