@@ -34,11 +34,13 @@ async def make_room(link: Link) -> None:
 async def _shed_until_there_is_room(link: Link, age: float, whole: bool) -> int:
     total = 0
     async for turns in _stored_turns(link):
-        if shed := await link.script("shed", turns=turns, age=ms(age), whole=whole):
-            total += shed
-            await link.memory.measurement.refresh()
-        if link.memory.used_share < SHED_DOWN_TO:
-            break
+        while turns:
+            shed, looked_at = await link.script("shed", turns=turns, age=ms(age), whole=whole)
+            total, turns = total + int(shed), turns[looked_at:]
+            if shed:
+                await link.memory.measurement.refresh()
+            if link.memory.used_share < SHED_DOWN_TO:
+                return total
     return total
 
 
