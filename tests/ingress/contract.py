@@ -12,9 +12,12 @@ from typing import Any
 import pytest
 
 from lastword.stack import running
+from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.people import Person
+from lastword_shared.settings import Settings
 from tests.support.inbox import notices, turns
+from tests.support.talk import Talk
 from tests.support.waiting import until
 
 PHOTO = File("photo.jpg", b"\xff\xd8\xff\xe0 a plant", "image/jpeg")
@@ -52,6 +55,10 @@ class People(ABC):
     @abstractmethod
     async def repeat(self, sent):
         """The platform delivers this message once more."""
+
+    async def call_beside(self, who, text, sent) -> Sent:
+        """Calls on the bot in the chat of `sent`, which is a question in the group."""
+        return await self.say(who, text, group=True, mention=True)
 
     # For `FileContract`.
 
@@ -158,6 +165,38 @@ class SourceContract(_WithIngress):
         assert (turn.question, turn.message.sender) == ("where to?", people.bob)
         assert turn.message.place.kind == "group"
         assert {each.id for each in await turns(store, talk.chat)} <= {turn.id}
+
+    async def test_a_member_is_told_that_they_wait_and_stops_their_own(
+        self, people, ingress, store
+    ):
+        async def stopped():
+            return [turn.question for turn in await turns(store, first.chat) if turn.stopped_at]
+
+        async with ingress() as heard:
+            first = await people.say(people.ann, "slow", group=True, mention=True)
+            (turn,) = await heard.questions(first)
+            await store.link.command(
+                "HINCRBY", store.link.key("turn", turn.id), "accepted_at", -60000
+            )
+            await people.call_beside(people.bob, "mine", first)
+            assert "question waits" in (await until(lambda: notices(store, first.chat)))[0]
+            await people.call_beside(people.bob, "!stop", first)
+            assert await until(stopped) == ["mine"]
+
+    async def test_someone_who_was_allowed_in_between_is_refused_again(
+        self, people, ingress, store
+    ):
+        async def told(times):
+            return len(await notices(store, sent.chat)) == times
+
+        async with ingress():
+            sent = await people.say(people.stranger, "Hello?")
+            await until(lambda: told(1))
+            # Another replica, with a longer list, takes one question.
+            other = Talk(store, Settings(), allowed=["*"])
+            await other.say("Hi", people.stranger.id, chat=Address.parse(sent.chat), id="elsewhere")
+            await people.say(people.stranger, "Hello again?")
+            await until(lambda: told(2))
 
 
 class ReplyContract(_WithIngress):

@@ -33,6 +33,9 @@ class People(contract.People):
         thread = f":{event.get('thread_ts', event['ts'])}" if group else ""
         return contract.Sent(f"slack:{channel}{thread}", event)
 
+    async def call_beside(self, who, text, sent):
+        return await self.say_in_thread(who, text, sent, mention=True)
+
     async def repeat(self, sent):
         await self.slack.push(sent.payload)
 

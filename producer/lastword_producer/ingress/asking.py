@@ -58,6 +58,8 @@ class Asking:
         thread: Sequence[Quote] = ()
         if not earlier:
             thread = await fetch_or(self._account, message.thread, thread)
+        elif message.album:  # Each of its photos repeats what the album replies to.
+            message = replace(message, reply_to=None)
         unread = unread_part(thread, message, standing.thread_read_until)
         has_files = _has_files(message) or any(quote.files for quote in unread)
         try:
@@ -139,10 +141,7 @@ class Asking:
         self, question: OpenQuestion, part: StoredMessage, downloads: Downloads
     ) -> OpenQuestion | None:
         earlier, most = question.message, self._limits.question_chars
-        # Each photo of an album repeats what the album replies to.
-        known = {passage.id for passage in earlier.passages if passage.kind == "reply"}
-        fresh = tuple(p for p in part.passages if not (p.kind == "reply" and p.id in known))
-        whole = replace(earlier, passages=earlier.passages + fresh, ending=part.ending)
+        whole = replace(earlier, passages=earlier.passages + part.passages, ending=part.ending)
         if earlier.ending.is_cut and (whole.length > most or question.is_too_long):
             # A paste is refused whole, and not answered in part.
             return replace(question, message=replace(earlier, ending=part.ending), is_too_long=True)
@@ -152,7 +151,7 @@ class Asking:
             or len(whole.passages) > MOST_PASSAGES
         ):
             return None
-        added = word_plainly(replace(part, passages=fresh), downloads.texts)
+        added = word_plainly(part, downloads.texts)
         text = shorten("\n".join(filter(None, [question.text, added])), most)
         return replace(question, message=whole, text=text)
 
