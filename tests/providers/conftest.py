@@ -22,8 +22,7 @@ async def backup():
 
 
 @pytest.fixture
-async def chain_of(monkeypatch):
-    monkeypatch.setattr("lastword_producer.providers.chain.WAITS", (0.01, 0.02))
+async def chain_of():
     chains = []
 
     def build(*providers, stall_seconds=30):

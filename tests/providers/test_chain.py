@@ -137,26 +137,16 @@ async def test_the_next_provider_answers_when_one_cannot(say, asked, model, back
     assert REGISTRY.get_sample_value("lastword_provider_fallbacks_total", {"provider": first.name})
 
 
-@pytest.mark.parametrize("status", [429, 503])
-async def test_a_lone_provider_is_waited_for(status, model, chain_of):
-    model.script(Say(status=status), Say(status=status), "At last.")
-    assert (await chain_of(model.provider()).reply(QUESTION, Screen())).message.text == "At last."
-
-
 @pytest.mark.parametrize(
-    ("say", "requests"),
-    [
-        (Say(status=401), 1),
-        (Say(status=429), 3),
-        (Say(status=429, headers={"Retry-After": "3600"}), 1),
-        (Say(status=500), 6),
-    ],
+    ("status", "requests", "passing"), [(401, 1, False), (429, 1, True), (500, 2, True)]
 )
-async def test_a_lone_provider_is_not_waited_for_long(api, say, requests, model, chain_of):
-    model.script(say)
-    with pytest.raises(NoReply, match=f"HTTP {say.status}"):
+async def test_a_fault_says_whether_it_is_worth_waiting_out(
+    api, status, requests, passing, model, chain_of
+):
+    model.script(Say(status=status))
+    with pytest.raises(NoReply, match=f"HTTP {status}") as caught:
         await chain_of(model.provider(api)).reply(QUESTION, Screen())
-    assert len(model.requests) == requests
+    assert (len(model.requests), caught.value.kind.passing) == (requests, passing)
 
 
 async def test_rejected_stream_options_are_left_out_from_then_on(model, chain_of):

@@ -1,7 +1,5 @@
 """The fallback chain: providers are asked in order until one answers."""
 
-import asyncio
-import random
 from collections import deque
 from collections.abc import Sequence
 from typing import Protocol
@@ -12,9 +10,6 @@ from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.health import Health, LocalHealth, Outage
 from lastword_shared.runtime.metrics import PROVIDER_FALLBACKS
 from lastword_shared.settings.providers import ProviderSettings
-
-WAITS = (0.5, 2.0)
-MAX_RETRY_AFTER = 20
 
 
 class Provider(Protocol):
@@ -41,20 +36,9 @@ class Chain:
     async def reply(self, request: ModelRequest, sink: Sink, health: Health | None = None) -> Reply:
         """Stream one reply into `sink`. After NoReply the sink holds nothing.
 
-        A caller that brings its own `health` waits out passing faults itself. For any other, the
-        providers are asked again after a moment.
+        It never sleeps: a passing fault is the caller's to wait out.
         """
-        for wait in () if health else WAITS:
-            try:
-                return await self._ask_each(request, sink, self._health)
-            except NoReply as error:
-                brief = error.kind is not Kind.STALLED and error.retry_after <= MAX_RETRY_AFTER
-                if not (error.kind.passing and brief):
-                    raise
-                await asyncio.sleep(max(wait, error.retry_after) * random.uniform(1, 1.25))
-        return await self._ask_each(request, sink, health or self._health)
-
-    async def _ask_each(self, request: ModelRequest, sink: Sink, health: Health) -> Reply:
+        health = health or self._health
         failures: dict[Provider, Failure] = {}
         waiting = deque(self._providers)
         while waiting:
