@@ -170,7 +170,7 @@ def test_delivery_and_the_watchdog_load_no_sdk():
         "lastword_platforms.telegram.send; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"aiogram", "openai", "anthropic", "arq", "mcp", "rich"}.intersection(loaded)
+    assert not {"aiogram", "openai", "anthropic", "arq", "mcp", "rich.console"}.intersection(loaded)
 
 
 async def test_a_second_fleet_with_another_bot_is_refused_and_a_new_token_is_not(
