@@ -8,7 +8,13 @@ async with lastword.connect() as client:
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lastword_producer.call_id import current_call_id
+from lastword_producer.running_call import (
+    Question,
+    current_call_id,
+    current_question,
+    report_progress,
+    tool,
+)
 from lastword_shared.errors import (
     Fenced,
     InboxFull,
@@ -33,6 +39,7 @@ __all__ = [
     "LimitExceeded",
     "Media",
     "NotFound",
+    "Question",
     "Segment",
     "SettingsError",
     "Tool",
@@ -41,6 +48,9 @@ __all__ = [
     "Unavailable",
     "connect",
     "current_call_id",
+    "current_question",
+    "report_progress",
+    "tool",
 ]
 
 if TYPE_CHECKING:

@@ -23,6 +23,8 @@ class Event:
     tool: Tool | None = None
     media: Media | None = None
     final: Final | None = None
+    progress: str = ""
+    """On a tool's event, what the running tool says of its work."""
 
     @classmethod
     def of(cls, event: events.Event) -> Self:

@@ -11,6 +11,7 @@ from lastword.operate.finding import Finding
 from lastword.operate.redis_checks import check_redis
 from lastword.stack import ECHO_NOTICE
 from lastword_platforms.catalog import CATALOG
+from lastword_producer.agent.transcription import NotTranscribed, silence, transcribe
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.providers.probe import probe
 from lastword_producer.tools.base import MAX_TOOLS, safe_name
@@ -43,6 +44,7 @@ async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
         *((f"account {name}", _account(each)) for name, each in settings.all_accounts().items()),
         *((f"provider {each.name}", with_the_tools(each)) for each in settings.providers),
         *tool_checks.items(),
+        ("transcription", _transcription(settings)),
         # Last, or its short timeouts would run while the others import their SDKs.
         ("Redis", check_redis(settings)),
     ]
@@ -118,6 +120,17 @@ async def _provider(
     if found.advice:
         return [Finding("warning" if found.works else "problem", found.advice)]
     return [Finding("ok", "it answers, and streams" if found.streams else "it answers, unstreamed")]
+
+
+async def _transcription(settings: Settings) -> list[Finding]:
+    if not settings.transcription.base_url:
+        return []
+    try:
+        await transcribe(settings.transcription, silence())
+    except NotTranscribed as error:
+        advice = "check its api_key and model, and whether its base_url should end in /v1"
+        return [Finding("problem", f"{str(error).removeprefix('transcription: ')}: {advice}")]
+    return [Finding("ok", "it takes a recording")]
 
 
 async def _tools(settings: Settings, offered: list[ToolSpec]) -> list[Finding]:

@@ -88,7 +88,7 @@ class TurnView:
         said = self.turn.transcript.open
         running = [tool.name for tool in said.tools if tool.state == "running"]
         if running and self._display.tool_status != "off":
-            return one_line(running[-1])
+            return one_line(": ".join(filter(None, [running[-1], self.turn.transcript.progress])))
         if self._box is None:
             return "thinking"
         return "" if (said.text if self._box.kind == "answer" else said.reasoning) else "retrying"

@@ -10,6 +10,7 @@ from typing import Protocol, TypeVar
 from lastword_shared.errors import Fenced, LimitExceeded
 from lastword_shared.protocol.events import Media, Segment, Tool, valid_text
 from lastword_shared.protocol.messages import File
+from lastword_shared.protocol.wording import one_line
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
 from lastword_shared.store.intake import check_files
@@ -25,6 +26,8 @@ LATE_SECONDS = 120
 """A write is tried again for this long past the turn's deadline."""
 MARKER_CHARACTERS = 200
 """What an event without text counts toward the turn's size, so that their number is bounded too."""
+PROGRESS_CHARACTERS = 200
+MOST_REPORTS = 1000
 
 
 class Outlet(Protocol):
@@ -78,6 +81,7 @@ class Writer:
         self._publisher = publisher
         self._room = publisher.limits.turn_chars - sum(len(s.text) for s in segments)
         self._reasoning_room = publisher.limits.turn_chars
+        self._reports_left = MOST_REPORTS
         self._tools = Segment()
         self._text, self._reasoning = _Text(), _Text()
         self._fields: Mapping[str, str] | None = None
@@ -129,9 +133,20 @@ class Writer:
         self._tools, self._text, self._reasoning = Segment(), _Text(), _Text()
 
     def tool(self, tool: Tool) -> None:
-        tool = Tool(valid_text(tool.call)[:128], valid_text(tool.name)[:64], tool.state)
+        tool = _bounded(tool)
         self._mark("tool", *_tool_fields(tool))
         self._tools = self._tools.with_tool(tool)
+
+    def progress(self, tool: Tool, text: str) -> None:
+        """Says how far a running tool is. Reports have a bound of their own, past which they are
+        dropped: they should not cost the answer."""
+        self._check_open()
+        if self._reports_left:
+            self._reports_left -= 1
+            line = one_line(valid_text(text[:PROGRESS_CHARACTERS]))
+            self._seal()
+            self._add("tool", *_tool_fields(_bounded(tool)), "progress", line)
+            self._publisher.has_news(self, urgent=False)
 
     async def file(self, file: File) -> None:
         """Stores a file, which reaches the chat after the text."""
@@ -140,12 +155,14 @@ class Writer:
         media = Media(
             str(len(self.media)), valid_text(file.name)[:200], valid_text(file.mime)[:100]
         )
-        files, attempt = self._publisher.store.files, self.attempt
-        await self._in_time(
-            lambda: files.attach(attempt.turn, attempt.number, media.ref, file.data)
-        )
+        await self.store_file(media.ref, file.data)
         self._mark("media", "ref", media.ref, "name", media.name, "mime", media.mime)
         self.media.append(media)
+
+    async def store_file(self, ref: str, data: bytes) -> None:
+        """Keeps bytes among the turn's files, where a later attempt finds them."""
+        files, attempt = self._publisher.store.files, self.attempt
+        await self._in_time(lambda: files.attach(attempt.turn, attempt.number, ref, data))
 
     async def save(self, fields: Mapping[str, str]) -> None:
         """Stores fields of the turn in one step with the events that are not yet written, such as
@@ -253,6 +270,10 @@ class Writer:
 
     def _full(self) -> LimitExceeded:
         return LimitExceeded(f"a turn may have {self._publisher.limits.turn_chars:,} characters")
+
+
+def _bounded(tool: Tool) -> Tool:
+    return Tool(valid_text(tool.call)[:128], valid_text(tool.name)[:64], tool.state)
 
 
 def _tool_fields(tool: Tool) -> tuple[str, ...]:

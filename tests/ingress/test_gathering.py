@@ -14,6 +14,8 @@ from tests.support.inbox import notices, questions, turns
 from tests.support.talk import CHAT, Talk
 from tests.support.waiting import until
 
+PNG = b"\x89PNG"
+
 
 @pytest.fixture
 def settings(make_settings):
@@ -29,14 +31,17 @@ def photo(data, gate=None):
     async def fetch(max_bytes):
         if gate:
             await gate.wait()
-        return data
+        return PNG + data
 
     return [RemoteFile("p.png", "image/png", 1, fetch)]
 
 
 async def pictures(store):
     return [
-        [(await store.files.load(turn.id, media)).data for media in turn.attachments]
+        [
+            (await store.files.load(turn.id, media)).data.removeprefix(PNG)
+            for media in turn.attachments
+        ]
         for turn in await turns(store, CHAT)
     ]
 

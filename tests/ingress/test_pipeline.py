@@ -130,7 +130,7 @@ async def test_what_is_no_question_gets_a_notice_and_never_silence(talk, store, 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 async def test_an_older_worker_finds_text_files_in_the_question(talk, store, encoding):
-    files = [file("Grüße".encode(encoding), "text/plain"), file(b"png", "image/png", "b.png")]
+    files = [file("Grüße".encode(encoding), "text/plain"), file(b"\x89PNG", "image/png", "b.png")]
     await talk.say("Sum up", files=files)
     (turn,) = await turns(store, CHAT)
     assert turn.question == 'Sum up\n\n<file name="a" type="text/plain">\nGrüße\n</file>'

@@ -11,6 +11,7 @@ from tests.support.waiting import until
 PRIVATE, ROOM = f"telegram:{USER}", f"telegram:{GROUP}"
 LIST = '<file name="list.txt" type="application/octet-stream">\nmilk\n</file>'
 OTHER_BOT = {"id": 78, "is_bot": True, "first_name": "Other", "username": "the_bot2"}
+JPEG = b"\xff\xd8\xff"
 
 
 @pytest.fixture
@@ -111,7 +112,7 @@ async def test_service_messages_and_edits_of_old_messages_are_ignored(telegram, 
 
 
 async def test_the_largest_photo_that_fits_and_a_text_file_are_read(telegram, hear, store):
-    sizes = [telegram.upload(bytes(n), width=n, height=n) for n in (10, 90, 500)]
+    sizes = [telegram.upload(JPEG.ljust(n), width=n, height=n) for n in (10, 90, 500)]
     telegram.refuse(502, "Bad Gateway", methods=["download"])
     telegram.say(photo=sizes, caption="What is this?")
     telegram.say(document=telegram.upload(b"milk", file_name="list.txt"))
@@ -119,12 +120,11 @@ async def test_the_largest_photo_that_fits_and_a_text_file_are_read(telegram, he
     assert await questions(store, PRIVATE) == ["What is this?", LIST]
     turn, _ = await turns(store, PRIVATE)
     photo = await store.files.load(turn.id, *turn.attachments)
-    assert (photo.data, photo.mime) == (bytes(90), "image/jpeg")
+    assert (photo.data, photo.mime) == (JPEG.ljust(90), "image/jpeg")
 
 
 async def test_what_cannot_be_read_gets_a_notice(telegram, hear, store):
     sticker = {"type": "regular", "width": 1, "height": 1, "is_animated": False, "is_video": False}
-    telegram.say(voice=telegram.upload(b"ogg", duration=1))
     telegram.say(sticker=telegram.upload(b"webp", **sticker))
     telegram.say(video={"in a shape": "that aiogram does not know"})
     telegram.say(document=telegram.upload(bytes(101)))
@@ -141,7 +141,6 @@ async def test_what_cannot_be_read_gets_a_notice(telegram, hear, store):
     assert sorted(notice.split(".")[0] for notice in await notices(store, PRIVATE)) == [
         "I cannot read stickers",
         "I cannot read videos",
-        "I cannot read voice messages",
         "I could not download that file",
         *["That file is too large"] * 2,
     ]

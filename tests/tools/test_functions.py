@@ -16,7 +16,7 @@ import asyncio, datetime, functools, sys, threading
 from os.path import join
 from typing import Literal
 
-from lastword_producer.call_id import current_call_id
+from lastword import current_call_id
 from lastword_shared.protocol.messages import File
 
 _released = threading.Event()

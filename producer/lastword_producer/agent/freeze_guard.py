@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lastword_producer.call_id import CALL_ID
+from lastword_producer.running_call import RUNNING_CALL
 
 CHECK_SECONDS = 1
 _SIGNAL = signal.SIGURG  # Nothing else uses it, and it is ignored where it has no handler.
@@ -45,6 +45,6 @@ def _watch(
 
 
 def _break_off_tool(*_: object) -> None:
-    # A handler runs in the context of the code that it interrupts, and only a tool's has a call id.
-    if CALL_ID.get(None):
+    # A handler runs in the context of the code that it interrupts, and only a tool's has a call.
+    if RUNNING_CALL.get():
         raise ToolBlocked("the tool blocked its process for too long, and was broken off")

@@ -6,9 +6,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 from lastword_producer.agent.access import was_removed
+from lastword_producer.agent.contents import Contents
 from lastword_producer.agent.health import FleetHealth
+from lastword_producer.agent.pdf import PdfReader
 from lastword_producer.agent.question import QuestionReader
 from lastword_producer.agent.responder import (
     Assignment,
@@ -17,6 +20,7 @@ from lastword_producer.agent.responder import (
     PassingFault,
     Responder,
 )
+from lastword_producer.agent.transcription import NotTranscribed
 from lastword_producer.publisher import Publisher
 from lastword_shared import codec
 from lastword_shared.errors import Fenced, LimitExceeded, Unavailable
@@ -27,6 +31,7 @@ from lastword_shared.protocol.messages import Message
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime import logs, metrics
 from lastword_shared.runtime.role import cancel
+from lastword_shared.seam.inbound import Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.outage import patiently
@@ -51,6 +56,10 @@ class Answerer:
     publisher: Publisher
     responder: Responder
     on_checkpoint: Callable[[Attempt], None]
+
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents(self.store, self.settings, PdfReader(self.settings.limits))
 
     async def answer(self, attempt: Attempt) -> None:
         agent = self.settings.agent
@@ -80,7 +89,7 @@ class _Job:
         self._answerer, self._store, self._settings = answerer, answerer.store, answerer.settings
         self._attempt, self._turn, self._earlier = attempt, turn, earlier
         self._state = state = codec.load(Checkpoint, turn.checkpoint or "{}")
-        self._reader = QuestionReader(self._store, self._settings)
+        self._reader = QuestionReader(answerer.contents, self._settings)
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = answerer.publisher.writer(attempt, state.segments, state.media)
         # Someone at a terminal would rather be told at once, and can ask again with one key.
@@ -150,17 +159,23 @@ class _Job:
             may_wait=self._wait_seconds > 0,
             has_waited=self._waiting_since is not None,
         )
-        question, files = await self._reader.read(self._turn)
+        try:
+            question, files = await self._reader.read(self._turn, self._writer)
+        except Unreadable as problem:
+            return Ending("failed", str(problem), remembered=False)
+        except NotTranscribed as error:
+            return error.outcome
         if not self._turn.checkpoint:  # A model that has begun must see its question unchanged.
             self._state.messages[0] = question
         assignment = Assignment(
             self._turn,
-            await self._reader.with_recent_photos(self._earlier),
+            await self._reader.with_recent_files(self._earlier),
             files,
             self._state,
             self._writer,
             health,
             self._save_checkpoint,
+            partial(self._answerer.contents.load, self._turn.id),
         )
         return await self._answerer.responder.respond(assignment)
 

@@ -1,16 +1,21 @@
 """The built-in responder: a loop that asks a model and runs the tools that it calls."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from lastword_producer.agent.responder import Assignment, Ending, PassingFault
 from lastword_producer.providers.base import ModelRequest, NoReply, Reply
 from lastword_producer.providers.chain import Chain
+from lastword_producer.running_call import Question
 from lastword_producer.tools import Toolbox
 from lastword_shared.errors import LimitExceeded
-from lastword_shared.protocol.events import Tool, valid_text
+from lastword_shared.protocol.events import Media, Tool, valid_text
 from lastword_shared.protocol.history import unanswered
 from lastword_shared.protocol.messages import File, Message, ToolCall
 from lastword_shared.settings.schema import AgentSettings
+
+KEPT_FILES = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class ToolLoop:
         messages, writer = assignment.state.messages, assignment.writer
         # These are the files that the model sees, by the place of their message in the turn.
         files = {0: tuple(assignment.files)}
+        for key, stored in assignment.state.tool_files.items():
+            files[int(key)] = tuple([await assignment.load_file(media) for media in stored])
         while not writer.interrupted.is_set():
             if calls := unanswered(messages):
                 place = len(messages)
@@ -63,15 +70,34 @@ class ToolLoop:
 
     async def _run_tool(self, assignment: Assignment, call: ToolCall) -> tuple[File, ...]:
         """Returns the files of the result that the model is to see."""
-        writer = assignment.writer
-        writer.tool(Tool(call.id, call.name))
-        result = await self.toolbox.run(call)
+        writer, turn, tool = assignment.writer, assignment.turn, Tool(call.id, call.name)
+        writer.tool(tool)
+        question = Question(turn.chat, turn.message.sender, turn.id)
+        result = await self.toolbox.run(call, question, partial(writer.progress, tool))
         text, failed = valid_text(result.text), result.is_error
+        sent = {}
         try:
             for file in result.files:
                 await writer.file(file)
+                sent[file] = writer.media[-1]
         except LimitExceeded as error:
             text, failed = f"{text}\nNot every file could be sent: {error}.", True
+        await _keep_for_a_resume(assignment, result.for_model, sent)
         assignment.state.messages.append(Message("tool", text, call_id=call.id, is_error=failed))
         writer.tool(Tool(call.id, call.name, "failed" if failed else "done"))
         return result.for_model
+
+
+async def _keep_for_a_resume(
+    assignment: Assignment, files: Sequence[File], sent: Mapping[File, Media]
+) -> None:
+    """Stores the files that the model sees of the next message, unless the chat gets them too.
+
+    One that is past the bound is only named, so a resumed turn's model gets a note in its place.
+    """
+    kept, place = assignment.state.tool_files, str(len(assignment.state.messages))
+    for number, file in enumerate(files):
+        media = sent.get(file) or Media(f"tool{place}.{number}", file.name, file.mime)
+        if file not in sent and sum(map(len, kept.values())) < KEPT_FILES:
+            await assignment.writer.store_file(media.ref, file.data)
+        kept.setdefault(place, []).append(media)

@@ -1,71 +1,142 @@
-"""What a model is given of a stored message, and of the photos that came before it."""
+"""What a model is given of a stored message, and of the files that came before it."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
-from functools import partial
 from zoneinfo import ZoneInfo
 
-from lastword_producer.reading import read_file
-from lastword_shared.protocol.events import Media
-from lastword_shared.protocol.messages import File, Message, Photo
+from lastword_producer.agent.contents import Contents
+from lastword_producer.agent.transcription import NotTranscribed
+from lastword_producer.reading import PDF, PICTURE_TYPES
+from lastword_producer.writer import Writer
+from lastword_shared.protocol.messages import Document, File, Message, Photo
+from lastword_shared.protocol.passages import Attachment, Passage
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.protocol.wording import word_message
 from lastword_shared.seam.inbound import Unreadable
 from lastword_shared.settings import Settings
-from lastword_shared.store import Store
-from lastword_shared.store.outage import patiently
+
+log = logging.getLogger(__name__)
+
+TRANSCRIBED = "[A voice note. The words of its message are a transcript, which may have errors.]"
+ONLY_THE_START = "[This is the start of the file. The rest is no longer kept; ask for it again.]"
+
+
+@dataclass
+class _Parts:
+    """The files of one question, sorted by how they reach the model."""
+
+    turn: str
+    inline_room: int
+    excerpt_room: int
+    texts: dict[str, str] = field(default_factory=dict)
+    files: list[File] = field(default_factory=list)
+    photos: list[Photo] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
+
+    def add(self, attachment: Attachment, file: File) -> str:
+        """Returns the words of a voice note, which belong to its passage."""
+        if file.mime in PICTURE_TYPES and not file.text:
+            self.files.append(file)
+            self.photos.append(Photo(self.turn, attachment.media, len(file.data)))
+        elif file.mime == PDF or len(file.text) > self.inline_room:
+            # Apart from the question, it can be cut to fit a model, and swells no checkpoint.
+            excerpt = file.text[: self.excerpt_room]
+            self.excerpt_room -= len(excerpt)
+            self.files.append(file)
+            self.documents.append(
+                Document(self.turn, attachment.media, len(file.data), len(file.text), excerpt)
+            )
+        else:
+            self.inline_room -= len(file.text)
+            self.texts[attachment.ref] = TRANSCRIBED if attachment.is_voice else file.text
+            return file.text if attachment.is_voice else ""
+        return ""
 
 
 @dataclass(frozen=True)
 class QuestionReader:
-    store: Store
+    contents: Contents
     settings: Settings
 
     def without_files(self, turn: TurnRecord) -> Message:
         return Message("user", word_message(turn.message, {}, self._zone))
 
-    async def read(self, turn: TurnRecord) -> tuple[Message, list[File]]:
-        """The question as the history will keep it, and the files that go to the model with it."""
-        texts, files, photos = {}, [], []
-        for attachment in turn.message.files:
-            file = await self._load(turn.id, attachment.media)
-            try:
-                content = read_file(file, self.settings.limits) if file.data else ""
-            except Unreadable as problem:  # Ingress took it, but may have had other limits.
-                content = f"[This file could not be read. {problem}]"
-            if isinstance(content, str):
-                texts[attachment.ref] = content
-            else:
-                files.append(content)
-                photos.append(Photo(turn.id, attachment.media, len(content.data)))
-        text = word_message(turn.message, texts, self._zone)
-        return Message("user", text, photos=tuple(photos)), files
+    async def read(self, turn: TurnRecord, writer: Writer) -> tuple[Message, list[File]]:
+        """The question as the history will keep it, and the files that go to the model with it.
 
-    async def with_recent_photos(self, history: Sequence[Sequence[Message]]) -> list[list[Message]]:
-        """The history with its latest photos attached, up to the size of one file in all. Each of
-        the others is attached with no bytes, for which the model gets a note."""
+        Raises `Unreadable` or `NotTranscribed` for a file without which it cannot be answered.
+        """
+        settings = self.settings
+        parts = _Parts(turn.id, settings.limits.question_chars, settings.agent.history_chars // 3)
+        passages = [await self._read_passage(p, parts, writer) for p in turn.message.passages]
+        text = word_message(
+            replace(turn.message, passages=tuple(passages)), parts.texts, self._zone
+        )
+        photos, documents = tuple(parts.photos), tuple(parts.documents)
+        return Message("user", text, photos=photos, documents=documents), parts.files
+
+    async def with_recent_files(self, history: Sequence[Sequence[Message]]) -> list[list[Message]]:
+        messages = [message for turn in history for message in turn]
+        photos = await self._recent_photos([each for m in messages for each in m.photos])
+        documents = await self._recent_documents([each for m in messages for each in m.documents])
+
+        def with_files(message: Message) -> Message:
+            files = [photos[each] for each in message.photos]
+            files += [documents[each] for each in message.documents]
+            return replace(message, files=tuple(files)) if files else message
+
+        return [[with_files(message) for message in turn] for turn in history]
+
+    async def _read_passage(self, passage: Passage, parts: _Parts, writer: Writer) -> Passage:
+        """What the sender sent must be read. A file that they only point at may be just named."""
+        is_needed, words = passage.kind in ("own", "forward"), [passage.text]
+        for attachment in (file for file in passage.files if file.ref):
+            try:
+                words.append(parts.add(attachment, await self.contents.read(writer, attachment)))
+            except Unreadable as problem:
+                if is_needed:
+                    raise
+                parts.texts[attachment.ref] = f"[This file could not be read. {problem}]"
+            except NotTranscribed as error:
+                if is_needed or error.kind.passing:
+                    raise
+                log.warning("a quoted recording goes without its words: %s", error)
+                parts.texts[attachment.ref] = f"[This file could not be read. {error.notice}]"
+        return replace(passage, text="\n".join(filter(None, words)))
+
+    async def _recent_photos(self, photos: Sequence[Photo]) -> dict[Photo, File]:
+        """The latest have their bytes, up to the size of one file in all. For each of the others
+        the model gets a note."""
         limits = self.settings.limits
-        photos = [photo for turn in history for message in turn for photo in message.photos]
         files = {photo: File(photo.media.name, b"", photo.media.mime) for photo in photos}
         room = limits.file_bytes
         for photo in photos[::-1][: limits.recent_photos]:
             if (room := room - photo.size) >= 0:
-                files[photo] = await self._load(photo.turn, photo.media)
-        return [
-            [
-                replace(m, files=tuple(map(files.__getitem__, m.photos))) if m.photos else m
-                for m in t
-            ]
-            for t in history
-        ]
+                files[photo] = await self.contents.load(photo.turn, photo.media)
+        return files
+
+    async def _recent_documents(self, documents: Sequence[Document]) -> dict[Document, File]:
+        """The latest are whole, up to the limits of one file in all. The others are excerpts."""
+        limits = self.settings.limits
+        files = {document: _excerpt_of(document) for document in documents}
+        size, length = limits.file_bytes, limits.document_chars
+        for document in documents[::-1][: limits.files_per_turn]:
+            if min(size, length) <= 0 or document.size > size:
+                break
+            size, length = size - document.size, length - document.length
+            if document.size or len(document.excerpt) < document.length:
+                files[document] = await self.contents.read_again(document) or files[document]
+        return files
 
     @property
     def _zone(self) -> tzinfo:
         name = self.settings.time_zone
         return UTC if name == "UTC" else ZoneInfo(name)  # UTC needs no database of zones.
 
-    async def _load(self, turn: str, media: Media) -> File:
-        """A file that has expired has no bytes."""
-        file = await patiently(partial(self.store.files.load, turn, media))
-        return file or File(media.name, b"", media.mime)
+
+def _excerpt_of(document: Document) -> File:
+    is_whole = len(document.excerpt) == document.length
+    text = document.excerpt if is_whole else f"{document.excerpt}\n{ONLY_THE_START}"
+    return File(document.media.name, b"", document.media.mime, text)

@@ -25,6 +25,8 @@ class Checkpoint:
     media: list[Media] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
     """Those that have run since the last segment."""
+    tool_files: dict[str, list[Media]] = field(default_factory=dict)
+    """The stored files that the model sees of each result, by the place of its message."""
     provider: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
@@ -39,13 +41,15 @@ class Assignment:
     history: Sequence[Sequence[Message]]
     """The chat's earlier turns, oldest first."""
     files: Sequence[File]
-    """The files that came with the question."""
+    """The question's pictures and documents. A document has its `text`, and may have no bytes."""
     state: Checkpoint
     """The responder adds its messages and its usage to this, and the history is made from it."""
     writer: Writer
     health: Health
     save_checkpoint: Callable[[], Awaitable[None]]
     """Stores `state` and the closed segments, so that a later attempt goes on from there."""
+    load_file: Callable[[Media], Awaitable[File]]
+    """Reads one of the turn's stored files."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from lastword_producer.ingress.quoting import as_passage, describe
-from lastword_producer.reading import check_kind, read_file
+from lastword_producer.reading import PICTURE_TYPES, identify, refusal
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.passages import Attachment, Passage, PassageKind
 from lastword_shared.seam.backoff import Backoff
@@ -43,7 +43,7 @@ class Downloads:
         self.files: dict[str, File] = {}
         """By their refs."""
         self.texts: dict[str, str] = {}
-        """The contents of those that are text."""
+        """The text of each that is no picture. It is empty where only the agent can read it."""
         self._account, self._limits, self._ref_prefix = account, limits, ref_prefix
         self._deadline = asyncio.get_running_loop().time() + DOWNLOAD_SECONDS
 
@@ -67,9 +67,10 @@ class Downloads:
         if len(self.files) + len(files) > (most := self._limits.files_per_turn):
             raise Unreadable(f"That is too many files. Please send at most {most} at a time.")
         for file in files:
-            check_kind(describe(file))
             if (file.size or 0) > self._limits.file_bytes:
-                raise self._too_large()
+                # A smaller video would be no use either.
+                is_video = (mime := describe(file).mime).startswith("video/") and not file.is_voice
+                raise refusal(mime) if is_video else self._too_large()
 
     async def _download(self, remote: RemoteFile) -> Attachment:
         try:
@@ -83,10 +84,11 @@ class Downloads:
         ref = f"{self._ref_prefix}{len(self.files)}"
         attachment = replace(describe(remote), ref=ref, size=len(data))
         file = File(attachment.name, data, attachment.mime)
-        if isinstance(content := read_file(file, self._limits), str):
-            self.texts[ref] = content
-        self.files[ref] = file
-        return attachment
+        mime, text = await asyncio.to_thread(identify, file, remote.is_voice, self._limits)
+        if mime not in PICTURE_TYPES:
+            self.texts[ref] = text
+        self.files[ref] = replace(file, mime=mime)
+        return replace(attachment, mime=mime)
 
     async def _insist(self, remote: RemoteFile) -> bytes:
         backoff = Backoff(f"{self._account}: a download")

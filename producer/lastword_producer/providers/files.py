@@ -7,6 +7,7 @@ from dataclasses import replace
 from lastword_producer.providers.history import paragraphs, quoted
 from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.messages import File, Message
+from lastword_shared.protocol.wording import as_data
 
 IMAGE_TYPES = frozenset({"image/jpeg", "image/png", "image/gif", "image/webp"})
 PDF = "application/pdf"
@@ -30,8 +31,9 @@ def data_url(file: File) -> str:
 
 
 def _in_words(file: File) -> str:
+    name = as_data(repr(file.name))
     if file.text.strip():
-        return f"[The text of the attached file {file.name!r}:]\n{quoted(valid_text(file.text))}"
+        return f"[The text of the attached file {name}:]\n{quoted(as_data(valid_text(file.text)))}"
     if file.mime.startswith("image/"):
         return "[An image was attached that you cannot see.]"
-    return f"[The file {file.name!r} was attached, and you cannot read it.]"
+    return f"[The file {name} was attached, and you cannot read it.]"

@@ -3,10 +3,11 @@
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lastword_producer.providers.base import ToolSpec
+from lastword_producer.running_call import ToolOptions
 from lastword_shared.protocol.messages import File
 
 MAX_TOOLS = 128
@@ -28,6 +29,7 @@ class ToolResult:
 class Tool:
     spec: ToolSpec
     call: Callable[[dict[str, Any]], Awaitable[ToolResult]]
+    options: ToolOptions = field(default_factory=ToolOptions)
 
 
 def safe_name(name: str, taken: Container[str] = ()) -> str:

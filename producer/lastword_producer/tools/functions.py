@@ -11,6 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from lastword_producer.providers.base import ToolSpec
+from lastword_producer.running_call import options_of
 from lastword_producer.tools.base import Tool, ToolResult
 from lastword_producer.tools.results import is_image
 from lastword_producer.tools.schemas import mended
@@ -46,7 +47,7 @@ def function_tool(name: str, function: Callable[..., Any]) -> Tool:
         # A plain decorator hides that the function within is a coroutine.
         return _result(await value if inspect.isawaitable(value) else value)
 
-    return Tool(_spec(name, function, model), call)
+    return Tool(_spec(name, function, model), call, options_of(function))
 
 
 def _arguments_model(

@@ -9,6 +9,7 @@ import shutil
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import asdict
 from functools import partial
 from typing import Any, TextIO
 
@@ -21,6 +22,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import SecretStr
 
+from lastword_producer.running_call import RUNNING_CALL, RunningCall, ToolOptions
 from lastword_producer.tools.base import MAX_TOOLS, Tool, ToolResult
 from lastword_producer.tools.mcp_content import result_of, spec_of
 from lastword_shared.settings.schema import Limits
@@ -53,7 +55,7 @@ class McpServer:
         # Base64 makes a file a third larger, and a server may send it twice in one result.
         self._largest = 3 * limits.file_bytes + 2**20
         self._status = 0
-        self._tool_seconds = tool_seconds
+        self._tool_seconds = settings.tool_seconds or tool_seconds
         self._on_change = on_change
         self._doubt = asyncio.Event()
         self._retry_seconds = FIRST_RETRY_SECONDS
@@ -148,8 +150,9 @@ class McpServer:
         while page.next_cursor and len(listed) <= MAX_TOOLS:
             page = await client.list_tools(cursor=page.next_cursor)
             listed += page.tools
+        options = ToolOptions(self._tool_seconds)
         return [
-            Tool(spec_of(self._name, tool), partial(self._call, client, tool.name))
+            Tool(spec_of(self._name, tool), partial(self._call, client, tool.name), options)
             for tool in listed
         ]
 
@@ -160,8 +163,15 @@ class McpServer:
             self._on_change()
 
     async def _call(self, client: Client, name: str, arguments: dict[str, Any]) -> ToolResult:
+        call = RUNNING_CALL.get() or RunningCall("")
+        meta: Any = (
+            {"lastword": asdict(call.question) | {"call": call.id}} if call.question else None
+        )
         try:
-            return result_of(name, await client.call_tool(name, arguments))
+            result = await client.call_tool(
+                name, arguments, progress_callback=partial(_note_progress, call), meta=meta
+            )
+            return result_of(name, result)
         except BaseException:  # also the cancellation of a call that timed out
             self._doubt.set()
             raise
@@ -194,6 +204,13 @@ class _Tail:
             while line := stream.readline(2000):
                 if self._starting and line.strip():
                     self.text = line.strip()
+
+
+async def _note_progress(
+    call: RunningCall, progress: float, total: float | None, message: str | None
+) -> None:
+    count = f"{progress:,.10g} of {total:,.10g}" if total else f"{progress:,.10g}"
+    call.progress = f"{message} ({count})" if message and total else message or count
 
 
 def _process(settings: McpServerSettings) -> StdioServerParameters:

@@ -4,6 +4,7 @@ import mimetypes
 import re
 
 from lastword_producer.providers.files import IMAGE_TYPES
+from lastword_producer.reading import type_by_bytes
 from lastword_producer.tools.base import ToolResult
 from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
@@ -60,6 +61,10 @@ def _name(file: File) -> str:
 
 
 def _mime(file: File) -> str:
+    # A provider refuses a picture whose bytes are not of the type that it is said to have.
+    found = type_by_bytes(file.data) if isinstance(file.data, bytes | bytearray) else ""
+    if found in IMAGE_TYPES and b"\0" in file.data:
+        return found
     given = str(file.mime).partition(";")[0].strip()
     if given != _UNKNOWN_MIME and re.fullmatch(r"[\w.+-]+/[\w.+-]+", given, re.ASCII):
         return given

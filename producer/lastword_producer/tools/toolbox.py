@@ -4,14 +4,14 @@ import asyncio
 import json
 import logging
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Self
 
-from lastword_producer.call_id import CALL_ID
 from lastword_producer.providers.base import ToolSpec
+from lastword_producer.running_call import RUNNING_CALL, Question, RunningCall
 from lastword_producer.tools.base import MAX_TOOLS, Tool, ToolResult, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.results import within
@@ -26,6 +26,9 @@ log = logging.getLogger(__name__)
 
 GRACE_SECONDS = 5.0
 """How long after `open` a turn may wait for the first connections to MCP servers."""
+FIRST_REPORT_SECONDS = 0.25
+LAST_REPORT_SECONDS = 2.0
+"""The pause between two looks at a tool's progress doubles up to this."""
 
 
 class Toolbox:
@@ -49,9 +52,14 @@ class Toolbox:
         await self._first_connections()
         return [tool.spec for tool in self._tools.values()]
 
-    async def run(self, call: ToolCall) -> ToolResult:
+    async def run(
+        self,
+        call: ToolCall,
+        question: Question | None = None,
+        on_progress: Callable[[str], None] = lambda _: None,
+    ) -> ToolResult:
         """Whatever goes wrong is a result for the model to read. Only cancellation is raised."""
-        return within(self._limits, await self._outcome(call))
+        return within(self._limits, await self._outcome(call, question, on_progress))
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers))
@@ -76,12 +84,14 @@ class Toolbox:
         for server in self._servers:
             for tool in server.tools:
                 name = safe_name(tool.spec.name, tools)
-                tools[name] = Tool(replace(tool.spec, name=name), tool.call)
+                tools[name] = replace(tool, spec=replace(tool.spec, name=name))
         if len(tools) > MAX_TOOLS:
             log.warning("there are %d tools; the first %d are offered", len(tools), MAX_TOOLS)
         self._tools = dict(list(tools.items())[:MAX_TOOLS])
 
-    async def _outcome(self, call: ToolCall) -> ToolResult:
+    async def _outcome(
+        self, call: ToolCall, question: Question | None, on_progress: Callable[[str], None]
+    ) -> ToolResult:
         if call.name not in self._tools:
             await self._first_connections()  # a resumed turn runs its call before anything else
         if not (tool := self._tools.get(call.name)):
@@ -94,22 +104,37 @@ class Toolbox:
             return _error(f"The arguments are not valid JSON: {error}")
         if not isinstance(arguments, dict | None):
             return _error("The arguments must be a JSON object.")
+        seconds, context = tool.options.timeout or self._seconds, RunningCall(call.id, question)
         # In a task of its own, a tool that ignores its cancellation cannot hold the turn.
-        running = asyncio.create_task(_guarded(tool, call, arguments or {}))
+        running = asyncio.create_task(_guarded(tool, context, arguments or {}))
         try:
-            await asyncio.wait([running], timeout=self._seconds)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await _pass_on_progress(running, context, on_progress)
         finally:
             running.cancel()
         if not running.done():
             log.warning("tool timed out", extra={"tool": call.name})
             return _error(
-                f"The tool timed out after {self._seconds:g} s. It may still have had an effect."
+                f"The tool timed out after {seconds:g} s. It may still have had an effect."
             )
         return _error("The tool was cancelled.") if running.cancelled() else running.result()
 
 
-async def _guarded(tool: Tool, call: ToolCall, arguments: dict[str, object]) -> ToolResult:
-    CALL_ID.set(call.id)
+async def _pass_on_progress(
+    running: asyncio.Task[ToolResult], call: RunningCall, on_progress: Callable[[str], None]
+) -> None:
+    """Returns when the tool has ended."""
+    shown, pause = "", FIRST_REPORT_SECONDS
+    while not running.done():
+        if (progress := call.progress) != shown:
+            on_progress(shown := progress)
+        await asyncio.wait([running], timeout=pause)
+        pause = min(2 * pause, LAST_REPORT_SECONDS)
+
+
+async def _guarded(tool: Tool, call: RunningCall, arguments: dict[str, object]) -> ToolResult:
+    RUNNING_CALL.set(call)
     try:
         return await tool.call(arguments)
     except asyncio.CancelledError:
@@ -119,7 +144,8 @@ async def _guarded(tool: Tool, call: ToolCall, arguments: dict[str, object]) -> 
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{frame.filename}:{frame.lineno}"
         log.warning(
-            "tool failed", extra={"tool": call.name, "error": type(error).__name__, "at": place}
+            "tool failed",
+            extra={"tool": tool.spec.name, "error": type(error).__name__, "at": place},
         )
         return _error("".join(traceback.format_exception_only(error)).strip())
 

@@ -109,6 +109,8 @@ class ReasoningAdded(_Head):
 class ToolChanged(_Head):
     type: ClassVar[str] = "tool"
     tool: Tool
+    progress: str = ""
+    """What a running tool says of its work. It holds until the next event of this type."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +181,8 @@ def read_event(entry_id: str, fields: Mapping[str, str]) -> Event:
             case Started.type:
                 return Started(*head, v=version)
             case ToolChanged.type:
-                return ToolChanged(*head, codec.convert(Tool, fields), v=version)
+                tool = codec.convert(Tool, fields)
+                return ToolChanged(*head, tool, fields.get("progress", ""), v=version)
             case MediaAdded.type:
                 return MediaAdded(*head, codec.convert(Media, fields), v=version)
             case SegmentClosed.type:

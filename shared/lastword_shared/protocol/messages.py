@@ -27,6 +27,20 @@ class Photo:
 
 
 @dataclass(frozen=True, slots=True)
+class Document:
+    """A question's PDF or long text. It is whole for as long as its turn keeps its files."""
+
+    turn: str
+    media: Media
+    size: int
+    """The bytes that go to a model, which are none for a text."""
+    length: int
+    """The characters of its text."""
+    excerpt: str = field(repr=False)
+    """The start of its text, or all of it, which lasts as long as the history."""
+
+
+@dataclass(frozen=True, slots=True)
 class ToolCall:
     id: str
     name: str
@@ -57,3 +71,5 @@ class Message:
     """On a question, the pictures that came with it. A follow-up gets them again from there."""
     turn_number: int = 0
     """On a question in the history, how many turns came before it in the conversation."""
+    documents: tuple[Document, ...] = ()
+    """On a question, the documents that came with it and are not part of its text."""

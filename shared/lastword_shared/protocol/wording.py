@@ -70,6 +70,10 @@ def as_data(text: str) -> str:
     return _LOOKS_LIKE_A_TAG.sub("&lt;", text)
 
 
+def one_line(text: str) -> str:
+    return _INVISIBLE.sub(" ", text).strip()
+
+
 def shorten(text: str, characters: int) -> str:
     """Leaves out the middle. The last tag from there stays, so what follows keeps its author."""
     if len(text) <= characters:
@@ -111,11 +115,11 @@ def _element(name: str, attributes: Mapping[str, str], body: str) -> str:
 
 
 def _attributes(values: Mapping[str, str]) -> str:
-    return "".join(f' {name}="{_one_line(value)}"' for name, value in values.items() if value)
+    return "".join(f' {name}="{_escaped(value)}"' for name, value in values.items() if value)
 
 
-def _one_line(value: str) -> str:
-    line = _INVISIBLE.sub(" ", value[:NAME_CHARACTERS]).strip()
+def _escaped(value: str) -> str:
+    line = one_line(value[:NAME_CHARACTERS])
     return as_data(html.escape(line, quote=False)).replace('"', "&quot;")
 
 

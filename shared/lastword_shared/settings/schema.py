@@ -18,6 +18,7 @@ from lastword_shared.settings.display import DisplaySettings, SpeechSettings
 from lastword_shared.settings.fields import VERBATIM, Names, RedisUrl, Section
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.settings.tools import McpServerSettings
+from lastword_shared.settings.transcription import TranscriptionSettings
 
 
 def _known_zone(name: str) -> str:
@@ -47,6 +48,9 @@ class Limits(Section):
     tool_result_chars: PositiveInt = 50_000
     file_bytes: PositiveInt = 10_000_000
     files_per_turn: PositiveInt = 10
+    document_chars: PositiveInt = 500_000
+    pdf_pages: PositiveInt = 300
+    pdf_seconds: PositiveFloat = 30
     recent_photos: NonNegativeInt = 4
     request_bytes: PositiveInt = 16_000_000
 
@@ -103,6 +107,7 @@ class Settings(Section):
     delivery: DeliverySettings = DeliverySettings()
     display: DisplaySettings = DisplaySettings()
     speech: SpeechSettings = SpeechSettings()
+    transcription: TranscriptionSettings = TranscriptionSettings()
 
     def all_accounts(self) -> dict[str, Account]:
         sections = {name: value for name, value in self if isinstance(value, Account)}

@@ -3,7 +3,7 @@
 import shlex
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, SecretStr, model_validator
+from pydantic import BeforeValidator, PositiveFloat, SecretStr, model_validator
 
 from lastword_shared.settings.fields import HttpUrl, Section
 
@@ -20,6 +20,7 @@ class McpServerSettings(Section):
     env: dict[str, SecretStr] = {}
     url: HttpUrl | None = None
     headers: dict[str, SecretStr] = {}
+    tool_seconds: PositiveFloat | None = None
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:

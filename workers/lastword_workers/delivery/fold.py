@@ -35,6 +35,8 @@ class Transcript:
     """When the turn got its final. A final that is appended again does not move this."""
     waiting: str = ""
     """It says what the turn waits for, until the turn has something new to show."""
+    progress: str = ""
+    """What the running tool last said of its work."""
 
 
 def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
@@ -45,7 +47,7 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
     closed, opened_at, position = transcript.closed, transcript.opened_at, transcript.position
     tools = Segment(tools=transcript.open.tools)
     text, reasoning = _parts(transcript.open.text), _parts(transcript.open.reasoning)
-    waiting = transcript.waiting
+    waiting, progress = transcript.waiting, transcript.progress
     for event in events:
         if not _follows(event, position):
             continue
@@ -58,7 +60,7 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
                 parts.append(event.text)
                 waiting = ""
             case ToolChanged():
-                tools = tools.with_tool(event.tool)
+                tools, progress = tools.with_tool(event.tool), event.progress
             case SegmentClosed():
                 closed += (Segment("".join(text), "".join(reasoning), tools.tools),)
                 tools, text, reasoning = Segment(), [], []
@@ -75,7 +77,9 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
             case _:
                 assert_never(event)
     last = Segment("".join(text), "".join(reasoning), tools.tools)
-    return Transcript(closed, last, opened_at, None, position, transcript.finished_at, waiting)
+    return Transcript(
+        closed, last, opened_at, None, position, transcript.finished_at, waiting, progress
+    )
 
 
 def _follows(event: Event, position: tuple[int, int]) -> bool:

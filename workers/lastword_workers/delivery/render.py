@@ -96,22 +96,24 @@ class Renderer:
             transcript.finished_at,
         )
 
-    def _segment(self, layout: Layout, index: int, segment: Segment) -> Iterator[Page]:
+    def _segment(
+        self, layout: Layout, index: int, segment: Segment, progress: str = ""
+    ) -> Iterator[Page]:
         if self._rules.tool_status == "kept" and segment.tools:
-            yield from self._pages(layout, "tools", index, "\n".join(map(_line, segment.tools)))
+            lines = (_line(tool, progress) for tool in segment.tools)
+            yield from self._pages(layout, "tools", index, "\n".join(lines))
         if self._rules.show_reasoning:
             yield from self._pages(layout, "reasoning", index, segment.reasoning)
         yield from self._pages(layout, "text", index, segment.text)
 
     def _open_segment(self, layout: Layout, transcript: Transcript) -> list[Page]:
         index, segment = len(transcript.closed), transcript.open
-        pages = list(self._segment(layout, index, segment))
+        pages = list(self._segment(layout, index, segment, transcript.progress))
         if transcript.waiting:
             pages += self._pages(layout, "waiting", index, f"⏳ {transcript.waiting}")
         if not pages and segment.tools and self._rules.tool_status == "transient":
-            pages += self._pages(
-                layout, "tools", index, _line(replace(segment.tools[-1], state="running"))
-            )
+            line = _line(replace(segment.tools[-1], state="running"), transcript.progress)
+            pages += self._pages(layout, "tools", index, line)
         if pages:
             pages[-1] = Page(pages[-1].body, pages[-1].kind, live=True)
         return pages
@@ -171,8 +173,9 @@ class Renderer:
         return Pager(layout, reserve=layout.measure(self._rules.cursor), quote=part == "reasoning")
 
 
-def _line(tool: Tool) -> str:
-    return f"{_TOOL_MARKS[tool.state]} {' '.join(tool.name.split())}"
+def _line(tool: Tool, progress: str) -> str:
+    words = f"{tool.name}: {progress}" if progress and tool.state == "running" else tool.name
+    return f"{_TOOL_MARKS[tool.state]} {' '.join(words.split())}"
 
 
 def _file_page(media: Media, ledger: Ledger) -> Page:

@@ -190,6 +190,7 @@ components:
         text: {type: string, description: "Of a delta, reasoning or waiting."}
         call: {type: string, description: Of a tool.}
         state: {$ref: "#/components/schemas/ToolState"}
+        progress: {type: string, description: What a running tool says of its work.}
         name: {type: string, description: Of a tool or a file.}
         mime: {type: string}
         ref: {type: string, readOnly: true}

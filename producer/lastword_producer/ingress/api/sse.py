@@ -56,7 +56,7 @@ def _frame(event: Event) -> bytes:
         case TextAdded() | ReasoningAdded() | Postponed() | Unrecognised():
             fields |= {"text": event.text} if event.text else {}
         case ToolChanged():
-            fields |= asdict(event.tool)
+            fields |= asdict(event.tool) | ({"progress": event.progress} if event.progress else {})
         case MediaAdded():
             fields |= asdict(event.media)
         case Finished():

@@ -1,0 +1,87 @@
+"""The contents of a turn's stored files, as a model takes them."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from functools import partial
+
+from lastword_producer.agent.pdf import Extract, PdfReader
+from lastword_producer.agent.transcription import NO_WORDS, transcribe
+from lastword_producer.reading import PDF, PICTURE_TYPES, check_length, is_sound
+from lastword_producer.writer import Writer
+from lastword_shared import codec
+from lastword_shared.decoding import NotText, decode
+from lastword_shared.protocol.events import Media
+from lastword_shared.protocol.messages import Document, File
+from lastword_shared.protocol.passages import Attachment
+from lastword_shared.seam.inbound import Unreadable
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.outage import patiently
+
+EXPIRED = "I no longer have that file. Please send it again."
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A transcript or a PDF's text is stored beside its file, so it is made only once."""
+
+    store: Store
+    settings: Settings
+    pdfs: PdfReader
+
+    async def read(self, writer: Writer, attachment: Attachment) -> File:
+        """A file of the writer's own turn, with its `text`, and with its bytes if a model may take
+        them. Raises `Unreadable` or `NotTranscribed`."""
+        turn, media = writer.attempt.turn, attachment.media
+        file = await self.load(turn, media)
+        if media.mime in PICTURE_TYPES and not attachment.is_voice:
+            return file
+        if not file.data:
+            raise Unreadable(EXPIRED)
+        is_speech = attachment.is_voice or is_sound(media.mime)
+        if not (is_speech or media.mime == PDF):
+            return await _as_text(file)
+        if not (extract := await self._stored_extract(turn, media)):
+            extract = await (self._listen(file) if is_speech else self.pdfs.read(file.data))
+            await writer.store_file(_extract_of(media).ref, codec.dump(extract).encode())
+        return _with(extract, file)
+
+    async def read_again(self, document: Document) -> File | None:
+        """The document of an earlier turn, unless that turn's files have expired."""
+        turn, media = document.turn, document.media
+        if extract := await self._stored_extract(turn, media):
+            file = await self.load(turn, media) if extract.goes_whole else File(media.name, b"")
+            return _with(extract, replace(file, mime=media.mime))
+        file = await self.load(turn, media)
+        return await _as_text(file) if file.data and file.mime.startswith("text/") else None
+
+    async def load(self, turn: str, media: Media) -> File:
+        """A file that has expired has no bytes."""
+        file = await patiently(partial(self.store.files.load, turn, media))
+        return file or File(media.name, b"", media.mime)
+
+    async def _listen(self, sound: File) -> Extract:
+        if not (words := await transcribe(self.settings.transcription, sound)):
+            raise Unreadable(NO_WORDS)
+        check_length(words, self.settings.limits)
+        return Extract(words)
+
+    async def _stored_extract(self, turn: str, media: Media) -> Extract | None:
+        stored = await self.load(turn, _extract_of(media))
+        return codec.load(Extract, stored.data.decode()) if stored.data else None
+
+
+def _extract_of(media: Media) -> Media:
+    return replace(media, ref=f"{media.ref}.text")
+
+
+def _with(extract: Extract, file: File) -> File:
+    return replace(file, text=extract.text, data=file.data if extract.goes_whole else b"")
+
+
+async def _as_text(file: File) -> File:
+    try:
+        text = await asyncio.to_thread(decode, file.data, "I cannot read that file")
+    except NotText as error:
+        raise Unreadable(f"{error}.") from None
+    return replace(file, data=b"", text=text)
