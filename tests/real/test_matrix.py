@@ -17,8 +17,8 @@ from lastword_shared.text.pager import Pager
 from tests.real.matrix_client import V3, MatrixUser
 from tests.real.servers import llama_server, synapse
 from tests.support.fleet import ROLES, Fleet
-from tests.support.matrix import in_reply_to, in_thread, mentioning
-from tests.support.models import ModelServer, Say
+from tests.support.matrix import in_reply_to, in_thread, mentioning, replacing
+from tests.support.models import Gate, ModelServer, Say
 from tests.support.waiting import until
 from tests.upgrade import tools
 
@@ -229,6 +229,27 @@ async def test_a_long_stream_stays_within_the_servers_limits(scene, model, synap
     sends = rf'{re.escape(scene.bot.id)}.* (\d+) "PUT \S+/send/'
     statuses = re.findall(sends, (synapse_folder / "synapse.log").read_text())
     assert len(statuses) > 10 and set(statuses) == {"200"}
+
+
+async def test_an_edit_can_ask_and_a_deleted_answer_comes_back(scene, model):
+    ada, bot, gate = scene.ada, scene.bot, Gate(after=2)
+    bob = await MatrixUser.register(ada.url, "bob")
+    room = await ada.create_room(bot, bob)
+    await bob.join(room)
+    await ada.waits_for(room, bot, "join")
+    model.script(Say("At nine, and at ten.", gate=gate))
+
+    talk = await ada.say(room, "Trains?")
+    await ada.say(room, content=replacing(talk, mentioning(bot.id, "bot", "Trains?")))
+    await until(lambda: ada.sees(room, bot), PATIENCE)
+    written = [event for event in await ada.events(room) if event["sender"] == bot.id]
+    answer = next(event["event_id"] for event in written if event["type"] == "m.room.message")
+    await ada.call("PUT", f"{V3}/rooms/{room}/redact/{answer}/1", json={})
+    gate.open()
+
+    (turn,) = await scene.delivered(room)
+    assert turn["question"] == "Trains?"
+    assert await ada.reads(room, bot) == ["At nine, and at ten."]
 
 
 async def test_an_encrypted_room_gets_one_notice(scene):
