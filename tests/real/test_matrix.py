@@ -184,7 +184,7 @@ async def test_files_go_both_ways(scene, model):
     notes = await ada.upload("notes.txt", "Grüße from Lyon".encode(), "text/plain")
     await ada.say(room, "Make a report of this.", notes)
     await scene.delivered(room)
-    assert "Grüße from Lyon" in model.requests[0].question
+    assert "Grüße from Lyon" in str(model.requests[0].messages[-1])
     text, file = await ada.sees(room, scene.bot)
     assert (text["body"], file["msgtype"], file["body"]) == ("Here it is.", "m.file", "report.txt")
     assert await ada.download(file["url"]) == tools.write_report().data
@@ -202,7 +202,7 @@ async def test_a_group_gets_replies_and_threads_and_nobody_is_pinged(scene, mode
     question = mentioning(bot.id, "bot", "is this right?")
     asked = await ada.say(room, content=question | in_reply_to(claim))
     await scene.delivered(room)
-    assert "made of cheese" in model.requests[0].question
+    assert "made of cheese" in str(model.requests[0].messages[-1])
     (reply,) = await ada.sees(room, bot)
     assert reply["m.relates_to"] == in_reply_to(asked)["m.relates_to"]
     assert reply["formatted_body"].startswith("<strong>No</strong>, @room")
@@ -212,7 +212,7 @@ async def test_a_group_gets_replies_and_threads_and_nobody_is_pinged(scene, mode
     await bob.say(room, "Brie, to be exact.", in_thread(claim))
     await ada.say(room, content=mentioning(bot.id, "bot", "sum this up") | in_thread(claim))
     await scene.delivered(room, thread=claim)
-    assert all(words in model.requests[1].question for words in ("made of cheese", "Brie"))
+    assert all(words in str(model.requests[1].messages[-1]) for words in ("made of cheese", "Brie"))
     _, summary = await ada.sees(room, bot)
     assert (summary["body"], summary["m.relates_to"]["event_id"]) == ("In short: no.", claim)
 
