@@ -5,6 +5,7 @@ from typing import Self
 
 from lastword_shared.protocol import events
 from lastword_shared.protocol.events import BASE_VERSION, Final, Media, Tool
+from lastword_shared.protocol.prompts import Decision
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,9 @@ class Event:
     tool: Tool | None = None
     media: Media | None = None
     final: Final | None = None
+    prompt: str = ""
+    """On an event of the type `decision`, it is the id of the prompt that was decided."""
+    decision: Decision | None = None
     progress: str = ""
     """On a tool's event, what the running tool says of its work."""
 

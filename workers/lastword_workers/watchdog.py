@@ -64,6 +64,7 @@ class Watchdog(Role):
             self.pulse()
             try:
                 await self.sweep(judge=time.monotonic() > judge_from)
+                await self.tend_prompts()
                 await self._measure()
             except Unavailable:  # old figures would pass for present ones, and no alert would fire
                 metrics.BACKLOG.clear()
@@ -89,6 +90,11 @@ class Watchdog(Role):
                 await self._close(turn)
             self._offset = sweep.next_offset
             if not self._offset:
+                return
+
+    async def tend_prompts(self) -> None:
+        for _ in range(PAGES_PER_ROUND):
+            if not await self._store.prompts.catch_up():
                 return
 
     async def _close(self, turn_id: str) -> None:

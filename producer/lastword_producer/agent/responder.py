@@ -12,6 +12,7 @@ from lastword_producer.providers.health import Health
 from lastword_producer.writer import Writer
 from lastword_shared.protocol.events import Media, Segment, Status, Tool
 from lastword_shared.protocol.messages import File, Message
+from lastword_shared.protocol.prompts import Prompt
 from lastword_shared.protocol.turn import TurnRecord
 
 
@@ -62,6 +63,9 @@ class Ending:
     """This is for the operator, and never reaches the chat."""
     remembered: bool = True
     """It is false for a question that would make every later turn fail too."""
+    prompts: tuple[Prompt, ...] = ()
+    """With these, `Assignment.state` is saved and the history is left as it is. Once each has a
+    decision, a new turn goes on from that state, and finds them in its `turn.decided`."""
 
 
 @dataclass(frozen=True, slots=True)

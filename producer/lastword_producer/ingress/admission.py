@@ -1,5 +1,6 @@
 """Decides what comes of each thing that is heard: a question, a command, a refusal or nothing."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Collection
@@ -9,11 +10,21 @@ from typing import assert_never
 
 from lastword_producer.ingress.asking import Asking
 from lastword_producer.ingress.commands import Commands, command_in
+from lastword_producer.ingress.deciding import Deciding
 from lastword_producer.ingress.fetching import fetch_or
 from lastword_producer.ingress.gathering import Strays, continues
 from lastword_producer.ingress.patience import Patience
 from lastword_producer.ingress.quoting import overheard
-from lastword_shared.seam.inbound import Addressed, Edit, FetchFailed, Inbound, Message, Press
+from lastword_shared.runtime.role import cancel
+from lastword_shared.seam.inbound import (
+    Addressed,
+    Choose,
+    Edit,
+    FetchFailed,
+    Inbound,
+    Message,
+    Press,
+)
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.questions import Standing
@@ -22,6 +33,9 @@ log = logging.getLogger(__name__)
 
 EDIT_SECONDS = 86_400
 """An edit asks no message older than this, as Redis may have forgotten that it was asked."""
+PRESS_SECONDS = 2
+"""A press is answered within this time, even if it cannot be stored yet."""
+STILL_STORING = "I have your press, and will act on it as soon as I can."
 
 
 class Admission:
@@ -37,6 +51,7 @@ class Admission:
         self._store, self._settings, self._patiently = store, settings, patiently
         self._asking = Asking(account, store, settings, patiently)
         self._commands = Commands(store, settings)
+        self._deciding = Deciding(store, self.allows)
         self._account, self._strays = account, Strays()
 
     def allows(self, sender: str) -> bool:
@@ -50,12 +65,34 @@ class Admission:
             case Edit(message, edited_at):
                 await self._edit(replace(message, key=message.key or message.id), edited_at)
             case Press():
-                await self._patiently(lambda: self._commands.press(inbound))
-                if inbound.answer:
-                    with suppress(FetchFailed):
-                        await inbound.answer("")
+                await self._press(inbound)
             case _:
                 assert_never(inbound)
+
+    async def _press(self, press: Press) -> None:
+        storing = asyncio.create_task(self._patiently(lambda: self._obey_press(press)))
+        try:
+            await asyncio.wait([storing], timeout=PRESS_SECONDS)
+            if press.answer:
+                has_result = storing.done() and not storing.exception()
+                with suppress(FetchFailed):
+                    await press.answer(storing.result() if has_result else STILL_STORING)
+            await storing
+        finally:
+            await cancel(storing)
+
+    async def _obey_press(self, press: Press) -> str:
+        if isinstance(press.claim, Choose):
+            return await self._deciding.press(press.chat, press.sender, press.claim.value)
+        await self._commands.stop_draft(press.chat, press.claim)
+        return ""
+
+    async def _decides(self, message: Message) -> bool:
+        """Takes the message as the answer to a prompt, if it is one."""
+        if replies := await self._patiently(lambda: self._deciding.replies(message)):
+            named = await fetch_or(self._account, message.complete, message)
+            await self._patiently(lambda: self._deciding.reply(message, named.sender, replies))
+        return bool(replies)
 
     async def _message(self, message: Message, following: Callable[[], Inbound | None]) -> None:
         if not self.allows(message.sender.id):
@@ -67,6 +104,8 @@ class Admission:
         is_for_the_bot = _is_for_the_bot(message, standing)
         if is_for_the_bot and command_in(message):
             await self._patiently(lambda: self._commands.obey(message))
+        elif is_for_the_bot and standing.has_prompts and await self._decides(message):
+            return None
         elif is_for_the_bot or continues(standing.question, message):
             await self._asking.ask(self._strays.claim(message), standing, following)
         else:

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from lastword_producer.ingress.asking import accept_or_explain, as_text
+from lastword_shared.protocol.address import Address
 from lastword_shared.seam.commands import COMMAND, COMMANDS
-from lastword_shared.seam.inbound import Message, Press, StopDraft
+from lastword_shared.seam.inbound import Message, StopDraft
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question
@@ -45,10 +46,10 @@ class Commands:
                 greeting = "Send me a message and I will answer it."
                 await self._tell(message, "\n".join([greeting, "", *lines]))
 
-    async def press(self, press: Press) -> None:
-        for turn in await self._store.intake.open_turns(press.chat):
-            if isinstance(press.claim, StopDraft) and press.claim.shows(turn):
-                await self._store.intake.stop(press.chat, turn=turn)
+    async def stop_draft(self, chat: Address, claim: StopDraft) -> None:
+        for turn in await self._store.intake.open_turns(chat):
+            if claim.shows(turn):
+                await self._store.intake.stop(chat, turn=turn)
 
     async def _stop(self, message: Message) -> None:
         """Stops the sender's own turn if they have one, and else whichever is being written."""
@@ -56,7 +57,7 @@ class Commands:
         questions = await self._store.questions.unfinished(chat)
         own = next((each.turn for each in questions if each.sender == sender.id), None)
         verdict = await self._store.intake.stop(chat, turn=own, key=key)
-        if verdict == "idle":
+        if verdict == "idle" and not await self._store.prompts.cancel_own(chat, sender.id):
             await self._tell(message, "There is nothing to stop.")
         elif verdict == "stopped" and questions and questions[0].sender not in ("", sender.id):
             name = as_text(sender.name or sender.id)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from lastword_shared import codec
+from lastword_shared.protocol.prompts import Decision, Prompt
 
 BASE_VERSION = 1
 """Events and turns have this version, unless a worker that knows no other would mishandle them."""
-VERSION = 2
-"""It is the newest version that this code handles. A turn of version 2 has a file in pieces."""
+VERSION = 3
+"""It is the newest version that this code handles. A turn of version 2 has a file in pieces, and
+one of version 3 ends with prompts or resumes after them."""
 GUARD = "guard"
 """An entry of this type comes before the final of a newer turn, to warn older workers off."""
 
@@ -55,6 +57,8 @@ class Final:
     media: tuple[Media, ...] = ()
     notice: str = ""
     """Shown after the text, in place of the usual words for a status other than `done`."""
+    prompts: tuple[Prompt, ...] = ()
+    """What the turn asks of a person. They are shown last."""
 
     @property
     def text(self) -> str:
@@ -144,6 +148,15 @@ class Finished(_Head):
 
 
 @dataclass(frozen=True, slots=True)
+class Decided(_Head):
+    """One of the final's prompts has its decision. Only this type of event follows a final."""
+
+    type: ClassVar[str] = "decision"
+    prompt: str
+    decision: Decision
+
+
+@dataclass(frozen=True, slots=True)
 class Unrecognised(_Head):
     """Its type or its version is newer than this code. It keeps its place in the sequence."""
 
@@ -161,6 +174,7 @@ Event = (
     | SegmentReset
     | Postponed
     | Finished
+    | Decided
     | Unrecognised
 )
 
@@ -193,6 +207,9 @@ def read_event(entry_id: str, fields: Mapping[str, str]) -> Event:
                 return Postponed(*head, text, v=version)
             case Finished.type:
                 return Finished(*head, codec.load(Final, fields["final"]), v=version, first=first)
+            case Decided.type:
+                decision = codec.load(Decision, fields["decision"])
+                return Decided(*head, fields["prompt"], decision, v=version)
             case _:
                 return Unrecognised(*head, kind, text, v=version, first=first)
     except KeyError as missing:

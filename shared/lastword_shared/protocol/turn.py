@@ -153,7 +153,8 @@ class TurnRecord(BaseModel):
     @cached_property
     def final(self) -> Final | None:
         """It is parsed on demand, so that a turn with a damaged final can still be looked at."""
-        return codec.load(Final, self.final_json) if self.final_json else None
+        final = codec.load(Final, self.final_json) if self.final_json else None
+        return replace(final, prompts=self.prompts) if final and self.prompts else final
 
     @cached_property
     def prompts(self) -> tuple[Prompt, ...]:

@@ -9,6 +9,7 @@ from lastword_shared.store.chats import Chats
 from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import Link
+from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.providers import Providers
 from lastword_shared.store.questions import Questions
 from lastword_shared.store.retries import Retries
@@ -26,6 +27,7 @@ class Store:
         self.turns = Turns(self.link)
         self.files = Files(self.link)
         self.chats = Chats(self.link)
+        self.prompts = Prompts(self.link)
         self.providers = Providers(self.link)
         self.retries = Retries(self.link, settings.limits)
         self.watch = Watch(self.link)

@@ -25,6 +25,10 @@ LEASES_AT_ONCE = 250
 ACKS_AT_ONCE = 1000
 
 
+class NewDecision(Exception):
+    """A prompt was decided after the owner had read its turn."""
+
+
 @dataclass(frozen=True, slots=True)
 class Lease:
     chat: str
@@ -194,10 +198,12 @@ class Chats:
         *,
         receipts: str | None = None,
         repaired: int = 0,
+        undecided: int = 0,
         dead: str | None = None,
     ) -> list[tuple[str, str]]:
         """Settles a turn as delivered, or as `dead` for that reason. If fenced workers reported
-        more than `repaired` late writes, it returns the others and settles nothing."""
+        more than `repaired` late writes, it returns the others and settles nothing. It raises
+        `NewDecision` if the turn no longer has `undecided` open prompts."""
         late_writes = await self._as_owner(
             "ack",
             lease,
@@ -205,8 +211,11 @@ class Chats:
             entries=entries[:ACKS_AT_ONCE],
             receipts=receipts,
             repaired=repaired,
+            undecided=undecided,
             reason=dead,
         )
+        if late_writes == "decided":
+            raise NewDecision
         if not late_writes and len(entries) > ACKS_AT_ONCE:
             await self.discard(lease, turn, entries[ACKS_AT_ONCE:])
         return [(chat, message_id) for chat, message_id in late_writes]

@@ -12,6 +12,7 @@ _NAMES = {
     "open": "{prefix}:chat:{}:open",  # those of them that are neither acked nor dead
     "seen": "{prefix}:chat:{}:seen",  # sorted set of what was heard lately, and from whom
     "overheard": "{prefix}:chat:{}:overheard",  # sorted set of a group's talk, for group_context
+    "asking": "{prefix}:chat:{}:asking",  # sorted set of its open prompts, by when they were asked
     # One turn.
     "turn": "{prefix}:turn:{}",  # hash
     "files": "{prefix}:turn:{}:files",  # hash of base64, by ref
@@ -22,6 +23,8 @@ _NAMES = {
     "jobs": "{prefix}:jobs",  # arq's queue
     "waiting": "{prefix}:waiting",  # sorted set of the turns that wait for a model, by next attempt
     "failed": "{prefix}:failed",  # sorted set of the questions whose answer failed, by their end
+    "prompts": "{prefix}:prompts",  # sorted set of the open prompts, by expiry
+    "relays": "{prefix}:relays",  # sorted set of the prompts whose copy in another chat is behind
     "providers": "{prefix}:providers",  # sorted set of those that failed lately, by expiry
     "provider": "{prefix}:provider:{}",  # hash: its faults, and the turn that probes it
     "unacked": "{prefix}:unacked",  # sorted set of turns, by acceptance

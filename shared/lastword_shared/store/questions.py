@@ -42,6 +42,8 @@ class Standing:
     """The thread's messages up to this time, by the platform's clock, have been quoted."""
     question: OpenQuestion | None
     """The sender's latest question or, for an edit, the one that holds the message."""
+    has_prompts: bool = False
+    """Whether a prompt waits in the chat, which the message may answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +85,7 @@ class Questions:
     async def standing(
         self, chat: Address, sender: str, key: str, message_id: str, edited: bool = False
     ) -> Standing:
-        is_repeat, was_asked, asked_at, is_answering, read_until, found = await self.link.script(
+        reply = await self.link.script(
             "read_standing",
             chat=str(chat),
             sender=sender,
@@ -91,6 +93,7 @@ class Questions:
             mark=_asked_mark(message_id),
             edited=edited,
         )
+        is_repeat, was_asked, asked_at, is_answering, read_until, found, has_prompts = reply
         question = None
         if found:
             turn, revision, kind, message, text = found
@@ -103,6 +106,7 @@ class Questions:
             is_answering=bool(is_answering),
             thread_read_until=float(read_until),
             question=question,
+            has_prompts=bool(has_prompts),
         )
 
     async def exists(self, chat: Address, key: str) -> bool:

@@ -97,7 +97,7 @@ def plain_text(body: Body) -> str:
 
 def without_spans(body: Body) -> Body:
     """The same page plain, with each link's URL written out after its text."""
-    return Body(plain_text(body), (), body.markup)
+    return Body(plain_text(body), (), body.markup, body.buttons)
 
 
 def write_out_links(body: Body, unwanted: Callable[[str], bool]) -> Body:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import assert_never
 
 from lastword_shared.protocol.events import (
+    Decided,
     Event,
     Final,
     Finished,
@@ -74,6 +75,8 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
                 return Transcript(final.segments, final=final, finished_at=finished_at)
             case Started() | MediaAdded() | Unrecognised():
                 pass  # Files are shown from the final, which names them all.
+            case Decided():
+                pass  # Decisions are read from the turn's hash, and the ack checks that they were.
             case _:
                 assert_never(event)
     last = Segment("".join(text), "".join(reasoning), tools.tools)

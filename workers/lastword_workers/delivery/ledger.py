@@ -31,6 +31,7 @@ class Intent:
     kind: Kind = "text"
     formatted: bool = False
     live: bool = False
+    has_buttons: bool = False
     ref: str = ""
     """It names the file that is sent."""
 
@@ -56,7 +57,7 @@ class Ledger:
 
     # What the platform would not have.
     refused: tuple[str, ...] = ()
-    """It holds kinds of call, `preview`, and `file:<ref>`."""
+    """It holds kinds of call, `preview`, `buttons`, and `file:<ref>`."""
     plain: tuple[int, ...] = ()
     """Pages that go without formatting; a photo then goes as a document."""
     layout: int = 0

@@ -25,7 +25,7 @@ from lastword_shared.seam.adapter import (
 from lastword_shared.seam.budget import Priority
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.chats import Lease, Park
+from lastword_shared.store.chats import Lease, NewDecision, Park
 from lastword_shared.store.outage import patiently
 from lastword_workers.delivery import signals
 from lastword_workers.delivery.calls import perform
@@ -145,6 +145,10 @@ class Owner:
             return await self._act(turn, step) if isinstance(step, Act) else step
         except Fenced:
             raise
+        except NewDecision:
+            if stored := await patiently(lambda: self._store.turns.get(turn.id)):
+                turn.take_final(stored)
+            return None
         except Exception as error:
             return await self._recover(turn, error)
 
@@ -207,6 +211,7 @@ class Owner:
                 list(turn.entries),
                 receipts=codec.dump(turn.ledger),
                 repaired=turn.ledger.repaired,
+                undecided=turn.undecided,
                 dead=ack.dead,
             )
         )

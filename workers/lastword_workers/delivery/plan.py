@@ -190,6 +190,7 @@ class _Planner:
             page.kind,
             formatted=index not in self.ledger.plain if page.media else bool(page.body.spans),
             live=page.live,
+            has_buttons=bool(page.body.buttons),
             ref=page.media.ref if page.media else "",
         )
         return Act(intent, priority, page.body, page.media)

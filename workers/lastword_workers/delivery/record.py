@@ -166,6 +166,8 @@ def _rejected(ledger: Ledger, intent: Intent, can: Capabilities, now: float) -> 
         return replace(ledger, plain=(*ledger.plain, intent.page))
     if intent.kind != "file" and ledger.layout + 1 < len(can.layouts):
         return replace(ledger, layout=ledger.layout + 1)
+    if intent.has_buttons:
+        return _refuse(ledger, "buttons")
     if intent.live and intent.call != "draft":  # The whole text may fare better.
         return _refuse(ledger, "preview")
     if intent.kind != "file" and intent.call == "send" and ledger.failures < LAST_TRIES:

@@ -2,18 +2,20 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from lastword_shared.protocol.events import Final, Media, Segment, Tool
+from lastword_shared.protocol.prompts import Prompt
 from lastword_shared.text.body import Body, Layout
 from lastword_shared.text.fences import close_fences
+from lastword_shared.text.literal import literal
 from lastword_shared.text.pager import Pager
 from lastword_shared.text.splice import is_blank, without_spans
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.ledger import Kind, Ledger
+from lastword_workers.delivery.prompt_texts import prompt_texts
 from lastword_workers.delivery.rules import Rules
 
 _TOOL_MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
@@ -34,7 +36,8 @@ class Page:
         if self.media:
             return f"file:{self.media.ref}"
         spans = [(span.style, span.start, span.end, span.detail) for span in self.body.spans]
-        content = f"{self.body.markup}{spans}{self.body.text}".encode()
+        buttons = [(button.label, button.value) for button in self.body.buttons] or ""
+        content = f"{self.body.markup}{spans}{buttons}{self.body.text}".encode()
         return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
@@ -83,6 +86,8 @@ class Renderer:
             pages.append(Page(Body(_BLANK if is_blank(final.text) else final.text.strip()[:40])))
         if final and rules.can.files:
             pages += (_file_page(media, ledger) for media in final.media)
+        if final and final.prompts:
+            pages += self._prompt_pages(layout, final.prompts, ledger)
         for index in ledger.plain:
             if index < len(pages) and pages[index].body.spans:
                 pages[index] = replace(pages[index], body=without_spans(pages[index].body))
@@ -118,6 +123,17 @@ class Renderer:
             pages[-1] = Page(pages[-1].body, pages[-1].kind, live=True)
         return pages
 
+    def _prompt_pages(
+        self, layout: Layout, prompts: Sequence[Prompt], ledger: Ledger
+    ) -> Iterator[Page]:
+        can = self._rules.can
+        has_buttons = can.buttons and "buttons" not in ledger.refused
+        for index, text in enumerate(prompt_texts(prompts, can.edits, has_buttons)):
+            pages = self._pages(layout, "prompt", index, text.source)
+            *earlier, last = pages or [Page(Body(_BLANK))]
+            yield from earlier
+            yield Page(replace(last.body, buttons=text.buttons))
+
     def _segments_of(self, final: Final) -> Sequence[Segment]:
         if final is not self._final:
             if sum(len(s.text) + len(s.reasoning) for s in final.segments) > self._room:
@@ -147,7 +163,7 @@ class Renderer:
 
     def _notes(self, final: Final) -> list[str]:
         left_out = () if self._rules.can.files else final.media
-        notes = [_NOT_SENT.format(_literal(_name(media))) for media in left_out]
+        notes = [_NOT_SENT.format(literal(media.name)) for media in left_out]
         return [*notes, *filter(None, [final.ending])]
 
     def _pages(self, layout: Layout, part: str, index: int, source: str) -> list[Page]:
@@ -186,14 +202,6 @@ def _file_page(media: Media, ledger: Ledger) -> Page:
 
 def _name(media: Media) -> str:
     return " ".join(media.name.split())
-
-
-def _literal(name: str) -> str:
-    """As code, if Markdown could read anything into it."""
-    if re.fullmatch(r"[^\W_][\w .-]*", name) and " _" not in name:
-        return name
-    ticks = "`" * (1 + max(map(len, re.findall("`+", name)), default=0))
-    return f"{ticks} {name} {ticks}"
 
 
 def _joined(texts: Sequence[str]) -> str:

@@ -57,6 +57,12 @@ class OwnedTurn:
         receipts = (*self.ledger.pages, self.ledger.draft)
         return any(receipt and receipt.kind == "text" for receipt in receipts)
 
+    @property
+    def undecided(self) -> int:
+        """How many prompts its pages show as open."""
+        prompts = self.transcript.final.prompts if self.transcript.final else ()
+        return sum(prompt.decision is None for prompt in prompts)
+
     def hear(self, events: Sequence[Event]) -> None:
         self.entries.update(event.id for event in events)
         self._too_new |= any(event.v > VERSION for event in events)
@@ -70,9 +76,10 @@ class OwnedTurn:
         except ValueError:
             final, self.ledger = Final(), replace(self.ledger, dead="its final cannot be read")
         if final:
-            self.transcript = Transcript(
-                final.segments, final=final, finished_at=stored.finished_at
-            )
+            # A decision changes the pages, so the time to deliver them starts again.
+            decided = [prompt.decision.at for prompt in final.prompts if prompt.decision]
+            changed_at = max(decided, default=stored.finished_at)
+            self.transcript = Transcript(final.segments, final=final, finished_at=changed_at)
 
     def next_deadline(self, now: float) -> float:
         """No wait may go past this time, at which the plan may give the turn up."""

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import (
+    Decided,
     Event,
     Finished,
     MediaAdded,
@@ -61,6 +62,8 @@ def _frame(event: Event) -> bytes:
             fields |= asdict(event.media)
         case Finished():
             fields["final"] = event.final
+        case Decided():
+            fields |= {"prompt": event.prompt, "decision": event.decision}
         case Started() | SegmentClosed() | SegmentReset():
             pass
         case _:

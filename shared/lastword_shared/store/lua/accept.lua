@@ -1,5 +1,6 @@
 -- Accepts a question once: from here on the turn ends acked or dead. A person's message has a
 -- mark, and leaves what later parts, edits and follow-ups need.
+-- include lib_decide
 local chat, turn, asked = args.chat, args.turn, args.fields
 if call('EXISTS', K.turn(turn)) == 1 or call('ZSCORE', K.seen(chat), turn) then return 'repeat' end
 if call('LLEN', K.inbox(chat)) >= args.depth then
@@ -7,6 +8,8 @@ if call('LLEN', K.inbox(chat)) >= args.depth then
   return 'full'
 end
 
+-- The turn that takes a cancellation in goes first, so that the history stays in order.
+cancel_prompts(chat, asked.sender or '', asked.kind == 'new')
 create_turn(chat, turn, 'agent')
 for name, value in pairs(asked) do call('HSET', K.turn(turn), name, value) end
 if args.mark then

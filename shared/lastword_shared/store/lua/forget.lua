@@ -2,12 +2,15 @@
 -- The open turns and the lease go first, which fences the chat's producers and its owner.
 local TURNS = 100
 local chat = args.chat
-for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.parked}) do call('DEL', key(chat)) end
+for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.parked, K.asking}) do call('DEL', key(chat)) end
 call('ZREM', K.due, chat)
 
 local turns, room = 0, TURNS
 for _, list in ipairs({K.open(chat), K.turns(chat)}) do
   for _, turn in ipairs(call('ZRANGE', list, 0, TURNS - 1)) do
+    for place = 0, (tonumber(call('HGET', K.turn(turn), 'prompts')) or 0) - 1 do
+      for _, key in ipairs({K.prompts, K.relays}) do call('ZREM', key, turn .. '-' .. place) end
+    end
     turns = turns + call('DEL', K.turn(turn))
     room = call('DEL', K.files(turn)) == 1 and 0 or room - 1 -- Files may be 100 MB to free.
     dequeue(turn)

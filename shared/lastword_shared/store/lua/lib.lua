@@ -105,10 +105,11 @@ local function add_event(chat, turn, attempt, seq, kind, ...)
     'attempt', int(attempt), 'seq', int(seq), 'type', kind, ...)
 end
 
--- A chat's keys expire only while it has no open turn.
+-- A chat's keys expire only while it has no open turn and no open prompt.
 local function expire_if_settled(chat)
   if call('EXISTS', K.open(chat)) == 1 then return end
   call('PEXPIRE', K.events(chat), REPLAY)
+  if call('EXISTS', K.asking(chat)) == 1 then return end
   for _, key in ipairs({K.state, K.history, K.turns, K.seen}) do
     call('PEXPIRE', key(chat), RETENTION)
   end
@@ -123,10 +124,15 @@ local function track(chat, turn, accepted_at)
   end
 end
 
+-- Keeps the workers that know only an older version away from a turn.
+local function require_version(turn, version)
+  if tonumber(call('HGET', K.turn(turn), 'v')) < version then call('HSET', K.turn(turn), 'v', version) end
+end
+
 -- Makes the files that are stored for a turn last as long as it does.
 local function keep_files(turn)
   call('PERSIST', K.files(turn))
-  if call('HGET', K.files(turn), 'in pieces') then call('HSET', K.turn(turn), 'v', 2) end
+  if call('HGET', K.files(turn), 'in pieces') then require_version(turn, 2) end
 end
 
 local function create_turn(chat, turn, source)
@@ -229,6 +235,18 @@ local function append_final(chat, turn, final, ...)
   return final
 end
 
+local function open_prompts(chat, turn, prompts)
+  require_version(turn, 3)
+  call('HSET', K.turn(turn), 'prompts', #prompts, 'undecided', #prompts)
+  for number, prompt in ipairs(prompts) do
+    call('HSET', K.turn(turn), 'prompt:' .. (number - 1), prompt.json)
+    if prompt.owner then call('HSET', K.turn(turn), 'owner:' .. (number - 1), prompt.owner) end
+    call('ZADD', K.asking(chat), int(now), prompt.id)
+    call('ZADD', K.prompts, int(prompt.expires_at), prompt.id)
+    if prompt.is_relayed then call('ZADD', K.relays, int(now), prompt.id) end
+  end
+end
+
 -- Stores the final, writes the history and starts the chat's next turn. The state that it sets
 -- refuses any later event, so the first final wins.
 local function finish(chat, turn, closing)
@@ -240,6 +258,7 @@ local function finish(chat, turn, closing)
   if closing.status == 'failed' and call('HGET', key, 'kind') == 'question' then
     call('ZADD', K.failed, int(now), turn)
   end
+  if closing.prompts then open_prompts(chat, turn, closing.prompts) end
   if closing.has_text and call('HSETNX', key, 'first_text_at', int(now)) == 1 then
     append_final(chat, turn, closing.final, 'first', 1)
   else
@@ -255,6 +274,18 @@ local function finish(chat, turn, closing)
   advance(chat)
 end
 
+local function has_open_prompts(turn)
+  return (tonumber(call('HGET', K.turn(turn), 'undecided')) or 0) > 0
+end
+
+-- Lets a settled turn expire, unless it still waits for a decision.
+local function expire_turn(turn)
+  if has_open_prompts(turn) then return end
+  call('PEXPIRE', K.turn(turn), RETENTION)
+  local may_be_retried = call('ZSCORE', K.dead, turn) or call('ZSCORE', K.failed, turn)
+  call('PEXPIRE', K.files(turn), may_be_retried and RETENTION or REPLAY)
+end
+
 -- Ends a finished turn: delivered, or dead for `reason`.
 local function settle(chat, turn, reason)
   local key = K.turn(turn)
@@ -265,9 +296,7 @@ local function settle(chat, turn, reason)
   else
     call('HSET', key, 'acked_at', int(now))
   end
-  call('PEXPIRE', key, RETENTION)
-  local may_be_retried = reason or call('ZSCORE', K.failed, turn)
-  call('PEXPIRE', K.files(turn), may_be_retried and RETENTION or REPLAY)
+  expire_turn(turn)
   call('ZREM', K.unacked, turn)
   call('ZREM', K.finals, turn)
   call('ZREM', K.open(chat), turn)

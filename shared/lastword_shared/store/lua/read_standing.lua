@@ -27,4 +27,5 @@ return {
   call('EXISTS', K.open(chat)),
   state.thread_read_until or '0',
   open_question(),
+  call('EXISTS', K.asking(chat)),
 }

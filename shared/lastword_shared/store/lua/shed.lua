@@ -21,7 +21,7 @@ end
 local shed = 0
 for index, turn in ipairs(args.turns) do
   local t = fields(K.turn(turn), 'chat', 'state', 'acked_at', 'seq')
-  if t.state == 'delivered' and now - t.acked_at >= args.age then
+  if t.state == 'delivered' and now - t.acked_at >= args.age and not has_open_prompts(turn) then
     local had_files, had_many_events = call('DEL', K.files(turn)) == 1, shed_events(t.chat, t.seq)
     if args.whole then shed_turn(t.chat, turn) end
     shed = shed + 1

@@ -1,0 +1,171 @@
+"""How a prompt is made, checked and answered in words. These functions are pure."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import valid_text
+from lastword_shared.protocol.prompts import (
+    APPROVE,
+    DEFAULT_SECONDS,
+    DENY,
+    LABEL_CHARACTERS,
+    LONGEST_SECONDS,
+    MOST_CHOICES,
+    MOST_PROMPTS,
+    PROMPT_CHARACTERS,
+    Choice,
+    Decision,
+    Prompt,
+    prompt_id,
+)
+
+MOST_APPROVERS = 100
+_ID_CHARACTERS = 256
+_SYNONYMS = {APPROVE: ("yes", "y"), DENY: ("no", "n")}
+# Python calls these printable, though they show as nothing: fillers and variation selectors.
+_BLANKS = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
+    "\U000e0100-\U000e01ef]"
+)
+_LOOKALIKE_SCRIPTS = ("CYRILLIC", "GREEK", "ARMENIAN", "CHEROKEE")
+_WORD = re.compile(r"\\(?:u[0-9a-f]{4}|.)|([^\W\d_]+)")
+
+
+def approval_prompt(name: str, arguments: object, ref: str) -> Prompt:
+    """Asks whether to run a call. Its detail is JSON that reads back as exactly `arguments`."""
+    tool = re.sub(r"[^A-Za-z0-9_.-]", lambda found: _escaped(found[0]), name)
+    return Prompt(f"May I run `{tool}`?", (APPROVE, DENY), plain_json(arguments), ref=ref)
+
+
+def plain_json(value: object) -> str:
+    """JSON in which each character that could hide or mislead is written as its escape."""
+    text = _WORD.sub(_without_lookalikes, json.dumps(value, ensure_ascii=False, indent=2))
+    # Some platforms end a code block at any run of backticks, and Markdown would take over.
+    text = re.sub("``+", lambda found: _escaped(found[0]), text)
+    return "\n".join(map(visible, text.split("\n")))
+
+
+def visible(line: str) -> str:
+    """The line with escapes for its control, direction, invisible and stacked characters."""
+    shown, marks = [], 0
+    for character in line:
+        marks = marks + 1 if unicodedata.category(character).startswith("M") else 0
+        hides = not character.isprintable() or _BLANKS.match(character) or marks > 3
+        shown.append(_escaped(character) if hides else character)
+    return "".join(shown)
+
+
+def _without_lookalikes(found: re.Match[str]) -> str:
+    """In a word that has ASCII letters, this escapes the letters that could pass for more."""
+    word = found[1] or ""
+    if word.isascii() or not re.search("[A-Za-z]", word):
+        return found[0]
+    return "".join(_escaped(letter) if _imitates_ascii(letter) else letter for letter in word)
+
+
+def _imitates_ascii(letter: str) -> bool:
+    is_variant = not letter.isascii() and unicodedata.normalize("NFKC", letter).isascii()
+    return is_variant or unicodedata.name(letter, "").startswith(_LOOKALIKE_SCRIPTS)
+
+
+def _escaped(text: str) -> str:
+    units = text.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    return "".join(f"\\u{unit}" for unit in units)
+
+
+def ready_to_ask(
+    prompts: Sequence[Prompt], chat: str, turn: str, asker: str, now: float
+) -> tuple[Prompt, ...]:
+    """The prompts as a turn stores them: checked, and with their ids, approvers and expiries."""
+    if len(prompts) > MOST_PROMPTS:
+        raise LimitExceeded(f"a turn may ask {MOST_PROMPTS} things at once")
+    ready = []
+    for place, prompt in enumerate(prompts):
+        check_prompt(prompt)
+        ask_in = "" if prompt.ask_in == chat else prompt.ask_in
+        ready.append(
+            replace(
+                prompt,
+                id=prompt_id(turn, place),
+                text=valid_text(prompt.text),
+                detail=valid_text(prompt.detail),
+                approvers=prompt.approvers or ((asker,) if asker and not prompt.ask_in else ()),
+                ask_in=ask_in,
+                expires_at=min(prompt.expires_at or now + DEFAULT_SECONDS, now + LONGEST_SECONDS),
+            )
+        )
+    return tuple(ready)
+
+
+def check_prompt(prompt: Prompt) -> None:
+    if not prompt.text.strip():
+        raise InvalidInput("the prompt's text is empty")
+    if len(prompt.text) + len(prompt.detail) > PROMPT_CHARACTERS:
+        raise LimitExceeded(f"a prompt may have {PROMPT_CHARACTERS:,} characters")
+    if not (prompt.choices or prompt.takes_text):
+        raise InvalidInput("a prompt needs choices, unless it takes text")
+    if len(prompt.choices) > MOST_CHOICES:
+        raise LimitExceeded(f"a prompt may have {MOST_CHOICES} choices")
+    if len(prompt.approvers) > MOST_APPROVERS:
+        raise LimitExceeded(f"a prompt may have {MOST_APPROVERS} approvers")
+    for choice in prompt.choices:
+        _check_line("a choice's label", choice.label, LABEL_CHARACTERS)
+        _check_line("a choice's id", choice.id, _ID_CHARACTERS)
+    for approver in prompt.approvers:
+        _check_line("an approver's id", approver, _ID_CHARACTERS)
+    ids, labels = {c.id for c in prompt.choices}, {_folded(c.label) for c in prompt.choices}
+    if min(len(ids), len(labels)) < len(prompt.choices):
+        raise InvalidInput("two choices have the same id or the same label")
+    if prompt.ask_in:
+        Address.parse(prompt.ask_in)
+
+
+def _check_line(what: str, text: str, most: int) -> None:
+    if len(text) > most:
+        raise LimitExceeded(f"{what} may have {most} characters")
+    if not text.strip() or any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in text):
+        raise InvalidInput(f"{what} must be one line of text")
+
+
+def check_decision(prompt: Prompt, decision: Decision) -> None:
+    if decision.outcome != "answered":
+        return
+    if len(decision.text) > PROMPT_CHARACTERS:
+        raise LimitExceeded(f"an answer may have {PROMPT_CHARACTERS:,} characters")
+    is_chosen = any(choice.id == decision.choice for choice in prompt.choices) and not decision.text
+    is_written = prompt.takes_text and decision.text.strip() and not decision.choice
+    if not (is_chosen or is_written):
+        ways = [repr(choice.id) for choice in prompt.choices] + ["any text"] * prompt.takes_text
+        raise InvalidInput(f"this prompt takes one of: {', '.join(ways)}")
+
+
+def code_of(prompt: Prompt) -> str:
+    """A person adds this to a typed reply when several prompts wait."""
+    return "#" + hashlib.sha256(prompt.id.encode()).hexdigest()[:4]
+
+
+def choice_in(reply: str, prompt: Prompt) -> Choice | None:
+    """The choice that a whole reply names. A label wins over a number, as it may be one itself."""
+    typed = _folded(reply)
+    for choice in prompt.choices:
+        if typed in (_folded(choice.label), *_SYNONYMS.get(choice, ())):
+            return choice
+    return dict(zip(marks_of(prompt), prompt.choices, strict=True)).get(typed)
+
+
+def marks_of(prompt: Prompt) -> list[str]:
+    """What to type for each choice: numbers, or letters if a label is itself a number."""
+    has_numbers = any(_folded(choice.label).isdecimal() for choice in prompt.choices)
+    marks = "abcdefghij" if has_numbers else [str(n + 1) for n in range(MOST_CHOICES)]
+    return list(marks[: len(prompt.choices)])
+
+
+def _folded(text: str) -> str:
+    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return plain.strip("`*").rstrip(".!)") or plain

@@ -1,0 +1,8 @@
+-- Makes a turn that only shows a prompt, once. Answers posted, repeat or full.
+local chat, turn = args.chat, args.turn
+if call('EXISTS', K.turn(turn)) == 1 or call('ZSCORE', K.seen(chat), turn) then return 'repeat' end
+if args.limit and call('ZCARD', K.asking(chat)) >= args.limit then return 'full' end
+create_turn(chat, turn, args.source)
+start(chat, turn, args.worker)
+finish(chat, turn, args.closing)
+return 'posted'

@@ -1,0 +1,196 @@
+"""Prompts while they wait, and their decisions.
+
+A prompt that is asked in another chat has a copy there. The two chats may be in different shards,
+so the copy follows its original in steps of their own. Each step is safe to repeat, and the
+watchdog completes those that a lost process left undone.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lastword_shared.errors import InboxFull, NotFound, Unavailable
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.asking import check_decision, ready_to_ask
+from lastword_shared.protocol.events import Final
+from lastword_shared.protocol.prompts import Decision, Prompt, prompt_id, read_prompt_id
+from lastword_shared.protocol.turn import read_prompt
+from lastword_shared.store.link import Link
+from lastword_shared.store.outage import Closed
+from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.turns import Turns
+from lastword_shared.text.literal import literal
+
+OPEN_IN_A_CHAT = 100
+"""A program may have this many prompts open in one chat."""
+PAGE = 50
+EXPIRED = Decision("expired", "expiry")
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """A prompt, with where and when it was asked."""
+
+    prompt: Prompt
+    chat: str
+    turn: str
+    asked_at: float
+    resumed_as: str = ""
+    """It names the turn that went on, once all the prompts of this one's turn were decided."""
+
+
+@dataclass(frozen=True)
+class Prompts:
+    link: Link
+
+    async def get(self, prompt: str) -> Asked | None:
+        if not (found := read_prompt_id(prompt)):
+            return None
+        turn, place = found
+        names = f"prompt:{place}", f"decision:{place}", "chat", "finished_at", "resumed_as"
+        stored, decision, chat, finished_at, resumed_as = await self.link.command(
+            "HMGET", self.link.key("turn", turn), *names
+        )
+        if not stored:
+            return None
+        asked_at = int(finished_at) / 1000
+        return Asked(read_prompt(stored, decision), chat, turn, asked_at, resumed_as or "")
+
+    async def require(self, prompt: str) -> Asked:
+        if asked := await self.get(prompt):
+            return asked
+        raise NotFound(f"there is no prompt {prompt[:60]!r}, or it is no longer kept")
+
+    async def open_in(self, chat: Address) -> list[Asked]:
+        """The latest prompts that wait in a chat, oldest first. Copies are among them."""
+        key = self.link.key("asking", str(chat))
+        return await self._open(await self.link.command("ZRANGE", key, -OPEN_IN_A_CHAT, -1))
+
+    async def waiting(
+        self, chat: Address | None = None, offset: int = 0, limit: int = 100
+    ) -> list[Asked]:
+        """The open prompts of one chat, oldest first, or of all chats, soonest to expire first."""
+        key = self.link.key("asking", str(chat)) if chat else self.link.key("prompts")
+        found: list[Asked] = []
+        start = 0
+        while len(found) < offset + limit:
+            if not (page := await self.link.command("ZRANGE", key, start, start + PAGE - 1)):
+                break
+            found += [each for each in await self._open(page) if chat or not each.prompt.copy_of]
+            start += PAGE
+        return found[offset : offset + limit]
+
+    async def offer(self, chat: Address, prompt: Prompt, key: str | None = None) -> str:
+        """Shows a program's prompt, once for each key, and returns its id. Nothing resumes."""
+        turn = turn_id(str(chat), key)
+        (ready,) = ready_to_ask([prompt], str(chat), turn, "", time.time())
+        verdict = await self.link.admit(
+            "post_prompt", limit=OPEN_IN_A_CHAT, **self._posting(str(chat), turn, ready, "outside")
+        )
+        if verdict == "full":
+            raise InboxFull(
+                f"{OPEN_IN_A_CHAT} prompts already wait in this chat, which is the limit"
+            )
+        return ready.id
+
+    async def decide(self, prompt: str, decision: Decision) -> tuple[bool, Asked]:
+        """Tells whether this is the decision that counts, and returns the prompt as it now is.
+
+        The caller has checked who decides. Give the decision a key if the call may be repeated.
+        """
+        asked = await self.require(prompt)
+        check_decision(asked.prompt, decision)
+        decision = replace(decision, key=decision.key or secrets.token_hex(10))
+        original = asked.prompt.copy_of
+        await self._store(original or prompt, decision)
+        if original or asked.prompt.ask_in:
+            await self.relay(original or prompt)
+        if original and not await self.get(original):  # The chat that asked was forgotten.
+            await self._store(prompt, Decision("cancelled", decision.means))
+        asked = await self.require(prompt)
+        stored = asked.prompt.decision
+        return stored is not None and stored.key == decision.key, asked
+
+    async def cancel_own(self, chat: Address, person: str) -> int:
+        """Cancels what a new question from this person would, and returns how many that was."""
+        return int(await self.link.script("cancel_prompts", chat=str(chat), person=person))
+
+    async def wait(self, prompt: str) -> Asked:
+        """Waits, through any outage, until the prompt has its decision."""
+        pause = 0.02
+        while True:
+            try:
+                if (asked := await self.require(prompt)).prompt.decision:
+                    return asked
+            except Closed:
+                raise
+            except Unavailable:
+                pass
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.5)
+
+    async def relay(self, prompt: str) -> None:
+        """Brings the copy of a prompt up to date with it, and makes the copy if there is none."""
+        asked = await self.get(prompt)
+        if asked:
+            chat = asked.prompt.ask_in
+            turn = turn_id(chat, f"prompt:{prompt}")
+            if asked.prompt.decision is None:
+                await self._post_copy(asked, turn)
+            # A decision that came meanwhile may have been relayed before the copy was there.
+            asked = await self.get(prompt)
+        if asked and asked.prompt.decision:
+            await self._store(prompt_id(turn, 0), asked.prompt.decision)
+        home, place = read_prompt_id(prompt) or ("", 0)
+        was_decided = asked is None or asked.prompt.decision is not None
+        await self.link.script(
+            "end_relay", prompt=prompt, turn=home, place=str(place), was_decided=was_decided
+        )
+
+    async def catch_up(self) -> bool:
+        """Expires and relays some of the prompts that are due. Tells whether more may be."""
+        expired, unrelayed = await self.link.script("due_prompts", count=PAGE)
+        for prompt in expired:
+            with suppress(NotFound):
+                await self.decide(prompt, EXPIRED)
+                continue
+            await self._store(prompt, EXPIRED)  # Its turn is gone, so this only unlists it.
+        for prompt in unrelayed:
+            await self.relay(prompt)
+        return PAGE in (len(expired), len(unrelayed))
+
+    async def _open(self, prompts: Sequence[str]) -> list[Asked]:
+        found = await asyncio.gather(*map(self.get, prompts))
+        return [asked for asked in found if asked and not asked.prompt.decision]
+
+    async def _store(self, prompt: str, decision: Decision) -> None:
+        # A decision ends work that was already taken on, so a full Redis does not refuse it.
+        async with self.link.replicas.confirming():
+            await self.link.script("decide", prompt=prompt, decision=decision)
+
+    async def _post_copy(self, asked: Asked, turn: str) -> None:
+        asking = await Turns(self.link).get(asked.turn)
+        sender = asking.message.sender if asking else None
+        who = f"{literal(sender.name)} ({literal(sender.id)})" if sender and sender.name else ""
+        who = who or literal(sender.id if sender and sender.id else "A program")
+        original = asked.prompt
+        copy = replace(
+            original,
+            id=prompt_id(turn, 0),
+            text=f"{who} asked in {literal(asked.chat)}.\n\n{original.text}",
+            ask_in="",
+            copy_of=original.id,
+        )
+        async with self.link.replicas.confirming():
+            await self.link.script(
+                "post_prompt", **self._posting(original.ask_in, turn, copy, "notice")
+            )
+
+    def _posting(self, chat: str, turn: str, prompt: Prompt, source: str) -> dict[str, Any]:
+        closing = Closing(Final(prompts=(prompt,))).as_argument()
+        worker = self.link.worker
+        return {"chat": chat, "turn": turn, "source": source, "worker": worker, "closing": closing}

@@ -1,0 +1,73 @@
+"""What a chat shows of a turn's prompts, before and after each is decided."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lastword_shared.protocol.asking import code_of, marks_of, visible
+from lastword_shared.protocol.prompts import APPROVE, DENY, Decision, Prompt, button_value
+from lastword_shared.text.body import Button
+from lastword_shared.text.fences import close_fences
+from lastword_shared.text.literal import code_block, literal
+
+NAME_CHARACTERS = 64
+_MARKS = {APPROVE.id: "✅", DENY.id: "🚫"}
+
+
+class PromptText(NamedTuple):
+    source: str
+    """It is Markdown, and starts a message of its own."""
+    buttons: tuple[Button, ...] = ()
+
+
+def prompt_texts(prompts: Sequence[Prompt], edits: bool, buttons: bool) -> list[PromptText]:
+    """Where messages cannot be edited, each decision is a further message, in the order made."""
+    if edits:
+        return [_decided(p, p.decision) if p.decision else _open(p, buttons) for p in prompts]
+    decisions = sorted(
+        (prompt.decision.at, f"{_verdict(prompt, prompt.decision)} (`{code_of(prompt)}`)")
+        for prompt in prompts
+        if prompt.decision
+    )
+    return [*(_open(p, buttons) for p in prompts), *(PromptText(text) for _, text in decisions)]
+
+
+def _open(prompt: Prompt, has_buttons: bool) -> PromptText:
+    if prompt.ask_in:
+        return PromptText(_question(prompt, "⏳ I have asked for a decision in another chat."))
+    if has_buttons and prompt.choices:
+        buttons = tuple(
+            Button(choice.label, button_value(prompt.id, place))
+            for place, choice in enumerate(prompt.choices)
+        )
+        hint = f"You can also type an answer. {_code_hint(prompt)}" if prompt.takes_text else ""
+        return PromptText(_question(prompt, hint), buttons)
+    marks = marks_of(prompt)
+    listed = [f"{m}. {literal(c.label)}" for m, c in zip(marks, prompt.choices, strict=True)]
+    ways = [f"`{mark}`" for mark in marks] + ["your own words"] * prompt.takes_text
+    hint = f"Reply with {' or '.join(ways)}. {_code_hint(prompt)}"
+    return PromptText(_question(prompt, "\n".join(listed), hint))
+
+
+def _decided(prompt: Prompt, decision: Decision) -> PromptText:
+    return PromptText(_question(prompt, _verdict(prompt, decision)))
+
+
+def _question(prompt: Prompt, *below: str) -> str:
+    detail = code_block(prompt.detail) if prompt.detail else ""
+    return "\n\n".join(filter(None, [close_fences(prompt.text).rstrip(), detail, *below]))
+
+
+def _code_hint(prompt: Prompt) -> str:
+    return f"If several questions wait, end with `{code_of(prompt)}`."
+
+
+def _verdict(prompt: Prompt, decision: Decision) -> str:
+    if decision.outcome == "expired":
+        return "⌛ Nobody answered in time."
+    if decision.outcome == "cancelled":
+        return "✖️ This was cancelled."
+    name = visible(" ".join(decision.by.name.split())[:NAME_CHARACTERS]) or decision.by.id
+    who = literal(name) if name else "The operator"
+    if chosen := prompt.chosen:
+        return f"{_MARKS.get(chosen.id, '☑️')} {who} chose: {literal(chosen.label)}"
+    return f"☑️ {who} answered."
