@@ -9,7 +9,7 @@ from tests.support.telegram import BOT, GROUP, TOKEN, USER, Telegram
 from tests.support.waiting import until
 
 PRIVATE, ROOM = f"telegram:{USER}", f"telegram:{GROUP}"
-LIST = '<file name="list.txt" type="application/octet-stream">\nmilk\n</file>'
+LIST = '<file name="list.txt" type="text/plain">\nmilk\n</file>'
 OTHER_BOT = {"id": 78, "is_bot": True, "first_name": "Other", "username": "the_bot2"}
 JPEG = b"\xff\xd8\xff"
 

@@ -14,7 +14,7 @@ from tests.support.telegram import TOKEN, USER, Telegram
 from tests.support.waiting import until
 
 PRIVATE = f"telegram:{USER}"
-LIST = '<file name="list" type="application/octet-stream">\nmilk\n</file>'
+LIST = '<file name="list" type="text/plain">\nmilk\n</file>'
 WEBHOOK = {"webhook_url": "https://bot.example", "webhook_secret": "s3cret"}
 
 
