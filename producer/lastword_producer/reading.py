@@ -58,7 +58,7 @@ def identify(file: File, is_voice: bool, limits: Limits) -> tuple[str, str]:
         text = decode(file.data, "I cannot read that file")
     except NotText as error:
         is_media = mime in PICTURE_TYPES or is_sound(mime)
-        if b"\0" not in file.data and (file.mime.startswith("text/") or not is_media):
+        if b"\0" not in file.data and (_named_type(file).startswith("text/") or not is_media):
             raise Unreadable(f"{error}.") from None
     else:
         if "\0" not in text:
@@ -67,8 +67,7 @@ def identify(file: File, is_voice: bool, limits: Limits) -> tuple[str, str]:
     if mime in PICTURE_TYPES or is_sound(mime):
         return mime, ""
     # Office files are archives, and do not always say so in their first bytes.
-    named = mimetypes.guess_type(file.name)[0] or file.mime
-    raise refusal(named if mime in ("", "application/zip") else mime)
+    raise refusal(_named_type(file) if mime in ("", "application/zip") else mime)
 
 
 def check_length(text: str, limits: Limits) -> None:
@@ -90,6 +89,13 @@ def refusal(mime: str) -> Unreadable:
         if any(word in mime for word in words):
             return cannot_read(kind, f"Save it as {better}, and send me that.")
     return cannot_read("that kind of file")
+
+
+def _named_type(file: File) -> str:
+    """Python itself knows no type for these names, and a slim image has no list of types."""
+    office = {"docx": "application/msword", "xlsx": "application/vnd.ms-excel"}
+    suffix = file.name.rpartition(".")[2].lower()
+    return office.get(suffix) or mimetypes.guess_type(file.name)[0] or file.mime
 
 
 def _text_type(file: File) -> str:
