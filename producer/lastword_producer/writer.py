@@ -222,11 +222,10 @@ class Writer:
     async def _in_time(self, action: Callable[[], Awaitable[T]]) -> T:
         """Waits out an outage, but not long past the turn's deadline, when its lease has ended."""
         try:
-            async with asyncio.timeout(self.deadline + LATE_SECONDS - time.monotonic()):
-                return await patiently(action)
-        except TimeoutError:
+            return await in_time(action, self.deadline + LATE_SECONDS - time.monotonic())
+        except Fenced:
             self.leave()
-            raise Fenced(f"turn {self.attempt.turn} could not be stored in time") from None
+            raise
 
     def _publish_again(self) -> None:
         """Redis lost events that it had confirmed, so the open segment is said afresh."""
@@ -274,6 +273,15 @@ class Writer:
 
 def _bounded(tool: Tool) -> Tool:
     return Tool(valid_text(tool.call)[:128], valid_text(tool.name)[:64], tool.state)
+
+
+async def in_time(action: Callable[[], Awaitable[T]], seconds: float) -> T:
+    """Waits out an outage for so long. After that the turn is left to another attempt."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await patiently(action)
+    except TimeoutError:
+        raise Fenced("the turn could not reach Redis in time") from None
 
 
 def _tool_fields(tool: Tool) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from lastword_producer.agent.responder import (
 )
 from lastword_producer.agent.transcription import NotTranscribed
 from lastword_producer.publisher import Publisher
+from lastword_producer.writer import LATE_SECONDS, in_time
 from lastword_shared import codec
 from lastword_shared.errors import Fenced, LimitExceeded, Unavailable
 from lastword_shared.protocol import history
@@ -34,7 +35,6 @@ from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.inbound import Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.outage import patiently
 from lastword_shared.store.records import Closing
 from lastword_shared.store.turns import Attempt
 
@@ -64,11 +64,10 @@ class Answerer:
     async def answer(self, attempt: Attempt) -> None:
         agent = self.settings.agent
         try:
-            turn, earlier = await patiently(
-                lambda: self.store.turns.load(
-                    attempt.turn, agent.history_turns, agent.history_chars
-                )
+            load = partial(
+                self.store.turns.load, attempt.turn, agent.history_turns, agent.history_chars
             )
+            turn, earlier = await in_time(load, self.settings.limits.turn_seconds + LATE_SECONDS)
             if turn is not None:
                 with logs.about(chat=turn.chat, turn=turn.id):
                     await _Job(self, attempt, turn, earlier).run()
@@ -197,10 +196,11 @@ class _Job:
         await self._writer.save({"error": valid_text(fault.ending.error)})
         self._writer.leave()
         text = WAITING.format(fault.cause)
-        await patiently(
+        await in_time(
             lambda: self._store.turns.postpone(
                 self._attempt, text, fault.retry_after, self._wait_seconds
-            )
+            ),
+            LATE_SECONDS,
         )
         if self._waiting_since is None:
             log.warning("waiting for a model: %s", fault.ending.error)

@@ -11,7 +11,7 @@ local function between(low, value, high)
 end
 
 -- The more turns wait, the wider their next attempts are spread, so that they never come at once.
-call('ZREMRANGEBYSCORE', K.waiting, 0, int(now - LEASE))
+drop_until(K.waiting, int(now - LEASE))
 local since = tonumber(t.waiting_since) or now
 local pause = math.max(args.retry_after, between(SHORTEST, (now - since) / 4, LONGEST))
 local spread = between(SHORTEST, call('ZCARD', K.waiting) * SPACING, WIDEST)
