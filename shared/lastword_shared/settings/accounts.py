@@ -16,6 +16,8 @@ class Account(Section):
     """One bot or sender. Each platform's subclass fixes `platform` to its own name."""
 
     platform: str
+    agent: str | None = None
+    """It names the entry of `agents` that answers here. Without it, the `agent` section does."""
 
     @property
     def identity(self) -> str | None:
