@@ -80,7 +80,8 @@ def refusal(mime: str) -> Unreadable:
     if mime in (*PICTURE_TYPES, PDF) or is_sound(mime):
         return cannot_read("that file, which seems to be damaged", "Please send it again.")
     if mime.startswith("text/"):
-        return cannot_read("that file in its encoding", "Save it with the encoding UTF-8.")
+        cure = "Save it as plain text with the encoding UTF-8."
+        return cannot_read("that file, which has NUL bytes in its text", cure)
     if mime.startswith("video/"):
         return cannot_read("videos", "Send me a screenshot, or tell me what it shows.")
     if any(word in mime for word in _ARCHIVES):

@@ -50,6 +50,10 @@ ENVIRONMENTS = {
     "model": Environment(
         pypi=("gguf", "huggingface-hub", "ml-dtypes", "safetensors"), script="convert_model.py"
     ),
+    "whisper": Environment(conda=("whisper.cpp", "ffmpeg")),
+    "whisper-model": Environment(
+        pypi=("huggingface-hub", "numpy", "safetensors"), script="convert_whisper.py"
+    ),
     "homeassistant": Environment(conda=("python=3.14",), pypi=("homeassistant",)),
 }
 

@@ -1,5 +1,6 @@
 """Starts the real servers, on loopback. Each is a context manager that gives its URL."""
 
+import os
 import subprocess
 import time
 import urllib.request
@@ -49,6 +50,20 @@ def llama_server(folder, *options):
     # One thread, because llama.cpp's threads spin while they wait for a core that is busy.
     command += ["--threads", "1", "--parallel", "1", "--ctx-size", "4096", "--temp", "0", *options]
     with serving(command, f"{url}/health", folder / "llama.log"):
+        yield url
+
+
+@contextmanager
+def whisper_server(folder):
+    """A small real Whisper, on OpenAI's transcription API."""
+    port, programs = free_port(), installed("whisper") / "bin"
+    url = f"http://127.0.0.1:{port}"
+    command = [programs / "whisper-server", "--host", "127.0.0.1", "--port", str(port)]
+    command += ["--model", installed("whisper-model") / "whisper.bin", "--threads", "1"]
+    command += ["--convert", "--inference-path", "/v1/audio/transcriptions"]
+    command += ["--audio-ctx", "512"]  # It listens to ten seconds, which is three times as quick.
+    env = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+    with serving(command, f"{url}/health", folder / "whisper.log", cwd=folder, env=env):
         yield url
 
 

@@ -16,7 +16,7 @@ from lastword_shared.seam.inbound import Unreadable
 from lastword_shared.settings import Limits
 
 AT_ONCE = 2
-MEMORY_BYTES = 512 * 2**20
+MEMORY_BYTES = 320 * 2**20
 NATIVE_PAGES = 100
 """Anthropic refuses a PDF with more."""
 NO_TEXT = (
