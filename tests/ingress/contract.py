@@ -16,6 +16,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.people import Person
 from lastword_shared.settings import Settings
+from tests.support.documents import PNG, pdf
 from tests.support.inbox import notices, turns
 from tests.support.talk import Talk
 from tests.support.waiting import until
@@ -210,6 +211,27 @@ class ReplyContract(_WithIngress):
 
 
 class FileContract(_WithIngress):
+    @pytest.mark.parametrize(
+        ("file", "mime"),
+        [
+            (File("shot.jpg", PNG, "image/jpeg"), "image/png"),
+            (File("lease", pdf("The rent is 900."), "text/plain"), "application/pdf"),
+            (
+                File("t.csv", b"1,a row of a table\r\n" * 5000, "application/vnd.ms-excel"),
+                "text/csv",
+            ),
+        ],
+        ids=["picture", "pdf", "table"],
+    )
+    async def test_a_file_is_stored_whole_with_its_true_type(
+        self, people, ingress, store, file, mime
+    ):
+        async with ingress() as heard:
+            (turn,) = await heard.questions(await people.say(people.ann, "Read it", file=file))
+        (attachment,) = turn.message.files
+        stored = await store.files.load(turn.id, attachment.media)
+        assert (stored.data, stored.mime) == (file.data, mime)
+
     async def test_a_file_is_stored_as_it_is_and_a_strangers_is_left(self, people, ingress, store):
         async with ingress() as heard:
             refused = await people.say(people.stranger, "Look", file=NOTES)
