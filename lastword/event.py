@@ -29,6 +29,8 @@ class Event:
     decision: Decision | None = None
     progress: str = ""
     """On a tool's event, what the running tool says of its work."""
+    keep: int | None = None
+    """On a reset that withdraws closed segments too, how many of them stay."""
 
     @classmethod
     def of(cls, event: events.Event) -> Self:

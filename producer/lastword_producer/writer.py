@@ -126,6 +126,10 @@ class Writer:
         self._text, self._reasoning = _Text(), _Text()
         self._mark("reset")
 
+    def start_over(self) -> None:
+        """Begins an attempt by withdrawing all that earlier ones said after its own segments."""
+        self._mark("reset", "keep", str(len(self.closed_segments)))
+
     def segment(self) -> None:
         """Closes the open segment, so that later text starts a new message."""
         self._mark("segment")

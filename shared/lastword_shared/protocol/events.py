@@ -131,6 +131,8 @@ class SegmentClosed(_Head):
 @dataclass(frozen=True, slots=True)
 class SegmentReset(_Head):
     type: ClassVar[str] = "reset"
+    keep: int | None = None
+    """If it is set, only so many closed segments stay, and the open one loses its tools too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,7 +204,8 @@ def read_event(entry_id: str, fields: Mapping[str, str]) -> Event:
             case SegmentClosed.type:
                 return SegmentClosed(*head, v=version)
             case SegmentReset.type:
-                return SegmentReset(*head, v=version)
+                keep = int(fields["keep"]) if "keep" in fields else None
+                return SegmentReset(*head, keep, v=version)
             case Postponed.type:
                 return Postponed(*head, text, v=version)
             case Finished.type:

@@ -68,6 +68,8 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
                 waiting = ""
             case SegmentReset():
                 text, reasoning = [], []
+                if event.keep is not None:
+                    closed, tools = closed[: event.keep], Segment()
             case Postponed():
                 waiting = event.text
             case Finished(final=final):

@@ -64,7 +64,9 @@ def _frame(event: Event) -> bytes:
             fields["final"] = event.final
         case Decided():
             fields |= {"prompt": event.prompt, "decision": event.decision}
-        case Started() | SegmentClosed() | SegmentReset():
+        case SegmentReset():
+            fields |= {} if event.keep is None else {"keep": event.keep}
+        case Started() | SegmentClosed():
             pass
         case _:
             assert_never(event)
