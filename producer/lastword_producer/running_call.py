@@ -1,10 +1,11 @@
 """What a tool can learn of its call, and say about it. Importing this is cheap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
+from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,8 +31,17 @@ class RunningCall:
 
 
 @dataclass(frozen=True, slots=True)
+class Approval:
+    """Who must approve a tool's calls, and where. By default it is the asker, in their own chat."""
+
+    approvers: tuple[str, ...] = ()
+    chat: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class ToolOptions:
     timeout: float | None = None
+    approval: Approval | None = None
 
 
 RUNNING_CALL: ContextVar[RunningCall | None] = ContextVar("running_call", default=None)
@@ -65,16 +75,39 @@ def report_progress(text: str) -> None:
 @overload
 def tool(function: F, /) -> F: ...
 @overload
-def tool(*, timeout: float | None = None) -> Callable[[F], F]: ...
-def tool(function: F | None = None, /, *, timeout: float | None = None) -> F | Callable[[F], F]:
-    """Sets a tool's options. `timeout` is in seconds, and replaces `agent.tool_seconds`."""
+def tool(
+    *,
+    timeout: float | None = None,
+    approve: bool = False,
+    approvers: Sequence[str | int] = (),
+    ask_in: str | None = None,
+) -> Callable[[F], F]: ...
+def tool(
+    function: F | None = None,
+    /,
+    *,
+    timeout: float | None = None,
+    approve: bool = False,
+    approvers: Sequence[str | int] = (),
+    ask_in: str | None = None,
+) -> F | Callable[[F], F]:
+    """Sets a tool's options. `timeout` is in seconds, and replaces `agent.tool_seconds`.
+
+    With any of the others, each call waits for approval: by `approvers` if there are any, and in
+    the chat `ask_in` if that is given.
+    """
     if not (function is None or callable(function)):
         raise TypeError("options are given by name, as in @tool(timeout=300)")
     if not (timeout is None or (isinstance(timeout, int | float) and timeout > 0)):
         raise ValueError("a tool's timeout must be a number of seconds above 0")
+    if not isinstance(approvers, list | tuple):
+        raise TypeError('approvers is a list of ids, as in approvers=["1001"]')
+    chat = None if ask_in is None else str(Address.parse(ask_in))
+    needs_approval = approve or approvers or chat
+    approval = Approval(tuple(map(str, approvers)), chat) if needs_approval else None
 
     def mark(function: F) -> F:
-        setattr(function, _OPTIONS, ToolOptions(timeout))
+        setattr(function, _OPTIONS, ToolOptions(timeout, approval))
         return function
 
     return mark(function) if function else mark

@@ -128,7 +128,7 @@ async def test_a_chat_of_an_unknown_account_is_a_dead_letter_that_names_it(pipel
 
 async def test_a_turn_of_a_newer_format_is_left_to_a_newer_worker(pipeline):
     turn = await pipeline.say("Hello")
-    await pipeline.redis("HSET", "turn", turn, "v", 3)
+    await pipeline.redis("HSET", "turn", turn, "v", 99)
     await pipeline.start("delivery")
     await until(lambda: pipeline.redis("HEXISTS", "state", CHAT, "not_before"))
     assert (await pipeline.store.turns.get(turn)).state == "finished"

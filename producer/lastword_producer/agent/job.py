@@ -5,12 +5,13 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from lastword_producer.agent.access import was_removed
 from lastword_producer.agent.contents import Contents
 from lastword_producer.agent.health import FleetHealth
+from lastword_producer.agent.pausing import pause, where_stored
 from lastword_producer.agent.pdf import PdfReader
 from lastword_producer.agent.question import QuestionReader
 from lastword_producer.agent.responder import (
@@ -24,11 +25,11 @@ from lastword_producer.agent.transcription import NotTranscribed
 from lastword_producer.publisher import Publisher
 from lastword_producer.writer import LATE_SECONDS, in_time
 from lastword_shared import codec
-from lastword_shared.errors import Fenced, LimitExceeded, Unavailable
+from lastword_shared.errors import Fenced, InvalidInput, LimitExceeded, Unavailable
 from lastword_shared.protocol import history
 from lastword_shared.protocol.address import TERMINAL
 from lastword_shared.protocol.events import Final, Segment, valid_text
-from lastword_shared.protocol.messages import Message
+from lastword_shared.protocol.messages import File, Message
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime import logs, metrics
 from lastword_shared.runtime.role import cancel
@@ -159,7 +160,7 @@ class _Job:
             has_waited=self._waiting_since is not None,
         )
         try:
-            question, files = await self._reader.read(self._turn, self._writer)
+            question, files = await self._read_question()
         except Unreadable as problem:
             return Ending("failed", str(problem), remembered=False)
         except NotTranscribed as error:
@@ -174,9 +175,16 @@ class _Job:
             self._writer,
             health,
             self._save_checkpoint,
-            partial(self._answerer.contents.load, self._turn.id),
+            lambda media: self._answerer.contents.load(*where_stored(self._turn, media)),
         )
         return await self._answerer.responder.respond(assignment)
+
+    async def _read_question(self) -> tuple[Message, list[File]]:
+        if not self._turn.resumes:
+            return await self._reader.read(self._turn, self._writer)
+        # The turn that was first asked has read the question, and still has its files.
+        ((question,),) = await self._reader.with_recent_files([self._state.messages[:1]])
+        return question, list(question.files)
 
     async def _save_checkpoint(self) -> None:
         state, writer = self._state, self._writer
@@ -184,7 +192,8 @@ class _Job:
         state.tools = list(writer.open_segment.tools)
         # If the process is lost before the next checkpoint, this names the tool that it was in.
         tool = next((valid_text(call.name)[:64] for call in history.unanswered(state.messages)), "")
-        await writer.save({"checkpoint": codec.dump(state), "tool": tool, **_FRESH_START})
+        step = {"tool": tool, "approved_call": state.approved_call}
+        await writer.save({"checkpoint": codec.dump(state), **step, **_FRESH_START})
         self._waiting_since = None
         self._answerer.on_checkpoint(self._attempt)
 
@@ -208,8 +217,14 @@ class _Job:
     async def _finish(self, ending: Ending) -> None:
         agent, writer, state = self._settings.agent, self._writer, self._state
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
-        closing = Closing(final)
-        if ending.remembered:
+        closing, saved = Closing(final), dict[str, str]()
+        if ending.prompts:
+            try:
+                closing, saved = pause(self._turn, replace(final, prompts=ending.prompts), state)
+            except (InvalidInput, LimitExceeded) as problem:
+                notice = f"⚠️ I had something to ask, and could not: {problem}."
+                return await self._finish(Ending("failed", notice, str(problem)))
+        elif ending.remembered:
             last = state.messages[-1]
             ended = last.role == "assistant" and not last.calls
             partial = "" if ended else writer.open_segment.text
@@ -222,7 +237,10 @@ class _Job:
             "cached_tokens": str(state.cached_tokens),
             "error": valid_text(ending.error),
         }
-        await writer.finish(closing, fields)
+        await writer.finish(closing, fields | saved)
+        for prompt in (prompt for prompt in closing.final.prompts if prompt.ask_in):
+            with suppress(Unavailable):  # The watchdog does it otherwise.
+                await self._store.prompts.relay(prompt.id)
         metrics.TURNS.labels(ending.status).inc()
         if ending.error:
             log.error("a turn failed: %s", ending.error)

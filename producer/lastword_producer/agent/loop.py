@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from lastword_producer.agent.approvals import LEFT_UNDONE, Approvals
 from lastword_producer.agent.responder import Assignment, Ending, PassingFault
 from lastword_producer.providers.base import ModelRequest, NoReply, Reply
 from lastword_producer.providers.chain import Chain
@@ -13,6 +14,7 @@ from lastword_shared.errors import LimitExceeded
 from lastword_shared.protocol.events import Media, Tool, valid_text
 from lastword_shared.protocol.history import unanswered
 from lastword_shared.protocol.messages import File, Message, ToolCall
+from lastword_shared.protocol.prompts import MOST_PROMPTS, Prompt
 from lastword_shared.settings.schema import AgentSettings
 
 KEPT_FILES = 20
@@ -40,10 +42,22 @@ class ToolLoop:
         files = {0: tuple(assignment.files)}
         for key, stored in assignment.state.tool_files.items():
             files[int(key)] = tuple([await assignment.load_file(media) for media in stored])
+        approvals = Approvals(assignment)
         while not writer.interrupted.is_set():
             if calls := unanswered(messages):
-                place = len(messages)
-                files[place] = await self._run_tool(assignment, calls[0])
+                call, place = calls[0], len(messages)
+                if refusal := approvals.refusal_of(call):
+                    messages.append(Message("tool", refusal, call_id=call.id, is_error=True))
+                elif approved := approvals.decision_on(call):
+                    files[place] = await self._run_approved(assignment, call, approved)
+                elif prompts := await self._prompts_for(calls, approvals):
+                    return Ending("done", prompts=prompts)
+                else:
+                    files[place] = await self._run_tool(assignment, call)
+            elif approvals.leaves_nothing_to_say:
+                # Strict servers refuse a question that comes straight after a tool's result.
+                messages.append(Message("assistant", LEFT_UNDONE))
+                return Ending("done")
             elif sum(m.role == "assistant" for m in messages) >= self.settings.max_steps:
                 notice = f"✂️ I stopped at my limit of {self.settings.max_steps} steps."
                 return Ending("truncated", notice)
@@ -68,12 +82,38 @@ class ToolLoop:
         state.cached_tokens += reply.usage.cached
         return reply
 
-    async def _run_tool(self, assignment: Assignment, call: ToolCall) -> tuple[File, ...]:
+    async def _prompts_for(
+        self, calls: Sequence[ToolCall], approvals: Approvals
+    ) -> tuple[Prompt, ...]:
+        """If the next call needs approval, it is asked for together with that of the later ones."""
+        prompts: dict[str, Prompt] = {}
+        for call in calls:
+            ref = approvals.ref_of(call)
+            if ref not in prompts and (prompt := await self.toolbox.prompt_for(call, ref)):
+                prompts[ref] = prompt
+            if len(prompts) in (0, MOST_PROMPTS):
+                break
+        return tuple(prompts.values())
+
+    async def _run_approved(
+        self, assignment: Assignment, call: ToolCall, prompt: Prompt
+    ) -> tuple[File, ...]:
+        """Runs the very text that was shown, after storing that its approval is used up."""
+        assignment.state.approved_call = prompt.ref
+        await assignment.save_checkpoint()
+        shown = replace(call, arguments=prompt.detail)
+        files = await self._run_tool(assignment, shown, is_approved=True)
+        assignment.state.approved_call = ""
+        return files
+
+    async def _run_tool(
+        self, assignment: Assignment, call: ToolCall, is_approved: bool = False
+    ) -> tuple[File, ...]:
         """Returns the files of the result that the model is to see."""
         writer, turn, tool = assignment.writer, assignment.turn, Tool(call.id, call.name)
         writer.tool(tool)
         question = Question(turn.chat, turn.message.sender, turn.id)
-        result = await self.toolbox.run(call, question, partial(writer.progress, tool))
+        result = await self.toolbox.run(call, question, partial(writer.progress, tool), is_approved)
         text, failed = valid_text(result.text), result.is_error
         sent = {}
         try:

@@ -28,6 +28,8 @@ class Checkpoint:
     """Those that have run since the last segment."""
     tool_files: dict[str, list[Media]] = field(default_factory=dict)
     """The stored files that the model sees of each result, by the place of its message."""
+    approved_call: str = ""
+    """It is the ref of an approved call that has begun, and must not run a second time."""
     provider: str = ""
     input_tokens: int = 0
     output_tokens: int = 0

@@ -30,6 +30,8 @@ class Tool:
     spec: ToolSpec
     call: Callable[[dict[str, Any]], Awaitable[ToolResult]]
     options: ToolOptions = field(default_factory=ToolOptions)
+    other_names: tuple[str, ...] = ()
+    """An MCP tool is also known by its name on its server, with and without the server's name."""
 
 
 def safe_name(name: str, taken: Container[str] = ()) -> str:

@@ -3,20 +3,24 @@
 import asyncio
 import json
 import logging
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.running_call import RUNNING_CALL, Question, RunningCall
+from lastword_producer.tools.approval import ApprovalRules
 from lastword_producer.tools.base import MAX_TOOLS, Tool, ToolResult, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.results import within
 from lastword_producer.tools.schemas import unwrapped
+from lastword_shared.protocol.asking import approval_prompt
 from lastword_shared.protocol.messages import ToolCall
+from lastword_shared.protocol.prompts import PROMPT_CHARACTERS, Prompt
 from lastword_shared.settings.schema import AgentSettings, Limits
 
 if TYPE_CHECKING:
@@ -38,7 +42,9 @@ class Toolbox:
         self._functions = load_tools(agent.tools)
         self._tools = self._functions
         self._servers: list[McpServer] = []
+        self._server_names = list(agent.mcp_servers)
         self._grace_ends = 0.0
+        self._rules = ApprovalRules(agent)
 
     @classmethod
     async def open(cls, agent: AgentSettings, limits: Limits) -> Self:
@@ -50,16 +56,34 @@ class Toolbox:
 
     async def specs(self) -> Sequence[ToolSpec]:
         await self._first_connections()
+        self._rules.warn_of_unused(list(self._tools.values()))
         return [tool.spec for tool in self._tools.values()]
+
+    async def prompt_for(self, call: ToolCall, ref: str) -> Prompt | None:
+        """Returns what a person must be asked first. None means that `run` may have the call, which
+        it then runs or refuses."""
+        if isinstance(read := await self._read(call), ToolResult):
+            return None
+        tool, arguments = read
+        if not (rule := self._rules.rule_for(tool)) or len(call.arguments) > 6 * PROMPT_CHARACTERS:
+            return None
+        prompt = approval_prompt(call.name, arguments, ref)
+        if len(prompt.text) + len(prompt.detail) > PROMPT_CHARACTERS:
+            return None
+        expires_at = time.time() + self._rules.seconds
+        return replace(
+            prompt, approvers=rule.approvers, ask_in=rule.chat or "", expires_at=expires_at
+        )
 
     async def run(
         self,
         call: ToolCall,
         question: Question | None = None,
         on_progress: Callable[[str], None] = lambda _: None,
+        is_approved: bool = False,
     ) -> ToolResult:
         """Whatever goes wrong is a result for the model to read. Only cancellation is raised."""
-        return within(self._limits, await self._outcome(call, question, on_progress))
+        return within(self._limits, await self._outcome(call, question, on_progress, is_approved))
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers))
@@ -81,17 +105,17 @@ class Toolbox:
 
     def _gather_tools(self) -> None:
         tools = dict(self._functions)
-        for server in self._servers:
+        for server_name, server in zip(self._server_names, self._servers, strict=False):
             for tool in server.tools:
                 name = safe_name(tool.spec.name, tools)
-                tools[name] = replace(tool, spec=replace(tool.spec, name=name))
+                others = tool.spec.name, tool.spec.name.removeprefix(f"{server_name}__")
+                tools[name] = replace(tool, spec=replace(tool.spec, name=name), other_names=others)
         if len(tools) > MAX_TOOLS:
             log.warning("there are %d tools; the first %d are offered", len(tools), MAX_TOOLS)
         self._tools = dict(list(tools.items())[:MAX_TOOLS])
 
-    async def _outcome(
-        self, call: ToolCall, question: Question | None, on_progress: Callable[[str], None]
-    ) -> ToolResult:
+    async def _read(self, call: ToolCall) -> tuple[Tool, dict[str, Any]] | ToolResult:
+        """Returns the tool and the arguments that it would get, or else why it cannot be called."""
         if call.name not in self._tools:
             await self._first_connections()  # a resumed turn runs its call before anything else
         if not (tool := self._tools.get(call.name)):
@@ -104,9 +128,26 @@ class Toolbox:
             return _error(f"The arguments are not valid JSON: {error}")
         if not isinstance(arguments, dict | None):
             return _error("The arguments must be a JSON object.")
+        return tool, arguments or {}
+
+    async def _outcome(
+        self,
+        call: ToolCall,
+        question: Question | None,
+        on_progress: Callable[[str], None],
+        is_approved: bool,
+    ) -> ToolResult:
+        if isinstance(read := await self._read(call), ToolResult):
+            return read
+        tool, arguments = read
+        if self._rules.rule_for(tool) and not is_approved:
+            return _error(
+                "This call did not run. A person must approve it first, and can be shown only a "
+                f"call of up to {PROMPT_CHARACTERS:,} characters."
+            )
         seconds, context = tool.options.timeout or self._seconds, RunningCall(call.id, question)
         # In a task of its own, a tool that ignores its cancellation cannot hold the turn.
-        running = asyncio.create_task(_guarded(tool, context, arguments or {}))
+        running = asyncio.create_task(_guarded(tool, context, arguments))
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):

@@ -96,8 +96,6 @@ class TurnRecord(BaseModel):
     resumes: str = ""
     """It names the turn whose prompts were decided, and from whose state this one goes on."""
     decided_json: Json[tuple[tuple[Prompt, Decision], ...]] = Field((), validation_alias="decided")
-    first_turn: str = ""
-    """In a turn that resumes, it names the turn that was asked the question and has its files."""
 
     # Its delivery. The two preferences are as the chat had them when the turn began.
     stream: bool | None = None

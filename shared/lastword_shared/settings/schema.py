@@ -13,7 +13,9 @@ from pydantic import (
     SecretStr,
 )
 
+from lastword_shared.protocol.prompts import DEFAULT_SECONDS, LONGEST_SECONDS
 from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.approvals import ApprovalRule, ToolPatterns
 from lastword_shared.settings.display import DisplaySettings, SpeechSettings
 from lastword_shared.settings.fields import VERBATIM, Names, RedisUrl, Section
 from lastword_shared.settings.providers import ProviderSettings
@@ -62,6 +64,9 @@ class AgentSettings(Section):
     tools: Names = ()
     mcp_servers: dict[str, McpServerSettings] = {}
     tool_seconds: PositiveFloat = 60
+    approve: ToolPatterns = ()
+    approvals: tuple[ApprovalRule, ...] = ()
+    approve_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] = DEFAULT_SECONDS
     stall_seconds: PositiveFloat = 90
     wait_seconds: NonNegativeFloat = 300
     max_steps: PositiveInt = 20

@@ -173,10 +173,11 @@ class Turns:
         await self.link.command("DEL", self.link.key("job_tries", turn))
 
     async def publish(self, batches: Sequence[Batch]) -> list[Verdict]:
-        """A final is confirmed only once it would survive a failover."""
+        """A final, or the use of an approval, is confirmed once it would survive a failover."""
         arguments, finals = [batch.as_argument() for batch in batches], []
         for closing in (argument["closing"] for argument in arguments if "closing" in argument):
             finals.append(closing["final"])
             closing["final"] = 1 + len(finals)
-        async with self.link.replicas.confirming() if finals else nullcontext():
+        matters = finals or any((batch.fields or {}).get("approved_call") for batch in batches)
+        async with self.link.replicas.confirming() if matters else nullcontext():
             return list(await self.link.script("publish", *finals, batches=arguments))

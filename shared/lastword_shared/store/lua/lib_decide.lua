@@ -22,7 +22,7 @@ end
 -- Queues the turn that goes on from the saved state, with all the decisions.
 local function resume(chat, asking)
   local key = K.turn(asking)
-  local t = fields(key, 'saved', 'resume_as', 'first_turn', 'prompts')
+  local t = fields(key, 'saved', 'resume_as', 'prompts')
   if not t.saved then return end
   local decided = {}
   for place = 0, t.prompts - 1 do
@@ -36,7 +36,7 @@ local function resume(chat, asking)
     if value then call('HSET', K.turn(turn), name, value) end
   end
   call('HSET', K.turn(turn), 'checkpoint', t.saved, 'resumes', asking,
-    'first_turn', t.first_turn or asking, 'decided', '[' .. table.concat(decided, ',') .. ']')
+    'decided', '[' .. table.concat(decided, ',') .. ']')
   call('HDEL', key, 'saved', 'resume_as')
   call('HSET', key, 'resumed_as', turn)
   call('RPUSH', K.inbox(chat), turn)

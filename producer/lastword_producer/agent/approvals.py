@@ -1,0 +1,54 @@
+"""What the decisions that a turn resumes with mean for the calls of the model's latest reply."""
+
+from dataclasses import dataclass
+
+from lastword_producer.agent.responder import Assignment
+from lastword_shared.protocol.messages import ToolCall
+from lastword_shared.protocol.prompts import Prompt
+
+DENIED = "A person refused this call, so it did not run. Do not try it again unless asked to."
+EXPIRED = "Nobody approved this call in time, so it did not run."
+CANCELLED = "The person moved on before approving, so this call did not run."
+INTERRUPTED = (
+    "This call was approved and began, but its worker was lost, so it may or may not have had its "
+    "effect. It was not run again. Tell the person so."
+)
+LEFT_UNDONE = "I left that undone, since it was not approved."
+
+
+@dataclass(frozen=True)
+class Approvals:
+    assignment: Assignment
+
+    def ref_of(self, call: ToolCall) -> str:
+        """Some servers use the same ids in every reply, so an approval also names its step."""
+        return f"{self._step}{call.id}"
+
+    def decision_on(self, call: ToolCall) -> Prompt | None:
+        return next((prompt for prompt in self._current if prompt.ref == self.ref_of(call)), None)
+
+    def refusal_of(self, call: ToolCall) -> str:
+        """Returns what the model is told in place of a result, or nothing if the call may go on."""
+        prompt = self.decision_on(call)
+        if prompt and prompt.is_approved:
+            return INTERRUPTED if self.assignment.state.approved_call == prompt.ref else ""
+        if prompt and prompt.decision and prompt.decision.outcome != "cancelled":
+            return EXPIRED if prompt.decision.outcome == "expired" else DENIED
+        return CANCELLED if self._was_cancelled else ""
+
+    @property
+    def leaves_nothing_to_say(self) -> bool:
+        """Whether the person has moved on, and nothing has run that they should hear of."""
+        return self._was_cancelled and not any(prompt.is_approved for prompt in self._current)
+
+    @property
+    def _was_cancelled(self) -> bool:
+        return any(p.decision and p.decision.outcome == "cancelled" for p in self._current)
+
+    @property
+    def _current(self) -> list[Prompt]:
+        return [p for p in self.assignment.turn.decided if p.ref.startswith(self._step)]
+
+    @property
+    def _step(self) -> str:
+        return f"{sum(m.role == 'assistant' for m in self.assignment.state.messages)}:"

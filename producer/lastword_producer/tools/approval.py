@@ -1,0 +1,41 @@
+"""Which tools need a person's approval, and whom to ask."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from lastword_producer.running_call import Approval
+from lastword_producer.tools.base import Tool
+from lastword_shared.settings.schema import AgentSettings
+
+log = logging.getLogger(__name__)
+
+
+class ApprovalRules:
+    def __init__(self, agent: AgentSettings) -> None:
+        self.seconds = agent.approve_seconds
+        self._with_approvers, self._patterns = agent.approvals, agent.approve
+        self._has_warned = False
+
+    def rule_for(self, tool: Tool) -> Approval | None:
+        """The approvers in the settings win over a tool's own, and those over the asker."""
+        for rule in self._with_approvers:
+            if _matches(tool, rule.tools):
+                return Approval(rule.approvers, rule.chat)
+        by_the_asker = Approval() if _matches(tool, self._patterns) else None
+        return tool.options.approval or by_the_asker
+
+    def warn_of_unused(self, tools: Sequence[Tool]) -> None:
+        """A mistyped pattern would let its tool run unasked."""
+        if self._has_warned:
+            return
+        self._has_warned = True
+        for pattern in (*self._patterns, *(p for rule in self._with_approvers for p in rule.tools)):
+            if not any(_matches(tool, [pattern]) for tool in tools):
+                log.warning("%r is to need approval, but no tool has such a name", pattern)
+
+
+def _matches(tool: Tool, patterns: Iterable[str]) -> bool:
+    """Any of a tool's names will do, in any case, since a miss is the costly mistake."""
+    names = [name.lower() for name in (tool.spec.name, *tool.other_names)]
+    return any(fnmatchcase(name, pattern.lower()) for pattern in patterns for name in names)

@@ -1,0 +1,240 @@
+"""A tool that needs approval, from the model's call to the answer in the chat."""
+
+import asyncio
+import sys
+
+import pytest
+
+from lastword_producer.agent import approvals
+from lastword_producer.ingress import deciding
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.asking import code_of
+from lastword_shared.protocol.events import Finished
+from lastword_shared.runtime.role import cancel
+from lastword_shared.store.follow import Followers
+from lastword_shared.store.inspect import Inspect
+from lastword_shared.store.prompts import Prompts
+from tests.support.models import Say
+from tests.support.pipeline import CHAT
+from tests.support.waiting import until
+
+PAY = Say("One moment.", calls=[("pay", {"to": "Eve"})])
+BOSSES = Address("telegram", "77")
+SERVER = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("shop", log_level="CRITICAL")
+server.tool(name="orders.cancel")(lambda: "cancelled")
+server.run()
+"""
+
+
+def results(request):
+    return [message["content"] for message in request.messages if message["role"] == "tool"]
+
+
+def roles(request):
+    return [message["role"] for message in request.messages]
+
+
+async def ask(office, *replies, count=1, roles=(), **agent):
+    office.model.script(*replies)
+    await office.start(*roles, **agent)
+    await office.say("Pay Eve")
+    return await office.prompts(count)
+
+
+async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office):
+    (asked,) = await ask(office, PAY, "Paid.")
+    await office.system.state(asked.turn, "delivered")
+    assert '"to": "Eve"' in office.system.telegram.shown()[-1]
+    assert office.runs == []
+    assert not await office.system.redis("ZCARD", "jobs")
+    assert await office.system.redis("PTTL", "turn", asked.turn) == -1
+
+    assert await office.press(asked) == ""
+    told = await asyncio.gather(office.press(asked), office.press(asked, 1))
+    assert told == ["", deciding.TOO_LATE]
+    await office.at_rest()
+    assert office.runs == [["pay", "Eve"]]
+    first, prompt, last = office.system.telegram.shown()
+    assert (first, last) == ("One moment.", "Paid.")
+    assert prompt.endswith("✅ Ann chose: Approve")
+    assert await office.system.redis("PTTL", "turn", asked.turn) > 0
+
+    await office.say("Thanks")
+    await office.at_rest()
+    assert roles(office.model.requests[-1]) == ["user", "assistant", "tool", "assistant", "user"]
+    turns = await Inspect(office.store.link).latest_turns(CHAT, 9)
+    assert sorted(each.turn.v for each in turns) == [1, 3, 3]
+
+
+async def test_a_follower_gets_the_final_in_the_first_format(office):
+    (asked,) = await ask(office, PAY, "Paid.")
+    followers = Followers(office.store.link)
+    events, _ = await followers.read(CHAT, (0, 0))
+    await followers.close()
+    assert {event.v for event in events} == {1}
+    assert isinstance(events[-1], Finished)
+    assert events[-1].final.prompts == (asked.prompt,)
+
+
+async def test_nobody_elses_press_counts(office):
+    (asked,) = await ask(office, PAY, "Hello, Bob.")
+    assert await office.press(asked, by="Bob") == deciding.NOT_YOURS
+    assert await office.press(asked, by="Stranger") == deciding.NOT_YOURS
+    assert await office.press(asked, chat=BOSSES) == deciding.GONE
+    assert await office.press(asked, 2) == deciding.GONE
+    for forged in ("", "x", "0" * 20 + "-0:0", f"{asked.turn}-1:0", "\ud800"):
+        assert await office.press(asked, value=forged) == deciding.GONE
+    await office.say("yes", by="Bob")
+    await office.system.shows("Hello, Bob.")
+    assert roles(office.model.requests[-1]) == ["user"]
+    assert await office.prompts() == [asked]
+    assert office.runs == []
+
+
+async def test_several_calls_are_asked_together_and_run_in_order(office):
+    calls = [("look", {}), ("pay", {"to": "A"}), ("look", {}), ("pay", {"to": "B"})]
+    first, second = await ask(office, Say(calls=calls), "Done.", count=2)
+    await office.say("yes")
+    await office.system.shows("Several questions wait")
+    reply = await office.say(f"Yes {code_of(second.prompt)}")
+    assert await office.pipeline.hand_in(reply)  # A replay must not decide the other one.
+    assert await office.prompts() == [first]
+    assert office.runs == [["look"]]
+    await office.say("2")
+    await office.system.shows("Done.")
+    assert office.runs == [["look"], ["look"], ["pay", "B"]]
+    assert results(office.model.requests[-1]) == ["seen", approvals.DENIED, "seen", "paid"]
+
+
+async def test_an_approval_does_not_cover_the_same_call_again(office):
+    written = '<tool_call>{"name": "pay", "arguments": {"to": "Eve"}}</tool_call>'
+    (first,) = await ask(office, written, written, "Paid twice.")
+    await office.press(first)
+    (second,) = await office.prompts()
+    assert (office.runs, second.turn != first.turn) == ([["pay", "Eve"]], True)
+    await office.press(second)
+    await office.system.shows("Paid twice.")
+    assert len(office.runs) == 2
+
+
+@pytest.mark.parametrize("text", ["Never mind", "/stop", "/new"])
+async def test_moving_on_cancels_and_leaves_a_history_that_strict_servers_take(office, text):
+    (asked,) = await ask(office, Say(calls=[("pay", {"to": "Eve"}), ("look", {})]), "Fine.")
+    await office.say(text)
+    await office.system.shows("This was cancelled.")
+    assert await office.press(asked) == deciding.GONE
+    if text.startswith("/"):
+        await office.say("Hello")
+    await office.at_rest()
+    _, request = office.model.requests
+    before = [] if text == "/new" else ["user", "assistant", "tool", "tool", "assistant"]
+    assert roles(request) == [*before, "user"]
+    assert office.runs == []
+
+
+async def test_a_yes_from_before_the_prompt_approves_nothing(office):
+    (asked,) = await ask(office, PAY, "Yes what?")
+    await office.say("yes", sent_at=asked.asked_at - 10)
+    await office.system.shows("Yes what?")
+    assert office.runs == []
+
+
+@pytest.mark.parametrize("noticed_by", ["watchdog", "press"])
+async def test_expiry_is_a_refusal(office, noticed_by):
+    office.model.script(PAY, "Not paid.")
+    await office.start(approve_seconds=0.001)
+    await office.say("Pay Eve")
+    (asked,) = await office.prompts()
+    if noticed_by == "press":
+        assert await office.press(asked) == deciding.GONE
+    else:
+        await office.start("watchdog")
+    await office.system.shows("Not paid.")
+    await office.system.shows("Nobody answered in time.")
+    assert (office.runs, results(office.model.requests[-1])) == ([], [approvals.EXPIRED])
+
+
+async def test_an_approved_call_that_lost_its_worker_does_not_run_again(office):
+    office.model.script(Say(calls=[("pay_slowly", {})]), "Please check.")
+    await office.start("delivery")
+    agent = await office.start("agent", grace_seconds=0)
+    await office.say("Pay")
+    await office.press(*await office.prompts())
+    await until(lambda: office.runs)
+    await cancel(agent)
+    await office.start("agent")
+    await office.system.shows("Please check.")
+    assert office.runs == [["pay_slowly"]]
+    assert results(office.model.requests[-1]) == [approvals.INTERRUPTED]
+
+
+async def test_a_call_too_long_to_show_is_refused_and_not_cut(office):
+    office.model.script(Say(calls=[("pay", {"to": "e" * 16_000})]), "Too long.")
+    await office.start()
+    await office.say("Pay")
+    await office.system.shows("Too long.")
+    assert office.runs == []
+    assert "16,000 characters" in results(office.model.requests[-1])[0]
+
+
+async def test_an_mcp_tool_is_matched_by_its_own_name(office, tmp_path):
+    (tmp_path / "server.py").write_text(SERVER)
+    servers = {"shop": {"command": sys.executable, "args": [str(tmp_path / "server.py")]}}
+
+    def call_once_offered(request):
+        is_offered = "shop__orders_cancel" in str(request.body["tools"])
+        return Say(calls=[("shop__orders_cancel" if is_offered else "look", {})])
+
+    (asked,) = await ask(
+        office, call_once_offered, mcp_servers=servers, approve="orders.*", max_steps=10_000
+    )
+    office.model.script("Done.")
+    await office.press(asked)
+    await office.system.shows("Done.")
+    assert results(office.model.requests[-1])[-1] == "cancelled"
+
+
+@pytest.mark.parametrize("loses_relays", [False, True])
+async def test_named_approvers_are_asked_in_their_own_chat(office, monkeypatch, loses_relays):
+    relay = Prompts.relay
+
+    async def lost(*_):
+        pass
+
+    async def complete():
+        """The watchdog's step, where the process that should have relayed was lost."""
+        with monkeypatch.context() as patch:
+            patch.setattr(Prompts, "relay", relay)
+            await office.store.prompts.catch_up()
+
+    if loses_relays:
+        monkeypatch.setattr(Prompts, "relay", lost)
+    (asked,) = await ask(office, Say(calls=[("refund", {})]), "Hello.", "Refunded.")
+    await complete()
+    (copy,) = await office.prompts(chat=BOSSES)
+    assert copy.prompt.text.startswith("Ann (Ann) asked in")
+    assert await office.store.prompts.waiting() == [asked]
+    await office.say("Hello?")  # The asker is not the one to decide, so this cancels nothing.
+    assert await office.press(asked, by="Boss") == deciding.GONE
+    assert await office.press(copy, by="Ann", chat=BOSSES) == deciding.NOT_YOURS
+    await office.press(copy, by="Boss", chat=BOSSES)
+    await complete()
+    await office.system.shows("Refunded.")
+    assert office.runs == [["refund"]]
+    for each in (asked, copy):
+        assert (await office.store.prompts.get(each.prompt.id)).prompt.decision.by.id == "Boss"
+    assert not await office.system.redis("ZCARD", "relays")
+
+
+async def test_forget_erases_prompts_and_a_copy_then_decides_nothing(office):
+    await ask(office, Say(calls=[("refund", {})]))
+    (copy,) = await office.prompts(chat=BOSSES)
+    await office.at_rest()
+    await Inspect(office.store.link).forget(CHAT)
+    assert await office.store.prompts.waiting() == []
+    assert await office.press(copy, by="Boss", chat=BOSSES) == deciding.GONE
+    assert not await office.system.redis("EXISTS", "prompts")
+    assert not await office.system.redis("EXISTS", "asking", CHAT)
+    assert office.runs == []
