@@ -3,7 +3,7 @@ import time
 import pytest
 
 from lastword_shared.protocol.people import Person
-from tests.ingress import contract
+from tests.ingress import contract, prompt_contract
 from tests.support.telegram import GROUP, Telegram
 
 
@@ -52,6 +52,15 @@ class People(contract.People):
         link = {"type": "text_link", "offset": 0, "length": len(label), "url": url}
         return await self.say(who, label, entities=[link])
 
+    def buttons(self, sent):
+        return self.telegram.buttons(sent.payload["message"]["chat"]["id"])
+
+    async def press(self, who, sent, value):
+        return self.telegram.press(value, user(who), sent.payload["message"]["chat"]["id"])
+
+    def told(self, press):
+        return self.telegram.answers[press]
+
 
 def user(person):
     return {"id": int(person.id), "is_bot": False, "first_name": person.name}
@@ -71,5 +80,7 @@ class TestTelegram(
     contract.EditContract,
     contract.ForwardContract,
     contract.LinkContract,
+    prompt_contract.TypedReplyContract,
+    prompt_contract.PressContract,
 ):
     pass

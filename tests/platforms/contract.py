@@ -5,7 +5,8 @@
         @pytest.fixture
         async def harness(self): ...
 
-`Edits` or `SendsOnce`; `DedupesByKey`, `DedupesByLookup` or `CannotDedupe`; `Files`; `Drafts`.
+`Edits` or `SendsOnce`; `DedupesByKey`, `DedupesByLookup` or `CannotDedupe`; `Files`; `Drafts`;
+`Buttons`.
 """
 
 import time
@@ -36,7 +37,7 @@ from lastword_shared.seam.adapter import (
 )
 from lastword_shared.store import Store
 from lastword_shared.store.records import Closing, turn_id
-from lastword_shared.text.body import Body
+from lastword_shared.text.body import Body, Button
 from tests.support.waiting import until
 
 CURSOR = "▉"
@@ -89,6 +90,10 @@ class Harness(ABC):
 
     def files(self) -> list[tuple[str, bytes]]:
         """For `Files`: the name and content of each file in the chat."""
+        raise NotImplementedError
+
+    def buttons(self) -> dict[str, str]:
+        """For `Buttons`: the value of each button in the chat, by the label that people see."""
         raise NotImplementedError
 
 
@@ -188,7 +193,8 @@ class Contract:
         expected = {Edits if declared.edits else SendsOnce, dedupe[declared.dedupe]}
         expected |= {Files} if declared.files else set()
         expected |= {Drafts} if declared.drafts else set()
-        mixins = {Edits, SendsOnce, Files, Drafts, *dedupe.values()}
+        expected |= {Buttons} if declared.buttons else set()
+        mixins = {Edits, SendsOnce, Files, Drafts, Buttons, *dedupe.values()}
         assert {mixin for mixin in mixins if isinstance(self, mixin)} == expected
 
     async def test_what_is_not_declared_is_refused_without_a_call(self, subject):
@@ -368,6 +374,27 @@ class Drafts:
     async def test_a_draft_leaves_no_message(self, subject, harness):
         assert isinstance(await subject.call("draft", subject.body("Hello"), "turn"), Done)
         assert harness.shown() == []
+
+
+class Buttons:
+    async def test_an_edit_adds_buttons_and_an_edit_without_any_removes_them(
+        self, subject, harness
+    ):
+        sent, body = await subject.send(), subject.body("Hello there")
+        asking = replace(body, buttons=(Button("Yes", "a-0:0"), Button("No", "a-0:1")))
+        assert isinstance(await subject.call("edit", sent.message_id, asking), Done)
+        assert harness.buttons() == {"Yes": "a-0:0", "No": "a-0:1"}
+        assert isinstance(await subject.call("edit", sent.message_id, body), Done)
+        assert (harness.shown(), harness.buttons()) == (["Hello there"], {})
+
+    async def test_the_most_and_longest_buttons_show_as_they_are(self, subject, harness):
+        labels = ["*a* _b_ `c` :smile:", "<@U1> <!here> @everyone", "R&D &amp;", "&" * 64]
+        labels += [str(number).ljust(64, "界") for number in range(6)]
+        values = {label: f"{'a' * 48}-0:{place}" for place, label in enumerate(labels)}
+        body = replace(subject.body("Which?"), buttons=tuple(map(Button, labels, values.values())))
+        assert isinstance(await subject.call("send", body, origin()), Done)
+        assert list(harness.buttons().items()) == list(values.items())
+        assert harness.shown() == ["Which?"]
 
 
 class _Dedupes:

@@ -5,7 +5,7 @@ import pytest
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
-from tests.platforms.contract import CannotDedupe, Contract, Drafts, Edits, Files, Harness
+from tests.platforms.contract import Buttons, CannotDedupe, Contract, Drafts, Edits, Files, Harness
 from tests.support.telegram import GROUP, TOKEN, USER, WRITES, Telegram
 
 
@@ -27,6 +27,9 @@ class TelegramHarness(Harness):
     def files(self):
         return [message.file for message in self.telegram.chats[USER].values() if message.file]
 
+    def buttons(self):
+        return self.telegram.buttons()
+
     def throttle(self, seconds):
         self.telegram.refuse(429, f"Too Many Requests: retry after {seconds}", retry_after=seconds)
 
@@ -46,7 +49,7 @@ class TelegramHarness(Harness):
         await self.telegram.stop()
 
 
-class TestContract(Contract, Edits, Drafts, Files, CannotDedupe):
+class TestContract(Contract, Edits, Drafts, Files, Buttons, CannotDedupe):
     @pytest.fixture
     async def harness(self):
         async with Telegram() as telegram:

@@ -50,6 +50,7 @@ class Message:
     thread: int | None = None
     reply_to: int | None = None
     file: tuple[str, bytes] | None = None
+    keyboard: list = field(default_factory=list)
 
 
 @dataclass
@@ -82,6 +83,8 @@ class Telegram:
         self.updates = []
         """Those that the bot has not confirmed."""
         self.update_ids = itertools.count(500)
+        self.answers = {}
+        """What each press was answered with, by its id. It is None until then."""
         self.webhook = None
         self.faults = []
         self._message_ids = itertools.count(10)
@@ -112,6 +115,10 @@ class Telegram:
     def shown(self, chat=USER):
         return [message.text for message in self.chats[chat].values() if not message.file]
 
+    def buttons(self, chat=USER):
+        rows = [row for message in self.chats[chat].values() for row in message.keyboard]
+        return {key["text"]: key["callback_data"] for row in rows for key in row}
+
     def called(self, *methods):
         return [call for call in self.calls if call.method in methods]
 
@@ -129,6 +136,15 @@ class Telegram:
         if topic:
             message |= {"message_thread_id": topic, "is_topic_message": True}
         return {"update_id": next(self.update_ids), "message": message | fields}
+
+    def press(self, data, sender, chat=USER):
+        """Presses a button under the bot's last message, and returns the id of the press."""
+        number = next(self.update_ids)
+        message = self._envelope(chat, max(self.chats[chat]), BOT)
+        press = {"id": str(number), "from": sender, "message": message, "chat_instance": "1"}
+        self.answers[press["id"]] = None
+        self.push({"update_id": number, "callback_query": press | {"data": data}})
+        return press["id"]
 
     def press_stop(self, draft_id, chat=USER):
         press = {"chat": {"id": chat, "type": "private"}, "draft_id": str(draft_id)}
@@ -199,6 +215,8 @@ class Telegram:
             case "getFile":
                 name = call.params["file_id"]
                 return {"file_id": name, "file_unique_id": name, "file_path": name}
+            case "answerCallbackQuery":
+                self._answer(str(call.params["callback_query_id"]), call.text)
             case "setWebhook" | "deleteWebhook":
                 self.webhook = call.params.get("url")
             case method if method in DRAFTS:
@@ -211,6 +229,13 @@ class Telegram:
                 raise Refusal(404, "Not Found: method not found")
         return True
 
+    def _answer(self, press, text):
+        if self.answers.get(press, "") is not None:
+            raise Refusal(400, "Bad Request: query is too old or query ID is invalid")
+        if len(text) > 200:
+            raise Refusal(400, "Bad Request: MESSAGE_TOO_LONG")
+        self.answers[press] = text
+
     async def _poll(self, params):
         if self.webhook:
             raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
@@ -219,6 +244,8 @@ class Telegram:
         is_hasty = offset == self._last_poll[0] and now < self._last_poll[1] + 0.5
         self._last_poll = offset, now
         self.updates[:] = [u for u in self.updates if u["update_id"] >= offset]
+        if kinds := params.get("allowed_updates"):
+            self.updates[:] = [u for u in self.updates if "callback_query" not in u.keys() - kinds]
         if not self.updates:
             self._news.clear()
             with suppress(TimeoutError):
@@ -236,9 +263,9 @@ class Telegram:
         if call.method == EDIT:
             if not (old := messages.get(number)):
                 raise Refusal(400, "Bad Request: message to edit not found")
-            if (old.text, old.entities) == (new.text, new.entities):
+            if (old.text, old.entities, old.keyboard) == (new.text, new.entities, new.keyboard):
                 raise Refusal(400, "Bad Request: message is not modified")
-            old.text, old.entities = new.text, new.entities
+            old.text, old.entities, old.keyboard = new.text, new.entities, new.keyboard
         else:
             number = next(self._message_ids)
             messages[number] = new
@@ -275,4 +302,8 @@ def _content(call):
     if params.get("message_thread_id") == 1:
         raise Refusal(400, "Bad Request: message thread not found")
     reply_to = params.get("reply_parameters", {}).get("message_id")
-    return Message(call.text.strip(), entities, params.get("message_thread_id"), reply_to, file)
+    keyboard = params.get("reply_markup", {}).get("inline_keyboard", [])
+    if not all(1 <= len(key["callback_data"].encode()) <= 64 for row in keyboard for key in row):
+        raise Refusal(400, "Bad Request: BUTTON_DATA_INVALID")
+    thread = params.get("message_thread_id")
+    return Message(call.text.strip(), entities, thread, reply_to, file, keyboard)

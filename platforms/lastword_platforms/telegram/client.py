@@ -20,6 +20,8 @@ from lastword_shared.settings.masking import Scrubber
 T = TypeVar("T")
 
 CALL_SECONDS = 35
+ANSWER_SECONDS = 5
+"""Later updates are not confirmed while a press is being answered, so that call is short."""
 
 ERRORS = (exceptions.AiogramError, UnicodeDecodeError)
 """All that a call raises. Their text may hold the token or a message, so it is never logged."""
@@ -79,6 +81,15 @@ class Client:
             if error.status != 404:
                 raise
             raise FetchFailed("a Bot API server of your own needs files_folder") from None
+
+    async def answer_press(self, press_id: str, text: str) -> None:
+        """The button spins until this call, so it is made even when there is nothing to say."""
+        try:
+            await self.bot.answer_callback_query(
+                press_id, text or None, request_timeout=ANSWER_SECONDS
+            )
+        except ERRORS as error:
+            raise FetchFailed(self.explain(error)) from None
 
     async def close(self) -> None:
         await self.bot.session.close()

@@ -18,10 +18,12 @@ from lastword_shared.seam.adapter import Adapter, Call, Capabilities, Origin, Ou
 from lastword_shared.seam.attachments import form_name
 from lastword_shared.seam.budget import Budget
 from lastword_shared.seam.http import Http
-from lastword_shared.text.body import Body, Layout, Span, utf16_length
+from lastword_shared.text.body import Body, Button, Layout, Span, utf16_length
 
 PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
 PHOTO_BYTES = 10_000_000
+ROW_CHARACTERS = 30
+"""A phone cuts labels short if one row of buttons has more than about this many."""
 
 _LAYOUTS = (Layout("spans", 4096), Layout("spans", 3000))
 _CHAT = re.compile(r"-?[0-9]{1,18}|@\w{4,32}")
@@ -36,7 +38,7 @@ class TelegramAdapter(Adapter):
         self._http = Http(f"{account.api_url}/bot{self._token}/")
         layouts = (rich.LAYOUT, *_LAYOUTS) if account.rich_messages else _LAYOUTS
         self._group = Capabilities(
-            layouts, edits=True, files=True, edit_interval=3, typing_seconds=4
+            layouts, edits=True, files=True, buttons=True, edit_interval=3, typing_seconds=4
         )
         self._private = replace(self._group, drafts=True, edit_interval=1)
         burst = max(1, account.calls_per_second * 0.6)
@@ -56,7 +58,7 @@ class TelegramAdapter(Adapter):
         return Budget(f"chat:{chat.chat}", per_second, burst, reserve=1), self._bot
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
-        fields = _content(body) | _topic(chat) | _reply(origin)
+        fields = _content(body) | _keyboard(body.buttons) | _topic(chat) | _reply(origin)
         if body.markup == "markdown":
             return await self._call("sendRichMessage", chat, fields)
         return await self._call("sendMessage", chat, fields | _NO_PREVIEW)
@@ -68,8 +70,9 @@ class TelegramAdapter(Adapter):
         return await self._call(method, chat, _topic(chat) | _reply(origin) | {name: file})
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
-        fields = {"message_id": int(message_id)} | _content(body) | _NO_PREVIEW
-        return await self._call("editMessageText", chat, fields)
+        # An edit that names no keyboard removes the one that the message has.
+        fields = {"message_id": int(message_id)} | _content(body) | _keyboard(body.buttons)
+        return await self._call("editMessageText", chat, fields | _NO_PREVIEW)
 
     async def delete(self, chat: Address, message_id: str) -> Outcome:
         return await self._call("deleteMessage", chat, {"message_id": int(message_id)})
@@ -135,6 +138,15 @@ def _content(body: Body) -> Fields:
     if not body.spans:
         return {"text": body.text}
     return {"text": body.text, "entities": [_entity(body.text, span) for span in body.spans]}
+
+
+def _keyboard(buttons: Sequence[Button]) -> Fields:
+    if not buttons:
+        return {}
+    keys = [{"text": button.label, "callback_data": button.value} for button in buttons]
+    width = len(buttons) * max(len(button.label) + 2 for button in buttons)
+    rows = [keys] if width <= ROW_CHARACTERS else [[key] for key in keys]
+    return {"reply_markup": {"inline_keyboard": rows}}
 
 
 def _entity(text: str, span: Span) -> Fields:

@@ -18,6 +18,7 @@ from lastword_shared.protocol.people import Person, Place
 from lastword_shared.seam.commands import COMMANDS
 from lastword_shared.seam.inbound import (
     Addressed,
+    Choose,
     Edit,
     Inbound,
     Message,
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 
-KINDS = ["message", "edited_message", "stopped_message_generation"]
+KINDS = ["message", "edited_message", "callback_query", "stopped_message_generation"]
 CUT_UNITS = 3500
 """A client cuts a paste at a break before 4096 UTF-16 units, so the first part may be shorter."""
 
@@ -85,11 +86,24 @@ class UpdateReader:
         if fields := update.get("edited_message"):
             message = self._message(_parse(fields))
             return message and Edit(message, fields.get("edit_date", message.sent_at))
+        if fields := update.get("callback_query"):
+            return self._press(fields)
         if fields := update.get("stopped_message_generation"):
             press = types.MessageGenerationStopped.model_validate(fields)
             claim = StopDraft(lambda turn: draft_id(turn) == press.draft_id)
             return Press(chat=self._address(press.chat, press.message_thread_id), claim=claim)
         return None
+
+    def _press(self, fields: Json) -> Press:
+        """Of a message that is old or deleted, Telegram gives little more than the chat."""
+        sender = types.User.model_validate(fields["from"])
+        chat = fields["message"]["chat"]["id"] if "message" in fields else sender.id
+        return Press(
+            chat=Address(self.account, str(chat)),
+            claim=Choose(str(fields.get("data", ""))),
+            sender=_person(sender),
+            answer=partial(self.client.answer_press, fields["id"]),
+        )
 
     def _message(self, message: types.Message) -> Message | None:
         sender, chat = message.from_user, message.chat

@@ -1,0 +1,92 @@
+"""How a person decides a prompt on each platform, from the message that asks to the one that tells.
+
+A test class inherits `TypedReplyContract`, and `PressContract` if the platform has buttons. Its
+`People` then also has the methods of `Pressing`.
+"""
+
+from contextlib import asynccontextmanager
+from typing import Protocol
+
+import pytest
+
+from lastword.stack import running
+from lastword_platforms.catalog import CATALOG
+from lastword_producer.ingress.deciding import GONE, NOT_YOURS, TOO_LATE
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.prompts import Choice, Prompt
+from tests.ingress.contract import Hearing
+from tests.platforms.contract import hurry
+from tests.support.waiting import until
+
+CHOICES = (Choice("now", "Now"), Choice("later", "Later"))
+
+
+class Pressing(Protocol):
+    def buttons(self, sent) -> dict[str, str]:
+        """The value of each button in the chat of `sent`, by its label."""
+
+    async def press(self, who, sent, value) -> object:
+        """Presses under the bot's last message in the chat of `sent`, and returns the press."""
+
+    def told(self, press) -> str | None:
+        """What the press was answered with, which may be empty, or None until it is answered."""
+
+
+class _WithPrompt:
+    @pytest.fixture
+    def asking(self, make_settings, people, store, monkeypatch):
+        """Ann is asked in the chat where she has just written."""
+        settings = make_settings(**people.sections())
+        (account,) = settings.all_accounts().values()
+
+        @asynccontextmanager
+        async def asking(**where):
+            adapter = CATALOG.open_adapter(account)
+            hurry(monkeypatch, type(adapter))
+            await adapter.close()
+            async with running(settings, ["ingress", "delivery"], http=False):
+                await people.listened_to()
+                sent = await people.say(people.ann, "Hello", **where)
+                await Hearing(store).questions(sent)  # A later question would cancel the prompt.
+                prompt = Prompt("Deploy?", CHOICES, approvers=(people.ann.id,))
+                yield sent, await store.prompts.offer(Address.parse(sent.chat), prompt)
+
+        return asking
+
+
+async def decision_of(store, prompt):
+    return (await store.prompts.get(prompt)).prompt.decision
+
+
+class TypedReplyContract(_WithPrompt):
+    async def test_a_typed_reply_decides(self, people, asking, store):
+        async with asking() as (_, prompt):
+            await people.say(people.ann, "2")
+            decision = await until(lambda: decision_of(store, prompt))
+        assert (decision.choice, decision.means, decision.by) == ("later", "reply", people.ann)
+
+
+class PressContract(_WithPrompt):
+    async def test_only_the_first_press_of_the_right_person_decides(self, people, asking, store):
+        async def answer_to(who, value, expected):
+            press = await people.press(who, sent, value)
+            await until(lambda: people.told(press) == expected)
+
+        async with asking(group=True, mention=True) as (sent, prompt):
+            buttons = await until(lambda: people.buttons(sent))
+            assert list(buttons) == ["Now", "Later"]
+            await answer_to(people.stranger, buttons["Now"], NOT_YOURS)
+            await answer_to(people.bob, buttons["Now"], NOT_YOURS)
+            await answer_to(people.ann, "no button has this", GONE)
+            assert await decision_of(store, prompt) is None
+            await answer_to(people.ann, buttons["Later"], "")
+            await until(lambda: not people.buttons(sent))
+            await answer_to(people.ann, buttons["Now"], TOO_LATE)
+        decision = await decision_of(store, prompt)
+        assert (decision.choice, decision.means, decision.by) == ("later", "press", people.ann)
+
+    async def test_a_press_in_a_direct_chat_decides(self, people, asking, store):
+        async with asking() as (sent, prompt):
+            buttons = await until(lambda: people.buttons(sent))
+            await people.press(people.ann, sent, buttons["Now"])
+            assert (await until(lambda: decision_of(store, prompt))).choice == "now"
