@@ -5,10 +5,10 @@ from pathlib import Path
 
 import yaml
 
-from lastword_shared.settings import Settings
+from lastword.settings import AllSettings
 
 ROOT = Path(__file__).parents[2]
-DEFAULTS = Settings()
+DEFAULTS = AllSettings()
 
 
 def text(name):
