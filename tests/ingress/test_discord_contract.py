@@ -1,8 +1,8 @@
 import pytest
 
 from lastword_shared.protocol.people import Person
-from tests.ingress import contract
-from tests.support.discord import BOT, CHANNEL, THREAD, Discord
+from tests.ingress import contract, prompt_contract
+from tests.support.discord import BOT, CHANNEL, PRIVATE_THREAD, THREAD, Discord
 from tests.support.waiting import until
 
 
@@ -11,6 +11,7 @@ class People(contract.People):
 
     def __init__(self, discord):
         self.discord = discord
+        discord.channels[f"9{self.ann.id}"] = {}
 
     def sections(self):
         return {"discord": self.discord.account(allowed_users=[self.ann.id, self.bob.id])}
@@ -54,6 +55,15 @@ class People(contract.People):
             await self.discord.say("", THREAD, who.id, replying_to=root.payload, type=21)
         return await self.say(who, text, mention=mention, thread=THREAD)
 
+    def buttons(self, sent):
+        return self.discord.buttons(sent.payload["channel_id"])
+
+    async def press(self, who, sent, value):
+        return await self.discord.press(value, sent.payload["channel_id"], who.id)
+
+    def told(self, press):
+        return self.discord.answers[press]
+
 
 @pytest.fixture
 async def people():
@@ -70,5 +80,11 @@ class TestDiscord(
     contract.ForwardContract,
     contract.LinkContract,
     contract.ThreadContract,
+    prompt_contract.TypedReplyContract,
+    prompt_contract.PressContract,
 ):
-    pass
+    @pytest.mark.parametrize("thread", [THREAD, PRIVATE_THREAD])
+    async def test_a_press_in_a_thread_decides(self, people, asking, store, thread):
+        async with asking(thread=thread, mention=True) as (sent, prompt):
+            await people.press(people.ann, sent, (await until(lambda: people.buttons(sent)))["Now"])
+            assert (await until(lambda: prompt_contract.decision_of(store, prompt))).choice == "now"

@@ -6,7 +6,7 @@ from lastword_platforms.matrix.content import Words
 from lastword_platforms.matrix.ids import chat_of
 from lastword_platforms.matrix.room import ENCRYPTED_NOTICE
 from lastword_shared.protocol.people import Person
-from tests.ingress import contract
+from tests.ingress import contract, prompt_contract
 from tests.support.inbox import notices, turns
 from tests.support.matrix import (
     ADA,
@@ -107,6 +107,7 @@ class TestContract(
     contract.FileContract,
     contract.RepliedFileContract,
     contract.EditContract,
+    prompt_contract.TypedReplyContract,
     contract.LinkContract,
     contract.ThreadContract,
 ):

@@ -1,7 +1,7 @@
 import pytest
 
 from lastword_shared.protocol.people import Person
-from tests.ingress import contract
+from tests.ingress import contract, prompt_contract
 from tests.support.signal_server import BOT, GROUP, SIGNAL_GROUP_ID, SignalServer
 from tests.support.waiting import until
 
@@ -71,5 +71,6 @@ class TestSignal(
     contract.FileContract,
     contract.RepliedFileContract,
     contract.EditContract,
+    prompt_contract.TypedReplyContract,
 ):
     """Signal has no threads and no hidden links, and does not mark a forward."""

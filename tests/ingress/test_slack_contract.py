@@ -1,7 +1,7 @@
 import pytest
 
 from lastword_shared.protocol.people import Person
-from tests.ingress import contract
+from tests.ingress import contract, prompt_contract
 from tests.support.slack import APP_TOKEN, BOT, CHANNEL, Slack
 from tests.support.waiting import until
 
@@ -59,6 +59,19 @@ class People(contract.People):
         inside = {"thread_ts": root.payload["ts"], "parent_user_id": root.payload["user"]}
         return await self.say(who, text, group=True, mention=mention, **inside)
 
+    def buttons(self, sent):
+        return self.slack.buttons(*sent.chat.split(":")[1:])
+
+    async def press(self, who, sent, value):
+        self.slack.ephemeral.clear()
+        payload = self.slack.press(value, who.id, *sent.chat.split(":")[1:])
+        return who.id, await self.slack.envelop("interactive", payload)
+
+    def told(self, press):
+        user, envelope = press
+        notes = [note["text"] for note in self.slack.ephemeral if note["user"] == user]
+        return "".join(notes) if envelope in self.slack.acks else None
+
 
 def direct(person):
     return f"D{person.id}"
@@ -77,5 +90,7 @@ class TestSlack(
     contract.ForwardContract,
     contract.LinkContract,
     contract.ThreadContract,
+    prompt_contract.TypedReplyContract,
+    prompt_contract.PressContract,
 ):
     """Slack has no replies but those in threads."""

@@ -5,6 +5,7 @@ import json
 import logging
 import math
 from contextlib import asynccontextmanager
+from urllib.parse import urlencode
 
 import aiohttp
 import pytest
@@ -14,6 +15,7 @@ from yarl import URL
 from lastword.stack import running
 from lastword_platforms.slack.client import is_slacks
 from lastword_platforms.slack.settings import SlackSettings
+from lastword_producer.ingress.deciding import GONE
 from lastword_shared.store import Store
 from tests.support.heard import messages, quoted, texts, watch_hand_ins
 from tests.support.inbox import notices, questions, turns
@@ -359,6 +361,18 @@ async def test_only_a_fresh_and_rightly_signed_post_is_taken(webhook, slack, sto
     assert await turns(store, DIRECT) == []
     assert (await webhook.post(b"[1"))[0] == 400
     assert (await webhook.post(body, signed(body, age=200)))[0] == 200
+
+
+async def test_a_posted_press_is_acknowledged_before_its_note_is_out(webhook, slack):
+    slack.add("Deploy?", DM)
+    release = slack.hold_response(["chat.postEphemeral"])
+    form = urlencode({"payload": json.dumps(slack.press("a-0:0", channel=DM))}).encode()
+    assert (await webhook.post(form, {}))[0] == 401
+    assert await webhook.post(form) == (200, "")
+    (note,) = await until(lambda: slack.ephemeral)
+    release.set()
+    assert (note["channel"], note["user"], note["text"]) == (DM, USER, GONE)
+    assert (await webhook.post(b"payload="))[0] == 400
 
 
 async def test_the_challenge_is_echoed_even_while_the_token_is_refused(settings, slack, caplog):

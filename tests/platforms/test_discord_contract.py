@@ -2,7 +2,7 @@ import pytest
 from aiohttp import web
 
 from lastword_shared.protocol.address import Address
-from tests.platforms.contract import Contract, DedupesByKey, Edits, Files, Harness
+from tests.platforms.contract import Buttons, Contract, DedupesByKey, Edits, Files, Harness
 from tests.support.discord import DM, TOKEN, Discord, too_many_requests
 
 
@@ -24,6 +24,9 @@ class DiscordHarness(Harness):
     def files(self):
         return self.discord.files()
 
+    def buttons(self):
+        return self.discord.buttons()
+
     def throttle(self, seconds):
         self.discord.answer_with(too_many_requests(seconds))
 
@@ -43,7 +46,7 @@ class DiscordHarness(Harness):
         await self.discord.stop()
 
 
-class TestContract(Contract, Edits, Files, DedupesByKey):
+class TestContract(Contract, Edits, Files, Buttons, DedupesByKey):
     @pytest.fixture
     async def harness(self):
         # The contract lifts the budgets, so the window is shortened to match.

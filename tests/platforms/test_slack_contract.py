@@ -3,7 +3,7 @@ import math
 import pytest
 
 from lastword_shared.protocol.address import Address
-from tests.platforms.contract import Contract, DedupesByLookup, Edits, Files, Harness
+from tests.platforms.contract import Buttons, Contract, DedupesByLookup, Edits, Files, Harness
 from tests.support.slack import CHANNEL, TOKEN, WRITES, Slack
 
 
@@ -25,6 +25,9 @@ class SlackHarness(Harness):
     def files(self):
         return self.slack.shared(thread=self.chat.thread)
 
+    def buttons(self):
+        return self.slack.buttons(thread=self.chat.thread)
+
     def throttle(self, seconds):
         self.slack.throttle(seconds)
 
@@ -44,7 +47,7 @@ class SlackHarness(Harness):
         await self.slack.stop()
 
 
-class TestContract(Contract, Edits, Files, DedupesByLookup):
+class TestContract(Contract, Edits, Files, Buttons, DedupesByLookup):
     @pytest.fixture
     async def harness(self):
         async with Slack() as slack:

@@ -32,6 +32,7 @@ class Message:
     content: str
     file: tuple[str, bytes] | None = None
     reply_to: str | None = None
+    components: list = field(default_factory=list)
 
 
 @dataclass
@@ -81,6 +82,10 @@ class Api:
 
     def files(self, channel=DM):
         return [message.file for message in self.channels[channel].values() if message.file]
+
+    def buttons(self, channel=DM):
+        rows = [row for message in self.channels[channel].values() for row in message.components]
+        return {each["label"]: each["custom_id"] for row in rows for each in row["components"]}
 
     def answer_with(self, response, calls=WRITES):
         """The next of these calls takes no effect, and gets this."""
@@ -176,6 +181,7 @@ class Api:
             return refusal
         content = fields.get("content", "").strip()
         message = Message(self.snowflake(), content, file, reference.get("message_id"))
+        message.components = fields.get("components", [])
         messages[message.id], self._nonces[nonce] = message, message.id
         return _found(message)
 
@@ -185,6 +191,7 @@ class Api:
             if (refusal := self._judge(fields, message.file)) is not None:
                 return refusal
             message.content = fields["content"].strip()
+            message.components = fields.get("components", message.components)
         return _found(message)
 
     async def _delete(self, request, messages):
@@ -195,6 +202,8 @@ class Api:
         content, allowed = fields.get("content", ""), fields.get("allowed_mentions")
         if len(content.encode("utf-16-le")) // 2 > 2000:
             return error(400, 50035, "Invalid Form Body")
+        if not _are_valid(fields.get("components", [])):
+            return error(400, 50035, "Invalid Form Body")
         if not (content.strip() or file):
             return error(400, 50006, "Cannot send an empty message")
         if allowed is None or any(allowed.values()):
@@ -202,6 +211,17 @@ class Api:
             self.pings += ["reply"] if "message_reference" in fields else []
         if not fields.get("flags", 0) & 4:
             self.previews += re.findall(r"https?://\S+", content)
+
+
+def _are_valid(rows):
+    buttons = [button for row in rows for button in row["components"]]
+    return (
+        len(rows) <= 5
+        and all(row["type"] == 1 and 1 <= len(row["components"]) <= 5 for row in rows)
+        and all(each["type"] == 2 and each["style"] in (1, 2, 3, 4) for each in buttons)
+        and all(len(each["label"]) <= 80 and 1 <= len(each["custom_id"]) <= 100 for each in buttons)
+        and len({each["custom_id"] for each in buttons}) == len(buttons)
+    )
 
 
 def _found(message):
@@ -220,6 +240,8 @@ class Discord(Api):
         self.may_read_history = True
         self.downloads_flow = asyncio.Event()
         self.downloads_flow.set()
+        self.answers = {}
+        """By an interaction's token: None, empty once it is acknowledged, and then its note."""
         self._uploads = {}
 
     async def __aenter__(self):
@@ -229,6 +251,8 @@ class Discord(Api):
         messages = "/api/v10/channels/{channel}/messages"
         app.router.add_get(messages, self._route("history", self._history))
         app.router.add_get(messages + "/{id}", self._route("message", self._one_message))
+        app.router.add_post("/api/v10/interactions/{id}/{token}/callback", self._acknowledge)
+        app.router.add_post(f"/api/v10/webhooks/{BOT}/{{token}}", self._follow_up)
         app.router.add_get("/gateway", self._gateway)
         app.router.add_get("/attachments/{id}", self._attachment)
         app.router.add_route("*", "/{rest:.*}", self._no_route)
@@ -302,6 +326,41 @@ class Discord(Api):
         now = self.message(content, channel, before["author"]["id"], id=message_id)
         edited = {"edited_timestamp": datetime.now(UTC).isoformat()}
         await self._announce("MESSAGE_UPDATE", now | edited)
+
+    async def press(self, custom_id, channel=DM, author=USER):
+        """Someone presses a button. Returns the interaction's token."""
+        number = self.snowflake()
+        self.answers[token := f"token-{number}"] = None
+        guild = _guild()
+        places = {each["id"]: each for each in (*guild["channels"], *guild["threads"])}
+        if channel in places:
+            where = {"guild_id": GUILD, "channel": places[channel]}
+            where["member"] = {"user": user(author), "nick": None, "roles": []}
+        else:
+            where = {"channel": {"id": channel, "type": 1}, "user": user(author)}
+        interaction = {"id": number, "application_id": BOT, "type": 3, "token": token, "version": 1}
+        interaction["data"] = {"custom_id": custom_id, "component_type": 2}
+        await self.dispatch("INTERACTION_CREATE", interaction | where | {"channel_id": channel})
+        return token
+
+    async def _acknowledge(self, request):
+        token = request.match_info["token"]
+        if not request.headers["User-Agent"].startswith("DiscordBot ("):
+            return web.Response(status=403, text="<html>Blocked</html>")
+        if token not in self.answers or (await request.json())["type"] not in (4, 5, 6, 7):
+            return error(404, 10062, "Unknown interaction")
+        if self.answers[token] is not None:
+            return error(400, 40060, "Interaction has already been acknowledged.")
+        self.answers[token] = ""
+        return web.Response(status=204)
+
+    async def _follow_up(self, request):
+        token, fields = request.match_info["token"], await request.json()
+        if self.answers.get(token) is None:
+            return error(404, 10015, "Unknown Webhook")
+        is_ephemeral = fields.get("flags", 0) & 64
+        self.answers[token] = fields["content"] if is_ephemeral else "everyone sees this"
+        return _json({"id": self.snowflake(), "content": fields["content"]})
 
     async def _announce(self, kind, message):
         self.history[message["channel_id"]][message["id"]] = message

@@ -63,6 +63,7 @@ class Slack:
         self.files = {}
         self.pings, self.unfurled, self.throttled = [], [], []
         self.sockets, self.acks = [], []
+        self.ephemeral = []
         self.page_size = 999
         self.statuses = {}
         self.names = {USER: "Ann", CHANNEL: "general"}
@@ -102,6 +103,11 @@ class Slack:
         ours = [m for m in self.messages(channel, thread) if m.get("user") == BOT]
         return [visible(message) for message in ours if "files" not in message]
 
+    def buttons(self, channel=CHANNEL, thread=None):
+        blocks = [block for m in self.messages(channel, thread) for block in m.get("blocks", ())]
+        buttons = [each for b in blocks if b["type"] == "actions" for each in b["elements"]]
+        return {button["text"]["text"]: button["value"] for button in buttons}
+
     def shared(self, channel=CHANNEL, thread=None):
         ids = [f["id"] for m in self.messages(channel, thread) for f in m.get("files", ())]
         return [self.files[file] for file in ids if file in self.files]
@@ -140,11 +146,23 @@ class Slack:
         change = {"type": "message", "subtype": "message_changed", "channel": channel, "ts": at}
         return change | {"message": dict(now), "previous_message": before}
 
+    def press(self, value, user=USER, channel=CHANNEL, thread=None):
+        """The payload for a press under the last message."""
+        return {
+            "type": "block_actions",
+            "user": {"id": user, "username": user.lower(), "name": user.lower()},
+            "channel": {"id": channel},
+            "message": self.messages(channel, thread)[-1],
+            "actions": [{"type": "button", "action_id": value, "value": value}],
+        }
+
     async def push(self, event):
-        """Sends an event through the newest socket, and returns its envelope's id."""
+        return await self.envelop("events_api", {"type": "event_callback", "event": event})
+
+    async def envelop(self, kind, payload):
+        """Sends a payload through the newest socket, and returns its envelope's id."""
         envelope = f"envelope-{next(self._numbers)}"
-        payload = {"type": "event_callback", "event": event}
-        frame = {"type": "events_api", "envelope_id": envelope, "payload": payload}
+        frame = {"type": kind, "envelope_id": envelope, "payload": payload}
         await self.sockets[-1].send_json(frame)
         return envelope
 
@@ -274,6 +292,11 @@ class Slack:
         message = self._post(fields["channel"], fields.get("thread_ts"), bot_id=BOT_ID, **content)
         return {"channel": fields["channel"], "ts": message["ts"], "message": message}
 
+    def _chat_postephemeral(self, fields):
+        self._channel(fields["channel"])
+        self.ephemeral.append(fields | self._content(fields, "none"))
+        return {"message_ts": "1.000001"}
+
     def _chat_update(self, fields):
         message = self._channel(fields["channel"]).get(fields["ts"])
         _require(message, "message_not_found")
@@ -354,9 +377,12 @@ def _require(condition, code):
 
 
 def _check_blocks(blocks):
-    """Takes only rich text with text and links in it, which cannot ping."""
+    """Takes only buttons, and rich text with text and links in it, which cannot ping."""
     _require(len(json.dumps(blocks, ensure_ascii=False)) <= 13_000, "msg_blocks_too_long")
     for block in blocks:
+        if block["type"] == "actions":
+            _check_buttons(block["elements"])
+            continue
         _require(block["type"] == "rich_text" and block["elements"], "invalid_blocks")
         for container in block["elements"]:
             _require(container["type"] in _CONTAINERS and container["elements"], "invalid_blocks")
@@ -366,3 +392,13 @@ def _check_blocks(blocks):
                 _require(
                     content and styles <= {"bold", "italic", "strike", "code"}, "invalid_blocks"
                 )
+
+
+def _check_buttons(buttons):
+    ids = {button["action_id"] for button in buttons}
+    _require(1 <= len(buttons) == len(ids) <= 25, "invalid_blocks")
+    for button in buttons:
+        label = button["text"]
+        fits = 1 <= len(label["text"]) <= 75 and len(button["value"]) <= 2000
+        _require(label["type"] == "plain_text" and fits, "invalid_blocks")
+        _require(len(button["action_id"]) <= 255, "invalid_blocks")

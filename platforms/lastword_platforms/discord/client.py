@@ -5,6 +5,7 @@ This module and `receive` use some of its private parts, so its version is pinne
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import discord
@@ -35,6 +36,8 @@ class Client(discord.Client):
     def __init__(self, api_url: str, intents: discord.Intents) -> None:
         super().__init__(intents=intents, max_messages=None, guild_ready_timeout=0.1)
         self.http = self._connection.http = _Api(api_url)
+        # An interaction stays JSON, since discord.py's own class would answer at a built-in host.
+        self._connection.parsers["INTERACTION_CREATE"] = partial(self.dispatch, "interaction")
 
     def dispatch(self, event: str, /, *arguments: Any, **options: Any) -> None:
         """The stock method would start a task for each event, and so lose their order."""

@@ -18,7 +18,6 @@ from discord.http import Route
 from yarl import URL
 
 from lastword_platforms.discord.client import Client
-from lastword_platforms.discord.messages import Reader
 from lastword_platforms.discord.session import Session
 from lastword_platforms.discord.settings import DiscordSettings
 from lastword_shared.seam.backoff import Backoff
@@ -42,20 +41,18 @@ class DiscordSource(Source):
         self._intents = discord.Intents(guilds=True, messages=True, message_content=True)
         self._dialling = Backoff(f"{name}: the gateway", LONGEST_PAUSE_SECONDS)
         self._starting = Backoff(f"{name}: the session", SESSION_SECONDS)
-        self._downloads = Http(account.api_url)
+        self._http = Http(account.api_url)
 
     async def run(self, inlet: Inlet) -> None:
         try:
             await inlet.lead(partial(self._listen, inlet))
         finally:
-            await self._downloads.close()
+            await self._http.close()
 
     async def _listen(self, inlet: Inlet) -> None:
         while True:
             client = Client(self._account.api_url, self._intents)
-            session = Session(
-                self._name, inlet, client, Reader(self._name, client, self._downloads)
-            )
+            session = Session(self._name, inlet, client, self._http)
             client.listener = session.hear
             try:
                 async with client, session:

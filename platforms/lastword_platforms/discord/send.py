@@ -32,11 +32,21 @@ from lastword_shared.seam.budget import Budget
 from lastword_shared.seam.http import Http, Response, seconds
 from lastword_shared.text.body import Body
 
+USER_AGENT = {"User-Agent": f"DiscordBot (lastword, {version('lastword')})"}
+BUTTONS_IN_A_ROW = 5
+
 _CAPABILITIES = Capabilities(
-    (LAYOUT,), edits=True, files=True, dedupe="key", edit_interval=1.4, typing_seconds=8
+    (LAYOUT,),
+    edits=True,
+    files=True,
+    buttons=True,
+    dedupe="key",
+    edit_interval=1.4,
+    typing_seconds=8,
 )
 _ID = re.compile(r"[0-9]{1,20}")
 _SUPPRESS_EMBEDS = 4
+_ROW, _BUTTON, _GREY = 1, 2, 2
 # An edit needs these too: without them, Discord looks for mentions afresh.
 _QUIET = {"allowed_mentions": {"parse": []}, "flags": _SUPPRESS_EMBEDS}
 
@@ -46,11 +56,7 @@ Fields = dict[str, Any]
 class DiscordAdapter(Adapter):
     def __init__(self, account: DiscordSettings) -> None:
         self._token = account.token.get_secret_value()
-        headers = {
-            "Authorization": f"Bot {self._token}",
-            "User-Agent": f"DiscordBot (lastword, {version('lastword')})",
-        }
-        self._http = Http(account.api_url, headers)
+        self._http = Http(account.api_url, {"Authorization": f"Bot {self._token}"} | USER_AGENT)
         # The burst and a second's refill add up to the limit.
         burst = max(1, account.calls_per_second * 0.2)
         self._bot = Budget("bot", account.calls_per_second * 0.8, burst, min(burst / 2, burst - 1))
@@ -65,7 +71,7 @@ class DiscordAdapter(Adapter):
         return Budget(f"{call}:{_channel(chat)}", 0.75, 2, reserve=1), self._bot
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
-        fields = self._new_message(chat, origin) | {"content": content_of(body)}
+        fields = self._new_message(chat, origin) | _content(body)
         return await self._call(Request("send", chat), "POST", "messages", json=fields)
 
     async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
@@ -73,7 +79,7 @@ class DiscordAdapter(Adapter):
         return await self._call(Request("file", chat), "POST", "messages", data=form)
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
-        path, fields = f"messages/{int(message_id)}", _QUIET | {"content": content_of(body)}
+        path, fields = f"messages/{int(message_id)}", _QUIET | _content(body)
         return await self._call(Request("edit", chat), "PATCH", path, json=fields)
 
     async def delete(self, chat: Address, message_id: str) -> Outcome:
@@ -121,6 +127,19 @@ class DiscordAdapter(Adapter):
 def _channel(chat: Address) -> str:
     """To the API, a thread is a channel of its own."""
     return chat.thread or chat.chat
+
+
+def _content(body: Body) -> Fields:
+    """An edit keeps the buttons unless it names others, so an empty list is sent too."""
+    buttons = [
+        {"type": _BUTTON, "style": _GREY, "label": button.label, "custom_id": button.value}
+        for button in body.buttons
+    ]
+    rows = [
+        {"type": _ROW, "components": buttons[first : first + BUTTONS_IN_A_ROW]}
+        for first in range(0, len(buttons), BUTTONS_IN_A_ROW)
+    ]
+    return {"content": content_of(body), "components": rows}
 
 
 def _form(fields: Fields, file: File) -> aiohttp.FormData:

@@ -12,8 +12,10 @@ import discord
 from discord.utils import time_snowflake, utcnow
 
 from lastword_platforms.discord.messages import Reader, fetching
+from lastword_platforms.discord.presses import Presses
 from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.seam.backoff import Backoff
+from lastword_shared.seam.http import Http
 from lastword_shared.seam.inbound import Edit, FetchFailed
 from lastword_shared.seam.source import Inlet
 
@@ -33,8 +35,9 @@ Channel = discord.TextChannel | discord.VoiceChannel | discord.Thread | discord.
 
 
 class Session:
-    def __init__(self, name: str, inlet: Inlet, client: discord.Client, reader: Reader) -> None:
-        self._name, self._inlet, self._client, self._reader = name, inlet, client, reader
+    def __init__(self, name: str, inlet: Inlet, client: discord.Client, http: Http) -> None:
+        self._name, self._inlet, self._client = name, inlet, client
+        self._reader, self._presses = Reader(name, client, http), Presses(name, http)
         self._since = 0
         self._direct_chats: dict[int, int] = {}
         """The id of the latest question in each."""
@@ -81,6 +84,9 @@ class Session:
             case "raw_message_edit", (change,) if change.message.edited_at:
                 if edited := self._reader.read(change.message):
                     self._inlet.hand_in(Edit(edited, change.message.edited_at.timestamp()))
+            case "interaction", (interaction,):
+                if press := self._presses.read(interaction):
+                    self._inlet.hand_in(press)
 
     def _catch_up_on_servers(self) -> None:
         """A server that invites the bot during the session has no questions from before."""

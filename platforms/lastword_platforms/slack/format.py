@@ -6,11 +6,11 @@ could not keep its `*` and backticks, and `<!channel>` would have to be altered 
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from lastword_platforms.slack.client import Json
-from lastword_shared.text.body import Body, Layout, utf8_length
+from lastword_shared.text.body import Body, Button, Layout, utf8_length
 from lastword_shared.text.splice import clip
 
 EDIT_BYTES = 4000
@@ -50,8 +50,23 @@ LAYOUTS = (Layout("spans", EDIT_BYTES, _size, max_spans=60), Layout("plain", EDI
 
 def content(body: Body) -> Json:
     """The arguments of a post or an edit. Beside blocks, `text` is what a notification shows."""
-    blocks = [rich_text(body)] if body.markup == "spans" else []
+    blocks = [rich_text(body)] if body.markup == "spans" or body.buttons else []
+    if body.buttons:
+        blocks.append(_actions(body.buttons))
     return {"text": _escaped(body.text), "blocks": blocks, **_INERT}
+
+
+def _actions(buttons: Sequence[Button]) -> Json:
+    elements = [
+        {
+            "type": "button",
+            "text": {"type": "plain_text", "text": button.label, "emoji": False},
+            "action_id": button.value,
+            "value": button.value,
+        }
+        for button in buttons
+    ]
+    return {"type": "actions", "elements": elements}
 
 
 def rich_text(body: Body) -> Json:

@@ -1,4 +1,4 @@
-"""Turns Slack's events into messages and edits."""
+"""Turns Slack's events into messages, edits and presses."""
 
 import logging
 import re
@@ -10,20 +10,24 @@ from functools import partial
 from pydantic import BaseModel, Field
 
 from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, Json, WebApi
+from lastword_platforms.slack.format import content
 from lastword_platforms.slack.markup import markdown, shared, unnamed, written
 from lastword_platforms.slack.names import Names
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person, Place
 from lastword_shared.seam.inbound import (
     Addressed,
+    Choose,
     Edit,
     FetchFailed,
     Inbound,
     Message,
+    Press,
     Quote,
     RemoteFile,
     Unreadable,
 )
+from lastword_shared.text.body import Body
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +65,31 @@ class Reader:
                     return self._changed(change)
                 case {"event": {"type": "message" | "app_mention"} as event}:
                     return self._said(event)
+                case {"type": "block_actions", "actions": [{"value": str(value)}]}:
+                    return [self._pressed(payload, value)]
         except (ValueError, LookupError, TypeError, AttributeError):  # it may quote the message
             log.error("%s: skipped an event that cannot be read", self._account)
         return []
+
+    def _pressed(self, payload: Json, value: str) -> Press:
+        user, message = payload["user"], payload["message"]
+        ids = _Ids(
+            channel=payload["channel"]["id"],
+            user=user["id"],
+            ts=message["ts"],
+            thread_ts=message.get("thread_ts"),
+        )
+        # A message that has replies names itself as its thread, but is not shown in it.
+        thread = None if ids.thread_ts == ids.ts else ids.thread_ts
+        chat = Address(self._account, ids.channel, thread)
+        sender = Person(ids.user, self._names.known(ids.user) or user.get("username") or "")
+        answer = partial(self._tell_only, ids.user, chat)
+        return Press(chat=chat, claim=Choose(value), sender=sender, answer=answer)
+
+    async def _tell_only(self, user: str, chat: Address, text: str) -> None:
+        if text:
+            place: Json = {"channel": chat.chat, "thread_ts": chat.thread, "user": user}
+            await self._api.fetch("chat.postEphemeral", "ok", **place, **content(Body(text)))
 
     def _changed(self, change: Json) -> list[Inbound]:
         """Slack also reports a change when a link unfolds or a thread gets a reply."""

@@ -36,6 +36,10 @@ class Names:
                 await asyncio.gather(*map(self._learn, missing[:MOST_LOOKUPS]))
         return {each: self._known.get(each, "") for each in wanted}
 
+    def known(self, subject: str) -> str:
+        """The name from an earlier look-up, or an empty one."""
+        return self._known.get(subject, "")
+
     async def _learn(self, subject: str) -> None:
         try:
             self._known[subject] = await self._ask(subject)

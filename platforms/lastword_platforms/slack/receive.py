@@ -8,19 +8,21 @@ import asyncio
 import logging
 import time
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import partial
+from urllib.parse import parse_qs
 
 import orjson
 from aiohttp import ClientError, ClientWebSocketResponse, WSMessage, WSMsgType
 from slack_sdk.signature import SignatureVerifier
 
-from lastword_platforms.slack.client import Declined, WebApi
+from lastword_platforms.slack.client import Declined, Json, WebApi
 from lastword_platforms.slack.messages import Reader
 from lastword_platforms.slack.settings import SlackSettings
 from lastword_shared.errors import Unavailable
 from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.inbound import FetchFailed, Inbound
+from lastword_shared.seam.inbound import FetchFailed, Inbound, Press
 from lastword_shared.seam.source import Handshake, Inlet, NotSigned, Post, Source
 
 log = logging.getLogger(__name__)
@@ -42,7 +44,9 @@ class SlackSource(Source):
 
     async def run(self, inlet: Inlet) -> None:
         app_token, secret = self._account.app_token, self._account.signing_secret
-        webhook = secret and partial(self._posted, SignatureVerifier(secret.get_secret_value()))
+        webhook = secret and partial(
+            self._posted, inlet, SignatureVerifier(secret.get_secret_value())
+        )
         try:
             with inlet.serving(webhook) if webhook else nullcontext():
                 if app_token or webhook:
@@ -77,15 +81,27 @@ class SlackSource(Source):
             except FetchFailed as error:
                 await backoff.failed(f"{error}; if this lasts, check the network and api_url")
 
-    async def _posted(self, verifier: SignatureVerifier, post: Post) -> list[Inbound] | Handshake:
+    async def _posted(
+        self, inlet: Inlet, verifier: SignatureVerifier, post: Post
+    ) -> list[Inbound] | Handshake:
         if not _is_signed(verifier, post):
             raise NotSigned("the signature is missing, wrong, or over five minutes off")
-        payload = post.fields()
+        payload = _payload(post)
         if payload.get("type") == "url_verification":
             return Handshake({"challenge": payload.get("challenge")})
         if not await wait_for(self._signed_in, SIGN_IN_SECONDS):
             raise Unavailable("the bot has not signed in yet")
-        return self._reader.read(payload)
+        return self._read(inlet, payload)
+
+    def _read(self, inlet: Inlet, payload: Json) -> list[Inbound]:
+        """Returns what must be stored before the payload is acknowledged.
+
+        Slack gives a press 3 s and never sends it again, so its acknowledgement does not wait.
+        """
+        heard = self._reader.read(payload)
+        for press in (each for each in heard if isinstance(each, Press)):
+            inlet.hand_in(press)
+        return [each for each in heard if not isinstance(each, Press)]
 
     async def _connect(self, inlet: Inlet, app_token: str) -> None:
         backoff = Backoff(f"{self._name}: Socket Mode", LONGEST_PAUSE_SECONDS)
@@ -115,7 +131,7 @@ class SlackSource(Source):
                     case {"type": "disconnect"}:
                         break
                     case {"envelope_id": str(envelope), "payload": dict(payload)}:
-                        stored = [inlet.hand_in(each) for each in self._reader.read(payload)]
+                        stored = [inlet.hand_in(each) for each in self._read(inlet, payload)]
                         acks.add(ack := asyncio.create_task(_acknowledge(socket, envelope, stored)))
                         ack.add_done_callback(acks.discard)
             return ""
@@ -130,6 +146,14 @@ async def _acknowledge(
     if all(await asyncio.gather(*stored)):
         with suppress(ClientError, OSError):
             await socket.send_json({"envelope_id": envelope})
+
+
+def _payload(post: Post) -> Json:
+    """An event is posted as JSON, and a press as a form with JSON in one field."""
+    if post.body.startswith(b"payload="):
+        form = parse_qs(post.body.decode(errors="replace"), keep_blank_values=True)
+        post = replace(post, body=form["payload"][0].encode())
+    return post.fields()
 
 
 def _parsed(frame: WSMessage) -> object:

@@ -34,7 +34,9 @@ CLOCK_SKEW_SECONDS = 300
 
 _MARK = "lastword_page"
 """Each message carries the key of its send under this name, so that a look-up can find it."""
-_CAPABILITIES = Capabilities(LAYOUTS, edits=True, files=True, dedupe="lookup", edit_interval=1.5)
+_CAPABILITIES = Capabilities(
+    LAYOUTS, edits=True, files=True, buttons=True, dedupe="lookup", edit_interval=1.5
+)
 # A status lapses after two minutes, and when the bot posts.
 _IN_A_THREAD = replace(_CAPABILITIES, typing_seconds=60)
 _POSTS = Budget("post", 4, burst=20)

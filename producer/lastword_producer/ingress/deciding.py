@@ -89,8 +89,13 @@ class Deciding:
 
 
 def _is_shown_in(asked: Asked, chat: Address) -> bool:
-    """Platforms differ in which thread they name for a press, so only the room must be the same."""
-    return not asked.prompt.ask_in and Address.parse(asked.chat).room == chat.room
+    """Platforms differ in which thread they name for a press, so only the room must be the same.
+
+    Where a thread is a channel of its own, a chat may also be named by that thread alone.
+    """
+    shown = Address.parse(asked.chat)
+    is_the_thread = (shown.account, shown.chat) == (chat.account, chat.thread)
+    return not asked.prompt.ask_in and (shown.room == chat.room or is_the_thread)
 
 
 def _narrowed(message: Message, prompts: list[Prompt]) -> tuple[str, list[Prompt]]:
