@@ -5,14 +5,16 @@ import gc
 import logging
 import signal
 from collections.abc import Sequence
+from pathlib import Path
 
 import typer
 
 from lastword.commands import run
 from lastword.settings import load_settings
 from lastword_platforms.catalog import CATALOG
-from lastword_shared.runtime import logs
+from lastword_shared.runtime import logs, tracing
 from lastword_shared.settings import Settings
+from lastword_shared.settings.variables import dotenv
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
@@ -55,6 +57,7 @@ def watchdog() -> None:
 def _settings() -> Settings:
     settings = load_settings()
     logs.configure(settings, CATALOG.loggers)
+    tracing.start(dotenv(Path(".env")))
     return settings
 
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable
 from dataclasses import asdict, replace
 from importlib import import_module
+from pathlib import Path
 
 from lastword.operate.console import Report, Table, counted
 from lastword.operate.finding import Finding
@@ -18,10 +19,12 @@ from lastword_producer.tools.base import MAX_TOOLS, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.threads import Threads
 from lastword_shared.errors import LastwordError, SettingsError
+from lastword_shared.runtime import tracing
 from lastword_shared.seam.adapter import BadCredentials, Done, Throttled, Unsupported
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.providers import ProviderSettings
+from lastword_shared.settings.variables import dotenv
 
 CHECK_SECONDS = 30
 
@@ -45,6 +48,7 @@ async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
         *((f"provider {each.name}", with_the_tools(each)) for each in settings.providers),
         *tool_checks.items(),
         ("transcription", _transcription(settings)),
+        ("tracing", _tracing()),
         # Last, or its short timeouts would run while the others import their SDKs.
         ("Redis", check_redis(settings)),
     ]
@@ -80,6 +84,14 @@ async def _within(seconds: float, check: Awaitable[list[Finding]]) -> list[Findi
         return [Finding("problem", str(error))]
     except Exception as error:  # the other checks still have something to say
         return [Finding("problem", f"the check raised {type(error).__name__}: {error}")]
+
+
+async def _tracing() -> list[Finding]:
+    tracing.adopt(dotenv(Path(".env")))
+    if not tracing.is_wanted():
+        return []
+    tracing.open_tracer().close()
+    return [Finding("ok", "the OpenTelemetry SDK and its exporter load")]
 
 
 def _settings(settings: Settings) -> list[Finding]:

@@ -31,8 +31,9 @@ from lastword_shared.protocol.address import TERMINAL
 from lastword_shared.protocol.events import Final, Segment, valid_text
 from lastword_shared.protocol.messages import File, Message
 from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.runtime import logs, metrics
+from lastword_shared.runtime import logs, metrics, tracing
 from lastword_shared.runtime.role import cancel
+from lastword_shared.runtime.spans import Attributes
 from lastword_shared.seam.inbound import Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -70,7 +71,11 @@ class Answerer:
             )
             turn, earlier = await in_time(load, self.settings.limits.turn_seconds + LATE_SECONDS)
             if turn is not None:
-                with logs.about(chat=turn.chat, turn=turn.id):
+                facts: Attributes = {"lastword.turn": turn.id, "lastword.attempt": attempt.number}
+                with (
+                    logs.about(chat=turn.chat, turn=turn.id),
+                    tracing.resuming(turn.trace, "attempt", "consumer", facts),
+                ):
                     await _Job(self, attempt, turn, earlier).run()
         except Fenced:
             log.info("turn %s has another producer now", attempt.turn)
@@ -211,6 +216,7 @@ class _Job:
             ),
             LATE_SECONDS,
         )
+        tracing.current().note({"lastword.status": "waiting"})
         if self._waiting_since is None:
             log.warning("waiting for a model: %s", fault.ending.error)
 
@@ -242,6 +248,8 @@ class _Job:
             with suppress(Unavailable):  # The watchdog does it otherwise.
                 await self._store.prompts.relay(prompt.id)
         metrics.TURNS.labels(ending.status).inc()
+        tracing.current().note({"lastword.status": ending.status})
         if ending.error:
+            tracing.current().fail(ending.status)
             log.error("a turn failed: %s", ending.error)
         log.info("answered", extra={"status": ending.status, "provider": state.provider})

@@ -8,6 +8,7 @@ from lastword_producer.providers.base import ModelRequest, NoReply, Reply, Sink
 from lastword_producer.providers.echo import Echo
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.health import Health, LocalHealth, Outage
+from lastword_shared.runtime import tracing
 from lastword_shared.runtime.metrics import PROVIDER_FALLBACKS
 from lastword_shared.settings.providers import ProviderSettings
 
@@ -79,13 +80,28 @@ async def _ask(
     if known := await health.outage(name, last_resort):
         raise Failure(known.kind, f"skipped as {known.kind.value}", known.retry_after)
     try:
-        reply = await provider.reply(request, sink, last_resort)
+        reply = await _traced_reply(provider, request, sink, last_resort)
     except Failure as failure:
         outage = Outage(failure.kind, failure.retry_after) if failure.kind.passing else None
         await health.report(name, outage)
         raise
     await health.report(name, None)
     return reply
+
+
+async def _traced_reply(
+    provider: Provider, request: ModelRequest, sink: Sink, last_resort: bool
+) -> Reply:
+    facts = {"gen_ai.operation.name": "chat", "lastword.provider": provider.name}
+    with tracing.step("chat", "client", facts) as span:
+        try:
+            reply = await provider.reply(request, sink, last_resort)
+        except Failure as failure:
+            span.note({"lastword.fault": failure.kind.value})
+            raise
+        span.note({"gen_ai.usage.input_tokens": reply.usage.input})
+        span.note({"gen_ai.usage.output_tokens": reply.usage.output})
+        return reply
 
 
 def _rank(failure: Failure) -> tuple[bool, bool, float]:

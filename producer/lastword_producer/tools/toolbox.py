@@ -21,6 +21,7 @@ from lastword_producer.tools.schemas import unwrapped
 from lastword_shared.protocol.asking import approval_prompt
 from lastword_shared.protocol.messages import ToolCall
 from lastword_shared.protocol.prompts import PROMPT_CHARACTERS, Prompt
+from lastword_shared.runtime import tracing
 from lastword_shared.settings.schema import AgentSettings, Limits
 
 if TYPE_CHECKING:
@@ -83,7 +84,14 @@ class Toolbox:
         is_approved: bool = False,
     ) -> ToolResult:
         """Whatever goes wrong is a result for the model to read. Only cancellation is raised."""
-        return within(self._limits, await self._outcome(call, question, on_progress, is_approved))
+        # A model may write anything as a name, so a trace gets only that of a real tool.
+        name = call.name if call.name in self._tools else "unknown"
+        facts = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
+        with tracing.step(f"execute_tool {name}", "internal", facts) as span:
+            result = await self._outcome(call, question, on_progress, is_approved)
+            if result.is_error:
+                span.fail("tool_error")
+        return within(self._limits, result)
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self._servers))

@@ -35,7 +35,7 @@ TRANSITIONS = (
     Transition("reopen", "delivered", "finished"),  # For a decision, or a fenced worker's write.
 )
 
-QUESTION_FIELDS = ("kind", "question", "message", "attachments", "sender", "reply_to")
+QUESTION_FIELDS = ("kind", "question", "message", "attachments", "sender", "reply_to", "trace")
 """These fields of a turn say what was asked. A turn that asks the same again gets a copy."""
 
 Moment = Annotated[float, BeforeValidator(lambda milliseconds: int(milliseconds) / 1000)]
@@ -65,6 +65,8 @@ class TurnRecord(BaseModel):
     sender: str = ""
     reply_to: str = ""
     hold_until: Moment | None = None
+    trace: str = ""
+    """It names the span that accepted the turn, if that was traced."""
 
     # The writing of the answer.
     attempt: int = 0

@@ -69,6 +69,9 @@ class SdkTracer:
                 span.fail(type(error).__name__)
                 raise
 
+    def current(self) -> Span:
+        return _SdkSpan(api.get_current_span())
+
     def headers(self) -> dict[str, str]:
         return _headers_of(api.get_current_span())
 
@@ -78,7 +81,7 @@ class SdkTracer:
 
 class _SdkSpan(Span):
     def __init__(self, span: api.Span) -> None:
-        self._span, self._has_failed = span, False
+        self._span = span
 
     @property
     def trace(self) -> str:
@@ -88,10 +91,8 @@ class _SdkSpan(Span):
         self._span.set_attributes(attributes)
 
     def fail(self, kind: str) -> None:
-        if not self._has_failed:  # The first cause says more than the exception that follows it.
-            self._has_failed = True
-            self._span.set_attribute("error.type", kind)
-            self._span.set_status(api.StatusCode.ERROR)
+        self._span.set_attribute("error.type", kind)
+        self._span.set_status(api.StatusCode.ERROR)
 
 
 def _headers_of(span: api.Span) -> dict[str, str]:

@@ -34,6 +34,8 @@ class Tracer(Protocol):
     ) -> AbstractContextManager[Span]:
         """Its parent is `trace`, or else the current span. It began `seconds_ago`."""
 
+    def current(self) -> Span: ...
+
     def headers(self) -> dict[str, str]: ...
 
     def close(self) -> None:

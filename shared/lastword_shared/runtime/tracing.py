@@ -23,6 +23,19 @@ _SWITCHES = (
 _NOTHING = nullcontext(UNTRACED)
 
 
+def start(dotenv: Mapping[str, str]) -> None:
+    """Imports the SDK now, if it is wanted, so that no turn waits for that."""
+    adopt(dotenv)
+    tracer()
+
+
+def adopt(dotenv: Mapping[str, str]) -> None:
+    """The SDK reads only the environment, and people keep their variables in `.env`."""
+    for name, value in dotenv.items():
+        if name.startswith("OTEL_"):
+            os.environ.setdefault(name, value.strip())
+
+
 def is_wanted() -> bool:
     def value(name: str) -> str:
         return os.environ.get(name, "").strip().lower()
@@ -79,6 +92,10 @@ def step(name: str, kind: Kind, attributes: Attributes) -> AbstractContextManage
     if not ((active := tracer()) and active.headers()):
         return _NOTHING
     return active.span(name, kind, attributes)
+
+
+def current() -> Span:
+    return active.current() if (active := tracer()) else UNTRACED
 
 
 def headers() -> dict[str, str]:

@@ -11,6 +11,7 @@ from lastword_shared.errors import InboxFull
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import Message
 from lastword_shared.protocol.turn import TurnRecord, TurnState
+from lastword_shared.runtime import tracing
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing
 
@@ -105,9 +106,9 @@ class Turns:
 
         It is refused if the chat has `limit` turns that are neither acked nor dead.
         """
-        number = await self.link.admit(
-            "open", chat=str(chat), turn=turn, token=token, worker=self.link.worker, limit=limit
-        )
+        with tracing.accepting(str(chat), turn) as span:
+            opener = {"token": token, "worker": self.link.worker, "trace": span.trace or None}
+            number = await self.link.admit("open", chat=str(chat), turn=turn, limit=limit, **opener)
         if number == "full":
             raise InboxFull(f"{limit:,} turns already wait in this chat, which is the limit")
         return Attempt(turn, number) if number else None

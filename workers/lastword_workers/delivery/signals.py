@@ -1,8 +1,9 @@
-"""What delivery tells its operator: metrics and log lines."""
+"""What delivery tells its operator: metrics, spans and log lines."""
 
 import logging
 
-from lastword_shared.runtime import metrics
+from lastword_shared.runtime import metrics, tracing
+from lastword_shared.runtime.spans import Attributes
 from lastword_shared.seam.adapter import (
     BadContent,
     BadCredentials,
@@ -30,6 +31,13 @@ def called(turn: OwnedTurn, intent: Intent, outcome: Outcome, first_text: bool, 
     account, kind = turn.address.account, type(outcome)
     name = _OUTCOME_LABELS.get(kind) or kind.__name__.lower()
     metrics.PLATFORM_CALLS.labels(account, intent.call, name).inc()
+    if intent.call != "typing" and turn.stored.trace:
+        facts = {"lastword.account": account, "lastword.outcome": name}
+        with tracing.resuming(
+            turn.stored.trace, intent.call, "client", facts, now - intent.at
+        ) as span:
+            if not isinstance(outcome, Done):
+                span.fail(name)
     if first_text:
         metrics.FIRST_TEXT.labels(account).observe(now - turn.stored.accepted_at)
     if isinstance(outcome, Unknown) and intent.call == "send":
@@ -42,12 +50,14 @@ def called(turn: OwnedTurn, intent: Intent, outcome: Outcome, first_text: bool, 
 
 
 def settled(turn: OwnedTurn, dead: str | None, now: float) -> None:
-    account = turn.address.account
+    account, since_final = turn.address.account, max(0, now - (turn.transcript.finished_at or now))
+    facts: Attributes = {"lastword.turn": turn.id, "lastword.pages": len(turn.ledger.pages)}
+    with tracing.resuming(turn.stored.trace, "ack", "consumer", facts, since_final) as span:
+        if dead:
+            span.fail("dead")
     if dead:
         metrics.DEAD_LETTERS.labels(account).inc()
         log.error("dead letter: %s", dead, extra={"turn": turn.id})
     elif not turn.stored.acked_at:  # a reopened turn was counted the first time
-        metrics.FINAL_TO_ACK.labels(account).observe(
-            max(0, now - (turn.transcript.finished_at or now))
-        )
+        metrics.FINAL_TO_ACK.labels(account).observe(since_final)
         log.info("delivered", extra={"turn": turn.id, "pages": len(turn.ledger.pages)})

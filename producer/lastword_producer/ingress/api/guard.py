@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler, Middleware
 from pydantic import SecretStr
 
 from lastword_shared import errors
+from lastword_shared.runtime import tracing
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,8 @@ def guard(token: SecretStr | None) -> Middleware:
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             _admit(request, secret)
-            response = await handler(request)
+            with tracing.continuing(request.headers if "chat" in request.match_info else {}):
+                response = await handler(request)
         except Exception as error:
             response = error_response(error)
         if request.content.exception():  # aiohttp will drop the connection, so the client is told

@@ -9,4 +9,5 @@ if call('ZSCORE', K.seen(chat), turn) then return 0 end -- It was delivered, and
 if args.limit and call('ZCARD', K.open(chat)) >= args.limit then return 'full' end
 create_turn(chat, turn, 'outside')
 call('HSET', K.turn(turn), 'opened_by', args.token)
+if args.trace then call('HSET', K.turn(turn), 'trace', args.trace) end
 return start(chat, turn, args.worker)
