@@ -27,8 +27,10 @@ from lastword_shared.errors import (
 )
 
 __all__ = [
+    "Choice",
     "Client",
     "DeadLetter",
+    "Decision",
     "Event",
     "Fenced",
     "File",
@@ -39,6 +41,7 @@ __all__ = [
     "LimitExceeded",
     "Media",
     "NotFound",
+    "Prompt",
     "Question",
     "Segment",
     "SettingsError",
@@ -59,6 +62,7 @@ if TYPE_CHECKING:
     from lastword.turn import DeadLetter, Turn, TurnWriter
     from lastword_shared.protocol.events import Final, Media, Segment, Tool
     from lastword_shared.protocol.messages import File
+    from lastword_shared.protocol.prompts import Choice, Decision, Prompt
 else:
     # Every command passes through this module, so these are imported when they are first used.
     _LAZY = {
@@ -67,6 +71,7 @@ else:
         "lastword.event": ("Event",),
         "lastword_shared.protocol.events": ("Final", "Media", "Segment", "Tool"),
         "lastword_shared.protocol.messages": ("File",),
+        "lastword_shared.protocol.prompts": ("Choice", "Decision", "Prompt"),
     }
 
     def __getattr__(name: str) -> object:

@@ -5,6 +5,7 @@ from lastword_client.asgi import agent_app
 from lastword_client.blocking import Client, Turn, TurnWriter
 from lastword_client.client import AsyncClient
 from lastword_client.errors import DeadLetter, LastwordError, Refused, Unavailable, UnreadableStream
+from lastword_client.prompts import Decision, Prompt
 from lastword_client.question import Question, Sender
 from lastword_client.turn import AsyncTurn, AsyncTurnWriter
 from lastword_client.values import Approval, Event, File, Final
@@ -17,10 +18,12 @@ __all__ = [
     "AsyncTurnWriter",
     "Client",
     "DeadLetter",
+    "Decision",
     "Event",
     "File",
     "Final",
     "LastwordError",
+    "Prompt",
     "Question",
     "Refused",
     "Sender",

@@ -4,7 +4,7 @@ turn stays alive while the caller works."""
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Self, TypeVar
@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 import httpx2
 
 from lastword_client.client import AsyncClient
+from lastword_client.prompts import DAY_SECONDS, Choices, Decision, Prompt
 from lastword_client.server import DEFAULT_URL
 from lastword_client.streams import Stream
 from lastword_client.turn import AsyncTurn, AsyncTurnWriter
@@ -125,6 +126,41 @@ class Client:
 
     def ask(self, chat: str, text: str, *, key: str | None = None) -> Turn:
         return Turn(_wait(self._client.ask(chat, text, key=key)))
+
+    def offer(
+        self,
+        chat: str,
+        text: str,
+        choices: Choices = (),
+        *,
+        detail: str = "",
+        takes_text: bool = False,
+        approvers: Sequence[str] = (),
+        expires_in: float = DAY_SECONDS,
+        key: str | None = None,
+    ) -> Prompt:
+        offering = self._client.offer(
+            chat,
+            text,
+            choices,
+            detail=detail,
+            takes_text=takes_text,
+            approvers=approvers,
+            expires_in=expires_in,
+            key=key,
+        )
+        return _wait(offering)
+
+    def decision(self, prompt: str, timeout: float | None = None) -> Decision:
+        return _wait(self._client.decision(prompt, timeout))
+
+    def prompts(self, chat: str | None = None, *, limit: int = 100) -> list[Prompt]:
+        return _wait(self._client.prompts(chat, limit=limit))
+
+    def decide(
+        self, prompt: str, choice: str = "", *, text: str = "", cancel: bool = False, by: str = ""
+    ) -> bool:
+        return _wait(self._client.decide(prompt, choice, text=text, cancel=cancel, by=by))
 
     def follow(self, chat: str, *, after: str | None = None) -> Iterator[Event]:
         """The event loop closes the asynchronous generator once this one is dropped."""

@@ -10,6 +10,7 @@ from typing import Self
 import httpx2
 
 from lastword_client.errors import Refused, Unavailable
+from lastword_client.prompts import AsyncPrompting
 from lastword_client.server import DEFAULT_URL, Server, chat_path, error_in, key_header
 from lastword_client.streams import Source, Stream
 from lastword_client.turn import AsyncTurn, AsyncTurnWriter
@@ -20,7 +21,7 @@ _RECONNECT_SECONDS = 0.5
 _EVENT_BYTES = 16_000_000
 
 
-class AsyncClient:
+class AsyncClient(AsyncPrompting):
     """One serves any number of tasks and chats on its event loop."""
 
     def __init__(

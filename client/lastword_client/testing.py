@@ -16,6 +16,7 @@ from hashlib import sha256
 
 import httpx2
 
+from lastword_client import fake_prompts
 from lastword_client.blocking import Client
 from lastword_client.client import AsyncClient
 from lastword_client.values import File, Json, Status
@@ -63,8 +64,14 @@ class FakeTurn:
 
 
 class FakeLastword(httpx2.AsyncBaseTransport):
-    def __init__(self, answer: Callable[[str], str] = lambda question: question) -> None:
-        """`answer` stands in for the agent that `ask` reaches."""
+    def __init__(
+        self,
+        answer: Callable[[str], str] = lambda question: question,
+        choose: Callable[[str], str | None] = lambda text: None,
+    ) -> None:
+        """`answer` stands in for the agent that `ask` reaches, and `choose` for the person whom
+        `offer` reaches. It returns a choice's id, words, or None to leave the prompt open."""
+        self._prompts = fake_prompts.FakePrompts(choose)
         self._answer = answer
         self._turns: dict[str, FakeTurn] = {}
         self.blocked: set[str] = set()
@@ -89,6 +96,8 @@ class FakeLastword(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if self.is_down:
             raise httpx2.ConnectError("the fake server is down")
+        if route := fake_prompts.ROUTE.fullmatch(request.url.path):
+            return self._prompt(request, route)
         route = _ROUTE.fullmatch(request.url.path)
         if route and (turn := self._turns.get(route["turn"])):
             return _ok(self._stop(turn) if route["action"] == "stop" else self._state(turn))
@@ -112,6 +121,16 @@ class FakeLastword(httpx2.AsyncBaseTransport):
         else:
             await _receive(fresh, request)
         return _ok({"turn": fresh.id, "repeated": False, "status": fresh.status})
+
+    def _prompt(self, request: httpx2.Request, route: re.Match[str]) -> httpx2.Response:
+        if (chat := route["chat"]) and not _CHAT.fullmatch(chat):
+            return _error(400, "invalid", f"{chat!r} is not a chat name: write account:chat")
+        try:
+            return _ok(self._prompts.handle(request, route))
+        except KeyError:
+            return _error(404, "not_found", "there is no such prompt")
+        except ValueError as problem:
+            return _error(400, "invalid", str(problem))
 
     def _state(self, turn: FakeTurn) -> Json:
         dead = turn.chat in self.blocked

@@ -70,6 +70,32 @@ def ask_again(turn: Turn, as_json: Json = False) -> None:
     _show(lambda store: repairs.ask_again(store, turn), summary, as_json)
 
 
+@app.command("prompts")
+def list_prompts(
+    chat: Annotated[str | None, typer.Argument(metavar="[CHAT]", help="Only this chat's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many to show.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """List the prompts that wait for a decision."""
+    from lastword.operate import prompts
+
+    _show(lambda store: prompts.waiting(store, chat, limit), prompts.view, as_json, chat)
+
+
+@app.command()
+def decide(
+    prompt: Annotated[str, typer.Argument(metavar="ID", help="A prompt's id.")],
+    answer: Annotated[str, typer.Argument(help="A choice, such as approve, or words.")] = "",
+    cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the prompt.")] = False,
+    by: Annotated[str, typer.Option(help="The name to show as who decided.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Decide a prompt, whoever its approvers are."""
+    from lastword.operate import prompts
+
+    _show(lambda store: prompts.decide(store, prompt, answer, cancel, by), summary, as_json)
+
+
 @dead.command("list")
 def list_dead(limit: Limit = 20, as_json: Json = False) -> None:
     """List the dead letters, and why each died."""

@@ -1,0 +1,89 @@
+"""`lastword prompts` and `lastword decide`, and the prompts in `lastword turn`."""
+
+from collections.abc import Iterator
+
+from lastword.operate.console import Report, Table, moment, shortened
+from lastword_producer.offers import Answer, Offers, described
+from lastword_shared.errors import InvalidInput
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.asking import choice_in
+from lastword_shared.protocol.prompts import Prompt
+from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.store import Store
+from lastword_shared.store.prompts import Asked
+
+_MEANS = {
+    "press": "with a button",
+    "reply": "in a reply",
+    "api": "over the API",
+    "command": "with `lastword decide`",
+    "terminal": "in the terminal",
+    "question": "by moving on",
+}
+
+
+async def waiting(store: Store, chat: str | None, limit: int) -> Report:
+    found = await Offers(store).waiting(Address.parse(chat) if chat else None, limit=limit)
+    return {"prompts": [_described(asked) for asked in found]}
+
+
+async def decide(store: Store, prompt: str, words: str, cancel: bool, by: str) -> Report:
+    """`words` are a choice's id, label or number, or else an answer in words."""
+    if bool(words) == cancel:
+        raise InvalidInput("give either an answer or --cancel")
+    offers = Offers(store)
+    asked = (await offers.get(prompt)).prompt
+    choice = next((c for c in asked.choices if c.id == words), None) or choice_in(words, asked)
+    answer = Answer(
+        choice=choice.id if choice else "", text="" if choice else words, cancel=cancel, by=by[:128]
+    )
+    counts, after = await offers.decide(prompt, answer, "command")
+    if not counts:
+        raise InvalidInput(f"this prompt was decided already. {standing(after.prompt)}")
+    return _described(after)
+
+
+def of_turn(turn: TurnRecord) -> list[Report]:
+    asked_at = turn.finished_at or 0
+    return [
+        _described(Asked(prompt, turn.chat, turn.id, asked_at, turn.resumed_as))
+        for prompt in turn.prompts
+    ]
+
+
+def view(report: Report) -> list[Table]:
+    return list(view_each(report["prompts"])) or [[["No prompt waits."]]]
+
+
+def view_each(prompts: list[Report]) -> Iterator[Table]:
+    """The detail is shown whole, since an operator may approve by it."""
+    for prompt in prompts:
+        choices = [choice["id"] for choice in prompt["choices"]]
+        rows = [
+            ("prompt", prompt["id"]),
+            ("chat", prompt["chat"]),
+            ("asked in", prompt["ask_in"]),
+            ("asks", shortened(prompt["text"], 200)),
+            *(("", line) for line in prompt["detail"].split("\n")),
+            ("choices", ", ".join(choices + ["any text"] * prompt["takes_text"])),
+            ("approvers", ", ".join(prompt["approvers"])),
+            ("decision", prompt["summary"]),
+            ("resumed as", prompt["resumed_as"]),
+        ]
+        yield [row for row in rows if row[1]]
+
+
+def standing(prompt: Prompt) -> str:
+    if not (decision := prompt.decision):
+        return f"It waits until {moment(prompt.expires_at)}."
+    if decision.outcome == "expired":
+        return f"It expired at {moment(decision.at)}."
+    name, person = decision.by.name, decision.by.id
+    who = f"{name} ({person})" if name and person else name or person or "The operator"
+    did = "cancelled it" if decision.outcome == "cancelled" else "answered"
+    did = f"chose {prompt.chosen.label}" if prompt.chosen else did
+    return f"{who} {did} {_MEANS[decision.means]} at {moment(decision.at)}."
+
+
+def _described(asked: Asked) -> Report:
+    return described(asked) | {"summary": standing(asked.prompt)}

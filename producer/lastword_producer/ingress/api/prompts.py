@@ -1,0 +1,80 @@
+"""The routes for prompts."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from aiohttp import web
+from pydantic import BaseModel, Field, ValidationError
+
+from lastword_producer.ingress.api.body import Body, check_values, problem
+from lastword_producer.offers import Answer, Offer, Offers, described
+from lastword_producer.outside import until
+from lastword_shared.errors import InvalidInput
+from lastword_shared.protocol.address import Address
+
+M = TypeVar("M", bound=BaseModel)
+
+BODY_BYTES = 500_000
+LONGEST_WAIT_SECONDS = 50
+
+
+class _Listing(BaseModel):
+    chat: str | None = None
+    offset: Annotated[int, Field(ge=0, le=10_000)] = 0
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+class _Waiting(BaseModel):
+    wait: Annotated[float, Field(ge=0, le=LONGEST_WAIT_SECONDS)] = 0
+
+
+@dataclass(frozen=True)
+class PromptRoutes:
+    offers: Offers
+    chat_of: Callable[[web.Request], Address]
+    stopping: asyncio.Event
+    silence_seconds: float
+
+    def add_to(self, router: web.UrlDispatcher) -> None:
+        router.add_post("/chats/{chat:.+}/prompts", self._offer)
+        router.add_get("/prompts", self._list, allow_head=False)
+        router.add_get("/prompts/{id}", self._get, allow_head=False)
+        router.add_post("/prompts/{id}/decision", self._decide)
+
+    async def _offer(self, request: web.Request) -> web.Response:
+        chat, key = self.chat_of(request), request.headers.get("Idempotency-Key")
+        prompt = await self.offers.offer(chat, await self._body(request, Offer), key)
+        return web.json_response(described(await self.offers.get(prompt)))
+
+    async def _list(self, request: web.Request) -> web.Response:
+        query = _query(request, _Listing)
+        chat = None if query.chat is None else Address.parse(query.chat)
+        found = await self.offers.waiting(chat, query.offset, query.limit)
+        return web.json_response({"prompts": [described(asked) for asked in found]})
+
+    async def _get(self, request: web.Request) -> web.Response:
+        prompt = request.match_info["id"]
+        if wait := _query(request, _Waiting).wait:
+            await until(self.stopping, self.offers.get(prompt, wait))
+        return web.json_response(described(await self.offers.get(prompt)))
+
+    async def _decide(self, request: web.Request) -> web.Response:
+        answer, key = await self._body(request, Answer), request.headers.get("Idempotency-Key")
+        counts, asked = await self.offers.decide(request.match_info["id"], answer, "api", key)
+        return web.json_response(described(asked) | {"counted": counts})
+
+    async def _body(self, request: web.Request, kind: type[M]) -> M:
+        body = "".join([text async for text in Body(request, BODY_BYTES, self.silence_seconds)])
+        try:
+            return kind.model_validate_json(check_values(body))
+        except ValidationError as error:
+            raise InvalidInput(f"the body is not right ({problem(error)})") from None
+
+
+def _query(request: web.Request, kind: type[M]) -> M:
+    try:
+        return kind.model_validate(dict(request.query))
+    except ValidationError as error:
+        raise InvalidInput(f"the query is not right ({problem(error)})") from None
