@@ -60,9 +60,9 @@ async def widest_turn(store):
     await writer.save({"checkpoint": "x" * SETTINGS.agent.max_steps * LIMITS.tool_result_chars})
     await store.turns.load(writer.attempt.turn, 1, 1)
     turn = await _finish(writer)
-    await Inspect(store.link).situation(turn)
+    await Inspect(store.shards).situation(turn)
     await _ack_all(store, dead="blocked")
-    await Inspect(store.link).retry(turn)
+    await Inspect(store.shards).retry(turn)
 
 
 async def longest_stream(store):
@@ -74,23 +74,23 @@ async def longest_stream(store):
     turn = await _finish(writer)
     await store.watch.events_of(await store.turns.get(turn))
     await _ack_all(store)
-    await Inspect(store.link).forget(CHAT)
+    await Inspect(store.shards).forget(CHAT)
 
 
 async def most_files(store):
     data = random.Random(0).randbytes(LIMITS.file_bytes)
     photos = [File("a.png", data, "image/png")] * LIMITS.files_per_turn
     await store.intake.accept(Address("some", "asker"), Question(files=photos))
-    await Inspect(store.link).forget(Address("some", "asker"))
+    await Inspect(store.shards).forget(Address("some", "asker"))
     writer = await _writer(store)
     for photo in photos:
         await writer.file(photo)
     turn = await _finish(writer)
     await _ack_all(store, dead="blocked")
-    again, _ = await Inspect(store.link).retry(turn)
+    again, _ = await Inspect(store.shards).retry(turn)
     await _ack_all(store)
     await store.link.script("shed", turns=[again], age=0, whole=True)
-    await Inspect(store.link).forget(CHAT)
+    await Inspect(store.shards).forget(CHAT)
 
 
 async def file_of_version_1(store):
@@ -117,7 +117,7 @@ async def deepest_backlog(store):
         writer = await _writer(store)
         writer.text("x" * (LIMITS.turn_chars if n < 200 else 1))
         await _finish(writer)
-    watchdog, followers = Watchdog(store, SETTINGS), Followers(store.link)
+    watchdog, followers = Watchdog(store, SETTINGS), Followers(store.shards)
     await watchdog.sweep()
     await store.intake.stop(CHAT)
     await store.intake.notify(CHAT, "Noted.")
@@ -127,7 +127,7 @@ async def deepest_backlog(store):
     await store.chats.read(await store.chats.take(CHAT), pending=True, listen=False)
     await store.link.command("XTRIM", store.link.key("events", str(CHAT)), "MAXLEN", 0)
     await watchdog.sweep()
-    await Inspect(store.link).forget(CHAT)
+    await Inspect(store.shards).forget(CHAT)
 
 
 async def oldest_chat(store):
@@ -143,7 +143,7 @@ async def oldest_chat(store):
     for first in range(0, 100_000, 1000):
         await store.link.command("EVAL", clone, 2, *lists, key("turn", turn), turn, first)
     await store.intake.stop(CHAT, key="once")
-    await Inspect(store.link).forget(CHAT)
+    await Inspect(store.shards).forget(CHAT)
 
 
 async def fullest_workers(store):

@@ -64,13 +64,13 @@ class Client:
     def _open(self) -> None:
         self._store = Store(self._settings)
         self._outside = Outside(self._store, self._settings)
-        self._followers = Followers(self._store.link)
+        self._followers = Followers(self._store.shards)
 
     async def __aenter__(self) -> Self:
-        if self._store.link.connections.closed:
+        if self._store.shards.is_closed:
             self._open()
         try:
-            await self._store.link.check_login()
+            await self._store.shards.check_access()
         except BaseException:
             await self.close()
             raise
@@ -81,7 +81,7 @@ class Client:
 
     async def close(self) -> None:
         """Turns that are being written end as interrupted, and other calls as `Unavailable`."""
-        if self._store.link.connections.on_another_loop:
+        if self._store.shards.on_another_loop:
             return  # Only the loop that uses the client can end its turns.
         await self._outside.close()
         await self._followers.close()

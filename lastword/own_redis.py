@@ -88,7 +88,9 @@ def with_prefix_of(settings: Settings, chat: Address) -> Settings:
     """
     if chat.account != TERMINAL:
         return settings
-    return settings.model_copy(update={"prefix": f"{settings.prefix}.chat.{chat.chat}"})
+    prefix = f"{settings.prefix}.chat.{chat.chat}"
+    shards = 1 if settings.is_on_cluster else None  # One chat needs no more than one.
+    return settings.model_copy(update={"prefix": prefix, "shards": shards})
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import pytest
 
 from lastword.settings import AllSettings
 from lastword_shared.store import Store
-from tests.support import redis
+from tests.support import redis, sharding
 
 # These install and run real servers, so pytest collects them only when it is given their path.
 collect_ignore = ["real"]
@@ -28,6 +28,7 @@ def redis_url(tmp_path_factory):
 def make_settings(redis_url):
     """Settings on this test's own prefix; keywords are sections, as dicts."""
     given = {"redis_url": redis_url, "prefix": f"t{secrets.token_hex(4)}", "http": {"port": 0}}
+    given["shards"] = sharding.SHARDS
     return lambda **sections: AllSettings.model_validate(given | sections)
 
 
@@ -41,6 +42,13 @@ async def store(settings):
     store = Store(settings)
     yield store
     await store.close()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def guarded_shards():
+    with pytest.MonkeyPatch.context() as patch:
+        sharding.guard(patch)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,12 @@
 """The doctor's checks of Redis."""
 
+from collections import Counter
+
 from lastword.operate.finding import Finding
 from lastword_shared.errors import Unavailable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.inspect import Inspect
+from lastword_shared.store.link import Link
 from lastword_shared.store.memory import INTAKE_STOPS_AT, used_share
 from lastword_shared.store.permissions import missing_rules
 from lastword_shared.store.watch import durability_warnings
@@ -18,11 +20,14 @@ async def check_redis(settings: Settings) -> list[Finding]:
         return [Finding("warning", f"none is set: {advice}")]
     store = Store(settings)
     try:
+        await store.shards.check_access()
+        primaries = await store.shards.locate_primaries()
+        checks = [await _check_primary(store, link) for link in primaries]
         return [
-            _server(await Inspect(store.link).server()),
-            _permissions(await missing_rules(store.link)),
-            *_durability(await store.watch.durability()),
-            *_replication(await store.link.replicas.check()),
+            *dict.fromkeys(server for server, *_ in checks),
+            *await _shards(store),
+            _permissions(await missing_rules(store.shards)),
+            *dict.fromkeys(finding for _, *others in checks for finding in others),
         ]
     except Unavailable as error:
         advice = "Check LASTWORD_REDIS_URL, and that Redis is running."
@@ -31,14 +36,34 @@ async def check_redis(settings: Settings) -> list[Finding]:
         await store.close()
 
 
-def _server(info: dict[str, str]) -> Finding:
+async def _check_primary(store: Store, link: Link) -> list[Finding]:
+    return [
+        _server(await link.info.read(), is_sharded=bool(store.shards.count)),
+        *_durability(await store.watch.durability_of(link)),
+        *_replication(await link.replicas.check()),
+    ]
+
+
+async def _shards(store: Store) -> list[Finding]:
+    shards = store.shards
+    if not shards.count:
+        return []
+    if away := await shards.list_away():
+        numbers = ", ".join(str(link.shard) for link in away)
+        return [Finding("problem", f"shards {numbers} are away, so their chats wait")]
+    held = Counter(link.server for link in shards).values()
+    spread = ", ".join(map(str, held))
+    return [Finding("ok", f"{shards.count} shards, of which the primaries hold {spread}")]
+
+
+def _server(info: dict[str, str], is_sharded: bool) -> Finding:
     if not (version := info.get("redis_version")):
         return Finding("ok", "it answers, and does not tell its version")
     name = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {version}"
     if [int(part) for part in version.split(".")[:2]] < OLDEST_VERSION:
         return Finding("problem", f"{name} is too old: use 6.2 or later")
-    if info.get("cluster_enabled") == "1":
-        return Finding("problem", "it is part of a Cluster: use one primary, or Sentinel")
+    if info.get("cluster_enabled") == "1" and not is_sharded:
+        return Finding("problem", "it is a Cluster: start LASTWORD_REDIS_URL with redis+cluster://")
     if info.get("role") == "slave":
         return Finding("problem", "it is a replica: name the primary in LASTWORD_REDIS_URL")
     if (share := used_share(info)) >= INTAKE_STOPS_AT:

@@ -7,14 +7,14 @@ from lastword_shared.store.inspect import Inspect
 
 
 async def ask_again(store: Store, turn: str) -> Report:
-    failed = (await Inspect(store.link).situation(turn)).turn
+    failed = (await Inspect(store.shards).situation(turn)).turn
     again, made = await store.retries.retry_failed(failed)
     sentence = f"Turn {turn} {'is' if made else 'was already'} asked again as turn {again}."
     return {"id": turn, "asked_again_as": again, "changed": made, "summary": sentence}
 
 
 async def dead_letters(store: Store, limit: int) -> Report:
-    turns = [at.turn for at in await Inspect(store.link).latest_dead(limit)]
+    turns = [at.turn for at in await Inspect(store.shards).latest_dead(limit)]
     return {
         "total": (await store.watch.backlog()).counts["dead"],
         "turns": [
@@ -38,19 +38,19 @@ def view_dead_letters(report: Report) -> list[Table]:
 
 
 async def retry(store: Store, turn: str) -> Report:
-    again, made = await Inspect(store.link).retry(turn)
+    again, made = await Inspect(store.shards).retry(turn)
     sentence = f"Turn {turn} {'is' if made else 'was already'} retried as turn {again}."
     return {"id": turn, "retried_as": again, "changed": made, "summary": sentence}
 
 
 async def drop(store: Store, turn: str) -> Report:
-    dropped = await Inspect(store.link).drop(turn)
+    dropped = await Inspect(store.shards).drop(turn)
     sentence = f"Turn {turn} {'has' if dropped else 'had already'} left the dead letters."
     return {"id": turn, "changed": dropped, "summary": sentence}
 
 
 async def forget(store: Store, chat: str) -> Report:
-    erased = await Inspect(store.link).forget(Address.parse(chat))
+    erased = await Inspect(store.shards).forget(Address.parse(chat))
     turns, threads = sum(erased.values()), [name for name in erased if name != chat]
     also = f" and its {counted(len(threads), 'thread')}" if threads else ""
     sentence = f"Erased {chat}{also}: {counted(turns, 'turn')}."

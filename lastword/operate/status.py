@@ -16,7 +16,7 @@ OLDEST_SHOWN = 5
 
 
 async def report(store: Store, accounts: Collection[str]) -> Report:
-    inspect = Inspect(store.link)
+    inspect = Inspect(store.shards)
     backlog = await store.watch.backlog()
     finals = await inspect.situations([backlog.oldest_final] if backlog.oldest_final else [])
     oldest = await inspect.oldest_unacked(OLDEST_SHOWN)

@@ -13,11 +13,11 @@ from lastword_shared.store.inspect import Inspect, Situation
 
 
 async def one(store: Store, turn: str) -> Report:
-    return _described(await Inspect(store.link).situation(turn))
+    return _described(await Inspect(store.shards).situation(turn))
 
 
 async def of_chat(store: Store, chat: str, limit: int) -> Report:
-    found = await Inspect(store.link).latest_turns(Address.parse(chat), limit)
+    found = await Inspect(store.shards).latest_turns(Address.parse(chat), limit)
     return {"chat": chat, "turns": [_described(at) for at in found]}
 
 

@@ -58,6 +58,7 @@ class Conversation:
         self.store, self.chat, self._lease = store, chat, lease
         self.outage = False
         self._turns: dict[str, ShownTurn] = {}
+        self._shard = store.shards.of_chat(chat).shard
 
     async def news(self, only: str | None = None) -> AsyncIterator[ShownTurn]:
         """Yields the oldest turn whenever it may have changed, and the next once that is acked.
@@ -73,7 +74,8 @@ class Conversation:
                     yield turn
                     if turn.id in self._turns:
                         break
-                await self.store.chats.listen(doorbell=False)
+                porch = self.store.shards.bells.porch(self.store.shards.of_chat(self.chat))
+                await self.store.chats.listen(porch, doorbell=False)
             except Unavailable:
                 pending = self.outage = True
                 await asyncio.sleep(0.25)
@@ -100,14 +102,15 @@ class Conversation:
     async def abandon(self) -> None:
         """Stops and settles what is open, once the agent has left, so that all of it expires."""
         while await self.store.intake.open_turns(self.chat):
-            await self.store.turns.claim(1, max_tries=1)  # a final needs a turn that has started
+            # A final needs a turn that has started.
+            await self.store.turns.claim(1, max_tries=1, shard=self._shard)
             await self._read(pending=True)
             for turn in list(self._turns.values()):
                 await self._close(turn)
                 await self.ack(turn, dead="the terminal was left before it showed the answer")
             await asyncio.sleep(0.01)
         # A watchdog trims the list of dead letters, and none will run under this prefix again.
-        inspect = Inspect(self.store.link)
+        inspect = Inspect(self.store.shards)
         for letter in await inspect.latest_dead(1000):
             await inspect.drop(letter.turn.id)
 
@@ -115,7 +118,7 @@ class Conversation:
         stored = await self.store.turns.get(turn.id)
         if stored and not stored.final:
             final = Final((*turn.transcript.closed, turn.transcript.open), "stopped")
-            attempt = Attempt(turn.id, stored.attempt)
+            attempt = Attempt(turn.id, stored.attempt, shard=self._shard)
             await self.store.turns.publish([Batch(attempt, closing=Closing(final))])
 
     async def keep_lease(self) -> None:
@@ -156,7 +159,7 @@ class Conversation:
 @asynccontextmanager
 async def holding(store: Store, chat: Address, named: bool = True) -> AsyncIterator[Conversation]:
     """A chat that its user did not name is unlikely to be resumed, so nothing stays open in it."""
-    await store.link.check_login()
+    await store.shards.check_access()
     conversation = Conversation(store, chat, await _take(store, chat))
     renewing = asyncio.create_task(conversation.keep_lease())
     try:

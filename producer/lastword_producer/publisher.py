@@ -1,6 +1,6 @@
 """Carries a process's events to Redis, and keeps the leases of its turns.
 
-Deltas are coalesced: each tick writes them for about 250 turns in one script call. Each
+Deltas are coalesced: each tick writes them for about 250 turns of a shard in one script. Each
 writer keeps what is unconfirmed and sends it again, so an outage costs time and no text. That
 buffer is bounded by the size limit of a turn.
 """
@@ -38,11 +38,8 @@ class Publisher:
         self.limits = settings.limits
         self.threshold = settings.streaming.buffer_threshold
         self._writers: set[Writer] = set()
-        self._waiting: set[Writer] = set()
-        self._urgent: set[Writer] = set()
-        self._next_flush = asyncio.Event()
+        self._lanes = [_Lane(store) for _ in store.shards]
         self._ticker: asyncio.Task[None] | None = None
-        self._courier: asyncio.Task[None] | None = None
 
     async def open(self, chat: Address, turn: str) -> Writer | None:
         """Starts a turn for an outside agent; None if that turn already exists."""
@@ -56,9 +53,51 @@ class Publisher:
         """`segments` and `media` are those that earlier attempts completed."""
         writer = Writer(self, attempt, segments, media)
         self._writers.add(writer)
+        self._lanes[attempt.shard].writers.add(writer)
         if self._ticker is None or self._ticker.done():
             self._ticker = asyncio.create_task(self._tick())
         return writer
+
+    def has_news(self, writer: Writer, urgent: bool) -> None:
+        self._lanes[writer.attempt.shard].has_news(writer, urgent)
+
+    async def catch_up(self, writer: Writer) -> None:
+        """Waits a moment for the writer's urgent events to reach Redis, if it has any."""
+        await self._lanes[writer.attempt.shard].catch_up(writer)
+
+    def forget(self, writer: Writer) -> None:
+        self._writers.discard(writer)
+        self._lanes[writer.attempt.shard].forget(writer)
+
+    async def close(self) -> None:
+        await cancel(*filter(None, [self._ticker]))
+        await cancel(*(task for lane in self._lanes for task in lane.tasks))
+
+    async def _tick(self) -> None:
+        """The lanes tick together, so that those of one primary share a round trip."""
+        while self._writers:
+            await asyncio.sleep(on_the_beat(0, len(self._writers)) + TICK_SECONDS)
+            now = time.monotonic()
+            for lane in self._lanes:
+                lane.tick(now)
+
+
+class _Lane:
+    """Writes for the turns of one shard, so that a shard that is away holds up no other."""
+
+    def __init__(self, store: Store) -> None:
+        self.writers: set[Writer] = set()
+        self._store = store
+        self._waiting: set[Writer] = set()
+        self._urgent: set[Writer] = set()
+        self._next_flush = asyncio.Event()
+        self._regular: asyncio.Task[object] | None = None
+        self._courier: asyncio.Task[None] | None = None
+        self._renewed_at: float | None = None
+
+    @property
+    def tasks(self) -> list[asyncio.Task[object]]:
+        return [task for task in (self._regular, self._courier) if task]
 
     def has_news(self, writer: Writer, urgent: bool) -> None:
         self._waiting.add(writer)
@@ -68,34 +107,34 @@ class Publisher:
                 self._courier = asyncio.create_task(self._hurry())
 
     async def catch_up(self, writer: Writer) -> None:
-        """Waits a moment for the writer's urgent events to reach Redis, if it has any."""
         if writer in self._urgent:
             await wait_for(self._next_flush, CATCH_UP_SECONDS)
 
     def forget(self, writer: Writer) -> None:
-        for group in (self._writers, self._waiting, self._urgent):
+        for group in (self.writers, self._waiting, self._urgent):
             group.discard(writer)
+        if not self.writers:
+            self._renewed_at = None
 
-    async def close(self) -> None:
-        await cancel(*(task for task in (self._ticker, self._courier) if task))
+    def tick(self, now: float) -> None:
+        if not self.writers or (self._regular and not self._regular.done()):
+            return
+        self._renewed_at = self._renewed_at or now
+        if now - self._renewed_at >= RENEW_SECONDS:
+            self._regular = asyncio.create_task(self._renew(now))
+        elif self._waiting:
+            self._regular = asyncio.create_task(self._flush(self._waiting))
 
     async def _hurry(self) -> None:
         while self._urgent:
             await self._flush(self._urgent)
 
-    async def _tick(self) -> None:
-        renewed_at = time.monotonic()
-        while self._writers:
-            await asyncio.sleep(on_the_beat(0, len(self._writers)) + TICK_SECONDS)
-            now = time.monotonic()
-            if now - renewed_at < RENEW_SECONDS:
-                await self._flush(self._waiting)
-                continue
-            for overdue in [w for w in self._writers if now > w.deadline + OVERTIME_SECONDS]:
-                overdue.leave()
-                overdue.interrupted.set()
-            if await self._flush(self._writers, renew=True):
-                renewed_at = now
+    async def _renew(self, now: float) -> None:
+        for overdue in [w for w in self.writers if now > w.deadline + OVERTIME_SECONDS]:
+            overdue.leave()
+            overdue.interrupted.set()
+        if await self._flush(self.writers, renew=True):
+            self._renewed_at = now
 
     async def _flush(self, chosen: Collection[Writer], renew: bool = False) -> bool:
         """Writes a batch for each writer, a script at a time. Returns False if one failed."""
@@ -111,15 +150,15 @@ class Publisher:
     async def _write(self, writers: deque[Writer], renew: bool) -> bool:
         while batches := self._fill_script(writers, renew):
             try:
-                verdicts = await self.store.turns.publish(list(batches.values()))
+                verdicts = await self._store.turns.publish(list(batches.values()))
             except Exception as error:
                 if not isinstance(error, Unavailable):
                     log.exception("could not publish")
-                self._waiting.update(self._writers.intersection([*batches, *writers]))
+                self._waiting.update(self.writers.intersection([*batches, *writers]))
                 await asyncio.sleep(0.2)
                 return False
             for (writer, batch), verdict in zip(batches.items(), verdicts, strict=True):
-                if writer in self._writers:
+                if writer in self.writers:
                     writer.heard(batch, verdict)
         return True
 
@@ -127,7 +166,7 @@ class Publisher:
         """Takes as many of the writers as one script has room for."""
         batches, room = {}, BATCH_WEIGHT
         while writers and room > 0:
-            if (writer := writers.popleft()) in self._writers:
+            if (writer := writers.popleft()) in self.writers:
                 batches[writer] = writer.batch(renew=renew)
                 room -= batches[writer].weight
         return batches

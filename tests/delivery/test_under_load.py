@@ -178,7 +178,7 @@ async def test_a_chat_is_left_to_the_worker_that_has_its_account(pipeline):
     taken = (await claim(9, 0, ["telegram"])).leases
 
     assert {lease.chat for lease in taken} == {"newer:1", str(CHAT)}
-    assert await other.chats.listen(doorbell=False) == "doorbell"
+    assert await other.chats.listen(other.link, doorbell=False) == 0
     assert [lease.chat for lease in (await other.chats.claim(9, 0, ["new"])).leases] == ["new:1"]
     await other.close()
 

@@ -203,5 +203,5 @@ class TestGroupContext:
         topic = replace(CHAT, thread="7")
         for chat in (CHAT, topic):
             await talk.say("a secret", heard="NOT", chat=chat)
-        await Inspect(store.link).forget(CHAT)
+        await Inspect(store.shards).forget(CHAT)
         assert await store.link.command("KEYS", f"{store.link.key.prefix}:*") == []

@@ -47,7 +47,7 @@ async def test_a_question_is_not_asked_again_without_its_file(pipeline, cli, fai
 
 async def test_a_full_inbox_refuses_a_retry_and_the_turn_stays_listed(pipeline, failed):
     await pipeline.ask(), await pipeline.ask()
-    store = Store(pipeline.settings(limits={"inbox_depth": 1}), pipeline.store.link)
+    store = Store(pipeline.settings(limits={"inbox_depth": 1}), pipeline.store.shards)
     with pytest.raises(InboxFull):
         await store.retries.retry_failed(await store.turns.get(failed))
     assert await store.retries.list_failed(5) == [failed]

@@ -22,7 +22,7 @@ async def test_a_retried_dead_letter_arrives_once_with_its_file(pipeline, store,
     assert "blocked by the user" in (await cli("dead", "list")).out
     assert f"`lastword dead retry {dead_turn}`" in (await cli("turn", dead_turn)).out
 
-    results = await asyncio.gather(*(Inspect(store.link).retry(dead_turn) for _ in range(3)))
+    results = await asyncio.gather(*(Inspect(store.shards).retry(dead_turn) for _ in range(3)))
     again = results[0][0]
     assert sorted(results) == [(again, False), (again, False), (again, True)]
     assert await pipeline.delivered(again) == ["Here is the report."]

@@ -64,13 +64,13 @@ async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office
     await office.say("Thanks")
     await office.at_rest()
     assert roles(office.model.requests[-1]) == ["user", "assistant", "tool", "assistant", "user"]
-    turns = await Inspect(office.store.link).latest_turns(CHAT, 9)
+    turns = await Inspect(office.store.shards).latest_turns(CHAT, 9)
     assert sorted(each.turn.v for each in turns) == [1, 3, 3]
 
 
 async def test_a_follower_gets_the_final_in_the_first_format(office):
     (asked,) = await ask(office, PAY, "Paid.")
-    followers = Followers(office.store.link)
+    followers = Followers(office.store.shards)
     events, _ = await followers.read(CHAT, (0, 0))
     await followers.close()
     assert {event.v for event in events} == {1}
@@ -232,7 +232,7 @@ async def test_forget_erases_prompts_and_a_copy_then_decides_nothing(office):
     await ask(office, Say(calls=[("refund", {})]))
     (copy,) = await office.prompts(chat=BOSSES)
     await office.at_rest()
-    await Inspect(office.store.link).forget(CHAT)
+    await Inspect(office.store.shards).forget(CHAT)
     assert await office.store.prompts.waiting() == []
     assert await office.press(copy, by="Boss", chat=BOSSES) == deciding.GONE
     assert not await office.system.redis("EXISTS", "prompts")

@@ -2,6 +2,7 @@
 
 import asyncio
 import selectors
+from functools import partial
 
 import redis
 
@@ -83,31 +84,29 @@ class Server:
         self._connection.disconnect()
 
 
-class Process(Link):
-    """A process's link to Redis. It can be made to halt just before or after any step."""
-
-    steady = True
+class Process:
+    """A process's links to Redis. It can be made to halt just before or after any step."""
 
     def __init__(self, server, settings):
-        super().__init__(settings.redis_url.get_secret_value(), settings.prefix, 86_400)
-        self.store = Store(settings, self)
+        self.store = Store(settings)
         self.halts_in = None
         self.halted = None
         self.was_halted = False
         self.after_script = lambda name, arguments: None
         self._server = server
+        self.store.link.server.send = self._send
+        for link in self.store.shards:
+            link.script = partial(self._script, link)
 
-    async def script(self, name, /, *extra, **arguments):
+    async def _script(self, link, name, /, *extra, **arguments):
         await self.may_halt()
-        reply = await super().script(name, *extra, **arguments)
+        reply = await Link.script(link, name, *extra, **arguments)
         self.after_script(name, arguments)
         await self.may_halt()
         return reply
 
-    async def command(self, *words):
-        return self._server.run(words, asyncio.get_running_loop().time())
-
-    command_alone = command
+    async def _send(self, command, alone):
+        return self._server.run(command, asyncio.get_running_loop().time())
 
     async def may_halt(self):
         if self.halts_in == 0:

@@ -57,7 +57,7 @@ class World:
                 self.worker = self._new_worker()
             worker = self.worker
             if worker.task and not worker.task.done():
-                if self.server("DEL", worker.key("bell", worker.worker)):
+                if self.server("DEL", worker.store.link.key("bell", worker.store.link.worker)):
                     worker.owner.bell.set()
                 await asyncio.wait([worker.task], timeout=min(left, 6))
                 continue
@@ -70,7 +70,8 @@ class World:
     def _new_worker(self):
         worker = Process(self.server, self.settings)
         worker.task, worker.dies = None, False
-        worker.worker = self.producer.worker  # whose claims it runs, so that they never halt
+        for link in worker.store.shards:  # It runs the producer's claims, which never halt.
+            link.worker = self.producer.store.link.worker
         worker.after_script = self._check_ack
         self.workers.append(worker)
         return worker

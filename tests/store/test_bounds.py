@@ -88,7 +88,7 @@ async def test_a_write_that_never_gets_through_ends_after_the_deadline(pipeline,
 
 async def test_a_follower_gets_large_finals_a_few_at_a_time(pipeline, traffic):
     turns = [await pipeline.say(LONG) for _ in range(6)]
-    followers, position, seen = Followers(pipeline.store.link), (0, 0), []
+    followers, position, seen = Followers(pipeline.store.shards), (0, 0), []
     while len(seen) < len(turns):
         events, position = await followers.read(CHAT, position)
         seen += [event.turn for event in events if event.type == "final"]
@@ -125,7 +125,7 @@ async def test_a_chat_of_many_turns_is_erased_in_steps(pipeline):
     await asyncio.gather(*(pipeline.store.turns.open(CHAT, turn, "token") for turn in turns))
     await pipeline.redis("ZADD", "seen", CHAT, *(word for n in range(2500) for word in (n, n)))
     assert await link.script("forget", chat=str(CHAT)) == [100, 0]
-    assert await Inspect(link).forget(CHAT) == {str(CHAT): 350}
+    assert await Inspect(pipeline.store.shards).forget(CHAT) == {str(CHAT): 350}
     left = await link.command("KEYS", f"{link.key.prefix}:*")
     assert [key for key in left if ":turn:" in key or ":chat:" in key] == []
 

@@ -22,7 +22,7 @@ async def test_a_question_keeps_its_file_whatever_a_repeat_brings(pipeline, size
     intake, files = pipeline.store.intake, pipeline.store.files
     turn = await pipeline.ask(files=[File("a.png", LARGE[:size], "image/png")])
     stored = await pipeline.store.turns.get(turn)
-    await files.stage(turn, stored.attachments[0].ref, b"something else")
+    await files.stage(CHAT, turn, stored.attachments[0].ref, b"something else")
 
     assert (await files.load(turn, *stored.attachments)).data == LARGE[:size]
     assert stored.v == (2 if size > PIECE_BYTES else 1)
@@ -31,7 +31,7 @@ async def test_a_question_keeps_its_file_whatever_a_repeat_brings(pipeline, size
 
 
 async def test_a_file_whose_turn_is_never_made_expires(pipeline):
-    await pipeline.store.files.stage("never", "in0", LARGE)
+    await pipeline.store.files.stage(CHAT, "never", "in0", LARGE)
     assert await pipeline.redis("PTTL", "files", "never") > 0
 
 
@@ -57,7 +57,7 @@ async def test_an_older_worker_is_warned_off_and_a_follower_sees_only_version_1(
 
     entries = [as_dict(f) for _, f in await pipeline.redis("XRANGE", "events", CHAT, "-", "+")]
     assert [(e["type"], e["v"]) for e in entries[-2:]] == [("guard", "2"), ("final", "1")]
-    followers = Followers(pipeline.store.link)
+    followers = Followers(pipeline.store.shards)
     events, _ = await followers.read(CHAT, (0, 0))
     await followers.close()
     seen = [(event.type, event.v, event.seq) for event in events]
@@ -70,6 +70,6 @@ async def test_a_dead_letter_is_retried_with_its_file(pipeline):
     turn = await pipeline.finish(writer)
     await chats.ack(await chats.take(CHAT), turn, [], dead="blocked")
 
-    again, _ = await Inspect(pipeline.store.link).retry(turn)
+    again, _ = await Inspect(pipeline.store.shards).retry(turn)
     assert (await pipeline.store.files.load(again, *writer.media)).data == LARGE
     assert await pipeline.redis("PTTL", "files", again) == -1

@@ -8,8 +8,9 @@ import pytest
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.store import outage
-from lastword_shared.store.link import LEASE_SECONDS, Link
+from lastword_shared.store.link import LEASE_SECONDS
 from lastword_shared.store.outage import Outages
+from lastword_shared.store.shards import Shards
 from tests.support.failover import Proxy
 from tests.support.pipeline import CHAT
 from tests.support.waiting import until
@@ -67,17 +68,19 @@ async def test_a_dead_workers_turn_and_chat_are_taken_over_on_a_flaky_link(pipel
 
 
 async def test_idle_connections_that_fell_silent_cost_one_timeout_in_all(proxy):
-    link = Link(f"{proxy.url}?socket_timeout=1", "silent", 60)
+    shards = Shards(f"{proxy.url}?socket_timeout=1", "silent", 60)
+    link = shards.home
     await asyncio.gather(*(link.command_alone("BLPOP", "silent:list", 0.05) for _ in range(10)))
     proxy.fall_silent()
     with pytest.raises(Unavailable, match="Timeout"):
         await link.command("EXISTS", "silent:list")
     assert await link.command("EXISTS", "silent:list") == 0
-    await link.close()
+    await shards.close()
 
 
 async def test_a_command_that_waited_behind_a_failed_batch_is_not_sent_late(proxy):
-    link = Link(f"{proxy.url}?socket_timeout=1", "silent", 60)
+    shards = Shards(f"{proxy.url}?socket_timeout=1", "silent", 60)
+    link = shards.home
     await link.command("EXISTS", "silent:key")
     proxy.fall_silent()
     first = link.command("EXISTS", "silent:key")
@@ -85,4 +88,4 @@ async def test_a_command_that_waited_behind_a_failed_batch_is_not_sent_late(prox
     second = link.command("EXISTS", "silent:key")
     errors = await asyncio.gather(first, second, return_exceptions=True)
     assert [type(error) for error in errors] == [Unavailable, Unavailable]
-    await link.close()
+    await shards.close()

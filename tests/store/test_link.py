@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.store.link import Link
+from lastword_shared.store.shards import Shards
 
 
 @pytest.mark.parametrize("connected", [False, True])
@@ -27,7 +27,8 @@ async def test_a_cancellation_is_never_lost(store, connected):
 
 async def test_a_read_that_times_out_is_an_outage_and_no_cancellation(settings):
     url = settings.redis_url.get_secret_value()
-    link = Link(f"{url}?socket_timeout=0.05", settings.prefix, 60)
+    shards = Shards(f"{url}?socket_timeout=0.05", settings.prefix, 60)
+    link = shards.home
     with pytest.raises(Unavailable, match="Timeout"):
         await link.command_alone("BLPOP", link.key("doorbell", "delivery"), 5)
-    await link.close()
+    await shards.close()

@@ -117,9 +117,9 @@ async def test_the_documented_acl_is_enough_for_everything(on, acl_url, store, m
     async with on(await acl_url()) as pipeline:
         dead = await live_through_everything(pipeline, monkeypatch)
         link = pipeline.store.link
-        again, _ = await Inspect(link).retry(dead)
+        again, _ = await Inspect(pipeline.store.shards).retry(dead)
         await pipeline.state(again, "delivered")
-        assert await Inspect(link).forget(CHAT) == {str(CHAT): 3}
+        assert await Inspect(pipeline.store.shards).forget(CHAT) == {str(CHAT): 3}
         refused = [dict(zip(e[::2], e[1::2], strict=True)) for e in await acl_log(store)]
         mine = {e["object"] for e in refused if e["username"] == link.key.prefix}
         assert {name.partition("|")[0] for name in mine} <= {"config", "client"}  # both optional
@@ -317,7 +317,7 @@ async def test_two_prefixes_share_a_redis_and_nothing_else(on, redis_url, settin
         before = await stored(other.store.link)
         await one.start("agent", "delivery", "watchdog")
         assert await one.delivered(turn) == ["From one."]
-        await Inspect(one.store.link).forget(CHAT)
+        await Inspect(one.store.shards).forget(CHAT)
         assert await stored(other.store.link) == before
         assert other.store.link.key("job", turn) in before
         await other.start()

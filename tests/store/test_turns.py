@@ -19,7 +19,7 @@ async def test_a_repeat_is_dropped_a_gap_is_refused_and_so_is_a_superseded_attem
     attempt = await store.turns.open(CHAT, "t1", "token")
     one, three = [1, "delta", "text", "a"], [3, "delta", "text", "c"]
     batches = [Batch(attempt, [one]), Batch(attempt, [one]), Batch(attempt, [three])]
-    verdicts = await store.turns.publish([*batches, Batch(Attempt("t1", 0), [three])])
+    verdicts = await store.turns.publish([*batches, Batch(Attempt("t1", 0, shard=0), [three])])
     assert verdicts == ["ok", "ok", "gap", "fenced"]
     assert [(e.type, e.first) for e in await events(store, "t1")] == [
         ("start", False),

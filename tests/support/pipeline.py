@@ -16,6 +16,7 @@ from lastword_shared.runtime.role import cancel
 from lastword_shared.store.intake import Question
 from lastword_shared.store.records import Closing, turn_id
 from tests.support.models import ModelServer
+from tests.support.sharding import on_key
 from tests.support.telegram import USER, Telegram
 from tests.support.waiting import until
 
@@ -106,7 +107,7 @@ class Pipeline:
         await until(lambda: any(text in message for message in self.telegram.shown()))
 
     def redis(self, command, kind, name="", *more):
-        return self.store.link.command(command, self.store.link.key(kind, str(name)), *more)
+        return on_key(self.store, command, kind, name, *more)
 
 
 async def _end(process):

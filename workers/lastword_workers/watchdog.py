@@ -1,6 +1,7 @@
 """The watchdog role: restarts whatever lacks its ack and is in nobody's hands."""
 
 import asyncio
+import itertools
 import logging
 import re
 import time
@@ -17,14 +18,17 @@ from lastword_shared.runtime import metrics
 from lastword_shared.runtime.role import Role, cancel, wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.link import LEASE_SECONDS
+from lastword_shared.store.link import LEASE_SECONDS, Link
 from lastword_shared.store.records import Closing
 from lastword_shared.store.shedding import make_room
+from lastword_shared.store.watch import Backlog
 from lastword_workers.delivery.fold import Transcript, fold
 
 log = logging.getLogger(__name__)
 
 EVERY_SECONDS = 2
+QUIET_ROUNDS = 10
+"""One of many shards that has no open work is swept and counted only once in so many rounds."""
 PAGE = 200
 PAGES_PER_ROUND = 10
 """A long backlog is looked through over several rounds, so that Redis has time to deliver it."""
@@ -36,65 +40,91 @@ class Watchdog(Role):
     def __init__(self, store: Store, settings: Settings) -> None:
         super().__init__()
         self._store, self._settings = store, settings
-        self._offset = 0
+        self._offsets = dict.fromkeys(store.shards, 0)
+        self._backlogs: dict[Link, Backlog] = {}
+        self._away: set[Link] = set()
 
     async def run(self) -> None:
         self.started.set()
         shedding = asyncio.create_task(self._keep_room())
+        sweeps = [asyncio.create_task(self._keep_sweeping(link)) for link in self._store.shards]
         try:
-            await self._keep_sweeping()
+            await asyncio.gather(*sweeps)
         finally:
-            await cancel(shedding)
+            await cancel(shedding, *sweeps)
 
     async def _keep_room(self) -> None:
         while True:
             began = time.monotonic()
             try:
                 with suppress(Unavailable):
-                    await make_room(self._store.link)
+                    await make_room(self._store.shards)
             except Exception:
                 log.exception("could not make room in Redis")
             # A search that finds nothing to remove must not keep Redis busy.
             await asyncio.sleep(EVERY_SECONDS + time.monotonic() - began)
 
-    async def _keep_sweeping(self) -> None:
+    async def _keep_sweeping(self, link: Link) -> None:
         # For all that a new watchdog knows, Redis has only just come back.
         judge_from = time.monotonic() + LEASE_SECONDS
+        rounds = itertools.cycle(range(QUIET_ROUNDS))
         while not self.stopping.is_set():
             self.pulse()
             try:
-                await self.sweep(judge=time.monotonic() > judge_from)
-                await self.tend_prompts()
-                await self._measure()
-            except Unavailable:  # old figures would pass for present ones, and no alert would fire
-                metrics.BACKLOG.clear()
-                metrics.OLDEST_UNACKED.clear()
-                metrics.PROVIDER_DOWN.clear()
+                if not (next(rounds) and await self._is_quiet(link)):
+                    await self._sweep_shard(link, judge=time.monotonic() > judge_from)
+                    await self._tend_prompts(link)
+                    self._backlogs[link] = await self._store.watch.backlog_of(link)
+                    self._away.discard(link)
+                    self._show_backlog()
+                if link is next(iter(self._backlogs), None):
+                    await self._show_providers()
+            except Unavailable:  # Old figures would pass for present ones, and no alert would fire.
+                self._backlogs.pop(link, None)
+                self._away.add(link)
+                self._show_backlog()
                 # Grace runs out only between two answers, which a flaky link seldom gives.
                 await wait_for(self.stopping, EVERY_SECONDS / 8)
             else:
                 await wait_for(self.stopping, EVERY_SECONDS)
 
+    async def _is_quiet(self, link: Link) -> bool:
+        last = self._backlogs.get(link)
+        if (
+            len(self._store.shards) == 1
+            or not last
+            or last.counts["unacked"] + last.counts["chats"]
+        ):
+            return False
+        return not await self._store.watch.has_open_work(link)
+
     async def sweep(self, judge: bool = True) -> None:
+        await self._store.shards.ask_all(lambda link: self._sweep_shard(link, judge))
+
+    async def tend_prompts(self) -> None:
+        await self._store.shards.ask_all(self._tend_prompts)
+
+    async def _sweep_shard(self, link: Link, judge: bool) -> None:
         for _ in range(PAGES_PER_ROUND):
             sweep = await self._store.watch.sweep(
-                self._offset,
+                self._offsets[link],
                 PAGE,
                 judge=judge,
                 max_tries=self._settings.agent.max_tries,
                 give_up=self._settings.delivery.give_up_seconds,
+                shard=link.shard,
             )
             for repair in sweep.repairs:
                 _report(repair.turn, repair.chat, repair.kind)
             for turn in sweep.orphans:
                 await self._close(turn)
-            self._offset = sweep.next_offset
-            if not self._offset:
+            self._offsets[link] = sweep.next_offset
+            if not sweep.next_offset:
                 return
 
-    async def tend_prompts(self) -> None:
+    async def _tend_prompts(self, link: Link) -> None:
         for _ in range(PAGES_PER_ROUND):
-            if not await self._store.prompts.catch_up():
+            if not await self._store.prompts.catch_up(link):
                 return
 
     async def _close(self, turn_id: str) -> None:
@@ -122,12 +152,19 @@ class Watchdog(Role):
             if notice:
                 log.error("gave up a turn: %s", error, extra={"chat": turn.chat, "turn": turn.id})
 
-    async def _measure(self) -> None:
-        backlog = await self._store.watch.backlog()
+    def _show_backlog(self) -> None:
+        metrics.SHARDS_AWAY.set(len(self._away))
+        if not self._backlogs:
+            for gauge in (metrics.BACKLOG, metrics.OLDEST_UNACKED, metrics.PROVIDER_DOWN):
+                gauge.clear()
+            return
+        backlog = Backlog.total(self._backlogs.values())
         for stage, count in backlog.counts.items():
             metrics.BACKLOG.labels(stage).set(count)
         metrics.OLDEST_UNACKED.labels("accepted").set(backlog.oldest_turn_seconds)
         metrics.OLDEST_UNACKED.labels("final").set(backlog.oldest_final_seconds)
+
+    async def _show_providers(self) -> None:
         down = await self._store.providers.list_down()
         metrics.PROVIDER_DOWN.clear()
         for provider in down:

@@ -1,7 +1,7 @@
 """The agent role: claims questions, and answers them."""
 
 import asyncio
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 
 from lastword_producer.agent.freeze_guard import guarding_against_freezes
@@ -13,13 +13,13 @@ from lastword_producer.agent.worker import LeaseWorker
 from lastword_producer.providers.chain import Chain
 from lastword_producer.publisher import Publisher
 from lastword_producer.tools import Toolbox
-from lastword_shared.errors import Unavailable
 from lastword_shared.runtime import metrics
+from lastword_shared.runtime.claiming import POLL_SECONDS, Claiming
 from lastword_shared.runtime.role import Role, cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.link import Link
 
-POLL_SECONDS = 0.5
 CLAIM_AT_ONCE = 10
 
 
@@ -29,7 +29,6 @@ class Agent(Role):
     def __init__(self, store: Store, settings: Settings) -> None:
         super().__init__()
         self._store, self._settings = store, settings
-        self._doorbell = asyncio.Event()
         self._suspects = Suspects()
 
     async def run(self) -> None:
@@ -41,8 +40,10 @@ class Agent(Role):
             answerer = Answerer(store, settings, publisher, responder, self._suspects.release)
             worker = LeaseWorker(store, answerer.answer, self._suspects.release)
             try:
-                claim = partial(self._claim, worker)
-                await self.keep_claiming(claim, self._doorbell, self._listen(worker))
+                claim, room = partial(self._claim, worker), partial(self._room, worker)
+                self._claiming = Claiming(len(store.shards), claim, room, CLAIM_AT_ONCE)
+                listen = partial(self._listen, worker)
+                await self._claiming.run(self, store.shards.bells.keep_listening(listen))
                 if worker.tasks:
                     await asyncio.wait(worker.tasks.values(), timeout=settings.agent.grace_seconds)
             finally:
@@ -62,31 +63,28 @@ class Agent(Role):
             return 0
         return self._settings.agent.max_turns - len(worker.tasks)
 
-    async def _claim(self, worker: LeaseWorker) -> float:
-        """Returns how long to wait before the next claim."""
-        if not (room := self._room(worker)):
+    async def _claim(self, worker: LeaseWorker, shard: int, limit: int) -> float:
+        if not limit:
             return POLL_SECONDS / 5
-        with suppress(Unavailable):
-            attempts, next_in = await self._store.turns.claim(
-                min(room, CLAIM_AT_ONCE),
-                self._settings.agent.max_tries,
-                self._suspects.occupancy(len(worker.tasks)),
-            )
-            for attempt in attempts:
-                if attempt.taken_over:
-                    metrics.TAKEOVERS.labels(self.name).inc()
-                if attempt.runs_alone:  # The others go back to the queue, at no cost to them.
-                    await cancel(*worker.tasks.values())
-                self._suspects.admit(attempt)
-                await worker.start(attempt)
-            return min(max(next_in, 0), POLL_SECONDS)
-        return POLL_SECONDS
+        occupancy = self._suspects.occupancy(len(worker.tasks))
+        attempts, next_in = await self._store.turns.claim(
+            limit, self._settings.agent.max_tries, occupancy, shard=shard
+        )
+        for attempt in attempts:
+            if attempt.taken_over:
+                metrics.TAKEOVERS.labels(self.name).inc()
+            # A claim in another shard may have taken the room, or brought suspects, meanwhile.
+            if self._room(worker) <= 0 or not self._suspects.go_with(attempt, occupancy):
+                await self._store.turns.give_back(attempt)
+                continue
+            self._suspects.admit(attempt)
+            if attempt.runs_alone:  # The others go back to the queue, at no cost to them.
+                await cancel(*worker.tasks.values())
+            await worker.start(attempt)
+        return min(max(next_in, 0), self._claiming.quiet_seconds)
 
-    async def _listen(self, worker: LeaseWorker) -> None:
-        while True:
-            with suppress(Unavailable):
-                if self._room(worker):
-                    if await self._store.turns.doorbell():
-                        self._doorbell.set()
-                    continue
+    async def _listen(self, worker: LeaseWorker, porch: Link) -> None:
+        if self._room(worker) <= 0:
             await asyncio.sleep(POLL_SECONDS)
+        elif (shard := await self._store.turns.doorbell(porch)) is not None:
+            self._claiming.ring(shard)

@@ -23,6 +23,12 @@ class Suspects:
         """The attempt has ended, or has come through the step in which earlier ones were lost."""
         self._attempts.discard(attempt)
 
+    def go_with(self, attempt: Attempt, claimed_beside: Occupancy) -> bool:
+        """Whether the attempt's claim knew of the suspects that other shards have brought."""
+        others = sum(each.shard != attempt.shard for each in self._attempts)
+        is_same_cell = all(each.cell == attempt.cell for each in self._attempts)
+        return not attempt.cell or (is_same_cell and others <= claimed_beside.suspects)
+
     @property
     def one_runs_alone(self) -> bool:
         return any(attempt.runs_alone for attempt in self._attempts)

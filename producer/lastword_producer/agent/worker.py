@@ -14,7 +14,7 @@ from typing import Any, cast
 import orjson
 from arq import ArqRedis, Worker, func
 
-from lastword_producer.agent.arq_redis import LinkForArq
+from lastword_producer.agent.arq_redis import ShardsForArq
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store import Store
 from lastword_shared.store.turns import Attempt
@@ -35,7 +35,7 @@ class LeaseWorker(Worker):
         super().__init__(
             [func(job, name="answer")],  # type: ignore[arg-type]
             queue_name=store.link.key("jobs"),
-            redis_pool=cast(ArqRedis, LinkForArq(store.link)),
+            redis_pool=cast(ArqRedis, ShardsForArq(store.shards)),
             handle_signals=False,
             job_deserializer=orjson.loads,
             keep_result=0,
@@ -47,7 +47,7 @@ class LeaseWorker(Worker):
         self._attempts: dict[str, Attempt] = {}
 
     async def start(self, attempt: Attempt) -> None:
-        job_id = f"{self._store.link.key.prefix}:{attempt.turn}"
+        job_id = f"{self._store.shards[attempt.shard].key.prefix}:{attempt.turn}"
         if superseded := self.tasks.get(job_id):
             await cancel(superseded)
         self._attempts[attempt.turn] = attempt

@@ -3,9 +3,8 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -27,27 +26,6 @@ class Role(ABC):
 
     async def catch_up(self) -> None:  # noqa: B027
         """Takes a moment for what a role that stopped before it in this process has left."""
-
-    async def keep_claiming(
-        self,
-        claim: Callable[[], Awaitable[float]],
-        doorbell: asyncio.Event,
-        listen: Coroutine[Any, Any, None],
-    ) -> None:
-        """Until it is stopping, claims whenever `listen` rings the doorbell or the wait that the
-        last claim returned is over. Then it leaves the doorbell to its successor."""
-        listening, stopped = asyncio.create_task(listen), asyncio.create_task(self.stopping.wait())
-        stopped.add_done_callback(lambda _: doorbell.set())
-        self.started.set()
-        try:
-            while not self.stopping.is_set():
-                self.pulse()
-                if listening.done():
-                    listening.result()
-                doorbell.clear()
-                await wait_for(doorbell, await claim())
-        finally:
-            await cancel(listening, stopped)
 
     def mount(self, app: "web.Application") -> None:  # noqa: B027
         """Adds the role's own routes."""

@@ -13,7 +13,7 @@ from lastword_shared.runtime.role import Role, cancel
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.bots import bots_of, claim_bots
-from lastword_shared.store.link import RENEW_SECONDS
+from lastword_shared.store.link import RENEW_SECONDS, Link
 from lastword_shared.store.outage import patiently
 from lastword_shared.store.permissions import missing_rules
 from lastword_shared.store.watch import durability_warnings
@@ -60,9 +60,9 @@ class Service:
         return not {"ingress", "delivery"}.isdisjoint(self._names)
 
     async def _check_access(self) -> None:
-        await self._store.link.check_login()
+        await self._store.shards.check_access()
         with suppress(Unavailable):
-            if missing := await missing_rules(self._store.link):
+            if missing := await missing_rules(self._store.shards):
                 raise SettingsError(
                     f"the Redis user lacks a permission ({' '.join(missing)}): "
                     "`lastword doctor` lists them"
@@ -70,21 +70,22 @@ class Service:
             await self._claim_bots()
 
     async def _claim_bots(self) -> None:
-        await claim_bots(self._store.link, bots_of(self._settings), hold=self._serves_accounts)
+        await claim_bots(self._store.shards, bots_of(self._settings), hold=self._serves_accounts)
 
     async def _beat(self) -> None:
         for warning in durability_warnings(await patiently(self._store.watch.durability)):
             log.warning(warning)
-        link = self._store.link
+        shards = self._store.shards
         while True:
             try:
-                await self._store.watch.heartbeat(self._names)
-                if self._serves_accounts:
+                primaries = await self._store.watch.heartbeat(self._names)
+                if not shards.layout.is_confirmed:
+                    await shards.check_access()
+                if self._serves_accounts and shards.home in primaries:
                     await self._claim_bots()
-                await asyncio.gather(
-                    link.memory.measurement.refresh(), link.replicas.count.refresh()
-                )
-                self._redis_problem = "Redis is full" if link.memory.used_share >= 1 else ""
+                # One primary that works is enough to be ready, or it would hold up all chats.
+                used = await shards.ask_reachable(_measure, primaries)
+                self._redis_problem = "Redis is full" if min(used.values()) >= 1 else ""
             except Unavailable:
                 self._redis_problem = "Redis is unavailable"
             await asyncio.sleep(RENEW_SECONDS)
@@ -130,6 +131,11 @@ class Service:
 
     async def _metrics(self, request: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+async def _measure(link: Link) -> float:
+    await asyncio.gather(link.memory.measurement.refresh(), link.replicas.count.refresh())
+    return link.memory.used_share
 
 
 def _verdict(problems: list[str]) -> web.Response:

@@ -12,7 +12,15 @@ VERBATIM = object()
 SECRET_PATH = object()
 """Marks a URL whose path and query are masked."""
 
-_REDIS_SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
+_REDIS_SCHEMES = (
+    "redis",
+    "rediss",
+    "unix",
+    "redis+sentinel",
+    "rediss+sentinel",
+    "redis+cluster",
+    "rediss+cluster",
+)
 _ENCODE = "percent-encode a password: write / ? # and @ as %2F %3F %23 and %40"
 _HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
 
@@ -67,8 +75,8 @@ def _redis_url(value: SecretStr) -> SecretStr:
         cut_short = "@" in re.sub(r"[?&]\w*(password|username)=[^&]*", "", rest[len(authority) :])
         if cut_short or not all(map(_is_host, hosts)):
             raise ValueError(f"needs a host, as in redis://localhost:6379; {_ENCODE}")
-        if len(hosts) > 1 and not scheme.endswith("+sentinel"):
-            raise ValueError(f"takes several hosts only as {scheme}+sentinel://")
+        if len(hosts) > 1 and "+" not in scheme:
+            raise ValueError(f"takes several hosts only as {scheme}+sentinel:// or +cluster://")
         rest = rest if "?" in rest else rest.rstrip("/")
     return SecretStr(f"{scheme}://{rest}")
 
@@ -82,4 +90,4 @@ BaseUrl = Annotated[HttpUrl, AfterValidator(lambda url: url.rstrip("/"))]
 EndpointUrl = Annotated[HttpUrl, SECRET_PATH]
 """An http(s) URL that may hold a credential anywhere after its host."""
 RedisUrl = Annotated[SecretStr, AfterValidator(_redis_url)]
-"""A URL of Redis, or of its sentinels."""
+"""A URL of Redis, of its sentinels or of a Cluster."""

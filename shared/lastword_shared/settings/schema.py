@@ -95,11 +95,15 @@ class DeliverySettings(Section):
     give_up_seconds: PositiveFloat = 86_400
 
 
+SHARDS_ON_A_CLUSTER = 16
+
+
 class Settings(Section):
     """A plain value, which reads nothing. `lastword.settings` adds the platforms' sections."""
 
     redis_url: RedisUrl | None = None
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] = "lastword"
+    shards: Annotated[int, Field(ge=1, le=256)] | None = None
     retention_seconds: PositiveFloat = 7 * 86_400
     time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
     group_context: Annotated[int, Field(ge=0, le=100)] = 0
@@ -113,6 +117,16 @@ class Settings(Section):
     display: DisplaySettings = DisplaySettings()
     speech: SpeechSettings = SpeechSettings()
     transcription: TranscriptionSettings = TranscriptionSettings()
+
+    @property
+    def is_on_cluster(self) -> bool:
+        scheme = self.redis_url.get_secret_value().partition("://")[0] if self.redis_url else ""
+        return scheme.endswith("+cluster")
+
+    @property
+    def shard_count(self) -> int | None:
+        """It is None for a deployment without shards, which a Cluster cannot hold."""
+        return self.shards or (SHARDS_ON_A_CLUSTER if self.is_on_cluster else None)
 
     def all_accounts(self) -> dict[str, Account]:
         sections = {name: value for name, value in self if isinstance(value, Account)}

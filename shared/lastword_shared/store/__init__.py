@@ -8,32 +8,36 @@ from lastword_shared.settings import Settings
 from lastword_shared.store.chats import Chats
 from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
-from lastword_shared.store.link import Link
 from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.providers import Providers
 from lastword_shared.store.questions import Questions
 from lastword_shared.store.retries import Retries
+from lastword_shared.store.shards import Shards
 from lastword_shared.store.sources import Sources
 from lastword_shared.store.turns import Turns
 from lastword_shared.store.watch import Watch
 
 
 class Store:
-    def __init__(self, settings: Settings, link: Link | None = None) -> None:
-        self.link = link or Link(_url(settings), settings.prefix, settings.retention_seconds)
-        self.intake = Intake(self.link, settings.limits)
-        self.questions = Questions(self.link, self.intake)
-        self.sources = Sources(self.link)
-        self.turns = Turns(self.link)
-        self.files = Files(self.link)
-        self.chats = Chats(self.link)
-        self.prompts = Prompts(self.link)
-        self.providers = Providers(self.link)
-        self.retries = Retries(self.link, settings.limits)
-        self.watch = Watch(self.link)
+    def __init__(self, settings: Settings, shards: Shards | None = None) -> None:
+        self.shards = shards or Shards(
+            _url(settings), settings.prefix, settings.retention_seconds, settings.shard_count
+        )
+        self.link = self.shards.home
+        """This is only for facts of the whole fleet. `shards` finds the link of anything else."""
+        self.intake = Intake(self.shards, settings.limits)
+        self.questions = Questions(self.shards, self.intake)
+        self.sources = Sources(self.shards)
+        self.turns = Turns(self.shards)
+        self.files = Files(self.shards)
+        self.chats = Chats(self.shards)
+        self.prompts = Prompts(self.shards)
+        self.providers = Providers(self.shards)
+        self.retries = Retries(self.shards, settings.limits)
+        self.watch = Watch(self.shards)
 
     async def close(self) -> None:
-        await self.link.close()
+        await self.shards.close()
 
 
 def _url(settings: Settings) -> str:

@@ -10,7 +10,8 @@ from hashlib import sha256
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import Settings
-from lastword_shared.store.link import LEASE_SECONDS, Link
+from lastword_shared.store.link import LEASE_SECONDS
+from lastword_shared.store.shards import Shards
 
 
 def bots_of(settings: Settings) -> dict[str, str]:
@@ -22,18 +23,18 @@ def bots_of(settings: Settings) -> dict[str, str]:
     }
 
 
-async def claim_bots(link: Link, bots: Mapping[str, str], *, hold: bool) -> None:
+async def claim_bots(shards: Shards, bots: Mapping[str, str], *, hold: bool) -> None:
     """Raises if another bot is served under one of these names.
 
     It first waits for one lease, in case that bot's processes have only just ended. With `hold`,
     it then keeps other bots out for one lease.
     """
     give_up_at = time.monotonic() + LEASE_SECONDS + 1
-    while bots and (account := await link.script("claim_bots", bots=bots, hold=hold)):
+    while bots and (account := await shards.home.script("claim_bots", bots=bots, hold=hold)):
         if time.monotonic() > give_up_at:
             raise SettingsError(
                 f"another bot runs as the account {account!r} on this Redis: give each fleet a "
-                f"prefix of its own (LASTWORD_PREFIX, now {link.key.prefix!r}), or, to replace "
-                "that bot, stop its ingress and delivery first"
+                f"prefix of its own (LASTWORD_PREFIX, now {shards.plain_key.prefix!r}), or, to "
+                "replace that bot, stop its ingress and delivery first"
             )
         await asyncio.sleep(0.25)

@@ -8,7 +8,6 @@ import logging
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from lastword_shared.errors import Fenced
@@ -16,11 +15,12 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Event, read_event
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.seam.budget import Budget, Priority
+from lastword_shared.store.budgets import Call, SharedBudgets
 from lastword_shared.store.link import Link, as_dict, ms
+from lastword_shared.store.shards import Shards
 
 log = logging.getLogger(__name__)
 
-DOORBELL = "doorbell"
 LEASES_AT_ONCE = 250
 ACKS_AT_ONCE = 1000
 
@@ -71,45 +71,56 @@ class Park:
     seconds: float
 
 
-@dataclass(frozen=True)
 class Chats:
-    link: Link
+    def __init__(self, shards: Shards) -> None:
+        self.shards = shards
+        self._shared_budgets = SharedBudgets(shards)
 
-    async def claim(self, limit: int, load: int, accounts: Collection[str] = ()) -> Claim:
-        """Leases due chats, but leaves one to another worker if only that has its account."""
-        token = secrets.token_hex(8)
-        now, next_in, crowded, surplus, claimed = await self.link.script(
+    async def claim(
+        self, limit: int, load: int, accounts: Collection[str] = (), *, shard: int = 0
+    ) -> Claim:
+        """Leases a shard's due chats, except those whose account only another worker has.
+
+        `load` is how many chats of that shard this worker holds.
+        """
+        link, token = self.shards[shard], secrets.token_hex(8)
+        now, next_in, crowded, surplus, claimed = await link.script(
             "claim_chats",
-            worker=self.link.worker,
+            worker=self.shards.worker,
             token=token,
             limit=limit,
             load=load,
             accounts=" ".join(accounts),
-            steady=self.link.steady,
+            steady=link.steady,
         )
         leases = [Lease(chat, token, now / 1000, bool(taken)) for chat, taken in claimed]
         return Claim(leases, next_in / 1000, bool(crowded), surplus)
 
     async def take(self, chat: Address) -> Lease | None:
         """Leases one chat by name; None if someone holds it."""
+        link = self.shards.of_chat(chat)
         name, token = str(chat), secrets.token_hex(8)
-        now = await self.link.script("take_chat", chat=name, token=token, worker=self.link.worker)
+        now = await link.script("take_chat", chat=name, token=token, worker=self.shards.worker)
         return Lease(name, token, now / 1000) if now else None
 
     async def renew(self, leases: Collection[Lease]) -> list[str]:
         """Returns the chats that were lost."""
-        held = [(lease.chat, lease.token) for lease in leases]
-        renew = partial(self.link.script, "renew_chats", worker=self.link.worker)
-        starts = range(0, len(held), LEASES_AT_ONCE)
-        lost = await asyncio.gather(*(renew(leases=held[n : n + LEASES_AT_ONCE]) for n in starts))
-        return [chat for some in lost for chat in some]
+        renewals = []
+        for link, own in self.shards.by_shard(leases, lambda lease: lease.chat).items():
+            held = [(lease.chat, lease.token) for lease in own]
+            renewals += [
+                link.script("renew_chats", worker=link.worker, leases=held[n : n + LEASES_AT_ONCE])
+                for n in range(0, len(held), LEASES_AT_ONCE)
+            ]
+        return [chat for lost in await asyncio.gather(*renewals) for chat in lost]
 
-    async def listen(self, doorbell: bool) -> str | None:
-        """Waits up to a second. Returns a held chat that has news, `DOORBELL`, or None."""
-        bell = self.link.key("bell", self.link.worker)
-        others = [self.link.key("doorbell", "delivery")] * doorbell
-        rung = await self.link.command_alone("BLPOP", bell, *others, 1)
-        return None if not rung else rung[1] if rung[0] == bell else DOORBELL
+    async def listen(self, porch: Link, doorbell: bool) -> str | int | None:
+        """Waits up to a second. Returns a held chat that has news, a shard to claim in, or None."""
+        others = [porch.key("doorbell", "delivery")] * doorbell
+        rung = await porch.command_alone("BLPOP", porch.key("bell", porch.worker), *others, 1)
+        if not rung:
+            return None
+        return str(rung[1]) if ":" in rung[1] else int(rung[1]) if self.shards.count else 0
 
     async def read_page(
         self, lease: Lease, *, pending_after: str | None, listen: bool, bulky: bool = False
@@ -130,8 +141,11 @@ class Chats:
             except ValueError as error:
                 log.warning("skipped entry %s of %s: %s", entry_id, lease.chat, error)
                 junk.append(entry_id)
+        link = self.shards.of_chat(lease.chat)
+        for turn in {event.turn for event in events}:
+            self.shards.remember(turn, link)
         if junk:
-            await self.link.command("XACK", self.link.key("events", lease.chat), "delivery", *junk)
+            await link.command("XACK", link.key("events", lease.chat), "delivery", *junk)
         return Page(events, entries[-1][0] if entries else None, bool(is_full))
 
     async def read(self, lease: Lease, *, pending: bool, listen: bool) -> list[Event]:
@@ -146,8 +160,9 @@ class Chats:
 
     async def glance(self, turn: str) -> TurnRecord | None:
         """Reads only what gives a turn its place in its chat, and none of its text."""
+        link = await self.shards.of_turn(turn)
         names = "state", "chat", "source", "start_id"
-        values = await self.link.command("HMGET", self.link.key("turn", turn), *names)
+        values = await link.command("HMGET", link.key("turn", turn), *names)
         return TurnRecord.of(turn, {n: v for n, v in zip(names, values, strict=True) if v})
 
     async def permit_call(
@@ -164,31 +179,38 @@ class Chats:
 
         A turn is `awaited` if it answers someone. Other turns then get half of a shared budget.
         """
+        call, charged = Call(lease.chat, priority, awaited, budgets), None
+        is_apart = self.shards.of_account(to.account) is not self.shards.of_chat(lease.chat)
+        if is_apart and (shared := call.only(shared=True)).budgets:
+            match await self._shared_budgets.charge(shared):
+                case None:
+                    call = call.on_standby(len(self.shards))
+                case "granted", _:
+                    call, charged = call.only(shared=False), shared
+                case verdict, wait:
+                    return Denial(wait / 1000, verdict == "parked")
         verdict, wait = await self._as_owner(
             "permit_call",
             lease,
             room=to.room,
             account=to.account,
-            priority=priority.value,
-            awaited=awaited,
-            budgets=[
-                (
-                    f"{to.account}:{budget.name}",
-                    1000 / budget.per_second,
-                    budget.burst,
-                    budget.reserve if priority is Priority.PREVIEW else 0,
-                    budget.is_shared,
-                )
-                for budget in budgets
-            ],
             turn=turn,
             receipts=receipts,
+            **call.as_arguments(),
         )
+        if charged and verdict != "granted":
+            await self._shared_budgets.refund(charged)
         return None if verdict == "granted" else Denial(wait / 1000, verdict == "parked")
 
     async def save(self, lease: Lease, turn: str, receipts: str, park: Park | None = None) -> None:
-        parking = {"park": park.name, "park_for": max(1, ms(park.seconds))} if park else {}
+        """A parked account is parked in every shard."""
+        park_for = max(1, ms(park.seconds)) if park else 0
+        parking = {"park": park.name, "park_for": park_for} if park else {}
         await self._as_owner("save", lease, turn=turn, receipts=receipts, **parking)
+        if park and ":" not in park.name and len(self.shards) > 1:
+            await self.shards.ask_reachable(
+                lambda link: link.script("park", account=park.name, turn=turn, park_for=park_for)
+            )
 
     async def ack(
         self,
@@ -231,10 +253,13 @@ class Chats:
         await self._as_owner("release", lease, wait=None if wait is None else ms(wait))
 
     async def report_late_write(self, turn: str, chat: Address, message_id: str) -> None:
-        await self.link.script("report_late_write", turn=turn, message=(str(chat), message_id))
+        link = await self.shards.of_turn(turn)
+        await link.script("report_late_write", turn=turn, message=(str(chat), message_id))
 
     async def _as_owner(self, script: str, lease: Lease, **arguments: Any) -> Any:
-        reply = await self.link.script(script, chat=lease.chat, token=lease.token, **arguments)
+        link = self.shards.of_chat(lease.chat)
+        arguments |= {"chat": lease.chat, "token": lease.token}
+        reply = await link.script(script, **arguments)
         if reply is None:
             raise Fenced(f"{lease.chat} has another owner")
         return reply

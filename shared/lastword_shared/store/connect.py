@@ -1,6 +1,7 @@
-"""The primary that a URL names: redis://, rediss://, unix://, or Sentinel."""
+"""What a URL names: redis://, rediss://, unix://, Sentinel or a Cluster."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -9,7 +10,10 @@ from redis.asyncio.connection import DefaultParser, SSLConnection, parse_url
 from redis.exceptions import RedisError, ResponseError
 
 from lastword_shared.errors import SettingsError
+from lastword_shared.store.cluster import Cluster
+from lastword_shared.store.keys import Keys
 from lastword_shared.store.primary import FixedPrimary, HostAndPort, Primary, SentinelPrimary
+from lastword_shared.store.server import Deployment, OnePrimary
 
 SOCKET_SECONDS = 5
 """Every blocking read is shorter than this, so a silent peer is noticed."""
@@ -44,12 +48,16 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def primary_at(url: str) -> Primary:
+def deployment_at(url: str, key: Keys) -> Deployment:
     """Connects to nothing yet, but refuses at once a URL that could never work."""
     try:
-        if url.partition("://")[0].endswith("+sentinel"):
-            return _through_sentinel(url)
-        return FixedPrimary(_server(_options(url)))
+        match url.partition("://")[0].partition("+")[2]:
+            case "cluster":
+                return _cluster(url)
+            case "sentinel":
+                return OnePrimary(_through_sentinel(url), key)
+            case _:
+                return OnePrimary(FixedPrimary(_server(_options(url))), key)
     except OSError as error:
         raise SettingsError(
             "LASTWORD_REDIS_URL: cannot load ssl_ca_certs, ssl_certfile or ssl_keyfile "
@@ -81,14 +89,11 @@ def _server(options: dict[str, Any]) -> ConnectionPool:
 
 def _through_sentinel(url: str) -> Primary:
     """`redis+sentinel://[user:password@]host:port,host:port/name[/db][?sentinel_password=...]`"""
-    scheme, _, rest = url.partition("+sentinel://")
-    rest, _, query = rest.partition("?")
-    authority, _, path = rest.partition("/")
-    login, at, hosts = authority.rpartition("@")
-    name, _, db = path.strip("/").partition("/")
+    scheme, login, hosts, path, query = _parts(url)
+    name, _, db = path.partition("/")
     if not name:
         raise SettingsError("LASTWORD_REDIS_URL must end in the primary's name, as in /mymaster")
-    options = _options(f"{scheme}://{login}{at}primary/{int(db or 0)}?{query}")
+    options = _options(f"{scheme}://{login}primary/{int(db or 0)}?{query}")
     of_sentinels = {key: value for key, value in options.items() if key.startswith("ssl")}
     of_sentinels |= {
         "ssl": scheme == "rediss",
@@ -97,15 +102,39 @@ def _through_sentinel(url: str) -> Primary:
         "socket_timeout": 1,
         "decode_responses": True,
     }
+    sentinels = [
+        Redis(host=host, port=port, **of_sentinels) for host, port in _addresses(hosts, 26379)
+    ]
+    return SentinelPrimary(unquote(name), sentinels, _server_at(options))
+
+
+def _cluster(url: str) -> Cluster:
+    """`redis+cluster://[user:password@]host:port,host:port[?options]`"""
+    scheme, login, hosts, path, query = _parts(url)
+    if path not in ("", "0"):
+        raise SettingsError("LASTWORD_REDIS_URL names a database, but a Cluster has only one")
+    return Cluster(_addresses(hosts, 6379), _server_at(_options(f"{scheme}://{login}node?{query}")))
+
+
+def _parts(url: str) -> tuple[str, str, str, str, str]:
+    """The plain scheme, the login with its @, the hosts, the path and the query."""
+    scheme, _, rest = url.partition("://")
+    rest, _, query = rest.partition("?")
+    authority, _, path = rest.partition("/")
+    login, at, hosts = authority.rpartition("@")
+    return scheme.partition("+")[0], login + at, hosts, path.strip("/"), query
+
+
+def _addresses(hosts: str, default_port: int) -> list[HostAndPort]:
+    found = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    return [(each.hostname or "localhost", each.port or default_port) for each in found]
+
+
+def _server_at(options: dict[str, Any]) -> Callable[[HostAndPort], ConnectionPool]:
     _server(options)
 
     def server_at(address: HostAndPort) -> ConnectionPool:
         options["host"], options["port"] = address
         return ConnectionPool(**options)
 
-    addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    sentinels = [
-        Redis(host=address.hostname or "localhost", port=address.port or 26379, **of_sentinels)
-        for address in addresses
-    ]
-    return SentinelPrimary(unquote(name), sentinels, server_at)
+    return server_at

@@ -12,10 +12,12 @@ from functools import partial
 from typing import Any
 
 from lastword_shared.errors import Fenced
+from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Media
 from lastword_shared.protocol.messages import File
 from lastword_shared.store.link import Link
 from lastword_shared.store.outage import briefly
+from lastword_shared.store.shards import Shards
 
 PIECE_BYTES = 750_000
 """It is a multiple of three, so that each piece is base64 by itself: a million characters."""
@@ -25,24 +27,26 @@ PIECE_BYTES = 750_000
 class Files:
     """Each piece waits out a short outage by itself, so a flaky link costs no progress."""
 
-    link: Link
+    shards: Shards
 
-    async def stage(self, turn: str, ref: str, data: bytes) -> None:
+    async def stage(self, chat: Address | str, turn: str, ref: str, data: bytes) -> None:
         """Stores a file for a turn that is about to be made, or that has yet to start.
 
         The file expires within minutes unless that turn is made. It replaces no file of a turn
         that exists, so a repeated question changes nothing.
         """
-        await self._store(turn, ref, data, attempt=None)
+        await self._store(self.shards.of_chat(chat), turn, ref, data, attempt=None)
 
     async def attach(self, turn: str, attempt: int, ref: str, data: bytes) -> None:
         """Stores a file of the answer that this attempt writes."""
-        if not await self._store(turn, ref, data, attempt):
+        link = await briefly(partial(self.shards.of_turn, turn))
+        if not await self._store(link, turn, ref, data, attempt):
             raise Fenced(f"turn {turn} has ended")
 
     async def load(self, turn: str, media: Media) -> File | None:
         """Returns None if the file has expired."""
-        read = partial(self.link.script, "read_file", alone=True, turn=turn, ref=media.ref)
+        link = await briefly(partial(self.shards.of_turn, turn))
+        read = partial(link.script, "read_file", alone=True, turn=turn, ref=media.ref)
         parts: list[bytes] = []
         while reply := await briefly(partial(read, piece=len(parts), size=PIECE_BYTES // 3 * 4)):
             pieces, text = reply
@@ -51,13 +55,15 @@ class Files:
                 return File(media.name, b"".join(parts), media.mime)
         return None
 
-    async def copy(self, source: str, target: str, media: Sequence[Media]) -> None:
+    async def copy(self, chat: str, source: str, target: str, media: Sequence[Media]) -> None:
         """Stages those files of `source` that it still has for the turn `target`."""
         for each in media:
             if file := await self.load(source, each):
-                await self.stage(target, each.ref, file.data)
+                await self.stage(chat, target, each.ref, file.data)
 
-    async def _store(self, turn: str, ref: str, data: bytes, attempt: int | None) -> bool:
+    async def _store(
+        self, link: Link, turn: str, ref: str, data: bytes, attempt: int | None
+    ) -> bool:
         starts = range(0, len(data) or 1, PIECE_BYTES)
         place: dict[str, Any] = {
             "turn": turn,
@@ -67,7 +73,7 @@ class Files:
         }
         for piece, start in enumerate(starts):
             text = base64.b64encode(data[start : start + PIECE_BYTES]).decode()
-            store = partial(self.link.script, "store_file", text, alone=True, piece=piece, **place)
+            store = partial(link.script, "store_file", text, alone=True, piece=piece, **place)
             if not await briefly(store):
                 return False
         return True

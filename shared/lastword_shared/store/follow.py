@@ -12,6 +12,7 @@ from lastword_shared.protocol.events import GUARD, Event, entry_order, read_even
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.outage import patiently
+from lastword_shared.store.shards import Shards
 
 Position = tuple[int, int]
 """A place in a chat's stream: that of the last entry that a follower has seen."""
@@ -36,26 +37,60 @@ def position_of(event_id: str) -> Position:
 
 
 class Followers:
-    """However many follow however many chats, they share one blocking read and its connection.
+    """However many follow however many chats, those of one shard share one blocking read and its
+    connection. A shard that nobody follows costs nothing.
 
     Each keeps its own position and asks for what comes after it, so nothing queues up behind
     one that is slow.
     """
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._waiting: dict[asyncio.Future[Page], tuple[str, Position]] = {}
-        self._reader: asyncio.Task[None] | None = None
+    def __init__(self, shards: Shards) -> None:
+        self._shards = shards
+        self._readers = {link: _Reader(link) for link in shards}
         self._closed = False
 
     async def beginning(self, chat: Address, turn: str | None = None) -> Position:
         """Just before the chat's latest turn, its unfinished ones and `turn`."""
-        last, starts = await self._link.script("follow_from", chat=str(chat), turn=turn)
+        link = self._shards.of_chat(chat)
+        last, starts = await link.script("follow_from", chat=str(chat), turn=turn)
         return min([entry_order(last), *(just_before(entry_order(start)) for start in starts)])
 
     async def read(self, chat: Address, after: Position) -> Page:
         """Waits, through any outage, for entries. Returns their events and the next position."""
         self._check_open()
+        return await self._readers[self._shards.of_chat(chat)].read(chat, after)
+
+    async def settled(self, turn: str) -> None:
+        """Waits, through any outage, until the turn is acked, dead or gone."""
+        pause = 0.01
+        while True:
+            self._check_open()
+            with suppress(Unavailable):
+                link = await self._shards.of_turn(turn)
+                state = await link.command("HGET", link.key("turn", turn), "state")
+                if state in ("delivered", "dead", None):
+                    return
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.25)
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.gather(*(reader.close() for reader in self._readers.values()))
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise _closed()
+
+
+class _Reader:
+    """Reads for all who follow chats of one shard."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._waiting: dict[asyncio.Future[Page], tuple[str, Position]] = {}
+        self._reader: asyncio.Task[None] | None = None
+
+    async def read(self, chat: Address, after: Position) -> Page:
         page: asyncio.Future[Page] = asyncio.get_running_loop().create_future()
         self._waiting[page] = str(chat), after
         if self._reader is None or self._reader.done():
@@ -65,19 +100,7 @@ class Followers:
         finally:
             del self._waiting[page]
 
-    async def settled(self, turn: str) -> None:
-        """Waits, through any outage, until the turn is acked, dead or gone."""
-        key, pause = self._link.key("turn", turn), 0.01
-        while True:
-            self._check_open()
-            with suppress(Unavailable):
-                if await self._link.command("HGET", key, "state") in ("delivered", "dead", None):
-                    return
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, 0.25)
-
     async def close(self) -> None:
-        self._closed = True
         self._fail(_closed())
         if self._reader:
             await cancel(self._reader)
@@ -124,10 +147,6 @@ class Followers:
         for waiter in self._waiting:
             if not waiter.done():
                 waiter.set_exception(error)
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise _closed()
 
 
 def _closed() -> Unavailable:

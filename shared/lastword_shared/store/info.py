@@ -6,14 +6,13 @@ from typing import Any
 
 from redis.exceptions import ResponseError
 
-from lastword_shared.store.keys import Keys
 from lastword_shared.store.outage import Full
 
 
 @dataclass(frozen=True)
 class Info:
     command: Callable[..., Awaitable[Any]]
-    key: Keys
+    key: Callable[[str], str]
 
     async def read(self, section: str = "default") -> dict[str, str]:
         """Returns the fields of a section of INFO, or none where that is forbidden."""

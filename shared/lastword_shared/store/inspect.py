@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.protocol.address import Address
@@ -10,7 +11,9 @@ from lastword_shared.protocol.events import entry_order
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.files import Files
 from lastword_shared.store.link import Link, as_dict
+from lastword_shared.store.ranking import list_ranked
 from lastword_shared.store.records import turn_id
+from lastword_shared.store.shards import Shards
 from lastword_shared.store.turns import Turns
 
 TURNS_AT_ONCE = 4
@@ -36,19 +39,18 @@ class Situation:
 
 @dataclass(frozen=True)
 class Inspect:
-    link: Link
+    shards: Shards
 
     async def workers(self) -> dict[str, list[str]]:
         """The names of the live workers, by role."""
-        return _by_role(await self.link.script("workers"))
+        primaries = await self.shards.locate_primaries()
+        lists = await self.shards.ask_reachable(lambda link: link.script("workers"), primaries)
+        return _by_role(list({entry for entries in lists.values() for entry in entries}))
 
     async def parked_for(self, name: str) -> float:
         """The seconds that a room or an account has yet to wait."""
-        return _seconds(await self.link.command("PTTL", self.link.key("parked", name)))
-
-    async def server(self) -> dict[str, str]:
-        """What INFO says; nothing where that is forbidden."""
-        return await self.link.info.read()
+        link = self.shards.of_chat(name)
+        return _seconds(await link.command("PTTL", link.key("parked", name)))
 
     async def situation(self, turn: str) -> Situation:
         found = await self.situations([turn] if turn.isalnum() else [])
@@ -61,8 +63,9 @@ class Inspect:
         replies = []
         for start in range(0, len(turns), TURNS_AT_ONCE):
             some = turns[start : start + TURNS_AT_ONCE]
-            replies += await asyncio.gather(*(self.link.script("situation", turn=t) for t in some))
+            replies += await asyncio.gather(*map(self._read_situation, some))
         found = []
+        fleet = await self.workers() if replies and self.shards.count else None
         for turn, reply in zip(turns, replies, strict=True):
             if reply is None or not (stored := TurnRecord.of(turn, as_dict(reply[1]))):
                 continue
@@ -78,84 +81,87 @@ class Inspect:
                     _seconds(account),
                     bool(job),
                     bool(due),
-                    _by_role(workers),
+                    _by_role(workers) if fleet is None else fleet,
                 )
             )
         return found
 
     async def oldest_unacked(self, count: int) -> list[Situation]:
-        return await self._ranked(self.link.key("unacked"), 0, count - 1)
+        return await self.situations(await list_ranked(self.shards, "unacked", count))
 
     async def latest_turns(self, chat: Address, count: int) -> list[Situation]:
         """Returns the oldest of them first."""
-        return await self._ranked(self.link.key("turns", str(chat)), -count, -1)
+        link = self.shards.of_chat(chat)
+        turns = await link.command("ZRANGE", link.key("turns", str(chat)), -count, -1)
+        for turn in turns:
+            self.shards.remember(turn, link)
+        return await self.situations(turns)
 
     async def latest_dead(self, count: int) -> list[Situation]:
         """Returns the oldest of them first."""
-        return await self._ranked(self.link.key("dead"), -count, -1)
+        return await self.situations(await list_ranked(self.shards, "dead", -count))
 
     async def retry(self, turn: str) -> tuple[str, bool]:
         """The turn that delivers this dead one again, and whether this call made it."""
+        link = await self.shards.of_turn(turn)
         dead = await self._dead(turn)
         again = turn_id(dead.chat, f"retry of {turn}")
         if dead.final and not dead.retried_as:
-            await Files(self.link).copy(turn, again, dead.final.media)
-        made = await self.link.script("retry_dead", dead=turn, turn=again, worker=self.link.worker)
+            await Files(self.shards).copy(dead.chat, turn, again, dead.final.media)
+        made = await link.script("retry_dead", dead=turn, turn=again, worker=self.shards.worker)
         if made is None:
             raise _no_turn(turn)
         return again, bool(made)
 
     async def drop(self, turn: str) -> bool:
         """Whether the dead turn was still among the dead letters."""
+        link = await self.shards.of_turn(turn)
         await self._dead(turn)
-        return bool(await self.link.script("drop_dead", turn=turn))
+        return bool(await link.script("drop_dead", turn=turn))
 
     async def forget(self, chat: Address) -> dict[str, int]:
         """Erases a chat and its threads, or one thread. Returns how many turns each had."""
+        link = self.shards.of_chat(chat)
         # A thread in which nobody has asked may still have talk that `group_context` keeps.
         kinds = () if chat.thread else ("turns", "overheard")
-        threads = {name for kind in kinds for name in await self._scan(kind, f"{chat}:*")}
+        threads = {name for kind in kinds for name in await _scan(link, kind, f"{chat}:*")}
         erased = {name: await self._erase(name) for name in (str(chat), *sorted(threads))}
         # Only now, when no owner can charge a budget or join a line again.
-        for line in await self._scan("line", f"{chat.account}:*"):
-            for kind in ("line", "line_returns"):
-                await self.link.command("ZREM", self.link.key(kind, line), *erased)
+        for each in {link, self.shards.of_account(chat.account)}:
+            for line in await _scan(each, "line", f"{chat.account}:*"):
+                for kind in ("line", "line_returns"):
+                    await each.command("ZREM", each.key(kind, line), *erased)
         if not chat.thread:
-            for budget in await self._scan("budget", f"{chat.account}:*:{chat.chat}"):
-                await self.link.command("DEL", self.link.key("budget", budget))
+            for budget in await _scan(link, "budget", f"{chat.account}:*:{chat.chat}"):
+                await link.command("DEL", link.key("budget", budget))
         return erased
 
     async def _erase(self, chat: str) -> int:
         """It goes in short steps, so that other chats do not wait. A repeat finishes the job."""
+        link = self.shards.of_chat(chat)
         total, is_done = 0, False
         while not is_done:
-            turns, is_done = await self.link.script("forget", chat=chat)
+            turns, is_done = await link.script("forget", chat=chat)
             total += turns
         return total
 
-    async def _ranked(self, key: str, first: int, last: int) -> list[Situation]:
-        return await self.situations(await self.link.command("ZRANGE", key, first, last))
+    async def _read_situation(self, turn: str) -> Any:
+        return await (await self.shards.of_turn(turn)).script("situation", turn=turn)
 
     async def _dead(self, turn: str) -> TurnRecord:
-        stored = await Turns(self.link).get(turn)
+        stored = await Turns(self.shards).get(turn)
         if stored is None:
             raise _no_turn(turn)
         if stored.state != "dead":
             raise InvalidInput(f"turn {turn} is not a dead letter: it is {stored.state}")
         return stored
 
-    async def _scan(self, kind: str, pattern: str) -> list[str]:
-        """The names for which a key of this kind exists. No chat name has a wildcard in it."""
-        head, _, tail = self.link.key(kind, "*").partition("*")
-        names: set[str] = set()
-        cursor = "0"
-        while True:
-            cursor, keys = await self.link.command(
-                "SCAN", cursor, "MATCH", head + pattern + tail, "COUNT", 2000
-            )
-            names.update(key.removeprefix(head).removesuffix(tail) for key in keys)
-            if not int(cursor):
-                return sorted(names)
+
+async def _scan(link: Link, kind: str, pattern: str) -> list[str]:
+    """The names for which a key of this kind exists. No chat name has a wildcard in it."""
+    head, _, tail = link.key(kind, "*").partition("*")
+    keys = {key async for page in link.scan(head + pattern + tail) for key in page}
+    return sorted(key.removeprefix(head).removesuffix(tail) for key in keys)
 
 
 def _by_role(entries: Sequence[str]) -> dict[str, list[str]]:

@@ -11,8 +11,9 @@ from lastword_shared.protocol.events import Final, Media, Segment, valid_text
 from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
 from lastword_shared.store.files import Files
-from lastword_shared.store.link import Link, as_dict
+from lastword_shared.store.link import as_dict
 from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.shards import Shards
 
 StopVerdict = Literal["stopped", "idle", "repeat"]
 
@@ -30,7 +31,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Intake:
-    link: Link
+    shards: Shards
     limits: Limits
 
     async def accept(self, chat: Address, question: Question, key: str | None = None) -> str:
@@ -58,19 +59,22 @@ class Intake:
         **more: object,
     ) -> str:
         """Makes a turn with these fields, and with these files by ref. `more` is for the script."""
+        link = self.shards.of_chat(chat)
         turn, depth = turn_id(str(chat), key), self.limits.inbox_depth
-        await self.stage_files(turn, files)
-        verdict = await self.link.admit(
+        await self.stage_files(chat, turn, files)
+        self.shards.remember(turn, link)
+        verdict = await link.admit(
             "accept", chat=str(chat), turn=turn, fields=fields, depth=depth, **more
         )
         if verdict == "full":
             raise InboxFull(f"{depth} messages already wait in this chat, which is the limit")
         return turn
 
-    async def stage_files(self, turn: str, files: Mapping[str, File]) -> None:
+    async def stage_files(self, chat: Address, turn: str, files: Mapping[str, File]) -> None:
+        link = self.shards.of_chat(chat)
         for ref, file in files.items():
-            await self.link.memory.check_room()
-            await Files(self.link).stage(turn, ref, file.data)
+            await link.check_room()
+            await Files(self.shards).stage(chat, turn, ref, file.data)
 
     async def notify(
         self,
@@ -83,12 +87,13 @@ class Intake:
 
         It is left out while eight others wait in the chat, or a flood would hold up the answers.
         """
+        link = self.shards.of_chat(chat)
         turn = turn_id(str(chat), key)
-        await self.link.admit(
+        await link.admit(
             "post",
             chat=str(chat),
             turn=turn,
-            worker=self.link.worker,
+            worker=self.shards.worker,
             closing=Closing(Final((Segment(valid_text(text)),))).as_argument(),
             preferences={name: "on" if on else "off" for name, on in (preferences or {}).items()},
         )
@@ -98,26 +103,38 @@ class Intake:
         self, chat: Address, *, turn: str | None = None, key: str | None = None
     ) -> StopVerdict:
         """Stops `turn`, or else the one that is being written; once for each key."""
+        link = self.shards.of_chat(chat)
         update = f"stop:{turn_id(str(chat), key)}" if key else None
-        verdict: StopVerdict = await self.link.script(
-            "stop", chat=str(chat), turn=turn, update=update
-        )
+        verdict: StopVerdict = await link.script("stop", chat=str(chat), turn=turn, update=update)
         return verdict
 
     async def open_turns(self, chat: Address) -> list[str]:
         """The turns that are neither acked nor dead, oldest first."""
-        return list(await self.link.command("ZRANGE", self.link.key("open", str(chat)), 0, -1))
+        link = self.shards.of_chat(chat)
+        return list(await link.command("ZRANGE", link.key("open", str(chat)), 0, -1))
 
     async def preferences(self, chat: Address) -> dict[str, bool]:
-        state = as_dict(await self.link.command("HGETALL", self.link.key("state", str(chat))))
+        link = self.shards.of_chat(chat)
+        state = as_dict(await link.command("HGETALL", link.key("state", str(chat))))
         return {name: state[name] == "on" for name in ("stream", "reasoning") if name in state}
 
     async def claim_leadership(self, name: str) -> bool:
         """Takes or renews the lease of a job that one replica at a time may do."""
-        return bool(await self.link.script("claim_leadership", name=name, worker=self.link.worker))
+        return await self._lead(name, resign=False)
 
     async def resign_leadership(self, name: str) -> None:
-        await self.link.script("claim_leadership", name=name, worker=self.link.worker, resign=True)
+        await self._lead(name, resign=True)
+
+    async def _lead(self, name: str, resign: bool) -> bool:
+        """Every primary keeps the lease, and the first of them that answers decides. So an account
+        is still read while one is away, and the one that decides next knows the leader already."""
+        verdicts = await self.shards.ask_reachable(
+            lambda link: link.script(
+                "claim_leadership", name=name, worker=link.worker, resign=resign or None
+            ),
+            await self.shards.locate_primaries(),
+        )
+        return bool(next(iter(verdicts.values())))
 
     def _check(self, question: Question) -> None:
         if question.kind == "question" and not (question.text.strip() or question.files):

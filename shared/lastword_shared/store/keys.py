@@ -1,9 +1,12 @@
-"""Every Redis key. Python reads this table through `Keys`, and Lua through `K`."""
+"""Every Redis key. Python reads this table through `Keys`, and Lua through `K`.
+
+A key's group says which shard holds it, and so how `lastword reshard` moves it.
+"""
 
 from dataclasses import dataclass
 
-_NAMES = {
-    # One chat.
+# Each of these is named by a chat, and lies in that chat's shard.
+OF_A_CHAT = {
     "events": "{prefix}:chat:{}:events",  # stream, with the group `delivery`
     "state": "{prefix}:chat:{}:state",  # hash: delivery lease, the agent's turn, preferences
     "inbox": "{prefix}:chat:{}:inbox",  # list of the turns that wait for the agent
@@ -13,23 +16,55 @@ _NAMES = {
     "seen": "{prefix}:chat:{}:seen",  # sorted set of what was heard lately, and from whom
     "overheard": "{prefix}:chat:{}:overheard",  # sorted set of a group's talk, for group_context
     "asking": "{prefix}:chat:{}:asking",  # sorted set of its open prompts, by when they were asked
-    # One turn.
+}
+# Each of these is named by a turn, and lies in the shard of that turn's chat.
+OF_A_TURN = {
     "turn": "{prefix}:turn:{}",  # hash
     "files": "{prefix}:turn:{}:files",  # hash of base64, by ref
     "job": "arq:job:{prefix}:{}",  # arq fixes the start of these two
     "job_tries": "arq:retry:{prefix}:{}",
-    # The fleet.
+}
+# The name of each of these starts with an account, and it lies in that account's shard.
+OF_AN_ACCOUNT = {
+    "cursors": "{prefix}:cursors:{}",  # hash: how far an account has been read
+    "users": "{prefix}:users:{}",  # hash: who may ask on an account, and since when
+}
+# These lie in the first shard.
+OF_THE_FLEET = {
+    "accounts": "{prefix}:accounts",  # sorted set of the accounts made at run time, by revision
+    "revision": "{prefix}:revision",  # changes whenever they do
+    "account": "{prefix}:account:{}",  # its sealed record
+    "removed": "{prefix}:removed:{}",  # the same, for a few minutes after its removal
+    "access": "{prefix}:access:{}",  # sorted set of an account's rules on who may ask
+    "refused": "{prefix}:refused:{}",  # sorted set of those whom it refused lately
+    "refusals": "{prefix}:refusals:{}",  # hash: what is known of each of them
+    "usage": "{prefix}:usage:{}",  # hash: the tokens of one day
+    "spenders": "{prefix}:spenders:{}",  # sorted set of that hash's rows
+    "charged": "{prefix}:charged:{}",  # the tokens of a turn that have been counted
+}
+# Each shard has its own, with its own chats as the members.
+LISTS_OF_CHATS = {
     "due": "{prefix}:due",  # sorted set of the chats that need a delivery worker, by when
+}
+# Each shard has its own. A member is one of its turns, or a job or a prompt of one.
+LISTS_OF_TURNS = {
     "jobs": "{prefix}:jobs",  # arq's queue
     "waiting": "{prefix}:waiting",  # sorted set of the turns that wait for a model, by next attempt
     "failed": "{prefix}:failed",  # sorted set of the questions whose answer failed, by their end
     "prompts": "{prefix}:prompts",  # sorted set of the open prompts, by expiry
     "relays": "{prefix}:relays",  # sorted set of the prompts whose copy in another chat is behind
-    "providers": "{prefix}:providers",  # sorted set of those that failed lately, by expiry
-    "provider": "{prefix}:provider:{}",  # hash: its faults, and the turn that probes it
     "unacked": "{prefix}:unacked",  # sorted set of turns, by acceptance
     "finals": "{prefix}:finals",  # those of them that have their final, by its time
     "dead": "{prefix}:dead",  # sorted set of turns, by death
+}
+# Each shard has a copy of what bears on its chats.
+IN_EVERY_SHARD = {
+    "parked": "{prefix}:parked:{}",  # a room or an account, until the key expires
+}
+# Nothing is lost with these, so they are not moved.
+FLEETING = {
+    "providers": "{prefix}:providers",  # sorted set of those that failed lately, by expiry
+    "provider": "{prefix}:provider:{}",  # hash: its faults, and the turn that probes it
     "workers": "{prefix}:workers",  # sorted set of live processes, by when they count as gone
     "loads": "{prefix}:loads",  # hash: how many chats each delivery worker holds
     "doorbell": "{prefix}:doorbell:{}",  # list that the workers of a role block on
@@ -38,26 +73,39 @@ _NAMES = {
     "bot": "{prefix}:bot:{}",  # the bot that running processes serve under an account's name
     "marker": "{prefix}:marker",  # written for a second, so that there is a write to wait for
     "nothing": "{prefix}:nothing",  # never exists
-    "cursors": "{prefix}:cursors:{}",  # hash: how far an account has been read
-    "users": "{prefix}:users:{}",  # hash: who may ask on an account, and since when
-    "parked": "{prefix}:parked:{}",  # a room or an account, until the key expires
     "budget": "{prefix}:budget:{}",  # when the bucket will be full again
     "line": "{prefix}:line:{}",  # sorted set of the chats that wait for that budget
     "line_returns": "{prefix}:returns:{}",  # and when each is expected to ask again
+}
+_COUNT = {
+    "shards": "{prefix}:shards",  # their count. This key alone lies outside of them
+}
+NAMES = {
+    **OF_A_CHAT,
+    **OF_A_TURN,
+    **OF_AN_ACCOUNT,
+    **OF_THE_FLEET,
+    **LISTS_OF_CHATS,
+    **LISTS_OF_TURNS,
+    **IN_EVERY_SHARD,
+    **FLEETING,
+    **_COUNT,
 }
 
 
 @dataclass(frozen=True)
 class Keys:
     prefix: str
+    """A shard's prefix ends in its hash tag."""
+    shard: int | None = None
 
     def __call__(self, kind: str, name: str = "") -> str:
-        return _NAMES[kind].format(name, prefix=self.prefix)
+        return NAMES[kind].format(name, prefix=self.prefix)
 
     def as_lua(self, script: str) -> str:
         """The table `K`, with the keys that `script` uses: `K.due`, `K.events(chat)`."""
         entries = []
-        for kind, pattern in _NAMES.items():
+        for kind, pattern in NAMES.items():
             if f"K.{kind}" not in script:
                 continue
             head, hole, tail = pattern.replace("{prefix}", self.prefix).partition("{}")

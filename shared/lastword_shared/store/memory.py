@@ -1,9 +1,8 @@
 """How full Redis is. Intake stops before the limit, so that what was accepted has room to end."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from lastword_shared.runtime import metrics
 from lastword_shared.store.info import Info
 from lastword_shared.store.outage import Full
 from lastword_shared.store.refresher import Refresher
@@ -16,11 +15,11 @@ MEASURE_SECONDS = 0.25
 
 
 class Memory:
-    def __init__(self, info: Info) -> None:
+    def __init__(self, info: Info, on_measured: Callable[[], None]) -> None:
         self.used_share = 0.0
         """It is 0 where Redis has no `maxmemory`."""
         self.measurement = Refresher(self._measure)
-        self._info = info
+        self._info, self._on_measured = info, on_measured
 
     @property
     def is_full(self) -> bool:
@@ -39,7 +38,7 @@ class Memory:
         elif share < INTAKE_STOPS_AT <= self.used_share:
             log.info("Redis has room again: intake goes on")
         self.used_share = share
-        metrics.REDIS_MEMORY.set(share)
+        self._on_measured()
 
 
 def used_share(info: Mapping[str, str]) -> float:

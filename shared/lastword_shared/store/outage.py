@@ -20,6 +20,7 @@ JUDGING_SECONDS = 3
 
 _AWAY = (Unavailable, exceptions.ConnectionError, exceptions.TimeoutError, OSError)
 _CANNOT_WRITE = ("read only replica", "MISCONF", "NOREPLICAS", "MASTERDOWN", "BUSY ", "UNBLOCKED")
+_SHARD_AWAY = ("ASK ", "TRYAGAIN ", "CLUSTERDOWN ")
 
 
 class Closed(Unavailable):
@@ -33,6 +34,23 @@ class Full(Unavailable):
     """Redis has no room for new work. The command did not run."""
 
 
+class LoginRefused(Unavailable):
+    """At a process's start this is a wrong setting. Later it is waited out like any outage."""
+
+
+class ShardAway(Unavailable):
+    """A Cluster cannot serve one shard for now. The command did not run."""
+
+
+class Moved(ShardAway):
+    """Another node of a Cluster has the shard. An empty host is that of the node that answers."""
+
+    def __init__(self, reply: str) -> None:
+        super().__init__(f"Redis is unavailable: it is a Cluster, and answers {reply}")
+        self.host, _, port = reply.split()[2].rpartition(":")
+        self.port = int(port)
+
+
 class Outages:
     """Tells outages from other errors, and keeps the grace that follows them.
 
@@ -41,8 +59,9 @@ class Outages:
     count and do not restart it, so a flaky link delays a takeover and cannot prevent it.
     """
 
-    def __init__(self, lease_seconds: float) -> None:
-        self._lease_seconds = lease_seconds
+    def __init__(self, lease_seconds: float, quiet: bool = False) -> None:
+        self._lease_seconds, self._quiet = lease_seconds, quiet
+        self._is_new = True
         self._answered_for = math.inf
         self._answered_at: float | None = None
         self._logged = False
@@ -56,7 +75,7 @@ class Outages:
         self._notice_pause()
         now = time.monotonic()
         self._answered_for += now - (self._answered_at or now)
-        self._answered_at = now
+        self._answered_at, self._is_new = now, False
         if self._logged and not self.in_grace:
             self._logged = False
             log.info("Redis is back")
@@ -67,19 +86,33 @@ class Outages:
             return error
         if "'maxmemory'" in str(error):  # A script's refusal has no code before Redis 7.
             return Full("Redis is full: it has reached its maxmemory")
-        if not (isinstance(error, _AWAY) or any(sign in str(error) for sign in _CANNOT_WRITE)):
+        if str(error).startswith("MOVED "):
+            return Moved(str(error))
+        if str(error).startswith(_SHARD_AWAY):
+            kind: type[Unavailable] = ShardAway
+        elif isinstance(error, exceptions.AuthenticationError):
+            kind = LoginRefused
+        elif isinstance(error, _AWAY) or any(sign in str(error) for sign in _CANNOT_WRITE):
+            kind = Unavailable
+        else:
             return error
-        self._interrupt()
-        if not self._logged:
+        outage = kind(f"Redis is unavailable: {error}")
+        self.report(outage)
+        return outage
+
+    def report(self, outage: Unavailable) -> None:
+        """Begins the grace, and logs the first error of an outage."""
+        self.interrupt()
+        is_wrong_setting, self._is_new = self._is_new and isinstance(outage, LoginRefused), False
+        if not (self._logged or self._quiet or is_wrong_setting):
             self._logged = True
-            log.warning("Redis is unavailable: %s", error)
-        return Unavailable(f"Redis is unavailable: {error}")
+            log.warning("%s", outage)
 
     def _notice_pause(self) -> None:
         if self._answered_at and time.monotonic() - self._answered_at > self._lease_seconds * 0.7:
-            self._interrupt()
+            self.interrupt()
 
-    def _interrupt(self) -> None:
+    def interrupt(self) -> None:
         self._answered_at = None
         if self._answered_for > self._lease_seconds + JUDGING_SECONDS:
             self._answered_for = 0

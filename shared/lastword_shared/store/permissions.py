@@ -7,7 +7,9 @@ from redis.exceptions import RedisError, ResponseError
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.store.connect import Forbidden
+from lastword_shared.store.keys import Keys
 from lastword_shared.store.link import Link
+from lastword_shared.store.shards import Shards
 
 # Each with as many arguments as Redis wants to see before it looks at the ACL. K is a key.
 COMMANDS = (
@@ -23,15 +25,21 @@ COMMANDS = (
 )
 
 
-async def missing_rules(link: Link) -> list[str]:
-    """The ACL rules that the user lacks, as `+command` and `~keys`.
+async def missing_rules(shards: Shards) -> list[str]:
+    """The ACL rules that the user lacks on any primary, as `+command` and `~keys`.
 
     A script that meets a refusal stops halfway, so this is worth knowing beforehand. Redis checks
     the ACL when a transaction queues a command, and this transaction is never run.
     """
+    primaries = await shards.locate_primaries()
+    found = await shards.ask_reachable(lambda link: _missing_at(link, shards.plain_key), primaries)
+    return list(dict.fromkeys(rule for rules in found.values() for rule in rules))
+
+
+async def _missing_at(link: Link, key: Keys) -> list[str]:
     try:
         async with link.connections.borrow() as connection:
-            missing = await _missing(connection, link)
+            missing = await _missing(connection, key)
             await connection.disconnect()  # This discards the transaction.
             return missing
     except Forbidden:
@@ -40,7 +48,7 @@ async def missing_rules(link: Link) -> list[str]:
         raise Unavailable(f"Redis is unavailable: {error}") from None
 
 
-async def _missing(connection: AbstractConnection, link: Link) -> list[str]:
+async def _missing(connection: AbstractConnection, key: Keys) -> list[str]:
     async def refusal(*words: str) -> str:
         await connection.send_command(*words)
         with suppress(ResponseError):  # such as a lack of memory, which comes after the ACL
@@ -56,9 +64,9 @@ async def _missing(connection: AbstractConnection, link: Link) -> list[str]:
             await connection.read_response()  # any error ends it, or what follows would be run
     except Forbidden:
         return ["+multi", "+exec"]
-    own_keys = f"{link.key.prefix}:*"
+    own_keys = f"{key.prefix}:*"
     missing = []
-    for keys in (own_keys, link.key("job", "*"), link.key("job_tries", "*")):
+    for keys in (own_keys, key("job", "*"), key("job_tries", "*")):
         if "to access" in await refusal("SET", keys, "0"):
             missing.append(f"~{keys}")
     for command in COMMANDS:

@@ -6,11 +6,13 @@ watchdog completes those that a lost process left undone.
 """
 
 import asyncio
+import heapq
 import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from lastword_shared.errors import InboxFull, NotFound, Unavailable
@@ -22,6 +24,7 @@ from lastword_shared.protocol.turn import read_prompt
 from lastword_shared.store.link import Link
 from lastword_shared.store.outage import Closed
 from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.shards import Shards
 from lastword_shared.store.turns import Turns
 from lastword_shared.text.literal import literal
 
@@ -45,15 +48,16 @@ class Asked:
 
 @dataclass(frozen=True)
 class Prompts:
-    link: Link
+    shards: Shards
 
     async def get(self, prompt: str) -> Asked | None:
         if not (found := read_prompt_id(prompt)):
             return None
         turn, place = found
+        link = await self.shards.of_turn(turn)
         names = f"prompt:{place}", f"decision:{place}", "chat", "finished_at", "resumed_as"
-        stored, decision, chat, finished_at, resumed_as = await self.link.command(
-            "HMGET", self.link.key("turn", turn), *names
+        stored, decision, chat, finished_at, resumed_as = await link.command(
+            "HMGET", link.key("turn", turn), *names
         )
         if not stored:
             return None
@@ -67,28 +71,28 @@ class Prompts:
 
     async def open_in(self, chat: Address) -> list[Asked]:
         """The latest prompts that wait in a chat, oldest first. Copies are among them."""
-        key = self.link.key("asking", str(chat))
-        return await self._open(await self.link.command("ZRANGE", key, -OPEN_IN_A_CHAT, -1))
+        link = self.shards.of_chat(chat)
+        key = link.key("asking", str(chat))
+        return await self._open(link, await link.command("ZRANGE", key, -OPEN_IN_A_CHAT, -1))
 
     async def waiting(
         self, chat: Address | None = None, offset: int = 0, limit: int = 100
     ) -> list[Asked]:
         """The open prompts of one chat, oldest first, or of all chats, soonest to expire first."""
-        key = self.link.key("asking", str(chat)) if chat else self.link.key("prompts")
-        found: list[Asked] = []
-        start = 0
-        while len(found) < offset + limit:
-            if not (page := await self.link.command("ZRANGE", key, start, start + PAGE - 1)):
-                break
-            found += [each for each in await self._open(page) if chat or not each.prompt.copy_of]
-            start += PAGE
+        read = partial(self._list_open, chat=chat, count=offset + limit)
+        if chat:
+            found = await read(self.shards.of_chat(chat))
+        else:
+            lists = await self.shards.ask_all(read)
+            found = list(heapq.merge(*lists, key=lambda asked: asked.prompt.expires_at))
         return found[offset : offset + limit]
 
     async def offer(self, chat: Address, prompt: Prompt, key: str | None = None) -> str:
         """Shows a program's prompt, once for each key, and returns its id. Nothing resumes."""
+        link = self.shards.of_chat(chat)
         turn = turn_id(str(chat), key)
         (ready,) = ready_to_ask([prompt], str(chat), turn, "", time.time())
-        verdict = await self.link.admit(
+        verdict = await link.admit(
             "post_prompt", limit=OPEN_IN_A_CHAT, **self._posting(str(chat), turn, ready, "outside")
         )
         if verdict == "full":
@@ -117,7 +121,8 @@ class Prompts:
 
     async def cancel_own(self, chat: Address, person: str) -> int:
         """Cancels what a new question from this person would, and returns how many that was."""
-        return int(await self.link.script("cancel_prompts", chat=str(chat), person=person))
+        link = self.shards.of_chat(chat)
+        return int(await link.script("cancel_prompts", chat=str(chat), person=person))
 
     async def wait(self, prompt: str) -> Asked:
         """Waits, through any outage, until the prompt has its decision."""
@@ -133,12 +138,16 @@ class Prompts:
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 0.5)
 
-    async def relay(self, prompt: str) -> None:
-        """Brings the copy of a prompt up to date with it, and makes the copy if there is none."""
+    async def relay(self, prompt: str, link: Link | None = None) -> None:
+        """Brings the copy of a prompt up to date with it, and makes the copy if there is none.
+
+        `link` is the shard that lists the prompt, which matters once its turn is gone.
+        """
         asked = await self.get(prompt)
         if asked:
             chat = asked.prompt.ask_in
             turn = turn_id(chat, f"prompt:{prompt}")
+            self.shards.remember(turn, self.shards.of_chat(chat))
             if asked.prompt.decision is None:
                 await self._post_copy(asked, turn)
             # A decision that came meanwhile may have been relayed before the copy was there.
@@ -147,33 +156,50 @@ class Prompts:
             await self._store(prompt_id(turn, 0), asked.prompt.decision)
         home, place = read_prompt_id(prompt) or ("", 0)
         was_decided = asked is None or asked.prompt.decision is not None
-        await self.link.script(
+        await (link or await self.shards.of_turn(home)).script(
             "end_relay", prompt=prompt, turn=home, place=str(place), was_decided=was_decided
         )
 
-    async def catch_up(self) -> bool:
-        """Expires and relays some of the prompts that are due. Tells whether more may be."""
-        expired, unrelayed = await self.link.script("due_prompts", count=PAGE)
+    async def catch_up(self, link: Link) -> bool:
+        """Expires and relays some of a shard's prompts that are due. Tells whether more may be."""
+        expired, unrelayed = await link.script("due_prompts", count=PAGE)
         for prompt in expired:
             with suppress(NotFound):
                 await self.decide(prompt, EXPIRED)
                 continue
-            await self._store(prompt, EXPIRED)  # Its turn is gone, so this only unlists it.
+            # Its turn is gone, so this only unlists it.
+            await link.script("decide", prompt=prompt, decision=EXPIRED)
         for prompt in unrelayed:
-            await self.relay(prompt)
+            await self.relay(prompt, link)
         return PAGE in (len(expired), len(unrelayed))
 
-    async def _open(self, prompts: Sequence[str]) -> list[Asked]:
+    async def _list_open(self, link: Link, chat: Address | None, count: int) -> list[Asked]:
+        key = link.key("asking", str(chat)) if chat else link.key("prompts")
+        found: list[Asked] = []
+        start = 0
+        while len(found) < count:
+            if not (page := await link.command("ZRANGE", key, start, start + PAGE - 1)):
+                break
+            asked = await self._open(link, page)
+            found += [each for each in asked if chat or not each.prompt.copy_of]
+            start += PAGE
+        return found
+
+    async def _open(self, link: Link, prompts: Sequence[str]) -> list[Asked]:
+        for prompt in prompts:
+            self.shards.remember(_turn_of(prompt), link)
         found = await asyncio.gather(*map(self.get, prompts))
         return [asked for asked in found if asked and not asked.prompt.decision]
 
     async def _store(self, prompt: str, decision: Decision) -> None:
+        link = await self.shards.of_turn(_turn_of(prompt))
         # A decision ends work that was already taken on, so a full Redis does not refuse it.
-        async with self.link.replicas.confirming():
-            await self.link.script("decide", prompt=prompt, decision=decision)
+        async with link.confirming():
+            await link.script("decide", prompt=prompt, decision=decision)
 
     async def _post_copy(self, asked: Asked, turn: str) -> None:
-        asking = await Turns(self.link).get(asked.turn)
+        link = self.shards.of_chat(asked.prompt.ask_in)
+        asking = await Turns(self.shards).get(asked.turn)
         sender = asking.message.sender if asking else None
         who = f"{literal(sender.name)} ({literal(sender.id)})" if sender and sender.name else ""
         who = who or literal(sender.id if sender and sender.id else "A program")
@@ -185,12 +211,14 @@ class Prompts:
             ask_in="",
             copy_of=original.id,
         )
-        async with self.link.replicas.confirming():
-            await self.link.script(
-                "post_prompt", **self._posting(original.ask_in, turn, copy, "notice")
-            )
+        async with link.confirming():
+            await link.script("post_prompt", **self._posting(original.ask_in, turn, copy, "notice"))
 
     def _posting(self, chat: str, turn: str, prompt: Prompt, source: str) -> dict[str, Any]:
         closing = Closing(Final(prompts=(prompt,))).as_argument()
-        worker = self.link.worker
+        worker = self.shards.worker
         return {"chat": chat, "turn": turn, "source": source, "worker": worker, "closing": closing}
+
+
+def _turn_of(prompt: str) -> str:
+    return prompt.rpartition("-")[0]

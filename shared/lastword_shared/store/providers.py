@@ -1,8 +1,13 @@
-"""What the fleet remembers about providers that have failed lately."""
+"""What the fleet remembers about providers that have failed lately.
+
+Every shard is told, so that a claim and a probe need no other shard than their turn's.
+"""
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from lastword_shared.store.link import Link, ms
+from lastword_shared.store.link import ms
+from lastword_shared.store.shards import Shards
 from lastword_shared.store.turns import Attempt
 
 STRIKES_UNTIL_DOWN = 3
@@ -20,14 +25,14 @@ class DownProvider:
 
 @dataclass(frozen=True)
 class Providers:
-    link: Link
+    shards: Shards
     ailing: set[str] = field(default_factory=set)
     """The providers that have failed lately, as far as this process has heard."""
 
     async def check(self, name: str, attempt: Attempt, eager: bool) -> tuple[str, float] | None:
         """Returns the provider's fault and the seconds that it still rests, or None if this
         attempt should ask it. An `eager` attempt has nowhere else to go, so it probes sooner."""
-        fault = await self.link.script(
+        fault = await self.shards[attempt.shard].script(
             "check_provider", provider=name, turn=attempt.turn, attempt=attempt.number, eager=eager
         )
         return (fault[0], fault[1] / 1000) if fault else None
@@ -36,8 +41,7 @@ class Providers:
         self, name: str, attempt: Attempt, kind: str, retry_after: float, strikes: int
     ) -> bool:
         """Returns whether the provider has just come to count as down."""
-        changed = await self.link.script(
-            "report_provider",
+        return await self._report(
             provider=name,
             turn=attempt.turn,
             kind=kind,
@@ -46,12 +50,21 @@ class Providers:
             down_at=STRIKES_UNTIL_DOWN,
             memory=ms(MEMORY_SECONDS),
         )
-        return bool(changed)
 
     async def note_answer(self, name: str) -> bool:
         """Returns whether the provider had counted as down."""
-        return bool(await self.link.script("report_provider", provider=name))
+        return await self._report(provider=name)
 
     async def list_down(self) -> list[DownProvider]:
-        found = await self.link.script("down_providers")
+        primaries = await self.shards.locate_primaries()
+        lists = await self.shards.ask_reachable(
+            lambda link: link.script("down_providers"), primaries
+        )
+        found = next(iter(lists.values()))
         return [DownProvider(name, kind, lasted / 1000) for name, kind, lasted in found]
+
+    async def _report(self, **report: Any) -> bool:
+        changed = await self.shards.ask_reachable(
+            lambda link: link.script("report_provider", **report)
+        )
+        return any(changed.values())

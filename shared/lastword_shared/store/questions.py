@@ -9,8 +9,9 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.passages import Passage, StoredMessage
 from lastword_shared.store.intake import Intake
-from lastword_shared.store.link import Link, ms
+from lastword_shared.store.link import ms
 from lastword_shared.store.records import turn_id
+from lastword_shared.store.shards import Shards
 
 OVERHEARD_SECONDS = 86_400
 STAGING_SECONDS = 60
@@ -79,13 +80,14 @@ def _asked_mark(message_id: str) -> str:
 
 @dataclass(frozen=True)
 class Questions:
-    link: Link
+    shards: Shards
     intake: Intake
 
     async def standing(
         self, chat: Address, sender: str, key: str, message_id: str, edited: bool = False
     ) -> Standing:
-        reply = await self.link.script(
+        link = self.shards.of_chat(chat)
+        reply = await link.script(
             "read_standing",
             chat=str(chat),
             sender=sender,
@@ -111,11 +113,13 @@ class Questions:
 
     async def exists(self, chat: Address, key: str) -> bool:
         """Whether this key has made a turn."""
-        turn = self.link.key("turn", turn_id(str(chat), key))
-        return bool(await self.link.command("EXISTS", turn))
+        link = self.shards.of_chat(chat)
+        turn = link.key("turn", turn_id(str(chat), key))
+        return bool(await link.command("EXISTS", turn))
 
     async def unfinished(self, chat: Address) -> list[UnfinishedQuestion]:
-        rows = await self.link.script("list_questions", chat=str(chat))
+        link = self.shards.of_chat(chat)
+        rows = await link.script("list_questions", chat=str(chat))
         return [UnfinishedQuestion(turn, by, bool(slow)) for turn, by, slow in rows]
 
     async def accept(
@@ -142,7 +146,8 @@ class Questions:
 
     async def hold(self, chat: Address, turn: str, seconds: float) -> bool:
         """Keeps a question from the agent for so long. False if it is too late for that."""
-        return bool(await self.link.script("amend", chat=str(chat), turn=turn, hold=ms(seconds)))
+        link = self.shards.of_chat(chat)
+        return bool(await link.script("amend", chat=str(chat), turn=turn, hold=ms(seconds)))
 
     async def correct(self, chat: Address, question: OpenQuestion) -> bool:
         """False if the question has changed since it was read, or is no longer open."""
@@ -152,12 +157,13 @@ class Questions:
         """Stores a question that now includes `part`. False as for `correct`."""
         if part.files and not await self.hold(chat, question.turn, STAGING_SECONDS):
             return False
-        await self.intake.stage_files(question.turn, part.files)
+        await self.intake.stage_files(chat, question.turn, part.files)
         seen_as, mark = turn_id(str(chat), part.key), _asked_mark(part.message_id)
         return await self._amend(chat, question, part=seen_as, mark=mark, hold=ms(part.hold))
 
     async def overhear(self, chat: Address, passage: Passage, most: int) -> None:
-        await self.link.memory.check_room()
+        link = self.shards.of_chat(chat)
+        await link.check_room()
         await self._overheard(chat, most, codec.dump(passage))
 
     async def overheard(self, chat: Address, most: int) -> list[Passage]:
@@ -166,15 +172,17 @@ class Questions:
         return list({passage.id: passage for passage in passages}.values())
 
     async def _overheard(self, chat: Address, most: int, passage: str | None = None) -> list[str]:
+        link = self.shards.of_chat(chat)
         lifetime = ms(OVERHEARD_SECONDS)
-        entries: list[str] = await self.link.script(
+        entries: list[str] = await link.script(
             "overhear", chat=str(chat), most=most, lifetime=lifetime, passage=passage
         )
         return entries
 
     async def _amend(self, chat: Address, question: OpenQuestion, **more: object) -> bool:
+        link = self.shards.of_chat(chat)
         fields = _message_fields(question.message, question.text)
         if question.is_too_long:
             fields["kind"] = "too long"
         place = {"chat": str(chat), "turn": question.turn, "revision": question.revision}
-        return bool(await self.link.admit("amend", fields=fields, **place, **more))
+        return bool(await link.admit("amend", fields=fields, **place, **more))

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from redis.exceptions import ResponseError
@@ -31,16 +31,16 @@ _WRITE_MARKER = "redis.call('DEL', KEYS[1]) redis.call('SET', KEYS[1], 1, 'PX', 
 
 class Replicas:
     def __init__(
-        self, primary: Primary, connections: Connections, info: Info, marker_key: str
+        self, primary: Primary, connections: Connections, info: Info, on_checked: Callable[[], None]
     ) -> None:
         self.count = Refresher(self._count)
         self._confirmation = Refresher(self._wait)
         self._primary, self._connections, self._info = primary, connections, info
-        self._marker_key = marker_key
+        self._on_checked = on_checked
         self._following = 0
         self._ever_seen = False
         self._failure, self._failed_at = "", -math.inf
-        self._trouble = ""
+        self.trouble = ""
 
     @asynccontextmanager
     async def confirming(self) -> AsyncIterator[None]:
@@ -52,12 +52,12 @@ class Replicas:
         server = await self._primary.locate()
         yield
         await self.count.refresh(COUNT_SECONDS)
-        if self._following and not self._trouble:
+        if self._following and not self.trouble:
             await self._confirmation.refresh()
         # A replica that is being promoted looks just like one that is away.
         if await self._primary.locate(afresh=True) is not server:
             raise Unavailable("Redis is unavailable: its primary has moved")
-        if self._trouble:
+        if self.trouble:
             metrics.UNREPLICATED_WRITES.inc()
 
     async def check(self) -> str:
@@ -65,7 +65,7 @@ class Replicas:
         await self.count.refresh()
         if self._following:
             await self._confirmation.refresh()
-        return self._trouble
+        return self.trouble
 
     async def close(self) -> None:
         await self.count.close()
@@ -88,7 +88,7 @@ class Replicas:
         # Any replica may be the one to be promoted, so it waits for all that follow.
         written, confirmed = await self._connections.round_trip(
             [
-                ("EVAL", _WRITE_MARKER, 1, self._marker_key),
+                ("EVAL", _WRITE_MARKER, 1, self._info.key("marker")),
                 ("WAIT", max(1, self._following), WAIT_MILLISECONDS),
             ]
         )
@@ -105,9 +105,9 @@ class Replicas:
         self._report(self._failure)
 
     def _report(self, trouble: str) -> None:
-        if trouble and trouble != self._trouble:
+        if trouble and trouble != self.trouble:
             log.warning("%s: intake goes on, and a failover now could lose questions", trouble)
-        elif self._trouble and not trouble:
+        elif self.trouble and not trouble:
             log.info("the replica of Redis confirms writes again")
-        self._trouble = trouble
-        metrics.REDIS_REPLICA_AWAY.set(bool(trouble))
+        self.trouble = trouble
+        self._on_checked()

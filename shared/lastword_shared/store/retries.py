@@ -6,18 +6,19 @@ from lastword_shared.errors import InboxFull, InvalidInput, NotFound
 from lastword_shared.protocol.turn import QUESTION_FIELDS, TurnRecord
 from lastword_shared.settings import Limits
 from lastword_shared.store.files import Files
-from lastword_shared.store.link import Link
+from lastword_shared.store.ranking import list_ranked
 from lastword_shared.store.records import turn_id
+from lastword_shared.store.shards import Shards
 
 
 @dataclass(frozen=True)
 class Retries:
-    link: Link
+    shards: Shards
     limits: Limits
 
     async def list_failed(self, count: int) -> list[str]:
         """The latest questions whose answer failed and that were not asked again, oldest first."""
-        return list(await self.link.command("ZRANGE", self.link.key("failed"), -count, -1))
+        return await list_ranked(self.shards, "failed", -count)
 
     async def retry_failed(self, turn: TurnRecord) -> tuple[str, bool]:
         """Asks a failed turn again, once. Returns the new turn, and whether this call made it."""
@@ -33,11 +34,12 @@ class Retries:
 
         Returns the new turn, and whether this call made it. The history is left as it is.
         """
+        link = self.shards.of_chat(turn.chat)
         if turn.kind != "question":
             raise InvalidInput(f"turn {turn.id} holds no question that could be asked again")
         again = turn_id(turn.chat, key)
         await self._copy_files(turn, again)
-        verdict = await self.link.admit(
+        verdict = await link.admit(
             "ask_again",
             earlier=turn.id,
             turn=again,
@@ -53,9 +55,10 @@ class Retries:
         return again, verdict == "accepted"
 
     async def _copy_files(self, turn: TurnRecord, again: str) -> None:
-        files = Files(self.link)
+        link = self.shards.of_chat(turn.chat)
+        files = Files(self.shards)
         for media in (attachment.media for attachment in turn.message.files):
             if not (file := await files.load(turn.id, media)):
                 raise NotFound(f"the files of turn {turn.id} have expired, so they must be resent")
-            await self.link.memory.check_room()
-            await files.stage(again, media.ref, file.data)
+            await link.check_room()
+            await files.stage(turn.chat, again, media.ref, file.data)

@@ -1,10 +1,14 @@
 """Makes room in a full Redis, by letting what was delivered expire early."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
+from lastword_shared.errors import Unavailable
 from lastword_shared.runtime import metrics
 from lastword_shared.store.link import Link, ms
+from lastword_shared.store.shards import Shards
 
 log = logging.getLogger(__name__)
 
@@ -17,13 +21,23 @@ TURNS_AT_ONCE = 50
 _STAGES = ((10, False), (86_400, True), (3600, True), (30, True))
 
 
-async def make_room(link: Link) -> None:
+async def make_room(shards: Shards) -> None:
     """Never removes an open turn, a dead letter or a chat's history."""
-    await link.memory.measurement.refresh(max_age=1)
+    await asyncio.gather(*(_make_room_beside(link, shards) for link in shards.primaries))
+
+
+async def _make_room_beside(link: Link, shards: Shards) -> None:
+    """Memory belongs to a primary, so all of its shards go through each stage before the next."""
+    with suppress(Unavailable):
+        await link.memory.measurement.refresh(max_age=1)
     if not link.memory.is_full:
         return
     for age, whole in _STAGES:
-        shed = await _shed_until_there_is_room(link, age, whole)
+        shed = 0
+        for each in shards:
+            if each.server is link.server and link.memory.used_share >= SHED_DOWN_TO:
+                with suppress(Unavailable):
+                    shed += await _shed_until_there_is_room(each, age, whole)
         if shed and whole:
             metrics.SHED_TURNS.inc(shed)
             log.warning("Redis is full: removed %d turns delivered over %d s ago", shed, age)
@@ -45,11 +59,8 @@ async def _shed_until_there_is_room(link: Link, age: float, whole: bool) -> int:
 
 
 async def _stored_turns(link: Link) -> AsyncIterator[list[str]]:
-    head, cursor = link.key("turn"), 0
-    while True:
-        cursor, keys = await link.command("SCAN", cursor, "MATCH", f"{head}*", "COUNT", 1000)
+    head = link.key("turn")
+    async for keys in link.scan(f"{head}*"):
         turns = [name for key in keys if (name := key.removeprefix(head)).isalnum()]
         for first in range(0, len(turns), TURNS_AT_ONCE):
             yield turns[first : first + TURNS_AT_ONCE]
-        if not int(cursor):
-            return

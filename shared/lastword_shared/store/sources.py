@@ -4,27 +4,32 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from lastword_shared import codec
-from lastword_shared.store.link import Link, as_dict
+from lastword_shared.store.link import as_dict
+from lastword_shared.store.shards import Shards
 
 
 @dataclass(frozen=True)
 class Sources:
-    link: Link
+    shards: Shards
 
     async def cursors(self, account: str) -> dict[str, str]:
-        return as_dict(await self.link.command("HGETALL", self.link.key("cursors", account)))
+        link = self.shards.of_account(account)
+        return as_dict(await link.command("HGETALL", link.key("cursors", account)))
 
     async def save_cursor(self, account: str, name: str, value: str | None) -> None:
-        key = self.link.key("cursors", account)
+        link = self.shards.of_account(account)
+        key = link.key("cursors", account)
         words = ("HDEL", key, name) if value is None else ("HSET", key, name, value)
-        await self.link.command(*words)
+        await link.command(*words)
 
     async def announce_users(self, account: str, users: Collection[str]) -> None:
-        await self.link.script("announce_users", account=account, users=codec.dump(sorted(users)))
+        link = self.shards.of_account(account)
+        await link.script("announce_users", account=account, users=codec.dump(sorted(users)))
 
     async def has_removed(self, account: str, sender: str, asked_at: float) -> bool:
         """Whether ingress has started, since the sender asked, with a list that lacks them."""
-        command, key = self.link.command, self.link.key("users", account)
+        link = self.shards.of_account(account)
+        command, key = link.command, link.key("users", account)
         if int(await command("HGET", key, "since") or 0) / 1000 <= asked_at:
             return False
         users = codec.load(list[str], await command("HGET", key, "users") or '["*"]')

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from lastword_shared import codec
@@ -14,6 +14,7 @@ from lastword_shared.protocol.turn import TurnRecord, TurnState
 from lastword_shared.runtime import tracing
 from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing
+from lastword_shared.store.shards import Shards
 
 Verdict = Literal["ok", "stop", "gap", "fenced"]
 Entry = list[int | str]
@@ -37,6 +38,7 @@ class Attempt:
     """A turn that may be crashing its agents shares a process only with suspects of this cell."""
     ailing_providers: tuple[str, ...] = ()
     """These had failed lately when the attempt was claimed."""
+    shard: int = field(kw_only=True)
 
     @property
     def runs_alone(self) -> bool:
@@ -85,18 +87,18 @@ class Batch:
 
 @dataclass(frozen=True)
 class Turns:
-    link: Link
+    shards: Shards
 
     async def get(self, turn: str) -> TurnRecord | None:
         if not turn.isalnum():
             return None
-        fields = as_dict(await self.link.command("HGETALL", self.link.key("turn", turn)))
+        link = await self.shards.of_turn(turn)
+        fields = as_dict(await link.command("HGETALL", link.key("turn", turn)))
         return TurnRecord.of(turn, fields)
 
     async def state(self, turn: str) -> TurnState | None:
-        state: TurnState | None = await self.link.command(
-            "HGET", self.link.key("turn", turn), "state"
-        )
+        link = await self.shards.of_turn(turn)
+        state: TurnState | None = await link.command("HGET", link.key("turn", turn), "state")
         return state
 
     async def open(
@@ -106,34 +108,40 @@ class Turns:
 
         It is refused if the chat has `limit` turns that are neither acked nor dead.
         """
+        link = self.shards.of_chat(chat)
+        self.shards.remember(turn, link)
         with tracing.accepting(str(chat), turn) as span:
-            opener = {"token": token, "worker": self.link.worker, "trace": span.trace or None}
-            number = await self.link.admit("open", chat=str(chat), turn=turn, limit=limit, **opener)
+            opener = {"token": token, "worker": link.worker, "trace": span.trace or None}
+            number = await link.admit("open", chat=str(chat), turn=turn, limit=limit, **opener)
         if number == "full":
             raise InboxFull(f"{limit:,} turns already wait in this chat, which is the limit")
-        return Attempt(turn, number) if number else None
+        return Attempt(turn, number, shard=link.shard) if number else None
 
     async def claim(
-        self, limit: int, max_tries: int, occupancy: Occupancy | None = None
+        self, limit: int, max_tries: int, occupancy: Occupancy | None = None, *, shard: int = 0
     ) -> tuple[list[Attempt], float]:
-        """Starts the jobs that are due. Also returns the seconds until the next one is."""
-        wait, claimed, ailing = await self.link.script(
+        """Starts a shard's jobs that are due. Also returns the seconds until its next one is."""
+        link = self.shards[shard]
+        wait, claimed, ailing = await link.script(
             "claim_jobs",
-            worker=self.link.worker,
+            worker=link.worker,
             limit=limit,
             max_tries=max_tries,
             occupancy=occupancy or Occupancy(),
-            steady=self.link.steady,
+            steady=link.steady,
         )
         attempts = [
-            Attempt(turn, number, bool(lost), cell, tuple(ailing))
+            Attempt(turn, number, bool(lost), cell, tuple(ailing), shard=shard)
             for turn, number, lost, cell in claimed
         ]
+        for attempt in attempts:
+            self.shards.remember(attempt.turn, link)
         return attempts, wait / 1000
 
-    async def doorbell(self) -> bool:
-        """Waits up to a second for a new job."""
-        return bool(await self.link.command_alone("BLPOP", self.link.key("doorbell", "agent"), 1))
+    async def doorbell(self, porch: Link) -> int | None:
+        """Waits up to a second for a new job on the porch's primary, and returns its shard."""
+        rung = await porch.command_alone("BLPOP", porch.key("doorbell", "agent"), 1)
+        return None if not rung else int(rung[1]) if self.shards.count else 0
 
     async def load(
         self, turn: str, turns: int, characters: int
@@ -142,8 +150,9 @@ class Turns:
         stored: TurnRecord | None = None
         entries: list[str] = []
         room, has_more = characters, True
+        link = await self.shards.of_turn(turn)
         while has_more:
-            fields, page, has_more = await self.link.script(
+            fields, page, has_more = await link.script(
                 "load_job", turn=turn, skip=len(entries), turns=turns, bytes=room
             )
             stored = stored or TurnRecord.of(turn, as_dict(fields))
@@ -154,12 +163,14 @@ class Turns:
         return stored, [codec.load(list[Message], entry) for entry in reversed(entries)]
 
     async def give_back(self, attempt: Attempt) -> None:
-        await self.link.script("give_back", turn=attempt.turn, attempt=attempt.number)
+        await self.shards[attempt.shard].script(
+            "give_back", turn=attempt.turn, attempt=attempt.number
+        )
 
     async def postpone(self, attempt: Attempt, text: str, retry_after: float, limit: float) -> None:
         """Ends the attempt, and makes the turn due again after a pause, but no later than `limit`
         seconds after it began to wait. Its chat shows `text` meanwhile."""
-        await self.link.script(
+        await self.shards[attempt.shard].script(
             "postpone_job",
             turn=attempt.turn,
             attempt=attempt.number,
@@ -171,14 +182,19 @@ class Turns:
 
     async def drop_job_counter(self, turn: str) -> None:
         """Deletes the count of runs that arq keeps for a job."""
-        await self.link.command("DEL", self.link.key("job_tries", turn))
+        link = await self.shards.of_turn(turn)
+        await link.command("DEL", link.key("job_tries", turn))
 
     async def publish(self, batches: Sequence[Batch]) -> list[Verdict]:
-        """A final, or the use of an approval, is confirmed once it would survive a failover."""
+        """A final, or the use of an approval, is confirmed once it would survive a failover.
+
+        The batches are all of one shard.
+        """
+        link = self.shards[batches[0].attempt.shard]
         arguments, finals = [batch.as_argument() for batch in batches], []
         for closing in (argument["closing"] for argument in arguments if "closing" in argument):
             finals.append(closing["final"])
             closing["final"] = 1 + len(finals)
         matters = finals or any((batch.fields or {}).get("approved_call") for batch in batches)
-        async with self.link.replicas.confirming() if matters else nullcontext():
-            return list(await self.link.script("publish", *finals, batches=arguments))
+        async with link.confirming() if matters else nullcontext():
+            return list(await link.script("publish", *finals, batches=arguments))

@@ -8,19 +8,19 @@ from contextlib import suppress
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import API
 from lastword_shared.runtime import logs, metrics
+from lastword_shared.runtime.claiming import POLL_SECONDS, Claiming
 from lastword_shared.runtime.role import Role, cancel
 from lastword_shared.seam.adapter import Adapter
 from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.chats import DOORBELL, Lease
-from lastword_shared.store.link import RENEW_SECONDS
+from lastword_shared.store.chats import Lease
+from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS, Link
 from lastword_workers.delivery.nowhere import LOOK_AGAIN_SECONDS, Absences, Followed
 from lastword_workers.delivery.owner import Owner
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.5
 CLAIM_AT_ONCE = 50
 DRAIN_SECONDS = 20
 CATCH_UP_SECONDS = 10
@@ -38,15 +38,16 @@ class Delivery(Role):
         self._absences = Absences()
         self._tasks: dict[Owner, asyncio.Task[None]] = {}
         self._by_chat: dict[str, Owner] = {}
-        self._doorbell = asyncio.Event()
-        self._takes_more = True
-        self._shed_at = 0.0
+        self._by_shard: list[dict[Owner, None]] = [{} for _ in store.shards]
+        self._claiming = Claiming(len(store.shards), self._claim, self._room, CLAIM_AT_ONCE)
+        self._crowded: set[int] = set()
+        self._shed_at = [0.0 for _ in store.shards]
 
     async def run(self) -> None:
         renewing = asyncio.create_task(self._renew())
         renewing.add_done_callback(lambda _: self.stopping.set())
         try:
-            await self.keep_claiming(self._claim, self._doorbell, self._listen())
+            await self._claiming.run(self, self._store.shards.bells.keep_listening(self._listen))
             if renewing.done():
                 renewing.result()
             for owner in self._tasks:
@@ -66,26 +67,25 @@ class Delivery(Role):
             if not any(owner.lineup.has_a_final for owner in self._tasks):
                 return
 
-    async def _claim(self) -> float:
-        """Returns how long to wait before the next claim."""
-        room = self._settings.delivery.max_chats - len(self._tasks)
-        try:
-            claim = await self._store.chats.claim(
-                min(room, CLAIM_AT_ONCE), len(self._tasks), self._adapters
-            )
-        except Unavailable:
-            return POLL_SECONDS
-        for lease in claim.leases:
-            self._own(lease)
-        has_room = room > len(claim.leases)
-        self._takes_more = has_room and not claim.crowded
-        if claim.surplus and time.monotonic() > self._shed_at + 2:
-            self._shed_at = time.monotonic()
-            for owner in list(self._tasks)[-claim.surplus :]:
-                owner.hand_over()
-        return min(max(claim.next_in, 0), POLL_SECONDS) if has_room else POLL_SECONDS / 5
+    def _room(self) -> int:
+        return self._settings.delivery.max_chats - len(self._tasks)
 
-    def _own(self, lease: Lease) -> None:
+    async def _claim(self, shard: int, limit: int) -> float:
+        """Workers even out their loads in each shard, which evens out the whole."""
+        held = self._by_shard[shard]
+        claim = await self._store.chats.claim(limit, len(held), self._adapters, shard=shard)
+        for lease in claim.leases:
+            self._own(lease, shard)
+        self._crowded = self._crowded | {shard} if claim.crowded else self._crowded - {shard}
+        if claim.surplus and time.monotonic() > self._shed_at[shard] + 2:
+            self._shed_at[shard] = time.monotonic()
+            for owner in list(held)[-claim.surplus :]:
+                owner.hand_over()
+        if not held and claim.next_in >= LEASE_SECONDS:
+            return self._claiming.quiet_seconds
+        return min(max(claim.next_in, 0 if self._room() > 0 else POLL_SECONDS / 5), POLL_SECONDS)
+
+    def _own(self, lease: Lease, shard: int) -> None:
         if lease.taken_over:
             metrics.TAKEOVERS.labels(self.name).inc()
         account = lease.chat.partition(":")[0]
@@ -95,9 +95,10 @@ class Delivery(Role):
         )
         if account not in self._adapters:  # A worker that has it may start at any moment.
             asyncio.get_running_loop().call_later(LOOK_AGAIN_SECONDS, owner.hand_over)
-        self._tasks[owner] = asyncio.create_task(self._run(owner))
+        self._by_shard[shard][owner] = None
+        self._tasks[owner] = asyncio.create_task(self._run(owner, shard))
 
-    async def _run(self, owner: Owner) -> None:
+    async def _run(self, owner: Owner, shard: int) -> None:
         chat = owner.lease.chat
         with logs.about(chat=chat):
             try:
@@ -105,26 +106,34 @@ class Delivery(Role):
             except Exception:
                 log.exception("the chat's owner failed; its lease will lapse")
             finally:
-                del self._tasks[owner]
+                del self._tasks[owner], self._by_shard[shard][owner]
                 if self._by_chat.get(chat) is owner:
                     del self._by_chat[chat]
 
-    async def _listen(self) -> None:
-        while True:
-            try:
-                rung = await self._store.chats.listen(doorbell=self._takes_more)
-            except Unavailable:
-                await asyncio.sleep(POLL_SECONDS)
-                continue
-            if rung == DOORBELL:
-                self._doorbell.set()
-            elif rung and (owner := self._by_chat.get(rung)):
+    async def _listen(self, porch: Link) -> None:
+        takes_more = self._room() > 0 and len(self._crowded) < len(self._by_shard)
+        match await self._store.chats.listen(porch, doorbell=takes_more):
+            case int(shard):
+                self._claiming.ring(shard)
+            case str(chat) if owner := self._by_chat.get(chat):
                 owner.bell.set()
 
     async def _renew(self) -> None:
-        while True:
-            await asyncio.sleep(RENEW_SECONDS)
-            if held := dict(self._by_chat):
-                with suppress(Unavailable):
-                    for chat in await self._store.chats.renew([o.lease for o in held.values()]):
-                        held[chat].bell.set()  # its next read tells it
+        """No shard waits for another's answer, and they all renew at the same moment."""
+        renewals: dict[int, asyncio.Task[None]] = {}
+        try:
+            while True:
+                await asyncio.sleep(RENEW_SECONDS)
+                for shard in [shard for shard, task in renewals.items() if task.done()]:
+                    renewals.pop(shard).result()
+                for shard, owners in enumerate(self._by_shard):
+                    if owners and shard not in renewals:
+                        renewals[shard] = asyncio.create_task(self._renew_leases(list(owners)))
+        finally:
+            await cancel(*renewals.values())
+
+    async def _renew_leases(self, owners: list[Owner]) -> None:
+        held = {owner.lease.chat: owner for owner in owners}  # A chat's latest owner counts.
+        with suppress(Unavailable):
+            for chat in await self._store.chats.renew([owner.lease for owner in held.values()]):
+                held[chat].bell.set()  # Its next read tells it.

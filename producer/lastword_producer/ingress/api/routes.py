@@ -38,7 +38,7 @@ class Api:
         self._settings, self._stopping = settings, stopping
         self._accounts = {API, *settings.all_accounts()}
         self._outside = Outside(store, settings)
-        self._followers = Followers(store.link)
+        self._followers = Followers(store.shards)
         self._following = 0
 
     def mount(self, app: web.Application) -> None:

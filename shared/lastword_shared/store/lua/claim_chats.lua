@@ -6,10 +6,14 @@ local others = {}
 local loads = call('HGETALL', K.loads)
 for i = 1, #loads, 2 do
   local load, at, accounts = string.match(loads[i + 1], '(%d+) (%d+)(.*)')
-  if now - at > 1500 then
+  local is_recent = now - at <= 1500
+  -- Workers seldom look at a quiet shard, so it remembers their accounts for longer than their loads.
+  if not is_recent and (not SHARD or now - at > LEASE) then
     call('HDEL', K.loads, loads[i])
   elseif loads[i] ~= args.worker then
-    total, workers, lightest = total + load, workers + 1, math.min(lightest, tonumber(load))
+    if is_recent then
+      total, workers, lightest = total + load, workers + 1, math.min(lightest, tonumber(load))
+    end
     others[loads[i]] = accounts
   end
 end
@@ -34,7 +38,7 @@ for _, chat in ipairs(call('ZRANGEBYSCORE', K.due, 0, int(due_by), 'LIMIT', 0, a
   if free_at > now then
     schedule(chat, free_at)
   elseif better then
-    if not called[better] then ring(K.bell(better), 'doorbell') end
+    if not called[better] then ring(K.bell(better), SHARD or 'doorbell') end
     called[better] = true
     -- If that worker is busy, the chat must not keep this one from the chats behind it.
     if now - call('ZSCORE', K.due, chat) > 1000 then schedule(chat, now) end

@@ -1,6 +1,6 @@
 -- What the scripts share. It is put before each of them, after the key names (K) and the
--- constants (VERSION, LEASE, RETENTION, REPLAY, PREFIX, TRANSITIONS). Times are the server's, in
--- milliseconds.
+-- constants (VERSION, LEASE, RETENTION, REPLAY, PREFIX, SHARD, TRANSITIONS). Times are the
+-- server's, in milliseconds. SHARD is nil in a deployment without shards.
 local call = redis.call
 local args = cjson.decode(ARGV[1])
 local time = call('TIME')
@@ -59,13 +59,17 @@ local function move(turn, transition)
   call('HSET', K.turn(turn), 'state', after)
 end
 
+-- A shard's bells may hang in another shard, so the caller rings them. See bells.py.
+local RINGS = {}
+
 local function ring(bell, message)
+  if SHARD then return table.insert(RINGS, {string.sub(bell, #PREFIX + 1), tostring(message)}) end
   call('RPUSH', bell, message)
   call('PEXPIRE', bell, 10000)
 end
 
 local function ring_doorbell(role)
-  if call('LLEN', K.doorbell(role)) < 8 then ring(K.doorbell(role), 1) end
+  if SHARD or call('LLEN', K.doorbell(role)) < 8 then ring(K.doorbell(role), SHARD or 1) end
 end
 
 -- A terminal delivers its own chat, so the fleet is never asked to.

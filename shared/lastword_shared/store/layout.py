@@ -1,0 +1,65 @@
+"""The stored count of shards. A process with another count would see none of the fleet's chats."""
+
+from typing import Any
+
+from lastword_shared.errors import SettingsError
+from lastword_shared.store.connect import Forbidden
+from lastword_shared.store.keys import Keys
+from lastword_shared.store.server import Route
+
+MOVING = "moving"
+"""This is stored in place of a count while `lastword reshard` is at work."""
+
+
+class Layout:
+    def __init__(self, route: Route, key: Keys) -> None:
+        self.is_confirmed = False
+        self.is_kept = True
+        """A terminal's private prefix keeps no count, since all of its keys have to expire."""
+        self._route, self._key = route, key
+
+    async def read(self) -> str | None:
+        """Returns None where nothing has ever run with shards."""
+        stored: str | None = await self._command("GET", self._key("shards"))
+        return stored
+
+    async def write(self, value: int | str) -> None:
+        await self._command("SET", self._key("shards"), value)
+
+    async def confirm(self, count: int | None) -> None:
+        """Raises unless the deployment has this count. A new deployment is given it."""
+        stored = await self.read()
+        if stored is None and count and self.is_kept:
+            if await self._has_plain_chats():
+                raise SettingsError(
+                    "this deployment has no shards yet: stop its roles and run `lastword reshard` "
+                    "to move its chats onto them, or unset LASTWORD_SHARDS"
+                )
+            await self._command("SET", self._key("shards"), count, "NX")
+            stored = await self.read()
+        if stored == MOVING:
+            raise SettingsError(
+                "this deployment is being moved onto shards: wait for `lastword reshard` to end, "
+                "or run it again if it was interrupted"
+            )
+        if stored is not None and stored != str(count):
+            raise SettingsError(
+                f"this deployment has {stored} shards, and this process is set to "
+                f"{count or 'none'}: set LASTWORD_SHARDS={stored}, or change their number with "
+                "`lastword reshard`"
+            )
+        self.is_confirmed = True
+
+    async def _has_plain_chats(self) -> bool:
+        """A user who may not SCAN, which is optional, goes without this check."""
+        cursor, pattern = 0, self._key("turns", "*")
+        while True:
+            try:
+                cursor, keys = await self._command("SCAN", cursor, "MATCH", pattern, "COUNT", 2000)
+            except Forbidden:
+                return False
+            if keys or not int(cursor):
+                return bool(keys)
+
+    async def _command(self, *words: Any) -> Any:
+        return await self._route.send(words, alone=False)

@@ -1,0 +1,189 @@
+"""The shards of a deployment, and which of them holds what.
+
+A shard is a whole key space of its own: its chats with their turns, and its own schedule, jobs and
+lists. A script touches one shard. A deployment without shards counts as one, with plain keys.
+"""
+
+import asyncio
+import os
+import secrets
+import socket
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from lastword_shared.errors import SettingsError, Unavailable
+from lastword_shared.protocol.address import Address
+from lastword_shared.runtime.role import cancel
+from lastword_shared.store.bells import Bells
+from lastword_shared.store.connect import deployment_at
+from lastword_shared.store.keys import Keys
+from lastword_shared.store.layout import Layout
+from lastword_shared.store.link import Link, Ring
+from lastword_shared.store.outage import LoginRefused, Moved
+from lastword_shared.store.placement import shard_of, shard_prefix
+
+T = TypeVar("T")
+
+TURNS_REMEMBERED = 20_000
+PATIENCE_SECONDS = 1
+"""Once one shard has answered, `ask_reachable` waits this long for the others."""
+
+
+class Shards:
+    def __init__(
+        self, url: str, prefix: str, retention_seconds: float, count: int | None = None
+    ) -> None:
+        self.count = count
+        """It is None for a deployment without shards."""
+        self.plain_key = Keys(prefix)
+        self.worker = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        self._deployment = deployment_at(url, self.plain_key)
+        keys = [Keys(shard_prefix(prefix, n, count), n) for n in range(count)] if count else []
+        self._links = [
+            Link(self._deployment.route_to(key), key, self.worker, retention_seconds, self._ring)
+            for key in keys or [self.plain_key]
+        ]
+        self.home = self._links[0]
+        """The shard that holds the facts of the whole fleet."""
+        self.bells = Bells(self._links)
+        self.layout = Layout(self._deployment.route_to(self.plain_key, "shards"), self.plain_key)
+        self._turns: dict[str, Link] = {}
+
+    def __iter__(self) -> Iterator[Link]:
+        return iter(self._links)
+
+    def __len__(self) -> int:
+        return len(self._links)
+
+    def __getitem__(self, shard: int) -> Link:
+        return self._links[shard]
+
+    def of_chat(self, chat: Address | str) -> Link:
+        return self._links[shard_of(str(chat), self.count)] if self.count else self.home
+
+    def of_account(self, account: str) -> Link:
+        return self.of_chat(account)
+
+    async def of_turn(self, turn: str) -> Link:
+        """Prefer `of_chat`. An id does not name its shard, so that it outlives a change of their
+        count. A turn that this process has not met is looked for in all shards at once, and one
+        that none of them has gets `home`, where it is not found either."""
+        if len(self) == 1:
+            return self.home
+        return self._turns.get(turn) or await self._find(turn) or self.home
+
+    def remember(self, turn: str, link: Link) -> None:
+        """Spares `of_turn` its search."""
+        if len(self) > 1 and turn not in self._turns:
+            if len(self._turns) >= TURNS_REMEMBERED:
+                self._turns = dict(list(self._turns.items())[TURNS_REMEMBERED // 2 :])
+            self._turns[turn] = link
+
+    def by_shard(self, items: Iterable[T], chat: Callable[[T], str]) -> dict[Link, list[T]]:
+        groups: dict[Link, list[T]] = {}
+        for item in items:
+            groups.setdefault(self.of_chat(chat(item)), []).append(item)
+        return groups
+
+    @property
+    def primaries(self) -> list[Link]:
+        """One shard on each primary."""
+        return list({link.server: link for link in reversed(self._links)}.values())[::-1]
+
+    async def locate_primaries(self) -> list[Link]:
+        """As `primaries`, for a process that may not have used Redis yet."""
+        await self.home.locate()
+        return self.primaries
+
+    async def ask_all(self, ask: Callable[[Link], Awaitable[T]]) -> list[T]:
+        """Returns each shard's answer, in one round trip to each primary. Raises if one is away."""
+        if len(self) == 1:
+            return [await ask(self.home)]
+        answers = await asyncio.gather(*map(ask, self), return_exceptions=True)
+        return [_unless_error(answer) for answer in answers]
+
+    async def ask_reachable(
+        self, ask: Callable[[Link], Awaitable[T]], among: Sequence[Link] = ()
+    ) -> dict[Link, T]:
+        """Leaves out the shards that are away or silent, and raises only if they all are."""
+        links = among or self._links
+        if len(links) == 1:
+            return {links[0]: await ask(links[0])}
+        # Those that are left behind run on, so that a silent primary is found out and replaced.
+        tasks = {link: asyncio.ensure_future(ask(link)) for link in links}
+        for task in tasks.values():
+            task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        answers: dict[Link, T] = {}
+        pending = set(tasks.values())
+        while pending and not answers:
+            _, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            answers = _answers(tasks)
+        if not answers:
+            await tasks[links[0]]
+        await asyncio.wait(tasks.values(), timeout=PATIENCE_SECONDS)
+        return _answers(tasks)
+
+    async def list_away(self) -> list[Link]:
+        reached = await self.ask_reachable(lambda link: link.command("EXISTS", link.key("nothing")))
+        return [link for link in self if link not in reached]
+
+    async def check_access(self) -> None:
+        """Raises for what waiting will not cure, such as a wrong password or count of shards."""
+        try:
+            await self.layout.confirm(self.count)
+        except LoginRefused:
+            raise SettingsError("Redis refuses the login in LASTWORD_REDIS_URL") from None
+        except Moved:
+            raise SettingsError(
+                "this Redis is a Cluster: start LASTWORD_REDIS_URL with redis+cluster://, "
+                "or with rediss+cluster:// for TLS"
+            ) from None
+        except Unavailable:
+            pass
+
+    @property
+    def is_closed(self) -> bool:
+        return self.home.connections.closed
+
+    @property
+    def on_another_loop(self) -> bool:
+        return any(server.connections.on_another_loop for server in self._deployment.servers)
+
+    async def close(self) -> None:
+        """Whatever is in flight raises `Unavailable`, and so does any later use."""
+        await self.bells.close()
+        await self._deployment.close()
+
+    def _ring(self, link: Link, rings: Sequence[Ring]) -> None:
+        self.bells.ring(link, rings)
+
+    async def _find(self, turn: str) -> Link | None:
+        async def look(link: Link) -> Link | None:
+            return link if await link.command("EXISTS", link.key("turn", turn)) else None
+
+        searches = [asyncio.create_task(look(link)) for link in self]
+        try:
+            for search in asyncio.as_completed(searches):
+                with suppress(Unavailable):
+                    if link := await search:
+                        self.remember(turn, link)
+                        return link
+            await asyncio.gather(*searches)  # It may be in a shard that is away, so this raises.
+            return None
+        finally:
+            await cancel(*searches)
+
+
+def _unless_error(answer: T | BaseException) -> T:
+    if isinstance(answer, BaseException):
+        raise answer
+    return answer
+
+
+def _answers(tasks: Mapping[Link, asyncio.Future[T]]) -> dict[Link, T]:
+    return {
+        link: task.result()
+        for link, task in tasks.items()
+        if task.done() and not isinstance(task.exception(), Unavailable)
+    }

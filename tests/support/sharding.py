@@ -1,0 +1,76 @@
+"""`TEST_SHARDS=4 pytest ...` runs any test on that many shards of the one test Redis.
+
+Such a Redis would let a script use another shard's chat or turn, so `guard` makes that an error.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from lastword_shared.store import keys
+from lastword_shared.store.link import Link
+
+_LUA = Path(keys.__file__).parent / "lua"
+SHARDS = int(os.environ.get("TEST_SHARDS", "0")) or None
+
+_FLEET_KEY = re.compile(rf"\bK\.({'|'.join(keys.OF_THE_FLEET)})\b")
+_GUARD = """
+local function own(name)
+  local room = string.match(name, '^[^:]*:?[^:]*')
+  local shard = tonumber(string.sub(redis.sha1hex(room), 1, 8), 16) % {count}
+  if shard ~= {shard} then error(name .. ' belongs to shard ' .. shard .. ', not to {shard}') end
+  return name
+end
+for _, kind in ipairs({{{kinds}}}) do
+  local key = K[kind]
+  if key then K[kind] = function(name) return key(own(name)) end end
+end
+""".replace("\n", " ")
+
+
+def guard(patch):
+    """A chat's keys are checked in Lua, a fleet's keys as it is compiled, and turns in Python."""
+    as_lua, script, homes = keys.Keys.as_lua, Link.script, {}
+
+    def guarded_keys(key, source):
+        if key.shard is None:
+            return as_lua(key, source)
+        assert not (key.shard and _FLEET_KEY.search(source)), "a fleet's key is in the first shard"
+        kinds = ", ".join(map(repr, keys.OF_A_CHAT))
+        return as_lua(key, source) + _GUARD.format(count=_count(key), shard=key.shard, kinds=kinds)
+
+    async def guarded_script(link, name, /, *extra, **arguments):
+        turn, fleet = arguments.get("turn"), link.key.prefix.rpartition("{")[0] + _count(link.key)
+        if turn and "chat" in arguments:
+            homes[fleet, turn] = link.shard
+        elif "K.turn(" in (_LUA / f"{name}.lua").read_text():
+            for each in [turn, *(batch["turn"] for batch in arguments.get("batches", ()))]:
+                assert homes.get((fleet, each), link.shard) == link.shard, f"{name} is misrouted"
+        return await script(link, name, *extra, **arguments)
+
+    if SHARDS:
+        patch.setattr(keys.Keys, "as_lua", guarded_keys)
+        patch.setattr(Link, "script", guarded_script)
+
+
+def _count(key):
+    return key.prefix.rpartition("of")[2].partition(".")[0]
+
+
+async def link_of(store, kind, name=""):
+    """The shard that holds a key. A list of each shard's own is taken from the busiest of them."""
+    shards = store.shards
+    if kind in keys.OF_A_TURN:
+        return await shards.of_turn(str(name))
+    if kind in keys.OF_THE_FLEET:
+        return shards.home
+    if name:
+        return shards.of_chat(name)
+    sizes = await shards.ask_all(lambda link: link.command("ZCARD", link.key(kind)))
+    return shards[sizes.index(max(sizes))]
+
+
+async def on_key(store, command, kind, name="", *more):
+    """Runs a command on one of the store's keys, in whichever shard that is."""
+    link = await link_of(store, kind, name) if store.shards.count else store.link
+    return await link.command(command, link.key(kind, str(name)), *more)
