@@ -31,3 +31,15 @@ class Unavailable(LastwordError):
 
 class Fenced(LastwordError):
     """The turn or the chat now belongs to someone else."""
+
+
+class Disabled(SettingsError):
+    """What was asked for is closed until a setting opens it."""
+
+
+class Conflict(LastwordError):
+    """What was asked for clashes with something that exists."""
+
+
+class Unreachable(LastwordError):
+    """A platform gave no usable answer, so another try may succeed."""

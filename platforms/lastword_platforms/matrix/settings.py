@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, PositiveFloat, PositiveInt, SecretStr
 
+from lastword_platforms.matrix.ids import chat_of
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.checks import secret
 from lastword_shared.settings.fields import BaseUrl, Names
@@ -30,3 +31,9 @@ class MatrixSettings(Account):
     allowed_users: Annotated[Names, AfterValidator(_user_ids)] = ()
     messages_per_second: PositiveFloat = 0.2
     message_burst: PositiveInt = 10
+
+    def group_named(self, typed: str) -> str | None:
+        """It takes a room's id, and also the room as a chat's name has it."""
+        if re.fullmatch(r"![^\s]{1,100}", typed):
+            return chat_of(self.platform, typed).chat
+        return typed if re.fullmatch(r"[\w.+=-]+@[\w.@-]+|[\w-]{43}", typed, re.ASCII) else None

@@ -1,7 +1,7 @@
 """A number that is registered with a signal-cli-rest-api server."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator
 
@@ -60,3 +60,9 @@ class SignalSettings(Account):
         if chat in self.recipients:
             return True
         return bool(_PERSON.fullmatch(chat) and {"*", chat} & set(self.allowed_users))
+
+    def writing_to(self, chat: str) -> Self:
+        return self.model_copy(update={"recipients": (*self.recipients, chat)})
+
+    def group_named(self, typed: str) -> str | None:
+        return typed if _GROUP.fullmatch(typed) else None

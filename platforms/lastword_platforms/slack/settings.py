@@ -36,3 +36,7 @@ class SlackSettings(Account):
     signing_secret: Annotated[SecretStr, _SIGNING_SECRET] | None = None
     api_url: BaseUrl = "https://slack.com/api"
     allowed_users: Annotated[Names, AfterValidator(_member_ids)] = ()
+
+    def group_named(self, typed: str) -> str | None:
+        found = re.fullmatch(r"(?:<#)?([CG][A-Z0-9]{8,})(?:\|[^>]*)?>?", typed)
+        return found[1] if found else None

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from aiogram import Bot, exceptions
 from aiogram.client.session.aiohttp import AiohttpSession
+from aiogram.client.session.base import BaseSession
 from aiogram.client.telegram import TelegramAPIServer
 from aiogram.methods import DeleteWebhook, GetUpdates, TelegramMethod
 from aiohttp import ClientSession
@@ -30,6 +31,11 @@ ERRORS = (exceptions.AiogramError, UnicodeDecodeError)
 class _Session(AiohttpSession):
     """Takes its proxy from the environment, as delivery does."""
 
+    def __init__(self, api: TelegramAPIServer) -> None:
+        # The parent's would load every root certificate for each bot, into a context never used.
+        BaseSession.__init__(self, api=api, timeout=CALL_SECONDS)
+        self._session = None
+
     async def create_session(self) -> ClientSession:
         if self._session is None:
             self._session = ClientSession(proxy=proxy_for(self.api.base))
@@ -43,7 +49,7 @@ class _Session(AiohttpSession):
 class Client:
     def __init__(self, name: str, account: TelegramSettings) -> None:
         self._name, self._files_folder = name, account.files_folder
-        session = _Session(api=TelegramAPIServer.from_base(account.api_url), timeout=CALL_SECONDS)
+        session = _Session(TelegramAPIServer.from_base(account.api_url))
         self.bot = Bot(account.token.get_secret_value(), session)
         self._http = Http(account.api_url)
 

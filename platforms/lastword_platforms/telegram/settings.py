@@ -49,3 +49,6 @@ class TelegramSettings(Account):
     def identity(self) -> str:
         """A token starts with the id of its bot."""
         return self.token.get_secret_value().partition(":")[0]
+
+    def group_named(self, typed: str) -> str | None:
+        return typed if re.fullmatch(r"-[1-9][0-9]*", typed) else None

@@ -34,6 +34,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 _QUOTED_INPUT = re.compile(r"(?<=input_value=).*(?=, input_type=)")
 
 _subject: ContextVar[Mapping[str, str]] = ContextVar("subject", default=MappingProxyType({}))
+_scrub = Scrubber(())
 
 
 def configure(settings: Settings, talkative: Iterable[str] = ()) -> None:
@@ -42,13 +43,19 @@ def configure(settings: Settings, talkative: Iterable[str] = ()) -> None:
     style = settings.log.format
     readable = style == "text" or (style == "auto" and sys.stderr.isatty())
     handler = _Stderr()
-    handler.setFormatter((_Text if readable else _Json)(secrets_of(settings)))
+    hide(secrets_of(settings))
+    handler.setFormatter(_Text() if readable else _Json())
     # A library may lower its own level later, as the SDKs do for OPENAI_LOG=debug.
     handler.addFilter(partial(_is_discreet, quiet))
     logging.basicConfig(handlers=[handler], level=settings.log.level.upper(), force=True)
     logging.captureWarnings(True)
     for name in quiet:
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
+
+
+def hide(secrets: Iterable[str]) -> None:
+    """Masks these in every later record of this process."""
+    _scrub.learn(secrets)
 
 
 @contextmanager
@@ -81,10 +88,6 @@ class _Stderr(logging.Handler):
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, secrets: Iterable[str]) -> None:
-        super().__init__()
-        self._scrub = Scrubber(secrets)
-
     def fields(self, record: logging.LogRecord) -> dict[str, Any]:
         try:
             message = record.getMessage()
@@ -110,7 +113,7 @@ class _Formatter(logging.Formatter):
             return {self._scrubbed(str(key)): self._scrubbed(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._scrubbed(item) for item in value]
-        return self._scrub(_QUOTED_INPUT.sub(MASK, str(value)))
+        return _scrub(_QUOTED_INPUT.sub(MASK, str(value)))
 
 
 class _Json(_Formatter):

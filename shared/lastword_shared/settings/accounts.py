@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, create_model
 
@@ -26,6 +26,18 @@ class Account(Section):
         It holds no secret, and it stays the same when the bot's token is replaced.
         """
         return None
+
+    def group_named(self, typed: str) -> str | None:
+        """If this is how someone would name a group, it returns the group's part of a chat name."""
+        return None
+
+    def may_write_to(self, chat: str) -> bool:
+        """It is false on a platform where the bot writes only to listed chats, for any other."""
+        return True
+
+    def writing_to(self, chat: str) -> Self:
+        """The same account, with this chat on its list."""
+        return self
 
 
 def any_account(kinds: Mapping[str, type[Account]]) -> Any:

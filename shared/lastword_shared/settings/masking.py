@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus, unquote
 from pydantic import BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
-from lastword_shared.settings.fields import SECRET_PATH
+from lastword_shared.settings.fields import SECRET_PATH, Section
 from lastword_shared.settings.schema import Settings
 from lastword_shared.settings.tools import McpServerSettings
 
@@ -48,9 +48,15 @@ class Scrubber:
     """Masks secrets in a text, also as they look in a URL, in JSON and in a repr."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
+        self._known: set[str] = set()
+        self._forms: list[str] = []
+        self.learn(secrets)
+
+    def learn(self, secrets: Iterable[str]) -> None:
         long = (secret for secret in secrets if len(secret) >= _SHORTEST_SECRET)
-        forms = {form for secret in long for form in _spellings(secret)}
-        self._forms = sorted(forms, key=len, reverse=True)
+        if forms := {form for secret in long for form in _spellings(secret)} - self._known:
+            self._known |= forms
+            self._forms = sorted([*self._forms, *forms], key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for form in self._forms:
@@ -63,7 +69,7 @@ def masked(settings: Settings) -> dict[str, Any]:
     return _hide_all(settings, lambda secret: MASK)
 
 
-def secrets_of(settings: Settings) -> set[str]:
+def secrets_of(settings: Section) -> set[str]:
     secrets: set[str] = set()
 
     def note(secret: str) -> str:
@@ -72,7 +78,10 @@ def secrets_of(settings: Settings) -> set[str]:
             secrets.update((part, unquote(part), re.sub(r"(?i)^(bearer|basic|token) +", "", part)))
         return MASK
 
-    _hide_all(settings, note)
+    if isinstance(settings, Settings):
+        _hide_all(settings, note)
+    else:
+        _hidden(settings, note)
     return secrets - {"", MASK}
 
 

@@ -27,10 +27,13 @@ class Refusal(errors.LastwordError):
 
 _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     errors.InvalidInput: (400, "invalid"),
+    errors.Disabled: (403, "closed"),
     errors.NotFound: (404, "not_found"),
+    errors.Conflict: (409, "conflict"),
     errors.Fenced: (409, "fenced"),
     errors.LimitExceeded: (413, "too_large"),
     errors.InboxFull: (429, "inbox_full"),
+    errors.Unreachable: (502, "unreachable"),
 }
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
