@@ -65,7 +65,7 @@ class AgentApp:
             tasks: list[asyncio.Future[Any]] = [answering, hang_up]
             first = asyncio.FIRST_COMPLETED
             while not (await asyncio.wait(tasks, timeout=KEEP_ALIVE_SECONDS, return_when=first))[0]:
-                await write(": working\n\n")
+                await emit({"type": "CUSTOM", "name": "lastword.working", "value": True})
         finally:
             answering.cancel()
             hang_up.cancel()

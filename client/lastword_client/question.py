@@ -1,12 +1,16 @@
 """A question, as an agent that is served over AG-UI gets it."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from lastword_client.streams.pieces import text_in
 from lastword_client.values import File, Json
+
+_HEADER = re.compile(r"^<message\b[^<>\n]*/>$\n?", re.MULTILINE)
+"""lastword tells a model in this line who speaks. A function has `sender` for that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +47,7 @@ class Question:
         ours = (run.get("forwardedProps") or {}).get("lastword") or {}
         sender = ours.get("sender") or {}
         return cls(
-            text_in(content),
+            _HEADER.sub("", text_in(content), 1),
             [_file(part) for part in content if _holds_bytes(part)]
             if isinstance(content, list)
             else (),

@@ -130,6 +130,13 @@ class Writer:
         """Begins an attempt by withdrawing all that earlier ones said after its own segments."""
         self._mark("reset", "keep", str(len(self.closed_segments)))
 
+    def withdraw(self, keep: int) -> None:
+        """Withdraws all after the first `keep` closed segments, tools included."""
+        self._room += self._text.length + sum(len(s.text) for s in self.closed_segments[keep:])
+        del self.closed_segments[keep:]
+        self._tools, self._text, self._reasoning = Segment(), _Text(), _Text()
+        self.start_over()
+
     def segment(self) -> None:
         """Closes the open segment, so that later text starts a new message."""
         self._mark("segment")
@@ -206,7 +213,11 @@ class Writer:
         elif batch.events:
             last = int(batch.events[-1][0])
             while self._unconfirmed and int(self._unconfirmed[0][0]) <= last:
-                self._confirmed_segments += self._unconfirmed.pop(0)[1] == "segment"
+                match self._unconfirmed.pop(0):
+                    case [_, "segment"]:
+                        self._confirmed_segments += 1
+                    case [_, "reset", "keep", keep]:
+                        self._confirmed_segments = int(keep)
         if verdict == "fenced":
             self.leave()
         if verdict in ("stop", "fenced"):

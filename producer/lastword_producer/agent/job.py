@@ -243,7 +243,7 @@ class _Job:
             "cached_tokens": str(state.cached_tokens),
             "error": valid_text(ending.error),
         }
-        await writer.finish(closing, fields | saved)
+        await writer.finish(replace(closing, kept=state.kept), fields | saved)
         for prompt in (prompt for prompt in closing.final.prompts if prompt.ask_in):
             with suppress(Unavailable):  # The watchdog does it otherwise.
                 await self._store.prompts.relay(prompt.id)

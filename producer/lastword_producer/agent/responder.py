@@ -6,7 +6,7 @@ out a passing fault, and stores the final and the history.
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from lastword_producer.providers.health import Health
 from lastword_producer.writer import Writer
@@ -14,6 +14,17 @@ from lastword_shared.protocol.events import Media, Segment, Status, Tool
 from lastword_shared.protocol.messages import File, Message
 from lastword_shared.protocol.prompts import Prompt
 from lastword_shared.protocol.turn import TurnRecord
+
+
+@dataclass(slots=True)
+class Exchange:
+    """Where a question stands with an outside agent."""
+
+    thread: str = ""
+    runs: int = 0
+    """So many have reached a checkpoint since the question, or since its last decisions."""
+    interrupts: list[dict[str, Any]] = field(default_factory=list)
+    """Those that the latest prompts stand for."""
 
 
 @dataclass(slots=True)
@@ -30,6 +41,11 @@ class Checkpoint:
     """The stored files that the model sees of each result, by the place of its message."""
     approved_call: str = ""
     """It is the ref of an approved call that has begun, and must not run a second time."""
+    agent: str = ""
+    """It names the entry of `agents` that has begun to answer."""
+    exchange: Exchange = field(default_factory=Exchange)
+    kept: dict[str, str] = field(default_factory=dict)
+    """It is stored with the final, and the chat's next turn finds it in `turn.kept`."""
     provider: str = ""
     input_tokens: int = 0
     output_tokens: int = 0

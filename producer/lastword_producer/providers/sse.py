@@ -8,7 +8,8 @@ MAX_FRAME_BYTES = 8_000_000
 class Splitter:
     """Yields the data of each event. Every API repeats an event's name inside its data."""
 
-    def __init__(self) -> None:
+    def __init__(self, frame_bytes: int = MAX_FRAME_BYTES) -> None:
+        self._frame_bytes = frame_bytes
         self._line = bytearray()
         self._data = bytearray()
 
@@ -27,8 +28,8 @@ class Splitter:
             elif data and (not line or line == b"\r"):
                 frames.append(bytes(data))
                 data.clear()
-        if len(self._line) + len(data) > MAX_FRAME_BYTES:
-            raise Failure(Kind.BROKEN, f"an event is over {MAX_FRAME_BYTES} bytes")
+        if len(self._line) + len(data) > self._frame_bytes:
+            raise Failure(Kind.BROKEN, f"an event is over {self._frame_bytes} bytes")
         return frames
 
     def finish(self) -> list[bytes]:

@@ -19,11 +19,13 @@ class ApprovalRules:
 
     def rule_for(self, tool: Tool) -> Approval | None:
         """The approvers in the settings win over a tool's own, and those over the asker."""
-        for rule in self._with_approvers:
-            if _matches(tool, rule.tools):
-                return Approval(rule.approvers, rule.chat)
-        by_the_asker = Approval() if _matches(tool, self._patterns) else None
-        return tool.options.approval or by_the_asker
+        by_the_asker = Approval() if _matches(_names(tool), self._patterns) else None
+        return self.approvers_for(_names(tool)) or tool.options.approval or by_the_asker
+
+    def approvers_for(self, names: Sequence[str]) -> Approval | None:
+        """The first rule in the settings that covers any of these names."""
+        rules = (rule for rule in self._with_approvers if _matches(names, rule.tools))
+        return next((Approval(rule.approvers, rule.chat) for rule in rules), None)
 
     def warn_of_unused(self, tools: Sequence[Tool]) -> None:
         """A mistyped pattern would let its tool run unasked."""
@@ -31,11 +33,14 @@ class ApprovalRules:
             return
         self._has_warned = True
         for pattern in (*self._patterns, *(p for rule in self._with_approvers for p in rule.tools)):
-            if not any(_matches(tool, [pattern]) for tool in tools):
+            if not any(_matches(_names(tool), [pattern]) for tool in tools):
                 log.warning("%r is to need approval, but no tool has such a name", pattern)
 
 
-def _matches(tool: Tool, patterns: Iterable[str]) -> bool:
+def _names(tool: Tool) -> list[str]:
+    return [tool.spec.name, *tool.other_names]
+
+
+def _matches(names: Sequence[str], patterns: Iterable[str]) -> bool:
     """Any of a tool's names will do, in any case, since a miss is the costly mistake."""
-    names = [name.lower() for name in (tool.spec.name, *tool.other_names)]
-    return any(fnmatchcase(name, pattern.lower()) for pattern in patterns for name in names)
+    return any(fnmatchcase(name.lower(), each.lower()) for each in patterns for name in names)

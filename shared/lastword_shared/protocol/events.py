@@ -11,7 +11,7 @@ BASE_VERSION = 1
 """Events and turns have this version, unless a worker that knows no other would mishandle them."""
 VERSION = 3
 """It is the newest version that this code handles. A turn of version 2 has a file in pieces, and
-one of version 3 ends with prompts or resumes after them."""
+one of version 3 is for a named agent, ends with prompts or resumes after them."""
 GUARD = "guard"
 """An entry of this type comes before the final of a newer turn, to warn older workers off."""
 

@@ -35,7 +35,16 @@ TRANSITIONS = (
     Transition("reopen", "delivered", "finished"),  # For a decision, or a fenced worker's write.
 )
 
-QUESTION_FIELDS = ("kind", "question", "message", "attachments", "sender", "reply_to", "trace")
+QUESTION_FIELDS = (
+    "kind",
+    "question",
+    "message",
+    "attachments",
+    "sender",
+    "reply_to",
+    "agent",
+    "trace",
+)
 """These fields of a turn say what was asked. A turn that asks the same again gets a copy."""
 
 Moment = Annotated[float, BeforeValidator(lambda milliseconds: int(milliseconds) / 1000)]
@@ -64,6 +73,8 @@ class TurnRecord(BaseModel):
     attachments: Json[tuple[Media, ...]] = ()
     sender: str = ""
     reply_to: str = ""
+    agent: str = ""
+    """It names the entry of `agents` that is to answer."""
     hold_until: Moment | None = None
     trace: str = ""
     """It names the span that accepted the turn, if that was traced."""
@@ -83,6 +94,8 @@ class TurnRecord(BaseModel):
     start_id: str = ""
     lease_until: Moment | None = None
     checkpoint: str = ""
+    kept: Json[dict[str, str]] = {}
+    """What an agent keeps with the conversation. It comes from the chat when a job is loaded."""
     final_json: str = Field("", validation_alias="final")
     status: str = ""
     provider: str = ""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     JsonValue,
     PositiveInt,
@@ -38,7 +39,14 @@ def _header_value(value: Any) -> Any:
     return value
 
 
+def _header_names(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    if not all(_HEADER_NAME.fullmatch(name) for name in headers):
+        raise ValueError("a header's name cannot hold spaces or a colon")
+    return headers
+
+
 _HeaderValue = Annotated[SecretStr, BeforeValidator(_header_value)]
+Headers = Annotated[dict[str, _HeaderValue], AfterValidator(_header_names)]
 
 
 class ProviderSettings(Section):
@@ -50,7 +58,7 @@ class ProviderSettings(Section):
     max_tokens: PositiveInt | None = None
     params: dict[str, JsonValue] = {}
     """Added to every request. A null removes a parameter that we would send."""
-    headers: dict[str, _HeaderValue] = {}
+    headers: Headers = {}
     require_end_marker: bool = True
     """Off for a server that never says that a reply is complete."""
 
@@ -104,13 +112,6 @@ class ProviderSettings(Section):
         if names_an_api or not self.is_vendor:
             return self
         return self.model_copy(update={"api": "openai-responses"})
-
-    @field_validator("headers")
-    @classmethod
-    def _names_are_tokens(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
-        if not all(_HEADER_NAME.fullmatch(name) for name in headers):
-            raise ValueError("a header's name cannot hold spaces or a colon")
-        return headers
 
     @field_validator("params")
     @classmethod

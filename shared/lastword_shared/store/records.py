@@ -3,7 +3,7 @@
 import hashlib
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from lastword_shared import codec
@@ -34,6 +34,8 @@ class Closing:
     """How many turns of history remain, this one included; None for all."""
     asker: str | None = None
     """It is the id of whoever asked the question, and None for a turn that nobody asked for."""
+    kept: Mapping[str, str] | None = None
+    """It replaces what an agent keeps with the conversation, which goes when the history does."""
 
     def as_argument(self) -> dict[str, object]:
         argument = {
@@ -42,6 +44,7 @@ class Closing:
             "has_text": bool(self.final.text),
             "history": codec.dump(self.history) if self.history else None,
             "keep": self.keep,
+            "kept": codec.dump(self.kept) if self.kept else None,
             "prompts": [self._prompt_argument(prompt) for prompt in self.final.prompts] or None,
         }
         return {name: value for name, value in argument.items() if value is not None}

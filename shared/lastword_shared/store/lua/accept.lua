@@ -12,6 +12,7 @@ end
 cancel_prompts(chat, asked.sender or '', asked.kind == 'new')
 create_turn(chat, turn, 'agent')
 for name, value in pairs(asked) do call('HSET', K.turn(turn), name, value) end
+if asked.agent then require_version(turn, 3) end -- An older agent would answer as the default one.
 if args.mark then
   call('HSET', K.turn(turn), 'revision', 0)
   note_asked(chat, turn, args.mark)

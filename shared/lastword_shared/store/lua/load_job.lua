@@ -8,4 +8,10 @@ for index = args.skip + 1, chat and args.turns or 0 do
   history[#history + 1], room = entry, room - #entry
   if room < 0 then break end
 end
-return {args.skip == 0 and call('HGETALL', K.turn(args.turn)) or {}, history, room < 0 and 1 or 0}
+local turn = args.skip == 0 and call('HGETALL', K.turn(args.turn)) or {}
+local kept = chat and turn[1] and call('HGET', K.state(chat), 'kept')
+if kept then
+  table.insert(turn, 'kept')
+  table.insert(turn, kept)
+end
+return {turn, history, room < 0 and 1 or 0}

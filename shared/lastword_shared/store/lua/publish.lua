@@ -37,6 +37,8 @@ local function publish(batch)
   end
   if batch.closing then
     batch.closing.final = ARGV[batch.closing.final]
+    if batch.closing.kept then call('HSET', K.state(t.chat), 'kept', batch.closing.kept) end
+    if batch.closing.keep == 0 then call('HDEL', K.state(t.chat), 'kept') end
     finish(t.chat, turn, batch.closing)
     return 'ok'
   end
