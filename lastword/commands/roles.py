@@ -73,7 +73,7 @@ async def _serve(settings: Settings, roles: Sequence[str]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
     async with running(settings, roles):
-        if "agent" in roles and not settings.providers:
+        if "agent" in roles and any(map(settings.echoes, settings.agents or [""])):
             log.warning(ECHO_NOTICE)
         gc.freeze()  # the SDKs' many classes need not be walked by every collection
         gc.set_threshold(10_000)  # nor the objects of every call in flight

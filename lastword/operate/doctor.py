@@ -13,6 +13,7 @@ from lastword.operate.redis_checks import check_redis
 from lastword.stack import ECHO_NOTICE
 from lastword_platforms.catalog import CATALOG
 from lastword_producer.agent.transcription import NotTranscribed, silence, transcribe
+from lastword_producer.agui.probe import probe_agent
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.providers.probe import probe
 from lastword_producer.tools.base import MAX_TOOLS, safe_name
@@ -28,25 +29,14 @@ from lastword_shared.settings.variables import dotenv
 
 CHECK_SECONDS = 30
 
+_Check = tuple[str, Awaitable[list[Finding]]]
+
 
 async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
-    offered: list[ToolSpec] = []
-    tool_checks = {
-        **{
-            f"MCP server {name}": asyncio.create_task(_mcp(name, settings, offered))
-            for name in settings.agent.mcp_servers
-        },
-        "tools": asyncio.create_task(_tools(settings, offered)),
-    }
-
-    async def with_the_tools(provider: ProviderSettings) -> list[Finding]:
-        await asyncio.wait(tool_checks.values(), timeout=seconds / 3)
-        return await _provider(provider, settings.agent.system_prompt, offered[:MAX_TOOLS])
-
-    checks: list[tuple[str, Awaitable[list[Finding]]]] = [
+    checks: list[_Check] = [
         *((f"account {name}", _account(each)) for name, each in settings.all_accounts().items()),
-        *((f"provider {each.name}", with_the_tools(each)) for each in settings.providers),
-        *tool_checks.items(),
+        *_checks_of_built_in(settings, seconds),
+        *(check for name in settings.agents for check in _checks_of_agent(name, settings, seconds)),
         ("transcription", _transcription(settings)),
         ("tracing", _tracing()),
         # Last, or its short timeouts would run while the others import their SDKs.
@@ -66,6 +56,31 @@ def view(report: Report) -> list[Table]:
     rows = [(each["level"], each["check"], each["detail"]) for each in report["checks"]]
     problems = sum(level == "problem" for level, _, _ in rows)
     return [rows, [[f"{counted(problems, 'problem')} to fix." if problems else "No problems."]]]
+
+
+def _checks_of_agent(name: str, settings: Settings, seconds: float) -> list[_Check]:
+    if settings.agents[name].url:
+        return [(f"agent {name}", _outside_agent(name, settings))]
+    checks = _checks_of_built_in(settings.of_agent(name), seconds)
+    return [(f"agent {name}: {what}", check) for what, check in checks]
+
+
+def _checks_of_built_in(settings: Settings, seconds: float) -> list[_Check]:
+    offered: list[ToolSpec] = []
+    tool_checks = {
+        **{
+            f"MCP server {name}": asyncio.create_task(_mcp(name, settings, offered))
+            for name in settings.agent.mcp_servers
+        },
+        "tools": asyncio.create_task(_tools(settings, offered)),
+    }
+
+    async def with_the_tools(provider: ProviderSettings) -> list[Finding]:
+        await asyncio.wait(tool_checks.values(), timeout=seconds / 3)
+        return await _provider(provider, settings.agent.system_prompt, offered[:MAX_TOOLS])
+
+    providers = [(f"provider {each.name}", with_the_tools(each)) for each in settings.providers]
+    return [*providers, *tool_checks.items()]
 
 
 def _report(results: list[tuple[str, list[Finding]]]) -> Report:
@@ -96,7 +111,7 @@ async def _tracing() -> list[Finding]:
 
 def _settings(settings: Settings) -> list[Finding]:
     findings = [Finding("ok", "they load")]
-    if not settings.providers:
+    if any(map(settings.echoes, settings.agents or [""])):
         findings.append(Finding("warning", ECHO_NOTICE))
     for name, account in settings.all_accounts().items():
         if getattr(account, "allowed_users", None) == ():
@@ -132,6 +147,11 @@ async def _provider(
     if found.advice:
         return [Finding("warning" if found.works else "problem", found.advice)]
     return [Finding("ok", "it answers, and streams" if found.streams else "it answers, unstreamed")]
+
+
+async def _outside_agent(name: str, settings: Settings) -> list[Finding]:
+    problem = await probe_agent(name, settings)
+    return [Finding("problem", problem) if problem else Finding("ok", "it answers over AG-UI")]
 
 
 async def _transcription(settings: Settings) -> list[Finding]:

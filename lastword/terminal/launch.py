@@ -23,17 +23,18 @@ from lastword_shared.runtime import logs
 from lastword_shared.settings import Settings
 from lastword_shared.settings.schema import StreamingSettings
 from lastword_shared.store import Store
+from lastword_shared.store.routing import Routing
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,40}")
 
 
-def launch(name: str | None, speak: bool) -> int:
+def launch(name: str | None, speak: bool, agent: str | None = None) -> int:
     """Returns the exit code."""
     chat, named = _address(name), name is not None
     for stream, which in ((sys.__stdin__, "input"), (sys.__stdout__, "output")):
         if stream is None:
             raise InvalidInput(f"standard {which} is closed")
-    settings = for_chat(load_settings(), chat)
+    settings = for_chat(_talking_to(agent, load_settings(), chat), chat)
     speaker = Speaker(voice_for(settings)) if speak else None
     logs.configure(settings, CATALOG.loggers)
     question = None
@@ -60,7 +61,7 @@ def launch(name: str | None, speak: bool) -> int:
             await store.close()
 
     with with_redis(settings, notices.append) as settings, output_to_log() as (out, err):
-        if not settings.providers:
+        if settings.echoes(Routing(settings).agent_for(chat)):
             notices.append(ECHO_NOTICE)
         return asyncio.run(converse(settings, out, err))
 
@@ -69,6 +70,14 @@ def for_chat(settings: Settings, chat: Address) -> Settings:
     # /stream toggles from this default, which in a terminal is display.streaming.
     streaming = StreamingSettings(enabled=settings.display.streaming)
     return with_prefix_of(settings, chat).model_copy(update={"streaming": streaming})
+
+
+def _talking_to(agent: str | None, settings: Settings, chat: Address) -> Settings:
+    """Binds the chat to its agent, and leaves out the others, whose tools need not start."""
+    settings.check_agent(agent, "--agent")
+    name = agent or Routing(settings).agent_for(chat)
+    bound = {name: settings.agents[name].model_copy(update={"chats": (str(chat),)})} if name else {}
+    return settings.model_copy(update={"agents": bound})
 
 
 def _address(name: str | None) -> Address:

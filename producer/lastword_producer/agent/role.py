@@ -4,15 +4,12 @@ import asyncio
 from contextlib import AsyncExitStack
 from functools import partial
 
-from lastword_producer.agent.freeze_guard import guarding_against_freezes
 from lastword_producer.agent.job import Answerer
-from lastword_producer.agent.loop import ToolLoop
 from lastword_producer.agent.responder import Responder
+from lastword_producer.agent.roster import open_roster
 from lastword_producer.agent.suspects import Suspects
 from lastword_producer.agent.worker import LeaseWorker
-from lastword_producer.providers.chain import Chain
 from lastword_producer.publisher import Publisher
-from lastword_producer.tools import Toolbox
 from lastword_shared.runtime import metrics
 from lastword_shared.runtime.claiming import POLL_SECONDS, Claiming
 from lastword_shared.runtime.role import Role, cancel
@@ -50,13 +47,7 @@ class Agent(Role):
                 await cancel(*worker.tasks.values())
 
     async def _open_responder(self, stack: AsyncExitStack) -> Responder:
-        settings = self._settings
-        chain = Chain(settings.providers, settings.agent.stall_seconds)
-        stack.push_async_callback(chain.close)
-        toolbox = await Toolbox.open(settings.agent, settings.limits)
-        stack.push_async_callback(toolbox.close)
-        stack.enter_context(guarding_against_freezes(settings.agent.tool_seconds))
-        return ToolLoop(settings.agent, chain, toolbox)
+        return await open_roster(self._settings, self._store.routing, stack)
 
     def _room(self, worker: LeaseWorker) -> int:
         if self._suspects.one_runs_alone:

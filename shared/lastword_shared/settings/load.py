@@ -18,7 +18,7 @@ from lastword_shared.errors import SettingsError
 from lastword_shared.settings import entries, variables
 from lastword_shared.settings.documents import read_yaml
 from lastword_shared.settings.origin import PREFIX, Entry, as_in_a_variable, explain
-from lastword_shared.settings.providers import from_environment
+from lastword_shared.settings.providers import ProviderSettings, from_environment
 from lastword_shared.settings.schema import Settings
 
 DEFAULT_SECRETS_DIR = Path("/run/secrets")
@@ -48,8 +48,18 @@ def load(schema: type[Settings]) -> Settings:
     except RecursionError:
         raise SettingsError("a setting is nested too deeply") from None
     settings = _merge(schema, _with_typed_names(_in_force(found)))
-    chain = tuple(each.with_key_from(named).with_default_api() for each in settings.providers)
-    return settings.model_copy(update={"providers": chain or from_environment(named)})
+    chain = _completed(settings.providers, named) or from_environment(named)
+    agents = {
+        name: agent.model_copy(update={"providers": _completed(agent.providers, named)})
+        for name, agent in settings.agents.items()
+    }
+    return settings.model_copy(update={"providers": chain, "agents": agents})
+
+
+def _completed(
+    chain: tuple[ProviderSettings, ...], named: Mapping[str, str]
+) -> tuple[ProviderSettings, ...]:
+    return tuple(each.with_key_from(named).with_default_api() for each in chain)
 
 
 def _first_values(sources: Mapping[str, Mapping[str, str]]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Every setting, with its default."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import (
@@ -11,10 +11,13 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SecretStr,
+    model_validator,
 )
 
+from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.prompts import DEFAULT_SECONDS, LONGEST_SECONDS
 from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.agents import AgentName, NamedAgent, check_chats
 from lastword_shared.settings.approvals import ApprovalRule, ToolPatterns
 from lastword_shared.settings.display import DisplaySettings, SpeechSettings
 from lastword_shared.settings.fields import VERBATIM, Names, RedisUrl, Section
@@ -112,6 +115,7 @@ class Settings(Section):
     log: LogSettings = LogSettings()
     limits: Limits = Limits()
     agent: AgentSettings = AgentSettings()
+    agents: Annotated[dict[AgentName, NamedAgent], AfterValidator(check_chats)] = {}
     streaming: StreamingSettings = StreamingSettings()
     delivery: DeliverySettings = DeliverySettings()
     display: DisplaySettings = DisplaySettings()
@@ -127,6 +131,35 @@ class Settings(Section):
     def shard_count(self) -> int | None:
         """It is None for a deployment without shards, which a Cluster cannot hold."""
         return self.shards or (SHARDS_ON_A_CLUSTER if self.is_on_cluster else None)
+
+    def of_agent(self, name: str) -> Self:
+        """The settings with that entry of `agents` in place of `agent` and `providers`.
+
+        Approvals are added to those of `agent`, so that a new agent cannot lose one by accident.
+        """
+        if not name:
+            return self
+        named = self.agents[name]
+        own = {k: v for k, v in named if v is not None and k in AgentSettings.model_fields}
+        own["approve"] += self.agent.approve
+        own["approvals"] += self.agent.approvals
+        agent, providers = self.agent.model_copy(update=own), named.providers or self.providers
+        return self.model_copy(update={"agent": agent, "providers": providers})
+
+    def echoes(self, agent: str) -> bool:
+        """Whether that agent is a built-in one with no model."""
+        return not (self.of_agent(agent).providers or (agent and self.agents[agent].url))
+
+    def check_agent(self, name: str | None, where: str) -> None:
+        if name and name not in self.agents:
+            known = ", ".join(self.agents) or "none"
+            raise SettingsError(f"{where}: there is no agent {name[:40]!r}; `agents` has {known}")
+
+    @model_validator(mode="after")
+    def _accounts_name_known_agents(self) -> Self:
+        for name, account in self.all_accounts().items():
+            self.check_agent(account.agent, f"the `agent` of the account {name}")
+        return self
 
     def all_accounts(self) -> dict[str, Account]:
         sections = {name: value for name, value in self if isinstance(value, Account)}

@@ -12,6 +12,7 @@ from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.providers import Providers
 from lastword_shared.store.questions import Questions
 from lastword_shared.store.retries import Retries
+from lastword_shared.store.routing import Routing
 from lastword_shared.store.shards import Shards
 from lastword_shared.store.sources import Sources
 from lastword_shared.store.turns import Turns
@@ -25,7 +26,8 @@ class Store:
         )
         self.link = self.shards.home
         """This is only for facts of the whole fleet. `shards` finds the link of anything else."""
-        self.intake = Intake(self.shards, settings.limits)
+        self.routing = Routing(settings)
+        self.intake = Intake(self.shards, settings.limits, self.routing)
         self.questions = Questions(self.shards, self.intake)
         self.sources = Sources(self.shards)
         self.turns = Turns(self.shards)

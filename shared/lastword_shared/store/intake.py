@@ -13,6 +13,7 @@ from lastword_shared.settings import Limits
 from lastword_shared.store.files import Files
 from lastword_shared.store.link import as_dict
 from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.routing import Routing
 from lastword_shared.store.shards import Shards
 
 StopVerdict = Literal["stopped", "idle", "repeat"]
@@ -33,6 +34,7 @@ class Question:
 class Intake:
     shards: Shards
     limits: Limits
+    routing: Routing
 
     async def accept(self, chat: Address, question: Question, key: str | None = None) -> str:
         """Returns the turn that will answer. The same key again adds nothing."""
@@ -61,6 +63,8 @@ class Intake:
         """Makes a turn with these fields, and with these files by ref. `more` is for the script."""
         link = self.shards.of_chat(chat)
         turn, depth = turn_id(str(chat), key), self.limits.inbox_depth
+        if agent := self.routing.agent_for(chat):
+            fields = {**fields, "agent": agent}
         await self.stage_files(chat, turn, files)
         self.shards.remember(turn, link)
         verdict = await link.admit(

@@ -1,0 +1,1 @@
+"""Calls an outside agent over AG-UI 1.0. See docs/agents.md."""

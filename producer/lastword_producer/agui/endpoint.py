@@ -1,0 +1,133 @@
+"""Posts a run to an agent's URL, and hands on the events of its answer."""
+
+import asyncio
+from typing import Protocol
+
+import aiohttp
+
+from lastword_producer.agui.grammar import Grammar
+from lastword_producer.providers.failure import Failure, Kind
+from lastword_producer.providers.loose import Json, dumps, loads
+from lastword_producer.providers.sse import Splitter
+from lastword_shared.seam.http import Response
+from lastword_shared.seam.proxy import proxy_for
+from lastword_shared.settings.agents import NamedAgent
+
+MOST_EVENTS = 1_000_000
+_CONNECT_SECONDS = 10
+_LINGER_SECONDS = 1  # After the run's end, a server may still report an error or save its work.
+_ECHOES = 6  # One of LangGraph's events may hold the request's files this many times.
+_KINDS = {
+    **dict.fromkeys((400, 422), Kind.REJECTED),
+    **dict.fromkeys((401, 402, 403, 407), Kind.DENIED),
+    **dict.fromkeys((408, 409, 425), Kind.UNAVAILABLE),
+    413: Kind.TOO_LONG,
+    429: Kind.THROTTLED,
+}
+
+
+class Listener(Protocol):
+    @property
+    def has_ended(self) -> bool: ...
+
+    @property
+    def awaits_a_tool(self) -> bool: ...
+
+    async def hear(self, event: Json) -> None: ...
+
+
+class Endpoint:
+    """Build it inside the event loop."""
+
+    def __init__(self, agent: NamedAgent, stall_seconds: float, event_bytes: int) -> None:
+        self._url, self._proxy = agent.url or "", proxy_for(agent.url or "")
+        self._stall_seconds, self._event_bytes = stall_seconds, event_bytes
+        usual = {
+            "User-Agent": "lastword",
+            "Content-Type": "application/json",
+            "Accept": "text/event-stream",
+            "Accept-Encoding": "identity",  # Compression holds deltas back.
+        }
+        self._session = aiohttp.ClientSession(
+            # A connection that is kept would outlive a redeployment, and fail the next run.
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers=usual | {n.title(): v.get_secret_value() for n, v in agent.headers.items()},
+            timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS),
+        )
+
+    async def run(self, request: Json, listener: Listener) -> None:
+        """Returns once the run has ended, or raises a Failure. Cancelling this hangs up."""
+        body, silence = dumps(request), asyncio.timeout(self._stall_seconds)
+        failure = Failure(Kind.UNAVAILABLE, "the stream ended before its run did")
+        try:
+            # No redirect is followed, since the headers are for this server alone.
+            async with (
+                silence,
+                self._session.post(
+                    self._url, data=body, proxy=self._proxy, allow_redirects=False
+                ) as response,
+            ):
+                _check(response)
+                splitter = Splitter(self._event_bytes + _ECHOES * len(body))
+                await self._read(response, splitter, listener, silence)
+        except (aiohttp.ClientError, OSError) as error:
+            # The error's own text may quote a URL with a token in it.
+            failure = Failure(Kind.UNAVAILABLE, f"connection failed ({type(error).__name__})")
+            if silence.expired():
+                failure = Failure(Kind.STALLED, f"no progress for {self._stall_seconds:g} s")
+        if not listener.has_ended:
+            raise failure
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _read(
+        self,
+        response: aiohttp.ClientResponse,
+        splitter: Splitter,
+        listener: Listener,
+        silence: asyncio.Timeout,
+    ) -> None:
+        grammar, clock, count = Grammar(), asyncio.get_running_loop().time, 0
+        is_over = False
+        while not is_over:
+            chunk = await response.content.readany()
+            is_over = not chunk
+            frames = splitter.feed(chunk) if chunk else _last_frames(splitter)
+            if (count := count + len(frames)) > MOST_EVENTS:
+                raise Failure(Kind.BROKEN, f"the stream has over {MOST_EVENTS:,} events")
+            events = [
+                event
+                for frame in frames
+                if frame.strip() not in (b"", b"[DONE]")
+                for event in grammar.read(loads(frame))
+            ]
+            if any(e.get("delta") != "" for e in events) or listener.awaits_a_tool:
+                # An outage of Redis may hold the listener up, and that is no fault of the agent's.
+                silence.reschedule(None)
+                for event in events:
+                    await listener.hear(event)
+                seconds = _LINGER_SECONDS if listener.has_ended else self._stall_seconds
+                silence.reschedule(clock() + seconds)
+            await asyncio.sleep(0)  # A flood must leave time for leases and for other turns.
+        if not count and response.content_type != "text/event-stream":
+            raise Failure(Kind.NOT_FOUND, "the answer is not a stream of server-sent events")
+
+
+def _check(response: aiohttp.ClientResponse) -> None:
+    """The body of an error is not read, since it may quote the conversation."""
+    if (status := response.status) >= 300:
+        kind = _KINDS.get(status, Kind.UNAVAILABLE if status >= 500 else Kind.NOT_FOUND)
+        raise Failure(
+            kind, f"HTTP {status}", Response(status, response.headers, b"").retry_after(0)
+        )
+
+
+def _last_frames(splitter: Splitter) -> list[bytes]:
+    """A server may leave out the last blank line. But half an event means that it was cut off."""
+    frames = splitter.finish()
+    try:
+        return [frame for frame in frames if loads(frame)]
+    except Failure:
+        return []

@@ -1,0 +1,96 @@
+"""Our messages in AG-UI's form, and back. These functions are pure.
+
+An agent that keeps its own copy of a conversation matches messages by their ids. So each message
+keeps its id, and whatever else only that agent understands, as its native data.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import orjson
+
+from lastword_producer.decoding import valid_json
+from lastword_producer.providers.files import IMAGE_TYPES, PDF, base64_of, keep_files
+from lastword_producer.providers.loose import Json, as_object, as_objects, as_string, as_text
+from lastword_shared.protocol.messages import File, Message, Native, ToolCall
+from lastword_shared.protocol.wording import shorten
+
+FAILED = "lastword.failed"
+_OPAQUE = ("name", "encryptedValue", "metadata")
+
+
+def to_wire(turn: Sequence[Message], agent: str) -> Iterator[Json]:
+    """One turn's messages. `agent` names the native data that may go with them."""
+    for place, message in enumerate(turn):
+        is_its_own = message.native is not None and message.native.provider == agent
+        native = dict(message.native.data) if message.native and is_its_own else {}
+        yield from native.pop("reasoning", ())
+        extras = native.pop("calls", {})
+        wire = {"id": f"{turn[0].turn_number}.{place}", "role": message.role} | native
+        if message.role == "user":
+            yield wire | _question(message, wire["id"])
+        elif message.role == "tool":
+            error = {"error": message.text} if message.is_error else {}
+            yield wire | {"content": message.text, "toolCallId": message.call_id} | error
+        else:
+            calls = [_call(call) | extras.get(call.id, {}) for call in message.calls]
+            yield wire | {"content": message.text} | ({"toolCalls": calls} if calls else {})
+
+
+def from_wire(wire: Sequence[Json], agent: str, result_chars: int) -> list[Message]:
+    """The agent's own messages. Those of a role that the history has no place for are left out."""
+    messages: list[Message] = []
+    reasoning: list[Json] = []
+    for each in orjson.loads(valid_json(wire)):
+        native = {"id": each["id"]} | _opaque(each)
+        text, calls = as_text(each.get("content")), as_objects(each.get("toolCalls"))
+        if each["role"] == "reasoning" and each.get("encryptedValue"):
+            # Only a model that has signed its reasoning needs it back.
+            reasoning.append(native | {"role": "reasoning", "content": text})
+        elif each["role"] == "assistant" and (text or calls):
+            extras = {call["id"]: _opaque(call) for call in calls if _opaque(call)}
+            native |= {k: v for k, v in (("reasoning", reasoning), ("calls", extras)) if v}
+            made = tuple(map(read_call, calls))
+            messages.append(Message("assistant", text, made, native=Native(agent, native)))
+            reasoning = []
+        elif each["role"] == "tool":
+            text, call = shorten(text, result_chars), each["toolCallId"]
+            kept = Native(agent, native)
+            messages.append(Message("tool", text, call_id=call, is_error=failed(each), native=kept))
+    return messages
+
+
+def read_call(call: Json) -> ToolCall:
+    function = as_object(call.get("function"))
+    arguments = as_text(function.get("arguments")) or "{}"
+    return ToolCall(call["id"], as_string(function.get("name")), arguments)
+
+
+def failed(result: Json) -> bool:
+    return bool(result.get("error") or as_object(result.get("metadata")).get(FAILED))
+
+
+def _question(message: Message, name: str) -> Json:
+    message = keep_files(message, IMAGE_TYPES | {PDF})
+    # A question changes when its photo is no longer kept. Under the same id, LangGraph would take
+    # that for an edit, and answer the old question again.
+    digest = hashlib.sha256(f"{len(message.files)} {message.text}".encode()).hexdigest()[:8]
+    parts = [{"type": "text", "text": message.text}, *map(_part, message.files)]
+    return {"id": f"{name}-{digest}", "content": parts if message.files else message.text}
+
+
+def _part(file: File) -> Json:
+    return {
+        "type": "document" if file.mime == PDF else "image",
+        "source": {"type": "data", "value": base64_of(file), "mimeType": file.mime},
+        "metadata": {"filename": file.name},
+    }
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _opaque(wire: Json) -> Json:
+    return {name: wire[name] for name in _OPAQUE if wire.get(name)}

@@ -1,0 +1,196 @@
+"""One run of an outside agent: what its events do to the chat, the messages and the state."""
+
+import base64
+from collections.abc import Container, Iterable
+
+from lastword_producer.agent.responder import Assignment
+from lastword_producer.agui.draft import Draft
+from lastword_producer.agui.grammar import malformed
+from lastword_producer.agui.interrupts import from_langgraph
+from lastword_producer.agui.messages import failed, from_wire, read_call
+from lastword_producer.agui.state import State
+from lastword_producer.decoding import Channel
+from lastword_producer.providers.failure import Failure, Kind
+from lastword_producer.providers.loose import Json, as_count, as_object, as_objects
+from lastword_shared.protocol.events import Tool, valid_text
+from lastword_shared.protocol.messages import File
+from lastword_shared.settings import Limits
+from lastword_shared.store.intake import check_files
+
+MESSAGE_CHARACTERS = 2_000_000
+"""One run may add this much to the messages, with its arguments and results."""
+MOST_MESSAGES = 2000
+
+
+class Run:
+    def __init__(
+        self,
+        assignment: Assignment,
+        name: str,
+        limits: Limits,
+        draft: Draft,
+        earlier_ids: Container[str],
+    ) -> None:
+        self.draft = draft
+        self.end: Json | None = None
+        """It is the event that ended the run."""
+        self.is_truncated = False
+        self.legacy_interrupts: list[Json] = []
+        self.saved_segments = len(assignment.writer.closed_segments)
+        """So many closed segments stay if the run breaks."""
+        self._assignment, self._writer = assignment, assignment.writer
+        self._name, self._limits, self._earlier_ids = name, limits, earlier_ids
+        self._state = State(assignment.state.kept["state"])
+        self._files: list[File] = []
+        self._running: set[str] = set()
+        self._inner_agents: set[str] = set()
+        self._speakers: list[str] = []
+        """It has the id of the message whose text the open segment got, at each change of it."""
+        self._text = Channel(self._writer.text)
+        self._reasoning = Channel(self._writer.reasoning)
+        self._has_snapshot = False
+        self._characters = self._messages = 0
+
+    @property
+    def has_ended(self) -> bool:
+        return self.end is not None
+
+    @property
+    def awaits_a_tool(self) -> bool:
+        return bool(self._running) and not self.has_ended
+
+    async def hear(self, event: Json) -> None:
+        if event.get("subagentRunId") in self._inner_agents:
+            return
+        self._count(event)
+        match event:
+            case {"type": "RUN_STARTED"}:
+                self.end = None
+                await self._assignment.health.report(self._name, None)
+            case {"type": "RUN_FINISHED" | "RUN_ERROR"}:
+                self.end = event
+                self._add_usage(as_objects(event.get("usage")))
+            case {"type": "SUBAGENT_STARTED"} if event.get("parentToolCallId"):
+                # It works within a tool, whose result is all that the conversation gets of it.
+                self._inner_agents.add(event["subagentRunId"])
+            case {"type": "TOOL_CALL_RESULT"}:
+                await self._take_result(event)
+            case {"type": "STATE_SNAPSHOT", "snapshot": snapshot}:
+                self._state.replace(snapshot)
+            case {"type": "STATE_DELTA"}:
+                self._state.patch(event["delta"])
+            case {"type": "MESSAGES_SNAPSHOT"}:
+                self.draft.replace(event["messages"], self._earlier_ids)
+                self._has_snapshot = True
+            case {"type": "CUSTOM"}:
+                self._take_custom(event)
+            case _:
+                self._take_piece(event)
+
+    async def settle(self) -> None:
+        """Makes the chat show the run's last word on its answer, and notes all for the history."""
+        words = valid_text("\n\n".join(self.draft.closing_words()))
+        shown = self._writer.open_segment
+        is_interleaved = len(self._speakers) > len(set(self._speakers))
+        if (self._has_snapshot or is_interleaved) and words and words != shown.text:
+            self._writer.reset()
+            self._writer.reasoning(shown.reasoning)
+            self._writer.text(words)
+        await self._note()
+
+    def _take_piece(self, event: Json) -> None:
+        draft = self.draft
+        match event["type"]:
+            case "TEXT_MESSAGE_START" if event.get("role") in (None, "assistant"):
+                draft.open_message("assistant", event)
+            case "TEXT_MESSAGE_CONTENT":
+                if draft.add_text("assistant", event["messageId"], event["delta"]):
+                    self._say(event["messageId"], event["delta"])
+            case "TEXT_MESSAGE_END":
+                draft.close("assistant", event)
+            case "REASONING_MESSAGE_START":
+                draft.open_message("reasoning", event)
+            case "REASONING_MESSAGE_CONTENT":
+                draft.add_text("reasoning", event["messageId"], event["delta"])
+                self._reasoning.write(event["delta"])
+            case "REASONING_MESSAGE_END":
+                draft.close("reasoning", event)
+            case "REASONING_ENCRYPTED_VALUE":
+                draft.seal(event["entityId"], event["encryptedValue"])
+            case "TOOL_CALL_START":
+                draft.open_call(event)
+                self._running.add(event["toolCallId"])
+                self._show(Tool(event["toolCallId"], event["toolCallName"]))
+            case "TOOL_CALL_ARGS":
+                draft.add_arguments(event["toolCallId"], event["delta"])
+            case "TOOL_CALL_END":
+                draft.close("call", event)
+
+    def _say(self, message: str, delta: str) -> None:
+        if delta and self._speakers[-1:] != [message]:
+            self._writer.text("\n\n" if self._speakers else "")
+            self._speakers.append(message)
+        self._text.write(delta)
+
+    def _show(self, tool: Tool) -> None:
+        if self._speakers or self._writer.open_segment.reasoning:
+            self._writer.segment()
+            self._speakers = []
+        self._writer.tool(tool)
+
+    async def _take_result(self, event: Json) -> None:
+        self._running.discard(event["toolCallId"])
+        if call := self.draft.add_result(event):
+            self._show(
+                Tool(call["id"], read_call(call).name, "failed" if failed(event) else "done")
+            )
+            await self._note()
+            await self._assignment.save_checkpoint()
+            self.saved_segments = len(self._writer.closed_segments)
+
+    def _take_custom(self, event: Json) -> None:
+        match event["name"]:
+            case "lastword.truncated":
+                self.is_truncated = True
+            case "lastword.file":
+                file = _file(as_object(event.get("value")))
+                # An agent that starts over after a crash sends its files again.
+                if file.name not in (media.name for media in self._writer.media):
+                    self._files.append(file)
+                    check_files(self._files, self._limits, already=len(self._writer.media))
+            case "on_interrupt" if interrupt := from_langgraph(event):
+                self.legacy_interrupts.append(interrupt)
+
+    async def _note(self) -> None:
+        """Until this is called, the assignment has nothing that a broken run would leave behind."""
+        state, chars = self._assignment.state, self._limits.tool_result_chars
+        state.messages[1:] = from_wire(self.draft.messages, self._name, chars)
+        state.kept["state"] = self._state.to_keep()
+        while self._files:
+            await self._writer.file(self._files.pop(0))
+
+    def _add_usage(self, usage: Iterable[Json]) -> None:
+        state = self._assignment.state
+        for model in usage:
+            state.input_tokens += as_count(model.get("inputTokens"))
+            state.output_tokens += as_count(model.get("outputTokens"))
+            state.cached_tokens += as_count(model.get("cachedInputTokens"))
+
+    def _count(self, event: Json) -> None:
+        texts = (event.get(name) for name in ("delta", "encryptedValue"))
+        self._characters += sum(len(text) for text in texts if isinstance(text, str))
+        self._messages += event["type"].endswith(("MESSAGE_START", "CALL_START"))
+        if self._characters > MESSAGE_CHARACTERS or self._messages > MOST_MESSAGES:
+            bounds = f"{MESSAGE_CHARACTERS:,} characters or {MOST_MESSAGES:,} messages and calls"
+            raise Failure(Kind.BROKEN, f"the run has over {bounds}")
+
+
+def _file(value: Json) -> File:
+    match value:
+        case {"name": str(name), "mime": str(mime), "data": str(data)}:
+            try:
+                return File(name, base64.b64decode(data, validate=True), mime)
+            except ValueError:
+                raise malformed("the data of a lastword.file is not base64") from None
+        case _:
+            raise malformed("a lastword.file lacks its name, mime or data")

@@ -1,0 +1,67 @@
+"""An entry of `agents`: a built-in agent with a persona of its own, or an outside one."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
+
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.prompts import LONGEST_SECONDS
+from lastword_shared.settings.approvals import ApprovalRule, ToolPatterns
+from lastword_shared.settings.fields import SECRET_PATH, VERBATIM, HttpUrl, Names, Section
+from lastword_shared.settings.providers import Headers, ProviderSettings
+from lastword_shared.settings.tools import McpServerSettings
+
+DEFAULT = "default"
+"""An agent of this name answers in place of the `agent` section."""
+_BUILT_IN_ONLY = ("system_prompt", "providers", "tools", "mcp_servers", "tool_seconds", "approve")
+
+
+def _agent_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,31}", name):
+        raise ValueError("an agent's name is a letter, then up to 31 more, digits, _ or -")
+    return name
+
+
+def _chat_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(str(Address.parse(name)) for name in names)
+
+
+AgentName = Annotated[str, AfterValidator(_agent_name)]
+
+
+class NamedAgent(Section):
+    """A setting that is None is taken from the `agent` section. Tools never are."""
+
+    url: Annotated[HttpUrl | None, SECRET_PATH] = None
+    headers: Headers = {}
+    chats: Annotated[Names, AfterValidator(_chat_names)] = ()
+    """It answers in these chats and their topics, whichever agent their account has."""
+    system_prompt: Annotated[str | None, VERBATIM] = None
+    providers: tuple[ProviderSettings, ...] = ()
+    tools: Names = ()
+    mcp_servers: dict[str, McpServerSettings] = {}
+    approve: ToolPatterns = ()
+    approvals: tuple[ApprovalRule, ...] = ()
+    approve_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] | None = None
+    tool_seconds: PositiveFloat | None = None
+    stall_seconds: PositiveFloat | None = None
+    max_steps: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.headers and not self.url:
+            raise ValueError("headers go with a url")
+        for name in _BUILT_IN_ONLY:
+            if self.url and getattr(self, name):
+                raise ValueError(f"an agent with a url takes no {name}: set that in its own code")
+        return self
+
+
+def check_chats(agents: dict[str, NamedAgent]) -> dict[str, NamedAgent]:
+    bound: dict[str, str] = {}
+    for name, agent in agents.items():
+        for chat in agent.chats:
+            if bound.setdefault(chat, name) != name:
+                raise ValueError(f"both {bound[chat]} and {name} have the chat {chat}")
+    return agents

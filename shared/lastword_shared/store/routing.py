@@ -1,0 +1,18 @@
+"""Which agent answers in which chat."""
+
+from lastword_shared.protocol.address import Address
+from lastword_shared.settings import Settings
+from lastword_shared.settings.agents import DEFAULT
+
+
+class Routing:
+    def __init__(self, settings: Settings) -> None:
+        self.accounts = {name: each.agent for name, each in settings.all_accounts().items()}
+        """It has each account's agent. Whoever adds an account at run time adds it here."""
+        self._chats = {chat: name for name, each in settings.agents.items() for chat in each.chats}
+        self._default = DEFAULT if DEFAULT in settings.agents else ""
+
+    def agent_for(self, chat: Address) -> str:
+        """Returns a name in `agents`, or nothing for the `agent` section."""
+        bound = self._chats.get(str(chat)) or self._chats.get(chat.room)
+        return bound or self.accounts.get(chat.account) or self._default
