@@ -13,9 +13,10 @@ from lastword.terminal.safe import one_line
 from lastword_shared.errors import Fenced, LastwordError, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import VERSION, Event, Final, Finished, SegmentReset
+from lastword_shared.protocol.prompts import Decision
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store import Store
-from lastword_shared.store.chats import Lease
+from lastword_shared.store.chats import Lease, NewDecision
 from lastword_shared.store.inspect import Inspect
 from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS
 from lastword_shared.store.outage import patiently
@@ -95,12 +96,22 @@ class Conversation:
         return lines, failure
 
     async def ack(self, turn: ShownTurn, dead: str | None = None) -> None:
-        entries = list(turn.entries)
-        await patiently(lambda: self.store.chats.ack(self._lease, turn.id, entries, dead=dead))
-        del self._turns[turn.id]
+        async def settle() -> None:
+            stored = await self.store.turns.get(turn.id) or turn.stored
+            undecided = sum(not prompt.decision for prompt in stored.prompts)
+            await self.store.chats.ack(
+                self._lease, turn.id, list(turn.entries), undecided=undecided, dead=dead
+            )
+
+        while turn.id in self._turns:
+            with suppress(NewDecision):  # A terminal shows decisions apart from their turn.
+                await patiently(settle)
+                del self._turns[turn.id]
 
     async def abandon(self) -> None:
         """Stops and settles what is open, once the agent has left, so that all of it expires."""
+        for asked in await self.store.prompts.open_in(self.chat):
+            await self.store.prompts.decide(asked.prompt.id, Decision("cancelled", "terminal"))
         while await self.store.intake.open_turns(self.chat):
             # A final needs a turn that has started.
             await self.store.turns.claim(1, max_tries=1, shard=self._shard)

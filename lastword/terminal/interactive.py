@@ -12,6 +12,7 @@ from rich.text import Text
 
 from lastword.terminal import background
 from lastword.terminal.conversation import Conversation, ShownTurn, holding
+from lastword.terminal.prompts import USER, PromptDesk
 from lastword.terminal.rows import wrap
 from lastword.terminal.safe import one_line, printable
 from lastword.terminal.screen import Screen
@@ -19,7 +20,6 @@ from lastword.terminal.speech import Speaker
 from lastword.terminal.view import TurnView, note_rows, question_rows
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
 from lastword_shared.seam.inbound import Message
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -37,6 +37,7 @@ class Interactive:
     ) -> None:
         self._store, self._settings, self._chat, self._speaker = store, settings, chat, speaker
         self._screen = Screen(out, self)
+        self._prompts = PromptDesk(store, chat, self._screen.print, lambda: self._screen.width)
         self._typed: asyncio.Queue[Message] = asyncio.Queue()
         self._waiting: dict[str, str] = {}
         """What was typed, by the turn that will answer it, until that turn is shown."""
@@ -68,7 +69,7 @@ class Interactive:
         if activity := self._activity():
             frame = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)]
             rows.append(Text.assemble("  ", (frame, "cyan"), (f" {activity}", "dim")))
-        return [*rows, Text(), *waiting]
+        return [*rows, *self._prompts.live_rows(width), Text(), *waiting]
 
     def on_enter(self, text: str) -> None:
         key = secrets.token_hex(8)
@@ -78,16 +79,17 @@ class Interactive:
         if self._speaker and not self._view:
             self._speaker.hush()
 
+    def on_key(self, key: str) -> bool:
+        return self._prompts.press(key)
+
     def on_interrupt(self) -> bool:
         spoke = self._speaker is not None and self._speaker.hush()
-        if busy := bool(self._view or self._waiting):
+        if busy := bool(self._view or self._waiting or self._prompts.prompt):
             self._typed.put_nowait(self._message(secrets.token_hex(8), "/stop"))
         return busy or spoke
 
     def _message(self, key: str, text: str) -> Message:
-        return Message(
-            chat=self._chat, id=key, sender=Person("user"), sent_at=time.time(), text=text
-        )
+        return Message(chat=self._chat, id=key, sender=USER, sent_at=time.time(), text=text)
 
     def _activity(self) -> str:
         if self._conversation and self._conversation.outage:
@@ -106,7 +108,10 @@ class Interactive:
         async with holding(self._store, self._chat, named) as conversation:
             self._conversation = conversation
             await background.first_of(
-                background.run_roles(self._settings), self._send(), self._deliver(conversation)
+                background.run_roles(self._settings),
+                self._send(),
+                self._deliver(conversation),
+                self._prompts.run(),
             )
 
     async def _send(self) -> None:
@@ -120,13 +125,18 @@ class Interactive:
         turn = turn_id(str(self._chat), message.id)
         if not await patiently(lambda: self._store.turns.get(turn)):  # /stop makes none.
             self._waiting.pop(turn, None)
+        await self._prompts.show_outcome()
 
     async def _deliver(self, conversation: Conversation) -> None:
+        if not await patiently(lambda: self._store.intake.open_turns(self._chat)):
+            await self._prompts.show_open()  # An earlier terminal may have left one.
         async for turn in conversation.news():
             width, rows = self._screen.width, []
             if self._view is None:
+                await self._prompts.show_outcome()
                 self._view = TurnView(turn, self._settings)
-                if question := self._waiting.pop(turn.id, turn.stored.question):
+                asked = "" if turn.stored.resumes else turn.stored.question
+                if question := self._waiting.pop(turn.id, asked):
                     rows = [Text(), *question_rows(question.strip(), width)]
             self._screen.print(rows + self._view.advance(width))
             if self._speaker:
@@ -140,6 +150,7 @@ class Interactive:
         # The terminal wraps a path itself, so that it can be copied in one piece.
         self._screen.print([Text(f"  {printable(line)}") for line in lines])
         await conversation.ack(turn, dead=failure)
+        await self._prompts.show_open()
 
     def _greet(self, notices: Sequence[str]) -> None:
         providers = self._settings.providers
@@ -155,7 +166,7 @@ class Interactive:
 
     def _say_goodbye(self, named: bool) -> None:
         if self._asked:
-            unfinished = named and (self._view or self._waiting)
+            unfinished = named and (self._view or self._waiting or self._prompts.prompt)
             what = "Get the unfinished answer" if unfinished else "Resume"
             line = f"{what} with: lastword chat --chat {self._chat.chat}"
             self._screen.print([Text(), Text(line, "dim")])

@@ -60,7 +60,7 @@ class Piped:
             )
             works = [
                 background.run_roles(self._settings),
-                self._deliver(conversation, turn),
+                self._deliver(conversation, turn, named),
                 self._stop_on_signal(turn),
             ]
             if self._speaker:
@@ -68,12 +68,13 @@ class Piped:
             await background.first_of(*works)
         return self._exit_code
 
-    async def _deliver(self, conversation: Conversation, turn_id: str) -> None:
+    async def _deliver(self, conversation: Conversation, turn_id: str, named: bool) -> None:
         async for turn in conversation.news(only=turn_id):
             if self._speaker:
                 self._speaker.follow(turn)
             if final := turn.transcript.final:
                 await self._settle(conversation, turn, final)
+                self._tell_of_prompts(final, named)
                 break
         if self._speaker:
             await self._speaker.finish()
@@ -90,7 +91,18 @@ class Piped:
         for line in filter(None, [final.ending, turn.error, *lines]):
             self._warn(line)
         await conversation.ack(turn, dead=failure)
-        self._exit_code = 0 if final.status == "done" and not failure else 1
+        self._exit_code = 0 if final.status == "done" and not (failure or final.prompts) else 1
+
+    def _tell_of_prompts(self, final: Final, named: bool) -> None:
+        """Standard input was the question, so nobody can answer here."""
+        for prompt in final.prompts:
+            self._warn(f"{prompt.text}\n{prompt.detail}".strip())
+        if final.prompts and named:
+            self._warn(f"A pipe cannot decide. Do that in: lastword chat --chat {self._chat.chat}")
+        elif final.prompts:
+            self._warn(
+                "A pipe cannot decide, so this is cancelled. With --chat NAME it would wait."
+            )
 
     async def _stop_on_signal(self, turn: str) -> None:
         """The turn gets a moment to end with the text that it has."""

@@ -2,6 +2,7 @@
 
 import io
 import os
+import string
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Protocol, TextIO
@@ -10,7 +11,7 @@ from prompt_toolkit.application import Application
 from prompt_toolkit.application.current import set_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.data_structures import Size
-from prompt_toolkit.filters import has_focus
+from prompt_toolkit.filters import Condition, has_focus
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import ConditionalKeyBindings, KeyBindings, KeyPressEvent
@@ -31,6 +32,9 @@ class Listener(Protocol):
     def live_rows(self, width: int) -> list[Text]: ...
 
     def on_enter(self, text: str) -> None: ...
+
+    def on_key(self, key: str) -> bool:
+        """Gets a letter or a digit that is typed on an empty line. Tells whether it took it."""
 
     def on_interrupt(self) -> bool:
         """Returns whether there was anything to stop."""
@@ -120,6 +124,13 @@ class Screen:
         keys.add("enter")(lambda _: buffer.validate_and_handle())
         keys.add("escape", "enter")(lambda _: buffer.insert_text("\n"))
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
+
+        def offer(event: KeyPressEvent) -> None:
+            if not self._listener.on_key(event.data):
+                buffer.insert_text(event.data)
+
+        for key in string.ascii_letters + string.digits:
+            keys.add(key, filter=Condition(lambda: not buffer.text))(offer)
 
         @keys.add("c-c")
         def interrupt(event: KeyPressEvent) -> None:

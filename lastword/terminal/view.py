@@ -27,6 +27,12 @@ def note_rows(text: str, width: int, style: str = "dim") -> list[Text]:
     return Shape(Text(_MARGIN), Text(_MARGIN), style).rows(Text(printable(text)), width)
 
 
+def markdown_rows(text: str, width: int) -> list[Text]:
+    stream = MarkdownStream()
+    rows = [*stream.feed(printable(text), _inner(width)), *stream.close(_inner(width))]
+    return [Text.assemble(_MARGIN, row) for row in rows]
+
+
 class _Box:
     """It has no sides, so that code can be copied out of it and a resize cannot break it."""
 
