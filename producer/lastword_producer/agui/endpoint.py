@@ -9,6 +9,7 @@ from lastword_producer.agui.grammar import Grammar
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.loose import Json, dumps, loads
 from lastword_producer.providers.sse import Splitter
+from lastword_shared.runtime import tracing
 from lastword_shared.seam.http import Response
 from lastword_shared.seam.proxy import proxy_for
 from lastword_shared.settings.agents import NamedAgent
@@ -58,6 +59,16 @@ class Endpoint:
 
     async def run(self, request: Json, listener: Listener) -> None:
         """Returns once the run has ended, or raises a Failure. Cancelling this hangs up."""
+        with tracing.step(
+            "invoke_agent", "client", {"gen_ai.operation.name": "invoke_agent"}
+        ) as span:
+            try:
+                await self._post(request, listener)
+            except Failure as failure:
+                span.note({"lastword.fault": failure.kind.value})
+                raise
+
+    async def _post(self, request: Json, listener: Listener) -> None:
         body, silence = dumps(request), asyncio.timeout(self._stall_seconds)
         failure = Failure(Kind.UNAVAILABLE, "the stream ended before its run did")
         try:
@@ -65,7 +76,11 @@ class Endpoint:
             async with (
                 silence,
                 self._session.post(
-                    self._url, data=body, proxy=self._proxy, allow_redirects=False
+                    self._url,
+                    data=body,
+                    headers=tracing.headers(),
+                    proxy=self._proxy,
+                    allow_redirects=False,
                 ) as response,
             ):
                 _check(response)
