@@ -43,6 +43,7 @@ __all__ = [
     "NotFound",
     "Prompt",
     "Question",
+    "Scheduled",
     "Segment",
     "SettingsError",
     "Tool",
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from lastword_shared.protocol.events import Final, Media, Segment, Tool
     from lastword_shared.protocol.messages import File
     from lastword_shared.protocol.prompts import Choice, Decision, Prompt
+    from lastword_shared.store.schedule import Scheduled
 else:
     # Every command passes through this module, so these are imported when they are first used.
     _LAZY = {
@@ -71,6 +73,7 @@ else:
         "lastword.event": ("Event",),
         "lastword_shared.protocol.events": ("Final", "Media", "Segment", "Tool"),
         "lastword_shared.protocol.messages": ("File",),
+        "lastword_shared.store.schedule": ("Scheduled",),
         "lastword_shared.protocol.prompts": ("Choice", "Decision", "Prompt"),
     }
 

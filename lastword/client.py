@@ -2,22 +2,25 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from datetime import datetime
 from typing import Self
 
 from pydantic import ValidationError
 
 from lastword.event import Event
-from lastword.sdk_streams import pour
+from lastword.pieces import copy_stream, open_source
 from lastword.settings import load_settings
-from lastword.streams import Source, Stream
 from lastword.turn import Turn, TurnWriter, checked_text
-from lastword_producer.outside import Outside, until
+from lastword_client.streams import Stream
+from lastword_producer.outside import Outside, Sending
+from lastword_producer.outside_turn import until
 from lastword_shared.errors import InvalidInput, SettingsError
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.follow import Followers, position_of
 from lastword_shared.store.outage import patiently
+from lastword_shared.store.schedule import Scheduled
 
 REMEMBERED_QUESTIONS = 10_000
 
@@ -87,26 +90,53 @@ class Client:
         await self._followers.close()
         await self._store.close()
 
-    async def deliver(self, chat: str, stream: Stream, *, key: str | None = None) -> TurnWriter:
+    async def deliver(
+        self,
+        chat: str,
+        stream: Stream,
+        *,
+        key: str | None = None,
+        at: datetime | str | None = None,
+        resume: bool = False,
+        remember: bool = True,
+    ) -> TurnWriter:
         """Streams an answer into a chat, and returns once all of it is safe in Redis.
 
         A stream that is not read to its end is closed: after a stop, an error or a repeated key.
         """
-        async with Source(stream) as source, self._outside.turn(_address(chat), key) as turn:
+        sending = Sending(key, at, resume, remember)
+        async with (
+            open_source(stream) as source,
+            self._outside.turn(_address(chat), sending) as turn,
+        ):
             if not turn.repeated:
-                await until(turn.ended, pour(source, turn))
+                await until(turn.ended, copy_stream(source, turn))
         return TurnWriter(turn, chat, self._outside, self._followers)
 
     @asynccontextmanager
-    async def turn(self, chat: str, *, key: str | None = None) -> AsyncIterator[TurnWriter]:
-        """A turn to write piece by piece. It ends with the block, as interrupted if that raises."""
-        async with self._outside.turn(_address(chat), key) as turn:
+    async def turn(
+        self,
+        chat: str,
+        *,
+        key: str | None = None,
+        at: datetime | str | None = None,
+        resume: bool = False,
+        remember: bool = True,
+    ) -> AsyncIterator[TurnWriter]:
+        """A turn to write piece by piece. It ends with the block, as interrupted if that raises.
+
+        With `at` it is scheduled. With `resume`, an interrupted turn waits to be written again
+        under the same key. Without `remember`, the chat's agent does not learn of it.
+        """
+        async with self._outside.turn(_address(chat), Sending(key, at, resume, remember)) as turn:
             yield TurnWriter(turn, chat, self._outside, self._followers)
 
-    async def ask(self, chat: str, text: str, *, key: str | None = None) -> Turn:
+    async def ask(
+        self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
+    ) -> Turn:
         """Puts a question to the built-in agent, and returns the turn that will answer it."""
         address = _address(chat)
-        turn = await self._outside.ask(address, checked_text(text), key)
+        turn = await self._outside.ask(address, checked_text(text), key, at)
         self._asked.pop(address, None)
         self._asked[address] = turn
         if len(self._asked) > REMEMBERED_QUESTIONS:
@@ -131,6 +161,15 @@ class Client:
             events, position = await self._followers.read(address, position)
             for event in events:
                 yield Event.of(event)
+
+    async def scheduled(self, chat: str | None = None, *, limit: int = 100) -> list[Scheduled]:
+        """The turns that wait for their time, in one chat or in all, soonest first."""
+        turns, _ = await self._outside.scheduled(None if chat is None else _address(chat), limit)
+        return turns
+
+    async def cancel(self, turn: str) -> bool:
+        """Erases a scheduled turn, by its id. False if no such turn waits for its time."""
+        return await self._outside.cancel(checked_text(turn))
 
     async def stop(self, chat: str) -> bool:
         """Stops the chat's oldest unfinished turn, as `/stop` does. False if there is none."""

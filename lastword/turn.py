@@ -3,7 +3,8 @@
 import asyncio
 from typing import get_args
 
-from lastword_producer.outside import Outside, OutsideTurn
+from lastword_producer.outside import Outside
+from lastword_producer.outside_turn import OutsideTurn
 from lastword_shared.errors import InvalidInput, LastwordError
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final, Tool, ToolState
@@ -48,7 +49,7 @@ class Turn:
         return record.final or Final()
 
     async def stop(self) -> bool:
-        """Stops the turn, as its user could. False if it had already ended."""
+        """Stops the turn as its user could, or cancels a scheduled one. False if it had ended."""
         return await self._outside.stop(Address.parse(self.chat), self.id)
 
 

@@ -8,7 +8,7 @@ from lastword_client.errors import DeadLetter, LastwordError, Refused, Unavailab
 from lastword_client.prompts import Decision, Prompt
 from lastword_client.question import Question, Sender
 from lastword_client.turn import AsyncTurn, AsyncTurnWriter
-from lastword_client.values import Approval, Event, File, Final
+from lastword_client.values import Approval, Event, File, Final, Scheduled
 
 __all__ = [
     "AgentTurn",
@@ -26,6 +26,7 @@ __all__ = [
     "Prompt",
     "Question",
     "Refused",
+    "Scheduled",
     "Sender",
     "Turn",
     "TurnWriter",

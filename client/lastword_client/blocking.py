@@ -6,7 +6,8 @@ import os
 import threading
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from datetime import datetime
+from functools import partial
 from typing import Self, TypeVar
 
 import httpx2
@@ -16,7 +17,7 @@ from lastword_client.prompts import DAY_SECONDS, Choices, Decision, Prompt
 from lastword_client.server import DEFAULT_URL
 from lastword_client.streams import Stream
 from lastword_client.turn import AsyncTurn, AsyncTurnWriter
-from lastword_client.values import Approval, Event, File, Final, ToolState
+from lastword_client.values import Approval, Event, File, Final, Scheduled, ToolState
 
 T = TypeVar("T")
 
@@ -106,15 +107,32 @@ class Client:
         _wait(self._client.close())
 
     def deliver(
-        self, chat: str, stream: Stream, *, key: str | None = None, resume: bool = False
+        self,
+        chat: str,
+        stream: Stream,
+        *,
+        key: str | None = None,
+        at: datetime | str | None = None,
+        resume: bool = False,
+        remember: bool = True,
     ) -> TurnWriter:
-        return TurnWriter(_wait(self._client.deliver(chat, stream, key=key, resume=resume)))
+        return TurnWriter(
+            _wait(
+                self._client.deliver(chat, stream, key=key, at=at, resume=resume, remember=remember)
+            )
+        )
 
     @contextmanager
     def turn(
-        self, chat: str, *, key: str | None = None, resume: bool = False
+        self,
+        chat: str,
+        *,
+        key: str | None = None,
+        at: datetime | str | None = None,
+        resume: bool = False,
+        remember: bool = True,
     ) -> Iterator[TurnWriter]:
-        block = self._client.turn(chat, key=key, resume=resume)
+        block = self._client.turn(chat, key=key, at=at, resume=resume, remember=remember)
         turn = _wait(block.__aenter__())
         try:
             yield TurnWriter(turn)
@@ -124,8 +142,16 @@ class Client:
             raise
         _wait(block.__aexit__(None, None, None))
 
-    def ask(self, chat: str, text: str, *, key: str | None = None) -> Turn:
-        return Turn(_wait(self._client.ask(chat, text, key=key)))
+    def ask(
+        self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
+    ) -> Turn:
+        return Turn(_wait(self._client.ask(chat, text, key=key, at=at)))
+
+    def scheduled(self, chat: str | None = None, *, limit: int = 100) -> list[Scheduled]:
+        return _wait(self._client.scheduled(chat, limit=limit))
+
+    def cancel(self, turn: str) -> bool:
+        return _wait(self._client.cancel(turn))
 
     def offer(
         self,
@@ -177,21 +203,24 @@ def _wait(work: Awaitable[T]) -> T:
     async def run() -> T:
         return await work
 
-    with _STARTING:
-        loop = _loop_of(os.getpid())
-    result = asyncio.run_coroutine_threadsafe(run(), loop)
+    result = asyncio.run_coroutine_threadsafe(run(), _loop())
     try:
         return result.result()
     finally:
         result.cancel()  # after Ctrl-C, or a task's time limit
 
 
-_STARTING = threading.Lock()
+_LOOPS: dict[int, asyncio.AbstractEventLoop] = {}
 
 
-@cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    """A thread does not survive a fork, so each process starts its own."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="lastword", daemon=True).start()
-    return loop
+def _loop() -> asyncio.AbstractEventLoop:
+    """A thread does not survive a fork, so each process starts its own. It takes no lock, which a
+    fork could copy while it is held."""
+    process = os.getpid()
+    if process not in _LOOPS:
+        loop = asyncio.new_event_loop()
+        if _LOOPS.setdefault(process, loop) is loop:
+            threading.Thread(target=loop.run_forever, name="lastword", daemon=True).start()
+        else:
+            loop.close()
+    return _LOOPS[process]

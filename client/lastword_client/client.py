@@ -5,7 +5,9 @@ import json
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from typing import Self
+from urllib.parse import quote
 
 import httpx2
 
@@ -14,8 +16,8 @@ from lastword_client.prompts import AsyncPrompting
 from lastword_client.server import DEFAULT_URL, Server, chat_path, error_in, key_header
 from lastword_client.streams import Source, Stream
 from lastword_client.turn import AsyncTurn, AsyncTurnWriter
-from lastword_client.upload import Upload
-from lastword_client.values import Event, Final
+from lastword_client.upload import Sending, Upload
+from lastword_client.values import Event, Final, Scheduled
 
 _RECONNECT_SECONDS = 0.5
 _EVENT_BYTES = 16_000_000
@@ -45,29 +47,47 @@ class AsyncClient(AsyncPrompting):
         await self._server.http.aclose()
 
     async def deliver(
-        self, chat: str, stream: Stream, *, key: str | None = None, resume: bool = False
+        self,
+        chat: str,
+        stream: Stream,
+        *,
+        key: str | None = None,
+        at: datetime | str | None = None,
+        resume: bool = False,
+        remember: bool = True,
     ) -> AsyncTurnWriter:
         """Streams an answer into a chat, and returns once the server has stored all of it.
 
         A stream that is not read to its end is closed: after a stop, an error or a repeated key.
         """
-        async with Source(stream) as source, self.turn(chat, key=key, resume=resume) as turn:
+        async with (
+            Source(stream) as source,
+            self.turn(chat, key=key, at=at, resume=resume, remember=remember) as turn,
+        ):
             await turn._copy(source)
         return turn
 
     @asynccontextmanager
     async def turn(
-        self, chat: str, *, key: str | None = None, resume: bool = False
+        self,
+        chat: str,
+        *,
+        key: str | None = None,
+        at: datetime | str | None = None,
+        resume: bool = False,
+        remember: bool = True,
     ) -> AsyncIterator[AsyncTurnWriter]:
         """A turn to write piece by piece. It ends with the block, as interrupted if that raises.
 
-        With `resume`, an interrupted turn waits to be written again under the same key.
+        With `at` it is scheduled. With `resume`, an interrupted turn waits to be written again
+        under the same key. Without `remember`, the chat's agent does not learn of it.
         """
         if resume and key is None:
             raise ValueError("resume needs a key, by which the next try finds the turn")
         key = secrets.token_hex(16) if key is None else key
+        sending = Sending(chat, key, _as_text(at), resume, remember)
         turn_id, is_ours = await self._look_up(chat, key, resume)
-        upload = Upload(self._server, chat, key, turn_id, resume) if is_ours else None
+        upload = Upload(self._server, sending, turn_id) if is_ours else None
         turn = AsyncTurnWriter(self._server, turn_id, chat, upload)
         try:
             yield turn
@@ -76,13 +96,32 @@ class AsyncClient(AsyncPrompting):
             raise
         await turn._finish()
 
-    async def ask(self, chat: str, text: str, *, key: str | None = None) -> AsyncTurn:
+    async def ask(
+        self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
+    ) -> AsyncTurn:
         """Puts a question to the chat's agent, and returns the turn that will answer it."""
         headers = key_header(secrets.token_hex(16) if key is None else key)
+        body = {"text": text, "at": _as_text(at)}
         reply = await self._server.call(
-            "POST", chat_path(chat, "messages"), json={"text": text}, headers=headers
+            "POST", chat_path(chat, "messages"), json=body, headers=headers
         )
         return AsyncTurn(self._server, reply["turn"], chat)
+
+    async def scheduled(self, chat: str | None = None, *, limit: int = 100) -> list[Scheduled]:
+        """The turns that wait for their time, in one chat or in all, soonest first."""
+        query = {"limit": limit} | ({} if chat is None else {"chat": chat})
+        reply = await self._server.call("GET", "/scheduled", params=query)
+        return [
+            Scheduled(
+                t["turn"], t["chat"], datetime.fromisoformat(t["at"]), t["kind"], t["preview"]
+            )
+            for t in reply["scheduled"]
+        ]
+
+    async def cancel(self, turn: str) -> bool:
+        """Erases a scheduled turn, by its id. False if no such turn waits for its time."""
+        reply = await self._server.call("DELETE", f"/scheduled/{quote(turn, safe='')}")
+        return bool(reply["cancelled"])
 
     async def follow(self, chat: str, *, after: str | None = None) -> AsyncGenerator[Event, None]:
         """Yields a chat's events without end, through any outage, from the one after `after`.
@@ -113,7 +152,12 @@ class AsyncClient(AsyncPrompting):
             if refusal.turn is None:
                 raise
             return refusal.turn, True
-        return turn["turn"], resume and turn["status"] is None
+        return turn["turn"], resume and turn["state"] == "running"
+
+
+def _as_text(at: datetime | str | None) -> str | None:
+    """The server checks a time, and so refuses one that has no zone."""
+    return at.isoformat() if isinstance(at, datetime) else at
 
 
 def _event(event_id: str, data: str) -> Event:

@@ -3,16 +3,13 @@
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx2
 
 from lastword_client.errors import LastwordError, Refused, Unavailable
 from lastword_client.values import Json
-
-T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 # The server may hold an answer for a minute while it waits for its Redis.
@@ -35,7 +32,7 @@ class Server:
             )
         if not url.lower().startswith(("http://", "https://")):
             raise ValueError(f"the server's URL starts with http:// or https://, as {DEFAULT_URL}")
-        self._retry_seconds = retry_seconds
+        self.retry_seconds = retry_seconds
         self.http = httpx2.AsyncClient(
             base_url=url.rstrip("/").removesuffix("/v1") + "/v1",
             headers={"Authorization": f"Bearer {token}"},
@@ -46,7 +43,16 @@ class Server:
 
     async def call(self, method: str, path: str, **options: Any) -> Json:
         """Makes a call that is safe to repeat."""
-        return await self.patiently(lambda: self.call_once(method, path, **options))
+        give_up_at, pause = None, 0.1
+        while True:
+            try:
+                return await self.call_once(method, path, **options)
+            except Unavailable:
+                give_up_at = give_up_at or time.monotonic() + self.retry_seconds
+                if time.monotonic() + pause > give_up_at:
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 2)
 
     async def call_once(self, method: str, path: str, **options: Any) -> Json:
         try:
@@ -55,20 +61,11 @@ class Server:
             raise unreachable(error) from error
         if not response.is_success:
             raise error_in(response)
-        fields: Json = response.json()
+        try:
+            fields: Json = response.json()
+        except ValueError:
+            raise error_in(response) from None
         return fields
-
-    async def patiently(self, action: Callable[[], Awaitable[T]]) -> T:
-        give_up_at, pause = None, 0.1
-        while True:
-            try:
-                return await action()
-            except Unavailable:
-                give_up_at = give_up_at or time.monotonic() + self._retry_seconds
-                if time.monotonic() + pause > give_up_at:
-                    raise
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, 2)
 
 
 def chat_path(chat: str, rest: str) -> str:

@@ -12,6 +12,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from hashlib import sha256
 
 import httpx2
@@ -31,6 +32,10 @@ class FakeTurn:
     chat: str
     key: str
     question: str | None = None
+    at: datetime | None = None
+    """It is set for as long as the turn is scheduled."""
+    remember: bool = True
+    resume: bool = False
     status: Status | None = None
     """It is None while the turn is written, and while it waits to be resumed."""
     segments: list[str] = field(default_factory=lambda: [""])
@@ -91,13 +96,26 @@ class FakeLastword(httpx2.AsyncBaseTransport):
     def shown(self, chat: str) -> list[str]:
         """The text of each turn that the chat has got."""
         got = [] if chat in self.blocked else self.turns
-        return [turn.text for turn in got if turn.chat == chat and turn.text]
+        return [turn.text for turn in got if turn.chat == chat and turn.text and not turn.at]
+
+    def pass_time(self, until: datetime) -> None:
+        """Delivers the scheduled turns whose time has come by then. Nothing else does."""
+        for turn in self._scheduled:
+            if turn.at and turn.at <= until:
+                turn.at, self._turns[turn.id] = None, self._turns.pop(turn.id)
+
+    @property
+    def _scheduled(self) -> list[FakeTurn]:
+        waiting = [(turn.at, place, turn) for place, turn in enumerate(self.turns) if turn.at]
+        return [turn for _, _, turn in sorted(waiting)]
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if self.is_down:
             raise httpx2.ConnectError("the fake server is down")
         if route := fake_prompts.ROUTE.fullmatch(request.url.path):
             return self._prompt(request, route)
+        if request.url.path.startswith("/v1/scheduled"):
+            return _ok(self._list(request) if request.method == "GET" else self._cancel(request))
         route = _ROUTE.fullmatch(request.url.path)
         if route and (turn := self._turns.get(route["turn"])):
             return _ok(self._stop(turn) if route["action"] == "stop" else self._state(turn))
@@ -112,15 +130,28 @@ class FakeLastword(httpx2.AsyncBaseTransport):
         known = self._turns.get(fresh.id)
         if route["action"] == "turn":
             return _ok(self._state(known)) if known else _error(404, "not_found", "none", fresh.id)
-        if known and (known.status or "resume" not in request.url.params):
+        return await self._post(request, fresh, known, asks)
+
+    async def _post(
+        self, request: httpx2.Request, turn: FakeTurn, known: FakeTurn | None, asks: bool
+    ) -> httpx2.Response:
+        given = json.loads(request.content) if asks else dict(request.url.params)
+        turn.resume, turn.remember = given.get("resume") == "true", given.get("remember") != "false"
+        try:
+            turn.at = _time(given.get("at"))
+        except ValueError as error:
+            return _error(400, "invalid", str(error))
+        if known and (known.status or not (known.resume and turn.resume)):
             return _ok({"turn": known.id, "repeated": True})
-        self._turns[fresh.id] = fresh
+        if not turn.at:
+            self._turns[turn.id] = turn
         if asks:
-            fresh.question = json.loads(request.content)["text"]
-            fresh.segments, fresh.status = [self._answer(fresh.question)], "done"
+            turn.question = given["text"]
+            turn.segments, turn.status = [self._answer(given["text"])], "done"
         else:
-            await _receive(fresh, request)
-        return _ok({"turn": fresh.id, "repeated": False, "status": fresh.status})
+            await _receive(turn, request)
+        self._turns[turn.id] = turn  # A scheduled turn is stored only once it is whole.
+        return _ok({"turn": turn.id, "repeated": False, "status": turn.status})
 
     def _prompt(self, request: httpx2.Request, route: re.Match[str]) -> httpx2.Response:
         if (chat := route["chat"]) and not _CHAT.fullmatch(chat):
@@ -132,7 +163,28 @@ class FakeLastword(httpx2.AsyncBaseTransport):
         except ValueError as problem:
             return _error(400, "invalid", str(problem))
 
+    def _list(self, request: httpx2.Request) -> Json:
+        query = request.url.params
+        rows = [
+            {
+                "turn": turn.id,
+                "chat": turn.chat,
+                "at": str(turn.at),
+                "kind": "message" if turn.question is None else "question",
+                "preview": (turn.question or turn.text)[:100],
+            }
+            for turn in self._scheduled
+            if query.get("chat") in (None, turn.chat)
+        ]
+        return {"scheduled": rows[: int(query["limit"])], "total": len(rows)}
+
+    def _cancel(self, request: httpx2.Request) -> Json:
+        turn = self._turns.get(request.url.path.rpartition("/")[2])
+        return {"cancelled": bool(turn and turn.at and self._turns.pop(turn.id))}
+
     def _state(self, turn: FakeTurn) -> Json:
+        if turn.at:
+            return {"turn": turn.id, "state": "scheduled", "status": None}
         dead = turn.chat in self.blocked
         return {
             "turn": turn.id,
@@ -143,13 +195,15 @@ class FakeLastword(httpx2.AsyncBaseTransport):
         }
 
     def _stop(self, turn: FakeTurn) -> Json:
+        if turn.at:
+            return {"turn": self._turns.pop(turn.id).id, "stopped": True}
         was_open, turn.status = turn.status is None, turn.status or "stopped"
         return {"turn": turn.id, "stopped": was_open}
 
     def _events(self, chat: str, after: int) -> httpx2.Response:
         """A turn's events come all at once, when it and the turns before it have ended."""
         events: list[Json] = []
-        for turn in (turn for turn in self.turns if turn.chat == chat):
+        for turn in (turn for turn in self.turns if turn.chat == chat and not turn.at):
             if not turn.status:
                 break
             final = {"status": turn.status, "segments": [{"text": turn.text}]}
@@ -171,8 +225,15 @@ async def _receive(turn: FakeTurn, request: httpx2.Request) -> None:
                 if not turn.status:
                     turn.take(json.loads(line))
     finally:
-        if "resume" not in request.url.params:
+        if not turn.resume:
             turn.status = turn.status or "failed"
+
+
+def _time(text: str | None) -> datetime | None:
+    at = None if text is None else datetime.fromisoformat(text)
+    if at and at.utcoffset() is None:
+        raise ValueError(f"the time {text} has no zone")
+    return at
 
 
 def _ok(body: Json) -> httpx2.Response:

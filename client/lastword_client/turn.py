@@ -7,12 +7,11 @@ from typing import assert_never
 from lastword_client.errors import DeadLetter, Refused
 from lastword_client.server import Server
 from lastword_client.streams import Source, read_stream
-from lastword_client.streams.pieces import Piece, Reasoning, Text, ToolStatus, Unfinished
+from lastword_client.streams.pieces import PAUSED, Piece, Reasoning, Text, ToolStatus, Unfinished
 from lastword_client.upload import Upload
 from lastword_client.values import Approval, File, Final, Json
 from lastword_client.writing import Writing
 
-PAUSED = "⏸ This answer is not finished: it needs an approval."
 _GOODBYE_SECONDS = 4
 
 
@@ -40,7 +39,7 @@ class AsyncTurn:
         return Final(turn["status"], turn["text"])
 
     async def stop(self) -> bool:
-        """Stops the turn, as its user could. False if it had already ended."""
+        """Stops the turn as its user could, or cancels a scheduled one. False if it had ended."""
         return bool((await self._server.call("POST", f"/turns/{self.id}/stop"))["stopped"])
 
     async def _settled(self) -> Json:

@@ -4,14 +4,36 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import dataclass
 
-from lastword_client.errors import LastwordError
+from lastword_client.errors import LastwordError, Refused, Unavailable
 from lastword_client.server import Server, chat_path, key_header
 from lastword_client.values import Json
 
 KEEP_ALIVE_SECONDS = 5
 """The server gives up on a body that stays silent, so a blank line is sent this often."""
 WATCH_SECONDS = 1
+MOST_REPEATS = 4
+"""So often is a turn sent again after the server has broken its request off."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sending:
+    chat: str
+    key: str
+    at: str | None
+    resume: bool
+    remember: bool
+
+    @property
+    def query(self) -> dict[str, str | bool]:
+        time = {} if self.at is None else {"at": self.at}
+        return {"resume": self.resume, "remember": self.remember, **time}
+
+    @property
+    def can_be_repeated(self) -> bool:
+        """A scheduled turn is stored whole or not at all."""
+        return self.resume or self.at is not None
 
 
 class _Abandoned(Exception):
@@ -21,8 +43,8 @@ class _Abandoned(Exception):
 class Upload:
     """It keeps every line, so that a turn which can be resumed also outlives a server's restart."""
 
-    def __init__(self, server: Server, chat: str, key: str, turn: str, resume: bool) -> None:
-        self._server, self._chat, self._key, self._resume = server, chat, key, resume
+    def __init__(self, server: Server, sending: Sending, turn: str) -> None:
+        self._server, self._sending = server, sending
         self._lines: list[bytes] = []
         self._news = asyncio.Event()
         self._closed = self._abandoned = False
@@ -44,18 +66,27 @@ class Upload:
     async def _send(self, turn: str) -> Json:
         watching = asyncio.create_task(self._watch(turn))
         try:
-            return await (self._server.patiently(self._post) if self._resume else self._post())
+            for _ in range(MOST_REPEATS if self._sending.can_be_repeated else 0):
+                with suppress(Unavailable):
+                    return await self._post()
+                await self._wait_for_the_server(turn)
+            return await self._post()
         except _Abandoned:
             return {}
         finally:
             watching.cancel()
 
+    async def _wait_for_the_server(self, turn: str) -> None:
+        await asyncio.sleep(min(WATCH_SECONDS, self._server.retry_seconds))
+        with suppress(Refused):  # The turn may not exist yet.
+            await self._server.call("GET", f"/turns/{turn}")
+
     async def _post(self) -> Json:
         return await self._server.call_once(
             "POST",
-            chat_path(self._chat, "turns"),
-            params={"resume": "true"} if self._resume else None,
-            headers=key_header(self._key) | {b"Content-Type": b"application/x-ndjson"},
+            chat_path(self._sending.chat, "turns"),
+            params=self._sending.query,
+            headers=key_header(self._sending.key) | {b"Content-Type": b"application/x-ndjson"},
             content=self._body(),
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 Json = dict[str, Any]
@@ -32,6 +33,18 @@ class Approval:
     message: str
     call: str = ""
     """The id of the tool call that waits, if it is one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Scheduled:
+    """A turn that waits for its time."""
+
+    turn: str
+    chat: str
+    at: datetime
+    kind: Literal["message", "question"]
+    preview: str
+    """The start of its text."""
 
 
 @dataclass(frozen=True, slots=True)

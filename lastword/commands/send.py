@@ -3,7 +3,8 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -23,6 +24,16 @@ def send(
     key: Annotated[str | None, typer.Option(help="The same key twice delivers once.")] = None,
     wait: Annotated[bool, typer.Option(help="Wait until the chat has the text.")] = True,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for that.")] = 60,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Deliver it then, as in 2030-01-31T09:00+01:00."),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="If this dies, the same key writes the turn again.")
+    ] = False,
+    remember: Annotated[
+        bool, typer.Option(help="Show it to the chat's agent with the next question.")
+    ] = True,
 ) -> None:
     """Stream standard input into a chat, and print the turn's id.
 
@@ -32,8 +43,11 @@ def send(
         raise lastword.InvalidInput("standard input is closed: pipe the text in")
     if sys.stdin.isatty():
         stdio.say("reading from the terminal; end with Ctrl-D")
+    deliver = partial(
+        lastword.Client.deliver, chat=chat, key=key, at=at, resume=resume, remember=remember
+    )
     try:
-        status = run(_send(chat, key, timeout if wait else None))
+        status = run(_send(deliver, timeout if wait and at is None else None))
     except asyncio.CancelledError:
         raise typer.Exit(128 + signal.SIGTERM) from None
     except lastword.LastwordError as error:
@@ -43,13 +57,15 @@ def send(
     raise typer.Exit(status)
 
 
-async def _send(chat: str, key: str | None, timeout: float | None) -> int:
+async def _send(
+    deliver: Callable[..., Awaitable["lastword.TurnWriter"]], timeout: float | None
+) -> int:
     from lastword.terminal.safe import printable_pieces
 
     if task := asyncio.current_task():  # so that the turn is closed at once, as on Ctrl-C
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     async with lastword.connect() as client:
-        turn = await client.deliver(chat, printable_pieces(_standard_input()), key=key)
+        turn = await deliver(client, stream=printable_pieces(_standard_input()))
         try:
             stdio.write_line(sys.stdout, turn.id)
         except lastword.LastwordError as error:  # the exit status is about the text, which is safe

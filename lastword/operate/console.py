@@ -14,7 +14,7 @@ Table = Sequence[Sequence[object]]
 View = Callable[[Report], Iterable[Table]]
 
 # Only these can quote a user, a model or a server. Elsewhere a secret such as "dead" is chance.
-_QUOTING = {"summary", "question", "answer", "error", "reason", "detail", "text"}
+_QUOTING = {"summary", "question", "answer", "error", "reason", "detail", "preview", "text"}
 
 
 class Console:

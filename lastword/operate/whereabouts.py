@@ -10,6 +10,9 @@ from lastword_workers.delivery.ledger import Ledger
 
 def whereabouts(at: Situation) -> str:
     match at.turn.state:
+        case "scheduled":
+            when = moment(at.turn.scheduled_for or 0)
+            return f"Scheduled: the watchdog starts it at {when}{_unless_running(at, 'watchdog')}."
         case "queued":
             return f"Queued: it waits {_for_an_agent(at)}."
         case "running":
@@ -61,6 +64,8 @@ def _writing(at: Situation) -> str:
             f"it lost its agent {losses} times in a row{tool}, so it waits for one that runs"
             f" no other kind of suspect{_unless_running(at, 'agent')}"
         )
+    if (until := (at.turn.lease_until or 0) + at.turn.resume_ms / 1000) > at.now:
+        return f"{worker} left it, so it waits {_until(at, until)} for its job to be retried"
     role, task = ("agent", "resume") if at.has_job else ("watchdog", "take it up")
     return f"{worker} left it, so it waits for the next {role} to {task}{_unless_running(at, role)}"
 

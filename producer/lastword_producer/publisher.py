@@ -22,7 +22,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.link import RENEW_SECONDS
 from lastword_shared.store.outage import briefly
-from lastword_shared.store.turns import BATCH_WEIGHT, Attempt, Batch
+from lastword_shared.store.turns import BATCH_WEIGHT, Attempt, Batch, Terms
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,16 @@ class Publisher:
         self._lanes = [_Lane(store) for _ in store.shards]
         self._ticker: asyncio.Task[None] | None = None
 
-    async def open(self, chat: Address, turn: str) -> Writer | None:
-        """Starts a turn for an outside agent; None if that turn already exists."""
-        token, limit = secrets.token_hex(8), self.limits.open_turns
-        attempt = await briefly(lambda: self.store.turns.open(chat, turn, token, limit))
-        return self.writer(attempt) if attempt else None
+    async def open(self, chat: Address, turn: str, terms: Terms | None = None) -> Writer | None:
+        """Starts or resumes a turn for an outside agent; None if that turn is someone else's."""
+        token = secrets.token_hex(8)
+        attempt = await briefly(lambda: self.store.turns.open(chat, turn, token, terms))
+        if attempt is None:
+            return None
+        writer = self.writer(attempt)
+        if attempt.number > 1:
+            writer.start_over()
+        return writer
 
     def writer(
         self, attempt: Attempt, segments: Sequence[Segment] = (), media: Sequence[Media] = ()

@@ -74,6 +74,7 @@ class Watchdog(Role):
                 if not (next(rounds) and await self._is_quiet(link)):
                     await self._sweep_shard(link, judge=time.monotonic() > judge_from)
                     await self._tend_prompts(link)
+                    await self._start_scheduled(link)
                     self._backlogs[link] = await self._store.watch.backlog_of(link)
                     self._away.discard(link)
                     self._show_backlog()
@@ -125,6 +126,11 @@ class Watchdog(Role):
     async def _tend_prompts(self, link: Link) -> None:
         for _ in range(PAGES_PER_ROUND):
             if not await self._store.prompts.catch_up(link):
+                return
+
+    async def _start_scheduled(self, link: Link) -> None:
+        for _ in range(4 * PAGES_PER_ROUND):  # Its pages are a quarter of a sweep's.
+            if not await self._store.schedule.start_due(link):
                 return
 
     async def _close(self, turn_id: str) -> None:

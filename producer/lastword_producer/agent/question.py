@@ -7,6 +7,7 @@ from datetime import UTC, tzinfo
 from zoneinfo import ZoneInfo
 
 from lastword_producer.agent.contents import Contents
+from lastword_producer.agent.sent import sent_before
 from lastword_producer.agent.transcription import NotTranscribed
 from lastword_producer.reading import PDF, PICTURE_TYPES
 from lastword_producer.writer import Writer
@@ -70,7 +71,8 @@ class QuestionReader:
         """
         settings = self.settings
         parts = _Parts(turn.id, settings.limits.question_chars, settings.agent.history_chars // 3)
-        passages = [await self._read_passage(p, parts, writer) for p in turn.message.passages]
+        passages = await sent_before(turn, self.contents.store, settings.agent.history_chars)
+        passages += [await self._read_passage(p, parts, writer) for p in turn.message.passages]
         text = word_message(
             replace(turn.message, passages=tuple(passages)), parts.texts, self._zone
         )

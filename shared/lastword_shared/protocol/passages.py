@@ -6,7 +6,7 @@ from typing import Literal
 from lastword_shared.protocol.events import Media
 from lastword_shared.protocol.people import Person, Place
 
-PassageKind = Literal["own", "reply", "forward", "thread", "overheard"]
+PassageKind = Literal["own", "reply", "forward", "thread", "overheard", "sent"]
 
 
 @dataclass(frozen=True, slots=True)

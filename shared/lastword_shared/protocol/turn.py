@@ -13,7 +13,7 @@ from lastword_shared.protocol.passages import Attachment, Passage, StoredMessage
 from lastword_shared.protocol.people import Person
 from lastword_shared.protocol.prompts import Decision, Prompt
 
-TurnState = Literal["queued", "running", "finished", "delivered", "dead"]
+TurnState = Literal["scheduled", "queued", "running", "finished", "delivered", "dead"]
 
 
 class Transition(NamedTuple):
@@ -27,6 +27,8 @@ class Transition(NamedTuple):
 # row here. The proof checks every write to a turn's state against the same rows.
 TRANSITIONS = (
     Transition("accept", None, "queued"),
+    Transition("schedule", None, "scheduled"),
+    Transition("accept", "scheduled", "queued"),  # Its time has come.
     Transition("start", "queued", "running"),
     Transition("start", "running", "running"),  # A new attempt takes over from a lost one.
     Transition("finish", "running", "finished"),
@@ -43,6 +45,7 @@ QUESTION_FIELDS = (
     "sender",
     "reply_to",
     "agent",
+    "sent",
     "trace",
 )
 """These fields of a turn say what was asked. A turn that asks the same again gets a copy."""
@@ -75,6 +78,9 @@ class TurnRecord(BaseModel):
     reply_to: str = ""
     agent: str = ""
     """It names the entry of `agents` that is to answer."""
+    sent: str = ""
+    """The ids of the turns that programs sent to the chat before it, with spaces between them."""
+    scheduled_for: Moment | None = None
     hold_until: Moment | None = None
     trace: str = ""
     """It names the span that accepted the turn, if that was traced."""
@@ -93,6 +99,8 @@ class TurnRecord(BaseModel):
     seq: int = 0
     start_id: str = ""
     lease_until: Moment | None = None
+    resume_ms: int = 0
+    """For so long after its lease, an outside agent's turn waits for the next try."""
     checkpoint: str = ""
     kept: Json[dict[str, str]] = {}
     """What an agent keeps with the conversation. It comes from the chat when a job is loaded."""

@@ -48,6 +48,9 @@ class Limits(Section):
     question_chars: PositiveInt = 32_000
     inbox_depth: PositiveInt = 20
     open_turns: PositiveInt = 1000
+    scheduled_turns: Annotated[int, Field(ge=1, le=1000)] = 100
+    schedule_days: PositiveInt = 400
+    resume_seconds: PositiveFloat = 300
     turn_chars: PositiveInt = 400_000
     turn_seconds: PositiveFloat = 900
     tool_result_chars: PositiveInt = 50_000

@@ -13,6 +13,7 @@ from lastword_shared.store.providers import Providers
 from lastword_shared.store.questions import Questions
 from lastword_shared.store.retries import Retries
 from lastword_shared.store.routing import Routing
+from lastword_shared.store.schedule import Schedule
 from lastword_shared.store.shards import Shards
 from lastword_shared.store.sources import Sources
 from lastword_shared.store.turns import Turns
@@ -29,6 +30,7 @@ class Store:
         self.routing = Routing(settings)
         self.intake = Intake(self.shards, settings.limits, self.routing)
         self.questions = Questions(self.shards, self.intake)
+        self.schedule = Schedule(self.shards, self.intake)
         self.sources = Sources(self.shards)
         self.turns = Turns(self.shards)
         self.files = Files(self.shards)

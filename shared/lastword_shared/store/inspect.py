@@ -123,7 +123,7 @@ class Inspect:
         """Erases a chat and its threads, or one thread. Returns how many turns each had."""
         link = self.shards.of_chat(chat)
         # A thread in which nobody has asked may still have talk that `group_context` keeps.
-        kinds = () if chat.thread else ("turns", "overheard")
+        kinds = () if chat.thread else ("turns", "overheard", "upcoming")
         threads = {name for kind in kinds for name in await _scan(link, kind, f"{chat}:*")}
         erased = {name: await self._erase(name) for name in (str(chat), *sorted(threads))}
         # Only now, when no owner can charge a budget or join a line again.

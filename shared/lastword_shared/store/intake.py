@@ -38,7 +38,7 @@ class Intake:
 
     async def accept(self, chat: Address, question: Question, key: str | None = None) -> str:
         """Returns the turn that will answer. The same key again adds nothing."""
-        self._check(question)
+        self.check(question)
         media = [
             Media(f"in{n}", valid_text(file.name)[:200], file.mime)
             for n, file in enumerate(question.files)
@@ -140,7 +140,7 @@ class Intake:
         )
         return bool(next(iter(verdicts.values())))
 
-    def _check(self, question: Question) -> None:
+    def check(self, question: Question) -> None:
         if question.kind == "question" and not (question.text.strip() or question.files):
             raise InvalidInput("the question is empty")
         if len(question.text) > self.limits.question_chars:

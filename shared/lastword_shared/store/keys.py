@@ -16,6 +16,7 @@ OF_A_CHAT = {
     "seen": "{prefix}:chat:{}:seen",  # sorted set of what was heard lately, and from whom
     "overheard": "{prefix}:chat:{}:overheard",  # sorted set of a group's talk, for group_context
     "asking": "{prefix}:chat:{}:asking",  # sorted set of its open prompts, by when they were asked
+    "upcoming": "{prefix}:chat:{}:upcoming",  # sorted set of its scheduled turns, by their time
 }
 # Each of these is named by a turn, and lies in the shard of that turn's chat.
 OF_A_TURN = {
@@ -50,6 +51,7 @@ LISTS_OF_CHATS = {
 LISTS_OF_TURNS = {
     "jobs": "{prefix}:jobs",  # arq's queue
     "waiting": "{prefix}:waiting",  # sorted set of the turns that wait for a model, by next attempt
+    "scheduled": "{prefix}:scheduled",  # sorted set of the turns that wait for their time, by it
     "failed": "{prefix}:failed",  # sorted set of the questions whose answer failed, by their end
     "prompts": "{prefix}:prompts",  # sorted set of the open prompts, by expiry
     "relays": "{prefix}:relays",  # sorted set of the prompts whose copy in another chat is behind

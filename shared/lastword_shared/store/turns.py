@@ -85,6 +85,19 @@ class Batch:
         return argument
 
 
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What an outside agent's turn is opened with."""
+
+    limit: int | None = None
+    """It is refused if the chat has so many turns that are neither acked nor dead."""
+    remember: bool = False
+    """Whether the chat's next question quotes it."""
+    resume_seconds: float = 0
+    """For so long after its writer has gone, another may take it over."""
+    max_tries: int = 1
+
+
 @dataclass(frozen=True)
 class Turns:
     shards: Shards
@@ -102,19 +115,26 @@ class Turns:
         return state
 
     async def open(
-        self, chat: Address, turn: str, token: str, limit: int | None = None
+        self, chat: Address, turn: str, token: str, terms: Terms | None = None
     ) -> Attempt | None:
-        """Starts an outside agent's turn; None if someone with another token already has.
-
-        It is refused if the chat has `limit` turns that are neither acked nor dead.
-        """
+        """Starts an outside agent's turn; None if someone with another token already has."""
+        terms = terms or Terms()
         link = self.shards.of_chat(chat)
         self.shards.remember(turn, link)
         with tracing.accepting(str(chat), turn) as span:
             opener = {"token": token, "worker": link.worker, "trace": span.trace or None}
-            number = await link.admit("open", chat=str(chat), turn=turn, limit=limit, **opener)
+            number = await link.admit(
+                "open",
+                chat=str(chat),
+                turn=turn,
+                limit=terms.limit,
+                remember=terms.remember,
+                resume=ms(terms.resume_seconds) or None,
+                max_tries=terms.max_tries,
+                **opener,
+            )
         if number == "full":
-            raise InboxFull(f"{limit:,} turns already wait in this chat, which is the limit")
+            raise InboxFull(f"{terms.limit:,} turns already wait in this chat, which is the limit")
         return Attempt(turn, number, shard=link.shard) if number else None
 
     async def claim(

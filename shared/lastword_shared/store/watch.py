@@ -106,7 +106,8 @@ class Watch:
 
     async def has_open_work(self, link: Link) -> bool:
         """One cheap command, by which the watchdog passes over a quiet shard."""
-        return bool(await link.command("EXISTS", *map(link.key, ("unacked", "prompts", "relays"))))
+        lists = "unacked", "prompts", "relays", "scheduled"
+        return bool(await link.command("EXISTS", *map(link.key, lists)))
 
     async def backlog(self) -> Backlog:
         """It leaves out the shards that are away."""

@@ -18,7 +18,7 @@ from pydantic import (
 
 from lastword_producer.decoding import valid_json
 from lastword_producer.ingress.api.body import check_values, problem
-from lastword_producer.outside import Ending, OutsideTurn
+from lastword_producer.outside_turn import Ending, OutsideTurn
 from lastword_producer.writer import MARKER_CHARACTERS
 from lastword_shared.errors import InvalidInput, LimitExceeded
 from lastword_shared.protocol.events import Segment, Status, Tool, ToolState
@@ -42,6 +42,7 @@ class _Line(BaseModel):
 class Text(_Line):
     type: Literal["delta", "reasoning"]
     text: str
+    raw: bool = False
 
 
 class Marker(_Line):
@@ -139,6 +140,8 @@ def _parse(text: str) -> Line:
 
 async def _apply(line: Line, turn: OutsideTurn, limits: Limits) -> None:
     match line:
+        case Text(type="delta", raw=True):
+            turn.raw_text(line.text)
         case Text(type="delta"):
             turn.text(line.text)
         case Text():

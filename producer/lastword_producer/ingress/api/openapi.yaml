@@ -14,6 +14,15 @@ paths:
       parameters:
         - $ref: "#/components/parameters/Chat"
         - $ref: "#/components/parameters/Key"
+        - $ref: "#/components/parameters/At"
+        - name: resume
+          in: query
+          description: A turn that breaks off waits for the same key to write it again.
+          schema: {type: boolean, default: false}
+        - name: remember
+          in: query
+          description: Whether the chat's agent is shown this turn with the next question.
+          schema: {type: boolean, default: true}
       requestBody:
         required: true
         content:
@@ -50,6 +59,7 @@ paths:
               required: [text]
               properties:
                 text: {type: string, minLength: 1}
+                at: {type: string, format: date-time, description: When to ask. It needs a zone.}
       responses:
         "200":
           description: The question is stored, and this turn will answer it.
@@ -60,6 +70,71 @@ paths:
                 required: [turn]
                 properties:
                   turn: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/chats/{chat}/turn:
+    get:
+      operationId: findTurn
+      summary: Find the answer that a key names
+      description: If there is none, the 404 has the id that it would get, as `turn`.
+      parameters:
+        - $ref: "#/components/parameters/Chat"
+        - name: Idempotency-Key
+          in: header
+          required: true
+          schema: {type: string, minLength: 1, maxLength: 256}
+      responses:
+        "200":
+          description: The turn. Its state is `delivered` once it is acked.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Turn"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/scheduled:
+    get:
+      operationId: listScheduled
+      summary: List the turns that wait for their time, soonest first
+      parameters:
+        - {name: chat, in: query, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: "`total` also counts those past the limit."
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [scheduled, total]
+                properties:
+                  total: {type: integer}
+                  scheduled:
+                    type: array
+                    items:
+                      type: object
+                      required: [turn, chat, at, kind, preview]
+                      properties:
+                        turn: {type: string}
+                        chat: {type: string}
+                        at: {type: string, format: date-time}
+                        kind: {enum: [message, question]}
+                        preview: {type: string, description: The first 100 characters.}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/scheduled/{id}:
+    delete:
+      operationId: cancelScheduled
+      summary: Cancel a scheduled turn, which erases it and frees its key
+      parameters:
+        - $ref: "#/components/parameters/Turn"
+      responses:
+        "200":
+          description: "`cancelled` is false if no such turn waits for its time."
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [turn, cancelled]
+                properties:
+                  turn: {type: string}
+                  cancelled: {type: boolean}
         default: {$ref: "#/components/responses/Error"}
   /v1/chats/{chat}/events:
     get:
@@ -90,17 +165,7 @@ paths:
           description: The turn. Its state is `delivered` once it is acked.
           content:
             application/json:
-              schema:
-                type: object
-                required: [turn, chat, state, status, text, reason]
-                properties:
-                  turn: {type: string}
-                  chat: {type: string}
-                  state: {enum: [queued, running, finished, delivered, dead]}
-                  status:
-                    oneOf: [{$ref: "#/components/schemas/Status"}, {type: "null"}]
-                  text: {type: [string, "null"], description: Null until the final.}
-                  reason: {type: [string, "null"], description: Why it is a dead letter.}
+              schema: {$ref: "#/components/schemas/Turn"}
         default: {$ref: "#/components/responses/Error"}
   /v1/turns/{id}/stop:
     post:
@@ -153,6 +218,11 @@ components:
       in: path
       required: true
       schema: {type: string}
+    At:
+      name: at
+      in: query
+      description: When to deliver. It needs a zone. The turn is stored whole or not at all.
+      schema: {type: string, format: date-time}
     Key:
       name: Idempotency-Key
       in: header
@@ -176,6 +246,17 @@ components:
               turn: {type: string, description: "The turn that holds the text so far, if any."}
   schemas:
     Status: {enum: [done, stopped, truncated, failed]}
+    Turn:
+      type: object
+      required: [turn, chat, state, status, text, reason]
+      properties:
+        turn: {type: string}
+        chat: {type: string}
+        state: {enum: [scheduled, queued, running, finished, delivered, dead]}
+        status:
+          oneOf: [{$ref: "#/components/schemas/Status"}, {type: "null"}]
+        text: {type: [string, "null"], description: Null until the final.}
+        reason: {type: [string, "null"], description: Why it is a dead letter.}
     ToolState: {enum: [running, done, failed]}
     Event:
       type: object
@@ -188,6 +269,8 @@ components:
         seq: {type: integer, readOnly: true}
         first: {type: boolean, readOnly: true, description: On the event with the turn's first text.}
         text: {type: string, description: "Of a delta, reasoning or waiting."}
+        raw: {type: boolean, writeOnly: true, description: Marks such as <think> in this delta are obeyed.}
+        keep: {type: integer, readOnly: true, description: How many closed segments a reset leaves.}
         call: {type: string, description: Of a tool.}
         state: {$ref: "#/components/schemas/ToolState"}
         progress: {type: string, description: What a running tool says of its work.}

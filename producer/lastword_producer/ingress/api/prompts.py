@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from lastword_producer.ingress.api.body import Body, check_values, problem
 from lastword_producer.offers import Answer, Offer, Offers, described
-from lastword_producer.outside import until
+from lastword_producer.outside_turn import until
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 

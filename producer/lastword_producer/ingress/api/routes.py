@@ -8,14 +8,17 @@ from importlib.resources import files
 
 import yaml
 from aiohttp import web
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from lastword_producer.ingress.api import ndjson, sse
 from lastword_producer.ingress.api.body import Body, check_values, media_type, problem, unsupported
 from lastword_producer.ingress.api.guard import DESCRIPTION, Refusal, error_response, guard
-from lastword_producer.outside import Outside, OutsideTurn, until
-from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, Unavailable
+from lastword_producer.ingress.api.scheduled import ScheduledRoutes
+from lastword_producer.outside import Outside, Sending
+from lastword_producer.outside_turn import OutsideTurn, until
+from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, NotFound, Unavailable
 from lastword_shared.protocol.address import API, Address
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.follow import Followers, position_of
@@ -27,10 +30,12 @@ _TEXT = ("text/plain", "text/markdown", None)
 _NDJSON = ("application/x-ndjson", "application/ndjson", "application/jsonl")
 # The last is what curl says unless told otherwise; JSON is never mistaken for a form.
 _JSON = ("application/json", None, "application/x-www-form-urlencoded")
+_BOOLEAN = TypeAdapter(bool)
 
 
 class _Message(BaseModel):
     text: str
+    at: str | None = None
 
 
 class Api:
@@ -46,10 +51,12 @@ class Api:
         chat = "/chats/{chat:.+}"  # a chat's name may hold a slash
         api.router.add_post(f"{chat}/turns", self._post_turn)
         api.router.add_post(f"{chat}/messages", self._post_message)
+        api.router.add_get(f"{chat}/turn", self._find_turn, allow_head=False)
         api.router.add_get(f"{chat}/events", self._get_events, allow_head=False)
         api.router.add_get("/turns/{id}", self._get_turn, allow_head=False)
         api.router.add_post("/turns/{id}/stop", self._stop_turn)
         api.router.add_post("/turns/{id}/retry", self._retry_turn)
+        ScheduledRoutes(self._outside).add_to(api.router)
         api.router.add_get("/openapi.json", self._describe, allow_head=False, name=DESCRIPTION)
         app.add_subapp("/v1", api)
 
@@ -65,17 +72,17 @@ class Api:
         chat, kind = self._chat(request), media_type(request)
         if kind not in (*_TEXT, *_NDJSON):
             raise unsupported(request, "text/plain or application/x-ndjson")
-        body = self._body(request)
+        body, sending = self._body(request), _sending(request)
         if self._stopping.is_set():
             raise Unavailable("ingress is shutting down")
         turn = None
         try:
-            async with self._outside.turn(chat, request.headers.get("Idempotency-Key")) as turn:
+            async with self._outside.turn(chat, sending) as turn:
                 if turn.repeated:
                     return web.json_response({"turn": turn.id, "repeated": True})
                 await until(turn.ended, self._write(body, kind, turn))
         except LastwordError as error:
-            return error_response(error, turn.id if turn else None)
+            return error_response(error, turn.id if turn and sending.at is None else None)
         assert turn.ending
         return web.json_response({"turn": turn.id, "repeated": False, "status": turn.ending.status})
 
@@ -97,7 +104,9 @@ class Api:
             message = _Message.model_validate_json(check_values(body))
         except ValidationError as error:
             raise InvalidInput(f'the body must be {{"text": "..."}} ({problem(error)})') from None
-        turn = await self._outside.ask(chat, message.text, request.headers.get("Idempotency-Key"))
+        at = request.query.get("at") if message.at is None else message.at
+        key = request.headers.get("Idempotency-Key")
+        turn = await self._outside.ask(chat, message.text, key, at)
         return web.json_response({"turn": turn})
 
     async def _get_events(self, request: web.Request) -> web.StreamResponse:
@@ -126,18 +135,15 @@ class Api:
         return response
 
     async def _get_turn(self, request: web.Request) -> web.Response:
-        turn = await self._outside.get(request.match_info["id"])
-        final = turn.final
-        return web.json_response(
-            {
-                "turn": turn.id,
-                "chat": turn.chat,
-                "state": turn.state,
-                "status": final.status if final else None,
-                "text": final.text if final else None,
-                "reason": turn.reason or None,
-            }
-        )
+        return _described(await self._outside.get(request.match_info["id"]))
+
+    async def _find_turn(self, request: web.Request) -> web.Response:
+        """A client that cannot read while it uploads learns its turn's id here beforehand."""
+        turn = self._outside.id_of(self._chat(request), request.headers.get("Idempotency-Key", ""))
+        try:
+            return _described(await self._outside.get(turn))
+        except NotFound as error:
+            return error_response(error, turn)
 
     async def _stop_turn(self, request: web.Request) -> web.Response:
         turn = await self._outside.get(request.match_info["id"])
@@ -162,6 +168,36 @@ class Api:
     def _body(self, request: web.Request) -> Body:
         settings = self._settings
         return Body(request, settings.limits.request_bytes, settings.agent.stall_seconds)
+
+
+def _sending(request: web.Request) -> Sending:
+    return Sending(
+        request.headers.get("Idempotency-Key"),
+        request.query.get("at"),
+        _switch(request, "resume", default=False),
+        _switch(request, "remember", default=True),
+    )
+
+
+def _switch(request: web.Request, name: str, default: bool) -> bool:
+    try:
+        return _BOOLEAN.validate_python(request.query.get(name, default))
+    except ValidationError:
+        raise InvalidInput(f"{name} is true or false") from None
+
+
+def _described(turn: TurnRecord) -> web.Response:
+    final = turn.final
+    return web.json_response(
+        {
+            "turn": turn.id,
+            "chat": turn.chat,
+            "state": turn.state,
+            "status": final.status if final else None,
+            "text": final.text if final else None,
+            "reason": turn.reason or None,
+        }
+    )
 
 
 @cache

@@ -1,6 +1,7 @@
 -- Accepts a question once: from here on the turn ends acked or dead. A person's message has a
 -- mark, and leaves what later parts, edits and follow-ups need.
 -- include lib_decide
+-- include lib_sent
 local chat, turn, asked = args.chat, args.turn, args.fields
 if call('EXISTS', K.turn(turn)) == 1 or call('ZSCORE', K.seen(chat), turn) then return 'repeat' end
 if call('LLEN', K.inbox(chat)) >= args.depth then
@@ -22,6 +23,7 @@ if args.mark then
 end
 -- The talk so far is quoted in this message, or is forgotten with the conversation.
 if args.mark or asked.kind == 'new' then call('DEL', K.overheard(chat)) end
+take_sent(chat, turn)
 call('RPUSH', K.inbox(chat), turn)
 advance(chat)
 return 'accepted'

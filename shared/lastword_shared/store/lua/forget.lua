@@ -6,7 +6,7 @@ for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.parked, K.aski
 call('ZREM', K.due, chat)
 
 local turns, room = 0, TURNS
-for _, list in ipairs({K.open(chat), K.turns(chat)}) do
+for _, list in ipairs({K.open(chat), K.upcoming(chat), K.turns(chat)}) do
   for _, turn in ipairs(call('ZRANGE', list, 0, TURNS - 1)) do
     for place = 0, (tonumber(call('HGET', K.turn(turn), 'prompts')) or 0) - 1 do
       for _, key in ipairs({K.prompts, K.relays}) do call('ZREM', key, turn .. '-' .. place) end
@@ -17,6 +17,7 @@ for _, list in ipairs({K.open(chat), K.turns(chat)}) do
     for _, key in ipairs({K.open(chat), K.turns(chat), K.unacked, K.finals, K.dead, K.failed}) do
       call('ZREM', key, turn)
     end
+    for _, key in ipairs({K.upcoming(chat), K.scheduled}) do call('ZREM', key, turn) end
     if room <= 0 then return {turns, 0} end
   end
 end

@@ -1,13 +1,26 @@
 -- Opens a turn for an outside agent. Returns its attempt, or 0 if the turn is someone else's,
--- or 'full' if the chat has too many turns that are not settled.
--- The token lets a caller whose reply was lost ask again.
-local chat, turn = args.chat, args.turn
-if call('EXISTS', K.turn(turn)) == 1 then
-  return call('HGET', K.turn(turn), 'opened_by') == args.token and 1 or 0
+-- or 'full' if the chat has too many turns that are not settled. With `resume`, it takes over an
+-- unfinished turn that was opened so too. The token lets a caller whose reply was lost ask again.
+-- include lib_sent
+local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
+local t = fields(key, 'state', 'opened_by', 'attempt', 'resume_ms', 'stop')
+if t.opened_by == args.token then return tonumber(t.attempt) end
+if t.state then
+  local can_resume = args.resume and t.resume_ms and t.state == 'running' and not t.stop
+  if not can_resume or tonumber(t.attempt) >= args.max_tries then return 0 end
+  call('HDEL', key, 'error')
+else
+  if call('ZSCORE', K.seen(chat), turn) then return 0 end -- It was delivered, and has been shed.
+  if args.limit and call('ZCARD', K.open(chat)) >= args.limit then return 'full' end
+  create_turn(chat, turn, 'outside')
+  if args.remember then note_sent(chat, turn) end
+  if args.trace then call('HSET', key, 'trace', args.trace) end
 end
-if call('ZSCORE', K.seen(chat), turn) then return 0 end -- It was delivered, and has been shed.
-if args.limit and call('ZCARD', K.open(chat)) >= args.limit then return 'full' end
-create_turn(chat, turn, 'outside')
-call('HSET', K.turn(turn), 'opened_by', args.token)
-if args.trace then call('HSET', K.turn(turn), 'trace', args.trace) end
+
+call('HSET', key, 'opened_by', args.token)
+if args.resume then
+  require_version(turn, 3) -- An older watchdog would close it without waiting.
+  call('HSET', key, 'resume_ms', args.resume)
+  call('HINCRBY', key, 'tries', 1)
+end
 return start(chat, turn, args.worker)

@@ -46,7 +46,9 @@ end
 
 local function check_running(turn, t)
   if not (args.steady and lapsed(t.lease_until)) then return end
-  if t.source ~= 'agent' or t.stop or tonumber(t.tries) >= args.max_tries then
+  local may_go_on = not t.stop and tonumber(t.tries) < args.max_tries
+  if may_go_on and t.resume_ms and not lapsed(t.lease_until + t.resume_ms) then return end
+  if t.source ~= 'agent' or not may_go_on then
     orphans[#orphans + 1] = turn
   elseif not has_job(turn) then
     enqueue(turn)
@@ -61,7 +63,7 @@ for _, turn in ipairs(page) do
   if room <= 0 then break end
   seen = seen + 1
   local t = fields(K.turn(turn), 'v', 'chat', 'state', 'source', 'stop', 'tries', 'lease_until',
-    'start_id', 'final_id', 'finished_at')
+    'start_id', 'final_id', 'finished_at', 'resume_ms')
   if not checks[t.state or ''] then
     call('ZREM', K.unacked, turn)
     call('ZREM', K.finals, turn)
