@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from datetime import datetime
 
+from lastword.operate import prompts
 from lastword.operate.console import Report, Table, moment, shortened
 from lastword.operate.whereabouts import ledger_of, owner_of, whereabouts
 from lastword_shared.protocol.address import Address
@@ -29,6 +30,7 @@ def view_one(turn: Report) -> list[Table]:
         "owner": turn["owner"],
         "source": turn["source"],
         "retry of": turn["retry_of"],
+        "resumes": turn["resumes"],
         "question": shortened(turn["question"], 200),
         "answer": shortened(turn["answer"], 200),
         "files": ", ".join(turn["files"]),
@@ -55,7 +57,8 @@ def view_one(turn: Report) -> list[Table]:
         (f"page {number}", receipt["kind"], f"message {receipt['message_id'] or 'without an id'}")
         for number, receipt in enumerate(turn["delivery"]["receipts"], 1)
     ]
-    return [[[turn["summary"]]], [fact for fact in facts.items() if fact[1]], timeline, receipts]
+    known = [fact for fact in facts.items() if fact[1]]
+    return [[[turn["summary"]]], known, *prompts.view_each(turn["prompts"]), timeline, receipts]
 
 
 def view_chat(report: Report) -> list[Table]:
@@ -95,6 +98,8 @@ def _described(at: Situation) -> Report:
         "reason": turn.reason or None,
         "retry_of": turn.retry_of or None,
         "retried_as": turn.retried_as or None,
+        "resumes": turn.resumes or None,
+        "prompts": prompts.of_turn(turn),
         "timeline": _timeline(turn),
         "delivery": {
             "receipts": [asdict(receipt) for receipt in ledger.pages],

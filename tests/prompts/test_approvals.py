@@ -10,10 +10,12 @@ from lastword_producer.ingress import deciding
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.asking import code_of
 from lastword_shared.protocol.events import Finished
+from lastword_shared.protocol.messages import File
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store.follow import Followers
 from lastword_shared.store.inspect import Inspect
 from lastword_shared.store.prompts import Prompts
+from tests.support.documents import PNG
 from tests.support.models import Say
 from tests.support.pipeline import CHAT
 from tests.support.waiting import until
@@ -207,7 +209,8 @@ async def test_named_approvers_are_asked_in_their_own_chat(office, monkeypatch, 
         """The watchdog's step, where the process that should have relayed was lost."""
         with monkeypatch.context() as patch:
             patch.setattr(Prompts, "relay", relay)
-            await office.store.prompts.catch_up()
+            for link in office.store.shards:
+                await office.store.prompts.catch_up(link)
 
     if loses_relays:
         monkeypatch.setattr(Prompts, "relay", lost)
@@ -238,3 +241,27 @@ async def test_forget_erases_prompts_and_a_copy_then_decides_nothing(office):
     assert not await office.system.redis("EXISTS", "prompts")
     assert not await office.system.redis("EXISTS", "asking", CHAT)
     assert office.runs == []
+
+
+async def test_a_prompt_outlasts_its_events_the_time_to_deliver_and_a_full_redis(office):
+    (asked,) = await ask(office, PAY, "Paid.")
+    await office.at_rest()
+    link = office.store.shards.of_chat(CHAT)
+    await link.script("shed", turns=[asked.turn], age=0, whole=True)
+    await office.system.redis("DEL", "events", CHAT)
+    await office.system.redis("HINCRBY", "turn", asked.turn, "finished_at", -2 * 86_400_000)
+    await office.press(asked)
+    await office.at_rest()
+    assert (await office.store.turns.get(asked.turn)).state == "delivered"
+    assert office.system.telegram.shown()[1].endswith("chose: Approve")
+
+
+async def test_the_model_still_sees_the_questions_picture_after_an_approval(office):
+    office.model.script(PAY, "Paid.")
+    await office.start()
+    await office.system.ask("Pay this", files=[File("bill.png", PNG, "image/png")])
+    await office.press(*await office.prompts())
+    await office.system.shows("Paid.")
+    before, after = office.model.requests
+    assert "image/png" in str(before.messages[0])
+    assert after.messages[0] == before.messages[0]

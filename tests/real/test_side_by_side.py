@@ -6,9 +6,11 @@ from itertools import product
 
 import pytest
 
+from lastword_shared.protocol.prompts import Decision
 from tests.real.install import installed
 from tests.support.fleet import ROLES, THIS_VERSION, Fleet
 from tests.support.models import Gate, Say
+from tests.support.pipeline import CHAT
 from tests.support.telegram import USER
 from tests.support.waiting import until
 from tests.upgrade import tools
@@ -98,3 +100,31 @@ async def test_both_versions_share_a_crowd(fleets, pipeline):
         await until(lambda: not telegram.updates, PATIENCE)
     await settle(pipeline)
     assert [telegram.shown(chat) for chat in chats] == [[f"Number {n} it is."] for n in chats]
+
+
+async def test_older_workers_leave_a_prompt_and_its_resumption_alone(fleets, pipeline):
+    old, store, model = fleets["old"], pipeline.store, pipeline.model
+    model.script(Say(calls=[("look_up", {"order": 8})]), "I did not look.")
+    approving = {"tools": tools.__file__, "approve": "look_up"}
+    await old.start("delivery", "watchdog")
+    async with pipeline.roles("agent", agent=approving):
+        await pipeline.ask("Where is order 8?")
+        (asked,) = await until(lambda: store.prompts.open_in(CHAT), PATIENCE)
+    await until(lambda: pipeline.redis("HEXISTS", "state", CHAT, "not_before"), PATIENCE)
+    assert (await store.turns.get(asked.turn)).state == "finished"
+
+    await old.start("agent")
+    await store.prompts.decide(asked.prompt.id, Decision("answered", "api", "deny"))
+    turn = (await store.prompts.get(asked.prompt.id)).resumed_as
+
+    async def was_passed_over():
+        (_, due) = await pipeline.redis("ZRANGE", "jobs", "", 0, 0, "WITHSCORES")
+        return float(due) / 1000 > (await store.turns.get(turn)).accepted_at + 0.9
+
+    await until(was_passed_over, PATIENCE)
+    assert (await store.turns.get(turn)).state == "queued"
+    await pipeline.start(agent=approving)
+    await settle(pipeline)
+    prompt, answer = pipeline.telegram.shown()
+    assert (prompt.endswith("chose: Deny"), answer) == (True, "I did not look.")
+    assert "Lyon" not in json.dumps(model.requests[-1].messages)
