@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from lastword.event import Event
 from lastword.pieces import copy_stream, open_source
+from lastword.prompts import Prompting
 from lastword.settings import load_settings
 from lastword.turn import Turn, TurnWriter, checked_text
 from lastword_client.streams import Stream
@@ -56,7 +57,7 @@ def connect(
     return Client(settings.model_copy(update={name: getattr(checked, name) for name in given}))
 
 
-class Client:
+class Client(Prompting):
     """Made by `connect()`. One serves any number of tasks and chats on its event loop."""
 
     def __init__(self, settings: Settings) -> None:

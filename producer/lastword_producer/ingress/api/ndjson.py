@@ -70,6 +70,8 @@ class Outcome(BaseModel):
 
     media: object = None
     """Skipped, so that a final that was followed can be sent on as it is."""
+    prompts: object = None
+    """These are skipped too, since a prompt is offered by a route of its own."""
     status: Status = "done"
     notice: Annotated[str, Field(max_length=500)] = ""
     segments: tuple[Segment, ...] | None = None

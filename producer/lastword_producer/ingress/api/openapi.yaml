@@ -203,6 +203,107 @@ paths:
                   turn: {type: string}
                   repeated: {type: boolean}
         default: {$ref: "#/components/responses/Error"}
+  /v1/chats/{chat}/prompts:
+    post:
+      operationId: offer
+      summary: Ask a chat to choose
+      parameters:
+        - $ref: "#/components/parameters/Chat"
+        - $ref: "#/components/parameters/Key"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [text]
+              additionalProperties: false
+              properties:
+                text: {type: string, description: Markdown}
+                choices:
+                  type: array
+                  maxItems: 10
+                  items:
+                    oneOf:
+                      - {type: string, description: A label that is its own id.}
+                      - $ref: "#/components/schemas/Choice"
+                detail: {type: string, description: Shown under the text exactly as it is.}
+                takes_text: {type: boolean, description: Whether any typed words are an answer.}
+                approvers: {type: array, maxItems: 100, items: {type: string}}
+                expires_in: {type: number, exclusiveMinimum: 0, maximum: 2592000, default: 86400}
+      responses:
+        "200":
+          description: The prompt, made now or by an earlier request with this key.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Prompt"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/prompts:
+    get:
+      operationId: listPrompts
+      summary: List the prompts that wait
+      parameters:
+        - {name: chat, in: query, schema: {type: string}}
+        - {name: offset, in: query, schema: {type: integer, minimum: 0, maximum: 10000}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200":
+          description: Those of one chat oldest first, or those of all chats soonest to expire first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [prompts]
+                properties:
+                  prompts: {type: array, items: {$ref: "#/components/schemas/Prompt"}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/prompts/{id}:
+    get:
+      operationId: getPrompt
+      summary: Read a prompt, or wait for its decision
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string}}
+        - name: wait
+          in: query
+          description: The seconds for which to hold the answer while there is no decision.
+          schema: {type: number, minimum: 0, maximum: 50}
+      responses:
+        "200":
+          description: The prompt.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Prompt"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/prompts/{id}/decision:
+    post:
+      operationId: decide
+      summary: Decide a prompt, whoever its approvers are
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/Key"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: Give one of choice, text and cancel.
+              additionalProperties: false
+              properties:
+                choice: {type: string, description: The id of a choice.}
+                text: {type: string}
+                cancel: {type: boolean}
+                by: {type: string, maxLength: 128, description: The name to show as who decided.}
+      responses:
+        "200":
+          description: The prompt. `counted` is false if another decision came first.
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Prompt"
+                  - {type: object, required: [counted], properties: {counted: {type: boolean}}}
+        default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer, description: The value of LASTWORD_HTTP__API_TOKEN.}
@@ -257,12 +358,50 @@ components:
           oneOf: [{$ref: "#/components/schemas/Status"}, {type: "null"}]
         text: {type: [string, "null"], description: Null until the final.}
         reason: {type: [string, "null"], description: Why it is a dead letter.}
+                  prompts: {type: array, items: {type: string}, description: The ids of its prompts.}
+                  resumed_as: {type: [string, "null"], description: The turn that went on after them.}
     ToolState: {enum: [running, done, failed]}
+    Choice:
+      type: object
+      required: [id, label]
+      properties:
+        id: {type: string, maxLength: 256}
+        label: {type: string, maxLength: 64}
+    Decision:
+      type: object
+      required: [outcome, means, at]
+      properties:
+        outcome: {enum: [answered, expired, cancelled]}
+        means: {enum: [press, reply, api, command, terminal, expiry, question]}
+        choice: {type: string}
+        text: {type: string}
+        by: {type: object, properties: {id: {type: string}, name: {type: string}}}
+        at: {type: number, description: Unix seconds.}
+    Prompt:
+      type: object
+      description: Inside a final it has no chat, turn, asked_at or resumed_as.
+      required: [id, text, choices, approvers, expires_at, decision]
+      properties:
+        id: {type: string}
+        chat: {type: string}
+        turn: {type: string}
+        text: {type: string}
+        detail: {type: string}
+        choices: {type: array, items: {$ref: "#/components/schemas/Choice"}}
+        takes_text: {type: boolean}
+        approvers: {type: array, items: {type: string}}
+        ask_in: {type: string, description: "The chat in which it is asked, if that is another."}
+        copy_of: {type: string, description: "In that chat, the id of the original."}
+        asked_at: {type: number, description: Unix seconds.}
+        expires_at: {type: number, description: Unix seconds.}
+        decision:
+          oneOf: [{$ref: "#/components/schemas/Decision"}, {type: "null"}]
+        resumed_as: {type: string, description: The turn that went on after the decision.}
     Event:
       type: object
       required: [type]
       properties:
-        type: {type: string, description: "start, delta, reasoning, tool, segment, media, reset, waiting or final"}
+        type: {type: string, description: "start, delta, reasoning, tool, segment, media, reset, waiting, final or decision"}
         v: {type: integer}
         turn: {type: string, readOnly: true}
         attempt: {type: integer, readOnly: true}
@@ -279,11 +418,14 @@ components:
         ref: {type: string, readOnly: true}
         data: {type: string, contentEncoding: base64, writeOnly: true}
         final: {$ref: "#/components/schemas/Final"}
+        prompt: {type: string, readOnly: true, description: "Of a decision, the prompt's id."}
+        decision: {$ref: "#/components/schemas/Decision", readOnly: true}
     Final:
       type: object
       properties:
         status: {$ref: "#/components/schemas/Status"}
         notice: {type: string}
+        prompts: {type: array, readOnly: true, items: {$ref: "#/components/schemas/Prompt"}}
         segments:
           type: array
           items:

@@ -13,7 +13,9 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from lastword_producer.ingress.api import ndjson, sse
 from lastword_producer.ingress.api.body import Body, check_values, media_type, problem, unsupported
 from lastword_producer.ingress.api.guard import DESCRIPTION, Refusal, error_response, guard
+from lastword_producer.ingress.api.prompts import PromptRoutes
 from lastword_producer.ingress.api.scheduled import ScheduledRoutes
+from lastword_producer.offers import Offers
 from lastword_producer.outside import Outside, Sending
 from lastword_producer.outside_turn import OutsideTurn, until
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, NotFound, Unavailable
@@ -45,6 +47,8 @@ class Api:
         self._outside = Outside(store, settings)
         self._followers = Followers(store.shards)
         self._following = 0
+        silence = settings.agent.stall_seconds
+        self._prompts = PromptRoutes(Offers(store), self._chat, stopping, silence)
 
     def mount(self, app: web.Application) -> None:
         api = web.Application(middlewares=[guard(self._settings.http.api_token)])
@@ -57,6 +61,7 @@ class Api:
         api.router.add_post("/turns/{id}/stop", self._stop_turn)
         api.router.add_post("/turns/{id}/retry", self._retry_turn)
         ScheduledRoutes(self._outside).add_to(api.router)
+        self._prompts.add_to(api.router)
         api.router.add_get("/openapi.json", self._describe, allow_head=False, name=DESCRIPTION)
         app.add_subapp("/v1", api)
 
@@ -196,6 +201,8 @@ def _described(turn: TurnRecord) -> web.Response:
             "status": final.status if final else None,
             "text": final.text if final else None,
             "reason": turn.reason or None,
+            "prompts": [prompt.id for prompt in turn.prompts],
+            "resumed_as": turn.resumed_as or None,
         }
     )
 
