@@ -358,8 +358,8 @@ components:
           oneOf: [{$ref: "#/components/schemas/Status"}, {type: "null"}]
         text: {type: [string, "null"], description: Null until the final.}
         reason: {type: [string, "null"], description: Why it is a dead letter.}
-                  prompts: {type: array, items: {type: string}, description: The ids of its prompts.}
-                  resumed_as: {type: [string, "null"], description: The turn that went on after them.}
+        prompts: {type: array, items: {type: string}, description: The ids of its prompts.}
+        resumed_as: {type: [string, "null"], description: The turn that went on after them.}
     ToolState: {enum: [running, done, failed]}
     Choice:
       type: object
