@@ -94,4 +94,4 @@ async def test_following_a_chat_shows_each_new_event_once(pipeline, store, start
 
 def test_every_key_is_in_the_table():
     named = {re.sub(r"<\w+>", "{}", key) for key in re.findall(r"`((?:lastword|arq):\S+)`", PAGE)}
-    assert named == {name.replace("{prefix}", "lastword") for name in keys._NAMES.values()}
+    assert named == {name.replace("{prefix}", "lastword") for name in keys.NAMES.values()}

@@ -99,6 +99,8 @@ class Process:
             link.script = partial(self._script, link)
 
     async def _script(self, link, name, /, *extra, **arguments):
+        if name == "ring":  # It runs beside the process's own steps, and is no step of the owner.
+            return await Link.script(link, name, **arguments)
         await self.may_halt()
         reply = await Link.script(link, name, *extra, **arguments)
         self.after_script(name, arguments)

@@ -26,8 +26,9 @@ from tests.proof.agents import (
     words_of,
 )
 from tests.proof.clockwork import EPOCH
+from tests.support.sharding import SHARDS
 
-SETTINGS = Settings(redis_url="redis://127.0.0.1")
+SETTINGS = Settings(redis_url="redis://127.0.0.1", shards=SHARDS)
 FAULTS = ("poison", "killed", "frozen", "stopped", "outage", "hang")
 REDIS_FAULTS = ("full", "slow", "away", "flaky", "failover")
 POISONS = ("crash", "block")
@@ -193,11 +194,12 @@ class Fleet:
     def _poisons(self):
         return [asked for asked in self.asked if asked.tool in POISONS]
 
-    def _read(self, command, kind, name, *more):
-        return self.redis.server(command, self.ingress.store.link.key(kind, name), *more)
+    def _read(self, asked, command, kind, name, *more):
+        key = self.ingress.store.shards.of_chat(asked.chat).key(kind, name)
+        return self.redis.server(command, key, *more)
 
     def _record(self, asked):
-        turn = TurnRecord.of(asked.turn, as_dict(self._read("HGETALL", "turn", asked.turn)))
+        turn = TurnRecord.of(asked.turn, as_dict(self._read(asked, "HGETALL", "turn", asked.turn)))
         assert turn, "an accepted turn was lost"
         return turn
 
@@ -222,7 +224,7 @@ class Fleet:
                 assert self.tools.runs[asked.name] <= allowed, "a tool ran too often"
 
     def _check_stream(self, asked, turn):
-        entries = self._read("XRANGE", "events", str(asked.chat), "-", "+")
+        entries = self._read(asked, "XRANGE", "events", str(asked.chat), "-", "+")
         events = [read_event(entry, as_dict(fields)) for entry, fields in entries]
         own = [event for event in events if event.turn == turn.id]
         assert {e.final for e in own if isinstance(e, Finished)} == {turn.final}, "two finals"

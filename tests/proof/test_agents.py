@@ -73,7 +73,9 @@ def test_a_watchdog_on_a_flaky_link_still_closes_a_poison_turn(server):
 
 def suspects_run_together(monkeypatch):
     claim = Turns.claim
-    monkeypatch.setattr(Turns, "claim", lambda self, limit, tries, _: claim(self, limit, tries))
+    monkeypatch.setattr(
+        Turns, "claim", lambda self, *given, **shard: claim(self, *given[:2], **shard)
+    )
     monkeypatch.setattr(Attempt, "runs_alone", False)
 
 
@@ -98,7 +100,7 @@ def a_full_redis_freezes_answers(monkeypatch):
 
 
 def each_reset_restarts_the_grace(monkeypatch):
-    monkeypatch.setattr(Outages, "_interrupt", lambda self: setattr(self, "_answered_for", 0))
+    monkeypatch.setattr(Outages, "interrupt", lambda self: setattr(self, "_answered_for", 0))
 
 
 @pytest.mark.parametrize(

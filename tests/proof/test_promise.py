@@ -22,6 +22,7 @@ from tests.proof.clockwork import Server, SimulatedLoop
 from tests.proof.platform import KINDS, LASTING, PASSING
 from tests.proof.world import CHAT, World
 from tests.support.redis import RedisServer, needs_real_redis
+from tests.support.sharding import SHARDS
 
 pytestmark = needs_real_redis
 
@@ -34,7 +35,10 @@ WHICH = st.integers(0, 1)
 def configured(transport, extras):
     display = {"show_reasoning": extras, "tool_status": "kept" if extras else "transient"}
     return Settings(
-        redis_url="redis://127.0.0.1", streaming={"transport": transport}, display=display
+        redis_url="redis://127.0.0.1",
+        shards=SHARDS,
+        streaming={"transport": transport},
+        display=display,
     )
 
 
@@ -116,7 +120,7 @@ class History(RuleBasedStateMachine):
         elif what == "sweep":
             self.play(world.sweep(judge=False))
         else:
-            self.server("DEL", world.producer.key(what, str(CHAT)))
+            self.server("DEL", world.key(what, str(CHAT)))
             world.lost_stream |= what == "events"
         self.play(world.pass_time(pause))
 

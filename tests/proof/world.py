@@ -28,6 +28,8 @@ class World:
         self.server, self.settings = server, settings
         self.platform = Platform(can, self._check_call)
         self.producer = Process(server, settings)
+        self._name, link = self.producer.store.link.worker, self.producer.store.shards.of_chat(CHAT)
+        self.key, self._shard = link.key, link.shard
         self.authors, self.origins = [], {}
         self.workers = []
         self.worker = self._new_worker()
@@ -57,11 +59,11 @@ class World:
                 self.worker = self._new_worker()
             worker = self.worker
             if worker.task and not worker.task.done():
-                if self.server("DEL", worker.store.link.key("bell", worker.store.link.worker)):
+                if self.server("DEL", worker.store.link.key("bell", self._name)):
                     worker.owner.bell.set()
                 await asyncio.wait([worker.task], timeout=min(left, 6))
                 continue
-            claim = await self.producer.store.chats.claim(1, 0)
+            claim = await self.producer.store.chats.claim(1, 0, shard=self._shard)
             for lease in claim.leases:
                 self._own(worker, lease)
             if not claim.leases:
@@ -71,7 +73,7 @@ class World:
         worker = Process(self.server, self.settings)
         worker.task, worker.dies = None, False
         for link in worker.store.shards:  # It runs the producer's claims, which never halt.
-            link.worker = self.producer.store.link.worker
+            link.worker = self._name
         worker.after_script = self._check_ack
         self.workers.append(worker)
         return worker
@@ -104,7 +106,7 @@ class World:
         for _ in range(100):
             await self.wake_the_frozen()
             await self.sweep(judge=True)
-            if not (self.server("ZCARD", self.producer.key("unacked")) or self._calls_may_land()):
+            if not (self.server("ZCARD", self.key("unacked")) or self._calls_may_land()):
                 return
             await self.pass_time(6)
         raise AssertionError("a turn ended neither acked nor dead")
@@ -119,7 +121,7 @@ class World:
         return self.platform.in_flight or any(not worker.task.done() for worker in others)
 
     def _record(self, turn):
-        return TurnRecord.of(turn, as_dict(self.server("HGETALL", self.producer.key("turn", turn))))
+        return TurnRecord.of(turn, as_dict(self.server("HGETALL", self.key("turn", turn))))
 
     def _check_ack(self, script, arguments):
         # A frozen worker may yet spoil a message; it then reopens the turn.

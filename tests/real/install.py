@@ -54,6 +54,8 @@ ENVIRONMENTS = {
     "whisper-model": Environment(
         pypi=("huggingface-hub", "numpy", "safetensors"), script="convert_whisper.py"
     ),
+    "redis": Environment(conda=("redis-server",)),
+    "valkey": Environment(conda=("valkey-server",)),
     "homeassistant": Environment(conda=("python=3.14",), pypi=("homeassistant",)),
 }
 

@@ -5,7 +5,7 @@ from lastword_shared.protocol.address import Address
 
 async def turns(store, chat):
     """The open turns of a chat, with its questions in the order in which they came."""
-    link, name = store.link, str(chat)
+    link, name = store.shards.of_chat(chat), str(chat)
     opened = await store.intake.open_turns(Address.parse(name))
     waiting = await link.command("LRANGE", link.key("inbox", name), 0, -1)
     records = [await store.turns.get(turn) for turn in opened]

@@ -60,7 +60,7 @@ def _exit_code():
 async def stored(link):
     """Every key of this prefix, arq's too, with all that it holds as text."""
     found = {}
-    for key in await link.command("KEYS", f"*{link.key.prefix}:*"):
+    for key in await link.command("KEYS", f"*{link.key.prefix.partition(':')[0]}:*"):
         command, *more = _CONTENT[await link.command("TYPE", key)]
         found[key] = str(await link.command(command, key, *more))
     return found

@@ -64,6 +64,8 @@ class Pipeline:
             "PROVIDERS": codec.dump([self.model.entry()]),
             "TELEGRAM": codec.dump(self.telegram.account()),
         } | variables
+        if settings.shards:
+            variables["SHARDS"] = str(settings.shards)
         env = os.environ | {f"LASTWORD_{name}": value for name, value in variables.items()}
         process = await asyncio.create_subprocess_exec(
             sys.executable, "-m", "lastword", role, env=env
