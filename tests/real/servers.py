@@ -1,11 +1,13 @@
 """Starts the real servers, on loopback. Each is a context manager that gives its URL."""
 
 import os
+import socket
 import subprocess
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import yaml
 
@@ -34,9 +36,17 @@ def serving(command, ready_url, log, **options):
 
 
 def answers(url):
-    with suppress(OSError), urllib.request.urlopen(url, timeout=5):
+    """A `tcp://` URL answers once its port is open."""
+    with suppress(OSError), _connect(url):
         return True
     return False
+
+
+def _connect(url):
+    parts = urlsplit(url)
+    if parts.scheme == "tcp":
+        return socket.create_connection((parts.hostname, parts.port), timeout=5)
+    return urllib.request.urlopen(url, timeout=5)
 
 
 @contextmanager
