@@ -1,0 +1,163 @@
+"""What an outside agent is sent, and what becomes of a run that breaks."""
+
+import base64
+import itertools
+
+import pytest
+
+from lastword.operate.doctor import examine
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.runtime.role import cancel
+from tests.support.agui import CUT, STARTED, calls, event, result, run, says
+from tests.support.models import Gate
+from tests.support.pipeline import CHAT
+from tests.support.waiting import until
+
+FINE = run(*says("Fine."))
+LOOKED = [STARTED, *says("Let me look.", name="a"), *calls("c1", order=7), result("c1")]
+
+
+def state_is(value):
+    return event("STATE_SNAPSHOT", snapshot=value)
+
+
+async def test_it_gets_the_sender_files_history_and_state_until_new(shop, pipeline):
+    usage = [{"inputTokens": 5, "outputTokens": 2}] * 2
+    first = run(*LOOKED[1:], state_is({"cart": 1}), *says("Shipped.", name="b"), usage=usage)
+    await shop.start(first, FINE)
+    turn = await shop.answer("Where?", sender="ann", files=[File("a.png", b"\x89PNG", "image/png")])
+    assert await pipeline.delivered(turn.id) == ["Let me look.", "Shipped."]
+    assert (turn.provider, turn.input_tokens, turn.output_tokens) == ("agent:shop", 10, 4)
+    await shop.answer("When?")
+    await shop.answer("", kind="new")
+    await shop.answer("Again")
+
+    one, two, three = shop.runs
+    about = one["forwardedProps"]["lastword"]
+    assert (about["chat"], about["turn"], about["sender"]["id"]) == (str(CHAT), turn.id, "ann")
+    assert shop.headers[0]["Authorization"] == "Bearer s3cret-token"
+    photo = one["messages"][0]["content"][1]
+    assert (photo["source"]["value"], photo["metadata"]) == ("iVBORw==", {"filename": "a.png"})
+    assert two["messages"][0] == one["messages"][0]
+    assert [message["id"] for message in two["messages"][1:4]] == ["a", "of-c1", "b"]
+    (call,) = two["messages"][1]["toolCalls"]
+    assert call["function"] == {"name": "find", "arguments": '{"order": 7}'}
+    assert (two["threadId"], two["state"]) == (one["threadId"], {"cart": 1})
+    assert three["threadId"] != one["threadId"]
+    assert (three["state"], len(three["messages"])) == ({}, 1)
+
+
+async def test_a_broken_run_is_withdrawn_to_its_last_result(shop, pipeline):
+    dying, going_on = Gate(), Gate()
+    lost = [state_is("lost"), *says("Lost.", name="b"), *calls("c2"), dying, b'data: {"ty', CUT]
+    kept = [*LOOKED[:-1], state_is("kept"), LOOKED[-1]]
+    await shop.start([*kept, *lost], [STARTED, going_on, *FINE[1:]])
+    turn = await pipeline.ask()
+    await pipeline.shows("Lost.")
+    dying.open()
+    await until(lambda: not any("Lost." in each for each in pipeline.telegram.shown()))
+    going_on.open()
+    assert await pipeline.delivered(turn) == ["Let me look.", "Fine."]
+    assert shop.said() == [("assistant", "Let me look."), ("tool", "found")]
+    assert shop.runs[1]["state"] == "kept"
+    assert shop.runs[1]["threadId"] == shop.runs[0]["threadId"]
+
+
+async def test_a_call_that_had_no_result_is_not_sent_back(shop):
+    await shop.start([STARTED, *calls("c1"), *calls("c2"), result("c2"), b"data: ?\n\n"], FINE)
+    assert (await shop.answer()).final.text == "Fine."
+    assert [call["id"] for call in shop.runs[1]["messages"][1]["toolCalls"]] == ["c2"]
+
+
+async def test_another_worker_goes_on_from_the_last_result(shop, pipeline):
+    await pipeline.start("delivery", **shop.sections())
+    shop.script([*LOOKED, *says("Lost.", name="b"), *calls("c2"), Gate()], FINE)
+    first = await pipeline.start("agent", agent={"grace_seconds": 0}, **shop.sections())
+    turn = await pipeline.ask()
+    await pipeline.shows("Lost.")
+    await cancel(first)
+    await pipeline.start("agent", **shop.sections())
+    assert await pipeline.delivered(turn) == ["Let me look.", "Fine."]
+
+
+async def test_the_chat_is_told_while_the_agent_is_away(shop, pipeline):
+    await shop.start(503)
+    turn = await pipeline.ask()
+    await pipeline.shows("The agent is out of reach. I will answer as soon as I can.")
+    shop.script(FINE)
+    assert await pipeline.delivered(turn) == ["Fine."]
+
+
+async def test_stop_hangs_up(shop, pipeline):
+    await shop.start([STARTED, *says("So far")[:-1], Gate()])
+    turn = await pipeline.ask()
+    await pipeline.shows("So far")
+    await pipeline.store.intake.stop(CHAT)
+    assert (await shop.ended(turn)).status == "stopped"
+    await until(shop.hung_up.is_set)
+
+
+@pytest.mark.parametrize("noise", [b": ping\n\n", event("RAW", event=1), says("")[1]])
+async def test_noise_is_no_progress_and_a_stall_marks_the_agent_down(shop, pipeline, noise):
+    shop.script(itertools.chain([STARTED, says()[0]], itertools.repeat(noise)))
+    await pipeline.start("agent", agent={"wait_seconds": 0}, **shop.sections(stall_seconds=0.2))
+    assert "no progress for 0.2 s" in (await shop.answer()).error
+    assert len(await pipeline.store.providers.list_down()) == 1
+
+
+async def test_endless_text_is_cut_at_the_turns_limit(shop, pipeline):
+    start, delta, _ = says("word " * 100)
+    shop.script(itertools.chain([STARTED, start], itertools.repeat(delta)))
+    await pipeline.start("agent", limits={"turn_chars": 2000}, **shop.sections())
+    turn = await shop.answer()
+    assert (turn.status, len(turn.final.text)) == ("truncated", 2000)
+
+
+async def test_endless_arguments_are_a_failed_attempt(shop):
+    start, arguments, _ = calls("c1", text="x" * 100_000)
+    await shop.start(itertools.chain([STARTED, start], itertools.repeat(arguments)), FINE)
+    assert (await shop.answer()).final.text == "Fine."
+
+
+async def test_an_agent_that_always_breaks_after_a_tool_is_given_up(shop):
+    await shop.start([*LOOKED, CUT], max_steps=1)
+    assert (await shop.answer()).status == "failed"
+    assert len(shop.runs) == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "notice", "advice"),
+    [
+        (401, "refused this bot's credentials", "HTTP 401: check its headers"),
+        (307, "not at the address", "a final slash"),
+        (422, "rejected the request", "HTTP 422"),
+        ([event("RUN_ERROR", message="bad s3cret-token")], "could not finish", "(bad ***)"),
+    ],
+)
+async def test_a_refusal_ends_the_turn_and_the_doctor_explains_it(
+    shop, pipeline, script, notice, advice
+):
+    await shop.start(script, roles=["agent"])
+    turn = await shop.answer()
+    assert notice in turn.final.notice and "s3cret" not in turn.error
+    assert len(shop.runs) == 1
+    report = await examine(pipeline.settings(**shop.sections(), providers=[]))
+    (check,) = (each for each in report["checks"] if each["check"] == "agent shop")
+    assert check["level"] == "problem" and advice in check["detail"]
+
+
+async def test_a_file_reaches_the_chat_once_though_the_agent_starts_over(shop, pipeline):
+    value = {"name": "a.txt", "mime": "text/plain", "data": base64.b64encode(b"hi").decode()}
+    file = event("CUSTOM", name="lastword.file", value=value)
+    await shop.start([STARTED, file, *LOOKED[1:], b"data: ?\n\n"], run(file, *says("Here.")))
+    turn = await shop.answer()
+    (media,) = turn.final.media
+    assert (await pipeline.store.files.load(turn.id, media)).data == b"hi"
+
+
+async def test_chats_do_not_share_a_thread(shop):
+    await shop.start(FINE, roles=["agent"])
+    await shop.answer()
+    await shop.answer(chat=Address("telegram", "2"))
+    assert shop.runs[0]["threadId"] != shop.runs[1]["threadId"]

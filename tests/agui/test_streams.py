@@ -1,0 +1,201 @@
+"""Streams of each kind that the protocol's conformance suite has a client accept or reject."""
+
+import json
+
+from lastword_shared.protocol.address import Address
+from tests.support.agui import FINISHED, STARTED, calls, event, result, run, says
+
+HI = says("Hi")
+START, CONTENT, END = HI
+OOPS = event("RUN_ERROR", message="oops")
+HELPER = event("SUBAGENT_STARTED", subagentRunId="s", name="helper")
+HELPED = event("SUBAGENT_FINISHED", subagentRunId="s")
+
+
+def chunk(**fields):
+    return event("TEXT_MESSAGE_CHUNK", **fields)
+
+
+def call_chunk(**fields):
+    return event("TOOL_CALL_CHUNK", **fields)
+
+
+def snapshot(*messages):
+    return event("MESSAGES_SNAPSHOT", messages=[{"id": "q", "role": "user"}, *messages])
+
+
+def state(value, *patches):
+    deltas = (event("STATE_DELTA", delta=patch) for patch in patches)
+    return run(event("STATE_SNAPSHOT", snapshot=value), *deltas, *HI)
+
+
+def put(path, value, op="add"):
+    return {"op": op, "path": path, "value": value}
+
+
+ACCEPTED = {
+    "chunks": (run(chunk(messageId="m", delta="H"), chunk(delta="i", role="assistant")), "Hi"),
+    "raw among chunks": (
+        run(chunk(messageId="m", delta="H"), event("RAW", event={}), chunk(delta="i")),
+        "Hi",
+    ),
+    "split characters": (run(*says("e", "\u0301 \ud83d", "\udc69\u200d", "💻")), "e\u0301 👩‍💻"),
+    "two messages": (run(*HI, *says("there", name="n")), "Hi\n\nthere"),
+    "reopened": (run(*HI, *says("!")), "Hi!"),
+    "interleaved": (run(START, CONTENT, *says("B", name="n"), CONTENT, END), "HiHi\n\nB"),
+    "not the assistant's": (run(*says("rules", name="s", role="system"), *HI), "Hi"),
+    "unknown things": (
+        run(event("FUTURE"), *says("Hi", extra=1), outcome={"type": "later"}, protocolVersion="9"),
+        "Hi",
+    ),
+    "unused things": (
+        run(
+            event("STEP_STARTED", stepName="one"),
+            event("ACTIVITY_DELTA", messageId="none", activityType="plan", patch=[]),
+            event("CUSTOM", name="theirs", value=None),
+            event("REASONING_ENCRYPTED_VALUE", entityId="none", encryptedValue="x"),
+            event("STEP_FINISHED", stepName="one"),
+            result("never called"),
+            *HI,
+        ),
+        "Hi",
+    ),
+    "a snapshot corrects": (
+        run(
+            *HI, *says("No", name="n"), snapshot({"id": "m", "role": "assistant", "content": "Yo"})
+        ),
+        "Yo",
+    ),
+    "only a snapshot": (
+        run(
+            snapshot({"id": "x", "role": "new"}, {"id": "m", "role": "assistant", "content": "Yo"})
+        ),
+        "Yo",
+    ),
+    "two runs": ([*run(*HI), *run(*says("there", name="n"))], "Hi\n\nthere"),
+    "a run after an error": ([OOPS, *run(*HI)], "Hi"),
+    "words after the end": ([*run(*HI), *says("late", name="n"), b"data: [DONE]\n\n"], "Hi"),
+    "a subagent": (run(HELPER, chunk(messageId="m", delta="Hi", subagentRunId="s"), HELPED), "Hi"),
+    "an unannounced subagent": (run(*says("Hi", subagentRunId="s")), "Hi"),
+    "a subagent in a tool": (
+        run(
+            *calls("c"),
+            HELPER | {"parentToolCallId": "c"},
+            *says("notes", name="n", subagentRunId="s"),
+            HELPED,
+            result("c"),
+            *HI,
+        ),
+        "Hi",
+    ),
+    "framing": (
+        [b": hello\r\n\r\n", STARTED, *HI, b"id: 1\r\ndata:" + json.dumps(FINISHED).encode()],
+        "Hi",
+    ),
+}
+
+REJECTED = {
+    "came before RUN_STARTED": [*HI, FINISHED],
+    "RUN_STARTED came within": run(STARTED),
+    "TEXT_MESSAGE_CONTENT came without": run(CONTENT),
+    "REASONING_MESSAGE_CONTENT came without": run(says("hm", kind="REASONING")[1]),
+    "STEP_FINISHED came without": run(event("STEP_FINISHED", stepName="one")),
+    "SUBAGENT_FINISHED came without": run(HELPED),
+    "came twice": run(START, START),
+    "TEXT_MESSAGE_START was open": run(START, CONTENT),
+    "SUBAGENT_STARTED was open": run(HELPER, *HI),
+    "another subagent": run(START, CONTENT | {"subagentRunId": "s"}),
+    "no valid name": run(event("SUBAGENT_STARTED", subagentRunId="s")),
+    "no valid delta": run(START, CONTENT | {"delta": 7}),
+    "no valid outcome": run(*HI, outcome=[]),
+    "no valid messageId": run(chunk(messageId="m"), event("CUSTOM", name="x"), chunk(delta="Hi")),
+    "no valid toolCallName": run(call_chunk(toolCallId="c")),
+    "changes its role": run(chunk(messageId="m"), chunk(role="user")),
+    "changes its toolCallName": run(
+        call_chunk(toolCallId="c", toolCallName="a"), call_chunk(toolCallName="b")
+    ),
+    "needs interrupts": run(*HI, outcome={"type": "interrupt", "interrupts": []}),
+    "lacks an id": run(snapshot({"role": "assistant"})),
+    "not base64": run(
+        event("CUSTOM", name="lastword.file", value={"name": "a", "mime": "b", "data": "?"})
+    ),
+    "has no type": run([]),
+    "malformed JSON": [STARTED, *HI, b"data: {]\n\n"],
+}
+
+STATES = {
+    "patched": (state({"a": [1]}, [put("/a/-", 2) | {"extra": 1}]), {"a": [1, 2]}),
+    "an unknown operation": (state({}, [put("/a", 1, "increment"), put("/b", 2)]), {"b": 2}),
+    "a patch that fails halfway": (state({}, [put("/a", 1), put("/x/y", 2)], [{"op": "add"}]), {}),
+    "false": (state(False), False),
+    "null": (state(None), None),
+    "too large": (state({"a": "x" * 300_000}), {}),
+    "too large by its messages": (state({"a": 1, "messages": ["x" * 300_000]}), {"a": 1}),
+    "doubled": (state({"a": [1]}, [{"op": "copy", "from": "/a", "path": "/a/-"}] * 60), {}),
+}
+
+
+def chat(name):
+    return Address("telegram", name.replace(" ", "_").replace("'", ""))
+
+
+async def test_what_a_client_must_accept(shop):
+    await shop.start(roles=["agent"])
+    for name, (stream, text) in ACCEPTED.items():
+        shop.script(stream)
+        turn = await shop.answer(chat=chat(name))
+        assert (name, turn.error, turn.status, turn.final.text) == (name, "", "done", text)
+
+
+async def test_what_a_client_must_reject_is_tried_three_times_and_shows_nothing(shop):
+    await shop.start(roles=["agent"])
+    for problem, stream in REJECTED.items():
+        shop.script(stream)
+        shop.runs.clear()
+        turn = await shop.answer(chat=chat(problem))
+        assert problem in turn.error
+        assert (turn.status, turn.final.text, len(shop.runs)) == ("failed", "", 3)
+
+
+async def test_the_next_run_gets_the_state(shop):
+    await shop.start(roles=["agent"])
+    for name, (stream, kept) in STATES.items():
+        shop.script(stream, run(*HI))
+        await shop.answer(chat=chat(name))
+        await shop.answer(chat=chat(name))
+        assert (name, shop.runs[-1]["state"]) == (name, kept)
+
+
+async def test_how_a_run_may_end_short_of_an_answer(shop):
+    cut_short = event("CUSTOM", name="lastword.truncated", value=True)
+    endings = [
+        run(*HI, outcome={"type": "cancelled"}),
+        [*run(*HI), OOPS],
+        run(*HI, cut_short),
+        run(),
+    ]
+    await shop.start(*endings, roles=["agent"])
+    finals = [(await shop.answer()).final for _ in endings]
+    assert [(final.status, final.text) for final in finals] == [
+        ("stopped", "Hi"),
+        ("failed", "Hi"),
+        ("truncated", "Hi"),
+        ("failed", ""),
+    ]
+
+
+async def test_reasoning_is_shown_and_goes_back_only_if_it_is_signed(shop):
+    retired = [
+        event(f"THINKING_TEXT_MESSAGE_{k}", delta="Old. ") for k in ("START", "CONTENT", "END")
+    ]
+    signed = event("REASONING_ENCRYPTED_VALUE", entityId="r", encryptedValue="sig")
+    parts = [{"type": "text", "text": "found"}, {"type": "image", "source": {"type": "file"}}]
+    pieces = [call_chunk(toolCallId="c", toolCallName="find", delta="{"), call_chunk(delta="}")]
+    thought = says("New.", name="r", kind="REASONING")
+    await shop.start(run(*retired, *thought, signed, *pieces, result("c", parts), *HI))
+    turn = await shop.answer()
+    assert turn.final.segments[0].reasoning == "Old. New."
+    await shop.answer()
+    _, reasoning, call, found, *_ = shop.runs[1]["messages"]
+    assert reasoning == {"id": "r", "role": "reasoning", "content": "New.", "encryptedValue": "sig"}
+    assert (call["toolCalls"][0]["function"]["arguments"], found["content"]) == ("{}", "found")
