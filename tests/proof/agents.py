@@ -12,6 +12,7 @@ from lastword_producer.providers.base import Reply
 from lastword_producer.providers.chain import Chain
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.tools.base import ToolResult
+from lastword_shared.protocol.asking import approval_prompt
 from lastword_shared.protocol.messages import Message, ToolCall
 from lastword_shared.store import Store
 from lastword_shared.store.outage import Closed
@@ -155,11 +156,14 @@ class Tools:
     async def specs(self):
         return []
 
+    async def prompt_for(self, call, ref):
+        return approval_prompt(call.name, {}, ref) if call.name == "pay" else None
+
     async def run(self, call, *_):
         process = _PROCESS.get()
         await process.go_on()
         self.runs[call.id] += 1
-        await asyncio.sleep(3 if call.name == "lookup" else 0.2)
+        await asyncio.sleep(3 if call.name in ("lookup", "pay") else 0.2)
         if call.name == "crash":
             process.kill()
         elif call.name == "block":
