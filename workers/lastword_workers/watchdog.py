@@ -46,12 +46,12 @@ class Watchdog(Role):
 
     async def run(self) -> None:
         self.started.set()
-        shedding = asyncio.create_task(self._keep_room())
+        chores = [asyncio.create_task(work) for work in (self._keep_room(), self._keep_sampling())]
         sweeps = [asyncio.create_task(self._keep_sweeping(link)) for link in self._store.shards]
         try:
             await asyncio.gather(*sweeps)
         finally:
-            await cancel(shedding, *sweeps)
+            await cancel(*chores, *sweeps)
 
     async def _keep_room(self) -> None:
         while True:
@@ -63,6 +63,17 @@ class Watchdog(Role):
                 log.exception("could not make room in Redis")
             # A search that finds nothing to remove must not keep Redis busy.
             await asyncio.sleep(EVERY_SECONDS + time.monotonic() - began)
+
+    async def _keep_sampling(self) -> None:
+        while True:
+            pause: float = EVERY_SECONDS
+            try:
+                with suppress(Unavailable):
+                    pause = await self._store.samples.take()
+                    await self._store.people.drop_expired()
+            except Exception:
+                log.exception("could not take a sample")
+            await asyncio.sleep(pause)
 
     async def _keep_sweeping(self, link: Link) -> None:
         # For all that a new watchdog knows, Redis has only just come back.

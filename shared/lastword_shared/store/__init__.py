@@ -8,11 +8,13 @@ from lastword_shared.settings import Settings
 from lastword_shared.store.chats import Chats
 from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
+from lastword_shared.store.people import People
 from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.providers import Providers
 from lastword_shared.store.questions import Questions
 from lastword_shared.store.retries import Retries
 from lastword_shared.store.routing import Routing
+from lastword_shared.store.samples import Samples
 from lastword_shared.store.schedule import Schedule
 from lastword_shared.store.shards import Shards
 from lastword_shared.store.sources import Sources
@@ -38,6 +40,8 @@ class Store:
         self.prompts = Prompts(self.shards)
         self.providers = Providers(self.shards)
         self.retries = Retries(self.shards, settings.limits)
+        self.people = People(self.shards)
+        self.samples = Samples(self.shards)
         self.watch = Watch(self.shards)
 
     async def close(self) -> None:

@@ -11,6 +11,7 @@ from lastword_shared.protocol.events import entry_order
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.files import Files
 from lastword_shared.store.link import Link, as_dict
+from lastword_shared.store.people import People
 from lastword_shared.store.ranking import list_ranked
 from lastword_shared.store.records import turn_id
 from lastword_shared.store.shards import Shards
@@ -126,6 +127,7 @@ class Inspect:
         kinds = () if chat.thread else ("turns", "overheard", "upcoming")
         threads = {name for kind in kinds for name in await _scan(link, kind, f"{chat}:*")}
         erased = {name: await self._erase(name) for name in (str(chat), *sorted(threads))}
+        await People(self.shards).forget_chats(link, erased)
         # Only now, when no owner can charge a budget or join a line again.
         for each in {link, self.shards.of_account(chat.account)}:
             for line in await _scan(each, "line", f"{chat.account}:*"):

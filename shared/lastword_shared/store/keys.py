@@ -46,6 +46,7 @@ OF_THE_FLEET = {
 # Each shard has its own, with its own chats as the members.
 LISTS_OF_CHATS = {
     "due": "{prefix}:due",  # sorted set of the chats that need a delivery worker, by when
+    "people": "{prefix}:people",  # sorted set of chat, sender and name, by their last question
 }
 # Each shard has its own. A member is one of its turns, or a job or a prompt of one.
 LISTS_OF_TURNS = {
@@ -69,6 +70,8 @@ FLEETING = {
     "provider": "{prefix}:provider:{}",  # hash: its faults, and the turn that probes it
     "workers": "{prefix}:workers",  # sorted set of live processes, by when they count as gone
     "loads": "{prefix}:loads",  # hash: how many chats each delivery worker holds
+    "latencies": "{prefix}:latencies",  # stream: how long the latest acked turns took
+    "samples": "{prefix}:samples",  # sorted set of the fleet's samples as JSON, by their time
     "doorbell": "{prefix}:doorbell:{}",  # list that the workers of a role block on
     "bell": "{prefix}:bell:{}",  # list of one worker's chats that have news
     "leader": "{prefix}:leader:{}",  # the replica that polls an account

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.passages import Passage, StoredMessage
 from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import ms
+from lastword_shared.store.people import NAME_CHARACTERS
 from lastword_shared.store.records import turn_id
 from lastword_shared.store.shards import Shards
 
@@ -142,6 +144,7 @@ class Questions:
             mark=_asked_mark(part.message_id),
             read_until=str(message.sent_at) if in_thread else None,
             hold=ms(part.hold),
+            sender_name=valid_text(message.sender.name)[:NAME_CHARACTERS],
         )
 
     async def hold(self, chat: Address, turn: str, seconds: float) -> bool:

@@ -1,0 +1,2 @@
+-- Tells the time by the clock of Redis.
+return now
