@@ -3,9 +3,9 @@
 from lastword.operate.console import counted, duration, moment
 from lastword_shared import codec
 from lastword_shared.protocol.address import TERMINAL
+from lastword_shared.protocol.ledger import Ledger
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.inspect import Situation
-from lastword_workers.delivery.ledger import Ledger
 
 
 def whereabouts(at: Situation) -> str:

@@ -8,10 +8,10 @@ import pytest
 
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.ledger import Ledger
 from lastword_shared.protocol.messages import File
 from lastword_shared.store.link import LEASE_SECONDS
 from lastword_workers.delivery import nowhere, record, render
-from lastword_workers.delivery.ledger import Ledger
 from tests.support.pipeline import CHAT
 from tests.support.redis import needs_real_redis
 from tests.support.telegram import EDIT, SEND, USER

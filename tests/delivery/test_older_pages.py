@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from lastword_shared.protocol.events import Final, Segment
+from lastword_shared.protocol.ledger import Ledger
 from lastword_shared.seam.adapter import Capabilities, Done
 from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript
-from lastword_workers.delivery.ledger import Ledger
 from lastword_workers.delivery.plan import Ack, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, record
 from lastword_workers.delivery.render import Renderer

@@ -7,11 +7,11 @@ import pytest
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final, Media, Segment, Tool
+from lastword_shared.protocol.ledger import Ledger
 from lastword_shared.seam import adapter as base
 from lastword_shared.seam.budget import Priority
 from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript, fold
-from lastword_workers.delivery.ledger import Ledger
 from lastword_workers.delivery.plan import Ack, Act, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, login_pause, record
 from lastword_workers.delivery.render import Renderer

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from lastword_shared.protocol.asking import approval_prompt, choice_in, plain_json
 from lastword_shared.protocol.events import Final
+from lastword_shared.protocol.ledger import Intent, Ledger
 from lastword_shared.protocol.people import Person
 from lastword_shared.protocol.prompts import Choice, Decision, Prompt
 from lastword_shared.seam.adapter import BadContent, Capabilities
 from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript
-from lastword_workers.delivery.ledger import Intent, Ledger
 from lastword_workers.delivery.record import record
 from lastword_workers.delivery.render import Renderer
 from lastword_workers.delivery.rules import Rules

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.ledger import Ledger
 from lastword_shared.protocol.turn import TRANSITIONS, TurnRecord
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store.link import as_dict
 from lastword_shared.text.splice import is_blank
 from lastword_workers.delivery.fold import Transcript
-from lastword_workers.delivery.ledger import Ledger
 from lastword_workers.delivery.owner import Owner
 from lastword_workers.delivery.render import Renderer
 from lastword_workers.delivery.rules import Rules

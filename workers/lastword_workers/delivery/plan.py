@@ -9,11 +9,11 @@ import math
 from dataclasses import dataclass, replace
 
 from lastword_shared.protocol.events import Media
+from lastword_shared.protocol.ledger import Intent, Ledger, Receipt
 from lastword_shared.seam.adapter import Call
 from lastword_shared.seam.budget import Priority
 from lastword_shared.text.body import Body
 from lastword_shared.text.previews import opening, with_cursor
-from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
 from lastword_workers.delivery.render import Page, Screen
 from lastword_workers.delivery.rules import Rules
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.ledger import Intent, Ledger, Receipt
 from lastword_shared.seam.adapter import (
     BadContent,
     BadCredentials,
@@ -17,7 +18,6 @@ from lastword_shared.seam.adapter import (
     Unknown,
     Unsupported,
 )
-from lastword_workers.delivery.ledger import Intent, Ledger, Receipt
 
 FIRST_LOGIN_PAUSE_SECONDS = 15
 LONGEST_LOGIN_PAUSE_SECONDS = 300

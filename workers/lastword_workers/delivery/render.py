@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from lastword_shared.protocol.events import Final, Media, Segment, Tool
+from lastword_shared.protocol.ledger import Kind, Ledger
 from lastword_shared.protocol.prompts import Prompt
 from lastword_shared.text.body import Body, Layout
 from lastword_shared.text.fences import close_fences
@@ -14,7 +15,6 @@ from lastword_shared.text.literal import literal
 from lastword_shared.text.pager import Pager
 from lastword_shared.text.splice import is_blank, without_spans
 from lastword_workers.delivery.fold import Transcript
-from lastword_workers.delivery.ledger import Kind, Ledger
 from lastword_workers.delivery.prompt_texts import prompt_texts
 from lastword_workers.delivery.rules import Rules
 

@@ -2,6 +2,7 @@
 
 import logging
 
+from lastword_shared.protocol.ledger import Intent
 from lastword_shared.runtime import metrics, tracing
 from lastword_shared.runtime.spans import Attributes
 from lastword_shared.seam.adapter import (
@@ -12,7 +13,6 @@ from lastword_shared.seam.adapter import (
     Unknown,
     Unsupported,
 )
-from lastword_workers.delivery.ledger import Intent
 from lastword_workers.delivery.turn import OwnedTurn
 
 log = logging.getLogger("lastword_workers.delivery")

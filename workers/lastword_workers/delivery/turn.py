@@ -8,12 +8,12 @@ from dataclasses import replace
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import VERSION, Event, Final, Media
+from lastword_shared.protocol.ledger import Intent, Ledger
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.seam.adapter import Capabilities, Origin
 from lastword_shared.settings import Settings
 from lastword_workers.delivery.fold import Transcript, fold
-from lastword_workers.delivery.ledger import Intent, Ledger
 from lastword_workers.delivery.plan import Step, Wait, plan
 from lastword_workers.delivery.record import inherit
 from lastword_workers.delivery.render import MuchToRender, Renderer, Screen
