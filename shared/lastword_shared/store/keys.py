@@ -17,6 +17,12 @@ OF_A_CHAT = {
     "overheard": "{prefix}:chat:{}:overheard",  # sorted set of a group's talk, for group_context
     "asking": "{prefix}:chat:{}:asking",  # sorted set of its open prompts, by when they were asked
     "upcoming": "{prefix}:chat:{}:upcoming",  # sorted set of its scheduled turns, by their time
+    "hosted": "{prefix}:chat:{}:hosted",  # hash: what a hosted chat shows, by entry
+    "hosted_order": "{prefix}:chat:{}:hosted_order",  # sorted set of those entries, by creation
+    "hosted_changes": "{prefix}:chat:{}:hosted_changes",  # the same, by their last change
+    "hosted_files": "{prefix}:chat:{}:hosted_files",  # those of them that have a file, by time
+    "hosted_pieces": "{prefix}:chat:{}:hosted_pieces",  # hash: those files, in base64
+    "passes": "{prefix}:chat:{}:passes",  # sorted set of the digests of its passes, by expiry
 }
 # Each of these is named by a turn, and lies in the shard of that turn's chat.
 OF_A_TURN = {
@@ -74,6 +80,7 @@ FLEETING = {
     "samples": "{prefix}:samples",  # sorted set of the fleet's samples as JSON, by their time
     "doorbell": "{prefix}:doorbell:{}",  # list that the workers of a role block on
     "bell": "{prefix}:bell:{}",  # list of one worker's chats that have news
+    "hosted_news": "{prefix}:hosted_news",  # stream of the hosted chats that just changed
     "leader": "{prefix}:leader:{}",  # the replica that polls an account
     "bot": "{prefix}:bot:{}",  # the bot that running processes serve under an account's name
     "marker": "{prefix}:marker",  # written for a second, so that there is a write to wait for

@@ -3,7 +3,9 @@
 local TURNS = 100
 local chat = args.chat
 for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.parked, K.asking}) do call('DEL', key(chat)) end
+for _, key in ipairs({K.passes, K.hosted, K.hosted_order, K.hosted_changes, K.hosted_files}) do call('DEL', key(chat)) end
 call('ZREM', K.due, chat)
+if call('DEL', K.hosted_pieces(chat)) == 1 then return {0, 0} end -- It may be 100 MB to free.
 
 local turns, room = 0, TURNS
 for _, list in ipairs({K.open(chat), K.upcoming(chat), K.turns(chat)}) do

@@ -1,0 +1,163 @@
+"""The chats of a platform that has no server of its own, so that lastword keeps what they show.
+
+A chat is a list of entries, each with an id, some JSON that only its platform reads, and perhaps
+a file. Every write has a revision. A reader asks for the entries that changed after the last
+revision it saw, and gets each one whole, so reading twice or elsewhere shows nothing twice.
+"""
+
+import asyncio
+import base64
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from lastword_shared.protocol.address import Address
+from lastword_shared.runtime.role import cancel
+from lastword_shared.settings import Limits
+from lastword_shared.store.files import PIECE_BYTES
+from lastword_shared.store.link import Link
+from lastword_shared.store.outage import patiently
+from lastword_shared.store.shards import Shards
+
+MOST_ENTRIES = 500
+
+
+class Entry(NamedTuple):
+    id: str
+    place: int
+    """It orders the chat, and is the time at which the entry was added, in microseconds."""
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """What is new to a reader. The defaults stand for one who has read nothing."""
+
+    revision: str = "0"
+    removal: str = ""
+    """It changes whenever an entry is removed."""
+    kept: Sequence[str] | None = None
+    """The ids of all entries, unless the reader knows of every removal already."""
+    entries: Sequence[Entry] = ()
+    has_more: bool = False
+    is_answering: bool = False
+
+
+class HostedChats:
+    def __init__(self, shards: Shards, limits: Limits) -> None:
+        self._shards = shards
+        self._file_room = limits.file_bytes * limits.files_per_turn
+
+    async def check_room(self, chat: Address) -> None:
+        """Raises `Full` if Redis takes on no new work. An answer is stored all the same."""
+        await self._shards.of_chat(chat).check_room()
+
+    async def add(self, chat: Address, entry: str, content: str, file: bytes | None = None) -> None:
+        """Does nothing if the chat has an entry with this id."""
+        if file is not None:
+            await self._store_file(chat, entry, file)
+        await self._write(chat, "add", entry, content)
+
+    async def replace(self, chat: Address, entry: str, content: str) -> bool:
+        """Returns whether there is such an entry."""
+        return await self._write(chat, "replace", entry, content)
+
+    async def remove(self, chat: Address, entry: str) -> bool:
+        return await self._write(chat, "remove", entry)
+
+    async def get(self, chat: Address, entry: str) -> str | None:
+        link = self._shards.of_chat(chat)
+        content: str | None = await link.command("HGET", link.key("hosted", str(chat)), entry)
+        return content
+
+    async def read(self, chat: Address, since: Changes) -> Changes:
+        revision, removal, kept, entries, left, open_turns = await self._shards.of_chat(
+            chat
+        ).script("read_hosted", chat=str(chat), after=since.revision, removal=since.removal)
+        return Changes(
+            revision,
+            removal,
+            None if removal == since.removal else kept,
+            [Entry(entry, int(place), content) for entry, place, content in entries],
+            has_more=left > 0,
+            is_answering=open_turns > 0,
+        )
+
+    async def load_file(self, chat: Address, entry: str) -> bytes | None:
+        """Returns None if the file has expired, or has made room for newer ones."""
+        link = self._shards.of_chat(chat)
+        read = partial(link.command_alone, "HGET", link.key("hosted_pieces", str(chat)))
+        count = int(await read(f"{entry}:pieces") or 0)
+        pieces = [await read(f"{entry}:{piece}") for piece in range(count)]
+        return b"".join(map(base64.b64decode, pieces)) if pieces and None not in pieces else None
+
+    def open_news(self) -> "News":
+        return News(self._shards)
+
+    async def _write(self, chat: Address, action: str, entry: str, content: str = "") -> bool:
+        existed = await self._shards.of_chat(chat).script(
+            "write_hosted", content, chat=str(chat), action=action, id=entry, most=MOST_ENTRIES
+        )
+        return bool(existed)
+
+    async def _store_file(self, chat: Address, entry: str, data: bytes) -> None:
+        starts = range(0, len(data) or 1, PIECE_BYTES)
+        for piece, start in enumerate(starts):
+            if not await self._shards.of_chat(chat).script(
+                "store_hosted_file",
+                base64.b64encode(data[start : start + PIECE_BYTES]).decode(),
+                chat=str(chat),
+                id=entry,
+                piece=piece,
+                pieces=len(starts),
+                size=len(data),
+                room=self._file_room,
+            ):
+                return
+
+
+class News:
+    """Wakes the readers of the chats that change. All who read in one shard share one connection.
+
+    It is only a hint, and one can be lost in an outage, so a reader also looks now and then.
+    """
+
+    def __init__(self, shards: Shards) -> None:
+        self._shards = shards
+        self._bells: dict[str, set[asyncio.Event]] = {}
+        self._listeners: dict[Link, asyncio.Task[None]] = {}
+
+    @contextmanager
+    def watching(self, chat: Address) -> Iterator[asyncio.Event]:
+        """Gives an event that is set whenever the chat changes."""
+        bell, link = asyncio.Event(), self._shards.of_chat(chat)
+        bells = self._bells.setdefault(str(chat), set())
+        bells.add(bell)
+        if link not in self._listeners or self._listeners[link].done():
+            self._listeners[link] = asyncio.create_task(self._listen(link))
+        try:
+            yield bell
+        finally:
+            bells.remove(bell)
+            if not bells:
+                del self._bells[str(chat)]
+
+    async def close(self) -> None:
+        for chat in self._bells:
+            self._ring(chat)
+        await cancel(*self._listeners.values())
+
+    async def _listen(self, link: Link) -> None:
+        read = ("XREAD", "COUNT", 1000, "BLOCK", 1000, "STREAMS", link.key("hosted_news"))
+        last = "0"
+        while self._bells:
+            for _, news in await patiently(partial(link.command_alone, *read, last)) or ():
+                for position, (_, chat) in news:
+                    self._ring(chat)
+                    last = position
+
+    def _ring(self, chat: str) -> None:
+        for bell in self._bells.get(chat, ()):
+            bell.set()

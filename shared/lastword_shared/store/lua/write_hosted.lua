@@ -1,0 +1,24 @@
+-- Adds, replaces or removes one entry of a hosted chat. Adding one that exists changes nothing.
+-- Returns 1 if the entry existed.
+-- include lib_hosted
+local id = args.id
+local existed = call('ZSCORE', order, id) and 1 or 0
+if (args.action == 'add') == (existed == 1) then return existed end
+
+if args.action == 'remove' then
+  drop_entry(id)
+  drop_file(id)
+else
+  local revision = next_revision()
+  call('HSET', entries, id, ARGV[2])
+  call('HSETNX', entries, ':removal', revision)
+  call('ZADD', changes, revision, id)
+  if args.action == 'add' then
+    call('ZADD', order, revision, id)
+    for _, old in ipairs(call('ZRANGE', order, 0, -args.most - 1)) do drop_entry(old) end
+    for _, old in ipairs(call('ZRANGEBYSCORE', order, 0, int((now - RETENTION) * 1000))) do drop_entry(old) end
+    trim_files(math.huge)
+  end
+end
+announce()
+return existed

@@ -1,0 +1,72 @@
+"""Passes, each of which opens one hosted chat for one person and for a limited time.
+
+A token is its claims and a random secret. Redis holds only a digest of the whole, so claims that
+were changed match nothing, and a copy of the database opens no chat.
+"""
+
+import base64
+import hashlib
+import secrets
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person
+from lastword_shared.store.link import ms
+from lastword_shared.store.shards import Shards
+
+MOST_PASSES = 1000
+"""For one chat."""
+TOKEN_CHARACTERS = 4000
+
+_CLAIMS = TypeAdapter(tuple[str, str, str])
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    chat: Address
+    person: Person
+
+
+@dataclass(frozen=True)
+class Passes:
+    shards: Shards
+
+    async def issue(self, holder: Holder, seconds: float) -> tuple[str, float]:
+        """Returns the token, and when it expires."""
+        claims = _CLAIMS.dump_json((str(holder.chat), holder.person.id, holder.person.name))
+        encoded = base64.urlsafe_b64encode(claims).decode().rstrip("=")
+        token = f"{encoded}.{secrets.token_urlsafe(24)}"
+        expires_at = await self.shards.of_chat(holder.chat).admit(
+            "issue_pass",
+            chat=str(holder.chat),
+            digest=_digest(token),
+            lifetime=ms(seconds),
+            most=MOST_PASSES,
+        )
+        return token, int(expires_at) / 1000
+
+    async def holder_of(self, token: str) -> Holder | None:
+        """Returns None for a token that is malformed, forged, expired or revoked."""
+        if len(token) > TOKEN_CHARACTERS or not token.isascii():
+            return None
+        try:
+            claims = base64.urlsafe_b64decode(token.partition(".")[0] + "==")
+            name, person, person_name = _CLAIMS.validate_json(claims)
+            chat = Address.parse(name)
+        except ValueError:
+            return None
+        is_valid = await self.shards.of_chat(chat).script(
+            "check_pass", chat=name, digest=_digest(token)
+        )
+        return Holder(chat, Person(person, person_name)) if is_valid else None
+
+    async def revoke(self, chat: Address) -> None:
+        """Ends every pass for the chat."""
+        link = self.shards.of_chat(chat)
+        await link.command("DEL", link.key("passes", str(chat)))
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
