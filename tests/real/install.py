@@ -44,6 +44,7 @@ ENVIRONMENTS = {
         pypi=("langchain", "langchain-openai", "ag-ui-langgraph", "fastapi", "uvicorn", "httpx2")
     ),
     "openai-agents": Environment(pypi=("openai-agents", "uvicorn", "httpx2")),
+    "client": Environment(pypi=("uvicorn", "httpx2")),
     "litellm": Environment(pypi=("litellm", "httpx2")),
     "synapse": Environment(pypi=("matrix-synapse==1.163.*",)),
     "llama": Environment(conda=("llama.cpp=*=cpu*",)),
