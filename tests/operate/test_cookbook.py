@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from lastword_shared.protocol.asking import approval_prompt
 from lastword_shared.store import keys
 from tests.support.models import Gate, Say
 from tests.support.operating import DOCS
@@ -38,9 +39,9 @@ def start(settings, redis_url):
 async def test_each_recipe_shows_what_it_promises(pipeline, store, dead_turn, start):
     unused = set(RECIPES)
 
-    async def lines(title):
+    async def lines(title, turn=dead_turn):
         unused.remove(title)
-        output, _ = await (await start(title, dead_turn)).communicate()
+        output, _ = await (await start(title, turn)).communicate()
         return output.decode().splitlines()
 
     dead, chat, reason, final = await lines("See why a turn died")
@@ -63,6 +64,9 @@ async def test_each_recipe_shows_what_it_promises(pipeline, store, dead_turn, st
     await pipeline.redis("SET", "parked", "telegram", running, "EX", 600)
     of_chat, of_account = map(int, await lines("See whether a chat is parked"))
     assert of_chat == -2 < of_account
+    prompt = await store.prompts.offer(CHAT, approval_prompt("pay", {}, ""))
+    listed, _, chat, asked, decision = await lines("See what waits for a decision", prompt[:-2])
+    assert (listed, chat, "`pay`" in asked, decision) == (prompt, str(CHAT), True, "")
     assert unused == {"Follow a chat live"}
 
 
