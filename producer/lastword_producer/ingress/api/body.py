@@ -4,14 +4,17 @@ import asyncio
 import codecs
 import re
 from collections.abc import AsyncIterator
+from typing import TypeVar
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from lastword_producer.ingress.api.guard import Refusal
 from lastword_shared.decoding import Decoder
 from lastword_shared.errors import InvalidInput, LimitExceeded
+
+M = TypeVar("M", bound=BaseModel)
 
 _CHARSETS = ("utf-8", "ascii", "iso8859-1", "cp1252")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
@@ -101,3 +104,10 @@ def _charset(request: web.Request) -> str:
     except (LookupError, ValueError):
         pass
     raise Refusal(415, "wrong_type", "the body's charset is not supported: send UTF-8")
+
+
+def read_query(request: web.Request, kind: type[M]) -> M:
+    try:
+        return kind.model_validate(dict(request.query))
+    except ValidationError as error:
+        raise InvalidInput(f"the query is not right ({problem(error)})") from None

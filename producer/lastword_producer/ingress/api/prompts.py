@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
 
-from lastword_producer.ingress.api.body import Body, check_values, problem
+from lastword_producer.ingress.api.body import Body, check_values, problem, read_query
 from lastword_producer.offers import Answer, Offer, Offers, described
 from lastword_producer.outside_turn import until
 from lastword_shared.errors import InvalidInput
@@ -49,14 +49,14 @@ class PromptRoutes:
         return web.json_response(described(await self.offers.get(prompt)))
 
     async def _list(self, request: web.Request) -> web.Response:
-        query = _query(request, _Listing)
+        query = read_query(request, _Listing)
         chat = None if query.chat is None else Address.parse(query.chat)
         found = await self.offers.waiting(chat, query.offset, query.limit)
         return web.json_response({"prompts": [described(asked) for asked in found]})
 
     async def _get(self, request: web.Request) -> web.Response:
         prompt = request.match_info["id"]
-        if wait := _query(request, _Waiting).wait:
+        if wait := read_query(request, _Waiting).wait:
             await until(self.stopping, self.offers.get(prompt, wait))
         return web.json_response(described(await self.offers.get(prompt)))
 
@@ -71,10 +71,3 @@ class PromptRoutes:
             return kind.model_validate_json(check_values(body))
         except ValidationError as error:
             raise InvalidInput(f"the body is not right ({problem(error)})") from None
-
-
-def _query(request: web.Request, kind: type[M]) -> M:
-    try:
-        return kind.model_validate(dict(request.query))
-    except ValidationError as error:
-        raise InvalidInput(f"the query is not right ({problem(error)})") from None
