@@ -155,6 +155,7 @@ class Interactive:
     def _greet(self, notices: Sequence[str]) -> None:
         providers = self._settings.providers
         model = one_line(providers[0].model or providers[0].api) if providers else "echo"
+        model = next(iter(self._settings.agents), model)  # A terminal has no agent but its own.
         title = Text.assemble(("lastword", "bold cyan"), (f" · {model} · {self._chat.chat}", "dim"))
         keys = Text("/help lists commands · Ctrl-C stops an answer · Ctrl-D leaves", "dim")
         self._screen.print([*wrap(title, self._screen.width), *wrap(keys, self._screen.width)])

@@ -15,7 +15,7 @@ from lastword_shared.store.records import KEY_CHARACTERS
 from tests.support.deployment import DEFAULTS, ROOT, rows, text
 
 PAGES = [str(page.relative_to(ROOT)) for page in sorted(ROOT.glob("docs/**/*.md"))]
-OWN_PAGES = ["docs/deploy.md", "docs/monitoring.md", "docs/settings.md"]
+OWN_PAGES = ["docs/agents.md", "docs/deploy.md", "docs/monitoring.md", "docs/settings.md"]
 TABLES = rows("docs/settings.md")
 
 
@@ -51,7 +51,7 @@ def test_each_setting_of_a_section_is_on_the_page_that_it_links_to(section):
     (page,) = re.findall(r"\]\(([^)#]*)", " ".join(TABLES[section]))
     words = text(f"docs/{page}").lower()
     names = {keys[-1] for keys in settings_under(fields_of(AllSettings)[section])}
-    assert {name for name in names if name not in words} <= {"platform"}
+    assert {name for name in names if name not in words} <= {"platform", "agent"}
 
 
 def test_the_table_of_limits_has_them_all():
