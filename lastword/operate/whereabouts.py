@@ -113,6 +113,10 @@ def _delivering(at: Situation) -> str:
 def _delivered(turn: TurnRecord) -> str:
     messages = counted(len(ledger_of(turn).pages), "message")
     sentence = f"Delivered at {moment(turn.acked_at or 0)} in {messages}"
+    if any(prompt.decision is None for prompt in turn.prompts):
+        return f"{sentence}; it waits for a decision."
+    if turn.resumed_as:
+        return f"{sentence}; the answer goes on in turn {turn.resumed_as}."
     if (status := turn.status) == "done":
         return f"{sentence}."
     cause = f" ({turn.error})" if turn.error else ""

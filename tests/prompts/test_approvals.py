@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from lastword.operate.whereabouts import whereabouts
 from lastword_producer.agent import approvals
 from lastword_producer.ingress import deciding
 from lastword_shared.protocol.address import Address
@@ -68,6 +69,7 @@ async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office
     assert roles(office.model.requests[-1]) == ["user", "assistant", "tool", "assistant", "user"]
     turns = await Inspect(office.store.shards).latest_turns(CHAT, 9)
     assert sorted(each.turn.v for each in turns) == [1, 3, 3]
+    assert sum("goes on in turn" in whereabouts(each) for each in turns) == 1
 
 
 async def test_a_follower_gets_the_final_in_the_first_format(office):
