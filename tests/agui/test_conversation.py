@@ -120,6 +120,12 @@ async def test_endless_arguments_are_a_failed_attempt(shop):
     assert (await shop.answer()).final.text == "Fine."
 
 
+async def test_endless_tools_end_the_turn_before_its_checkpoint_is_too_large(shop):
+    steps = ([*calls(f"c{n}"), result(f"c{n}", "x" * 60_000)] for n in itertools.count())
+    await shop.start(itertools.chain([STARTED], itertools.chain.from_iterable(steps)))
+    assert "messages may have 1,000,000 characters" in (await shop.answer()).final.notice
+
+
 async def test_an_agent_that_always_breaks_after_a_tool_is_given_up(shop):
     await shop.start([*LOOKED, CUT], max_steps=1)
     assert (await shop.answer()).status == "failed"

@@ -88,6 +88,7 @@ ACCEPTED = {
         ),
         "Hi",
     ),
+    "a byte order mark": ([b"\xef\xbb\xbf", *run(*HI)], "Hi"),
     "framing": (
         [b": hello\r\n\r\n", STARTED, *HI, b"id: 1\r\ndata:" + json.dumps(FINISHED).encode()],
         "Hi",
@@ -101,6 +102,7 @@ REJECTED = {
     "REASONING_MESSAGE_CONTENT came without": run(says("hm", kind="REASONING")[1]),
     "STEP_FINISHED came without": run(event("STEP_FINISHED", stepName="one")),
     "SUBAGENT_FINISHED came without": run(HELPED),
+    "an id is too long": run(*says("Hi", name="m" * 5000)),
     "came twice": run(START, START),
     "TEXT_MESSAGE_START was open": run(START, CONTENT),
     "SUBAGENT_STARTED was open": run(HELPER, *HI),

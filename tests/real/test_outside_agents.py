@@ -131,6 +131,14 @@ async def test_a_new_question_cancels_an_approval(example, pipeline, framework):
     assert "is refunded" not in sent(pipeline.model.requests[-1])
 
 
+async def test_langgraph_does_not_take_a_photo_that_is_gone_for_an_edit(example, pipeline):
+    pipeline.model.script(lambda asked: f"You said {asked.question}")
+    await pipeline.start(limits={"recent_photos": 0}, **example.settings)
+    await example.serve("langgraph")
+    await pipeline.ask("one", files=[File("box.png", b"\x89PNG box", "image/png")])
+    assert await pipeline.delivered(await pipeline.ask("two")) == ["You said one", "You said two"]
+
+
 async def test_a_function_keeps_its_state_and_asks_first(example, pipeline):
     await example.start("client")
     await pipeline.ask("milk")

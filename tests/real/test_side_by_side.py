@@ -90,6 +90,22 @@ async def test_one_version_finishes_what_the_other_began(fleets, pipeline, first
     assert "I am Ada." in resumed and "Order 8 is in Lyon." in resumed
 
 
+async def test_the_release_never_answers_for_a_named_agent(fleets, pipeline):
+    named = {"agents": {"pirate": {"system_prompt": "Arr.", "chats": f"telegram:{USER}"}}}
+    pipeline.model.script("Ahoy.")
+    await fleets["old"].start("agent", "delivery", "watchdog")
+    await pipeline.start("ingress", **named)
+    pipeline.telegram.say("For the pirate.")
+    pipeline.telegram.say("For anyone.", chat=USER + 1)
+    await until(lambda: pipeline.telegram.shown(USER + 1) == ["Ahoy."], PATIENCE)
+    assert [request.question for request in pipeline.model.requests] == ["For anyone."]
+
+    await pipeline.start("agent", "delivery", **named)
+    await settle(pipeline)
+    assert pipeline.telegram.shown() == ["Ahoy."]
+    assert pipeline.model.requests[-1].body["messages"][0]["content"] == "Arr."
+
+
 async def test_both_versions_share_a_crowd(fleets, pipeline):
     telegram, chats = pipeline.telegram, range(201, 241)
     pipeline.model.script(lambda request: Say(f"Number {request.question[-3:]} it is.", pace=0.3))

@@ -41,6 +41,15 @@ async def test_stdout_gets_the_answer_once_and_nothing_else(piped, model, tmp_pa
     assert await unacked() == []
 
 
+async def test_agent_picks_a_named_agent(piped, model):
+    model.script("Ahoy.")
+    persona = {"LASTWORD_AGENTS__PIRATE__SYSTEM_PROMPT": "Arr."}
+    assert (await piped("Hello", "--agent=pirate", **persona)).stdout == "Ahoy.\n"
+    assert model.requests[0].body["messages"][0]["content"] == "Arr."
+    refused = await piped("Hello", "--agent=poet", **persona)
+    assert refused.returncode and "no agent 'poet'; `agents` has pirate" in refused.stderr
+
+
 async def test_turns_finds_a_terminals_chat(piped, environment, tmp_path):
     await piped("Is it there?", "--chat=work")
     command = [sys.executable, "-m", "lastword", "turns", "terminal:work"]

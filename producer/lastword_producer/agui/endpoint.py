@@ -1,6 +1,7 @@
 """Posts a run to an agent's URL, and hands on the events of its answer."""
 
 import asyncio
+from codecs import BOM_UTF8
 from typing import Protocol
 
 import aiohttp
@@ -108,8 +109,8 @@ class Endpoint:
         is_over = False
         while not is_over:
             chunk = await response.content.readany()
-            is_over = not chunk
-            frames = splitter.feed(chunk) if chunk else _last_frames(splitter)
+            is_over, chunk = not chunk, chunk if count else chunk.removeprefix(BOM_UTF8)
+            frames = _last_frames(splitter) if is_over else splitter.feed(chunk)
             if (count := count + len(frames)) > MOST_EVENTS:
                 raise Failure(Kind.BROKEN, f"the stream has over {MOST_EVENTS:,} events")
             events = [

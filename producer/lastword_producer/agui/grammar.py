@@ -7,6 +7,9 @@ from typing import Any
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.loose import Json
 
+MOST_OPEN = 1000
+ID_CHARACTERS = 4000
+
 # Each of these is opened, perhaps added to, and closed, under the id in the field that is named.
 _BRACKETS = (
     ("messageId", "TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END"),
@@ -125,6 +128,8 @@ class Grammar:
         if kind == start:
             if key in self._open:
                 raise malformed(f"{kind} came twice for one id")
+            if len(self._open) == MOST_OPEN or len(event[field] + (owner or "")) > ID_CHARACTERS:
+                raise malformed(f"over {MOST_OPEN:,} things are open, or an id is too long")
             self._open[key] = owner
         elif key not in self._open:
             raise malformed(f"{kind} came without its {start}")

@@ -11,14 +11,20 @@ from lastword_producer.agui.messages import failed, from_wire, read_call
 from lastword_producer.agui.state import State
 from lastword_producer.decoding import Channel
 from lastword_producer.providers.failure import Failure, Kind
-from lastword_producer.providers.loose import Json, as_count, as_object, as_objects
+from lastword_producer.providers.loose import Json, as_count, as_object, as_objects, as_text
+from lastword_shared import codec
+from lastword_shared.errors import LimitExceeded
 from lastword_shared.protocol.events import Tool, valid_text
 from lastword_shared.protocol.messages import File
+from lastword_shared.protocol.prompts import MOST_PROMPTS
+from lastword_shared.protocol.wording import shorten
 from lastword_shared.settings import Limits
 from lastword_shared.store.intake import check_files
 
-MESSAGE_CHARACTERS = 2_000_000
-"""One run may add this much to the messages, with its arguments and results."""
+STREAMED_CHARACTERS = 2_000_000
+"""One run's events may add this much to the messages."""
+STORED_CHARACTERS = 1_000_000
+"""A turn's messages may come to this much, since a checkpoint is written in one step."""
 MOST_MESSAGES = 2000
 
 
@@ -140,7 +146,8 @@ class Run:
 
     async def _take_result(self, event: Json) -> None:
         self._running.discard(event["toolCallId"])
-        if call := self.draft.add_result(event):
+        content = shorten(as_text(event["content"]), self._limits.tool_result_chars)
+        if call := self.draft.add_result(event | {"content": content}):
             self._show(
                 Tool(call["id"], read_call(call).name, "failed" if failed(event) else "done")
             )
@@ -159,12 +166,16 @@ class Run:
                     self._files.append(file)
                     check_files(self._files, self._limits, already=len(self._writer.media))
             case "on_interrupt" if interrupt := from_langgraph(event):
-                self.legacy_interrupts.append(interrupt)
+                # One too many is enough for the turn to refuse them.
+                self.legacy_interrupts = [*self.legacy_interrupts[:MOST_PROMPTS], interrupt]
 
     async def _note(self) -> None:
         """Until this is called, the assignment has nothing that a broken run would leave behind."""
         state, chars = self._assignment.state, self._limits.tool_result_chars
-        state.messages[1:] = from_wire(self.draft.messages, self._name, chars)
+        messages = from_wire(self.draft.messages, self._name, chars)
+        if len(codec.dump(messages)) > STORED_CHARACTERS:
+            raise LimitExceeded(f"a turn's messages may have {STORED_CHARACTERS:,} characters")
+        state.messages[1:] = messages
         state.kept["state"] = self._state.to_keep()
         while self._files:
             await self._writer.file(self._files.pop(0))
@@ -177,11 +188,15 @@ class Run:
             state.cached_tokens += as_count(model.get("cachedInputTokens"))
 
     def _count(self, event: Json) -> None:
-        texts = (event.get(name) for name in ("delta", "encryptedValue"))
-        self._characters += sum(len(text) for text in texts if isinstance(text, str))
+        if isinstance(delta := event.get("delta"), str):
+            self._characters += len(delta)
+        elif event["type"].startswith(("TEXT", "REASONING", "TOOL")):
+            # A result is shortened before it is kept, and nothing is kept of a raw event.
+            kept = (value for name, value in event.items() if name not in ("content", "rawEvent"))
+            self._characters += sum(len(str(value)) for value in kept)
         self._messages += event["type"].endswith(("MESSAGE_START", "CALL_START"))
-        if self._characters > MESSAGE_CHARACTERS or self._messages > MOST_MESSAGES:
-            bounds = f"{MESSAGE_CHARACTERS:,} characters or {MOST_MESSAGES:,} messages and calls"
+        if self._characters > STREAMED_CHARACTERS or self._messages > MOST_MESSAGES:
+            bounds = f"{STREAMED_CHARACTERS:,} characters or {MOST_MESSAGES:,} messages and calls"
             raise Failure(Kind.BROKEN, f"the run has over {bounds}")
 
 
