@@ -65,6 +65,7 @@ class Watchdog(Role):
             await asyncio.sleep(EVERY_SECONDS + time.monotonic() - began)
 
     async def _keep_sampling(self) -> None:
+        await asyncio.sleep(EVERY_SECONDS)  # Until their first heartbeat, no workers are listed.
         while True:
             pause: float = EVERY_SECONDS
             try:
