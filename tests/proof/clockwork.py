@@ -21,7 +21,9 @@ local function call(command, key, ...)
   if command == 'TIME' then return {0, clock * 1000} end
   if command == 'PEXPIRE' then return 1 end
   if command == 'PTTL' then return (tonumber(redis.call('HGET', 'ends', key)) or 0) - clock end
-  if command == 'XADD' then words[1] = ARGV[#ARGV] .. '-' .. redis.call('INCR', 'entries') end
+  if command == 'XADD' and words[1] == '*' then
+    words[1] = ARGV[#ARGV] .. '-' .. redis.call('INCR', 'entries')
+  end
   if command == 'SET' and words[2] == 'PX' then
     redis.call('HSET', 'ends', key, clock + words[3])
     words = {words[1]}
