@@ -75,6 +75,8 @@ class TurnView:
         final = self.turn.transcript.final
         if final and self.turn.is_notice:
             return note_rows(final.text, width)
+        if final and final.answered_in:
+            return note_rows("The answer above took this in.", width)
         if not (final or self._streams):
             return []
         steps = self._progress.steps(self.turn.transcript)

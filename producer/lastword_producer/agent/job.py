@@ -14,6 +14,7 @@ from lastword_producer.agent.health import FleetHealth
 from lastword_producer.agent.pausing import pause, where_stored
 from lastword_producer.agent.pdf import PdfReader
 from lastword_producer.agent.question import QuestionReader
+from lastword_producer.agent.remarks import hear_remarks, settle_remarks, was_answered
 from lastword_producer.agent.responder import (
     Assignment,
     Checkpoint,
@@ -37,6 +38,7 @@ from lastword_shared.runtime.spans import Attributes
 from lastword_shared.seam.inbound import Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.outage import patiently
 from lastword_shared.store.records import Closing
 from lastword_shared.store.turns import Attempt
 
@@ -104,8 +106,11 @@ class _Job:
 
     async def run(self) -> None:
         try:
+            if self._turn.retry_of:
+                await self._forget_replaced_answer()
             if closing := await self._ready_answer():
-                return await self._writer.finish(closing)
+                fields = {"answered_in": closing.final.answered_in}
+                return await self._writer.finish(closing, fields)
             match await self._respond():
                 case PassingFault() as fault if self._may_wait_for(fault):
                     await self._postpone(fault)
@@ -114,6 +119,10 @@ class _Job:
         finally:
             self._writer.leave()
 
+    async def _forget_replaced_answer(self) -> None:
+        forget = partial(self._store.retries.forget_replaced, self._turn, self._earlier)
+        self._earlier = await in_time(forget, LATE_SECONDS)
+
     async def _ready_answer(self) -> Closing | None:
         """Some turns need no responder."""
         if self._turn.kind == "new":
@@ -121,6 +130,8 @@ class _Job:
         if self._turn.kind == "too long":
             notice = PASTE_TOO_LONG.format(self._settings.limits.question_chars)
             return Closing(Final(status="failed", notice=notice))
+        if await patiently(lambda: was_answered(self._store, self._turn)):
+            return Closing(Final(answered_in=self._turn.remark_on))
         if await was_removed(self._store, self._settings, self._turn):
             log.info("left the question of %s, who is no longer allowed", self._turn.sender)
             return Closing(Final(status="stopped", notice=NO_LONGER_ALLOWED))
@@ -181,8 +192,16 @@ class _Job:
             health,
             self._save_checkpoint,
             lambda media: self._answerer.contents.load(*where_stored(self._turn, media)),
+            self._hear_remarks,
         )
         return await self._answerer.responder.respond(assignment)
+
+    async def _hear_remarks(self) -> None:
+        """The turn was only just read before its first step, so first words wait for no call."""
+        if self._turn.remarks or len(self._state.messages) > 1:
+            await patiently(
+                partial(hear_remarks, self._store, self._reader, self._turn, self._state)
+            )
 
     async def _read_question(self) -> tuple[Message, list[File]]:
         if not self._turn.resumes:
@@ -224,6 +243,8 @@ class _Job:
         agent, writer, state = self._settings.agent, self._writer, self._state
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
         closing, saved = Closing(final), dict[str, str]()
+        state.messages[0] = replace(state.messages[0], turn=state.messages[0].turn or self._turn.id)
+        heard = settle_remarks(state, ending.status)
         if ending.prompts:
             try:
                 closing, saved = pause(self._turn, replace(final, prompts=ending.prompts), state)
@@ -243,7 +264,7 @@ class _Job:
             "cached_tokens": str(state.cached_tokens),
             "error": valid_text(ending.error),
         }
-        await writer.finish(replace(closing, kept=state.kept), fields | saved)
+        await writer.finish(replace(closing, kept=state.kept), fields | saved | heard)
         for prompt in (prompt for prompt in closing.final.prompts if prompt.ask_in):
             with suppress(Unavailable):  # The watchdog does it otherwise.
                 await self._store.prompts.relay(prompt.id)

@@ -62,6 +62,7 @@ class ToolLoop:
                 notice = f"✂️ I stopped at my limit of {self.settings.max_steps} steps."
                 return Ending("truncated", notice)
             else:
+                await assignment.hear_remarks()
                 reply = await self._ask_model(assignment, files)
                 if reply.truncated or not reply.message.calls:
                     return Ending("truncated" if reply.truncated else "done")

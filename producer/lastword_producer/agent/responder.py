@@ -41,6 +41,8 @@ class Checkpoint:
     """The stored files that the model sees of each result, by the place of its message."""
     approved_call: str = ""
     """It is the ref of an approved call that has begun, and must not run a second time."""
+    remarks: dict[str, int] = field(default_factory=dict)
+    """The turns whose words are among the messages, each with the revision that was read."""
     agent: str = ""
     """It names the entry of `agents` that has begun to answer."""
     exchange: Exchange = field(default_factory=Exchange)
@@ -69,6 +71,9 @@ class Assignment:
     """Stores `state` and the closed segments, so that a later attempt goes on from there."""
     load_file: Callable[[Media], Awaitable[File]]
     """Reads one of the turn's stored files."""
+    hear_remarks: Callable[[], Awaitable[None]]
+    """Adds to `state.messages` what the asker has written since, to steer the answer. Call it just
+    before a model is asked. What is never heard gets a turn of its own."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,17 @@
 from typing import NamedTuple
 
 from lastword_producer.ingress.asking import accept_or_explain, as_text
+from lastword_shared.errors import NotFound
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.commands import COMMAND, COMMANDS
 from lastword_shared.seam.inbound import Message, StopDraft
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake import Question
+from lastword_shared.store.records import turn_id
+
+NOTHING_TO_RETRY = "You have asked nothing in this conversation that I could answer again."
+NO_LONGER_KEPT = "I no longer have that question with its files. Please send it again."
 
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 
@@ -39,6 +44,8 @@ class Commands:
                 await accept_or_explain(self._store, message, accepting)
             case Command(name="stop"):
                 await self._stop(message)
+            case Command(name="retry"):
+                await self._retry(message)
             case Command(name="stream" | "reasoning") as command:
                 await self._switch(message, command)
             case Command(mark):
@@ -65,6 +72,24 @@ class Commands:
                 f"I will skip the question from {name}." if own else f"{name} stopped the answer."
             )
             await self._tell(message, text)
+
+    async def _retry(self, message: Message) -> None:
+        """Only one's own question is asked again, since its tools run in the asker's name."""
+        chat, store = message.chat, self._store
+        turns = await store.retries.find_last(chat, message.sender.id)
+        if not turns:
+            return await self._tell(message, NOTHING_TO_RETRY)
+        if turns[0].id == turn_id(str(chat), message.key):  # This is a repeat.
+            return None
+        remarks = dict.fromkeys(remark for turn in turns for remark in turn.heard)
+        if not turns[-1].final_json:
+            await store.intake.stop(chat, turn=turns[-1].id)
+        await store.prompts.cancel_own(chat, message.sender.id)
+        try:
+            asking = store.retries.ask_again(turns[0], message.key, list(remarks))
+            await accept_or_explain(store, message, asking)
+        except NotFound:
+            await self._tell(message, NO_LONGER_KEPT)
 
     async def _switch(self, message: Message, command: Command) -> None:
         mark, name, word = command

@@ -59,6 +59,8 @@ class Final:
     """Shown after the text, in place of the usual words for a status other than `done`."""
     prompts: tuple[Prompt, ...] = ()
     """What the turn asks of a person. They are shown last."""
+    answered_in: str = ""
+    """A message that steered an answer has no text of its own, and names that answer's turn."""
 
     @property
     def text(self) -> str:

@@ -35,7 +35,8 @@ def entry(messages: Sequence[Message], partial: str, characters: int) -> list[Me
     if len(codec.dump(whole)) <= characters // 2:
         return whole
     answer = "\n\n".join(m.text for m in whole if m.role == "assistant" and m.text.strip())
-    texts = whole[0], Message("assistant", answer)
+    asked = "\n\n".join(m.text for m in whole if m.role == "user")
+    texts = replace(whole[0], text=asked), Message("assistant", answer)
     return [replace(m, text=shorten(m.text, characters // 4)) for m in texts if m.text]
 
 

@@ -71,5 +71,7 @@ class Message:
     """On a question, the pictures that came with it. A follow-up gets them again from there."""
     turn_number: int = 0
     """On a question in the history, how many turns came before it in the conversation."""
+    turn: str = ""
+    """On a question in the history, the turn that asked it, by which a retry finds it."""
     documents: tuple[Document, ...] = ()
     """On a question, the documents that came with it and are not part of its text."""

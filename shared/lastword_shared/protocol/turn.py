@@ -82,6 +82,8 @@ class TurnRecord(BaseModel):
     """The ids of the turns that programs sent to the chat before it, with spaces between them."""
     scheduled_for: Moment | None = None
     hold_until: Moment | None = None
+    revision: int = 0
+    """It counts the edits and the parts that have changed the question."""
     trace: str = ""
     """It names the span that accepted the turn, if that was traced."""
 
@@ -111,6 +113,14 @@ class TurnRecord(BaseModel):
     output_tokens: int = 0
     cached_tokens: int = 0
     error: str = ""
+
+    # Messages that steer an answer.
+    remarks: str = ""
+    """The turns that came to steer this one, with spaces between them."""
+    heard: Json[dict[str, int]] = {}
+    """Those that its final answers, each with the revision that was read."""
+    remark_on: str = ""
+    """It names the turn that this one came to steer."""
 
     # What it asks of a person, and what was decided for it.
     prompts_json: tuple[tuple[str, str], ...] = ()

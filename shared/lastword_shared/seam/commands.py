@@ -5,6 +5,7 @@ import re
 COMMANDS = {
     "new": "Forget our conversation",
     "stop": "Stop the answer that I am writing",
+    "retry": "Answer your last question afresh",
     "stream": "Show answers as they are written: on or off",
     "reasoning": "Show my reasoning: on or off",
     "help": "List the commands",

@@ -75,6 +75,7 @@ class AgentSettings(Section):
     approve_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] = DEFAULT_SECONDS
     stall_seconds: PositiveFloat = 90
     wait_seconds: NonNegativeFloat = 300
+    when_busy: Literal["queue", "interrupt", "steer"] = "queue"
     max_steps: PositiveInt = 20
     max_tries: PositiveInt = 5
     history_turns: PositiveInt = 50

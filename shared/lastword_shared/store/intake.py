@@ -9,6 +9,7 @@ from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final, Media, Segment, valid_text
 from lastword_shared.protocol.messages import File
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.settings import Limits
 from lastword_shared.store.files import Files
 from lastword_shared.store.link import as_dict
@@ -68,7 +69,13 @@ class Intake:
         await self.stage_files(chat, turn, files)
         self.shards.remember(turn, link)
         verdict = await link.admit(
-            "accept", chat=str(chat), turn=turn, fields=fields, depth=depth, **more
+            "accept",
+            chat=str(chat),
+            turn=turn,
+            fields=fields,
+            depth=depth,
+            when_busy=self.routing.when_busy,
+            **more,
         )
         if verdict == "full":
             raise InboxFull(f"{depth} messages already wait in this chat, which is the limit")
@@ -116,6 +123,11 @@ class Intake:
         """The turns that are neither acked nor dead, oldest first."""
         link = self.shards.of_chat(chat)
         return list(await link.command("ZRANGE", link.key("open", str(chat)), 0, -1))
+
+    async def list_remarks(self, turn: TurnRecord) -> list[str]:
+        """The turns that have come so far to steer this one, oldest first."""
+        link = self.shards.of_chat(turn.chat)
+        return str(await link.command("HGET", link.key("turn", turn.id), "remarks") or "").split()
 
     async def preferences(self, chat: Address) -> dict[str, bool]:
         link = self.shards.of_chat(chat)

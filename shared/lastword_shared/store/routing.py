@@ -10,6 +10,7 @@ class Routing:
         self.accounts = {name: each.agent for name, each in settings.all_accounts().items()}
         """It has each account's agent. Whoever adds an account at run time adds it here."""
         self._chats = {chat: name for name, each in settings.agents.items() for chat in each.chats}
+        self.when_busy = settings.agent.when_busy
         self._default = DEFAULT if DEFAULT in settings.agents else ""
 
     def agent_for(self, chat: Address) -> str:

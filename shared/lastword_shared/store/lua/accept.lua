@@ -1,5 +1,6 @@
 -- Accepts a question once: from here on the turn ends acked or dead. A person's message has a
 -- mark, and leaves what later parts, edits and follow-ups need.
+-- include lib_busy
 -- include lib_decide
 -- include lib_sent
 local chat, turn, asked = args.chat, args.turn, args.fields
@@ -9,6 +10,7 @@ if call('LLEN', K.inbox(chat)) >= args.depth then
   return 'full'
 end
 
+local current = call('HGET', K.state(chat), 'answering')
 -- The turn that takes a cancellation in goes first, so that the history stays in order.
 cancel_prompts(chat, asked.sender or '', asked.kind == 'new')
 create_turn(chat, turn, 'agent')
@@ -24,6 +26,7 @@ end
 -- The talk so far is quoted in this message, or is forgotten with the conversation.
 if args.mark or asked.kind == 'new' then call('DEL', K.overheard(chat)) end
 take_sent(chat, turn)
+meet_busy_agent(chat, current, turn, args.when_busy)
 call('RPUSH', K.inbox(chat), turn)
 advance(chat)
 return 'accepted'

@@ -13,6 +13,7 @@ for name, value in pairs(fields(K.turn(earlier), unpack(args.question_fields))) 
   if value then call('HSET', K.turn(turn), name, value) end
 end
 if call('HGET', K.turn(turn), 'agent') then require_version(turn, 3) end
+if args.remarks then call('HSET', K.turn(turn), 'remarks', args.remarks) end
 call('HSET', K.turn(turn), 'retry_of', earlier)
 call('HSET', K.turn(earlier), 'asked_again_as', turn)
 call('ZREM', K.failed, earlier)
