@@ -10,6 +10,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final, Media, Segment, valid_text
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.runtime import tracing
 from lastword_shared.settings import Limits
 from lastword_shared.store.files import Files
 from lastword_shared.store.link import as_dict
@@ -66,17 +67,20 @@ class Intake:
         turn, depth = turn_id(str(chat), key), self.limits.inbox_depth
         if agent := self.routing.agent_for(chat):
             fields = {**fields, "agent": agent}
-        await self.stage_files(chat, turn, files)
-        self.shards.remember(turn, link)
-        verdict = await link.admit(
-            "accept",
-            chat=str(chat),
-            turn=turn,
-            fields=fields,
-            depth=depth,
-            when_busy=self.routing.when_busy,
-            **more,
-        )
+        with tracing.accepting(str(chat), turn) as span:
+            if span.trace:
+                fields = {**fields, "trace": span.trace}
+            await self.stage_files(chat, turn, files)
+            self.shards.remember(turn, link)
+            verdict = await link.admit(
+                "accept",
+                chat=str(chat),
+                turn=turn,
+                fields=fields,
+                depth=depth,
+                when_busy=self.routing.when_busy,
+                **more,
+            )
         if verdict == "full":
             raise InboxFull(f"{depth} messages already wait in this chat, which is the limit")
         return turn

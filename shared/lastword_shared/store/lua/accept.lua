@@ -23,6 +23,10 @@ if args.mark then
   if args.read_until then call('HSET', K.state(chat), 'thread_read_until', args.read_until) end
   if args.hold > 0 then call('HSET', K.turn(turn), 'hold_until', int(now + args.hold)) end
 end
+if (asked.sender or '') ~= '' then
+  call('ZADD', K.people, int(now), chat .. '\t' .. asked.sender .. '\t' .. (args.sender_name or ''))
+  call('PEXPIRE', K.people, RETENTION)
+end
 -- The talk so far is quoted in this message, or is forgotten with the conversation.
 if args.mark or asked.kind == 'new' then call('DEL', K.overheard(chat)) end
 take_sent(chat, turn)
