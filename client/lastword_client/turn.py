@@ -36,7 +36,7 @@ class AsyncTurn:
             raise TimeoutError(f"turn {self.id} has no ack after {timeout:g} s") from None
         if turn["state"] == "dead":
             raise DeadLetter(self.id, turn["reason"])
-        return Final(turn["status"], turn["text"])
+        return Final(turn["status"], turn["text"], turn.get("answered_in") or "")
 
     async def stop(self) -> bool:
         """Stops the turn as its user could, or cancels a scheduled one. False if it had ended."""

@@ -23,6 +23,8 @@ class Final:
 
     status: Status
     text: str
+    answered_in: str = ""
+    """A message that steered an answer has no text of its own, and names that answer's turn."""
 
 
 @dataclass(frozen=True, slots=True)

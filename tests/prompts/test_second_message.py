@@ -141,6 +141,17 @@ class TestSteer:
         assert (await shown(office))[-1] == "5 €."
         assert office.model.requests[-1].question == "In euros"
 
+    async def test_it_is_heard_after_a_wait_for_the_provider(self, office, when_busy):
+        when_busy("steer")
+        office.model.script(Say(status=429, headers={"Retry-After": "2"}), Say("5 €."))
+        async with office.system.roles("agent"):
+            await office.say("Price?")
+            await until(lambda: office.system.redis("ZCARD", "waiting"))
+        await office.say("In euros")
+        await office.start()
+        assert await shown(office) == ["5 €."]
+        assert office.model.requests[-1].question == "In euros"
+
     async def test_an_edit_after_it_was_heard_is_answered(self, office, steering):
         gate = Gate()
         _, remark, _ = await steering(Say("5 €.", gate=gate), Say("4 £."))
