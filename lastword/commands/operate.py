@@ -149,6 +149,38 @@ def forget(chat: Chat, as_json: Json = False) -> None:
 
 
 @app.command()
+def shards(
+    chat: Annotated[str | None, typer.Argument(metavar="[CHAT]", help="Only this chat's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the shards, each with the prefix of its keys and its primary."""
+    from lastword.operate import shards
+
+    _show(lambda store: shards.listing(store, chat), shards.view, as_json, chat)
+
+
+@app.command()
+def reshard(
+    source: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="URL", envvar="RESHARD_FROM", help="The old Redis, if it is another."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Move a stopped deployment onto the shards that the settings name. It can be repeated."""
+    from lastword.operate import shards
+
+    settings = _settings()
+    if not settings.redis_url:
+        raise SettingsError("LASTWORD_REDIS_URL is not set: name the Redis to move to")
+    url = settings.redis_url.get_secret_value()
+    report = run(shards.reshard(settings, url, shards.checked_url(source) if source else url))
+    Console(as_json, secrets_of(settings)).show(report, summary)
+
+
+@app.command()
 def doctor(as_json: Json = False) -> None:
     """Check the settings, accounts, providers, tools and Redis, and say what to fix."""
     from lastword.operate import doctor
@@ -199,6 +231,7 @@ def _with_store(settings: Settings, work: Callable[["Store"], Awaitable[T]]) -> 
     async def working() -> T:
         store = Store(settings)
         try:
+            await store.shards.check_access()
             return await work(store)
         finally:
             await store.close()

@@ -18,6 +18,7 @@ OLDEST_SHOWN = 5
 async def report(store: Store, accounts: Collection[str]) -> Report:
     inspect = Inspect(store.shards)
     backlog = await store.watch.backlog()
+    away = await store.shards.list_away() if store.shards.count else []
     finals = await inspect.situations([backlog.oldest_final] if backlog.oldest_final else [])
     oldest = await inspect.oldest_unacked(OLDEST_SHOWN)
     failed = await inspect.situations(await store.retries.list_failed(OLDEST_SHOWN))
@@ -29,6 +30,7 @@ async def report(store: Store, accounts: Collection[str]) -> Report:
         },
         "oldest_unacked_final": _waiting(finals[0], finals[0].turn.finished_at) if finals else None,
         "oldest_unacked": [_waiting(at, at.turn.accepted_at) for at in oldest],
+        "shards_away": [link.shard for link in away],
         "providers_down": [asdict(provider) for provider in await store.providers.list_down()],
         "latest_failed": [_waiting(at, at.turn.finished_at) for at in failed],
     }
@@ -64,6 +66,7 @@ def view(status: Report) -> list[Table]:
         ("oldest unacked final", f"{duration(final['seconds'])}, {final['id']}" if final else "-"),
         ("failed turns", counts["failed"]),
         ("dead letters", counts["dead"]),
+        *(("shard away", f"{shard}, which is not counted") for shard in status["shards_away"]),
         *(
             ("provider down", f"{down['name']}, {down['kind']} for {duration(down['seconds'])}")
             for down in status["providers_down"]

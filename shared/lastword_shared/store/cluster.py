@@ -112,7 +112,7 @@ class Cluster:
     def server_at(self, address: HostAndPort, key: Keys) -> Server:
         if address not in self._servers:
             primary = FixedPrimary(self._pool_at(address))
-            self._servers[address] = Server(primary, key, self._in_use)
+            self._servers[address] = Server(primary, key, "{}:{}".format(*address), self._in_use)
         return self._servers[address]
 
     def look_for_successors(self) -> None:

@@ -1,5 +1,6 @@
 """The stored count of shards. A process with another count would see none of the fleet's chats."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from lastword_shared.errors import SettingsError
@@ -7,8 +8,16 @@ from lastword_shared.store.connect import Forbidden
 from lastword_shared.store.keys import Keys
 from lastword_shared.store.server import Route
 
-MOVING = "moving"
-"""This is stored in place of a count while `lastword reshard` is at work."""
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """This is stored in the place of a count while `lastword reshard` is at work."""
+
+    before: int | None
+    after: int | None
+
+    def __str__(self) -> str:
+        return f"{self.before or 0} to {self.after or 0}"
 
 
 class Layout:
@@ -18,13 +27,15 @@ class Layout:
         """A terminal's private prefix keeps no count, since all of its keys have to expire."""
         self._route, self._key = route, key
 
-    async def read(self) -> str | None:
+    async def read(self) -> int | Move | None:
         """Returns None where nothing has ever run with shards."""
-        stored: str | None = await self._command("GET", self._key("shards"))
-        return stored
+        if (stored := await self._command("GET", self._key("shards"))) is None:
+            return None
+        before, _, after = stored.partition(" to ")
+        return Move(int(before) or None, int(after)) if after else int(before)
 
-    async def write(self, value: int | str) -> None:
-        await self._command("SET", self._key("shards"), value)
+    async def write(self, value: int | Move | None) -> None:
+        await self._command("SET", self._key("shards"), str(value))
 
     async def confirm(self, count: int | None) -> None:
         """Raises unless the deployment has this count. A new deployment is given it."""
@@ -37,12 +48,12 @@ class Layout:
                 )
             await self._command("SET", self._key("shards"), count, "NX")
             stored = await self.read()
-        if stored == MOVING:
+        if isinstance(stored, Move):
             raise SettingsError(
                 "this deployment is being moved onto shards: wait for `lastword reshard` to end, "
                 "or run it again if it was interrupted"
             )
-        if stored is not None and stored != str(count):
+        if stored is not None and stored != count:
             raise SettingsError(
                 f"this deployment has {stored} shards, and this process is set to "
                 f"{count or 'none'}: set LASTWORD_SHARDS={stored}, or change their number with "

@@ -17,8 +17,14 @@ from lastword_shared.store.scripts import LEASE_SECONDS
 
 class Server:
     def __init__(
-        self, primary: Primary, key: Keys, others: Callable[[], Iterable["Server"]] = tuple
+        self,
+        primary: Primary,
+        key: Keys,
+        name: str = "",
+        others: Callable[[], Iterable["Server"]] = tuple,
     ) -> None:
+        self.name = name
+        """It is the address of a Cluster's node, and otherwise empty."""
         self.key = key
         """These are the keys of any one shard that it holds, for the writes that only probe it."""
         self.outages = Outages(LEASE_SECONDS)

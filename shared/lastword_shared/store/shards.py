@@ -121,7 +121,8 @@ class Shards:
             answers = _answers(tasks)
         if not answers:
             await tasks[links[0]]
-        await asyncio.wait(tasks.values(), timeout=PATIENCE_SECONDS)
+        if pending:
+            await asyncio.wait(pending, timeout=PATIENCE_SECONDS)
         return _answers(tasks)
 
     async def list_away(self) -> list[Link]:
@@ -154,6 +155,8 @@ class Shards:
         """Whatever is in flight raises `Unavailable`, and so does any later use."""
         await self.bells.close()
         await self._deployment.close()
+
+    aclose = close
 
     def _ring(self, link: Link, rings: Sequence[Ring]) -> None:
         self.bells.ring(link, rings)

@@ -1,0 +1,141 @@
+"""Moves a stopped deployment onto shards, or onto another number of them.
+
+A key's group in keys.py says where it goes, and a key that is in no group stops the move before it
+begins. No name inside a key changes, so turns keep their ids and keys of idempotency still count.
+"""
+
+import asyncio
+import re
+from collections import Counter
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+
+from lastword_shared.errors import InvalidInput
+from lastword_shared.store import keys
+from lastword_shared.store.copying import copy_key, read_members
+from lastword_shared.store.inspect import Inspect
+from lastword_shared.store.layout import Move
+from lastword_shared.store.link import Link
+from lastword_shared.store.shards import Shards
+
+KEYS_AT_ONCE = 20
+
+_LISTS = keys.LISTS_OF_CHATS | keys.LISTS_OF_TURNS
+
+
+@dataclass(frozen=True, slots=True)
+class _Key:
+    link: Link
+    kind: str
+    name: str
+
+    @property
+    def text(self) -> str:
+        return self.link.key(self.kind, self.name)
+
+
+@dataclass
+class Resharding:
+    source: Shards
+    target: Shards
+    is_in_place: bool
+    """In one Redis, each key is deleted once it is copied. Another Redis is only read."""
+    moved: Counter[str] = field(default_factory=Counter)
+    """It counts the keys of each kind."""
+
+    async def run(self) -> None:
+        """No role starts until it has ended. After an interruption, run it again."""
+        await self._refuse_live_workers()
+        found = [key for link in self.source for key in await _list_keys(link)]
+        await self.target.layout.write(Move(self.source.count, self.target.count))
+        # A turn's own hash goes last, because it names the chat that its other keys follow.
+        for is_turn in (False, True):
+            stage = [key for key in found if (key.kind == "turn") == is_turn]
+            for start in range(0, len(stage), KEYS_AT_ONCE):
+                await self._move(stage[start : start + KEYS_AT_ONCE])
+        await self.target.layout.write(self.target.count)
+
+    async def _refuse_live_workers(self) -> None:
+        for shards in (self.source, self.target):
+            if workers := await Inspect(shards).workers():
+                raise InvalidInput(
+                    f"stop every role first, and wait 5 s: {', '.join(workers)} still running"
+                )
+
+    async def _move(self, some: list[_Key]) -> None:
+        async with AsyncExitStack() as stack:
+            for link in await self.target.locate_primaries():
+                await link.check_room()
+                await stack.enter_async_context(link.confirming())
+            await asyncio.gather(*map(self._copy, some))
+        if self.is_in_place:
+            await asyncio.gather(*(key.link.command("DEL", key.text) for key in some))
+
+    async def _copy(self, key: _Key) -> None:
+        if key.kind in _LISTS:
+            await self._deal_out(key)
+        elif places := await self._places(key):
+            for link in places:
+                await copy_key(key.link, key.text, link, link.key(key.kind, key.name))
+        else:
+            return
+        self.moved[key.kind] += 1
+
+    async def _places(self, key: _Key) -> list[Link]:
+        if key.kind in keys.OF_A_TURN:
+            return list(filter(None, [await self._place_of_turn(key.link, key.name)]))
+        if key.kind in keys.OF_THE_FLEET:
+            return [self.target.home]
+        if key.kind in keys.OF_AN_ACCOUNT:
+            return [self.target.of_account(key.name.partition(":")[0])]
+        if key.kind in keys.IN_EVERY_SHARD and ":" not in key.name:
+            return list(self.target)
+        return [] if key.kind in keys.FLEETING else [self.target.of_chat(key.name)]
+
+    async def _place_of_turn(self, source: Link, turn: str) -> Link | None:
+        """A turn that has expired, or was never made, has none."""
+        chat = await source.command("HGET", source.key("turn", turn), "chat")
+        return self.target.of_chat(chat) if chat else None
+
+    async def _deal_out(self, key: _Key) -> None:
+        async for page in read_members(key.link, key.text):
+            await asyncio.gather(*(self._deal(key, member, score) for member, score in page))
+
+    async def _deal(self, key: _Key, member: str, score: str) -> None:
+        name = member.removeprefix(f"{key.link.key.prefix}:") if key.kind == "jobs" else member
+        if key.kind in keys.LISTS_OF_CHATS:
+            link: Link | None = self.target.of_chat(name.partition("\t")[0])
+        else:
+            link = await self._place_of_turn(key.link, name.partition("-")[0])
+        if link:
+            member = f"{link.key.prefix}:{name}" if key.kind == "jobs" else member
+            await link.script("transact", commands=[("ZADD", link.key(key.kind), score, member)])
+
+
+async def has_chats(shards: Shards) -> bool:
+    for link in shards:
+        async for page in link.scan(link.key("turns", "*")):
+            if page:
+                return True
+    return False
+
+
+async def _list_keys(link: Link) -> list[_Key]:
+    """Raises for a key that the table does not know, since it would be left behind."""
+    # The longest pattern is tried first, or a turn's files would pass for a turn.
+    patterns = {
+        kind: re.compile(re.escape(link.key(kind, "*")).replace(r"\*", "(.+)") + "()")
+        for kind in sorted(keys.NAMES, key=lambda kind: -len(keys.NAMES[kind]))
+    }
+    found, own = {}, f"{link.key.prefix}:"
+    for start in (own, link.key("job"), link.key("job_tries")):
+        async for page in link.scan(f"{start}[^{{]*"):  # Those of shards go on with a hash tag.
+            for text in page:
+                matches = ((kind, pattern.fullmatch(text)) for kind, pattern in patterns.items())
+                found[text] = next((_Key(link, kind, m[1]) for kind, m in matches if m), None)
+    if unknown := [text for text, key in found.items() if key is None]:
+        raise InvalidInput(
+            f"nothing was moved, since this version does not know where {unknown[0][:200]!r} "
+            f"belongs ({len(unknown)} such keys in all): upgrade lastword, or delete them"
+        )
+    return [key for key in found.values() if key and key.kind != "shards"]
