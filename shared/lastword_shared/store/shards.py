@@ -12,6 +12,8 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Se
 from contextlib import suppress
 from typing import TypeVar
 
+from redis.exceptions import ResponseError
+
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.runtime.role import cancel
@@ -28,6 +30,11 @@ T = TypeVar("T")
 TURNS_REMEMBERED = 20_000
 PATIENCE_SECONDS = 1
 """Once one shard has answered, `ask_reachable` waits this long for the others."""
+
+_IS_A_CLUSTER = (
+    "this Redis is a Cluster: start LASTWORD_REDIS_URL with redis+cluster://, "
+    "or with rediss+cluster:// for TLS"
+)
 
 
 class Shards:
@@ -132,14 +139,11 @@ class Shards:
     async def check_access(self) -> None:
         """Raises for what waiting will not cure, such as a wrong password or count of shards."""
         try:
-            await self.layout.confirm(self.count)
+            await asyncio.gather(self.layout.confirm(self.count), self._try_two_slots())
         except LoginRefused:
             raise SettingsError("Redis refuses the login in LASTWORD_REDIS_URL") from None
         except Moved:
-            raise SettingsError(
-                "this Redis is a Cluster: start LASTWORD_REDIS_URL with redis+cluster://, "
-                "or with rediss+cluster:// for TLS"
-            ) from None
+            raise SettingsError(_IS_A_CLUSTER) from None
         except Unavailable:
             pass
 
@@ -160,6 +164,16 @@ class Shards:
 
     def _ring(self, link: Link, rings: Sequence[Ring]) -> None:
         self.bells.ring(link, rings)
+
+    async def _try_two_slots(self) -> None:
+        """A Cluster of one primary redirects nothing, so only this gives it away."""
+        try:
+            if not self.count:
+                await self.home.command("EXISTS", self.home.key("nothing"), self.home.key("marker"))
+        except ResponseError as error:
+            if "CROSSSLOT" in str(error):
+                raise SettingsError(_IS_A_CLUSTER) from None
+            raise
 
     async def _find(self, turn: str) -> Link | None:
         async def look(link: Link) -> Link | None:

@@ -1,0 +1,3 @@
+from tests.operate.conftest import cli, dead_turn
+
+__all__ = ["cli", "dead_turn"]
