@@ -24,6 +24,7 @@ from lastword_shared.store.layout import Layout
 from lastword_shared.store.link import Link, Ring
 from lastword_shared.store.outage import LoginRefused, Moved
 from lastword_shared.store.placement import shard_of, shard_prefix
+from lastword_shared.store.server import Server
 
 T = TypeVar("T")
 
@@ -95,8 +96,11 @@ class Shards:
 
     @property
     def primaries(self) -> list[Link]:
-        """One shard on each primary."""
-        return list({link.server: link for link in reversed(self._links)}.values())[::-1]
+        """One shard on each primary, in the order of the shards."""
+        firsts: dict[Server, Link] = {}
+        for link in sorted(self._links, key=lambda link: link.is_away):
+            firsts.setdefault(link.server, link)
+        return list(firsts.values())
 
     async def locate_primaries(self) -> list[Link]:
         """As `primaries`, for a process that may not have used Redis yet."""
