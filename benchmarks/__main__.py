@@ -4,12 +4,16 @@ import sys
 
 import uvloop
 
+from benchmarks.accounts import idle_accounts
 from benchmarks.growth import BENCHMARKS
 from benchmarks.limits import longest_script
 from benchmarks.terminal import terminal
 from tests.support.redis import PROGRAM
 
-known = {benchmark.__name__: benchmark for benchmark in [*BENCHMARKS, terminal, longest_script]}
+known = {
+    benchmark.__name__: benchmark
+    for benchmark in [*BENCHMARKS, terminal, longest_script, idle_accounts]
+}
 chosen = sys.argv[1:] or list(known)
 if not PROGRAM:
     sys.exit("The benchmarks need redis-server on PATH.")

@@ -20,6 +20,7 @@ from tests.support.telegram import Telegram
 from tests.support.waiting import until
 
 DELTAS_PER_SECOND = 50
+SECRET_KEY = "a key for the benchmarks"
 _PARAGRAPH = (
     "The **quick** brown fox jumps over the lazy dog, and then it runs `home` to its den. " * 3
     + "\n\n- It rests a while.\n- It looks around.\n\n"
@@ -42,6 +43,7 @@ class Fleet:
         self._folder, self._chats = folder, 0
         self._env = {
             "LASTWORD_REDIS_URL": redis.url,
+            "LASTWORD_SECRET_KEY": SECRET_KEY,
             "LASTWORD_HTTP__PORT": "0",
             "LASTWORD_LOG__LEVEL": "error",
             "LASTWORD_PROVIDERS": codec.dump([model.entry()]),

@@ -19,6 +19,7 @@ from lastword_producer.providers.probe import probe
 from lastword_producer.tools.base import MAX_TOOLS, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.threads import Threads
+from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import LastwordError, SettingsError
 from lastword_shared.runtime import tracing
 from lastword_shared.seam.adapter import BadCredentials, Done, Throttled, Unsupported
@@ -26,8 +27,10 @@ from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.settings.variables import dotenv
+from lastword_shared.store import Store
 
 CHECK_SECONDS = 30
+ACCOUNTS_AT_ONCE = 50
 
 _Check = tuple[str, Awaitable[list[Finding]]]
 
@@ -35,6 +38,7 @@ _Check = tuple[str, Awaitable[list[Finding]]]
 async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
     checks: list[_Check] = [
         *((f"account {name}", _account(each)) for name, each in settings.all_accounts().items()),
+        *([("accounts at run time", _added_accounts(settings))] if settings.secret_key else []),
         *_checks_of_built_in(settings, seconds),
         *(check for name in settings.agents for check in _checks_of_agent(name, settings, seconds)),
         ("transcription", _transcription(settings)),
@@ -115,9 +119,29 @@ def _settings(settings: Settings) -> list[Finding]:
         findings.append(Finding("warning", ECHO_NOTICE))
     for name, account in settings.all_accounts().items():
         if getattr(account, "allowed_users", None) == ():
-            advice = "list their ids in its allowed_users"
+            advice = "list their ids in its allowed_users, or use `lastword allow`"
             findings.append(Finding("warning", f"nobody may write to {name}: {advice}"))
     return findings
+
+
+async def _added_accounts(settings: Settings) -> list[Finding]:
+    """There may be a thousand, so only those with something to fix are named."""
+    store, some_at_once = Store(settings), asyncio.Semaphore(ACCOUNTS_AT_ONCE)
+    registry = Registry(store, settings, CATALOG)
+    try:
+        await registry.refresh()
+    finally:
+        await store.close()
+
+    async def examined(name: str) -> list[Finding]:
+        async with some_at_once:
+            found = await _within(CHECK_SECONDS / 2, _account(registry.accounts[name]))
+        return [Finding(f.level, f"{name}: {f.detail}") for f in found if f.level != "ok"]
+
+    names = [name for name in registry.accounts if name not in registry.configured]
+    findings = [each for found in await asyncio.gather(*map(examined, names)) for each in found]
+    findings += [Finding("problem", f"{name}: {why}") for name, why in registry.unreadable.items()]
+    return findings or [Finding("ok", f"{counted(len(names), 'account')}, with nothing to fix")]
 
 
 async def _account(account: Account) -> list[Finding]:

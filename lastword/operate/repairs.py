@@ -1,6 +1,7 @@
 """`lastword retry`, `lastword dead` and `lastword forget`."""
 
 from lastword.operate.console import Report, Table, counted, moment
+from lastword_shared.accounts.erasure import forget_chat
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store
 from lastword_shared.store.inspect import Inspect
@@ -50,7 +51,7 @@ async def drop(store: Store, turn: str) -> Report:
 
 
 async def forget(store: Store, chat: str) -> Report:
-    erased = await Inspect(store.shards).forget(Address.parse(chat))
+    erased = await forget_chat(store, Address.parse(chat))
     turns, threads = sum(erased.values()), [name for name in erased if name != chat]
     also = f" and its {counted(len(threads), 'thread')}" if threads else ""
     sentence = f"Erased {chat}{also}: {counted(turns, 'turn')}."

@@ -7,7 +7,9 @@ import jsonschema
 import pytest
 from aiohttp import web
 
+from lastword_platforms.catalog import CATALOG
 from lastword_producer.ingress.api import Api, sse
+from lastword_shared.accounts.registry import Registry
 from lastword_shared.store import outage
 from tests.support.waiting import until
 
@@ -148,14 +150,14 @@ async def test_events_go_in_as_they_come_out_and_fit_the_description(http):
 
 async def test_the_description_has_every_route_and_each_needs_the_token(http, store, settings):
     app = web.Application()
-    Api(store, settings, asyncio.Event()).mount(app)
+    Api(store, settings, asyncio.Event(), Registry(store, settings, CATALOG)).mount(app)
     routes = {(route.method.lower(), route.resource.canonical) for route in app.router.routes()}
     _, description = await call(http, "GET", "/v1/openapi.json")
     described = {(method, path) for path, item in description["paths"].items() for method in item}
     assert routes == described | {("get", "/v1/openapi.json")}
     for method, path in described:
         for given in ("", "Bearer", "Bearer api-toke", "Bearer é", "Basic api-token"):
-            url = path.format(chat=CHAT, id="0")
+            url = path.format(chat=CHAT, id="0", name="a")
             assert (await call(http, method, url, headers={"Authorization": given}))[0] == 401
 
 

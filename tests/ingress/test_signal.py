@@ -74,8 +74,8 @@ async def test_a_stranger_gets_no_answer_and_the_log_names_them(
     await caught_up()
     assert await notices(store, "signal:+15550122") == []
     assert await texts(store, "signal:+15550122") == []
-    assert "add '+15550122' to allowed_users" in caplog.text
-    assert "add 'group.YjNSb1pYST0=' to recipients" in caplog.text
+    assert "lastword allow signal +15550122" in caplog.text
+    assert "lastword allow signal group.YjNSb1pYST0=" in caplog.text
     assert "remark" not in caplog.text
 
 

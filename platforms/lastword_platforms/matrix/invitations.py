@@ -5,6 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from lastword_platforms.matrix.client import CallFailed, Homeserver, patiently, room_path
+from lastword_platforms.matrix.ids import chat_of
+from lastword_shared.errors import InvalidInput
+from lastword_shared.protocol.people import Person
 from lastword_shared.seam.inbound import FetchFailed
 from lastword_shared.seam.source import Inlet
 
@@ -34,7 +37,7 @@ class Invitations:
         }
 
     async def answer(self, room: str, inviter: str) -> None:
-        if await self.inlet.allows(inviter):
+        if await self._is_welcome(room, inviter):
             await patiently(f"{self.account}: joining {room!r}", lambda: self._join(room))
         else:
             log.warning(
@@ -44,6 +47,12 @@ class Invitations:
             with suppress(FetchFailed):
                 await self.server.call("POST", room_path(room, "leave"), json={"reason": _REFUSAL})
         await self.inlet.save_cursor(CURSOR_PREFIX + room, None)
+
+    async def _is_welcome(self, room: str, inviter: str) -> bool:
+        try:
+            return await self.inlet.admits(Person(inviter), chat_of(self.account, room))
+        except InvalidInput:  # The room's id is too long for a chat's name.
+            return False
 
     async def _join(self, room: str) -> None:
         try:

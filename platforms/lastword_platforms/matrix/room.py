@@ -54,7 +54,7 @@ class Room:
     def __init__(self, server: Homeserver, inlet: Inlet, account: str, bot: str, room: str) -> None:
         self._server, self._inlet = server, inlet
         self._account, self._bot, self._room = account, bot, room
-        self._reader = RoomReader(server, account, bot, room, inlet.allows)
+        self._reader = RoomReader(server, account, bot, room, self._allows)
         self._subject = f"{account}: reading the room {room!r}"
         self._in_order = asyncio.Lock()
 
@@ -117,8 +117,11 @@ class Room:
             path = room_path(self._room, "state", "m.room.encryption")
             return bool(await self._server.look_up(path))
         if event.type == "m.room.encrypted":
-            return await self._inlet.allows(event.sender)
+            return await self._allows(event.sender)
         return event.type == "m.room.encryption"
+
+    async def _allows(self, sender: str) -> bool:
+        return await self._inlet.allows(sender, chat_of(self._account, self._room))
 
     async def _until_stored(self, handed: Handed) -> None:
         backoff = Backoff(self._subject)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from lastword_platforms.signal.client import Server
-from lastword_platforms.signal.settings import GROUP_PREFIX, SignalSettings
+from lastword_platforms.signal.settings import GROUP_PREFIX, SignalSettings, is_chat
 from lastword_shared.decoding import NotText, decode
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person, Place
@@ -129,7 +129,7 @@ class Reader:
         """The id of the message that each recent edit changed. A second edit names the first."""
 
     def read(self, envelope: Envelope) -> Message | Edit | None:
-        """None for receipts, reactions, and chats in which the bot may not answer."""
+        """None for receipts and reactions. Ingress decides in which chats the bot answers."""
         content, account = envelope.content, self._account
         ids = [known for known in (envelope.source_number, envelope.source_uuid) if known]
         is_said = content.message or content.attachments or content.unreadable
@@ -140,17 +140,15 @@ class Reader:
             # The server names a group by encoding Signal's id, itself base64, once more.
             chat = GROUP_PREFIX + base64.b64encode(group.group_id.encode()).decode()
         is_for_us = not group or self._calls_on_us(content)
-        if not account.may_write_to(chat):
-            if is_for_us:
-                advice = f"add {chat[:128]!r} to {'recipients' if group else 'allowed_users'}"
-                log.warning("%s: ignored a message; to answer, %s", self._name, advice)
+        if not is_chat(chat):
             return None
-        if envelope.source_name and envelope.source_name not in ids:
-            self._names |= dict.fromkeys(ids, envelope.source_name)
+        name = "" if envelope.source_name in ids else envelope.source_name
+        if name and account.may_write_to(chat):  # Strangers could fill the memory with names.
+            self._names |= dict.fromkeys(ids, name)
         message = Message(
             chat=Address(self._name, chat),
             id=f"{ids[-1]}:{envelope.timestamp}",
-            sender=Person(sender, self._names.get(sender, "")),
+            sender=Person(sender, name or self._names.get(sender, "")),
             sent_at=envelope.timestamp / 1000,
             place=Place("group", group.group_name or "") if group else Place(),
             addressed=Addressed.DIRECTLY if is_for_us else Addressed.NOT,

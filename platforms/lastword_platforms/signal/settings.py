@@ -15,6 +15,10 @@ _PERSON = re.compile(_NUMBER + r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _GROUP = re.compile(r"group\.[A-Za-z0-9+/]+={0,2}")
 
 
+def is_chat(name: str) -> bool:
+    return len(name) <= 128 and bool(_PERSON.fullmatch(name) or _GROUP.fullmatch(name))
+
+
 def _tidy(name: str) -> str:
     if name.startswith(GROUP_PREFIX):
         return name

@@ -1,5 +1,6 @@
 """Whether someone whose question has waited may still ask."""
 
+import asyncio
 import time
 
 from lastword_shared.protocol.address import Address
@@ -12,14 +13,28 @@ _STARTED_AT = time.monotonic()
 
 
 async def was_removed(store: Store, settings: Settings, turn: TurnRecord) -> bool:
+    """A deny wins, and an allow makes up for a place in `allowed_users`."""
+    if not turn.sender:
+        return False
+    chat = Address.parse(turn.chat)
+    rules, is_off_the_list = await patiently(
+        lambda: asyncio.gather(
+            store.access.rules_for(chat.account, turn.sender, chat),
+            _is_off_the_list(store, settings, turn, chat),
+        )
+    )
+    return "deny" in rules.values() or (is_off_the_list and not rules)
+
+
+async def _is_off_the_list(
+    store: Store, settings: Settings, turn: TurnRecord, chat: Address
+) -> bool:
     """Only a list that is newer than the question counts, since the question passed the one before.
 
     Ingress announces its list when it starts. This process may have started sooner, so its own
     list counts too, if it was given one.
     """
-    if not turn.sender:
-        return False
-    name = Address.parse(turn.chat).account
+    name = chat.account
     users = getattr(settings.all_accounts().get(name), "allowed_users", ())
     has_waited = turn.attempts[-1][0] - turn.accepted_at
     if users and time.monotonic() - _STARTED_AT < has_waited and not {"*", turn.sender} & {*users}:

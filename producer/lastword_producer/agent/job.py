@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 from lastword_producer.agent.access import was_removed
 from lastword_producer.agent.contents import Contents
+from lastword_producer.agent.cost import Meter, estimate_if_uncounted
 from lastword_producer.agent.health import FleetHealth
 from lastword_producer.agent.pausing import pause, where_stored
 from lastword_producer.agent.pdf import PdfReader
@@ -99,6 +100,7 @@ class _Job:
         self._reader = QuestionReader(answerer.contents, self._settings)
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = answerer.publisher.writer(attempt, state.segments, state.media)
+        self._meter = Meter(self._store, self._settings, turn, state)
         # Someone at a terminal would rather be told at once, and can ask again with one key.
         at_terminal = turn.chat.startswith(f"{TERMINAL}:")
         self._wait_seconds = 0 if at_terminal else self._settings.agent.wait_seconds
@@ -116,6 +118,9 @@ class _Job:
                     await self._postpone(fault)
                 case PassingFault(ending=ending) | (Ending() as ending):
                     await self._finish(ending)
+        except Fenced:
+            await self._meter.erase_if_forgotten()
+            raise
         finally:
             self._writer.leave()
 
@@ -132,9 +137,15 @@ class _Job:
             return Closing(Final(status="failed", notice=notice))
         if await patiently(lambda: was_answered(self._store, self._turn)):
             return Closing(Final(answered_in=self._turn.remark_on))
-        if await was_removed(self._store, self._settings, self._turn):
+        is_removed, cap_notice = await asyncio.gather(  # The two share one round trip.
+            was_removed(self._store, self._settings, self._turn), self._meter.cap_notice()
+        )
+        if is_removed:
             log.info("left the question of %s, who is no longer allowed", self._turn.sender)
             return Closing(Final(status="stopped", notice=NO_LONGER_ALLOWED))
+        if cap_notice:
+            log.info("left a question, since a daily cap is reached")
+            return Closing(Final(status="stopped", notice=cap_notice))
         return None
 
     async def _respond(self) -> Ending | PassingFault:
@@ -166,6 +177,7 @@ class _Job:
 
     async def _resume(self) -> Ending | PassingFault:
         if self._attempt.number > 1:
+            await self._meter.charge()  # The watchdog may close this turn, and charges nothing.
             self._writer.reset()
             for tool in self._state.tools:
                 self._writer.tool(tool)
@@ -217,7 +229,8 @@ class _Job:
         # If the process is lost before the next checkpoint, this names the tool that it was in.
         tool = next((valid_text(call.name)[:64] for call in history.unanswered(state.messages)), "")
         step = {"tool": tool, "approved_call": state.approved_call}
-        await writer.save({"checkpoint": codec.dump(state), **step, **_FRESH_START})
+        fields = {"checkpoint": codec.dump(state), **step, **_FRESH_START}
+        await asyncio.gather(writer.save(fields), self._meter.charge())
         self._waiting_since = None
         self._answerer.on_checkpoint(self._attempt)
 
@@ -243,6 +256,8 @@ class _Job:
         agent, writer, state = self._settings.agent, self._writer, self._state
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
         closing, saved = Closing(final), dict[str, str]()
+        estimate_if_uncounted(state, self._earlier, writer.segments)
+        await self._meter.charge()  # It comes first, since the final starts the next question.
         state.messages[0] = replace(state.messages[0], turn=state.messages[0].turn or self._turn.id)
         heard = settle_remarks(state, ending.status)
         if ending.prompts:
@@ -256,6 +271,7 @@ class _Job:
             ended = last.role == "assistant" and not last.calls
             partial = "" if ended else writer.open_segment.text
             entry = history.entry(state.messages, partial, agent.history_chars)
+            entry[0] = replace(entry[0], people=history.people_in(self._turn.message))
             closing = Closing(final, history.numbered(entry, self._earlier), agent.history_turns)
         fields = {
             "provider": state.provider,

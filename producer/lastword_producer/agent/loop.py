@@ -1,10 +1,12 @@
 """The built-in responder: a loop that asks a model and runs the tools that it calls."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from lastword_producer.agent.approvals import LEFT_UNDONE, Approvals
+from lastword_producer.agent.cost import add_estimate
 from lastword_producer.agent.responder import Assignment, Ending, PassingFault
 from lastword_producer.providers.base import ModelRequest, NoReply, Reply
 from lastword_producer.providers.chain import Chain
@@ -75,7 +77,14 @@ class ToolLoop:
         current = [replace(m, files=files.get(n, ())) for n, m in enumerate(state.messages)]
         tools = await self.toolbox.specs()
         request = ModelRequest(self.settings.system_prompt, current, tools, assignment.history)
-        reply = await self.chain.reply(request, assignment.writer, assignment.health)
+        try:
+            reply = await self.chain.reply(request, assignment.writer, assignment.health)
+        except (asyncio.CancelledError, LimitExceeded):  # The figures would have come at its end.
+            begun = assignment.writer.open_segment
+            add_estimate(state, request, Message("assistant", begun.reasoning + begun.text))
+            raise
+        if not (reply.usage.input or reply.usage.output):
+            add_estimate(state, request, reply.message)
         state.messages.append(reply.message)
         state.provider = reply.provider
         state.input_tokens += reply.usage.input

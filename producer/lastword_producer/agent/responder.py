@@ -52,6 +52,9 @@ class Checkpoint:
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    estimated_input_tokens: int = 0
+    estimated_output_tokens: int = 0
+    """These two are for the replies whose server gave no figures."""
 
 
 @dataclass(frozen=True, slots=True)

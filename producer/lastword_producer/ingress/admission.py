@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import assert_never
 
 from lastword_producer.ingress.asking import Asking
 from lastword_producer.ingress.commands import Commands, command_in
 from lastword_producer.ingress.deciding import Deciding
 from lastword_producer.ingress.fetching import fetch_or
+from lastword_producer.ingress.gate import Gate, Verdict
 from lastword_producer.ingress.gathering import Strays, continues
 from lastword_producer.ingress.patience import Patience
 from lastword_producer.ingress.quoting import overheard
@@ -42,20 +44,17 @@ class Admission:
     def __init__(
         self,
         account: str,
-        allowed_users: Collection[str],
+        gate: Gate,
         store: Store,
         settings: Settings,
         patiently: Patience,
     ) -> None:
-        self.allowed_users = frozenset(allowed_users)
+        self._gate = gate
         self._store, self._settings, self._patiently = store, settings, patiently
         self._asking = Asking(account, store, settings, patiently)
         self._commands = Commands(store, settings)
-        self._deciding = Deciding(store, self.allows)
+        self._deciding = Deciding(store, gate.allows)
         self._account, self._strays = account, Strays()
-
-    def allows(self, sender: str) -> bool:
-        return "*" in self.allowed_users or sender in self.allowed_users
 
     async def receive(self, inbound: Inbound, following: Callable[[], Inbound | None]) -> None:
         """Returns once it is stored. `following` gives what has been heard next in its chat."""
@@ -95,10 +94,10 @@ class Admission:
         return bool(replies)
 
     async def _message(self, message: Message, following: Callable[[], Inbound | None]) -> None:
-        if not self.allows(message.sender.id):
-            return await self._turn_away(message)
         message = self._strays.place(message)
-        standing = await self._patiently(lambda: self._asking.standing(message))
+        verdict, standing = await self._look_up(message)
+        if verdict is not Verdict.ALLOWED:
+            return await self._turn_away(message, verdict, standing)
         if standing.is_repeat:
             return None
         is_for_the_bot = _is_for_the_bot(message, standing)
@@ -114,9 +113,11 @@ class Admission:
 
     async def _edit(self, message: Message, edited_at: float) -> None:
         """An edit never runs a command, and is never refused aloud."""
-        if not self.allows(message.sender.id) or command_in(message) or message.unreadable:
+        verdict, standing = await self._look_up(message, edited=True)
+        if verdict in (Verdict.DENIED, Verdict.UNANSWERABLE):
+            return None
+        if verdict is Verdict.UNLISTED or command_in(message) or message.unreadable:
             return await self._overhear(message, edited_at)
-        standing = await self._patiently(lambda: self._asking.standing(message, edited=True))
         if standing.question:
             await self._asking.correct(message, edited_at)
         elif standing.was_asked or standing.is_repeat:
@@ -126,20 +127,37 @@ class Admission:
         else:
             await self._overhear(message, edited_at)
 
-    async def _turn_away(self, message: Message) -> None:
-        if message.addressed is Addressed.DIRECTLY:
-            await self._patiently(lambda: self._refuse(message))
-        else:
-            await self._overhear(message)
+    async def _look_up(self, message: Message, edited: bool = False) -> tuple[Verdict, Standing]:
+        """The two share one round trip."""
+        return await self._patiently(
+            lambda: asyncio.gather(
+                self._gate.judge(message.sender.id, message.chat),
+                self._asking.standing(message, edited),
+            )
+        )
 
-    async def _refuse(self, message: Message) -> None:
+    async def _turn_away(self, message: Message, verdict: Verdict, standing: Standing) -> None:
+        """The talk of someone who is denied reaches no model, and their tries are not listed."""
+        if message.addressed is not Addressed.DIRECTLY:
+            return await self._overhear(message) if verdict is Verdict.UNLISTED else None
+        chat = message.written_in
+        if verdict is not Verdict.DENIED:
+            note = partial(self._gate.note_refused, message.sender, chat, message.place.title)
+            await self._patiently(note)
+        if self._gate.may_write_to(chat.chat):
+            await self._patiently(lambda: self._refuse(message, standing))
+        elif verdict is Verdict.UNANSWERABLE:
+            advice = f"lastword allow {chat.account} {chat.chat}"
+            log.warning("%s: ignored a message; to answer, run `%s`", chat.account, advice)
+
+    async def _refuse(self, message: Message, standing: Standing) -> None:
         """A stranger is told once a day, and again if they have been let in since."""
-        sender, standing = message.sender.id, await self._asking.standing(message)
+        sender = message.sender.id
         # Were it told in the thread that it starts, each mention would be a chat's first.
         chat = message.written_in
         key = f"refused:{sender}:{time.time() // 86_400:.0f}:{standing.last_asked_at}"
         if not await self._store.questions.exists(chat, key):
-            log.info("refused %s, who is not in allowed_users", sender, extra={"chat": str(chat)})
+            log.info("refused %s, who is not allowed", sender, extra={"chat": str(chat)})
             text = (
                 f"You are not on this bot's list of users. Your id is `{sender}`; "
                 "its owner can add that to `allowed_users`."

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lastword_producer.ingress.asking import accept_or_explain, as_text
+from lastword_producer.ingress.own_usage import describe_usage
 from lastword_shared.errors import NotFound
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam.commands import COMMAND, COMMANDS
@@ -48,6 +49,10 @@ class Commands:
                 await self._retry(message)
             case Command(name="stream" | "reasoning") as command:
                 await self._switch(message, command)
+            case Command(name="usage"):
+                account, person = message.chat.account, message.sender.id
+                text = await describe_usage(self._store, self._settings, account, person)
+                await self._tell(message, text)
             case Command(mark):
                 lines = [f"{mark}{name}: {line}" for name, line in COMMANDS.items() if line]
                 greeting = "Send me a message and I will answer it."

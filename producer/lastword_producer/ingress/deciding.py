@@ -1,7 +1,7 @@
 """Checks the presses and typed replies that would decide a prompt. Each step is safe to repeat."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from lastword_shared.errors import LimitExceeded, NotFound
@@ -30,7 +30,7 @@ _CODE = re.compile(r"#[0-9a-f]{4}\Z", re.IGNORECASE)
 @dataclass(frozen=True)
 class Deciding:
     store: Store
-    allows: Callable[[str], bool]
+    allows: Callable[[str, Address], Awaitable[bool]]
 
     async def press(self, chat: Address, person: Person | None, value: str) -> str:
         """Returns what to tell the person who pressed, which is nothing if their choice counts."""
@@ -38,7 +38,7 @@ class Deciding:
         asked = await self.store.prompts.get(prompt_id)
         if not (asked and _is_shown_in(asked, chat) and place < len(asked.prompt.choices)):
             return GONE
-        if not (person and self.allows(person.id) and asked.prompt.allows(person.id)):
+        if not (person and asked.prompt.allows(person.id) and await self.allows(person.id, chat)):
             return NOT_YOURS
         choice, key = asked.prompt.choices[place], turn_id(str(chat), f"{person.id[:99]} {value}")
         decision = Decision("answered", "press", choice.id, by=_stored(person), key=key)

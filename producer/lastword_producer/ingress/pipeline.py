@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from lastword_producer.ingress.admission import Admission
-from lastword_producer.ingress.leader import lead
+from lastword_producer.ingress.gate import Gate, Verdict
+from lastword_producer.ingress.leader import SharedLease
 from lastword_producer.ingress.patience import Patience
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person
 from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.inbound import Addressed, Edit, Inbound, Message, Press
 from lastword_shared.seam.source import Source, Webhook
@@ -43,12 +45,21 @@ class Pipeline:
     """The `Inlet` of one account."""
 
     def __init__(
-        self, account: str, allowed_users: Collection[str], store: Store, settings: Settings
+        self,
+        account: str,
+        allowed_users: Collection[str],
+        store: Store,
+        settings: Settings,
+        may_write_to: Callable[[str], bool] = lambda chat: True,
+        lease: SharedLease | None = None,
     ) -> None:
+        """Without a `lease`, the account has one of its own, under its name."""
         self.webhook: Webhook | None = None
         self._account, self._store = account, store
         self._patiently = Patience(account)
-        self._admission = Admission(account, allowed_users, store, settings, self._patiently)
+        self._lease = lease or SharedLease(store, account)
+        self._gate = Gate(account, allowed_users, store, may_write_to)
+        self._admission = Admission(account, self._gate, store, settings, self._patiently)
         self._tasks: set[asyncio.Task[None]] = set()
         self._latest: dict[Hashable, _Waiting] = {}
 
@@ -97,7 +108,7 @@ class Pipeline:
             self.webhook = None
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        await lead(self._store, self._account, work)
+        await self._lease.lead(work)
 
     async def cursors(self) -> dict[str, str]:
         return await self._patiently(lambda: self._store.sources.cursors(self._account))
@@ -105,16 +116,23 @@ class Pipeline:
     async def save_cursor(self, name: str, value: str | None) -> None:
         await self._patiently(lambda: self._store.sources.save_cursor(self._account, name, value))
 
-    async def allows(self, sender: str) -> bool:
-        return self._admission.allows(sender)
+    async def allows(self, sender: str, chat: Address | None = None) -> bool:
+        return await self._patiently(lambda: self._gate.allows(sender, chat))
+
+    async def admits(self, sender: Person, chat: Address) -> bool:
+        verdict = await self._patiently(lambda: self._gate.judge(sender.id, chat))
+        if verdict is Verdict.UNLISTED:
+            await self._patiently(lambda: self._gate.note_refused(sender, chat))
+        return verdict is Verdict.ALLOWED
 
     async def notify(self, chat: Address, text: str, key: str) -> None:
         await self._patiently(lambda: self._store.intake.notify(chat, text, key))
 
     async def _announce_users(self) -> None:
         """Tells the agents who may ask, so that they leave a removed person's waiting question."""
-        users = self._admission.allowed_users
+        users = self._gate.allowed_users
         await self._patiently(lambda: self._store.sources.announce_users(self._account, users))
+        await self._patiently(lambda: self._store.access.prepare_for_outage(self._account))
 
     async def _drain(self) -> None:
         """Takes a moment to store what waits, since some platforms send nothing twice."""
@@ -152,7 +170,7 @@ class Pipeline:
         if isinstance(inbound, Press):
             return True
         message = inbound.message if isinstance(inbound, Edit) else inbound
-        return message.addressed is not Addressed.NOT and self._admission.allows(message.sender.id)
+        return message.addressed is not Addressed.NOT and self._gate.expects(message.sender.id)
 
     def _log_unstored(self, inbound: Inbound, why: str) -> None:
         heard = inbound.message if isinstance(inbound, Edit) else inbound

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lastword_shared import codec
 from lastword_shared.protocol.messages import Message, ToolCall
+from lastword_shared.protocol.passages import StoredMessage
 from lastword_shared.protocol.wording import shorten
 
 
@@ -44,3 +45,9 @@ def numbered(turn: list[Message], earlier: Sequence[Sequence[Message]]) -> list[
     """The turn, marked with its place after the earlier ones."""
     number = earlier[-1][0].turn_number + 1 if earlier else 0
     return [replace(turn[0], turn_number=number), *turn[1:]]
+
+
+def people_in(question: StoredMessage) -> tuple[str, ...]:
+    """The ids of its sender and of all whom it quotes."""
+    quoted = (passage.author.id for passage in question.passages if not passage.by_bot)
+    return tuple(sorted({question.sender.id, *quoted} - {""}))

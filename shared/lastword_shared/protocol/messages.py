@@ -75,3 +75,5 @@ class Message:
     """On a question in the history, the turn that asked it, by which a retry finds it."""
     documents: tuple[Document, ...] = ()
     """On a question, the documents that came with it and are not part of its text."""
+    people: tuple[str, ...] = ()
+    """On a question in the history, the ids of all whose words it holds, for erasing them."""

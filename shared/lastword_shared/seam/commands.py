@@ -8,6 +8,7 @@ COMMANDS = {
     "retry": "Answer your last question afresh",
     "stream": "Show answers as they are written: on or off",
     "reasoning": "Show my reasoning: on or off",
+    "usage": "Show how much you have used",
     "help": "List the commands",
     "start": "",
 }

@@ -15,6 +15,7 @@ import orjson
 
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person
 from lastword_shared.seam.inbound import Inbound
 
 
@@ -75,8 +76,11 @@ class Inlet(Protocol):
     async def save_cursor(self, name: str, value: str | None) -> None:
         """None removes it. Save a cursor only after all that precedes it is stored."""
 
-    async def allows(self, sender: str) -> bool:
-        """For a decision that is no message, such as whether to accept an invitation."""
+    async def allows(self, sender: str, chat: Address | None = None) -> bool:
+        """For a decision that is no message. With `chat`, a rule on its group counts too."""
+
+    async def admits(self, sender: Person, chat: Address) -> bool:
+        """As `allows`, for a request such as an invitation. The owner can see who was refused."""
 
     async def notify(self, chat: Address, text: str, key: str) -> None:
         """Tells a chat why it cannot be heard at all, once for each key."""

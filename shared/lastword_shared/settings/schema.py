@@ -61,6 +61,8 @@ class Limits(Section):
     pdf_seconds: PositiveFloat = 30
     recent_photos: NonNegativeInt = 4
     request_bytes: PositiveInt = 16_000_000
+    user_tokens_per_day: PositiveInt | None = None
+    account_tokens_per_day: PositiveInt | None = None
 
 
 class AgentSettings(Section):
@@ -112,6 +114,9 @@ class Settings(Section):
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")] = "lastword"
     shards: Annotated[int, Field(ge=1, le=256)] | None = None
     retention_seconds: PositiveFloat = 7 * 86_400
+    usage_days: Annotated[int, Field(ge=1, le=800)] = 90
+    secret_key: SecretStr | None = None
+    spare_secret_key: SecretStr | None = None
     time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
     group_context: Annotated[int, Field(ge=0, le=100)] = 0
     providers: tuple[ProviderSettings, ...] = ()

@@ -5,6 +5,8 @@ Any method raises `Unavailable` while Redis is away or cannot take writes, and i
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import Settings
+from lastword_shared.store.access import Access
+from lastword_shared.store.accounts import Accounts
 from lastword_shared.store.chats import Chats
 from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
@@ -19,6 +21,7 @@ from lastword_shared.store.schedule import Schedule
 from lastword_shared.store.shards import Shards
 from lastword_shared.store.sources import Sources
 from lastword_shared.store.turns import Turns
+from lastword_shared.store.usage import Usage
 from lastword_shared.store.watch import Watch
 
 
@@ -42,6 +45,9 @@ class Store:
         self.retries = Retries(self.shards, settings.limits)
         self.people = People(self.shards)
         self.samples = Samples(self.shards)
+        self.accounts = Accounts(self.link)
+        self.access = Access(self.shards)
+        self.usage = Usage(self.link, settings)
         self.watch = Watch(self.shards)
 
     async def close(self) -> None:

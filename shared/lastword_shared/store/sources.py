@@ -34,3 +34,14 @@ class Sources:
             return False
         users = codec.load(list[str], await command("HGET", key, "users") or '["*"]')
         return "*" not in users and sender not in users
+
+    async def forget_cursors(self, account: str) -> None:
+        """Another bot under the same name must not read on from where this one was."""
+        link = self.shards.of_account(account)
+        await link.command("DEL", link.key("cursors", account))
+
+    async def unpark(self, account: str) -> None:
+        """New credentials need not wait out the pause that the old ones earned."""
+        await self.shards.ask_reachable(
+            lambda link: link.command("DEL", link.key("parked", account))
+        )

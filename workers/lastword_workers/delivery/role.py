@@ -5,18 +5,17 @@ import logging
 import time
 from contextlib import suppress
 
+from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import API
 from lastword_shared.runtime import logs, metrics
 from lastword_shared.runtime.claiming import POLL_SECONDS, Claiming
 from lastword_shared.runtime.role import Role, cancel
-from lastword_shared.seam.adapter import Adapter
 from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.chats import Lease
 from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS, Link
-from lastword_workers.delivery.nowhere import LOOK_AGAIN_SECONDS, Absences, Followed
+from lastword_workers.delivery.adapters import Adapters, Loan
 from lastword_workers.delivery.owner import Owner
 
 log = logging.getLogger(__name__)
@@ -32,10 +31,9 @@ class Delivery(Role):
     def __init__(self, store: Store, settings: Settings, catalog: Catalog) -> None:
         super().__init__()
         self._store, self._settings = store, settings
-        self._adapters: dict[str, Adapter] = {API: Followed()} | {
-            name: catalog.open_adapter(account) for name, account in settings.all_accounts().items()
-        }
-        self._absences = Absences()
+        self._registry = Registry(store, settings, catalog)
+        self._adapters = Adapters(self._registry)
+        self._loans: dict[Owner, Loan] = {}
         self._tasks: dict[Owner, asyncio.Task[None]] = {}
         self._by_chat: dict[str, Owner] = {}
         self._by_shard: list[dict[Owner, None]] = [{} for _ in store.shards]
@@ -46,6 +44,7 @@ class Delivery(Role):
     async def run(self) -> None:
         renewing = asyncio.create_task(self._renew())
         renewing.add_done_callback(lambda _: self.stopping.set())
+        following = asyncio.create_task(self._registry.follow())
         try:
             await self._claiming.run(self, self._store.shards.bells.keep_listening(self._listen))
             if renewing.done():
@@ -55,9 +54,8 @@ class Delivery(Role):
             if self._tasks:
                 await asyncio.wait(self._tasks.values(), timeout=DRAIN_SECONDS)
         finally:
-            await cancel(renewing, *self._tasks.values())
-            for adapter in self._adapters.values():
-                await adapter.close()
+            await cancel(renewing, following, *self._tasks.values())
+            await self._adapters.close()
 
     async def catch_up(self) -> None:
         """Delivers the answers that the agent beside it has just finished."""
@@ -73,9 +71,10 @@ class Delivery(Role):
     async def _claim(self, shard: int, limit: int) -> float:
         """Workers even out their loads in each shard, which evens out the whole."""
         held = self._by_shard[shard]
-        claim = await self._store.chats.claim(limit, len(held), self._adapters, shard=shard)
+        claim = await self._store.chats.claim(limit, len(held), self._adapters.names, shard=shard)
         for lease in claim.leases:
-            self._own(lease, shard)
+            with suppress(Unavailable, TimeoutError):  # The lease lapses, and is claimed again.
+                self._own(lease, shard, await self._adapters.lend(lease.chat))
         self._crowded = self._crowded | {shard} if claim.crowded else self._crowded - {shard}
         if claim.surplus and time.monotonic() > self._shed_at[shard] + 2:
             self._shed_at[shard] = time.monotonic()
@@ -85,16 +84,13 @@ class Delivery(Role):
             return self._claiming.quiet_seconds
         return min(max(claim.next_in, 0 if self._room() > 0 else POLL_SECONDS / 5), POLL_SECONDS)
 
-    def _own(self, lease: Lease, shard: int) -> None:
+    def _own(self, lease: Lease, shard: int, loan: Loan) -> None:
         if lease.taken_over:
             metrics.TAKEOVERS.labels(self.name).inc()
-        account = lease.chat.partition(":")[0]
-        adapter = self._adapters.get(account) or self._absences.adapter_for(account)
         owner = self._by_chat[lease.chat] = Owner(
-            self._store, self._settings, adapter, lease, self._tasks
+            self._store, self._settings, loan.adapter, lease, self._tasks
         )
-        if account not in self._adapters:  # A worker that has it may start at any moment.
-            asyncio.get_running_loop().call_later(LOOK_AGAIN_SECONDS, owner.hand_over)
+        self._loans[owner] = loan
         self._by_shard[shard][owner] = None
         self._tasks[owner] = asyncio.create_task(self._run(owner, shard))
 
@@ -107,6 +103,7 @@ class Delivery(Role):
                 log.exception("the chat's owner failed; its lease will lapse")
             finally:
                 del self._tasks[owner], self._by_shard[shard][owner]
+                self._adapters.give_back(self._loans.pop(owner))
                 if self._by_chat.get(chat) is owner:
                     del self._by_chat[chat]
 
@@ -129,8 +126,16 @@ class Delivery(Role):
                 for shard, owners in enumerate(self._by_shard):
                     if owners and shard not in renewals:
                         renewals[shard] = asyncio.create_task(self._renew_leases(list(owners)))
+                await self._end_loans()
         finally:
             await cancel(*renewals.values())
+
+    async def _end_loans(self) -> None:
+        """A chat whose account has changed goes to a new owner, which gets the new adapter."""
+        for owner, loan in self._loans.items():
+            if self._adapters.is_over(loan):
+                owner.hand_over()
+        await self._adapters.close_idle()
 
     async def _renew_leases(self, owners: list[Owner]) -> None:
         held = {owner.lease.chat: owner for owner in owners}  # A chat's latest owner counts.

@@ -11,6 +11,7 @@ from aiohttp import web
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from lastword_producer.ingress.api import ndjson, sse
+from lastword_producer.ingress.api.administration import Administration
 from lastword_producer.ingress.api.body import Body, check_values, media_type, problem, unsupported
 from lastword_producer.ingress.api.guard import DESCRIPTION, Refusal, error_response, guard
 from lastword_producer.ingress.api.prompts import PromptRoutes
@@ -18,6 +19,7 @@ from lastword_producer.ingress.api.scheduled import ScheduledRoutes
 from lastword_producer.offers import Offers
 from lastword_producer.outside import Outside, Sending
 from lastword_producer.outside_turn import OutsideTurn, until
+from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, NotFound, Unavailable
 from lastword_shared.protocol.address import API, Address
 from lastword_shared.protocol.turn import TurnRecord
@@ -41,9 +43,11 @@ class _Message(BaseModel):
 
 
 class Api:
-    def __init__(self, store: Store, settings: Settings, stopping: asyncio.Event) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, stopping: asyncio.Event, registry: Registry
+    ) -> None:
         self._settings, self._stopping = settings, stopping
-        self._accounts = {API, *settings.all_accounts()}
+        self._registry = registry
         self._outside = Outside(store, settings)
         self._followers = Followers(store.shards)
         self._following = 0
@@ -62,6 +66,7 @@ class Api:
         api.router.add_post("/turns/{id}/retry", self._retry_turn)
         ScheduledRoutes(self._outside).add_to(api.router)
         self._prompts.add_to(api.router)
+        api.add_routes(Administration(self._registry).routes())
         api.router.add_get("/openapi.json", self._describe, allow_head=False, name=DESCRIPTION)
         app.add_subapp("/v1", api)
 
@@ -164,8 +169,9 @@ class Api:
 
     def _chat(self, request: web.Request) -> Address:
         chat = Address.parse(request.match_info["chat"])
-        if chat.account not in self._accounts:
-            known = ", ".join(sorted(self._accounts))
+        if chat.account != API and chat.account not in self._registry.accounts:
+            known = ", ".join(sorted([API, *self._registry.configured]))
+            known += ", and those in /v1/accounts" if self._settings.secret_key else ""
             message = f"there is no account named {chat.account}; ingress has {known}"
             raise Refusal(404, "unknown_account", message)
         return chat
@@ -209,4 +215,15 @@ def _described(turn: TurnRecord) -> web.Response:
 
 @cache
 def _description() -> object:
-    return yaml.safe_load((files(__package__) / "openapi.yaml").read_text(encoding="utf-8"))
+    """Each further YAML file of this folder adds paths and components to openapi.yaml."""
+    parts = {
+        file.name: yaml.safe_load(file.read_text(encoding="utf-8"))
+        for file in files(__package__).iterdir()
+        if file.name.endswith(".yaml")
+    }
+    whole = parts.pop("openapi.yaml")
+    for _, part in sorted(parts.items()):
+        whole["paths"] |= part["paths"]
+        for kind, components in part.get("components", {}).items():
+            whole["components"][kind] |= components
+    return whole

@@ -24,10 +24,13 @@ local due_by = crowded and now - 300 or now
 local function better_worker(chat)
   local account = ' ' .. string.match(chat, '^[^:]*') .. ' '
   if string.find(' ' .. args.accounts .. ' ', account, 1, true) then return end
+  local maybe
   for worker, accounts in pairs(others) do
-    -- A worker of version 1 does not list its accounts, so it may have any.
-    if accounts == '' or string.find(accounts, account, 1, true) then return worker end
+    if string.find(accounts, account, 1, true) then return worker end
+    -- A worker of version 1 lists no accounts, and * stands for those that are added at run time.
+    if accounts == '' or string.find(accounts, '*', 1, true) then maybe = worker end
   end
+  return not string.find(args.accounts, '*', 1, true) and maybe
 end
 
 local claimed, called = {}, {}

@@ -1,0 +1,103 @@
+"""Charges a turn to its person and its account, and holds both to their daily caps."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from lastword_producer.agent.responder import Checkpoint
+from lastword_producer.providers.base import ModelRequest
+from lastword_producer.providers.window import size
+from lastword_producer.writer import LATE_SECONDS, in_time
+from lastword_shared.errors import Unavailable
+from lastword_shared.protocol.address import TERMINAL, Address
+from lastword_shared.protocol.events import Segment
+from lastword_shared.protocol.messages import Message
+from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.protocol.usage import Cost, next_midnight, today
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.home import unless_away
+from lastword_shared.store.outage import patiently
+
+CHARACTERS_PER_TOKEN = 4
+
+PERSON_CAP = "You have reached your daily limit of {:,} tokens. It lifts {}."
+ACCOUNT_CAP = "This bot has reached its daily limit. It lifts {}."
+
+
+class Meter:
+    def __init__(
+        self, store: Store, settings: Settings, turn: TurnRecord, state: Checkpoint
+    ) -> None:
+        self._store, self._settings, self._turn, self._state = store, settings, turn, state
+        self._chat = Address.parse(turn.chat)
+
+    async def cap_notice(self) -> str | None:
+        """Says which cap keeps the turn from starting. With no cap set, Redis is not asked.
+
+        A turn that has begun is finished, since what it has cost would otherwise be wasted.
+        """
+        turn, limits, zone = self._turn, self._settings.limits, self._settings.time_zone
+        own_cap = limits.user_tokens_per_day if turn.sender else None
+        shared_cap = limits.account_tokens_per_day
+        has_begun = turn.checkpoint or turn.resumes or turn.first_text_at
+        if not (own_cap or shared_cap) or has_begun or self._chat.account == TERMINAL:
+            return None
+        used = await patiently(lambda: unless_away(self._store.shards, self._chat, self._read))
+        own, shared = used or (Cost(), Cost())
+        if own_cap and own.tokens >= own_cap:
+            return PERSON_CAP.format(own_cap, next_midnight(zone))
+        if shared_cap and shared.tokens >= shared_cap:
+            return ACCOUNT_CAP.format(next_midnight(zone))
+        return None
+
+    async def charge(self) -> None:
+        """Counts the turn as far as it has come. The answer does not wait for a ledger that is
+        away on another primary, and the charge is then repeated behind it."""
+        turn, state = self._turn, self._state
+        cost = Cost(
+            turns=0 if turn.resumes else 1,  # One that goes on after a decision is no new question.
+            input_tokens=state.input_tokens + state.estimated_input_tokens,
+            output_tokens=state.output_tokens + state.estimated_output_tokens,
+            cached_tokens=state.cached_tokens,
+            estimated_tokens=state.estimated_input_tokens + state.estimated_output_tokens,
+        )
+        once = partial(self._store.usage.charge, turn.id, self._chat, turn.message.sender, cost)
+        attempt = partial(unless_away, self._store.shards, self._chat, partial(patiently, once))
+        await in_time(attempt, LATE_SECONDS)
+
+    async def erase_if_forgotten(self) -> None:
+        """A charge may have named a chat or a person who was erased in mid-answer."""
+        turn, day = self._turn, today(self._settings.time_zone)
+        link = self._store.shards.of_chat(self._chat)
+        with suppress(Unavailable):
+            if not await link.command("EXISTS", link.key("turn", turn.id)):
+                await self._store.usage.erase_row(day, turn.chat, turn.sender)
+
+    async def _read(self) -> tuple[Cost, Cost]:
+        usage, account, day = self._store.usage, self._chat.account, today(self._settings.time_zone)
+        own = usage.of_person(account, self._turn.sender, day)
+        return await asyncio.gather(own, usage.of_account(account, day))
+
+
+def add_estimate(state: Checkpoint, request: ModelRequest, reply: Message) -> None:
+    """Counts a reply whose server gave no figures, or that was cut off before they came."""
+    written = len(reply.text) + sum(len(call.name + call.arguments) for call in reply.calls)
+    state.estimated_input_tokens += _tokens(len(request.system) + size(request))
+    state.estimated_output_tokens += _tokens(written)
+
+
+def estimate_if_uncounted(
+    state: Checkpoint, earlier: Sequence[Sequence[Message]], segments: Sequence[Segment]
+) -> None:
+    """Counts an answer for which its responder has counted nothing, as an outside agent may."""
+    text = "".join(segment.reasoning + segment.text for segment in segments)
+    if text and not (state.input_tokens or state.output_tokens or state.estimated_input_tokens):
+        request = ModelRequest("", state.messages[:1], earlier=earlier)
+        add_estimate(state, request, Message("assistant", text))
+
+
+def _tokens(characters: int) -> int:
+    return math.ceil(characters / CHARACTERS_PER_TOKEN)

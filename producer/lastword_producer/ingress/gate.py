@@ -1,0 +1,71 @@
+"""Who may ask on one account: its list in the settings, and the rules made at run time."""
+
+from collections.abc import Callable, Collection
+from enum import Enum, auto
+
+from lastword_producer.ingress.quoting import clean_name
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person
+from lastword_shared.store import Store
+from lastword_shared.store.access import Stranger
+
+REMEMBERED = 10_000
+ID_CHARACTERS = 255
+
+
+class Verdict(Enum):
+    ALLOWED = auto()
+    UNLISTED = auto()
+    DENIED = auto()
+    UNANSWERABLE = auto()
+    """The account may not write to this chat, so it cannot even refuse aloud."""
+
+
+class Gate:
+    """The rules are read for each message, so a change holds on every replica at once."""
+
+    def __init__(
+        self,
+        account: str,
+        allowed_users: Collection[str],
+        store: Store,
+        may_write_to: Callable[[str], bool],
+    ) -> None:
+        self.allowed_users = frozenset(allowed_users)
+        self.may_write_to = may_write_to
+        self._account, self._store = account, store
+        self._were_allowed: dict[str, bool] = {}
+
+    def expects(self, sender: str) -> bool:
+        """A guess that needs no Redis, for sharing out the room while messages wait for it."""
+        return self._were_allowed.get(sender, self._lists(sender))
+
+    async def judge(self, sender: str, chat: Address | None = None) -> Verdict:
+        """A deny of the person or of their group wins over everything that would allow them."""
+        rules = await self._store.access.rules_for(self._account, sender, chat)
+        if "deny" in rules.values():
+            verdict = Verdict.DENIED
+        elif chat and not (self.may_write_to(chat.chat) or chat.chat in rules):
+            verdict = Verdict.UNANSWERABLE
+        else:
+            verdict = Verdict.ALLOWED if rules or self._lists(sender) else Verdict.UNLISTED
+        self._remember(sender, verdict is Verdict.ALLOWED)
+        return verdict
+
+    async def allows(self, sender: str, chat: Address | None = None) -> bool:
+        return await self.judge(sender, chat) is Verdict.ALLOWED
+
+    async def note_refused(self, sender: Person, chat: Address, group: str = "") -> None:
+        if 0 < len(sender.id) <= ID_CHARACTERS:
+            stranger = Stranger(sender.id, clean_name(sender.name), chat.room, clean_name(group))
+            await self._store.access.note_refused(self._account, stranger)
+
+    def _lists(self, sender: str) -> bool:
+        return "*" in self.allowed_users or sender in self.allowed_users
+
+    def _remember(self, sender: str, is_allowed: bool) -> None:
+        self._were_allowed.pop(sender, None)
+        if is_allowed != self._lists(sender):
+            self._were_allowed[sender] = is_allowed
+        if len(self._were_allowed) > REMEMBERED:
+            del self._were_allowed[next(iter(self._were_allowed))]

@@ -1,0 +1,162 @@
+"""Lists, adds, changes and removes the accounts of a running fleet."""
+
+import asyncio
+import logging
+from dataclasses import replace
+
+import orjson
+
+from lastword_shared.accounts import Report
+from lastword_shared.accounts.reading import SETTINGS_BYTES, check_name, read_account
+from lastword_shared.accounts.registry import Registry
+from lastword_shared.accounts.sealing import require_key, seal, unseal
+from lastword_shared.errors import (
+    Conflict,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    SettingsError,
+    Unreachable,
+)
+from lastword_shared.seam.adapter import BadCredentials, Done, Permanent, Throttled, Unsupported
+from lastword_shared.seam.platform import Catalog
+from lastword_shared.settings import secrets_of
+from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.masking import Scrubber
+from lastword_shared.store.accounts import DRAIN_SECONDS, AccountRecord
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 15
+
+
+async def list_accounts(registry: Registry) -> Report:
+    await registry.refresh()
+    names = sorted((await registry.store.accounts.revisions()).keys() - registry.configured.keys())
+    added = await registry.store.accounts.get_all(names)
+
+    def described(name: str, account: Account | AccountRecord, origin: str) -> Report:
+        is_readable = name in registry.accounts and name not in registry.unreadable
+        facts = {"platform": account.platform, "agent": account.agent, "origin": origin}
+        return {"name": name, **facts, "is_readable": is_readable}
+
+    return {
+        "accounts": [
+            *(described(name, each, "settings") for name, each in registry.configured.items()),
+            *(described(name, each, "run time") for name, each in added.items()),
+        ]
+    }
+
+
+async def put_account(registry: Registry, name: str, given: object) -> Report:
+    """Nothing is stored unless the platform takes the credentials, or has no way to try them."""
+    _check_changeable(registry, name)
+    account = read_account(registry.catalog, name, given)
+    text = _as_json(given)
+    try:
+        registry.settings.check_agent(account.agent, "agent")
+        registry.catalog.source_of(account)
+    except SettingsError as error:
+        raise InvalidInput(str(error)) from None
+    await registry.refresh()
+    for other, known in registry.accounts.items():
+        if other != name and _is_same_bot(account, known):
+            raise Conflict(f"this bot is the account {other} already, and would answer twice")
+    is_checked = await _try_credentials(registry.catalog, account)
+
+    store, before = registry.store, registry.accounts.get(name)
+    record = AccountRecord(account.platform, account.agent, seal(registry.settings, name, text))
+    if not before or (before.platform, before.identity) != (account.platform, account.identity):
+        await store.sources.forget_cursors(name)
+    is_new = await store.accounts.put(name, record)
+    if before and secrets_of(before) != secrets_of(account):
+        await store.sources.unpark(name)
+    await registry.refresh()
+    log.info("the account %s was %s", name, "added" if is_new else "changed")
+    unchecked = "" if is_checked else " Its platform has no way to try the credentials."
+    return {
+        "name": name,
+        "platform": account.platform,
+        "is_new": is_new,
+        "is_checked": is_checked,
+        "summary": f"{'Added' if is_new else 'Changed'} {name}.{unchecked}",
+    }
+
+
+async def remove_account(registry: Registry, name: str) -> Report:
+    _check_changeable(registry, name)
+    if not await registry.store.accounts.remove(name):
+        raise NotFound(f"there is no account named {name}")
+    await registry.store.sources.forget_cursors(name)
+    await registry.refresh()
+    log.info("the account %s was removed", name)
+    summary = (
+        f"Removed {name}. The turns that it has accepted are delivered for {DRAIN_SECONDS} s more, "
+        "and any that are left then become dead letters."
+    )
+    return {"name": name, "drain_seconds": DRAIN_SECONDS, "summary": summary}
+
+
+async def reseal_accounts(registry: Registry) -> Report:
+    """Seals every account with the main key, so that the spare one can go."""
+    settings, accounts = registry.settings, registry.store.accounts
+    require_key(settings)
+    resealed, unreadable = 0, []
+    for name, record in (await accounts.get_all(list(await accounts.revisions()))).items():
+        try:
+            sealed = seal(settings, name, unseal(settings, name, record.sealed))
+        except SettingsError:
+            unreadable.append(name)
+        else:
+            resealed += await accounts.swap(name, record, replace(record, sealed=sealed))
+    left = f" Neither key opens {', '.join(unreadable)}." if unreadable else ""
+    summary = f"Sealed {resealed} of the accounts with the main key.{left}"
+    return {"resealed": resealed, "unreadable": unreadable, "summary": summary}
+
+
+def _check_changeable(registry: Registry, name: str) -> None:
+    require_key(registry.settings)
+    check_name(name)
+    if name in registry.configured:
+        raise Conflict(f"the account {name} is in the settings, so it can be changed only there")
+
+
+def _as_json(given: object) -> str:
+    try:
+        text = orjson.dumps(given)
+    except orjson.JSONEncodeError:
+        raise InvalidInput("the settings hold a value that JSON cannot") from None
+    if len(text) > SETTINGS_BYTES:
+        raise LimitExceeded(f"an account's settings may have {SETTINGS_BYTES:,} bytes")
+    return text.decode()
+
+
+def _is_same_bot(one: Account, other: Account) -> bool:
+    """An id tells bots apart only within one server."""
+    first, second = ((a.platform, a.identity, getattr(a, "api_url", "")) for a in (one, other))
+    return one.identity is not None and first == second
+
+
+async def _try_credentials(catalog: Catalog, account: Account) -> bool:
+    """Returns whether there was a way to."""
+    try:
+        adapter = catalog.open_adapter(account)
+    except SettingsError as error:
+        raise InvalidInput(str(error)) from None
+    try:
+        async with asyncio.timeout(CHECK_SECONDS):
+            outcome = await adapter.check()
+    except TimeoutError:
+        raise Unreachable(f"the platform did not answer within {CHECK_SECONDS} s") from None
+    finally:
+        await adapter.close()
+    reason = Scrubber(secrets_of(account))(getattr(outcome, "reason", "an unexpected answer"))
+    match outcome:
+        case Done() | Unsupported():
+            return isinstance(outcome, Done)
+        case BadCredentials() | Permanent():
+            raise InvalidInput(f"the platform refuses the credentials ({reason})")
+        case Throttled(seconds):
+            raise Unreachable(f"the platform asks for a pause: try again in {seconds:g} s")
+        case _:
+            raise Unreachable(f"the credentials could not be tried ({reason}): check the URL")

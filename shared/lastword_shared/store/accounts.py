@@ -1,0 +1,76 @@
+"""The accounts that are added while the fleet runs. Their settings are sealed."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from lastword_shared import codec
+from lastword_shared.errors import LimitExceeded
+from lastword_shared.store.link import Link, as_dict, ms
+
+MOST_ACCOUNTS = 2000
+DRAIN_SECONDS = 300
+"""Delivery can use a removed account for this long, for the turns that were already accepted."""
+RECORDS_AT_ONCE = 25
+
+
+@dataclass(frozen=True, slots=True)
+class AccountRecord:
+    """What is not sealed is no secret, so that a role without the key can read it."""
+
+    platform: str
+    agent: str | None
+    sealed: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Accounts:
+    link: Link
+
+    async def revision(self) -> str:
+        """It is different after any change to any account."""
+        return str(await self.link.command("GET", self.link.key("revision")) or "")
+
+    async def revisions(self) -> dict[str, str]:
+        """The revision of each account's last change, by name."""
+        return as_dict(await self.link.script("list_accounts"))
+
+    async def get(self, name: str) -> AccountRecord | None:
+        return _record(await self.link.command("GET", self.link.key("account", name)))
+
+    async def get_all(self, names: Sequence[str]) -> dict[str, AccountRecord]:
+        records = []
+        for start in range(0, len(names), RECORDS_AT_ONCE):
+            records += await asyncio.gather(*map(self.get, names[start : start + RECORDS_AT_ONCE]))
+        return {name: record for name, record in zip(names, records, strict=True) if record}
+
+    async def get_removed(self, name: str) -> tuple[AccountRecord | None, float]:
+        """An account that was removed lately, and the seconds until it is erased."""
+        key, command = self.link.key("removed", name), self.link.command
+        stored, left = await asyncio.gather(command("GET", key), command("PTTL", key))
+        return _record(stored), max(left, 0) / 1000
+
+    async def put(self, name: str, record: AccountRecord) -> bool:
+        """True if the account is new."""
+        verdict = await self.link.admit(
+            "put_account", name=name, record=codec.dump(record), most=MOST_ACCOUNTS
+        )
+        if verdict == "full":
+            raise LimitExceeded(f"a fleet may have {MOST_ACCOUNTS:,} accounts at run time")
+        return bool(verdict == "added")
+
+    async def swap(self, name: str, old: AccountRecord, new: AccountRecord) -> bool:
+        """False if the account has been changed or removed since `old` was read."""
+        change = {"name": name, "record": codec.dump(new), "replaces": old.sealed}
+        return bool(await self.link.admit("put_account", **change) == "changed")
+
+    async def remove(self, name: str) -> bool:
+        """False if there is no such account."""
+        async with self.link.confirming():
+            return bool(
+                await self.link.script("remove_account", name=name, drain=ms(DRAIN_SECONDS))
+            )
+
+
+def _record(stored: str | None) -> AccountRecord | None:
+    return codec.load(AccountRecord, stored) if stored else None

@@ -1,0 +1,19 @@
+-- Counts what a turn has cost beyond the most that it was charged before, so that neither a repeat
+-- nor a second attempt counts anything twice.
+-- include lib_usage
+local charged, more = read_cost(call('GET', K.charged(args.turn))), {}
+for i, number in ipairs(args.cost) do
+  more[i] = math.max(0, number - charged[i])
+  charged[i] = charged[i] + more[i]
+end
+if math.max(unpack(more)) == 0 then return 0 end
+call('SET', K.charged(args.turn), written(charged), 'PX', RETENTION)
+
+local account = account_of(args.chat)
+add(account, more)
+add(account .. ' ' .. args.person, more)
+add_to_row(args.chat .. ' ' .. args.person, more)
+if args.name ~= '' then call('HSET', ledger, name_field(args.chat, args.person), args.name) end
+call('PEXPIRE', ledger, int(args.lifetime))
+call('PEXPIRE', rows, int(args.lifetime))
+return 1

@@ -1,0 +1,82 @@
+"""The ledger of tokens and turns. It has a hash for each day, which outlasts the turns."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import astuple, dataclass
+from datetime import date
+from hashlib import sha256
+from typing import NamedTuple
+
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.people import Person
+from lastword_shared.protocol.usage import Cost, last_days, today
+from lastword_shared.settings import Settings
+from lastword_shared.store.link import Link, ms
+
+ROWS_AT_ONCE = 500
+
+
+class Row(NamedTuple):
+    """What one person has cost in one chat on one day."""
+
+    day: date
+    chat: str
+    """It is only `account:` in the row that keeps the sum of all that was erased."""
+    person: Person
+    """Its id is empty for the questions of a program."""
+    cost: Cost
+
+    @property
+    def account(self) -> str:
+        return self.chat.partition(":")[0]
+
+
+@dataclass(frozen=True)
+class Usage:
+    link: Link
+    settings: Settings
+
+    async def charge(self, turn: str, chat: Address, person: Person, so_far: Cost) -> None:
+        """Counts only what the turn was not charged before, so it is safe to repeat."""
+        await self.link.script(
+            "charge",
+            turn=sha256(turn.encode()).hexdigest()[:24],  # An erased turn leaves no trace here.
+            day=str(today(self.settings.time_zone)),
+            chat=str(chat),
+            person=person.id,
+            name=person.name,
+            cost=astuple(so_far),
+            lifetime=ms(self.settings.usage_days * 86_400),
+        )
+
+    async def of_account(self, account: str, day: date) -> Cost:
+        return await self._total(day, account)
+
+    async def of_person(self, account: str, person: str, day: date) -> Cost:
+        return await self._total(day, f"{account} {person}")
+
+    async def rows(self, days: Sequence[date]) -> AsyncIterator[Row]:
+        for day in days:
+            start = 0
+            while page := await self.link.script(
+                "read_usage", day=str(day), start=start, count=ROWS_AT_ONCE
+            ):
+                for row, cost, name in page:
+                    chat, _, person = row.partition(" ")
+                    yield Row(day, chat, Person(person, name), _cost(cost))
+                start += len(page)
+
+    async def forget(self, is_meant: Callable[[Row], bool]) -> None:
+        """Erases these rows. What they cost stays in their account's sums, with no name on it."""
+        days = last_days(self.settings.usage_days + 2, self.settings.time_zone)
+        for row in [row async for row in self.rows(days) if is_meant(row)]:
+            await self.erase_row(row.day, row.chat, row.person.id)
+
+    async def erase_row(self, day: date, chat: str, person: str) -> None:
+        await self.link.script("erase_usage", day=str(day), chat=chat, person=person)
+
+    async def _total(self, day: date, field: str) -> Cost:
+        return _cost(await self.link.command("HGET", self.link.key("usage", str(day)), field))
+
+
+def _cost(stored: str | None) -> Cost:
+    return Cost(*map(int, (stored or "").split()))

@@ -1,0 +1,112 @@
+"""Lends each chat's owner an adapter for its account, as that account is now."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from lastword_shared.accounts.registry import Registry
+from lastword_shared.errors import InvalidInput, SettingsError
+from lastword_shared.protocol.address import API, Address
+from lastword_shared.seam.adapter import Adapter
+from lastword_shared.settings.accounts import Account
+from lastword_workers.delivery.nowhere import LOOK_AGAIN_SECONDS, Absences, Followed
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 60
+PATIENCE_SECONDS = 2
+ADDED_ACCOUNTS = "*"
+"""In a worker's list of its accounts, this stands for all that were added at run time."""
+
+
+@dataclass(eq=False)
+class _Opened:
+    adapter: Adapter
+    borrowers: int = 0
+    idle_since: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Loan:
+    adapter: Adapter
+    account: str
+    based_on: Account | None
+    """What the registry had under the account's name."""
+    ends_at: float = math.inf
+    opened: _Opened | None = None
+
+
+class Adapters:
+    """An account that was added at run time has an adapter only while it is in use."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry, self._absences = registry, Absences()
+        self._lasting: dict[str, Adapter] = {API: Followed()} | {
+            name: registry.catalog.open_adapter(each) for name, each in registry.configured.items()
+        }
+        self._opened: dict[tuple[str, Account], _Opened] = {}
+
+    @property
+    def names(self) -> Collection[str]:
+        return [*self._lasting, *([ADDED_ACCOUNTS] if self._registry.settings.secret_key else [])]
+
+    async def lend(self, chat: str) -> Loan:
+        """Redis is asked only about an account or a chat that the registry does not list."""
+        address = Address.parse(chat)
+        name, room = address.account, address.chat
+        registry = self._registry
+        if name == API:
+            return Loan(self._lasting[API], name, None)
+        if name not in registry.accounts:  # Its first question may be faster than the registry.
+            await asyncio.wait_for(registry.refresh(), PATIENCE_SECONDS)
+        current = registry.accounts.get(name)
+        try:
+            account, seconds = (current, math.inf) if current else await self._removed(name)
+            if account and not account.may_write_to(room):
+                rules = await registry.store.access.rules_for(name, room, address)
+                account = account.writing_to(room) if rules.get(room) == "allow" else account
+            if account and account is registry.configured.get(name):
+                return Loan(self._lasting[name], name, current)
+            if account:
+                opened = self._open(name, account)
+                opened.borrowers += 1
+                return Loan(opened.adapter, name, current, time.monotonic() + seconds, opened)
+        except (InvalidInput, SettingsError) as error:
+            log.error("this worker cannot use the account %s: %s", name, error)
+        # A worker that has the account may start at any moment.
+        missing = self._absences.adapter_for(name)
+        return Loan(missing, name, current, time.monotonic() + LOOK_AGAIN_SECONDS)
+
+    def is_over(self, loan: Loan) -> bool:
+        has_changed = self._registry.accounts.get(loan.account) is not loan.based_on
+        return has_changed or time.monotonic() >= loan.ends_at
+
+    def give_back(self, loan: Loan) -> None:
+        if loan.opened:
+            loan.opened.borrowers -= 1
+            loan.opened.idle_since = time.monotonic()
+
+    async def close_idle(self) -> None:
+        long_ago = time.monotonic() - IDLE_SECONDS
+        for key, opened in list(self._opened.items()):
+            if not opened.borrowers and opened.idle_since < long_ago:
+                await self._opened.pop(key).adapter.close()
+
+    async def close(self) -> None:
+        adapters = [*self._lasting.values(), *(each.adapter for each in self._opened.values())]
+        await asyncio.gather(*(adapter.close() for adapter in adapters))
+
+    async def _removed(self, name: str) -> tuple[Account | None, float]:
+        """An account that was removed lately, and for how long it may still be used."""
+        if not self._registry.settings.secret_key:
+            return None, 0
+        record, seconds = await self._registry.store.accounts.get_removed(name)
+        return self._registry.open(name, record) if record else None, seconds
+
+    def _open(self, name: str, account: Account) -> _Opened:
+        if (name, account) not in self._opened:
+            self._opened[name, account] = _Opened(self._registry.catalog.open_adapter(account))
+        return self._opened[name, account]
