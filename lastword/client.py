@@ -31,6 +31,7 @@ def connect(
     *,
     prefix: str | None = None,
     limits: Mapping[str, float] | None = None,
+    shards: int | None = None,
 ) -> "Client":
     """A client, for `async with`.
 
@@ -46,6 +47,7 @@ def connect(
     given = {
         "redis_url": settings.redis_url if redis_url is None else redis_url,
         "prefix": settings.prefix if prefix is None else prefix,
+        "shards": settings.shards if shards is None else shards,
         "limits": settings.limits.model_dump() | dict(limits or {}),
     }
     try:

@@ -86,7 +86,7 @@ class AsyncClient(AsyncPrompting):
             raise ValueError("resume needs a key, by which the next try finds the turn")
         key = secrets.token_hex(16) if key is None else key
         sending = Sending(chat, key, _as_text(at), resume, remember)
-        turn_id, is_ours = await self._look_up(chat, key, resume)
+        turn_id, is_ours = await self._look_up(sending)
         upload = Upload(self._server, sending, turn_id) if is_ours else None
         turn = AsyncTurnWriter(self._server, turn_id, chat, upload)
         try:
@@ -144,15 +144,21 @@ class AsyncClient(AsyncPrompting):
                             yield _event(event.id, event.data)
             await asyncio.sleep(_RECONNECT_SECONDS)
 
-    async def _look_up(self, chat: str, key: str, resume: bool) -> tuple[str, bool]:
-        """The id of the turn that a key names, and whether there is anything to write to it."""
+    async def _look_up(self, sending: Sending) -> tuple[str, bool]:
+        """The id of the turn that a key names, and whether there is anything to write to it.
+
+        It also asks for any refusal, which an upload would not hear of before its end.
+        """
+        path, query = chat_path(sending.chat, "turn"), sending.query | {"check": True}
         try:
-            turn = await self._server.call("GET", chat_path(chat, "turn"), headers=key_header(key))
+            turn = await self._server.call(
+                "GET", path, params=query, headers=key_header(sending.key)
+            )
         except Refused as refusal:
             if refusal.turn is None:
                 raise
             return refusal.turn, True
-        return turn["turn"], resume and turn["state"] == "running"
+        return turn["turn"], sending.resume and turn["state"] == "running"
 
 
 def _as_text(at: datetime | str | None) -> str | None:

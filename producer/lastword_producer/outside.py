@@ -10,11 +10,7 @@ from lastword_producer.outside_turn import Ending, OutsideTurn
 from lastword_producer.publisher import Publisher
 from lastword_producer.scheduling import Draft, unix_time
 from lastword_producer.writer import Writer
-from lastword_shared.errors import (
-    InvalidInput,
-    NotFound,
-    Unavailable,
-)
+from lastword_shared.errors import InboxFull, InvalidInput, NotFound, Unavailable
 from lastword_shared.protocol.address import TERMINAL, Address
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime.role import cancel
@@ -48,7 +44,7 @@ class Outside:
         """The turn has its final when the block ends. Only if the block raises is it otherwise:
         a turn that can be resumed then waits for that, and one with a time is not scheduled."""
         _check_reach(chat)
-        name = self.id_of(chat, sending.key)
+        name = _turn_id("answer", chat, sending.key)
         writer = await self._open_writer(chat, name, sending)
         turn = OutsideTurn(name, writer, self._settings.limits, sending.resume)
         if writer is None:
@@ -74,9 +70,25 @@ class Outside:
         if turn.error:
             raise turn.error
 
-    def id_of(self, chat: Address, key: str | None) -> str:
+    def id_of(self, chat: Address, key: str) -> str:
         """The id of the answer that a key names, whether or not it exists."""
-        return _turn_id("answer", chat, key)
+        turn, shards = _turn_id("answer", chat, key), self._store.shards
+        shards.remember(turn, shards.of_chat(chat))
+        return turn
+
+    async def check(self, chat: Address, sending: Sending) -> None:
+        """Raises what a new turn would be refused with now. It reserves nothing."""
+        limits = self._settings.limits
+        if sending.at is None:
+            waiting = len(await briefly(lambda: self._store.intake.open_turns(chat)))
+            limit, doing = limits.open_turns, "already wait"
+        else:
+            unix_time(sending.at, limits)
+            _, waiting = await self.scheduled(chat, 1)
+            limit, doing = limits.scheduled_turns, "are scheduled"
+        if waiting >= limit:
+            raise InboxFull(f"{limit:,} turns {doing} in this chat, which is the limit")
+        await briefly(self._store.shards.of_chat(chat).check_room)
 
     async def catch_up(self, turn: OutsideTurn) -> None:
         """Lets other tasks run, and gives first words and markers time to reach Redis. The caller

@@ -9,6 +9,7 @@ import pytest
 
 import lastword
 from lastword.stack import running
+from tests.support.sharding import on_key
 from tests.support.telegram import Telegram
 
 TOKEN = "api-token"
@@ -73,7 +74,9 @@ async def ingress(start):
 @pytest.fixture
 async def client(settings):
     url, limits = settings.redis_url.get_secret_value(), settings.limits.model_dump()
-    async with lastword.connect(url, prefix=settings.prefix, limits=limits) as client:
+    async with lastword.connect(
+        url, prefix=settings.prefix, limits=limits, shards=settings.shards
+    ) as client:
         yield client
 
 
@@ -89,7 +92,7 @@ def final_of(store):
     """The final of the one turn in a chat, or None."""
 
     async def final_of(chat):
-        turns = await store.link.command("ZRANGE", store.link.key("turns", chat), 0, -1)
+        turns = await on_key(store, "ZRANGE", "turns", chat, 0, -1)
         assert len(turns) <= 1
         return (await store.turns.get(turns[0])).final if turns else None
 
@@ -106,6 +109,8 @@ async def spawn(settings, tmp_path):
         "LASTWORD_HTTP__API_TOKEN": TOKEN,
         "no_proxy": "127.0.0.1",
     }
+    if settings.shards:
+        environment["LASTWORD_SHARDS"] = str(settings.shards)
 
     async def spawn(*command):
         process = await asyncio.create_subprocess_exec(

@@ -82,6 +82,11 @@ paths:
           in: header
           required: true
           schema: {type: string, minLength: 1, maxLength: 256}
+        - name: check
+          in: query
+          description: If there is none, answer with the refusal that a new turn would get, if any.
+          schema: {type: boolean, default: false}
+        - $ref: "#/components/parameters/At"
       responses:
         "200":
           description: The turn. Its state is `delivered` once it is acked.
