@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from lastword_platforms.catalog import CATALOG
-from lastword_shared.runtime.role import Role
+from lastword_shared.runtime.role import ALL_ROLES, Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 
@@ -22,7 +22,6 @@ _ROLES = {
     "watchdog": "lastword_workers.watchdog:Watchdog",
 }
 _MEET_PLATFORMS = ("ingress", "delivery")
-ALL_ROLES = tuple(_ROLES)
 
 ECHO_NOTICE = (
     "No model is configured, so the built-in echo provider answers. "

@@ -10,8 +10,9 @@ import typer
 
 from lastword.commands.operate import Json, _settings, _with_store
 from lastword.operate import administration as views
-from lastword.operate.console import Console, Report, View, summary
+from lastword.operate.console import Console, View, summary
 from lastword_platforms.catalog import CATALOG
+from lastword_producer.reports.report import Report
 from lastword_shared.errors import InvalidInput
 from lastword_shared.settings import secrets_of
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from lastword.commands import run
-from lastword.operate.console import Console, Report, View, summary
+from lastword.operate.console import Console, View, summary
 from lastword.settings import load_settings
+from lastword_producer.reports.report import Report
 from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings, masked, secrets_of
@@ -28,6 +29,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON.")]
 Limit = Annotated[int, typer.Option(min=1, max=1000, help="How many of the latest to show.")]
 Turn = Annotated[str, typer.Argument(metavar="ID", help="A turn's id.")]
 Chat = Annotated[str, typer.Argument(metavar="CHAT", help="Such as telegram:1001.")]
+Sender = Annotated[str | None, typer.Option(help="A person's id, or words from their name.")]
 
 
 @app.command()
@@ -37,55 +39,75 @@ def status(
 ) -> None:
     """Show the live workers, the backlog and what has waited longest."""
     from lastword.operate import status
+    from lastword_producer.reports.status import report
 
     settings = _settings()
     accounts, console = settings.all_accounts(), Console(as_json, secrets_of(settings))
     if watch:
         _with_store(settings, lambda store: status.watch(store, accounts, console))
     else:
-        console.show(_with_store(settings, lambda s: status.report(s, accounts)), status.view)
+        console.show(_with_store(settings, lambda s: report(s, accounts)), status.view)
 
 
 @app.command()
 def turn(turn: Turn, as_json: Json = False) -> None:
     """Say where a turn is and what it waits for, with its timeline and receipts."""
     from lastword.operate import turns
+    from lastword_producer.reports.turns import one
 
-    _show(lambda store: turns.one(store, turn), turns.view_one, as_json)
-
-
-@app.command()
-def turns(chat: Chat, limit: Limit = 20, as_json: Json = False) -> None:
-    """List a chat's latest turns, and where each is."""
-    from lastword.operate import turns
-
-    _show(lambda store: turns.of_chat(store, chat, limit), turns.view_chat, as_json, chat)
+    _show(lambda store: one(store, turn), turns.view_one, as_json)
 
 
 @app.command()
-def scheduled(
-    chat: Annotated[str | None, typer.Argument(metavar="[CHAT]", help="All, if none.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many to show.")] = 20,
+def turns(
+    chat: Annotated[
+        str | None, typer.Argument(metavar="[CHAT]", help="Such as telegram:1001.")
+    ] = None,
+    sender: Sender = None,
+    limit: Limit = 20,
     as_json: Json = False,
 ) -> None:
-    """List the messages and questions that wait for their time, soonest first."""
-    from lastword.operate import scheduled
+    """List the latest turns of a chat or of a person, and where each is."""
+    from lastword.operate import turns
+    from lastword_producer.reports.turns import latest
 
-    _show(lambda store: scheduled.listing(store, chat, limit), scheduled.view, as_json)
+    if chat is None and sender is None:
+        raise typer.BadParameter("name a CHAT, or a person with --sender")
+    view = turns.view_chat if sender is None else turns.view_sender
+    _show(lambda store: latest(store, chat, sender, limit), view, as_json, chat)
 
 
 @app.command()
-def cancel(turn: Turn, as_json: Json = False) -> None:
-    """Cancel a scheduled message or question, which erases it."""
-    from lastword.operate import scheduled
+def chats(sender: Sender = None, limit: Limit = 20, as_json: Json = False) -> None:
+    """List the chats and threads in which someone has asked, the latest first."""
+    from lastword.operate.chats import view
+    from lastword_producer.reports.chats import report
 
-    _show(lambda store: scheduled.cancel(store, turn), summary, as_json)
+    _show(lambda store: report(store, sender, limit), view, as_json)
+
+
+@app.command()
+def trend(as_json: Json = False) -> None:
+    """Show the workers, the backlog and the latency of the last hour."""
+    from lastword.operate.trend import view
+    from lastword_producer.reports.trend import report
+
+    _show(report, view, as_json)
+
+
+@app.command()
+def failed(limit: Limit = 20, as_json: Json = False) -> None:
+    """List the failed turns that were not asked again, and why each failed."""
+    from lastword.operate.repairs import view_failed
+    from lastword_producer.reports import repairs
+
+    _show(lambda store: repairs.failed_turns(store, limit), view_failed, as_json)
 
 
 @app.command("retry")
 def ask_again(turn: Turn, as_json: Json = False) -> None:
     """Ask the question of a failed turn again, with its files, as a new turn."""
-    from lastword.operate import repairs
+    from lastword_producer.reports import repairs
 
     _show(lambda store: repairs.ask_again(store, turn), summary, as_json)
 
@@ -119,15 +141,16 @@ def decide(
 @dead.command("list")
 def list_dead(limit: Limit = 20, as_json: Json = False) -> None:
     """List the dead letters, and why each died."""
-    from lastword.operate import repairs
+    from lastword.operate.repairs import view_dead_letters
+    from lastword_producer.reports import repairs
 
-    _show(lambda store: repairs.dead_letters(store, limit), repairs.view_dead_letters, as_json)
+    _show(lambda store: repairs.dead_letters(store, limit), view_dead_letters, as_json)
 
 
 @dead.command()
 def retry(turn: Turn, as_json: Json = False) -> None:
     """Deliver a dead letter's answer and files again, as a new turn."""
-    from lastword.operate import repairs
+    from lastword_producer.reports import repairs
 
     _show(lambda store: repairs.retry(store, turn), summary, as_json)
 
@@ -135,7 +158,7 @@ def retry(turn: Turn, as_json: Json = False) -> None:
 @dead.command()
 def drop(turn: Turn, as_json: Json = False) -> None:
     """Take a turn off the dead letters without delivering it."""
-    from lastword.operate import repairs
+    from lastword_producer.reports import repairs
 
     _show(lambda store: repairs.drop(store, turn), summary, as_json)
 

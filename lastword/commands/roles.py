@@ -24,7 +24,7 @@ app = typer.Typer()
 def up() -> None:
     """Run all four roles in one process, on a Redis of its own if none is set."""
     from lastword.own_redis import with_redis
-    from lastword.stack import ALL_ROLES
+    from lastword_shared.runtime.role import ALL_ROLES
 
     with with_redis(_settings(), log.warning, own_home=True) as settings:
         run(_serve(settings, ALL_ROLES))

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from lastword.operate.console import Report, Table
+from lastword.operate.console import Table
+from lastword_producer.reports.report import Report
 
 
 def view(settings: Report) -> list[Table]:

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 
-from lastword.operate.console import Report, Table, counted
+from lastword.operate.console import Table
 from lastword.operate.finding import Finding
 from lastword.operate.redis_checks import check_redis
 from lastword.stack import ECHO_NOTICE
@@ -16,6 +16,7 @@ from lastword_producer.agent.transcription import NotTranscribed, silence, trans
 from lastword_producer.agui.probe import probe_agent
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.providers.probe import probe
+from lastword_producer.reports.report import Report, counted
 from lastword_producer.tools.base import MAX_TOOLS, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.threads import Threads

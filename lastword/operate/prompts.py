@@ -2,29 +2,19 @@
 
 from collections.abc import Iterator
 
-from lastword.operate.console import Report, Table, moment, shortened
-from lastword_producer.offers import Answer, Offers, described
+from lastword.operate.console import Table
+from lastword_producer.offers import Answer, Offers
+from lastword_producer.reports.prompts import standing, summarised
+from lastword_producer.reports.report import Report, shortened
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.asking import choice_in
-from lastword_shared.protocol.prompts import Prompt
-from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store import Store
-from lastword_shared.store.prompts import Asked
-
-_MEANS = {
-    "press": "with a button",
-    "reply": "in a reply",
-    "api": "over the API",
-    "command": "with `lastword decide`",
-    "terminal": "in the terminal",
-    "question": "by moving on",
-}
 
 
 async def waiting(store: Store, chat: str | None, limit: int) -> Report:
     found = await Offers(store).waiting(Address.parse(chat) if chat else None, limit=limit)
-    return {"prompts": [_described(asked) for asked in found]}
+    return {"prompts": [summarised(asked) for asked in found]}
 
 
 async def decide(store: Store, prompt: str, words: str, cancel: bool, by: str) -> Report:
@@ -40,15 +30,7 @@ async def decide(store: Store, prompt: str, words: str, cancel: bool, by: str) -
     counts, after = await offers.decide(prompt, answer, "command")
     if not counts:
         raise InvalidInput(f"this prompt was decided already. {standing(after.prompt)}")
-    return _described(after)
-
-
-def of_turn(turn: TurnRecord) -> list[Report]:
-    asked_at = turn.finished_at or 0
-    return [
-        _described(Asked(prompt, turn.chat, turn.id, asked_at, turn.resumed_as))
-        for prompt in turn.prompts
-    ]
+    return summarised(after)
 
 
 def view(report: Report) -> list[Table]:
@@ -71,19 +53,3 @@ def view_each(prompts: list[Report]) -> Iterator[Table]:
             ("resumed as", prompt["resumed_as"]),
         ]
         yield [row for row in rows if row[1]]
-
-
-def standing(prompt: Prompt) -> str:
-    if not (decision := prompt.decision):
-        return f"It waits until {moment(prompt.expires_at)}."
-    if decision.outcome == "expired":
-        return f"It expired at {moment(decision.at)}."
-    name, person = decision.by.name, decision.by.id
-    who = f"{name} ({person})" if name and person else name or person or "The operator"
-    did = "cancelled it" if decision.outcome == "cancelled" else "answered"
-    did = f"chose {prompt.chosen.label}" if prompt.chosen else did
-    return f"{who} {did} {_MEANS[decision.means]} at {moment(decision.at)}."
-
-
-def _described(asked: Asked) -> Report:
-    return described(asked) | {"summary": standing(asked.prompt)}

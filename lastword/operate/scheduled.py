@@ -1,6 +1,7 @@
 """`lastword scheduled` and `lastword cancel`."""
 
-from lastword.operate.console import Report, Table, counted, shortened
+from lastword.operate.console import Table
+from lastword_producer.reports.report import Report, counted, shortened
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store

@@ -4,7 +4,8 @@ from contextlib import aclosing
 
 from pydantic import SecretStr, TypeAdapter, ValidationError
 
-from lastword.operate.console import Report, Table, counted
+from lastword.operate.console import Table
+from lastword_producer.reports.report import Report, counted
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings

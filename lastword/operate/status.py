@@ -2,38 +2,14 @@
 
 import asyncio
 from collections.abc import Collection
-from dataclasses import asdict
 
-from lastword.operate.console import Console, Report, Table, duration
-from lastword.operate.whereabouts import whereabouts
-from lastword.stack import ALL_ROLES
+from lastword.operate.console import Console, Table
+from lastword_producer.reports.report import Report, duration
+from lastword_producer.reports.status import report
 from lastword_shared.errors import Unavailable
 from lastword_shared.store import Store
-from lastword_shared.store.inspect import Inspect, Situation
 
 WATCH_SECONDS = 1
-OLDEST_SHOWN = 5
-
-
-async def report(store: Store, accounts: Collection[str]) -> Report:
-    inspect = Inspect(store.shards)
-    backlog = await store.watch.backlog()
-    away = await store.shards.list_away() if store.shards.count else []
-    finals = await inspect.situations([backlog.oldest_final] if backlog.oldest_final else [])
-    oldest = await inspect.oldest_unacked(OLDEST_SHOWN)
-    failed = await inspect.situations(await store.retries.list_failed(OLDEST_SHOWN))
-    return {
-        "workers": {role: [] for role in ALL_ROLES} | await inspect.workers(),
-        "backlog": backlog.counts,
-        "parked_accounts": {
-            name: seconds for name in accounts if (seconds := await inspect.parked_for(name))
-        },
-        "oldest_unacked_final": _waiting(finals[0], finals[0].turn.finished_at) if finals else None,
-        "oldest_unacked": [_waiting(at, at.turn.accepted_at) for at in oldest],
-        "shards_away": [link.shard for link in away],
-        "providers_down": [asdict(provider) for provider in await store.providers.list_down()],
-        "latest_failed": [_waiting(at, at.turn.finished_at) for at in failed],
-    }
 
 
 async def watch(store: Store, accounts: Collection[str], console: Console) -> None:
@@ -87,12 +63,3 @@ def view(status: Report) -> list[Table]:
 def _table_of(title: str, turns: list[Report]) -> Table:
     rows = [(t["id"], t["chat"], duration(t["seconds"]), t["summary"]) for t in turns]
     return rows and [(title, "CHAT", "AGE", "WHERE IT IS"), *rows]
-
-
-def _waiting(at: Situation, since: float | None) -> Report:
-    return {
-        "id": at.turn.id,
-        "chat": at.turn.chat,
-        "seconds": round(at.now - (since or at.now), 3),
-        "summary": whereabouts(at),
-    }

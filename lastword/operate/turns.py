@@ -1,25 +1,10 @@
 """`lastword turn` and `lastword turns`."""
 
-from dataclasses import asdict
 from datetime import datetime
 
 from lastword.operate import prompts
-from lastword.operate.console import Report, Table, moment, shortened
-from lastword.operate.whereabouts import ledger_of, owner_of, whereabouts
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Final
-from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.store import Store
-from lastword_shared.store.inspect import Inspect, Situation
-
-
-async def one(store: Store, turn: str) -> Report:
-    return _described(await Inspect(store.shards).situation(turn))
-
-
-async def of_chat(store: Store, chat: str, limit: int) -> Report:
-    found = await Inspect(store.shards).latest_turns(Address.parse(chat), limit)
-    return {"chat": chat, "turns": [_described(at) for at in found]}
+from lastword.operate.console import Table
+from lastword_producer.reports.report import Report, shortened
 
 
 def view_one(turn: Report) -> list[Table]:
@@ -27,6 +12,7 @@ def view_one(turn: Report) -> list[Table]:
     facts = {
         "turn": turn["id"],
         "chat": turn["chat"],
+        "sender": _sender_of(turn),
         "owner": turn["owner"],
         "source": turn["source"],
         "retry of": turn["retry_of"],
@@ -42,6 +28,7 @@ def view_one(turn: Report) -> list[Table]:
         "delivery error": turn["delivery"]["error"],
         "unknown sends": turn["delivery"]["unknown_sends"],
         "moved to": turn["delivery"]["moved_to"],
+        "trace": turn["trace_id"],
     }
     start = datetime.fromisoformat(turn["accepted_at"])
     timeline = [
@@ -61,6 +48,23 @@ def view_one(turn: Report) -> list[Table]:
     return [[[turn["summary"]]], known, *prompts.view_each(turn["prompts"]), timeline, receipts]
 
 
+def view_sender(report: Report) -> list[Table]:
+    if not report["turns"]:
+        return [[["No turn from someone with this id or name is stored."]]]
+    rows = [
+        (
+            t["id"],
+            t["accepted_at"],
+            t["chat"],
+            _sender_of(t),
+            shortened(t["question"], 30),
+            t["summary"],
+        )
+        for t in report["turns"]
+    ]
+    return [[("TURN", "ACCEPTED", "CHAT", "SENDER", "QUESTION", "WHERE IT IS"), *rows]]
+
+
 def view_chat(report: Report) -> list[Table]:
     if not report["turns"]:
         return [[[f"No turn of {report['chat']} is stored. A thread is a chat of its own."]]]
@@ -76,63 +80,5 @@ def view_chat(report: Report) -> list[Table]:
     return [[("TURN", "ACCEPTED", "QUESTION", "WHERE IT IS"), *rows]]
 
 
-def _described(at: Situation) -> Report:
-    turn, ledger, final = at.turn, ledger_of(at.turn), _final_of(at.turn)
-    return {
-        "id": turn.id,
-        "chat": turn.chat,
-        "state": turn.state,
-        "summary": whereabouts(at),
-        "source": turn.source,
-        "accepted_at": moment(turn.accepted_at, "milliseconds"),
-        "owner": None if turn.settled else owner_of(at),
-        "question": turn.question,
-        "answer": final.text,
-        "files": [media.name for media in final.media],
-        "attempts": len(turn.attempts),
-        "usage": {"input": turn.input_tokens, "output": turn.output_tokens},
-        "cached_tokens": turn.cached_tokens,
-        "status": turn.status or None,
-        "provider": turn.provider or None,
-        "error": turn.error or None,
-        "reason": turn.reason or None,
-        "retry_of": turn.retry_of or None,
-        "retried_as": turn.retried_as or None,
-        "resumes": turn.resumes or None,
-        "prompts": prompts.of_turn(turn),
-        "timeline": _timeline(turn),
-        "delivery": {
-            "receipts": [asdict(receipt) for receipt in ledger.pages],
-            "error": ledger.error or None,
-            "unknown_sends": ledger.unknown_sends,
-            "moved_to": ledger.moved_to or None,
-        },
-    }
-
-
-def _final_of(turn: TurnRecord) -> Final:
-    try:
-        return turn.final or Final()
-    except ValueError:  # that may be the very fault that someone is looking for
-        return Final()
-
-
-def _timeline(turn: TurnRecord) -> list[Report]:
-    milestones = {
-        "accepted": turn.accepted_at,
-        "first text": turn.first_text_at,
-        "stop": turn.stopped_at,
-        "final": turn.finished_at,
-        "ack": turn.acked_at,
-        "dead": turn.dead_at,
-        "dropped": turn.dropped_at,
-    }
-    steps: list[tuple[float, str, str | None]] = [
-        (at, event, None) for event, at in milestones.items() if at
-    ]
-    # Within one millisecond, an attempt comes after the acceptance and before all else.
-    steps[1:1] = [(at, f"attempt {n}", who) for n, (at, who) in enumerate(turn.attempts, 1)]
-    return [
-        {"at": moment(at, "milliseconds"), "event": event, "worker": worker}
-        for at, event, worker in sorted(steps, key=lambda step: step[0])
-    ]
+def _sender_of(turn: Report) -> str:
+    return f"{turn['sender'] or ''} {shortened(turn['sender_name'] or '', 30)}".strip()

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from lastword.stack import ALL_ROLES, running
+from lastword.stack import running
+from lastword_shared.runtime.role import ALL_ROLES
 from lastword_workers.delivery.role import DRAIN_SECONDS
 from tests.support.deployment import DEFAULTS, documents, text
 from tests.support.redis import free_port

@@ -1,7 +1,7 @@
 import kubernetes_validate
 import pytest
 
-from lastword.stack import ALL_ROLES
+from lastword_shared.runtime.role import ALL_ROLES
 from lastword_shared.store.keys import Keys
 from lastword_workers.delivery.role import DRAIN_SECONDS
 from tests.support.deployment import DEFAULTS, ROOT, documents, manifests, text

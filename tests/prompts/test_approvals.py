@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from lastword.operate.whereabouts import whereabouts
 from lastword_producer.agent import approvals
 from lastword_producer.ingress import deciding
+from lastword_producer.reports.whereabouts import whereabouts
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.asking import code_of
 from lastword_shared.protocol.events import Finished

@@ -5,6 +5,7 @@ import asyncio
 from aiohttp import web
 
 from lastword_producer.ingress.api import Api
+from lastword_producer.ingress.console import console_routes
 from lastword_producer.ingress.receivers import Receivers
 from lastword_producer.ingress.webhooks import webhook_route
 from lastword_shared.accounts.registry import Registry
@@ -19,12 +20,14 @@ class Ingress(Role):
 
     def __init__(self, store: Store, settings: Settings, catalog: Catalog) -> None:
         super().__init__()
+        self._console = console_routes(settings)
         self._registry = Registry(store, settings, catalog)
         self._api = Api(store, settings, self.stopping, self._registry)
         self._receivers = Receivers(self._registry)
 
     def mount(self, app: web.Application) -> None:
         self._api.mount(app)
+        app.add_routes(self._console)
         app.add_routes([webhook_route(self._receivers.pipelines)])
 
     async def run(self) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 if TYPE_CHECKING:
     from aiohttp import web
 
+ALL_ROLES = ("ingress", "agent", "delivery", "watchdog")
 WEDGED_SECONDS = 60
 
 

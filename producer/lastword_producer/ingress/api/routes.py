@@ -14,6 +14,7 @@ from lastword_producer.ingress.api import ndjson, sse
 from lastword_producer.ingress.api.administration import Administration
 from lastword_producer.ingress.api.body import Body, check_values, media_type, problem, unsupported
 from lastword_producer.ingress.api.guard import DESCRIPTION, Refusal, error_response, guard
+from lastword_producer.ingress.api.operating import OperatingRoutes
 from lastword_producer.ingress.api.prompts import PromptRoutes
 from lastword_producer.ingress.api.scheduled import ScheduledRoutes
 from lastword_producer.offers import Offers
@@ -23,7 +24,8 @@ from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, NotFound, Unavailable
 from lastword_shared.protocol.address import API, Address
 from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.settings import Settings
+from lastword_shared.settings import Settings, secrets_of
+from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store import Store
 from lastword_shared.store.follow import Followers, position_of
 from lastword_shared.store.outage import briefly
@@ -51,6 +53,8 @@ class Api:
         self._outside = Outside(store, settings)
         self._followers = Followers(store.shards)
         self._following = 0
+        scrub = Scrubber(secrets_of(settings))
+        self._operating = OperatingRoutes(store, registry, scrub)
         silence = settings.agent.stall_seconds
         self._prompts = PromptRoutes(Offers(store), self._chat, stopping, silence)
 
@@ -66,6 +70,7 @@ class Api:
         api.router.add_post("/turns/{id}/retry", self._retry_turn)
         ScheduledRoutes(self._outside).add_to(api.router)
         self._prompts.add_to(api.router)
+        self._operating.add_to(api.router)
         api.add_routes(Administration(self._registry).routes())
         api.router.add_get("/openapi.json", self._describe, allow_head=False, name=DESCRIPTION)
         app.add_subapp("/v1", api)

@@ -1,6 +1,6 @@
 """Says in a sentence where a turn is, and what it waits for."""
 
-from lastword.operate.console import counted, duration, moment
+from lastword_producer.reports.report import counted, duration, moment
 from lastword_shared import codec
 from lastword_shared.protocol.address import TERMINAL
 from lastword_shared.protocol.ledger import Ledger

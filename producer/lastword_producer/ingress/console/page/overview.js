@@ -1,0 +1,72 @@
+// The state of the fleet, now and over the last hour.
+
+import { get } from "./api.js";
+import { chart } from "./chart.js";
+import { badge, card, chatLink, count, duration, facts, h, quiet, quoted, table, tile, turnLink } from "./parts.js";
+
+export async function overview() {
+  const [status, trend] = await Promise.all([get("status"), get("trend")]);
+  const { backlog } = status;
+  const alarm = (number) => (number ? "bad" : "");
+  const running = Object.entries(status.workers).map(
+    ([role, names]) => [role, names.join(", ") || badge("none", "bad")],
+  );
+  const body = [
+    warnings(status),
+    h(
+      "div",
+      { class: "tiles" },
+      tile("unacked turns", count(backlog.unacked)),
+      tile("wait for an agent", count(backlog.jobs_waiting)),
+      tile("wait for a model", count(backlog.waiting_for_model), alarm(backlog.waiting_for_model)),
+      tile("wait for delivery", count(backlog.finals)),
+      tile("failed turns", count(backlog.failed), alarm(backlog.failed), "#/failures"),
+      tile("dead letters", count(backlog.dead), alarm(backlog.dead), "#/failures"),
+    ),
+    !trend.samples.length && quiet("There are no samples yet. A running watchdog takes them."),
+    h("div", { class: "pair" }, charts(trend, Object.keys(status.workers))),
+    card("Longest without an ack", table(status.oldest_unacked, {
+      Turn: (turn) => turnLink(turn.id),
+      Chat: (turn) => chatLink(turn.chat),
+      Age: (turn) => duration(turn.seconds),
+      "Where it is": (turn) => quoted(turn.summary),
+    }, "Every turn has its ack.")),
+    card("Running now", facts(Object.fromEntries(running))),
+  ];
+  return { title: "Overview", body, isLive: true };
+}
+
+function warnings(status) {
+  const missing = Object.entries(status.workers).filter(([, names]) => !names.length);
+  const sentences = [
+    ...missing.map(([role]) => `No ${role} is running.`),
+    ...status.shards_away.map((shard) => `Shard ${shard} is away, and is not counted.`),
+    ...status.providers_down.map(
+      (down) => `The provider ${down.name} has been down for ${duration(down.seconds)} (${down.kind}).`,
+    ),
+    ...Object.entries(status.parked_accounts).map(
+      ([name, seconds]) => `The account ${name} is parked for ${duration(seconds)} more.`,
+    ),
+  ];
+  return sentences.length > 0 && h("ul", { class: "warnings" }, sentences.map((text) => h("li", {}, text)));
+}
+
+function charts(trend, roles) {
+  const percentiles = (stage) => ({
+    median: (sample) => sample.latency[stage]?.p50,
+    "95th percentile": (sample) => sample.latency[stage]?.p95,
+  });
+  const backlog = {
+    unacked: (sample) => sample.backlog.unacked,
+    agent: (sample) => sample.backlog.jobs_waiting,
+    model: (sample) => sample.backlog.waiting_for_model,
+    delivery: (sample) => sample.backlog.finals,
+  };
+  const workers = roles.map((role) => [role, (sample) => sample.workers[role] ?? 0]);
+  return [
+    chart("Backlog, and what it waits for", trend, backlog, count, 1),
+    chart("Workers", trend, Object.fromEntries(workers), count, 1),
+    chart("From question to first text", trend, percentiles("first_text"), duration, 0.01),
+    chart("From final to ack", trend, percentiles("final_to_ack"), duration, 0.01),
+  ];
+}

@@ -1,0 +1,42 @@
+"""The live workers, the backlog and what has waited longest."""
+
+from collections.abc import Collection
+from dataclasses import asdict
+
+from lastword_producer.reports.report import Report
+from lastword_producer.reports.whereabouts import whereabouts
+from lastword_shared.runtime.role import ALL_ROLES
+from lastword_shared.store import Store
+from lastword_shared.store.inspect import Inspect, Situation
+
+OLDEST_SHOWN = 5
+
+
+async def report(store: Store, accounts: Collection[str]) -> Report:
+    inspect = Inspect(store.shards)
+    backlog = await store.watch.backlog()
+    away = await store.shards.list_away() if store.shards.count else []
+    finals = await inspect.situations([backlog.oldest_final] if backlog.oldest_final else [])
+    oldest = await inspect.oldest_unacked(OLDEST_SHOWN)
+    failed = await inspect.situations(await store.retries.list_failed(OLDEST_SHOWN))
+    return {
+        "workers": {role: [] for role in ALL_ROLES} | await inspect.workers(),
+        "backlog": backlog.counts,
+        "parked_accounts": {
+            name: seconds for name in accounts if (seconds := await inspect.parked_for(name))
+        },
+        "oldest_unacked_final": _waiting(finals[0], finals[0].turn.finished_at) if finals else None,
+        "oldest_unacked": [_waiting(at, at.turn.accepted_at) for at in oldest],
+        "shards_away": [link.shard for link in away],
+        "providers_down": [asdict(provider) for provider in await store.providers.list_down()],
+        "latest_failed": [_waiting(at, at.turn.finished_at) for at in failed],
+    }
+
+
+def _waiting(at: Situation, since: float | None) -> Report:
+    return {
+        "id": at.turn.id,
+        "chat": at.turn.chat,
+        "seconds": round(at.now - (since or at.now), 3),
+        "summary": whereabouts(at),
+    }
