@@ -192,6 +192,14 @@ async def test_an_added_account_picks_its_agent(call, telegram, store):
     assert (await store.turns.get(asked["turn"])).agent == "sales"
 
 
+async def test_a_programs_question_goes_to_the_added_accounts_agent(pipeline, store):
+    record = stored_accounts.AccountRecord("telegram", "sales", "sealed")
+    await store.accounts.put("shop", record)
+    await pipeline.start("agent", agents={"sales": {"system_prompt": "Sell."}})
+    await pipeline.state(await pipeline.ask(chat=SHOP), "finished")
+    assert pipeline.model.requests[0].body["messages"][0]["content"].startswith("Sell.")
+
+
 async def test_each_answer_fits_the_description(call, start, telegram):
     await start("agent", "delivery")
     _, description = await call("GET", "/openapi.json")

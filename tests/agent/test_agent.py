@@ -68,7 +68,7 @@ async def test_new_waits_its_turn_and_then_forgets_the_conversation(pipeline):
     assert texts(pipeline.model.requests[-1]) == ["After"]
 
 
-@pytest.mark.parametrize("bound", [{"history_turns": 2}, {"history_chars": 1150}])
+@pytest.mark.parametrize("bound", [{"history_turns": 2}, {"history_chars": 1250}])
 async def test_the_history_is_bounded_and_keeps_the_latest_turns(pipeline, bound):
     await pipeline.start(agent=bound | {"system_prompt": "Be brief."})
     *_, last = [await pipeline.ask(letter * 200) for letter in "abcde"]

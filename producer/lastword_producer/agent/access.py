@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from functools import partial
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.home import unless_away
 from lastword_shared.store.outage import patiently
 
 _STARTED_AT = time.monotonic()
@@ -39,4 +41,5 @@ async def _is_off_the_list(
     has_waited = turn.attempts[-1][0] - turn.accepted_at
     if users and time.monotonic() - _STARTED_AT < has_waited and not {"*", turn.sender} & {*users}:
         return True
-    return await patiently(lambda: store.sources.has_removed(name, turn.sender, turn.accepted_at))
+    has_removed = partial(store.sources.has_removed, name, turn.sender, turn.accepted_at)
+    return bool(await unless_away(store.shards, chat, has_removed, store.shards.of_account(name)))

@@ -23,6 +23,7 @@ from lastword_producer.agent.responder import (
     PassingFault,
     Responder,
 )
+from lastword_producer.agent.roster import look_up_agent
 from lastword_producer.agent.transcription import NotTranscribed
 from lastword_producer.publisher import Publisher
 from lastword_producer.writer import LATE_SECONDS, in_time
@@ -137,8 +138,10 @@ class _Job:
             return Closing(Final(status="failed", notice=notice))
         if await patiently(lambda: was_answered(self._store, self._turn)):
             return Closing(Final(answered_in=self._turn.remark_on))
-        is_removed, cap_notice = await asyncio.gather(  # The two share one round trip.
-            was_removed(self._store, self._settings, self._turn), self._meter.cap_notice()
+        is_removed, cap_notice, _ = await asyncio.gather(  # They share one round trip.
+            was_removed(self._store, self._settings, self._turn),
+            self._meter.cap_notice(),
+            look_up_agent(self._store, self._settings, self._turn),
         )
         if is_removed:
             log.info("left the question of %s, who is no longer allowed", self._turn.sender)

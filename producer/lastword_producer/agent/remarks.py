@@ -6,11 +6,13 @@ After any other end, or with a worker that knows nothing of this, each is answer
 """
 
 import time
+from dataclasses import replace
 
 from lastword_producer.agent.question import QuestionReader
 from lastword_producer.agent.responder import Checkpoint
 from lastword_shared import codec
 from lastword_shared.protocol.events import Status
+from lastword_shared.protocol.history import people_in
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store import Store
 
@@ -25,7 +27,8 @@ async def hear_remarks(
             continue
         if remark.message.files or (remark.hold_until or 0) > time.time():
             return  # It is still being gathered or needs reading, and no later one may pass it.
-        state.messages.append(reader.without_files(remark))
+        worded = reader.without_files(remark)
+        state.messages.append(replace(worded, people=people_in(remark.message)))
         state.remarks[name] = remark.revision
 
 
