@@ -144,3 +144,23 @@ async def test_older_workers_leave_a_prompt_and_its_resumption_alone(fleets, pip
     prompt, answer = pipeline.telegram.shown()
     assert (prompt.endswith("chose: Deny"), answer) == (True, "I did not look.")
     assert "Lyon" not in json.dumps(model.requests[-1].messages)
+
+
+@pytest.mark.parametrize(
+    ("agent", "expected"),
+    [("old", ["Let me see.", "First.", "Second."]), ("new", ["Let me see.", "First."])],
+)
+async def test_a_remark_is_answered_whichever_agent_it_meets(fleets, pipeline, agent, expected):
+    telegram, model, gate = pipeline.telegram, pipeline.model, Gate()
+    model.script(Say("Let me see.", calls=[("look_up", {"order": 8})], gate=gate), *expected[1:])
+    await fleets[agent].start("agent")
+    await fleets["old"].start("delivery", "watchdog")
+    await pipeline.start("ingress", agent={"when_busy": "steer"})
+    telegram.say("Where is order 8?")
+    await until(lambda: model.requests, PATIENCE)
+    telegram.say("In French, please.")
+    await until(lambda: not telegram.updates, PATIENCE)
+    gate.open()
+    await settle(pipeline)
+    assert telegram.shown() == expected
+    assert model.requests[-1].question == "In French, please."
