@@ -170,5 +170,5 @@ def _event(event_id: str, data: str) -> Event:
     fields, final = json.loads(data), None
     if ending := fields.get("final"):
         texts = (segment["text"] for segment in ending["segments"] if segment["text"].strip())
-        final = Final(ending["status"], "\n\n".join(texts))
+        final = Final(ending["status"], "\n\n".join(texts), ending.get("answered_in", ""))
     return Event(event_id, fields["turn"], fields["type"], fields.get("text", ""), final, fields)

@@ -365,6 +365,9 @@ components:
         reason: {type: [string, "null"], description: Why it is a dead letter.}
         prompts: {type: array, items: {type: string}, description: The ids of its prompts.}
         resumed_as: {type: [string, "null"], description: The turn that went on after them.}
+        answered_in:
+          type: [string, "null"]
+          description: If its message steered an answer, the turn that has that answer.
     ToolState: {enum: [running, done, failed]}
     Choice:
       type: object
