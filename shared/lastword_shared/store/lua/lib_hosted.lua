@@ -18,6 +18,7 @@ local function drop_file(id)
 end
 
 local function drop_entry(id)
+  drop_file(id)
   call('HDEL', entries, id)
   call('ZREM', order, id)
   call('ZREM', changes, id)

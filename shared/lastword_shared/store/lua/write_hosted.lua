@@ -7,7 +7,6 @@ if (args.action == 'add') == (existed == 1) then return existed end
 
 if args.action == 'remove' then
   drop_entry(id)
-  drop_file(id)
 else
   local revision = next_revision()
   call('HSET', entries, id, ARGV[2])
