@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lastword import stdio
-from lastword.commands import accounts, chat, operate, roles, send
+from lastword.commands import accounts, chat, links, operate, roles, send
 from lastword_shared.errors import LastwordError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
 )
-for commands in (chat, roles, send, operate, accounts):
+for commands in (chat, roles, send, operate, accounts, links):
     app.add_typer(commands.app)
 
 

@@ -4,15 +4,20 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import typer
 
+from lastword import stdio
 from lastword.commands import run
 from lastword.settings import load_settings
 from lastword_platforms.catalog import CATALOG
+from lastword_shared.errors import LastwordError
 from lastword_shared.runtime import logs, tracing
+from lastword_shared.runtime.role import cancel
 from lastword_shared.settings import Settings
 from lastword_shared.settings.variables import dotenv
 
@@ -22,12 +27,17 @@ app = typer.Typer()
 
 @app.command()
 def up() -> None:
-    """Run all four roles in one process, on a Redis of its own if none is set."""
+    """Run all four roles in one process, on a Redis of its own if none is set.
+
+    With no account, it prints a link to a chat in the browser.
+    """
+    from lastword.local_chat import with_local_chat
     from lastword.own_redis import with_redis
     from lastword_shared.runtime.role import ALL_ROLES
 
     with with_redis(_settings(), log.warning, own_home=True) as settings:
-        run(_serve(settings, ALL_ROLES))
+        local = with_local_chat(settings)
+        run(_serve(local or settings, ALL_ROLES, _print_link if local else None))
 
 
 @app.command()
@@ -61,7 +71,20 @@ def _settings() -> Settings:
     return settings
 
 
-async def _serve(settings: Settings, roles: Sequence[str]) -> None:
+async def _print_link(settings: Settings, port: int) -> None:
+    """The link holds a pass, so it goes to standard output and not into the log."""
+    from lastword.local_chat import local_link
+
+    link = await local_link(settings, port)
+    with suppress(LastwordError):  # The roles need no standard output.
+        stdio.write_line(sys.stdout, f"Open this link to chat: {link}")
+
+
+async def _serve(
+    settings: Settings,
+    roles: Sequence[str],
+    greet: Callable[[Settings, int], Coroutine[None, None, None]] | None = None,
+) -> None:
     from lastword.stack import ECHO_NOTICE, running
 
     stop = asyncio.Event()
@@ -72,9 +95,14 @@ async def _serve(settings: Settings, roles: Sequence[str]) -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    async with running(settings, roles):
+    async with running(settings, roles) as service:
         if "agent" in roles and any(map(settings.echoes, settings.agents or [""])):
             log.warning(ECHO_NOTICE)
         gc.freeze()  # the SDKs' many classes need not be walked by every collection
         gc.set_threshold(10_000)  # nor the objects of every call in flight
-        await stop.wait()
+        # It waits for Redis, which must not keep a signal from being obeyed.
+        greetings = [asyncio.create_task(greet(settings, service.port or 0))] if greet else []
+        try:
+            await stop.wait()
+        finally:
+            await cancel(*greetings)

@@ -8,6 +8,7 @@ from lastword_platforms.matrix.settings import MatrixSettings
 from lastword_platforms.signal.settings import SignalSettings
 from lastword_platforms.slack.settings import SlackSettings
 from lastword_platforms.telegram.settings import TelegramSettings
+from lastword_platforms.web.settings import WebSettings
 from lastword_platforms.webhook.settings import WebhookSettings
 from lastword_shared.seam.platform import Catalog, Platform
 
@@ -41,6 +42,11 @@ CATALOG = Catalog(
         MatrixSettings,
         adapter="lastword_platforms.matrix.send:MatrixAdapter",
         source="lastword_platforms.matrix.receive:MatrixSource",
+    ),
+    Platform(
+        WebSettings,
+        adapter="lastword_platforms.web.send:WebAdapter",
+        source="lastword_platforms.web.receive:WebSource",
     ),
     Platform(
         EmailSettings,

@@ -19,6 +19,7 @@ from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
 from lastword_shared.runtime.role import cancel
+from lastword_shared.seam.hosting import Hosting, Site
 from lastword_shared.seam.inbound import Addressed, Edit, Inbound, Message, Press
 from lastword_shared.seam.source import Source, Webhook
 from lastword_shared.settings import Settings
@@ -55,6 +56,8 @@ class Pipeline:
     ) -> None:
         """Without a `lease`, the account has one of its own, under its name."""
         self.webhook: Webhook | None = None
+        self.site: Site | None = None
+        self.hosting = Hosting(store.hosted, store.passes, settings)
         self._account, self._store = account, store
         self._patiently = Patience(account)
         self._lease = lease or SharedLease(store, account)
@@ -106,6 +109,14 @@ class Pipeline:
             yield
         finally:
             self.webhook = None
+
+    @contextmanager
+    def serving_site(self, site: Site) -> Iterator[None]:
+        self.site = site
+        try:
+            yield
+        finally:
+            self.site = None
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         await self._lease.lead(work)

@@ -7,6 +7,7 @@ from aiohttp import web
 from lastword_producer.ingress.api import Api
 from lastword_producer.ingress.console import console_routes
 from lastword_producer.ingress.receivers import Receivers
+from lastword_producer.ingress.sites import site_route
 from lastword_producer.ingress.webhooks import webhook_route
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.runtime.role import Role, cancel, wait_for
@@ -28,7 +29,8 @@ class Ingress(Role):
     def mount(self, app: web.Application) -> None:
         self._api.mount(app)
         app.add_routes(self._console)
-        app.add_routes([webhook_route(self._receivers.pipelines)])
+        pipelines = self._receivers.pipelines
+        app.add_routes([webhook_route(pipelines), site_route(pipelines)])
 
     async def run(self) -> None:
         tasks = [asyncio.create_task(w) for w in (self._receivers.run(), self._registry.follow())]

@@ -52,6 +52,8 @@ async def put_account(registry: Registry, name: str, given: object) -> Report:
     """Nothing is stored unless the platform takes the credentials, or has no way to try them."""
     _check_changeable(registry, name)
     account = read_account(registry.catalog, name, given)
+    if not account.is_enabled:
+        raise InvalidInput('the account is not enabled: add "enabled": true, or remove it')
     text = _as_json(given)
     try:
         registry.settings.check_agent(account.agent, "agent")

@@ -5,10 +5,12 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from lastword_shared.errors import SettingsError
+from lastword_shared.seam.hosting import HostedAccount
 from lastword_shared.settings.accounts import Account
 
 if TYPE_CHECKING:
     from lastword_shared.seam.adapter import Adapter
+    from lastword_shared.store.hosted import HostedChats
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +49,11 @@ class Catalog:
         self.settings = {platform.name: platform.settings for platform in platforms}
         self.loggers = tuple(name for platform in platforms for name in platform.loggers)
 
-    def open_adapter(self, account: Account) -> "Adapter":
+    def open_adapter(self, account: Account, hosted: "HostedChats | None" = None) -> "Adapter":
+        """A hosted account delivers into `hosted`. An adapter that is only checked needs none."""
         platform = self._by_name[account.platform]
-        adapter: Adapter = platform.load(platform.adapter)(account)
+        arguments = (account, hosted) if isinstance(account, HostedAccount) else (account,)
+        adapter: Adapter = platform.load(platform.adapter)(*arguments)
         return adapter
 
     def source_of(self, account: Account) -> Any:

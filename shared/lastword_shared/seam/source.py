@@ -16,6 +16,7 @@ import orjson
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
+from lastword_shared.seam.hosting import Hosting, Site
 from lastword_shared.seam.inbound import Inbound
 
 
@@ -55,6 +56,9 @@ for 401, `InvalidInput` for 400, and `Unavailable` for 503."""
 class Inlet(Protocol):
     """What ingress offers to the source of one account. All of it waits out an outage of Redis."""
 
+    hosting: Hosting
+    """For a hosted platform. Unlike the rest, it raises `Unavailable` in an outage."""
+
     def hand_in(self, inbound: Inbound) -> asyncio.Future[bool]:
         """Takes what was heard, in the order of the calls, and returns at once.
 
@@ -65,6 +69,9 @@ class Inlet(Protocol):
 
     def serving(self, webhook: Webhook) -> AbstractContextManager[None]:
         """Within this block, posts to `/webhooks/<account name>` go to `webhook`."""
+
+    def serving_site(self, site: Site) -> AbstractContextManager[None]:
+        """Within this block, all requests under `/chat/<account name>/` go to `site`."""
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Runs `work` whenever this replica holds the account's lease, and cancels it when the

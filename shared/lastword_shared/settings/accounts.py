@@ -20,6 +20,11 @@ class Account(Section):
     """It names the entry of `agents` that answers here. Without it, the `agent` section does."""
 
     @property
+    def is_enabled(self) -> bool:
+        """Most accounts exist by having credentials. One that needs none must be turned on."""
+        return True
+
+    @property
     def identity(self) -> str | None:
         """Tells this bot from every other on its platform, where the settings alone can.
 

@@ -172,4 +172,5 @@ class Settings(Section):
 
     def all_accounts(self) -> dict[str, Account]:
         sections = {name: value for name, value in self if isinstance(value, Account)}
-        return sections | getattr(self, "accounts", {})
+        accounts = sections | getattr(self, "accounts", {})
+        return {name: account for name, account in accounts.items() if account.is_enabled}

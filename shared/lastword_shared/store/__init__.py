@@ -9,7 +9,9 @@ from lastword_shared.store.access import Access
 from lastword_shared.store.accounts import Accounts
 from lastword_shared.store.chats import Chats
 from lastword_shared.store.files import Files
+from lastword_shared.store.hosted import HostedChats
 from lastword_shared.store.intake import Intake
+from lastword_shared.store.passes import Passes
 from lastword_shared.store.people import People
 from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.providers import Providers
@@ -40,6 +42,8 @@ class Store:
         self.turns = Turns(self.shards)
         self.files = Files(self.shards)
         self.chats = Chats(self.shards)
+        self.hosted = HostedChats(self.shards, settings.limits)
+        self.passes = Passes(self.shards)
         self.prompts = Prompts(self.shards)
         self.providers = Providers(self.shards)
         self.retries = Retries(self.shards, settings.limits)

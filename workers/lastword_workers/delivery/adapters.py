@@ -45,7 +45,7 @@ class Adapters:
     def __init__(self, registry: Registry) -> None:
         self._registry, self._absences = registry, Absences()
         self._lasting: dict[str, Adapter] = {API: Followed()} | {
-            name: registry.catalog.open_adapter(each) for name, each in registry.configured.items()
+            name: self._build(each) for name, each in registry.configured.items()
         }
         self._opened: dict[tuple[str, Account], _Opened] = {}
 
@@ -106,7 +106,10 @@ class Adapters:
         record, seconds = await self._registry.store.accounts.get_removed(name)
         return self._registry.open(name, record) if record else None, seconds
 
+    def _build(self, account: Account) -> Adapter:
+        return self._registry.catalog.open_adapter(account, self._registry.store.hosted)
+
     def _open(self, name: str, account: Account) -> _Opened:
         if (name, account) not in self._opened:
-            self._opened[name, account] = _Opened(self._registry.catalog.open_adapter(account))
+            self._opened[name, account] = _Opened(self._build(account))
         return self._opened[name, account]

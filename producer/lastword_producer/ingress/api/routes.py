@@ -15,6 +15,7 @@ from lastword_producer.ingress.api.administration import Administration
 from lastword_producer.ingress.api.body import Body, check_values, media_type, problem, unsupported
 from lastword_producer.ingress.api.guard import DESCRIPTION, Refusal, error_response, guard
 from lastword_producer.ingress.api.operating import OperatingRoutes
+from lastword_producer.ingress.api.passes import pass_routes
 from lastword_producer.ingress.api.prompts import PromptRoutes
 from lastword_producer.ingress.api.scheduled import ScheduledRoutes
 from lastword_producer.offers import Offers
@@ -72,6 +73,7 @@ class Api:
         self._prompts.add_to(api.router)
         self._operating.add_to(api.router)
         api.add_routes(Administration(self._registry).routes())
+        api.add_routes(pass_routes(self._registry, self._chat))
         api.router.add_get("/openapi.json", self._describe, allow_head=False, name=DESCRIPTION)
         app.add_subapp("/v1", api)
 

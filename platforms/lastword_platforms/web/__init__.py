@@ -1,0 +1,1 @@
+"""A chat in the browser, which lastword hosts itself."""

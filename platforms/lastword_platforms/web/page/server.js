@@ -1,0 +1,110 @@
+// The pass, and every request that carries it.
+
+const SILENCE_MS = 20_000; // The feed says something every 5 s.
+const POST_MS = 30_000;
+const UPLOAD_BYTES_PER_MS = 50;
+
+/** Asking again would not help. The message is the server's. */
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** The tab's history keeps this through a reload, also in a frame that may use no storage. */
+export function remember(fields) {
+  history.replaceState({ ...history.state, ...fields }, "", location.pathname);
+}
+
+/** Takes a pass out of the address. What was unsent stays only if its chat and person do. */
+export function takePass(earlier = history.state) {
+  const pass = location.hash.slice(1);
+  if (!pass) return;
+  const isSameHolder = earlier?.pass?.split(".")[0] === pass.split(".")[0];
+  remember({ pass, unsent: isSameHolder ? earlier.unsent : [] });
+}
+
+async function request(path, options) {
+  const pass = encodeURIComponent(history.state?.pass ?? "");
+  const headers = { Authorization: `Bearer ${pass}`, "Content-Type": "application/json" };
+  const response = await fetch(`api/${path}`, { ...options, headers, cache: "no-store" });
+  if (response.ok) return response;
+  if ([400, 401, 403, 413].includes(response.status) || (response.status === 404 && path.startsWith("files/"))) {
+    throw new Refusal(response.status, (await response.text()).slice(0, 200));
+  }
+  throw new Error(`status ${response.status}`);
+}
+
+function pause(failures) {
+  const ms = Math.min(250 * 2 ** failures, 5000) * (0.5 + Math.random());
+  return new Promise((resume) => setTimeout(resume, ms));
+}
+
+async function untilAnswered(attempt) {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+    }
+    await pause(failures);
+  }
+}
+
+/** Posts until the server has it or refuses it. The server takes a repeat only once. */
+export function post(path, fields) {
+  const body = JSON.stringify(fields);
+  return untilAnswered(async () => {
+    const signal = AbortSignal.timeout(Math.ceil(POST_MS + body.length / UPLOAD_BYTES_PER_MS));
+    return (await request(path, { method: "POST", body, signal })).json();
+  });
+}
+
+/** Returns an address for an entry's file, under a type that the caller knows to be harmless. */
+export async function download(entry, type) {
+  const bytes = await untilAnswered(async () => (await request(`files/${encodeURIComponent(entry)}`)).arrayBuffer());
+  return URL.createObjectURL(new Blob([bytes], { type }));
+}
+
+async function readFeed(onEvent) {
+  const abort = new AbortController();
+  const giveUp = () => abort.abort();
+  let timer = setTimeout(giveUp, SILENCE_MS);
+  // A browser has six connections for each HTTP/1 server, so a hidden tab gives its own back.
+  document.addEventListener("visibilitychange", giveUp, { signal: abort.signal });
+  try {
+    const response = await request("feed", { signal: abort.signal });
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let rest = "", read; !(read = await reader.read()).done; ) {
+      clearTimeout(timer);
+      timer = setTimeout(giveUp, SILENCE_MS);
+      const events = (rest + read.value).split("\n\n");
+      rest = events.pop();
+      for (const event of events) onEvent(JSON.parse(event.slice("data: ".length)));
+    }
+  } finally {
+    clearTimeout(timer);
+    giveUp();
+  }
+}
+
+/** Follows the chat until the pass is refused. Each new connection starts with the whole chat. */
+export async function follow(onEvent, onBreak) {
+  for (let failures = 0; ; failures++) {
+    try {
+      await readFeed((event) => {
+        if (event.type === "changes") failures = 0;
+        onEvent(event);
+      });
+    } catch (error) {
+      if (error instanceof Refusal) return;
+    }
+    if (document.hidden) {
+      await new Promise((shown) => document.addEventListener("visibilitychange", shown, { once: true }));
+    } else {
+      onBreak();
+      await pause(failures);
+    }
+  }
+}

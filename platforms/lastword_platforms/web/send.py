@@ -1,0 +1,81 @@
+"""Writes an answer's pages into Redis, from where any ingress shows them to a browser."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from lastword_platforms.web.entries import answer_entry, file_entry
+from lastword_platforms.web.settings import WebSettings
+from lastword_shared.errors import Unavailable
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import (
+    Adapter,
+    Call,
+    Capabilities,
+    Done,
+    Gone,
+    Origin,
+    Outcome,
+    Permanent,
+    Unknown,
+)
+from lastword_shared.seam.budget import Budget
+from lastword_shared.store.hosted import HostedChats
+from lastword_shared.text.body import Body, Layout
+
+_CAPABILITIES = Capabilities(
+    # Each preview carries its whole page, so a longer page would cost more for each word.
+    layouts=(Layout("spans", 8000, max_spans=500),),
+    edits=True,
+    files=True,
+    buttons=True,
+    dedupe="key",
+    edit_interval=0.15,
+)
+
+
+class WebAdapter(Adapter):
+    def __init__(self, account: WebSettings, chats: HostedChats) -> None:
+        self._chats = chats
+
+    def capabilities(self, chat: Address) -> Capabilities:
+        return _CAPABILITIES
+
+    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+        return [Budget(f"chat:{chat.chat}", per_second=20, burst=20, reserve=2)]
+
+    async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
+        return await self._add(chat, origin.key, answer_entry(body))
+
+    async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
+        return await self._add(chat, origin.key, file_entry(file), file.data)
+
+    async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
+        return await _change(lambda: self._chats.replace(chat, message_id, answer_entry(body)))
+
+    async def delete(self, chat: Address, message_id: str) -> Outcome:
+        return await _change(lambda: self._chats.remove(chat, message_id))
+
+    async def check(self) -> Outcome:
+        """There are no credentials that could be wrong, so this needs no store."""
+        return Done()
+
+    async def close(self) -> None:
+        """The connection to Redis belongs to the role."""
+
+    async def _add(
+        self, chat: Address, key: str, content: str, file: bytes | None = None
+    ) -> Outcome:
+        if chat.thread:
+            return Permanent("a web chat has no threads")
+        try:
+            await self._chats.add(chat, key, content, file)
+        except Unavailable:
+            return Unknown("Redis is unavailable")
+        return Done(key)
+
+
+async def _change(write: Callable[[], Awaitable[bool]]) -> Outcome:
+    try:
+        return Done() if await write() else Gone()
+    except Unavailable:
+        return Unknown("Redis is unavailable")
