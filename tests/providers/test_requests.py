@@ -105,6 +105,7 @@ async def test_the_key_parameters_and_headers_are_sent(api, model, chain_of):
     assert (body["temperature"], body.get("max_tokens") or body["max_output_tokens"]) == (0.2, 9)
     assert "stream_options" not in body
     assert (headers["Authorization"], headers["X-Team"]) == ("Bearer k", "7")
+    assert headers.get("X-Api-Key") == ("k" if api == "anthropic" else None)
 
 
 async def test_nothing_from_the_environment_reaches_another_server(

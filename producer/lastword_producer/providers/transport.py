@@ -52,7 +52,7 @@ class Transport:
             ambient = (h for h in self._client.default_headers if h.lower() not in _COMMON_HEADERS)
             headers = dict.fromkeys(ambient, sdk.Omit()) | headers
             if is_anthropic and key:
-                headers["X-Dialect-Key"] = key
+                headers["X-Api-Key"] = key
         headers["Accept-Encoding"] = "identity"  # compression holds deltas back
         headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
         self._headers = {name.title(): value for name, value in headers.items()}
