@@ -1,6 +1,10 @@
+import ast
 from graphlib import TopologicalSorter
+from importlib.resources import files
 
 import grimp
+
+from lastword_platforms.catalog import CATALOG
 
 PACKAGES = [
     "lastword",
@@ -14,3 +18,25 @@ def test_no_modules_import_each_other_in_a_cycle():
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert "lastword_producer.writer" in imports["lastword_producer.publisher"]
     TopologicalSorter(imports).prepare()  # It raises an error that names the cycle.
+
+
+def test_no_platform_imports_another():
+    graph = grimp.build_graph("lastword_platforms", cache_dir=None)
+    folders = {
+        (importer.split(".")[1], imported.split(".")[1])
+        for importer in graph.modules
+        for imported in graph.find_modules_directly_imported_by(importer)
+    }
+    assert {one for one, other in folders if one != other} == {"catalog"}
+
+
+def test_no_code_in_shared_producer_or_workers_singles_out_a_platform():
+    """It would need the platform's name as a value, since its `Settings` has no such section."""
+    found = {
+        (path.name, node.value)
+        for package in ("lastword_shared", "lastword_producer", "lastword_workers")
+        for path in files(package).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Constant) and str(node.value).rstrip(":") in CATALOG.settings
+    }
+    assert found == {("tex.py", "matrix")}  # That one is the TeX environment.

@@ -19,10 +19,6 @@ local function fields(key, ...)
   return found
 end
 
-local function characters(text)
-  return select(2, string.gsub(text, '[^\128-\191]', ''))
-end
-
 -- What a stream's entry counts toward a page: its own bytes, and some for its handling.
 local function weight(entry)
   local bytes = ENTRY_BYTES
