@@ -49,6 +49,15 @@ async def test_a_throttled_turn_says_so_holds_no_worker_and_costs_no_try(pipelin
     assert (await pipeline.store.watch.backlog()).counts["waiting_for_model"] == 0
 
 
+async def test_a_chat_that_does_not_stream_is_told_of_the_wait_too(pipeline):
+    pipeline.model.script(THROTTLED)
+    await pipeline.start(streaming={"enabled": False})
+    turn = await pipeline.ask()
+    await pipeline.shows(LINE)
+    pipeline.model.script("At last.")
+    assert await pipeline.delivered(turn) == ["At last."]
+
+
 async def test_stop_ends_a_wait_without_asking_the_model_again(pipeline):
     pipeline.model.script(Say(status=429, headers={"Retry-After": "200"}))
     await pipeline.start()

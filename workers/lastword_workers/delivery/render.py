@@ -72,7 +72,8 @@ class Renderer:
         self._room = at_most
         rules, final = self._rules, transcript.final
         layout = rules.can.layouts[min(ledger.layout, len(rules.can.layouts) - 1)]
-        streaming = rules.transport != "off" and {"edit", "preview"}.isdisjoint(ledger.refused)
+        can_replace = {"edit", "preview"}.isdisjoint(ledger.refused)
+        streaming = rules.transport != "off" and can_replace
         pages: list[Page] = []
         segments = self._segments_of(final) if final else transcript.closed
         if not rules.can.edits:
@@ -81,7 +82,9 @@ class Renderer:
             for index, segment in enumerate(segments):
                 pages += self._segment(layout, index, segment)
             if streaming and not final:
-                pages += self._open_segment(layout, transcript)
+                pages += _live(self._open_segment(layout, transcript))
+            elif can_replace and not final:
+                pages += _live(self._waiting_line(layout, transcript))
         if final and final.text and not any(page.kind == "text" for page in pages):
             pages.append(Page(Body(_BLANK if is_blank(final.text) else final.text.strip()[:40])))
         if final and rules.can.files:
@@ -114,14 +117,16 @@ class Renderer:
     def _open_segment(self, layout: Layout, transcript: Transcript) -> list[Page]:
         index, segment = len(transcript.closed), transcript.open
         pages = list(self._segment(layout, index, segment, transcript.progress))
-        if transcript.waiting:
-            pages += self._pages(layout, "waiting", index, f"⏳ {transcript.waiting}")
+        pages += self._waiting_line(layout, transcript)
         if not pages and segment.tools and self._rules.tool_status == "transient":
             line = _line(replace(segment.tools[-1], state="running"), transcript.progress)
             pages += self._pages(layout, "tools", index, line)
-        if pages:
-            pages[-1] = Page(pages[-1].body, pages[-1].kind, live=True)
         return pages
+
+    def _waiting_line(self, layout: Layout, transcript: Transcript) -> list[Page]:
+        if not transcript.waiting:
+            return []
+        return self._pages(layout, "waiting", len(transcript.closed), f"⏳ {transcript.waiting}")
 
     def _prompt_pages(
         self, layout: Layout, prompts: Sequence[Prompt], ledger: Ledger
@@ -187,6 +192,10 @@ class Renderer:
             layout = replace(layout, markup="plain")
         # Finished pages keep the cursor's room too, so that no text moves at the final.
         return Pager(layout, reserve=layout.measure(self._rules.cursor), quote=part == "reasoning")
+
+
+def _live(pages: list[Page]) -> list[Page]:
+    return [*pages[:-1], Page(pages[-1].body, pages[-1].kind, live=True)] if pages else []
 
 
 def _line(tool: Tool, progress: str) -> str:
