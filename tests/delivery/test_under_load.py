@@ -168,6 +168,18 @@ async def test_a_long_final_that_was_not_streamed_is_paged_off_the_event_loop(
     assert threads and threading.main_thread() not in threads
 
 
+async def test_outside_streams_that_would_fill_a_worker_leave_room_for_a_person(pipeline):
+    await pipeline.start(delivery={"max_chats": 3})
+    writers = [await pipeline.writer(Address("api", str(number))) for number in range(5)]
+    for writer in writers:
+        writer.text("It goes on")
+        await writer.save({})
+    pipeline.model.script("For you.")
+    assert await pipeline.delivered(await pipeline.ask()) == ["For you."]
+    for turn in [await pipeline.finish(writer) for writer in writers]:
+        await pipeline.state(turn, "delivered")
+
+
 async def test_a_chat_is_left_to_the_worker_that_has_its_account(pipeline):
     claim = pipeline.store.chats.claim
     other = Store(pipeline.settings())

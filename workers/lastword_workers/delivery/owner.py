@@ -45,6 +45,8 @@ REREAD_SECONDS = 3
 """An outage can swallow a ring of the bell."""
 STALE_SECONDS = 3
 """A permit older than this may have outlived its lease."""
+NEARLY_FULL = 0.9
+"""Past this share of `delivery.max_chats`, a worker keeps its room for people who wait."""
 
 
 class Owner:
@@ -99,6 +101,8 @@ class Owner:
             seconds = wait.until - self._now()
             if wait.parked and seconds > PARK_SECONDS:
                 return seconds
+            if self._should_make_room(turn):
+                return min(max(seconds, PARK_SECONDS), REREAD_SECONDS)
             if wait.ignores_text or self._listening:
                 seconds = min(seconds + 0.001, REREAD_SECONDS)
                 if wait.preview:
@@ -109,6 +113,12 @@ class Owner:
                 await self.lineup.check_silent_turns()
             await self._read(listen=not wait.ignores_text)
         return None
+
+    def _should_make_room(self, turn: OwnedTurn) -> bool:
+        """Outside streams and waits for a model can last, so on a full worker they take turns."""
+        if turn.is_awaited and not turn.transcript.waiting:
+            return False
+        return len(self._peers) > max(1, self._settings.delivery.max_chats * NEARLY_FULL)
 
     async def _read(self, listen: bool) -> None:
         self.bell.clear()
