@@ -8,7 +8,7 @@ x-role: &role
     - path: .env
       required: false
   environment:
-    LASTWORD_REDIS_URL: redis://redis:6379
+    LASTWORD_REDIS_URL: ${ROLES_REDIS_URL:-redis://redis:6379}
     LASTWORD_HTTP__HOST: 0.0.0.0
     LASTWORD_HTTP__PORT: "8080"
   volumes:
@@ -39,6 +39,15 @@ x-role: &role
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+
+x-node: &node
+  profiles: [cluster]
+  image: redis:7.4-alpine
+  command: >-
+    redis-server --dir /data --appendonly yes --appendfsync always --save ""
+    --maxmemory ${REDIS_MAXMEMORY:-0} --maxmemory-policy noeviction --protected-mode no
+    --cluster-enabled yes --cluster-node-timeout 5000 --cluster-require-full-coverage no
+  restart: unless-stopped
 
 services:
   ingress:
@@ -73,5 +82,38 @@ services:
       start_period: 120s
     restart: unless-stopped
 
+  # The profile `cluster` adds three primaries, each with a replica: docs/deploy.md.
+  node1: {<<: *node, volumes: ["node1:/data"]}
+  node2: {<<: *node, volumes: ["node2:/data"]}
+  node3: {<<: *node, volumes: ["node3:/data"]}
+  node4: {<<: *node, volumes: ["node4:/data"]}
+  node5: {<<: *node, volumes: ["node5:/data"]}
+  node6: {<<: *node, volumes: ["node6:/data"]}
+
+  # It forms the cluster once. Later it tells the nodes their new addresses.
+  form-cluster:
+    profiles: [cluster]
+    image: redis:7.4-alpine
+    depends_on: [node1, node2, node3, node4, node5, node6]
+    restart: on-failure
+    command:
+      - sh
+      - -ec
+      - |
+        for node in node1 node2 node3 node4 node5 node6; do
+          redis-cli -e -h $$node ping
+          nodes="$$nodes $$(getent hosts $$node | cut -d ' ' -f 1):6379"
+        done
+        if redis-cli -h node1 cluster info | grep -q '^cluster_slots_assigned:0'; then
+          exec redis-cli --cluster create $$nodes --cluster-replicas 1 --cluster-yes
+        fi
+        for node in $$nodes; do redis-cli -h node1 cluster meet $${node%:*} 6379; done
+
 volumes:
   redis:
+  node1:
+  node2:
+  node3:
+  node4:
+  node5:
+  node6:

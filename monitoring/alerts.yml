@@ -51,6 +51,13 @@ groups:
         annotations:
           summary: Redis has used three quarters of its memory.
 
+      - alert: LastwordShardAway
+        expr: min(lastword_shards_away) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Redis does not serve some shards, so their chats wait.
+
       - alert: LastwordReplicaAway
         expr: max(lastword_redis_replica_away) > 0
         for: 2m

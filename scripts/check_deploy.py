@@ -84,7 +84,8 @@ def check_compose(folder: Path) -> None:
     run("docker-compose", "config", "--quiet", cwd=folder, env=without_engine)
     shutil.copy(ROOT / ".env.example", folder / ".env")
     run("docker-compose", "config", "--quiet", cwd=folder, env=without_engine)
-    print("ok: docker-compose.yml, with .env.example and without")
+    run("docker-compose", "--profile=cluster", "config", "--quiet", cwd=folder, env=without_engine)
+    print("ok: docker-compose.yml, with .env.example and without, and with its cluster")
 
 
 def check_alerts() -> None:
@@ -125,6 +126,13 @@ def check_kubernetes(kubectl: Kubectl) -> None:
     apply(known)
     advice = "" if crds else " (set KEDA_CRDS to check KEDA's own)"
     print(f"ok: k8s/keda, {len(known)} of {len(keda)} objects{advice}")
+
+    sharded = list(yaml.safe_load_all(kubectl("kustomize", ROOT / "k8s/cluster-keda")))
+    known = [item for item in sharded if crds or not item["apiVersion"].startswith("keda.sh/")]
+    kubectl("delete", "statefulset", "lastword-redis", "--namespace=lastword")
+    apply(known)
+    apply([pod_of(item) for item in known if item["kind"] == "StatefulSet"], "--dry-run=server")
+    print(f"ok: k8s/cluster and k8s/cluster-keda, {len(known)} of {len(sharded)} objects{advice}")
 
     monitoring = list(yaml.safe_load_all(kubectl("kustomize", ROOT / "k8s/prometheus")))
     print(f"ok: k8s/prometheus builds, with {len(monitoring)} objects that are not applied")

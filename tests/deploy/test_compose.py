@@ -1,4 +1,5 @@
 import asyncio
+import re
 import shlex
 import sys
 
@@ -17,7 +18,11 @@ SERVICES = documents("docker-compose.yml")[0]["services"]
 @pytest.mark.parametrize("role", ALL_ROLES)
 def test_a_role_starts_on_the_example_and_has_time_to_drain(role, load):
     service = SERVICES[role]
-    settings = load(service["environment"], {".env": text(".env.example")})
+    environment = {
+        name: re.sub(r"\$\{\w+:-(.*)\}", r"\1", value)
+        for name, value in service["environment"].items()
+    }
+    settings = load(environment, {".env": text(".env.example")})
     assert service["command"] == [role]
     assert settings.http.host == "0.0.0.0"
     assert settings.redis_url.get_secret_value() == "redis://redis:6379"

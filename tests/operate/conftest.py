@@ -8,6 +8,8 @@ from tests.support.operating import Cli
 def cli(settings, monkeypatch, capsys, tmp_path):
     cli = Cli(monkeypatch, capsys, tmp_path)
     cli.set(REDIS_URL=settings.redis_url.get_secret_value(), PREFIX=settings.prefix)
+    if settings.shards:
+        cli.set(SHARDS=settings.shards)
     return cli
 
 

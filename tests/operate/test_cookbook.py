@@ -21,13 +21,14 @@ RECIPES = dict(re.findall(r"^### (.*?)\n.*?```sh\n(.*?)```", PAGE, re.S | re.M))
 
 
 @pytest.fixture
-def start(settings, redis_url):
+def start(store, redis_url):
+    shard, fleet = store.shards.of_chat(CHAT).key.prefix, store.shards.home.key.prefix
+
     def start(title, turn=""):
-        script = RECIPES[title].replace("lastword:", f"{settings.prefix}:")
-        script = script.replace("redis-cli", f"redis-cli -p {urlsplit(redis_url).port}")
+        script = RECIPES[title].replace("redis-cli", f"redis-cli -p {urlsplit(redis_url).port}")
         return asyncio.create_subprocess_shell(
             script,
-            env=os.environ | {"CHAT": str(CHAT), "TURN": turn},
+            env=os.environ | {"CHAT": str(CHAT), "TURN": turn, "SHARD": shard, "FLEET": fleet},
             stdout=asyncio.subprocess.PIPE,
             start_new_session=True,
         )
@@ -61,7 +62,8 @@ async def test_each_recipe_shows_what_it_promises(pipeline, store, dead_turn, st
     assert (f"delivery {owner}" in workers, lease_until.isdigit(), answering) == (1, 1, running)
     lacking = await lines("See what lacks an ack")
     assert set(lacking) == {f"{running} {CHAT} running", f"{queued} {CHAT} queued"}
-    await pipeline.redis("SET", "parked", "telegram", running, "EX", 600)
+    for link in store.shards:
+        await link.command("SET", link.key("parked", "telegram"), running, "EX", 600)
     of_chat, of_account = map(int, await lines("See whether a chat is parked"))
     assert of_chat == -2 < of_account
     prompt = await store.prompts.offer(CHAT, approval_prompt("pay", {}, ""))

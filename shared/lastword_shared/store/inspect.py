@@ -50,8 +50,12 @@ class Inspect:
 
     async def parked_for(self, name: str) -> float:
         """The seconds that a room or an account has yet to wait."""
-        link = self.shards.of_chat(name)
-        return _seconds(await link.command("PTTL", link.key("parked", name)))
+        # Every shard knows of an account's wait, so any that answers will do.
+        links = [self.shards.of_chat(name)] if ":" in name else await self.shards.locate_primaries()
+        left = await self.shards.ask_reachable(
+            lambda link: link.command("PTTL", link.key("parked", name)), links
+        )
+        return _seconds(max(left.values()))
 
     async def situation(self, turn: str) -> Situation:
         found = await self.situations([turn] if turn.isalnum() else [])
