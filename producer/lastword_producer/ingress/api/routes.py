@@ -216,6 +216,7 @@ def _described(turn: TurnRecord) -> web.Response:
             "reason": turn.reason or None,
             "prompts": [prompt.id for prompt in turn.prompts],
             "resumed_as": turn.resumed_as or None,
+            "answered_in": (final and final.answered_in) or None,
         }
     )
 
