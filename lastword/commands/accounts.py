@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lastword.commands.operate import Json, _settings, _with_store
+from lastword.commands.operate import Json, fleet_settings, with_store
 from lastword.operate import administration as views
 from lastword.operate.console import Console, View, summary
 from lastword_platforms.catalog import CATALOG
@@ -148,8 +148,8 @@ def _report(make: Callable[["Registry"], Awaitable[Report]]) -> tuple[Report, se
     """Returns the settings' secrets too, which must be kept out of what is shown."""
     from lastword_shared.accounts.registry import Registry
 
-    settings = _settings()
-    report = _with_store(settings, lambda store: make(Registry(store, settings, CATALOG)))
+    settings = fleet_settings()
+    report = with_store(settings, lambda store: make(Registry(store, settings, CATALOG)))
     return report, secrets_of(settings)
 
 

@@ -41,12 +41,12 @@ def status(
     from lastword.operate import status
     from lastword_producer.reports.status import report
 
-    settings = _settings()
+    settings = fleet_settings()
     accounts, console = settings.all_accounts(), Console(as_json, secrets_of(settings))
     if watch:
-        _with_store(settings, lambda store: status.watch(store, accounts, console))
+        with_store(settings, lambda store: status.watch(store, accounts, console))
     else:
-        console.show(_with_store(settings, lambda s: report(s, accounts)), status.view)
+        console.show(with_store(settings, lambda s: report(s, accounts)), status.view)
 
 
 @app.command()
@@ -164,11 +164,27 @@ def drop(turn: Turn, as_json: Json = False) -> None:
 
 
 @app.command()
-def forget(chat: Chat, as_json: Json = False) -> None:
-    """Erase all that is stored about a chat and its threads. This cannot be undone."""
+def forget(
+    chat: Annotated[
+        str,
+        typer.Argument(metavar="CHAT", help="Such as telegram:1001. With --person, an account."),
+    ],
+    person: Annotated[
+        str | None, typer.Option(metavar="ID", help="Erase this person from all its chats.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Erase what is stored about a chat and its threads, or a person. This cannot be undone."""
+    from lastword.commands.accounts import show
     from lastword.operate import repairs
+    from lastword_shared.accounts.erasure import forget_person
 
-    _show(lambda store: repairs.forget(store, chat), summary, as_json, chat)
+    if person is None:
+        _show(lambda store: repairs.forget(store, chat), summary, as_json, chat)
+    elif ":" in chat:
+        raise typer.BadParameter("with --person, name an account, such as telegram, and not a chat")
+    else:
+        show(lambda registry: forget_person(registry, chat, person), summary, as_json)
 
 
 @app.command()
@@ -195,7 +211,7 @@ def reshard(
     """Move a stopped deployment onto the shards that the settings name. It can be repeated."""
     from lastword.operate import shards
 
-    settings = _settings()
+    settings = fleet_settings()
     if not settings.redis_url:
         raise SettingsError("LASTWORD_REDIS_URL is not set: name the Redis to move to")
     url = settings.redis_url.get_secret_value()
@@ -209,7 +225,7 @@ def doctor(as_json: Json = False) -> None:
     from lastword.operate import doctor
 
     try:
-        settings = _settings()
+        settings = fleet_settings()
     except SettingsError as error:
         report, secrets = doctor.unreadable(error), set()
     else:
@@ -227,7 +243,7 @@ def config(as_json: Json = False) -> None:
     Console(as_json).show(masked(load_settings()), config.view)
 
 
-def _settings(chat: Address | None = None) -> Settings:
+def fleet_settings(chat: Address | None = None) -> Settings:
     from lastword.own_redis import joining_redis, with_prefix_of
 
     logging.basicConfig(handlers=[logging.NullHandler()])  # what matters is in the report
@@ -238,11 +254,11 @@ def _settings(chat: Address | None = None) -> Settings:
 def _show(
     make: Callable[["Store"], Awaitable[Report]], view: View, as_json: bool, chat: str | None = None
 ) -> None:
-    settings = _settings(Address.parse(chat) if chat else None)
-    Console(as_json, secrets_of(settings)).show(_with_store(settings, make), view)
+    settings = fleet_settings(Address.parse(chat) if chat else None)
+    Console(as_json, secrets_of(settings)).show(with_store(settings, make), view)
 
 
-def _with_store(settings: Settings, work: Callable[["Store"], Awaitable[T]]) -> T:
+def with_store(settings: Settings, work: Callable[["Store"], Awaitable[T]]) -> T:
     from lastword_shared.store import Store
 
     if not settings.redis_url:

@@ -3,9 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from lastword_platforms.catalog import CATALOG
-from lastword_shared.accounts.erasure import forget_chat, forget_person
-from lastword_shared.accounts.registry import Registry
+from lastword_shared.accounts.erasure import forget_chat
 from lastword_shared.accounts.usage import report_usage
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
@@ -114,7 +112,9 @@ async def test_a_stopped_answer_is_counted(pipeline, ask, store):
     assert cost.turns == 1 and cost.input_tokens and cost.output_tokens
 
 
-async def test_forgetting_a_person_leaves_the_others_and_the_bill(pipeline, ask, store, settings):
+async def test_forgetting_a_person_leaves_the_others_and_the_bill(
+    pipeline, ask, store, settings, cli
+):
     await pipeline.start(providers=[])
     direct, group = Address("api", "direct"), {"heard": "DIRECTLY"}
     await ask("secret one", chat=direct)
@@ -126,7 +126,7 @@ async def test_forgetting_a_person_leaves_the_others_and_the_bill(pipeline, ask,
     await store.access.note_refused("api", Stranger("Ann", "Ann", "api:9"))
     total = (await report_usage(store, settings))["total"]
 
-    report = await forget_person(Registry(store, settings, CATALOG), "api", "Ann")
+    report = await cli.json("forget", "api", "--person", "Ann")
     assert (report["chats"], report["turns"]) == ([str(CHAT), str(direct)], 2)
     left = {}
     for link in store.shards:
@@ -139,3 +139,17 @@ async def test_forgetting_a_person_leaves_the_others_and_the_bill(pipeline, ask,
     await forget_chat(store, CHAT)
     (row,) = (await report_usage(store, settings))["rows"]
     assert (row["person"], row["tokens"]) == ("", total["tokens"])
+
+
+async def test_forgetting_a_person_in_mid_answer_ends_it_and_leaves_the_group_working(
+    pipeline, ask, store, cli
+):
+    pipeline.model.script(Say("A secret answer that goes on.", gate=Gate(after=2)), "Hello.")
+    await pipeline.start()
+    for text in ("secret one", "secret two"):
+        await ask.talk.say(text, heard="DIRECTLY")
+    await until(lambda: pipeline.model.requests)
+    report = await cli.json("forget", "api", "--person", "Ann")
+    assert (report["turns"], report["still_open"], await used(store)) == (2, 0, Cost())
+    assert (await ask("Hi", "Bob", heard="DIRECTLY")).final.text == "Hello."
+    assert "secret" not in json.dumps(pipeline.model.requests[-1].body)
