@@ -15,6 +15,7 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
 from lastword_shared.seam.adapter import Permanent
+from lastword_shared.store import Store
 from lastword_shared.store.hosted import HostedChats
 from lastword_shared.text.body import Body
 from tests.ingress.contract import FileContract, Hearing, People, Sent, SourceContract
@@ -40,7 +41,10 @@ class Pages(Harness):
 
     def __init__(self, settings, monkeypatch):
         self._redis = redis.from_url(settings.redis_url.get_secret_value(), decode_responses=True)
-        self._key, self._fault = f"{settings.prefix}:chat:{self.chat}:hosted", None
+        self._key, self._fault = (
+            Store(settings).shards.of_chat(self.chat).key("hosted", str(self.chat)),
+            None,
+        )
         write = HostedChats._write
 
         async def faulty_write(*arguments):

@@ -174,3 +174,17 @@ async def test_a_web_account_can_be_added_at_run_time(serving):
         ann = await Visitor.of(port, "shop:ann")
         await ann.say("Hello")
         assert await ann.settled() == ["Hello", "ok"]
+
+
+async def test_erasing_a_person_takes_their_messages_off_a_shared_page(serving, store):
+    async with serving() as port:
+        ann, bob = [await Visitor.of(port, "web:team", sender={"id": who}) for who in "ab"]
+        await ann.say("Mine", [File("a.txt", b"a secret", "text/plain")], key="k")
+        await ann.settled()
+        await bob.say("Yours")
+        assert await bob.settled() == ["Mine", "ok", "Yours", "ok"]
+        url = f"http://127.0.0.1:{port}/v1/accounts/web/people/a"
+        assert (await bob.call("GET", "files/q_k_0")).ok
+        assert (await call("DELETE", url, API_TOKEN)).ok
+        assert await bob.settled() == ["ok", "Yours", "ok"]
+        assert (await bob.call("GET", "files/q_k_0")).status == 404

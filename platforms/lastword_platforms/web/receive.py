@@ -107,11 +107,10 @@ class _Site:
         await self._chats.check_room(chat)
         if await self._inlet.allows(person.id, chat):  # A stranger's files are stored nowhere.
             for number, file in enumerate(attached):
-                await self._chats.add(
-                    chat, f"{entry}_{number}", file_entry(file, person), file.data
-                )
+                described = file_entry(file, person)
+                await self._chats.add(chat, f"{entry}_{number}", described, file.data, person.id)
         on_its_way = question_entry(person, question.text, is_asked=False)
-        await self._chats.add(chat, entry, on_its_way)
+        await self._chats.add(chat, entry, on_its_way, author=person.id)
         await self._store(_message(holder, entry, question.text, attached))
         if await self._chats.get(chat, entry) == on_its_way:
             asked = question_entry(person, question.text, is_asked=True)

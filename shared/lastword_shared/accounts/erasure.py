@@ -42,6 +42,7 @@ async def forget_person(registry: Registry, account: str, typed: str) -> Report:
         erased, left = await _erase_turns(store, traces, found, give_up_at)
         turns, still_open = turns + erased, still_open + left
         was_there = await traces.erase_talk() or found.own_turns or found.quoting_turns
+        was_there = await store.hosted.erase_author(address, person) or was_there
         also_unmarked = bool(found.own_turns or found.quoting_turns)
         if await traces.erase_history(also_unmarked=also_unmarked) or was_there:
             chats.append(chat)

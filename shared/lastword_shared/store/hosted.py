@@ -54,11 +54,18 @@ class HostedChats:
         """Raises `Full` if Redis takes on no new work. An answer is stored all the same."""
         await self._shards.of_chat(chat).check_room()
 
-    async def add(self, chat: Address, entry: str, content: str, file: bytes | None = None) -> None:
-        """Does nothing if the chat has an entry with this id."""
+    async def add(
+        self,
+        chat: Address,
+        entry: str,
+        content: str,
+        file: bytes | None = None,
+        author: str | None = None,
+    ) -> None:
+        """Does nothing if the chat has an entry with this id. `author` is a person's id."""
         if file is not None:
             await self._store_file(chat, entry, file)
-        await self._write(chat, "add", entry, content)
+        await self._write(chat, "add", entry, content, author)
 
     async def replace(self, chat: Address, entry: str, content: str) -> bool:
         """Returns whether there is such an entry."""
@@ -66,6 +73,11 @@ class HostedChats:
 
     async def remove(self, chat: Address, entry: str) -> bool:
         return await self._write(chat, "remove", entry)
+
+    async def erase_author(self, chat: Address, author: str) -> int:
+        """Removes what one person wrote and sent, and returns how many entries that was."""
+        link = self._shards.of_chat(chat)
+        return int(await link.script("erase_hosted_author", chat=str(chat), author=author))
 
     async def get(self, chat: Address, entry: str) -> str | None:
         link = self._shards.of_chat(chat)
@@ -96,9 +108,17 @@ class HostedChats:
     def open_news(self) -> "News":
         return News(self._shards)
 
-    async def _write(self, chat: Address, action: str, entry: str, content: str = "") -> bool:
+    async def _write(
+        self, chat: Address, action: str, entry: str, content: str = "", author: str | None = None
+    ) -> bool:
         existed = await self._shards.of_chat(chat).script(
-            "write_hosted", content, chat=str(chat), action=action, id=entry, most=MOST_ENTRIES
+            "write_hosted",
+            content,
+            chat=str(chat),
+            action=action,
+            id=entry,
+            author=author,
+            most=MOST_ENTRIES,
         )
         return bool(existed)
 

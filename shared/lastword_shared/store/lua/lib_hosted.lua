@@ -19,7 +19,7 @@ end
 
 local function drop_entry(id)
   drop_file(id)
-  call('HDEL', entries, id)
+  call('HDEL', entries, id, id .. ':author')
   call('ZREM', order, id)
   call('ZREM', changes, id)
   call('HSET', entries, ':removal', next_revision())

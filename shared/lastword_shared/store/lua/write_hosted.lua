@@ -14,6 +14,7 @@ else
   call('ZADD', changes, revision, id)
   if args.action == 'add' then
     call('ZADD', order, revision, id)
+    if args.author then call('HSET', entries, id .. ':author', args.author) end
     for _, old in ipairs(call('ZRANGE', order, 0, -args.most - 1)) do drop_entry(old) end
     for _, old in ipairs(call('ZRANGEBYSCORE', order, 0, int((now - RETENTION) * 1000))) do drop_entry(old) end
     trim_files(math.huge)

@@ -1,0 +1,11 @@
+-- Removes the entries that one person added to a hosted chat, and returns how many that was.
+-- include lib_hosted
+local erased = 0
+for _, id in ipairs(call('ZRANGE', order, 0, -1)) do
+  if call('HGET', entries, id .. ':author') == args.author then
+    drop_entry(id)
+    erased = erased + 1
+  end
+end
+if erased > 0 then announce() end
+return erased
