@@ -153,8 +153,10 @@ async def test_a_refusal_ends_a_stream_that_would_not(remote, final_of):
         await asyncio.wait_for(remote.deliver(CHAT, stream := Endless()), 30)
     assert (stream.closed, (await final_of(CHAT)).status) == (True, "truncated")
     with pytest.raises(Refused) as refusal:
-        await remote.deliver(CHAT, "More.")
+        await asyncio.wait_for(remote.deliver(CHAT, Endless()), 30)
     assert refusal.value.code == "inbox_full"
+    with pytest.raises(Refused, match="days ahead"):
+        await asyncio.wait_for(remote.deliver(CHAT, Endless(), at="9000-01-01T00:00Z"), 30)
 
 
 @pytest.mark.parametrize("sections", [{"agent": {"grace_seconds": 0}}])

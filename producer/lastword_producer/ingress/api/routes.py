@@ -155,11 +155,15 @@ class Api:
         return _described(await self._outside.get(request.match_info["id"]))
 
     async def _find_turn(self, request: web.Request) -> web.Response:
-        """A client that cannot read while it uploads learns its turn's id here beforehand."""
-        turn = self._outside.id_of(self._chat(request), request.headers.get("Idempotency-Key", ""))
+        """A client that cannot read while it uploads learns here beforehand what its turn's id
+        will be, and whether it would be refused."""
+        chat = self._chat(request)
+        turn = self._outside.id_of(chat, request.headers.get("Idempotency-Key", ""))
         try:
             return _described(await self._outside.get(turn))
         except NotFound as error:
+            if _switch(request, "check", default=False):
+                await self._outside.check(chat, _sending(request))
             return error_response(error, turn)
 
     async def _stop_turn(self, request: web.Request) -> web.Response:
