@@ -4,13 +4,16 @@ import asyncio
 import os
 import sys
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import aiohttp
 import pytest
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk.trace import TracerProvider
 
+import lastword
 from lastword.stack import running
 from lastword_shared.runtime import tracing
 from tests.support import agui
@@ -185,6 +188,17 @@ async def test_a_delivered_body_is_traced_whatever_its_header_says(collector, pi
     await collector.has("accept", "ack")
     (trace,) = {span.trace for span in collector.spans}
     assert (trace == TRACE) == (TRACE in parent)
+
+
+async def test_a_program_s_own_span_leads_a_turn_also_if_it_is_for_later(collector, pipeline):
+    await pipeline.start("agent", "delivery", "watchdog")
+    settings = pipeline.settings()
+    url = settings.redis_url.get_secret_value()
+    async with lastword.connect(url, prefix=settings.prefix, shards=settings.shards) as client:
+        with TracerProvider().get_tracer("shop").start_as_current_span("order") as own:
+            await client.ask(str(CHAT), "Hello?", at=datetime.now(UTC))
+    await collector.has("ack", "attempt")
+    assert {int(span.trace, 16) for span in collector.spans} == {own.get_span_context().trace_id}
 
 
 async def test_a_caller_who_does_not_sample_is_obeyed(collector, pipeline):

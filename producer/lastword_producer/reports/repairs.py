@@ -1,6 +1,7 @@
 """Failed turns and dead letters, and what became of an order to retry or drop one."""
 
 from lastword_producer.reports.report import Report, moment
+from lastword_producer.reports.turns import final_of
 from lastword_shared.store import Store
 from lastword_shared.store.inspect import Inspect
 
@@ -21,7 +22,7 @@ async def failed_turns(store: Store, limit: int) -> Report:
                 "id": at.turn.id,
                 "chat": at.turn.chat,
                 "failed_at": moment(at.turn.finished_at or 0, "milliseconds"),
-                "error": at.turn.error or "the question could not be read, as its sender was told",
+                "error": at.turn.error or final_of(at.turn).notice,
             }
             for at in found
         ],

@@ -30,7 +30,7 @@ async def latest(store: Store, chat: str | None, sender: str | None, limit: int)
 
 
 def _described(at: Situation) -> Report:
-    turn, ledger, final = at.turn, ledger_of(at.turn), _final_of(at.turn)
+    turn, ledger, final = at.turn, ledger_of(at.turn), final_of(at.turn)
     return {
         "id": turn.id,
         "chat": turn.chat,
@@ -67,7 +67,7 @@ def _described(at: Situation) -> Report:
     }
 
 
-def _final_of(turn: TurnRecord) -> Final:
+def final_of(turn: TurnRecord) -> Final:
     try:
         return turn.final or Final()
     except ValueError:  # that may be the very fault that someone is looking for

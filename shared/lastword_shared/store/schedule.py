@@ -10,6 +10,7 @@ from lastword_shared.errors import InboxFull, InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final, valid_text
 from lastword_shared.protocol.messages import File
+from lastword_shared.runtime import tracing
 from lastword_shared.store.intake import Intake, Question
 from lastword_shared.store.link import Link, ms
 from lastword_shared.store.records import turn_id
@@ -107,15 +108,18 @@ class Schedule:
     ) -> None:
         link, limit = self.shards.of_chat(chat), self.intake.limits.scheduled_turns
         self.shards.remember(turn, link)
-        verdict = await link.admit(
-            "schedule_turn",
-            *draft,
-            chat=str(chat),
-            turn=turn,
-            at=ms(at),
-            limit=limit,
-            fields=fields | {"preview": text.strip()[:PREVIEW_CHARACTERS]},
-        )
+        with tracing.accepting(str(chat), turn) as span:
+            if span.trace:
+                fields = {**fields, "trace": span.trace}
+            verdict = await link.admit(
+                "schedule_turn",
+                *draft,
+                chat=str(chat),
+                turn=turn,
+                at=ms(at),
+                limit=limit,
+                fields=fields | {"preview": text.strip()[:PREVIEW_CHARACTERS]},
+            )
         if verdict == "full":
             raise InboxFull(f"{limit:,} turns are scheduled in this chat, which is the limit")
 

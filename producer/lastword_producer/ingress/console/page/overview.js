@@ -5,7 +5,8 @@ import { chart } from "./chart.js";
 import { badge, card, chatLink, count, duration, facts, h, quiet, quoted, table, tile, turnLink } from "./parts.js";
 
 export async function overview() {
-  const [status, trend] = await Promise.all([get("status"), get("trend")]);
+  // The samples lie in one shard, and the status is worth seeing while that is away.
+  const [status, trend] = await Promise.all([get("status"), get("trend").catch(() => null)]);
   const { backlog } = status;
   const alarm = (number) => (number ? "bad" : "");
   const running = Object.entries(status.workers).map(
@@ -23,8 +24,9 @@ export async function overview() {
       tile("failed turns", count(backlog.failed), alarm(backlog.failed), "#/failures"),
       tile("dead letters", count(backlog.dead), alarm(backlog.dead), "#/failures"),
     ),
-    !trend.samples.length && quiet("There are no samples yet. A running watchdog takes them."),
-    h("div", { class: "pair" }, charts(trend, Object.keys(status.workers))),
+    !trend && quiet("The samples of the last hour cannot be read now."),
+    trend?.samples.length === 0 && quiet("There are no samples yet. A running watchdog takes them."),
+    trend && h("div", { class: "pair" }, charts(trend, Object.keys(status.workers))),
     card("Longest without an ack", table(status.oldest_unacked, {
       Turn: (turn) => turnLink(turn.id),
       Chat: (turn) => chatLink(turn.chat),

@@ -15,15 +15,15 @@ const SUBJECTS = {
   account: { Account: (row) => row.account },
 };
 
-export async function usage({ by = "day", days = "30" }) {
-  const report = await get("usage", { by, days });
+export async function usage({ by = "day", days = "" }) {
+  const report = await get("usage", { by, ...(days && { days }) });
   const { total, caps } = report;
   const rows = by === "day" ? report.rows.toReversed() : report.rows;
   const most = Math.max(1, ...rows.map((row) => row.tokens));
   const option = (label, query, isCurrent) =>
     h("a", { href: address("usage", { by, days, ...query }), "aria-current": isCurrent ? "true" : null }, label);
   const subjects = Object.keys(SUBJECTS).map((each) => option(`By ${each}`, { by: each }, each === by));
-  const periods = [["Today", "1"], ["7 days", "7"], ["30 days", "30"]].map(
+  const periods = [["Today", "1"], ["7 days", "7"], ["Month", ""]].map(
     ([label, each]) => option(label, { days: each }, each === days),
   );
   const body = [
