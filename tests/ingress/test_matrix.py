@@ -202,6 +202,16 @@ async def test_an_invitation_outlasts_a_restart_and_brings_what_followed_it(serv
         assert await heard.texts(in_chat(NEW_ROOM)) == ["Are you there?"]
 
 
+async def test_a_declined_inviter_is_listed_and_welcome_once_allowed(server, listening, store):
+    server.create_room(NEW_ROOM, EVE)
+    server.set_membership(NEW_ROOM, BOT, "invite", by=EVE)
+    await until(lambda: server.membership(NEW_ROOM, BOT) == "leave")
+    assert [who.id for who, _ in await store.access.refused("matrix")] == [EVE]
+    await store.access.set_rule("matrix", EVE, "allow")
+    server.set_membership(NEW_ROOM, BOT, "invite", by=EVE)
+    await until(lambda: server.membership(NEW_ROOM, BOT) == "join")
+
+
 async def test_a_strangers_invitation_is_declined(server, listening, caught_up):
     server.create_room(NEW_ROOM, EVE, ADA)
     server.set_membership(NEW_ROOM, BOT, "invite", by=EVE)
