@@ -24,6 +24,8 @@ from lastword_shared.settings.variables import dotenv
 log = logging.getLogger(__name__)
 app = typer.Typer()
 
+OPEN_FILES = 10_240
+
 
 @app.command()
 def up() -> None:
@@ -87,6 +89,8 @@ async def _serve(
 ) -> None:
     from lastword.stack import ECHO_NOTICE, running
 
+    if settings.secret_key and "ingress" in roles:
+        _allow_more_open_files()
     stop = asyncio.Event()
 
     def on_signal() -> None:
@@ -106,3 +110,13 @@ async def _serve(
             await stop.wait()
         finally:
             await cancel(*greetings)
+
+
+def _allow_more_open_files() -> None:
+    """Each account holds a connection, and the usual limit of 1,024 would run out."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -153,6 +153,15 @@ async def test_a_key_is_rotated_and_a_record_opens_under_its_own_name_only(
     assert (await registry(KEY)).accounts == {}
 
 
+async def test_a_damaged_record_costs_only_its_own_account(settings, store, telegram, start):
+    for name in ("damaged", "shop"):
+        await put_account(Registry(store, settings, CATALOG), name, bot(telegram))
+        await store.link.command("SET", store.link.key("account", "damaged"), "{")
+    await start("ingress", "agent", "delivery")
+    telegram.say("One")
+    await until(lambda: telegram.shown() == ["One"])
+
+
 async def test_a_token_is_masked_in_the_log_once_it_is_known(call, telegram):
     token = "79:known-only-at-run-time"
     record = logging.makeLogRecord({"msg": f"GET /bot{token}/getMe"})

@@ -1,6 +1,7 @@
 """The ingress role."""
 
 import asyncio
+from contextlib import suppress
 
 from aiohttp import web
 
@@ -10,10 +11,13 @@ from lastword_producer.ingress.receivers import Receivers
 from lastword_producer.ingress.sites import site_route
 from lastword_producer.ingress.webhooks import webhook_route
 from lastword_shared.accounts.registry import Registry
+from lastword_shared.errors import Unavailable
 from lastword_shared.runtime.role import Role, cancel, wait_for
 from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+
+FIRST_READ_SECONDS = 3
 
 
 class Ingress(Role):
@@ -33,6 +37,8 @@ class Ingress(Role):
         app.add_routes([webhook_route(pipelines), site_route(pipelines)])
 
     async def run(self) -> None:
+        with suppress(Unavailable, TimeoutError):  # Once it is ready, the API knows every account.
+            await asyncio.wait_for(self._registry.refresh(), FIRST_READ_SECONDS)
         tasks = [asyncio.create_task(w) for w in (self._receivers.run(), self._registry.follow())]
         self.started.set()
         try:

@@ -73,4 +73,7 @@ class Accounts:
 
 
 def _record(stored: str | None) -> AccountRecord | None:
-    return codec.load(AccountRecord, stored) if stored else None
+    try:
+        return codec.load(AccountRecord, stored) if stored else None
+    except ValueError:  # No key opens this, so the damage is reported for this account alone.
+        return AccountRecord("unknown", None, "")
