@@ -5,6 +5,7 @@ import pytest
 
 import lastword
 from lastword import File
+from tests.support.sharding import on_key
 from tests.support.waiting import until
 
 CHAT = "telegram:1001"
@@ -191,7 +192,7 @@ async def test_waiting_for_an_ack_that_cannot_come_is_an_error(client):
 async def test_bad_input_is_refused_before_a_turn_opens(client, store, chat, stream, key, problem):
     with pytest.raises(lastword.InvalidInput, match=problem):
         await client.deliver(chat, stream, key=key)
-    assert not await store.link.command("EXISTS", store.link.key("unacked"))
+    assert not await on_key(store, "EXISTS", "unacked")
 
 
 async def test_an_object_in_a_stream_is_never_shown_as_text(client, final_of):

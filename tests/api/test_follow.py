@@ -5,6 +5,7 @@ import pytest
 import lastword
 from lastword_shared.store import outage
 from tests.support.redis import RedisServer, needs_real_redis
+from tests.support.sharding import on_key
 from tests.support.waiting import until
 
 CHAT = "api:room"
@@ -40,7 +41,7 @@ async def test_following_late_misses_nothing_of_the_question_and_skips_older_tur
 
 async def test_a_follower_resumes_after_an_id_past_entries_that_are_no_events(client, store):
     await client.deliver(CHAT, "One.")
-    await store.link.command("XADD", store.link.key("events", CHAT), "*", "junk", "1")
+    await on_key(store, "XADD", "events", CHAT, "*", "junk", "1")
     async with client.turn(CHAT) as turn:
         for _ in range(450):  # more than two pages
             await turn.segment()

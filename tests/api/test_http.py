@@ -11,6 +11,7 @@ from lastword_platforms.catalog import CATALOG
 from lastword_producer.ingress.api import Api, sse
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.store import outage
+from tests.support.sharding import on_key
 from tests.support.waiting import until
 
 CHAT = "telegram:1001"
@@ -195,7 +196,7 @@ async def test_a_bad_request_gets_json_that_names_the_cause_and_opens_no_turn(ht
     ]:
         got, body = await call(http, method, path, **how)
         assert (got, words in body["error"]["message"]) == (status, True), (path, body)
-    assert not await store.link.command("EXISTS", store.link.key("unacked"))
+    assert not await on_key(store, "EXISTS", "unacked")
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from lastword_shared.settings import Settings
 from lastword_workers.watchdog import Watchdog
 from tests.support.models import ModelServer, Say
 from tests.support.redis import needs_real_redis
+from tests.support.sharding import on_key
 from tests.support.waiting import until
 
 CHAT = "telegram:1001"
@@ -61,8 +62,8 @@ async def test_a_sender_that_is_killed_leaves_its_text_marked_and_no_cursor(
     send.send_signal(ending)
     await send.wait()
     if ending == signal.SIGKILL:
-        (turn,) = await store.link.command("ZRANGE", store.link.key("unacked"), 0, -1)
-        await store.link.command("HSET", store.link.key("turn", turn), "lease_until", 0)  # 5 s on
+        (turn,) = await on_key(store, "ZRANGE", "unacked", "", 0, -1)
+        await on_key(store, "HSET", "turn", turn, "lease_until", 0)  # 5 s on
         await Watchdog(store, settings).sweep()
     await until(lambda: telegram.shown() == [f"{OPENING}\n\n⚠️ The answer was interrupted."])
 

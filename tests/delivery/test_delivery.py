@@ -149,7 +149,7 @@ async def test_a_stream_or_group_deleted_under_a_running_worker_is_made_again(pi
     writer = await pipeline.writer()
     writer.text("Hello")
     await pipeline.shows("Hello")
-    key = pipeline.store.link.key("events", str(CHAT))
+    key = pipeline.store.shards.of_chat(CHAT).key("events", str(CHAT))
     command = ("DEL", key) if lost == "stream" else ("XGROUP", "DESTROY", key, "delivery")
     await pipeline.store.link.command(*command)
     writer.text(" world")
@@ -253,7 +253,7 @@ async def test_a_turn_whose_end_never_comes_through_does_not_block_the_chat(pipe
         await pipeline.redis("DEL", "turn", writer.attempt.turn)
     else:
         await pipeline.finish(writer)
-        key = pipeline.store.link.key("events", str(CHAT))
+        key = pipeline.store.shards.of_chat(CHAT).key("events", str(CHAT))
         await pipeline.store.link.command(
             "XREADGROUP", "GROUP", "delivery", "owner", "STREAMS", key, ">"
         )

@@ -18,6 +18,7 @@ from lastword_shared.protocol.people import Person
 from lastword_shared.settings import Settings
 from tests.support.documents import PNG, pdf
 from tests.support.inbox import notices, turns
+from tests.support.sharding import on_key
 from tests.support.talk import Talk
 from tests.support.waiting import until
 
@@ -176,9 +177,7 @@ class SourceContract(_WithIngress):
         async with ingress() as heard:
             first = await people.say(people.ann, "slow", group=True, mention=True)
             (turn,) = await heard.questions(first)
-            await store.link.command(
-                "HINCRBY", store.link.key("turn", turn.id), "accepted_at", -60000
-            )
+            await on_key(store, "HINCRBY", "turn", turn.id, "accepted_at", -60000)
             await people.call_beside(people.bob, "mine", first)
             assert "question waits" in (await until(lambda: notices(store, first.chat)))[0]
             await people.call_beside(people.bob, "!stop", first)

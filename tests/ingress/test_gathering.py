@@ -193,7 +193,7 @@ class TestGroupContext:
 
     async def test_it_expires(self, talk, store, monkeypatch):
         await talk.say("old", heard="NOT")
-        key = store.link.key("overheard", str(CHAT))
+        key = store.shards.of_chat(CHAT).key("overheard", str(CHAT))
         assert 0 < await store.link.command("PTTL", key) <= 86_400_000
         monkeypatch.setattr(stored_questions, "OVERHEARD_SECONDS", 0)
         await talk.say("Sum up", heard="DIRECTLY")

@@ -15,6 +15,7 @@ from lastword_shared.seam.inbound import Press, Quote, RemoteFile, StopDraft
 from lastword_shared.seam.source import Source
 from lastword_shared.store.intake import Intake
 from tests.support.inbox import notices, questions, turns
+from tests.support.sharding import on_key
 from tests.support.talk import CHAT, Talk
 from tests.support.waiting import until
 
@@ -153,12 +154,12 @@ async def test_a_flood_of_commands_does_not_fill_the_chat_with_notices(talk, sto
 
 async def test_what_redis_refuses_is_not_confirmed_and_talk_leaves_room(talk, store, monkeypatch):
     monkeypatch.setattr(pipeline, "MOST_WAITING", 4)
-    await store.link.command("SET", store.link.key("inbox", str(CHAT)), "not a list")
+    await on_key(store, "SET", "inbox", str(CHAT), "not a list")
     kinds = ["NOT"] * 3 + ["DIRECTLY"] * 3
     stored = [talk.pipeline.hand_in(talk.message("Hi", heard=heard)) for heard in kinds]
     await until(lambda: talk.pipeline.waits_for_redis)
     assert [each.done() for each in stored] == [False, False, True, False, False, True]
-    await store.link.command("DEL", store.link.key("inbox", str(CHAT)))
+    await on_key(store, "DEL", "inbox", str(CHAT))
     assert await asyncio.gather(*stored) == [True, True, False, True, True, False]
 
 

@@ -20,6 +20,7 @@ from lastword_shared.store import Store
 from tests.support.heard import messages, quoted, texts, watch_hand_ins
 from tests.support.inbox import notices, questions, turns
 from tests.support.redis import RedisServer, needs_real_redis
+from tests.support.sharding import on_key
 from tests.support.slack import APP_TOKEN, BOT, CHANNEL, DM, SECRET, TOKEN, USER, Slack, signed
 from tests.support.waiting import until
 
@@ -184,7 +185,7 @@ async def test_a_stranger_is_refused_once_in_a_channel(webhook, slack, store):
 
 async def test_a_stop_that_redis_refuses_is_not_acknowledged(webhook, slack, store):
     root = slack.add("Lunch?")
-    await store.link.command("SET", store.link.key("open", thread_of(root)), "of the wrong type")
+    await on_key(store, "SET", "open", thread_of(root), "of the wrong type")
     assert (await webhook.post(callback(slack.add("!stop", thread_ts=root["ts"]))))[0] == 503
 
 

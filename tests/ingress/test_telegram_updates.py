@@ -10,6 +10,7 @@ import pytest
 from lastword.stack import running
 from tests.support.inbox import questions
 from tests.support.redis import RedisServer, needs_real_redis
+from tests.support.sharding import on_key
 from tests.support.telegram import TOKEN, USER, Telegram
 from tests.support.waiting import until
 
@@ -164,7 +165,7 @@ async def test_a_webhook_is_registered_and_takes_only_posts_with_its_secret(
 
 
 async def test_a_stop_button_that_redis_refuses_is_not_confirmed(make_settings, telegram, store):
-    await store.link.command("SET", store.link.key("open", PRIVATE), "of the wrong type")
+    await on_key(store, "SET", "open", PRIVATE, "of the wrong type")
     telegram.press_stop(1)
     async with ingress(make_settings(telegram=telegram.account(**WEBHOOK))) as service:
         assert await post(service, telegram.updates[0]) == 503

@@ -49,7 +49,10 @@ async def test_a_broadcast_keeps_half_of_a_budget_that_people_want_too(ask, stor
     for n in range(5):
         await ask(f"n{n}", Priority.FINAL, awaited=False)
     await ask("person", Priority.FINAL)
-    budget, share = (store.link.key("budget", name) for name in ("some:bot", "some:bot/share"))
+    budget, share = (
+        store.shards.of_account("some").key("budget", name)
+        for name in ("some:bot", "some:bot/share")
+    )
     await store.link.command("DEL", budget, share)  # Both are full again, as if time had passed.
 
     assert await ask("n4", Priority.FINAL, awaited=False) == 0

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lastword_shared.store import keys
 from lastword_shared.store.link import Link
+from lastword_shared.store.turns import Turns
 
 _LUA = Path(keys.__file__).parent / "lua"
 SHARDS = int(os.environ.get("TEST_SHARDS", "0")) or None
@@ -30,7 +31,7 @@ end
 
 def guard(patch):
     """A chat's keys are checked in Lua, a fleet's keys as it is compiled, and turns in Python."""
-    as_lua, script, homes = keys.Keys.as_lua, Link.script, {}
+    as_lua, script, claim, homes = keys.Keys.as_lua, Link.script, Turns.claim, {}
 
     def guarded_keys(key, source):
         if key.shard is None:
@@ -48,7 +49,16 @@ def guard(patch):
                 assert homes.get((fleet, each), link.shard) == link.shard, f"{name} is misrouted"
         return await script(link, name, *extra, **arguments)
 
+    async def claim_anywhere(turns, limit, *rest, **options):
+        """A test that plays the agent itself means the jobs of all shards."""
+        attempts, waits = [], []
+        for shard in [options.pop("shard")] if "shard" in options else range(len(turns.shards)):
+            more, wait = await claim(turns, limit - len(attempts), *rest, **options, shard=shard)
+            attempts, waits = attempts + more, [*waits, wait]
+        return attempts, min(waits)
+
     if SHARDS:
+        patch.setattr(Turns, "claim", claim_anywhere)
         patch.setattr(keys.Keys, "as_lua", guarded_keys)
         patch.setattr(Link, "script", guarded_script)
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.store.link import Link
+from lastword_shared.store.outage import ShardAway
 from lastword_shared.store.shards import PATIENCE_SECONDS, Shards
 
 T = TypeVar("T")
@@ -15,13 +16,18 @@ T = TypeVar("T")
 async def unless_away(
     shards: Shards, chat: Address | None, ask: Callable[[], Awaitable[T]], of: Link | None = None
 ) -> T | None:
-    """Returns None if the shard that is asked, usually home, is away or silent on another primary.
+    """Returns None if the shard that is asked, usually home, migrates or its primary fails.
 
     On the chat's own primary an outage raises as usual, since the chat has to wait anyway.
     """
     asked = of or shards.home
-    if len(shards) == 1 or not chat or shards.of_chat(chat).server is asked.server:
+    if not chat or shards.of_chat(chat) is asked:
         return await ask()
+    if shards.of_chat(chat).server is asked.server:
+        try:
+            return await ask()
+        except ShardAway:  # Its slot migrates, and the primary still serves the chat.
+            return None
     # It runs on if it is left behind, so that the primary's return is noticed.
     asking = asyncio.ensure_future(ask())
     asking.add_done_callback(lambda task: task.cancelled() or task.exception())
