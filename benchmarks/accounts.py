@@ -13,6 +13,7 @@ from benchmarks.fleet import SECRET_KEY, fleet
 from lastword_platforms.catalog import CATALOG
 from lastword_shared.accounts.changes import put_account
 from lastword_shared.accounts.registry import Registry
+from lastword_shared.runtime.role import wait_for
 from lastword_shared.settings import Settings
 from tests.support.waiting import until
 
@@ -25,6 +26,7 @@ QUESTIONS = 40
 @asynccontextmanager
 async def quiet_telegram(polling):
     """A Bot API to whose bots nobody writes. `polling` gets the token of each that polls."""
+    closing = asyncio.Event()
 
     async def serve(request):
         token, result = request.match_info["token"], True
@@ -33,17 +35,19 @@ async def quiet_telegram(polling):
             result = {"id": bot, "is_bot": True, "first_name": "Idle", "username": f"idle{bot}_bot"}
         elif request.match_info["method"] == "getUpdates":
             polling.add(token)
-            result = await asyncio.sleep(int((await request.post())["timeout"]), [])
+            await wait_for(closing, int((await request.post())["timeout"]))
+            result = []
         return web.json_response({"ok": True, "result": result})
 
     app = web.Application()
     app.router.add_post("/bot{token}/{method}", serve)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
+    runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=4096).start()
     try:
         yield f"http://127.0.0.1:{runner.addresses[0][1]}"
     finally:
+        closing.set()
         await runner.cleanup()
 
 
