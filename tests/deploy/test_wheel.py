@@ -19,9 +19,12 @@ def test_the_wheel_is_whole_and_chats_outside_the_checkout(tmp_path):
         return {file.name for file in folder.rglob("*.lua")}
 
     assert scripts(site) == scripts(ROOT / "shared") != set()
-    page = "lastword_producer/ingress/console/page"
-    shipped = {file.name for file in (site / page).iterdir()}
-    assert shipped == {file.name for file in (ROOT / "producer" / page).iterdir()}
+    for folder, page in [
+        ("producer", "lastword_producer/ingress/console/page"),
+        ("platforms", "lastword_platforms/web/page"),
+    ]:
+        shipped = {file.name for file in (site / page).iterdir()}
+        assert shipped == {file.name for file in (ROOT / folder / page).iterdir()}
     for package in (
         "lastword",
         "lastword_client",
