@@ -104,6 +104,26 @@ def failed(limit: Limit = 20, as_json: Json = False) -> None:
     _show(lambda store: repairs.failed_turns(store, limit), view_failed, as_json)
 
 
+@app.command()
+def scheduled(
+    chat: Annotated[str | None, typer.Argument(metavar="[CHAT]", help="All, if none.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many to show.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """List the messages and questions that wait for their time, soonest first."""
+    from lastword.operate import scheduled
+
+    _show(lambda store: scheduled.listing(store, chat, limit), scheduled.view, as_json)
+
+
+@app.command()
+def cancel(turn: Turn, as_json: Json = False) -> None:
+    """Cancel a scheduled message or question, which erases it."""
+    from lastword.operate import scheduled
+
+    _show(lambda store: scheduled.cancel(store, turn), summary, as_json)
+
+
 @app.command("retry")
 def ask_again(turn: Turn, as_json: Json = False) -> None:
     """Ask the question of a failed turn again, with its files, as a new turn."""

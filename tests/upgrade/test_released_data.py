@@ -7,7 +7,7 @@ import time
 import pytest
 from redis.asyncio import Redis
 
-from lastword.operate import repairs
+from lastword_producer.reports import repairs
 from lastword_shared.store import Store
 from tests.support.models import Say
 from tests.support.pipeline import make_telegram_brisk, open_pipeline
