@@ -4,20 +4,29 @@ import asyncio
 import base64
 import logging
 import random
+import time
 from collections import defaultdict
 from importlib.resources import files
 
 from benchmarks.fleet import fleet
 from lastword_producer.publisher import Publisher
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Final, Media
+from lastword_shared.protocol.asking import ready_to_ask
+from lastword_shared.protocol.events import Final, Media, Segment
 from lastword_shared.protocol.messages import File, Message
+from lastword_shared.protocol.people import Person
+from lastword_shared.protocol.prompts import APPROVE, DENY, MOST_PROMPTS, PROMPT_CHARACTERS, Prompt
+from lastword_shared.protocol.usage import Cost
 from lastword_shared.seam.budget import Budget, Priority
 from lastword_shared.settings import Settings
 from lastword_shared.store.follow import Followers
+from lastword_shared.store.hosted import MOST_ENTRIES, Changes
 from lastword_shared.store.inspect import Inspect
 from lastword_shared.store.intake import Question
+from lastword_shared.store.people import NAME_CHARACTERS, Asker
+from lastword_shared.store.prompts import OPEN_IN_A_CHAT
 from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.schedule import MOST_LISTED
 from lastword_shared.store.scripts import compile_script
 from lastword_workers.watchdog import Watchdog
 
@@ -166,6 +175,62 @@ async def fullest_workers(store):
     await Watchdog(store, SETTINGS).sweep()
 
 
+async def fullest_schedule(store):
+    """A chat has all the scheduled answers that it may, of which ten are as wide as a turn may be,
+    and 1,000 other chats have a question each. They are all due at once."""
+    for n in range(LIMITS.scheduled_turns):
+        final = Final((Segment(WIDE * (LIMITS.turn_chars if n < 10 else 1)),))
+        await store.schedule.add_answer(CHAT, turn_id(str(CHAT), str(n)), 0, final, {}, True)
+    for n in range(MOST_LISTED):
+        await store.schedule.add_question(Address("some", str(n)), WIDE * 200, "key", 0)
+    await store.schedule.waiting(None, MOST_LISTED)
+    while await store.schedule.start_due(store.link):
+        pass
+
+
+async def most_prompts(store):
+    """Turns end with as many and as long prompts as they may, and one question cancels them."""
+    prompt = Prompt(WIDE * PROMPT_CHARACTERS, (APPROVE, DENY))
+    saved = "x" * SETTINGS.agent.max_steps * LIMITS.tool_result_chars
+    for _ in range(OPEN_IN_A_CHAT // MOST_PROMPTS):
+        writer = await _writer(store)
+        turn = writer.attempt.turn
+        prompts = ready_to_ask([prompt] * MOST_PROMPTS, str(CHAT), turn, "ann", time.time())
+        await writer.save({"saved": saved, "resume_as": turn_id(str(CHAT), turn)})
+        await writer.finish(Closing(Final(prompts=prompts), asker="ann"))
+    await store.prompts.waiting(CHAT)
+    while await store.prompts.cancel_own(CHAT, "ann"):
+        pass
+    await Inspect(store.shards).forget(CHAT)
+
+
+async def most_people(store):
+    """5,000 people have asked on one day. They are searched, and their usage is read."""
+    for n in range(5000):
+        chat, person = Address("some", str(n)), Person(str(n), WIDE * NAME_CHARACTERS)
+        asker = Asker(str(chat), person.id, person.name, time.time())
+        await store.link.command(
+            "ZADD", store.link.key("people"), asker.asked_at * 1000, asker.member
+        )
+        await store.usage.charge(str(n), chat, person, Cost(1, 1000, 1000))
+    await store.people.find("1", 10)
+    await store.people.forget("some", "1")
+    await store.usage.forget(lambda row: row.person.id == "1")
+
+
+async def fullest_hosted_chat(store):
+    """It has all the entries and files that it may keep, and more come."""
+    data = random.Random(0).randbytes(LIMITS.file_bytes)
+    for n in range(MOST_ENTRIES + 1):
+        await store.hosted.add(CHAT, str(n), WIDE * 8000)
+    for n in range(LIMITS.files_per_turn + 1):
+        await store.hosted.add(CHAT, f"file{n}", "{}", data)
+    changes = Changes(has_more=True)
+    while changes.has_more:
+        changes = await store.hosted.read(CHAT, changes)
+    await Inspect(store.shards).forget(CHAT)
+
+
 SCENES = [
     widest_turn,
     longest_stream,
@@ -175,6 +240,10 @@ SCENES = [
     deepest_backlog,
     oldest_chat,
     fullest_workers,
+    fullest_schedule,
+    most_prompts,
+    most_people,
+    fullest_hosted_chat,
 ]
 
 
