@@ -120,7 +120,8 @@ class SignalServer(HttpStandIn):
         if self.credentials_refused or fields["number"] != BOT:
             return error(f"User {fields['number']} is not registered.")
         if self.only_admins_write and fields["recipients"] == [GROUP]:
-            return error(f"User is not allowed to send message to group: News ({SIGNAL_GROUP_ID})")
+            group = f"Rate limit news ({SIGNAL_GROUP_ID})"  # Its name is not the verdict.
+            return error(f"User is not allowed to send message to group: {group}")
         if self.chat_removed:
             return error(f'Failed to send message:\n{ANN}: Unregistered user "{ANN}"')
         assert len(fields["message"].encode()) <= 2000

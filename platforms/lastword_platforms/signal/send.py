@@ -44,9 +44,11 @@ _NO_CHAT = Permanent("there is no such user or group on Signal, or the bot is no
 # Nearly every failure is a 400, told from another only by its words. They are not passed on,
 # since they may quote the message.
 _VERDICTS: dict[str, Outcome] = {
-    r"rate.?limit|proof.?required": Throttled(THROTTLED_SECONDS, whole_account=True),
+    # These two go first, since they quote the group's name, which may hold any words.
     r"not allowed to send message": Permanent("only the group's admins may write there"),
-    r"unregistered|invalid (phone number|identifier|group)|group not found|not a member": _NO_CHAT,
+    r"not a member": _NO_CHAT,
+    r"rate.?limit|proof.?required": Throttled(THROTTLED_SECONDS, whole_account=True),
+    r"unregistered|invalid (phone number|identifier|group)|group not found": _NO_CHAT,
     r"the user \S+ is not registered": _NO_CHAT,
     r"is not registered|account does not exist|authorization failed": _NOT_REGISTERED,
     r"untrusted|identity": Failed("the safety number has changed; trust it on the server"),
