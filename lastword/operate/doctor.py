@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable
 from dataclasses import asdict, replace
 from importlib import import_module
+from itertools import starmap
 from pathlib import Path
 
 from lastword.operate.console import Table
@@ -153,7 +154,7 @@ async def _account(account: Account) -> list[Finding]:
         await adapter.close()
     match outcome:
         case Done():
-            return [Finding("ok", "its credentials work")]
+            return [Finding("ok", "its credentials work"), *starmap(Finding, account.findings())]
         case Unsupported(reason):
             return [Finding("warning", f"not checked ({reason}): try it with `lastword send`")]
         case Throttled(seconds):

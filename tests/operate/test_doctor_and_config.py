@@ -62,6 +62,18 @@ async def test_every_fault_is_listed_with_its_fix_and_no_secret(pipeline, cli, t
     assert not any(text in result.out for text in ("sk-wrong-key", "revoked-token", "\x1b"))
 
 
+async def test_it_says_what_a_bot_api_server_of_ones_own_needs(pipeline, tmp_path):
+    async def found(level, **more):
+        settings = pipeline.settings(redis_url=None, telegram=pipeline.telegram.account(**more))
+        return "\n".join(details(await examine(settings), level))
+
+    assert "files need files_folder" in await found("ok")
+    warnings = await found("warning", files_folder=tmp_path)
+    assert "mount the Bot API server's --dir" in warnings and TOKEN not in warnings
+    (tmp_path / TOKEN).mkdir()
+    assert "files_folder" not in await found("warning", files_folder=tmp_path)
+
+
 async def test_the_tools_of_an_mcp_server_are_counted_and_sent_as_a_turn_would(pipeline):
     server = {"command": sys.executable, "args": [mcp_sdk_server.__file__]}
     agent = {"mcp_servers": {"notes": server}, "system_prompt": "Be a pirate."}

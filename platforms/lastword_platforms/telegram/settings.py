@@ -1,5 +1,6 @@
 """A Telegram bot."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -15,6 +16,7 @@ GENERAL_TOPIC = "1"
 SUBSCRIBER = "dm"
 """It starts the thread of one subscriber in a channel's direct messages, as in `dm1001`."""
 
+_PUBLIC_API = "https://api.telegram.org"
 _TOKEN = secret(
     r"[0-9]+:[A-Za-z0-9_-]+",
     "must be the whole token from @BotFather, such as 123456:ABC-def_1",
@@ -31,7 +33,7 @@ def _webhook_secret(value: SecretStr) -> SecretStr:
 class TelegramSettings(Account):
     platform: Literal["telegram"] = "telegram"
     token: Annotated[SecretStr, _TOKEN]
-    api_url: BaseUrl = "https://api.telegram.org"
+    api_url: BaseUrl = _PUBLIC_API
     files_folder: Path | None = None
     allowed_users: NumericIds = ()
     calls_per_second: PositiveFloat = 30
@@ -49,6 +51,15 @@ class TelegramSettings(Account):
     def identity(self) -> str:
         """A token starts with the id of its bot."""
         return self.token.get_secret_value().partition(":")[0]
+
+    def findings(self) -> list[tuple[Literal["ok", "warning"], str]]:
+        if not self.files_folder:
+            advice = "if api_url is a Bot API server of your own, files need files_folder"
+            return [] if self.api_url == _PUBLIC_API else [("ok", advice)]
+        if os.path.isdir(self.files_folder / self.token.get_secret_value()):
+            return [("ok", "files_folder has the bot's folder")]
+        advice = "mount the Bot API server's --dir there, so that ingress can read it"
+        return [("warning", f"files_folder shows no folder of this bot here: {advice}")]
 
     def group_named(self, typed: str) -> str | None:
         return typed if re.fullmatch(r"-[1-9][0-9]*", typed) else None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, create_model
 
@@ -31,6 +31,10 @@ class Account(Section):
         It holds no secret, and it stays the same when the bot's token is replaced.
         """
         return None
+
+    def findings(self) -> list[tuple[Literal["ok", "warning"], str]]:
+        """What the doctor should say of the account, beyond whether its credentials work."""
+        return []
 
     def group_named(self, typed: str) -> str | None:
         """If this is how someone would name a group, it returns the group's part of a chat name."""
