@@ -1,7 +1,7 @@
 """A Telegram bot."""
 
-import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -56,8 +56,9 @@ class TelegramSettings(Account):
         if not self.files_folder:
             advice = "if api_url is a Bot API server of your own, files need files_folder"
             return [] if self.api_url == _PUBLIC_API else [("ok", advice)]
-        if os.path.isdir(self.files_folder / self.token.get_secret_value()):
-            return [("ok", "files_folder has the bot's folder")]
+        with suppress(OSError):  # Its text holds the path, and so the token.
+            if (self.files_folder / self.token.get_secret_value()).is_dir():
+                return [("ok", "files_folder has the bot's folder")]
         advice = "mount the Bot API server's --dir there, so that ingress can read it"
         return [("warning", f"files_folder shows no folder of this bot here: {advice}")]
 
