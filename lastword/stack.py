@@ -39,7 +39,7 @@ def build(store: Store, settings: Settings, names: Sequence[str]) -> "Service":
         for name, path in _ROLES.items()
         if name in names
     ]
-    return Service(store, settings, roles)
+    return Service(store, settings, roles, CATALOG)
 
 
 @asynccontextmanager

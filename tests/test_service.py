@@ -15,6 +15,7 @@ from lastword_shared.runtime import metrics, role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.connect import SOCKET_SECONDS
+from tests.support import matrix, slack
 from tests.support.models import Gate, Say
 from tests.support.pipeline import make_telegram_brisk, open_pipeline
 from tests.support.redis import RedisServer, needs_real_redis
@@ -186,6 +187,24 @@ async def test_a_second_fleet_with_another_bot_is_refused_and_a_new_token_is_not
         with pytest.raises(SettingsError, match=r"another bot .* 'telegram' .* prefix"):
             await pipeline.start(name, telegram=other)
     await pipeline.start("delivery", telegram=other, prefix=f"{pipeline.store.link.key.prefix}.b")
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "server"),
+    [("slack", slack, slack.Slack), ("matrix", matrix, matrix.Homeserver)],
+)
+async def test_a_second_fleet_is_refused_where_only_the_platform_can_tell_the_bot(
+    pipeline, monkeypatch, name, module, server
+):
+    monkeypatch.setattr("lastword_shared.store.bots.LEASE_SECONDS", -1)
+    async with server() as platform:
+        account = {name: platform.account()}
+        await pipeline.start("delivery", **account)
+        await pipeline.start("delivery", **account)
+        monkeypatch.setattr(module, "BOT", "another")
+        with pytest.raises(SettingsError, match=rf"another bot .* '{name}' .* prefix"):
+            await pipeline.start("delivery", **account)
+    await pipeline.start("delivery", **account)  # A platform that is away holds up no start.
 
 
 async def test_a_bot_can_be_replaced_as_soon_as_its_fleet_has_stopped(pipeline):

@@ -23,6 +23,7 @@ CATALOG = Catalog(
         SlackSettings,
         adapter="lastword_platforms.slack.send:SlackAdapter",
         source="lastword_platforms.slack.receive:SlackSource",
+        identify="lastword_platforms.slack.client:identify",
         extra="slack",
         loggers=("slack_sdk",),
     ),
@@ -42,6 +43,7 @@ CATALOG = Catalog(
         MatrixSettings,
         adapter="lastword_platforms.matrix.send:MatrixAdapter",
         source="lastword_platforms.matrix.receive:MatrixSource",
+        identify="lastword_platforms.matrix.client:identify",
     ),
     Platform(
         WebSettings,

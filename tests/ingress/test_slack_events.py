@@ -423,7 +423,7 @@ async def test_the_socket_is_opened_afresh_however_it_ends(by_socket, slack, sto
 async def test_an_account_that_only_delivers_has_no_webhook(make_settings, slack):
     async with webhook_of(make_settings(slack=slack.account())) as webhook:
         assert (await webhook.post(callback(slack.add("hello", CHANNEL))))[0] == 404
-    assert slack.calls == []
+    assert slack.calls == ["auth.test"]  # It only asks which bot it is.
 
 
 def test_settings_are_taken_as_people_type_them():

@@ -337,4 +337,6 @@ async def test_a_worker_killed_between_a_send_and_its_receipt_leaves_no_duplicat
     async with running(settings, ["delivery"], http=False):
         assert await producer.finish(writer) == "delivered"
     assert slack.shown() == ["The forecast for tomorrow morning is sunny."]
-    assert slack.calls == ["chat.postMessage", "conversations.history", "auth.test", "chat.update"]
+    killed, successor = slack.calls[:2], slack.calls[2:]
+    assert killed == ["auth.test", "chat.postMessage"]
+    assert successor == ["auth.test", "conversations.history", "auth.test", "chat.update"]

@@ -108,3 +108,11 @@ class Homeserver:
             raise Unreadable("I can read only files that were uploaded to Matrix, unencrypted.")
         url = f"{self._url}/client/v1/media/download/{quote(found[1], safe='')}/{found[2]}"
         return (await self.http.download(url, max_bytes)).body
+
+
+async def identify(account: MatrixSettings) -> str:
+    server = Homeserver(account)
+    try:
+        return await server.user_id()
+    finally:
+        await server.http.close()

@@ -96,6 +96,15 @@ class WebApi:
         )
 
 
+async def identify(account: SlackSettings) -> str:
+    api = WebApi(account)
+    try:
+        bot = await api.fetch("auth.test", "user_id")
+    finally:
+        await api.http.close()
+    return f"{bot.get('team_id')} {bot['user_id']}"
+
+
 def is_slacks(url: URL, api_url: URL) -> bool:
     if not url.absolute or url.user is not None or url.password is not None:
         return False

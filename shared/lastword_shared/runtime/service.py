@@ -10,9 +10,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.runtime.role import Role, cancel
+from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.bots import bots_of, claim_bots
+from lastword_shared.store.bots import bots_of, claim_bots, identify_bots
 from lastword_shared.store.link import RENEW_SECONDS, Link
 from lastword_shared.store.outage import patiently
 from lastword_shared.store.permissions import missing_rules
@@ -22,13 +23,18 @@ log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, store: Store, settings: Settings, roles: Sequence[Role]) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, roles: Sequence[Role], catalog: Catalog
+    ) -> None:
         self._store, self._settings, self._roles = store, settings, roles
+        self._catalog, self._bots = catalog, bots_of(settings)
         self._redis_problem = "Redis is unavailable"
         self.port: int | None = None
 
     async def run(self, stop: asyncio.Event, *, http: bool = True) -> None:
         """Works until `stop` is set or a role fails. The roles wind down in their order."""
+        if self._serves_accounts:
+            self._bots = await identify_bots(self._settings, self._catalog)
         await self._check_access()
         async with self._listening(http):
             tasks = [asyncio.create_task(role.run()) for role in self._roles]
@@ -70,7 +76,7 @@ class Service:
             await self._claim_bots()
 
     async def _claim_bots(self) -> None:
-        await claim_bots(self._store.shards, bots_of(self._settings), hold=self._serves_accounts)
+        await claim_bots(self._store.shards, self._bots, hold=self._serves_accounts)
 
     async def _beat(self) -> None:
         for warning in durability_warnings(await patiently(self._store.watch.durability)):

@@ -20,6 +20,8 @@ class Platform:
     """The class that delivers, as `module:Class`."""
     source: str | None = None
     """The class that takes questions, if the platform has any."""
+    identify: str | None = None
+    """The function that asks the platform which bot an account is, if its settings do not tell."""
     extra: str | None = None
     """The optional part of the package that holds its SDK."""
     loggers: tuple[str, ...] = ()
@@ -60,3 +62,10 @@ class Catalog:
         """The class of the account's source, or None if its platform takes no questions."""
         platform = self._by_name[account.platform]
         return platform.source and platform.load(platform.source)
+
+    async def identify(self, account: Account) -> str | None:
+        """Returns `Account.identity`, or what the platform says. It may raise `FetchFailed`."""
+        platform = self._by_name[account.platform]
+        if not platform.identify:
+            return account.identity
+        return str(await platform.load(platform.identify)(account))

@@ -6,21 +6,47 @@ Their chats would have the same keys, so one bot's users would get the other's a
 import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from hashlib import sha256
+from itertools import starmap
 
 from lastword_shared.errors import SettingsError
+from lastword_shared.seam.inbound import FetchFailed
+from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
+from lastword_shared.settings.accounts import Account
 from lastword_shared.store.link import LEASE_SECONDS
 from lastword_shared.store.shards import Shards
+
+IDENTIFY_SECONDS = 3
 
 
 def bots_of(settings: Settings) -> dict[str, str]:
     """Returns a digest of each account's bot, where the settings tell which bot that is."""
     return {
-        name: sha256(f"{account.platform} {account.identity}".encode()).hexdigest()[:16]
+        name: _digest(account, account.identity)
         for name, account in settings.all_accounts().items()
         if account.identity
     }
+
+
+async def identify_bots(settings: Settings, catalog: Catalog) -> dict[str, str]:
+    """As `bots_of`, and it also has the bots that only their platform can tell."""
+    bots = {}
+
+    async def identify(name: str, account: Account) -> None:
+        # A platform that is away must not keep a role from serving the others.
+        with suppress(FetchFailed, TimeoutError):
+            async with asyncio.timeout(IDENTIFY_SECONDS):
+                if identity := await catalog.identify(account):
+                    bots[name] = _digest(account, identity)
+
+    await asyncio.gather(*starmap(identify, settings.all_accounts().items()))
+    return bots
+
+
+def _digest(account: Account, identity: str) -> str:
+    return sha256(f"{account.platform} {identity}".encode()).hexdigest()[:16]
 
 
 async def claim_bots(shards: Shards, bots: Mapping[str, str], *, hold: bool) -> None:
