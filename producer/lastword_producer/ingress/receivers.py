@@ -4,12 +4,15 @@ import asyncio
 import logging
 import time
 import zlib
+from contextlib import suppress
 
 from lastword_producer.ingress.leader import SharedLease
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.accounts.registry import Registry
+from lastword_shared.errors import SettingsError
 from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.backoff import Backoff
+from lastword_shared.seam.platform import Catalog
 from lastword_shared.seam.source import Source
 from lastword_shared.settings.accounts import Account
 from lastword_shared.store.outage import Closed
@@ -29,6 +32,8 @@ class Receivers:
         self._running: dict[str, tuple[Account, asyncio.Task[None]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._leases = [SharedLease(registry.store, f"accounts.{n}") for n in range(SHARED_LEASES)]
+        if registry.settings.secret_key:
+            _import_sources(registry.catalog)
         # These are built now, so that a missing SDK stops the role before it counts as started.
         self._first_sources = {
             name: source(name, account)
@@ -102,3 +107,10 @@ class Receivers:
         )
         self.pipelines[name] = pipeline
         return pipeline
+
+
+def _import_sources(catalog: Catalog) -> None:
+    """An SDK takes seconds to import, for which every chat would wait if an account brought it."""
+    for platform, kind in catalog.settings.items():
+        with suppress(SettingsError):  # Its extra is not installed.
+            catalog.source_of(kind.model_construct(platform=platform))
