@@ -18,13 +18,14 @@ async def report(store: Store, accounts: Collection[str]) -> Report:
     backlog = await store.watch.backlog()
     away = await store.shards.list_away() if store.shards.count else []
     added = {} if store.link in away else await store.accounts.revisions()
+    reachable = [name for name in {*accounts, *added} if store.shards.of_account(name) not in away]
     finals = await inspect.situations([backlog.oldest_final] if backlog.oldest_final else [])
     oldest = await inspect.oldest_unacked(OLDEST_SHOWN)
     failed = await inspect.situations(await store.retries.list_failed(OLDEST_SHOWN))
     return {
         "workers": {role: [] for role in ALL_ROLES} | await inspect.workers(),
         "backlog": backlog.counts,
-        "parked_accounts": await _parked(inspect, [*accounts, *added]),
+        "parked_accounts": await _parked(inspect, sorted(reachable)),
         "oldest_unacked_final": _waiting(finals[0], finals[0].turn.finished_at) if finals else None,
         "oldest_unacked": [_waiting(at, at.turn.accepted_at) for at in oldest],
         "shards_away": [link.shard for link in away],
