@@ -175,7 +175,7 @@ async def test_a_bad_request_gets_json_that_names_the_cause_and_opens_no_turn(ht
     rot13 = {"Content-Type": "text/plain; charset=rot13"}
     for method, path, how, status, words in [
         ("GET", "/v1", {}, 404, "no such route"),
-        ("GET", "/v1/turns", {}, 404, "no such route"),
+        ("GET", "/v1/answers", {}, 404, "no such route"),
         ("GET", "/v1/turns/abc", {}, 404, "no turn"),
         ("POST", "/v1/turns/a:files/stop", {}, 404, "no turn"),
         ("GET", TURNS, {}, 405, "takes POST"),
