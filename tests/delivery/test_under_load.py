@@ -205,6 +205,20 @@ async def test_an_answer_waits_for_a_worker_with_its_account_to_start(pipeline):
     assert await pipeline.delivered(await pipeline.finish(writer)) == ["Hello"]
 
 
+async def test_a_person_is_answered_ahead_of_many_scheduled_questions(pipeline, monkeypatch):
+    budget = Budget("bot", per_second=2, burst=2)
+    monkeypatch.setattr(TelegramAdapter, "budgets", lambda *_: [budget])
+    add = pipeline.store.schedule.add_question
+    turns = [await add(Address("telegram", str(n)), "News?", "daily", 1) for n in range(1, 61)]
+    await pipeline.start("agent", "watchdog")
+    for turn in turns:
+        await pipeline.state(turn, "finished")
+    await pipeline.start("delivery")
+    await until(lambda: len(pipeline.telegram.called(SEND)) >= 3)
+    await pipeline.delivered(await pipeline.ask())
+    assert len(pipeline.telegram.called(SEND)) < 40
+
+
 async def test_a_person_is_answered_ahead_of_a_broadcast(pipeline, monkeypatch):
     budget = Budget("bot", per_second=2, burst=2)
     monkeypatch.setattr(TelegramAdapter, "budgets", lambda *_: [budget])

@@ -45,8 +45,8 @@ class OwnedTurn:
 
     @property
     def is_awaited(self) -> bool:
-        """Whether it answers something that a person sent, as a broadcast does not."""
-        return self.stored.source in ("agent", "notice")
+        """Whether it answers something that a person has just sent, as a broadcast does not."""
+        return self.stored.source in ("agent", "notice") and not self.stored.scheduled_for
 
     @property
     def address(self) -> Address:
