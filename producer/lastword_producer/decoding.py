@@ -3,6 +3,9 @@
 import json
 import re
 from collections.abc import Callable
+from typing import Any
+
+import orjson
 
 from lastword_shared.protocol.events import valid_text
 
@@ -12,6 +15,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def valid_json(value: object) -> str:
     """As JSON, with no half of a surrogate pair."""
     return valid_text(json.dumps(value, ensure_ascii=False))
+
+
+def valid_value(value: object) -> Any:
+    """A copy of what was read from JSON, with no half of a surrogate pair in any of its strings."""
+    return orjson.loads(valid_json(value))
 
 
 class Channel:

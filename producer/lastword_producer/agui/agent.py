@@ -14,7 +14,7 @@ from lastword_producer.agui.grammar import malformed
 from lastword_producer.agui.interrupts import prompt_for, resume_entry, tools_of
 from lastword_producer.agui.messages import read_call, to_wire
 from lastword_producer.agui.run import Run
-from lastword_producer.decoding import valid_json
+from lastword_producer.decoding import valid_value
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.health import Outage
 from lastword_producer.providers.loose import Json, as_object, as_objects, as_string
@@ -197,7 +197,7 @@ def _interrupts(run: Run) -> list[Json]:
         found = as_objects(outcome.get("interrupts"))
         if not (found and all(isinstance(each.get("id"), str) for each in found)):
             raise malformed("an outcome of interrupt needs interrupts, each with an id")
-    return list({each["id"]: each for each in orjson.loads(valid_json(found))}.values())
+    return list({each["id"]: each for each in valid_value(found)}.values())
 
 
 def _withdraw(assignment: Assignment, segments: int) -> None:

@@ -7,9 +7,7 @@ keeps its id, and whatever else only that agent understands, as its native data.
 import hashlib
 from collections.abc import Iterator, Sequence
 
-import orjson
-
-from lastword_producer.decoding import valid_json
+from lastword_producer.decoding import valid_value
 from lastword_producer.providers.files import IMAGE_TYPES, PDF, base64_of, keep_files
 from lastword_producer.providers.loose import Json, as_object, as_objects, as_string, as_text
 from lastword_shared.protocol.messages import File, Message, Native, ToolCall
@@ -41,7 +39,7 @@ def from_wire(wire: Sequence[Json], agent: str, result_chars: int) -> list[Messa
     """The agent's own messages. Those of a role that the history has no place for are left out."""
     messages: list[Message] = []
     reasoning: list[Json] = []
-    for each in orjson.loads(valid_json(wire)):
+    for each in valid_value(wire):
         native = {"id": each["id"]} | _opaque(each)
         text, calls = as_text(each.get("content")), as_objects(each.get("toolCalls"))
         if each["role"] == "reasoning" and each.get("encryptedValue"):

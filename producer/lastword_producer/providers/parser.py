@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
-
-from lastword_producer.decoding import Channel, valid_json
+from lastword_producer.decoding import Channel, valid_value
 from lastword_producer.providers.base import Reply, Usage
 from lastword_producer.providers.citations import Sources
 from lastword_producer.providers.failure import Failure, Kind, classify
@@ -184,6 +182,6 @@ class Parser(ABC):
         if (data := self._native()) is None:
             return None
         try:
-            return Native(provider, orjson.loads(valid_json(data)))
+            return Native(provider, valid_value(data))
         except (ValueError, RecursionError):
             raise Failure(Kind.BROKEN, "the reply holds a value that JSON does not allow") from None

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from lastword_producer.decoding import valid_json
+from lastword_producer.decoding import valid_json, valid_value
 from lastword_producer.ingress.api.body import check_values, problem
 from lastword_producer.outside_turn import Ending, OutsideTurn
 from lastword_producer.writer import MARKER_CHARACTERS
@@ -82,7 +82,7 @@ def _unquoted(final: object) -> object:
     if not isinstance(final, str):
         return final
     try:
-        return json.loads(valid_json(json.loads(check_values(final))))
+        return valid_value(json.loads(check_values(final)))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
