@@ -50,12 +50,18 @@ async def test_only_the_turn_whose_tool_takes_down_its_agent_fails_and_it_is_nam
     await lapse(pipeline, *others, poison)
     await pipeline.process("agent", **variables)
     await until(lambda: runs.read_text() == "xx")
-    await lapse(pipeline, *others, poison)
 
     settings = pipeline.settings(agent={"max_tries": 2})
     # The test's own link may have been idle for so long that it would grant a grace.
     store = Store(settings)
-    await Watchdog(store, settings).sweep()
+
+    async def is_closed():
+        # A renewal that was on its way when the process died may land after a lapse.
+        await lapse(pipeline, *others, poison)
+        await Watchdog(store, settings).sweep()
+        return await store.turns.state(poison) == "finished"
+
+    await until(is_closed)
     await store.close()
     slow.gate.open()
     await pipeline.start(agent={"max_tries": 2})
