@@ -1,4 +1,4 @@
-"""Puts a Lua script together: its constants, its keys, lib.lua and its own file."""
+"""Puts a Lua script together: its constants, its keys, what it uses of lib.lua, and its file."""
 
 import hashlib
 import math
@@ -14,29 +14,49 @@ LEASE_SECONDS = 5
 REPLAY_SECONDS = 3600
 """How long the events and files of a delivered turn stay, for those who follow the chat."""
 _INCLUDE = re.compile(r"^-- include (\w+)$", re.MULTILINE)
+_COMMENT = re.compile(r"^ *--.*$", re.MULTILINE)
+_FUNCTION = re.compile(r"^local function (\w+)\(.*\)\n(?:(?:  .*)?\n)*end$", re.MULTILINE)
 
 
 @cache
 def compile_script(name: str, keys: Keys, retention_seconds: float) -> tuple[str, str]:
     """Returns a script's SHA-1 and its whole source. A shard's script also returns its rings."""
-    folder = files(__package__) / "lua"
-    own = (folder / f"{name}.lua").read_text()
+    own = _without_unused(_read(name), used_by="")
     if keys.shard is not None:
         own = f"local function main()\n{own}\nend return {{main() or false, RINGS}}"
-    body = (folder / "lib.lua").read_text() + own
-    body = _INCLUDE.sub(lambda found: (folder / f"{found[1]}.lua").read_text(), body)
-    question_fields = ", ".join(map(repr, QUESTION_FIELDS))
+    body = _without_unused(_read("lib"), used_by=own) + own
     transitions = ", ".join(f"['{t.name} {t.before or ''}'] = '{t.after}'" for t in TRANSITIONS)
-    source = (  # This is all one line, so that an error's line number is that of lib.lua.
-        f"local PREFIX, VERSION, LEASE = '{keys.prefix}', {VERSION}, {ms(LEASE_SECONDS)} "
-        f"local SHARD = {'nil' if keys.shard is None else keys.shard} "
-        f"local RETENTION = {ms(retention_seconds)} "
-        f"local REPLAY = {ms(min(retention_seconds, REPLAY_SECONDS))} "
-        f"local TRANSITIONS = {{{transitions}}} "
-        f"local QUESTION_FIELDS = {{{question_fields}}} "
-        f"{keys.as_lua(body)} {body}"
-    )
+    constants = {
+        "PREFIX": repr(keys.prefix),
+        "VERSION": VERSION,
+        "LEASE": ms(LEASE_SECONDS),
+        "SHARD": "nil" if keys.shard is None else keys.shard,
+        "RETENTION": ms(retention_seconds),
+        "REPLAY": ms(min(retention_seconds, REPLAY_SECONDS)),
+        "TRANSITIONS": f"{{{transitions}}}",
+        "QUESTION_FIELDS": f"{{{', '.join(map(repr, QUESTION_FIELDS))}}}",
+    }
+    used = [f"local {name} = {value}" for name, value in constants.items() if name in body]
+    # All but the body is one line, so that an error's line number is that of lib.lua.
+    source = " ".join([*used, keys.as_lua(body), body])
     return hashlib.sha1(source.encode()).hexdigest(), source
+
+
+def _read(name: str) -> str:
+    source = (files(__package__) / "lua" / f"{name}.lua").read_text()
+    return _COMMENT.sub("", _INCLUDE.sub(lambda found: _read(found[1]), source))
+
+
+def _without_unused(source: str, used_by: str) -> str:
+    """Blanks the functions that nothing calls, since Redis would define them again in each run.
+
+    Lua defines a function before its callers, so one pass from the end finds them all.
+    """
+    for found in reversed(list(_FUNCTION.finditer(source))):
+        rest = source[found.end() :]
+        if not re.search(rf"(?<![\w.']){found[1]}\b", rest + used_by):
+            source = source[: found.start()] + "\n" * found[0].count("\n") + rest
+    return source
 
 
 def ms(seconds: float) -> int:
