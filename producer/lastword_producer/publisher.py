@@ -3,6 +3,9 @@
 Deltas are coalesced: each tick writes them for about 250 turns of a shard in one script. Each
 writer keeps what is unconfirmed and sends it again, so an outage costs time and no text. That
 buffer is bounded by the size limit of a turn.
+
+A chat that is edited once a second needs its text only once a second. So a process with many turns
+holds such a turn's text back until just before the next preview, unless someone follows the chat.
 """
 
 import asyncio
@@ -16,7 +19,7 @@ from lastword_producer.writer import Writer
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Media, Segment
-from lastword_shared.runtime.beat import on_the_beat
+from lastword_shared.runtime.beat import beat_for, on_the_beat
 from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -27,6 +30,11 @@ from lastword_shared.store.turns import BATCH_WEIGHT, Attempt, Batch, Terms
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.05
+HOLDING_TURNS = 16
+"""With fewer turns than this, holding text back saves nothing worth having."""
+MARGIN_SECONDS = 0.02
+"""Held text is written at the last tick that leaves this much time before its preview."""
+LONGEST_HOLD_SECONDS = 2
 CATCH_UP_SECONDS = 0.5
 OVERTIME_SECONDS = 5
 """How long past its deadline a turn's lease is renewed, so that its producer can close it."""
@@ -82,9 +90,10 @@ class Publisher:
         """The lanes tick together, so that those of one primary share a round trip."""
         while self._writers:
             await asyncio.sleep(on_the_beat(0, len(self._writers)) + TICK_SECONDS)
-            now = time.monotonic()
+            now, turns = time.monotonic(), len(self._writers)
+            lead = max(beat_for(turns), TICK_SECONDS) + MARGIN_SECONDS
             for lane in self._lanes:
-                lane.tick(now)
+                lane.tick(now, lead if turns >= HOLDING_TURNS else None)
 
 
 class _Lane:
@@ -95,6 +104,8 @@ class _Lane:
         self._store = store
         self._waiting: set[Writer] = set()
         self._urgent: set[Writer] = set()
+        self._held_until: dict[Writer, float] = {}
+        self._lead: float | None = None
         self._next_flush = asyncio.Event()
         self._regular: asyncio.Task[object] | None = None
         self._courier: asyncio.Task[None] | None = None
@@ -108,6 +119,7 @@ class _Lane:
         self._waiting.add(writer)
         if urgent:
             self._urgent.add(writer)
+            self._held_until.pop(writer, None)
             if self._courier is None or self._courier.done():
                 self._courier = asyncio.create_task(self._hurry())
 
@@ -118,17 +130,21 @@ class _Lane:
     def forget(self, writer: Writer) -> None:
         for group in (self.writers, self._waiting, self._urgent):
             group.discard(writer)
+        self._held_until.pop(writer, None)
         if not self.writers:
             self._renewed_at = None
 
-    def tick(self, now: float) -> None:
+    def tick(self, now: float, lead: float | None) -> None:
+        """With a `lead`, text is held back until that long before its chat's next preview."""
         if not self.writers or (self._regular and not self._regular.done()):
             return
+        self._lead = lead
+        self._held_until = {w: until for w, until in self._held_until.items() if until > now}
         self._renewed_at = self._renewed_at or now
         if now - self._renewed_at >= RENEW_SECONDS:
             self._regular = asyncio.create_task(self._renew(now))
-        elif self._waiting:
-            self._regular = asyncio.create_task(self._flush(self._waiting))
+        elif due := self._waiting.difference(self._held_until):
+            self._regular = asyncio.create_task(self._flush(due))
 
     async def _hurry(self) -> None:
         while self._urgent:
@@ -144,7 +160,7 @@ class _Lane:
     async def _flush(self, chosen: Collection[Writer], renew: bool = False) -> bool:
         """Writes a batch for each writer, a script at a time. Returns False if one failed."""
         writers = deque(chosen)
-        self._waiting.difference_update(writers)
+        self._waiting.difference_update(w for w in writers if w not in self._held_until)
         self._urgent.difference_update(writers)
         flushed, self._next_flush = self._next_flush, asyncio.Event()
         try:
@@ -155,15 +171,18 @@ class _Lane:
     async def _write(self, writers: deque[Writer], renew: bool) -> bool:
         while batches := self._fill_script(writers, renew):
             try:
-                verdicts = await self._store.turns.publish(list(batches.values()))
+                replies = await self._store.turns.publish(list(batches.values()), self._lead)
             except Exception as error:
                 if not isinstance(error, Unavailable):
                     log.exception("could not publish")
                 self._waiting.update(self.writers.intersection([*batches, *writers]))
                 await asyncio.sleep(0.2)
                 return False
-            for (writer, batch), verdict in zip(batches.items(), verdicts, strict=True):
+            now = time.monotonic()
+            for (writer, batch), (verdict, hold) in zip(batches.items(), replies, strict=True):
                 if writer in self.writers:
+                    if hold > 0 and writer not in self._urgent:
+                        self._held_until[writer] = now + min(hold, LONGEST_HOLD_SECONDS)
                     writer.heard(batch, verdict)
         return True
 
@@ -172,6 +191,7 @@ class _Lane:
         batches, room = {}, BATCH_WEIGHT
         while writers and room > 0:
             if (writer := writers.popleft()) in self.writers:
-                batches[writer] = writer.batch(renew=renew)
-                room -= batches[writer].weight
+                is_held = writer in self._held_until
+                batch = Batch(writer.attempt, renew=renew) if is_held else writer.batch(renew=renew)
+                batches[writer], room = batch, room - batch.weight
         return batches

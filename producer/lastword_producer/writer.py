@@ -229,7 +229,8 @@ class Writer:
             self._check_open()
             batch = self.batch(closing, renew=True)
             is_last = len(batch.events) == len(self._unconfirmed)
-            (verdict,) = await self._in_time(partial(self._publisher.store.turns.publish, [batch]))
+            publish = partial(self._publisher.store.turns.publish, [batch])
+            ((verdict, _),) = await self._in_time(publish)
             self.heard(batch, verdict)
             if is_last and verdict in ("ok", "stop"):
                 return

@@ -123,7 +123,7 @@ async def test_the_documented_acl_is_enough_for_everything(on, acl_url, store, m
         refused = [dict(zip(e[::2], e[1::2], strict=True)) for e in await acl_log(store)]
         mine = {e["object"] for e in refused if e["username"] == link.key.prefix}
         assert {name.partition("|")[0] for name in mine} <= {"config", "client"}  # both optional
-        assert await missing_rules(link) == []
+        assert await missing_rules(pipeline.store.shards) == []
         with pytest.raises(SettingsError, match="lacks a permission"):
             await link.command("GET", "someone:else")
 
@@ -140,9 +140,10 @@ def test_the_documented_acl_has_each_command_of_the_store_and_no_other():
     used |= {"incrby", "expire"}  # arq's
     used |= {"copy"}  # Version 1 runs it, and may do so under the same user.
     checked = {command.split()[0].lower() for command in COMMANDS}
-    assert checked == used - {"info", "config"}
+    assert checked == used - {"info", "config", "subscribe", "pubsub"}
     documented = {rule[1:] for rule in documented_acl("p", "u", "p") if rule.startswith("+")}
-    assert documented == checked | {"multi", "exec", "info", "select", "wait"}
+    optional = {"info", "select", "wait", "subscribe", "pubsub"}
+    assert documented == checked | {"multi", "exec"} | optional
 
 
 @needs_real_redis
@@ -296,7 +297,7 @@ async def test_with_retention_elapsed_no_key_of_a_chat_remains(on, redis_url, mo
         await live_through_everything(pipeline, monkeypatch)
         link = pipeline.store.link
         of_live_workers = tuple(
-            link.key(k) for k in ("bot", "workers", "loads", "leader", "doorbell")
+            link.key(k) for k in ("bot", "workers", "loads", "lifelines", "leader", "doorbell")
         )
 
         async def nothing_is_left():

@@ -19,8 +19,8 @@ async def test_a_repeat_is_dropped_a_gap_is_refused_and_so_is_a_superseded_attem
     attempt = await store.turns.open(CHAT, "t1", "token")
     one, three = [1, "delta", "text", "a"], [3, "delta", "text", "c"]
     batches = [Batch(attempt, [one]), Batch(attempt, [one]), Batch(attempt, [three])]
-    verdicts = await store.turns.publish([*batches, Batch(Attempt("t1", 0, shard=0), [three])])
-    assert verdicts == ["ok", "ok", "gap", "fenced"]
+    replies = await store.turns.publish([*batches, Batch(Attempt("t1", 0, shard=0), [three])])
+    assert [reply.verdict for reply in replies] == ["ok", "ok", "gap", "fenced"]
     assert [(e.type, e.first) for e in await events(store, "t1")] == [
         ("start", False),
         ("delta", True),
@@ -31,7 +31,8 @@ async def test_the_first_final_wins(store):
     attempt = await store.turns.open(CHAT, "t1", "token")
     for text in ("First", "Second"):
         await store.turns.publish([Batch(attempt, closing=Closing(Final((Segment(text),))))])
-    assert await store.turns.publish([Batch(attempt, [[2, "delta", "text", "x"]])]) == ["fenced"]
+    (reply,) = await store.turns.publish([Batch(attempt, [[2, "delta", "text", "x"]])])
+    assert reply.verdict == "fenced"
     assert [event.final.text for event in (await events(store, "t1"))[1:]] == ["First"]
 
 

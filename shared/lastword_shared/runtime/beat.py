@@ -11,9 +11,12 @@ _BEATS = ((150, 0.25), (50, 0.1))
 """From so many streams, a beat of so many seconds."""
 
 
-def on_the_beat(seconds: float, streams: int) -> float:
-    """A wait of `seconds`, drawn out to end on a beat if there are many streams."""
-    for least, beat in _BEATS:
-        if streams >= least:
-            return seconds + -(time.monotonic() + seconds) % beat
-    return seconds
+def beat_for(streams: int) -> float:
+    """It is 0 for a quiet process."""
+    return next((beat for least, beat in _BEATS if streams >= least), 0)
+
+
+def on_the_beat(seconds: float, streams: int, offset: float = 0) -> float:
+    """A wait of `seconds`, drawn out to end `offset` after a beat if there are many streams."""
+    beat = beat_for(streams)
+    return seconds + (offset - time.monotonic() - seconds) % beat if beat else seconds

@@ -174,10 +174,15 @@ class Chats:
         turn: str,
         receipts: str,
         awaited: bool = True,
+        *,
+        kind: str = "",
+        next_preview: float = 0,
     ) -> Denial | None:
         """Charges one call and stores the receipts that hold its intent, unless it must wait.
 
         A turn is `awaited` if it answers someone. Other turns then get half of a shared budget.
+        A call whose `kind` is "send" counts as in flight until the next `save`. With
+        `next_preview`, the owner needs no more text for that many seconds.
         """
         call, charged = Call(lease.chat, priority, awaited, budgets), None
         is_apart = self.shards.of_account(to.account) is not self.shards.of_chat(lease.chat)
@@ -196,6 +201,8 @@ class Chats:
             account=to.account,
             turn=turn,
             receipts=receipts,
+            call=kind,
+            next_preview=ms(next_preview),
             **call.as_arguments(),
         )
         if charged and verdict != "granted":

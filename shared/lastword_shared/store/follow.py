@@ -1,8 +1,9 @@
-"""Watching chats and turns, which changes nothing in Redis and takes no consumer group."""
+"""Watching chats and turns, which takes no consumer group and changes nothing that they hold."""
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +11,8 @@ from lastword_shared.errors import InvalidInput, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import GUARD, Event, entry_order, read_event
 from lastword_shared.runtime.role import cancel
-from lastword_shared.store.link import Link, as_dict, ms
+from lastword_shared.store.connect import Forbidden
+from lastword_shared.store.link import RENEW_SECONDS, Link, as_dict, ms
 from lastword_shared.store.outage import patiently
 from lastword_shared.store.shards import Shards
 
@@ -89,6 +91,8 @@ class _Reader:
         self._link = link
         self._waiting: dict[asyncio.Future[Page], tuple[str, Position]] = {}
         self._reader: asyncio.Task[None] | None = None
+        self._marked: set[str] = set()
+        self._marked_since = 0.0
 
     async def read(self, chat: Address, after: Position) -> Page:
         page: asyncio.Future[Page] = asyncio.get_running_loop().create_future()
@@ -126,6 +130,17 @@ class _Reader:
                 # One who came during the read may be further back than it began.
                 if asked[chat] <= after < end:
                     waiter.set_result(([e for e in events if entry_order(e.id) > after], end))
+        await self._mark_followed(pages.keys())
+
+    async def _mark_followed(self, chats: Set[str]) -> None:
+        """Asks the writers of these chats for their text as it comes, once a second at most."""
+        if time.monotonic() > self._marked_since + RENEW_SECONDS:
+            self._marked, self._marked_since = set(), time.monotonic()
+        unmarked = list(chats - self._marked)
+        self._marked.update(unmarked)
+        for start in range(0, len(unmarked), CHATS_AT_ONCE):
+            with suppress(Forbidden):  # A user who may only read still gets all the text.
+                await self._link.script("mark_followed", chats=unmarked[start:][:CHATS_AT_ONCE])
 
     async def _entries(self, asked: Mapping[str, Position]) -> dict[str, list[Any]]:
         """Redis limits a read by entries and not by bytes, so a script reads past the first few."""

@@ -76,6 +76,8 @@ FLEETING = {
     "provider": "{prefix}:provider:{}",  # hash: its faults, and the turn that probes it
     "workers": "{prefix}:workers",  # sorted set of live processes, by when they count as gone
     "loads": "{prefix}:loads",  # hash: how many chats each delivery worker holds
+    "lifelines": "{prefix}:lifelines",  # sorted set of the delivery workers that have had one
+    "lifeline": "{prefix}:lifeline:{}",  # a channel, to which only that worker subscribes
     "latencies": "{prefix}:latencies",  # stream: how long the latest acked turns took
     "samples": "{prefix}:samples",  # sorted set of the fleet's samples as JSON, by their time
     "doorbell": "{prefix}:doorbell:{}",  # list that the workers of a role block on

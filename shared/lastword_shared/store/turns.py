@@ -4,7 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from lastword_shared import codec
 from lastword_shared.errors import InboxFull
@@ -83,6 +83,12 @@ class Batch:
         if self.renew:
             argument["renew"] = True
         return argument
+
+
+class Published(NamedTuple):
+    verdict: Verdict
+    hold_seconds: float
+    """Nobody needs the turn's further text for this long."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,10 +211,11 @@ class Turns:
         link = await self.shards.of_turn(turn)
         await link.command("DEL", link.key("job_tries", turn))
 
-    async def publish(self, batches: Sequence[Batch]) -> list[Verdict]:
+    async def publish(self, batches: Sequence[Batch], lead: float | None = None) -> list[Published]:
         """A final, or the use of an approval, is confirmed once it would survive a failover.
 
-        The batches are all of one shard.
+        The batches are all of one shard. A caller that would hold text back until its chat's next
+        preview gives the `lead` by which it must then be early.
         """
         link = self.shards[batches[0].attempt.shard]
         arguments, finals = [batch.as_argument() for batch in batches], []
@@ -217,4 +224,7 @@ class Turns:
             closing["final"] = 1 + len(finals)
         matters = finals or any((batch.fields or {}).get("approved_call") for batch in batches)
         async with link.confirming() if matters else nullcontext():
-            return list(await link.script("publish", *finals, batches=arguments))
+            verdicts, holds = await link.script(
+                "publish", *finals, batches=arguments, lead=lead and ms(lead)
+            )
+        return [Published(v, hold / 1000) for v, hold in zip(verdicts, holds, strict=True)]

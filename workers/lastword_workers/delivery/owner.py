@@ -45,6 +45,8 @@ REREAD_SECONDS = 3
 """An outage can swallow a ring of the bell."""
 STALE_SECONDS = 3
 """A permit older than this may have outlived its lease."""
+PREVIEW_OFFSET_SECONDS = 0.1
+"""Previews come this long after the beat, when an agent on the same host has just published."""
 NEARLY_FULL = 0.9
 """Past this share of `delivery.max_chats`, a worker keeps its room for people who wait."""
 
@@ -106,7 +108,7 @@ class Owner:
             if wait.ignores_text or self._listening:
                 seconds = min(seconds + 0.001, REREAD_SECONDS)
                 if wait.preview:
-                    seconds = on_the_beat(seconds, len(self._peers))
+                    seconds = self._until_preview(seconds)
                 await wait_for(self.bell, seconds)
             if self._now() > self._news_at + REREAD_SECONDS:
                 self._news_at = self._now()
@@ -119,6 +121,9 @@ class Owner:
         if turn.is_awaited and not turn.transcript.waiting:
             return False
         return len(self._peers) > max(1, self._settings.delivery.max_chats * NEARLY_FULL)
+
+    def _until_preview(self, seconds: float) -> float:
+        return on_the_beat(seconds, len(self._peers), PREVIEW_OFFSET_SECONDS)
 
     async def _read(self, listen: bool) -> None:
         self.bell.clear()
@@ -173,6 +178,8 @@ class Owner:
         intent, can = act.intent, turn.rules.can
         ledger = intend(turn.ledger, intent)
         budgets = self._adapter.budgets(turn.address, intent.call)
+        shows_live_text = intent.live and intent.kind == "text"
+        next_preview = self._until_preview(turn.rules.edit_interval) if shows_live_text else 0
         denial = await self._as_owner(
             lambda: self._store.chats.permit_call(
                 self.lease,
@@ -182,6 +189,8 @@ class Owner:
                 turn.id,
                 codec.dump(ledger),
                 turn.is_awaited,
+                kind=intent.call,
+                next_preview=next_preview,
             )
         )
         if denial and intent.call == "typing":

@@ -14,6 +14,7 @@ from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.chats import Lease
+from lastword_shared.store.lifelines import Lifelines
 from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS, Link
 from lastword_workers.delivery.adapters import Adapters, Loan
 from lastword_workers.delivery.owner import Owner
@@ -45,6 +46,7 @@ class Delivery(Role):
         renewing = asyncio.create_task(self._renew())
         renewing.add_done_callback(lambda _: self.stopping.set())
         following = asyncio.create_task(self._registry.follow())
+        watching = asyncio.create_task(Lifelines(self._store.shards, self._claiming.ring).run())
         try:
             await self._claiming.run(self, self._store.shards.bells.keep_listening(self._listen))
             if renewing.done():
@@ -54,7 +56,7 @@ class Delivery(Role):
             if self._tasks:
                 await asyncio.wait(self._tasks.values(), timeout=DRAIN_SECONDS)
         finally:
-            await cancel(renewing, following, *self._tasks.values())
+            await cancel(renewing, following, watching, *self._tasks.values())
             await self._adapters.close()
 
     async def catch_up(self) -> None:

@@ -7,4 +7,7 @@ if parked > 0 then return {'parked', parked} end
 local wait = charge(args.chat, args.priority, args.awaited, args.budgets)
 if wait then return {'short', wait} end
 if call('EXISTS', K.turn(args.turn)) == 1 then call('HSET', K.turn(args.turn), 'receipts', args.receipts) end
+-- The kind of call is for end_leases.lua, and the pace of previews for publish.lua.
+local pause = args.next_preview or 0
+call('HSET', K.state(args.chat), 'call', args.call or '', 'preview_at', int(now + pause), 'preview_pause', pause)
 return {'granted', 0}

@@ -1,6 +1,7 @@
 -- Appends each turn's events, with its checkpoint or its final in the same step, and renews its
 -- lease on request. A repeat is dropped; a gap is refused until a `reset` bridges it; a
--- superseded attempt is refused. Answers ok, stop, gap or fenced for each turn.
+-- superseded attempt is refused. Answers ok, stop, gap or fenced for each turn, and how long
+-- its writer may hold further text back.
 -- A final is an argument of its own, which its batch names by number, to spare decoding it.
 local function append(chat, batch, seq, has_text)
   local urgent = false
@@ -19,6 +20,15 @@ local function append(chat, batch, seq, has_text)
     end
   end
   return seq, urgent
+end
+
+-- How long until the owner reads for a preview that this append is too early for, less the `lead`
+-- that the writer needs. An owner that is late, or a follower, may want text at any moment.
+local function time_to_hold(chat)
+  local state = fields(K.state(chat), 'preview_at', 'preview_pause', 'followed_until')
+  if lapsed(state.preview_at) or not lapsed(state.followed_until) then return 0 end
+  local spare = state.preview_at - now - args.lead
+  return spare > 0 and spare or spare + state.preview_pause
 end
 
 local function publish(batch)
@@ -47,9 +57,12 @@ local function publish(batch)
     call('HSET', key, 'lease_until', int(now + LEASE))
     call('ZADD', K.jobs, 'XX', int(now + LEASE), job_id(turn))
   end
-  return t.stop and 'stop' or 'ok'
+  return t.stop and 'stop' or 'ok', grew and args.lead and time_to_hold(t.chat)
 end
 
-local answers = {}
-for index, batch in ipairs(args.batches) do answers[index] = publish(batch) end
-return answers
+local verdicts, holds = {}, {}
+for index, batch in ipairs(args.batches) do
+  local verdict, hold = publish(batch)
+  verdicts[index], holds[index] = verdict, hold or 0
+end
+return {verdicts, holds}

@@ -6,4 +6,5 @@ if known and args.park and call('PTTL', K.parked(args.park)) < args.park_for the
 end
 if not owns(args.chat, args.token) then return false end
 if known then call('HSET', K.turn(args.turn), 'receipts', args.receipts) end
+call('HDEL', K.state(args.chat), 'call')
 return 1
