@@ -31,6 +31,7 @@ SURVEY_SECONDS = 0.5
 NODES_ASKED = 4
 REDIRECTIONS = 3
 AWAY_SECONDS = 2
+LOG_AGAIN_SECONDS = 10
 
 
 class _Slot:
@@ -69,13 +70,18 @@ class _Slot:
                 raise
             except Unavailable as error:
                 if isinstance(error, ShardAway):
-                    self._away_at = time.monotonic()
+                    self._note_away(error)
                 self._cluster.look_for_successors()
                 raise
             if self.key.shard is not None:
                 server.key = self.key
             return reply
         raise ShardAway("Redis is unavailable: its nodes do not agree on where a shard is")
+
+    def _note_away(self, error: ShardAway) -> None:
+        if time.monotonic() - self._away_at > LOG_AGAIN_SECONDS:
+            log.warning("%s is away: %s", self.key.prefix, error)
+        self._away_at = time.monotonic()
 
     def move_to(self, address: HostAndPort) -> None:
         if address == self.address:

@@ -7,7 +7,6 @@ from typing import TypeVar
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.store.link import Link
-from lastword_shared.store.outage import ShardAway
 from lastword_shared.store.shards import PATIENCE_SECONDS, Shards
 
 T = TypeVar("T")
@@ -23,15 +22,11 @@ async def unless_away(
     asked = of or shards.home
     if not chat or shards.of_chat(chat) is asked:
         return await ask()
-    if shards.of_chat(chat).server is asked.server:
-        try:
-            return await ask()
-        except ShardAway:  # Its slot migrates, and the primary still serves the chat.
-            return None
     # It runs on if it is left behind, so that the primary's return is noticed.
     asking = asyncio.ensure_future(ask())
     asking.add_done_callback(lambda task: task.cancelled() or task.exception())
     await asyncio.wait([asking], timeout=0.05 if asked.is_away else PATIENCE_SECONDS)
     if not asking.done() or isinstance(asking.exception(), Unavailable):
-        return None
+        is_own_outage = shards.of_chat(chat).server is asked.server and not asked.is_away
+        return await asking if is_own_outage else None
     return asking.result()

@@ -104,7 +104,8 @@ class Outages:
         """Begins the grace, and logs the first error of an outage."""
         self.interrupt()
         is_wrong_setting, self._is_new = self._is_new and isinstance(outage, LoginRefused), False
-        if not (self._logged or self._quiet or is_wrong_setting):
+        # The primary still answers beside a shard that is away, so that shard's route logs it.
+        if not (self._logged or self._quiet or is_wrong_setting or isinstance(outage, ShardAway)):
             self._logged = True
             log.warning("%s", outage)
 

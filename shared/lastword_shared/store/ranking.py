@@ -9,6 +9,8 @@ async def list_ranked(shards: Shards, kind: str, count: int) -> list[str]:
     span = (0, count - 1) if count > 0 else (count, -1)
 
     async def read(link: Link) -> list[tuple[float, str]]:
+        if shards.count:  # A shard that migrates may still give its list, but none of its turns.
+            await link.command("EXISTS", link.key("nothing"))
         flat = await link.command("ZRANGE", link.key(kind), *span, "WITHSCORES")
         for turn in flat[::2]:
             shards.remember(turn, link)

@@ -1,0 +1,102 @@
+"""Small real clusters. tests/real/test_redis_cluster.py has replicas, TLS, Valkey and load."""
+
+from contextlib import asynccontextmanager
+from functools import partial
+
+import pytest
+
+from lastword_shared.errors import SettingsError, Unavailable
+from lastword_shared.protocol.address import Address
+from lastword_shared.store import Store
+from lastword_shared.store.follow import Followers
+from lastword_shared.store.outage import Full, patiently
+from tests.support.cluster import cluster
+from tests.support.models import Gate, Say
+from tests.support.pipeline import open_pipeline
+from tests.support.redis import needs_real_redis
+from tests.support.waiting import until
+
+pytestmark = needs_real_redis
+
+CHATS = [Address("telegram", str(number)) for number in range(1, 31)]
+
+
+@asynccontextmanager
+async def on_cluster(make_settings, folder, primaries):
+    async with cluster(folder, primaries) as made:
+        settings = partial(make_settings, redis_url=made.url, shards=None)
+        store = Store(settings())
+        await store.shards.check_access()
+        async with open_pipeline(settings, store) as pipeline:
+            yield made, pipeline
+        await store.close()
+
+
+async def answered(pipeline, chats):
+    turns = [await patiently(partial(pipeline.ask, chat=chat)) for chat in chats]
+    for turn in turns:
+        await pipeline.state(turn, "delivered")
+    return turns
+
+
+async def test_chats_spread_and_a_migrating_shard_waits_alone(make_settings, tmp_path, cli):
+    async with on_cluster(make_settings, tmp_path, 3) as (made, pipeline):
+        shards, gate = pipeline.store.shards, Gate(after=1)
+        pipeline.model.script(Say(["Half ", "and whole."], gate=gate), "ok")
+        await pipeline.start("agent", "delivery", "watchdog")
+        # This shard also has the bells of its primary, and the fleet's own facts.
+        held, *_ = (chat for chat in CHATS if shards.of_chat(chat) is shards.home)
+        others = [chat for chat in CHATS if shards.of_chat(chat) is not shards.home]
+        streaming = await pipeline.ask(chat=held)
+        await until(lambda: pipeline.telegram.shown(int(held.chat)))
+        cli.set(REDIS_URL=made.url)
+
+        async with made.migrating(shards.home, made.primaries[2]):
+            gate.open()
+            with pytest.raises(Unavailable, match="ASK"):
+                await pipeline.ask(chat=held)
+            await answered(pipeline, others[:8])
+            assert (await cli.json("status"))["shards_away"] == [0]
+            assert "shards 0 are away" in (await cli("doctor")).out
+        await until(lambda: pipeline.telegram.shown(int(held.chat)) == ["Half and whole."])
+        followers = Followers(shards)
+        assert (await followers.read(held, (0, 0)))[0][0].turn == streaming
+        await followers.close()
+
+        assert len({shards.of_chat(chat).server for chat in others[:8]}) == 3
+        listed = (await cli.json("shards"))["shards"]
+        assert listed[0]["primary"] == f"127.0.0.1:{made.primaries[2].port}"
+        assert (await cli.json("forget", str(held)))["turns"] == 1
+        for node in made.primaries:
+            # The agent and the delivery worker each listen once, however many shards it holds.
+            assert (await node.tell("CLIENT", "LIST")).count("flags=b") <= 3
+
+
+async def test_a_silent_or_full_primary_holds_up_only_its_own_chats(make_settings, tmp_path):
+    async with on_cluster(make_settings, tmp_path, 2) as (made, pipeline):
+        shards = pipeline.store.shards
+        await pipeline.start("agent", "delivery", "ingress")
+        budget = shards.of_account("telegram")
+        node = await made.holder(budget)
+        own = [chat for chat in CHATS if shards.of_chat(chat).server is budget.server]
+        other = next(chat for chat in CHATS if chat not in own)
+
+        node.freeze()
+        pipeline.telegram.say("Hello?", int(other.chat))
+        await until(lambda: pipeline.telegram.shown(int(other.chat)) == ["ok"])
+        node.thaw()
+        await answered(pipeline, own[:1])
+
+        await node.tell("CONFIG", "SET", "maxmemory", 1)
+        await budget.memory.measurement.refresh()
+        with pytest.raises(Full):
+            await pipeline.ask(chat=own[0])
+        await answered(pipeline, [other])
+
+
+async def test_a_plain_url_of_a_cluster_says_what_to_write(make_settings, tmp_path):
+    async with cluster(tmp_path, 1) as made:
+        store = Store(make_settings(redis_url=made.url.replace("+cluster", ""), shards=None))
+        with pytest.raises(SettingsError, match=r"redis\+cluster://"):
+            await store.shards.check_access()
+        await store.close()
