@@ -105,6 +105,10 @@ def test_any_cutting_gives_the_same_output(text, size):
         "[THINK]hm[/THINK]Four.</s>",
         "<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>final<|message|>Four.",
         "<|im_start|>assistant\n<think>hm</think>Four. <|im_end|>",
+        "<|channel|>analysis<|message|>hm<|start|>assistant<|channel|>final<|message|>Four.",
+        "<|channel|>analysis<|message|>hm<|channel|>final<|message|>Four.</s>\n",
+        "<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>finalFour.",
+        "<|START_THINKING|>hm<|END_THINKING|><|START_RESPONSE|>Four.<|END_RESPONSE|><pad>",
         "◁think▷hm◁/think▷Four.<｜end▁of▁sentence｜>",
         "<|start_header_id|>assistant<|end_header_id|>\n\n<think>hm</think>Four.<|eot_id|>",
     ],
@@ -113,6 +117,19 @@ def test_a_templates_marks_never_show(text):
     for deltas in cuttings(text):
         screen = filtered(deltas)
         assert ("".join(screen.deltas).strip(), screen.thought.strip()) == ("Four.", "hm")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hm<|end|><|start|>assistant<|channel|>final<|message|>Four.",
+        "analysishmassistantfinalFour.",
+    ],
+)
+def test_an_analysis_with_no_header_is_withdrawn_and_becomes_reasoning(text):
+    for deltas in cuttings(text):
+        screen = filtered(deltas)
+        assert (screen.shown, screen.thought) == ("Four.", "hm")
 
 
 def calls_in(deltas):
@@ -136,6 +153,14 @@ WRITTEN_CALLS = [
     f"<function=look>{ARGUMENTS}</function>",
     f'<|python_tag|>{{"name": "look", "parameters": {ARGUMENTS}}}<|eom_id|>',
     f"[TOOL_CALLS][{CALL}]",
+    f"<|tool_call|>[{CALL}]",
+    f"<TOOLCALL>[{CALL}]</TOOLCALL>",
+    f'<|START_ACTION|>[{{"tool_name": "look", "parameters": {ARGUMENTS}}}]<|END_ACTION|>',
+    '<|tool_call_start|>[look(at="a, b: c")]<|tool_call_end|>',
+    '<minimax:tool_call>\n<invoke name="look">\n<parameter name="at">a, b: c</parameter>\n'
+    "</invoke>\n</minimax:tool_call>",
+    '<｜DSML｜tool_calls><｜DSML｜invoke name="look"><｜DSML｜parameter name="at" string="true">'
+    "a, b: c</｜DSML｜parameter></｜DSML｜invoke></｜DSML｜tool_calls>",
     f"[TOOL_CALLS]look[ARGS]{ARGUMENTS}",
     f"<|channel|>commentary to=functions.look <|constrain|>json<|message|>{ARGUMENTS}<|call|>",
     '<|tool_call>call:look{at:<|"|>a, b: c<|"|>}<tool_call|>',
@@ -156,10 +181,31 @@ def test_a_written_call_never_shows_and_counts_only_for_an_offered_tool_outside_
 
 
 def test_bare_json_is_a_call_only_if_it_is_the_whole_reply_and_names_an_offered_tool():
-    for deltas in cuttings(CALL):
-        assert calls_in(deltas) == ("", [("look", {"at": "a, b: c"})])
+    for call in CALL, f"[{CALL}]", json.dumps(json.loads(CALL), indent=2):
+        for deltas in cuttings(call):
+            assert calls_in(deltas) == ("", [("look", {"at": "a, b: c"})])
     for text in '{"name": "look"}', CALL.replace("look", "Ann"), f"Send {CALL}", f"{CALL} is one.":
         assert calls_in(list(text)) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "is_call"),
+    [
+        ("[look(at='it')]", True),
+        ('analysisHm.assistantcommentary to=functions.look json{"at": "it"}', True),
+        ("[erase(at='it')]", False),
+        ("[look(at=open('x'))]", False),
+        ("[look(at={1, 2})]", False),
+        ("[look(at it)]", False),
+    ],
+)
+def test_a_call_with_no_marks_is_known_by_the_whole_reply(text, is_call):
+    screen = Screen()
+    tags = TagFilter(screen, {"look"})
+    tags.text(text)
+    tags.finish(truncated=False)
+    calls = [(name, json.loads(given)) for name, given in tags.calls]
+    assert (screen.shown, calls) == (("", [("look", {"at": "it"})]) if is_call else (text, []))
 
 
 MARKS = ["<|im_start|>", "assistant", "<|channel|>", "<|message|>", "analysis", "<|end|>", "|>"]

@@ -2,7 +2,8 @@
 
 import re
 
-_TAG_NAMES = ("think", "thinking", "thought", "reasoning", "reasoning_scratchpad", "seed:think")
+_TAG_NAMES = ["think", "thinking", "thought", "reasoning", "reasoning_scratchpad"]
+_TAG_NAMES += ["seed:think", "mm:think"]
 _TAGS = {f"<{name}>": f"</{name}>" for name in _TAG_NAMES}
 
 REASONING = _TAGS | {
@@ -10,6 +11,8 @@ REASONING = _TAGS | {
     "<unused94>thought": "<unused95>",  # MedGemma
     "[THINK]": "[/THINK]",  # Magistral
     "◁think▷": "◁/think▷",  # Kimi
+    "<|START_THINKING|>": "<|END_THINKING|>",  # Command
+    "<|begin_of_thought|>": "<|end_of_thought|>",  # OpenThinker
 }
 """Each mark that opens reasoning, with the one that closes it."""
 
@@ -25,18 +28,37 @@ CALLS = {
     "<｜tool▁calls▁begin｜>": "<｜tool▁calls▁end｜>",
     "<｜DSML｜function_calls>": "</｜DSML｜function_calls>",
     "<｜DSML｜tool_calls>": "</｜DSML｜tool_calls>",
+    "<minimax:tool_call>": "</minimax:tool_call>",
+    "<seed:tool_call>": "</seed:tool_call>",
+    "<TOOLCALL>": "</TOOLCALL>",
+    "<|START_ACTION|>": "<|END_ACTION|>",
+    "<|tool_call|>": "<|/tool_call|>",
+    "<|tool_call_start|>": "<|tool_call_end|>",
+    "<|python_start|>": "<|python_end|>",
     "<|python_tag|>": END,
     "[TOOL_CALLS]": END,
 }
 """Each mark that opens tool calls, with the one that closes them."""
 
-BARE_CALLS = ('{"name"', '{"type": "function"')
-"""A reply that starts so may be nothing but a call, as Llama writes one."""
+BARE_CALLS = {
+    opening + gap + key
+    for opening in ("{", "[{")
+    for gap in ("", " ", "\n  ", "\n    ")
+    for key in ('"name"', '"type": "function"', '"type":"function"', '"tool_calls"')
+}
+"""A reply that starts so may be nothing but a call in JSON, as Llama writes one."""
+BARE_PYTHON_CALLS = re.compile(r"\[\w+\(.*\)\]\s*", re.DOTALL)
 
 # gpt-oss writes messages, each with a header that names its channel and whom it is for.
 HEADER_STARTS = ("<|start|>", "<|channel|>")
 HEADER_END = "<|message|>"
 MESSAGE_ENDS = ("<|end|>", "<|call|>", "<|return|>")
+ANSWER_HEADER = re.compile(r"\A\s*(?:assistant)?\s*(?:<\|channel\|>)?(?:final)?")
+# A server that removes special tokens leaves the words of the headers run together.
+STRIPPED_MESSAGES = re.compile(
+    r"analysis(?P<thought>.*?)assistant(?:final(?P<answer>.*)|commentary (?P<call>to=.*))",
+    re.DOTALL,
+)
 
 _CONTROLS = (
     "<|im_start|>assistant",
@@ -48,6 +70,7 @@ _CONTROLS = (
     "<turn|>",
     "<bos>",
     "<eos>",
+    "<pad>",
     "</s>",
     "[/INST]",
 )

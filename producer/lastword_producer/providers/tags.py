@@ -7,6 +7,8 @@ Outside code, a mark is read by where it stands:
 - A closing mark with no opening one means that all the text so far was reasoning.
 - What stands between the marks of a call is never shown, and nor is a control token.
 - A mark that stands in a sentence like a word is only being talked about, and is text.
+
+Two notations have no marks. They are known only by the whole reply, which is then withdrawn.
 """
 
 import re
@@ -35,7 +37,7 @@ class _Block:
 
 
 def _is_only_a_call(text: str) -> bool:
-    return text.rstrip().endswith("}") and bool(_HAS_ARGUMENTS.search(text))
+    return text.rstrip().endswith(("}", "]")) and bool(_HAS_ARGUMENTS.search(text))
 
 
 class TagFilter:
@@ -75,7 +77,7 @@ class TagFilter:
         self._scan(self._undecided, more=False)
         block, self._block = self._block, None
         if block is None:
-            return
+            return self._read_unmarked(self.shown)
         inside = "".join(block.pieces)
         whole = block.opener + inside
         match block.kind:
@@ -87,6 +89,8 @@ class TagFilter:
                 pass
             case "maybe reasoning" | "call" | "maybe call":
                 self.show(whole)
+            case "header" if not re.match(r".{0,40}(analysis|commentary|to=)", inside):
+                self.show(marks.ANSWER_HEADER.sub("", inside))
 
     def withdraw(self) -> None:
         self.calls = []
@@ -104,6 +108,21 @@ class TagFilter:
             self._before = (self._before + piece)[-16:]
             self._text.append(piece)
             self._sink.text(piece)
+
+    def _read_unmarked(self, text: str) -> None:
+        if found := marks.STRIPPED_MESSAGES.fullmatch(text):
+            self._keep_as_reasoning(found["thought"])
+            self.show(found["answer"] or "")
+            self._take_calls(found["call"] or "")
+        elif marks.BARE_PYTHON_CALLS.fullmatch(text) and (calls := self._offered_in(text)):
+            self._keep_as_reasoning("")
+            self.calls = calls
+
+    def _keep_as_reasoning(self, text: str) -> None:
+        """Withdraws the answer so far, and adds `text` to the reasoning."""
+        thought = "".join(self._reasoning) + text
+        self.withdraw()
+        self.reasoning(thought)
 
     def _scan(self, source: str, more: bool) -> None:
         done, end = 0, marks.undecided_from(source) if more else len(source)
@@ -123,6 +142,8 @@ class TagFilter:
         mark = marks.spelling(token)
         if self._block and mark in self._block.closers:
             self._close(self._block, mark)
+            if mark in marks.HEADER_STARTS:  # The message before it had no end of its own.
+                self._obey(token, mark, following)
         elif self._block:
             if not (self._block.kind == "maybe call" and token.startswith("<|")):
                 self._pass(token)
@@ -154,14 +175,16 @@ class TagFilter:
             self._block = _Block("header", token, [marks.HEADER_END])
         elif mark in marks.BARE_CALLS and self._tools and not self._text:
             self._block = _Block("maybe call", token, [])
-        elif mark in marks.BARE_CALLS or (mark == "</s>" and (following or "<s>" in self.shown)):
+        elif mark in marks.BARE_CALLS or self._ends_strikethrough(mark, following):
             self.show(token)
         elif mark in marks.REASONING.values() and mark not in self._used:
             self._used.add(mark)  # A repeated one must not take the answer away.
             if self._text or self.calls:
-                thought = "".join(self._reasoning + self._text)
-                self.withdraw()
-                self.reasoning(thought)
+                self._keep_as_reasoning(self.shown)
+
+    def _ends_strikethrough(self, mark: str, following: str) -> bool:
+        """HTML's `</s>` is also the token that ends a reply."""
+        return mark == "</s>" and (bool(following.strip()) or "<s>" in self.shown)
 
     def _close(self, block: _Block, closer: str) -> None:
         self._block, inside = None, "".join(block.pieces)
@@ -172,14 +195,20 @@ class TagFilter:
         elif "to=" in inside:
             self._block = _Block("call", inside, marks.MESSAGE_ENDS)
         elif "analysis" in inside:
-            self._block = _Block("reasoning", inside, marks.MESSAGE_ENDS)
+            self._block = _Block("reasoning", inside, marks.MESSAGE_ENDS + marks.HEADER_STARTS)
+        elif self._text and closer not in self._used:
+            self._keep_as_reasoning(self.shown)  # The prompt itself had opened the analysis.
         else:
             self.show("\n\n")
+        self._used.add(closer)
 
     def _take_calls(self, markup: str) -> bool:
-        calls = [call for call in read_calls(markup) if call[0] in self._tools]
+        calls = self._offered_in(markup)
         self.calls += calls
         return bool(calls)
+
+    def _offered_in(self, markup: str) -> list[tuple[str, str]]:
+        return [call for call in read_calls(markup) if call[0] in self._tools]
 
     def _track_code(self, marker: str) -> None:
         if self._span:

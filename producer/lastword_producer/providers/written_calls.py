@@ -1,5 +1,6 @@
 """Reads the tool calls that a model wrote as text, in its chat template's own notation."""
 
+import ast
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,14 +24,17 @@ _XML_ARGUMENT = re.compile(
     rf"|<arg_key>{_NAME}</arg_key>\s*<arg_value>"
 )
 _XML_END = re.compile("</(?:｜DSML｜)?parameter>|</arg_value>")
+_PYTHON_CALLS = re.compile(
+    r"(?:<[|\w]+>)?\s*(\[?\w+\(.{0,100000}\)\]?)\s*(?:<[/|\w]+>)?", re.DOTALL
+)
 _GEMMA_QUOTE = '<|"|>'
 _GEMMA_KEY = re.compile(r"([{,]\s*)(\w+):")
 
 
 def read_calls(markup: str) -> list[tuple[str, str]]:
     """The name and the JSON arguments of each call. None is read unless all of them can be."""
-    with suppress(ValueError, RecursionError):
-        calls = _xml_calls(markup) or [*_json_calls(markup)]
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        calls = _python_calls(markup) or _xml_calls(markup) or [*_json_calls(markup)]
         return [(name, a if isinstance(a, str) else valid_json(a)) for name, a in calls]
     return []
 
@@ -48,7 +52,23 @@ def _json_calls(markup: str) -> Iterator[tuple[str, Any]]:
             continue
         for item in as_objects(value.get("tool_calls") or value):
             call = as_object(item.get("function")) or item
-            yield as_string(call.get("name")), call.get("arguments", call.get("parameters", {}))
+            name = as_string(call.get("name") or call.get("tool_name"))
+            yield name, call.get("arguments", call.get("parameters", {}))
+
+
+def _python_calls(markup: str) -> list[tuple[str, Any]]:
+    """Reads `[look(at="it")]`. Only literals may be arguments, so nothing is evaluated."""
+    if not (found := _PYTHON_CALLS.fullmatch(markup)):
+        return []
+    written = ast.parse(found[1], mode="eval").body
+    calls: list[tuple[str, Any]] = []
+    for node in written.elts if isinstance(written, ast.List) else [written]:
+        match node:
+            case ast.Call(ast.Name(name), [], keywords) if all(each.arg for each in keywords):
+                calls.append((name, {each.arg: ast.literal_eval(each.value) for each in keywords}))
+            case _:
+                raise ValueError("it is no call with named arguments")
+    return calls
 
 
 def _xml_calls(markup: str) -> list[tuple[str, Any]]:
