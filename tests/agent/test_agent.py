@@ -140,15 +140,15 @@ async def test_old_turns_are_dropped_whole_when_the_context_overflows(pipeline, 
     pipeline.model.script(Say(calls=[("note", {"word": "x"})]), "A", "B")
     await pipeline.start(agent={"tools": tools})
     await pipeline.ask("1" * 200)
-    await pipeline.delivered(await pipeline.ask("2"))
+    await pipeline.delivered(await pipeline.ask("2" * 50))
     full = Say(status=400, error="This model's maximum context length is 8 tokens")
     pipeline.model.script(lambda r: full if len(r.messages) > 3 or r.question == "huge" else "C")
     await pipeline.delivered(await pipeline.ask("3"))
-    assert texts(pipeline.model.requests[-1]) == ["2", "B", "3"]
+    assert texts(pipeline.model.requests[-1]) == ["2" * 50, "B", "3"]
 
     assert "more than the model" in (await pipeline.delivered(await pipeline.ask("huge")))[-1]
     assert (await pipeline.delivered(await pipeline.ask("4")))[-1] == "C"
-    assert texts(pipeline.model.requests[-1]) in (["3", "C", "4"], ["4"])
+    assert texts(pipeline.model.requests[-1]) == ["3", "C", "4"]
     assert "huge" not in await pipeline.redis("LINDEX", "history", CHAT, -2)
 
 

@@ -199,3 +199,35 @@ async def test_a_full_window_moves_in_blocks_so_that_the_cache_matches(pipeline)
     assert starts == ["0", "2", "2", "4", "4", "6"]
     assert requests[10].messages[: len(requests[9].messages) - 1] == requests[9].messages[:-1]
     assert all(each.body["cache_control"] == {"type": "ephemeral"} for each in requests)
+
+
+@pytest.mark.parametrize("fault", [Say(""), Say("", truncated=True), Say(status=500)])
+async def test_a_question_that_fails_with_no_refusal_does_not_fail_the_next(fault, pipeline):
+    pipeline.model.script(lambda request: fault if "Poison" in sent(request) else "Soup.")
+    await pipeline.start(agent={"wait_seconds": 0})
+    await pipeline.delivered(await pipeline.ask("Hello."))
+    assert "⚠️" in (await pipeline.delivered(await pipeline.ask("Poison?")))[-1]
+    assert (await pipeline.delivered(await pipeline.ask("A recipe?")))[-1] == "Soup."
+    assert "Hello." in sent(pipeline.model.requests[-1])
+
+
+async def test_a_filter_that_refuses_an_earlier_answer_does_not_block_the_chat(model, chain_of):
+    filtered = Say(status=400, raw=[b'{"error": {"code": "content_filter"}}'])
+    model.script(lambda request: filtered if "Answer 1" in sent(request) else "Yes.")
+    reply = await chain_of(model.provider()).reply(FULL, Screen())
+    assert reply.repairs == ("without the earlier turns",)
+
+
+async def test_a_500_about_an_image_is_answered_without_it(model, chain_of):
+    blind = Say(status=500, error="this model is missing data required for image input")
+    model.script(lambda request: blind if "photo" in parts_of(request) else "Yes.")
+    await chain_of(model.provider()).reply(FULL, Screen())
+    assert PARTS.keys() - parts_of(model.requests[-1]) == {"photo"}
+
+
+async def test_a_second_silent_stream_is_asked_for_whole(model, chain_of):
+    model.script(lambda request: Say(gate=Gate()) if request.stream else "Whole.")
+    chain = chain_of(model.provider(), stall_seconds=0.4)
+    with pytest.raises(NoReply, match="no progress"):
+        await chain.reply(QUESTION, Screen())
+    assert (await chain.reply(QUESTION, Screen())).message.text == "Whole."

@@ -76,13 +76,19 @@ class Failure(Exception):
     """One attempt failed. `detail` may quote the provider, so it is scrubbed before it is shown."""
 
     def __init__(
-        self, kind: Kind, detail: str, retry_after: float = 0, mid_reply: bool = False
+        self,
+        kind: Kind,
+        detail: str,
+        retry_after: float = 0,
+        mid_reply: bool = False,
+        status: int | None = None,
     ) -> None:
         super().__init__(kind.value)
         self.kind = kind
         self.detail = detail
         self.retry_after = retry_after
         self.mid_reply = mid_reply
+        self.status = status
 
 
 _CODES = {
@@ -93,15 +99,15 @@ _CODES = {
     Kind.BROKEN: "tool_use_failed",  # The model garbled a call, and may not do so twice.
 }
 _STATUS_BY_CODE = {"rate_limit": 429, "invalid_": 400, "image": 400, "data_residency": 400}
-# Words are the last resort: many servers give no code for an overflow, and llama.cpp answers 500
-# when a model or its template cannot do what was asked.
+# Words are the last resort: many servers give no code for an overflow, and llama.cpp and Ollama
+# answer 500 when a model or its template cannot do what was asked.
 _OVERFLOW_WORDS = re.compile(
     r"context[ _](length|window|size|limit)|maximum context|(prompt|input) is too long"
     r"|input token count.{0,40}exceeds|maximum (prompt|model) length"
     r"|reduce the length of the (messages|prompt)",
     re.IGNORECASE,
 )
-_INCAPABLE_WORDS = re.compile(r"\b(not supported|does not support|jinja)\b", re.IGNORECASE)
+_INCAPABLE_WORDS = re.compile(r"\b(not supported|does not support|jinja|images?)\b", re.IGNORECASE)
 
 
 def classify(body: Any, status: int | None = None, retry_after: float = 0) -> Failure:
@@ -114,7 +120,7 @@ def classify(body: Any, status: int | None = None, retry_after: float = 0) -> Fa
     text = f"{codes} {message if isinstance(message, str) else ''}".strip()
     detail = f"HTTP {status} {text}" if status else f"error in the reply: {text}"
     kind = _kind(status or _implied_status(codes), codes, text)
-    return Failure(kind, detail.strip(), retry_after)
+    return Failure(kind, detail.strip(), retry_after, status=status)
 
 
 def _kind(status: int, codes: str, text: str) -> Kind:

@@ -26,6 +26,7 @@ class Repair(Enum):
     NO_SYSTEM = "with the system prompt in the first user message"
     NO_STREAM = "without streaming"
     NO_UNANSWERED = "without the earlier questions that got no answer"
+    NO_EARLIER = "without the earlier turns"
     NO_PDFS = "with PDFs as text"
     NO_IMAGES = "without images"
     NO_TOOLS = "without tools"
@@ -78,7 +79,7 @@ def _messages(
     """The messages that are sent, each with only the native data and files that may go."""
     repairs, request = attempt.repairs, window(request, attempt.room)
     turns = (t for t in request.earlier if Repair.NO_UNANSWERED not in repairs or has_answer(t))
-    earlier = [*chain(*turns)]
+    earlier = [] if Repair.NO_EARLIER in repairs else [*chain(*turns)]
     if not dialect.takes_earlier_reasoning:
         earlier = [replace(message, native=None) for message in earlier]
     types = frozenset() if Repair.NO_IMAGES in repairs else IMAGE_TYPES

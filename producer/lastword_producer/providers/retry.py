@@ -23,7 +23,7 @@ _Cure = tuple[Repair, ...]
 
 _PLAIN = (Repair.NO_EXTRAS, Repair.NO_NATIVE, Repair.NO_SYSTEM)
 _NO_FILES = (Repair.NO_PDFS, Repair.NO_IMAGES)
-_BEFORE_TRIMMING = [(repair,) for repair in Repair if repair is not Repair.NO_TOOLS]
+_BEFORE_TRIMMING = [(each,) for each in Repair if each not in (Repair.NO_TOOLS, Repair.NO_EARLIER)]
 _AFTER_TRIMMING = [
     _PLAIN,
     _NO_FILES,
@@ -41,6 +41,8 @@ class Cures:
 
     def __init__(self) -> None:
         self._known: dict[str, tuple[_Cure, float]] = {}
+        self.stream_was_silent = False
+        """Whether the last stream stalled before it had any text."""
 
     def add(self, refusal: str, cure: _Cure) -> None:
         self._known[_gist(refusal)] = cure, time.monotonic() + MEMORY_SECONDS
@@ -96,20 +98,29 @@ class Ladder:
                 return self._guess()
             case Kind.TOO_LONG if last_resort:
                 return self._first_new(self._shorter(attempt))
-            case Kind.DECLINED:
-                return self._first_new(iter([attempt.plus(Repair.NO_UNANSWERED)]))
+            case Kind.DECLINED if failure.status:
+                # A filter refused the request itself, perhaps for an answer that it once let out.
+                return self._without(Repair.NO_UNANSWERED) or self._without(Repair.NO_EARLIER)
             case Kind.EMPTY if self._empties < EMPTY_RETRIES:
                 self._empties += 1
-            case Kind.STALLED if attempt.streams and last_resort and failure.mid_reply:
-                pass
+            case Kind.STALLED if attempt.streams and last_resort:
+                # One silence is most likely an outage, which is waited out in the queue. A second
+                # may be a slow server, or a proxy that holds streams back.
+                if not (failure.mid_reply or self._cures.stream_was_silent):
+                    self._cures.stream_was_silent = True
+                    return False
             case Kind.BROKEN | Kind.UNFINISHED | Kind.UNAVAILABLE if attempt.streams:
                 pass
+            case Kind.DECLINED | Kind.EMPTY | Kind.CUT_OFF | Kind.BROKEN:
+                # A question that failed so stays in the history, and may fail every later one.
+                return self._without(Repair.NO_UNANSWERED)
             case _:
-                return False
+                return failure.status == 500 and self._without(Repair.NO_UNANSWERED)
         self._start_from(attempt.plus(Repair.NO_STREAM))
         return True
 
     def worked(self) -> None:
+        self._cures.stream_was_silent &= not self.attempt.streams
         if self._cure:
             self._cures.add(self._refusal, self._cure)
 
@@ -128,6 +139,10 @@ class Ladder:
                 self.attempt, self._cure = attempt, cure
                 return True
         return False
+
+    def _without(self, repair: Repair) -> bool:
+        self._refused.add(self._fingerprint(self.attempt))
+        return self._first_new(iter([self.attempt.plus(repair)]))
 
     def _first_new(self, attempts: Iterator[Attempt]) -> bool:
         if attempt := next(filter(self._is_new, attempts), None):
