@@ -71,7 +71,7 @@ async def test_stop_ends_a_wait_without_asking_the_model_again(pipeline):
 @pytest.mark.parametrize(
     ("where", "reply", "wait_seconds"),
     [
-        (Address("terminal", "me"), THROTTLED, 300),
+        (Address("terminal", "me"), Say(status=429, headers={"Retry-After": "10"}), 300),
         (chat(1), THROTTLED, 0),
         (chat(1), Say(status=429, headers={"Retry-After": "400"}), 300),
     ],
@@ -84,6 +84,13 @@ async def test_a_turn_that_may_not_wait_long_enough_fails_at_once(
     record = await pipeline.state(await pipeline.ask(chat=where), "finished")
     assert (record.status, record.attempt) == ("failed", 1)
     assert "limiting requests" in record.final.notice
+
+
+async def test_a_terminal_waits_out_a_single_fault(pipeline):
+    pipeline.model.script(THROTTLED, "Here.")
+    await pipeline.start("agent")
+    record = await pipeline.state(await pipeline.ask(chat=Address("terminal", "me")), "finished")
+    assert (record.status, record.attempt) == ("done", 2)
 
 
 async def test_a_wait_has_an_end_and_its_line_gives_way_to_the_notice(pipeline):

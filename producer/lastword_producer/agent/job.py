@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -50,6 +51,8 @@ PASTE_TOO_LONG = "A question may have {:,} characters. Please send a shorter one
 NO_LONGER_ALLOWED = "I did not answer, since you are no longer on this bot's list of users."
 NEW_CONVERSATION = "This is a new conversation."
 WAITING = "{} I will answer as soon as I can."
+BRIEF_WAIT_SECONDS = 3
+"""Someone at a terminal would rather be told than wait longer, and can ask again with one key."""
 
 # A checkpoint proves that the turn came through its last step, and an empty value removes a field.
 _FRESH_START = {"tries": "1", "losses": "", "waiting_since": ""}
@@ -102,9 +105,8 @@ class _Job:
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = answerer.publisher.writer(attempt, state.segments, state.media)
         self._meter = Meter(self._store, self._settings, turn, state)
-        # Someone at a terminal would rather be told at once, and can ask again with one key.
-        at_terminal = turn.chat.startswith(f"{TERMINAL}:")
-        self._wait_seconds = 0 if at_terminal else self._settings.agent.wait_seconds
+        longest = BRIEF_WAIT_SECONDS if turn.chat.startswith(f"{TERMINAL}:") else math.inf
+        self._wait_seconds = min(self._settings.agent.wait_seconds, longest)
         self._waiting_since = time.monotonic() - turn.waited if turn.waiting_since else None
 
     async def run(self) -> None:
@@ -187,7 +189,7 @@ class _Job:
         health = FleetHealth(
             self._store.providers,
             self._attempt,
-            may_wait=self._wait_seconds > 0,
+            may_wait=self._wait_seconds > BRIEF_WAIT_SECONDS,
             has_waited=self._waiting_since is not None,
         )
         try:
