@@ -10,7 +10,7 @@ import typer
 
 from lastword.commands.operate import Json, fleet_settings, with_store
 from lastword.operate import administration as views
-from lastword.operate.console import Console, View, summary
+from lastword.operate.printer import Printer, View, summary
 from lastword_platforms.catalog import CATALOG
 from lastword_producer.reports.report import Report
 from lastword_shared.errors import InvalidInput
@@ -140,7 +140,7 @@ def usage(
 
 def show(make: Callable[["Registry"], Awaitable[Report]], view: View, as_json: bool) -> Report:
     report, secrets = _report(make)
-    Console(as_json, secrets).show(report, view)
+    Printer(as_json, secrets).show(report, view)
     return report
 
 
@@ -173,7 +173,7 @@ def _pick_refused(account: str) -> str:
     if not choices:
         raise InvalidInput(f"{account} has refused nobody lately, so give an id")
     with redirect_stdout(sys.stderr):
-        Console(as_json=False).show({"choices": choices}, views.numbered)
+        Printer(as_json=False).show({"choices": choices}, views.numbered)
         number = typer.prompt("Number", type=int)
     if not 1 <= number <= len(choices):
         raise InvalidInput(f"the number must be from 1 to {len(choices)}")

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from lastword.commands.accounts import show
 from lastword.commands.operate import Json
-from lastword.operate.console import summary
+from lastword.operate.printer import summary
 from lastword_producer.reports.report import Report
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from lastword.commands import run
-from lastword.operate.console import Console, View, summary
+from lastword.operate.printer import Printer, View, summary
 from lastword.settings import load_settings
 from lastword_producer.reports.report import Report
 from lastword_shared.errors import SettingsError
@@ -42,11 +42,11 @@ def status(
     from lastword_producer.reports.status import report
 
     settings = fleet_settings()
-    accounts, console = settings.all_accounts(), Console(as_json, secrets_of(settings))
+    accounts, printer = settings.all_accounts(), Printer(as_json, secrets_of(settings))
     if watch:
-        with_store(settings, lambda store: status.watch(store, accounts, console))
+        with_store(settings, lambda store: status.watch(store, accounts, printer))
     else:
-        console.show(with_store(settings, lambda s: report(s, accounts)), status.view)
+        printer.show(with_store(settings, lambda s: report(s, accounts)), status.view)
 
 
 @app.command()
@@ -236,7 +236,7 @@ def reshard(
         raise SettingsError("LASTWORD_REDIS_URL is not set: name the Redis to move to")
     url = settings.redis_url.get_secret_value()
     report = run(shards.reshard(settings, url, shards.checked_url(source) if source else url))
-    Console(as_json, secrets_of(settings)).show(report, summary)
+    Printer(as_json, secrets_of(settings)).show(report, summary)
 
 
 @app.command()
@@ -251,7 +251,7 @@ def doctor(as_json: Json = False) -> None:
     else:
         with redirect_stdout(sys.stderr):  # a file of tools may print as it loads
             report, secrets = run(doctor.examine(settings)), secrets_of(settings)
-    Console(as_json, secrets).show(report, doctor.view)
+    Printer(as_json, secrets).show(report, doctor.view)
     raise typer.Exit(0 if report["ok"] else 1)
 
 
@@ -260,7 +260,7 @@ def config(as_json: Json = False) -> None:
     """Print the settings in force, with secrets masked."""
     from lastword.operate import config
 
-    Console(as_json).show(masked(load_settings()), config.view)
+    Printer(as_json).show(masked(load_settings()), config.view)
 
 
 def fleet_settings(chat: Address | None = None) -> Settings:
@@ -275,7 +275,7 @@ def _show(
     make: Callable[["Store"], Awaitable[Report]], view: View, as_json: bool, chat: str | None = None
 ) -> None:
     settings = fleet_settings(Address.parse(chat) if chat else None)
-    Console(as_json, secrets_of(settings)).show(with_store(settings, make), view)
+    Printer(as_json, secrets_of(settings)).show(with_store(settings, make), view)
 
 
 def with_store(settings: Settings, work: Callable[["Store"], Awaitable[T]]) -> T:

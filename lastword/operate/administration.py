@@ -6,7 +6,7 @@ from pathlib import Path
 import orjson
 import yaml
 
-from lastword.operate.console import Table
+from lastword.operate.printer import Table
 from lastword_producer.reports.report import Report, counted, shortened
 from lastword_shared.decoding import decode
 from lastword_shared.errors import InvalidInput, LimitExceeded

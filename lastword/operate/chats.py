@@ -1,6 +1,6 @@
 """`lastword chats`."""
 
-from lastword.operate.console import Table
+from lastword.operate.printer import Table
 from lastword_producer.reports.report import Report, shortened
 
 

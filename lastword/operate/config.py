@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from lastword.operate.console import Table
+from lastword.operate.printer import Table
 from lastword_producer.reports.report import Report
 
 

@@ -8,8 +8,8 @@ from importlib import import_module
 from itertools import starmap
 from pathlib import Path
 
-from lastword.operate.console import Table
 from lastword.operate.finding import Finding
+from lastword.operate.printer import Table
 from lastword.operate.redis_checks import check_redis
 from lastword.stack import ECHO_NOTICE
 from lastword_platforms.catalog import CATALOG

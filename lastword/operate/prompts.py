@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lastword.operate.console import Table
+from lastword.operate.printer import Table
 from lastword_producer.offers import Answer, Offers
 from lastword_producer.reports.prompts import standing, summarised
 from lastword_producer.reports.report import Report, shortened

@@ -1,6 +1,6 @@
 """`lastword failed`, `lastword dead` and `lastword forget`."""
 
-from lastword.operate.console import Table
+from lastword.operate.printer import Table
 from lastword_producer.reports.report import Report, counted
 from lastword_shared.accounts.erasure import forget_chat
 from lastword_shared.protocol.address import Address

@@ -1,6 +1,6 @@
 """`lastword scheduled` and `lastword cancel`."""
 
-from lastword.operate.console import Table
+from lastword.operate.printer import Table
 from lastword_producer.reports.report import Report, counted, shortened
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address

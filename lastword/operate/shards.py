@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from pydantic import SecretStr, TypeAdapter, ValidationError
 
-from lastword.operate.console import Table
+from lastword.operate.printer import Table
 from lastword_producer.reports.report import Report, counted
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
-from lastword.operate.console import Console, Table
+from lastword.operate.printer import Printer, Table
 from lastword_producer.reports.report import Report, duration
 from lastword_producer.reports.status import report
 from lastword_shared.errors import Unavailable
@@ -12,12 +12,12 @@ from lastword_shared.store import Store
 WATCH_SECONDS = 1
 
 
-async def watch(store: Store, accounts: Collection[str], console: Console) -> None:
+async def watch(store: Store, accounts: Collection[str], printer: Printer) -> None:
     """Redis must be there at first. A later outage is something to watch."""
     latest = await report(store, accounts)
     while True:
-        console.start_over()
-        console.show(latest, view)
+        printer.start_over()
+        printer.show(latest, view)
         await asyncio.sleep(WATCH_SECONDS)
         try:
             latest = await report(store, accounts)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from lastword.operate import prompts
-from lastword.operate.console import Table
+from lastword.operate.printer import Table
 from lastword_producer.reports.report import Report, shortened
 
 

@@ -12,7 +12,7 @@ Table = Sequence[Sequence[object]]
 View = Callable[[Report], Iterable[Table]]
 
 
-class Console:
+class Printer:
     def __init__(self, as_json: bool, secrets: Iterable[str] = ()) -> None:
         self._as_json = as_json
         self._scrub = Scrubber(secrets)
