@@ -34,6 +34,10 @@ from lastword_shared.text.pager import Pager
         ("1. Sum: \\[\n   120\n   - 17\n   \\]", "1. Sum: 120 - 17"),
         ("$$\n\\begin{aligned}\na &= b \\\\\n&= c\n\\end{aligned}\n$$", "a = b\n= c"),
         (r"$\begin{cases} 1 & x>0 \\ 0, & \text{else} \end{cases}$", "{1, x>0; 0, else}"),
+        ("\\begin{align*}\na &= 4\n- b \\\\\n&= c\n\\end{align*}", "a = 4 - b\n= c"),
+        (r"It is \boxed{\frac{1}{2}}.", "It is 1/2."),
+        (r"\boxed{\frac{\sqrt{2}}{2}}", r"\boxed{\frac{\sqrt{2}}{2}}"),
+        (r"$\textcolor{red}{5}\,{\rm kg} + {\color{blue} x}$", "5 kg + x"),
         (r"$\begin{bmatrix}1&2\\3&4\end{bmatrix}$", "[1, 2; 3, 4]"),
     ],
 )

@@ -60,6 +60,7 @@ def test_what_only_looks_like_markup_is_shown_as_written(source):
             "这是重点。注意：内容",
             [("bold", "重点"), ("bold", "注意：")],
         ),
+        ("用AI**“画”**3张", "用AI“画”3张", [("bold", "“画”")]),
         (
             "叫做**“幂等”**，高**35%**左",
             "叫做“幂等”，高35%左",

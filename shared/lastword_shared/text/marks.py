@@ -27,7 +27,7 @@ _TEXT = re.compile(
     rf"(?:[^*_`~\\\[!$h]++|{BARE_URL}|h|(?<=[^\W_])_++(?=[^\W_])|__[A-Za-z]\w{{0,80}}__|!(?!\[))++"
 )
 _CJK = regex.compile(
-    r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}\u3000-\u303f\uff00-\uffef]"
+    r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}\u3000-\u303f\uff00-\uffef“”]"
 )
 _CANNOT_OPEN = re.compile(r"(?<=[A-Za-z0-9/\\.)\]}=^])|(?!\*\*[/.][A-Za-z])[*_]++[/.,)]")
 _CANNOT_CLOSE = re.compile(r"(?<=[/\\(])|\*[A-Za-z0-9]|_++[./]\w")

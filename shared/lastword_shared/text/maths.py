@@ -6,13 +6,17 @@ from typing import NamedTuple
 from lastword_shared.text.tex import readable
 
 _LONGEST = 2000
-LOOKAHEAD = 12
+LOOKAHEAD = 20
 """How far past the end of a candidate the patterns below may look."""
 
 # A candidate ends at the next delimiter, so the searches from many openers cover a text only once.
 _IN_LINE = r"[^`\\\n]|\\[^()`\n]"
 _IN_DISPLAY = r"[^`\\\n~]|~(?!~)|\\[^\[\]`]|\n(?![ \t\r]{0,8}+\n)"
 _MANY = f"{{0,{_LONGEST}}}+"
+_ENVIRONMENT = r"\{(?:align|equation|gather)\*?\}"
+_IN_ENVIRONMENT = rf"(?!\\(?:begin|end){_ENVIRONMENT})(?:{_IN_DISPLAY})"
+_IN_BOX = r"[^{}`\n]|\{[^{}`\n]{0,80}+\}?"
+OPENER = rf"\$|\\(?:[(\[]|begin{_ENVIRONMENT}|boxed\{{)"
 _CANDIDATES = [
     re.compile(pattern)
     for pattern in (
@@ -20,6 +24,8 @@ _CANDIDATES = [
         rf"(?<![A-Za-z0-9$])(\$)((?:(?!\$)(?:{_IN_LINE})){_MANY})(\$(?=th\b|[^A-Za-z0-9_${{(]|\Z))?",
         rf"(\\\[)((?:{_IN_DISPLAY}){_MANY})(\\\])?",
         rf"(\\\()((?:{_IN_LINE}){_MANY})(\\\))?",
+        rf"(\\begin{_ENVIRONMENT})((?:{_IN_ENVIRONMENT}){_MANY})(\\end{_ENVIRONMENT})?",
+        rf"(\\boxed\{{)((?:{_IN_BOX}){{0,80}}+)(\}})?",
     )
 ]
 _COMMAND = re.compile(r"\\[A-Za-z]{2}|\\[|{%,]|[\^_]\{")
@@ -54,7 +60,9 @@ def formula_at(source: str, start: int, end: int) -> Formula:
 
 def _is_maths(opener: str, tex: str) -> bool:
     stands_alone = tex.lstrip(" \r").startswith("\n") and tex.rstrip(" \t").endswith("\n")
-    if opener == "\\(" or stands_alone:
+    if opener == "\\boxed{":
+        return tex.count("{") == tex.count("}")
+    if opener.startswith(("\\(", "\\begin")) or stands_alone:
         return True
     if opener == "$" and tex[0].isspace() != tex[-1].isspace():
         return False

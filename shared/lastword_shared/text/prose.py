@@ -5,7 +5,7 @@ import re
 from lastword_shared.text.body import Body
 from lastword_shared.text.inline import has_open_mark, render_inline
 from lastword_shared.text.marks import BARE_URL
-from lastword_shared.text.maths import LOOKAHEAD, formula_at
+from lastword_shared.text.maths import LOOKAHEAD, OPENER, formula_at
 
 STRETCH = 512
 # How long an open mark may wait for its partner, in characters and in marks. Until then the text
@@ -17,7 +17,7 @@ _LINE_END = re.compile(r"\n")
 _PARAGRAPH_END = re.compile(r"\n[\s#>|`~*+_=0-9-]")
 _MARK = re.compile(r"[*`~\[\\]|_\b")
 _BEFORE_MARK = re.compile(r"(?<=[\s，。、])[*_`~\[]")
-_UNCUT = re.compile(rf"(?P<url>{BARE_URL})|(?P<formula>\$|\\[(\[])|\\.|`[^`\n]*+`")
+_UNCUT = re.compile(rf"(?P<url>{BARE_URL})|(?P<formula>{OPENER})|\\.|`[^`\n]*+`")
 _MAY_BE_UNCUT = re.compile(r"[$\\]|://")
 _LAST_LETTER = re.compile(r".*[^\W_](?=[^\W_])", re.DOTALL)
 
@@ -52,8 +52,8 @@ def read_prose(source: str, start: int, *, bold: bool, one_line: bool) -> tuple[
 
 def _past_formula_or_url(source: str, start: int, end: int) -> tuple[int, int]:
     """`end`, moved to the end of a formula or URL that it would cut, and how far that looked."""
-    # Text with no spaces is cut between two letters, which may be those of "https".
-    limit = end if source[end : end + 1] in " \n" else end + len("https://a")
+    # Text with no spaces is cut between two letters, which may be those of "https" or "\begin".
+    limit = end if source[end : end + 1] in " \n" else end + LOOKAHEAD
     at, horizon = start, limit
     if not _MAY_BE_UNCUT.search(source, start, limit):
         return end, horizon

@@ -12,7 +12,8 @@ _SPACING = re.compile(r"(?<=\\\\)\[[0-9.]+(?:pt|em|ex|mm|cm)\]|\\hspace\{[0-9.]+
 _DEEPEST = 24
 _SPACES = re.compile(r"\s+|~|\\(?:[,;:\s]|q?quad)")
 _UNSEEN = re.compile(
-    r"\\(?:!|left|right|middle|[bB]igg?[lr]?|(?:display|text)style|(?:no)?limits|nonumber|notag)"
+    r"\\(?:!|left|right|middle|[bB]igg?[lr]?|(?:display|text)style|(?:no)?limits|nonumber|notag"
+    r"|rm|bf|it)"
 )
 _WORDS = re.compile(r"text(?:rm|bf|it|tt|sf)?|mbox")
 _FONTS = re.compile(r"math(?:rm|bf|it|sf|tt)|boldsymbol|bm|boxed")
@@ -114,6 +115,9 @@ class _Reader:
             return [_Term(symbols.FUNCTIONS.get(name) or _joined(self._argument()), "function")]
         if _FONTS.fullmatch(name):
             return self._argument()
+        if name in ("color", "textcolor"):
+            self._argument()  # This one names the colour, and what it colours follows.
+            return []
         if _WORDS.fullmatch(name):
             return self._words()
         if name.startswith("begin{"):
