@@ -126,6 +126,18 @@ async def test_a_comment_is_held_only_if_its_forwards_are_already_there(talk, st
     assert [bool(turn.hold_until) for turn in await turns(store, CHAT)] == [False, True, True]
 
 
+async def test_in_a_group_a_forward_too_late_for_its_comment_is_asked_next(pipeline):
+    await pipeline.start("agent")
+    talk = Talk(pipeline.store, pipeline.settings())
+    await talk.say("Translate", heard="DIRECTLY")
+    (comment,) = await turns(pipeline.store, CHAT)
+    await pipeline.state(comment.id, "finished")
+    await talk.say(by="Bob", after=0, heard="NOT", forwards=[Quote(text="not his")])
+    await talk.say(after=0, heard="NOT", forwards=[Quote(text="uno")])
+    await talk.say(after=5, heard="NOT", forwards=[Quote(text="for the others")])
+    assert await passages(pipeline.store) == [["own: Translate"], ["forward: uno"]]
+
+
 async def test_an_edit_never_runs_a_command_asks_twice_or_goes_back_in_time(talk, store):
     asked = await talk.say("Monday?", heard="DIRECTLY")
     for text, at in [("Friday?", 2000), ("Tuesday?", 1500), ("/new", 2500)]:

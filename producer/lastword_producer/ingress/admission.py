@@ -105,11 +105,14 @@ class Admission:
             await self._patiently(lambda: self._commands.obey(message))
         elif is_for_the_bot and standing.has_prompts and await self._decides(message):
             return None
-        elif is_for_the_bot or continues(standing.question, message):
+        elif is_for_the_bot or continues(standing.question, message) or self._is_late(message):
             await self._asking.ask(self._strays.claim(message), standing, following)
         else:
             self._strays.keep(message)
             await self._overhear(message)
+
+    def _is_late(self, message: Message) -> bool:
+        return self._strays.is_late(message) and not command_in(message)
 
     async def _edit(self, message: Message, edited_at: float) -> None:
         """An edit never runs a command, and is never refused aloud."""

@@ -55,12 +55,13 @@ def seconds_to_hold(message: Message, following: Inbound | None) -> float:
 
 
 class Strays:
-    """The two kinds of part that Redis cannot match with their question. A replica remembers the
+    """The kinds of part that Redis cannot match with their question. A replica remembers the
     latest few of those that it has heard itself."""
 
     def __init__(self) -> None:
         self._threads: dict[Hashable, tuple[Address, Ending]] = {}
         self._albums: dict[Hashable, list[Message]] = {}
+        self._endings: dict[Hashable, Ending] = {}
 
     def place(self, message: Message) -> Message:
         """Where each message starts a thread, a later part belongs in that of the first."""
@@ -80,8 +81,14 @@ class Strays:
             album = message.chat, message.sender.id, message.album
             _remember(self._albums, album, [*self._albums.get(album, [])[-20:], message])
 
+    def is_late(self, message: Message) -> bool:
+        """Whether it is the next part of a question, even one whose answer has begun."""
+        ending = self._endings.get((message.chat, message.sender.id))
+        return ending is not None and follows(ending, message)
+
     def claim(self, message: Message) -> Message:
         """The message, with the files of its album that came before the mention."""
+        _remember(self._endings, (message.chat, message.sender.id), ending_of(message))
         earlier = self._albums.pop((message.chat, message.sender.id, message.album), [])
         parts = {part.id: part for part in [*earlier, message]}
         return replace(message, files=[file for part in parts.values() for file in part.files])
