@@ -16,7 +16,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.people import Person
 from lastword_shared.settings import Settings
-from tests.support.documents import PNG, pdf
+from tests.support.documents import OGG, PNG, pdf
 from tests.support.inbox import notices, turns
 from tests.support.sharding import on_key
 from tests.support.talk import Talk
@@ -79,6 +79,10 @@ class People(ABC):
 
     async def forward(self, who, author, text) -> Sent:
         """In the direct chat, `who` passes on what `author` wrote, with no comment."""
+        raise NotImplementedError
+
+    async def send_album(self, who, caption, files) -> Sent:
+        """In the group, several files at once, with a caption that calls on the bot."""
         raise NotImplementedError
 
     async def say_with_link(self, who, label, url) -> Sent:
@@ -215,12 +219,13 @@ class FileContract(_WithIngress):
         [
             (File("shot.jpg", PNG, "image/jpeg"), "image/png"),
             (File("lease", pdf("The rent is 900."), "text/plain"), "application/pdf"),
+            (File("note.ogg", OGG, "audio/ogg"), "audio/ogg"),
             (
                 File("t.csv", b"1,a row of a table\r\n" * 5000, "application/vnd.ms-excel"),
                 "text/csv",
             ),
         ],
-        ids=["picture", "pdf", "table"],
+        ids=["picture", "pdf", "sound", "table"],
     )
     async def test_a_file_is_stored_whole_with_its_true_type(
         self, people, ingress, store, file, mime
@@ -230,6 +235,13 @@ class FileContract(_WithIngress):
         (attachment,) = turn.message.files
         stored = await store.files.load(turn.id, attachment.media)
         assert (stored.data, stored.mime) == (file.data, mime)
+
+    async def test_a_table_in_a_code_page_gets_the_cause_and_the_cure(self, people, ingress, store):
+        table = File("t.csv", "Müller;12,50 €\r\n".encode("cp1252"), "text/csv")
+        async with ingress():
+            sent = await people.say(people.ann, "Add it up", file=table)
+            (notice,) = await until(lambda: notices(store, sent.chat))
+        assert "Windows-1252" in notice and "save it with the encoding UTF-8" in notice
 
     async def test_a_file_is_stored_as_it_is_and_a_strangers_is_left(self, people, ingress, store):
         async with ingress() as heard:
@@ -252,6 +264,18 @@ class FileContract(_WithIngress):
             release()
             assert await heard.texts(slow, 2) == ["Sum up", "And then?"]
             assert "buy milk" in (await heard.questions(slow))[0].question
+
+
+class AlbumContract(_WithIngress):
+    async def test_an_album_is_one_question(self, people, ingress, store):
+        photos = [File(f"{n}.jpg", PHOTO.data + bytes(n), PHOTO.mime) for n in range(3)]
+        async with ingress() as heard:
+            sent = await people.send_album(people.ann, "Which is best?", photos)
+            await people.call_beside(people.ann, "Thanks", sent)
+            assert await heard.texts(sent, 2) == ["Which is best?", "Thanks"]
+            turn, _ = await heard.questions(sent)
+        stored = [await store.files.load(turn.id, file.media) for file in turn.message.files]
+        assert [file.data for file in stored] == [photo.data for photo in photos]
 
 
 class RepliedFileContract(_WithIngress):
@@ -287,6 +311,20 @@ class ForwardContract(_WithIngress):
             (quote,) = await heard.quotes(sent, "forward")
             (turn,) = await heard.questions(sent)
         assert (turn.kind, turn.message.own_text, quote.text) == ("question", "", "!new")
+
+    async def test_a_comment_and_its_forward_are_one_question(self, people, ingress):
+        async def passages():
+            turn, *_ = await heard.questions(sent)
+            return [(each.kind, each.text) for each in turn.message.passages if each.text]
+
+        async def is_joined():
+            return len(await passages()) == 2
+
+        async with ingress() as heard:
+            sent = await people.say(people.ann, "Translate")
+            await people.forward(people.ann, people.stranger, "Hola")
+            await until(is_joined)
+            assert await passages() == [("own", "Translate"), ("forward", "Hola")]
 
 
 class LinkContract(_WithIngress):

@@ -29,6 +29,10 @@ class People(contract.People):
         chat = f"discord:{CHANNEL}:{THREAD}" if channel == THREAD else f"discord:{channel}"
         return contract.Sent(chat, self.discord.history[channel][said])
 
+    async def send_album(self, who, caption, files):
+        attached = [self.discord.attachment(file.name, file.data, file.mime) for file in files]
+        return await self.say(who, caption, group=True, mention=True, attachments=attached)
+
     async def repeat(self, sent):
         await self.discord.dispatch("MESSAGE_CREATE", sent.payload)
 
@@ -75,6 +79,7 @@ class TestDiscord(
     contract.SourceContract,
     contract.ReplyContract,
     contract.FileContract,
+    contract.AlbumContract,
     contract.RepliedFileContract,
     contract.EditContract,
     contract.ForwardContract,

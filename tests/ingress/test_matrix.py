@@ -322,3 +322,14 @@ def test_each_clients_way_of_calling_on_the_bot_is_read(content, text):
 @pytest.mark.parametrize("body", [f"{BOT}.uk hello", "The Bot is slow", f"x{BOT}"])
 def test_a_similar_id_or_a_bare_name_is_no_mention(body):
     assert not Words({"body": body}, is_reply=False).mentions(BOT)
+
+
+async def test_a_voice_message_is_stored_as_a_voice_note(people, server, ingress, heard):
+    content = server.upload("Voice message.ogg", contract.OGG, "audio/ogg", "m.audio")
+    async with ingress():
+        await people.listened_to()
+        server.say("", DIRECT_ROOMS[ADA], ADA, content | {"org.matrix.msc3245.voice": {}})
+        (turn,) = await heard.questions(in_chat(DIRECT_ROOMS[ADA], ""))
+    (note,) = turn.message.files
+    assert (note.is_voice, turn.message.own_text) == (True, "")
+    assert (await heard.file(turn)).data == contract.OGG

@@ -43,6 +43,10 @@ class People(contract.People):
         who = {"id": envelope["timestamp"], "authorNumber": envelope["sourceNumber"]}
         return who | {"text": said["message"], "attachments": files}
 
+    async def send_album(self, who, caption, files):
+        attached = [self.server.attachment(file.data, file.mime, file.name) for file in files]
+        return await self.say(who, caption, group=True, mention=True, attachments=attached)
+
     async def repeat(self, sent):
         await self.server.hand_over(sent.payload)
 
@@ -69,6 +73,7 @@ class TestSignal(
     contract.SourceContract,
     contract.ReplyContract,
     contract.FileContract,
+    contract.AlbumContract,
     contract.RepliedFileContract,
     contract.EditContract,
     prompt_contract.TypedReplyContract,

@@ -36,6 +36,10 @@ class People(contract.People):
     async def call_beside(self, who, text, sent):
         return await self.say_in_thread(who, text, sent, mention=True)
 
+    async def send_album(self, who, caption, files):
+        attached = [self.slack.attachment(file.name, file.data, file.mime) for file in files]
+        return await self.say(who, caption, group=True, mention=True, files=attached)
+
     async def repeat(self, sent):
         await self.slack.push(sent.payload)
 
@@ -86,6 +90,7 @@ async def people():
 class TestSlack(
     contract.SourceContract,
     contract.FileContract,
+    contract.AlbumContract,
     contract.EditContract,
     contract.ForwardContract,
     contract.LinkContract,

@@ -48,6 +48,14 @@ class People(contract.People):
         origin = {"type": "user", "date": 5, "sender_user": user(author)}
         return await self.say(who, text, forward_origin=origin)
 
+    async def send_album(self, who, caption, files):
+        first, *others = files
+        album = {"group": True, "media_group_id": "album"}
+        sent = await self.say(who, caption, mention=True, file=first, **album)
+        for file in others:
+            await self.say(who, "", file=file, **album)
+        return sent
+
     async def say_with_link(self, who, label, url):
         link = {"type": "text_link", "offset": 0, "length": len(label), "url": url}
         return await self.say(who, label, entities=[link])
@@ -76,6 +84,7 @@ class TestTelegram(
     contract.SourceContract,
     contract.ReplyContract,
     contract.FileContract,
+    contract.AlbumContract,
     contract.RepliedFileContract,
     contract.EditContract,
     contract.ForwardContract,
