@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
 from lastword_client.agent_turn import AgentTurn
-from lastword_client.question import MALFORMED, Question
+from lastword_client.question import MALFORMED, Question, tools_done
 from lastword_client.streams import Stream
 from lastword_client.values import Json
 
@@ -45,7 +45,7 @@ class AgentApp:
             return None
         try:
             self._admit(scope)
-            run, question, tools_done = _parse(await _body(receive))
+            run, question, done = _parse(await _body(receive))
         except _Refusal as refusal:
             status, sentence = refusal.args
             await send(_head(status, b"text/plain"))
@@ -59,7 +59,7 @@ class AgentApp:
             await write(f"data: {json.dumps(event)}\n\n")
 
         await send(_head(200, b"text/event-stream"))
-        answering = asyncio.create_task(self._run(run, question, AgentTurn(emit, tools_done), emit))
+        answering = asyncio.create_task(self._run(run, question, AgentTurn(emit, done), emit))
         hang_up = asyncio.ensure_future(receive())
         try:
             tasks: list[asyncio.Future[Any]] = [answering, hang_up]
@@ -113,10 +113,8 @@ async def _body(receive: _Receive) -> bytes:
 def _parse(body: bytes) -> tuple[Json, Question, list[str]]:
     try:
         run = json.loads(body)
-        question = Question.of(run)
-        # After a decision the function goes on from there, and does not start over.
-        tools_done = [] if question.decisions else question.tools_done()
-        return {"threadId": run["threadId"], "runId": run["runId"]}, question, tools_done
+        ids = {"threadId": run["threadId"], "runId": run["runId"]}
+        return ids, Question.of(run), tools_done(run)
     except MALFORMED:
         raise _Refusal(400, "The body must be a RunAgentInput with a user's message.") from None
 

@@ -34,7 +34,7 @@ class Question:
     state: Any = None
     """What the agent last kept with `turn.keep`."""
     decisions: Mapping[str, bool] = field(default_factory=dict)
-    """Whether each approval that the last run asked for was given, by its id."""
+    """Whether each approval that was asked for this question was given, by its id."""
     messages: Sequence[Json] = field(default=(), repr=False)
     """The whole conversation in AG-UI's own form, with tool calls and results."""
 
@@ -44,7 +44,8 @@ class Question:
         messages = run["messages"]
         last = _last_question(messages)
         content = messages[last]["content"]
-        ours = (run.get("forwardedProps") or {}).get("lastword") or {}
+        ours = _from_lastword(run)
+        latest = {entry["interruptId"]: _is_yes(entry) for entry in run.get("resume") or ()}
         sender = ours.get("sender") or {}
         return cls(
             _HEADER.sub("", text_in(content), 1),
@@ -62,19 +63,28 @@ class Question:
                 and (text := text_in(message.get("content")))
             ],
             run.get("state"),
-            {entry["interruptId"]: _is_yes(entry) for entry in run.get("resume") or ()},
+            ours.get("resumed", {}).get("approved", {}) | latest,
             messages,
         )
 
-    def tools_done(self) -> list[str]:
-        """The names of the tools that an earlier run of this question finished before it broke."""
-        since = self.messages[_last_question(self.messages) :]
-        calls = (call for message in since for call in message.get("toolCalls") or ())
-        names = {call["id"]: call["function"]["name"] for call in calls}
-        return [names.get(m["toolCallId"], "") for m in since if m["role"] == "tool"]
-
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+def tools_done(run: Json) -> list[str]:
+    """The names of the tools that an earlier try at this run finished before it broke."""
+    since = run["messages"][_last_question(run["messages"]) :]
+    calls = (call for message in since for call in message.get("toolCalls") or ())
+    names = {call["id"]: call["function"]["name"] for call in calls}
+    done = [names.get(m["toolCallId"], "") for m in since if m["role"] == "tool"]
+    # After a decision the function goes on from there, so the tools before it are not repeated.
+    if resumed := _from_lastword(run).get("resumed"):
+        return done[resumed["results"] :]
+    return [] if run.get("resume") else done
+
+
+def _from_lastword(run: Json) -> Json:
+    return (run.get("forwardedProps") or {}).get("lastword") or {}
 
 
 def _last_question(messages: Sequence[Json]) -> int:

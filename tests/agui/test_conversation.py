@@ -167,3 +167,27 @@ async def test_chats_do_not_share_a_thread(shop):
     await shop.answer()
     await shop.answer(chat=Address("telegram", "2"))
     assert shop.runs[0]["threadId"] != shop.runs[1]["threadId"]
+
+
+async def test_a_retry_starts_from_the_state_before_the_answer_that_it_replaces(shop, pipeline):
+    scripts = (run(event("STATE_SNAPSHOT", snapshot=n), *says("Hi")) for n in range(1, 6))
+    await shop.start(*scripts, roles=["agent"])
+    await shop.answer()
+    turn = await shop.answer()
+    for key in ("once", "twice"):
+        again, _ = await pipeline.store.retries.ask_again(turn, key)
+        turn = await shop.ended(again)
+    await shop.answer()
+    assert [each["state"] for each in shop.runs] == [{}, 1, 1, 1, 4]
+
+
+async def test_a_message_that_would_steer_gets_its_own_turn(shop, pipeline):
+    pipeline.store.routing.when_busy, gate = "steer", Gate()
+    await shop.start(run(gate, *calls("c"), result("c"), *says("Five.")), run(*says("Four.")))
+    first = await pipeline.ask("How much?", sender="ann")
+    await until(lambda: shop.runs)
+    second = await pipeline.ask("In euros", sender="ann")
+    gate.open()
+    remark = await shop.ended(second)
+    assert (remark.remark_on, remark.final.text) == (first, "Four.")
+    assert "In euros" in shop.runs[1]["messages"][-1]["content"]

@@ -57,6 +57,22 @@ async def test_the_askers_next_question_cancels_the_interrupt_first(shop):
     assert len({each["threadId"] for each in shop.runs}) == 1
 
 
+async def test_an_agent_that_asks_again_after_a_cancellation_is_not_heard(shop, pipeline):
+    await shop.start(REFUND, REFUND, FINE)
+    await shop.answer(sender="ann")
+    assert (await shop.answer(sender="ann")).final.text == "Fine."
+    assert await pipeline.store.prompts.waiting() == []
+    assert shop.runs[2]["threadId"] != shop.runs[1]["threadId"]
+
+
+async def test_an_agent_that_asks_again_after_every_expiry_is_given_up(shop):
+    await shop.start(REFUND)
+    await shop.answer()
+    turns = [(await shop.decide(Decision("expired", "expiry")))[1] for _ in range(3)]
+    assert [len(turn.prompts) for turn in turns] == [1, 1, 0]
+    assert "after 3 expiries" in turns[-1].error
+
+
 async def test_the_approvers_in_the_settings_hold_for_an_outside_agent(shop, pipeline):
     shop.script(REFUND)
     rule = {"tools": "ref*", "approvers": ["boss"]}
@@ -68,6 +84,32 @@ async def test_a_call_that_is_too_long_to_show_is_not_asked_about(shop):
     await shop.start(interrupted(*calls("c1", text="x" * 20_000), at=[about("c1")]))
     turn = await shop.answer()
     assert (turn.status, turn.prompts) == ("failed", ())
+
+
+async def test_a_snapshot_does_not_repeat_what_was_said_before_the_interrupt(shop):
+    said = [
+        {"id": name, "role": "assistant", "content": text}
+        for name, text in (("m", "Here is the plan."), ("n", "Done."))
+    ]
+    await shop.start(
+        interrupted(*says("Here is the plan."), at=[{"id": "i"}]),
+        run(*says("Done", name="n"), event("MESSAGES_SNAPSHOT", messages=said)),
+    )
+    await shop.answer()
+    _, turn = await shop.decide(APPROVED)
+    assert turn.final.text == "Done."
+
+
+async def test_a_run_learns_of_all_the_decisions_of_its_question(shop):
+    first = interrupted(*calls("c0"), result("c0"), at=[{"id": "plan"}])
+    await shop.start(first, REFUND, [STARTED, result("c1"), b"data: ?\n\n"], FINE)
+    await shop.answer()
+    await shop.decide(DENIED)
+    await shop.decide(APPROVED)
+    await shop.answer()
+    both = {"approved": {"plan": False, "i-c1": True}, "results": 1}
+    resumed = [each["forwardedProps"]["lastword"].get("resumed") for each in shop.runs]
+    assert resumed == [None, {"approved": {"plan": False}, "results": 1}, both, both, None]
 
 
 def schema(**fields):

@@ -44,6 +44,11 @@ ACCEPTED = {
     "reopened": (run(*HI, *says("!")), "Hi!"),
     "interleaved": (run(START, CONTENT, *says("B", name="n"), CONTENT, END), "HiHi\n\nB"),
     "not the assistant's": (run(*says("rules", name="s", role="system"), *HI), "Hi"),
+    "an unknown role": (run(*says("Hi", role="host")), "Hi"),
+    "reasoning in the assistant's role": (
+        run(*says("hm", name="r", kind="REASONING", role="assistant"), *HI),
+        "Hi",
+    ),
     "unknown things": (
         run(event("FUTURE"), *says("Hi", extra=1), outcome={"type": "later"}, protocolVersion="9"),
         "Hi",
@@ -76,6 +81,22 @@ ACCEPTED = {
     "a run after an error": ([OOPS, *run(*HI)], "Hi"),
     "words after the end": ([*run(*HI), *says("late", name="n"), b"data: [DONE]\n\n"], "Hi"),
     "a subagent": (run(HELPER, chunk(messageId="m", delta="Hi", subagentRunId="s"), HELPED), "Hi"),
+    "chunks of an agent and its subagent in turns": (
+        run(
+            chunk(messageId="m", delta="H"),
+            HELPER,
+            chunk(messageId="n", delta="Y", subagentRunId="s"),
+            chunk(delta="i"),
+            chunk(delta="o", subagentRunId="s"),
+            HELPED,
+            chunk(delta="!"),
+        ),
+        "Hi!\n\nYo",
+    ),
+    "a chunk that leaves its subagent out": (
+        run(HELPER, chunk(messageId="m", delta="H", subagentRunId="s"), chunk(delta="i"), HELPED),
+        "Hi",
+    ),
     "an unannounced subagent": (run(*says("Hi", subagentRunId="s")), "Hi"),
     "a subagent in a tool": (
         run(
@@ -201,3 +222,14 @@ async def test_reasoning_is_shown_and_goes_back_only_if_it_is_signed(shop):
     _, reasoning, call, found, *_ = shop.runs[1]["messages"]
     assert reasoning == {"id": "r", "role": "reasoning", "content": "New.", "encryptedValue": "sig"}
     assert (call["toolCalls"][0]["function"]["arguments"], found["content"]) == ("{}", "found")
+
+
+async def test_the_metadata_of_every_event_goes_back_on_its_message_or_call(shop):
+    def annotated(events):
+        return [each | {"metadata": {f"k{n}": n, "last": [n]}} for n, each in enumerate(events)]
+
+    await shop.start(run(*annotated(HI), *annotated(calls("c")), result("c")), roles=["agent"])
+    await shop.answer()
+    await shop.answer()
+    message, merged = shop.runs[1]["messages"][1], {"k0": 0, "k1": 1, "k2": 2, "last": [2]}
+    assert message["metadata"] == message["toolCalls"][0]["metadata"] == merged

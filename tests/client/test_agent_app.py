@@ -42,6 +42,14 @@ def text_of(events):
     return "".join(e["delta"] for e in events if e["type"] == "TEXT_MESSAGE_CONTENT")
 
 
+def used(tool):
+    call = {"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}
+    return [
+        {"id": "m2", "role": "assistant", "content": "Let me look.", "toolCalls": [call]},
+        {"id": "m3", "role": "tool", "toolCallId": "c", "content": "done"},
+    ]
+
+
 async def look_it_up(question, turn):
     await turn.reasoning("Hm.")
     await turn.text("Let me look.")
@@ -89,12 +97,7 @@ async def test_the_function_gets_the_sender_the_files_the_history_and_its_state(
     ("tool", "said"), [("search", "Found it."), ("other", "Let me look.Found it.")]
 )
 async def test_what_the_chat_kept_of_a_broken_run_is_not_said_again(serve, tool, said):
-    call = {"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}
-    kept = [
-        {"id": "m2", "role": "assistant", "content": "Let me look.", "toolCalls": [call]},
-        {"id": "m3", "role": "tool", "toolCallId": "c", "content": "done"},
-    ]
-    assert text_of(await events_of(await serve(look_it_up), messages=[ASKED, *kept])) == said
+    assert text_of(await events_of(await serve(look_it_up), messages=[ASKED, *used(tool)])) == said
 
 
 @pytest.mark.parametrize(
@@ -116,6 +119,32 @@ async def test_an_approval_ends_the_run_and_its_decision_starts_the_next(serve, 
     assert interrupt["message"] == "Refund 5 euros?"
     resume = [{"interruptId": interrupt["id"]} | decision]
     assert text_of(await events_of(http, resume=resume)) == said
+
+
+async def test_a_function_that_asks_twice_still_has_the_first_decision(serve):
+    async def answer(question, turn):
+        for step in ("plan", "pay"):
+            if step not in question.decisions:
+                return await turn.ask("May I?", id=step)
+        return "Paid."
+
+    events = await events_of(
+        await serve(answer),
+        resume=[{"interruptId": "pay", "status": "resolved", "payload": {"approved": True}}],
+        forwardedProps={"lastword": {"resumed": {"approved": {"plan": True}, "results": 0}}},
+    )
+    assert text_of(events) == "Paid."
+
+
+@pytest.mark.parametrize(("results", "said"), [(0, "Found it."), (1, "Let me look.Found it.")])
+async def test_only_what_followed_the_decision_counts_as_a_broken_run(serve, results, said):
+    events = await events_of(
+        await serve(look_it_up),
+        messages=[ASKED, *used("search")],
+        resume=[{"interruptId": "look", "status": "cancelled"}],
+        forwardedProps={"lastword": {"resumed": {"approved": {}, "results": results}}},
+    )
+    assert text_of(events) == said
 
 
 async def test_an_error_ends_the_run_and_keeps_its_words_to_itself(serve):

@@ -25,6 +25,12 @@ class Exchange:
     """So many have reached a checkpoint since the question, or since its last decisions."""
     interrupts: list[dict[str, Any]] = field(default_factory=list)
     """Those that the latest prompts stand for."""
+    approved: dict[str, bool] = field(default_factory=dict)
+    """Whether each interrupt before those was approved, by its id."""
+    results: int = 0
+    """So many tool results had come when the latest prompts were made."""
+    expiries: int = 0
+    """So many times in a row have its prompts expired."""
 
 
 @dataclass(slots=True)

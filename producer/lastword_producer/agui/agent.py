@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import orjson
 
-from lastword_producer.agent.responder import Assignment, Ending, PassingFault
+from lastword_producer.agent.responder import Assignment, Ending, Exchange, PassingFault
 from lastword_producer.agui.draft import Draft
 from lastword_producer.agui.endpoint import Endpoint
 from lastword_producer.agui.grammar import malformed
@@ -21,6 +21,7 @@ from lastword_producer.providers.loose import Json, as_object, as_objects, as_st
 from lastword_producer.tools.approval import ApprovalRules
 from lastword_shared.protocol.messages import Native
 from lastword_shared.protocol.prompts import Prompt
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.protocol.wording import one_line
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber
@@ -29,6 +30,9 @@ log = logging.getLogger(__name__)
 
 PROTOCOL_VERSION = "1.0"
 MALFORMED_TRIES = 3
+MOST_EXPIRIES = 3
+REWOUND_CHARACTERS = 50_000
+"""A state of up to this length is kept a second time, so that `/retry` can go back to it."""
 _ERROR_CHARACTERS = 300
 
 _LATER, _TELL = "Please try again in a few minutes.", "Please tell whoever runs the bot."
@@ -82,10 +86,8 @@ class OutsideAgent:
         turn, state = assignment.turn, assignment.state
         state.provider = self._name
         if not state.exchange.thread:
-            kept = turn.kept if turn.kept.get("agent") == self._name else {}
-            # A conversation's thread is named after its first turn.
-            thread = state.exchange.thread = kept.get("thread") or turn.id
-            state.kept = {"agent": self._name, "thread": thread, "state": kept.get("state", "{}")}
+            state.kept = _kept_at_first(turn, self._name)
+            state.exchange.thread = state.kept["thread"]
             native = Native(self._name, {"id": turn.id})
             state.messages[0] = replace(state.messages[0], native=native)
         if assignment.writer.attempt.number > 1:
@@ -123,14 +125,32 @@ class OutsideAgent:
         # then, or another member's question would be answered with this person's prompt.
         state.kept["thread"] = "" if interrupts else state.exchange.thread
         if interrupts:
-            state.exchange = replace(state.exchange, interrupts=interrupts, runs=0)
-            return Ending("done", prompts=tuple(self._prompt(each, run) for each in interrupts))
+            return self._pause(assignment, run, interrupts)
         if as_object(end.get("outcome")).get("type") == "cancelled":
             return Ending("stopped")
         has_answered = writer.media or any(segment.text.strip() for segment in writer.segments)
         if not (has_answered or assignment.turn.resumes):
             raise Failure(Kind.EMPTY, "the run ended with no text")
         return Ending("truncated" if run.is_truncated else "done")
+
+    def _pause(self, assignment: Assignment, run: Run, interrupts: list[Json]) -> Ending:
+        """Asks the interrupts, unless the agent keeps asking someone who is no longer there."""
+        state = assignment.state
+        outcomes = {each.decision.outcome for each in assignment.turn.decided if each.decision}
+        if outcomes == {"cancelled"}:
+            return Ending("done")
+        expiries = state.exchange.expiries + 1 if outcomes == {"expired"} else 0
+        if expiries == MOST_EXPIRIES:
+            raise Failure(Kind.UNFINISHED, f"it asked again after {expiries} expiries in a row")
+        results = sum(message.role == "tool" for message in state.messages)
+        state.exchange = Exchange(
+            state.exchange.thread,
+            interrupts=interrupts,
+            approved=_approved(assignment),
+            results=results,
+            expiries=expiries,
+        )
+        return Ending("done", prompts=tuple(self._prompt(each, run) for each in interrupts))
 
     def _prompt(self, interrupt: Json, run: Run) -> Prompt:
         waiting = run.draft.waiting_calls().get(as_string(interrupt.get("toolCallId")))
@@ -165,14 +185,33 @@ def run_input(thread: str, messages: list[Json], state: object, about: Json) -> 
 
 def _request(assignment: Assignment, messages: list[Json]) -> Json:
     turn, state, sender = assignment.turn, assignment.state, assignment.turn.message.sender
-    about = {
+    about: Json = {
         "chat": turn.chat,
         "turn": turn.id,
         "attempt": assignment.writer.attempt.number,
         "sender": {"id": sender.id, "name": sender.name},
     }
+    if turn.decided:
+        about["resumed"] = {"approved": _approved(assignment), "results": state.exchange.results}
     kept = orjson.Fragment(state.kept["state"])
     return run_input(state.exchange.thread, messages, kept, about)
+
+
+def _kept_at_first(turn: TurnRecord, agent: str) -> dict[str, str]:
+    """A conversation's thread is named after its first turn. A retry takes the last answer's
+    changes to the state back, as it takes that answer out of the history."""
+    kept = turn.kept if turn.kept.get("agent") == agent else {}
+    state = kept.get("state", "{}")
+    if turn.retry_of:
+        state = kept.get(f"before {turn.retry_of}", state)
+    before = {f"before {turn.id}": state} if len(state) <= REWOUND_CHARACTERS else {}
+    return {"agent": agent, "thread": kept.get("thread") or turn.id, "state": state} | before
+
+
+def _approved(assignment: Assignment) -> dict[str, bool]:
+    """All the decisions of this question so far. A `resume` has only the latest."""
+    latest = {prompt.ref: prompt.is_approved for prompt in assignment.turn.decided}
+    return assignment.state.exchange.approved | latest
 
 
 def _resume(assignment: Assignment, draft: Draft) -> list[Json]:

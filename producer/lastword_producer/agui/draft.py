@@ -12,6 +12,7 @@ class Draft:
 
     def __init__(self, messages: Iterable[Json]) -> None:
         self.messages = list(messages)
+        self._shown_before = {message["id"] for message in self.messages}
         self._growing: dict[tuple[str, str], Json] = {}
         """It has the messages and the calls that are open, by their role and their id."""
 
@@ -49,10 +50,15 @@ class Draft:
         if call := self._growing.get(("call", name)):
             call["function"]["arguments"].append(delta)
 
-    def close(self, role: str, event: Json) -> None:
-        name = event["toolCallId" if role == "call" else "messageId"]
-        if (closed := self._growing.pop((role, name), None)) and event.get("metadata"):
-            closed["metadata"] = as_object(closed.get("metadata")) | event["metadata"]
+    def annotate(self, event: Json) -> None:
+        """Each event of a message or a call may add to its metadata, and the last value wins."""
+        if event.get("metadata") and (growing := self._growing.get(_subject_of(event))):
+            growing["metadata"] = as_object(growing.get("metadata"))
+            growing["metadata"].update(event["metadata"])
+
+    def close(self, event: Json) -> None:
+        self.annotate(event)
+        self._growing.pop(_subject_of(event), None)
 
     def add_result(self, event: Json) -> Json | None:
         """Returns the call that it answers. A model wants each result straight after its call."""
@@ -104,14 +110,14 @@ class Draft:
                 message.pop("toolCalls", None)
 
     def closing_words(self) -> list[str]:
-        """The texts of the messages that follow the last call or result."""
+        """The texts of the messages that this run has added after the last call or result."""
         words: list[str] = []
         for message in self.messages:
             if message["role"] == "tool" or message.get("toolCalls"):
                 words = []
-            elif message["role"] == "assistant" and (text := as_text(message.get("content"))):
-                words.append(text)
-        return words
+            elif message["role"] == "assistant" and message["id"] not in self._shown_before:
+                words.append(as_text(message.get("content")))
+        return [text for text in words if text]
 
     def _after_last_result(self) -> int:
         return max((n + 1 for n, m in enumerate(self.messages) if m["role"] == "tool"), default=0)
@@ -119,6 +125,14 @@ class Draft:
     def _unused(self, name: str) -> str:
         is_used = any(message["id"] == name for message in self.messages)
         return f"{name}.{len(self.messages)}" if is_used else name
+
+
+def _subject_of(event: Json) -> tuple[str, str]:
+    """The role and the id of the message or the call that an event is about."""
+    if event["type"].startswith("TOOL_CALL"):
+        return "call", event["toolCallId"]
+    role = "assistant" if event["type"].startswith("TEXT_MESSAGE") else "reasoning"
+    return role, as_string(event.get("messageId"))
 
 
 def _checked(message: Json) -> Json:

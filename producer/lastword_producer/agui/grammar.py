@@ -56,8 +56,8 @@ class Grammar:
         self._state = "new"
         self._open: dict[tuple[str, str, str | None], str | None] = {}
         """It has the subagent that opened each message, call or step."""
-        self._chunked: Json | None = None
-        """It is the start of the message or call that chunks are being added to."""
+        self._chunked: dict[str | None, Json] = {}
+        """It has, by subagent, the start of the message or call that chunks are being added to."""
         self._thoughts = 0
 
     def read(self, event: object) -> Iterator[Json]:
@@ -79,15 +79,16 @@ class Grammar:
             yield each
 
     def _spelt_out(self, event: Json) -> Iterator[Json]:
+        owner = event.get("subagentRunId")
         if event["type"] not in _CHUNKS:
-            yield from self._end_chunks()
+            for each in list(self._chunked) if event["type"].startswith("RUN_") else [owner]:
+                yield from self._end_chunks(each)
             yield event
             return
         field, start, content, _ = _CHUNKS[event["type"]]
-        opened = self._chunked
-        if not (opened and opened["type"] == start and event.get(field) in (None, opened[field])):
-            yield from self._end_chunks()
-            opened = self._chunked = event | {"type": start}
+        if (opened := self._continued_by(event)) is None:
+            yield from self._end_chunks(owner)
+            opened = self._chunked[owner] = event | {"type": start}
             _check_fields(opened)
             yield opened
         for name, usual in (("role", "assistant"), ("toolCallName", None)):
@@ -96,9 +97,16 @@ class Grammar:
         if event.get("delta"):
             yield event | {"type": content, field: opened[field]} | _owner_of(opened)
 
-    def _end_chunks(self) -> Iterator[Json]:
-        opened, self._chunked = self._chunked, None
-        if opened:
+    def _continued_by(self, chunk: Json) -> Json | None:
+        """A chunk that names no subagent is the agent's own if it can be, and else anyone's."""
+        field, start, _, _ = _CHUNKS[chunk["type"]]
+        owner = chunk.get("subagentRunId")
+        candidates = [self._chunked.get(owner), *(() if owner else self._chunked.values())]
+        begun = (each for each in candidates if each and each["type"] == start)
+        return next((each for each in begun if chunk.get(field) in (None, each[field])), None)
+
+    def _end_chunks(self, owner: str | None) -> Iterator[Json]:
+        if opened := self._chunked.pop(owner, None):
             field, _, _, end = _BRACKET_OF[opened["type"]]
             yield {"type": end, field: opened[field]} | _owner_of(opened)
 

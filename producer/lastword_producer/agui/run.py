@@ -26,6 +26,8 @@ STREAMED_CHARACTERS = 2_000_000
 STORED_CHARACTERS = 1_000_000
 """A turn's messages may come to this much, since a checkpoint is written in one step."""
 MOST_MESSAGES = 2000
+_OTHER_ROLES = ("user", "system", "developer", "tool", "reasoning")
+"""The protocol has a client ignore a role that it does not know, which leaves the assistant's."""
 
 
 class Run:
@@ -107,20 +109,16 @@ class Run:
     def _take_piece(self, event: Json) -> None:
         draft = self.draft
         match event["type"]:
-            case "TEXT_MESSAGE_START" if event.get("role") in (None, "assistant"):
+            case "TEXT_MESSAGE_START" if event.get("role") not in _OTHER_ROLES:
                 draft.open_message("assistant", event)
             case "TEXT_MESSAGE_CONTENT":
                 if draft.add_text("assistant", event["messageId"], event["delta"]):
                     self._say(event["messageId"], event["delta"])
-            case "TEXT_MESSAGE_END":
-                draft.close("assistant", event)
             case "REASONING_MESSAGE_START":
                 draft.open_message("reasoning", event)
             case "REASONING_MESSAGE_CONTENT":
                 draft.add_text("reasoning", event["messageId"], event["delta"])
                 self._reasoning.write(event["delta"])
-            case "REASONING_MESSAGE_END":
-                draft.close("reasoning", event)
             case "REASONING_ENCRYPTED_VALUE":
                 draft.seal(event["entityId"], event["encryptedValue"])
             case "TOOL_CALL_START":
@@ -129,8 +127,9 @@ class Run:
                 self._show(Tool(event["toolCallId"], event["toolCallName"]))
             case "TOOL_CALL_ARGS":
                 draft.add_arguments(event["toolCallId"], event["delta"])
-            case "TOOL_CALL_END":
-                draft.close("call", event)
+            case "TEXT_MESSAGE_END" | "REASONING_MESSAGE_END" | "TOOL_CALL_END":
+                draft.close(event)
+        draft.annotate(event)
 
     def _say(self, message: str, delta: str) -> None:
         if delta and self._speakers[-1:] != [message]:
@@ -189,7 +188,7 @@ class Run:
 
     def _count(self, event: Json) -> None:
         if isinstance(delta := event.get("delta"), str):
-            self._characters += len(delta)
+            self._characters += len(delta) + len(str(event.get("metadata") or ""))
         elif event["type"].startswith(("TEXT", "REASONING", "TOOL")):
             # A result is shortened before it is kept, and nothing is kept of a raw event.
             kept = (value for name, value in event.items() if name not in ("content", "rawEvent"))
