@@ -5,6 +5,8 @@
 ## Unset, `lastword up` and `lastword chat` start a Redis of their own.
 # redis_url: redis://localhost:6379
 retention_seconds: 604800  # how long a settled chat is kept: 7 days
+time_zone: UTC  # for the time that a model is told, and for the end of a day of usage
+group_context: 0  # how many of a group's latest messages go with the next question there
 
 ## The fallback chain, tried in order (docs/providers.md). Unset, it comes from OPENAI_API_KEY and
 ## ANTHROPIC_API_KEY. The first entry's key can be given as LASTWORD_PROVIDERS__0__API_KEY.
@@ -19,10 +21,27 @@ retention_seconds: 604800  # how long a settled chat is kept: 7 days
 ## It needs LASTWORD_TELEGRAM__TOKEN too (docs/platforms/telegram.md).
 # telegram:
 #   allowed_users: [1001, 1002]  # nobody by default; * for everyone
+#   agent: shop  # unset, the built-in agent answers
+
+## A chat for your web page (docs/platforms/web.md).
+# web:
+#   enabled: true
+#   origins: [https://app.example.com]
+
+## Further agents: your own at a URL, or a built-in one with another persona (docs/agents.md).
+# agents:
+#   shop: {url: "http://shop:8000/agent"}
+#   poet: {system_prompt: Answer in verse., chats: "telegram:-100123"}
+
+## This server turns voice notes into text (docs/files.md).
+# transcription:
+#   base_url: https://api.openai.com/v1
 
 agent:
   system_prompt: You are a helpful assistant in a chat. Be concise. You may use Markdown.
   tools: []  # Python files or modules, such as [tools.py] (docs/tools.md)
+  approve: []  # tools that wait for a person's approval, such as [refund] (docs/approvals.md)
+  when_busy: queue  # or interrupt, steer: what a second message does in mid-answer
   tool_seconds: 60
   max_steps: 20  # model replies in one turn
   history_turns: 50
@@ -41,6 +60,7 @@ limits:
   question_chars: 32000
   inbox_depth: 20
   turn_seconds: 900
+#   user_tokens_per_day: 200000
 
 http:  # probes and metrics; for ingress also the API and webhooks
   host: 127.0.0.1

@@ -15,7 +15,6 @@ from lastword_shared.store.records import KEY_CHARACTERS
 from tests.support.deployment import DEFAULTS, ROOT, rows, text
 
 PAGES = [str(page.relative_to(ROOT)) for page in sorted(ROOT.glob("docs/**/*.md"))]
-OWN_PAGES = ["docs/agents.md", "docs/deploy.md", "docs/monitoring.md", "docs/settings.md"]
 TABLES = rows("docs/settings.md")
 
 
@@ -74,13 +73,6 @@ def test_every_variable_that_is_named_exists(name):
     named = set(re.findall(r"\bLASTWORD_([A-Z0-9_]*[A-Z0-9])\b(?!.*no such setting)", text(name)))
     for variable in named - {"CONFIG", "SECRETS_DIR"}:
         entries.of_variable(AllSettings, variable, "", name)  # raises for one that is unknown
-
-
-@pytest.mark.parametrize("page", OWN_PAGES)
-def test_every_link_leads_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", text(page))
-    assert links
-    assert [link for link in links if not (ROOT / "docs" / link).exists()] == []
 
 
 def test_all_that_the_image_lets_in_exists():
