@@ -1,20 +1,22 @@
 """The commands for accounts, access and usage."""
 
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lastword.commands.operate import Json, fleet_settings, with_store
+from lastword.commands.operate import (
+    Json,
+    report_with_registry,
+    show_with_registry,
+)
 from lastword.operate import administration as views
-from lastword.operate.printer import Printer, View, summary
-from lastword_platforms.catalog import CATALOG
+from lastword.operate.printer import Printer, summary
 from lastword_producer.reports.report import Report
 from lastword_shared.errors import InvalidInput
-from lastword_shared.settings import secrets_of
 
 if TYPE_CHECKING:
     from lastword_shared.accounts.registry import Registry
@@ -50,7 +52,7 @@ def list_accounts(as_json: Json = False) -> None:
     """List the accounts in the settings, and those that were added at run time."""
     from lastword_shared.accounts import changes
 
-    show(changes.list_accounts, views.accounts, as_json)
+    show_with_registry(changes.list_accounts, views.accounts, as_json)
 
 
 @accounts.command()
@@ -65,7 +67,9 @@ def add(
     from lastword_shared.accounts import changes
 
     given = views.read_settings(file)
-    show(lambda registry: changes.put_account(registry, name, given), summary, as_json)
+    show_with_registry(
+        lambda registry: changes.put_account(registry, name, given), summary, as_json
+    )
 
 
 @accounts.command()
@@ -73,7 +77,7 @@ def remove(name: Name, as_json: Json = False) -> None:
     """Remove an account. The turns that it has accepted are still delivered."""
     from lastword_shared.accounts import changes
 
-    show(lambda registry: changes.remove_account(registry, name), summary, as_json)
+    show_with_registry(lambda registry: changes.remove_account(registry, name), summary, as_json)
 
 
 @accounts.command()
@@ -81,7 +85,9 @@ def reseal(as_json: Json = False) -> None:
     """Seal every account with LASTWORD_SECRET_KEY, so that the spare key can go."""
     from lastword_shared.accounts import changes
 
-    raise typer.Exit(1 if show(changes.reseal_accounts, summary, as_json)["unreadable"] else 0)
+    raise typer.Exit(
+        1 if show_with_registry(changes.reseal_accounts, summary, as_json)["unreadable"] else 0
+    )
 
 
 @app.command(context_settings=TAKES_AN_ID)
@@ -101,7 +107,7 @@ def list_rules(account: Name, as_json: Json = False) -> None:
     """List who is allowed on an account, and who is denied."""
     from lastword_shared.accounts import access
 
-    show(lambda registry: access.list_rules(registry, account), views.rules, as_json)
+    show_with_registry(lambda registry: access.list_rules(registry, account), views.rules, as_json)
 
 
 @rules.command(context_settings=TAKES_AN_ID)
@@ -118,7 +124,9 @@ def refused(
     """List the people who have written lately and were not let in."""
     from lastword_shared.accounts import access
 
-    show(lambda registry: access.list_refused(registry, account), views.refused, as_json)
+    show_with_registry(
+        lambda registry: access.list_refused(registry, account), views.refused, as_json
+    )
 
 
 @app.command()
@@ -135,22 +143,7 @@ def usage(
     def report(registry: "Registry") -> Awaitable[Report]:
         return report_usage(registry.store, registry.settings, by.value, days, account, limit)
 
-    show(report, views.usage, as_json)
-
-
-def show(make: Callable[["Registry"], Awaitable[Report]], view: View, as_json: bool) -> Report:
-    report, secrets = _report(make)
-    Printer(as_json, secrets).show(report, view)
-    return report
-
-
-def _report(make: Callable[["Registry"], Awaitable[Report]]) -> tuple[Report, set[str]]:
-    """Returns the settings' secrets too, which must be kept out of what is shown."""
-    from lastword_shared.accounts.registry import Registry
-
-    settings = fleet_settings()
-    report = with_store(settings, lambda store: make(Registry(store, settings, CATALOG)))
-    return report, secrets_of(settings)
+    show_with_registry(report, views.usage, as_json)
 
 
 def _set_rule(account: str, subject: str | None, rule: "Rule | None", as_json: bool) -> None:
@@ -159,7 +152,9 @@ def _set_rule(account: str, subject: str | None, rule: "Rule | None", as_json: b
     if subject and subject.startswith("--"):
         raise typer.BadParameter(f"there is no option {subject[:40]!r}")
     chosen = _pick_refused(account) if subject is None else subject
-    show(lambda registry: access.set_rule(registry, account, chosen, rule), summary, as_json)
+    show_with_registry(
+        lambda registry: access.set_rule(registry, account, chosen, rule), summary, as_json
+    )
 
 
 def _pick_refused(account: str) -> str:
@@ -168,7 +163,7 @@ def _pick_refused(account: str) -> str:
 
     from lastword_shared.accounts import access
 
-    report, _ = _report(lambda registry: access.list_refused(registry, account))
+    report, _ = report_with_registry(lambda registry: access.list_refused(registry, account))
     choices = views.choices_among(report)
     if not choices:
         raise InvalidInput(f"{account} has refused nobody lately, so give an id")

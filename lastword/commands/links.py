@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from pydantic import ValidationError
 
-from lastword.commands.accounts import show
-from lastword.commands.operate import Json
+from lastword.commands.operate import Json, show_with_registry
 from lastword.operate.printer import summary
 from lastword_producer.reports.report import Report
 from lastword_shared.errors import InvalidInput
@@ -46,7 +45,7 @@ def link(
         url = own_url(http.host, http.port)
         return await issue_pass(registry.store.passes, account, address, wanted, url)
 
-    show(issue, lambda report: [[[report["url"]]]], as_json)
+    show_with_registry(issue, lambda report: [[[report["url"]]]], as_json)
 
 
 @app.command()
@@ -58,4 +57,4 @@ def unlink(chat: Chat, as_json: Json = False) -> None:
         await registry.store.passes.revoke(address)
         return {"chat": chat, "summary": f"No link opens {chat} any more."}
 
-    show(revoke, summary, as_json)
+    show_with_registry(revoke, summary, as_json)

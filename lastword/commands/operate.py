@@ -11,12 +11,14 @@ import typer
 from lastword.commands import run
 from lastword.operate.printer import Printer, View, summary
 from lastword.settings import load_settings
+from lastword_platforms.catalog import CATALOG
 from lastword_producer.reports.report import Report
 from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings, masked, secrets_of
 
 if TYPE_CHECKING:
+    from lastword_shared.accounts.registry import Registry
     from lastword_shared.store import Store
 
 T = TypeVar("T")
@@ -195,7 +197,6 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Erase what is stored about a chat and its threads, or a person. This cannot be undone."""
-    from lastword.commands.accounts import show
     from lastword.operate import repairs
     from lastword_shared.accounts.erasure import forget_person
 
@@ -204,7 +205,7 @@ def forget(
     elif ":" in chat:
         raise typer.BadParameter("with --person, name an account, such as telegram, and not a chat")
     else:
-        show(lambda registry: forget_person(registry, chat, person), summary, as_json)
+        show_with_registry(lambda registry: forget_person(registry, chat, person), summary, as_json)
 
 
 @app.command()
@@ -296,3 +297,22 @@ def with_store(settings: Settings, work: Callable[["Store"], Awaitable[T]]) -> T
             await store.close()
 
     return run(working())
+
+
+def show_with_registry(
+    make: Callable[["Registry"], Awaitable[Report]], view: View, as_json: bool
+) -> Report:
+    report, secrets = report_with_registry(make)
+    Printer(as_json, secrets).show(report, view)
+    return report
+
+
+def report_with_registry(
+    make: Callable[["Registry"], Awaitable[Report]],
+) -> tuple[Report, set[str]]:
+    """Returns the settings' secrets too, which must be kept out of what is shown."""
+    from lastword_shared.accounts.registry import Registry
+
+    settings = fleet_settings()
+    report = with_store(settings, lambda store: make(Registry(store, settings, CATALOG)))
+    return report, secrets_of(settings)
