@@ -172,3 +172,15 @@ async def test_one_chat_cannot_take_every_feed(serving, monkeypatch):
         async with ann.feed():
             assert (await ann.call("GET", "feed")).status == 429
             assert await bob.read_until() == []
+
+
+async def test_what_a_denied_person_writes_stays_off_a_shared_page(serving, store):
+    async with serving() as port:
+        ann, eve = [await Visitor.of(port, "web:team", sender={"id": who}) for who in "ae"]
+        await store.access.set_rule("web", "e", "deny")
+        assert (await eve.say("Spam", [File("a.txt", b"spam", "text/plain")])).status == 403
+        await ann.say("Hello")
+        texts = await ann.settled()
+    assert "Hello" in texts and "Spam" not in texts
+    assert any("Your id is e" in text for text in texts)
+    assert not any("file" in entry for entry in ann.entries)

@@ -124,7 +124,7 @@ class Visitors(People):
     async def repeat(self, sent):
         who, *message = sent.payload
         visitor = await Visitor.of(self.port, sent.chat, sender={"name": who.name})
-        assert (await visitor.say(*message)).ok
+        assert (await visitor.say(*message)).status == (403 if who is self.stranger else 200)
 
 
 class TestSource(SourceContract, FileContract):

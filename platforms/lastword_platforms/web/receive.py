@@ -105,10 +105,14 @@ class _Site:
         chat, person, entry = holder.chat, holder.person, f"q_{question.id}"
         attached = question.checked_files(self._limits)
         await self._chats.check_room(chat)
-        if await self._inlet.allows(person.id, chat):  # A stranger's files are stored nowhere.
-            for number, file in enumerate(attached):
-                described = file_entry(file, person)
-                await self._chats.add(chat, f"{entry}_{number}", described, file.data, person.id)
+        if not await self._inlet.allows(person.id, chat):
+            # Their words stay off the page, where others would read them and lose older ones.
+            # The pipeline still hears of them, so that it lists them and tells them their id.
+            await self._store(_message(holder, entry, question.text))
+            raise web.HTTPForbidden(text="you are not on this bot's list of users")
+        for number, file in enumerate(attached):
+            described = file_entry(file, person)
+            await self._chats.add(chat, f"{entry}_{number}", described, file.data, person.id)
         on_its_way = question_entry(person, question.text, is_asked=False)
         await self._chats.add(chat, entry, on_its_way, author=person.id)
         await self._store(_message(holder, entry, question.text, attached))
