@@ -10,14 +10,17 @@ from lastword_platforms.catalog import CATALOG
 from lastword_platforms.telegram.receive import TelegramSource
 from lastword_shared.accounts.changes import put_account, reseal_accounts
 from lastword_shared.accounts.registry import Registry
+from lastword_shared.errors import Conflict, InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.runtime import logs
 from lastword_shared.store import accounts as stored_accounts
 from lastword_shared.store.intake import Question
 from lastword_workers.delivery import nowhere
 from tests.accounts.conftest import KEY
+from tests.support.matrix import Homeserver
 from tests.support.operating import stored
 from tests.support.sharding import on_key
+from tests.support.slack import APP_TOKEN, Slack
 from tests.support.telegram import TOKEN, USER, Telegram
 from tests.support.waiting import until
 
@@ -122,6 +125,37 @@ async def test_a_bad_account_is_refused_with_its_cause_and_not_stored(call, tele
     assert await store.accounts.revisions() == {}
     await call("PUT", "/accounts/shop", bot(telegram))
     assert (await call("PUT", "/accounts/twin", bot(telegram)))[0] == 409
+
+
+@pytest.mark.parametrize(("platform", "server"), [("slack", Slack), ("matrix", Homeserver)])
+async def test_a_bot_that_only_its_platform_can_tell_is_not_added_twice(
+    make_settings, store, platform, server
+):
+    async with server() as one, server() as other:
+        same, elsewhere = ({"platform": platform, **each.account()} for each in (one, other))
+        beside = Registry(store, make_settings(secret_key=KEY, accounts={"old": same}), CATALOG)
+        with pytest.raises(Conflict, match="is the account old already"):
+            await put_account(beside, "shop", same)
+
+        registry = Registry(store, make_settings(secret_key=KEY), CATALOG)
+        for name, account in [("shop", same), ("shop", same), ("other", elsewhere)]:
+            await put_account(registry, name, account)
+        with pytest.raises(Conflict, match="is the account shop already"):
+            await put_account(registry, "twin", same)
+
+
+async def test_slacks_app_token_is_tried_too(settings, store):
+    registry = Registry(store, settings, CATALOG)
+    async with Slack() as slack:
+        account = {"platform": "slack", **slack.account()}
+        with pytest.raises(InvalidInput, match=r"invalid_auth; check the account's app_token"):
+            await put_account(registry, "shop", account | {"app_token": "xapp-1-wrong"})
+        added = await put_account(registry, "shop", account | {"app_token": APP_TOKEN})
+    assert added["is_new"] and added["is_checked"] and not slack.sockets
+
+
+async def test_a_command_without_the_key_says_that_it_may_lack_it(cli):
+    assert "set LASTWORD_SECRET_KEY" in (await cli("allow", "shop", "1")).err
 
 
 @pytest.mark.parametrize("sections", [{"secret_key": None}])

@@ -32,6 +32,10 @@ class MatrixSettings(Account):
     messages_per_second: PositiveFloat = 0.2
     message_burst: PositiveInt = 10
 
+    @property
+    def server(self) -> str:
+        return self.homeserver
+
     def group_named(self, typed: str) -> str | None:
         """It takes a room's id, and also the room as a chat's name has it."""
         if re.fullmatch(r"![^\s]{1,100}", typed):

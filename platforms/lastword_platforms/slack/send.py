@@ -12,6 +12,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.seam.adapter import (
     Adapter,
+    BadCredentials,
     Call,
     Capabilities,
     Done,
@@ -47,7 +48,7 @@ _EDITS = _TIER_3("edit", reserve=4)
 
 class SlackAdapter(Adapter):
     def __init__(self, account: SlackSettings) -> None:
-        self._api = WebApi(account)
+        self._api, self._app_token = WebApi(account), account.app_token
         self._own_ids: set[str] = set()
         """The bot's own ids, once a response has named them."""
 
@@ -148,7 +149,7 @@ class SlackAdapter(Adapter):
                 return Unknown("the response has no messages")
             for message_id, message in _marked(messages, origin.key):
                 # Any app in the channel can read a key, and post it again.
-                if not self._own_ids and not isinstance(checked := await self.check(), Done):
+                if not self._own_ids and not isinstance(checked := await self._ask_ids(), Done):
                     return checked
                 if self._own_ids & _ids(message):
                     return Done(message_id)
@@ -157,12 +158,25 @@ class SlackAdapter(Adapter):
         return Unsupported("the chat has too many new messages to look through")
 
     async def check(self) -> Outcome:
-        identity = judge("check", await self._api.call("auth.test"))
-        self._own_ids |= _ids(identity, user="user_id")
-        return _outcome(identity)
+        outcome = await self._ask_ids()
+        if not (self._app_token and isinstance(outcome, Done)):
+            return outcome
+        # The reply is only an address. Nobody connects to it, so it draws no events away.
+        reply = await self._api.call(
+            "apps.connections.open", token=self._app_token.get_secret_value()
+        )
+        opened = judge("check", reply)
+        if isinstance(reply, Reply) and isinstance(opened, BadCredentials | Unsupported):
+            return BadCredentials(f"{reply.reason}; check the account's app_token")
+        return outcome if isinstance(opened, dict) else opened
 
     async def close(self) -> None:
         await self._api.http.close()
+
+    async def _ask_ids(self) -> Outcome:
+        identity = judge("check", await self._api.call("auth.test"))
+        self._own_ids |= _ids(identity, user="user_id")
+        return _outcome(identity)
 
     async def _read(self, chat: Address, origin: Origin, cursor: str | None) -> Json | Outcome:
         query: Json = {

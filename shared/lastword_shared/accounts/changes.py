@@ -24,6 +24,7 @@ from lastword_shared.settings import secrets_of
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store.accounts import DRAIN_SECONDS, AccountRecord
+from lastword_shared.store.bots import identify_bot
 
 log = logging.getLogger(__name__)
 
@@ -60,14 +61,15 @@ async def put_account(registry: Registry, name: str, given: object) -> Report:
         registry.catalog.source_of(account)
     except SettingsError as error:
         raise InvalidInput(str(error)) from None
-    await registry.refresh()
-    for other, known in registry.accounts.items():
-        if other != name and _is_same_bot(account, known):
-            raise Conflict(f"this bot is the account {other} already, and would answer twice")
     is_checked = await _try_credentials(registry.catalog, account)
+    bot = await identify_bot(account, registry.catalog)
+    await registry.refresh()
+    if bot and (twin := await _find_twin(registry, name, account, bot)):
+        raise Conflict(f"this bot is the account {twin} already, and would answer twice")
 
     store, before = registry.store, registry.accounts.get(name)
-    record = AccountRecord(account.platform, account.agent, seal(registry.settings, name, text))
+    sealed = seal(registry.settings, name, text)
+    record = AccountRecord(account.platform, account.agent, sealed, bot)
     if not before or (before.platform, before.identity) != (account.platform, account.identity):
         await store.sources.forget_cursors(name)
     is_new = await store.accounts.put(name, record)
@@ -133,10 +135,17 @@ def _as_json(given: object) -> str:
     return text.decode()
 
 
-def _is_same_bot(one: Account, other: Account) -> bool:
-    """An id tells bots apart only within one server."""
-    first, second = ((a.platform, a.identity, getattr(a, "api_url", "")) for a in (one, other))
-    return one.identity is not None and first == second
+async def _find_twin(registry: Registry, name: str, account: Account, bot: str) -> str | None:
+    """Returns the name of another account that is the same bot."""
+    for other, known in list(registry.accounts.items()):
+        if other == name or (known.platform, known.server) != (account.platform, account.server):
+            continue
+        if other in registry.configured:
+            if bot == await identify_bot(known, registry.catalog):
+                return other
+        elif bot == registry.bots.get(other):
+            return other
+    return None
 
 
 async def _try_credentials(catalog: Catalog, account: Account) -> bool:

@@ -28,6 +28,8 @@ class Registry:
         """An account stays the same object for as long as its settings are the same."""
         self.unreadable: dict[str, str] = {}
         """Why this process cannot read an account's latest settings, by its name."""
+        self.bots: dict[str, str] = {}
+        """It has a digest of the bot of each account that was added at run time."""
         self.changed = asyncio.Event()
         """It is set after each change to `accounts`. The one who follows them clears it."""
         self._revision = ""
@@ -39,7 +41,10 @@ class Registry:
             return account
         if why := self.unreadable.get(name):
             raise NotFound(f"the account {name} cannot be read: {why}")
-        raise NotFound(f"there is no account named {name[:40]!r}: see `lastword accounts list`")
+        advice = "see `lastword accounts list`"
+        if not self.settings.secret_key:
+            advice += ", and set LASTWORD_SECRET_KEY if it was added at run time"
+        raise NotFound(f"there is no account named {name[:40]!r}: {advice}")
 
     async def refresh(self) -> None:
         """Returns once it has every change that was made before the call."""
@@ -73,6 +78,7 @@ class Registry:
         for name in self._revisions.keys() - revisions.keys() - self.configured.keys():
             self.accounts.pop(name, None)
             self.unreadable.pop(name, None)
+            self.bots.pop(name, None)
             self.store.routing.accounts.pop(name, None)
         self._revision, self._revisions = revision, revisions
         self.changed.set()
@@ -81,7 +87,7 @@ class Registry:
         """An account that cannot be read goes on as it was, if this process knew it."""
         if name in self.configured:
             return log.warning("%s is in the settings, so its run-time namesake is ignored", name)
-        self.store.routing.accounts[name] = record.agent
+        self.store.routing.accounts[name], self.bots[name] = record.agent, record.bot
         try:
             account = self.open(name, record)
         except LastwordError as error:

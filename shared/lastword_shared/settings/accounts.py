@@ -32,6 +32,11 @@ class Account(Section):
         """
         return None
 
+    @property
+    def server(self) -> str:
+        """An id tells bots apart only within one server, whose address this is."""
+        return str(getattr(self, "api_url", ""))
+
     def findings(self) -> list[tuple[Literal["ok", "warning"], str]]:
         """What the doctor should say of the account, beyond whether its credentials work."""
         return []

@@ -21,6 +21,8 @@ class AccountRecord:
     platform: str
     agent: str | None
     sealed: str = field(repr=False)
+    bot: str = ""
+    """It is a digest of which bot this is, where the settings or the platform can tell."""
 
 
 @dataclass(frozen=True)

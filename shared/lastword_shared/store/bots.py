@@ -8,7 +8,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
-from itertools import starmap
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.seam.inbound import FetchFailed
@@ -32,17 +31,19 @@ def bots_of(settings: Settings) -> dict[str, str]:
 
 async def identify_bots(settings: Settings, catalog: Catalog) -> dict[str, str]:
     """As `bots_of`, and it also has the bots that only their platform can tell."""
-    bots = {}
+    accounts = settings.all_accounts()
+    bots = await asyncio.gather(*(identify_bot(each, catalog) for each in accounts.values()))
+    return {name: bot for name, bot in zip(accounts, bots, strict=True) if bot}
 
-    async def identify(name: str, account: Account) -> None:
-        # A platform that is away must not keep a role from serving the others.
-        with suppress(FetchFailed, TimeoutError):
-            async with asyncio.timeout(IDENTIFY_SECONDS):
-                if identity := await catalog.identify(account):
-                    bots[name] = _digest(account, identity)
 
-    await asyncio.gather(*starmap(identify, settings.all_accounts().items()))
-    return bots
+async def identify_bot(account: Account, catalog: Catalog) -> str:
+    """Returns a digest of the account's bot, or nothing if there is no telling which that is."""
+    # A platform that is away must not keep a role from serving the others.
+    with suppress(FetchFailed, TimeoutError):
+        async with asyncio.timeout(IDENTIFY_SECONDS):
+            if identity := await catalog.identify(account):
+                return _digest(account, identity)
+    return ""
 
 
 def _digest(account: Account, identity: str) -> str:
