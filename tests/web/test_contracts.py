@@ -128,9 +128,11 @@ class Visitors(People):
 
 
 class TestSource(SourceContract, FileContract):
+    # A chat that several people share is a direct one, in which every message is a question.
     test_in_a_group_only_a_call_on_the_bot_is_a_question = None
     test_a_member_is_told_that_they_wait_and_stops_their_own = None
-    # A file comes with its message, so there is no download to count or to hold up.
+    # A file comes with its message, so there is no download to count or to hold up. That it is
+    # stored as it is, and that a stranger's is not, is tested in test_chat.py.
     test_a_file_is_stored_as_it_is_and_a_strangers_is_left = None
     test_a_slow_download_holds_up_only_its_own_chat = None
 

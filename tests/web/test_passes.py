@@ -188,3 +188,13 @@ async def test_erasing_a_person_takes_their_messages_off_a_shared_page(serving, 
         assert (await call("DELETE", url, API_TOKEN)).ok
         assert await bob.settled() == ["ok", "Yours", "ok"]
         assert (await bob.call("GET", "files/q_k_0")).status == 404
+
+
+async def test_erasing_a_person_spares_another_s_chat_that_is_named_like_them(serving):
+    async with serving() as port:
+        ann = await Visitor.of(port, "web:42", sender={"id": "7"})
+        await ann.say("About ticket 42")
+        assert await ann.settled() == ["About ticket 42", "ok"]
+        url = f"http://127.0.0.1:{port}/v1/accounts/web/people/42"
+        assert json.loads((await call("DELETE", url, API_TOKEN)).data)["chats"] == []
+        assert await ann.settled() == ["About ticket 42", "ok"]

@@ -35,7 +35,8 @@ async def forget_person(registry: Registry, account: str, typed: str) -> Report:
     for chat in await chats_on(store.shards, account):
         address, traces = Address.parse(chat), Traces(store.shards.of_chat(chat), chat, person)
         found = await traces.find_turns()
-        if address.chat == person or (found.wrote_directly and not found.has_other_askers):
+        # An app names its hosted chats as it likes, so a name alone does not make one theirs.
+        if (address.chat == person or found.wrote_directly) and not found.has_other_askers:
             turns += sum((await Inspect(store.shards).forget(address)).values())
             chats.append(chat)
             continue
