@@ -1,6 +1,7 @@
 """Turns what an agent writes into the events of one AG-UI run."""
 
 import base64
+import json
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from typing import assert_never
@@ -22,6 +23,7 @@ class AgentTurn(Writing):
         self._running: dict[str, str] = {}
         self._approvals: list[Approval] = []
         self._unfinished: Unfinished | None = None
+        self._state: str | None = None
 
     async def ask(self, message: str, *, id: str = "approval") -> None:  # noqa: A002
         """Asks a person for an approval. Return after this: the function is called again, with
@@ -29,13 +31,18 @@ class AgentTurn(Writing):
         await self._write(Approval(id, message))
 
     async def keep(self, state: object) -> None:
-        """Keeps a JSON value with the conversation, as the next question's `state`."""
-        await self._emit({"type": "STATE_SNAPSHOT", "snapshot": state})
+        """Keeps a JSON value with the conversation, as the next question's `state`.
+
+        It is sent when the function returns, so one that starts over finds its state as it was.
+        """
+        self._state = json.dumps(state, allow_nan=False)
 
     async def _finish(self, run: Json) -> None:
         """The app calls this when the function has returned. `run` holds the run's ids."""
         await self._release()
         await self._close()
+        if self._state is not None:
+            await self._emit({"type": "STATE_SNAPSHOT", "snapshot": json.loads(self._state)})
         if self._unfinished and self._unfinished.status == "failed":
             return await self._emit({"type": "RUN_ERROR", "message": "the model's reply broke off"})
         if self._unfinished:

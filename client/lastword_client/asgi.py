@@ -2,9 +2,10 @@
 
 import asyncio
 import hmac
+import inspect
 import json
 import logging
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import AsyncIterable, Awaitable, Callable, MutableMapping
 from typing import Any
 
 from lastword_client.agent_turn import AgentTurn
@@ -18,7 +19,7 @@ REQUEST_BYTES = 160_000_000
 """It leaves room for ten files of 10 MB in base64."""
 KEEP_ALIVE_SECONDS = 5
 
-Answer = Callable[[Question, AgentTurn], Awaitable[Stream | None]]
+Answer = Callable[[Question, AgentTurn], Awaitable[Stream | None] | AsyncIterable[object]]
 _Message = MutableMapping[str, Any]
 _Receive = Callable[[], Awaitable[_Message]]
 _Send = Callable[[_Message], Awaitable[None]]
@@ -29,7 +30,7 @@ class _Refusal(Exception):
 
 
 def agent_app(answer: Answer, *, token: str | None = None) -> "AgentApp":
-    """`answer` writes to the turn, or returns a text or a stream. It is cancelled on `/stop`.
+    """`answer` writes to the turn, yields text, or returns a text or a stream. `/stop` cancels it.
 
     With a `token`, a request must bring it as `Authorization: Bearer`.
     """
@@ -90,7 +91,8 @@ class AgentApp:
     ) -> None:
         await emit({"type": "RUN_STARTED"} | run)
         try:
-            if (stream := await self._answer(question, turn)) is not None:
+            answer = self._answer(question, turn)
+            if (stream := await answer if inspect.isawaitable(answer) else answer) is not None:
                 await turn.stream(stream)
             await turn._finish(run)
         except Exception as error:

@@ -5,7 +5,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Awaitable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from typing import Self, TypeVar
@@ -220,7 +220,15 @@ def _loop() -> asyncio.AbstractEventLoop:
     if process not in _LOOPS:
         loop = asyncio.new_event_loop()
         if _LOOPS.setdefault(process, loop) is loop:
-            threading.Thread(target=loop.run_forever, name="lastword", daemon=True).start()
+            threading.Thread(target=_run, args=(loop,), name="lastword", daemon=True).start()
         else:
             loop.close()
     return _LOOPS[process]
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    """asyncio leaves its loop when a task raises one of these, as a caller's stream may. The loop
+    must go on, to hand the error to that caller and to serve the others."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from lastword_client.errors import DeadLetter, Refused
 from lastword_client.server import Server
-from lastword_client.streams import Source, read_stream
+from lastword_client.streams import Source, Stream, read_stream
 from lastword_client.streams.pieces import PAUSED, Piece, Reasoning, Text, ToolStatus, Unfinished
 from lastword_client.upload import Upload
 from lastword_client.values import Approval, File, Final, Json
@@ -73,6 +73,12 @@ class AsyncTurnWriter(AsyncTurn, Writing):
         """Whether the user pressed stop. The turn has then ended, and writes do nothing."""
         return self._reply.get("status") == "stopped"
 
+    async def stream(self, stream: Stream) -> None:
+        """Adds a stream, which is closed as soon as nobody would read the rest, as after a stop."""
+        async with Source(stream) as source:
+            self._check_open()
+            await self._copy(source)
+
     async def segment(self) -> None:
         """Ends the message, so that later text starts a new one."""
         await self._add({"type": "segment"})
@@ -112,9 +118,12 @@ class AsyncTurnWriter(AsyncTurn, Writing):
             case _:
                 assert_never(piece)
 
-    async def _add(self, line: Json) -> None:
+    def _check_open(self) -> None:
         if not self._is_open:
             raise Refused("fenced", f"turn {self.id} has ended", self.id)
+
+    async def _add(self, line: Json) -> None:
+        self._check_open()
         if self._upload and self._upload.reply.done():
             self._upload.reply.result()
         elif self._upload:

@@ -147,6 +147,23 @@ async def test_only_what_followed_the_decision_counts_as_a_broken_run(serve, res
     assert text_of(events) == said
 
 
+async def test_a_function_may_yield_its_text(serve):
+    async def answer(question, turn):
+        yield "You said "
+        yield question.text
+
+    assert text_of(await events_of(await serve(answer))) == "You said Hi"
+
+
+async def test_no_checkpoint_has_a_state_that_a_second_try_would_change_again(serve):
+    async def answer(question, turn):
+        await turn.keep(1)
+        return await look_it_up(question, turn)
+
+    kinds = [event["type"] for event in await events_of(await serve(answer))]
+    assert kinds.index("STATE_SNAPSHOT") > kinds.index("TOOL_CALL_RESULT")
+
+
 async def test_an_error_ends_the_run_and_keeps_its_words_to_itself(serve):
     async def answer(question, turn):
         raise KeyError("hunter2")
