@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from itertools import starmap
 from pathlib import Path
@@ -18,6 +18,7 @@ from lastword_producer.agui.probe import probe_agent
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.providers.probe import probe
 from lastword_producer.reports.report import Report, counted
+from lastword_producer.tools.approval import unused
 from lastword_producer.tools.base import MAX_TOOLS, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.threads import Threads
@@ -37,12 +38,22 @@ ACCOUNTS_AT_ONCE = 50
 _Check = tuple[str, Awaitable[list[Finding]]]
 
 
+@dataclass
+class _Inventory:
+    """The tools of all the built-in agents. It is complete once its checks have ended."""
+
+    checks: list[asyncio.Task[list[Finding]]] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+
+
 async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
+    tools = _Inventory()
     checks: list[_Check] = [
         *((f"account {name}", _account(each)) for name, each in settings.all_accounts().items()),
         *([("accounts at run time", _added_accounts(settings))] if settings.secret_key else []),
-        *_checks_of_built_in(settings, seconds),
-        *(check for name in settings.agents for check in _checks_of_agent(name, settings, seconds)),
+        *_checks_of_built_in(settings, seconds, tools),
+        *(c for name in settings.agents for c in _checks_of_agent(name, settings, seconds, tools)),
+        ("approvals", _approvals(settings, tools, seconds)),
         ("transcription", _transcription(settings)),
         ("tracing", _tracing()),
         # Last, or its short timeouts would run while the others import their SDKs.
@@ -64,22 +75,25 @@ def view(report: Report) -> list[Table]:
     return [rows, [[f"{counted(problems, 'problem')} to fix." if problems else "No problems."]]]
 
 
-def _checks_of_agent(name: str, settings: Settings, seconds: float) -> list[_Check]:
+def _checks_of_agent(
+    name: str, settings: Settings, seconds: float, tools: _Inventory
+) -> list[_Check]:
     if settings.agents[name].url:
         return [(f"agent {name}", _outside_agent(name, settings))]
-    checks = _checks_of_built_in(settings.of_agent(name), seconds)
+    checks = _checks_of_built_in(settings.of_agent(name), seconds, tools)
     return [(f"agent {name}: {what}", check) for what, check in checks]
 
 
-def _checks_of_built_in(settings: Settings, seconds: float) -> list[_Check]:
+def _checks_of_built_in(settings: Settings, seconds: float, tools: _Inventory) -> list[_Check]:
     offered: list[ToolSpec] = []
     tool_checks = {
         **{
-            f"MCP server {name}": asyncio.create_task(_mcp(name, settings, offered))
+            f"MCP server {name}": asyncio.create_task(_mcp(name, settings, offered, tools.names))
             for name in settings.agent.mcp_servers
         },
-        "tools": asyncio.create_task(_tools(settings, offered)),
+        "tools": asyncio.create_task(_tools(settings, offered, tools.names)),
     }
+    tools.checks += tool_checks.values()
 
     async def with_the_tools(provider: ProviderSettings) -> list[Finding]:
         await asyncio.wait(tool_checks.values(), timeout=seconds / 3)
@@ -191,16 +205,35 @@ async def _transcription(settings: Settings) -> list[Finding]:
     return [Finding("ok", "it takes a recording")]
 
 
-async def _tools(settings: Settings, offered: list[ToolSpec]) -> list[Finding]:
+async def _approvals(settings: Settings, tools: _Inventory, seconds: float) -> list[Finding]:
+    ended, left = await asyncio.wait(tools.checks, timeout=0.9 * seconds)
+    if left or any(check.exception() for check in ended):
+        return []  # Some tools are unknown, and their own check says why.
+    agents = [settings.of_agent(name).agent for name in ("", *settings.agents)]
+    patterns = [pattern for agent in agents for pattern in agent.approve]
+    # A rule may be meant for the tools of an outside agent, which only that agent knows.
+    if not any(agent.url for agent in settings.agents.values()):
+        patterns += [each for agent in agents for rule in agent.approvals for each in rule.tools]
+    advice = "correct it, or the tool that you meant runs unasked"
+    return [
+        Finding("problem", f"{pattern!r} matches no tool of a built-in agent: {advice}")
+        for pattern in unused(patterns, tools.names)
+    ]
+
+
+async def _tools(settings: Settings, offered: list[ToolSpec], names: list[str]) -> list[Finding]:
     if not settings.agent.tools:
         return []
     # In a thread that can be left behind, since a module may block for ever as it loads.
     tools = await Threads().run(lambda: load_tools(settings.agent.tools))
     offered += [tool.spec for tool in tools.values()]
+    names += tools
     return [Finding("ok", f"{counted(len(tools), 'tool')}: {', '.join(tools)}")]
 
 
-async def _mcp(name: str, settings: Settings, offered: list[ToolSpec]) -> list[Finding]:
+async def _mcp(
+    name: str, settings: Settings, offered: list[ToolSpec], names: list[str]
+) -> list[Finding]:
     module = import_module("lastword_producer.tools.mcp_server")
     agent = settings.agent
     causes: list[str] = []
@@ -223,6 +256,7 @@ async def _mcp(name: str, settings: Settings, offered: list[ToolSpec]) -> list[F
         tools = len(server.tools)
         for spec in (tool.spec for tool in server.tools):
             offered.append(replace(spec, name=safe_name(spec.name, [s.name for s in offered])))
+            names += offered[-1].name, spec.name, spec.name.removeprefix(f"{name}__")
     finally:
         module.log.removeFilter(note)
         await server.close()

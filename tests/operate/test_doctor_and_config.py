@@ -76,13 +76,23 @@ async def test_it_says_what_a_bot_api_server_of_ones_own_needs(pipeline, tmp_pat
 
 async def test_the_tools_of_an_mcp_server_are_counted_and_sent_as_a_turn_would(pipeline):
     server = {"command": sys.executable, "args": [mcp_sdk_server.__file__]}
-    agent = {"mcp_servers": {"notes": server}, "system_prompt": "Be a pirate."}
+    agent = {"mcp_servers": {"notes": server}, "system_prompt": "Be a pirate.", "approve": "math*"}
     pipeline.model.script(lambda r: Say(status=400) if "tools" in r.body else "Arr.")
     report = await examine(pipeline.settings(redis_url=None, agent=agent), seconds=120)
     assert "MCP server notes: 4 tools" in details(report, "ok")
+    assert "matches no tool" not in str(report)
     assert "It refuses the tools" in str(details(report, "warning"))
     sent = json.dumps(pipeline.model.requests[0].body)
     assert "Be a pirate." in sent and '"notes__math_add"' in sent
+
+
+async def test_an_approval_pattern_that_covers_no_agents_tool_is_a_problem(make_settings, tmp_path):
+    (tmp_path / "sums.py").write_text(TOOLS)
+    agent = {"approve": "AD*,sned_mail", "approvals": [{"tools": "refnd", "approvers": ["7"]}]}
+    agents = {"sums": {"tools": str(tmp_path / "sums.py")}}
+    report = await examine(make_settings(redis_url=None, agent=agent, agents=agents), seconds=120)
+    found = [each.split()[1] for each in details(report, "problem") if "matches no tool" in each]
+    assert found == ["'sned_mail'", "'refnd'"]
 
 
 async def test_checks_run_at_once(pipeline):

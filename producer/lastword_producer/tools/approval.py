@@ -32,9 +32,14 @@ class ApprovalRules:
         if self._has_warned:
             return
         self._has_warned = True
-        for pattern in (*self._patterns, *(p for rule in self._with_approvers for p in rule.tools)):
-            if not any(_matches(_names(tool), [pattern]) for tool in tools):
-                log.warning("%r is to need approval, but no tool has such a name", pattern)
+        patterns = (*self._patterns, *(p for rule in self._with_approvers for p in rule.tools))
+        for pattern in unused(patterns, [name for tool in tools for name in _names(tool)]):
+            log.warning("%r is to need approval, but no tool has such a name", pattern)
+
+
+def unused(patterns: Iterable[str], names: Sequence[str]) -> list[str]:
+    """The patterns that cover none of these names of tools."""
+    return [pattern for pattern in dict.fromkeys(patterns) if not _matches(names, [pattern])]
 
 
 def _names(tool: Tool) -> list[str]:
