@@ -17,7 +17,7 @@ from lastword_shared.store.follow import Followers
 from lastword_shared.store.inspect import Inspect
 from lastword_shared.store.prompts import Prompts
 from tests.support.documents import PNG
-from tests.support.models import Say
+from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
 from tests.support.waiting import until
 
@@ -138,6 +138,17 @@ async def test_moving_on_cancels_and_leaves_a_history_that_strict_servers_take(o
     assert office.runs == []
 
 
+async def test_a_stop_cancels_ones_own_prompt_and_spares_anothers_answer(office):
+    gate = Gate()
+    await ask(office, Say(calls=[("pay", {"to": "Eve"})]), Say("For Bob.", gate=gate))
+    await office.say("And me?", by="Bob")
+    await gate.reached.wait()
+    await office.say("/stop")
+    assert await office.store.prompts.waiting() == []
+    gate.open()
+    await office.system.shows("For Bob.")
+
+
 async def test_a_yes_from_before_the_prompt_approves_nothing(office):
     (asked,) = await ask(office, PAY, "Yes what?")
     await office.say("yes", sent_at=asked.asked_at - 10)
@@ -239,6 +250,7 @@ async def test_forget_erases_prompts_and_a_copy_then_decides_nothing(office):
     await office.at_rest()
     await Inspect(office.store.shards).forget(CHAT)
     assert await office.store.prompts.waiting() == []
+    assert await office.store.prompts.open_in(BOSSES) == []
     assert await office.press(copy, by="Boss", chat=BOSSES) == deciding.GONE
     assert not await office.system.redis("EXISTS", "prompts")
     assert not await office.system.redis("EXISTS", "asking", CHAT)

@@ -68,6 +68,8 @@ class Commands:
         chat, sender, key = message.chat, message.sender, message.key
         questions = await self._store.questions.unfinished(chat)
         own = next((each.turn for each in questions if each.sender == sender.id), None)
+        if own is None and questions and questions[0].sender:
+            own = await self._turn_that_waits_for(chat, sender.id)
         verdict = await self._store.intake.stop(chat, turn=own, key=key)
         if verdict == "idle" and not await self._store.prompts.cancel_own(chat, sender.id):
             await self._tell(message, "There is nothing to stop.")
@@ -77,6 +79,13 @@ class Commands:
                 f"I will skip the question from {name}." if own else f"{name} stopped the answer."
             )
             await self._tell(message, text)
+
+    async def _turn_that_waits_for(self, chat: Address, person: str) -> str | None:
+        """It has ended, so a stop of it goes on to cancel its prompts, and spares the answer that
+        someone else is being given."""
+        waiting = await self._store.prompts.open_in(chat)
+        own = (each for each in waiting if each.prompt.approvers == (person,))
+        return next((a.turn for a in own if not (a.prompt.ask_in or a.prompt.copy_of)), None)
 
     async def _retry(self, message: Message) -> None:
         """Only one's own question is asked again, since its tools run in the asker's name."""

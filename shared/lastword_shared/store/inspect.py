@@ -12,6 +12,7 @@ from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.files import Files
 from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.people import People
+from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.ranking import list_ranked
 from lastword_shared.store.records import turn_id
 from lastword_shared.store.shards import Shards
@@ -145,6 +146,7 @@ class Inspect:
     async def _erase(self, chat: str) -> int:
         """It goes in short steps, so that other chats do not wait. A repeat finishes the job."""
         link = self.shards.of_chat(chat)
+        await Prompts(self.shards).cancel_copies(Address.parse(chat))
         total, is_done = 0, False
         while not is_done:
             turns, is_done = await link.script("forget", chat=chat)

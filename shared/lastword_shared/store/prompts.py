@@ -124,6 +124,13 @@ class Prompts:
         link = self.shards.of_chat(chat)
         return int(await link.script("cancel_prompts", chat=str(chat), person=person))
 
+    async def cancel_copies(self, chat: Address) -> None:
+        """Takes the buttons off what a chat has asked in others, before that chat is erased."""
+        for asked in await self.open_in(chat):
+            if asked.prompt.ask_in:
+                copy = prompt_id(self._turn_of_copy(asked.prompt), 0)
+                await self._store(copy, Decision("cancelled", "command"))
+
     async def wait(self, prompt: str) -> Asked:
         """Waits, through any outage, until the prompt has its decision."""
         pause = 0.02
@@ -145,9 +152,7 @@ class Prompts:
         """
         asked = await self.get(prompt)
         if asked:
-            chat = asked.prompt.ask_in
-            turn = turn_id(chat, f"prompt:{prompt}")
-            self.shards.remember(turn, self.shards.of_chat(chat))
+            turn = self._turn_of_copy(asked.prompt)
             if asked.prompt.decision is None:
                 await self._post_copy(asked, turn)
             # A decision that came meanwhile may have been relayed before the copy was there.
@@ -196,6 +201,11 @@ class Prompts:
         # A decision ends work that was already taken on, so a full Redis does not refuse it.
         async with link.confirming():
             await link.script("decide", prompt=prompt, decision=decision)
+
+    def _turn_of_copy(self, prompt: Prompt) -> str:
+        turn = turn_id(prompt.ask_in, f"prompt:{prompt.id}")
+        self.shards.remember(turn, self.shards.of_chat(prompt.ask_in))
+        return turn
 
     async def _post_copy(self, asked: Asked, turn: str) -> None:
         link = self.shards.of_chat(asked.prompt.ask_in)
