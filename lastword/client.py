@@ -137,7 +137,7 @@ class Client(Prompting):
     async def ask(
         self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
     ) -> Turn:
-        """Puts a question to the built-in agent, and returns the turn that will answer it."""
+        """Puts a question to the chat's agent, and returns the turn that will answer it."""
         address = _address(chat)
         turn = await self._outside.ask(address, checked_text(text), key, at)
         self._asked.pop(address, None)

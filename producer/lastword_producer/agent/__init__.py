@@ -1,1 +1,1 @@
-"""The built-in agent: an arq worker that runs a tool-calling loop."""
+"""The agent role: an arq worker that has each question answered by a built-in or outside agent."""

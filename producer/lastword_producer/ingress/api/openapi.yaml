@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: lastword
   version: "1"
-  description: Deliver an agent's answer into a chat, ask the built-in agent, and follow either.
+  description: Deliver an agent's answer into a chat, ask a chat's agent, and follow either.
 security:
   - token: []
 paths:
@@ -46,7 +46,7 @@ paths:
   /v1/chats/{chat}/messages:
     post:
       operationId: ask
-      summary: Put a question to the built-in agent
+      summary: Put a question to the chat's agent
       parameters:
         - $ref: "#/components/parameters/Chat"
         - $ref: "#/components/parameters/Key"
