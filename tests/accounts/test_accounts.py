@@ -278,7 +278,8 @@ async def test_the_commands_add_check_and_remove_an_account(cli, telegram, store
     assert "shop" in (await cli("accounts", "list")).out
     checks = json.loads((await cli("doctor", "--json")).out)["checks"]
     assert "1 account, with nothing to fix" in [check["detail"] for check in checks]
-    await on_key(store, "SET", "parked", "shop", "x", "PX", 60_000)
+    for link in store.shards:
+        await link.command("SET", link.key("parked", "shop"), "x", "PX", 60_000)
     assert "shop" in (await cli.json("status"))["parked_accounts"]
     assert (await cli.json("accounts", "reseal"))["resealed"] == 1
     file.write_text(f"token: [{TOKEN}")

@@ -156,6 +156,7 @@ async def test_up_prints_a_link_that_works_with_no_settings_and_no_redis(tmp_pat
 async def test_the_command_prints_a_link(serving, settings, tmp_path):
     async with serving("ingress") as port:
         given = {"redis_url": settings.redis_url.get_secret_value(), "prefix": settings.prefix}
+        given |= {"shards": str(settings.shards)} if settings.shards else {}
         async with Fleet(tmp_path, **given, web__enabled="true") as fleet:
             process = await fleet.run("link", "web:ann", "--name", "Ann", "--json", port=port)
             assert await process.wait() == 0, fleet.log("link")
