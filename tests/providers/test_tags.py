@@ -57,6 +57,7 @@ def test_reasoning_never_shows_wherever_its_tags_are_cut(text, answer, thought):
         "1. Like so:\n   ~~~\n   <think>x</think>\n   ~~~",
         "````\n```\n<think>x</think>\n```\n````",
         "The tags:\n<think>\n<reasoning>\nand no more.",
+        "It was <s>9</s> 7, or <s>6</s>",
         "a < b, List<String>, <thinker>, <thin",
     ],
 )

@@ -76,7 +76,7 @@ _CONTROLS = (
 )
 _CONTROL_START = r"<[|｜][\w▁]{0,40}"
 _PAIRS = REASONING | CALLS
-_LITERALS = {*_PAIRS, *_PAIRS.values(), *BARE_CALLS, *_CONTROLS} - {END}
+_LITERALS = {*_PAIRS, *_PAIRS.values(), *BARE_CALLS, *_CONTROLS, "<s>"} - {END}
 _PREFIXES = {mark[:length] for mark in _LITERALS for length in range(1, len(mark) + 1)}
 _LONGEST = max(map(len, _LITERALS))
 _UNFINISHED_CONTROL = re.compile(rf"{_CONTROL_START}[|｜]?")

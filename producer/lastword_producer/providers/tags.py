@@ -175,16 +175,15 @@ class TagFilter:
             self._block = _Block("header", token, [marks.HEADER_END])
         elif mark in marks.BARE_CALLS and self._tools and not self._text:
             self._block = _Block("maybe call", token, [])
-        elif mark in marks.BARE_CALLS or self._ends_strikethrough(mark, following):
+        elif mark == "<s>":  # It is HTML, so the next `</s>` is not the token that ends a reply.
+            self._quoted.add("</s>")
+            self.show(token)
+        elif mark in marks.BARE_CALLS or (mark == "</s>" and following.strip()):
             self.show(token)
         elif mark in marks.REASONING.values() and mark not in self._used:
             self._used.add(mark)  # A repeated one must not take the answer away.
             if self._text or self.calls:
                 self._keep_as_reasoning(self.shown)
-
-    def _ends_strikethrough(self, mark: str, following: str) -> bool:
-        """HTML's `</s>` is also the token that ends a reply."""
-        return mark == "</s>" and (bool(following.strip()) or "<s>" in self.shown)
 
     def _close(self, block: _Block, closer: str) -> None:
         self._block, inside = None, "".join(block.pieces)
