@@ -108,12 +108,11 @@ class Client(Prompting):
         A stream that is not read to its end is closed: after a stop, an error or a repeated key.
         """
         sending = Sending(key, at, resume, remember)
-        async with (
-            open_source(stream) as source,
-            self._outside.turn(_address(chat), sending) as turn,
-        ):
-            if not turn.repeated:
-                await until(turn.ended, copy_stream(source, turn))
+        async with open_source(stream) as source:
+            await self._confirm_shards()
+            async with self._outside.turn(_address(chat), sending) as turn:
+                if not turn.repeated:
+                    await until(turn.ended, copy_stream(source, turn))
         return TurnWriter(turn, chat, self._outside, self._followers)
 
     @asynccontextmanager
@@ -131,6 +130,7 @@ class Client(Prompting):
         With `at` it is scheduled. With `resume`, an interrupted turn waits to be written again
         under the same key. Without `remember`, the chat's agent does not learn of it.
         """
+        await self._confirm_shards()
         async with self._outside.turn(_address(chat), Sending(key, at, resume, remember)) as turn:
             yield TurnWriter(turn, chat, self._outside, self._followers)
 
@@ -139,6 +139,7 @@ class Client(Prompting):
     ) -> Turn:
         """Puts a question to the chat's agent, and returns the turn that will answer it."""
         address = _address(chat)
+        await self._confirm_shards()
         turn = await self._outside.ask(address, checked_text(text), key, at)
         self._asked.pop(address, None)
         self._asked[address] = turn
@@ -153,6 +154,7 @@ class Client(Prompting):
         unfinished or that answers this client's last `ask` since it last followed the chat.
         """
         address = _address(chat)
+        await self._confirm_shards()
         if after is None:
             asked = self._asked.get(address)
             position = await patiently(lambda: self._followers.beginning(address, asked))

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from lastword_producer.offers import Answer, Offer, Offers
-from lastword_shared.errors import InvalidInput
+from lastword_shared.errors import InvalidInput, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.prompts import DEFAULT_SECONDS, Decision, Prompt
 from lastword_shared.store import Store
@@ -43,6 +44,7 @@ class Prompting:
             approvers=approvers,
             expires_in=expires_in,
         )
+        await self._confirm_shards()
         offers = Offers(self._store)
         return (await offers.get(await offers.offer(Address.parse(str(chat)), offer, key))).prompt
 
@@ -68,6 +70,14 @@ class Prompting:
         answer = _checked(Answer, choice=choice, text=text, cancel=cancel, by=by)
         counts, _ = await Offers(self._store).decide(prompt, answer, "api")
         return counts
+
+    async def _confirm_shards(self) -> None:
+        """With a wrong count, no worker would ever see what is stored. `async with` has checked
+        it, but a client may also be used without that. An outage is for the call itself to meet."""
+        shards = self._store.shards
+        if not shards.layout.is_confirmed:
+            with suppress(Unavailable):
+                await shards.layout.confirm(shards.count)
 
 
 def _checked(kind: type[M], **given: object) -> M:

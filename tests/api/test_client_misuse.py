@@ -67,3 +67,19 @@ async def test_text_and_a_status_are_in_redis_before_the_caller_can_block(
         assert stored_while_blocking() == ["Checking."]
         await turn.tool("report")
         assert stored_while_blocking() == ["Checking.", None, "report"]
+
+
+async def test_a_wrong_count_of_shards_is_refused_also_outside_a_with_block(settings, redis_url):
+    prefix = f"{settings.prefix}-sharded"
+    async with lastword.connect(redis_url, prefix=prefix, shards=4):
+        client = lastword.connect(redis_url, prefix=prefix)
+    for call in (
+        client.deliver(CHAT, "Hi"),
+        client.ask(CHAT, "Why?"),
+        client.offer(CHAT, "Now?", ["Yes"]),
+        client.turn(CHAT).__aenter__(),
+        anext(client.follow(CHAT)),
+    ):
+        with pytest.raises(lastword.SettingsError, match="shards=4"):
+            await call
+    await client.close()

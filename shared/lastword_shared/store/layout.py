@@ -56,8 +56,8 @@ class Layout:
         if stored is not None and stored != count:
             raise SettingsError(
                 f"this deployment has {stored} shards, and this process is set to "
-                f"{count or 'none'}: set LASTWORD_SHARDS={stored}, or change their number with "
-                "`lastword reshard`"
+                f"{count or 'none'}: set LASTWORD_SHARDS={stored} (in a program, give connect() "
+                f"shards={stored}), or change their number with `lastword reshard`"
             )
         self.is_confirmed = True
 
