@@ -9,6 +9,7 @@ from lastword.operate.doctor import examine
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.runtime.role import cancel
+from lastword_shared.store.routing import Routing
 from tests.support.agui import CUT, STARTED, calls, event, result, run, says
 from tests.support.models import Gate
 from tests.support.pipeline import CHAT
@@ -191,3 +192,15 @@ async def test_a_message_that_would_steer_gets_its_own_turn(shop, pipeline):
     remark = await shop.ended(second)
     assert (remark.remark_on, remark.final.text) == (first, "Four.")
     assert "In euros" in shop.runs[1]["messages"][-1]["content"]
+
+
+async def test_an_agent_may_have_its_own_way_with_a_second_message(shop, pipeline):
+    settings = pipeline.settings(**shop.sections(when_busy="interrupt"))
+    routing = Routing(settings)
+    assert routing.when_busy_in(Address("api", "1")) == "queue"
+    vars(pipeline.store.routing).update(vars(routing))
+    await shop.start(run(Gate()), FINE)
+    first = await pipeline.ask("How much?", sender="ann")
+    await until(lambda: shop.runs)
+    assert (await shop.answer("No, wait", sender="ann")).final.text == "Fine."
+    assert (await shop.ended(first)).status == "stopped"

@@ -1,7 +1,7 @@
 """An entry of `agents`: a built-in agent with a persona of its own, or an outside one."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -28,6 +28,7 @@ def _chat_names(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 AgentName = Annotated[str, AfterValidator(_agent_name)]
+WhenBusy = Literal["queue", "interrupt", "steer"]
 
 
 class NamedAgent(Section):
@@ -47,6 +48,7 @@ class NamedAgent(Section):
     tool_seconds: PositiveFloat | None = None
     stall_seconds: PositiveFloat | None = None
     max_steps: PositiveInt | None = None
+    when_busy: WhenBusy | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -78,7 +78,7 @@ class Intake:
                 turn=turn,
                 fields=fields,
                 depth=depth,
-                when_busy=self.routing.when_busy,
+                when_busy=self.routing.when_busy_in(chat),
                 **more,
             )
         if verdict == "full":

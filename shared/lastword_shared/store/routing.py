@@ -2,7 +2,7 @@
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings
-from lastword_shared.settings.agents import DEFAULT
+from lastword_shared.settings.agents import DEFAULT, WhenBusy
 
 
 class Routing:
@@ -11,9 +11,13 @@ class Routing:
         """It has each account's agent. Whoever adds an account at run time adds it here."""
         self._chats = {chat: name for name, each in settings.agents.items() for chat in each.chats}
         self.when_busy = settings.agent.when_busy
+        self._when_busy = {name: each.when_busy for name, each in settings.agents.items()}
         self._default = DEFAULT if DEFAULT in settings.agents else ""
 
     def agent_for(self, chat: Address) -> str:
         """Returns a name in `agents`, or nothing for the `agent` section."""
         bound = self._chats.get(str(chat)) or self._chats.get(chat.room)
         return bound or self.accounts.get(chat.account) or self._default
+
+    def when_busy_in(self, chat: Address) -> WhenBusy:
+        return self._when_busy.get(self.agent_for(chat)) or self.when_busy
