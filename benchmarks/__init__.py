@@ -1,1 +1,1 @@
-"""`make bench`: how cost grows with work. docs/performance.md has the figures."""
+"""Latency, and how cost grows with work. docs/performance.md has the figures."""

@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME ...]`. It needs Linux and redis-server."""
+"""`python -m benchmarks [all | NAME ...]`. With no name, it measures the headline figures."""
 
 import sys
 
@@ -6,15 +6,18 @@ import uvloop
 
 from benchmarks.accounts import idle_accounts
 from benchmarks.growth import BENCHMARKS
+from benchmarks.latency import HEADLINES
 from benchmarks.limits import longest_script
 from benchmarks.terminal import terminal
 from tests.support.redis import PROGRAM
 
 known = {
     benchmark.__name__: benchmark
-    for benchmark in [*BENCHMARKS, terminal, longest_script, idle_accounts]
+    for benchmark in [*HEADLINES, *BENCHMARKS, terminal, longest_script, idle_accounts]
 }
-chosen = sys.argv[1:] or list(known)
+chosen = sys.argv[1:] or [benchmark.__name__ for benchmark in HEADLINES]
+if chosen == ["all"]:
+    chosen = list(known)
 if not PROGRAM:
     sys.exit("The benchmarks need redis-server on PATH.")
 if unknown := set(chosen) - set(known):

@@ -36,7 +36,7 @@ def answer(characters, delta=4):
 
 
 class Fleet:
-    def __init__(self, folder, redis, telegram, model):
+    def __init__(self, folder, redis, telegram, model, calls_per_second):
         self.telegram, self.model = telegram, model
         self.store = Store(Settings(redis_url=redis.url))
         self.processes = [("redis", redis.process)]
@@ -47,7 +47,7 @@ class Fleet:
             "LASTWORD_HTTP__PORT": "0",
             "LASTWORD_LOG__LEVEL": "error",
             "LASTWORD_PROVIDERS": codec.dump([model.entry()]),
-            "LASTWORD_TELEGRAM": codec.dump(telegram.account(calls_per_second=1000)),
+            "LASTWORD_TELEGRAM": codec.dump(telegram.account(calls_per_second=calls_per_second)),
         }
 
     async def start(self, *roles):
@@ -58,7 +58,8 @@ class Fleet:
             self.processes.append((role, process))
 
         async def all_are_live():
-            return await self.redis("ZCARD", "lastword:workers") == len(self.processes) - 1
+            names = await self.redis("ZRANGE", "lastword:workers", 0, -1)
+            return len({name.split()[1] for name in names}) == len(self.processes) - 1
 
         await until(all_are_live, within=60)
 
@@ -91,24 +92,25 @@ class Fleet:
         threads = (path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat"))
         return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
 
-    def megabytes(self, role):
+    def megabytes(self, role, measure="VmRSS"):
+        """The resident memory now, or with `VmHWM` at its peak."""
         (process,) = (process for name, process in self.processes if name == role)
         status = Path(f"/proc/{process.pid}/status").read_text()
-        return int(status.partition("VmRSS:")[2].split()[0]) / 1024
+        return int(status.partition(f"{measure}:")[2].split()[0]) / 1024
 
     async def redis_bytes(self):
         return int((await self.redis("INFO", "memory")).partition("used_memory:")[2].split()[0])
 
 
 @asynccontextmanager
-async def fleet(*roles, appendfsync="always") -> AsyncIterator[Fleet]:
+async def fleet(*roles, appendfsync="always", telegram=Telegram, calls_per_second=1000) -> AsyncIterator[Fleet]:
     options = "--appendonly", "yes", "--appendfsync", appendfsync
     with tempfile.TemporaryDirectory() as folder, RedisServer(folder, *options) as redis:
-        async with Telegram() as telegram, ModelServer() as model:
-            running = Fleet(folder, redis, telegram, model)
+        async with telegram() as platform, ModelServer() as model:
+            running = Fleet(folder, redis, platform, model, calls_per_second)
             try:
                 await running.start(*roles)
-                if "agent" in roles:  # the first turn pays for what is loaded lazily
+                if {"agent", "up"} & set(roles):  # the first turn pays for what is loaded lazily
                     await running.ask(1)
                     await running.settle()
                 yield running
