@@ -13,6 +13,7 @@ import typer
 
 from lastword import stdio
 from lastword.commands import run
+from lastword.lazy_imports import import_redis_without_jwt
 from lastword.settings import load_settings
 from lastword_platforms.catalog import CATALOG
 from lastword_shared.errors import LastwordError
@@ -33,11 +34,13 @@ def up() -> None:
 
     With no account, it prints a link to a chat in the browser.
     """
+    given = _settings()
+
     from lastword.local_chat import with_local_chat
     from lastword.own_redis import with_redis
     from lastword_shared.runtime.role import ALL_ROLES
 
-    with with_redis(_settings(), log.warning, own_home=True) as settings:
+    with with_redis(given, log.warning, own_home=True) as settings:
         local = with_local_chat(settings)
         run(_serve(local or settings, ALL_ROLES, _print_link if local else None))
 
@@ -67,6 +70,7 @@ def watchdog() -> None:
 
 
 def _settings() -> Settings:
+    import_redis_without_jwt()
     settings = load_settings()
     logs.configure(settings, CATALOG.loggers)
     tracing.start(dotenv(Path(".env")))

@@ -4,14 +4,16 @@ import base64
 import os
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from pydantic import SecretStr
 
 from lastword_shared.errors import Disabled, SettingsError
 from lastword_shared.settings import Settings
+
+# The library takes 9 MB, so only a process that meets a sealed account imports it.
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _NONCE_BYTES = 12
 
@@ -33,6 +35,8 @@ def seal(settings: Settings, name: str, text: str) -> str:
 
 
 def unseal(settings: Settings, name: str, sealed: str) -> str:
+    from cryptography.exceptions import InvalidTag
+
     for key in filter(None, (require_key(settings), settings.spare_secret_key)):
         with suppress(InvalidTag, ValueError):
             data = base64.b64decode(sealed)
@@ -45,7 +49,10 @@ def unseal(settings: Settings, name: str, sealed: str) -> str:
 
 
 @cache
-def _cipher(key: SecretStr) -> AESGCM:
+def _cipher(key: SecretStr) -> "AESGCM":
     """The key's text may be a phrase that someone chose, so each guess at it is made costly."""
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+    from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+
     derivation = Scrypt(salt=b"lastword accounts", length=32, n=2**15, r=8, p=1)
     return AESGCM(derivation.derive(key.get_secret_value().encode(errors="surrogateescape")))
