@@ -103,7 +103,9 @@ class Fleet:
 
 
 @asynccontextmanager
-async def fleet(*roles, appendfsync="always", telegram=Telegram, calls_per_second=1000) -> AsyncIterator[Fleet]:
+async def fleet(
+    *roles, appendfsync="always", telegram=Telegram, calls_per_second=1000
+) -> AsyncIterator[Fleet]:
     options = "--appendonly", "yes", "--appendfsync", appendfsync
     with tempfile.TemporaryDirectory() as folder, RedisServer(folder, *options) as redis:
         async with telegram() as platform, ModelServer() as model:

@@ -87,7 +87,9 @@ async def _play(roles, chats, over, calls_per_second):
     _report("lag of a word", [shown_at - written_at for shown_at, written_at in words])
     _report("last token to final text", [changed[chat] - written[chat][-1] for chat in asked])
     _report("question to whole answer", [changed[chat] - began[chat] for chat in asked])
-    print(f"  CPU per delta: {cpu * per_delta:.0f} us, of which {redis_cpu * per_delta:.0f} in Redis")
+    print(
+        f"  CPU per delta: {cpu * per_delta:.0f} us, of which {redis_cpu * per_delta:.0f} in Redis"
+    )
     each = ", ".join(f"{role} {megabytes:.0f}" for role, megabytes in memory.items())
     print(f"  peak memory: {sum(memory.values()):.0f} MB ({each})")
     return True

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import orjson
+from pydantic_core import from_json
 
 from lastword_producer.decoding import valid_json
 from lastword_producer.providers.failure import Failure, Kind
@@ -15,6 +16,13 @@ DECODER = json.JSONDecoder(strict=False)
 
 
 def loads(data: bytes) -> Any:
+    try:
+        return from_json(data)  # It is much faster than DECODER, and as exact with large numbers.
+    except ValueError:
+        return _loads_leniently(data)
+
+
+def _loads_leniently(data: bytes) -> Any:
     try:
         return DECODER.decode(data.decode(errors="replace"))
     except (ValueError, RecursionError):

@@ -55,8 +55,9 @@ class Parser(ABC):
         self._turn = turn
         self._sources = Sources()
         self._output = output
-        self._text = Channel(output.text)
-        self._reasoning = Channel(output.reasoning)
+        self._fresh_text: list[str] = []
+        self._text = Channel(self._fresh_text.append)
+        self._reasoning = Channel(self._pass_on_reasoning)
         self._calls: list[Call] = []
         self._steps = 0  # progress that is neither text nor reasoning
         self._argument_chars = 0
@@ -116,11 +117,29 @@ class Parser(ABC):
         self._truncated |= self.usage.output == provider.max_tokens  # not every server says so
         self._reasoning.finish()
         self._text.finish()
+        self._pass_on_text()
         self._output.finish(self._truncated)
         self._output.show(self._sources.after(self._output.shown))
         return Reply(self._message(provider.name), provider.name, self.usage, self._truncated)
 
+    def _pass_on_text(self) -> None:
+        """The deltas of one read go on as one, which costs no more than each of them would."""
+        if text := "".join(self._fresh_text):
+            self._fresh_text.clear()
+            self._output.text(text)
+
+    def _pass_on_reasoning(self, delta: str) -> None:
+        if delta:
+            self._pass_on_text()
+            self._output.reasoning(delta)
+
     def _on_frames(self, frames: list[bytes]) -> None:
+        try:
+            self._read_frames(frames)
+        finally:
+            self._pass_on_text()
+
+    def _read_frames(self, frames: list[bytes]) -> None:
         for frame in frames:
             try:
                 event = loads(frame)

@@ -7,7 +7,7 @@ an answer moves on a common beat. Its first words do not, nor does anything in a
 
 import time
 
-_BEATS = ((150, 0.25), (50, 0.1))
+_BEATS = ((110, 1 / 3), (24, 0.08))
 """From so many streams, a beat of so many seconds."""
 
 
