@@ -45,7 +45,7 @@ REREAD_SECONDS = 3
 """An outage can swallow a ring of the bell."""
 STALE_SECONDS = 3
 """A permit older than this may have outlived its lease."""
-PREVIEW_OFFSET_SECONDS = 0.1
+PREVIEW_OFFSET_SECONDS = 0.12
 """Previews come this long after the beat, when an agent on the same host has just published."""
 NEARLY_FULL = 0.9
 """Past this share of `delivery.max_chats`, a worker keeps its room for people who wait."""
@@ -256,7 +256,7 @@ class Owner:
         await self._as_owner(
             lambda: self._store.chats.save(self.lease, turn.id, codec.dump(ledger), park)
         )
-        turn.saved = ledger
+        turn.saved, self._listening = ledger, False
 
     async def _as_owner(self, action: Callable[[], Awaitable[T]]) -> T:
         result = await patiently(action)
