@@ -41,7 +41,7 @@ check-deploy: install ## Check the manifests, the compose file and the alert rul
 soak: .venv/.installed-dev ## Play 100,000 fault histories
 	HISTORIES=100000 $(BIN)/pytest --timeout=0 -n auto tests/proof
 
-bench: .venv/.installed-dev ## Run the benchmarks
+bench: .venv/.installed-dev ## Measure latency, takeover, CPU and memory
 	$(BIN)/python -m benchmarks
 
 .venv/.installed: pyproject.toml uv.lock | $(filter $(OWN_UV),$(UV))

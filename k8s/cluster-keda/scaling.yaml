@@ -37,7 +37,7 @@ spec:
         url: http://lastword-watchdog.lastword.svc:8080/metrics
         format: prometheus
         valueLocation: lastword_backlog{stage="chats"}
-        targetValue: "500"  # half of delivery.max_chats
+        targetValue: "300"  # half of delivery.max_chats
     - type: cpu
       metricType: AverageValue
       metadata:

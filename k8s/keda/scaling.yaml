@@ -40,7 +40,7 @@ spec:
       metadata:
         address: lastword-redis.lastword.svc:6379
         listName: lastword:due
-        listLength: "500"  # half of delivery.max_chats
+        listLength: "300"  # half of delivery.max_chats
     - type: cpu
       metricType: AverageValue
       metadata:

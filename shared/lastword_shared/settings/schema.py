@@ -100,7 +100,7 @@ class StreamingSettings(Section):
 
 
 class DeliverySettings(Section):
-    max_chats: PositiveInt = 1000
+    max_chats: PositiveInt = 600
     give_up_seconds: PositiveFloat = 86_400
 
 
