@@ -17,7 +17,7 @@ from pydantic import (
 from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.prompts import DEFAULT_SECONDS, LONGEST_SECONDS
 from lastword_shared.settings.accounts import Account
-from lastword_shared.settings.agents import AgentName, NamedAgent, check_chats
+from lastword_shared.settings.agents import AgentName, NamedAgent, WhenBusy, check_chats
 from lastword_shared.settings.approvals import ApprovalRule, ToolPatterns
 from lastword_shared.settings.display import DisplaySettings, SpeechSettings
 from lastword_shared.settings.fields import VERBATIM, Names, RedisUrl, Section
@@ -77,7 +77,7 @@ class AgentSettings(Section):
     approve_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] = DEFAULT_SECONDS
     stall_seconds: PositiveFloat = 90
     wait_seconds: NonNegativeFloat = 300
-    when_busy: Literal["queue", "interrupt", "steer"] = "queue"
+    when_busy: WhenBusy = "queue"
     max_steps: PositiveInt = 20
     max_tries: PositiveInt = 5
     history_turns: PositiveInt = 50
