@@ -1,4 +1,4 @@
-"""No script or reply grows with what waits. `make bench` measures how long they take."""
+"""No script or reply grows with what waits. The benchmark `longest_script` times them."""
 
 import asyncio
 from functools import partial

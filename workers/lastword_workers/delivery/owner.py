@@ -45,7 +45,7 @@ REREAD_SECONDS = 3
 """An outage can swallow a ring of the bell."""
 STALE_SECONDS = 3
 """A permit older than this may have outlived its lease."""
-PREVIEW_OFFSET_SECONDS = 0.12
+PREVIEW_OFFSET_SECONDS = 0.1
 """Previews come this long after the beat, when an agent on the same host has just published."""
 NEARLY_FULL = 0.9
 """Past this share of `delivery.max_chats`, a worker keeps its room for people who wait."""
