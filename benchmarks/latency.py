@@ -43,7 +43,7 @@ class Audience:
 
     def __init__(self, running):
         self._running, self.telegram = running, running.telegram
-        self.asked_at, self.written_at = {}, defaultdict(list)
+        self.asked_at, self.written_at, self.ended_at = {}, defaultdict(list), {}
         running.model.script(self._reply)
 
     def _reply(self, request):
@@ -56,6 +56,7 @@ class Audience:
             if is_text:
                 self.written_at[chat].append(time.monotonic())
             yield frame
+        self.ended_at[chat] = time.monotonic()
 
     def ask(self):
         chat = int(self._running.new_chat().chat)
@@ -81,11 +82,11 @@ async def _play(roles, chats, over, calls_per_second):
         memory = {role: running.megabytes(role, "VmHWM") for role, _ in running.processes}
 
     shown, changed = running.telegram.shown_at, running.telegram.changed_at
-    began, written = audience.asked_at, audience.written_at
+    began, written, ended = audience.asked_at, audience.written_at, audience.ended_at
     _report("question to first word", [shown[chat][0] - began[chat] for chat in asked])
     words = (pair for chat in asked for pair in zip(shown[chat], written[chat][1::2], strict=True))
     _report("lag of a word", [shown_at - written_at for shown_at, written_at in words])
-    _report("last token to final text", [changed[chat] - written[chat][-1] for chat in asked])
+    _report("last token to final text", [changed[chat] - ended[chat] for chat in asked])
     _report("question to whole answer", [changed[chat] - began[chat] for chat in asked])
     print(
         f"  CPU per delta: {cpu * per_delta:.0f} us, of which {redis_cpu * per_delta:.0f} in Redis"
