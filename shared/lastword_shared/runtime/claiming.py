@@ -79,7 +79,7 @@ class Claiming:
         reserved = sum(each.limit for each in self._underway.values() if each.reserved_until > now)
         idle = [shard for shard in range(len(self._due)) if shard not in self._underway]
         for shard in sorted(idle, key=self._due.__getitem__):
-            if self._due[shard] > now + 0.001:  # No timer is finer than that.
+            if self._due[shard] > now + 1e-6:  # A timer may fire a rounding error early.
                 return min(self._due[shard] - now, QUIET_POLL_SECONDS)
             limit = max(0, min(self._room() - reserved, self._at_once))
             if reserved and not limit:
