@@ -67,9 +67,13 @@ async def test_chats_spread_and_a_migrating_shard_waits_alone(make_settings, tmp
         listed = (await cli.json("shards"))["shards"]
         assert listed[0]["primary"] == f"127.0.0.1:{made.primaries[2].port}"
         assert (await cli.json("forget", str(held)))["turns"] == 1
-        for node in made.primaries:
-            # The agent and the delivery worker each listen once, however many shards it holds.
-            assert (await node.tell("CLIENT", "LIST")).count("flags=b") <= 3
+
+        async def each_role_listens_once_on_each_primary():
+            """The reads that began before the migration take a moment to end."""
+            clients = [await node.tell("CLIENT", "LIST") for node in made.primaries]
+            return all(listed.count("flags=b") <= 2 for listed in clients)
+
+        await until(each_role_listens_once_on_each_primary)
 
 
 async def test_a_silent_or_full_primary_holds_up_only_its_own_chats(make_settings, tmp_path):

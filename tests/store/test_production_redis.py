@@ -299,11 +299,16 @@ async def test_with_retention_elapsed_no_key_of_a_chat_remains(on, redis_url, mo
         of_live_workers = tuple(
             link.key(k) for k in ("bot", "workers", "loads", "lifelines", "leader", "doorbell")
         )
+        of_usage = link.key("usage"), link.key("spenders")  # These are kept for `usage_days`.
 
         async def nothing_is_left():
-            return all(key.startswith(of_live_workers) for key in await stored(link))
+            return all(key.startswith(of_live_workers + of_usage) for key in await stored(link))
 
         assert await until(nothing_is_left)
+        usage = [key for key in await stored(link) if key.startswith(of_usage)]
+        lives = [await link.command("PTTL", key) / 86_400_000 for key in usage]
+        assert lives
+        assert all(0 < days <= 91 for days in lives)
 
 
 async def test_two_prefixes_share_a_redis_and_nothing_else(on, redis_url, settings):
