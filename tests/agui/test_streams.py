@@ -10,6 +10,8 @@ START, CONTENT, END = HI
 OOPS = event("RUN_ERROR", message="oops")
 HELPER = event("SUBAGENT_STARTED", subagentRunId="s", name="helper")
 HELPED = event("SUBAGENT_FINISHED", subagentRunId="s")
+IN_TOOL = HELPER | {"parentToolCallId": "c"}
+PLAN = event("ACTIVITY_SNAPSHOT", messageId="p", activityType="plan", content={"left": 2})
 
 
 def chunk(**fields):
@@ -33,12 +35,57 @@ def put(path, value, op="add"):
     return {"op": op, "path": path, "value": value}
 
 
+def bytewise(each):
+    return [bytes([byte]) for byte in f"data: {json.dumps(each, ensure_ascii=False)}\n\n".encode()]
+
+
 ACCEPTED = {
     "chunks": (run(chunk(messageId="m", delta="H"), chunk(delta="i", role="assistant")), "Hi"),
     "raw among chunks": (
         run(chunk(messageId="m", delta="H"), event("RAW", event={}), chunk(delta="i")),
         "Hi",
     ),
+    "activities and a signature among chunks": (
+        run(
+            chunk(messageId="m", delta="H"),
+            PLAN,
+            chunk(delta="e"),
+            event("ACTIVITY_DELTA", messageId="p", activityType="plan", patch=[put("/left", 1)]),
+            chunk(delta="y"),
+            event("REASONING_ENCRYPTED_VALUE", entityId="m", encryptedValue="x"),
+            chunk(delta="!"),
+        ),
+        "Hey!",
+    ),
+    "chunks that repeat their call": (
+        run(
+            *(call_chunk(toolCallId="c", toolCallName="find", delta=piece) for piece in "{}"),
+            result("c"),
+            *HI,
+        ),
+        "Hi",
+    ),
+    "other events within a message": (
+        run(START, CONTENT, event("RAW", event=1), event("FUTURE"), PLAN, CONTENT, END),
+        "HiHi",
+    ),
+    "an activity that is not replaced": (run(PLAN, PLAN | {"replace": False}, *HI), "Hi"),
+    "unescaped text that arrives byte by byte": (
+        run(START, *bytewise(CONTENT | {"delta": "Grüße, שלום, 你好"}), END),
+        "Grüße, שלום, 你好",
+    ),
+    "a newer version": ([STARTED | {"protocolVersion": "1.7"}, *HI, FINISHED], "Hi"),
+    "an unreadable version": ([STARTED | {"protocolVersion": "next"}, *HI, FINISHED], "Hi"),
+    "a span of reasoning": (
+        run(
+            event("REASONING_START", messageId="span"),
+            *says("hm", name="r", kind="REASONING"),
+            event("REASONING_END", messageId="span"),
+            *HI,
+        ),
+        "Hi",
+    ),
+    "a retired span": (run(event("THINKING_START"), event("THINKING_END"), *HI), "Hi"),
     "split characters": (run(*says("e", "\u0301 \ud83d", "\udc69\u200d", "💻")), "e\u0301 👩‍💻"),
     "two messages": (run(*HI, *says("there", name="n")), "Hi\n\nthere"),
     "reopened": (run(*HI, *says("!")), "Hi!"),
@@ -77,8 +124,25 @@ ACCEPTED = {
         ),
         "Yo",
     ),
+    "an unknown part in a snapshot": (
+        run(
+            snapshot(
+                {"id": "u", "role": "user", "content": [{"type": "smell"}]},
+                {"id": "m", "role": "assistant", "content": "Yo"},
+            )
+        ),
+        "Yo",
+    ),
+    "a snapshot corrects a subagent's chunks": (
+        run(
+            chunk(messageId="m", delta="Hi", subagentRunId="s"),
+            snapshot({"id": "m", "role": "assistant", "content": "Yo"}),
+        ),
+        "Yo",
+    ),
     "two runs": ([*run(*HI), *run(*says("there", name="n"))], "Hi\n\nthere"),
     "a run after an error": ([OOPS, *run(*HI)], "Hi"),
+    "a run after a failed run": ([STARTED, OOPS, *run(*HI, outcome={"type": "success"})], "Hi"),
     "words after the end": ([*run(*HI), *says("late", name="n"), b"data: [DONE]\n\n"], "Hi"),
     "a subagent": (run(HELPER, chunk(messageId="m", delta="Hi", subagentRunId="s"), HELPED), "Hi"),
     "chunks of an agent and its subagent in turns": (
@@ -98,10 +162,15 @@ ACCEPTED = {
         "Hi",
     ),
     "an unannounced subagent": (run(*says("Hi", subagentRunId="s")), "Hi"),
+    "a subagent that is named only at the start": (
+        run(START | {"subagentRunId": "s"}, CONTENT, END),
+        "Hi",
+    ),
+    "a subagent that fails": (run(HELPER, HELPED | OOPS | {"type": "SUBAGENT_ERROR"}, *HI), "Hi"),
     "a subagent in a tool": (
         run(
             *calls("c"),
-            HELPER | {"parentToolCallId": "c"},
+            IN_TOOL,
             *says("notes", name="n", subagentRunId="s"),
             HELPED,
             result("c"),
@@ -128,6 +197,13 @@ REJECTED = {
     "TEXT_MESSAGE_START was open": run(START, CONTENT),
     "SUBAGENT_STARTED was open": run(HELPER, *HI),
     "another subagent": run(START, CONTENT | {"subagentRunId": "s"}),
+    "TOOL_CALL_END names another": run(
+        calls("c")[0] | {"subagentRunId": "s"}, calls("c")[-1] | {"subagentRunId": "t"}
+    ),
+    "several subagents": run(
+        *(chunk(messageId=name, subagentRunId=name) for name in "st"), chunk(delta="Hi")
+    ),
+    "START has no valid messageId": run(chunk(delta="Hi")),
     "no valid name": run(event("SUBAGENT_STARTED", subagentRunId="s")),
     "no valid delta": run(START, CONTENT | {"delta": 7}),
     "no valid outcome": run(*HI, outcome=[]),
@@ -150,6 +226,13 @@ STATES = {
     "patched": (state({"a": [1]}, [put("/a/-", 2) | {"extra": 1}]), {"a": [1, 2]}),
     "an unknown operation": (state({}, [put("/a", 1, "increment"), put("/b", 2)]), {"b": 2}),
     "a patch that fails halfway": (state({}, [put("/a", 1), put("/x/y", 2)], [{"op": "add"}]), {}),
+    "replaced": (run(*state({"a": 1})[1:-1], event("STATE_SNAPSHOT", snapshot={"b": 2})), {"b": 2}),
+    "a removal with a value": (state({"a": 1, "b": 2}, [put("/a", 1, "remove")]), {"b": 2}),
+    "set within a tool": (
+        run(IN_TOOL, event("STATE_DELTA", delta=[put("/a", 1)], subagentRunId="s"), HELPED, *HI),
+        {"a": 1},
+    ),
+    "zero": (state(0), 0),
     "false": (state(False), False),
     "null": (state(None), None),
     "too large": (state({"a": "x" * 300_000}), {}),
@@ -207,6 +290,28 @@ async def test_how_a_run_may_end_short_of_an_answer(shop):
     ]
 
 
+async def test_a_stream_that_closes_before_its_run_ends_is_no_answer(shop, pipeline):
+    shop.script([STARTED, *HI])
+    await pipeline.start("agent", agent={"wait_seconds": 0}, **shop.sections())
+    turn = await shop.answer()
+    assert turn.status == "failed" and "ended before its run did" in turn.error
+
+
+async def test_nothing_is_shown_of_the_subagents_within_a_tool(shop):
+    start, *untagged = says("Private.", name="r", kind="REASONING")
+    nested = {"subagentRunId": "t"}
+    within = [
+        start | {"subagentRunId": "s"},
+        *untagged,
+        HELPER | nested | {"parentSubagentRunId": "s"},
+        *says("Notes.", name="n", **nested),
+        HELPED | nested,
+    ]
+    await shop.start(run(*calls("c"), IN_TOOL, *within, HELPED, result("c"), *HI), roles=["agent"])
+    segments = (await shop.answer()).final.segments
+    assert "".join(each.reasoning + each.text for each in segments) == "Hi"
+
+
 async def test_reasoning_is_shown_and_goes_back_only_if_it_is_signed(shop):
     retired = [
         event(f"THINKING_TEXT_MESSAGE_{k}", delta="Old. ") for k in ("START", "CONTENT", "END")
@@ -233,3 +338,18 @@ async def test_the_metadata_of_every_event_goes_back_on_its_message_or_call(shop
     await shop.answer()
     message, merged = shop.runs[1]["messages"][1], {"k0": 0, "k1": 1, "k2": 2, "last": [2]}
     assert message["metadata"] == message["toolCalls"][0]["metadata"] == merged
+
+
+async def test_a_last_chunk_may_bring_only_metadata(shop):
+    metadata = {"shop/trace": None, "shop/cost": 0}
+    stream = run(chunk(messageId="m", delta="Hi"), chunk(metadata=metadata))
+    await shop.start(stream, roles=["agent"])
+    await shop.answer()
+    await shop.answer()
+    assert shop.runs[1]["messages"][1]["metadata"] == metadata
+
+
+async def test_a_request_declares_its_version(shop):
+    await shop.start(run(*HI), roles=["agent"])
+    await shop.answer()
+    assert shop.runs[0]["protocolVersion"] == "1.0"

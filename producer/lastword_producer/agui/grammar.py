@@ -22,6 +22,9 @@ _BRACKETS = (
 )
 _BRACKET_OF = {kind: bracket for bracket in _BRACKETS for kind in bracket[1:] if kind}
 _CHUNKS = {bracket[1].replace("START", "CHUNK"): bracket for bracket in _BRACKETS[:3]}
+# Any other event ends the chunks of the agent or subagent that sends it.
+_ENDS_ALL_CHUNKS = ("RUN_STARTED", "RUN_FINISHED", "RUN_ERROR", "MESSAGES_SNAPSHOT")
+_ENDS_NO_CHUNKS = ("ACTIVITY_SNAPSHOT", "ACTIVITY_DELTA", "REASONING_ENCRYPTED_VALUE")
 
 _FIELDS: dict[str, dict[str, Any]] = {
     **{kind: {bracket[0]: str} for kind, bracket in _BRACKET_OF.items()},
@@ -81,8 +84,9 @@ class Grammar:
     def _spelt_out(self, event: Json) -> Iterator[Json]:
         owner = event.get("subagentRunId")
         if event["type"] not in _CHUNKS:
-            for each in list(self._chunked) if event["type"].startswith("RUN_") else [owner]:
-                yield from self._end_chunks(each)
+            if event["type"] not in _ENDS_NO_CHUNKS:
+                for each in list(self._chunked) if event["type"] in _ENDS_ALL_CHUNKS else [owner]:
+                    yield from self._end_chunks(each)
             yield event
             return
         field, start, content, _ = _CHUNKS[event["type"]]
@@ -94,16 +98,24 @@ class Grammar:
         for name, usual in (("role", "assistant"), ("toolCallName", None)):
             if event.get(name) not in (None, opened.get(name) or usual):
                 raise malformed(f"a chunk changes its {name}")
-        if event.get("delta"):
-            yield event | {"type": content, field: opened[field]} | _owner_of(opened)
+        if (delta := event.get("delta") or "") or event.get("metadata"):
+            piece = {"type": content, field: opened[field], "delta": delta}
+            yield event | piece | _owner_of(opened)
 
     def _continued_by(self, chunk: Json) -> Json | None:
-        """A chunk that names no subagent is the agent's own if it can be, and else anyone's."""
+        """A chunk that names no subagent is the agent's own if it can be, or else anyone's."""
         field, start, _, _ = _CHUNKS[chunk["type"]]
         owner = chunk.get("subagentRunId")
-        candidates = [self._chunked.get(owner), *(() if owner else self._chunked.values())]
-        begun = (each for each in candidates if each and each["type"] == start)
-        return next((each for each in begun if chunk.get(field) in (None, each[field])), None)
+        fitting = {
+            sender: opened
+            for sender, opened in self._chunked.items()
+            if opened["type"] == start and chunk.get(field) in (None, opened[field])
+        }
+        if owner or owner in fitting:
+            return fitting.get(owner)
+        if len(fitting) > 1:
+            raise malformed("a chunk could belong to several subagents")
+        return next(iter(fitting.values()), None)
 
     def _end_chunks(self, owner: str | None) -> Iterator[Json]:
         if opened := self._chunked.pop(owner, None):

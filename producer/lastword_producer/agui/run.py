@@ -11,7 +11,14 @@ from lastword_producer.agui.messages import failed, from_wire, read_call
 from lastword_producer.agui.state import State
 from lastword_producer.decoding import Channel
 from lastword_producer.providers.failure import Failure, Kind
-from lastword_producer.providers.loose import Json, as_count, as_object, as_objects, as_text
+from lastword_producer.providers.loose import (
+    Json,
+    as_count,
+    as_object,
+    as_objects,
+    as_string,
+    as_text,
+)
 from lastword_shared import codec
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.protocol.events import Tool, valid_text
@@ -26,6 +33,7 @@ STREAMED_CHARACTERS = 2_000_000
 STORED_CHARACTERS = 1_000_000
 """A turn's messages may come to this much, since a checkpoint is written in one step."""
 MOST_MESSAGES = 2000
+_STATE_EVENTS = ("STATE_SNAPSHOT", "STATE_DELTA")
 _OTHER_ROLES = ("user", "system", "developer", "tool", "reasoning")
 """The protocol has a client ignore a role that it does not know, which leaves the assistant's."""
 
@@ -68,7 +76,8 @@ class Run:
         return bool(self._running) and not self.has_ended
 
     async def hear(self, event: Json) -> None:
-        if event.get("subagentRunId") in self._inner_agents:
+        # A run has one state, whoever changes it.
+        if event.get("subagentRunId") in self._inner_agents and event["type"] not in _STATE_EVENTS:
             return
         self._count(event)
         match event:
@@ -78,8 +87,8 @@ class Run:
             case {"type": "RUN_FINISHED" | "RUN_ERROR"}:
                 self.end = event
                 self._add_usage(as_objects(event.get("usage")))
-            case {"type": "SUBAGENT_STARTED"} if event.get("parentToolCallId"):
-                # It works within a tool, whose result is all that the conversation gets of it.
+            case {"type": "SUBAGENT_STARTED"} if self._works_within_a_tool(event):
+                # The tool's result is all that the conversation gets of it.
                 self._inner_agents.add(event["subagentRunId"])
             case {"type": "TOOL_CALL_RESULT"}:
                 await self._take_result(event)
@@ -106,6 +115,10 @@ class Run:
             self._writer.text(words)
         await self._note()
 
+    def _works_within_a_tool(self, subagent: Json) -> bool:
+        parent = as_string(subagent.get("parentSubagentRunId"))
+        return bool(subagent.get("parentToolCallId")) or parent in self._inner_agents
+
     def _take_piece(self, event: Json) -> None:
         draft = self.draft
         match event["type"]:
@@ -117,8 +130,8 @@ class Run:
             case "REASONING_MESSAGE_START":
                 draft.open_message("reasoning", event)
             case "REASONING_MESSAGE_CONTENT":
-                draft.add_text("reasoning", event["messageId"], event["delta"])
-                self._reasoning.write(event["delta"])
+                if draft.add_text("reasoning", event["messageId"], event["delta"]):
+                    self._reasoning.write(event["delta"])
             case "REASONING_ENCRYPTED_VALUE":
                 draft.seal(event["entityId"], event["encryptedValue"])
             case "TOOL_CALL_START":
