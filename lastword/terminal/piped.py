@@ -11,7 +11,7 @@ from lastword.terminal import background
 from lastword.terminal.conversation import Conversation, ShownTurn, holding
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
-from lastword_shared.decoding import decode
+from lastword_shared.decoding import NotText, decode
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Final
@@ -32,6 +32,11 @@ def read_question(chunks: Iterable[bytes], limit: int) -> str:
             break
     if len(data) > 4 * limit or len(text := decode(data, "standard input").strip()) > limit:
         raise LimitExceeded(f"a question may have {limit:,} characters")
+    if "\0" in text:
+        raise NotText(
+            "standard input has NUL characters. It may be UTF-16 with no byte order mark; "
+            "save it with the encoding UTF-8"
+        )
     if not text:
         raise InvalidInput("there is no question on standard input")
     return text

@@ -80,6 +80,12 @@ def test_a_question_in_a_windows_code_page_is_refused_with_the_cure():
         read_question(["Café?".encode("cp1252")], 10)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_question_with_nul_characters_is_refused_with_the_cure(encoding):
+    with pytest.raises(InvalidInput, match=r"UTF-16 .* save it with the encoding UTF-8"):
+        read_question(["Why?\n".encode(encoding)], 10)
+
+
 def test_a_question_may_be_in_utf_16():
     assert read_question(["é?\r\n".encode("utf-16")], 10) == "é?"
 
