@@ -49,6 +49,12 @@ async def test_json_in_a_string_is_unwrapped_only_where_no_string_is_allowed(too
     ("value", "schema", "expected"),
     [
         ('{"a": 1}', {"type": "object"}, {"a": 1}),
+        ("['a', 'b']", {"type": "array"}, ["a", "b"]),
+        (" {'a': (True, None)}", {"type": "object"}, {"a": [True, None]}),
+        ("['a']", {"type": "string"}, "['a']"),
+        ("[len('a')]", {"type": "array"}, "[len('a')]"),
+        ("{'a', 'b'}", {"type": "array"}, "{'a', 'b'}"),
+        ("['a'", {"type": "array"}, "['a'"),
         ("not json", {"type": "array"}, "not json"),
         ("[1]", {}, "[1]"),
         ({"a": "[1]"}, {"type": "object"}, {"a": "[1]"}),

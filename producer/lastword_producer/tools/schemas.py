@@ -1,12 +1,15 @@
 """Mends what is lax in a tool's JSON Schema, and in the arguments that a model writes for it."""
 
+import ast
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _SUBSCHEMAS = (*_BRANCHES, "items", "prefixItems", "additionalProperties", "not")
 _NAMED_SUBSCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_LONGEST_LITERAL = 100_000
 
 _Schema = dict[str, Any]
 
@@ -24,14 +27,11 @@ def mended(schema: _Schema) -> _Schema:
 
 
 def unwrapped(value: Any, schema: Any, root: _Schema) -> Any:
-    """The value, with JSON read out of each string that stands where the schema allows none."""
+    """The value, with data read out of each string that stands where the schema allows none."""
     options = list(_options(schema, root))
     types = {str(kind) for option in options for kind in _list(option.get("type") or "string")}
     if isinstance(value, str) and types and "string" not in types:
-        try:
-            value = json.loads(value, strict=False)
-        except ValueError:
-            return value  # The tool says what is wrong with it.
+        value = _data_in(value)
     if isinstance(value, list):
         items = {"anyOf": [option["items"] for option in options if "items" in option]}
         return [unwrapped(item, items, root) for item in value]
@@ -40,6 +40,17 @@ def unwrapped(value: Any, schema: Any, root: _Schema) -> Any:
             name: unwrapped(item, _property(name, options), root) for name, item in value.items()
         }
     return value
+
+
+def _data_in(text: str) -> Any:
+    """Reads JSON, or a list or an object as Python writes it. Nothing is evaluated."""
+    with suppress(ValueError):
+        return json.loads(text, strict=False)
+    if len(text) <= _LONGEST_LITERAL and text.lstrip().startswith(("[", "{", "(")):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            # The round trip refuses what JSON cannot hold, such as a set or bytes.
+            return json.loads(json.dumps(ast.literal_eval(text.strip())))
+    return text  # The tool says what is wrong with it.
 
 
 def _strict(node: Any) -> Any:
