@@ -181,6 +181,29 @@ def test_a_written_call_never_shows_and_counts_only_for_an_offered_tool_outside_
     assert calls_in([f"```\n{markup}\n```"]) == (f"```\n{markup}\n```", [])
 
 
+@pytest.mark.parametrize(
+    ("code", "count"),
+    [
+        ("look(at='it')", 1),
+        ("print(default_api.look(at='it'))\nprint(look(at='it'))", 2),
+        ('{"name": "look", "arguments": {"at": "it"}}', 1),
+    ],
+)
+def test_a_tool_code_block_is_a_call_only_if_it_names_an_offered_tool(code, count):
+    text, calls = f"So:\n```tool_code\n{code}\n```\nWait.", [("look", {"at": "it"})] * count
+    for deltas in cuttings(text):
+        assert calls_in(deltas) == ("So:\n\nWait.", calls)
+    assert calls_in([f"```tool_code\n{code}"]) == ("", calls)
+    for kept in (
+        text.replace("look", "erase"),
+        text.replace("tool_code", "python"),
+        f"````md\n{text}\n````",
+    ):
+        for deltas in cuttings(f"{kept}<end_of_turn>".replace("````<", "````\n<")):
+            shown, found = calls_in(deltas)
+            assert (shown.strip(), found) == (kept, [])
+
+
 def test_bare_json_is_a_call_only_if_it_is_the_whole_reply_and_names_an_offered_tool():
     for call in CALL, f"[{CALL}]", json.dumps(json.loads(CALL), indent=2):
         for deltas in cuttings(call):
@@ -211,6 +234,7 @@ def test_a_call_with_no_marks_is_known_by_the_whole_reply(text, is_call):
 
 MARKS = ["<|im_start|>", "assistant", "<|channel|>", "<|message|>", "analysis", "<|end|>", "|>"]
 MARKS += ["<tool_call>", "</tool_call>", CALL, "[TOOL_CALLS]", "[", "{", "</s>", "<|", "</think>"]
+MARKS += ["```tool_code", "```", "look()"]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

@@ -40,6 +40,10 @@ CALLS = {
 }
 """Each mark that opens tool calls, with the one that closes them."""
 
+FENCE = "```"
+TOOL_CODE = f"{FENCE}tool_code"
+"""Gemma writes its calls in a code block of this language."""
+
 BARE_CALLS = {
     opening + gap + key
     for opening in ("{", "[{")
@@ -76,7 +80,7 @@ _CONTROLS = (
 )
 _CONTROL_START = r"<[|｜][\w▁]{0,40}"
 _PAIRS = REASONING | CALLS
-_LITERALS = {*_PAIRS, *_PAIRS.values(), *BARE_CALLS, *_CONTROLS, "<s>"} - {END}
+_LITERALS = {*_PAIRS, *_PAIRS.values(), *BARE_CALLS, *_CONTROLS, TOOL_CODE, "<s>"} - {END}
 _PREFIXES = {mark[:length] for mark in _LITERALS for length in range(1, len(mark) + 1)}
 _LONGEST = max(map(len, _LITERALS))
 _UNFINISHED_CONTROL = re.compile(rf"{_CONTROL_START}[|｜]?")

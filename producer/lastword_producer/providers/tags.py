@@ -6,6 +6,7 @@ Outside code, a mark is read by where it stands:
 - A later one holds back what follows: reasoning if it is closed, and text after all if not.
 - A closing mark with no opening one means that all the text so far was reasoning.
 - What stands between the marks of a call is never shown, and nor is a control token.
+- A `tool_code` block is held back: a call if it names an offered tool, and code if not.
 - A mark that stands in a sentence like a word is only being talked about, and is text.
 
 Two notations have no marks. They are known only by the whole reply, which is then withdrawn.
@@ -30,7 +31,7 @@ _HAS_ARGUMENTS = re.compile(r'"(arguments|parameters)"\s*:')
 class _Block:
     """What a mark has opened. Its pieces are held until it closes, unless it is `reasoning`."""
 
-    kind: Literal["reasoning", "maybe reasoning", "call", "maybe call", "header"]
+    kind: Literal["reasoning", "maybe reasoning", "call", "maybe call", "tool code", "header"]
     opener: str
     closers: Collection[str]
     pieces: list[str] = field(default_factory=list)
@@ -87,7 +88,9 @@ class TagFilter:
                 self._take_calls(whole)
             case "maybe call" if _is_only_a_call(whole) and self._take_calls(whole):
                 pass
-            case "maybe reasoning" | "call" | "maybe call":
+            case "tool code" if not truncated and self._take_calls(whole):
+                pass
+            case "maybe reasoning" | "call" | "maybe call" | "tool code":
                 self.show(whole)
             case "header" if not re.match(r".{0,40}(analysis|commentary|to=)", inside):
                 self.show(marks.ANSWER_HEADER.sub("", inside))
@@ -147,9 +150,10 @@ class TagFilter:
         elif self._block:
             if not (self._block.kind == "maybe call" and token.startswith("<|")):
                 self._pass(token)
+        elif token == marks.TOOL_CODE and self._tools and self._may_open_fence():
+            self._block = _Block("tool code", token, [marks.FENCE])
         elif token[0] in "`~":
-            self._track_code(token)
-            self.show(token)
+            self._show_code_marker(token)
         elif self._span or self._fence or mark in self._quoted:
             self.show(token)
         elif self._is_word(mark, following):
@@ -189,6 +193,11 @@ class TagFilter:
         self._block, inside = None, "".join(block.pieces)
         if block.kind == "call":
             self._take_calls(block.opener + inside + closer)
+        elif block.kind == "tool code":
+            if not self._take_calls(block.opener + inside):
+                self._show_code_marker(block.opener)
+                self.show(inside)
+                self._show_code_marker(closer)
         elif block.kind != "header":
             self.reasoning(inside)
         elif "to=" in inside:
@@ -208,6 +217,13 @@ class TagFilter:
 
     def _offered_in(self, markup: str) -> list[tuple[str, str]]:
         return [call for call in read_calls(markup) if call[0] in self._tools]
+
+    def _may_open_fence(self) -> bool:
+        return not (self._span or self._fence) and bool(_LINE_START.search(self._before))
+
+    def _show_code_marker(self, token: str) -> None:
+        self._track_code(marks.FENCE if token == marks.TOOL_CODE else token)
+        self.show(token)
 
     def _track_code(self, marker: str) -> None:
         if self._span:

@@ -8,6 +8,7 @@ from typing import Any
 
 from lastword_producer.decoding import valid_json
 from lastword_producer.providers.loose import DECODER, as_object, as_objects, as_string
+from lastword_producer.providers.marks import TOOL_CODE
 
 _NAME = r"([\w.-]{1,128})"
 _BEFORE_JSON = re.compile(
@@ -27,6 +28,7 @@ _XML_END = re.compile("</(?:｜DSML｜)?parameter>|</arg_value>")
 _PYTHON_CALLS = re.compile(
     r"(?:<[|\w]+>)?\s*(\[?\w+\(.{0,100000}\)\]?)\s*(?:<[/|\w]+>)?", re.DOTALL
 )
+_PYTHON_BLOCK = re.compile(rf"{TOOL_CODE}\s+(\[?[\w.]+\(.{{0,100000}})", re.DOTALL)
 _GEMMA_QUOTE = '<|"|>'
 _GEMMA_KEY = re.compile(r"([{,]\s*)(\w+):")
 
@@ -58,17 +60,23 @@ def _json_calls(markup: str) -> Iterator[tuple[str, Any]]:
 
 def _python_calls(markup: str) -> list[tuple[str, Any]]:
     """Reads `[look(at="it")]`. Only literals may be arguments, so nothing is evaluated."""
-    if not (found := _PYTHON_CALLS.fullmatch(markup)):
+    if not (found := _PYTHON_CALLS.fullmatch(markup) or _PYTHON_BLOCK.fullmatch(markup)):
         return []
-    written = ast.parse(found[1], mode="eval").body
-    calls: list[tuple[str, Any]] = []
-    for node in written.elts if isinstance(written, ast.List) else [written]:
-        match node:
-            case ast.Call(ast.Name(name), [], keywords) if all(each.arg for each in keywords):
-                calls.append((name, {each.arg: ast.literal_eval(each.value) for each in keywords}))
-            case _:
-                raise ValueError("it is no call with named arguments")
-    return calls
+    return [call for line in ast.parse(found[1].strip()).body for call in _calls_in(line)]
+
+
+def _calls_in(node: ast.AST) -> list[tuple[str, Any]]:
+    """Gemma may write a call as `print(default_api.look(at="it"))`."""
+    match node:
+        case ast.Expr(inner) | ast.Call(ast.Name("print"), [inner], []):
+            return _calls_in(inner)
+        case ast.List(items):
+            return [call for item in items for call in _calls_in(item)]
+        case ast.Call(
+            ast.Name(name) | ast.Attribute(ast.Name("default_api"), name), [], keywords
+        ) if all(each.arg for each in keywords):
+            return [(name, {each.arg: ast.literal_eval(each.value) for each in keywords})]
+    raise ValueError("it is no call with named arguments")
 
 
 def _xml_calls(markup: str) -> list[tuple[str, Any]]:
