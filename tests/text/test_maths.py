@@ -31,6 +31,8 @@ from lastword_shared.text.pager import Pager
         (r"$A \xrightarrow{\text {heat}} B$", "A —heat→ B"),
         ("面积是$a^2$。", "面积是a²。"),
         ("$$\nprofit = 900\n- 250\n+ 40\n$$\n- item", "profit = 900 - 250 + 40\n• item"),
+        ("$$\nx = 900\n\n- \\frac{1}{2}\n\n$$\n- item", "x = 900 - 1/2\n• item"),
+        ("$$\nx = 1\n\nAnd then:\n\n$$\ny^2\n$$", "$$\nx = 1\n\nAnd then:\n\ny²"),
         ("1. Sum: \\[\n   120\n   - 17\n   \\]", "1. Sum: 120 - 17"),
         ("$$\n\\begin{aligned}\na &= b \\\\\n&= c\n\\end{aligned}\n$$", "a = b\n= c"),
         (r"$\begin{cases} 1 & x>0 \\ 0, & \text{else} \end{cases}$", "{1, x>0; 0, else}"),

@@ -20,7 +20,7 @@ OPENER = rf"\$|\\(?:[(\[]|begin{_ENVIRONMENT}|boxed\{{)"
 _CANDIDATES = [
     re.compile(pattern)
     for pattern in (
-        rf"(\$\$)((?:(?!\$)(?:{_IN_DISPLAY})){_MANY})(\$\$(?!\$))?",
+        rf"(\$\$)((?:(?!\$)(?:{_IN_DISPLAY}|\n)){_MANY})(\$\$(?!\$))?",
         rf"(?<![A-Za-z0-9$])(\$)((?:(?!\$)(?:{_IN_LINE})){_MANY})(\$(?=th\b|[^A-Za-z0-9_${{(]|\Z))?",
         rf"(\\\[)((?:{_IN_DISPLAY}){_MANY})(\\\])?",
         rf"(\\\()((?:{_IN_LINE}){_MANY})(\\\))?",
@@ -32,6 +32,7 @@ _COMMAND = re.compile(r"\\[A-Za-z]{2}|\\[|{%,]|[\^_]\{")
 _RELATION = re.compile(r"[=^_<>]")
 _PROSE = re.compile(r"(?<![a-z_])[a-z]{3,}+(?!\()|\s[a-z]{2}\s|\*\*|[^\x00-\u2e7f]|[\"@]|: ")
 _UNFINISHED = re.compile(r"\A\s*+[)\]=/,.;:*]|[(=/,:-]\s*+\Z")
+_BLANK_LINE = re.compile(r"\n[ \t\r]{0,8}+\n")
 _QUOTE_MARKS = re.compile(r"\n[ \t]*+>")
 
 
@@ -62,6 +63,9 @@ def _is_maths(opener: str, tex: str) -> bool:
     stands_alone = tex.lstrip(" \r").startswith("\n") and tex.rstrip(" \t").endswith("\n")
     if opener == "\\boxed{":
         return tex.count("{") == tex.count("}")
+    if opener == "$$" and len(parts := _BLANK_LINE.split(tex)) > 1:
+        # A formula that was never closed must not swallow the paragraphs up to the next one.
+        return stands_alone and not any(map(_is_prose, parts))
     if opener.startswith(("\\(", "\\begin")) or stands_alone:
         return True
     if opener == "$" and tex[0].isspace() != tex[-1].isspace():
@@ -75,3 +79,7 @@ def _is_maths(opener: str, tex: str) -> bool:
     if _RELATION.search(tex) and not (opener == "$" and tex[0].isspace()):
         return True
     return "\n" not in tex and not _PROSE.search(tex)
+
+
+def _is_prose(part: str) -> bool:
+    return bool(_PROSE.search(part)) and not (_COMMAND.search(part) or _RELATION.search(part))
