@@ -81,6 +81,17 @@ async def test_a_deny_wins_over_a_star_and_over_a_waiting_question(store, settin
     assert (await until(final)).notice == NO_LONGER_ALLOWED
 
 
+@pytest.mark.parametrize("is_denied", [False, True])
+async def test_a_refusal_names_the_id_and_what_would_let_the_person_in(store, settings, is_denied):
+    if is_denied:
+        await store.access.set_rule("api", "Cy", "deny")
+    await Talk(store, settings).say("Hi", "Cy")
+    (turn,) = await on_key(store, "ZRANGE", "turns", CHAT, 0, -1)
+    told = str((await store.turns.get(turn)).final)
+    assert "`Cy`" in told
+    assert ("lastword allow" in told, "allowed_users" in told) == (is_denied, not is_denied)
+
+
 async def test_the_refused_are_bounded_and_expire(store):
     for number in range(MOST_REFUSED + 5):
         await store.access.note_refused("api", Stranger(f"{number:03}", "Name", "api:1"))

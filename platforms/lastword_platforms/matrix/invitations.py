@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 CURSOR_PREFIX = "invited:"
 """A sync tells of an invitation once, so it is kept as a cursor until it has been answered."""
 
-_REFUSAL = "You are not on this bot's list of users. Its owner can add you to allowed_users."
+_REFUSAL = (
+    "You are not on this bot's list of users. Its owner can add you to allowed_users or, "
+    "if you were denied, use `lastword allow`."
+)
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,14 @@ EDIT_SECONDS = 86_400
 PRESS_SECONDS = 2
 """A press is answered within this time, even if it cannot be stored yet."""
 STILL_STORING = "I have your press, and will act on it as soon as I can."
+UNLISTED = (
+    "You are not on this bot's list of users. Your id is `{sender}`; "
+    "its owner can add that to `allowed_users`."
+)
+DENIED = (
+    "You are not on this bot's list of users, since you or this chat were denied. Your id is "
+    "`{sender}`; its owner can lift the deny with `lastword allow`."
+)
 
 
 class Admission:
@@ -148,12 +156,12 @@ class Admission:
             note = partial(self._gate.note_refused, message.sender, chat, message.place.title)
             await self._patiently(note)
         if self._gate.may_write_to(chat.chat):
-            await self._patiently(lambda: self._refuse(message, standing))
+            await self._patiently(lambda: self._refuse(message, verdict, standing))
         elif verdict is Verdict.UNANSWERABLE:
             advice = f"lastword allow {chat.account} {chat.chat}"
             log.warning("%s: ignored a message; to answer, run `%s`", chat.account, advice)
 
-    async def _refuse(self, message: Message, standing: Standing) -> None:
+    async def _refuse(self, message: Message, verdict: Verdict, standing: Standing) -> None:
         """A stranger is told once a day, and again if they have been let in since."""
         sender = message.sender.id
         # Were it told in the thread that it starts, each mention would be a chat's first.
@@ -161,10 +169,7 @@ class Admission:
         key = f"refused:{sender}:{time.time() // 86_400:.0f}:{standing.last_asked_at}"
         if not await self._store.questions.exists(chat, key):
             log.info("refused %s, who is not allowed", sender, extra={"chat": str(chat)})
-            text = (
-                f"You are not on this bot's list of users. Your id is `{sender}`; "
-                "its owner can add that to `allowed_users`."
-            )
+            text = (DENIED if verdict is Verdict.DENIED else UNLISTED).format(sender=sender)
             await self._store.intake.notify(chat, text, key)
 
     async def _overhear(self, message: Message, edited_at: float = 0) -> None:
