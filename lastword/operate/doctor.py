@@ -209,14 +209,20 @@ async def _approvals(settings: Settings, tools: _Inventory, seconds: float) -> l
     ended, left = await asyncio.wait(tools.checks, timeout=0.9 * seconds)
     if left or any(check.exception() for check in ended):
         return []  # Some tools are unknown, and their own check says why.
-    agents = [settings.of_agent(name).agent for name in ("", *settings.agents)]
-    patterns = [pattern for agent in agents for pattern in agent.approve]
-    # A rule may be meant for the tools of an outside agent, which only that agent knows.
-    if not any(agent.url for agent in settings.agents.values()):
-        patterns += [each for agent in agents for rule in agent.approvals for each in rule.tools]
+    agents = {name: settings.of_agent(name).agent for name in ("", *settings.agents)}
+    patterns = [pattern for agent in agents.values() for pattern in agent.approve]
+    built_in = [each for name, each in agents.items() if not (name and settings.agents[name].url)]
+    patterns += [each for agent in built_in for rule in agent.approvals for each in rule.tools]
+    # An outside agent inherits these rules, and only that agent knows its tools.
+    inherited = settings.agent.approvals if len(built_in) < len(agents) else ()
+    doubtful = {pattern for rule in inherited for pattern in rule.tools}
     advice = "correct it, or the tool that you meant runs unasked"
     return [
-        Finding("problem", f"{pattern!r} matches no tool of a built-in agent: {advice}")
+        Finding(
+            "warning" if pattern in doubtful else "problem",
+            f"{pattern!r} matches no tool of a built-in agent: "
+            + (f"unless it is an outside agent's, {advice}" if pattern in doubtful else advice),
+        )
         for pattern in unused(patterns, tools.names)
     ]
 

@@ -95,6 +95,21 @@ async def test_an_approval_pattern_that_covers_no_agents_tool_is_a_problem(make_
     assert found == ["'sned_mail'", "'refnd'"]
 
 
+async def test_approval_rules_are_checked_beside_an_outside_agent(pipeline):
+    def rule(tools):
+        return {"approvals": [{"tools": tools, "approvers": ["7"]}]}
+
+    agents = {
+        "near": rule("own"),
+        "far": {"url": pipeline.telegram.account()["api_url"], **rule("theirs")},
+    }
+    settings = pipeline.settings(redis_url=None, agent=rule("shared"), agents=agents)
+    report = await examine(settings, seconds=120)
+    for level, pattern in ("problem", "'own'"), ("warning", "'shared'"):
+        found = [each.split()[1] for each in details(report, level) if "matches no tool" in each]
+        assert found == [pattern]
+
+
 async def test_checks_run_at_once(pipeline):
     gate = Gate()
     pipeline.model.script(Say("one two", gate=gate))
