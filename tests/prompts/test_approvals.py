@@ -5,9 +5,12 @@ import sys
 
 import pytest
 
+from lastword_platforms.catalog import CATALOG
 from lastword_producer.agent import approvals
 from lastword_producer.ingress import deciding
 from lastword_producer.reports.whereabouts import whereabouts
+from lastword_shared.accounts.erasure import forget_person
+from lastword_shared.accounts.registry import Registry
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.asking import code_of
 from lastword_shared.protocol.events import Finished
@@ -255,6 +258,19 @@ async def test_forget_erases_prompts_and_a_copy_then_decides_nothing(office):
     assert not await office.system.redis("EXISTS", "prompts")
     assert not await office.system.redis("EXISTS", "asking", CHAT)
     assert office.runs == []
+
+
+async def test_forgetting_a_person_in_a_group_cancels_the_copy_of_their_prompt(office):
+    office.model.script(Say(calls=[("refund", {})]), "Not refunded.")
+    await office.store.access.set_rule("telegram", "555", "allow")
+    await office.start()
+    await office.say("Refund?", "555", heard="DIRECTLY")
+    await office.prompts(chat=BOSSES)
+    await office.at_rest()
+    registry = Registry(office.store, office.system.settings(), CATALOG)
+    report = await forget_person(registry, "telegram", "555")
+    assert await office.store.prompts.open_in(BOSSES) == []
+    assert (report["turns"] > 0, report["still_open"], office.runs) == (True, 0, [])
 
 
 async def test_a_prompt_outlasts_its_events_the_time_to_deliver_and_a_full_redis(office):

@@ -83,6 +83,7 @@ async def _erase_turns(
     for turn in found.quoting_turns:
         await traces.unquote(turn)
     while found.own_turns:
+        await store.prompts.cancel_asked_elsewhere(chat, found.own_turns)
         await store.prompts.cancel_own(chat, traces.person)
         left = [turn for turn in found.own_turns if not await traces.erase_turn(turn)]
         erased += len(found.own_turns) - len(left)

@@ -131,6 +131,13 @@ class Prompts:
                 copy = prompt_id(self._turn_of_copy(asked.prompt), 0)
                 await self._store(copy, Decision("cancelled", "command"))
 
+    async def cancel_asked_elsewhere(self, chat: Address, turns: Sequence[str]) -> None:
+        """Cancels what these turns have asked in other chats, and the copies there with it."""
+        for asked in await self.open_in(chat):
+            if asked.prompt.ask_in and asked.turn in turns:
+                with suppress(NotFound):
+                    await self.decide(asked.prompt.id, Decision("cancelled", "command"))
+
     async def wait(self, prompt: str) -> Asked:
         """Waits, through any outage, until the prompt has its decision."""
         pause = 0.02
