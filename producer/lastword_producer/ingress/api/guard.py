@@ -98,7 +98,8 @@ def _refusal(error: Exception) -> Refusal:
             return Refusal(404, "not_found", "there is no such route: see /v1/openapi.json")
         case web.HTTPMethodNotAllowed():
             return Refusal(405, "wrong_method", f"this route takes {error.headers['Allow']}")
-    if answer := _ANSWERS.get(type(error)):
-        return Refusal(*answer, str(error))
+    for kind in type(error).__mro__:
+        if answer := _ANSWERS.get(kind):
+            return Refusal(*answer, str(error))
     log.error("a request failed", exc_info=error)
     return Refusal(500, "internal", "the request failed; ingress has logged why")
