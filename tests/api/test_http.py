@@ -325,6 +325,7 @@ async def test_without_redis_nothing_is_confirmed(start, make_settings, tmp_path
         ({"fnal": {"status": "failed"}}, 400, "write {"),
         ({"final": {"segments": []}}, 200, "done"),
         ({"final": {"segments": [{"text": ""}], "media": []}, "seq": 2}, 200, "done"),
+        ({"final": {"prompts": [{"text": "Sure?"}], "answered_in": "5f0c"}}, 200, "done"),
     ],
 )
 async def test_a_mistaken_final_costs_no_text(http, final_of, line, status, words):
@@ -332,6 +333,23 @@ async def test_a_mistaken_final_costs_no_text(http, final_of, line, status, word
     answer = await call(http, "POST", TURNS, data=data, headers=NDJSON)
     assert (answer[0], words in str(answer[1])) == (status, True), answer
     assert (await final_of(CHAT)).text == "So far"
+
+
+async def test_a_followed_final_has_the_released_fields_and_can_be_sent_on(http, final_of):
+    await call(http, "POST", "/v1/chats/api:1/turns", data="Hi", headers=TEXT)
+    async with http.get("/v1/chats/api:1/events") as response:
+        _, line = (await events_of(response))[-1]
+    assert list(line["final"]) == ["segments", "status", "media", "notice"]
+    status, _ = await call(http, "POST", TURNS, data=json.dumps(line), headers=NDJSON)
+    assert (status, (await final_of(CHAT)).text) == (200, "Hi")
+
+
+@pytest.mark.parametrize("path", [TURNS, MESSAGES])
+async def test_a_body_in_an_unnamed_code_page_is_refused_by_its_line(http, path):
+    data = '{\n"text": "Café au lait"}'.encode("cp1252")
+    status, body = await call(http, "POST", path, data=data, skip_auto_headers=["Content-Type"])
+    assert (status, body["error"]["code"]) == (400, "invalid")
+    assert "line 2: not UTF-8" in body["error"]["message"]
 
 
 async def test_half_an_emoji_in_a_quoted_final_costs_only_itself(http, final_of):

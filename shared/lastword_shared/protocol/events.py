@@ -71,6 +71,16 @@ class Final:
         """What tells the reader that the answer is not whole; empty if it is."""
         return self.notice or _ENDINGS[self.status]
 
+    def as_json(self) -> dict[str, object]:
+        """The later fields are left out when empty, since an ingress of version 1 refuses them."""
+        later = {"prompts": self.prompts, "answered_in": self.answered_in}
+        return {
+            "segments": self.segments,
+            "status": self.status,
+            "media": self.media,
+            "notice": self.notice,
+        } | {name: value for name, value in later.items() if value}
+
 
 _ENDINGS: dict[Status, str] = {
     "done": "",

@@ -39,7 +39,7 @@ class Closing:
 
     def as_argument(self) -> dict[str, object]:
         argument = {
-            "final": codec.dump(self.final),
+            "final": codec.dump(self.final.as_json()),
             "status": self.final.status,
             "has_text": bool(self.final.text),
             "history": codec.dump(self.history) if self.history else None,

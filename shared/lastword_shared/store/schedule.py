@@ -65,7 +65,7 @@ class Schedule:
         await self.intake.stage_files(chat, turn, files)
         fields = {"source": "outside", "draft_status": final.status}
         fields |= {"remember": "1"} if remember else {}
-        await self._add(chat, turn, at, final.text, fields, codec.dump(final))
+        await self._add(chat, turn, at, final.text, fields, codec.dump(final.as_json()))
 
     async def knows(self, chat: Address, turn: str) -> bool:
         """Whether this turn's key has been used, also by a turn that a full Redis has shed."""

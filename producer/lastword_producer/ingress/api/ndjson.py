@@ -72,6 +72,8 @@ class Outcome(BaseModel):
     """Skipped, so that a final that was followed can be sent on as it is."""
     prompts: object = None
     """These are skipped too, since a prompt is offered by a route of its own."""
+    answered_in: object = None
+    """It is skipped too, since it tells of the turn that was followed and not of this one."""
     status: Status = "done"
     notice: Annotated[str, Field(max_length=500)] = ""
     segments: tuple[Segment, ...] | None = None

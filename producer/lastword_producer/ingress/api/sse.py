@@ -61,7 +61,7 @@ def _frame(event: Event) -> bytes:
         case MediaAdded():
             fields |= asdict(event.media)
         case Finished():
-            fields["final"] = event.final
+            fields["final"] = event.final.as_json()
         case Decided():
             fields |= {"prompt": event.prompt, "decision": event.decision}
         case SegmentReset():
