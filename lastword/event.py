@@ -1,5 +1,6 @@
 """An event, as the public API hands it out: one class, whatever its type."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -35,3 +36,8 @@ class Event:
     @classmethod
     def of(cls, event: events.Event) -> Self:
         return cls(**{f.name: getattr(event, f.name, f.default) for f in fields(cls)})  # type: ignore[arg-type]
+
+    @classmethod
+    def from_fields(cls, entry_id: str, fields: Mapping[str, str]) -> Self:
+        """Reads an entry of a chat's stream. Raises ValueError for one that is no event."""
+        return cls.of(events.read_event(entry_id, fields))

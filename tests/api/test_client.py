@@ -227,3 +227,9 @@ async def test_an_argument_of_the_wrong_type_is_invalid_input(client):
         with pytest.raises(lastword.InvalidInput, match="must be bytes"):
             await turn.file(File("a", None))
     assert (await anext(client.follow(CHAT, after=0))).turn == turn.id
+
+
+def test_an_event_can_be_read_from_a_stream_entry():
+    entry = {"v": "1", "turn": "t", "attempt": "1", "seq": "2", "type": "delta", "text": "Hi"}
+    expected = lastword.Event("5-0", "t", 1, 2, "delta", text="Hi")
+    assert lastword.Event.from_fields("5-0", entry) == expected
