@@ -213,3 +213,18 @@ async def test_a_bot_can_be_replaced_as_soon_as_its_fleet_has_stopped(pipeline):
     before = await pipeline.redis("GET", "bot", "telegram")
     await pipeline.start("delivery", telegram=pipeline.telegram.account() | {"token": "1:another"})
     assert await pipeline.redis("GET", "bot", "telegram") not in (before, None)
+
+
+async def test_a_start_that_is_refused_leaves_no_session_open(pipeline, monkeypatch):
+    sessions, opening = [], aiohttp.ClientSession.__init__
+
+    def note(session, *arguments, **options):
+        opening(session, *arguments, **options)
+        sessions.append(session)
+
+    async with running(pipeline.settings(), ["watchdog"]) as first:
+        monkeypatch.setattr(aiohttp.ClientSession, "__init__", note)
+        with pytest.raises(SettingsError, match="cannot listen"):
+            async with running(pipeline.settings(http={"port": first.port})):
+                pass
+    assert [session for session in sessions if not session.closed] == []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property
 from typing import Any
 
 import aiohttp
@@ -63,12 +64,16 @@ def seconds(value: Any, default: float) -> float:
 
 
 class Http:
-    """One account's connections to one server. Build it inside the event loop."""
+    """One account's connections to one server."""
 
     def __init__(self, base_url: str, headers: Mapping[str, str] | None = None) -> None:
         self._base_url, self._headers = base_url, dict(headers or {})
         self._proxy = proxy_for(base_url)
-        self._session = aiohttp.ClientSession(
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """It opens at the first call, since nobody closes what a role built and never ran."""
+        session = aiohttp.ClientSession(
             # A chat has one call in flight, so `delivery.max_chats` already bounds connections.
             connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -76,7 +81,8 @@ class Http:
             timeout=_timeout(CALL_SECONDS),
         )
         # Or aiohttp repeats a GET, PUT or DELETE whose connection drops. It has no public switch.
-        self._session._retry_connection = False
+        session._retry_connection = False
+        return session
 
     async def request(
         self,
