@@ -67,6 +67,10 @@ def test_every_accepted_turn_ends_in_time_and_pays_only_for_itself(server, fault
         play(server, seed, (fault, *random.Random(seed).sample(EVERY_FAULT, number % 3)))
 
 
+def test_a_segment_that_was_stored_without_its_checkpoint_is_withdrawn(server):
+    play(server, "frozen 41", ("frozen", "frozen", "killed"))
+
+
 def test_a_watchdog_on_a_flaky_link_still_closes_a_poison_turn(server):
     play(server, "flaky 20", ("flaky", "stopped", "poison"))
 

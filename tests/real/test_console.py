@@ -7,6 +7,7 @@ from tests.real.browser import PHONE, chromium, scrolls_sideways, watched_page
 from tests.support.console import MARKUP, TOKEN, operated
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -49,7 +50,8 @@ async def offer(fleet):
     return (await response.json())["id"]
 
 
-async def test_the_keyboard_leads_from_a_name_to_a_timeline(browser, fleet):
+async def test_the_keyboard_leads_from_a_name_to_a_timeline(browser, fleet, pipeline):
+    await until(lambda: pipeline.redis("ZCARD", "samples"))  # An empty chart has nothing to read.
     async with watched_page(browser) as page:
         requests = []
         page.on("request", lambda request: requests.append(request.url))

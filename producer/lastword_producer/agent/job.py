@@ -183,7 +183,7 @@ class _Job:
     async def _resume(self) -> Ending | PassingFault:
         if self._attempt.number > 1:
             await self._meter.charge()  # The watchdog may close this turn, and charges nothing.
-            self._writer.reset()
+            self._writer.start_over()
             for tool in self._state.tools:
                 self._writer.tool(tool)
         health = FleetHealth(
