@@ -185,5 +185,7 @@ def _has_workers(folder: Path, prefix: str) -> bool:
 
 def _answers(folder: Path) -> bool:
     path = _socket_path(folder)
-    with socket.socket(socket.AF_UNIX) as probe:
+    # A server that is shutting down may remove its socket between the two checks.
+    with socket.socket(socket.AF_UNIX) as probe, suppress(FileNotFoundError):
         return probe.connect_ex(str(path)) == 0 and path.stat().st_uid == os.getuid()
+    return False
