@@ -15,6 +15,8 @@ QUIET_POLL_SECONDS = 3
 learn of any lease before it lapses, and new work rings a doorbell."""
 RESERVED_SECONDS = 0.5
 """Room is kept for a claim this long. A silent shard then no longer keeps it from the others."""
+EARLY_SECONDS = 1e-6
+"""A timer may fire a rounding error early, and what it was set for then counts as due."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +72,8 @@ class Claiming:
             wait = self._underway.pop(shard).task.result()
             due = now + wait
             if len(self._due) > 1 and wait in (POLL_SECONDS, QUIET_POLL_SECONDS):
-                due -= due % wait  # Polls that fall together share a round trip to their primary.
+                # Polls that fall together share a round trip to their primary.
+                due = (due + EARLY_SECONDS) // wait * wait
             self._due[shard] = min(self._due[shard], due)
 
     def _start_due(self) -> float:
@@ -79,7 +82,7 @@ class Claiming:
         reserved = sum(each.limit for each in self._underway.values() if each.reserved_until > now)
         idle = [shard for shard in range(len(self._due)) if shard not in self._underway]
         for shard in sorted(idle, key=self._due.__getitem__):
-            if self._due[shard] > now + 1e-6:  # A timer may fire a rounding error early.
+            if self._due[shard] > now + EARLY_SECONDS:
                 return min(self._due[shard] - now, QUIET_POLL_SECONDS)
             limit = max(0, min(self._room() - reserved, self._at_once))
             if reserved and not limit:
