@@ -1,15 +1,17 @@
 """Runs real workers and real Lua scripts in simulated time, with no real waiting."""
 
 import asyncio
-import selectors
+import socket
 from functools import partial
 
+import hiredis
 import redis
 
 from lastword_shared.store import Store
 from lastword_shared.store.link import Link
 
 EPOCH = 1_800_000_000
+ROUNDS_IN_A_MOMENT = 20_000
 
 # The scripts run unchanged, except that the clock which they ask is the simulated one, and
 # that each change of a turn's state is noted.
@@ -17,10 +19,13 @@ _REAL_CALL = "local call = redis.call\n"
 _SIMULATED_CALL = """
 local clock = tonumber(ARGV[#ARGV])
 local function call(command, key, ...)
-  local words = {...}
   if command == 'TIME' then return {0, clock * 1000} end
   if command == 'PEXPIRE' then return 1 end
   if command == 'PTTL' then return (tonumber(redis.call('HGET', 'ends', key)) or 0) - clock end
+  if command ~= 'XADD' and command ~= 'SET' and command ~= 'HSET' then
+    return redis.call(command, key, ...)
+  end
+  local words = {...}
   if command == 'XADD' and words[1] == '*' then
     words[1] = ARGV[#ARGV] .. '-' .. redis.call('INCR', 'entries')
   end
@@ -38,34 +43,46 @@ end
 """
 
 
-class _Skipper(selectors.SelectSelector):
-    now = 0.0
+class SimulatedLoop(asyncio.BaseEventLoop):
+    """It is its own selector, which skips to the next timer and never waits."""
 
-    def select(self, timeout=None):
-        assert timeout is not None, "everything waits for something that will never happen"
-        self.now += timeout
-        return []
-
-
-class SimulatedLoop(asyncio.SelectorEventLoop):
     def __init__(self):
-        self._skipper = _Skipper()
-        super().__init__(self._skipper)
+        super().__init__()
+        self._selector, self._now, self._rounds = self, 0.0, 0
 
     def time(self):
-        return self._skipper.now
+        return self._now
 
     monotonic = time
 
+    def select(self, timeout):
+        assert timeout is not None, "everything waits for something that will never happen"
+        self._now += timeout
+        self._rounds = 0 if timeout else self._rounds + 1
+        assert self._rounds < ROUNDS_IN_A_MOMENT, "something spins, and time cannot pass"
+
+    def _process_events(self, events):
+        pass
+
 
 class Server:
+    """A bare connection, since redis-py's would cost more than most scripts do."""
+
     def __init__(self, port):
-        self._connection = redis.Connection("127.0.0.1", port, decode_responses=True)
+        self._socket = socket.create_connection(("127.0.0.1", port))
+        parse_error = redis.connection.DefaultParser.parse_error
+        self._reader = hiredis.Reader(replyError=parse_error, encoding="utf-8")
         self._shas = {}
 
     def __call__(self, *words):
-        self._connection.send_command(*words, check_health=False)
-        return self._connection.read_response()
+        self._socket.sendall(hiredis.pack_command(words))
+        while (reply := self._reader.gets()) is False:
+            received = self._socket.recv(65536)
+            assert received, "Redis closed the connection"
+            self._reader.feed(received)
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
     def run(self, words, now):
         if words[0] not in ("EVAL", "EVALSHA"):
@@ -73,17 +90,16 @@ class Server:
         return self("EVALSHA", self._sha(*words[:2]), *words[2:], round((EPOCH + now) * 1000))
 
     def _sha(self, command, script):
-        if command == "EVAL":
+        if command == "EVAL" and script not in self._shas:
             assert _REAL_CALL in script
             simulated = self("SCRIPT", "LOAD", script.replace(_REAL_CALL, _SIMULATED_CALL))
-            self._shas[self("SCRIPT", "LOAD", script)] = simulated
-            return simulated
+            self._shas[script] = self._shas[self("SCRIPT", "LOAD", script)] = simulated
         if script not in self._shas:
             raise redis.exceptions.NoScriptError
         return self._shas[script]
 
     def close(self):
-        self._connection.disconnect()
+        self._socket.close()
 
 
 class Process:

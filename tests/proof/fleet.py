@@ -2,8 +2,12 @@
 
 import asyncio
 import random
+import time
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
+
+import pytest
 
 from lastword_producer.providers.failure import Kind
 from lastword_shared.errors import Unavailable
@@ -25,7 +29,8 @@ from tests.proof.agents import (
     now,
     words_of,
 )
-from tests.proof.clockwork import EPOCH
+from tests.proof.clockwork import EPOCH, SimulatedLoop
+from tests.proof.seeds import seeded
 from tests.support.sharding import SHARDS
 
 SETTINGS = Settings(redis_url="redis://127.0.0.1", shards=SHARDS)
@@ -68,6 +73,25 @@ class Fleet:
         watchdog = self._new_process()
         watchdog.start(Watchdog(watchdog.store, SETTINGS))
         self.agents = [self._start_agent() for _ in range(self.dice.choice([1, 2, 3]))]
+
+    @classmethod
+    def check(cls, server, seed, faults):
+        """Plays one history, and raises if it breaks the promise."""
+
+        async def history():
+            fleet = cls(server, seed, faults)
+            try:
+                await fleet.play()
+            except Exception as error:
+                error.add_note(f"The faults are {faults}.")
+                raise
+            finally:
+                await fleet.close()
+
+        server("FLUSHDB")
+        with seeded(seed), closing(SimulatedLoop()) as loop, pytest.MonkeyPatch.context() as patch:
+            patch.setattr(time, "monotonic", loop.time)
+            loop.run_until_complete(history())
 
     async def play(self):
         for _ in range(8):

@@ -4,75 +4,40 @@ The real agent role, tool loop, chain, publisher, link, Lua scripts and watchdog
 time. `fleet.py` has the faults and what must hold. A tenth of HISTORIES are played.
 """
 
-import logging
-import os
 import random
-import time
 
 import pytest
 
 from lastword_producer.agent import job
 from lastword_producer.agent.health import FleetHealth
+from lastword_producer.agent.suspects import Suspects
 from lastword_shared.store.link import Link
 from lastword_shared.store.outage import Outages
 from lastword_shared.store.turns import Attempt, Turns
-from tests.proof.clockwork import Server, SimulatedLoop
 from tests.proof.fleet import FAULTS, REDIS_FAULTS, Fleet
-from tests.support.redis import RedisServer, needs_real_redis
+from tests.proof.seeds import in_batches
+from tests.support.redis import needs_real_redis
 
 pytestmark = needs_real_redis
 
-HISTORIES = int(os.environ.get("HISTORIES", 300)) // 10
 EVERY_FAULT = (*FAULTS, *REDIS_FAULTS)
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    logging.disable()
-    with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
-        server = Server(redis.port)
-        yield server
-        server.close()
-    logging.disable(logging.NOTSET)
-
-
-def play(server, seed, faults):
-    async def history():
-        fleet = Fleet(server, seed, faults)
-        try:
-            await fleet.play()
-        except AssertionError as broken:
-            broken.add_note(f"The seed is {seed!r}, and the faults are {faults}.")
-            raise
-        finally:
-            await fleet.close()
-
-    server("FLUSHALL")
-    random.seed(seed)  # The product draws its jitter from this.
-    loop = SimulatedLoop()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(time, "monotonic", loop.time)
-        try:
-            loop.run_until_complete(history())
-        finally:
-            loop.close()
-            random.seed()
-
-
 @pytest.mark.parametrize("fault", EVERY_FAULT)
-def test_every_accepted_turn_ends_in_time_and_pays_only_for_itself(server, fault):
+@in_batches(1 / 10 / len(EVERY_FAULT))
+def test_every_accepted_turn_ends_in_time_and_pays_only_for_itself(server, fault, numbers):
     """Each history has this kind of fault, and up to two more."""
-    for number in range(-(-HISTORIES // len(EVERY_FAULT))):
+    for number in numbers:
         seed = f"{fault} {number}"
-        play(server, seed, (fault, *random.Random(seed).sample(EVERY_FAULT, number % 3)))
+        Fleet.check(server, seed, (fault, *random.Random(seed).sample(EVERY_FAULT, number % 3)))
 
 
 def test_a_segment_that_was_stored_without_its_checkpoint_is_withdrawn(server):
-    play(server, "frozen 41", ("frozen", "frozen", "killed"))
+    Fleet.check(server, "frozen 41", ("frozen", "frozen", "killed"))
 
 
 def test_a_watchdog_on_a_flaky_link_still_closes_a_poison_turn(server):
-    play(server, "flaky 20", ("flaky", "stopped", "poison"))
+    Fleet.check(server, "flaky 20", ("flaky", "stopped", "poison"))
 
 
 def suspects_run_together(monkeypatch):
@@ -81,6 +46,7 @@ def suspects_run_together(monkeypatch):
         Turns, "claim", lambda self, *given, **shard: claim(self, *given[:2], **shard)
     )
     monkeypatch.setattr(Attempt, "runs_alone", False)
+    monkeypatch.setattr(Suspects, "go_with", lambda *_: True)
 
 
 def a_throttled_turn_gives_up(monkeypatch):
@@ -121,4 +87,4 @@ def test_a_planted_fault_is_caught(server, monkeypatch, plant, faults, complaint
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=complaint):
         for seed in range(50):
-            play(server, seed, faults)
+            Fleet.check(server, seed, faults)

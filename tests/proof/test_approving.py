@@ -13,14 +13,12 @@ import pytest
 from lastword_producer.agent import approvals, pausing
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.prompts import Decision
-from tests.proof import test_agents
 from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH
 from tests.proof.fleet import SECONDS_TO_END, Fleet
-from tests.proof.test_agents import HISTORIES, play, server
+from tests.proof.seeds import in_batches
 from tests.support.redis import needs_real_redis
 
-__all__ = ["server"]
 pytestmark = needs_real_redis
 
 FAULTS = ("killed", "frozen", "stopped", "outage", "full", "slow", "away", "flaky")
@@ -66,18 +64,19 @@ class ApprovingFleet(Fleet):
 
 
 @pytest.fixture(autouse=True)
-def with_approvals(monkeypatch):
-    monkeypatch.setattr(test_agents, "Fleet", ApprovingFleet)
+def simulated_expiry(monkeypatch):
     monkeypatch.setattr(pausing, "time", SimpleNamespace(time=lambda: EPOCH + now()))
 
 
-def test_an_approved_call_runs_once_and_no_other_runs(server):
-    for seed in range(HISTORIES // 3):
-        play(server, seed, ("killed", *random.Random(seed).sample(FAULTS, seed % 3)))
+@in_batches(1 / 30)
+def test_an_approved_call_runs_once_and_no_other_runs(server, numbers):
+    for seed in numbers:
+        faults = ("killed", *random.Random(seed).sample(FAULTS, seed % 3))
+        ApprovingFleet.check(server, seed, faults)
 
 
 def test_an_approval_that_is_not_used_up_is_caught(server, monkeypatch):
     monkeypatch.setattr(approvals, "INTERRUPTED", "")
     with pytest.raises(AssertionError, match="more often than it was approved"):
         for seed in range(50):
-            play(server, seed, ("killed",))
+            ApprovingFleet.check(server, seed, ("killed",))

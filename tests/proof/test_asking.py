@@ -8,10 +8,9 @@ the chat shows exactly the decisions that are stored.
 import asyncio
 import hashlib
 from dataclasses import replace
+from itertools import product
 
 import pytest
-from hypothesis import strategies as st
-from hypothesis.stateful import rule
 
 from lastword_shared.protocol.asking import ready_to_ask
 from lastword_shared.protocol.events import Final
@@ -21,15 +20,14 @@ from lastword_shared.store import link, scripts
 from lastword_shared.store.intake import Question
 from lastword_shared.store.records import Closing, turn_id
 from lastword_workers.watchdog import Watchdog
-from tests.proof import test_promise
 from tests.proof.author import Author, words_in
 from tests.proof.clockwork import EPOCH
+from tests.proof.history import PAUSES, WHICH, History, step
 from tests.proof.platform import KINDS
-from tests.proof.test_promise import HISTORIES, PAUSES, WHICH, History, search
+from tests.proof.seeds import in_batches
 from tests.proof.world import CHAT, World
 from tests.support.redis import needs_real_redis
 
-__all__ = ["search"]
 pytestmark = needs_real_redis
 
 ASKER = "Ann"
@@ -111,48 +109,46 @@ class AskingWorld(World):
 
 
 class AskingHistory(History):
-    @rule(
-        which=WHICH,
-        count=st.integers(1, 2),
-        seconds=st.sampled_from([2.0005, 1000]),
-        pause=PAUSES,
-        choices=st.lists(st.sampled_from([APPROVE, DENY]), max_size=2),
-    )
-    def turn_asks(self, which, count, seconds, pause, choices):
-        self.as_author(which, lambda author: self.world.ask(author, count, seconds), pause)
-        for choice in choices:
-            self.play(self.world.decide(self.world.prompts[-1], choice))
+    world_type = AskingWorld
 
-    @rule(which=st.integers(0, 3), choice=st.sampled_from([APPROVE, DENY, None]), pause=PAUSES)
-    def person_acts(self, which, choice, pause):
+    @step(
+        which=WHICH,
+        count=(1, 2),
+        seconds=(2.0005, 1000),
+        pause=PAUSES,
+        choices=((), (), (), (APPROVE,), (DENY,), *product((APPROVE, DENY), repeat=2)),
+    )
+    async def turn_asks(self, which, count, seconds, pause, choices):
+        await self.as_author(which, lambda author: self.world.ask(author, count, seconds), pause)
+        for choice in choices:
+            await self.world.decide(self.world.prompts[-1], choice)
+
+    @step(which=range(4), choice=(APPROVE, DENY, None), pause=PAUSES)
+    async def person_acts(self, which, choice, pause):
         if prompts := self.world.prompts:
             world, prompt = self.world, prompts[which % len(prompts)]
-            self.play(world.decide(prompt, choice) if choice else world.move_on())
-            self.play(world.answer_what_waits())
-            self.play(world.pass_time(pause))
-
-
-@pytest.fixture(autouse=True)
-def with_prompts(monkeypatch):
-    monkeypatch.setattr(test_promise, "World", AskingWorld)
-    monkeypatch.setattr(test_promise, "History", AskingHistory)
+            await (world.decide(prompt, choice) if choice else world.move_on())
+            await world.answer_what_waits()
+            await world.pass_time(pause)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_no_history_with_prompts_breaks_the_promise(search, kind):
-    search(kind, -(-HISTORIES // 3 // len(KINDS)))
+@in_batches(1 / 3 / len(KINDS))
+def test_no_history_with_prompts_breaks_the_promise(server, kind, numbers):
+    for number in numbers:
+        AskingHistory(server, kind, number).check()
 
 
 @pytest.mark.parametrize(
     ("line", "faulty", "complaint"),
     [
         ("then return 'decided' end", "then end", "not exactly the final"),
-        (IS_DECIDED, f"{OVERWRITE} {IS_DECIDED}", "not the first decision|not exactly the final"),
+        (IS_DECIDED, f"{OVERWRITE} {IS_DECIDED}", "first decision|its decisions|exactly the final"),
         ("if undecided == 0 then resume", "if undecided < 0 then resume", "not resumed once"),
     ],
     ids=["an ack misses a decision", "the last press wins", "a turn never resumes"],
 )
-def test_a_planted_fault_is_caught(search, monkeypatch, line, faulty, complaint):
+def test_a_planted_fault_is_caught(server, monkeypatch, line, faulty, complaint):
     def compile_with_the_fault(*arguments):
         _, source = scripts.compile_script(*arguments)
         source = source.replace(line, faulty)
@@ -160,4 +156,5 @@ def test_a_planted_fault_is_caught(search, monkeypatch, line, faulty, complaint)
 
     monkeypatch.setattr(link, "compile_script", compile_with_the_fault)
     with pytest.raises(AssertionError, match=complaint):
-        search("edits", 2000, ["slow"], shrink=False)
+        for number in range(2000):
+            AskingHistory(server, "edits", number, ["slow"]).check()

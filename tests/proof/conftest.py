@@ -1,0 +1,21 @@
+import gc
+import logging
+
+import pytest
+
+from tests.proof.clockwork import Server
+from tests.support.redis import RedisServer
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    # A history leaves many cycles behind, and looking for them so often is a tenth of its cost.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    logging.disable()
+    with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
+        server = Server(redis.port)
+        yield server
+        server.close()
+    logging.disable(logging.NOTSET)
+    gc.set_threshold(*thresholds)
