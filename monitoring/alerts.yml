@@ -52,11 +52,11 @@ groups:
           summary: Redis has used three quarters of its memory.
 
       - alert: LastwordShardAway
-        expr: min(lastword_shards_away) > 0
+        expr: min by (shard) (lastword_shards_away) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: Redis does not serve some shards, so their chats wait.
+          summary: Redis does not serve shard {{ $labels.shard }}, so its chats wait.
 
       - alert: LastwordReplicaAway
         expr: max(lastword_redis_replica_away) > 0

@@ -42,7 +42,6 @@ class Watchdog(Role):
         self._store, self._settings = store, settings
         self._offsets = dict.fromkeys(store.shards, 0)
         self._backlogs: dict[Link, Backlog] = {}
-        self._away: set[Link] = set()
 
     async def run(self) -> None:
         self.started.set()
@@ -88,14 +87,12 @@ class Watchdog(Role):
                     await self._tend_prompts(link)
                     await self._start_scheduled(link)
                     self._backlogs[link] = await self._store.watch.backlog_of(link)
-                    self._away.discard(link)
-                    self._show_backlog()
+                    self._show_backlog(link)
                 if link is next(iter(self._backlogs), None):
                     await self._show_providers()
             except Unavailable:  # Old figures would pass for present ones, and no alert would fire.
                 self._backlogs.pop(link, None)
-                self._away.add(link)
-                self._show_backlog()
+                self._show_backlog(link)
                 # Grace runs out only between two answers, which a flaky link seldom gives.
                 await wait_for(self.stopping, EVERY_SECONDS / 8)
             else:
@@ -170,8 +167,9 @@ class Watchdog(Role):
             if notice:
                 log.error("gave up a turn: %s", error, extra={"chat": turn.chat, "turn": turn.id})
 
-    def _show_backlog(self) -> None:
-        metrics.SHARDS_AWAY.set(len(self._away))
+    def _show_backlog(self, asked: Link) -> None:
+        if self._store.shards.count:
+            metrics.SHARDS_AWAY.labels(asked.shard).set(asked not in self._backlogs)
         if not self._backlogs:
             for gauge in (metrics.BACKLOG, metrics.OLDEST_UNACKED, metrics.PROVIDER_DOWN):
                 gauge.clear()
