@@ -1,12 +1,16 @@
 """The doctor's checks of Redis."""
 
+import asyncio
 from collections import Counter
+from contextlib import suppress
+
+from redis.exceptions import ResponseError
 
 from lastword.operate.finding import Finding
 from lastword_shared.errors import Unavailable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.link import Link
+from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.memory import INTAKE_STOPS_AT, used_share
 from lastword_shared.store.permissions import missing_rules
 from lastword_shared.store.watch import durability_warnings
@@ -22,7 +26,7 @@ async def check_redis(settings: Settings) -> list[Finding]:
     try:
         await store.shards.check_access()
         primaries = await store.shards.locate_primaries()
-        checks = [await _check_primary(store, link) for link in primaries]
+        checks = await asyncio.gather(*(_check_primary(store, link) for link in primaries))
         return [
             *dict.fromkeys(server for server, *_ in checks),
             *await _shards(store),
@@ -37,11 +41,31 @@ async def check_redis(settings: Settings) -> list[Finding]:
 
 
 async def _check_primary(store: Store, link: Link) -> list[Finding]:
-    return [
-        _server(await link.info.read(), is_sharded=bool(store.shards.count)),
-        *_durability(await store.watch.durability_of(link)),
-        *_replication(await link.replicas.check()),
-    ]
+    """On a Cluster, whatever is wrong names its node, and one that is away hides no other."""
+    try:
+        findings = [
+            _server(await link.info.read()),
+            *_durability(await store.watch.durability_of(link)),
+            *_replication(await link.replicas.check()),
+            *await _coverage(link),
+        ]
+    except Unavailable as error:
+        if not link.server.name:
+            raise
+        findings = [Finding("problem", str(error))]
+    node = f"{link.server.name}: " if link.server.name else ""
+    return [f if f.level == "ok" else Finding(f.level, node + f.detail) for f in findings]
+
+
+async def _coverage(link: Link) -> list[Finding]:
+    name = "cluster-require-full-coverage"
+    with suppress(ResponseError):  # CONFIG is optional.
+        if (
+            link.server.name
+            and as_dict(await link.command("CONFIG", "GET", name)).get(name) == "yes"
+        ):
+            return [Finding("warning", f"one lost primary would stop all shards: set {name} no")]
+    return []
 
 
 async def _shards(store: Store) -> list[Finding]:
@@ -56,14 +80,12 @@ async def _shards(store: Store) -> list[Finding]:
     return [Finding("ok", f"{shards.count} shards, of which the primaries hold {spread}")]
 
 
-def _server(info: dict[str, str], is_sharded: bool) -> Finding:
+def _server(info: dict[str, str]) -> Finding:
     if not (version := info.get("redis_version")):
         return Finding("ok", "it answers, and does not tell its version")
     name = f"Valkey {info['valkey_version']}" if "valkey_version" in info else f"Redis {version}"
     if [int(part) for part in version.split(".")[:2]] < OLDEST_VERSION:
         return Finding("problem", f"{name} is too old: use 6.2 or later")
-    if info.get("cluster_enabled") == "1" and not is_sharded:
-        return Finding("problem", "it is a Cluster: start LASTWORD_REDIS_URL with redis+cluster://")
     if info.get("role") == "slave":
         return Finding("problem", "it is a replica: name the primary in LASTWORD_REDIS_URL")
     if (share := used_share(info)) >= INTAKE_STOPS_AT:

@@ -1,6 +1,7 @@
 import pytest
 
 from lastword.settings import AllSettings
+from lastword_shared.errors import SettingsError
 
 TOKEN = "123456:abcdefghijklmnopqrstuvwxyzabcdefghi"
 
@@ -149,6 +150,17 @@ def test_empty_values_and_sections_mean_unset(load):
 )
 def test_every_kind_of_redis_url_is_taken(load, url):
     assert load(env={"LASTWORD_REDIS_URL": url}).redis_url.get_secret_value() == url
+
+
+@pytest.mark.parametrize("hosts", ["a:1, b", "a:1 ,b,", "a:1 b", "a:1;b", " a:1,\n  b"])
+def test_the_hosts_of_a_redis_url_are_a_list_like_any_other(load, hosts):
+    url = load(env={"LASTWORD_REDIS_URL": f"redis+cluster://:p,w;d@{hosts}"}).redis_url
+    assert url.get_secret_value() == "redis+cluster://:p,w;d@a:1,b"
+
+
+def test_a_list_of_redis_urls_is_told_how_to_become_one(load):
+    with pytest.raises(SettingsError, match="is one URL, with commas between hosts"):
+        load(env={"LASTWORD_REDIS_URL": "redis://:pw@a:1, redis://:pw@b:2"})
 
 
 def test_settings_copied_from_a_web_page_are_read(load):

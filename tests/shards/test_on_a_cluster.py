@@ -1,10 +1,15 @@
 """Small real clusters. tests/real/test_redis_cluster.py has replicas, TLS, Valkey and load."""
 
-from contextlib import asynccontextmanager
+import socket
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
+from itertools import product
+from urllib.parse import urlsplit
 
 import pytest
+from prometheus_client import REGISTRY
 
+import lastword
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store
@@ -98,9 +103,59 @@ async def test_a_silent_or_full_primary_holds_up_only_its_own_chats(make_setting
         await answered(pipeline, [other])
 
 
-async def test_a_plain_url_of_a_cluster_says_what_to_write(make_settings, tmp_path):
-    async with cluster(tmp_path, 1) as made:
-        store = Store(make_settings(redis_url=made.url.replace("+cluster", ""), shards=None))
-        with pytest.raises(SettingsError, match=r"redis\+cluster://"):
-            await store.shards.check_access()
+async def test_the_doctor_and_the_metrics_name_what_a_dead_primary_held(
+    make_settings, tmp_path, cli
+):
+    def away(shard):
+        return REGISTRY.get_sample_value("lastword_shards_away", {"shard": str(shard)})
+
+    async with on_cluster(make_settings, tmp_path, 2) as (made, pipeline):
+        await pipeline.start("watchdog")
+        living, dead = made.primaries
+        await living.tell("CONFIG", "SET", "cluster-require-full-coverage", "yes")
+        cli.set(REDIS_URL=made.url)
+        dead.kill()
+        said = (await cli("doctor")).out
+        assert "shards 8, 9, 10, 11, 12, 13, 14, 15 are away" in said
+        assert f"127.0.0.1:{dead.port}: Redis is unavailable" in said
+        assert f"127.0.0.1:{living.port}: one lost primary would stop all shards" in said
+        await until(lambda: [away(shard) for shard in range(16)] == [0] * 8 + [1] * 8)
+        # Every role would report a sample without a label, and its 0 would silence the alert.
+        assert REGISTRY.get_sample_value("lastword_shards_away") is None
+
+
+async def test_a_name_that_leads_to_any_node_is_only_used_to_find_them(make_settings, tmp_path):
+    async with cluster(tmp_path, 2) as made:
+        store = Store(
+            make_settings(redis_url=made.url.replace("127.0.0.1", "localhost"), shards=16)
+        )
+        primaries = await store.shards.locate_primaries()
         await store.close()
+    assert [link.server.name for link in primaries] == [f"127.0.0.1:{n.port}" for n in made.nodes]
+
+
+async def test_a_wrong_url_of_a_cluster_names_its_fault(make_settings, tmp_path, redis_url):
+    async def refusal(url, shards=None):
+        with pytest.raises(SettingsError) as refused:
+            async with aclosing(
+                Store(make_settings(redis_url=url, shards=shards)).shards
+            ) as opened:
+                await opened.check_access()
+        return str(refused.value)
+
+    async with cluster(tmp_path, 1) as made:
+        node, plain = f"127.0.0.1:{made.nodes[0].port}", urlsplit(redis_url).netloc
+        async with lastword.connect(made.url, prefix=make_settings().prefix):
+            pass  # From now on its count of shards would be a second fault.
+        for url, shards in product((f"redis://{node}", f"redis://{node}/1"), (None, 16)):
+            assert "start its URL with redis+cluster://" in await refusal(url, shards)
+        for database in ("/1", "?db=1"):
+            assert "a Cluster has only one" in await refusal(made.url + database)
+        with socket.socket() as unused:
+            unused.bind(("127.0.0.1", 0))
+            dead = f"127.0.0.1:{unused.getsockname()[1]}"
+            said = await refusal(
+                f"redis+cluster://me:wrong@{dead},{node.replace('127.0.0.1', 'localhost')}"
+            )
+            assert "refuses the login" in said
+            assert f"{plain} is no Cluster" in await refusal(f"redis+cluster://{dead},{plain}")

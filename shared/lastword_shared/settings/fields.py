@@ -69,15 +69,18 @@ def _redis_url(value: SecretStr) -> SecretStr:
     if "#" in rest:
         raise ValueError(f"cannot hold a #; {_ENCODE}")
     if scheme != "unix":
+        if re.search(r"[,; ]rediss?(\+\w+)?://", rest):
+            raise ValueError("is one URL, with commas between hosts: redis+cluster://a:6379,b:6379")
         authority = re.split("[/?]", rest)[0]
-        hosts = authority.rpartition("@")[2].split(",")
+        login, at, listed = authority.rpartition("@")
+        hosts, tail = re.findall(r"[^,;\s]+", listed), rest[len(authority) :]
         # An @ further on means that a password's / or ? was taken for the end of the host.
-        cut_short = "@" in re.sub(r"[?&]\w*(password|username)=[^&]*", "", rest[len(authority) :])
-        if cut_short or not all(map(_is_host, hosts)):
+        cut_short = "@" in re.sub(r"[?&]\w*(password|username)=[^&]*", "", tail)
+        if cut_short or not hosts or not all(map(_is_host, hosts)):
             raise ValueError(f"needs a host, as in redis://localhost:6379; {_ENCODE}")
         if len(hosts) > 1 and "+" not in scheme:
             raise ValueError(f"takes several hosts only as {scheme}+sentinel:// or +cluster://")
-        rest = rest if "?" in rest else rest.rstrip("/")
+        rest = login + at + ",".join(hosts) + (tail if "?" in tail else tail.rstrip("/"))
     return SecretStr(f"{scheme}://{rest}")
 
 

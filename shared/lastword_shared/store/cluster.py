@@ -10,19 +10,27 @@ import math
 import random
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from redis.asyncio import ConnectionPool
+from redis.crc import key_slot
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.runtime.role import cancel
 from lastword_shared.store.connections import Command, Connections
 from lastword_shared.store.keys import Keys
-from lastword_shared.store.outage import Closed, Full, Moved, Outages, ShardAway
+from lastword_shared.store.outage import (
+    Closed,
+    Full,
+    LoginRefused,
+    Moved,
+    Outages,
+    ShardAway,
+    WrongKind,
+)
 from lastword_shared.store.primary import FixedPrimary, HostAndPort
 from lastword_shared.store.refresher import Refresher
-from lastword_shared.store.server import Route, Server
+from lastword_shared.store.server import Route, Server, across_slots
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +40,9 @@ NODES_ASKED = 4
 REDIRECTIONS = 3
 AWAY_SECONDS = 2
 LOG_AGAIN_SECONDS = 10
+
+_Range = tuple[range, list[HostAndPort]]
+"""Some slots, with their primary and then its replicas."""
 
 
 class _Slot:
@@ -97,11 +108,14 @@ class _Slot:
 
 class Cluster:
     def __init__(
-        self, seeds: Sequence[HostAndPort], pool_at: Callable[[HostAndPort], ConnectionPool]
+        self,
+        seeds: Sequence[HostAndPort],
+        pool_at: Callable[[HostAndPort], ConnectionPool],
+        key: Keys,
     ) -> None:
         self.is_surveyed = False
         self.survey = Refresher(self._survey)
-        self._seeds, self._pool_at = seeds, pool_at
+        self._seeds, self._pool_at, self._key = seeds, pool_at, key
         self._listed: set[HostAndPort] = set()
         self._servers: dict[HostAndPort, Server] = {}
         self._slots: list[_Slot] = []
@@ -114,6 +128,9 @@ class Cluster:
     def route_to(self, key: Keys, kind: str = "nothing") -> Route:
         self._slots.append(_Slot(self, key, kind, self._seeds[0]))
         return self._slots[-1]
+
+    async def check_kind(self) -> None:
+        await self._slots[0].locate()
 
     def server_at(self, address: HostAndPort, key: Keys) -> Server:
         if address not in self._servers:
@@ -140,11 +157,15 @@ class Cluster:
         known = sorted({*self._seeds, *self._listed, *(slot.address for slot in self._slots)})
         asked = random.sample(known, min(len(known), NODES_ASKED)) if self.is_surveyed else known
         questions = [asyncio.create_task(self._ask(address)) for address in asked]
+        failures: list[Unavailable] = []
         try:
             for question in asyncio.as_completed(questions):
-                with suppress(Unavailable):
+                try:
                     return await question
-            await questions[0]  # Nobody answered, and this says why.
+                except Unavailable as failure:
+                    failures.append(failure)
+            # A node that is down must not hide what another one says is wrong with the URL.
+            raise max(failures, key=lambda each: isinstance(each, LoginRefused | WrongKind))
         finally:
             await cancel(*questions)
 
@@ -153,10 +174,21 @@ class Cluster:
         connections = Connections(FixedPrimary(self._pool_at(address)), Outages(0, quiet=True))
         try:
             probes = [("EXISTS", slot.probe) for slot in self._slots]
-            *replies, ranges = await connections.round_trip([*probes, ("CLUSTER", "SLOTS")])
+            *replies, across, ranges = await connections.round_trip(
+                [*probes, across_slots(self._key), ("CLUSTER", "SLOTS")]
+            )
         finally:
             await connections.close()
-        places = [_place(reply, address) for reply in replies]
+        if isinstance(ranges, Exception) and not isinstance(across, Exception):
+            raise WrongKind("{}:{} is no Cluster: take +cluster out of its URL".format(*address))
+        listed = [] if isinstance(ranges, Exception) else _read_ranges(ranges, address[0])
+        nodes = {node for _, holders in listed for node in holders}
+        # A name in the URL may lead to another node with each connection, so a node is known by
+        # the address that it announces. A lone one keeps the name, which may be the only way to it.
+        places = [
+            _place(reply, address, _primary_of(slot.probe, listed) if len(nodes) > 1 else None)
+            for slot, reply in zip(self._slots, replies, strict=True)
+        ]
         if not any(places):
             raise replies[0]
         for slot, place in zip(self._slots, places, strict=True):
@@ -164,19 +196,25 @@ class Cluster:
         for slot in self._slots:
             if slot.key.shard is not None and not self.is_surveyed:
                 slot.server.key = slot.key
-        if not isinstance(ranges, Exception):
-            self._note_nodes(ranges, address[0])
+        # Any node can name a dead primary's successor, so it helps to know of the replicas too.
+        self._listed = nodes or self._listed
         self.is_surveyed = True
 
-    def _note_nodes(self, ranges: Sequence[Any], asked_host: str) -> None:
-        """Any node can name a dead primary's successor, so it helps to know of the replicas too."""
-        self._listed = {
-            (host or asked_host, port) for _, _, *nodes in ranges for host, port, *_ in nodes
-        }
+
+def _read_ranges(reply: Sequence[Any], asked_host: str) -> list[_Range]:
+    return [
+        (range(first, last + 1), [(host or asked_host, port) for host, port, *_ in nodes])
+        for first, last, *nodes in reply
+    ]
 
 
-def _place(reply: object, asked: HostAndPort) -> HostAndPort | None:
+def _primary_of(key: str, ranges: Sequence[_Range]) -> HostAndPort | None:
+    slot = key_slot(key.encode())
+    return next((nodes[0] for slots, nodes in ranges if slot in slots), None)
+
+
+def _place(reply: object, asked: HostAndPort, announced: HostAndPort | None) -> HostAndPort | None:
     """Where a node's reply to a probe puts the slot. A slot that migrates has no place for now."""
     if isinstance(reply, Moved):
         return reply.host or asked[0], reply.port
-    return None if isinstance(reply, Exception) else asked
+    return None if isinstance(reply, Exception) else announced or asked

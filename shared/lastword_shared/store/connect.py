@@ -53,7 +53,7 @@ def deployment_at(url: str, key: Keys) -> Deployment:
     try:
         match url.partition("://")[0].partition("+")[2]:
             case "cluster":
-                return _cluster(url)
+                return _cluster(url, key)
             case "sentinel":
                 return OnePrimary(_through_sentinel(url), key)
             case _:
@@ -108,12 +108,13 @@ def _through_sentinel(url: str) -> Primary:
     return SentinelPrimary(unquote(name), sentinels, _server_at(options))
 
 
-def _cluster(url: str) -> Cluster:
+def _cluster(url: str, key: Keys) -> Cluster:
     """`redis+cluster://[user:password@]host:port,host:port[?options]`"""
     scheme, login, hosts, path, query = _parts(url)
-    if path not in ("", "0"):
+    options = _options(f"{scheme}://{login}node?{query}")
+    if path not in ("", "0") or options.get("db"):
         raise SettingsError("LASTWORD_REDIS_URL names a database, but a Cluster has only one")
-    return Cluster(_addresses(hosts, 6379), _server_at(_options(f"{scheme}://{login}node?{query}")))
+    return Cluster(_addresses(hosts, 6379), _server_at(options), key)
 
 
 def _parts(url: str) -> tuple[str, str, str, str, str]:

@@ -38,6 +38,10 @@ class LoginRefused(Unavailable):
     """At a process's start this is a wrong setting. Later it is waited out like any outage."""
 
 
+class WrongKind(Unavailable):
+    """The URL names a Cluster and Redis is none, or the reverse. That too is a wrong setting."""
+
+
 class ShardAway(Unavailable):
     """A Cluster cannot serve one shard for now. The command did not run."""
 

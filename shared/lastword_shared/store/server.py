@@ -1,7 +1,10 @@
 """One primary of Redis, with all that the shards on it share."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol
+
+from redis.exceptions import ResponseError
 
 from lastword_shared.runtime import metrics
 from lastword_shared.store.batching import Batcher
@@ -9,10 +12,15 @@ from lastword_shared.store.connections import Command, Connections
 from lastword_shared.store.info import Info
 from lastword_shared.store.keys import Keys
 from lastword_shared.store.memory import Memory
-from lastword_shared.store.outage import Outages
+from lastword_shared.store.outage import Outages, ShardAway, WrongKind
 from lastword_shared.store.primary import Primary
 from lastword_shared.store.replicas import Replicas
 from lastword_shared.store.scripts import LEASE_SECONDS
+
+_IS_A_CLUSTER = (
+    "this Redis is a Cluster: start its URL with redis+cluster://, "
+    "or with rediss+cluster:// for TLS"
+)
 
 
 class Server:
@@ -91,6 +99,9 @@ class Deployment(Protocol):
     def route_to(self, key: Keys, kind: str = "nothing") -> Route:
         """The route to the key of this kind, and to all that share its hash tag."""
 
+    async def check_kind(self) -> None:
+        """Raises `WrongKind` unless Redis is what the URL says."""
+
     async def close(self) -> None: ...
 
 
@@ -106,6 +117,14 @@ class OnePrimary:
     def route_to(self, key: Keys, kind: str = "nothing") -> Route:
         return self
 
+    async def check_kind(self) -> None:
+        try:
+            await self.server.command(*across_slots(self.server.key))
+        except (ShardAway, ResponseError) as error:
+            if isinstance(error, ShardAway) or re.search("CROSSSLOT|in cluster mode", str(error)):
+                raise WrongKind(_IS_A_CLUSTER) from None
+            raise
+
     async def locate(self) -> Server:
         return self.server
 
@@ -114,3 +133,8 @@ class OnePrimary:
 
     async def close(self) -> None:
         await self.server.close()
+
+
+def across_slots(key: Keys) -> Command:
+    """A command that every Cluster refuses, even one of one primary, which redirects nothing."""
+    return "EXISTS", key("nothing"), key("marker")

@@ -12,8 +12,6 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Se
 from contextlib import suppress
 from typing import TypeVar
 
-from redis.exceptions import ResponseError
-
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.runtime.role import cancel
@@ -22,7 +20,7 @@ from lastword_shared.store.connect import deployment_at
 from lastword_shared.store.keys import Keys
 from lastword_shared.store.layout import Layout
 from lastword_shared.store.link import Link, Ring
-from lastword_shared.store.outage import LoginRefused, Moved
+from lastword_shared.store.outage import LoginRefused, WrongKind
 from lastword_shared.store.placement import shard_of, shard_prefix
 from lastword_shared.store.server import Server
 
@@ -31,11 +29,6 @@ T = TypeVar("T")
 TURNS_REMEMBERED = 20_000
 PATIENCE_SECONDS = 1
 """Once one shard has answered, `ask_reachable` waits this long for the others."""
-
-_IS_A_CLUSTER = (
-    "this Redis is a Cluster: start LASTWORD_REDIS_URL with redis+cluster://, "
-    "or with rediss+cluster:// for TLS"
-)
 
 
 class Shards:
@@ -140,14 +133,21 @@ class Shards:
         reached = await self.ask_reachable(lambda link: link.command("EXISTS", link.key("nothing")))
         return [link for link in self if link not in reached]
 
+    async def check_kind(self) -> None:
+        await self._deployment.check_kind()
+
     async def check_access(self) -> None:
         """Raises for what waiting will not cure, such as a wrong password or count of shards."""
         try:
-            await asyncio.gather(self.layout.confirm(self.count), self._try_two_slots())
+            await self.check_kind()
+            await self.layout.confirm(self.count)
         except LoginRefused:
-            raise SettingsError("Redis refuses the login in LASTWORD_REDIS_URL") from None
-        except Moved:
-            raise SettingsError(_IS_A_CLUSTER) from None
+            on_cluster = ". Each node of a Cluster needs the user" if self.home.server.name else ""
+            raise SettingsError(
+                f"Redis refuses the login in LASTWORD_REDIS_URL{on_cluster}"
+            ) from None
+        except WrongKind as error:
+            raise SettingsError(f"LASTWORD_REDIS_URL: {error}") from None
         except Unavailable:
             pass
 
@@ -168,16 +168,6 @@ class Shards:
 
     def _ring(self, link: Link, rings: Sequence[Ring]) -> None:
         self.bells.ring(link, rings)
-
-    async def _try_two_slots(self) -> None:
-        """A Cluster of one primary redirects nothing, so only this gives it away."""
-        try:
-            if not self.count:
-                await self.home.command("EXISTS", self.home.key("nothing"), self.home.key("marker"))
-        except ResponseError as error:
-            if "CROSSSLOT" in str(error):
-                raise SettingsError(_IS_A_CLUSTER) from None
-            raise
 
     async def _find(self, turn: str) -> Link | None:
         async def look(link: Link) -> Link | None:
