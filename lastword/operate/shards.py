@@ -6,14 +6,20 @@ from pydantic import SecretStr, TypeAdapter, ValidationError
 
 from lastword.operate.printer import Table
 from lastword_producer.reports.report import Report, counted
-from lastword_shared.errors import InvalidInput
+from lastword_shared.errors import InvalidInput, SettingsError, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.settings.fields import RedisUrl
 from lastword_shared.store import Store
 from lastword_shared.store.layout import Move
 from lastword_shared.store.link import Link
-from lastword_shared.store.resharding import Resharding, has_chats
+from lastword_shared.store.outage import LoginRefused, WrongKind
+from lastword_shared.store.resharding import (
+    Resharding,
+    has_any_turn,
+    is_same_redis,
+    list_some_turns,
+)
 from lastword_shared.store.shards import Shards
 
 
@@ -50,29 +56,67 @@ async def reshard(settings: Settings, url: str, source_url: str) -> Report:
     """Moves the deployment at `source_url` onto the shards that the settings name, at `url`."""
     if not (count := settings.shard_count):
         raise InvalidInput("set LASTWORD_SHARDS to the number of shards, or name a Cluster")
+    shards = counted(count, "shard")
 
     def open_shards(url: str, count: int | None) -> aclosing[Shards]:
         return aclosing(Shards(url, settings.prefix, settings.retention_seconds, count))
 
-    async with open_shards(url, count) as target, open_shards(source_url, None) as unknown:
-        stored, is_in_place = await target.layout.read(), url == source_url
-        if stored == count and (is_in_place or await has_chats(target)):
-            summary = f"The deployment already has {counted(count, 'shard')}, so nothing was moved."
-            return {"shards": count, "moved": {}, "summary": summary}
-        before = await unknown.layout.read()
-        if isinstance(stored, Move) and stored.after != count:
-            raise InvalidInput(
-                f"finish the move that was begun, with LASTWORD_SHARDS={stored.after}"
-            )
-        if not is_in_place and isinstance(stored, int) and stored != count:
-            raise InvalidInput(f"the new Redis already has a deployment with {stored} shards")
+    async with open_shards(url, count) as target, open_shards(source_url, count) as unknown:
+        stored = await _read_layout(target, "LASTWORD_REDIS_URL")
+        before = await _read_layout(unknown, "--from")
+        is_in_place = await is_same_redis(target, unknown)
+        if isinstance(stored, Move):
+            _check_it_continues(stored, count, is_in_place)
+        if isinstance(before, Move) and not is_in_place:
+            raise InvalidInput("the old Redis is in the middle of a move: finish that one first")
         before = before.before if isinstance(before, Move) else before
         async with open_shards(source_url, before) as source:
+            is_done = stored == count if is_in_place else await _has_arrived(source, target, stored)
+            if is_done:
+                summary = f"The deployment already has {shards}, so nothing was moved."
+                return {"shards": count, "moved": {}, "summary": summary}
             resharding = Resharding(source, target, is_in_place)
             await resharding.run()
     moved = resharding.moved
     summary = (
         f"Moved {counted(moved['turns'], 'chat')} and {counted(moved['turn'], 'turn')} "
-        f"onto {counted(count, 'shard')}."
+        f"onto {shards}."
     )
     return {"shards": count, "moved": dict(moved), "summary": summary}
+
+
+async def _read_layout(shards: Shards, setting: str) -> int | Move | None:
+    """This is the first use of each Redis, so an error says which of the two it is about."""
+    try:
+        await shards.check_kind()
+        return await shards.layout.read()
+    except (LoginRefused, WrongKind) as error:
+        raise SettingsError(f"{setting}: {error}") from None
+    except Unavailable as error:
+        raise Unavailable(f"{setting}: {error}") from None
+
+
+def _check_it_continues(begun: Move, count: int, is_in_place: bool) -> None:
+    """Any other move would pass for the end of that one, and leave the rest of its keys behind."""
+    if (begun.after, begun.is_in_place) != (count, is_in_place):
+        source = "no --from" if begun.is_in_place else "the same --from"
+        raise InvalidInput(
+            f"finish the move that was begun, with LASTWORD_SHARDS={begun.after} and {source}"
+        )
+
+
+async def _has_arrived(source: Shards, target: Shards, stored: int | Move | None) -> bool:
+    """Raises if the new Redis has a deployment of its own, since two cannot be merged."""
+    if isinstance(stored, Move):
+        return False
+    if stored and stored != target.count:
+        raise InvalidInput(f"the new Redis already has a deployment with {stored} shards")
+    if not (await list_some_turns(target) if stored else await target.layout.has_plain_chats()):
+        return False
+    turns = await list_some_turns(source)
+    if stored and (not turns or await has_any_turn(target, turns)):
+        return True
+    raise InvalidInput(
+        "nothing was moved, since the new Redis already has other chats under this prefix: "
+        "move into one in which no role has run"
+    )

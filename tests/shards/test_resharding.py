@@ -61,9 +61,7 @@ async def check_it_goes_on(pipeline, cli, stopped, **where):
         await store.close()
 
 
-async def test_an_interrupted_move_keeps_roles_out_and_can_be_repeated(
-    pipeline, store, cli, stopped, monkeypatch
-):
+async def interrupt(cli, monkeypatch, *words):
     copy_key, copies = resharding.copy_key, iter(range(25))
 
     async def copy_some(*place):
@@ -71,17 +69,24 @@ async def test_an_interrupted_move_keeps_roles_out_and_can_be_repeated(
             raise Unavailable("the connection broke")
         await copy_key(*place)
 
-    cli.set(SHARDS="4")
-    assert "run `lastword reshard`" in (await cli("status")).err
     with monkeypatch.context() as patch:
         patch.setattr(resharding, "copy_key", copy_some)
-        assert (await cli("reshard")).code
+        assert "the connection broke" in (await cli("reshard", *words)).err
+
+
+async def test_an_interrupted_move_keeps_roles_out_and_can_be_repeated(
+    pipeline, store, cli, stopped, monkeypatch, redis_url
+):
+    cli.set(SHARDS="4")
+    assert "run `lastword reshard`" in (await cli("status")).err
+    await interrupt(cli, monkeypatch)
     with pytest.raises(SettingsError, match="being moved"):
         await store.shards.check_access()
     cli.set(SHARDS="5")
     assert "LASTWORD_SHARDS=4" in (await cli("reshard")).err
     cli.set(SHARDS="4")
-    assert (await cli.json("reshard"))["moved"]["turn"] > 0
+    same_redis = redis_url.replace("127.0.0.1", "localhost")
+    assert (await cli.json("reshard", "--from", same_redis))["moved"]["turn"] > 0
     assert (await cli.json("reshard"))["moved"] == {}
     assert [key for key in await stored(store.link) if "{" not in key] == [store.link.key("shards")]
 
@@ -92,7 +97,7 @@ async def test_an_interrupted_move_keeps_roles_out_and_can_be_repeated(
 
 @needs_real_redis
 async def test_a_move_into_a_cluster_only_reads_the_old_redis(
-    pipeline, store, cli, stopped, redis_url, tmp_path
+    pipeline, store, cli, stopped, redis_url, tmp_path, monkeypatch
 ):
     async def lasting():
         return {
@@ -102,10 +107,29 @@ async def test_a_move_into_a_cluster_only_reads_the_old_redis(
     before = await lasting()
     async with cluster(tmp_path, 1) as made:
         cli.set(REDIS_URL=made.url)
+        await interrupt(cli, monkeypatch, "--from", redis_url)
+        assert "and the same --from" in (await cli("reshard")).err
         assert (await cli.json("reshard", "--from", redis_url))["shards"] == 16
         await check_it_goes_on(pipeline, cli, stopped, redis_url=made.url, shards=None)
         assert (await cli.json("reshard", "--from", redis_url))["moved"] == {}
     assert await lasting() == before
+
+
+@needs_real_redis
+async def test_a_move_beside_other_chats_is_refused(store, make_settings, cli, redis_url, tmp_path):
+    await store.intake.accept(CHATS[0], Question("old"), "key")
+    async with cluster(tmp_path, 1) as made:
+        early = Store(make_settings(redis_url=made.url, shards=16))
+        await early.shards.check_access()
+        await early.intake.accept(CHATS[1], Question("new"), "key")
+        await early.close()
+        cli.set(SHARDS="16")
+        assert "already has other chats" in (await cli("reshard", "--from", made.url)).err
+        plain = made.url.replace("+cluster", "")
+        assert "--from: this Redis is a Cluster" in (await cli("reshard", "--from", plain)).err
+        cli.set(REDIS_URL=made.url)
+        assert "already has other chats" in (await cli("reshard", "--from", redis_url)).err
+    assert await store.shards.layout.read() is None
 
 
 async def test_every_kind_of_key_arrives_unless_it_is_fleeting(store, make_settings, cli):

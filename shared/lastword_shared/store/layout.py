@@ -8,6 +8,8 @@ from lastword_shared.store.connect import Forbidden
 from lastword_shared.store.keys import Keys
 from lastword_shared.store.server import Route
 
+_ELSEWHERE = " elsewhere"
+
 
 @dataclass(frozen=True, slots=True)
 class Move:
@@ -15,9 +17,11 @@ class Move:
 
     before: int | None
     after: int | None
+    is_in_place: bool
+    """Otherwise the keys come from another Redis, of which `before` is the count."""
 
     def __str__(self) -> str:
-        return f"{self.before or 0} to {self.after or 0}"
+        return f"{self.before or 0}{'' if self.is_in_place else _ELSEWHERE} to {self.after or 0}"
 
 
 class Layout:
@@ -32,7 +36,8 @@ class Layout:
         if (stored := await self._command("GET", self._key("shards"))) is None:
             return None
         before, _, after = stored.partition(" to ")
-        return Move(int(before) or None, int(after)) if after else int(before)
+        count = int(before.removesuffix(_ELSEWHERE))
+        return Move(count or None, int(after), _ELSEWHERE not in before) if after else count
 
     async def write(self, value: int | Move | None) -> None:
         await self._command("SET", self._key("shards"), str(value))
@@ -41,7 +46,7 @@ class Layout:
         """Raises unless the deployment has this count. A new deployment is given it."""
         stored = await self.read()
         if stored is None and count and self.is_kept:
-            if await self._has_plain_chats():
+            if await self.has_plain_chats():
                 raise SettingsError(
                     "this deployment has no shards yet: stop its roles and run `lastword reshard` "
                     "to move its chats onto them, or unset LASTWORD_SHARDS"
@@ -61,7 +66,7 @@ class Layout:
             )
         self.is_confirmed = True
 
-    async def _has_plain_chats(self) -> bool:
+    async def has_plain_chats(self) -> bool:
         """A user who may not SCAN, which is optional, goes without this check."""
         cursor, pattern = 0, self._key("turns", "*")
         while True:

@@ -6,6 +6,7 @@ begins. No name inside a key changes, so turns keep their ids and keys of idempo
 
 import asyncio
 import re
+import secrets
 from collections import Counter
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -47,7 +48,7 @@ class Resharding:
         """No role starts until it has ended. After an interruption, run it again."""
         await self._refuse_live_workers()
         found = [key for link in self.source for key in await _list_keys(link)]
-        await self.target.layout.write(Move(self.source.count, self.target.count))
+        await self.target.layout.write(Move(self.source.count, self.target.count, self.is_in_place))
         # A turn's own hash goes last, because it names the chat that its other keys follow.
         for is_turn in (False, True):
             stage = [key for key in found if (key.kind == "turn") == is_turn]
@@ -112,12 +113,27 @@ class Resharding:
             await link.script("transact", commands=[("ZADD", link.key(key.kind), score, member)])
 
 
-async def has_chats(shards: Shards) -> bool:
+async def is_same_redis(target: Shards, other: Shards) -> bool:
+    """One Redis can have many URLs, so this writes to the target and looks in the other."""
+    key, token = target.home.key("marker"), secrets.token_hex(8)
+    await target.home.command("SET", key, token, "PX", 10_000)
+    return bool(await other.home.command("GET", key) == token)
+
+
+async def list_some_turns(shards: Shards) -> list[str]:
+    """It is empty only if there are none."""
     for link in shards:
-        async for page in link.scan(link.key("turns", "*")):
-            if page:
-                return True
-    return False
+        async for page in link.scan(link.key("turn", "*")):
+            if turns := [key.removeprefix(link.key("turn")).partition(":")[0] for key in page]:
+                return turns[:KEYS_AT_ONCE]
+    return []
+
+
+async def has_any_turn(shards: Shards, turns: list[str]) -> bool:
+    found = await shards.ask_all(
+        lambda link: link.command("EXISTS", *(link.key("turn", turn) for turn in turns))
+    )
+    return any(found)
 
 
 async def _list_keys(link: Link) -> list[_Key]:
