@@ -14,6 +14,7 @@ from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store
 from lastword_shared.store.follow import Followers
+from lastword_shared.store.intake import Question
 from lastword_shared.store.outage import Full, patiently
 from tests.support.cluster import cluster
 from tests.support.models import Gate, Say
@@ -124,6 +125,19 @@ async def test_the_doctor_and_the_metrics_name_what_a_dead_primary_held(
         assert REGISTRY.get_sample_value("lastword_shards_away") is None
 
 
+async def test_a_process_can_start_while_the_count_of_shards_is_away(make_settings, tmp_path):
+    async with cluster(tmp_path, 2) as made:
+        seeds = ",".join(f"127.0.0.1:{node.port}" for node in made.nodes)
+        store = Store(make_settings(redis_url=f"redis+cluster://{seeds}", shards=16))
+        await store.shards.check_kind()
+        counting = store.shards.layout.server
+        next(node for node in made.nodes if counting.name.endswith(f":{node.port}")).kill()
+        await store.shards.check_access()
+        chat = next(chat for chat in CHATS if store.shards.of_chat(chat).server is not counting)
+        assert await store.intake.accept(chat, Question("Hi"), "key")
+        await store.close()
+
+
 async def test_a_name_that_leads_to_any_node_is_only_used_to_find_them(make_settings, tmp_path):
     async with cluster(tmp_path, 2) as made:
         store = Store(
@@ -151,6 +165,7 @@ async def test_a_wrong_url_of_a_cluster_names_its_fault(make_settings, tmp_path,
             assert "start its URL with redis+cluster://" in await refusal(url, shards)
         for database in ("/1", "?db=1"):
             assert "a Cluster has only one" in await refusal(made.url + database)
+        assert "must start with rediss" in await refusal(f"{made.url}?ssl_ca_certs=ca.pem")
         with socket.socket() as unused:
             unused.bind(("127.0.0.1", 0))
             dead = f"127.0.0.1:{unused.getsockname()[1]}"

@@ -13,9 +13,10 @@ from lastword_shared.runtime import claiming
 from lastword_shared.seam.budget import Budget, Priority
 from lastword_shared.store import Store
 from lastword_shared.store.chats import Park
+from lastword_shared.store.intake import Question
 from lastword_shared.store.placement import shard_prefix
 from tests.support import sharding
-from tests.support.redis import needs_real_redis
+from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.waiting import until
 
 CHATS = [Address("telegram", str(number)) for number in range(1, 25)]
@@ -59,6 +60,18 @@ async def test_a_role_with_another_count_refuses_to_start(pipeline, count):
         async with pipeline.roles("watchdog", shards=count):
             await asyncio.Future()
     assert "set LASTWORD_SHARDS=4" in repr(refusal.value)
+
+
+@needs_real_redis
+async def test_a_start_in_an_outage_accepts_nothing_under_a_wrong_count(make_settings, tmp_path):
+    redis = RedisServer(tmp_path)
+    right, wrong = (Store(make_settings(redis_url=redis.url, shards=n)) for n in (4, None))
+    await asyncio.gather(right.shards.check_access(), wrong.shards.check_access())
+    with redis:
+        assert await right.intake.accept(CHATS[0], Question("Hi"), "key")
+        with pytest.raises(Unavailable, match="set LASTWORD_SHARDS=4"):
+            await wrong.intake.accept(CHATS[0], Question("Hi"), "key")
+        await asyncio.gather(right.close(), wrong.close())
 
 
 async def test_bells_alone_carry_an_answer_through_every_shard(pipeline, settings, monkeypatch):

@@ -75,6 +75,10 @@ def _options(url: str) -> dict[str, Any]:
     if options.get("connection_class") is SSLConnection:
         # redis-py 5 checks the certificate's chain but, unless told to, not its name.
         options.setdefault("ssl_check_hostname", options.get("ssl_cert_reqs") != "none")
+    elif any(name.startswith("ssl_") for name in options):
+        raise SettingsError(
+            "LASTWORD_REDIS_URL: check any ?options; with those of TLS it must start with rediss"
+        )
     return options
 
 

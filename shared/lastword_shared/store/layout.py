@@ -6,7 +6,7 @@ from typing import Any
 from lastword_shared.errors import SettingsError
 from lastword_shared.store.connect import Forbidden
 from lastword_shared.store.keys import Keys
-from lastword_shared.store.server import Route
+from lastword_shared.store.server import Route, Server
 
 _ELSEWHERE = " elsewhere"
 
@@ -27,9 +27,15 @@ class Move:
 class Layout:
     def __init__(self, route: Route, key: Keys) -> None:
         self.is_confirmed = False
+        self.is_in_doubt = False
+        """It is true from a failed try to confirm the count until one succeeds."""
         self.is_kept = True
         """A terminal's private prefix keeps no count, since all of its keys have to expire."""
         self._route, self._key = route, key
+
+    @property
+    def server(self) -> Server:
+        return self._route.server
 
     async def read(self) -> int | Move | None:
         """Returns None where nothing has ever run with shards."""
@@ -44,6 +50,7 @@ class Layout:
 
     async def confirm(self, count: int | None) -> None:
         """Raises unless the deployment has this count. A new deployment is given it."""
+        self.is_in_doubt = not self.is_confirmed
         stored = await self.read()
         if stored is None and count and self.is_kept:
             if await self.has_plain_chats():
@@ -64,7 +71,7 @@ class Layout:
                 f"{count or 'none'}: set LASTWORD_SHARDS={stored} (in a program, give connect() "
                 f"shards={stored}), or change their number with `lastword reshard`"
             )
-        self.is_confirmed = True
+        self.is_confirmed, self.is_in_doubt = True, False
 
     async def has_plain_chats(self) -> bool:
         """A user who may not SCAN, which is optional, goes without this check."""

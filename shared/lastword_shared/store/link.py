@@ -35,8 +35,9 @@ class Link:
         worker: str,
         retention_seconds: float,
         ring: Callable[["Link", Sequence[Ring]], None],
+        check_count: Callable[["Link"], Awaitable[None]],
     ) -> None:
-        self.key, self.worker = key, worker
+        self.key, self.worker, self._check_count = key, worker, check_count
         self.shard = key.shard or 0
         self._route, self._retention_seconds, self._ring = route, retention_seconds, ring
         # While a slot migrates, a Cluster refuses a script that declares a key which it lacks. A
@@ -100,6 +101,7 @@ class Link:
 
     async def admit(self, name: str, /, *extra: str, **arguments: Any) -> Any:
         """Runs a script that takes on new work, with `check_room` and `confirming`."""
+        await self._check_count(self)
         await self.check_room()
         server = self.server
         try:

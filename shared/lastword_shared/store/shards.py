@@ -41,14 +41,15 @@ class Shards:
         self.worker = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self._deployment = deployment_at(url, self.plain_key)
         keys = [Keys(shard_prefix(prefix, n, count), n) for n in range(count)] if count else []
+        route_to = self._deployment.route_to
         self._links = [
-            Link(self._deployment.route_to(key), key, self.worker, retention_seconds, self._ring)
+            Link(route_to(key), key, self.worker, retention_seconds, self._ring, self._check_count)
             for key in keys or [self.plain_key]
         ]
         self.home = self._links[0]
         """The shard that holds the facts of the whole fleet."""
         self.bells = Bells(self._links)
-        self.layout = Layout(self._deployment.route_to(self.plain_key, "shards"), self.plain_key)
+        self.layout = Layout(route_to(self.plain_key, "shards"), self.plain_key)
         self._turns: dict[str, Link] = {}
 
     def __iter__(self) -> Iterator[Link]:
@@ -149,7 +150,7 @@ class Shards:
         except WrongKind as error:
             raise SettingsError(f"LASTWORD_REDIS_URL: {error}") from None
         except Unavailable:
-            pass
+            self.layout.is_in_doubt = True
 
     @property
     def is_closed(self) -> bool:
@@ -168,6 +169,22 @@ class Shards:
 
     def _ring(self, link: Link, rings: Sequence[Ring]) -> None:
         self.bells.ring(link, rings)
+
+    async def _check_count(self, link: Link) -> None:
+        """No worker would ever see what is accepted under a wrong count. Only where the count is
+        on another primary, which is away, does a chat go on without it."""
+        if not self.layout.is_in_doubt:
+            return
+        await link.locate()
+        is_elsewhere = self.layout.server is not link.server
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS if is_elsewhere else None):
+                await self.layout.confirm(self.count)
+        except SettingsError as error:  # The sender keeps its message, and a role soon exits.
+            raise Unavailable(str(error)) from None
+        except (Unavailable, TimeoutError):
+            if not is_elsewhere:
+                raise
 
     async def _find(self, turn: str) -> Link | None:
         async def look(link: Link) -> Link | None:
