@@ -83,7 +83,7 @@ class Lifelines:
             raise server.outages.translate(error) from None
 
     async def _end_leases(self, worker: str, porch: Link) -> None:
-        log.info("worker %s has lost its connection to Redis, so its leases end", worker)
+        log.info("worker %s has stopped or cannot reach Redis, so its leases end", worker)
         for link in self._shards:
             offset = 0 if link.server is porch.server else None
             while offset is not None:
