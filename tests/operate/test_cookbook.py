@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from lastword_shared.protocol.asking import approval_prompt
+from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store import keys
 from tests.support.models import Gate, Say
 from tests.support.operating import DOCS
@@ -101,3 +102,10 @@ async def test_following_a_chat_shows_each_new_event_once(pipeline, store, start
 def test_every_key_is_in_the_table():
     named = {re.sub(r"<\w+>", "{}", key) for key in re.findall(r"`((?:lastword|arq):\S+)`", PAGE)}
     assert named == {name.replace("{prefix}", "lastword") for name in keys.NAMES.values()}
+
+
+def test_every_field_of_a_turn_is_in_a_table():
+    named = set(re.findall(r"`(\w+)`", PAGE.partition("## Fields of a turn")[2]))
+    stored = {field.validation_alias or name for name, field in TurnRecord.model_fields.items()}
+    # These come from the turn's key, from numbered fields and from its chat.
+    assert stored - named == {"id", "attempts", "prompts_json", "kept"}
