@@ -9,6 +9,7 @@ import redis
 
 from lastword_shared.store import Store
 from lastword_shared.store.link import Link
+from lastword_shared.store.scripts import compile_script
 
 EPOCH = 1_800_000_000
 ROUNDS_IN_A_MOMENT = 20_000
@@ -65,6 +66,13 @@ class SimulatedLoop(asyncio.BaseEventLoop):
         pass
 
 
+def named_by_its_source(*script):
+    """Stands in for `compile_script`. Redis then never lacks a script, which would cost the first
+    history a round trip that later ones are spared, and so change it when it is played alone."""
+    _, source = compile_script(*script)
+    return source, source
+
+
 class Server:
     """A bare connection, since redis-py's would cost more than most scripts do."""
 
@@ -87,16 +95,13 @@ class Server:
     def run(self, words, now):
         if words[0] not in ("EVAL", "EVALSHA"):
             return self(*words)
-        return self("EVALSHA", self._sha(*words[:2]), *words[2:], round((EPOCH + now) * 1000))
+        return self("EVALSHA", self._sha(words[1]), *words[2:], round((EPOCH + now) * 1000))
 
-    def _sha(self, command, script):
-        if command == "EVAL" and script not in self._shas:
-            assert _REAL_CALL in script
-            simulated = self("SCRIPT", "LOAD", script.replace(_REAL_CALL, _SIMULATED_CALL))
-            self._shas[script] = self._shas[self("SCRIPT", "LOAD", script)] = simulated
-        if script not in self._shas:
-            raise redis.exceptions.NoScriptError
-        return self._shas[script]
+    def _sha(self, source):
+        if source not in self._shas:
+            assert _REAL_CALL in source
+            self._shas[source] = self("SCRIPT", "LOAD", source.replace(_REAL_CALL, _SIMULATED_CALL))
+        return self._shas[source]
 
     def close(self):
         self._socket.close()

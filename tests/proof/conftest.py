@@ -3,7 +3,8 @@ import logging
 
 import pytest
 
-from tests.proof.clockwork import Server
+from lastword_shared.store import link
+from tests.proof.clockwork import Server, named_by_its_source
 from tests.support.redis import RedisServer
 
 
@@ -13,7 +14,11 @@ def server(tmp_path_factory):
     thresholds = gc.get_threshold()
     gc.set_threshold(50_000)
     logging.disable()
-    with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
+    with (
+        RedisServer(tmp_path_factory.mktemp("redis")) as redis,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(link, "compile_script", named_by_its_source)
         server = Server(redis.port)
         yield server
         server.close()

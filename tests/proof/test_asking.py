@@ -6,7 +6,6 @@ the chat shows exactly the decisions that are stored.
 """
 
 import asyncio
-import hashlib
 from dataclasses import replace
 from itertools import product
 
@@ -152,7 +151,7 @@ def test_a_planted_fault_is_caught(server, monkeypatch, line, faulty, complaint)
     def compile_with_the_fault(*arguments):
         _, source = scripts.compile_script(*arguments)
         source = source.replace(line, faulty)
-        return hashlib.sha1(source.encode()).hexdigest(), source
+        return source, source
 
     monkeypatch.setattr(link, "compile_script", compile_with_the_fault)
     with pytest.raises(AssertionError, match=complaint):
