@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -17,6 +17,7 @@ from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.settings import Settings
 from lastword_shared.store.intake import Question
 from lastword_shared.store.link import as_dict
+from lastword_shared.store.records import turn_id
 from lastword_workers.delivery.fold import Transcript, fold
 from lastword_workers.watchdog import Watchdog
 from tests.proof.agents import (
@@ -51,7 +52,7 @@ class Asked:
     words: int
     tool: str
     at: float
-    turn: str = ""
+    turn: str
 
     @property
     def answer(self):
@@ -106,16 +107,19 @@ class Fleet:
 
     async def ask(self, tool):
         name, chat = f"q{len(self.asked)}", Address("api", str(self.dice.randrange(6)))
-        asked = Asked(name, chat, self.dice.choice([1, 6, 20]), tool, now())
+        asked = Asked(
+            name, chat, self.dice.choice([1, 6, 20]), tool, now(), turn_id(str(chat), name)
+        )
+        question = Question(f"{name} {asked.words} {tool}")
         for _ in range(3):
-            try:
-                question = Question(f"{name} {asked.words} {tool}")
-                asked.turn = await self.ingress.store.intake.accept(chat, question, name)
-            except Unavailable:
-                continue
-            self.redis.confirm()
-            return self.asked.append(asked)
-        return None
+            with suppress(Unavailable):
+                await self.ingress.store.intake.accept(chat, question, name)
+                break
+        else:  # If only replies were lost, the question is in, and is held to the promise too.
+            if not self._read(asked, "EXISTS", "turn", asked.turn):
+                return
+        self.redis.confirm()
+        self.asked.append(asked)
 
     async def pass_time(self, seconds):
         """A supervisor replaces each agent that has ended, a moment later."""

@@ -40,6 +40,10 @@ def test_a_watchdog_on_a_flaky_link_still_closes_a_poison_turn(server):
     Fleet.check(server, "flaky 20", ("flaky", "stopped", "poison"))
 
 
+def test_a_question_whose_every_reply_was_lost_is_answered(server):
+    Fleet.check(server, "flaky 124", ("flaky", "slow"))
+
+
 def suspects_run_together(monkeypatch):
     claim = Turns.claim
     monkeypatch.setattr(
