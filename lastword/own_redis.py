@@ -88,9 +88,7 @@ def with_prefix_of(settings: Settings, chat: Address) -> Settings:
     """
     if chat.account != TERMINAL:
         return settings
-    prefix = f"{settings.prefix}.chat.{chat.chat}"
-    shards = 1 if settings.is_on_cluster else None  # One chat needs no more than one.
-    return settings.model_copy(update={"prefix": prefix, "shards": shards})
+    return settings.with_private_prefix(f"{settings.prefix}.chat.{chat.chat}")
 
 
 @contextmanager

@@ -46,7 +46,6 @@ def launch(name: str | None, speak: bool, agent: str | None = None) -> int:
 
     async def converse(settings: Settings, out: TextIO, err: TextIO) -> int:
         store = Store(settings)
-        store.shards.layout.is_kept = False
         try:
             if question is None:
                 from lastword.terminal.interactive import Interactive

@@ -10,6 +10,8 @@ import pytest
 from prometheus_client import REGISTRY
 
 import lastword
+from lastword.stack import running
+from lastword.terminal.launch import for_chat
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store
@@ -55,7 +57,7 @@ async def test_chats_spread_and_a_migrating_shard_waits_alone(make_settings, tmp
         others = [chat for chat in CHATS if shards.of_chat(chat) is not shards.home]
         streaming = await pipeline.ask(chat=held)
         await until(lambda: pipeline.telegram.shown(int(held.chat)))
-        cli.set(REDIS_URL=made.url)
+        cli.set(REDIS_URL=made.url, SHARDS=len(shards))
 
         async with made.migrating(shards.home, made.primaries[2]):
             gate.open()
@@ -174,3 +176,10 @@ async def test_a_wrong_url_of_a_cluster_names_its_fault(make_settings, tmp_path,
             )
             assert "refuses the login" in said
             assert f"{plain} is no Cluster" in await refusal(f"redis+cluster://{dead},{plain}")
+
+
+async def test_a_terminal_chat_leaves_no_count_of_shards_behind(make_settings, tmp_path):
+    async with cluster(tmp_path, 1) as made:
+        settings = for_chat(make_settings(redis_url=made.url), Address("terminal", "work"))
+        async with running(settings, ["agent"], http=False):
+            assert await made.nodes[0].tell("KEYS", "*:shards") == []

@@ -15,6 +15,11 @@ from tests.support.models import ModelServer, Say
 CHAT = Address("terminal", "work")
 
 
+@pytest.fixture
+def settings(make_settings):
+    return for_chat(make_settings(), CHAT)
+
+
 async def test_a_second_terminal_on_the_same_name_is_refused(store, monkeypatch):
     monkeypatch.setattr(conversation, "LEASE_SECONDS", 0.1)
     async with holding(store, CHAT):

@@ -130,6 +130,18 @@ class Settings(Section):
     display: DisplaySettings = DisplaySettings()
     speech: SpeechSettings = SpeechSettings()
     transcription: TranscriptionSettings = TranscriptionSettings()
+    _is_private: bool = False
+
+    @property
+    def is_private(self) -> bool:
+        """Whether the prefix is that of one terminal chat, and not of a deployment."""
+        return self._is_private
+
+    def with_private_prefix(self, prefix: str) -> Self:
+        shards = 1 if self.is_on_cluster else None  # One chat needs no more than one.
+        private = self.model_copy(update={"prefix": prefix, "shards": shards})
+        private._is_private = True
+        return private
 
     @property
     def is_on_cluster(self) -> bool:

@@ -32,6 +32,7 @@ class Store:
         self.shards = shards or Shards(
             _url(settings), settings.prefix, settings.retention_seconds, settings.shard_count
         )
+        self.shards.layout.is_kept = not settings.is_private
         self.link = self.shards.home
         """This is only for facts of the whole fleet. `shards` finds the link of anything else."""
         self.routing = Routing(settings)
