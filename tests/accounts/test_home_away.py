@@ -1,14 +1,10 @@
 """Rules and the ledger lie in the first shard, and the chats of other shards do not wait for it."""
 
-from contextlib import contextmanager
-
 import pytest
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.usage import today
-from lastword_shared.store.link import Link
-from lastword_shared.store.outage import ShardAway
-from tests.support.sharding import on_key
+from tests.support.sharding import on_key, shard_away
 from tests.support.talk import Talk
 from tests.support.waiting import until
 
@@ -16,25 +12,6 @@ from tests.support.waiting import until
 @pytest.fixture
 def sections():
     return {"shards": 4, "limits": {"user_tokens_per_day": 10_000}}
-
-
-@contextmanager
-def home_away(monkeypatch):
-    """It is away for every role in this process."""
-
-    def refusing(send):
-        async def send_unless_home(link, *arguments, **named):
-            if link.shard == 0:
-                raise ShardAway("its slot migrates")
-            return await send(link, *arguments, **named)
-
-        return send_unless_home
-
-    with monkeypatch.context() as patch:
-        for name in ("script", "command"):
-            patch.setattr(Link, name, refusing(getattr(Link, name)))
-        patch.setattr(Link, "is_away", property(lambda link: link.shard == 0))
-        yield
 
 
 async def test_a_chat_is_answered_a_deny_holds_and_the_charge_follows(
@@ -56,7 +33,7 @@ async def test_a_chat_is_answered_a_deny_holds_and_the_charge_follows(
     async def counted():
         return (await store.usage.of_person("api", "Ann", today("UTC"))).turns
 
-    with home_away(monkeypatch):
+    with shard_away(monkeypatch, store.shards.home):
         await talk.say("Let me in", "Bob", chat=chat)
         await talk.say("Hello", "Ann", chat=chat)
         assert await until(answers) == ["Hello"]

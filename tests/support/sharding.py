@@ -5,14 +5,18 @@ Such a Redis would let a script use another shard's chat or turn, so `guard` mak
 
 import os
 import re
+from contextlib import contextmanager
 from pathlib import Path
 
 from lastword_shared.store import keys
 from lastword_shared.store.link import Link
+from lastword_shared.store.outage import ShardAway
 from lastword_shared.store.turns import Turns
 
 _LUA = Path(keys.__file__).parent / "lua"
 SHARDS = int(os.environ.get("TEST_SHARDS", "0")) or None
+VARIABLES = {"LASTWORD_SHARDS": str(SHARDS)} if SHARDS else {}
+"""For the environment of a process that a test starts."""
 
 _FLEET_KEY = re.compile(rf"\bK\.({'|'.join(keys.OF_THE_FLEET)})\b")
 _GUARD = """
@@ -72,7 +76,7 @@ async def link_of(store, kind, name=""):
     shards = store.shards
     if kind in keys.OF_A_TURN:
         return await shards.of_turn(str(name))
-    if kind in keys.OF_THE_FLEET:
+    if kind in keys.OF_THE_FLEET or kind == "bot":
         return shards.home
     if name:
         return shards.of_chat(name)
@@ -84,3 +88,31 @@ async def on_key(store, command, kind, name="", *more):
     """Runs a command on one of the store's keys, in whichever shard that is."""
     link = await link_of(store, kind, name) if store.shards.count else store.link
     return await link.command(command, link.key(kind, str(name)), *more)
+
+
+async def lapse(store, *turns):
+    """Spares a test the five seconds until the leases of a lost agent process end."""
+    for turn in turns:
+        link = await store.shards.of_turn(turn)
+        if await link.command("HGET", link.key("turn", turn), "lease_until"):
+            await link.command("HSET", link.key("turn", turn), "lease_until", 1)
+            await link.command("ZADD", link.key("jobs"), "XX", 1, f"{link.key.prefix}:{turn}")
+
+
+@contextmanager
+def shard_away(monkeypatch, away):
+    """The shard of that link is away for every role in this process, as if its slot migrated."""
+
+    def refusing(send):
+        async def send_unless_away(link, *arguments, **named):
+            if link.is_away:
+                raise ShardAway("its slot migrates")
+            return await send(link, *arguments, **named)
+
+        return send_unless_away
+
+    with monkeypatch.context() as patch:
+        for name in ("script", "command"):
+            patch.setattr(Link, name, refusing(getattr(Link, name)))
+        patch.setattr(Link, "is_away", property(lambda link: link.shard == away.shard))
+        yield

@@ -7,6 +7,7 @@ a slow one holds up only the saving of the token.
 
 import asyncio
 import logging
+from collections.abc import Coroutine
 from typing import Any
 
 import orjson
@@ -59,7 +60,7 @@ class _Stream:
             for room, inviter in (await self._invitations.unanswered()).items():
                 self._tasks.create_task(self._invitations.answer(room, inviter))
             while True:
-                await self._take(await patiently(f"{self._account}: sync", self._sync))
+                self._take(await patiently(f"{self._account}: sync", self._sync))
 
     async def _sync(self) -> dict[str, Any]:
         # A sync may have failed for its size. What a short one leaves out is read as a gap.
@@ -82,11 +83,11 @@ class _Stream:
         self._last_sync_worked = True
         return sync
 
-    async def _take(self, sync: dict[str, Any]) -> None:
+    def _take(self, sync: dict[str, Any]) -> None:
         for room in read(sync, dict, "rooms", "leave"):
             self._rooms.pop(room, None)
         for room, invitation in read(sync, dict, "rooms", "invite").items():
-            await self._take_invitation(room, Event.listed(invitation, "invite_state", "events"))
+            self._take_invitation(room, Event.listed(invitation, "invite_state", "events"))
         # The very first sync holds only history.
         for room, news in read(sync, dict, "rooms", "join").items() if self._token else ():
             events = Event.listed(news, "timeline", "events")
@@ -96,17 +97,23 @@ class _Stream:
             self._token = sync["next_batch"]
             self._has_new_token.set()
 
-    async def _take_invitation(self, room: str, state: list[Event]) -> None:
+    def _take_invitation(self, room: str, state: list[Event]) -> None:
         # The server puts the invitation itself last, after what the inviter says of the room.
         own = [event for event in state if event.member == self._bot]
         if own and own[-1].membership == "invite":
-            await self._invitations.remember(room, own[-1].sender)
-            self._tasks.create_task(self._invitations.answer(room, own[-1].sender))
+            self._store_before_token(self._remember_invitation(room, own[-1].sender))
+
+    async def _remember_invitation(self, room: str, inviter: str) -> None:
+        await self._invitations.remember(room, inviter)
+        self._tasks.create_task(self._invitations.answer(room, inviter))
 
     def _take_batch(self, room: str, batch: Batch) -> None:
         if room not in self._rooms:
             self._rooms[room] = Room(self._server, self._inlet, self._account, self._bot, room)
-        task = self._tasks.create_task(self._rooms[room].take(batch))
+        self._store_before_token(self._rooms[room].take(batch))
+
+    def _store_before_token(self, storing: Coroutine[Any, Any, None]) -> None:
+        task = self._tasks.create_task(storing)
         self._unstored.add(task)
         task.add_done_callback(self._unstored.discard)
 

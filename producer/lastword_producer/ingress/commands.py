@@ -1,5 +1,6 @@
 """What the commands and the Stop button do. Each method is safe to repeat."""
 
+from functools import partial
 from typing import NamedTuple
 
 from lastword_producer.ingress.asking import accept_or_explain, as_text
@@ -10,11 +11,13 @@ from lastword_shared.seam.commands import COMMAND, COMMANDS
 from lastword_shared.seam.inbound import Message, StopDraft
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.home import unless_away
 from lastword_shared.store.intake import Question
 from lastword_shared.store.records import turn_id
 
 NOTHING_TO_RETRY = "You have asked nothing in this conversation that I could answer again."
 NO_LONGER_KEPT = "I no longer have that question with its files. Please send it again."
+NO_USAGE = "I cannot look up your usage just now. Please try again in a minute."
 
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 
@@ -50,9 +53,7 @@ class Commands:
             case Command(name="stream" | "reasoning") as command:
                 await self._switch(message, command)
             case Command(name="usage"):
-                account, person = message.chat.account, message.sender.id
-                text = await describe_usage(self._store, self._settings, account, person)
-                await self._tell(message, text)
+                await self._usage(message)
             case Command(mark):
                 lines = [f"{mark}{name}: {line}" for name, line in COMMANDS.items() if line]
                 greeting = "Send me a message and I will answer it."
@@ -104,6 +105,11 @@ class Commands:
             await accept_or_explain(store, message, asking)
         except NotFound:
             await self._tell(message, NO_LONGER_KEPT)
+
+    async def _usage(self, message: Message) -> None:
+        chat, store = message.chat, self._store
+        describe = partial(describe_usage, store, self._settings, chat.account, message.sender.id)
+        await self._tell(message, await unless_away(store.shards, chat, describe) or NO_USAGE)
 
     async def _switch(self, message: Message, command: Command) -> None:
         mark, name, word = command

@@ -9,7 +9,7 @@ import asyncio
 import heapq
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -173,17 +173,20 @@ class Prompts:
         )
 
     async def catch_up(self, link: Link) -> bool:
-        """Expires and relays some of a shard's prompts that are due. Tells whether more may be."""
+        """Expires and relays some of a shard's prompts that are due. Tells whether more may be.
+
+        One whose other chat is in a shard that is away stays due, and holds up nothing else.
+        """
         expired, unrelayed = await link.script("due_prompts", count=PAGE)
-        for prompt in expired:
-            with suppress(NotFound):
-                await self.decide(prompt, EXPIRED)
-                continue
-            # Its turn is gone, so this only unlists it.
+        have_expired = await asyncio.gather(*(_gets_done(self._expire(p, link)) for p in expired))
+        are_relayed = await asyncio.gather(*(_gets_done(self.relay(p, link)) for p in unrelayed))
+        return PAGE in (sum(have_expired), sum(are_relayed))
+
+    async def _expire(self, prompt: str, link: Link) -> None:
+        try:
+            await self.decide(prompt, EXPIRED)
+        except NotFound:  # Its turn is gone, so this only unlists it.
             await link.script("decide", prompt=prompt, decision=EXPIRED)
-        for prompt in unrelayed:
-            await self.relay(prompt, link)
-        return PAGE in (len(expired), len(unrelayed))
 
     async def _list_open(self, link: Link, chat: Address | None, count: int) -> list[Asked]:
         key = link.key("asking", str(chat)) if chat else link.key("prompts")
@@ -235,6 +238,13 @@ class Prompts:
         closing = Closing(Final(prompts=(prompt,))).as_argument()
         worker = self.shards.worker
         return {"chat": chat, "turn": turn, "source": source, "worker": worker, "closing": closing}
+
+
+async def _gets_done(step: Awaitable[None]) -> bool:
+    with suppress(Unavailable):
+        await step
+        return True
+    return False
 
 
 def _turn_of(prompt: str) -> str:

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import InvalidInput, SettingsError
@@ -66,8 +67,7 @@ class Adapters:
         try:
             account, seconds = (current, math.inf) if current else await self._removed(name)
             if account and not account.may_write_to(room):
-                rules = await registry.store.access.rules_for(name, room, address)
-                account = account.writing_to(room) if rules.get(room) == "allow" else account
+                account = account.writing_to(room) if await self._is_allowed(address) else account
             if account and account is registry.configured.get(name):
                 return Loan(self._lasting[name], name, current)
             if account:
@@ -98,6 +98,13 @@ class Adapters:
     async def close(self) -> None:
         adapters = [*self._lasting.values(), *(each.adapter for each in self._opened.values())]
         await asyncio.gather(*(adapter.close() for adapter in adapters))
+
+    async def _is_allowed(self, chat: Address) -> bool:
+        """A no makes a dead letter, so it is never taken from memory while the rules are away."""
+        rules_for = partial(self._registry.store.access.rules_for, chat.account, chat.chat)
+        if (await rules_for(chat)).get(chat.chat) == "allow":
+            return True
+        return (await asyncio.wait_for(rules_for(None), PATIENCE_SECONDS)).get(chat.chat) == "allow"
 
     async def _removed(self, name: str) -> tuple[Account | None, float]:
         """An account that was removed lately, and for how long it may still be used."""

@@ -1,0 +1,119 @@
+"""Where one chat has to do with another shard, and that shard is away."""
+
+import asyncio
+import itertools
+import time
+
+import pytest
+
+from lastword.stack import running
+from lastword_platforms.matrix.ids import chat_of
+from lastword_producer.ingress.commands import NO_USAGE
+from lastword_shared.protocol.address import Address
+from tests.prompts.conftest import Office
+from tests.support import matrix
+from tests.support.inbox import notices, questions
+from tests.support.models import Say
+from tests.support.pipeline import CHAT
+from tests.support.sharding import shard_away
+from tests.support.signal_server import SignalServer
+from tests.support.talk import Talk
+from tests.support.waiting import until
+
+BOSSES = Address("telegram", "77")
+
+
+@pytest.fixture
+def settings(make_settings):
+    return make_settings(shards=4)
+
+
+def outside_of(link, store, chats):
+    return next(chat for chat in chats if store.shards.of_chat(chat) is not link)
+
+
+def numbered(account, pattern="{}"):
+    return (Address(account, pattern.format(number)) for number in itertools.count(1))
+
+
+async def test_polling_goes_on_for_a_page_behind_a_message_that_waits(pipeline, store, monkeypatch):
+    """That shard is the account's own as well, where Telegram keeps no read position."""
+    away, telegram = store.shards.of_account("telegram"), pipeline.telegram
+    held = next(chat for chat in numbered("telegram") if store.shards.of_chat(chat) is away)
+    others = (chat for chat in numbered("telegram") if store.shards.of_chat(chat) is not away)
+    *on_the_page, beyond = itertools.islice(others, 100)
+    await pipeline.start("ingress", shards=4)
+    with shard_away(monkeypatch, away):
+        for chat in (held, *on_the_page, beyond):
+            telegram.say("Hello?", int(chat.chat))
+        await until(lambda: questions(store, on_the_page[-1]))
+        polls = len(telegram.called("getUpdates"))
+        await until(lambda: len(telegram.called("getUpdates")) > polls)
+        assert await questions(store, beyond) == []
+    for chat in (held, beyond, *on_the_page):
+        assert await until(lambda: questions(store, chat)) == ["Hello?"]  # noqa: B023
+
+
+async def test_an_invitation_holds_up_no_room_while_the_read_position_cannot_be_saved(
+    store, make_settings, monkeypatch
+):
+    away, new_room = store.shards.of_account("matrix"), "!new:example.org"
+    rooms = (f"!room{number}:example.org" for number in itertools.count())
+    room = next(r for r in rooms if store.shards.of_chat(chat_of("matrix", r)) is not away)
+    async with matrix.Homeserver() as server:
+        server.create_room(room, matrix.ADA, matrix.BOT)
+        server.create_room(new_room, matrix.ADA)
+        async with running(make_settings(shards=4, matrix=server.account()), ["ingress"]):
+            await until(lambda: store.sources.cursors("matrix"))
+            with shard_away(monkeypatch, away):
+                server.set_membership(new_room, matrix.BOT, "invite", by=matrix.ADA)
+                server.say("Hello?", room)
+                assert await until(lambda: questions(store, chat_of("matrix", room))) == ["Hello?"]
+            await until(lambda: server.membership(new_room) == "join")
+
+
+async def test_a_chat_that_asks_for_its_usage_is_not_held_up_by_the_ledger(
+    store, settings, monkeypatch
+):
+    chat, talk = outside_of(store.shards.home, store, numbered("api")), Talk(store, settings)
+    with shard_away(monkeypatch, store.shards.home):
+        talk.pipeline.hand_in(talk.message("/usage", chat=chat))
+        assert await until(lambda: notices(store, chat)) == [NO_USAGE]
+
+
+async def test_a_prompt_for_an_absent_chat_holds_up_no_scheduled_turn(
+    pipeline, store, tmp_path, monkeypatch
+):
+    pipeline.model.script(Say(calls=[("refund", {})]))
+    office, agent = Office(pipeline, tmp_path), {"tools": str(tmp_path / "tools.py")}
+    assert store.shards.of_chat(BOSSES) is not store.shards.of_chat(CHAT)
+    await pipeline.start("agent", shards=4, agent=agent)
+    with shard_away(monkeypatch, store.shards.of_chat(BOSSES)):
+        await pipeline.ask("Refund me", sender="Ann")
+        await office.prompts()
+        turn = await store.schedule.add_question(CHAT, "And now?", "key", time.time())
+        await pipeline.start("watchdog", shards=4)
+
+        async def has_started():
+            return await store.turns.state(turn) != "scheduled"
+
+        await until(has_started)
+    await office.prompts(chat=BOSSES)
+
+
+async def test_an_answer_waits_for_the_rule_that_allows_its_chat(
+    pipeline, store, make_settings, monkeypatch
+):
+    chat = outside_of(store.shards.home, store, numbered("signal", "+1555012{}"))
+    await store.access.set_rule("signal", chat.chat, "allow")
+    link = store.shards.of_chat(chat)
+    async with (
+        SignalServer() as server,
+        running(make_settings(shards=4, signal=server.account), ["delivery"], http=False),
+    ):
+        with shard_away(monkeypatch, store.shards.home):
+            turn = await pipeline.say("Hello.", chat)
+            await until(lambda: link.command("HGET", link.key("state", str(chat)), "owner"))
+            await asyncio.sleep(0.5)
+        await pipeline.state(turn, "delivered")
+        assert server.shown() == ["Hello."]
