@@ -186,7 +186,7 @@ async def test_a_second_fleet_with_another_bot_is_refused_and_a_new_token_is_not
     for name in ("agent", "delivery"):
         with pytest.raises(SettingsError, match=r"another bot .* 'telegram' .* prefix"):
             await pipeline.start(name, telegram=other)
-    await pipeline.start("delivery", telegram=other, prefix=f"{pipeline.store.link.key.prefix}.b")
+    await pipeline.start("delivery", telegram=other, prefix=f"{pipeline.settings().prefix}.b")
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,12 @@ import pytest
 from lastword_shared.protocol.events import Tool
 from lastword_workers.watchdog import Watchdog
 from tests.support.pipeline import CHAT
+from tests.support.sharding import lapse
 
 
 @pytest.fixture
 def watchdog(pipeline):
     return Watchdog(pipeline.store, pipeline.settings(agent={"max_tries": 2}))
-
-
-async def lapse(pipeline, turn):
-    await pipeline.redis("HSET", "turn", turn, "lease_until", 1)
-    await pipeline.redis("ZADD", "jobs", "", "XX", 1, f"{pipeline.store.link.key.prefix}:{turn}")
 
 
 @pytest.mark.parametrize("lost", [["due"], ["events"], ["due", "events", "state"]])
@@ -51,7 +47,7 @@ async def test_an_outside_agent_that_dies_leaves_its_text_marked_as_interrupted(
     writer.text("Two")
     await writer.save({})
     writer.leave()
-    await lapse(pipeline, writer.attempt.turn)
+    await lapse(pipeline.store, writer.attempt.turn)
     await watchdog.sweep()
     shown = await pipeline.delivered(writer.attempt.turn)
     assert shown == ["One", "Two\n\n⚠️ The answer was interrupted."]
@@ -60,7 +56,7 @@ async def test_an_outside_agent_that_dies_leaves_its_text_marked_as_interrupted(
 async def test_nobody_is_judged_gone_just_after_an_outage(pipeline, watchdog):
     writer = await pipeline.writer()
     writer.leave()
-    await lapse(pipeline, writer.attempt.turn)
+    await lapse(pipeline.store, writer.attempt.turn)
     await watchdog.sweep(judge=False)
     assert (await pipeline.store.turns.get(writer.attempt.turn)).state == "running"
 
@@ -69,7 +65,7 @@ async def test_a_question_that_kills_each_worker_fails_and_the_next_is_answered(
     poison, following = await pipeline.ask("Poison"), await pipeline.ask("Next")
     for _ in range(2):
         (attempt,), _ = await pipeline.store.turns.claim(5, max_tries=2)
-        await lapse(pipeline, attempt.turn)
+        await lapse(pipeline.store, attempt.turn)
     assert (await pipeline.store.turns.claim(5, max_tries=2))[0] == []
     await watchdog.sweep()
     assert (await pipeline.store.turns.get(poison)).final.status == "failed"
@@ -83,7 +79,7 @@ async def test_a_stopped_turn_whose_worker_died_is_not_resumed(pipeline, watchdo
     turn = await pipeline.ask()
     await pipeline.store.turns.claim(5, max_tries=2)
     await pipeline.store.intake.stop(CHAT)
-    await lapse(pipeline, turn)
+    await lapse(pipeline.store, turn)
     assert (await pipeline.store.turns.claim(5, max_tries=2))[0] == []
     await watchdog.sweep()
     assert (await pipeline.store.turns.get(turn)).final.status == "stopped"

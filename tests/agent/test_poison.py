@@ -7,6 +7,7 @@ from lastword_shared.store import Store
 from lastword_shared.store.turns import Occupancy
 from lastword_workers.watchdog import Watchdog
 from tests.support.models import Gate, Say
+from tests.support.sharding import lapse
 from tests.support.waiting import until
 
 TOOLS = """
@@ -17,15 +18,6 @@ async def wreck(how: str) -> str:
         runs.write("x")
     os._exit(1) if how == "exit" else time.sleep(600)
 """
-
-
-async def lapse(pipeline, *turns):
-    """Spares the test the five seconds until the leases of a lost process end."""
-    for turn in turns:
-        if await pipeline.redis("HGET", "turn", turn, "lease_until"):
-            await pipeline.redis("HSET", "turn", turn, "lease_until", 1)
-            job = f"{pipeline.store.link.key.prefix}:{turn}"
-            await pipeline.redis("ZADD", "jobs", "", "XX", 1, job)
 
 
 async def ask_others(pipeline, count):
@@ -47,7 +39,7 @@ async def test_only_the_turn_whose_tool_takes_down_its_agent_fails_and_it_is_nam
     poison = await pipeline.ask("Poison")
 
     await until(lambda: runs.read_text() == "x")
-    await lapse(pipeline, *others, poison)
+    await lapse(pipeline.store, *others, poison)
     await pipeline.process("agent", **variables)
     await until(lambda: runs.read_text() == "xx")
 
@@ -57,7 +49,7 @@ async def test_only_the_turn_whose_tool_takes_down_its_agent_fails_and_it_is_nam
 
     async def is_closed():
         # A renewal that was on its way when the process died may land after a lapse.
-        await lapse(pipeline, *others, poison)
+        await lapse(pipeline.store, *others, poison)
         await Watchdog(store, settings).sweep()
         return await store.turns.state(poison) == "finished"
 
@@ -90,7 +82,7 @@ async def test_a_crowd_resumes_at_once_after_one_crash_and_in_ever_smaller_cells
 ):
     running, sizes = await ask_others(pipeline, 70), []
     for _ in range(6):
-        await lapse(pipeline, *running)
+        await lapse(pipeline.store, *running)
         attempts = []
         for _ in range(4):
             suspects = [attempt for attempt in attempts if attempt.cell]

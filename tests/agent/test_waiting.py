@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from statistics import mode
 
 import pytest
 from prometheus_client import REGISTRY
@@ -132,11 +133,13 @@ async def test_a_provider_that_hangs_is_skipped_by_every_agent_and_reported(pipe
 
 async def test_one_turn_at_a_time_probes_a_provider_that_is_down(pipeline):
     providers = pipeline.store.providers
-    first, second, third = await claimed_turns(pipeline, 3)
+    attempts = await claimed_turns(pipeline, 12)
+    link = pipeline.store.shards[mode(each.shard for each in attempts)]  # Each shard has a probe.
+    first, second, third, *_ = (each for each in attempts if each.shard == link.shard)
     assert await providers.note_fault("p", first, "stalled", 0, strikes=3)
     assert (await providers.check("p", second, eager=False))[1] > 0
 
-    await pipeline.redis("HSET", "provider", "p", "down_since", 1, "failed_at", 1)
+    await link.command("HSET", link.key("provider", "p"), "down_since", 1, "failed_at", 1)
     await pipeline.redis("HSET", "turn", second.turn, "lease_until", 2**50)
     assert await providers.check("p", second, eager=False) is None
     assert await providers.check("p", third, eager=True) == ("stalled", 0)

@@ -53,13 +53,13 @@ def test_a_closed_client_can_be_entered_again_on_another_loop(connect):
 
 
 async def test_text_and_a_status_are_in_redis_before_the_caller_can_block(
-    client, settings, redis_url, monkeypatch
+    client, store, redis_url, monkeypatch
 ):
     monkeypatch.setattr("lastword_producer.publisher.CATCH_UP_SECONDS", 30)
 
     def stored_while_blocking():
         with redis.from_url(redis_url, decode_responses=True) as server:
-            entries = server.xrange(f"{settings.prefix}:chat:{CHAT}:events")
+            entries = server.xrange(store.shards.of_chat(CHAT).key("events", CHAT))
         return [fields.get("text") or fields.get("name") for _, fields in entries][1:]
 
     async with client.turn(CHAT) as turn:

@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 
@@ -77,6 +78,8 @@ async def test_many_followers_share_a_connection_and_ride_out_a_restart(tmp_path
 async def test_a_turn_whose_opening_reply_is_lost_is_still_delivered(settings, final_of):
     port = int(settings.redis_url.get_secret_value().rpartition(":")[2])
     lost, tasks = [], []
+    # In a shard, a script also answers with the bells that it would ring.
+    opened = re.compile(rb"\*2\r\n:1\r\n\*.*" if settings.shards else rb":1\r\n", re.DOTALL)
 
     async def relay(client_reader, client_writer):
         tasks.append(asyncio.current_task())
@@ -89,7 +92,7 @@ async def test_a_turn_whose_opening_reply_is_lost_is_still_delivered(settings, f
 
         asking = asyncio.create_task(requests())
         while data := await reader.read(65536):
-            if data == b":1\r\n" and not lost:
+            if opened.fullmatch(data) and not lost:
                 lost.append(data)
                 break
             client_writer.write(data)
@@ -98,7 +101,7 @@ async def test_a_turn_whose_opening_reply_is_lost_is_still_delivered(settings, f
 
     async with await asyncio.start_server(relay, "127.0.0.1", 0) as proxy:
         url = f"redis://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
-        async with lastword.connect(url, prefix=settings.prefix) as client:
+        async with lastword.connect(url, prefix=settings.prefix, shards=settings.shards) as client:
             turn = await client.deliver(CHAT, "Hello.", key="k")
         await until(lambda: all(task.done() for task in tasks))
     assert lost

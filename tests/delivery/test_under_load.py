@@ -181,17 +181,21 @@ async def test_outside_streams_that_would_fill_a_worker_leave_room_for_a_person(
 
 
 async def test_a_chat_is_left_to_the_worker_that_has_its_account(pipeline):
-    claim = pipeline.store.chats.claim
+    async def claim(store, limit, account):
+        shards = range(len(store.shards))
+        claims = [await store.chats.claim(limit, 0, [account], shard=shard) for shard in shards]
+        return sorted(lease.chat for each in claims for lease in each.leases)
+
     other = Store(pipeline.settings())
-    await other.chats.claim(0, 0, ["new"])
+    await claim(other, 0, "new")
     for chat in (Address("new", "1"), Address("newer", "1"), CHAT):
         await pipeline.say("Hello", chat)
-    await other.chats.claim(0, 0, ["new"])
-    taken = (await claim(9, 0, ["telegram"])).leases
+    await claim(other, 0, "new")
 
-    assert {lease.chat for lease in taken} == {"newer:1", str(CHAT)}
-    assert await other.chats.listen(other.link, doorbell=False) == 0
-    assert [lease.chat for lease in (await other.chats.claim(9, 0, ["new"])).leases] == ["new:1"]
+    assert await claim(pipeline.store, 9, "telegram") == ["newer:1", str(CHAT)]
+    rung = await other.chats.listen(other.link, doorbell=False)
+    assert rung == other.shards.of_chat("new:1").shard
+    assert await claim(other, 9, "new") == ["new:1"]
     await other.close()
 
 

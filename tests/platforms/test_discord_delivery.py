@@ -24,6 +24,7 @@ from lastword_shared.seam.adapter import (
 )
 from lastword_shared.text.body import Body
 from tests.platforms.contract import REPORT, origin
+from tests.support import sharding
 from tests.support.discord import CHANNEL, DM, THREAD, TOKEN, Discord, error, too_many_requests
 from tests.support.waiting import until
 
@@ -166,6 +167,7 @@ async def test_a_worker_killed_between_a_send_and_its_receipt_leaves_no_duplicat
     killed = asyncio.Event()
     discord.lose_response(after=killed)
     variables = {
+        **sharding.VARIABLES,
         "LASTWORD_REDIS_URL": settings.redis_url.get_secret_value(),
         "LASTWORD_PREFIX": settings.prefix,
         "LASTWORD_HTTP__PORT": "0",

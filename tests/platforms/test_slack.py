@@ -31,6 +31,7 @@ from lastword_shared.seam.adapter import (
 from lastword_shared.text.body import Body
 from lastword_shared.text.pager import Pager
 from tests.platforms.contract import REPORT, Pipeline, origin
+from tests.support import sharding
 from tests.support.slack import CHANNEL, DM, READS, TOKEN, Slack, visible
 from tests.support.waiting import until
 
@@ -315,6 +316,7 @@ async def test_a_worker_killed_between_a_send_and_its_receipt_leaves_no_duplicat
     settings, producer, slack, redis_url, tmp_path
 ):
     environment = os.environ | {
+        **sharding.VARIABLES,
         "LASTWORD_REDIS_URL": redis_url,
         "LASTWORD_PREFIX": settings.prefix,
         "LASTWORD_HTTP__HOST": "127.0.0.1",

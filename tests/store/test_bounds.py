@@ -111,7 +111,9 @@ async def test_history_is_limited_by_characters_whatever_their_bytes(pipeline, l
 async def test_a_sweep_passes_over_large_finals_and_restores_a_few_at_a_time(pipeline):
     for _ in range(4):
         await pipeline.say(LONG)
-    sweep = partial(pipeline.store.watch.sweep, 0, 200, judge=True, max_tries=1, give_up=60)
+    terms = {"judge": True, "max_tries": 1, "give_up": 60}
+    shard = pipeline.store.shards.of_chat(CHAT).shard
+    sweep = partial(pipeline.store.watch.sweep, 0, 200, shard=shard, **terms)
     assert await sweep() == Sweep(next_offset=0, repairs=[], orphans=[])
 
     await pipeline.redis("DEL", "events", CHAT)
@@ -121,7 +123,7 @@ async def test_a_sweep_passes_over_large_finals_and_restores_a_few_at_a_time(pip
 
 
 async def test_a_chat_of_many_turns_is_erased_in_steps(pipeline):
-    link, turns = pipeline.store.link, [f"t{number}" for number in range(450)]
+    link, turns = pipeline.store.shards.of_chat(CHAT), [f"t{number}" for number in range(450)]
     await asyncio.gather(*(pipeline.store.turns.open(CHAT, turn, "token") for turn in turns))
     await pipeline.redis("ZADD", "seen", CHAT, *(word for n in range(2500) for word in (n, n)))
     assert await link.script("forget", chat=str(CHAT)) == [100, 0]

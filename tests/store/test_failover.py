@@ -63,7 +63,7 @@ async def test_a_planned_failover_loses_no_question(
         while True:
             chat = Address("api", str(len(accepted)))
             ask = lambda: store.intake.accept(chat, Question("Why?"), "key")  # noqa: B023, E731
-            accepted.append(store.link.key("turn", await patiently(ask)))
+            accepted.append(store.shards.of_chat(chat).key("turn", await patiently(ask)))
             await asyncio.sleep(0.02)
 
     async def has_switched():

@@ -32,7 +32,8 @@ async def test_a_question_keeps_its_file_whatever_a_repeat_brings(pipeline, size
 
 async def test_a_file_whose_turn_is_never_made_expires(pipeline):
     await pipeline.store.files.stage(CHAT, "never", "in0", LARGE)
-    assert await pipeline.redis("PTTL", "files", "never") > 0
+    link = pipeline.store.shards.of_chat(CHAT)
+    assert await link.command("PTTL", link.key("files", "never")) > 0
 
 
 async def test_a_large_file_that_version_1_stored_whole_opens(pipeline):

@@ -296,13 +296,13 @@ async def test_with_retention_elapsed_no_key_of_a_chat_remains(on, redis_url, mo
     async with on(redis_url, retention_seconds=0.5) as pipeline:
         await live_through_everything(pipeline, monkeypatch)
         link = pipeline.store.link
-        of_live_workers = tuple(
-            link.key(k) for k in ("bot", "workers", "loads", "lifelines", "leader", "doorbell")
-        )
+        shards, kinds = pipeline.store.shards, ("bot", "workers", "loads", "lifelines", "leader")
+        of_live_workers = tuple(each.key(kind) for each in shards for kind in (*kinds, "doorbell"))
         of_usage = link.key("usage"), link.key("spenders")  # These are kept for `usage_days`.
 
         async def nothing_is_left():
-            return all(key.startswith(of_live_workers + of_usage) for key in await stored(link))
+            left = (await stored(link)).keys() - {shards.plain_key("shards")}
+            return all(key.startswith(of_live_workers + of_usage) for key in left)
 
         assert await until(nothing_is_left)
         usage = [key for key in await stored(link) if key.startswith(of_usage)]
@@ -325,6 +325,6 @@ async def test_two_prefixes_share_a_redis_and_nothing_else(on, redis_url, settin
         assert await one.delivered(turn) == ["From one."]
         await Inspect(one.store.shards).forget(CHAT)
         assert await stored(other.store.link) == before
-        assert other.store.link.key("job", turn) in before
+        assert other.store.shards.of_chat(CHAT).key("job", turn) in before
         await other.start()
         assert await other.delivered(turn) == ["From the other."]

@@ -16,6 +16,7 @@ import pytest
 from lastword.terminal.launch import for_chat
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store
+from tests.support import sharding
 from tests.support.models import ModelServer
 from tests.support.waiting import until
 
@@ -113,6 +114,7 @@ async def model():
 @pytest.fixture
 def environment(settings, model, tmp_path):
     return {
+        **sharding.VARIABLES,
         "PATH": os.environ["PATH"],
         "TERM": "xterm-256color",
         "PYTHONUTF8": "1",

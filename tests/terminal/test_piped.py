@@ -109,6 +109,6 @@ async def test_a_useless_stream_costs_a_line_at_most_and_leaves_nothing_for_ever
     )
     assert [words in said for said in done.stderr.decode().splitlines()] == [True] * bool(words)
     command = store.link.command
-    keys = await command("KEYS", f"*{store.link.key.prefix}.chat.*")
+    keys = await command("KEYS", f"*{store.shards.plain_key.prefix}.chat.*")
     assert [await command("HGET", key, "state") for key in keys if ":turn:" in key] == states
     assert [key for key in keys if await command("TTL", key) == -1] == []

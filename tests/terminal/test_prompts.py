@@ -63,7 +63,7 @@ async def test_a_pipe_with_no_name_leaves_no_prompt_and_nothing_that_lasts(piped
     assert done.returncode == 1
     assert "cancelled" in done.stderr
     _, keys = await store.link.command(
-        "SCAN", 0, "MATCH", f"{store.link.key.prefix}.chat.*:turn:*", "COUNT", 100_000
+        "SCAN", 0, "MATCH", f"{store.shards.plain_key.prefix}.chat.*:turn:*", "COUNT", 100_000
     )
     assert keys
     assert all([await store.link.command("PTTL", key) > 0 for key in keys])

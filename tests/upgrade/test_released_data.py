@@ -7,6 +7,7 @@ import time
 import pytest
 from redis.asyncio import Redis
 
+from lastword.operate.shards import reshard
 from lastword_producer.reports import repairs
 from lastword_shared.store import Store
 from tests.support.models import Say
@@ -62,6 +63,8 @@ async def upgraded(pipeline, settings, redis_url):
     expired = {key for key in keys if 0 < keys[key].get("ttl", 0) < DOWNTIME_SECONDS * 1000}
     async with Redis.from_url(redis_url) as redis:
         await snapshot.restore(redis, {key: keys[key] for key in keys.keys() - expired})
+    if settings.shards:
+        await reshard(settings, redis_url, redis_url)
     for chat, messages in RELEASE["shown"].items():
         pipeline.telegram.chats[int(chat)] = {int(n): Message(t) for n, t in messages.items()}
     for _ in range(100):
