@@ -123,6 +123,20 @@ async def test_a_wait_for_an_account_binds_every_shard(store):
     assert all([(await permit(store, chat)).parked for chat in CHATS[1:]])
 
 
+@pytest.mark.parametrize(("has_company", "runs_alone"), [(True, False), (False, True)])
+async def test_the_only_lost_turn_of_a_shard_counts_those_of_the_others(
+    pipeline, store, has_company, runs_alone
+):
+    link = store.shards.of_chat(CHATS[0])
+    turn = await pipeline.ask(chat=CHATS[0])
+    if has_company:
+        await pipeline.ask(chat=next(c for c in CHATS if store.shards.of_chat(c) is not link))
+    await store.turns.claim(1, max_tries=2, shard=link.shard)
+    await sharding.lapse(store, turn)
+    (attempt,), _ = await store.turns.claim(1, max_tries=2, shard=link.shard)
+    assert attempt.runs_alone == runs_alone
+
+
 @needs_real_redis
 async def test_the_guard_of_sharded_test_runs_catches_a_misrouted_script(store, monkeypatch):
     monkeypatch.setattr(sharding, "SHARDS", 4)

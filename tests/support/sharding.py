@@ -11,7 +11,7 @@ from pathlib import Path
 from lastword_shared.store import keys
 from lastword_shared.store.link import Link
 from lastword_shared.store.outage import ShardAway
-from lastword_shared.store.turns import Turns
+from lastword_shared.store.turns import Occupancy, Turns
 
 _LUA = Path(keys.__file__).parent / "lua"
 SHARDS = int(os.environ.get("TEST_SHARDS", "0")) or None
@@ -53,12 +53,15 @@ def guard(patch):
                 assert homes.get((fleet, each), link.shard) == link.shard, f"{name} is misrouted"
         return await script(link, name, *extra, **arguments)
 
-    async def claim_anywhere(turns, limit, *rest, **options):
+    async def claim_anywhere(turns, limit, max_tries, occupancy=None, *, shard=None):
         """A test that plays the agent itself means the jobs of all shards."""
-        attempts, waits = [], []
-        for shard in [options.pop("shard")] if "shard" in options else range(len(turns.shards)):
-            more, wait = await claim(turns, limit - len(attempts), *rest, **options, shard=shard)
+        attempts, waits, here = [], [], occupancy or Occupancy()
+        for each in range(len(turns.shards)) if shard is None else [shard]:
+            more, wait = await claim(turns, limit - len(attempts), max_tries, here, shard=each)
             attempts, waits = attempts + more, [*waits, wait]
+            cells = [attempt.cell for attempt in more if attempt.cell]
+            cell = cells[0] if cells else here.cell
+            here = Occupancy(here.turns + len(more), here.suspects + len(cells), cell)
         return attempts, min(waits)
 
     if SHARDS:

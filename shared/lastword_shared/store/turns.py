@@ -4,6 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from lastword_shared import codec
@@ -148,7 +149,8 @@ class Turns:
     ) -> tuple[list[Attempt], float]:
         """Starts a shard's jobs that are due. Also returns the seconds until its next one is."""
         link = self.shards[shard]
-        wait, claimed, ailing = await link.script(
+        claim_jobs = partial(
+            link.script,
             "claim_jobs",
             worker=link.worker,
             limit=limit,
@@ -156,6 +158,9 @@ class Turns:
             occupancy=occupancy or Occupancy(),
             steady=link.steady,
         )
+        if (reply := await claim_jobs()) == "ask":
+            reply = await claim_jobs(jobs_elsewhere=await self._has_jobs_beside(link))
+        wait, claimed, ailing = reply
         attempts = [
             Attempt(turn, number, bool(lost), cell, tuple(ailing), shard=shard)
             for turn, number, lost, cell in claimed
@@ -163,6 +168,12 @@ class Turns:
         for attempt in attempts:
             self.shards.remember(attempt.turn, link)
         return attempts, wait / 1000
+
+    async def _has_jobs_beside(self, link: Link) -> bool:
+        sizes = await self.shards.ask_reachable(
+            lambda each: each.command("ZCARD", each.key("jobs"))
+        )
+        return any(size for each, size in sizes.items() if each is not link)
 
     async def doorbell(self, porch: Link) -> int | None:
         """Waits up to a second for a new job on the porch's primary, and returns its shard."""

@@ -12,13 +12,14 @@ local ALONE = 'alone'
 
 local here = args.occupancy
 local claimed = {}
+local must_ask = false
 
 -- Returns the cell of a suspect, and how many that holds.
 local function cell_of(t, losses)
   if losses == 0 or t.stop then return end
   -- A low `max_tries` must not make a crowd of bystanders run one by one. But a tool has effects,
   -- so it never runs more often than that allows.
-  local in_a_crowd = not t.tool and call('ZCARD', K.jobs) > 1
+  local in_a_crowd = not t.tool and (args.jobs_elsewhere or call('ZCARD', K.jobs) > 1)
   local last = in_a_crowd and math.max(args.max_tries, SORTING_TRIES) or args.max_tries
   if losses + 1 >= last then return ALONE, 1 end
   if losses == 1 then return end
@@ -40,6 +41,10 @@ local function claim(job)
   if not unfinished(t.state) then return dequeue(turn) end
   local lost = t.state == 'running' and t.lease_until ~= false
   local losses = (tonumber(t.losses) or 0) + (lost and 1 or 0)
+  if losses > 0 and SHARD and args.jobs_elsewhere == nil and call('ZCARD', K.jobs) == 1 then
+    must_ask = true -- The only job of a shard may still be one of a crowd.
+    return
+  end
   local cell, size = cell_of(t, losses)
   if tonumber(t.v) > VERSION or (lost and not args.steady) then
     call('ZADD', K.jobs, int(now + 1000), job)
@@ -61,6 +66,7 @@ for _, job in ipairs(call('ZRANGEBYSCORE', K.jobs, 0, int(now), 'LIMIT', 0, LOOK
   if #claimed == args.limit or here.cell == ALONE then break end
   claim(job)
 end
+if must_ask and not claimed[1] then return 'ask' end
 local next_due = tonumber(call('ZRANGE', K.jobs, 0, 0, 'WITHSCORES')[2])
 local ailing = claimed[1] and call('ZRANGEBYSCORE', K.providers, int(now), '+inf') or {}
 return {next_due and next_due - now or LEASE, claimed, ailing}
