@@ -1,13 +1,18 @@
 """What the fleet remembers about providers that have failed lately.
 
-Every shard is told, so that a claim and a probe need no other shard than their turn's.
+Every shard is told, so that a turn needs no other shard than its own. Each shard chooses a probe,
+and the first shard lets one of those go ahead.
 """
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from lastword_shared.errors import Unavailable
 from lastword_shared.store.link import ms
-from lastword_shared.store.shards import Shards
+from lastword_shared.store.shards import PATIENCE_SECONDS, Shards
 from lastword_shared.store.turns import Attempt
 
 STRIKES_UNTIL_DOWN = 3
@@ -32,10 +37,33 @@ class Providers:
     async def check(self, name: str, attempt: Attempt, eager: bool) -> tuple[str, float] | None:
         """Returns the provider's fault and the seconds that it still rests, or None if this
         attempt should ask it. An `eager` attempt has nowhere else to go, so it probes sooner."""
-        fault = await self.shards[attempt.shard].script(
+        link = self.shards[attempt.shard]
+        match await link.script(
             "check_provider", provider=name, turn=attempt.turn, attempt=attempt.number, eager=eager
-        )
-        return (fault[0], fault[1] / 1000) if fault else None
+        ):
+            case [kind, rest]:
+                return kind, rest / 1000
+            case [kind] if len(self.shards) > 1 and await self._is_probed_elsewhere(name, attempt):
+                await link.script("withdraw_probe", provider=name, turn=attempt.turn)
+                return kind, 0
+        return None
+
+    async def _is_probed_elsewhere(self, name: str, attempt: Attempt) -> bool:
+        """A shard that is away must not hold up this one, so it counts as having no probe."""
+        own = f"{attempt.shard} {attempt.turn}"
+        elect = partial(self.shards.home.script, "elect_probe", provider=name, probe=own)
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                if (elected := await elect()) == own:
+                    return False
+                # It may have been elected before a move to fewer shards.
+                link = self.shards[int(elected.partition(" ")[0]) % len(self.shards)]
+                if link.shard != attempt.shard and await link.script(
+                    "is_probe_waiting", provider=name
+                ):
+                    return True
+                return bool(await elect(instead_of=elected) != own)
+        return False
 
     async def note_fault(
         self, name: str, attempt: Attempt, kind: str, retry_after: float, strikes: int
