@@ -10,17 +10,22 @@ from lastword_shared.store import Store
 def view_failed(report: Report) -> list[Table]:
     rows = [(t["id"], t["chat"], t["failed_at"], t["error"]) for t in report["turns"]]
     if not rows:
-        return [[["There are no failed turns."]]]
+        return [[["There are no failed turns."], *_left_out(report)]]
     count = f"The latest {len(rows)} of {counted(report['total'], 'failed turn')}."
-    return [[("TURN", "CHAT", "FAILED", "CAUSE"), *rows], [[count]]]
+    return [[("TURN", "CHAT", "FAILED", "CAUSE"), *rows], [[count], *_left_out(report)]]
 
 
 def view_dead_letters(report: Report) -> list[Table]:
     rows = [(t["id"], t["chat"], t["dead_at"], t["reason"]) for t in report["turns"]]
     if not rows:
-        return [[["There are no dead letters."]]]
+        return [[["There are no dead letters."], *_left_out(report)]]
     count = f"The latest {len(rows)} of {counted(report['total'], 'dead letter')}."
-    return [[("TURN", "CHAT", "DIED", "REASON"), *rows], [[count]]]
+    return [[("TURN", "CHAT", "DIED", "REASON"), *rows], [[count], *_left_out(report)]]
+
+
+def _left_out(report: Report) -> list[list[str]]:
+    away = report.get("shards_away", ())
+    return [[f"Shard {shard} is away, and is not counted."] for shard in away]
 
 
 async def forget(store: Store, chat: str) -> Report:

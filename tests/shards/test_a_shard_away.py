@@ -117,3 +117,10 @@ async def test_an_answer_waits_for_the_rule_that_allows_its_chat(
             await asyncio.sleep(0.5)
         await pipeline.state(turn, "delivered")
         assert server.shown() == ["Hello."]
+
+
+@pytest.mark.parametrize("words", [("failed",), ("dead", "list")])
+async def test_a_list_says_which_shard_it_leaves_out(store, cli, monkeypatch, words):
+    assert "away" not in (await cli(*words)).out
+    with shard_away(monkeypatch, store.shards[2]):
+        assert "Shard 2 is away, and is not counted." in (await cli(*words)).out

@@ -17,6 +17,7 @@ async def failed_turns(store: Store, limit: int) -> Report:
     found = await Inspect(store.shards).situations(await store.retries.list_failed(limit))
     return {
         "total": (await store.watch.backlog()).counts["failed"],
+        **await _left_out(store),
         "turns": [
             {
                 "id": at.turn.id,
@@ -33,6 +34,7 @@ async def dead_letters(store: Store, limit: int) -> Report:
     turns = [at.turn for at in await Inspect(store.shards).latest_dead(limit)]
     return {
         "total": (await store.watch.backlog()).counts["dead"],
+        **await _left_out(store),
         "turns": [
             {
                 "id": turn.id,
@@ -43,6 +45,11 @@ async def dead_letters(store: Store, limit: int) -> Report:
             for turn in turns
         ],
     }
+
+
+async def _left_out(store: Store) -> Report:
+    away = [link.shard for link in await store.shards.list_away()]
+    return {"shards_away": away} if away else {}
 
 
 async def retry(store: Store, turn: str) -> Report:

@@ -265,6 +265,7 @@ components:
       required: [total, turns]
       properties:
         total: {type: integer}
+        shards_away: {type: array, items: {type: integer}, description: It is there if any are left out.}
         turns:
           type: array
           items:
@@ -280,6 +281,7 @@ components:
       required: [total, turns]
       properties:
         total: {type: integer}
+        shards_away: {type: array, items: {type: integer}, description: It is there if any are left out.}
         turns:
           type: array
           items:
