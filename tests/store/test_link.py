@@ -32,3 +32,11 @@ async def test_a_read_that_times_out_is_an_outage_and_no_cancellation(settings):
     with pytest.raises(Unavailable, match="Timeout"):
         await link.command_alone("BLPOP", link.key("doorbell", "delivery"), 5)
     await shards.close()
+
+
+async def test_each_reply_of_a_round_trip_has_the_whole_timeout(settings):
+    url = settings.redis_url.get_secret_value()
+    shards = Shards(f"{url}?socket_timeout=1", settings.prefix, 60)
+    slow = ("BLPOP", shards.home.key("doorbell", "delivery"), 0.2)
+    assert await shards.home.connections.round_trip([slow] * 6) == [None] * 6
+    await shards.close()

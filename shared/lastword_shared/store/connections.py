@@ -1,6 +1,7 @@
 """The connections to the primary, and one round trip on one of them."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -9,10 +10,13 @@ from redis import exceptions
 from redis.asyncio.connection import AbstractConnection, ConnectionPool
 
 from lastword_shared.errors import InvalidInput
+from lastword_shared.store.exchange import Command as Command
+from lastword_shared.store.exchange import exchange
 from lastword_shared.store.outage import Closed, Outages
 from lastword_shared.store.primary import Primary
 
-Command = Sequence[Any]
+FRESH_SECONDS = 0.1
+"""A connection that was in use this recently is not checked for having been closed meanwhile."""
 
 
 class Connections:
@@ -26,7 +30,8 @@ class Connections:
         self._primary, self._outages = primary, outages
         self._server: ConnectionPool | None = None
         self._trusted: set[AbstractConnection] = set()
-        self._idle: list[AbstractConnection] = []
+        self._idle: dict[AbstractConnection, float] = {}
+        """Each has the time at which it was last used."""
         self._borrowed: set[AbstractConnection] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self.closed = False
@@ -47,7 +52,7 @@ class Connections:
 
     async def round_trip(self, commands: Sequence[Command]) -> list[Any]:
         """Returns each command's reply, or the error to raise for it."""
-        # redis-py writes under asyncio.wait_for, which on Python 3.11 drops a cancellation that
+        # redis-py logs in under asyncio.wait_for, which on Python 3.11 drops a cancellation that
         # comes as the write ends. A loop that listens would then go on, and its worker never stop.
         task = asyncio.current_task()
         cancellations = task.cancelling() if task else 0
@@ -67,11 +72,12 @@ class Connections:
         if server is not self._server:
             self._server = server
             await self._retire_all()
-        connection = self._idle.pop() if self._idle else server.make_connection()  # type: ignore[no-untyped-call]
+        connection, used_at = self._idle.popitem() if self._idle else (server.make_connection(), 0)  # type: ignore[no-untyped-call]
         self._trusted.add(connection)
         self._borrowed.add(connection)
         try:
-            await server.ensure_connection(connection)
+            if not connection.is_connected or time.monotonic() > used_at + FRESH_SECONDS:
+                await server.ensure_connection(connection)
             yield connection
         except BaseException as error:
             if isinstance(error, Exception) and connection in self._trusted:
@@ -81,7 +87,7 @@ class Connections:
         finally:
             self._borrowed.remove(connection)
             if connection in self._trusted and not self.closed:
-                self._idle.append(connection)
+                self._idle[connection] = time.monotonic()
             else:
                 await connection.disconnect(nowait=True)
 
@@ -95,20 +101,13 @@ class Connections:
         await self._primary.close()
 
     async def _exchange(self, commands: Sequence[Command]) -> list[Any]:
-        # redis-py's pipeline would quote a failed command, message text and all, in its error.
-        replies = []
         async with self.borrow() as connection:
-            await connection.send_packed_command(connection.pack_commands(commands))
-            for _ in commands:
-                try:
-                    replies.append(await connection.read_response())
-                except exceptions.ResponseError as error:
-                    replies.append(error)
+            replies = await exchange(connection, commands)
             if any("read only replica" in str(r) for r in replies if isinstance(r, Exception)):
                 await self._retire_all()  # The primary's name may lead elsewhere by now.
         return replies
 
     async def _retire_all(self) -> None:
-        idle, self._idle, self._trusted = self._idle, [], set()
+        idle, self._idle, self._trusted = self._idle, {}, set()
         for connection in idle:
             await connection.disconnect(nowait=True)
