@@ -1,10 +1,12 @@
 import asyncio
 
+import httpx2
+import openai
 import pytest
 
-from lastword_producer.providers import transport
 from lastword_producer.providers.base import ModelRequest
 from lastword_producer.providers.chain import Chain
+from lastword_producer.providers.inflow import Resting, note_source, reading
 from lastword_shared.protocol.messages import Message
 from tests.support.models import APIS, ModelServer, Say
 
@@ -17,10 +19,8 @@ class Silent:
 async def test_streams_that_are_read_on_the_beat_come_whole_on_connections_fit_to_reuse(
     api, monkeypatch
 ):
-    rested, resume = [], transport._resume
-    monkeypatch.setattr(
-        transport, "_resume", lambda socket: (rested.append(socket), resume(socket))
-    )
+    rested, wake = [], Resting._wake
+    monkeypatch.setattr(Resting, "_wake", lambda self: (rested.extend(self._sockets), wake(self)))
     deltas = ["x" * 120, *"abcde"]
     async with ModelServer(Say(deltas, pace=0.05)) as model:
         chain = Chain([model.provider(api)], stall_seconds=20)
@@ -34,3 +34,28 @@ async def test_streams_that_are_read_on_the_beat_come_whole_on_connections_fit_t
         await chain.close()
     assert len(model.requests) == 120
     assert rested, "the way to the SDK's socket has changed"
+
+
+async def test_a_body_of_many_chunks_that_nobody_reads_holds_its_sender_back_and_stays_whole():
+    pieces = [b"%099d\n" % number for number in range(200_000)]
+    begin = asyncio.Event()
+
+    async def serve(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        await begin.wait()
+        writer.write(b"".join(b"64\r\n%b\r\n" % piece for piece in pieces) + b"0\r\n\r\n")
+        writer.close()
+
+    hooks = {"response": [note_source]}
+    async with (
+        await asyncio.start_server(serve, "127.0.0.1", 0) as server,
+        openai.DefaultAioHttpClient(event_hooks=hooks) as client,
+    ):
+        request = httpx2.Request("GET", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        async with reading(await client.send(request, stream=True)) as chunks:
+            begin.set()
+            await asyncio.sleep(0.3)
+            reads = [chunk async for chunk in chunks]
+    assert b"".join(reads) == b"".join(pieces)
+    assert max(map(len, reads)) < 5_000_000

@@ -4,15 +4,15 @@ import asyncio
 import importlib
 import logging
 import math
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any, cast
 
 import aiohttp
 import httpx2
 
 from lastword_producer.providers.failure import Failure, Kind, classify
+from lastword_producer.providers.inflow import BACKLOG_BYTES, Resting, note_source, reading
 from lastword_producer.providers.loose import loads
 from lastword_producer.providers.parser import Parser
 from lastword_shared.runtime.beat import on_the_beat
@@ -21,7 +21,6 @@ from lastword_shared.settings.providers import ProviderSettings
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection fit to use again
 _OPENING_CHARS = 32  # enough to open a message
-_BACKLOG_BYTES = 8000  # a read this large has more behind it
 _MAX_ERROR_BYTES = 64_000
 _HUNG_UP = (ConnectionResetError, BrokenPipeError, aiohttp.ServerDisconnectedError)
 _COMMON_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
@@ -43,7 +42,7 @@ class Transport:
             http_client=sdk.DefaultAioHttpClient(
                 limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),  # 0 is no limit
                 follow_redirects=False,  # the headers are for this server alone
-                event_hooks={"response": [_raise_for_status, _note_source]},
+                event_hooks={"response": [_raise_for_status, note_source]},
             ),
         )
         headers = {"Authorization": f"Bearer {key}" if key else sdk.Omit()}
@@ -57,6 +56,7 @@ class Transport:
         headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
         self._headers = {name.title(): value for name, value in headers.items()}
         self._streams = 0
+        self._resting = Resting()
 
     async def exchange(self, path: str, body: bytes, parser: Parser, stall_seconds: float) -> None:
         """Post `body` and read to the end. Cancelling this closes the connection."""
@@ -65,7 +65,7 @@ class Transport:
         try:
             async with deadline:
                 response = await self._post(path, body)
-                async with aclosing(response), aclosing(_chunks(response)) as chunks:
+                async with reading(response) as chunks:
                     await _read(
                         chunks, parser, deadline, stall_seconds, partial(self._rest, response)
                     )
@@ -80,13 +80,8 @@ class Transport:
 
     def _rest(self, response: httpx2.Response) -> None:
         """Leaves the socket unread until the next beat, so that deltas come several at a time."""
-        if not (seconds := on_the_beat(0, self._streams)):
-            return
-        # Once the body has ended there is no connection: it is back in the pool.
-        connection = getattr(response.extensions.get("aiohttp"), "connection", None)
-        if connection and (socket := connection.transport):
-            socket.pause_reading()
-            asyncio.get_running_loop().call_later(seconds, _resume, socket)
+        if seconds := on_the_beat(0, self._streams):
+            self._resting.add(response, seconds)
 
     async def close(self) -> None:
         await self._client.close()
@@ -113,28 +108,8 @@ class Transport:
             raise _as_failure(error) from None
 
 
-async def _note_source(response: Any) -> None:
-    """Finds aiohttp's own response before the SDK wraps it. There is no public way to it, and
-    without it a stream only costs more to read."""
-    with suppress(AttributeError):
-        response.extensions["aiohttp"] = response.stream._stream._aiohttp_response
-
-
-def _resume(socket: asyncio.Transport) -> None:
-    if not socket.is_closing():
-        socket.resume_reading()
-
-
-def _chunks(response: httpx2.Response) -> AsyncGenerator[bytes, None]:
-    if "content-encoding" in response.headers:
-        return response.aiter_bytes()
-    # Past the decoder, which would add a generator layer to every chunk.
-    stream = cast(httpx2.AsyncByteStream, response.stream)
-    return cast(AsyncGenerator[bytes, None], aiter(stream))
-
-
 async def _read(
-    chunks: AsyncGenerator[bytes, None],
+    chunks: AsyncIterator[bytes],
     parser: Parser,
     deadline: asyncio.Timeout,
     seconds: float,
@@ -162,7 +137,7 @@ async def _read(
             if (now := clock()) >= move_at:
                 move_at = now + slack
                 deadline.reschedule(move_at + seconds)
-            if progress > _OPENING_CHARS and len(chunk) < _BACKLOG_BYTES and not had_ended:
+            if progress > _OPENING_CHARS and len(chunk) < BACKLOG_BYTES and not had_ended:
                 rest()
 
 
