@@ -109,7 +109,7 @@ class Chats:
         for link, own in self.shards.by_shard(leases, lambda lease: lease.chat).items():
             held = [(lease.chat, lease.token) for lease in own]
             renewals += [
-                link.script("renew_chats", worker=link.worker, leases=held[n : n + LEASES_AT_ONCE])
+                link.script("renew_chats", leases=held[n : n + LEASES_AT_ONCE])
                 for n in range(0, len(held), LEASES_AT_ONCE)
             ]
         return [chat for lost in await asyncio.gather(*renewals) for chat in lost]

@@ -14,7 +14,7 @@ local current = call('HGET', K.state(chat), 'answering')
 -- The turn that takes a cancellation in goes first, so that the history stays in order.
 cancel_prompts(chat, asked.sender or '', asked.kind == 'new')
 create_turn(chat, turn, 'agent')
-for name, value in pairs(asked) do call('HSET', K.turn(turn), name, value) end
+set_fields(K.turn(turn), asked)
 if asked.agent then require_version(turn, 3) end -- An older agent would answer as the default one.
 if args.mark then
   call('HSET', K.turn(turn), 'revision', 0)

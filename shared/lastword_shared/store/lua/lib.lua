@@ -19,6 +19,20 @@ local function fields(key, ...)
   return found
 end
 
+-- Writes a table's fields to a hash, and removes those whose value is `absent`.
+local function set_fields(key, values, absent)
+  local words = {}
+  for name, value in pairs(values) do
+    if value == absent then
+      call('HDEL', key, name)
+    else
+      words[#words + 1] = name
+      words[#words + 1] = value
+    end
+  end
+  if words[1] then call('HSET', key, unpack(words)) end
+end
+
 -- What a stream's entry counts toward a page: its own bytes, and some for its handling.
 local function weight(entry)
   local bytes = ENTRY_BYTES
@@ -61,7 +75,7 @@ local RINGS = {}
 local function ring(bell, message)
   if SHARD then return table.insert(RINGS, {string.sub(bell, #PREFIX + 1), tostring(message)}) end
   call('RPUSH', bell, message)
-  call('PEXPIRE', bell, 10000)
+  call('PEXPIRE', bell, '10000')
 end
 
 local function ring_doorbell(role)
@@ -88,20 +102,21 @@ end
 
 -- Tells delivery that a chat has news. It neither steals a lease nor cuts a wait short. An owner
 -- hears of mere text only if it asked to, and once: while it streams it reads at its own pace.
-local function wake(chat, urgent)
-  local state = fields(K.state(chat), 'owner', 'lease_until', 'listening', 'not_before')
-  if state.owner and (urgent or state.listening) then
-    call('HDEL', K.state(chat), 'listening')
-    ring(K.bell(state.owner), chat)
-  end
-  if lapsed(state.lease_until) and not is_terminal(chat) then
-    local at = math.max(now, tonumber(state.not_before) or 0)
+-- Returns any further fields of the chat's state that the caller names.
+local function wake(chat, urgent, ...)
+  local state = call('HMGET', K.state(chat), 'owner', 'lease_until', 'listening', 'not_before', ...)
+  local owner, lease_until, listening, not_before = unpack(state)
+  if listening and owner then call('HDEL', K.state(chat), 'listening') end
+  if owner and (urgent or listening) then ring(K.bell(owner), chat) end
+  if lapsed(lease_until) and not is_terminal(chat) then
+    local at = math.max(now, tonumber(not_before) or 0)
     if call('ZADD', K.due, 'NX', int(at), chat) == 1 then ring_doorbell('delivery') end
   end
+  return unpack(state, 5)
 end
 
 local function add_event(chat, turn, attempt, seq, kind, ...)
-  return call('XADD', K.events(chat), '*', 'v', 1, 'turn', turn,
+  return call('XADD', K.events(chat), '*', 'v', '1', 'turn', turn,
     'attempt', int(attempt), 'seq', int(seq), 'type', kind, ...)
 end
 

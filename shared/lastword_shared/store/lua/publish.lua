@@ -24,40 +24,40 @@ end
 
 -- How long until the owner reads for a preview that this append is too early for, less the `lead`
 -- that the writer needs. An owner that is late, or a follower, may want text at any moment.
-local function time_to_hold(chat)
-  local state = fields(K.state(chat), 'preview_at', 'preview_pause', 'followed_until')
-  if lapsed(state.preview_at) or not lapsed(state.followed_until) then return 0 end
-  local spare = state.preview_at - now - args.lead
-  return spare > 0 and spare or spare + state.preview_pause
+local function time_to_hold(preview_at, pause, followed_until)
+  if not args.lead or lapsed(preview_at) or not lapsed(followed_until) then return 0 end
+  local spare = preview_at - now - args.lead
+  return spare > 0 and spare or spare + pause
 end
+
+local lease_until = int(now + LEASE)
 
 local function publish(batch)
   local turn, key = batch.turn, K.turn(batch.turn)
-  local t = fields(key, 'chat', 'state', 'attempt', 'seq', 'stop', 'first_text_at')
-  if tonumber(t.attempt) ~= batch.attempt then return 'fenced' end
+  local chat, state, attempt, last_seq, stop, has_text =
+    unpack(call('HMGET', key, 'chat', 'state', 'attempt', 'seq', 'stop', 'first_text_at'))
+  if tonumber(attempt) ~= batch.attempt then return 'fenced' end
   -- The watchdog raises the attempt when it closes a turn, so this final is the caller's own.
-  if t.state ~= 'running' then return batch.closing and 'ok' or 'fenced' end
+  if state ~= 'running' then return batch.closing and 'ok' or 'fenced' end
 
-  local seq, urgent, gap = append(t.chat, batch, tonumber(t.seq), t.first_text_at)
-  local grew = seq > tonumber(t.seq)
+  local seq, urgent, gap = append(chat, batch, tonumber(last_seq), has_text)
+  local grew = seq > tonumber(last_seq)
   if grew then call('HSET', key, 'seq', int(seq)) end
   if gap and not batch.closing then return gap end
-  for name, value in pairs(batch.fields or {}) do
-    if value == '' then call('HDEL', key, name) else call('HSET', key, name, value) end
-  end
+  if batch.fields then set_fields(key, batch.fields, '') end
   if batch.closing then
     batch.closing.final = ARGV[batch.closing.final]
-    if batch.closing.kept then call('HSET', K.state(t.chat), 'kept', batch.closing.kept) end
-    if batch.closing.keep == 0 then call('HDEL', K.state(t.chat), 'kept') end
-    finish(t.chat, turn, batch.closing)
+    if batch.closing.kept then call('HSET', K.state(chat), 'kept', batch.closing.kept) end
+    if batch.closing.keep == 0 then call('HDEL', K.state(chat), 'kept') end
+    finish(chat, turn, batch.closing)
     return 'ok'
   end
-  if grew then wake(t.chat, urgent) end
   if batch.renew then
-    call('HSET', key, 'lease_until', int(now + LEASE))
-    call('ZADD', K.jobs, 'XX', int(now + LEASE), job_id(turn))
+    call('HSET', key, 'lease_until', lease_until)
+    call('ZADD', K.jobs, 'XX', lease_until, job_id(turn))
   end
-  return t.stop and 'stop' or 'ok', grew and args.lead and time_to_hold(t.chat)
+  local hold = grew and time_to_hold(wake(chat, urgent, 'preview_at', 'preview_pause', 'followed_until'))
+  return stop and 'stop' or 'ok', hold
 end
 
 local verdicts, holds = {}, {}
