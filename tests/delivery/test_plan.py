@@ -293,3 +293,11 @@ def test_refused_credentials_are_tried_ever_more_slowly_until_they_work():
             pauses.append(login_pause(turn.ledger))
     assert pauses == [15, 30, 60, 120, 240, 300, 300, 15]
     assert not turn.ledger.dead
+
+
+def test_a_changed_ledger_is_a_copy_and_gains_no_field():
+    ledger = Ledger(sends=2)
+    assert ledger.but(error="late") == Ledger(sends=2, error="late")
+    assert ledger == Ledger(sends=2)
+    with pytest.raises(TypeError, match="eror"):
+        ledger.but(eror="late")

@@ -16,7 +16,7 @@ from lastword_shared.seam.budget import Budget
 from lastword_shared.store import Store
 from lastword_shared.store.files import Files
 from lastword_shared.text.body import Body
-from lastword_workers.delivery import render
+from lastword_workers.delivery import owner, render
 from lastword_workers.delivery.turn import OwnedTurn
 from tests.support.failover import Proxy
 from tests.support.pipeline import CHAT
@@ -231,3 +231,18 @@ async def test_a_person_is_answered_ahead_of_a_broadcast(pipeline, monkeypatch):
     await until(lambda: len(pipeline.telegram.called(SEND)) >= 3)
     await pipeline.delivered(await pipeline.ask())
     assert len(pipeline.telegram.called(SEND)) < 40
+
+
+@pytest.mark.parametrize(("delay", "indicators"), [(60, 0), (0.05, 1)])
+async def test_a_busy_worker_shows_typing_only_if_the_first_words_keep_it_waiting(
+    pipeline, monkeypatch, delay, indicators
+):
+    monkeypatch.setattr(owner, "beat_for", lambda streams: 0.08)
+    monkeypatch.setattr(owner, "TYPING_DELAY_SECONDS", delay)
+    await pipeline.start("delivery")
+    writer = await pipeline.writer()
+    await until(lambda: pipeline.redis("HGET", "state", CHAT, "listening"))
+    await until(lambda: len(pipeline.telegram.called("sendChatAction")) >= indicators)
+    writer.text("Here are the first words of the answer.")
+    await pipeline.shows("first words")
+    assert bool(pipeline.telegram.called("sendChatAction")) == bool(indicators)

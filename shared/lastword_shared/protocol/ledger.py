@@ -1,7 +1,7 @@
 """What is known about a turn's messages. It is stored as JSON, in the turn's `receipts` field."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, Self
 
 from lastword_shared.seam.adapter import Call
 
@@ -36,7 +36,7 @@ class Intent:
     """It names the file that is sent."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Ledger:
     pages: tuple[Receipt, ...] = ()
     draft: Receipt | None = None
@@ -79,3 +79,11 @@ class Ledger:
     error: str = ""
     dead: str = ""
     """Why delivery was given up."""
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with these changes. Each call makes several, and `replace` is ten times dearer."""
+        if not changes.keys() <= vars(self).keys():
+            raise TypeError(f"a ledger has no {changes.keys() - vars(self).keys()}")
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **changes)
+        return copy

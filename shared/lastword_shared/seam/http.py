@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import aiohttp
@@ -162,6 +162,7 @@ class Http:
         await self._session.close()
 
 
+@lru_cache
 def _timeout(silence: float) -> aiohttp.ClientTimeout:
     # The total leaves room for an upload; delivery sets a tighter deadline on other calls.
     return aiohttp.ClientTimeout(total=silence + 90, connect=10, sock_read=silence)

@@ -11,7 +11,8 @@ _SURE_MARKS = ("*", "`", "](", "~~", "\\", "$")
 _LEADING_UNDERSCORE = re.compile(r"_(?<!\w_)")
 _ADDED_JOINER = re.compile(f"(?<=[*~]){JOINER}|{JOINER}(?=[-+>#=*~])")
 _OPEN_MARK = re.compile(
-    r"(?:(?<!\w)[*_]|(?<![A-Za-z0-9_])(?:\*\*|~~))[^\s*_]|`|\[[^\[\]]*+\Z|\]\([^)\]]*+\Z"
+    r"(?=[*_~`\[\]])"  # Most characters fail this sooner than they would fail all that follows.
+    r"(?:(?:(?<!\w)[*_]|(?<![A-Za-z0-9_])(?:\*\*|~~))[^\s*_]|`|\[[^\[\]]*+\Z|\]\([^)\]]*+\Z)"
 )
 
 

@@ -12,7 +12,7 @@ from lastword_shared import codec
 from lastword_shared.errors import Fenced, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.runtime.beat import on_the_beat
+from lastword_shared.runtime.beat import beat_for, on_the_beat
 from lastword_shared.runtime.role import wait_for
 from lastword_shared.seam.adapter import (
     Adapter,
@@ -47,6 +47,8 @@ STALE_SECONDS = 3
 """A permit older than this may have outlived its lease."""
 PREVIEW_OFFSET_SECONDS = 0.1
 """Previews come this long after the beat, when an agent on the same host has just published."""
+TYPING_DELAY_SECONDS = 0.25
+"""A busy worker spends no call on the typing indicator if the first words come within this time."""
 NEARLY_FULL = 0.9
 """Past this share of `delivery.max_chats`, a worker keeps its room for people who wait."""
 
@@ -65,6 +67,7 @@ class Owner:
         self.lineup = Lineup(store, lease, self._own, self._as_owner)
         self._listening = False
         self._news_at = lease.since
+        self._may_type_at = lease.since + TYPING_DELAY_SECONDS if beat_for(len(peers)) else 0
         self._unreported: tuple[str, Address, str] | None = None
         """The message of the last call, until the lease is seen to have outlasted that call."""
 
@@ -98,7 +101,7 @@ class Owner:
             wait = await self._step(turn)
             if wait is None:
                 if self.bell.is_set():
-                    await self._read(listen=False)
+                    await self._read(listen=not turn.shows_text)
                 continue
             seconds = wait.until - self._now()
             if wait.parked and seconds > PARK_SECONDS:
@@ -146,7 +149,7 @@ class Owner:
                 return None
             soonest = min(soonest, wait.until, turn.next_deadline(self._now()))
             if not wait.lets_next_pass:
-                return replace(wait, until=soonest)
+                return wait if wait.until == soonest else replace(wait, until=soonest)
             passed.add(turn.id)
             turn = await self.lineup.first(passed)
         return Wait(soonest, ignores_text=True)
@@ -176,6 +179,8 @@ class Owner:
                 return Wait(self._now() + 0.25, ignores_text=True)
             return None
         intent, can = act.intent, turn.rules.can
+        if intent.call == "typing" and intent.at < self._may_type_at:
+            return Wait(self._may_type_at)
         ledger = intend(turn.ledger, intent)
         budgets = self._adapter.budgets(turn.address, intent.call)
         shows_live_text = intent.live and intent.kind == "text"

@@ -63,13 +63,20 @@ class Renderer:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._memo: dict[tuple[Layout, str, int], tuple[Pager, str, list[Page]]] = {}
+        self._last: tuple[Transcript, object, Screen] | None = None
         self._room = math.inf
         self._final: Final | None = None
         self._shown_segments: Sequence[Segment] = ()
 
     def render(self, transcript: Transcript, ledger: Ledger, at_most: float = math.inf) -> Screen:
         """Raises `MuchToRender` rather than put more than `at_most` new characters on pages."""
-        self._room = at_most
+        shape = ledger.layout, ledger.refused, ledger.plain
+        if not (self._last and self._last[0] is transcript and self._last[1] == shape):
+            self._room = at_most
+            self._last = transcript, shape, self._screen(transcript, ledger)
+        return self._last[2]
+
+    def _screen(self, transcript: Transcript, ledger: Ledger) -> Screen:
         rules, final = self._rules, transcript.final
         layout = rules.can.layouts[min(ledger.layout, len(rules.can.layouts) - 1)]
         can_replace = {"edit", "preview"}.isdisjoint(ledger.refused)

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
@@ -74,7 +73,7 @@ class OwnedTurn:
         try:
             final = None if self._too_new else stored.final
         except ValueError:
-            final, self.ledger = Final(), replace(self.ledger, dead="its final cannot be read")
+            final, self.ledger = Final(), self.ledger.but(dead="its final cannot be read")
         if final:
             # A decision changes the pages, so the time to deliver them starts again.
             decided = [prompt.decision.at for prompt in final.prompts if prompt.decision]
