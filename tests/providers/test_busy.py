@@ -1,13 +1,19 @@
 import asyncio
+import json
+import ssl
 
 import httpx2
 import openai
 import pytest
+import trustme
+import uvloop
 
+from lastword_producer.providers import transport
 from lastword_producer.providers.base import ModelRequest
 from lastword_producer.providers.chain import Chain
 from lastword_producer.providers.inflow import Resting, note_source, reading
 from lastword_shared.protocol.messages import Message
+from lastword_shared.settings.providers import ProviderSettings
 from tests.support.models import APIS, ModelServer, Say
 
 
@@ -59,3 +65,39 @@ async def test_a_body_of_many_chunks_that_nobody_reads_holds_its_sender_back_and
             reads = [chunk async for chunk in chunks]
     assert b"".join(reads) == b"".join(pieces)
     assert max(map(len, reads)) < 5_000_000
+
+
+@pytest.mark.parametrize("is_cut", [False, True], ids=["whole", "cut after its end marker"])
+def test_a_reply_over_tls_keeps_its_end_if_the_server_closes_during_a_rest(
+    is_cut, tmp_path, monkeypatch
+):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    requests, resting = [], asyncio.Event()
+    monkeypatch.setattr(transport, "on_the_beat", lambda *_: resting.set() or 0.2)
+
+    def chunk(text, **more):
+        frame = f"data: {json.dumps({'choices': [{'delta': {'content': text}, **more}]})}\n\n"
+        return f"{len(frame):x}\r\n{frame}\r\n".encode()
+
+    async def serve(reader, writer):
+        requests.append(await reader.readuntil(b"Hi"))
+        writer.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunk("x" * 120))
+        await resting.wait()
+        writer.write(chunk(" The end.", finish_reason="stop") + (b"" if is_cut else b"0\r\n\r\n"))
+        await asyncio.sleep(0.01)
+        writer.transport.abort()
+
+    async def ask():
+        async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls) as server:
+            url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+            chain = Chain([ProviderSettings(base_url=url, model="any")], stall_seconds=20)
+            try:
+                return await chain.reply(ModelRequest("", [Message("user", "Hi")]), Silent())
+            finally:
+                await chain.close()
+
+    assert uvloop.run(ask()).message.text == "x" * 120 + " The end."
+    assert len(requests) == 1

@@ -57,6 +57,10 @@ class _Joining(aiohttp.StreamReader):
         self._size += len(data)
         return False
 
+    async def readany(self) -> bytes:
+        """Gives what came before a cut, where aiohttp would raise at once."""
+        return self._read_nowait(-1) if self._buffer else await super().readany()
+
 
 class Resting:
     """Sockets that are left unread for a moment, so that their deltas come several at a time."""
@@ -64,11 +68,16 @@ class Resting:
     def __init__(self) -> None:
         self._sockets: list[asyncio.Transport] = []
 
-    def add(self, response: httpx2.Response, seconds: float) -> None:
-        """All that rest at the same time are woken together, with the first of them."""
+    async def add(self, response: httpx2.Response, seconds: float) -> None:
+        """All that rest at the same time are woken together. With TLS, only the reader rests."""
         # Once the body has ended there is no connection: it is back in the pool.
         connection = getattr(response.extensions.get("aiohttp"), "connection", None)
-        if connection and (socket := connection.transport):
+        if not (socket := connection and connection.transport):
+            return
+        if socket.get_extra_info("sslcontext"):
+            # When a server closes, uvloop drops what its paused TLS connection has not passed on.
+            await asyncio.sleep(seconds)
+        else:
             if not self._sockets:
                 asyncio.get_running_loop().call_later(seconds, self._wake)
             socket.pause_reading()

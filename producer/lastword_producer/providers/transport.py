@@ -78,10 +78,10 @@ class Transport:
         finally:
             self._streams -= 1
 
-    def _rest(self, response: httpx2.Response) -> None:
+    async def _rest(self, response: httpx2.Response) -> None:
         """Leaves the socket unread until the next beat, so that deltas come several at a time."""
         if seconds := on_the_beat(0, self._streams):
-            self._resting.add(response, seconds)
+            await self._resting.add(response, seconds)
 
     async def close(self) -> None:
         await self._client.close()
@@ -113,7 +113,7 @@ async def _read(
     parser: Parser,
     deadline: asyncio.Timeout,
     seconds: float,
-    rest: Callable[[], None],
+    rest: Callable[[], Awaitable[None]],
 ) -> None:
     # Moving a timer is dear, so the deadline is set a little late and moved only that often.
     slack, clock = seconds / 10, asyncio.get_running_loop().time
@@ -138,7 +138,7 @@ async def _read(
                 move_at = now + slack
                 deadline.reschedule(move_at + seconds)
             if progress > _OPENING_CHARS and len(chunk) < BACKLOG_BYTES and not had_ended:
-                rest()
+                await rest()
 
 
 async def _raise_for_status(response: httpx2.Response) -> None:
