@@ -52,7 +52,7 @@ groups:
           summary: Redis has used three quarters of its memory.
 
       - alert: LastwordShardAway
-        expr: min by (shard) (lastword_shards_away) > 0
+        expr: min by (shard) (lastword_shard_away) > 0
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -11,7 +11,7 @@ tests:
       - {series: 'lastword_backlog{stage="dead"}', values: 0x40}
       - {series: lastword_redis_memory_ratio, values: 0.6x37 0.91 0.79 0.7}
       - {series: lastword_redis_replica_away, values: 0x38 1 0}
-      - {series: 'lastword_shards_away{shard="3"}', values: 0x38 1 0}
+      - {series: 'lastword_shard_away{shard="3"}', values: 0x38 1 0}
       - {series: 'lastword_turns_total{status="done"}', values: 0+50x40}
       - {series: 'lastword_turns_total{status="failed"}', values: 0+1x40}
       - {series: 'lastword_platform_calls_total{account="a",outcome="done"}', values: 0+500x40}
@@ -37,8 +37,8 @@ tests:
       - {series: 'lastword_backlog{stage="dead"}', values: 1x40}
       - {series: lastword_redis_memory_ratio, values: 0.95x40}
       - {series: lastword_redis_replica_away, values: 1x40}
-      - {series: 'lastword_shards_away{shard="3"}', values: 1x40}
-      - {series: 'lastword_shards_away{shard="4"}', values: 0x40}
+      - {series: 'lastword_shard_away{shard="3"}', values: 1x40}
+      - {series: 'lastword_shard_away{shard="4"}', values: 0x40}
       - {series: 'lastword_turns_total{status="done"}', values: 0+5x40}
       - {series: 'lastword_turns_total{status="failed"}', values: 0+5x40}
       - {series: 'lastword_platform_calls_total{account="a",outcome="done"}', values: 0+5x40}

@@ -110,7 +110,7 @@ async def test_the_doctor_and_the_metrics_name_what_a_dead_primary_held(
     make_settings, tmp_path, cli
 ):
     def away(shard):
-        return REGISTRY.get_sample_value("lastword_shards_away", {"shard": str(shard)})
+        return REGISTRY.get_sample_value("lastword_shard_away", {"shard": str(shard)})
 
     async with on_cluster(make_settings, tmp_path, 2) as (made, pipeline):
         await pipeline.start("watchdog")
@@ -124,7 +124,8 @@ async def test_the_doctor_and_the_metrics_name_what_a_dead_primary_held(
         assert f"127.0.0.1:{living.port}: one lost primary would stop all shards" in said
         await until(lambda: [away(shard) for shard in range(16)] == [0] * 8 + [1] * 8)
         # Every role would report a sample without a label, and its 0 would silence the alert.
-        assert REGISTRY.get_sample_value("lastword_shards_away") is None
+        assert REGISTRY.get_sample_value("lastword_shard_away") is None
+        assert REGISTRY.get_sample_value("lastword_shards_away") == 8
 
 
 async def test_a_process_can_start_while_the_count_of_shards_is_away(make_settings, tmp_path):

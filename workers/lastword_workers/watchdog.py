@@ -42,6 +42,7 @@ class Watchdog(Role):
         self._store, self._settings = store, settings
         self._offsets = dict.fromkeys(store.shards, 0)
         self._backlogs: dict[Link, Backlog] = {}
+        self._away: set[Link] = set()
 
     async def run(self) -> None:
         self.started.set()
@@ -87,11 +88,13 @@ class Watchdog(Role):
                     await self._tend_prompts(link)
                     await self._start_scheduled(link)
                     self._backlogs[link] = await self._store.watch.backlog_of(link)
+                    self._away.discard(link)
                     self._show_backlog(link)
                 if link is next(iter(self._backlogs), None):
                     await self._show_providers()
             except Unavailable:  # Old figures would pass for present ones, and no alert would fire.
                 self._backlogs.pop(link, None)
+                self._away.add(link)
                 self._show_backlog(link)
                 # Grace runs out only between two answers, which a flaky link seldom gives.
                 await wait_for(self.stopping, EVERY_SECONDS / 8)
@@ -168,8 +171,9 @@ class Watchdog(Role):
                 log.error("gave up a turn: %s", error, extra={"chat": turn.chat, "turn": turn.id})
 
     def _show_backlog(self, asked: Link) -> None:
+        metrics.SHARDS_AWAY.set(len(self._away))
         if self._store.shards.count:
-            metrics.SHARDS_AWAY.labels(asked.shard).set(asked not in self._backlogs)
+            metrics.SHARD_AWAY.labels(asked.shard).set(asked in self._away)
         if not self._backlogs:
             for gauge in (metrics.BACKLOG, metrics.OLDEST_UNACKED, metrics.PROVIDER_DOWN):
                 gauge.clear()

@@ -40,11 +40,12 @@ SHED_TURNS = Counter("lastword_shed_turns", "Delivered turns removed early from 
 
 # Redis, as this process last saw it.
 REDIS_MEMORY = Gauge("lastword_redis_memory_ratio", "The share of maxmemory that is in use.")
+SHARDS_AWAY = Gauge("lastword_shards_away", "Shards that the watchdog cannot reach.")
 REDIS_REPLICA_AWAY = Gauge("lastword_redis_replica_away", "1 while no replica confirms writes.")
 
 # The fleet's state. Only a watchdog reports these, so they have no sample on the other roles.
 BACKLOG = Gauge("lastword_backlog", "Turns or chats at each stage.", ["stage"])
-SHARDS_AWAY = Gauge("lastword_shards_away", "1 while a shard cannot be reached.", ["shard"])
+SHARD_AWAY = Gauge("lastword_shard_away", "1 while a shard cannot be reached.", ["shard"])
 PROVIDER_DOWN = Gauge(
     "lastword_provider_down_seconds", "How long a provider has counted as down.", ["provider"]
 )
