@@ -139,7 +139,8 @@ async def test_an_empty_reply_ends_in_a_notice_and_never_in_silence(pipeline):
 async def test_old_turns_are_dropped_whole_when_the_context_overflows(pipeline, tools):
     pipeline.model.script(Say(calls=[("note", {"word": "x"})]), "A", "B")
     await pipeline.start(agent={"tools": tools})
-    await pipeline.ask("1" * 200)
+    # Each question also names its weekday, so the sizes keep clear of the powers of two of a cut.
+    await pipeline.ask("1" * 150)
     await pipeline.delivered(await pipeline.ask("2" * 50))
     full = Say(status=400, error="This model's maximum context length is 8 tokens")
     pipeline.model.script(lambda r: full if len(r.messages) > 3 or r.question == "huge" else "C")
