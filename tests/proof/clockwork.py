@@ -65,6 +65,9 @@ class SimulatedLoop(asyncio.BaseEventLoop):
     def _process_events(self, events):
         pass
 
+    def _write_to_self(self):
+        """A dropped async generator wakes its loop to be closed, and this one never sleeps."""
+
 
 def named_by_its_source(*script):
     """Stands in for `compile_script`. Redis then never lacks a script, which would cost the first
