@@ -24,19 +24,21 @@ local function resume(chat, asking)
   local key = K.turn(asking)
   local t = fields(key, 'saved', 'resume_as', 'prompts')
   if not t.saved then return end
-  local decided = {}
+  local decided = {} -- It is joined only once, since the prompts may be long.
   for place = 0, t.prompts - 1 do
     local pair = call('HMGET', key, 'prompt:' .. place, 'decision:' .. place)
-    decided[#decided + 1] = '[' .. table.concat(pair, ',') .. ']'
+    for _, piece in ipairs({place == 0 and '[[' or '],[', pair[1], ',', pair[2]}) do
+      decided[#decided + 1] = piece
+    end
   end
+  decided[#decided + 1] = ']]'
   local turn = t.resume_as
   create_turn(chat, turn, 'agent')
   require_version(turn, 3) -- An older agent would run the calls whatever was decided.
   for name, value in pairs(fields(key, unpack(QUESTION_FIELDS))) do
     if value then call('HSET', K.turn(turn), name, value) end
   end
-  call('HSET', K.turn(turn), 'checkpoint', t.saved, 'resumes', asking,
-    'decided', '[' .. table.concat(decided, ',') .. ']')
+  call('HSET', K.turn(turn), 'checkpoint', t.saved, 'resumes', asking, 'decided', table.concat(decided))
   call('HDEL', key, 'saved', 'resume_as')
   call('HSET', key, 'resumed_as', turn)
   call('RPUSH', K.inbox(chat), turn)
