@@ -27,6 +27,8 @@ from tests.support.waiting import until
 ROLES = ("agent", "delivery", "watchdog")
 STREAMS, SECONDS, DELTAS_PER_SECOND = 300, 8, 20
 IDLE_SECONDS, ROUNDS = 6, 3
+SHARDS = 24
+"""It is four for each of six primaries, as docs/cluster.md advises."""
 ANSWER = Say(["some word "] * (SECONDS * DELTAS_PER_SECOND), pace=1 / DELTAS_PER_SECOND)
 
 
@@ -74,16 +76,16 @@ async def deploy(stack, primaries):
     enter, folder = stack.enter_async_context, Path(stack.enter_context(TemporaryDirectory()))
     if primaries:
         made = await enter(cluster(folder, primaries))
-        url, nodes = made.url, made.primaries
+        nodes, redis = made.primaries, {"redis_url": made.url, "shards": SHARDS}
     else:
         nodes = [stack.enter_context(RedisServer(folder))]
-        url = nodes[0].url
+        redis = {"redis_url": nodes[0].url}
     telegram, model = await enter(Telegram()), await enter(ModelServer("ok", ANSWER))
     account = telegram.account(calls_per_second=1000)
-    settings = {"redis_url": url, "telegram": account, "providers": [model.entry()]}
+    settings = redis | {"telegram": account, "providers": [model.entry()]}
     fleet = await enter(Fleet(folder / "fleet", **settings))
     workers = [await fleet.run(role) for role in ROLES]
-    store = Store(Settings(redis_url=url))
+    store = Store(Settings(**redis))
     await enter(aclosing(store.shards))
     await play(store, [STREAMS + 1])  # The first turn pays for what is loaded lazily.
     return Deployment(store, nodes, workers)
