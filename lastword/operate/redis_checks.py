@@ -34,7 +34,11 @@ async def check_redis(settings: Settings) -> list[Finding]:
             *dict.fromkeys(finding for _, *others in checks for finding in others),
         ]
     except Unavailable as error:
-        advice = "Check LASTWORD_REDIS_URL, and that Redis is running."
+        # A wrong choice about TLS shows only as a reset or a timeout.
+        advice = (
+            "Check LASTWORD_REDIS_URL, and that Redis is running. "
+            "The URL starts with rediss if Redis uses TLS, and otherwise with redis."
+        )
         return [Finding("problem", f"{str(error).rstrip('.')}. {advice}")]
     finally:
         await store.close()

@@ -10,6 +10,7 @@ import pytest
 import trustme
 from redis.asyncio import Redis
 
+from lastword.operate.redis_checks import check_redis
 from lastword.stack import running
 from lastword_platforms.telegram.send import TelegramAdapter
 from lastword_shared.errors import SettingsError, Unavailable
@@ -198,6 +199,15 @@ async def test_tls_trusts_a_private_ca_and_refuses_another_name(on, tmp_path):
                     await pipeline.ask()
         async with on(f"rediss://localhost:{port}{query}&ssl_check_hostname=false") as pipeline:
             assert await pipeline.ask()
+
+
+@needs_real_redis
+async def test_the_doctor_names_tls_when_a_plain_url_meets_it(make_settings, tmp_path):
+    port = free_port()
+    with RedisServer(tmp_path, "--tls-port", str(port), *tls_options(tmp_path, "127.0.0.1")):
+        (finding,) = await check_redis(make_settings(redis_url=f"redis://127.0.0.1:{port}"))
+    assert finding.level == "problem"
+    assert "rediss if Redis uses TLS" in finding.detail
 
 
 @pytest.mark.parametrize(
