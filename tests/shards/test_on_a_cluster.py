@@ -116,7 +116,7 @@ async def test_the_doctor_and_the_metrics_name_what_a_dead_primary_held(
         await pipeline.start("watchdog")
         living, dead = made.primaries
         await living.tell("CONFIG", "SET", "cluster-require-full-coverage", "yes")
-        cli.set(REDIS_URL=made.url)
+        cli.set(REDIS_URL=made.url, SHARDS="16")
         dead.kill()
         said = (await cli("doctor")).out
         assert "shards 8, 9, 10, 11, 12, 13, 14, 15 are away" in said
