@@ -1,9 +1,13 @@
 import asyncio
 
 import pytest
+import uvloop
+from redis.exceptions import ConnectionError as RedisConnectionError
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.store.shards import Shards
+from tests.support.failover import Proxy
+from tests.support.redis import RedisServer, needs_real_redis
 
 
 @pytest.mark.parametrize("connected", [False, True])
@@ -40,3 +44,27 @@ async def test_each_reply_of_a_round_trip_has_the_whole_timeout(settings):
     slow = ("BLPOP", shards.home.key("doorbell", "delivery"), 0.2)
     assert await shards.home.connections.round_trip([slow] * 6) == [None] * 6
     await shards.close()
+
+
+@needs_real_redis
+def test_on_uvloop_a_reset_is_mended_between_uses_and_is_an_outage_within_one(tmp_path):
+    async def play(port):
+        async with Proxy(port) as proxy:
+            shards = Shards(proxy.url, "test", 60)
+            link = shards.home
+            await link.command_alone("EXISTS", "key")
+            proxy.reset()
+            await asyncio.sleep(0.02)
+            assert await link.command_alone("EXISTS", "key") == 0
+            with pytest.raises(RedisConnectionError, match="reset"):
+                await write_after_a_reset(link, proxy)
+            await shards.close()
+
+    async def write_after_a_reset(link, proxy):
+        async with link.connections.borrow() as connection:
+            proxy.reset()
+            await asyncio.sleep(0.02)
+            await connection.send_command("PING")
+
+    with RedisServer(tmp_path) as redis:
+        uvloop.run(play(redis.port))

@@ -1,6 +1,8 @@
 """A primary, its replicas and sentinels, and a proxy that can spoil the way to a server."""
 
 import asyncio
+import socket
+import struct
 import subprocess
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -76,6 +78,9 @@ class Proxy:
 
     def reset(self):
         for writer in self._open:
+            if not writer.is_closing():  # With no time to linger, the peer gets a RST and no FIN.
+                option = socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                writer.get_extra_info("socket").setsockopt(*option)
             writer.transport.abort()
 
     def fall_silent(self):
@@ -90,7 +95,7 @@ class Proxy:
         self._open -= {client, server}
 
     async def _copy(self, reader, writer):
-        with suppress(OSError):
+        with suppress(OSError, RuntimeError):  # The second is uvloop's for a closed socket.
             while data := await reader.read(65536):
                 if writer not in self._silent:
                     writer.write(data)

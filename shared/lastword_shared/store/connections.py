@@ -12,11 +12,11 @@ from redis.asyncio.connection import AbstractConnection, ConnectionPool
 from lastword_shared.errors import InvalidInput
 from lastword_shared.store.exchange import Command as Command
 from lastword_shared.store.exchange import exchange
-from lastword_shared.store.outage import Closed, Outages
+from lastword_shared.store.outage import Closed, Outages, noticing_resets
 from lastword_shared.store.primary import Primary
 
 FRESH_SECONDS = 0.1
-"""A connection that was in use this recently is not checked for having been closed meanwhile."""
+"""A connection that was in use this recently is spared redis-py's slower check."""
 
 
 class Connections:
@@ -76,9 +76,10 @@ class Connections:
         self._trusted.add(connection)
         self._borrowed.add(connection)
         try:
-            if not connection.is_connected or time.monotonic() > used_at + FRESH_SECONDS:
-                await server.ensure_connection(connection)
-            yield connection
+            with noticing_resets():
+                if not _is_open(connection) or time.monotonic() > used_at + FRESH_SECONDS:
+                    await server.ensure_connection(connection)
+                yield connection
         except BaseException as error:
             if isinstance(error, Exception) and connection in self._trusted:
                 await self._retire_all()
@@ -111,3 +112,8 @@ class Connections:
         idle, self._idle, self._trusted = self._idle, {}, set()
         for connection in idle:
             await connection.disconnect(nowait=True)
+
+
+def _is_open(connection: AbstractConnection) -> bool:
+    reader, writer = connection._reader, connection._writer
+    return bool(reader and writer and not writer.is_closing() and not reader.at_eof())

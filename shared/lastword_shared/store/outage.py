@@ -4,7 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from redis import exceptions
@@ -121,6 +122,17 @@ class Outages:
         self._answered_at = None
         if self._answered_for > self._lease_seconds + JUDGING_SECONDS:
             self._answered_for = 0
+
+
+@contextmanager
+def noticing_resets() -> Iterator[None]:
+    """A write to a socket that has been reset is a RuntimeError in uvloop, and an outage here."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "the handler is closed" in str(error):
+            raise exceptions.ConnectionError("the connection was reset") from None
+        raise
 
 
 async def patiently(action: Callable[[], Awaitable[T]]) -> T:

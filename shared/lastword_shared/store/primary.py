@@ -11,6 +11,7 @@ from redis.asyncio import ConnectionPool, Redis
 from redis.exceptions import RedisError
 
 from lastword_shared.errors import Unavailable
+from lastword_shared.store.outage import noticing_resets
 from lastword_shared.store.refresher import Refresher
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,8 @@ class _Sentinel:
 
     async def _ask(self) -> None:
         try:
-            self.view, self.error = await self._read_view(), ""
+            with noticing_resets():
+                self.view, self.error = await self._read_view(), ""
         except (RedisError, OSError) as error:
             self.view, self.error = None, str(error)
 
