@@ -1,6 +1,7 @@
 import asyncio
 import json
 import ssl
+import zlib
 
 import httpx2
 import openai
@@ -67,9 +68,13 @@ async def test_a_body_of_many_chunks_that_nobody_reads_holds_its_sender_back_and
     assert max(map(len, reads)) < 5_000_000
 
 
-@pytest.mark.parametrize("is_cut", [False, True], ids=["whole", "cut after its end marker"])
+@pytest.mark.parametrize(
+    ("is_cut", "is_gzip", "burst"),
+    [(False, False, 0), (True, False, 0), (True, True, 0), (False, False, 15_000)],
+    ids=["whole", "cut after its end marker", "compressed and cut", "after a burst"],
+)
 def test_a_reply_over_tls_keeps_its_end_if_the_server_closes_during_a_rest(
-    is_cut, tmp_path, monkeypatch
+    is_cut, is_gzip, burst, tmp_path, monkeypatch
 ):
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
@@ -78,14 +83,23 @@ def test_a_reply_over_tls_keeps_its_end_if_the_server_closes_during_a_rest(
     requests, resting = [], asyncio.Event()
     monkeypatch.setattr(transport, "on_the_beat", lambda *_: resting.set() or 0.2)
 
+    gzip = zlib.compressobj(wbits=31)
+
     def chunk(text, **more):
         frame = f"data: {json.dumps({'choices': [{'delta': {'content': text}, **more}]})}\n\n"
-        return f"{len(frame):x}\r\n{frame}\r\n".encode()
+        data = frame.encode()
+        if is_gzip:
+            data = gzip.compress(data) + gzip.flush(zlib.Z_SYNC_FLUSH)
+        return b"%x\r\n%b\r\n" % (len(data), data)
 
     async def serve(reader, writer):
         requests.append(await reader.readuntil(b"Hi"))
-        writer.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + chunk("x" * 120))
+        head = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n"
+        writer.write(head + b"Content-Encoding: gzip\r\n" * is_gzip + b"\r\n" + chunk("x" * 120))
         await resting.wait()
+        for _ in range(burst // 1000):
+            writer.write(b"".join(chunk("y") for _ in range(1000)))
+            await writer.drain()
         writer.write(chunk(" The end.", finish_reason="stop") + (b"" if is_cut else b"0\r\n\r\n"))
         await asyncio.sleep(0.01)
         writer.transport.abort()
@@ -99,5 +113,5 @@ def test_a_reply_over_tls_keeps_its_end_if_the_server_closes_during_a_rest(
             finally:
                 await chain.close()
 
-    assert uvloop.run(ask()).message.text == "x" * 120 + " The end."
+    assert uvloop.run(ask()).message.text == "x" * 120 + "y" * burst + " The end."
     assert len(requests) == 1

@@ -14,6 +14,8 @@ import httpx2
 
 BACKLOG_BYTES = 8000
 """A read this large has more behind it."""
+UNREAD_BYTES = 4_000_000
+"""Past this, aiohttp pauses the socket, and a TLS server that then hangs up must be asked again."""
 
 
 async def note_source(response: Any) -> None:
@@ -33,6 +35,7 @@ async def reading(response: httpx2.Response) -> AsyncIterator[AsyncIterator[byte
         else:
             if type(source.content) is aiohttp.StreamReader:
                 source.content.__class__ = _Joining
+                source.content._high_water = UNREAD_BYTES
             yield source.content.iter_any()
     finally:
         await response.aclose()
@@ -76,7 +79,9 @@ class Resting:
             return
         if socket.get_extra_info("sslcontext"):
             # When a server closes, uvloop drops what its paused TLS connection has not passed on.
-            await asyncio.sleep(seconds)
+            # aiohttp drops what waits of a compressed body too, so that one's reader stays awake.
+            if "content-encoding" not in response.headers:
+                await asyncio.sleep(seconds)
         else:
             if not self._sockets:
                 asyncio.get_running_loop().call_later(seconds, self._wake)
