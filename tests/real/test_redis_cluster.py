@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -140,10 +141,7 @@ async def other_primary(made, link):
 async def halted_scripts(node):
     """A redirected script counts as rejected. One that fails after it has begun counts as failed,
     and so does one that the node has yet to be sent."""
-    lines = (await node.tell("INFO", "commandstats", "errorstats")).splitlines()
-    stats = dict(line.split(":", 1) for line in lines if ":" in line)
-
-    def count(name):
-        return int(stats.get(name, "=0").rpartition("=")[2])
-
-    return count("cmdstat_eval") + count("cmdstat_evalsha") - count("errorstat_NOSCRIPT")
+    stats = await node.tell("INFO", "commandstats", "errorstats")
+    failed = re.findall(r"^cmdstat_eval(?:sha)?:.*\bfailed_calls=(\d+)", stats, re.MULTILINE)
+    unsent = re.findall(r"^errorstat_NOSCRIPT:count=(\d+)", stats, re.MULTILINE)
+    return sum(map(int, failed)) - sum(map(int, unsent))
