@@ -179,7 +179,8 @@ async def holding(store: Store, chat: Address, named: bool = True) -> AsyncItera
         renewing.cancel()
         if not named:
             with suppress(LastwordError, TimeoutError):
-                await asyncio.wait_for(conversation.abandon(), _ABANDON_SECONDS)
+                async with asyncio.timeout(_ABANDON_SECONDS):
+                    await conversation.abandon()
         await conversation.release()
 
 

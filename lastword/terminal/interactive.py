@@ -101,7 +101,8 @@ class Interactive:
     async def _prompt(self, prompted: asyncio.Event) -> None:
         await self._screen.run(prompted.set)
         with suppress(TimeoutError):  # a question that was typed just before Ctrl-D is stored
-            await asyncio.wait_for(self._typed.join(), _PARTING_SECONDS)
+            async with asyncio.timeout(_PARTING_SECONDS):
+                await self._typed.join()
 
     async def _converse(self, prompted: asyncio.Event, named: bool) -> None:
         await prompted.wait()

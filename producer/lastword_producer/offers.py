@@ -82,7 +82,8 @@ class Offers:
         """Returns as soon as the prompt is decided, and after `wait` seconds in any case."""
         with suppress(TimeoutError):
             if wait:
-                return await asyncio.wait_for(self.store.prompts.wait(prompt), wait)
+                async with asyncio.timeout(wait):
+                    return await self.store.prompts.wait(prompt)
         return await briefly(lambda: self.store.prompts.require(prompt))
 
     async def waiting(self, chat: Address | None, offset: int = 0, limit: int = 100) -> list[Asked]:

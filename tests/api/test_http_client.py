@@ -92,7 +92,8 @@ async def test_a_stop_ends_the_stream_and_closes_it(world):
     work = asyncio.create_task(world.client.deliver(CHAT, stream := Endless(), key="k"))
     await until(world.shown)
     assert await (await world.client.deliver(CHAT, "", key="k")).stop()
-    turn = await asyncio.wait_for(work, 30)
+    async with asyncio.timeout(30):
+        turn = await work
     assert (turn.stopped, stream.closed) == (True, True)
     assert await turn.delivered(30) == Final("stopped", OPENING)
 
@@ -150,13 +151,16 @@ async def test_a_wrong_token_account_or_address_is_named(ingress, remote):
 @pytest.mark.parametrize("sections", [{"limits": {"turn_chars": 10, "open_turns": 1}}])
 async def test_a_refusal_ends_a_stream_that_would_not(remote, final_of):
     with pytest.raises(Refused, match="may have 10 characters"):
-        await asyncio.wait_for(remote.deliver(CHAT, stream := Endless()), 30)
+        async with asyncio.timeout(30):
+            await remote.deliver(CHAT, stream := Endless())
     assert (stream.closed, (await final_of(CHAT)).status) == (True, "truncated")
     with pytest.raises(Refused) as refusal:
-        await asyncio.wait_for(remote.deliver(CHAT, Endless()), 30)
+        async with asyncio.timeout(30):
+            await remote.deliver(CHAT, Endless())
     assert refusal.value.code == "inbox_full"
     with pytest.raises(Refused, match="days ahead"):
-        await asyncio.wait_for(remote.deliver(CHAT, Endless(), at="9000-01-01T00:00Z"), 30)
+        async with asyncio.timeout(30):
+            await remote.deliver(CHAT, Endless(), at="9000-01-01T00:00Z")
 
 
 @pytest.mark.parametrize("sections", [{"agent": {"grace_seconds": 0}}])

@@ -114,7 +114,8 @@ async def test_nothing_is_lost_to_a_new_node_a_reshard_or_a_dead_primary(name, t
             await load.goes_on()
             await load.goes_on()
             stop.set()
-            await asyncio.wait_for(asking, 90)
+            async with asyncio.timeout(90):
+                await asking
             await until(lambda: len(load.answered()) == len(load.accepted), within=90)
 
             async def all_is_acked():

@@ -250,7 +250,8 @@ class Homeserver:
         if since == len(self.events):
             self._news.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), int(request.query["timeout"]) / 1000)
+                async with asyncio.timeout(int(request.query["timeout"]) / 1000):
+                    await self._news.wait()
         wanted = json.loads(request.query["filter"])["room"]["timeline"]
         rooms = {"join": {}, "invite": {}, "leave": {}}
         for room in {event["room_id"] for event in self.events[since:]}:

@@ -249,7 +249,8 @@ class Telegram:
         if not self.updates:
             self._news.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), params.get("timeout", 0))
+                async with asyncio.timeout(params.get("timeout", 0)):
+                    await self._news.wait()
         return self.updates[: 1 if is_hasty else 100]
 
     def _write(self, call):

@@ -145,7 +145,8 @@ class _Thread:
 
     async def tidy(self, function: Callable[..., Any], *arguments: Any) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.run(function, *arguments), CLOSE_SECONDS)
+            async with asyncio.timeout(CLOSE_SECONDS):
+                await self.run(function, *arguments)
 
     def end(self) -> None:
         self._calls.put(None)

@@ -73,7 +73,8 @@ class PdfReader:
         )
         try:
             with suppress(TimeoutError):
-                output, _ = await asyncio.wait_for(process.communicate(data), seconds)
+                async with asyncio.timeout(seconds):
+                    output, _ = await process.communicate(data)
                 if process.returncode == 0:
                     return dict(json.loads(output))
             return {"problem": "effort"}

@@ -38,7 +38,8 @@ class Ingress(Role):
 
     async def run(self) -> None:
         with suppress(Unavailable, TimeoutError):  # Once it is ready, the API knows every account.
-            await asyncio.wait_for(self._registry.refresh(), FIRST_READ_SECONDS)
+            async with asyncio.timeout(FIRST_READ_SECONDS):
+                await self._registry.refresh()
         tasks = [asyncio.create_task(w) for w in (self._receivers.run(), self._registry.follow())]
         self.started.set()
         try:

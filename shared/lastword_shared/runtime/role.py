@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 ALL_ROLES = ("ingress", "agent", "delivery", "watchdog")
 WEDGED_SECONDS = 60
+CLEANUP_SECONDS = 15
 
 
 class Role(ABC):
@@ -49,7 +50,20 @@ async def wait_for(event: asyncio.Event, seconds: float) -> bool:
 
 
 async def cancel(*tasks: "asyncio.Task[object]") -> None:
-    """Cancels the tasks, and waits until they have ended."""
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    """Cancels the tasks, and waits until they have ended.
+
+    A library can drop a cancellation, so a task is cancelled again each `CLEANUP_SECONDS`.
+    """
+    again: asyncio.TimerHandle
+
+    def cancel_each() -> None:
+        nonlocal again
+        for task in tasks:
+            task.cancel()
+        again = asyncio.get_running_loop().call_later(CLEANUP_SECONDS, cancel_each)
+
+    cancel_each()
+    try:
+        await asyncio.gather(*tasks, return_exceptions=True)
+    finally:
+        again.cancel()

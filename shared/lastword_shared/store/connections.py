@@ -52,21 +52,16 @@ class Connections:
 
     async def round_trip(self, commands: Sequence[Command]) -> list[Any]:
         """Returns each command's reply, or the error to raise for it."""
-        # redis-py logs in under asyncio.wait_for, which on Python 3.11 drops a cancellation that
-        # comes as the write ends. A loop that listens would then go on, and its worker never stop.
-        task = asyncio.current_task()
-        cancellations = task.cancelling() if task else 0
         try:
             replies = await self._exchange(commands)
             self._outages.note_answer()
         except Exception as error:
             replies = [Closed() if self.closed else error] * len(commands)
-        if task and task.cancelling() > cancellations:
-            raise asyncio.CancelledError
         return [self._outages.translate(r) if isinstance(r, Exception) else r for r in replies]
 
     @asynccontextmanager
     async def borrow(self) -> AsyncIterator[AbstractConnection]:
+        """Write to it through exchange.py, since its `send_command` can drop a cancellation."""
         self.check_usable()
         server = await self._primary.locate()
         if server is not self._server:
@@ -78,7 +73,7 @@ class Connections:
         try:
             with noticing_resets():
                 if not _is_open(connection) or time.monotonic() > used_at + FRESH_SECONDS:
-                    await server.ensure_connection(connection)
+                    await _ensure_open(server, connection)
                 yield connection
         except BaseException as error:
             if isinstance(error, Exception) and connection in self._trusted:
@@ -112,6 +107,18 @@ class Connections:
         idle, self._idle, self._trusted = self._idle, {}, set()
         for connection in idle:
             await connection.disconnect(nowait=True)
+
+
+async def _ensure_open(server: ConnectionPool, connection: AbstractConnection) -> None:
+    # redis-py logs in under asyncio.wait_for, which on Python 3.11 drops a cancellation that
+    # comes as the write ends. A loop that listens would then go on, and hold up its worker's stop.
+    task = asyncio.current_task()
+    cancellations = task.cancelling() if task else 0
+    try:
+        await server.ensure_connection(connection)
+    finally:
+        if task and task.cancelling() > cancellations:
+            raise asyncio.CancelledError
 
 
 def _is_open(connection: AbstractConnection) -> bool:

@@ -41,3 +41,11 @@ async def exchange(connection: AbstractConnection, commands: Sequence[Command]) 
     finally:
         connection.socket_timeout = seconds
     return replies
+
+
+async def run_command(connection: AbstractConnection, *words: Any) -> Any:
+    """Returns one command's reply, or raises the error that Redis answered it with."""
+    (reply,) = await exchange(connection, [words])
+    if isinstance(reply, Exception):
+        raise reply
+    return reply

@@ -16,6 +16,7 @@ from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisError, ResponseError
 
 from lastword_shared.errors import Unavailable
+from lastword_shared.store.exchange import run_command
 from lastword_shared.store.link import RENEW_SECONDS, Link
 from lastword_shared.store.shards import Shards
 
@@ -74,8 +75,7 @@ class Lifelines:
         try:
             async with server.connections.borrow() as connection:
                 try:
-                    await connection.send_command("SUBSCRIBE", self._channels + porch.worker)
-                    await connection.read_response()
+                    await run_command(connection, "SUBSCRIBE", self._channels + porch.worker)
                     yield connection
                 finally:
                     await connection.disconnect(nowait=True)  # It can take no other command.

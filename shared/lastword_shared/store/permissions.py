@@ -7,6 +7,7 @@ from redis.exceptions import RedisError, ResponseError
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.store.connect import Forbidden
+from lastword_shared.store.exchange import run_command
 from lastword_shared.store.keys import Keys
 from lastword_shared.store.link import Link
 from lastword_shared.store.shards import Shards
@@ -50,18 +51,16 @@ async def _missing_at(link: Link, key: Keys) -> list[str]:
 
 async def _missing(connection: AbstractConnection, key: Keys) -> list[str]:
     async def refusal(*words: str) -> str:
-        await connection.send_command(*words)
         with suppress(ResponseError):  # such as a lack of memory, which comes after the ACL
             try:
-                await connection.read_response()
+                await run_command(connection, *words)
             except Forbidden as error:
                 return str(error)
         return ""
 
     try:
         for word in ("MULTI", "EXEC", "MULTI"):
-            await connection.send_command(word)
-            await connection.read_response()  # any error ends it, or what follows would be run
+            await run_command(connection, word)  # any error ends it, or what follows would be run
     except Forbidden:
         return ["+multi", "+exec"]
     own_keys = f"{key.prefix}:*"

@@ -62,7 +62,8 @@ class Adapters:
         if name == API:
             return Loan(self._lasting[API], name, None)
         if name not in registry.accounts:  # Its first question may be faster than the registry.
-            await asyncio.wait_for(registry.refresh(), PATIENCE_SECONDS)
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await registry.refresh()
         current = registry.accounts.get(name)
         try:
             account, seconds = (current, math.inf) if current else await self._removed(name)
@@ -104,7 +105,8 @@ class Adapters:
         rules_for = partial(self._registry.store.access.rules_for, chat.account, chat.chat)
         if (await rules_for(chat)).get(chat.chat) == "allow":
             return True
-        return (await asyncio.wait_for(rules_for(None), PATIENCE_SECONDS)).get(chat.chat) == "allow"
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            return (await rules_for(None)).get(chat.chat) == "allow"
 
     async def _removed(self, name: str) -> tuple[Account | None, float]:
         """An account that was removed lately, and for how long it may still be used."""

@@ -1,0 +1,67 @@
+"""A role stops when it is told to, at whatever moment that comes."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from lastword_shared.runtime import role
+from lastword_shared.store import Store
+from lastword_shared.store.lifelines import Lifelines
+from lastword_shared.store.permissions import missing_rules
+from tests.support.redis import needs_real_redis
+
+USES_OF_A_CONNECTION = {
+    "lifeline": lambda store: Lifelines(store.shards, lambda _: None).run(),
+    "permissions": lambda store: missing_rules(store.shards),
+}
+
+
+@needs_real_redis
+@pytest.mark.parametrize("use", USES_OF_A_CONNECTION)
+async def test_no_use_of_a_connection_loses_a_cancellation(settings, use):
+    lost = []
+    for rounds in range(60):
+        store = Store(settings)
+        task = asyncio.create_task(USES_OF_A_CONNECTION[use](store))
+        for _ in range(rounds):
+            await asyncio.sleep(0)
+        is_accepted = task.cancel()
+        for _ in range(200):
+            await asyncio.sleep(0)
+        if is_accepted and not task.cancelled():
+            lost.append(rounds)
+        await role.cancel(task)
+        await store.close()
+    assert lost == []
+
+
+async def test_a_task_that_drops_its_cancellation_is_cancelled_again(monkeypatch):
+    monkeypatch.setattr(role, "CLEANUP_SECONDS", 0.01)
+
+    async def drop_two():
+        for _ in range(2):
+            with suppress(asyncio.CancelledError):
+                await asyncio.Future()
+        await asyncio.Future()
+
+    task = asyncio.create_task(drop_two())
+    await asyncio.sleep(0)
+    await role.cancel(task)
+    assert task.cancelled()
+
+
+async def test_a_cancelled_task_may_finish_its_cleanup():
+    cleaned = asyncio.Event()
+
+    async def work():
+        try:
+            await asyncio.Future()
+        finally:
+            await asyncio.sleep(0.05)
+            cleaned.set()
+
+    task = asyncio.create_task(work())
+    await asyncio.sleep(0)
+    await role.cancel(task)
+    assert cleaned.is_set()
