@@ -19,21 +19,19 @@ USES_OF_A_CONNECTION = {
 
 @needs_real_redis
 @pytest.mark.parametrize("use", USES_OF_A_CONNECTION)
-async def test_no_use_of_a_connection_loses_a_cancellation(settings, use):
-    lost = []
+async def test_no_use_of_a_connection_loses_a_cancellation(settings, monkeypatch, use):
+    monkeypatch.setattr(role, "CLEANUP_SECONDS", 3600)  # A second one would hide the loss.
     for rounds in range(60):
         store = Store(settings)
         task = asyncio.create_task(USES_OF_A_CONNECTION[use](store))
         for _ in range(rounds):
             await asyncio.sleep(0)
         is_accepted = task.cancel()
-        for _ in range(200):
-            await asyncio.sleep(0)
-        if is_accepted and not task.cancelled():
-            lost.append(rounds)
+        await asyncio.wait([task], timeout=30)
+        is_lost = is_accepted and not task.cancelled()
         await role.cancel(task)
         await store.close()
-    assert lost == []
+        assert not is_lost, f"after {rounds} rounds of the loop"
 
 
 async def test_a_task_that_drops_its_cancellation_is_cancelled_again(monkeypatch):
