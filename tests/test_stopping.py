@@ -10,11 +10,19 @@ from lastword_shared.store import Store
 from lastword_shared.store.lifelines import Lifelines
 from lastword_shared.store.permissions import missing_rules
 from tests.support.redis import needs_real_redis
+from tests.support.waiting import until
 
 USES_OF_A_CONNECTION = {
     "lifeline": lambda store: Lifelines(store.shards, lambda _: None).run(),
     "permissions": lambda store: missing_rules(store.shards),
 }
+
+
+async def drop_cancellations(count):
+    for _ in range(count):
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+    await asyncio.Future()
 
 
 @needs_real_redis
@@ -36,14 +44,7 @@ async def test_no_use_of_a_connection_loses_a_cancellation(settings, monkeypatch
 
 async def test_a_task_that_drops_its_cancellation_is_cancelled_again(monkeypatch):
     monkeypatch.setattr(role, "CLEANUP_SECONDS", 0.01)
-
-    async def drop_two():
-        for _ in range(2):
-            with suppress(asyncio.CancelledError):
-                await asyncio.Future()
-        await asyncio.Future()
-
-    task = asyncio.create_task(drop_two())
+    task = asyncio.create_task(drop_cancellations(2))
     await asyncio.sleep(0)
     await role.cancel(task)
     assert task.cancelled()
@@ -63,3 +64,20 @@ async def test_a_cancelled_task_may_finish_its_cleanup():
     await asyncio.sleep(0)
     await role.cancel(task)
     assert cleaned.is_set()
+
+
+async def test_an_agent_stops_only_once_a_job_that_drops_its_cancellation_has_ended(
+    pipeline, monkeypatch
+):
+    jobs = []
+
+    async def answer(*_):
+        jobs.append(asyncio.current_task())
+        await drop_cancellations(1)
+
+    monkeypatch.setattr(role, "CLEANUP_SECONDS", 0.2)
+    monkeypatch.setattr("lastword_producer.agent.job.Answerer.answer", answer)
+    async with pipeline.roles("agent", agent={"grace_seconds": 0}):
+        await pipeline.ask()
+        await until(lambda: jobs)
+    assert jobs[0].cancelled()

@@ -177,11 +177,13 @@ async def holding(store: Store, chat: Address, named: bool = True) -> AsyncItera
         yield conversation
     finally:
         renewing.cancel()
-        if not named:
-            with suppress(LastwordError, TimeoutError):
-                async with asyncio.timeout(_ABANDON_SECONDS):
-                    await conversation.abandon()
-        await conversation.release()
+        try:
+            if not named:
+                with suppress(LastwordError, TimeoutError):
+                    async with asyncio.timeout(_ABANDON_SECONDS):
+                        await conversation.abandon()
+        finally:  # Before Python 3.11.3, a timeout in a cancelled task raises CancelledError.
+            await conversation.release()
 
 
 async def _take(store: Store, chat: Address) -> Lease:

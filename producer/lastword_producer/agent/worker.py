@@ -39,8 +39,9 @@ class LeaseWorker(Worker):
             handle_signals=False,
             job_deserializer=orjson.loads,
             keep_result=0,
-            # A turn has its own deadline, and counts its own tries.
-            job_timeout=10**6,
+            # A turn has its own deadline, and counts its own tries. Under any timeout of arq's, a
+            # second cancellation would leave the job running on Python 3.11.
+            job_timeout=None,  # type: ignore[arg-type]
             max_tries=10**6,
         )
         self._store, self._on_end = store, on_end
