@@ -29,6 +29,15 @@ async def test_a_cancellation_is_never_lost(store, connected):
     assert lost == []
 
 
+async def test_a_cancellation_while_connecting_keeps_its_message(store):
+    """anyio knows its own cancellations by their message."""
+    task = asyncio.create_task(store.link.command_alone("EXISTS", "key"))
+    await asyncio.sleep(0)
+    task.cancel("by its scope")
+    with pytest.raises(asyncio.CancelledError, match="by its scope"):
+        await task
+
+
 async def test_a_read_that_times_out_is_an_outage_and_no_cancellation(settings):
     url = settings.redis_url.get_secret_value()
     shards = Shards(f"{url}?socket_timeout=0.05", settings.prefix, 60)

@@ -114,11 +114,17 @@ async def _ensure_open(server: ConnectionPool, connection: AbstractConnection) -
     # comes as the write ends. A loop that listens would then go on, and hold up its worker's stop.
     task = asyncio.current_task()
     cancellations = task.cancelling() if task else 0
-    try:
-        await server.ensure_connection(connection)
-    finally:
+
+    def raise_if_cancelled() -> None:
         if task and task.cancelling() > cancellations:
             raise asyncio.CancelledError
+
+    try:
+        await server.ensure_connection(connection)
+    except Exception:
+        raise_if_cancelled()
+        raise
+    raise_if_cancelled()
 
 
 def _is_open(connection: AbstractConnection) -> bool:
