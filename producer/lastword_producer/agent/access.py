@@ -43,3 +43,12 @@ async def _is_off_the_list(
         return True
     has_removed = partial(store.sources.has_removed, name, turn.sender, turn.accepted_at)
     return bool(await unless_away(store.shards, chat, has_removed, store.shards.of_account(name)))
+
+
+async def look_up_agent(store: Store, settings: Settings, turn: TurnRecord) -> None:
+    """A program that asks on an account that was added at run time does not know its agent."""
+    chat = Address.parse(turn.chat)
+    if settings.agents and not turn.agent and chat.account not in settings.all_accounts():
+        read = partial(store.accounts.get, chat.account)
+        if record := await patiently(lambda: unless_away(store.shards, chat, read)):
+            store.routing.accounts[chat.account] = record.agent

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from lastword_producer.agent.access import was_removed
+from lastword_producer.agent.access import look_up_agent, was_removed
 from lastword_producer.agent.contents import Contents
 from lastword_producer.agent.cost import Meter, estimate_if_uncounted
 from lastword_producer.agent.health import FleetHealth
@@ -24,7 +24,6 @@ from lastword_producer.agent.responder import (
     PassingFault,
     Responder,
 )
-from lastword_producer.agent.roster import look_up_agent
 from lastword_producer.agent.transcription import NotTranscribed
 from lastword_producer.publisher import Publisher
 from lastword_producer.writer import LATE_SECONDS, in_time

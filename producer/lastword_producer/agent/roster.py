@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from functools import partial
 
 from lastword_producer.agent.freeze_guard import guarding_against_freezes
 from lastword_producer.agent.loop import ToolLoop
@@ -11,11 +10,7 @@ from lastword_producer.agent.responder import Assignment, Ending, PassingFault, 
 from lastword_producer.providers.chain import Chain
 from lastword_producer.tools import Toolbox
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.settings import Settings
-from lastword_shared.store import Store
-from lastword_shared.store.home import unless_away
-from lastword_shared.store.outage import patiently
 from lastword_shared.store.routing import Routing
 
 MISSING = "The agent of this chat is not set up."
@@ -39,15 +34,6 @@ class Roster:
         error = f"this agent worker has no agent {state.agent!r} in `agents`"
         notice = f"⚠️ {MISSING} Please tell whoever runs the bot."
         return PassingFault(MISSING, Ending("failed", notice, error, remembered=False))
-
-
-async def look_up_agent(store: Store, settings: Settings, turn: TurnRecord) -> None:
-    """A program that asks on an account that was added at run time does not know its agent."""
-    chat = Address.parse(turn.chat)
-    if settings.agents and not turn.agent and chat.account not in settings.all_accounts():
-        read = partial(store.accounts.get, chat.account)
-        if record := await patiently(lambda: unless_away(store.shards, chat, read)):
-            store.routing.accounts[chat.account] = record.agent
 
 
 async def open_roster(settings: Settings, routing: Routing, stack: AsyncExitStack) -> Roster:

@@ -70,6 +70,8 @@ class Prompt:
     copy_of: str = ""
     """On the copy that is shown in `ask_in`, it is the id of the prompt that holds the decision."""
     decision: Decision | None = None
+    tools: tuple[str, ...] = ()
+    """These are the names of the tool that an approval would run, by which rules find it."""
 
     @property
     def chosen(self) -> Choice | None:

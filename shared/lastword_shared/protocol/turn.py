@@ -67,6 +67,8 @@ class TurnRecord(BaseModel):
     """A newer version may store a state that this one does not know."""
     source: str = ""
     """Who writes the answer: `agent`, `outside`, `notice` or `retry`."""
+    about: str = ""
+    """It is `ACCOUNT:PERSON` on a notice or a prompt's copy that is erased with that person."""
 
     # The question.
     kind: str = ""

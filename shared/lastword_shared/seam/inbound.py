@@ -4,6 +4,7 @@ Whatever costs a call to the platform is a function here. Ingress runs it only f
 it will keep, so a stranger or a bystander causes no call.
 """
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -84,6 +85,8 @@ class Message:
     sender: Person
     sent_at: float
     """In Unix seconds, by the platform's clock."""
+    heard_at: float = field(default_factory=lambda: time.time(), compare=False)
+    """When ingress first heard it. If its sender has been erased since, it is not stored."""
     place: Place = field(default_factory=Place)
     addressed: Addressed = Addressed.DIRECTLY
     text: str = ""

@@ -8,6 +8,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.store.access import Access
 from lastword_shared.store.accounts import Accounts
 from lastword_shared.store.chats import Chats
+from lastword_shared.store.erasures import Erasures
 from lastword_shared.store.files import Files
 from lastword_shared.store.hosted import HostedChats
 from lastword_shared.store.intake import Intake
@@ -49,6 +50,7 @@ class Store:
         self.providers = Providers(self.shards)
         self.retries = Retries(self.shards, settings.limits)
         self.people = People(self.shards)
+        self.erasures = Erasures(self.shards)
         self.samples = Samples(self.shards)
         self.accounts = Accounts(self.link)
         self.access = Access(self.shards)

@@ -97,15 +97,18 @@ class Intake:
         text: str,
         key: str | None = None,
         preferences: Mapping[str, bool] | None = None,
+        about: str = "",
     ) -> str:
         """Delivers a notice, once for each key, and sets the chat's preferences with it.
 
         It is left out while eight others wait in the chat, or a flood would hold up the answers.
+        `about` is the id of a person whom it names or answers, and with whom it is erased.
         """
         link = self.shards.of_chat(chat)
         turn = turn_id(str(chat), key)
         await link.admit(
             "post",
+            about=f"{chat.account}:{about}" if about else None,
             chat=str(chat),
             turn=turn,
             worker=self.shards.worker,

@@ -53,6 +53,7 @@ OF_THE_FLEET = {
 LISTS_OF_CHATS = {
     "due": "{prefix}:due",  # sorted set of the chats that need a delivery worker, by when
     "people": "{prefix}:people",  # sorted set of chat, sender and name, by their last question
+    "traces": "{prefix}:traces",  # sorted set of account, person and a chat that holds their data
 }
 # Each shard has its own. A member is one of its turns, or a job or a prompt of one.
 LISTS_OF_TURNS = {
@@ -69,6 +70,7 @@ LISTS_OF_TURNS = {
 # Each shard has a copy of what bears on its chats.
 IN_EVERY_SHARD = {
     "parked": "{prefix}:parked:{}",  # a room or an account, until the key expires
+    "erasures": "{prefix}:erasures",  # sorted set of digests of who or what was erased, by when
 }
 # Nothing is lost with these, so they are not moved.
 FLEETING = {

@@ -59,6 +59,7 @@ class Part:
     """By their refs."""
     hold: float
     """The seconds for which the question then waits for a further part."""
+    heard_at: float | None = None
 
 
 class UnfinishedQuestion(NamedTuple):

@@ -104,8 +104,11 @@ class Resharding:
 
     async def _deal(self, key: _Key, member: str, score: str) -> None:
         name = member.removeprefix(f"{key.link.key.prefix}:") if key.kind == "jobs" else member
-        if key.kind in keys.LISTS_OF_CHATS:
-            link: Link | None = self.target.of_chat(name.partition("\t")[0])
+        if key.kind == "traces":
+            chat = name.rpartition("\t")[2]
+            link = self.target.of_chat(chat) if chat else None
+        elif key.kind in keys.LISTS_OF_CHATS:
+            link = self.target.of_chat(name.partition("\t")[0])
         else:
             link = await self._place_of_turn(key.link, name.partition("-")[0])
         if link:

@@ -130,6 +130,66 @@ local function expire_if_settled(chat)
   end
 end
 
+-- Lists a chat under a person whose words, name or files it holds, so that erasing them finds it.
+-- The person is one of the chat's own account, unless another is named. See traces.py.
+local function note_person(chat, person, account)
+  if (person or '') == '' then return end
+  account = account or string.match(chat, '^[^:]*')
+  call('ZADD', K.traces, 0, account .. '\t' .. person .. '\t' .. chat)
+  call('PEXPIRE', K.traces, RETENTION)
+end
+
+-- As `note_person`, for someone who takes part in the chat. A direct chat is its one person's
+-- alone, and is erased with them. Once it is anyone else's too, it stays shared.
+local function note_asker(chat, person, is_direct)
+  if (person or '') == '' then return end
+  note_person(chat, person)
+  local key = K.state(chat)
+  local known = call('HGET', key, 'only_person')
+  local is_alone = (known or person) == person and (is_direct or string.match(chat, ':([^:]*)') == person)
+  if known == (is_alone and person or '') then return end
+  local is_new = call('EXISTS', key) == 0 and call('EXISTS', K.open(chat)) == 0
+  call('HSET', key, 'only_person', is_alone and person or '')
+  if is_new then call('PEXPIRE', key, RETENTION) end
+end
+
+-- Marks a turn that nobody asked, such as a notice, as one that is erased with `ACCOUNT:PERSON`.
+local function note_about(chat, turn, about)
+  local account, person = string.match(about or '', '^([^:]+):(.+)')
+  if not person then return end
+  call('HSET', K.turn(turn), 'about', about)
+  note_person(chat, person, account)
+end
+
+-- Stands for a name in the mark of an erasure. The stand-in for Redis has no `redis.sha1hex`.
+local function fingerprint(name)
+  local low, high = 1, 1
+  for _, byte in ipairs({string.byte(name, 1, 1000)}) do
+    low, high = (low * 65599 + byte) % 68719476731, (high * 92821 + low) % 68719476713
+  end
+  return int(low * 1e5 + high % 1e5)
+end
+
+-- When a person of the chat's account was last erased, or 0. See erasures.py.
+local function person_erased_at(chat, person)
+  return tonumber(call('ZSCORE', K.erasures, fingerprint(string.match(chat, '^[^:]*') .. '\t' .. person))) or 0
+end
+
+-- When the chat, its room, its account or this person was last erased, or 0.
+local function erased_at(chat, person)
+  if call('EXISTS', K.erasures) == 0 then return 0 end
+  local latest = person and person_erased_at(chat, person) or 0
+  for _, name in ipairs({chat, string.match(chat, '^[^:]*:[^:]*'), (string.match(chat, '^[^:]*'))}) do
+    latest = math.max(latest, tonumber(call('ZSCORE', K.erasures, fingerprint(name))) or 0)
+  end
+  return latest
+end
+
+-- Whether what was heard `age` ms ago has been erased on its way here.
+local function is_erased_since(chat, person, age)
+  return age ~= nil and erased_at(chat, person) >= now - age
+end
+
 local function track(chat, turn, accepted_at)
   call('ZADD', K.unacked, accepted_at, turn)
   call('ZADD', K.open(chat), accepted_at, turn)

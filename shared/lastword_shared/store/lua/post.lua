@@ -11,6 +11,7 @@ end
 if waiting >= 8 then return 0 end
 
 create_turn(chat, turn, 'notice')
+note_about(chat, turn, args.about)
 start(chat, turn, args.worker)
 finish(chat, turn, args.closing)
 return 1

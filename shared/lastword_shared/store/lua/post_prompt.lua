@@ -3,6 +3,7 @@ local chat, turn = args.chat, args.turn
 if call('EXISTS', K.turn(turn)) == 1 or call('ZSCORE', K.seen(chat), turn) then return 'repeat' end
 if args.limit and call('ZCARD', K.asking(chat)) >= args.limit then return 'full' end
 create_turn(chat, turn, args.source)
+note_about(chat, turn, args.about)
 start(chat, turn, args.worker)
 finish(chat, turn, args.closing)
 return 'posted'
