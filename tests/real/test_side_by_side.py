@@ -14,7 +14,7 @@ from tests.support.pipeline import CHAT
 from tests.support.telegram import USER
 from tests.support.waiting import until
 from tests.upgrade import tools
-from tests.upgrade.record import PHOTO
+from tests.upgrade.turn_scenes import PHOTO
 
 VERSIONS = ("old", "new")
 PATIENCE = 120

@@ -20,6 +20,7 @@ class Fleet:
 
     def __init__(self, folder, program=THIS_VERSION, **settings):
         self._folder, self._program, self._processes = folder, program, {}
+        self.ports = {}
         inherited = ("LASTWORD_", "OPENAI_", "ANTHROPIC_", "PYTHONPATH")
         self._env = {name: v for name, v in os.environ.items() if not name.startswith(inherited)}
         for name, value in settings.items():
@@ -64,7 +65,7 @@ class Fleet:
         return (self._folder / f"{command}.log").read_text()
 
     async def _start_role(self, role):
-        port = free_port()
+        port = self.ports[role] = free_port()
         process = await self.run(role, port=port)
 
         async def is_ready():

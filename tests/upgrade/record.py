@@ -1,176 +1,112 @@
 """Runs a commit of lastword, kills it with a turn in every state, and writes down what it left.
 
-    python -m tests.upgrade.record COMMIT
+    python -m tests.upgrade.record COMMIT [--shards COUNT] [--checkout FOLDER]
 
-It writes tests/upgrade/COMMIT.json: every key in Redis, what each chat showed, and the ACL rules in
-that commit's manual. It needs git, uv and redis-server. Each case has a Telegram chat of its own.
+It writes a JSON file into this folder: every key in Redis, what each chat showed, and the ACL rules
+in that commit's manual. It needs redis-server. It also needs git and uv, unless it is given a
+checkout of the commit that has a .venv.
 """
 
+import argparse
 import asyncio
 import json
 import re
-import sys
+import socket
 import tempfile
 import time
-from enum import IntEnum, auto
 from pathlib import Path
 
 from redis.asyncio import Redis
 
 from tests.real.install import install_commit
+from tests.support.agui import AgentServer
 from tests.support.fleet import Fleet
-from tests.support.models import Gate, ModelServer, Say
+from tests.support.models import ModelServer
 from tests.support.redis import RedisServer
-from tests.support.telegram import EDIT, SEND, Telegram
-from tests.support.waiting import until
-from tests.upgrade import snapshot
+from tests.support.telegram import Telegram
+from tests.upgrade import feature_scenes, snapshot
+from tests.upgrade.feature_scenes import FeatureScenes
+from tests.upgrade.turn_scenes import TurnScenes
 
 HERE = Path(__file__).parent
-PHOTO = b"\x89PNG\r\n\x1a\n and the rest of a photo"
-PASTE = "A long paste. " * 292
+FIRST_RELEASE = "17031e3"
 
 
-class Chat(IntEnum):
-    DELIVERED = 101
-    PREFERENCES = auto()
-    DEAD = auto()
-    RUNNING = auto()
-    STOPPING = auto()
-    OUTSIDE = auto()
-    EDIT_IN_FLIGHT = auto()
-    SEND_IN_FLIGHT = auto()
-    NO_RECEIPTS = auto()
-    WITH_FILE = auto()
-    QUEUED = auto()
-    WITH_PHOTO = auto()
-    HELD = auto()
-    NEW = auto()
-
-
-def never_ends(text):
-    return Say(f"{text} never", gate=Gate(after=len(text.split())))
-
-
-class Recording:
-    def __init__(self, fleet, redis, telegram, model):
-        self.fleet, self.redis, self.telegram, self.model = fleet, redis, telegram, model
-
-    async def play(self):
-        await self.fleet.start("ingress", "agent", "delivery")
-        await self.settle_some_turns()
-        await self.begin_some_answers()
-        await self.hold_some_calls()
-        await self.fleet.kill("delivery", "send")
-        await self.ask(Chat.NO_RECEIPTS, "Anyone?", "finished", "Nobody has **seen** this.")
-        report = Say(calls=[("write_report", {})])
-        await self.ask(Chat.WITH_FILE, "The report?", "finished", report, "Here it is.")
-        await self.fleet.kill("agent")
-        await self.queue_some_questions()
-        await self.fleet.kill("ingress")
-
-    async def settle_some_turns(self):
-        look_up = Say("Let me see.", reasoning="An order.", calls=[("look_up", {"order": 7})])
-        await self.ask(Chat.DELIVERED, "Where is order 7?", "delivered", look_up, "In Lyon.")
-        await self.ask(Chat.NEW, "My secret is 42.", "delivered", "Noted.")
-        await self.ask(Chat.PREFERENCES, "/reasoning on", "delivered")
-        await self.ask(Chat.PREFERENCES, "/stream off", "delivered")
-        blocked = "Forbidden: bot was blocked by the user"
-        self.telegram.refuse(403, blocked, when=is_in(Chat.DEAD), times=99)
-        await self.ask(Chat.DEAD, "Hello?", "dead", "You had blocked me.")
-
-    async def begin_some_answers(self):
-        look_up = Say("Let me see.", calls=[("look_up", {"order": 8})])
-        half = never_ends("This half is withdrawn")
-        await self.ask(Chat.RUNNING, "Where is order 8?", "running", look_up, half)
-        await self.shows(Chat.RUNNING, "withdrawn")
-        await self.ask(Chat.RUNNING, "And then?", "queued")
-        await self.ask(Chat.STOPPING, "A story?", "running", never_ends("Once upon a time"))
-        await self.shows(Chat.STOPPING, "time")
-        sender = await self.fleet.run("send", f"telegram:{Chat.OUTSIDE}")
-        sender.stdin.write(b"The build has begun")
-        await self.shows(Chat.OUTSIDE, "begun")
-
-    async def hold_some_calls(self):
-        """The platform never gets to these calls."""
-        gate = Gate(after=2)
-        await self.ask(Chat.EDIT_IN_FLIGHT, "Weather?", "running", Say("It is sunny.", gate=gate))
-        await self.shows(Chat.EDIT_IN_FLIGHT, "It is ▉")
-        edit = self.telegram.hold(methods=[EDIT], when=is_in(Chat.EDIT_IN_FLIGHT))
-        gate.open()
-        await self.reaches(Chat.EDIT_IN_FLIGHT, 0, "finished")
-        send = self.telegram.hold(methods=[SEND], when=is_in(Chat.SEND_IN_FLIGHT))
-        await self.ask(Chat.SEND_IN_FLIGHT, "Time?", "finished", "It is noon.")
-        await until(lambda: edit.hits and send.hits)
-
-    async def queue_some_questions(self):
-        self.telegram.say("/stop", Chat.STOPPING)
-        await self.reaches(Chat.STOPPING, 0, "running", "stop")
-        await self.ask(Chat.QUEUED, "Two and two?", "queued")
-        photo = [self.telegram.upload(PHOTO, width=1, height=1)]
-        await self.ask(Chat.WITH_PHOTO, None, "queued", photo=photo, caption="What is this?")
-        await self.ask(Chat.NEW, "/new", "queued")
-        await self.ask(Chat.HELD, PASTE, "queued")
-        await self.reaches(Chat.HELD, 0, "queued", "hold_until")
-
-    async def ask(self, chat, text, state, *replies, **fields):
-        """Waits until the turn is in that state. The model gives these replies meanwhile."""
-        number = await self.redis.zcard(f"lastword:chat:telegram:{chat}:turns")
-        if replies:
-            self.model.script(*replies)
-        self.telegram.say(text, chat, **fields)
-        await self.reaches(chat, number, state)
-
-    async def reaches(self, chat, number, state, field="state"):
-        async def has_reached():
-            turns = await self.redis.zrange(f"lastword:chat:telegram:{chat}:turns", number, number)
-            turn = await self.redis.hgetall(f"lastword:turn:{turns[0]}") if turns else {}
-            return field in turn and turn["state"] == state
-
-        await until(has_reached)
-
-    async def shows(self, chat, text):
-        await until(lambda: text in " ".join(self.telegram.shown(chat)), within=90)
-
-
-def is_in(chat):
-    return lambda call: call.params["chat_id"] == chat
-
-
-async def record(commit, folder):
-    release = folder / "release"
-    install_commit(commit, release)
-    manual = (release / "docs/redis.md").read_text()
+async def record(commit, checkout, shards, folder):
+    manual = (checkout / "docs/redis.md").read_text()
     with RedisServer(folder) as server:
         async with (
             Telegram() as telegram,
             ModelServer() as model,
+            AgentServer() as outside_agent,
             Redis.from_url(server.url, decode_responses=True) as redis,
-            Fleet(
-                folder,
-                release / ".venv/bin/lastword",
-                redis_url=server.url,
-                telegram=telegram.account(),
-                providers=[model.entry()],
-                agent={"tools": str(HERE / "tools.py")},
-                streaming={"buffer_threshold": 1},
-            ) as fleet,
         ):
-            await Recording(fleet, redis, telegram, model).play()
+            settings = {
+                "redis_url": server.url,
+                "telegram": telegram.account(),
+                "providers": [model.entry()],
+                "agent": {"tools": str(HERE / "tools.py")},
+                "streaming": {"buffer_threshold": 1},
+            }
+            if commit != FIRST_RELEASE:
+                settings |= feature_scenes.sections(telegram, outside_agent)
+            if shards:
+                settings["shards"] = shards
+            async with Fleet(folder, checkout / ".venv/bin/lastword", **settings) as fleet:
+                await fleet.start("ingress", "agent", "delivery")
+                if commit == FIRST_RELEASE:
+                    scenes = TurnScenes(fleet, redis, telegram, model)
+                else:
+                    scenes = FeatureScenes(fleet, redis, telegram, model, outside_agent)
+                await scenes.play()
             return {
                 "commit": commit,
+                "shards": shards,
                 "recorded_at": int(time.time()),
                 "acl": " ".join(re.search(r"ACL SETUSER[^`]*", manual)[0].split()),
+                "told": scenes.told,
                 "shown": {
                     chat: {number: message.text for number, message in messages.items()}
                     for chat, messages in telegram.chats.items()
+                },
+                "keyboards": {
+                    number: message.keyboard
+                    for messages in telegram.chats.values()
+                    for number, message in messages.items()
+                    if message.keyboard
                 },
                 "keys": await snapshot.dump(redis),
             }
 
 
+def as_text(recording):
+    """JSON with one line for each key or chat, and without the host's name in its workers' ids."""
+
+    def section(value):
+        if not isinstance(value, dict):
+            return json.dumps(value)
+        lines = (json.dumps({key: each}, ensure_ascii=False)[1:-1] for key, each in value.items())
+        return "{\n  " + ",\n  ".join(lines) + "\n }"
+
+    text = ",\n".join(f' "{name}": {section(value)}' for name, value in recording.items())
+    return f"{{\n{text}\n}}\n".replace(f"{socket.gethostname()}-", "host-")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("commit")
+    parser.add_argument("--shards", type=int)
+    parser.add_argument("--checkout", type=Path)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        checkout = given.checkout or folder / "release"
+        if not given.checkout:
+            install_commit(given.commit, checkout)
+        recording = asyncio.run(record(given.commit, checkout.resolve(), given.shards, folder))
+    path = HERE / f"{given.commit}{'-shards' if given.shards else ''}.json"
+    path.write_text(as_text(recording), encoding="utf-8")
+
+
 if __name__ == "__main__":
-    (commit,) = sys.argv[1:]
-    with tempfile.TemporaryDirectory() as folder:
-        recorded = asyncio.run(record(commit, Path(folder)))
-    text = json.dumps(recorded, indent=1, ensure_ascii=False) + "\n"
-    (HERE / f"{commit}.json").write_text(text, encoding="utf-8")
+    main()

@@ -2,6 +2,9 @@
 
 import json
 import re
+from datetime import UTC, date, datetime
+
+MONTH = 30 * 86_400
 
 
 async def dump(redis):
@@ -74,11 +77,23 @@ def _position(entry):
 
 
 def moved_in_time(keys, since, seconds):
-    """The keys with each Unix time within an hour of `since`, in s or ms, made that much later."""
+    """The keys as if they had been written that much later than `since`.
 
-    def moved(found):
-        scale = 1000 if len(found[0]) == 13 else 1
-        is_a_time = abs(int(found[0]) / scale - since) < 3600
+    It moves each Unix time within a month of `since`, in s, ms or µs, and the day in a key's name.
+    """
+    days = _day(since + seconds) - _day(since)
+
+    def later_time(found):
+        scale = 10 ** (len(found[0]) - 10)
+        is_a_time = abs(int(found[0]) / scale - since) < MONTH
         return str(int(found[0]) + seconds * scale) if is_a_time else found[0]
 
-    return json.loads(re.sub(r"(?<![\w.])(\d{13}|\d{10})\b", moved, json.dumps(keys)))
+    def later_day(found):
+        return str(date.fromisoformat(found[0]) + days)
+
+    keys = {re.sub(r"\d{4}-\d\d-\d\d$", later_day, key): value for key, value in keys.items()}
+    return json.loads(re.sub(r"(?<![\w.])(\d{16}|\d{13}|\d{10})\b", later_time, json.dumps(keys)))
+
+
+def _day(moment):
+    return datetime.fromtimestamp(moment, UTC).date()

@@ -1,28 +1,24 @@
-"""What version 1 left in Redis, and the ACL user that its manual described. See record.py."""
+"""The turns that each release left in Redis, and the ACL user that its manual described."""
 
 import base64
 import json
-import time
 
 import pytest
-from redis.asyncio import Redis
 
-from lastword.operate.shards import reshard
 from lastword_producer.reports import repairs
 from lastword_shared.store import Store
 from tests.support.models import Say
 from tests.support.pipeline import make_telegram_brisk, open_pipeline
 from tests.support.redis import needs_real_redis
-from tests.support.telegram import USER, Message
+from tests.support.telegram import USER
 from tests.support.waiting import until
-from tests.upgrade import snapshot
-from tests.upgrade.record import HERE, PASTE, PHOTO, Chat
+from tests.upgrade.conftest import RECORDINGS
+from tests.upgrade.record import HERE
 from tests.upgrade.tools import write_report
+from tests.upgrade.turn_scenes import PASTE, PHOTO, Chat
 
-RELEASE = json.loads((HERE / "17031e3.json").read_bytes())
 AGENT = {"tools": str(HERE / "tools.py")}
 ROLES = ("ingress", "agent", "delivery", "watchdog")
-DOWNTIME_SECONDS = 60
 REPORT = (write_report().name, write_report().data)
 
 ANSWERS = {
@@ -33,6 +29,8 @@ ANSWERS = {
     PASTE.strip(): "That was long.",
     "Where was it?": "Still in Lyon.",
     "What is my secret?": "I do not know.",
+    "Is it time?": "It is time.",
+    "Pay invoice": "It is paid.",
     "Think first.": Say("Done.", reasoning="Thinking."),
 }
 
@@ -54,28 +52,10 @@ async def all_is_settled(pipeline):
     return not pipeline.telegram.updates and not await pipeline.redis("ZCARD", "unacked")
 
 
-@pytest.fixture
-async def upgraded(pipeline, settings, redis_url):
-    """A pipeline whose Redis and chats are as the release left them, a minute ago."""
-    keys = json.loads(json.dumps(RELEASE["keys"]).replace("lastword:", f"{settings.prefix}:"))
-    since = RELEASE["recorded_at"]
-    keys = snapshot.moved_in_time(keys, since, int(time.time()) - since - DOWNTIME_SECONDS)
-    expired = {key for key in keys if 0 < keys[key].get("ttl", 0) < DOWNTIME_SECONDS * 1000}
-    async with Redis.from_url(redis_url) as redis:
-        await snapshot.restore(redis, {key: keys[key] for key in keys.keys() - expired})
-    if settings.shards:
-        await reshard(settings, redis_url, redis_url)
-    for chat, messages in RELEASE["shown"].items():
-        pipeline.telegram.chats[int(chat)] = {int(n): Message(t) for n, t in messages.items()}
-    for _ in range(100):
-        pipeline.telegram.update()  # This uses up the ids that the recording has.
-    pipeline.model.script(answer)
-    return pipeline
-
-
-def test_the_recording_has_a_turn_in_every_state():
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_the_recording_has_a_turn_in_every_state(release):
     found = set()
-    for turn in turns(RELEASE["keys"]):
+    for turn in turns(release["keys"]):
         intent = json.loads(turn.get("receipts", "{}")).get("intent") or {}
         marks = turn.keys() & {"checkpoint", "hold_until", "attachments", "stop"}
         marks |= {turn["source"], intent.get("call"), "receipts" in turn or "no receipts"}
@@ -90,11 +70,13 @@ def test_the_recording_has_a_turn_in_every_state():
     }
 
 
-async def test_every_turn_that_the_release_left_is_finished(upgraded):
+@pytest.mark.parametrize("name", RECORDINGS)
+async def test_every_turn_that_the_release_left_is_finished(upgraded, release):
     telegram = upgraded.telegram
+    upgraded.model.script(answer)
     await upgraded.start(*ROLES, agent=AGENT)
-    (dead,) = await upgraded.redis("ZRANGE", "dead", "", 0, -1)
-    await repairs.retry(upgraded.store, dead)
+    for dead in (await repairs.dead_letters(upgraded.store, 10))["turns"]:
+        await repairs.retry(upgraded.store, dead["id"])
     await until(lambda: all_is_settled(upgraded), within=60)
 
     shown = {chat: telegram.shown(chat) for chat in Chat}
@@ -104,7 +86,7 @@ async def test_every_turn_that_the_release_left_is_finished(upgraded):
     assert shown.pop(Chat.NEW)[:-1] == ["Noted."]
     assert shown == {
         Chat.DELIVERED: ["Let me see.", "In Lyon."],
-        Chat.PREFERENCES: list(RELEASE["shown"][str(Chat.PREFERENCES)].values()),
+        Chat.PREFERENCES: list(release["shown"][str(Chat.PREFERENCES)].values()),
         Chat.DEAD: ["You had blocked me."],
         Chat.RUNNING: ["Let me see.", "It is in Lyon too.", "Then it comes to you."],
         Chat.EDIT_IN_FLIGHT: ["It is sunny."],
@@ -135,11 +117,12 @@ async def test_every_turn_that_the_release_left_is_finished(upgraded):
 
 
 @needs_real_redis
+@pytest.mark.parametrize("name", ["17031e3", "7485822"])
 async def test_a_user_with_the_released_acl_runs_a_whole_turn(
-    make_settings, settings, store, redis_url, monkeypatch
+    make_settings, settings, store, redis_url, monkeypatch, release
 ):
     user = settings.prefix
-    rules = RELEASE["acl"].replace("lastword", user).replace("PASSWORD", "s3cret")
+    rules = release["acl"].replace("lastword", user).replace("PASSWORD", "s3cret")
     await store.link.command(*rules.split())
 
     def as_that_user(**sections):
