@@ -48,6 +48,7 @@ log = logging.getLogger(__name__)
 
 PASTE_TOO_LONG = "A question may have {:,} characters. Please send a shorter one."
 NO_LONGER_ALLOWED = "I did not answer, since you are no longer on this bot's list of users."
+NO_ACCOUNT = "I did not answer, since this chat's account is removed or unknown."
 NEW_CONVERSATION = "This is a new conversation."
 WAITING = "{} I will answer as soon as I can."
 BRIEF_WAIT_SECONDS = 3
@@ -139,11 +140,14 @@ class _Job:
             return Closing(Final(status="failed", notice=notice))
         if await patiently(lambda: was_answered(self._store, self._turn)):
             return Closing(Final(answered_in=self._turn.remark_on))
-        is_removed, cap_notice, _ = await asyncio.gather(  # They share one round trip.
+        is_removed, cap_notice, has_account = await asyncio.gather(  # They share one round trip.
             was_removed(self._store, self._settings, self._turn),
             self._meter.cap_notice(),
             look_up_agent(self._store, self._settings, self._turn),
         )
+        if has_account is False:
+            log.warning("left a question, since its account is removed or unknown")
+            return Closing(Final(status="failed", notice=NO_ACCOUNT))
         if is_removed:
             log.info("left the question of %s, who is no longer allowed", self._turn.sender)
             return Closing(Final(status="stopped", notice=NO_LONGER_ALLOWED))

@@ -56,6 +56,8 @@ class Limits(Section):
     tool_result_chars: PositiveInt = 50_000
     file_bytes: PositiveInt = 10_000_000
     files_per_turn: PositiveInt = 10
+    user_file_bytes: PositiveInt = 150_000_000
+    account_file_bytes: PositiveInt = 1_000_000_000
     document_chars: PositiveInt = 500_000
     pdf_pages: PositiveInt = 300
     pdf_seconds: PositiveFloat = 30

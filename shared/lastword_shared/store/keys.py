@@ -23,6 +23,7 @@ OF_A_CHAT = {
     "hosted_files": "{prefix}:chat:{}:hosted_files",  # those of them that have a file, by time
     "hosted_pieces": "{prefix}:chat:{}:hosted_pieces",  # hash: those files, in base64
     "passes": "{prefix}:chat:{}:passes",  # sorted set of the digests of its passes, by expiry
+    "spool": "{prefix}:chat:{}:spool",  # hash: the platform's payloads that are not turns yet
 }
 # Each of these is named by a turn, and lies in the shard of that turn's chat.
 OF_A_TURN = {
@@ -34,7 +35,9 @@ OF_A_TURN = {
 # The name of each of these starts with an account, and it lies in that account's shard.
 OF_AN_ACCOUNT = {
     "cursors": "{prefix}:cursors:{}",  # hash: how far an account has been read
-    "users": "{prefix}:users:{}",  # hash: who may ask on an account, and since when
+    "quota": "{prefix}:quota:{}",  # hash: the bytes of its stored files, in all, by person and file
+    "quota_ends": "{prefix}:quota_ends:{}",  # sorted set of those files, by when they should go
+    "quota_owners": "{prefix}:quota_owners:{}",  # the same, by the digest of their person
 }
 # These lie in the first shard.
 OF_THE_FLEET = {
@@ -42,6 +45,7 @@ OF_THE_FLEET = {
     "revision": "{prefix}:revision",  # changes whenever they do
     "account": "{prefix}:account:{}",  # its sealed record
     "removed": "{prefix}:removed:{}",  # the same, for a few minutes after its removal
+    "identity": "{prefix}:identity:{}",  # whose data lies under an account's name, as JSON
     "access": "{prefix}:access:{}",  # sorted set of an account's rules on who may ask
     "refused": "{prefix}:refused:{}",  # sorted set of those whom it refused lately
     "refusals": "{prefix}:refusals:{}",  # hash: what is known of each of them
@@ -54,6 +58,7 @@ LISTS_OF_CHATS = {
     "due": "{prefix}:due",  # sorted set of the chats that need a delivery worker, by when
     "people": "{prefix}:people",  # sorted set of chat, sender and name, by their last question
     "traces": "{prefix}:traces",  # sorted set of account, person and a chat that holds their data
+    "spooled": "{prefix}:spooled",  # sorted set of the spools' payloads, by chat and arrival
 }
 # Each shard has its own. A member is one of its turns, or a job or a prompt of one.
 LISTS_OF_TURNS = {
@@ -71,6 +76,8 @@ LISTS_OF_TURNS = {
 IN_EVERY_SHARD = {
     "parked": "{prefix}:parked:{}",  # a room or an account, until the key expires
     "erasures": "{prefix}:erasures",  # sorted set of digests of who or what was erased, by when
+    "users": "{prefix}:users:{}",  # hash: who may ask on an account, and since when
+    "retention": "{prefix}:retention",  # hash: how long each role keeps things, for programs
 }
 # Nothing is lost with these, so they are not moved.
 FLEETING = {
@@ -87,6 +94,10 @@ FLEETING = {
     "hosted_news": "{prefix}:hosted_news",  # stream of the hosted chats that just changed
     "leader": "{prefix}:leader:{}",  # the replica that polls an account
     "bot": "{prefix}:bot:{}",  # the bot that running processes serve under an account's name
+    "spool_lease": "{prefix}:spool_lease:{}",  # the replica that works through a chat's spool
+    "long_post": "{prefix}:long_post:{}",  # for a minute, the thread for the rest of a paste
+    "needs_home": "{prefix}:needs_home",  # hash: whether an account's questions need shard 0
+    "rebuilt": "{prefix}:rebuilt:{}",  # stream: a chat's events, while an erasure sifts them
     "marker": "{prefix}:marker",  # written for a second, so that there is a write to wait for
     "nothing": "{prefix}:nothing",  # never exists
     "budget": "{prefix}:budget:{}",  # when the bucket will be full again

@@ -40,6 +40,13 @@ class Attempt:
     ailing_providers: tuple[str, ...] = ()
     """These had failed lately when the attempt was claimed."""
     shard: int = field(kw_only=True)
+    chat: str = field(default="", kw_only=True, repr=False)
+    sender: str = field(default="", kw_only=True, repr=False)
+    """It is empty for a program's question."""
+
+    @property
+    def account(self) -> str:
+        return self.chat.partition(":")[0]
 
     @property
     def runs_alone(self) -> bool:
@@ -54,6 +61,8 @@ class Occupancy:
     turns: int = 0
     suspects: int = 0
     cell: str = ""
+    passed_over: tuple[str, ...] = ()
+    """These have their share of the process: each is an account, or an account and a sender."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,8 +171,10 @@ class Turns:
             reply = await claim_jobs(jobs_elsewhere=await self._has_jobs_beside(link))
         wait, claimed, ailing = reply
         attempts = [
-            Attempt(turn, number, bool(lost), cell, tuple(ailing), shard=shard)
-            for turn, number, lost, cell in claimed
+            Attempt(
+                turn, number, bool(lost), cell, tuple(ailing), shard=shard, chat=chat, sender=by
+            )
+            for turn, number, lost, cell, chat, by in claimed
         ]
         for attempt in attempts:
             self.shards.remember(attempt.turn, link)

@@ -37,7 +37,7 @@ end
 local function claim(job)
   local turn = string.sub(job, #PREFIX + 2)
   local key = K.turn(turn)
-  local t = fields(key, 'v', 'chat', 'state', 'tries', 'stop', 'lease_until', 'losses', 'tool')
+  local t = fields(key, 'v', 'chat', 'sender', 'state', 'tries', 'stop', 'lease_until', 'losses', 'tool')
   if not unfinished(t.state) then return dequeue(turn) end
   local lost = t.state == 'running' and t.lease_until ~= false
   local losses = (tonumber(t.losses) or 0) + (lost and 1 or 0)
@@ -58,7 +58,7 @@ local function claim(job)
     call('HSET', key, 'tries', cell == ALONE and args.max_tries or 1)
     if lost then call('HSET', key, 'losses', losses) end
     if cell then here.cell, here.suspects = cell, here.suspects + 1 end
-    claimed[#claimed + 1] = {turn, start(t.chat, turn, args.worker), lost and 1 or 0, cell or ''}
+    claimed[#claimed + 1] = {turn, start(t.chat, turn, args.worker), lost and 1 or 0, cell or '', t.chat, t.sender or ''}
   end
 end
 

@@ -7,5 +7,8 @@ for _, id in ipairs(call('ZRANGE', order, 0, -1)) do
     erased = erased + 1
   end
 end
+for _, id in ipairs(call('ZRANGE', files, 0, -1)) do -- An upload that was cut off has no entry.
+  if call('HGET', pieces, id .. ':author') == args.author then drop_file(id) end
+end
 if erased > 0 then announce() end
 return erased
