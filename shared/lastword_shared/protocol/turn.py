@@ -131,6 +131,9 @@ class TurnRecord(BaseModel):
     resumes: str = ""
     """It names the turn whose prompts were decided, and from whose state this one goes on."""
     decided_json: Json[tuple[tuple[Prompt, Decision], ...]] = Field((), validation_alias="decided")
+    spent: Json[dict[str, tuple[str, str]]] = {}
+    """The approvals that this question and those that it retries have used. Under each prompt's id
+    it has the tool and a digest of the call."""
 
     # Its delivery. The two preferences are as the chat had them when the turn began.
     stream: bool | None = None

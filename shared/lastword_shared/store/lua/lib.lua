@@ -358,6 +358,7 @@ local function expire_turn(turn)
   if has_open_prompts(turn) then return end
   call('PEXPIRE', K.turn(turn), RETENTION)
   local may_be_retried = call('ZSCORE', K.dead, turn) or call('ZSCORE', K.failed, turn)
+    or call('HGET', K.turn(turn), 'resumed_as') -- The turn that goes on from it has no copy of them.
   call('PEXPIRE', K.files(turn), may_be_retried and RETENTION or REPLAY)
 end
 
