@@ -22,7 +22,14 @@ def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, d
         for place, stored in state.tool_files.items()
     }
     shown = replace(state, segments=[], media=[], tools=[], tool_files=tool_files)
-    saved = replace(shown, input_tokens=0, output_tokens=0, cached_tokens=0)
+    saved = replace(
+        shown,
+        input_tokens=0,
+        output_tokens=0,
+        cached_tokens=0,
+        estimated_input_tokens=0,
+        estimated_output_tokens=0,
+    )
     fields = {"saved": codec.dump(saved), "resume_as": turn_id(turn.chat, f"resume:{turn.id}")}
     return Closing(replace(final, prompts=prompts), asker=turn.sender), fields
 

@@ -11,6 +11,7 @@ from lastword_producer.providers.chain import Chain
 from lastword_producer.tools import Toolbox
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings
+from lastword_shared.store import Store
 from lastword_shared.store.routing import Routing
 
 MISSING = "The agent of this chat is not set up."
@@ -36,7 +37,8 @@ class Roster:
         return PassingFault(MISSING, Ending("failed", notice, error, remembered=False))
 
 
-async def open_roster(settings: Settings, routing: Routing, stack: AsyncExitStack) -> Roster:
+async def open_roster(settings: Settings, store: Store | Routing, stack: AsyncExitStack) -> Roster:
+    routing = store if isinstance(store, Routing) else store.routing
     responders: dict[str, Responder] = {"": await _open_loop(settings, stack)}
     for name, agent in settings.agents.items():
         if agent.url:

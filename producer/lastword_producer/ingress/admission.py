@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -47,6 +47,8 @@ DENIED = (
     "`{sender}`; its owner can lift the deny with `lastword allow`."
 )
 
+Check = Callable[[], Awaitable[None]]
+
 
 class Admission:
     def __init__(
@@ -64,13 +66,23 @@ class Admission:
         self._deciding = Deciding(store, gate.allows)
         self._account, self._strays = account, Strays()
 
-    async def receive(self, inbound: Inbound, following: Callable[[], Inbound | None]) -> None:
-        """Returns once it is stored. `following` gives what has been heard next in its chat."""
+    async def receive(
+        self,
+        inbound: Inbound,
+        following: Callable[[], Inbound | None],
+        check_order: Check | None = None,
+    ) -> None:
+        """Returns once it is stored. `following` gives what has been heard next in its chat.
+
+        `check_order` runs beside the first look-up, and stops everything by raising.
+        """
         match inbound:
             case Message():
-                await self._message(replace(inbound, key=inbound.key or inbound.id), following)
+                message = replace(inbound, key=inbound.key or inbound.id)
+                await self._message(message, following, check_order)
             case Edit(message, edited_at):
-                await self._edit(replace(message, key=message.key or message.id), edited_at)
+                message = replace(message, key=message.key or message.id)
+                await self._edit(message, edited_at, check_order)
             case Press():
                 await self._press(inbound)
             case _:
@@ -101,9 +113,11 @@ class Admission:
             await self._patiently(lambda: self._deciding.reply(message, named.sender, replies))
         return bool(replies)
 
-    async def _message(self, message: Message, following: Callable[[], Inbound | None]) -> None:
+    async def _message(
+        self, message: Message, following: Callable[[], Inbound | None], check_order: Check | None
+    ) -> None:
         message = self._strays.place(message)
-        verdict, standing = await self._look_up(message)
+        verdict, standing = await self._look_up(message, check_order)
         if verdict is not Verdict.ALLOWED:
             return await self._turn_away(message, verdict, standing)
         if standing.is_repeat:
@@ -122,9 +136,9 @@ class Admission:
     def _is_late(self, message: Message) -> bool:
         return self._strays.is_late(message) and not command_in(message)
 
-    async def _edit(self, message: Message, edited_at: float) -> None:
+    async def _edit(self, message: Message, edited_at: float, check_order: Check | None) -> None:
         """An edit never runs a command, and is never refused aloud."""
-        verdict, standing = await self._look_up(message, edited=True)
+        verdict, standing = await self._look_up(message, check_order, edited=True)
         if verdict in (Verdict.DENIED, Verdict.UNANSWERABLE):
             return None
         if verdict is Verdict.UNLISTED or command_in(message) or message.unreadable:
@@ -138,14 +152,20 @@ class Admission:
         else:
             await self._overhear(message, edited_at)
 
-    async def _look_up(self, message: Message, edited: bool = False) -> tuple[Verdict, Standing]:
-        """The two share one round trip."""
-        return await self._patiently(
-            lambda: asyncio.gather(
+    async def _look_up(
+        self, message: Message, check_order: Check | None, edited: bool = False
+    ) -> tuple[Verdict, Standing]:
+        """Reads whether the sender may ask and how the message stands, in one round trip."""
+
+        async def look() -> tuple[Verdict, Standing]:
+            verdict, standing, _ = await asyncio.gather(
                 self._gate.judge(message.sender.id, message.chat),
                 self._asking.standing(message, edited),
+                check_order() if check_order else asyncio.sleep(0),
             )
-        )
+            return verdict, standing
+
+        return await self._patiently(look)
 
     async def _turn_away(self, message: Message, verdict: Verdict, standing: Standing) -> None:
         """The talk of someone who is denied reaches no model, and their tries are not listed."""
@@ -170,7 +190,7 @@ class Admission:
         if not await self._store.questions.exists(chat, key):
             log.info("refused %s, who is not allowed", sender, extra={"chat": str(chat)})
             text = (DENIED if verdict is Verdict.DENIED else UNLISTED).format(sender=sender)
-            await self._store.intake.notify(chat, text, key)
+            await self._store.intake.notify(chat, text, key, about=sender)
 
     async def _overhear(self, message: Message, edited_at: float = 0) -> None:
         most, has_content = self._settings.group_context, message.text or message.files

@@ -34,7 +34,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udf
 _QUOTED_INPUT = re.compile(r"(?<=input_value=).*(?=, input_type=)")
 
 _subject: ContextVar[Mapping[str, str]] = ContextVar("subject", default=MappingProxyType({}))
-_scrub = Scrubber(())
+SCRUBBER = Scrubber(())
+"""It masks every secret that this process has met, also those of run-time accounts."""
 
 
 def configure(settings: Settings, talkative: Iterable[str] = ()) -> None:
@@ -55,7 +56,7 @@ def configure(settings: Settings, talkative: Iterable[str] = ()) -> None:
 
 def hide(secrets: Iterable[str]) -> None:
     """Masks these in every later record of this process."""
-    _scrub.learn(secrets)
+    SCRUBBER.learn(secrets)
 
 
 @contextmanager
@@ -113,7 +114,7 @@ class _Formatter(logging.Formatter):
             return {self._scrubbed(str(key)): self._scrubbed(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._scrubbed(item) for item in value]
-        return _scrub(_QUOTED_INPUT.sub(MASK, str(value)))
+        return SCRUBBER(_QUOTED_INPUT.sub(MASK, str(value)))
 
 
 class _Json(_Formatter):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
 
 from aiohttp import web
@@ -11,8 +11,11 @@ from pydantic import BaseModel, Field, ValidationError
 from lastword_producer.ingress.api.body import Body, check_values, problem, read_query
 from lastword_producer.offers import Answer, Offer, Offers, described
 from lastword_producer.outside_turn import until
+from lastword_producer.reports.report import Report, scrubbed
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
+from lastword_shared.runtime import logs
+from lastword_shared.settings.masking import Scrubber
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -36,6 +39,7 @@ class PromptRoutes:
     chat_of: Callable[[web.Request], Address]
     stopping: asyncio.Event
     silence_seconds: float
+    scrub: Scrubber = field(default_factory=lambda: Scrubber(()))
 
     def add_to(self, router: web.UrlDispatcher) -> None:
         router.add_post("/chats/{chat:.+}/prompts", self._offer)
@@ -46,24 +50,29 @@ class PromptRoutes:
     async def _offer(self, request: web.Request) -> web.Response:
         chat, key = self.chat_of(request), request.headers.get("Idempotency-Key")
         prompt = await self.offers.offer(chat, await self._body(request, Offer), key)
-        return web.json_response(described(await self.offers.get(prompt)))
+        return self._masked(described(await self.offers.get(prompt)))
 
     async def _list(self, request: web.Request) -> web.Response:
         query = read_query(request, _Listing)
         chat = None if query.chat is None else Address.parse(query.chat)
         found = await self.offers.waiting(chat, query.offset, query.limit)
-        return web.json_response({"prompts": [described(asked) for asked in found]})
+        return self._masked({"prompts": [described(asked) for asked in found]})
 
     async def _get(self, request: web.Request) -> web.Response:
         prompt = request.match_info["id"]
         if wait := read_query(request, _Waiting).wait:
             await until(self.stopping, self.offers.get(prompt, wait))
-        return web.json_response(described(await self.offers.get(prompt)))
+        return self._masked(described(await self.offers.get(prompt)))
 
     async def _decide(self, request: web.Request) -> web.Response:
         answer, key = await self._body(request, Answer), request.headers.get("Idempotency-Key")
         counts, asked = await self.offers.decide(request.match_info["id"], answer, "api", key)
-        return web.json_response(described(asked) | {"counted": counts})
+        return self._masked(described(asked) | {"counted": counts})
+
+    def _masked(self, report: Report) -> web.Response:
+        """The log's secrets include those of the accounts that were added at run time."""
+        report = scrubbed(scrubbed(report, self.scrub), logs.SCRUBBER)
+        return web.json_response(report, headers={"Cache-Control": "no-store"})
 
     async def _body(self, request: web.Request, kind: type[M]) -> M:
         body = "".join([text async for text in Body(request, BODY_BYTES, self.silence_seconds)])
