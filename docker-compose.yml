@@ -1,4 +1,4 @@
-# cp .env.example .env, fill it in, and then: docker compose up
+# Make .env as docs/deploy.md says, and then: docker compose up
 # More workers: docker compose up --scale agent=3 --scale delivery=3
 name: lastword
 
@@ -8,7 +8,7 @@ x-role: &role
     - path: .env
       required: false
   environment:
-    LASTWORD_REDIS_URL: ${ROLES_REDIS_URL:-redis://redis:6379}
+    LASTWORD_REDIS_URL: ${ROLES_REDIS_URL:-redis://:${REDIS_PASSWORD}@redis:6379}
     LASTWORD_HTTP__HOST: 0.0.0.0
     LASTWORD_HTTP__PORT: "8080"
   volumes:
@@ -40,14 +40,32 @@ x-role: &role
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
-x-node: &node
-  profiles: [cluster]
+# Any user of the host can reach a container's address, so Redis needs a password even unpublished.
+x-login: &login
   image: redis:7.4-alpine
+  environment:  # redis-cli reads it too, in the health check and under docker compose exec
+    REDISCLI_AUTH: ${REDIS_PASSWORD:?add one with `echo REDIS_PASSWORD=$$(openssl rand -hex 32) >> .env`}
+
+x-redis: &redis
+  <<: *login
+  entrypoint:  # The password goes in on stdin, since any user of the host can read a command line.
+    - sh
+    - -c
+    - |
+      exec docker-entrypoint.sh "$$@" - <<END
+      requirepass "$$REDISCLI_AUTH"
+      masterauth "$$REDISCLI_AUTH"
+      END
+    - sh
+  restart: unless-stopped
+
+x-node: &node
+  <<: *redis
+  profiles: [cluster]
   command: >-
     redis-server --dir /data --appendonly yes --appendfsync always --save ""
-    --maxmemory ${REDIS_MAXMEMORY:-0} --maxmemory-policy noeviction --protected-mode no
+    --maxmemory ${REDIS_MAXMEMORY:-0} --maxmemory-policy noeviction
     --cluster-enabled yes --cluster-node-timeout 5000 --cluster-require-full-coverage no
-  restart: unless-stopped
 
 services:
   ingress:
@@ -68,10 +86,10 @@ services:
     command: [watchdog]
 
   redis:
-    image: redis:7.4-alpine
+    <<: *redis
     command: >-
       redis-server --dir /data --appendonly yes --appendfsync always --save ""
-      --maxmemory ${REDIS_MAXMEMORY:-0} --maxmemory-policy noeviction --protected-mode no
+      --maxmemory ${REDIS_MAXMEMORY:-0} --maxmemory-policy noeviction
     ports: ["127.0.0.1:${REDIS_PORT:-6380}:6379"]  # 6379 is often taken by the host's own Redis
     volumes:
       - redis:/data
@@ -80,7 +98,6 @@ services:
       interval: 2s
       timeout: 2s
       start_period: 120s
-    restart: unless-stopped
 
   # The profile `cluster` adds three primaries, each with a replica: docs/deploy.md.
   node1: {<<: *node, volumes: ["node1:/data"]}
@@ -92,8 +109,8 @@ services:
 
   # It forms the cluster once. Later it tells the nodes their new addresses.
   form-cluster:
+    <<: *login
     profiles: [cluster]
-    image: redis:7.4-alpine
     depends_on: [node1, node2, node3, node4, node5, node6]
     restart: on-failure
     command:

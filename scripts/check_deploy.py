@@ -81,11 +81,28 @@ def install_programs(folder: Path) -> None:
 def check_compose(folder: Path) -> None:
     shutil.copy(ROOT / "docker-compose.yml", folder)
     without_engine = {"PATH": os.environ["PATH"], "DOCKER_HOST": f"unix://{folder}/none"}
-    run("docker-compose", "config", "--quiet", cwd=folder, env=without_engine)
-    shutil.copy(ROOT / ".env.example", folder / ".env")
-    run("docker-compose", "config", "--quiet", cwd=folder, env=without_engine)
-    run("docker-compose", "--profile=cluster", "config", "--quiet", cwd=folder, env=without_engine)
-    print("ok: docker-compose.yml, with .env.example and without, and with its cluster")
+
+    def services_with(*lines: str) -> Any:
+        (folder / ".env").write_text((ROOT / ".env.example").read_text() + "\n".join(lines))
+        config = run("docker-compose", "config", cwd=folder, env=without_engine)
+        return yaml.safe_load(config)["services"]
+
+    try:
+        services_with()
+        raise Failure("Compose would start Redis with no password")
+    except Failure as refusal:
+        if "echo REDIS_PASSWORD=$(openssl rand -hex 32) >> .env" not in str(refusal):
+            raise
+    password = secrets.token_hex(32)
+    cluster = "ROLES_REDIS_URL=redis+cluster://:${REDIS_PASSWORD}@node1,node2,node3"
+    for more in ((), ("COMPOSE_PROFILES=cluster", cluster)):
+        for name, service in services_with(f"REDIS_PASSWORD={password}", *more).items():
+            variables = service["environment"]
+            if password not in (variables.get("REDISCLI_AUTH") or variables["LASTWORD_REDIS_URL"]):
+                raise Failure(f"the service {name} lacks Redis's password")
+    print(
+        "ok: docker-compose.yml needs a password, and gives it to each service and to its cluster"
+    )
 
 
 def check_alerts() -> None:

@@ -1,7 +1,10 @@
 import asyncio
+import os
 import re
 import shlex
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +12,7 @@ from lastword.stack import running
 from lastword_shared.runtime.role import ALL_ROLES
 from lastword_workers.delivery.role import DRAIN_SECONDS
 from tests.support.deployment import DEFAULTS, documents, text
-from tests.support.redis import free_port
+from tests.support.redis import free_port, needs_real_redis
 from tests.support.waiting import until
 
 SERVICES = documents("docker-compose.yml")[0]["services"]
@@ -19,13 +22,13 @@ SERVICES = documents("docker-compose.yml")[0]["services"]
 def test_a_role_starts_on_the_example_and_has_time_to_drain(role, load):
     service = SERVICES[role]
     environment = {
-        name: re.sub(r"\$\{\w+:-(.*)\}", r"\1", value)
+        name: re.sub(r"\$\{\w+:-(.*)\}", r"\1", value).replace("${REDIS_PASSWORD}", "secret")
         for name, value in service["environment"].items()
     }
     settings = load(environment, {".env": text(".env.example")})
     assert service["command"] == [role]
     assert settings.http.host == "0.0.0.0"
-    assert settings.redis_url.get_secret_value() == "redis://redis:6379"
+    assert settings.redis_url.get_secret_value() == "redis://:secret@redis:6379"
     drain = max(DEFAULTS.agent.grace_seconds, DRAIN_SECONDS)
     assert int(service["stop_grace_period"].removesuffix("s")) >= drain + 20
 
@@ -50,6 +53,37 @@ def test_redis_loses_nothing():
     assert options["--appendonly"] == "yes"
     assert options["--maxmemory-policy"] == "noeviction"
     assert SERVICES["redis"]["volumes"] == [f"redis:{options['--dir']}"]
+
+
+@needs_real_redis
+@pytest.mark.parametrize("name", ["redis", "node1"])
+async def test_redis_wants_the_password_and_no_command_line_shows_it(name, tmp_path):
+    """The service's own command runs, with a stand-in for the entry point of its image."""
+    service, port = SERVICES[name], str(free_port())
+    assert service["environment"]["REDISCLI_AUTH"].startswith("${REDIS_PASSWORD:?")
+    (tmp_path / "docker-entrypoint.sh").write_text('#!/bin/sh\nexec "$@"\n')
+    (tmp_path / "docker-entrypoint.sh").chmod(0o700)
+    command = [word.replace("$$", "$") for word in service["entrypoint"]]
+    own = service["command"].replace("${REDIS_MAXMEMORY:-0}", "0").replace("/data", str(tmp_path))
+    command += [*shlex.split(own), "--bind", "127.0.0.1", "--port", port]
+    command += ["--cluster-enabled", "no", "--set-proc-title", "no"]
+    owner = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "REDISCLI_AUTH": "secret"}
+
+    def ping(env):
+        return subprocess.run(
+            ["redis-cli", "-p", port, "ping"], env=env, capture_output=True
+        ).stdout
+
+    server = await asyncio.create_subprocess_exec(*command, env=owner, stdout=subprocess.DEVNULL)
+    try:
+        await until(lambda: ping(owner) == b"PONG\n")
+        assert ping({"PATH": owner["PATH"]}).startswith(b"NOAUTH")
+        if sys.platform == "linux":
+            shown = await asyncio.to_thread(Path(f"/proc/{server.pid}/cmdline").read_bytes)
+            assert b"secret" not in shown
+    finally:
+        server.terminate()
+        await server.wait()
 
 
 async def health(port):

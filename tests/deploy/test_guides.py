@@ -2,10 +2,12 @@
 
 import re
 import shlex
+import subprocess
 
 from tests.support.deployment import text
 from tests.support.fleet import Fleet
 from tests.support.models import ModelServer, Say
+from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.telegram import GROUP, Telegram
 from tests.support.waiting import until
 
@@ -20,6 +22,21 @@ def block(page, language):
 
 def person(number):
     return {"id": number, "is_bot": False, "first_name": "Al"}
+
+
+@needs_real_redis
+def test_under_systemd_redis_wants_a_password_that_its_owner_can_find(tmp_path):
+    steps = "".join(re.findall(r"```sh\n(.*?)```", text("docs/systemd.md"), re.DOTALL))
+    lines = [line for line in steps.splitlines() if re.search("redis-cli|password|AUTH", line)]
+    (tmp_path / "redis.conf").touch()
+    server = RedisServer(tmp_path, config=tmp_path / "redis.conf")
+    script = "\n".join([*lines, "redis-cli PING", "unset REDISCLI_AUTH", "redis-cli PING"])
+    script = script.replace("redis-cli", f"redis-cli -p {server.port}")
+    script = script.replace("/etc/lastword", str(tmp_path))
+    with server:
+        replies = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout
+    assert replies.split()[:7] == [*["OK"] * 5, "PONG", "NOAUTH"]
+    assert "requirepass" in (tmp_path / "redis.conf").read_text()
 
 
 async def test_the_team_bot_refunds_only_when_a_manager_approves(settings, redis_url, tmp_path):

@@ -4,7 +4,9 @@ import os
 import shutil
 import socket
 import subprocess
+import threading
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -22,10 +24,11 @@ def free_port():
 class RedisServer:
     """A real server that a test may stop and start again, on the same port and data."""
 
-    def __init__(self, folder, *options):
+    def __init__(self, folder, *options, config=None):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        self._command = [PROGRAM, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self._command = [PROGRAM, *([config] if config else [])]
+        self._command += ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         self._command += ["--dir", str(folder), *options]
 
     def start(self):
@@ -46,3 +49,22 @@ class RedisServer:
 
     def __exit__(self, *error):
         self.stop()
+
+
+@contextmanager
+def fake_on_a_port():
+    """lastword's own stand-in has no port, and some tests put a proxy before their Redis."""
+    from fakeredis import TcpFakeServer
+
+    with TcpFakeServer(("127.0.0.1", 0)) as server:
+        server.daemon_threads = True
+        server.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"redis://127.0.0.1:{server.server_address[1]}"
+        server.shutdown()
+
+
+def files_holding(folder, text):
+    """Redis compresses no value of up to 20 bytes, so a short text is found in any of its files."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return [path.name for path in files if text.encode() in path.read_bytes()]
