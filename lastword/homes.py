@@ -74,6 +74,12 @@ def data_folder() -> Path:
     return base.expanduser().absolute() / "lastword"
 
 
+def make_private(folder: Path) -> None:
+    """Makes the folder if need be, and closes it to other users even if it was there before."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
+
+
 def known_homes() -> list[Home]:
     path = data_folder() / "homes.json"
     try:
@@ -91,7 +97,7 @@ def home_of(resident: Resident, homes: Sequence[Home]) -> Home | None:
 
 def move_in(resident: Resident, is_in_use: Callable[[Path], bool]) -> Home:
     """Returns the home that this resident had before, or else a new one."""
-    data_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private(data_folder())
     with (data_folder() / "homes.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         homes = known_homes()

@@ -19,7 +19,7 @@ from urllib.parse import quote, unquote, urlsplit
 from pydantic import SecretStr
 from redis import Redis, RedisError
 
-from lastword.homes import Resident, home_of, known_homes, move_in
+from lastword.homes import Resident, home_of, known_homes, make_private, move_in
 from lastword.homes import data_folder as data_folder
 from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.address import TERMINAL, Address
@@ -29,18 +29,7 @@ from lastword_shared.store.keys import Keys
 log = logging.getLogger(__name__)
 
 START_SECONDS = 60
-
-# Runs the server until the last process that shares it is gone, however that ends.
-_KEEPER = """
-import fcntl, subprocess, sys, threading
-users = open(sys.argv[1], "a")
-server = subprocess.Popen(sys.argv[2:])
-def end_when_unused():
-    fcntl.flock(users, fcntl.LOCK_EX)
-    server.terminate()
-threading.Thread(target=end_when_unused, daemon=True).start()
-sys.exit(server.wait())
-"""
+_KEEPER = Path(__file__).with_name("redis_keeper.py")
 
 
 @contextmanager
@@ -65,8 +54,11 @@ def with_redis(
                     "set XDG_DATA_HOME or LASTWORD_REDIS_URL"
                 ) from None
         else:
-            warn("No redis-server is on PATH, so a stand-in runs in memory and nothing is kept.")
             url = stack.enter_context(fake_redis())
+            warn(
+                "No redis-server is on PATH, so a stand-in runs in memory and nothing is kept. "
+                f"It listens at {url}"
+            )
         yield settings.model_copy(update={"redis_url": SecretStr(url)})
 
 
@@ -93,17 +85,19 @@ def with_prefix_of(settings: Settings, chat: Address) -> Settings:
 
 @contextmanager
 def fake_redis() -> Iterator[str]:
-    from fakeredis import TcpFakeServer
+    """The stand-in, on a socket in a folder that only its user can open."""
+    from lastword.stand_in import StandIn
 
-    server = TcpFakeServer(("127.0.0.1", 0))
-    server.daemon_threads = True
-    server.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-    try:
-        yield f"redis://127.0.0.1:{server.server_address[1]}"
-    finally:
-        server.shutdown()
-        server.server_close()
+    parent = None if len(os.fsencode(tempfile.gettempdir())) < 70 else "/tmp"  # for a short path
+    with (
+        tempfile.TemporaryDirectory(prefix="lastword-", dir=parent) as folder,
+        StandIn(Path(folder, "redis.sock")) as server,
+    ):
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield _url(Path(folder))
+        finally:
+            server.shutdown()
 
 
 def _own_folder(settings: Settings) -> Path:
@@ -129,7 +123,7 @@ def _folder_to_join(settings: Settings) -> Path:
 @contextmanager
 def _real_redis(program: str, folder: Path) -> Iterator[str]:
     """One server for each folder, on a socket that only its user can open. Processes share it."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private(folder)
     with (folder / "users.lock").open("a") as users:
         fcntl.flock(users, fcntl.LOCK_SH)  # This waits for a server that is shutting down.
         with (folder / "start.lock").open("a") as starting:
@@ -143,13 +137,19 @@ def _start(program: str, folder: Path, path: Path) -> None:
     log_file = folder / "redis.log"
     options = {"port": 0, "unixsocket": path, "unixsocketperm": 600, "dir": folder}
     options |= {"appendonly": "yes", "appendfsync": "always", "save": ""}
+    # Rewriting its file can take as much memory again.
+    options["maxmemory"] = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
     command = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    for unfinished in folder.glob("temp-*"):  # A crash leaves these, and no erasure reaches them.
+        unfinished.unlink()
+    erasures = Keys("*")("erasures")
     with log_file.open("w") as output:
         keeper = subprocess.Popen(
-            [sys.executable, "-ISc", _KEEPER, folder / "users.lock", program, *command],
+            [sys.executable, "-IS", _KEEPER, folder, path, erasures, program, *command],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            umask=0o077,
             start_new_session=True,  # Ctrl-C is for us, and we need Redis while we wind down
         )
     deadline = time.monotonic() + START_SECONDS

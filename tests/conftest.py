@@ -18,9 +18,7 @@ def redis_url(tmp_path_factory):
         with redis.RedisServer(tmp_path_factory.mktemp("redis")) as server:
             yield server.url
     else:
-        from lastword.own_redis import fake_redis
-
-        with fake_redis() as url:
+        with redis.fake_on_a_port() as url:
             yield url
 
 

@@ -2,15 +2,18 @@ import os
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
+from redis import Redis
 
-from lastword.own_redis import joining_redis, with_redis
+from lastword.own_redis import fake_redis, joining_redis, with_redis
 from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from tests.support.redis import needs_real_redis
+from lastword_shared.store.persistence import rewrite_files
+from tests.support.redis import files_holding, needs_real_redis
 from tests.support.waiting import until
 
 CHAT = Address("api", "1")
@@ -83,6 +86,50 @@ def test_a_folder_that_cannot_be_made_is_named(folder):
     folder.write_text("a file is in the way")
     with pytest.raises(SettingsError, match="XDG_DATA_HOME"), with_redis(Settings(), pytest.fail):
         pass
+
+
+@needs_real_redis
+async def test_no_other_user_can_open_the_server_or_its_files(folder):
+    folder.mkdir(mode=0o755)
+    async with own_store() as store:
+        await store.link.command("SAVE")
+        assert await store.link.command("CONFIG", "GET", "port") == ["port", "0"]
+        stored = [
+            folder,
+            *folder.glob("*.rdb"),
+            *folder.rglob("appendonly*"),
+            *folder.glob("*.sock"),
+        ]
+        assert not [path for path in stored if path.stat().st_mode & 0o077]
+
+
+@needs_real_redis
+@pytest.mark.parametrize("is_cut_short", [False, True])
+async def test_no_file_keeps_what_was_erased_even_if_the_server_stops_at_once(folder, is_cut_short):
+    async with own_store() as store:
+        await store.link.command("MSET", "erased", "my secret", "kept", "other words")
+        await store.link.command("SAVE")
+    await until(lambda: not is_running())
+    (folder / "temp-rewriteaof-1.aof").write_text("my secret")
+    async with own_store() as store:
+        await store.erasures.mark_chat(CHAT)
+        await store.link.command("DEL", "erased")
+        if not is_cut_short:
+            assert (await rewrite_files(store.shards)).is_done
+            assert not files_holding(folder, "my secret")
+    await until(lambda: not is_running())
+    assert not files_holding(folder, "my secret")
+    assert len(files_holding(folder, "other words")) == 2
+
+
+def test_the_stand_in_is_open_to_its_own_user_alone_and_carries_a_large_file():
+    with fake_redis() as url, Redis.from_url(url) as redis:
+        socket = Path(url.removeprefix("unix://"))
+        assert socket.is_socket()
+        assert not socket.parent.stat().st_mode & 0o077
+        redis.set("piece", b"x" * 1_000_000)
+        assert len(redis.get("piece")) == 1_000_000
+    assert not socket.parent.exists()
 
 
 def test_with_no_redis_server_a_chat_still_answers_and_says_that_nothing_is_kept(tmp_path):
