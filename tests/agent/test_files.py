@@ -110,7 +110,9 @@ async def test_a_locked_pdf_is_refused_unless_it_is_only_replied_to(pipeline, an
 
 async def test_a_scan_says_so_and_a_pdf_that_opens_with_no_password_goes_as_text():
     reader = PdfReader(Limits())
-    scan, guarded = await asyncio.gather(*map(reader.read, [pdf(""), encrypted(pdf("Hi"), "")]))
+    scan, guarded = await asyncio.gather(
+        reader.read(pdf(""), "shop", "ann"), reader.read(encrypted(pdf("Hi"), ""), "shop", "bob")
+    )
     assert "scan" in scan.text and scan.goes_whole
     assert (guarded.text, guarded.goes_whole) == ("[Page 1]\nHi", False)
 
@@ -127,13 +129,13 @@ async def test_a_scan_says_so_and_a_pdf_that_opens_with_no_password_goes_as_text
 )
 async def test_a_pdf_past_a_limit_says_which(data, limits, notice):
     with pytest.raises(Unreadable, match=notice):
-        await PdfReader(Limits(**limits)).read(data)
+        await PdfReader(Limits(**limits)).read(data, "shop", "ann")
 
 
 async def test_a_pdfs_reader_cannot_fill_the_memory(monkeypatch):
     monkeypatch.setattr(pdf_module, "MEMORY_BYTES", 2**20)
     with pytest.raises(Unreadable, match="memory"):
-        await PdfReader(Limits()).read(pdf("a" * 5_000_000))
+        await PdfReader(Limits()).read(pdf("a" * 5_000_000), "shop", "ann")
 
 
 async def test_a_voice_note_is_transcribed_once_and_kept_as_words(pipeline, talk, answer, whisper):

@@ -74,3 +74,11 @@ async def test_a_dead_letter_is_retried_with_its_file(pipeline):
     again, _ = await Inspect(pipeline.store.shards).retry(turn)
     assert (await pipeline.store.files.load(again, *writer.media)).data == LARGE
     assert await pipeline.redis("PTTL", "files", again) == -1
+
+
+async def test_dropping_a_file_takes_its_pieces_and_its_text_and_no_other_file(pipeline):
+    files, turn = pipeline.store.files, await pipeline.ask()
+    for ref, data in {"a": LARGE, "a.text": b"words", "b": b"small", "c": b"kept"}.items():
+        await files.stage(CHAT, turn, ref, data)
+    await files.drop(turn, ["a", "b"])
+    assert set((await pipeline.redis("HGETALL", "files", turn))[::2]) == {"c", "in pieces"}

@@ -1,7 +1,8 @@
 """The contents of a turn's stored files, as a model takes them."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from lastword_producer.agent.pdf import Extract, PdfReader
@@ -10,15 +11,22 @@ from lastword_producer.reading import PDF, PICTURE_TYPES, check_length, is_sound
 from lastword_producer.writer import Writer
 from lastword_shared import codec
 from lastword_shared.decoding import NotText, decode
+from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Media
 from lastword_shared.protocol.messages import Document, File
 from lastword_shared.protocol.passages import Attachment
+from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.runtime.fair import FairSemaphore
 from lastword_shared.seam.inbound import Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.files import extract_of
 from lastword_shared.store.outage import patiently
+from lastword_shared.store.quota import OverQuota
 
 EXPIRED = "I no longer have that file. Please send it again."
+TRANSCRIPTIONS_AT_ONCE, TRANSCRIPTIONS_OF_A_PERSON = 32, 2
+"""A server may work on one recording at a time, so nobody gets to fill its queue."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +36,15 @@ class Contents:
     store: Store
     settings: Settings
     pdfs: PdfReader
+    _transcriptions: FairSemaphore = field(
+        default_factory=partial(FairSemaphore, TRANSCRIPTIONS_AT_ONCE, TRANSCRIPTIONS_OF_A_PERSON)
+    )
 
-    async def read(self, writer: Writer, attachment: Attachment) -> File:
+    async def read(self, turn: TurnRecord, writer: Writer, attachment: Attachment) -> File:
         """A file of the writer's own turn, with its `text`, and with its bytes if a model may take
         them. Raises `Unreadable` or `NotTranscribed`."""
-        turn, media = writer.attempt.turn, attachment.media
-        file = await self.load(turn, media)
+        media = attachment.media
+        file = await self.load(turn.id, media)
         if media.mime in PICTURE_TYPES and not attachment.is_voice:
             return file
         if not file.data:
@@ -41,9 +52,12 @@ class Contents:
         is_speech = attachment.is_voice or is_sound(media.mime)
         if not (is_speech or media.mime == PDF):
             return await _as_text(file)
-        if not (extract := await self._stored_extract(turn, media)):
-            extract = await (self._listen(file) if is_speech else self.pdfs.read(file.data))
-            await writer.store_file(_extract_of(media).ref, codec.dump(extract).encode())
+        if not (extract := await self._stored_extract(turn.id, media)):
+            asker = Address.parse(turn.chat).account, turn.sender or turn.chat
+            reading = self._listen(file, *asker) if is_speech else self.pdfs.read(file.data, *asker)
+            extract = await reading
+            with suppress(OverQuota):  # It is only made again, or a follow-up has its start.
+                await writer.store_file(extract_of(media.ref), codec.dump(extract).encode())
         return _with(extract, file)
 
     async def read_again(self, document: Document) -> File | None:
@@ -60,19 +74,24 @@ class Contents:
         file = await patiently(partial(self.store.files.load, turn, media))
         return file or File(media.name, b"", media.mime)
 
-    async def _listen(self, sound: File) -> Extract:
-        if not (words := await transcribe(self.settings.transcription, sound)):
+    async def discard(self, turn: TurnRecord) -> None:
+        """Removes the files of a question that is refused, and their copies in a hosted chat."""
+        chat = Address.parse(turn.chat)
+        sent = [passage.id for passage in turn.message.passages if passage.kind == "own"]
+        await patiently(partial(self.store.hosted.drop_sent_files, chat, sent))
+        await patiently(partial(self.store.files.drop_all, chat, turn.id))
+
+    async def _listen(self, sound: File, account: str, person: str) -> Extract:
+        async with self._transcriptions.hold(account, person):
+            words = await transcribe(self.settings.transcription, sound)
+        if not words:
             raise Unreadable(NO_WORDS)
         check_length(words, self.settings.limits)
         return Extract(words)
 
     async def _stored_extract(self, turn: str, media: Media) -> Extract | None:
-        stored = await self.load(turn, _extract_of(media))
+        stored = await self.load(turn, replace(media, ref=extract_of(media.ref)))
         return codec.load(Extract, stored.data.decode()) if stored.data else None
-
-
-def _extract_of(media: Media) -> Media:
-    return replace(media, ref=f"{media.ref}.text")
 
 
 def _with(extract: Extract, file: File) -> File:

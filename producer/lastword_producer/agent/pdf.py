@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from lastword_shared.protocol.events import valid_text
+from lastword_shared.runtime.fair import FairSemaphore
 from lastword_shared.seam.inbound import Unreadable
 from lastword_shared.settings import Limits
 
 AT_ONCE = 2
+"""One person gets one of these readers, so the other is free for whoever comes next."""
 MEMORY_BYTES = 320 * 2**20
 NATIVE_PAGES = 100
 """Anthropic refuses a PDF with more."""
@@ -47,11 +49,11 @@ class Extract:
 class PdfReader:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._room = asyncio.Semaphore(AT_ONCE)
+        self._readers = FairSemaphore(AT_ONCE)
 
-    async def read(self, data: bytes) -> Extract:
+    async def read(self, data: bytes, account: str, person: str) -> Extract:
         """Raises `Unreadable`."""
-        async with self._room:
+        async with self._readers.hold(account, person):
             found = await self._run(data)
         if not (pages := found.get("pages")):
             raise Unreadable(_PROBLEMS[found.get("problem", "damage")].format(limits=self._limits))

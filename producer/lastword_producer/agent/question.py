@@ -68,11 +68,19 @@ class QuestionReader:
         """The question as the history will keep it, and the files that go to the model with it.
 
         Raises `Unreadable` or `NotTranscribed` for a file without which it cannot be answered.
+        If that file is at fault, the turn's files are removed first.
         """
         settings = self.settings
         parts = _Parts(turn.id, settings.limits.question_chars, settings.agent.history_chars // 3)
         passages = await sent_before(turn, self.contents.store, settings.agent.history_chars)
-        passages += [await self._read_passage(p, parts, writer) for p in turn.message.passages]
+        try:
+            for passage in turn.message.passages:
+                passages.append(await self._read_passage(turn, passage, parts, writer))
+        except (Unreadable, NotTranscribed) as error:
+            is_refused = isinstance(error, Unreadable) or error.kind.blames_the_request
+            if is_refused and not turn.checkpoint:  # After one, they may include the answer's.
+                await self.contents.discard(turn)
+            raise
         text = word_message(
             replace(turn.message, passages=tuple(passages)), parts.texts, self._zone
         )
@@ -91,12 +99,15 @@ class QuestionReader:
 
         return [[with_files(message) for message in turn] for turn in history]
 
-    async def _read_passage(self, passage: Passage, parts: _Parts, writer: Writer) -> Passage:
+    async def _read_passage(
+        self, turn: TurnRecord, passage: Passage, parts: _Parts, writer: Writer
+    ) -> Passage:
         """What the sender sent must be read. A file that they only point at may be just named."""
         is_needed, words = passage.kind in ("own", "forward"), [passage.text]
         for attachment in (file for file in passage.files if file.ref):
             try:
-                words.append(parts.add(attachment, await self.contents.read(writer, attachment)))
+                file = await self.contents.read(turn, writer, attachment)
+                words.append(parts.add(attachment, file))
             except Unreadable as problem:
                 if is_needed:
                     raise

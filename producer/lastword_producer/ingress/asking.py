@@ -1,12 +1,10 @@
 """Makes a question of a message, or adds the message to the question that it continues."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 
-from lastword_producer.ingress.fetching import DOWNLOAD_SECONDS, Downloads, fetch_or
+from lastword_producer.ingress.fetching import DOWNLOAD_SECONDS, Downloads, fetch_or, room_for_files
 from lastword_producer.ingress.gathering import continues, ending_of, seconds_to_hold
 from lastword_producer.ingress.patience import Patience
 from lastword_producer.ingress.quoting import (
@@ -26,10 +24,9 @@ from lastword_shared.seam.inbound import Inbound, Message, Quote, Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.questions import OpenQuestion, Part, Standing
+from lastword_shared.store.quota import OverQuota
 from lastword_shared.store.records import turn_id
 
-MESSAGES_AT_ONCE = 8
-"""How many may hold downloads, which bounds the bytes in memory."""
 MOST_PASSAGES = 250
 THREAD_FILES = 3
 """Of a thread, only the files of the latest few messages that have any are downloaded."""
@@ -39,7 +36,6 @@ class Asking:
     def __init__(self, account: str, store: Store, settings: Settings, patiently: Patience) -> None:
         self._account, self._store, self._patiently = account, store, patiently
         self._settings, self._limits = settings, settings.limits
-        self._room = asyncio.Semaphore(MESSAGES_AT_ONCE)
 
     async def standing(self, message: Message, edited: bool = False) -> Standing:
         return await self._store.questions.standing(
@@ -50,30 +46,31 @@ class Asking:
         self, message: Message, standing: Standing, following: Callable[[], Inbound | None]
     ) -> None:
         earlier = standing.question if continues(standing.question, message) else None
-        if earlier and (message.complete or _has_files(message)):
+        if earlier and (message.complete or _count_files(message)):
             await self._hold(message, earlier, 2 * DOWNLOAD_SECONDS)
         if message.complete:
             whole = await fetch_or(self._account, message.complete, message)
-            message = replace(whole, chat=message.chat, key=message.key)
+            message = replace(whole, chat=message.chat, key=message.key, heard_at=message.heard_at)
         thread: Sequence[Quote] = ()
         if not earlier:
             thread = await fetch_or(self._account, message.thread, thread)
         elif message.album:  # Each of its photos repeats what the album replies to.
             message = replace(message, reply_to=None)
         unread = unread_part(thread, message, standing.thread_read_until)
-        has_files = _has_files(message) or any(quote.files for quote in unread)
+        count = _count_files(message) + sum(len(quote.files) for quote in _with_files(unread))
         try:
-            async with self._room if has_files else nullcontext():
+            async with room_for_files(self._account, message.sender.id, count, self._limits):
                 unique = turn_id(str(message.chat), message.key)[:8]
                 downloads = Downloads(self._account, self._limits, f"in{unique}")
                 stored = await self._read(message, unread, downloads)
                 hold = seconds_to_hold(message, following())
-                part = Part(message.key, message.id, downloads.files, hold)
-                if earlier and await self._join(message, stored, downloads, part):
+                part = Part(message.key, message.id, downloads.files, hold, message.heard_at)
+                if await self._keep(message, stored, downloads, part, may_join=bool(earlier)):
                     return
-                await self._patiently(lambda: self._accept(message, stored, downloads, part))
         except Unreadable as problem:
-            await self._tell(message, str(problem))
+            await self._refuse(message, str(problem))
+        except OverQuota as over:
+            await self._refuse(message, over.notice)
         if earlier:  # It goes on without this part.
             await self._hold(message, earlier, seconds_to_hold(message, following()))
 
@@ -105,7 +102,7 @@ class Asking:
             target = replace(target, text=shorten(target.text, most))
             quoted.append(await downloads.quoted("reply", target))
             thread = [quote for quote in thread if not (target.id and quote.id == target.id)]
-        with_files = [quote for quote in thread if quote.files][-THREAD_FILES:]
+        with_files = _with_files(thread)
         earlier = [
             await downloads.quoted("thread", quote)
             if quote in with_files
@@ -119,6 +116,33 @@ class Asking:
             replace(message.place, title=clean_name(message.place.title)),
             ending_of(message),
         )
+
+    async def _keep(
+        self,
+        message: Message,
+        stored: StoredMessage,
+        downloads: Downloads,
+        part: Part,
+        may_join: bool,
+    ) -> bool:
+        """Stores the message, and returns whether it has joined an earlier question.
+
+        Past the quota, the files that it only points at are named and not kept.
+        """
+        try:
+            if may_join and await self._join(message, stored, downloads, part):
+                return True
+            await self._patiently(lambda: self._accept(message, stored, downloads, part))
+        except OverQuota:
+            passages = tuple(
+                passage if passage.kind in ("own", "forward") else downloads.discard(passage)
+                for passage in stored.passages
+            )
+            if passages == stored.passages:
+                raise
+            lighter, part = replace(stored, passages=passages), replace(part, files=downloads.files)
+            return await self._keep(message, lighter, downloads, part, may_join)
+        return False
 
     async def _join(
         self, message: Message, stored: StoredMessage, downloads: Downloads, part: Part
@@ -178,6 +202,8 @@ class Asking:
         )
         if await accept_or_explain(self._store, message, accepting):
             await self._say_that_it_waits(message)
+        else:
+            await self._drop_copies(message)
 
     async def _say_that_it_waits(self, message: Message) -> None:
         """Someone who waits for their own earlier answer knows why."""
@@ -188,14 +214,22 @@ class Asking:
             name = as_text(message.sender.name or message.sender.id)
             text = f"{name}, your question waits until I have finished an earlier one."
             key = f"waits:{current.turn}:{message.sender.id}"
-            await self._store.intake.notify(message.chat, text, key)
+            await self._store.intake.notify(message.chat, text, key, about=message.sender.id)
 
     async def _hold(self, message: Message, question: OpenQuestion, seconds: float) -> None:
         questions = self._store.questions
         await self._patiently(lambda: questions.hold(message.chat, question.turn, seconds))
 
-    async def _tell(self, message: Message, text: str) -> None:
-        await self._patiently(lambda: self._store.intake.notify(message.chat, text, message.key))
+    async def _refuse(self, message: Message, text: str) -> None:
+        """The files go first, since the notice marks the message as handled."""
+        notify, sender = self._store.intake.notify, message.sender.id
+        await self._patiently(lambda: self._drop_copies(message))
+        await self._patiently(lambda: notify(message.chat, text, message.key, about=sender))
+
+    async def _drop_copies(self, message: Message) -> None:
+        """A hosted chat has stored the message's files before ingress could judge them."""
+        if message.files:
+            await self._store.hosted.drop_sent_files(message.chat, [message.id])
 
 
 async def accept_or_explain(store: Store, message: Message, accepting: Awaitable[object]) -> bool:
@@ -206,7 +240,7 @@ async def accept_or_explain(store: Store, message: Message, accepting: Awaitable
         # One notice for each turn that the inbox waits on, or a flood would be echoed.
         head = (await store.intake.open_turns(message.chat))[:1]
         text = f"I left out what you sent last: {full}. Send it again when I have caught up."
-        await store.intake.notify(message.chat, text, f"full:{head}")
+        await store.intake.notify(message.chat, text, f"full:{head}", about=message.sender.id)
         return False
     return True
 
@@ -216,9 +250,13 @@ def as_text(name: str) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(name[:NAME_CHARACTERS].split()))
 
 
-def _has_files(message: Message) -> bool:
+def _count_files(message: Message) -> int:
     quotes = [*message.forwards, *filter(None, [message.reply_to])]
-    return bool(message.files) or any(quote.files for quote in quotes)
+    return len(message.files) + sum(len(quote.files) for quote in quotes)
+
+
+def _with_files(thread: Sequence[Quote]) -> list[Quote]:
+    return [quote for quote in thread if quote.files][-THREAD_FILES:]
 
 
 def _corrected(

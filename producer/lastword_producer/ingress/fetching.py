@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from lastword_producer.ingress.quoting import as_passage, describe
 from lastword_producer.reading import PICTURE_TYPES, identify, refusal
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.passages import Attachment, Passage, PassageKind
+from lastword_shared.runtime.fair import FairSemaphore
 from lastword_shared.seam.backoff import Backoff
 from lastword_shared.seam.inbound import FetchFailed, Quote, RemoteFile, TooLarge, Unreadable
 from lastword_shared.settings import Limits
@@ -22,6 +24,21 @@ DOWNLOAD_SECONDS = 30
 DETAIL_SECONDS = 10
 TRIES = 3
 FAILED = "I could not download that file. Please send it again."
+BYTES_AT_ONCE, BYTES_OF_A_PERSON = 240_000_000, 100_000_000
+
+_memory = FairSemaphore(BYTES_AT_ONCE, BYTES_OF_A_PERSON)
+"""All the accounts of a process share it, as they share its memory."""
+
+
+def room_for_files(
+    account: str, person: str, count: int, limits: Limits
+) -> AbstractAsyncContextManager[None]:
+    """Waits until so many files may be downloaded, and held in memory for the block.
+
+    Each counts as the largest that is allowed, since its stated size may be the sender's own word.
+    """
+    most = min(count, limits.files_per_turn) * limits.file_bytes
+    return _memory.hold(account, person, most) if count else nullcontext()
 
 
 async def fetch_or(account: str, fetch: Callable[[], Awaitable[T]] | None, otherwise: T) -> T:
@@ -62,6 +79,13 @@ class Downloads:
             except Unreadable:
                 files.append(describe(file))
         return as_passage(kind, quote, files)
+
+    def discard(self, passage: Passage) -> Passage:
+        """Returns the passage with its files only named."""
+        for file in passage.files:
+            self.files.pop(file.ref, None)
+            self.texts.pop(file.ref, None)
+        return replace(passage, files=tuple(replace(file, ref="") for file in passage.files))
 
     def _check(self, files: Sequence[RemoteFile]) -> None:
         if len(self.files) + len(files) > (most := self._limits.files_per_turn):

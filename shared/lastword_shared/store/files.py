@@ -23,6 +23,11 @@ PIECE_BYTES = 750_000
 """It is a multiple of three, so that each piece is base64 by itself: a million characters."""
 
 
+def extract_of(ref: str) -> str:
+    """The ref under which the text of a PDF or a recording is stored beside it."""
+    return f"{ref}.text"
+
+
 @dataclass(frozen=True)
 class Files:
     """Each piece waits out a short outage by itself, so a flaky link costs no progress."""
@@ -60,6 +65,16 @@ class Files:
         for each in media:
             if file := await self.load(source, each):
                 await self.stage(chat, target, each.ref, file.data)
+
+    async def drop(self, turn: str, refs: Sequence[str]) -> None:
+        """Removes these files of a turn, with the text that was extracted from them."""
+        link = await briefly(partial(self.shards.of_turn, turn))
+        for ref in refs:  # One at a time, since each may be 10 MB to free.
+            await briefly(partial(link.script, "drop_file", turn=turn, refs=[ref, extract_of(ref)]))
+
+    async def drop_all(self, chat: Address, turn: str) -> None:
+        link = self.shards.of_chat(chat)
+        await briefly(partial(link.command, "DEL", link.key("files", turn)))
 
     async def _store(
         self, link: Link, turn: str, ref: str, data: bytes, attempt: int | None

@@ -7,7 +7,8 @@ revision it saw, and gets each one whole, so reading twice or elsewhere shows no
 
 import asyncio
 import base64
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +18,9 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.runtime.role import cancel
 from lastword_shared.settings import Limits
 from lastword_shared.store.files import PIECE_BYTES
-from lastword_shared.store.link import Link
+from lastword_shared.store.link import Link, ms
 from lastword_shared.store.outage import patiently
+from lastword_shared.store.quota import Quota
 from lastword_shared.store.shards import Shards
 
 MOST_ENTRIES = 500
@@ -48,6 +50,7 @@ class Changes:
 class HostedChats:
     def __init__(self, shards: Shards, limits: Limits) -> None:
         self._shards = shards
+        self._quota = Quota(shards, limits)
         self._file_room = limits.file_bytes * limits.files_per_turn
 
     async def check_room(self, chat: Address) -> None:
@@ -61,11 +64,33 @@ class HostedChats:
         content: str,
         file: bytes | None = None,
         author: str | None = None,
+        heard_at: float | None = None,
     ) -> None:
-        """Does nothing if the chat has an entry with this id. `author` is a person's id."""
-        if file is not None:
-            await self._store_file(chat, entry, file)
-        await self._write(chat, "add", entry, content, author)
+        """Does nothing if the chat has an entry with this id. `author` is a person's id, and
+        nothing is stored if they were erased since `heard_at`. A file may raise `OverQuota`."""
+        if file is None:
+            await self._write(chat, "add", entry, content, author, heard_at)
+        else:
+            await self._add_files(chat, {entry: (content, file)}, author, heard_at)
+
+    async def add_sent_files(
+        self,
+        chat: Address,
+        message: str,
+        files: Sequence[tuple[str, bytes]],
+        author: str,
+        heard_at: float | None = None,
+    ) -> None:
+        """Adds an entry, from its content and its bytes, for each file that came with the message
+        of this id. If they raise `OverQuota`, none is added."""
+        entries = {f"{message}_{number}": file for number, file in enumerate(files)}
+        await self._add_files(chat, entries, author, heard_at)
+
+    async def drop_sent_files(self, chat: Address, messages: Sequence[str]) -> None:
+        """Removes the bytes of the files that came with these messages. Their entries stay."""
+        link = self._shards.of_chat(chat)
+        dropped = await link.script("drop_hosted_files", chat=str(chat), messages=messages)
+        await self._quota.release_copies(chat, dropped)
 
     async def replace(self, chat: Address, entry: str, content: str) -> bool:
         """Returns whether there is such an entry."""
@@ -109,7 +134,13 @@ class HostedChats:
         return News(self._shards)
 
     async def _write(
-        self, chat: Address, action: str, entry: str, content: str = "", author: str | None = None
+        self,
+        chat: Address,
+        action: str,
+        entry: str,
+        content: str = "",
+        author: str | None = None,
+        heard_at: float | None = None,
     ) -> bool:
         existed = await self._shards.of_chat(chat).script(
             "write_hosted",
@@ -118,14 +149,33 @@ class HostedChats:
             action=action,
             id=entry,
             author=author,
+            age=_age(author, heard_at),
             most=MOST_ENTRIES,
         )
         return bool(existed)
 
-    async def _store_file(self, chat: Address, entry: str, data: bytes) -> None:
+    async def _add_files(
+        self,
+        chat: Address,
+        files: Mapping[str, tuple[str, bytes]],
+        author: str | None,
+        heard_at: float | None,
+    ) -> None:
+        new = {entry: file for entry, file in files.items() if await self.get(chat, entry) is None}
+        sizes = {entry: len(data) for entry, (_, data) in new.items()}
+        async with self._quota.copying(chat, author, sizes):
+            for entry, (content, data) in new.items():
+                await self._store_file(chat, entry, data, author, heard_at)
+                await self._write(chat, "add", entry, content, author, heard_at)
+
+    async def _store_file(
+        self, chat: Address, entry: str, data: bytes, author: str | None, heard_at: float | None
+    ) -> None:
+        # A copy outlasts its turn's file by days, so copies leave half of a quota for new turns.
+        room = min(self._file_room, await self._quota.most_for_a_person(chat) // 2)
         starts = range(0, len(data) or 1, PIECE_BYTES)
         for piece, start in enumerate(starts):
-            if not await self._shards.of_chat(chat).script(
+            needs_more, dropped = await self._shards.of_chat(chat).script(
                 "store_hosted_file",
                 base64.b64encode(data[start : start + PIECE_BYTES]).decode(),
                 chat=str(chat),
@@ -133,9 +183,18 @@ class HostedChats:
                 piece=piece,
                 pieces=len(starts),
                 size=len(data),
-                room=self._file_room,
-            ):
+                room=room,
+                author=author,
+                age=_age(author, heard_at),
+            )
+            await self._quota.release_copies(chat, dropped)
+            if not needs_more:
                 return
+
+
+def _age(author: str | None, heard_at: float | None) -> int | None:
+    """The milliseconds since a person was heard. Redis's clock need not agree with this one."""
+    return ms(max(time.time() - heard_at, 0)) if author and heard_at else None
 
 
 class News:

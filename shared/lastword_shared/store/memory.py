@@ -18,6 +18,7 @@ class Memory:
     def __init__(self, info: Info, on_measured: Callable[[], None]) -> None:
         self.used_share = 0.0
         """It is 0 where Redis has no `maxmemory`."""
+        self._limit = 0
         self.measurement = Refresher(self._measure)
         self._info, self._on_measured = info, on_measured
 
@@ -30,8 +31,14 @@ class Memory:
         if self.is_full:
             raise Full(f"Redis is full: it has used over {INTAKE_STOPS_AT:.0%} of its maxmemory")
 
+    async def read_limit(self) -> int:
+        """Returns `maxmemory` in bytes, or 0 if there is none or Redis does not tell."""
+        await self.measurement.refresh(MEASURE_SECONDS)
+        return self._limit
+
     async def _measure(self) -> None:
         info = await self._info.read("memory")
+        self._limit = int(info.get("maxmemory", 0))
         share = used_share(info) if info else float(await self._info.is_at_memory_limit())
         if self.used_share < INTAKE_STOPS_AT <= share:
             log.warning("Redis has used %.0f%% of its maxmemory: intake has stopped", share * 100)

@@ -10,11 +10,18 @@ local function next_revision()
   return revision
 end
 
-local function drop_file(id)
+local function drop_pieces(id)
   local count = tonumber(call('HGET', pieces, id .. ':pieces')) or 0
   for piece = 0, count - 1 do call('HDEL', pieces, id .. ':' .. piece) end
-  call('HDEL', pieces, id .. ':pieces', id .. ':size')
-  call('ZREM', files, id)
+  call('HDEL', pieces, id .. ':pieces', id .. ':size', id .. ':author')
+end
+
+-- The entries whose files this script has removed.
+local dropped = {}
+
+local function drop_file(id)
+  drop_pieces(id)
+  if call('ZREM', files, id) == 1 then table.insert(dropped, id) end
 end
 
 local function drop_entry(id)
