@@ -11,12 +11,14 @@ from aiohttp.test_utils import TestServer
 from lastword.operate import doctor
 from lastword_producer.agent import pdf as pdf_module
 from lastword_producer.agent.pdf import PdfReader
+from lastword_shared.protocol.address import Address
 from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.inbound import Quote, Unreadable
 from lastword_shared.settings import Limits
 from tests.support.documents import OGG, encrypted, pdf, remote
 from tests.support.models import Gate, Say
 from tests.support.talk import CHAT, Talk
+from tests.support.waiting import until
 
 VOICE = remote(OGG, "voice.oga", "audio/ogg", is_voice=True)
 ROWS = "".join(f"{n},customer number {n},{'x' * 80}\n" for n in range(1000))
@@ -130,6 +132,23 @@ async def test_a_scan_says_so_and_a_pdf_that_opens_with_no_password_goes_as_text
 async def test_a_pdf_past_a_limit_says_which(data, limits, notice):
     with pytest.raises(Unreadable, match=notice):
         await PdfReader(Limits(**limits)).read(data, "shop", "ann")
+
+
+async def test_one_persons_pdfs_leave_a_reader_for_anothers(pipeline, talk, monkeypatch):
+    slow, begun, run = pdf("Slow"), [], PdfReader._run
+
+    async def run_or_hang(reader, data):
+        begun.append(data)
+        return await (asyncio.Future() if data == slow else run(reader, data))
+
+    monkeypatch.setattr(PdfReader, "_run", run_or_hang)
+    await pipeline.start("agent", agent={"grace_seconds": 0})
+    for number in range(3):
+        await talk.say(files=[remote(slow)], chat=Address("api", f"other{number}"))
+    await until(lambda: begun)
+    await talk.say(by="Bob", files=[remote(pdf("Quick"))])
+    assert (await pipeline.state(await latest_turn(pipeline), "finished")).status == "done"
+    assert begun.count(slow) == 1
 
 
 async def test_a_pdfs_reader_cannot_fill_the_memory(monkeypatch):
