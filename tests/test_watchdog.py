@@ -50,7 +50,8 @@ async def test_an_outside_agent_that_dies_leaves_its_text_marked_as_interrupted(
     await lapse(pipeline.store, writer.attempt.turn)
     await watchdog.sweep()
     shown = await pipeline.delivered(writer.attempt.turn)
-    assert shown == ["One", "Two\n\n⚠️ The answer was interrupted."]
+    notice = "⚠️ The answer was interrupted. This had begun, and its effect is unknown: lookup."
+    assert shown == ["One", f"Two\n\n{notice}"]
 
 
 async def test_nobody_is_judged_gone_just_after_an_outage(pipeline, watchdog):

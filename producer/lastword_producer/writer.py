@@ -7,7 +7,7 @@ from functools import partial
 from itertools import accumulate, takewhile
 from typing import Protocol, TypeVar
 
-from lastword_shared.errors import Fenced, LimitExceeded
+from lastword_shared.errors import Fenced, LimitExceeded, Outdated
 from lastword_shared.protocol.events import Media, Segment, Tool, valid_text
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.wording import one_line
@@ -77,6 +77,8 @@ class Writer:
         self.interrupted = asyncio.Event()
         """Set when the user presses stop, and when the attempt is fenced."""
         self.closed = False
+        self.erased_at: str | None = None
+        """Set to the turn's `chat_erased_at`, it makes storing raise `Outdated` once that moves."""
         self.deadline = time.monotonic() + publisher.limits.turn_seconds
         self._publisher = publisher
         self._room = publisher.limits.turn_chars - sum(len(s.text) for s in segments)
@@ -172,22 +174,23 @@ class Writer:
 
     async def store_file(self, ref: str, data: bytes) -> None:
         """Keeps bytes among the turn's files, where a later attempt finds them."""
-        files, attempt = self._publisher.store.files, self.attempt
-        await self._in_time(lambda: files.attach(attempt.turn, attempt.number, ref, data))
+        quota, attempt = self._publisher.store.quota, self.attempt
+        await self._in_time(lambda: quota.attach(attempt.turn, attempt.number, ref, data))
 
     async def save(self, fields: Mapping[str, str]) -> None:
         """Stores fields of the turn in one step with the events that are not yet written, such as
         a segment marker that was added just before."""
-        self._fields = fields
-        await self._commit()
-        self._fields = None
+        await self._commit(fields)
 
     async def finish(self, closing: Closing, fields: Mapping[str, str] | None = None) -> None:
-        self._fields = fields
         try:
-            await self._commit(closing)
-        finally:
+            await self._commit(fields, closing)
+        except Outdated:
+            raise  # Its caller tries again.
+        except BaseException:
             self.leave()
+            raise
+        self.leave()
 
     def leave(self) -> None:
         """Stops writing and renewing. Without a final, the turn is then resumed or closed."""
@@ -205,7 +208,9 @@ class Writer:
         if count < len(self._unconfirmed):
             self._publisher.has_news(self, urgent=False)
             return Batch(self.attempt, self._unconfirmed[:count], renew=renew)
-        return Batch(self.attempt, self._unconfirmed.copy(), self._fields, closing, renew)
+        return Batch(
+            self.attempt, self._unconfirmed.copy(), self._fields, closing, renew, self.erased_at
+        )
 
     def heard(self, batch: Batch, verdict: Verdict) -> None:
         if verdict == "gap":
@@ -223,8 +228,11 @@ class Writer:
         if verdict in ("stop", "fenced"):
             self.interrupted.set()
 
-    async def _commit(self, closing: Closing | None = None) -> None:
+    async def _commit(
+        self, fields: Mapping[str, str] | None, closing: Closing | None = None
+    ) -> None:
         """Returns once Redis has the events so far, the fields and any final."""
+        self._fields = fields
         while True:
             self._check_open()
             batch = self.batch(closing, renew=True)
@@ -232,8 +240,11 @@ class Writer:
             publish = partial(self._publisher.store.turns.publish, [batch])
             ((verdict, _),) = await self._in_time(publish)
             self.heard(batch, verdict)
-            if is_last and verdict in ("ok", "stop"):
-                return
+            if is_last and verdict in ("ok", "stop", "outdated"):
+                break
+        self._fields = None
+        if verdict == "outdated":
+            raise Outdated(f"someone was erased from the chat of turn {self.attempt.turn}")
 
     async def _in_time(self, action: Callable[[], Awaitable[T]]) -> T:
         """Waits out an outage, but not long past the turn's deadline, when its lease has ended."""

@@ -29,6 +29,10 @@ class Unavailable(LastwordError):
     """Redis is away, or cannot take writes. The command may or may not have run."""
 
 
+class Outdated(LastwordError):
+    """Someone was erased from a turn's chat, and what its attempt holds may have their words."""
+
+
 class Fenced(LastwordError):
     """The turn or the chat now belongs to someone else."""
 

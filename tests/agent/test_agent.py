@@ -90,7 +90,9 @@ async def test_a_tools_error_goes_to_the_model_and_usage_is_recorded(pipeline, t
 async def test_a_model_that_never_stops_calling_tools_meets_the_step_limit(pipeline, tools, runs):
     pipeline.model.script(Say(calls=[("note", {"word": "again"})]))
     await pipeline.start(agent={"tools": tools, "max_steps": 3})
-    assert await pipeline.delivered(await pipeline.ask()) == ["✂️ I stopped at my limit of 3 steps."]
+    assert await pipeline.delivered(await pipeline.ask()) == [
+        "✂️ I stopped at my limit of 3 steps. This had already run: note."
+    ]
     assert len(runs()) == 3
 
 
@@ -102,7 +104,11 @@ async def test_stop_during_the_first_of_two_tools_leaves_a_valid_history(pipelin
     await until(runs)
     await pipeline.store.intake.stop(CHAT)
     shown = await pipeline.delivered(await pipeline.ask("And now?"))
-    assert shown == ["On it.", "⏹ Stopped.", "Fine."]
+    assert shown == [
+        "On it.",
+        "⏹ Stopped. This had begun, and its effect is unknown: note.",
+        "Fine.",
+    ]
     assert [run.split()[0] for run in runs()] == ["first"]
     _, request = pipeline.model.requests
     made = [call["id"] for call in request.messages[1]["tool_calls"]]

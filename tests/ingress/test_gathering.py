@@ -216,4 +216,6 @@ class TestGroupContext:
         for chat in (CHAT, topic):
             await talk.say("a secret", heard="NOT", chat=chat)
         await Inspect(store.shards).forget(CHAT)
-        assert await store.link.command("KEYS", f"{store.link.key.prefix}:*") == []
+        assert await store.link.command("KEYS", f"{store.link.key.prefix}:*") == [
+            store.link.key("erasures")
+        ]

@@ -108,4 +108,4 @@ def test_every_field_of_a_turn_is_in_a_table():
     named = set(re.findall(r"`(\w+)`", PAGE.partition("## Fields of a turn")[2]))
     stored = {field.validation_alias or name for name, field in TurnRecord.model_fields.items()}
     # These come from the turn's key, from numbered fields and from its chat.
-    assert stored - named == {"id", "attempts", "prompts_json", "kept"}
+    assert stored - named == {"id", "attempts", "prompts_json", "kept", "chat_erased_at"}

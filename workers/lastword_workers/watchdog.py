@@ -3,13 +3,18 @@
 import asyncio
 import itertools
 import logging
-import re
 import time
 from contextlib import suppress
-from datetime import UTC
+from dataclasses import replace
+from datetime import tzinfo
+from zoneinfo import ZoneInfo
 
+import orjson
+
+from lastword_shared import codec
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol import history
+from lastword_shared.protocol.effects import tool_name, with_effects
 from lastword_shared.protocol.events import Final, MediaAdded, Segment, Status
 from lastword_shared.protocol.messages import Message
 from lastword_shared.protocol.turn import TurnRecord
@@ -19,8 +24,10 @@ from lastword_shared.runtime.role import Role, cancel, wait_for
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.link import LEASE_SECONDS, Link
+from lastword_shared.store.persistence import rewrite_files
 from lastword_shared.store.records import Closing
 from lastword_shared.store.shedding import make_room
+from lastword_shared.store.turn_erasure import erase_answers, list_tainted
 from lastword_shared.store.watch import Backlog
 from lastword_workers.delivery.fold import Transcript, fold
 
@@ -41,12 +48,14 @@ class Watchdog(Role):
         super().__init__()
         self._store, self._settings = store, settings
         self._offsets = dict.fromkeys(store.shards, 0)
+        self._pruned_to = dict.fromkeys(store.shards, "")
         self._backlogs: dict[Link, Backlog] = {}
         self._away: set[Link] = set()
 
     async def run(self) -> None:
         self.started.set()
-        chores = [asyncio.create_task(work) for work in (self._keep_room(), self._keep_sampling())]
+        work = self._keep_room(), self._keep_sampling(), self._keep_erasing()
+        chores = list(map(asyncio.create_task, work))
         sweeps = [asyncio.create_task(self._keep_sweeping(link)) for link in self._store.shards]
         try:
             await asyncio.gather(*sweeps)
@@ -64,6 +73,24 @@ class Watchdog(Role):
             # A search that finds nothing to remove must not keep Redis busy.
             await asyncio.sleep(EVERY_SECONDS + time.monotonic() - began)
 
+    async def _keep_erasing(self) -> None:
+        while True:
+            await asyncio.sleep(EVERY_SECONDS)
+            try:
+                with suppress(Unavailable):
+                    await self.erase_answers()
+            except Exception:
+                log.exception("could not erase the answers that quote an erased person")
+
+    async def erase_answers(self) -> None:
+        """Completes the erasures that had to wait for someone else's turn to end."""
+        store, has_erased = self._store, False
+        for link, turns in (await store.shards.ask_reachable(list_tainted)).items():
+            with suppress(Unavailable):
+                has_erased |= (await erase_answers(store, link, turns))[0]
+        if has_erased:
+            await rewrite_files(store.shards)
+
     async def _keep_sampling(self) -> None:
         await asyncio.sleep(EVERY_SECONDS)  # Until their first heartbeat, no workers are listed.
         while True:
@@ -72,9 +99,13 @@ class Watchdog(Role):
                 with suppress(Unavailable):
                     pause = await self._store.samples.take()
                     await self._store.people.drop_expired()
+                    await self._store.shards.ask_reachable(self._prune_traces)
             except Exception:
                 log.exception("could not take a sample")
             await asyncio.sleep(pause)
+
+    async def _prune_traces(self, link: Link) -> None:
+        self._pruned_to[link] = await self._store.traces.prune_page(link, self._pruned_to[link])
 
     async def _keep_sweeping(self, link: Link) -> None:
         # For all that a new watchdog knows, Redis has only just come back.
@@ -147,7 +178,8 @@ class Watchdog(Role):
 
     async def _close(self, turn_id: str) -> None:
         """Gives a turn whose producer is gone a final, made of the text that it has."""
-        turn = await self._store.turns.get(turn_id)
+        agent = self._settings.agent
+        turn, earlier = await self._store.turns.load(turn_id, 1, agent.history_chars)
         if turn is None:
             return
         events = await self._store.watch.events_of(turn)
@@ -156,15 +188,17 @@ class Watchdog(Role):
         status: Status = "stopped" if turn.stopped_at else "failed"
         media = {event.media.ref: event.media for event in events if isinstance(event, MediaAdded)}
         error, notice = _explain_loss(turn)
-        closing = Closing(Final(segments, status, tuple(media.values()), notice))
+        final = Final(segments, status, tuple(media.values()), notice)
+        closing = Closing(with_effects(final, await self._store.turns.with_earlier(turn)))
+        if turn.kind == "question":
+            # An outside agent's thread may have been left with a call that has no result.
+            closing = replace(closing, kept=turn.kept and turn.kept | {"thread": ""})
         # A question that crashes agents is not remembered, or the model would take it up again.
-        if turn.question and not notice:
-            agent = self._settings.agent
-            question = word_message(turn.message, {}, UTC)
-            entry = history.entry(
-                [Message("user", question)], closing.final.text, agent.history_chars
-            )
-            closing = Closing(closing.final, entry, agent.history_turns)
+        if turn.kind == "question" and not notice:
+            messages = _messages_of(turn, ZoneInfo(self._settings.time_zone))
+            rest = said.open.text if turn.checkpoint else final.text
+            entry = history.remembered(turn, messages, rest, earlier, agent.history_chars)
+            closing = replace(closing, history=entry, keep=agent.history_turns)
         if await self._store.watch.abandon(turn, closing, error):
             _report(turn.id, turn.chat, "closed")
             if notice:
@@ -191,12 +225,21 @@ class Watchdog(Role):
             metrics.PROVIDER_DOWN.labels(provider.name).set(provider.seconds)
 
 
+def _messages_of(turn: TurnRecord, zone: tzinfo) -> list[Message]:
+    """Those of its checkpoint, or else its question. A remark with no reply gets its own turn."""
+    messages = codec.convert(
+        list[Message], orjson.loads(turn.checkpoint or "{}").get("messages", [])
+    )
+    while messages[1:] and messages[-1].role == "user":
+        messages.pop()
+    return messages or [Message("user", word_message(turn.message, {}, zone))]
+
+
 def _explain_loss(turn: TurnRecord) -> tuple[str, str]:
     """Returns why the turn is closed, for the operator, and a notice if it has had its tries."""
     if turn.source != "agent" or turn.stopped_at:
         return "its producer was lost", ""
-    tool = re.sub(r"[^\w.-]", "_", turn.tool)  # A model wrote the name.
-    where = f" in the tool `{tool}`" if tool else ""
+    where = f" in the tool {tool_name(turn.tool)}" if turn.tool else ""
     return (
         f"its agent crashed or froze{where} on every try, {turn.losses + 1} in all",
         f"⚠️ The answer was interrupted: I crashed or froze{where} on every try."

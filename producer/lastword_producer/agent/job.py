@@ -28,12 +28,14 @@ from lastword_producer.agent.transcription import NotTranscribed
 from lastword_producer.publisher import Publisher
 from lastword_producer.writer import LATE_SECONDS, in_time
 from lastword_shared import codec
-from lastword_shared.errors import Fenced, InvalidInput, LimitExceeded, Unavailable
+from lastword_shared.errors import Fenced, InvalidInput, LimitExceeded, Outdated, Unavailable
 from lastword_shared.protocol import history
 from lastword_shared.protocol.address import TERMINAL
+from lastword_shared.protocol.effects import with_effects
 from lastword_shared.protocol.events import Final, Segment, valid_text
 from lastword_shared.protocol.messages import File, Message
 from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.protocol.wording import authors_in
 from lastword_shared.runtime import logs, metrics, tracing
 from lastword_shared.runtime.role import cancel
 from lastword_shared.runtime.spans import Attributes
@@ -54,6 +56,8 @@ WAITING = "{} I will answer as soon as I can."
 BRIEF_WAIT_SECONDS = 3
 """Someone at a terminal would rather be told than wait longer, and can ask again with one key."""
 
+FRESH_SECONDS = 0.25
+"""A turn that took longer to get ready, as with a file, looks for erasures before it goes on."""
 # A checkpoint proves that the turn came through its last step, and an empty value removes a field.
 _FRESH_START = {"tries": "1", "losses": "", "waiting_since": ""}
 
@@ -70,13 +74,17 @@ class Answerer:
     def contents(self) -> Contents:
         return Contents(self.store, self.settings, PdfReader(self.settings.limits))
 
-    async def answer(self, attempt: Attempt) -> None:
+    async def load(self, attempt: Attempt) -> tuple[TurnRecord | None, list[list[Message]]]:
+        """The turn and its chat's history."""
         agent = self.settings.agent
+        load = partial(
+            self.store.turns.load, attempt.turn, agent.history_turns, agent.history_chars
+        )
+        return await in_time(load, self.settings.limits.turn_seconds + LATE_SECONDS)
+
+    async def answer(self, attempt: Attempt) -> None:
         try:
-            load = partial(
-                self.store.turns.load, attempt.turn, agent.history_turns, agent.history_chars
-            )
-            turn, earlier = await in_time(load, self.settings.limits.turn_seconds + LATE_SECONDS)
+            turn, earlier = await self.load(attempt)
             if turn is not None:
                 facts: Attributes = {"lastword.turn": turn.id, "lastword.attempt": attempt.number}
                 with (
@@ -104,6 +112,10 @@ class _Job:
         self._reader = QuestionReader(answerer.contents, self._settings)
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = answerer.publisher.writer(attempt, state.segments, state.media)
+        self._loaded_at = time.monotonic()
+        self._history: list[list[Message]] = []
+        self._files: list[File] = []
+        """The responder reads these two, so an erasure changes them in place."""
         self._meter = Meter(self._store, self._settings, turn, state)
         longest = BRIEF_WAIT_SECONDS if turn.chat.startswith(f"{TERMINAL}:") else math.inf
         self._wait_seconds = min(self._settings.agent.wait_seconds, longest)
@@ -116,6 +128,7 @@ class _Job:
             if closing := await self._ready_answer():
                 fields = {"answered_in": closing.final.answered_in}
                 return await self._writer.finish(closing, fields)
+            self._writer.erased_at = self._turn.chat_erased_at
             match await self._respond():
                 case PassingFault() as fault if self._may_wait_for(fault):
                     await self._postpone(fault)
@@ -196,17 +209,20 @@ class _Job:
             has_waited=self._waiting_since is not None,
         )
         try:
-            question, files = await self._read_question()
+            question, self._files = await self._read_question()
         except Unreadable as problem:
             return Ending("failed", str(problem), remembered=False)
         except NotTranscribed as error:
             return error.outcome
         if not self._turn.checkpoint:  # A model that has begun must see its question unchanged.
             self._state.messages[0] = question
+        self._history = await self._reader.with_recent_files(self._earlier)
+        if time.monotonic() - self._loaded_at > FRESH_SECONDS:
+            await self._heed_erasures()
         assignment = Assignment(
             self._turn,
-            await self._reader.with_recent_files(self._earlier),
-            files,
+            self._history,
+            self._files,
             self._state,
             self._writer,
             health,
@@ -230,17 +246,45 @@ class _Job:
         ((question,),) = await self._reader.with_recent_files([self._state.messages[:1]])
         return question, list(question.files)
 
-    async def _save_checkpoint(self) -> None:
+    async def _save_checkpoint(self, is_progress: bool = True) -> None:
+        """Only a step that the turn has come through starts its tries and its wait afresh."""
         state, writer = self._state, self._writer
-        state.segments, state.media = writer.closed_segments, writer.media
-        state.tools = list(writer.open_segment.tools)
+        if is_progress:
+            state.segments, state.media = writer.closed_segments, writer.media
+            state.tools = list(writer.open_segment.tools)
         # If the process is lost before the next checkpoint, this names the tool that it was in.
         tool = next((valid_text(call.name)[:64] for call in history.unanswered(state.messages)), "")
         step = {"tool": tool, "approved_call": state.approved_call}
-        fields = {"checkpoint": codec.dump(state), **step, **_FRESH_START}
-        await asyncio.gather(writer.save(fields), self._meter.charge())
-        self._waiting_since = None
-        self._answerer.on_checkpoint(self._attempt)
+        fields = {"checkpoint": codec.dump(state), **step, **(_FRESH_START if is_progress else {})}
+        try:
+            await asyncio.gather(writer.save(fields), self._meter.charge())
+        except Outdated:
+            await self._heed_erasures()
+            return await self._save_checkpoint(is_progress)
+        if is_progress:
+            self._waiting_since = None
+            self._answerer.on_checkpoint(self._attempt)
+
+    async def _heed_erasures(self) -> None:
+        """Reads the turn and the history again, and drops from memory whoever has been erased."""
+        turn, earlier = await self._answerer.load(self._attempt)
+        if turn is None:
+            raise Fenced(f"turn {self._turn.id} was erased")
+        if turn.chat_erased_at == self._writer.erased_at:
+            return
+        store, state = self._store, self._state
+        quoted = {each for m in state.messages if m.role == "user" for each in authors_in(m.text)}
+        for person in await patiently(
+            partial(store.erasures.of_people, turn.chat, quoted - {turn.sender})
+        ):
+            state.messages[:] = history.unquoted(state.messages, person, turn.message)
+        if gone := [f.ref for f in self._turn.message.files if f not in turn.message.files]:
+            await patiently(partial(store.files.drop, turn.id, gone))  # A text may have come late.
+            ((question,),) = await self._reader.with_recent_files([state.messages[:1]])
+            self._files[:] = question.files
+        state.kept = history.kept_after_erasure(state.kept)
+        self._history[:] = await self._reader.with_recent_files(earlier)
+        self._turn, self._earlier, self._writer.erased_at = turn, earlier, turn.chat_erased_at
 
     def _may_wait_for(self, fault: PassingFault) -> bool:
         waited = 0 if self._waiting_since is None else time.monotonic() - self._waiting_since
@@ -263,6 +307,9 @@ class _Job:
     async def _finish(self, ending: Ending) -> None:
         agent, writer, state = self._settings.agent, self._writer, self._state
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
+        if ending.status != "done":
+            turns = await in_time(partial(self._store.turns.with_earlier, self._turn), LATE_SECONDS)
+            final = with_effects(final, turns)
         closing, saved = Closing(final), dict[str, str]()
         estimate_if_uncounted(state, self._earlier, writer.segments)
         await self._meter.charge()  # It comes first, since the final starts the next question.
@@ -277,10 +324,11 @@ class _Job:
         elif ending.remembered:
             last = state.messages[-1]
             ended = last.role == "assistant" and not last.calls
-            partial = "" if ended else writer.open_segment.text
-            entry = history.entry(state.messages, partial, agent.history_chars)
-            entry[0] = replace(entry[0], people=history.people_in(self._turn.message))
-            closing = Closing(final, history.numbered(entry, self._earlier), agent.history_turns)
+            rest = "" if ended else writer.open_segment.text
+            entry = history.remembered(
+                self._turn, state.messages, rest, self._earlier, agent.history_chars
+            )
+            closing = Closing(final, entry, agent.history_turns)
         fields = {
             "provider": state.provider,
             "input_tokens": str(state.input_tokens),
@@ -288,7 +336,11 @@ class _Job:
             "cached_tokens": str(state.cached_tokens),
             "error": valid_text(ending.error),
         }
-        await writer.finish(replace(closing, kept=state.kept), fields | saved | heard)
+        try:
+            await writer.finish(replace(closing, kept=state.kept), fields | saved | heard)
+        except Outdated:
+            await self._heed_erasures()
+            return await self._finish(ending)
         for prompt in (prompt for prompt in closing.final.prompts if prompt.ask_in):
             with suppress(Unavailable):  # The watchdog does it otherwise.
                 await self._store.prompts.relay(prompt.id)

@@ -1,12 +1,13 @@
 """What a turn leaves in its chat's history."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from lastword_shared import codec
 from lastword_shared.protocol.messages import Message, ToolCall
-from lastword_shared.protocol.passages import StoredMessage
-from lastword_shared.protocol.wording import shorten
+from lastword_shared.protocol.passages import ERASED, StoredMessage
+from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.protocol.wording import authors_in, shorten, without_quotations
 
 
 def unanswered(messages: Sequence[Message]) -> list[ToolCall]:
@@ -45,6 +46,57 @@ def numbered(turn: list[Message], earlier: Sequence[Sequence[Message]]) -> list[
     """The turn, marked with its place after the earlier ones."""
     number = earlier[-1][0].turn_number + 1 if earlier else 0
     return [replace(turn[0], turn_number=number), *turn[1:]]
+
+
+def remembered(
+    turn: TurnRecord,
+    messages: Sequence[Message],
+    partial: str,
+    earlier: Sequence[Sequence[Message]],
+    characters: int,
+) -> list[Message]:
+    """What a turn adds to the history, marked with its id, its place and its people."""
+    people = {*people_in(turn.message), *(each for m in messages for each in m.people)}
+    question, *rest = entry(messages, partial, characters) or [messages[0]]
+    question = replace(question, turn=question.turn or turn.id, people=tuple(sorted(people)))
+    return numbered([question, *rest], earlier)
+
+
+def unquoted(messages: Sequence[Message], person: str, question: StoredMessage) -> list[Message]:
+    """A turn's messages without what they quote of a person, whom `question` has lost already.
+
+    What the model wrote after reading that goes too. Its calls stay, so that none is made again.
+    """
+    if not any(m.role == "user" and without_quotations(m.text, person) != m.text for m in messages):
+        return list(messages)
+    refs = {file.ref for file in question.files}
+
+    def unquote(message: Message) -> Message:
+        if message.role == "assistant":
+            return replace(message, text=message.text and ERASED, native=None)
+        if message.role == "tool":
+            return message
+        return replace(
+            message,
+            text=without_quotations(message.text, person),
+            photos=tuple(each for each in message.photos if each.media.ref in refs),
+            documents=tuple(each for each in message.documents if each.media.ref in refs),
+            people=tuple(each for each in message.people if each != person),
+        )
+
+    return list(map(unquote, messages))
+
+
+def people_of(messages: Sequence[Message]) -> set[str]:
+    """The ids of all whose words are among a turn's messages, as far as those say."""
+    questions = [message for message in messages if message.role == "user"]
+    return {each for m in questions for each in m.people or authors_in(m.text)}
+
+
+def kept_after_erasure(kept: Mapping[str, str]) -> dict[str, str]:
+    """What an outside agent keeps, without its thread and its state. Either may hold words."""
+    rest = {name: value for name, value in kept.items() if not name.startswith("before ")}
+    return rest | {"thread": "", "state": "{}"} if kept else {}
 
 
 def people_in(question: StoredMessage) -> tuple[str, ...]:

@@ -1,12 +1,14 @@
 """A person's message as its turn stores it: their own words, and all that they point at."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from lastword_shared.protocol.events import Media
 from lastword_shared.protocol.people import Person, Place
 
 PassageKind = Literal["own", "reply", "forward", "thread", "overheard", "sent"]
+ERASED = "[This was erased.]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,16 @@ class StoredMessage:
     def files(self) -> list[Attachment]:
         """Those that are stored."""
         return [file for passage in self.passages for file in passage.files if file.ref]
+
+    def without(self, is_erased: Callable[[Passage], bool]) -> Self:
+        """The message without some of its quotations. Those that its sender chose leave a note."""
+        kept = []
+        for passage in self.passages:
+            if passage.kind == "own" or passage.by_bot or not is_erased(passage):
+                kept.append(passage)
+            elif passage.kind in ("reply", "forward"):
+                kept.append(Passage(passage.kind, ERASED))
+        return replace(self, passages=tuple(kept))
 
     @property
     def length(self) -> int:

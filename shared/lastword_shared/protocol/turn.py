@@ -110,6 +110,8 @@ class TurnRecord(BaseModel):
     checkpoint: str = ""
     kept: Json[dict[str, str]] = {}
     """What an agent keeps with the conversation. It comes from the chat when a job is loaded."""
+    chat_erased_at: str = ""
+    """When a person was last erased from the chat. It too comes from there."""
     final_json: str = Field("", validation_alias="final")
     status: str = ""
     provider: str = ""
@@ -155,6 +157,8 @@ class TurnRecord(BaseModel):
     acked_at: Moment | None = None
     dead_at: Moment | None = None
     dropped_at: Moment | None = None
+    erased_at: Moment | None = None
+    """Its answer was erased then, since its question quoted someone who was."""
 
     @classmethod
     def of(cls, turn: str, fields: Mapping[str, str]) -> Self | None:
@@ -173,6 +177,11 @@ class TurnRecord(BaseModel):
     @property
     def settled(self) -> bool:
         return self.state in ("delivered", "dead")
+
+    @property
+    def is_asking(self) -> bool:
+        """Whether one of its prompts has no decision yet."""
+        return any(not decision for _, decision in self.prompts_json)
 
     @property
     def waited(self) -> float:

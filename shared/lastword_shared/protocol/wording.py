@@ -19,6 +19,7 @@ NAME_CHARACTERS = 100
 
 _NAMES = "message|quote|file"
 _TAG = re.compile(rf"</?(?:{_NAMES})\b[^<>\n]*>")
+_ID = re.compile(r' id="([^"]*)"')
 _HEADER = re.compile(r"^<message\b[^<>\n]*/>$\n?", re.MULTILINE)
 # A model overlooks case, spaces and invisible characters, so a look-alike counts as a tag. So do
 # the tokens that end a speaker's turn in the chat templates of local models.
@@ -63,6 +64,22 @@ def word_plainly(message: StoredMessage, contents: Mapping[str, str]) -> str:
 def own_words(worded: str) -> str:
     """The part of a worded message that its sender wrote."""
     return _HEADER.split(worded)[-1]
+
+
+def authors_in(worded: str) -> set[str]:
+    """The ids of the sender and of all who are quoted in a worded message."""
+    return {html.unescape(found[1]) for tag in _TAG.findall(worded) if (found := _ID.search(tag))}
+
+
+def is_worded(text: str) -> bool:
+    """Version 1 kept a question as it was written, which does not say whose it is."""
+    return _HEADER.search(text) is not None
+
+
+def without_quotations(worded: str, person: str) -> str:
+    """A worded message without the quotations and the quoted files of one person."""
+    start = rf'<(quote|file)\b[^<>\n]* id="{re.escape(_escaped(person))}"[^<>\n]*'
+    return re.sub(rf"{start}(?:/>|>.*?</\1>)\n?", "", worded, flags=re.DOTALL)
 
 
 def as_data(text: str) -> str:

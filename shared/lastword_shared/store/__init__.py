@@ -17,12 +17,14 @@ from lastword_shared.store.people import People
 from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.providers import Providers
 from lastword_shared.store.questions import Questions
+from lastword_shared.store.quota import Quota
 from lastword_shared.store.retries import Retries
 from lastword_shared.store.routing import Routing
 from lastword_shared.store.samples import Samples
 from lastword_shared.store.schedule import Schedule
 from lastword_shared.store.shards import Shards
 from lastword_shared.store.sources import Sources
+from lastword_shared.store.traces import Traces
 from lastword_shared.store.turns import Turns
 from lastword_shared.store.usage import Usage
 from lastword_shared.store.watch import Watch
@@ -50,6 +52,8 @@ class Store:
         self.providers = Providers(self.shards)
         self.retries = Retries(self.shards, settings.limits)
         self.people = People(self.shards)
+        self.quota = Quota(self.shards, settings.limits)
+        self.traces = Traces(self.shards)
         self.erasures = Erasures(self.shards)
         self.samples = Samples(self.shards)
         self.accounts = Accounts(self.link)

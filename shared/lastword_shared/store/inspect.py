@@ -9,6 +9,7 @@ from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import entry_order
 from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.store.erasures import Erasures
 from lastword_shared.store.files import Files
 from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.people import People
@@ -16,6 +17,7 @@ from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.ranking import list_ranked
 from lastword_shared.store.records import turn_id
 from lastword_shared.store.shards import Shards
+from lastword_shared.store.traces import Traces, scan_chats
 from lastword_shared.store.turns import Turns
 
 TURNS_AT_ONCE = 4
@@ -127,20 +129,25 @@ class Inspect:
 
     async def forget(self, chat: Address) -> dict[str, int]:
         """Erases a chat and its threads, or one thread. Returns how many turns each had."""
+        await Erasures(self.shards).mark_chat(chat)
         link = self.shards.of_chat(chat)
-        # A thread in which nobody has asked may still have talk that `group_context` keeps.
-        kinds = () if chat.thread else ("turns", "overheard", "upcoming")
-        threads = {name for kind in kinds for name in await _scan(link, kind, f"{chat}:*")}
-        erased = {name: await self._erase(name) for name in (str(chat), *sorted(threads))}
-        await People(self.shards).forget_chats(link, erased)
-        # Only now, when no owner can charge a budget or join a line again.
-        for each in {link, self.shards.of_account(chat.account)}:
-            for line in await _scan(each, "line", f"{chat.account}:*"):
-                for kind in ("line", "line_returns"):
-                    await each.command("ZREM", each.key(kind, line), *erased)
+        threads = () if chat.thread else await scan_chats(link, f"{chat}:*:")
+        erased = await self.erase_chats(link, chat.account, [str(chat), *threads])
         if not chat.thread:
             for budget in await _scan(link, "budget", f"{chat.account}:*:{chat.chat}"):
                 await link.command("DEL", link.key("budget", budget))
+        return erased
+
+    async def erase_chats(self, link: Link, account: str, chats: Sequence[str]) -> dict[str, int]:
+        """Erases just these chats of one account and shard. Returns how many turns each had."""
+        erased = {name: await self._erase(name) for name in chats}
+        await People(self.shards).forget_chats(link, erased)
+        await Traces(self.shards).prune_account(link, account)
+        # Only now, when no owner can charge a budget or join a line again.
+        for each in {link, self.shards.of_account(account)} if erased else ():
+            for line in await _scan(each, "line", f"{account}:*"):
+                for kind in ("line", "line_returns"):
+                    await each.command("ZREM", each.key(kind, line), *erased)
         return erased
 
     async def _erase(self, chat: str) -> int:

@@ -14,7 +14,8 @@ from lastword_shared.runtime import tracing
 from lastword_shared.settings import Limits
 from lastword_shared.store.files import Files
 from lastword_shared.store.link import as_dict
-from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.quota import Quota
+from lastword_shared.store.records import Arrival, Closing, turn_id
 from lastword_shared.store.routing import Routing
 from lastword_shared.store.shards import Shards
 
@@ -52,7 +53,8 @@ class Intake:
             "reply_to": question.reply_to,
         } | ({"attachments": codec.dump(media)} if media else {})
         files = {entry.ref: file for entry, file in zip(media, question.files, strict=True)}
-        return await self.accept_fields(chat, key, fields, files)
+        turn, _ = await self.accept_fields(chat, key, fields, files)
+        return turn
 
     async def accept_fields(
         self,
@@ -60,9 +62,13 @@ class Intake:
         key: str | None,
         fields: Mapping[str, str],
         files: Mapping[str, File],
+        arrival: Arrival | None = None,
         **more: object,
-    ) -> str:
-        """Makes a turn with these fields, and with these files by ref. `more` is for the script."""
+    ) -> tuple[str, str]:
+        """Makes a turn with these fields, and with these files by ref. `more` is for the script.
+
+        Returns the turn, and the script's verdict.
+        """
         link = self.shards.of_chat(chat)
         turn, depth = turn_id(str(chat), key), self.limits.inbox_depth
         if agent := self.routing.agent_for(chat):
@@ -70,7 +76,7 @@ class Intake:
         with tracing.accepting(str(chat), turn) as span:
             if span.trace:
                 fields = {**fields, "trace": span.trace}
-            await self.stage_files(chat, turn, files)
+            await self.stage_files(chat, turn, files, fields.get("sender", ""))
             self.shards.remember(turn, link)
             verdict = await link.admit(
                 "accept",
@@ -79,17 +85,22 @@ class Intake:
                 fields=fields,
                 depth=depth,
                 when_busy=self.routing.when_busy_in(chat),
+                arrival=arrival and arrival.as_argument(),
                 **more,
             )
         if verdict == "full":
             raise InboxFull(f"{depth} messages already wait in this chat, which is the limit")
-        return turn
+        return turn, verdict
 
-    async def stage_files(self, chat: Address, turn: str, files: Mapping[str, File]) -> None:
-        link = self.shards.of_chat(chat)
-        for ref, file in files.items():
-            await link.check_room()
-            await Files(self.shards).stage(chat, turn, ref, file.data)
+    async def stage_files(
+        self, chat: Address, turn: str, files: Mapping[str, File], sender: str = ""
+    ) -> None:
+        """Raises `OverQuota`, and then stores none of them."""
+        link, sizes = self.shards.of_chat(chat), {ref: len(f.data) for ref, f in files.items()}
+        async with Quota(self.shards, self.limits).storing(chat, sender, turn, sizes):
+            for ref, file in files.items():
+                await link.check_room()
+                await Files(self.shards).stage(chat, turn, ref, file.data)
 
     async def notify(
         self,

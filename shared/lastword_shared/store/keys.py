@@ -70,6 +70,7 @@ LISTS_OF_TURNS = {
     "relays": "{prefix}:relays",  # sorted set of the prompts whose copy in another chat is behind
     "unacked": "{prefix}:unacked",  # sorted set of turns, by acceptance
     "finals": "{prefix}:finals",  # those of them that have their final, by its time
+    "tainted": "{prefix}:tainted",  # sorted set of the turns whose answer is yet to be erased
     "dead": "{prefix}:dead",  # sorted set of turns, by death
 }
 # Each shard has a copy of what bears on its chats.

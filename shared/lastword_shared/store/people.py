@@ -80,6 +80,15 @@ class People:
     async def forget_chats(self, link: Link, chats: Collection[str]) -> None:
         await _remove(link, lambda asker: asker.chat in chats)
 
+    async def list_askers(self, link: Link, account: str) -> dict[str, set[str]]:
+        """The ids of those who have asked lately in each of an account's chats in a shard."""
+        askers: dict[str, set[str]] = {}
+        async for page in _pages(link):
+            for asker in page:
+                if asker.chat.startswith(f"{account}:"):
+                    askers.setdefault(asker.chat, set()).add(asker.id)
+        return askers
+
     async def drop_expired(self) -> None:
         await self.shards.ask_reachable(lambda link: link.script("expire_people"))
 

@@ -1,7 +1,8 @@
 """A chat's questions between their acceptance and their answer, and the talk around them."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lastword_shared import codec
@@ -9,14 +10,18 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.passages import Passage, StoredMessage
+from lastword_shared.protocol.wording import word_plainly
+from lastword_shared.store.erasures import Erasures
+from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import ms
 from lastword_shared.store.people import NAME_CHARACTERS
-from lastword_shared.store.records import turn_id
+from lastword_shared.store.records import Arrival, turn_id
 from lastword_shared.store.shards import Shards
 
 OVERHEARD_SECONDS = 86_400
 STAGING_SECONDS = 60
+QUOTES_THE_ERASED = "quotes the erased"
 _PICTURES_OF_VERSION_1 = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
@@ -137,16 +142,25 @@ class Questions:
     ) -> None:
         """As `Intake.accept`, for a person's message. `text` is its plain wording."""
         asker = {"kind": "question", "sender": message.sender.id, "reply_to": reply_to}
-        await self.intake.accept_fields(
+        _, verdict = await self.intake.accept_fields(
             chat,
             part.key,
             asker | _message_fields(message, text),
             part.files,
+            Arrival(message, part.heard_at),
+            is_direct=message.place is not None and message.place.kind == "direct",
             mark=_asked_mark(part.message_id),
             read_until=str(message.sent_at) if in_thread else None,
             hold=ms(part.hold),
             sender_name=valid_text(message.sender.name)[:NAME_CHARACTERS],
         )
+        if verdict == QUOTES_THE_ERASED:
+            message = await self._without_the_erased(chat, message)
+            files = {file.ref: part.files[file.ref] for file in message.files}
+            part, text = replace(part, files=files), word_plainly(message, {})
+            await self.accept(
+                chat, message, part, text=text, reply_to=reply_to, in_thread=in_thread
+            )
 
     async def hold(self, chat: Address, turn: str, seconds: float) -> bool:
         """Keeps a question from the agent for so long. False if it is too late for that."""
@@ -155,38 +169,67 @@ class Questions:
 
     async def correct(self, chat: Address, question: OpenQuestion) -> bool:
         """False if the question has changed since it was read, or is no longer open."""
-        return await self._amend(chat, question)
+        return await self._amend(chat, question, heard_at=None)
 
     async def join(self, chat: Address, question: OpenQuestion, part: Part) -> bool:
         """Stores a question that now includes `part`. False as for `correct`."""
         if part.files and not await self.hold(chat, question.turn, STAGING_SECONDS):
             return False
-        await self.intake.stage_files(chat, question.turn, part.files)
+        await self.intake.stage_files(chat, question.turn, part.files, question.message.sender.id)
         seen_as, mark = turn_id(str(chat), part.key), _asked_mark(part.message_id)
-        return await self._amend(chat, question, part=seen_as, mark=mark, hold=ms(part.hold))
+        return await self._amend(
+            chat, question, part.heard_at, part=seen_as, mark=mark, hold=ms(part.hold)
+        )
 
     async def overhear(self, chat: Address, passage: Passage, most: int) -> None:
         link = self.shards.of_chat(chat)
         await link.check_room()
-        await self._overheard(chat, most, codec.dump(passage))
+        await self._overheard(chat, most, passage)
 
     async def overheard(self, chat: Address, most: int) -> list[Passage]:
         """The talk since the chat's last question. An edit takes the place of its original."""
         passages = [codec.load(Passage, entry) for entry in await self._overheard(chat, most)]
         return list({passage.id: passage for passage in passages}.values())
 
-    async def _overheard(self, chat: Address, most: int, passage: str | None = None) -> list[str]:
+    async def _overheard(
+        self, chat: Address, most: int, passage: Passage | None = None
+    ) -> list[str]:
         link = self.shards.of_chat(chat)
         lifetime = ms(OVERHEARD_SECONDS)
         entries: list[str] = await link.script(
-            "overhear", chat=str(chat), most=most, lifetime=lifetime, passage=passage
+            "overhear",
+            chat=str(chat),
+            most=most,
+            lifetime=lifetime,
+            passage=passage and codec.dump(passage),
+            author=passage and passage.author.id,
+            written_at=passage and ms(passage.edited_at or passage.sent_at),
         )
         return entries
 
-    async def _amend(self, chat: Address, question: OpenQuestion, **more: object) -> bool:
+    async def _amend(
+        self, chat: Address, question: OpenQuestion, heard_at: float | None, **more: object
+    ) -> bool:
         link = self.shards.of_chat(chat)
         fields = _message_fields(question.message, question.text)
         if question.is_too_long:
             fields["kind"] = "too long"
         place = {"chat": str(chat), "turn": question.turn, "revision": question.revision}
-        return bool(await link.admit("amend", fields=fields, **place, **more))
+        arrival = Arrival(question.message, heard_at).as_argument()
+        verdict = await link.admit("amend", fields=fields, arrival=arrival, **place, **more)
+        if verdict == QUOTES_THE_ERASED:
+            message = await self._without_the_erased(chat, question.message)
+            refs = [file.ref for file in question.message.files if file not in message.files]
+            await Files(self.shards).drop(question.turn, refs)
+            question = replace(question, message=message, text=word_plainly(message, {}))
+            return await self._amend(chat, question, heard_at, **more)
+        return bool(verdict)
+
+    async def _without_the_erased(self, chat: Address, message: StoredMessage) -> StoredMessage:
+        """A platform keeps what lastword has erased, so a reply or a thread would bring it back."""
+        erased = await Erasures(self.shards).of_people(chat, Arrival(message).quoted)
+        return message.without(
+            lambda passage: (
+                math.floor(passage.sent_at * 1000) / 1000 < erased.get(passage.author.id, 0)
+            )
+        )

@@ -1,105 +1,75 @@
-"""Finds and erases what one chat has stored of one person."""
+"""The index by person: the chats that hold someone's words, name or files.
 
-import asyncio
-from dataclasses import dataclass, field, replace
+Each shard lists its own chats, and `note_person` in lib.lua adds to that. Shedding leaves the index
+alone. A member is an account, a person and a chat, joined by tabs, so one range has a person's.
+"""
 
-from lastword_shared import codec
-from lastword_shared.protocol.history import people_in
-from lastword_shared.protocol.messages import Message
-from lastword_shared.protocol.passages import Passage, StoredMessage
-from lastword_shared.protocol.wording import word_plainly
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from lastword_shared.store.keys import OF_A_CHAT
 from lastword_shared.store.link import Link
 from lastword_shared.store.shards import Shards
 
-IDS_AT_ONCE = 1000
-MESSAGES_AT_ONCE = 8
-
-
-async def chats_on(shards: Shards, account: str) -> list[str]:
-    """Every chat of an account that may hold someone's words."""
-    chats = set()
-    for link in shards:
-        head = link.key("turns", "*").partition("*")[0]
-        async for keys in link.scan(f"{head}{account}:*"):
-            chats |= {key.removeprefix(head).rpartition(":")[0] for key in keys}
-    return sorted(chats)
-
-
-@dataclass
-class Found:
-    own_turns: list[str] = field(default_factory=list)
-    quoting_turns: list[str] = field(default_factory=list)
-    """Other people's questions that quote the person."""
-    wrote_directly: bool = False
-    has_other_askers: bool = False
+PAGE = 500
+_KINDS = [pattern.rpartition(":")[2] for pattern in OF_A_CHAT.values()]
 
 
 @dataclass(frozen=True)
 class Traces:
-    link: Link
-    chat: str
-    person: str
+    shards: Shards
 
-    async def find_turns(self) -> Found:
-        found, turns = Found(), await self._turns()
-        for start in range(0, len(turns), MESSAGES_AT_ONCE):
-            some = turns[start : start + MESSAGES_AT_ONCE]
-            questions = await asyncio.gather(*map(self._question, some))
-            for turn, (sender, stored) in zip(some, questions, strict=True):
-                message = codec.load(StoredMessage, stored) if stored else StoredMessage((), 0)
-                if sender == self.person:
-                    found.own_turns.append(turn)
-                    found.wrote_directly |= bool(message.place and message.place.kind == "direct")
-                elif sender:
-                    found.has_other_askers = True
-                    if self.person in people_in(message):
-                        found.quoting_turns.append(turn)
-        return found
+    async def find(self, account: str, person: str | None = None) -> set[tuple[str, str]]:
+        """Each person with each of their chats: for one person, or for all of an account's."""
+        start = f"{account}\t" if person is None else f"{account}\t{person}\t"
+        members = [member for link in self.shards async for member in _members(link, start)]
+        pairs = (member.partition("\t")[2].rpartition("\t") for member in members)
+        return {(who, chat) for who, _, chat in pairs if chat and person in (None, who)}
 
-    async def erase_turn(self, turn: str) -> bool:
-        """False if it is still open."""
-        return bool(await self.link.script("erase_turn", chat=self.chat, turn=turn))
+    async def add(self, account: str, person: str, chat: str) -> None:
+        link = self.shards.of_chat(chat)
+        await link.script("note_people", chat=chat, account=account, others=[person])
 
-    async def unquote(self, turn: str) -> None:
-        while stored := (await self._question(turn))[1]:
-            message = codec.load(StoredMessage, stored)
-            kept = tuple(each for each in message.passages if each.author.id != self.person)
-            message = replace(message, passages=kept)
-            texts = stored, codec.dump(message), word_plainly(message, {})
-            if await self.link.script("unquote", *texts, turn=turn):
-                return
+    async def remove(self, account: str, person: str, chat: str) -> None:
+        link = self.shards.of_chat(chat)
+        await link.command("ZREM", link.key("traces"), f"{account}\t{person}\t{chat}")
 
-    async def erase_history(self, *, also_unmarked: bool) -> int:
-        """An exchange goes whole, since the answer may repeat what the person wrote.
+    async def is_complete(self, link: Link, account: str) -> bool:
+        """Whether the shard also lists what was stored of the account before it had the index."""
+        return await link.command("ZSCORE", link.key("traces"), f"{account}\t") is not None
 
-        One that does not say whose words it holds goes too if `also_unmarked`.
-        """
-        key, command, erased = self.link.key("history", self.chat), self.link.command, 0
-        entries = [await command("LINDEX", key, n) for n in range(await command("LLEN", key))]
-        for entry in filter(None, entries):
-            people = {each for m in codec.load(list[Message], entry) for each in m.people}
-            if self.person in people or (also_unmarked and not people):
-                erased += await command("LREM", key, 1, entry)
-        return erased
+    async def mark_complete(self, link: Link, account: str) -> None:
+        """The mark lies in the index, so the two expire together."""
+        if await link.command("EXISTS", link.key("traces")):
+            await link.command("ZADD", link.key("traces"), 0, f"{account}\t")
 
-    async def erase_talk(self) -> int:
-        """Erases what `group_context` keeps, and the note of when the person last asked."""
-        key, command = self.link.key("overheard", self.chat), self.link.command
-        erased = await command("ZREM", self.link.key("seen", self.chat), f"asker:{self.person}")
-        for entry in await command("ZRANGE", key, 0, -1):
-            if codec.load(Passage, entry).author.id == self.person:
-                erased += await command("ZREM", key, entry)
-        return int(erased)
+    async def prune_page(self, link: Link, after: str, until: str = "+") -> str:
+        """Takes some chats off that have expired. Returns where to go on, or nothing at the end."""
+        page = {"from": f"({after}", "to": until, "kinds": _KINDS}
+        return str(await link.script("prune_traces", alone=False, past_limit=True, **page) or "")
 
-    async def _turns(self) -> list[str]:
-        key = self.link.key("turns", self.chat)
-        turns: list[str] = []
-        while page := await self.link.command("ZRANGE", key, len(turns), len(turns) + IDS_AT_ONCE):
-            turns += page
-        return turns
+    async def prune_account(self, link: Link, account: str) -> None:
+        after = account
+        while after := await self.prune_page(link, after, f"({account}\n"):
+            pass
 
-    async def _question(self, turn: str) -> tuple[str | None, str | None]:
-        sender, stored = await self.link.command(
-            "HMGET", self.link.key("turn", turn), "sender", "message"
-        )
-        return sender, stored
+    async def forget_account(self, account: str) -> None:
+        for link in self.shards:
+            await self.prune_account(link, account)
+            await link.command("ZREM", link.key("traces"), f"{account}\t")
+
+
+async def scan_chats(link: Link, start: str) -> list[str]:
+    """The chats of a shard that have any key, and whose names start so. No name has a wildcard."""
+    head = link.key("state", "*").partition("*")[0]
+    keys = {key async for page in link.scan(f"{head}{start}*") for key in page}
+    return sorted({key.removeprefix(head).rpartition(":")[0] for key in keys})
+
+
+async def _members(link: Link, start: str) -> AsyncIterator[str]:
+    """Those that begin with `start`, whose last character is a tab."""
+    key, after, end = link.key("traces"), start, f"({start[:-1]}\n"
+    while page := await link.command("ZRANGE", key, f"({after}", end, "BYLEX", "LIMIT", 0, PAGE):
+        for member in page:
+            yield member
+        after = page[-1]

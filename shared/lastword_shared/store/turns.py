@@ -17,7 +17,7 @@ from lastword_shared.store.link import Link, as_dict, ms
 from lastword_shared.store.records import Closing
 from lastword_shared.store.shards import Shards
 
-Verdict = Literal["ok", "stop", "gap", "fenced"]
+Verdict = Literal["ok", "stop", "gap", "outdated", "fenced"]
 Entry = list[int | str]
 """An event to append: seq, type, and then the names and values of its own fields."""
 
@@ -75,6 +75,9 @@ class Batch:
     """For the turn's hash: its checkpoint, provider, usage or error. An empty one is removed."""
     closing: Closing | None = None
     renew: bool = False
+    erased_at: str | None = None
+    """It is the turn's `chat_erased_at`, if a checkpoint and a final are to be refused after a
+    later erasure."""
 
     @property
     def weight(self) -> int:
@@ -90,6 +93,8 @@ class Batch:
             argument["fields"] = self.fields
         if self.closing:
             argument["closing"] = self.closing.as_argument()
+        if self.erased_at is not None and (self.closing or "checkpoint" in (self.fields or ())):
+            argument["erased_at"] = self.erased_at
         if self.renew:
             argument["renew"] = True
         return argument
@@ -124,6 +129,13 @@ class Turns:
         link = await self.shards.of_turn(turn)
         fields = as_dict(await link.command("HGETALL", link.key("turn", turn)))
         return TurnRecord.of(turn, fields)
+
+    async def with_earlier(self, turn: TurnRecord) -> list[TurnRecord]:
+        """The turn, and then those from whose prompts it goes on, as far as they are kept."""
+        turns = [turn]
+        while turns[-1].resumes and (earlier := await self.get(turns[-1].resumes)):
+            turns.append(earlier)
+        return turns
 
     async def state(self, turn: str) -> TurnState | None:
         link = await self.shards.of_turn(turn)

@@ -101,6 +101,7 @@ class Watch:
             seq=turn.seq,
             closing=closing.as_argument(),
             error=error,
+            erased_at=turn.chat_erased_at,
         )
         return bool(closed)
 

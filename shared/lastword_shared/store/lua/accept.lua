@@ -2,10 +2,27 @@
 -- mark, and leaves what later parts, edits and follow-ups need.
 -- include lib_busy
 -- include lib_decide
+-- include lib_late
 -- include lib_sent
 local chat, turn, asked = args.chat, args.turn, args.fields
 if call('EXISTS', K.turn(turn)) == 1 or call('ZSCORE', K.seen(chat), turn) then return 'repeat' end
-if call('LLEN', K.inbox(chat)) >= args.depth then
+local erasure = meets_erasure(chat, args.arrival)
+if erasure then
+  call('DEL', K.files(turn))
+  return erasure
+end
+-- Once the inbox is full, there is as much room again for those who have nothing in it. So nobody
+-- can shut the others out of a group, or keep /new away.
+local function has_room()
+  local waiting = call('LLEN', K.inbox(chat))
+  if waiting < args.depth or waiting >= 2 * args.depth then return waiting < args.depth end
+  for _, other in ipairs(waiting_in(chat)) do
+    local t = fields(K.turn(other), 'kind', 'sender')
+    if (t.kind == 'new') == (asked.kind == 'new') and (t.sender or '') == (asked.sender or '') then return false end
+  end
+  return true
+end
+if not has_room() then
   call('DEL', K.files(turn))
   return 'full'
 end
@@ -15,6 +32,8 @@ local current = call('HGET', K.state(chat), 'answering')
 cancel_prompts(chat, asked.sender or '', asked.kind == 'new')
 create_turn(chat, turn, 'agent')
 set_fields(K.turn(turn), asked)
+note_asker(chat, asked.sender, args.is_direct)
+note_quoted(chat, args.arrival)
 if asked.agent then require_version(turn, 3) end -- An older agent would answer as the default one.
 if args.mark then
   call('HSET', K.turn(turn), 'revision', 0)

@@ -1,11 +1,15 @@
 -- Changes a question that the chat has seen no answer to, or holds it back for a further part.
 -- Returns 0 if it is too late, or if the question has changed since the caller read it.
+-- include lib_late
 local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
 local t = fields(key, 'state', 'lease_until', 'revision')
 if not can_be_amended(turn) or (args.revision and tonumber(t.revision) ~= args.revision) then
   return 0
 end
 
+local erasure = meets_erasure(chat, args.arrival)
+if erasure then return erasure end
+note_quoted(chat, args.arrival)
 if args.fields then
   for name, value in pairs(args.fields) do call('HSET', key, name, value) end
   call('HINCRBY', key, 'revision', 1)

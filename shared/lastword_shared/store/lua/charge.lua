@@ -11,9 +11,13 @@ call('SET', K.charged(args.turn), written(charged), 'PX', RETENTION)
 
 local account = account_of(args.chat)
 add(account, more)
-add(account .. ' ' .. args.person, more)
-add_to_row(args.chat .. ' ' .. args.person, more)
-if args.name ~= '' then call('HSET', ledger, name_field(args.chat, args.person), args.name) end
+if (args.asked_at or 0) > 0 and erased_at(args.chat, args.person) >= args.asked_at then
+  add_to_row(account .. ': ', more) -- It joins what erase_usage.lua has moved there.
+else
+  add(account .. ' ' .. args.person, more)
+  add_to_row(args.chat .. ' ' .. args.person, more)
+  if args.name ~= '' then call('HSET', ledger, name_field(args.chat, args.person), args.name) end
+end
 call('PEXPIRE', ledger, int(args.lifetime))
 call('PEXPIRE', rows, int(args.lifetime))
 return 1

@@ -1,5 +1,6 @@
 -- Erases a part of one chat. Returns how many turns that was, and 1 once nothing is left.
 -- The open turns and the lease go first, which fences the chat's producers and its owner.
+-- include lib_erase
 local TURNS = 100
 local chat = args.chat
 for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.parked, K.asking}) do call('DEL', key(chat)) end
@@ -10,16 +11,9 @@ if call('DEL', K.hosted_pieces(chat)) == 1 then return {0, 0} end -- It may be 1
 local turns, room = 0, TURNS
 for _, list in ipairs({K.open(chat), K.upcoming(chat), K.turns(chat)}) do
   for _, turn in ipairs(call('ZRANGE', list, 0, TURNS - 1)) do
-    for place = 0, (tonumber(call('HGET', K.turn(turn), 'prompts')) or 0) - 1 do
-      for _, key in ipairs({K.prompts, K.relays}) do call('ZREM', key, turn .. '-' .. place) end
-    end
-    turns = turns + call('DEL', K.turn(turn))
-    room = call('DEL', K.files(turn)) == 1 and 0 or room - 1 -- Files may be 100 MB to free.
-    dequeue(turn)
-    for _, key in ipairs({K.open(chat), K.turns(chat), K.unacked, K.finals, K.dead, K.failed}) do
-      call('ZREM', key, turn)
-    end
-    for _, key in ipairs({K.upcoming(chat), K.scheduled}) do call('ZREM', key, turn) end
+    local existed, had_files = erase_turn(chat, turn)
+    turns = turns + (existed and 1 or 0)
+    room = had_files and 0 or room - 1 -- Files may be 100 MB to free.
     if room <= 0 then return {turns, 0} end
   end
 end

@@ -322,6 +322,30 @@ local function open_prompts(chat, turn, prompts)
   end
 end
 
+-- Whether a turn, or the one that it goes on from, read its chat's history before a time.
+local function began_before(turn, time)
+  for _ = 1, 100 do
+    local t = fields(K.turn(turn), 'start_id', 'resumes')
+    if not t.resumes then return (tonumber(string.match(t.start_id or '', '^%d+')) or 0) <= time end
+    turn = t.resumes
+  end
+  return true
+end
+
+-- Stores what an outside agent keeps, unless that may hold someone who has been erased since.
+local function keep_for_agent(chat, turn, kept)
+  local erased = tonumber(call('HGET', K.state(chat), 'erased_at'))
+  if not (erased and began_before(turn, erased)) then call('HSET', K.state(chat), 'kept', kept) end
+end
+
+-- Whether a turn's model read someone who has been erased since. It passes to the turn that resumes.
+local function is_tainted(turn)
+  if call('EXISTS', K.tainted) == 0 then return false end
+  local earlier = call('HGET', K.turn(turn), 'resumes')
+  if earlier and call('ZSCORE', K.tainted, earlier) then call('ZADD', K.tainted, 'NX', int(now), turn) end
+  return call('ZSCORE', K.tainted, turn) ~= false
+end
+
 -- Stores the final, writes the history and starts the chat's next turn. The state that it sets
 -- refuses any later event, so the first final wins.
 local function finish(chat, turn, closing)
@@ -339,9 +363,11 @@ local function finish(chat, turn, closing)
   else
     append_final(chat, turn, closing.final)
   end
-  if closing.history then call('RPUSH', K.history(chat), closing.history) end
+  if not is_tainted(turn) and closing.history then call('RPUSH', K.history(chat), closing.history) end
+  if closing.kept then keep_for_agent(chat, turn, closing.kept) end
   if closing.keep == 0 then
     call('DEL', K.history(chat))
+    call('HDEL', K.state(chat), 'kept')
   elseif closing.keep then
     call('LTRIM', K.history(chat), int(-closing.keep), -1)
   end

@@ -9,9 +9,9 @@ for index = args.skip + 1, chat and args.turns or 0 do
   if room < 0 then break end
 end
 local turn = args.skip == 0 and call('HGETALL', K.turn(args.turn)) or {}
-local kept = chat and turn[1] and call('HGET', K.state(chat), 'kept')
-if kept then
-  table.insert(turn, 'kept')
-  table.insert(turn, kept)
+local state = chat and turn[1] and fields(K.state(chat), 'kept', 'erased_at') or {}
+for name, value in pairs({kept = state.kept or nil, chat_erased_at = state.erased_at or nil}) do
+  table.insert(turn, name)
+  table.insert(turn, value)
 end
 return {turn, history, room < 0 and 1 or 0}

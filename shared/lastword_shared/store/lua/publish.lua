@@ -1,7 +1,7 @@
 -- Appends each turn's events, with its checkpoint or its final in the same step, and renews its
 -- lease on request. A repeat is dropped; a gap is refused until a `reset` bridges it; a
--- superseded attempt is refused. Answers ok, stop, gap or fenced for each turn, and how long
--- its writer may hold further text back.
+-- superseded attempt is refused. So is what was made before an erasure in the chat. Answers ok,
+-- stop, gap, outdated or fenced for each turn, and how long its writer may hold further text back.
 -- A final is an argument of its own, which its batch names by number, to spare decoding it.
 local function append(chat, batch, seq, has_text)
   local urgent = false
@@ -44,11 +44,10 @@ local function publish(batch)
   local grew = seq > tonumber(last_seq)
   if grew then call('HSET', key, 'seq', int(seq)) end
   if gap and not batch.closing then return gap end
+  if batch.erased_at and batch.erased_at ~= (call('HGET', K.state(chat), 'erased_at') or '') then return 'outdated' end
   if batch.fields then set_fields(key, batch.fields, '') end
   if batch.closing then
     batch.closing.final = ARGV[batch.closing.final]
-    if batch.closing.kept then call('HSET', K.state(chat), 'kept', batch.closing.kept) end
-    if batch.closing.keep == 0 then call('HDEL', K.state(chat), 'kept') end
     finish(chat, turn, batch.closing)
     return 'ok'
   end

@@ -10,8 +10,21 @@ local function shed_events(chat, appended)
   return false
 end
 
+-- Once a turn is gone, nothing else says for whom a hosted chat shows its pages.
+local function label_hosted_pages(chat, turn)
+  local t = fields(K.turn(turn), 'sender', 'about', 'receipts')
+  local person = (t.sender or '') ~= '' and string.match(chat, '^[^:]*:') .. t.sender or t.about
+  if not (person and t.receipts) then return end
+  for _, page in ipairs(cjson.decode(t.receipts).pages) do
+    if type(page.message_id) == 'string' and call('ZSCORE', K.hosted_order(chat), page.message_id) then
+      call('HSET', K.hosted(chat), page.message_id .. ':author', 'for ' .. person)
+    end
+  end
+end
+
 -- The id stays among the chat's handled updates, so that the same key does not deliver it again.
 local function shed_turn(chat, turn)
+  if call('EXISTS', K.hosted(chat)) == 1 then label_hosted_pages(chat, turn) end
   call('DEL', K.turn(turn))
   call('ZREM', K.turns(chat), turn)
   call('ZADD', K.seen(chat), int(now), turn)

@@ -1,0 +1,49 @@
+"""Tells a chat which tools had run before its answer broke off, so that nobody just asks again."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from lastword_shared.protocol.events import Final, Tool
+from lastword_shared.protocol.turn import TurnRecord
+
+MOST_NAMED = 10
+
+
+def with_effects(final: Final, turns: Sequence[TurnRecord]) -> Final:
+    """Adds the tools to the notice of a final that is not whole.
+
+    `turns` has the final's own turn and then those that it resumes. Whoever stops an answer has
+    seen its tools, and is told only of a call that was cut off.
+    """
+    if final.status == "done":
+        return final
+    finals = [*(turn.final for turn in reversed(turns[1:]) if turn.final), final]
+    # An outside agent announces a call before it asks about it, and reports a refusal as a result.
+    calls = {(tool.call, tool.name): tool for each in finals for tool in _tools_in(each)}
+    refused = [p.tools for turn in turns for p in turn.decided if not p.is_approved]
+    approved = [p.tools for turn in turns for p in turn.decided if p.is_approved]
+    never_ran = {n for names in refused for n in names} - {n for names in approved for n in names}
+    tools = [tool for tool in calls.values() if tool.name not in never_ran]
+
+    sentences = [final.ending]
+    if final.status != "stopped" and (ran := _named(t for t in tools if t.state != "running")):
+        sentences.append(f"This had already run: {ran}.")
+    if cut_off := _named(tool for tool in tools if tool.state == "running"):
+        sentences.append(f"This had begun, and its effect is unknown: {cut_off}.")
+    return replace(final, notice=" ".join(sentences)) if sentences[1:] else final
+
+
+def tool_name(written: str) -> str:
+    """A tool's name for a notice. A model wrote it, so it may hold anything."""
+    return "`{}`".format(re.sub(r"[^\w.-]", "_", written))
+
+
+def _tools_in(final: Final) -> list[Tool]:
+    return [tool for segment in final.segments for tool in segment.tools]
+
+
+def _named(tools: Iterable[Tool]) -> str:
+    names = list(dict.fromkeys(tool_name(tool.name) for tool in tools))
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more
