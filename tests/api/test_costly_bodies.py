@@ -19,12 +19,9 @@ async def post(http, body, route="turns", headers=NDJSON):
         return response.status, (await response.json()).get("error", {}).get("message")
 
 
-async def test_blank_lines_are_counted_and_not_read_one_by_one():
-    async def body():
-        for chunk in ("\n" * 1_000_000, " \n\t\n a", "b\n\n", "\nc\nd"):
-            yield chunk
-
-    lines = [(number - 1_000_000, text) async for number, text in ndjson._lines(body(), 10)]
+def test_blank_lines_are_counted_and_not_read_one_by_one():
+    chunks, cutter = ("\n" * 1_000_000, " \n\t\n a", "b\n\n", "\nc\nd", "\n"), ndjson._Lines(10)
+    lines = [(number - 1_000_000, text) for chunk in chunks for number, text in cutter.feed(chunk)]
     assert lines == [(3, "ab"), (6, "c"), (7, "d")]
 
 

@@ -376,12 +376,16 @@ async def test_a_chat_full_of_undelivered_turns_takes_more_once_they_are_acked(h
     assert (await post("b"))[1]["repeated"] is False
 
 
-async def test_followers_past_the_limit_are_refused_until_one_leaves(http, monkeypatch):
+@pytest.fixture
+def one_stream(monkeypatch):
+    monkeypatch.setattr("lastword_shared.runtime.traffic.MOST_STREAMS", 1)
+
+
+async def test_followers_past_the_limit_are_refused_until_one_leaves(one_stream, http, monkeypatch):
     async def admitted():
         async with http.get(EVENTS) as response:
             return response.status == 200
 
-    monkeypatch.setattr(sse, "MAX_FOLLOWERS", 1)
     monkeypatch.setattr(sse, "KEEP_ALIVE_SECONDS", 0.05)
     async with http.get(EVENTS):
         status, body = await call(http, "GET", EVENTS)

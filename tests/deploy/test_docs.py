@@ -5,9 +5,9 @@ import pytest
 
 from lastword.settings import AllSettings
 from lastword_platforms.catalog import CATALOG
-from lastword_producer.ingress.api.sse import MAX_FOLLOWERS
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
+from lastword_shared.runtime.traffic import MOST_STREAMS
 from lastword_shared.settings import Limits, Settings, entries
 from lastword_shared.settings.files import MAX_FILE_BYTES
 from lastword_shared.settings.shape import fields_of, settings_under
@@ -58,7 +58,7 @@ def test_the_table_of_limits_has_them_all():
     for name in Limits.model_fields:
         assert f"| `limits.{name}` |" in table
     assert f"| {MAX_FILE_BYTES:,} bytes |" in table
-    assert f"ingress | {MAX_FOLLOWERS:,} |" in table
+    assert f"ingress | {MOST_STREAMS:,} |" in table
     assert f"key | {KEY_CHARACTERS} characters |" in table
     (longest,) = map(int, re.findall(r"chat's name \| (\d+) characters", table))
     Address.parse("api:" + "x" * longest)

@@ -16,11 +16,17 @@ expect.set_options(timeout=30_000)
 
 
 @asynccontextmanager
-async def chromium():
+async def chromium(back_forward_cache=False):
+    """Playwright turns that cache off, since it cannot drive a page that comes out of it."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     assert program, "no chromium is on PATH; on Debian, run: apt install chromium"
+    left_out = ["--disable-back-forward-cache"] if back_forward_cache else []
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=_FLAGS)
+        browser = await playwright.chromium.launch(
+            executable_path=program,
+            args=_FLAGS,
+            ignore_default_args=left_out,
+        )
         try:
             yield browser
         finally:

@@ -1,12 +1,16 @@
 """The web chat as its page uses it, without a browser."""
 
+import asyncio
 import base64
 import json
 import secrets
+import socket
 from contextlib import asynccontextmanager
 
 import aiohttp
+from yarl import URL
 
+from lastword_shared.protocol.messages import File
 from tests.support.waiting import until
 
 API_TOKEN = "the-api-token"
@@ -36,6 +40,40 @@ async def site_is_up(port, account="web"):
     await until(answers)
 
 
+@asynccontextmanager
+async def raw_request(method, url, token, *headers):
+    """Sends a request's head, and gives the streams. Its buffers are small, so it soon stalls."""
+    url, connection = URL(url), socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.connect((url.host, url.port))
+    reader, writer = await asyncio.open_connection(sock=connection, limit=4096)
+    head = [f"{method} {url.path} HTTP/1.1", "Host: a", f"Authorization: Bearer {token}", *headers]
+    writer.write("\r\n".join([*head, "", ""]).encode())
+    try:
+        yield reader, writer
+    finally:
+        writer.transport.abort()
+
+
+async def status_of(reader):
+    return int((await reader.readuntil(b"\r\n\r\n")).split()[1])
+
+
+@asynccontextmanager
+async def half_posted(url, token, body, *headers):
+    """Sends all but the end of a body. It gives `finish()`, which returns the status."""
+
+    async def finish():
+        writer.write(body[-10:])
+        return await status_of(reader)
+
+    headers = f"Content-Length: {len(body)}", "Expect: 100-continue", *headers
+    async with raw_request("POST", url, token, *headers) as (reader, writer):
+        assert await status_of(reader) == 100
+        writer.write(body[:-10])
+        yield finish
+
+
 class Visitor:
     def __init__(self, url):
         self.site, _, self.token = url.partition("#")
@@ -50,12 +88,19 @@ class Visitor:
         return call(method, f"{self.site}api/{path}", self.token, **options)
 
     async def say(self, text, files=(), key=None):
-        uploads = [
-            {"name": file.name, "mime": file.mime, "data": base64.b64encode(file.data).decode()}
-            for file in files
-        ]
-        fields = {"id": key or secrets.token_hex(8), "text": text, "files": uploads}
-        return await self.call("POST", "messages", json=fields)
+        return await self.call("POST", "messages", json=_question(text, files, key))
+
+    def uploading(self, size):
+        """Stalls near the end of a question with a file of this size, as `half_posted` does."""
+        body = json.dumps(_question("Read it", [File("a.txt", b"a" * size, "text/plain")]))
+        return half_posted(f"{self.site}api/messages", self.token, body.encode())
+
+    @asynccontextmanager
+    async def stalling(self, path):
+        """Asks for something, and reads only the status."""
+        async with raw_request("GET", f"{self.site}api/{path}", self.token) as (reader, _):
+            assert await status_of(reader) == 200
+            yield
 
     @property
     def entries(self):
@@ -97,3 +142,11 @@ class Visitor:
             self._entries = {key: e for key, e in self._entries.items() if key in event["kept"]}
         self._entries |= {entry["id"]: entry for entry in event["entries"]}
         self.is_answering = event["is_answering"]
+
+
+def _question(text, files, key=None):
+    uploads = [
+        {"name": file.name, "mime": file.mime, "data": base64.b64encode(file.data).decode()}
+        for file in files
+    ]
+    return {"id": key or secrets.token_hex(8), "text": text, "files": uploads}

@@ -174,13 +174,27 @@ async def test_one_chat_cannot_take_every_feed(serving, monkeypatch):
             assert await bob.read_until() == []
 
 
-async def test_what_a_denied_person_writes_stays_off_a_shared_page(serving, store):
+async def test_a_denied_person_neither_writes_nor_reads_in_a_shared_chat(serving, store):
     async with serving() as port:
         ann, eve = [await Visitor.of(port, "web:team", sender={"id": who}) for who in "ae"]
-        await store.access.set_rule("web", "e", "deny")
-        assert (await eve.say("Spam", [File("a.txt", b"spam", "text/plain")])).status == 403
-        await ann.say("Hello")
-        texts = await ann.settled()
-    assert "Hello" in texts and "Spam" not in texts
-    assert any("Your id is e" in text for text in texts)
-    assert not any("file" in entry for entry in ann.entries)
+        async with eve.feed() as read_until:
+            await read_until(lambda: True)
+            await store.access.set_rule("web", "e", "deny")
+            assert (await eve.say("Spam", [File("a.txt", b"spam", "text/plain")])).status == 403
+            await ann.say("Hello", [File("b.txt", b"ours", "text/plain")], key="k")
+            assert not await read_until(lambda: eve.entries)
+        assert await ann.settled() == ["Hello", "ok"]
+        assert [entry["file"]["name"] for entry in ann.entries if "file" in entry] == ["b.txt"]
+        assert [(await eve.call("GET", path)).status for path in ("feed", "files/q_k_0")] == [
+            403
+        ] * 2
+        await store.access.set_rule("web", "e", None)
+        assert await eve.settled() == ["Hello", "ok"]
+
+
+async def test_a_stranger_is_told_their_id_and_listed_and_reads_nothing(serving, store):
+    async with serving("ingress", web={"enabled": True, "allowed_users": "ann"}) as port:
+        eve = await Visitor.of(port, "web:ann", sender={"id": "eve"})
+        response = await eve.call("GET", "feed")
+    assert (response.status, b"Your id is eve." in response.data) == (403, True)
+    assert [stranger.id for stranger, _ in await store.access.refused("web")] == ["eve"]

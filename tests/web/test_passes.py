@@ -1,4 +1,5 @@
 import base64
+import hashlib
 import json
 import logging
 import re
@@ -46,23 +47,27 @@ async def test_a_pass_opens_its_chat_and_nothing_else(serving, link, caplog):
             assert (await call(method, root + path, token)).status == 401, path
     stored = await link.command("ZRANGE", link.key("passes", str(ANN)), 0, -1)
     assert len(stored) == 1
-    assert ann.token.partition(".")[2] not in caplog.text + stored[0]
+    assert ann.token.split(".")[1] not in caplog.text + stored[0]
 
 
-@pytest.mark.parametrize("how", ["expiry", "revocation"])
-async def test_an_open_feed_ends_with_its_pass(serving, link, monkeypatch, how):
+@pytest.mark.parametrize("how", ["expiry", "revocation", "deny", "erasure"])
+async def test_an_open_feed_ends_with_its_pass(serving, store, link, monkeypatch, how):
     monkeypatch.setattr("lastword_platforms.web.feed.IDLE_SECONDS", 0.05)
-    monkeypatch.setattr("lastword_platforms.web.feed.PASS_SECONDS", 0)
+    monkeypatch.setattr("lastword_platforms.web.visit.PASS_SECONDS", 0)
     async with serving("ingress") as port:
         ann, key = await Visitor.of(port), link.key("passes", str(ANN))
         async with ann.feed() as read_until:
             if how == "expiry":
                 (digest,) = await link.command("ZRANGE", key, 0, -1)
                 await link.command("ZINCRBY", key, -3_600_000, digest)
+            elif how == "deny":
+                await store.access.set_rule("web", "ann", "deny")
+            elif how == "erasure":
+                await store.erasures.mark_person("web", "ann")
             else:
                 await call("DELETE", f"http://127.0.0.1:{port}/v1/chats/{ANN}/tokens", API_TOKEN)
             assert not await read_until(lambda: False)
-        assert (await ann.say("Hello?")).status == 401
+        assert (await ann.say("Hello?")).status == (403 if how == "deny" else 401)
 
 
 async def test_everything_expires_and_forget_erases_it_with_the_passes(serving, store, link):
@@ -77,6 +82,43 @@ async def test_everything_expires_and_forget_erases_it_with_the_passes(serving, 
         await Inspect(store.shards).forget(ANN)
         assert await link.command("EXISTS", *keys) == 0
         assert (await ann.say("Hello?")).status == 401
+
+
+@pytest.mark.parametrize("erased", ["person", "chat", "account"])
+async def test_an_erasure_ends_earlier_passes_and_no_later_one(store, erased):
+    team = Address("web", "team")
+    ann, bob = Holder(team, Person("ann", "")), Holder(team, Person("bob", ""))
+    (earlier, _), (bobs, _) = await store.passes.issue(ann, 600), await store.passes.issue(bob, 600)
+    subject = {"person": ("web", "ann"), "chat": (team,), "account": ("web",)}[erased]
+    await getattr(store.erasures, f"mark_{erased}")(*subject)
+    later, _ = await store.passes.issue(ann, 600)
+    redated = f"{earlier.rpartition('.')[0]}.{later.rpartition('.')[2]}"
+    holders = [await store.passes.holder_of(token) for token in (earlier, redated, later, bobs)]
+    assert holders == [None, None, ann, bob if erased == "person" else None]
+
+
+async def test_a_pass_without_a_time_of_issue_works_until_an_erasure(store, link):
+    token = base64.urlsafe_b64encode(b'["web:ann","7",""]').decode() + ".a-secret"
+    digest, expires_at = hashlib.sha256(token.encode()).hexdigest(), (time.time() + 600) * 1000
+    await link.command("ZADD", link.key("passes", str(ANN)), int(expires_at), digest)
+    assert await store.passes.holder_of(token) == Holder(ANN, Person("7", ""))
+    await store.erasures.mark_person("web", "7")
+    assert await store.passes.holder_of(token) is None
+
+
+@pytest.mark.parametrize("how", ["revocation", "erasure"])
+async def test_an_upload_that_outlasts_its_pass_stores_nothing(serving, store, how):
+    async with serving("ingress") as port:
+        ann, _ = [await Visitor.of(port, "web:team", sender={"id": who}) for who in ("ann", "bob")]
+        async with ann.uploading(100_000) as finish:
+            if how == "erasure":
+                await store.erasures.mark_person("web", "ann")
+            else:
+                await store.passes.revoke(Address("web", "team"))
+            assert await finish() == 401
+        newcomer = await Visitor.of(port, "web:team")
+        await newcomer.read_until()
+    assert (newcomer.entries, newcomer.is_answering) == ([], False)
 
 
 async def test_the_oldest_pass_makes_room(store, monkeypatch):

@@ -45,5 +45,10 @@ def file_entry(file: File, sender: Person | None = None) -> str:
     return _dump(sender=sender, file=described)
 
 
+def file_size(entry: str | None) -> int:
+    """The size of an entry's file, or 0 if it has none."""
+    return int(orjson.loads(entry or "{}").get("file", {}).get("size", 0))
+
+
 def _dump(**fields: Any) -> str:
     return orjson.dumps(fields).decode()

@@ -1,26 +1,22 @@
 """A chat's entries as server-sent events: first all of them, and then each one that changes."""
 
-import time
-from contextlib import suppress
+from dataclasses import replace
 
 import orjson
 from aiohttp import web
 
-from lastword_platforms.web.places import Places
-from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
+from lastword_platforms.web.visit import Visit
+from lastword_shared.protocol.people import Person
+from lastword_shared.runtime.places import Places
 from lastword_shared.runtime.role import wait_for
 from lastword_shared.seam.hosting import Hosting
 from lastword_shared.store.hosted import Changes
-from lastword_shared.store.passes import Holder
 
-MOST_FEEDS, MOST_FEEDS_OF_A_CHAT = 5000, 20
+MOST_FEEDS_OF_A_CHAT = 20
 """In one process."""
 IDLE_SECONDS = 5
 ANSWERING_SECONDS = 0.4
 """No entry changes when a turn ends, so a feed looks this often while one is open."""
-PASS_SECONDS = 1
-"""A feed checks its pass again once the last check is this old."""
 
 _HEADERS = {
     "Content-Type": "text/event-stream",
@@ -33,47 +29,58 @@ class Feeds:
     def __init__(self, hosting: Hosting, title: str) -> None:
         self._hosting, self._title = hosting, title
         self._news = hosting.chats.open_news()
-        self._places = Places(MOST_FEEDS_OF_A_CHAT, MOST_FEEDS)
+        self._places = Places(MOST_FEEDS_OF_A_CHAT, depth=1)
         self._is_closed = False
 
-    async def serve(self, request: web.Request, holder: Holder, token: str) -> web.StreamResponse:
+    async def serve(self, visit: Visit) -> web.StreamResponse:
         """It ends with the pass, or when Redis or this process goes. The page then asks again."""
         response = web.StreamResponse(headers=_HEADERS)
-        with self._places.take(holder.chat), suppress(ConnectionError, Unavailable):
-            await response.prepare(request)
-            await response.write(_event(self._greeting(holder)))
-            await self._relay(holder.chat, token, response)
+        async with (
+            self._places.take(visit.owner_in_chat),
+            visit.traffic.streams.take(visit.owner),
+            visit.streaming(response),
+        ):
+            await visit.send(response, _event(self._greeting(visit.person)))
+            await self._relay(visit, response)
         return response
 
     async def close(self) -> None:
         self._is_closed = True
         await self._news.close()
 
-    async def _relay(self, chat: Address, token: str, response: web.StreamResponse) -> None:
-        changes, checked_at = Changes(), time.monotonic()
-        with self._news.watching(chat) as bell:
+    async def _relay(self, visit: Visit, response: web.StreamResponse) -> None:
+        changes, last_place = Changes(), 0
+        with self._news.watching(visit.chat) as bell:
             while not self._is_closed:
                 bell.clear()
-                if time.monotonic() - checked_at > PASS_SECONDS:
-                    if not await self._hosting.passes.holder_of(token):
-                        return
-                    checked_at = time.monotonic()
-                changes = await self._hosting.chats.read(chat, changes)
-                await response.write(_event(_described(changes)))
+                changes = await self._hosting.chats.read(visit.chat, changes)
+                place = max((entry.place for entry in changes.entries), default=0)
+                if place > last_place:  # Nothing that is said after a pass has ended may be shown.
+                    await visit.check()
+                    last_place = place
+                await _send_changes(visit, response, changes)
+                changes = replace(changes, entries=(), kept=None)  # An idle feed holds no text.
                 if not changes.has_more:
                     pause = ANSWERING_SECONDS if changes.is_answering else IDLE_SECONDS
                     await wait_for(bell, pause)
 
-    def _greeting(self, holder: Holder) -> dict[str, object]:
+    def _greeting(self, person: Person) -> dict[str, object]:
         settings = self._hosting.settings
         limits = {"question_chars", "file_bytes", "files_per_turn", "request_bytes"}
         return {
             "type": "greeting",
             "title": self._title,
-            "person": holder.person,
+            "person": person,
             "cursor": settings.streaming.cursor,
             "limits": settings.limits.model_dump(include=limits),
         }
+
+
+async def _send_changes(visit: Visit, response: web.StreamResponse, changes: Changes) -> None:
+    event = _event(_described(changes))
+    # Until the browser has taken it, the text is held both as entries and as the event.
+    async with visit.traffic.backlog.take(visit.owner, 2 * len(event)):
+        await visit.send(response, event)
 
 
 def _described(changes: Changes) -> dict[str, object]:

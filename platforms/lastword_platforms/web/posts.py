@@ -1,14 +1,18 @@
 """What the page posts, and its limits."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated, TypeVar
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from lastword_platforms.web.visit import STALL_SECONDS, Visit
 from lastword_shared.errors import InvalidInput, LimitExceeded
 from lastword_shared.protocol.messages import File
+from lastword_shared.runtime.traffic import SMALL_BYTES, body_bytes
 from lastword_shared.settings import Limits
 from lastword_shared.store.intake import check_files
 
@@ -58,17 +62,42 @@ class Choice(_Post):
 P = TypeVar("P", bound=_Post)
 
 
-async def read_post(request: web.Request, kind: type[P], max_bytes: int = SMALL_POST_BYTES) -> P:
-    too_large = LimitExceeded(f"a request may have {max_bytes:,} bytes")
-    if (request.content_length or 0) > max_bytes:
-        raise too_large
+@asynccontextmanager
+async def posted(
+    visit: Visit, kind: type[P], max_bytes: int = SMALL_POST_BYTES
+) -> AsyncIterator[P]:
+    """Gives what was posted, if its pass has outlasted the upload. Its room lasts for the block."""
+    _check_size(visit.request.content_length or 0, max_bytes)
+    size = body_bytes(visit.request, max_bytes)
+    async with visit.traffic.reserve(visit.owner, size) as on_the_wire:
+        async with on_the_wire():
+            post = _parse(await _read(visit.request, max_bytes), kind)
+        await visit.check()
+        yield post
+
+
+async def _read(request: web.Request, max_bytes: int) -> bytearray:
+    body = bytearray()
     try:
         async with asyncio.timeout(UPLOAD_SECONDS):
-            body = await request.clone(client_max_size=max_bytes + 1).read()
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
-    except (web.RequestPayloadError, HttpProcessingError, OSError):
+            while not request.content.at_eof():
+                goal = len(body) + SMALL_BYTES
+                async with asyncio.timeout(STALL_SECONDS):
+                    while len(body) < goal and (chunk := await request.content.readany()):
+                        body += chunk
+                _check_size(len(body), max_bytes)
+    except (web.RequestPayloadError, HttpProcessingError, OSError, RuntimeError):
+        # The last is raised if the browser had left before the read.
         raise web.HTTPRequestTimeout(text="the request did not arrive whole") from None
+    return body
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise LimitExceeded(f"a request may have {max_bytes:,} bytes")
+
+
+def _parse(body: bytearray, kind: type[P]) -> P:
     if sum(map(body.count, b",[{")) > _MOST_MARKS:
         raise LimitExceeded(f"a request may have {_MOST_MARKS:,} commas and brackets")
     try:

@@ -33,8 +33,8 @@ class Ingress(Role):
     def mount(self, app: web.Application) -> None:
         self._api.mount(app)
         app.add_routes(self._console)
-        pipelines = self._receivers.pipelines
-        app.add_routes([webhook_route(pipelines), site_route(pipelines)])
+        pipelines, limits = self._receivers.pipelines, self._registry.settings.limits
+        app.add_routes([webhook_route(pipelines), site_route(pipelines, limits)])
 
     async def run(self) -> None:
         with suppress(Unavailable, TimeoutError):  # Once it is ready, the API knows every account.

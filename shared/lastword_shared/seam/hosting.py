@@ -19,6 +19,7 @@ from lastword_shared.settings.fields import BaseUrl
 if TYPE_CHECKING:
     from aiohttp import web
 
+    from lastword_shared.runtime.traffic import Traffic
     from lastword_shared.settings import Settings
     from lastword_shared.store.hosted import HostedChats
     from lastword_shared.store.passes import Passes
@@ -27,8 +28,9 @@ SITES = "/chat"
 """An account's site is at `/chat/<account name>/`."""
 
 Lifetime = Annotated[float, Field(ge=1, le=30 * 86_400)]
-Site = Callable[["web.Request", str], Awaitable["web.StreamResponse"]]
-"""Answers a request. It also gets the rest of the path, after the account's name and its slash."""
+Site = Callable[["web.Request", str, "Traffic"], Awaitable["web.StreamResponse"]]
+"""Answers a request. It also gets the rest of the path, after the account's name and its slash,
+and the limits that all the sites of this process share."""
 
 
 class HostedAccount(Account):

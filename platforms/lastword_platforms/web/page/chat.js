@@ -1,21 +1,24 @@
 // Joins the feed, the list and the composer.
 
+import { loadDraft, saveDraft } from "./draft.js";
 import { Entries, sizeOf } from "./entries.js";
-import { follow, post, remember, takePass } from "./server.js";
+import { pass, passes } from "./pass.js";
+import { follow, post } from "./server.js";
 import { element } from "./spans.js";
 
 const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((node) => [node.id, node]));
 const ENDED = "This link is not valid, or has expired. Please ask for a new one.";
+const NO_PASS = "Please reload the page to open the chat.";
 
-takePass();
-const unsent = history.state?.unsent ?? [];
+const unsent = [];
 const spoken = new Map();
 let attached = [];
 let isAnswering = false;
 let isLoaded = false;
 let isAtEnd = true;
 let sending = Promise.resolve();
-let lastState = history.state;
+let earlierDraft = loadDraft();
+let isReplaced = false;
 
 const entries = new Entries(ui.entries, {
   complain,
@@ -39,47 +42,69 @@ function complain(text) {
   ui.notice.textContent = text;
 }
 
-function refused(error) {
-  complain(error.status === 401 ? ENDED : `That was not sent: ${error.message}.`);
+function refused({ status, message }) {
+  const isSentence = message.endsWith(".");
+  complain(status === 401 ? ENDED : `That was not sent${isSentence ? `. ${message}` : `: ${message}.`}`);
 }
 
-function keepUnsent() {
-  remember({ unsent: unsent.filter(({ files }) => !files.length) }); // Files are too large to keep.
-  lastState = history.state;
+function renewal() {
+  return new Promise((resume) => passes.addEventListener("renewed", resume, { once: true }));
+}
+
+function keepDraft() {
+  if (!isReplaced) saveDraft(ui.text.value, unsent);
+}
+
+function putBack(text) {
+  ui.text.value = [text, ui.text.value].filter(Boolean).join("\n");
+  fitText();
 }
 
 // Sending
 
+/** Messages go one after another, so they arrive in their order. */
 function send(message) {
+  const id = entryOf(message);
   unsent.push(message);
-  keepUnsent();
-  queue(message);
+  keepDraft();
+  showUnsent(message);
+  isAtEnd = true;
+  sending = sending.then(async () => {
+    let isStored = true;
+    try {
+      await deliver(message);
+    } catch (error) {
+      refused(error);
+      isStored = false;
+      putBack(message.text);
+      if (!attached.length) showAttached(message.files);
+    }
+    unsent.splice(unsent.indexOf(message), 1);
+    keepDraft();
+    if (!isStored) entries.remove(id);
+    else if (entries.get(id)) entries.show({ ...entries.get(id), is_asked: true });
+  });
 }
 
-/** Messages go one after another, so they arrive in their order. */
-function queue(message) {
+function showUnsent(message) {
   const id = entryOf(message);
   const place = Number.MAX_SAFE_INTEGER;
   const local = { id, place, isLocal: true, sender: entries.greeting.person, text: message.text, is_asked: false };
   entries.show(entries.get(id) ?? local);
   ui.empty.hidden = true;
-  isAtEnd = true;
-  sending = sending.then(async () => {
-    let isStored = true;
+}
+
+/** A message whose pass has ended waits for the next one. */
+async function deliver(message) {
+  const fields = { ...message, files: await Promise.all(message.files.map(encoded)) };
+  for (;;) {
     try {
-      await post("messages", { ...message, files: await Promise.all(message.files.map(encoded)) });
+      return await post("messages", fields);
     } catch (error) {
-      refused(error);
-      if (error.status === 401) return; // It is sent once this page gets a new pass.
-      isStored = false;
-      ui.text.value = [message.text, ui.text.value].filter(Boolean).join("\n");
-      fitText();
+      if (error.status !== 401) throw error;
+      await renewal();
     }
-    unsent.splice(unsent.indexOf(message), 1);
-    keepUnsent();
-    if (!isStored) entries.remove(id);
-    else if (entries.get(id)) entries.show({ ...entries.get(id), is_asked: true });
-  });
+  }
 }
 
 function encoded(file) {
@@ -106,6 +131,11 @@ function attach(files) {
   const problem = problemWith("", files);
   complain(problem);
   if (problem) return;
+  showAttached(files);
+  ui.text.focus();
+}
+
+function showAttached(files) {
   attached = files;
   const chips = files.map((file) => {
     const onclick = () => attach(attached.filter((other) => other !== file));
@@ -113,7 +143,6 @@ function attach(files) {
     return element("li", {}, remove);
   });
   ui.attached.replaceChildren(...chips);
-  ui.text.focus();
 }
 
 function attachFrom(event, transfer) {
@@ -171,11 +200,45 @@ function speak(all) {
   }
 }
 
+/** The server has taken the pass, so the page opens, for the first time or after a renewal. */
 function begin() {
   isLoaded = true;
-  ui.controls.disabled = false;
-  unsent.forEach(queue);
-  if (window === top) ui.text.focus(); // In a frame it would take the focus from the page around it.
+  ui.composer.hidden = ui.attached.hidden = ui.controls.disabled = false;
+  complain("");
+  unsent.forEach(showUnsent);
+  if (earlierDraft) takeUp(earlierDraft);
+  // A frame must not take the focus from the page around it.
+  if (window === top || document.hasFocus()) ui.text.focus();
+}
+
+/** Goes on with what was being written and sent before a reload. */
+function takeUp(draft) {
+  earlierDraft = null;
+  putBack(draft.text);
+  for (const { id, text, hadFiles } of draft.unsent) {
+    if (!hadFiles) send({ id, text, files: [] });
+    else if (!entries.get(entryOf({ id }))) {
+      putBack(text);
+      complain("Please attach the files, and send the message again.");
+    }
+  }
+  keepDraft();
+}
+
+/** Takes the conversation off the screen. What is in the box is hidden, and waits for a renewal. */
+function end() {
+  isLoaded = isAnswering = false;
+  entries.clear();
+  spoken.clear();
+  ui.controls.disabled = true;
+  for (const node of [ui.stop, ui.thinking, ui.empty, ui.composer, ui.attached]) node.hidden = true;
+  for (const node of [ui.spoken, ui.connection, ui.notice]) node.replaceChildren();
+}
+
+function hear(event) {
+  if (isReplaced) return;
+  if (event.type === "greeting") greet(event);
+  else apply(event);
 }
 
 // Wiring
@@ -185,8 +248,8 @@ ui.composer.onsubmit = (event) => {
   const text = ui.text.value.trim().toWellFormed();
   const problem = problemWith(text, attached);
   if (problem || !(text || attached.length)) return complain(problem);
-  send({ id: newId(), text, files: attached });
   ui.text.value = "";
+  send({ id: newId(), text, files: attached });
   attach([]);
   fitText();
 };
@@ -195,7 +258,10 @@ ui.text.onkeydown = (event) => {
   event.preventDefault();
   ui.composer.requestSubmit();
 };
-ui.text.oninput = fitText;
+ui.text.oninput = () => {
+  fitText();
+  keepDraft();
+};
 ui.text.onpaste = (event) => event.clipboardData.getData("text") || attachFrom(event, event.clipboardData);
 ui.attach.onclick = () => ui.picker.click();
 ui.picker.onchange = (event) => {
@@ -219,17 +285,21 @@ ui.scroller.onscroll = () => {
 const resizes = new ResizeObserver(() => isAtEnd && ui.scroller.scrollTo(0, ui.scroller.scrollHeight));
 for (const node of [ui.scroller, ui.entries, ui.thinking]) resizes.observe(node);
 
-onhashchange = () => {
-  takePass(lastState);
-  location.reload();
-};
+// A browser may keep this page, and show it again when its pass has long ended.
+onpagehide = end;
+passes.addEventListener("replaced", () => {
+  isReplaced = true;
+  saveDraft("", []);
+  end();
+});
 
-await follow(
-  (event) => (event.type === "greeting" ? greet(event) : apply(event)),
-  () => (ui.connection.textContent = "Reconnecting…"),
-);
-ui.controls.disabled = true;
-for (const node of [ui.stop, ui.thinking, ui.empty]) node.hidden = true;
-ui.connection.textContent = "";
-complain(ENDED);
-parent.postMessage({ type: "lastword:expired" }, "*");
+for (;;) {
+  const refusal = await follow(hear, () => (ui.connection.textContent = "Reconnecting…"));
+  if (isReplaced) break;
+  end();
+  if (refusal.status === 401) {
+    complain(pass || window === top ? ENDED : NO_PASS);
+    parent.postMessage({ type: "lastword:expired" }, "*");
+  } else complain(refusal.message); // A new pass would be refused as well, so none is asked for.
+  await renewal();
+}

@@ -54,6 +54,11 @@ export class Entries {
     this.#items.delete(id);
   }
 
+  clear() {
+    this.list.replaceChildren();
+    this.#items.clear();
+  }
+
   #fill(node, entry) {
     const { sender, file, buttons } = entry;
     const isOwn = sender?.id === this.greeting.person.id;

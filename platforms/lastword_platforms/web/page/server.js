@@ -1,4 +1,6 @@
-// The pass, and every request that carries it.
+// Every request to the server.
+
+import { pass } from "./pass.js";
 
 const SILENCE_MS = 20_000; // The feed says something every 5 s.
 const POST_MS = 30_000;
@@ -12,27 +14,14 @@ export class Refusal extends Error {
   }
 }
 
-/** The tab's history keeps this through a reload, also in a frame that may use no storage. */
-export function remember(fields) {
-  history.replaceState({ ...history.state, ...fields }, "", location.pathname);
-}
-
-/** Takes a pass out of the address. What was unsent stays only if its chat and person do. */
-export function takePass(earlier = history.state) {
-  const pass = location.hash.slice(1);
-  if (!pass) return;
-  const isSameHolder = earlier?.pass?.split(".")[0] === pass.split(".")[0];
-  remember({ pass, unsent: isSameHolder ? earlier.unsent : [] });
-}
-
 async function request(path, options) {
-  const pass = encodeURIComponent(history.state?.pass ?? "");
-  const headers = { Authorization: `Bearer ${pass}`, "Content-Type": "application/json" };
+  const used = pass;
+  const headers = { Authorization: `Bearer ${encodeURIComponent(used)}`, "Content-Type": "application/json" };
   const response = await fetch(`api/${path}`, { ...options, headers, cache: "no-store" });
   if (response.ok) return response;
-  if ([400, 401, 403, 413].includes(response.status) || (response.status === 404 && path.startsWith("files/"))) {
-    throw new Refusal(response.status, (await response.text()).slice(0, 200));
-  }
+  const reason = (await response.text()).slice(0, 300);
+  const isFinal = [400, 401, 403, 413].includes(response.status) || (response.status === 404 && path.startsWith("files/"));
+  if (isFinal && pass === used) throw new Refusal(response.status, reason);
   throw new Error(`status ${response.status}`);
 }
 
@@ -89,7 +78,7 @@ async function readFeed(onEvent) {
   }
 }
 
-/** Follows the chat until the pass is refused. Each new connection starts with the whole chat. */
+/** Follows the chat until it is refused, and returns that. Each connection starts with the whole chat. */
 export async function follow(onEvent, onBreak) {
   for (let failures = 0; ; failures++) {
     try {
@@ -98,7 +87,7 @@ export async function follow(onEvent, onBreak) {
         onEvent(event);
       });
     } catch (error) {
-      if (error instanceof Refusal) return;
+      if (error instanceof Refusal) return error;
     }
     if (document.hidden) {
       await new Promise((shown) => document.addEventListener("visibilitychange", shown, { once: true }));

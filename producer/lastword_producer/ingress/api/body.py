@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import re
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from typing import TypeVar
 
 from aiohttp import web
@@ -13,6 +14,8 @@ from pydantic import BaseModel, ValidationError
 from lastword_producer.ingress.api.guard import Refusal
 from lastword_shared.decoding import Decoder
 from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.runtime.places import Owner
+from lastword_shared.runtime.traffic import OnTheWire, Traffic, body_bytes
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -27,7 +30,8 @@ class Body:
     """Whatever the headers already show to be wrong is refused before anything is read."""
 
     def __init__(self, request: web.Request, max_bytes: int, silence_seconds: float) -> None:
-        self._content = request.content
+        self._content, self._largest = request.content, body_bytes(request, max_bytes)
+        self._on_the_wire: OnTheWire = nullcontext
         self._max_bytes, self._silence_seconds = max_bytes, silence_seconds
         self._decoder = Decoder("the body", _charset(request))
         if not request.body_exists:
@@ -42,9 +46,18 @@ class Body:
             self._check_size(size)
         yield self._decoder.decode(b"", final=True)
 
+    @asynccontextmanager
+    async def reserved(self, traffic: Traffic, owner: Owner) -> AsyncIterator[None]:
+        """Waits for room, so that within the block all of the body may be held in memory."""
+        async with traffic.reserve(owner, self._largest) as self._on_the_wire:
+            try:
+                yield
+            finally:
+                self._on_the_wire = nullcontext
+
     async def _read(self) -> bytes:
         try:
-            async with asyncio.timeout(self._silence_seconds):
+            async with asyncio.timeout(self._silence_seconds), self._on_the_wire():
                 return await self._content.readany()
         except TimeoutError:
             message = f"nothing came for {self._silence_seconds:g} s"

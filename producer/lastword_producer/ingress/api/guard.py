@@ -10,6 +10,7 @@ from pydantic import SecretStr
 
 from lastword_shared import errors
 from lastword_shared.runtime import tracing
+from lastword_shared.runtime.places import Busy
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     errors.Fenced: (409, "fenced"),
     errors.LimitExceeded: (413, "too_large"),
     errors.InboxFull: (429, "inbox_full"),
+    Busy: (429, "busy"),
     errors.Unreachable: (502, "unreachable"),
 }
 _HEADERS = {

@@ -3,7 +3,8 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -27,6 +28,8 @@ from lastword_shared.settings import Limits
 
 LINE_CHARS = 1_000_000
 """Beside the room that a file takes in base64."""
+LONG_LINE_CHARS = 250_000
+"""A line that has not ended by then waits for room in the process before more of it is read."""
 IDLE_EVENTS = 50_000
 """How many events may add nothing to a turn. The turn's own limits bound all others."""
 
@@ -107,23 +110,47 @@ Line = Text | Marker | ToolStatus | Attachment | End
 LINE: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="type")])
 
 
-async def write(body: AsyncIterable[str], turn: OutsideTurn, limits: Limits) -> None:
-    """Ends with the body, or at a `final`."""
-    events = idle_events = 0
-    async for number, text in _lines(body, LINE_CHARS + limits.file_bytes * 4 // 3):
-        try:
-            line = _parse(check_values(text))
-        except ValidationError as error:
-            raise InvalidInput(f"line {number}: {problem(error)}") from None
-        await _apply(line, turn, limits)
-        if turn.ending:
-            return
-        events += 1
-        idle_events += line.type == "start" or (isinstance(line, Text) and not line.text)
-        if idle_events > IDLE_EVENTS:
-            raise LimitExceeded(f"a request may have {IDLE_EVENTS:,} events that add nothing")
-        if not events % 100:
-            await asyncio.sleep(0)  # A body that is all here must not keep other requests waiting.
+async def write(
+    body: AsyncIterable[str],
+    turn: OutsideTurn,
+    limits: Limits,
+    reserve: Callable[[], AbstractAsyncContextManager[None]],
+) -> None:
+    """Ends with the body, or at a `final`. `reserve` gives the room for a long line."""
+    lines, writer = _Lines(LINE_CHARS + limits.file_bytes * 4 // 3), _Writer(turn, limits)
+    async with AsyncExitStack() as room:
+        has_room = False
+        async for text in body:
+            await writer.write(lines.feed(text))
+            if turn.ending:
+                return
+            if has_room != (lines.pending > LONG_LINE_CHARS):
+                await (room.aclose() if has_room else room.enter_async_context(reserve()))
+                has_room = not has_room
+        await writer.write(lines.feed("\n"))
+
+
+class _Writer:
+    def __init__(self, turn: OutsideTurn, limits: Limits) -> None:
+        self._turn, self._limits = turn, limits
+        self._events = self._idle_events = 0
+
+    async def write(self, lines: Iterator[tuple[int, str]]) -> None:
+        """Applies the lines to the turn, until one of them ends it."""
+        for number, text in lines:
+            try:
+                line = _parse(check_values(text))
+            except ValidationError as error:
+                raise InvalidInput(f"line {number}: {problem(error)}") from None
+            await _apply(line, self._turn, self._limits)
+            if self._turn.ending:
+                return
+            self._events += 1
+            self._idle_events += line.type == "start" or (isinstance(line, Text) and not line.text)
+            if self._idle_events > IDLE_EVENTS:
+                raise LimitExceeded(f"a request may have {IDLE_EVENTS:,} events that add nothing")
+            if not self._events % 100:
+                await asyncio.sleep(0)  # A body that is all here must not keep others waiting.
 
 
 def _parse(text: str) -> Line:
@@ -174,28 +201,31 @@ def _check_size(segments: tuple[Segment, ...], limits: Limits) -> None:
         raise LimitExceeded(f"a turn may have {limits.turn_chars:,} characters")
 
 
-async def _lines(body: AsyncIterable[str], longest: int) -> AsyncIterator[tuple[int, str]]:
-    """Yields the lines that are not blank, with their numbers. Blank ones are skipped in bulk."""
-    number, size = 1, 0
-    unfinished: list[str] = []
-    async for text in body:
+class _Lines:
+    """Cuts a text into lines as it arrives."""
+
+    def __init__(self, longest: int) -> None:
+        self.pending = 0
+        """How many characters there are of a line that has not ended."""
+        self._longest, self._number = longest, 1
+        self._unfinished: list[str] = []
+
+    def feed(self, text: str) -> Iterator[tuple[int, str]]:
+        """Yields each line that this ends, with its number. Blank ones are skipped in bulk."""
         head, newline, tail = text.rpartition("\n")
         if newline:
-            block, counted = "".join([*unfinished, head]), 0
+            block, counted = "".join([*self._unfinished, head]), 0
+            self._unfinished, self.pending = [], 0
             for line in _NOT_BLANK.finditer(block):
-                number += block.count("\n", counted, line.start())
+                self._number += block.count("\n", counted, line.start())
                 counted = line.end()
-                _check_length(number, len(line[0]), longest)
-                yield number, line[0]
-            number += block.count("\n", counted) + 1
-            unfinished, size = [], 0
-        unfinished.append(tail)
-        size += len(tail)
-        _check_length(number, size, longest)
-    if last := "".join(unfinished).strip():
-        yield number, last
+                self._check_length(len(line[0]))
+                yield self._number, line[0]
+            self._number += block.count("\n", counted) + 1
+        self._unfinished.append(tail)
+        self.pending += len(tail)
+        self._check_length(self.pending)
 
-
-def _check_length(number: int, length: int, longest: int) -> None:
-    if length > longest:
-        raise LimitExceeded(f"line {number} is over {longest:,} characters")
+    def _check_length(self, length: int) -> None:
+        if length > self._longest:
+            raise LimitExceeded(f"line {self._number} is over {self._longest:,} characters")

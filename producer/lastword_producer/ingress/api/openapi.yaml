@@ -380,7 +380,7 @@ components:
       required: [outcome, means, at]
       properties:
         outcome: {enum: [answered, expired, cancelled]}
-        means: {enum: [press, reply, api, command, terminal, expiry, question]}
+        means: {enum: [press, reply, api, command, terminal, expiry, question, stop, rule]}
         choice: {type: string}
         text: {type: string}
         by: {type: object, properties: {id: {type: string}, name: {type: string}}}
@@ -400,6 +400,9 @@ components:
         approvers: {type: array, items: {type: string}}
         ask_in: {type: string, description: "The chat in which it is asked, if that is another."}
         copy_of: {type: string, description: "In that chat, the id of the original."}
+        tools: {type: array, items: {type: string}, description: The names of the tool that an approval would run.}
+        excluded: {type: string, description: The id of an asker who may not decide.}
+        replaces: {type: string, description: The prompt in whose place this one is asked under a changed rule.}
         asked_at: {type: number, description: Unix seconds.}
         expires_at: {type: number, description: Unix seconds.}
         decision:

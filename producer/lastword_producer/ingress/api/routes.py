@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 import yaml
@@ -25,6 +25,8 @@ from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, NotFound, Unavailable
 from lastword_shared.protocol.address import API, Address
 from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.runtime.places import Busy, Owner
+from lastword_shared.runtime.traffic import Traffic, flush, start_stream
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store import Store
@@ -53,11 +55,11 @@ class Api:
         self._registry = registry
         self._outside = Outside(store, settings)
         self._followers = Followers(store.shards)
-        self._following = 0
+        self._traffic = Traffic(settings.limits)  # The sites have their own, so visitors take none.
         scrub = Scrubber(secrets_of(settings))
         self._operating = OperatingRoutes(store, registry, scrub)
         silence = settings.agent.stall_seconds
-        self._prompts = PromptRoutes(Offers(store), self._chat, stopping, silence)
+        self._prompts = PromptRoutes(Offers(store), self._chat, stopping, silence, scrub)
 
     def mount(self, app: web.Application) -> None:
         api = web.Application(middlewares=[guard(self._settings.http.api_token)])
@@ -97,16 +99,17 @@ class Api:
             async with self._outside.turn(chat, sending) as turn:
                 if turn.repeated:
                     return web.json_response({"turn": turn.id, "repeated": True})
-                await until(turn.ended, self._write(body, kind, turn))
+                await until(turn.ended, self._write(body, kind, chat, turn))
         except LastwordError as error:
             return error_response(error, turn.id if turn and sending.at is None else None)
         assert turn.ending
         return web.json_response({"turn": turn.id, "repeated": False, "status": turn.ending.status})
 
-    async def _write(self, body: Body, kind: str | None, turn: OutsideTurn) -> None:
+    async def _write(self, body: Body, kind: str | None, chat: Address, turn: OutsideTurn) -> None:
         try:
             if kind in _NDJSON:
-                return await ndjson.write(body, turn, self._settings.limits)
+                reserve = partial(body.reserved, self._traffic, _owner(chat))
+                return await ndjson.write(body, turn, self._settings.limits, reserve)
             async for text in body:
                 turn.text(text)
         except LimitExceeded as limit:
@@ -116,40 +119,43 @@ class Api:
         chat = self._chat(request)
         if media_type(request) not in _JSON:
             raise unsupported(request, "application/json")
-        try:
-            body = "".join([text async for text in self._body(request)])
-            message = _Message.model_validate_json(check_values(body))
-        except ValidationError as error:
-            raise InvalidInput(f'the body must be {{"text": "..."}} ({problem(error)})') from None
-        at = request.query.get("at") if message.at is None else message.at
-        key = request.headers.get("Idempotency-Key")
-        turn = await self._outside.ask(chat, message.text, key, at)
+        body = self._body(request)
+        async with body.reserved(self._traffic, _owner(chat)):
+            message = _message("".join([text async for text in body]))
+            at = request.query.get("at") if message.at is None else message.at
+            key = request.headers.get("Idempotency-Key")
+            turn = await self._outside.ask(chat, message.text, key, at)
         return web.json_response({"turn": turn})
 
     async def _get_events(self, request: web.Request) -> web.StreamResponse:
-        if self._following >= sse.MAX_FOLLOWERS:
-            message = f"this ingress has {sse.MAX_FOLLOWERS:,} followers, which is the limit"
-            raise Refusal(429, "too_many_followers", message)
-        self._following += 1
+        chat, response = self._chat(request), web.StreamResponse(headers=sse.HEADERS)
         try:
-            return await self._follow(request)
-        finally:
-            self._following -= 1
+            async with self._traffic.streams.take(_owner(chat)):
+                await self._follow(request, chat, response)
+        except Busy:
+            if not response.prepared:
+                message = "this ingress has all the followers that it takes"
+                raise Refusal(429, "too_many_followers", message) from None
+        return response
 
-    async def _follow(self, request: web.Request) -> web.StreamResponse:
-        chat = self._chat(request)
+    async def _follow(
+        self, request: web.Request, chat: Address, response: web.StreamResponse
+    ) -> None:
+        async def send(events: bytes) -> None:
+            # Until the client has taken them, they are held as events, as frames and in a buffer.
+            async with self._traffic.backlog.take(_owner(chat), 3 * len(events)):
+                await flush(request, response, events)
+
         if last := request.headers.get("Last-Event-ID"):
             after = position_of(last)
         else:
             after = await briefly(lambda: self._followers.beginning(chat))
-        response = web.StreamResponse(headers=sse.HEADERS)
         try:
-            with suppress(ConnectionError, Unavailable):
-                await response.prepare(request)
-                await until(self._stopping, sse.relay(self._followers, chat, after, response))
+            with suppress(ConnectionError, Unavailable, Busy):
+                await start_stream(request, response)
+                await until(self._stopping, sse.relay(self._followers, chat, after, send))
         except Exception:  # too late for an error's status; the client will reconnect
             log.exception("could not follow a chat")
-        return response
 
     async def _get_turn(self, request: web.Request) -> web.Response:
         return _described(await self._outside.get(request.match_info["id"]))
@@ -190,6 +196,18 @@ class Api:
     def _body(self, request: web.Request) -> Body:
         settings = self._settings
         return Body(request, settings.limits.request_bytes, settings.agent.stall_seconds)
+
+
+def _owner(chat: Address) -> Owner:
+    """A program names no person, so its traffic is shared among the chats of an account."""
+    return chat.account, chat.chat
+
+
+def _message(body: str) -> _Message:
+    try:
+        return _Message.model_validate_json(check_values(body))
+    except ValidationError as error:
+        raise InvalidInput(f'the body must be {{"text": "..."}} ({problem(error)})') from None
 
 
 def _sending(request: web.Request) -> Sending:

@@ -1,11 +1,11 @@
 """A chat's events as server-sent events."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import assert_never
 
 import orjson
-from aiohttp import web
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import (
@@ -25,8 +25,6 @@ from lastword_shared.protocol.events import (
 from lastword_shared.store.follow import Followers, Position
 
 KEEP_ALIVE_SECONDS = 10
-MAX_FOLLOWERS = 5000
-"""In one process."""
 HEADERS = {
     "Content-Type": "text/event-stream",
     "Cache-Control": "no-store",
@@ -36,17 +34,17 @@ _KEEP_ALIVE = b": keep-alive\n\n"
 
 
 async def relay(
-    followers: Followers, chat: Address, after: Position, response: web.StreamResponse
+    followers: Followers, chat: Address, after: Position, send: Callable[[bytes], Awaitable[None]]
 ) -> None:
     """Runs until a write finds that the client has left."""
-    await response.write(_KEEP_ALIVE)
+    await send(_KEEP_ALIVE)
     while True:
         try:
             async with asyncio.timeout(KEEP_ALIVE_SECONDS):
                 events, after = await followers.read(chat, after)
         except TimeoutError:
             events = []
-        await response.write(b"".join(map(_frame, events)) or _KEEP_ALIVE)
+        await send(b"".join(map(_frame, events)) or _KEEP_ALIVE)
 
 
 def _frame(event: Event) -> bytes:
