@@ -9,6 +9,7 @@ from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.usage import Cost, last_days
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.retention import Retention
 from lastword_shared.store.usage import Row
 
 Grouping = Literal["person", "chat", "account", "day"]
@@ -24,12 +25,13 @@ async def report_usage(
     account: str | None = None,
     limit: int = USUAL_ROWS,
 ) -> Report:
-    kept = settings.usage_days
+    fleet = await Retention(store.shards, settings).of_usage()
+    kept = fleet.days
     if days is not None and not 1 <= days <= kept:
         raise InvalidInput(f"days must be from 1 to {kept}, for which usage is kept (usage_days)")
     if not 1 <= limit <= MOST_ROWS:
         raise InvalidInput(f"limit must be from 1 to {MOST_ROWS:,}")
-    period = last_days(days or min(USUAL_DAYS, kept), settings.time_zone)
+    period = last_days(days or min(USUAL_DAYS, kept), fleet.time_zone)
     costs: dict[tuple[str, ...], Cost] = defaultdict(Cost)
     labels: dict[tuple[str, ...], dict[str, str]] = {}
     async for row in store.usage.rows(period):
@@ -39,13 +41,12 @@ async def report_usage(
             costs[group] += row.cost
             labels[group] = label | ({"name": row.person.name} if by == "person" else {})
     groups = list(costs) if by == "day" else sorted(costs, key=lambda g: (-costs[g].tokens, g))
-    limits = settings.limits
     return {
         "by": by,
         "from": str(period[0]),
         "to": str(period[-1]),
-        "time_zone": settings.time_zone,
-        "caps": {"person": limits.user_tokens_per_day, "account": limits.account_tokens_per_day},
+        "time_zone": fleet.time_zone,
+        "caps": {"person": fleet.person_cap, "account": fleet.account_cap},
         "total": _counts(sum(costs.values(), Cost())),
         "rows": [labels[group] | _counts(costs[group]) for group in groups[:limit]],
         "more": max(0, len(groups) - limit),

@@ -39,6 +39,8 @@ class Link:
     ) -> None:
         self.key, self.worker, self._check_count = key, worker, check_count
         self.shard = key.shard or 0
+        self.is_role = False
+        """Whether this process is one of the fleet's roles, whose settings are the fleet's."""
         self._route, self._retention_seconds, self._ring = route, retention_seconds, ring
         # While a slot migrates, a Cluster refuses a script that declares a key which it lacks. A
         # script that declared no key, or one that exists, would start and then fail halfway.
@@ -166,7 +168,7 @@ class Link:
     async def _evaluate(
         self, send: Callable[..., Awaitable[Any]], name: str, words: Sequence[Any], past_limit: bool
     ) -> Any:
-        sha, source = compile_script(name, self.key, self._retention_seconds)
+        sha, source = compile_script(name, self.key, self._retention_seconds, self.is_role)
         try:
             try:
                 return await send("EVALSHA", sha, *words)

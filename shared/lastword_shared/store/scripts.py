@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from lastword_shared.protocol.events import VERSION
 from lastword_shared.protocol.turn import QUESTION_FIELDS, TRANSITIONS
+from lastword_shared.runtime.role import ALL_ROLES
 from lastword_shared.store.keys import Keys
 
 LEASE_SECONDS = 5
@@ -19,20 +20,26 @@ _FUNCTION = re.compile(r"^local function (\w+)\(.*\)\n(?:(?:  .*)?\n)*end$", re.
 
 
 @cache
-def compile_script(name: str, keys: Keys, retention_seconds: float) -> tuple[str, str]:
-    """Returns a script's SHA-1 and its whole source. A shard's script also returns its rings."""
+def compile_script(
+    name: str, keys: Keys, retention_seconds: float, is_role: bool = True
+) -> tuple[str, str]:
+    """Returns a script's SHA-1 and its whole source. A shard's script also returns its rings.
+
+    Only a role goes by its own retention. Any other process goes by the fleet's, if there is one.
+    """
     own = _without_unused(_read(name), used_by="")
     if keys.shard is not None:
         own = f"local function main()\n{own}\nend return {{main() or false, RINGS}}"
     body = _without_unused(_read("lib"), used_by=own) + own
     transitions = ", ".join(f"['{t.name} {t.before or ''}'] = '{t.after}'" for t in TRANSITIONS)
+    retention = ms(retention_seconds) if is_role else _fleets_retention(keys, retention_seconds)
     constants = {
         "PREFIX": repr(keys.prefix),
         "VERSION": VERSION,
         "LEASE": ms(LEASE_SECONDS),
         "SHARD": "nil" if keys.shard is None else keys.shard,
-        "RETENTION": ms(retention_seconds),
-        "REPLAY": ms(min(retention_seconds, REPLAY_SECONDS)),
+        "RETENTION": retention,
+        "REPLAY": f"math.min({retention}, {ms(REPLAY_SECONDS)})",
         "TRANSITIONS": f"{{{transitions}}}",
         "QUESTION_FIELDS": f"{{{', '.join(map(repr, QUESTION_FIELDS))}}}",
     }
@@ -40,6 +47,16 @@ def compile_script(name: str, keys: Keys, retention_seconds: float) -> tuple[str
     # All but the body is one line, so that an error's line number is that of lib.lua.
     source = " ".join([*used, keys.as_lua(body), body])
     return hashlib.sha1(source.encode()).hexdigest(), source
+
+
+def _fleets_retention(keys: Keys, otherwise: float) -> str:
+    """A Lua expression for the longest retention that a role has announced in this shard."""
+    announced = f"redis.call('HMGET', {keys('retention')!r}, {', '.join(map(repr, ALL_ROLES))})"
+    return (
+        f"(function() local longest for _, each in ipairs({announced}) do "
+        "if each then longest = math.max(longest or 0, tonumber(each)) end end "
+        f"return longest or {ms(otherwise)} end)()"
+    )
 
 
 def _read(name: str) -> str:

@@ -1,9 +1,11 @@
 """The ledger of tokens and turns. It has a hash for each day, which outlasts the turns."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import astuple, dataclass
 from datetime import date
 from hashlib import sha256
+from itertools import compress
 from typing import NamedTuple
 
 from lastword_shared.protocol.address import Address
@@ -13,6 +15,8 @@ from lastword_shared.settings import Settings
 from lastword_shared.store.link import Link, ms
 
 ROWS_AT_ONCE = 500
+MOST_DAYS = 803
+"""No `usage_days` keeps a day for longer, in any time zone."""
 
 
 class Row(NamedTuple):
@@ -35,10 +39,16 @@ class Usage:
     link: Link
     settings: Settings
 
-    async def charge(self, turn: str, chat: Address, person: Person, so_far: Cost) -> None:
-        """Counts only what the turn was not charged before, so it is safe to repeat."""
+    async def charge(
+        self, turn: str, chat: Address, person: Person, so_far: Cost, asked_at: float = 0
+    ) -> None:
+        """Counts only what the turn was not charged before, so it is safe to repeat.
+
+        `asked_at` tells whether the person, the chat or the account has been erased since.
+        """
         await self.link.script(
             "charge",
+            asked_at=ms(asked_at),
             turn=sha256(turn.encode()).hexdigest()[:24],  # An erased turn leaves no trace here.
             day=str(today(self.settings.time_zone)),
             chat=str(chat),
@@ -67,9 +77,33 @@ class Usage:
 
     async def forget(self, is_meant: Callable[[Row], bool]) -> None:
         """Erases these rows. What they cost stays in their account's sums, with no name on it."""
-        days = last_days(self.settings.usage_days + 2, self.settings.time_zone)
-        for row in [row async for row in self.rows(days) if is_meant(row)]:
+        for row in [row async for row in self.rows(await self.stored_days()) if is_meant(row)]:
             await self.erase_row(row.day, row.chat, row.person.id)
+
+    async def forget_account(self, account: str) -> None:
+        """Erases an account's rows and its sums."""
+        command, key = self.link.command, self.link.key
+        for day in await self.days_of(account):
+            ledger = key("usage", str(day))
+            for row in [row async for row in self.rows([day]) if row.account == account]:
+                own, spender = f"{account} {row.person.id}", f"{row.chat} {row.person.id}"
+                await command("HDEL", ledger, own, f"#name {own}", spender)
+                await command("ZREM", key("spenders", str(day)), spender)
+            await command("HDEL", ledger, account)  # It goes last, so that a repeat finds the day.
+
+    async def stored_days(self) -> list[date]:
+        """Every day that the ledger has, whatever this process's `usage_days` and zone are."""
+        days = last_days(MOST_DAYS, "Pacific/Kiritimati")  # A day begins there first.
+        found = await asyncio.gather(
+            *(self.link.command("EXISTS", self.link.key("usage", str(day))) for day in days)
+        )
+        return list(compress(days, found))
+
+    async def days_of(self, account: str) -> list[date]:
+        """The days on which an account has used anything."""
+        days = await self.stored_days()
+        costs = await asyncio.gather(*(self.of_account(account, day) for day in days))
+        return [day for day, cost in zip(days, costs, strict=True) if cost != Cost()]
 
     async def erase_row(self, day: date, chat: str, person: str) -> None:
         await self.link.script("erase_usage", day=str(day), chat=chat, person=person)

@@ -15,5 +15,9 @@ for _, turn in ipairs(candidates) do
     return 'stopped'
   end
 end
-if args.update then expire_if_settled(chat) end
+-- Only the note of this update needs an end. What else the chat keeps is left as it is.
+local is_settled = call('EXISTS', K.open(chat), K.asking(chat)) == 0
+if args.update and is_settled and call('PTTL', K.seen(chat)) < RETENTION then
+  call('PEXPIRE', K.seen(chat), RETENTION)
+end
 return 'idle'
