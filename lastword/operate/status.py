@@ -43,10 +43,7 @@ def view(status: Report) -> list[Table]:
         ("failed turns", counts["failed"]),
         ("dead letters", counts["dead"]),
         *(("shard away", f"{shard}, which is not counted") for shard in status["shards_away"]),
-        *(
-            ("provider down", f"{down['name']}, {down['kind']} for {duration(down['seconds'])}")
-            for down in status["providers_down"]
-        ),
+        *(("provider down", _outage(down)) for down in status["providers_down"]),
         *(
             ("parked account", f"{name}, for {duration(seconds)} more")
             for name, seconds in status["parked_accounts"].items()
@@ -63,3 +60,8 @@ def view(status: Report) -> list[Table]:
 def _table_of(title: str, turns: list[Report]) -> Table:
     rows = [(t["id"], t["chat"], duration(t["seconds"]), t["summary"]) for t in turns]
     return rows and [(title, "CHAT", "AGE", "WHERE IT IS"), *rows]
+
+
+def _outage(down: Report) -> str:
+    where = f", on the account {down['account']}" if down["account"] else ""
+    return f"{down['name']}, {down['kind']} for {duration(down['seconds'])}{where}"

@@ -195,7 +195,7 @@ async def test_an_answer_that_was_under_way_shows_that_a_provider_is_up_after_al
         Say("Still here", gate=gate), Say(status=429, headers={"Retry-After": "200"})
     )
     await pipeline.start("agent")
-    streaming = await pipeline.ask()
+    streaming = await pipeline.ask(chat=chat(3))
     await gate.reached.wait()
     for number in range(3):
         await pipeline.ask(chat=chat(number))

@@ -1,12 +1,17 @@
-"""One attempt's view of the fleet's memory of providers that are down."""
+"""One attempt's view of the fleet's memory of providers that are down.
 
+A fault may be one customer's alone, so it is remembered for the account that met it. It holds for
+all accounts only once several have met it, and a throttle never does.
+"""
+
+import asyncio
 import logging
 from contextlib import suppress
 
 from lastword_producer.providers.failure import Kind
 from lastword_producer.providers.health import Outage
 from lastword_shared.errors import Unavailable
-from lastword_shared.store.providers import STRIKES_UNTIL_DOWN, Providers
+from lastword_shared.store.providers import STRIKES_UNTIL_DOWN, Providers, name_for
 from lastword_shared.store.turns import Attempt
 
 log = logging.getLogger(__name__)
@@ -30,32 +35,47 @@ class FleetHealth:
 
     async def outage(self, provider: str, last_resort: bool) -> Outage | None:
         # A turn that may not wait gains nothing by skipping its last chance of an answer.
-        if provider not in self._ailing or (last_resort and not self._may_wait):
+        if last_resort and not self._may_wait:
             return None
+        eager = last_resort or self._has_waited
         with suppress(Unavailable):
-            eager = last_resort or self._has_waited
-            if fault := await self._providers.check(provider, self._attempt, eager):
-                kind, seconds = fault
-                return Outage(_KINDS.get(kind, Kind.BROKEN), seconds)
+            for name in self._known_faults(provider):
+                if fault := await self._providers.check(name, self._attempt, eager):
+                    kind, seconds = fault
+                    return Outage(_KINDS.get(kind, Kind.BROKEN), seconds)
         return None
 
     async def report(self, provider: str, outage: Outage | None) -> None:
         with suppress(Unavailable):
             if outage:
                 await self._note_fault(provider, outage)
-            elif provider in self._ailing:
-                self._ailing.remove(provider)
-                if await self._providers.note_answer(provider):
+            elif names := self._known_faults(provider):
+                self._ailing.difference_update(names)
+                if any(await asyncio.gather(*map(self._providers.note_answer, names))):
                     log.info("a provider is back", extra={"provider": provider})
 
+    def _known_faults(self, provider: str) -> list[str]:
+        names = name_for(provider, self._attempt.account), provider
+        return [name for name in names if name in self._ailing]
+
     async def _note_fault(self, provider: str, outage: Outage) -> None:
-        self._ailing.add(provider)
+        attempt, kind, seconds = self._attempt, outage.kind.value, outage.retry_after
+        own, note = name_for(provider, attempt.account), self._providers.note_fault
+        self._ailing.add(own)
+        if outage.kind is Kind.THROTTLED:  # The limit may be one person's.
+            notes = [note(own, attempt, kind, seconds, 1, witness=attempt.sender or attempt.chat)]
+        else:
+            self._ailing.add(provider)
+            # A Retry-After is for those who were sent it.
+            notes = [
+                note(own, attempt, kind, seconds, self._strikes_for(outage)),
+                note(provider, attempt, kind, 0, 1, witness=attempt.account),
+            ]
+        if any(await asyncio.gather(*notes)):
+            facts = {"provider": provider, "account": attempt.account, "fault": kind}
+            log.warning("a provider is down", extra=facts)
+
+    def _strikes_for(self, outage: Outage) -> int:
         if outage.kind is Kind.STALLED:  # It is too slow a way to find out three times.
-            strikes = STRIKES_UNTIL_DOWN
-        else:  # A turn counts once, as the fault may lie in its own request.
-            strikes = 0 if self._has_waited else 1
-        kind = outage.kind.value
-        if await self._providers.note_fault(
-            provider, self._attempt, kind, outage.retry_after, strikes
-        ):
-            log.warning("a provider is down", extra={"provider": provider, "fault": kind})
+            return STRIKES_UNTIL_DOWN
+        return 0 if self._has_waited else 1  # A turn counts once, as its request may be at fault.

@@ -8,6 +8,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
 from lastword_shared.errors import Unavailable
@@ -18,6 +19,7 @@ from lastword_shared.store.turns import Attempt
 STRIKES_UNTIL_DOWN = 3
 MEMORY_SECONDS = 900
 """A fault that no turn has met for this long is forgotten."""
+_FOR = " for @"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,13 @@ class DownProvider:
     kind: str
     seconds: float
     """How long it has been down."""
+    account: str = ""
+    """It is down for this account alone, or else for all."""
+
+
+def name_for(provider: str, account: str) -> str:
+    """The name under which a provider's faults are remembered for one account."""
+    return f"{provider}{_FOR}{account}"
 
 
 @dataclass(frozen=True)
@@ -66,22 +75,32 @@ class Providers:
         return False
 
     async def note_fault(
-        self, name: str, attempt: Attempt, kind: str, retry_after: float, strikes: int
+        self,
+        name: str,
+        attempt: Attempt,
+        kind: str,
+        retry_after: float,
+        strikes: int,
+        witness: str = "",
     ) -> bool:
-        """Returns whether the provider has just come to count as down."""
+        """Returns whether the provider has just come to count as down.
+
+        The strikes of one `witness`, such as a person or an account, count only once.
+        """
         return await self._report(
             provider=name,
             turn=attempt.turn,
             kind=kind,
             retry_after=ms(min(retry_after, MEMORY_SECONDS)),
             strikes=strikes,
+            witness=sha256(witness.encode()).hexdigest()[:4] if witness else None,
             down_at=STRIKES_UNTIL_DOWN,
             memory=ms(MEMORY_SECONDS),
         )
 
     async def note_answer(self, name: str) -> bool:
         """Returns whether the provider had counted as down."""
-        return await self._report(provider=name)
+        return await self._report(provider=name, of_accounts=name_for(name, ""))
 
     async def list_down(self) -> list[DownProvider]:
         primaries = await self.shards.locate_primaries()
@@ -89,7 +108,12 @@ class Providers:
             lambda link: link.script("down_providers"), primaries
         )
         found = next(iter(lists.values()))
-        return [DownProvider(name, kind, lasted / 1000) for name, kind, lasted in found]
+        for_all, down = {stored for stored, _, _ in found}, []
+        for stored, kind, lasted in found:
+            name, _, account = stored.partition(_FOR)
+            if not (account and name in for_all):
+                down.append(DownProvider(name, kind, lasted / 1000, account))
+        return sorted(down, key=lambda each: each.seconds)
 
     async def _report(self, **report: Any) -> bool:
         changed = await self.shards.ask_reachable(
