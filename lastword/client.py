@@ -69,6 +69,7 @@ class Client(Prompting):
 
     def _open(self) -> None:
         self._store = Store(self._settings)
+        self._store.routing.forget_agents()
         self._outside = Outside(self._store, self._settings)
         self._followers = Followers(self._store.shards)
 

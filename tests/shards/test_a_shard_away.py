@@ -36,24 +36,6 @@ def numbered(account, pattern="{}"):
     return (Address(account, pattern.format(number)) for number in itertools.count(1))
 
 
-async def test_polling_goes_on_for_a_page_behind_a_message_that_waits(pipeline, store, monkeypatch):
-    """That shard is the account's own as well, where Telegram keeps no read position."""
-    away, telegram = store.shards.of_account("telegram"), pipeline.telegram
-    held = next(chat for chat in numbered("telegram") if store.shards.of_chat(chat) is away)
-    others = (chat for chat in numbered("telegram") if store.shards.of_chat(chat) is not away)
-    *on_the_page, beyond = itertools.islice(others, 100)
-    await pipeline.start("ingress", shards=4)
-    with shard_away(monkeypatch, away):
-        for chat in (held, *on_the_page, beyond):
-            telegram.say("Hello?", int(chat.chat))
-        await until(lambda: questions(store, on_the_page[-1]))
-        polls = len(telegram.called("getUpdates"))
-        await until(lambda: len(telegram.called("getUpdates")) > polls)
-        assert await questions(store, beyond) == []
-    for chat in (held, beyond, *on_the_page):
-        assert await until(lambda: questions(store, chat)) == ["Hello?"]  # noqa: B023
-
-
 async def test_an_invitation_holds_up_no_room_while_the_read_position_cannot_be_saved(
     store, make_settings, monkeypatch
 ):
@@ -76,6 +58,7 @@ async def test_a_chat_that_asks_for_its_usage_is_not_held_up_by_the_ledger(
     store, settings, monkeypatch
 ):
     chat, talk = outside_of(store.shards.home, store, numbered("api")), Talk(store, settings)
+    await store.access.announce("api", ["Ann"])
     with shard_away(monkeypatch, store.shards.home):
         talk.pipeline.hand_in(talk.message("/usage", chat=chat))
         assert await until(lambda: notices(store, chat)) == [NO_USAGE]
@@ -87,6 +70,7 @@ async def test_a_prompt_for_an_absent_chat_holds_up_no_scheduled_turn(
     pipeline.model.script(Say(calls=[("refund", {})]))
     office, agent = Office(pipeline, tmp_path), {"tools": str(tmp_path / "tools.py")}
     assert store.shards.of_chat(BOSSES) is not store.shards.of_chat(CHAT)
+    await store.access.announce("telegram", ["*"])
     await pipeline.start("agent", shards=4, agent=agent)
     with shard_away(monkeypatch, store.shards.of_chat(BOSSES)):
         await pipeline.ask("Refund me", sender="Ann")

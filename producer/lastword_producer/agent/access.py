@@ -1,17 +1,42 @@
-"""Whether someone whose question has waited may still ask."""
+"""Whether a question that has waited may still be answered, and by which agent.
+
+These facts may lie in another shard. While that is away, `FactAway` is raised and the job waits.
+"""
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar
 
-from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.address import API, TERMINAL, Address
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.home import unless_away
+from lastword_shared.store.home import FactAway, require
+from lastword_shared.store.identities import Identities, Identity
 from lastword_shared.store.outage import patiently
 
+T = TypeVar("T")
+
+ROLLOUT_SECONDS = 30
+"""A question waits this long for some role to announce an account that none has had."""
+
 _STARTED_AT = time.monotonic()
+
+
+async def read_fact(read: Callable[[], Awaitable[T]]) -> T:
+    """Waits out an outage of the turn's own shard, and lets `FactAway` through for any other."""
+
+    async def attempt() -> T | FactAway:
+        try:
+            return await read()
+        except FactAway as away:
+            return away
+
+    if isinstance(found := await patiently(attempt), FactAway):
+        raise found
+    return found
 
 
 async def was_removed(store: Store, settings: Settings, turn: TurnRecord) -> bool:
@@ -19,13 +44,49 @@ async def was_removed(store: Store, settings: Settings, turn: TurnRecord) -> boo
     if not turn.sender:
         return False
     chat = Address.parse(turn.chat)
-    rules, is_off_the_list = await patiently(
+    rules, is_off_the_list = await read_fact(
         lambda: asyncio.gather(
             store.access.rules_for(chat.account, turn.sender, chat),
             _is_off_the_list(store, settings, turn, chat),
         )
     )
     return "deny" in rules.values() or (is_off_the_list and not rules)
+
+
+async def look_up_agent(store: Store, settings: Settings, turn: TurnRecord) -> bool:
+    """Tells the routing the agent of an account that this process's settings lack.
+
+    Returns False if no agent may answer: the account was removed and has drained, or nothing says
+    which of several agents is its own.
+    """
+    chat = Address.parse(turn.chat)
+    if chat.account in (API, TERMINAL, *settings.all_accounts()):
+        return True
+    identify = partial(_identify, store, chat.account)
+    try:
+        identity = await read_fact(partial(require, store.shards, chat, identify))
+    except FactAway:
+        if turn.sender:  # Ingress has chosen its agent, and `was_removed` waits if it must.
+            return True
+        raise
+    if identity:
+        if identity.origin != "removed":
+            store.routing.accounts[chat.account] = identity.agent
+        return identity.origin != "removed"
+    if not settings.agents or turn.sender or turn.agent or store.routing.bound_to(chat):
+        return True
+    if turn.attempts[-1][0] - turn.accepted_at < ROLLOUT_SECONDS:
+        raise FactAway(f"no role has announced the account {chat.account}")
+    return False
+
+
+async def _identify(store: Store, account: str) -> Identity | None:
+    """A removed account counts as present for as long as its turns are still delivered."""
+    identity = await Identities(store.shards).get(account)
+    if identity and identity.origin == "removed":
+        record, _ = await store.accounts.get_removed(account)
+        return record.identity if record else identity
+    return identity
 
 
 async def _is_off_the_list(
@@ -36,19 +97,8 @@ async def _is_off_the_list(
     Ingress announces its list when it starts. This process may have started sooner, so its own
     list counts too, if it was given one.
     """
-    name = chat.account
-    users = getattr(settings.all_accounts().get(name), "allowed_users", ())
+    users = getattr(settings.all_accounts().get(chat.account), "allowed_users", ())
     has_waited = turn.attempts[-1][0] - turn.accepted_at
     if users and time.monotonic() - _STARTED_AT < has_waited and not {"*", turn.sender} & {*users}:
         return True
-    has_removed = partial(store.sources.has_removed, name, turn.sender, turn.accepted_at)
-    return bool(await unless_away(store.shards, chat, has_removed, store.shards.of_account(name)))
-
-
-async def look_up_agent(store: Store, settings: Settings, turn: TurnRecord) -> None:
-    """A program that asks on an account that was added at run time does not know its agent."""
-    chat = Address.parse(turn.chat)
-    if settings.agents and not turn.agent and chat.account not in settings.all_accounts():
-        read = partial(store.accounts.get, chat.account)
-        if record := await patiently(lambda: unless_away(store.shards, chat, read)):
-            store.routing.accounts[chat.account] = record.agent
+    return await store.access.is_off_the_list(chat, turn.sender, turn.accepted_at)

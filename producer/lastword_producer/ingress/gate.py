@@ -42,6 +42,7 @@ class Gate:
 
     async def judge(self, sender: str, chat: Address | None = None) -> Verdict:
         """A deny of the person or of their group wins over everything that would allow them."""
+        self._store.accounts.check_confirmed(self._account)
         rules = await self._store.access.rules_for(self._account, sender, chat)
         if "deny" in rules.values():
             verdict = Verdict.DENIED

@@ -8,8 +8,9 @@ from pydantic import TypeAdapter, ValidationError
 from lastword_shared.accounts import Report, timestamp
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import InvalidInput
+from lastword_shared.seam.hosting import HostedAccount
 from lastword_shared.settings.accounts import Account
-from lastword_shared.store.access import Rule
+from lastword_shared.store.access import Rule, Scope
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +27,16 @@ _SENTENCES = {
 
 async def set_rule(registry: Registry, account: str, typed: str, rule: Rule | None) -> Report:
     await registry.refresh()
-    subject = read_id(registry.get(account), typed.strip().removeprefix(f"{account}:"))
-    changed = await registry.store.access.set_rule(account, subject, rule)
-    summary = _SENTENCES[rule].format(subject=subject, account=account)
+    known, typed = registry.get(account), typed.strip()
+    bare = read_id(known, typed.removeprefix(f"{account}:"))
+    scope: Scope = ""
+    if isinstance(known, HostedAccount):  # An app names its people and its chats as it likes.
+        scope = "chat " if typed.startswith(f"{account}:") else "person "
+    changed = await registry.store.access.set_rule(account, bare, rule, scope)
+    subject = _shown(account, scope + bare)
+    summary = _SENTENCES[rule].format(
+        subject=f"The {scope}{subject}" if scope else subject, account=account
+    )
     log.info(summary)
     return {"account": account, "id": subject, "rule": rule, "changed": changed, "summary": summary}
 
@@ -40,7 +48,10 @@ async def list_rules(registry: Registry, account: str) -> Report:
     return {
         "account": account,
         "allowed_users": list(listed),
-        "rules": [{"id": each.id, "rule": each.rule, "at": timestamp(each.at)} for each in rules],
+        "rules": [
+            {"id": _shown(account, each.id), "rule": each.rule, "at": timestamp(each.at)}
+            for each in rules
+        ],
     }
 
 
@@ -70,6 +81,13 @@ async def list_refused(registry: Registry, account: str | None = None) -> Report
             for at, name, who in found[:REFUSED_SHOWN]
         ]
     }
+
+
+def _shown(account: str, stored: str) -> str:
+    """A rule's id as it would be typed."""
+    if stored.startswith("chat "):
+        return f"{account}:{stored.removeprefix('chat ')}"
+    return stored.removeprefix("person ")
 
 
 def read_id(account: Account, typed: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import orjson
 
 from lastword_shared.accounts import Report
+from lastword_shared.accounts.names import clear_name
 from lastword_shared.accounts.reading import SETTINGS_BYTES, check_name, read_account
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.accounts.sealing import require_key, seal, unseal
@@ -62,7 +63,8 @@ async def put_account(registry: Registry, name: str, given: object) -> Report:
     except SettingsError as error:
         raise InvalidInput(str(error)) from None
     is_checked = await _try_credentials(registry.catalog, account)
-    bot = await identify_bot(account, registry.catalog)
+    if (bot := await identify_bot(account, registry.catalog)) is None:
+        raise Unreachable("the platform did not say which bot this is: try again")
     await registry.refresh()
     if bot and (twin := await _find_twin(registry, name, account, bot)):
         raise Conflict(f"this bot is the account {twin} already, and would answer twice")
@@ -70,8 +72,7 @@ async def put_account(registry: Registry, name: str, given: object) -> Report:
     store, before = registry.store, registry.accounts.get(name)
     sealed = seal(registry.settings, name, text)
     record = AccountRecord(account.platform, account.agent, sealed, bot)
-    if not before or (before.platform, before.identity) != (account.platform, account.identity):
-        await store.sources.forget_cursors(name)
+    await clear_name(store, name, record.identity)
     is_new = await store.accounts.put(name, record)
     if before and secrets_of(before) != secrets_of(account):
         await store.sources.unpark(name)
@@ -96,7 +97,8 @@ async def remove_account(registry: Registry, name: str) -> Report:
     log.info("the account %s was removed", name)
     summary = (
         f"Removed {name}. The turns that it has accepted are delivered for {DRAIN_SECONDS} s more, "
-        "and any that are left then become dead letters."
+        "and any that are left then become dead letters. Its chats stay until they expire, or "
+        f"until you run `lastword accounts erase {name}`."
     )
     return {"name": name, "drain_seconds": DRAIN_SECONDS, "summary": summary}
 

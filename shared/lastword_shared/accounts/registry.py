@@ -75,11 +75,11 @@ class Registry:
         for name, record in (await self.store.accounts.get_all(names)).items():
             self._take(name, record)
             await asyncio.sleep(0)  # A thousand accounts must not hold up a chat.
+        # The routing keeps a removed account's agent, for the questions that still wait.
         for name in self._revisions.keys() - revisions.keys() - self.configured.keys():
             self.accounts.pop(name, None)
             self.unreadable.pop(name, None)
             self.bots.pop(name, None)
-            self.store.routing.accounts.pop(name, None)
         self._revision, self._revisions = revision, revisions
         self.changed.set()
 

@@ -1,29 +1,66 @@
 """Every Prometheus metric. No label holds a chat or a turn."""
 
+import time
+from collections.abc import Container
+from typing import Any, Self
+
 from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client.metrics import MetricWrapperBase
 
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+QUIET_SECONDS = 5
+"""An account that does not exist loses its series once they have stood still for this long."""
 
-FIRST_TEXT = Histogram(
+_series: dict[str, set[tuple[MetricWrapperBase, tuple[str, ...]]]] = {}
+_used_at: dict[str, float] = {}
+
+
+class _ByAccount(MetricWrapperBase):
+    """A metric whose first label is an account. It lists its series, so that they can go."""
+
+    def labels(self, *values: Any, **named: Any) -> Self:
+        _series.setdefault(values[0], set()).add((self, values))
+        _used_at[values[0]] = time.monotonic()
+        return super().labels(*values, **named)
+
+
+class _AccountCounter(_ByAccount, Counter):
+    pass
+
+
+class _AccountHistogram(_ByAccount, Histogram):
+    pass
+
+
+def drop_accounts(but: Container[str]) -> None:
+    """Removes the series of every other account, unless its last turns are still delivered."""
+    quiet_since = time.monotonic() - QUIET_SECONDS
+    for account in [name for name, at in _used_at.items() if at < quiet_since and name not in but]:
+        del _used_at[account]
+        for metric, values in _series.pop(account):
+            metric.remove(*values)
+
+
+FIRST_TEXT = _AccountHistogram(
     "lastword_first_text_seconds",
     "From a turn's acceptance to the first text in its chat.",
     ["account"],
     buckets=_SECONDS,
 )
-FINAL_TO_ACK = Histogram(
+FINAL_TO_ACK = _AccountHistogram(
     "lastword_final_to_ack_seconds",
     "From a turn's final to its ack.",
     ["account"],
     buckets=_SECONDS,
 )
-PLATFORM_CALLS = Counter(
+PLATFORM_CALLS = _AccountCounter(
     "lastword_platform_calls", "Calls to a chat platform.", ["account", "call", "outcome"]
 )
-UNKNOWN_SENDS = Counter(
+UNKNOWN_SENDS = _AccountCounter(
     "lastword_unknown_sends", "Sends whose outcome was never learnt.", ["account"]
 )
 TAKEOVERS = Counter("lastword_takeovers", "Chats and turns taken from a lapsed lease.", ["role"])
-DEAD_LETTERS = Counter("lastword_dead_letters", "Turns given up on.", ["account"])
+DEAD_LETTERS = _AccountCounter("lastword_dead_letters", "Turns given up on.", ["account"])
 TURNS = Counter("lastword_turns", "Turns that the agent finished.", ["status"])
 PROVIDER_FALLBACKS = Counter(
     "lastword_provider_fallbacks", "Times that a provider was passed over.", ["provider"]

@@ -9,11 +9,11 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from lastword_shared.errors import SettingsError, Unavailable
+from lastword_shared.runtime.announcer import Announcer
 from lastword_shared.runtime.role import Role, cancel
 from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.bots import bots_of, claim_bots, identify_bots
 from lastword_shared.store.link import RENEW_SECONDS, Link
 from lastword_shared.store.outage import patiently
 from lastword_shared.store.permissions import missing_rules
@@ -27,18 +27,18 @@ class Service:
         self, store: Store, settings: Settings, roles: Sequence[Role], catalog: Catalog
     ) -> None:
         self._store, self._settings, self._roles = store, settings, roles
-        self._catalog, self._bots = catalog, bots_of(settings)
+        self._announcer = Announcer(store, settings, self._names, catalog)
         self._redis_problem = "Redis is unavailable"
         self.port: int | None = None
 
     async def run(self, stop: asyncio.Event, *, http: bool = True) -> None:
         """Works until `stop` is set or a role fails. The roles wind down in their order."""
-        if self._serves_accounts:
-            self._bots = await identify_bots(self._settings, self._catalog)
+        await self._announcer.identify_bots()
         await self._check_access()
         async with self._listening(http):
             tasks = [asyncio.create_task(role.run()) for role in self._roles]
-            chores = [asyncio.create_task(work) for work in (self._beat(), stop.wait())]
+            works = self._beat(), self._announcer.keep_announcing(), stop.wait()
+            chores = [asyncio.create_task(work) for work in works]
             try:
                 ended, _ = await asyncio.wait(tasks + chores, return_when=asyncio.FIRST_COMPLETED)
                 for task in ended:
@@ -61,10 +61,6 @@ class Service:
     def _names(self) -> list[str]:
         return [role.name for role in self._roles]
 
-    @property
-    def _serves_accounts(self) -> bool:
-        return not {"ingress", "delivery"}.isdisjoint(self._names)
-
     async def _check_access(self) -> None:
         await self._store.shards.check_access()
         with suppress(Unavailable):
@@ -73,10 +69,7 @@ class Service:
                     f"the Redis user lacks a permission ({' '.join(missing)}): "
                     "`lastword doctor` lists them"
                 )
-            await self._claim_bots()
-
-    async def _claim_bots(self) -> None:
-        await claim_bots(self._store.shards, self._bots, hold=self._serves_accounts)
+            await self._announcer.announce()
 
     async def _beat(self) -> None:
         for warning in durability_warnings(await patiently(self._store.watch.durability)):
@@ -87,8 +80,8 @@ class Service:
                 primaries = await self._store.watch.heartbeat(self._names)
                 if not shards.layout.is_confirmed:
                     await shards.check_access()
-                if self._serves_accounts and shards.home in primaries:
-                    await self._claim_bots()
+                if shards.home in primaries:
+                    await self._announcer.hold_bots()
                 # One primary that works is enough to be ready, or it would hold up all chats.
                 used = await shards.ask_reachable(_measure, primaries)
                 self._redis_problem = "Redis is full" if min(used.values()) >= 1 else ""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lastword_shared import codec
-from lastword_shared.errors import LimitExceeded
+from lastword_shared.errors import Conflict, LimitExceeded, Unavailable
+from lastword_shared.store.identities import REMOVED, Identity
 from lastword_shared.store.link import Link, as_dict, ms
 
 MOST_ACCOUNTS = 2000
@@ -24,10 +25,20 @@ class AccountRecord:
     bot: str = ""
     """It is a digest of which bot this is, where the settings or the platform can tell."""
 
+    @property
+    def identity(self) -> Identity:
+        return Identity("run time", self.platform, self.bot, self.agent)
+
 
 @dataclass(frozen=True)
 class Accounts:
     link: Link
+    unconfirmed: set[str] = field(default_factory=set)
+    """This process has these in its settings, and has yet to learn whose data their names hold."""
+
+    def check_confirmed(self, name: str) -> None:
+        if name in self.unconfirmed:
+            raise Unavailable(f"Redis is unavailable: it has not confirmed the account {name} yet")
 
     async def revision(self) -> str:
         """It is different after any change to any account."""
@@ -55,8 +66,14 @@ class Accounts:
     async def put(self, name: str, record: AccountRecord) -> bool:
         """True if the account is new."""
         verdict = await self.link.admit(
-            "put_account", name=name, record=codec.dump(record), most=MOST_ACCOUNTS
+            "put_account",
+            name=name,
+            record=codec.dump(record),
+            identity=codec.dump(record.identity),
+            most=MOST_ACCOUNTS,
         )
+        if verdict == "taken":
+            raise Conflict(f"another bot has just taken the name {name}")
         if verdict == "full":
             raise LimitExceeded(f"a fleet may have {MOST_ACCOUNTS:,} accounts at run time")
         return bool(verdict == "added")
@@ -69,9 +86,10 @@ class Accounts:
     async def remove(self, name: str) -> bool:
         """False if there is no such account."""
         async with self.link.confirming():
-            return bool(
-                await self.link.script("remove_account", name=name, drain=ms(DRAIN_SECONDS))
+            removed = await self.link.script(
+                "remove_account", name=name, drain=ms(DRAIN_SECONDS), identity=codec.dump(REMOVED)
             )
+        return bool(removed)
 
 
 def _record(stored: str | None) -> AccountRecord | None:

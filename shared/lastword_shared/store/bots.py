@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 
 from lastword_shared.errors import SettingsError
@@ -29,35 +30,37 @@ def bots_of(settings: Settings) -> dict[str, str]:
     }
 
 
-async def identify_bots(settings: Settings, catalog: Catalog) -> dict[str, str]:
-    """As `bots_of`, and it also has the bots that only their platform can tell."""
-    accounts = settings.all_accounts()
-    bots = await asyncio.gather(*(identify_bot(each, catalog) for each in accounts.values()))
-    return {name: bot for name, bot in zip(accounts, bots, strict=True) if bot}
+async def identify_bot(account: Account, catalog: Catalog) -> str | None:
+    """Returns a digest of the account's bot, or an empty text if there is no telling which that is.
 
-
-async def identify_bot(account: Account, catalog: Catalog) -> str:
-    """Returns a digest of the account's bot, or nothing if there is no telling which that is."""
-    # A platform that is away must not keep a role from serving the others.
+    It returns None if the platform does not answer, which must not keep a role from the others.
+    """
     with suppress(FetchFailed, TimeoutError):
         async with asyncio.timeout(IDENTIFY_SECONDS):
-            if identity := await catalog.identify(account):
-                return _digest(account, identity)
-    return ""
+            identity = await catalog.identify(account)
+            return _digest(account, identity) if identity else ""
+    return None
 
 
 def _digest(account: Account, identity: str) -> str:
     return sha256(f"{account.platform} {identity}".encode()).hexdigest()[:16]
 
 
-async def claim_bots(shards: Shards, bots: Mapping[str, str], *, hold: bool) -> None:
+async def claim_bots(
+    shards: Shards,
+    bots: Mapping[str, str],
+    *,
+    hold: bool,
+    identities: Mapping[str, str] | None = None,
+) -> None:
     """Raises if another bot is served under one of these names.
 
     It first waits for one lease, in case that bot's processes have only just ended. With `hold`,
-    it then keeps other bots out for one lease.
+    it then keeps other bots out for one lease. Each of `identities` is stored if its name has none.
     """
     give_up_at = time.monotonic() + LEASE_SECONDS + 1
-    while bots and (account := await shards.home.script("claim_bots", bots=bots, hold=hold)):
+    claim = partial(shards.home.script, "claim_bots", bots=bots, hold=hold, identities=identities)
+    while (bots or identities) and (account := await claim()):
         if time.monotonic() > give_up_at:
             raise SettingsError(
                 f"another bot runs as the account {account!r} on this Redis: give each fleet a "

@@ -77,11 +77,18 @@ class Chats:
         self._shared_budgets = SharedBudgets(shards)
 
     async def claim(
-        self, limit: int, load: int, accounts: Collection[str] = (), *, shard: int = 0
+        self,
+        limit: int,
+        load: int,
+        accounts: Collection[str] = (),
+        *,
+        shard: int = 0,
+        passed_over: Sequence[str] = (),
     ) -> Claim:
         """Leases a shard's due chats, except those whose account only another worker has.
 
-        `load` is how many chats of that shard this worker holds.
+        `load` is how many chats of that shard this worker holds. It takes no chat of the accounts
+        in `passed_over`.
         """
         link, token = self.shards[shard], secrets.token_hex(8)
         now, next_in, crowded, surplus, claimed = await link.script(
@@ -91,6 +98,7 @@ class Chats:
             limit=limit,
             load=load,
             accounts=" ".join(accounts),
+            passed_over=dict.fromkeys(passed_over, True),
             steady=link.steady,
         )
         leases = [Lease(chat, token, now / 1000, bool(taken)) for chat, taken in claimed]

@@ -1,7 +1,8 @@
-"""Lets a chat use facts that lie in another shard, without depending on that shard."""
+"""Lets a chat use facts that lie in another shard, which may be away while its own is not."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from lastword_shared.errors import Unavailable
@@ -12,10 +13,14 @@ from lastword_shared.store.shards import PATIENCE_SECONDS, Shards
 T = TypeVar("T")
 
 
-async def unless_away(
+class FactAway(Unavailable):
+    """A fact that the work needs is out of reach, so the work has to wait."""
+
+
+async def require(
     shards: Shards, chat: Address | None, ask: Callable[[], Awaitable[T]], of: Link | None = None
-) -> T | None:
-    """Returns None if the shard that is asked, usually home, migrates or its primary fails.
+) -> T:
+    """Asks a shard, usually home. Raises `FactAway` if it migrates or its primary fails.
 
     On the chat's own primary an outage raises as usual, since the chat has to wait anyway.
     """
@@ -26,7 +31,16 @@ async def unless_away(
     asking = asyncio.ensure_future(ask())
     asking.add_done_callback(lambda task: task.cancelled() or task.exception())
     await asyncio.wait([asking], timeout=0.05 if asked.is_away else PATIENCE_SECONDS)
-    if not asking.done() or isinstance(asking.exception(), Unavailable):
-        is_own_outage = shards.of_chat(chat).server is asked.server and not asked.is_away
-        return await asking if is_own_outage else None
-    return asking.result()
+    has_answered = asking.done() and not isinstance(asking.exception(), Unavailable)
+    if has_answered or (shards.of_chat(chat).server is asked.server and not asked.is_away):
+        return await asking
+    raise FactAway(f"Redis is unavailable: shard {asked.shard} is away")
+
+
+async def unless_away(
+    shards: Shards, chat: Address | None, ask: Callable[[], Awaitable[T]], of: Link | None = None
+) -> T | None:
+    """As `require`, but returns None. It is only for what no promise depends on."""
+    with suppress(FactAway):
+        return await require(shards, chat, ask, of)
+    return None

@@ -16,8 +16,15 @@ class Routing:
 
     def agent_for(self, chat: Address) -> str:
         """Returns a name in `agents`, or nothing for the `agent` section."""
-        bound = self._chats.get(str(chat)) or self._chats.get(chat.room)
-        return bound or self.accounts.get(chat.account) or self._default
+        return self.bound_to(chat) or self.accounts.get(chat.account) or self._default
+
+    def bound_to(self, chat: Address) -> str | None:
+        """Returns the agent that names this chat among its `chats`."""
+        return self._chats.get(str(chat)) or self._chats.get(chat.room)
+
+    def forget_agents(self) -> None:
+        """Leaves the choice to the agent role. A program's settings need not be the fleet's."""
+        self.accounts, self._chats, self._default = {}, {}, ""
 
     def when_busy_in(self, chat: Address) -> WhenBusy:
         return self._when_busy.get(self.agent_for(chat)) or self.when_busy

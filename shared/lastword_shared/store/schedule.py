@@ -44,12 +44,13 @@ class Schedule:
     intake: Intake
 
     async def add_question(self, chat: Address, text: str, key: str, at: float) -> str:
-        """As `Intake.accept`, which names the same turn for the same key."""
+        """As `Intake.accept`, which names the same turn for the same key.
+
+        Its agent is chosen when its time has come, as the account then stands.
+        """
         self.intake.check(Question(text))
         turn, text = turn_id(str(chat), key), valid_text(text)
         fields = {"source": "agent", "kind": "question", "question": text}
-        if agent := self.intake.routing.agent_for(chat):
-            fields["agent"] = agent
         await self._add(chat, turn, at, text, fields)
         return turn
 

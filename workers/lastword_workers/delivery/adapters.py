@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
 
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import InvalidInput, SettingsError
@@ -64,6 +63,7 @@ class Adapters:
         if name not in registry.accounts:  # Its first question may be faster than the registry.
             async with asyncio.timeout(PATIENCE_SECONDS):
                 await registry.refresh()
+        registry.store.accounts.check_confirmed(name)
         current = registry.accounts.get(name)
         try:
             account, seconds = (current, math.inf) if current else await self._removed(name)
@@ -101,12 +101,8 @@ class Adapters:
         await asyncio.gather(*(adapter.close() for adapter in adapters))
 
     async def _is_allowed(self, chat: Address) -> bool:
-        """A no makes a dead letter, so it is never taken from memory while the rules are away."""
-        rules_for = partial(self._registry.store.access.rules_for, chat.account, chat.chat)
-        if (await rules_for(chat)).get(chat.chat) == "allow":
-            return True
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            return (await rules_for(None)).get(chat.chat) == "allow"
+        rules = await self._registry.store.access.rules_for(chat.account, chat.chat, chat)
+        return rules.get(chat.chat) == "allow"
 
     async def _removed(self, name: str) -> tuple[Account | None, float]:
         """An account that was removed lately, and for how long it may still be used."""

@@ -7,9 +7,11 @@ from contextlib import suppress
 
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import Unavailable
+from lastword_shared.protocol.address import API, TERMINAL
 from lastword_shared.runtime import logs, metrics
 from lastword_shared.runtime.claiming import POLL_SECONDS, Claiming
 from lastword_shared.runtime.role import Role, cancel
+from lastword_shared.runtime.shares import Shares
 from lastword_shared.seam.platform import Catalog
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -39,6 +41,8 @@ class Delivery(Role):
         self._by_chat: dict[str, Owner] = {}
         self._by_shard: list[dict[Owner, None]] = [{} for _ in store.shards]
         self._claiming = Claiming(len(store.shards), self._claim, self._room, CLAIM_AT_ONCE)
+        # It is less than the tenth that owners keep for people, or they would never make room.
+        self._shares = Shares(settings.delivery.max_chats, settings.delivery.max_chats // 20)
         self._crowded: set[int] = set()
         self._shed_at = [0.0 for _ in store.shards]
 
@@ -68,12 +72,21 @@ class Delivery(Role):
                 return
 
     def _room(self) -> int:
-        return self._settings.delivery.max_chats - len(self._tasks)
+        return self._shares.room(len(self._tasks))
+
+    def _passed_over(self) -> tuple[str, ...]:
+        """The accounts that have their share. A fleet's only account may have every place."""
+        if len(self._registry.accounts) < 2:
+            return ()
+        holders = (loan.account for loan in self._loans.values())
+        return self._shares.passed_over(len(self._tasks), holders)
 
     async def _claim(self, shard: int, limit: int) -> float:
         """Workers even out their loads in each shard, which evens out the whole."""
         held = self._by_shard[shard]
-        claim = await self._store.chats.claim(limit, len(held), self._adapters.names, shard=shard)
+        claim = await self._store.chats.claim(
+            limit, len(held), self._adapters.names, shard=shard, passed_over=self._passed_over()
+        )
         for lease in claim.leases:
             with suppress(Unavailable, TimeoutError):  # The lease lapses, and is claimed again.
                 self._own(lease, shard, await self._adapters.lend(lease.chat))
@@ -82,7 +95,7 @@ class Delivery(Role):
             self._shed_at[shard] = time.monotonic()
             for owner in list(held)[-claim.surplus :]:
                 owner.hand_over()
-        if not held and claim.next_in >= LEASE_SECONDS:
+        if not held and claim.next_in >= LEASE_SECONDS and not self._passed_over():
             return self._claiming.quiet_seconds
         return min(max(claim.next_in, 0 if self._room() > 0 else POLL_SECONDS / 5), POLL_SECONDS)
 
@@ -110,7 +123,11 @@ class Delivery(Role):
                     del self._by_chat[chat]
 
     async def _listen(self, porch: Link) -> None:
-        takes_more = self._room() > 0 and len(self._crowded) < len(self._by_shard)
+        takes_more = (
+            self._room() > 0
+            and not self._passed_over()
+            and len(self._crowded) < len(self._by_shard)
+        )
         match await self._store.chats.listen(porch, doorbell=takes_more):
             case int(shard):
                 self._claiming.ring(shard)
@@ -129,6 +146,7 @@ class Delivery(Role):
                     if owners and shard not in renewals:
                         renewals[shard] = asyncio.create_task(self._renew_leases(list(owners)))
                 await self._end_loans()
+                metrics.drop_accounts(but={API, TERMINAL, *self._registry.accounts})
         finally:
             await cancel(*renewals.values())
 

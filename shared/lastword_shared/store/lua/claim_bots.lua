@@ -6,4 +6,5 @@ end
 if args.hold then
   for account, bot in pairs(args.bots) do call('SET', K.bot(account), bot, 'PX', LEASE) end
 end
+for account, identity in pairs(args.identities or {}) do call('SET', K.identity(account), identity, 'NX') end
 return false

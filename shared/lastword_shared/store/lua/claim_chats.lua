@@ -1,6 +1,7 @@
 -- Leases due chats to a worker. A leased chat stays in the schedule, due again when its lease
 -- ends. A worker that holds clearly more than another leaves fresh work to it for a moment, and
 -- is told how many chats to hand over. A chat is left to another worker if only that has its account.
+-- include lib_shares
 local total, workers, lightest = args.load, 1, args.load
 local others = {}
 local loads = call('HGETALL', K.loads)
@@ -33,13 +34,19 @@ local function better_worker(chat)
   return not string.find(args.accounts, '*', 1, true) and maybe
 end
 
-local claimed, called = {}, {}
-for _, chat in ipairs(call('ZRANGEBYSCORE', K.due, 0, int(due_by), 'LIMIT', 0, args.limit)) do
+local claimed, called, has_left_one = {}, {}, false
+local looked_at = next(args.passed_over) and math.max(args.limit, 50) or args.limit
+local due = call('ZRANGEBYSCORE', K.due, 0, int(due_by), 'LIMIT', 0, looked_at)
+for _, chat in ipairs(due) do
+  if #claimed == args.limit then break end
   local state = fields(K.state(chat), 'owner', 'lease_until', 'not_before')
   local free_at = math.max(tonumber(state.lease_until) or 0, tonumber(state.not_before) or 0)
   local better = better_worker(chat)
   if free_at > now then
     schedule(chat, free_at)
+  elseif args.passed_over[string.match(chat, '^[^:]*')] then
+    -- Its account has its share of this worker. It keeps its place, unless it hides others' chats.
+    if #due == looked_at then schedule(chat, now + backlog_pause(K.due)) else has_left_one = true end
   elseif better then
     if not called[better] then ring(K.bell(better), SHARD or 'doorbell') end
     called[better] = true
@@ -56,7 +63,7 @@ call('HSET', K.loads, args.worker, int(args.load + #claimed) .. ' ' .. int(now) 
 call('PEXPIRE', K.loads, LEASE)
 
 local next_due = tonumber(call('ZRANGE', K.due, 0, 0, 'WITHSCORES')[2]) or now + LEASE
-if next(called) and not claimed[1] then next_due = math.max(next_due, now + 100) end
+if (next(called) or has_left_one) and not claimed[1] then next_due = math.max(next_due, now + 100) end
 if crowded and next_due <= now then ring_doorbell('delivery') end
 local surplus = crowded and math.max(0, args.load - math.ceil(total / workers)) or 0
 return {now, next_due - due_by, crowded and 1 or 0, surplus, claimed}

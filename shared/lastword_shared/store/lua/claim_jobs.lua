@@ -5,6 +5,9 @@
 -- that is lost twice in the same step is a suspect. Suspects are sorted into cells that shrink with
 -- each loss, and a process runs those of one cell at a time. Only a turn's last try can fail it,
 -- and that try has a process to itself.
+--
+-- A job whose account or person has its share of this process is passed over.
+-- include lib_shares
 local LOOKED_AT = 50 -- Jobs that must stay in the queue do not use up the caller's limit.
 local SORTING_TRIES = 6 -- This many take a suspect through cells of 512, 64 and 8 to its own.
 local IDLE_PROCESS_WAIT = 30000 -- After this long, a last try displaces the turns of a busy process.
@@ -12,7 +15,15 @@ local ALONE = 'alone'
 
 local here = args.occupancy
 local claimed = {}
-local must_ask = false
+local must_ask, has_left_one = false, false
+local due = call('ZRANGEBYSCORE', K.jobs, 0, int(now), 'LIMIT', 0, LOOKED_AT)
+local passed_over = {}
+for _, holder in ipairs(here.passed_over) do passed_over[holder] = true end
+
+local function has_its_share(t)
+  local account = string.match(t.chat, '^[^:]*')
+  return not t.stop and (passed_over[account] or passed_over[account .. ' ' .. (t.sender or '')])
+end
 
 -- Returns the cell of a suspect, and how many that holds.
 local function cell_of(t, losses)
@@ -50,6 +61,9 @@ local function claim(job)
     call('ZADD', K.jobs, int(now + 1000), job)
   elseif lost and (t.stop or tonumber(t.tries) >= args.max_tries) then
     dequeue(turn)
+  elseif has_its_share(t) then
+    -- It keeps its place, unless it hides the jobs of others.
+    if #due == LOOKED_AT then call('ZADD', K.jobs, int(now + backlog_pause(K.jobs)), job) else has_left_one = true end
   elseif not has_room_for(t, cell, size) then
     call('ZADD', K.jobs, int(now + 1000), job)
   else
@@ -62,11 +76,12 @@ local function claim(job)
   end
 end
 
-for _, job in ipairs(call('ZRANGEBYSCORE', K.jobs, 0, int(now), 'LIMIT', 0, LOOKED_AT)) do
+for _, job in ipairs(due) do
   if #claimed == args.limit or here.cell == ALONE then break end
   claim(job)
 end
 if must_ask and not claimed[1] then return 'ask' end
 local next_due = tonumber(call('ZRANGE', K.jobs, 0, 0, 'WITHSCORES')[2])
+if has_left_one and not claimed[1] then next_due = now + 100 end
 local ailing = claimed[1] and call('ZRANGEBYSCORE', K.providers, int(now), '+inf') or {}
 return {next_due and next_due - now or LEASE, claimed, ailing}

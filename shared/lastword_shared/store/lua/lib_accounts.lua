@@ -6,7 +6,7 @@ local function next_revision()
   return revision
 end
 
--- What is known of the people on an account must not pass to the next one that has its name.
+-- The keys that say who may ask on an account, and who was refused.
 local function keys_of_people(account)
   return {K.access(account), K.refused(account), K.refusals(account)}
 end
