@@ -209,8 +209,10 @@ class Asking:
         """Someone who waits for their own earlier answer knows why."""
         if message.place.kind != "group":
             return
-        current = next(iter(await self._store.questions.unfinished(message.chat)), None)
-        if current and current.is_slow and current.sender != message.sender.id:
+        unfinished = await self._store.questions.unfinished(message.chat)
+        if message.sender.id not in (question.sender for question in unfinished):
+            return  # They were erased on the way, and the notice would bring their name back.
+        if (current := unfinished[0]).is_slow and current.sender != message.sender.id:
             name = as_text(message.sender.name or message.sender.id)
             text = f"{name}, your question waits until I have finished an earlier one."
             key = f"waits:{current.turn}:{message.sender.id}"
