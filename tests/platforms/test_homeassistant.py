@@ -17,6 +17,7 @@ class HomeAssistant(HttpStandIn):
     def __init__(self):
         super().__init__()
         self.notifications = {}
+        self.state = "RUNNING"
 
     @property
     def account(self):
@@ -33,12 +34,19 @@ class HomeAssistant(HttpStandIn):
             return web.Response(status=401, text="401: Unauthorized")
         if request.path == "/api/":
             return web.json_response({"message": "API running."})
-        if self.chat_removed:
+        if request.path == "/api/config":
+            return web.json_response({"state": self.state})
+        if self.chat_removed or self.state != "RUNNING":
             return web.Response(status=400, text="400: Bad Request")
         fields = await request.json()
         field = "tag" if "mobile_app_" in request.path else "notification_id"
         self.notifications[fields.get("data", {}).get(field) or self.calls] = fields
         return web.json_response([])
+
+    @property
+    def calls(self):
+        """A refusal is followed by a read, which tells whether the server is still starting."""
+        return len([request for request in self.requests if request.path != "/api/config"])
 
     def shown(self):
         return [fields["message"] for fields in self.notifications.values()]
@@ -54,6 +62,13 @@ class TestContract(Contract, SendsOnce, DedupesByKey):
     async def test_a_push_has_no_marks_and_keeps_its_links(self, pipeline, harness):
         await pipeline.answer("**Rain** at 5, says [the radar](https://example.com/r).")
         assert harness.shown() == ["Rain at 5, says the radar (https://example.com/r)."]
+
+
+async def test_a_service_that_is_missing_during_the_start_is_waited_for(harness):
+    harness.state = "NOT_RUNNING"
+    assert isinstance(await send(harness), Failed)
+    harness.state = "RUNNING"
+    assert await send(harness) == Done()
 
 
 async def test_a_repeat_replaces_a_persistent_notification(harness):

@@ -64,15 +64,24 @@ class HomeAssistantAdapter(Adapter):
             return Permanent(f"add {name} to the services or entities of account {chat.account}")
         if key_field := self._key_field(name):
             fields["data"] = {key_field: f"lastword-{origin.key}"}
-        return _classify(
-            await self._http.request("POST", f"services/notify/{service}", json=fields)
-        )
+        response = await self._http.request("POST", f"services/notify/{service}", json=fields)
+        outcome = _classify(response)
+        if isinstance(outcome, Permanent) and not await self._has_started():
+            return Failed("Home Assistant is starting, and does not have the service yet")
+        return outcome
 
     async def check(self) -> Outcome:
         return _classify(await self._http.request("GET"))
 
     async def close(self) -> None:
         await self._http.close()
+
+    async def _has_started(self) -> bool:
+        """A proxy that Home Assistant does not trust gets 400 here too, which is no start."""
+        response = await self._http.request("GET", "config")
+        if not isinstance(response, Response) or response.status >= 500:
+            return False
+        return bool(response.fields().get("state", "RUNNING") == "RUNNING")
 
     def _key_field(self, name: str) -> str | None:
         """Where this target takes an id by which a repeat replaces. Others may refuse any data."""
