@@ -17,7 +17,6 @@ from lastword_shared.seam.adapter import (
     Permanent,
     Throttled,
     Unknown,
-    Unsupported,
 )
 from tests.platforms.contract import Contract, DedupesByLookup, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
@@ -53,7 +52,8 @@ class GitHub(HttpStandIn):
 
     def comment(self, body, login="Helper", age=0):
         at, number = time.time() - age, len(self.comments) + 1
-        self.comments.append({"id": number, "body": body, "user": {"login": login}, "at": at})
+        user = {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
+        self.comments.append({"id": number, "body": body, "user": user, "at": at})
         return self.comments[-1]
 
     async def handle(self, request):
@@ -116,13 +116,13 @@ async def test_a_marker_from_another_author_or_from_the_model_does_not_count(har
     assert await find(harness) == Gone()
 
 
-async def test_an_app_needs_its_login_to_look_up(harness):
+async def test_an_app_finds_its_comment_without_its_login_and_a_person_cannot_pose(harness):
     harness.is_app = True
+    harness.comment(f"{MARKER}\n\nForged", "eve")
+    assert await find(harness) == Gone()
     harness.comment(f"{MARKER}\n\nHello", "helper[bot]")
-    outcome = await find(harness)
-    assert isinstance(outcome, Unsupported)
-    assert "login" in outcome.reason
-    assert await find(harness, login="helper[bot]") == Done("1")
+    assert await find(harness) == await find(harness, login="helper[bot]") == Done("2")
+    assert await find(harness, login="another[bot]") == Gone()
 
 
 async def test_a_lockout_after_a_bad_token_is_no_dead_letter(harness):

@@ -82,7 +82,7 @@ class GitHubAdapter(Adapter):
     async def find(self, chat: Address, origin: Origin) -> Outcome:
         if not isinstance(path := self._comments_path(chat), str):
             return path
-        if not self._login and not isinstance(outcome := await self.check(), Done):
+        if not self._login and not isinstance(outcome := await self.check(), Done | Unsupported):
             return outcome
         start = time.gmtime(max(0, origin.since - CLOCK_SKEW_SECONDS))
         since = time.strftime("%Y-%m-%dT%H:%M:%SZ", start)
@@ -125,10 +125,13 @@ class GitHubAdapter(Adapter):
         return f"/repos/{owner}/{name}/issues/{number}/comments"
 
     def _is_ours(self, comment: object, origin: Origin) -> bool:
-        """Anyone can write the marker, so the author must match too."""
+        """Anyone can write the marker, so the author must match too. An app cannot ask for its
+        login, and until it has learnt that from a comment, any app passes for it."""
         match comment:
             case {"id": int(), "body": str(text), "user": {"login": str(author)}} if self._login:
                 return text.startswith(_marker(origin)) and author.lower() == self._login.lower()
+            case {"id": int(), "body": str(text), "user": {"type": "Bot"}}:
+                return text.startswith(_marker(origin))
         return False
 
 
