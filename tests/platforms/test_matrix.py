@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from aiohttp import web
@@ -36,8 +37,12 @@ class MatrixHarness(Harness):
 
     @property
     def calls(self):
-        """An edit is followed by a read, which is the only way to learn of a deletion."""
-        return len([request for request in self.server.requests if "/event/" not in request.path])
+        """A look at the room's encryption counts with the write that follows it. An edit is
+        followed by a read, which is the only way to learn of a deletion."""
+        paths = [request.path for request in self.server.requests if "/event/" not in request.path]
+        return len(paths) - sum(
+            "/state/" in path and "/state/" not in following for path, following in pairwise(paths)
+        )
 
     def shown(self):
         return self.server.shown()

@@ -107,6 +107,8 @@ class Homeserver:
             ("PUT", room + "/typing/{user}", self._set_typing),
             ("GET", room + "/event/{id}", self._get_event),
             ("GET", room + "/state/{type}", self._get_state),
+            ("GET", room + "/state/{type}/{key}", self._get_state),
+            ("PUT", room + "/state/m.room.member/{key}", self._set_own_member),
             ("GET", room + "/joined_members", self._joined_members),
             ("GET", room + "/messages", self._messages),
         ]
@@ -143,7 +145,16 @@ class Homeserver:
     def membership(self, room, user=BOT):
         return self._state(room).get(("m.room.member", user), {}).get("membership")
 
+    def name_in(self, room, user=BOT):
+        return self._state(room)["m.room.member", user]["displayname"]
+
     # What people do
+
+    def encrypt(self, room):
+        """As Synapse does, the server goes on taking plain text there."""
+        self.add(
+            room, ADA, "m.room.encryption", {"algorithm": "m.megolm.v1.aes-sha2"}, state_key=""
+        )
 
     def add(self, room, sender, kind, content, **fields):
         digest = hashlib.sha256(str(len(self.events)).encode()).digest()
@@ -335,9 +346,18 @@ class Homeserver:
         return self._bundled(event)
 
     async def _get_state(self, request):
-        if content := self._state(request.match_info["room"]).get((request.match_info["type"], "")):
-            return content
-        raise Refusal(404, "M_NOT_FOUND")
+        name = request.match_info["type"], request.match_info.get("key", "")
+        if (content := self._state(request.match_info["room"]).get(name)) is None:
+            raise Refusal(404, "M_NOT_FOUND")
+        return content
+
+    async def _set_own_member(self, request):
+        room, content = request.match_info["room"], await request.json()
+        if request.match_info["key"] != BOT:
+            raise Refusal(403, "M_FORBIDDEN")
+        before = {"prev_content": self._state(room)["m.room.member", BOT]}
+        event = self.add(room, BOT, "m.room.member", content, state_key=BOT, unsigned=before)
+        return {"event_id": event}
 
     async def _joined_members(self, request):
         joined = [

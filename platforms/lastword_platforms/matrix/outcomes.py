@@ -63,6 +63,21 @@ def classify(
     return by_status(response, check="token", wait=5)
 
 
+def bar_to_plain_text(response: Response | Failed | Unknown, chat: Address) -> Outcome | None:
+    """Judges the answer to a look-up of `m.room.encryption`. None if the room surely has none."""
+    if not isinstance(response, Response):
+        return Failed(f"could not learn whether the room is encrypted: {response.reason}")
+    if response.status == 404 and error_code(response) == "M_NOT_FOUND":
+        return None
+    if response.status == 200 and isinstance(response.json(), dict):
+        return Permanent("the room is encrypted, and lastword cannot encrypt, so it sends nothing")
+    if response.status == 429:
+        return Throttled(wait_of(response))
+    if response.status in (401, 403) and error_code(response):
+        return classify("send", response, chat)
+    return Failed(f"could not learn whether the room is encrypted: {describe(response)}")
+
+
 def _refusal(action: Action, response: Response, chat: Address) -> Outcome:
     reason = describe(response)
     if action not in ("send", "edit"):

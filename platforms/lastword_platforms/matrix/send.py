@@ -7,7 +7,7 @@ from contextlib import suppress
 from lastword_platforms.matrix.client import WHOAMI, Homeserver, room_path
 from lastword_platforms.matrix.format import LAYOUT, content_of
 from lastword_platforms.matrix.ids import room_id, thread_root_id
-from lastword_platforms.matrix.outcomes import Action, classify
+from lastword_platforms.matrix.outcomes import Action, bar_to_plain_text, classify
 from lastword_platforms.matrix.settings import MatrixSettings
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
@@ -31,7 +31,6 @@ _CAPABILITIES = Capabilities((LAYOUT,), edits=True, files=True, dedupe="key", ty
 # A message does not end the typing indicator, so it is set to lapse soon after its renewal is due.
 _TYPING = {"typing": True, "timeout": 5000}
 _MESSAGE_TYPES = {"image": "m.image", "audio": "m.audio", "video": "m.video"}
-_SEND = ("send", "m.room.message")
 
 Content = dict[str, object]
 
@@ -51,9 +50,11 @@ class MatrixAdapter(Adapter):
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
         content = content_of(body) | _relation(chat, origin)
-        return await self._put("send", chat, content, *_SEND, origin.key)
+        return await self._write("send", chat, content, origin.key)
 
     async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
+        if bar := await self._bar_to_plain_text(chat):
+            return bar
         name, mime = safe_name(file), safe_mime(file)
         response = await self._server.http.request(
             "POST",
@@ -74,7 +75,7 @@ class MatrixAdapter(Adapter):
             "info": {"mimetype": mime, "size": len(file.data)},
             "m.mentions": {},
         }
-        return await self._put("send", chat, content | _relation(chat, origin), *_SEND, origin.key)
+        return await self._write("send", chat, content | _relation(chat, origin), origin.key)
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
         new = content_of(body)
@@ -85,7 +86,7 @@ class MatrixAdapter(Adapter):
             "m.new_content": new,
             "m.relates_to": {"rel_type": "m.replace", "event_id": message_id},
         }
-        outcome = await self._put("edit", chat, content, *_SEND, secrets.token_hex(12))
+        outcome = await self._write("edit", chat, content, secrets.token_hex(12))
         if not isinstance(outcome, Done):
             return outcome
         # A server accepts an edit of a deleted message, which no client then shows.
@@ -109,6 +110,16 @@ class MatrixAdapter(Adapter):
 
     async def close(self) -> None:
         await self._server.http.close()
+
+    async def _write(self, action: Action, chat: Address, content: Content, key: str) -> Outcome:
+        bar = await self._bar_to_plain_text(chat)
+        return bar or await self._put(action, chat, content, "send", "m.room.message", key)
+
+    async def _bar_to_plain_text(self, chat: Address) -> Outcome | None:
+        """A homeserver takes plain text in an encrypted room, and a room can become encrypted at
+        any moment. So this is asked before each write."""
+        path = room_path(room_id(chat), "state", "m.room.encryption")
+        return bar_to_plain_text(await self._server.http.request("GET", path), chat)
 
     async def _put(self, action: Action, chat: Address, content: Content, *parts: str) -> Outcome:
         path = room_path(room_id(chat), *parts)

@@ -1,0 +1,64 @@
+"""Nothing goes as plain text to a room that is encrypted, or that may be."""
+
+import pytest
+from aiohttp import web
+
+from lastword_platforms.matrix.send import MatrixAdapter
+from lastword_platforms.matrix.settings import MatrixSettings
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.messages import File
+from lastword_shared.seam.adapter import Done, Failed, Permanent, Throttled
+from lastword_shared.text.body import Body
+from tests.platforms.contract import origin
+from tests.support.matrix import DIRECT, Homeserver
+
+CHAT = Address("matrix", "direct@example.org")
+SECRET = File("code.txt", b"4711", "text/plain")
+
+
+@pytest.fixture
+async def server():
+    async with Homeserver() as server:
+        yield server
+
+
+@pytest.fixture
+async def adapter(server):
+    adapter = MatrixAdapter(MatrixSettings(**server.account()))
+    yield adapter
+    await adapter.close()
+
+
+def asks_about_encryption(request):
+    return request.path.endswith("/m.room.encryption")
+
+
+async def test_once_a_room_is_encrypted_it_gets_no_text_no_edit_and_no_file(server, adapter):
+    sent = await adapter.send(CHAT, Body("The code is"), origin("first"))
+    server.encrypt(DIRECT)
+    for outcome in (
+        await adapter.edit(CHAT, sent.message_id, Body("The code is 4711")),
+        await adapter.send(CHAT, Body("4711"), origin("second")),
+        await adapter.send_file(CHAT, SECRET, origin("third")),
+    ):
+        assert isinstance(outcome, Permanent) and "encrypted" in outcome.reason
+    assert (server.shown(), server.media) == (["The code is"], {})
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "kind"),
+    [
+        (502, "<html>Bad gateway</html>", Failed),
+        (404, "<html>Not found</html>", Failed),
+        (404, '{"errcode": "M_UNRECOGNIZED"}', Failed),
+        (200, "<html>Sign in</html>", Failed),
+        (429, '{"errcode": "M_LIMIT_EXCEEDED"}', Throttled),
+    ],
+)
+async def test_a_send_waits_while_the_rooms_state_cannot_be_read(
+    server, adapter, status, body, kind
+):
+    server.answer_with(web.Response(status=status, text=body), asks_about_encryption)
+    assert isinstance(await adapter.send(CHAT, Body("Hello"), origin("first")), kind)
+    assert server.shown() == []
+    assert isinstance(await adapter.send(CHAT, Body("Hello"), origin("first")), Done)
