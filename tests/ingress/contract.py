@@ -4,6 +4,7 @@ A platform's test module defines the fixture `people`, a `People` that acts thro
 and a class that inherits `SourceContract` and each further class that the platform is able to pass.
 """
 
+import asyncio
 from abc import ABC, abstractmethod
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -12,11 +13,14 @@ from typing import Any
 import pytest
 
 from lastword.stack import running
+from lastword_producer.ingress import pipeline, spooling
+from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.people import Person
 from lastword_shared.settings import Settings
 from tests.support.documents import OGG, PNG, pdf
+from tests.support.heard import has_spooled
 from tests.support.inbox import notices, turns
 from tests.support.sharding import on_key
 from tests.support.talk import Talk
@@ -119,6 +123,10 @@ class Hearing:
     async def file(self, turn):
         (attachment,) = turn.message.files
         return await self.store.files.load(turn.id, attachment.media)
+
+
+def ignore(pipeline, inbound):
+    return asyncio.ensure_future(asyncio.sleep(0, True))
 
 
 class _WithIngress:
@@ -264,6 +272,26 @@ class FileContract(_WithIngress):
             release()
             assert await heard.texts(slow, 2) == ["Sum up", "And then?"]
             assert "buy milk" in (await heard.questions(slow))[0].question
+
+    async def test_what_a_stopped_ingress_had_confirmed_is_asked_by_the_next(
+        self, people, ingress, store, monkeypatch
+    ):
+        """Nothing is read back, and the platform repeats nothing."""
+        monkeypatch.setattr(pipeline, "CLOSING_SECONDS", 0)
+        monkeypatch.setattr(spooling, "SWEEP_SECONDS", 0.02)
+        async with ingress():
+            release = people.hold_downloads()
+            slow = await people.say(people.ann, "Sum up", file=NOTES)
+            await people.say(people.ann, "And then?")
+            await until(people.downloads)
+            await until(lambda: has_spooled(store, slow.chat, 2))
+        monkeypatch.setattr(Pipeline, "hand_in", ignore)
+        release()
+        async with ingress() as heard:
+            assert await heard.texts(slow, 2) == ["Sum up", "And then?"]
+            turn, _ = await heard.questions(slow)
+            await until(lambda: has_spooled(store, slow.chat, 0))
+        assert "buy milk" in turn.question and turn.message.sender == people.ann
 
 
 class AlbumContract(_WithIngress):

@@ -109,7 +109,7 @@ async def test_what_was_asked_while_ingress_was_down_is_read_back(settings, stor
     await discord.say("Missed")
     await discord.say(f"<@{BOT}> In a thread", THREAD)
     await discord.say(f"<@{BOT}> Buried", CHANNEL)
-    for _ in range(150):
+    for _ in range(350):
         await discord.say("Small talk", CHANNEL)
     await discord.say(f"<@{BOT}> Latest", CHANNEL)
     discord.answer_with(error(503, 0), ["history"])
@@ -120,6 +120,14 @@ async def test_what_was_asked_while_ingress_was_down_is_read_back(settings, stor
         await stored(store, ["Before", "Missed", "Live"])
         await stored(store, ["Buried", "Latest", "Live"], CHANNEL)
         await stored(store, ["In a thread"], f"{CHANNEL}:{THREAD}")
+
+
+async def test_a_thread_that_was_archived_during_a_long_gap_is_read_back(settings, store, discord):
+    await store.sources.save_cursor("discord", "stored", discord.snowflake(time.time() - 7200))
+    await discord.say(f"<@{BOT}> Missed", THREAD, at=time.time() - 7000)
+    discord.archived.add(THREAD)
+    async with ingress(settings):
+        await stored(store, ["Missed"], f"{CHANNEL}:{THREAD}")
 
 
 @pytest.mark.parametrize("is_told", [False, True])

@@ -4,7 +4,7 @@ from aiohttp import web
 from lastword.stack import running
 from lastword_platforms.matrix.content import Words
 from lastword_platforms.matrix.ids import chat_of
-from lastword_platforms.matrix.room import ENCRYPTED_NOTICE
+from lastword_platforms.matrix.room import ENCRYPTED_LABEL
 from lastword_shared.protocol.people import Person
 from tests.ingress import contract, prompt_contract
 from tests.support.inbox import notices, turns
@@ -135,6 +135,7 @@ def caught_up(server, store):
 
     async def is_saved():
         cursors = await store.sources.cursors("matrix")
+        cursors.pop(f"read until:{BOT}", None)
         return cursors == {f"sync:{BOT}": f"s{len(server.events)}"}
 
     return lambda: until(is_saved)
@@ -189,11 +190,28 @@ async def test_a_refused_token_is_replaced(server, store, ingress, heard, caught
     assert "saved sync token is refused" in caplog.text
 
 
+async def test_with_a_refused_token_what_was_missed_is_found_by_its_time(
+    server, store, ingress, heard, caught_up
+):
+    server.say("Long ago")
+    async with ingress():
+        await caught_up()
+    await store.sources.save_cursor("matrix", f"sync:{BOT}", "of-another-server")
+    server.say("Missed")
+    for _ in range(30):
+        server.say("Small talk", sender=BOT)
+    async with ingress():
+        server.say("Hello")
+        assert await heard.texts(in_chat(DIRECT), 2) == ["Missed", "Hello"]
+
+
 async def test_an_invitation_outlasts_a_restart_and_brings_what_followed_it(server, ingress, heard):
     server.create_room(NEW_ROOM, ADA)
     server.say("Before the invitation", NEW_ROOM)
     server.set_membership(NEW_ROOM, BOT, "invite", by=ADA)
     server.say("Are you there?", NEW_ROOM)
+    for _ in range(30):
+        server.say("An alert", NEW_ROOM, content={"msgtype": "m.notice"})
     server.hold(asks_for("/join"))
     async with ingress():
         await until(lambda: server.called("/join") and len(server.called("/sync")) > 1)
@@ -220,16 +238,21 @@ async def test_a_strangers_invitation_is_declined(server, listening, caught_up):
     assert not server.called("/join")
 
 
-async def test_an_encrypted_room_gets_one_notice(server, store, listening, caught_up):
+async def test_in_an_encrypted_room_the_bots_name_says_that_it_cannot_read(
+    server, store, listening, caught_up
+):
     server.create_room(NEW_ROOM, ADA)
-    server.add(NEW_ROOM, ADA, "m.room.encryption", MEGOLM, state_key="")
+    server.encrypt(NEW_ROOM)
     server.set_membership(NEW_ROOM, BOT, "invite", by=ADA)
-    await until(lambda: notices(store, in_chat(NEW_ROOM).chat))
+    await until(lambda: ENCRYPTED_LABEL in server.name_in(NEW_ROOM))
+    server.encrypt(DIRECT)
     for room in (NEW_ROOM, NEW_ROOM, DIRECT, DIRECT):
         server.add(room, ADA, "m.room.encrypted", MEGOLM | {"ciphertext": "AwgA"})
     await caught_up()
     for room in (NEW_ROOM, DIRECT):
-        assert await notices(store, in_chat(room).chat) == [ENCRYPTED_NOTICE]
+        assert server.name_in(room) == f"The Bot {ENCRYPTED_LABEL}"
+        assert await turns(store, in_chat(room).chat) == []
+    assert server.name_in(GROUP) == "The Bot"
 
 
 async def test_a_direct_chat_becomes_a_group_and_back(server, listening, heard, caught_up):

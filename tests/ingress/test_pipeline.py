@@ -163,6 +163,16 @@ async def test_what_redis_refuses_is_not_confirmed_and_talk_leaves_room(talk, st
     assert await asyncio.gather(*stored) == [True, True, False, True, True, False]
 
 
+async def test_no_person_and_no_chat_takes_the_places_of_the_others(store, settings, monkeypatch):
+    monkeypatch.setattr(pipeline, "MOST_WAITING", 8)
+    monkeypatch.setattr(pipeline, "FAIR_SHARE", 2)
+    talk = Talk(store, settings, allowed=["*"])
+    flood = [("Ann", "1")] * 5 + [("Ann", "2"), ("Bob", "1"), ("Bob", "2")]
+    heard = [talk.message("Hi", by, chat=replace(CHAT, chat=chat)) for by, chat in flood]
+    stored = await asyncio.gather(*map(talk.pipeline.hand_in, heard))
+    assert stored == [True] * 4 + [False] * 3 + [True]
+
+
 async def test_a_download_ends_before_its_source_is_closed(talk, store, monkeypatch):
     monkeypatch.setattr(pipeline, "CLOSING_SECONDS", 30)
     began, closed = asyncio.Event(), asyncio.Event()

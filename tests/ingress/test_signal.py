@@ -9,6 +9,7 @@ from tests.support.waiting import until
 
 PRIVATE = f"signal:{ANN}"
 UUID = "0a1b2c3d-0000-4000-8000-00000000abcd"
+OTHER_UUID = "0a1b2c3d-0000-4000-8000-00000000ffff"
 IN_GROUP = {"groupInfo": {"groupId": SIGNAL_GROUP_ID, "type": "DELIVER"}}
 MENTION = {"mentions": [{"number": BOT, "start": 0, "length": 1}]}
 
@@ -170,3 +171,11 @@ async def test_a_question_is_answered_in_one_message(settings, server):
         await until(server.shown)
     (answer,) = server.shown()
     assert "Is anybody there?" in answer
+
+
+async def test_a_deny_of_the_uuid_holds_for_someone_who_shows_their_number(ingress, server, store):
+    await store.access.set_rule("signal", OTHER_UUID, "deny")
+    envelope = {"timestamp": 5, "sourceNumber": ANN, "sourceUuid": OTHER_UUID}
+    await server.hand_over({"envelope": envelope | {"dataMessage": {"message": "Hello"}}})
+    assert "denied" in (await until(lambda: notices(store, PRIVATE)))[0]
+    assert await texts(store, PRIVATE) == []

@@ -17,7 +17,7 @@ from lastword_platforms.slack.client import is_slacks
 from lastword_platforms.slack.settings import SlackSettings
 from lastword_producer.ingress.deciding import GONE
 from lastword_shared.store import Store
-from tests.support.heard import messages, quoted, texts, watch_hand_ins
+from tests.support.heard import messages, quoted, spool_emptied, texts, watch_hand_ins
 from tests.support.inbox import notices, questions, turns
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.sharding import on_key
@@ -46,7 +46,8 @@ def by_socket(make_settings, slack):
 
 
 class Webhook:
-    def __init__(self, session, port):
+    def __init__(self, session, port, store):
+        self._store = store
         self._session, self._url = session, f"http://127.0.0.1:{port}/webhooks/slack"
 
     async def post(self, body, headers=None):
@@ -57,12 +58,16 @@ class Webhook:
     async def tell(self, *events):
         for event in events:
             assert await self.post(callback(event)) == (200, "")
+            await spool_emptied(self._store)
 
 
 @asynccontextmanager
 async def webhook_of(settings):
     async with running(settings, ["ingress"]) as service, aiohttp.ClientSession() as session:
-        yield Webhook(session, service.port)
+        try:
+            yield Webhook(session, service.port, store := Store(settings))
+        finally:
+            await store.close()
 
 
 @pytest.fixture
@@ -186,6 +191,7 @@ async def test_a_stranger_is_refused_once_in_a_channel(webhook, slack, store):
 async def test_a_stop_that_redis_refuses_is_not_acknowledged(webhook, slack, store):
     root = slack.add("Lunch?")
     await on_key(store, "SET", "open", thread_of(root), "of the wrong type")
+    await store.shards.ask_all(lambda link: link.command("SET", link.key("spooled"), "this too"))
     assert (await webhook.post(callback(slack.add("!stop", thread_ts=root["ts"]))))[0] == 503
 
 
@@ -446,3 +452,13 @@ def test_a_setting_in_the_wrong_place_is_named(wrong, words):
     with pytest.raises(ValidationError, match=words) as error:
         SlackSettings(**{"token": TOKEN} | wrong)
     assert "stand-in" not in str(error.value)
+
+
+async def test_the_parts_of_a_paste_in_a_channel_may_reach_different_replicas(
+    settings, webhook, slack, store
+):
+    first, rest = slack.add(f"<@{BOT}> {'a' * 3600}"), slack.add("the end")
+    async with webhook_of(settings) as other:
+        await asyncio.gather(other.tell(rest), webhook.tell(first))
+        (whole,) = await texts(store, thread_of(first))
+    assert whole.startswith("a" * 3600) and whole.endswith("the end")

@@ -4,6 +4,7 @@ import pytest
 
 from lastword.stack import running
 from lastword_platforms.telegram.drafts import draft_id
+from tests.support.heard import spool_emptied
 from tests.support.inbox import notices, questions, turns
 from tests.support.telegram import BOT, GROUP, TOKEN, USER, Telegram
 from tests.support.waiting import until
@@ -26,12 +27,13 @@ def settings(make_settings, telegram):
 
 
 @pytest.fixture
-async def hear(settings, telegram):
+async def hear(settings, telegram, store):
     """Runs ingress until it has confirmed all that was said."""
 
     async def hear():
         async with running(settings, ["ingress"], http=False):
             await until(lambda: not telegram.updates)
+            await spool_emptied(store)
 
     return hear
 

@@ -8,6 +8,7 @@ import aiohttp
 import pytest
 
 from lastword.stack import running
+from tests.support.heard import spool_emptied
 from tests.support.inbox import questions
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.sharding import on_key
@@ -83,15 +84,15 @@ async def test_an_update_that_cannot_be_read_costs_no_other(settings, telegram, 
 async def test_a_slow_download_holds_up_only_its_own_chat(settings, telegram, store):
     download = telegram.hold(methods=["download"])
     async with ingress(settings):
-        slow = telegram.say(document=telegram.upload(b"milk", file_name="list"))
+        telegram.say(document=telegram.upload(b"milk", file_name="list"))
         telegram.say("And this?")
         await until(lambda: download.hits)
         telegram.say("Hello", chat=2002)
         await until(lambda: questions(store, "telegram:2002"))
         assert await questions(store, PRIVATE) == []
-        assert slow in telegram.updates
-        download.release()
         await confirmed(telegram)
+        download.release()
+        await spool_emptied(store)
     assert await questions(store, PRIVATE) == [LIST, "And this?"]
     assert len(telegram.called("download")) == 1
 
@@ -191,6 +192,7 @@ class TestWhileRedisIsAway:
             assert telegram.updates == [update]
             server.start()
             await confirmed(telegram)
+            await spool_emptied(store)
         assert await questions(store, PRIVATE) == [LIST]
         assert len(telegram.called("download")) == 1
 

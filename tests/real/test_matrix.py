@@ -11,7 +11,7 @@ import pytest
 from redis.asyncio import Redis
 
 from lastword_platforms.matrix.ids import chat_of
-from lastword_platforms.matrix.room import ENCRYPTED_NOTICE
+from lastword_platforms.matrix.room import ENCRYPTED_LABEL
 from lastword_shared.text.body import Layout
 from lastword_shared.text.pager import Pager
 from tests.real.matrix_client import V3, MatrixUser
@@ -23,6 +23,7 @@ from tests.support.waiting import until
 from tests.upgrade import tools
 
 PATIENCE = 240
+MEGOLM = {"algorithm": "m.megolm.v1.aes-sha2"}
 ANSWER_TOKENS = "400"
 LONG_QUESTION = "Explain in detail why the sky is blue, and why sunsets are red."
 
@@ -252,16 +253,37 @@ async def test_an_edit_can_ask_and_a_deleted_answer_comes_back(scene, model):
     assert await ada.reads(room, bot) == ["At nine, and at ten."]
 
 
-async def test_an_encrypted_room_gets_one_notice(scene):
-    ada, megolm = scene.ada, {"algorithm": "m.megolm.v1.aes-sha2"}
-    state = [{"type": "m.room.encryption", "state_key": "", "content": megolm}]
+async def dead_letter(scene, room):
+    async def dead():
+        await asyncio.sleep(0.1)
+        return [turn for turn in await scene.turns(room) if turn["state"] == "dead"]
+
+    (turn,) = await until(dead, PATIENCE)
+    return turn
+
+
+async def test_an_encrypted_room_gets_no_plain_text_and_the_bots_name_says_why(scene):
+    async def is_renamed():
+        await asyncio.sleep(0.2)
+        return ENCRYPTED_LABEL in (await ada.membership(room, scene.bot))["displayname"]
+
+    ada, state = scene.ada, [{"type": "m.room.encryption", "state_key": "", "content": MEGOLM}]
     room = await ada.create_room(scene.bot, initial_state=state)
-    await scene.delivered(room)
-    for _ in range(2):
-        await ada.send(room, "m.room.encrypted", megolm | {"ciphertext": "AwgA", "session_id": "a"})
-    await ada.say(room, "!stream off")
-    await scene.delivered(room, 2)
-    assert (await ada.reads(room, scene.bot))[:-1] == [ENCRYPTED_NOTICE]
+    await until(is_renamed, PATIENCE)
+    await ada.say(room, "!help")
+    assert "encrypted" in (await dead_letter(scene, room))["reason"]
+    assert await ada.reads(room, scene.bot) == []
+
+
+async def test_an_answer_ends_when_its_room_becomes_encrypted(scene, model):
+    ada, room, gate = scene.ada, await scene.direct_chat(), Gate(after=2)
+    model.script(Say("The code is 4711.", gate=gate))
+    await ada.say(room, "What is the code?")
+    await until(lambda: ada.sees(room, scene.bot), PATIENCE)
+    await ada.call("PUT", f"{V3}/rooms/{room}/state/m.room.encryption", json=MEGOLM)
+    gate.open()
+    assert "encrypted" in (await dead_letter(scene, room))["reason"]
+    assert "4711" not in json.dumps(await ada.events(room))
 
 
 async def test_a_strangers_invitation_is_declined(scene, model):

@@ -238,6 +238,8 @@ class Discord(Api):
         self.gateway_is_down = False
         self.history = defaultdict(dict)
         self.may_read_history = True
+        self.archived = set()
+        """These threads are left out of their server's description."""
         self.downloads_flow = asyncio.Event()
         self.downloads_flow.set()
         self.answers = {}
@@ -251,6 +253,8 @@ class Discord(Api):
         messages = "/api/v10/channels/{channel}/messages"
         app.router.add_get(messages, self._route("history", self._history))
         app.router.add_get(messages + "/{id}", self._route("message", self._one_message))
+        archive = "/api/v10/channels/{channel}/threads/archived/public"
+        app.router.add_get(archive, self._route("archive", self._archive))
         app.router.add_post("/api/v10/interactions/{id}/{token}/callback", self._acknowledge)
         app.router.add_post(f"/api/v10/webhooks/{BOT}/{{token}}", self._follow_up)
         app.router.add_get("/gateway", self._gateway)
@@ -397,6 +401,14 @@ class Discord(Api):
         page = ids[:limit] if "after" in query else ids[-limit:]
         return _json([_as_fetched(messages[str(number)]) for number in reversed(page)])
 
+    async def _archive(self, request, _):
+        state = {"archived": True, "archive_timestamp": datetime.now(UTC).isoformat()}
+        threads = [each for each in _guild()["threads"] if each["id"] in self.archived]
+        for thread in threads:
+            thread["thread_metadata"] |= state
+            thread |= {"guild_id": GUILD, "last_message_id": max(self.history[thread["id"]])}
+        return _json({"threads": threads, "members": [], "has_more": False})
+
     async def _one_message(self, request, _):
         message = self.history[request.match_info["channel"]].get(request.match_info["id"])
         return _json(_as_fetched(message)) if message else _found(None)
@@ -448,6 +460,7 @@ class Discord(Api):
         guild = _guild()
         for channel in (*guild["channels"], *guild["threads"]):
             channel["last_message_id"] = max(self.history[channel["id"]], key=int, default=None)
+        guild["threads"] = [each for each in guild["threads"] if each["id"] not in self.archived]
         return guild
 
     async def _resume(self, socket, place):

@@ -2,6 +2,7 @@
 
 from lastword_producer.ingress.pipeline import Pipeline
 from tests.support.inbox import turns
+from tests.support.waiting import until
 
 
 async def messages(store, chat):
@@ -11,6 +12,27 @@ async def messages(store, chat):
 async def texts(store, chat):
     """The senders' own words, without all that they point at."""
     return [message.own_text for message in await messages(store, chat)]
+
+
+async def spooled(store, chat):
+    """The payloads that wait for a chat, in whichever shard."""
+    hashes = await store.shards.ask_reachable(
+        lambda link: link.command("HGETALL", link.key("spool", str(chat)))
+    )
+    return [payload for flat in hashes.values() for payload in flat[1::2]]
+
+
+async def has_spooled(store, chat, count):
+    return len(await spooled(store, chat)) == count
+
+
+async def spool_emptied(store):
+    """Waits until all that has been confirmed has also been dealt with."""
+
+    async def is_empty():
+        return not any(await store.shards.ask_all(lambda s: s.command("ZCARD", s.key("spooled"))))
+
+    await until(is_empty)
 
 
 def quoted(message, kind):

@@ -20,8 +20,14 @@ WRITES = ("chat.postMessage", "chat.update", "chat.delete")
 READS = ("conversations.history", "conversations.replies")
 
 # Calls, seconds. Posts are counted in each channel, with a short burst allowed.
-_RATES = dict.fromkeys(("chat.update", "chat.delete", *READS), (50, 60))
+_RATES = dict.fromkeys(("chat.update", "chat.delete", "users.conversations", *READS), (50, 60))
 _RATES["chat.postMessage"] = (5, 3)
+_READ_SCOPES = {
+    "public_channel": "channels:read",
+    "private_channel": "groups:read",
+    "mpim": "mpim:read",
+    "im": "im:read",
+}
 _CONTAINERS = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
 
 
@@ -67,12 +73,13 @@ class Slack:
         self.page_size = 999
         self.statuses = {}
         self.names = {USER: "Ann", CHANNEL: "general"}
-        self.optional_scopes = {"users:read", "channels:read"}
+        self.optional_scopes = {"users:read", *_READ_SCOPES.values()}
         self.rates = dict(_RATES)
         self._recent = defaultdict(list)
         self._faults = []
         self._tickets, self._described = set(), {}
         self._numbers = itertools.count(1)
+        self._latest_ts = 0
         self._stopping = asyncio.Event()
 
     async def __aenter__(self):
@@ -116,7 +123,7 @@ class Slack:
 
     def add(self, text, channel=CHANNEL, **fields):
         """Puts a message in a channel, and returns the event for it."""
-        ts = f"{int(time.time())}.{next(self._numbers):06}"
+        ts = self._next_ts()
         self.channels[channel][ts] = message = {"type": "message", "user": USER, "ts": ts}
         message |= {"text": text, **fields}
         return message | {"channel": channel}
@@ -140,7 +147,7 @@ class Slack:
 
     def change(self, event, text):
         """Edits a message, and returns the event for that."""
-        channel, at = event["channel"], f"{int(time.time())}.{next(self._numbers):06}"
+        channel, at = event["channel"], self._next_ts()
         before = dict(now := self.channels[channel][event["ts"]])
         now |= {"text": text, "edited": {"user": now["user"], "ts": at}}
         change = {"type": "message", "subtype": "message_changed", "channel": channel, "ts": at}
@@ -228,6 +235,10 @@ class Slack:
         except Refusal as refusal:
             return web.json_response({"ok": False, "error": str(refusal)})
 
+    def _next_ts(self):
+        self._latest_ts = max(self._latest_ts + 1, time.time_ns() // 1000)
+        return "{}.{:06}".format(*divmod(self._latest_ts, 10**6))
+
     def _too_fast(self, method, fields):
         if method not in self.rates:
             return False
@@ -312,7 +323,30 @@ class Slack:
 
     def _conversations_history(self, fields):
         self._channel(fields["channel"])
-        return self._page(self.messages(fields["channel"])[::-1], fields)
+        messages = [
+            self._with_replies(fields["channel"], m) for m in self.messages(fields["channel"])
+        ]
+        return self._page(messages[::-1], fields)
+
+    def _with_replies(self, channel, message):
+        """The history has no replies. The first message of a thread says when the last came."""
+        if not (replies := self.messages(channel, message["ts"])):
+            return message
+        thread = {"thread_ts": message["ts"], "reply_count": len(replies)}
+        return message | thread | {"latest_reply": replies[-1]["ts"]}
+
+    def _users_conversations(self, fields):
+        kinds = fields.get("types", "public_channel").split(",")
+        _require({_READ_SCOPES[kind] for kind in kinds} <= self.optional_scopes, "missing_scope")
+        found = []
+        for name, messages in self.channels.items():
+            if name.startswith("D") and "im" in kinds and messages:
+                found.append(
+                    {"id": name, "is_im": True, "user": next(iter(messages.values()))["user"]}
+                )
+            elif name.startswith("C") and "public_channel" in kinds:
+                found.append({"id": name, "is_channel": True, "is_im": False})
+        return self._cut("channels", found, fields)
 
     def _conversations_replies(self, fields):
         parent = self._channel(fields["channel"]).get(fields["ts"])
@@ -324,10 +358,14 @@ class Slack:
         messages = [m for m in messages if float(m["ts"]) < float(fields.get("latest", "inf"))]
         if fields.get("include_all_metadata") not in ("1", "true"):
             messages = [m | {"metadata": {}} for m in messages]
+        return self._cut("messages", messages, fields)
+
+    def _cut(self, name, items, fields):
+        _require(int(fields.get("limit", 100)) <= 999, "invalid_limit")
         start = int(fields.get("cursor", 0))
         end = start + min(int(fields.get("limit", 100)), self.page_size)
-        cursor = str(end) if end < len(messages) else ""
-        return {"messages": messages[start:end], "response_metadata": {"next_cursor": cursor}}
+        cursor = str(end) if end < len(items) else ""
+        return {name: items[start:end], "response_metadata": {"next_cursor": cursor}}
 
     def _files_getuploadurlexternal(self, fields):
         _require(int(fields["length"]) > 0, "missing_argument")

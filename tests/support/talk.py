@@ -20,7 +20,8 @@ class Talk:
         """It is sent `after` seconds after the last. With `heard` it is in a group."""
         self.now += after
         if heard:
-            fields = {"addressed": Addressed[heard], "place": Place("group")} | fields
+            calls = {"addressed": Addressed[heard], "mentions_bot": heard == "DIRECTLY"}
+            fields = calls | {"place": Place("group")} | fields
         usual = {"chat": CHAT, "id": next(self._ids), "sent_at": self.now}
         return Message(sender=Person(by, by), text=text, **usual | fields)
 

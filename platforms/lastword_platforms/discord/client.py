@@ -38,6 +38,12 @@ class Client(discord.Client):
         self.http = self._connection.http = _Api(api_url)
         # An interaction stays JSON, since discord.py's own class would answer at a built-in host.
         self._connection.parsers["INTERACTION_CREATE"] = partial(self.dispatch, "interaction")
+        # So does a message, since ingress may have to store it as it came.
+        self._connection.parsers["MESSAGE_CREATE"] = partial(self.dispatch, "message")
+
+    def message_from(self, fields: Any, channel: Any = None) -> discord.Message:
+        channel = channel or self._connection._get_guild_channel(fields)[0]
+        return self._connection.create_message(channel=channel, data=fields)
 
     def dispatch(self, event: str, /, *arguments: Any, **options: Any) -> None:
         """The stock method would start a task for each event, and so lose their order."""

@@ -47,6 +47,7 @@ class Reader:
             sent_at=said.created_at.timestamp(),
             place=Place() if is_direct else Place("group", getattr(channel, "name", "")),
             addressed=Addressed.DIRECTLY if is_direct else self._addressed(said),
+            mentions_bot=self._without_own_mention(said) != said.content,
             text=self._named(self._without_own_mention(said), said),
             files=self._files(said),
             unreadable=_unreadable(said),

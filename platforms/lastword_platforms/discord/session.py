@@ -5,22 +5,33 @@ one cursor says how far every channel is stored, and each new session reads back
 """
 
 import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import discord
-from discord.utils import time_snowflake, utcnow
+from discord.utils import snowflake_time, time_snowflake, utcnow
 
+from lastword_platforms.discord.client import Client
 from lastword_platforms.discord.messages import Reader, fetching
 from lastword_platforms.discord.presses import Presses
 from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.seam.backoff import Backoff
 from lastword_shared.seam.http import Http
-from lastword_shared.seam.inbound import Edit, FetchFailed
+from lastword_shared.seam.inbound import Edit, FetchFailed, Inbound, Message
 from lastword_shared.seam.source import Inlet
 
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+Json = dict[str, Any]
+
 LOOK_BACK = timedelta(hours=24)
-MESSAGES_PER_CHANNEL = 300
+PAGE_MESSAGES = 100
+SOONEST_ARCHIVING = timedelta(hours=1)
+"""Discord archives a quiet thread by itself after this long at the earliest."""
 CHANNELS_AT_ONCE = 3
 TRIES = 4
 DIRECT_CHATS = 200
@@ -35,20 +46,21 @@ Channel = discord.TextChannel | discord.VoiceChannel | discord.Thread | discord.
 
 
 class Session:
-    def __init__(self, name: str, inlet: Inlet, client: discord.Client, http: Http) -> None:
+    def __init__(self, name: str, inlet: Inlet, client: Client, http: Http) -> None:
         self._name, self._inlet, self._client = name, inlet, client
         self._reader, self._presses = Reader(name, client, http), Presses(name, http)
         self._since = 0
         self._direct_chats: dict[int, int] = {}
         """The id of the latest question in each."""
         self._awaited_servers: set[int] = set()
-        self._held: dict[int, list[discord.Message]] = {}
+        self._held: dict[int, list[Json]] = {}
         """What came live in each channel whose history is still being read."""
-        self._unsaved: list[tuple[discord.Message, asyncio.Future[bool] | None]] = []
+        self._unsaved: list[tuple[int, Message | None, asyncio.Future[bool] | None]] = []
         self._has_unsaved, self._has_all_servers = asyncio.Event(), asyncio.Event()
         self._turns_to_read = asyncio.Semaphore(CHANNELS_AT_ONCE)
         self._reading: list[asyncio.Task[None]] = []
         self._saving: asyncio.Task[None]
+        self._parsing: asyncio.Task[None]
 
     async def __aenter__(self) -> None:
         cursors = await self._inlet.cursors()
@@ -60,9 +72,10 @@ class Session:
             if name.startswith(_DIRECT):
                 self._direct_chats[int(name.removeprefix(_DIRECT))] = int(latest)
         self._saving = asyncio.create_task(self._keep_cursors())
+        self._parsing = asyncio.create_task(self._offer_parser())
 
     async def __aexit__(self, *error: object) -> None:
-        await cancel(self._saving, *self._reading)
+        await cancel(self._saving, self._parsing, *self._reading)
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         match event, arguments:
@@ -73,17 +86,17 @@ class Session:
                     self._catch_up(self._client.get_partial_messageable(chat, type=kind))
             case "guild_available" | "guild_join" | "ready", _:
                 self._catch_up_on_servers()
-            case "message", (message,):
+            case "message", (fields,):
                 # discord.py announces a server only after a pause, in which it may be heard from.
                 self._catch_up_on_servers()
-                if message.channel.id in self._held:
-                    self._held[message.channel.id].append(message)
+                if (held := self._held.get(int(fields["channel_id"]))) is not None:
+                    held.append(fields)
                 else:
-                    self._hand_in(message)
+                    self._hand_in(fields)
             # Discord also reports a change when a link unfolds, and then gives no time.
             case "raw_message_edit", (change,) if change.message.edited_at:
-                if edited := self._reader.read(change.message):
-                    self._inlet.hand_in(Edit(edited, change.message.edited_at.timestamp()))
+                if edit := self._read_edit(change.data):
+                    self._inlet.hand_in(edit)
             case "interaction", (interaction,):
                 if press := self._presses.read(interaction):
                     self._inlet.hand_in(press)
@@ -98,14 +111,50 @@ class Session:
                 for channel in channels:
                     if (channel.last_message_id or 0) > self._since:
                         self._catch_up(channel)
+                if utcnow() - snowflake_time(self._since) > SOONEST_ARCHIVING:
+                    parents: list[discord.TextChannel | discord.ForumChannel]
+                    parents = [*server.text_channels, *server.forums]
+                    for parent in parents:
+                        self._reading.append(asyncio.create_task(self._read_archive(parent)))
         if not self._awaited_servers:
             self._has_all_servers.set()
 
-    def _hand_in(self, message: discord.Message) -> asyncio.Future[bool] | None:
-        read = self._reader.read(message)
-        stored = self._inlet.hand_in(read) if read else None
+    async def _offer_parser(self) -> None:
+        """A message is read with what is known of its server."""
+
+        async def parse(payload: Json) -> Inbound | None:
+            if "edit" in payload:
+                return self._read_edit(payload["edit"])
+            return self._read(payload["message"])
+
+        await wait_for(self._has_all_servers, SERVERS_SECONDS)
+        with self._inlet.parsing(parse):
+            await asyncio.Future()
+
+    def _read(self, fields: Json, channel: Channel | None = None) -> Message | None:
+        message = self._reader.read(self._client.message_from(fields, channel))
+        return message and replace(message, payload={"message": fields})
+
+    def _read_edit(self, fields: Json) -> Edit | None:
+        said = self._client.message_from(fields)
+        if not (said.edited_at and (message := self._reader.read(said))):
+            return None
+        return Edit(replace(message, payload={"edit": fields}), said.edited_at.timestamp())
+
+    def _hand_in(self, fields: Json, channel: Channel | None = None) -> asyncio.Future[bool] | None:
+        """With `channel` it is from the history, so its sender may have been erased since."""
+        try:
+            message = self._read(fields, channel)
+        except Exception as error:  # Its text may quote the message.
+            log.error(
+                "%s: skipped a message that cannot be read (%s)", self._name, type(error).__name__
+            )
+            return None
+        if message and channel:
+            message = replace(message, heard_at=min(message.heard_at, message.sent_at))
+        stored = self._inlet.hand_in(message) if message else None
         if not self._saving.done():
-            self._unsaved.append((message, stored))
+            self._unsaved.append((int(fields["id"]), message, stored))
             self._has_unsaved.set()
         return stored
 
@@ -114,23 +163,46 @@ class Session:
         self._reading.append(asyncio.create_task(self._read_back(channel)))
 
     async def _read_back(self, channel: Channel) -> None:
+        """Hands in the history a page at a time, and then what came live meanwhile."""
+        server, after = {"guild_id": str(channel.guild.id)} if channel.guild else {}, self._since
+        fetch = partial(self._client.http.logs_from, channel.id, PAGE_MESSAGES)
         async with self._turns_to_read:
-            missed = await self._history(channel)
-            heard = {each.id: each for each in (*missed, *self._held.pop(channel.id))}
-            stored = [self._hand_in(heard[number]) for number in sorted(heard)]
-            await asyncio.gather(*filter(None, stored))
+            while True:
+                page, stored = await self._insist(channel.id, partial(fetch, after=after)), []
+                for fields in sorted(page, key=lambda fields: int(fields["id"])):
+                    after = int(fields["id"])
+                    stored.append(self._hand_in({**fields, **server}, channel))
+                if len(page) < PAGE_MESSAGES:
+                    break
+                await asyncio.gather(*filter(None, stored))
+        for held in self._held.pop(channel.id, ()):
+            if int(held["id"]) > after:
+                self._hand_in(held)
 
-    async def _history(self, channel: Channel) -> list[discord.Message]:
-        """Of more messages than are read, the latest are kept."""
-        backoff = Backoff(f"{self._name}: reading back channel {channel.id}")
-        after = discord.Object(self._since)
+    async def _read_archive(self, parent: discord.TextChannel | discord.ForumChannel) -> None:
+        """A server's description lacks the threads that were archived during the gap."""
+
+        async def archived_since() -> list[discord.Thread]:
+            threads = []
+            async for thread in parent.archived_threads(limit=None):
+                if thread.archive_timestamp < snowflake_time(self._since):
+                    break
+                threads.append(thread)
+            return threads
+
+        async with self._turns_to_read:
+            threads = await self._insist(parent.id, archived_since)
+        for thread in threads:
+            if (thread.last_message_id or 0) > self._since and thread.id not in self._held:
+                self._held[thread.id] = []
+                await self._read_back(thread)
+
+    async def _insist(self, channel: int, fetch: Callable[[], Awaitable[list[T]]]) -> list[T]:
+        backoff = Backoff(f"{self._name}: reading back channel {channel}")
         for _ in range(TRIES):
             try:
                 with fetching():
-                    pages = channel.history(
-                        limit=MESSAGES_PER_CHANNEL, after=after, oldest_first=False
-                    )
-                    return [each async for each in pages]
+                    return await fetch()
             except FetchFailed as error:
                 if error.status in (403, 404):  # the bot is not meant to see the channel
                     return []
@@ -146,23 +218,31 @@ class Session:
         await self._has_unsaved.wait()
         await wait_for(self._has_all_servers, SERVERS_SECONDS)
         while await self._has_unsaved.wait():
-            await asyncio.gather(*self._reading)
+            if self._reading:
+                await asyncio.wait(self._reading)
             self._has_unsaved.clear()
             batch, self._unsaved = self._unsaved, []
-            if not all(await asyncio.gather(*(stored for _, stored in batch if stored))):
-                return  # one was left out, so the next session must read it back
-            for message, stored in batch:
-                if stored and message.channel.type is discord.ChannelType.private:
-                    await self._remember_direct_chat(message)
-            if (latest := max((message.id for message, _ in batch), default=0)) > newest:
+            for _, message, stored in batch:
+                if message and stored:
+                    await self._until_stored(message, stored)
+                    if message.place.kind == "direct":
+                        await self._remember_direct_chat(message)
+            if (latest := max((number for number, *_ in batch), default=0)) > newest:
                 await self._inlet.save_cursor(_CURSOR, str(newest := latest))
 
-    async def _remember_direct_chat(self, message: discord.Message) -> None:
-        if not await self._inlet.allows(str(message.author.id)):
+    async def _until_stored(self, message: Message, stored: asyncio.Future[bool]) -> None:
+        """One that ingress had no room for is handed in again."""
+        backoff = Backoff(self._name)
+        while not await stored:
+            await backoff.failed()
+            stored = self._inlet.hand_in(message)
+
+    async def _remember_direct_chat(self, message: Message) -> None:
+        if not await self._inlet.allows(message.sender.id):
             return
         chats = self._direct_chats
-        chats[message.channel.id] = message.id
-        await self._inlet.save_cursor(f"{_DIRECT}{message.channel.id}", str(message.id))
+        chats[int(message.chat.chat)] = int(message.id)
+        await self._inlet.save_cursor(_DIRECT + message.chat.chat, message.id)
         if len(chats) > DIRECT_CHATS:
             del chats[oldest := min(chats, key=chats.__getitem__)]
             await self._inlet.save_cursor(f"{_DIRECT}{oldest}", None)

@@ -71,6 +71,11 @@ class Words:
     def mentions(self, user_id: str) -> bool:
         return user_id in self.mentioned or bool(re.search(_whole(user_id), self._body))
 
+    def names(self, user_id: str) -> bool:
+        """Whether the words themselves do. A client also lists the author of what is replied to."""
+        is_linked = user_id in [link.user_id for link in self._links]
+        return is_linked or bool(re.search(_whole(user_id), self._body))
+
     def text(self) -> str:
         text = self._body
         for link in self._links:

@@ -47,7 +47,8 @@ class RoomReader:
             self._names.pop(event.member, None)
 
     async def message(self, event: Event) -> Message | None:
-        return await self._message(event, event.content)
+        message = await self._message(event, event.content)
+        return message and self._with_payload(message, event)
 
     async def edit(self, event: Event) -> Edit | None:
         """An edit names neither its thread nor the author of what it changes. The original does."""
@@ -58,7 +59,32 @@ class RoomReader:
         if original.sender != event.sender or original.is_redacted or original.replaces:
             return None
         message = await self._message(original, content)
-        return Edit(message, event.sent_at) if message else None
+        return Edit(self._with_payload(message, event), event.sent_at) if message else None
+
+    async def read(self, event: Event) -> Message | Edit | None:
+        return await (self.edit if event.replaces else self.message)(event)
+
+    @classmethod
+    async def read_again(
+        cls, server: Homeserver, account: str, bot: str, payload: dict[str, Any]
+    ) -> Message | Edit | None:
+        """The room may have other members by now, so the payload says whether it was direct."""
+
+        async def was_allowed(sender: str) -> bool:
+            return True
+
+        reader = cls(server, account, bot, payload["room"], was_allowed)
+        reader._names, reader._has_all_members = payload["names"], payload["is_direct"]
+        return await reader.read(Event(payload["event"]))
+
+    def _with_payload(self, message: Message, event: Event) -> Message:
+        payload = {
+            "room": self.room,
+            "event": {name: value for name, value in event.fields.items() if name != "unsigned"},
+            "is_direct": message.place.kind == "direct",
+            "names": {user: self._names.get(user, "") for user in (event.sender, self.bot)},
+        }
+        return replace(message, payload=payload)
 
     async def _message(self, event: Event, content: dict[str, Any]) -> Message | None:
         if not _is_spoken(event, content):
@@ -74,6 +100,7 @@ class RoomReader:
             sent_at=event.sent_at,
             place=Place("direct" if is_direct else "group"),
             addressed=addressed,
+            mentions_bot=(words.names if event.replies_to else words.mentions)(self.bot),
             text=text,
             files=self._files(content),
             unreadable="stickers" if is_sticker else "",

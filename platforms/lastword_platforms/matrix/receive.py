@@ -7,7 +7,9 @@ a slow one holds up only the saving of the token.
 
 import asyncio
 import logging
+import time
 from collections.abc import Coroutine
+from functools import partial
 from typing import Any
 
 import orjson
@@ -15,9 +17,10 @@ import orjson
 from lastword_platforms.matrix.client import CallFailed, Homeserver, patiently
 from lastword_platforms.matrix.events import Event, read
 from lastword_platforms.matrix.invitations import Invitations
+from lastword_platforms.matrix.messages import RoomReader
 from lastword_platforms.matrix.room import EVENT_TYPES, Batch, Room
 from lastword_platforms.matrix.settings import MatrixSettings
-from lastword_shared.seam.inbound import FetchFailed
+from lastword_shared.seam.inbound import FetchFailed, Inbound
 from lastword_shared.seam.source import Inlet, Source
 
 log = logging.getLogger(__name__)
@@ -33,12 +36,17 @@ class MatrixSource(Source):
     async def run(self, inlet: Inlet) -> None:
         async def follow() -> None:
             bot = await patiently(f"{self._name}: signing in", self._server.user_id)
-            await _Stream(self._server, inlet, self._name, bot).follow()
+            with inlet.parsing(partial(self._parse, bot)):
+                await _Stream(self._server, inlet, self._name, bot).follow()
 
         try:
             await inlet.lead(follow)
         finally:
             await self._server.http.close()
+
+    async def _parse(self, bot: str, payload: dict[str, Any]) -> Inbound | None:
+        read_again = partial(RoomReader.read_again, self._server, self._name, bot, payload)
+        return await patiently(f"{self._name}: reading a stored event", read_again)
 
 
 class _Stream:
@@ -50,11 +58,15 @@ class _Stream:
         self._tasks = asyncio.TaskGroup()
         self._unstored: set[asyncio.Task[None]] = set()
         self._token = ""
+        self._time_name, self._read_until = f"read until:{bot}", 0.0
+        """The time of the latest event, for the day when the server refuses the token."""
         self._has_new_token = asyncio.Event()
         self._last_sync_worked = True
 
     async def follow(self) -> None:
-        self._token = (await self._inlet.cursors()).get(self._cursor_name, "")
+        cursors = await self._inlet.cursors()
+        self._token = cursors.get(self._cursor_name, "")
+        self._read_until = float(cursors.get(self._time_name, 0))
         async with self._tasks:
             self._tasks.create_task(self._save_tokens())
             for room, inviter in (await self._invitations.unanswered()).items():
@@ -75,7 +87,7 @@ class _Stream:
             )
         except CallFailed as failure:
             if self._token and failure.is_final and failure.status == 400:
-                log.error("%s: the saved sync token is refused, so it starts anew", self._account)
+                log.error("%s: the saved sync token is refused, so it goes by time", self._account)
                 self._token = ""
             raise
         if not read(sync, str, "next_batch"):
@@ -88,11 +100,15 @@ class _Stream:
             self._rooms.pop(room, None)
         for room, invitation in read(sync, dict, "rooms", "invite").items():
             self._take_invitation(room, Event.listed(invitation, "invite_state", "events"))
-        # The very first sync holds only history.
-        for room, news in read(sync, dict, "rooms", "join").items() if self._token else ():
+        since = self._read_until
+        for room, news in read(sync, dict, "rooms", "join").items():
             events = Event.listed(news, "timeline", "events")
             has_gap = read(news, bool, "timeline", "limited")
-            self._take_batch(room, Batch(self._token, sync["next_batch"], events, has_gap))
+            if self._token or since:  # The very first sync holds only history.
+                end = sync["next_batch"]
+                self._take_batch(room, Batch(self._token, end, events, has_gap, since))
+            latest = max((event.sent_at for event in events), default=0)
+            self._read_until = max(self._read_until, min(latest, time.time()))
         if sync["next_batch"] != self._token:
             self._token = sync["next_batch"]
             self._has_new_token.set()
@@ -118,10 +134,13 @@ class _Stream:
         task.add_done_callback(self._unstored.discard)
 
     async def _save_tokens(self) -> None:
+        saved = self._read_until
         while await self._has_new_token.wait():
             self._has_new_token.clear()
-            token = self._token
+            token, read_until = self._token, self._read_until
             await asyncio.gather(*self._unstored)
+            if read_until > saved:
+                await self._inlet.save_cursor(self._time_name, str(saved := read_until))
             await self._inlet.save_cursor(self._cursor_name, token or None)
 
 

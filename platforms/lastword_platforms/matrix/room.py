@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from lastword_platforms.matrix.client import Homeserver, patiently, room_path
+from lastword_platforms.matrix.client import CallFailed, Homeserver, patiently, room_path
 from lastword_platforms.matrix.events import Event, read
 from lastword_platforms.matrix.ids import chat_of
 from lastword_platforms.matrix.messages import RoomReader
@@ -30,10 +30,9 @@ EVENT_TYPES = (
 )
 PAGE_EVENTS = 25
 """With its bundled edit and thread, an event can take 256 KB of a response."""
-ENCRYPTED_NOTICE = (
-    "This room is encrypted, and I cannot read encrypted messages. "
-    "Create a room with encryption turned off, and invite me there."
-)
+PAGES_BACK = 40
+"""The most that is read backwards, where no token says how far to go."""
+ENCRYPTED_LABEL = "(cannot read encrypted rooms)"
 
 _FILTER = orjson.dumps({"types": EVENT_TYPES}).decode()
 
@@ -48,6 +47,8 @@ class Batch:
     end: str
     events: list[Event]
     has_gap: bool
+    since: float = 0
+    """It takes the place of `start` if the server has refused that token."""
 
 
 class Room:
@@ -57,6 +58,7 @@ class Room:
         self._reader = RoomReader(server, account, bot, room, self._allows)
         self._subject = f"{account}: reading the room {room!r}"
         self._in_order = asyncio.Lock()
+        self._knows_of_encryption = False
 
     async def take(self, batch: Batch) -> None:
         """Returns once all of the batch is stored. The next batch need not wait for that."""
@@ -69,6 +71,11 @@ class Room:
         await self._until_stored(handed)
 
     async def _pages(self, batch: Batch) -> AsyncIterator[list[Event]]:
+        if not batch.start:
+            missed = await self._written_since(batch.since, batch.end)
+            for first in range(0, len(missed), PAGE_EVENTS):
+                yield missed[first : first + PAGE_EVENTS]
+            return
         # The first batch of a room can reach back to before the bot was invited.
         if not batch.has_gap and not any(map(self._is_arrival, batch.events)):
             yield batch.events
@@ -82,6 +89,16 @@ class Room:
             yield events
             start = "" if page.get("end") == start else read(page, str, "end")
 
+    async def _written_since(self, since: float, end: str) -> list[Event]:
+        newer: list[Event] = []
+        for _ in range(PAGES_BACK):
+            page = await self._history(**{"dir": "b", "from": end})
+            events = Event.listed(page, "chunk")
+            newer += (found := list(takewhile(lambda event: event.sent_at > since, events)))
+            if len(found) < len(events) or not (end := read(page, str, "end")):
+                break
+        return newer[::-1]
+
     def _is_arrival(self, event: Event) -> bool:
         is_in_room = event.member == self._bot and event.membership == "join"
         return is_in_room and event.previous_membership != "join"
@@ -90,9 +107,15 @@ class Room:
         """People invite the bot and ask at once, before it has joined."""
         if arrival.previous_membership != "invite":
             return []
-        latest = Event.listed(await self._history(**{"dir": "b", "from": end}), "chunk")
-        earlier = list(dropwhile(lambda event: event.id != arrival.id, latest))[1:]
-        return list(takewhile(lambda event: event.member != self._bot, earlier))[::-1]
+        earlier: list[Event] = []
+        for _ in range(PAGES_BACK):
+            page = await self._history(**{"dir": "b", "from": end})
+            earlier += Event.listed(page, "chunk")
+            before = list(dropwhile(lambda event: event.id != arrival.id, earlier))[1:]
+            written = list(takewhile(lambda event: event.member != self._bot, before))
+            if len(written) < len(before) or not (end := read(page, str, "end")):
+                break
+        return written[::-1]
 
     async def _history(self, **params: str) -> dict[str, Any]:
         path = room_path(self._room, "messages")
@@ -103,16 +126,37 @@ class Room:
         self._reader.note_membership(event)
         try:
             if await self._shows_encryption(event):
-                chat = chat_of(self._account, self._room)
-                await self._inlet.notify(chat, ENCRYPTED_NOTICE, key="encrypted")
+                await self._say_that_it_cannot_read()
             if event.sender == self._bot:
                 return None
-            return await (self._reader.edit if event.replaces else self._reader.message)(event)
+            return await self._reader.read(event)
         except InvalidInput:
             log.warning("%s: an id is too long for a chat's name", self._subject)
             return None
 
+    async def _say_that_it_cannot_read(self) -> None:
+        """A message would be plain text, so the bot says it in its name for this room, which no
+        client encrypts."""
+        path = room_path(self._room, "state", "m.room.member", self._bot)
+        member = await self._server.look_up(path)
+        name = read(member, str, "displayname") or self._bot
+        if member.get("membership") == "join" and not name.endswith(ENCRYPTED_LABEL):
+            renamed = member | {"displayname": f"{name[:200]} {ENCRYPTED_LABEL}"}
+            try:
+                await self._server.call("PUT", path, json=renamed)
+            except CallFailed as failure:
+                if not failure.is_final:
+                    raise
+        self._knows_of_encryption = True
+        log.warning(
+            "%s: the room %r is encrypted, so the bot neither reads nor writes there",
+            self._account,
+            self._room,
+        )
+
     async def _shows_encryption(self, event: Event) -> bool:
+        if self._knows_of_encryption:
+            return False
         if self._is_arrival(event):
             path = room_path(self._room, "state", "m.room.encryption")
             return bool(await self._server.look_up(path))

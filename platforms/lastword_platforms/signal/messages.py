@@ -135,11 +135,11 @@ class Reader:
         is_said = content.message or content.attachments or content.unreadable
         if not (is_said and ids) or account.number in ids:
             return None
-        chat = sender = next((known for known in ids if known in account.allowed_users), ids[0])
+        chat = sender = self._id_among(ids)
         if group := content.group_info:
             # The server names a group by encoding Signal's id, itself base64, once more.
             chat = GROUP_PREFIX + base64.b64encode(group.group_id.encode()).decode()
-        is_for_us = not group or self._calls_on_us(content)
+        is_for_us = not group or self._mentions_us(content) or self._is_ours(content.quote)
         if not is_chat(chat):
             return None
         name = "" if envelope.source_name in ids else envelope.source_name
@@ -149,10 +149,14 @@ class Reader:
             chat=Address(self._name, chat),
             id=f"{ids[-1]}:{envelope.timestamp}",
             sender=Person(sender, name or self._names.get(sender, "")),
+            other_ids=[other for other in ids if other != sender],
             sent_at=envelope.timestamp / 1000,
             place=Place("group", group.group_name or "") if group else Place(),
             addressed=Addressed.DIRECTLY if is_for_us else Addressed.NOT,
+            mentions_bot=self._mentions_us(content),
             unreadable=content.unreadable,
+            clean_up=partial(self.discard_attachments, envelope),
+            payload=envelope.model_dump(by_alias=True, exclude_none=True),
         )
         if edit := envelope.edit_message:
             target = f"{ids[-1]}:{edit.target_sent_timestamp}"
@@ -164,9 +168,18 @@ class Reader:
         message = replace(self._filled(message, content), complete=complete)
         return Edit(message, envelope.timestamp / 1000) if edit else message
 
-    def _calls_on_us(self, content: _Content) -> bool:
-        mentioned = [mention.number for mention in content.mentions or ()]
-        return self._account.number in mentioned or self._is_ours(content.quote)
+    async def discard_attachments(self, envelope: Envelope) -> None:
+        """The server keeps every attachment on its disk, a stranger's too, until it is deleted."""
+        for attachment in envelope.attachment_ids:
+            await self._server.discard(attachment)
+
+    def _id_among(self, ids: list[str]) -> str:
+        """A person has a number and a UUID. The one that is listed counts, and else the first."""
+        listed = [known for known in ids if known in self._account.allowed_users]
+        return next(iter([*listed, *ids]), "")
+
+    def _mentions_us(self, content: _Content) -> bool:
+        return self._account.number in [mention.number for mention in content.mentions or ()]
 
     def _is_ours(self, quote: _Quote | None) -> bool:
         return quote is not None and self._account.number in (quote.author, quote.author_number)
@@ -181,8 +194,9 @@ class Reader:
 
     def _quote(self, quote: _Quote) -> Quote:
         author = quote.author_uuid or quote.author_number or ""
+        ids = [known for known in (quote.author_number, quote.author_uuid) if known]
         return Quote(
-            author=Person(author, self._names.get(author, "")),
+            author=Person(self._id_among(ids), self._names.get(author, "")),
             text=self._text(quote.text, quote.mentions),
             files=self._files(quote.thumbnails),
             sent_at=quote.id / 1000,

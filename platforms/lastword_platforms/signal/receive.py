@@ -19,7 +19,7 @@ from lastword_platforms.signal.messages import Envelope, Reader
 from lastword_platforms.signal.settings import SignalSettings
 from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.inbound import FetchFailed
+from lastword_shared.seam.inbound import FetchFailed, Inbound
 from lastword_shared.seam.source import Inlet, Source
 
 log = logging.getLogger(__name__)
@@ -47,13 +47,14 @@ class SignalSource(Source):
 
     async def run(self, inlet: Inlet) -> None:
         try:
-            while True:
-                if await self._is_json_rpc():
-                    await self._listen(inlet)
-                else:
-                    await inlet.lead(partial(self._keep_polling, inlet))
+            with inlet.parsing(self._parse):
+                while True:
+                    if await self._is_json_rpc():
+                        await self._listen(inlet)
+                    else:
+                        await inlet.lead(partial(self._keep_polling, inlet))
         finally:
-            if self._tasks:  # a poll may have taken messages, and a message may need its files
+            if self._tasks:  # a poll may have taken messages
                 await asyncio.wait(self._tasks, timeout=CLOSING_SECONDS)
             await cancel(*self._tasks)
             await self._server.http.close()
@@ -104,15 +105,13 @@ class SignalSource(Source):
             return log.warning("%s: skipped something that is not an envelope", self._name)
         if item.account not in (None, self._account.number):
             return None
-        inbound = self._reader.read(item.envelope)
-        stored = inlet.hand_in(inbound) if inbound else None
-        self._start(self._clean_up(item.envelope.attachment_ids, stored))
+        if inbound := self._reader.read(item.envelope):
+            inlet.hand_in(inbound)
+        else:
+            self._start(self._reader.discard_attachments(item.envelope))
 
-    async def _clean_up(self, attachments: list[str], stored: asyncio.Future[bool] | None) -> None:
-        """The server keeps every attachment on its disk, a stranger's too, until it is deleted."""
-        if stored is None or await stored:
-            for attachment in attachments:
-                await self._server.discard(attachment)
+    async def _parse(self, envelope: object) -> Inbound | None:
+        return self._reader.read(Envelope.model_validate(envelope))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(work))

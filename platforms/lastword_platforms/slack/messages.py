@@ -39,6 +39,7 @@ THREAD_PAGE_SIZE = 200
 _FROM_PEOPLE = (None, "file_share", "thread_broadcast", "me_message")
 _SLACKBOT = "USLACKBOT"
 _ANY_MENTION = re.compile(r"<(?:@|!(?:here|channel|everyone|subteam))")
+_SECRET = re.compile(r"(.*_)?token|permalink_public|thumb_.*")
 _TS = f"^{TIMESTAMP.pattern}$"
 
 
@@ -96,14 +97,15 @@ class Reader:
         now, before = change["message"], change.get("previous_message") or {}
         if not now.get("edited") or now.get("text") == before.get("text"):
             return []
-        return self._said(now | {"channel": change["channel"]})
+        return self._said(now | {"type": "message", "channel": change["channel"]})
 
     def _said(self, event: Json) -> list[Inbound]:
         """A mention comes both as a `message` and as an `app_mention`, with the same `ts`."""
         is_a_persons = not event.get("bot_id") and event.get("user") not in (self._bot, _SLACKBOT)
         if not is_a_persons or event.get("subtype") not in _FROM_PEOPLE:
             return []
-        message = replace(self._message(event, {}), complete=partial(self._complete, event))
+        complete, payload = partial(self._complete, event), {"event": _without_tokens(event)}
+        message = replace(self._message(event, {}), complete=complete, payload=payload)
         edited = event.get("edited")
         return [Edit(message, float(edited["ts"])) if edited else message]
 
@@ -120,6 +122,7 @@ class Reader:
             sent_at=float(ids.ts),
             place=Place() if is_direct else Place("group", names.get(ids.channel, "")),
             addressed=Addressed.DIRECTLY if is_direct else self._addressed(event, bool(root)),
+            mentions_bot=bool(self._own_mention.search(event.get("text") or "")),
             text=text,
             files=self._files(event),
             forwards=[self._quote(part, names) for part in _shares(event)],
@@ -207,6 +210,15 @@ class Reader:
                 return response.body
         log.error("%s: Slack withholds a file; the app needs the scope files:read", self._account)
         raise Unreadable("Slack does not let me read that file.")
+
+
+def _without_tokens(value: object) -> object:
+    """An event may hold a token for acting on it, and a file a public link with its secret."""
+    if isinstance(value, list):
+        return [_without_tokens(each) for each in value]
+    if isinstance(value, dict):
+        return {k: _without_tokens(v) for k, v in value.items() if not _SECRET.fullmatch(k)}
+    return value
 
 
 def _shares(said: Json) -> list[Json]:

@@ -17,12 +17,14 @@ from aiohttp import ClientError, ClientWebSocketResponse, WSMessage, WSMsgType
 from slack_sdk.signature import SignatureVerifier
 
 from lastword_platforms.slack.client import Declined, Json, WebApi
+from lastword_platforms.slack.gaps import Gaps
+from lastword_platforms.slack.history import History
 from lastword_platforms.slack.messages import Reader
 from lastword_platforms.slack.settings import SlackSettings
 from lastword_shared.errors import Unavailable
 from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.inbound import FetchFailed, Inbound, Press
+from lastword_shared.seam.inbound import Edit, FetchFailed, Inbound, Message, Press
 from lastword_shared.seam.source import Handshake, Inlet, NotSigned, Post, Source
 
 log = logging.getLogger(__name__)
@@ -40,6 +42,7 @@ class SlackSource(Source):
         self._name, self._account = name, account
         self._api = WebApi(account)
         self._reader: Reader
+        self._gaps: Gaps
         self._signed_in = asyncio.Event()
 
     async def run(self, inlet: Inlet) -> None:
@@ -49,21 +52,32 @@ class SlackSource(Source):
         )
         try:
             with inlet.serving(webhook) if webhook else nullcontext():
-                if app_token or webhook:
-                    await self._sign_in()
-                else:
+                if not (app_token or webhook):
                     log.info("%s: has no app_token or signing_secret, so it only sends", self._name)
-                if app_token:
-                    # Slack deals events out among connections, so a second would upset their order.
-                    await inlet.lead(partial(self._connect, inlet, app_token.get_secret_value()))
-                await asyncio.Future()
+                    await asyncio.Future()
+                await self._sign_in(inlet)
+                with inlet.parsing(self._parse):
+                    await inlet.lead(partial(self._lead, inlet))
         finally:
             await self._api.http.close()
 
-    async def _sign_in(self) -> None:
+    async def _lead(self, inlet: Inlet) -> None:
+        """Slack deals events out among connections, so a second would upset their order."""
+        app_token = self._account.app_token
+        async with self._gaps.closing():
+            if app_token:
+                await self._connect(inlet, app_token.get_secret_value())
+            self._gaps.began_to_hear()
+            await asyncio.Future()
+
+    async def _parse(self, payload: Json) -> Inbound | None:
+        return next(iter(self._reader.read(payload)), None)
+
+    async def _sign_in(self, inlet: Inlet) -> None:
         bot = await self._insist("auth.test", "user_id", "token")
         log.info("%s: signed in as %s", self._name, bot)
         self._reader = Reader(self._name, self._api, bot)
+        self._gaps = Gaps(self._name, inlet, self._reader, History(self._name, self._api))
         self._signed_in.set()
 
     async def _insist(
@@ -83,7 +97,7 @@ class SlackSource(Source):
 
     async def _posted(
         self, inlet: Inlet, verifier: SignatureVerifier, post: Post
-    ) -> list[Inbound] | Handshake:
+    ) -> list[asyncio.Future[bool]] | Handshake:
         if not _is_signed(verifier, post):
             raise NotSigned("the signature is missing, wrong, or over five minutes off")
         payload = _payload(post)
@@ -91,9 +105,9 @@ class SlackSource(Source):
             return Handshake({"challenge": payload.get("challenge")})
         if not await wait_for(self._signed_in, SIGN_IN_SECONDS):
             raise Unavailable("the bot has not signed in yet")
-        return self._read(inlet, payload)
+        return [self._gaps.hand_in(heard) for heard in self._read(inlet, payload)]
 
-    def _read(self, inlet: Inlet, payload: Json) -> list[Inbound]:
+    def _read(self, inlet: Inlet, payload: Json) -> list[Message | Edit]:
         """Returns what must be stored before the payload is acknowledged.
 
         Slack gives a press 3 s and never sends it again, so its acknowledgement does not wait.
@@ -126,16 +140,18 @@ class SlackSource(Source):
                 match _parsed(frame):
                     case {"type": "hello"}:
                         log.info("%s: connected by Socket Mode", self._name)
+                        self._gaps.began_to_hear()
                     case {"type": "disconnect", "reason": "link_disabled"}:
                         return "it was turned off for the app"
                     case {"type": "disconnect"}:
                         break
                     case {"envelope_id": str(envelope), "payload": dict(payload)}:
-                        stored = [inlet.hand_in(each) for each in self._read(inlet, payload)]
+                        stored = [self._gaps.hand_in(each) for each in self._read(inlet, payload)]
                         acks.add(ack := asyncio.create_task(_acknowledge(socket, envelope, stored)))
                         ack.add_done_callback(acks.discard)
             return ""
         finally:
+            self._gaps.ceased_to_hear()
             await cancel(*acks)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import logging
 from contextlib import nullcontext
+from functools import partial
 from urllib.parse import urlsplit
 
 from aiogram.methods import GetMe, SetMyCommands, SetWebhook
@@ -12,7 +13,7 @@ from aiogram.types import BotCommand
 from lastword_platforms.telegram.client import ERRORS, Client
 from lastword_platforms.telegram.polling import poll
 from lastword_platforms.telegram.settings import TelegramSettings
-from lastword_platforms.telegram.updates import KINDS, UpdateReader, warm_up
+from lastword_platforms.telegram.updates import KINDS, Json, UpdateReader, warm_up
 from lastword_shared.errors import Unavailable
 from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.seam.commands import COMMANDS
@@ -37,12 +38,13 @@ class TelegramSource(Source):
     async def run(self, inlet: Inlet) -> None:
         menu = asyncio.create_task(self._set_menu())
         try:
-            with inlet.serving(self._posted) if self._url else nullcontext():
+            with inlet.serving(partial(self._posted, inlet)) if self._url else nullcontext():
                 await self._sign_in()
-                if self._url:
-                    await self._register_webhook(self._url)
-                    await asyncio.Future()
-                await inlet.lead(lambda: poll(self._client, inlet, self._reader.read))
+                with inlet.parsing(self._parse):
+                    if self._url:
+                        await self._register_webhook(self._url)
+                        await asyncio.Future()
+                    await inlet.lead(lambda: poll(self._client, inlet, self._reader.read))
         finally:
             await cancel(menu)
             await self._client.close()
@@ -52,6 +54,9 @@ class TelegramSource(Source):
         log.info("%s: signed in as @%s", self._name, bot.username)
         self._reader = UpdateReader(self._name, self._client, bot)
         self._signed_in.set()
+
+    async def _parse(self, update: Json) -> Inbound | None:
+        return self._reader.read(update)
 
     async def _set_menu(self) -> None:
         menu = [BotCommand(command=name, description=use) for name, use in COMMANDS.items() if use]
@@ -68,7 +73,7 @@ class TelegramSource(Source):
         )
         log.info("%s: the webhook is registered", self._name)
 
-    async def _posted(self, post: Post) -> list[Inbound]:
+    async def _posted(self, inlet: Inlet, post: Post) -> list[asyncio.Future[bool]]:
         given = post.headers.get(_SECRET_HEADER, "")
         if not (given.isascii() and hmac.compare_digest(given, self._secret)):
             raise NotSigned(f"{_SECRET_HEADER} is missing or wrong")
@@ -76,4 +81,4 @@ class TelegramSource(Source):
         if not await wait_for(self._signed_in, SIGN_IN_SECONDS):
             raise Unavailable("the bot has not signed in yet")
         inbound = self._reader.read(update)
-        return [inbound] if inbound else []
+        return [inlet.hand_in(inbound)] if inbound else []

@@ -82,16 +82,23 @@ class UpdateReader:
     def _inbound(self, update: Json) -> Inbound | None:
         if fields := update.get("message"):
             message = self._message(_parse(fields))
-            return message and replace(message, key=f"{update['update_id']}:{message.id}")
+            return message and replace(
+                message, key=f"{update['update_id']}:{message.id}", payload=update
+            )
         if fields := update.get("edited_message"):
             message = self._message(_parse(fields))
-            return message and Edit(message, fields.get("edit_date", message.sent_at))
+            return message and Edit(
+                replace(message, payload=update), fields.get("edit_date", message.sent_at)
+            )
         if fields := update.get("callback_query"):
-            return self._press(fields)
+            # The text of the prompt may name other people, and is not needed.
+            place = {"message": {"chat": fields["message"]["chat"]}} if "message" in fields else {}
+            return replace(self._press(fields), payload={"callback_query": fields | place})
         if fields := update.get("stopped_message_generation"):
             press = types.MessageGenerationStopped.model_validate(fields)
             claim = StopDraft(lambda turn: draft_id(turn) == press.draft_id)
-            return Press(chat=self._address(press.chat, press.message_thread_id), claim=claim)
+            chat = self._address(press.chat, press.message_thread_id)
+            return Press(chat=chat, claim=claim, payload=update)
         return None
 
     def _press(self, fields: Json) -> Press:
@@ -140,6 +147,7 @@ class UpdateReader:
         return replace(
             heard,
             text=as_markdown(text, entities, cut) if cut else content.text,
+            mentions_bot=bool(cut and cut.stop),
             files=content.files,
             may_continue=utf16_length(message.text or "") >= CUT_UNITS,
         )

@@ -1,27 +1,34 @@
 """One account's way from its source into Redis. It keeps the order, and confirms what is stored.
 
-Each chat's messages are stored one after another, and chats side by side, so a slow download
-holds up only its own chat.
+Each chat's messages are stored one after another, and chats side by side. A message that has files
+to fetch, proves slow, or waits behind such a one goes into the spool and is confirmed from there.
+So neither a download nor a shard that is away holds back a platform's cursor.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Coroutine, Hashable, Iterator
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from lastword_producer.ingress.admission import Admission
 from lastword_producer.ingress.gate import Gate, Verdict
+from lastword_producer.ingress.gathering import Strays
 from lastword_producer.ingress.leader import SharedLease
+from lastword_producer.ingress.long_posts import place_in_thread
 from lastword_producer.ingress.patience import Patience
+from lastword_producer.ingress.spooling import Spooler
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
 from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.hosting import Hosting, Site
-from lastword_shared.seam.inbound import Addressed, Edit, Inbound, Message, Press
-from lastword_shared.seam.source import Source, Webhook
+from lastword_shared.seam.inbound import Addressed, Edit, Inbound, Message, Press, heard_in
+from lastword_shared.seam.source import Parser, Source, Webhook
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.outage import Closed
@@ -29,9 +36,20 @@ from lastword_shared.store.outage import Closed
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 2000
-"""Of these places, strangers and bystanders may take half, which leaves room for questions."""
+"""The places in memory. Strangers and bystanders may take half, which leaves room for questions."""
+FAIR_SHARE = 100
+"""A person or a chat that has this many places also gets none from the second half."""
+OVERDUE_SECONDS = 0.5
 CLOSING_SECONDS = 2
 BROKEN = "Something went wrong as I read that message. Please send it again, or in other words."
+TOO_MANY = (
+    "I left out what you sent last, since too many messages already wait to be read. "
+    "Send it again when I have caught up."
+)
+
+
+class _Behind(Exception):
+    """Earlier messages of the chat are still in the spool."""
 
 
 @dataclass(eq=False)
@@ -40,6 +58,10 @@ class _Waiting:
     stored: asyncio.Future[bool]
     following: Inbound | None = None
     """What was heard next in its chat, if that came before this was stored."""
+
+    def confirm(self) -> None:
+        if not self.stored.done():
+            self.stored.set_result(True)
 
 
 class Pipeline:
@@ -64,7 +86,10 @@ class Pipeline:
         self._gate = Gate(account, allowed_users, store, may_write_to)
         self._admission = Admission(account, self._gate, store, settings, self._patiently)
         self._tasks: set[asyncio.Task[None]] = set()
+        self._places: Counter[str] = Counter()
         self._latest: dict[Hashable, _Waiting] = {}
+        self._strays = Strays()
+        self.spooler = Spooler(store, self._patiently, self._handle)
 
     @property
     def waits_for_redis(self) -> bool:
@@ -82,14 +107,15 @@ class Pipeline:
                 await cancel(listening)
                 await self._drain()  # A source may hand in what it had already taken.
             finally:
-                await cancel(announcing, listening, *self._tasks)
+                await cancel(announcing, listening, *self._tasks, *self.spooler.tasks)
 
     def hand_in(self, inbound: Inbound) -> asyncio.Future[bool]:
+        if isinstance(inbound, Message):
+            inbound = self._strays.place(inbound)
         waiting = _Waiting(inbound, asyncio.get_running_loop().create_future())
-        matters = self._matters(inbound)
-        if len(self._tasks) >= (MOST_WAITING if matters else MOST_WAITING // 2):
-            if matters:
-                self._log_unstored(inbound, f"{MOST_WAITING:,} others already wait")
+        if not self._has_place_for(inbound):
+            if self._matters(inbound):
+                self._log_unstored(inbound, f"{len(self._tasks):,} others already wait")
             waiting.stored.set_result(False)
             return waiting.stored
         lines = _lines_of(inbound)
@@ -97,10 +123,20 @@ class Pipeline:
         for earlier in ahead:
             earlier.following = inbound
         self._latest.update(dict.fromkeys(lines, waiting))
-        task = asyncio.create_task(self._receive(waiting, [earlier.stored for earlier in ahead]))
-        self._tasks.add(task)
-        task.add_done_callback(lambda task: self._settle(waiting, task))
+        self._places.update(_holders_of(inbound))
+        self._tasks.add(
+            task := asyncio.create_task(self._receive(waiting, [each.stored for each in ahead]))
+        )
+        task.add_done_callback(partial(self._settle, waiting, lines))
         return asyncio.shield(waiting.stored)
+
+    @contextmanager
+    def parsing(self, parse: Parser) -> Iterator[None]:
+        self.spooler.parse = parse
+        try:
+            yield
+        finally:
+            self.spooler.parse = None
 
     @contextmanager
     def serving(self, webhook: Webhook) -> Iterator[None]:
@@ -136,9 +172,6 @@ class Pipeline:
             await self._patiently(lambda: self._gate.note_refused(sender, chat))
         return verdict is Verdict.ALLOWED
 
-    async def notify(self, chat: Address, text: str, key: str) -> None:
-        await self._patiently(lambda: self._store.intake.notify(chat, text, key))
-
     async def _announce_users(self) -> None:
         """Tells the agents who may ask, so that they leave a removed person's waiting question."""
         users = self._gate.allowed_users
@@ -149,42 +182,169 @@ class Pipeline:
         """Takes a moment to store what waits, since some platforms send nothing twice."""
         with suppress(TimeoutError):
             async with asyncio.timeout(CLOSING_SECONDS):
-                while self._tasks:
-                    await asyncio.wait(self._tasks)
-        await cancel(*self._tasks)
+                while tasks := self._tasks | self.spooler.tasks:
+                    await asyncio.wait(tasks)
+        self.spooler.parse = None
+        await cancel(*self._tasks, *self.spooler.tasks)
 
     async def _receive(self, waiting: _Waiting, ahead: list[asyncio.Future[bool]]) -> None:
         if ahead:
             await asyncio.wait(ahead)
         inbound = waiting.inbound
+        if self.webhook and isinstance(inbound, Message) and self._may_be_a_part(inbound):
+            inbound = await self._patiently(partial(place_in_thread, self._store, inbound))
+        waiting.inbound, heard = inbound, heard_in(inbound)
+        handle = partial(self._handle, inbound, lambda: waiting.following)
+        if heard.payload is None:
+            await handle()
+        elif isinstance(inbound, Press):
+            await self._attempt(waiting, handle)
+        else:
+            in_order = partial(handle, partial(self._check_order, heard.chat))
+            must_wait = self.spooler.works_on(heard.chat) or _asks_about_files(inbound)
+            if must_wait or not await self._attempt(waiting, in_order):
+                await self._put_off(waiting, handle, in_order)
+
+    async def _attempt(
+        self, waiting: _Waiting, handle: Callable[[], Coroutine[Any, Any, bool]]
+    ) -> bool:
+        """Handles it at once, and spools it meanwhile if that takes long. False if it is behind."""
+        if not self._may_take_long(waiting.inbound):
+            return await handle()
+        attempt, is_spooled = asyncio.create_task(handle()), False
         try:
-            await self._admission.receive(inbound, lambda: waiting.following)
+            await asyncio.wait([attempt], timeout=OVERDUE_SECONDS)
+            if not attempt.done():
+                if not await self._may_keep(waiting.inbound):
+                    waiting.confirm()
+                elif not attempt.done():
+                    is_spooled = await self.spooler.add(waiting.inbound, attempt) == "stored"
+            if is_spooled:
+                waiting.confirm()
+            return await attempt or is_spooled
+        finally:
+            if not attempt.done():
+                await cancel(attempt)
+
+    async def _put_off(
+        self,
+        waiting: _Waiting,
+        handle: Callable[[], Coroutine[Any, Any, bool]],
+        in_order: Callable[[], Awaitable[bool]],
+    ) -> None:
+        """Spools a message. A stranger's is never stored, and so waits for nothing."""
+        if not await self._may_keep(waiting.inbound):
+            await self._attempt(waiting, handle)
+            return
+        while (verdict := await self.spooler.add(waiting.inbound)) == "account":
+            if await in_order():  # Nobody is to blame, so it stays unconfirmed until it is a turn.
+                return
+            await asyncio.sleep(OVERDUE_SECONDS)
+        if verdict != "stored":
+            await self._leave_out(waiting)
+
+    async def _leave_out(self, waiting: _Waiting) -> None:
+        """The flood of one person or chat is refused, since holding it would hold everyone."""
+        message = heard_in(waiting.inbound)
+        assert isinstance(message, Message)
+        self._log_unstored(message, "its sender or its chat has too much in the spool")
+        if len(self._store.shards) > 1:  # The notice must not hold the cursor for its shard.
+            asyncio.get_running_loop().call_later(OVERDUE_SECONDS, waiting.confirm)
+        if message.addressed is not Addressed.NOT:
+            await self._tell(message, TOO_MANY, f"{message.sender.id}:{time.time() // 60:.0f}")
+        if message.clean_up:
+            await message.clean_up()
+
+    async def _handle(
+        self,
+        inbound: Inbound,
+        following: Callable[[], Inbound | None],
+        check_order: Callable[[], Awaitable[None]] | None = None,
+    ) -> bool:
+        """False if `check_order` found it behind others, so that nothing was done."""
+        heard = heard_in(inbound)
+        try:
+            await self._admission.receive(
+                await self._under_denied_id(inbound), following, check_order
+            )
+        except _Behind:
+            return False
         except Closed:
             raise
         except Exception as error:  # It would fail again. The error's text may quote the message.
             self._log_unstored(inbound, f"it raised {type(error).__name__}")
             if isinstance(inbound, Message) and self._matters(inbound):
                 with suppress(InvalidInput):  # The fault may be in the message's key.
-                    await self.notify(inbound.chat, BROKEN, inbound.key or inbound.id)
+                    await self._tell(inbound, BROKEN, inbound.key or inbound.id)
+        if isinstance(heard, Message) and heard.clean_up:
+            await heard.clean_up()
+        return True
 
-    def _settle(self, waiting: _Waiting, task: asyncio.Task[None]) -> None:
+    async def _under_denied_id(self, inbound: Inbound) -> Inbound:
+        """A deny of any of a sender's ids holds, so the message then comes from that id."""
+        message = heard_in(inbound)
+        if not isinstance(message, Message):
+            return inbound
+        for other in message.other_ids:
+            judge = partial(self._gate.judge, other, message.chat)
+            if await self._patiently(judge) is Verdict.DENIED:
+                denied = replace(message, sender=replace(message.sender, id=other))
+                return replace(inbound, message=denied) if isinstance(inbound, Edit) else denied
+        return inbound
+
+    async def _check_order(self, chat: Address) -> None:
+        if await self._store.sources.spool.has_any(chat):
+            raise _Behind
+
+    async def _may_keep(self, inbound: Inbound) -> bool:
+        heard = heard_in(await self._under_denied_id(inbound))
+        return heard.sender is None or await self.allows(heard.sender.id, heard.chat)
+
+    def _may_be_a_part(self, message: Message) -> bool:
+        is_of_a_paste = message.may_continue or message.addressed is Addressed.NOT
+        return message.starts_thread and is_of_a_paste and self._gate.expects(message.sender.id)
+
+    def _may_take_long(self, inbound: Inbound) -> bool:
+        """Without shards, the spool is no quicker than anything else in Redis."""
+        heard = heard_in(inbound)
+        fetches = isinstance(heard, Message) and (
+            heard.thread or heard.complete or _has_files(heard)
+        )
+        return bool(fetches) or len(self._store.shards) > 1
+
+    async def _tell(self, message: Message, text: str, key: str) -> None:
+        notify = self._store.intake.notify
+        await self._patiently(lambda: notify(message.chat, text, key, about=message.sender.id))
+
+    def _settle(self, waiting: _Waiting, lines: list[Hashable], task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
-        for line in _lines_of(waiting.inbound):
+        for holder in _holders_of(waiting.inbound):
+            self._places[holder] -= 1
+            if not self._places[holder]:
+                del self._places[holder]
+        for line in lines:
             if self._latest.get(line) is waiting:
                 del self._latest[line]
-        is_stored = not (task.cancelled() or task.exception())
-        if not is_stored:
+        if not (task.cancelled() or task.exception()):
+            waiting.confirm()
+        elif not waiting.stored.done():
             self._log_unstored(waiting.inbound, "ingress has stopped")
-        waiting.stored.set_result(is_stored)
+            waiting.stored.set_result(False)
+
+    def _has_place_for(self, inbound: Inbound) -> bool:
+        if len(self._tasks) < MOST_WAITING // 2:
+            return True
+        is_modest = all(self._places[holder] < FAIR_SHARE for holder in _holders_of(inbound))
+        return len(self._tasks) < MOST_WAITING and is_modest and self._matters(inbound)
 
     def _matters(self, inbound: Inbound) -> bool:
-        if isinstance(inbound, Press):
+        heard = heard_in(inbound)
+        if isinstance(heard, Press):
             return True
-        message = inbound.message if isinstance(inbound, Edit) else inbound
-        return message.addressed is not Addressed.NOT and self._gate.expects(message.sender.id)
+        return heard.addressed is not Addressed.NOT and self._gate.expects(heard.sender.id)
 
     def _log_unstored(self, inbound: Inbound, why: str) -> None:
-        heard = inbound.message if isinstance(inbound, Edit) else inbound
+        heard = heard_in(inbound)
         what = "a press" if isinstance(heard, Press) else f"message {heard.id}"
         log.error("%s: did not store %s in %s: %s", self._account, what, heard.chat, why)
 
@@ -194,9 +354,27 @@ def _lines_of(inbound: Inbound) -> list[Hashable]:
     match inbound:
         case Press():
             return []
-        case Edit(message):
-            return [message.chat]
-        case Message(starts_thread=True):  # It may be the rest of what started another thread.
+        case Message(starts_thread=True):  # Its sender's talk in the room may lead up to it.
             return [inbound.chat, (inbound.chat.room, inbound.sender.id)]
         case _:
-            return [inbound.chat]
+            return [heard_in(inbound).chat]
+
+
+def _holders_of(inbound: Inbound) -> list[str]:
+    """Those against whose share its place counts: its chat with all threads, and its sender."""
+    heard = heard_in(inbound)
+    return [heard.chat.room, *([f"by {heard.sender.id}"] if heard.sender else [])]
+
+
+def _asks_about_files(inbound: Inbound) -> bool:
+    """Files that people only show to each other are seldom fetched, so they are not put off."""
+    return (
+        isinstance(inbound, Message)
+        and inbound.addressed is not Addressed.NOT
+        and _has_files(inbound)
+    )
+
+
+def _has_files(message: Message) -> bool:
+    quotes = filter(None, [message.reply_to, *message.forwards])
+    return bool(message.files) or any(quote.files for quote in quotes)

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from lastword_producer.ingress.leader import SharedLease
 from lastword_producer.ingress.pipeline import Pipeline
+from lastword_producer.ingress.spooling import Spooler, keep_taking_over
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import SettingsError
 from lastword_shared.runtime.role import cancel
@@ -45,15 +46,20 @@ class Receivers:
 
     async def run(self) -> None:
         """Works until it is cancelled."""
+        taking_over = asyncio.create_task(keep_taking_over(self._registry.store, self._spoolers))
         try:
             while True:
                 self._registry.changed.clear()
                 await self._match_the_registry()
                 await self._registry.changed.wait()
         finally:
+            taking_over.cancel()
             for _, task in self._running.values():
                 task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await asyncio.gather(taking_over, *self._tasks, return_exceptions=True)
+
+    def _spoolers(self) -> dict[str, Spooler]:
+        return {name: pipeline.spooler for name, pipeline in self.pipelines.items()}
 
     async def _match_the_registry(self) -> None:
         accounts = dict(self._registry.accounts)

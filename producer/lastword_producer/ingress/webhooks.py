@@ -7,7 +7,6 @@ from aiohttp import web
 
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.errors import InvalidInput, Unavailable
-from lastword_shared.seam.inbound import Inbound
 from lastword_shared.seam.source import Handshake, NotSigned, Post
 
 OUTAGE_SECONDS = 1
@@ -23,7 +22,7 @@ def webhook_route(pipelines: Mapping[str, Pipeline]) -> web.RouteDef:
             heard = await pipeline.webhook(Post(request.headers, await request.read()))
             if isinstance(heard, Handshake):
                 return web.json_response(heard.reply)
-            await _store(pipeline, heard)
+            await _until_stored(pipeline, heard)
         except NotSigned as error:
             return web.Response(status=401, text=f"{error}\n")
         except InvalidInput as error:
@@ -35,8 +34,8 @@ def webhook_route(pipelines: Mapping[str, Pipeline]) -> web.RouteDef:
     return web.post("/webhooks/{account}", posted)
 
 
-async def _store(pipeline: Pipeline, heard: Sequence[Inbound]) -> None:
-    for stored in [pipeline.hand_in(inbound) for inbound in heard]:
+async def _until_stored(pipeline: Pipeline, handed_in: Sequence[asyncio.Future[bool]]) -> None:
+    for stored in handed_in:
         while not stored.done():
             await asyncio.wait([stored], timeout=OUTAGE_SECONDS)
             if pipeline.waits_for_redis and not stored.done():

@@ -83,12 +83,16 @@ class Message:
     """The same for each delivery of this message, and for no other in the chat. It is needed only
     where `id` does not do for that."""
     sender: Person
+    other_ids: Sequence[str] = ()
+    """The sender's further ids, where a person has several. A deny of any of them holds."""
     sent_at: float
     """In Unix seconds, by the platform's clock."""
     heard_at: float = field(default_factory=lambda: time.time(), compare=False)
     """When ingress first heard it. If its sender has been erased since, it is not stored."""
     place: Place = field(default_factory=Place)
     addressed: Addressed = Addressed.DIRECTLY
+    mentions_bot: bool = False
+    """Whether the sender named the bot. The ping that a client adds to a reply does not count."""
     text: str = ""
     """The sender's own words as Markdown, with the addresses of links and the names of those
     mentioned, and without the bot's own mention."""
@@ -111,6 +115,11 @@ class Message:
     complete: Callable[[], Awaitable["Message"]] | None = None
     """Gives the same message with the details that cost a call, such as names. If it raises
     `FetchFailed`, the message is used as it is."""
+    clean_up: Callable[[], Awaitable[None]] | None = None
+    """It is called once ingress has dealt with the message, and needs its files no more."""
+    payload: object = field(default=None, compare=False, repr=False)
+    """What the source's `Parser` needs to make this again, as JSON with no token in it. With it,
+    ingress can confirm the message before its files are fetched."""
 
     @property
     def written_in(self) -> Address:
@@ -153,6 +162,14 @@ class Press:
     answer: Callable[[str], Awaitable[None]] | None = None
     """Tells the person who pressed what came of it; the text is empty if there is nothing to say.
     It may raise `FetchFailed`."""
+    heard_at: float = field(default_factory=lambda: time.time(), compare=False)
+    payload: object = field(default=None, compare=False, repr=False)
+    """These two are as for a message."""
 
 
 Inbound = Message | Edit | Press
+
+
+def heard_in(inbound: Inbound) -> Message | Press:
+    """The part that has the chat, the sender and the payload."""
+    return inbound.message if isinstance(inbound, Edit) else inbound

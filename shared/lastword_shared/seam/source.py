@@ -48,9 +48,13 @@ class Handshake:
     reply: Mapping[str, object]
 
 
-Webhook = Callable[[Post], Awaitable[Sequence[Inbound] | Handshake]]
-"""Reads a post. The platform gets 200 once all that it returns is stored. It raises `NotSigned`
-for 401, `InvalidInput` for 400, and `Unavailable` for 503."""
+Webhook = Callable[[Post], Awaitable[Sequence[asyncio.Future[bool]] | Handshake]]
+"""Reads a post, hands in what it holds, and returns what `hand_in` gave. The platform gets 200 once
+all of that is stored. It raises `NotSigned` for 401, `InvalidInput` for 400, and `Unavailable` for
+503."""
+
+Parser = Callable[[Any], Awaitable[Inbound | None]]
+"""Reads a `payload` that this source once handed in, perhaps in another process."""
 
 
 class Inlet(Protocol):
@@ -62,10 +66,15 @@ class Inlet(Protocol):
     def hand_in(self, inbound: Inbound) -> asyncio.Future[bool]:
         """Takes what was heard, in the order of the calls, and returns at once.
 
-        The future becomes true once the thing is stored, or needs no storing. Only then may the
-        platform be told. It becomes false if too much already waits or ingress stops, which is
-        logged. Nobody has to await it, cancelling it stops nothing, and a repeat is harmless.
+        The future becomes true once the thing or its payload is stored, or needs no storing. Only
+        then may the platform be told. It becomes false if too much already waits or ingress stops,
+        which is logged. Nobody has to await it, cancelling it stops nothing, and a repeat is
+        harmless.
         """
+
+    def parsing(self, parse: Parser) -> AbstractContextManager[None]:
+        """Within this block, ingress gives `parse` the payloads that other replicas stored and
+        did not get to."""
 
     def serving(self, webhook: Webhook) -> AbstractContextManager[None]:
         """Within this block, posts to `/webhooks/<account name>` go to `webhook`."""
@@ -88,9 +97,6 @@ class Inlet(Protocol):
 
     async def admits(self, sender: Person, chat: Address) -> bool:
         """As `allows`, for a request such as an invitation. The owner can see who was refused."""
-
-    async def notify(self, chat: Address, text: str, key: str) -> None:
-        """Tells a chat why it cannot be heard at all, once for each key."""
 
 
 class Source(ABC):

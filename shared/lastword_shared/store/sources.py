@@ -1,16 +1,35 @@
-"""What ingress keeps for an account: how far it has read, and who may ask."""
+"""What ingress keeps for an account: how far it has read, its spool, and who may ask."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from lastword_shared import codec
-from lastword_shared.store.link import as_dict
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.passages import Ending
+from lastword_shared.store.link import as_dict, ms
+from lastword_shared.store.records import turn_id
 from lastword_shared.store.shards import Shards
+from lastword_shared.store.spool import Spool
+
+LONG_POST_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class LongPost:
+    """The latest part of a paste, and the thread that it went to."""
+
+    chat: Address
+    key: str
+    ending: Ending
 
 
 @dataclass(frozen=True)
 class Sources:
     shards: Shards
+
+    @property
+    def spool(self) -> Spool:
+        return Spool(self.shards)
 
     async def cursors(self, account: str) -> dict[str, str]:
         link = self.shards.of_account(account)
@@ -34,6 +53,16 @@ class Sources:
             return False
         users = codec.load(list[str], await command("HGET", key, "users") or '["*"]')
         return "*" not in users and sender not in users
+
+    async def note_long_post(self, room: Address, sender: str, post: LongPost) -> None:
+        link = self.shards.of_chat(room)
+        key = link.key("long_post", turn_id(str(room), sender))
+        await link.command("SET", key, codec.dump(post), "PX", ms(LONG_POST_SECONDS))
+
+    async def long_post(self, room: Address, sender: str) -> LongPost | None:
+        link = self.shards.of_chat(room)
+        found = await link.command("GET", link.key("long_post", turn_id(str(room), sender)))
+        return codec.load(LongPost, found) if found else None
 
     async def forget_cursors(self, account: str) -> None:
         """Another bot under the same name must not read on from where this one was."""

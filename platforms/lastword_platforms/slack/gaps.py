@@ -1,0 +1,200 @@
+"""Closes the gaps in what the bot has heard, since Slack drops an event after five minutes.
+
+The leader keeps a cursor that says until when all that was said is stored. Whenever it begins to
+hear again, it reads each conversation's history back to that time. A repeat is harmless.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+
+from lastword_platforms.slack.client import Json
+from lastword_platforms.slack.history import History
+from lastword_platforms.slack.messages import Reader
+from lastword_shared.runtime.role import cancel, wait_for
+from lastword_shared.seam.backoff import Backoff
+from lastword_shared.seam.inbound import Addressed, Edit, Message, heard_in
+from lastword_shared.seam.source import Inlet
+
+LOOK_BACK_SECONDS = 86_400
+OVERLAP_SECONDS = 30
+"""What was said this long before the cursor is read too, as it may have been on its way. A dead
+socket takes 15 s to be noticed."""
+BRIEF_SECONDS = 5
+"""Slack repeats what it could not send in so short a break, as when it renews a socket."""
+IDLE_SECONDS, SAVE_SECONDS = 60, 1
+"""The cursor is saved at least and at most so often."""
+ORDER_SECONDS = 2
+"""A new message waits this long for the gap in its conversation. Slack waits 3 s in all."""
+CONVERSATIONS = 200
+"""This many in which people asked are remembered, for an app that may not list them."""
+
+_BEGAN, _HEARD, _ASKED = "began", "heard", "asked:"
+
+
+@dataclass
+class _Gap:
+    since: float
+    heard_until: float
+    until: float
+    readings: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+
+
+class Gaps:
+    def __init__(self, account: str, inlet: Inlet, reader: Reader, history: History) -> None:
+        self._account, self._inlet, self._reader, self._history = account, inlet, reader, history
+        self._began = self._heard_until = 0.0
+        self._asked: dict[str, float] = {}
+        """When someone last asked in each conversation, to the hour."""
+        self._gap: _Gap | None = None
+        self._is_hearing, self._has_news = asyncio.Event(), asyncio.Event()
+        self._has_gap = False
+        self._deaf_since: float | None = None
+        self._unstored: set[asyncio.Task[bool]] = set()
+        self._latest: dict[str, asyncio.Event] = {}
+        """For each conversation with a gap, it is set once its latest message is handed in."""
+
+    @asynccontextmanager
+    async def closing(self) -> AsyncIterator[None]:
+        """The leader holds this. A bot's first start answers nothing from the past."""
+        cursors = await self._inlet.cursors()
+        if _BEGAN not in cursors:
+            cursors[_BEGAN] = str(time.time())
+            await self._inlet.save_cursor(_BEGAN, cursors[_BEGAN])
+        else:
+            self._has_gap = True
+        self._began = float(cursors[_BEGAN])
+        self._heard_until = float(cursors.get(_HEARD, self._began))
+        self._asked = {
+            name.removeprefix(_ASKED): float(at)
+            for name, at in cursors.items()
+            if name.startswith(_ASKED)
+        }
+        self._deaf_since = time.time()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                keeping = tasks.create_task(self._keep_cursor())
+                yield
+                keeping.cancel()
+        finally:
+            self._is_hearing.clear()
+            gap, self._gap = self._gap, None
+            await cancel(*(gap.readings.values() if gap else ()))
+
+    def began_to_hear(self) -> None:
+        if self._deaf_since and time.time() - self._deaf_since > BRIEF_SECONDS:
+            self._has_gap = True
+        if self._has_gap and not self._gap:
+            self._open_gap()
+        self._deaf_since = None
+        self._is_hearing.set()
+        self._has_news.set()
+
+    def ceased_to_hear(self) -> None:
+        self._deaf_since = self._deaf_since or time.time()
+        self._is_hearing.clear()
+
+    def hand_in(self, heard: Message | Edit) -> asyncio.Future[bool]:
+        """As `Inlet.hand_in`, but after what the gap holds of the same conversation."""
+        channel, handed = heard_in(heard).chat.chat, asyncio.Event()
+        earlier, self._latest[channel] = self._latest.get(channel), handed
+        self._unstored.add(task := asyncio.create_task(self._store(heard, earlier, handed)))
+        task.add_done_callback(self._unstored.discard)
+        return asyncio.shield(task)
+
+    async def _store(
+        self, heard: Message | Edit, earlier: asyncio.Event | None, handed: asyncio.Event
+    ) -> bool:
+        message = heard.message if isinstance(heard, Edit) else heard
+        channel = message.chat.chat
+        if self._gap:
+            await asyncio.wait([self._reading(self._gap, channel)], timeout=ORDER_SECONDS)
+        if earlier:
+            await earlier.wait()
+        stored = self._inlet.hand_in(heard)
+        handed.set()
+        if self._latest.get(channel) is handed:
+            del self._latest[channel]
+        if is_stored := await stored:
+            await self._remember(message)
+        else:
+            self._has_gap = True
+        self._has_news.set()
+        return is_stored
+
+    async def _remember(self, message: Message) -> None:
+        channel = message.chat.chat
+        is_news = message.sent_at > self._asked.get(channel, 0) + 3600
+        if not (is_news and message.addressed is Addressed.DIRECTLY):
+            return
+        if await self._inlet.allows(message.sender.id, message.chat):
+            self._asked[channel] = message.sent_at
+            await self._inlet.save_cursor(_ASKED + channel, str(message.sent_at))
+        while len(self._asked) > CONVERSATIONS:
+            del self._asked[oldest := min(self._asked, key=self._asked.__getitem__)]
+            await self._inlet.save_cursor(_ASKED + oldest, None)
+
+    async def _keep_cursor(self) -> None:
+        """Moves the cursor only while the bot hears, and all that came before is stored."""
+        while await self._is_hearing.wait():
+            self._has_news.clear()
+            if self._has_gap and not self._gap:
+                self._open_gap()
+            if gap := self._gap:
+                await self._close(gap)
+                self._gap = None
+                now = gap.until
+            else:
+                now = time.time()
+                if self._unstored:
+                    await asyncio.wait(self._unstored)
+                if self._has_gap or self._gap:
+                    await asyncio.sleep(SAVE_SECONDS)
+                    continue
+            self._heard_until = now
+            await self._inlet.save_cursor(_HEARD, str(now))
+            await asyncio.sleep(SAVE_SECONDS)
+            await wait_for(self._has_news, IDLE_SECONDS)
+
+    def _open_gap(self) -> None:
+        now, self._has_gap = time.time(), False
+        since = max(self._began, self._heard_until - OVERLAP_SECONDS, now - LOOK_BACK_SECONDS)
+        self._gap = _Gap(since, self._heard_until, now)
+
+    async def _close(self, gap: _Gap) -> None:
+        """Those in which people asked lately are read first. A stranger's is not read at all."""
+        for channel in sorted(self._asked, key=self._asked.__getitem__, reverse=True):
+            await self._reading(gap, channel)
+        async for conversation in self._history.conversations():
+            if not conversation.get("is_im") or await self._inlet.allows(
+                conversation.get("user", "")
+            ):
+                await self._reading(gap, conversation["id"])
+        while unread := [task for task in gap.readings.values() if not task.done()]:
+            await asyncio.wait(unread)
+
+    def _reading(self, gap: _Gap, channel: str) -> asyncio.Task[None]:
+        if channel not in gap.readings:
+            gap.readings[channel] = asyncio.create_task(self._read_back(gap, channel))
+        return gap.readings[channel]
+
+    async def _read_back(self, gap: _Gap, channel: str) -> None:
+        backoff = Backoff(self._account)
+        for said in await self._history.between(channel, gap.since, gap.until):
+            message = self._missed(said | {"channel": channel}, gap)
+            while message and not await self._inlet.hand_in(message):
+                await backoff.failed()
+            if message:
+                await self._remember(message)
+
+    def _missed(self, said: Json, gap: _Gap) -> Message | None:
+        """An edited message is asked as it reads now. Talk from the overlap is left out, since it
+        could pass for a follow-up to a question that came after it."""
+        match self._reader.read({"event": said | {"type": "message", "edited": None}}):
+            case [Message() as message]:
+                if message.addressed is Addressed.DIRECTLY or message.sent_at > gap.heard_until:
+                    # Its sender may have been erased since it was first heard.
+                    return replace(message, heard_at=min(message.heard_at, message.sent_at))
+        return None

@@ -1,0 +1,181 @@
+"""Stores what would keep a platform waiting, and then works through it, chat by chat.
+
+The replica that holds a chat's lease takes its entries in order, whichever replica stored them.
+What it did not hear itself goes through the source's parser again. An entry is removed only once it
+has been dealt with, and dealing with it twice is harmless, so a replica may die at any moment.
+"""
+
+import asyncio
+import hashlib
+import logging
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from redis.exceptions import RedisError
+
+from lastword_producer.ingress.patience import Patience
+from lastword_shared import codec
+from lastword_shared.errors import Unavailable
+from lastword_shared.protocol.address import Address
+from lastword_shared.runtime.role import cancel
+from lastword_shared.seam.inbound import Edit, Inbound, Message, Press, heard_in
+from lastword_shared.seam.source import Parser
+from lastword_shared.store import Store
+from lastword_shared.store.link import RENEW_SECONDS, Link
+from lastword_shared.store.outage import Closed
+from lastword_shared.store.spool import PAYLOAD_BYTES, Entry, Verdict
+
+log = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 2
+RELEASE_SECONDS = 0.5
+LOST = "I could no longer read one of your last messages. Please send it again."
+
+Handle = Callable[[Inbound, Callable[[], Inbound | None]], Awaitable[object]]
+"""Deals with what was heard. It also gets a way to see what follows that in its chat."""
+
+
+@dataclass(frozen=True, slots=True)
+class _AtHand:
+    inbound: Inbound
+    attempt: asyncio.Task[bool] | None
+    """It is there if the work had begun before the entry was stored, and says if that sufficed."""
+
+
+@dataclass
+class _Queue:
+    chat: Address
+    at_hand: dict[str, _AtHand] = field(default_factory=dict)
+    """The entries that this replica heard itself, by their ids."""
+    stand_ins: list[Link] = field(default_factory=list)
+    has_news: bool = True
+
+
+class Spooler:
+    def __init__(self, store: Store, patiently: Patience, handle: Handle) -> None:
+        self.parse: Parser | None = None
+        """It is set while the account's source can read its payloads again."""
+        self.tasks: set[asyncio.Task[None]] = set()
+        self._store, self._spool = store, store.sources.spool
+        self._patiently, self._handle = patiently, handle
+        self._token = secrets.token_hex(8)
+        self._queues: dict[Address, _Queue] = {}
+
+    def works_on(self, chat: Address) -> bool:
+        return chat in self._queues
+
+    async def add(self, inbound: Inbound, attempt: asyncio.Task[bool] | None = None) -> Verdict:
+        """A payload that is too large for anyone's share counts as too much for the account."""
+        entry = _entry_for(inbound)
+        if len(entry.payload.encode()) > PAYLOAD_BYTES:
+            return "account"
+        known = self._queues.get(entry.chat)
+        stand_in = known.stand_ins[-1] if known and known.stand_ins else None
+        verdict, link = await self._patiently(lambda: self._spool.add(entry, stand_in))
+        if verdict == "stored":
+            self._wake(entry.chat, link).at_hand.setdefault(entry.id, _AtHand(inbound, attempt))
+        return verdict
+
+    def take_over(self, chat: Address, link: Link) -> None:
+        if self.parse:
+            self._wake(chat, link)
+
+    def _wake(self, chat: Address, link: Link) -> _Queue:
+        if not (queue := self._queues.get(chat)):
+            queue = self._queues[chat] = _Queue(chat)
+            self.tasks.add(task := asyncio.create_task(self._work_through(queue)))
+            task.add_done_callback(self.tasks.discard)
+        if link is not self._store.shards.of_chat(chat) and link not in queue.stand_ins:
+            queue.stand_ins.append(link)
+        queue.has_news = True
+        return queue
+
+    async def _work_through(self, queue: _Queue) -> None:
+        entry = None
+        renewing = asyncio.create_task(self._keep_renewing(queue.chat))
+        try:
+            with suppress(Closed):
+                while entry or queue.has_news:
+                    entry = await self._patiently(partial(self._next, queue, entry))
+                    if entry and not await self._deal_with(entry, queue):
+                        break
+        finally:
+            del self._queues[queue.chat]
+            await cancel(renewing)
+            if entry:  # Another replica need not wait for the lease to lapse.
+                with suppress(TimeoutError, RedisError):
+                    async with asyncio.timeout(RELEASE_SECONDS):
+                        await self._spool.renew(queue.chat, self._token, ends=True)
+
+    async def _next(self, queue: _Queue, done: Entry | None) -> Entry | None:
+        queue.has_news = False
+        for stand_in in list(queue.stand_ins):
+            await self._spool.move_home(queue.chat, stand_in)
+        if not queue.has_news:
+            queue.stand_ins.clear()
+        return await self._spool.take_next(queue.chat, self._token, done)
+
+    async def _keep_renewing(self, chat: Address) -> None:
+        while True:
+            await asyncio.sleep(RENEW_SECONDS)
+            await self._spool.renew(chat, self._token)
+
+    async def _deal_with(self, entry: Entry, queue: _Queue) -> bool:
+        """False if this replica cannot read it, so that another must."""
+
+        def following() -> Inbound | None:
+            return next((e.inbound for name, e in queue.at_hand.items() if name != entry.id), None)
+
+        if at_hand := queue.at_hand.get(entry.id):
+            if not (at_hand.attempt and await at_hand.attempt):
+                await self._handle(at_hand.inbound, following)
+        elif not self.parse:
+            return False
+        elif inbound := await _read_again(entry, self.parse):
+            await self._handle(inbound, following)
+        else:
+            notify, key = self._store.intake.notify, f"lost:{entry.id}"
+            await self._patiently(lambda: notify(entry.chat, LOST, key, about=entry.people[0]))
+        queue.at_hand.pop(entry.id, None)
+        return True
+
+
+async def keep_taking_over(store: Store, spoolers: Callable[[], Mapping[str, Spooler]]) -> None:
+    """Gives each account's spooler what a dead or stopped replica left, until it is cancelled."""
+    while True:
+        if any(spooler.parse for spooler in spoolers().values()):
+            with suppress(Unavailable, RedisError):
+                abandoned = await store.sources.spool.abandoned()
+                by_account = spoolers()
+                for chat, link in abandoned:
+                    if spooler := by_account.get(chat.account):
+                        spooler.take_over(chat, link)
+        await asyncio.sleep(SWEEP_SECONDS)
+
+
+def _entry_for(inbound: Inbound) -> Entry:
+    heard = heard_in(inbound)
+    payload, sender = codec.dump(heard.payload), heard.sender.id if heard.sender else ""
+    quotes = [heard.reply_to, *heard.forwards] if isinstance(heard, Message) else []
+    people = dict.fromkeys([sender, *(q.author.id for q in quotes if q and q.author.id)])
+    entry_id = hashlib.sha256(payload.encode()).hexdigest()[:20]
+    return Entry(heard.chat, entry_id, heard.heard_at, list(people), payload)
+
+
+async def _read_again(entry: Entry, parse: Parser) -> Inbound | None:
+    try:
+        inbound = await parse(codec.load(object, entry.payload)) if entry.payload else None
+    except Closed:
+        raise
+    except Exception as error:  # It would fail again. The error's text may quote the message.
+        log.error("%s: a stored message cannot be read (%s)", entry.chat, type(error).__name__)
+        return None
+    match inbound:
+        case Edit(message):
+            return replace(inbound, message=replace(message, heard_at=entry.heard_at))
+        case Message() | Press():
+            return replace(inbound, chat=entry.chat, heard_at=entry.heard_at)
+    return None

@@ -1,0 +1,148 @@
+"""What was said while the bot could not hear, and Slack has stopped repeating."""
+
+import math
+
+import pytest
+
+from lastword.stack import running
+from lastword_platforms.slack import gaps
+from lastword_shared.accounts.erasure import forget_chat
+from lastword_shared.protocol.address import Address
+from lastword_shared.seam import backoff
+from tests.support.heard import spool_emptied, spooled, texts
+from tests.support.inbox import turns
+from tests.support.slack import APP_TOKEN, BOT, CHANNEL, DM, SECRET, USER, Slack
+from tests.support.waiting import until
+
+DIRECT = f"slack:{DM}"
+
+
+@pytest.fixture
+async def slack(monkeypatch):
+    monkeypatch.setattr(backoff, "FIRST_SECONDS", 0.01)
+    monkeypatch.setattr(gaps, "SAVE_SECONDS", 0.01)
+    monkeypatch.setattr(gaps, "ORDER_SECONDS", 30)
+    async with Slack() as slack:
+        yield slack
+
+
+@pytest.fixture
+def way_in():
+    return {"app_token": APP_TOKEN}
+
+
+@pytest.fixture
+def settings(make_settings, slack, way_in):
+    return make_settings(slack=slack.account(allowed_users=USER, **way_in))
+
+
+@pytest.fixture
+def ingress(settings):
+    return lambda: running(settings, ["ingress"], http=False)
+
+
+@pytest.fixture
+def caught_up(store):
+    async def is_past(event):
+        await spool_emptied(store)
+        return float((await store.sources.cursors("slack")).get("heard", 0)) > float(event["ts"])
+
+    return lambda event: until(lambda: is_past(event))
+
+
+async def say(slack, *arguments, **fields):
+    await until(lambda: slack.sockets and not slack.sockets[-1].closed)
+    envelope = await slack.push(event := slack.add(*arguments, **fields))
+    await until(lambda: envelope in slack.acks)
+    return event
+
+
+def thread_of(event):
+    return f"slack:{event['channel']}:{event['ts']}"
+
+
+@pytest.mark.parametrize("way_in", [{"app_token": APP_TOKEN}, {"signing_secret": SECRET}])
+async def test_direct_messages_and_mentions_are_read_back(slack, ingress, store, caught_up):
+    before = slack.add("From before the first start", DM)
+    async with ingress():
+        await caught_up(before)
+    slack.page_size, slack.channels["D0STRANGER"] = 2, {}
+    stranger = slack.add("Hello?", "D0STRANGER", user="U0STRANGER")
+    for text in ("one", "two", "tree"):
+        last = slack.add(text, DM)
+    slack.change(last, "three")
+    mention, talk = slack.add(f"<@{BOT}> buried"), [slack.add("Lunch?") for _ in range(5)]
+    slack.refuse("ratelimited", ["conversations.history"], status=429)
+    slack.refuse("internal_error", ["users.conversations"])
+    async with ingress():
+        await caught_up(talk[-1])
+    assert await texts(store, DIRECT) == ["one", "two", "three"]
+    assert await texts(store, thread_of(mention)) == ["buried"]
+    assert await turns(store, thread_of(talk[0])) == []
+    assert await turns(store, f"slack:{stranger['channel']}") == []
+
+
+async def test_what_was_missed_comes_before_what_is_new_and_also_in_threads(
+    slack, ingress, store, caught_up
+):
+    async with ingress():
+        await say(slack, "before", DM)
+        await caught_up(root := await say(slack, f"<@{BOT}> first"))
+    slack.add("missed", DM)
+    slack.add("and then?", CHANNEL, thread_ts=root["ts"], parent_user_id=USER)
+    async with ingress():
+        await caught_up(await say(slack, "new", DM))
+    assert await texts(store, DIRECT) == ["before", "missed", "new"]
+    assert await texts(store, thread_of(root)) == ["first", "and then?"]
+
+
+async def test_an_app_that_may_not_list_reads_back_where_people_have_asked(
+    slack, ingress, store, caught_up, caplog
+):
+    slack.optional_scopes = set()
+    async with ingress():
+        await caught_up(await say(slack, "before", DM))
+    missed = slack.add("missed", DM)
+    async with ingress():
+        await caught_up(missed)
+    assert await texts(store, DIRECT) == ["before", "missed"]
+    assert caplog.text.count("lacks the scope im:read") == 1
+
+
+async def test_a_broken_socket_leaves_a_gap_too(slack, ingress, store, caught_up, monkeypatch):
+    monkeypatch.setattr(gaps, "BRIEF_SECONDS", 0)
+    async with ingress():
+        await caught_up(await say(slack, "before", DM))
+        slack.refuse("internal_error", ["apps.connections.open"], times=2)
+        await slack.sockets[-1].close()
+        await caught_up(slack.add("missed", DM))
+    assert await texts(store, DIRECT) == ["before", "missed"]
+
+
+async def test_the_cursor_stays_while_the_history_cannot_be_read(slack, ingress, store, caught_up):
+    async with ingress():
+        await caught_up(await say(slack, "before", DM))
+    cursors, _ = await store.sources.cursors("slack"), slack.add("missed", DM)
+    slack.refuse("fatal_error", ["conversations.history"], times=math.inf)
+    async with ingress():
+        await until(lambda: slack.calls.count("conversations.history") > 3)
+    assert await store.sources.cursors("slack") == cursors
+
+
+async def test_what_was_erased_is_not_read_back(slack, ingress, store, caught_up):
+    async with ingress():
+        await caught_up(await say(slack, "my diagnosis", DM))
+    await forget_chat(store, Address.parse(DIRECT))
+    async with ingress():
+        await caught_up(slack.add("Lunch?"))
+    assert await turns(store, DIRECT) == []
+
+
+async def test_a_stored_event_holds_no_token(slack, ingress, store):
+    release = slack.hold_response(["download"])
+    file = slack.attachment("a.txt", b"a") | {"permalink_public": "https://example.org/s3cret"}
+    async with ingress():
+        await say(slack, "Read it", DM, files=[file], assistant_thread={"action_token": "s3cret"})
+        (payload,) = await spooled(store, DIRECT)
+        release.set()
+    assert "Read it" in payload and "s3cret" not in payload
