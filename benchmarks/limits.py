@@ -7,6 +7,7 @@ import random
 import time
 from collections import defaultdict
 from importlib.resources import files
+from itertools import islice
 
 from benchmarks.fleet import fleet
 from lastword_producer.publisher import Publisher
@@ -26,8 +27,10 @@ from lastword_shared.store.intake import Question
 from lastword_shared.store.people import NAME_CHARACTERS, Asker
 from lastword_shared.store.prompts import OPEN_IN_A_CHAT
 from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.redaction import Redaction
 from lastword_shared.store.schedule import MOST_LISTED
 from lastword_shared.store.scripts import compile_script
+from lastword_shared.store.stored_chat import StoredChat
 from lastword_workers.watchdog import Watchdog
 
 TARGET_MS = 20
@@ -84,6 +87,22 @@ async def longest_stream(store):
     await store.watch.events_of(await store.turns.get(turn))
     await _ack_all(store)
     await Inspect(store.shards).forget(CHAT)
+
+
+async def erasure_in_a_group(store):
+    """One of 20,000 people is erased from a chat that has the longest stream."""
+    members = (word for n in range(20_000) for word in (0, f"{CHAT.account}\t{n}\t{CHAT}"))
+    for _ in range(20):
+        await store.link.command("ZADD", store.link.key("traces"), *islice(members, 2000))
+    writer = await _writer(store)
+    for _ in range(int(LIMITS.turn_seconds * 20)):
+        writer.text("word " * 4)
+        writer.batch()
+    await _finish(writer)
+    redaction = Redaction(store, StoredChat(store.shards, str(CHAT)), CHAT.account, "1")
+    await redaction.sift()
+    await redaction.seal()
+    await store.traces.prune_account(store.link, CHAT.account)
 
 
 async def most_files(store):
@@ -234,6 +253,7 @@ async def fullest_hosted_chat(store):
 SCENES = [
     widest_turn,
     longest_stream,
+    erasure_in_a_group,
     most_files,
     file_of_version_1,
     full_history_and_inbox,

@@ -158,7 +158,7 @@ class _Job:
             self._meter.cap_notice(),
             look_up_agent(self._store, self._settings, self._turn),
         )
-        if has_account is False:
+        if not has_account:
             log.warning("left a question, since its account is removed or unknown")
             return Closing(Final(status="failed", notice=NO_ACCOUNT))
         if is_removed:

@@ -35,6 +35,7 @@ KEPT_COMING = "More of theirs kept coming: deny them, and run this again."
 async def forget_chat(store: Store, chat: Address) -> dict[str, int]:
     """Erases a chat and its threads, or one thread. Returns how many turns each had."""
     await store.erasures.mark_chat(chat)
+    await store.sources.spool.erase_chat(chat)
     threads = () if chat.thread else await scan_chats(store.shards.of_chat(chat), f"{chat}:*:")
     await _erase_copies(store, [str(chat), *threads])
     erased = await Inspect(store.shards).forget(chat)
@@ -50,6 +51,7 @@ async def forget_person(registry: Registry, account: str, typed: str) -> Report:
     """A rule on the person stays, or erasing them would lift a deny."""
     store, person = registry.store, await _person_named(registry, account, typed)
     await store.erasures.mark_person(account, person)
+    await store.sources.spool.erase_person(account, person)
     await _complete_index(store, account)
     chats = {chat for _, chat in await store.traces.find(account, person)}
     own = await _own_chats(store, account, person, chats)
@@ -62,12 +64,15 @@ async def forget_person(registry: Registry, account: str, typed: str) -> Report:
     await store.access.forget_refused(account, person)
     await store.people.forget(account, person)
     await store.quota.forget_person(account, person)
+    # A late message tells its age a round trip too short, so the first mark may have missed it.
+    await store.erasures.mark_person(account, person)
     return erasure.report((await rewrite_files(store.shards)).caveat)
 
 
 async def forget_account(store: Store, account: str) -> dict[str, int]:
     """Erases an account's chats, and its people from others'. Returns how many turns each had."""
     await store.erasures.mark_account(account)
+    await store.sources.spool.erase_account(account)
     await _complete_index(store, account)
     erased: dict[str, int] = {}
     for link in store.shards:
@@ -192,7 +197,9 @@ async def _erase_own_chat(store: Store, name: str, own: Collection[str]) -> dict
     await _erase_copies(store, [name])
     if chat.thread or not {*await scan_chats(link, f"{name}:")} <= {*own}:
         return await Inspect(store.shards).erase_chats(link, chat.account, [name])
-    return await Inspect(store.shards).forget(chat)
+    erased = await Inspect(store.shards).forget(chat)
+    await store.quota.forget_chat(chat)
+    return erased
 
 
 async def _erase_copies(store: Store, chats: Sequence[str]) -> None:

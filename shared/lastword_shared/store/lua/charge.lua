@@ -1,6 +1,12 @@
 -- Counts what a turn has cost beyond the most that it was charged before, so that neither a repeat
 -- nor a second attempt counts anything twice.
 -- include lib_usage
+local function is_later(erased)
+  return (args.asked_at or 0) > 0 and erased >= args.asked_at
+end
+
+-- The next customer who gets an erased account's name must not inherit a charge.
+if is_later(tonumber(call('ZSCORE', K.erasures, fingerprint(account_of(args.chat)))) or 0) then return 0 end
 local charged, more = read_cost(call('GET', K.charged(args.turn))), {}
 for i, number in ipairs(args.cost) do
   more[i] = math.max(0, number - charged[i])
@@ -11,7 +17,7 @@ call('SET', K.charged(args.turn), written(charged), 'PX', RETENTION)
 
 local account = account_of(args.chat)
 add(account, more)
-if (args.asked_at or 0) > 0 and erased_at(args.chat, args.person) >= args.asked_at then
+if is_later(erased_at(args.chat, args.person)) then
   add_to_row(account .. ': ', more) -- It joins what erase_usage.lua has moved there.
 else
   add(account .. ' ' .. args.person, more)
