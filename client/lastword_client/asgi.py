@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import inspect
+import ipaddress
 import json
 import logging
 from collections.abc import AsyncIterable, Awaitable, Callable, MutableMapping
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 REQUEST_BYTES = 160_000_000
 """It leaves room for ten files of 10 MB in base64."""
 KEEP_ALIVE_SECONDS = 5
+_JSON = b"application/json"
 
 Answer = Callable[[Question, AgentTurn], Awaitable[Stream | None] | AsyncIterable[object]]
 _Message = MutableMapping[str, Any]
@@ -32,7 +34,8 @@ class _Refusal(Exception):
 def agent_app(answer: Answer, *, token: str | None = None) -> "AgentApp":
     """`answer` writes to the turn, yields text, or returns a text or a stream. `/stop` cancels it.
 
-    With a `token`, a request must bring it as `Authorization: Bearer`.
+    With a `token`, a request must bring it as `Authorization: Bearer`. Without one, only programs
+    on this machine are served, since a caller can pose as any sender and approve anything.
     """
     return AgentApp(answer, token)
 
@@ -74,13 +77,19 @@ class AgentApp:
         await send({"type": "http.response.body", "body": b""})
 
     def _admit(self, scope: _Message) -> None:
-        given = dict(scope["headers"]).get(b"authorization", b"")
+        headers = dict(scope["headers"])
+        given = headers.get(b"authorization", b"")
         if self._token is not None and not hmac.compare_digest(
             given, f"Bearer {self._token}".encode()
         ):
             raise _Refusal(401, "Send this agent's token as Authorization: Bearer TOKEN.")
+        if self._token is None and not _is_local(scope):
+            raise _Refusal(401, "To serve other machines, give agent_app a token.")
         if scope["method"] != "POST":
             raise _Refusal(405, "This is an AG-UI agent. POST a RunAgentInput.")
+        # Any web page may post a form to a private port, but no JSON.
+        if b"origin" in headers and not headers.get(b"content-type", b"").startswith(_JSON):
+            raise _Refusal(415, "Send the RunAgentInput as application/json.")
 
     async def _run(
         self,
@@ -99,6 +108,17 @@ class AgentApp:
             log.exception("the agent raised")
             # The error's own text may hold a secret, so it stays in this process's log.
             await emit({"type": "RUN_ERROR", "message": f"the agent raised {type(error).__name__}"})
+
+
+def _is_local(scope: _Message) -> bool:
+    """Whether the caller is on this machine, and is no proxy that says it speaks for another."""
+    if any(name in (b"forwarded", b"x-forwarded-for") for name, _ in scope["headers"]):
+        return False
+    try:
+        address = ipaddress.ip_address((scope.get("client") or [""])[0])
+    except ValueError:  # It came over a Unix socket, or from a test's client.
+        return True
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 async def _body(receive: _Receive) -> bytes:

@@ -26,7 +26,7 @@ class Question:
     sender: Sender = field(default_factory=Sender)
     chat: str = ""
     thread: str = ""
-    """It is the same for a whole conversation, and changes on `/new`."""
+    """It names the agent's own copy of the history, and changes whenever that may be wrong."""
     turn: str = ""
     """It is the same when the question is asked again after a crash, so it suits as a key."""
     history: Sequence[Json] = ()
@@ -37,13 +37,14 @@ class Question:
     """Whether each approval that was asked for this question was given, by its id."""
     messages: Sequence[Json] = field(default=(), repr=False)
     """The whole conversation in AG-UI's own form, with tool calls and results."""
+    conversation: str = ""
+    """It is the same for a whole conversation, and changes on `/new`."""
 
     @classmethod
     def of(cls, run: Json) -> Self:
         """Reads a RunAgentInput. One that is malformed raises one of `MALFORMED`."""
         messages = run["messages"]
-        last = _last_question(messages)
-        content = messages[last]["content"]
+        content = messages[_questions(run)[-1]]["content"]
         ours = _from_lastword(run)
         latest = {entry["interruptId"]: _is_yes(entry) for entry in run.get("resume") or ()}
         sender = ours.get("sender") or {}
@@ -58,13 +59,14 @@ class Question:
             ours.get("turn") or run["runId"],
             [
                 {"role": message["role"], "content": text}
-                for message in messages[:last]
+                for message in messages[: _first_asked(run)]
                 if message["role"] in ("user", "assistant")
                 and (text := text_in(message.get("content")))
             ],
             run.get("state"),
             ours.get("resumed", {}).get("approved", {}) | latest,
             messages,
+            ours.get("conversation") or run["threadId"],
         )
 
 
@@ -73,7 +75,7 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 def tools_done(run: Json) -> list[str]:
     """The names of the tools that an earlier try at this run finished before it broke."""
-    since = run["messages"][_last_question(run["messages"]) :]
+    since = run["messages"][_first_asked(run) :]
     calls = (call for message in since for call in message.get("toolCalls") or ())
     names = {call["id"]: call["function"]["name"] for call in calls}
     done = [names.get(m["toolCallId"], "") for m in since if m["role"] == "tool"]
@@ -87,8 +89,13 @@ def _from_lastword(run: Json) -> Json:
     return (run.get("forwardedProps") or {}).get("lastword") or {}
 
 
-def _last_question(messages: Sequence[Json]) -> int:
-    return max(index for index, message in enumerate(messages) if message["role"] == "user")
+def _questions(run: Json) -> list[int]:
+    return [index for index, message in enumerate(run["messages"]) if message["role"] == "user"]
+
+
+def _first_asked(run: Json) -> int:
+    """The place of the question. After a break it comes a second time, behind what was kept."""
+    return _questions(run)[-2 if _from_lastword(run).get("repeated") else -1]
 
 
 def _holds_bytes(part: Json) -> bool:

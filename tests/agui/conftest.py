@@ -44,11 +44,18 @@ class Shop(AgentServer):
             _, decided = await prompts.decide(asked.prompt.id, decision)
         return [asked.prompt for asked in waiting], await self.ended(decided.resumed_as)
 
-    def said(self, number=-1):
-        """The messages of a run after its last question."""
-        messages = self.runs[number]["messages"]
-        asked = max(n for n, message in enumerate(messages) if message["role"] == "user")
-        return [(message["role"], message["content"]) for message in messages[asked + 1 :]]
+    @property
+    def threads(self):
+        return [each["threadId"] for each in self.runs]
+
+    @property
+    def resumes(self):
+        return [each.get("resume") for each in self.runs]
+
+    def results(self):
+        """The tool results that the latest run was sent, by their calls."""
+        messages = self.runs[-1]["messages"]
+        return {m["toolCallId"]: m["content"] for m in messages if m["role"] == "tool"}
 
 
 @pytest.fixture

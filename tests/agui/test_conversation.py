@@ -17,6 +17,7 @@ from tests.support.waiting import until
 
 FINE = run(*says("Fine."))
 LOOKED = [STARTED, *says("Let me look.", name="a"), *calls("c1", order=7), result("c1")]
+AGAIN = "⚠️ The agent broke off and is starting again, so find may run a second time."
 
 
 def state_is(value):
@@ -59,16 +60,68 @@ async def test_a_broken_run_is_withdrawn_to_its_last_result(shop, pipeline):
     dying.open()
     await until(lambda: not any("Lost." in each for each in pipeline.telegram.shown()))
     going_on.open()
-    assert await pipeline.delivered(turn) == ["Let me look.", "Fine."]
-    assert shop.said() == [("assistant", "Let me look."), ("tool", "found")]
+    assert await pipeline.delivered(turn) == ["Let me look.", AGAIN, "Fine."]
+    question, *kept, broke_off, again = shop.runs[1]["messages"]
+    assert [message["content"] for message in kept] == ["Let me look.", "found"]
+    assert (broke_off["role"], again["role"]) == ("assistant", "user")
+    assert question["content"] == again["content"] and question["id"] != again["id"]
     assert shop.runs[1]["state"] == "kept"
-    assert shop.runs[1]["threadId"] == shop.runs[0]["threadId"]
+
+    await shop.answer("Thanks")
+    roles = [message["role"] for message in shop.runs[2]["messages"]]
+    assert roles == ["user", "assistant", "tool", "assistant", "user"]
+    assert len(set(shop.threads)) == 3
 
 
-async def test_a_call_that_had_no_result_is_not_sent_back(shop):
+async def test_a_call_that_had_no_result_is_sent_back_with_one(shop):
     await shop.start([STARTED, *calls("c1"), *calls("c2"), result("c2"), b"data: ?\n\n"], FINE)
-    assert (await shop.answer()).final.text == "Fine."
-    assert [call["id"] for call in shop.runs[1]["messages"][1]["toolCalls"]] == ["c2"]
+    assert (await shop.answer()).final.text.endswith("Fine.")
+    assert shop.results() == {"c2": "found", "c1": "The result of this call is not known."}
+
+
+async def test_a_history_has_a_result_for_each_call_and_a_call_for_each_result(shop):
+    cut_off = calls("c1")
+    cut_off[1]["delta"] = '{"ord'
+    made = {"id": "a", "role": "assistant", "content": "Hi"}
+    stray = {"id": "r", "role": "tool", "toolCallId": "none", "content": "?"}
+    snapshot = event("MESSAGES_SNAPSHOT", messages=[stray, made])
+    await shop.start(run(*cut_off, *says("Well.")), run(snapshot), FINE, roles=["agent"])
+    for _ in range(3):
+        await shop.answer()
+    _, called, found, *_ = shop.runs[2]["messages"]
+    assert (called["toolCalls"][0]["function"]["arguments"], found["toolCallId"]) == ("{}", "c1")
+    assert list(shop.results()) == ["c1"]
+    assert shop.threads[0] != shop.threads[1]
+
+
+@pytest.mark.parametrize(
+    "unclean",
+    [
+        [STARTED, event("RUN_ERROR", message="oops")],
+        run(*says("So far"), outcome={"type": "cancelled"}),
+        run(),
+        [STARTED, *calls("c1"), Gate()],
+    ],
+    ids=["error", "cancelled", "empty", "deadline"],
+)
+async def test_an_unclean_end_changes_the_thread_but_not_the_conversation(shop, pipeline, unclean):
+    shop.script(FINE, unclean, FINE)
+    await pipeline.start("agent", limits={"turn_seconds": 1}, **shop.sections())
+    for _ in range(4):
+        await shop.answer()
+    await shop.answer("", kind="new")
+    await shop.answer()
+    first, second, third, fourth, _ = shop.threads
+    assert first == second != third == fourth
+    conversations = [each["forwardedProps"]["lastword"]["conversation"] for each in shop.runs]
+    assert [each == first for each in conversations] == [True] * 4 + [False]
+
+
+async def test_a_request_that_was_turned_away_leaves_the_thread_as_it_is(shop):
+    await shop.start(FINE, 503, FINE, roles=["agent"])
+    await shop.answer()
+    await shop.answer()
+    assert (len(shop.threads), len(set(shop.threads))) == (3, 1)
 
 
 async def test_another_worker_goes_on_from_the_last_result(shop, pipeline):
@@ -79,7 +132,19 @@ async def test_another_worker_goes_on_from_the_last_result(shop, pipeline):
     await pipeline.shows("Lost.")
     await cancel(first)
     await pipeline.start("agent", **shop.sections())
-    assert await pipeline.delivered(turn) == ["Let me look.", "Fine."]
+    assert await pipeline.delivered(turn) == ["Let me look.", AGAIN, "Fine."]
+    assert shop.threads[0] != shop.threads[1]
+
+
+async def test_the_chat_hears_of_a_tool_that_a_lost_worker_saw_begin(shop, pipeline):
+    await pipeline.start("delivery", **shop.sections())
+    shop.script([*LOOKED[:-1], *says("Lost.", name="b"), Gate()], FINE)
+    first = await pipeline.start("agent", agent={"grace_seconds": 0}, **shop.sections())
+    turn = await pipeline.ask()
+    await pipeline.shows("Lost.")
+    await cancel(first)
+    await pipeline.start("agent", **shop.sections())
+    assert await pipeline.delivered(turn) == [AGAIN, "Fine."]
 
 
 async def test_the_chat_is_told_while_the_agent_is_away(shop, pipeline):
@@ -118,7 +183,7 @@ async def test_endless_text_is_cut_at_the_turns_limit(shop, pipeline):
 async def test_endless_arguments_are_a_failed_attempt(shop):
     start, arguments, _ = calls("c1", text="x" * 100_000)
     await shop.start(itertools.chain([STARTED, start], itertools.repeat(arguments)), FINE)
-    assert (await shop.answer()).final.text == "Fine."
+    assert (await shop.answer()).final.text.endswith("Fine.")
 
 
 async def test_endless_tools_end_the_turn_before_its_checkpoint_is_too_large(shop):
@@ -163,6 +228,12 @@ async def test_a_file_reaches_the_chat_once_though_the_agent_starts_over(shop, p
     assert (await pipeline.store.files.load(turn.id, media)).data == b"hi"
 
 
+async def test_two_files_of_one_run_may_have_the_same_name(shop):
+    file = event("CUSTOM", name="lastword.file", value={"name": "a", "mime": "b", "data": "aGk="})
+    await shop.start(run(file, *LOOKED[1:], file), roles=["agent"])
+    assert len((await shop.answer()).final.media) == 2
+
+
 async def test_chats_do_not_share_a_thread(shop):
     await shop.start(FINE, roles=["agent"])
     await shop.answer()
@@ -171,7 +242,10 @@ async def test_chats_do_not_share_a_thread(shop):
 
 
 async def test_a_retry_starts_from_the_state_before_the_answer_that_it_replaces(shop, pipeline):
-    scripts = (run(event("STATE_SNAPSHOT", snapshot=n), *says("Hi")) for n in range(1, 6))
+    large = "x" * 200_000
+    scripts = (
+        run(event("STATE_SNAPSHOT", snapshot=each), *says("Hi")) for each in (large, 2, 3, 4, 5)
+    )
     await shop.start(*scripts, roles=["agent"])
     await shop.answer()
     turn = await shop.answer()
@@ -179,7 +253,8 @@ async def test_a_retry_starts_from_the_state_before_the_answer_that_it_replaces(
         again, _ = await pipeline.store.retries.ask_again(turn, key)
         turn = await shop.ended(again)
     await shop.answer()
-    assert [each["state"] for each in shop.runs] == [{}, 1, 1, 1, 4]
+    assert [each["state"] for each in shop.runs] == [{}, large, large, large, 4]
+    assert [shop.threads.count(thread) for thread in shop.threads] == [2, 2, 1, 2, 2]
 
 
 async def test_a_message_that_would_steer_gets_its_own_turn(shop, pipeline):

@@ -1,13 +1,19 @@
 """An outside agent's interrupts become prompts, and the decisions its resume."""
 
+import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 
-from lastword_producer.agui.interrupts import from_langgraph, prompt_for, resume_entry
+from lastword_producer.agui.interrupts import asks_for, resume_for
 from lastword_shared.protocol.asking import check_prompt
-from lastword_shared.protocol.prompts import Decision, Prompt
-from tests.support.agui import STARTED, calls, event, interrupted, result, run, says
+from lastword_shared.protocol.prompts import Decision
+from lastword_shared.protocol.usage import today
+from lastword_shared.runtime.role import cancel
+from tests.support.agui import CUT, STARTED, calls, event, interrupted, result, run, says
+from tests.support.models import Gate
+from tests.support.pipeline import CHAT
 
 APPROVED, DENIED = (Decision("answered", "api", choice) for choice in ("approve", "deny"))
 FINE = run(*says("Fine.", name="fine"))
@@ -20,37 +26,105 @@ def about(call):
 REFUND = interrupted(*calls("c1", "refund", order=7), at=[about("c1")])
 
 
-async def test_a_broken_resume_repeats_only_the_decisions_that_were_not_acted_on(shop):
+async def test_each_interrupt_is_a_prompt_and_each_decision_is_resumed(shop):
     both = interrupted(*calls("c1", "refund", order=7), *calls("c2"), at=[about("c1"), about("c2")])
-    broken = [STARTED, result("c1"), b"data: ?\n\n"]
-    await shop.start(both, broken, run(*calls("c2"), result("c2", "refused"), *FINE[1:-1]), FINE)
+    await shop.start(
+        both, run(result("c1"), *calls("c2"), result("c2", "refused"), *FINE[1:-1]), FINE
+    )
     await shop.answer(sender="ann")
     (prompt, _), turn = await shop.decide(APPROVED, DENIED)
-    assert prompt.text == "Harmless?\n\nMay I run `refund`?"
+    assert (prompt.text, prompt.tools) == ("Harmless?\n\nMay I run `refund`?", ("refund",))
     assert (json.loads(prompt.detail), prompt.approvers) == ({"order": 7}, ("ann",))
     assert turn.final.text == "Fine."
     yes = {"interruptId": "i-c1", "status": "resolved", "payload": {"approved": True}}
     no = {"interruptId": "i-c2", "status": "resolved", "payload": {"approved": False}}
-    assert [each.get("resume") for each in shop.runs] == [None, [yes, no], [no]]
+    assert shop.resumes == [None, [yes, no]]
 
     await shop.answer()
     roles = [message["role"] for message in shop.runs[-1]["messages"]]
     assert roles == ["user", "assistant", "tool", "tool", "assistant", "user"]
-    assert len({each["threadId"] for each in shop.runs}) == 1
+    assert len(set(shop.threads)) == 1
+
+
+@pytest.mark.parametrize("broken", [[STARTED, CUT], [STARTED, b"data: ?\n\n"], 502])
+async def test_an_approval_whose_result_never_comes_is_not_sent_again(shop, broken):
+    again = interrupted(*calls("c2", "refund", order=7), at=[about("c2")])
+    await shop.start(REFUND, broken, again, roles=["agent"])
+    await shop.answer()
+    _, turn = await shop.decide(APPROVED)
+    assert [bool(resume) for resume in shop.resumes] == [False, True, False]
+    assert shop.runs[2]["forwardedProps"]["lastword"]["resumed"]["approved"] == {}
+    assert shop.threads[2] != shop.threads[1]
+    assert "effect is unknown" in shop.results()["c1"]
+    assert turn.final.text.count("`refund` never came, so its effect is unknown") == 1
+    assert "already" in turn.prompts[0].text
+
+
+async def test_an_approval_is_spent_though_our_worker_is_lost(shop, pipeline):
+    shop.script(interrupted(at=[{"id": "i", "message": "Shall I?"}]), [gate := Gate()], FINE)
+    first = await pipeline.start("agent", agent={"grace_seconds": 0}, **shop.sections())
+    await shop.answer()
+    deciding = asyncio.create_task(shop.decide(APPROVED))
+    await gate.reached.wait()
+    await cancel(first)
+    await pipeline.start("agent", **shop.sections())
+    _, turn = await deciding
+    assert [bool(resume) for resume in shop.resumes] == [False, True, False]
+    assert turn.final.text.count("effect is unknown") == 1 and turn.final.text.endswith("Fine.")
+    told = shop.runs[2]["messages"][1]["content"]
+    assert "Shall I?" in told and "effect is unknown" in told
+
+
+@pytest.mark.parametrize("ending", ["stop", "error"])
+@pytest.mark.parametrize("asks", [REFUND, interrupted(at=[{"id": "i"}])], ids=["call", "no call"])
+async def test_a_turn_that_ends_within_what_was_approved_says_so(shop, pipeline, asks, ending):
+    resumed = [STARTED, gate := Gate(), event("RUN_ERROR", message="oops")]
+    await shop.start(asks, resumed, FINE, roles=["agent"])
+    await shop.answer()
+    deciding = asyncio.create_task(shop.decide(APPROVED))
+    await gate.reached.wait()
+    if ending == "stop":
+        await pipeline.store.intake.stop(CHAT)
+    else:
+        gate.open()
+    _, turn = await deciding
+    assert (turn.final.text + turn.final.notice).count("effect is unknown") == 1
+    await shop.answer()
+    assert "effect is unknown" in str(shop.runs[-1]["messages"])
+
+
+@pytest.mark.parametrize("status", [429, 503])
+async def test_an_approval_that_was_turned_away_is_not_spent(shop, status):
+    await shop.start(REFUND, status, run(result("c1"), *FINE[1:-1]), roles=["agent"])
+    await shop.answer()
+    _, turn = await shop.decide(APPROVED)
+    assert shop.resumes[1] == shop.resumes[2] and shop.resumes[2][0]["payload"]["approved"]
+    assert (turn.final.text, len(set(shop.threads))) == ("Fine.", 1)
+
+
+async def test_an_approval_waits_for_an_agent_that_refuses_the_connection(shop, pipeline):
+    await shop.start(REFUND, run(result("c1"), *FINE[1:-1]))
+    await shop.answer()
+    async with shop.away():
+        deciding = asyncio.create_task(shop.decide(APPROVED))
+        await pipeline.shows("out of reach")
+    _, turn = await deciding
+    assert (turn.final.text, shop.resumes[1][0]["payload"]) == ("Fine.", {"approved": True})
 
 
 async def test_another_members_question_stays_off_the_interrupted_thread(shop):
-    await shop.start(FINE, REFUND, FINE)
+    added = run(event("STATE_SNAPSHOT", snapshot=["tea"]), *FINE[1:-1])
+    await shop.start(FINE, REFUND, added, run(result("c1")), FINE)
     for sender in ("ann", "ann", "bob"):
         await shop.answer(sender=sender)
     await shop.decide(APPROVED)
     await shop.answer(sender="bob")
-    threads = [each["threadId"] for each in shop.runs]
-    assert [thread == threads[0] for thread in threads] == [True, True, False, True, True]
+    assert [shop.threads.count(thread) for thread in shop.threads] == [3, 3, 1, 3, 1]
+    assert [each["state"] for each in shop.runs[3:]] == [["tea"], ["tea"]]
 
 
 async def test_the_askers_next_question_cancels_the_interrupt_first(shop):
-    await shop.start(REFUND, run(), FINE)
+    await shop.start(REFUND, run(result("c1", "cancelled")), FINE)
     await shop.answer(sender="ann")
     assert (await shop.answer(sender="ann")).final.text == "Fine."
     assert shop.runs[1]["resume"] == [{"interruptId": "i-c1", "status": "cancelled"}]
@@ -105,22 +179,29 @@ async def test_a_run_learns_of_all_the_decisions_of_its_question(shop):
     await shop.start(first, REFUND, [STARTED, result("c1"), b"data: ?\n\n"], FINE)
     await shop.answer()
     await shop.decide(DENIED)
-    await shop.decide(APPROVED)
+    _, turn = await shop.decide(APPROVED)
+    assert turn.final.text == "Fine."
     await shop.answer()
     both = {"approved": {"plan": False, "i-c1": True}, "results": 1}
     resumed = [each["forwardedProps"]["lastword"].get("resumed") for each in shop.runs]
-    assert resumed == [None, {"approved": {"plan": False}, "results": 1}, both, both, None]
+    unspent = {"approved": {"plan": False}, "results": 1}
+    assert resumed == [None, unspent, both, unspent, None]
+
+
+async def test_an_estimate_is_charged_once_however_often_the_agent_asks(shop, pipeline):
+    asks = [interrupted(*says(text), at=[{"id": "i"}]) for text in ("word " * 200, "ok", "ok")]
+    await shop.start(*asks, FINE, roles=["agent"])
+    await shop.answer()
+    for _ in asks:
+        await shop.decide(APPROVED)
+    day = today(pipeline.settings().time_zone)
+    assert 250 < (await pipeline.store.usage.of_account("telegram", day)).output_tokens < 260
 
 
 def schema(**fields):
     return {"id": "i", "responseSchema": fields}
 
 
-def raised(value):
-    return from_langgraph(event("CUSTOM", value=value, rawEvent={"id": "i"}))
-
-
-REVIEW = raised(json.dumps({"action_requests": [{"name": "a", "args": {}}] * 2}))
 SIZE = schema(properties={"size": {"enum": ["S", "L"]}, "note": {}}, required=["size"])
 
 
@@ -134,17 +215,17 @@ SIZE = schema(properties={"size": {"enum": ["S", "L"]}, "note": {}}, required=["
         (schema(type="integer"), [], "12", 12),
         (SIZE, ["S", "L"], "1", {"size": "L"}),
         (schema(properties={"a": {}, "b": {}}), [], '{"a": 1}', {"a": 1}),
-        (raised("Sure?"), ["Approve", "Deny"], "deny", {"approved": False}),
-        (REVIEW, ["Approve", "Deny"], "deny", {"decisions": [{"type": "reject"}] * 2}),
     ],
 )
 def test_the_answer_has_the_shape_that_the_interrupt_asks_for(interrupt, labels, answer, payload):
-    prompt = prompt_for(interrupt, None)
-    check_prompt(prompt)
-    assert [choice.label for choice in prompt.choices] == labels
+    (ask,) = asks_for([interrupt], {})
+    check_prompt(ask.prompt)
+    assert [choice.label for choice in ask.prompt.choices] == labels
     made = Decision("answered", "api", **{"choice" if labels else "text": answer})
-    assert resume_entry(interrupt, Prompt("", decision=made))["payload"] == payload
+    (entry,) = resume_for([interrupt], [replace(ask.prompt, decision=made)])
+    assert entry["payload"] == payload
 
 
 def test_an_interrupt_expires_when_it_says():
-    assert prompt_for({"id": "i", "expiresAt": "1970-01-01T01:00:00Z"}, None).expires_at == 3600
+    (ask,) = asks_for([{"id": "i", "expiresAt": "1970-01-01T01:00:00Z"}], {})
+    assert ask.prompt.expires_at == 3600

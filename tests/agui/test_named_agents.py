@@ -57,7 +57,7 @@ def test_an_outside_agents_secrets_are_masked(make_settings):
 async def test_an_agent_has_its_own_prompt_and_tools_and_the_common_approvals(pipeline, tmp_path):
     for name in ("pay", "erase"):
         (tmp_path / f"{name}.py").write_text(f"def {name}() -> None: ...")
-    pirate = PERSONAS["pirate"] | {"tools": str(tmp_path / "pay.py"), "approve": "other"}
+    pirate = PERSONAS["pirate"] | {"tools": str(tmp_path / "pay.py"), "approve": "oth*"}
     pipeline.model.script(Say(calls=[("pay", {})]))
     common = {"tools": str(tmp_path / "erase.py"), "approve": "pay"}
     await pipeline.start("agent", agent=common, agents={"pirate": pirate | {"chats": str(CHAT)}})

@@ -219,6 +219,8 @@ REJECTED = {
         event("CUSTOM", name="lastword.file", value={"name": "a", "mime": "b", "data": "?"})
     ),
     "has no type": run([]),
+    "over 1,000,000 values": run(event("STATE_SNAPSHOT", snapshot=[0] * 1_000_001)),
+    "a snapshot has over": run(snapshot(*[{"id": "m", "role": "assistant"}] * 4001)),
     "malformed JSON": [STARTED, *HI, b"data: {]\n\n"],
 }
 
@@ -260,16 +262,18 @@ async def test_what_a_client_must_reject_is_tried_three_times_and_shows_nothing(
         shop.runs.clear()
         turn = await shop.answer(chat=chat(problem))
         assert problem in turn.error
-        assert (turn.status, turn.final.text, len(shop.runs)) == ("failed", "", 3)
+        said = [each.text for each in turn.final.segments if "starting again" not in each.text]
+        assert (turn.status, said, len(shop.runs)) == ("failed", [], 3)
 
 
 async def test_the_next_run_gets_the_state(shop):
     await shop.start(roles=["agent"])
     for name, (stream, kept) in STATES.items():
         shop.script(stream, run(*HI))
-        await shop.answer(chat=chat(name))
+        notice = (await shop.answer(chat=chat(name))).final.notice
         await shop.answer(chat=chat(name))
         assert (name, shop.runs[-1]["state"]) == (name, kept)
+        assert ("too large" in notice) == (name in ("too large", "doubled"))
 
 
 async def test_how_a_run_may_end_short_of_an_answer(shop):

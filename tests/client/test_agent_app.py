@@ -79,16 +79,18 @@ async def test_the_function_gets_the_sender_the_files_the_history_and_its_state(
 
     source = {"type": "data", "value": base64.b64encode(b"png").decode(), "mimeType": "image/png"}
     photo = {"type": "image", "source": source, "metadata": {"filename": "a.png"}}
+    about = {"chat": "api:1", "conversation": "c", "sender": {"id": "7", "name": "Ann"}}
     latest = ASKED | {"content": [{"type": "text", "text": "And this?"}, photo]}
     events = await events_of(
         await serve(answer),
         messages=[ASKED, {"id": "m2", "role": "assistant", "content": "Hello"}, latest],
         state={"count": 1},
-        forwardedProps={"lastword": {"chat": "api:1", "sender": {"id": "7", "name": "Ann"}}},
+        forwardedProps={"lastword": about},
     )
     (question,) = seen
     assert (question.text, question.files) == ("And this?", [File("a.png", b"png", "image/png")])
     assert (question.chat, question.sender) == ("api:1", Sender("7", "Ann"))
+    assert (question.conversation, question.thread) == ("c", "t")
     assert [message["content"] for message in question.history] == ["Hi", "Hello"]
     assert {"type": "STATE_SNAPSHOT", "snapshot": {"count": 2}} in events
 
@@ -145,6 +147,36 @@ async def test_only_what_followed_the_decision_counts_as_a_broken_run(serve, res
         forwardedProps={"lastword": {"resumed": {"approved": {}, "results": results}}},
     )
     assert text_of(events) == said
+
+
+async def test_a_question_that_is_repeated_after_a_break_is_not_its_own_history(serve):
+    async def answer(question, turn):
+        await look_it_up(question, turn)
+        return f"{question.text} after {len(question.history)}"
+
+    events = await events_of(
+        await serve(answer),
+        messages=[ASKED, *used("search"), ASKED | {"id": "again"}],
+        forwardedProps={"lastword": {"repeated": True}},
+    )
+    assert text_of(events) == "Hi after 0"
+
+
+@pytest.mark.parametrize(
+    ("token", "headers", "status"),
+    [
+        (None, {"X-Forwarded-For": "192.0.2.1"}, 401),
+        (None, {"Forwarded": "for=192.0.2.1"}, 401),
+        (None, {"Origin": "https://example.com", "Content-Type": "text/plain"}, 415),
+        ("secret", {"X-Forwarded-For": "192.0.2.1", "Authorization": "Bearer secret"}, 200),
+    ],
+)
+async def test_without_a_token_only_programs_on_this_machine_are_served(
+    serve, token, headers, status
+):
+    http = await serve(look_it_up, token=token)
+    async with http.post("/", data=json.dumps(RUN), headers=headers) as response:
+        assert response.status == status
 
 
 async def test_a_function_may_yield_its_text(serve):

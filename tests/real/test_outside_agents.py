@@ -100,7 +100,8 @@ async def test_an_agent_that_is_killed_in_mid_answer_ends_with_one_whole_answer(
     process.kill()
     await pipeline.shows("The agent is out of reach")
     await example.serve(framework)
-    assert await pipeline.delivered(turn) == ["Let me look.", "It has shipped."]
+    before, warning, after = await pipeline.delivered(turn)
+    assert (before, after) == ("Let me look.", "It has shipped.") and "starting again" in warning
     # A function starts over, but a framework's own server goes on from the tool's result.
     assert len(pipeline.model.requests) == (4 if framework == "openai-agents" else 3)
 

@@ -6,6 +6,7 @@ events, raw bytes and gates. It has to bring its own RUN_STARTED.
 
 import asyncio
 import json
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 
@@ -62,12 +63,22 @@ class AgentServer:
         app.router.add_post("/agent", self._serve)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self._site = web.TCPSite(self._runner, "127.0.0.1", 0)
+        await self._site.start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/agent"
         return self
 
     async def __aexit__(self, *error):
         await self._runner.cleanup()
+
+    @asynccontextmanager
+    async def away(self):
+        """Meanwhile its port refuses connections."""
+        port = self._runner.addresses[0][1]
+        await self._site.stop()
+        yield
+        self._site = web.TCPSite(self._runner, "127.0.0.1", port)
+        await self._site.start()
 
     async def _serve(self, request):
         self.runs.append(await request.json())

@@ -22,15 +22,23 @@ class Exchange:
 
     thread: str = ""
     runs: int = 0
-    """So many have reached a checkpoint since the question, or since its last decisions."""
+    """So many have reached a tool since the question, or since its last decisions."""
     interrupts: list[dict[str, Any]] = field(default_factory=list)
-    """Those that the latest prompts stand for."""
+    """Those that the latest prompts stand for, until a broken run has used their decisions."""
     approved: dict[str, bool] = field(default_factory=dict)
     """Whether each interrupt before those was approved, by its id."""
     results: int = 0
     """So many tool results had come when the latest prompts were made."""
     expiries: int = 0
     """So many times in a row have its prompts expired."""
+    calls: dict[str, list[str]] = field(default_factory=dict)
+    """The ids of the calls that each of the latest prompts is about, by its ref."""
+    begun: list[str] = field(default_factory=list)
+    """The tools that the latest run has begun, of which the chat is told if it starts again."""
+    repeated_at: int = 0
+    """The thread was begun after a break, with so many of the turn's messages."""
+    spent: list[str] = field(default_factory=list)
+    """The fingerprints of the approvals that broken runs have used."""
 
 
 @dataclass(slots=True)
@@ -76,8 +84,9 @@ class Assignment:
     """The responder adds its messages and its usage to this, and the history is made from it."""
     writer: Writer
     health: Health
-    save_checkpoint: Callable[[], Awaitable[None]]
-    """Stores `state` and the closed segments, so that a later attempt goes on from there."""
+    save_checkpoint: Callable[..., Awaitable[None]]
+    """Stores `state` and the closed segments, so that a later attempt goes on from there. With
+    `is_progress=False` it stores `state` as it is, and the turn's tries and wait go on."""
     load_file: Callable[[Media], Awaitable[File]]
     """Reads one of the turn's stored files."""
     hear_remarks: Callable[[], Awaitable[None]]

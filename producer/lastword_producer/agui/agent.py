@@ -1,40 +1,47 @@
 """The responder that calls an outside agent, and decides what each end of a run means."""
 
+import asyncio
 import logging
-import secrets
 import time
+from contextlib import suppress
 from dataclasses import replace
 
-import orjson
-
+from lastword_producer.agent.approvals import LEFT_UNDONE
 from lastword_producer.agent.responder import Assignment, Ending, Exchange, PassingFault
 from lastword_producer.agui.draft import Draft
-from lastword_producer.agui.endpoint import Endpoint
-from lastword_producer.agui.grammar import malformed
-from lastword_producer.agui.interrupts import prompt_for, resume_entry, tools_of
-from lastword_producer.agui.messages import read_call, to_wire
+from lastword_producer.agui.endpoint import Endpoint, NotTaken
+from lastword_producer.agui.interrupts import asks_for, resume_for
+from lastword_producer.agui.messages import waiting_calls
+from lastword_producer.agui.progress import Progress, fingerprint
+from lastword_producer.agui.request import (
+    approved,
+    conversation,
+    keep_thread,
+    request_for,
+    take_up_conversation,
+)
 from lastword_producer.agui.run import Run
-from lastword_producer.decoding import valid_value
+from lastword_producer.agui.state import KEPT_BYTES
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.health import Outage
-from lastword_producer.providers.loose import Json, as_object, as_objects, as_string
+from lastword_producer.providers.loose import Json, as_object, as_string
 from lastword_producer.tools.approval import ApprovalRules
-from lastword_shared.protocol.messages import Native
+from lastword_shared.errors import Fenced, LimitExceeded
+from lastword_shared.protocol.messages import Message, Native
 from lastword_shared.protocol.prompts import Prompt
-from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.protocol.wording import one_line
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber
 
 log = logging.getLogger(__name__)
 
-PROTOCOL_VERSION = "1.0"
 MALFORMED_TRIES = 3
 MOST_EXPIRIES = 3
-REWOUND_CHARACTERS = 50_000
-"""A state of up to this length is kept a second time, so that `/retry` can go back to it."""
 _ERROR_CHARACTERS = 300
+_SCRUBBED_CHARACTERS = 100_000
 
+APPROVED_BEFORE = "⚠️ This was approved once before, and may already have had its effect."
+STATE_DROPPED = "⚠️ The agent's state grew too large to keep, so it will start from an empty one."
 _LATER, _TELL = "Please try again in a few minutes.", "Please tell whoever runs the bot."
 _WORDS = {
     Kind.DENIED: ("The agent refused this bot's credentials.", _TELL),
@@ -62,7 +69,39 @@ class OutsideAgent:
         self._rules = ApprovalRules(agent)
 
     async def respond(self, assignment: Assignment) -> Ending | PassingFault:
-        self._begin(assignment)
+        progress = Progress(assignment, self._name)
+        self._begin(assignment, progress)
+        try:
+            return await self._answer(assignment, progress)
+        except asyncio.CancelledError:  # The turn was stopped, or is out of time.
+            with suppress(Fenced, LimitExceeded):
+                progress.say(progress.close_at_the_end())
+            raise
+        except LimitExceeded as limit:  # There may be no room for another line.
+            if line := progress.close_at_the_end():
+                return Ending("truncated", f"✂️ The answer was cut short: {limit}. {line}")
+            raise
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    def _begin(self, assignment: Assignment, progress: Progress) -> None:
+        turn, state = assignment.turn, assignment.state
+        state.provider = self._name
+        if not state.exchange.thread:
+            native = Native(self._name, {"id": turn.id})
+            state.messages[0] = replace(state.messages[0], native=native)
+        if not state.exchange.runs:  # Otherwise the checkpoint has a newer state than the chat.
+            take_up_conversation(assignment, self._name)
+        state.kept["thread"] = ""
+        if assignment.writer.attempt.number > 1:
+            progress.withdraw()
+
+    async def _answer(self, assignment: Assignment, progress: Progress) -> Ending | PassingFault:
+        await progress.account_for_a_break()
+        resume = resume_for(assignment.state.exchange.interrupts, progress.open_decisions)
+        if resume is None or (progress.was_sent and _outcomes(assignment) == {"cancelled"}):
+            return _leave_undone(assignment, progress)
         if outage := await assignment.health.outage(self._name, last_resort=True):
             detail = f"skipped as {outage.kind.value}"
             return self._ending_for(Failure(outage.kind, detail, outage.retry_after))
@@ -70,95 +109,107 @@ class OutsideAgent:
         while True:
             tries += 1
             try:
-                return await self._run(assignment)
+                return await self._run(assignment, progress, [] if progress.was_sent else resume)
             except Failure as failure:
                 log.warning("%s failed: %s", self._name, self._scrub(failure.detail))
+                await progress.account_for_a_break()
                 if failure.kind.passing:
                     outage = Outage(failure.kind, failure.retry_after)
                     await assignment.health.report(self._name, outage)
                 if failure.kind is not Kind.BROKEN or tries == MALFORMED_TRIES:
                     return self._ending_for(failure)
 
-    async def close(self) -> None:
-        await self._endpoint.close()
-
-    def _begin(self, assignment: Assignment) -> None:
-        turn, state = assignment.turn, assignment.state
-        state.provider = self._name
-        if not state.exchange.thread:
-            state.kept = _kept_at_first(turn, self._name)
-            state.exchange.thread = state.kept["thread"]
-            native = Native(self._name, {"id": turn.id})
-            state.messages[0] = replace(state.messages[0], native=native)
-        if assignment.writer.attempt.number > 1:
-            _withdraw(assignment, len(assignment.writer.closed_segments))
-
-    async def _run(self, assignment: Assignment) -> Ending:
-        state, exchange = assignment.state, assignment.state.exchange
+    async def _run(self, assignment: Assignment, progress: Progress, resume: list[Json]) -> Ending:
+        exchange = assignment.state.exchange
         # A checkpoint starts the wait afresh, so an agent that always breaks after one needs this.
-        if (runs := exchange.runs + 1) > self._settings.agent.max_steps:
+        if exchange.runs >= self._settings.agent.max_steps:
             raise Failure(Kind.UNFINISHED, f"{exchange.runs} runs broke off")
-        exchange.runs = runs
-        question = replace(state.messages[0], files=tuple(assignment.files))
-        asked, *since = to_wire([question, *state.messages[1:]], self._name)
-        earlier = [wire for turn in assignment.history for wire in to_wire(turn, self._name)]
-        draft = Draft(since)
-        resume = _resume(assignment, draft)
-        request = _request(assignment, [*earlier, asked, *draft.messages])
-        ids = {message["id"] for message in earlier}
-        run = Run(assignment, self._name, self._settings.limits, draft, ids)
+        if progress.was_sent:
+            await progress.start_again()
+        earlier, since = conversation(assignment, self._name)
+        draft = Draft(since, {message["id"] for message in earlier})
+        _drop_calls_that_nobody_decided(draft, exchange)
+        request = request_for(assignment, [*earlier, *draft.messages], resume)
+        run = Run(assignment, self._name, self._settings.limits, draft, progress)
+        await progress.note_request()
         try:
-            await self._endpoint.run(request | ({"resume": resume} if resume else {}), run)
-            interrupts = _interrupts(run)
+            if assignment.writer.interrupted.is_set():
+                await progress.note_refusal()
+                return Ending("stopped")
+            await self._endpoint.run(request, run)
+            interrupts = run.interrupts()
+        except NotTaken:
+            await progress.note_refusal()
+            raise
         except Failure:
-            _withdraw(assignment, run.saved_segments)
+            progress.withdraw()
+            raise
+        except asyncio.CancelledError:
+            with suppress(LimitExceeded):
+                run.note_messages()  # The history then names the tool that a stop cut off.
             raise
         await run.settle()
-        return self._ending_of(assignment, run, interrupts)
+        ending = self._ending_of(assignment, progress, run, interrupts)
+        if run.has_lost_its_state and not ending.notice:
+            log.warning(
+                "%s has a state of over %d bytes, which is not kept", self._name, KEPT_BYTES
+            )
+            return replace(ending, notice=STATE_DROPPED)
+        return ending
 
-    def _ending_of(self, assignment: Assignment, run: Run, interrupts: list[Json]) -> Ending:
-        end, state, writer = as_object(run.end), assignment.state, assignment.writer
+    def _ending_of(
+        self, assignment: Assignment, progress: Progress, run: Run, interrupts: list[Json]
+    ) -> Ending:
+        end, state = as_object(run.end), assignment.state
         if end["type"] == "RUN_ERROR":
-            said = one_line(self._scrub(end["message"]))[:_ERROR_CHARACTERS]
+            said = one_line(self._scrub(end["message"][:_SCRUBBED_CHARACTERS])[:_ERROR_CHARACTERS])
+            progress.say(progress.close_at_the_end())
             raise Failure(Kind.UNFINISHED, f"RUN_ERROR: {said}")
-        # An interrupted thread takes nothing but its resume. So the chat does without it until
-        # then, or another member's question would be answered with this person's prompt.
-        state.kept["thread"] = "" if interrupts else state.exchange.thread
-        if interrupts:
-            return self._pause(assignment, run, interrupts)
         if as_object(end.get("outcome")).get("type") == "cancelled":
+            progress.say(progress.close_at_the_end())
             return Ending("stopped")
-        has_answered = writer.media or any(segment.text.strip() for segment in writer.segments)
-        if not (has_answered or assignment.turn.resumes):
+        state.approved_call = ""
+        if interrupts:
+            return self._pause(assignment, interrupts)
+        has_answered = any(m.role == "assistant" and m.text.strip() for m in state.messages)
+        if not (has_answered or assignment.writer.media or assignment.turn.resumes):
             raise Failure(Kind.EMPTY, "the run ended with no text")
+        if not waiting_calls(state.messages):  # Its model would refuse the thread from now on.
+            keep_thread(assignment, is_paused=False)
         return Ending("truncated" if run.is_truncated else "done")
 
-    def _pause(self, assignment: Assignment, run: Run, interrupts: list[Json]) -> Ending:
+    def _pause(self, assignment: Assignment, interrupts: list[Json]) -> Ending:
         """Asks the interrupts, unless the agent keeps asking someone who is no longer there."""
-        state = assignment.state
-        outcomes = {each.decision.outcome for each in assignment.turn.decided if each.decision}
+        state, before, outcomes = assignment.state, assignment.state.exchange, _outcomes(assignment)
         if outcomes == {"cancelled"}:
             return Ending("done")
-        expiries = state.exchange.expiries + 1 if outcomes == {"expired"} else 0
+        expiries = before.expiries + 1 if outcomes == {"expired"} else 0
         if expiries == MOST_EXPIRIES:
             raise Failure(Kind.UNFINISHED, f"it asked again after {expiries} expiries in a row")
-        results = sum(message.role == "tool" for message in state.messages)
+        try:
+            asks = asks_for(interrupts, waiting_calls(state.messages))
+        except LimitExceeded as problem:
+            notice = f"⚠️ I had something to ask, and could not: {problem}."
+            return Ending("failed", notice, str(problem))
+        keep_thread(assignment, is_paused=True)
         state.exchange = Exchange(
-            state.exchange.thread,
+            before.thread,
             interrupts=interrupts,
-            approved=_approved(assignment),
-            results=results,
+            approved=approved(assignment),
+            results=sum(message.role == "tool" for message in state.messages),
             expiries=expiries,
+            calls={ask.prompt.ref: list(ask.calls) for ask in asks},
+            repeated_at=before.repeated_at,
+            spent=before.spent,
         )
-        return Ending("done", prompts=tuple(self._prompt(each, run) for each in interrupts))
+        return Ending("done", prompts=tuple(self._ruled(ask.prompt, before) for ask in asks))
 
-    def _prompt(self, interrupt: Json, run: Run) -> Prompt:
-        waiting = run.draft.waiting_calls().get(as_string(interrupt.get("toolCallId")))
-        call = read_call(waiting) if waiting else None
-        prompt = prompt_for(interrupt, call)
+    def _ruled(self, prompt: Prompt, exchange: Exchange) -> Prompt:
+        if fingerprint(prompt) in exchange.spent:
+            prompt = replace(prompt, text=f"{APPROVED_BEFORE}\n\n{prompt.text}")
         latest = time.time() + self._rules.seconds
         prompt = replace(prompt, expires_at=min(prompt.expires_at or latest, latest))
-        if rule := self._rules.approvers_for(tools_of(interrupt, call)):
+        if rule := self._rules.approvers_for(prompt.tools):
             return replace(prompt, approvers=rule.approvers, ask_in=rule.chat or "")
         return prompt
 
@@ -170,77 +221,21 @@ class OutsideAgent:
         return PassingFault(cause, ending, failure.retry_after) if failure.kind.passing else ending
 
 
-def run_input(thread: str, messages: list[Json], state: object, about: Json) -> Json:
-    return {
-        "protocolVersion": PROTOCOL_VERSION,
-        "threadId": thread,
-        "runId": secrets.token_hex(10),
-        "messages": messages,
-        "state": state,
-        "tools": [],
-        "context": [],
-        "forwardedProps": {"lastword": about},
-    }
+def _outcomes(assignment: Assignment) -> set[str]:
+    return {each.decision.outcome for each in assignment.turn.decided if each.decision}
 
 
-def _request(assignment: Assignment, messages: list[Json]) -> Json:
-    turn, state, sender = assignment.turn, assignment.state, assignment.turn.message.sender
-    about: Json = {
-        "chat": turn.chat,
-        "turn": turn.id,
-        "attempt": assignment.writer.attempt.number,
-        "sender": {"id": sender.id, "name": sender.name},
-    }
-    if turn.decided:
-        about["resumed"] = {"approved": _approved(assignment), "results": state.exchange.results}
-    kept = orjson.Fragment(state.kept["state"])
-    return run_input(state.exchange.thread, messages, kept, about)
+def _leave_undone(assignment: Assignment, progress: Progress) -> Ending:
+    """Ends the question without the agent. Someone who has moved on needs no word of it."""
+    progress.close_decisions()
+    assignment.state.messages.append(Message("assistant", LEFT_UNDONE))
+    if _outcomes(assignment) != {"cancelled"}:
+        assignment.writer.text(LEFT_UNDONE)
+    return Ending("done")
 
 
-def _kept_at_first(turn: TurnRecord, agent: str) -> dict[str, str]:
-    """A conversation's thread is named after its first turn. A retry takes the last answer's
-    changes to the state back, as it takes that answer out of the history."""
-    kept = turn.kept if turn.kept.get("agent") == agent else {}
-    state = kept.get("state", "{}")
-    if turn.retry_of:
-        state = kept.get(f"before {turn.retry_of}", state)
-    before = {f"before {turn.id}": state} if len(state) <= REWOUND_CHARACTERS else {}
-    return {"agent": agent, "thread": kept.get("thread") or turn.id, "state": state} | before
-
-
-def _approved(assignment: Assignment) -> dict[str, bool]:
-    """All the decisions of this question so far. A `resume` has only the latest."""
-    latest = {prompt.ref: prompt.is_approved for prompt in assignment.turn.decided}
-    return assignment.state.exchange.approved | latest
-
-
-def _resume(assignment: Assignment, draft: Draft) -> list[Json]:
-    """Returns the decisions that the agent has yet to act on, and leaves in the draft only their
-    calls without a result. Any other such call is from a run that broke, and a model refuses it."""
-    interrupts = {each["id"]: each for each in assignment.state.exchange.interrupts}
-    waiting, entries, calls = draft.waiting_calls(), [], set()
-    for prompt in assignment.turn.decided:
-        interrupt = interrupts[prompt.ref]
-        call = as_string(interrupt.get("toolCallId"))
-        if call in waiting or not any(m.get("toolCallId") == call for m in draft.messages):
-            entries.append(resume_entry(interrupt, prompt))
-            calls.add(call)
-    # An interrupt that names no call may be about any of them.
-    draft.drop_waiting_calls(but=waiting if "" in calls else calls)
-    return entries
-
-
-def _interrupts(run: Run) -> list[Json]:
-    outcome, found = as_object(as_object(run.end).get("outcome")), run.legacy_interrupts
-    if outcome.get("type") == "interrupt":
-        found = as_objects(outcome.get("interrupts"))
-        if not (found and all(isinstance(each.get("id"), str) for each in found)):
-            raise malformed("an outcome of interrupt needs interrupts, each with an id")
-    return list({each["id"]: each for each in valid_value(found)}.values())
-
-
-def _withdraw(assignment: Assignment, segments: int) -> None:
-    """Takes the chat back to the last checkpoint. A tool that ran then was lost with its run."""
-    assignment.writer.withdraw(segments)
-    for tool in assignment.state.tools:
-        assignment.writer.tool(replace(tool, state="failed") if tool.state == "running" else tool)
+def _drop_calls_that_nobody_decided(draft: Draft, exchange: Exchange) -> None:
+    """A resume may bring only its own calls without a result, since a model refuses any other."""
+    named = {as_string(interrupt.get("toolCallId")) for interrupt in exchange.interrupts}
+    if "" not in named:  # An interrupt that names no call may be about any of them.
+        draft.drop_waiting_calls(but=named.union(*exchange.calls.values()))

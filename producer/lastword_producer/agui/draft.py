@@ -6,12 +6,16 @@ from typing import Any
 from lastword_producer.agui.grammar import malformed
 from lastword_producer.providers.loose import Json, as_object, as_objects, as_string, as_text
 
+MOST_MESSAGES = 2000
+"""One run may have so many messages and calls."""
+
 
 class Draft:
     """They are in AG-UI's form, except that a text is the list of its pieces while it grows."""
 
-    def __init__(self, messages: Iterable[Json]) -> None:
-        self.messages = list(messages)
+    def __init__(self, messages: Iterable[Json], earlier: Container[str]) -> None:
+        """`earlier` has the ids of the messages before these, which no snapshot may bring back."""
+        self.messages, self._earlier = list(messages), earlier
         self._shown_before = {message["id"] for message in self.messages}
         self._growing: dict[tuple[str, str], Json] = {}
         """It has the messages and the calls that are open, by their role and their id."""
@@ -64,7 +68,10 @@ class Draft:
         """Returns the call that it answers. A model wants each result straight after its call."""
         if (call := self.waiting_calls().get(event["toolCallId"])) is None:
             return None
-        place = 1 + max(n for n, m in enumerate(self.messages) if call in m.get("toolCalls", ()))
+        makers = (
+            n for n, m in enumerate(self.messages) for c in m.get("toolCalls", ()) if c is call
+        )
+        place = 1 + max(makers)
         while place < len(self.messages) and self.messages[place]["role"] == "tool":
             place += 1
         result = {name: event.get(name) for name in ("toolCallId", "content", "metadata")}
@@ -80,14 +87,17 @@ class Draft:
                 if each["id"] == name:
                     each["encryptedValue"] = encrypted
 
-    def replace(self, snapshot: list[Any], earlier: Container[str]) -> None:
+    def replace(self, snapshot: list[Any]) -> None:
         """Takes what follows the question in a snapshot. The history is never rewritten."""
         messages = as_objects(snapshot)
         asked = max((n for n, m in enumerate(messages) if m.get("role") == "user"), default=-1)
-        fresh = {m["id"]: m for m in map(_checked, messages[asked + 1 :]) if m["id"] not in earlier}
-        growing = list(self._growing.values())
+        since = messages[asked + 1 :]
+        if sum(1 + len(as_objects(m.get("toolCalls"))) for m in since) > 2 * MOST_MESSAGES:
+            raise malformed(f"a snapshot has over {2 * MOST_MESSAGES:,} new messages and calls")
+        fresh = {m["id"]: m for m in map(_checked, since) if m["id"] not in self._earlier}
+        growing = set(map(id, self._growing.values()))
         for message in self.messages:
-            if any(each in growing for each in (message, *message.get("toolCalls", ()))):
+            if any(id(each) in growing for each in (message, *message.get("toolCalls", ()))):
                 fresh[message["id"]] = message
         self.messages = list(fresh.values())
 
@@ -101,10 +111,10 @@ class Draft:
         return calls
 
     def drop_waiting_calls(self, but: Container[str]) -> None:
-        dropped = [call for name, call in self.waiting_calls().items() if name not in but]
+        dropped = {id(call) for name, call in self.waiting_calls().items() if name not in but}
         for message in self.messages:
             calls = message.get("toolCalls", ())
-            if kept := [call for call in calls if not any(call is each for each in dropped)]:
+            if kept := [call for call in calls if id(call) not in dropped]:
                 message["toolCalls"] = kept
             else:
                 message.pop("toolCalls", None)

@@ -2,6 +2,7 @@
 
 import asyncio
 from codecs import BOM_UTF8
+from collections.abc import Iterator
 from typing import Protocol
 
 import aiohttp
@@ -16,6 +17,9 @@ from lastword_shared.seam.proxy import proxy_for
 from lastword_shared.settings.agents import NamedAgent
 
 MOST_EVENTS = 1_000_000
+MOST_VALUES = 1_000_000
+"""One event may have so many commas and opening brackets, since it is parsed in one step."""
+_BUSY_SECONDS = 0.005  # After so long, a flood leaves time for leases and for other turns.
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 1  # After the run's end, a server may still report an error or save its work.
 _ECHOES = 6  # One of LangGraph's events may hold the request's files this many times.
@@ -26,6 +30,15 @@ _KINDS = {
     413: Kind.TOO_LONG,
     429: Kind.THROTTLED,
 }
+_NEVER_CONNECTED = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
+
+
+class NotTaken(Failure):
+    """The request never left or was turned away, so the agent has surely not acted on it."""
 
 
 class Listener(Protocol):
@@ -89,7 +102,10 @@ class Endpoint:
                 await self._read(response, splitter, listener, silence)
         except (aiohttp.ClientError, OSError) as error:
             # The error's own text may quote a URL with a token in it.
-            failure = Failure(Kind.UNAVAILABLE, f"connection failed ({type(error).__name__})")
+            detail = f"connection failed ({type(error).__name__})"
+            if isinstance(error, _NEVER_CONNECTED):
+                raise NotTaken(Kind.UNAVAILABLE, detail) from None
+            failure = Failure(Kind.UNAVAILABLE, detail)
             if silence.expired():
                 failure = Failure(Kind.STALLED, f"no progress for {self._stall_seconds:g} s")
         if not listener.has_ended:
@@ -113,20 +129,19 @@ class Endpoint:
             frames = _last_frames(splitter) if is_over else splitter.feed(chunk)
             if (count := count + len(frames)) > MOST_EVENTS:
                 raise Failure(Kind.BROKEN, f"the stream has over {MOST_EVENTS:,} events")
-            events = [
-                event
-                for frame in frames
-                if frame.strip() not in (b"", b"[DONE]")
-                for event in grammar.read(loads(frame))
-            ]
-            if any(e.get("delta") != "" for e in events) or listener.awaits_a_tool:
-                # An outage of Redis may hold the listener up, and that is no fault of the agent's.
-                silence.reschedule(None)
-                for event in events:
+            # An outage of Redis may hold the listener up, and that is no fault of the agent's.
+            deadline, has_progressed, began = silence.when(), listener.awaits_a_tool, clock()
+            silence.reschedule(None)
+            for frame in frames:
+                for event in _events_in(frame, grammar):
+                    has_progressed = has_progressed or event.get("delta") != ""
                     await listener.hear(event)
-                seconds = _LINGER_SECONDS if listener.has_ended else self._stall_seconds
-                silence.reschedule(clock() + seconds)
-            await asyncio.sleep(0)  # A flood must leave time for leases and for other turns.
+                if clock() - began > _BUSY_SECONDS:
+                    await asyncio.sleep(0)
+                    began = clock()
+            seconds = _LINGER_SECONDS if listener.has_ended else self._stall_seconds
+            silence.reschedule(clock() + seconds if has_progressed else deadline)
+            await asyncio.sleep(0)
         if not count and response.content_type != "text/event-stream":
             raise Failure(Kind.NOT_FOUND, "the answer is not a stream of server-sent events")
 
@@ -135,15 +150,27 @@ def _check(response: aiohttp.ClientResponse) -> None:
     """The body of an error is not read, since it may quote the conversation."""
     if (status := response.status) >= 300:
         kind = _KINDS.get(status, Kind.UNAVAILABLE if status >= 500 else Kind.NOT_FOUND)
-        raise Failure(
-            kind, f"HTTP {status}", Response(status, response.headers, b"").retry_after(0)
-        )
+        # A conflict may be with this very run, and a gateway may have passed the request on.
+        may_have_run = status in (302, 303, 409) or (status >= 500 and status != 503)
+        retry_after = Response(status, response.headers, b"").retry_after(0)
+        raise (Failure if may_have_run else NotTaken)(kind, f"HTTP {status}", retry_after)
+
+
+def _events_in(frame: bytes, grammar: Grammar) -> Iterator[Json]:
+    if frame.strip() not in (b"", b"[DONE]"):
+        yield from grammar.read(_parsed(frame))
+
+
+def _parsed(frame: bytes) -> object:
+    if len(frame) > MOST_VALUES and sum(map(frame.count, (b",", b"[", b"{"))) > MOST_VALUES:
+        raise Failure(Kind.BROKEN, f"an event has over {MOST_VALUES:,} values")
+    return loads(frame)
 
 
 def _last_frames(splitter: Splitter) -> list[bytes]:
     """A server may leave out the last blank line. But half an event means that it was cut off."""
     frames = splitter.finish()
     try:
-        return [frame for frame in frames if loads(frame)]
+        return [frame for frame in frames if _parsed(frame)]
     except Failure:
         return []

@@ -5,15 +5,23 @@ keeps its id, and whatever else only that agent understands, as its native data.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from lastword_producer.decoding import valid_value
 from lastword_producer.providers.files import IMAGE_TYPES, PDF, base64_of, keep_files
-from lastword_producer.providers.loose import Json, as_object, as_objects, as_string, as_text
+from lastword_producer.providers.loose import (
+    Json,
+    arguments_object,
+    as_object,
+    as_objects,
+    as_string,
+    as_text,
+)
 from lastword_shared.protocol.messages import File, Message, Native, ToolCall
 from lastword_shared.protocol.wording import shorten
 
 FAILED = "lastword.failed"
+NO_RESULT = "The result of this call is not known."
 _OPAQUE = ("name", "encryptedValue", "metadata")
 
 
@@ -58,6 +66,36 @@ def from_wire(wire: Sequence[Json], agent: str, result_chars: int) -> list[Messa
     return messages
 
 
+def paired(turn: Sequence[Message], results: Mapping[str, str] | None = None) -> list[Message]:
+    """The turn with exactly one result straight after each call, as a model demands. A missing
+    one is taken from `results`, by the id of its call."""
+    replies: list[tuple[Message, dict[str, Message]]] = []
+    unanswered: dict[str, dict[str, Message]] = {}
+    for message in turn:
+        if message.role != "tool":
+            replies.append((message, {}))
+            unanswered |= {call.id: replies[-1][1] for call in message.calls}
+        elif message.call_id in unanswered:
+            unanswered.pop(message.call_id)[message.call_id] = message
+    whole = []
+    for reply, found in replies:
+        for call in reply.calls:
+            text = (results or {}).get(call.id, NO_RESULT)
+            found.setdefault(call.id, Message("tool", text, call_id=call.id, is_error=True))
+        whole += [reply, *found.values()]
+    return whole
+
+
+def waiting_calls(turn: Sequence[Message]) -> dict[str, ToolCall]:
+    """The calls that have no result, by their ids. Some models use one id in every reply."""
+    calls: dict[str, ToolCall] = {}
+    for message in turn:
+        calls |= {call.id: call for call in message.calls}
+        if message.role == "tool":
+            calls.pop(message.call_id, None)
+    return calls
+
+
 def read_call(call: Json) -> ToolCall:
     function = as_object(call.get("function"))
     arguments = as_text(function.get("arguments")) or "{}"
@@ -86,7 +124,9 @@ def _part(file: File) -> Json:
 
 
 def _call(call: ToolCall) -> Json:
-    function = {"name": call.name, "arguments": call.arguments}
+    """Arguments that were cut off would make a server refuse every later request."""
+    is_whole = arguments_object(call.arguments) is not None
+    function = {"name": call.name, "arguments": call.arguments if is_whole else "{}"}
     return {"id": call.id, "type": "function", "function": function}
 
 

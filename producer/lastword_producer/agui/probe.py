@@ -2,8 +2,8 @@
 
 import secrets
 
-from lastword_producer.agui.agent import run_input
 from lastword_producer.agui.endpoint import Endpoint
+from lastword_producer.agui.request import run_input
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.loose import Json
 from lastword_shared.protocol.wording import one_line
@@ -35,7 +35,13 @@ async def probe_agent(name: str, settings: Settings) -> str:
     stall_seconds = settings.of_agent(name).agent.stall_seconds
     endpoint = Endpoint(settings.agents[name], stall_seconds, settings.limits.request_bytes)
     thread, ending = f"doctor-{secrets.token_hex(8)}", _Ending()
-    about = {"chat": "api:doctor", "turn": thread, "attempt": 1, "sender": {"id": "", "name": ""}}
+    about = {
+        "chat": "api:doctor",
+        "conversation": thread,
+        "turn": thread,
+        "attempt": 1,
+        "sender": {"id": "", "name": ""},
+    }
     question = {"id": thread, "role": "user", "content": QUESTION}
     try:
         await endpoint.run(run_input(thread, [question], {}, about), ending)

@@ -1,15 +1,16 @@
 """One run of an outside agent: what its events do to the chat, the messages and the state."""
 
 import base64
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 from lastword_producer.agent.responder import Assignment
-from lastword_producer.agui.draft import Draft
+from lastword_producer.agui.draft import MOST_MESSAGES, Draft
+from lastword_producer.agui.frameworks import INTERRUPT_CHARACTERS, announced_interrupt
 from lastword_producer.agui.grammar import malformed
-from lastword_producer.agui.interrupts import from_langgraph
 from lastword_producer.agui.messages import failed, from_wire, read_call
+from lastword_producer.agui.progress import Progress
 from lastword_producer.agui.state import State
-from lastword_producer.decoding import Channel
+from lastword_producer.decoding import Channel, valid_json, valid_value
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.loose import (
     Json,
@@ -32,7 +33,6 @@ STREAMED_CHARACTERS = 2_000_000
 """One run's events may add this much to the messages."""
 STORED_CHARACTERS = 1_000_000
 """A turn's messages may come to this much, since a checkpoint is written in one step."""
-MOST_MESSAGES = 2000
 _STATE_EVENTS = ("STATE_SNAPSHOT", "STATE_DELTA")
 _OTHER_ROLES = ("user", "system", "developer", "tool", "reasoning")
 """The protocol has a client ignore a role that it does not know, which leaves the assistant's."""
@@ -45,19 +45,18 @@ class Run:
         name: str,
         limits: Limits,
         draft: Draft,
-        earlier_ids: Container[str],
+        progress: Progress,
     ) -> None:
         self.draft = draft
         self.end: Json | None = None
         """It is the event that ended the run."""
         self.is_truncated = False
-        self.legacy_interrupts: list[Json] = []
-        self.saved_segments = len(assignment.writer.closed_segments)
-        """So many closed segments stay if the run breaks."""
+        self._announced: list[Json] = []
         self._assignment, self._writer = assignment, assignment.writer
-        self._name, self._limits, self._earlier_ids = name, limits, earlier_ids
+        self._name, self._limits, self._progress = name, limits, progress
         self._state = State(assignment.state.kept["state"])
         self._files: list[File] = []
+        self._sent_before = {media.name for media in self._writer.media}
         self._running: set[str] = set()
         self._inner_agents: set[str] = set()
         self._speakers: list[str] = []
@@ -74,6 +73,10 @@ class Run:
     @property
     def awaits_a_tool(self) -> bool:
         return bool(self._running) and not self.has_ended
+
+    @property
+    def has_lost_its_state(self) -> bool:
+        return self._state.is_too_large()
 
     async def hear(self, event: Json) -> None:
         # A run has one state, whoever changes it.
@@ -95,14 +98,28 @@ class Run:
             case {"type": "STATE_SNAPSHOT", "snapshot": snapshot}:
                 self._state.replace(snapshot)
             case {"type": "STATE_DELTA"}:
-                self._state.patch(event["delta"])
+                await self._state.patch(event["delta"])
             case {"type": "MESSAGES_SNAPSHOT"}:
-                self.draft.replace(event["messages"], self._earlier_ids)
+                self.draft.replace(event["messages"])
                 self._has_snapshot = True
             case {"type": "CUSTOM"}:
                 self._take_custom(event)
+            case {"type": "TOOL_CALL_START"}:
+                self._take_piece(event)
+                await self._progress.note_tool(event["toolCallName"])
             case _:
                 self._take_piece(event)
+
+    def interrupts(self) -> list[Json]:
+        """Those with which the run has ended, if any."""
+        outcome, found = as_object(as_object(self.end).get("outcome")), self._announced
+        if outcome.get("type") == "interrupt":
+            found = as_objects(outcome.get("interrupts"))
+            if not (found and all(isinstance(each.get("id"), str) for each in found)):
+                raise malformed("an outcome of interrupt needs interrupts, each with an id")
+        if len(valid_json(found)) > INTERRUPT_CHARACTERS:
+            raise LimitExceeded(f"interrupts may have {INTERRUPT_CHARACTERS:,} characters")
+        return list({each["id"]: each for each in valid_value(found)}.values())
 
     async def settle(self) -> None:
         """Makes the chat show the run's last word on its answer, and notes all for the history."""
@@ -114,6 +131,15 @@ class Run:
             self._writer.reasoning(shown.reasoning)
             self._writer.text(words)
         await self._note()
+
+    def note_messages(self) -> None:
+        """Puts the run's messages so far into the turn's."""
+        state, chars = self._assignment.state, self._limits.tool_result_chars
+        earlier = state.messages[1 : state.exchange.repeated_at]
+        messages = earlier + from_wire(self.draft.messages, self._name, chars)
+        if len(codec.dump(messages)) > STORED_CHARACTERS:
+            raise LimitExceeded(f"a turn's messages may have {STORED_CHARACTERS:,} characters")
+        state.messages[1:] = messages
 
     def _works_within_a_tool(self, subagent: Json) -> bool:
         parent = as_string(subagent.get("parentSubagentRunId"))
@@ -160,12 +186,10 @@ class Run:
         self._running.discard(event["toolCallId"])
         content = shorten(as_text(event["content"]), self._limits.tool_result_chars)
         if call := self.draft.add_result(event | {"content": content}):
-            self._show(
-                Tool(call["id"], read_call(call).name, "failed" if failed(event) else "done")
-            )
+            name = read_call(call).name
+            self._show(Tool(call["id"], name, "failed" if failed(event) else "done"))
             await self._note()
-            await self._assignment.save_checkpoint()
-            self.saved_segments = len(self._writer.closed_segments)
+            await self._progress.checkpoint(name)
 
     def _take_custom(self, event: Json) -> None:
         match event["name"]:
@@ -174,21 +198,17 @@ class Run:
             case "lastword.file":
                 file = _file(as_object(event.get("value")))
                 # An agent that starts over after a crash sends its files again.
-                if file.name not in (media.name for media in self._writer.media):
+                if file.name not in self._sent_before:
                     self._files.append(file)
                     check_files(self._files, self._limits, already=len(self._writer.media))
-            case "on_interrupt" if interrupt := from_langgraph(event):
+            case "on_interrupt" if interrupt := announced_interrupt(event):
                 # One too many is enough for the turn to refuse them.
-                self.legacy_interrupts = [*self.legacy_interrupts[:MOST_PROMPTS], interrupt]
+                self._announced = [*self._announced[:MOST_PROMPTS], interrupt]
 
     async def _note(self) -> None:
         """Until this is called, the assignment has nothing that a broken run would leave behind."""
-        state, chars = self._assignment.state, self._limits.tool_result_chars
-        messages = from_wire(self.draft.messages, self._name, chars)
-        if len(codec.dump(messages)) > STORED_CHARACTERS:
-            raise LimitExceeded(f"a turn's messages may have {STORED_CHARACTERS:,} characters")
-        state.messages[1:] = messages
-        state.kept["state"] = self._state.to_keep()
+        self.note_messages()
+        self._assignment.state.kept["state"] = self._state.to_keep()
         while self._files:
             await self._writer.file(self._files.pop(0))
 
@@ -202,7 +222,7 @@ class Run:
     def _count(self, event: Json) -> None:
         if isinstance(delta := event.get("delta"), str):
             self._characters += len(delta) + len(str(event.get("metadata") or ""))
-        elif event["type"].startswith(("TEXT", "REASONING", "TOOL")):
+        elif event["type"].startswith(("TEXT", "REASONING", "TOOL", "SUBAGENT_STARTED")):
             # A result is shortened before it is kept, and nothing is kept of a raw event.
             kept = (value for name, value in event.items() if name not in ("content", "rawEvent"))
             self._characters += sum(len(str(value)) for value in kept)
