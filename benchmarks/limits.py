@@ -295,7 +295,8 @@ async def longest_script():
         names = {}
         for file in (files("lastword_shared.store") / "lua").iterdir():
             name = file.name.removesuffix(".lua")
-            _, source = compile_script(name, running.store.link.key, SETTINGS.retention_seconds)
+            link = running.store.link
+            _, source = compile_script(name, link.key, SETTINGS.retention_seconds, link.is_role)
             names[await running.redis("SCRIPT", "LOAD", source)] = name
         worst = 0
         for scene in SCENES:
