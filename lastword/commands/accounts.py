@@ -1,8 +1,10 @@
 """The commands for accounts, access and usage."""
 
 import sys
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, redirect_stdout
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,16 +12,20 @@ import typer
 
 from lastword.commands.operate import (
     Json,
+    fleet_settings,
     report_with_registry,
     show_with_registry,
+    with_store,
 )
 from lastword.operate import administration as views
 from lastword.operate.printer import Printer, summary
 from lastword_producer.reports.report import Report
 from lastword_shared.errors import InvalidInput
+from lastword_shared.settings import secrets_of
 
 if TYPE_CHECKING:
     from lastword_shared.accounts.registry import Registry
+    from lastword_shared.store import Store
     from lastword_shared.store.access import Rule
 
 app = typer.Typer()
@@ -78,6 +84,22 @@ def remove(name: Name, as_json: Json = False) -> None:
     from lastword_shared.accounts import changes
 
     show_with_registry(lambda registry: changes.remove_account(registry, name), summary, as_json)
+
+
+@accounts.command()
+def erase(name: Name, as_json: Json = False) -> None:
+    """Remove an account, and erase its chats, people, rules and usage. This cannot be undone."""
+    from lastword_shared.accounts.names import erase_account
+
+    _show_even_if_stopped(lambda store: erase_account(store, name), as_json)
+
+
+@accounts.command()
+def keep(name: Name, as_json: Json = False) -> None:
+    """Let the next account of this name have its data, since it is the same customer."""
+    from lastword_shared.accounts.names import keep_account
+
+    _show_even_if_stopped(lambda store: keep_account(store, name), as_json)
 
 
 @accounts.command()
@@ -146,6 +168,19 @@ def usage(
     show_with_registry(report, views.usage, as_json)
 
 
+def _show_even_if_stopped(make: Callable[["Store"], Awaitable[Report]], as_json: bool) -> None:
+    """A `lastword up` that refuses to start over a name has taken its own Redis down with it."""
+    from lastword.homes import Resident, home_of, known_homes
+    from lastword.own_redis import with_redis
+
+    settings = fleet_settings()
+    with ExitStack() as stack:
+        if not settings.redis_url and home_of(Resident.of(settings), known_homes()):
+            warn = partial(print, file=sys.stderr)
+            settings = stack.enter_context(with_redis(settings, warn, own_home=True))
+        Printer(as_json, secrets_of(settings)).show(with_store(settings, make), summary)
+
+
 def _set_rule(account: str, subject: str | None, rule: "Rule | None", as_json: bool) -> None:
     from lastword_shared.accounts import access
 
@@ -159,8 +194,6 @@ def _set_rule(account: str, subject: str | None, rule: "Rule | None", as_json: b
 
 def _pick_refused(account: str) -> str:
     """The number refers to the list as it was shown, so a newcomer cannot take anyone's place."""
-    from contextlib import redirect_stdout
-
     from lastword_shared.accounts import access
 
     report, _ = report_with_registry(lambda registry: access.list_refused(registry, account))

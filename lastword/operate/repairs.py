@@ -5,6 +5,7 @@ from lastword_producer.reports.report import Report, counted
 from lastword_shared.accounts.erasure import forget_chat
 from lastword_shared.protocol.address import Address
 from lastword_shared.store import Store
+from lastword_shared.store.persistence import rewrite_files
 
 
 def view_failed(report: Report) -> list[Table]:
@@ -32,5 +33,6 @@ async def forget(store: Store, chat: str) -> Report:
     erased = await forget_chat(store, Address.parse(chat))
     turns, threads = sum(erased.values()), [name for name in erased if name != chat]
     also = f" and its {counted(len(threads), 'thread')}" if threads else ""
-    sentence = f"Erased {chat}{also}: {counted(turns, 'turn')}."
+    caveat = (await rewrite_files(store.shards)).caveat
+    sentence = f"Erased {chat}{also}: {counted(turns, 'turn')}. {caveat}".strip()
     return {"chat": chat, "threads": threads, "turns": turns, "summary": sentence}

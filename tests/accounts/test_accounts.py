@@ -266,6 +266,8 @@ async def test_each_answer_fits_the_description(call, start, telegram):
     await check("POST", "/reseal")
     for path in ("/access/{id}", "/people/{id}", ""):
         await check("DELETE", "/accounts/{name}" + path)
+    for path in ("/keep", "/erase"):
+        await check("POST", "/accounts/{name}" + path)
     for query in ("by=colour", "days=0", "days=91", "limit=x", "who=1"):
         assert (await call("GET", f"/usage?{query}"))[0] == 400
 

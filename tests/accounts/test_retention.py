@@ -35,8 +35,8 @@ async def test_commands_read_and_erase_usage_that_is_older_than_their_own_settin
     pipeline, store, cli
 ):
     fleet = {"usage_days": 400, "time_zone": "Asia/Tokyo"}
-    async with pipeline.roles("agent", **fleet):
-        await pipeline.state(await pipeline.ask(sender="7"), "finished")
+    async with pipeline.roles("agent", "delivery", **fleet):
+        await pipeline.delivered(await pipeline.ask(sender="7"))
     day, link = today("Asia/Tokyo"), store.link
     for kind in ("usage", "spenders"):
         await link.command(

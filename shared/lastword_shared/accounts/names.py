@@ -3,15 +3,18 @@
 Only `erase_account` destroys data. Any other way to a name that still holds some is refused.
 """
 
+import asyncio
 import logging
 from dataclasses import replace
 
 from lastword_shared.accounts import Report
+from lastword_shared.accounts.erasure import forget_account
 from lastword_shared.accounts.reading import check_name
 from lastword_shared.accounts.registry import FOLLOW_SECONDS
 from lastword_shared.errors import Conflict, SettingsError
 from lastword_shared.store import Store
 from lastword_shared.store.identities import REMOVED, Identities, Identity
+from lastword_shared.store.persistence import rewrite_files
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,16 @@ TAKEN = (
     "that data with `lastword accounts erase {name}`, or, if this is the same customer, run "
     "`lastword accounts keep {name}`"
 )
+
+
+async def erase_account(store: Store, name: str) -> Report:
+    """Removes an account and erases all that it has stored. A repeat finishes the job."""
+    check_name(name)
+    was_removed = await _erase(store, name)
+    done = "Removed and erased" if was_removed else "Erased"
+    caveat = (await rewrite_files(store.shards)).caveat
+    summary = f"{done} {name}, with its chats, people, rules and usage. {caveat}".strip()
+    return {"name": name, "was_removed": was_removed, "summary": summary}
 
 
 async def keep_account(store: Store, name: str) -> Report:
@@ -41,8 +54,7 @@ async def clear_name(store: Store, name: str, identity: Identity) -> None:
         if await _holds_data(store, name):
             raise Conflict(TAKEN.format(name=name, holder=_holder(earlier)))
         if earlier:  # Its messages may still be on their way.
-            await store.accounts.remove(name)
-            await Identities(store.shards).release(name)
+            await _erase(store, name)
     await _read_afresh(store, name, identity, earlier)
 
 
@@ -68,6 +80,18 @@ async def claim_name(store: Store, name: str, identity: Identity) -> None:
         if earlier:
             await _read_afresh(store, name, identity, earlier)
         await identities.put(name, identity)
+
+
+async def _erase(store: Store, name: str) -> bool:
+    """Returns whether there was an account to remove first."""
+    identities, was_removed = Identities(store.shards), await store.accounts.remove(name)
+    if (identity := await identities.get(name)) and identity.origin == "removed":
+        await asyncio.sleep(NOTICE_SECONDS)
+    await forget_account(store, name)
+    await store.usage.forget_account(name)
+    await identities.release(name)  # It goes last, so that a crash leaves the name closed.
+    log.info("the account %s was erased", name)
+    return was_removed
 
 
 async def _holds_data(store: Store, name: str) -> bool:

@@ -7,7 +7,7 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lastword_producer.ingress.api.body import Body, problem
-from lastword_shared.accounts import access, changes, erasure
+from lastword_shared.accounts import access, changes, erasure, names
 from lastword_shared.accounts.reading import SETTINGS_BYTES
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.accounts.usage import USUAL_ROWS, Grouping, report_usage
@@ -34,6 +34,8 @@ class Administration:
             web.get("/accounts", self._list_accounts, allow_head=False),
             web.put(account, self._put_account),
             web.delete(account, self._remove_account),
+            web.post(f"{account}/erase", self._erase_account),
+            web.post(f"{account}/keep", self._keep_account),
             web.post("/reseal", self._reseal),
             web.get(f"{account}/access", self._list_rules, allow_head=False),
             web.put(rule, self._set_rule),
@@ -53,6 +55,14 @@ class Administration:
     async def _remove_account(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
         return web.json_response(await changes.remove_account(self._registry, name))
+
+    async def _erase_account(self, request: web.Request) -> web.Response:
+        name = request.match_info["name"]
+        return web.json_response(await names.erase_account(self._registry.store, name))
+
+    async def _keep_account(self, request: web.Request) -> web.Response:
+        name = request.match_info["name"]
+        return web.json_response(await names.keep_account(self._registry.store, name))
 
     async def _reseal(self, request: web.Request) -> web.Response:
         return web.json_response(await changes.reseal_accounts(self._registry))

@@ -29,7 +29,7 @@ paths:
     put:
       operationId: putAccount
       summary: Add an account, or replace its settings
-      description: The credentials are tried first, and the answer is 400 if they are refused and 502 if they cannot be tried. It is 403 without LASTWORD_SECRET_KEY, and 409 for a name in the settings.
+      description: The credentials are tried first, and the answer is 400 if they are refused and 502 if they cannot be tried. It is 403 without LASTWORD_SECRET_KEY, and 409 for a name that is in the settings or still holds another account's data.
       parameters:
         - $ref: "#/components/parameters/Account"
       requestBody:
@@ -73,6 +73,45 @@ paths:
                 properties:
                   name: {type: string}
                   drain_seconds: {type: integer}
+                  summary: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/accounts/{name}/erase:
+    post:
+      operationId: eraseAccount
+      summary: Erase all that an account has stored
+      description: An account that was added at run time is removed first, with no time to deliver its turns. It cannot be undone, and is safe to repeat.
+      parameters:
+        - $ref: "#/components/parameters/Account"
+      responses:
+        "200":
+          description: Its chats, people, rules and usage are gone, and its name is free.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, was_removed, summary]
+                properties:
+                  name: {type: string}
+                  was_removed: {type: boolean, description: True if this call also removed the account.}
+                  summary: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/accounts/{name}/keep:
+    post:
+      operationId: keepAccount
+      summary: Let the next account of this name have its data
+      description: This is for a customer who comes back, or who gets another bot.
+      parameters:
+        - $ref: "#/components/parameters/Account"
+      responses:
+        "200":
+          description: The next account that takes the name is not refused.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, summary]
+                properties:
+                  name: {type: string}
                   summary: {type: string}
         default: {$ref: "#/components/responses/Error"}
   /v1/reseal:

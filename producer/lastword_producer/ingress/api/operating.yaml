@@ -162,6 +162,7 @@ components:
               name: {type: string}
               kind: {type: string}
               seconds: {type: number}
+              account: {type: string, description: It is empty if the provider is down for all.}
     Trend:
       type: object
       required: [from, to, step_seconds, samples]

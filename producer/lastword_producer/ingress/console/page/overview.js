@@ -44,7 +44,9 @@ function warnings(status) {
     ...missing.map(([role]) => `No ${role} is running.`),
     ...status.shards_away.map((shard) => `Shard ${shard} is away, and is not counted.`),
     ...status.providers_down.map(
-      (down) => `The provider ${down.name} has been down for ${duration(down.seconds)} (${down.kind}).`,
+      (down) =>
+        `The provider ${down.name} has been down for ${duration(down.seconds)} (${down.kind})` +
+        (down.account ? `, on the account ${down.account}.` : "."),
     ),
     ...Object.entries(status.parked_accounts).map(
       ([name, seconds]) => `The account ${name} is parked for ${duration(seconds)} more.`,
