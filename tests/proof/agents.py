@@ -19,7 +19,7 @@ from lastword_shared.store.outage import Closed
 
 STALL_SECONDS = 20
 BLOCK_SECONDS = 20
-_PROCESS = ContextVar("process")
+PROCESS = ContextVar("process")
 _SNAPSHOT = (
     "for _, key in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', key, key, 'DB', 1) end"
 )
@@ -98,7 +98,7 @@ class Process:
 
     def start(self, role):
         async def run():
-            _PROCESS.set(self)
+            PROCESS.set(self)
             await role.run()
 
         self.role, self.task = role, asyncio.create_task(run())
@@ -127,7 +127,7 @@ class Model:
         """The question of each request that met a hang, and when it came."""
 
     async def reply(self, request, sink, last_resort):
-        process = _PROCESS.get()
+        process = PROCESS.get()
         await process.go_on()
         name, words, *tool = request.messages[0].text.splitlines()[-1].split()
         if fault := self.fault:
@@ -156,11 +156,14 @@ class Tools:
     async def specs(self):
         return []
 
+    async def is_away(self, call):
+        return False
+
     async def prompt_for(self, call, ref):
         return approval_prompt(call.name, {}, ref) if call.name == "pay" else None
 
     async def run(self, call, *_):
-        process = _PROCESS.get()
+        process = PROCESS.get()
         await process.go_on()
         self.runs[call.id] += 1
         await asyncio.sleep(3 if call.name in ("lookup", "pay") else 0.2)

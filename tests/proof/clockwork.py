@@ -18,7 +18,8 @@ ROUNDS_IN_A_MOMENT = 20_000
 # that each change of a turn's state is noted.
 _REAL_CALL = "local call = redis.call\n"
 _SIMULATED_CALL = """
-local clock = tonumber(ARGV[#ARGV])
+local moment = table.remove(ARGV)
+local clock = tonumber(moment)
 local function call(command, key, ...)
   if command == 'TIME' then return {0, clock * 1000} end
   if command == 'PEXPIRE' then return 1 end
@@ -28,7 +29,7 @@ local function call(command, key, ...)
   end
   local words = {...}
   if command == 'XADD' and words[1] == '*' then
-    words[1] = ARGV[#ARGV] .. '-' .. redis.call('INCR', 'entries')
+    words[1] = moment .. '-' .. redis.call('INCR', 'entries')
   end
   if command == 'SET' and words[2] == 'PX' then
     redis.call('HSET', 'ends', key, clock + words[3])
@@ -61,6 +62,14 @@ class SimulatedLoop(asyncio.BaseEventLoop):
         self._now += timeout
         self._rounds = 0 if timeout else self._rounds + 1
         assert self._rounds < ROUNDS_IN_A_MOMENT, "something spins, and time cannot pass"
+
+    def run_in_executor(self, executor, function, *arguments):
+        """A thread would end at no fixed moment."""
+
+        async def run():
+            return function(*arguments)
+
+        return self.create_task(run())
 
     def _process_events(self, events):
         pass

@@ -8,17 +8,18 @@ from contextlib import contextmanager
 import pytest
 
 HISTORIES = int(os.environ.get("HISTORIES", 300))
-BATCH = 100
-"""A test plays at most this many, so that a long search spreads over all workers."""
 
 
-def in_batches(share):
-    """Gives a test the `numbers` of this share of HISTORIES, or only the one in HISTORY."""
+def in_batches(share, plus=0, size=100):
+    """Gives a test the `numbers` of this share of HISTORIES, or only the one in HISTORY.
+
+    A test plays at most `size` of them, so that a long search spreads over all workers.
+    """
     if only := os.environ.get("HISTORY"):
         numbers = range(int(only), int(only) + 1)
     else:
-        numbers = range(math.ceil(round(HISTORIES * share, 6)))
-    batches = [numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH)]
+        numbers = range(math.ceil(round(HISTORIES * share, 6)) + plus)
+    batches = [numbers[start : start + size] for start in range(0, len(numbers), size)]
     return pytest.mark.parametrize("numbers", batches, ids=lambda each: f"{each[0]}..{each[-1]}")
 
 
