@@ -8,6 +8,7 @@ from importlib import import_module
 from itertools import starmap
 from pathlib import Path
 
+from lastword.operate.approvers_chats import check_approvers_chats
 from lastword.operate.finding import Finding
 from lastword.operate.printer import Table
 from lastword.operate.redis_checks import check_redis
@@ -18,7 +19,7 @@ from lastword_producer.agui.probe import probe_agent
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.providers.probe import probe
 from lastword_producer.reports.report import Report, counted
-from lastword_producer.tools.approval import unused
+from lastword_producer.tools.approval_names import unmatched_names
 from lastword_producer.tools.base import MAX_TOOLS, safe_name
 from lastword_producer.tools.modules import load_tools
 from lastword_producer.tools.threads import Threads
@@ -43,7 +44,10 @@ class _Inventory:
     """The tools of all the built-in agents. It is complete once its checks have ended."""
 
     checks: list[asyncio.Task[list[Finding]]] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)
+    names: dict[str, list[str]] = field(default_factory=dict)
+    """All the names of each agent's tools."""
+    chats: set[str] = field(default_factory=set)
+    """Those in which tools ask for approval by a rule of their own."""
 
 
 async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
@@ -51,9 +55,10 @@ async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
     checks: list[_Check] = [
         *((f"account {name}", _account(each)) for name, each in settings.all_accounts().items()),
         *([("accounts at run time", _added_accounts(settings))] if settings.secret_key else []),
-        *_checks_of_built_in(settings, seconds, tools),
+        *_checks_of_built_in("", settings, seconds, tools),
         *(c for name in settings.agents for c in _checks_of_agent(name, settings, seconds, tools)),
         ("approvals", _approvals(settings, tools, seconds)),
+        ("approvers' chats", _approvers_chats(settings, tools, seconds)),
         ("transcription", _transcription(settings)),
         ("tracing", _tracing()),
         # Last, or its short timeouts would run while the others import their SDKs.
@@ -80,18 +85,21 @@ def _checks_of_agent(
 ) -> list[_Check]:
     if settings.agents[name].url:
         return [(f"agent {name}", _outside_agent(name, settings))]
-    checks = _checks_of_built_in(settings.of_agent(name), seconds, tools)
+    checks = _checks_of_built_in(name, settings.of_agent(name), seconds, tools)
     return [(f"agent {name}: {what}", check) for what, check in checks]
 
 
-def _checks_of_built_in(settings: Settings, seconds: float, tools: _Inventory) -> list[_Check]:
+def _checks_of_built_in(
+    agent: str, settings: Settings, seconds: float, tools: _Inventory
+) -> list[_Check]:
+    names = tools.names[agent] = []
     offered: list[ToolSpec] = []
     tool_checks = {
         **{
-            f"MCP server {name}": asyncio.create_task(_mcp(name, settings, offered, tools.names))
+            f"MCP server {name}": asyncio.create_task(_mcp(name, settings, offered, names))
             for name in settings.agent.mcp_servers
         },
-        "tools": asyncio.create_task(_tools(settings, offered, tools.names)),
+        "tools": asyncio.create_task(_tools(settings, offered, names, tools.chats)),
     }
     tools.checks += tool_checks.values()
 
@@ -209,31 +217,31 @@ async def _approvals(settings: Settings, tools: _Inventory, seconds: float) -> l
     ended, left = await asyncio.wait(tools.checks, timeout=0.9 * seconds)
     if left or any(check.exception() for check in ended):
         return []  # Some tools are unknown, and their own check says why.
-    agents = {name: settings.of_agent(name).agent for name in ("", *settings.agents)}
-    patterns = [pattern for agent in agents.values() for pattern in agent.approve]
-    built_in = [each for name, each in agents.items() if not (name and settings.agents[name].url)]
-    patterns += [each for agent in built_in for rule in agent.approvals for each in rule.tools]
-    # An outside agent inherits these rules, and only that agent knows its tools.
-    inherited = settings.agent.approvals if len(built_in) < len(agents) else ()
-    doubtful = {pattern for rule in inherited for pattern in rule.tools}
-    advice = "correct it, or the tool that you meant runs unasked"
+    has_outside = any(agent.url for agent in settings.agents.values())
     return [
-        Finding(
-            "warning" if pattern in doubtful else "problem",
-            f"{pattern!r} matches no tool of a built-in agent: "
-            + (f"unless it is an outside agent's, {advice}" if pattern in doubtful else advice),
-        )
-        for pattern in unused(patterns, tools.names)
+        Finding("warning" if each.may_be_outside and has_outside else "problem", str(each))
+        for each in unmatched_names(settings, tools.names)
     ]
 
 
-async def _tools(settings: Settings, offered: list[ToolSpec], names: list[str]) -> list[Finding]:
+async def _approvers_chats(settings: Settings, tools: _Inventory, seconds: float) -> list[Finding]:
+    await asyncio.wait(tools.checks, timeout=seconds / 2)
+    sections = (settings.of_agent(name).agent for name in ("", *settings.agents))
+    chats = {rule.chat for section in sections for rule in section.approvals if rule.chat}
+    return await check_approvers_chats(settings, sorted(chats | tools.chats))
+
+
+async def _tools(
+    settings: Settings, offered: list[ToolSpec], names: list[str], chats: set[str]
+) -> list[Finding]:
     if not settings.agent.tools:
         return []
     # In a thread that can be left behind, since a module may block for ever as it loads.
     tools = await Threads().run(lambda: load_tools(settings.agent.tools))
     offered += [tool.spec for tool in tools.values()]
     names += tools
+    rules = (tool.options.approval for tool in tools.values())
+    chats.update(rule.chat for rule in rules if rule and rule.chat)
     return [Finding("ok", f"{counted(len(tools), 'tool')}: {', '.join(tools)}")]
 
 

@@ -37,7 +37,9 @@ class Interactive:
     ) -> None:
         self._store, self._settings, self._chat, self._speaker = store, settings, chat, speaker
         self._screen = Screen(out, self)
-        self._prompts = PromptDesk(store, chat, self._screen.print, lambda: self._screen.width)
+        self._prompts = PromptDesk(
+            store, chat, self._screen.print, lambda: self._screen.width, self._screen.take_line
+        )
         self._typed: asyncio.Queue[Message] = asyncio.Queue()
         self._waiting: dict[str, str] = {}
         """What was typed, by the turn that will answer it, until that turn is shown."""
@@ -72,6 +74,8 @@ class Interactive:
         return [*rows, *self._prompts.live_rows(width), Text(), *waiting]
 
     def on_enter(self, text: str) -> None:
+        if self._prompts.choose(text):
+            return
         key = secrets.token_hex(8)
         self._waiting[turn_id(str(self._chat), key)] = text
         self._typed.put_nowait(self._message(key, printable(text)))
@@ -79,8 +83,8 @@ class Interactive:
         if self._speaker and not self._view:
             self._speaker.hush()
 
-    def on_key(self, key: str) -> bool:
-        return self._prompts.press(key)
+    def on_key(self, key: str) -> None:
+        self._prompts.note_key(key)
 
     def on_interrupt(self) -> bool:
         spoke = self._speaker is not None and self._speaker.hush()

@@ -1,7 +1,6 @@
 """The prompts that wait in the terminal's chat. They are shown one at a time, and a key decides."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -22,11 +21,11 @@ USER = Person("user")
 LOOK_SECONDS = 1
 """A prompt may also expire, or be decided from another window."""
 
-WORD_SECONDS = 1
-"""Someone who types `yes` or `no` decides with its first letter, and has this long to end it."""
+KEY_SECONDS = 1
+"""A key decides once nothing has followed it for so long, since it may start a question."""
 
-_REST_OF_WORD = {"y": "es", "n": "o"}
 _KEYS = {APPROVE: "y", DENY: "n"}
+_ROUTES = {"api": " (over the API)", "command": " (by the operator's command)"}
 
 
 class PromptDesk:
@@ -36,12 +35,15 @@ class PromptDesk:
         chat: Address,
         show: Callable[[list[Text]], None],
         width: Callable[[], int],
+        take_line: Callable[[str], bool],
     ) -> None:
+        """`take_line` empties the line that is being typed if it is this text, and tells if so."""
+        self._take_line = take_line
         self._store, self._chat, self._show, self._width = store, chat, show, width
         self.prompt: Prompt | None = None
         """This one is on the screen and has no decision."""
         self._chosen: Choice | None = None
-        self._rest, self._rest_until = "", 0.0
+        self._key_timer: asyncio.TimerHandle | None = None
         self._pressed, self._looking = asyncio.Event(), asyncio.Lock()
 
     def live_rows(self, width: int) -> list[Text]:
@@ -53,19 +55,25 @@ class PromptDesk:
             ways.append("Type your answer, and press Enter.")
         return note_rows("   ".join(ways), width, "bold yellow")
 
-    def press(self, key: str) -> bool:
-        """Tells whether the key is a choice. Where any words would do, it may be their start."""
-        if self._rest.startswith(key.lower()) and time.monotonic() < self._rest_until:
-            self._rest = self._rest[1:]
-            return True
-        if not self.prompt or self.prompt.takes_text or self._chosen:
+    def note_key(self, key: str) -> None:
+        """Hears of the key that starts a line. Where any words would do, only Enter ends them."""
+        if self._key_timer:
+            self._key_timer.cancel()
+        if self.prompt and not self.prompt.takes_text and choice_in(key, self.prompt):
+            loop = asyncio.get_running_loop()
+            self._key_timer = loop.call_later(KEY_SECONDS, self._take_key, key, self.prompt)
+
+    def choose(self, line: str) -> bool:
+        """Decides the prompt on the screen if the whole line names a choice, and tells if so."""
+        if not self.prompt or self._chosen:
             return False
-        self._chosen = choice_in(key, self.prompt)
-        if self._chosen:
-            self._rest = _REST_OF_WORD.get(key.lower(), "")
-            self._rest_until = time.monotonic() + WORD_SECONDS
-            self._pressed.set()
+        self._chosen = choice_in(line, self.prompt)
+        self._pressed.set()
         return self._chosen is not None
+
+    def _take_key(self, key: str, prompt: Prompt) -> None:
+        if self.prompt is prompt and self._take_line(key):
+            self.choose(key)
 
     async def run(self) -> None:
         while True:
@@ -110,5 +118,5 @@ def _outcome(prompt: Prompt) -> str:
             return "→ Nobody answered in time."
         case Decision(outcome="cancelled"):
             return "→ This was cancelled."
-        case Decision(text=text):
-            return f"→ {prompt.chosen.label if prompt.chosen else text}"
+        case Decision(text=text, means=means):
+            return f"→ {prompt.chosen.label if prompt.chosen else text}{_ROUTES.get(means, '')}"

@@ -33,8 +33,8 @@ class Listener(Protocol):
 
     def on_enter(self, text: str) -> None: ...
 
-    def on_key(self, key: str) -> bool:
-        """Gets a letter or a digit that is typed on an empty line. Tells whether it took it."""
+    def on_key(self, key: str) -> None:
+        """Hears of a letter or a digit that is typed on an empty line."""
 
     def on_interrupt(self) -> bool:
         """Returns whether there was anything to stop."""
@@ -100,6 +100,12 @@ class Screen:
             output.held = False
         output.flush()
 
+    def take_line(self, text: str) -> bool:
+        """Empties the line that is being typed if it is this text, and tells whether it was."""
+        if is_it := self._input.text == text:
+            self._input.reset()
+        return is_it
+
     def _size(self) -> Size:
         columns, lines = os.get_terminal_size(self._out.fileno())
         return Size(lines or 24, columns or 80)
@@ -126,8 +132,8 @@ class Screen:
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
 
         def offer(event: KeyPressEvent) -> None:
-            if not self._listener.on_key(event.data):
-                buffer.insert_text(event.data)
+            buffer.insert_text(event.data)
+            self._listener.on_key(event.data)
 
         for key in string.ascii_letters + string.digits:
             keys.add(key, filter=Condition(lambda: not buffer.text))(offer)

@@ -36,6 +36,10 @@ class Approval:
 
     approvers: tuple[str, ...] = ()
     chat: str | None = None
+    accounts: tuple[str, ...] = ()
+    """It covers the questions of these accounts alone, if it names any."""
+    self_approval: bool | None = None
+    """Whether the asker may decide. By default they may not if other approvers are listed too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +85,8 @@ def tool(
     approve: bool = False,
     approvers: Sequence[str | int] = (),
     ask_in: str | None = None,
+    accounts: Sequence[str] = (),
+    self_approval: bool | None = None,
 ) -> Callable[[F], F]: ...
 def tool(
     function: F | None = None,
@@ -90,11 +96,13 @@ def tool(
     approve: bool = False,
     approvers: Sequence[str | int] = (),
     ask_in: str | None = None,
+    accounts: Sequence[str] = (),
+    self_approval: bool | None = None,
 ) -> F | Callable[[F], F]:
     """Sets a tool's options. `timeout` is in seconds, and replaces `agent.tool_seconds`.
 
     With any of the others, each call waits for approval: by `approvers` if there are any, and in
-    the chat `ask_in` if that is given.
+    the chat `ask_in` if that is given. `accounts` and `self_approval` are as in `agent.approvals`.
     """
     if not (function is None or callable(function)):
         raise TypeError("options are given by name, as in @tool(timeout=300)")
@@ -102,9 +110,12 @@ def tool(
         raise ValueError("a tool's timeout must be a number of seconds above 0")
     if not isinstance(approvers, list | tuple):
         raise TypeError('approvers is a list of ids, as in approvers=["1001"]')
+    if not isinstance(accounts, list | tuple):
+        raise TypeError('accounts is a list of names, as in accounts=["telegram"]')
     chat = None if ask_in is None else str(Address.parse(ask_in))
-    needs_approval = approve or approvers or chat
-    approval = Approval(tuple(map(str, approvers)), chat) if needs_approval else None
+    needs_approval = approve or approvers or chat or accounts or self_approval is not None
+    rule = Approval(tuple(map(str, approvers)), chat, tuple(accounts), self_approval)
+    approval = rule if needs_approval else None
 
     def mark(function: F) -> F:
         setattr(function, _OPTIONS, ToolOptions(timeout, approval))

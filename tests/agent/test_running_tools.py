@@ -137,7 +137,8 @@ async def test_an_mcp_tool_gets_the_question_and_all_pictures_survive_a_resume(
     await pipeline.state(turn, "finished")
     meta = json.loads(results(pipeline)[0].splitlines()[0])
     sender = {"id": "Ann", "name": "Ann"}
-    assert meta == {"chat": "api:1", "sender": sender, "turn": turn, "call": "call_1_0"}
+    assert len(meta.pop("call")) == 24
+    assert meta == {"chat": "api:1", "sender": sender, "turn": turn}
     _, before, after = pipeline.model.requests
     assert before.messages == after.messages
     for picture in (PNG, PNG + b"private"):

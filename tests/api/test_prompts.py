@@ -78,7 +78,7 @@ async def test_the_chat_shows_who_chose_what_and_a_follower_hears_of_it(client, 
     prompt = await client.offer(CHAT, "Ship it?", ["Yes", "No"])
     await until(telegram.shown)
     await client.decide(prompt.id, "Yes", by="*Dana*")
-    await until(lambda: telegram.shown() == ["Ship it?\n\n☑️ *Dana* chose: Yes"])
+    await until(lambda: telegram.shown() == ["Ship it?\n\n☑️ *Dana* chose: Yes (over the API)"])
     async for event in client.follow(CHAT):
         if event.type == "decision":
             assert (event.prompt, event.decision.by.name) == (prompt.id, "*Dana*")

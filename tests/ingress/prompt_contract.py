@@ -49,9 +49,16 @@ class _WithPrompt:
                 sent = await people.say(people.ann, "Hello", **where)
                 await Hearing(store).questions(sent)  # A later question would cancel the prompt.
                 prompt = Prompt("Deploy?", CHOICES, approvers=(people.ann.id,))
-                yield sent, await store.prompts.offer(Address.parse(sent.chat), prompt)
+                offered = await store.prompts.offer(Address.parse(sent.chat), prompt)
+                await until(lambda: is_shown(store, offered))
+                yield sent, offered
 
         return asking
+
+
+async def is_shown(store, prompt):
+    turn = await store.turns.get((await store.prompts.get(prompt)).turn)
+    return turn.state == "delivered"
 
 
 async def decision_of(store, prompt):
@@ -64,6 +71,11 @@ class TypedReplyContract(_WithPrompt):
             await people.say(people.ann, "2")
             decision = await until(lambda: decision_of(store, prompt))
         assert (decision.choice, decision.means, decision.by) == ("later", "reply", people.ann)
+
+    async def test_in_a_group_a_mention_decides(self, people, asking, store):
+        async with asking(group=True, mention=True) as (sent, prompt):
+            await people.call_beside(people.ann, "2", sent)
+            assert (await until(lambda: decision_of(store, prompt))).choice == "later"
 
 
 class PressContract(_WithPrompt):

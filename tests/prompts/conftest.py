@@ -6,6 +6,7 @@ import pytest
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.protocol.people import Person
 from lastword_shared.protocol.prompts import button_value
+from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.inbound import Choose, Press
 from tests.support.pipeline import CHAT
 from tests.support.talk import Talk
@@ -31,6 +32,16 @@ async def pay_slowly() -> None:
     _note("pay_slowly")
     await asyncio.Future()
 
+async def look_twice() -> str:
+    _note("look_twice", lastword.current_call_id())
+    if pathlib.Path(__file__).with_name("runs").read_text().count("look_twice") == 1:
+        await asyncio.Future()
+    return "seen"
+
+def echo(text: str, copies: int = 1):
+    lastword.report_progress(text)
+    return [text * copies, lastword.File("a.txt", text.encode())]
+
 @lastword.tool(approvers=["Boss"], ask_in="telegram:77")
 def refund() -> str:
     _note("refund")
@@ -45,11 +56,11 @@ class Office(Talk):
         self.system, self.store, self.model = system, system.store, system.model
         super().__init__(self.store, system.settings())
         self.pipeline = Pipeline("telegram", ("Ann", "Bob", "Boss"), self.store, system.settings())
-        self._folder = folder
+        self.folder = folder
         (folder / "tools.py").write_text(TOOLS)
 
     def start(self, *roles, **agent):
-        agent = {"tools": str(self._folder / "tools.py"), "approve": "PAY*"} | agent
+        agent = {"tools": str(self.folder / "tools.py"), "approve": "PAY*"} | agent
         return self.system.start(*roles, agent=agent)
 
     def message(self, *arguments, **fields):
@@ -57,7 +68,7 @@ class Office(Talk):
 
     @property
     def runs(self):
-        path = self._folder / "runs"
+        path = self.folder / "runs"
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
     async def prompts(self, count=1, chat=CHAT):
@@ -66,6 +77,23 @@ class Office(Talk):
             return len(found) == count and found
 
         return await until(listed)
+
+    async def shown(self, count=1, chat=CHAT):
+        """The open prompts, once the chat has them."""
+        found = await self.prompts(count, chat)
+        for asked in found:
+            await self.system.state(asked.turn, "delivered")
+        return found
+
+    async def ask(self, *replies, count=1, **agent):
+        self.model.script(*replies)
+        self.roles = await self.start(**agent)
+        await self.say("Pay Eve")
+        return await self.shown(count)
+
+    async def restart(self, **agent):
+        await cancel(self.roles)
+        self.roles = await self.start(**agent)
 
     async def press(self, asked, place=0, by="Ann", chat=CHAT, value=None):
         """Returns what the person is told."""

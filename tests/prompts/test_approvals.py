@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from lastword_platforms.catalog import CATALOG
-from lastword_producer.agent import approvals
+from lastword_producer.agent import approvals, loop
 from lastword_producer.ingress import deciding
 from lastword_producer.reports.whereabouts import whereabouts
 from lastword_shared.accounts.erasure import forget_person
@@ -38,19 +38,17 @@ def results(request):
     return [message["content"] for message in request.messages if message["role"] == "tool"]
 
 
+def call_once_offered(request):
+    is_offered = "shop__orders_cancel" in str(request.body.get("tools"))
+    return Say(calls=[("shop__orders_cancel" if is_offered else "look", {})])
+
+
 def roles(request):
     return [message["role"] for message in request.messages]
 
 
-async def ask(office, *replies, count=1, roles=(), **agent):
-    office.model.script(*replies)
-    await office.start(*roles, **agent)
-    await office.say("Pay Eve")
-    return await office.prompts(count)
-
-
 async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office):
-    (asked,) = await ask(office, PAY, "Paid.")
+    (asked,) = await office.ask(PAY, "Paid.")
     await office.system.state(asked.turn, "delivered")
     assert '"to": "Eve"' in office.system.telegram.shown()[-1]
     assert office.runs == []
@@ -76,7 +74,7 @@ async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office
 
 
 async def test_a_follower_gets_the_final_in_the_first_format(office):
-    (asked,) = await ask(office, PAY, "Paid.")
+    (asked,) = await office.ask(PAY, "Paid.")
     followers = Followers(office.store.shards)
     events, _ = await followers.read(CHAT, (0, 0))
     await followers.close()
@@ -86,7 +84,7 @@ async def test_a_follower_gets_the_final_in_the_first_format(office):
 
 
 async def test_nobody_elses_press_counts(office):
-    (asked,) = await ask(office, PAY, "Hello, Bob.")
+    (asked,) = await office.ask(PAY, "Hello, Bob.")
     assert await office.press(asked, by="Bob") == deciding.NOT_YOURS
     assert await office.press(asked, by="Stranger") == deciding.NOT_YOURS
     assert await office.press(asked, chat=BOSSES) == deciding.GONE
@@ -102,7 +100,7 @@ async def test_nobody_elses_press_counts(office):
 
 async def test_several_calls_are_asked_together_and_run_in_order(office):
     calls = [("look", {}), ("pay", {"to": "A"}), ("look", {}), ("pay", {"to": "B"})]
-    first, second = await ask(office, Say(calls=calls), "Done.", count=2)
+    first, second = await office.ask(Say(calls=calls), "Done.", count=2)
     await office.say("yes")
     await office.system.shows("Several questions wait")
     reply = await office.say(f"Yes {code_of(second.prompt)}")
@@ -117,7 +115,7 @@ async def test_several_calls_are_asked_together_and_run_in_order(office):
 
 async def test_an_approval_does_not_cover_the_same_call_again(office):
     written = '<tool_call>{"name": "pay", "arguments": {"to": "Eve"}}</tool_call>'
-    (first,) = await ask(office, written, written, "Paid twice.")
+    (first,) = await office.ask(written, written, "Paid twice.")
     await office.press(first)
     (second,) = await office.prompts()
     assert (office.runs, second.turn != first.turn) == ([["pay", "Eve"]], True)
@@ -128,7 +126,7 @@ async def test_an_approval_does_not_cover_the_same_call_again(office):
 
 @pytest.mark.parametrize("text", ["Never mind", "/stop", "/new"])
 async def test_moving_on_cancels_and_leaves_a_history_that_strict_servers_take(office, text):
-    (asked,) = await ask(office, Say(calls=[("pay", {"to": "Eve"}), ("look", {})]), "Fine.")
+    (asked,) = await office.ask(Say(calls=[("pay", {"to": "Eve"}), ("look", {})]), "Fine.")
     await office.say(text)
     await office.system.shows("This was cancelled.")
     assert await office.press(asked) == deciding.GONE
@@ -143,7 +141,7 @@ async def test_moving_on_cancels_and_leaves_a_history_that_strict_servers_take(o
 
 async def test_a_stop_cancels_ones_own_prompt_and_spares_anothers_answer(office):
     gate = Gate()
-    await ask(office, Say(calls=[("pay", {"to": "Eve"})]), Say("For Bob.", gate=gate))
+    await office.ask(Say(calls=[("pay", {"to": "Eve"})]), Say("For Bob.", gate=gate))
     await office.say("And me?", by="Bob")
     await gate.reached.wait()
     await office.say("/stop")
@@ -153,7 +151,7 @@ async def test_a_stop_cancels_ones_own_prompt_and_spares_anothers_answer(office)
 
 
 async def test_a_yes_from_before_the_prompt_approves_nothing(office):
-    (asked,) = await ask(office, PAY, "Yes what?")
+    (asked,) = await office.ask(PAY, "Yes what?")
     await office.say("yes", sent_at=asked.asked_at - 10)
     await office.system.shows("Yes what?")
     assert office.runs == []
@@ -186,6 +184,44 @@ async def test_an_approved_call_that_lost_its_worker_does_not_run_again(office):
     await office.system.shows("Please check.")
     assert office.runs == [["pay_slowly"]]
     assert results(office.model.requests[-1]) == [approvals.INTERRUPTED]
+    assert "its effect is unknown" in office.system.telegram.shown()[-2]
+
+
+async def test_the_chat_hears_that_an_approved_call_timed_out(office):
+    await office.press(*await office.ask(Say(calls=[("pay_slowly", {})]), "Hm.", tool_seconds=0.01))
+    await office.system.shows("Hm.")
+    assert "its effect is unknown" in office.system.telegram.shown()[-2]
+
+
+async def test_the_chat_hears_of_a_call_that_runs_again_and_only_that_has_the_same_id(office):
+    office.model.script(*[Say(calls=[("look_twice", {})])] * 2, "Seen.")
+    await office.start("delivery")
+    agent = await office.start("agent", grace_seconds=0)
+    await office.say("Look")
+    await until(lambda: office.runs)
+    await cancel(agent)
+    await office.start("agent")
+    await office.system.shows("Seen.")
+    await office.at_rest()
+    line, _ = office.system.telegram.shown()
+    assert line == "↻ I was interrupted, so I am running look_twice again."
+    lost, again, next_call = office.runs
+    assert lost == again != next_call
+
+
+async def test_an_approved_call_waits_for_its_server(office, tmp_path):
+    (tmp_path / "server.py").write_text(f"open({str(tmp_path / 'up')!r})" + SERVER)
+    (tmp_path / "up").touch()
+    servers = {"shop": {"command": sys.executable, "args": [str(tmp_path / "server.py")]}}
+    agent = {"mcp_servers": servers, "approve": "orders.cancel"}
+    (asked,) = await office.ask(call_once_offered, max_steps=10_000, **agent)
+    (tmp_path / "up").unlink()
+    await office.restart(**agent)
+    office.model.script("Done.")
+    await office.press(asked)
+    await office.system.shows(loop.TOOL_AWAY)
+    resumed = (await office.store.prompts.get(asked.prompt.id)).resumed_as
+    assert (await office.store.turns.get(resumed)).spent == {}
 
 
 async def test_a_call_too_long_to_show_is_refused_and_not_cut(office):
@@ -201,12 +237,8 @@ async def test_an_mcp_tool_is_matched_by_its_own_name(office, tmp_path):
     (tmp_path / "server.py").write_text(SERVER)
     servers = {"shop": {"command": sys.executable, "args": [str(tmp_path / "server.py")]}}
 
-    def call_once_offered(request):
-        is_offered = "shop__orders_cancel" in str(request.body["tools"])
-        return Say(calls=[("shop__orders_cancel" if is_offered else "look", {})])
-
-    (asked,) = await ask(
-        office, call_once_offered, mcp_servers=servers, approve="orders.*", max_steps=10_000
+    (asked,) = await office.ask(
+        call_once_offered, mcp_servers=servers, approve="orders.*", max_steps=10_000
     )
     office.model.script("Done.")
     await office.press(asked)
@@ -230,7 +262,7 @@ async def test_named_approvers_are_asked_in_their_own_chat(office, monkeypatch, 
 
     if loses_relays:
         monkeypatch.setattr(Prompts, "relay", lost)
-    (asked,) = await ask(office, Say(calls=[("refund", {})]), "Hello.", "Refunded.")
+    (asked,) = await office.ask(Say(calls=[("refund", {})]), "Hello.", "Refunded.")
     await complete()
     (copy,) = await office.prompts(chat=BOSSES)
     assert copy.prompt.text.startswith("Ann (Ann) asked in")
@@ -248,7 +280,7 @@ async def test_named_approvers_are_asked_in_their_own_chat(office, monkeypatch, 
 
 
 async def test_forget_erases_prompts_and_a_copy_then_decides_nothing(office):
-    await ask(office, Say(calls=[("refund", {})]))
+    await office.ask(Say(calls=[("refund", {})]))
     (copy,) = await office.prompts(chat=BOSSES)
     await office.at_rest()
     await Inspect(office.store.shards).forget(CHAT)
@@ -274,7 +306,7 @@ async def test_forgetting_a_person_in_a_group_cancels_the_copy_of_their_prompt(o
 
 
 async def test_a_prompt_outlasts_its_events_the_time_to_deliver_and_a_full_redis(office):
-    (asked,) = await ask(office, PAY, "Paid.")
+    (asked,) = await office.ask(PAY, "Paid.")
     await office.at_rest()
     link = office.store.shards.of_chat(CHAT)
     await link.script("shed", turns=[asked.turn], age=0, whole=True)

@@ -41,6 +41,19 @@ async def test_a_key_decides_each_prompt_but_not_in_a_line_that_was_begun(
     assert [line for line in chat.lines if "❯ " in line] == ["❯ pay them"]
 
 
+async def test_a_line_that_starts_with_a_key_is_no_decision(terminal, model, tmp_path):
+    model.script(Say(calls=[("pay", {"to": "Ann"})]), Say("I am not."))
+    chat = terminal()
+    await chat.shows("❯")
+    chat.type("pay Ann\r")
+    await chat.shows("[y] Approve")
+    chat.type("yes please\r")
+    await chat.shows("I need a clear answer")
+    chat.type("you are joking\r")
+    await chat.shows("I am not.")
+    assert not (tmp_path / "paid").exists()
+
+
 async def test_a_pipe_approves_nothing_and_leaves_the_prompt_to_a_terminal(
     piped, terminal, model, tmp_path
 ):

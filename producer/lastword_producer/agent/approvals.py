@@ -1,10 +1,15 @@
 """What the decisions that a turn resumes with mean for the calls of the model's latest reply."""
 
+import hashlib
+import json
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from lastword_producer.agent.responder import Assignment
+from lastword_shared import codec
 from lastword_shared.protocol.messages import ToolCall
-from lastword_shared.protocol.prompts import Prompt
+from lastword_shared.protocol.prompts import DENY, Prompt
 
 DENIED = "A person refused this call, so it did not run. Do not try it again unless asked to."
 EXPIRED = "Nobody approved this call in time, so it did not run."
@@ -14,6 +19,7 @@ INTERRUPTED = (
     "effect. It was not run again. Tell the person so."
 )
 LEFT_UNDONE = "I left that undone, since it was not approved."
+MOST_SPENT = 200
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,25 @@ class Approvals:
             return EXPIRED if prompt.decision.outcome == "expired" else DENIED
         return CANCELLED if self._was_cancelled else ""
 
+    async def spend(self, prompts: Iterable[Prompt]) -> None:
+        """Notes in the turn's `spent` that these decisions are about to be acted on.
+
+        From here on they are not judged again, and a prompt for the same call says that it ran.
+        """
+        used = (p for p in prompts if p.tools and p.decision and p.decision.outcome == "answered")
+        if calls := {p.id: call_of(p) for p in used if p.chosen != DENY}:
+            self.assignment.turn.spent.update(calls)
+            await self._save_spent()
+
+    async def unspend(self, prompt: Prompt) -> None:
+        """Takes that note back, for a call that did not begin after all."""
+        if self.assignment.turn.spent.pop(prompt.id, None):
+            await self._save_spent()
+
+    async def _save_spent(self) -> None:
+        latest = dict(list(self.assignment.turn.spent.items())[-MOST_SPENT:])
+        await self.assignment.writer.save({"spent": codec.dump(latest)})
+
     @property
     def leaves_nothing_to_say(self) -> bool:
         """Whether the person has moved on, and nothing has run that they should hear of."""
@@ -52,3 +77,11 @@ class Approvals:
     @property
     def _step(self) -> str:
         return f"{sum(m.role == 'assistant' for m in self.assignment.state.messages)}:"
+
+
+def call_of(prompt: Prompt) -> tuple[str, str]:
+    """The tool that a prompt asks about, and a digest of its arguments in whichever order."""
+    arguments = prompt.detail
+    with suppress(ValueError, RecursionError):
+        arguments = json.dumps(json.loads(arguments), sort_keys=True)
+    return prompt.tools[0], hashlib.sha256(arguments.encode(errors="replace")).hexdigest()[:16]

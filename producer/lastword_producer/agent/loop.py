@@ -5,21 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from lastword_producer.agent.approvals import LEFT_UNDONE, Approvals
+from lastword_producer.agent.approvals import INTERRUPTED, LEFT_UNDONE, Approvals
 from lastword_producer.agent.cost import add_estimate
 from lastword_producer.agent.responder import Assignment, Ending, PassingFault
 from lastword_producer.providers.base import ModelRequest, NoReply, Reply
 from lastword_producer.providers.chain import Chain
 from lastword_producer.running_call import Question
-from lastword_producer.tools import Toolbox
+from lastword_producer.tools import Toolbox, ToolResult
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.protocol.events import Media, Tool, valid_text
 from lastword_shared.protocol.history import unanswered
 from lastword_shared.protocol.messages import File, Message, ToolCall
 from lastword_shared.protocol.prompts import MOST_PROMPTS, Prompt
 from lastword_shared.settings.schema import AgentSettings
+from lastword_shared.text.literal import literal
 
 KEPT_FILES = 20
+EFFECT_UNKNOWN = "⚠️ {} was approved and began, but gave no result, so its effect is unknown."
+TOOL_AWAY = "The tool that was approved is out of reach."
+NOT_RUN = f"⚠️ {TOOL_AWAY} It did not run."
+RUNS_AGAIN = "↻ I was interrupted, so I am running {} again."
 
 
 @dataclass(frozen=True)
@@ -38,24 +43,35 @@ class ToolLoop:
                 return PassingFault(error.kind.cause, ending, error.retry_after)
             return ending
 
-    async def _run(self, assignment: Assignment) -> Ending:
+    async def _run(self, assignment: Assignment) -> Ending | PassingFault:
         messages, writer = assignment.state.messages, assignment.writer
         # These are the files that the model sees, by the place of their message in the turn.
-        files = {0: tuple(assignment.files)}
+        files: dict[int, tuple[File, ...]] = {}
         for key, stored in assignment.state.tool_files.items():
             files[int(key)] = tuple([await assignment.load_file(media) for media in stored])
         approvals = Approvals(assignment)
+        # An earlier attempt may have been lost in the call that follows its checkpoint.
+        lost_at = len(messages) if assignment.turn.tool else None
         while not writer.interrupted.is_set():
             if calls := unanswered(messages):
                 call, place = calls[0], len(messages)
                 if refusal := approvals.refusal_of(call):
                     messages.append(Message("tool", refusal, call_id=call.id, is_error=True))
+                    if refusal == INTERRUPTED:
+                        assignment.state.approved_call = ""
+                        _tell(assignment, EFFECT_UNKNOWN, call)
                 elif approved := approvals.decision_on(call):
+                    if await self.toolbox.is_away(call):
+                        return PassingFault(
+                            TOOL_AWAY, Ending("failed", NOT_RUN, "a server is away")
+                        )
                     files[place] = await self._run_approved(assignment, call, approved)
                 elif prompts := await self._prompts_for(calls, approvals):
                     return Ending("done", prompts=prompts)
                 else:
-                    files[place] = await self._run_tool(assignment, call)
+                    if place == lost_at:
+                        _tell(assignment, RUNS_AGAIN, call)
+                    files[place] = (await self._run_tool(assignment, call)).for_model
             elif approvals.leaves_nothing_to_say:
                 # Strict servers refuse a question that comes straight after a tool's result.
                 messages.append(Message("assistant", LEFT_UNDONE))
@@ -74,6 +90,7 @@ class ToolLoop:
 
     async def _ask_model(self, assignment: Assignment, files: dict[int, tuple[File, ...]]) -> Reply:
         state = assignment.state
+        files = files | {0: tuple(assignment.files)}  # An erasure may have changed the question's.
         current = [replace(m, files=files.get(n, ())) for n, m in enumerate(state.messages)]
         tools = await self.toolbox.specs()
         request = ModelRequest(self.settings.system_prompt, current, tools, assignment.history)
@@ -109,21 +126,33 @@ class ToolLoop:
         self, assignment: Assignment, call: ToolCall, prompt: Prompt
     ) -> tuple[File, ...]:
         """Runs the very text that was shown, after storing that its approval is used up."""
-        assignment.state.approved_call = prompt.ref
+        approvals, state = Approvals(assignment), assignment.state
+        await approvals.spend([prompt])
+        state.approved_call = prompt.ref
         await assignment.save_checkpoint()
-        shown = replace(call, arguments=prompt.detail)
-        files = await self._run_tool(assignment, shown, is_approved=True)
-        assignment.state.approved_call = ""
-        return files
+        result = ToolResult("", effect="none")
+        if not assignment.writer.interrupted.is_set():  # That save may have brought a stop.
+            result = await self._run_tool(assignment, replace(call, arguments=prompt.detail), True)
+        state.approved_call = ""
+        if result.effect == "none":
+            await approvals.unspend(prompt)
+        elif result.effect == "unknown":
+            _tell(assignment, EFFECT_UNKNOWN, call)
+        return result.for_model
 
     async def _run_tool(
         self, assignment: Assignment, call: ToolCall, is_approved: bool = False
-    ) -> tuple[File, ...]:
-        """Returns the files of the result that the model is to see."""
+    ) -> ToolResult:
         writer, turn, tool = assignment.writer, assignment.turn, Tool(call.id, call.name)
         writer.tool(tool)
         question = Question(turn.chat, turn.message.sender, turn.id)
-        result = await self.toolbox.run(call, question, partial(writer.progress, tool), is_approved)
+        result = await self.toolbox.run(
+            call,
+            question,
+            partial(writer.progress, tool),
+            is_approved,
+            len(assignment.state.messages),
+        )
         text, failed = valid_text(result.text), result.is_error
         sent = {}
         try:
@@ -135,7 +164,13 @@ class ToolLoop:
         await _keep_for_a_resume(assignment, result.for_model, sent)
         assignment.state.messages.append(Message("tool", text, call_id=call.id, is_error=failed))
         writer.tool(Tool(call.id, call.name, "failed" if failed else "done"))
-        return result.for_model
+        return result
+
+
+def _tell(assignment: Assignment, line: str, call: ToolCall) -> None:
+    """Puts a line about a call into the answer, since a model may leave that unsaid."""
+    assignment.writer.text(line.format(literal(call.name[:64])))
+    assignment.writer.segment()
 
 
 async def _keep_for_a_resume(

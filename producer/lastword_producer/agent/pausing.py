@@ -7,6 +7,7 @@ from lastword_producer.agent.responder import Checkpoint
 from lastword_shared import codec
 from lastword_shared.protocol.asking import ready_to_ask
 from lastword_shared.protocol.events import Final, Media
+from lastword_shared.protocol.prompts import Prompt
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.records import Closing, turn_id
 
@@ -31,7 +32,15 @@ def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, d
         estimated_output_tokens=0,
     )
     fields = {"saved": codec.dump(saved), "resume_as": turn_id(turn.chat, f"resume:{turn.id}")}
+    fields |= {"agent": state.agent, "carried": _carried(turn, prompts)}
     return Closing(replace(final, prompts=prompts), asker=turn.sender), fields
+
+
+def _carried(turn: TurnRecord, prompts: tuple[Prompt, ...]) -> str:
+    """The decisions that stand while others of their batch are asked again, or nothing."""
+    replaced = {prompt.replaces for prompt in prompts} - {""}
+    standing = [pair for pair in turn.decided_json if pair[0].id not in replaced]
+    return codec.dump(standing) if replaced and standing else ""
 
 
 def where_stored(turn: TurnRecord, media: Media) -> tuple[str, Media]:

@@ -1,16 +1,25 @@
 """The agents of one process, and which of them answers a turn."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 
+from lastword_producer.agent.approval_check import ApprovalCheck
 from lastword_producer.agent.freeze_guard import guarding_against_freezes
 from lastword_producer.agent.loop import ToolLoop
+from lastword_producer.agent.prompt_review import keep_reviewing
 from lastword_producer.agent.responder import Assignment, Ending, PassingFault, Responder
 from lastword_producer.providers.chain import Chain
 from lastword_producer.tools import Toolbox
+from lastword_producer.tools.approval import ApprovalRules
+from lastword_producer.tools.approval_names import NameCheck
 from lastword_shared.protocol.address import Address
-from lastword_shared.settings import Settings
+from lastword_shared.runtime import logs
+from lastword_shared.runtime.role import cancel
+from lastword_shared.settings import Settings, secrets_of
+from lastword_shared.settings.masking import Scrubber, plain_values
 from lastword_shared.store import Store
 from lastword_shared.store.routing import Routing
 
@@ -37,24 +46,38 @@ class Roster:
         return PassingFault(MISSING, Ending("failed", notice, error, remembered=False))
 
 
-async def open_roster(settings: Settings, store: Store | Routing, stack: AsyncExitStack) -> Roster:
-    routing = store if isinstance(store, Routing) else store.routing
-    responders: dict[str, Responder] = {"": await _open_loop(settings, stack)}
-    for name, agent in settings.agents.items():
-        if agent.url:
-            responders[name] = _open_outside(name, settings, stack)
+async def open_roster(settings: Settings, store: Store, stack: AsyncExitStack) -> Roster:
+    """Raises SettingsError for a tool that does not load, and for a rule that names no tool."""
+    checks: dict[str, ApprovalCheck] = {}
+    toolboxes: dict[str, Toolbox] = {}
+    name_check, mask = NameCheck(settings, toolboxes), _mask_for(settings)
+    for name in ("", *settings.agents):
+        own = settings.of_agent(name)
+        if name and settings.agents[name].url:
+            responder, rules = _open_outside(name, settings, stack), ApprovalRules(own.agent)
         else:
-            responders[name] = await _open_loop(settings.of_agent(name), stack)
-    longest = max(settings.of_agent(name).agent.tool_seconds for name in responders)
+            toolbox = toolboxes[name] = await Toolbox.open(own.agent, own.limits, mask)
+            stack.push_async_callback(toolbox.close)
+            toolbox.may_offer = partial(name_check.may_offer, name)
+            responder, rules = _open_loop(own, toolbox, stack), toolbox.rules
+        checks[name] = ApprovalCheck(responder, rules, settings.all_accounts())
+    name_check.check_at_start()
+    longest = max(settings.of_agent(name).agent.tool_seconds for name in checks)
     stack.enter_context(guarding_against_freezes(longest))
-    return Roster(responders, routing)
+    reviews = [asyncio.create_task(keep_reviewing(store, checks, link)) for link in store.shards]
+    stack.push_async_callback(cancel, *reviews)
+    return Roster(checks, store.routing)
 
 
-async def _open_loop(settings: Settings, stack: AsyncExitStack) -> Responder:
+def _mask_for(settings: Settings) -> Callable[[str], str]:
+    """Masks the secrets in the settings, and those of run-time accounts that the log knows."""
+    scrub, plain = Scrubber(secrets_of(settings)), plain_values(settings)
+    return lambda text: logs.SCRUBBER(scrub(text, but=plain), but=plain)
+
+
+def _open_loop(settings: Settings, toolbox: Toolbox, stack: AsyncExitStack) -> Responder:
     chain = Chain(settings.providers, settings.agent.stall_seconds)
     stack.push_async_callback(chain.close)
-    toolbox = await Toolbox.open(settings.agent, settings.limits)
-    stack.push_async_callback(toolbox.close)
     return ToolLoop(settings.agent, chain, toolbox)
 
 

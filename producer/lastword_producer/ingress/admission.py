@@ -106,17 +106,20 @@ class Admission:
         await self._commands.stop_draft(press.chat, press.claim)
         return ""
 
-    async def _decides(self, message: Message) -> bool:
-        """Takes the message as the answer to a prompt, if it is one."""
-        if replies := await self._patiently(lambda: self._deciding.replies(message)):
-            named = await fetch_or(self._account, message.complete, message)
-            await self._patiently(lambda: self._deciding.reply(message, named.sender, replies))
-        return bool(replies)
+    async def _is_about_a_prompt(self, message: Message, standing: Standing) -> bool:
+        """Handles the message if it answers a prompt, or could be taken to."""
+        if not standing.has_prompts or message.addressed is Addressed.NOT or command_in(message):
+            return False
+        if not (waiting := await self._patiently(lambda: self._deciding.open_for(message))):
+            return False
+        if _is_for_the_bot(message, standing):  # This brings its sender's name, and its quotation.
+            whole = await fetch_or(self._account, message.complete, message)
+            message = replace(message, sender=whole.sender, reply_to=whole.reply_to)
+        return await self._patiently(lambda: self._deciding.take(message, waiting))
 
     async def _message(
         self, message: Message, following: Callable[[], Inbound | None], check_order: Check | None
     ) -> None:
-        message = self._strays.place(message)
         verdict, standing = await self._look_up(message, check_order)
         if verdict is not Verdict.ALLOWED:
             return await self._turn_away(message, verdict, standing)
@@ -125,7 +128,7 @@ class Admission:
         is_for_the_bot = _is_for_the_bot(message, standing)
         if is_for_the_bot and command_in(message):
             await self._patiently(lambda: self._commands.obey(message))
-        elif is_for_the_bot and standing.has_prompts and await self._decides(message):
+        elif await self._is_about_a_prompt(message, standing):
             return None
         elif is_for_the_bot or continues(standing.question, message) or self._is_late(message):
             await self._asking.ask(self._strays.claim(message), standing, following)
@@ -148,7 +151,8 @@ class Admission:
         elif standing.was_asked or standing.is_repeat:
             return None
         elif _newly_calls_on_the_bot(message, edited_at):
-            await self._asking.ask(message, standing, lambda: None)
+            if not await self._is_about_a_prompt(message, standing):
+                await self._asking.ask(message, standing, lambda: None)
         else:
             await self._overhear(message, edited_at)
 

@@ -13,6 +13,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.home import unless_away
 from lastword_shared.store.intake import Question
+from lastword_shared.store.quota import OverQuota
 from lastword_shared.store.records import turn_id
 
 NOTHING_TO_RETRY = "You have asked nothing in this conversation that I could answer again."
@@ -65,12 +66,12 @@ class Commands:
                 await self._store.intake.stop(chat, turn=turn)
 
     async def _stop(self, message: Message) -> None:
-        """Stops the sender's own turn if they have one, and else whichever is being written."""
+        """Stops the sender's own turn, or else its prompts, or else any turn that is written."""
         chat, sender, key = message.chat, message.sender, message.key
         questions = await self._store.questions.unfinished(chat)
         own = next((each.turn for each in questions if each.sender == sender.id), None)
-        if own is None and questions and questions[0].sender:
-            own = await self._turn_that_waits_for(chat, sender.id)
+        if not own and await self._store.prompts.cancel_own(chat, sender.id, key):
+            return
         verdict = await self._store.intake.stop(chat, turn=own, key=key)
         if verdict == "idle" and not await self._store.prompts.cancel_own(chat, sender.id):
             await self._tell(message, "There is nothing to stop.")
@@ -81,30 +82,20 @@ class Commands:
             )
             await self._tell(message, text)
 
-    async def _turn_that_waits_for(self, chat: Address, person: str) -> str | None:
-        """It has ended, so a stop of it goes on to cancel its prompts, and spares the answer that
-        someone else is being given."""
-        waiting = await self._store.prompts.open_in(chat)
-        own = (each for each in waiting if each.prompt.approvers == (person,))
-        return next((a.turn for a in own if not (a.prompt.ask_in or a.prompt.copy_of)), None)
-
     async def _retry(self, message: Message) -> None:
         """Only one's own question is asked again, since its tools run in the asker's name."""
         chat, store = message.chat, self._store
-        turns = await store.retries.find_last(chat, message.sender.id)
-        if not turns:
+        if not (turn := await store.retries.find_last(chat, message.sender.id)):
             return await self._tell(message, NOTHING_TO_RETRY)
-        if turns[0].id == turn_id(str(chat), message.key):  # This is a repeat.
+        if turn.id == turn_id(str(chat), message.key):  # This is a repeat.
             return None
-        remarks = dict.fromkeys(remark for turn in turns for remark in turn.heard)
-        if not turns[-1].final_json:
-            await store.intake.stop(chat, turn=turns[-1].id)
-        await store.prompts.cancel_own(chat, message.sender.id)
         try:
-            asking = store.retries.ask_again(turns[0], message.key, list(remarks))
+            asking = store.retries.ask_again(turn, message.key, by_asker=True)
             await accept_or_explain(store, message, asking)
         except NotFound:
             await self._tell(message, NO_LONGER_KEPT)
+        except OverQuota as over:
+            await self._tell(message, over.notice)
 
     async def _usage(self, message: Message) -> None:
         chat, store = message.chat, self._store
@@ -123,7 +114,9 @@ class Commands:
         on = _SWITCH.get(word, not current[name])
         what = "Streaming" if name == "stream" else "Reasoning"
         text = f"{what} is now {'on' if on else 'off'} in this chat."
-        await self._store.intake.notify(message.chat, text, message.key, {name: on})
+        await self._store.intake.notify(
+            message.chat, text, message.key, {name: on}, about=message.sender.id
+        )
 
     async def _tell(self, message: Message, text: str) -> None:
-        await self._store.intake.notify(message.chat, text, message.key)
+        await self._store.intake.notify(message.chat, text, message.key, about=message.sender.id)

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 from lastword_shared.errors import LimitExceeded, NotFound
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import choice_in, code_of
+from lastword_shared.protocol.asking import choice_in, code_of, reads_as_an_answer
 from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.people import Person
 from lastword_shared.protocol.prompts import Decision, Prompt, read_button_value
 from lastword_shared.seam.inbound import Message
 from lastword_shared.store import Store
-from lastword_shared.store.prompts import Asked
+from lastword_shared.store.prompts import Asked, Showing
 from lastword_shared.store.records import turn_id
+from lastword_shared.text.literal import literal
 
 CLOCK_SECONDS = 2
 """A platform's clock may be this far behind that of Redis, its rounding included."""
@@ -23,6 +24,13 @@ GONE = "This question is no longer open."
 NOT_YOURS = "This question is for someone else to answer."
 TOO_LATE = "This was decided already."
 WHICH = "Several questions wait. Please reply again, and end with the code of the one you mean: {}."
+UNCLEAR = "I need a clear answer, so nothing is decided yet. Please answer with just {}."
+TOO_EARLY = "You wrote that before my question was there, so it decides nothing."
+NOT_THAT_ONE = "That replies to another message, so nothing is decided. My question still waits."
+HOW_TO_DECIDE = (
+    "That may be meant for someone else, so it decides nothing and my question still waits. "
+    "To decide, mention me with your answer, or use the question's buttons if it has any."
+)
 
 _CODE = re.compile(r"#[0-9a-f]{4}\Z", re.IGNORECASE)
 
@@ -44,36 +52,84 @@ class Deciding:
         decision = Decision("answered", "press", choice.id, by=_stored(person), key=key)
         return await self._decide(asked.prompt, decision)
 
-    async def replies(self, message: Message) -> list[tuple[Prompt, Decision]]:
-        """The open prompts that a message could answer, each with the decision that it makes."""
+    async def open_for(self, message: Message) -> list[Asked]:
+        """The open prompts that a message could be about.
+
+        They are those of its chat. In a thread they include the room's prompt from which that
+        thread hangs, and all of the room's if the message was written there.
+        """
         if message.files or message.forwards or not message.text.strip():
             return []
-        prompts = [
-            asked.prompt
-            for asked in await self.store.prompts.open_in(message.chat)
-            # What was written before the question was there cannot be its answer.
-            if message.sent_at > asked.asked_at - CLOCK_SECONDS
-            and asked.prompt.allows(message.sender.id)
-            and not asked.prompt.ask_in
+        prompts, chat = self.store.prompts, message.chat
+        found = await prompts.open_in(chat)
+        if chat.thread and (in_room := await prompts.open_in(replace(chat, thread=None))):
+            if not message.starts_thread:
+                shown = (await prompts.showing(in_room)).prompts
+                root = shown.get(chat.thread) or shown.get(f"${chat.thread}")
+                in_room = [asked for asked in in_room if asked.prompt.id == root]
+            found += in_room
+        # What was written before the question was there cannot be its answer.
+        return [
+            asked
+            for asked in found
+            if message.sent_at > asked.asked_at - CLOCK_SECONDS and not asked.prompt.ask_in
         ]
-        text, prompts = _narrowed(message, prompts)
-        key = turn_id(str(message.chat), message.key)
-        chosen = [(p, choice) for p in prompts if (choice := choice_in(text, p))]
-        if chosen:
-            return [(p, Decision("answered", "reply", c.id, key=key)) for p, c in chosen]
-        written = Decision("answered", "reply", text=valid_text(text), key=key)
-        return [(prompt, written) for prompt in prompts if prompt.takes_text and text]
 
-    async def reply(
-        self, message: Message, sender: Person, replies: Sequence[tuple[Prompt, Decision]]
-    ) -> None:
-        if len(replies) > 1:
-            notice = WHICH.format(", ".join(f"`{code_of(prompt)}`" for prompt, _ in replies))
+    async def take(self, message: Message, waiting: Sequence[Asked]) -> bool:
+        """Handles a message if it is about these prompts, and tells whether it is."""
+        showing = await self.store.prompts.showing(waiting)
+        replied_to = _prompt_replied_to(message, showing)
+        if message.place.kind != "group" or message.mentions_bot or replied_to:
+            is_taken = await self._take_answer(message, waiting, showing, replied_to)
         else:
-            prompt, decision = replies[0]
-            notice = await self._decide(prompt, replace(decision, by=_stored(sender)))
+            is_taken = await self._take_talk(message, [asked.prompt for asked in waiting])
+        if is_taken:
+            await self.store.prompts.note_handled(message.chat, message.key)
+        return is_taken
+
+    async def _take_answer(
+        self, message: Message, waiting: Sequence[Asked], showing: Showing, named: str
+    ) -> bool:
+        """The message is meant for the bot, so it decides if it is clear."""
+        sender = message.sender
+        text, meant = _narrowed(message, waiting, named)
+        own = [prompt for prompt in meant if prompt.allows(sender.id)]
+        seen = [p for p in own if message.sent_at > showing.since(p.id) - CLOCK_SECONDS]
+        answers = _answers(text, seen)
+        if len(answers) == 1:
+            ((prompt, made),) = answers
+            key = turn_id(str(message.chat), message.key)
+            notice = await self._decide(prompt, replace(made, by=_stored(sender), key=key))
+        elif answers:
+            notice = WHICH.format(", ".join(f"`{code_of(prompt)}`" for prompt, _ in answers))
+        elif hinted := [prompt for prompt in own if reads_as_an_answer(text, prompt)]:
+            labels = " or ".join(literal(choice.label) for choice in hinted[0].choices)
+            notice = UNCLEAR.format(labels) if hinted[0] in seen else TOO_EARLY
+        elif not any(reads_as_an_answer(text, asked.prompt) for asked in waiting):
+            return False
+        elif not meant and any(asked.prompt.allows(sender.id) for asked in waiting):
+            notice = NOT_THAT_ONE
+        elif named:
+            notice = NOT_YOURS
+        else:
+            return False
         if notice:
-            await self.store.intake.notify(message.chat, notice, message.key)
+            await self.store.intake.notify(message.chat, notice, message.key, about=sender.id)
+        return True
+
+    async def _take_talk(self, message: Message, prompts: Sequence[Prompt]) -> bool:
+        """The message may be for a colleague, so it neither decides nor, as a question, cancels."""
+        sender, text = message.sender.id, _CODE.sub("", message.text.strip().rstrip("`"))
+        is_to_the_bot = message.reply_to is not None and message.reply_to.by_bot
+        for prompt in prompts:
+            could_be_the_text = prompt.takes_text and prompt.approvers == (sender,)
+            if (could_be_the_text or reads_as_an_answer(text, prompt)) and (
+                prompt.allows(sender) or not is_to_the_bot
+            ):
+                key = message.key if is_to_the_bot else f"how to decide:{prompt.id}"
+                await self.store.intake.notify(message.chat, HOW_TO_DECIDE, key)
+                return True
+        return False
 
     async def _decide(self, prompt: Prompt, decision: Decision) -> str:
         try:
@@ -98,16 +154,36 @@ def _is_shown_in(asked: Asked, chat: Address) -> bool:
     return not asked.prompt.ask_in and (shown.room == chat.room or is_the_thread)
 
 
-def _narrowed(message: Message, prompts: list[Prompt]) -> tuple[str, list[Prompt]]:
+def _prompt_replied_to(message: Message, showing: Showing) -> str:
+    if not ((quote := message.reply_to) and quote.by_bot):
+        return ""
+    # Where a message's id starts with its author, a receipt has only the rest.
+    return showing.prompts.get(quote.id) or showing.prompts.get(quote.id.rpartition(":")[2], "")
+
+
+def _narrowed(message: Message, waiting: Sequence[Asked], named: str) -> tuple[str, list[Prompt]]:
     """The reply without its code, and the prompts that the code or a quoted message leaves."""
-    text = message.text.strip()
+    text, quote, prompts = message.text.strip(), message.reply_to, [a.prompt for a in waiting]
     found = _CODE.search(text.rstrip("`"))
-    if found and (named := [p for p in prompts if code_of(p) == found[0].lower()]):
-        return text[: found.start()].rstrip("` \n"), named
-    quoted = message.reply_to.text if message.reply_to and message.reply_to.by_bot else ""
-    if code := re.search(r"end with `?(#[0-9a-f]{4})`?\.\s*\Z", quoted):
+    if found and (coded := [p for p in prompts if code_of(p) == found[0].lower()]):
+        return text[: found.start()].rstrip("` \n"), coded
+    if named:
+        return text, [prompt for prompt in prompts if prompt.id == named]
+    if not (quote and quote.by_bot):
+        return text, prompts
+    if code := re.search(r"end with `?(#[0-9a-f]{4})`?\.\s*\Z", quote.text):
         return text, [prompt for prompt in prompts if code_of(prompt) == code[1]]
-    return text, prompts
+    if message.mentions_bot or not quote.sent_at:
+        return text, prompts
+    return text, [a.prompt for a in waiting if quote.sent_at > a.asked_at - CLOCK_SECONDS]
+
+
+def _answers(text: str, prompts: Sequence[Prompt]) -> list[tuple[Prompt, Decision]]:
+    """The prompts that these words answer, with the decisions. A choice goes before free text."""
+    if chosen := [(p, choice) for p in prompts if (choice := choice_in(text, p))]:
+        return [(prompt, Decision("answered", "reply", choice.id)) for prompt, choice in chosen]
+    written = Decision("answered", "reply", text=valid_text(text))
+    return [(prompt, written) for prompt in prompts if prompt.takes_text and text]
 
 
 def _stored(person: Person) -> Person:

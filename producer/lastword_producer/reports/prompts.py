@@ -13,6 +13,7 @@ _MEANS = {
     "command": "with `lastword decide`",
     "terminal": "in the terminal",
     "question": "by moving on",
+    "stop": "with /stop, /new or /retry",
 }
 
 
@@ -29,6 +30,8 @@ def standing(prompt: Prompt) -> str:
         return f"It waits until {moment(prompt.expires_at)}."
     if decision.outcome == "expired":
         return f"It expired at {moment(decision.at)}."
+    if decision.means == "rule":
+        return f"It was withdrawn at {moment(decision.at)}, since its rule had changed."
     name, person = decision.by.name, decision.by.id
     who = f"{name} ({person})" if name and person else name or person or "The operator"
     did = "cancelled it" if decision.outcome == "cancelled" else "answered"

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from lastword_producer.providers.base import ToolSpec
 from lastword_producer.running_call import ToolOptions
@@ -23,6 +23,8 @@ class ToolResult:
     """These go to the chat."""
     for_model: tuple[File, ...] = ()
     """These go to the model. A file may be in both."""
+    effect: Literal["known", "unknown", "none"] = "known"
+    """It is unknown for a call that began and gave no result, and none for one that never began."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,10 @@ class Tool:
     options: ToolOptions = field(default_factory=ToolOptions)
     other_names: tuple[str, ...] = ()
     """An MCP tool is also known by its name on its server, with and without the server's name."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.spec.name, *self.other_names)))
 
 
 def safe_name(name: str, taken: Container[str] = ()) -> str:

@@ -16,7 +16,7 @@ from typing import Any, TextIO
 import anyio
 import httpx2
 import mcp_types
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -36,6 +36,8 @@ FIRST_RETRY_SECONDS = 0.5
 LAST_RETRY_SECONDS = 30.0
 _SIGNS_OF_SSE = (400, 404, 405)
 """What a server on the older SSE transport answers to the first POST."""
+_LOST = (mcp_types.CONNECTION_CLOSED, mcp_types.REQUEST_TIMEOUT)
+"""The SDK makes these errors itself, when no answer comes."""
 
 
 class McpServer:
@@ -172,9 +174,14 @@ class McpServer:
                 name, arguments, progress_callback=partial(_note_progress, call), meta=meta
             )
             return result_of(name, result)
-        except BaseException:  # also the cancellation of a call that timed out
+        except BaseException as error:  # also the cancellation of a call that timed out
             self._doubt.set()
-            raise
+            is_the_servers = isinstance(error, MCPError) and error.code not in _LOST
+            if is_the_servers or not isinstance(error, Exception):
+                raise
+            log.warning("a call to an MCP server broke off", extra={"server": self._name})
+            text = f"The call broke off, and may still have had an effect. {_cause(error)}"
+            return ToolResult(text, is_error=True, effect="unknown")
 
 
 class _Tail:

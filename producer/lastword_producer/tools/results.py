@@ -1,7 +1,9 @@
-"""Holds a tool's result to the limits, and tells the model what became of its files."""
+"""Masks a tool's result, holds it to the limits, and tells the model what became of its files."""
 
 import mimetypes
 import re
+from collections.abc import Callable
+from dataclasses import replace
 
 from lastword_producer.providers.files import IMAGE_TYPES
 from lastword_producer.reading import type_by_bytes
@@ -10,6 +12,17 @@ from lastword_shared.protocol.messages import File
 from lastword_shared.settings import Limits
 
 _UNKNOWN_MIME = "application/octet-stream"
+
+
+def masked(mask: Callable[[str], str], result: ToolResult) -> ToolResult:
+    """The result without lastword's own secrets. It comes first, as a cut could split one."""
+    files = {id(file): _masked_file(mask, file) for file in (*result.files, *result.for_model)}
+    return replace(
+        result,
+        text=mask(result.text),
+        files=tuple(files[id(file)] for file in result.files),
+        for_model=tuple(files[id(file)] for file in result.for_model),
+    )
 
 
 def within(limits: Limits, result: ToolResult) -> ToolResult:
@@ -37,11 +50,20 @@ def within(limits: Limits, result: ToolResult) -> ToolResult:
         lines.append(f"[Files that are empty or over a limit, and not shown to you: {unseen}.]")
     is_error = result.is_error or len(files) < len(result.files)
     nothing = "[The tool returned only files.]" if for_model else "[The tool returned nothing.]"
-    return ToolResult("\n".join(lines) or nothing, is_error, tuple(files), tuple(for_model))
+    text = "\n".join(lines) or nothing
+    return ToolResult(text, is_error, tuple(files), tuple(for_model), result.effect)
 
 
 def is_image(file: File) -> bool:
     return _mime(file) in IMAGE_TYPES
+
+
+def _masked_file(mask: Callable[[str], str], file: File) -> File:
+    """Only a text is changed, since a mask would damage any other format."""
+    data = file.data
+    if isinstance(data, bytes | bytearray) and b"\0" not in data and not data.startswith(b"%PDF"):
+        data = mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return replace(file, name=mask(str(file.name)), data=data)
 
 
 def _problem(file: File, limits: Limits) -> str | None:

@@ -7,7 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from lastword_producer.running_call import current_question
+
 MAX_ABANDONED = 32
+MAX_FOR_A_PERSON = 4
+"""Or one person who kept stopping a slow tool would turn it off for everyone."""
 
 
 class Stuck(Exception):
@@ -22,12 +26,19 @@ class Threads:
     """
 
     def __init__(self) -> None:
-        self._abandoned: list[threading.Thread] = []
+        self._abandoned: dict[threading.Thread, str] = {}
+        """Each has the account and the id of the person for whom it was called, if any."""
 
     async def run(self, function: Callable[[], Any]) -> Any:
-        self._abandoned = [thread for thread in self._abandoned if thread.is_alive()]
+        self._abandoned = {t: person for t, person in self._abandoned.items() if t.is_alive()}
         if len(self._abandoned) >= MAX_ABANDONED:
             raise Stuck(f"{len(self._abandoned)} earlier calls of this tool still hang")
+        asked = current_question()
+        person = (
+            f"{asked.chat.partition(':')[0]}:{asked.sender.id}" if asked and asked.sender.id else ""
+        )
+        if person and [*self._abandoned.values()].count(person) >= MAX_FOR_A_PERSON:
+            raise Stuck(f"{MAX_FOR_A_PERSON} earlier calls of this tool for this person still hang")
         outcome: Future[Any] = Future()
         outcome.set_running_or_notify_cancel()
 
@@ -44,5 +55,5 @@ class Threads:
         try:
             return await asyncio.wrap_future(outcome)
         except asyncio.CancelledError:
-            self._abandoned.append(thread)
+            self._abandoned[thread] = person
             raise

@@ -28,6 +28,17 @@ from lastword_shared.protocol.prompts import (
 MOST_APPROVERS = 100
 _ID_CHARACTERS = 256
 _SYNONYMS = {APPROVE: ("yes", "y"), DENY: ("no", "n")}
+_HINT_CHARACTERS = 80
+_HINT_WORDS = """
+    yes y yeah yea yep yup ya ok okay okey k kk sure fine good great cool perfect right alright all
+    agreed agree approved confirm confirmed correct absolutely definitely certainly of course lgtm
+    go ahead on for do it that this run proceed continue sounds looks is its thats you can may lets
+    no n nope nah not dont denied reject rejected now just i please pls plz thanks thank thx
+    ja nein bitte danke oui non merci daccord si sí vale claro gracias sim não nao por favor
+    да нет ок хорошо давай 好 好的 是 是的 可以 不 はい いいえ 네 아니요 نعم لا
+"""
+_HINTS = frozenset(_HINT_WORDS.split())
+_EMOJI_CODE = re.compile(r":[\w+-]+:")
 # Python calls these printable, though they show as nothing: fillers and variation selectors.
 _BLANKS = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
@@ -88,19 +99,26 @@ def ready_to_ask(
     ready = []
     for place, prompt in enumerate(prompts):
         check_prompt(prompt)
-        ask_in = "" if prompt.ask_in == chat else prompt.ask_in
         ready.append(
             replace(
-                prompt,
+                as_asked_in(prompt, chat, asker),
                 id=prompt_id(turn, place),
                 text=valid_text(prompt.text),
                 detail=valid_text(prompt.detail),
-                approvers=prompt.approvers or ((asker,) if asker and not prompt.ask_in else ()),
-                ask_in=ask_in,
                 expires_at=min(prompt.expires_at or now + DEFAULT_SECONDS, now + LONGEST_SECONDS),
             )
         )
     return tuple(ready)
+
+
+def as_asked_in(prompt: Prompt, chat: str, asker: str) -> Prompt:
+    """The prompt as a turn of this chat asks it. If it names nobody, it is the asker's."""
+    is_the_askers = asker and not (prompt.approvers or prompt.ask_in or prompt.excluded)
+    return replace(
+        prompt,
+        approvers=(asker,) if is_the_askers else prompt.approvers,
+        ask_in="" if prompt.ask_in == chat else prompt.ask_in,
+    )
 
 
 def check_prompt(prompt: Prompt) -> None:
@@ -157,6 +175,23 @@ def choice_in(reply: str, prompt: Prompt) -> Choice | None:
         if typed in (_folded(choice.label), *_SYNONYMS.get(choice, ())):
             return choice
     return dict(zip(marks_of(prompt), prompt.choices, strict=True)).get(typed)
+
+
+def reads_as_an_answer(reply: str, prompt: Prompt) -> bool:
+    """Whether a reply names a choice or, like "ok", "yes please" and 👍, only hints at one."""
+    if choice_in(reply, prompt):
+        return True
+    if len(reply) > _HINT_CHARACTERS:
+        return False
+    labels = {word for choice in prompt.choices for word in _words(choice.label)}
+    return all(
+        word in _HINTS or word in labels or (word.isdecimal() and len(word) <= 2)
+        for word in _words(_EMOJI_CODE.sub("", reply))
+    )
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", re.sub("['\u2019]", "", _folded(text)))
 
 
 def marks_of(prompt: Prompt) -> list[str]:

@@ -16,6 +16,10 @@ class Receipt:
     digest: str
     """Empty when it is not certain what the message shows."""
     kind: Kind = "text"
+    prompt: str = ""
+    """It is the id of the prompt that the page shows, to which a reply to the message refers."""
+    at: float = 0
+    """When a prompt's page was written. Nothing that was typed before is its answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,7 @@ class Intent:
     has_buttons: bool = False
     ref: str = ""
     """It names the file that is sent."""
+    prompt: str = ""
 
 
 @dataclass(frozen=True)

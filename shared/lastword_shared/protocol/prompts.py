@@ -19,7 +19,13 @@ _ID = re.compile(r"([A-Za-z0-9]{1,48})-([0-9])")
 _BUTTON_VALUE = re.compile(rf"({_ID.pattern}):([0-9])")
 
 Outcome = Literal["answered", "expired", "cancelled"]
-Means = Literal["press", "reply", "api", "command", "terminal", "expiry", "question"]
+Means = Literal[
+    "press", "reply", "api", "command", "terminal", "expiry", "question", "stop", "rule"
+]
+"""`stop` stands for /stop, /new and /retry, and `rule` for a change of who is to be asked."""
+
+OPERATOR = "(the operator)"
+"""As a prompt's one approver, this lets nobody in a chat decide it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +78,10 @@ class Prompt:
     decision: Decision | None = None
     tools: tuple[str, ...] = ()
     """These are the names of the tool that an approval would run, by which rules find it."""
+    excluded: str = ""
+    """It is the id of an asker who may not answer, though anyone else in the chat may."""
+    replaces: str = ""
+    """It is the id of the prompt in whose place this one is asked, under a changed rule."""
 
     @property
     def chosen(self) -> Choice | None:
@@ -82,7 +92,13 @@ class Prompt:
     def is_approved(self) -> bool:
         return self.decision is not None and self.decision.choice == APPROVE.id
 
+    @property
+    def is_for_the_operator(self) -> bool:
+        return self.approvers == (OPERATOR,)
+
     def allows(self, person: str) -> bool:
+        if self.is_for_the_operator or (self.excluded and person == self.excluded):
+            return False
         return not self.approvers or person in self.approvers
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -41,6 +41,11 @@ _EMBEDDED = _pattern(
     rf"""(?<![\w?&/-]){_WORD}["']?[:=] *["']?(?:(?:bearer|basic|token) +)?""", r"""[^\s"']+"""
 )
 _VALUE = _pattern(r"^[\w-]+[:=] *", ".+")
+_PLAIN = re.compile(
+    r"(?:~|\.{0,2})/[\w./ -]*|[\d.]{1,15}|(?i:true|false|none|debug|info|warn(?:ing)?|error"
+    r"|production|development|localhost|json|stdio|utf-8)"
+)
+_SECRET_NAME = re.compile("pass|pwd|secret|token|key|auth|cred|pin|hook", re.IGNORECASE)
 _VALUE_FLAGS = ("-H", "--header", "--headers", "-e", "--env")
 
 
@@ -58,9 +63,10 @@ class Scrubber:
             self._known |= forms
             self._forms = sorted([*self._forms, *forms], key=len, reverse=True)
 
-    def __call__(self, text: str) -> str:
+    def __call__(self, text: str, but: Container[str] = ()) -> str:
         for form in self._forms:
-            text = text.replace(form, MASK)
+            if form in text and form not in but:
+                text = text.replace(form, MASK)
         return text
 
 
@@ -83,6 +89,21 @@ def secrets_of(settings: Section) -> set[str]:
     else:
         _hidden(settings, note)
     return secrets - {"", MASK}
+
+
+def plain_values(settings: Settings) -> set[str]:
+    """The values in MCP servers' `env` that are no secrets, though the log takes them for such.
+
+    They are folders, switches and small numbers, without which a tool's result would be wrong.
+    """
+    agents = [settings.of_agent(name).agent for name in ("", *settings.agents)]
+    plain, secret = set[str](), set[str]()
+    for server in (server for agent in agents for server in agent.mcp_servers.values()):
+        for name, hidden in server.env.items():
+            value = hidden.get_secret_value()
+            is_plain = _PLAIN.fullmatch(value) and not _SECRET_NAME.search(name)
+            (plain if is_plain else secret).add(value)
+    return plain - secret
 
 
 def _tokens_in(tail: str) -> list[str]:

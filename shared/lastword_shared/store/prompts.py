@@ -7,18 +7,21 @@ watchdog completes those that a lost process left undone.
 
 import asyncio
 import heapq
+import math
 import secrets
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from lastword_shared import codec
 from lastword_shared.errors import InboxFull, NotFound, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.asking import check_decision, ready_to_ask
-from lastword_shared.protocol.events import Final
+from lastword_shared.protocol.events import Final, Segment
+from lastword_shared.protocol.ledger import Ledger
 from lastword_shared.protocol.prompts import Decision, Prompt, prompt_id, read_prompt_id
 from lastword_shared.protocol.turn import read_prompt
 from lastword_shared.store.link import Link
@@ -32,6 +35,11 @@ OPEN_IN_A_CHAT = 100
 """A program may have this many prompts open in one chat."""
 PAGE = 50
 EXPIRED = Decision("expired", "expiry")
+WITHDRAWN = Decision("cancelled", "rule")
+UNREACHED = (
+    "⚠️ I could not reach the chat in which this is decided, so nobody has been asked. Please tell "
+    "whoever runs the bot. The request waits meanwhile, and /stop cancels it."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +52,22 @@ class Asked:
     asked_at: float
     resumed_as: str = ""
     """It names the turn that went on, once all the prompts of this one's turn were decided."""
+    asker: str = ""
+    agent: str | None = None
+    """It names the agent that waits for the decision, if one does."""
+
+
+@dataclass(frozen=True, slots=True)
+class Showing:
+    """What a chat shows of some prompts."""
+
+    prompts: dict[str, str] = field(default_factory=dict)
+    """The id of the prompt in each message, by the platform's id of that."""
+    times: dict[str, float] = field(default_factory=dict)
+
+    def since(self, prompt: str) -> float:
+        """When the prompt came into the chat, which is never if it has not yet."""
+        return self.times.get(prompt, math.inf)
 
 
 @dataclass(frozen=True)
@@ -56,13 +80,14 @@ class Prompts:
         turn, place = found
         link = await self.shards.of_turn(turn)
         names = f"prompt:{place}", f"decision:{place}", "chat", "finished_at", "resumed_as"
-        stored, decision, chat, finished_at, resumed_as = await link.command(
-            "HMGET", link.key("turn", turn), *names
+        stored, decision, chat, finished_at, resumed_as, asker, agent, waits = await link.command(
+            "HMGET", link.key("turn", turn), *names, "sender", "agent", "resume_as"
         )
-        if not stored:
+        # A dead letter that was sent again only shows the prompts of another turn.
+        if not stored or (read := read_prompt(stored, decision)).id != prompt:
             return None
-        asked_at = int(finished_at) / 1000
-        return Asked(read_prompt(stored, decision), chat, turn, asked_at, resumed_as or "")
+        asked_at, agent = int(finished_at) / 1000, (agent or "") if waits else None
+        return Asked(read, chat, turn, asked_at, resumed_as or "", asker or "", agent)
 
     async def require(self, prompt: str) -> Asked:
         if asked := await self.get(prompt):
@@ -86,6 +111,47 @@ class Prompts:
             lists = await self.shards.ask_all(read)
             found = list(heapq.merge(*lists, key=lambda asked: asked.prompt.expires_at))
         return found[offset : offset + limit]
+
+    async def all_open(self, link: Link) -> AsyncIterator[Asked]:
+        """All of a shard's open prompts. It reads from the end, so deciding one skips no other."""
+        key = link.key("prompts")
+        for start in reversed(range(0, await link.command("ZCARD", key), PAGE)):
+            page = await link.command("ZRANGE", key, start, start + PAGE - 1)
+            for asked in await self._open(link, page):
+                yield asked
+
+    async def showing(self, prompts: Sequence[Asked]) -> Showing:
+        """Reads from the receipts of their turns where and since when these prompts are shown."""
+        showing = Showing()
+
+        async def read(chat: str, turn: str, ids: list[str]) -> None:
+            link = self.shards.of_chat(chat)
+            stored, acked_at, resent = await link.command(
+                "HMGET", link.key("turn", turn), "receipts", "acked_at", "retried_as"
+            )
+            ledger = codec.load(Ledger, stored or "{}")
+            # A message may be answered before its receipt is stored.
+            for page in (*ledger.pages, ledger.intent, ledger.unsure):
+                if page and page.prompt:
+                    showing.times.setdefault(page.prompt, page.at)
+                    showing.prompts.update(
+                        {page.message_id: page.prompt} if page.message_id else {}
+                    )
+            for prompt in ids if acked_at else ():  # A terminal keeps no receipts.
+                showing.times.setdefault(prompt, int(acked_at) / 1000)
+            if resent:
+                await read(chat, resent, ids)
+
+        turns: dict[tuple[str, str], list[str]] = {}
+        for asked in prompts:
+            turns.setdefault((asked.chat, asked.turn), []).append(asked.prompt.id)
+        await asyncio.gather(*(read(chat, turn, ids) for (chat, turn), ids in turns.items()))
+        return showing
+
+    async def note_handled(self, chat: Address, key: str) -> None:
+        """Keeps a repeat of a message that was about a prompt from becoming a question."""
+        link = self.shards.of_chat(chat)
+        await link.script("note_handled", chat=str(chat), turn=turn_id(str(chat), key))
 
     async def offer(self, chat: Address, prompt: Prompt, key: str | None = None) -> str:
         """Shows a program's prompt, once for each key, and returns its id. Nothing resumes."""
@@ -119,10 +185,22 @@ class Prompts:
         stored = asked.prompt.decision
         return stored is not None and stored.key == decision.key, asked
 
-    async def cancel_own(self, chat: Address, person: str) -> int:
-        """Cancels what a new question from this person would, and returns how many that was."""
+    async def reassign(self, asked: Asked, prompt: Prompt) -> None:
+        """Has an open prompt decided by those whom `prompt` allows, in the chat where it is."""
+        await self._rewrite(asked, prompt)
+        if prompt.ask_in:
+            await self.relay(prompt.id)
+
+    async def cancel_own(self, chat: Address, person: str, key: str | None = None) -> bool:
+        """Cancels a person's own prompts and those that their questions wait for, once for each
+        key of a stop. Tells whether there were any."""
         link = self.shards.of_chat(chat)
-        return int(await link.script("cancel_prompts", chat=str(chat), person=person))
+        update = f"stop:{turn_id(str(chat), key)}" if key else None
+        async with link.confirming():
+            found = await link.script(
+                "cancel_prompts", chat=str(chat), person=person, update=update
+            )
+        return bool(found)
 
     async def cancel_copies(self, chat: Address) -> None:
         """Takes the buttons off what a chat has asked in others, before that chat is erased."""
@@ -155,17 +233,20 @@ class Prompts:
     async def relay(self, prompt: str, link: Link | None = None) -> None:
         """Brings the copy of a prompt up to date with it, and makes the copy if there is none.
 
+        A copy is itself listed for this once it is a dead letter, and the asker is then told.
         `link` is the shard that lists the prompt, which matters once its turn is gone.
         """
         asked = await self.get(prompt)
-        if asked:
+        if asked and asked.prompt.copy_of:
+            await self._tell_unreached(asked.prompt.copy_of)
+        elif asked:
             turn = self._turn_of_copy(asked.prompt)
             if asked.prompt.decision is None:
                 await self._post_copy(asked, turn)
             # A decision that came meanwhile may have been relayed before the copy was there.
             asked = await self.get(prompt)
-        if asked and asked.prompt.decision:
-            await self._store(prompt_id(turn, 0), asked.prompt.decision)
+            if asked and asked.prompt.decision:
+                await self._store(prompt_id(turn, 0), asked.prompt.decision)
         home, place = read_prompt_id(prompt) or ("", 0)
         was_decided = asked is None or asked.prompt.decision is not None
         await (link or await self.shards.of_turn(home)).script(
@@ -212,6 +293,28 @@ class Prompts:
         async with link.confirming():
             await link.script("decide", prompt=prompt, decision=decision)
 
+    async def _rewrite(self, asked: Asked, prompt: Prompt) -> None:
+        is_own = asked.agent is not None and not prompt.ask_in and prompt.allows(asked.asker)
+        await self.shards.of_chat(asked.chat).script(
+            "reassign_prompt",
+            prompt=prompt.id,
+            json=codec.dump(prompt),
+            owner=asked.asker if is_own else None,
+            is_relayed=bool(prompt.ask_in),
+        )
+
+    async def _tell_unreached(self, prompt: str) -> None:
+        if (asked := await self.get(prompt)) and not asked.prompt.decision:
+            await self.shards.of_chat(asked.chat).script(
+                "post",
+                chat=asked.chat,
+                turn=turn_id(asked.chat, f"unreached:{asked.turn}"),
+                worker=self.shards.worker,
+                closing=Closing(Final((Segment(UNREACHED),))).as_argument(),
+                preferences={},
+                about=_about(asked),
+            )
+
     def _turn_of_copy(self, prompt: Prompt) -> str:
         turn = turn_id(prompt.ask_in, f"prompt:{prompt.id}")
         self.shards.remember(turn, self.shards.of_chat(prompt.ask_in))
@@ -231,8 +334,12 @@ class Prompts:
             ask_in="",
             copy_of=original.id,
         )
+        posting = self._posting(original.ask_in, turn, copy, "notice")
         async with link.confirming():
-            await link.script("post_prompt", **self._posting(original.ask_in, turn, copy, "notice"))
+            verdict = await link.script("post_prompt", about=_about(asked), **posting)
+        if verdict == "repeat" and (shown := await self.get(copy.id)):
+            current = replace(shown.prompt, approvers=copy.approvers, excluded=copy.excluded)
+            await self._rewrite(shown, current)
 
     def _posting(self, chat: str, turn: str, prompt: Prompt, source: str) -> dict[str, Any]:
         closing = Closing(Final(prompts=(prompt,))).as_argument()
@@ -245,6 +352,11 @@ async def _gets_done(step: Awaitable[None]) -> bool:
         await step
         return True
     return False
+
+
+def _about(asked: Asked) -> str | None:
+    """The asker, as a turn that is erased with them names them."""
+    return f"{Address.parse(asked.chat).account}:{asked.asker}" if asked.asker else None
 
 
 def _turn_of(prompt: str) -> str:

@@ -1,6 +1,5 @@
 """Asking a question again, and the failed turns for which that is worth doing."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lastword_shared import codec
@@ -11,6 +10,7 @@ from lastword_shared.protocol.turn import QUESTION_FIELDS, TurnRecord
 from lastword_shared.protocol.wording import own_words
 from lastword_shared.settings import Limits
 from lastword_shared.store.files import Files
+from lastword_shared.store.quota import Quota
 from lastword_shared.store.ranking import list_ranked
 from lastword_shared.store.records import turn_id
 from lastword_shared.store.shards import Shards
@@ -33,25 +33,24 @@ class Retries:
             raise InvalidInput(f"turn {turn.id} has not failed: it {stands}")
         if turn.asked_again_as:
             return turn.asked_again_as, False
-        return await self.ask_again(turn, f"asking {turn.id} again")
+        first = turn  # The turn that was first asked has the files, and the history names it.
+        while first.resumes and (earlier := await Turns(self.shards).get(first.resumes)):
+            first = earlier
+        return await self.ask_again(first, f"asking {turn.id} again")
 
-    async def find_last(self, chat: Address, sender: str) -> list[TurnRecord]:
-        """The turn of the sender's last question, and then those that resumed it after prompts."""
-        turn = await self.shards.of_chat(chat).script(
-            "last_question", chat=str(chat), sender=sender
-        )
-        found = []
-        while turn and (record := await Turns(self.shards).get(turn)):
-            found.append(record)
-            turn = record.resumed_as
-        return found
+    async def find_last(self, chat: Address, sender: str) -> TurnRecord | None:
+        """The turn of the sender's last question."""
+        link = self.shards.of_chat(chat)
+        turn = await link.script("last_question", chat=str(chat), sender=sender)
+        return await Turns(self.shards).get(turn) if turn else None
 
     async def ask_again(
-        self, turn: TurnRecord, key: str, remarks: Sequence[str] = ()
+        self, turn: TurnRecord, key: str, by_asker: bool = False
     ) -> tuple[str, bool]:
         """Puts the turn's question and files at the end of its chat's inbox, once for each key.
 
-        Returns the new turn, and whether this call made it. It will hear `remarks` first.
+        It stops the earlier answer and cancels its prompts. `by_asker`, it also cancels what any
+        question of theirs would. Returns the new turn, and whether this call made it.
         """
         link = self.shards.of_chat(turn.chat)
         if turn.kind != "question":
@@ -63,7 +62,8 @@ class Retries:
             earlier=turn.id,
             turn=again,
             question_fields=(*QUESTION_FIELDS, "sent"),
-            remarks="".join(f"{remark} " for remark in remarks) or None,
+            remarks="".join(f"{remark} " for remark in await self._remarks_to(turn)) or None,
+            by_asker=by_asker,
             depth=self.limits.inbox_depth,
         )
         if verdict == "gone":
@@ -93,11 +93,20 @@ class Retries:
                 return history[:place] + history[place + 1 :]
         return history
 
+    async def _remarks_to(self, turn: TurnRecord) -> list[str]:
+        """The messages that steered the turn, and those that resumed it after prompts."""
+        heard = dict(turn.heard)
+        while turn.resumed_as and (later := await Turns(self.shards).get(turn.resumed_as)):
+            heard, turn = heard | later.heard, later
+        return list(heard)
+
     async def _copy_files(self, turn: TurnRecord, again: str) -> None:
         link = self.shards.of_chat(turn.chat)
-        files = Files(self.shards)
+        files, quota = Files(self.shards), Quota(self.shards, self.limits)
         for media in (attachment.media for attachment in turn.message.files):
             if not (file := await files.load(turn.id, media)):
                 raise NotFound(f"the files of turn {turn.id} have expired, so they must be resent")
             await link.check_room()
-            await files.stage(turn.chat, again, media.ref, file.data)
+            sizes = {media.ref: len(file.data)}
+            async with quota.storing(Address.parse(turn.chat), turn.sender, again, sizes):
+                await files.stage(turn.chat, again, media.ref, file.data)

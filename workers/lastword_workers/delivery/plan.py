@@ -192,5 +192,6 @@ class _Planner:
             live=page.live,
             has_buttons=bool(page.body.buttons),
             ref=page.media.ref if page.media else "",
+            prompt=page.prompt,
         )
         return Act(intent, priority, page.body, page.media)

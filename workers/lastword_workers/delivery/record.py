@@ -111,7 +111,7 @@ def _done(ledger: Ledger, intent: Intent, message_id: str | None) -> Ledger:
         return _cleared(ledger, intent.message_id)
     if intent.call == "send":
         return _sent(ledger, intent, message_id)
-    receipt = Receipt(intent.message_id, intent.digest, intent.kind)
+    receipt = _receipt(intent, intent.message_id, intent.digest)
     if intent.call == "draft":
         return ledger.but(draft=receipt, shown_at=intent.at)
     pages = (*ledger.pages[: intent.page], receipt, *ledger.pages[intent.page + 1 :])
@@ -119,10 +119,16 @@ def _done(ledger: Ledger, intent: Intent, message_id: str | None) -> Ledger:
     return ledger.but(pages=pages, doubts=doubts, shown_at=intent.at)
 
 
+def _receipt(intent: Intent, message_id: str | None, digest: str) -> Receipt:
+    return Receipt(
+        message_id, digest, intent.kind, intent.prompt, intent.at if intent.prompt else 0
+    )
+
+
 def _sent(ledger: Ledger, intent: Intent, message_id: str | None) -> Ledger:
     # A repeated key may have brought back the first message, with what was said then.
     certain = ledger.unsure is None or ledger.unsure.digest == intent.digest
-    receipt = Receipt(message_id, intent.digest if certain else "", intent.kind)
+    receipt = _receipt(intent, message_id, intent.digest if certain else "")
     ledger = _cleared(_cut_at(ledger, intent.page or 0), message_id)
     return ledger.but(
         pages=(*ledger.pages, receipt),

@@ -30,6 +30,8 @@ class Page:
     media: Media | None = None
     live: bool = False
     """Still being written. Only the last page can be, and it is shown at the pace of previews."""
+    prompt: str = ""
+    """It is the id of the prompt that the page shows."""
 
     @cached_property
     def digest(self) -> str:
@@ -143,8 +145,8 @@ class Renderer:
         for index, text in enumerate(prompt_texts(prompts, can.edits, has_buttons)):
             pages = self._pages(layout, "prompt", index, text.source)
             *earlier, last = pages or [Page(Body(_BLANK))]
-            yield from earlier
-            yield Page(replace(last.body, buttons=text.buttons))
+            yield from (Page(page.body, prompt=text.prompt) for page in earlier)
+            yield Page(replace(last.body, buttons=text.buttons), prompt=text.prompt)
 
     def _segments_of(self, final: Final) -> Sequence[Segment]:
         if final is not self._final:

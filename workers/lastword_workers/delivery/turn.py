@@ -77,7 +77,7 @@ class OwnedTurn:
         if final:
             # A decision changes the pages, so the time to deliver them starts again.
             decided = [prompt.decision.at for prompt in final.prompts if prompt.decision]
-            changed_at = max(decided, default=stored.finished_at)
+            changed_at = max([stored.finished_at or 0, *decided]) or None
             self.transcript = Transcript(final.segments, final=final, finished_at=changed_at)
 
     def next_deadline(self, now: float) -> float:

@@ -16,7 +16,7 @@ local function note_latency()
 end
 
 if not owns(chat, args.token) then return false end
-local t = fields(K.turn(turn), 'chat', 'state', 'touched', 'undecided')
+local t = fields(K.turn(turn), 'chat', 'state', 'touched', 'undecided', 'source')
 if not t.state then call('ZREM', K.open(chat), turn) end
 if t.state == 'finished' and t.chat == chat and args.repaired then
   if t.undecided and tonumber(t.undecided) ~= args.undecided and not args.reason then return 'decided' end
@@ -25,6 +25,10 @@ if t.state == 'finished' and t.chat == chat and args.repaired then
   if args.receipts then call('HSET', K.turn(turn), 'receipts', args.receipts) end
   if not args.reason then note_latency() end
   settle(chat, turn, args.reason)
+  -- This is the copy of a prompt, so the chat that asked must hear that nobody has seen it.
+  if args.reason and t.source == 'notice' and has_open_prompts(turn) then
+    call('ZADD', K.relays, int(now), turn .. '-0')
+  end
 end
 if args.entries[1] then redis.pcall('XACK', K.events(chat), 'delivery', unpack(args.entries)) end
 return {}

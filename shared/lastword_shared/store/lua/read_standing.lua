@@ -2,6 +2,7 @@
 -- their question that it could still join or, if it is an edit, correct.
 local LOOK_BACK = 50
 local chat, seen = args.chat, K.seen(args.chat)
+local room = string.match(chat, '^[^:]*:[^:]*')
 local state = fields(K.state(chat), 'answering', 'thread_read_until')
 
 local function open_question()
@@ -27,5 +28,5 @@ return {
   call('EXISTS', K.open(chat)),
   state.thread_read_until or '0',
   open_question(),
-  call('EXISTS', K.asking(chat)),
+  call('EXISTS', K.asking(chat)) + call('EXISTS', K.asking(room)),
 }

@@ -1,0 +1,109 @@
+"""Holds an agent of either kind to its rules for approvals, as they stand in this process."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from lastword_producer.agent.approvals import call_of
+from lastword_producer.agent.responder import Assignment, Ending, PassingFault, Responder
+from lastword_producer.tools.approval import ApprovalRules
+from lastword_shared.protocol.asking import as_asked_in
+from lastword_shared.protocol.prompts import DENY, Decision, Prompt
+from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.text.literal import literal
+
+ASKING_AGAIN = "The rule on who decides has changed, so I am asking again."
+ALREADY_RAN = "⚠️ This call already ran for this question. An approval runs it again."
+RAN_OTHERWISE = "⚠️ This tool already ran for this question, with other arguments."
+NOT_RUN = "What was approved did not run, since the rest was cancelled: {}."
+
+_OPERATORS_MEANS = ("api", "command", "terminal")
+
+
+@dataclass(frozen=True)
+class ApprovalCheck:
+    """A responder around another. It says who decides that one's prompts, and lets it see only
+    the decisions that hold."""
+
+    responder: Responder
+    rules: ApprovalRules
+    configured_accounts: Collection[str]
+
+    async def respond(self, assignment: Assignment) -> Ending | PassingFault:
+        turn = assignment.turn
+        unused = [prompt for prompt in turn.decided if prompt.id not in turn.spent]
+        void = [prompt for prompt in unused if not self._holds(prompt, turn)]
+        cancelled_by = {d.means for _, d in turn.decided_json if d.outcome == "cancelled"}
+        if void and cancelled_by <= {"rule"}:
+            again = tuple(self._asked_again(prompt, turn) for prompt in void)
+            return Ending("done", ASKING_AGAIN, prompts=again)
+        if "stop" in cancelled_by:
+            void += [prompt for prompt in unused if _lets_it_go_on(prompt) and prompt not in void]
+        if void:
+            assignment = replace(assignment, turn=_with_cancelled(turn, void))
+        ending = await self.responder.respond(assignment)
+        if isinstance(ending, PassingFault):
+            return ending
+        if ending.status == "done" and not ending.notice:
+            ending = replace(ending, notice=_what_did_not_run(void))
+        return replace(ending, prompts=tuple(self._asked(each, turn) for each in ending.prompts))
+
+    def as_ruled(self, prompt: Prompt, chat: str, asker: str) -> Prompt:
+        """A stored prompt as it would be asked today."""
+        ruled = self.rules.apply(prompt, chat, asker, self.configured_accounts)
+        return prompt if ruled is prompt else as_asked_in(ruled, chat, asker)
+
+    def _holds(self, prompt: Prompt, turn: TurnRecord) -> bool:
+        made = prompt.decision
+        assert made
+        if made.outcome != "answered" or made.means in _OPERATORS_MEANS:
+            return made.means != "rule"
+        if prompt.chosen == DENY and turn.attempt > 1:  # The agent may have acted on it by now.
+            return True
+        today = self.as_ruled(prompt, turn.chat, turn.sender)
+        # An id means one person only on one account, and "anyone there" only in one chat.
+        is_the_place = today.ask_in == prompt.ask_in or (
+            bool(today.approvers) and _account(today, turn) == _account(prompt, turn)
+        )
+        return is_the_place and today.allows(made.by.id)
+
+    def _asked(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
+        latest = time.time() + self.rules.seconds
+        return replace(
+            self.rules.apply(prompt, turn.chat, turn.sender, self.configured_accounts),
+            text="\n\n".join(filter(None, [_warning(prompt, turn), prompt.text])),
+            expires_at=min(prompt.expires_at or latest, latest),
+        )
+
+    def _asked_again(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
+        ruled = self.rules.apply(prompt, turn.chat, turn.sender, self.configured_accounts)
+        return replace(ruled, decision=None, replaces=prompt.id)
+
+
+def _lets_it_go_on(prompt: Prompt) -> bool:
+    is_answered = prompt.decision is not None and prompt.decision.outcome == "answered"
+    return is_answered and prompt.chosen != DENY
+
+
+def _with_cancelled(turn: TurnRecord, void: Sequence[Prompt]) -> TurnRecord:
+    ids, cancelled = {prompt.id for prompt in void}, Decision("cancelled", "stop")
+    decided = tuple((p, cancelled if p.id in ids else made) for p, made in turn.decided_json)
+    return turn.model_copy(update={"decided_json": decided})
+
+
+def _what_did_not_run(void: Sequence[Prompt]) -> str:
+    tools = [literal(p.tools[0][:64]) for p in void if p.tools and _lets_it_go_on(p)]
+    return NOT_RUN.format(", ".join(tools)) if tools else ""
+
+
+def _warning(prompt: Prompt, turn: TurnRecord) -> str:
+    if not prompt.tools:
+        return ""
+    call = call_of(prompt)
+    if call in turn.spent.values():
+        return ALREADY_RAN
+    return RAN_OTHERWISE if any(tool == call[0] for tool, _ in turn.spent.values()) else ""
+
+
+def _account(prompt: Prompt, turn: TurnRecord) -> str:
+    return (prompt.ask_in or turn.chat).partition(":")[0]

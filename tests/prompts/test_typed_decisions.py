@@ -1,0 +1,111 @@
+"""Which typed words decide a prompt, which are asked about, and which are a new question."""
+
+from dataclasses import replace
+
+import pytest
+
+from lastword_producer.ingress import deciding
+from lastword_shared import codec
+from lastword_shared.protocol.address import Address
+from lastword_shared.protocol.asking import approval_prompt, reads_as_an_answer
+from lastword_shared.protocol.ledger import Ledger
+from lastword_shared.protocol.prompts import Prompt
+from lastword_shared.seam.inbound import Quote
+from tests.support.models import Say
+from tests.support.pipeline import CHAT
+
+PAY = Say("One moment.", calls=[("pay", {"to": "Eve"})])
+BOSSES = Address("telegram", "77")
+
+
+async def quotes_of(office, asked):
+    """The messages of a prompt's turn, as a reply to each would quote it."""
+    receipts = (await office.store.turns.get(asked.turn)).receipts
+    pages = codec.load(Ledger, receipts).pages
+    return [Quote(id=page.message_id, text="…", by_bot=True) for page in pages]
+
+
+async def times_told(office, text):
+    await office.at_rest()
+    return sum(text in message for message in office.system.telegram.shown())
+
+
+@pytest.mark.parametrize(
+    "words", ["ok", "Yes, please!", "👍🏽", ":+1:", "don’t", "approve it", "3"]
+)
+def test_some_words_only_hint_at_a_choice(words):
+    assert reads_as_an_answer(words, approval_prompt("pay", {}, ""))
+
+
+@pytest.mark.parametrize("words", ["Never mind", "no, pay Bob", "what is it for?", "天气怎么样"])
+def test_other_words_are_a_question(words):
+    assert not reads_as_an_answer(words, approval_prompt("pay", {}, ""))
+
+
+async def test_a_vague_answer_is_asked_about_and_cancels_nothing(office):
+    (asked,) = await office.ask(PAY, "Paid.")
+    await office.say("yes please")
+    await office.system.shows("Please answer with just Approve or Deny.")
+    assert await office.prompts() == [asked]
+    await office.say("yes")
+    await office.system.shows("Paid.")
+
+
+async def test_in_a_group_only_a_reply_to_the_prompt_decides_without_a_mention(office):
+    (asked,) = await office.ask(PAY, "Paid.")
+    other, prompt = await quotes_of(office, asked)
+    for heard, by in ("AS_FOLLOW_UP", "Boss"), ("AS_FOLLOW_UP", "Ann"), ("DIRECTLY", "Ann"):
+        await office.say("yes", by, heard=heard, mentions_bot=False)
+    assert await times_told(office, deciding.HOW_TO_DECIDE) == 1
+    await office.say("yes", heard="DIRECTLY", mentions_bot=False, reply_to=other)
+    await office.say("yes", "Bob", heard="DIRECTLY", mentions_bot=False, reply_to=prompt)
+    assert await times_told(office, deciding.NOT_YOURS) == 1
+    assert (await office.prompts(), len(office.model.requests)) == ([asked], 1)
+    await office.say("yes", heard="DIRECTLY", mentions_bot=False, reply_to=prompt)
+    await office.system.shows("Paid.")
+
+
+async def test_a_reply_to_a_decided_prompt_does_not_decide_the_next(office):
+    calls = [("pay", {"to": "A"}), ("pay", {"to": "B"})]
+    first, second = await office.ask(Say(calls=calls), count=2)
+    quote, _ = await quotes_of(office, first)
+    for _ in range(2):
+        await office.say("yes", reply_to=quote)
+    assert await times_told(office, deciding.NOT_THAT_ONE) == 1
+    assert await office.prompts() == [second]
+
+
+async def test_talk_in_a_thread_is_no_answer_in_words(office):
+    await office.start("delivery")
+    prompt = await office.store.prompts.offer(
+        CHAT, Prompt("Which?", takes_text=True, approvers=("Ann",))
+    )
+    await office.shown()
+    await office.say("lunch at one", heard="IMPLICITLY")
+    assert await times_told(office, deciding.HOW_TO_DECIDE) == 1
+    await office.say("the red one", heard="DIRECTLY", mentions_bot=True)
+    assert (await office.store.prompts.get(prompt)).prompt.decision.text == "the red one"
+
+
+@pytest.mark.parametrize("starts_thread", [True, False])
+async def test_a_mention_in_the_approvers_channel_decides_once(office, starts_thread):
+    await office.ask(Say(calls=[("refund", {})]), "Refunded.")
+    (copy,) = await office.shown(chat=BOSSES)
+    (root,) = await quotes_of(office, copy)
+    thread = replace(BOSSES, thread="999" if starts_thread else root.id)
+    fields = {"heard": "DIRECTLY", "mentions_bot": True, "starts_thread": starts_thread}
+    message = await office.say("yes", "Boss", chat=thread, **fields)
+    assert await office.pipeline.hand_in(message)  # Slack sends each mention twice.
+    await office.at_rest()
+    assert (office.runs, len(office.model.requests)) == ([["refund"]], 2)
+
+
+async def test_a_yes_approves_nothing_that_the_chat_has_yet_to_show(office):
+    office.model.script(PAY)
+    await office.start("agent")
+    await office.say("Pay Eve")
+    (asked,) = await office.prompts()
+    await office.say("yes")
+    await office.start("delivery")
+    await office.system.shows(deciding.TOO_EARLY)
+    assert await office.prompts() == [asked]
