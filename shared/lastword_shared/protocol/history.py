@@ -9,6 +9,8 @@ from lastword_shared.protocol.passages import ERASED, StoredMessage
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.protocol.wording import authors_in, shorten, without_quotations
 
+CUT_OFF = "The turn ended before this call did. If it had begun, it may have had its effect."
+
 
 def unanswered(messages: Sequence[Message]) -> list[ToolCall]:
     """The calls of the latest reply that have no result yet."""
@@ -28,7 +30,7 @@ def entry(messages: Sequence[Message], partial: str, characters: int) -> list[Me
     whole = [
         *messages,
         *(
-            Message("tool", "The turn ended before this call did.", call_id=call.id, is_error=True)
+            Message("tool", CUT_OFF, call_id=call.id, is_error=True)
             for call in unanswered(messages)
         ),
     ]

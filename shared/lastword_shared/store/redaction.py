@@ -103,7 +103,7 @@ class Redaction:
         message = record.message
         if self._is_at_home:
             message = message.without(lambda passage: passage.author.id == self.person)
-        changes = self._without_decisions(record) | self._without_quotations(turn, message)
+        changes = self._without_decisions(turn) | self._without_quotations(turn, message)
         if not (changes := {name: new for name, new in changes.items() if new != fields.get(name)}):
             return False
         refs = [file.ref for file in record.message.files if file not in message.files]
@@ -145,7 +145,7 @@ class Redaction:
             return stored
         return codec.dump(checkpoint | {"messages": unquoted, "kept": kept})
 
-    def _without_decisions(self, turn: TurnRecord) -> dict[str, str]:
+    def _without_decisions(self, turn: StoredTurn) -> dict[str, str]:
         def anonymous(prompt: Prompt, decision: Decision) -> Decision:
             if not self._has_decided(replace(prompt, decision=decision)):
                 return decision
@@ -154,11 +154,12 @@ class Redaction:
 
         changes = {
             f"decision:{place}": codec.dump(anonymous(prompt, prompt.decision))
-            for place, prompt in enumerate(turn.prompts)
+            for place, prompt in enumerate(turn.record.prompts)
             if prompt.decision and self._has_decided(prompt)
         }
-        if any(map(self._has_decided, turn.decided)):
-            changes["decided"] = codec.dump([(p, anonymous(p, d)) for p, d in turn.decided_json])
+        for name, before in turn.decisions.items():
+            if (after := [(prompt, anonymous(prompt, made)) for prompt, made in before]) != before:
+                changes[name] = codec.dump(after)
         return changes
 
     async def _erase_history(self, found: Findings, others_questions: set[str]) -> bool:

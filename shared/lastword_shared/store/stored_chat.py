@@ -10,7 +10,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.history import people_in, people_of
 from lastword_shared.protocol.messages import Message
 from lastword_shared.protocol.passages import Passage
-from lastword_shared.protocol.prompts import Prompt
+from lastword_shared.protocol.prompts import Decision, Prompt
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.link import Link, as_dict
 from lastword_shared.store.records import turn_id
@@ -24,6 +24,12 @@ TURNS_AT_ONCE = 4
 class StoredTurn(NamedTuple):
     record: TurnRecord
     fields: dict[str, str]
+
+    @property
+    def decisions(self) -> dict[str, list[tuple[Prompt, Decision]]]:
+        """The prompts of earlier turns that it holds, with their decisions, by field."""
+        names = self.fields.keys() & {"decided", "carried"}
+        return {n: codec.load(list[tuple[Prompt, Decision]], self.fields[n]) for n in names}
 
 
 class Copy(NamedTuple):

@@ -146,8 +146,9 @@ def _without_answer(turn: StoredTurn, keeps_prompts: bool) -> dict[str, str]:
     prompts = final.prompts if keeps_prompts else tuple(map(blank, final.prompts))
     final = replace(final, segments=segments, media=(), prompts=prompts)
     changes: dict[str, object] = {"final": final.as_json()}
-    if record.decided_json:
-        changes["decided"] = [(blank(prompt), made) for prompt, made in record.decided_json]
+    for name, decided in turn.decisions.items():
+        if name == "decided" or not keeps_prompts:  # The others have yet to run.
+            changes[name] = [(blank(prompt), made) for prompt, made in decided]
     for place, prompt in enumerate(() if keeps_prompts else record.prompts):
         changes[f"prompt:{place}"] = replace(blank(prompt), decision=None)
     return {name: codec.dump(value) for name, value in changes.items()}

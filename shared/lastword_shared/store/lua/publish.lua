@@ -3,6 +3,7 @@
 -- superseded attempt is refused. So is what was made before an erasure in the chat. Answers ok,
 -- stop, gap, outdated or fenced for each turn, and how long its writer may hold further text back.
 -- A final is an argument of its own, which its batch names by number, to spare decoding it.
+-- include lib_decide
 local function append(chat, batch, seq, has_text)
   local urgent = false
   for _, event in ipairs(batch.events) do
@@ -49,6 +50,7 @@ local function publish(batch)
   if batch.closing then
     batch.closing.final = ARGV[batch.closing.final]
     finish(chat, turn, batch.closing)
+    if batch.closing.prompts then cancel_overtaken_prompts(chat, turn) end
     return 'ok'
   end
   if batch.renew then
