@@ -41,6 +41,7 @@ class Shop:
     port: int = 0
     origin: str = ""
     user: str = "ann"
+    frame: str = FRAME
     script: str = ""
     caching: str = "no-store"
     reports: list[str] = field(default_factory=list)
@@ -57,7 +58,7 @@ class Shop:
             return web.Response()
         html = "Elsewhere"
         if request.path != "/elsewhere":
-            html = COUNTER + FRAME.replace("URL", await self.link()) + self.script
+            html = COUNTER + self.frame.replace("URL", await self.link()) + self.script
         headers = {"Cache-Control": self.caching}
         return web.Response(text=html, content_type="text/html", headers=headers)
 
@@ -137,6 +138,20 @@ async def test_a_page_that_is_loaded_again_for_another_person_never_gets_the_fir
         await say(chat, "Bob's secret")
         await expect(texts(chat)).to_have_text(["Bob's secret", "ok"])
     assert await shop.stored("ann") == ["Ann's secret", "ok"]
+
+
+@pytest.mark.parametrize("made_by", ["createElement", "src"])
+async def test_a_frame_that_a_script_makes_or_fills_works_after_back(shop, made_by):
+    frame = "document.querySelector('iframe')"
+    if made_by == "createElement":
+        frame = f"({frame}.remove(), document.body.appendChild(document.createElement('iframe')))"
+    shop.frame = "<iframe></iframe><script>" + frame + ".src = 'URL'</script>"
+    async with chatting(shop) as (page, chat):
+        await page.goto(f"{shop.origin}/elsewhere")
+        shop.user = "bob"
+        await page.go_back()
+        await say(chat, "Bob's secret")
+        await expect(texts(chat)).to_have_text(["Bob's secret", "ok"])
 
 
 @pytest.mark.parametrize("is_signed_out", [False, True])

@@ -196,5 +196,5 @@ async def test_a_stranger_is_told_their_id_and_listed_and_reads_nothing(serving,
     async with serving("ingress", web={"enabled": True, "allowed_users": "ann"}) as port:
         eve = await Visitor.of(port, "web:ann", sender={"id": "eve"})
         response = await eve.call("GET", "feed")
-    assert (response.status, b"Your id is eve." in response.data) == (403, True)
+    assert (response.status, b"your id is eve" in response.data) == (403, True)
     assert [stranger.id for stranger, _ in await store.access.refused("web")] == ["eve"]

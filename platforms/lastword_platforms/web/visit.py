@@ -101,7 +101,7 @@ class Visit:
         except TimeoutError:
             raise Unavailable("the rules of access cannot be read") from None
         if not is_allowed:
-            text = f"You are not on this bot's list of users. Your id is {self.person.id}."
+            text = f"you are not on this bot's list of users, and your id is {self.person.id}"
             raise web.HTTPForbidden(text=text)
 
 

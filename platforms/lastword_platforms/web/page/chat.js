@@ -42,9 +42,8 @@ function complain(text) {
   ui.notice.textContent = text;
 }
 
-function refused({ status, message }) {
-  const isSentence = message.endsWith(".");
-  complain(status === 401 ? ENDED : `That was not sent${isSentence ? `. ${message}` : `: ${message}.`}`);
+function refused(error) {
+  complain(error.status === 401 ? ENDED : `That was not sent: ${error.message}.`);
 }
 
 function renewal() {
@@ -300,6 +299,6 @@ for (;;) {
   if (refusal.status === 401) {
     complain(pass || window === top ? ENDED : NO_PASS);
     parent.postMessage({ type: "lastword:expired" }, "*");
-  } else complain(refusal.message); // A new pass would be refused as well, so none is asked for.
+  } else complain(`This chat is closed to you: ${refusal.message}.`); // A new pass would be refused as well, so none is asked for.
   await renewal();
 }
