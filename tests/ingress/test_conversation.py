@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from lastword_producer.agent import access
+from lastword_shared.protocol.address import Address
 from tests.support.inbox import questions
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
@@ -95,7 +96,7 @@ async def test_a_removed_persons_waiting_question_is_not_run(
     fewer = {"telegram": telegram.account(allowed_users="1002")}
     if first_to_restart == "ingress":
         await pipeline.start("ingress", **fewer)
-        await until(lambda: store.sources.has_removed("telegram", "1001", 0))
+        await until(lambda: store.access.is_off_the_list(Address("telegram", "1001"), "1001", 0))
         await pipeline.start()
     else:
         monkeypatch.setattr(access, "_STARTED_AT", access.time.monotonic())

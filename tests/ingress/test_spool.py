@@ -125,6 +125,13 @@ async def test_a_text_that_reaches_another_replica_waits_behind_the_file(
     assert len(telegram.called("download")) == 1
 
 
+async def test_half_a_surrogate_pair_does_not_keep_a_message_out(settings, telegram, store):
+    telegram.say(**with_file(telegram, "one"), author_signature="\ud83d")
+    async with ingress(settings):
+        await confirmed(telegram)
+        assert await asked(store, PRIVATE) == ["one"]
+
+
 async def test_a_strangers_words_are_not_kept_even_behind_a_file(
     settings, telegram, store, download
 ):

@@ -104,9 +104,11 @@ class UpdateReader:
     def _press(self, fields: Json) -> Press:
         """Of a message that is old or deleted, Telegram gives little more than the chat."""
         sender = types.User.model_validate(fields["from"])
-        chat = fields["message"]["chat"]["id"] if "message" in fields else sender.id
+        chat = fields["message"]["chat"] if "message" in fields else {"id": sender.id}
+        name = chat.get("username")
         return Press(
-            chat=Address(self.account, str(chat)),
+            chat=Address(self.account, str(chat["id"])),
+            also_named=Address(self.account, f"@{name}") if name else None,
             claim=Choose(str(fields.get("data", ""))),
             sender=_person(sender),
             answer=partial(self.client.answer_press, fields["id"]),

@@ -175,8 +175,7 @@ class Pipeline:
     async def _announce_users(self) -> None:
         """Tells the agents who may ask, so that they leave a removed person's waiting question."""
         users = self._gate.allowed_users
-        await self._patiently(lambda: self._store.sources.announce_users(self._account, users))
-        await self._patiently(lambda: self._store.access.prepare_for_outage(self._account))
+        await self._patiently(lambda: self._store.access.announce(self._account, users))
 
     async def _drain(self) -> None:
         """Takes a moment to store what waits, since some platforms send nothing twice."""

@@ -7,6 +7,7 @@ has been dealt with, and dealing with it twice is harmless, so a replica may die
 
 import asyncio
 import hashlib
+import json
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
@@ -17,7 +18,6 @@ from functools import partial
 from redis.exceptions import RedisError
 
 from lastword_producer.ingress.patience import Patience
-from lastword_shared import codec
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.runtime.role import cancel
@@ -68,9 +68,12 @@ class Spooler:
         return chat in self._queues
 
     async def add(self, inbound: Inbound, attempt: asyncio.Task[bool] | None = None) -> Verdict:
-        """A payload that is too large for anyone's share counts as too much for the account."""
-        entry = _entry_for(inbound)
-        if len(entry.payload.encode()) > PAYLOAD_BYTES:
+        """A payload that is too large or too deeply nested counts as too much for the account."""
+        try:
+            entry = _entry_for(inbound)
+        except RecursionError:
+            return "account"
+        if len(entry.payload) > PAYLOAD_BYTES:
             return "account"
         known = self._queues.get(entry.chat)
         stand_in = known.stand_ins[-1] if known and known.stand_ins else None
@@ -158,16 +161,18 @@ async def keep_taking_over(store: Store, spoolers: Callable[[], Mapping[str, Spo
 
 def _entry_for(inbound: Inbound) -> Entry:
     heard = heard_in(inbound)
-    payload, sender = codec.dump(heard.payload), heard.sender.id if heard.sender else ""
+    # Unlike orjson, this takes half a surrogate pair, which a platform may pass on.
+    payload = json.dumps(heard.payload, separators=(",", ":"))
+    sender = heard.sender.id if heard.sender else ""
     quotes = [heard.reply_to, *heard.forwards] if isinstance(heard, Message) else []
-    people = dict.fromkeys([sender, *(q.author.id for q in quotes if q and q.author.id)])
+    people = dict.fromkeys([sender, *(str(q.author.id) for q in quotes if q and q.author.id)])
     entry_id = hashlib.sha256(payload.encode()).hexdigest()[:20]
     return Entry(heard.chat, entry_id, heard.heard_at, list(people), payload)
 
 
 async def _read_again(entry: Entry, parse: Parser) -> Inbound | None:
     try:
-        inbound = await parse(codec.load(object, entry.payload)) if entry.payload else None
+        inbound = await parse(json.loads(entry.payload)) if entry.payload else None
     except Closed:
         raise
     except Exception as error:  # It would fail again. The error's text may quote the message.

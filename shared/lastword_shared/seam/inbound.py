@@ -156,6 +156,8 @@ Claim = StopDraft | Choose
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Press:
     chat: Address
+    also_named: Address | None = None
+    """Another name of the chat, under which the prompt may have been sent."""
     claim: Claim
     sender: Person | None = None
     """None where the platform does not say who pressed."""

@@ -1,6 +1,5 @@
-"""What ingress keeps for an account: how far it has read, its spool, and who may ask."""
+"""What ingress keeps for an account: how far it has read, its spool, and pastes in progress."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from lastword_shared import codec
@@ -40,19 +39,6 @@ class Sources:
         key = link.key("cursors", account)
         words = ("HDEL", key, name) if value is None else ("HSET", key, name, value)
         await link.command(*words)
-
-    async def announce_users(self, account: str, users: Collection[str]) -> None:
-        link = self.shards.of_account(account)
-        await link.script("announce_users", account=account, users=codec.dump(sorted(users)))
-
-    async def has_removed(self, account: str, sender: str, asked_at: float) -> bool:
-        """Whether ingress has started, since the sender asked, with a list that lacks them."""
-        link = self.shards.of_account(account)
-        command, key = link.command, link.key("users", account)
-        if int(await command("HGET", key, "since") or 0) / 1000 <= asked_at:
-            return False
-        users = codec.load(list[str], await command("HGET", key, "users") or '["*"]')
-        return "*" not in users and sender not in users
 
     async def note_long_post(self, room: Address, sender: str, post: LongPost) -> None:
         link = self.shards.of_chat(room)
