@@ -49,8 +49,6 @@ async def _why_dead(store: Store, chat: Address) -> str:
 async def _check(chat: Address, account: Account | None, why_dead: str) -> Finding:
     if account is None:
         return Finding("problem", f"{chat} is on no known account: correct the rule's chat")
-    if chat.chat.startswith("@"):
-        return Finding("problem", f"no decision counts in {chat}: name the chat by its id")
     adapter = CATALOG.open_adapter(account)
     try:
         outcome = await adapter.find(chat, Origin("doctor", "doctor", since=time.time()))

@@ -7,10 +7,11 @@ import pytest
 from lastword_producer.ingress import deciding
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import approval_prompt, reads_as_an_answer
+from lastword_shared.protocol.asking import approval_prompt, code_of, reads_as_an_answer
 from lastword_shared.protocol.ledger import Ledger
-from lastword_shared.protocol.prompts import Prompt
-from lastword_shared.seam.inbound import Quote
+from lastword_shared.protocol.people import Person
+from lastword_shared.protocol.prompts import Prompt, button_value
+from lastword_shared.seam.inbound import Choose, Press, Quote
 from tests.support.models import Say
 from tests.support.pipeline import CHAT
 
@@ -63,6 +64,25 @@ async def test_in_a_group_only_a_reply_to_the_prompt_decides_without_a_mention(o
     assert (await office.prompts(), len(office.model.requests)) == ([asked], 1)
     await office.say("yes", heard="DIRECTLY", mentions_bot=False, reply_to=prompt)
     await office.system.shows("Paid.")
+
+
+async def test_in_a_shared_chat_without_mentions_a_yes_after_anothers_words_needs_the_code(office):
+    (asked,) = await office.ask(PAY, "It is.", "Paid.")
+    await office.say("Is that production?", "Bob")
+    await office.say("yes")
+    await office.system.shows("Others have written since I asked")
+    assert await office.prompts() == [asked]
+    await office.say(f"yes {code_of(asked.prompt)}")
+    await office.system.shows("Paid.")
+
+
+async def test_a_press_counts_in_a_chat_that_was_asked_by_its_public_name(office):
+    named = Address("telegram", "@Bosses")
+    prompt = await office.store.prompts.offer(named, approval_prompt("pay", {}, ""))
+    claim, alias = Choose(button_value(prompt, 0)), Address("telegram", "@bosses")
+    press = Press(chat=BOSSES, also_named=alias, claim=claim, sender=Person("Boss"))
+    assert await office.pipeline.hand_in(press)
+    assert (await office.store.prompts.get(prompt)).prompt.is_approved
 
 
 async def test_a_reply_to_a_decided_prompt_does_not_decide_the_next(office):

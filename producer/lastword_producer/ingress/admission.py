@@ -102,7 +102,7 @@ class Admission:
 
     async def _obey_press(self, press: Press) -> str:
         if isinstance(press.claim, Choose):
-            return await self._deciding.press(press.chat, press.sender, press.claim.value)
+            return await self._deciding.press(press, press.claim.value)
         await self._commands.stop_draft(press.chat, press.claim)
         return ""
 

@@ -10,7 +10,7 @@ from lastword_shared.protocol.asking import choice_in, code_of, reads_as_an_answ
 from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.people import Person
 from lastword_shared.protocol.prompts import Decision, Prompt, read_button_value
-from lastword_shared.seam.inbound import Message
+from lastword_shared.seam.inbound import Message, Press
 from lastword_shared.store import Store
 from lastword_shared.store.prompts import Asked, Showing
 from lastword_shared.store.records import turn_id
@@ -27,6 +27,10 @@ WHICH = "Several questions wait. Please reply again, and end with the code of th
 UNCLEAR = "I need a clear answer, so nothing is decided yet. Please answer with just {}."
 TOO_EARLY = "You wrote that before my question was there, so it decides nothing."
 NOT_THAT_ONE = "That replies to another message, so nothing is decided. My question still waits."
+OTHERS_WROTE = (
+    "Others have written since I asked, so that may be meant for them and decides nothing. "
+    "Please use my question's buttons, or end your answer with `{}`."
+)
 HOW_TO_DECIDE = (
     "That may be meant for someone else, so it decides nothing and my question still waits. "
     "To decide, mention me with your answer, or use the question's buttons if it has any."
@@ -40,11 +44,12 @@ class Deciding:
     store: Store
     allows: Callable[[str, Address], Awaitable[bool]]
 
-    async def press(self, chat: Address, person: Person | None, value: str) -> str:
+    async def press(self, press: Press, value: str) -> str:
         """Returns what to tell the person who pressed, which is nothing if their choice counts."""
+        chat, person = press.chat, press.sender
         prompt_id, place = read_button_value(value) or ("", 0)
         asked = await self.store.prompts.get(prompt_id)
-        if not (asked and _is_shown_in(asked, chat) and place < len(asked.prompt.choices)):
+        if not (asked and _is_shown_in(asked, press) and place < len(asked.prompt.choices)):
             return GONE
         if not (person and asked.prompt.allows(person.id) and await self.allows(person.id, chat)):
             return NOT_YOURS
@@ -96,7 +101,9 @@ class Deciding:
         own = [prompt for prompt in meant if prompt.allows(sender.id)]
         seen = [p for p in own if message.sent_at > showing.since(p.id) - CLOCK_SECONDS]
         answers = _answers(text, seen)
-        if len(answers) == 1:
+        if len(answers) == 1 and not named and await self._may_be_for_another(message, waiting):
+            notice = OTHERS_WROTE.format(code_of(answers[0][0]))
+        elif len(answers) == 1:
             ((prompt, made),) = answers
             key = turn_id(str(message.chat), message.key)
             notice = await self._decide(prompt, replace(made, by=_stored(sender), key=key))
@@ -116,6 +123,15 @@ class Deciding:
         if notice:
             await self.store.intake.notify(message.chat, notice, message.key, about=sender.id)
         return True
+
+    async def _may_be_for_another(self, message: Message, waiting: Sequence[Asked]) -> bool:
+        """A hosted chat may be shared, and has no mentions. There a code stands for one."""
+        if message.place.kind == "group" or _CODE.search(message.text.strip().rstrip("`")):
+            return False
+        since = min(asked.asked_at for asked in waiting)
+        return bool(
+            await self.store.prompts.askers_since(message.chat, since) - {message.sender.id}
+        )
 
     async def _take_talk(self, message: Message, prompts: Sequence[Prompt]) -> bool:
         """The message may be for a colleague, so it neither decides nor, as a question, cancels."""
@@ -144,14 +160,15 @@ class Deciding:
         return TOO_LATE if earlier and earlier.outcome == "answered" else GONE
 
 
-def _is_shown_in(asked: Asked, chat: Address) -> bool:
+def _is_shown_in(asked: Asked, press: Press) -> bool:
     """Platforms differ in which thread they name for a press, so only the room must be the same.
 
     Where a thread is a channel of its own, a chat may also be named by that thread alone.
     """
-    shown = Address.parse(asked.chat)
+    shown, chat, alias = Address.parse(asked.chat), press.chat, press.also_named
+    is_its_alias = alias is not None and shown.room.lower() == alias.room.lower()
     is_the_thread = (shown.account, shown.chat) == (chat.account, chat.thread)
-    return not asked.prompt.ask_in and (shown.room == chat.room or is_the_thread)
+    return not asked.prompt.ask_in and (shown.room == chat.room or is_the_thread or is_its_alias)
 
 
 def _prompt_replied_to(message: Message, showing: Showing) -> str:

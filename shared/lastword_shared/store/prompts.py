@@ -148,6 +148,15 @@ class Prompts:
         await asyncio.gather(*(read(chat, turn, ids) for (chat, turn), ids in turns.items()))
         return showing
 
+    async def askers_since(self, chat: Address, since: float) -> set[str]:
+        """Who has asked in the chat since then, as far as its next thousand updates tell."""
+        link = self.shards.of_chat(chat)
+        key = link.key("seen", str(chat))
+        marks = await link.command(
+            "ZRANGEBYSCORE", key, int(since * 1000), "+inf", "LIMIT", 0, 1000
+        )
+        return {mark.removeprefix("asker:") for mark in marks if mark.startswith("asker:")}
+
     async def note_handled(self, chat: Address, key: str) -> None:
         """Keeps a repeat of a message that was about a prompt from becoming a question."""
         link = self.shards.of_chat(chat)
