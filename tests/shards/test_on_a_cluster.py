@@ -93,6 +93,8 @@ async def test_a_silent_or_full_primary_holds_up_only_its_own_chats(make_setting
         own = [chat for chat in CHATS if shards.of_chat(chat).server is budget.server]
         other = next(chat for chat in CHATS if chat not in own)
 
+        link = shards.of_chat(other)
+        await until(lambda: link.command("HGET", link.key("needs_home"), "telegram"))
         node.freeze()
         pipeline.telegram.say("Hello?", int(other.chat))
         await until(lambda: pipeline.telegram.shown(int(other.chat)) == ["ok"])

@@ -77,9 +77,6 @@ class Access:
 
         await asyncio.gather(self._announce_need(account), *map(tell, self.shards))
 
-    async def prepare_for_outage(self, account: str) -> None:
-        await self._announce_need(account)
-
     async def is_off_the_list(self, chat: Address, sender: str, asked_at: float) -> bool:
         """Whether ingress has started, since the sender asked, with a list that lacks them.
 
