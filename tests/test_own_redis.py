@@ -1,3 +1,4 @@
+import asyncio
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.intake import Question
 from lastword_shared.store.persistence import rewrite_files
 from tests.support.redis import files_holding, needs_real_redis
 from tests.support.waiting import until
@@ -120,6 +122,21 @@ async def test_no_file_keeps_what_was_erased_even_if_the_server_stops_at_once(fo
     await until(lambda: not is_running())
     assert not files_holding(folder, "my secret")
     assert len(files_holding(folder, "other words")) == 2
+
+
+@needs_real_redis
+@pytest.mark.parametrize("whom", [["api:1"], ["api", "--person", "ann"]], ids=["chat", "person"])
+async def test_forget_in_another_process_leaves_no_word_in_any_file(folder, whom):
+    async with own_store() as store:
+        await store.intake.accept(CHAT, Question("my secret", sender="ann"))
+        await store.intake.accept(Address("api", "2"), Question("other words", sender="bob"))
+        assert files_holding(folder, "my secret")
+        command = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", "lastword", "forget", *whom
+        )
+        assert await command.wait() == 0
+        assert not files_holding(folder, "my secret")
+        assert files_holding(folder, "other words")
 
 
 def test_the_stand_in_is_open_to_its_own_user_alone_and_carries_a_large_file():
