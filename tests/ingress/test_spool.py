@@ -14,7 +14,7 @@ from tests.ingress.test_telegram_updates import WEBHOOK, confirmed, post
 from tests.support.fleet import Fleet
 from tests.support.heard import has_spooled, spooled, texts
 from tests.support.inbox import notices, turns
-from tests.support.sharding import on_key, shard_away
+from tests.support.sharding import SHARDS, on_key, shard_away
 from tests.support.telegram import GROUP, USER, Telegram
 from tests.support.waiting import until
 
@@ -96,6 +96,7 @@ async def test_after_a_kill_the_next_ingress_keeps_the_order(
     settings, account, telegram, store, download, tmp_path
 ):
     place = {"redis_url": settings.redis_url.get_secret_value(), "prefix": settings.prefix}
+    place |= {"shards": SHARDS} if SHARDS else {}
     telegram.say(**with_file(telegram, "one"))
     telegram.say("two")
     async with Fleet(tmp_path, telegram=account, **place) as fleet:
@@ -168,7 +169,7 @@ async def test_a_message_that_the_account_has_no_room_for_stays_with_the_platfor
         await until(lambda: telegram.updates == [second])
         download.release()
         await confirmed(telegram)
-    assert await texts(store, PRIVATE) == ["one", "two"]
+        assert await asked(store, PRIVATE) == ["one", "two"]
 
 
 async def test_erasing_a_person_takes_their_payloads_and_those_that_quote_them(

@@ -1,5 +1,6 @@
 """How updates arrive, by polling or by webhook, and when they are confirmed."""
 
+import asyncio
 import itertools
 import logging
 import math
@@ -165,8 +166,21 @@ async def test_a_webhook_is_registered_and_takes_only_posts_with_its_secret(
     assert not telegram.called("getUpdates")
 
 
+async def test_a_post_whose_body_stalls_is_ended(make_settings, telegram, monkeypatch):
+    monkeypatch.setattr("lastword_producer.ingress.webhooks.BODY_SECONDS", 0.05)
+    async with ingress(make_settings(telegram=telegram.account(**WEBHOOK))) as service:
+        await until(lambda: telegram.webhook)
+        reader, writer = await asyncio.open_connection("127.0.0.1", service.port)
+        writer.write(
+            b"POST /webhooks/telegram HTTP/1.1\r\nHost: a\r\nContent-Length: 999999\r\n\r\n{"
+        )
+        assert b"408" in await reader.readline()
+        writer.close()
+
+
 async def test_a_stop_button_that_redis_refuses_is_not_confirmed(make_settings, telegram, store):
     await on_key(store, "SET", "open", PRIVATE, "of the wrong type")
+    await store.shards.ask_all(lambda link: link.command("SET", link.key("spooled"), "this too"))
     telegram.press_stop(1)
     async with ingress(make_settings(telegram=telegram.account(**WEBHOOK))) as service:
         assert await post(service, telegram.updates[0]) == 503

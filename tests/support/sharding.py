@@ -41,7 +41,8 @@ def guard(patch):
         if key.shard is None:
             return as_lua(key, source)
         assert not (key.shard and _FLEET_KEY.search(source)), "a fleet's key is in the first shard"
-        kinds = ", ".join(map(repr, keys.OF_A_CHAT))
+        # Another shard keeps a chat's spool while its own is away.
+        kinds = ", ".join(repr(kind) for kind in keys.OF_A_CHAT if kind != "spool")
         return as_lua(key, source) + _GUARD.format(count=_count(key), shard=key.shard, kinds=kinds)
 
     async def guarded_script(link, name, /, *extra, **arguments):

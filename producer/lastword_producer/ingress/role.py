@@ -34,7 +34,7 @@ class Ingress(Role):
         self._api.mount(app)
         app.add_routes(self._console)
         pipelines, limits = self._receivers.pipelines, self._registry.settings.limits
-        app.add_routes([webhook_route(pipelines), site_route(pipelines, limits)])
+        app.add_routes([webhook_route(pipelines, limits), site_route(pipelines, limits)])
 
     async def run(self) -> None:
         with suppress(Unavailable, TimeoutError):  # Once it is ready, the API knows every account.

@@ -7,19 +7,30 @@ from aiohttp import web
 
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.errors import InvalidInput, Unavailable
+from lastword_shared.runtime.places import Busy
+from lastword_shared.runtime.traffic import Traffic, body_bytes
 from lastword_shared.seam.source import Handshake, NotSigned, Post
+from lastword_shared.settings import Limits
 
+BODY_SECONDS = 60
 OUTAGE_SECONDS = 1
 """How long a post waits for Redis, before the platform is asked to post it again."""
 
 
-def webhook_route(pipelines: Mapping[str, Pipeline]) -> web.RouteDef:
+def webhook_route(pipelines: Mapping[str, Pipeline], limits: Limits) -> web.RouteDef:
+    traffic = Traffic(limits)
+
     async def posted(request: web.Request) -> web.Response:
         pipeline = pipelines.get(request.match_info["account"])
         if not (pipeline and pipeline.webhook):
             raise web.HTTPNotFound
+        # Anyone can post, and a signature can be checked only once the body has been read.
+        owner = request.match_info["account"], request.remote or ""
         try:
-            heard = await pipeline.webhook(Post(request.headers, await request.read()))
+            async with traffic.reserve(owner, body_bytes(request, limits.request_bytes)) as reading:
+                async with reading(), asyncio.timeout(BODY_SECONDS):
+                    body = await request.read()
+                heard = await pipeline.webhook(Post(request.headers, body))
             if isinstance(heard, Handshake):
                 return web.json_response(heard.reply)
             await _until_stored(pipeline, heard)
@@ -27,7 +38,9 @@ def webhook_route(pipelines: Mapping[str, Pipeline]) -> web.RouteDef:
             return web.Response(status=401, text=f"{error}\n")
         except InvalidInput as error:
             return web.Response(status=400, text=f"{error}\n")
-        except Unavailable as error:
+        except TimeoutError:
+            return web.Response(status=408, text=f"the body took over {BODY_SECONDS} s\n")
+        except (Unavailable, Busy) as error:
             return web.Response(status=503, text=f"{error}\n")
         return web.Response()
 
