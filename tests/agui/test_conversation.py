@@ -279,3 +279,15 @@ async def test_an_agent_may_have_its_own_way_with_a_second_message(shop, pipelin
     await until(lambda: shop.runs)
     assert (await shop.answer("No, wait", sender="ann")).final.text == "Fine."
     assert (await shop.ended(first)).status == "stopped"
+
+
+async def test_a_stop_between_two_runs_leaves_the_broken_thread(shop, pipeline):
+    await shop.start(FINE, [STARTED, CUT])
+    await shop.answer()
+    turn = await pipeline.ask()
+    await pipeline.shows("out of reach")
+    await pipeline.store.intake.stop(CHAT)
+    await shop.ended(turn)
+    shop.script(FINE)
+    await shop.answer()
+    assert shop.threads[-1] not in shop.threads[:-1]

@@ -6,7 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from lastword_platforms.catalog import CATALOG
 from lastword_producer.agui.interrupts import asks_for, resume_for
+from lastword_shared.accounts.erasure import forget_person
+from lastword_shared.accounts.registry import Registry
 from lastword_shared.protocol.asking import check_prompt
 from lastword_shared.protocol.prompts import Decision
 from lastword_shared.protocol.usage import today
@@ -121,6 +124,25 @@ async def test_another_members_question_stays_off_the_interrupted_thread(shop):
     await shop.answer(sender="bob")
     assert [shop.threads.count(thread) for thread in shop.threads] == [3, 3, 1, 3, 1]
     assert [each["state"] for each in shop.runs[3:]] == [["tea"], ["tea"]]
+
+
+async def test_a_thread_from_before_an_erasure_brings_nothing_back(shop, pipeline):
+    echo = run(result("c1"), event("STATE_SNAPSHOT", snapshot=["Noor's secret"]))
+    await shop.start(FINE, REFUND, echo, FINE)
+    await pipeline.delivered(await pipeline.ask("Noor's secret", sender="7"))
+    await pipeline.delivered(await pipeline.ask(sender="ann"))
+    await forget_person(Registry(pipeline.store, pipeline.settings(), CATALOG), "telegram", "7")
+    await shop.decide(APPROVED)
+    await shop.answer(sender="ann")
+    assert "secret" not in str(shop.runs[2:]) and shop.threads[3] != shop.threads[2]
+
+
+async def test_a_step_that_is_asked_again_says_that_it_was_approved_before(shop):
+    asks = interrupted(at=[{"id": "i", "message": "Shall I?"}])
+    await shop.start(asks, [STARTED, b"data: ?\n\n"], asks, roles=["agent"])
+    await shop.answer()
+    _, turn = await shop.decide(APPROVED)
+    assert "approved once before" in turn.prompts[0].text
 
 
 async def test_the_askers_next_question_cancels_the_interrupt_first(shop):

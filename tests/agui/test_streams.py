@@ -244,7 +244,7 @@ STATES = {
 
 
 def chat(name):
-    return Address("telegram", name.replace(" ", "_").replace("'", ""))
+    return Address("telegram", name.replace(" ", "_").replace("'", "").replace(",", ""))
 
 
 async def test_what_a_client_must_accept(shop):

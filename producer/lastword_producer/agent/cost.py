@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from lastword_producer.agent.access import read_fact
 from lastword_producer.agent.responder import Checkpoint
 from lastword_producer.providers.base import ModelRequest
 from lastword_producer.providers.window import size
@@ -18,7 +19,7 @@ from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.protocol.usage import Cost, next_midnight, today
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.home import unless_away
+from lastword_shared.store.home import require, unless_away
 from lastword_shared.store.outage import patiently
 
 CHARACTERS_PER_TOKEN = 4
@@ -45,8 +46,7 @@ class Meter:
         has_begun = turn.checkpoint or turn.resumes or turn.first_text_at
         if not (own_cap or shared_cap) or has_begun or self._chat.account == TERMINAL:
             return None
-        used = await patiently(lambda: unless_away(self._store.shards, self._chat, self._read))
-        own, shared = used or (Cost(), Cost())
+        own, shared = await read_fact(lambda: require(self._store.shards, self._chat, self._read))
         if own_cap and own.tokens >= own_cap:
             return PERSON_CAP.format(own_cap, next_midnight(zone))
         if shared_cap and shared.tokens >= shared_cap:
@@ -64,7 +64,14 @@ class Meter:
             cached_tokens=state.cached_tokens,
             estimated_tokens=state.estimated_input_tokens + state.estimated_output_tokens,
         )
-        once = partial(self._store.usage.charge, turn.id, self._chat, turn.message.sender, cost)
+        once = partial(
+            self._store.usage.charge,
+            turn.id,
+            self._chat,
+            turn.message.sender,
+            cost,
+            turn.accepted_at,
+        )
         attempt = partial(unless_away, self._store.shards, self._chat, partial(patiently, once))
         await in_time(attempt, LATE_SECONDS)
 

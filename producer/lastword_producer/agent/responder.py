@@ -39,6 +39,8 @@ class Exchange:
     """The thread was begun after a break, with so many of the turn's messages."""
     spent: list[str] = field(default_factory=list)
     """The fingerprints of the approvals that broken runs have used."""
+    erased_at: str = ""
+    """It is the chat's latest erasure from before the thread was taken up."""
 
 
 @dataclass(slots=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from lastword_producer.agui.draft import Draft
 from lastword_producer.agui.endpoint import Endpoint, NotTaken
 from lastword_producer.agui.interrupts import asks_for, resume_for
 from lastword_producer.agui.messages import waiting_calls
-from lastword_producer.agui.progress import Progress, fingerprint
+from lastword_producer.agui.progress import Progress, with_warning
 from lastword_producer.agui.request import (
     approved,
     conversation,
@@ -25,10 +24,8 @@ from lastword_producer.agui.state import KEPT_BYTES
 from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.health import Outage
 from lastword_producer.providers.loose import Json, as_object, as_string
-from lastword_producer.tools.approval import ApprovalRules
 from lastword_shared.errors import Fenced, LimitExceeded
 from lastword_shared.protocol.messages import Message, Native
-from lastword_shared.protocol.prompts import Prompt
 from lastword_shared.protocol.wording import one_line
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber
@@ -40,7 +37,6 @@ MOST_EXPIRIES = 3
 _ERROR_CHARACTERS = 300
 _SCRUBBED_CHARACTERS = 100_000
 
-APPROVED_BEFORE = "⚠️ This was approved once before, and may already have had its effect."
 STATE_DROPPED = "⚠️ The agent's state grew too large to keep, so it will start from an empty one."
 _LATER, _TELL = "Please try again in a few minutes.", "Please tell whoever runs the bot."
 _WORDS = {
@@ -66,7 +62,6 @@ class OutsideAgent:
         event_bytes = max(limits.request_bytes, 2 * limits.file_bytes)
         self._endpoint = Endpoint(settings.agents[name], agent.stall_seconds, event_bytes)
         self._scrub = Scrubber(secrets_of(settings))
-        self._rules = ApprovalRules(agent)
 
     async def respond(self, assignment: Assignment) -> Ending | PassingFault:
         progress = Progress(assignment, self._name)
@@ -170,15 +165,15 @@ class OutsideAgent:
             return Ending("stopped")
         state.approved_call = ""
         if interrupts:
-            return self._pause(assignment, interrupts)
+            return self._pause(assignment, progress, interrupts)
         has_answered = any(m.role == "assistant" and m.text.strip() for m in state.messages)
         if not (has_answered or assignment.writer.media or assignment.turn.resumes):
             raise Failure(Kind.EMPTY, "the run ended with no text")
         if not waiting_calls(state.messages):  # Its model would refuse the thread from now on.
-            keep_thread(assignment, is_paused=False)
+            keep_thread(assignment, progress, is_paused=False)
         return Ending("truncated" if run.is_truncated else "done")
 
-    def _pause(self, assignment: Assignment, interrupts: list[Json]) -> Ending:
+    def _pause(self, assignment: Assignment, progress: Progress, interrupts: list[Json]) -> Ending:
         """Asks the interrupts, unless the agent keeps asking someone who is no longer there."""
         state, before, outcomes = assignment.state, assignment.state.exchange, _outcomes(assignment)
         if outcomes == {"cancelled"}:
@@ -191,7 +186,7 @@ class OutsideAgent:
         except LimitExceeded as problem:
             notice = f"⚠️ I had something to ask, and could not: {problem}."
             return Ending("failed", notice, str(problem))
-        keep_thread(assignment, is_paused=True)
+        keep_thread(assignment, progress, is_paused=True)
         state.exchange = Exchange(
             before.thread,
             interrupts=interrupts,
@@ -201,17 +196,9 @@ class OutsideAgent:
             calls={ask.prompt.ref: list(ask.calls) for ask in asks},
             repeated_at=before.repeated_at,
             spent=before.spent,
+            erased_at=before.erased_at,
         )
-        return Ending("done", prompts=tuple(self._ruled(ask.prompt, before) for ask in asks))
-
-    def _ruled(self, prompt: Prompt, exchange: Exchange) -> Prompt:
-        if fingerprint(prompt) in exchange.spent:
-            prompt = replace(prompt, text=f"{APPROVED_BEFORE}\n\n{prompt.text}")
-        latest = time.time() + self._rules.seconds
-        prompt = replace(prompt, expires_at=min(prompt.expires_at or latest, latest))
-        if rule := self._rules.approvers_for(prompt.tools):
-            return replace(prompt, approvers=rule.approvers, ask_in=rule.chat or "")
-        return prompt
+        return Ending("done", prompts=tuple(with_warning(ask.prompt, before) for ask in asks))
 
     def _ending_for(self, failure: Failure) -> Ending | PassingFault:
         cause, remedy = _WORDS.get(failure.kind, _UNREADABLE)

@@ -1,17 +1,19 @@
 """What a turn stores about its runs, and how it goes on after one of them broke."""
 
 import hashlib
-import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import replace
 
-from lastword_producer.agent.approvals import CANCELLED, DENIED, EXPIRED
-from lastword_producer.agent.responder import Assignment
+from lastword_producer.agent.approvals import CANCELLED, DENIED, EXPIRED, Approvals
+from lastword_producer.agent.responder import Assignment, Exchange
 from lastword_producer.agui.interrupts import lets_it_go_on
 from lastword_producer.agui.messages import paired, waiting_calls
 from lastword_producer.providers.loose import as_string
 from lastword_shared import codec
+from lastword_shared.protocol.effects import tool_name
+from lastword_shared.protocol.events import valid_text
+from lastword_shared.protocol.history import kept_after_erasure
 from lastword_shared.protocol.messages import Message, Native
 from lastword_shared.protocol.prompts import Prompt
 
@@ -23,8 +25,10 @@ NOT_PASSED_ON = "This call did not run, since something that was asked with it w
 LOST = (
     "⚠️ The result of {} never came, so its effect is unknown. To do it again takes a new approval."
 )
+APPROVED_BEFORE = "⚠️ This was approved once before, and may already have had its effect.\n\n"
 STARTING_AGAIN = "⚠️ The agent broke off and is starting again, so {} may run a second time."
 _MOST_NAMED = 5
+_NAME_CHARACTERS = 64
 
 
 class Progress:
@@ -43,11 +47,17 @@ class Progress:
         """The decisions that the turn resumes with, unless a broken run has used them up."""
         return self._turn.decided if self._state.exchange.interrupts else ()
 
+    @property
+    def may_know_the_erased(self) -> bool:
+        """Whether someone was erased from the chat after the agent's thread was given its words."""
+        return (self._writer.erased_at or "") != self._state.exchange.erased_at
+
     async def note_request(self) -> None:
         """Call it before a request leaves. From then on its approvals are spent."""
         self._was_sent_before, self.was_sent = self.was_sent, True
         self._has_reached_a_tool = False
         if not self._was_sent_before:
+            await Approvals(self._assignment).spend(self.open_decisions)
             await self._save_sent()
 
     async def note_refusal(self) -> None:
@@ -55,6 +65,8 @@ class Progress:
         if not self._was_sent_before:
             self.was_sent = False
             await self._save_sent()
+            for prompt in self.open_decisions:
+                await Approvals(self._assignment).unspend(prompt)
 
     async def note_tool(self, name: str) -> None:
         """Stores that a tool has begun, so that any worker can tell the chat if the run breaks."""
@@ -87,7 +99,7 @@ class Progress:
         exchange.approved |= {p.ref: False for p in decisions if not lets_it_go_on(p)}
         for prompt in filter(lets_it_go_on, decisions):
             exchange.approved.pop(prompt.ref, None)
-            exchange.spent.append(fingerprint(prompt))
+            exchange.spent.append(_fingerprint(prompt))
         exchange.interrupts, self._state.approved_call = [], ""
         names = _listed(tool for prompt in lost for tool in prompt.tools)
         return LOST.format(names or "what was approved") if lost else ""
@@ -120,6 +132,9 @@ class Progress:
     async def start_again(self) -> None:
         """Leaves the thread of the broken run, since nobody knows what the agent kept of it."""
         exchange, messages = self._state.exchange, self._state.messages
+        if self.may_know_the_erased:
+            self._state.kept = kept_after_erasure(self._state.kept)
+            exchange.erased_at = self._writer.erased_at or ""
         exchange.thread = f"{self._turn.id}-{secrets.token_hex(4)}"
         messages[:] = map(self._with_id, paired(messages))
         exchange.repeated_at = len(messages) if len(messages) > 1 else 0
@@ -136,7 +151,7 @@ class Progress:
             self._has_reached_a_tool = True
             exchange.runs += 1
         is_approved = any(name in p.tools and p.is_approved for p in self.open_decisions)
-        name = _plain(name)
+        name = valid_text(name[:_NAME_CHARACTERS])
         if is_new := not (is_approved or name in exchange.begun or exchange.begun[_MOST_NAMED:]):
             exchange.begun.append(name)
         return is_first or is_new
@@ -190,22 +205,23 @@ class Progress:
         is no proof of progress, so the turn's tries and its wait do not start afresh."""
         state = self._state
         state.approved_call = self._approval_in_use()
-        saved = replace(state, segments=self._writer.closed_segments[: self._segments])
-        fields = {"checkpoint": codec.dump(saved), "approved_call": state.approved_call}
-        await self._writer.save(fields)
+        state.segments = self._writer.closed_segments[: self._segments]
+        await self._assignment.save_checkpoint(is_progress=False)
 
 
-def fingerprint(prompt: Prompt) -> str:
-    """It is the same for two prompts that ask for the same thing."""
-    subject = prompt.tools if prompt.tools and prompt.detail else prompt.text.split("\n\n")[-1]
+def with_warning(prompt: Prompt, exchange: Exchange) -> Prompt:
+    """Marks a prompt that a broken run had an answer to. `ApprovalCheck` does so for a tool's."""
+    if prompt.tools or _fingerprint(prompt) not in exchange.spent:
+        return prompt
+    return replace(prompt, text=APPROVED_BEFORE + prompt.text)
+
+
+def _fingerprint(prompt: Prompt) -> str:
+    """It is the same for two prompts that ask the same, whatever warning stands before that."""
+    subject = prompt.text.removeprefix(APPROVED_BEFORE)
     return hashlib.sha256(codec.dump([subject, prompt.detail]).encode()).hexdigest()[:16]
 
 
 def _listed(tools: Iterable[str]) -> str:
-    names = [f"`{_plain(name)}`" for name in dict.fromkeys(tools)]
+    names = [tool_name(name[:_NAME_CHARACTERS]) for name in dict.fromkeys(tools)]
     return ", ".join(names[:_MOST_NAMED]) + (" and more" if names[_MOST_NAMED:] else "")
-
-
-def _plain(name: str) -> str:
-    """A model wrote the name, so it must not be read as Markdown."""
-    return re.sub(r"[^A-Za-z0-9_.-]", "_", name[:64])

@@ -7,6 +7,7 @@ import orjson
 
 from lastword_producer.agent.responder import Assignment
 from lastword_producer.agui.messages import paired, to_wire
+from lastword_producer.agui.progress import Progress
 from lastword_producer.providers.loose import Json
 
 PROTOCOL_VERSION = "1.0"
@@ -85,12 +86,13 @@ def take_up_conversation(assignment: Assignment, agent: str) -> None:
         before, thread = {f"before {turn.id}": value}, kept.get("thread", "")
         is_usable = thread and not (thread.startswith(_PAUSED) or turn.retry_of)
         state.exchange.thread = thread if is_usable else turn.id
+        state.exchange.erased_at = assignment.writer.erased_at or ""
     lasting = {"agent": agent, "conversation": _conversation_id(assignment), "state": value}
     # The chat has no thread unless a run ends cleanly, however else the turn may end.
     state.kept = lasting | before | {"thread": ""}
 
 
-def keep_thread(assignment: Assignment, is_paused: bool) -> None:
+def keep_thread(assignment: Assignment, progress: Progress, is_paused: bool) -> None:
     """Leaves the thread to the chat's next turn, if it holds just what the history does.
 
     A paused thread takes nothing but its resume. So it is marked, or another member's question
@@ -98,7 +100,7 @@ def keep_thread(assignment: Assignment, is_paused: bool) -> None:
     """
     turn, state, thread = assignment.turn, assignment.state, assignment.state.exchange.thread
     was_overtaken = turn.resumes and turn.kept.get("thread") != _PAUSED + thread
-    if not (was_overtaken or state.exchange.repeated_at):
+    if not (was_overtaken or state.exchange.repeated_at or progress.may_know_the_erased):
         state.kept["thread"] = _PAUSED + thread if is_paused else thread
 
 

@@ -208,7 +208,8 @@ class Run:
     async def _note(self) -> None:
         """Until this is called, the assignment has nothing that a broken run would leave behind."""
         self.note_messages()
-        self._assignment.state.kept["state"] = self._state.to_keep()
+        if not self._progress.may_know_the_erased:
+            self._assignment.state.kept["state"] = self._state.to_keep()
         while self._files:
             await self._writer.file(self._files.pop(0))
 
