@@ -1,5 +1,6 @@
 """The prompts, schedules, accounts, usage and chats that 7485822 left, with and without shards."""
 
+import base64
 import json
 from contextlib import asynccontextmanager
 
@@ -8,13 +9,16 @@ import pytest
 from lastword.stack import running
 from tests.support import agui
 from tests.support.fleet import ROLES
+from tests.support.operating import stored
 from tests.support.waiting import until
-from tests.support.web import Visitor, site_is_up
+from tests.support.web import API_TOKEN, Visitor, call, site_is_up
 from tests.upgrade.feature_scenes import (
     ALLOWED,
     ANNIKA,
+    ANNIKAS_FILE,
     BASKET,
     BORIS,
+    BORISS_FILE,
     DENIED,
     MANAGER,
     MANAGERS,
@@ -56,6 +60,10 @@ class Fleet:
         presses = [press(self.telegram, label, chat, person) for _ in range(2)]
         await until(lambda: all(self.telegram.answers[each] is not None for each in presses))
         await until(lambda: not self.telegram.buttons(chat))
+
+    async def keys_with(self, text):
+        keys = await stored(self.pipeline.store.link)
+        return sorted(key for key, value in keys.items() if text in f"{key} {value}")
 
     def requests_with(self, text):
         requests = (json.dumps(request.messages) for request in self.pipeline.model.requests)
@@ -165,3 +173,36 @@ async def test_a_groups_history_and_talk_reach_the_model(fleet):
     asked = "Is the walnut ripe?", "Is the quince ripe?", "Refunded quince."
     quoted = "I bought a quince.", "I picked a quince."
     assert [said for said in (*asked, *quoted, "One more walnut.") if said not in request] == []
+
+
+async def test_forgetting_a_recorded_person_leaves_nothing_of_theirs(fleet):
+    hers = "quince", "Annika", base64.b64encode(ANNIKAS_FILE.data).decode()
+    his = "walnut", "Boris", base64.b64encode(BORISS_FILE.data).decode()
+    assert all([await fleet.keys_with(text) for text in hers])
+    async with fleet.running() as api:
+        await api("DELETE", f"/accounts/telegram/people/{ANNIKA['id']}")
+        assert {text: await fleet.keys_with(text) for text in hers} == {text: [] for text in hers}
+        assert all([await fleet.keys_with(text) for text in his])
+        fleet.telegram.say(chat=TEAM, **addressed("What was said?"), **sent_by(BORIS))
+        await fleet.answered(TEAM)
+    (request,) = fleet.requests_with("What was said?")
+    assert "The walnut is ripe." in request and "quince" not in request
+
+
+async def test_forgetting_a_recorded_approver_erases_their_name(fleet):
+    assert await fleet.keys_with("Mirela")
+    async with fleet.running() as api:
+        await api("DELETE", f"/accounts/telegram/people/{MANAGER['id']}")
+        assert await fleet.keys_with("Mirela") == []
+        assert await fleet.keys_with("The quince is refunded.")
+
+
+async def test_a_removed_accounts_name_does_not_lead_to_its_chats(fleet, release):
+    async with fleet.running() as api:
+        url = f"http://127.0.0.1:{api.port}/v1/accounts/closed"
+        added = await call("PUT", url, API_TOKEN, json={"platform": "web", "enabled": True})
+        if added.status == 409:
+            return
+        await site_is_up(api.port, "closed")
+        newcomer = await Visitor.of(api.port, "closed:cleo")
+        assert await newcomer.settled() == []
