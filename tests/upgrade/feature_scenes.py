@@ -39,6 +39,7 @@ class Case(IntEnum):
     TOLD_LATER = auto()
     TOLD_NEXT_WEEK = auto()
     FAILED = auto()
+    REVIEWED = auto()
 
 
 def sections(telegram, outside_agent):
@@ -46,10 +47,11 @@ def sections(telegram, outside_agent):
     people = [*Chat, *Case, DENIED, *(each["id"] for each in (ANNIKA, BORIS, MANAGER))]
     rule = {"tools": "refund", "approvers": [MANAGER["id"]], "chat": f"telegram:{MANAGERS}"}
     tools = str(Path(__file__).with_name("tools.py"))
+    grocers = [f"telegram:{chat}" for chat in (Case.INTERRUPTED, Case.REVIEWED)]
     return {
         "telegram": telegram.account(allowed_users=[int(person) for person in people]),
         "agent": {"tools": tools, "approve": "pay", "approvals": [rule]},
-        "agents": {"grocer": {"url": outside_agent.url, "chats": f"telegram:{Case.INTERRUPTED}"}},
+        "agents": {"grocer": {"url": outside_agent.url, "chats": grocers}},
         "web": {"enabled": True},
         "http": {"api_token": API_TOKEN, "port": 0},
         "secret_key": SECRET_KEY,
@@ -100,11 +102,15 @@ class FeatureScenes(TurnScenes):
         self.talk_past_the_bot()
         await self.offer_choices()
         await self.interrupt_an_outside_agent()
+        await self.review_two_calls()
         await self.schedule()
         await super().play()
         press(self.telegram, "Approve", Case.APPROVED_AND_QUEUED)
-        await self.reaches(Case.APPROVED_AND_QUEUED, 1, "queued")
+        await until(lambda: self.has_resumed(Case.APPROVED_AND_QUEUED))
         self.told["usage"] = await self.api("GET", "/usage?limit=100")
+
+    async def has_resumed(self, chat):
+        return len(await self.turns(chat)) == 2
 
     async def set_rules(self):
         for person, rule in ((ALLOWED, "allow"), (DENIED, "deny")):
@@ -160,7 +166,7 @@ class FeatureScenes(TurnScenes):
             await self.ask(chat, f"Pay invoice {chat}.", "delivered", pay, "It is paid.")
         self.model.script("It is paid.")
         press(self.telegram, "Approve", Case.APPROVED)
-        await self.reaches(Case.APPROVED, 1, "delivered")
+        await self.shows(Case.APPROVED, "It is paid.")
 
         refund = Say(calls=[("refund", {"order": "quince"})])
         await self.ask_team(ANNIKA, "Refund my quince.", refund, "The quince is refunded.")
@@ -191,6 +197,13 @@ class FeatureScenes(TurnScenes):
         await self.ask(Case.INTERRUPTED, "Add milk.", "delivered")
         await self.ask(Case.INTERRUPTED, "Check out.", "delivered")
         self.told["thread"] = self.outside_agent.runs[-1]["threadId"]
+
+    async def review_two_calls(self):
+        """LangChain's middleware asks about both in one interrupt, which is one prompt here."""
+        calls = [{"name": name, "args": {}} for name in ("pack", "ship")]
+        review = {"value": {"action_requests": calls}, "rawEvent": {"id": "review"}}
+        self.outside_agent.script(agui.run(agui.event("CUSTOM", name="on_interrupt", **review)))
+        await self.ask(Case.REVIEWED, "Pack and ship.", "delivered")
 
     async def schedule(self):
         now = datetime.now(UTC)

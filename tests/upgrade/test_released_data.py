@@ -103,10 +103,11 @@ async def test_every_turn_that_the_release_left_is_finished(upgraded, release):
     assert "Order 8 is in Lyon." in request_for(upgraded, "Where is order 8?")
     assert base64.b64encode(PHOTO).decode() in request_for(upgraded, "What is this?")
 
-    telegram.calls.clear()
+    asked = len(upgraded.model.requests)
     telegram.say("Where was it?", Chat.DELIVERED)
     telegram.say("What is my secret?", Chat.NEW)
     telegram.say("Think first.", Chat.PREFERENCES)
+    await until(lambda: len(upgraded.model.requests) >= asked + 3)
     await until(lambda: all_is_settled(upgraded))
     history = request_for(upgraded, "Where was it?")
     assert "Where is order 7?" in history and "Order 7 is in Lyon." in history
@@ -137,6 +138,7 @@ async def test_a_user_with_the_released_acl_runs_a_whole_turn(
             await pipeline.start(*ROLES, agent=AGENT)
             large_photo = telegram.upload(PHOTO + bytes(2_000_000), width=1, height=1)
             telegram.say(photo=[large_photo], caption="Write a report on this.")
+            await until(lambda: telegram.shown())
             await until(lambda: all_is_settled(pipeline))
             assert telegram.shown() == ["One moment.", "Here it is."]
             assert [m.file for m in telegram.chats[USER].values() if m.file] == [REPORT]

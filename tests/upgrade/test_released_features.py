@@ -74,7 +74,8 @@ class Fleet:
 async def fleet(upgraded):
     upgraded.model.script(ANSWER)
     async with agui.AgentServer() as outside_agent:
-        outside_agent.script(agui.run(agui.result("c1"), *agui.says(ANSWER, name="new")))
+        answer = agui.says(ANSWER, name="new")
+        outside_agent.script(agui.run(agui.result("c1"), *answer), agui.run(*answer))
         yield Fleet(upgraded, outside_agent)
 
 
@@ -88,6 +89,8 @@ async def test_each_open_prompt_is_decided_and_resumes_once(fleet, release):
         resumed = Case.UNDECIDED, Case.APPROVED_AND_QUEUED, Case.ASKS_MANAGERS, Case.INTERRUPTED
         await fleet.answered(*resumed)
         offered, chosen = [await api("GET", f"/prompts/{told[p]}") for p in ("offered", "chose")]
+        await fleet.press_twice("Approve", Case.REVIEWED)
+        await fleet.answered(Case.REVIEWED)
         assert (await api("GET", "/prompts"))["prompts"] == []
 
     assert [telegram.shown(chat).count(ANSWER) for chat in resumed] == [1, 1, 1, 1]
@@ -96,10 +99,13 @@ async def test_each_open_prompt_is_decided_and_resumes_once(fleet, release):
         assert len(fleet.requests_with(result)) == 1, result
     assert not fleet.requests_with("invoice 202"), "its approval was used before the upgrade"
     assert (offered["decision"]["choice"], chosen["decision"]["choice"]) == ("Today", "Monday")
-    (run,) = fleet.outside_agent.runs
+    run, review = fleet.outside_agent.runs
     assert (run["threadId"], run["state"]) == (told["thread"], BASKET)
     assert run["resume"] == [
         {"interruptId": "may-i", "status": "resolved", "payload": {"approved": True}}
+    ]
+    assert [each["payload"] for each in review["resume"]] == [
+        {"decisions": [{"type": "approve"}, {"type": "approve"}]}
     ]
 
 
@@ -175,12 +181,19 @@ async def test_a_groups_history_and_talk_reach_the_model(fleet):
     assert [said for said in (*asked, *quoted, "One more walnut.") if said not in request] == []
 
 
+async def forget(api, person):
+    async def is_done():
+        return not (await api("DELETE", f"/accounts/telegram/people/{person['id']}"))["still_open"]
+
+    await until(is_done)
+
+
 async def test_forgetting_a_recorded_person_leaves_nothing_of_theirs(fleet):
     hers = "quince", "Annika", base64.b64encode(ANNIKAS_FILE.data).decode()
     his = "walnut", "Boris", base64.b64encode(BORISS_FILE.data).decode()
     assert all([await fleet.keys_with(text) for text in hers])
     async with fleet.running() as api:
-        await api("DELETE", f"/accounts/telegram/people/{ANNIKA['id']}")
+        await forget(api, ANNIKA)
         assert {text: await fleet.keys_with(text) for text in hers} == {text: [] for text in hers}
         assert all([await fleet.keys_with(text) for text in his])
         fleet.telegram.say(chat=TEAM, **addressed("What was said?"), **sent_by(BORIS))
@@ -192,17 +205,18 @@ async def test_forgetting_a_recorded_person_leaves_nothing_of_theirs(fleet):
 async def test_forgetting_a_recorded_approver_erases_their_name(fleet):
     assert await fleet.keys_with("Mirela")
     async with fleet.running() as api:
-        await api("DELETE", f"/accounts/telegram/people/{MANAGER['id']}")
+        await forget(api, MANAGER)
         assert await fleet.keys_with("Mirela") == []
         assert await fleet.keys_with("The quince is refunded.")
 
 
-async def test_a_removed_accounts_name_does_not_lead_to_its_chats(fleet, release):
+async def test_a_removed_accounts_name_is_free_only_once_its_chats_are_erased(fleet):
+    account = {"platform": "web", "enabled": True}
+    assert await fleet.keys_with("damson")
     async with fleet.running() as api:
         url = f"http://127.0.0.1:{api.port}/v1/accounts/closed"
-        added = await call("PUT", url, API_TOKEN, json={"platform": "web", "enabled": True})
-        if added.status == 409:
-            return
-        await site_is_up(api.port, "closed")
-        newcomer = await Visitor.of(api.port, "closed:cleo")
-        assert await newcomer.settled() == []
+        assert (await call("PUT", url, API_TOKEN, json=account)).status == 409
+        await api("POST", "/accounts/closed/erase")
+        assert await fleet.keys_with("damson") == await fleet.keys_with("cleo") == []
+        assert await fleet.keys_with("Until six.")
+        await api("PUT", "/accounts/closed", json=account)
