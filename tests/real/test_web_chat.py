@@ -142,15 +142,15 @@ async def test_buttons_stop_and_files_by_keyboard(roles, script):
 
 
 async def test_a_message_past_the_quota_is_explained_and_stays_in_the_box(roles):
-    async with roles(limits={"user_file_bytes": 1000}) as port:
-        async with opened((await ask_for_pass(port))["url"]) as page:
-            await page.get_by_role("textbox").fill("Look")
-            await page.locator("#picker").set_input_files(PICTURE)
-            await page.get_by_role("textbox").press("Enter")
-            await expect(page.get_by_role("alert")).to_contain_text("That was not sent: there is")
-            await expect(page.get_by_role("textbox")).to_have_value("Look")
-            await expect(page.get_by_role("button", name=f"Remove {PICTURE.name}")).to_be_visible()
-            await expect(page.locator("#entries li")).to_have_count(0)
+    limits = {"user_file_bytes": 1000}
+    async with roles(limits=limits) as port, opened((await ask_for_pass(port))["url"]) as page:
+        await page.get_by_role("textbox").fill("Look")
+        await page.locator("#picker").set_input_files(PICTURE)
+        await page.get_by_role("textbox").press("Enter")
+        await expect(page.get_by_role("alert")).to_contain_text("That was not sent: there is")
+        await expect(page.get_by_role("textbox")).to_have_value("Look")
+        await expect(page.get_by_role("button", name=f"Remove {PICTURE.name}")).to_be_visible()
+        await expect(page.locator("#entries li")).to_have_count(0)
 
 
 async def test_a_running_tool_shows_until_the_answer_takes_its_place(roles, script):

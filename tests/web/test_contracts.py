@@ -138,6 +138,7 @@ class TestSource(SourceContract, FileContract):
     # stored as it is, and that a stranger's is not, is tested in test_chat.py.
     test_a_file_is_stored_as_it_is_and_a_strangers_is_left = None
     test_a_slow_download_holds_up_only_its_own_chat = None
+    test_what_a_stopped_ingress_had_confirmed_is_asked_by_the_next = None
 
     @pytest.fixture
     def people(self):

@@ -106,15 +106,12 @@ async def test_a_pass_without_a_time_of_issue_works_until_an_erasure(store, link
     assert await store.passes.holder_of(token) is None
 
 
-@pytest.mark.parametrize("how", ["revocation", "erasure"])
-async def test_an_upload_that_outlasts_its_pass_stores_nothing(serving, store, how):
+@pytest.mark.parametrize("route", ["chats/web:team/tokens", "accounts/web/people/ann"])
+async def test_an_upload_that_outlasts_its_pass_stores_nothing(serving, route):
     async with serving("ingress") as port:
         ann, _ = [await Visitor.of(port, "web:team", sender={"id": who}) for who in ("ann", "bob")]
         async with ann.uploading(100_000) as finish:
-            if how == "erasure":
-                await store.erasures.mark_person("web", "ann")
-            else:
-                await store.passes.revoke(Address("web", "team"))
+            assert (await call("DELETE", f"http://127.0.0.1:{port}/v1/{route}", API_TOKEN)).ok
             assert await finish() == 401
         newcomer = await Visitor.of(port, "web:team")
         await newcomer.read_until()
@@ -229,7 +226,7 @@ async def test_erasing_a_person_takes_their_messages_off_a_shared_page(serving, 
         url = f"http://127.0.0.1:{port}/v1/accounts/web/people/a"
         assert (await bob.call("GET", "files/q_k_0")).ok
         assert (await call("DELETE", url, API_TOKEN)).ok
-        assert await bob.settled() == ["ok", "Yours", "ok"]
+        assert await bob.settled() == ["Yours", "ok"]
         assert (await bob.call("GET", "files/q_k_0")).status == 404
 
 
