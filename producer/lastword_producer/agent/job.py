@@ -109,6 +109,13 @@ class _Job:
         self._answerer, self._store, self._settings = answerer, answerer.store, answerer.settings
         self._attempt, self._turn, self._earlier = attempt, turn, earlier
         self._state = state = codec.load(Checkpoint, turn.checkpoint or "{}")
+        if (
+            turn.kept
+            and not state.exchange.runs
+            and (turn.sent_to_agent or turn.retry_of or turn.resumes)
+        ):
+            # An outside agent's thread lasts only if its responder says so in this attempt.
+            state.kept = turn.kept | {"thread": ""}
         self._reader = QuestionReader(answerer.contents, self._settings)
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = answerer.publisher.writer(attempt, state.segments, state.media)
@@ -127,16 +134,13 @@ class _Job:
                 await self._forget_replaced_answer()
             if closing := await self._ready_answer():
                 fields = {"answered_in": closing.final.answered_in}
-                return await self._writer.finish(closing, fields)
+                return await self._writer.finish(replace(closing, kept=self._state.kept), fields)
             self._writer.erased_at = self._turn.chat_erased_at
             match await self._respond():
                 case PassingFault() as fault if self._may_wait_for(fault):
                     await self._postpone(fault)
                 case PassingFault(ending=ending) | (Ending() as ending):
                     await self._finish(ending)
-        except Fenced:
-            await self._meter.erase_if_forgotten()
-            raise
         finally:
             self._writer.leave()
 
