@@ -291,3 +291,9 @@ async def test_a_stop_between_two_runs_leaves_the_broken_thread(shop, pipeline):
     shop.script(FINE)
     await shop.answer()
     assert shop.threads[-1] not in shop.threads[:-1]
+
+
+async def test_a_result_that_came_just_before_a_cut_is_kept(shop):
+    await shop.start([*LOOKED, CUT], FINE, roles=["agent"])
+    await shop.answer()
+    assert shop.results() == {"c1": "found"}

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from lastword_producer.agent.access import read_fact
@@ -11,7 +10,6 @@ from lastword_producer.agent.responder import Checkpoint
 from lastword_producer.providers.base import ModelRequest
 from lastword_producer.providers.window import size
 from lastword_producer.writer import LATE_SECONDS, in_time
-from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import TERMINAL, Address
 from lastword_shared.protocol.events import Segment
 from lastword_shared.protocol.messages import Message
@@ -74,14 +72,6 @@ class Meter:
         )
         attempt = partial(unless_away, self._store.shards, self._chat, partial(patiently, once))
         await in_time(attempt, LATE_SECONDS)
-
-    async def erase_if_forgotten(self) -> None:
-        """A charge may have named a chat or a person who was erased in mid-answer."""
-        turn, day = self._turn, today(self._settings.time_zone)
-        link = self._store.shards.of_chat(self._chat)
-        with suppress(Unavailable):
-            if not await link.command("EXISTS", link.key("turn", turn.id)):
-                await self._store.usage.erase_row(day, turn.chat, turn.sender)
 
     async def _read(self) -> tuple[Cost, Cost]:
         usage, account, day = self._store.usage, self._chat.account, today(self._settings.time_zone)

@@ -2,7 +2,8 @@
 
 import asyncio
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager
 from typing import Protocol
 
 import aiohttp
@@ -12,6 +13,7 @@ from lastword_producer.providers.failure import Failure, Kind
 from lastword_producer.providers.loose import Json, dumps, loads
 from lastword_producer.providers.sse import Splitter
 from lastword_shared.runtime import tracing
+from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.http import Response
 from lastword_shared.seam.proxy import proxy_for
 from lastword_shared.settings.agents import NamedAgent
@@ -20,6 +22,7 @@ MOST_EVENTS = 1_000_000
 MOST_VALUES = 1_000_000
 """One event may have so many commas and opening brackets, since it is parsed in one step."""
 _BUSY_SECONDS = 0.005  # After so long, a flood leaves time for leases and for other turns.
+_CHUNKS_AHEAD = 32
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 1  # After the run's end, a server may still report an error or save its work.
 _ECHOES = 6  # One of LangGraph's events may hold the request's files this many times.
@@ -99,7 +102,12 @@ class Endpoint:
             ):
                 _check(response)
                 splitter = Splitter(self._event_bytes + _ECHOES * len(body))
-                await self._read(response, splitter, listener, silence)
+                async with _reading_ahead(response) as next_chunk:
+                    count = await self._read(next_chunk, splitter, listener, silence)
+                if not count and response.content_type != "text/event-stream":
+                    raise Failure(
+                        Kind.NOT_FOUND, "the answer is not a stream of server-sent events"
+                    )
         except (aiohttp.ClientError, OSError) as error:
             # The error's own text may quote a URL with a token in it.
             detail = f"connection failed ({type(error).__name__})"
@@ -116,15 +124,16 @@ class Endpoint:
 
     async def _read(
         self,
-        response: aiohttp.ClientResponse,
+        next_chunk: Callable[[], Awaitable[bytes]],
         splitter: Splitter,
         listener: Listener,
         silence: asyncio.Timeout,
-    ) -> None:
+    ) -> int:
+        """Returns the number of events that the stream had."""
         grammar, clock, count = Grammar(), asyncio.get_running_loop().time, 0
         is_over = False
         while not is_over:
-            chunk = await response.content.readany()
+            chunk = await next_chunk()
             is_over, chunk = not chunk, chunk if count else chunk.removeprefix(BOM_UTF8)
             frames = _last_frames(splitter) if is_over else splitter.feed(chunk)
             if (count := count + len(frames)) > MOST_EVENTS:
@@ -142,8 +151,35 @@ class Endpoint:
             seconds = _LINGER_SECONDS if listener.has_ended else self._stall_seconds
             silence.reschedule(clock() + seconds if has_progressed else deadline)
             await asyncio.sleep(0)
-        if not count and response.content_type != "text/event-stream":
-            raise Failure(Kind.NOT_FOUND, "the answer is not a stream of server-sent events")
+        return count
+
+
+@asynccontextmanager
+async def _reading_ahead(
+    response: aiohttp.ClientResponse,
+) -> AsyncIterator[Callable[[], Awaitable[bytes]]]:
+    """Takes the body in while the listener is busy. aiohttp drops what is unread when a connection
+    is cut, and a tool's result that is lost so would make that tool run again."""
+    chunks: asyncio.Queue[bytes | Exception] = asyncio.Queue(_CHUNKS_AHEAD)
+
+    async def fill() -> None:
+        try:
+            async for chunk in response.content.iter_any():
+                await chunks.put(chunk)
+            await chunks.put(b"")
+        except Exception as error:
+            await chunks.put(error)
+
+    async def next_chunk() -> bytes:
+        if isinstance(chunk := await chunks.get(), Exception):
+            raise chunk
+        return chunk
+
+    filling = asyncio.create_task(fill())
+    try:
+        yield next_chunk
+    finally:
+        await cancel(filling)
 
 
 def _check(response: aiohttp.ClientResponse) -> None:

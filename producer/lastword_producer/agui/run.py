@@ -3,6 +3,8 @@
 import base64
 from collections.abc import Iterable
 
+import orjson
+
 from lastword_producer.agent.responder import Assignment
 from lastword_producer.agui.draft import MOST_MESSAGES, Draft
 from lastword_producer.agui.frameworks import INTERRUPT_CHARACTERS, announced_interrupt
@@ -136,8 +138,12 @@ class Run:
         """Puts the run's messages so far into the turn's."""
         state, chars = self._assignment.state, self._limits.tool_result_chars
         earlier = state.messages[1 : state.exchange.repeated_at]
-        messages = earlier + from_wire(self.draft.messages, self._name, chars)
-        if len(codec.dump(messages)) > STORED_CHARACTERS:
+        try:
+            messages = earlier + from_wire(self.draft.messages, self._name, chars)
+            size = len(codec.dump(messages))
+        except orjson.JSONEncodeError:
+            raise LimitExceeded("a message's metadata may be nested 200 deep") from None
+        if size > STORED_CHARACTERS:
             raise LimitExceeded(f"a turn's messages may have {STORED_CHARACTERS:,} characters")
         state.messages[1:] = messages
 

@@ -29,6 +29,7 @@ _MISFITS = (
     TypeError,
     ValueError,
 )
+_LOGGED_MISFITS = 3
 _EMPTY = "{}"
 
 _Originals = dict[int, tuple[Any, Any]]
@@ -47,7 +48,7 @@ class State:
         self._text: str | None = text
         """It is the value as JSON, until that changes."""
         self._is_dropped = False
-        self._added = self._copied = 0
+        self._added = self._copied = self._misfits = 0
 
     def replace(self, value: Any) -> None:
         self._value, self._text, self._is_dropped, self._added = value, None, False, 0
@@ -69,7 +70,9 @@ class State:
         except (_TooLarge, RecursionError):
             self._drop()
         except _MISFITS as error:
-            log.warning("an agent's STATE_DELTA does not apply (%s)", type(error).__name__)
+            self._misfits += 1
+            if self._misfits <= _LOGGED_MISFITS:
+                log.warning("an agent's STATE_DELTA does not apply (%s)", type(error).__name__)
             self._value, self._text = root, None
             _restore(originals)
 
