@@ -10,13 +10,15 @@ from lastword.operate.doctor import examine
 from lastword_producer.agent import approval_check, roster
 from lastword_producer.ingress import deciding
 from lastword_producer.offers import Answer, Offers
-from lastword_producer.tools.approval import ApprovalRules
+from lastword_producer.tools.approval import ApprovalRules, Asker
 from lastword_producer.tools.toolbox import WITHHELD
 from lastword_shared.errors import SettingsError
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.asking import approval_prompt, as_asked_in
+from lastword_shared.protocol.prompts import OPERATOR
 from lastword_shared.runtime.role import cancel
 from lastword_shared.settings.schema import AgentSettings
+from lastword_shared.store.identities import Identities, Identity
 from lastword_shared.store.inspect import Inspect
 from lastword_shared.store.prompts import UNREACHED
 from tests.support.models import Say
@@ -35,7 +37,9 @@ def audience(rules, chat="telegram:1", tools=("pay",), is_outside=False):
     """Who may decide what Ann asks, and in which other chat."""
     rules = ApprovalRules(AgentSettings(approvals=rules), None if is_outside else {})
     prompt = replace(approval_prompt(tools[0], {}, ""), tools=tools)
-    prompt = as_asked_in(rules.apply(prompt, chat, "Ann", ["telegram", "web"]), chat, "Ann")
+    account = Address.parse(chat).account
+    asker = Asker("Ann", account, ("acme", "globex"), is_hosted=account == "web")
+    prompt = as_asked_in(rules.apply(prompt, asker), chat, "Ann")
     return " ".join(filter(prompt.allows, PEOPLE)), prompt.ask_in
 
 
@@ -54,6 +58,9 @@ def audience(rules, chat="telegram:1", tools=("pay",), is_outside=False):
         ({"chat": "acme:7"}, "globex:1", ("", "")),
         ({"chat": "acme:7", "accounts": "globex"}, "globex:1", ("Ann Bob Boss", "acme:7")),
         ({"approvers": "Boss", "accounts": "telegram"}, "web:1", ("", "")),
+        ({"approvers": "Boss"}, "web:1", ("", "")),
+        ({"approvers": "Boss"}, "acme:1", ("", "")),
+        ({"approvers": "Boss", "accounts": "*"}, "acme:1", ("Boss", "")),
     ],
 )
 def test_a_rule_says_who_decides_and_where(rule, chat, expected):
@@ -74,7 +81,7 @@ def test_one_decision_for_two_tools_needs_both_their_rules(wires, expected):
 def test_a_prompt_that_was_stored_without_its_tools_names_gets_todays_rule():
     stored = replace(approval_prompt("pay", {}, ""), approvers=("Bob",))
     rules = ApprovalRules(AgentSettings(**paying(approvers="Boss")), {})
-    assert rules.apply(stored, "telegram:1", "Ann", []).approvers == ("Boss",)
+    assert rules.apply(stored, Asker("Ann", "telegram")).approvers == ("Boss",)
 
 
 async def allowed(office, asked, person):
@@ -131,14 +138,31 @@ async def test_a_decision_that_no_longer_holds_is_asked_again_and_the_others_sta
 
 
 async def test_a_call_that_no_rule_covers_on_this_account_waits_for_the_operator(office):
-    rule = paying(chat="acme:7") | {"approve": ""}
-    (asked,) = await office.ask(PAY, "Paid.", **rule)
+    (asked,) = await office.ask(PAY, "Paid.", **paying(chat="acme:7"))
     assert await office.store.prompts.open_in(Address("acme", "7")) == []
     assert await office.press(asked) == deciding.NOT_YOURS
     answer = Answer(choice="approve", by="Boss")
     await Offers(office.store).decide(asked.prompt.id, answer, "api")
     await office.system.shows("Paid.")
     await office.system.shows("✅ Boss chose: Approve (over the API)")
+
+
+@pytest.mark.parametrize(
+    ("origin", "is_hosted", "approvers"),
+    [("settings", False, "Boss"), ("settings", True, OPERATOR), ("run time", False, OPERATOR)],
+)
+async def test_an_agent_without_the_accounts_settings_asks_redis_whose_ids_it_has(
+    office, origin, is_hosted, approvers
+):
+    chat = Address("shop", "1")
+    await Identities(office.store.shards).put("shop", Identity(origin))
+    if is_hosted:
+        await office.system.redis("HSET", "hosted", chat, "entry", "{}")
+    office.model.script(PAY)
+    await office.start("agent", **paying(approvers="Boss"))
+    await office.system.ask(chat=chat)
+    (asked,) = await office.prompts(chat=chat)
+    assert asked.prompt.approvers == (approvers,)
 
 
 async def test_the_asker_and_the_doctor_hear_of_an_approvers_chat_that_is_mistyped(office):

@@ -1,15 +1,21 @@
 """Holds an agent of either kind to its rules for approvals, as they stand in this process."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from lastword_producer.agent.approvals import call_of
 from lastword_producer.agent.responder import Assignment, Ending, PassingFault, Responder
-from lastword_producer.tools.approval import ApprovalRules
+from lastword_producer.tools.approval import ApprovalRules, Asker
+from lastword_shared.protocol.address import API, TERMINAL, Address
 from lastword_shared.protocol.asking import as_asked_in
 from lastword_shared.protocol.prompts import DENY, Decision, Prompt
 from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.seam.hosting import HostedAccount
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.identities import Identities
+from lastword_shared.store.outage import patiently
 from lastword_shared.text.literal import literal
 
 ASKING_AGAIN = "The rule on who decides has changed, so I am asking again."
@@ -27,15 +33,16 @@ class ApprovalCheck:
 
     responder: Responder
     rules: ApprovalRules
-    configured_accounts: Collection[str]
+    store: Store
+    settings: Settings
 
     async def respond(self, assignment: Assignment) -> Ending | PassingFault:
         turn = assignment.turn
         unused = [prompt for prompt in turn.decided if prompt.id not in turn.spent]
-        void = [prompt for prompt in unused if not self._holds(prompt, turn)]
+        void = [prompt for prompt in unused if not await self._holds(prompt, turn)]
         cancelled_by = {d.means for _, d in turn.decided_json if d.outcome == "cancelled"}
         if void and cancelled_by <= {"rule"}:
-            again = tuple(self._asked_again(prompt, turn) for prompt in void)
+            again = tuple([await self._asked_again(prompt, turn) for prompt in void])
             return Ending("done", ASKING_AGAIN, prompts=again)
         if "stop" in cancelled_by:
             void += [prompt for prompt in unused if _lets_it_go_on(prompt) and prompt not in void]
@@ -46,38 +53,62 @@ class ApprovalCheck:
             return ending
         if ending.status == "done" and not ending.notice:
             ending = replace(ending, notice=_what_did_not_run(void))
-        return replace(ending, prompts=tuple(self._asked(each, turn) for each in ending.prompts))
+        prompts = [await self._asked(each, turn) for each in ending.prompts]
+        return replace(ending, prompts=tuple(prompts))
 
-    def as_ruled(self, prompt: Prompt, chat: str, asker: str) -> Prompt:
+    async def as_ruled(self, prompt: Prompt, chat: str, asker: str) -> Prompt:
         """A stored prompt as it would be asked today."""
-        ruled = self.rules.apply(prompt, chat, asker, self.configured_accounts)
+        ruled = await self._ruled(prompt, chat, asker)
         return prompt if ruled is prompt else as_asked_in(ruled, chat, asker)
 
-    def _holds(self, prompt: Prompt, turn: TurnRecord) -> bool:
+    async def _holds(self, prompt: Prompt, turn: TurnRecord) -> bool:
         made = prompt.decision
         assert made
         if made.outcome != "answered" or made.means in _OPERATORS_MEANS:
             return made.means != "rule"
         if prompt.chosen == DENY and turn.attempt > 1:  # The agent may have acted on it by now.
             return True
-        today = self.as_ruled(prompt, turn.chat, turn.sender)
+        today = await self.as_ruled(prompt, turn.chat, turn.sender)
         # An id means one person only on one account, and "anyone there" only in one chat.
         is_the_place = today.ask_in == prompt.ask_in or (
             bool(today.approvers) and _account(today, turn) == _account(prompt, turn)
         )
         return is_the_place and today.allows(made.by.id)
 
-    def _asked(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
+    async def _asked(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
         latest = time.time() + self.rules.seconds
         return replace(
-            self.rules.apply(prompt, turn.chat, turn.sender, self.configured_accounts),
+            await self._ruled(prompt, turn.chat, turn.sender),
             text="\n\n".join(filter(None, [_warning(prompt, turn), prompt.text])),
             expires_at=min(prompt.expires_at or latest, latest),
         )
 
-    def _asked_again(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
-        ruled = self.rules.apply(prompt, turn.chat, turn.sender, self.configured_accounts)
+    async def _asked_again(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
+        ruled = await self._ruled(prompt, turn.chat, turn.sender)
         return replace(ruled, decision=None, replaces=prompt.id)
+
+    async def _ruled(self, prompt: Prompt, chat: str, sender: str) -> Prompt:
+        address = Address.parse(chat)
+        if not self.rules.names_anyone:
+            return self.rules.apply(prompt, Asker(sender, address.account))
+        accounts = {address.account, *self.rules.accounts_asked}
+        added = [name for name in accounts if await self._is_added(name)]
+        is_hosted = await self._is_hosted(address)
+        return self.rules.apply(prompt, Asker(sender, address.account, added, is_hosted))
+
+    async def _is_added(self, account: str) -> bool:
+        """This role need not have the accounts' settings, so it waits for Redis to tell."""
+        if account in (API, TERMINAL, *self.settings.all_accounts()):
+            return False
+        identity = await patiently(lambda: Identities(self.store.shards).get(account))
+        return identity is None or identity.origin != "settings"
+
+    async def _is_hosted(self, chat: Address) -> bool:
+        """The ids of a deployment's only account cannot be mistaken for another's."""
+        accounts = self.settings.all_accounts()
+        if account := accounts.get(chat.account):
+            return isinstance(account, HostedAccount) and len(accounts) > 1
+        return await patiently(lambda: self.store.prompts.is_hosted(chat))
 
 
 def _lets_it_go_on(prompt: Prompt) -> bool:

@@ -39,7 +39,7 @@ async def keep_reviewing(store: Store, checks: Mapping[str, ApprovalCheck], link
 
 async def _review(store: Store, check: ApprovalCheck, asked: Asked) -> None:
     """A prompt that is now to be shown elsewhere is withdrawn, and its agent then asks anew."""
-    old, new = asked.prompt, check.as_ruled(asked.prompt, asked.chat, asked.asker)
+    old, new = asked.prompt, await check.as_ruled(asked.prompt, asked.chat, asked.asker)
     if (new.ask_in, new.is_for_the_operator) != (old.ask_in, old.is_for_the_operator):
         with suppress(NotFound):
             await store.prompts.decide(old.id, WITHDRAWN)

@@ -60,7 +60,7 @@ async def open_roster(settings: Settings, store: Store, stack: AsyncExitStack) -
             stack.push_async_callback(toolbox.close)
             toolbox.may_offer = partial(name_check.may_offer, name)
             responder, rules = _open_loop(own, toolbox, stack), toolbox.rules
-        checks[name] = ApprovalCheck(responder, rules, settings.all_accounts())
+        checks[name] = ApprovalCheck(responder, rules, store, settings)
     name_check.check_at_start()
     longest = max(settings.of_agent(name).agent.tool_seconds for name in checks)
     stack.enter_context(guarding_against_freezes(longest))

@@ -14,8 +14,8 @@ def _at_spaces(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _account_names(names: tuple[str, ...]) -> tuple[str, ...]:
-    if not all(re.fullmatch(ACCOUNT_PATTERN, name) for name in names):
-        raise ValueError("must be names of accounts, such as telegram or acme")
+    if not all(name == "*" or re.fullmatch(ACCOUNT_PATTERN, name) for name in names):
+        raise ValueError("must be names of accounts, such as telegram or acme, or * for all")
     return names
 
 

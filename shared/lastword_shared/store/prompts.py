@@ -157,6 +157,11 @@ class Prompts:
         )
         return {mark.removeprefix("asker:") for mark in marks if mark.startswith("asker:")}
 
+    async def is_hosted(self, chat: Address) -> bool:
+        """Whether a prompt in this chat would be shown by lastword's own page."""
+        link = self.shards.of_chat(chat)
+        return bool(await link.command("EXISTS", link.key("hosted", str(chat))))
+
     async def note_handled(self, chat: Address, key: str) -> None:
         """Keeps a repeat of a message that was about a prompt from becoming a question."""
         link = self.shards.of_chat(chat)
