@@ -98,6 +98,23 @@ async def test_a_slow_download_holds_up_only_its_own_chat(settings, telegram, st
     assert len(telegram.called("download")) == 1
 
 
+@pytest.mark.parametrize(("rule", "asked"), [("deny", []), ("allow", ["Hello"])])
+@pytest.mark.parametrize(
+    "news", [{"chat": -5, "migrate_to_chat_id": -1005}, {"chat": -1005, "migrate_from_chat_id": -5}]
+)
+async def test_the_rule_on_a_group_holds_when_it_becomes_a_supergroup(
+    make_settings, telegram, store, news, rule, asked
+):
+    await store.access.set_rule("telegram", "-5", rule)
+    telegram.say(**news)
+    telegram.say("@the_bot Hello", -1005)
+    account = telegram.account(allowed_users="*" if rule == "deny" else "7")
+    async with ingress(make_settings(telegram=account)):
+        await confirmed(telegram)
+        await spool_emptied(store)
+    assert await questions(store, "telegram:-1005") == asked
+
+
 async def test_one_replica_polls_and_another_takes_over(settings, telegram, store):
     first = ingress(settings)
     await first.__aenter__()

@@ -8,7 +8,7 @@ from aiogram.methods import GetUpdates
 
 from lastword_platforms.telegram.client import Client
 from lastword_platforms.telegram.updates import KINDS, Json
-from lastword_shared.seam.inbound import Inbound
+from lastword_shared.seam.inbound import GroupMoved, Inbound
 from lastword_shared.seam.source import Inlet
 
 POLL_SECONDS = 25
@@ -22,7 +22,9 @@ class _GetRawUpdates(GetUpdates):
     __returning__ = list[Any]
 
 
-async def poll(client: Client, inlet: Inlet, read: Callable[[Json], Inbound | None]) -> None:
+async def poll(
+    client: Client, inlet: Inlet, read: Callable[[Json], Inbound | GroupMoved | None]
+) -> None:
     """While one update is slow to store, it and all later ones come again with each poll."""
     unconfirmed: dict[int, asyncio.Future[bool] | None] = {}
     offset = None

@@ -17,7 +17,7 @@ from lastword_platforms.telegram.updates import KINDS, Json, UpdateReader, warm_
 from lastword_shared.errors import Unavailable
 from lastword_shared.runtime.role import cancel, wait_for
 from lastword_shared.seam.commands import COMMANDS
-from lastword_shared.seam.inbound import Inbound
+from lastword_shared.seam.inbound import GroupMoved, Inbound
 from lastword_shared.seam.source import Inlet, NotSigned, Post, Source
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,8 @@ class TelegramSource(Source):
         self._signed_in.set()
 
     async def _parse(self, update: Json) -> Inbound | None:
-        return self._reader.read(update)
+        heard = self._reader.read(update)
+        return None if isinstance(heard, GroupMoved) else heard
 
     async def _set_menu(self) -> None:
         menu = [BotCommand(command=name, description=use) for name, use in COMMANDS.items() if use]

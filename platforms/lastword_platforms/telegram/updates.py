@@ -20,6 +20,7 @@ from lastword_shared.seam.inbound import (
     Addressed,
     Choose,
     Edit,
+    GroupMoved,
     Inbound,
     Message,
     Press,
@@ -68,16 +69,26 @@ class UpdateReader:
     client: Client
     bot: types.User
 
-    def read(self, update: Json) -> Inbound | None:
+    def read(self, update: Json) -> Inbound | GroupMoved | None:
         """Skips an update that cannot be read, so that it does not block those that follow it."""
         try:
-            return self._inbound(update)
+            return self._move(update) or self._inbound(update)
         except Exception as error:  # Its text may quote the message.
             number, kind = update.get("update_id"), type(error).__name__
             log.error(
                 "%s: skipped update %s, which cannot be read (%s)", self.account, number, kind
             )
             return None
+
+    def _move(self, update: Json) -> GroupMoved | None:
+        """When a group becomes a supergroup, Telegram says so in both."""
+        match update.get("message"):
+            case {"chat": {"id": int(old)}, "migrate_to_chat_id": int(new)} | {
+                "chat": {"id": int(new)},
+                "migrate_from_chat_id": int(old),
+            }:
+                return GroupMoved(Address(self.account, str(old)), Address(self.account, str(new)))
+        return None
 
     def _inbound(self, update: Json) -> Inbound | None:
         if fields := update.get("message"):

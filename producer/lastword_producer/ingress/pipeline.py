@@ -22,12 +22,20 @@ from lastword_producer.ingress.leader import SharedLease
 from lastword_producer.ingress.long_posts import place_in_thread
 from lastword_producer.ingress.patience import Patience
 from lastword_producer.ingress.spooling import Spooler
-from lastword_shared.errors import InvalidInput
+from lastword_shared.errors import InvalidInput, LimitExceeded
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
 from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.hosting import Hosting, Site
-from lastword_shared.seam.inbound import Addressed, Edit, Inbound, Message, Press, heard_in
+from lastword_shared.seam.inbound import (
+    Addressed,
+    Edit,
+    GroupMoved,
+    Inbound,
+    Message,
+    Press,
+    heard_in,
+)
 from lastword_shared.seam.source import Parser, Source, Webhook
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -88,6 +96,8 @@ class Pipeline:
         self._tasks: set[asyncio.Task[None]] = set()
         self._places: Counter[str] = Counter()
         self._latest: dict[Hashable, _Waiting] = {}
+        self._moves: dict[str, asyncio.Future[bool]] = {}
+        """By their new names, the groups whose rules are being carried over."""
         self._strays = Strays()
         self.spooler = Spooler(store, self._patiently, self._handle)
 
@@ -109,7 +119,9 @@ class Pipeline:
             finally:
                 await cancel(announcing, listening, *self._tasks, *self.spooler.tasks)
 
-    def hand_in(self, inbound: Inbound) -> asyncio.Future[bool]:
+    def hand_in(self, inbound: Inbound | GroupMoved) -> asyncio.Future[bool]:
+        if isinstance(inbound, GroupMoved):
+            return self._follow(inbound)
         if isinstance(inbound, Message):
             inbound = self._strays.place(inbound)
         waiting = _Waiting(inbound, asyncio.get_running_loop().create_future())
@@ -186,7 +198,40 @@ class Pipeline:
         self.spooler.parse = None
         await cancel(*self._tasks, *self.spooler.tasks)
 
+    def _follow(self, move: GroupMoved) -> asyncio.Future[bool]:
+        """Carries the group's rule over, before anything is judged under its new name."""
+
+        def settle(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            self._moves.pop(move.new.room, None)
+            carried.set_result(not (task.cancelled() or task.exception()))
+
+        carried = self._moves[move.new.room] = asyncio.get_running_loop().create_future()
+        task = asyncio.create_task(self._patiently(partial(self._carry_rule, move)))
+        self._tasks.add(task)
+        task.add_done_callback(settle)
+        return asyncio.shield(carried)
+
+    async def _carry_rule(self, move: GroupMoved) -> None:
+        """A rule on the new name stays, unless it would lift a deny."""
+        access = self._store.access
+        old, new = [
+            set((await access.rules_for(self._account, group.chat, group)).values())
+            for group in (move.old, move.new)
+        ]
+        if "deny" in old or (old and not new):
+            try:
+                await access.set_rule(
+                    self._account, move.new.chat, "deny" if "deny" in old else "allow"
+                )
+            except LimitExceeded as limit:
+                log.error(
+                    "%s: the rule on %s was not carried over: %s", self._account, move.old, limit
+                )
+
     async def _receive(self, waiting: _Waiting, ahead: list[asyncio.Future[bool]]) -> None:
+        if move := self._moves.get(heard_in(waiting.inbound).chat.room):
+            ahead = [*ahead, move]
         if ahead:
             await asyncio.wait(ahead)
         inbound = waiting.inbound

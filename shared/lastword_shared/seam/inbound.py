@@ -172,6 +172,14 @@ class Press:
 Inbound = Message | Edit | Press
 
 
+@dataclass(frozen=True, slots=True)
+class GroupMoved:
+    """The platform has given a group a new id."""
+
+    old: Address
+    new: Address
+
+
 def heard_in(inbound: Inbound) -> Message | Press:
     """The part that has the chat, the sender and the payload."""
     return inbound.message if isinstance(inbound, Edit) else inbound

@@ -17,7 +17,7 @@ from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
 from lastword_shared.seam.hosting import Hosting, Site
-from lastword_shared.seam.inbound import Inbound
+from lastword_shared.seam.inbound import GroupMoved, Inbound
 
 
 class NotSigned(Exception):
@@ -63,7 +63,7 @@ class Inlet(Protocol):
     hosting: Hosting
     """For a hosted platform. Unlike the rest, it raises `Unavailable` in an outage."""
 
-    def hand_in(self, inbound: Inbound) -> asyncio.Future[bool]:
+    def hand_in(self, inbound: Inbound | GroupMoved) -> asyncio.Future[bool]:
         """Takes what was heard, in the order of the calls, and returns at once.
 
         The future becomes true once the thing or its payload is stored, or needs no storing. Only
