@@ -27,6 +27,8 @@ def about(call):
 
 
 REFUND = interrupted(*calls("c1", "refund", order=7), at=[about("c1")])
+CALLED = {"id": "m", "role": "assistant", "toolCalls": [{"id": "c1", "function": {"name": "pay"}}]}
+UNANNOUNCED = interrupted(event("MESSAGES_SNAPSHOT", messages=[CALLED]), at=[about("c1")])
 
 
 async def test_each_interrupt_is_a_prompt_and_each_decision_is_resumed(shop):
@@ -79,7 +81,11 @@ async def test_an_approval_is_spent_though_our_worker_is_lost(shop, pipeline):
 
 
 @pytest.mark.parametrize("ending", ["stop", "error"])
-@pytest.mark.parametrize("asks", [REFUND, interrupted(at=[{"id": "i"}])], ids=["call", "no call"])
+@pytest.mark.parametrize(
+    "asks",
+    [REFUND, UNANNOUNCED, interrupted(at=[{"id": "i"}])],
+    ids=["call", "unannounced", "none"],
+)
 async def test_a_turn_that_ends_within_what_was_approved_says_so(shop, pipeline, asks, ending):
     resumed = [STARTED, gate := Gate(), event("RUN_ERROR", message="oops")]
     await shop.start(asks, resumed, FINE, roles=["agent"])
@@ -251,3 +257,15 @@ def test_the_answer_has_the_shape_that_the_interrupt_asks_for(interrupt, labels,
 def test_an_interrupt_expires_when_it_says():
     (ask,) = asks_for([{"id": "i", "expiresAt": "1970-01-01T01:00:00Z"}], {})
     assert ask.prompt.expires_at == 3600
+
+
+async def test_a_retry_after_an_approved_call_says_that_it_ran_and_rewinds_the_state(
+    shop, pipeline
+):
+    ran = [STARTED, event("STATE_SNAPSHOT", snapshot="refunded"), result("c1")]
+    await shop.start(REFUND, [*ran, event("RUN_ERROR", message="oops")], REFUND, roles=["agent"])
+    await shop.answer()
+    _, failed = await shop.decide(APPROVED)
+    again, _ = await pipeline.store.retries.retry_failed(failed)
+    assert "already ran" in (await shop.ended(again)).prompts[0].text
+    assert (shop.runs[2]["state"], len(shop.runs[2]["messages"])) == ({}, 1)

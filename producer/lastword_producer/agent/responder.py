@@ -33,6 +33,8 @@ class Exchange:
     """So many times in a row have its prompts expired."""
     calls: dict[str, list[str]] = field(default_factory=dict)
     """The ids of the calls that each of the latest prompts is about, by its ref."""
+    shown_calls: list[str] = field(default_factory=list)
+    """The ids of the calls that the chat had seen begin when the latest prompts were made."""
     begun: list[str] = field(default_factory=list)
     """The tools that the latest run has begun, of which the chat is told if it starts again."""
     repeated_at: int = 0

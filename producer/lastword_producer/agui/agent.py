@@ -194,6 +194,7 @@ class OutsideAgent:
             results=sum(message.role == "tool" for message in state.messages),
             expiries=expiries,
             calls={ask.prompt.ref: list(ask.calls) for ask in asks},
+            shown_calls=[tool.call for each in assignment.writer.segments for tool in each.tools],
             repeated_at=before.repeated_at,
             spent=before.spent,
             erased_at=before.erased_at,

@@ -106,9 +106,9 @@ class Progress:
 
     def close_at_the_end(self) -> str:
         """Closes the decisions of a turn that ends short. Its notice names the calls that were cut
-        off, so this returns a line only for an approval that no call stands for."""
-        waiting = waiting_calls(self._state.messages)
-        is_named = all(waiting.keys() & self._calls_of(prompt) for prompt in self._lost())
+        off, so this returns a line only for an approval whose call the chat has not seen."""
+        named = waiting_calls(self._state.messages).keys() & self._state.exchange.shown_calls
+        is_named = all(named.intersection(self._calls_of(prompt)) for prompt in self._lost())
         line = self.close_decisions()
         return "" if is_named else line
 
