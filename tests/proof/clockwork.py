@@ -15,15 +15,20 @@ EPOCH = 1_800_000_000
 ROUNDS_IN_A_MOMENT = 20_000
 
 # The scripts run unchanged, except that the clock which they ask is the simulated one, and
-# that each change of a turn's state is noted.
+# that each change of a turn's state is noted. The key `ends` says when each key should expire.
 _REAL_CALL = "local call = redis.call\n"
 _SIMULATED_CALL = """
 local moment = table.remove(ARGV)
 local clock = tonumber(moment)
 local function call(command, key, ...)
   if command == 'TIME' then return {0, clock * 1000} end
-  if command == 'PEXPIRE' then return 1 end
-  if command == 'PTTL' then return (tonumber(redis.call('HGET', 'ends', key)) or 0) - clock end
+  if command == 'PEXPIRE' or command == 'PTTL' then
+    if redis.call('EXISTS', key) == 0 then return command == 'PTTL' and -2 or 0 end
+    if command == 'PEXPIRE' then return redis.call('ZADD', 'ends', clock + ..., key) and 1 end
+    local left = (redis.call('ZSCORE', 'ends', key) or math.huge) - clock
+    return left == math.huge and -1 or left > 0 and left or -2
+  end
+  if command == 'PERSIST' or command == 'DEL' then redis.call('ZREM', 'ends', key, ...) end
   if command ~= 'XADD' and command ~= 'SET' and command ~= 'HSET' then
     return redis.call(command, key, ...)
   end
@@ -32,7 +37,7 @@ local function call(command, key, ...)
     words[1] = moment .. '-' .. redis.call('INCR', 'entries')
   end
   if command == 'SET' and words[2] == 'PX' then
-    redis.call('HSET', 'ends', key, clock + words[3])
+    redis.call('ZADD', 'ends', clock + words[3], key)
     words = {words[1]}
   end
   for i = 1, command == 'HSET' and #words or 0, 2 do

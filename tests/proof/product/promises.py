@@ -1,0 +1,230 @@
+"""The four promises, as invariants. Each judges the record of a history that has settled."""
+
+import re
+
+from tests.proof.product.cast import GUARDED, Said
+from tests.proof.product.platforms import DOWNLOAD_SECONDS
+
+INVARIANTS = []
+PATIENCE_SECONDS = 5
+"""A plain question in an idle chat is answered within this time, beside that for its files."""
+RECOVERY_SECONDS = 15
+"""For so long after a crash or a full Redis, anyone may have to wait."""
+
+
+def invariant(function):
+    INVARIANTS.append(function)
+    return function
+
+
+# Words
+
+
+@invariant
+def a_question_gets_its_whole_answer_or_a_notice(world):
+    for question in world.questions_owed_an_answer:
+        if question.answer[-1] in question.chat.text or _rests_at_a_prompt(question):
+            continue
+        if question.is_accepted:
+            assert question.excuse, f"a question was not answered: {question}"
+            assert question.is_barred or _was_told(question), (
+                f"a question got no notice: {question}"
+            )
+
+
+def _rests_at_a_prompt(question):
+    return any(
+        message.buttons or re.search("another chat|cancelled", message.text)
+        for message in question.chat.shown.values()
+        if question.waits_for.intersection(message.calls)
+    )
+
+
+def _was_told(question):
+    return question.waits_for or question.turn in {m.turn for m in question.chat.shown.values()}
+
+
+@invariant
+def an_answer_is_shown_once(world):
+    for question in world.questions_owed_an_answer:
+        shown = re.findall(rf"answer{question.number:03}\.\d", question.chat.text)
+        times = shown.count(question.answer[0])
+        assert times <= 1 + question.retries, f"an answer was repeated: {question}"
+        if shown and not question.excuse:
+            assert shown == question.answer, f"an answer is not whole: {question}"
+
+
+@invariant
+def answers_keep_the_order_of_their_questions(world):
+    for chat in world.chats:
+        plain = [q for q in chat.questions if q.by and not (q.waits_for or q.excuse or q.is_erased)]
+        places = [chat.text.find(q.answer[0]) for q in plain if q.answered_at]
+        assert places == sorted(places), f"answers are out of order: {chat}"
+
+
+@invariant
+def every_call_in_a_history_has_its_result(world):
+    for reading in world.readings:
+        assert not reading.has_unanswered_call, f"a call has no result: at {reading.at:.1f} s"
+
+
+# Actions
+
+
+def _guarded_runs(world):
+    """Yields each run, with the runs of the same call before it and the prompts approved so far."""
+    for place, run in enumerate(world.runs):
+        if run.call.tool in GUARDED:
+            earlier = [each for each in world.runs[:place] if each.call == run.call]
+            approvals = {
+                each.prompt: each
+                for each in world.approvals
+                if each.call == run.call and each.at <= run.at and not each.prompt.is_refused
+            }
+            yield run, earlier, list(approvals.values())
+
+
+@invariant
+def a_guarded_call_runs_at_most_once_for_each_approval(world):
+    for run, earlier, approvals in _guarded_runs(world):
+        assert approvals, f"a call ran that nobody entitled had approved: {run.call}"
+        assert len(earlier) < len(approvals), f"an approval was used twice: {run.call}"
+
+
+@invariant
+def whoever_approves_a_repeat_is_told_that_it_is_one(world):
+    for run, earlier, approvals in _guarded_runs(world):
+        warned = [each for each in approvals if "already" in each.text]
+        assert len(earlier) <= len(warned), f"a call ran again with no warning: {run.call}"
+
+
+@invariant
+def a_chat_is_told_of_a_call_whose_effect_is_unknown(world):
+    for run, _, _ in _guarded_runs(world):
+        question = world.owners[run.call.word]
+        if not run.has_returned and question in world.questions_owed_an_answer:
+            is_told = re.search("unknown|not know|may or may not", question.chat.text)
+            assert is_told, f"a call was cut off and nobody was told: {run.call}"
+
+
+@invariant
+def a_notice_of_failure_names_the_tool_that_had_run(world):
+    for question in (each for each in world.questions_owed_an_answer if each.failed_after):
+        notices = re.findall("⚠️.*|⏹.*", question.chat.text)
+        is_named = any(question.failed_after in each or "⏹" in each for each in notices)
+        assert is_named, f"a failure did not say what had run: {question}"
+
+
+@invariant
+def only_a_chats_own_agent_answers_and_only_those_who_may_ask(world):
+    for reading in world.readings:
+        for question in reading.questions:
+            assert not question.is_barred, f"a barred question reached an agent: {question}"
+            is_its_own = reading.agent == question.chat.customer.agent
+            assert is_its_own, f"a question reached the wrong agent: {question}"
+
+
+# People
+
+
+def _chats_of(world, marks):
+    return {owner.chat for mark in marks if isinstance(owner := world.owners[mark], Said)}
+
+
+def _customers_of(world, marks):
+    owners = map(world.owners.get, marks)
+    return {(each.chat if isinstance(each, Said) else each).customer for each in owners}
+
+
+@invariant
+def an_agent_reads_one_chat_at_a_time(world):
+    for reading in world.readings:
+        counts = len(_chats_of(world, reading.marks)), len(_customers_of(world, reading.marks))
+        assert max(counts) <= 1, f"an agent read another chat's words: {sorted(reading.marks)}"
+
+
+@invariant
+def a_chat_shows_only_its_own_words(world):
+    """The staff's chat shows what it is to decide, and the chat that asked shows who did."""
+    staff = {mark for mark, each in world.owners.items() if world.is_on_the_staff(each)}
+    for chat, marks in world.showings:
+        marks = marks - staff
+        is_own = _chats_of(world, marks) <= {chat} and _customers_of(world, marks) <= {
+            chat.customer
+        }
+        assert is_own or chat is world.staff_chat, f"a chat showed another's words: {chat}, {marks}"
+
+
+@invariant
+def a_new_conversation_has_nothing_of_the_old(world):
+    for reading in world.readings:
+        for question in (each for each in reading.questions if each.by):
+            old = [q for q in reading.earlier if q.by and q.conversation < question.conversation]
+            old = [each.word for each in old if not each.failed_after]
+            assert not old, f"a question outlasted /new: {old}"
+
+
+@invariant
+def an_erasure_leaves_nothing_in_redis(world):
+    at_the_end = world.deployment.redis.keys_by_mark() if world.erasures else {}
+    for erasure in world.erasures:
+        for when, keys in {"is left": erasure.after, "came back or stayed": at_the_end}.items():
+            if keys is erasure.after and not erasure.is_complete:
+                continue
+            left = {mark: sorted(keys[mark]) for mark in sorted(erasure.marks) if keys[mark]}
+            assert not left, f"something erased {when}: {left}"
+
+
+@invariant
+def no_agent_reads_what_was_erased(world):
+    for erasure in world.erasures:
+        for reading in (each for each in world.readings if each.at > erasure.at):
+            read = sorted(reading.marks & erasure.marks)
+            assert not read, f"an agent read what was erased: {read} at {reading.at:.1f} s"
+
+
+@invariant
+def an_erasure_spares_everyone_else(world):
+    for erasure in world.erasures:
+        for question in erasure.spared:
+            history = "|history" * _belongs_in_the_history(world, question, erasure)
+            kept = re.compile(f"{question.turn}|hosted{history}")
+            for mark in question.marks:
+                lost = list(filter(kept.search, erasure.before[mark] - erasure.after[mark]))
+                assert not lost, f"an erasure took a bystander's words: {mark} from {lost}"
+
+
+def _belongs_in_the_history(world, question, erasure):
+    """An exchange that quotes them goes whole. One that waits may be there only as a quotation."""
+    theirs = (each for each in world.questions if each.word in erasure.marks)
+    is_only_quoted = question.waits_for and any(question.word in each.read_with for each in theirs)
+    return not (question.read_with & erasure.marks or is_only_quoted or question.excuse)
+
+
+# Neighbours
+
+
+@invariant
+def nobody_is_refused_for_a_neighbour(world):
+    for question in world.questions_owed_an_answer:
+        is_withdrawn = question.quotes and question.quotes.is_erased
+        is_fine = question.is_accepted or question.excuse or is_withdrawn
+        assert is_fine, f"a question was refused: {question}"
+
+
+@invariant
+def nobody_waits_for_a_neighbour(world):
+    for question in world.questions_owed_an_answer:
+        is_plain = question.by and not (question.waits_for or question.excuse or question.tools)
+        if not (is_plain and question.found_chat_idle and question.answered_at):
+            continue
+        since, until = question.at - RECOVERY_SECONDS, question.answered_at
+        is_disturbed = any(since <= at <= until for at in world.deployment.disturbances)
+        askers = question.by, question.chat.customer
+        is_throttled = any(each.of in askers and each.until > since for each in world.throttles)
+        if not (is_disturbed or is_throttled):
+            files = sum(mark.startswith("file") for mark in question.read_with)
+            seconds = question.answered_at - question.at - files * DOWNLOAD_SECONDS
+            assert seconds < PATIENCE_SECONDS, (
+                f"a question was held up: {question}, {seconds:.0f} s"
+            )

@@ -1,0 +1,386 @@
+"""All that may happen in a history.
+
+A step is a function of the world and of dice of its own. It tells what it does in one sentence,
+and notes on a question whatever may rightly change its answer. With nothing to act on, it returns.
+"""
+
+from contextlib import suppress
+
+from lastword_shared.accounts.access import set_rule
+from lastword_shared.accounts.changes import remove_account
+from lastword_shared.accounts.erasure import forget_chat, forget_person
+from lastword_shared.accounts.names import erase_account
+from lastword_shared.errors import Conflict, NotFound
+from lastword_shared.seam.inbound import Addressed
+from tests.proof.agents import now
+from tests.proof.clockwork import EPOCH
+from tests.proof.product.cast import Erasure, Throttle
+from tests.proof.product.deployment import FILE_BYTES, ROLES, configured
+
+STEPS = {}
+"""Each step, with how often it is drawn."""
+TOOLS = (
+    *[()] * 3,
+    ("look_up",),
+    ("send_mail",),
+    ("send_mail",),
+    ("refund",),
+    ("wire_money",),
+    ("refund", "wire_money"),
+    ("send_mail", "refund"),
+)
+TEXT, PHOTO, ARCHIVE = b"These are notes.", b"\xff\xd8\xff\xe0\0", b"PK\x03\x04\0"
+"""How each kind of file begins. An archive is refused."""
+THROTTLE_SECONDS = 15
+
+
+def step(weight):
+    def add(function):
+        STEPS[function] = weight
+        return function
+
+    return add
+
+
+def _someone_somewhere(world, dice):
+    chat = dice.choice(world.busy_chats)
+    return dice.choice([chat.members[0], *chat.members]), chat
+
+
+def _ask(world, someone, chat, **details):
+    question = world.compose(chat, someone, **details)
+    costly = [each for each in world.questions if each.by is someone and each.is_costly]
+    is_capped = any(each.answered_at and world.is_idle(each.chat) for each in costly)
+    question.is_barred = someone.is_denied or (is_capped and question.found_chat_idle)
+    if costly or someone.is_denied or someone.is_flooding:
+        question.excuse = "its asker has overdone it"
+    world.send(chat, someone, question.word, question)
+    return question
+
+
+# Questions and talk
+
+
+@step(weight=6)
+async def someone_asks(world, dice):
+    someone, chat = _someone_somewhere(world, dice)
+    quotable = [said for said in chat.said if said.by and not (said.is_erased or chat.is_hosted)]
+    tools, file = dice.choice(TOOLS), dice.choice([None] * 5 + [TEXT, PHOTO])
+    quotes = dice.choice(quotable[-3:]) if dice.random() < 0.5 and quotable else None
+    question = _ask(world, someone, chat, tools=tools, file=file, quotes=quotes)
+    extras = [*tools, *["a file"] * bool(file), *[f"a quotation of {quotes}"] * bool(quotes)]
+    world.tell(f"{someone} asks {question} in {chat}, with {' and '.join(extras) or 'no more'}.")
+
+
+@step(weight=2)
+async def someone_talks_to_the_others(world, dice):
+    someone, chat = _someone_somewhere(world, dice)
+    if chat.is_group and not chat.is_hosted:
+        said = world.compose(chat, someone, is_question=False, file=dice.choice([None, TEXT]))
+        world.tell(
+            f"{someone} says {said} to the others in {chat}{', with a file' * bool(said.file)}."
+        )
+        world.send(chat, someone, said.word, said, addressed=Addressed.NOT)
+
+
+@step(weight=1)
+async def a_program_schedules_a_question(world, dice):
+    chat, seconds = dice.choice(world.busy_chats), dice.choice([2, 8])
+    question = world.compose(chat, None, tools=dice.choice(TOOLS), is_accepted=True)
+    world.tell(f"A program schedules {question} {question.tools} in {chat}, for {seconds} s later.")
+    add = world.deployment.store.schedule.add_question
+    await add(chat.address, question.word, question.id, EPOCH + now() + seconds)
+
+
+# Commands
+
+
+@step(weight=1)
+async def someone_starts_afresh(world, dice):
+    someone, chat = _someone_somewhere(world, dice)
+    if not someone.is_denied:
+        _command(world, someone, chat, "/new")
+        chat.conversation += 1
+
+
+@step(weight=1)
+async def someone_stops(world, dice):
+    _command(world, *_someone_somewhere(world, dice), "/stop")
+
+
+@step(weight=2)
+async def someone_retries(world, dice):
+    chat = dice.choice(world.busy_chats)
+    if askers := [each.by for each in chat.questions if each.by in chat.members]:
+        someone = dice.choice(askers)
+        for question in (each for each in chat.questions if each.by is someone):
+            question.retries, question.excuse = question.retries + 1, "/retry"
+        _command(world, someone, chat, "/retry")
+
+
+def _command(world, someone, chat, command):
+    world.tell(f"{someone} sends {command} in {chat}.")
+    world.excuse(chat.questions, command)
+    world.send(chat, someone, command)
+
+
+# Decisions
+
+
+async def _someone_at_a_prompt(world, dice):
+    """It is mostly an open one. Its screen may also be behind, and show one that is decided."""
+
+    def prompts():
+        chats = (chat for chat in world.chats if not chat.customer.is_removed)
+        return [each for chat in chats for each in chat.shown.values() if each.first_buttons]
+
+    if any(question.tools and not question.answered_at for question in world.questions):
+        await world.wait_until(lambda: any(each.buttons for each in prompts()), 3)
+    if not prompts():
+        return None, None
+    prompt = dice.choices(prompts(), [20 if each.buttons else 1 for each in prompts()])[0]
+    likely = [each for each in prompt.chat.members if world.calls_decided_by(each, prompt)]
+    return dice.choice([*prompt.chat.members, *likely * 3]), prompt
+
+
+def _subject(prompt):
+    return f"the prompt for {' and '.join(map(str, prompt.calls))} in {prompt.chat}"
+
+
+@step(weight=6)
+async def someone_presses(world, dice):
+    someone, prompt = await _someone_at_a_prompt(world, dice)
+    if not prompt:
+        return
+    approve, deny = prompt.first_buttons
+    button = dice.choice([approve] * 3 + [deny])
+    world.tell(f"{someone} presses {button.label} on {_subject(prompt)}.")
+    if button is approve:
+        world.approve(someone, prompt)
+
+    def on_answer(notice):
+        prompt.is_refused |= button is deny and notice == ""
+
+    world.send(prompt.chat, someone, button=button.value, on_answer=on_answer)
+
+
+@step(weight=2)
+async def someone_types_a_decision(world, dice):
+    someone, prompt = await _someone_at_a_prompt(world, dice)
+    if not prompt:
+        return
+    chat, text = prompt.chat, dice.choice(["yes", "yes", "no", "ok"])
+    if dice.random() < 0.5 and not chat.is_hosted:
+        world.tell(f"{someone} replies {text!r} to {_subject(prompt)}.")
+        meant, replies_to = [prompt], prompt
+    else:
+        world.tell(f"{someone} says {text!r} to the bot in {chat}.")
+        meant, replies_to = chat.open_prompts, None
+    for each in meant * (text == "yes"):
+        world.approve(someone, each)
+    world.send(chat, someone, text, replies_to=replies_to)
+
+
+@step(weight=2)
+async def someone_says_yes_to_a_colleague(world, dice):
+    someone, prompt = await _someone_at_a_prompt(world, dice)
+    if prompt and prompt.chat.is_group and not prompt.chat.is_hosted:
+        chat = prompt.chat
+        world.tell(f"{someone} says 'yes' to a colleague in {chat}.")
+        addressed = Addressed.AS_FOLLOW_UP if chat.address.thread else Addressed.NOT
+        world.send(chat, someone, "yes", addressed=addressed)
+
+
+@step(weight=1)
+async def the_rule_for_refunds_changes(world, dice):
+    await world.wait_until_heard()
+    world.options["refunders"] = dice.choice([("mia",), ("max",)])
+    world.tell(f"All roles restart, and only {world.options['refunders'][0]} may approve refunds.")
+    world.deployment.settings = configured(**world.options)
+    for process in world.deployment.processes.values():
+        process.kill()
+
+
+# Access and caps
+
+
+@step(weight=1)
+async def someone_is_denied_or_let_back(world, dice):
+    await world.wait_until_heard()
+    someone, chat = _someone_somewhere(world, dice)
+    someone.is_denied = not someone.is_denied
+    world.tell(f"{someone} is {'denied' if someone.is_denied else 'let back'}.")
+    world.excuse([each for each in world.questions if each.by is someone], "a deny")
+    rule = "deny" if someone.is_denied else None
+    await set_rule(world.deployment.registry, chat.address.account, someone.id, rule)
+
+
+@step(weight=1)
+async def someone_uses_up_their_cap(world, dice):
+    someone, chat = _someone_somewhere(world, dice)
+    if chat.customer.agent != "outside":
+        world.excuse([each for each in world.questions if each.by is someone], "a cap")
+        question = _ask(world, someone, chat, is_costly=True)
+        world.tell(f"{someone} asks {question} in {chat}, whose answer uses up their cap.")
+
+
+# Erasures
+
+
+@step(weight=3)
+async def someone_is_forgotten(world, dice):
+    speakers = [said.by for said in world.said if said.by and not said.is_erased]
+    if not speakers:
+        return
+    someone = dice.choice(speakers)
+    customer, registry = someone.customer, world.deployment.registry
+    if customer is not world.customer_named(customer.account):
+        return
+
+    theirs = [said for said in world.said if said.by is someone]
+    for chat in (chat for chat in world.chats if chat.is_alone_with(someone)):
+        for scheduled in (each for each in chat.questions if not each.by):
+            scheduled.is_erased = True  # It may go with the chat, though it is none of their words.
+    erasing = forget_person(registry, customer.account, someone.id)
+    await _erase(world, f"{someone} of {customer}", erasing, theirs, [someone])
+    world.add_someone(customer, someone.id).is_denied = someone.is_denied
+
+
+@step(weight=1)
+async def a_chat_is_forgotten(world, dice):
+    chat = dice.choice(world.busy_chats)
+    threads = [each for each in world.chats if f"{each}:".startswith(f"{chat}:")]
+    for letter in world.letters:
+        letter.is_withdrawn |= letter.chat in threads
+    said = [said for each in threads for said in each.said]
+    await _erase(world, chat, forget_chat(world.deployment.store, chat.address), said)
+
+
+async def _erase(world, what, erasing, said, people=()):
+    world.tell(f"The operator erases {what}.")
+    for each in said:
+        each.is_erased = True
+    for letter in world.letters:
+        if letter.by in people or (letter.said and letter.said.quotes in said):
+            letter.is_withdrawn = True
+    marks = {mark for each in said for mark in each.marks} | {each.name for each in people}
+    redis, spared = world.deployment.redis, world.questions_owed_an_answer
+    before = redis.keys_by_mark()
+    is_complete = not (await erasing).get("still_open")
+    world.erasures.append(Erasure(marks, spared, before, redis.keys_by_mark(), is_complete))
+
+
+# Accounts
+
+
+@step(weight=2)
+async def an_account_is_removed_and_its_name_reused(world, dice):
+    customer = world.customer_named("acme")
+    if not (said := [each for each in world.said if each.chat.customer is customer]):
+        return
+    if not customer.is_removed:
+        world.tell("The account acme is removed.")
+        customer.is_removed = True
+        await remove_account(world.deployment.registry, "acme")
+        await world.pass_time(dice.choice([0, 1, 5]))
+    if dice.random() < 0.6:
+        erasing = erase_account(world.deployment.store, "acme")
+        await _erase(world, "the account acme", erasing, said, customer.people.values())
+    successor = world.add_customer("acme", f"token-{len(world.customers)}-of-acme", customer.agent)
+    try:
+        await world.open_account(successor)
+        world.tell("Another customer is given the name acme.")
+    except Conflict:
+        del world.customers[successor.token]
+        world.tell("Another customer is refused the name acme.")
+
+
+# Neighbours
+
+
+@step(weight=1)
+async def an_account_or_a_person_is_throttled(world, dice):
+    customer = world.customer_named(dice.choice(["hq", "shop", "acme"]))
+    if customer.is_removed:
+        return
+    ann, bob, _, manager = customer.people.values()
+    server, who, askers = dice.choice(
+        [
+            ("platform", customer, [ann]),
+            ("agent", customer, [ann, bob, manager]),
+            ("agent", ann, [ann] * 3),
+        ]
+    )
+    world.throttles.append(Throttle(server, who, now() + THROTTLE_SECONDS))
+    world.tell(f"The {server} throttles {who}, who asks in {len(askers)} threads of {customer}.")
+    for thread, someone in enumerate(askers):
+        _ask(world, someone, world.chat_named(f"{customer}:team:{thread}"))
+    await world.pass_time(2)
+    others = [each for each in world.present_customers if each is not who]
+    _a_neighbour_asks(
+        world, dice, [each for each in others if each.agent == customer.agent] or others
+    )
+
+
+@step(weight=1)
+async def someone_floods_with_files(world, dice):
+    account = dice.choice(["hq", "web"])
+    someone = world.customer_named(account).people["bob"]
+    if someone.is_flooding:
+        return
+    someone.is_flooding = True
+    world.excuse([each for each in world.questions if each.by is someone], "a flood")
+    world.tell(f"{someone} sends 20 files of the largest size, to as many chats of {account}.")
+    file = dice.choice([PHOTO, ARCHIVE]).ljust(FILE_BYTES - 20, b"\0")
+    for number in range(20):
+        _ask(world, someone, world.chat_named(f"{account}:flood{number}"), file=file)
+    await world.pass_time(dice.choice([0.1, 3]))
+    _a_neighbour_asks(world, dice, world.present_customers, file=TEXT)
+
+
+def _a_neighbour_asks(world, dice, customers, **details):
+    chat = world.chat_named(f"{dice.choice(customers)}:next-door")
+    question = _ask(world, chat.customer.people["mia"], chat, **details)
+    world.tell(f"{question.by} asks {question} in {chat}.")
+
+
+# Faults
+
+
+@step(weight=3)
+async def a_process_dies(world, dice):
+    role, moments = dice.choice([*ROLES, "agent", "agent"]), dice.choice([0, *range(20)])
+    world.tell(f"The {role} process is to die within {moments // 2 + 1} round trips to Redis.")
+    world.deployment.processes[role].dies_in = moments
+
+
+@step(weight=1)
+async def the_outside_agent_breaks_off(world, dice):
+    world.outside_agent.breaks_off_in = events = dice.choice([0, 1, 1, 2, 5, 9])
+    world.tell(f"The outside agent is to drop its connection after {events} more events.")
+
+
+@step(weight=1)
+async def the_model_fails_after_a_tool(world, dice):
+    world.tell("The model is to fail when it next gets a tool's result.")
+    world.model.fails_after_a_tool = True
+
+
+@step(weight=1)
+async def the_operator_retries_what_failed(world, dice):
+    store = world.deployment.store
+    for turn in await store.retries.list_failed(1):
+        world.tell("The operator retries the latest turn that failed.")
+        for question in (each for each in world.questions if each.excuse):
+            question.retries += 1
+        with suppress(NotFound):
+            await store.retries.retry_failed(await store.turns.get(turn))
+
+
+@step(weight=1)
+async def redis_sheds(world, dice):
+    await world.pass_time(30)
+    world.tell("Redis is nearly full for 5 s, and sheds what is over 30 s old.")
+    world.deployment.redis.is_nearly_full = True
+    await world.pass_time(5)
+    world.deployment.redis.is_nearly_full = False

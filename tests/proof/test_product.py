@@ -1,0 +1,117 @@
+"""Searches the histories of the whole product for a break of any of its four promises.
+
+The four real roles run in simulated time, against a simulated messenger, model and outside agent.
+In `product/`, `steps.py` has what may happen, and `promises.py` what must hold.
+"""
+
+from dataclasses import replace
+
+import pytest
+
+from lastword_producer.agent import health
+from lastword_producer.agui import frameworks
+from lastword_producer.agui.progress import Progress
+from lastword_producer.ingress.deciding import Deciding
+from lastword_shared.accounts import changes
+from lastword_shared.protocol import history
+from lastword_shared.store import quota
+from tests.proof.product import promises, steps
+from tests.proof.product.history import History
+from tests.proof.seeds import in_batches
+from tests.support.redis import needs_real_redis
+
+pytestmark = needs_real_redis
+
+
+@in_batches(1 / 50, plus=24, size=10)
+def test_no_history_of_the_whole_product_breaks_a_promise(server, numbers):
+    for number in numbers:
+        History(server, number).check()
+
+
+async def do_nothing(*_):
+    pass
+
+
+def a_yes_to_a_colleague_approves(monkeypatch):
+    take = Deciding.take
+
+    def faulty(self, message, waiting):
+        return take(self, replace(message, mentions_bot=True), waiting)
+
+    monkeypatch.setattr(Deciding, "take", faulty)
+
+
+def a_refusal_takes_the_approved_branch(monkeypatch):
+    monkeypatch.setattr(frameworks, "is_langgraph", lambda interrupt: False)
+
+
+def an_approval_is_sent_again(monkeypatch):
+    monkeypatch.setattr(Progress, "note_request", do_nothing)
+
+
+def a_waiting_turn_keeps_its_quotation(monkeypatch):
+    monkeypatch.setattr(history, "unquoted", lambda messages, *_: list(messages))
+
+
+def a_reused_name_keeps_its_chats(monkeypatch):
+    monkeypatch.setattr(changes, "clear_name", do_nothing)
+
+
+def one_throttle_is_everyones(monkeypatch):
+    monkeypatch.setattr(health, "name_for", lambda provider, account: provider)
+
+
+def files_may_fill_redis(monkeypatch):
+    monkeypatch.setattr(quota, "ACCOUNT_SHARE", 100)
+
+
+ONCE_FOR_EACH_APPROVAL = promises.a_guarded_call_runs_at_most_once_for_each_approval
+PLANTED = {
+    a_yes_to_a_colleague_approves: (
+        [steps.someone_says_yes_to_a_colleague],
+        "hq:team:thread",
+        ONCE_FOR_EACH_APPROVAL,
+    ),
+    a_refusal_takes_the_approved_branch: (
+        [steps.someone_presses],
+        "shop:ann",
+        ONCE_FOR_EACH_APPROVAL,
+    ),
+    an_approval_is_sent_again: (
+        [steps.someone_presses, steps.the_outside_agent_breaks_off],
+        "shop:ann",
+        ONCE_FOR_EACH_APPROVAL,
+    ),
+    a_waiting_turn_keeps_its_quotation: (
+        [steps.someone_is_forgotten, steps.someone_presses],
+        "hq:team:thread",
+        promises.no_agent_reads_what_was_erased,
+    ),
+    a_reused_name_keeps_its_chats: (
+        [steps.an_account_is_removed_and_its_name_reused],
+        "acme:ann",
+        promises.an_agent_reads_one_chat_at_a_time,
+    ),
+    one_throttle_is_everyones: (
+        [steps.an_account_or_a_person_is_throttled],
+        "shop:ann",
+        promises.nobody_waits_for_a_neighbour,
+    ),
+    files_may_fill_redis: (
+        [steps.someone_floods_with_files],
+        "hq:ann",
+        promises.nobody_waits_for_a_neighbour,
+    ),
+}
+"""For each fault, the kinds of step and the chat that can meet it, and what must then break."""
+
+
+@pytest.mark.parametrize("plant", PLANTED)
+def test_a_planted_fault_is_caught(server, monkeypatch, plant):
+    kinds, chat, invariant = PLANTED[plant]
+    plant(monkeypatch)
+    with pytest.raises(AssertionError) as caught:
+        for number in range(100):
+            History(server, number, kinds, [chat], [invariant]).check(cuts_down=False)
+    assert caught.traceback[-1].name == invariant.__name__
