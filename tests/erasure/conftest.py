@@ -20,11 +20,11 @@ NOOR = Person("4711", "Noor")
 SECRET = "quinsy"
 
 
-def her_file(text=SECRET):
+def her_file(data=b"quinsy"):
     async def fetch(most):
-        return text.encode()
+        return data
 
-    return RemoteFile("results.txt", "text/plain", len(text), fetch)
+    return RemoteFile("results.txt", "text/plain", len(data), fetch)
 
 
 def her_words(**more):

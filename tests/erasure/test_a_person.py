@@ -10,9 +10,12 @@ from lastword_shared.accounts import erasure
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
 from lastword_shared.protocol.prompts import Decision
+from lastword_shared.seam.inbound import Quote
+from lastword_shared.store.link import Link
 from lastword_workers.watchdog import Watchdog
 from tests.erasure.conftest import GROUP, NOOR, SECRET, her_file, her_words
 from tests.support.agui import AgentServer, event, run, says
+from tests.support.documents import PNG
 from tests.support.models import Gate, Say
 
 BOSSES = Address("telegram", "77")
@@ -257,3 +260,86 @@ async def test_the_watchdog_takes_an_expired_chat_off_the_index(clinic):
     for link in clinic.store.shards:
         assert await clinic.store.traces.prune_page(link, "") == ""
     assert await clinic.store.traces.find("telegram") == {(NOOR.id, str(GROUP))}
+
+
+async def test_her_stopped_turn_leaves_no_history_for_the_question_behind_it(clinic):
+    gate = Gate(after=1)
+    clinic.model.script(Say("Let me see.", gate=gate), "Nothing.")
+    await clinic.start()
+    await clinic.say(f"I have {SECRET}", "Noor")
+    await gate.reached.wait()
+    await clinic.say("What was said?")
+    await clinic.forget()
+    await clinic.at_rest()
+    assert "What was said?" in last_request(clinic) and SECRET not in last_request(clinic)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+async def test_a_reply_to_the_bots_answer_to_her_does_not_keep_that_answer(clinic, is_late):
+    answer = f"Noor, your {SECRET} needs a doctor."
+    clinic.model.script(answer, "Yes.")
+    await clinic.start()
+    await clinic.ask(f"I have {SECRET}", "Noor")
+    (message,) = clinic.system.telegram.chats[int(GROUP.chat)]
+    quoted = Quote(text=answer, by_bot=True, id=str(message))
+    if is_late:
+        await clinic.forget()
+    await clinic.ask("Really?", reply_to=quoted)
+    if not is_late:
+        await clinic.forget()
+    await clinic.ask("And now?")
+    assert (SECRET in last_request(clinic), await clinic.traces()) == (False, [])
+
+
+async def test_the_askers_own_file_stays_beside_her_photo(clinic):
+    clinic.model.script(PAY, "Paid.")
+    await clinic.start()
+    photo = replace(her_file(PNG), name="a.png", mime="image/png")
+    await clinic.ask("Pay it", reply_to=her_words(files=[photo]), files=[her_file(b"An invoice")])
+    await clinic.forget()
+    await clinic.press(*await clinic.prompts(chat=GROUP), by="Sam", chat=GROUP)
+    await clinic.model_was_asked(2)
+    assert "An invoice" in last_request(clinic) and "image/png" not in last_request(clinic)
+
+
+async def test_the_answer_goes_that_heard_a_remark_which_quotes_her(clinic):
+    gate = Gate(after=1)
+    clinic.model.script(Say("Let me look.", gate=gate, calls=[("look", {})]), f"It is {SECRET}.")
+    await clinic.start()
+    clinic.store.routing.when_busy = "steer"
+    await clinic.say("Look")
+    await gate.reached.wait()
+    await clinic.say("And at this", reply_to=her_words())
+    gate.open()
+    await clinic.at_rest()
+    await clinic.forget()
+    assert (len(clinic.model.requests), await clinic.traces()) == (2, [])
+
+
+async def test_an_interrupted_erasure_still_knows_her_direct_chat(clinic, monkeypatch):
+    direct, script = Address("telegram", "9"), Link.script
+    await clinic.say("Read it", "Noor", chat=direct, heard=None, files=[her_file()])
+    await clinic.system.say(f"Your {SECRET} results are in.", direct)
+
+    async def interrupted(link, name, /, *extra, **arguments):
+        reply = await script(link, name, *extra, **arguments)
+        if name == "forget":
+            raise InterruptedError
+        return reply
+
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(Link, "script", interrupted)
+        await clinic.forget()
+    assert await clinic.keys_with(SECRET)
+    await clinic.forget()
+    assert await clinic.traces() == []
+
+
+async def test_a_prompt_that_waited_in_her_direct_chat_is_cancelled_for_its_asker(clinic):
+    direct = Address("telegram", NOOR.id)
+    clinic.model.script(PAY)
+    await clinic.start(approvals=[{"tools": "pay", "chat": str(direct)}])
+    await clinic.say("Pay for it")
+    await clinic.prompts(chat=direct)
+    await clinic.forget()
+    assert (await clinic.store.prompts.open_in(GROUP), clinic.runs) == ([], [])

@@ -30,8 +30,8 @@ async def test_a_failure_names_what_ran_before_and_after_a_decision(
     assert (await last_notice("⚠")).endswith(f"This had already run: {named}.")
 
 
-async def test_a_failure_before_any_tool_names_none(office, last_notice):
-    office.model.script(REFUSED)
+async def test_a_failure_names_no_call_for_which_no_tool_began(office, last_notice):
+    office.model.script(Say(calls=[("invented", {}), ("look", "not JSON")]), REFUSED)
     await office.start()
     await office.say("Pay Bob")
     assert "had" not in await last_notice("⚠")

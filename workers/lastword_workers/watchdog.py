@@ -5,11 +5,8 @@ import itertools
 import logging
 import time
 from contextlib import suppress
-from dataclasses import replace
-from datetime import tzinfo
+from dataclasses import dataclass, field, replace
 from zoneinfo import ZoneInfo
-
-import orjson
 
 from lastword_shared import codec
 from lastword_shared.errors import Unavailable
@@ -39,6 +36,20 @@ QUIET_ROUNDS = 10
 PAGE = 200
 PAGES_PER_ROUND = 10
 """A long backlog is looked through over several rounds, so that Redis has time to deliver it."""
+
+
+@dataclass(frozen=True)
+class _Progress:
+    """What the watchdog reads of an agent's checkpoint."""
+
+    messages: list[Message] = field(default_factory=list)
+    never_ran: list[str] = field(default_factory=list)
+
+    @property
+    def answered(self) -> list[Message]:
+        """The messages without the remarks that have no reply, which get turns of their own."""
+        last = max((n for n, each in enumerate(self.messages) if each.role != "user"), default=0)
+        return self.messages[: last + 1]
 
 
 class Watchdog(Role):
@@ -189,13 +200,16 @@ class Watchdog(Role):
         media = {event.media.ref: event.media for event in events if isinstance(event, MediaAdded)}
         error, notice = _explain_loss(turn)
         final = Final(segments, status, tuple(media.values()), notice)
-        closing = Closing(with_effects(final, await self._store.turns.with_earlier(turn)))
+        progress = codec.load(_Progress, turn.checkpoint or "{}")
+        turns = await self._store.turns.with_earlier(turn)
+        closing = Closing(with_effects(final, turns, progress.never_ran, bool(turn.approved_call)))
         if turn.kind == "question":
             # An outside agent's thread may have been left with a call that has no result.
             closing = replace(closing, kept=turn.kept and turn.kept | {"thread": ""})
         # A question that crashes agents is not remembered, or the model would take it up again.
         if turn.kind == "question" and not notice:
-            messages = _messages_of(turn, ZoneInfo(self._settings.time_zone))
+            question = word_message(turn.message, {}, ZoneInfo(self._settings.time_zone))
+            messages = progress.answered or [Message("user", question)]
             rest = said.open.text if turn.checkpoint else final.text
             entry = history.remembered(turn, messages, rest, earlier, agent.history_chars)
             closing = replace(closing, history=entry, keep=agent.history_turns)
@@ -223,16 +237,6 @@ class Watchdog(Role):
         metrics.PROVIDER_DOWN.clear()
         for provider in down:
             metrics.PROVIDER_DOWN.labels(provider.name).set(provider.seconds)
-
-
-def _messages_of(turn: TurnRecord, zone: tzinfo) -> list[Message]:
-    """Those of its checkpoint, or else its question. A remark with no reply gets its own turn."""
-    messages = codec.convert(
-        list[Message], orjson.loads(turn.checkpoint or "{}").get("messages", [])
-    )
-    while messages[1:] and messages[-1].role == "user":
-        messages.pop()
-    return messages or [Message("user", word_message(turn.message, {}, zone))]
 
 
 def _explain_loss(turn: TurnRecord) -> tuple[str, str]:

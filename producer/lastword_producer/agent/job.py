@@ -278,10 +278,13 @@ class _Job:
             return
         store, state = self._store, self._state
         quoted = {each for m in state.messages if m.role == "user" for each in authors_in(m.text)}
-        for person in await patiently(
+        marks = await patiently(
             partial(store.erasures.of_people, turn.chat, quoted - {turn.sender})
-        ):
-            state.messages[:] = history.unquoted(state.messages, person, turn.message)
+        )
+        erased = [person for person, at in marks.items() if at >= turn.accepted_at]
+        state.messages[:] = history.unquoted(
+            state.messages, erased, self._turn.message, turn.message
+        )
         if gone := [f.ref for f in self._turn.message.files if f not in turn.message.files]:
             await patiently(partial(store.files.drop, turn.id, gone))  # A text may have come late.
             ((question,),) = await self._reader.with_recent_files([state.messages[:1]])
@@ -313,7 +316,7 @@ class _Job:
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
         if ending.status != "done":
             turns = await in_time(partial(self._store.turns.with_earlier, self._turn), LATE_SECONDS)
-            final = with_effects(final, turns)
+            final = with_effects(final, turns, state.never_ran)
         closing, saved = Closing(final), dict[str, str]()
         estimate_if_uncounted(state, self._earlier, writer.segments)
         await self._meter.charge()  # It comes first, since the final starts the next question.

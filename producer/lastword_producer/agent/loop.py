@@ -154,6 +154,8 @@ class ToolLoop:
             len(assignment.state.messages),
         )
         text, failed = valid_text(result.text), result.is_error
+        never_ran = [each for each in assignment.state.never_ran if each != call.id]
+        assignment.state.never_ran = never_ran + [call.id] * (result.effect == "none")
         sent = {}
         try:
             for file in result.files:

@@ -59,6 +59,8 @@ class Checkpoint:
     """The stored files that the model sees of each result, by the place of its message."""
     approved_call: str = ""
     """It is the ref of an approved call that has begun, and must not run a second time."""
+    never_ran: list[str] = field(default_factory=list)
+    """These are the ids of calls that are shown as failed, though no tool began for them."""
     remarks: dict[str, int] = field(default_factory=dict)
     """The turns whose words are among the messages, each with the revision that was read."""
     agent: str = ""

@@ -5,7 +5,7 @@ Each begins with a mark, so that nothing which is under way can write the same a
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -55,10 +55,13 @@ async def forget_person(registry: Registry, account: str, typed: str) -> Report:
     await _complete_index(store, account)
     chats = {chat for _, chat in await store.traces.find(account, person)}
     own = await _own_chats(store, account, person, chats)
-    erasure = _Erasure(store, account, person)
-    for chat in own:
-        erasure.turns += sum((await _erase_own_chat(store, chat, own)).values())
-        erasure.chats.add(chat)
+    rooms = [chat for chat in map(Address.parse, own) if not chat.thread]
+    for room in rooms:
+        await store.erasures.mark_chat(room)
+    erasure = _Erasure(store, account, person, set(own))
+    erasure.turns = sum((await _erase_chats(store, account, own)).values())
+    for room in rooms:
+        await store.quota.forget_chat(room)
     await erasure.sift(chats - own)
     await store.usage.forget(lambda row: (row.account, row.person.id) == (account, person))
     await store.access.forget_refused(account, person)
@@ -74,11 +77,8 @@ async def forget_account(store: Store, account: str) -> dict[str, int]:
     await store.erasures.mark_account(account)
     await store.sources.spool.erase_account(account)
     await _complete_index(store, account)
-    erased: dict[str, int] = {}
-    for link in store.shards:
-        chats = await scan_chats(link, f"{account}:")
-        await _erase_copies(store, chats)
-        erased |= await Inspect(store.shards).erase_chats(link, account, chats)
+    chats = [chat for link in store.shards for chat in await scan_chats(link, f"{account}:")]
+    erased = await _erase_chats(store, account, chats)
     for person, chat in await store.traces.find(account):
         await _Erasure(store, account, person).sift([chat])
     await store.traces.forget_account(account)
@@ -142,21 +142,23 @@ class _Erasure:
         redactions, turns, again = [], [], set()
         for chat in sorted(chats):
             redaction = Redaction(store, StoredChat(store.shards, chat), *who)
+            # An erasure that was interrupted may have left only the steps below undone.
+            is_first_look = chat not in self.chats
             found = await redaction.sift()
-            if not (found.own_turns or found.was_changed) and chat in self.chats:
-                # It leaves the index before a last look, so that what comes later lists it again.
-                await store.traces.remove(*who, chat)
+            if not (is_first_look or found.own_turns or found.was_changed):
+                await store.traces.remove(*who, chat)  # What comes from now on lists it again.
                 found = await redaction.sift()
-            if found.own_turns or found.was_changed or chat not in self.chats:
+            if is_first_look or found.own_turns or found.was_changed:
+                await store.traces.add(*who, chat)
+                await redaction.outdate()
                 redactions.append(redaction)
                 turns += [(redaction.chat, turn) for turn in found.own_turns]
                 self.tainted.setdefault(redaction.chat.link, set()).update(found.tainted)
                 again |= {chat, *found.decided_for}
-        for chat in again:  # If this is interrupted, a repeat finds them.
-            await store.traces.add(*who, chat)
         self.turns += await _end_and_erase(store, turns, give_up_at)
         for redaction in redactions:
-            await redaction.seal()
+            await redaction.outdate()
+            await sift_events(redaction.chat)
             self.chats.add(redaction.chat.name)
         return again
 
@@ -191,14 +193,12 @@ async def _own_chats(store: Store, account: str, person: str, listed: set[str]) 
     return own
 
 
-async def _erase_own_chat(store: Store, name: str, own: Collection[str]) -> dict[str, int]:
-    """A room goes with its threads, unless someone else has asked in one of them."""
-    chat, link = Address.parse(name), store.shards.of_chat(name)
-    await _erase_copies(store, [name])
-    if chat.thread or not {*await scan_chats(link, f"{name}:")} <= {*own}:
-        return await Inspect(store.shards).erase_chats(link, chat.account, [name])
-    erased = await Inspect(store.shards).forget(chat)
-    await store.quota.forget_chat(chat)
+async def _erase_chats(store: Store, account: str, chats: Iterable[str]) -> dict[str, int]:
+    """Erases just these chats of one account. Returns how many turns each had."""
+    erased: dict[str, int] = {}
+    for link, some in store.shards.by_shard(chats, str).items():
+        await _erase_copies(store, some)
+        erased |= await Inspect(store.shards).erase_chats(link, account, some)
     return erased
 
 

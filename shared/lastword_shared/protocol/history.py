@@ -1,6 +1,6 @@
 """What a turn leaves in its chat's history."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from lastword_shared import codec
@@ -64,29 +64,35 @@ def remembered(
     return numbered([question, *rest], earlier)
 
 
-def unquoted(messages: Sequence[Message], person: str, question: StoredMessage) -> list[Message]:
-    """A turn's messages without what they quote of a person, whom `question` has lost already.
+def unquoted(
+    messages: Sequence[Message], people: Iterable[str], before: StoredMessage, after: StoredMessage
+) -> list[Message]:
+    """A turn's messages without what they quote of some people, or what its question has lost.
 
     What the model wrote after reading that goes too. Its calls stay, so that none is made again.
     """
-    if not any(m.role == "user" and without_quotations(m.text, person) != m.text for m in messages):
-        return list(messages)
-    refs = {file.ref for file in question.files}
+    gone = [passage for passage in before.passages if passage not in after.passages]
+    erased = {*people, *(passage.author.id for passage in gone if not passage.by_bot)}
+    answers, refs = [each.text for each in gone if each.by_bot], {f.ref for f in after.files}
 
     def unquote(message: Message) -> Message:
-        if message.role == "assistant":
-            return replace(message, text=message.text and ERASED, native=None)
-        if message.role == "tool":
+        if message.role != "user":
             return message
         return replace(
             message,
-            text=without_quotations(message.text, person),
+            text=without_quotations(message.text, erased, answers),
             photos=tuple(each for each in message.photos if each.media.ref in refs),
             documents=tuple(each for each in message.documents if each.media.ref in refs),
-            people=tuple(each for each in message.people if each != person),
+            people=tuple(each for each in message.people if each not in erased),
         )
 
-    return list(map(unquote, messages))
+    def blank(message: Message) -> Message:
+        is_reply = message.role == "assistant"
+        return replace(message, text=message.text and ERASED, native=None) if is_reply else message
+
+    if all(unquote(message).text == message.text for message in messages):
+        return list(messages)
+    return [blank(unquote(message)) for message in messages]
 
 
 def people_of(messages: Sequence[Message]) -> set[str]:

@@ -76,7 +76,7 @@ class StoredMessage:
         """The message without some of its quotations. Those that its sender chose leave a note."""
         kept = []
         for passage in self.passages:
-            if passage.kind == "own" or passage.by_bot or not is_erased(passage):
+            if passage.kind == "own" or not is_erased(passage):
                 kept.append(passage)
             elif passage.kind in ("reply", "forward"):
                 kept.append(Passage(passage.kind, ERASED))

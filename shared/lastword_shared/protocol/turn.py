@@ -98,6 +98,8 @@ class TurnRecord(BaseModel):
     """How many attempts in a row were lost with their process, before the current one."""
     tool: str = ""
     """The tool that runs after the last checkpoint, if any."""
+    approved_call: str = ""
+    """It is set while something that was approved may be running."""
     sent_to_agent: bool = False
     """Whether an outside agent may have begun a run for it, so that another needs a new thread."""
     waiting_since: Moment | None = None

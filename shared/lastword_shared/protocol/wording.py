@@ -7,7 +7,7 @@ tags, so nobody can close a quotation or pose as another speaker.
 
 import html
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 
@@ -76,10 +76,14 @@ def is_worded(text: str) -> bool:
     return _HEADER.search(text) is not None
 
 
-def without_quotations(worded: str, person: str) -> str:
-    """A worded message without the quotations and the quoted files of one person."""
-    start = rf'<(quote|file)\b[^<>\n]* id="{re.escape(_escaped(person))}"[^<>\n]*'
-    return re.sub(rf"{start}(?:/>|>.*?</\1>)\n?", "", worded, flags=re.DOTALL)
+def without_quotations(worded: str, people: Iterable[str], answers: Iterable[str]) -> str:
+    """A worded message without what it quotes of some people, and of these texts of the bot's."""
+    for person in people:
+        start = rf'<(quote|file)\b[^<>\n]* id="{re.escape(_escaped(person))}"[^<>\n]*?'
+        worded = re.sub(rf"{start}(?:/>|>.*?</\1>)\n?", "", worded, flags=re.DOTALL)
+    for answer in answers:
+        worded = worded.replace(f">\n{as_data(answer)}\n</quote>", "/>")
+    return worded
 
 
 def as_data(text: str) -> str:

@@ -12,10 +12,11 @@ from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.runtime import tracing
 from lastword_shared.settings import Limits
+from lastword_shared.store.erasures import Arrival
 from lastword_shared.store.files import Files
 from lastword_shared.store.link import as_dict
 from lastword_shared.store.quota import Quota
-from lastword_shared.store.records import Arrival, Closing, turn_id
+from lastword_shared.store.records import Closing, turn_id
 from lastword_shared.store.routing import Routing
 from lastword_shared.store.shards import Shards
 

@@ -217,18 +217,13 @@ class Prompts:
         return bool(found)
 
     async def cancel_copies(self, chat: Address) -> None:
-        """Takes the buttons off what a chat has asked in others, before that chat is erased."""
+        """Cancels what a chat has asked in others, and others in it, before that chat is erased."""
         for asked in await self.open_in(chat):
             if asked.prompt.ask_in:
                 copy = prompt_id(self._turn_of_copy(asked.prompt), 0)
                 await self._store(copy, Decision("cancelled", "command"))
-
-    async def cancel_asked_elsewhere(self, chat: Address, turns: Sequence[str]) -> None:
-        """Cancels what these turns have asked in other chats, and the copies there with it."""
-        for asked in await self.open_in(chat):
-            if asked.prompt.ask_in and asked.turn in turns:
-                with suppress(NotFound):
-                    await self.decide(asked.prompt.id, Decision("cancelled", "command"))
+            elif asked.prompt.copy_of:
+                await self._store(asked.prompt.copy_of, Decision("cancelled", "command"))
 
     async def wait(self, prompt: str) -> Asked:
         """Waits, through any outage, until the prompt has its decision."""

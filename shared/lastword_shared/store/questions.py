@@ -1,6 +1,5 @@
 """A chat's questions between their acceptance and their answer, and the talk around them."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -11,12 +10,12 @@ from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.passages import Passage, StoredMessage
 from lastword_shared.protocol.wording import word_plainly
-from lastword_shared.store.erasures import Erasures
+from lastword_shared.store.erasures import Arrival, Erasures
 from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import ms
 from lastword_shared.store.people import NAME_CHARACTERS
-from lastword_shared.store.records import Arrival, turn_id
+from lastword_shared.store.records import turn_id
 from lastword_shared.store.shards import Shards
 
 OVERHEARD_SECONDS = 86_400
@@ -147,7 +146,7 @@ class Questions:
             part.key,
             asker | _message_fields(message, text),
             part.files,
-            Arrival(message, part.heard_at),
+            Arrival(chat, message, part.heard_at),
             is_direct=message.place is not None and message.place.kind == "direct",
             mark=_asked_mark(part.message_id),
             read_until=str(message.sent_at) if in_thread else None,
@@ -155,7 +154,7 @@ class Questions:
             sender_name=valid_text(message.sender.name)[:NAME_CHARACTERS],
         )
         if verdict == QUOTES_THE_ERASED:
-            message = await self._without_the_erased(chat, message)
+            message = await Erasures(self.shards).without_the_erased(chat, message)
             files = {file.ref: part.files[file.ref] for file in message.files}
             part, text = replace(part, files=files), word_plainly(message, {})
             await self.accept(
@@ -215,21 +214,12 @@ class Questions:
         if question.is_too_long:
             fields["kind"] = "too long"
         place = {"chat": str(chat), "turn": question.turn, "revision": question.revision}
-        arrival = Arrival(question.message, heard_at).as_argument()
+        arrival = Arrival(chat, question.message, heard_at).as_argument()
         verdict = await link.admit("amend", fields=fields, arrival=arrival, **place, **more)
         if verdict == QUOTES_THE_ERASED:
-            message = await self._without_the_erased(chat, question.message)
+            message = await Erasures(self.shards).without_the_erased(chat, question.message)
             refs = [file.ref for file in question.message.files if file not in message.files]
             await Files(self.shards).drop(question.turn, refs)
             question = replace(question, message=message, text=word_plainly(message, {}))
             return await self._amend(chat, question, heard_at, **more)
         return bool(verdict)
-
-    async def _without_the_erased(self, chat: Address, message: StoredMessage) -> StoredMessage:
-        """A platform keeps what lastword has erased, so a reply or a thread would bring it back."""
-        erased = await Erasures(self.shards).of_people(chat, Arrival(message).quoted)
-        return message.without(
-            lambda passage: (
-                math.floor(passage.sent_at * 1000) / 1000 < erased.get(passage.author.id, 0)
-            )
-        )

@@ -3,7 +3,6 @@
 import hashlib
 import math
 import secrets
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +10,6 @@ from lastword_shared import codec
 from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.events import Final, valid_text
 from lastword_shared.protocol.messages import Message
-from lastword_shared.protocol.passages import StoredMessage
 from lastword_shared.protocol.prompts import Prompt
 
 KEY_CHARACTERS = 256
@@ -68,27 +66,3 @@ class Closing:
         if self.asker is not None:
             return self.asker if prompt.allows(self.asker) else None
         return prompt.approvers[0] if len(prompt.approvers) == 1 else None
-
-
-@dataclass(frozen=True, slots=True)
-class Arrival:
-    """A message on its way into Redis, by which lib_late.lua tells whether it was erased."""
-
-    message: StoredMessage
-    heard_at: float | None = None
-
-    @property
-    def quoted(self) -> dict[str, float]:
-        """Those whom it quotes, each with the time of their earliest words in it."""
-        passages = sorted(self.message.passages, key=lambda passage: -passage.sent_at)
-        return {
-            p.author.id: p.sent_at
-            for p in passages
-            if p.kind != "own" and p.author.id and not p.by_bot
-        }
-
-    def as_argument(self) -> dict[str, object]:
-        """It gives an age and not a time, since the clock of Redis may differ from this one."""
-        quoted = {person: math.floor(at * 1000) for person, at in self.quoted.items()}
-        age = {"age": round((time.time() - self.heard_at) * 1000)} if self.heard_at else {}
-        return {"sender": self.message.sender.id, "quoted": quoted, **age}

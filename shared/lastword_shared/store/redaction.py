@@ -14,7 +14,12 @@ from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.protocol.wording import is_worded, word_plainly
 from lastword_shared.store import Store
 from lastword_shared.store.stored_chat import StoredChat, StoredTurn, decider_of
-from lastword_shared.store.turn_erasure import rewrite_turn, show_again, sift_events, taint
+from lastword_shared.store.turn_erasure import (
+    list_tainted,
+    rewrite_turn,
+    show_again,
+    taint,
+)
 
 SOMEONE_ERASED = Person(name="Someone who was erased")
 
@@ -49,7 +54,7 @@ class Redaction:
                 continue
             others_questions.add(turn.record.question)
             if turn.record.source == "retry" and turn.record.retry_of in found.tainted:
-                await self._taint(turn.record, found)
+                await self._taint(turn.record.id, found)
             for prompt in filter(self._has_decided, turn.record.prompts):
                 if original := await self._turn_of(prompt.copy_of):
                     await self.store.traces.add(self.account, self.person, original.chat)
@@ -64,8 +69,8 @@ class Redaction:
             )
         return found
 
-    async def seal(self) -> None:
-        """Takes what was removed out of the chat's events, agent's state and running turns."""
+    async def outdate(self) -> None:
+        """Takes what was removed out of the chat's running turns and its agent's state."""
         link, key = self.chat.link, self.chat.key("state")
         await link.script("outdate_attempts", chat=self.chat.name)
         while self._is_at_home and (kept := await link.command("HGET", key, "kept")):
@@ -74,7 +79,6 @@ class Redaction:
                 "rewrite_fields", kept, after, chat=self.chat.name, names=["kept"]
             ):
                 break
-        await sift_events(self.chat)
 
     @property
     def _name(self) -> str:
@@ -102,27 +106,32 @@ class Redaction:
         record, fields = turn
         message = record.message
         if self._is_at_home:
-            message = message.without(lambda passage: passage.author.id == self.person)
+            answers = await self.store.erasures.of_answers(self.chat.address, message)
+            message = message.without(
+                lambda each: each.id in answers if each.by_bot else each.author.id == self.person
+            )
         changes = self._without_decisions(turn) | self._without_quotations(turn, message)
         if not (changes := {name: new for name, new in changes.items() if new != fields.get(name)}):
             return False
         refs = [file.ref for file in record.message.files if file not in message.files]
         if message != record.message and (record.attempt or record.checkpoint):
-            await self._taint(record, found)
+            await self._taint(record.id, found)
+        if message != record.message and record.remark_on:  # That turn may have heard it.
+            await self._taint(record.remark_on, found)
         await self.store.files.drop(record.id, refs)
         await rewrite_turn(self.chat, turn, changes)  # If that fails, the next look finds it.
         if any(name.startswith("decision:") for name in changes):
             await show_again(self.store, self.chat, record)
         return True
 
-    async def _taint(self, turn: TurnRecord, found: Findings) -> None:
-        await taint(self.chat.link, turn.id)
-        found.tainted.add(turn.id)
+    async def _taint(self, turn: str, found: Findings) -> None:
+        await taint(self.chat.link, turn)
+        found.tainted.add(turn)
 
     def _without_quotations(self, turn: StoredTurn, message: StoredMessage) -> dict[str, str]:
         record, fields = turn
         changes: dict[str, str] = {
-            name: self._unquoted_checkpoint(fields[name], message)
+            name: self._unquoted_checkpoint(fields[name], record.message, message)
             for name in ("checkpoint", "saved")
             if name in fields and self._is_at_home
         }
@@ -136,10 +145,10 @@ class Redaction:
             changes["revision"] = str(record.revision + 1)
         return changes
 
-    def _unquoted_checkpoint(self, stored: str, question: StoredMessage) -> str:
+    def _unquoted_checkpoint(self, stored: str, before: StoredMessage, after: StoredMessage) -> str:
         checkpoint = orjson.loads(stored)
         messages = codec.convert(list[Message], checkpoint["messages"])
-        unquoted = history.unquoted(messages, self.person, question)
+        unquoted = history.unquoted(messages, [self.person], before, after)
         kept = history.kept_after_erasure(checkpoint.get("kept", {}))
         if (unquoted, kept) == (messages, checkpoint.get("kept", {})):
             return stored
@@ -164,11 +173,12 @@ class Redaction:
 
     async def _erase_history(self, found: Findings, others_questions: set[str]) -> bool:
         """An exchange goes whole, since the answer may repeat what the person wrote."""
-        erased = 0
+        erased, tainted = 0, {*found.tainted, *await list_tainted(self.chat.link)}
         for entry, messages in (await self.chat.history()).items():
             question = messages[0].text
             may_be_theirs = not (is_worded(question) or question in others_questions)
-            if self.person in history.people_of(messages) or (found.own_turns and may_be_theirs):
+            is_theirs = self.person in history.people_of(messages) or messages[0].turn in tainted
+            if is_theirs or (found.own_turns and may_be_theirs):
                 erased += await self.chat.link.command("LREM", self.chat.key("history"), 0, entry)
         return erased > 0
 

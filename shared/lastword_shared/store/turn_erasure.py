@@ -42,15 +42,20 @@ async def erase_turn(store: Store, chat: StoredChat, turn: str) -> bool:
     """Erases a turn in any state, with its pages in a hosted chat. False if it was gone."""
     if not (stored := await chat.turn(turn)):
         return False
+    await store.erasures.mark_answers(chat.address, _pages_of(stored.record))
     for page in await hosted_pages(chat, stored.record):
         await store.hosted.remove(chat.address, page)
     return bool(await chat.link.script("erase_turn", chat=chat.name, turn=turn))
 
 
 async def hosted_pages(chat: StoredChat, turn: TurnRecord) -> list[str]:
-    if not (turn.receipts and await chat.link.command("EXISTS", chat.key("hosted"))):
-        return []
-    return [page.message_id for page in codec.load(Ledger, turn.receipts).pages if page.message_id]
+    return _pages_of(turn) if await chat.link.command("EXISTS", chat.key("hosted")) else []
+
+
+def _pages_of(turn: TurnRecord) -> list[str]:
+    """The platform's ids of the turn's messages."""
+    pages = codec.load(Ledger, turn.receipts or "{}").pages
+    return [page.message_id for page in pages if page.message_id]
 
 
 async def sift_events(chat: StoredChat) -> None:

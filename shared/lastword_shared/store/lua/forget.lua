@@ -3,9 +3,14 @@
 -- include lib_erase
 local TURNS = 100
 local chat = args.chat
+local only_person = call('HGET', K.state(chat), 'only_person')
 for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.parked, K.asking}) do call('DEL', key(chat)) end
 for _, key in ipairs({K.passes, K.hosted, K.hosted_order, K.hosted_changes, K.hosted_files}) do call('DEL', key(chat)) end
 call('ZREM', K.due, chat)
+if only_person then -- It stays to the last, so that an interrupted erasure still knows whose chat it is.
+  call('HSET', K.state(chat), 'only_person', only_person)
+  call('PEXPIRE', K.state(chat), RETENTION)
+end
 if call('DEL', K.hosted_pieces(chat)) == 1 then return {0, 0} end -- It may be 100 MB to free.
 
 local turns, room = 0, TURNS
@@ -19,7 +24,7 @@ for _, list in ipairs({K.open(chat), K.upcoming(chat), K.turns(chat)}) do
 end
 
 if drop_until(K.seen(chat), '+inf') or trim_events(chat, now) then return {turns, 0} end
-call('DEL', K.events(chat))
+call('DEL', K.events(chat), K.state(chat))
 for _, worker in ipairs(call('ZRANGE', K.workers, 0, -1)) do
   call('LREM', K.bell(string.match(worker, ' (.*)')), 0, chat)
 end

@@ -346,6 +346,13 @@ local function is_tainted(turn)
   return call('ZSCORE', K.tainted, turn) ~= false
 end
 
+-- Whether a turn's asker has been erased since they asked. Their turn is about to follow.
+local function has_lost_its_asker(chat, turn)
+  if call('EXISTS', K.erasures) == 0 then return false end
+  local t = fields(K.turn(turn), 'sender', 'accepted_at')
+  return t.sender and person_erased_at(chat, t.sender) >= tonumber(t.accepted_at)
+end
+
 -- Stores the final, writes the history and starts the chat's next turn. The state that it sets
 -- refuses any later event, so the first final wins.
 local function finish(chat, turn, closing)
@@ -363,7 +370,9 @@ local function finish(chat, turn, closing)
   else
     append_final(chat, turn, closing.final)
   end
-  if not is_tainted(turn) and closing.history then call('RPUSH', K.history(chat), closing.history) end
+  if not is_tainted(turn) and closing.history and not has_lost_its_asker(chat, turn) then
+    call('RPUSH', K.history(chat), closing.history)
+  end
   if closing.kept then keep_for_agent(chat, turn, closing.kept) end
   if closing.keep == 0 then
     call('DEL', K.history(chat))

@@ -36,7 +36,9 @@ for index, turn in ipairs(args.turns) do
   local t = fields(K.turn(turn), 'chat', 'state', 'acked_at', 'seq')
   if t.state == 'delivered' and now - t.acked_at >= args.age and not has_open_prompts(turn) then
     local had_files, had_many_events = call('DEL', K.files(turn)) == 1, shed_events(t.chat, t.seq)
-    if args.whole then shed_turn(t.chat, turn) end
+    -- A hosted page that names whoever decided can be rewritten only from its turn.
+    local names_people = call('HGET', K.turn(turn), 'prompts') and call('EXISTS', K.hosted(t.chat)) == 1
+    if args.whole and not names_people then shed_turn(t.chat, turn) end
     shed = shed + 1
     if had_files or had_many_events then return {shed, index} end
   end
