@@ -15,6 +15,7 @@ from lastword_shared.errors import Fenced
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import Media
 from lastword_shared.protocol.messages import File
+from lastword_shared.store.erasures import Arrival
 from lastword_shared.store.link import Link
 from lastword_shared.store.outage import briefly
 from lastword_shared.store.shards import Shards
@@ -34,13 +35,16 @@ class Files:
 
     shards: Shards
 
-    async def stage(self, chat: Address | str, turn: str, ref: str, data: bytes) -> None:
+    async def stage(
+        self, chat: Address | str, turn: str, ref: str, data: bytes, arrival: Arrival | None = None
+    ) -> None:
         """Stores a file for a turn that is about to be made, or that has yet to start.
 
         The file expires within minutes unless that turn is made. It replaces no file of a turn
-        that exists, so a repeated question changes nothing.
+        that exists, so a repeated question changes nothing. Nothing is stored for an `arrival`
+        that meets an erasure.
         """
-        await self._store(self.shards.of_chat(chat), turn, ref, data, attempt=None)
+        await self._store(self.shards.of_chat(chat), turn, ref, data, None, arrival)
 
     async def attach(self, turn: str, attempt: int, ref: str, data: bytes) -> None:
         """Stores a file of the answer that this attempt writes."""
@@ -77,7 +81,13 @@ class Files:
         await briefly(partial(link.command, "DEL", link.key("files", turn)))
 
     async def _store(
-        self, link: Link, turn: str, ref: str, data: bytes, attempt: int | None
+        self,
+        link: Link,
+        turn: str,
+        ref: str,
+        data: bytes,
+        attempt: int | None,
+        arrival: Arrival | None = None,
     ) -> bool:
         starts = range(0, len(data) or 1, PIECE_BYTES)
         place: dict[str, Any] = {
@@ -88,6 +98,8 @@ class Files:
         }
         for piece, start in enumerate(starts):
             text = base64.b64encode(data[start : start + PIECE_BYTES]).decode()
+            if arrival:
+                place |= {"chat": str(arrival.chat), "arrival": arrival.as_argument()}
             store = partial(link.script, "store_file", text, alone=True, piece=piece, **place)
             if not await briefly(store):
                 return False

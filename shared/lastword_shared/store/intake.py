@@ -77,7 +77,7 @@ class Intake:
         with tracing.accepting(str(chat), turn) as span:
             if span.trace:
                 fields = {**fields, "trace": span.trace}
-            await self.stage_files(chat, turn, files, fields.get("sender", ""))
+            await self.stage_files(chat, turn, files, fields.get("sender", ""), arrival)
             self.shards.remember(turn, link)
             verdict = await link.admit(
                 "accept",
@@ -94,14 +94,19 @@ class Intake:
         return turn, verdict
 
     async def stage_files(
-        self, chat: Address, turn: str, files: Mapping[str, File], sender: str = ""
+        self,
+        chat: Address,
+        turn: str,
+        files: Mapping[str, File],
+        sender: str = "",
+        arrival: Arrival | None = None,
     ) -> None:
         """Raises `OverQuota`, and then stores none of them."""
         link, sizes = self.shards.of_chat(chat), {ref: len(f.data) for ref, f in files.items()}
         async with Quota(self.shards, self.limits).storing(chat, sender, turn, sizes):
             for ref, file in files.items():
                 await link.check_room()
-                await Files(self.shards).stage(chat, turn, ref, file.data)
+                await Files(self.shards).stage(chat, turn, ref, file.data, arrival)
 
     async def notify(
         self,

@@ -174,7 +174,10 @@ class Questions:
         """Stores a question that now includes `part`. False as for `correct`."""
         if part.files and not await self.hold(chat, question.turn, STAGING_SECONDS):
             return False
-        await self.intake.stage_files(chat, question.turn, part.files, question.message.sender.id)
+        arrival = Arrival(chat, replace(question.message, passages=()), part.heard_at)
+        await self.intake.stage_files(
+            chat, question.turn, part.files, question.message.sender.id, arrival
+        )
         seen_as, mark = turn_id(str(chat), part.key), _asked_mark(part.message_id)
         return await self._amend(
             chat, question, part.heard_at, part=seen_as, mark=mark, hold=ms(part.hold)
