@@ -67,9 +67,10 @@ async def test_only_an_outage_comes_to_be_known_to_all(pipeline, status, expecte
     ("askers", "other"),
     [
         ([("telegram", "ann")] * 70, ("telegram", "bob")),
+        ([("acme", "ann")] * 70, ("acme", "bob")),
         ([("acme", str(n)) for n in range(70)], ("telegram", "bob")),
     ],
-    ids=["a person", "an account"],
+    ids=["a person", "a person on one of several accounts", "an account"],
 )
 async def test_nobody_takes_all_of_an_agents_places(pipeline, askers, other):
     gate = Gate()
@@ -79,7 +80,7 @@ async def test_nobody_takes_all_of_an_agents_places(pipeline, askers, other):
         for number, (account, sender) in enumerate(askers)
     ]
     await pipeline.start("agent", agent={"max_turns": 10})
-    await until(lambda: len(pipeline.model.requests) >= 9)
+    await until(lambda: len(pipeline.model.requests) >= 8)
     assert await is_answered(pipeline, Address(*other), other[1])
     gate.open()
     for turn in turns:

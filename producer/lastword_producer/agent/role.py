@@ -35,7 +35,10 @@ class Agent(Role):
         super().__init__()
         self._store, self._settings = store, settings
         self._suspects = Suspects()
-        self._shares = Shares(settings.agent.max_turns, reserve=settings.agent.max_turns // 10)
+        # A person is stopped before their account is, or their neighbours would be stopped too.
+        places = settings.agent.max_turns
+        twentieth = (places + 10) // 20
+        self._accounts, self._people = Shares(places, twentieth), Shares(places, 2 * twentieth)
         self._running: set[Attempt] = set()
         accounts = list(settings.all_accounts())
         self._only_account = accounts[0] if len(accounts) == 1 and not settings.secret_key else ""
@@ -76,18 +79,15 @@ class Agent(Role):
 
     def _passed_over(self, worker: LeaseWorker) -> tuple[str, ...]:
         """The accounts and the people who have their share. A program counts as one person."""
-        holders = (
-            holder
-            for each in self._running
-            for holder in (each.account, f"{each.account} {each.sender}")
-            if holder != self._only_account
-        )
-        return self._shares.passed_over(len(worker.tasks), holders)
+        accounts = (each.account for each in self._running if each.account != self._only_account)
+        people = (f"{each.account} {each.sender}" for each in self._running)
+        taken = len(worker.tasks)
+        return self._accounts.passed_over(taken, accounts) + self._people.passed_over(taken, people)
 
     def _room(self, worker: LeaseWorker) -> int:
         if self._suspects.one_runs_alone:
             return 0
-        return self._shares.room(len(worker.tasks))
+        return min(shares.room(len(worker.tasks)) for shares in (self._accounts, self._people))
 
     async def _claim(self, worker: LeaseWorker, shard: int, limit: int) -> float:
         if not limit:
