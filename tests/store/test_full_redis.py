@@ -73,7 +73,7 @@ async def test_all_that_was_accepted_is_delivered_at_the_limit_itself(own):
 
 
 async def test_delivered_turns_make_room_and_their_keys_still_count(own, monkeypatch):
-    monkeypatch.setattr(shedding, "_STAGES", ((0, False), (0, True)))
+    monkeypatch.setattr(shedding, "_STAGES", (("events", 0), ("turns", 0)))
     async with own.roles("agent", "delivery"):
         asked = await own.store.intake.accept(API, Question("Once?"), "key")
         bulk = [await own.say(secrets.token_hex(100_000), API) for _ in range(20)]
@@ -109,3 +109,15 @@ async def test_delivered_turns_make_room_and_their_keys_still_count(own, monkeyp
     assert history and await own.redis("LINDEX", "history", API, 0) == history
     await own.start("delivery")
     await own.state(waiting, "delivered")
+
+
+async def test_the_oldest_files_of_web_chats_make_room_whoever_has_them(own, monkeypatch):
+    monkeypatch.setattr(shedding, "_STAGES", [(what, 0) for what, _ in shedding._STAGES])
+    chats = [Address(account, visitor) for visitor in "123" for account in ("b", "a", "c")]
+    for chat in chats:
+        await own.store.hosted.add(chat, "photo", "{}", secrets.token_bytes(1_000_000))
+    await fill(own, 0.99)
+    await shedding.make_room(own.store.shards)
+    kept = [bool(await own.store.hosted.load_file(chat, "photo")) for chat in chats]
+    assert kept == sorted(kept) and any(kept) and not all(kept)
+    assert await own.ask()

@@ -113,13 +113,45 @@ async def test_copies_in_a_hosted_chat_count_and_give_way_to_newer_ones(store):
         await store.hosted.add_sent_files(chat, f"m{number}", [("{}", PHOTO.data)], "ann")
     assert await store.hosted.load_file(chat, "m4_0") == PHOTO.data
     assert await counted_bytes(store) == 100_000
-    assert await count_taken(store, "ann", ["shop:2"] * 3) == 2
+    assert await count_taken(store, "ann", ["shop:2"] * 3) == 3
+    assert await store.hosted.load_file(chat, "m4_0") is None
 
     with pytest.raises(OverQuota):
         await store.hosted.add_sent_files(chat, "m5", [("{}", PNG), ("{}", PHOTO.data)], "ann")
     assert await store.hosted.get(chat, "m5_0") is None
     await store.hosted.add(chat, "answer", "{}", PHOTO.data)
     assert await store.hosted.load_file(chat, "answer") == PHOTO.data
+
+
+async def upload(store, name, chat=None, message="m"):
+    chat = Address("shop", chat or name)
+    await store.hosted.add_sent_files(chat, message, [("{}", PHOTO.data)], name)
+
+
+async def with_copies(store, chats):
+    return "".join([c for c in chats if await store.hosted.load_file(Address("shop", c), "m_0")])
+
+
+@pytest.mark.parametrize("shards", [None, 4])
+async def test_the_oldest_copies_give_way_and_ones_own_first(make_settings, shards):
+    store = Store(make_settings(limits=LIMITS, shards=shards))
+    for name in "abcdefghi":
+        await upload(store, name)
+    assert await with_copies(store, "abcdefghi") == "cdefghi"
+    await upload(store, "e", chat="z")
+    assert await with_copies(store, "cdefghiz") == "cdfghiz"
+    await send(store, "e", "shop:z")  # The copy of what is being asked about stays.
+    assert await with_copies(store, "cdefghiz") == "fghiz"
+    await store.close()
+
+
+async def test_one_visitor_cannot_wipe_the_others_latest_copies(store):
+    for name in "abcdefg":
+        await upload(store, name)
+    for number in range(10):
+        await upload(store, "eve", f"eve{number}")
+    assert await count_taken(store, "eve", ["shop:eve"] * 5)
+    assert await with_copies(store, "abcdefg") == "defg"
 
 
 async def test_the_count_names_nobody_and_is_erased_by_person_chat_and_account(store):

@@ -4,6 +4,8 @@ An account's count lies in its own shard, and its files in the shards of their c
 reserved there in one step before a file is written. Whatever removes a file need not know of this:
 the count is compared with what is really stored when a file is due to be gone, and before anyone is
 refused. People and chats appear in it only as digests.
+
+A hosted chat's copies would count for days, so old ones give way to new files.
 """
 
 import math
@@ -17,6 +19,7 @@ from typing import Literal, NamedTuple
 from lastword_shared.errors import LimitExceeded, Unavailable
 from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Limits
+from lastword_shared.store.copies import drop_copy, list_copies, scan_chats_with_copies
 from lastword_shared.store.files import PIECE_BYTES, Files
 from lastword_shared.store.shards import Shards
 
@@ -27,6 +30,10 @@ SMALLEST_FILE = 10_000
 _BYTES_PER_CHARACTER = 3 / 4
 """Redis holds files in base64."""
 _PAGE = 500
+
+_chats_by_tag: dict[str, dict[str, Address]] = {}
+"""For each account, the chats that had copies at the last scan. It spares most scans, since the
+copies that give way are the oldest."""
 
 
 class OverQuota(LimitExceeded):
@@ -47,6 +54,10 @@ class _Counted(NamedTuple):
     """The milliseconds until it should be gone."""
     is_reserved: bool = False
     """Whether it may still be being written, so that its absence says nothing."""
+
+    @property
+    def is_copy(self) -> bool:
+        return self.id.startswith("copy:")
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +174,38 @@ class Quota:
             kept = await self._recount(chat, suspects)
             if len(kept) == len({file.id for file in suspects}):
                 own, others = held
-                raise _refusal(room, person, own, others, kept)
+                giving_way = _giving_way(room, files, own, others, await self._copies(chat.account))
+                if not await self._drop_copies(chat.account, giving_way):
+                    raise _refusal(room, person, own, others, kept)
+
+    async def _copies(self, account: str) -> list[_Counted]:
+        """Those that have been written, oldest first."""
+        files: list[_Counted] = []
+        while page := await self._list(account, "soonest", start=len(files)):
+            files += page
+        by_id = {file.id: file for file in files if file.is_copy and not file.is_reserved}
+        return list(by_id.values())
+
+    async def _drop_copies(self, account: str, copies: Sequence[_Counted]) -> bool:
+        """Whether any is gone. Those that may be in a shard that is away stay."""
+        chats, has_seen_all = _chats_by_tag.get(account, {}), False
+        if any(file.chat not in chats for file in copies):
+            found = await self.shards.ask_reachable(
+                partial(scan_chats_with_copies, account=account)
+            )
+            chats = _chats_by_tag[account] = {_tag(c): c for some in found.values() for c in some}
+            has_seen_all = len(found) == len(self.shards)
+        gone = [file.id for file in copies if has_seen_all and file.chat not in chats]
+        for file in copies:
+            if chat := chats.get(file.chat):
+                link = self.shards.of_chat(chat)
+                with suppress(Unavailable):
+                    for copy in await list_copies(link, chat):
+                        if _of_entry(chat, copy.entry) == file.id:
+                            await drop_copy(link, copy)
+                    gone.append(file.id)
+        await self._release(account, gone)
+        return bool(gone)
 
     async def _room(self, chat: Address) -> _Room:
         memory = (await self.shards.of_chat(chat).locate()).memory
@@ -210,7 +252,7 @@ class Quota:
 
     async def _ends_of_copies(self, chat: Address, files: Sequence[_Counted]) -> dict[str, int]:
         """Names only those that are gone: they have expired, or this chat no longer has them."""
-        copies = [file for file in files if file.id.startswith("copy:")]
+        copies = [file for file in files if file.is_copy]
         gone = {file.id for file in copies if file.ends_in <= 0}
         if here := {file.id for file in copies if file.chat == _tag(chat)}:
             link = self.shards.of_chat(chat)
@@ -239,6 +281,32 @@ class Quota:
                 ends=dict.fromkeys(ids, 0),
                 are_written=True,
             )
+
+
+def _giving_way(
+    room: _Room, new: Sequence[_Counted], own: int, others: int, copies: Sequence[_Counted]
+) -> list[_Counted]:
+    """The oldest copies without which the `new` files fit, or none if that cannot be.
+
+    The person's own go first. Other people's newest stay, up to half of the account's room, so that
+    nobody can wipe them. A question's files have just been copied, and those copies go last.
+    """
+    person, ids = new[0].person, {file.id for file in new}
+    theirs = [file for file in copies if file.person == person and file.id not in ids]
+    older = theirs if new[0].is_copy else theirs[: -len(new)]
+    spare, newest = [file for file in copies if file.person != person], 0
+    while spare and newest + spare[-1].size <= room.for_account // 2:
+        newest += spare.pop().size
+    for candidates in (older + spare, theirs + spare):
+        own_left, others_left = own, others
+        for count, file in enumerate(candidates, 1):
+            if file.person == person:
+                own_left -= file.size
+            else:
+                others_left -= file.size
+            if room.fits(own_left, others_left):
+                return candidates[:count]
+    return []
 
 
 def _refusal(room: _Room, person: str, own: int, others: int, kept: list[_Counted]) -> OverQuota:

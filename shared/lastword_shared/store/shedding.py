@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.runtime import metrics
+from lastword_shared.store.copies import Copy, drop_copy, list_copies, scan_chats_with_copies
 from lastword_shared.store.link import Link, ms
 from lastword_shared.store.shards import Shards
 
@@ -16,9 +17,16 @@ SHED_DOWN_TO = 0.8
 """The share of `maxmemory` at which there is room enough."""
 TURNS_AT_ONCE = 50
 
-# What is missed least goes first. Each stage has the seconds since the ack, and whether the turn
-# itself goes or only the events and files that are kept for followers.
-_STAGES = ((10, False), (86_400, True), (3600, True), (30, True))
+# What is missed least goes first. Each stage says what goes, and how many seconds old that must be.
+# `events` are the events and files of delivered turns, and `copies` are the files of hosted chats.
+_STAGES = (
+    ("events", 10),
+    ("turns", 86_400),
+    ("copies", 3600),
+    ("turns", 3600),
+    ("turns", 30),
+    ("copies", 30),
+)
 
 
 async def make_room(shards: Shards) -> None:
@@ -32,17 +40,44 @@ async def _make_room_beside(link: Link, shards: Shards) -> None:
         await link.memory.measurement.refresh(max_age=1)
     if not link.memory.is_full:
         return
-    for age, whole in _STAGES:
-        shed = 0
-        for each in shards:
-            if each.server is link.server and link.memory.used_share >= SHED_DOWN_TO:
-                with suppress(Unavailable):
-                    shed += await _shed_until_there_is_room(each, age, whole)
-        if shed and whole:
-            metrics.SHED_TURNS.inc(shed)
-            log.warning("Redis is full: removed %d turns delivered over %d s ago", shed, age)
+    links = [each for each in shards if each.server is link.server]
+    for what, age in _STAGES:
+        if what == "copies":
+            await _shed_copies(links, age)
+        else:
+            await _shed_turns(links, age, whole=what == "turns")
         if link.memory.used_share < SHED_DOWN_TO:
             return
+
+
+async def _shed_copies(links: list[Link], age: float) -> None:
+    """The oldest go first, whichever account's they are."""
+    found: dict[Copy, Link] = {}
+    for link in links:
+        with suppress(Unavailable):
+            for chat in await scan_chats_with_copies(link):
+                found |= {copy: link for copy in await list_copies(link, chat) if copy.age >= age}
+    shed = 0
+    for copy in sorted(found, key=lambda copy: copy.age, reverse=True):
+        if (link := found[copy]).memory.used_share < SHED_DOWN_TO:
+            break
+        with suppress(Unavailable):
+            await drop_copy(link, copy)
+            shed += 1
+            await link.memory.measurement.refresh()
+    if shed:
+        log.warning("Redis is full: removed %d files of web chats, over %d s old", shed, age)
+
+
+async def _shed_turns(links: list[Link], age: float, whole: bool) -> None:
+    shed = 0
+    for link in links:
+        if link.memory.used_share >= SHED_DOWN_TO:
+            with suppress(Unavailable):
+                shed += await _shed_until_there_is_room(link, age, whole)
+    if shed and whole:
+        metrics.SHED_TURNS.inc(shed)
+        log.warning("Redis is full: removed %d turns delivered over %d s ago", shed, age)
 
 
 async def _shed_until_there_is_room(link: Link, age: float, whole: bool) -> int:
