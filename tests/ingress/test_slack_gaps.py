@@ -5,8 +5,9 @@ import math
 import pytest
 
 from lastword.stack import running
-from lastword_platforms.slack import gaps
+from lastword_platforms.slack import gaps, history
 from lastword_shared.accounts.erasure import forget_chat
+from lastword_shared.accounts.names import erase_account
 from lastword_shared.protocol.address import Address
 from lastword_shared.seam import backoff
 from tests.support.heard import spool_emptied, spooled, texts
@@ -21,7 +22,6 @@ DIRECT = f"slack:{DM}"
 async def slack(monkeypatch):
     monkeypatch.setattr(backoff, "FIRST_SECONDS", 0.01)
     monkeypatch.setattr(gaps, "SAVE_SECONDS", 0.01)
-    monkeypatch.setattr(gaps, "ORDER_SECONDS", 30)
     async with Slack() as slack:
         yield slack
 
@@ -136,6 +136,55 @@ async def test_what_was_erased_is_not_read_back(slack, ingress, store, caught_up
     async with ingress():
         await caught_up(slack.add("Lunch?"))
     assert await turns(store, DIRECT) == []
+
+
+async def test_erasing_the_account_leaves_the_next_gap_to_be_read(slack, ingress, store, caught_up):
+    async with ingress():
+        await caught_up(await say(slack, "my diagnosis", DM))
+        await erase_account(store, "slack")
+        await caught_up(await say(slack, "after", DM))
+    missed = slack.add("missed", DM)
+    async with ingress():
+        await caught_up(missed)
+    assert await texts(store, DIRECT) == ["after", "missed"]
+
+
+async def test_what_a_denied_person_said_is_not_asked_later(slack, ingress, store, caught_up):
+    await store.access.set_rule("slack", USER, "deny")
+    async with ingress():
+        await say(slack, "while denied", DM)
+        await caught_up(mention := await say(slack, f"<@{BOT}> while denied"))
+    await store.access.set_rule("slack", USER, None)
+    async with ingress():
+        await caught_up(slack.add("Lunch?"))
+    assert await texts(store, DIRECT) == await texts(store, thread_of(mention)) == []
+
+
+async def test_what_a_full_inbox_left_out_is_not_asked_later(
+    make_settings, slack, way_in, ingress, store, caught_up
+):
+    account = slack.account(allowed_users=USER, **way_in)
+    narrow = make_settings(slack=account, limits={"inbox_depth": 1})
+    async with running(narrow, ["ingress"], http=False):
+        for text in ("one", "two", "three"):
+            await caught_up(await say(slack, text, DM))
+    async with ingress():
+        await caught_up(slack.add("Lunch?"))
+    assert await texts(store, DIRECT) == ["one", "two"]
+
+
+async def test_a_new_question_has_its_conversation_read_ahead_of_the_pace(
+    slack, ingress, store, caught_up, monkeypatch
+):
+    async with ingress():
+        await caught_up(await say(slack, "before", DM))
+    monkeypatch.setattr(history, "BURST", 0)
+    monkeypatch.setattr(history, "CALL_SECONDS", 3600)
+    slack.add("missed", DM)
+    async with ingress():
+        await say(slack, "new", DM)
+        await spool_emptied(store)
+    assert await texts(store, DIRECT) == ["before", "missed", "new"]
 
 
 async def test_a_stored_event_holds_no_token(slack, ingress, store):

@@ -149,13 +149,16 @@ async def test_a_flood_is_refused_aloud_and_leaves_room_for_others(
     settings, telegram, store, download, monkeypatch, limit
 ):
     monkeypatch.setattr(spool, "SHARES", (spool.SHARES[0] | limit, *spool.SHARES[1:]))
-    for number in range(5):
-        telegram.say(chat=GROUP, **with_file(telegram, f"@the_bot {number}"))
+    flood = [telegram.say(chat=GROUP, **with_file(telegram, f"@the_bot {n}")) for n in range(5)]
     telegram.say("@the_bot mine", chat=GROUP, **{"from": NOOR})
     async with ingress(settings):
         await confirmed(telegram)
         assert pipeline.TOO_MANY in await notices(store, IN_GROUP)
         download.release()
+        assert await asked(store, IN_GROUP) == ["0", "1", "mine"]
+    telegram.push(flood[-1])  # It is heard again, and its sender was told that it is left out.
+    async with ingress(settings):
+        await confirmed(telegram)
         assert await asked(store, IN_GROUP) == ["0", "1", "mine"]
 
 
@@ -213,12 +216,21 @@ async def test_a_payload_that_is_read_again_was_still_heard_before_an_erasure(
         assert await asked(store, PRIVATE) == []
 
 
-async def test_a_payload_expires(settings, telegram, store, download):
+async def test_a_payload_expires_and_its_sender_is_told(settings, telegram, store, download):
     telegram.say(**with_file(telegram, "one"))
+    telegram.say("two")
     await leave_behind(settings, telegram)
-    link = store.shards.of_chat(PRIVATE)
-    for key in (link.key("spool", PRIVATE), link.key("spooled")):
-        assert 0 < await link.command("PTTL", key) <= 86_400_000
+    link, day = store.shards.of_chat(PRIVATE), 86_400_000
+    payloads, rows = link.key("spool", PRIVATE), link.key("spooled")
+    assert 0 < await link.command("PTTL", payloads) <= day < await link.command("PTTL", rows)
+
+    (first,) = await link.command("ZRANGE", rows, 0, 0)
+    chat, arrival, rest = first.split("\t", 2)
+    await link.command("ZREM", rows, first)
+    await link.command("ZADD", rows, 0, f"{chat}\t{int(arrival) - day}\t{rest}")
+    async with ingress(settings):
+        assert await asked(store, PRIVATE) == ["two"]
+    assert await notices(store, PRIVATE) == [spooling.LOST]
 
 
 async def test_the_spool_moves_with_its_chats_to_other_shards(
@@ -258,4 +270,21 @@ class TestOnShards:
                 await confirmed(telegram)
                 assert await texts(store, f"telegram:{other}") == ["Hello"]
         async with ingress(settings):
+            assert await asked(store, f"telegram:{held}") == ["one", "two"]
+
+    @pytest.mark.parametrize("has_file", [False, True])
+    async def test_what_a_stand_in_holds_comes_first_even_before_any_sweep(
+        self, settings, telegram, store, monkeypatch, has_file
+    ):
+        async def find_nothing(self):
+            return {}
+
+        monkeypatch.setattr(spool.Spool, "abandoned", find_nothing)
+        held = next(n for n in itertools.count(1) if store.shards.of_chat(f"telegram:{n}").shard)
+        with shard_away(monkeypatch, store.shards.of_chat(f"telegram:{held}")):
+            telegram.say("one", held)
+            await leave_behind(settings, telegram)
+        telegram.say(chat=held, **with_file(telegram, "two") if has_file else {"text": "two"})
+        async with ingress(settings):
+            await confirmed(telegram)
             assert await asked(store, f"telegram:{held}") == ["one", "two"]

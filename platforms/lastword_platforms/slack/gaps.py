@@ -6,6 +6,7 @@ hear again, it reads each conversation's history back to that time. A repeat is 
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -26,8 +27,9 @@ BRIEF_SECONDS = 5
 """Slack repeats what it could not send in so short a break, as when it renews a socket."""
 IDLE_SECONDS, SAVE_SECONDS = 60, 1
 """The cursor is saved at least and at most so often."""
-ORDER_SECONDS = 2
-"""A new message waits this long for the gap in its conversation. Slack waits 3 s in all."""
+ORDER_SECONDS, TALK_SECONDS = 30, 2
+"""A new question waits this long for the gap in its conversation, and mere talk this long. Slack
+repeats an event that is not acknowledged in 3 s."""
 CONVERSATIONS = 200
 """This many in which people asked are remembered, for an app that may not list them."""
 
@@ -40,6 +42,8 @@ class _Gap:
     heard_until: float
     until: float
     readings: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    hurry: dict[str, asyncio.Event] = field(default_factory=lambda: defaultdict(asyncio.Event))
+    """It is set for each conversation in which a new question waits."""
 
 
 class Gaps:
@@ -60,18 +64,9 @@ class Gaps:
     async def closing(self) -> AsyncIterator[None]:
         """The leader holds this. A bot's first start answers nothing from the past."""
         cursors = await self._inlet.cursors()
-        if _BEGAN not in cursors:
-            cursors[_BEGAN] = str(time.time())
-            await self._inlet.save_cursor(_BEGAN, cursors[_BEGAN])
-        else:
-            self._has_gap = True
-        self._began = float(cursors[_BEGAN])
+        self._has_gap |= _BEGAN in cursors
+        await self._resume(cursors, or_begin_at=time.time())
         self._heard_until = float(cursors.get(_HEARD, self._began))
-        self._asked = {
-            name.removeprefix(_ASKED): float(at)
-            for name, at in cursors.items()
-            if name.startswith(_ASKED)
-        }
         self._deaf_since = time.time()
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -82,6 +77,16 @@ class Gaps:
             self._is_hearing.clear()
             gap, self._gap = self._gap, None
             await cancel(*(gap.readings.values() if gap else ()))
+
+    async def _resume(self, cursors: dict[str, str], or_begin_at: float) -> None:
+        self._began = float(cursors.get(_BEGAN, or_begin_at))
+        self._asked = {
+            name.removeprefix(_ASKED): float(at)
+            for name, at in cursors.items()
+            if name.startswith(_ASKED)
+        }
+        if _BEGAN not in cursors:
+            await self._inlet.save_cursor(_BEGAN, str(self._began))
 
     def began_to_hear(self) -> None:
         if self._deaf_since and time.time() - self._deaf_since > BRIEF_SECONDS:
@@ -109,8 +114,11 @@ class Gaps:
     ) -> bool:
         message = heard.message if isinstance(heard, Edit) else heard
         channel = message.chat.chat
-        if self._gap:
-            await asyncio.wait([self._reading(self._gap, channel)], timeout=ORDER_SECONDS)
+        if gap := self._gap:
+            if is_for_the_bot := message.addressed is not Addressed.NOT:
+                gap.hurry[channel].set()
+            seconds = ORDER_SECONDS if is_for_the_bot else TALK_SECONDS
+            await asyncio.wait([self._reading(gap, channel)], timeout=seconds)
         if earlier:
             await earlier.wait()
         stored = self._inlet.hand_in(heard)
@@ -153,6 +161,8 @@ class Gaps:
                 if self._has_gap or self._gap:
                     await asyncio.sleep(SAVE_SECONDS)
                     continue
+            if _BEGAN not in (cursors := await self._inlet.cursors()):  # The account was erased.
+                await self._resume(cursors, or_begin_at=self._heard_until)
             self._heard_until = now
             await self._inlet.save_cursor(_HEARD, str(now))
             await asyncio.sleep(SAVE_SECONDS)
@@ -182,7 +192,7 @@ class Gaps:
 
     async def _read_back(self, gap: _Gap, channel: str) -> None:
         backoff = Backoff(self._account)
-        for said in await self._history.between(channel, gap.since, gap.until):
+        for said in await self._history.between(channel, gap.since, gap.until, gap.hurry[channel]):
             message = self._missed(said | {"channel": channel}, gap)
             while message and not await self._inlet.hand_in(message):
                 await backoff.failed()

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from typing import Any
 
 from lastword_platforms.slack.client import Declined, Json, WebApi
+from lastword_shared.runtime.role import wait_for
 from lastword_shared.seam.backoff import Backoff
 from lastword_shared.seam.inbound import FetchFailed
 
@@ -49,21 +50,24 @@ class History:
                 f"the app lacks the scope {scope}, so after an outage it reads back only the "
                 f"conversations of the type {kind} in which someone has asked before"
             )
-            query = {"types": kind, "exclude_archived": "true"}
+            query: Json = {"types": kind, "exclude_archived": "true"}
             async for page in self._pages("users.conversations", "channels", lack, **query):
                 for conversation in page:
                     yield conversation
 
-    async def between(self, channel: str, since: float, until: float) -> list[Json]:
+    async def between(
+        self, channel: str, since: float, until: float, hurry: asyncio.Event
+    ) -> list[Json]:
         """A conversation's messages and replies, oldest first.
 
         The history has no replies, and shows a new one only on the first message of its thread. So
-        the page that reaches back before `since` is searched whole.
+        the page that reaches back before `since` is searched whole. Once `hurry` is set, its calls
+        go at once, and later ones make up for that.
         """
         lack = "the app lacks a :history scope, so it cannot read back all that it missed"
         query, found = {"channel": channel, "latest": f"{until:.6f}"}, []
         async with aclosing(
-            self._pages("conversations.history", "messages", lack, **query)
+            self._pages("conversations.history", "messages", lack, hurry, **query)
         ) as pages:
             async for page in pages:
                 found += page
@@ -71,18 +75,20 @@ class History:
                     break
         for root in [said["ts"] for said in found if float(said.get("latest_reply", 0)) > since]:
             thread = query | {"ts": root, "oldest": f"{since:.6f}"}
-            async for page in self._pages("conversations.replies", "messages", lack, **thread):
+            async for page in self._pages(
+                "conversations.replies", "messages", lack, hurry, **thread
+            ):
                 found += page
         missed = {float(said["ts"]): said for said in found if since < float(said["ts"])}
         return [missed[at] for at in sorted(missed)]
 
     async def _pages(
-        self, method: str, wanted: str, lack: str, **query: Any
+        self, method: str, wanted: str, lack: str, hurry: asyncio.Event | None = None, **query: Any
     ) -> AsyncGenerator[list[Json], None]:
         """Waits out a passing fault. What the bot may not read is empty."""
         backoff, cursor = Backoff(f"{self._account}: {method}", longest=60), None
         while True:
-            await self._keep_pace(method)
+            await wait_for(hurry or asyncio.Event(), self._take_turn(method))
             try:
                 page = await self._api.fetch(method, "ok", limit=PAGE_SIZE, cursor=cursor, **query)
             except Declined as error:
@@ -99,12 +105,13 @@ class History:
                 if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
                     return
 
-    async def _keep_pace(self, method: str) -> None:
+    def _take_turn(self, method: str) -> float:
+        """Counts a call, and returns the seconds until the pace allows it."""
         now = time.monotonic()
         rested_at = self._rested_at[method] = (
             max(now, self._rested_at.get(method, 0)) + CALL_SECONDS
         )
-        await asyncio.sleep(max(0, rested_at - now - BURST * CALL_SECONDS))
+        return max(0, rested_at - now - BURST * CALL_SECONDS)
 
     def _explain(self, lack: str) -> None:
         if lack not in self._explained:

@@ -122,14 +122,18 @@ class Admission:
     ) -> None:
         verdict, standing = await self._look_up(message, check_order)
         if verdict is not Verdict.ALLOWED:
-            return await self._turn_away(message, verdict, standing)
+            await self._turn_away(message, verdict, standing)
+            if message.addressed is not Addressed.NOT:
+                note = partial(self._store.sources.note_left_out, message.chat, message.key)
+                await self._patiently(note)
+            return
         if standing.is_repeat:
-            return None
+            return
         is_for_the_bot = _is_for_the_bot(message, standing)
         if is_for_the_bot and command_in(message):
             await self._patiently(lambda: self._commands.obey(message))
         elif await self._is_about_a_prompt(message, standing):
-            return None
+            return
         elif is_for_the_bot or continues(standing.question, message) or self._is_late(message):
             await self._asking.ask(self._strays.claim(message), standing, following)
         else:
@@ -162,14 +166,21 @@ class Admission:
         """Reads whether the sender may ask and how the message stands, in one round trip."""
 
         async def look() -> tuple[Verdict, Standing]:
-            verdict, standing, _ = await asyncio.gather(
+            verdict, standing, was_left_out, _ = await asyncio.gather(
                 self._gate.judge(message.sender.id, message.chat),
                 self._asking.standing(message, edited),
+                self._was_left_out(message),
                 check_order() if check_order else asyncio.sleep(0),
             )
-            return verdict, standing
+            return verdict, replace(standing, is_repeat=True) if was_left_out else standing
 
         return await self._patiently(look)
+
+    async def _was_left_out(self, message: Message) -> bool:
+        """Outside a thread, the chat is its own room, and its standing tells."""
+        if not message.chat.thread:
+            return False
+        return await self._store.sources.was_left_out(message.chat, message.key)
 
     async def _turn_away(self, message: Message, verdict: Verdict, standing: Standing) -> None:
         """The talk of someone who is denied reaches no model, and their tries are not listed."""

@@ -296,6 +296,8 @@ class Pipeline:
             asyncio.get_running_loop().call_later(OVERDUE_SECONDS, waiting.confirm)
         if message.addressed is not Addressed.NOT:
             await self._tell(message, TOO_MANY, f"{message.sender.id}:{time.time() // 60:.0f}")
+            note = self._store.sources.note_left_out
+            await self._patiently(lambda: note(message.chat, message.key or message.id))
         if message.clean_up:
             await message.clean_up()
 
@@ -337,7 +339,7 @@ class Pipeline:
         return inbound
 
     async def _check_order(self, chat: Address) -> None:
-        if await self._store.sources.spool.has_any(chat):
+        if await self.spooler.has_any(chat):
             raise _Behind
 
     async def _may_keep(self, inbound: Inbound) -> bool:

@@ -10,7 +10,7 @@ import hashlib
 import json
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -58,6 +58,8 @@ class Spooler:
     def __init__(self, store: Store, patiently: Patience, handle: Handle) -> None:
         self.parse: Parser | None = None
         """It is set while the account's source can read its payloads again."""
+        self.whole_shards: Collection[Link] = ()
+        """Those that answered the latest sweep, and of whose chats no stand-in held anything."""
         self.tasks: set[asyncio.Task[None]] = set()
         self._store, self._spool = store, store.sources.spool
         self._patiently, self._handle = patiently, handle
@@ -66,6 +68,10 @@ class Spooler:
 
     def works_on(self, chat: Address) -> bool:
         return chat in self._queues
+
+    async def has_any(self, chat: Address) -> bool:
+        """The chat's own shard is asked last, since entries move toward it."""
+        return bool(await self._find_stand_ins(chat)) or await self._spool.has_any(chat)
 
     async def add(self, inbound: Inbound, attempt: asyncio.Task[bool] | None = None) -> Verdict:
         """A payload that is too large or too deeply nested counts as too much for the account."""
@@ -85,6 +91,12 @@ class Spooler:
     def take_over(self, chat: Address, link: Link) -> None:
         if self.parse:
             self._wake(chat, link)
+
+    async def _find_stand_ins(self, chat: Address) -> list[Link]:
+        """Another replica, or an earlier run, may have left entries in any shard."""
+        if self._store.shards.of_chat(chat) in self.whole_shards:
+            return []
+        return await self._spool.find_stand_ins(chat)
 
     def _wake(self, chat: Address, link: Link) -> _Queue:
         if not (queue := self._queues.get(chat)):
@@ -115,7 +127,7 @@ class Spooler:
 
     async def _next(self, queue: _Queue, done: Entry | None) -> Entry | None:
         queue.has_news = False
-        for stand_in in list(queue.stand_ins):
+        for stand_in in {*await self._find_stand_ins(queue.chat), *queue.stand_ins}:
             await self._spool.move_home(queue.chat, stand_in)
         if not queue.has_news:
             queue.stand_ins.clear()
@@ -149,13 +161,18 @@ class Spooler:
 async def keep_taking_over(store: Store, spoolers: Callable[[], Mapping[str, Spooler]]) -> None:
     """Gives each account's spooler what a dead or stopped replica left, until it is cancelled."""
     while True:
+        whole: set[Link] = set()
         if any(spooler.parse for spooler in spoolers().values()):
             with suppress(Unavailable, RedisError):
                 abandoned = await store.sources.spool.abandoned()
-                by_account = spoolers()
-                for chat, link in abandoned:
-                    if spooler := by_account.get(chat.account):
-                        spooler.take_over(chat, link)
+                by_account, whole = spoolers(), set(abandoned)
+                for link, chats in abandoned.items():
+                    for chat in chats:
+                        if spooler := by_account.get(chat.account):
+                            spooler.take_over(chat, link)
+                    whole -= set(map(store.shards.of_chat, chats)) - {link}
+        for each in spoolers().values():
+            each.whole_shards = whole
         await asyncio.sleep(SWEEP_SECONDS)
 
 

@@ -1,4 +1,4 @@
-"""What ingress keeps for an account: how far it has read, its spool, and pastes in progress."""
+"""What ingress keeps for an account: how far it has read, its spool, pastes and refusals."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from lastword_shared.store.shards import Shards
 from lastword_shared.store.spool import Spool
 
 LONG_POST_SECONDS = 60
+MOST_SEEN = 20_000
+"""A room that remembers this much notes no further refusal."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,20 @@ class Sources:
         key = link.key("cursors", account)
         words = ("HDEL", key, name) if value is None else ("HSET", key, name, value)
         await link.command(*words)
+
+    async def note_left_out(self, chat: Address, key: str) -> None:
+        """Remembers a refused message for two days, since a source may read it back.
+
+        The room remembers it, as each mention there may name a thread of its own.
+        """
+        await self.shards.of_chat(chat).script(
+            "note_left_out", room=chat.room, turn=turn_id(str(chat), key), most=MOST_SEEN
+        )
+
+    async def was_left_out(self, chat: Address, key: str) -> bool:
+        link = self.shards.of_chat(chat)
+        seen, turn = link.key("seen", chat.room), turn_id(str(chat), key)
+        return await link.command("ZSCORE", seen, turn) is not None
 
     async def note_long_post(self, room: Address, sender: str, post: LongPost) -> None:
         link = self.shards.of_chat(room)

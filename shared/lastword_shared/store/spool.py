@@ -39,7 +39,7 @@ class Entry:
     people: Sequence[str]
     """The ids of its sender, and then of those whom it quotes."""
     payload: str = field(repr=False)
-    """It is empty if someone whom it quotes has been erased."""
+    """It is empty if it has expired, or if someone whom it quotes has been erased."""
     row: str = ""
     """Its row in the list of its shard, once it is stored. See lib_spool.lua."""
 
@@ -56,6 +56,15 @@ class Spool:
     async def has_any(self, chat: Address) -> bool:
         link = self.shards.of_chat(chat)
         return bool(await link.command("EXISTS", link.key("spool", str(chat))))
+
+    async def find_stand_ins(self, chat: Address) -> list[Link]:
+        """The other shards that hold payloads of the chat, among those that can be reached."""
+        if len(self.shards) == 1:
+            return []
+        found = await self.shards.ask_reachable(
+            lambda link: link.command("EXISTS", link.key("spool", str(chat)))
+        )
+        return [link for link in found if found[link] and link is not self.shards.of_chat(chat)]
 
     async def add(self, entry: Entry, stand_in: Link | None = None) -> tuple[Verdict, Link]:
         """Returns the shard that answered. The chat's `stand_in`, if it has one, is asked first."""
@@ -96,8 +105,8 @@ class Spool:
                 "spool_lease", chat=str(chat), token=token, ends=ends
             )
 
-    async def abandoned(self) -> list[tuple[Address, Link]]:
-        """The chats whose entries nobody works through, each with a shard that holds some."""
+    async def abandoned(self) -> dict[Link, list[Address]]:
+        """For each shard that answers, the chats whose entries there nobody works through."""
 
         async def sweep(link: Link) -> list[str]:
             start, chats = "", []
@@ -108,7 +117,7 @@ class Spool:
                     return chats
 
         found = await self.shards.ask_reachable(sweep)
-        return [(Address.parse(chat), link) for link, chats in found.items() for chat in chats]
+        return {link: list(map(Address.parse, chats)) for link, chats in found.items()}
 
     async def erase_person(self, account: str, person: str) -> None:
         await self._erase([f"{account}:"], _as_field(person))

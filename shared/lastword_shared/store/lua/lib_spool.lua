@@ -1,7 +1,9 @@
 -- What the spool's scripts share. Each payload has a row in K.spooled, and all rows have the same
 -- score, so they sort by chat and then by arrival. A row has these fields, with tabs between them:
 -- chat, arrival, id, bytes, when it was heard, its sender, and each person whom it quotes.
-local SPOOL_LIFETIME = 86400000
+-- A row outlasts its payload, so that the sender can be told.
+local PAYLOAD_LIFETIME = 86400000
+local ROW_LIFETIME = PAYLOAD_LIFETIME + RETENTION
 
 local function rows_from(prefix, ...)
   local after = string.sub(prefix, 1, -2) .. string.char(string.byte(prefix, -1) + 1)

@@ -34,6 +34,6 @@ end
 local row = {chat, int(args.arrival or arrival), args.id, int(#payload), args.heard_at, unpack(people)}
 call('ZADD', K.spooled, 0, table.concat(row, '\t'))
 call('HSET', K.spool(chat), args.id, payload)
-call('PEXPIRE', K.spooled, int(SPOOL_LIFETIME))
-call('PEXPIRE', K.spool(chat), int(SPOOL_LIFETIME))
+call('PEXPIRE', K.spooled, int(ROW_LIFETIME))
+call('PEXPIRE', K.spool(chat), int(PAYLOAD_LIFETIME))
 return 'stored'
