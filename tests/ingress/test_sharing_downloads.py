@@ -40,10 +40,23 @@ async def test_many_accounts_together_stay_within_the_bound(store, settings):
     message = talk.message(files=[slow.file] * 10)
     stored = [
         Pipeline(name, ["Ann"], store, settings).hand_in(replace(message, chat=Address(name, "1")))
-        for name in ("one", "two", "three")
+        for name in ("one", "two", "three", "four")
+    ]
+    await until(lambda: slow.begun >= 3)
+    await talk.say("No download, so no wait", files=[replace(remote(b"b"), is_in_memory=True)])
+    assert slow.begun == 3
+    slow.may_end.set()
+    assert all(await asyncio.gather(*stored))
+
+
+async def test_one_accounts_slow_downloads_leave_room_for_anothers(store, settings):
+    talk, slow, busy = Talk(store, settings), SlowFiles(), Pipeline("busy", ["*"], store, settings)
+    stored = [
+        busy.hand_in(talk.message(by=name, files=[slow.file] * 10, chat=Address("busy", name)))
+        for name in ("Ann", "Bob", "Cy", "Dee")
     ]
     await until(lambda: slow.begun >= 2)
-    await talk.say("No file, so no wait")
+    await talk.say(files=[remote(b"b")] * 10)
     assert slow.begun == 2
     slow.may_end.set()
     assert all(await asyncio.gather(*stored))

@@ -171,4 +171,4 @@ def _at_hand(file: File) -> RemoteFile:
     async def fetch(max_bytes: int) -> bytes:
         return file.data
 
-    return RemoteFile(file.name, file.mime or None, len(file.data), fetch)
+    return RemoteFile(file.name, file.mime or None, len(file.data), fetch, is_in_memory=True)

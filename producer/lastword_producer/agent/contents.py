@@ -25,7 +25,7 @@ from lastword_shared.store.outage import patiently
 from lastword_shared.store.quota import OverQuota
 
 EXPIRED = "I no longer have that file. Please send it again."
-TRANSCRIPTIONS_AT_ONCE, TRANSCRIPTIONS_OF_A_PERSON = 32, 2
+TRANSCRIPTIONS_AT_ONCE, TRANSCRIPTIONS_OF_AN_ACCOUNT, TRANSCRIPTIONS_OF_A_PERSON = 32, 24, 2
 """A server may work on one recording at a time, so nobody gets to fill its queue."""
 
 
@@ -37,7 +37,12 @@ class Contents:
     settings: Settings
     pdfs: PdfReader
     _transcriptions: FairSemaphore = field(
-        default_factory=partial(FairSemaphore, TRANSCRIPTIONS_AT_ONCE, TRANSCRIPTIONS_OF_A_PERSON)
+        default_factory=partial(
+            FairSemaphore,
+            TRANSCRIPTIONS_AT_ONCE,
+            TRANSCRIPTIONS_OF_A_PERSON,
+            TRANSCRIPTIONS_OF_AN_ACCOUNT,
+        )
     )
 
     async def read(self, turn: TurnRecord, writer: Writer, attachment: Attachment) -> File:

@@ -20,7 +20,7 @@ from lastword_shared.errors import InboxFull
 from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.passages import Passage, StoredMessage
 from lastword_shared.protocol.wording import NAME_CHARACTERS, shorten, word_plainly
-from lastword_shared.seam.inbound import Inbound, Message, Quote, Unreadable
+from lastword_shared.seam.inbound import Inbound, Message, Quote, RemoteFile, Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.questions import OpenQuestion, Part, Standing
@@ -46,7 +46,7 @@ class Asking:
         self, message: Message, standing: Standing, following: Callable[[], Inbound | None]
     ) -> None:
         earlier = standing.question if continues(standing.question, message) else None
-        if earlier and (message.complete or _count_files(message)):
+        if earlier and (message.complete or _files_of(message)):
             await self._hold(message, earlier, 2 * DOWNLOAD_SECONDS)
         if message.complete:
             whole = await fetch_or(self._account, message.complete, message)
@@ -57,7 +57,7 @@ class Asking:
         elif message.album:  # Each of its photos repeats what the album replies to.
             message = replace(message, reply_to=None)
         unread = unread_part(thread, message, standing.thread_read_until)
-        count = _count_files(message) + sum(len(quote.files) for quote in _with_files(unread))
+        count = sum(not file.is_in_memory for file in _files_of(message, _with_files(unread)))
         try:
             async with room_for_files(self._account, message.sender.id, count, self._limits):
                 unique = turn_id(str(message.chat), message.key)[:8]
@@ -227,6 +227,8 @@ class Asking:
         notify, sender = self._store.intake.notify, message.sender.id
         await self._patiently(lambda: self._drop_copies(message))
         await self._patiently(lambda: notify(message.chat, text, message.key, about=sender))
+        # A notice is dropped while many others wait, and then marks nothing.
+        await self._patiently(lambda: self._store.sources.note_left_out(message.chat, message.key))
 
     async def _drop_copies(self, message: Message) -> None:
         """A hosted chat has stored the message's files before ingress could judge them."""
@@ -243,6 +245,7 @@ async def accept_or_explain(store: Store, message: Message, accepting: Awaitable
         head = (await store.intake.open_turns(message.chat))[:1]
         text = f"I left out what you sent last: {full}. Send it again when I have caught up."
         await store.intake.notify(message.chat, text, f"full:{head}", about=message.sender.id)
+        await store.sources.note_left_out(message.chat, message.key)
         return False
     return True
 
@@ -252,9 +255,9 @@ def as_text(name: str) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(name[:NAME_CHARACTERS].split()))
 
 
-def _count_files(message: Message) -> int:
-    quotes = [*message.forwards, *filter(None, [message.reply_to])]
-    return len(message.files) + sum(len(quote.files) for quote in quotes)
+def _files_of(message: Message, thread: Sequence[Quote] = ()) -> list[RemoteFile]:
+    quotes = [*message.forwards, *filter(None, [message.reply_to]), *thread]
+    return [*message.files, *(file for quote in quotes for file in quote.files)]
 
 
 def _with_files(thread: Sequence[Quote]) -> list[Quote]:

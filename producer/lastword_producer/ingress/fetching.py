@@ -24,9 +24,9 @@ DOWNLOAD_SECONDS = 30
 DETAIL_SECONDS = 10
 TRIES = 3
 FAILED = "I could not download that file. Please send it again."
-BYTES_AT_ONCE, BYTES_OF_A_PERSON = 240_000_000, 100_000_000
+BYTES_AT_ONCE, BYTES_OF_AN_ACCOUNT, BYTES_OF_A_PERSON = 300_000_000, 200_000_000, 100_000_000
 
-_memory = FairSemaphore(BYTES_AT_ONCE, BYTES_OF_A_PERSON)
+_memory = FairSemaphore(BYTES_AT_ONCE, BYTES_OF_A_PERSON, BYTES_OF_AN_ACCOUNT)
 """All the accounts of a process share it, as they share its memory."""
 
 

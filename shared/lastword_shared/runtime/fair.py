@@ -1,6 +1,7 @@
 """A weighted semaphore that is shared fairly among accounts, and then among people."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -24,12 +25,16 @@ class FairSemaphore:
 
     The next to be served is the account that holds least, and within it the person who holds least.
     Equals take turns. One person holds at most `share`, which is half of the capacity unless it is
-    given, so someone who comes later finds room however slow the first one's work is.
+    given, so someone who comes later finds room however slow the first one's work is. One account
+    holds at most `account_share`, if that is given.
     """
 
-    def __init__(self, capacity: int, share: int | None = None) -> None:
+    def __init__(
+        self, capacity: int, share: int | None = None, account_share: int | None = None
+    ) -> None:
         self._free = capacity
-        self._share = min(share or max(capacity // 2, 1), capacity)
+        self._share = min(share or max(capacity // 2, 1), account_share or capacity, capacity)
+        self._account_share = account_share or math.inf
         self._accounts: dict[str, dict[str, _Person]] = {}
         """Only those who hold or wait. Whoever was served last comes last, at both levels."""
 
@@ -75,10 +80,16 @@ class FairSemaphore:
 
     def _whose_turn(self) -> tuple[str, str] | None:
         """The account and the person to serve next, among those whose share has room."""
-        ranks: dict[tuple[str, str], tuple[int, int, int]] = {}
+        ranks: dict[tuple[str, str], tuple[int, int]] = {}
         for place, (account, people) in enumerate(self._accounts.items()):
             held = sum(holder.held for holder in people.values())
-            for person, holder in people.items():
-                if holder.waiting and holder.held + holder.waiting[0].weight <= self._share:
-                    ranks[account, person] = held, place, holder.held
+            ready = [
+                person
+                for person, holder in people.items()
+                if holder.waiting and holder.held + holder.waiting[0].weight <= self._share
+            ]
+            if ready:
+                person = min(ready, key=lambda person: people[person].held)
+                if held + people[person].waiting[0].weight <= self._account_share:
+                    ranks[account, person] = held, place
         return min(ranks, key=ranks.__getitem__, default=None)

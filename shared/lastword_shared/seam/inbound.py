@@ -41,6 +41,8 @@ class RemoteFile:
     or `Unreadable`."""
     is_voice: bool = False
     """Whether it is a voice note, as opposed to an audio file that someone attached."""
+    is_in_memory: bool = False
+    """Whether the source holds its bytes already, so that fetching them takes no further room."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
