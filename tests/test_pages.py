@@ -16,7 +16,7 @@ def page(request):
 def test_every_file_is_used_and_every_import_is_exported(page):
     used = {"index.html", *re.findall(r'(?:src|href)="([^"#]+)"', page["index.html"])}
     for names, module in re.findall(r'import \{([^}]+)\} from "\./(.+)"', "".join(page.values())):
-        exported = re.findall(r"export (?:async )?(?:function|const|class) (\w+)", page[module])
+        exported = re.findall(r"export (?:async )?(?:function|const|let|class) (\w+)", page[module])
         assert set(re.findall(r"\w+", names)) <= set(exported), module
         used.add(module)
     assert used == set(page)

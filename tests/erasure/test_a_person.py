@@ -343,3 +343,17 @@ async def test_a_prompt_that_waited_in_her_direct_chat_is_cancelled_for_its_aske
     await clinic.prompts(chat=direct)
     await clinic.forget()
     assert (await clinic.store.prompts.open_in(GROUP), clinic.runs) == ([], [])
+
+
+@pytest.mark.parametrize("erased", ["person", "chat"])
+async def test_a_turn_that_asks_during_an_erasure_leaves_no_copy(clinic, erased):
+    gate, marks = Gate(), clinic.store.erasures
+    clinic.model.script(Say(calls=[("refund", {"why": SECRET})], gate=gate))
+    await clinic.start()
+    await clinic.say("Refund?", "Noor")
+    await gate.reached.wait()
+    await (marks.mark_chat(GROUP) if erased == "chat" else marks.mark_person("telegram", NOOR.id))
+    gate.open()
+    (asked,) = await clinic.prompts(chat=GROUP)
+    await clinic.store.prompts.relay(asked.prompt.id)
+    assert await clinic.store.prompts.open_in(BOSSES) == []

@@ -53,6 +53,8 @@ async def forget_person(registry: Registry, account: str, typed: str) -> Report:
     await store.erasures.mark_person(account, person)
     await store.sources.spool.erase_person(account, person)
     await _complete_index(store, account)
+    # A late message tells its age a round trip too short, so the first mark may have missed it.
+    await store.erasures.mark_person(account, person)
     chats = {chat for _, chat in await store.traces.find(account, person)}
     own = await _own_chats(store, account, person, chats)
     rooms = [chat for chat in map(Address.parse, own) if not chat.thread]
@@ -67,8 +69,6 @@ async def forget_person(registry: Registry, account: str, typed: str) -> Report:
     await store.access.forget_refused(account, person)
     await store.people.forget(account, person)
     await store.quota.forget_person(account, person)
-    # A late message tells its age a round trip too short, so the first mark may have missed it.
-    await store.erasures.mark_person(account, person)
     return erasure.report((await rewrite_files(store.shards)).caveat)
 
 

@@ -55,8 +55,10 @@ class Erasures:
         await _mark(self.shards, f"{account}\t{person}")
 
     async def mark_chat(self, chat: Address) -> None:
-        """The first shard has the usage, so it is told too."""
+        """The first shard has its usage, and any other may have its approvers' chat."""
         await _mark({self.shards.of_chat(chat), self.shards.home}, str(chat))
+        if len(self.shards) > 1:
+            await self.shards.ask_reachable(lambda link: _mark([link], str(chat)))
 
     async def mark_answers(self, chat: Address, messages: Iterable[str]) -> None:
         """Marks the bot's messages to someone who is erased, which others may yet reply to."""

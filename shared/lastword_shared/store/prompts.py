@@ -24,7 +24,7 @@ from lastword_shared.protocol.events import Final, Segment
 from lastword_shared.protocol.ledger import Ledger
 from lastword_shared.protocol.prompts import Decision, Prompt, prompt_id, read_prompt_id
 from lastword_shared.protocol.turn import read_prompt
-from lastword_shared.store.link import Link
+from lastword_shared.store.link import Link, ms
 from lastword_shared.store.outage import Closed
 from lastword_shared.store.records import Closing, turn_id
 from lastword_shared.store.shards import Shards
@@ -331,10 +331,11 @@ class Prompts:
 
     async def _post_copy(self, asked: Asked, turn: str) -> None:
         link = self.shards.of_chat(asked.prompt.ask_in)
-        asking = await Turns(self.shards).get(asked.turn)
-        sender = asking.message.sender if asking else None
-        who = f"{literal(sender.name)} ({literal(sender.id)})" if sender and sender.name else ""
-        who = who or literal(sender.id if sender and sender.id else "A program")
+        if not (asking := await Turns(self.shards).get(asked.turn)):
+            return  # It has just been erased.
+        sender = asking.message.sender
+        who = f"{literal(sender.name)} ({literal(sender.id)})" if sender.name else ""
+        who = who or literal(sender.id or "A program")
         original = asked.prompt
         copy = replace(
             original,
@@ -344,6 +345,8 @@ class Prompts:
             copy_of=original.id,
         )
         posting = self._posting(original.ask_in, turn, copy, "notice")
+        at = ms(asking.accepted_at)
+        posting["origin"] = {"chat": asking.chat, "sender": asking.sender, "at": at}
         async with link.confirming():
             verdict = await link.script("post_prompt", about=_about(asked), **posting)
         if verdict == "repeat" and (shown := await self.get(copy.id)):

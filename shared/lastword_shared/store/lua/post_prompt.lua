@@ -1,6 +1,8 @@
--- Makes a turn that only shows a prompt, once. Answers posted, repeat or full.
+-- Makes a turn that only shows a prompt, once. Answers posted, repeat, erased or full.
 local chat, turn = args.chat, args.turn
 if call('EXISTS', K.turn(turn)) == 1 or call('ZSCORE', K.seen(chat), turn) then return 'repeat' end
+local origin = args.origin -- A copy names where and by whom it was asked, and when.
+if origin and erased_at(origin.chat, origin.sender) >= origin.at then return 'erased' end
 if args.limit and call('ZCARD', K.asking(chat)) >= args.limit then return 'full' end
 create_turn(chat, turn, args.source)
 note_about(chat, turn, args.about)
