@@ -8,6 +8,8 @@ from pydantic import SecretStr
 
 from lastword_platforms.catalog import CATALOG
 from lastword_platforms.telegram.receive import TelegramSource
+from lastword_producer.ingress import pipeline as ingress_pipeline
+from lastword_producer.ingress import spooling
 from lastword_shared.accounts.changes import put_account, reseal_accounts
 from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import Conflict, InvalidInput
@@ -17,6 +19,8 @@ from lastword_shared.store import accounts as stored_accounts
 from lastword_shared.store.intake import Question
 from lastword_workers.delivery import nowhere
 from tests.accounts.conftest import KEY
+from tests.support.heard import spool_emptied
+from tests.support.inbox import notices
 from tests.support.matrix import Homeserver
 from tests.support.operating import stored
 from tests.support.sharding import on_key
@@ -85,6 +89,19 @@ async def test_a_removed_account_takes_nothing_new_and_delivers_what_it_took(
     assert telegram.shown() == ["Accepted"]
     assert await on_key(store, "ZCARD", "turns", SHOP) == 1
     assert await store.link.command("PTTL", store.link.key("removed", "shop")) > 0
+
+
+async def test_a_message_in_a_removed_accounts_spool_gets_a_notice(
+    call, telegram, store, monkeypatch
+):
+    monkeypatch.setattr(ingress_pipeline, "CLOSING_SECONDS", 0)
+    download = telegram.hold(methods=["download"], times=1000)
+    await call("PUT", "/accounts/shop", bot(telegram))
+    telegram.say(caption="Read it", document=telegram.upload(b"milk", file_name="list"))
+    await until(lambda: download.hits)
+    await call("DELETE", "/accounts/shop")
+    await spool_emptied(store)
+    assert await notices(store, SHOP) == [spooling.LOST]
 
 
 async def test_what_is_left_after_the_drain_is_a_dead_letter(

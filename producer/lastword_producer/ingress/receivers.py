@@ -46,7 +46,8 @@ class Receivers:
 
     async def run(self) -> None:
         """Works until it is cancelled."""
-        taking_over = asyncio.create_task(keep_taking_over(self._registry.store, self._spoolers))
+        store, accounts_may_go = self._registry.store, bool(self._registry.settings.secret_key)
+        taking_over = asyncio.create_task(keep_taking_over(store, self._spoolers, accounts_may_go))
         try:
             while True:
                 self._registry.changed.clear()

@@ -24,6 +24,7 @@ from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.inbound import Edit, Inbound, Message, Press, heard_in
 from lastword_shared.seam.source import Parser
 from lastword_shared.store import Store
+from lastword_shared.store.identities import Identities
 from lastword_shared.store.link import RENEW_SECONDS, Link
 from lastword_shared.store.outage import Closed
 from lastword_shared.store.spool import PAYLOAD_BYTES, Entry, Verdict
@@ -158,22 +159,50 @@ class Spooler:
         return True
 
 
-async def keep_taking_over(store: Store, spoolers: Callable[[], Mapping[str, Spooler]]) -> None:
-    """Gives each account's spooler what a dead or stopped replica left, until it is cancelled."""
-    while True:
-        whole: set[Link] = set()
-        if any(spooler.parse for spooler in spoolers().values()):
-            with suppress(Unavailable, RedisError):
-                abandoned = await store.sources.spool.abandoned()
-                by_account, whole = spoolers(), set(abandoned)
-                for link, chats in abandoned.items():
-                    for chat in chats:
-                        if spooler := by_account.get(chat.account):
-                            spooler.take_over(chat, link)
-                    whole -= set(map(store.shards.of_chat, chats)) - {link}
-        for each in spoolers().values():
-            each.whole_shards = whole
-        await asyncio.sleep(SWEEP_SECONDS)
+async def keep_taking_over(
+    store: Store, spoolers: Callable[[], Mapping[str, Spooler]], accounts_may_go: bool
+) -> None:
+    """Gives each account's spooler what a dead or stopped replica left, until it is cancelled.
+
+    What a removed account left goes to one that can read nothing, and so tells each sender.
+    """
+    for_removed = Spooler(store, Patience("a removed account"), _read_nothing)
+    for_removed.parse = _read_nothing
+    try:
+        while True:
+            whole: Collection[Link] = ()
+            if accounts_may_go or any(spooler.parse for spooler in spoolers().values()):
+                with suppress(Unavailable, RedisError):
+                    whole = await _sweep(store, spoolers, for_removed)
+            for spooler in spoolers().values():
+                spooler.whole_shards = whole
+            await asyncio.sleep(SWEEP_SECONDS)
+    finally:
+        await cancel(*for_removed.tasks)
+
+
+async def _sweep(
+    store: Store, spoolers: Callable[[], Mapping[str, Spooler]], for_removed: Spooler
+) -> set[Link]:
+    """Returns the shards that answered, and of whose chats no stand-in holds anything."""
+    abandoned = await store.sources.spool.abandoned()
+    found = [(chat, link) for link, chats in abandoned.items() for chat in chats]
+    removed = set()
+    with suppress(Unavailable):
+        for account in {chat.account for chat, _ in found} - spoolers().keys():
+            identity = await Identities(store.shards).get(account)
+            if identity and identity.origin == "removed":
+                removed.add(account)
+    by_account, whole = {**dict.fromkeys(removed, for_removed), **spoolers()}, set(abandoned)
+    for chat, link in found:
+        if spooler := by_account.get(chat.account):
+            spooler.take_over(chat, link)
+        whole -= {store.shards.of_chat(chat)} - {link}
+    return whole
+
+
+async def _read_nothing(*_: object) -> None:
+    return None
 
 
 def _entry_for(inbound: Inbound) -> Entry:
