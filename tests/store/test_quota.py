@@ -171,6 +171,18 @@ async def test_the_count_names_nobody_and_is_erased_by_person_chat_and_account(s
         assert not await on_key(store, "EXISTS", kind, "shop")
 
 
+@pytest.mark.parametrize("whose", ["person", "chat", "account"])
+async def test_erasing_takes_a_file_whose_turn_was_never_made(store, whose):
+    chats = {"ann": Address("shop", "1"), "bob": Address("other", "1")}
+    for name, chat in chats.items():
+        await store.intake.stage_files(chat, name, {"in0": PHOTO}, name)
+    names = {"person": ("shop", "ann"), "chat": (chats["ann"],), "account": ("shop",)}
+    await getattr(store.quota, f"forget_{whose}")(*names[whose])
+    for name, chat in chats.items():
+        link = store.shards.of_chat(chat)
+        assert await link.command("EXISTS", link.key("files", name)) == (name == "bob")
+
+
 @needs_real_redis
 async def test_an_account_gets_a_share_of_a_small_redis_whatever_the_settings(
     make_settings, tmp_path

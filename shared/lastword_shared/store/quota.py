@@ -21,6 +21,7 @@ from lastword_shared.protocol.address import Address
 from lastword_shared.settings import Limits
 from lastword_shared.store.copies import drop_copy, list_copies, scan_chats_with_copies
 from lastword_shared.store.files import PIECE_BYTES, Files
+from lastword_shared.store.link import Link
 from lastword_shared.store.shards import Shards
 
 ACCOUNT_SHARE = 0.4
@@ -121,19 +122,27 @@ class Quota:
 
     async def forget_person(self, account: str, person: str) -> None:
         while files := await self._list(account, "person", person=_digest(person)):
-            await self._release(account, [file.id for file in files])
+            await self._forget(account, files, self.shards)
 
     async def forget_chat(self, chat: Address) -> None:
         """A chat's threads go with it."""
         tag, start = _tag(chat), 0
         while files := await self._list(chat.account, "all", start=start):
-            erased = [file.id for file in files if file.chat.startswith(tag)]
-            await self._release(chat.account, erased)
+            erased = [file for file in files if file.chat.startswith(tag)]
+            await self._forget(chat.account, erased, [self.shards.of_chat(chat)])
             start += len(files) - len(erased)
 
     async def forget_account(self, account: str) -> None:
         while files := await self._list(account, "all"):
-            await self._release(account, [file.id for file in files])
+            await self._forget(account, files, self.shards)
+
+    async def _forget(self, account: str, files: Sequence[_Counted], links: Iterable[Link]) -> None:
+        """Only the count leads to a file whose writer died before it made the turn."""
+        turns = list({_place_of(file)["turn"] for file in files if not file.is_copy})
+        for link in links if turns else ():
+            while await link.script("drop_staged_files", turns=turns):
+                pass
+        await self._release(account, [file.id for file in files])
 
     @asynccontextmanager
     async def _counting(
