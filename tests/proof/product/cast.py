@@ -185,6 +185,7 @@ class Shown:
     buttons: tuple = ()
     first_buttons: tuple = ()
     """A screen that is behind still has these."""
+    at: float = field(default_factory=now)
     is_refused: bool = False
     """A press on its Deny has counted."""
 

@@ -191,11 +191,11 @@ class Deployment:
         self.store = MortalProcess(self.redis, settings).store
         self.registry = Registry(self.store, settings, CATALOG)
         """These two are the operator's."""
-        self.processes = {}
+        self.processes, self._replaced = {}, []
         self.http = None
         """It is the server of the latest ingress."""
         self.disturbances = []
-        """The times at which a process was dead or Redis was full, which may hold up anyone."""
+        """The times at which a process or Redis was in trouble, which may hold up anyone."""
 
     async def start(self, role):
         process = self.processes[role] = MortalProcess(self.redis, self.settings)
@@ -218,10 +218,24 @@ class Deployment:
                 elif process.task.done():
                     raise AssertionError(f"{role} has ended") from process.task.exception()
 
-    def count(self, kind):
-        """The members of one of the lists that each shard has."""
-        return sum(self.redis.server("ZCARD", link.key(kind)) for link in self.store.shards)
+    async def freeze(self, role, seconds):
+        """Another process takes its place. When it wakes, it goes on for a moment."""
+        frozen = self.processes[role]
+        self.disturbances += [now(), now() + seconds]
+        frozen.frozen_until = now() + seconds
+        self._replaced.append(frozen)
+        await self.start(role)
+        asyncio.get_running_loop().call_later(seconds + 3, frozen.kill)
 
-    def has_work_in(self, address):
-        key, chat = self.store.shards.of_chat(address).key, str(address)
-        return bool(self.redis.server("EXISTS", key("open", chat), key("spool", chat)))
+    def kill_all(self):
+        for process in [*self.processes.values(), *self._replaced]:
+            process.kill()
+
+    def listed(self, kind):
+        """The members of one of the lists that each shard has."""
+        keys = (link.key(kind) for link in self.store.shards)
+        return [member for key in keys for member in self.redis.server("ZRANGE", key, 0, -1)]
+
+    def has(self, kind, chat):
+        key = self.store.shards.of_chat(chat.address).key(kind, str(chat))
+        return bool(self.redis.server("EXISTS", key))

@@ -108,11 +108,10 @@ def _press(letter):
 
 
 def _message(letter):
-    chat, said, quote = letter.chat, letter.said, None
-    if said and said.quotes:
-        quote = _quote(said.quotes)
-    elif prompt := letter.replies_to:  # What a person passes on of the bot's is their own doing.
-        quote = Quote(text=MARK.sub("…", prompt.text), id=prompt.id, by_bot=True)
+    chat, said = letter.chat, letter.said
+    quoted = said and said.quotes
+    quote = _quote_of_the_bot(letter.replies_to, quoted) if letter.replies_to else None
+    quote = quote or (quoted and _quote(quoted))
 
     async def thread():
         earlier = (each for each in chat.said if each.by and each.at < letter.at)
@@ -136,6 +135,14 @@ def _message(letter):
 def _quote(said):
     sent = {"id": said.id, "sent_at": EPOCH + said.at}
     return Quote(author=said.by.person, text=said.word, files=_files(said), **sent)
+
+
+def _quote_of_the_bot(message, question):
+    """Of all marks it keeps those of the question that it answers. To pass on any others, such as a
+    prompt's in the staff's chat, would be the sender's own doing."""
+    kept = {question.word, question.by.name} if question else ()
+    text = MARK.sub(lambda mark: mark[0] if mark[0] in kept else "…", message.text)
+    return Quote(text=text, id=message.id, by_bot=True, sent_at=EPOCH + message.at)
 
 
 def _files(said):

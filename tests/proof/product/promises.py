@@ -27,9 +27,7 @@ def a_question_gets_its_whole_answer_or_a_notice(world):
             continue
         if question.is_accepted:
             assert question.excuse, f"a question was not answered: {question}"
-            assert question.is_barred or _was_told(question), (
-                f"a question got no notice: {question}"
-            )
+            assert _was_told(question), f"a question got no notice: {question}"
 
 
 def _rests_at_a_prompt(question):
@@ -41,7 +39,9 @@ def _rests_at_a_prompt(question):
 
 
 def _was_told(question):
-    return question.waits_for or question.turn in {m.turn for m in question.chat.shown.values()}
+    """Whoever is denied is told only once a day, and a turn that goes on has an id of its own."""
+    turns = {message.turn for message in question.chat.shown.values()}
+    return question.turn in turns or question.is_barred or question.waits_for
 
 
 @invariant
@@ -148,11 +148,9 @@ def a_chat_shows_only_its_own_words(world):
     """The staff's chat shows what it is to decide, and the chat that asked shows who did."""
     staff = {mark for mark, each in world.owners.items() if world.is_on_the_staff(each)}
     for chat, marks in world.showings:
-        marks = marks - staff
-        is_own = _chats_of(world, marks) <= {chat} and _customers_of(world, marks) <= {
-            chat.customer
-        }
-        assert is_own or chat is world.staff_chat, f"a chat showed another's words: {chat}, {marks}"
+        sources = _chats_of(world, marks) | _customers_of(world, marks - staff)
+        is_own = sources <= {chat, chat.customer}
+        assert is_own or chat is world.staff_chat, f"a chat showed another's words: {chat}"
 
 
 @invariant
@@ -160,19 +158,27 @@ def a_new_conversation_has_nothing_of_the_old(world):
     for reading in world.readings:
         for question in (each for each in reading.questions if each.by):
             old = [q for q in reading.earlier if q.by and q.conversation < question.conversation]
-            old = [each.word for each in old if not each.failed_after]
+            old = [each.word for each in old if not each.failed_after]  # The operator may retry it.
             assert not old, f"a question outlasted /new: {old}"
 
 
 @invariant
 def an_erasure_leaves_nothing_in_redis(world):
-    at_the_end = world.deployment.redis.keys_by_mark() if world.erasures else {}
-    for erasure in world.erasures:
-        for when, keys in {"is left": erasure.after, "came back or stayed": at_the_end}.items():
-            if keys is erasure.after and not erasure.is_complete:
-                continue
-            left = {mark: sorted(keys[mark]) for mark in sorted(erasure.marks) if keys[mark]}
-            assert not left, f"something erased {when}: {left}"
+    for erasure in (each for each in world.erasures if each.is_complete):
+        left = _holding(erasure.marks, erasure.after)
+        assert not left, f"something erased is left: {left}"
+
+
+@invariant
+def what_was_erased_stays_out_of_redis(world):
+    """By now an erasure that had to wait for others' turns must be complete too."""
+    if marks := {mark for erasure in world.erasures for mark in erasure.marks}:
+        left = _holding(marks, world.deployment.redis.keys_by_mark())
+        assert not left, f"something erased is there at the end: {left}"
+
+
+def _holding(marks, keys):
+    return {mark: sorted(keys[mark]) for mark in sorted(marks) if keys[mark]}
 
 
 @invariant
@@ -186,7 +192,8 @@ def no_agent_reads_what_was_erased(world):
 @invariant
 def an_erasure_spares_everyone_else(world):
     for erasure in world.erasures:
-        for question in erasure.spared:
+        # A flood's files make room for each other at any moment.
+        for question in (q for q in erasure.spared if not (q.by and q.by.is_flooding)):
             history = "|history" * _belongs_in_the_history(world, question, erasure)
             kept = re.compile(f"{question.turn}|hosted{history}")
             for mark in question.marks:
@@ -225,6 +232,4 @@ def nobody_waits_for_a_neighbour(world):
         if not (is_disturbed or is_throttled):
             files = sum(mark.startswith("file") for mark in question.read_with)
             seconds = question.answered_at - question.at - files * DOWNLOAD_SECONDS
-            assert seconds < PATIENCE_SECONDS, (
-                f"a question was held up: {question}, {seconds:.0f} s"
-            )
+            assert seconds < PATIENCE_SECONDS, f"a question was held up: {question}"

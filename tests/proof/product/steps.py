@@ -47,14 +47,16 @@ def _someone_somewhere(world, dice):
     return dice.choice([chat.members[0], *chat.members]), chat
 
 
-def _ask(world, someone, chat, **details):
+def _ask(world, someone, chat, replies_to=None, **details):
     question = world.compose(chat, someone, **details)
     costly = [each for each in world.questions if each.by is someone and each.is_costly]
-    is_capped = any(each.answered_at and world.is_idle(each.chat) for each in costly)
+    is_capped = any(
+        each.answered_at and not each.is_erased and world.is_idle(each.chat) for each in costly
+    )
     question.is_barred = someone.is_denied or (is_capped and question.found_chat_idle)
     if costly or someone.is_denied or someone.is_flooding:
         question.excuse = "its asker has overdone it"
-    world.send(chat, someone, question.word, question)
+    world.send(chat, someone, question.word, question, replies_to=replies_to)
     return question
 
 
@@ -72,14 +74,24 @@ async def someone_asks(world, dice):
     world.tell(f"{someone} asks {question} in {chat}, with {' and '.join(extras) or 'no more'}.")
 
 
+@step(weight=1)
+async def someone_replies_to_an_answer(world, dice):
+    someone, chat = _someone_somewhere(world, dice)
+    messages = {message.turn: message for message in chat.shown.values()}
+    asked = [each for each in chat.questions if each.by and not each.is_erased]
+    if (answered := [each for each in asked if each.turn in messages]) and not chat.is_hosted:
+        earlier = dice.choice(answered)
+        question = _ask(world, someone, chat, messages[earlier.turn], quotes=earlier)
+        world.tell(f"{someone} asks {question} in {chat}, in reply to the answer to {earlier}.")
+
+
 @step(weight=2)
 async def someone_talks_to_the_others(world, dice):
     someone, chat = _someone_somewhere(world, dice)
     if chat.is_group and not chat.is_hosted:
         said = world.compose(chat, someone, is_question=False, file=dice.choice([None, TEXT]))
-        world.tell(
-            f"{someone} says {said} to the others in {chat}{', with a file' * bool(said.file)}."
-        )
+        extra = ", with a file" if said.file else ""
+        world.tell(f"{someone} says {said} to the others in {chat}{extra}.")
         world.send(chat, someone, said.word, said, addressed=Addressed.NOT)
 
 
@@ -87,7 +99,8 @@ async def someone_talks_to_the_others(world, dice):
 async def a_program_schedules_a_question(world, dice):
     chat, seconds = dice.choice(world.busy_chats), dice.choice([2, 8])
     question = world.compose(chat, None, tools=dice.choice(TOOLS), is_accepted=True)
-    world.tell(f"A program schedules {question} {question.tools} in {chat}, for {seconds} s later.")
+    extras = " and ".join(question.tools) or "no more"
+    world.tell(f"A program schedules {question} in {chat} for {seconds} s later, with {extras}.")
     add = world.deployment.store.schedule.add_question
     await add(chat.address, question.word, question.id, EPOCH + now() + seconds)
 
@@ -197,8 +210,7 @@ async def the_rule_for_refunds_changes(world, dice):
     world.options["refunders"] = dice.choice([("mia",), ("max",)])
     world.tell(f"All roles restart, and only {world.options['refunders'][0]} may approve refunds.")
     world.deployment.settings = configured(**world.options)
-    for process in world.deployment.processes.values():
-        process.kill()
+    world.deployment.kill_all()
 
 
 # Access and caps
@@ -236,7 +248,6 @@ async def someone_is_forgotten(world, dice):
     customer, registry = someone.customer, world.deployment.registry
     if customer is not world.customer_named(customer.account):
         return
-
     theirs = [said for said in world.said if said.by is someone]
     for chat in (chat for chat in world.chats if chat.is_alone_with(someone)):
         for scheduled in (each for each in chat.questions if not each.by):
@@ -257,6 +268,7 @@ async def a_chat_is_forgotten(world, dice):
 
 
 async def _erase(world, what, erasing, said, people=()):
+    await world.pass_time(0.2)  # What is sent in the very moment may count as sent afterwards.
     world.tell(f"The operator erases {what}.")
     for each in said:
         each.is_erased = True
@@ -312,14 +324,13 @@ async def an_account_or_a_person_is_throttled(world, dice):
         ]
     )
     world.throttles.append(Throttle(server, who, now() + THROTTLE_SECONDS))
-    world.tell(f"The {server} throttles {who}, who asks in {len(askers)} threads of {customer}.")
+    world.tell(f"The {server} throttles {who}, and {customer} asks in {len(askers)} new threads.")
     for thread, someone in enumerate(askers):
         _ask(world, someone, world.chat_named(f"{customer}:team:{thread}"))
     await world.pass_time(2)
     others = [each for each in world.present_customers if each is not who]
-    _a_neighbour_asks(
-        world, dice, [each for each in others if each.agent == customer.agent] or others
-    )
+    with_the_same_agent = [each for each in others if each.agent == customer.agent]
+    _a_neighbour_asks(world, dice, with_the_same_agent or others)
 
 
 @step(weight=1)
@@ -352,6 +363,22 @@ async def a_process_dies(world, dice):
     role, moments = dice.choice([*ROLES, "agent", "agent"]), dice.choice([0, *range(20)])
     world.tell(f"The {role} process is to die within {moments // 2 + 1} round trips to Redis.")
     world.deployment.processes[role].dies_in = moments
+
+
+@step(weight=1)
+async def a_process_freezes(world, dice):
+    role = dice.choice(["agent", "delivery"])
+    world.tell(f"The {role} process freezes for 8 s, and another is started.")
+    await world.deployment.freeze(role, 8)
+
+
+@step(weight=1)
+async def redis_is_away(world, dice):
+    seconds = dice.choice([1, 6])
+    world.tell(f"Redis is away for {seconds} s.")
+    world.deployment.redis.away_until = now() + seconds
+    world.deployment.disturbances += [now(), now() + seconds]
+    await world.pass_time(seconds)
 
 
 @step(weight=1)

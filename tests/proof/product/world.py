@@ -121,7 +121,7 @@ class World:
     def compose(self, chat, someone, file=None, **details):
         said = Said(next(self._numbers), chat, someone, **details)
         said.file = file + f" {said.file_mark} ".encode() if file else b""
-        said.found_chat_idle = self.is_idle(chat)
+        said.found_chat_idle = self.is_idle(chat) and not self.deployment.has("asking", chat)
         said.conversation = chat.conversation
         chat.said.append(said)
         self.owners |= dict.fromkeys(said.marks, said)
@@ -188,7 +188,9 @@ class World:
 
     def is_idle(self, chat):
         is_writing = any(letter.chat is chat for letter in self.letters)
-        return not (is_writing or self.deployment.has_work_in(chat.address))
+        return not (
+            is_writing or self.deployment.has("open", chat) or self.deployment.has("spool", chat)
+        )
 
     # How time passes
 
@@ -229,17 +231,20 @@ class World:
 
     async def _wait_for_the_end_of(self, *lists):
         def has_ended():
-            return self._is_all_heard() and not any(map(self.deployment.count, lists))
+            return self._is_all_heard() and not any(map(self.deployment.listed, lists))
 
         assert await self.wait_until(has_ended, SECONDS_TO_SETTLE), "a turn hangs"
 
     def _is_all_heard(self):
-        is_confirmed = all(letter.chat.customer.is_removed for letter in self.letters)
-        return is_confirmed and not self.deployment.count("spooled")
+        accounts = {row.partition(":")[0] for row in self.deployment.listed("spooled")}
+        waiting = [
+            *map(self.customer_named, accounts),
+            *(each.chat.customer for each in self.letters),
+        ]
+        return all(customer.is_removed for customer in waiting)
 
     async def close(self):
-        for process in self.deployment.processes.values():
-            process.kill()
+        self.deployment.kill_all()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:
                 task.cancel()
