@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from lastword_platforms.catalog import CATALOG
+from lastword_producer.agent.approvals import APPROVED_BEFORE
 from lastword_producer.agui.interrupts import asks_for, resume_for
 from lastword_shared.accounts.erasure import forget_person
 from lastword_shared.accounts.registry import Registry
@@ -269,3 +270,42 @@ async def test_a_retry_after_an_approved_call_says_that_it_ran_and_rewinds_the_s
     again, _ = await pipeline.store.retries.retry_failed(failed)
     assert "already ran" in (await shop.ended(again)).prompts[0].text
     assert (shop.runs[2]["state"], len(shop.runs[2]["messages"])) == ({}, 1)
+
+
+def step(name):
+    return interrupted(at=[{"id": name, "message": f"Shall I {name}?"}])
+
+
+async def test_a_break_takes_the_earlier_approvals_of_its_question_too(shop):
+    broken = [STARTED, b"data: ?\n\n"]
+    await shop.start(step("refund"), step("mail"), broken, step("refund"), roles=["agent"])
+    await shop.answer()
+    await shop.decide(APPROVED)
+    _, turn = await shop.decide(APPROVED)
+    assert shop.runs[3]["forwardedProps"]["lastword"]["resumed"]["approved"] == {}
+    assert turn.prompts[0].text == f"{APPROVED_BEFORE}\n\nShall I refund?"
+
+
+async def test_each_retry_of_an_approved_step_says_that_it_was_approved(shop, pipeline):
+    fails = [STARTED, event("RUN_ERROR", message="oops")]
+    await shop.start(*[step("refund"), fails] * 2, step("refund"), roles=["agent"])
+    await shop.answer()
+    for _ in range(2):
+        _, failed = await shop.decide(APPROVED)
+        again, _ = await pipeline.store.retries.retry_failed(failed)
+        assert (await shop.ended(again)).prompts[0].text == f"{APPROVED_BEFORE}\n\nShall I refund?"
+
+
+async def test_a_run_that_ends_with_no_result_and_no_word_leaves_the_effect_unknown(shop):
+    await shop.start(REFUND, run(), roles=["agent"])
+    await shop.answer()
+    _, turn = await shop.decide(APPROVED)
+    assert "`refund` never came, so its effect is unknown" in turn.final.text
+
+
+async def test_a_failure_names_no_call_whose_approval_the_agent_never_took(shop, pipeline):
+    shop.script(REFUND, 429)
+    await pipeline.start("agent", agent={"wait_seconds": 0}, **shop.sections())
+    await shop.answer()
+    _, turn = await shop.decide(APPROVED)
+    assert turn.status == "failed" and "refund" not in turn.final.text + turn.final.notice

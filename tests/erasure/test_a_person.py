@@ -14,7 +14,7 @@ from lastword_shared.seam.inbound import Quote
 from lastword_shared.store.link import Link
 from lastword_workers.watchdog import Watchdog
 from tests.erasure.conftest import GROUP, NOOR, SECRET, her_file, her_words
-from tests.support.agui import AgentServer, event, run, says
+from tests.support.agui import AgentServer, calls, event, interrupted, result, run, says
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
 
@@ -357,3 +357,39 @@ async def test_a_turn_that_asks_during_an_erasure_leaves_no_copy(clinic, erased)
     (asked,) = await clinic.prompts(chat=GROUP)
     await clinic.store.prompts.relay(asked.prompt.id)
     assert await clinic.store.prompts.open_in(BOSSES) == []
+
+
+async def test_an_outside_run_that_read_her_words_never_stores_them_again(clinic, monkeypatch):
+    monkeypatch.setattr(erasure, "SETTLE_SECONDS", 0)
+    gate, words = Gate(), says(f"She has {SECRET}.")
+    state = event("STATE_SNAPSHOT", snapshot={"patient": SECRET})
+    steps = *words, gate, *calls("c0"), result("c0"), state, *calls("c1", "pay")
+    echo = {"id": "m", "role": "assistant", "content": f"She has {SECRET}."}
+    async with AgentServer() as agent:
+        agent.script(
+            interrupted(*steps, at=[{"id": "i", "toolCallId": "c1"}]),
+            run(result("c1"), event("MESSAGES_SNAPSHOT", messages=[echo])),
+            run(*says("Yes.")),
+        )
+        account = clinic.system.telegram.account() | {"agent": "shop"}
+        await clinic.system.start(agents={"shop": {"url": agent.url}}, telegram=account)
+        await clinic.say("Pay for it", reply_to=her_words())
+        await gate.reached.wait()
+        await clinic.forget()
+        gate.open()
+        await clinic.press(*await clinic.prompts(chat=GROUP), by="Sam", chat=GROUP)
+        await clinic.ask("And now?")
+    assert len(agent.runs) == 3 and SECRET not in json.dumps(agent.runs[1:])
+
+
+async def test_an_answer_that_read_her_words_and_is_stopped_leaves_them_out(clinic, monkeypatch):
+    monkeypatch.setattr(erasure, "SETTLE_SECONDS", 0)
+    gate = Gate(after=2)
+    clinic.model.script(Say(f"{SECRET} is what she has, and it is serious.", gate=gate), "Yes.")
+    await clinic.start()
+    await clinic.say("Is that serious?", reply_to=her_words())
+    await gate.reached.wait()
+    await clinic.forget()
+    await clinic.ask("/stop")
+    await clinic.ask("And now?")
+    assert "Is that serious?" in last_request(clinic) and SECRET not in last_request(clinic)

@@ -252,3 +252,13 @@ async def test_a_tools_result_and_files_hold_no_secret_even_in_part(office):
     assert plain.startswith("/srv/notes")
     assert set(secret.partition("\n")[0]) == {"*"}
     assert (await office.store.files.load(turn.id, turn.final.media[1])).data == b"***"
+
+
+@pytest.mark.parametrize("heard", [None, "DIRECTLY"], ids=["direct", "group"])
+async def test_an_asker_who_is_alone_with_anothers_prompt_is_told_who_decides(office, heard):
+    office.model.script(PAY)
+    await office.start("agent", **paying(approvers="Ann,Boss"))
+    await office.say("Pay Eve", heard=heard)
+    (asked,) = await office.prompts()
+    notice = (await office.store.turns.get(asked.turn)).final.notice
+    assert notice == ("" if heard else approval_check.OTHERS_DECIDE.format("Boss"))

@@ -1,5 +1,6 @@
 """Which typed words decide a prompt, which are asked about, and which are a new question."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -70,10 +71,23 @@ async def test_in_a_shared_chat_without_mentions_a_yes_after_anothers_words_need
     (asked,) = await office.ask(PAY, "It is.", "Paid.")
     await office.say("Is that production?", "Bob")
     await office.say("yes")
-    await office.system.shows("Others have written since I asked")
+    await office.system.shows("There has been other talk since I asked")
     assert await office.prompts() == [asked]
     await office.say(f"yes {code_of(asked.prompt)}")
     await office.system.shows("Paid.")
+
+
+@pytest.mark.parametrize("heard", [None, "DIRECTLY"], ids=["direct", "group"])
+async def test_a_yes_to_the_models_own_question_approves_nobodys_call(office, heard):
+    await office.ask(Say(calls=[("refund", {})]), "Shall I make it shorter?", "Refunded.")
+    (copy,) = await office.shown(chat=BOSSES)
+    for text in ("Write a poem", "yes"):
+        await office.say(text, "Boss", chat=BOSSES, heard=heard)
+        await office.at_rest()
+    assert await office.prompts(chat=BOSSES) == [copy]
+    (quote,) = await quotes_of(office, copy)
+    await office.say("yes", "Boss", chat=BOSSES, heard=heard, reply_to=quote)
+    await office.system.shows("Refunded.")
 
 
 async def test_a_press_counts_in_a_chat_that_was_asked_by_its_public_name(office):
@@ -85,12 +99,13 @@ async def test_a_press_counts_in_a_chat_that_was_asked_by_its_public_name(office
     assert (await office.store.prompts.get(prompt)).prompt.is_approved
 
 
-async def test_a_reply_to_a_decided_prompt_does_not_decide_the_next(office):
+@pytest.mark.parametrize("heard", [None, "DIRECTLY"], ids=["direct", "group"])
+async def test_a_reply_to_a_decided_prompt_does_not_decide_the_next(office, heard):
     calls = [("pay", {"to": "A"}), ("pay", {"to": "B"})]
     first, second = await office.ask(Say(calls=calls), count=2)
     quote, _ = await quotes_of(office, first)
     for _ in range(2):
-        await office.say("yes", reply_to=quote)
+        await office.say("yes", heard=heard, reply_to=replace(quote, sent_at=time.time()))
     assert await times_told(office, deciding.NOT_THAT_ONE) == 1
     assert await office.prompts() == [second]
 
@@ -129,3 +144,31 @@ async def test_a_yes_approves_nothing_that_the_chat_has_yet_to_show(office):
     await office.start("delivery")
     await office.system.shows(deciding.TOO_EARLY)
     assert await office.prompts() == [asked]
+
+
+async def test_a_yes_that_was_heard_just_before_the_prompt_showed_approves_nothing(office):
+    office.model.script(PAY)
+    await office.start("agent")
+    await office.say("Pay Eve")
+    await office.prompts()
+    early = office.message("yes")
+    await office.start("delivery")
+    (asked,) = await office.shown()
+    assert await office.pipeline.hand_in(replace(early, sent_at=time.time()))
+    await office.system.shows(deciding.TOO_EARLY)
+    assert await office.prompts() == [asked]
+
+
+async def test_a_channel_is_told_its_codes_in_the_channel_and_they_count_in_any_thread(office):
+    await office.start("delivery")
+    pay = replace(approval_prompt("pay", {}, ""), tools=("pay",))
+    for prompt in pay, replace(pay, text="Ship *it*?", tools=()):
+        await office.store.prompts.offer(CHAT, prompt)
+    first, second = await office.shown(2)
+    thread = replace(CHAT, thread="999")
+    await office.say("yes", chat=thread, heard="DIRECTLY", starts_thread=True)
+    await office.system.shows(f"{code_of(first.prompt)} pay")
+    await office.system.shows(f"{code_of(second.prompt)} Ship *it*?")
+    assert await office.system.redis("ZCARD", "turns", thread) == 0
+    await office.say(f"yes {code_of(second.prompt)}", chat=thread, heard="DIRECTLY")
+    assert await office.prompts() == [first]

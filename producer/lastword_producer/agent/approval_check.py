@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from lastword_producer.agent.approvals import call_of
+from lastword_producer.agent.approvals import ANSWERED_BEFORE, APPROVED_BEFORE, call_of
 from lastword_producer.agent.responder import Assignment, Ending, PassingFault, Responder
 from lastword_producer.tools.approval import ApprovalRules, Asker
 from lastword_shared.protocol.address import API, TERMINAL, Address
@@ -22,7 +22,12 @@ ASKING_AGAIN = "The rule on who decides has changed, so I am asking again."
 ALREADY_RAN = "⚠️ This call already ran for this question. An approval runs it again."
 RAN_OTHERWISE = "⚠️ This tool already ran for this question, with other arguments."
 NOT_RUN = "What was approved did not run, since the rest was cancelled: {}."
+OTHERS_DECIDE = (
+    "⚠️ This is for {} to decide, not for you, and it is shown only here. If they are not in this "
+    "chat, send /stop and ask in a group with them, or have whoever runs the bot decide it."
+)
 
+_MOST_NAMED = 5
 _OPERATORS_MEANS = ("api", "command", "terminal")
 
 
@@ -43,9 +48,9 @@ class ApprovalCheck:
         cancelled_by = {d.means for _, d in turn.decided_json if d.outcome == "cancelled"}
         if void and cancelled_by <= {"rule"}:
             again = tuple([await self._asked_again(prompt, turn) for prompt in void])
-            return Ending("done", ASKING_AGAIN, prompts=again)
+            return _saying_who_decides(Ending("done", ASKING_AGAIN, prompts=again), turn)
         if "stop" in cancelled_by:
-            void += [prompt for prompt in unused if _lets_it_go_on(prompt) and prompt not in void]
+            void += [prompt for prompt in unused if prompt.lets_it_go_on and prompt not in void]
         if void:
             assignment = replace(assignment, turn=_with_cancelled(turn, void))
         ending = await self.responder.respond(assignment)
@@ -54,7 +59,7 @@ class ApprovalCheck:
         if ending.status == "done" and not ending.notice:
             ending = replace(ending, notice=_what_did_not_run(void))
         prompts = [await self._asked(each, turn) for each in ending.prompts]
-        return replace(ending, prompts=tuple(prompts))
+        return _saying_who_decides(replace(ending, prompts=tuple(prompts)), turn)
 
     async def as_ruled(self, prompt: Prompt, chat: str, asker: str) -> Prompt:
         """A stored prompt as it would be asked today."""
@@ -111,11 +116,6 @@ class ApprovalCheck:
         return await patiently(lambda: self.store.prompts.is_hosted(chat))
 
 
-def _lets_it_go_on(prompt: Prompt) -> bool:
-    is_answered = prompt.decision is not None and prompt.decision.outcome == "answered"
-    return is_answered and prompt.chosen != DENY
-
-
 def _with_cancelled(turn: TurnRecord, void: Sequence[Prompt]) -> TurnRecord:
     ids, cancelled = {prompt.id for prompt in void}, Decision("cancelled", "stop")
     decided = tuple((p, cancelled if p.id in ids else made) for p, made in turn.decided_json)
@@ -123,17 +123,28 @@ def _with_cancelled(turn: TurnRecord, void: Sequence[Prompt]) -> TurnRecord:
 
 
 def _what_did_not_run(void: Sequence[Prompt]) -> str:
-    tools = [literal(p.tools[0][:64]) for p in void if p.tools and _lets_it_go_on(p)]
+    tools = [literal(p.tools[0][:64]) for p in void if p.tools and p.lets_it_go_on]
     return NOT_RUN.format(", ".join(tools)) if tools else ""
 
 
 def _warning(prompt: Prompt, turn: TurnRecord) -> str:
-    if not prompt.tools:
-        return ""
-    call = call_of(prompt)
-    if call in turn.spent.values():
+    call, spent = call_of(prompt), turn.spent.values()
+    if call not in spent:
+        return RAN_OTHERWISE if prompt.tools and any(tool == call[0] for tool, _ in spent) else ""
+    if prompt.tools:
         return ALREADY_RAN
-    return RAN_OTHERWISE if any(tool == call[0] for tool, _ in turn.spent.values()) else ""
+    return APPROVED_BEFORE if DENY in prompt.choices else ANSWERED_BEFORE
+
+
+def _saying_who_decides(ending: Ending, turn: TurnRecord) -> Ending:
+    """In a direct chat, those who may decide a prompt will hardly see it. So its asker is told."""
+    shown = (as_asked_in(prompt, turn.chat, turn.sender) for prompt in ending.prompts)
+    others = [p for p in shown if not (p.ask_in or p.is_for_the_operator or p.allows(turn.sender))]
+    place = turn.message.place
+    if not (others and place and place.kind == "direct"):
+        return ending
+    who = " or ".join(map(literal, others[0].approvers[:_MOST_NAMED])) or "someone else"
+    return replace(ending, notice=f"{ending.notice} {OTHERS_DECIDE.format(who)}".lstrip())
 
 
 def _account(prompt: Prompt, turn: TurnRecord) -> str:

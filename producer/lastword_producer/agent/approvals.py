@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from lastword_producer.agent.responder import Assignment
 from lastword_shared import codec
 from lastword_shared.protocol.messages import ToolCall
-from lastword_shared.protocol.prompts import DENY, Prompt
+from lastword_shared.protocol.prompts import Prompt
 
 DENIED = "A person refused this call, so it did not run. Do not try it again unless asked to."
 EXPIRED = "Nobody approved this call in time, so it did not run."
@@ -19,6 +19,8 @@ INTERRUPTED = (
     "effect. It was not run again. Tell the person so."
 )
 LEFT_UNDONE = "I left that undone, since it was not approved."
+APPROVED_BEFORE = "⚠️ This was approved once before, and may already have had its effect."
+ANSWERED_BEFORE = "⚠️ This was answered once before, which may already have had its effect."
 MOST_SPENT = 200
 
 
@@ -47,8 +49,7 @@ class Approvals:
 
         From here on they are not judged again, and a prompt for the same call says that it ran.
         """
-        used = (p for p in prompts if p.tools and p.decision and p.decision.outcome == "answered")
-        if calls := {p.id: call_of(p) for p in used if p.chosen != DENY}:
+        if calls := {p.id: call_of(p) for p in prompts if p.lets_it_go_on}:
             self.assignment.turn.spent.update(calls)
             await self._save_spent()
 
@@ -80,8 +81,18 @@ class Approvals:
 
 
 def call_of(prompt: Prompt) -> tuple[str, str]:
-    """The tool that a prompt asks about, and a digest of its arguments in whichever order."""
+    """The tool that a prompt asks about, and a digest of its arguments in whichever order.
+
+    A prompt that names no tool is known by its words, whatever warning stands before them.
+    """
+    if not prompt.tools:
+        text = prompt.text.removeprefix(APPROVED_BEFORE).removeprefix(ANSWERED_BEFORE)
+        return "", _digest(json.dumps([text.strip(), prompt.detail]))
     arguments = prompt.detail
     with suppress(ValueError, RecursionError):
         arguments = json.dumps(json.loads(arguments), sort_keys=True)
-    return prompt.tools[0], hashlib.sha256(arguments.encode(errors="replace")).hexdigest()[:16]
+    return prompt.tools[0], _digest(arguments)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -39,8 +39,6 @@ class Exchange:
     """The tools that the latest run has begun, of which the chat is told if it starts again."""
     repeated_at: int = 0
     """The thread was begun after a break, with so many of the turn's messages."""
-    spent: list[str] = field(default_factory=list)
-    """The fingerprints of the approvals that broken runs have used."""
     erased_at: str = ""
     """It is the chat's latest erasure from before the thread was taken up."""
 
@@ -60,7 +58,7 @@ class Checkpoint:
     approved_call: str = ""
     """It is the ref of an approved call that has begun, and must not run a second time."""
     never_ran: list[str] = field(default_factory=list)
-    """These are the ids of calls that are shown as failed, though no tool began for them."""
+    """These are the ids of calls that the chat was shown, though no tool began for them."""
     remarks: dict[str, int] = field(default_factory=dict)
     """The turns whose words are among the messages, each with the revision that was read."""
     agent: str = ""

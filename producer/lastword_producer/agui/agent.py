@@ -11,7 +11,7 @@ from lastword_producer.agui.draft import Draft
 from lastword_producer.agui.endpoint import Endpoint, NotTaken
 from lastword_producer.agui.interrupts import asks_for, resume_for
 from lastword_producer.agui.messages import waiting_calls
-from lastword_producer.agui.progress import Progress, with_warning
+from lastword_producer.agui.progress import Progress
 from lastword_producer.agui.request import (
     approved,
     conversation,
@@ -166,6 +166,10 @@ class OutsideAgent:
         state.approved_call = ""
         if interrupts:
             return self._pause(assignment, progress, interrupts)
+        has_spoken = any(segment.text.strip() for segment in assignment.writer.segments)
+        if progress.lacks_a_result and not has_spoken:
+            progress.say(progress.close_decisions())
+            return Ending("done")
         has_answered = any(m.role == "assistant" and m.text.strip() for m in state.messages)
         if not (has_answered or assignment.writer.media or assignment.turn.resumes):
             raise Failure(Kind.EMPTY, "the run ended with no text")
@@ -196,10 +200,9 @@ class OutsideAgent:
             calls={ask.prompt.ref: list(ask.calls) for ask in asks},
             shown_calls=[tool.call for each in assignment.writer.segments for tool in each.tools],
             repeated_at=before.repeated_at,
-            spent=before.spent,
             erased_at=before.erased_at,
         )
-        return Ending("done", prompts=tuple(with_warning(ask.prompt, before) for ask in asks))
+        return Ending("done", prompts=tuple(ask.prompt for ask in asks))
 
     def _ending_for(self, failure: Failure) -> Ending | PassingFault:
         cause, remedy = _WORDS.get(failure.kind, _UNREADABLE)

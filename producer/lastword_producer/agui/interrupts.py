@@ -60,12 +60,6 @@ def resume_for(interrupts: Sequence[Json], decided: Sequence[Prompt]) -> list[Js
     return resume
 
 
-def lets_it_go_on(prompt: Prompt) -> bool:
-    """Whether it was approved, or got any other answer than a refusal."""
-    made = prompt.decision
-    return made is not None and made.outcome == "answered" and made.choice != DENY.id
-
-
 def _asks_of(interrupt: Json, waiting: Mapping[str, ToolCall]) -> Iterator[Ask]:
     """A call is shown as the agent made it, whatever the interrupt says of it."""
     form, text = form_of(interrupt), as_string(interrupt.get("message")).strip()
@@ -136,7 +130,7 @@ def _entry(interrupt: Json, decided: Sequence[Prompt]) -> Json | None:
         }
         answers = (_answer(parts.get(f"{name}#{n}", whole)) for n in range(len(reviewed)))
         return resolved | {"payload": {"decisions": list(map(form.payload, answers))}}
-    if whole and lets_it_go_on(whole):
+    if whole and whole.lets_it_go_on:
         return resolved | {"payload": form.payload(_answer(whole))}
     if frameworks.cannot_be_refused(interrupt):
         return None
@@ -148,7 +142,7 @@ def _entry(interrupt: Json, decided: Sequence[Prompt]) -> Json | None:
 
 
 def _answer(prompt: Prompt | None) -> str:
-    made = prompt.decision if prompt and lets_it_go_on(prompt) else None
+    made = prompt.decision if prompt and prompt.lets_it_go_on else None
     return made.choice or made.text if made else DENY.id
 
 

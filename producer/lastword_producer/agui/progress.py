@@ -1,16 +1,13 @@
 """What a turn stores about its runs, and how it goes on after one of them broke."""
 
-import hashlib
 import secrets
 from collections.abc import Iterable
 from dataclasses import replace
 
 from lastword_producer.agent.approvals import CANCELLED, DENIED, EXPIRED, Approvals
-from lastword_producer.agent.responder import Assignment, Exchange
-from lastword_producer.agui.interrupts import lets_it_go_on
+from lastword_producer.agent.responder import Assignment
 from lastword_producer.agui.messages import paired, waiting_calls
 from lastword_producer.providers.loose import as_string
-from lastword_shared import codec
 from lastword_shared.protocol.effects import tool_name
 from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.history import kept_after_erasure
@@ -25,7 +22,6 @@ NOT_PASSED_ON = "This call did not run, since something that was asked with it w
 LOST = (
     "⚠️ The result of {} never came, so its effect is unknown. To do it again takes a new approval."
 )
-APPROVED_BEFORE = "⚠️ This was approved once before, and may already have had its effect.\n\n"
 STARTING_AGAIN = "⚠️ The agent broke off and is starting again, so {} may run a second time."
 _MOST_NAMED = 5
 _NAME_CHARACTERS = 64
@@ -41,11 +37,17 @@ class Progress:
         self._has_reached_a_tool = False
         self._segments = len(self._writer.closed_segments)
         """So many closed segments stay if a run breaks."""
+        self._note_calls_not_sent()
 
     @property
     def open_decisions(self) -> tuple[Prompt, ...]:
         """The decisions that the turn resumes with, unless a broken run has used them up."""
         return self._turn.decided if self._state.exchange.interrupts else ()
+
+    @property
+    def lacks_a_result(self) -> bool:
+        """Whether an approval was sent for a call whose result has not come."""
+        return any(map(self._calls_of, self._lost()))
 
     @property
     def may_know_the_erased(self) -> bool:
@@ -56,6 +58,7 @@ class Progress:
         """Call it before a request leaves. From then on its approvals are spent."""
         self._was_sent_before, self.was_sent = self.was_sent, True
         self._has_reached_a_tool = False
+        self._note_calls_not_sent()
         if not self._was_sent_before:
             await Approvals(self._assignment).spend(self.open_decisions)
             await self._save_sent()
@@ -64,6 +67,7 @@ class Progress:
         """The agent has not taken the request, so the same one may be sent again."""
         if not self._was_sent_before:
             self.was_sent = False
+            self._note_calls_not_sent()
             await self._save_sent()
             for prompt in self.open_decisions:
                 await Approvals(self._assignment).unspend(prompt)
@@ -96,10 +100,9 @@ class Progress:
         retold = [self._retell(p) for p in decisions if not self._calls_of(p)]
         told = [Message("assistant", "\n".join(retold))] if retold else []
         self._state.messages[:] = map(self._with_id, paired(self._state.messages, results) + told)
-        exchange.approved |= {p.ref: False for p in decisions if not lets_it_go_on(p)}
-        for prompt in filter(lets_it_go_on, decisions):
-            exchange.approved.pop(prompt.ref, None)
-            exchange.spent.append(_fingerprint(prompt))
+        # An earlier approval goes too, or the next run would take it for the latest decision.
+        exchange.approved |= {prompt.ref: prompt.lets_it_go_on for prompt in decisions}
+        exchange.approved = {ref: False for ref, given in exchange.approved.items() if not given}
         exchange.interrupts, self._state.approved_call = [], ""
         names = _listed(tool for prompt in lost for tool in prompt.tools)
         return LOST.format(names or "what was approved") if lost else ""
@@ -158,7 +161,7 @@ class Progress:
 
     def _lost(self) -> list[Prompt]:
         """The approvals that were sent, and whose results have not come."""
-        given = [prompt for prompt in self.open_decisions if lets_it_go_on(prompt)]
+        given = [prompt for prompt in self.open_decisions if prompt.lets_it_go_on]
         if not (given and self.was_sent):
             return []
         waiting = waiting_calls(self._state.messages)
@@ -172,7 +175,7 @@ class Progress:
         return exchange.calls.get(prompt.ref, list(filter(None, named)))
 
     def _result_of(self, prompt: Prompt) -> str:
-        if lets_it_go_on(prompt):
+        if prompt.lets_it_go_on:
             return UNKNOWN if self.was_sent else NOT_PASSED_ON
         outcome = prompt.decision.outcome if prompt.decision else "cancelled"
         return {"answered": DENIED, "expired": EXPIRED, "cancelled": CANCELLED}[outcome]
@@ -180,7 +183,7 @@ class Progress:
     def _retell(self, prompt: Prompt) -> str:
         """Words for the model a decision that no call stands for."""
         answer = prompt.chosen.label if prompt.chosen else prompt.decision and prompt.decision.text
-        if not lets_it_go_on(prompt):
+        if not prompt.lets_it_go_on:
             outcome = "That was not approved, so I left it undone."
         elif self.was_sent:
             outcome = f"The answer was: {answer}\nThen I broke off, so the effect is unknown."
@@ -195,6 +198,11 @@ class Progress:
     def _approval_in_use(self) -> str:
         return next((prompt.ref for prompt in self._lost()), "")
 
+    def _note_calls_not_sent(self) -> None:
+        """The chat has seen the decided calls begin, but none can run before the agent is told."""
+        unsent = () if self.was_sent else self.open_decisions
+        self._state.never_ran = [call for prompt in unsent for call in self._calls_of(prompt)]
+
     async def _save_sent(self) -> None:
         # With `approved_call`, the store waits until the write would survive a failover.
         sent = "1" if self.was_sent else ""
@@ -207,19 +215,6 @@ class Progress:
         state.approved_call = self._approval_in_use()
         state.segments = self._writer.closed_segments[: self._segments]
         await self._assignment.save_checkpoint(is_progress=False)
-
-
-def with_warning(prompt: Prompt, exchange: Exchange) -> Prompt:
-    """Marks a prompt that a broken run had an answer to. `ApprovalCheck` does so for a tool's."""
-    if prompt.tools or _fingerprint(prompt) not in exchange.spent:
-        return prompt
-    return replace(prompt, text=APPROVED_BEFORE + prompt.text)
-
-
-def _fingerprint(prompt: Prompt) -> str:
-    """It is the same for two prompts that ask the same, whatever warning stands before that."""
-    subject = prompt.text.removeprefix(APPROVED_BEFORE)
-    return hashlib.sha256(codec.dump([subject, prompt.detail]).encode()).hexdigest()[:16]
 
 
 def _listed(tools: Iterable[str]) -> str:

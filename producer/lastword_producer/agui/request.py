@@ -67,7 +67,7 @@ def conversation(assignment: Assignment, agent: str) -> tuple[list[Json], list[J
 
 
 def approved(assignment: Assignment) -> dict[str, bool]:
-    """All the decisions of this question so far, except for approvals that a broken run spent."""
+    """All the decisions of this question so far, except for the approvals from before a break."""
     exchange = assignment.state.exchange
     latest = assignment.turn.decided if exchange.interrupts else ()
     return exchange.approved | {prompt.ref: prompt.is_approved for prompt in latest}

@@ -25,7 +25,9 @@ from lastword_producer.providers.loose import (
 from lastword_shared import codec
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.protocol.events import Tool, valid_text
+from lastword_shared.protocol.history import without_replies
 from lastword_shared.protocol.messages import File
+from lastword_shared.protocol.passages import ERASED
 from lastword_shared.protocol.prompts import MOST_PROMPTS
 from lastword_shared.protocol.wording import shorten
 from lastword_shared.settings import Limits
@@ -57,6 +59,7 @@ class Run:
         self._assignment, self._writer = assignment, assignment.writer
         self._name, self._limits, self._progress = name, limits, progress
         self._state = State(assignment.state.kept["state"])
+        self._question = assignment.state.messages[0].text
         self._files: list[File] = []
         self._sent_before = {media.name for media in self._writer.media}
         self._running: set[str] = set()
@@ -145,7 +148,13 @@ class Run:
             raise LimitExceeded("a message's metadata may be nested 200 deep") from None
         if size > STORED_CHARACTERS:
             raise LimitExceeded(f"a turn's messages may have {STORED_CHARACTERS:,} characters")
-        state.messages[1:] = messages
+        state.messages[1:] = without_replies(messages) if self._has_read_the_erased() else messages
+
+    def _has_read_the_erased(self) -> bool:
+        """Whether the agent's thread was given a quotation that the question has lost since."""
+        question, *since = self._assignment.state.messages
+        has_lost_one = question.text != self._question or any(m.text == ERASED for m in since)
+        return has_lost_one and self._progress.may_know_the_erased
 
     def _works_within_a_tool(self, subagent: Json) -> bool:
         parent = as_string(subagent.get("parentSubagentRunId"))

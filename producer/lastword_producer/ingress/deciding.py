@@ -1,12 +1,13 @@
 """Checks the presses and typed replies that would decide a prompt. Each step is safe to repeat."""
 
 import re
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from lastword_shared.errors import LimitExceeded, NotFound
 from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import choice_in, code_of, reads_as_an_answer
+from lastword_shared.protocol.asking import choice_in, code_of, reads_as_an_answer, visible
 from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.people import Person
 from lastword_shared.protocol.prompts import Decision, Prompt, read_button_value
@@ -19,17 +20,21 @@ from lastword_shared.text.literal import literal
 CLOCK_SECONDS = 2
 """A platform's clock may be this far behind that of Redis, its rounding included."""
 NAME_CHARACTERS = 128
+SUBJECT_CHARACTERS = 60
 
 GONE = "This question is no longer open."
 NOT_YOURS = "This question is for someone else to answer."
 TOO_LATE = "This was decided already."
-WHICH = "Several questions wait. Please reply again, and end with the code of the one you mean: {}."
+WHICH = (
+    "Several questions wait. Please answer again, and end with the code of the one you mean. "
+    "The oldest is first.\n\n{}"
+)
 UNCLEAR = "I need a clear answer, so nothing is decided yet. Please answer with just {}."
 TOO_EARLY = "You wrote that before my question was there, so it decides nothing."
 NOT_THAT_ONE = "That replies to another message, so nothing is decided. My question still waits."
-OTHERS_WROTE = (
-    "Others have written since I asked, so that may be meant for them and decides nothing. "
-    "Please use my question's buttons, or end your answer with `{}`."
+TALKED_SINCE = (
+    "There has been other talk since I asked, so that may be about something else and decides "
+    "nothing. To decide {}, use its buttons, reply to it, or end your answer with `{}`."
 )
 HOW_TO_DECIDE = (
     "That may be meant for someone else, so it decides nothing and my question still waits. "
@@ -37,6 +42,7 @@ HOW_TO_DECIDE = (
 )
 
 _CODE = re.compile(r"#[0-9a-f]{4}\Z", re.IGNORECASE)
+_CODE_HINT = re.compile(r"end with `?(#[0-9a-f]{4})`?\.\s*\Z")
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Deciding:
         """The open prompts that a message could be about.
 
         They are those of its chat. In a thread they include the room's prompt from which that
-        thread hangs, and all of the room's if the message was written there.
+        thread hangs, the one whose code it has, and all of the room's if it was written there.
         """
         if message.files or message.forwards or not message.text.strip():
             return []
@@ -71,8 +77,9 @@ class Deciding:
             if not message.starts_thread:
                 shown = (await prompts.showing(in_room)).prompts
                 root = shown.get(chat.thread) or shown.get(f"${chat.thread}")
-                in_room = [asked for asked in in_room if asked.prompt.id == root]
-            found += in_room
+                code = _code_in(message)
+                in_room = [a for a in in_room if a.prompt.id == root or code_of(a.prompt) == code]
+            found = sorted(found + in_room, key=lambda asked: asked.asked_at)
         # What was written before the question was there cannot be its answer.
         return [
             asked
@@ -83,7 +90,7 @@ class Deciding:
     async def take(self, message: Message, waiting: Sequence[Asked]) -> bool:
         """Handles a message if it is about these prompts, and tells whether it is."""
         showing = await self.store.prompts.showing(waiting)
-        replied_to = _prompt_replied_to(message, showing)
+        replied_to = _prompt_replied_to(message, waiting, showing)
         if message.place.kind != "group" or message.mentions_bot or replied_to:
             is_taken = await self._take_answer(message, waiting, showing, replied_to)
         else:
@@ -99,16 +106,21 @@ class Deciding:
         sender = message.sender
         text, meant = _narrowed(message, waiting, named)
         own = [prompt for prompt in meant if prompt.allows(sender.id)]
-        seen = [p for p in own if message.sent_at > showing.since(p.id) - CLOCK_SECONDS]
+        written_at = await self._written_at(message)
+        seen = [prompt for prompt in own if written_at >= showing.since(prompt.id)]
         answers = _answers(text, seen)
-        if len(answers) == 1 and not named and await self._may_be_for_another(message, waiting):
-            notice = OTHERS_WROTE.format(code_of(answers[0][0]))
+        if (
+            len(answers) == 1
+            and not named
+            and await self._is_in_doubt(message, answers[0][0], waiting)
+        ):
+            notice = TALKED_SINCE.format(_subject(answers[0][0]), code_of(answers[0][0]))
         elif len(answers) == 1:
             ((prompt, made),) = answers
             key = turn_id(str(message.chat), message.key)
             notice = await self._decide(prompt, replace(made, by=_stored(sender), key=key))
         elif answers:
-            notice = WHICH.format(", ".join(f"`{code_of(prompt)}`" for prompt, _ in answers))
+            notice = WHICH.format("\n".join(f"- `{code_of(p)}` {_subject(p)}" for p, _ in answers))
         elif hinted := [prompt for prompt in own if reads_as_an_answer(text, prompt)]:
             labels = " or ".join(literal(choice.label) for choice in hinted[0].choices)
             notice = UNCLEAR.format(labels) if hinted[0] in seen else TOO_EARLY
@@ -121,17 +133,26 @@ class Deciding:
         else:
             return False
         if notice:
-            await self.store.intake.notify(message.chat, notice, message.key, about=sender.id)
+            await self.store.intake.notify(message.written_in, notice, message.key, about=sender.id)
         return True
 
-    async def _may_be_for_another(self, message: Message, waiting: Sequence[Asked]) -> bool:
-        """A hosted chat may be shared, and has no mentions. There a code stands for one."""
-        if message.place.kind == "group" or _CODE.search(message.text.strip().rstrip("`")):
+    async def _written_at(self, message: Message) -> float:
+        """The latest that a message can have been written, by the clock of Redis.
+
+        When it was heard is taken as an age, since this process has a clock of its own.
+        """
+        age = time.time() - message.heard_at
+        now = int(await self.store.shards.of_chat(message.chat).script("read_clock")) / 1000
+        return min(now - age, message.sent_at + CLOCK_SECONDS)
+
+    async def _is_in_doubt(
+        self, message: Message, prompt: Prompt, waiting: Sequence[Asked]
+    ) -> bool:
+        """After a further question, a bare answer may be for the model or for whoever asked."""
+        if _code_in(message) == code_of(prompt):
             return False
-        since = min(asked.asked_at for asked in waiting)
-        return bool(
-            await self.store.prompts.askers_since(message.chat, since) - {message.sender.id}
-        )
+        since = next(asked.asked_at for asked in waiting if asked.prompt == prompt)
+        return bool(await self.store.prompts.askers_since(message.chat, since))
 
     async def _take_talk(self, message: Message, prompts: Sequence[Prompt]) -> bool:
         """The message may be for a colleague, so it neither decides nor, as a question, cancels."""
@@ -143,7 +164,7 @@ class Deciding:
                 prompt.allows(sender) or not is_to_the_bot
             ):
                 key = message.key if is_to_the_bot else f"how to decide:{prompt.id}"
-                await self.store.intake.notify(message.chat, HOW_TO_DECIDE, key)
+                await self.store.intake.notify(message.written_in, HOW_TO_DECIDE, key)
                 return True
         return False
 
@@ -171,28 +192,36 @@ def _is_shown_in(asked: Asked, press: Press) -> bool:
     return not asked.prompt.ask_in and (shown.room == chat.room or is_the_thread or is_its_alias)
 
 
-def _prompt_replied_to(message: Message, showing: Showing) -> str:
+def _prompt_replied_to(message: Message, waiting: Sequence[Asked], showing: Showing) -> str:
     if not ((quote := message.reply_to) and quote.by_bot):
         return ""
     # Where a message's id starts with its author, a receipt has only the rest.
-    return showing.prompts.get(quote.id) or showing.prompts.get(quote.id.rpartition(":")[2], "")
+    if shown := showing.prompts.get(quote.id) or showing.prompts.get(quote.id.rpartition(":")[2]):
+        return shown
+    # A prompt without buttons can be told by its last words, even if it has no receipt.
+    hint = _CODE_HINT.search(quote.text)
+    return next((a.prompt.id for a in waiting if hint and code_of(a.prompt) == hint[1]), "")
+
+
+def _code_in(message: Message) -> str:
+    found = _CODE.search(message.text.strip().rstrip("`"))
+    return found[0].lower() if found else ""
 
 
 def _narrowed(message: Message, waiting: Sequence[Asked], named: str) -> tuple[str, list[Prompt]]:
     """The reply without its code, and the prompts that the code or a quoted message leaves."""
-    text, quote, prompts = message.text.strip(), message.reply_to, [a.prompt for a in waiting]
-    found = _CODE.search(text.rstrip("`"))
-    if found and (coded := [p for p in prompts if code_of(p) == found[0].lower()]):
-        return text[: found.start()].rstrip("` \n"), coded
-    if named:
+    text, prompts = message.text.strip(), [asked.prompt for asked in waiting]
+    if coded := [prompt for prompt in prompts if code_of(prompt) == _code_in(message)]:
+        return text.rpartition("#")[0].rstrip("` \n"), coded
+    if message.reply_to and message.reply_to.by_bot:
         return text, [prompt for prompt in prompts if prompt.id == named]
-    if not (quote and quote.by_bot):
-        return text, prompts
-    if code := re.search(r"end with `?(#[0-9a-f]{4})`?\.\s*\Z", quote.text):
-        return text, [prompt for prompt in prompts if code_of(prompt) == code[1]]
-    if message.mentions_bot or not quote.sent_at:
-        return text, prompts
-    return text, [a.prompt for a in waiting if quote.sent_at > a.asked_at - CLOCK_SECONDS]
+    return text, prompts
+
+
+def _subject(prompt: Prompt) -> str:
+    """A prompt's tool, or the first words of its last paragraph, which is what it asks."""
+    words = prompt.tools[0] if prompt.tools else prompt.text.strip().rpartition("\n\n")[2]
+    return literal(visible(" ".join(words.split())[:SUBJECT_CHARACTERS]))
 
 
 def _answers(text: str, prompts: Sequence[Prompt]) -> list[tuple[Prompt, Decision]]:

@@ -86,13 +86,17 @@ def unquoted(
             people=tuple(each for each in message.people if each not in erased),
         )
 
-    def blank(message: Message) -> Message:
-        is_reply = message.role == "assistant"
-        return replace(message, text=message.text and ERASED, native=None) if is_reply else message
-
     if all(unquote(message).text == message.text for message in messages):
         return list(messages)
-    return [blank(unquote(message)) for message in messages]
+    return without_replies(map(unquote, messages))
+
+
+def without_replies(messages: Iterable[Message]) -> list[Message]:
+    """The messages with all that the model wrote erased, except for its calls."""
+    return [
+        replace(m, text=m.text and ERASED, native=None) if m.role == "assistant" else m
+        for m in messages
+    ]
 
 
 def people_of(messages: Sequence[Message]) -> set[str]:

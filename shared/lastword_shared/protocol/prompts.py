@@ -93,6 +93,12 @@ class Prompt:
         return self.decision is not None and self.decision.choice == APPROVE.id
 
     @property
+    def lets_it_go_on(self) -> bool:
+        """Whether it was approved, or got any other answer than a refusal."""
+        made = self.decision
+        return made is not None and made.outcome == "answered" and made.choice != DENY.id
+
+    @property
     def is_for_the_operator(self) -> bool:
         return self.approvers == (OPERATOR,)
 

@@ -139,7 +139,7 @@ class TurnRecord(BaseModel):
     decided_json: Json[tuple[tuple[Prompt, Decision], ...]] = Field((), validation_alias="decided")
     spent: Json[dict[str, tuple[str, str]]] = {}
     """The approvals that this question and those that it retries have used. Under each prompt's id
-    it has the tool and a digest of the call."""
+    it has the tool, if one was named, and a digest of what was asked."""
 
     # Its delivery. The two preferences are as the chat had them when the turn began.
     stream: bool | None = None
