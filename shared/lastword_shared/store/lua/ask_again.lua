@@ -4,7 +4,9 @@
 -- include lib_decide
 local earlier, turn = args.earlier, args.turn
 if call('EXISTS', K.turn(turn)) == 1 then return 'repeat' end
-local chat = call('HGET', K.turn(earlier), 'chat')
+local asked = fields(K.turn(earlier), 'chat', 'sender', 'accepted_at')
+-- A question that is being erased is as good as gone.
+local chat = asked.chat and erased_at(asked.chat, asked.sender) < tonumber(asked.accepted_at) and asked.chat
 if not chat or call('LLEN', K.inbox(chat)) >= args.depth then
   call('DEL', K.files(turn))
   return chat and 'full' or 'gone'
