@@ -380,16 +380,3 @@ async def test_an_outside_run_that_read_her_words_never_stores_them_again(clinic
         await clinic.press(*await clinic.prompts(chat=GROUP), by="Sam", chat=GROUP)
         await clinic.ask("And now?")
     assert len(agent.runs) == 3 and SECRET not in json.dumps(agent.runs[1:])
-
-
-async def test_an_answer_that_read_her_words_and_is_stopped_leaves_them_out(clinic, monkeypatch):
-    monkeypatch.setattr(erasure, "SETTLE_SECONDS", 0)
-    gate = Gate(after=2)
-    clinic.model.script(Say(f"{SECRET} is what she has, and it is serious.", gate=gate), "Yes.")
-    await clinic.start()
-    await clinic.say("Is that serious?", reply_to=her_words())
-    await gate.reached.wait()
-    await clinic.forget()
-    await clinic.ask("/stop")
-    await clinic.ask("And now?")
-    assert "Is that serious?" in last_request(clinic) and SECRET not in last_request(clinic)

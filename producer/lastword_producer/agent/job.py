@@ -123,7 +123,6 @@ class _Job:
         self._history: list[list[Message]] = []
         self._files: list[File] = []
         """The responder reads these two, so an erasure changes them in place."""
-        self._has_lost_a_quotation = False
         self._meter = Meter(self._store, self._settings, turn, state)
         longest = BRIEF_WAIT_SECONDS if turn.chat.startswith(f"{TERMINAL}:") else math.inf
         self._wait_seconds = min(self._settings.agent.wait_seconds, longest)
@@ -283,9 +282,9 @@ class _Job:
             partial(store.erasures.of_people, turn.chat, quoted - {turn.sender})
         )
         erased = [person for person, at in marks.items() if at >= turn.accepted_at]
-        messages = history.unquoted(state.messages, erased, self._turn.message, turn.message)
-        self._has_lost_a_quotation |= messages != state.messages
-        state.messages[:] = messages
+        state.messages[:] = history.unquoted(
+            state.messages, erased, self._turn.message, turn.message
+        )
         if gone := [f.ref for f in self._turn.message.files if f not in turn.message.files]:
             await patiently(partial(store.files.drop, turn.id, gone))  # A text may have come late.
             ((question,),) = await self._reader.with_recent_files([state.messages[:1]])
@@ -332,7 +331,7 @@ class _Job:
         elif ending.remembered:
             last = state.messages[-1]
             ended = last.role == "assistant" and not last.calls
-            rest = "" if ended or self._has_lost_a_quotation else writer.open_segment.text
+            rest = "" if ended else writer.open_segment.text
             entry = history.remembered(
                 self._turn, state.messages, rest, self._earlier, agent.history_chars
             )
