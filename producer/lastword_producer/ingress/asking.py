@@ -23,6 +23,7 @@ from lastword_shared.protocol.wording import NAME_CHARACTERS, shorten, word_plai
 from lastword_shared.seam.inbound import Inbound, Message, Quote, RemoteFile, Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.erasures import Heard
 from lastword_shared.store.questions import OpenQuestion, Part, Standing
 from lastword_shared.store.quota import OverQuota
 from lastword_shared.store.records import turn_id
@@ -64,7 +65,8 @@ class Asking:
                 downloads = Downloads(self._account, self._limits, f"in{unique}")
                 stored = await self._read(message, unread, downloads)
                 hold = seconds_to_hold(message, following())
-                part = Part(message.key, message.id, downloads.files, hold, message.heard_at)
+                heard = Heard(message.heard_at, standing.erased_at)
+                part = Part(message.key, message.id, downloads.files, hold, heard)
                 if await self._keep(message, stored, downloads, part, may_join=bool(earlier)):
                     return
         except Unreadable as problem:

@@ -53,8 +53,6 @@ async def forget_person(registry: Registry, account: str, typed: str) -> Report:
     await store.erasures.mark_person(account, person)
     await store.sources.spool.erase_person(account, person)
     await _complete_index(store, account)
-    # A late message tells its age a round trip too short, so the first mark may have missed it.
-    await store.erasures.mark_person(account, person)
     chats = {chat for _, chat in await store.traces.find(account, person)}
     own = await _own_chats(store, account, person, chats)
     rooms = [chat for chat in map(Address.parse, own) if not chat.thread]

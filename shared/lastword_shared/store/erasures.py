@@ -8,6 +8,7 @@ import math
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.passages import Passage, StoredMessage
@@ -18,13 +19,22 @@ MARK_SECONDS = 30 * 86_400
 """A mark outlasts any pass. It lasts for `retention_seconds` if that is longer."""
 
 
+class Heard(NamedTuple):
+    """How early a message was under way. Either fact can show that an erasure came after that."""
+
+    at: float
+    """By this process's clock. It covers a wait in a queue, but is a round trip inexact."""
+    known_erasure: int
+    """When its sender or its chat had last been erased, as ingress found on taking it up."""
+
+
 @dataclass(frozen=True, slots=True)
 class Arrival:
     """A message on its way into Redis, by which lib_late.lua tells whether it was erased."""
 
     chat: Address
     message: StoredMessage
-    heard_at: float | None = None
+    heard: Heard | None = None
 
     @property
     def quoted(self) -> dict[str, float]:
@@ -39,9 +49,16 @@ class Arrival:
     def as_argument(self) -> dict[str, object]:
         """It gives an age and not a time, since the clock of Redis may differ from this one."""
         quoted = {person: math.floor(at * 1000) for person, at in self.quoted.items()}
-        age = {"age": round((time.time() - self.heard_at) * 1000)} if self.heard_at else {}
         answers = [answer_name(self.chat, p.id) for p in self.message.passages if p.by_bot]
-        return {"sender": self.message.sender.id, "quoted": quoted, "answers": answers, **age}
+        argument: dict[str, object] = {
+            "sender": self.message.sender.id,
+            "quoted": quoted,
+            "answers": answers,
+        }
+        if not self.heard:
+            return argument
+        age = round((time.time() - self.heard.at) * 1000)
+        return {**argument, "age": age, "known_erasure": self.heard.known_erasure}
 
 
 @dataclass(frozen=True)

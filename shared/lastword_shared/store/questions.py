@@ -10,7 +10,7 @@ from lastword_shared.protocol.events import valid_text
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.passages import Passage, StoredMessage
 from lastword_shared.protocol.wording import word_plainly
-from lastword_shared.store.erasures import Arrival, Erasures
+from lastword_shared.store.erasures import Arrival, Erasures, Heard
 from lastword_shared.store.files import Files
 from lastword_shared.store.intake import Intake
 from lastword_shared.store.link import ms
@@ -51,6 +51,8 @@ class Standing:
     """The sender's latest question or, for an edit, the one that holds the message."""
     has_prompts: bool = False
     """Whether a prompt waits in the chat, which the message may answer."""
+    erased_at: int = 0
+    """When the sender or the chat was last erased, in milliseconds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +65,7 @@ class Part:
     """By their refs."""
     hold: float
     """The seconds for which the question then waits for a further part."""
-    heard_at: float | None = None
+    heard: Heard | None = None
 
 
 class UnfinishedQuestion(NamedTuple):
@@ -102,7 +104,7 @@ class Questions:
             mark=_asked_mark(message_id),
             edited=edited,
         )
-        is_repeat, was_asked, asked_at, is_answering, read_until, found, has_prompts = reply
+        is_repeat, was_asked, asked_at, is_answering, read_until, found, has_prompts, erased = reply
         question = None
         if found:
             turn, revision, kind, message, text = found
@@ -116,6 +118,7 @@ class Questions:
             thread_read_until=float(read_until),
             question=question,
             has_prompts=bool(has_prompts),
+            erased_at=int(erased),
         )
 
     async def exists(self, chat: Address, key: str) -> bool:
@@ -146,7 +149,7 @@ class Questions:
             part.key,
             asker | _message_fields(message, text),
             part.files,
-            Arrival(chat, message, part.heard_at),
+            Arrival(chat, message, part.heard),
             is_direct=message.place is not None and message.place.kind == "direct",
             mark=_asked_mark(part.message_id),
             read_until=str(message.sent_at) if in_thread else None,
@@ -168,19 +171,19 @@ class Questions:
 
     async def correct(self, chat: Address, question: OpenQuestion) -> bool:
         """False if the question has changed since it was read, or is no longer open."""
-        return await self._amend(chat, question, heard_at=None)
+        return await self._amend(chat, question, heard=None)
 
     async def join(self, chat: Address, question: OpenQuestion, part: Part) -> bool:
         """Stores a question that now includes `part`. False as for `correct`."""
         if part.files and not await self.hold(chat, question.turn, STAGING_SECONDS):
             return False
-        arrival = Arrival(chat, replace(question.message, passages=()), part.heard_at)
+        arrival = Arrival(chat, replace(question.message, passages=()), part.heard)
         await self.intake.stage_files(
             chat, question.turn, part.files, question.message.sender.id, arrival
         )
         seen_as, mark = turn_id(str(chat), part.key), _asked_mark(part.message_id)
         return await self._amend(
-            chat, question, part.heard_at, part=seen_as, mark=mark, hold=ms(part.hold)
+            chat, question, part.heard, part=seen_as, mark=mark, hold=ms(part.hold)
         )
 
     async def overhear(self, chat: Address, passage: Passage, most: int) -> None:
@@ -210,19 +213,19 @@ class Questions:
         return entries
 
     async def _amend(
-        self, chat: Address, question: OpenQuestion, heard_at: float | None, **more: object
+        self, chat: Address, question: OpenQuestion, heard: Heard | None, **more: object
     ) -> bool:
         link = self.shards.of_chat(chat)
         fields = _message_fields(question.message, question.text)
         if question.is_too_long:
             fields["kind"] = "too long"
         place = {"chat": str(chat), "turn": question.turn, "revision": question.revision}
-        arrival = Arrival(chat, question.message, heard_at).as_argument()
+        arrival = Arrival(chat, question.message, heard).as_argument()
         verdict = await link.admit("amend", fields=fields, arrival=arrival, **place, **more)
         if verdict == QUOTES_THE_ERASED:
             message = await Erasures(self.shards).without_the_erased(chat, question.message)
             refs = [file.ref for file in question.message.files if file not in message.files]
             await Files(self.shards).drop(question.turn, refs)
             question = replace(question, message=message, text=word_plainly(message, {}))
-            return await self._amend(chat, question, heard_at, **more)
+            return await self._amend(chat, question, heard, **more)
         return bool(verdict)

@@ -5,6 +5,7 @@
 local function meets_erasure(chat, arrival)
   if not arrival or call('EXISTS', K.erasures) == 0 then return end
   if is_erased_since(chat, arrival.sender, arrival.age) then return 'erased' end
+  if erased_at(chat, arrival.sender) > (arrival.known_erasure or now) then return 'erased' end
   for person, written_at in pairs(arrival.quoted) do
     if person_erased_at(chat, person) > written_at then return 'quotes the erased' end
   end

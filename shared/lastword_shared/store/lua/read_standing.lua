@@ -29,4 +29,5 @@ return {
   state.thread_read_until or '0',
   open_question(),
   call('EXISTS', K.asking(chat)) + call('EXISTS', K.asking(room)),
+  int(erased_at(chat, args.sender)),
 }
