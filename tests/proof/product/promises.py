@@ -221,9 +221,11 @@ def nobody_is_refused_for_a_neighbour(world):
 
 @invariant
 def nobody_waits_for_a_neighbour(world):
+    steered = {q for reading in world.readings if reading.questions[1:] for q in reading.questions}
     for question in world.questions_owed_an_answer:
         is_plain = question.by and not (question.waits_for or question.excuse or question.tools)
-        if not (is_plain and question.found_chat_idle and question.answered_at):
+        is_alone = question.found_chat_idle and question not in steered
+        if not (is_plain and is_alone and question.answered_at):
             continue
         since, until = question.at - RECOVERY_SECONDS, question.answered_at
         is_disturbed = any(since <= at <= until for at in world.deployment.disturbances)

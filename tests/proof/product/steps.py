@@ -4,6 +4,7 @@ A step is a function of the world and of dice of its own. It tells what it does 
 and notes on a question whatever may rightly change its answer. With nothing to act on, it returns.
 """
 
+import asyncio
 from contextlib import suppress
 
 from lastword_shared.accounts.access import set_rule
@@ -32,6 +33,8 @@ TOOLS = (
 TEXT, PHOTO, ARCHIVE = b"These are notes.", b"\xff\xd8\xff\xe0\0", b"PK\x03\x04\0"
 """How each kind of file begins. An archive is refused."""
 THROTTLE_SECONDS = 15
+SEND_SECONDS = 0.2
+"""A send takes at most this long, with the round trips to Redis before it."""
 
 
 def step(weight):
@@ -189,9 +192,20 @@ async def someone_types_a_decision(world, dice):
     else:
         world.tell(f"{someone} says {text!r} to the bot in {chat}.")
         meant, replies_to = chat.open_prompts, None
+        if text == "yes":
+            world.start(_approve_what_is_on_its_way(world, someone, chat))
     for each in meant * (text == "yes"):
         world.approve(someone, each)
     world.send(chat, someone, text, replies_to=replies_to)
+
+
+async def _approve_what_is_on_its_way(world, someone, chat):
+    """It is a stated limit that a prompt counts as shown from when its send began."""
+    earlier = list(chat.shown.values())
+    await asyncio.sleep(SEND_SECONDS)
+    for prompt in (each for each in chat.shown.values() if each.first_buttons):
+        if prompt not in earlier:
+            world.approve(someone, prompt)
 
 
 @step(weight=2)
