@@ -35,6 +35,7 @@ def test_under_systemd_redis_wants_a_password_that_its_owner_can_find(tmp_path):
     script = script.replace("/etc/lastword", str(tmp_path))
     with server:
         replies = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout
+        server.process.kill()  # Redis refuses to stop while it writes its first append-only file.
     assert replies.split()[:7] == [*["OK"] * 5, "PONG", "NOAUTH"]
     assert "requirepass" in (tmp_path / "redis.conf").read_text()
 

@@ -44,10 +44,10 @@ class WebAdapter(Adapter):
         return [Budget(f"chat:{chat.chat}", per_second=20, burst=20, reserve=2)]
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
-        return await self._add(chat, origin.key, answer_entry(body))
+        return await self._add(chat, origin, answer_entry(body))
 
     async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
-        return await self._add(chat, origin.key, file_entry(file), file.data)
+        return await self._add(chat, origin, file_entry(file), file.data)
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
         return await _change(lambda: self._chats.replace(chat, message_id, answer_entry(body)))
@@ -63,15 +63,15 @@ class WebAdapter(Adapter):
         """The connection to Redis belongs to the role."""
 
     async def _add(
-        self, chat: Address, key: str, content: str, file: bytes | None = None
+        self, chat: Address, origin: Origin, content: str, file: bytes | None = None
     ) -> Outcome:
         if chat.thread:
             return Permanent("a web chat has no threads")
         try:
-            await self._chats.add(chat, key, content, file)
+            await self._chats.add(chat, origin.key, content, file, turn=origin.turn)
         except Unavailable:
             return Unknown("Redis is unavailable")
-        return Done(key)
+        return Done(origin.key)
 
 
 async def _change(write: Callable[[], Awaitable[bool]]) -> Outcome:

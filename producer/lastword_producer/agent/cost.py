@@ -68,7 +68,7 @@ class Meter:
             self._chat,
             turn.message.sender,
             cost,
-            turn.accepted_at,
+            turn.first_asked_at,
         )
         attempt = partial(unless_away, self._store.shards, self._chat, partial(patiently, once))
         await in_time(attempt, LATE_SECONDS)

@@ -8,6 +8,11 @@ from lastword_shared.seam.adapter import Call
 Kind = Literal["text", "status", "file"]
 
 
+def key_prefix(turn: str) -> str:
+    """The idempotency key of each of a turn's sends begins with this."""
+    return f"{turn[:18]}-"
+
+
 @dataclass(frozen=True, slots=True)
 class Receipt:
     """What the platform confirmed for one page."""

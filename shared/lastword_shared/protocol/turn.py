@@ -47,6 +47,7 @@ QUESTION_FIELDS = (
     "agent",
     "sent",
     "trace",
+    "asked_at",
 )
 """These fields of a turn say what was asked. A turn that asks the same again gets a copy."""
 
@@ -82,6 +83,8 @@ class TurnRecord(BaseModel):
     """It names the entry of `agents` that is to answer."""
     sent: str = ""
     """The ids of the turns that programs sent to the chat before it, with spaces between them."""
+    asked_at: Moment | None = None
+    """When its question was first accepted, which may have been as an earlier turn."""
     scheduled_for: Moment | None = None
     hold_until: Moment | None = None
     revision: int = 0
@@ -179,6 +182,11 @@ class TurnRecord(BaseModel):
     @property
     def settled(self) -> bool:
         return self.state in ("delivered", "dead")
+
+    @property
+    def first_asked_at(self) -> float:
+        """An erasure from this moment on covers the turn."""
+        return self.asked_at or self.accepted_at
 
     @property
     def is_asking(self) -> bool:

@@ -65,11 +65,13 @@ class HostedChats:
         file: bytes | None = None,
         author: str | None = None,
         heard_at: float | None = None,
+        turn: str | None = None,
     ) -> None:
         """Does nothing if the chat has an entry with this id. `author` is a person's id, and
-        nothing is stored if they were erased since `heard_at`. A file may raise `OverQuota`."""
+        nothing is stored if they were erased since `heard_at`. Nor is a text of a `turn` that was
+        erased. A file may raise `OverQuota`."""
         if file is None:
-            await self._write(chat, "add", entry, content, author, heard_at)
+            await self._write(chat, "add", entry, content, author, heard_at, turn)
         else:
             await self._add_files(chat, {entry: (content, file)}, author, heard_at)
 
@@ -141,6 +143,7 @@ class HostedChats:
         content: str = "",
         author: str | None = None,
         heard_at: float | None = None,
+        turn: str | None = None,
     ) -> bool:
         existed = await self._shards.of_chat(chat).script(
             "write_hosted",
@@ -150,6 +153,7 @@ class HostedChats:
             id=entry,
             author=author,
             age=_age(author, heard_at),
+            turn=turn,
             most=MOST_ENTRIES,
         )
         return bool(existed)

@@ -345,7 +345,7 @@ class Prompts:
             copy_of=original.id,
         )
         posting = self._posting(original.ask_in, turn, copy, "notice")
-        at = ms((await Turns(self.shards).with_earlier(asking))[-1].accepted_at)
+        at = ms(asking.first_asked_at)
         posting["origin"] = {"chat": asking.chat, "sender": asking.sender, "at": at}
         async with link.confirming():
             verdict = await link.script("post_prompt", about=_about(asked), **posting)

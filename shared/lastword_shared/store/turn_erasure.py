@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from lastword_shared import codec
 from lastword_shared.protocol.events import Final, Segment
-from lastword_shared.protocol.ledger import Ledger
+from lastword_shared.protocol.ledger import Ledger, key_prefix
 from lastword_shared.protocol.passages import ERASED
 from lastword_shared.protocol.prompts import Decision, Prompt
 from lastword_shared.protocol.turn import TurnRecord
@@ -43,13 +43,14 @@ async def erase_turn(store: Store, chat: StoredChat, turn: str) -> bool:
     if not (stored := await chat.turn(turn)):
         return False
     await store.erasures.mark_answers(chat.address, _pages_of(stored.record))
-    for page in await hosted_pages(chat, stored.record):
-        await store.hosted.remove(chat.address, page)
-    return bool(await chat.link.script("erase_turn", chat=chat.name, turn=turn))
+    erased = await chat.link.script("erase_turn", chat=chat.name, turn=turn, pages=key_prefix(turn))
+    return bool(erased)
 
 
 async def hosted_pages(chat: StoredChat, turn: TurnRecord) -> list[str]:
-    return _pages_of(turn) if await chat.link.command("EXISTS", chat.key("hosted")) else []
+    """An entry's id is the key of its send, so this also finds one that has no receipt yet."""
+    entries = await chat.link.command("ZRANGE", chat.key("hosted_order"), 0, -1)
+    return [entry for entry in entries if entry.startswith(key_prefix(turn.id))]
 
 
 def _pages_of(turn: TurnRecord) -> list[str]:

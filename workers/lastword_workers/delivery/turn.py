@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from lastword_shared import codec
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.events import VERSION, Event, Final, Media
-from lastword_shared.protocol.ledger import Intent, Ledger
+from lastword_shared.protocol.ledger import Intent, Ledger, key_prefix
 from lastword_shared.protocol.messages import File
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.seam.adapter import Capabilities, Origin
@@ -102,7 +102,7 @@ class OwnedTurn:
         final = self.transcript.final
         return Origin(
             self.id,
-            f"{self.id[:18]}-{self.ledger.sends}",
+            f"{key_prefix(self.id)}{self.ledger.sends}",
             (self.ledger.unsure or intent).page or 0,
             "" if self.ledger.moved_to else self.stored.reply_to,
             self.stored.accepted_at,

@@ -31,6 +31,7 @@ local current = call('HGET', K.state(chat), 'answering')
 -- The turn that takes a cancellation in goes first, so that the history stays in order.
 cancel_prompts(chat, asked.sender or '', asked.kind == 'new')
 create_turn(chat, turn, 'agent')
+asked.asked_at = int(now)
 set_fields(K.turn(turn), asked)
 note_asker(chat, asked.sender, args.is_direct)
 note_quoted(chat, args.arrival)

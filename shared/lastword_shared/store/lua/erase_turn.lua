@@ -1,7 +1,17 @@
--- Erases one turn of a chat that goes on. Returns 1 if there was such a turn.
+-- Erases one turn of a chat that goes on, with its pages if that is hosted.
+-- Returns 1 if there was such a turn.
 -- include lib_erase
-local chat, turn = args.chat, args.turn
+-- include lib_hosted
+local turn = args.turn
 if not erase_turn(chat, turn) then return 0 end
+local has_pages = false
+for _, id in ipairs(call('ZRANGE', order, 0, -1)) do
+  if string.sub(id, 1, #args.pages) == args.pages then
+    drop_entry(id)
+    has_pages = true
+  end
+end
+if has_pages then announce() end
 call('LREM', K.inbox(chat), 0, turn)
 advance(chat)
 -- Its id stays among the handled updates, so that a repeat of its message does not bring it back.

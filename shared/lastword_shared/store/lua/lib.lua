@@ -349,8 +349,8 @@ end
 -- Whether a turn's asker has been erased since they asked. Their turn is about to follow.
 local function has_lost_its_asker(chat, turn)
   if call('EXISTS', K.erasures) == 0 then return false end
-  local t = fields(K.turn(turn), 'sender', 'accepted_at')
-  return t.sender and person_erased_at(chat, t.sender) >= tonumber(t.accepted_at)
+  local t = fields(K.turn(turn), 'sender', 'asked_at', 'accepted_at')
+  return t.sender and person_erased_at(chat, t.sender) >= tonumber(t.asked_at or t.accepted_at)
 end
 
 -- Stores the final, writes the history and starts the chat's next turn. The state that it sets

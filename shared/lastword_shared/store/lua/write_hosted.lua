@@ -11,6 +11,7 @@ if args.action == 'add' and is_erased_since(chat, args.author, age) then
   drop_file(id)
   return 0
 end
+if args.turn and call('ZSCORE', K.seen(chat), args.turn) and call('EXISTS', K.turn(args.turn)) == 0 then return 0 end
 if args.action == 'remove' then
   drop_entry(id)
 else
