@@ -1,13 +1,19 @@
 """Who may ask on one account: its list in the settings, and the rules made at run time."""
 
+import logging
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from enum import Enum, auto
 
 from lastword_producer.ingress.quoting import clean_name
+from lastword_shared.errors import LimitExceeded
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
+from lastword_shared.seam.inbound import Edit, GroupMoved, Inbound, Message, heard_in
 from lastword_shared.store import Store
 from lastword_shared.store.access import Stranger
+
+log = logging.getLogger(__name__)
 
 REMEMBERED = 10_000
 ID_CHARACTERS = 255
@@ -55,6 +61,34 @@ class Gate:
 
     async def allows(self, sender: str, chat: Address | None = None) -> bool:
         return await self.judge(sender, chat) is Verdict.ALLOWED
+
+    async def under_denied_id(self, inbound: Inbound) -> Inbound:
+        """A deny of any of a sender's ids holds, so the message then comes from that id."""
+        message = heard_in(inbound)
+        if not isinstance(message, Message):
+            return inbound
+        for other in message.other_ids:
+            if await self.judge(other, message.chat) is Verdict.DENIED:
+                denied = replace(message, sender=replace(message.sender, id=other))
+                return replace(inbound, message=denied) if isinstance(inbound, Edit) else denied
+        return inbound
+
+    async def carry_rule(self, move: GroupMoved) -> None:
+        """Gives a group's rule to its new name. One that is there stays, unless it would lift a deny."""
+        access = self._store.access
+        old, new = [
+            set((await access.rules_for(self._account, group.chat, group)).values())
+            for group in (move.old, move.new)
+        ]
+        if "deny" in old or (old and not new):
+            try:
+                await access.set_rule(
+                    self._account, move.new.chat, "deny" if "deny" in old else "allow"
+                )
+            except LimitExceeded as limit:
+                log.error(
+                    "%s: the rule on %s was not carried over: %s", self._account, move.old, limit
+                )
 
     async def note_refused(self, sender: Person, chat: Address, group: str = "") -> None:
         if 0 < len(sender.id) <= ID_CHARACTERS:

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -22,14 +22,13 @@ from lastword_producer.ingress.leader import SharedLease
 from lastword_producer.ingress.long_posts import place_in_thread
 from lastword_producer.ingress.patience import Patience
 from lastword_producer.ingress.spooling import Spooler
-from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.errors import InvalidInput
 from lastword_shared.protocol.address import Address
 from lastword_shared.protocol.people import Person
 from lastword_shared.runtime.role import cancel
 from lastword_shared.seam.hosting import Hosting, Site
 from lastword_shared.seam.inbound import (
     Addressed,
-    Edit,
     GroupMoved,
     Inbound,
     Message,
@@ -207,27 +206,10 @@ class Pipeline:
             carried.set_result(not (task.cancelled() or task.exception()))
 
         carried = self._moves[move.new.room] = asyncio.get_running_loop().create_future()
-        task = asyncio.create_task(self._patiently(partial(self._carry_rule, move)))
+        task = asyncio.create_task(self._patiently(partial(self._gate.carry_rule, move)))
         self._tasks.add(task)
         task.add_done_callback(settle)
         return asyncio.shield(carried)
-
-    async def _carry_rule(self, move: GroupMoved) -> None:
-        """A rule on the new name stays, unless it would lift a deny."""
-        access = self._store.access
-        old, new = [
-            set((await access.rules_for(self._account, group.chat, group)).values())
-            for group in (move.old, move.new)
-        ]
-        if "deny" in old or (old and not new):
-            try:
-                await access.set_rule(
-                    self._account, move.new.chat, "deny" if "deny" in old else "allow"
-                )
-            except LimitExceeded as limit:
-                log.error(
-                    "%s: the rule on %s was not carried over: %s", self._account, move.old, limit
-                )
 
     async def _receive(self, waiting: _Waiting, ahead: list[asyncio.Future[bool]]) -> None:
         if move := self._moves.get(heard_in(waiting.inbound).chat.room):
@@ -327,16 +309,7 @@ class Pipeline:
         return True
 
     async def _under_denied_id(self, inbound: Inbound) -> Inbound:
-        """A deny of any of a sender's ids holds, so the message then comes from that id."""
-        message = heard_in(inbound)
-        if not isinstance(message, Message):
-            return inbound
-        for other in message.other_ids:
-            judge = partial(self._gate.judge, other, message.chat)
-            if await self._patiently(judge) is Verdict.DENIED:
-                denied = replace(message, sender=replace(message.sender, id=other))
-                return replace(inbound, message=denied) if isinstance(inbound, Edit) else denied
-        return inbound
+        return await self._patiently(partial(self._gate.under_denied_id, inbound))
 
     async def _check_order(self, chat: Address) -> None:
         if await self.spooler.has_any(chat):
