@@ -74,7 +74,7 @@ class Gate:
         return inbound
 
     async def carry_rule(self, move: GroupMoved) -> None:
-        """Gives a group's rule to its new name. One that is there stays, unless it would lift a deny."""
+        """Gives a group's rule to its new name. One there stays, unless it would lift a deny."""
         access = self._store.access
         old, new = [
             set((await access.rules_for(self._account, group.chat, group)).values())
