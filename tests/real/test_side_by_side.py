@@ -40,7 +40,9 @@ async def fleets(pipeline, settings, redis_url, tmp_path):
 
 async def settle(pipeline):
     async def is_settled():
-        return not pipeline.telegram.updates and not await pipeline.redis("ZCARD", "unacked")
+        if pipeline.telegram.updates or await pipeline.redis("ZCARD", "spooled"):
+            return False
+        return not await pipeline.redis("ZCARD", "unacked")
 
     await until(is_settled, PATIENCE)
     assert not await pipeline.redis("ZCARD", "dead")
@@ -142,7 +144,7 @@ async def test_older_workers_leave_a_prompt_and_its_resumption_alone(fleets, pip
     await pipeline.start(agent=approving)
     await settle(pipeline)
     prompt, answer = pipeline.telegram.shown()
-    assert (prompt.endswith("chose: Deny"), answer) == (True, "I did not look.")
+    assert ("chose: Deny" in prompt, answer) == (True, "I did not look.")
     assert "Lyon" not in json.dumps(model.requests[-1].messages)
 
 

@@ -146,6 +146,8 @@ async def test_a_frame_that_a_script_makes_or_fills_works_after_back(shop, made_
     if made_by == "createElement":
         frame = f"({frame}.remove(), document.body.appendChild(document.createElement('iframe')))"
     shop.frame = "<iframe></iframe><script>" + frame + ".src = 'URL'</script>"
+    if made_by == "src":  # The browser's history may win over the script, which leaves no pass.
+        shop.script = RENEWAL
     async with chatting(shop) as (page, chat):
         await page.goto(f"{shop.origin}/elsewhere")
         shop.user = "bob"
