@@ -237,8 +237,8 @@ async def test_a_tool_that_was_running_when_its_worker_was_killed_runs_again_wit
     agent.kill()
     (tmp_path / "hurry").touch()
     await pipeline.start(agent={"tools": tools})
-    told = "↻ I was interrupted, so I am running note again."
-    assert await pipeline.delivered(turn) == [told, "Done."]
+    told = "↻ I was interrupted, so I ran note again."
+    assert await pipeline.delivered(turn) == [f"Done.\n\n{told}"]
     _, slow, again = runs()
     assert slow == again
 

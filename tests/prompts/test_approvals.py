@@ -203,8 +203,8 @@ async def test_the_chat_hears_of_a_call_that_runs_again_and_only_that_has_the_sa
     await office.start("agent")
     await office.system.shows("Seen.")
     await office.at_rest()
-    line, _ = office.system.telegram.shown()
-    assert line == "↻ I was interrupted, so I am running look_twice again."
+    (answer,) = office.system.telegram.shown()
+    assert answer == "Seen.\n\n↻ I was interrupted, so I ran look_twice again."
     lost, again, next_call = office.runs
     assert lost == again != next_call
 

@@ -9,7 +9,6 @@ from itertools import pairwise
 
 import pytest
 
-from lastword_producer.agent.loop import RUNS_AGAIN
 from lastword_producer.providers.failure import Kind
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol.address import Address
@@ -59,12 +58,6 @@ class Asked:
     def answer(self):
         steps = range(2 if self.tool else 1)
         return ["".join(words_of(self.name, step, self.words)) for step in steps]
-
-    def answer_in(self, segments):
-        """Their texts, without the note that the tool is run again."""
-        return [
-            each.text for each in segments if each.text not in ("", RUNS_AGAIN.format(self.tool))
-        ]
 
 
 class Fleet:
@@ -240,7 +233,7 @@ class Fleet:
 
     def check_turn(self, asked):
         turn = self._record(asked)
-        said = asked.answer_in(turn.final.segments)
+        said = [segment.text for segment in turn.final.segments if segment.text]
         if turn.status == "done":
             assert said == asked.answer, "the answer is not whole, once and in order"
         elif turn.status == "stopped":
@@ -265,7 +258,7 @@ class Fleet:
         assert {e.final for e in own if isinstance(e, Finished)} == {turn.final}, "two finals"
         if turn.status == "done":
             live = fold(Transcript(), [e for e in own if not isinstance(e, Finished)])
-            shown = asked.answer_in([*live.closed, live.open])
+            shown = [segment.text for segment in (*live.closed, live.open)]
             assert (shown, live.waiting) == (asked.answer, ""), "the stream is not the answer"
 
     def check_probes(self):

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from lastword_shared import codec
 from lastword_shared.errors import Unavailable
 from lastword_shared.protocol import history
-from lastword_shared.protocol.effects import tool_name, with_effects
+from lastword_shared.protocol.effects import tool_name, with_effects, with_repeats
 from lastword_shared.protocol.events import Final, MediaAdded, Segment, Status
 from lastword_shared.protocol.messages import Message
 from lastword_shared.protocol.turn import TurnRecord
@@ -44,6 +44,7 @@ class _Progress:
 
     messages: list[Message] = field(default_factory=list)
     never_ran: list[str] = field(default_factory=list)
+    ran_again: list[str] = field(default_factory=list)
 
     @property
     def answered(self) -> list[Message]:
@@ -202,7 +203,8 @@ class Watchdog(Role):
         final = Final(segments, status, tuple(media.values()), notice)
         progress = codec.load(_Progress, turn.checkpoint or "{}")
         turns = await self._store.turns.with_earlier(turn)
-        closing = Closing(with_effects(final, turns, progress.never_ran, bool(turn.approved_call)))
+        final = with_effects(final, turns, progress.never_ran, bool(turn.approved_call))
+        closing = Closing(with_repeats(final, progress.ran_again))
         if turn.kind == "question":
             # An outside agent's thread may have been left with a call that has no result.
             closing = replace(closing, kept=turn.kept and turn.kept | {"thread": ""})

@@ -31,7 +31,7 @@ from lastword_shared import codec
 from lastword_shared.errors import Fenced, InvalidInput, LimitExceeded, Outdated, Unavailable
 from lastword_shared.protocol import history
 from lastword_shared.protocol.address import TERMINAL
-from lastword_shared.protocol.effects import with_effects
+from lastword_shared.protocol.effects import with_effects, with_repeats
 from lastword_shared.protocol.events import Final, Segment, valid_text
 from lastword_shared.protocol.messages import File, Message
 from lastword_shared.protocol.turn import TurnRecord
@@ -317,6 +317,7 @@ class _Job:
         if ending.status != "done":
             turns = await in_time(partial(self._store.turns.with_earlier, self._turn), LATE_SECONDS)
             final = with_effects(final, turns, state.never_ran)
+        final = with_repeats(final, state.ran_again)
         closing, saved = Closing(final), dict[str, str]()
         estimate_if_uncounted(state, self._earlier, writer.segments)
         await self._meter.charge()  # It comes first, since the final starts the next question.

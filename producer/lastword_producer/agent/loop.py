@@ -24,7 +24,6 @@ KEPT_FILES = 20
 EFFECT_UNKNOWN = "⚠️ {} was approved and began, but gave no result, so its effect is unknown."
 TOOL_AWAY = "The tool that was approved is out of reach."
 NOT_RUN = f"⚠️ {TOOL_AWAY} It did not run."
-RUNS_AGAIN = "↻ I was interrupted, so I am running {} again."
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class ToolLoop:
                     return Ending("done", prompts=prompts)
                 else:
                     if place == lost_at:
-                        _tell(assignment, RUNS_AGAIN, call)
+                        assignment.state.ran_again.append(call.name[:64])
                     files[place] = (await self._run_tool(assignment, call)).for_model
             elif approvals.leaves_nothing_to_say:
                 # Strict servers refuse a question that comes straight after a tool's result.

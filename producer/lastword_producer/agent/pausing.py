@@ -22,7 +22,7 @@ def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, d
         place: [m if "/" in m.ref else replace(m, ref=f"{turn.id}/{m.ref}") for m in stored]
         for place, stored in state.tool_files.items()
     }
-    shown = replace(state, segments=[], media=[], tools=[], tool_files=tool_files)
+    shown = replace(state, segments=[], media=[], tools=[], ran_again=[], tool_files=tool_files)
     saved = replace(
         shown,
         input_tokens=0,

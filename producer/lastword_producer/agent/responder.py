@@ -59,6 +59,8 @@ class Checkpoint:
     """It is the ref of an approved call that has begun, and must not run a second time."""
     never_ran: list[str] = field(default_factory=list)
     """These are the ids of calls that the chat was shown, though no tool began for them."""
+    ran_again: list[str] = field(default_factory=list)
+    """These tools were run again, since an attempt was lost in them."""
     remarks: dict[str, int] = field(default_factory=dict)
     """The turns whose words are among the messages, each with the revision that was read."""
     agent: str = ""

@@ -1,4 +1,4 @@
-"""Tells a chat which tools had run before its answer broke off, so that nobody just asks again."""
+"""Tells a chat which tools ran twice, or had run before its answer broke off."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -38,6 +38,15 @@ def with_effects(
     elif is_approval_open:
         sentences.append("What was approved had begun, and its effect is unknown.")
     return replace(final, notice=" ".join(sentences)) if sentences[1:] else final
+
+
+def with_repeats(final: Final, tools: Iterable[str]) -> Final:
+    """Adds to the notice of any final that these tools were run a second time."""
+    if not (names := ", ".join(dict.fromkeys(map(tool_name, tools)))):
+        return final
+    return replace(
+        final, notice=f"{final.ending} ↻ I was interrupted, so I ran {names} again.".lstrip()
+    )
 
 
 def tool_name(written: str) -> str:
