@@ -31,6 +31,7 @@ from lastword_shared.store.redaction import Redaction
 from lastword_shared.store.schedule import MOST_LISTED
 from lastword_shared.store.scripts import compile_script
 from lastword_shared.store.stored_chat import StoredChat
+from lastword_shared.store.turn_erasure import sift_events
 from lastword_workers.watchdog import Watchdog
 
 TARGET_MS = 20
@@ -101,7 +102,8 @@ async def erasure_in_a_group(store):
     await _finish(writer)
     redaction = Redaction(store, StoredChat(store.shards, str(CHAT)), CHAT.account, "1")
     await redaction.sift()
-    await redaction.seal()
+    await redaction.outdate()
+    await sift_events(redaction.chat)
     await store.traces.prune_account(store.link, CHAT.account)
 
 
