@@ -26,7 +26,7 @@ from lastword_shared.protocol.prompts import Decision, Prompt, prompt_id, read_p
 from lastword_shared.protocol.turn import read_prompt
 from lastword_shared.store.link import Link, ms
 from lastword_shared.store.outage import Closed
-from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.records import Closing, turn_id, turn_of_copy
 from lastword_shared.store.shards import Shards
 from lastword_shared.store.turns import Turns
 from lastword_shared.text.literal import literal
@@ -325,7 +325,7 @@ class Prompts:
             )
 
     def _turn_of_copy(self, prompt: Prompt) -> str:
-        turn = turn_id(prompt.ask_in, f"prompt:{prompt.id}")
+        turn = turn_of_copy(prompt)
         self.shards.remember(turn, self.shards.of_chat(prompt.ask_in))
         return turn
 

@@ -24,6 +24,11 @@ def turn_id(chat: str, key: str | None) -> str:
     return hashlib.sha256(valid_text(f"{chat} {key}").encode()).hexdigest()[:20]
 
 
+def turn_of_copy(prompt: Prompt) -> str:
+    """The turn that shows a prompt in its approvers' chat."""
+    return turn_id(prompt.ask_in, f"prompt:{prompt.id}")
+
+
 @dataclass(frozen=True, slots=True)
 class Closing:
     """A final, and what it does to the chat's history."""

@@ -13,7 +13,7 @@ from lastword_shared.protocol.passages import Passage
 from lastword_shared.protocol.prompts import Decision, Prompt
 from lastword_shared.protocol.turn import TurnRecord
 from lastword_shared.store.link import Link, as_dict
-from lastword_shared.store.records import turn_id
+from lastword_shared.store.records import turn_of_copy
 from lastword_shared.store.shards import Shards
 
 IDS_AT_ONCE = 1000
@@ -40,15 +40,13 @@ class Copy(NamedTuple):
 
 
 def copies_of(turn: TurnRecord) -> list[Copy]:
-    asked_elsewhere = (prompt for prompt in turn.prompts if prompt.ask_in)
-    return [Copy(p.ask_in, turn_id(p.ask_in, f"prompt:{p.id}")) for p in asked_elsewhere]
+    return [Copy(prompt.ask_in, turn_of_copy(prompt)) for prompt in turn.prompts if prompt.ask_in]
 
 
 def decider_of(prompt: Prompt, chat: str) -> tuple[str, str]:
     """The account and the id of whoever decided. A prompt is decided where it is asked."""
-    return (prompt.ask_in or chat).partition(":")[
-        0
-    ], prompt.decision.by.id if prompt.decision else ""
+    account = (prompt.ask_in or chat).partition(":")[0]
+    return account, prompt.decision.by.id if prompt.decision else ""
 
 
 @dataclass(frozen=True)
