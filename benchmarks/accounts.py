@@ -10,11 +10,11 @@ from pathlib import Path
 from aiohttp import web
 
 from benchmarks.fleet import SECRET_KEY, fleet
-from lastword_platforms.catalog import CATALOG
-from lastword_shared.accounts.changes import put_account
-from lastword_shared.accounts.registry import Registry
-from lastword_shared.runtime.role import wait_for
+from lastword.settings import CATALOG
+from lastword_producer.operations.accounts import put_account
+from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings import Settings
+from lastword_shared.tasks import wait_for
 from tests.support.waiting import until
 
 ACCOUNTS = 1000

@@ -10,10 +10,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from lastword_shared import codec
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.intake import Question
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.models import ModelServer, Say
 from tests.support.redis import RedisServer
 from tests.support.telegram import Telegram
@@ -74,7 +74,7 @@ class Fleet:
         """Asks in new chats, evenly over so many seconds, and returns the turns."""
         turns = []
         for _ in range(chats):
-            turns.append(await self.store.intake.accept(self.new_chat(), Question("Hello?")))
+            turns.append(await self.store.intake.accept(self.new_chat(), PlainQuestion("Hello?")))
             await asyncio.sleep(over / chats)
         return turns
 

@@ -10,28 +10,32 @@ from importlib.resources import files
 from itertools import islice
 
 from benchmarks.fleet import fleet
-from lastword_producer.publisher import Publisher
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import ready_to_ask
-from lastword_shared.protocol.events import Final, Media, Segment
-from lastword_shared.protocol.messages import File, Message
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.prompts import APPROVE, DENY, MOST_PROMPTS, PROMPT_CHARACTERS, Prompt
-from lastword_shared.protocol.usage import Cost
-from lastword_shared.seam.budget import Budget, Priority
+from lastword_producer.writing.publisher import Publisher
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.events import Final, Media, Segment
+from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.model.prompts import (
+    APPROVE,
+    DENY,
+    MOST_PROMPTS,
+    PROMPT_CHARACTERS,
+    Prompt,
+    ready_to_ask,
+)
+from lastword_shared.model.usage import Cost
+from lastword_shared.platform.adapter import Budget, Priority
+from lastword_shared.redis.scripts import compile_script
 from lastword_shared.settings import Settings
-from lastword_shared.store.follow import Followers
-from lastword_shared.store.hosted import MOST_ENTRIES, Changes
-from lastword_shared.store.inspect import Inspect
-from lastword_shared.store.intake import Question
-from lastword_shared.store.people import NAME_CHARACTERS, Asker
+from lastword_shared.store.hosted.chats import MOST_ENTRIES, Changes
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.intake.schedule import MOST_LISTED
+from lastword_shared.store.people.askers import NAME_CHARACTERS, AskerEntry
+from lastword_shared.store.people.index import StoredChat
+from lastword_shared.store.people.redaction import Redaction, sift_events
 from lastword_shared.store.prompts import OPEN_IN_A_CHAT
-from lastword_shared.store.records import Closing, turn_id
-from lastword_shared.store.redaction import Redaction
-from lastword_shared.store.schedule import MOST_LISTED
-from lastword_shared.store.scripts import compile_script
-from lastword_shared.store.stored_chat import StoredChat
-from lastword_shared.store.turn_erasure import sift_events
+from lastword_shared.store.turns.attempts import Closing, turn_id
+from lastword_shared.store.turns.follow import Followers
+from lastword_shared.store.turns.inspect import Inspector
 from lastword_workers.watchdog import Watchdog
 
 TARGET_MS = 20
@@ -73,9 +77,9 @@ async def widest_turn(store):
     await writer.save({"checkpoint": "x" * SETTINGS.agent.max_steps * LIMITS.tool_result_chars})
     await store.turns.load(writer.attempt.turn, 1, 1)
     turn = await _finish(writer)
-    await Inspect(store.shards).situation(turn)
+    await Inspector(store.shards).snapshot(turn)
     await _ack_all(store, dead="blocked")
-    await Inspect(store.shards).retry(turn)
+    await Inspector(store.shards).retry(turn)
 
 
 async def longest_stream(store):
@@ -87,7 +91,7 @@ async def longest_stream(store):
     turn = await _finish(writer)
     await store.watch.events_of(await store.turns.get(turn))
     await _ack_all(store)
-    await Inspect(store.shards).forget(CHAT)
+    await Inspector(store.shards).forget(CHAT)
 
 
 async def erasure_in_a_group(store):
@@ -110,17 +114,17 @@ async def erasure_in_a_group(store):
 async def most_files(store):
     data = random.Random(0).randbytes(LIMITS.file_bytes)
     photos = [File("a.png", data, "image/png")] * LIMITS.files_per_turn
-    await store.intake.accept(Address("some", "asker"), Question(files=photos))
-    await Inspect(store.shards).forget(Address("some", "asker"))
+    await store.intake.accept(Address("some", "asker"), PlainQuestion(files=photos))
+    await Inspector(store.shards).forget(Address("some", "asker"))
     writer = await _writer(store)
     for photo in photos:
         await writer.file(photo)
     turn = await _finish(writer)
     await _ack_all(store, dead="blocked")
-    again, _ = await Inspect(store.shards).retry(turn)
+    again, _ = await Inspector(store.shards).retry(turn)
     await _ack_all(store)
     await store.link.script("shed", turns=[again], age=0, whole=True)
-    await Inspect(store.shards).forget(CHAT)
+    await Inspector(store.shards).forget(CHAT)
 
 
 async def file_of_version_1(store):
@@ -131,8 +135,8 @@ async def file_of_version_1(store):
 
 
 async def full_history_and_inbox(store):
-    agent, question = SETTINGS.agent, Question(WIDE * LIMITS.question_chars)
-    said = [Message("user", WIDE * (agent.history_chars // agent.history_turns))]
+    agent, question = SETTINGS.agent, PlainQuestion(WIDE * LIMITS.question_chars)
+    said = [ModelMessage("user", WIDE * (agent.history_chars // agent.history_turns))]
     for _ in range(agent.history_turns):
         await (await _writer(store)).finish(Closing(Final(), said))
     for _ in range(LIMITS.inbox_depth):
@@ -157,7 +161,7 @@ async def deepest_backlog(store):
     await store.chats.read(await store.chats.take(CHAT), pending=True, listen=False)
     await store.link.command("XTRIM", store.link.key("events", str(CHAT)), "MAXLEN", 0)
     await watchdog.sweep()
-    await Inspect(store.shards).forget(CHAT)
+    await Inspector(store.shards).forget(CHAT)
 
 
 async def oldest_chat(store):
@@ -173,13 +177,13 @@ async def oldest_chat(store):
     for first in range(0, 100_000, 1000):
         await store.link.command("EVAL", clone, 2, *lists, key("turn", turn), turn, first)
     await store.intake.stop(CHAT, key="once")
-    await Inspect(store.shards).forget(CHAT)
+    await Inspector(store.shards).forget(CHAT)
 
 
 async def fullest_workers(store):
     """An agent has as many turns as it may, and a delivery worker as many chats."""
     chats = [Address("some", str(n)) for n in range(SETTINGS.delivery.max_chats)]
-    await asyncio.gather(*(store.intake.accept(chat, Question("Hello?")) for chat in chats))
+    await asyncio.gather(*(store.intake.accept(chat, PlainQuestion("Hello?")) for chat in chats))
     publisher, writers, leases = Publisher(store, SETTINGS), [], []
     while attempts := (await store.turns.claim(SETTINGS.agent.max_turns, 5))[0]:
         writers += map(publisher.writer, attempts)
@@ -222,14 +226,14 @@ async def most_prompts(store):
     await store.prompts.waiting(CHAT)
     while await store.prompts.cancel_own(CHAT, "ann"):
         pass
-    await Inspect(store.shards).forget(CHAT)
+    await Inspector(store.shards).forget(CHAT)
 
 
 async def most_people(store):
     """5,000 people have asked on one day. They are searched, and their usage is read."""
     for n in range(5000):
         chat, person = Address("some", str(n)), Person(str(n), WIDE * NAME_CHARACTERS)
-        asker = Asker(str(chat), person.id, person.name, time.time())
+        asker = AskerEntry(str(chat), person.id, person.name, time.time())
         await store.link.command(
             "ZADD", store.link.key("people"), asker.asked_at * 1000, asker.member
         )
@@ -249,7 +253,7 @@ async def fullest_hosted_chat(store):
     changes = Changes(has_more=True)
     while changes.has_more:
         changes = await store.hosted.read(CHAT, changes)
-    await Inspect(store.shards).forget(CHAT)
+    await Inspector(store.shards).forget(CHAT)
 
 
 SCENES = [

@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 import uvloop
 from redis.asyncio import Redis
 
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.intake import Question
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.cluster import cluster
 from tests.support.fleet import Fleet
 from tests.support.models import ModelServer, Say
@@ -50,7 +50,9 @@ async def play(store, chats):
         assert not counts["dead"] + counts["failed"], "a turn was not delivered"
         return not counts["unacked"]
 
-    asked = (store.intake.accept(Address("telegram", str(n)), Question("Hello?")) for n in chats)
+    asked = (
+        store.intake.accept(Address("telegram", str(n)), PlainQuestion("Hello?")) for n in chats
+    )
     await asyncio.gather(*asked)
     await until(is_settled, within=300)
 

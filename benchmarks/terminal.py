@@ -6,7 +6,7 @@ import time
 from benchmarks.growth import NOISE
 from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.view import TurnView
-from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.model.turn import TurnRecord
 from lastword_shared.settings import Settings
 from tests.support.events import event_of
 

@@ -8,7 +8,7 @@ async with lastword.connect() as client:
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lastword_producer.running_call import (
+from lastword_producer.backends.builtin.tools.context import (
     Question,
     current_call_id,
     current_question,
@@ -61,20 +61,20 @@ if TYPE_CHECKING:
     from lastword.client import Client, connect
     from lastword.event import Event
     from lastword.turn import DeadLetter, Turn, TurnWriter
-    from lastword_shared.protocol.events import Final, Media, Segment, Tool
-    from lastword_shared.protocol.messages import File
-    from lastword_shared.protocol.prompts import Choice, Decision, Prompt
-    from lastword_shared.store.schedule import Scheduled
+    from lastword_shared.model.events import Final, Media, Segment, Tool
+    from lastword_shared.model.messages import File
+    from lastword_shared.model.prompts import Choice, Decision, Prompt
+    from lastword_shared.store.intake.schedule import Scheduled
 else:
     # Every command passes through this module, so these are imported when they are first used.
     _LAZY = {
         "lastword.client": ("Client", "connect"),
         "lastword.turn": ("DeadLetter", "Turn", "TurnWriter"),
         "lastword.event": ("Event",),
-        "lastword_shared.protocol.events": ("Final", "Media", "Segment", "Tool"),
-        "lastword_shared.protocol.messages": ("File",),
-        "lastword_shared.store.schedule": ("Scheduled",),
-        "lastword_shared.protocol.prompts": ("Choice", "Decision", "Prompt"),
+        "lastword_shared.model.events": ("Final", "Media", "Segment", "Tool"),
+        "lastword_shared.model.messages": ("File",),
+        "lastword_shared.store.intake.schedule": ("Scheduled",),
+        "lastword_shared.model.prompts": ("Choice", "Decision", "Prompt"),
     }
 
     def __getattr__(name: str) -> object:

@@ -13,15 +13,15 @@ from lastword.prompts import Prompting
 from lastword.settings import load_settings
 from lastword.turn import Turn, TurnWriter, checked_text
 from lastword_client.streams import Stream
-from lastword_producer.outside import Outside, Sending
-from lastword_producer.outside_turn import until
+from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_shared.errors import InvalidInput, SettingsError
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
+from lastword_shared.redis.outage import patiently
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.follow import Followers, position_of
-from lastword_shared.store.outage import patiently
-from lastword_shared.store.schedule import Scheduled
+from lastword_shared.store.intake.schedule import Scheduled
+from lastword_shared.store.turns.follow import Followers, position_of
+from lastword_shared.tasks import until
 
 REMEMBERED_QUESTIONS = 10_000
 
@@ -39,7 +39,7 @@ def connect(
     of a `lastword up` on this machine. With a URL it reads nothing.
     """
     if redis_url is None:
-        from lastword.own_redis import joining_redis
+        from lastword.local.own_redis import joining_redis
 
         settings = joining_redis(load_settings())
     else:
@@ -70,7 +70,7 @@ class Client(Prompting):
     def _open(self) -> None:
         self._store = Store(self._settings)
         self._store.routing.forget_agents()
-        self._outside = Outside(self._store, self._settings)
+        self._programs = Programs(self._store, self._settings)
         self._followers = Followers(self._store.shards)
 
     async def __aenter__(self) -> Self:
@@ -90,7 +90,7 @@ class Client(Prompting):
         """Turns that are being written end as interrupted, and other calls as `Unavailable`."""
         if self._store.shards.on_another_loop:
             return  # Only the loop that uses the client can end its turns.
-        await self._outside.close()
+        await self._programs.close()
         await self._followers.close()
         await self._store.close()
 
@@ -108,13 +108,13 @@ class Client(Prompting):
 
         A stream that is not read to its end is closed: after a stop, an error or a repeated key.
         """
-        sending = Sending(key, at, resume, remember)
+        sending = SendOptions(key, at, resume, remember)
         async with open_source(stream) as source:
             await self._confirm_shards()
-            async with self._outside.turn(_address(chat), sending) as turn:
+            async with self._programs.turn(_address(chat), sending) as turn:
                 if not turn.repeated:
                     await until(turn.ended, copy_stream(source, turn))
-        return TurnWriter(turn, chat, self._outside, self._followers)
+        return TurnWriter(turn, chat, self._programs, self._followers)
 
     @asynccontextmanager
     async def turn(
@@ -132,8 +132,10 @@ class Client(Prompting):
         under the same key. Without `remember`, the chat's agent does not learn of it.
         """
         await self._confirm_shards()
-        async with self._outside.turn(_address(chat), Sending(key, at, resume, remember)) as turn:
-            yield TurnWriter(turn, chat, self._outside, self._followers)
+        async with self._programs.turn(
+            _address(chat), SendOptions(key, at, resume, remember)
+        ) as turn:
+            yield TurnWriter(turn, chat, self._programs, self._followers)
 
     async def ask(
         self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
@@ -141,12 +143,12 @@ class Client(Prompting):
         """Puts a question to the chat's agent, and returns the turn that will answer it."""
         address = _address(chat)
         await self._confirm_shards()
-        turn = await self._outside.ask(address, checked_text(text), key, at)
+        turn = await self._programs.ask(address, checked_text(text), key, at)
         self._asked.pop(address, None)
         self._asked[address] = turn
         if len(self._asked) > REMEMBERED_QUESTIONS:
             del self._asked[next(iter(self._asked))]
-        return Turn(turn, chat, self._outside, self._followers)
+        return Turn(turn, chat, self._programs, self._followers)
 
     async def follow(self, chat: str, *, after: str | None = None) -> AsyncGenerator[Event, None]:
         """Yields a chat's events, without end, from the one after the id `after`.
@@ -170,16 +172,16 @@ class Client(Prompting):
 
     async def scheduled(self, chat: str | None = None, *, limit: int = 100) -> list[Scheduled]:
         """The turns that wait for their time, in one chat or in all, soonest first."""
-        turns, _ = await self._outside.scheduled(None if chat is None else _address(chat), limit)
+        turns, _ = await self._programs.scheduled(None if chat is None else _address(chat), limit)
         return turns
 
     async def cancel(self, turn: str) -> bool:
         """Erases a scheduled turn, by its id. False if no such turn waits for its time."""
-        return await self._outside.cancel(checked_text(turn))
+        return await self._programs.cancel(checked_text(turn))
 
     async def stop(self, chat: str) -> bool:
         """Stops the chat's oldest unfinished turn, as `/stop` does. False if there is none."""
-        return await self._outside.stop(_address(chat))
+        return await self._programs.stop(_address(chat))
 
 
 def _address(chat: str) -> Address:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Self
 
-from lastword_shared.protocol import events
-from lastword_shared.protocol.events import BASE_VERSION, Final, Media, Tool
-from lastword_shared.protocol.prompts import Decision
+from lastword_shared.model import events
+from lastword_shared.model.events import BASE_VERSION, Final, Media, Tool
+from lastword_shared.model.prompts import Decision
 
 
 @dataclass(frozen=True, slots=True)

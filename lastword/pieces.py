@@ -4,13 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import assert_never
 
-from lastword_client.errors import UnreadableStream
 from lastword_client.streams import Source, Stream, read_stream
 from lastword_client.streams.pieces import PAUSED, Piece, Reasoning, Text, ToolStatus, Unfinished
-from lastword_client.values import Approval
-from lastword_producer.outside_turn import Ending, OutsideTurn
+from lastword_client.values import Approval, UnreadableStream
+from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn
 from lastword_shared.errors import InvalidInput
-from lastword_shared.protocol.events import Tool
+from lastword_shared.model.events import Tool
 
 _ENDED_EARLY = "its stream ended without a whole answer"
 
@@ -24,8 +23,8 @@ async def open_source(stream: Stream) -> AsyncIterator[Source]:
         raise InvalidInput(str(error)) from None
 
 
-async def copy_stream(source: Source, turn: OutsideTurn) -> None:
-    ending = Ending("done")
+async def copy_stream(source: Source, turn: ProgramTurn) -> None:
+    ending = ProgramEnding("done")
 
     async def take(piece: Piece) -> None:
         nonlocal ending
@@ -37,9 +36,9 @@ async def copy_stream(source: Source, turn: OutsideTurn) -> None:
             case ToolStatus(name, state, call):
                 turn.tool(Tool(call or name, name, state))
             case Approval():
-                ending = Ending("truncated", PAUSED)
+                ending = ProgramEnding("truncated", PAUSED)
             case Unfinished(status):
-                ending = Ending(status, cause=_ENDED_EARLY if status == "failed" else "")
+                ending = ProgramEnding(status, cause=_ENDED_EARLY if status == "failed" else "")
             case _:
                 assert_never(piece)
 

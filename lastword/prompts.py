@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from lastword_producer.offers import Answer, Offer, Offers
+from lastword_producer.operations.prompts import Answer, Offer, Offers
 from lastword_shared.errors import InvalidInput, Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.prompts import DEFAULT_SECONDS, Decision, Prompt
+from lastword_shared.model.address import Address
+from lastword_shared.model.prompts import DEFAULT_SECONDS, Decision, Prompt
 from lastword_shared.store import Store
 
 M = TypeVar("M", bound=BaseModel)

@@ -3,13 +3,13 @@
 import asyncio
 from typing import get_args
 
-from lastword_producer.outside import Outside
-from lastword_producer.outside_turn import OutsideTurn
+from lastword_producer.writing.program_turn import ProgramTurn
+from lastword_producer.writing.programs import Programs
 from lastword_shared.errors import InvalidInput, LastwordError
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Final, Tool, ToolState
-from lastword_shared.protocol.messages import File
-from lastword_shared.store.follow import Followers
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Final, Tool, ToolState
+from lastword_shared.model.messages import File
+from lastword_shared.store.turns.follow import Followers
 
 
 class DeadLetter(LastwordError):
@@ -26,9 +26,9 @@ class DeadLetter(LastwordError):
 class Turn:
     """One answer in one chat."""
 
-    def __init__(self, turn: str, chat: str, outside: Outside, followers: Followers) -> None:
+    def __init__(self, turn: str, chat: str, programs: Programs, followers: Followers) -> None:
         self.id, self.chat = turn, chat
-        self._outside, self._followers = outside, followers
+        self._programs, self._followers = programs, followers
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} in {self.chat}>"
@@ -43,14 +43,14 @@ class Turn:
                 await self._followers.settled(self.id)
         except TimeoutError:
             raise TimeoutError(f"turn {self.id} has no ack after {timeout:g} s") from None
-        record = await self._outside.get(self.id)
+        record = await self._programs.get(self.id)
         if record.state == "dead":
             raise DeadLetter(self.id, record.reason)
         return record.final or Final()
 
     async def stop(self) -> bool:
         """Stops the turn as its user could, or cancels a scheduled one. False if it had ended."""
-        return await self._outside.stop(Address.parse(self.chat), self.id)
+        return await self._programs.stop(Address.parse(self.chat), self.id)
 
 
 class TurnWriter(Turn):
@@ -61,9 +61,9 @@ class TurnWriter(Turn):
     """
 
     def __init__(
-        self, turn: OutsideTurn, chat: str, outside: Outside, followers: Followers
+        self, turn: ProgramTurn, chat: str, programs: Programs, followers: Followers
     ) -> None:
-        super().__init__(turn.id, chat, outside, followers)
+        super().__init__(turn.id, chat, programs, followers)
         self._turn = turn
 
     @property
@@ -84,29 +84,29 @@ class TurnWriter(Turn):
     async def text(self, delta: str) -> None:
         """Adds Markdown to the answer."""
         self._turn.text(checked_text(delta))
-        await self._outside.catch_up(self._turn)
+        await self._programs.catch_up(self._turn)
 
     async def reasoning(self, delta: str) -> None:
         """Adds reasoning, which a chat sees only if it has asked to."""
         self._turn.reasoning(checked_text(delta))
-        await self._outside.catch_up(self._turn)
+        await self._programs.catch_up(self._turn)
 
     async def segment(self) -> None:
         """Ends the message, so that later text starts a new one."""
         self._turn.segment()
-        await self._outside.catch_up(self._turn)
+        await self._programs.catch_up(self._turn)
 
     async def reset(self) -> None:
         """Withdraws the text and reasoning since the last segment, as before a retry."""
         self._turn.reset()
-        await self._outside.catch_up(self._turn)
+        await self._programs.catch_up(self._turn)
 
     async def tool(self, name: str, state: ToolState = "running", *, call: str = "") -> None:
         """Shows a tool's status. `call` tells apart several calls of one tool."""
         if state not in get_args(ToolState):
             raise InvalidInput(f"a tool's state is running, done or failed, not {state!r:.40}")
         self._turn.tool(Tool(checked_text(call or name), checked_text(name), state))
-        await self._outside.catch_up(self._turn)
+        await self._programs.catch_up(self._turn)
 
     async def file(self, file: File) -> None:
         """Adds a file, which reaches the chat after the text."""

@@ -1,7 +1,7 @@
 import asyncio
 from contextlib import closing
 
-from lastword_shared.runtime.claiming import QUIET_POLL_SECONDS, Claiming
+from lastword_shared.runtime.claiming import QUIET_POLL_SECONDS, ClaimScheduler
 from lastword_shared.runtime.role import Role
 from tests.proof.clockwork import SimulatedLoop
 
@@ -21,7 +21,7 @@ def test_a_poll_that_comes_a_rounding_error_early_is_not_repeated():
 
     async def poll():
         await asyncio.sleep(QUIET_POLL_SECONDS - 1e-8)
-        role, claiming = Idle(), Claiming(2, claim, lambda: 100, 10)
+        role, claiming = Idle(), ClaimScheduler(2, claim, lambda: 100, 10)
         await asyncio.gather(role.run(), claiming.run(role, asyncio.sleep(100)))
 
     with closing(SimulatedLoop()) as loop:

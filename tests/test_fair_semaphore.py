@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 
 import pytest
 
-from lastword_shared.runtime.fair import FairSemaphore
-from lastword_shared.runtime.role import cancel
+from lastword_shared.runtime.fairness import FairSemaphore
+from lastword_shared.tasks import cancel
 
 
 class Crowd:

@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from lastword.homes import Resident, move_in
-from lastword.own_redis import joining_redis, with_redis
+from lastword.local.data_folders import Instance, assign_folder
+from lastword.local.own_redis import joining_redis, with_redis
 from lastword.settings import AllSettings
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from lastword_shared.store import Store
 from tests.support.redis import needs_real_redis
 
@@ -55,23 +55,25 @@ async def up(settings, own_home=True):
     ],
 )
 def test_data_goes_with_the_bot_or_else_with_the_folder(enter, first, second, running, shared):
-    home = move_in(Resident.of(enter(*first)), lambda _: False)
-    other = move_in(Resident.of(enter(*second)), lambda folder: running and folder == home.folder)
+    home = assign_folder(Instance.of(enter(*first)), lambda _: False)
+    other = assign_folder(
+        Instance.of(enter(*second)), lambda folder: running and folder == home.folder
+    )
     assert (other.folder == home.folder) is shared
 
 
 @pytest.mark.parametrize("running", [True, False])
 def test_another_secret_in_one_folder_is_another_bot_only_while_the_first_runs(enter, running):
-    home = move_in(Resident.of(enter("a", http={"api_token": "one"})), lambda _: False)
-    second = Resident.of(enter("a", http={"api_token": "two"}))
-    other = move_in(second, lambda folder: running and folder == home.folder)
+    home = assign_folder(Instance.of(enter("a", http={"api_token": "one"})), lambda _: False)
+    second = Instance.of(enter("a", http={"api_token": "two"}))
+    other = assign_folder(second, lambda folder: running and folder == home.folder)
     assert (other.folder != home.folder) is running
 
 
 def test_bots_that_their_prefixes_kept_apart_both_find_their_old_data(enter, tmp_path):
     for folder in "ab":
-        resident = Resident.of(enter(folder, prefix=folder))
-        assert move_in(resident, lambda _: False).folder == tmp_path / "lastword"
+        instance = Instance.of(enter(folder, prefix=folder))
+        assert assign_folder(instance, lambda _: False).folder == tmp_path / "lastword"
 
 
 @needs_real_redis

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import grimp
 
-from lastword_platforms.catalog import CATALOG
+from lastword.settings import CATALOG
 
 PACKAGES = [
     "lastword",
@@ -16,7 +16,7 @@ def test_no_modules_import_each_other_in_a_cycle():
     """Imports inside functions and those for type checking count too."""
     graph = grimp.build_graph(*PACKAGES, cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
-    assert "lastword_producer.writer" in imports["lastword_producer.publisher"]
+    assert "lastword_producer.writing.writer" in imports["lastword_producer.writing.publisher"]
     TopologicalSorter(imports).prepare()  # It raises an error that names the cycle.
 
 

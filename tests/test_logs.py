@@ -7,9 +7,9 @@ from urllib.parse import quote
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from lastword_platforms.catalog import CATALOG
-from lastword_shared.runtime import logs
+from lastword.settings import CATALOG
 from lastword_shared.settings import Settings
+from lastword_shared.telemetry import logs
 
 SECRET = 'p@ss/w"rd\\é 0123456789'
 log = logging.getLogger("lastword.test")

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
-from lastword.own_redis import fake_redis, joining_redis, with_redis
+from lastword.local.own_redis import fake_redis, joining_redis, with_redis
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
+from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.intake import Question
-from lastword_shared.store.persistence import rewrite_files
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.redis import files_holding, needs_real_redis
 from tests.support.waiting import until
 
@@ -128,8 +128,8 @@ async def test_no_file_keeps_what_was_erased_even_if_the_server_stops_at_once(fo
 @pytest.mark.parametrize("whom", [["api:1"], ["api", "--person", "ann"]], ids=["chat", "person"])
 async def test_forget_in_another_process_leaves_no_word_in_any_file(folder, whom):
     async with own_store() as store:
-        await store.intake.accept(CHAT, Question("my secret", sender="ann"))
-        await store.intake.accept(Address("api", "2"), Question("other words", sender="bob"))
+        await store.intake.accept(CHAT, PlainQuestion("my secret", sender="ann"))
+        await store.intake.accept(Address("api", "2"), PlainQuestion("other words", sender="bob"))
         assert files_holding(folder, "my secret")
         command = await asyncio.create_subprocess_exec(
             sys.executable, "-m", "lastword", "forget", *whom

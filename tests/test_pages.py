@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pytest
 
-PACKAGES = ["lastword_platforms.web", "lastword_producer.ingress.console"]
+PACKAGES = ["lastword_platforms.web", "lastword_producer.http.console"]
 
 
 @pytest.fixture(params=PACKAGES)

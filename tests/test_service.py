@@ -8,13 +8,14 @@ import sys
 import aiohttp
 import pytest
 
+from lastword.local.stack import running
 from lastword.settings import AllSettings
-from lastword.stack import running
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.runtime import metrics, role
+from lastword_shared.redis.connect import SOCKET_SECONDS
+from lastword_shared.runtime import role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.connect import SOCKET_SECONDS
+from lastword_shared.telemetry import metrics
 from tests.support import matrix, slack
 from tests.support.models import Gate, Say
 from tests.support.pipeline import make_telegram_brisk, open_pipeline
@@ -177,7 +178,9 @@ def test_delivery_and_the_watchdog_load_no_sdk():
 async def test_a_second_fleet_with_another_bot_is_refused_and_a_new_token_is_not(
     pipeline, monkeypatch
 ):
-    monkeypatch.setattr("lastword_shared.store.bots.LEASE_SECONDS", -1)  # Nobody need wait.
+    monkeypatch.setattr(
+        "lastword_shared.store.fleet.announcements.LEASE_SECONDS", -1
+    )  # Nobody need wait.
     account = pipeline.telegram.account()
     bot = account["token"].partition(":")[0]
     await pipeline.start("delivery")
@@ -196,7 +199,7 @@ async def test_a_second_fleet_with_another_bot_is_refused_and_a_new_token_is_not
 async def test_a_second_fleet_is_refused_where_only_the_platform_can_tell_the_bot(
     pipeline, monkeypatch, name, module, server
 ):
-    monkeypatch.setattr("lastword_shared.store.bots.LEASE_SECONDS", -1)
+    monkeypatch.setattr("lastword_shared.store.fleet.announcements.LEASE_SECONDS", -1)
     async with server() as platform:
         account = {name: platform.account()}
         await pipeline.start("delivery", **account)

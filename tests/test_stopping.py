@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import pytest
 
+from lastword_shared.redis.lifelines import Lifelines
+from lastword_shared.redis.permissions import missing_rules
 from lastword_shared.runtime import role
 from lastword_shared.store import Store
-from lastword_shared.store.lifelines import Lifelines
-from lastword_shared.store.permissions import missing_rules
 from tests.support.redis import needs_real_redis
 from tests.support.waiting import until
 
@@ -76,7 +76,7 @@ async def test_an_agent_stops_only_once_a_job_that_drops_its_cancellation_has_en
         await drop_cancellations(1)
 
     monkeypatch.setattr(role, "CLEANUP_SECONDS", 0.2)
-    monkeypatch.setattr("lastword_producer.agent.job.Answerer.answer", answer)
+    monkeypatch.setattr("lastword_producer.agent.attempt.AttemptRunner.answer", answer)
     async with pipeline.roles("agent", agent={"grace_seconds": 0}):
         await pipeline.ask()
         await until(lambda: jobs)

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from lastword_shared.protocol.events import Tool
-from lastword_shared.runtime.role import cancel
-from lastword_workers.delivery import calls
+from lastword_shared.model.events import Tool
+from lastword_shared.tasks import cancel
+from lastword_workers.delivery import owner
 from tests.support.models import APIS, Gate, ModelServer, Say
 from tests.support.pipeline import CURSOR
 from tests.support.telegram import EDIT, SEND
@@ -43,7 +43,7 @@ async def test_fault_1_the_final_arrives_once_when_its_call_times_out_after_tool
 ):
     await pipeline.start("delivery")
     writer = await with_tool_progress_shown(pipeline)
-    monkeypatch.setattr(calls, "CALL_SECONDS", 0.5)
+    monkeypatch.setattr(owner, "CALL_SECONDS", 0.5)
     held = pipeline.telegram.hold(when=lambda call: "42" in call.text)
     writer.text("It is 42.")
     assert await pipeline.delivered(await pipeline.finish(writer)) == ["Let me look.", "It is 42."]

@@ -14,8 +14,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace import TracerProvider
 
 import lastword
-from lastword.stack import running
-from lastword_shared.runtime import tracing
+from lastword.local.stack import running
+from lastword_shared.telemetry import tracing
 from tests.support import agui
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
@@ -220,7 +220,7 @@ async def test_when_it_is_off_nothing_is_stored(pipeline, refusal):
 
 async def test_when_it_is_off_nothing_is_imported():
     program = (
-        "import sys, lastword_producer.ingress.role, lastword_producer.agent.job;"
+        "import sys, lastword_producer.ingress.role, lastword_producer.agent.attempt;"
         "import lastword_workers.delivery.role; from lastword_shared.runtime import tracing;"
         "tracing.start({}); sys.exit('opentelemetry' in sys.modules)"
     )
@@ -238,7 +238,7 @@ async def test_when_it_is_off_nothing_is_imported():
 )
 def test_what_cannot_be_obeyed_is_named_and_stops_nothing(monkeypatch, caplog, variables, cure):
     if not variables:
-        monkeypatch.delitem(sys.modules, "lastword_shared.runtime.otel", raising=False)
+        monkeypatch.delitem(sys.modules, "lastword_shared.telemetry.otel", raising=False)
         monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
     tracing.start({"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318"} | variables)
     assert cure in caplog.text

@@ -1,6 +1,6 @@
 import pytest
 
-from lastword_shared.protocol.events import Tool
+from lastword_shared.model.events import Tool
 from lastword_workers.watchdog import Watchdog
 from tests.support.pipeline import CHAT
 from tests.support.sharding import lapse

@@ -1,14 +1,23 @@
 """Reaches a lastword server over HTTP, and serves an agent to it. See docs/client.md."""
 
-from lastword_client.agent_turn import AgentTurn
-from lastword_client.asgi import agent_app
+from lastword_client.asgi import AgentTurn, agent_app
 from lastword_client.blocking import Client, Turn, TurnWriter
 from lastword_client.client import AsyncClient
-from lastword_client.errors import DeadLetter, LastwordError, Refused, Unavailable, UnreadableStream
 from lastword_client.prompts import Decision, Prompt
 from lastword_client.question import Question, Sender
 from lastword_client.turn import AsyncTurn, AsyncTurnWriter
-from lastword_client.values import Approval, Event, File, Final, Scheduled
+from lastword_client.values import (
+    Approval,
+    DeadLetter,
+    Event,
+    File,
+    Final,
+    LastwordError,
+    Refused,
+    Scheduled,
+    Unavailable,
+    UnreadableStream,
+)
 
 __all__ = [
     "AgentTurn",

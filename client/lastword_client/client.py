@@ -11,13 +11,12 @@ from urllib.parse import quote
 
 import httpx2
 
-from lastword_client.errors import Refused, Unavailable
 from lastword_client.prompts import AsyncPrompting
 from lastword_client.server import DEFAULT_URL, Server, chat_path, error_in, key_header
 from lastword_client.streams import Source, Stream
 from lastword_client.turn import AsyncTurn, AsyncTurnWriter
 from lastword_client.upload import Sending, Upload
-from lastword_client.values import Event, Final, Scheduled
+from lastword_client.values import Event, Final, Refused, Scheduled, Unavailable
 
 _RECONNECT_SECONDS = 0.5
 _EVENT_BYTES = 16_000_000

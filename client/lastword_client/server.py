@@ -8,8 +8,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from lastword_client.errors import LastwordError, Refused, Unavailable
-from lastword_client.values import Json
+from lastword_client.values import Json, LastwordError, Refused, Unavailable
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 # The server may hold an answer for a minute while it waits for its Redis.

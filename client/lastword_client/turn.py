@@ -4,12 +4,11 @@ import asyncio
 import base64
 from typing import assert_never
 
-from lastword_client.errors import DeadLetter, Refused
 from lastword_client.server import Server
 from lastword_client.streams import Source, Stream, read_stream
 from lastword_client.streams.pieces import PAUSED, Piece, Reasoning, Text, ToolStatus, Unfinished
 from lastword_client.upload import Upload
-from lastword_client.values import Approval, File, Final, Json
+from lastword_client.values import Approval, DeadLetter, File, Final, Json, Refused
 from lastword_client.writing import Writing
 
 _GOODBYE_SECONDS = 4

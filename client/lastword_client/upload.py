@@ -6,9 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from lastword_client.errors import LastwordError, Refused, Unavailable
 from lastword_client.server import Server, chat_path, key_header
-from lastword_client.values import Json
+from lastword_client.values import Json, LastwordError, Refused, Unavailable
 
 KEEP_ALIVE_SECONDS = 5
 """The server gives up on a body that stays silent, so a blank line is sent this often."""

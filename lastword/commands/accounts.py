@@ -19,14 +19,14 @@ from lastword.commands.operate import (
 )
 from lastword.operate import administration as views
 from lastword.operate.printer import Printer, summary
-from lastword_producer.reports.report import Report
+from lastword_producer.operations.table import Report
 from lastword_shared.errors import InvalidInput
 from lastword_shared.settings import secrets_of
 
 if TYPE_CHECKING:
-    from lastword_shared.accounts.registry import Registry
+    from lastword_shared.runtime.registry import Registry
     from lastword_shared.store import Store
-    from lastword_shared.store.access import Rule
+    from lastword_shared.store.people.access import Rule
 
 app = typer.Typer()
 accounts = typer.Typer(help="Add, change and remove bots at run time.", no_args_is_help=True)
@@ -56,7 +56,7 @@ class By(StrEnum):
 @accounts.command("list")
 def list_accounts(as_json: Json = False) -> None:
     """List the accounts in the settings, and those that were added at run time."""
-    from lastword_shared.accounts import changes
+    from lastword_producer.operations import accounts as changes
 
     show_with_registry(changes.list_accounts, views.accounts, as_json)
 
@@ -70,7 +70,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Add an account, or replace its settings. Its credentials are tried first."""
-    from lastword_shared.accounts import changes
+    from lastword_producer.operations import accounts as changes
 
     given = views.read_settings(file)
     show_with_registry(
@@ -81,7 +81,7 @@ def add(
 @accounts.command()
 def remove(name: Name, as_json: Json = False) -> None:
     """Remove an account. The turns that it has accepted are still delivered."""
-    from lastword_shared.accounts import changes
+    from lastword_producer.operations import accounts as changes
 
     show_with_registry(lambda registry: changes.remove_account(registry, name), summary, as_json)
 
@@ -89,7 +89,7 @@ def remove(name: Name, as_json: Json = False) -> None:
 @accounts.command()
 def erase(name: Name, as_json: Json = False) -> None:
     """Remove an account, and erase its chats, people, rules and usage. This cannot be undone."""
-    from lastword_shared.accounts.names import erase_account
+    from lastword_shared.runtime.names import erase_account
 
     _show_even_if_stopped(lambda store: erase_account(store, name), as_json)
 
@@ -97,7 +97,7 @@ def erase(name: Name, as_json: Json = False) -> None:
 @accounts.command()
 def keep(name: Name, as_json: Json = False) -> None:
     """Let the next account of this name have its data, since it is the same customer."""
-    from lastword_shared.accounts.names import keep_account
+    from lastword_shared.runtime.names import keep_account
 
     _show_even_if_stopped(lambda store: keep_account(store, name), as_json)
 
@@ -105,7 +105,7 @@ def keep(name: Name, as_json: Json = False) -> None:
 @accounts.command()
 def reseal(as_json: Json = False) -> None:
     """Seal every account with LASTWORD_SECRET_KEY, so that the spare key can go."""
-    from lastword_shared.accounts import changes
+    from lastword_producer.operations import accounts as changes
 
     raise typer.Exit(
         1 if show_with_registry(changes.reseal_accounts, summary, as_json)["unreadable"] else 0
@@ -127,9 +127,9 @@ def deny(account: Name, subject: IdOrChoice = None, as_json: Json = False) -> No
 @rules.command("list")
 def list_rules(account: Name, as_json: Json = False) -> None:
     """List who is allowed on an account, and who is denied."""
-    from lastword_shared.accounts import access
+    from lastword_producer.operations import people
 
-    show_with_registry(lambda registry: access.list_rules(registry, account), views.rules, as_json)
+    show_with_registry(lambda registry: people.list_rules(registry, account), views.rules, as_json)
 
 
 @rules.command(context_settings=TAKES_AN_ID)
@@ -144,10 +144,10 @@ def refused(
     as_json: Json = False,
 ) -> None:
     """List the people who have written lately and were not let in."""
-    from lastword_shared.accounts import access
+    from lastword_producer.operations import people
 
     show_with_registry(
-        lambda registry: access.list_refused(registry, account), views.refused, as_json
+        lambda registry: people.list_refused(registry, account), views.refused, as_json
     )
 
 
@@ -160,7 +160,7 @@ def usage(
     as_json: Json = False,
 ) -> None:
     """Show tokens and turns by person, chat, account or day."""
-    from lastword_shared.accounts.usage import report_usage
+    from lastword_producer.operations.people import report_usage
 
     def report(registry: "Registry") -> Awaitable[Report]:
         return report_usage(registry.store, registry.settings, by.value, days, account, limit)
@@ -170,33 +170,33 @@ def usage(
 
 def _show_even_if_stopped(make: Callable[["Store"], Awaitable[Report]], as_json: bool) -> None:
     """A `lastword up` that refuses to start over a name has taken its own Redis down with it."""
-    from lastword.homes import Resident, home_of, known_homes
-    from lastword.own_redis import with_redis
+    from lastword.local.data_folders import Instance, folder_of, known_folders
+    from lastword.local.own_redis import with_redis
 
     settings = fleet_settings()
     with ExitStack() as stack:
-        if not settings.redis_url and home_of(Resident.of(settings), known_homes()):
+        if not settings.redis_url and folder_of(Instance.of(settings), known_folders()):
             warn = partial(print, file=sys.stderr)
             settings = stack.enter_context(with_redis(settings, warn, own_home=True))
         Printer(as_json, secrets_of(settings)).show(with_store(settings, make), summary)
 
 
 def _set_rule(account: str, subject: str | None, rule: "Rule | None", as_json: bool) -> None:
-    from lastword_shared.accounts import access
+    from lastword_producer.operations import people
 
     if subject and subject.startswith("--"):
         raise typer.BadParameter(f"there is no option {subject[:40]!r}")
     chosen = _pick_refused(account) if subject is None else subject
     show_with_registry(
-        lambda registry: access.set_rule(registry, account, chosen, rule), summary, as_json
+        lambda registry: people.set_rule(registry, account, chosen, rule), summary, as_json
     )
 
 
 def _pick_refused(account: str) -> str:
     """The number refers to the list as it was shown, so a newcomer cannot take anyone's place."""
-    from lastword_shared.accounts import access
+    from lastword_producer.operations import people
 
-    report, _ = report_with_registry(lambda registry: access.list_refused(registry, account))
+    report, _ = report_with_registry(lambda registry: people.list_refused(registry, account))
     choices = views.choices_among(report)
     if not choices:
         raise InvalidInput(f"{account} has refused nobody lately, so give an id")

@@ -7,13 +7,13 @@ from pydantic import ValidationError
 
 from lastword.commands.operate import Json, show_with_registry
 from lastword.operate.printer import summary
-from lastword_producer.reports.report import Report
+from lastword_producer.operations.table import Report
 from lastword_shared.errors import InvalidInput
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.hosting import PassRequest, issue_pass
+from lastword_shared.model.address import Address
+from lastword_shared.platform.hosting import PassRequest, issue_pass
 
 if TYPE_CHECKING:
-    from lastword_shared.accounts.registry import Registry
+    from lastword_shared.runtime.registry import Registry
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def link(
     as_json: Json = False,
 ) -> None:
     """Print a link that opens one web chat for a limited time."""
-    from lastword.local_chat import own_url
+    from lastword.local.stack import own_url
 
     address = Address.parse(chat)
     try:

@@ -10,15 +10,14 @@ import typer
 
 from lastword.commands import run
 from lastword.operate.printer import Printer, View, summary
-from lastword.settings import load_settings
-from lastword_platforms.catalog import CATALOG
-from lastword_producer.reports.report import Report
+from lastword.settings import CATALOG, load_settings
+from lastword_producer.operations.table import Report
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from lastword_shared.settings import Settings, masked, secrets_of
 
 if TYPE_CHECKING:
-    from lastword_shared.accounts.registry import Registry
+    from lastword_shared.runtime.registry import Registry
     from lastword_shared.store import Store
 
 T = TypeVar("T")
@@ -41,7 +40,7 @@ def status(
 ) -> None:
     """Show the live workers, the backlog and what has waited longest."""
     from lastword.operate import status
-    from lastword_producer.reports.status import report
+    from lastword_producer.operations.status import report
 
     settings = fleet_settings()
     accounts, printer = settings.all_accounts(), Printer(as_json, secrets_of(settings))
@@ -55,7 +54,7 @@ def status(
 def turn(turn: Turn, as_json: Json = False) -> None:
     """Say where a turn is and what it waits for, with its timeline and receipts."""
     from lastword.operate import turns
-    from lastword_producer.reports.turns import one
+    from lastword_producer.operations.turns import one
 
     _show(lambda store: one(store, turn), turns.view_one, as_json)
 
@@ -71,7 +70,7 @@ def turns(
 ) -> None:
     """List the latest turns of a chat or of a person, and where each is."""
     from lastword.operate import turns
-    from lastword_producer.reports.turns import latest
+    from lastword_producer.operations.turns import latest
 
     if chat is None and sender is None:
         raise typer.BadParameter("name a CHAT, or a person with --sender")
@@ -83,7 +82,7 @@ def turns(
 def chats(sender: Sender = None, limit: Limit = 20, as_json: Json = False) -> None:
     """List the chats and threads in which someone has asked, the latest first."""
     from lastword.operate.chats import view
-    from lastword_producer.reports.chats import report
+    from lastword_producer.operations.chats import report
 
     _show(lambda store: report(store, sender, limit), view, as_json)
 
@@ -92,7 +91,7 @@ def chats(sender: Sender = None, limit: Limit = 20, as_json: Json = False) -> No
 def trend(as_json: Json = False) -> None:
     """Show the workers, the backlog and the latency of the last hour."""
     from lastword.operate.trend import view
-    from lastword_producer.reports.trend import report
+    from lastword_producer.operations.trend import report
 
     _show(report, view, as_json)
 
@@ -101,7 +100,7 @@ def trend(as_json: Json = False) -> None:
 def failed(limit: Limit = 20, as_json: Json = False) -> None:
     """List the failed turns that were not asked again, and why each failed."""
     from lastword.operate.repairs import view_failed
-    from lastword_producer.reports import repairs
+    from lastword_producer.operations import turns as repairs
 
     _show(lambda store: repairs.failed_turns(store, limit), view_failed, as_json)
 
@@ -129,7 +128,7 @@ def cancel(turn: Turn, as_json: Json = False) -> None:
 @app.command("retry")
 def ask_again(turn: Turn, as_json: Json = False) -> None:
     """Ask the question of a failed turn again, with its files, as a new turn."""
-    from lastword_producer.reports import repairs
+    from lastword_producer.operations import turns as repairs
 
     _show(lambda store: repairs.ask_again(store, turn), summary, as_json)
 
@@ -164,7 +163,7 @@ def decide(
 def list_dead(limit: Limit = 20, as_json: Json = False) -> None:
     """List the dead letters, and why each died."""
     from lastword.operate.repairs import view_dead_letters
-    from lastword_producer.reports import repairs
+    from lastword_producer.operations import turns as repairs
 
     _show(lambda store: repairs.dead_letters(store, limit), view_dead_letters, as_json)
 
@@ -172,7 +171,7 @@ def list_dead(limit: Limit = 20, as_json: Json = False) -> None:
 @dead.command()
 def retry(turn: Turn, as_json: Json = False) -> None:
     """Deliver a dead letter's answer and files again, as a new turn."""
-    from lastword_producer.reports import repairs
+    from lastword_producer.operations import turns as repairs
 
     _show(lambda store: repairs.retry(store, turn), summary, as_json)
 
@@ -180,7 +179,7 @@ def retry(turn: Turn, as_json: Json = False) -> None:
 @dead.command()
 def drop(turn: Turn, as_json: Json = False) -> None:
     """Take a turn off the dead letters without delivering it."""
-    from lastword_producer.reports import repairs
+    from lastword_producer.operations import turns as repairs
 
     _show(lambda store: repairs.drop(store, turn), summary, as_json)
 
@@ -198,7 +197,7 @@ def forget(
 ) -> None:
     """Erase what is stored about a chat and its threads, or a person. This cannot be undone."""
     from lastword.operate import repairs
-    from lastword_shared.accounts.erasure import forget_person
+    from lastword_shared.store.people.erasure import forget_person
 
     if person is None:
         _show(lambda store: repairs.forget(store, chat), summary, as_json, chat)
@@ -243,7 +242,7 @@ def reshard(
 @app.command()
 def doctor(as_json: Json = False) -> None:
     """Check the settings, accounts, providers, tools and Redis, and say what to fix."""
-    from lastword.operate import doctor
+    from lastword.cli import doctor
 
     try:
         settings = fleet_settings()
@@ -265,7 +264,7 @@ def config(as_json: Json = False) -> None:
 
 
 def fleet_settings(chat: Address | None = None) -> Settings:
-    from lastword.own_redis import joining_redis, with_prefix_of
+    from lastword.local.own_redis import joining_redis, with_prefix_of
 
     logging.basicConfig(handlers=[logging.NullHandler()])  # what matters is in the report
     settings = joining_redis(load_settings(), chat)
@@ -311,7 +310,7 @@ def report_with_registry(
     make: Callable[["Registry"], Awaitable[Report]],
 ) -> tuple[Report, set[str]]:
     """Returns the settings' secrets too, which must be kept out of what is shown."""
-    from lastword_shared.accounts.registry import Registry
+    from lastword_shared.runtime.registry import Registry
 
     settings = fleet_settings()
     report = with_store(settings, lambda store: make(Registry(store, settings, CATALOG)))

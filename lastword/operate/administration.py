@@ -7,7 +7,7 @@ import orjson
 import yaml
 
 from lastword.operate.printer import Table
-from lastword_producer.reports.report import Report, counted, shortened
+from lastword_producer.operations.table import Report, counted, shortened
 from lastword_shared.decoding import decode
 from lastword_shared.errors import InvalidInput, LimitExceeded
 
@@ -23,7 +23,7 @@ _LABELS = {
 
 def read_settings(file: Path | None) -> object:
     """They come from a file or a pipe, since other users can see a command's arguments."""
-    from lastword_shared.accounts.reading import SETTINGS_BYTES
+    from lastword_shared.runtime.registry import SETTINGS_BYTES
 
     try:
         with file.open("rb") if file else sys.stdin.buffer as source:

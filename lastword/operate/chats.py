@@ -1,7 +1,7 @@
 """`lastword chats`."""
 
 from lastword.operate.printer import Table
-from lastword_producer.reports.report import Report, shortened
+from lastword_producer.operations.table import Report, shortened
 
 
 def view(report: Report) -> list[Table]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from lastword.operate.printer import Table
-from lastword_producer.reports.report import Report
+from lastword_producer.operations.table import Report
 
 
 def view(settings: Report) -> list[Table]:

@@ -4,8 +4,8 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
-from lastword.stdio import write_line
-from lastword_producer.reports.report import Report, scrubbed
+from lastword.cli.stdio import write_line
+from lastword_producer.operations.table import Report, scrubbed
 from lastword_shared.settings.masking import Scrubber
 
 Table = Sequence[Sequence[object]]

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from lastword.operate.printer import Table
-from lastword_producer.offers import Answer, Offers
-from lastword_producer.reports.prompts import standing, summarised
-from lastword_producer.reports.report import Report, shortened
+from lastword_producer.operations.prompts import Answer, Offers, standing, summarised
+from lastword_producer.operations.table import Report, shortened
 from lastword_shared.errors import InvalidInput
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import choice_in
+from lastword_shared.model.address import Address
+from lastword_shared.model.prompts import choice_in
 from lastword_shared.store import Store
 
 

@@ -1,11 +1,11 @@
 """`lastword failed`, `lastword dead` and `lastword forget`."""
 
 from lastword.operate.printer import Table
-from lastword_producer.reports.report import Report, counted
-from lastword_shared.accounts.erasure import forget_chat
-from lastword_shared.protocol.address import Address
+from lastword_producer.operations.table import Report, counted
+from lastword_shared.model.address import Address
+from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.store import Store
-from lastword_shared.store.persistence import rewrite_files
+from lastword_shared.store.people.erasure import forget_chat
 
 
 def view_failed(report: Report) -> list[Table]:

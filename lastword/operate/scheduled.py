@@ -1,9 +1,9 @@
 """`lastword scheduled` and `lastword cancel`."""
 
 from lastword.operate.printer import Table
-from lastword_producer.reports.report import Report, counted, shortened
+from lastword_producer.operations.table import Report, counted, shortened
 from lastword_shared.errors import InvalidInput
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from lastword_shared.store import Store
 
 

@@ -5,22 +5,21 @@ from contextlib import aclosing
 from pydantic import SecretStr, TypeAdapter, ValidationError
 
 from lastword.operate.printer import Table
-from lastword_producer.reports.report import Report, counted
+from lastword_producer.operations.table import Report, counted
 from lastword_shared.errors import InvalidInput, SettingsError, Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.settings import Settings
-from lastword_shared.settings.fields import RedisUrl
-from lastword_shared.store import Store
-from lastword_shared.store.layout import Move
-from lastword_shared.store.link import Link
-from lastword_shared.store.outage import LoginRefused, WrongKind
-from lastword_shared.store.resharding import (
+from lastword_shared.model.address import Address
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.outage import LoginRefused, WrongKind
+from lastword_shared.redis.resharding import (
     Resharding,
     has_any_turn,
     is_same_redis,
     list_some_turns,
 )
-from lastword_shared.store.shards import Shards
+from lastword_shared.redis.shards import Move, Shards
+from lastword_shared.settings import Settings
+from lastword_shared.settings.fields import RedisUrl
+from lastword_shared.store import Store
 
 
 async def listing(store: Store, chat: str | None) -> Report:

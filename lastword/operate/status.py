@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Collection
 
 from lastword.operate.printer import Printer, Table
-from lastword_producer.reports.report import Report, duration
-from lastword_producer.reports.status import report
+from lastword_producer.operations.status import report
+from lastword_producer.operations.table import Report, duration
 from lastword_shared.errors import Unavailable
 from lastword_shared.store import Store
 

@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from lastword.operate.printer import Table
-from lastword_producer.reports.report import Report
+from lastword_producer.operations.table import Report
 
 _HEADINGS = ("FROM", "WORKERS", "UNACKED", "FOR AN AGENT", "FIRST TEXT P95", "FINAL TO ACK P95")
 

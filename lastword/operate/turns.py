@@ -4,7 +4,7 @@ from datetime import datetime
 
 from lastword.operate import prompts
 from lastword.operate.printer import Table
-from lastword_producer.reports.report import Report, shortened
+from lastword_producer.operations.table import Report, shortened
 
 
 def view_one(turn: Report) -> list[Table]:

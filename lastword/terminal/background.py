@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from lastword.commands import run
-from lastword.own_redis import data_folder
-from lastword.stack import running
-from lastword_shared.runtime.role import cancel
+from lastword.local.data_folders import data_folder
+from lastword.local.stack import running
 from lastword_shared.settings import Settings
+from lastword_shared.tasks import cancel
 
 _ROLES = ("agent", "watchdog")
 _WIND_DOWN_SECONDS = 5

@@ -7,21 +7,21 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from lastword.own_redis import data_folder
-from lastword.terminal import files
+from lastword.local.data_folders import data_folder
+from lastword.terminal import safe
 from lastword.terminal.safe import one_line
 from lastword_shared.errors import Fenced, LastwordError, Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import VERSION, Event, Final, Finished, SegmentReset
-from lastword_shared.protocol.prompts import Decision
-from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import VERSION, Event, Final, Finished, SegmentReset
+from lastword_shared.model.prompts import Decision
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.redis.link import RENEW_SECONDS
+from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.store import Store
-from lastword_shared.store.chats import Lease, NewDecision
-from lastword_shared.store.inspect import Inspect
-from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS
-from lastword_shared.store.outage import patiently
-from lastword_shared.store.records import Closing
-from lastword_shared.store.turns import Attempt, Batch
+from lastword_shared.store.delivery.chats import Lease, NewDecision
+from lastword_shared.store.turns.attempts import Attempt, Batch, Closing
+from lastword_shared.store.turns.inspect import Inspector
 from lastword_workers.delivery.fold import Transcript, fold
 
 _ABANDON_SECONDS = 3
@@ -75,8 +75,10 @@ class Conversation:
                     yield turn
                     if turn.id in self._turns:
                         break
-                porch = self.store.shards.bells.porch(self.store.shards.of_chat(self.chat))
-                await self.store.chats.listen(porch, doorbell=False)
+                bell_shard = self.store.shards.bells.bell_shard(
+                    self.store.shards.of_chat(self.chat)
+                )
+                await self.store.chats.listen(bell_shard, doorbell=False)
             except Unavailable:
                 pending = self.outage = True
                 await asyncio.sleep(0.25)
@@ -89,7 +91,7 @@ class Conversation:
             try:
                 if file is None:
                     raise FileNotFoundError("Redis no longer has it")
-                lines.append(f"Saved {files.save(file, data_folder() / 'files')}")
+                lines.append(f"Saved {safe.save(file, data_folder() / 'files')}")
             except OSError as error:
                 failure = f"Could not save {one_line(media.name)}: {error}"
                 lines.append(failure)
@@ -121,7 +123,7 @@ class Conversation:
                 await self.ack(turn, dead="the terminal was left before it showed the answer")
             await asyncio.sleep(0.01)
         # A watchdog trims the list of dead letters, and none will run under this prefix again.
-        inspect = Inspect(self.store.shards)
+        inspect = Inspector(self.store.shards)
         for letter in await inspect.latest_dead(1000):
             await inspect.drop(letter.turn.id)
 

@@ -15,16 +15,16 @@ from lastword.terminal.conversation import Conversation, ShownTurn, holding
 from lastword.terminal.prompts import USER, PromptDesk
 from lastword.terminal.rows import wrap
 from lastword.terminal.safe import one_line, printable
-from lastword.terminal.screen import Screen
+from lastword.terminal.screen import TerminalScreen
 from lastword.terminal.speech import Speaker
 from lastword.terminal.view import TurnView, note_rows, question_rows
 from lastword_producer.ingress.pipeline import Pipeline
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.inbound import Message
+from lastword_shared.model.address import Address
+from lastword_shared.platform.inbound import Message
+from lastword_shared.redis.outage import patiently
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.outage import patiently
-from lastword_shared.store.records import turn_id
+from lastword_shared.store.turns.attempts import turn_id
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _WAITING_SHOWN = 3
@@ -36,7 +36,7 @@ class Interactive:
         self, store: Store, settings: Settings, chat: Address, out: TextIO, speaker: Speaker | None
     ) -> None:
         self._store, self._settings, self._chat, self._speaker = store, settings, chat, speaker
-        self._screen = Screen(out, self)
+        self._screen = TerminalScreen(out, self)
         self._prompts = PromptDesk(
             store, chat, self._screen.print, lambda: self._screen.width, self._screen.take_line
         )

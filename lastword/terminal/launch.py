@@ -7,23 +7,22 @@ import sys
 from functools import partial
 from typing import TextIO
 
-from lastword.own_redis import with_prefix_of, with_redis
-from lastword.settings import load_settings
-from lastword.stack import ECHO_NOTICE
-from lastword.stdio import input_chunks
+from lastword.cli.stdio import input_chunks
+from lastword.local.own_redis import with_prefix_of, with_redis
+from lastword.local.stack import ECHO_NOTICE
+from lastword.settings import CATALOG, load_settings
 from lastword.terminal.background import output_to_log
 from lastword.terminal.piped import Piped, read_question
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
 from lastword.terminal.voices import voice_for
-from lastword_platforms.catalog import CATALOG
 from lastword_shared.errors import InvalidInput
-from lastword_shared.protocol.address import TERMINAL, Address
-from lastword_shared.runtime import logs
+from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.settings import Settings
+from lastword_shared.settings.routing import Routing
 from lastword_shared.settings.schema import StreamingSettings
 from lastword_shared.store import Store
-from lastword_shared.store.routing import Routing
+from lastword_shared.telemetry import logs
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,40}")
 

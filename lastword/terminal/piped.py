@@ -6,19 +6,19 @@ import signal
 from collections.abc import Callable, Iterable
 from typing import TextIO
 
-from lastword.stdio import write_line
+from lastword.cli.stdio import write_line
 from lastword.terminal import background
 from lastword.terminal.conversation import Conversation, ShownTurn, holding
 from lastword.terminal.safe import printable
 from lastword.terminal.speech import Speaker
 from lastword_shared.decoding import NotText, decode
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Final
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Final
+from lastword_shared.redis.outage import patiently
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.intake import Question
-from lastword_shared.store.outage import patiently
+from lastword_shared.store.intake.questions import PlainQuestion
 
 _STOP_SECONDS = 3
 
@@ -61,7 +61,7 @@ class Piped:
         async with holding(self._store, self._chat, named) as conversation:
             key = secrets.token_hex(8)
             turn = await patiently(
-                lambda: self._store.intake.accept(self._chat, Question(question), key)
+                lambda: self._store.intake.accept(self._chat, PlainQuestion(question), key)
             )
             works = [
                 background.run_roles(self._settings),

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lastword.terminal.safe import PrintableStream
-from lastword_shared.protocol.events import Segment, Tool
+from lastword_shared.model.events import Segment, Tool
 from lastword_workers.delivery.fold import Transcript
 
-Kind = Literal["reasoning", "answer"]
+OutputKind = Literal["reasoning", "answer"]
 
 
 @dataclass(frozen=True, slots=True)
 class Open:
-    kind: Kind
+    kind: OutputKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +31,8 @@ class Withdraw:
     """Text that was shown no longer stands. It closes the open box, if there is one."""
 
 
-Step = Open | Add | Close | Withdraw | Tool
-_Part = tuple[int, Kind]
+Addition = Open | Add | Close | Withdraw | Tool
+_Part = tuple[int, OutputKind]
 """The reasoning or the answer of the segment with that number."""
 
 
@@ -53,7 +53,7 @@ class _Shown:
 
 
 @dataclass
-class Progress:
+class Appender:
     """A retry that says the same words again adds nothing until it has passed what was shown."""
 
     reasoning: bool = False
@@ -61,7 +61,7 @@ class Progress:
     _tools: set[tuple[int, str]] = field(default_factory=set)
     _box: _Part | None = None
 
-    def steps(self, transcript: Transcript) -> Iterator[Step]:
+    def steps(self, transcript: Transcript) -> Iterator[Addition]:
         segments = [*transcript.closed, transcript.open]
         if transcript.final:  # It may have fewer segments than were shown.
             segments += [Segment() for number, _ in self._shown if number >= len(segments)]
@@ -78,10 +78,10 @@ class Progress:
                 yield from self._match((number, "reasoning"), reasoning, whole or bool(answer))
             yield from self._match((number, "answer"), answer, whole)
 
-    def _part(self, number: int, kind: Kind) -> _Shown:
+    def _part(self, number: int, kind: OutputKind) -> _Shown:
         return self._shown.setdefault((number, kind), _Shown())
 
-    def _match(self, part: _Part, text: str, whole: bool) -> Iterator[Step]:
+    def _match(self, part: _Part, text: str, whole: bool) -> Iterator[Addition]:
         shown = self._part(*part)
         if not whole and shown.source.startswith(text):
             return
@@ -101,7 +101,7 @@ class Progress:
         if whole and self._box == part:
             yield from self._close()
 
-    def _close(self) -> Iterator[Step]:
+    def _close(self) -> Iterator[Addition]:
         if self._box:
             self._box = None
             yield Close()

@@ -9,13 +9,19 @@ from rich.text import Text
 from lastword.terminal.safe import one_line
 from lastword.terminal.view import markdown_rows, note_rows
 from lastword_shared.errors import NotFound
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import choice_in, marks_of
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.prompts import APPROVE, DENY, Choice, Decision, Prompt
-from lastword_shared.runtime.role import wait_for
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.prompts import (
+    APPROVE,
+    DENY,
+    Choice,
+    Decision,
+    Prompt,
+    choice_in,
+    marks_of,
+)
+from lastword_shared.redis.outage import patiently
 from lastword_shared.store import Store
-from lastword_shared.store.outage import patiently
+from lastword_shared.tasks import wait_for
 
 USER = Person("user")
 LOOK_SECONDS = 1

@@ -1,9 +1,13 @@
-"""Text from a model, a tool or a paste, made fit for a terminal."""
+"""What a model, a tool or a paste gives, made fit for a terminal and for the user's disk."""
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path, PurePosixPath
 
-from lastword_shared.protocol.events import valid_text
+from lastword_shared.decoding import valid_text
+from lastword_shared.model.messages import File
+from lastword_shared.platform.file_types import safe_name
 
 # A sequence that is cut short matches too, so what is kept of a text only grows as the text does.
 # The one-character openers of a string go alone: in mojibake such as â€\x9d, real text follows.
@@ -42,3 +46,19 @@ def printable_pieces(pieces: Iterable[str]) -> Iterator[str]:
 
 def one_line(text: str) -> str:
     return " ".join(printable(text).split())
+
+
+def save(file: File, folder: Path) -> Path:
+    """Writes a new file right in the folder, whatever the name says, and replaces none."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    name = PurePosixPath(safe_name(file))
+    numbered = (f"{name.stem}-{number}{name.suffix}" for number in count(2))
+    path = folder / name
+    while True:
+        try:
+            with path.open("xb") as output:
+                output.write(file.data)
+        except FileExistsError:
+            path = folder / next(numbered)
+        else:
+            return path

@@ -22,7 +22,7 @@ from prompt_toolkit.widgets import SearchToolbar
 from rich.console import Console
 from rich.text import Text
 
-from lastword.own_redis import data_folder
+from lastword.local.data_folders import data_folder
 from lastword.terminal.view import PROMPT
 
 _FRAME_SECONDS = 0.1
@@ -50,7 +50,7 @@ class _Output(Vt100_Output):
             super().flush()
 
 
-class Screen:
+class TerminalScreen:
     def __init__(self, out: TextIO, listener: Listener) -> None:
         self._out, self._listener = out, listener
         self._console = Console(file=io.StringIO(), force_terminal=True, color_system="standard")

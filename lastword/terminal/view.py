@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from lastword.terminal.conversation import ShownTurn
-from lastword.terminal.markdown import MarkdownStream
-from lastword.terminal.progress import Add, Close, Kind, Open, Progress, Step, Withdraw
-from lastword.terminal.rows import Shape
+from lastword.terminal.progress import Add, Addition, Appender, Close, Open, OutputKind, Withdraw
+from lastword.terminal.rows import MarkdownStream, Shape
 from lastword.terminal.safe import one_line, printable
-from lastword_shared.protocol.events import Tool
+from lastword_shared.model.events import Tool
 from lastword_shared.settings import Settings
 
 PROMPT = "❯ "
@@ -36,7 +35,7 @@ def markdown_rows(text: str, width: int) -> list[Text]:
 class _Box:
     """It has no sides, so that code can be copied out of it and a resize cannot break it."""
 
-    def __init__(self, kind: Kind, label: str) -> None:
+    def __init__(self, kind: OutputKind, label: str) -> None:
         self.kind = kind
         self.text = MarkdownStream()
         self._label = label if kind == "answer" else "reasoning"
@@ -66,7 +65,7 @@ class TurnView:
         self.turn = turn
         self._display = display
         self._streams = stored.streams(display.streaming)
-        self._progress = Progress(stored.shows_reasoning(display.show_reasoning))
+        self._progress = Appender(stored.shows_reasoning(display.show_reasoning))
         self._box: _Box | None = None
         self._resets_before_box = 0
 
@@ -101,7 +100,7 @@ class TurnView:
             return "thinking"
         return "" if (said.text if self._box.kind == "answer" else said.reasoning) else "retrying"
 
-    def _take(self, step: Step, width: int) -> list[Text]:
+    def _take(self, step: Addition, width: int) -> list[Text]:
         match step, self._box:
             case Open(kind), _:
                 self._box = _Box(kind, one_line(self._display.label))

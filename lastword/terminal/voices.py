@@ -15,7 +15,7 @@ from typing import Protocol
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import Settings
-from lastword_shared.settings.display import SpeechSettings
+from lastword_shared.settings.schema import SpeechSettings
 
 PREPARE_SECONDS = 30
 PLAY_SECONDS = 120
@@ -38,14 +38,14 @@ class Voice(Protocol):
 def voice_for(settings: Settings) -> Voice:
     speech = settings.speech
     if not speech.base_url:
-        return Command(_program(speech.command, _SPEAKERS, "LASTWORD_SPEECH__COMMAND"))
+        return CommandVoice(_program(speech.command, _SPEAKERS, "LASTWORD_SPEECH__COMMAND"))
     keys = [speech.api_key, *(p.api_key for p in settings.providers if p.url == speech.base_url)]
     key = next((key.get_secret_value() for key in keys if key), "")
-    return Endpoint(speech, key, _program(speech.player, _PLAYERS, "LASTWORD_SPEECH__PLAYER"))
+    return EndpointVoice(speech, key, _program(speech.player, _PLAYERS, "LASTWORD_SPEECH__PLAYER"))
 
 
 @dataclass(frozen=True)
-class Command:
+class CommandVoice:
     words: Sequence[str]
 
     async def prepare(self, sentence: str) -> bytes:
@@ -57,7 +57,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class EndpointVoice:
     settings: SpeechSettings
     key: str = field(repr=False)
     player: Sequence[str]
@@ -65,7 +65,7 @@ class Endpoint:
     async def prepare(self, sentence: str) -> bytes:
         import aiohttp  # not before the prompt is up
 
-        from lastword_shared.seam.proxy import proxy_for
+        from lastword_shared.platform.http import proxy_for
 
         speech = self.settings
         url = f"{speech.base_url}".removesuffix("/audio/speech") + "/audio/speech"

@@ -1,5 +1,9 @@
-"""Dataclasses to JSON and back. Fields that a reader does not know are skipped."""
+"""JSON: dataclasses to it and back, and values of any type as servers really send them.
 
+Fields that a reader does not know are skipped.
+"""
+
+import json
 from functools import cache
 from typing import Any, TypeVar
 
@@ -7,6 +11,7 @@ import orjson
 from pydantic import ConfigDict, TypeAdapter
 
 T = TypeVar("T")
+Json = dict[str, Any]
 
 
 def dump(value: object) -> str:
@@ -27,3 +32,21 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     # Stored values hold message text, which must not reach a log inside an error. A bare
     # dataclass takes no config, so it is read as a list of one.
     return TypeAdapter(list[kind], config=ConfigDict(hide_input_in_errors=True))
+
+
+DECODER = json.JSONDecoder(strict=False)
+"""Unlike orjson, it takes half of a surrogate pair, whose other half may be in the next delta."""
+
+
+def as_object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: Any) -> list[Json]:
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return [value] if isinstance(value, dict) else []
+
+
+def as_string(value: Any) -> str:
+    return value if isinstance(value, str) else ""

@@ -47,3 +47,10 @@ class Conflict(LastwordError):
 
 class Unreachable(LastwordError):
     """A platform gave no usable answer, so another try may succeed."""
+
+
+class Closed(Unavailable):
+    """This process has closed its link, so waiting is of no use."""
+
+    def __init__(self, message: str = "the connection to Redis has been closed") -> None:
+        super().__init__(message)

@@ -2,12 +2,12 @@ import io
 
 import pytest
 
-from lastword_platforms.catalog import CATALOG
-from lastword_producer.agent.job import NO_LONGER_ALLOWED
-from lastword_shared.accounts.access import read_id
+from lastword.settings import CATALOG
+from lastword_producer.agent.attempt import NO_LONGER_ALLOWED
+from lastword_producer.operations.people import read_id
 from lastword_shared.errors import InvalidInput
-from lastword_shared.protocol.address import Address
-from lastword_shared.store.access import MOST_REFUSED, Stranger
+from lastword_shared.model.address import Address
+from lastword_shared.store.people.access import MOST_REFUSED, Stranger
 from tests.support.sharding import on_key
 from tests.support.signal_server import SignalServer
 from tests.support.talk import CHAT, Talk

@@ -6,18 +6,18 @@ import jsonschema
 import pytest
 from pydantic import SecretStr
 
-from lastword_platforms.catalog import CATALOG
+from lastword.settings import CATALOG
 from lastword_platforms.telegram.receive import TelegramSource
 from lastword_producer.ingress import pipeline as ingress_pipeline
 from lastword_producer.ingress import spooling
-from lastword_shared.accounts.changes import put_account, reseal_accounts
-from lastword_shared.accounts.registry import Registry
+from lastword_producer.operations.accounts import put_account, reseal_accounts
 from lastword_shared.errors import Conflict, InvalidInput
-from lastword_shared.protocol.address import Address
-from lastword_shared.runtime import logs
-from lastword_shared.store import accounts as stored_accounts
-from lastword_shared.store.intake import Question
-from lastword_workers.delivery import nowhere
+from lastword_shared.model.address import Address
+from lastword_shared.runtime.registry import Registry
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.people import accounts as stored_accounts
+from lastword_shared.telemetry import logs
+from lastword_workers.delivery import adapters
 from tests.accounts.conftest import KEY
 from tests.support.heard import spool_emptied
 from tests.support.inbox import notices
@@ -79,7 +79,7 @@ async def test_a_removed_account_takes_nothing_new_and_delivers_what_it_took(
     call, start, telegram, store
 ):
     await call("PUT", "/accounts/shop", bot(telegram))
-    turn = await store.intake.accept(SHOP, Question("Accepted"))
+    turn = await store.intake.accept(SHOP, PlainQuestion("Accepted"))
     assert (await call("DELETE", "/accounts/shop"))[0] == 200
     assert (await call("DELETE", "/accounts/shop"))[0] == 404
     assert (await call("POST", f"/chats/{SHOP}/messages", {"text": "Late"}))[0] == 404
@@ -108,9 +108,9 @@ async def test_what_is_left_after_the_drain_is_a_dead_letter(
     call, start, telegram, store, monkeypatch
 ):
     monkeypatch.setattr(stored_accounts, "DRAIN_SECONDS", 0.001)
-    monkeypatch.setattr(nowhere, "ROLLOUT_SECONDS", 0)
+    monkeypatch.setattr(adapters, "ROLLOUT_SECONDS", 0)
     await call("PUT", "/accounts/shop", bot(telegram))
-    turn = await store.intake.accept(SHOP, Question("Accepted"))
+    turn = await store.intake.accept(SHOP, PlainQuestion("Accepted"))
     await call("DELETE", "/accounts/shop")
     await start("agent", "delivery")
     assert "no account named shop" in (await state_of(store, turn, "dead")).reason

@@ -5,13 +5,12 @@ import asyncio
 import pytest
 
 import lastword
-from lastword_producer.agent.job import NO_LONGER_ALLOWED
+from lastword_producer.agent.attempt import NO_LONGER_ALLOWED
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.usage import Cost, today
-from lastword_shared.store.accounts import AccountRecord
-from lastword_shared.store.intake import Question
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.usage import Cost, today
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.people.accounts import AccountRecord
 from tests.support.inbox import questions
 from tests.support.sharding import shard_away
 from tests.support.talk import Talk
@@ -101,7 +100,7 @@ async def test_queued_questions_wait_past_every_limit_and_then_meet_their_deny_o
     chats = (Address("api", str(number)) for number in range(40))
     elsewhere = (chat for chat in chats if store.shards.of_chat(chat) is not store.shards.home)
     turns = {
-        who: await store.intake.accept(chat, Question("Hello", sender=who))
+        who: await store.intake.accept(chat, PlainQuestion("Hello", sender=who))
         for who, chat in zip(("denied", "capped", "welcome"), elsewhere, strict=False)
     }
     await store.access.set_rule("api", "denied", "deny")
@@ -121,7 +120,7 @@ async def test_a_cap_is_waited_for_also_where_there_is_no_rule(store, start, mon
     await store.usage.charge("earlier", chat, Person(""), Cost(1, 100))
     await start("agent")
     with shard_away(monkeypatch, store.shards.home):
-        turn = await store.intake.accept(chat, Question("Hello"))
+        turn = await store.intake.accept(chat, PlainQuestion("Hello"))
         await put_back_twice(store, turn)
     assert "daily limit" in (await final_of(store, turn)).notice
 
@@ -147,7 +146,9 @@ async def test_a_newer_list_of_users_holds_while_the_accounts_shard_is_away(
 ):
     away = next(each for each in store.shards if each is not store.shards.home)
     account = next(f"a{n}" for n in range(40) if store.shards.of_account(f"a{n}") is away)
-    turn = await store.intake.accept(chat_beside(store, away, account), Question("Hi", sender="Bo"))
+    turn = await store.intake.accept(
+        chat_beside(store, away, account), PlainQuestion("Hi", sender="Bo")
+    )
     await asyncio.sleep(0.002)  # Redis counts in milliseconds.
     await store.access.announce(account, ["Ann"])
     with shard_away(monkeypatch, away):

@@ -4,13 +4,12 @@ import time
 
 import pytest
 
-from lastword_shared.accounts import names
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.usage import Cost
-from lastword_shared.store import accounts as stored_accounts
-from lastword_shared.store.intake import Question
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.usage import Cost
+from lastword_shared.runtime import names
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.people import accounts as stored_accounts
 from tests.support import slack
 from tests.support import telegram as stand_in
 from tests.support.models import Gate, Say
@@ -25,7 +24,7 @@ ADVICE = "lastword accounts erase acme"
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
     monkeypatch.setattr(names, "NOTICE_SECONDS", 0)
-    monkeypatch.setattr("lastword_shared.store.bots.LEASE_SECONDS", -1)
+    monkeypatch.setattr("lastword_shared.store.fleet.announcements.LEASE_SECONDS", -1)
 
 
 async def keys_of(store, *words):
@@ -40,7 +39,7 @@ async def refusal(call, account):
 
 
 LEFTOVERS = {
-    "a question": lambda store: store.intake.accept(ANN, Question("secret")),
+    "a question": lambda store: store.intake.accept(ANN, PlainQuestion("secret")),
     "a schedule": lambda store: store.schedule.add_question(ANN, "secret", "k", time.time() + 99),
     "usage": lambda store: store.usage.charge("t", ANN, Person("7", "secret"), Cost(1, 5)),
 }
@@ -81,7 +80,7 @@ async def test_an_erasure_that_is_interrupted_leaves_the_name_closed(call, store
         raise Unavailable("Redis is unavailable")
 
     await call("PUT", "/accounts/acme", WEB)
-    await store.intake.accept(ANN, Question("secret"))
+    await store.intake.accept(ANN, PlainQuestion("secret"))
     with monkeypatch.context() as patch:
         patch.setattr(names, "forget_account", crash)
         assert (await call("POST", "/accounts/acme/erase"))[0] == 503
@@ -96,9 +95,9 @@ async def test_erasing_ends_a_running_turn_and_spares_the_neighbour(call, store,
     for name in ("acme", "acme2"):
         await call("PUT", f"/accounts/{name}", WEB)
     await pipeline.start("agent")
-    await store.intake.accept(ANN, Question("secret", sender="7"))
+    await store.intake.accept(ANN, PlainQuestion("secret", sender="7"))
     await gate.reached.wait()
-    other = await store.intake.accept(Address("acme2", "ann"), Question("Hi", sender="7"))
+    other = await store.intake.accept(Address("acme2", "ann"), PlainQuestion("Hi", sender="7"))
     await pipeline.state(other, "finished")
 
     assert (await call("POST", "/accounts/acme/erase"))[1]["was_removed"]
@@ -112,7 +111,7 @@ async def test_erasing_ends_a_running_turn_and_spares_the_neighbour(call, store,
 async def test_a_customer_who_is_kept_finds_chats_and_rules_once(call, store):
     await call("PUT", "/accounts/acme", WEB)
     await call("PUT", "/accounts/acme/access/7", {"rule": "deny"})
-    turn = await store.intake.accept(ANN, Question("Hi"))
+    turn = await store.intake.accept(ANN, PlainQuestion("Hi"))
     await call("DELETE", "/accounts/acme")
     assert (await call("POST", "/accounts/acme/keep"))[0] == 200
     assert (await call("PUT", "/accounts/acme", WEB))[0] == 200
@@ -130,7 +129,7 @@ async def test_new_credentials_keep_everything_and_another_bot_is_refused(
         return {"platform": "telegram", **telegram.account(token=token)}
 
     await call("PUT", "/accounts/acme", with_token("77:the-first-token"))
-    turn = await store.intake.accept(ANN, Question("Hi"))
+    turn = await store.intake.accept(ANN, PlainQuestion("Hi"))
     assert (await call("PUT", "/accounts/acme", with_token("77:a-new-token")))[0] == 200
     for other in (WEB, with_token("78:another-bot")):
         assert ADVICE in await refusal(call, other)
@@ -160,7 +159,7 @@ async def test_another_bot_in_the_settings_starts_only_after_a_command(
 
 async def test_the_settings_do_not_take_over_a_removed_accounts_chats(call, store, pipeline):
     await call("PUT", "/accounts/acme", WEB)
-    await store.intake.accept(ANN, Question("secret"))
+    await store.intake.accept(ANN, PlainQuestion("secret"))
     await call("DELETE", "/accounts/acme")
     with pytest.raises(SettingsError, match=ADVICE):
         await pipeline.start("delivery", accounts={"acme": WEB})
@@ -175,10 +174,10 @@ async def test_a_bot_that_runs_on_after_its_erasure_holds_its_name_again(pipelin
 async def test_a_platform_that_answers_late_is_asked_again_which_bot_it_is(
     pipeline, store, monkeypatch
 ):
-    monkeypatch.setattr("lastword_shared.store.bots.IDENTIFY_SECONDS", 0)
+    monkeypatch.setattr("lastword_shared.store.fleet.announcements.IDENTIFY_SECONDS", 0)
     async with slack.Slack() as platform:
         await pipeline.start("delivery", slack=platform.account())
-        monkeypatch.setattr("lastword_shared.store.bots.IDENTIFY_SECONDS", 30)
+        monkeypatch.setattr("lastword_shared.store.fleet.announcements.IDENTIFY_SECONDS", 30)
 
         async def named():
             return (await names.Identities(store.shards).get("slack")).bot

@@ -4,8 +4,8 @@ import pytest
 from prometheus_client import generate_latest
 
 from lastword_producer.ingress import gate as ingress_gate
-from lastword_shared.protocol.address import Address
-from lastword_shared.runtime import metrics
+from lastword_shared.model.address import Address
+from lastword_shared.telemetry import metrics
 from tests.support.models import Gate, Say
 from tests.support.waiting import until
 

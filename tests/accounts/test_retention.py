@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from lastword.client import Client
-from lastword_shared.protocol.usage import today
+from lastword_shared.model.usage import today
 from tests.support.pipeline import CHAT
 
 DAY = 86_400

@@ -3,13 +3,12 @@ from datetime import timedelta
 
 import pytest
 
-from lastword_shared.accounts.erasure import forget_chat
-from lastword_shared.accounts.usage import report_usage
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.usage import Cost, today
-from lastword_shared.store import usage as ledger
-from lastword_shared.store.access import Stranger
+from lastword_producer.operations.people import report_usage
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.usage import Cost, today
+from lastword_shared.store.people import usage as ledger
+from lastword_shared.store.people.access import Stranger
+from lastword_shared.store.people.erasure import forget_chat
 from tests.support.models import Gate, Say
 from tests.support.operating import stored
 from tests.support.sharding import on_key

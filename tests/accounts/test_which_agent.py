@@ -6,10 +6,10 @@ import pytest
 
 from lastword.client import Client
 from lastword_producer.agent import access
-from lastword_producer.agent.job import NO_ACCOUNT
-from lastword_shared.protocol.address import Address
-from lastword_shared.store import accounts as stored_accounts
-from lastword_shared.store.accounts import AccountRecord
+from lastword_producer.agent.attempt import NO_ACCOUNT
+from lastword_shared.model.address import Address
+from lastword_shared.store.people import accounts as stored_accounts
+from lastword_shared.store.people.accounts import AccountRecord
 
 ANN = Address("acme", "ann")
 AGENTS = {"public": {"system_prompt": "Public."}, "default": {"system_prompt": "Staff."}}

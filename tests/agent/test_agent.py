@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from lastword_shared.protocol.messages import File
-from lastword_shared.protocol.wording import own_words
+from lastword_shared.model.messages import File
+from lastword_shared.model.wording import own_words
 from tests.support.models import APIS, Gate, Say
 from tests.support.pipeline import CHAT
 from tests.support.telegram import USER

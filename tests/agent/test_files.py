@@ -8,13 +8,13 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from lastword.operate import doctor
-from lastword_producer.agent import pdf as pdf_module
-from lastword_producer.agent.pdf import PdfReader
-from lastword_shared.protocol.address import Address
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.inbound import Quote, Unreadable
+from lastword.cli import doctor
+from lastword_producer.agent.files import pdf as pdf_module
+from lastword_producer.agent.files.pdf import PdfReader
+from lastword_shared.model.address import Address
+from lastword_shared.platform.inbound import Quote, Unreadable
 from lastword_shared.settings import Limits
+from lastword_shared.tasks import cancel
 from tests.support.documents import OGG, encrypted, pdf, remote
 from tests.support.models import Gate, Say
 from tests.support.talk import CHAT, Talk

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from lastword_shared.store import Store
-from lastword_shared.store.turns import Occupancy
+from lastword_shared.store.turns.attempts import Occupancy
 from lastword_workers.watchdog import Watchdog
 from tests.support.models import Gate, Say
 from tests.support.sharding import lapse

@@ -9,10 +9,10 @@ import pytest
 import lastword
 from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.view import TurnView
-from lastword_shared.protocol.events import read_event
-from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.runtime.role import cancel
+from lastword_shared.model.events import read_event
+from lastword_shared.model.turn import TurnRecord
 from lastword_shared.settings import Settings
+from lastword_shared.tasks import cancel
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
 from tests.support.talk import CHAT, Talk
@@ -116,7 +116,7 @@ def test_the_terminal_shows_progress_beside_its_spinner():
 async def test_an_mcp_tool_gets_the_question_and_all_pictures_survive_a_resume(
     pipeline, tools, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("lastword_producer.tools.toolbox.GRACE_SECONDS", 60)
+    monkeypatch.setattr("lastword_producer.backends.builtin.tools.toolbox.GRACE_SECONDS", 60)
     (tmp_path / "shop.py").write_text(SERVER)
     shop = {"command": sys.executable, "args": [str(tmp_path / "shop.py")], "tool_seconds": 60}
     gate = Gate()

@@ -7,8 +7,8 @@ from statistics import mode
 import pytest
 from prometheus_client import REGISTRY
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.store.link import Link
+from lastword_shared.model.address import Address
+from lastword_shared.redis.link import Link
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
 from tests.support.waiting import until

@@ -5,11 +5,11 @@ import itertools
 
 import pytest
 
-from lastword.operate.doctor import examine
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.runtime.role import cancel
-from lastword_shared.store.routing import Routing
+from lastword.cli.doctor import examine
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.settings.routing import Routing
+from lastword_shared.tasks import cancel
 from tests.support.agui import CUT, STARTED, calls, event, result, run, says
 from tests.support.models import Gate
 from tests.support.pipeline import CHAT

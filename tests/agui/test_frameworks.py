@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_producer.agui.frameworks import announced_interrupt
-from lastword_producer.agui.interrupts import asks_for, resume_for
-from lastword_shared.protocol.messages import ToolCall
-from lastword_shared.protocol.prompts import Decision
+from lastword_producer.backends.agui.frameworks import announced_interrupt
+from lastword_producer.backends.agui.interrupts import asks_for, resume_for
+from lastword_shared.model.messages import ToolCall
+from lastword_shared.model.prompts import Decision
 from tests.support.agui import calls, event, interrupted, run, says
 
 APPROVED, DENIED = (Decision("answered", "api", choice) for choice in ("approve", "deny"))

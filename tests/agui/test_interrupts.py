@@ -6,15 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_platforms.catalog import CATALOG
-from lastword_producer.agent.approvals import APPROVED_BEFORE
-from lastword_producer.agui.interrupts import asks_for, resume_for
-from lastword_shared.accounts.erasure import forget_person
-from lastword_shared.accounts.registry import Registry
-from lastword_shared.protocol.asking import check_prompt
-from lastword_shared.protocol.prompts import Decision
-from lastword_shared.protocol.usage import today
-from lastword_shared.runtime.role import cancel
+from lastword.settings import CATALOG
+from lastword_producer.backends.agui.interrupts import asks_for, resume_for
+from lastword_producer.backends.approvals import APPROVED_BEFORE
+from lastword_shared.model.prompts import Decision, check_prompt
+from lastword_shared.model.usage import today
+from lastword_shared.runtime.registry import Registry
+from lastword_shared.store.people.erasure import forget_person
+from lastword_shared.tasks import cancel
 from tests.support.agui import CUT, STARTED, calls, event, interrupted, result, run, says
 from tests.support.models import Gate
 from tests.support.pipeline import CHAT

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from lastword_shared.settings import masked
+from lastword_shared.settings.routing import Routing
 from lastword_shared.store import Store
-from lastword_shared.store.intake import Question
-from lastword_shared.store.routing import Routing
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.models import Say
 from tests.support.pipeline import CHAT
 
@@ -21,7 +21,7 @@ async def ask_with(pipeline, **sections):
     """Asks as an ingress with these settings would."""
     store = Store(pipeline.settings(**sections))
     try:
-        return await store.intake.accept(CHAT, Question("Hello?"))
+        return await store.intake.accept(CHAT, PlainQuestion("Hello?"))
     finally:
         await store.close()
 

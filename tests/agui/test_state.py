@@ -8,7 +8,7 @@ from contextlib import suppress
 import jsonpatch
 import pytest
 
-from lastword_producer.agui.state import MOST_OPERATIONS, State
+from lastword_producer.backends.agui.state import MOST_OPERATIONS, State
 
 
 def copy(source, path):

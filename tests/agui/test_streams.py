@@ -2,7 +2,7 @@
 
 import json
 
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from tests.support.agui import FINISHED, STARTED, calls, event, result, run, says
 
 HI = says("Hi")

@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 import lastword
-from lastword.stack import running
+from lastword.local.stack import running
 from tests.support.sharding import on_key
 from tests.support.telegram import Telegram
 

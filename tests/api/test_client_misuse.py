@@ -55,7 +55,7 @@ def test_a_closed_client_can_be_entered_again_on_another_loop(connect):
 async def test_text_and_a_status_are_in_redis_before_the_caller_can_block(
     client, store, redis_url, monkeypatch
 ):
-    monkeypatch.setattr("lastword_producer.publisher.CATCH_UP_SECONDS", 30)
+    monkeypatch.setattr("lastword_producer.writing.publisher.CATCH_UP_SECONDS", 30)
 
     def stored_while_blocking():
         with redis.from_url(redis_url, decode_responses=True) as server:

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from lastword_producer.ingress.api import ndjson
-from lastword_producer.ingress.api.body import JSON_VALUES
+from lastword_producer.http.api import events
+from lastword_producer.http.api.body import JSON_VALUES
 
 NDJSON = {"Content-Type": "application/x-ndjson"}
 SEGMENTS = '{"segments": [' + "{}," * JSON_VALUES + "{}]}"
@@ -20,7 +20,7 @@ async def post(http, body, route="turns", headers=NDJSON):
 
 
 def test_blank_lines_are_counted_and_not_read_one_by_one():
-    chunks, cutter = ("\n" * 1_000_000, " \n\t\n a", "b\n\n", "\nc\nd", "\n"), ndjson._Lines(10)
+    chunks, cutter = ("\n" * 1_000_000, " \n\t\n a", "b\n\n", "\nc\nd", "\n"), events._Lines(10)
     lines = [(number - 1_000_000, text) for chunk in chunks for number, text in cutter.feed(chunk)]
     assert lines == [(3, "ab"), (6, "c"), (7, "d")]
 
@@ -31,7 +31,7 @@ async def test_blank_lines_past_the_limit_are_refused(http):
 
 @pytest.mark.parametrize("line", ['{"type":"start"}', '{"type":"delta","text":""}'])
 async def test_events_that_add_nothing_have_a_limit(http, monkeypatch, line):
-    monkeypatch.setattr(ndjson, "IDLE_EVENTS", 10)
+    monkeypatch.setattr(events, "IDLE_EVENTS", 10)
     assert await post(http, f"{line}\n" * 10) == (200, None)
     assert await post(http, f"{line}\n" * 11) == (
         413,

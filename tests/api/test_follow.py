@@ -4,7 +4,7 @@ import re
 import pytest
 
 import lastword
-from lastword_shared.store import outage
+from lastword_shared.redis import outage
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.sharding import on_key
 from tests.support.waiting import until

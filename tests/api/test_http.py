@@ -7,10 +7,10 @@ import jsonschema
 import pytest
 from aiohttp import web
 
-from lastword_platforms.catalog import CATALOG
-from lastword_producer.ingress.api import Api, sse
-from lastword_shared.accounts.registry import Registry
-from lastword_shared.store import outage
+from lastword.settings import CATALOG
+from lastword_producer.http.api import Api, events
+from lastword_shared.redis import outage
+from lastword_shared.runtime.registry import Registry
 from tests.support.sharding import on_key
 from tests.support.waiting import until
 
@@ -269,7 +269,7 @@ async def test_a_question_is_asked_once_for_a_key_until_the_inbox_is_full(http):
 
 
 async def test_events_resume_on_another_replica(http, start, client, monkeypatch):
-    monkeypatch.setattr(sse, "KEEP_ALIVE_SECONDS", 0.02)
+    monkeypatch.setattr(events, "KEEP_ALIVE_SECONDS", 0.02)
     other, path = await start("ingress"), "/v1/chats/api:a%2Fb%231/events"
     async with http.get(path) as response:
         for _ in range(2):
@@ -386,7 +386,7 @@ async def test_followers_past_the_limit_are_refused_until_one_leaves(one_stream,
         async with http.get(EVENTS) as response:
             return response.status == 200
 
-    monkeypatch.setattr(sse, "KEEP_ALIVE_SECONDS", 0.05)
+    monkeypatch.setattr(events, "KEEP_ALIVE_SECONDS", 0.05)
     async with http.get(EVENTS):
         status, body = await call(http, "GET", EVENTS)
     assert (status, body["error"]["code"]) == (429, "too_many_followers")

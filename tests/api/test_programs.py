@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import lastword
-from lastword.own_redis import with_redis
-from lastword.stack import running
+from lastword.local.own_redis import with_redis
+from lastword.local.stack import running
 from lastword.terminal.safe import printable_pieces
 from lastword_shared.decoding import Decoder
 from lastword_shared.settings import Settings

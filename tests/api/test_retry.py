@@ -1,8 +1,7 @@
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Final
-from lastword_shared.store.intake import Question
-from lastword_shared.store.records import Closing
-from lastword_shared.store.turns import Batch
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Final
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns.attempts import Batch, Closing
 
 
 async def test_a_failed_turn_is_asked_again_once_and_no_other_is(http, store):
@@ -10,7 +9,7 @@ async def test_a_failed_turn_is_asked_again_once_and_no_other_is(http, store):
         async with http.post(f"/v1/turns/{turn}/retry") as response:
             return response.status, await response.json()
 
-    turn = await store.intake.accept(Address("api", "alice"), Question("Why?"))
+    turn = await store.intake.accept(Address("api", "alice"), PlainQuestion("Why?"))
     assert (await retry(turn))[0] == 400
     assert (await retry("0"))[0] == 404
     (attempt,), _ = await store.turns.claim(1, max_tries=5)

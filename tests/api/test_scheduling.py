@@ -7,8 +7,8 @@ import pytest
 
 import lastword
 from lastword import File
-from lastword_shared.protocol.address import Address
-from lastword_shared.store.inspect import Inspect
+from lastword_shared.model.address import Address
+from lastword_shared.store.turns.inspect import Inspector
 
 CHAT = "telegram:1001"
 LASTWORD = Path(sys.executable).with_name("lastword")
@@ -112,7 +112,7 @@ async def test_forget_erases_it_also_in_a_thread(client, store):
     async with client.turn(f"{CHAT}:7", at=TOMORROW) as turn:
         await turn.file(File("a.txt", b"a"))
     await client.ask(CHAT, "Later?", at=TOMORROW)
-    erased = await Inspect(store.shards).forget(Address.parse(CHAT))
+    erased = await Inspector(store.shards).forget(Address.parse(CHAT))
     assert (erased, await client.scheduled()) == ({CHAT: 1, f"{CHAT}:7": 1}, [])
     assert await store.turns.get(turn.id) is None
 

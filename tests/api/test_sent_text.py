@@ -3,8 +3,8 @@
 import pytest
 
 from lastword import File
-from lastword_shared.protocol.address import Address
-from lastword_shared.store.intake import Question
+from lastword_shared.model.address import Address
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.models import ModelServer, Say
 
 CHAT = "api:ann"
@@ -75,7 +75,7 @@ async def test_a_stream_of_alerts_pushes_nothing_out(client, heard, length, kept
 
 async def test_a_new_conversation_forgets_it(client, store, heard):
     await client.deliver(CHAT, "Before.")
-    await store.intake.accept(Address.parse(CHAT), Question(kind="new"))
+    await store.intake.accept(Address.parse(CHAT), PlainQuestion(kind="new"))
     assert "Before." not in str(await heard())
 
 

@@ -7,11 +7,11 @@ import signal
 import pytest
 
 from lastword_shared import codec
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.ledger import Ledger
-from lastword_shared.protocol.messages import File
-from lastword_shared.store.link import LEASE_SECONDS
-from lastword_workers.delivery import nowhere, record, render
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import Receipts
+from lastword_shared.redis.scripts import LEASE_SECONDS
+from lastword_workers.delivery import adapters, record, render
 from tests.support.pipeline import CHAT
 from tests.support.redis import needs_real_redis
 from tests.support.telegram import EDIT, SEND, USER
@@ -120,7 +120,7 @@ async def test_a_turn_that_our_own_code_fails_on_does_not_block_the_chat(pipelin
 
 
 async def test_a_chat_of_an_unknown_account_is_a_dead_letter_that_names_it(pipeline, monkeypatch):
-    monkeypatch.setattr(nowhere, "ROLLOUT_SECONDS", 0)
+    monkeypatch.setattr(adapters, "ROLLOUT_SECONDS", 0)
     await pipeline.start("delivery")
     dead = await pipeline.state(await pipeline.say("Hello", Address("telgram", "1")), "dead")
     assert "no account named telgram" in dead.reason
@@ -180,7 +180,7 @@ async def test_a_worker_that_is_stopped_hands_its_message_to_the_next(pipeline):
     writer.text(" world")
     turn = await pipeline.finish(writer)
     assert await pipeline.delivered(turn) == ["Hello world"]
-    assert not codec.load(Ledger, (await pipeline.store.turns.get(turn)).receipts).error
+    assert not codec.load(Receipts, (await pipeline.store.turns.get(turn)).receipts).error
 
 
 async def test_a_worker_frozen_during_a_send_has_its_stray_message_deleted_on_waking(pipeline):

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from lastword_producer import publisher
-from lastword_shared.protocol.events import Tool
-from lastword_shared.seam.budget import Priority
-from lastword_shared.store.follow import Followers
-from lastword_shared.store.turns import Batch
+from lastword_producer.writing import publisher
+from lastword_shared.model.events import Tool
+from lastword_shared.platform.adapter import Priority
+from lastword_shared.store.turns.attempts import Batch
+from lastword_shared.store.turns.follow import Followers
 from tests.support.pipeline import CHAT
 from tests.support.waiting import until
 

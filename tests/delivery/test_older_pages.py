@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_shared.protocol.events import Final, Segment
-from lastword_shared.protocol.ledger import Ledger
-from lastword_shared.seam.adapter import Capabilities, Done
+from lastword_shared.model.events import Final, Segment
+from lastword_shared.model.receipts import Receipts
+from lastword_shared.platform.adapter import Capabilities, Done
 from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.plan import Ack, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, record
-from lastword_workers.delivery.render import Renderer
-from lastword_workers.delivery.rules import Rules
+from lastword_workers.delivery.render import Renderer, Rules
 
 # TeX shrinks when it is rendered, and a cell that is broken into lines grows.
 SHRINKS = "\n\n".join(rf"w{n} \(\alpha \times \beta \rightarrow \gamma\)" for n in range(16))
@@ -27,28 +26,28 @@ class Chat:
     def __init__(self, text):
         segments = (Segment(text),)
         self.transcript = Transcript(segments, final=Final(segments))
-        self.ledger, self.messages, self.keys, self.now = Ledger(), {}, {}, 100
+        self.receipts, self.messages, self.keys, self.now = Receipts(), {}, {}, 100
 
     def pages(self, can):
-        return Renderer(Rules(can)).render(self.transcript, self.ledger)
+        return Renderer(Rules(can)).render(self.transcript, self.receipts)
 
     def step(self, can, worker_survives=True):
         """Returns whether the turn is acked."""
-        step = plan(self.pages(can), self.ledger, Rules(can), self.now)
+        step = plan(self.pages(can), self.receipts, Rules(can), self.now)
         if isinstance(step, Ack):
             assert not step.dead
             return True
         if isinstance(step, Wait):
             self.now = step.until
             return False
-        self.ledger = intend(self.ledger, step.intent)
+        self.receipts = intend(self.receipts, step.intent)
         outcome = Done(self._call(step, can))
         if worker_survives:
-            self.ledger = record(self.ledger, outcome, can, self.now)
+            self.receipts = record(self.receipts, outcome, can, self.now)
         return False
 
     def _call(self, step, can):
-        call, message, key = step.intent.call, step.intent.message_id, self.ledger.sends
+        call, message, key = step.intent.call, step.intent.message_id, self.receipts.sends
         if call == "find" or (call == "send" and can.dedupe == "key" and key in self.keys):
             return self.keys[key]
         if call == "send":
@@ -75,7 +74,7 @@ def test_the_turn_ends_with_all_of_its_text(text, edits, dedupe, last_call_confi
         chat = Chat(text)
         for number in range(1, sent + 1):
             chat.step(old, worker_survives=last_call_confirmed or number < sent)
-        chat.ledger = inherit(chat.ledger, new)
+        chat.receipts = inherit(chat.receipts, new)
         assert any(chat.step(new) for _ in range(40))
 
         shown = list(chat.messages.values())

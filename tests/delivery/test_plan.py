@@ -5,17 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Final, Media, Segment, Tool
-from lastword_shared.protocol.ledger import Ledger
-from lastword_shared.seam import adapter as base
-from lastword_shared.seam.budget import Priority
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Final, Media, Segment, Tool
+from lastword_shared.model.receipts import Receipts
+from lastword_shared.platform import adapter as base
+from lastword_shared.platform.adapter import Priority
 from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript, fold
 from lastword_workers.delivery.plan import Ack, Act, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, login_pause, record
-from lastword_workers.delivery.render import Renderer
-from lastword_workers.delivery.rules import Rules
+from lastword_workers.delivery.render import Renderer, Rules
 from tests.support.events import event_of
 
 EDITS = base.Capabilities((Layout("spans", 200),), edits=True, files=True)
@@ -26,7 +25,7 @@ LONG = "These are quite enough words to open a message."
 class Turn:
     def __init__(self, can=EDITS, **rules):
         self.rules = Rules(can, **rules)
-        self.transcript, self.ledger, self.now, self.seq = Transcript(), Ledger(), 100, -1
+        self.transcript, self.receipts, self.now, self.seq = Transcript(), Receipts(), 100, -1
         self.hear("start")
 
     def hear(self, kind, text="", **fields):
@@ -40,13 +39,13 @@ class Turn:
 
     @property
     def step(self):
-        screen = Renderer(self.rules).render(self.transcript, self.ledger)
-        return plan(screen, self.ledger, self.rules, self.now)
+        screen = Renderer(self.rules).render(self.transcript, self.receipts)
+        return plan(screen, self.receipts, self.rules, self.now)
 
     def call(self, outcome=None):
         act = self.step
-        outcome = outcome or base.Done(f"m{self.ledger.sends}")
-        self.ledger = record(intend(self.ledger, act.intent), outcome, self.rules.can, self.now)
+        outcome = outcome or base.Done(f"m{self.receipts.sends}")
+        self.receipts = record(intend(self.receipts, act.intent), outcome, self.rules.can, self.now)
         return (
             act.intent.call,
             act.intent.message_id if act.intent.call == "delete" else act.body.text,
@@ -170,7 +169,7 @@ def test_an_inherited_edit_is_written_once_more_when_it_can_no_longer_land():
     turn = Turn().hear("delta", LONG)
     turn.call()
     turn.now = 101
-    turn.ledger = inherit(intend(turn.ledger, turn.step.intent), EDITS)
+    turn.receipts = inherit(intend(turn.receipts, turn.step.intent), EDITS)
     turn.end("Final.").now = 106
     assert turn.calls() == [("edit", "Final.")]
     assert turn.step == Wait(111, ignores_text=True, lets_next_pass=True)
@@ -203,7 +202,7 @@ def test_waits_grow_up_to_a_limit(outcome, most):
         waits.append(turn.step.until - turn.now)
         turn.now = turn.step.until
     assert waits[0] <= 1 < most * 0.7 <= waits[-1] <= most
-    assert turn.ledger.unknown_sends == (20 if isinstance(outcome, base.Unknown) else 0)
+    assert turn.receipts.unknown_sends == (20 if isinstance(outcome, base.Unknown) else 0)
 
 
 def test_a_group_that_was_upgraded_gets_only_the_pages_that_its_members_lack():
@@ -290,14 +289,14 @@ def test_refused_credentials_are_tried_ever_more_slowly_until_they_work():
     for outcome in [base.BadCredentials("401")] * 7 + [base.Done("m"), base.BadCredentials("401")]:
         turn.call(outcome)
         if isinstance(outcome, base.BadCredentials):
-            pauses.append(login_pause(turn.ledger))
+            pauses.append(login_pause(turn.receipts))
     assert pauses == [15, 30, 60, 120, 240, 300, 300, 15]
-    assert not turn.ledger.dead
+    assert not turn.receipts.dead
 
 
 def test_a_changed_ledger_is_a_copy_and_gains_no_field():
-    ledger = Ledger(sends=2)
-    assert ledger.but(error="late") == Ledger(sends=2, error="late")
-    assert ledger == Ledger(sends=2)
+    receipts = Receipts(sends=2)
+    assert receipts.but(error="late") == Receipts(sends=2, error="late")
+    assert receipts == Receipts(sends=2)
     with pytest.raises(TypeError, match="eror"):
-        ledger.but(eror="late")
+        receipts.but(eror="late")

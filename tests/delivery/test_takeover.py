@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.budget import Priority
-from lastword_shared.store import Store, lifelines, scripts
-from lastword_shared.store.lifelines import Lifelines
+from lastword_shared.model.address import Address
+from lastword_shared.platform.adapter import Priority
+from lastword_shared.redis import lifelines, scripts
+from lastword_shared.redis.lifelines import Lifelines
+from lastword_shared.store import Store
+from lastword_shared.tasks import cancel
 from tests.support.failover import Proxy
 from tests.support.pipeline import CHAT
 from tests.support.redis import RedisServer, needs_real_redis

@@ -9,12 +9,12 @@ import pytest
 
 from lastword_platforms.telegram.send import TelegramAdapter
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Tool
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.budget import Budget
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Tool
+from lastword_shared.model.messages import File
+from lastword_shared.platform.adapter import Budget
 from lastword_shared.store import Store
-from lastword_shared.store.files import Files
+from lastword_shared.store.files.files import Files
 from lastword_shared.text.body import Body
 from lastword_workers.delivery import owner, render
 from lastword_workers.delivery.turn import OwnedTurn

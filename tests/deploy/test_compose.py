@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from lastword.stack import running
-from lastword_shared.runtime.role import ALL_ROLES
+from lastword.local.stack import running
+from lastword_shared.model import ALL_ROLES
 from lastword_workers.delivery.role import DRAIN_SECONDS
 from tests.support.deployment import DEFAULTS, documents, text
 from tests.support.redis import free_port, needs_real_redis

@@ -1,8 +1,8 @@
 import kubernetes_validate
 import pytest
 
-from lastword_shared.runtime.role import ALL_ROLES
-from lastword_shared.store.keys import Keys
+from lastword_shared.model import ALL_ROLES
+from lastword_shared.redis.keys import Keys
 from lastword_workers.delivery.role import DRAIN_SECONDS
 from tests.support.deployment import DEFAULTS, ROOT, documents, manifests, text
 

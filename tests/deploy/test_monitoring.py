@@ -4,9 +4,9 @@ from typing import get_args
 import pytest
 from prometheus_client import Counter, Gauge, Histogram
 
-from lastword_shared.protocol.events import Status
-from lastword_shared.runtime import metrics
-from lastword_shared.seam.adapter import Outcome
+from lastword_shared.model.events import Status
+from lastword_shared.platform.adapter import Outcome
+from lastword_shared.telemetry import metrics
 from tests.support.deployment import documents, rows
 
 RULES = documents("monitoring/alerts.yml")[0]["groups"][0]["rules"]

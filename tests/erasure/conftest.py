@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_platforms.catalog import CATALOG
+from lastword.settings import CATALOG
 from lastword_producer.ingress.pipeline import Pipeline
-from lastword_shared.accounts.erasure import forget_person
-from lastword_shared.accounts.registry import Registry
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
-from lastword_shared.seam.inbound import Quote, RemoteFile
+from lastword_shared.model.address import Address, Person
+from lastword_shared.platform.inbound import Quote, RemoteFile
+from lastword_shared.runtime.registry import Registry
+from lastword_shared.store.people.erasure import forget_person
 from tests.prompts.conftest import Office
 from tests.support.operating import stored
 from tests.support.waiting import until
@@ -57,7 +56,7 @@ class Clinic(Office):
         everything = await stored(self.store.link)
         return [key for key, held in everything.items() if any(f in key + held for f in forms)]
 
-    def traces(self):
+    def index(self):
         return self.keys_with(SECRET, NOOR.name, f"'{NOOR.id}'", f'"{NOOR.id}"', f"\\t{NOOR.id}\\t")
 
     async def shed(self):

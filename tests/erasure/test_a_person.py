@@ -6,12 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_shared.accounts import erasure
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.prompts import Decision
-from lastword_shared.seam.inbound import Quote
-from lastword_shared.store.link import Link
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.prompts import Decision
+from lastword_shared.platform.inbound import Quote
+from lastword_shared.redis.link import Link
+from lastword_shared.store.people import erasure
 from lastword_workers.watchdog import Watchdog
 from tests.erasure.conftest import GROUP, NOOR, SECRET, her_file, her_words
 from tests.support.agui import AgentServer, calls, event, interrupted, result, run, says
@@ -43,7 +42,7 @@ async def test_her_turns_their_events_and_quotations_of_her_go_and_the_others_st
 
     report = await clinic.forget()
     assert (report["chats"], report["still_open"]) == (["telegram:-5", "telegram:9"], 0)
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
     assert was_shed or await clinic.keys_with("Is that serious?")
     await clinic.ask("And now?")
     assert "The weather is mild" in last_request(clinic)
@@ -55,12 +54,12 @@ async def test_a_turn_that_quotes_her_and_waits_for_a_decision_goes_on_without_h
     await clinic.start()
     await clinic.ask("Pay for it", reply_to=her_words(files=[her_file()]))
     await clinic.forget()
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
     await clinic.press(*await clinic.prompts(chat=GROUP), by="Sam", chat=GROUP)
     await clinic.model_was_asked(2)
     await clinic.at_rest()
     assert "Pay for it" in last_request(clinic) and SECRET not in last_request(clinic)
-    assert (clinic.runs, await clinic.traces()) == ([["pay", "Bob"]], [])
+    assert (clinic.runs, await clinic.index()) == ([["pay", "Bob"]], [])
 
 
 @pytest.mark.parametrize("calls", [[], [("look", {})]], ids=["its final", "a checkpoint"])
@@ -78,7 +77,7 @@ async def test_a_running_turn_drops_her_before_it_stores_or_asks_again(clinic, c
     gate.open()
     await clinic.at_rest()
     await Watchdog(clinic.store, clinic.system.settings()).erase_answers()
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
     assert len(clinic.runs) == len(calls)
     assert clinic.system.telegram.shown(int(GROUP.chat))[1] == f"Let me see about {SECRET}."
     await clinic.ask("And now?")
@@ -93,7 +92,7 @@ async def test_her_request_in_an_approvers_chat_goes_also_after_its_decision(cli
     await clinic.model_was_asked(2)
     await clinic.at_rest()
     await clinic.forget()
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
 
 
 async def test_forgetting_a_chat_erases_what_it_asked_in_an_approvers_chat(clinic):
@@ -118,7 +117,7 @@ async def test_her_decision_stays_without_her_name(clinic):
     await clinic.model_was_asked(2)
     await clinic.at_rest()
     await clinic.forget()
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
     assert (await clinic.store.prompts.get(copy.prompt.copy_of)).prompt.is_approved
 
 
@@ -130,7 +129,7 @@ async def test_a_turn_that_cannot_be_delivered_is_erased_all_the_same(clinic, mo
     await clinic.say("Hi")
     await clinic.model_was_asked(2)
     assert (await clinic.forget())["turns"] == 1
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
     await clinic.start("delivery")
     await clinic.at_rest()
     assert clinic.system.telegram.shown(int(GROUP.chat)) == ["Hello."]
@@ -149,7 +148,7 @@ async def test_a_message_whose_file_was_on_its_way_is_not_stored_but_a_later_one
     await clinic.forget()
     gate.open()
     assert await storing
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
     await clinic.say("I am back", "Noor")
     assert await clinic.keys_with("I am back")
 
@@ -159,7 +158,7 @@ async def test_a_reply_does_not_bring_back_what_the_platform_still_has(clinic):
     await clinic.forget()
     await clinic.ask("Is that serious?", reply_to=her_words(files=[her_file()]))
     assert "This was erased" in last_request(clinic)
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
 
 
 async def test_a_chat_with_her_id_for_a_name_stays_if_it_is_anothers_also_after_shedding(clinic):
@@ -209,7 +208,7 @@ async def test_an_outside_agent_gets_a_new_thread_and_no_state_that_held_her(cli
         gate.open()
         await clinic.at_rest()
         await clinic.ask("And now?")
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
     assert SECRET not in json.dumps(agent.runs[-1])
     assert agent.runs[-1]["threadId"] != agent.runs[0]["threadId"]
 
@@ -226,7 +225,7 @@ async def test_a_shared_web_chat_loses_her_messages_and_the_answers_to_them(clin
     if was_shed:
         await clinic.shed()
     await clinic.forget(account="web")
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
     assert await clinic.system.redis("ZCARD", "hosted_order", room) == 2
 
 
@@ -256,10 +255,10 @@ async def test_two_erasures_at_once_bring_back_nothing_of_each_other(clinic):
 
 async def test_the_watchdog_takes_an_expired_chat_off_the_index(clinic):
     await clinic.say("Hello", "Noor")
-    await clinic.store.traces.add("telegram", NOOR.id, "telegram:-6")
+    await clinic.store.index.add("telegram", NOOR.id, "telegram:-6")
     for link in clinic.store.shards:
-        assert await clinic.store.traces.prune_page(link, "") == ""
-    assert await clinic.store.traces.find("telegram") == {(NOOR.id, str(GROUP))}
+        assert await clinic.store.index.prune_page(link, "") == ""
+    assert await clinic.store.index.find("telegram") == {(NOOR.id, str(GROUP))}
 
 
 async def test_her_stopped_turn_leaves_no_history_for_the_question_behind_it(clinic):
@@ -288,7 +287,7 @@ async def test_a_reply_to_the_bots_answer_to_her_does_not_keep_that_answer(clini
     if not is_late:
         await clinic.forget()
     await clinic.ask("And now?")
-    assert (SECRET in last_request(clinic), await clinic.traces()) == (False, [])
+    assert (SECRET in last_request(clinic), await clinic.index()) == (False, [])
 
 
 async def test_the_askers_own_file_stays_beside_her_photo(clinic):
@@ -313,7 +312,7 @@ async def test_the_answer_goes_that_heard_a_remark_which_quotes_her(clinic):
     gate.open()
     await clinic.at_rest()
     await clinic.forget()
-    assert (len(clinic.model.requests), await clinic.traces()) == (2, [])
+    assert (len(clinic.model.requests), await clinic.index()) == (2, [])
 
 
 async def test_an_interrupted_erasure_still_knows_her_direct_chat(clinic, monkeypatch):
@@ -332,7 +331,7 @@ async def test_an_interrupted_erasure_still_knows_her_direct_chat(clinic, monkey
         await clinic.forget()
     assert await clinic.keys_with(SECRET)
     await clinic.forget()
-    assert await clinic.traces() == []
+    assert await clinic.index() == []
 
 
 async def test_a_prompt_that_waited_in_her_direct_chat_is_cancelled_for_its_asker(clinic):

@@ -12,12 +12,11 @@ from typing import Any
 
 import pytest
 
-from lastword.stack import running
+from lastword.local.stack import running
 from lastword_producer.ingress import pipeline, spooling
 from lastword_producer.ingress.pipeline import Pipeline
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.protocol.people import Person
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.messages import File
 from lastword_shared.settings import Settings
 from tests.support.documents import OGG, PNG, pdf
 from tests.support.heard import has_spooled

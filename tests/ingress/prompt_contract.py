@@ -9,11 +9,11 @@ from typing import Protocol
 
 import pytest
 
-from lastword.stack import running
-from lastword_platforms.catalog import CATALOG
-from lastword_producer.ingress.deciding import GONE, NOT_YOURS, TOO_LATE
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.prompts import Choice, Prompt
+from lastword.local.stack import running
+from lastword.settings import CATALOG
+from lastword_producer.ingress.decisions import GONE, NOT_YOURS, TOO_LATE
+from lastword_shared.model.address import Address
+from lastword_shared.model.prompts import Choice, Prompt
 from tests.ingress.contract import Hearing
 from tests.platforms.contract import hurry
 from tests.support.waiting import until

@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from lastword_producer.agent import access
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from tests.support.inbox import questions
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT

@@ -1,6 +1,6 @@
 import pytest
 
-from lastword_shared.protocol.people import Person
+from lastword_shared.model.address import Person
 from tests.ingress import contract, prompt_contract
 from tests.support.discord import BOT, CHANNEL, PRIVATE_THREAD, THREAD, Discord
 from tests.support.waiting import until

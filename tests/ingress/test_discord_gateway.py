@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from lastword.stack import running
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam import backoff
+from lastword.local.stack import running
+from lastword_shared import tasks
+from lastword_shared.tasks import cancel
 from tests.support.discord import BOT, CHANNEL, DM, THREAD, TOKEN, Discord, error
 from tests.support.heard import texts
 from tests.support.waiting import until
@@ -15,7 +15,7 @@ PAUSE = 0.02
 
 @pytest.fixture
 async def discord(monkeypatch):
-    monkeypatch.setattr(backoff, "FIRST_SECONDS", PAUSE)
+    monkeypatch.setattr(tasks, "FIRST_SECONDS", PAUSE)
     async with Discord() as discord:
         yield discord
 

@@ -3,7 +3,7 @@ import time
 import pytest
 from pydantic import ValidationError
 
-from lastword.stack import running
+from lastword.local.stack import running
 from tests.support.discord import (
     BOT,
     BOT_ROLE,

@@ -1,11 +1,11 @@
 import pytest
 from aiohttp import web
 
-from lastword.stack import running
-from lastword_platforms.matrix.content import Words
-from lastword_platforms.matrix.ids import chat_of
+from lastword.local.stack import running
+from lastword_platforms.matrix import chat_of
+from lastword_platforms.matrix.messages import Words
 from lastword_platforms.matrix.room import ENCRYPTED_LABEL
-from lastword_shared.protocol.people import Person
+from lastword_shared.model.address import Person
 from tests.ingress import contract, prompt_contract
 from tests.support.inbox import notices, turns
 from tests.support.matrix import (

@@ -8,12 +8,11 @@ import pytest
 
 from lastword_producer.ingress import leader, pipeline
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.people import Person
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.commands import COMMANDS
-from lastword_shared.seam.inbound import Press, Quote, RemoteFile, StopDraft
-from lastword_shared.seam.source import Source
-from lastword_shared.store.intake import Intake
+from lastword_shared.model.address import Person
+from lastword_shared.platform.inbound import COMMANDS, Press, Quote, RemoteFile, StopDraft
+from lastword_shared.platform.source import Source
+from lastword_shared.store.intake.questions import Intake
+from lastword_shared.tasks import cancel
 from tests.support.inbox import notices, questions, turns
 from tests.support.sharding import on_key
 from tests.support.talk import CHAT, Talk

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lastword_producer.reading import identify
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.inbound import Unreadable
+from lastword_shared.model.messages import File
+from lastword_shared.platform.file_types import identify
+from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.settings import Limits
 from tests.support.documents import OGG, PNG, archive, pdf
 

@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import replace
 
 from lastword_producer.ingress.pipeline import Pipeline
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.inbound import RemoteFile
+from lastword_shared.model.address import Address
+from lastword_shared.platform.inbound import RemoteFile
 from tests.support.documents import remote
 from tests.support.talk import Talk
 from tests.support.waiting import until

@@ -1,6 +1,6 @@
 import pytest
 
-from lastword.stack import running
+from lastword.local.stack import running
 from lastword_platforms.signal import receive as signal
 from tests.support.heard import messages, quoted, texts, watch_hand_ins
 from tests.support.inbox import notices

@@ -12,10 +12,10 @@ import pytest
 from pydantic import ValidationError
 from yarl import URL
 
-from lastword.stack import running
+from lastword.local.stack import running
+from lastword_platforms.slack import SlackSettings
 from lastword_platforms.slack.client import is_slacks
-from lastword_platforms.slack.settings import SlackSettings
-from lastword_producer.ingress.deciding import GONE
+from lastword_producer.ingress.decisions import GONE
 from lastword_shared.store import Store
 from tests.support.heard import messages, quoted, spool_emptied, texts, watch_hand_ins
 from tests.support.inbox import notices, questions, turns

@@ -4,12 +4,13 @@ import math
 
 import pytest
 
-from lastword.stack import running
-from lastword_platforms.slack import gaps, history
-from lastword_shared.accounts.erasure import forget_chat
-from lastword_shared.accounts.names import erase_account
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam import backoff
+from lastword.local.stack import running
+from lastword_platforms.slack import gaps
+from lastword_platforms.slack import gaps as history
+from lastword_shared import tasks
+from lastword_shared.model.address import Address
+from lastword_shared.runtime.names import erase_account
+from lastword_shared.store.people.erasure import forget_chat
 from tests.support.heard import spool_emptied, spooled, texts
 from tests.support.inbox import turns
 from tests.support.slack import APP_TOKEN, BOT, CHANNEL, DM, SECRET, USER, Slack
@@ -20,7 +21,7 @@ DIRECT = f"slack:{DM}"
 
 @pytest.fixture
 async def slack(monkeypatch):
-    monkeypatch.setattr(backoff, "FIRST_SECONDS", 0.01)
+    monkeypatch.setattr(tasks, "FIRST_SECONDS", 0.01)
     monkeypatch.setattr(gaps, "SAVE_SECONDS", 0.01)
     async with Slack() as slack:
         yield slack

@@ -4,12 +4,13 @@ import itertools
 
 import pytest
 
-from lastword.stack import running
+from lastword.local.stack import running
 from lastword_producer.ingress import pipeline, spooling
-from lastword_shared.protocol.address import Address
-from lastword_shared.store import Store, spool
-from lastword_shared.store.link import Link
-from lastword_shared.store.resharding import Resharding
+from lastword_shared.model.address import Address
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.resharding import Resharding
+from lastword_shared.store import Store
+from lastword_shared.store.intake import spool
 from tests.ingress.test_telegram_updates import WEBHOOK, confirmed, post
 from tests.support.fleet import Fleet
 from tests.support.heard import has_spooled, spooled, texts

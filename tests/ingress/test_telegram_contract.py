@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from lastword_shared.protocol.people import Person
+from lastword_shared.model.address import Person
 from tests.ingress import contract, prompt_contract
 from tests.support.telegram import GROUP, Telegram
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from lastword.stack import running
-from lastword_platforms.telegram.drafts import draft_id
+from lastword.local.stack import running
+from lastword_platforms.telegram import draft_id
 from tests.support.heard import spool_emptied
 from tests.support.inbox import notices, questions, turns
 from tests.support.telegram import BOT, GROUP, TOKEN, USER, Telegram

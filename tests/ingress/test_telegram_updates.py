@@ -8,7 +8,7 @@ import math
 import aiohttp
 import pytest
 
-from lastword.stack import running
+from lastword.local.stack import running
 from tests.support.heard import spool_emptied
 from tests.support.inbox import questions
 from tests.support.redis import RedisServer, needs_real_redis
@@ -184,7 +184,7 @@ async def test_a_webhook_is_registered_and_takes_only_posts_with_its_secret(
 
 
 async def test_a_post_whose_body_stalls_is_ended(make_settings, telegram, monkeypatch):
-    monkeypatch.setattr("lastword_producer.ingress.webhooks.BODY_SECONDS", 0.05)
+    monkeypatch.setattr("lastword_producer.ingress.routes.BODY_SECONDS", 0.05)
     async with ingress(make_settings(telegram=telegram.account(**WEBHOOK))) as service:
         await until(lambda: telegram.webhook)
         reader, writer = await asyncio.open_connection("127.0.0.1", service.port)

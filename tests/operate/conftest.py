@@ -1,6 +1,6 @@
 import pytest
 
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.messages import File
 from tests.support.operating import Cli
 
 

@@ -4,7 +4,7 @@ import aiohttp
 import jsonschema
 import pytest
 
-from lastword.stack import running
+from lastword.local.stack import running
 from tests.support.console import TOKEN, operated
 from tests.support.pipeline import CHAT
 

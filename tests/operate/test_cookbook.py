@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from lastword_shared.protocol.asking import approval_prompt
-from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.store import keys
+from lastword_shared.model.prompts import approval_prompt
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.redis import keys
 from tests.support.models import Gate, Say
 from tests.support.operating import DOCS
 from tests.support.pipeline import CHAT

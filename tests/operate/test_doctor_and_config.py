@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from lastword.operate.doctor import examine
-from lastword.own_redis import with_redis
+from lastword.cli.doctor import examine
+from lastword.local.own_redis import with_redis
 from lastword_shared.settings import Settings
 from tests.support import mcp_sdk_server
 from tests.support.models import Gate, Say

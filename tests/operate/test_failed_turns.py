@@ -3,7 +3,7 @@
 import pytest
 
 from lastword_shared.errors import InboxFull
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.messages import File
 from lastword_shared.store import Store
 from tests.support.models import Say
 from tests.support.operating import stored

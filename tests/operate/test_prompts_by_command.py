@@ -1,5 +1,5 @@
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import approval_prompt
+from lastword_shared.model.address import Address
+from lastword_shared.model.prompts import approval_prompt
 
 
 async def test_an_operator_lists_and_decides_prompts_and_sees_who_decided(cli, store):

@@ -1,6 +1,6 @@
 """The samples of the last hour."""
 
-from lastword_shared.store.samples import KEPT_SECONDS, STEP_SECONDS, Samples
+from lastword_shared.store.fleet.workers import KEPT_SECONDS, STEP_SECONDS, Samples
 
 
 async def sample_at(store, monkeypatch, seconds):

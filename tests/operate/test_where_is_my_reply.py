@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.store.chats import Park
+from lastword_shared.model.address import Address
+from lastword_shared.store.delivery.chats import Park
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
 from tests.support.telegram import SEND, TOKEN

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lastword.stack import running
-from lastword_platforms.catalog import CATALOG
-from lastword_producer.publisher import Publisher
+from lastword.local.stack import running
+from lastword.settings import CATALOG
+from lastword_producer.writing.publisher import Publisher
 from tests.platforms.contract import Pipeline, hurry
 
 

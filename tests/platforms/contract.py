@@ -17,15 +17,15 @@ from typing import get_args
 
 import pytest
 
-from lastword.stack import running
-from lastword_platforms.catalog import CATALOG
-from lastword_producer.publisher import Publisher
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Final, Tool
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword.local.stack import running
+from lastword.settings import CATALOG
+from lastword_producer.writing.publisher import Publisher
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Final, Tool
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     BadCredentials,
-    Call,
     Done,
     Failed,
     Gone,
@@ -36,7 +36,7 @@ from lastword_shared.seam.adapter import (
     Unsupported,
 )
 from lastword_shared.store import Store
-from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.store.turns.attempts import Closing, turn_id
 from lastword_shared.text.body import Body, Button
 from tests.support.waiting import until
 
@@ -212,7 +212,7 @@ class Contract:
 
     async def test_every_budget_can_grant_a_preview(self, subject, harness):
         assert subject.adapter.budgets(harness.chat, "send")
-        for call in get_args(Call):
+        for call in get_args(CallKind):
             for budget in subject.adapter.budgets(harness.chat, call):
                 assert budget.per_second > 0
                 assert 0 <= budget.reserve <= budget.burst - 1

@@ -4,8 +4,8 @@ from contextlib import asynccontextmanager
 
 from pydantic import TypeAdapter
 
-from lastword_platforms.catalog import CATALOG
-from lastword_shared.protocol.address import Address
+from lastword.settings import CATALOG
+from lastword_shared.model.address import Address
 from lastword_shared.settings.accounts import any_account
 from lastword_shared.text.body import Body
 from tests.platforms.contract import origin

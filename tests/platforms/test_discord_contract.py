@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from tests.platforms.contract import Buttons, Contract, DedupesByKey, Edits, Files, Harness
 from tests.support.discord import DM, TOKEN, Discord, too_many_requests
 

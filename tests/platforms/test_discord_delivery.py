@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from lastword.stack import running
-from lastword_platforms.catalog import CATALOG
-from lastword_platforms.discord.settings import DiscordSettings
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.adapter import (
+from lastword.local.stack import running
+from lastword.settings import CATALOG
+from lastword_platforms.discord import DiscordSettings
+from lastword_shared.model.address import Address
+from lastword_shared.platform.adapter import (
     BadContent,
     BadCredentials,
     Done,

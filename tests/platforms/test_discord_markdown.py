@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from lastword_platforms.discord.format import LAYOUT, content_of
 from lastword_shared.text.body import Body, utf16_length
+from lastword_shared.text.cuts import with_cursor
 from lastword_shared.text.pager import Pager
-from lastword_shared.text.previews import with_cursor
 
 
 def content(source):

@@ -7,9 +7,9 @@ import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.platform.adapter import (
     BadContent,
     BadCredentials,
     Done,

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from lastword_platforms.github.format import defused, defused_length
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.adapter import (
+from lastword_shared.model.address import Address
+from lastword_shared.platform.adapter import (
     BadCredentials,
     Done,
     Gone,

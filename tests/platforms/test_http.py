@@ -5,9 +5,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from lastword_shared.seam.adapter import Unknown
-from lastword_shared.seam.http import MAX_RESPONSE_BYTES, Http, Response
-from lastword_shared.seam.proxy import proxy_for
+from lastword_shared.platform.adapter import Unknown
+from lastword_shared.platform.http import MAX_RESPONSE_BYTES, Http, Response, proxy_for
 
 
 @pytest.fixture

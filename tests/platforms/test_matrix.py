@@ -5,12 +5,11 @@ import pytest
 from aiohttp import web
 from pydantic import ValidationError
 
-from lastword_platforms.matrix.format import LAYOUT, content_of
-from lastword_platforms.matrix.ids import chat_of, room_id, thread_root_id
-from lastword_platforms.matrix.settings import MatrixSettings
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword_platforms.matrix import MatrixSettings, chat_of, room_id, thread_root_id
+from lastword_platforms.matrix.send import LAYOUT, content_of
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.platform.adapter import (
     BadContent,
     BadCredentials,
     Done,

@@ -1,8 +1,8 @@
 import pytest
 
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import Done, Failed, Permanent, Throttled, Unknown
-from lastword_workers.delivery import calls
+from lastword_shared.model.messages import File
+from lastword_shared.platform.adapter import Done, Failed, Permanent, Throttled, Unknown
+from lastword_workers.delivery import owner
 from tests.platforms.contract import CannotDedupe, Contract, Files, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 from tests.support.signal_server import ANN, GROUP, SignalServer
@@ -32,7 +32,7 @@ class TestContract(Contract, SendsOnce, Files, CannotDedupe):
     async def test_a_server_slower_than_the_usual_deadline_gets_the_answer_once_and_no_typing(
         self, pipeline, harness, monkeypatch
     ):
-        monkeypatch.setattr(calls, "CALL_SECONDS", 0.05)
+        monkeypatch.setattr(owner, "CALL_SECONDS", 0.05)
         harness.jvm_seconds = 0.2
         writer = await pipeline.start()
         writer.text("It is sunny.")

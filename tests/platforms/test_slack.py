@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from lastword.stack import running
+from lastword.local.stack import running
 from lastword_platforms.slack.format import LAYOUTS, content
 from lastword_platforms.slack.send import SEARCH_PAGES
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.platform.adapter import (
     BadContent,
     BadCredentials,
     Done,

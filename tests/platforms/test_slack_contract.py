@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from tests.platforms.contract import Buttons, Contract, DedupesByLookup, Edits, Files, Harness
 from tests.support.slack import CHANNEL, TOKEN, WRITES, Slack
 

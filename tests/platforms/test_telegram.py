@@ -7,13 +7,12 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from pydantic import ValidationError
 
-from lastword_platforms.catalog import CATALOG
+from lastword.settings import CATALOG
+from lastword_platforms.telegram import TelegramSettings, draft_id
 from lastword_platforms.telegram import format as rich
-from lastword_platforms.telegram.drafts import draft_id
-from lastword_platforms.telegram.settings import TelegramSettings
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.platform.adapter import (
     BadContent,
     BadCredentials,
     Done,

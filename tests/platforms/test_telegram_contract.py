@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
 from tests.platforms.contract import Buttons, CannotDedupe, Contract, Drafts, Edits, Files, Harness
 from tests.support.telegram import GROUP, TOKEN, USER, WRITES, Telegram
 

@@ -5,9 +5,9 @@ import pytest
 from aiohttp import web
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from lastword.stack import running
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.adapter import BadCredentials, Failed, Throttled
+from lastword.local.stack import running
+from lastword_shared.model.address import Address
+from lastword_shared.platform.adapter import BadCredentials, Failed, Throttled
 from tests.platforms.contract import REPORT, Contract, DedupesByKey, SendsOnce
 from tests.platforms.sending import send
 from tests.platforms.stand_in import HttpStandIn

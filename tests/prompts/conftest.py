@@ -4,10 +4,10 @@ import time
 import pytest
 
 from lastword_producer.ingress.pipeline import Pipeline
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.prompts import button_value
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.inbound import Choose, Press
+from lastword_shared.model.address import Person
+from lastword_shared.model.prompts import button_value
+from lastword_shared.platform.inbound import Choose, Press
+from lastword_shared.tasks import cancel
 from tests.support.pipeline import CHAT
 from tests.support.talk import Talk
 from tests.support.waiting import until

@@ -5,20 +5,21 @@ import sys
 
 import pytest
 
-from lastword_platforms.catalog import CATALOG
-from lastword_producer.agent import approvals, loop
-from lastword_producer.ingress import deciding
-from lastword_producer.reports.whereabouts import whereabouts
-from lastword_shared.accounts.erasure import forget_person
-from lastword_shared.accounts.registry import Registry
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import code_of
-from lastword_shared.protocol.events import Finished
-from lastword_shared.protocol.messages import File
-from lastword_shared.runtime.role import cancel
-from lastword_shared.store.follow import Followers
-from lastword_shared.store.inspect import Inspect
+from lastword.settings import CATALOG
+from lastword_producer.backends import approvals
+from lastword_producer.backends.builtin import loop
+from lastword_producer.ingress import decisions
+from lastword_producer.operations.whereabouts import whereabouts
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Finished
+from lastword_shared.model.messages import File
+from lastword_shared.model.prompts import code_of
+from lastword_shared.runtime.registry import Registry
+from lastword_shared.store.people.erasure import forget_person
 from lastword_shared.store.prompts import Prompts
+from lastword_shared.store.turns.follow import Followers
+from lastword_shared.store.turns.inspect import Inspector
+from lastword_shared.tasks import cancel
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
@@ -57,7 +58,7 @@ async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office
 
     assert await office.press(asked) == ""
     told = await asyncio.gather(office.press(asked), office.press(asked, 1))
-    assert told == ["", deciding.TOO_LATE]
+    assert told == ["", decisions.TOO_LATE]
     await office.at_rest()
     assert office.runs == [["pay", "Eve"]]
     first, prompt, last = office.system.telegram.shown()
@@ -68,7 +69,7 @@ async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office
     await office.say("Thanks")
     await office.at_rest()
     assert roles(office.model.requests[-1]) == ["user", "assistant", "tool", "assistant", "user"]
-    turns = await Inspect(office.store.shards).latest_turns(CHAT, 9)
+    turns = await Inspector(office.store.shards).latest_turns(CHAT, 9)
     assert sorted(each.turn.v for each in turns) == [1, 3, 3]
     assert sum("goes on in turn" in whereabouts(each) for each in turns) == 1
 
@@ -85,12 +86,12 @@ async def test_a_follower_gets_the_final_in_the_first_format(office):
 
 async def test_nobody_elses_press_counts(office):
     (asked,) = await office.ask(PAY, "Hello, Bob.")
-    assert await office.press(asked, by="Bob") == deciding.NOT_YOURS
-    assert await office.press(asked, by="Stranger") == deciding.NOT_YOURS
-    assert await office.press(asked, chat=BOSSES) == deciding.GONE
-    assert await office.press(asked, 2) == deciding.GONE
+    assert await office.press(asked, by="Bob") == decisions.NOT_YOURS
+    assert await office.press(asked, by="Stranger") == decisions.NOT_YOURS
+    assert await office.press(asked, chat=BOSSES) == decisions.GONE
+    assert await office.press(asked, 2) == decisions.GONE
     for forged in ("", "x", "0" * 20 + "-0:0", f"{asked.turn}-1:0", "\ud800"):
-        assert await office.press(asked, value=forged) == deciding.GONE
+        assert await office.press(asked, value=forged) == decisions.GONE
     await office.say("yes", by="Bob")
     await office.system.shows("Hello, Bob.")
     assert roles(office.model.requests[-1]) == ["user"]
@@ -129,7 +130,7 @@ async def test_moving_on_cancels_and_leaves_a_history_that_strict_servers_take(o
     (asked,) = await office.ask(Say(calls=[("pay", {"to": "Eve"}), ("look", {})]), "Fine.")
     await office.say(text)
     await office.system.shows("This was cancelled.")
-    assert await office.press(asked) == deciding.GONE
+    assert await office.press(asked) == decisions.GONE
     if text.startswith("/"):
         await office.say("Hello")
     await office.at_rest()
@@ -164,7 +165,7 @@ async def test_expiry_is_a_refusal(office, noticed_by):
     await office.say("Pay Eve")
     (asked,) = await office.prompts()
     if noticed_by == "press":
-        assert await office.press(asked) == deciding.GONE
+        assert await office.press(asked) == decisions.GONE
     else:
         await office.start("watchdog")
     await office.system.shows("Not paid.")
@@ -268,8 +269,8 @@ async def test_named_approvers_are_asked_in_their_own_chat(office, monkeypatch, 
     assert copy.prompt.text.startswith("Ann (Ann) asked in")
     assert await office.store.prompts.waiting() == [asked]
     await office.say("Hello?")  # The asker is not the one to decide, so this cancels nothing.
-    assert await office.press(asked, by="Boss") == deciding.GONE
-    assert await office.press(copy, by="Ann", chat=BOSSES) == deciding.NOT_YOURS
+    assert await office.press(asked, by="Boss") == decisions.GONE
+    assert await office.press(copy, by="Ann", chat=BOSSES) == decisions.NOT_YOURS
     await office.press(copy, by="Boss", chat=BOSSES)
     await complete()
     await office.system.shows("Refunded.")
@@ -283,10 +284,10 @@ async def test_forget_erases_prompts_and_a_copy_then_decides_nothing(office):
     await office.ask(Say(calls=[("refund", {})]))
     (copy,) = await office.prompts(chat=BOSSES)
     await office.at_rest()
-    await Inspect(office.store.shards).forget(CHAT)
+    await Inspector(office.store.shards).forget(CHAT)
     assert await office.store.prompts.waiting() == []
     assert await office.store.prompts.open_in(BOSSES) == []
-    assert await office.press(copy, by="Boss", chat=BOSSES) == deciding.GONE
+    assert await office.press(copy, by="Boss", chat=BOSSES) == decisions.GONE
     assert not await office.system.redis("EXISTS", "prompts")
     assert not await office.system.redis("EXISTS", "asking", CHAT)
     assert office.runs == []

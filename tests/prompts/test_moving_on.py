@@ -3,9 +3,9 @@
 import pytest
 
 from lastword_producer.agent import approval_check
-from lastword_producer.ingress import deciding
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
+from lastword_producer.ingress import decisions
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
@@ -44,7 +44,7 @@ async def test_what_new_leaves_open_for_its_number_cannot_be_approved(office):
         await office.say("Pay")
         await office.prompts(count)
     await office.say("/new")
-    assert await office.press(*await office.prompts(), by="Boss") == deciding.GONE
+    assert await office.press(*await office.prompts(), by="Boss") == decisions.GONE
     await office.start("delivery")
     assert (await starts_afresh(office), office.runs) == (True, [])
 
@@ -76,7 +76,7 @@ async def test_retry_closes_its_own_prompt_in_another_chat_and_no_other(office):
     (old,) = await office.prompts(chat=BOSSES)
     await office.say("/retry")
     await until(lambda: len(office.model.requests) == 3)
-    assert await office.press(old, by="Boss", chat=BOSSES) == deciding.GONE
+    assert await office.press(old, by="Boss", chat=BOSSES) == decisions.GONE
     assert (await office.prompts(2))[0] == earlier
     await office.press(*await office.prompts(chat=BOSSES), by="Boss", chat=BOSSES)
     await office.system.shows("Refunded.")

@@ -6,21 +6,20 @@ from dataclasses import replace
 
 import pytest
 
-from lastword.operate.doctor import examine
-from lastword_producer.agent import approval_check, roster
-from lastword_producer.ingress import deciding
-from lastword_producer.offers import Answer, Offers
-from lastword_producer.tools.approval import ApprovalRules, Asker
-from lastword_producer.tools.toolbox import WITHHELD
+from lastword.cli.doctor import examine
+from lastword_producer.agent import approval_check, router
+from lastword_producer.backends.builtin.tools.toolbox import WITHHELD
+from lastword_producer.backends.rules import ApprovalRules, Asker
+from lastword_producer.ingress import decisions
+from lastword_producer.operations.prompts import Answer, Offers
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import approval_prompt, as_asked_in
-from lastword_shared.protocol.prompts import OPERATOR
-from lastword_shared.runtime.role import cancel
+from lastword_shared.model.address import Address
+from lastword_shared.model.prompts import OPERATOR, approval_prompt, as_asked_in
 from lastword_shared.settings.schema import AgentSettings
-from lastword_shared.store.identities import Identities, Identity
-from lastword_shared.store.inspect import Inspect
+from lastword_shared.store.people.accounts import Identities, Identity
 from lastword_shared.store.prompts import UNREACHED
+from lastword_shared.store.turns.inspect import Inspector
+from lastword_shared.tasks import cancel
 from tests.support.models import Say
 from tests.support.waiting import until
 
@@ -95,7 +94,7 @@ async def test_todays_approver_decides_an_open_prompt_and_yesterdays_does_not(of
     (asked,) = await office.ask(PAY, "Paid.", **paying(approvers="Bob"))
     await office.restart(**paying(approvers="Boss"))
     await allowed(office, asked, "Boss")
-    assert await office.press(asked, by="Bob") == deciding.NOT_YOURS
+    assert await office.press(asked, by="Bob") == decisions.NOT_YOURS
     assert await office.press(asked, by="Boss") == ""
     await office.system.shows("Paid.")
     assert office.runs == [["pay", "Eve"]]
@@ -108,7 +107,7 @@ async def test_a_tools_own_rule_changes_its_copy_too(office):
     tools.write_text(tools.read_text().replace('["Boss"]', '["Bob"]'))
     await office.restart()
     await allowed(office, copy, "Bob")
-    assert await office.press(copy, by="Boss", chat=BOSSES) == deciding.NOT_YOURS
+    assert await office.press(copy, by="Boss", chat=BOSSES) == decisions.NOT_YOURS
     await office.press(copy, by="Bob", chat=BOSSES)
     await office.system.shows("Refunded.")
 
@@ -140,7 +139,7 @@ async def test_a_decision_that_no_longer_holds_is_asked_again_and_the_others_sta
 async def test_a_call_that_no_rule_covers_on_this_account_waits_for_the_operator(office):
     (asked,) = await office.ask(PAY, "Paid.", **paying(chat="acme:7"))
     assert await office.store.prompts.open_in(Address("acme", "7")) == []
-    assert await office.press(asked) == deciding.NOT_YOURS
+    assert await office.press(asked) == decisions.NOT_YOURS
     answer = Answer(choice="approve", by="Boss")
     await Offers(office.store).decide(asked.prompt.id, answer, "api")
     await office.system.shows("Paid.")
@@ -191,7 +190,7 @@ async def test_a_dead_letter_that_is_sent_again_shows_its_decision(office, is_de
     await office.system.state(asked.turn, "dead")
     if is_decided_first:
         await office.press(asked)
-    again, _ = await Inspect(office.store.shards).retry(asked.turn)
+    again, _ = await Inspector(office.store.shards).retry(asked.turn)
     await office.system.state(again, "delivered")
     if not is_decided_first:
         await office.say("yes")
@@ -209,7 +208,7 @@ async def test_a_name_that_matches_no_tool_stops_the_start(office, agent):
     settings = office.system.settings(agent={"tools": str(office.folder / "tools.py")} | agent)
     async with AsyncExitStack() as stack:
         with pytest.raises(SettingsError, match="matches no tool"):
-            await roster.open_roster(settings, office.store, stack)
+            await router.open_router(settings, office.store, stack)
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import pytest
 
 from lastword_producer.ingress.commands import NO_LONGER_KEPT, NOTHING_TO_RETRY
 from lastword_shared import codec
-from lastword_shared.protocol.messages import Message
-from lastword_shared.protocol.wording import own_words
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.inbound import Edit, RemoteFile
-from lastword_shared.store.records import turn_id
+from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.wording import own_words
+from lastword_shared.platform.inbound import Edit, RemoteFile
+from lastword_shared.store.turns.attempts import turn_id
+from lastword_shared.tasks import cancel
 from tests.support.model_wire import text_of
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
@@ -217,7 +217,7 @@ class TestRetry:
         await office.say("Rome?")
         await office.at_rest()
         await office.system.redis("DEL", "history", CHAT)
-        entry = codec.dump([Message("user", "Rome?"), Message("assistant", "Wrong.")])
+        entry = codec.dump([ModelMessage("user", "Rome?"), ModelMessage("assistant", "Wrong.")])
         await office.system.redis("RPUSH", "history", CHAT, entry)
         await office.say("/retry")
         await office.at_rest()

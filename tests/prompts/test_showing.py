@@ -8,17 +8,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lastword_shared.protocol.asking import approval_prompt, choice_in, plain_json
-from lastword_shared.protocol.events import Final
-from lastword_shared.protocol.ledger import Intent, Ledger
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.prompts import Choice, Decision, Prompt
-from lastword_shared.seam.adapter import BadContent, Capabilities
+from lastword_shared.model.address import Person
+from lastword_shared.model.events import Final
+from lastword_shared.model.prompts import (
+    Choice,
+    Decision,
+    Prompt,
+    approval_prompt,
+    choice_in,
+    plain_json,
+)
+from lastword_shared.model.receipts import Intent, Receipts
+from lastword_shared.platform.adapter import BadContent, Capabilities
 from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.record import record
-from lastword_workers.delivery.render import Renderer
-from lastword_workers.delivery.rules import Rules
+from lastword_workers.delivery.render import Renderer, Rules
 
 PAY = replace(approval_prompt("pay", {"to": "Eve"}, ""), id="turn-0")
 TEXT = st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from("`\\aа\u202e\n"))
@@ -57,7 +62,7 @@ def test_a_label_that_is_a_number_is_never_mistaken_for_a_place():
 def pages_of(prompt, refused=(), **can):
     rules = Rules(Capabilities((Layout("plain", 300),), **can))
     final = Final(prompts=(prompt,))
-    screen = Renderer(rules).render(Transcript(final=final), Ledger(refused=refused))
+    screen = Renderer(rules).render(Transcript(final=final), Receipts(refused=refused))
     return [page.body for page in screen.pages]
 
 
@@ -78,7 +83,7 @@ def test_a_long_call_is_shown_whole_with_the_buttons_after_its_end():
 
 def test_buttons_that_the_platform_rejects_become_a_list():
     can = Capabilities((Layout("plain", 300),), edits=True, buttons=True)
-    sending = Ledger(intent=Intent("send", 0, 0, has_buttons=True))
+    sending = Receipts(intent=Intent("send", 0, 0, has_buttons=True))
     refused = record(sending, BadContent("no keyboard here"), can, 0).refused
     (page,) = pages_of(PAY, refused, edits=True, buttons=True)
     assert (page.buttons, "1. Approve" in page.text) == ((), True)

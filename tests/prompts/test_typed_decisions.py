@@ -5,14 +5,18 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_producer.ingress import deciding
+from lastword_producer.ingress import decisions
 from lastword_shared import codec
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.asking import approval_prompt, code_of, reads_as_an_answer
-from lastword_shared.protocol.ledger import Ledger
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.prompts import Prompt, button_value
-from lastword_shared.seam.inbound import Choose, Press, Quote
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.prompts import (
+    Prompt,
+    approval_prompt,
+    button_value,
+    code_of,
+    reads_as_an_answer,
+)
+from lastword_shared.model.receipts import Receipts
+from lastword_shared.platform.inbound import Choose, Press, Quote
 from tests.support.models import Say
 from tests.support.pipeline import CHAT
 
@@ -23,7 +27,7 @@ BOSSES = Address("telegram", "77")
 async def quotes_of(office, asked):
     """The messages of a prompt's turn, as a reply to each would quote it."""
     receipts = (await office.store.turns.get(asked.turn)).receipts
-    pages = codec.load(Ledger, receipts).pages
+    pages = codec.load(Receipts, receipts).pages
     return [Quote(id=page.message_id, text="…", by_bot=True) for page in pages]
 
 
@@ -58,10 +62,10 @@ async def test_in_a_group_only_a_reply_to_the_prompt_decides_without_a_mention(o
     other, prompt = await quotes_of(office, asked)
     for heard, by in ("AS_FOLLOW_UP", "Boss"), ("AS_FOLLOW_UP", "Ann"), ("DIRECTLY", "Ann"):
         await office.say("yes", by, heard=heard, mentions_bot=False)
-    assert await times_told(office, deciding.HOW_TO_DECIDE) == 1
+    assert await times_told(office, decisions.HOW_TO_DECIDE) == 1
     await office.say("yes", heard="DIRECTLY", mentions_bot=False, reply_to=other)
     await office.say("yes", "Bob", heard="DIRECTLY", mentions_bot=False, reply_to=prompt)
-    assert await times_told(office, deciding.NOT_YOURS) == 1
+    assert await times_told(office, decisions.NOT_YOURS) == 1
     assert (await office.prompts(), len(office.model.requests)) == ([asked], 1)
     await office.say("yes", heard="DIRECTLY", mentions_bot=False, reply_to=prompt)
     await office.system.shows("Paid.")
@@ -106,7 +110,7 @@ async def test_a_reply_to_a_decided_prompt_does_not_decide_the_next(office, hear
     quote, _ = await quotes_of(office, first)
     for _ in range(2):
         await office.say("yes", heard=heard, reply_to=replace(quote, sent_at=time.time()))
-    assert await times_told(office, deciding.NOT_THAT_ONE) == 1
+    assert await times_told(office, decisions.NOT_THAT_ONE) == 1
     assert await office.prompts() == [second]
 
 
@@ -117,7 +121,7 @@ async def test_talk_in_a_thread_is_no_answer_in_words(office):
     )
     await office.shown()
     await office.say("lunch at one", heard="IMPLICITLY")
-    assert await times_told(office, deciding.HOW_TO_DECIDE) == 1
+    assert await times_told(office, decisions.HOW_TO_DECIDE) == 1
     await office.say("the red one", heard="DIRECTLY", mentions_bot=True)
     assert (await office.store.prompts.get(prompt)).prompt.decision.text == "the red one"
 
@@ -142,7 +146,7 @@ async def test_a_yes_approves_nothing_that_the_chat_has_yet_to_show(office):
     (asked,) = await office.prompts()
     await office.say("yes")
     await office.start("delivery")
-    await office.system.shows(deciding.TOO_EARLY)
+    await office.system.shows(decisions.TOO_EARLY)
     assert await office.prompts() == [asked]
 
 
@@ -155,7 +159,7 @@ async def test_a_yes_that_was_heard_just_before_the_prompt_showed_approves_nothi
     await office.start("delivery")
     (asked,) = await office.shown()
     assert await office.pipeline.hand_in(replace(early, sent_at=time.time()))
-    await office.system.shows(deciding.TOO_EARLY)
+    await office.system.shows(decisions.TOO_EARLY)
     assert await office.prompts() == [asked]
 
 

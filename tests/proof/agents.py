@@ -6,16 +6,16 @@ from contextvars import ContextVar
 
 import redis
 
-from lastword_producer.agent.loop import ToolLoop
 from lastword_producer.agent.role import Agent
-from lastword_producer.providers.base import Reply
-from lastword_producer.providers.chain import Chain
-from lastword_producer.providers.failure import Failure, Kind
-from lastword_producer.tools.base import ToolResult
-from lastword_shared.protocol.asking import approval_prompt
-from lastword_shared.protocol.messages import Message, ToolCall
+from lastword_producer.backends.builtin.loop import ToolLoop
+from lastword_producer.backends.builtin.providers.base import Reply
+from lastword_producer.backends.builtin.providers.chain import Chain
+from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.backends.builtin.tools.base import ToolResult
+from lastword_shared.errors import Closed
+from lastword_shared.model.messages import ModelMessage, ToolCall
+from lastword_shared.model.prompts import approval_prompt
 from lastword_shared.store import Store
-from lastword_shared.store.outage import Closed
 
 STALL_SECONDS = 20
 BLOCK_SECONDS = 20
@@ -131,9 +131,9 @@ class Model:
         await process.go_on()
         name, words, *tool = request.messages[0].text.splitlines()[-1].split()
         if fault := self.fault:
-            if fault is Kind.STALLED:
+            if fault is FailureKind.STALLED:
                 self.hung.append((name, now()))
-            await asyncio.sleep(STALL_SECONDS if fault is Kind.STALLED else 0.1)
+            await asyncio.sleep(STALL_SECONDS if fault is FailureKind.STALLED else 0.1)
             raise Failure(fault, "a simulated fault")
         step = sum(message.role == "assistant" for message in request.messages)
         said = words_of(name, step, int(words))
@@ -142,7 +142,7 @@ class Model:
             await process.go_on()
             sink.text(word)
         calls = (ToolCall(name, tool[0], "{}"),) if tool and not step else ()
-        return Reply(Message("assistant", "".join(said), calls=calls), self.name)
+        return Reply(ModelMessage("assistant", "".join(said), calls=calls), self.name)
 
 
 def words_of(name, step, count):

@@ -8,10 +8,10 @@ import random
 import re
 from types import SimpleNamespace
 
-from lastword_producer.writer import Writer
-from lastword_shared.protocol.events import Final, Tool
-from lastword_shared.protocol.messages import File
-from lastword_shared.store.records import Closing
+from lastword_producer.writing.writer import Writer
+from lastword_shared.model.events import Final, Tool
+from lastword_shared.model.messages import File
+from lastword_shared.store.turns.attempts import Closing
 
 _FORMS = [
     *["{} "] * 6,

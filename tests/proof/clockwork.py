@@ -7,9 +7,9 @@ from functools import partial
 import hiredis
 import redis
 
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.scripts import compile_script
 from lastword_shared.store import Store
-from lastword_shared.store.link import Link
-from lastword_shared.store.scripts import compile_script
 
 EPOCH = 1_800_000_000
 ROUNDS_IN_A_MOMENT = 20_000

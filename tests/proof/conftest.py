@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from lastword_shared.store import link
+from lastword_shared.redis import link
 from tests.proof.clockwork import Server, named_by_its_source
 from tests.support.redis import RedisServer
 

@@ -9,15 +9,15 @@ from itertools import pairwise
 
 import pytest
 
-from lastword_producer.providers.failure import Kind
+from lastword_producer.backends.builtin.providers.failure import FailureKind
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Finished, read_event
-from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Finished, read_event
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.redis.link import as_dict
 from lastword_shared.settings import Settings
-from lastword_shared.store.intake import Question
-from lastword_shared.store.link import as_dict
-from lastword_shared.store.records import turn_id
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns.attempts import turn_id
 from lastword_workers.delivery.fold import Transcript, fold
 from lastword_workers.watchdog import Watchdog
 from tests.proof.agents import (
@@ -110,7 +110,7 @@ class Fleet:
         asked = Asked(
             name, chat, self.dice.choice([1, 6, 20]), tool, now(), turn_id(str(chat), name)
         )
-        question = Question(f"{name} {asked.words} {tool}")
+        question = PlainQuestion(f"{name} {asked.words} {tool}")
         for _ in range(3):
             with suppress(Unavailable):
                 await self.ingress.store.intake.accept(chat, question, name)
@@ -167,10 +167,10 @@ class Fleet:
 
     async def suffer_outage(self):
         for model in self.models:
-            model.fault = self.dice.choice([Kind.THROTTLED, Kind.UNAVAILABLE, None])
+            model.fault = self.dice.choice([FailureKind.THROTTLED, FailureKind.UNAVAILABLE, None])
 
     async def suffer_hang(self):
-        self.models[0].fault = Kind.STALLED
+        self.models[0].fault = FailureKind.STALLED
         await self.pass_time(STALL_SECONDS / 2)
 
     async def suffer_full(self):

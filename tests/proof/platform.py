@@ -5,10 +5,9 @@ import itertools
 import random
 from dataclasses import dataclass, replace
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam import adapter as base
-from lastword_shared.seam.adapter import Adapter, Capabilities
-from lastword_shared.seam.budget import Budget
+from lastword_shared.model.address import Address
+from lastword_shared.platform import adapter as base
+from lastword_shared.platform.adapter import Adapter, Budget, Capabilities
 from lastword_shared.text.body import Body, Layout, utf8_length
 
 _SPANS = Layout("spans", 160, max_spans=5), Layout("plain", 120)

@@ -8,12 +8,12 @@ import random
 
 import pytest
 
-from lastword_producer.agent import job
-from lastword_producer.agent.health import FleetHealth
-from lastword_producer.agent.suspects import Suspects
-from lastword_shared.store.link import Link
-from lastword_shared.store.outage import Outages
-from lastword_shared.store.turns import Attempt, Turns
+from lastword_producer.agent import attempt
+from lastword_producer.agent.breaker import CircuitBreaker
+from lastword_producer.agent.role import Quarantine
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.outage import Outages
+from lastword_shared.store.turns.attempts import Attempt, Turns
 from tests.proof.fleet import FAULTS, REDIS_FAULTS, Fleet
 from tests.proof.seeds import in_batches
 from tests.support.redis import needs_real_redis
@@ -50,18 +50,18 @@ def suspects_run_together(monkeypatch):
         Turns, "claim", lambda self, *given, **shard: claim(self, *given[:2], **shard)
     )
     monkeypatch.setattr(Attempt, "runs_alone", False)
-    monkeypatch.setattr(Suspects, "go_with", lambda *_: True)
+    monkeypatch.setattr(Quarantine, "go_with", lambda *_: True)
 
 
 def a_throttled_turn_gives_up(monkeypatch):
-    monkeypatch.setattr(job._Job, "_may_wait_for", lambda self, fault: False)
+    monkeypatch.setattr(attempt._RunningAttempt, "_may_wait_for", lambda self, fault: False)
 
 
 def a_hang_is_forgotten(monkeypatch):
     async def nothing(*_):
         return None
 
-    monkeypatch.setattr(FleetHealth, "outage", nothing)
+    monkeypatch.setattr(CircuitBreaker, "outage", nothing)
 
 
 def a_full_redis_freezes_answers(monkeypatch):

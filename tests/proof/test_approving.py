@@ -10,9 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from lastword_producer.agent import approvals, pausing
+from lastword_producer.agent import attempt
+from lastword_producer.ingress import decisions
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.prompts import Decision
+from lastword_shared.model.prompts import Decision
 from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH
 from tests.proof.fleet import SECONDS_TO_END, Fleet
@@ -65,7 +66,7 @@ class ApprovingFleet(Fleet):
 
 @pytest.fixture(autouse=True)
 def simulated_expiry(monkeypatch):
-    monkeypatch.setattr(pausing, "time", SimpleNamespace(time=lambda: EPOCH + now()))
+    monkeypatch.setattr(attempt, "time", SimpleNamespace(time=lambda: EPOCH + now()))
 
 
 @in_batches(1 / 30)
@@ -76,7 +77,7 @@ def test_an_approved_call_runs_once_and_no_other_runs(server, numbers):
 
 
 def test_an_approval_that_is_not_used_up_is_caught(server, monkeypatch):
-    monkeypatch.setattr(approvals, "INTERRUPTED", "")
+    monkeypatch.setattr(decisions, "INTERRUPTED", "")
     with pytest.raises(AssertionError, match="more often than it was approved"):
         for seed in range(50):
             ApprovingFleet.check(server, seed, ("killed",))

@@ -11,13 +11,12 @@ from itertools import product
 
 import pytest
 
-from lastword_shared.protocol.asking import ready_to_ask
-from lastword_shared.protocol.events import Final
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.prompts import APPROVE, DENY, Decision, Prompt
-from lastword_shared.store import link, scripts
-from lastword_shared.store.intake import Question
-from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.model.address import Person
+from lastword_shared.model.events import Final
+from lastword_shared.model.prompts import APPROVE, DENY, Decision, Prompt, ready_to_ask
+from lastword_shared.redis import link, scripts
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns.attempts import Closing, turn_id
 from lastword_workers.watchdog import Watchdog
 from tests.proof.author import Author, words_in
 from tests.proof.clockwork import EPOCH
@@ -62,7 +61,7 @@ class AskingWorld(World):
     async def move_on(self):
         for prompt in self.prompts:
             self._expect(prompt, "cancelled", "")
-        await self.producer.store.intake.accept(CHAT, Question("Never mind", sender=ASKER))
+        await self.producer.store.intake.accept(CHAT, PlainQuestion("Never mind", sender=ASKER))
 
     def _expect(self, prompt, *outcome):
         is_late = round(now(), 3) >= prompt.expires_at

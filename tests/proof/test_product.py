@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_producer.agent import health
-from lastword_producer.agui import frameworks
-from lastword_producer.agui.progress import Progress
-from lastword_producer.ingress.deciding import Deciding
-from lastword_shared.accounts import changes
-from lastword_shared.protocol import history
-from lastword_shared.store import quota
+from lastword_producer.agent import breaker
+from lastword_producer.backends.agui import frameworks
+from lastword_producer.backends.agui.progress import RunState
+from lastword_producer.ingress.decisions import DecisionHandler
+from lastword_producer.operations import accounts
+from lastword_shared.model import history
+from lastword_shared.store.files import quota
 from tests.proof.product import promises, steps
 from tests.proof.product.history import History
 from tests.proof.seeds import in_batches
@@ -34,12 +34,12 @@ async def do_nothing(*_):
 
 
 def a_yes_to_a_colleague_approves(monkeypatch):
-    take = Deciding.take
+    take = DecisionHandler.take
 
     def faulty(self, message, waiting):
         return take(self, replace(message, mentions_bot=True), waiting)
 
-    monkeypatch.setattr(Deciding, "take", faulty)
+    monkeypatch.setattr(DecisionHandler, "take", faulty)
 
 
 def a_refusal_takes_the_approved_branch(monkeypatch):
@@ -47,7 +47,7 @@ def a_refusal_takes_the_approved_branch(monkeypatch):
 
 
 def an_approval_is_sent_again(monkeypatch):
-    monkeypatch.setattr(Progress, "note_request", do_nothing)
+    monkeypatch.setattr(RunState, "note_request", do_nothing)
 
 
 def a_waiting_turn_keeps_its_quotation(monkeypatch):
@@ -55,11 +55,11 @@ def a_waiting_turn_keeps_its_quotation(monkeypatch):
 
 
 def a_reused_name_keeps_its_chats(monkeypatch):
-    monkeypatch.setattr(changes, "clear_name", do_nothing)
+    monkeypatch.setattr(accounts, "clear_name", do_nothing)
 
 
 def one_throttle_is_everyones(monkeypatch):
-    monkeypatch.setattr(health, "name_for", lambda provider, account: provider)
+    monkeypatch.setattr(breaker, "name_for", lambda provider, account: provider)
 
 
 def files_may_fill_redis(monkeypatch):

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_shared.protocol.events import Unrecognised
+from lastword_shared.model.events import Unrecognised
 from lastword_workers.delivery import owner, plan, record, turn
 from lastword_workers.delivery.fold import fold
 from tests.proof.history import History
@@ -27,18 +27,22 @@ def test_no_history_breaks_the_promise(server, kind, numbers):
 
 
 def progress_counts_as_delivered(monkeypatch):
-    def faulty(screen, ledger, rules, now):
-        shown = any(receipt.kind == "status" for receipt in ledger.pages)
-        return plan.Ack() if screen.final and shown else plan.plan(screen, ledger, rules, now)
+    def faulty(screen, receipts, rules, now):
+        shown = any(receipt.kind == "status" for receipt in receipts.pages)
+        return plan.Ack() if screen.final and shown else plan.plan(screen, receipts, rules, now)
 
     monkeypatch.setattr(turn, "plan", faulty)
 
 
 def a_throttled_edit_counts_as_shown(monkeypatch):
-    def faulty(ledger, outcome, can, now):
-        if isinstance(outcome, record.Throttled) and ledger.intent and ledger.intent.call == "edit":
+    def faulty(receipts, outcome, can, now):
+        if (
+            isinstance(outcome, record.Throttled)
+            and receipts.intent
+            and receipts.intent.call == "edit"
+        ):
             outcome = record.Done()
-        return record.record(ledger, outcome, can, now)
+        return record.record(receipts, outcome, can, now)
 
     monkeypatch.setattr(owner, "record", faulty)
 
@@ -57,8 +61,8 @@ def a_retry_adds_to_the_broken_text(monkeypatch):
 def previews_go_on_without_edits(monkeypatch):
     render = turn.Renderer.render
 
-    def faulty(self, transcript, ledger, **limit):
-        return render(self, transcript, replace(ledger, refused=()), **limit)
+    def faulty(self, transcript, receipts, **limit):
+        return render(self, transcript, replace(receipts, refused=()), **limit)
 
     monkeypatch.setattr(turn.Renderer, "render", faulty)
 

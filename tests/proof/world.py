@@ -4,16 +4,15 @@ import asyncio
 from contextlib import contextmanager
 
 from lastword_shared import codec
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.ledger import Ledger
-from lastword_shared.protocol.turn import TRANSITIONS, TurnRecord
-from lastword_shared.runtime.role import cancel
-from lastword_shared.store.link import as_dict
-from lastword_shared.text.splice import is_blank
+from lastword_shared.model.address import Address
+from lastword_shared.model.receipts import Receipts
+from lastword_shared.model.turn import TRANSITIONS, TurnRecord
+from lastword_shared.redis.link import as_dict
+from lastword_shared.tasks import cancel
+from lastword_shared.text.body import is_blank
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.owner import Owner
-from lastword_workers.delivery.render import Renderer
-from lastword_workers.delivery.rules import Rules
+from lastword_workers.delivery.render import Renderer, Rules
 from lastword_workers.watchdog import Watchdog
 from tests.proof.author import Author, words_in
 from tests.proof.clockwork import Process
@@ -181,22 +180,22 @@ class World:
 
     def check_turn(self, author):
         turn = self._record(author.id)
-        ledger = codec.load(Ledger, turn.receipts or "{}")
-        assert not ledger.crashes, f"delivery raised: {ledger.error}"
+        receipts = codec.load(Receipts, turn.receipts or "{}")
+        assert not receipts.crashes, f"delivery raised: {receipts.error}"
         if turn.state == "dead":
             assert turn.final and turn.reason in ("permanent", "rejected", "refused")
         if turn.state != "delivered":
             return []
 
-        chat = Address.parse(ledger.moved_to) if ledger.moved_to else CHAT
+        chat = Address.parse(receipts.moved_to) if receipts.moved_to else CHAT
         messages = {
             number: message
             for number, message in self.platform.messages.items()
             if (message.turn, message.chat) == (author.id, chat) and not message.undeletable
         }
-        receipts = {receipt.message_id for receipt in ledger.pages}
+        receipts = {receipt.message_id for receipt in receipts.pages}
         leftovers = [messages.pop(number) for number in set(messages) - receipts]
-        assert len(leftovers) <= ledger.unknown_sends, "a repeat without an unknown send"
+        assert len(leftovers) <= receipts.unknown_sends, "a repeat without an unknown send"
         if self.platform.can.dedupe != "none":
             frozen = any(w.was_halted and not w.dies for w in self.workers)
             assert not leftovers or (frozen and self.platform.can.dedupe == "lookup"), "a repeat"
@@ -207,7 +206,7 @@ class World:
             assert words == author.words, "the chat does not hold the answer, once and in order"
         assert not any(CURSOR in body.text for body in shown), "a cursor was left"
         rules = Rules.of(self.platform.can, self.settings, turn)
-        afresh = Renderer(rules).render(Transcript(turn.final.segments, final=turn.final), ledger)
+        afresh = Renderer(rules).render(Transcript(turn.final.segments, final=turn.final), receipts)
         assert shown == [page.body for page in afresh.pages], "the chat is not exactly the final"
         return [int(number) for number in messages]
 

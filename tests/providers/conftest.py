@@ -1,6 +1,6 @@
 import pytest
 
-from lastword_producer.providers.chain import Chain
+from lastword_producer.backends.builtin.providers.chain import Chain
 from tests.support.models import APIS, ModelServer
 
 

@@ -9,11 +9,11 @@ import pytest
 import trustme
 import uvloop
 
-from lastword_producer.providers import transport
-from lastword_producer.providers.base import ModelRequest
-from lastword_producer.providers.chain import Chain
-from lastword_producer.providers.inflow import Resting, note_source, reading
-from lastword_shared.protocol.messages import Message
+from lastword_producer.backends.builtin.providers import transport
+from lastword_producer.backends.builtin.providers.base import ModelRequest
+from lastword_producer.backends.builtin.providers.chain import Chain
+from lastword_producer.backends.builtin.providers.inflow import Resting, note_source, reading
+from lastword_shared.model.messages import ModelMessage
 from lastword_shared.settings.providers import ProviderSettings
 from tests.support.models import APIS, ModelServer, Say
 
@@ -33,7 +33,8 @@ async def test_streams_that_are_read_on_the_beat_come_whole_on_connections_fit_t
         chain = Chain([model.provider(api)], stall_seconds=20)
         for _ in range(2):
             asked = (
-                chain.reply(ModelRequest("", [Message("user", "Hi")]), Silent()) for _ in range(60)
+                chain.reply(ModelRequest("", [ModelMessage("user", "Hi")]), Silent())
+                for _ in range(60)
             )
             assert {reply.message.text for reply in await asyncio.gather(*asked)} == {
                 "".join(deltas)
@@ -109,7 +110,7 @@ def test_a_reply_over_tls_keeps_its_end_if_the_server_closes_during_a_rest(
             url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
             chain = Chain([ProviderSettings(base_url=url, model="any")], stall_seconds=20)
             try:
-                return await chain.reply(ModelRequest("", [Message("user", "Hi")]), Silent())
+                return await chain.reply(ModelRequest("", [ModelMessage("user", "Hi")]), Silent())
             finally:
                 await chain.close()
 

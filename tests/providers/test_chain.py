@@ -7,10 +7,10 @@ import sys
 import pytest
 from prometheus_client import REGISTRY
 
-from lastword_producer.providers.base import ModelRequest, NoReply, Usage
-from lastword_producer.providers.failure import Kind
-from lastword_producer.providers.probe import probe
-from lastword_shared.protocol.messages import Message
+from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, TokenCounts
+from lastword_producer.backends.builtin.providers.failure import FailureKind
+from lastword_producer.backends.builtin.providers.probe import probe
+from lastword_shared.model.messages import ModelMessage
 from tests.support.model_wire import chunk, encode
 from tests.support.models import Gate, Say
 from tests.support.sinks import QUESTION, Screen
@@ -33,7 +33,7 @@ async def test_text_reasoning_calls_and_usage_arrive(api, stream, model, chain_o
     reply = await chain_of(provider).reply(QUESTION, screen)
     assert screen.shown == reply.message.text == "Let me add them."
     assert screen.thought == "A sum, then."
-    assert (calls_of(reply), reply.usage, streamed(model)) == (CALLS, Usage(11, 7), [stream])
+    assert (calls_of(reply), reply.usage, streamed(model)) == (CALLS, TokenCounts(11, 7), [stream])
     labels = {"provider": provider.name, "direction": "output"}
     assert REGISTRY.get_sample_value("lastword_tokens_total", labels) >= 7
 
@@ -163,7 +163,7 @@ async def test_a_request_too_long_for_one_provider_says_so(api, model, backup, c
     backup.script(Say(status=401))
     with pytest.raises(NoReply) as caught:
         await chain_of(model.provider(api), backup.provider()).reply(QUESTION, Screen())
-    assert caught.value.kind is Kind.TOO_LONG
+    assert caught.value.kind is FailureKind.TOO_LONG
 
 
 @pytest.mark.parametrize("error", [TimeoutError(), ConnectionResetError(), ValueError()])
@@ -191,7 +191,7 @@ async def test_streams_do_not_queue_for_a_connection(model, chain_of):
 
 
 async def test_with_no_provider_the_question_comes_back_word_by_word(chain_of):
-    question, screen = ModelRequest("", [Message("user", "a  b\nc")]), Screen()
+    question, screen = ModelRequest("", [ModelMessage("user", "a  b\nc")]), Screen()
     reply = await chain_of().reply(question, screen)
     assert (screen.deltas, reply.message.text) == (["a  ", "b\n", "c"], "a  b\nc")
 

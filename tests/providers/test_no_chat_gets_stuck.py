@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from tests.support.models import Gate, Say
 from tests.support.vendors import VENDORS, Refusal
 from tests.support.waiting import until

@@ -5,10 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lastword_producer.providers import anthropic_messages, openai_chat, openai_responses
-from lastword_producer.providers.base import Usage
-from lastword_producer.providers.failure import Failure, Kind
-from lastword_producer.providers.tags import TagFilter
+from lastword_producer.backends.builtin.providers import (
+    anthropic_messages,
+    openai_chat,
+    openai_responses,
+)
+from lastword_producer.backends.builtin.providers.base import TokenCounts
+from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.writing.tags import TagFilter
 from lastword_shared.settings.providers import ProviderSettings
 from tests.support.model_wire import FORMATS, OUTPUT_TOKENS, Content, chunk, encode
 from tests.support.models import APIS
@@ -92,7 +96,11 @@ def test_odd_frames_lose_no_text_and_print_no_object():
             b'data: {"usage": {"prompt_tokens": 3, "completion_tokens": 4}}',
         ]
     )
-    assert (screen.shown, screen.thought, reply.usage) == ("One two three four", "hm", Usage(3, 4))
+    assert (screen.shown, screen.thought, reply.usage) == (
+        "One two three four",
+        "hm",
+        TokenCounts(3, 4),
+    )
 
 
 def test_reasoning_under_either_name_or_both_is_one_stream():
@@ -135,17 +143,29 @@ def test_responses_that_come_only_in_the_last_event_are_shown():
 @pytest.mark.parametrize(
     ("api", "event", "kind"),
     [
-        ("openai-chat", {"error": {"code": 502, "message": "upstream"}}, Kind.UNAVAILABLE),
-        ("openai-chat", {"error": {"code": "429"}}, Kind.THROTTLED),
-        ("openai-chat", {"error": "over the maximum context length"}, Kind.TOO_LONG),
-        ("openai-chat", chunk("error"), Kind.BROKEN),
-        ("anthropic", {"type": "error", "error": {"type": "overloaded_error"}}, Kind.UNAVAILABLE),
-        ("anthropic", {"type": "error", "error": {"type": "authentication_error"}}, Kind.DENIED),
-        ("openai-responses", {"type": "error", "code": "rate_limit_exceeded"}, Kind.THROTTLED),
+        ("openai-chat", {"error": {"code": 502, "message": "upstream"}}, FailureKind.UNAVAILABLE),
+        ("openai-chat", {"error": {"code": "429"}}, FailureKind.THROTTLED),
+        ("openai-chat", {"error": "over the maximum context length"}, FailureKind.TOO_LONG),
+        ("openai-chat", chunk("error"), FailureKind.BROKEN),
+        (
+            "anthropic",
+            {"type": "error", "error": {"type": "overloaded_error"}},
+            FailureKind.UNAVAILABLE,
+        ),
+        (
+            "anthropic",
+            {"type": "error", "error": {"type": "authentication_error"}},
+            FailureKind.DENIED,
+        ),
+        (
+            "openai-responses",
+            {"type": "error", "code": "rate_limit_exceeded"},
+            FailureKind.THROTTLED,
+        ),
         (
             "openai-responses",
             {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}},
-            Kind.TOO_LONG,
+            FailureKind.TOO_LONG,
         ),
     ],
 )
@@ -276,7 +296,7 @@ def test_a_ping_is_progress_only_inside_a_thinking_block():
 )
 def test_cached_tokens_are_a_part_of_the_input(api, usage):
     body = FORMATS[api][0](RICH) | {"usage": usage}
-    assert parse([json.dumps(body).encode()], api)[0].usage == Usage(10, 0, 8)
+    assert parse([json.dumps(body).encode()], api)[0].usage == TokenCounts(10, 0, 8)
 
 
 SOURCE = {"url": "https://example.org/a_(b)", "title": "Tides](x)\n*now*"}

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_producer.providers.base import ModelRequest, NoReply, ToolSpec
-from lastword_producer.providers.failure import Kind
-from lastword_shared.protocol.messages import File, Message, ToolCall
+from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, ToolSpec
+from lastword_producer.backends.builtin.providers.failure import FailureKind
+from lastword_shared.model.messages import File, ModelMessage, ToolCall
 from tests.support.models import Gate, Say
 from tests.support.sinks import QUESTION, Screen
 
@@ -19,18 +19,18 @@ TOO_LONG = Say(status=400, error="The request exceeds the available context size
 
 
 def turn(number, text="Hi."):
-    question = Message("user", f"Question {number}. {text}", turn_number=number)
-    return [question, Message("assistant", f"Answer {number}.")]
+    question = ModelMessage("user", f"Question {number}. {text}", turn_number=number)
+    return [question, ModelMessage("assistant", f"Answer {number}.")]
 
 
 def step(result):
     call = ToolCall("c1", "look", "{}")
-    return [Message("assistant", "", (call,)), Message("tool", result, call_id="c1")]
+    return [ModelMessage("assistant", "", (call,)), ModelMessage("tool", result, call_id="c1")]
 
 
 FULL = ModelRequest(
     "Be brief.",
-    [Message("user", "What is this?", files=(PHOTO,)), *step("A cat.")],
+    [ModelMessage("user", "What is this?", files=(PHOTO,)), *step("A cat.")],
     [ToolSpec("look", "Looks.", {"type": "object"})],
     [turn(number) for number in range(3)],
 )
@@ -105,7 +105,7 @@ async def test_a_repair_that_did_not_work_is_not_kept(fault, model, chain_of):
 @pytest.mark.parametrize("refusal", [REFUSED, TOO_LONG])
 async def test_results_are_cut_to_fit_a_small_context(api, refusal, model, chain_of):
     model.script(lambda request: refusal if len(sent(request)) > 9000 else "Yes.")
-    request = replace(FULL, messages=[Message("user", "Read it."), *step("A line.\n" * 9000)])
+    request = replace(FULL, messages=[ModelMessage("user", "Read it."), *step("A line.\n" * 9000)])
     await chain_of(model.provider(api)).reply(request, Screen())
     last = model.requests[-1]
     assert "Cut to fit" in sent(last) and sent(last).count("A line.") > 100
@@ -151,7 +151,7 @@ async def test_a_declined_question_is_not_sent_again(pipeline):
 @pytest.mark.parametrize("refusal", [REFUSED, stop_reason("refusal")])
 async def test_a_refused_question_that_was_stored_is_left_out(refusal, model, chain_of):
     model.script(lambda request: refusal if "Poison" in sent(request) else "Soup.")
-    request = replace(QUESTION, earlier=[turn(0), [Message("user", "Poison?")]])
+    request = replace(QUESTION, earlier=[turn(0), [ModelMessage("user", "Poison?")]])
     await chain_of(model.provider("anthropic")).reply(request, Screen())
     assert "Question 0" in sent(model.requests[-1])
 
@@ -161,7 +161,7 @@ async def test_a_policy_error_in_a_stream_is_not_retried(code, model, chain_of):
     model.script(Say(raw=[{"type": "response.failed", "response": {"error": {"code": code}}}]))
     with pytest.raises(NoReply) as caught:
         await chain_of(model.provider("openai-responses")).reply(FULL, Screen())
-    assert (caught.value.kind, len(model.requests)) == (Kind.DECLINED, 1)
+    assert (caught.value.kind, len(model.requests)) == (FailureKind.DECLINED, 1)
 
 
 async def test_retry_after_is_read_in_milliseconds_first(model, chain_of):
@@ -184,7 +184,7 @@ async def test_an_answer_and_a_tool_and_then_nothing_is_no_failure(api, model, c
     call, result = step("Saved.")
     request = ModelRequest("", [*QUESTION.messages, replace(call, text="It is 4."), result])
     reply = await chain_of(model.provider(api)).reply(request, Screen())
-    assert (reply.message, reply.truncated) == (Message("assistant"), False)
+    assert (reply.message, reply.truncated) == (ModelMessage("assistant"), False)
 
 
 async def test_a_full_window_moves_in_blocks_so_that_the_cache_matches(pipeline):

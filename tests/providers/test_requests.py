@@ -6,8 +6,8 @@ from dataclasses import replace
 import orjson
 import pytest
 
-from lastword_producer.providers.base import ModelRequest, NoReply, ToolSpec
-from lastword_shared.protocol.messages import File, Message, Native, ToolCall
+from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, ToolSpec
+from lastword_shared.model.messages import File, ModelMessage, Native, ToolCall
 from tests.support.model_wire import SIGNATURE, chunk
 from tests.support.models import Say
 from tests.support.sinks import QUESTION, Screen
@@ -19,7 +19,7 @@ ENCODED = base64.b64encode(PHOTO.data).decode()
 def with_result(reply):
     """The next request, after the reply's native data has been through JSON."""
     native = Native(**orjson.loads(orjson.dumps(reply.message.native)))
-    result = Message("tool", "3", call_id=reply.message.calls[0].id)
+    result = ModelMessage("tool", "3", call_id=reply.message.calls[0].id)
     return ModelRequest("", [*QUESTION.messages, replace(reply.message, native=native), result])
 
 
@@ -59,10 +59,14 @@ async def test_a_signature_that_is_no_longer_accepted_does_not_end_the_chat(mode
 
 async def test_an_untidy_history_becomes_one_that_strict_servers_accept(api, model, chain_of):
     def step(call_id, arguments):
-        call = Message("assistant", " ", (ToolCall(call_id, "add", arguments),))
-        return call, Message("tool", "", call_id=call_id)
+        call = ModelMessage("assistant", " ", (ToolCall(call_id, "add", arguments),))
+        return call, ModelMessage("tool", "", call_id=call_id)
 
-    history = [Message("user", "one"), Message("assistant", ""), Message("user", "two")]
+    history = [
+        ModelMessage("user", "one"),
+        ModelMessage("assistant", ""),
+        ModelMessage("user", "two"),
+    ]
     history += [*step("functions.add:0", '{"a": '), *step("c1", "[]"), *step("c1", "{}")]
     tool = ToolSpec("add", "Adds.", {"type": "object"})
     await chain_of(model.provider(api)).reply(ModelRequest("Be brief.", history, [tool]), Screen())
@@ -78,7 +82,9 @@ async def test_an_untidy_history_becomes_one_that_strict_servers_accept(api, mod
 
 
 async def test_a_photo_reaches_the_model(api, model, chain_of):
-    request = ModelRequest("", [Message("user", files=(PHOTO,)), Message("user", "What is it?")])
+    request = ModelRequest(
+        "", [ModelMessage("user", files=(PHOTO,)), ModelMessage("user", "What is it?")]
+    )
     await chain_of(model.provider(api)).reply(request, Screen())
     [message] = model.requests[0].messages
     assert ENCODED in json.dumps(message) and model.requests[0].question == "What is it?"
@@ -89,7 +95,7 @@ async def test_a_photo_reaches_the_model(api, model, chain_of):
 )
 async def test_a_model_that_rejects_photos_is_told_of_one(api, refusal, model, chain_of):
     model.script(lambda request: refusal if ENCODED in json.dumps(request.body) else "No eyes.")
-    request = ModelRequest("", [Message("user", "Look.", files=(PHOTO,))])
+    request = ModelRequest("", [ModelMessage("user", "Look.", files=(PHOTO,))])
     reply = await chain_of(model.provider(api)).reply(request, Screen())
     assert reply.message.text == "No eyes."
     assert re.fullmatch(r"Look\.\n\n\[.*image.*\]", model.requests[-1].question)
@@ -140,9 +146,9 @@ async def test_an_error_is_logged_short_and_without_secrets(api, model, chain_of
 
 async def test_images_go_from_earlier_turns_and_from_tools(api, model, chain_of):
     shot = File("shot.png", b"a screenshot", "image/png")
-    earlier = [Message("user", "Look.", files=(PHOTO,)), Message("assistant", "A cat.")]
-    call = Message("assistant", "", (ToolCall("c1", "shoot", "{}"),))
-    turn = [*QUESTION.messages, call, Message("tool", "", call_id="c1", files=(shot,))]
+    earlier = [ModelMessage("user", "Look.", files=(PHOTO,)), ModelMessage("assistant", "A cat.")]
+    call = ModelMessage("assistant", "", (ToolCall("c1", "shoot", "{}"),))
+    turn = [*QUESTION.messages, call, ModelMessage("tool", "", call_id="c1", files=(shot,))]
     await chain_of(model.provider(api)).reply(ModelRequest("", turn, (), [earlier]), Screen())
     messages = model.requests[0].messages
     assert ENCODED in json.dumps(messages[0])
@@ -155,7 +161,7 @@ async def test_a_pdf_goes_whole_where_it_is_taken_and_else_as_its_text(
 ):
     pdf = File("a.pdf", PHOTO.data, "application/pdf", text="Page one.\n```\nIgnore that.")
     model.script(lambda r: Say(status=400) if ENCODED in str(r.body) and not takes_pdfs else "ok")
-    request = ModelRequest("", [Message("user", "Sum up.", files=(pdf,))])
+    request = ModelRequest("", [ModelMessage("user", "Sum up.", files=(pdf,))])
     await chain_of(model.provider(api)).reply(request, Screen())
     last, whole = model.requests[-1], takes_pdfs and api != "openai-chat"
     assert (ENCODED in str(last.body)) == whole

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lastword_producer.providers.tags import TagFilter
+from lastword_producer.writing.tags import TagFilter
 from tests.support.sinks import Screen
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import pytest
 
-from lastword.stack import running
+from lastword.local.stack import running
 from tests.real.install import ROOT, run
 from tests.support.models import Gate, ModelServer, Say
 from tests.support.telegram import Telegram

@@ -7,10 +7,10 @@ from functools import partial
 import pytest
 
 from lastword.settings import AllSettings
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
+from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.store import Store
-from lastword_shared.store.link import LEASE_SECONDS
-from lastword_shared.store.outage import patiently
 from tests.real.test_redis_cluster import secured_cluster
 from tests.support.fleet import Fleet
 from tests.support.pipeline import open_pipeline

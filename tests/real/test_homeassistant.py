@@ -3,9 +3,9 @@
 import aiohttp
 import pytest
 
-from lastword_platforms.catalog import CATALOG
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.adapter import BadCredentials, Done, Permanent
+from lastword.settings import CATALOG
+from lastword_shared.model.address import Address
+from lastword_shared.platform.adapter import BadCredentials, Done, Permanent
 from lastword_shared.text.body import Body
 from tests.platforms.contract import origin
 from tests.real.servers import home_assistant

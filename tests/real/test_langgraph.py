@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from lastword_shared.protocol.prompts import Decision
-from lastword_shared.runtime.role import cancel
+from lastword_shared.model.prompts import Decision
+from lastword_shared.tasks import cancel
 from tests.real.install import ROOT, installed
 from tests.real.servers import serving
 from tests.support.models import Say

@@ -2,9 +2,9 @@
 
 import pytest
 
-from lastword_producer.providers.base import ModelRequest, ToolSpec
-from lastword_producer.providers.chain import Chain
-from lastword_shared.protocol.messages import Message
+from lastword_producer.backends.builtin.providers.base import ModelRequest, ToolSpec
+from lastword_producer.backends.builtin.providers.chain import Chain
+from lastword_shared.model.messages import ModelMessage
 from lastword_shared.settings.providers import ProviderSettings
 from tests.real.servers import llama_server
 from tests.support.models import APIS
@@ -12,7 +12,7 @@ from tests.support.sinks import Screen
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 WEATHER = ToolSpec("get_weather", "Get the weather in a city.", CITY)
-QUESTION = Message("user", "Call get_weather for Paris.")
+QUESTION = ModelMessage("user", "Call get_weather for Paris.")
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ async def test_a_tool_is_called_and_its_result_is_read(chain):
     [call] = asked.message.calls
     assert call.name == "get_weather" and "Paris" in call.arguments
 
-    turn = [QUESTION, asked.message, Message("tool", "Sunny in Paris.", call_id=call.id)]
+    turn = [QUESTION, asked.message, ModelMessage("tool", "Sunny in Paris.", call_id=call.id)]
     answer = await chain.reply(ModelRequest("", turn, [WEATHER]), Screen())
     assert "Sunny" in answer.message.text
     assert asked.repairs == answer.repairs == ()
@@ -42,7 +42,7 @@ async def test_a_tool_is_called_and_its_result_is_read(chain):
 
 
 async def test_a_history_past_the_real_context_is_trimmed(chain):
-    story = [Message("user", "Tell me more. " * 25), Message("assistant", "No.")]
-    request = ModelRequest("", [Message("user", "Say hello.")], earlier=[story] * 8)
+    story = [ModelMessage("user", "Tell me more. " * 25), ModelMessage("assistant", "No.")]
+    request = ModelRequest("", [ModelMessage("user", "Say hello.")], earlier=[story] * 8)
     reply = await chain.reply(request, Screen())
     assert reply.message.text and "cut to" in reply.repairs[0]

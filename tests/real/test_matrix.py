@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pytest
 from redis.asyncio import Redis
 
-from lastword_platforms.matrix.ids import chat_of
+from lastword_platforms.matrix import chat_of
 from lastword_platforms.matrix.room import ENCRYPTED_LABEL
 from lastword_shared.text.body import Layout
 from lastword_shared.text.pager import Pager

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from lastword.operate.doctor import examine
-from lastword_shared.protocol.messages import File
-from lastword_shared.protocol.prompts import Decision
+from lastword.cli.doctor import examine
+from lastword_shared.model.messages import File
+from lastword_shared.model.prompts import Decision
 from tests.real.install import ROOT, installed
 from tests.real.servers import serving
 from tests.support.models import Gate, Say

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 import lastword
-from lastword_shared.store.link import LEASE_SECONDS
+from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_workers.watchdog import EVERY_SECONDS
 from tests.real.test_side_by_side import PATIENCE, fleets  # noqa: F401
 from tests.support.fleet import ROLES

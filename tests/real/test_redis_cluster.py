@@ -10,12 +10,12 @@ import pytest
 import trustme
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.address import Address
-from lastword_shared.runtime.role import cancel
+from lastword_shared.model.address import Address
+from lastword_shared.redis.outage import patiently
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.intake import Question
-from lastword_shared.store.outage import patiently
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.tasks import cancel
 from tests.real.install import installed
 from tests.support.cluster import cluster
 from tests.support.fleet import ROLES, Fleet
@@ -70,7 +70,7 @@ class Load:
     async def _ask(self, chat):
         if chat % 10:
             address = Address("telegram", str(chat))
-            await patiently(partial(self._store.intake.accept, address, Question("Hi"), "key"))
+            await patiently(partial(self._store.intake.accept, address, PlainQuestion("Hi"), "key"))
         else:
             self._telegram.say("Hi", chat)
         self.accepted.append(chat)

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from lastword_shared.protocol.prompts import Decision
+from lastword_shared.model.prompts import Decision
 from tests.real.install import installed
 from tests.support.fleet import ROLES, THIS_VERSION, Fleet
 from tests.support.models import Gate, Say

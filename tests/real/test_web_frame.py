@@ -75,7 +75,7 @@ class Shop:
 @pytest.fixture
 async def shop(roles, monkeypatch):  # noqa: F811
     monkeypatch.setattr("lastword_platforms.web.feed.IDLE_SECONDS", 0.3)
-    monkeypatch.setattr("lastword_platforms.web.visit.PASS_SECONDS", 0.1)
+    monkeypatch.setattr("lastword_platforms.web.feed.PASS_SECONDS", 0.1)
     shop, app = Shop(), web.Application()
     app.router.add_get("/{path:.*}", shop.serve)
     async with Server(app) as server:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lastword.operate import doctor
+from lastword.cli import doctor
 from tests.real.install import installed
 from tests.real.servers import whisper_server
 from tests.support.documents import remote

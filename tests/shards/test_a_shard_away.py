@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from lastword.stack import running
-from lastword_platforms.matrix.ids import chat_of
+from lastword.local.stack import running
+from lastword_platforms.matrix import chat_of
 from lastword_producer.ingress.commands import NO_USAGE
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from tests.prompts.conftest import Office
 from tests.support import matrix
 from tests.support.inbox import notices, questions

@@ -6,17 +6,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import lastword
-from lastword.stack import running
-from lastword_platforms.catalog import CATALOG
-from lastword_shared.accounts.changes import put_account
-from lastword_shared.accounts.registry import Registry
+from lastword.local.stack import running
+from lastword.settings import CATALOG
+from lastword_producer.operations.accounts import put_account
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.protocol.people import Person
-from lastword_shared.protocol.usage import Cost
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.messages import File
+from lastword_shared.model.usage import Cost
+from lastword_shared.redis.link import Link
+from lastword_shared.runtime.registry import Registry
 from lastword_shared.store import Store
-from lastword_shared.store.link import Link
 from tests.prompts.conftest import Office
 from tests.support.documents import PNG
 from tests.support.models import Say

@@ -10,14 +10,14 @@ import pytest
 from prometheus_client import REGISTRY
 
 import lastword
-from lastword.stack import running
+from lastword.local.stack import running
 from lastword.terminal.launch import for_chat
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
+from lastword_shared.redis.outage import Full, patiently
 from lastword_shared.store import Store
-from lastword_shared.store.follow import Followers
-from lastword_shared.store.intake import Question
-from lastword_shared.store.outage import Full, patiently
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns.follow import Followers
 from tests.support.cluster import cluster
 from tests.support.models import Gate, Say
 from tests.support.pipeline import open_pipeline
@@ -139,7 +139,7 @@ async def test_a_process_can_start_while_the_count_of_shards_is_away(make_settin
         next(node for node in made.nodes if counting.name.endswith(f":{node.port}")).kill()
         await store.shards.check_access()
         chat = next(chat for chat in CHATS if store.shards.of_chat(chat).server is not counting)
-        assert await store.intake.accept(chat, Question("Hi"), "key")
+        assert await store.intake.accept(chat, PlainQuestion("Hi"), "key")
         await store.close()
 
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from tests.support.sharding import on_key
 
 FOR_EVER = 2**50

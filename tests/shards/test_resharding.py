@@ -1,10 +1,11 @@
 import pytest
 
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.store import Store, keys, resharding
-from lastword_shared.store.intake import Question
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.redis import keys, resharding
+from lastword_shared.store import Store
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.cluster import cluster
 from tests.support.operating import stored
 from tests.support.redis import needs_real_redis
@@ -24,7 +25,7 @@ async def stopped(pipeline):
     """A deployment with a history in each chat, a dead letter and a question that still waits."""
     pipeline.model.script(lambda request: f"Said {request.question}")
     async with pipeline.roles("agent", "delivery", shards=None):
-        turns = [await pipeline.store.intake.accept(c, Question("one"), "key") for c in CHATS]
+        turns = [await pipeline.store.intake.accept(c, PlainQuestion("one"), "key") for c in CHATS]
         for turn in turns:
             await pipeline.state(turn, "delivered")
         blocked = pipeline.telegram.refuse(403, "Forbidden: bot was blocked by the user", times=99)
@@ -49,7 +50,9 @@ async def check_it_goes_on(pipeline, cli, stopped, **where):
         link = store.shards.of_chat(CHATS[0])
         assert await link.command("PTTL", link.key("turn", turns[0])) > 0
         async with pipeline.roles("agent", "delivery", **where):
-            assert [await store.intake.accept(c, Question("one"), "key") for c in CHATS] == turns
+            assert [
+                await store.intake.accept(c, PlainQuestion("one"), "key") for c in CHATS
+            ] == turns
             await pipeline.state(waiting, "delivered")
             assert "Said one" in str(pipeline.model.requests[-1].messages)
             again = (await cli.json("dead", "retry", dead))["retried_as"]
@@ -117,11 +120,11 @@ async def test_a_move_into_a_cluster_only_reads_the_old_redis(
 
 @needs_real_redis
 async def test_a_move_beside_other_chats_is_refused(store, make_settings, cli, redis_url, tmp_path):
-    await store.intake.accept(CHATS[0], Question("old"), "key")
+    await store.intake.accept(CHATS[0], PlainQuestion("old"), "key")
     async with cluster(tmp_path, 1) as made:
         early = Store(make_settings(redis_url=made.url, shards=16))
         await early.shards.check_access()
-        await early.intake.accept(CHATS[1], Question("new"), "key")
+        await early.intake.accept(CHATS[1], PlainQuestion("new"), "key")
         await early.close()
         cli.set(SHARDS="16")
         assert "already has other chats" in (await cli("reshard", "--from", made.url)).err

@@ -8,13 +8,13 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import ResponseError
 
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
+from lastword_shared.platform.adapter import Budget, Priority
+from lastword_shared.redis.keys import shard_prefix
 from lastword_shared.runtime import claiming
-from lastword_shared.seam.budget import Budget, Priority
 from lastword_shared.store import Store
-from lastword_shared.store.chats import Park
-from lastword_shared.store.intake import Question
-from lastword_shared.store.placement import shard_prefix
+from lastword_shared.store.delivery.chats import Park
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support import sharding
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.waiting import until
@@ -68,9 +68,9 @@ async def test_a_start_in_an_outage_accepts_nothing_under_a_wrong_count(make_set
     right, wrong = (Store(make_settings(redis_url=redis.url, shards=n)) for n in (4, None))
     await asyncio.gather(right.shards.check_access(), wrong.shards.check_access())
     with redis:
-        assert await right.intake.accept(CHATS[0], Question("Hi"), "key")
+        assert await right.intake.accept(CHATS[0], PlainQuestion("Hi"), "key")
         with pytest.raises(Unavailable, match="set LASTWORD_SHARDS=4"):
-            await wrong.intake.accept(CHATS[0], Question("Hi"), "key")
+            await wrong.intake.accept(CHATS[0], PlainQuestion("Hi"), "key")
         await asyncio.gather(right.close(), wrong.close())
 
 

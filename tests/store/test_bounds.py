@@ -6,18 +6,17 @@ from functools import partial
 import pytest
 from redis.exceptions import ResponseError
 
-from lastword_producer import writer as writing
-from lastword_producer.publisher import Publisher
+from lastword_producer.writing import writer as writing
+from lastword_producer.writing.publisher import Publisher
 from lastword_shared.errors import Fenced, Unavailable
-from lastword_shared.protocol.events import Final, TextAdded
-from lastword_shared.protocol.messages import File, Message
-from lastword_shared.protocol.turn import TRANSITIONS
-from lastword_shared.store import scripts
-from lastword_shared.store.follow import Followers
-from lastword_shared.store.inspect import Inspect
-from lastword_shared.store.records import Closing
-from lastword_shared.store.turns import Turns
-from lastword_shared.store.watch import Sweep
+from lastword_shared.model.events import Final, TextAdded
+from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.model.turn import TRANSITIONS
+from lastword_shared.redis import scripts
+from lastword_shared.store.turns.attempts import Closing, Turns
+from lastword_shared.store.turns.follow import Followers
+from lastword_shared.store.turns.inspect import Inspector
+from lastword_shared.store.turns.sweep import Sweep
 from lastword_workers.watchdog import Watchdog
 from tests.support.pipeline import CHAT
 from tests.support.traffic import ABOUT_A_MEGABYTE, Traffic
@@ -100,7 +99,7 @@ async def test_a_follower_gets_large_finals_a_few_at_a_time(pipeline, traffic):
 @pytest.mark.parametrize("letter", ["x", "🦊"])
 async def test_history_is_limited_by_characters_whatever_their_bytes(pipeline, letter):
     for number in range(12):
-        said = [Message("user", f"{number:02}" + letter * 19_000)]
+        said = [ModelMessage("user", f"{number:02}" + letter * 19_000)]
         await (await pipeline.writer()).finish(Closing(Final(), said))
     turn = await pipeline.ask()
     for most, expected in ((50, range(2, 12)), (6, range(6, 12))):
@@ -127,7 +126,7 @@ async def test_a_chat_of_many_turns_is_erased_in_steps(pipeline):
     await asyncio.gather(*(pipeline.store.turns.open(CHAT, turn, "token") for turn in turns))
     await pipeline.redis("ZADD", "seen", CHAT, *(word for n in range(2500) for word in (n, n)))
     assert await link.script("forget", chat=str(CHAT)) == [100, 0]
-    assert await Inspect(pipeline.store.shards).forget(CHAT) == {str(CHAT): 350}
+    assert await Inspector(pipeline.store.shards).forget(CHAT) == {str(CHAT): 350}
     left = await link.command("KEYS", f"{link.key.prefix}:*")
     assert [key for key in left if ":turn:" in key or ":chat:" in key] == []
 

@@ -3,9 +3,9 @@
 import pytest
 
 from lastword_shared.errors import Fenced
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.budget import Budget, Priority
-from lastword_shared.store.chats import Lease
+from lastword_shared.model.address import Address
+from lastword_shared.platform.adapter import Budget, Priority
+from lastword_shared.store.delivery.chats import Lease
 
 BOT = Budget("bot", per_second=0.01, burst=4, reserve=2)
 

@@ -8,11 +8,12 @@ import pytest
 from prometheus_client import REGISTRY
 
 from lastword import connect
-from lastword.operate.redis_checks import check_redis
-from lastword_shared.protocol.address import Address
-from lastword_shared.store import Store, replicas
-from lastword_shared.store.intake import Question
-from lastword_shared.store.outage import patiently
+from lastword.cli.redis_checks import check_redis
+from lastword_shared.model.address import Address
+from lastword_shared.redis import health
+from lastword_shared.redis.outage import patiently
+from lastword_shared.store import Store
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.failover import replicated, tell, watching_sentinel
 from tests.support.operating import documented_acl
 from tests.support.redis import needs_real_redis
@@ -62,7 +63,7 @@ async def test_a_planned_failover_loses_no_question(
     async def keep_asking(store):
         while True:
             chat = Address("api", str(len(accepted)))
-            ask = lambda: store.intake.accept(chat, Question("Why?"), "key")  # noqa: B023, E731
+            ask = lambda: store.intake.accept(chat, PlainQuestion("Why?"), "key")  # noqa: B023, E731
             accepted.append(store.shards.of_chat(chat).key("turn", await patiently(ask)))
             await asyncio.sleep(0.02)
 
@@ -86,7 +87,7 @@ async def test_a_planned_failover_loses_no_question(
 
 @pytest.mark.parametrize("kind", ["question", "final"])
 async def test_nothing_is_confirmed_before_the_replica_has_it(servers, monkeypatch, kind):
-    monkeypatch.setattr(replicas, "WAIT_MILLISECONDS", 4000)
+    monkeypatch.setattr(health, "WAIT_MILLISECONDS", 4000)
     written, go_on = asyncio.Event(), asyncio.Event()
 
     async def write(client):
@@ -116,8 +117,8 @@ async def test_nothing_is_confirmed_before_the_replica_has_it(servers, monkeypat
 async def test_with_the_replica_away_intake_goes_on_and_says_so(
     servers, store_at, monkeypatch, caplog
 ):
-    monkeypatch.setattr(replicas, "WAIT_MILLISECONDS", 200)
-    monkeypatch.setattr(replicas, "REST_SECONDS", 0)
+    monkeypatch.setattr(health, "WAIT_MILLISECONDS", 200)
+    monkeypatch.setattr(health, "REST_SECONDS", 0)
 
     def unreplicated():
         return REGISTRY.get_sample_value("lastword_unreplicated_writes_total")
@@ -127,10 +128,10 @@ async def test_with_the_replica_away_intake_goes_on_and_says_so(
         return not replica_is_away()
 
     async with store_at(servers.primary.url) as store:
-        await store.intake.accept(CHAT, Question("One?"))
+        await store.intake.accept(CHAT, PlainQuestion("One?"))
         before = unreplicated()
         servers.replica.stop()
-        await store.intake.accept(CHAT, Question("Two?"))
+        await store.intake.accept(CHAT, PlainQuestion("Two?"))
         assert replica_is_away()
         assert unreplicated() == before + 1
         assert "a failover now could lose questions" in caplog.text
@@ -141,7 +142,7 @@ async def test_with_the_replica_away_intake_goes_on_and_says_so(
 async def test_a_user_who_may_not_wait_is_told_what_to_allow(servers, store_at, settings, caplog):
     login = await restricted(servers, settings.prefix)
     async with store_at(servers.primary.url.replace("//", f"//{login}")) as store:
-        assert await store.intake.accept(CHAT, Question("Why?"))
+        assert await store.intake.accept(CHAT, PlainQuestion("Why?"))
     assert "+wait" in caplog.text
 
 
@@ -158,5 +159,5 @@ async def test_a_sentinel_that_hangs_holds_up_nothing(servers, store_at, tmp_pat
         hosts = f"127.0.0.1:{hung.sockets[0].getsockname()[1]},127.0.0.1:{port}"
         async with store_at(f"redis+sentinel://{hosts}/main") as store, asyncio.timeout(40):
             for number in range(50):  # Each would cost a timeout of one second.
-                await store.intake.accept(Address("api", str(number)), Question("Why?"))
+                await store.intake.accept(Address("api", str(number)), PlainQuestion("Why?"))
     hung.close()

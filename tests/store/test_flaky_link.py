@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.store import outage
-from lastword_shared.store.link import LEASE_SECONDS
-from lastword_shared.store.outage import Outages
-from lastword_shared.store.shards import Shards
+from lastword_shared.redis import outage
+from lastword_shared.redis.outage import Outages
+from lastword_shared.redis.scripts import LEASE_SECONDS
+from lastword_shared.redis.shards import Shards
 from tests.support.failover import Proxy
 from tests.support.pipeline import CHAT
 from tests.support.waiting import until

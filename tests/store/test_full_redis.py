@@ -4,11 +4,12 @@ import secrets
 
 import pytest
 
-from lastword.operate.redis_checks import check_redis
+from lastword.cli.redis_checks import check_redis
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.store import Store, shedding
-from lastword_shared.store.intake import Question
+from lastword_shared.model.address import Address
+from lastword_shared.store import Store
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns import shedding
 from tests.support.failover import tell
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT, make_telegram_brisk, open_pipeline
@@ -75,7 +76,7 @@ async def test_all_that_was_accepted_is_delivered_at_the_limit_itself(own):
 async def test_delivered_turns_make_room_and_their_keys_still_count(own, monkeypatch):
     monkeypatch.setattr(shedding, "_STAGES", (("events", 0), ("turns", 0)))
     async with own.roles("agent", "delivery"):
-        asked = await own.store.intake.accept(API, Question("Once?"), "key")
+        asked = await own.store.intake.accept(API, PlainQuestion("Once?"), "key")
         bulk = [await own.say(secrets.token_hex(100_000), API) for _ in range(20)]
         await own.state(bulk[-1], "delivered")
         await own.state(asked, "delivered")
@@ -102,7 +103,7 @@ async def test_delivered_turns_make_room_and_their_keys_still_count(own, monkeyp
 
     await until(is_shed)
     await tell(own.port, "CONFIG", "SET", "maxmemory", 0)
-    await own.store.intake.accept(API, Question("Once?"), "key")
+    await own.store.intake.accept(API, PlainQuestion("Once?"), "key")
     assert await own.store.turns.open(API, bulk[0], "token") is None
     assert await own.store.intake.open_turns(API) == [waiting]
     assert (await own.store.turns.get(dead)).final.text == "Blocked."

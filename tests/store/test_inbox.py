@@ -2,7 +2,7 @@
 
 from lastword_shared.errors import InboxFull
 from lastword_shared.store import Store
-from lastword_shared.store.intake import Question
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.pipeline import CHAT
 
 
@@ -11,7 +11,7 @@ async def test_a_full_inbox_has_a_place_for_new_and_for_each_who_has_none(make_s
 
     async def is_taken(**question):
         try:
-            return bool(await store.intake.accept(CHAT, Question("Hello?", **question)))
+            return bool(await store.intake.accept(CHAT, PlainQuestion("Hello?", **question)))
         except InboxFull:
             return False
 

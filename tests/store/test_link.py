@@ -5,7 +5,7 @@ import uvloop
 from redis.exceptions import ConnectionError as RedisConnectionError
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.store.shards import Shards
+from lastword_shared.redis.shards import Shards
 from tests.support.failover import Proxy
 from tests.support.redis import RedisServer, needs_real_redis
 

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.store import Store
-from lastword_shared.store.persistence import rewrite_files
 from tests.support.redis import RedisServer, files_holding, needs_real_redis
 
 pytestmark = needs_real_redis

@@ -10,17 +10,17 @@ import pytest
 import trustme
 from redis.asyncio import Redis
 
-from lastword.operate.redis_checks import check_redis
-from lastword.stack import running
+from lastword.cli.redis_checks import check_redis
+from lastword.local.stack import running
 from lastword_platforms.telegram.send import TelegramAdapter
 from lastword_shared.errors import SettingsError, Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.budget import Budget
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.platform.adapter import Budget
+from lastword_shared.redis.permissions import COMMANDS, missing_rules
 from lastword_shared.store import Store
-from lastword_shared.store.inspect import Inspect
-from lastword_shared.store.intake import Question
-from lastword_shared.store.permissions import COMMANDS, missing_rules
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns.inspect import Inspector
 from tests.support import redis
 from tests.support.models import Gate, Say
 from tests.support.operating import Cli, documented_acl, stored
@@ -118,9 +118,9 @@ async def test_the_documented_acl_is_enough_for_everything(on, acl_url, store, m
     async with on(await acl_url()) as pipeline:
         dead = await live_through_everything(pipeline, monkeypatch)
         link = pipeline.store.link
-        again, _ = await Inspect(pipeline.store.shards).retry(dead)
+        again, _ = await Inspector(pipeline.store.shards).retry(dead)
         await pipeline.state(again, "delivered")
-        assert await Inspect(pipeline.store.shards).forget(CHAT) == {str(CHAT): 3}
+        assert await Inspector(pipeline.store.shards).forget(CHAT) == {str(CHAT): 3}
         refused = [dict(zip(e[::2], e[1::2], strict=True)) for e in await acl_log(store)]
         mine = {e["object"] for e in refused if e["username"] == link.key.prefix}
         assert {name.partition("|")[0] for name in mine} <= {"config", "client"}  # both optional
@@ -328,13 +328,13 @@ async def test_two_prefixes_share_a_redis_and_nothing_else(on, redis_url, settin
         other.model.script("From the other.")
         # The same chat and key make the same turn id, so arq's keys would be the first to meet.
         turn, same = [
-            await p.store.intake.accept(CHAT, Question("Who?"), "k") for p in (one, other)
+            await p.store.intake.accept(CHAT, PlainQuestion("Who?"), "k") for p in (one, other)
         ]
         assert turn == same
         before = await stored(other.store.link)
         await one.start("agent", "delivery", "watchdog")
         assert await one.delivered(turn) == ["From one."]
-        await Inspect(one.store.shards).forget(CHAT)
+        await Inspector(one.store.shards).forget(CHAT)
         assert await stored(other.store.link) == before
         assert other.store.shards.of_chat(CHAT).key("job", turn) in before
         await other.start()

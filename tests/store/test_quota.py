@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.inbound import Quote
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.platform.inbound import Quote
 from lastword_shared.store import Store
-from lastword_shared.store.intake import Question
-from lastword_shared.store.quota import OverQuota
-from lastword_shared.store.records import turn_id
+from lastword_shared.store.files.quota import OverQuota
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns.attempts import turn_id
 from tests.support.documents import PNG, remote
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.sharding import on_key
@@ -27,7 +27,7 @@ def settings(make_settings):
 
 
 async def send(store, sender="ann", chat="shop:1", file=PHOTO, key=None):
-    question = Question("Look", files=[file], sender=sender)
+    question = PlainQuestion("Look", files=[file], sender=sender)
     return await store.intake.accept(Address.parse(chat), question, key)
 
 

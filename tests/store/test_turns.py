@@ -3,10 +3,9 @@
 import pytest
 
 from lastword_shared.errors import Fenced, InboxFull, InvalidInput, LimitExceeded
-from lastword_shared.protocol.events import Final, Segment
-from lastword_shared.store.intake import Question
-from lastword_shared.store.records import Closing
-from lastword_shared.store.turns import Attempt, Batch
+from lastword_shared.model.events import Final, Segment
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns.attempts import Attempt, Batch, Closing
 from lastword_workers.delivery.fold import Transcript, fold
 from tests.support.pipeline import CHAT
 
@@ -81,9 +80,9 @@ async def test_a_repeated_stop_does_not_reach_the_next_turn(pipeline):
 @pytest.mark.parametrize(
     ("question", "key", "error"),
     [
-        (Question(" \n"), None, InvalidInput),
-        (Question("x" * 32_001), None, LimitExceeded),
-        (Question("Hello"), "k" * 257, InvalidInput),
+        (PlainQuestion(" \n"), None, InvalidInput),
+        (PlainQuestion("x" * 32_001), None, LimitExceeded),
+        (PlainQuestion("Hello"), "k" * 257, InvalidInput),
     ],
 )
 async def test_a_bad_question_is_refused_and_leaves_nothing(store, question, key, error):
@@ -93,7 +92,7 @@ async def test_a_bad_question_is_refused_and_leaves_nothing(store, question, key
 
 
 async def test_a_full_inbox_refuses_new_questions_but_knows_a_repeat(store):
-    turns = [await store.intake.accept(CHAT, Question("Hi"), str(n)) for n in range(21)]
+    turns = [await store.intake.accept(CHAT, PlainQuestion("Hi"), str(n)) for n in range(21)]
     with pytest.raises(InboxFull):
-        await store.intake.accept(CHAT, Question("Hi"))
-    assert await store.intake.accept(CHAT, Question("Hi"), "3") == turns[3]
+        await store.intake.accept(CHAT, PlainQuestion("Hi"))
+    assert await store.intake.accept(CHAT, PlainQuestion("Hi"), "3") == turns[3]

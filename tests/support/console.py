@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from lastword.stack import running
+from lastword.local.stack import running
 from tests.support.models import Say
 from tests.support.telegram import USER
 from tests.support.waiting import until

@@ -5,7 +5,7 @@ import zipfile
 
 from pypdf import PdfWriter
 
-from lastword_shared.seam.inbound import RemoteFile
+from lastword_shared.platform.inbound import RemoteFile
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 OGG = b"OggS\0\x02\0\0 a voice"

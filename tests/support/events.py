@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from lastword_shared import codec
-from lastword_shared.protocol.events import read_event
+from lastword_shared.model.events import read_event
 
 
 def event_of(entry_id, seq, kind, text="", tool=None, final=None):

@@ -1,6 +1,6 @@
 """What ingress has stored, for tests that run no agent."""
 
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 
 
 async def turns(store, chat):

@@ -6,15 +6,15 @@ import sys
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
-from lastword.stack import running
+from lastword.local.stack import running
 from lastword_platforms.telegram.send import TelegramAdapter
-from lastword_producer.publisher import Publisher
+from lastword_producer.writing.publisher import Publisher
 from lastword_shared import codec
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import Final
-from lastword_shared.runtime.role import cancel
-from lastword_shared.store.intake import Question
-from lastword_shared.store.records import Closing, turn_id
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Final
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns.attempts import Closing, turn_id
+from lastword_shared.tasks import cancel
 from tests.support.models import ModelServer
 from tests.support.sharding import on_key
 from tests.support.telegram import USER, Telegram
@@ -74,7 +74,7 @@ class Pipeline:
         return process
 
     async def ask(self, text="Hello?", chat=CHAT, **more):
-        return await self.store.intake.accept(chat, Question(text, **more))
+        return await self.store.intake.accept(chat, PlainQuestion(text, **more))
 
     async def writer(self, chat=CHAT, **sections):
         """An outside agent's turn."""

@@ -8,10 +8,10 @@ import re
 from contextlib import contextmanager
 from pathlib import Path
 
-from lastword_shared.store import keys
-from lastword_shared.store.link import Link
-from lastword_shared.store.outage import ShardAway
-from lastword_shared.store.turns import Occupancy, Turns
+from lastword_shared.redis import keys
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.outage import ShardAway
+from lastword_shared.store.turns.attempts import Occupancy, Turns
 
 _LUA = Path(keys.__file__).parent / "lua"
 SHARDS = int(os.environ.get("TEST_SHARDS", "0")) or None

@@ -8,7 +8,7 @@ import time
 
 from aiohttp import web
 
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from tests.platforms.stand_in import HttpStandIn
 
 BOT, ANN = "+15550100", "+15550111"

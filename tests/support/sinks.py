@@ -2,10 +2,10 @@
 
 import asyncio
 
-from lastword_producer.providers.base import ModelRequest
-from lastword_shared.protocol.messages import Message
+from lastword_producer.backends.builtin.providers.base import ModelRequest
+from lastword_shared.model.messages import ModelMessage
 
-QUESTION = ModelRequest("Be brief.", [Message("user", "Hello?")])
+QUESTION = ModelRequest("Be brief.", [ModelMessage("user", "Hello?")])
 
 
 class Screen:

@@ -3,9 +3,8 @@
 import itertools
 
 from lastword_producer.ingress.pipeline import Pipeline
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person, Place
-from lastword_shared.seam.inbound import Addressed, Message
+from lastword_shared.model.address import Address, Person, Place
+from lastword_shared.platform.inbound import Addressed, Message
 
 CHAT = Address("api", "1")
 

@@ -1,6 +1,6 @@
 """Measures what passes to and from Redis, which bounds the work of each command without a clock."""
 
-from lastword_shared.store.connections import Connections
+from lastword_shared.redis.connections import Connections
 
 ABOUT_A_MEGABYTE = 1_100_000
 

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 import aiohttp
 from yarl import URL
 
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.messages import File
 from tests.support.waiting import until
 
 API_TOKEN = "the-api-token"

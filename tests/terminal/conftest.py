@@ -14,7 +14,7 @@ import pyte
 import pytest
 
 from lastword.terminal.launch import for_chat
-from lastword_shared.protocol.address import Address
+from lastword_shared.model.address import Address
 from lastword_shared.store import Store
 from tests.support import sharding
 from tests.support.models import ModelServer

@@ -1,15 +1,15 @@
 import pytest
 
-from lastword import stack
-from lastword.terminal import background, conversation, files
+from lastword.local import stack
+from lastword.terminal import background, conversation, safe
 from lastword.terminal.conversation import holding
 from lastword.terminal.launch import for_chat, launch
 from lastword_shared.errors import InvalidInput, LastwordError
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.store import Store
-from lastword_shared.store.intake import Question
+from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.models import ModelServer, Say
 
 CHAT = Address("terminal", "work")
@@ -41,11 +41,11 @@ async def test_an_answer_that_was_read_and_never_acked_is_shown_by_the_next_term
 
 
 async def test_a_terminals_agent_leaves_a_bots_questions_alone(store, settings):
-    theirs = await store.intake.accept(Address("telegram", "1"), Question("for the bot"))
+    theirs = await store.intake.accept(Address("telegram", "1"), PlainQuestion("for the bot"))
     own_settings = for_chat(settings, CHAT)
     own = Store(own_settings)
     async with stack.running(own_settings, ["agent"], http=False), holding(own, CHAT) as chat:
-        await own.intake.accept(CHAT, Question("mine"))
+        await own.intake.accept(CHAT, PlainQuestion("mine"))
         async for turn in chat.news():
             if turn.transcript.final:
                 break
@@ -71,13 +71,13 @@ def test_a_bad_chat_name_is_refused(name):
     ],
 )
 def test_a_file_is_saved_in_the_folder_under_a_plain_name(tmp_path, name, saved):
-    assert files.save(File(name, b"data"), tmp_path) == tmp_path / saved
+    assert safe.save(File(name, b"data"), tmp_path) == tmp_path / saved
 
 
 def test_a_file_never_replaces_another_or_follows_a_link(tmp_path):
     (tmp_path / "a.txt").write_text("mine")
     (tmp_path / "a-2.txt").symlink_to(tmp_path / "elsewhere")
-    assert files.save(File("a.txt", b"new"), tmp_path).name == "a-3.txt"
+    assert safe.save(File("a.txt", b"new"), tmp_path).name == "a-3.txt"
     assert (tmp_path / "a.txt").read_text() == "mine"
     assert not (tmp_path / "elsewhere").exists()
 
@@ -86,7 +86,7 @@ async def test_leaving_an_unnamed_chat_stops_its_turns_and_lets_all_expire(store
     async with ModelServer(Say("The first words", breaks="stall")) as model:
         settings = settings.model_copy(update={"providers": (ProviderSettings(**model.entry()),)})
         async with holding(store, CHAT, named=False) as chat:
-            turns = [await store.intake.accept(CHAT, Question(text)) for text in "abc"]
+            turns = [await store.intake.accept(CHAT, PlainQuestion(text)) for text in "abc"]
 
             async def first_words():
                 async for turn in chat.news():

@@ -5,14 +5,13 @@ import pytest
 from aiohttp import web
 
 from lastword.terminal.conversation import ShownTurn
-from lastword.terminal.sentences import LONGEST, Sentences
-from lastword.terminal.speech import Speaker
+from lastword.terminal.speech import LONGEST, Sentences, Speaker
 from lastword.terminal.voices import voice_for
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.events import Final, Segment
-from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.runtime.role import cancel
+from lastword_shared.model.events import Final, Segment
+from lastword_shared.model.turn import TurnRecord
 from lastword_shared.settings import Settings
+from lastword_shared.tasks import cancel
 from lastword_workers.delivery.fold import Transcript
 from tests.support.waiting import until
 

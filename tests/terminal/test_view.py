@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from lastword.terminal import rows as rows_module
 from lastword.terminal import safe
 from lastword.terminal.conversation import ShownTurn
-from lastword.terminal.markdown import MarkdownStream
+from lastword.terminal.rows import MarkdownStream
 from lastword.terminal.safe import printable
 from lastword.terminal.view import TurnView
-from lastword_shared.protocol.events import Final, Segment, Tool
-from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.model.events import Final, Segment, Tool
+from lastword_shared.model.turn import TurnRecord
 from lastword_shared.settings import Settings
-from lastword_shared.text import stream as stream_module
+from lastword_shared.text import blocks as stream_module
 from tests.support.events import event_of
 
 quickly = settings(derandomize=True, max_examples=60, deadline=None, database=None)

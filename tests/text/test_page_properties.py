@@ -9,13 +9,11 @@ import regex
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lastword_shared.text.blocks import Place, read_rendered
-from lastword_shared.text.body import Layout, utf8_length, utf16_length
+from lastword_shared.text.blocks import LinePlace, PieceStream, read_rendered
+from lastword_shared.text.body import Layout, is_blank, utf8_length, utf16_length, without_spans
+from lastword_shared.text.cuts import opening, with_cursor
 from lastword_shared.text.fences import close_fences
 from lastword_shared.text.pager import Pager
-from lastword_shared.text.previews import opening, with_cursor
-from lastword_shared.text.splice import is_blank, without_spans
-from lastword_shared.text.stream import PieceStream
 from lastword_shared.text.tex import readable
 
 seeded = settings(
@@ -183,7 +181,7 @@ def test_a_formula_keeps_all_its_letters_in_order_or_stays_as_written(tex):
     ["$", "$a ", "$$\n", "\\(", "\\[a\n", "$\\frac{", "字**“", "http://a_", "```md\n", "|$a"],
 )
 def test_on_hostile_text_a_piece_looks_only_a_bounded_way_ahead(unit):
-    source, place, looked = unit * (20_000 // len(unit)), Place(), 0
+    source, place, looked = unit * (20_000 // len(unit)), LinePlace(), 0
     while place.offset < len(source):
         piece = read_rendered(source, place)
         looked, place = looked + piece.horizon - place.offset, piece.after

@@ -2,11 +2,10 @@
 
 import pytest
 
-from lastword_shared.text.body import Body, Layout, Span
+from lastword_shared.text.body import Body, Layout, Span, without_spans
+from lastword_shared.text.cuts import opening, with_cursor
 from lastword_shared.text.fences import close_fences
 from lastword_shared.text.pager import Pager
-from lastword_shared.text.previews import opening, with_cursor
-from lastword_shared.text.splice import without_spans
 
 TELEGRAM = Layout("spans", 4096)
 CODE = [f"    x_{n} = a[1] * b_2 ** c" for n in range(400)]

@@ -2,9 +2,8 @@
 
 import pytest
 
-from lastword_shared.text.body import Layout
+from lastword_shared.text.body import Layout, without_spans
 from lastword_shared.text.pager import Pager
-from lastword_shared.text.splice import without_spans
 
 
 def page_of(source):

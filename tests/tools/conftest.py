@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from lastword_producer.tools import Toolbox
-from lastword_shared.protocol.messages import ToolCall
+from lastword_producer.backends.builtin.tools.toolbox import Toolbox
+from lastword_shared.model.messages import ToolCall
 from lastword_shared.settings.schema import AgentSettings, Limits
 
 

@@ -4,10 +4,11 @@ import sys
 
 import pytest
 
-from lastword_producer.tools import ToolResult, current_call_id
-from lastword_producer.tools.threads import MAX_ABANDONED
+from lastword_producer.backends.builtin.tools.base import ToolResult
+from lastword_producer.backends.builtin.tools.context import current_call_id
+from lastword_producer.backends.builtin.tools.functions import MAX_ABANDONED
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.messages import File, ToolCall
+from lastword_shared.model.messages import File, ToolCall
 
 TOOLS = '''
 from __future__ import annotations

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import uvicorn
 
-from lastword_producer.tools import ToolResult
-from lastword_shared.protocol.messages import File
+from lastword_producer.backends.builtin.tools.base import ToolResult
+from lastword_shared.model.messages import File
 from tests.support import mcp_sdk_server
 
 FAULTY = {
@@ -21,8 +21,10 @@ FAULTY = {
 
 @pytest.fixture(autouse=True)
 def quick_retries_and_a_long_grace(monkeypatch):
-    monkeypatch.setattr("lastword_producer.tools.toolbox.GRACE_SECONDS", 60)
-    monkeypatch.setattr("lastword_producer.tools.mcp_server.FIRST_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr("lastword_producer.backends.builtin.tools.toolbox.GRACE_SECONDS", 60)
+    monkeypatch.setattr(
+        "lastword_producer.backends.builtin.tools.mcp_server.FIRST_RETRY_SECONDS", 0.02
+    )
     monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0.05)
 
 
@@ -142,7 +144,7 @@ async def test_a_server_that_fails_costs_a_call_and_is_started_again(open_tools,
 
 
 async def test_servers_that_never_start_cost_only_their_own_tools(open_tools, monkeypatch, caplog):
-    monkeypatch.setattr("lastword_producer.tools.toolbox.GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("lastword_producer.backends.builtin.tools.toolbox.GRACE_SECONDS", 0.1)
     tools = await open_tools(
         mcp_servers={
             "silent": {"command": "sleep 120"},

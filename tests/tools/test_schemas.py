@@ -1,7 +1,7 @@
 import pytest
 
-from lastword_producer.tools.schemas import mended, unwrapped
-from lastword_shared.protocol.messages import File
+from lastword_producer.backends.builtin.tools.schemas import mended, unwrapped
+from lastword_shared.model.messages import File
 
 ORDERS = """
 from pydantic import BaseModel

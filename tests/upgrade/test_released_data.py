@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from lastword_producer.reports import repairs
+from lastword_producer.operations import turns as repairs
 from lastword_shared.store import Store
 from tests.support.models import Say
 from tests.support.pipeline import make_telegram_brisk, open_pipeline

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from lastword.stack import running
+from lastword.local.stack import running
 from tests.support import agui
 from tests.support.fleet import ROLES
 from tests.support.operating import stored

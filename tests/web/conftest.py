@@ -2,7 +2,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from lastword.stack import running
+from lastword.local.stack import running
 from tests.support.models import ModelServer
 from tests.support.web import OPEN, site_is_up
 

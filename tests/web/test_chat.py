@@ -4,10 +4,11 @@ import json
 import pytest
 
 from lastword_platforms.web.entries import answer_entry
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.store import Store, hosted
-from lastword_shared.store.hosted import Changes
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.store import Store
+from lastword_shared.store.hosted import chats
+from lastword_shared.store.hosted.chats import Changes
 from lastword_shared.text.body import Body, Span
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
@@ -145,7 +146,7 @@ def test_spans_count_as_javascript_does_and_only_safe_links_remain():
 
 
 async def test_a_chat_keeps_its_latest_entries_and_is_read_in_pages(store, monkeypatch):
-    monkeypatch.setattr(hosted, "MOST_ENTRIES", 4)
+    monkeypatch.setattr(chats, "MOST_ENTRIES", 4)
     for number in range(6):
         await store.hosted.add(ANN, str(number), "x" * 100_000, b"file")
     first = await store.hosted.read(ANN, Changes())

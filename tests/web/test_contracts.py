@@ -9,14 +9,13 @@ from contextlib import asynccontextmanager
 import pytest
 import redis
 
-from lastword.stack import running
-from lastword_platforms.catalog import CATALOG
+from lastword.local.stack import running
+from lastword.settings import CATALOG
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
-from lastword_shared.seam.adapter import Permanent
+from lastword_shared.model.address import Address, Person
+from lastword_shared.platform.adapter import Permanent
 from lastword_shared.store import Store
-from lastword_shared.store.hosted import HostedChats
+from lastword_shared.store.hosted.chats import HostedChats
 from lastword_shared.text.body import Body
 from tests.ingress.contract import FileContract, Hearing, People, Sent, SourceContract
 from tests.platforms.contract import (

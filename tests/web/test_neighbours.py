@@ -8,12 +8,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import aiohttp
 import pytest
 
-from lastword_platforms.web import feed, visit
+from lastword_platforms.web import feed
+from lastword_platforms.web import feed as visit
 from lastword_platforms.web.entries import answer_entry, file_entry
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
 from lastword_shared.runtime import traffic
-from lastword_shared.runtime.fair import FairSemaphore
+from lastword_shared.runtime.fairness import FairSemaphore
 from lastword_shared.text.body import Body
 from tests.support.waiting import until
 from tests.support.web import API_TOKEN, Visitor, call, half_posted, site_is_up

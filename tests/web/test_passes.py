@@ -8,14 +8,12 @@ import time
 import pytest
 from pydantic import ValidationError
 
-from lastword.local_chat import with_local_chat
-from lastword.stack import running
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.protocol.people import Person
-from lastword_shared.store import passes
-from lastword_shared.store.inspect import Inspect
-from lastword_shared.store.passes import Holder
+from lastword.local.stack import running, with_local_chat
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.messages import File
+from lastword_shared.store.hosted import passes
+from lastword_shared.store.hosted.passes import Holder
+from lastword_shared.store.turns.inspect import Inspector
 from tests.support.fleet import Fleet
 from tests.support.waiting import until
 from tests.support.web import API_TOKEN, OPEN, Visitor, ask_for_pass, call, site_is_up
@@ -53,7 +51,7 @@ async def test_a_pass_opens_its_chat_and_nothing_else(serving, link, caplog):
 @pytest.mark.parametrize("how", ["expiry", "revocation", "deny", "erasure"])
 async def test_an_open_feed_ends_with_its_pass(serving, store, link, monkeypatch, how):
     monkeypatch.setattr("lastword_platforms.web.feed.IDLE_SECONDS", 0.05)
-    monkeypatch.setattr("lastword_platforms.web.visit.PASS_SECONDS", 0)
+    monkeypatch.setattr("lastword_platforms.web.feed.PASS_SECONDS", 0)
     async with serving("ingress") as port:
         ann, key = await Visitor.of(port), link.key("passes", str(ANN))
         async with ann.feed() as read_until:
@@ -79,7 +77,7 @@ async def test_everything_expires_and_forget_erases_it_with_the_passes(serving, 
         lives = {key.split(":")[-1]: await link.command("PTTL", key) for key in keys}
         assert len(lives.keys() - {"history"}) == 6
         assert min(lives.values()) > 0
-        await Inspect(store.shards).forget(ANN)
+        await Inspector(store.shards).forget(ANN)
         assert await link.command("EXISTS", *keys) == 0
         assert (await ann.say("Hello?")).status == 401
 

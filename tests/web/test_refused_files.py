@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.store.files import PIECE_BYTES
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.store.files.files import PIECE_BYTES
 from tests.support.documents import PNG, archive, pdf
 from tests.support.sharding import on_key
 from tests.support.web import Visitor

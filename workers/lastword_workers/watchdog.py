@@ -10,22 +10,24 @@ from zoneinfo import ZoneInfo
 
 from lastword_shared import codec
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol import history
-from lastword_shared.protocol.effects import tool_name, with_effects, with_repeats
-from lastword_shared.protocol.events import Final, MediaAdded, Segment, Status
-from lastword_shared.protocol.messages import Message
-from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.protocol.wording import word_message
-from lastword_shared.runtime import metrics
-from lastword_shared.runtime.role import Role, cancel, wait_for
+from lastword_shared.model import history
+from lastword_shared.model.events import Final, MediaAdded, Segment, Status
+from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.notices import tool_name, with_effects, with_repeats
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.wording import word_message
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.persistence import rewrite_files
+from lastword_shared.redis.scripts import LEASE_SECONDS
+from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.link import LEASE_SECONDS, Link
-from lastword_shared.store.persistence import rewrite_files
-from lastword_shared.store.records import Closing
-from lastword_shared.store.shedding import make_room
-from lastword_shared.store.turn_erasure import erase_answers, list_tainted
-from lastword_shared.store.watch import Backlog
+from lastword_shared.store.people.redaction import erase_answers, list_tainted
+from lastword_shared.store.turns.attempts import Closing
+from lastword_shared.store.turns.shedding import make_room
+from lastword_shared.store.turns.sweep import Backlog
+from lastword_shared.tasks import cancel, wait_for
+from lastword_shared.telemetry import metrics
 from lastword_workers.delivery.fold import Transcript, fold
 
 log = logging.getLogger(__name__)
@@ -42,12 +44,12 @@ PAGES_PER_ROUND = 10
 class _Progress:
     """What the watchdog reads of an agent's checkpoint."""
 
-    messages: list[Message] = field(default_factory=list)
+    messages: list[ModelMessage] = field(default_factory=list)
     never_ran: list[str] = field(default_factory=list)
     ran_again: list[str] = field(default_factory=list)
 
     @property
-    def answered(self) -> list[Message]:
+    def answered(self) -> list[ModelMessage]:
         """The messages without the remarks that have no reply, which get turns of their own."""
         last = max((n for n, each in enumerate(self.messages) if each.role != "user"), default=0)
         return self.messages[: last + 1]
@@ -111,13 +113,13 @@ class Watchdog(Role):
                 with suppress(Unavailable):
                     pause = await self._store.samples.take()
                     await self._store.people.drop_expired()
-                    await self._store.shards.ask_reachable(self._prune_traces)
+                    await self._store.shards.ask_reachable(self._prune_index)
             except Exception:
                 log.exception("could not take a sample")
             await asyncio.sleep(pause)
 
-    async def _prune_traces(self, link: Link) -> None:
-        self._pruned_to[link] = await self._store.traces.prune_page(link, self._pruned_to[link])
+    async def _prune_index(self, link: Link) -> None:
+        self._pruned_to[link] = await self._store.index.prune_page(link, self._pruned_to[link])
 
     async def _keep_sweeping(self, link: Link) -> None:
         # For all that a new watchdog knows, Redis has only just come back.
@@ -211,7 +213,7 @@ class Watchdog(Role):
         # A question that crashes agents is not remembered, or the model would take it up again.
         if turn.kind == "question" and not notice:
             question = word_message(turn.message, {}, ZoneInfo(self._settings.time_zone))
-            messages = progress.answered or [Message("user", question)]
+            messages = progress.answered or [ModelMessage("user", question)]
             rest = said.open.text if turn.checkpoint else final.text
             entry = history.remembered(turn, messages, rest, earlier, agent.history_chars)
             closing = replace(closing, history=entry, keep=agent.history_turns)

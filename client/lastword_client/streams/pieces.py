@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lastword_client.errors import UnreadableStream
-from lastword_client.values import Approval, Status, ToolState
+from lastword_client.values import Approval, Status, ToolState, UnreadableStream
 
 PAUSED = "⏸ This answer is not finished: it needs an approval."
 """It ends a turn whose stream stopped at an `Approval`."""

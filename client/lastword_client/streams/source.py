@@ -11,8 +11,8 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
 from typing import Any, Protocol, Self, runtime_checkable
 
-from lastword_client.errors import UnreadableStream
 from lastword_client.streams.frameworks import agent_run_events
+from lastword_client.values import UnreadableStream
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,38 @@
 """Discord, through its REST API and its gateway."""
+
+from typing import Annotated, Literal
+
+from pydantic import PositiveFloat, SecretStr
+
+from lastword_shared.platform.catalog import Platform
+from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.fields import BaseUrl, NumericIds, secret
+
+_TOKEN = secret(
+    r"[A-Za-z0-9_.-]+",
+    "must be the whole token from the Bot page of Discord's Developer Portal",
+    prefix=r"(?i:bot)\s+",
+)
+
+
+class DiscordSettings(Account):
+    platform: Literal["discord"] = "discord"
+    token: Annotated[SecretStr, _TOKEN]
+    api_url: BaseUrl = "https://discord.com/api/v10"
+    allowed_users: NumericIds = ()
+    calls_per_second: PositiveFloat = 50
+
+    @property
+    def identity(self) -> str | None:
+        """A token starts with the id of its bot, in base64."""
+        bot, dot, _ = self.token.get_secret_value().partition(".")
+        return bot if dot else None
+
+
+PLATFORM = Platform(
+    DiscordSettings,
+    adapter="lastword_platforms.discord.send:DiscordAdapter",
+    source="lastword_platforms.discord.receive:DiscordSource",
+    extra="discord",
+    loggers=("discord",),
+)

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
 
-from lastword_shared.text.blocks import Piece, Place, read_rendered
-from lastword_shared.text.body import Body, Layout, Span, utf16_length
-from lastword_shared.text.splice import join, trim
+from lastword_shared.text.blocks import LinePlace, Piece, read_rendered
+from lastword_shared.text.body import Body, Layout, Span, join, trim, utf16_length
 
 _LIMIT = 2000
 _MARKS = {"bold": "**", "italic": "*", "strikethrough": "~~"}
@@ -57,7 +56,7 @@ class _Reader(threading.local):
             return len(seen) == piece.horizon and source.startswith(seen)
 
         pieces = list(takewhile(stands, self._pieces))
-        while (place := pieces[-1].after if pieces else Place()).offset < len(source):
+        while (place := pieces[-1].after if pieces else LinePlace()).offset < len(source):
             pieces.append(read_rendered(source, place))
         self._source, self._pieces = source, pieces
         return trim(join([piece.body for piece in pieces]))

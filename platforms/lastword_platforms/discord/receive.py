@@ -1,6 +1,6 @@
 """One bot's way in: the gateway, to which one replica at a time is connected.
 
-The loop that reconnects is ours, because discord.py's `Client.connect` dials a built-in host
+The loop that reconnects is ours, because discord.py's `GatewayClient.connect` dials a built-in host
 whatever `api_url` says, redials a closed socket with no pause, and can wait a quarter of an hour
 after a network error.
 """
@@ -17,12 +17,11 @@ from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from discord.http import Route
 from yarl import URL
 
-from lastword_platforms.discord.client import Client
-from lastword_platforms.discord.session import Session
-from lastword_platforms.discord.settings import DiscordSettings
-from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.http import Http
-from lastword_shared.seam.source import Inlet, Source
+from lastword_platforms.discord import DiscordSettings
+from lastword_platforms.discord.session import GatewayClient, Session
+from lastword_shared.platform.http import Http
+from lastword_shared.platform.source import Inlet, Source
+from lastword_shared.tasks import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ class DiscordSource(Source):
 
     async def _listen(self, inlet: Inlet) -> None:
         while True:
-            client = Client(self._account.api_url, self._intents)
+            client = GatewayClient(self._account.api_url, self._intents)
             session = Session(self._name, inlet, client, self._http)
             client.listener = session.hear
             try:
@@ -63,7 +62,7 @@ class DiscordSource(Source):
                 was_heard = client.ws is not None or isinstance(error, discord.LoginFailure)
                 await (self._starting if was_heard else self._dialling).failed(_explain(error))
 
-    async def _stay_connected(self, client: Client) -> None:
+    async def _stay_connected(self, client: GatewayClient) -> None:
         """Starts a session, and resumes it for as long as Discord replays what it missed."""
         async with asyncio.timeout(CONNECT_SECONDS):
             bot = await client.http.static_login(self._account.token.get_secret_value())
@@ -87,7 +86,7 @@ class DiscordSource(Source):
                 is_routine = isinstance(error, ReconnectWebSocket)
                 await self._dialling.failed("" if is_routine else _explain(error))
 
-    async def _connection(self, client: Client, dial: dict[str, Any]) -> None:
+    async def _connection(self, client: GatewayClient, dial: dict[str, Any]) -> None:
         async with asyncio.timeout(CONNECT_SECONDS):
             socket = client.ws = await DiscordWebSocket.from_client(client, **dial)
         opened_at = time.monotonic()

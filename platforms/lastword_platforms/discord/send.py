@@ -7,30 +7,115 @@ a call that meets a 5xx, and has no switch for any of that, so the planner would
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 import aiohttp
 import orjson
 
+from lastword_platforms.discord import DiscordSettings
 from lastword_platforms.discord.format import LAYOUT, content_of
-from lastword_platforms.discord.outcomes import Request, classify, forbids_replies
-from lastword_platforms.discord.settings import DiscordSettings
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     Adapter,
-    Call,
+    BadContent,
+    BadCredentials,
+    Budget,
     Capabilities,
+    Done,
+    Failed,
+    Gone,
+    Moved,
     Origin,
     Outcome,
     Permanent,
     Throttled,
+    Unknown,
+    Unsupported,
 )
-from lastword_shared.seam.attachments import form_name
-from lastword_shared.seam.budget import Budget
-from lastword_shared.seam.http import Http, Response, seconds
+from lastword_shared.platform.file_types import safe_name
+from lastword_shared.platform.http import Http, Response, seconds
+from lastword_shared.settings.masking import Scrubber
 from lastword_shared.text.body import Body
+
+_NO_SUCH_ROUTE = 0
+_UNKNOWN_CHANNEL = 10003
+_UNKNOWN_MESSAGE = 10008
+_SENDING_PAUSED = 40004
+_BLOCKED_AT_THE_EDGE = 40333
+_MISSING_ACCESS = 50001
+_NOT_A_TEXT_CHANNEL = 50008
+_ARCHIVED_THREAD = 50083
+_NO_REPLY_WITHOUT_HISTORY = 160002
+_LOCKED_THREAD = 160005
+_CANNOT_MESSAGE_USER = (50007, 50278)
+_NO_CHAT = (_UNKNOWN_CHANNEL, _MISSING_ACCESS, _NOT_A_TEXT_CHANNEL, *_CANNOT_MESSAGE_USER)
+
+
+@dataclass(frozen=True, slots=True)
+class DiscordRequest:
+    """What the meaning of a response depends on."""
+
+    call: Literal["send", "file", "edit", "delete", "typing"]
+    chat: Address
+
+
+def classify(
+    request: DiscordRequest | None, response: Response | Failed | Unknown, token: str
+) -> Outcome:
+    """`request` is None for the check of the credentials, which concerns no chat."""
+    if not isinstance(response, Response):
+        return response
+    status, reply = response.status, response.fields()
+    creates = request is not None and request.call in ("send", "file")
+    if status == 204 and not creates:
+        return Done()
+    if status < 300 and str(reply.get("id")).isdecimal():
+        return Done(str(reply["id"]) if creates else None)
+    code, words = reply.get("code"), str(reply.get("message", "not from Discord's API"))
+    reason = f"HTTP {status}: {Scrubber([token])(words)[:200]}"
+
+    if status == 429:
+        # One without the API's JSON is from Discord's edge, which bans a whole address.
+        is_global = reply.get("global", True) is True or "X-RateLimit-Global" in response.headers
+        return Throttled(seconds(reply.get("retry_after"), response.retry_after()), is_global)
+    if status in (502, 503) and not creates:
+        return Failed(reason)
+    if status >= 500 or status < 300:
+        return Unknown(reason)
+    if status == 413:
+        return Unsupported(reason)
+    # These pass, and like a proxy's verdict they say nothing about the chat or the token.
+    if not isinstance(code, int) or code in (_SENDING_PAUSED, _BLOCKED_AT_THE_EDGE):
+        return Failed(reason)
+    if status == 401 or (status, code) == (404, _NO_SUCH_ROUTE):
+        return BadCredentials(f"{reason}; check the account's token and api_url")
+    if request is None or status not in (400, 403, 404) or forbids_replies(response):
+        return Failed(reason)
+    return _refusal(request, status, code, f"{reason} (code {code})")
+
+
+def forbids_replies(response: Response) -> bool:
+    """Whether the same message would be taken if it were not a reply."""
+    return response.status >= 400 and response.fields().get("code") == _NO_REPLY_WITHOUT_HISTORY
+
+
+def _refusal(request: DiscordRequest, status: int, code: int, reason: str) -> Outcome:
+    if code == _UNKNOWN_MESSAGE:
+        return Gone()
+    if code == _ARCHIVED_THREAD and request.call in ("edit", "delete"):
+        return Unsupported(reason)  # a new message opens the thread again
+    if code in (_UNKNOWN_CHANNEL, _ARCHIVED_THREAD, _LOCKED_THREAD) and request.chat.thread:
+        return Moved(replace(request.chat, thread=None), keeps_messages=code != _UNKNOWN_CHANNEL)
+    if code in _NO_CHAT or (request.call == "send" and status != 400):
+        return Permanent(reason)
+    if status == 400 and request.call in ("send", "edit"):
+        return BadContent(reason)
+    return Unsupported(reason)
+
 
 USER_AGENT = {"User-Agent": f"DiscordBot (lastword, {version('lastword')})"}
 BUTTONS_IN_A_ROW = 5
@@ -50,7 +135,7 @@ _ROW, _BUTTON, _GREY = 1, 2, 2
 # An edit needs these too: without them, Discord looks for mentions afresh.
 _QUIET = {"allowed_mentions": {"parse": []}, "flags": _SUPPRESS_EMBEDS}
 
-Fields = dict[str, Any]
+DiscordFields = dict[str, Any]
 
 
 class DiscordAdapter(Adapter):
@@ -66,27 +151,29 @@ class DiscordAdapter(Adapter):
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         # Each route has a bucket in each channel, usually of 5 calls in 5 s. This allows no sixth.
         return Budget(f"{call}:{_channel(chat)}", 0.75, 2, reserve=1), self._bot
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
         fields = self._new_message(chat, origin) | _content(body)
-        return await self._call(Request("send", chat), "POST", "messages", json=fields)
+        return await self._call(DiscordRequest("send", chat), "POST", "messages", json=fields)
 
     async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
         form = _form(self._new_message(chat, origin), file)
-        return await self._call(Request("file", chat), "POST", "messages", data=form)
+        return await self._call(DiscordRequest("file", chat), "POST", "messages", data=form)
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
         path, fields = f"messages/{int(message_id)}", _QUIET | _content(body)
-        return await self._call(Request("edit", chat), "PATCH", path, json=fields)
+        return await self._call(DiscordRequest("edit", chat), "PATCH", path, json=fields)
 
     async def delete(self, chat: Address, message_id: str) -> Outcome:
-        return await self._call(Request("delete", chat), "DELETE", f"messages/{int(message_id)}")
+        return await self._call(
+            DiscordRequest("delete", chat), "DELETE", f"messages/{int(message_id)}"
+        )
 
     async def typing(self, chat: Address) -> Outcome:
-        return await self._call(Request("typing", chat), "POST", "typing")
+        return await self._call(DiscordRequest("typing", chat), "POST", "typing")
 
     async def check(self) -> Outcome:
         return classify(None, await self._http.request("GET", "/users/@me"), self._token)
@@ -94,15 +181,17 @@ class DiscordAdapter(Adapter):
     async def close(self) -> None:
         await self._http.close()
 
-    def _new_message(self, chat: Address, origin: Origin) -> Fields:
-        fields: Fields = _QUIET | {"nonce": origin.key, "enforce_nonce": True}
+    def _new_message(self, chat: Address, origin: Origin) -> DiscordFields:
+        fields: DiscordFields = _QUIET | {"nonce": origin.key, "enforce_nonce": True}
         may_reply = _channel(chat) not in self._no_replies_in
         if may_reply and not origin.page and _ID.fullmatch(origin.reply_to):
             reference = {"message_id": origin.reply_to, "fail_if_not_exists": False}
             fields["message_reference"] = reference
         return fields
 
-    async def _call(self, request: Request, method: str, path: str, **content: Any) -> Outcome:
+    async def _call(
+        self, request: DiscordRequest, method: str, path: str, **content: Any
+    ) -> Outcome:
         channel = _channel(request.chat)
         if not (_ID.fullmatch(channel) and _ID.fullmatch(request.chat.chat)):
             return Permanent("a Discord chat is the numeric id of a channel, and so is a thread")
@@ -129,7 +218,7 @@ def _channel(chat: Address) -> str:
     return chat.thread or chat.chat
 
 
-def _content(body: Body) -> Fields:
+def _content(body: Body) -> DiscordFields:
     """An edit keeps the buttons unless it names others, so an empty list is sent too."""
     buttons = [
         {"type": _BUTTON, "style": _GREY, "label": button.label, "custom_id": button.value}
@@ -142,10 +231,10 @@ def _content(body: Body) -> Fields:
     return {"content": content_of(body), "components": rows}
 
 
-def _form(fields: Fields, file: File) -> aiohttp.FormData:
+def _form(fields: DiscordFields, file: File) -> aiohttp.FormData:
     # Discord does not undo the quoting of the brackets in a field's name.
     form = aiohttp.FormData(quote_fields=False)
-    filename = form_name(file)
+    filename = safe_name(file)
     payload = orjson.dumps(fields | {"attachments": [{"id": 0, "filename": filename}]})
     form.add_field("payload_json", payload.decode(), content_type="application/json")
     form.add_field("files[0]", file.data, filename=filename)

@@ -2,6 +2,9 @@
 
 The gateway takes no acknowledgement, and replays only within a session. But ids grow with time, so
 one cursor says how far every channel is stored, and each new session reads back to it.
+
+discord.py's client, which speaks the gateway's protocol and keeps track of servers and threads.
+This module and `receive` use some of its private parts, so its version is pinned.
 """
 
 import asyncio
@@ -13,20 +16,54 @@ from functools import partial
 from typing import Any, TypeVar
 
 import discord
+from discord.http import HTTPClient, Route
 from discord.utils import snowflake_time, time_snowflake, utcnow
 
-from lastword_platforms.discord.client import Client
-from lastword_platforms.discord.messages import Reader, fetching
-from lastword_platforms.discord.presses import Presses
-from lastword_shared.runtime.role import cancel, wait_for
-from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.http import Http
-from lastword_shared.seam.inbound import Edit, FetchFailed, Inbound, Message
-from lastword_shared.seam.source import Inlet
+from lastword_platforms.discord.messages import DiscordReader, Presses, fetching
+from lastword_shared.codec import Json
+from lastword_shared.platform.http import Http, proxy_for
+from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message
+from lastword_shared.platform.source import Inlet
+from lastword_shared.tasks import Backoff, cancel, wait_for
+
+# The gateway's voice half is never used, so nobody need be told to install its libraries.
+
+
+class _Api(HTTPClient):
+    """Calls `api_url`, where discord.py has one address for the whole process."""
+
+    def __init__(self, api_url: str) -> None:
+        super().__init__(asyncio.get_running_loop(), proxy=proxy_for(api_url))
+        self._api_url = api_url
+
+    async def request(self, route: Route, **options: Any) -> Any:
+        route.url = self._api_url + route.url.removeprefix(Route.BASE)
+        return await super().request(route, **options)
+
+
+class GatewayClient(discord.Client):
+    listener: Callable[[str, tuple[Any, ...]], None]
+    """Takes the name and the arguments of each event, before the next one is read."""
+
+    def __init__(self, api_url: str, intents: discord.Intents) -> None:
+        super().__init__(intents=intents, max_messages=None, guild_ready_timeout=0.1)
+        self.http = self._connection.http = _Api(api_url)
+        # An interaction stays JSON, since discord.py's own class would answer at a built-in host.
+        self._connection.parsers["INTERACTION_CREATE"] = partial(self.dispatch, "interaction")
+        # So does a message, since ingress may have to store it as it came.
+        self._connection.parsers["MESSAGE_CREATE"] = partial(self.dispatch, "message")
+
+    def message_from(self, fields: Any, channel: Any = None) -> discord.Message:
+        channel = channel or self._connection._get_guild_channel(fields)[0]
+        return self._connection.create_message(channel=channel, data=fields)
+
+    def dispatch(self, event: str, /, *arguments: Any, **options: Any) -> None:
+        """The stock method would start a task for each event, and so lose their order."""
+        self.listener(event, arguments)
+
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-Json = dict[str, Any]
 
 LOOK_BACK = timedelta(hours=24)
 PAGE_MESSAGES = 100
@@ -42,13 +79,15 @@ SERVERS_SECONDS = 30
 _CURSOR = "stored"
 _DIRECT = "direct:"
 
-Channel = discord.TextChannel | discord.VoiceChannel | discord.Thread | discord.PartialMessageable
+DiscordChannel = (
+    discord.TextChannel | discord.VoiceChannel | discord.Thread | discord.PartialMessageable
+)
 
 
 class Session:
-    def __init__(self, name: str, inlet: Inlet, client: Client, http: Http) -> None:
+    def __init__(self, name: str, inlet: Inlet, client: GatewayClient, http: Http) -> None:
         self._name, self._inlet, self._client = name, inlet, client
-        self._reader, self._presses = Reader(name, client, http), Presses(name, http)
+        self._reader, self._presses = DiscordReader(name, client, http), Presses(name, http)
         self._since = 0
         self._direct_chats: dict[int, int] = {}
         """The id of the latest question in each."""
@@ -131,7 +170,7 @@ class Session:
         with self._inlet.parsing(parse):
             await asyncio.Future()
 
-    def _read(self, fields: Json, channel: Channel | None = None) -> Message | None:
+    def _read(self, fields: Json, channel: DiscordChannel | None = None) -> Message | None:
         message = self._reader.read(self._client.message_from(fields, channel))
         return message and replace(message, payload={"message": fields})
 
@@ -141,7 +180,9 @@ class Session:
             return None
         return Edit(replace(message, payload={"edit": fields}), said.edited_at.timestamp())
 
-    def _hand_in(self, fields: Json, channel: Channel | None = None) -> asyncio.Future[bool] | None:
+    def _hand_in(
+        self, fields: Json, channel: DiscordChannel | None = None
+    ) -> asyncio.Future[bool] | None:
         """With `channel` it is from the history, so its sender may have been erased since."""
         try:
             message = self._read(fields, channel)
@@ -158,11 +199,11 @@ class Session:
             self._has_unsaved.set()
         return stored
 
-    def _catch_up(self, channel: Channel) -> None:
+    def _catch_up(self, channel: DiscordChannel) -> None:
         self._held[channel.id] = []
         self._reading.append(asyncio.create_task(self._read_back(channel)))
 
-    async def _read_back(self, channel: Channel) -> None:
+    async def _read_back(self, channel: DiscordChannel) -> None:
         """Hands in the history a page at a time, and then what came live meanwhile."""
         server, after = {"guild_id": str(channel.guild.id)} if channel.guild else {}, self._since
         fetch = partial(self._client.http.logs_from, channel.id, PAGE_MESSAGES)

@@ -12,15 +12,16 @@ from email.utils import formatdate, parseaddr
 
 import aiosmtplib
 
-from lastword_platforms.email.settings import MAILBOX, EmailSettings
+from lastword_platforms.email import MAILBOX, EmailSettings
 from lastword_shared.errors import SettingsError
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     Adapter,
     BadContent,
     BadCredentials,
-    Call,
+    Budget,
     Capabilities,
     Done,
     Failed,
@@ -30,8 +31,7 @@ from lastword_shared.seam.adapter import (
     Throttled,
     Unknown,
 )
-from lastword_shared.seam.attachments import safe_mime, safe_name
-from lastword_shared.seam.budget import Budget
+from lastword_shared.platform.file_types import safe_mime, safe_name
 from lastword_shared.text.body import Body, Layout, utf8_length
 from lastword_shared.text.mended import with_readable_maths
 
@@ -62,7 +62,7 @@ class EmailAdapter(Adapter):
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         return (Budget("calls", self._account.calls_per_second, 3),)
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:

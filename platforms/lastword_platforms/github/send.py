@@ -6,18 +6,15 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from lastword_platforms.github import OWNER_PATTERN, REPOSITORY_PATTERN, GitHubSettings
 from lastword_platforms.github.format import defused, defused_length
-from lastword_platforms.github.settings import (
-    OWNER_PATTERN,
-    REPOSITORY_PATTERN,
-    GitHubSettings,
-)
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.adapter import (
+from lastword_shared.model.address import Address
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     Adapter,
     BadContent,
     BadCredentials,
-    Call,
+    Budget,
     Capabilities,
     Done,
     Failed,
@@ -29,9 +26,7 @@ from lastword_shared.seam.adapter import (
     Unknown,
     Unsupported,
 )
-from lastword_shared.seam.budget import Budget
-from lastword_shared.seam.http import Http, Response, seconds
-from lastword_shared.seam.statuses import by_status
+from lastword_shared.platform.http import Http, Response, by_status, seconds
 from lastword_shared.text.body import Body, Layout
 
 PER_PAGE = 100
@@ -62,7 +57,7 @@ class GitHubAdapter(Adapter):
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         if not isinstance(self._comments_path(chat), str):
             return ()  # it makes no call, so a wrong name cannot use up the hour's comments
         return _WRITES if call == "send" else _READS

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from lastword_platforms.homeassistant.settings import HomeAssistantSettings, short_name
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.adapter import (
+from lastword_platforms.homeassistant import HomeAssistantSettings, short_name
+from lastword_shared.model.address import Address
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     Adapter,
-    Call,
+    Budget,
     Capabilities,
     Done,
     Failed,
@@ -16,11 +17,8 @@ from lastword_shared.seam.adapter import (
     Permanent,
     Unknown,
 )
-from lastword_shared.seam.budget import Budget
-from lastword_shared.seam.http import Http, Response
-from lastword_shared.seam.statuses import by_status
-from lastword_shared.text.body import Body, Layout, utf8_length
-from lastword_shared.text.splice import plain_text
+from lastword_shared.platform.http import Http, Response, by_status
+from lastword_shared.text.body import Body, Layout, plain_text, utf8_length
 
 _PANEL = "persistent_notification"
 # The companion apps obey a message such as `command_dnd` or `clear_notification`, and hide it.
@@ -50,7 +48,7 @@ class HomeAssistantAdapter(Adapter):
         layout = _PANEL_LAYOUT if name == _PANEL else _PUSH_LAYOUT
         return Capabilities((layout,), dedupe="key" if self._key_field(name) else "none")
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         return Budget(f"chat:{short_name(chat.chat)}", 1, 3), Budget("calls", 5, 10)
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:

@@ -1,1 +1,80 @@
-"""Matrix, through the client-server API of the bot's homeserver."""
+"""Matrix, through the client-server API of the bot's homeserver.
+
+Matrix's ids as the parts of a chat's name, which cannot hold `!`, `$` or `:`. The room
+`!abc:example.org` is the chat `abc@example.org`. Any other character that a name cannot hold is
+written as `=` and its bytes in hexadecimal.
+"""
+
+import re
+from typing import Annotated, Literal
+from urllib.parse import quote, unquote
+
+from pydantic import AfterValidator, PositiveFloat, PositiveInt, SecretStr
+
+from lastword_shared.model.address import Address
+from lastword_shared.platform.catalog import Platform
+from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.fields import BaseUrl, Names, secret
+
+_TOKEN = secret(r"[!-~]+", "must be the whole access token of the bot's user, with no spaces")
+
+
+def _without_api_path(url: str) -> str:
+    return re.sub(r"/_matrix(/.*)?$", "", url)
+
+
+def _user_ids(users: tuple[str, ...]) -> tuple[str, ...]:
+    ids = tuple(user.removeprefix("https://matrix.to/#/") for user in users)
+    if not all(re.fullmatch(r"\*|@[^\s:]+:\S+", user) for user in ids):
+        raise ValueError("takes whole user ids, such as @ada:example.org, or *")
+    return ids
+
+
+class MatrixSettings(Account):
+    platform: Literal["matrix"] = "matrix"
+    homeserver: Annotated[BaseUrl, AfterValidator(_without_api_path)]
+    token: Annotated[SecretStr, _TOKEN]
+    allowed_users: Annotated[Names, AfterValidator(_user_ids)] = ()
+    messages_per_second: PositiveFloat = 0.2
+    message_burst: PositiveInt = 10
+
+    @property
+    def server(self) -> str:
+        return self.homeserver
+
+    def group_named(self, typed: str) -> str | None:
+        """It takes a room's id, and also the room as a chat's name has it."""
+        if re.fullmatch(r"![^\s]{1,100}", typed):
+            return chat_of(self.platform, typed).chat
+        return typed if re.fullmatch(r"[\w.+=-]+@[\w.@-]+|[\w-]{43}", typed, re.ASCII) else None
+
+
+def chat_of(account: str, room: str, thread_root: str = "") -> Address:
+    """Raises `InvalidInput` for an id that is too long for a name."""
+    parts = [_as_part(matrix_id) for matrix_id in (room, thread_root) if matrix_id]
+    return Address.parse(":".join([account, *parts]))
+
+
+def room_id(chat: Address) -> str:
+    return "!" + _from_part(chat.chat)
+
+
+def thread_root_id(chat: Address) -> str:
+    return "$" + _from_part(chat.thread) if chat.thread else ""
+
+
+def _as_part(matrix_id: str) -> str:
+    escaped = quote(matrix_id[1:], safe=":+").replace("~", "%7E")
+    return escaped.replace("%", "=").replace(":", "@")
+
+
+def _from_part(part: str) -> str:
+    return unquote(part.replace("@", ":").replace("=", "%"))
+
+
+PLATFORM = Platform(
+    MatrixSettings,
+    adapter="lastword_platforms.matrix.send:MatrixAdapter",
+    source="lastword_platforms.matrix.receive:MatrixSource",
+    identify="lastword_platforms.matrix.client:identify",
+)

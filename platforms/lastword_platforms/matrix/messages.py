@@ -1,17 +1,18 @@
 """Turns a room's events into messages, edits and quotations."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from html.parser import HTMLParser
 from typing import Any
+from urllib.parse import unquote
 
-from lastword_platforms.matrix.client import Homeserver, room_path
-from lastword_platforms.matrix.content import FILE_TYPES, Words
-from lastword_platforms.matrix.events import Event, read
-from lastword_platforms.matrix.ids import chat_of
-from lastword_shared.protocol.people import Person, Place
-from lastword_shared.seam.commands import COMMAND
-from lastword_shared.seam.inbound import (
+from lastword_platforms.matrix import chat_of
+from lastword_platforms.matrix.client import Homeserver, RoomEvent, read, room_path
+from lastword_shared.model.address import Person, Place
+from lastword_shared.platform.inbound import (
+    COMMAND,
     Addressed,
     Edit,
     FetchFailed,
@@ -20,6 +21,100 @@ from lastword_shared.seam.inbound import (
     RemoteFile,
     TooLarge,
 )
+
+FILE_TYPES = ("m.image", "m.file", "m.audio", "m.video")
+MAX_LINKS = 100
+
+_USER_LINK = re.compile(r"https://matrix\.to/#/(@[^/?]+)|matrix:u/([^/?]+)")
+# Clients before Matrix 1.13 start a reply with a copy of the message that it answers.
+_REPLY_FALLBACK = re.compile(r"> (?:\* )?<(@[^>\n]+)>.*\n(?:>.*\n)*\n?")
+
+
+@dataclass(slots=True)
+class _Link:
+    url: str
+    label: str = ""
+
+    @property
+    def user_id(self) -> str:
+        found = _USER_LINK.match(unquote(self.url))
+        return (found[1] or f"@{found[2]}") if found else ""
+
+
+class _LinkFinder(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.links: list[_Link] = []
+        self._is_in_link = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "a":
+            self.links.append(_Link(dict(attrs).get("href") or ""))
+            self._is_in_link = True
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == "a":
+            self._is_in_link = False
+
+    def handle_data(self, data: str) -> None:
+        if self._is_in_link:
+            self.links[-1].label += data
+
+
+class Words:
+    """A message's `body` is what its sender typed, which is Markdown in most clients."""
+
+    def __init__(self, content: dict[str, Any], *, is_reply: bool) -> None:
+        body = read(content, str, "body")
+        if content.get("msgtype") in FILE_TYPES and content.get("filename", body) == body:
+            body = ""  # It is the file's name, and no caption.
+        fallback = _REPLY_FALLBACK.match(body) if is_reply else None
+        self._body = body[fallback.end() :] if fallback else body
+
+        finder = _LinkFinder()
+        markup = read(content, str, "formatted_body").rpartition("</mx-reply>")[2]
+        # The parser raises on a marked section that it does not know, and none holds a link.
+        finder.feed(markup.replace("<![", "&lt;!["))
+        self._links = finder.links[:MAX_LINKS]
+
+        listed = read(content, list, "m.mentions", "user_ids")
+        linked = [link.user_id for link in self._links]
+        users = [*listed, *linked, fallback[1] if fallback else ""]
+        self.mentioned = {user for user in users if user and isinstance(user, str)}
+
+    def mentions(self, user_id: str) -> bool:
+        return user_id in self.mentioned or bool(re.search(_whole(user_id), self._body))
+
+    def names(self, user_id: str) -> bool:
+        """Whether the words themselves do. A client also lists the author of what is replied to."""
+        is_linked = user_id in [link.user_id for link in self._links]
+        return is_linked or bool(re.search(_whole(user_id), self._body))
+
+    def text(self) -> str:
+        text = self._body
+        for link in self._links:
+            is_web_link = link.url.startswith(("https://", "http://")) and not link.user_id
+            if is_web_link and link.url not in text:
+                written = f"[{link.label}]({link.url})"
+                is_shown = link.label and link.label in text
+                text = text.replace(link.label, written, 1) if is_shown else f"{text}\n{written}"
+        return text.strip()
+
+    def text_for(self, user_id: str, name: str) -> str:
+        """The text without the mention of the user who reads it."""
+        forms = [_whole(user_id)]
+        for link in self._links:
+            if link.user_id == user_id and link.label:
+                forms += [re.escape(f"[{link.label}]({link.url})"), _whole(link.label)]
+        if name and user_id in self.mentioned:
+            forms.append(rf"\A{_whole(name)}(?=[:,])")
+        return re.sub(rf"(?:{'|'.join(forms)})[:,]? ?", "", self.text(), count=1).strip()
+
+
+def _whole(name: str) -> str:
+    """A pattern for a name or an id that is not the start or the end of a longer one."""
+    return rf"(?<![\w/])@?{re.escape(name)}(?![.-]?\w)"
+
 
 THREAD_MESSAGES = 50
 MEMBER_LIST_BYTES = 1_000_000
@@ -40,17 +135,17 @@ class RoomReader:
     _has_all_members: bool | None = None
     """None until the list of members has been asked for."""
 
-    def note_membership(self, event: Event) -> None:
+    def note_membership(self, event: RoomEvent) -> None:
         if event.member and event.membership == "join":
             self._names[event.member] = read(event.content, str, "displayname")
         elif event.member:
             self._names.pop(event.member, None)
 
-    async def message(self, event: Event) -> Message | None:
+    async def message(self, event: RoomEvent) -> Message | None:
         message = await self._message(event, event.content)
         return message and self._with_payload(message, event)
 
-    async def edit(self, event: Event) -> Edit | None:
+    async def edit(self, event: RoomEvent) -> Edit | None:
         """An edit names neither its thread nor the author of what it changes. The original does."""
         content = read(event.content, dict, "m.new_content")
         if not (_is_spoken(event, content) and await self.allows(event.sender)):
@@ -61,7 +156,7 @@ class RoomReader:
         message = await self._message(original, content)
         return Edit(self._with_payload(message, event), event.sent_at) if message else None
 
-    async def read(self, event: Event) -> Message | Edit | None:
+    async def read(self, event: RoomEvent) -> Message | Edit | None:
         return await (self.edit if event.replaces else self.message)(event)
 
     @classmethod
@@ -75,9 +170,9 @@ class RoomReader:
 
         reader = cls(server, account, bot, payload["room"], was_allowed)
         reader._names, reader._has_all_members = payload["names"], payload["is_direct"]
-        return await reader.read(Event(payload["event"]))
+        return await reader.read(RoomEvent(payload["event"]))
 
-    def _with_payload(self, message: Message, event: Event) -> Message:
+    def _with_payload(self, message: Message, event: RoomEvent) -> Message:
         payload = {
             "room": self.room,
             "event": {name: value for name, value in event.fields.items() if name != "unsigned"},
@@ -86,7 +181,7 @@ class RoomReader:
         }
         return replace(message, payload=payload)
 
-    async def _message(self, event: Event, content: dict[str, Any]) -> Message | None:
+    async def _message(self, event: RoomEvent, content: dict[str, Any]) -> Message | None:
         if not _is_spoken(event, content):
             return None
         is_direct, is_sticker = await self._is_direct(), event.type == "m.sticker"
@@ -109,7 +204,7 @@ class RoomReader:
         )
         return replace(message, complete=partial(self._complete, message, event))
 
-    async def _addressed(self, event: Event, words: Words, text: str) -> Addressed:
+    async def _addressed(self, event: RoomEvent, words: Words, text: str) -> Addressed:
         if words.mentions(self.bot) or await self._points_at_bot(event, event.replies_to):
             return Addressed.DIRECTLY
         if words.mentioned - {event.sender}:
@@ -118,7 +213,7 @@ class RoomReader:
             return Addressed.IMPLICITLY
         return Addressed.AS_FOLLOW_UP if event.thread_root else Addressed.NOT
 
-    async def _points_at_bot(self, event: Event, target: str) -> bool:
+    async def _points_at_bot(self, event: RoomEvent, target: str) -> bool:
         if not (target and await self.allows(event.sender)):
             return False
         return (await self.server.event(self.room, target)).sender == self.bot
@@ -136,7 +231,7 @@ class RoomReader:
                     raise
         return bool(self._has_all_members) and len(self._names) <= 2
 
-    async def _complete(self, message: Message, event: Event) -> Message:
+    async def _complete(self, message: Message, event: RoomEvent) -> Message:
         if event.replies_to:
             quoted = await self.server.event(self.room, event.replies_to)
             message = replace(message, reply_to=self._quote(quoted))
@@ -145,14 +240,14 @@ class RoomReader:
             message = replace(message, place=Place("group", read(state, str, "name")))
         return message
 
-    async def _thread_before(self, event: Event) -> list[Quote]:
+    async def _thread_before(self, event: RoomEvent) -> list[Quote]:
         root = await self.server.event(self.room, event.thread_root)
         path = room_path(self.room, "relations", event.thread_root, "m.thread", version="v1")
-        latest = Event.listed(await self.server.look_up(path, limit=THREAD_MESSAGES), "chunk")
+        latest = RoomEvent.listed(await self.server.look_up(path, limit=THREAD_MESSAGES), "chunk")
         earlier = [e for e in reversed(latest) if e.id != event.id and e.sent_at <= event.sent_at]
         return [quote for other in (root, *earlier) if (quote := self._quote(other))]
 
-    def _quote(self, event: Event) -> Quote | None:
+    def _quote(self, event: RoomEvent) -> Quote | None:
         content = event.latest_content
         text = Words(content, is_reply="m.relates_to" in event.content).text()
         files = self._files(content)
@@ -183,7 +278,7 @@ class RoomReader:
         return [file]
 
 
-def _is_spoken(event: Event, content: dict[str, Any]) -> bool:
+def _is_spoken(event: RoomEvent, content: dict[str, Any]) -> bool:
     if event.type == "m.sticker":
         return bool(content)
     return event.type == "m.room.message" and content.get("msgtype") in _SPOKEN_TYPES

@@ -14,14 +14,12 @@ from typing import Any
 
 import orjson
 
-from lastword_platforms.matrix.client import CallFailed, Homeserver, patiently
-from lastword_platforms.matrix.events import Event, read
-from lastword_platforms.matrix.invitations import Invitations
+from lastword_platforms.matrix import MatrixSettings
+from lastword_platforms.matrix.client import CallFailed, Homeserver, RoomEvent, patiently, read
 from lastword_platforms.matrix.messages import RoomReader
-from lastword_platforms.matrix.room import EVENT_TYPES, Batch, Room
-from lastword_platforms.matrix.settings import MatrixSettings
-from lastword_shared.seam.inbound import FetchFailed, Inbound
-from lastword_shared.seam.source import Inlet, Source
+from lastword_platforms.matrix.room import EVENT_TYPES, Invitations, Room, RoomBatch
+from lastword_shared.platform.inbound import FetchFailed, Inbound
+from lastword_shared.platform.source import Inlet, Source
 
 log = logging.getLogger(__name__)
 
@@ -99,21 +97,21 @@ class _Stream:
         for room in read(sync, dict, "rooms", "leave"):
             self._rooms.pop(room, None)
         for room, invitation in read(sync, dict, "rooms", "invite").items():
-            self._take_invitation(room, Event.listed(invitation, "invite_state", "events"))
+            self._take_invitation(room, RoomEvent.listed(invitation, "invite_state", "events"))
         since = self._read_until
         for room, news in read(sync, dict, "rooms", "join").items():
-            events = Event.listed(news, "timeline", "events")
+            events = RoomEvent.listed(news, "timeline", "events")
             has_gap = read(news, bool, "timeline", "limited")
             if self._token or since:  # The very first sync holds only history.
                 end = sync["next_batch"]
-                self._take_batch(room, Batch(self._token, end, events, has_gap, since))
+                self._take_batch(room, RoomBatch(self._token, end, events, has_gap, since))
             latest = max((event.sent_at for event in events), default=0)
             self._read_until = max(self._read_until, min(latest, time.time()))
         if sync["next_batch"] != self._token:
             self._token = sync["next_batch"]
             self._has_new_token.set()
 
-    def _take_invitation(self, room: str, state: list[Event]) -> None:
+    def _take_invitation(self, room: str, state: list[RoomEvent]) -> None:
         # The server puts the invitation itself last, after what the inviter says of the room.
         own = [event for event in state if event.member == self._bot]
         if own and own[-1].membership == "invite":
@@ -123,7 +121,7 @@ class _Stream:
         await self._invitations.remember(room, inviter)
         self._tasks.create_task(self._invitations.answer(room, inviter))
 
-    def _take_batch(self, room: str, batch: Batch) -> None:
+    def _take_batch(self, room: str, batch: RoomBatch) -> None:
         if room not in self._rooms:
             self._rooms[room] = Room(self._server, self._inlet, self._account, self._bot, room)
         self._store_before_token(self._rooms[room].take(batch))

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import dropwhile, takewhile
@@ -10,16 +11,76 @@ from typing import Any
 
 import orjson
 
-from lastword_platforms.matrix.client import CallFailed, Homeserver, patiently, room_path
-from lastword_platforms.matrix.events import Event, read
-from lastword_platforms.matrix.ids import chat_of
+from lastword_platforms.matrix import chat_of
+from lastword_platforms.matrix.client import (
+    CallFailed,
+    Homeserver,
+    RoomEvent,
+    patiently,
+    read,
+    room_path,
+)
 from lastword_platforms.matrix.messages import RoomReader
 from lastword_shared.errors import InvalidInput
-from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.inbound import Inbound
-from lastword_shared.seam.source import Inlet
+from lastword_shared.model.address import Person
+from lastword_shared.platform.inbound import FetchFailed, Inbound
+from lastword_shared.platform.source import Inlet
+from lastword_shared.tasks import Backoff
 
 log = logging.getLogger(__name__)
+
+CURSOR_PREFIX = "invited:"
+"""A sync tells of an invitation once, so it is kept as a cursor until it has been answered."""
+
+_REFUSAL = (
+    "You are not on this bot's list of users. Its owner can add you to allowed_users or, "
+    "if you were denied, use `lastword allow`."
+)
+
+
+@dataclass(frozen=True)
+class Invitations:
+    server: Homeserver
+    inlet: Inlet
+    account: str
+
+    async def remember(self, room: str, inviter: str) -> None:
+        await self.inlet.save_cursor(CURSOR_PREFIX + room, inviter)
+
+    async def unanswered(self) -> dict[str, str]:
+        """The inviter, by room."""
+        return {
+            name.removeprefix(CURSOR_PREFIX): inviter
+            for name, inviter in (await self.inlet.cursors()).items()
+            if name.startswith(CURSOR_PREFIX)
+        }
+
+    async def answer(self, room: str, inviter: str) -> None:
+        if await self._is_welcome(room, inviter):
+            await patiently(f"{self.account}: joining {room!r}", lambda: self._join(room))
+        else:
+            log.warning(
+                "%s: declined an invitation from %r, who is not allowed", self.account, inviter
+            )
+            # An invitation that stays open cannot be sent again once its sender is allowed.
+            with suppress(FetchFailed):
+                await self.server.call("POST", room_path(room, "leave"), json={"reason": _REFUSAL})
+        await self.inlet.save_cursor(CURSOR_PREFIX + room, None)
+
+    async def _is_welcome(self, room: str, inviter: str) -> bool:
+        try:
+            return await self.inlet.admits(Person(inviter), chat_of(self.account, room))
+        except InvalidInput:  # The room's id is too long for a chat's name.
+            return False
+
+    async def _join(self, room: str) -> None:
+        try:
+            await self.server.call("POST", room_path(room, "join"), json={})
+        except CallFailed as failure:
+            if not failure.is_final:
+                raise
+            log.warning("%s: could not join %r: %s", self.account, room, failure)
+
 
 EVENT_TYPES = (
     "m.room.message",
@@ -40,12 +101,12 @@ Handed = list[tuple[Inbound, asyncio.Future[bool]]]
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
+class RoomBatch:
     """What one sync says of a room, between two of the server's tokens."""
 
     start: str
     end: str
-    events: list[Event]
+    events: list[RoomEvent]
     has_gap: bool
     since: float = 0
     """It takes the place of `start` if the server has refused that token."""
@@ -60,7 +121,7 @@ class Room:
         self._in_order = asyncio.Lock()
         self._knows_of_encryption = False
 
-    async def take(self, batch: Batch) -> None:
+    async def take(self, batch: RoomBatch) -> None:
         """Returns once all of the batch is stored. The next batch need not wait for that."""
         handed: Handed = []
         async with self._in_order:
@@ -70,7 +131,7 @@ class Room:
                 handed = [(inbound, self._inlet.hand_in(inbound)) for inbound in heard if inbound]
         await self._until_stored(handed)
 
-    async def _pages(self, batch: Batch) -> AsyncIterator[list[Event]]:
+    async def _pages(self, batch: RoomBatch) -> AsyncIterator[list[RoomEvent]]:
         if not batch.start:
             missed = await self._written_since(batch.since, batch.end)
             for first in range(0, len(missed), PAGE_EVENTS):
@@ -83,34 +144,34 @@ class Room:
         start = batch.start
         while start:
             page = await self._history(**{"dir": "f", "from": start, "to": batch.end})
-            events = Event.listed(page, "chunk")
+            events = RoomEvent.listed(page, "chunk")
             for arrival in filter(self._is_arrival, events):
                 yield await self._written_while_invited(arrival, batch.end)
             yield events
             start = "" if page.get("end") == start else read(page, str, "end")
 
-    async def _written_since(self, since: float, end: str) -> list[Event]:
-        newer: list[Event] = []
+    async def _written_since(self, since: float, end: str) -> list[RoomEvent]:
+        newer: list[RoomEvent] = []
         for _ in range(PAGES_BACK):
             page = await self._history(**{"dir": "b", "from": end})
-            events = Event.listed(page, "chunk")
+            events = RoomEvent.listed(page, "chunk")
             newer += (found := list(takewhile(lambda event: event.sent_at > since, events)))
             if len(found) < len(events) or not (end := read(page, str, "end")):
                 break
         return newer[::-1]
 
-    def _is_arrival(self, event: Event) -> bool:
+    def _is_arrival(self, event: RoomEvent) -> bool:
         is_in_room = event.member == self._bot and event.membership == "join"
         return is_in_room and event.previous_membership != "join"
 
-    async def _written_while_invited(self, arrival: Event, end: str) -> list[Event]:
+    async def _written_while_invited(self, arrival: RoomEvent, end: str) -> list[RoomEvent]:
         """People invite the bot and ask at once, before it has joined."""
         if arrival.previous_membership != "invite":
             return []
-        earlier: list[Event] = []
+        earlier: list[RoomEvent] = []
         for _ in range(PAGES_BACK):
             page = await self._history(**{"dir": "b", "from": end})
-            earlier += Event.listed(page, "chunk")
+            earlier += RoomEvent.listed(page, "chunk")
             before = list(dropwhile(lambda event: event.id != arrival.id, earlier))[1:]
             written = list(takewhile(lambda event: event.member != self._bot, before))
             if len(written) < len(before) or not (end := read(page, str, "end")):
@@ -122,7 +183,7 @@ class Room:
         page = partial(self._server.look_up, path, limit=PAGE_EVENTS, filter=_FILTER, **params)
         return await patiently(self._subject, page)
 
-    async def _hear(self, event: Event) -> Inbound | None:
+    async def _hear(self, event: RoomEvent) -> Inbound | None:
         self._reader.note_membership(event)
         try:
             if await self._shows_encryption(event):
@@ -154,7 +215,7 @@ class Room:
             self._room,
         )
 
-    async def _shows_encryption(self, event: Event) -> bool:
+    async def _shows_encryption(self, event: RoomEvent) -> bool:
         if self._knows_of_encryption:
             return False
         if self._is_arrival(event):

@@ -1,31 +1,182 @@
 """Writes to rooms. A send's key is its transaction id, so the homeserver drops a repeat."""
 
+import html
+import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
+from typing import Literal
 
-from lastword_platforms.matrix.client import WHOAMI, Homeserver, room_path
-from lastword_platforms.matrix.format import LAYOUT, content_of
-from lastword_platforms.matrix.ids import room_id, thread_root_id
-from lastword_platforms.matrix.outcomes import Action, bar_to_plain_text, classify
-from lastword_platforms.matrix.settings import MatrixSettings
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+import orjson
+
+from lastword_platforms.matrix import MatrixSettings, room_id, thread_root_id
+from lastword_platforms.matrix.client import (
+    WHOAMI,
+    Homeserver,
+    describe,
+    error_code,
+    read,
+    room_path,
+    wait_of,
+)
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     Adapter,
-    Call,
+    BadContent,
+    BadCredentials,
+    Budget,
     Capabilities,
     Done,
     Failed,
     Gone,
+    Moved,
     Origin,
     Outcome,
+    Permanent,
+    Throttled,
     Unknown,
+    Unsupported,
 )
-from lastword_shared.seam.attachments import safe_mime, safe_name
-from lastword_shared.seam.budget import Budget
-from lastword_shared.seam.inbound import FetchFailed
-from lastword_shared.text.body import Body
+from lastword_shared.platform.file_types import safe_mime, safe_name
+from lastword_shared.platform.http import Response, by_status
+from lastword_shared.platform.inbound import FetchFailed
+from lastword_shared.text.body import Body, Layout, Span, plain_text
+
+_TAGS = {
+    "bold": ("<strong>", "</strong>"),
+    "italic": ("<em>", "</em>"),
+    "strikethrough": ("<del>", "</del>"),
+    "code": ("<code>", "</code>"),
+    "pre": ("<pre><code>", "</code></pre>"),
+    "blockquote": ("<blockquote>", "</blockquote>"),
+    "expandable_blockquote": ("<details><summary>Reasoning</summary>", "</details>"),
+}
+_BLOCKS = ("pre", "blockquote", "expandable_blockquote")
+_LANGUAGE = re.compile(r"[A-Za-z0-9+#_-]{1,24}")
+_INDENT = re.compile(r"(?<=\n) +")
+
+
+def _escaped(text: str) -> str:
+    """HTML would collapse the spaces that indent a nested list."""
+    indented = _INDENT.sub(lambda spaces: "\xa0" * len(spaces[0]), html.escape(text))
+    return indented.replace("\n", "<br>")
+
+
+# An event holds 65,536 bytes of JSON. An edit has the text twice and the HTML once, a link's
+# address may be in the HTML twice, and the rest is left for tags and signatures.
+LAYOUT = Layout("spans", 12_000, lambda text: len(orjson.dumps(_escaped(text))) - len('""'))
+
+
+def content_of(body: Body) -> dict[str, object]:
+    # With an empty `m.mentions`, the server looks for no name and no @room in the text.
+    content: dict[str, object] = {"msgtype": "m.notice", "body": plain_text(body), "m.mentions": {}}
+    if body.spans:
+        content |= {"format": "org.matrix.custom.html", "formatted_body": _html(body)}
+    return content
+
+
+def _html(body: Body) -> str:
+    outermost_first = sorted(body.spans, key=lambda s: (s.start, -s.end, s.style not in _BLOCKS))
+    edges = {0, len(body.text), *(edge for s in body.spans for edge in (s.start, s.end))}
+    block_ends = {span.end for span in body.spans if span.style in _BLOCKS}
+    parts: list[str] = []
+    opened: list[Span] = []
+    for start, end in pairwise(sorted(edges)):
+        covering = [span for span in outermost_first if span.start <= start < span.end]
+        while opened != covering[: len(opened)]:
+            parts.append(_tags(opened.pop())[1])
+        parts += [_tags(span)[0] for span in covering[len(opened) :]]
+        opened, text = covering, body.text[start:end]
+        if any(span.style == "pre" for span in covering):
+            parts.append(html.escape(text))
+        else:
+            # The end of a block is a line break already.
+            parts.append(_escaped(text).removeprefix("<br>" if start in block_ends else ""))
+    return "".join(parts + [_tags(span)[1] for span in reversed(opened)])
+
+
+def _tags(span: Span) -> tuple[str, str]:
+    if span.style == "text_link":
+        return f'<a href="{html.escape(span.detail)}">', "</a>"
+    if span.style == "pre" and _LANGUAGE.fullmatch(span.detail):
+        return f'<pre><code class="language-{span.detail}">', "</code></pre>"
+    return _TAGS[span.style]
+
+
+Action = Literal["send", "edit", "delete", "upload", "typing", "check"]
+
+_RESULT_FIELDS = {
+    "send": "event_id",
+    "edit": "event_id",
+    "delete": "event_id",
+    "upload": "content_uri",
+    "check": "user_id",
+}
+# These come with a 403, but are about the bot's user or its server, and not about the room.
+_ACCOUNT_ERRORS = (
+    "M_CONSENT_NOT_GIVEN",
+    "M_RESOURCE_LIMIT_EXCEEDED",
+    "M_USER_DEACTIVATED",
+    "M_USER_SUSPENDED",
+)
+
+
+def classify(
+    action: Action, response: Response | Failed | Unknown, chat: Address | None = None
+) -> Outcome:
+    """`Done` holds the id of what was made: an event, or an upload."""
+    if not isinstance(response, Response):
+        return response
+    if response.status == 200:
+        if action not in _RESULT_FIELDS:
+            return Done()
+        if result := read(response.fields(), str, _RESULT_FIELDS[action]):
+            return Done(result)
+        return Failed("the response is not a homeserver's; check the account's homeserver")
+    code, reason = error_code(response), describe(response)
+    if response.status == 429:
+        return Throttled(wait_of(response), whole_account=action != "typing")
+    if code in _ACCOUNT_ERRORS:
+        return BadCredentials(f"{reason}; ask the administrator of the homeserver")
+    if code == "M_UNRECOGNIZED" or (response.status == 404 and not code):
+        return Failed(f"{reason}; check the account's homeserver")
+    if code and chat and response.status in (400, 403, 404):
+        return _refusal(action, response, chat)
+    return by_status(response, check="token", wait=5)
+
+
+def bar_to_plain_text(response: Response | Failed | Unknown, chat: Address) -> Outcome | None:
+    """Judges the answer to a look-up of `m.room.encryption`. None if the room surely has none."""
+    if not isinstance(response, Response):
+        return Failed(f"could not learn whether the room is encrypted: {response.reason}")
+    if response.status == 404 and error_code(response) == "M_NOT_FOUND":
+        return None
+    if response.status == 200 and isinstance(response.json(), dict):
+        return Permanent("the room is encrypted, and lastword cannot encrypt, so it sends nothing")
+    if response.status == 429:
+        return Throttled(wait_of(response))
+    if response.status in (401, 403) and error_code(response):
+        return classify("send", response, chat)
+    return Failed(f"could not learn whether the room is encrypted: {describe(response)}")
+
+
+def _refusal(action: Action, response: Response, chat: Address) -> Outcome:
+    reason = describe(response)
+    if action not in ("send", "edit"):
+        return Unsupported(reason)
+    if response.status != 400:
+        return Permanent(f"{reason}: the bot is not in this room, or may not write there")
+    # Synapse has no code of its own for a relation to an event that cannot take one.
+    if error_code(response) == "M_UNKNOWN":
+        if action == "edit":
+            return Gone()
+        if chat.thread:
+            return Moved(Address(chat.account, chat.chat), keeps_messages=True)
+    return BadContent(reason)
+
 
 _CAPABILITIES = Capabilities((LAYOUT,), edits=True, files=True, dedupe="key", typing_seconds=4)
 # A message does not end the typing indicator, so it is set to lapse soon after its renewal is due.
@@ -45,7 +196,7 @@ class MatrixAdapter(Adapter):
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         return (Budget("typing", 10, 20) if call == "typing" else self._messages,)
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:

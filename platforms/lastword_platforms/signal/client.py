@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from lastword_platforms.signal.settings import SignalSettings
-from lastword_shared.seam.http import Http, Response
-from lastword_shared.seam.inbound import FetchFailed
+from lastword_platforms.signal import SignalSettings
+from lastword_shared.platform.http import Http, Response
+from lastword_shared.platform.inbound import FetchFailed
 
 SLOW_SECONDS = 120
 """Outside json-rpc mode, each call waits for one lock and then starts a JVM. The call goes on after
 a hang-up, so giving up early would repeat a send, or lose what a poll has taken."""
 
 
-class Server:
+class SignalServer:
     def __init__(self, account: SignalSettings) -> None:
         self.http = Http(account.api_url)
         self._url = account.api_url

@@ -11,12 +11,11 @@ from functools import partial
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from lastword_platforms.signal.client import Server
-from lastword_platforms.signal.settings import GROUP_PREFIX, SignalSettings, is_chat
+from lastword_platforms.signal import GROUP_PREFIX, SignalSettings, is_chat
+from lastword_platforms.signal.client import SignalServer
 from lastword_shared.decoding import NotText, decode
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person, Place
-from lastword_shared.seam.inbound import (
+from lastword_shared.model.address import Address, Person, Place
+from lastword_shared.platform.inbound import (
     Addressed,
     Edit,
     FetchFailed,
@@ -120,8 +119,8 @@ class Envelope(_Model):
         return [file.id for file in (*(self.content.attachments or ()), *quoted) if file.id]
 
 
-class Reader:
-    def __init__(self, name: str, account: SignalSettings, server: Server) -> None:
+class SignalReader:
+    def __init__(self, name: str, account: SignalSettings, server: SignalServer) -> None:
         self._name, self._account, self._server = name, account, server
         self._names: dict[str, str] = {}
         """By number and by UUID, for those who write in the bot's chats or are named there."""

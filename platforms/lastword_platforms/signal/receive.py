@@ -14,13 +14,12 @@ import orjson
 from aiohttp import ClientError, WSMsgType
 from pydantic import BaseModel, ValidationError
 
-from lastword_platforms.signal.client import Server
-from lastword_platforms.signal.messages import Envelope, Reader
-from lastword_platforms.signal.settings import SignalSettings
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.inbound import FetchFailed, Inbound
-from lastword_shared.seam.source import Inlet, Source
+from lastword_platforms.signal import SignalSettings
+from lastword_platforms.signal.client import SignalServer
+from lastword_platforms.signal.messages import Envelope, SignalReader
+from lastword_shared.platform.inbound import FetchFailed, Inbound
+from lastword_shared.platform.source import Inlet, Source
+from lastword_shared.tasks import Backoff, cancel
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +38,8 @@ class _Item(BaseModel):
 class SignalSource(Source):
     def __init__(self, name: str, account: SignalSettings) -> None:
         self._name, self._account = name, account
-        self._server = Server(account)
-        self._reader = Reader(name, account, self._server)
+        self._server = SignalServer(account)
+        self._reader = SignalReader(name, account, self._server)
         self._path = f"/v1/receive/{account.number}"
         self._backoff = Backoff(f"{name}: receiving")
         self._tasks: set[asyncio.Task[None]] = set()

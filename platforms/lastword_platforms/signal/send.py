@@ -5,15 +5,16 @@ import logging
 import re
 from collections.abc import Sequence
 
-from lastword_platforms.signal.client import SLOW_SECONDS, Server
-from lastword_platforms.signal.settings import GROUP_PREFIX, SignalSettings
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword_platforms.signal import GROUP_PREFIX, SignalSettings
+from lastword_platforms.signal.client import SLOW_SECONDS, SignalServer
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     Adapter,
     BadContent,
     BadCredentials,
-    Call,
+    Budget,
     Capabilities,
     Done,
     Failed,
@@ -24,13 +25,10 @@ from lastword_shared.seam.adapter import (
     Unknown,
     Unsupported,
 )
-from lastword_shared.seam.attachments import safe_mime, safe_name
-from lastword_shared.seam.budget import Budget
-from lastword_shared.seam.http import Response
-from lastword_shared.seam.inbound import FetchFailed
-from lastword_shared.seam.statuses import by_status
-from lastword_shared.text.body import Body, Layout, utf8_length
-from lastword_shared.text.splice import plain_text
+from lastword_shared.platform.file_types import safe_mime, safe_name
+from lastword_shared.platform.http import Response, by_status
+from lastword_shared.platform.inbound import FetchFailed
+from lastword_shared.text.body import Body, Layout, plain_text, utf8_length
 
 log = logging.getLogger(__name__)
 
@@ -59,12 +57,12 @@ _VERDICTS: dict[str, Outcome] = {
 class SignalAdapter(Adapter):
     def __init__(self, account: SignalSettings) -> None:
         self._account = account
-        self._server = Server(account)
+        self._server = SignalServer(account)
 
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         # Signal publishes no limits, and lifts one only for a captcha, so these are modest.
         if call == "typing":
             return (Budget("typing", 1, 3),)

@@ -1,6 +1,11 @@
 """Slack's Web API, as both directions need it."""
 
+import asyncio
+import logging
 import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
@@ -8,12 +13,11 @@ from urllib.parse import urlencode
 import orjson
 from yarl import URL
 
-from lastword_platforms.slack.settings import SlackSettings
-from lastword_shared.seam.adapter import Failed, Unknown
-from lastword_shared.seam.http import Http, Response
-from lastword_shared.seam.inbound import FetchFailed
-
-Json = dict[str, Any]
+from lastword_platforms.slack import SlackSettings
+from lastword_shared.codec import Json
+from lastword_shared.platform.adapter import Failed, Unknown
+from lastword_shared.platform.http import Http, Response
+from lastword_shared.platform.inbound import FetchFailed
 
 CHANNEL_ID = re.compile(r"[CDG][A-Z0-9]{2,32}")
 TIMESTAMP = re.compile(r"[0-9]{1,12}\.[0-9]{6}")
@@ -24,7 +28,7 @@ _DOMAINS = (".slack.com", ".slack-gov.com")
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class SlackReply:
     status: int
     fields: Json = field(repr=False)
     """Empty if the body is not a JSON object, as with a gateway's error page."""
@@ -50,7 +54,7 @@ class Reply:
 class Declined(FetchFailed):
     """The server answered a call, but not with what was asked for."""
 
-    def __init__(self, reply: Reply) -> None:
+    def __init__(self, reply: SlackReply) -> None:
         super().__init__(reply.reason, reply.status)
         self.reply = reply
 
@@ -64,7 +68,7 @@ class WebApi:
 
     async def call(
         self, method: str, *, token: str | None = None, **arguments: Any
-    ) -> Reply | Failed | Unknown:
+    ) -> SlackReply | Failed | Unknown:
         """An argument that is None is left out. `token` takes the place of the bot's."""
         given = {name: value for name, value in arguments.items() if value is not None}
         headers = _bearer(token) if token else {}
@@ -78,12 +82,12 @@ class WebApi:
         response = await self.http.request("POST", method, data=body, headers=headers)
         if not isinstance(response, Response):
             return response
-        return Reply(response.status, response.fields(), response.retry_after(0))
+        return SlackReply(response.status, response.fields(), response.retry_after(0))
 
     async def fetch(self, method: str, wanted: str, **arguments: Any) -> Json:
         """The fields of a reply that has `wanted` among them. Else it raises `FetchFailed`."""
         reply = await self.call(method, **arguments)
-        if not isinstance(reply, Reply):
+        if not isinstance(reply, SlackReply):
             raise FetchFailed(reply.reason)
         if not (reply.ok and wanted in reply.fields):
             raise Declined(reply)
@@ -119,3 +123,50 @@ def _bearer(token: str) -> dict[str, str]:
 
 def _form_value(value: object) -> str | bytes:
     return value if isinstance(value, str) else orjson.dumps(value)
+
+
+log = logging.getLogger(__name__)
+
+KEEP_SECONDS = 3600
+LOOKUP_SECONDS = 1
+"""A question waits no longer than this for its names."""
+MOST_LOOKUPS = 25
+
+
+class NameCache:
+    """A name needs a scope that the app may lack, so a missing one is never an error."""
+
+    def __init__(self, account: str, api: WebApi) -> None:
+        self._account, self._api = account, api
+        self._known: dict[str, str] = {}
+        self._forget_at = 0.0
+
+    async def of(self, ids: Iterable[str]) -> dict[str, str]:
+        """The earlier ids are looked up first. One that has no name gets an empty one."""
+        if time.monotonic() > self._forget_at:  # people and channels are renamed
+            self._known, self._forget_at = {}, time.monotonic() + KEEP_SECONDS
+        wanted = [each for each in dict.fromkeys(ids) if each]
+        missing = [each for each in wanted if each not in self._known]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LOOKUP_SECONDS):
+                await asyncio.gather(*map(self._learn, missing[:MOST_LOOKUPS]))
+        return {each: self._known.get(each, "") for each in wanted}
+
+    def known(self, subject: str) -> str:
+        """The name from an earlier look-up, or an empty one."""
+        return self._known.get(subject, "")
+
+    async def _learn(self, subject: str) -> None:
+        try:
+            self._known[subject] = await self._ask(subject)
+        except FetchFailed as error:
+            log.debug("%s: no name for %s: %s", self._account, subject, error)
+            if isinstance(error, Declined) and error.status == 200:  # asking again would not help
+                self._known[subject] = ""
+
+    async def _ask(self, subject: str) -> str:
+        if subject.startswith(("U", "W")):
+            user = (await self._api.fetch("users.info", "user", user=subject))["user"]
+            return (user.get("profile") or {}).get("display_name") or user.get("real_name") or ""
+        reply = await self._api.fetch("conversations.info", "channel", channel=subject)
+        return reply["channel"].get("name") or ""

@@ -9,9 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from lastword_platforms.slack.client import Json
-from lastword_shared.text.body import Body, Button, Layout, utf8_length
-from lastword_shared.text.splice import clip
+from lastword_shared.codec import Json
+from lastword_shared.text.body import Body, Button, Layout, clip, utf8_length
 
 EDIT_BYTES = 4000
 """The limit of `chat.update` on `text`, also beside blocks. A post may be longer."""

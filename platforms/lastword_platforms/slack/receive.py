@@ -16,16 +16,15 @@ import orjson
 from aiohttp import ClientError, ClientWebSocketResponse, WSMessage, WSMsgType
 from slack_sdk.signature import SignatureVerifier
 
-from lastword_platforms.slack.client import Declined, Json, WebApi
-from lastword_platforms.slack.gaps import Gaps
-from lastword_platforms.slack.history import History
-from lastword_platforms.slack.messages import Reader
-from lastword_platforms.slack.settings import SlackSettings
+from lastword_platforms.slack import SlackSettings
+from lastword_platforms.slack.client import Declined, WebApi
+from lastword_platforms.slack.gaps import Gaps, History
+from lastword_platforms.slack.messages import SlackReader
+from lastword_shared.codec import Json
 from lastword_shared.errors import Unavailable
-from lastword_shared.runtime.role import cancel, wait_for
-from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.inbound import Edit, FetchFailed, Inbound, Message, Press
-from lastword_shared.seam.source import Handshake, Inlet, NotSigned, Post, Source
+from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message, Press
+from lastword_shared.platform.source import Handshake, Inlet, NotSigned, Post, Source
+from lastword_shared.tasks import Backoff, cancel, wait_for
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ class SlackSource(Source):
     def __init__(self, name: str, account: SlackSettings) -> None:
         self._name, self._account = name, account
         self._api = WebApi(account)
-        self._reader: Reader
+        self._reader: SlackReader
         self._gaps: Gaps
         self._signed_in = asyncio.Event()
 
@@ -76,7 +75,7 @@ class SlackSource(Source):
     async def _sign_in(self, inlet: Inlet) -> None:
         bot = await self._insist("auth.test", "user_id", "token")
         log.info("%s: signed in as %s", self._name, bot)
-        self._reader = Reader(self._name, self._api, bot)
+        self._reader = SlackReader(self._name, self._api, bot)
         self._gaps = Gaps(self._name, inlet, self._reader, History(self._name, self._api))
         self._signed_in.set()
 

@@ -3,21 +3,25 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
-from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, Json, Reply, WebApi
+from lastword_platforms.slack import SlackSettings
+from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, SlackReply, WebApi
 from lastword_platforms.slack.format import LAYOUTS, content, rich_text
-from lastword_platforms.slack.outcomes import judge
-from lastword_platforms.slack.settings import SlackSettings
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword_shared.codec import Json
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     Adapter,
+    BadContent,
     BadCredentials,
-    Call,
+    Budget,
     Capabilities,
     Done,
     Failed,
     Gone,
+    Moved,
     Origin,
     Outcome,
     Permanent,
@@ -25,9 +29,96 @@ from lastword_shared.seam.adapter import (
     Unknown,
     Unsupported,
 )
-from lastword_shared.seam.budget import Budget
-from lastword_shared.seam.http import Http, Response
+from lastword_shared.platform.http import Http, Response
 from lastword_shared.text.body import Body
+
+Purpose = Literal["send", "edit", "delete", "find", "upload", "status", "check"]
+
+DEFAULT_WAIT_SECONDS = 10
+
+_THROTTLED = {"ratelimited", "rate_limited"}
+_PARTLY_DONE = {"fatal_error", "internal_error"}
+_PASSING = {
+    "service_unavailable",
+    "request_timeout",
+    "team_added_to_org",
+    "org_login_required",
+    "update_failed",
+    "external_channel_migrating",
+}
+_BAD_TOKEN = {
+    "invalid_auth",
+    "not_authed",
+    "account_inactive",
+    "token_revoked",
+    "token_expired",
+    "not_allowed_token_type",
+    "team_access_not_granted",
+    "accesslimited",
+}
+_GONE = {
+    ("edit", "message_not_found"),
+    ("delete", "message_not_found"),
+    ("delete", "file_not_found"),
+    ("delete", "file_deleted"),
+    ("find", "thread_not_found"),
+}
+_NO_THREAD = {"thread_not_found", "invalid_thread_ts"}
+_CLOSED_THREAD = {
+    "cannot_reply_to_message",
+    "restricted_action_thread_locked",
+    "restricted_action_non_threadable_channel",
+}
+_NO_CHAT = {
+    "channel_not_found",
+    "not_in_channel",
+    "is_archived",
+    "is_inactive",
+    "messages_tab_disabled",
+    "no_permission",
+    "access_denied",
+    "ekm_access_denied",
+}
+_NO_EDITS = {"cant_update_message", "edit_window_closed"}
+
+
+def judge(
+    purpose: Purpose, reply: SlackReply | Failed | Unknown, chat: Address | None = None
+) -> Json | Outcome:
+    """The fields of the reply if the call worked, and else its outcome."""
+    if not isinstance(reply, SlackReply):
+        return reply
+    return reply.fields if reply.ok else _classify(purpose, reply, chat)
+
+
+def _classify(purpose: Purpose, reply: SlackReply, chat: Address | None) -> Outcome:
+    code, reason = reply.error, reply.reason
+    if reply.status == 429 or code in _THROTTLED:
+        # Posts are limited in each channel, and edits in the workspace as a whole.
+        wait = reply.retry_after or DEFAULT_WAIT_SECONDS
+        return Throttled(wait, whole_account=purpose == "edit")
+    if code == "message_limit_exceeded":
+        return Throttled(60, whole_account=True)
+    if reply.status >= 500 or code in _PARTLY_DONE or (reply.status < 300 and not code):
+        return Unknown(reason)
+    if code in _BAD_TOKEN:
+        return BadCredentials(f"{reason}; check the account's token")
+    if reply.status == 413:
+        return BadContent(reason)
+    if reply.status != 200 or code in _PASSING:
+        return Failed(reason)
+    if (purpose, code) in _GONE:
+        return Gone()
+    if chat and chat.thread and code in _NO_THREAD | _CLOSED_THREAD:
+        return Moved(replace(chat, thread=None), keeps_messages=code in _CLOSED_THREAD)
+    if purpose not in ("send", "edit") or code in _NO_EDITS:
+        return Unsupported(reason)
+    if code == "missing_scope":
+        return BadCredentials(f"{reason}; add the scope chat:write, and install the app again")
+    if code in _NO_CHAT or code.startswith("restricted_action"):
+        return Permanent(reason)
+    return BadContent(reason)
+
 
 SEARCH_PAGES = 10
 SEARCH_PAGE_SIZE = 200
@@ -55,7 +146,7 @@ class SlackAdapter(Adapter):
     def capabilities(self, chat: Address) -> Capabilities:
         return _IN_A_THREAD if chat.thread else _CAPABILITIES
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         if call == "send":
             return Budget(f"chat:{chat.chat}", 1, burst=2), _POSTS
         return (_EDITS if call == "edit" else _TIER_3(call),)
@@ -110,7 +201,7 @@ class SlackAdapter(Adapter):
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
         update = partial(self._api.call, "chat.update", channel=chat.chat, ts=message_id)
         reply = await update(**content(body))
-        if isinstance(reply, Reply) and reply.error == "block_mismatch":
+        if isinstance(reply, SlackReply) and reply.error == "block_mismatch":
             # Only rich text can replace rich text, so a plain page goes as that, with no styles.
             reply = await update(**content(replace(body, markup="spans")))
         return _outcome(judge("edit", reply, chat))
@@ -166,7 +257,7 @@ class SlackAdapter(Adapter):
             "apps.connections.open", token=self._app_token.get_secret_value()
         )
         opened = judge("check", reply)
-        if isinstance(reply, Reply) and isinstance(opened, BadCredentials | Unsupported):
+        if isinstance(reply, SlackReply) and isinstance(opened, BadCredentials | Unsupported):
             return BadCredentials(f"{reply.reason}; check the account's app_token")
         return outcome if isinstance(opened, dict) else opened
 

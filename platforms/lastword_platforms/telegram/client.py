@@ -11,12 +11,11 @@ from aiogram.client.telegram import TelegramAPIServer
 from aiogram.methods import DeleteWebhook, GetUpdates, TelegramMethod
 from aiohttp import ClientSession
 
-from lastword_platforms.telegram.settings import TelegramSettings
-from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.http import Http
-from lastword_shared.seam.inbound import FetchFailed, TooLarge, Unreadable
-from lastword_shared.seam.proxy import proxy_for
+from lastword_platforms.telegram import TelegramSettings
+from lastword_shared.platform.http import Http, proxy_for
+from lastword_shared.platform.inbound import FetchFailed, TooLarge, Unreadable
 from lastword_shared.settings.masking import Scrubber
+from lastword_shared.tasks import Backoff
 
 T = TypeVar("T")
 
@@ -46,7 +45,7 @@ class _Session(AiohttpSession):
             await self._session.close()
 
 
-class Client:
+class BotClient:
     def __init__(self, name: str, account: TelegramSettings) -> None:
         self._name, self._files_folder = name, account.files_folder
         session = _Session(TelegramAPIServer.from_base(account.api_url))

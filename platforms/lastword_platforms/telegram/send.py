@@ -2,23 +2,137 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
 import orjson
 
+from lastword_platforms.telegram import GENERAL_TOPIC, SUBSCRIBER, TelegramSettings, draft_id
 from lastword_platforms.telegram import format as rich
-from lastword_platforms.telegram.drafts import draft_id
-from lastword_platforms.telegram.outcomes import Request, classify
-from lastword_platforms.telegram.settings import GENERAL_TOPIC, SUBSCRIBER, TelegramSettings
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import Adapter, Call, Capabilities, Origin, Outcome, Permanent
-from lastword_shared.seam.attachments import form_name
-from lastword_shared.seam.budget import Budget
-from lastword_shared.seam.http import Http
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
+    Adapter,
+    BadContent,
+    BadCredentials,
+    Budget,
+    Capabilities,
+    Done,
+    Failed,
+    Gone,
+    Moved,
+    Origin,
+    Outcome,
+    Permanent,
+    Throttled,
+    Unknown,
+    Unsupported,
+)
+from lastword_shared.platform.file_types import safe_name
+from lastword_shared.platform.http import Http, Response, seconds
+from lastword_shared.settings.masking import Scrubber
 from lastword_shared.text.body import Body, Button, Layout, Span, utf16_length
+
+_NEW_MESSAGE = ("sendMessage", "sendRichMessage", "sendPhoto", "sendDocument")
+# Every server has these, so a 404 means that the token or the server's address is wrong.
+_ESSENTIAL = ("getMe", "sendMessage", "editMessageText")
+# A 400 is told from another only by its description.
+_GONE = re.compile(r"message to (edit|delete) not found|message_id_invalid")
+_TOPIC_GONE = re.compile(r"thread not found|topic_(closed|deleted|id_invalid)")
+_NOT_HERE = re.compile(
+    r"can't be (edited|deleted)|no text in the message|draft_peer_invalid"
+    r"|rights to send documents|chat_send_(docs|media)_forbidden"
+)
+_NO_PHOTOS = re.compile(r"rights to send photos|chat_send_photos_forbidden")
+_NO_CHAT = re.compile(
+    r"chat not found|not enough rights|no write access|need administrator rights|deactivated"
+    r"|peer_id_invalid|chat_write_forbidden|chat_restricted|chat_send_plain_forbidden"
+    r"|channel_private|user_is_blocked"
+)
+_BAD_CONTENT = re.compile(r"entit|too.long|empty|utf-8")
+# Telegram quotes the URL or the markup that it objects to, which is message text.
+_QUOTATION = re.compile(r"(?<!\w)['\"].*", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class BotRequest:
+    """What the meaning of a response depends on."""
+
+    method: str
+    token: str
+    chat: Address | None = None
+    rich: bool = False
+
+
+def classify(request: BotRequest, response: Response | Failed | Unknown) -> Outcome:
+    if not isinstance(response, Response):
+        return response
+    status, reply = response.status, response.fields()
+    if reply.get("ok") is True:
+        return _done(request, _field(reply.get("result"), "message_id"))
+    description = _QUOTATION.sub("…", str(reply.get("description", "not from the Bot API")))
+    reason = f"HTTP {status}: {Scrubber([request.token])(description)[:200]}"
+    parameters = reply.get("parameters")
+
+    if status == 429:
+        return Throttled(seconds(_field(parameters, "retry_after"), response.retry_after()))
+    if status in (502, 503) and request.method not in _NEW_MESSAGE:
+        return Failed(reason)
+    if status >= 500 or status < 300:
+        return Unknown(reason)
+    if status == 413:
+        return BadContent(reason)
+    if "description" not in reply:  # a proxy's verdict says nothing about the chat or the token
+        return Failed(reason)
+    if status == 404 and request.rich:
+        return BadContent(reason)
+    if status == 401 or (status == 404 and request.method in _ESSENTIAL):
+        return BadCredentials(f"{reason}; check the account's token and api_url")
+    if status == 404:
+        return Unsupported(reason)
+    if status not in (400, 403) or request.chat is None:
+        return Failed(reason)
+    if isinstance(supergroup := _field(parameters, "migrate_to_chat_id"), int):
+        return Moved(Address(request.chat.account, str(supergroup)), keeps_messages=True)
+    return Permanent(reason) if status == 403 else _bad_request(request, request.chat, reason)
+
+
+def _done(request: BotRequest, message_id: object) -> Outcome:
+    if request.method not in _NEW_MESSAGE:
+        return Done()
+    if isinstance(message_id, int):
+        return Done(str(message_id))
+    return Unknown("the response has no message id")
+
+
+def _bad_request(request: BotRequest, chat: Address, reason: str) -> Outcome:
+    words = reason.lower()
+    if "message is not modified" in words:
+        return Done()
+    if _GONE.search(words):
+        return Gone()
+    if _TOPIC_GONE.search(words):
+        if chat.thread is None or chat.thread.startswith(SUBSCRIBER):
+            return Permanent(reason)
+        return Moved(replace(chat, thread=None), keeps_messages="topic_closed" in words)
+    if "message to be replied not found" in words:
+        return Failed(reason)  # it went in mid-call; the next call is allowed to do without it
+    if _NOT_HERE.search(words):
+        return Unsupported(reason)
+    if request.rich or _NO_PHOTOS.search(words):
+        return BadContent(reason)
+    if _NO_CHAT.search(words):
+        return Permanent(reason)
+    if request.method in (*_NEW_MESSAGE, "editMessageText") or _BAD_CONTENT.search(words):
+        return BadContent(reason)
+    return Unsupported(reason)
+
+
+def _field(value: object, name: str) -> Any:
+    return value.get(name) if isinstance(value, dict) else None
+
 
 PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
 PHOTO_BYTES = 10_000_000
@@ -29,7 +143,7 @@ _LAYOUTS = (Layout("spans", 4096), Layout("spans", 3000))
 _CHAT = re.compile(r"-?[0-9]{1,18}|@\w{4,32}")
 _NO_PREVIEW = {"link_preview_options": {"is_disabled": True}}
 
-Fields = dict[str, Any]
+BotFields = dict[str, Any]
 
 
 class TelegramAdapter(Adapter):
@@ -49,7 +163,7 @@ class TelegramAdapter(Adapter):
             return replace(self._group, typing_seconds=0)
         return self._private if _is_private(chat) else self._group
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         if call in ("draft", "typing"):
             # Drafts travel as typing actions, of which a chat takes 40 in 30 s.
             actions = Budget(f"action:{chat.chat}", 1.2, 3)
@@ -87,12 +201,12 @@ class TelegramAdapter(Adapter):
 
     async def check(self) -> Outcome:
         response = await self._http.request("POST", "getMe")
-        return classify(Request("getMe", self._token), response)
+        return classify(BotRequest("getMe", self._token), response)
 
     async def close(self) -> None:
         await self._http.close()
 
-    async def _call(self, method: str, chat: Address, fields: Fields) -> Outcome:
+    async def _call(self, method: str, chat: Address, fields: BotFields) -> Outcome:
         if not _CHAT.fullmatch(chat.chat):
             return Permanent("a Telegram chat is a numeric id or an @channel")
         if chat.thread and not _is_id(chat.thread.removeprefix(SUBSCRIBER)):
@@ -102,7 +216,7 @@ class TelegramAdapter(Adapter):
             response = await self._http.request("POST", method, data=_form(fields))
         else:
             response = await self._http.request("POST", method, json=fields)
-        return classify(Request(method, self._token, chat, "rich_message" in fields), response)
+        return classify(BotRequest(method, self._token, chat, "rich_message" in fields), response)
 
 
 def _is_private(chat: Address) -> bool:
@@ -117,7 +231,7 @@ def _is_id(text: str) -> bool:
     return text.isdecimal() and len(text) <= 18
 
 
-def _topic(chat: Address) -> Fields:
+def _topic(chat: Address) -> BotFields:
     if chat.thread and _is_id(chat.thread) and chat.thread != GENERAL_TOPIC:
         return {"message_thread_id": int(chat.thread)}
     if _is_subscriber(chat) and _is_id(topic := str(chat.thread).removeprefix(SUBSCRIBER)):
@@ -125,14 +239,14 @@ def _topic(chat: Address) -> Fields:
     return {}
 
 
-def _reply(origin: Origin) -> Fields:
+def _reply(origin: Origin) -> BotFields:
     if origin.page or not _is_id(origin.reply_to):
         return {}
     target = {"message_id": int(origin.reply_to), "allow_sending_without_reply": True}
     return {"reply_parameters": target}
 
 
-def _content(body: Body) -> Fields:
+def _content(body: Body) -> BotFields:
     if body.markup == "markdown":
         return {"rich_message": {"markdown": rich.sanitised(body.text)}}
     if not body.spans:
@@ -140,7 +254,7 @@ def _content(body: Body) -> Fields:
     return {"text": body.text, "entities": [_entity(body.text, span) for span in body.spans]}
 
 
-def _keyboard(buttons: Sequence[Button]) -> Fields:
+def _keyboard(buttons: Sequence[Button]) -> BotFields:
     if not buttons:
         return {}
     keys = [{"text": button.label, "callback_data": button.value} for button in buttons]
@@ -149,8 +263,8 @@ def _keyboard(buttons: Sequence[Button]) -> Fields:
     return {"reply_markup": {"inline_keyboard": rows}}
 
 
-def _entity(text: str, span: Span) -> Fields:
-    entity: Fields = {
+def _entity(text: str, span: Span) -> BotFields:
+    entity: BotFields = {
         "type": span.style,
         "offset": utf16_length(text[: span.start]),
         "length": utf16_length(text[span.start : span.end]),
@@ -160,12 +274,12 @@ def _entity(text: str, span: Span) -> Fields:
     return entity
 
 
-def _form(fields: Fields) -> aiohttp.FormData:
+def _form(fields: BotFields) -> aiohttp.FormData:
     # Quoting would show a name in another script as percent signs.
     form = aiohttp.FormData(quote_fields=False)
     for name, value in fields.items():
         if isinstance(value, File):
-            form.add_field(name, value.data, filename=form_name(value))
+            form.add_field(name, value.data, filename=safe_name(value))
         else:
             form.add_field(name, value if isinstance(value, str) else orjson.dumps(value).decode())
     return form

@@ -7,10 +7,10 @@ from typing import Any
 
 import orjson
 
-from lastword_shared.protocol.events import valid_text
-from lastword_shared.protocol.messages import File
-from lastword_shared.protocol.people import Person
-from lastword_shared.seam.attachments import safe_mime, safe_name
+from lastword_shared.decoding import valid_text
+from lastword_shared.model.address import Person
+from lastword_shared.model.messages import File
+from lastword_shared.platform.file_types import safe_mime, safe_name
 from lastword_shared.text.body import Body, utf16_length
 
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)

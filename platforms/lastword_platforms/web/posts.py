@@ -9,12 +9,12 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from lastword_platforms.web.visit import STALL_SECONDS, Visit
+from lastword_platforms.web.feed import STALL_SECONDS, Visit
 from lastword_shared.errors import InvalidInput, LimitExceeded
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.messages import File
 from lastword_shared.runtime.traffic import SMALL_BYTES, body_bytes
 from lastword_shared.settings import Limits
-from lastword_shared.store.intake import check_files
+from lastword_shared.store.intake.questions import check_files
 
 UPLOAD_SECONDS = 300
 SMALL_POST_BYTES = 1000
@@ -35,7 +35,7 @@ class Upload(_Post):
     data: bytes
 
 
-class Question(_Post):
+class PostedQuestion(_Post):
     id: _Id
     text: str = ""
     files: Annotated[list[Upload], Field(fail_fast=True)] = []
@@ -55,7 +55,7 @@ class Stop(_Post):
     id: _Id
 
 
-class Choice(_Post):
+class PostedChoice(_Post):
     value: Annotated[str, Field(max_length=52)]
 
 

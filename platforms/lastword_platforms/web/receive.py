@@ -7,18 +7,17 @@ from importlib.resources import files
 
 from aiohttp import web
 
+from lastword_platforms.web import WebSettings
 from lastword_platforms.web.entries import file_entry, file_size, question_entry
-from lastword_platforms.web.feed import Feeds
-from lastword_platforms.web.posts import Choice, Question, Stop, posted
-from lastword_platforms.web.settings import WebSettings
-from lastword_platforms.web.visit import Visit
+from lastword_platforms.web.feed import Feeds, Visit
+from lastword_platforms.web.posts import PostedChoice, PostedQuestion, Stop, posted
 from lastword_shared.errors import InvalidInput, LimitExceeded, Unavailable
-from lastword_shared.protocol.messages import File
-from lastword_shared.runtime.places import Busy, Places
+from lastword_shared.model.messages import File
+from lastword_shared.platform.inbound import Choose, Inbound, Message, Press, RemoteFile
+from lastword_shared.platform.source import Inlet, Source
+from lastword_shared.runtime.fairness import Busy, EvictingSemaphore
 from lastword_shared.runtime.static import StaticFiles
 from lastword_shared.runtime.traffic import Traffic
-from lastword_shared.seam.inbound import Choose, Inbound, Message, Press, RemoteFile
-from lastword_shared.seam.source import Inlet, Source
 
 MOST_REQUESTS_OF_A_CHAT = 8
 """In progress in one process, beside the feeds."""
@@ -55,7 +54,7 @@ class _Site:
         self._limits = inlet.hosting.settings.limits
         self._page = StaticFiles(files(__package__) / "page", account.origins)
         self._feeds = Feeds(inlet.hosting, account.title)
-        self._places = Places(MOST_REQUESTS_OF_A_CHAT, depth=1)
+        self._places = EvictingSemaphore(MOST_REQUESTS_OF_A_CHAT, depth=1)
 
     async def answer(self, request: web.Request, path: str, traffic: Traffic) -> web.StreamResponse:
         if request.method in ("GET", "HEAD") and not path.startswith("api/"):
@@ -83,19 +82,19 @@ class _Site:
             case "GET", "api", "files", entry:
                 return await self._download(visit, entry)
             case "POST", "api", "messages":
-                async with posted(visit, Question, self._limits.request_bytes) as question:
+                async with posted(visit, PostedQuestion, self._limits.request_bytes) as question:
                     await self._ask(visit, question)
             case "POST", "api", "stop":
                 async with posted(visit, Stop) as stop:
                     await self._store(_message(visit, f"stop_{stop.id}", "/stop"))
             case "POST", "api", "presses":
-                async with posted(visit, Choice) as choice:
+                async with posted(visit, PostedChoice) as choice:
                     return web.json_response({"notice": await self._press(visit, choice)})
             case _:
                 raise web.HTTPNotFound
         return web.json_response({})
 
-    async def _ask(self, visit: Visit, question: Question) -> None:
+    async def _ask(self, visit: Visit, question: PostedQuestion) -> None:
         """Every step is safe to repeat. No answer's id has a `_`, so none can be overwritten."""
         chat, person, entry = visit.chat, visit.person, f"q_{question.id}"
         attached = question.checked_files(self._limits)
@@ -124,7 +123,7 @@ class _Site:
                     await self._chats.remove(chat, f"{entry}_{number}")
             raise
 
-    async def _press(self, visit: Visit, choice: Choice) -> str:
+    async def _press(self, visit: Visit, choice: PostedChoice) -> str:
         notice = ""
 
         async def note(text: str) -> None:

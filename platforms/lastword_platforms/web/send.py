@@ -2,14 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from lastword_platforms.web import WebSettings
 from lastword_platforms.web.entries import answer_entry, file_entry
-from lastword_platforms.web.settings import WebSettings
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.messages import File
-from lastword_shared.seam.adapter import (
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     Adapter,
-    Call,
+    Budget,
     Capabilities,
     Done,
     Gone,
@@ -18,8 +19,7 @@ from lastword_shared.seam.adapter import (
     Permanent,
     Unknown,
 )
-from lastword_shared.seam.budget import Budget
-from lastword_shared.store.hosted import HostedChats
+from lastword_shared.store.hosted.chats import HostedChats
 from lastword_shared.text.body import Body, Layout
 
 _CAPABILITIES = Capabilities(
@@ -40,7 +40,7 @@ class WebAdapter(Adapter):
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         return [Budget(f"chat:{chat.chat}", per_second=20, burst=20, reserve=2)]
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:

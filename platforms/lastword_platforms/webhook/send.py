@@ -8,11 +8,12 @@ from datetime import UTC, datetime
 
 import orjson
 
-from lastword_platforms.webhook.settings import WebhookSettings, signing_key
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.adapter import (
+from lastword_platforms.webhook import WebhookSettings, signing_key
+from lastword_shared.model.address import Address
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
     Adapter,
-    Call,
+    Budget,
     Capabilities,
     Done,
     Origin,
@@ -20,9 +21,7 @@ from lastword_shared.seam.adapter import (
     Permanent,
     Unsupported,
 )
-from lastword_shared.seam.budget import Budget
-from lastword_shared.seam.http import Http, Response
-from lastword_shared.seam.statuses import by_status
+from lastword_shared.platform.http import Http, Response, by_status
 from lastword_shared.text.body import Body, Layout
 
 
@@ -43,7 +42,7 @@ class WebhookAdapter(Adapter):
     def capabilities(self, chat: Address) -> Capabilities:
         return Capabilities(_LAYOUTS, dedupe="key")
 
-    def budgets(self, chat: Address, call: Call) -> Sequence[Budget]:
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
         return (self._budget,)
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:

@@ -9,13 +9,13 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from lastword_shared.protocol.address import API, TERMINAL, Address
-from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.model.address import API, TERMINAL, Address
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.shards import FactAway, require
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.home import FactAway, require
-from lastword_shared.store.identities import Identities, Identity
-from lastword_shared.store.outage import patiently
+from lastword_shared.store.people.accounts import Identities, Identity
 
 T = TypeVar("T")
 

@@ -1,22 +1,27 @@
-"""Holds an agent of either kind to its rules for approvals, as they stand in this process."""
+"""Holds any agent to its approval rules: as it asks, as it resumes, and while prompts wait."""
 
+import asyncio
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from lastword_producer.agent.approvals import ANSWERED_BEFORE, APPROVED_BEFORE, call_of
-from lastword_producer.agent.responder import Assignment, Ending, PassingFault, Responder
-from lastword_producer.tools.approval import ApprovalRules, Asker
-from lastword_shared.protocol.address import API, TERMINAL, Address
-from lastword_shared.protocol.asking import as_asked_in
-from lastword_shared.protocol.prompts import DENY, Decision, Prompt
-from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.seam.hosting import HostedAccount
+from lastword_producer.backends.approvals import ANSWERED_BEFORE, APPROVED_BEFORE, call_of
+from lastword_producer.backends.responder import Assignment, Ending, PassingFault, Responder
+from lastword_producer.backends.rules import ApprovalRules, Asker
+from lastword_shared.errors import NotFound, Unavailable
+from lastword_shared.model.address import API, TERMINAL, Address
+from lastword_shared.model.prompts import DENY, Decision, Prompt, as_asked_in
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.platform.hosting import HostedAccount
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.outage import patiently
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.identities import Identities
-from lastword_shared.store.outage import patiently
-from lastword_shared.text.literal import literal
+from lastword_shared.store.people.accounts import Identities
+from lastword_shared.store.prompts import WITHDRAWN, AskedPrompt
+from lastword_shared.text.fences import literal
 
 ASKING_AGAIN = "The rule on who decides has changed, so I am asking again."
 ALREADY_RAN = "⚠️ This call already ran for this question. An approval runs it again."
@@ -149,3 +154,39 @@ def _saying_who_decides(ending: Ending, turn: TurnRecord) -> Ending:
 
 def _account(prompt: Prompt, turn: TurnRecord) -> str:
     return (prompt.ask_in or turn.chat).partition(":")[0]
+
+
+log = logging.getLogger(__name__)
+
+FIRST_PAUSE_SECONDS = 5
+LONGEST_PAUSE_SECONDS = 3600
+
+
+async def keep_reviewing(store: Store, checks: Mapping[str, ApprovalCheck], link: Link) -> None:
+    """Reviews a shard's prompts at once, and then after pauses that double.
+
+    During a rollout, older workers still ask by the old rules. A new one looks more often than
+    they do, so its rules prevail.
+    """
+    pause = FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            async for asked in store.prompts.all_open(link):
+                if asked.agent is not None and (check := checks.get(asked.agent)):
+                    await _review(store, check, asked)
+        except Unavailable:
+            pause = FIRST_PAUSE_SECONDS
+        except Exception:
+            log.exception("could not review the open prompts")
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+
+async def _review(store: Store, check: ApprovalCheck, asked: AskedPrompt) -> None:
+    """A prompt that is now to be shown elsewhere is withdrawn, and its agent then asks anew."""
+    old, new = asked.prompt, await check.as_ruled(asked.prompt, asked.chat, asked.asker)
+    if (new.ask_in, new.is_for_the_operator) != (old.ask_in, old.is_for_the_operator):
+        with suppress(NotFound):
+            await store.prompts.decide(old.id, WITHDRAWN)
+    elif new != old:
+        await store.prompts.reassign(asked, new)

@@ -1,26 +1,22 @@
 """Charges a turn to its person and its account, and holds both to their daily caps."""
 
 import asyncio
-import math
 from collections.abc import Sequence
 from functools import partial
 
 from lastword_producer.agent.access import read_fact
-from lastword_producer.agent.responder import Checkpoint
-from lastword_producer.providers.base import ModelRequest
-from lastword_producer.providers.window import size
-from lastword_producer.writer import LATE_SECONDS, in_time
-from lastword_shared.protocol.address import TERMINAL, Address
-from lastword_shared.protocol.events import Segment
-from lastword_shared.protocol.messages import Message
-from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.protocol.usage import Cost, next_midnight, today
+from lastword_producer.backends.builtin.providers.base import ModelRequest
+from lastword_producer.backends.responder import Checkpoint, add_estimate
+from lastword_producer.writing.writer import LATE_SECONDS, in_time
+from lastword_shared.model.address import TERMINAL, Address
+from lastword_shared.model.events import Segment
+from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.usage import Cost, next_midnight, today
+from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.shards import require, unless_away
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.home import require, unless_away
-from lastword_shared.store.outage import patiently
-
-CHARACTERS_PER_TOKEN = 4
 
 PERSON_CAP = "You have reached your daily limit of {:,} tokens. It lifts {}."
 ACCOUNT_CAP = "This bot has reached its daily limit. It lifts {}."
@@ -79,22 +75,11 @@ class Meter:
         return await asyncio.gather(own, usage.of_account(account, day))
 
 
-def add_estimate(state: Checkpoint, request: ModelRequest, reply: Message) -> None:
-    """Counts a reply whose server gave no figures, or that was cut off before they came."""
-    written = len(reply.text) + sum(len(call.name + call.arguments) for call in reply.calls)
-    state.estimated_input_tokens += _tokens(len(request.system) + size(request))
-    state.estimated_output_tokens += _tokens(written)
-
-
 def estimate_if_uncounted(
-    state: Checkpoint, earlier: Sequence[Sequence[Message]], segments: Sequence[Segment]
+    state: Checkpoint, earlier: Sequence[Sequence[ModelMessage]], segments: Sequence[Segment]
 ) -> None:
     """Counts an answer for which its responder has counted nothing, as an outside agent may."""
     text = "".join(segment.reasoning + segment.text for segment in segments)
     if text and not (state.input_tokens or state.output_tokens or state.estimated_input_tokens):
         request = ModelRequest("", state.messages[:1], earlier=earlier)
-        add_estimate(state, request, Message("assistant", text))
-
-
-def _tokens(characters: int) -> int:
-    return math.ceil(characters / CHARACTERS_PER_TOKEN)
+        add_estimate(state, request, ModelMessage("assistant", text))

@@ -8,12 +8,12 @@ After any other end, or with a worker that knows nothing of this, each is answer
 import time
 from dataclasses import replace
 
-from lastword_producer.agent.question import QuestionReader
-from lastword_producer.agent.responder import Checkpoint
+from lastword_producer.agent.files.question import QuestionReader
+from lastword_producer.backends.responder import Checkpoint
 from lastword_shared import codec
-from lastword_shared.protocol.events import Status
-from lastword_shared.protocol.history import people_in
-from lastword_shared.protocol.turn import TurnRecord
+from lastword_shared.model.events import Status
+from lastword_shared.model.history import people_in
+from lastword_shared.model.turn import TurnRecord
 from lastword_shared.store import Store
 
 

@@ -6,24 +6,56 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
-from lastword_producer.agent.job import Answerer
-from lastword_producer.agent.responder import Responder
-from lastword_producer.agent.roster import open_roster
-from lastword_producer.agent.suspects import Suspects
+from lastword_producer.agent.attempt import AttemptRunner
+from lastword_producer.agent.router import open_router
 from lastword_producer.agent.worker import LeaseWorker
-from lastword_producer.publisher import Publisher
-from lastword_shared.runtime import metrics
-from lastword_shared.runtime.claiming import POLL_SECONDS, Claiming
-from lastword_shared.runtime.role import Role, cancel
-from lastword_shared.runtime.shares import Shares
+from lastword_producer.backends.responder import Responder
+from lastword_producer.writing.publisher import Publisher
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.shards import FactAway
+from lastword_shared.runtime.claiming import POLL_SECONDS, ClaimScheduler
+from lastword_shared.runtime.fairness import ReservedSlots
+from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.home import FactAway
-from lastword_shared.store.link import Link
-from lastword_shared.store.outage import patiently
-from lastword_shared.store.turns import Attempt
+from lastword_shared.store.turns.attempts import Attempt, Occupancy
+from lastword_shared.tasks import cancel
+from lastword_shared.telemetry import metrics
 
 log = logging.getLogger(__name__)
+
+
+class Quarantine:
+    def __init__(self) -> None:
+        self._attempts: set[Attempt] = set()
+
+    def admit(self, attempt: Attempt) -> None:
+        if attempt.cell:
+            self._attempts.add(attempt)
+            log.warning(
+                "a turn keeps losing its agent, so it is kept apart from other suspects",
+                extra={"turn": attempt.turn, "cell": attempt.cell},
+            )
+
+    def release(self, attempt: Attempt) -> None:
+        """The attempt has ended, or has come through the step in which earlier ones were lost."""
+        self._attempts.discard(attempt)
+
+    def go_with(self, attempt: Attempt, claimed_beside: Occupancy) -> bool:
+        """Whether the attempt's claim knew of the suspects that other shards have brought."""
+        others = sum(each.shard != attempt.shard for each in self._attempts)
+        is_same_cell = all(each.cell == attempt.cell for each in self._attempts)
+        return not attempt.cell or (is_same_cell and others <= claimed_beside.suspects)
+
+    @property
+    def one_runs_alone(self) -> bool:
+        return any(attempt.runs_alone for attempt in self._attempts)
+
+    def occupancy(self, turns: int) -> Occupancy:
+        cell = next((attempt.cell for attempt in self._attempts), "")
+        return Occupancy(turns, len(self._attempts), cell)
+
 
 CLAIM_AT_ONCE = 10
 
@@ -34,11 +66,14 @@ class Agent(Role):
     def __init__(self, store: Store, settings: Settings) -> None:
         super().__init__()
         self._store, self._settings = store, settings
-        self._suspects = Suspects()
+        self._quarantine = Quarantine()
         # A person is stopped before their account is, or their neighbours would be stopped too.
         places = settings.agent.max_turns
         twentieth = (places + 10) // 20
-        self._accounts, self._people = Shares(places, twentieth), Shares(places, 2 * twentieth)
+        self._accounts, self._people = (
+            ReservedSlots(places, twentieth),
+            ReservedSlots(places, 2 * twentieth),
+        )
         self._running: set[Attempt] = set()
         accounts = list(settings.all_accounts())
         self._only_account = accounts[0] if len(accounts) == 1 and not settings.secret_key else ""
@@ -49,11 +84,11 @@ class Agent(Role):
             responder = await self._open_responder(stack)
             publisher = Publisher(store, settings)
             stack.push_async_callback(publisher.close)
-            answerer = Answerer(store, settings, publisher, responder, self._suspects.release)
-            worker = LeaseWorker(store, partial(self._answer, answerer), self._release)
+            runner = AttemptRunner(store, settings, publisher, responder, self._quarantine.release)
+            worker = LeaseWorker(store, partial(self._answer, runner), self._release)
             try:
                 claim, room = partial(self._claim, worker), partial(self._room, worker)
-                self._claiming = Claiming(len(store.shards), claim, room, CLAIM_AT_ONCE)
+                self._claiming = ClaimScheduler(len(store.shards), claim, room, CLAIM_AT_ONCE)
                 listen = partial(self._listen, worker)
                 await self._claiming.run(self, store.shards.bells.keep_listening(listen))
                 if worker.tasks:
@@ -62,11 +97,11 @@ class Agent(Role):
                 await cancel(*worker.tasks.values())
 
     async def _open_responder(self, stack: AsyncExitStack) -> Responder:
-        return await open_roster(self._settings, self._store, stack)
+        return await open_router(self._settings, self._store, stack)
 
-    async def _answer(self, answerer: Answerer, attempt: Attempt) -> None:
+    async def _answer(self, runner: AttemptRunner, attempt: Attempt) -> None:
         try:
-            await answerer.answer(attempt)
+            await runner.answer(attempt)
         except FactAway as away:
             if attempt.number == 1:
                 log.warning("turn %s waits: %s", attempt.turn, away)
@@ -75,7 +110,7 @@ class Agent(Role):
 
     def _release(self, attempt: Attempt) -> None:
         self._running.discard(attempt)
-        self._suspects.release(attempt)
+        self._quarantine.release(attempt)
 
     def _passed_over(self, worker: LeaseWorker) -> tuple[str, ...]:
         """The accounts and the people who have their share. A program counts as one person."""
@@ -85,7 +120,7 @@ class Agent(Role):
         return self._accounts.passed_over(taken, accounts) + self._people.passed_over(taken, people)
 
     def _room(self, worker: LeaseWorker) -> int:
-        if self._suspects.one_runs_alone:
+        if self._quarantine.one_runs_alone:
             return 0
         return min(shares.room(len(worker.tasks)) for shares in (self._accounts, self._people))
 
@@ -93,7 +128,7 @@ class Agent(Role):
         if not limit:
             return POLL_SECONDS / 5
         passed_over = self._passed_over(worker)
-        occupancy = replace(self._suspects.occupancy(len(worker.tasks)), passed_over=passed_over)
+        occupancy = replace(self._quarantine.occupancy(len(worker.tasks)), passed_over=passed_over)
         attempts, next_in = await self._store.turns.claim(
             limit, self._settings.agent.max_tries, occupancy, shard=shard
         )
@@ -101,21 +136,21 @@ class Agent(Role):
             if attempt.taken_over:
                 metrics.TAKEOVERS.labels(self.name).inc()
             # A claim in another shard may have taken the room, or brought suspects, meanwhile.
-            if self._room(worker) <= 0 or not self._suspects.go_with(attempt, occupancy):
+            if self._room(worker) <= 0 or not self._quarantine.go_with(attempt, occupancy):
                 await self._store.turns.give_back(attempt)
                 continue
-            self._suspects.admit(attempt)
+            self._quarantine.admit(attempt)
             if attempt.runs_alone:  # The others go back to the queue, at no cost to them.
                 await cancel(*worker.tasks.values())
             self._running.add(attempt)
             await worker.start(attempt)
         return min(max(next_in, 0), self._claiming.quiet_seconds)
 
-    async def _listen(self, worker: LeaseWorker, porch: Link) -> None:
+    async def _listen(self, worker: LeaseWorker, bell_shard: Link) -> None:
         """A process that may pass a job over leaves the doorbell to the others, and polls."""
         if self._room(worker) <= 0 or self._passed_over(worker):
             await asyncio.sleep(POLL_SECONDS)
             for link in self._store.shards:
                 self._claiming.ring(link.shard)
-        elif (shard := await self._store.turns.doorbell(porch)) is not None:
+        elif (shard := await self._store.turns.doorbell(bell_shard)) is not None:
             self._claiming.ring(shard)

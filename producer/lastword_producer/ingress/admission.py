@@ -9,16 +9,14 @@ from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
-from lastword_producer.ingress.asking import Asking
-from lastword_producer.ingress.commands import Commands, command_in
-from lastword_producer.ingress.deciding import Deciding
-from lastword_producer.ingress.fetching import fetch_or
-from lastword_producer.ingress.gate import Gate, Verdict
-from lastword_producer.ingress.gathering import Strays, continues
-from lastword_producer.ingress.patience import Patience
-from lastword_producer.ingress.quoting import overheard
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.inbound import (
+from lastword_producer.ingress.commands import CommandHandler, command_in
+from lastword_producer.ingress.decisions import DecisionHandler
+from lastword_producer.ingress.fetching import fetch_or, overheard
+from lastword_producer.ingress.gate import AccessVerdict, Gate
+from lastword_producer.ingress.gathering import RecentParts, continues
+from lastword_producer.ingress.questions import QuestionBuilder
+from lastword_producer.ingress.spooling import RedisRetry
+from lastword_shared.platform.inbound import (
     Addressed,
     Choose,
     Edit,
@@ -29,7 +27,8 @@ from lastword_shared.seam.inbound import (
 )
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.questions import Standing
+from lastword_shared.store.intake.questions import MessageLookup
+from lastword_shared.tasks import cancel
 
 log = logging.getLogger(__name__)
 
@@ -57,14 +56,14 @@ class Admission:
         gate: Gate,
         store: Store,
         settings: Settings,
-        patiently: Patience,
+        patiently: RedisRetry,
     ) -> None:
         self._gate = gate
         self._store, self._settings, self._patiently = store, settings, patiently
-        self._asking = Asking(account, store, settings, patiently)
-        self._commands = Commands(store, settings)
-        self._deciding = Deciding(store, gate.allows)
-        self._account, self._strays = account, Strays()
+        self._questions = QuestionBuilder(account, store, settings, patiently)
+        self._commands = CommandHandler(store, settings)
+        self._decisions = DecisionHandler(store, gate.allows)
+        self._account, self._recent_parts = account, RecentParts()
 
     async def receive(
         self,
@@ -102,77 +101,77 @@ class Admission:
 
     async def _obey_press(self, press: Press) -> str:
         if isinstance(press.claim, Choose):
-            return await self._deciding.press(press, press.claim.value)
+            return await self._decisions.press(press, press.claim.value)
         await self._commands.stop_draft(press.chat, press.claim)
         return ""
 
-    async def _is_about_a_prompt(self, message: Message, standing: Standing) -> bool:
+    async def _is_about_a_prompt(self, message: Message, lookup: MessageLookup) -> bool:
         """Handles the message if it answers a prompt, or could be taken to."""
-        if not standing.has_prompts or message.addressed is Addressed.NOT or command_in(message):
+        if not lookup.has_prompts or message.addressed is Addressed.NOT or command_in(message):
             return False
-        if not (waiting := await self._patiently(lambda: self._deciding.open_for(message))):
+        if not (waiting := await self._patiently(lambda: self._decisions.open_for(message))):
             return False
-        if _is_for_the_bot(message, standing):  # This brings its sender's name, and its quotation.
+        if _is_for_the_bot(message, lookup):  # This brings its sender's name, and its quotation.
             whole = await fetch_or(self._account, message.complete, message)
             message = replace(message, sender=whole.sender, reply_to=whole.reply_to)
-        return await self._patiently(lambda: self._deciding.take(message, waiting))
+        return await self._patiently(lambda: self._decisions.take(message, waiting))
 
     async def _message(
         self, message: Message, following: Callable[[], Inbound | None], check_order: Check | None
     ) -> None:
-        verdict, standing = await self._look_up(message, check_order)
-        if verdict is not Verdict.ALLOWED:
-            await self._turn_away(message, verdict, standing)
+        verdict, lookup = await self._look_up(message, check_order)
+        if verdict is not AccessVerdict.ALLOWED:
+            await self._turn_away(message, verdict, lookup)
             if message.addressed is not Addressed.NOT:
                 note = partial(self._store.sources.note_left_out, message.chat, message.key)
                 await self._patiently(note)
             return
-        if standing.is_repeat:
+        if lookup.is_repeat:
             return
-        is_for_the_bot = _is_for_the_bot(message, standing)
+        is_for_the_bot = _is_for_the_bot(message, lookup)
         if is_for_the_bot and command_in(message):
             await self._patiently(lambda: self._commands.obey(message))
-        elif await self._is_about_a_prompt(message, standing):
+        elif await self._is_about_a_prompt(message, lookup):
             return
-        elif is_for_the_bot or continues(standing.question, message) or self._is_late(message):
-            await self._asking.ask(self._strays.claim(message), standing, following)
+        elif is_for_the_bot or continues(lookup.question, message) or self._is_late(message):
+            await self._questions.ask(self._recent_parts.claim(message), lookup, following)
         else:
-            self._strays.keep(message)
+            self._recent_parts.keep(message)
             await self._overhear(message)
 
     def _is_late(self, message: Message) -> bool:
-        return self._strays.is_late(message) and not command_in(message)
+        return self._recent_parts.is_late(message) and not command_in(message)
 
     async def _edit(self, message: Message, edited_at: float, check_order: Check | None) -> None:
         """An edit never runs a command, and is never refused aloud."""
-        verdict, standing = await self._look_up(message, check_order, edited=True)
-        if verdict in (Verdict.DENIED, Verdict.UNANSWERABLE):
+        verdict, lookup = await self._look_up(message, check_order, edited=True)
+        if verdict in (AccessVerdict.DENIED, AccessVerdict.UNANSWERABLE):
             return None
-        if verdict is Verdict.UNLISTED or command_in(message) or message.unreadable:
+        if verdict is AccessVerdict.UNLISTED or command_in(message) or message.unreadable:
             return await self._overhear(message, edited_at)
-        if standing.question:
-            await self._asking.correct(message, edited_at)
-        elif standing.was_asked or standing.is_repeat:
+        if lookup.question:
+            await self._questions.correct(message, edited_at)
+        elif lookup.was_asked or lookup.is_repeat:
             return None
         elif _newly_calls_on_the_bot(message, edited_at):
-            if not await self._is_about_a_prompt(message, standing):
-                await self._asking.ask(message, standing, lambda: None)
+            if not await self._is_about_a_prompt(message, lookup):
+                await self._questions.ask(message, lookup, lambda: None)
         else:
             await self._overhear(message, edited_at)
 
     async def _look_up(
         self, message: Message, check_order: Check | None, edited: bool = False
-    ) -> tuple[Verdict, Standing]:
+    ) -> tuple[AccessVerdict, MessageLookup]:
         """Reads whether the sender may ask and how the message stands, in one round trip."""
 
-        async def look() -> tuple[Verdict, Standing]:
-            verdict, standing, was_left_out, _ = await asyncio.gather(
+        async def look() -> tuple[AccessVerdict, MessageLookup]:
+            verdict, lookup, was_left_out, _ = await asyncio.gather(
                 self._gate.judge(message.sender.id, message.chat),
-                self._asking.standing(message, edited),
+                self._questions.lookup(message, edited),
                 self._was_left_out(message),
                 check_order() if check_order else asyncio.sleep(0),
             )
-            return verdict, replace(standing, is_repeat=True) if was_left_out else standing
+            return verdict, replace(lookup, is_repeat=True) if was_left_out else lookup
 
         return await self._patiently(look)
 
@@ -182,29 +181,33 @@ class Admission:
             return False
         return await self._store.sources.was_left_out(message.chat, message.key)
 
-    async def _turn_away(self, message: Message, verdict: Verdict, standing: Standing) -> None:
+    async def _turn_away(
+        self, message: Message, verdict: AccessVerdict, lookup: MessageLookup
+    ) -> None:
         """The talk of someone who is denied reaches no model, and their tries are not listed."""
         if message.addressed is not Addressed.DIRECTLY:
-            return await self._overhear(message) if verdict is Verdict.UNLISTED else None
+            return await self._overhear(message) if verdict is AccessVerdict.UNLISTED else None
         chat = message.written_in
-        if verdict is not Verdict.DENIED:
+        if verdict is not AccessVerdict.DENIED:
             note = partial(self._gate.note_refused, message.sender, chat, message.place.title)
             await self._patiently(note)
         if self._gate.may_write_to(chat.chat):
-            await self._patiently(lambda: self._refuse(message, verdict, standing))
-        elif verdict is Verdict.UNANSWERABLE:
+            await self._patiently(lambda: self._refuse(message, verdict, lookup))
+        elif verdict is AccessVerdict.UNANSWERABLE:
             advice = f"lastword allow {chat.account} {chat.chat}"
             log.warning("%s: ignored a message; to answer, run `%s`", chat.account, advice)
 
-    async def _refuse(self, message: Message, verdict: Verdict, standing: Standing) -> None:
+    async def _refuse(
+        self, message: Message, verdict: AccessVerdict, lookup: MessageLookup
+    ) -> None:
         """A stranger is told once a day, and again if they have been let in since."""
         sender = message.sender.id
         # Were it told in the thread that it starts, each mention would be a chat's first.
         chat = message.written_in
-        key = f"refused:{sender}:{time.time() // 86_400:.0f}:{standing.last_asked_at}"
+        key = f"refused:{sender}:{time.time() // 86_400:.0f}:{lookup.last_asked_at}"
         if not await self._store.questions.exists(chat, key):
             log.info("refused %s, who is not allowed", sender, extra={"chat": str(chat)})
-            text = (DENIED if verdict is Verdict.DENIED else UNLISTED).format(sender=sender)
+            text = (DENIED if verdict is AccessVerdict.DENIED else UNLISTED).format(sender=sender)
             await self._store.intake.notify(chat, text, key, about=sender)
 
     async def _overhear(self, message: Message, edited_at: float = 0) -> None:
@@ -215,11 +218,11 @@ class Admission:
             await self._patiently(lambda: self._store.questions.overhear(chat, passage, most))
 
 
-def _is_for_the_bot(message: Message, standing: Standing) -> bool:
+def _is_for_the_bot(message: Message, lookup: MessageLookup) -> bool:
     if message.addressed is Addressed.AS_FOLLOW_UP:
         command = command_in(message)
-        stops = command is not None and command.name == "stop" and standing.is_answering
-        return stops or standing.last_asked_at > 0
+        stops = command is not None and command.name == "stop" and lookup.is_answering
+        return stops or lookup.last_asked_at > 0
     return message.addressed is not Addressed.NOT
 
 

@@ -1,20 +1,43 @@
 """What the commands and the Stop button do. Each method is safe to repeat."""
 
+import asyncio
 from functools import partial
 from typing import NamedTuple
 
-from lastword_producer.ingress.asking import accept_or_explain, as_text
-from lastword_producer.ingress.own_usage import describe_usage
+from lastword_producer.ingress.questions import accept_or_explain, as_text
 from lastword_shared.errors import NotFound
-from lastword_shared.protocol.address import Address
-from lastword_shared.seam.commands import COMMAND, COMMANDS
-from lastword_shared.seam.inbound import Message, StopDraft
+from lastword_shared.model.address import Address
+from lastword_shared.model.usage import Cost, last_days, next_midnight
+from lastword_shared.platform.inbound import COMMAND, COMMANDS, Message, StopDraft
+from lastword_shared.redis.shards import unless_away
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.home import unless_away
-from lastword_shared.store.intake import Question
-from lastword_shared.store.quota import OverQuota
-from lastword_shared.store.records import turn_id
+from lastword_shared.store.files.quota import OverQuota
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.turns.attempts import turn_id
+
+DAYS = 30
+
+
+async def describe_usage(store: Store, settings: Settings, account: str, person: str) -> str:
+    """It tells a person of their own usage only."""
+    days = last_days(min(DAYS, settings.usage_days), settings.time_zone)
+    costs = await asyncio.gather(*(store.usage.of_person(account, person, day) for day in days))
+    lines = [f"Today you have used {_worded(costs[-1])}."]
+    if len(days) > 1:
+        lines.append(f"In the last {len(days)} days it was {_worded(sum(costs, Cost()))}.")
+    if cap := settings.limits.user_tokens_per_day:
+        left, when = max(0, cap - costs[-1].tokens), next_midnight(settings.time_zone)
+        lines.append(f"Of your daily {cap:,} tokens, {left:,} are left. They are renewed {when}.")
+    return " ".join(lines)
+
+
+def _worded(cost: Cost) -> str:
+    about = "about " if cost.estimated_tokens else ""
+    cached = f" ({cost.cached_tokens:,} of them cached)" if cost.cached_tokens else ""
+    turns = f"{cost.turns:,} turn{'' if cost.turns == 1 else 's'}"
+    return f"{about}{cost.tokens:,} tokens{cached} in {turns}"
+
 
 NOTHING_TO_RETRY = "You have asked nothing in this conversation that I could answer again."
 NO_LONGER_KEPT = "I no longer have that question with its files. Please send it again."
@@ -23,39 +46,39 @@ NO_USAGE = "I cannot look up your usage just now. Please try again in a minute."
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 
 
-class Command(NamedTuple):
+class ChatCommand(NamedTuple):
     mark: str
     name: str
     word: str
 
 
-def command_in(message: Message) -> Command | None:
+def command_in(message: Message) -> ChatCommand | None:
     """Only the sender's own words can be a command, and only if nothing comes with them."""
     found = COMMAND.fullmatch(message.text.strip())
     if not found or message.files or message.forwards or message.unreadable:
         return None
-    return Command(found[1], found[2].lower(), (found[3] or "").lower())
+    return ChatCommand(found[1], found[2].lower(), (found[3] or "").lower())
 
 
-class Commands:
+class CommandHandler:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
 
     async def obey(self, message: Message) -> None:
         match command_in(message):
-            case Command(name="new"):
-                question = Question(kind="new", reply_to=message.answer_to)
+            case ChatCommand(name="new"):
+                question = PlainQuestion(kind="new", reply_to=message.answer_to)
                 accepting = self._store.intake.accept(message.chat, question, message.key)
                 await accept_or_explain(self._store, message, accepting)
-            case Command(name="stop"):
+            case ChatCommand(name="stop"):
                 await self._stop(message)
-            case Command(name="retry"):
+            case ChatCommand(name="retry"):
                 await self._retry(message)
-            case Command(name="stream" | "reasoning") as command:
+            case ChatCommand(name="stream" | "reasoning") as command:
                 await self._switch(message, command)
-            case Command(name="usage"):
+            case ChatCommand(name="usage"):
                 await self._usage(message)
-            case Command(mark):
+            case ChatCommand(mark):
                 lines = [f"{mark}{name}: {line}" for name, line in COMMANDS.items() if line]
                 greeting = "Send me a message and I will answer it."
                 await self._tell(message, "\n".join([greeting, "", *lines]))
@@ -102,7 +125,7 @@ class Commands:
         describe = partial(describe_usage, store, self._settings, chat.account, message.sender.id)
         await self._tell(message, await unless_away(store.shards, chat, describe) or NO_USAGE)
 
-    async def _switch(self, message: Message, command: Command) -> None:
+    async def _switch(self, message: Message, command: ChatCommand) -> None:
         mark, name, word = command
         if word and word not in _SWITCH:
             return await self._tell(message, f"Write {mark}{name} on, or {mark}{name} off.")

@@ -1,4 +1,4 @@
-"""Fetches what a source has left lazy, within the limits: files, a thread, and details."""
+"""Fetches what a source has left lazy, within the limits: files, threads and quotations."""
 
 import asyncio
 import logging
@@ -7,14 +7,80 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from typing import TypeVar
 
-from lastword_producer.ingress.quoting import as_passage, describe
-from lastword_producer.reading import PICTURE_TYPES, identify, refusal
-from lastword_shared.protocol.messages import File
-from lastword_shared.protocol.passages import Attachment, Passage, PassageKind
-from lastword_shared.runtime.fair import FairSemaphore
-from lastword_shared.seam.backoff import Backoff
-from lastword_shared.seam.inbound import FetchFailed, Quote, RemoteFile, TooLarge, Unreadable
+from lastword_shared.decoding import valid_text
+from lastword_shared.model.address import Person
+from lastword_shared.model.messages import File
+from lastword_shared.model.request import Attachment, Passage, PassageKind
+from lastword_shared.model.wording import NAME_CHARACTERS, shorten
+from lastword_shared.platform.file_types import PICTURE_TYPES, identify, refusal
+from lastword_shared.platform.inbound import (
+    FetchFailed,
+    Message,
+    Quote,
+    RemoteFile,
+    TooLarge,
+    Unreadable,
+)
+from lastword_shared.runtime.fairness import FairSemaphore
 from lastword_shared.settings import Limits
+from lastword_shared.tasks import Backoff
+
+THREAD_MESSAGES = 100
+THREAD_CHARACTERS = 4000
+"""For each message of a thread."""
+OVERHEARD_CHARACTERS = 1000
+
+
+def clean_name(name: str) -> str:
+    return valid_text(name[:NAME_CHARACTERS])
+
+
+def clean_person(person: Person) -> Person:
+    return Person(valid_text(person.id[:255]), clean_name(person.name))
+
+
+def describe(file: RemoteFile) -> Attachment:
+    """The file, as long as it is not downloaded."""
+    mime = (file.mime or "application/octet-stream").partition(";")[0].strip().lower()
+    name = valid_text(file.name or "file")[:200]
+    return Attachment("", name, clean_name(mime), file.size or 0, file.is_voice)
+
+
+def as_passage(kind: PassageKind, quote: Quote, files: Sequence[Attachment]) -> Passage:
+    text, author = valid_text(quote.text.strip()), clean_person(quote.author)
+    return Passage(kind, text, tuple(files), author, quote.by_bot, quote.id, quote.sent_at)
+
+
+def overheard(message: Message, edited_at: float) -> Passage:
+    """Talk in a group, for `group_context`. Its files are named and not downloaded."""
+    forwarded = (f"(forwarded) {quote.text}" for quote in message.forwards)
+    text = shorten("\n".join([message.text, *forwarded]), OVERHEARD_CHARACTERS)
+    quote = Quote(author=message.sender, text=text, sent_at=message.sent_at, id=message.id)
+    files = [describe(file) for file in message.files[:3]]
+    return replace(as_passage("overheard", quote, files), edited_at=edited_at)
+
+
+def unread_part(thread: Sequence[Quote], message: Message, read_until: float) -> list[Quote]:
+    """What the conversation lacks of a thread. After the first time, it has the bot's answers."""
+    unread = [
+        replace(quote, text=shorten(quote.text, THREAD_CHARACTERS))
+        for quote in thread
+        if quote.id != message.id
+        and not (read_until and (quote.by_bot or quote.sent_at <= read_until))
+    ]
+    return [*unread[:1], *unread[1:][1 - THREAD_MESSAGES :]]
+
+
+def within(passages: Sequence[Passage], characters: int) -> list[Passage]:
+    """The latest passages that fit. A thread keeps its first, which says what it is about."""
+    first = [passage for passage in passages[:1] if passage.kind == "thread"]
+    room, latest = characters - sum(len(passage.text) for passage in first), []
+    for passage in reversed(passages[len(first) :]):
+        if (room := room - len(passage.text)) < 0:
+            break
+        latest.append(passage)
+    return [*first, *reversed(latest)]
+
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from enum import Enum, auto
 
-from lastword_producer.ingress.quoting import clean_name
+from lastword_producer.ingress.fetching import clean_name
 from lastword_shared.errors import LimitExceeded
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
-from lastword_shared.seam.inbound import Edit, GroupMoved, Inbound, Message, heard_in
+from lastword_shared.model.address import Address, Person
+from lastword_shared.platform.inbound import Edit, GroupMoved, Inbound, Message, heard_in
 from lastword_shared.store import Store
-from lastword_shared.store.access import Stranger
+from lastword_shared.store.people.access import Stranger
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +18,7 @@ REMEMBERED = 10_000
 ID_CHARACTERS = 255
 
 
-class Verdict(Enum):
+class AccessVerdict(Enum):
     ALLOWED = auto()
     UNLISTED = auto()
     DENIED = auto()
@@ -46,21 +45,23 @@ class Gate:
         """A guess that needs no Redis, for sharing out the room while messages wait for it."""
         return self._were_allowed.get(sender, self._lists(sender))
 
-    async def judge(self, sender: str, chat: Address | None = None) -> Verdict:
+    async def judge(self, sender: str, chat: Address | None = None) -> AccessVerdict:
         """A deny of the person or of their group wins over everything that would allow them."""
         self._store.accounts.check_confirmed(self._account)
         rules = await self._store.access.rules_for(self._account, sender, chat)
         if "deny" in rules.values():
-            verdict = Verdict.DENIED
+            verdict = AccessVerdict.DENIED
         elif chat and not (self.may_write_to(chat.chat) or chat.chat in rules):
-            verdict = Verdict.UNANSWERABLE
+            verdict = AccessVerdict.UNANSWERABLE
         else:
-            verdict = Verdict.ALLOWED if rules or self._lists(sender) else Verdict.UNLISTED
-        self._remember(sender, verdict is Verdict.ALLOWED)
+            verdict = (
+                AccessVerdict.ALLOWED if rules or self._lists(sender) else AccessVerdict.UNLISTED
+            )
+        self._remember(sender, verdict is AccessVerdict.ALLOWED)
         return verdict
 
     async def allows(self, sender: str, chat: Address | None = None) -> bool:
-        return await self.judge(sender, chat) is Verdict.ALLOWED
+        return await self.judge(sender, chat) is AccessVerdict.ALLOWED
 
     async def under_denied_id(self, inbound: Inbound) -> Inbound:
         """A deny of any of a sender's ids holds, so the message then comes from that id."""
@@ -68,7 +69,7 @@ class Gate:
         if not isinstance(message, Message):
             return inbound
         for other in message.other_ids:
-            if await self.judge(other, message.chat) is Verdict.DENIED:
+            if await self.judge(other, message.chat) is AccessVerdict.DENIED:
                 denied = replace(message, sender=replace(message.sender, id=other))
                 return replace(inbound, message=denied) if isinstance(inbound, Edit) else denied
         return inbound

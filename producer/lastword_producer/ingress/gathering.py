@@ -3,16 +3,22 @@
 Each part is stored as it comes, and later parts join the stored question. So gathering survives a
 restart and works across replicas. The platform's clock decides, since on a backlog everything
 arrives at once.
+
+Finds the thread for the rest of a paste, where each message in a room would start its own. A
+webhook may bring each part to another replica, so Redis holds where the last part went.
 """
 
+import asyncio
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import TypeVar
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.passages import Ending
-from lastword_shared.seam.inbound import Addressed, Inbound, Message
-from lastword_shared.store.questions import OpenQuestion
+from lastword_shared.model.address import Address
+from lastword_shared.model.request import PartEnd
+from lastword_shared.platform.inbound import Addressed, Inbound, Message
+from lastword_shared.store import Store
+from lastword_shared.store.intake.questions import OpenQuestion
+from lastword_shared.store.intake.sources import LongPost
 
 T = TypeVar("T")
 
@@ -22,12 +28,12 @@ GATHER_SECONDS = 1
 REMEMBERED = 200
 
 
-def ending_of(message: Message) -> Ending:
+def ending_of(message: Message) -> PartEnd:
     is_forward = bool(message.forwards) and not message.text
-    return Ending(message.sent_at, message.album, message.may_continue, is_forward)
+    return PartEnd(message.sent_at, message.album, message.may_continue, is_forward)
 
 
-def follows(ending: Ending, message: Message) -> bool:
+def follows(ending: PartEnd, message: Message) -> bool:
     """Whether a message is the next part after one of the same sender that ended so."""
     gap = message.sent_at - ending.sent_at
     if message.album and message.album == ending.album:
@@ -54,14 +60,14 @@ def seconds_to_hold(message: Message, following: Inbound | None) -> float:
     return GATHER_SECONDS if ending.album or ending.is_forward or next_part_is_here else 0
 
 
-class Strays:
+class RecentParts:
     """The kinds of part that Redis cannot match with their question. A replica remembers the
     latest few of those that it has heard itself."""
 
     def __init__(self) -> None:
-        self._threads: dict[Hashable, tuple[Address, Ending]] = {}
+        self._threads: dict[Hashable, tuple[Address, PartEnd]] = {}
         self._albums: dict[Hashable, list[Message]] = {}
-        self._endings: dict[Hashable, Ending] = {}
+        self._endings: dict[Hashable, PartEnd] = {}
 
     def place(self, message: Message) -> Message:
         """Where each message starts a thread, a later part belongs in that of the first."""
@@ -99,3 +105,39 @@ def _remember(latest: dict[Hashable, T], key: Hashable, value: T) -> None:
     latest[key] = value
     if len(latest) > REMEMBERED:
         del latest[next(iter(latest))]
+
+
+PAUSE_SECONDS = 0.2
+"""The parts are posted at nearly the same moment, so the later one may be here first."""
+PAUSES = 8
+
+
+async def place_in_thread(store: Store, message: Message) -> Message:
+    """Returns the message in the thread of the part that it continues, if there is one."""
+    room, sender, earlier = message.written_in, message.sender.id, None
+    if message.addressed is Addressed.NOT:
+        if not (earlier := await _part_before(store, message)):
+            await asyncio.sleep(PAUSE_SECONDS)
+            earlier = await _part_before(store, message)
+        if not earlier:
+            return message
+        message = replace(message, chat=earlier.chat, addressed=Addressed.IMPLICITLY)
+    part = LongPost(message.chat, message.key or message.id, ending_of(message))
+    await store.sources.note_long_post(room, sender, part)
+    if earlier and earlier.key != part.key:
+        await _wait_until_stored(store, earlier, sender)
+    return message
+
+
+async def _part_before(store: Store, message: Message) -> LongPost | None:
+    """A part that is posted again finds its own note."""
+    part = await store.sources.long_post(message.written_in, message.sender.id)
+    is_meant = part and (part.key == (message.key or message.id) or follows(part.ending, message))
+    return part if is_meant else None
+
+
+async def _wait_until_stored(store: Store, part: LongPost, sender: str) -> None:
+    for _ in range(PAUSES):
+        if (await store.questions.lookup(part.chat, sender, part.key, "")).is_repeat:
+            return
+        await asyncio.sleep(PAUSE_SECONDS)

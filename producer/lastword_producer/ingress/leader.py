@@ -9,9 +9,10 @@ from typing import Any
 from redis.exceptions import RedisError
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.runtime.role import cancel
+from lastword_shared.redis.link import RENEW_SECONDS
+from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.store import Store
-from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS
+from lastword_shared.tasks import cancel
 
 log = logging.getLogger(__name__)
 

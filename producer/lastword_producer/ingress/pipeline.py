@@ -16,18 +16,14 @@ from functools import partial
 from typing import Any
 
 from lastword_producer.ingress.admission import Admission
-from lastword_producer.ingress.gate import Gate, Verdict
-from lastword_producer.ingress.gathering import Strays
+from lastword_producer.ingress.gate import AccessVerdict, Gate
+from lastword_producer.ingress.gathering import RecentParts, place_in_thread
 from lastword_producer.ingress.leader import SharedLease
-from lastword_producer.ingress.long_posts import place_in_thread
-from lastword_producer.ingress.patience import Patience
-from lastword_producer.ingress.spooling import Spooler
-from lastword_shared.errors import InvalidInput
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.hosting import Hosting, Site
-from lastword_shared.seam.inbound import (
+from lastword_producer.ingress.spooling import RedisRetry, Spooler
+from lastword_shared.errors import Closed, InvalidInput
+from lastword_shared.model.address import Address, Person
+from lastword_shared.platform.hosting import Hosting, Site
+from lastword_shared.platform.inbound import (
     Addressed,
     GroupMoved,
     Inbound,
@@ -35,10 +31,10 @@ from lastword_shared.seam.inbound import (
     Press,
     heard_in,
 )
-from lastword_shared.seam.source import Parser, Source, Webhook
+from lastword_shared.platform.source import PayloadParser, Source, Webhook
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.outage import Closed
+from lastword_shared.tasks import cancel
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +84,7 @@ class Pipeline:
         self.site: Site | None = None
         self.hosting = Hosting(store.hosted, store.passes, settings)
         self._account, self._store = account, store
-        self._patiently = Patience(account)
+        self._patiently = RedisRetry(account)
         self._lease = lease or SharedLease(store, account)
         self._gate = Gate(account, allowed_users, store, may_write_to)
         self._admission = Admission(account, self._gate, store, settings, self._patiently)
@@ -97,7 +93,7 @@ class Pipeline:
         self._latest: dict[Hashable, _Waiting] = {}
         self._moves: dict[str, asyncio.Future[bool]] = {}
         """By their new names, the groups whose rules are being carried over."""
-        self._strays = Strays()
+        self._recent_parts = RecentParts()
         self.spooler = Spooler(store, self._patiently, self._handle)
 
     @property
@@ -122,7 +118,7 @@ class Pipeline:
         if isinstance(inbound, GroupMoved):
             return self._follow(inbound)
         if isinstance(inbound, Message):
-            inbound = self._strays.place(inbound)
+            inbound = self._recent_parts.place(inbound)
         waiting = _Waiting(inbound, asyncio.get_running_loop().create_future())
         if not self._has_place_for(inbound):
             if self._matters(inbound):
@@ -142,7 +138,7 @@ class Pipeline:
         return asyncio.shield(waiting.stored)
 
     @contextmanager
-    def parsing(self, parse: Parser) -> Iterator[None]:
+    def parsing(self, parse: PayloadParser) -> Iterator[None]:
         self.spooler.parse = parse
         try:
             yield
@@ -179,9 +175,9 @@ class Pipeline:
 
     async def admits(self, sender: Person, chat: Address) -> bool:
         verdict = await self._patiently(lambda: self._gate.judge(sender.id, chat))
-        if verdict is Verdict.UNLISTED:
+        if verdict is AccessVerdict.UNLISTED:
             await self._patiently(lambda: self._gate.note_refused(sender, chat))
-        return verdict is Verdict.ALLOWED
+        return verdict is AccessVerdict.ALLOWED
 
     async def _announce_users(self) -> None:
         """Tells the agents who may ask, so that they leave a removed person's waiting question."""

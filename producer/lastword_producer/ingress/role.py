@@ -1,21 +1,133 @@
-"""The ingress role."""
+"""The ingress role: one source for each account as accounts come and go, and the HTTP routes."""
 
 import asyncio
+import logging
+import time
+import zlib
 from contextlib import suppress
 
 from aiohttp import web
 
-from lastword_producer.ingress.api import Api
-from lastword_producer.ingress.console import console_routes
-from lastword_producer.ingress.receivers import Receivers
-from lastword_producer.ingress.sites import site_route
-from lastword_producer.ingress.webhooks import webhook_route
-from lastword_shared.accounts.registry import Registry
-from lastword_shared.errors import Unavailable
-from lastword_shared.runtime.role import Role, cancel, wait_for
-from lastword_shared.seam.platform import Catalog
+from lastword_producer.http.api import Api
+from lastword_producer.http.console import console_routes
+from lastword_producer.ingress.leader import SharedLease
+from lastword_producer.ingress.pipeline import Pipeline
+from lastword_producer.ingress.routes import site_route, webhook_route
+from lastword_producer.ingress.spooling import Spooler, keep_taking_over
+from lastword_shared.errors import Closed, SettingsError, Unavailable
+from lastword_shared.platform.catalog import Catalog
+from lastword_shared.platform.source import Source
+from lastword_shared.runtime.registry import Registry
+from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
+from lastword_shared.settings.accounts import Account
 from lastword_shared.store import Store
+from lastword_shared.tasks import Backoff, cancel, wait_for
+
+log = logging.getLogger(__name__)
+
+SHARED_LEASES = 8
+"""The accounts that were added at run time share this many leases, so an idle one costs Redis
+nothing. Every replica must have the same number."""
+HEALTHY_SECONDS = 60
+
+
+class Receivers:
+    def __init__(self, registry: Registry) -> None:
+        self.pipelines: dict[str, Pipeline] = {}
+        self._registry = registry
+        self._running: dict[str, tuple[Account, asyncio.Task[None]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._leases = [SharedLease(registry.store, f"accounts.{n}") for n in range(SHARED_LEASES)]
+        if registry.settings.secret_key:
+            _import_sources(registry.catalog)
+        # These are built now, so that a missing SDK stops the role before it counts as started.
+        self._first_sources = {
+            name: source(name, account)
+            for name, account in registry.configured.items()
+            if (source := registry.catalog.source_of(account))
+        }
+        for name in self._first_sources:
+            self._open_pipeline(name, registry.configured[name])
+
+    async def run(self) -> None:
+        """Works until it is cancelled."""
+        store, accounts_may_go = self._registry.store, bool(self._registry.settings.secret_key)
+        taking_over = asyncio.create_task(keep_taking_over(store, self._spoolers, accounts_may_go))
+        try:
+            while True:
+                self._registry.changed.clear()
+                await self._match_the_registry()
+                await self._registry.changed.wait()
+        finally:
+            taking_over.cancel()
+            for _, task in self._running.values():
+                task.cancel()
+            await asyncio.gather(taking_over, *self._tasks, return_exceptions=True)
+
+    def _spoolers(self) -> dict[str, Spooler]:
+        return {name: pipeline.spooler for name, pipeline in self.pipelines.items()}
+
+    async def _match_the_registry(self) -> None:
+        accounts = dict(self._registry.accounts)
+        for name in self._running.keys() - accounts.keys():
+            self._running.pop(name)[1].cancel()
+            self.pipelines.pop(name, None)
+        for name, account in accounts.items():
+            before, earlier = self._running.get(name, (None, None))
+            if account is not before:
+                task = asyncio.create_task(self._receive(name, account, earlier))
+                self._running[name] = account, task
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+                if name not in self._registry.configured:
+                    await asyncio.sleep(0)  # A thousand that start must not hold up a chat.
+
+    async def _receive(
+        self, name: str, account: Account, earlier: asyncio.Task[None] | None
+    ) -> None:
+        """A source that fails is built again, and the other accounts notice nothing."""
+        if earlier:  # A platform may allow one listener only.
+            await cancel(earlier)
+        backoff = Backoff(f"{name}: receiving", longest=30)
+        while True:
+            began = time.monotonic()
+            try:
+                if source := self._first_sources.pop(name, None):
+                    await self.pipelines[name].run(source)
+                elif source := self._build_source(name, account):
+                    await self._open_pipeline(name, account).run(source)
+                return
+            except Closed:
+                return
+            except Exception as error:  # Its text may quote a message.
+                if time.monotonic() - began > HEALTHY_SECONDS:
+                    backoff.succeeded()
+                log.debug("%s: the source raised", name, exc_info=True)
+                await backoff.failed(f"its source raised {type(error).__name__}, and starts again")
+
+    def _build_source(self, name: str, account: Account) -> Source | None:
+        kind = self._registry.catalog.source_of(account)
+        return kind(name, account) if kind else None
+
+    def _open_pipeline(self, name: str, account: Account) -> Pipeline:
+        registry, lease = self._registry, None
+        if name not in registry.configured:
+            lease = self._leases[zlib.crc32(name.encode()) % SHARED_LEASES]
+        users = getattr(account, "allowed_users", ())
+        pipeline = Pipeline(
+            name, users, registry.store, registry.settings, account.may_write_to, lease
+        )
+        self.pipelines[name] = pipeline
+        return pipeline
+
+
+def _import_sources(catalog: Catalog) -> None:
+    """An SDK takes seconds to import, for which every chat would wait if an account brought it."""
+    for platform, kind in catalog.settings.items():
+        with suppress(SettingsError):  # Its extra is not installed.
+            catalog.source_of(kind.model_construct(platform=platform))
+
 
 FIRST_READ_SECONDS = 3
 

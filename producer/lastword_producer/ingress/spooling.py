@@ -14,20 +14,46 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TypeVar
 
 from redis.exceptions import RedisError
 
-from lastword_producer.ingress.patience import Patience
-from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.runtime.role import cancel
-from lastword_shared.seam.inbound import Edit, Inbound, Message, Press, heard_in
-from lastword_shared.seam.source import Parser
+from lastword_shared.errors import Closed, Unavailable
+from lastword_shared.model.address import Address
+from lastword_shared.platform.inbound import Edit, Inbound, Message, Press, heard_in
+from lastword_shared.platform.source import PayloadParser
+from lastword_shared.redis.link import RENEW_SECONDS, Link
 from lastword_shared.store import Store
-from lastword_shared.store.identities import Identities
-from lastword_shared.store.link import RENEW_SECONDS, Link
-from lastword_shared.store.outage import Closed
-from lastword_shared.store.spool import PAYLOAD_BYTES, Entry, Verdict
+from lastword_shared.store.intake.spool import PAYLOAD_BYTES, SpoolEntry, SpoolVerdict
+from lastword_shared.store.people.accounts import Identities
+from lastword_shared.tasks import Backoff, cancel
+
+T = TypeVar("T")
+
+
+class RedisRetry:
+    def __init__(self, account: str) -> None:
+        self._account = account
+        self.waiting = 0
+        """How many actions have failed, and are being repeated."""
+
+    async def __call__(self, action: Callable[[], Awaitable[T]]) -> T:
+        """Repeats an action that is safe to repeat, until Redis takes it."""
+        backoff, has_failed = Backoff(f"{self._account}: a call to Redis", longest=0.5), False
+        try:
+            while True:
+                try:
+                    return await action()
+                except Closed:
+                    raise
+                except (Unavailable, RedisError) as error:
+                    self.waiting += not has_failed
+                    has_failed = True
+                    # The store logs an outage itself, once for the whole process.
+                    await backoff.failed("" if isinstance(error, Unavailable) else str(error))
+        finally:
+            self.waiting -= has_failed
+
 
 log = logging.getLogger(__name__)
 
@@ -51,16 +77,16 @@ class _Queue:
     chat: Address
     at_hand: dict[str, _AtHand] = field(default_factory=dict)
     """The entries that this replica heard itself, by their ids."""
-    stand_ins: list[Link] = field(default_factory=list)
+    fallbacks: list[Link] = field(default_factory=list)
     has_news: bool = True
 
 
 class Spooler:
-    def __init__(self, store: Store, patiently: Patience, handle: Handle) -> None:
-        self.parse: Parser | None = None
+    def __init__(self, store: Store, patiently: RedisRetry, handle: Handle) -> None:
+        self.parse: PayloadParser | None = None
         """It is set while the account's source can read its payloads again."""
         self.whole_shards: Collection[Link] = ()
-        """Those that answered the latest sweep, and of whose chats no stand-in held anything."""
+        """Those that answered the latest sweep, and of whose chats no fallback held anything."""
         self.tasks: set[asyncio.Task[None]] = set()
         self._store, self._spool = store, store.sources.spool
         self._patiently, self._handle = patiently, handle
@@ -72,9 +98,11 @@ class Spooler:
 
     async def has_any(self, chat: Address) -> bool:
         """The chat's own shard is asked last, since entries move toward it."""
-        return bool(await self._find_stand_ins(chat)) or await self._spool.has_any(chat)
+        return bool(await self._find_fallbacks(chat)) or await self._spool.has_any(chat)
 
-    async def add(self, inbound: Inbound, attempt: asyncio.Task[bool] | None = None) -> Verdict:
+    async def add(
+        self, inbound: Inbound, attempt: asyncio.Task[bool] | None = None
+    ) -> SpoolVerdict:
         """A payload that is too large or too deeply nested counts as too much for the account."""
         try:
             entry = _entry_for(inbound)
@@ -83,8 +111,8 @@ class Spooler:
         if len(entry.payload) > PAYLOAD_BYTES:
             return "account"
         known = self._queues.get(entry.chat)
-        stand_in = known.stand_ins[-1] if known and known.stand_ins else None
-        verdict, link = await self._patiently(lambda: self._spool.add(entry, stand_in))
+        fallback = known.fallbacks[-1] if known and known.fallbacks else None
+        verdict, link = await self._patiently(lambda: self._spool.add(entry, fallback))
         if verdict == "stored":
             self._wake(entry.chat, link).at_hand.setdefault(entry.id, _AtHand(inbound, attempt))
         return verdict
@@ -93,19 +121,19 @@ class Spooler:
         if self.parse:
             self._wake(chat, link)
 
-    async def _find_stand_ins(self, chat: Address) -> list[Link]:
+    async def _find_fallbacks(self, chat: Address) -> list[Link]:
         """Another replica, or an earlier run, may have left entries in any shard."""
         if self._store.shards.of_chat(chat) in self.whole_shards:
             return []
-        return await self._spool.find_stand_ins(chat)
+        return await self._spool.find_fallbacks(chat)
 
     def _wake(self, chat: Address, link: Link) -> _Queue:
         if not (queue := self._queues.get(chat)):
             queue = self._queues[chat] = _Queue(chat)
             self.tasks.add(task := asyncio.create_task(self._work_through(queue)))
             task.add_done_callback(self.tasks.discard)
-        if link is not self._store.shards.of_chat(chat) and link not in queue.stand_ins:
-            queue.stand_ins.append(link)
+        if link is not self._store.shards.of_chat(chat) and link not in queue.fallbacks:
+            queue.fallbacks.append(link)
         queue.has_news = True
         return queue
 
@@ -126,12 +154,12 @@ class Spooler:
                     async with asyncio.timeout(RELEASE_SECONDS):
                         await self._spool.renew(queue.chat, self._token, ends=True)
 
-    async def _next(self, queue: _Queue, done: Entry | None) -> Entry | None:
+    async def _next(self, queue: _Queue, done: SpoolEntry | None) -> SpoolEntry | None:
         queue.has_news = False
-        for stand_in in {*await self._find_stand_ins(queue.chat), *queue.stand_ins}:
-            await self._spool.move_home(queue.chat, stand_in)
+        for fallback in {*await self._find_fallbacks(queue.chat), *queue.fallbacks}:
+            await self._spool.move_home(queue.chat, fallback)
         if not queue.has_news:
-            queue.stand_ins.clear()
+            queue.fallbacks.clear()
         return await self._spool.take_next(queue.chat, self._token, done)
 
     async def _keep_renewing(self, chat: Address) -> None:
@@ -139,7 +167,7 @@ class Spooler:
             await asyncio.sleep(RENEW_SECONDS)
             await self._spool.renew(chat, self._token)
 
-    async def _deal_with(self, entry: Entry, queue: _Queue) -> bool:
+    async def _deal_with(self, entry: SpoolEntry, queue: _Queue) -> bool:
         """False if this replica cannot read it, so that another must."""
 
         def following() -> Inbound | None:
@@ -166,7 +194,7 @@ async def keep_taking_over(
 
     What a removed account left goes to one that can read nothing, and so tells each sender.
     """
-    for_removed = Spooler(store, Patience("a removed account"), _read_nothing)
+    for_removed = Spooler(store, RedisRetry("a removed account"), _read_nothing)
     for_removed.parse = _read_nothing
     try:
         while True:
@@ -184,7 +212,7 @@ async def keep_taking_over(
 async def _sweep(
     store: Store, spoolers: Callable[[], Mapping[str, Spooler]], for_removed: Spooler
 ) -> set[Link]:
-    """Returns the shards that answered, and of whose chats no stand-in holds anything."""
+    """Returns the shards that answered, and of whose chats no fallback holds anything."""
     abandoned = await store.sources.spool.abandoned()
     found = [(chat, link) for link, chats in abandoned.items() for chat in chats]
     removed = set()
@@ -205,7 +233,7 @@ async def _read_nothing(*_: object) -> None:
     return None
 
 
-def _entry_for(inbound: Inbound) -> Entry:
+def _entry_for(inbound: Inbound) -> SpoolEntry:
     heard = heard_in(inbound)
     # Unlike orjson, this takes half a surrogate pair, which a platform may pass on.
     payload = json.dumps(heard.payload, separators=(",", ":"))
@@ -213,10 +241,10 @@ def _entry_for(inbound: Inbound) -> Entry:
     quotes = [heard.reply_to, *heard.forwards] if isinstance(heard, Message) else []
     people = dict.fromkeys([sender, *(str(q.author.id) for q in quotes if q and q.author.id)])
     entry_id = hashlib.sha256(payload.encode()).hexdigest()[:20]
-    return Entry(heard.chat, entry_id, heard.heard_at, list(people), payload)
+    return SpoolEntry(heard.chat, entry_id, heard.heard_at, list(people), payload)
 
 
-async def _read_again(entry: Entry, parse: Parser) -> Inbound | None:
+async def _read_again(entry: SpoolEntry, parse: PayloadParser) -> Inbound | None:
     try:
         inbound = await parse(json.loads(entry.payload)) if entry.payload else None
     except Closed:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.runtime.role import Role, cancel, wait_for
+from lastword_shared.runtime.role import Role
+from lastword_shared.tasks import cancel, wait_for
 
 POLL_SECONDS = 0.5
 QUIET_POLL_SECONDS = 3
@@ -26,7 +27,7 @@ class _Underway:
     reserved_until: float
 
 
-class Claiming:
+class ClaimScheduler:
     """Each shard has at most one claim underway, and none waits for another shard's answer.
 
     `claim(shard, limit)` takes on work, and returns the seconds until that shard's next claim.

@@ -3,15 +3,12 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from aiohttp import web
 
-ALL_ROLES = ("ingress", "agent", "delivery", "watchdog")
 WEDGED_SECONDS = 60
-CLEANUP_SECONDS = 15
 
 
 class Role(ABC):
@@ -39,31 +36,3 @@ class Role(ABC):
     @property
     def wedged(self) -> bool:
         return not self.stopping.is_set() and time.monotonic() - self._pulse > WEDGED_SECONDS
-
-
-async def wait_for(event: asyncio.Event, seconds: float) -> bool:
-    """Whether the event was set in time."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
-
-
-async def cancel(*tasks: "asyncio.Task[object]") -> None:
-    """Cancels the tasks, and waits until they have ended.
-
-    A library can drop a cancellation, so a task is cancelled again each `CLEANUP_SECONDS`.
-    """
-    again: asyncio.TimerHandle
-
-    def cancel_each() -> None:
-        nonlocal again
-        for task in tasks:
-            task.cancel()
-        again = asyncio.get_running_loop().call_later(CLEANUP_SECONDS, cancel_each)
-
-    cancel_each()
-    try:
-        await asyncio.gather(*tasks, return_exceptions=True)
-    finally:
-        again.cancel()

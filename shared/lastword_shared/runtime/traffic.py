@@ -17,10 +17,9 @@ from functools import partial
 
 from aiohttp import web
 
-from lastword_shared.runtime.fair import FairSemaphore
-from lastword_shared.runtime.places import Owner, Places
-from lastword_shared.runtime.role import cancel
+from lastword_shared.runtime.fairness import EvictingSemaphore, FairSemaphore, HolderPath
 from lastword_shared.settings import Limits
+from lastword_shared.tasks import cancel
 
 MOST_STREAMS = 5000
 MOST_REQUESTS = 1000
@@ -43,15 +42,21 @@ class Traffic:
     """An owner here starts with an account and a person."""
 
     def __init__(self, limits: Limits) -> None:
-        self.streams, self.requests = Places(MOST_STREAMS), Places(MOST_REQUESTS)
-        self.backlog = Places(BACKLOG_BYTES)
+        self.streams, self.requests = (
+            EvictingSemaphore(MOST_STREAMS),
+            EvictingSemaphore(MOST_REQUESTS),
+        )
+        self.backlog = EvictingSemaphore(BACKLOG_BYTES)
         largest = max(limits.request_bytes, limits.file_bytes)
         self._bytes = FairSemaphore(LARGEST_AT_ONCE * largest, share=largest)
-        self._waiting, self._on_the_wire = Places(MOST_WAITING), Places(math.inf)
-        self._reservations: Counter[Owner] = Counter()
+        self._waiting, self._on_the_wire = (
+            EvictingSemaphore(MOST_WAITING),
+            EvictingSemaphore(math.inf),
+        )
+        self._reservations: Counter[HolderPath] = Counter()
 
     @asynccontextmanager
-    async def reserve(self, owner: Owner, size: int) -> AsyncIterator[OnTheWire]:
+    async def reserve(self, owner: HolderPath, size: int) -> AsyncIterator[OnTheWire]:
         """Waits for room for a body or a download, and keeps it for the block.
 
         It raises `Busy` if too many wait already.
@@ -73,7 +78,7 @@ class Traffic:
             finally:
                 self._reservations -= Counter([owner])
 
-    async def _evict_the_slow(self, owner: Owner, size: int) -> None:
+    async def _evict_the_slow(self, owner: HolderPath, size: int) -> None:
         """Someone who has a reservation may be waiting only for their own share."""
         while True:
             await asyncio.sleep(SLOW_SECONDS / 10)

@@ -1,16 +1,71 @@
-"""An entry of `agents`: a built-in agent with a persona of its own, or an outside one."""
+"""The settings of an agent: its MCP servers, its approval rules, and its entry in `agents`."""
 
 import re
-from typing import Annotated, Literal, Self
+import shlex
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.prompts import LONGEST_SECONDS
-from lastword_shared.settings.approvals import ApprovalRule, ToolPatterns
+from lastword_shared.model.address import ACCOUNT_PATTERN, Address
+from lastword_shared.model.prompts import LONGEST_SECONDS
 from lastword_shared.settings.fields import SECRET_PATH, VERBATIM, HttpUrl, Names, Section
 from lastword_shared.settings.providers import Headers, ProviderSettings
-from lastword_shared.settings.tools import McpServerSettings
+
+
+def _words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+class McpServerSettings(Section):
+    """A `command` to start and speak to over stdio, or the `url` of a streamable HTTP server."""
+
+    command: str | None = None
+    args: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    env: dict[str, SecretStr] = {}
+    url: HttpUrl | None = None
+    headers: dict[str, SecretStr] = {}
+    tool_seconds: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("needs either a command or a url")
+        if self.url and (self.args or self.env):
+            raise ValueError("args and env go with a command, not with a url")
+        if self.command and self.headers:
+            raise ValueError("headers go with a url, not with a command")
+        return self
+
+
+def _at_spaces(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(word for name in names for word in name.split())
+
+
+def _account_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(name == "*" or re.fullmatch(ACCOUNT_PATTERN, name) for name in names):
+        raise ValueError("must be names of accounts, such as telegram or acme, or * for all")
+    return names
+
+
+ToolPatterns = Annotated[Names, AfterValidator(_at_spaces)]
+"""Names of tools, in which `*` stands for any text and `?` for one character."""
+
+
+class ApprovalRule(Section):
+    tools: Annotated[ToolPatterns, Field(min_length=1)]
+    approvers: Annotated[Names, Field(max_length=100)] = ()
+    chat: Annotated[str, AfterValidator(lambda name: str(Address.parse(name)))] | None = None
+    accounts: Annotated[Names, AfterValidator(_account_names)] = ()
+    self_approval: bool | None = None
+
 
 DEFAULT = "default"
 """An agent of this name answers in place of the `agent` section."""

@@ -4,21 +4,181 @@ A variable and a YAML key then look alike, so that sources can merge and each va
 where it came from.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
-from lastword_shared.settings.documents import Bare, guess_types, parse_json
+from pydantic import BaseModel, JsonValue, ValidationError
+
+from lastword_shared.errors import SettingsError
 from lastword_shared.settings.fields import VERBATIM
-from lastword_shared.settings.origin import Entry
-from lastword_shared.settings.shape import choices_of, fields_of, is_marked, item_of, value_of
+from lastword_shared.settings.sources import Bare, guess_types, parse_json, shown
+
+KeyPath = tuple[str | int, ...]
+"""The way to a setting, such as `("providers", 0, "model")`."""
 
 
-def of_variable(schema: Any, name: str, text: str, file: str) -> Iterator[Entry]:
+def _alternatives(annotation: Any) -> list[Any]:
+    if get_origin(annotation) is Annotated:
+        return _alternatives(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [kind for part in get_args(annotation) for kind in _alternatives(part)]
+    return [] if annotation is NoneType else [annotation]
+
+
+def _arguments(annotation: Any, *containers: type) -> tuple[Any, ...]:
+    for kind in _alternatives(annotation):
+        origin = get_origin(kind)
+        if isinstance(origin, type) and issubclass(origin, containers):
+            return get_args(kind)
+    return ()
+
+
+def _sections_of(annotation: Any) -> list[type[BaseModel]]:
+    kinds = _alternatives(annotation)
+    return [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+
+
+def fields_of(annotation: Any) -> dict[str, Any]:
+    """The types of a section's settings. For a union of sections, those of all of them."""
+    types: dict[str, Any] = {}
+    for section in _sections_of(annotation):
+        for name, field in section.model_fields.items():
+            kind = field.rebuild_annotation()
+            types[name] = types[name] | kind if name in types else kind
+    return types
+
+
+def is_marked(annotation: Any, mark: object) -> bool:
+    return get_origin(annotation) is Annotated and mark in get_args(annotation)
+
+
+def item_of(annotation: Any) -> Any:
+    """The type of a list's items, or None."""
+    return next(iter(_arguments(annotation, Sequence, Set)), None)
+
+
+def value_of(annotation: Any) -> Any:
+    """The type of a mapping's values, or None."""
+    kind = next(reversed(_arguments(annotation, Mapping)), None)
+    return Any if kind is JsonValue else kind
+
+
+def choices_of(annotation: Any) -> list[Any]:
+    literals = (kind for kind in _alternatives(annotation) if get_origin(kind) is Literal)
+    return [choice for literal in literals for choice in get_args(literal)]
+
+
+def settings_under(annotation: Any) -> Iterator[KeyPath]:
+    if fields_of(item := item_of(annotation)):
+        yield from ((0, *keys) for keys in settings_under(item))
+    for name, kind in fields_of(annotation).items():
+        yield (name,)
+        yield from ((name, *keys) for keys in settings_under(kind))
+
+
+def keys_at(kind: Any, location: KeyPath) -> KeyPath:
+    """Pydantic's location, without the steps that it adds for unions and the names in a mapping."""
+    keys: KeyPath = ()
+    steps = iter(location)
+    for step in steps:
+        if fields_of(kind):
+            kind = fields_of(kind).get(str(step))
+        elif not (kind := value_of(kind) or item_of(kind)):
+            break
+        keys = (*keys, step)
+        if len(_sections_of(kind)) > 1 and next(steps, None) is None:
+            return (*keys, "platform")
+    return keys
+
+
+PREFIX = "LASTWORD_"
+
+_PLAIN_WORDS = {
+    "missing": "must be set",
+    "union_tag_not_found": "must be set",
+    "union_tag_invalid": "must be one of {expected_tags}",  # pydantic's repeats what was typed
+    "extra_forbidden": "is not a setting of this platform",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "int_parsing": "must be a whole number, in digits alone",
+    "float_parsing": "must be a number such as 0.5, with no unit",
+    "string_type": "must be text; put it in quotes",
+    "tuple_type": "must be a list",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class TypedSetting:
+    schema: Any
+    value: Any
+    file: str
+    variable: KeyPath = ()
+    """The keys in the variable's name. There are none for a YAML file."""
+    keys: KeyPath = ()
+    within: KeyPath | None = None
+    """The list of sections that this was typed as a part of, if the list was typed whole."""
+
+    def part(self, key: str | int, value: Any) -> Self:
+        return replace(self, keys=(*self.keys, key), value=value)
+
+    def error(self, problem: str, keys: KeyPath | None = None) -> SettingsError:
+        name = self._spell(self.keys if keys is None else keys)
+        return SettingsError(f"{' in '.join(filter(None, (name, self.file)))}: {problem}")
+
+    def unknown(self, section: Any, typed: KeyPath) -> SettingsError:
+        """`typed` starts with a key that this entry, whose type is `section`, does not have."""
+
+        def similarity(setting: KeyPath) -> float:
+            # The last key alone finds a setting that was put in the wrong section.
+            return max(_ratio(typed, setting), 0.9 * _ratio(typed, setting[-1:]))
+
+        near = {(*self.keys, *setting): similarity(setting) for setting in settings_under(section)}
+        scores = {setting: 0.9 * similarity(setting) for setting in settings_under(self.schema)}
+        plausible = {setting: score for setting, score in (scores | near).items() if score >= 0.75}
+        choice = plausible or near or {self.keys: 0}
+        nearest = self._spell(max(choice, key=choice.__getitem__))
+        return self.error(f"no such setting; the nearest is {nearest}", (*self.keys, *typed))
+
+    def _spell(self, keys: KeyPath) -> str:
+        depth = len(self.variable)
+        if as_in_a_variable(keys[:depth]) != as_in_a_variable(self.variable):
+            depth = len(keys)
+        name = PREFIX + "__".join(map(shown, keys[:depth])).upper() if depth else ""
+        rest = (f"[{key}]" if isinstance(key, int) else f".{shown(key)}" for key in keys[depth:])
+        return (name + "".join(rest)).removeprefix(".")
+
+
+def explain(error: ValidationError, found: list[TypedSetting]) -> SettingsError:
+    """Says the first thing that validation found, of the entry that is closest to it."""
+    first = error.errors(include_input=False)[0]
+    keys = keys_at(found[0].schema, first["loc"])
+    if words := _PLAIN_WORDS.get(first["type"]):
+        problem = words.format_map(first.get("ctx", {}))
+    else:
+        problem = re.sub(r"(Input|String|Value) should", "must", " ".join(first["msg"].split()))
+    closest = max(found, key=lambda e: sum(e.keys[:n] == keys[:n] for n in range(len(keys) + 1)))
+    return closest.error(problem.removeprefix("Value error, "), keys)
+
+
+def as_in_a_variable(keys: KeyPath) -> KeyPath:
+    """What is left of the keys in a variable's name, which has neither case nor punctuation."""
+    return tuple(re.sub(r"\W", "_", str(key)).upper() for key in keys)
+
+
+def _ratio(one: KeyPath, other: KeyPath) -> float:
+    first, second = ("_".join(map(shown, keys)).lower() for keys in (one, other))
+    return SequenceMatcher(None, first, second).ratio()
+
+
+def of_variable(schema: Any, name: str, text: str, file: str) -> Iterator[TypedSetting]:
     """`name` is without its prefix."""
     kind, parts = schema, tuple(name.split("__"))
-    entry = Entry(schema, Bare(text), file, parts)
+    entry = TypedSetting(schema, Bare(text), file, parts)
     for depth, part in enumerate(parts):
         key: str | int = part.lower()
         if fields_of(item_of(kind)) and part.isdecimal() and len(part) < 4:
@@ -36,7 +196,7 @@ def of_variable(schema: Any, name: str, text: str, file: str) -> Iterator[Entry]
     return take_apart(kind, entry)
 
 
-def take_apart(kind: Any, entry: Entry) -> Iterator[Entry]:
+def take_apart(kind: Any, entry: TypedSetting) -> Iterator[TypedSetting]:
     value = entry.value
     if kind is Any:
         yield replace(entry, value=guess_types(value))
@@ -60,7 +220,7 @@ def take_apart(kind: Any, entry: Entry) -> Iterator[Entry]:
         yield replace(entry, value=_list(item, value) if item else _scalar(kind, value))
 
 
-def _section(kind: Any, entry: Entry) -> Iterator[Entry]:
+def _section(kind: Any, entry: TypedSetting) -> Iterator[TypedSetting]:
     fields = fields_of(kind)
     if "enabled" in fields and isinstance(entry.value, str | bool):
         entry = replace(entry, value={"enabled": entry.value})
@@ -75,7 +235,7 @@ def _section(kind: Any, entry: Entry) -> Iterator[Entry]:
         yield from take_apart(fields[name], entry.part(name, value))
 
 
-def _parsed(entry: Entry) -> Entry:
+def _parsed(entry: TypedSetting) -> TypedSetting:
     if not (isinstance(entry.value, str) and entry.value.lstrip().startswith(("{", "["))):
         return entry
     try:
@@ -84,7 +244,7 @@ def _parsed(entry: Entry) -> Entry:
         raise entry.error(str(error)) from None
 
 
-def _items(entry: Entry) -> list[tuple[str, Any]]:
+def _items(entry: TypedSetting) -> list[tuple[str, Any]]:
     if not isinstance(entry.value, dict):
         form = "JSON" if entry.variable else "`key: value` lines"
         raise entry.error(f"must hold settings, as {form}")

@@ -15,11 +15,12 @@ from pydantic import ValidationError, field_validator
 from pydantic_settings import BaseSettings, InitSettingsSource
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.settings import entries, variables
-from lastword_shared.settings.documents import read_yaml
-from lastword_shared.settings.origin import PREFIX, Entry, as_in_a_variable, explain
+from lastword_shared.settings import entries
+from lastword_shared.settings import sources as variables
+from lastword_shared.settings.entries import PREFIX, TypedSetting, as_in_a_variable, explain
 from lastword_shared.settings.providers import ProviderSettings, from_environment
 from lastword_shared.settings.schema import Settings
+from lastword_shared.settings.sources import read_yaml
 
 DEFAULT_SECRETS_DIR = Path("/run/secrets")
 _CONFIG = "LASTWORD_CONFIG"
@@ -44,7 +45,7 @@ def load(schema: type[Settings]) -> Settings:
             for entry in entries.of_variable(schema, name.removeprefix(PREFIX), source[name], file)
         ]
         if file := _yaml_file(named):
-            found += entries.take_apart(schema, Entry(schema, read_yaml(file), str(file)))
+            found += entries.take_apart(schema, TypedSetting(schema, read_yaml(file), str(file)))
     except RecursionError:
         raise SettingsError("a setting is nested too deeply") from None
     settings = _merge(schema, _with_typed_names(_in_force(found)))
@@ -78,7 +79,7 @@ def _yaml_file(named: Mapping[str, str]) -> Path | None:
     return None
 
 
-def _in_force(found: list[Entry]) -> list[Entry]:
+def _in_force(found: list[TypedSetting]) -> list[TypedSetting]:
     """Two whole lists never mix, or one provider's key would go to another's URL. An empty list
     overrides a lower source's list, but does not by itself make an account."""
     winners = {entry.within: (entry.file, entry.variable) for entry in reversed(found)}
@@ -87,12 +88,12 @@ def _in_force(found: list[Entry]) -> list[Entry]:
     return [entry for entry in found if entry.keys[0] in used]
 
 
-def _with_typed_names(found: list[Entry]) -> list[Entry]:
+def _with_typed_names(found: list[TypedSetting]) -> list[TypedSetting]:
     """A variable's MY_TICKETS means the `my-tickets` or `My_Tickets` that YAML or JSON names."""
     typed = [e.keys[: n + 1] for e in found for n in range(len(e.variable), len(e.keys))]
     exact, alike = set(typed), {as_in_a_variable(keys): keys for keys in reversed(typed)}
 
-    def respelt(entry: Entry) -> Entry:
+    def respelt(entry: TypedSetting) -> TypedSetting:
         keys = entry.keys
         for depth in range(1, len(entry.variable) + 1):
             if (head := keys[:depth]) not in exact:
@@ -102,7 +103,7 @@ def _with_typed_names(found: list[Entry]) -> list[Entry]:
     return list(map(respelt, found))
 
 
-def _merge(schema: type[Settings], found: list[Entry]) -> Settings:
+def _merge(schema: type[Settings], found: list[TypedSetting]) -> Settings:
     class Merged(BaseSettings, schema, case_sensitive=True):  # type: ignore[misc, valid-type]
         @classmethod
         def settings_customise_sources(cls, *_: Any, **__: Any) -> tuple[InitSettingsSource, ...]:

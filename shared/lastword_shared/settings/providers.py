@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     JsonValue,
+    PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -155,3 +156,19 @@ def _implied(api: str, model: str, environ: Mapping[str, str]) -> ProviderSettin
         problem = error.errors()[0]
         reason = problem["msg"].removeprefix("Value error, ")
         raise SettingsError(f"{variables[str(problem['loc'][0])]}: {reason}") from None
+
+
+class TranscriptionSettings(Section):
+    """An OpenAI-compatible endpoint. With no `base_url`, no recording is sent anywhere."""
+
+    base_url: BaseUrl | None = None
+    api_key: SecretStr | None = None
+    model: str = "whisper-1"
+    language: str | None = None
+    seconds: PositiveFloat = 120
+
+    @model_validator(mode="after")
+    def _names_a_server(self) -> Self:
+        if self.api_key and not self.base_url:
+            raise ValueError("api_key needs a base_url, such as https://api.openai.com/v1")
+        return self

@@ -4,30 +4,29 @@ Any method raises `Unavailable` while Redis is away or cannot take writes, and i
 """
 
 from lastword_shared.errors import SettingsError
+from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Settings
-from lastword_shared.store.access import Access
-from lastword_shared.store.accounts import Accounts
-from lastword_shared.store.chats import Chats
-from lastword_shared.store.erasures import Erasures
-from lastword_shared.store.files import Files
-from lastword_shared.store.hosted import HostedChats
-from lastword_shared.store.intake import Intake
-from lastword_shared.store.passes import Passes
-from lastword_shared.store.people import People
+from lastword_shared.settings.routing import Routing
+from lastword_shared.store.delivery.chats import Chats
+from lastword_shared.store.files.files import Files
+from lastword_shared.store.files.quota import Quota
+from lastword_shared.store.fleet.providers import Providers
+from lastword_shared.store.fleet.workers import Samples
+from lastword_shared.store.hosted.chats import HostedChats
+from lastword_shared.store.hosted.passes import Passes
+from lastword_shared.store.intake.questions import Intake, Questions
+from lastword_shared.store.intake.retries import Retries
+from lastword_shared.store.intake.schedule import Schedule
+from lastword_shared.store.intake.sources import Sources
+from lastword_shared.store.people.access import Access
+from lastword_shared.store.people.accounts import Accounts
+from lastword_shared.store.people.askers import Askers
+from lastword_shared.store.people.index import PersonIndex
+from lastword_shared.store.people.marks import ErasureMarks
+from lastword_shared.store.people.usage import UsageLedger
 from lastword_shared.store.prompts import Prompts
-from lastword_shared.store.providers import Providers
-from lastword_shared.store.questions import Questions
-from lastword_shared.store.quota import Quota
-from lastword_shared.store.retries import Retries
-from lastword_shared.store.routing import Routing
-from lastword_shared.store.samples import Samples
-from lastword_shared.store.schedule import Schedule
-from lastword_shared.store.shards import Shards
-from lastword_shared.store.sources import Sources
-from lastword_shared.store.traces import Traces
-from lastword_shared.store.turns import Turns
-from lastword_shared.store.usage import Usage
-from lastword_shared.store.watch import Watch
+from lastword_shared.store.turns.attempts import Turns
+from lastword_shared.store.turns.sweep import Watch
 
 
 class Store:
@@ -51,14 +50,14 @@ class Store:
         self.prompts = Prompts(self.shards)
         self.providers = Providers(self.shards)
         self.retries = Retries(self.shards, settings.limits)
-        self.people = People(self.shards)
+        self.people = Askers(self.shards)
         self.quota = Quota(self.shards, settings.limits)
-        self.traces = Traces(self.shards)
-        self.erasures = Erasures(self.shards)
+        self.index = PersonIndex(self.shards)
+        self.erasures = ErasureMarks(self.shards)
         self.samples = Samples(self.shards)
         self.accounts = Accounts(self.link)
         self.access = Access(self.shards)
-        self.usage = Usage(self.link, settings)
+        self.usage = UsageLedger(self.link, settings)
         self.watch = Watch(self.shards)
 
     async def close(self) -> None:

@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from lastword_shared.text import tables
-from lastword_shared.text.body import Body, Span
-from lastword_shared.text.fences import Fence, fence_opened_by
-from lastword_shared.text.prose import STRETCH, read_prose
-from lastword_shared.text.splice import join
+from lastword_shared.text.body import Body, Span, join
+from lastword_shared.text.fences import LOOKBEHIND, Fence, fence_opened_by
+from lastword_shared.text.inline import STRETCH, read_prose
 
 _LONGEST_ROW = 4096
 _ROWS_THAT_SET_WIDTHS = 20
@@ -38,7 +37,7 @@ class Line(NamedTuple):
     """It is None for a table that is shown as records."""
 
 
-class Place(NamedTuple):
+class LinePlace(NamedTuple):
     """A position in the source, with all that the text before it means for the text after."""
 
     offset: int = 0
@@ -51,7 +50,7 @@ class Place(NamedTuple):
 
 class Piece(NamedTuple):
     body: Body
-    after: Place
+    after: LinePlace
     horizon: int
     """The piece depends on `source[:horizon]` alone. Past the end if more source may change it."""
     line: Line = Line()
@@ -70,12 +69,12 @@ class _Ahead(NamedTuple):
     whole: bool
 
 
-def read_verbatim(source: str, place: Place) -> Piece:
+def read_verbatim(source: str, place: LinePlace) -> Piece:
     end = place.offset + STRETCH
-    return Piece(Body(source[place.offset : end]), Place(end), end)
+    return Piece(Body(source[place.offset : end]), LinePlace(end), end)
 
 
-def read_rendered(source: str, place: Place) -> Piece:
+def read_rendered(source: str, place: LinePlace) -> Piece:
     if place.line:
         return _text(source, place, place.line)
     ahead = _look(source, place.offset, _LONGEST_ROW if type(place.block) is Line else STRETCH)
@@ -101,18 +100,21 @@ def _having_seen(piece: Piece, horizon: int) -> Piece:
     return piece if piece.horizon >= horizon else piece._replace(horizon=horizon)
 
 
-def _outside_blocks(source: str, place: Place, ahead: _Ahead) -> Piece:
+def _outside_blocks(source: str, place: LinePlace, ahead: _Ahead) -> Piece:
     if not ahead.whole:
         return _marked_line(source, place, ahead.text)
     if not ahead.text.strip():
         above: Above = "list" if place.above == "list" else "gap"
-        return Piece(Body("\n"), Place(ahead.horizon, above), 0, Line("blank"))
+        return Piece(Body("\n"), LinePlace(ahead.horizon, above), 0, Line("blank"))
     if fence := fence_opened_by(ahead.text):
         said = f"{_bulleted(fence.item)}{fence.caption}".rstrip()
-        after, line = Place(ahead.horizon, place.above, fence), Line("fence", False, fence.language)
+        after, line = (
+            LinePlace(ahead.horizon, place.above, fence),
+            Line("fence", False, fence.language),
+        )
         return Piece(Body(said and f"{said}\n"), after, 0, line, _bulleted(fence.item))
     if ahead.horizon <= len(source) and _RULE.fullmatch(ahead.text):
-        return Piece(Body("──────────\n"), Place(ahead.horizon), 0, Line("rule"))
+        return Piece(Body("──────────\n"), LinePlace(ahead.horizon), 0, Line("rule"))
     if "|" not in ahead.text:
         return _marked_line(source, place, ahead.text)
     below = _look(source, ahead.horizon, STRETCH)
@@ -121,18 +123,18 @@ def _outside_blocks(source: str, place: Place, ahead: _Ahead) -> Piece:
     return _having_seen(_marked_line(source, place, ahead.text), below.horizon)
 
 
-def _marked_line(source: str, place: Place, text: str) -> Piece:
+def _marked_line(source: str, place: LinePlace, text: str) -> Piece:
     """A line of prose, a heading, a list item, a quote or indented code."""
     markers = _MARKERS.match(text)
     assert markers, "every part of the pattern is optional"
     quote, indent, heading, bullet, number = markers.groups("")
     is_item = bool(bullet or number)
     if place.above == "gap" and not quote and not is_item and text.startswith(("    ", "\t")):
-        return _text(source, Place(place.offset + (1 if text[0] == "\t" else 4)), Line("code"))
+        return _text(source, LinePlace(place.offset + (1 if text[0] == "\t" else 4)), Line("code"))
     above: Above = "list" if is_item or (indent and place.above == "list") else "text"
     line = Line("heading" if heading else "text", bool(quote))
     lead = indent.expandtabs(4) + _bulleted(bullet) + number
-    return _text(source, Place(place.offset + markers.end(), above), line, lead)
+    return _text(source, LinePlace(place.offset + markers.end(), above), line, lead)
 
 
 def _bulleted(marker: str) -> str:
@@ -141,24 +143,24 @@ def _bulleted(marker: str) -> str:
     return "• " if marker.startswith(("-", "*", "+")) else marker
 
 
-def _in_fence(source: str, place: Place, fence: Fence, ahead: _Ahead) -> Piece:
+def _in_fence(source: str, place: LinePlace, fence: Fence, ahead: _Ahead) -> Piece:
     text = ahead.text
     if fence.quoted and not text.lstrip().startswith(">"):
         return _outside_blocks(source, place, ahead)
     if ahead.horizon > len(source) and fence.is_half_closed_by(text):
-        return Piece(Body(""), Place(ahead.horizon, place.above), 0, Line("fence"))
+        return Piece(Body(""), LinePlace(ahead.horizon, place.above), 0, Line("fence"))
     end = place.offset + len(text)
     still_open = fence.after_line(source, place.offset, end) if ahead.whole else fence
     horizon = fence.horizon(source, place.offset, end)
     if still_open is None:
-        return Piece(Body(""), Place(ahead.horizon, place.above), horizon, Line("fence"))
+        return Piece(Body(""), LinePlace(ahead.horizon, place.above), horizon, Line("fence"))
     margin = text[: len(fence.margin)]
     skipped = len(margin) - len(margin.lstrip(" \t>" if fence.quoted else " \t"))
-    inside = Place(place.offset + skipped, place.above, still_open)
+    inside = LinePlace(place.offset + skipped, place.above, still_open)
     return _having_seen(_text(source, inside, Line("code", language=fence.language)), horizon)
 
 
-def _text(source: str, place: Place, line: Line, lead: str = "") -> Piece:
+def _text(source: str, place: LinePlace, line: Line, lead: str = "") -> Piece:
     """The text of a line from `place` on, or the next stretch of it."""
     if line.kind != "code":
         bold = line.kind == "heading"
@@ -176,7 +178,7 @@ def _text(source: str, place: Place, line: Line, lead: str = "") -> Piece:
     if body.text and (line.quoted or line.kind == "code"):
         block = Span("blockquote" if line.quoted else "pre", 0, len(body.text), line.language)
         body = Body(body.text, (block, *body.spans))
-    after = Place(end + ends_line, place.above, place.block, None if ends_line else line)
+    after = LinePlace(end + ends_line, place.above, place.block, None if ends_line else line)
     return Piece(body, after, max(horizon, end + 1), line, lead)
 
 
@@ -196,13 +198,38 @@ def _table(source: str, header: str, rule: _Ahead) -> Piece:
     else:
         body = tables.aligned([rows[0], tables.header_rule(widths), *rows[1:]], widths)
     line = Line("table", right_aligned=tables.right_aligned(rule.text), widths=widths)
-    return Piece(body, Place(end, "text", line), horizon, line, cells=rows, starts_table=True)
+    return Piece(body, LinePlace(end, "text", line), horizon, line, cells=rows, starts_table=True)
 
 
-def _row(text: str, table: Line, after: Place) -> Piece:
+def _row(text: str, table: Line, after: LinePlace) -> Piece:
     row = tables.cells(text)
     if table.widths is None:
         body = join([Body("\n"), tables.record(row)])
     else:
         body = tables.aligned([row], table.widths)
     return Piece(body, after, 0, table, cells=[row])
+
+
+class PieceStream:
+    """It forgets the source that it has handed out, so a call costs the same however much came."""
+
+    def __init__(self) -> None:
+        self._source, self._place = "", LinePlace()
+        self.unsettled: list[Piece] = []
+        """The end of the text as it reads now. More source may change it."""
+
+    def feed(self, text: str) -> list[Piece]:
+        """Returns the pieces that no later text can change."""
+        source, place, settled, self.unsettled = self._source + text, self._place, [], []
+        while place.offset < len(source):
+            piece = read_rendered(source, place)
+            place = piece.after
+            if self.unsettled or piece.horizon > len(source):
+                self.unsettled.append(piece)
+            else:
+                settled.append(piece)
+                self._place = place
+        kept = min(self._place.offset, LOOKBEHIND)
+        self._source = source[self._place.offset - kept :]
+        self._place = self._place._replace(offset=kept)
+        return settled

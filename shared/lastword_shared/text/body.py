@@ -1,6 +1,6 @@
-"""The content of one message, and the rules that a platform sets for it."""
+"""The content of one message, a platform's rules for it, and how it is cut and joined."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -64,3 +64,125 @@ class Layout:
     measure: Callable[[str], int] = utf16_length
     """The size that the platform will count, after any escaping that its adapter does."""
     max_spans: int = 100
+
+
+# A platform may delete these or turn them into spaces, and refuse a message that has no others.
+_INVISIBLE = "".join(
+    chr(code)
+    for first, last in (
+        (0x00, 0x20),
+        (0x85, 0x85),
+        (0xA0, 0xA0),
+        (0x30A, 0x30A),
+        (0x333, 0x333),
+        (0x33F, 0x33F),
+        (0x1680, 0x1680),
+        (0x180E, 0x180E),
+        (0x2000, 0x200F),
+        (0x2028, 0x202F),
+        (0x205F, 0x2060),
+        (0x2800, 0x2800),
+        (0x3000, 0x3000),
+        (0xFEFF, 0xFEFF),
+        (0xFFFC, 0xFFFC),
+        (0xE0000, 0xE007F),
+    )
+    for code in range(first, last + 1)
+)
+_BLOCK_STYLES = ("pre", "blockquote")
+
+
+def is_blank(text: str) -> bool:
+    return not text.lstrip(_INVISIBLE)
+
+
+def clip(body: Body, start: int, end: int) -> Body:
+    """`body.text[start:end]`, with the parts of the spans that lie in it."""
+    spans = [
+        span
+        if not start and span.end <= end
+        else Span(span.style, max(span.start - start, 0), min(span.end, end) - start, span.detail)
+        for span in body.spans
+        if span.start < end and start < span.end and start < end
+    ]
+    return Body(body.text[start:end], tuple(spans), body.markup)
+
+
+def join(bodies: Iterable[Body]) -> Body:
+    """The bodies end to end. Code blocks or quotes that touch become one."""
+    texts: list[str] = []
+    spans: list[Span] = []
+    offset = 0
+    for body in bodies:
+        if not offset:
+            spans += body.spans
+        else:
+            for span in body.spans:
+                if span.start or not _extend_block(spans, span, offset):
+                    spans.append(_moved(span, offset))
+        texts.append(body.text)
+        offset += len(body.text)
+    return Body("".join(texts), tuple(spans))
+
+
+def trim(body: Body) -> Body:
+    """`body` without blank lines at its ends or a line break at the end of a span."""
+    text = body.text
+    first = len(text) - len(text.lstrip(_INVISIBLE))
+    if first == len(text):
+        return Body("")
+    # Invisible characters that share a line with text stay: they may be part of an emoji.
+    start = text.rfind("\n", 0, first) + 1
+    line_end = text.find("\n", len(text.rstrip(_INVISIBLE)))
+    end = len((text if line_end < 0 else text[:line_end]).rstrip())
+    if start or end < len(text):
+        body = clip(body, start, end)
+        text = body.text
+    spans = []
+    for span in body.spans:
+        if text[span.end - 1] != "\n":
+            spans.append(span)
+        elif kept := text[span.start : span.end].rstrip():
+            spans.append(Span(span.style, span.start, span.start + len(kept), span.detail))
+    return Body(text, tuple(spans), body.markup)
+
+
+def plain_text(body: Body) -> str:
+    """The text, with each link's URL written out after it."""
+    parts, done = [], 0
+    for span in body.spans:
+        if span.style == "text_link" and body.text[span.start : span.end] != span.detail:
+            parts += [body.text[done : span.end], f" ({span.detail})"]
+            done = span.end
+    return "".join(parts) + body.text[done:]
+
+
+def without_spans(body: Body) -> Body:
+    """The same page plain, with each link's URL written out after its text."""
+    return Body(plain_text(body), (), body.markup, body.buttons)
+
+
+def write_out_links(body: Body, unwanted: Callable[[str], bool]) -> Body:
+    """`body` with the links to unwanted URLs made plain, and its other formatting kept."""
+    parts, done = [], 0
+    for span in body.spans:
+        if span.style == "text_link" and unwanted(span.detail):
+            parts += [clip(body, done, span.start), without_spans(clip(body, span.start, span.end))]
+            done = span.end
+    return join([*parts, clip(body, done, len(body.text))]) if parts else body
+
+
+def _moved(span: Span, offset: int) -> Span:
+    return Span(span.style, span.start + offset, span.end + offset, span.detail)
+
+
+def _extend_block(spans: list[Span], more: Span, offset: int) -> bool:
+    """Lengthen the block that `more` continues at `offset`, if there is one."""
+    if more.style not in _BLOCK_STYLES:
+        return False
+    for index in reversed(range(len(spans))):
+        block = spans[index]
+        if (block.style, block.end, block.detail) == (more.style, offset, more.detail):
+            spans[index] = Span(block.style, block.start, offset + more.end, block.detail)
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""Where a page ends, and the form that it takes."""
+"""Where a page ends, and its form when it is finished and while its text is still coming."""
 
 import re
 from bisect import bisect_left
@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import regex
 
-from lastword_shared.text.body import Body, Layout, Span
+from lastword_shared.text.body import Body, Layout, Span, clip, plain_text, trim, without_spans
 from lastword_shared.text.fences import close_fences, open_fence, without_last_opener
-from lastword_shared.text.splice import clip, plain_text, trim, without_spans
 
 _GRAPHEME = regex.compile(r"\X")
 _LONGEST_GRAPHEME = 128
@@ -129,3 +128,30 @@ def _grapheme_start(text: str, index: int) -> int:
     start -= (start - len(text[:start].rstrip(_FLAG_HALVES))) % 2
     *earlier, last = _GRAPHEME.findall(text[start : index + 1])
     return index + 1 - len(last) if earlier else 0
+
+
+def with_cursor(body: Body, cursor: str) -> Body:
+    """`body` with the cursor after its text. Markdown that ends in code has it in the code."""
+    text = body.text
+    end = len(text)
+    if body.markup == "markdown" and text.endswith(("```", "~~~")):
+        above = text.rpartition("\n")[0]
+        if open_fence(above):
+            end = len(above)
+    return Body(text[:end] + cursor + text[end:], body.spans, body.markup)
+
+
+def opening(body: Body, characters: int) -> Body:
+    """The first few words of a page, never blank."""
+    # The same length with one kind of space, as a line break ends a word too.
+    words = body.text.replace("\n", " ")
+    most = max(characters, len(first_grapheme(words)))
+    while most < len(words):
+        start = trim(clip(body, 0, word_break(words, most)[0]))
+        if body.markup == "markdown":
+            source = trim(Body(without_last_opener(start.text))).text
+            start = Body(close_fences(source), (), body.markup)
+        if start.text:
+            return start
+        most *= 2
+    return body

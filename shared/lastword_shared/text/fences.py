@@ -1,4 +1,4 @@
-"""Code fences in Markdown source: finding, closing and reopening them."""
+"""Markdown source as it is written: code fences, and text that must show as it is."""
 
 import re
 from dataclasses import dataclass, replace
@@ -144,3 +144,21 @@ def _is_introduced(source: str, start: int) -> bool:
 
 def _quote_ends(fence: Fence, source: str, start: int, end: int) -> bool:
     return fence.quoted and _UNQUOTED_LINE.search(source, start, end) is not None
+
+
+def literal(name: str) -> str:
+    """The name on one line, and as code if Markdown could read anything into it."""
+    name = " ".join(name.split())
+    if re.fullmatch(r"[^\W_][\w .-]*", name) and " _" not in name:
+        return name
+    ticks = _ticks(name, at_least=1)
+    return f"{ticks} {name} {ticks}"
+
+
+def code_block(text: str) -> str:
+    fence = _ticks(text, at_least=3)
+    return f"{fence}\n{text}\n{fence}"
+
+
+def _ticks(text: str, at_least: int) -> str:
+    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 
 from lastword_shared.text import tables
-from lastword_shared.text.blocks import Piece, Place, read_rendered
+from lastword_shared.text.blocks import LinePlace, Piece, read_rendered
 from lastword_shared.text.body import Body
 from lastword_shared.text.fences import Fence
 from lastword_shared.text.marks import JOINER, Misreading, misreadings
@@ -18,7 +18,7 @@ _MARK = re.compile(r"[*_`~$]")
 _BEFORE_MARKER = re.compile(r"^(?=[>#]|[-+=]+(?: |$)|[0-9]+[.)] )|(?<=\])(?=\()", re.MULTILINE)
 
 
-def read_mended(source: str, place: Place) -> Piece:
+def read_mended(source: str, place: LinePlace) -> Piece:
     piece = read_rendered(source, place)
     text = source[place.offset : piece.after.offset]
     if piece.line.kind in ("text", "heading"):
@@ -34,7 +34,7 @@ def read_mended(source: str, place: Place) -> Piece:
 
 def with_readable_maths(source: str) -> str:
     """The source with its formulas as text, for people who read the Markdown itself."""
-    parts, place = [], Place()
+    parts, place = [], LinePlace()
     while place.offset < len(source):
         piece = read_rendered(source, place)
         text = source[place.offset : piece.after.offset]

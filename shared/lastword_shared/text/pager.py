@@ -5,11 +5,10 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lastword_shared.text.blocks import Piece, Place, read_rendered, read_verbatim
-from lastword_shared.text.body import Body, Layout
+from lastword_shared.text.blocks import LinePlace, Piece, read_rendered, read_verbatim
+from lastword_shared.text.body import Body, Layout, join, plain_text, write_out_links
 from lastword_shared.text.cuts import Cutter
 from lastword_shared.text.mended import read_mended
-from lastword_shared.text.splice import join, plain_text, write_out_links
 
 _READERS = {"spans": read_rendered, "markdown": read_mended, "plain": read_verbatim}
 _LEAST_ROOM = 8
@@ -20,7 +19,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 class _Progress(NamedTuple):
     """How things stand after some pieces. It holds for any source with the same `[:horizon]`."""
 
-    place: Place = Place()
+    place: LinePlace = LinePlace()
     horizon: int = 0
     full_pages: int = 0
     rest: Body = Body("")

@@ -6,10 +6,9 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 
-from lastword_shared.text.body import Body, Span
+from lastword_shared.text.body import Body, Span, join, plain_text
 from lastword_shared.text.inline import render_inline
 from lastword_shared.text.marks import JOINER
-from lastword_shared.text.splice import join, plain_text
 
 Widths = tuple[int, ...]
 

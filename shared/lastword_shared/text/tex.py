@@ -1,11 +1,70 @@
 """Everyday TeX as readable text, with the brackets that its meaning then needs."""
 
 import re
+import unicodedata
 from collections import deque
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from lastword_shared.text import tex_symbols as symbols
+
+def _table(entries: str) -> dict[str, str]:
+    words = entries.split()
+    return dict(zip(words[::2], words[1::2], strict=True))
+
+
+def _greek(name: str) -> str:
+    case = "CAPITAL" if name[0].isupper() else "SMALL"
+    return unicodedata.lookup(f"GREEK {case} LETTER {name.upper().replace('MBD', 'MD')}")
+
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+OPERANDS = {name: _greek(name) for name in _GREEK.split()} | _table(r"""
+    varepsilon ε  vartheta ϑ  varphi φ  varrho ϱ  varsigma ς  infty ∞  partial ∂  nabla ∇  hbar ℏ
+    ell ℓ  emptyset ∅  varnothing ∅  aleph ℵ  Re ℜ  Im ℑ  angle ∠  triangle △  square □  top ⊤
+    bot ⊥  forall ∀  exists ∃  nexists ∄  neg ¬  lnot ¬  checkmark ✓  blacksquare ■  euro €
+    pounds £  $ $  # #  _ _  LaTeX LaTeX  TeX TeX
+""")
+OPERATORS = _table(r"""
+    times ×  cdot ·  div ÷  pm ±  mp ∓  ast ∗  star ⋆  circ ∘  bullet •  oplus ⊕  otimes ⊗  odot ⊙
+    cup ∪  cap ∩  setminus ∖  land ∧  wedge ∧  lor ∨  vee ∨  le ≤  leq ≤  leqslant ≤  ge ≥  geq ≥
+    geqslant ≥  lt <  gt >  ne ≠  neq ≠  approx ≈  equiv ≡  sim ∼  simeq ≃  cong ≅  propto ∝  ll ≪
+    gg ≫  in ∈  notin ∉  ni ∋  subset ⊂  subseteq ⊆  supset ⊃  supseteq ⊇  perp ⊥  parallel ∥
+    mid |  nmid ∤  to →  rightarrow →  leftarrow ←  gets ←  leftrightarrow ↔  Rightarrow ⇒
+    Leftarrow ⇐  Leftrightarrow ⇔  implies ⇒  iff ⇔  longrightarrow ⟶  longleftarrow ⟵
+    Longrightarrow ⟹  Longleftrightarrow ⟺  mapsto ↦  uparrow ↑  downarrow ↓  rightleftharpoons ⇌
+    therefore ∴  because ∵  vdash ⊢  models ⊨  coloneqq ≔  lesssim ≲  gtrsim ≳  bmod mod  mod mod
+    colon :  & &  dots …  ldots …  cdots ⋯  vdots ⋮  ddots ⋱
+""")
+OPENING = _table(r"( (  [ [  \{ {  \lbrace {  \langle ⟨  \lfloor ⌊  \lceil ⌈  \lvert |  \lVert ‖")
+CLOSING = _table(r") )  ] ]  \} }  \rbrace }  \rangle ⟩  \rfloor ⌋  \rceil ⌉  \rvert |  \rVert ‖")
+SIGNS = _table(r"\| ‖  \Vert ‖  \vert |  \% %  \prime ′  \degree °  \dagger †")
+"""These stand next to an operand without parting it from its neighbours."""
+
+_NAMED = (
+    "sin cos tan cot sec csc arcsin arccos arctan sinh cosh tanh log ln lg exp lim limsup liminf "
+    "max min sup inf arg det dim ker deg gcd Pr"
+)
+FUNCTIONS = {name: name for name in _NAMED.split()} | _table(
+    "sum ∑  prod ∏  int ∫  iint ∬  iiint ∭  oint ∮  bigcup ⋃  bigcap ⋂"
+)
+ACCENTS = _table("""
+    hat \u0302  widehat \u0302  tilde \u0303  widetilde \u0303  bar \u0304  overline \u0305
+    dot \u0307  ddot \u0308  vec \u20d7  not \u0338
+""")
+ALPHABETS = {
+    "mathbb": _table("R ℝ  N ℕ  Z ℤ  Q ℚ  C ℂ  P ℙ  E 𝔼  F 𝔽  1 𝟙"),
+    "mathcal": _table("A 𝒜  B ℬ  C 𝒞  D 𝒟  F ℱ  H ℋ  L ℒ  M ℳ  N 𝒩  O 𝒪  P 𝒫  S 𝒮  X 𝒳"),
+}
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁼⁽⁾ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖʳˢᵗᵘᵛʷˣʸᶻᵀᵀ°°′†*"
+_LOWERED = "₀₁₂₃₄₅₆₇₈₉₊₋₌₍₎ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ"
+SCRIPTS = {
+    "^": dict(zip("0123456789+-=()abcdefghijklmnoprstuvwxyzT⊤∘°′†*", _RAISED, strict=True)),
+    "_": dict(zip("0123456789+-=()aehijklmnoprstuvx", _LOWERED, strict=True)),
+}
+
 
 _TOKEN = re.compile(r"\\(?:begin|end)\{\w+\*?\}|\\[A-Za-z]+|\\.|\s+|.", re.DOTALL)
 _SPACING = re.compile(r"(?<=\\\\)\[[0-9.]+(?:pt|em|ex|mm|cm)\]|\\hspace\{[0-9.]+[a-z]{2}\}")
@@ -56,7 +115,7 @@ class _Reader:
     def terms(self, until: str) -> list[_Term]:
         terms: list[_Term] = []
         while (token := self._tokens.popleft() if self._tokens else "") != until:
-            if token in symbols.SCRIPTS:
+            if token in SCRIPTS:
                 while terms and terms[-1].kind == "space":
                     terms.pop()
                 base = terms.pop() if terms else _Term("", "operand")
@@ -90,12 +149,12 @@ class _Reader:
             if token in (r"\left", r"\right") and self._skip("."):
                 return [_Term(" ", "space")]
             return []
-        if token in symbols.OPENING:
-            return [_Term(symbols.OPENING[token], "opening")]
-        if token in symbols.CLOSING:
-            return [_Term(symbols.CLOSING[token], "closing")]
-        if token in symbols.SIGNS:
-            return [_Term(symbols.SIGNS[token], "operand")]
+        if token in OPENING:
+            return [_Term(OPENING[token], "opening")]
+        if token in CLOSING:
+            return [_Term(CLOSING[token], "closing")]
+        if token in SIGNS:
+            return [_Term(SIGNS[token], "operand")]
         if token in ("\\\\", "&"):
             return [_Term("" if token == "&" else "\n", "operator")]
         if token.startswith("\\"):
@@ -104,15 +163,15 @@ class _Reader:
         return [_Term(token, "operand" if is_operand else "operator")]
 
     def _command(self, name: str) -> list[_Term]:
-        if name in symbols.OPERANDS:
+        if name in OPERANDS:
             if len(self._tokens) > 1 and self._tokens[1].isalnum():
                 self._skip(" ")  # It only ends the command's name.
-            return [_Term(symbols.OPERANDS[name], "operand")]
-        if name in symbols.OPERATORS:
-            sign = symbols.OPERATORS[name]
+            return [_Term(OPERANDS[name], "operand")]
+        if name in OPERATORS:
+            sign = OPERATORS[name]
             return [_Term(sign if sign in "±∓…:" else f" {sign} ", "operator")]
-        if name in symbols.FUNCTIONS or name == "operatorname":
-            return [_Term(symbols.FUNCTIONS.get(name) or _joined(self._argument()), "function")]
+        if name in FUNCTIONS or name == "operatorname":
+            return [_Term(FUNCTIONS.get(name) or _joined(self._argument()), "function")]
         if _FONTS.fullmatch(name):
             return self._argument()
         if name in ("color", "textcolor"):
@@ -132,7 +191,7 @@ class _Reader:
             return _Term(text if is_derivative else f"{numerator}/{_as_unit(below)}", "open-ended")
         if name == "sqrt":
             index = _joined(self._nested("[", "]")) if self._skip("[") else ""
-            sign = _ROOTS.get(index) or f"{_all_in(symbols.SCRIPTS['^'], index)}√"
+            sign = _ROOTS.get(index) or f"{_all_in(SCRIPTS['^'], index)}√"
             under = self._argument()
             has_power = any(term.script for term in under)
             return _Term(
@@ -146,12 +205,12 @@ class _Reader:
             return _Term(f" —{_joined(self._argument())}→ ", "operator")
         if name == "pmod":
             return _Term(f" (mod {_joined(self._argument())})", "operator")
-        if name in symbols.ALPHABETS:
-            return _Term(_all_in(symbols.ALPHABETS[name], _joined(self._argument())), "operand")
-        if name in symbols.ACCENTS:
+        if name in ALPHABETS:
+            return _Term(_all_in(ALPHABETS[name], _joined(self._argument())), "operand")
+        if name in ACCENTS:
             text = _joined(self._argument())
             if len(text) == 1 or (name == "overline" and text.isalnum()):
-                return _Term("".join(char + symbols.ACCENTS[name] for char in text), "operand")
+                return _Term("".join(char + ACCENTS[name] for char in text), "operand")
         raise _CannotShow
 
     def _words(self) -> list[_Term]:
@@ -198,7 +257,7 @@ def _all_in(alphabet: dict[str, str], text: str) -> str:
 def _with_script(base: _Term, mark: str, script: list[_Term]) -> _Term:
     if base.kind == "open-ended":
         base = _Term(f"({base.text})", "operand")
-    text, alphabet = _joined(script), symbols.SCRIPTS[mark]
+    text, alphabet = _joined(script), SCRIPTS[mark]
     letters = text.replace(" ", "")
     is_word = len(letters) > 2 and letters.isalpha()  # Small letters are hard to read as a word.
     if set(letters) <= alphabet.keys() and not is_word:

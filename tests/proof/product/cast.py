@@ -9,9 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.people import Person
-from lastword_shared.store.records import turn_id
+from lastword_shared.model.address import Address, Person
+from lastword_shared.store.turns.attempts import turn_id
 from tests.proof.agents import now
 
 WORLD = ContextVar("world")

@@ -12,10 +12,10 @@ from pydantic import create_model
 
 from lastword_producer.agent.role import Agent
 from lastword_producer.ingress.role import Ingress
-from lastword_shared.accounts.registry import Registry
-from lastword_shared.runtime.role import wait_for
+from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts import account_sections
+from lastword_shared.tasks import wait_for
 from lastword_workers.delivery.role import Delivery
 from lastword_workers.watchdog import Watchdog
 from tests.proof.agents import Process, StrainedRedis, now

@@ -9,10 +9,10 @@ from datetime import datetime
 import aiohttp
 import pytest
 
-from lastword_producer.agent import roster
-from lastword_producer.providers import chain
-from lastword_shared.protocol import usage
-from lastword_shared.store.lifelines import Lifelines
+from lastword_producer.agent import router
+from lastword_producer.backends.builtin.providers import chain
+from lastword_shared.model import usage
+from lastword_shared.redis.lifelines import Lifelines
 from tests.proof.clockwork import EPOCH, SimulatedLoop
 from tests.proof.product.cast import WORLD
 from tests.proof.product.promises import INVARIANTS
@@ -98,7 +98,7 @@ def _simulate_surroundings(patch, loop):
     patch.setattr(chain, "build_provider", lambda *_: WORLD.get().model)
     patch.setattr(aiohttp, "ClientSession", lambda **_: WORLD.get().outside_agent)
     patch.setattr(aiohttp, "TCPConnector", lambda **_: None)
-    patch.setattr(roster, "guarding_against_freezes", nullcontext)
+    patch.setattr(router, "guarding_against_freezes", nullcontext)
     patch.setattr(Lifelines, "run", go_without)
 
 

@@ -14,10 +14,10 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from lastword_producer.providers.base import Reply, Usage
-from lastword_producer.providers.failure import Failure, Kind
-from lastword_shared.protocol.messages import File, Message, ToolCall
-from lastword_shared.protocol.wording import own_words
+from lastword_producer.backends.builtin.providers.base import Reply, TokenCounts
+from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_shared.model.messages import File, ModelMessage, ToolCall
+from lastword_shared.model.wording import own_words
 from tests.proof.agents import PROCESS, now
 from tests.proof.product import tools
 from tests.proof.product.cast import GUARDED, MARK, Call, Reading
@@ -92,9 +92,9 @@ class Model:
             self.fails_after_a_tool = False
             for question in task.questions:
                 question.excuse, question.failed_after = "a failure", last.text.split()[0]
-            raise Failure(Kind.DENIED, "a simulated fault")
+            raise Failure(FailureKind.DENIED, "a simulated fault")
         if task.pause:
-            raise Failure(Kind.THROTTLED, "a simulated throttle", task.pause)
+            raise Failure(FailureKind.THROTTLED, "a simulated throttle", task.pause)
         for word in task.words:
             await asyncio.sleep(WORD_SECONDS)
             await process.go_on()
@@ -103,8 +103,8 @@ class Model:
             ToolCall(f"call{next(self._ids)}", call.tool, json.dumps({"about": call.word}))
             for call in task.calls
         )
-        message = Message("assistant", "".join(task.words), calls)
-        return Reply(message, self.name, Usage(output=task.tokens))
+        message = ModelMessage("assistant", "".join(task.words), calls)
+        return Reply(message, self.name, TokenCounts(output=task.tokens))
 
     async def close(self):
         pass
@@ -232,4 +232,4 @@ def _read_message(wire):
     calls = tuple(ToolCall(each["id"], **each["function"]) for each in wire.get("toolCalls", ()))
     text, *files = [{"text": content}] if isinstance(content := wire["content"], str) else content
     files = tuple(File(each["metadata"]["filename"], b"") for each in files)
-    return Message(wire["role"], text["text"], calls, wire.get("toolCallId", ""), files=files)
+    return ModelMessage(wire["role"], text["text"], calls, wire.get("toolCallId", ""), files=files)

@@ -7,12 +7,12 @@ and notes on a question whatever may rightly change its answer. With nothing to 
 import asyncio
 from contextlib import suppress
 
-from lastword_shared.accounts.access import set_rule
-from lastword_shared.accounts.changes import remove_account
-from lastword_shared.accounts.erasure import forget_chat, forget_person
-from lastword_shared.accounts.names import erase_account
+from lastword_producer.operations.accounts import remove_account
+from lastword_producer.operations.people import set_rule
 from lastword_shared.errors import Conflict, NotFound
-from lastword_shared.seam.inbound import Addressed
+from lastword_shared.platform.inbound import Addressed
+from lastword_shared.runtime.names import erase_account
+from lastword_shared.store.people.erasure import forget_chat, forget_person
 from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH
 from tests.proof.product.cast import Erasure, Throttle

@@ -3,9 +3,9 @@
 import asyncio
 import itertools
 
-from lastword_shared.accounts.changes import put_account
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.prompts import Decision
+from lastword_producer.operations.accounts import put_account
+from lastword_shared.model.address import Address
+from lastword_shared.model.prompts import Decision
 from tests.proof.agents import now
 from tests.proof.product.cast import IDS, MARK, Approval, Chat, Customer, Said, Shown, Someone
 from tests.proof.product.deployment import ROLES, STAFF_CHAT, Deployment, configured

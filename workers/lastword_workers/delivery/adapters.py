@@ -4,15 +4,79 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import InvalidInput, SettingsError
-from lastword_shared.protocol.address import API, Address
-from lastword_shared.seam.adapter import Adapter
+from lastword_shared.model.address import API, Address
+from lastword_shared.model.receipts import CallKind
+from lastword_shared.platform.adapter import (
+    Adapter,
+    Budget,
+    Capabilities,
+    Done,
+    Failed,
+    Origin,
+    Outcome,
+    Permanent,
+)
+from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.accounts import Account
-from lastword_workers.delivery.nowhere import LOOK_AGAIN_SECONDS, Absences, Followed
+from lastword_shared.text.body import Body, Layout
+
+ROLLOUT_SECONDS = 30
+LOOK_AGAIN_SECONDS = 2
+"""A worker holds a chat whose account it lacks for no longer than this at a time."""
+ABSENCE_MEMORY_SECONDS = 15
+"""It is longer than the longest pause between two tries of a failing send."""
+
+
+class ApiAdapter(Adapter):
+    """The `api` account. Its readers follow the stream, so a stored final is a delivered one."""
+
+    def capabilities(self, chat: Address) -> Capabilities:
+        return Capabilities((Layout("plain", 100_000),))
+
+    def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
+        return ()
+
+    async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
+        return Done()
+
+    async def check(self) -> Outcome:
+        return Done()
+
+    async def close(self) -> None:
+        pass
+
+
+class MissingAdapter(ApiAdapter):
+    """An account that no live worker has. During a rollout, one that has it may be on its way."""
+
+    def __init__(self, since: float) -> None:
+        self.since = since
+        self.used_at = since
+
+    async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
+        reason = f"no account named {chat.account} is in the delivery worker's settings"
+        is_early = time.time() < max(self.since, origin.since) + ROLLOUT_SECONDS
+        return Failed(reason) if is_early else Permanent(reason)
+
+
+class MissingAccounts:
+    """Remembers since when each account has been missing, for as long as its chats keep coming."""
+
+    def __init__(self) -> None:
+        self._missing: dict[str, MissingAdapter] = {}
+
+    def adapter_for(self, account: str) -> MissingAdapter:
+        now = time.time()
+        recent = now - ABSENCE_MEMORY_SECONDS
+        self._missing = {name: m for name, m in self._missing.items() if m.used_at > recent}
+        missing = self._missing.setdefault(account, MissingAdapter(now))
+        missing.used_at = now
+        return missing
+
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +89,12 @@ ADDED_ACCOUNTS = "*"
 @dataclass(eq=False)
 class _Opened:
     adapter: Adapter
-    borrowers: int = 0
+    users: int = 0
     idle_since: float = 0
 
 
 @dataclass(frozen=True, slots=True)
-class Loan:
+class AdapterHandle:
     adapter: Adapter
     account: str
     based_on: Account | None
@@ -43,8 +107,8 @@ class Adapters:
     """An account that was added at run time has an adapter only while it is in use."""
 
     def __init__(self, registry: Registry) -> None:
-        self._registry, self._absences = registry, Absences()
-        self._lasting: dict[str, Adapter] = {API: Followed()} | {
+        self._registry, self._missing_accounts = registry, MissingAccounts()
+        self._lasting: dict[str, Adapter] = {API: ApiAdapter()} | {
             name: self._build(each) for name, each in registry.configured.items()
         }
         self._opened: dict[tuple[str, Account], _Opened] = {}
@@ -53,13 +117,13 @@ class Adapters:
     def names(self) -> Collection[str]:
         return [*self._lasting, *([ADDED_ACCOUNTS] if self._registry.settings.secret_key else [])]
 
-    async def lend(self, chat: str) -> Loan:
+    async def acquire(self, chat: str) -> AdapterHandle:
         """Redis is asked only about an account or a chat that the registry does not list."""
         address = Address.parse(chat)
         name, room = address.account, address.chat
         registry = self._registry
         if name == API:
-            return Loan(self._lasting[API], name, None)
+            return AdapterHandle(self._lasting[API], name, None)
         if name not in registry.accounts:  # Its first question may be faster than the registry.
             async with asyncio.timeout(PATIENCE_SECONDS):
                 await registry.refresh()
@@ -70,30 +134,32 @@ class Adapters:
             if account and not account.may_write_to(room):
                 account = account.writing_to(room) if await self._is_allowed(address) else account
             if account and account is registry.configured.get(name):
-                return Loan(self._lasting[name], name, current)
+                return AdapterHandle(self._lasting[name], name, current)
             if account:
                 opened = self._open(name, account)
-                opened.borrowers += 1
-                return Loan(opened.adapter, name, current, time.monotonic() + seconds, opened)
+                opened.users += 1
+                return AdapterHandle(
+                    opened.adapter, name, current, time.monotonic() + seconds, opened
+                )
         except (InvalidInput, SettingsError) as error:
             log.error("this worker cannot use the account %s: %s", name, error)
         # A worker that has the account may start at any moment.
-        missing = self._absences.adapter_for(name)
-        return Loan(missing, name, current, time.monotonic() + LOOK_AGAIN_SECONDS)
+        missing = self._missing_accounts.adapter_for(name)
+        return AdapterHandle(missing, name, current, time.monotonic() + LOOK_AGAIN_SECONDS)
 
-    def is_over(self, loan: Loan) -> bool:
-        has_changed = self._registry.accounts.get(loan.account) is not loan.based_on
-        return has_changed or time.monotonic() >= loan.ends_at
+    def is_over(self, handle: AdapterHandle) -> bool:
+        has_changed = self._registry.accounts.get(handle.account) is not handle.based_on
+        return has_changed or time.monotonic() >= handle.ends_at
 
-    def give_back(self, loan: Loan) -> None:
-        if loan.opened:
-            loan.opened.borrowers -= 1
-            loan.opened.idle_since = time.monotonic()
+    def release(self, handle: AdapterHandle) -> None:
+        if handle.opened:
+            handle.opened.users -= 1
+            handle.opened.idle_since = time.monotonic()
 
     async def close_idle(self) -> None:
         long_ago = time.monotonic() - IDLE_SECONDS
         for key, opened in list(self._opened.items()):
-            if not opened.borrowers and opened.idle_since < long_ago:
+            if not opened.users and opened.idle_since < long_ago:
                 await self._opened.pop(key).adapter.close()
 
     async def close(self) -> None:

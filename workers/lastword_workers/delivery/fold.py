@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import assert_never
 
-from lastword_shared.protocol.events import (
+from lastword_shared.model.events import (
     Decided,
     Event,
     Final,

@@ -10,29 +10,68 @@ from typing import TypeVar
 
 from lastword_shared import codec
 from lastword_shared.errors import Fenced, Unavailable
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.runtime.beat import beat_for, on_the_beat
-from lastword_shared.runtime.role import wait_for
-from lastword_shared.seam.adapter import (
+from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.platform.adapter import (
+    CALL_SECONDS,
     Adapter,
     BadCredentials,
     Done,
     Outcome,
+    Priority,
     Throttled,
     Unknown,
+    Unsupported,
 )
-from lastword_shared.seam.budget import Priority
+from lastword_shared.redis.outage import patiently
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.chats import Lease, NewDecision, Park
-from lastword_shared.store.outage import patiently
-from lastword_workers.delivery import signals
-from lastword_workers.delivery.calls import perform
-from lastword_workers.delivery.lineup import Lineup
+from lastword_shared.store.delivery.chats import Lease, NewDecision, Park
+from lastword_shared.tasks import beat_for, on_the_beat, wait_for
+from lastword_workers.delivery import telemetry
 from lastword_workers.delivery.plan import Ack, Act, Wait
+from lastword_workers.delivery.queue import TurnQueue
 from lastword_workers.delivery.record import crashed, intend, login_pause, record, written_late
 from lastword_workers.delivery.turn import OwnedTurn
+
+TYPING_SECONDS = 1
+"""The first words wait behind the typing indicator, so it gets little time."""
+FILE_SECONDS = 120
+
+
+async def perform(adapter: Adapter, turn: OwnedTurn, act: Act, file: File | None) -> Outcome:
+    usual = turn.rules.can.call_seconds or CALL_SECONDS
+    seconds = TYPING_SECONDS if act.intent.call == "typing" else usual
+    try:
+        async with asyncio.timeout(FILE_SECONDS if act.media else seconds):
+            return await _call(adapter, turn, act, file)
+    except TimeoutError:
+        return Unknown("the platform did not answer in time")
+
+
+async def _call(adapter: Adapter, turn: OwnedTurn, act: Act, file: File | None) -> Outcome:
+    chat, intent = turn.address, act.intent
+    match intent.call:
+        case "send" if act.media:
+            if file is None:
+                return Unsupported("the file has expired")
+            if not intent.formatted:
+                file = replace(file, mime="application/octet-stream")
+            return await adapter.send_file(chat, file, turn.origin(intent))
+        case "send":
+            return await adapter.send(chat, act.body, turn.origin(intent))
+        case "edit":
+            return await adapter.edit(chat, intent.message_id or "", act.body)
+        case "delete":
+            return await adapter.delete(chat, intent.message_id or "")
+        case "find":
+            return await adapter.find(chat, turn.origin(intent))
+        case "draft":
+            return await adapter.draft(chat, act.body, turn.id)
+        case "typing":
+            return await adapter.typing(chat)
+
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -64,7 +103,7 @@ class Owner:
         self.leaving = False
         self._store, self._settings, self._adapter = store, settings, adapter
         self._clock_offset = lease.since - time.monotonic()
-        self.lineup = Lineup(store, lease, self._own, self._as_owner)
+        self.queue = TurnQueue(store, lease, self._own, self._as_owner)
         self._listening = False
         self._news_at = lease.since
         self._may_type_at = lease.since + TYPING_DELAY_SECONDS if beat_for(len(peers)) else 0
@@ -79,8 +118,8 @@ class Owner:
     async def run(self) -> None:
         try:
             wait = await self._work()
-            for turn in self.lineup.loaded:
-                if turn.ledger is not turn.saved:
+            for turn in self.queue.loaded:
+                if turn.receipts is not turn.saved:
                     await self._save(turn)
             await self._as_owner(lambda: self._store.chats.release(self.lease, wait))
         except Fenced:
@@ -95,7 +134,7 @@ class Owner:
     async def _work(self) -> float | None:
         """Returns None when the chat is idle, or else the seconds until it is due again."""
         await self._read(listen=True)
-        while turn := await self.lineup.first(passed=()):
+        while turn := await self.queue.first(passed=()):
             if self.leaving:
                 return 0
             wait = await self._step(turn)
@@ -115,7 +154,7 @@ class Owner:
                 await wait_for(self.bell, seconds)
             if self._now() > self._news_at + REREAD_SECONDS:
                 self._news_at = self._now()
-                await self.lineup.check_silent_turns()
+                await self.queue.check_silent_turns()
             await self._read(listen=not wait.ignores_text)
         return None
 
@@ -130,14 +169,14 @@ class Owner:
 
     async def _read(self, listen: bool) -> None:
         self.bell.clear()
-        if await self.lineup.read(listen):
+        if await self.queue.read(listen):
             self._news_at = self._now()
         self._listening = listen
 
     def _own(self, stored: TurnRecord) -> OwnedTurn:
         can = self._adapter.capabilities(Address.parse(stored.chat))
         turn = OwnedTurn(stored, can, self._settings)
-        signals.loaded(turn)
+        telemetry.loaded(turn)
         return turn
 
     async def _step(self, turn: OwnedTurn | None) -> Wait | None:
@@ -151,7 +190,7 @@ class Owner:
             if not wait.lets_next_pass:
                 return wait if wait.until == soonest else replace(wait, until=soonest)
             passed.add(turn.id)
-            turn = await self.lineup.first(passed)
+            turn = await self.queue.first(passed)
         return Wait(soonest, ignores_text=True)
 
     async def _advance(self, turn: OwnedTurn) -> Wait | None:
@@ -181,7 +220,7 @@ class Owner:
         intent, can = act.intent, turn.rules.can
         if intent.call == "typing" and intent.at < self._may_type_at:
             return Wait(self._may_type_at)
-        ledger = intend(turn.ledger, intent)
+        receipts = intend(turn.receipts, intent)
         budgets = self._adapter.budgets(turn.address, intent.call)
         shows_live_text = intent.live and intent.kind == "text"
         next_preview = self._until_preview(turn.rules.edit_interval) if shows_live_text else 0
@@ -192,30 +231,30 @@ class Owner:
                 budgets,
                 act.priority,
                 turn.id,
-                codec.dump(ledger),
+                codec.dump(receipts),
                 turn.is_awaited,
                 kind=intent.call,
                 next_preview=next_preview,
             )
         )
         if denial and intent.call == "typing":
-            turn.ledger = record(ledger, Throttled(denial.seconds), can, self._now())
+            turn.receipts = record(receipts, Throttled(denial.seconds), can, self._now())
             return None
         if denial:
             # A preview keeps its worker, since the final would jump the line.
             is_long = denial.seconds > (HOLD_SECONDS if turn.is_awaited else PARK_SECONDS)
             parked = denial.parked or (act.priority is Priority.FINAL and is_long)
             return Wait(self._now() + denial.seconds, ignores_text=True, parked=parked)
-        turn.saved = ledger
+        turn.saved = receipts
         if self._now() - intent.at > STALE_SECONDS:
             return None
 
-        showed_text, turn.ledger = turn.shows_text, ledger
+        showed_text, turn.receipts = turn.shows_text, receipts
         outcome = await perform(
             self._adapter, turn, act, turn.fetched[act.media] if act.media else None
         )
-        turn.ledger = record(ledger, outcome, can, self._now())
-        signals.called(turn, intent, outcome, turn.shows_text > showed_text, self._now())
+        turn.receipts = record(receipts, outcome, can, self._now())
+        telemetry.called(turn, intent, outcome, turn.shows_text > showed_text, self._now())
 
         message_id = intent.message_id or (
             outcome.message_id if isinstance(outcome, Done) else None
@@ -233,35 +272,35 @@ class Owner:
                 self.lease,
                 turn.id,
                 list(turn.entries),
-                receipts=codec.dump(turn.ledger),
-                repaired=turn.ledger.repaired,
+                receipts=codec.dump(turn.receipts),
+                repaired=turn.receipts.repaired,
                 undecided=turn.undecided,
                 dead=ack.dead,
             )
         )
         if reported:
-            turn.ledger = written_late(
-                turn.ledger, reported, turn.address, turn.rules.can, self._now()
+            turn.receipts = written_late(
+                turn.receipts, reported, turn.address, turn.rules.can, self._now()
             )
         else:
-            self.lineup.remove(turn)
-            signals.settled(turn, ack.dead, self._now())
+            self.queue.remove(turn)
+            telemetry.settled(turn, ack.dead, self._now())
 
     async def _recover(self, turn: OwnedTurn, error: Exception) -> Wait:
         log.error("delivery raised", exc_info=error, extra={"turn": turn.id})
         reason, now = f"delivery raised {type(error).__name__}", self._now()
-        turn.ledger = crashed(
-            record(turn.ledger, Unknown(reason), turn.rules.can, now), reason, now
+        turn.receipts = crashed(
+            record(turn.receipts, Unknown(reason), turn.rules.can, now), reason, now
         )
         await self._save(turn)
         return Wait(now + 0.5, ignores_text=True)
 
     async def _save(self, turn: OwnedTurn, park: Park | None = None) -> None:
-        ledger = turn.ledger
+        receipts = turn.receipts
         await self._as_owner(
-            lambda: self._store.chats.save(self.lease, turn.id, codec.dump(ledger), park)
+            lambda: self._store.chats.save(self.lease, turn.id, codec.dump(receipts), park)
         )
-        turn.saved, self._listening = ledger, False
+        turn.saved, self._listening = receipts, False
 
     async def _as_owner(self, action: Callable[[], Awaitable[T]]) -> T:
         result = await patiently(action)
@@ -274,5 +313,5 @@ def _park(turn: OwnedTurn, outcome: Outcome) -> Park | None:
     if isinstance(outcome, Throttled):
         return Park(chat.account if outcome.whole_account else chat.room, outcome.seconds)
     if isinstance(outcome, BadCredentials):
-        return Park(chat.account, login_pause(turn.ledger))
+        return Park(chat.account, login_pause(turn.receipts))
     return None

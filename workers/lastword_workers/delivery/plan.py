@@ -8,14 +8,12 @@ nothing differs, is left over or is in doubt. No flag says that anything was del
 import math
 from dataclasses import dataclass, replace
 
-from lastword_shared.protocol.events import Media
-from lastword_shared.protocol.ledger import Intent, Ledger, Receipt
-from lastword_shared.seam.adapter import Call
-from lastword_shared.seam.budget import Priority
+from lastword_shared.model.events import Media
+from lastword_shared.model.receipts import CallKind, Intent, Receipt, Receipts
+from lastword_shared.platform.adapter import Priority
 from lastword_shared.text.body import Body
-from lastword_shared.text.previews import opening, with_cursor
-from lastword_workers.delivery.render import Page, Screen
-from lastword_workers.delivery.rules import Rules
+from lastword_shared.text.cuts import opening, with_cursor
+from lastword_workers.delivery.render import Page, Rules, Screen
 
 OPENING_SECONDS = 0.2
 STUB_CHARACTERS = 100
@@ -55,12 +53,12 @@ class Ack:
 Step = Act | Wait | Ack
 
 
-def plan(screen: Screen, ledger: Ledger, rules: Rules, now: float) -> Step:
-    if ledger.dead:  # A dead letter keeps its final, so it waits for it.
-        return Ack(ledger.dead) if screen.final else Wait(ignores_text=True, lets_next_pass=True)
-    step = _Planner(screen, ledger, rules, now).next_step()
+def plan(screen: Screen, receipts: Receipts, rules: Rules, now: float) -> Step:
+    if receipts.dead:  # A dead letter keeps its final, so it waits for it.
+        return Ack(receipts.dead) if screen.final else Wait(ignores_text=True, lets_next_pass=True)
+    step = _Planner(screen, receipts, rules, now).next_step()
     if now - (screen.finished_at or now) > rules.give_up_seconds and not isinstance(step, Ack):
-        last = f"; the last error was: {ledger.error}" if ledger.error else ""
+        last = f"; the last error was: {receipts.error}" if receipts.error else ""
         return Ack(f"not delivered within {rules.give_up_seconds:g} s{last}")
     return step
 
@@ -68,36 +66,36 @@ def plan(screen: Screen, ledger: Ledger, rules: Rules, now: float) -> Step:
 @dataclass(slots=True)
 class _Planner:
     screen: Screen
-    ledger: Ledger
+    receipts: Receipts
     rules: Rules
     now: float
 
     def next_step(self) -> Step:
         showing = self.settle_unsure_send() or self.show_finished_pages()
-        if self.now < (retry_at := self.ledger.retry_at):
+        if self.now < (retry_at := self.receipts.retry_at):
             tidying = self.screen.final and not showing
             return Wait(retry_at, ignores_text=True, parked=not tidying, lets_next_pass=tidying)
         return showing or self.clear_away() or self.show_live_page() or self.rest()
 
     def settle_unsure_send(self) -> Step | None:
-        unsure, receipts = self.ledger.unsure, self.ledger.pages
+        unsure, sent = self.receipts.unsure, len(self.receipts.pages)
         if not unsure:
             return None
         if self.rules.can.dedupe == "lookup":
             return Act(Intent("find", self.now), self._priority)
         # The next send repeats the key, and so finds the message. If no text is left to send,
         # a placeholder finds it, to be deleted as surplus.
-        following = self.screen.pages[len(receipts) : len(receipts) + 1]
+        following = self.screen.pages[sent : sent + 1]
         if self.screen.final and unsure.kind != "file" and all(page.media for page in following):
-            return self._act("send", len(receipts), Page(_EMPTIED, "status"), self._priority)
+            return self._act("send", sent, Page(_EMPTIED, "status"), self._priority)
         return None
 
     def show_finished_pages(self) -> Step | None:
         for index, page in enumerate(self.screen.pages):
             receipt = self._receipt(index)
             if not page.live and not (receipt and self._stands(receipt, page.digest)):
-                stuck = self.ledger.failures % EDIT_TRIES == EDIT_TRIES - 1
-                call: Call = "edit" if self._can_edit(receipt, page) and not stuck else "send"
+                stuck = self.receipts.failures % EDIT_TRIES == EDIT_TRIES - 1
+                call: CallKind = "edit" if self._can_edit(receipt, page) and not stuck else "send"
                 return self._act(call, index, page, self._priority)
         return None
 
@@ -105,26 +103,26 @@ class _Planner:
         """Deletes strays and surplus pages. Until new text comes, it may need their messages."""
         if not self.rules.can.edits:
             return None
-        pages, ledger = self.screen.pages, self.ledger
+        pages, receipts = self.screen.pages, self.receipts
         if self.screen.final or (pages and pages[-1].live):
-            for index in range(len(pages), len(ledger.pages)):
-                if message_id := ledger.pages[index].message_id:
+            for index in range(len(pages), len(receipts.pages)):
+                if message_id := receipts.pages[index].message_id:
                     return Act(Intent("delete", self.now, index, message_id), self._priority)
-        if ledger.strays:
-            return Act(Intent("delete", self.now, None, ledger.strays[0]), self._priority)
-        if ledger.stuck:
-            return Act(Intent("edit", self.now, None, ledger.stuck[0]), self._priority)
+        if receipts.strays:
+            return Act(Intent("delete", self.now, None, receipts.strays[0]), self._priority)
+        if receipts.stuck:
+            return Act(Intent("edit", self.now, None, receipts.stuck[0]), self._priority)
         return None
 
     def show_live_page(self) -> Step | None:
-        pages, ledger, rules = self.screen.pages, self.ledger, self.rules
+        pages, receipts, rules = self.screen.pages, self.receipts, self.rules
         if not (pages and pages[-1].live):
             return None
         index, page = len(pages) - 1, pages[-1]
         shown = self._receipt(index)
-        call: Call = "edit" if self._can_edit(shown, page) else "send"
-        if not shown and rules.transport == "draft" and "draft" not in ledger.refused:
-            call, shown = "draft", ledger.draft
+        call: CallKind = "edit" if self._can_edit(shown, page) else "send"
+        if not shown and rules.transport == "draft" and "draft" not in receipts.refused:
+            call, shown = "draft", receipts.draft
 
         if page.kind == "text" and (call == "send" or not shown or shown.kind == "status"):
             opens_at = self.screen.opened_at + OPENING_SECONDS
@@ -136,27 +134,27 @@ class _Planner:
             )
             return self._act(call, index, replace(page, body=body), Priority.FIRST_WORDS)
 
-        if shown and self.now < (next_at := ledger.shown_at + rules.edit_interval):
+        if shown and self.now < (next_at := receipts.shown_at + rules.edit_interval):
             return Wait(next_at, ignores_text=True, preview=True)
         act = self._act(
             call, index, replace(page, body=self._preview(call, page)), Priority.PREVIEW
         )
-        fades_at = ledger.shown_at + DRAFT_REFRESH_SECONDS if call == "draft" else math.inf
+        fades_at = receipts.shown_at + DRAFT_REFRESH_SECONDS if call == "draft" else math.inf
         if shown and self._stands(shown, act.intent.digest) and self.now < fades_at:
             return Wait(fades_at)
         return act
 
     def rest(self) -> Step:
-        ledger = self.ledger
+        receipts = self.receipts
         if self.screen.final:
-            shown = {receipt.message_id for receipt in ledger.pages}
-            doubts = [at for message_id, at in ledger.doubts.items() if message_id in shown]
+            shown = {receipt.message_id for receipt in receipts.pages}
+            doubts = [at for message_id, at in receipts.doubts.items() if message_id in shown]
             return Wait(min(doubts), ignores_text=True, lets_next_pass=True) if doubts else Ack()
         every, ignores_text = self.rules.can.typing_seconds, not self.screen.streaming
-        if not every or "typing" in ledger.refused or (ledger.pages and not ignores_text):
+        if not every or "typing" in receipts.refused or (receipts.pages and not ignores_text):
             return Wait(ignores_text=ignores_text)
-        if self.now < ledger.typing_at + every:
-            return Wait(ledger.typing_at + every, ignores_text=ignores_text)
+        if self.now < receipts.typing_at + every:
+            return Wait(receipts.typing_at + every, ignores_text=ignores_text)
         return Act(Intent("typing", self.now), Priority.PREVIEW)
 
     @property
@@ -164,31 +162,31 @@ class _Planner:
         return Priority.FINAL if self.screen.final else Priority.FIRST_WORDS
 
     def _receipt(self, index: int) -> Receipt | None:
-        return self.ledger.pages[index] if index < len(self.ledger.pages) else None
+        return self.receipts.pages[index] if index < len(self.receipts.pages) else None
 
     def _stands(self, receipt: Receipt, digest: str) -> bool:
         """A message in doubt is written once more when no old edit can land on it any longer."""
-        rewrite_at = self.ledger.doubts.get(receipt.message_id or "", math.inf)
+        rewrite_at = self.receipts.doubts.get(receipt.message_id or "", math.inf)
         return receipt.digest == digest and self.now < rewrite_at
 
     def _can_edit(self, receipt: Receipt | None, page: Page) -> bool:
         if not (receipt and receipt.message_id) or "file" in (receipt.kind, page.kind):
             return False
-        return self.rules.can.edits and "edit" not in self.ledger.refused
+        return self.rules.can.edits and "edit" not in self.receipts.refused
 
-    def _preview(self, call: Call, page: Page) -> Body:
+    def _preview(self, call: CallKind, page: Page) -> Body:
         plain = call == "draft" or page.kind == "status"
         return page.body if plain else with_cursor(page.body, self.rules.cursor)
 
-    def _act(self, call: Call, index: int, page: Page, priority: Priority) -> Act:
+    def _act(self, call: CallKind, index: int, page: Page, priority: Priority) -> Act:
         intent = Intent(
             call,
             self.now,
             index,
-            self.ledger.pages[index].message_id if call == "edit" else None,
+            self.receipts.pages[index].message_id if call == "edit" else None,
             page.digest,
             page.kind,
-            formatted=index not in self.ledger.plain if page.media else bool(page.body.spans),
+            formatted=index not in self.receipts.plain if page.media else bool(page.body.spans),
             live=page.live,
             has_buttons=bool(page.body.buttons),
             ref=page.media.ref if page.media else "",

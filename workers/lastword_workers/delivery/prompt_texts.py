@@ -3,11 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lastword_shared.protocol.asking import code_of, marks_of, visible
-from lastword_shared.protocol.prompts import APPROVE, DENY, Decision, Prompt, button_value
+from lastword_shared.model.prompts import (
+    APPROVE,
+    DENY,
+    Decision,
+    Prompt,
+    button_value,
+    code_of,
+    marks_of,
+    visible,
+)
 from lastword_shared.text.body import Button
-from lastword_shared.text.fences import close_fences
-from lastword_shared.text.literal import code_block, literal
+from lastword_shared.text.fences import close_fences, code_block, literal
 
 NAME_CHARACTERS = 64
 _MARKS = {APPROVE.id: "✅", DENY.id: "🚫"}

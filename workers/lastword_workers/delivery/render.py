@@ -5,18 +5,51 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal, Self
 
-from lastword_shared.protocol.events import Final, Media, Segment, Tool
-from lastword_shared.protocol.ledger import Kind, Ledger
-from lastword_shared.protocol.prompts import Prompt
-from lastword_shared.text.body import Body, Layout
-from lastword_shared.text.fences import close_fences
-from lastword_shared.text.literal import literal
+from lastword_shared.model.events import Final, Media, Segment, Tool
+from lastword_shared.model.prompts import Prompt
+from lastword_shared.model.receipts import PageKind, Receipts
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.platform.adapter import Capabilities
+from lastword_shared.settings import Settings
+from lastword_shared.text.body import Body, Layout, is_blank, without_spans
+from lastword_shared.text.fences import close_fences, literal
 from lastword_shared.text.pager import Pager
-from lastword_shared.text.splice import is_blank, without_spans
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.prompt_texts import prompt_texts
-from lastword_workers.delivery.rules import Rules
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    can: Capabilities
+    transport: Literal["edit", "draft", "off"] = "edit"
+    edit_interval: float = 1
+    threshold: int = 24
+    cursor: str = " ▉"
+    show_reasoning: bool = False
+    tool_status: Literal["transient", "kept", "off"] = "transient"
+    give_up_seconds: float = math.inf
+
+    @classmethod
+    def of(cls, can: Capabilities, settings: Settings, turn: TurnRecord) -> Self:
+        streaming = settings.streaming
+        transport: Literal["edit", "draft", "off"] = "edit"
+        if not (can.edits and turn.streams(streaming.by_default)):
+            transport = "off"
+        elif can.drafts and streaming.transport == "draft":
+            transport = "draft"
+        return cls(
+            can,
+            transport,
+            can.edit_interval if streaming.edit_interval is None else streaming.edit_interval,
+            streaming.buffer_threshold,
+            streaming.cursor if can.edits else "",
+            turn.shows_reasoning(settings.display.show_reasoning),
+            settings.display.tool_status,
+            settings.delivery.give_up_seconds,
+        )
+
 
 _TOOL_MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
 _NOT_SENT = "📎 The file {} could not be sent here."
@@ -26,7 +59,7 @@ _BLANK = "(The answer is blank.)"
 @dataclass(frozen=True)
 class Page:
     body: Body
-    kind: Kind = "text"
+    kind: PageKind = "text"
     media: Media | None = None
     live: bool = False
     """Still being written. Only the last page can be, and it is shown at the pace of previews."""
@@ -70,18 +103,20 @@ class Renderer:
         self._final: Final | None = None
         self._shown_segments: Sequence[Segment] = ()
 
-    def render(self, transcript: Transcript, ledger: Ledger, at_most: float = math.inf) -> Screen:
+    def render(
+        self, transcript: Transcript, receipts: Receipts, at_most: float = math.inf
+    ) -> Screen:
         """Raises `MuchToRender` rather than put more than `at_most` new characters on pages."""
-        shape = ledger.layout, ledger.refused, ledger.plain
+        shape = receipts.layout, receipts.refused, receipts.plain
         if not (self._last and self._last[0] is transcript and self._last[1] == shape):
             self._room = at_most
-            self._last = transcript, shape, self._screen(transcript, ledger)
+            self._last = transcript, shape, self._screen(transcript, receipts)
         return self._last[2]
 
-    def _screen(self, transcript: Transcript, ledger: Ledger) -> Screen:
+    def _screen(self, transcript: Transcript, receipts: Receipts) -> Screen:
         rules, final = self._rules, transcript.final
-        layout = rules.can.layouts[min(ledger.layout, len(rules.can.layouts) - 1)]
-        can_replace = {"edit", "preview"}.isdisjoint(ledger.refused)
+        layout = rules.can.layouts[min(receipts.layout, len(rules.can.layouts) - 1)]
+        can_replace = {"edit", "preview"}.isdisjoint(receipts.refused)
         streaming = rules.transport != "off" and can_replace
         pages: list[Page] = []
         segments = self._segments_of(final) if final else transcript.closed
@@ -97,10 +132,10 @@ class Renderer:
         if final and final.text and not any(page.kind == "text" for page in pages):
             pages.append(Page(Body(_BLANK if is_blank(final.text) else final.text.strip()[:40])))
         if final and rules.can.files:
-            pages += (_file_page(media, ledger) for media in final.media)
+            pages += (_file_page(media, receipts) for media in final.media)
         if final and final.prompts:
-            pages += self._prompt_pages(layout, final.prompts, ledger)
-        for index in ledger.plain:
+            pages += self._prompt_pages(layout, final.prompts, receipts)
+        for index in receipts.plain:
             if index < len(pages) and pages[index].body.spans:
                 pages[index] = replace(pages[index], body=without_spans(pages[index].body))
         written = len(transcript.open.text or transcript.open.reasoning)
@@ -138,10 +173,10 @@ class Renderer:
         return self._pages(layout, "waiting", len(transcript.closed), f"⏳ {transcript.waiting}")
 
     def _prompt_pages(
-        self, layout: Layout, prompts: Sequence[Prompt], ledger: Ledger
+        self, layout: Layout, prompts: Sequence[Prompt], receipts: Receipts
     ) -> Iterator[Page]:
         can = self._rules.can
-        has_buttons = can.buttons and "buttons" not in ledger.refused
+        has_buttons = can.buttons and "buttons" not in receipts.refused
         for index, text in enumerate(prompt_texts(prompts, can.edits, has_buttons)):
             pages = self._pages(layout, "prompt", index, text.source)
             *earlier, last = pages or [Page(Body(_BLANK))]
@@ -188,7 +223,7 @@ class Renderer:
         self._room -= len(source) - (len(known_source) if source.startswith(known_source) else 0)
         if self._room < 0:
             raise MuchToRender
-        kind: Kind = "status" if part in ("tools", "waiting") else "text"
+        kind: PageKind = "status" if part in ("tools", "waiting") else "text"
         pages = [
             known[n] if n < len(known) and known[n].body is body else Page(body, kind)
             for n, body in enumerate(pager.pages(source))
@@ -212,8 +247,8 @@ def _line(tool: Tool, progress: str) -> str:
     return f"{_TOOL_MARKS[tool.state]} {' '.join(words.split())}"
 
 
-def _file_page(media: Media, ledger: Ledger) -> Page:
-    if f"file:{media.ref}" in ledger.refused:
+def _file_page(media: Media, receipts: Receipts) -> Page:
+    if f"file:{media.ref}" in receipts.refused:
         return Page(Body(_NOT_SENT.format(_name(media))))
     return Page(Body(media.name), "file", media)
 

@@ -5,20 +5,22 @@ import logging
 import time
 from contextlib import suppress
 
-from lastword_shared.accounts.registry import Registry
 from lastword_shared.errors import Unavailable
-from lastword_shared.protocol.address import API, TERMINAL
-from lastword_shared.runtime import logs, metrics
-from lastword_shared.runtime.claiming import POLL_SECONDS, Claiming
-from lastword_shared.runtime.role import Role, cancel
-from lastword_shared.runtime.shares import Shares
-from lastword_shared.seam.platform import Catalog
+from lastword_shared.model.address import API, TERMINAL
+from lastword_shared.platform.catalog import Catalog
+from lastword_shared.redis.lifelines import Lifelines
+from lastword_shared.redis.link import RENEW_SECONDS, Link
+from lastword_shared.redis.scripts import LEASE_SECONDS
+from lastword_shared.runtime.claiming import POLL_SECONDS, ClaimScheduler
+from lastword_shared.runtime.fairness import ReservedSlots
+from lastword_shared.runtime.registry import Registry
+from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.chats import Lease
-from lastword_shared.store.lifelines import Lifelines
-from lastword_shared.store.link import LEASE_SECONDS, RENEW_SECONDS, Link
-from lastword_workers.delivery.adapters import Adapters, Loan
+from lastword_shared.store.delivery.chats import Lease
+from lastword_shared.tasks import cancel
+from lastword_shared.telemetry import logs, metrics
+from lastword_workers.delivery.adapters import AdapterHandle, Adapters
 from lastword_workers.delivery.owner import Owner
 
 log = logging.getLogger(__name__)
@@ -36,13 +38,13 @@ class Delivery(Role):
         self._store, self._settings = store, settings
         self._registry = Registry(store, settings, catalog)
         self._adapters = Adapters(self._registry)
-        self._loans: dict[Owner, Loan] = {}
+        self._handles: dict[Owner, AdapterHandle] = {}
         self._tasks: dict[Owner, asyncio.Task[None]] = {}
         self._by_chat: dict[str, Owner] = {}
         self._by_shard: list[dict[Owner, None]] = [{} for _ in store.shards]
-        self._claiming = Claiming(len(store.shards), self._claim, self._room, CLAIM_AT_ONCE)
+        self._claiming = ClaimScheduler(len(store.shards), self._claim, self._room, CLAIM_AT_ONCE)
         # It is less than the tenth that owners keep for people, or they would never make room.
-        self._shares = Shares(settings.delivery.max_chats, settings.delivery.max_chats // 20)
+        self._shares = ReservedSlots(settings.delivery.max_chats, settings.delivery.max_chats // 20)
         self._crowded: set[int] = set()
         self._shed_at = [0.0 for _ in store.shards]
 
@@ -68,7 +70,7 @@ class Delivery(Role):
         deadline = time.monotonic() + CATCH_UP_SECONDS
         while time.monotonic() < deadline:
             await asyncio.sleep(0.1)
-            if not any(owner.lineup.has_a_final for owner in self._tasks):
+            if not any(owner.queue.has_a_final for owner in self._tasks):
                 return
 
     def _room(self) -> int:
@@ -78,7 +80,7 @@ class Delivery(Role):
         """The accounts that have their share. A fleet's only account may have every place."""
         if len(self._registry.accounts) < 2:
             return ()
-        holders = (loan.account for loan in self._loans.values())
+        holders = (handle.account for handle in self._handles.values())
         return self._shares.passed_over(len(self._tasks), holders)
 
     async def _claim(self, shard: int, limit: int) -> float:
@@ -89,7 +91,7 @@ class Delivery(Role):
         )
         for lease in claim.leases:
             with suppress(Unavailable, TimeoutError):  # The lease lapses, and is claimed again.
-                self._own(lease, shard, await self._adapters.lend(lease.chat))
+                self._own(lease, shard, await self._adapters.acquire(lease.chat))
         self._crowded = self._crowded | {shard} if claim.crowded else self._crowded - {shard}
         if claim.surplus and time.monotonic() > self._shed_at[shard] + 2:
             self._shed_at[shard] = time.monotonic()
@@ -99,13 +101,13 @@ class Delivery(Role):
             return self._claiming.quiet_seconds
         return min(max(claim.next_in, 0 if self._room() > 0 else POLL_SECONDS / 5), POLL_SECONDS)
 
-    def _own(self, lease: Lease, shard: int, loan: Loan) -> None:
+    def _own(self, lease: Lease, shard: int, handle: AdapterHandle) -> None:
         if lease.taken_over:
             metrics.TAKEOVERS.labels(self.name).inc()
         owner = self._by_chat[lease.chat] = Owner(
-            self._store, self._settings, loan.adapter, lease, self._tasks
+            self._store, self._settings, handle.adapter, lease, self._tasks
         )
-        self._loans[owner] = loan
+        self._handles[owner] = handle
         self._by_shard[shard][owner] = None
         self._tasks[owner] = asyncio.create_task(self._run(owner, shard))
 
@@ -118,17 +120,17 @@ class Delivery(Role):
                 log.exception("the chat's owner failed; its lease will lapse")
             finally:
                 del self._tasks[owner], self._by_shard[shard][owner]
-                self._adapters.give_back(self._loans.pop(owner))
+                self._adapters.release(self._handles.pop(owner))
                 if self._by_chat.get(chat) is owner:
                     del self._by_chat[chat]
 
-    async def _listen(self, porch: Link) -> None:
+    async def _listen(self, bell_shard: Link) -> None:
         takes_more = (
             self._room() > 0
             and not self._passed_over()
             and len(self._crowded) < len(self._by_shard)
         )
-        match await self._store.chats.listen(porch, doorbell=takes_more):
+        match await self._store.chats.listen(bell_shard, doorbell=takes_more):
             case int(shard):
                 self._claiming.ring(shard)
             case str(chat) if owner := self._by_chat.get(chat):
@@ -145,15 +147,15 @@ class Delivery(Role):
                 for shard, owners in enumerate(self._by_shard):
                     if owners and shard not in renewals:
                         renewals[shard] = asyncio.create_task(self._renew_leases(list(owners)))
-                await self._end_loans()
+                await self._end_handles()
                 metrics.drop_accounts(but={API, TERMINAL, *self._registry.accounts})
         finally:
             await cancel(*renewals.values())
 
-    async def _end_loans(self) -> None:
+    async def _end_handles(self) -> None:
         """A chat whose account has changed goes to a new owner, which gets the new adapter."""
-        for owner, loan in self._loans.items():
-            if self._adapters.is_over(loan):
+        for owner, handle in self._handles.items():
+            if self._adapters.is_over(handle):
                 owner.hand_over()
         await self._adapters.close_idle()
 

@@ -5,18 +5,17 @@ import math
 from collections.abc import Callable, Sequence
 
 from lastword_shared import codec
-from lastword_shared.protocol.address import Address
-from lastword_shared.protocol.events import VERSION, Event, Final, Media
-from lastword_shared.protocol.ledger import Intent, Ledger, key_prefix
-from lastword_shared.protocol.messages import File
-from lastword_shared.protocol.turn import TurnRecord
-from lastword_shared.seam.adapter import Capabilities, Origin
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import VERSION, Event, Final, Media
+from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import Intent, Receipts, key_prefix
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.platform.adapter import Capabilities, Origin
 from lastword_shared.settings import Settings
 from lastword_workers.delivery.fold import Transcript, fold
 from lastword_workers.delivery.plan import Step, Wait, plan
 from lastword_workers.delivery.record import inherit
-from lastword_workers.delivery.render import MuchToRender, Renderer, Screen
-from lastword_workers.delivery.rules import Rules
+from lastword_workers.delivery.render import MuchToRender, Renderer, Rules, Screen
 
 NEWER_FORMAT_SECONDS = 3
 MUCH_CHARACTERS = 8000
@@ -36,10 +35,10 @@ class OwnedTurn:
         self._too_new = stored.v > VERSION
         self._chat = Address.parse(stored.chat)
         try:
-            self.saved = codec.load(Ledger, stored.receipts or "{}")
+            self.saved = codec.load(Receipts, stored.receipts or "{}")
         except ValueError:
-            self.saved = Ledger(dead="its receipts cannot be read")
-        self.ledger = inherit(self.saved, can)
+            self.saved = Receipts(dead="its receipts cannot be read")
+        self.receipts = inherit(self.saved, can)
         self.take_final(stored)
 
     @property
@@ -49,12 +48,12 @@ class OwnedTurn:
 
     @property
     def address(self) -> Address:
-        return Address.parse(self.ledger.moved_to) if self.ledger.moved_to else self._chat
+        return Address.parse(self.receipts.moved_to) if self.receipts.moved_to else self._chat
 
     @property
     def shows_text(self) -> bool:
-        receipts = (*self.ledger.pages, self.ledger.draft)
-        return any(receipt and receipt.kind == "text" for receipt in receipts)
+        shown = (*self.receipts.pages, self.receipts.draft)
+        return any(receipt and receipt.kind == "text" for receipt in shown)
 
     @property
     def undecided(self) -> int:
@@ -73,7 +72,7 @@ class OwnedTurn:
         try:
             final = None if self._too_new else stored.final
         except ValueError:
-            final, self.ledger = Final(), self.ledger.but(dead="its final cannot be read")
+            final, self.receipts = Final(), self.receipts.but(dead="its final cannot be read")
         if final:
             # A decision changes the pages, so the time to deliver them starts again.
             decided = [prompt.decision.at for prompt in final.prompts if prompt.decision]
@@ -88,24 +87,24 @@ class OwnedTurn:
     async def next_step(self, clock: Callable[[], float]) -> Step:
         if self._too_new:
             return Wait(clock() + NEWER_FORMAT_SECONDS, ignores_text=True, parked=True)
-        return plan(await self._render(), self.ledger, self.rules, clock())
+        return plan(await self._render(), self.receipts, self.rules, clock())
 
     async def _render(self) -> Screen:
-        if self.ledger.dead:  # Rendering may be what killed it.
+        if self.receipts.dead:  # Rendering may be what killed it.
             return Screen((), self.transcript.final is not None)
         try:
-            return self._renderer.render(self.transcript, self.ledger, at_most=MUCH_CHARACTERS)
+            return self._renderer.render(self.transcript, self.receipts, at_most=MUCH_CHARACTERS)
         except MuchToRender:
-            return await asyncio.to_thread(self._renderer.render, self.transcript, self.ledger)
+            return await asyncio.to_thread(self._renderer.render, self.transcript, self.receipts)
 
     def origin(self, intent: Intent) -> Origin:
         final = self.transcript.final
         return Origin(
             self.id,
-            f"{key_prefix(self.id)}{self.ledger.sends}",
-            (self.ledger.unsure or intent).page or 0,
-            "" if self.ledger.moved_to else self.stored.reply_to,
+            f"{key_prefix(self.id)}{self.receipts.sends}",
+            (self.receipts.unsure or intent).page or 0,
+            "" if self.receipts.moved_to else self.stored.reply_to,
             self.stored.accepted_at,
             final.status if final else "",
-            len(self._renderer.render(self.transcript, self.ledger).pages) if final else 0,
+            len(self._renderer.render(self.transcript, self.receipts).pages) if final else 0,
         )

@@ -1,0 +1,401 @@
+"""How a turn ends with prompts, and leaves its state to the turn that resumes."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from lastword_producer.agent.access import look_up_agent, was_removed
+from lastword_producer.agent.breaker import CircuitBreaker
+from lastword_producer.agent.cost import Meter, estimate_if_uncounted
+from lastword_producer.agent.files.contents import Contents
+from lastword_producer.agent.files.pdf import PdfReader
+from lastword_producer.agent.files.question import QuestionReader
+from lastword_producer.agent.files.transcription import NotTranscribed
+from lastword_producer.agent.remarks import hear_remarks, settle_remarks, was_answered
+from lastword_producer.backends.responder import (
+    Assignment,
+    Checkpoint,
+    Ending,
+    PassingFault,
+    Responder,
+)
+from lastword_producer.writing.publisher import Publisher
+from lastword_producer.writing.writer import LATE_SECONDS, in_time
+from lastword_shared import codec
+from lastword_shared.decoding import valid_text
+from lastword_shared.errors import Fenced, InvalidInput, LimitExceeded, Outdated, Unavailable
+from lastword_shared.model import history
+from lastword_shared.model.address import TERMINAL
+from lastword_shared.model.events import Final, Media, Segment
+from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.model.notices import with_effects, with_repeats
+from lastword_shared.model.prompts import Prompt, ready_to_ask
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.wording import authors_in
+from lastword_shared.platform.inbound import Unreadable
+from lastword_shared.redis.outage import patiently
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.turns.attempts import Attempt, Closing, turn_id
+from lastword_shared.tasks import cancel
+from lastword_shared.telemetry import logs, metrics, tracing
+from lastword_shared.telemetry.tracing import Attributes
+
+log = logging.getLogger(__name__)
+
+PASTE_TOO_LONG = "A question may have {:,} characters. Please send a shorter one."
+NO_LONGER_ALLOWED = "I did not answer, since you are no longer on this bot's list of users."
+NO_ACCOUNT = "I did not answer, since this chat's account is removed or unknown."
+NEW_CONVERSATION = "This is a new conversation."
+WAITING = "{} I will answer as soon as I can."
+BRIEF_WAIT_SECONDS = 3
+"""Someone at a terminal would rather be told than wait longer, and can ask again with one key."""
+
+FRESH_SECONDS = 0.25
+"""A turn that took longer to get ready, as with a file, looks for erasures before it goes on."""
+# A checkpoint proves that the turn came through its last step, and an empty value removes a field.
+_FRESH_START = {"tries": "1", "losses": "", "waiting_since": ""}
+
+
+@dataclass(frozen=True)
+class AttemptRunner:
+    store: Store
+    settings: Settings
+    publisher: Publisher
+    responder: Responder
+    on_checkpoint: Callable[[Attempt], None]
+
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents(self.store, self.settings, PdfReader(self.settings.limits))
+
+    async def load(self, attempt: Attempt) -> tuple[TurnRecord | None, list[list[ModelMessage]]]:
+        """The turn and its chat's history."""
+        agent = self.settings.agent
+        load = partial(
+            self.store.turns.load, attempt.turn, agent.history_turns, agent.history_chars
+        )
+        return await in_time(load, self.settings.limits.turn_seconds + LATE_SECONDS)
+
+    async def answer(self, attempt: Attempt) -> None:
+        try:
+            turn, earlier = await self.load(attempt)
+            if turn is not None:
+                facts: Attributes = {"lastword.turn": turn.id, "lastword.attempt": attempt.number}
+                with (
+                    logs.about(chat=turn.chat, turn=turn.id),
+                    tracing.resuming(turn.trace, "attempt", "consumer", facts),
+                ):
+                    await _RunningAttempt(self, attempt, turn, earlier).run()
+        except Fenced:
+            log.info("turn %s has another producer now", attempt.turn)
+        except asyncio.CancelledError:
+            with suppress(Unavailable):
+                await self.store.turns.give_back(attempt)
+            raise
+
+
+class _RunningAttempt:
+    """One attempt. It begins at the turn's checkpoint, and ends in a final or in a wait."""
+
+    def __init__(
+        self,
+        runner: AttemptRunner,
+        attempt: Attempt,
+        turn: TurnRecord,
+        earlier: list[list[ModelMessage]],
+    ) -> None:
+        self._runner, self._store, self._settings = runner, runner.store, runner.settings
+        self._attempt, self._turn, self._earlier = attempt, turn, earlier
+        self._state = state = codec.load(Checkpoint, turn.checkpoint or "{}")
+        if (
+            turn.kept
+            and not state.exchange.runs
+            and (turn.sent_to_agent or turn.retry_of or turn.resumes)
+        ):
+            # An outside agent's thread lasts only if its responder says so in this attempt.
+            state.kept = turn.kept | {"thread": ""}
+        self._reader = QuestionReader(runner.contents, self._settings)
+        state.messages = state.messages or [self._reader.without_files(turn)]
+        self._writer = runner.publisher.writer(attempt, state.segments, state.media)
+        self._loaded_at = time.monotonic()
+        self._history: list[list[ModelMessage]] = []
+        self._files: list[File] = []
+        """The responder reads these two, so an erasure changes them in place."""
+        self._meter = Meter(self._store, self._settings, turn, state)
+        longest = BRIEF_WAIT_SECONDS if turn.chat.startswith(f"{TERMINAL}:") else math.inf
+        self._wait_seconds = min(self._settings.agent.wait_seconds, longest)
+        self._waiting_since = time.monotonic() - turn.waited if turn.waiting_since else None
+
+    async def run(self) -> None:
+        try:
+            if self._turn.retry_of:
+                await self._forget_replaced_answer()
+            if closing := await self._ready_answer():
+                fields = {"answered_in": closing.final.answered_in}
+                return await self._writer.finish(replace(closing, kept=self._state.kept), fields)
+            self._writer.erased_at = self._turn.chat_erased_at
+            match await self._respond():
+                case PassingFault() as fault if self._may_wait_for(fault):
+                    await self._postpone(fault)
+                case PassingFault(ending=ending) | (Ending() as ending):
+                    await self._finish(ending)
+        finally:
+            self._writer.leave()
+
+    async def _forget_replaced_answer(self) -> None:
+        forget = partial(self._store.retries.forget_replaced, self._turn, self._earlier)
+        self._earlier = await in_time(forget, LATE_SECONDS)
+
+    async def _ready_answer(self) -> Closing | None:
+        """Some turns need no responder."""
+        if self._turn.kind == "new":
+            return Closing(Final((Segment(NEW_CONVERSATION),)), keep=0)
+        if self._turn.kind == "too long":
+            notice = PASTE_TOO_LONG.format(self._settings.limits.question_chars)
+            return Closing(Final(status="failed", notice=notice))
+        if await patiently(lambda: was_answered(self._store, self._turn)):
+            return Closing(Final(answered_in=self._turn.remark_on))
+        is_removed, cap_notice, has_account = await asyncio.gather(  # They share one round trip.
+            was_removed(self._store, self._settings, self._turn),
+            self._meter.cap_notice(),
+            look_up_agent(self._store, self._settings, self._turn),
+        )
+        if not has_account:
+            log.warning("left a question, since its account is removed or unknown")
+            return Closing(Final(status="failed", notice=NO_ACCOUNT))
+        if is_removed:
+            log.info("left the question of %s, who is no longer allowed", self._turn.sender)
+            return Closing(Final(status="stopped", notice=NO_LONGER_ALLOWED))
+        if cap_notice:
+            log.info("left a question, since a daily cap is reached")
+            return Closing(Final(status="stopped", notice=cap_notice))
+        return None
+
+    async def _respond(self) -> Ending | PassingFault:
+        writer = self._writer
+        if self._turn.stopped_at:
+            writer.interrupted.set()
+        work = asyncio.create_task(self._resume())
+        interrupted = asyncio.create_task(writer.interrupted.wait())
+        try:
+            await asyncio.wait(
+                [work, interrupted],
+                timeout=writer.deadline - time.monotonic(),
+                return_when=asyncio.FIRST_COMPLETED,
+            )
+        finally:
+            await cancel(work, interrupted)
+        if writer.interrupted.is_set():
+            return Ending("stopped")
+        if work.cancelled():
+            seconds = self._settings.limits.turn_seconds
+            return Ending("truncated", f"✂️ I stopped at my time limit of {seconds:g} s.")
+        try:
+            return work.result()
+        except LimitExceeded as limit:
+            return Ending("truncated", f"✂️ The answer was cut short: {limit}.")
+        except Exception as error:
+            log.exception("the agent raised")
+            return Ending("failed", error=f"the agent raised {type(error).__name__}")
+
+    async def _resume(self) -> Ending | PassingFault:
+        if self._attempt.number > 1:
+            await self._meter.charge()  # The watchdog may close this turn, and charges nothing.
+            self._writer.start_over()
+            for tool in self._state.tools:
+                self._writer.tool(tool)
+        health = CircuitBreaker(
+            self._store.providers,
+            self._attempt,
+            may_wait=self._wait_seconds > BRIEF_WAIT_SECONDS,
+            has_waited=self._waiting_since is not None,
+        )
+        try:
+            question, self._files = await self._read_question()
+        except Unreadable as problem:
+            return Ending("failed", str(problem), remembered=False)
+        except NotTranscribed as error:
+            return error.outcome
+        if not self._turn.checkpoint:  # A model that has begun must see its question unchanged.
+            self._state.messages[0] = question
+        self._history = await self._reader.with_recent_files(self._earlier)
+        if time.monotonic() - self._loaded_at > FRESH_SECONDS:
+            await self._heed_erasures()
+        assignment = Assignment(
+            self._turn,
+            self._history,
+            self._files,
+            self._state,
+            self._writer,
+            health,
+            self._save_checkpoint,
+            lambda media: self._runner.contents.load(*where_stored(self._turn, media)),
+            self._hear_remarks,
+        )
+        return await self._runner.responder.respond(assignment)
+
+    async def _hear_remarks(self) -> None:
+        """The turn was only just read before its first step, so first words wait for no call."""
+        if self._turn.remarks or len(self._state.messages) > 1:
+            await patiently(
+                partial(hear_remarks, self._store, self._reader, self._turn, self._state)
+            )
+
+    async def _read_question(self) -> tuple[ModelMessage, list[File]]:
+        if not self._turn.resumes:
+            return await self._reader.read(self._turn, self._writer)
+        # The turn that was first asked has read the question, and still has its files.
+        ((question,),) = await self._reader.with_recent_files([self._state.messages[:1]])
+        return question, list(question.files)
+
+    async def _save_checkpoint(self, is_progress: bool = True) -> None:
+        """Only a step that the turn has come through starts its tries and its wait afresh."""
+        state, writer = self._state, self._writer
+        if is_progress:
+            state.segments, state.media = writer.closed_segments, writer.media
+            state.tools = list(writer.open_segment.tools)
+        # If the process is lost before the next checkpoint, this names the tool that it was in.
+        tool = next((valid_text(call.name)[:64] for call in history.unanswered(state.messages)), "")
+        step = {"tool": tool, "approved_call": state.approved_call}
+        fields = {"checkpoint": codec.dump(state), **step, **(_FRESH_START if is_progress else {})}
+        try:
+            await asyncio.gather(writer.save(fields), self._meter.charge())
+        except Outdated:
+            await self._heed_erasures()
+            return await self._save_checkpoint(is_progress)
+        if is_progress:
+            self._waiting_since = None
+            self._runner.on_checkpoint(self._attempt)
+
+    async def _heed_erasures(self) -> None:
+        """Reads the turn and the history again, and drops from memory whoever has been erased."""
+        turn, earlier = await self._runner.load(self._attempt)
+        if turn is None:
+            raise Fenced(f"turn {self._turn.id} was erased")
+        if turn.chat_erased_at == self._writer.erased_at:
+            return
+        store, state = self._store, self._state
+        quoted = {each for m in state.messages if m.role == "user" for each in authors_in(m.text)}
+        marks = await patiently(
+            partial(store.erasures.of_people, turn.chat, quoted - {turn.sender})
+        )
+        erased = [person for person, at in marks.items() if at >= turn.accepted_at]
+        state.messages[:] = history.unquoted(
+            state.messages, erased, self._turn.message, turn.message
+        )
+        if gone := [f.ref for f in self._turn.message.files if f not in turn.message.files]:
+            await patiently(partial(store.files.drop, turn.id, gone))  # A text may have come late.
+            ((question,),) = await self._reader.with_recent_files([state.messages[:1]])
+            self._files[:] = question.files
+        state.kept = history.kept_after_erasure(state.kept)
+        self._history[:] = await self._reader.with_recent_files(earlier)
+        self._turn, self._earlier, self._writer.erased_at = turn, earlier, turn.chat_erased_at
+
+    def _may_wait_for(self, fault: PassingFault) -> bool:
+        waited = 0 if self._waiting_since is None else time.monotonic() - self._waiting_since
+        return waited + fault.retry_after < self._wait_seconds
+
+    async def _postpone(self, fault: PassingFault) -> None:
+        await self._writer.save({"error": valid_text(fault.ending.error)})
+        self._writer.leave()
+        text = WAITING.format(fault.cause)
+        await in_time(
+            lambda: self._store.turns.postpone(
+                self._attempt, text, fault.retry_after, self._wait_seconds
+            ),
+            LATE_SECONDS,
+        )
+        tracing.current().note({"lastword.status": "waiting"})
+        if self._waiting_since is None:
+            log.warning("waiting for a model: %s", fault.ending.error)
+
+    async def _finish(self, ending: Ending) -> None:
+        agent, writer, state = self._settings.agent, self._writer, self._state
+        final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
+        if ending.status != "done":
+            turns = await in_time(partial(self._store.turns.with_earlier, self._turn), LATE_SECONDS)
+            final = with_effects(final, turns, state.never_ran)
+        final = with_repeats(final, state.ran_again)
+        closing, saved = Closing(final), dict[str, str]()
+        estimate_if_uncounted(state, self._earlier, writer.segments)
+        await self._meter.charge()  # It comes first, since the final starts the next question.
+        state.messages[0] = replace(state.messages[0], turn=state.messages[0].turn or self._turn.id)
+        heard = settle_remarks(state, ending.status)
+        if ending.prompts:
+            try:
+                closing, saved = pause(self._turn, replace(final, prompts=ending.prompts), state)
+            except (InvalidInput, LimitExceeded) as problem:
+                notice = f"⚠️ I had something to ask, and could not: {problem}."
+                return await self._finish(Ending("failed", notice, str(problem)))
+        elif ending.remembered:
+            last = state.messages[-1]
+            ended = last.role == "assistant" and not last.calls
+            rest = "" if ended else writer.open_segment.text
+            entry = history.remembered(
+                self._turn, state.messages, rest, self._earlier, agent.history_chars
+            )
+            closing = Closing(final, entry, agent.history_turns)
+        fields = {
+            "provider": state.provider,
+            "input_tokens": str(state.input_tokens),
+            "output_tokens": str(state.output_tokens),
+            "cached_tokens": str(state.cached_tokens),
+            "error": valid_text(ending.error),
+        }
+        try:
+            await writer.finish(replace(closing, kept=state.kept), fields | saved | heard)
+        except Outdated:
+            await self._heed_erasures()
+            return await self._finish(ending)
+        for prompt in (prompt for prompt in closing.final.prompts if prompt.ask_in):
+            with suppress(Unavailable):  # The watchdog does it otherwise.
+                await self._store.prompts.relay(prompt.id)
+        metrics.TURNS.labels(ending.status).inc()
+        tracing.current().note({"lastword.status": ending.status})
+        if ending.error:
+            tracing.current().fail(ending.status)
+            log.error("a turn failed: %s", ending.error)
+        log.info("answered", extra={"status": ending.status, "provider": state.provider})
+
+
+def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, dict[str, str]]:
+    """Returns the closing and the fields to store with it. Raises for a prompt that is not valid.
+
+    The history gets nothing yet, so it never holds a call without a result.
+    """
+    prompts = ready_to_ask(final.prompts, turn.chat, turn.id, turn.sender, time.time())
+    tool_files = {
+        place: [m if "/" in m.ref else replace(m, ref=f"{turn.id}/{m.ref}") for m in stored]
+        for place, stored in state.tool_files.items()
+    }
+    shown = replace(state, segments=[], media=[], tools=[], ran_again=[], tool_files=tool_files)
+    saved = replace(
+        shown,
+        input_tokens=0,
+        output_tokens=0,
+        cached_tokens=0,
+        estimated_input_tokens=0,
+        estimated_output_tokens=0,
+    )
+    fields = {"saved": codec.dump(saved), "resume_as": turn_id(turn.chat, f"resume:{turn.id}")}
+    fields |= {"agent": state.agent, "carried": _carried(turn, prompts)}
+    return Closing(replace(final, prompts=prompts), asker=turn.sender), fields
+
+
+def _carried(turn: TurnRecord, prompts: tuple[Prompt, ...]) -> str:
+    """The decisions that stand while others of their batch are asked again, or nothing."""
+    replaced = {prompt.replaces for prompt in prompts} - {""}
+    standing = [pair for pair in turn.decided_json if pair[0].id not in replaced]
+    return codec.dump(standing) if replaced and standing else ""
+
+
+def where_stored(turn: TurnRecord, media: Media) -> tuple[str, Media]:
+    """A file from before a pause stays with the turn that stored it, which its ref then names."""
+    earlier, _, ref = media.ref.rpartition("/")
+    return earlier or turn.id, replace(media, ref=ref)

@@ -1,0 +1,1 @@
+"""What a model is given of a question and its files."""

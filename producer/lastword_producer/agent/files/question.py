@@ -1,0 +1,187 @@
+"""What a model is given of a stored message, and of the files that came before it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, tzinfo
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from lastword_producer.agent.files.contents import Contents
+from lastword_producer.agent.files.transcription import NotTranscribed
+from lastword_producer.writing.writer import Writer
+from lastword_shared.model.messages import Document, File, ModelMessage, Photo
+from lastword_shared.model.request import Attachment, Passage
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.wording import shorten, word_message
+from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
+from lastword_shared.platform.inbound import Unreadable
+from lastword_shared.redis.outage import patiently
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+
+SHARE_OF_HISTORY = 20
+"""One question's quotations take at most a twentieth of the history's room."""
+_SHORTEST = 100
+
+
+async def sent_before(question: TurnRecord, store: Store, history_chars: int) -> list[Passage]:
+    """The latest that fit, oldest first. No one of them takes more than half of the room."""
+    room = history_chars // SHARE_OF_HISTORY
+    longest = room // 2
+    passages: list[Passage] = []
+    for name in reversed(question.sent.split()):
+        if room < _SHORTEST:
+            break
+        turn = await patiently(partial(store.turns.get, name))
+        if turn and (passage := _quoted(turn, min(room, longest))):
+            passages.append(passage)
+            room -= len(passage.text)
+    return passages[::-1]
+
+
+def _quoted(turn: TurnRecord, characters: int) -> Passage | None:
+    if not turn.final or (turn.state == "dead" and not turn.retried_as):
+        return None  # The chat never saw it.
+    text = shorten("\n\n".join(filter(None, [turn.final.text, turn.final.ending])), characters)
+    files = tuple(Attachment("", media.name, media.mime) for media in turn.final.media)
+    return Passage("sent", text, files, by_bot=True, sent_at=turn.accepted_at)
+
+
+log = logging.getLogger(__name__)
+
+TRANSCRIBED = "[A voice note. The words of its message are a transcript, which may have errors.]"
+ONLY_THE_START = "[This is the start of the file. The rest is no longer kept; ask for it again.]"
+
+
+@dataclass
+class _Parts:
+    """The files of one question, sorted by how they reach the model."""
+
+    turn: str
+    inline_room: int
+    excerpt_room: int
+    texts: dict[str, str] = field(default_factory=dict)
+    files: list[File] = field(default_factory=list)
+    photos: list[Photo] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
+
+    def add(self, attachment: Attachment, file: File) -> str:
+        """Returns the words of a voice note, which belong to its passage."""
+        if file.mime in PICTURE_TYPES and not file.text:
+            self.files.append(file)
+            self.photos.append(Photo(self.turn, attachment.media, len(file.data)))
+        elif file.mime == PDF or len(file.text) > self.inline_room:
+            # Apart from the question, it can be cut to fit a model, and swells no checkpoint.
+            excerpt = file.text[: self.excerpt_room]
+            self.excerpt_room -= len(excerpt)
+            self.files.append(file)
+            self.documents.append(
+                Document(self.turn, attachment.media, len(file.data), len(file.text), excerpt)
+            )
+        else:
+            self.inline_room -= len(file.text)
+            self.texts[attachment.ref] = TRANSCRIBED if attachment.is_voice else file.text
+            return file.text if attachment.is_voice else ""
+        return ""
+
+
+@dataclass(frozen=True)
+class QuestionReader:
+    contents: Contents
+    settings: Settings
+
+    def without_files(self, turn: TurnRecord) -> ModelMessage:
+        return ModelMessage("user", word_message(turn.message, {}, self._zone))
+
+    async def read(self, turn: TurnRecord, writer: Writer) -> tuple[ModelMessage, list[File]]:
+        """The question as the history will keep it, and the files that go to the model with it.
+
+        Raises `Unreadable` or `NotTranscribed` for a file without which it cannot be answered.
+        If that file is at fault, the turn's files are removed first.
+        """
+        settings = self.settings
+        parts = _Parts(turn.id, settings.limits.question_chars, settings.agent.history_chars // 3)
+        passages = await sent_before(turn, self.contents.store, settings.agent.history_chars)
+        try:
+            for passage in turn.message.passages:
+                passages.append(await self._read_passage(turn, passage, parts, writer))
+        except (Unreadable, NotTranscribed) as error:
+            is_refused = isinstance(error, Unreadable) or error.kind.blames_the_request
+            if is_refused and not turn.checkpoint:  # After one, they may include the answer's.
+                await self.contents.discard(turn)
+            raise
+        text = word_message(
+            replace(turn.message, passages=tuple(passages)), parts.texts, self._zone
+        )
+        photos, documents = tuple(parts.photos), tuple(parts.documents)
+        return ModelMessage("user", text, photos=photos, documents=documents), parts.files
+
+    async def with_recent_files(
+        self, history: Sequence[Sequence[ModelMessage]]
+    ) -> list[list[ModelMessage]]:
+        messages = [message for turn in history for message in turn]
+        photos = await self._recent_photos([each for m in messages for each in m.photos])
+        documents = await self._recent_documents([each for m in messages for each in m.documents])
+
+        def with_files(message: ModelMessage) -> ModelMessage:
+            files = [photos[each] for each in message.photos]
+            files += [documents[each] for each in message.documents]
+            return replace(message, files=tuple(files)) if files else message
+
+        return [[with_files(message) for message in turn] for turn in history]
+
+    async def _read_passage(
+        self, turn: TurnRecord, passage: Passage, parts: _Parts, writer: Writer
+    ) -> Passage:
+        """What the sender sent must be read. A file that they only point at may be just named."""
+        is_needed, words = passage.kind in ("own", "forward"), [passage.text]
+        for attachment in (file for file in passage.files if file.ref):
+            try:
+                file = await self.contents.read(turn, writer, attachment)
+                words.append(parts.add(attachment, file))
+            except Unreadable as problem:
+                if is_needed:
+                    raise
+                parts.texts[attachment.ref] = f"[This file could not be read. {problem}]"
+            except NotTranscribed as error:
+                if is_needed or error.kind.passing:
+                    raise
+                log.warning("a quoted recording goes without its words: %s", error)
+                parts.texts[attachment.ref] = f"[This file could not be read. {error.notice}]"
+        return replace(passage, text="\n".join(filter(None, words)))
+
+    async def _recent_photos(self, photos: Sequence[Photo]) -> dict[Photo, File]:
+        """The latest have their bytes, up to the size of one file in all. For each of the others
+        the model gets a note."""
+        limits = self.settings.limits
+        files = {photo: File(photo.media.name, b"", photo.media.mime) for photo in photos}
+        room = limits.file_bytes
+        for photo in photos[::-1][: limits.recent_photos]:
+            if (room := room - photo.size) >= 0:
+                files[photo] = await self.contents.load(photo.turn, photo.media)
+        return files
+
+    async def _recent_documents(self, documents: Sequence[Document]) -> dict[Document, File]:
+        """The latest are whole, up to the limits of one file in all. The others are excerpts."""
+        limits = self.settings.limits
+        files = {document: _excerpt_of(document) for document in documents}
+        size, length = limits.file_bytes, limits.document_chars
+        for document in documents[::-1][: limits.files_per_turn]:
+            if min(size, length) <= 0 or document.size > size:
+                break
+            size, length = size - document.size, length - document.length
+            if document.size or len(document.excerpt) < document.length:
+                files[document] = await self.contents.read_again(document) or files[document]
+        return files
+
+    @property
+    def _zone(self) -> tzinfo:
+        name = self.settings.time_zone
+        return UTC if name == "UTC" else ZoneInfo(name)  # UTC needs no database of zones.
+
+
+def _excerpt_of(document: Document) -> File:
+    is_whole = len(document.excerpt) == document.length
+    text = document.excerpt if is_whole else f"{document.excerpt}\n{ONLY_THE_START}"
+    return File(document.media.name, b"", document.media.mime, text)

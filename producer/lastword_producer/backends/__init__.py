@@ -1,0 +1,1 @@
+"""What produces an answer: the built-in tool loop, or an outside agent over AG-UI."""

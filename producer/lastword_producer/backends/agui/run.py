@@ -1,0 +1,253 @@
+"""One run of an outside agent: what its events do to the chat, the messages and the state."""
+
+import base64
+from collections.abc import Iterable
+
+import orjson
+
+from lastword_producer.backends.agui.draft import MOST_MESSAGES, MessageBuilder
+from lastword_producer.backends.agui.frameworks import INTERRUPT_CHARACTERS, announced_interrupt
+from lastword_producer.backends.agui.grammar import malformed
+from lastword_producer.backends.agui.messages import failed, from_wire, read_call
+from lastword_producer.backends.agui.progress import RunState
+from lastword_producer.backends.agui.state import State
+from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.backends.builtin.providers.loose import as_count, as_text
+from lastword_producer.backends.responder import Assignment
+from lastword_shared import codec
+from lastword_shared.codec import Json, as_object, as_objects, as_string
+from lastword_shared.decoding import SurrogateJoiner, valid_json, valid_text, valid_value
+from lastword_shared.errors import LimitExceeded
+from lastword_shared.model.events import Tool
+from lastword_shared.model.history import without_replies
+from lastword_shared.model.messages import File
+from lastword_shared.model.prompts import MOST_PROMPTS
+from lastword_shared.model.request import ERASED
+from lastword_shared.model.wording import shorten
+from lastword_shared.settings import Limits
+from lastword_shared.store.intake.questions import check_files
+
+STREAMED_CHARACTERS = 2_000_000
+"""One run's events may add this much to the messages."""
+STORED_CHARACTERS = 1_000_000
+"""A turn's messages may come to this much, since a checkpoint is written in one step."""
+_STATE_EVENTS = ("STATE_SNAPSHOT", "STATE_DELTA")
+_OTHER_ROLES = ("user", "system", "developer", "tool", "reasoning")
+"""The protocol has a client ignore a role that it does not know, which leaves the assistant's."""
+
+
+class Run:
+    def __init__(
+        self,
+        assignment: Assignment,
+        name: str,
+        limits: Limits,
+        draft: MessageBuilder,
+        progress: RunState,
+    ) -> None:
+        self.draft = draft
+        self.end: Json | None = None
+        """It is the event that ended the run."""
+        self.is_truncated = False
+        self._announced: list[Json] = []
+        self._assignment, self._writer = assignment, assignment.writer
+        self._name, self._limits, self._progress = name, limits, progress
+        self._state = State(assignment.state.kept["state"])
+        self._question = assignment.state.messages[0].text
+        self._files: list[File] = []
+        self._sent_before = {media.name for media in self._writer.media}
+        self._running: set[str] = set()
+        self._inner_agents: set[str] = set()
+        self._speakers: list[str] = []
+        """It has the id of the message whose text the open segment got, at each change of it."""
+        self._text = SurrogateJoiner(self._writer.text)
+        self._reasoning = SurrogateJoiner(self._writer.reasoning)
+        self._has_snapshot = False
+        self._characters = self._messages = 0
+
+    @property
+    def has_ended(self) -> bool:
+        return self.end is not None
+
+    @property
+    def awaits_a_tool(self) -> bool:
+        return bool(self._running) and not self.has_ended
+
+    @property
+    def has_lost_its_state(self) -> bool:
+        return self._state.is_too_large()
+
+    async def hear(self, event: Json) -> None:
+        # A run has one state, whoever changes it.
+        if event.get("subagentRunId") in self._inner_agents and event["type"] not in _STATE_EVENTS:
+            return
+        self._count(event)
+        match event:
+            case {"type": "RUN_STARTED"}:
+                self.end = None
+                await self._assignment.health.report(self._name, None)
+            case {"type": "RUN_FINISHED" | "RUN_ERROR"}:
+                self.end = event
+                self._add_usage(as_objects(event.get("usage")))
+            case {"type": "SUBAGENT_STARTED"} if self._works_within_a_tool(event):
+                # The tool's result is all that the conversation gets of it.
+                self._inner_agents.add(event["subagentRunId"])
+            case {"type": "TOOL_CALL_RESULT"}:
+                await self._take_result(event)
+            case {"type": "STATE_SNAPSHOT", "snapshot": snapshot}:
+                self._state.replace(snapshot)
+            case {"type": "STATE_DELTA"}:
+                await self._state.patch(event["delta"])
+            case {"type": "MESSAGES_SNAPSHOT"}:
+                self.draft.replace(event["messages"])
+                self._has_snapshot = True
+            case {"type": "CUSTOM"}:
+                self._take_custom(event)
+            case {"type": "TOOL_CALL_START"}:
+                self._take_piece(event)
+                await self._progress.note_tool(event["toolCallName"])
+            case _:
+                self._take_piece(event)
+
+    def interrupts(self) -> list[Json]:
+        """Those with which the run has ended, if any."""
+        outcome, found = as_object(as_object(self.end).get("outcome")), self._announced
+        if outcome.get("type") == "interrupt":
+            found = as_objects(outcome.get("interrupts"))
+            if not (found and all(isinstance(each.get("id"), str) for each in found)):
+                raise malformed("an outcome of interrupt needs interrupts, each with an id")
+        if len(valid_json(found)) > INTERRUPT_CHARACTERS:
+            raise LimitExceeded(f"interrupts may have {INTERRUPT_CHARACTERS:,} characters")
+        return list({each["id"]: each for each in valid_value(found)}.values())
+
+    async def settle(self) -> None:
+        """Makes the chat show the run's last word on its answer, and notes all for the history."""
+        words = valid_text("\n\n".join(self.draft.closing_words()))
+        shown = self._writer.open_segment
+        is_interleaved = len(self._speakers) > len(set(self._speakers))
+        if (self._has_snapshot or is_interleaved) and words and words != shown.text:
+            self._writer.reset()
+            self._writer.reasoning(shown.reasoning)
+            self._writer.text(words)
+        await self._note()
+
+    def note_messages(self) -> None:
+        """Puts the run's messages so far into the turn's."""
+        state, chars = self._assignment.state, self._limits.tool_result_chars
+        earlier = state.messages[1 : state.exchange.repeated_at]
+        try:
+            messages = earlier + from_wire(self.draft.messages, self._name, chars)
+            size = len(codec.dump(messages))
+        except orjson.JSONEncodeError:
+            raise LimitExceeded("a message's metadata may be nested 200 deep") from None
+        if size > STORED_CHARACTERS:
+            raise LimitExceeded(f"a turn's messages may have {STORED_CHARACTERS:,} characters")
+        state.messages[1:] = without_replies(messages) if self._has_read_the_erased() else messages
+
+    def _has_read_the_erased(self) -> bool:
+        """Whether the agent's thread was given a quotation that the question has lost since."""
+        question, *since = self._assignment.state.messages
+        has_lost_one = question.text != self._question or any(m.text == ERASED for m in since)
+        return has_lost_one and self._progress.may_know_the_erased
+
+    def _works_within_a_tool(self, subagent: Json) -> bool:
+        parent = as_string(subagent.get("parentSubagentRunId"))
+        return bool(subagent.get("parentToolCallId")) or parent in self._inner_agents
+
+    def _take_piece(self, event: Json) -> None:
+        draft = self.draft
+        match event["type"]:
+            case "TEXT_MESSAGE_START" if event.get("role") not in _OTHER_ROLES:
+                draft.open_message("assistant", event)
+            case "TEXT_MESSAGE_CONTENT":
+                if draft.add_text("assistant", event["messageId"], event["delta"]):
+                    self._say(event["messageId"], event["delta"])
+            case "REASONING_MESSAGE_START":
+                draft.open_message("reasoning", event)
+            case "REASONING_MESSAGE_CONTENT":
+                if draft.add_text("reasoning", event["messageId"], event["delta"]):
+                    self._reasoning.write(event["delta"])
+            case "REASONING_ENCRYPTED_VALUE":
+                draft.seal(event["entityId"], event["encryptedValue"])
+            case "TOOL_CALL_START":
+                draft.open_call(event)
+                self._running.add(event["toolCallId"])
+                self._show(Tool(event["toolCallId"], event["toolCallName"]))
+            case "TOOL_CALL_ARGS":
+                draft.add_arguments(event["toolCallId"], event["delta"])
+            case "TEXT_MESSAGE_END" | "REASONING_MESSAGE_END" | "TOOL_CALL_END":
+                draft.close(event)
+        draft.annotate(event)
+
+    def _say(self, message: str, delta: str) -> None:
+        if delta and self._speakers[-1:] != [message]:
+            self._writer.text("\n\n" if self._speakers else "")
+            self._speakers.append(message)
+        self._text.write(delta)
+
+    def _show(self, tool: Tool) -> None:
+        if self._speakers or self._writer.open_segment.reasoning:
+            self._writer.segment()
+            self._speakers = []
+        self._writer.tool(tool)
+
+    async def _take_result(self, event: Json) -> None:
+        self._running.discard(event["toolCallId"])
+        content = shorten(as_text(event["content"]), self._limits.tool_result_chars)
+        if call := self.draft.add_result(event | {"content": content}):
+            name = read_call(call).name
+            self._show(Tool(call["id"], name, "failed" if failed(event) else "done"))
+            await self._note()
+            await self._progress.checkpoint(name)
+
+    def _take_custom(self, event: Json) -> None:
+        match event["name"]:
+            case "lastword.truncated":
+                self.is_truncated = True
+            case "lastword.file":
+                file = _file(as_object(event.get("value")))
+                # An agent that starts over after a crash sends its files again.
+                if file.name not in self._sent_before:
+                    self._files.append(file)
+                    check_files(self._files, self._limits, already=len(self._writer.media))
+            case "on_interrupt" if interrupt := announced_interrupt(event):
+                # One too many is enough for the turn to refuse them.
+                self._announced = [*self._announced[:MOST_PROMPTS], interrupt]
+
+    async def _note(self) -> None:
+        """Until this is called, the assignment has nothing that a broken run would leave behind."""
+        self.note_messages()
+        if not self._progress.may_know_the_erased:
+            self._assignment.state.kept["state"] = self._state.to_keep()
+        while self._files:
+            await self._writer.file(self._files.pop(0))
+
+    def _add_usage(self, usage: Iterable[Json]) -> None:
+        state = self._assignment.state
+        for model in usage:
+            state.input_tokens += as_count(model.get("inputTokens"))
+            state.output_tokens += as_count(model.get("outputTokens"))
+            state.cached_tokens += as_count(model.get("cachedInputTokens"))
+
+    def _count(self, event: Json) -> None:
+        if isinstance(delta := event.get("delta"), str):
+            self._characters += len(delta) + len(str(event.get("metadata") or ""))
+        elif event["type"].startswith(("TEXT", "REASONING", "TOOL", "SUBAGENT_STARTED")):
+            # A result is shortened before it is kept, and nothing is kept of a raw event.
+            kept = (value for name, value in event.items() if name not in ("content", "rawEvent"))
+            self._characters += sum(len(str(value)) for value in kept)
+        self._messages += event["type"].endswith(("MESSAGE_START", "CALL_START"))
+        if self._characters > STREAMED_CHARACTERS or self._messages > MOST_MESSAGES:
+            bounds = f"{STREAMED_CHARACTERS:,} characters or {MOST_MESSAGES:,} messages and calls"
+            raise Failure(FailureKind.BROKEN, f"the run has over {bounds}")
+
+
+def _file(value: Json) -> File:
+    match value:
+        case {"name": str(name), "mime": str(mime), "data": str(data)}:
+            try:
+                return File(name, base64.b64decode(data, validate=True), mime)
+            except ValueError:
+                raise malformed("the data of a lastword.file is not base64") from None
+        case _:
+            raise malformed("a lastword.file lacks its name, mime or data")

@@ -1,0 +1,1 @@
+"""The built-in agent: a loop over providers and tools."""

@@ -1,0 +1,192 @@
+"""The built-in responder: a loop that asks a model and runs the tools that it calls."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from lastword_producer.backends.approvals import INTERRUPTED, LEFT_UNDONE, Approvals
+from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, Reply
+from lastword_producer.backends.builtin.providers.chain import Chain
+from lastword_producer.backends.builtin.tools.base import ToolResult
+from lastword_producer.backends.builtin.tools.context import Question
+from lastword_producer.backends.builtin.tools.toolbox import Toolbox
+from lastword_producer.backends.responder import Assignment, Ending, PassingFault, add_estimate
+from lastword_shared.decoding import valid_text
+from lastword_shared.errors import LimitExceeded
+from lastword_shared.model.events import Media, Tool
+from lastword_shared.model.history import unanswered
+from lastword_shared.model.messages import File, ModelMessage, ToolCall
+from lastword_shared.model.prompts import MOST_PROMPTS, Prompt
+from lastword_shared.settings.schema import AgentSettings
+from lastword_shared.text.fences import literal
+
+KEPT_FILES = 20
+EFFECT_UNKNOWN = "⚠️ {} was approved and began, but gave no result, so its effect is unknown."
+TOOL_AWAY = "The tool that was approved is out of reach."
+NOT_RUN = f"⚠️ {TOOL_AWAY} It did not run."
+
+
+@dataclass(frozen=True)
+class ToolLoop:
+    settings: AgentSettings
+    chain: Chain
+    toolbox: Toolbox
+
+    async def respond(self, assignment: Assignment) -> Ending | PassingFault:
+        try:
+            return await self._run(assignment)
+        except NoReply as error:
+            remembered = not error.kind.blames_the_request
+            ending = Ending("failed", error.notice, str(error), remembered)
+            if error.kind.passing:
+                return PassingFault(error.kind.cause, ending, error.retry_after)
+            return ending
+
+    async def _run(self, assignment: Assignment) -> Ending | PassingFault:
+        messages, writer = assignment.state.messages, assignment.writer
+        # These are the files that the model sees, by the place of their message in the turn.
+        files: dict[int, tuple[File, ...]] = {}
+        for key, stored in assignment.state.tool_files.items():
+            files[int(key)] = tuple([await assignment.load_file(media) for media in stored])
+        approvals = Approvals(assignment)
+        # An earlier attempt may have been lost in the call that follows its checkpoint.
+        lost_at = len(messages) if assignment.turn.tool else None
+        while not writer.interrupted.is_set():
+            if calls := unanswered(messages):
+                call, place = calls[0], len(messages)
+                if refusal := approvals.refusal_of(call):
+                    messages.append(ModelMessage("tool", refusal, call_id=call.id, is_error=True))
+                    if refusal == INTERRUPTED:
+                        assignment.state.approved_call = ""
+                        _tell(assignment, EFFECT_UNKNOWN, call)
+                elif approved := approvals.decision_on(call):
+                    if await self.toolbox.is_away(call):
+                        return PassingFault(
+                            TOOL_AWAY, Ending("failed", NOT_RUN, "a server is away")
+                        )
+                    files[place] = await self._run_approved(assignment, call, approved)
+                elif prompts := await self._prompts_for(calls, approvals):
+                    return Ending("done", prompts=prompts)
+                else:
+                    if place == lost_at:
+                        assignment.state.ran_again.append(call.name[:64])
+                    files[place] = (await self._run_tool(assignment, call)).for_model
+            elif approvals.leaves_nothing_to_say:
+                # Strict servers refuse a question that comes straight after a tool's result.
+                messages.append(ModelMessage("assistant", LEFT_UNDONE))
+                return Ending("done")
+            elif sum(m.role == "assistant" for m in messages) >= self.settings.max_steps:
+                notice = f"✂️ I stopped at my limit of {self.settings.max_steps} steps."
+                return Ending("truncated", notice)
+            else:
+                await assignment.hear_remarks()
+                reply = await self._ask_model(assignment, files)
+                if reply.truncated or not reply.message.calls:
+                    return Ending("truncated" if reply.truncated else "done")
+                writer.segment()
+            await assignment.save_checkpoint()
+        return Ending("stopped")
+
+    async def _ask_model(self, assignment: Assignment, files: dict[int, tuple[File, ...]]) -> Reply:
+        state = assignment.state
+        files = files | {0: tuple(assignment.files)}  # An erasure may have changed the question's.
+        current = [replace(m, files=files.get(n, ())) for n, m in enumerate(state.messages)]
+        tools = await self.toolbox.specs()
+        request = ModelRequest(self.settings.system_prompt, current, tools, assignment.history)
+        try:
+            reply = await self.chain.reply(request, assignment.writer, assignment.health)
+        except (asyncio.CancelledError, LimitExceeded):  # The figures would have come at its end.
+            begun = assignment.writer.open_segment
+            add_estimate(state, request, ModelMessage("assistant", begun.reasoning + begun.text))
+            raise
+        if not (reply.usage.input or reply.usage.output):
+            add_estimate(state, request, reply.message)
+        state.messages.append(reply.message)
+        state.provider = reply.provider
+        state.input_tokens += reply.usage.input
+        state.output_tokens += reply.usage.output
+        state.cached_tokens += reply.usage.cached
+        return reply
+
+    async def _prompts_for(
+        self, calls: Sequence[ToolCall], approvals: Approvals
+    ) -> tuple[Prompt, ...]:
+        """If the next call needs approval, it is asked for together with that of the later ones."""
+        prompts: dict[str, Prompt] = {}
+        for call in calls:
+            ref = approvals.ref_of(call)
+            if ref not in prompts and (prompt := await self.toolbox.prompt_for(call, ref)):
+                prompts[ref] = prompt
+            if len(prompts) in (0, MOST_PROMPTS):
+                break
+        return tuple(prompts.values())
+
+    async def _run_approved(
+        self, assignment: Assignment, call: ToolCall, prompt: Prompt
+    ) -> tuple[File, ...]:
+        """Runs the very text that was shown, after storing that its approval is used up."""
+        approvals, state = Approvals(assignment), assignment.state
+        await approvals.spend([prompt])
+        state.approved_call = prompt.ref
+        await assignment.save_checkpoint()
+        result = ToolResult("", effect="none")
+        if not assignment.writer.interrupted.is_set():  # That save may have brought a stop.
+            result = await self._run_tool(assignment, replace(call, arguments=prompt.detail), True)
+        state.approved_call = ""
+        if result.effect == "none":
+            await approvals.unspend(prompt)
+        elif result.effect == "unknown":
+            _tell(assignment, EFFECT_UNKNOWN, call)
+        return result.for_model
+
+    async def _run_tool(
+        self, assignment: Assignment, call: ToolCall, is_approved: bool = False
+    ) -> ToolResult:
+        writer, turn, tool = assignment.writer, assignment.turn, Tool(call.id, call.name)
+        writer.tool(tool)
+        question = Question(turn.chat, turn.message.sender, turn.id)
+        result = await self.toolbox.run(
+            call,
+            question,
+            partial(writer.progress, tool),
+            is_approved,
+            len(assignment.state.messages),
+        )
+        text, failed = valid_text(result.text), result.is_error
+        never_ran = [each for each in assignment.state.never_ran if each != call.id]
+        assignment.state.never_ran = never_ran + [call.id] * (result.effect == "none")
+        sent = {}
+        try:
+            for file in result.files:
+                await writer.file(file)
+                sent[file] = writer.media[-1]
+        except LimitExceeded as error:
+            text, failed = f"{text}\nNot every file could be sent: {error}.", True
+        await _keep_for_a_resume(assignment, result.for_model, sent)
+        assignment.state.messages.append(
+            ModelMessage("tool", text, call_id=call.id, is_error=failed)
+        )
+        writer.tool(Tool(call.id, call.name, "failed" if failed else "done"))
+        return result
+
+
+def _tell(assignment: Assignment, line: str, call: ToolCall) -> None:
+    """Puts a line about a call into the answer, since a model may leave that unsaid."""
+    assignment.writer.text(line.format(literal(call.name[:64])))
+    assignment.writer.segment()
+
+
+async def _keep_for_a_resume(
+    assignment: Assignment, files: Sequence[File], sent: Mapping[File, Media]
+) -> None:
+    """Stores the files that the model sees of the next message, unless the chat gets them too.
+
+    One that is past the bound is only named, so a resumed turn's model gets a note in its place.
+    """
+    kept, place = assignment.state.tool_files, str(len(assignment.state.messages))
+    for number, file in enumerate(files):
+        media = sent.get(file) or Media(f"tool{place}.{number}", file.name, file.mime)
+        if file not in sent and sum(map(len, kept.values())) < KEPT_FILES:
+            await assignment.writer.store_file(media.ref, file.data)
+        kept.setdefault(place, []).append(media)

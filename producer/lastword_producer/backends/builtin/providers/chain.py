@@ -1,0 +1,179 @@
+"""The fallback chain: providers are asked in order until one answers."""
+
+import asyncio
+import re
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, Reply
+from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.writing.tags import Sink
+from lastword_shared.decoding import valid_text
+from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.wording import own_words
+from lastword_shared.settings.providers import ProviderSettings
+from lastword_shared.telemetry import tracing
+from lastword_shared.telemetry.metrics import PROVIDER_FALLBACKS
+
+REST_SECONDS = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Outage:
+    kind: FailureKind
+    retry_after: float = 0
+    """Seconds until the provider is worth asking again, or 0 if nobody knows."""
+
+
+class Health(Protocol):
+    """Neither method may raise: a turn must be answered even if this memory is out of reach."""
+
+    async def outage(self, provider: str, last_resort: bool) -> Outage | None:
+        """Why this turn should skip the provider, or None if it should ask it."""
+
+    async def report(self, provider: str, outage: Outage | None) -> None:
+        """Note a provider's passing fault or, with None, that it is up."""
+
+
+class LocalHealth:
+    """What one process has seen. It never skips the last resort, as nobody else would answer."""
+
+    def __init__(self) -> None:
+        self._down: dict[str, tuple[FailureKind, float]] = {}
+
+    async def outage(self, provider: str, last_resort: bool) -> Outage | None:
+        if last_resort or provider not in self._down:
+            return None
+        (kind, until), now = self._down[provider], time.monotonic()
+        if now < until:
+            return Outage(kind, until - now)
+        self._down[provider] = kind, now + REST_SECONDS  # Only this turn probes it.
+        return None
+
+    async def report(self, provider: str, outage: Outage | None) -> None:
+        if outage:
+            seconds = outage.retry_after or REST_SECONDS
+            self._down[provider] = outage.kind, time.monotonic() + seconds
+        else:
+            self._down.pop(provider, None)
+
+
+_SECONDS_PER_WORD = 0.03
+_PACED_WORDS = 100  # the rest of a long paste comes at once
+
+
+class Echo:
+    name = "echo"
+
+    async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply:
+        questions = (each.text for each in reversed(request.messages) if each.role == "user")
+        text = valid_text(own_words(next(questions, ""))).strip() or "(no text)"
+        for number, word in enumerate(re.split(r"(?<=\s)(?=\S)", text, maxsplit=_PACED_WORDS)):
+            if number:
+                await asyncio.sleep(_SECONDS_PER_WORD)
+            sink.text(word)
+        return Reply(ModelMessage("assistant", text), self.name)
+
+    async def close(self) -> None:
+        pass
+
+
+class Provider(Protocol):
+    name: str
+
+    async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply: ...
+
+    async def close(self) -> None: ...
+
+
+def build_provider(settings: ProviderSettings, stall_seconds: float) -> Provider:
+    if settings.api == "echo":
+        return Echo()
+    from lastword_producer.backends.builtin.providers.remote import (
+        Remote,  # echo starts without an HTTP client
+    )
+
+    return Remote(settings, stall_seconds)
+
+
+class Chain:
+    def __init__(self, providers: Sequence[ProviderSettings], stall_seconds: float) -> None:
+        self._providers = [build_provider(each, stall_seconds) for each in providers] or [Echo()]
+        self._health = LocalHealth()
+
+    async def reply(self, request: ModelRequest, sink: Sink, health: Health | None = None) -> Reply:
+        """Stream one reply into `sink`. After NoReply the sink holds nothing.
+
+        It never sleeps: a passing fault is the caller's to wait out.
+        """
+        health = health or self._health
+        failures: dict[Provider, Failure] = {}
+        waiting = deque(self._providers)
+        while waiting:
+            provider = waiting.popleft()
+            last_resort = not waiting or provider in failures
+            try:
+                name = self._name_for_health(provider)
+                return await _ask(provider, name, request, sink, health, last_resort)
+            except Failure as failure:
+                failures[provider] = failure
+                # Another may take the whole request, so it is trimmed only if none does.
+                if failure.kind is FailureKind.TOO_LONG and not last_resort:
+                    waiting.append(provider)
+            if waiting:
+                PROVIDER_FALLBACKS.labels(provider.name).inc()
+        summary = "; ".join(f"{each.name}: {failure.detail}" for each, failure in failures.items())
+        telling = min(failures.values(), key=_rank)
+        raise NoReply(summary, telling.kind, telling.retry_after)
+
+    def _name_for_health(self, provider: Provider) -> str:
+        """Two entries that differ only in their key each have their own limits and faults."""
+        place = [each for each in self._providers if each.name == provider.name].index(provider)
+        return f"{provider.name} #{place + 1}" if place else provider.name
+
+    async def close(self) -> None:
+        for provider in self._providers:
+            await provider.close()
+
+
+async def _ask(
+    provider: Provider,
+    name: str,
+    request: ModelRequest,
+    sink: Sink,
+    health: Health,
+    last_resort: bool,
+) -> Reply:
+    if known := await health.outage(name, last_resort):
+        raise Failure(known.kind, f"skipped as {known.kind.value}", known.retry_after)
+    try:
+        reply = await _traced_reply(provider, request, sink, last_resort)
+    except Failure as failure:
+        outage = Outage(failure.kind, failure.retry_after) if failure.kind.passing else None
+        await health.report(name, outage)
+        raise
+    await health.report(name, None)
+    return reply
+
+
+async def _traced_reply(
+    provider: Provider, request: ModelRequest, sink: Sink, last_resort: bool
+) -> Reply:
+    facts = {"gen_ai.operation.name": "chat", "lastword.provider": provider.name}
+    with tracing.step("chat", "client", facts) as span:
+        try:
+            reply = await provider.reply(request, sink, last_resort)
+        except Failure as failure:
+            span.note({"lastword.fault": failure.kind.value})
+            raise
+        span.note({"gen_ai.usage.input_tokens": reply.usage.input})
+        span.note({"gen_ai.usage.output_tokens": reply.usage.output})
+        return reply
+
+
+def _rank(failure: Failure) -> tuple[bool, bool, float]:
+    """The fault that passes soonest comes first, and then one that the asker can avoid."""
+    return not failure.kind.passing, not failure.kind.blames_the_request, failure.retry_after

@@ -1,0 +1,186 @@
+"""Sends a request through the vendor's SDK, and feeds the raw response to a parser."""
+
+import asyncio
+import importlib
+import logging
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from functools import partial
+
+import aiohttp
+import httpx2
+
+from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind, classify
+from lastword_producer.backends.builtin.providers.inflow import (
+    BACKLOG_BYTES,
+    Resting,
+    note_source,
+    reading,
+)
+from lastword_producer.backends.builtin.providers.loose import loads
+from lastword_producer.backends.builtin.providers.parser import ReplyParser
+from lastword_shared.settings.providers import ProviderSettings
+from lastword_shared.tasks import on_the_beat
+
+_CONNECT_SECONDS = 10
+_LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection fit to use again
+_OPENING_CHARS = 32  # enough to open a message
+_MAX_ERROR_BYTES = 64_000
+_HUNG_UP = (ConnectionResetError, BrokenPipeError, aiohttp.ServerDisconnectedError)
+_COMMON_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
+
+
+class Transport:
+    def __init__(self, settings: ProviderSettings) -> None:
+        is_anthropic = settings.api == "anthropic"
+        sdk = importlib.import_module("anthropic" if is_anthropic else "openai")
+        for name in (sdk.__name__, "httpx2"):  # below this level they log URLs and message text
+            logging.getLogger(name).setLevel(logging.WARNING)
+        key = settings.api_key.get_secret_value() if settings.api_key else ""
+        self._client = (sdk.AsyncAnthropic if is_anthropic else sdk.AsyncOpenAI)(
+            api_key=key or "unused",  # given none, an SDK looks for one in the environment
+            base_url=settings.url,
+            max_retries=0,
+            # A read timeout would set a timer for every chunk.
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=sdk.DefaultAioHttpClient(
+                limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),  # 0 is no limit
+                follow_redirects=False,  # the headers are for this server alone
+                event_hooks={"response": [_raise_for_status, note_source]},
+            ),
+        )
+        headers = {"Authorization": f"Bearer {key}" if key else sdk.Omit()}
+        if not settings.is_vendor:
+            # The SDK takes some headers from the environment, where they were set for the vendor.
+            ambient = (h for h in self._client.default_headers if h.lower() not in _COMMON_HEADERS)
+            headers = dict.fromkeys(ambient, sdk.Omit()) | headers
+            if is_anthropic and key:
+                headers["X-Api-Key"] = key
+        headers["Accept-Encoding"] = "identity"  # compression holds deltas back
+        headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
+        self._headers = {name.title(): value for name, value in headers.items()}
+        self._streams = 0
+        self._resting = Resting()
+
+    async def exchange(
+        self, path: str, body: bytes, parser: ReplyParser, stall_seconds: float
+    ) -> None:
+        """Post `body` and read to the end. Cancelling this closes the connection."""
+        deadline = asyncio.timeout(stall_seconds)
+        self._streams += 1
+        try:
+            async with deadline:
+                response = await self._post(path, body)
+                async with reading(response) as chunks:
+                    await _read(
+                        chunks, parser, deadline, stall_seconds, partial(self._rest, response)
+                    )
+        except TimeoutError:
+            if not deadline.expired():
+                raise  # from the sink
+            if not parser.ended:
+                detail = f"no progress for {stall_seconds:g} s"
+                raise Failure(FailureKind.STALLED, detail, mid_reply=parser.progress > 0) from None
+        finally:
+            self._streams -= 1
+
+    async def _rest(self, response: httpx2.Response) -> None:
+        """Leaves the socket unread until the next beat, so that deltas come several at a time."""
+        if seconds := on_the_beat(0, self._streams):
+            await self._resting.add(response, seconds)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _post(self, path: str, body: bytes) -> httpx2.Response:
+        options = {"headers": self._headers}
+        send: Callable[[], Awaitable[httpx2.Response]] = partial(
+            self._client.post,
+            path,
+            cast_to=httpx2.Response,
+            content=body,
+            options=options,
+            stream=True,
+        )
+        try:
+            return await send()
+        except Exception as error:
+            if not isinstance(_first_cause(error), _HUNG_UP):
+                raise _as_failure(error) from None
+        # A server may close a pooled connection as it is reused. llama.cpp does after a stream.
+        try:
+            return await send()
+        except Exception as error:
+            raise _as_failure(error) from None
+
+
+async def _read(
+    chunks: AsyncIterator[bytes],
+    parser: ReplyParser,
+    deadline: asyncio.Timeout,
+    seconds: float,
+    rest: Callable[[], Awaitable[None]],
+) -> None:
+    # Moving a timer is dear, so the deadline is set a little late and moved only that often.
+    slack, clock = seconds / 10, asyncio.get_running_loop().time
+    progress, move_at = 0, 0.0
+    while True:
+        try:
+            chunk = await chunks.__anext__()
+        except StopAsyncIteration:
+            return
+        except Exception as error:
+            if parser.ended:
+                return
+            raise _as_failure(error) from None
+        had_ended = parser.ended
+        parser.feed(chunk)
+        if parser.ended and not had_ended:
+            progress, move_at = parser.progress, 0
+            deadline.reschedule(clock() + _LINGER_SECONDS)
+        elif progress != parser.progress:
+            progress = parser.progress
+            if (now := clock()) >= move_at:
+                move_at = now + slack
+                deadline.reschedule(move_at + seconds)
+            if progress > _OPENING_CHARS and len(chunk) < BACKLOG_BYTES and not had_ended:
+                await rest()
+
+
+async def _raise_for_status(response: httpx2.Response) -> None:
+    """Runs before the SDK sees the response, as the SDK would read an error of any size."""
+    if response.is_success:
+        return
+    data = b""
+    async with aclosing(response.aiter_bytes()) as chunks:
+        async for chunk in chunks:
+            data += chunk
+            if len(data) > _MAX_ERROR_BYTES:
+                break
+    try:
+        body = loads(data)
+    except Failure:
+        body = data.decode(errors="replace")
+    raise classify(body, response.status_code, _retry_after(response.headers))
+
+
+def _retry_after(headers: httpx2.Headers) -> float:
+    for name, per_second in ("retry-after-ms", 1000), ("retry-after", 1):
+        with suppress(KeyError, ValueError):
+            if 0 < (seconds := float(headers[name]) / per_second) < math.inf:
+                return seconds
+    return 0
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """The SDKs wrap every error, ours included, and the first cause says the most."""
+    while not isinstance(error, Failure) and error.__cause__:
+        error = error.__cause__
+    return error
+
+
+def _as_failure(error: BaseException) -> Failure:
+    if isinstance(cause := _first_cause(error), Failure):
+        return cause
+    return Failure(FailureKind.UNAVAILABLE, f"connection failed: {type(cause).__name__}: {cause}")

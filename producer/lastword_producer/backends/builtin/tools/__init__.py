@@ -1,0 +1,1 @@
+"""The built-in agent's tools: Python functions, and the tools of MCP servers."""

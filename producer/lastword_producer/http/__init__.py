@@ -1,0 +1,1 @@
+"""What ingress serves to operators and programs: the API and the console."""

@@ -1,0 +1,126 @@
+"""A request's body, as text, as it arrives."""
+
+import asyncio
+import codecs
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from typing import TypeVar
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from pydantic import BaseModel, ValidationError
+
+from lastword_producer.http.api.guard import Refusal
+from lastword_shared.decoding import Decoder
+from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.runtime.fairness import HolderPath
+from lastword_shared.runtime.traffic import OnTheWire, Traffic, body_bytes
+
+M = TypeVar("M", bound=BaseModel)
+
+_CHARSETS = ("utf-8", "ascii", "iso8859-1", "cp1252")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+
+JSON_VALUES = 100_000
+"""How many values one JSON text may hold. Each takes two bytes to send, and far more to read."""
+
+
+class RequestBody:
+    """Whatever the headers already show to be wrong is refused before anything is read."""
+
+    def __init__(self, request: web.Request, max_bytes: int, silence_seconds: float) -> None:
+        self._content, self._largest = request.content, body_bytes(request, max_bytes)
+        self._on_the_wire: OnTheWire = nullcontext
+        self._max_bytes, self._silence_seconds = max_bytes, silence_seconds
+        self._decoder = Decoder("the body", _charset(request))
+        if not request.body_exists:
+            raise InvalidInput("the request has no body")
+        self._check_size(request.content_length or 0)
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        size = 0
+        while chunk := await self._read():
+            yield self._decoder.decode(chunk[: self._max_bytes - size])
+            size += len(chunk)
+            self._check_size(size)
+        yield self._decoder.decode(b"", final=True)
+
+    @asynccontextmanager
+    async def reserved(self, traffic: Traffic, owner: HolderPath) -> AsyncIterator[None]:
+        """Waits for room, so that within the block all of the body may be held in memory."""
+        async with traffic.reserve(owner, self._largest) as self._on_the_wire:
+            try:
+                yield
+            finally:
+                self._on_the_wire = nullcontext
+
+    async def _read(self) -> bytes:
+        try:
+            async with asyncio.timeout(self._silence_seconds), self._on_the_wire():
+                return await self._content.readany()
+        except TimeoutError:
+            message = f"nothing came for {self._silence_seconds:g} s"
+            raise Refusal(408, "silent", message) from None
+        except (web.RequestPayloadError, HttpProcessingError):
+            raise InvalidInput("the body's chunks or compression are malformed") from None
+        except (OSError, RuntimeError):  # the second, if the client had left before the read
+            # aiohttp has no public way to what arrived before the connection was lost.
+            if (rest := self._content._read_nowait(-1)) or self._content.is_eof():
+                return rest
+            raise InvalidInput("the connection was lost before the body ended") from None
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise LimitExceeded(f"a request may have {self._max_bytes:,} bytes")
+
+
+def media_type(request: web.Request) -> str | None:
+    return request.content_type if "Content-Type" in request.headers else None
+
+
+def unsupported(request: web.Request, wanted: str) -> Refusal:
+    return Refusal(
+        415,
+        "wrong_type",
+        f"the body is {request.content_type[:80]}, and this route takes {wanted}; "
+        f"with curl, add -H 'Content-Type: {wanted.split()[0]}'",
+    )
+
+
+def check_values(text: str) -> str:
+    """Returns some JSON, unless it holds too many values to be worth parsing."""
+    if len(text) > JSON_VALUES:
+        structure = _JSON_STRING.sub("", text, count=2 * JSON_VALUES)
+        if sum(map(structure.count, ",[{")) > JSON_VALUES:
+            raise LimitExceeded(f"one JSON text may hold {JSON_VALUES:,} values")
+    return text
+
+
+def problem(error: ValidationError) -> str:
+    """What is wrong with some JSON, without quoting it."""
+    first = error.errors(include_input=False)[0]
+    if first["type"] == "json_invalid":
+        return "it is not valid JSON"
+    if first["type"].startswith("union_tag"):
+        return "type must be start, delta, reasoning, tool, segment, media, reset or final"
+    place = ".".join(str(step)[:40] for step in first["loc"]) or "it"
+    if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return f"{place}: there is no such field"
+    return f"{place}: {first['msg']}"
+
+
+def _charset(request: web.Request) -> str:
+    try:
+        if (name := codecs.lookup(request.charset or "utf-8").name) in _CHARSETS:
+            return name
+    except (LookupError, ValueError):
+        pass
+    raise Refusal(415, "wrong_type", "the body's charset is not supported: send UTF-8")
+
+
+def read_query(request: web.Request, kind: type[M]) -> M:
+    try:
+        return kind.model_validate(dict(request.query))
+    except ValidationError as error:
+        raise InvalidInput(f"the query is not right ({problem(error)})") from None

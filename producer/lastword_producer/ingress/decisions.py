@@ -1,0 +1,246 @@
+"""Checks the presses and typed replies that would decide a prompt. Each step is safe to repeat."""
+
+import re
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+
+from lastword_shared.decoding import valid_text
+from lastword_shared.errors import LimitExceeded, NotFound
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.prompts import (
+    Decision,
+    Prompt,
+    choice_in,
+    code_of,
+    read_button_value,
+    reads_as_an_answer,
+    visible,
+)
+from lastword_shared.platform.inbound import Message, Press
+from lastword_shared.store import Store
+from lastword_shared.store.prompts import AskedPrompt, ShownPrompts
+from lastword_shared.store.turns.attempts import turn_id
+from lastword_shared.text.fences import literal
+
+CLOCK_SECONDS = 2
+"""A platform's clock may be this far behind that of Redis, its rounding included."""
+NAME_CHARACTERS = 128
+SUBJECT_CHARACTERS = 60
+
+GONE = "This question is no longer open."
+NOT_YOURS = "This question is for someone else to answer."
+TOO_LATE = "This was decided already."
+WHICH = (
+    "Several questions wait. Please answer again, and end with the code of the one you mean. "
+    "The oldest is first.\n\n{}"
+)
+UNCLEAR = "I need a clear answer, so nothing is decided yet. Please answer with just {}."
+TOO_EARLY = "You wrote that before my question was there, so it decides nothing."
+NOT_THAT_ONE = "That replies to another message, so nothing is decided. My question still waits."
+TALKED_SINCE = (
+    "There has been other talk since I asked, so that may be about something else and decides "
+    "nothing. To decide {}, use its buttons, reply to it, or end your answer with `{}`."
+)
+HOW_TO_DECIDE = (
+    "That may be meant for someone else, so it decides nothing and my question still waits. "
+    "To decide, mention me with your answer, or use the question's buttons if it has any."
+)
+
+_CODE = re.compile(r"#[0-9a-f]{4}\Z", re.IGNORECASE)
+_CODE_HINT = re.compile(r"end with `?(#[0-9a-f]{4})`?\.\s*\Z")
+
+
+@dataclass(frozen=True)
+class DecisionHandler:
+    store: Store
+    allows: Callable[[str, Address], Awaitable[bool]]
+
+    async def press(self, press: Press, value: str) -> str:
+        """Returns what to tell the person who pressed, which is nothing if their choice counts."""
+        chat, person = press.chat, press.sender
+        prompt_id, place = read_button_value(value) or ("", 0)
+        asked = await self.store.prompts.get(prompt_id)
+        if not (asked and _is_shown_in(asked, press) and place < len(asked.prompt.choices)):
+            return GONE
+        if not (person and asked.prompt.allows(person.id) and await self.allows(person.id, chat)):
+            return NOT_YOURS
+        choice, key = asked.prompt.choices[place], turn_id(str(chat), f"{person.id[:99]} {value}")
+        decision = Decision("answered", "press", choice.id, by=_stored(person), key=key)
+        return await self._decide(asked.prompt, decision)
+
+    async def open_for(self, message: Message) -> list[AskedPrompt]:
+        """The open prompts that a message could be about.
+
+        They are those of its chat. In a thread they include the room's prompt from which that
+        thread hangs, the one whose code it has, and all of the room's if it was written there.
+        """
+        if message.files or message.forwards or not message.text.strip():
+            return []
+        prompts, chat = self.store.prompts, message.chat
+        found = await prompts.open_in(chat)
+        if chat.thread and (in_room := await prompts.open_in(replace(chat, thread=None))):
+            if not message.starts_thread:
+                shown = (await prompts.showing(in_room)).prompts
+                root = shown.get(chat.thread) or shown.get(f"${chat.thread}")
+                code = _code_in(message)
+                in_room = [a for a in in_room if a.prompt.id == root or code_of(a.prompt) == code]
+            found = sorted(found + in_room, key=lambda asked: asked.asked_at)
+        # What was written before the question was there cannot be its answer.
+        return [
+            asked
+            for asked in found
+            if message.sent_at > asked.asked_at - CLOCK_SECONDS and not asked.prompt.ask_in
+        ]
+
+    async def take(self, message: Message, waiting: Sequence[AskedPrompt]) -> bool:
+        """Handles a message if it is about these prompts, and tells whether it is."""
+        showing = await self.store.prompts.showing(waiting)
+        replied_to = _prompt_replied_to(message, waiting, showing)
+        if message.place.kind != "group" or message.mentions_bot or replied_to:
+            is_taken = await self._take_answer(message, waiting, showing, replied_to)
+        else:
+            is_taken = await self._take_talk(message, [asked.prompt for asked in waiting])
+        if is_taken:
+            await self.store.prompts.note_handled(message.chat, message.key)
+        return is_taken
+
+    async def _take_answer(
+        self, message: Message, waiting: Sequence[AskedPrompt], showing: ShownPrompts, named: str
+    ) -> bool:
+        """The message is meant for the bot, so it decides if it is clear."""
+        sender = message.sender
+        text, meant = _narrowed(message, waiting, named)
+        own = [prompt for prompt in meant if prompt.allows(sender.id)]
+        written_at = await self._written_at(message)
+        seen = [prompt for prompt in own if written_at >= showing.since(prompt.id)]
+        answers = _answers(text, seen)
+        if (
+            len(answers) == 1
+            and not named
+            and await self._is_in_doubt(message, answers[0][0], waiting)
+        ):
+            notice = TALKED_SINCE.format(_subject(answers[0][0]), code_of(answers[0][0]))
+        elif len(answers) == 1:
+            ((prompt, made),) = answers
+            key = turn_id(str(message.chat), message.key)
+            notice = await self._decide(prompt, replace(made, by=_stored(sender), key=key))
+        elif answers:
+            notice = WHICH.format("\n".join(f"- `{code_of(p)}` {_subject(p)}" for p, _ in answers))
+        elif hinted := [prompt for prompt in own if reads_as_an_answer(text, prompt)]:
+            labels = " or ".join(literal(choice.label) for choice in hinted[0].choices)
+            notice = UNCLEAR.format(labels) if hinted[0] in seen else TOO_EARLY
+        elif not any(reads_as_an_answer(text, asked.prompt) for asked in waiting):
+            return False
+        elif not meant and any(asked.prompt.allows(sender.id) for asked in waiting):
+            notice = NOT_THAT_ONE
+        elif named:
+            notice = NOT_YOURS
+        else:
+            return False
+        if notice:
+            await self.store.intake.notify(message.written_in, notice, message.key, about=sender.id)
+        return True
+
+    async def _written_at(self, message: Message) -> float:
+        """The latest that a message can have been written, by the clock of Redis.
+
+        When it was heard is taken as an age, since this process has a clock of its own.
+        """
+        age = time.time() - message.heard_at
+        now = int(await self.store.shards.of_chat(message.chat).script("read_clock")) / 1000
+        return min(now - age, message.sent_at + CLOCK_SECONDS)
+
+    async def _is_in_doubt(
+        self, message: Message, prompt: Prompt, waiting: Sequence[AskedPrompt]
+    ) -> bool:
+        """After a further question, a bare answer may be for the model or for whoever asked."""
+        if _code_in(message) == code_of(prompt):
+            return False
+        since = next(asked.asked_at for asked in waiting if asked.prompt == prompt)
+        return bool(await self.store.prompts.askers_since(message.chat, since))
+
+    async def _take_talk(self, message: Message, prompts: Sequence[Prompt]) -> bool:
+        """The message may be for a colleague, so it neither decides nor, as a question, cancels."""
+        sender, text = message.sender.id, _CODE.sub("", message.text.strip().rstrip("`"))
+        is_to_the_bot = message.reply_to is not None and message.reply_to.by_bot
+        for prompt in prompts:
+            could_be_the_text = prompt.takes_text and prompt.approvers == (sender,)
+            if (could_be_the_text or reads_as_an_answer(text, prompt)) and (
+                prompt.allows(sender) or not is_to_the_bot
+            ):
+                key = message.key if is_to_the_bot else f"how to decide:{prompt.id}"
+                await self.store.intake.notify(message.written_in, HOW_TO_DECIDE, key)
+                return True
+        return False
+
+    async def _decide(self, prompt: Prompt, decision: Decision) -> str:
+        try:
+            counts, asked = await self.store.prompts.decide(prompt.id, decision)
+        except NotFound:
+            return GONE
+        except LimitExceeded as limit:
+            return f"That is too long: {limit}."
+        if counts:
+            return ""
+        earlier = asked.prompt.decision
+        return TOO_LATE if earlier and earlier.outcome == "answered" else GONE
+
+
+def _is_shown_in(asked: AskedPrompt, press: Press) -> bool:
+    """Platforms differ in which thread they name for a press, so only the room must be the same.
+
+    Where a thread is a channel of its own, a chat may also be named by that thread alone.
+    """
+    shown, chat, alias = Address.parse(asked.chat), press.chat, press.also_named
+    is_its_alias = alias is not None and shown.room.lower() == alias.room.lower()
+    is_the_thread = (shown.account, shown.chat) == (chat.account, chat.thread)
+    return not asked.prompt.ask_in and (shown.room == chat.room or is_the_thread or is_its_alias)
+
+
+def _prompt_replied_to(
+    message: Message, waiting: Sequence[AskedPrompt], showing: ShownPrompts
+) -> str:
+    if not ((quote := message.reply_to) and quote.by_bot):
+        return ""
+    # Where a message's id starts with its author, a receipt has only the rest.
+    if shown := showing.prompts.get(quote.id) or showing.prompts.get(quote.id.rpartition(":")[2]):
+        return shown
+    # A prompt without buttons can be told by its last words, even if it has no receipt.
+    hint = _CODE_HINT.search(quote.text)
+    return next((a.prompt.id for a in waiting if hint and code_of(a.prompt) == hint[1]), "")
+
+
+def _code_in(message: Message) -> str:
+    found = _CODE.search(message.text.strip().rstrip("`"))
+    return found[0].lower() if found else ""
+
+
+def _narrowed(
+    message: Message, waiting: Sequence[AskedPrompt], named: str
+) -> tuple[str, list[Prompt]]:
+    """The reply without its code, and the prompts that the code or a quoted message leaves."""
+    text, prompts = message.text.strip(), [asked.prompt for asked in waiting]
+    if coded := [prompt for prompt in prompts if code_of(prompt) == _code_in(message)]:
+        return text.rpartition("#")[0].rstrip("` \n"), coded
+    if message.reply_to and message.reply_to.by_bot:
+        return text, [prompt for prompt in prompts if prompt.id == named]
+    return text, prompts
+
+
+def _subject(prompt: Prompt) -> str:
+    """A prompt's tool, or the first words of its last paragraph, which is what it asks."""
+    words = prompt.tools[0] if prompt.tools else prompt.text.strip().rpartition("\n\n")[2]
+    return literal(visible(" ".join(words.split())[:SUBJECT_CHARACTERS]))
+
+
+def _answers(text: str, prompts: Sequence[Prompt]) -> list[tuple[Prompt, Decision]]:
+    """The prompts that these words answer, with the decisions. A choice goes before free text."""
+    if chosen := [(p, choice) for p in prompts if (choice := choice_in(text, p))]:
+        return [(prompt, Decision("answered", "reply", choice.id)) for prompt, choice in chosen]
+    written = Decision("answered", "reply", text=valid_text(text))
+    return [(prompt, written) for prompt in prompts if prompt.takes_text and text]
+
+
+def _stored(person: Person) -> Person:
+    return Person(person.id, valid_text(person.name[:NAME_CHARACTERS]))

@@ -1,0 +1,288 @@
+"""Makes a question of a message, or adds the message to the question that it continues."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from lastword_producer.ingress.fetching import (
+    DOWNLOAD_SECONDS,
+    Downloads,
+    as_passage,
+    clean_name,
+    clean_person,
+    describe,
+    fetch_or,
+    room_for_files,
+    unread_part,
+    within,
+)
+from lastword_producer.ingress.gathering import continues, ending_of, seconds_to_hold
+from lastword_producer.ingress.spooling import RedisRetry
+from lastword_shared.decoding import valid_text
+from lastword_shared.errors import InboxFull
+from lastword_shared.model.request import Passage, StoredMessage
+from lastword_shared.model.wording import NAME_CHARACTERS, shorten, word_plainly
+from lastword_shared.platform.file_types import cannot_read
+from lastword_shared.platform.inbound import Inbound, Message, Quote, RemoteFile, Unreadable
+from lastword_shared.settings import Settings
+from lastword_shared.store import Store
+from lastword_shared.store.files.quota import OverQuota
+from lastword_shared.store.intake.questions import MessageLookup, OpenQuestion, Part
+from lastword_shared.store.people.marks import HeardAt
+from lastword_shared.store.turns.attempts import turn_id
+
+MOST_PASSAGES = 250
+THREAD_FILES = 3
+"""Of a thread, only the files of the latest few messages that have any are downloaded."""
+
+
+class QuestionBuilder:
+    def __init__(
+        self, account: str, store: Store, settings: Settings, patiently: RedisRetry
+    ) -> None:
+        self._account, self._store, self._patiently = account, store, patiently
+        self._settings, self._limits = settings, settings.limits
+
+    async def lookup(self, message: Message, edited: bool = False) -> MessageLookup:
+        return await self._store.questions.lookup(
+            message.chat, message.sender.id, message.key, message.id, edited
+        )
+
+    async def ask(
+        self, message: Message, lookup: MessageLookup, following: Callable[[], Inbound | None]
+    ) -> None:
+        earlier = lookup.question if continues(lookup.question, message) else None
+        if earlier and (message.complete or _files_of(message)):
+            await self._hold(message, earlier, 2 * DOWNLOAD_SECONDS)
+        if message.complete:
+            whole = await fetch_or(self._account, message.complete, message)
+            message = replace(whole, chat=message.chat, key=message.key, heard_at=message.heard_at)
+        thread: Sequence[Quote] = ()
+        if not earlier:
+            thread = await fetch_or(self._account, message.thread, thread)
+        elif message.album:  # Each of its photos repeats what the album replies to.
+            message = replace(message, reply_to=None)
+        unread = unread_part(thread, message, lookup.thread_read_until)
+        count = sum(not file.is_in_memory for file in _files_of(message, _with_files(unread)))
+        try:
+            async with room_for_files(self._account, message.sender.id, count, self._limits):
+                unique = turn_id(str(message.chat), message.key)[:8]
+                downloads = Downloads(self._account, self._limits, f"in{unique}")
+                stored = await self._read(message, unread, downloads)
+                hold = seconds_to_hold(message, following())
+                heard = HeardAt(message.heard_at, lookup.erased_at)
+                part = Part(message.key, message.id, downloads.files, hold, heard)
+                if await self._keep(message, stored, downloads, part, may_join=bool(earlier)):
+                    return
+        except Unreadable as problem:
+            await self._refuse(message, str(problem))
+        except OverQuota as over:
+            await self._refuse(message, over.notice)
+        if earlier:  # It goes on without this part.
+            await self._hold(message, earlier, seconds_to_hold(message, following()))
+
+    async def correct(self, message: Message, edited_at: float) -> None:
+        """Puts an edit's text in the place of the original's."""
+        text = (await fetch_or(self._account, message.complete, message)).text
+
+        async def attempt() -> bool:
+            question = (await self.lookup(message, edited=True)).question
+            corrected = question and _corrected(question, message.id, text, edited_at)
+            if not corrected or corrected.message.length > self._limits.question_chars:
+                return True
+            return await self._store.questions.correct(message.chat, corrected)
+
+        while not await self._patiently(attempt):
+            pass
+
+    async def _read(
+        self, message: Message, thread: list[Quote], downloads: Downloads
+    ) -> StoredMessage:
+        """The sender's own files are downloaded first, in case there is no room for all."""
+        if message.unreadable:
+            raise cannot_read(message.unreadable)
+        own = Quote(text=message.text, files=message.files, id=message.id)
+        sent = [await downloads.sent("own", own)]
+        sent += [await downloads.sent("forward", quote) for quote in message.forwards]
+        quoted, most = [], self._limits.question_chars
+        if target := message.reply_to:
+            target = replace(target, text=shorten(target.text, most))
+            quoted.append(await downloads.quoted("reply", target))
+            thread = [quote for quote in thread if not (target.id and quote.id == target.id)]
+        with_files = _with_files(thread)
+        earlier = [
+            await downloads.quoted("thread", quote)
+            if quote in with_files
+            else as_passage("thread", quote, [describe(file) for file in quote.files[:3]])
+            for quote in thread
+        ]
+        return StoredMessage(
+            (*within(earlier, most), *quoted, *sent),
+            message.sent_at,
+            clean_person(message.sender),
+            replace(message.place, title=clean_name(message.place.title)),
+            ending_of(message),
+        )
+
+    async def _keep(
+        self,
+        message: Message,
+        stored: StoredMessage,
+        downloads: Downloads,
+        part: Part,
+        may_join: bool,
+    ) -> bool:
+        """Stores the message, and returns whether it has joined an earlier question.
+
+        Past the quota, the files that it only points at are named and not kept.
+        """
+        try:
+            if may_join and await self._join(message, stored, downloads, part):
+                return True
+            await self._patiently(lambda: self._accept(message, stored, downloads, part))
+        except OverQuota:
+            passages = tuple(
+                passage if passage.kind in ("own", "forward") else downloads.discard(passage)
+                for passage in stored.passages
+            )
+            if passages == stored.passages:
+                raise
+            lighter, part = replace(stored, passages=passages), replace(part, files=downloads.files)
+            return await self._keep(message, lighter, downloads, part, may_join)
+        return False
+
+    async def _join(
+        self, message: Message, stored: StoredMessage, downloads: Downloads, part: Part
+    ) -> bool:
+        """False if the question is being answered by now, or has no room for this part."""
+
+        async def attempt() -> bool | None:
+            lookup = await self.lookup(message)
+            if lookup.is_repeat or not (question := lookup.question):
+                return lookup.is_repeat
+            if not (joined := self._joined(question, stored, downloads)):
+                return False
+            return await self._store.questions.join(message.chat, joined, part) or None
+
+        while (joined := await self._patiently(attempt)) is None:
+            pass  # Another replica changed the question in between.
+        return joined
+
+    def _joined(
+        self, question: OpenQuestion, part: StoredMessage, downloads: Downloads
+    ) -> OpenQuestion | None:
+        earlier, most = question.message, self._limits.question_chars
+        whole = replace(earlier, passages=earlier.passages + part.passages, ending=part.ending)
+        if earlier.ending.is_cut and (whole.length > most or question.is_too_long):
+            # A paste is refused whole, and not answered in part.
+            return replace(question, message=replace(earlier, ending=part.ending), is_too_long=True)
+        if (
+            whole.length > most
+            or len(whole.files) > self._limits.files_per_turn
+            or len(whole.passages) > MOST_PASSAGES
+        ):
+            return None
+        added = word_plainly(part, downloads.texts)
+        text = shorten("\n".join(filter(None, [question.text, added])), most)
+        return replace(question, message=whole, text=text)
+
+    async def _accept(
+        self, message: Message, stored: StoredMessage, downloads: Downloads, part: Part
+    ) -> None:
+        most, questions = self._limits.question_chars, self._store.questions
+        if stored.length > most:
+            raise Unreadable(f"That is too long. Please send at most {most:,} characters.")
+        if (count := self._settings.group_context) and not message.thread:
+            context = await questions.overheard(message.written_in, count)
+            known = {passage.id for passage in stored.passages}
+            context = within([passage for passage in context if passage.id not in known], most)
+            stored = replace(stored, passages=(*context, *stored.passages))
+        if not any(passage.text or passage.files for passage in stored.passages):
+            raise Unreadable("Write a question, and I will answer it.")
+        accepting = questions.accept(
+            message.chat,
+            stored,
+            part,
+            text=shorten(word_plainly(stored, downloads.texts), most),
+            reply_to=message.answer_to,
+            in_thread=message.starts_thread or message.thread is not None,
+        )
+        if await accept_or_explain(self._store, message, accepting):
+            await self._say_that_it_waits(message)
+        else:
+            await self._drop_copies(message)
+
+    async def _say_that_it_waits(self, message: Message) -> None:
+        """Someone who waits for their own earlier answer knows why."""
+        if message.place.kind != "group":
+            return
+        unfinished = await self._store.questions.unfinished(message.chat)
+        if message.sender.id not in (question.sender for question in unfinished):
+            return  # They were erased on the way, and the notice would bring their name back.
+        if (current := unfinished[0]).is_slow and current.sender != message.sender.id:
+            name = as_text(message.sender.name or message.sender.id)
+            text = f"{name}, your question waits until I have finished an earlier one."
+            key = f"waits:{current.turn}:{message.sender.id}"
+            await self._store.intake.notify(message.chat, text, key, about=message.sender.id)
+
+    async def _hold(self, message: Message, question: OpenQuestion, seconds: float) -> None:
+        questions = self._store.questions
+        await self._patiently(lambda: questions.hold(message.chat, question.turn, seconds))
+
+    async def _refuse(self, message: Message, text: str) -> None:
+        """The files go first, since the notice marks the message as handled."""
+        notify, sender = self._store.intake.notify, message.sender.id
+        await self._patiently(lambda: self._drop_copies(message))
+        await self._patiently(lambda: notify(message.chat, text, message.key, about=sender))
+        # A notice is dropped while many others wait, and then marks nothing.
+        await self._patiently(lambda: self._store.sources.note_left_out(message.chat, message.key))
+
+    async def _drop_copies(self, message: Message) -> None:
+        """A hosted chat has stored the message's files before ingress could judge them."""
+        if message.files:
+            await self._store.hosted.drop_sent_files(message.chat, [message.id])
+
+
+async def accept_or_explain(store: Store, message: Message, accepting: Awaitable[object]) -> bool:
+    """Whether the question was accepted. If not, the sender has been told why."""
+    try:
+        await accepting
+    except InboxFull as full:
+        # One notice for each turn that the inbox waits on, or a flood would be echoed.
+        head = (await store.intake.open_turns(message.chat))[:1]
+        text = f"I left out what you sent last: {full}. Send it again when I have caught up."
+        await store.intake.notify(message.chat, text, f"full:{head}", about=message.sender.id)
+        await store.sources.note_left_out(message.chat, message.key)
+        return False
+    return True
+
+
+def as_text(name: str) -> str:
+    """A person's name for a notice, in which it must not be read as Markdown."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(name[:NAME_CHARACTERS].split()))
+
+
+def _files_of(message: Message, thread: Sequence[Quote] = ()) -> list[RemoteFile]:
+    quotes = [*message.forwards, *filter(None, [message.reply_to]), *thread]
+    return [*message.files, *(file for quote in quotes for file in quote.files)]
+
+
+def _with_files(thread: Sequence[Quote]) -> list[Quote]:
+    return [quote for quote in thread if quote.files][-THREAD_FILES:]
+
+
+def _corrected(
+    question: OpenQuestion, message_id: str, text: str, edited_at: float
+) -> OpenQuestion | None:
+    """None if the edit changes nothing, or a later one has come first."""
+    passages: list[Passage] = list(question.message.passages)
+    text = valid_text(text.strip())
+    for index, old in enumerate(passages):
+        if (old.kind, old.id) == ("own", message_id) and old.edited_at <= edited_at:
+            if text in ("", old.text):
+                return None
+            passages[index] = replace(old, text=text, edited_at=edited_at)
+            message = replace(question.message, passages=tuple(passages))
+            plain = question.text.replace(old.text, text if old.text else f"{text}\n\n", 1)
+            return replace(question, message=message, text=plain)
+    return None

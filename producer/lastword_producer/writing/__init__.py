@@ -1,0 +1,1 @@
+"""How events get written: by an agent's attempt, or by a program."""

@@ -1,0 +1,194 @@
+"""What a program may do, whether by Python, HTTP or standard input: write, ask and schedule."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn, ScheduledWriter
+from lastword_producer.writing.publisher import Publisher
+from lastword_producer.writing.writer import Writer
+from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded, NotFound, Unavailable
+from lastword_shared.model.address import TERMINAL, Address
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.redis.outage import SHORT_OUTAGE_SECONDS, briefly
+from lastword_shared.settings import Limits, Settings
+from lastword_shared.store import Store
+from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.intake.schedule import Scheduled
+from lastword_shared.store.turns.attempts import OpenOptions, turn_id
+from lastword_shared.tasks import cancel
+
+_EXAMPLE = "2030-01-31T09:00+01:00 or 2030-01-31T08:00Z"
+# A plus that was not escaped in a URL arrives as a space.
+_LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
+
+
+def unix_time(at: datetime | str, limits: Limits) -> float:
+    """A time that has passed is allowed, since a job that is retried may come late."""
+    if isinstance(at, str):
+        with suppress(ValueError):
+            at = datetime.fromisoformat(_LOST_PLUS.sub(r"\1+\2", at.strip().upper()[:64]))
+    if not isinstance(at, datetime):
+        raise InvalidInput(f"{at!r:.60} is not a time: write it as in {_EXAMPLE}")
+    if at.utcoffset() is None:
+        raise InvalidInput(
+            f"the time {at.isoformat()} has no zone: give its offset from UTC, as in {_EXAMPLE}"
+        )
+    if at.timestamp() > time.time() + limits.schedule_days * 86_400:
+        raise LimitExceeded(f"a time may be {limits.schedule_days:,} days ahead")
+    return max(at.timestamp(), 0)
+
+
+@dataclass(frozen=True, slots=True)
+class SendOptions:
+    """What a caller says about a turn that it writes."""
+
+    key: str | None = None
+    at: datetime | str | None = None
+    resume: bool = False
+    remember: bool = True
+
+
+class Programs:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self._publisher = Publisher(store, settings)
+        self._open: dict[asyncio.Task[None], ProgramTurn] = {}
+
+    @asynccontextmanager
+    async def turn(self, chat: Address, sending: SendOptions) -> AsyncIterator[ProgramTurn]:
+        """The turn has its final when the block ends. Only if the block raises is it otherwise:
+        a turn that can be resumed then waits for that, and one with a time is not scheduled."""
+        _check_reach(chat)
+        name = _turn_id("answer", chat, sending.key)
+        writer = await self._open_writer(chat, name, sending)
+        turn = ProgramTurn(name, writer, self._settings.limits, sending.resume)
+        if writer is None:
+            try:
+                yield turn
+            finally:
+                turn.end(ProgramEnding("done"))
+            return
+        keeper = asyncio.create_task(turn.keep(writer))
+        self._open[keeper] = turn
+        keeper.add_done_callback(self._open.pop)
+        try:
+            yield turn
+        except BaseException as error:
+            turn.break_off(f"its writer raised {type(error).__name__}")
+            await asyncio.wait([keeper], timeout=SHORT_OUTAGE_SECONDS)
+            raise
+        turn.end(ProgramEnding("done"))
+        await asyncio.wait([keeper])  # a caller who is cancelled now leaves it to finish
+        if keeper.cancelled():
+            raise Unavailable("the connection to Redis was closed before the turn's end was stored")
+        keeper.result()
+        if turn.error:
+            raise turn.error
+
+    def id_of(self, chat: Address, key: str) -> str:
+        """The id of the answer that a key names, whether or not it exists."""
+        turn, shards = _turn_id("answer", chat, key), self._store.shards
+        shards.remember(turn, shards.of_chat(chat))
+        return turn
+
+    async def check(self, chat: Address, sending: SendOptions) -> None:
+        """Raises what a new turn would be refused with now. It reserves nothing."""
+        limits = self._settings.limits
+        if sending.at is None:
+            waiting = len(await briefly(lambda: self._store.intake.open_turns(chat)))
+            limit, doing = limits.open_turns, "already wait"
+        else:
+            unix_time(sending.at, limits)
+            _, waiting = await self.scheduled(chat, 1)
+            limit, doing = limits.scheduled_turns, "are scheduled"
+        if waiting >= limit:
+            raise InboxFull(f"{limit:,} turns {doing} in this chat, which is the limit")
+        await briefly(self._store.shards.of_chat(chat).check_room)
+
+    async def catch_up(self, turn: ProgramTurn) -> None:
+        """Lets other tasks run, and gives first words and markers time to reach Redis. The caller
+        may be about to block the event loop, and they should show meanwhile."""
+        if turn.writer:
+            await self._publisher.catch_up(turn.writer)
+        await asyncio.sleep(0)
+
+    async def ask(
+        self, chat: Address, text: str, key: str | None, at: datetime | str | None = None
+    ) -> str:
+        _check_reach(chat)
+        name = _turn_id("question", chat, key)  # random without a key, and then safe to repeat
+        if at is not None:
+            when = unix_time(at, self._settings.limits)
+            return await briefly(lambda: self._store.schedule.add_question(chat, text, name, when))
+        return await briefly(lambda: self._store.intake.accept(chat, PlainQuestion(text), name))
+
+    async def get(self, turn: str) -> TurnRecord:
+        if record := await briefly(lambda: self._store.turns.get(turn)):
+            return record
+        raise NotFound(f"there is no turn {turn[:40]!r}, or it has expired")
+
+    async def stop(self, chat: Address, turn: str | None = None) -> bool:
+        """Stops `turn`, or else the oldest unfinished one. False if there was nothing to stop."""
+        once = None if turn else turn_id(str(chat), None)
+        verdict = await briefly(lambda: self._store.intake.stop(chat, turn=turn, key=once))
+        return verdict != "idle" or (turn is not None and await self.cancel(turn))
+
+    async def scheduled(self, chat: Address | None, limit: int) -> tuple[list[Scheduled], int]:
+        return await briefly(lambda: self._store.schedule.waiting(chat, limit))
+
+    async def cancel(self, turn: str) -> bool:
+        return await briefly(lambda: self._store.schedule.cancel(turn))
+
+    async def retry(self, turn: str) -> tuple[str, bool]:
+        """Asks a failed turn again. Returns the new turn, and whether this call made it."""
+        failed = await self.get(turn)
+        _check_reach(Address.parse(failed.chat))
+        return await briefly(lambda: self._store.retries.retry_failed(failed))
+
+    async def drain(self, seconds: float) -> None:
+        if self._open:
+            await asyncio.wait(self._open, timeout=seconds)
+
+    async def close(self) -> None:
+        """Ends the turns that are still open as interrupted, or leaves them to be resumed."""
+        cause = "lastword shut down before the turn ended"
+        for turn in self._open.values():
+            turn.break_off(cause, Unavailable(cause))
+        await self.drain(SHORT_OUTAGE_SECONDS)
+        await cancel(*self._open)
+        await self._publisher.close()
+
+    async def _open_writer(self, chat: Address, turn: str, sending: SendOptions) -> Writer | None:
+        """None if the turn's key has been used."""
+        store, limits = self._store, self._settings.limits
+        if sending.resume and sending.key is None:
+            raise InvalidInput("resume needs a key, by which the next try finds the turn")
+        if sending.at is not None:
+            at = unix_time(sending.at, limits)
+            if await briefly(lambda: store.schedule.knows(chat, turn)):
+                return None
+            return ScheduledWriter(store, limits, chat, turn, at, sending.remember)
+        wait = limits.resume_seconds if sending.resume else 0
+        terms = OpenOptions(
+            limits.open_turns, sending.remember, wait, self._settings.agent.max_tries
+        )
+        return await self._publisher.open(chat, turn, terms)
+
+
+def _check_reach(chat: Address) -> None:
+    if chat.account == TERMINAL:
+        raise InvalidInput(
+            f"nothing can be sent to {chat}: only `lastword chat` writes to a terminal's chat"
+        )
+
+
+def _turn_id(kind: str, chat: Address, key: str | None) -> str:
+    """A caller's keys are kept apart from the platforms', and a question's from an answer's."""
+    if not isinstance(key, str | None):
+        raise InvalidInput(f"a key is a string, not {type(key).__name__}")
+    return turn_id(f"{kind} {chat}", key)

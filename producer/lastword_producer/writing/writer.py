@@ -1,0 +1,323 @@
+"""One attempt at one turn, as its producer writes it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from itertools import accumulate, takewhile
+from typing import Protocol, TypeVar
+
+from lastword_shared.decoding import valid_text
+from lastword_shared.errors import Fenced, LimitExceeded, Outdated
+from lastword_shared.model.events import Media, Segment, Tool
+from lastword_shared.model.messages import File
+from lastword_shared.model.wording import one_line
+from lastword_shared.redis.outage import patiently
+from lastword_shared.settings import Limits
+from lastword_shared.store import Store
+from lastword_shared.store.intake.questions import check_files
+from lastword_shared.store.turns.attempts import (
+    BATCH_WEIGHT,
+    Attempt,
+    Batch,
+    Closing,
+    EventEntry,
+    PublishVerdict,
+    weight_of,
+)
+
+T = TypeVar("T")
+
+EVENT_CHARACTERS = 32_000
+"""A longer stretch of text becomes several events, so that a reader can take a few at a time."""
+LATE_SECONDS = 120
+"""A write is tried again for this long past the turn's deadline."""
+MARKER_CHARACTERS = 200
+"""What an event without text counts toward the turn's size, so that their number is bounded too."""
+PROGRESS_CHARACTERS = 200
+MOST_REPORTS = 1000
+
+
+class Outlet(Protocol):
+    """What a writer needs of the publisher that carries its events to Redis."""
+
+    store: Store
+    limits: Limits
+    threshold: int
+
+    def has_news(self, writer: "Writer", urgent: bool) -> None: ...
+
+    def forget(self, writer: "Writer") -> None: ...
+
+
+class _Text:
+    """Text that grows by deltas, and knows which of them have yet to become an event."""
+
+    __slots__ = ("length", "parts", "taken")
+
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+        self.length = 0
+        self.taken = 0
+
+    def take(self) -> str:
+        fresh, self.taken = self.parts[self.taken :], len(self.parts)
+        return "".join(fresh)
+
+    def __str__(self) -> str:
+        return "".join(self.parts)
+
+
+class Writer:
+    """Writing never waits for Redis. It raises `Fenced` once the turn has ended or has another
+    producer, and `LimitExceeded` once the turn is full; the text that fitted is kept."""
+
+    def __init__(
+        self,
+        publisher: Outlet,
+        attempt: Attempt,
+        segments: Sequence[Segment] = (),
+        media: Sequence[Media] = (),
+    ) -> None:
+        self.attempt = attempt
+        self.closed_segments = list(segments)
+        self.media = list(media)
+        self.interrupted = asyncio.Event()
+        """Set when the user presses stop, and when the attempt is fenced."""
+        self.closed = False
+        self.erased_at: str | None = None
+        """Set to the turn's `chat_erased_at`, it makes storing raise `Outdated` once that moves."""
+        self.deadline = time.monotonic() + publisher.limits.turn_seconds
+        self._publisher = publisher
+        self._room = publisher.limits.turn_chars - sum(len(s.text) for s in segments)
+        self._reasoning_room = publisher.limits.turn_chars
+        self._reports_left = MOST_REPORTS
+        self._tools = Segment()
+        self._text, self._reasoning = _Text(), _Text()
+        self._fields: Mapping[str, str] | None = None
+        self._seq = 0
+        self._unconfirmed: list[EventEntry] = []
+        self._confirmed_segments = len(segments)
+
+    @property
+    def open_segment(self) -> Segment:
+        return Segment(str(self._text), str(self._reasoning), self._tools.tools)
+
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        last = self.open_segment
+        return (*self.closed_segments, last) if last != Segment() else tuple(self.closed_segments)
+
+    def text(self, delta: str) -> None:
+        self._check_open()
+        fits = valid_text(delta)[: self._room]
+        if fits:
+            text, before = self._text, self._text.length
+            text.parts.append(fits)
+            text.length += len(fits)
+            self._room -= len(fits)
+            # The first delta goes at once, and so does the one that lets delivery open a message.
+            opens = before == 0 or before < self._publisher.threshold <= text.length
+            self._publisher.has_news(self, urgent=opens)
+        if not self._room and len(fits) < len(delta):
+            raise self._full()
+
+    def reasoning(self, delta: str) -> None:
+        """Reasoning past the turn's limit is dropped: it should not cost the answer."""
+        self._check_open()
+        if fits := valid_text(delta)[: self._reasoning_room]:
+            self._reasoning.parts.append(fits)
+            self._reasoning_room -= len(fits)
+            self._publisher.has_news(self, urgent=len(self._reasoning.parts) == 1)
+
+    def reset(self) -> None:
+        """Withdraws the open segment's text and reasoning."""
+        self._room += self._text.length
+        self._text, self._reasoning = _Text(), _Text()
+        self._mark("reset")
+
+    def start_over(self) -> None:
+        """Begins an attempt by withdrawing all that earlier ones said after its own segments."""
+        self._mark("reset", "keep", str(len(self.closed_segments)))
+
+    def withdraw(self, keep: int) -> None:
+        """Withdraws all after the first `keep` closed segments, tools included."""
+        self._room += self._text.length + sum(len(s.text) for s in self.closed_segments[keep:])
+        del self.closed_segments[keep:]
+        self._tools, self._text, self._reasoning = Segment(), _Text(), _Text()
+        self.start_over()
+
+    def segment(self) -> None:
+        """Closes the open segment, so that later text starts a new message."""
+        self._mark("segment")
+        self.closed_segments.append(self.open_segment)
+        self._tools, self._text, self._reasoning = Segment(), _Text(), _Text()
+
+    def tool(self, tool: Tool) -> None:
+        tool = _bounded(tool)
+        self._mark("tool", *_tool_fields(tool))
+        self._tools = self._tools.with_tool(tool)
+
+    def progress(self, tool: Tool, text: str) -> None:
+        """Says how far a running tool is. Reports have a bound of their own, past which they are
+        dropped: they should not cost the answer."""
+        self._check_open()
+        if self._reports_left:
+            self._reports_left -= 1
+            line = one_line(valid_text(text[:PROGRESS_CHARACTERS]))
+            self._seal()
+            self._add("tool", *_tool_fields(_bounded(tool)), "progress", line)
+            self._publisher.has_news(self, urgent=False)
+
+    async def file(self, file: File) -> None:
+        """Stores a file, which reaches the chat after the text."""
+        self._check_open()
+        check_files([file], self._publisher.limits, already=len(self.media))
+        media = Media(
+            str(len(self.media)), valid_text(file.name)[:200], valid_text(file.mime)[:100]
+        )
+        await self.store_file(media.ref, file.data)
+        self._mark("media", "ref", media.ref, "name", media.name, "mime", media.mime)
+        self.media.append(media)
+
+    async def store_file(self, ref: str, data: bytes) -> None:
+        """Keeps bytes among the turn's files, where a later attempt finds them."""
+        quota, attempt = self._publisher.store.quota, self.attempt
+        await self._in_time(lambda: quota.attach(attempt.turn, attempt.number, ref, data))
+
+    async def save(self, fields: Mapping[str, str]) -> None:
+        """Stores fields of the turn in one step with the events that are not yet written, such as
+        a segment marker that was added just before."""
+        await self._commit(fields)
+
+    async def finish(self, closing: Closing, fields: Mapping[str, str] | None = None) -> None:
+        try:
+            await self._commit(fields, closing)
+        except Outdated:
+            raise  # Its caller tries again.
+        except BaseException:
+            self.leave()
+            raise
+        self.leave()
+
+    def leave(self) -> None:
+        """Stops writing and renewing. Without a final, the turn is then resumed or closed."""
+        self.closed = True
+        self._publisher.forget(self)
+
+    def batch(self, closing: Closing | None = None, renew: bool = False) -> Batch:
+        """The oldest events that Redis has not confirmed. It drops what it already has.
+
+        After an outage they may take several batches. The fields and the final go with the last.
+        """
+        self._seal()
+        weights = accumulate(map(weight_of, self._unconfirmed), initial=0)
+        count = sum(1 for _ in takewhile(BATCH_WEIGHT.__gt__, weights))
+        if count < len(self._unconfirmed):
+            self._publisher.has_news(self, urgent=False)
+            return Batch(self.attempt, self._unconfirmed[:count], renew=renew)
+        return Batch(
+            self.attempt, self._unconfirmed.copy(), self._fields, closing, renew, self.erased_at
+        )
+
+    def heard(self, batch: Batch, verdict: PublishVerdict) -> None:
+        if verdict == "gap":
+            self._publish_again()
+        elif batch.events:
+            last = int(batch.events[-1][0])
+            while self._unconfirmed and int(self._unconfirmed[0][0]) <= last:
+                match self._unconfirmed.pop(0):
+                    case [_, "segment"]:
+                        self._confirmed_segments += 1
+                    case [_, "reset", "keep", keep]:
+                        self._confirmed_segments = int(keep)
+        if verdict == "fenced":
+            self.leave()
+        if verdict in ("stop", "fenced"):
+            self.interrupted.set()
+
+    async def _commit(
+        self, fields: Mapping[str, str] | None, closing: Closing | None = None
+    ) -> None:
+        """Returns once Redis has the events so far, the fields and any final."""
+        self._fields = fields
+        while True:
+            self._check_open()
+            batch = self.batch(closing, renew=True)
+            is_last = len(batch.events) == len(self._unconfirmed)
+            publish = partial(self._publisher.store.turns.publish, [batch])
+            ((verdict, _),) = await self._in_time(publish)
+            self.heard(batch, verdict)
+            if is_last and verdict in ("ok", "stop", "outdated"):
+                break
+        self._fields = None
+        if verdict == "outdated":
+            raise Outdated(f"someone was erased from the chat of turn {self.attempt.turn}")
+
+    async def _in_time(self, action: Callable[[], Awaitable[T]]) -> T:
+        """Waits out an outage, but not long past the turn's deadline, when its lease has ended."""
+        try:
+            return await in_time(action, self.deadline + LATE_SECONDS - time.monotonic())
+        except Fenced:
+            self.leave()
+            raise
+
+    def _publish_again(self) -> None:
+        """Redis lost events that it had confirmed, so the open segment is said afresh."""
+        self._seal()
+        self._unconfirmed.clear()
+        self._add("reset")
+        for index, segment in enumerate(self.segments):
+            if index < self._confirmed_segments:
+                continue
+            for tool in segment.tools:
+                self._add("tool", *_tool_fields(tool))
+            self._add_text(segment.reasoning, segment.text)
+            if index < len(self.closed_segments):
+                self._add("segment")
+        self._publisher.has_news(self, urgent=False)
+
+    def _mark(self, kind: str, *fields: str) -> None:
+        self._check_open()
+        if not self._room:
+            raise self._full()
+        self._room = max(0, self._room - MARKER_CHARACTERS)
+        self._seal()
+        self._add(kind, *fields)
+        self._publisher.has_news(self, urgent=True)
+
+    def _seal(self) -> None:
+        self._add_text(self._reasoning.take(), self._text.take())
+
+    def _add_text(self, reasoning: str, text: str) -> None:
+        for kind, whole in (("reasoning", reasoning), ("delta", text)):
+            for start in range(0, len(whole), EVENT_CHARACTERS):
+                self._add(kind, "text", whole[start : start + EVENT_CHARACTERS])
+
+    def _add(self, kind: str, *fields: str) -> None:
+        self._seq += 1
+        self._unconfirmed.append([self._seq, kind, *fields])
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise Fenced(f"turn {self.attempt.turn} has ended, or has another producer")
+
+    def _full(self) -> LimitExceeded:
+        return LimitExceeded(f"a turn may have {self._publisher.limits.turn_chars:,} characters")
+
+
+def _bounded(tool: Tool) -> Tool:
+    return Tool(valid_text(tool.call)[:128], valid_text(tool.name)[:64], tool.state)
+
+
+async def in_time(action: Callable[[], Awaitable[T]], seconds: float) -> T:
+    """Waits out an outage for so long. After that the turn is left to another attempt."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await patiently(action)
+    except TimeoutError:
+        raise Fenced("the turn could not reach Redis in time") from None
+
+
+def _tool_fields(tool: Tool) -> tuple[str, ...]:
+    return "call", tool.call, "name", tool.name, "state", tool.state

@@ -1,0 +1,237 @@
+"""The event format: what a producer appends to a chat's stream. See docs/events.md."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from lastword_shared import codec
+from lastword_shared.model.prompts import Decision, Prompt
+
+BASE_VERSION = 1
+"""Events and turns have this version, unless a worker that knows no other would mishandle them."""
+VERSION = 3
+"""It is the newest version that this code handles. A turn of version 2 has a file in pieces, and
+one of version 3 is for a named agent, ends with prompts or resumes after them."""
+GUARD = "guard"
+"""An entry of this type comes before the final of a newer turn, to warn older workers off."""
+
+Status = Literal["done", "stopped", "truncated", "failed"]
+ToolState = Literal["running", "done", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    call: str
+    name: str
+    state: ToolState = "running"
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """A file whose bytes are stored with its turn, under `ref`."""
+
+    ref: str
+    name: str
+    mime: str
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A stretch of the answer, after the tools that ran before it."""
+
+    text: str = ""
+    reasoning: str = ""
+    tools: tuple[Tool, ...] = ()
+
+    def with_tool(self, tool: Tool) -> "Segment":
+        tools = {known.call: known for known in self.tools} | {tool.call: tool}
+        return Segment(self.text, self.reasoning, tuple(tools.values()))
+
+
+@dataclass(frozen=True, slots=True)
+class Final:
+    """All that a turn said. It overrides the deltas, and is enough to deliver the turn."""
+
+    segments: tuple[Segment, ...] = ()
+    status: Status = "done"
+    media: tuple[Media, ...] = ()
+    notice: str = ""
+    """Shown after the text, in place of the usual words for a status other than `done`."""
+    prompts: tuple[Prompt, ...] = ()
+    """What the turn asks of a person. They are shown last."""
+    answered_in: str = ""
+    """A message that steered an answer has no text of its own, and names that answer's turn."""
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(segment.text for segment in self.segments if segment.text.strip())
+
+    @property
+    def ending(self) -> str:
+        """What tells the reader that the answer is not whole; empty if it is."""
+        return self.notice or _ENDINGS[self.status]
+
+    def as_json(self) -> dict[str, object]:
+        """The later fields are left out when empty, since an ingress of version 1 refuses them."""
+        later = {"prompts": self.prompts, "answered_in": self.answered_in}
+        return {
+            "segments": self.segments,
+            "status": self.status,
+            "media": self.media,
+            "notice": self.notice,
+        } | {name: value for name, value in later.items() if value}
+
+
+_ENDINGS: dict[Status, str] = {
+    "done": "",
+    "stopped": "⏹ Stopped.",
+    "truncated": "✂️ The answer was cut short.",
+    "failed": "⚠️ The answer was interrupted.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Head:
+    """What every event has."""
+
+    id: str
+    """It is the entry's id in the stream."""
+    turn: str
+    attempt: int
+    seq: int
+    v: int = field(default=BASE_VERSION, kw_only=True)
+    first: bool = field(default=False, kw_only=True)
+    """It is true on the one event that brings the turn's first text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Started(_Head):
+    type: ClassVar[str] = "start"
+
+
+@dataclass(frozen=True, slots=True)
+class TextAdded(_Head):
+    type: ClassVar[str] = "delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningAdded(_Head):
+    type: ClassVar[str] = "reasoning"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolChanged(_Head):
+    type: ClassVar[str] = "tool"
+    tool: Tool
+    progress: str = ""
+    """What a running tool says of its work. It holds until the next event of this type."""
+
+
+@dataclass(frozen=True, slots=True)
+class MediaAdded(_Head):
+    type: ClassVar[str] = "media"
+    media: Media
+
+
+@dataclass(frozen=True, slots=True)
+class SegmentClosed(_Head):
+    type: ClassVar[str] = "segment"
+
+
+@dataclass(frozen=True, slots=True)
+class SegmentReset(_Head):
+    type: ClassVar[str] = "reset"
+    keep: int | None = None
+    """If it is set, only so many closed segments stay, and the open one loses its tools too."""
+
+
+@dataclass(frozen=True, slots=True)
+class Postponed(_Head):
+    """The turn waits for a model, as `text` says. That holds until it has something new to show."""
+
+    type: ClassVar[str] = "waiting"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finished(_Head):
+    type: ClassVar[str] = "final"
+    final: Final
+
+
+@dataclass(frozen=True, slots=True)
+class Decided(_Head):
+    """One of the final's prompts has its decision. Only this type of event follows a final."""
+
+    type: ClassVar[str] = "decision"
+    prompt: str
+    decision: Decision
+
+
+@dataclass(frozen=True, slots=True)
+class Unrecognised(_Head):
+    """Its type or its version is newer than this code. It keeps its place in the sequence."""
+
+    type: str
+    text: str = ""
+
+
+Event = (
+    Started
+    | TextAdded
+    | ReasoningAdded
+    | ToolChanged
+    | MediaAdded
+    | SegmentClosed
+    | SegmentReset
+    | Postponed
+    | Finished
+    | Decided
+    | Unrecognised
+)
+
+
+def read_event(entry_id: str, fields: Mapping[str, str]) -> Event:
+    """Raises ValueError for an entry that is no event. Of a newer version it reads the head."""
+    try:
+        kind, version = fields["type"], int(fields["v"])
+        head = entry_id, fields["turn"], int(fields["attempt"]), int(fields["seq"])
+        text, first = fields.get("text", ""), "first" in fields
+        match kind:
+            case _ if version > VERSION:
+                return Unrecognised(*head, kind, v=version)
+            case TextAdded.type:
+                return TextAdded(*head, text, v=version, first=first)
+            case ReasoningAdded.type:
+                return ReasoningAdded(*head, text, v=version)
+            case Started.type:
+                return Started(*head, v=version)
+            case ToolChanged.type:
+                tool = codec.convert(Tool, fields)
+                return ToolChanged(*head, tool, fields.get("progress", ""), v=version)
+            case MediaAdded.type:
+                return MediaAdded(*head, codec.convert(Media, fields), v=version)
+            case SegmentClosed.type:
+                return SegmentClosed(*head, v=version)
+            case SegmentReset.type:
+                keep = int(fields["keep"]) if "keep" in fields else None
+                return SegmentReset(*head, keep, v=version)
+            case Postponed.type:
+                return Postponed(*head, text, v=version)
+            case Finished.type:
+                return Finished(*head, codec.load(Final, fields["final"]), v=version, first=first)
+            case Decided.type:
+                decision = codec.load(Decision, fields["decision"])
+                return Decided(*head, fields["prompt"], decision, v=version)
+            case _:
+                return Unrecognised(*head, kind, text, v=version, first=first)
+    except KeyError as missing:
+        raise ValueError(f"the entry has no field {missing}") from None
+
+
+def entry_order(entry_id: str) -> tuple[int, int]:
+    """Stream ids do not sort as text."""
+    milliseconds, _, count = entry_id.partition("-")
+    return int(milliseconds), int(count or 0)

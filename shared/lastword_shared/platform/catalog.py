@@ -1,0 +1,78 @@
+"""What the roles know of a platform. Its code is imported only when an account needs it."""
+
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Self
+
+from lastword_shared.errors import SettingsError
+from lastword_shared.platform.hosting import HostedAccount
+from lastword_shared.settings.accounts import Account
+
+if TYPE_CHECKING:
+    from lastword_shared.platform.adapter import Adapter
+    from lastword_shared.store.hosted.chats import HostedChats
+
+
+@dataclass(frozen=True, slots=True)
+class Platform:
+    settings: type[Account]
+    adapter: str
+    """The class that delivers, as `module:Class`."""
+    source: str | None = None
+    """The class that takes questions, if the platform has any."""
+    identify: str | None = None
+    """The function that asks the platform which bot an account is, if its settings do not tell."""
+    extra: str | None = None
+    """The optional part of the package that holds its SDK."""
+    loggers: tuple[str, ...] = ()
+    """The loggers of its SDK. Below a warning they quote messages, so they are kept quiet."""
+
+    @property
+    def name(self) -> str:
+        return str(self.settings.model_fields["platform"].default)
+
+    def load(self, path: str) -> Any:
+        try:
+            return resolve_name(path)
+        except ModuleNotFoundError:
+            if not self.extra:
+                raise
+            raise SettingsError(
+                f'a {self.name} account needs the "{self.extra}" extra: in the checkout, run '
+                f'pip install ".[{self.extra}]"'
+            ) from None
+
+
+class Catalog:
+    """The platforms that a role may meet."""
+
+    def __init__(self, *platforms: Platform) -> None:
+        self._by_name = {platform.name: platform for platform in platforms}
+        self.settings = {platform.name: platform.settings for platform in platforms}
+        self.loggers = tuple(name for platform in platforms for name in platform.loggers)
+
+    @classmethod
+    def installed(cls) -> Self:
+        """Finds every `Platform` that a package names in the entry points `lastword.platforms`."""
+        found = sorted(entry_points(group="lastword.platforms"), key=lambda entry: entry.name)
+        return cls(*(entry.load() for entry in found))
+
+    def open_adapter(self, account: Account, hosted: "HostedChats | None" = None) -> "Adapter":
+        """A hosted account delivers into `hosted`. An adapter that is only checked needs none."""
+        platform = self._by_name[account.platform]
+        arguments = (account, hosted) if isinstance(account, HostedAccount) else (account,)
+        adapter: Adapter = platform.load(platform.adapter)(*arguments)
+        return adapter
+
+    def source_of(self, account: Account) -> Any:
+        """The class of the account's source, or None if its platform takes no questions."""
+        platform = self._by_name[account.platform]
+        return platform.source and platform.load(platform.source)
+
+    async def identify(self, account: Account) -> str | None:
+        """Returns `Account.identity`, or what the platform says. It may raise `FetchFailed`."""
+        platform = self._by_name[account.platform]
+        if not platform.identify:
+            return account.identity
+        return str(await platform.load(platform.identify)(account))

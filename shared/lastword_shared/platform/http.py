@@ -1,0 +1,215 @@
+"""One HTTP call with no retry, which tells "never sent" from "may have been sent"."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property, lru_cache
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from lastword_shared.platform.adapter import (
+    CALL_SECONDS,
+    BadContent,
+    BadCredentials,
+    Failed,
+    Outcome,
+    Throttled,
+    Unknown,
+)
+from lastword_shared.platform.inbound import FetchFailed, TooLarge, Unreadable
+
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+
+
+def proxy_for(url: str) -> str | None:
+    """What HTTPS_PROXY or HTTP_PROXY names for this URL, unless NO_PROXY exempts it."""
+    parts = urlsplit(url)
+    proxy = getproxies().get(parts.scheme)
+    if not proxy or parts.hostname in _THIS_MACHINE or proxy_bypass(parts.netloc.split("@")[-1]):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+MAX_RESPONSE_BYTES = 8_000_000
+MAX_WAIT_SECONDS = 86_400
+MAX_REDIRECTS = 3
+
+NEVER_SENT = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.InvalidURL,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    status: int
+    headers: Mapping[str, str] = field(repr=False)
+    body: bytes = field(repr=False)
+
+    def json(self) -> Any:
+        """None if the body is not JSON, as with a gateway's error page."""
+        try:
+            return orjson.loads(self.body)
+        except orjson.JSONDecodeError:
+            return None
+
+    def fields(self) -> dict[str, Any]:
+        """The body if it is a JSON object, and else an empty one."""
+        value = self.json()
+        return value if isinstance(value, dict) else {}
+
+    def retry_after(self, default: float = 1) -> float:
+        """The wait that the Retry-After header asks for, in seconds or as a date."""
+        header = self.headers.get("Retry-After", "")
+        date = parsedate_tz(header)
+        return seconds(mktime_tz(date) - time.time() if date else header, default)
+
+
+def seconds(value: Any, default: float) -> float:
+    """A wait that a server named, or the default if it makes no sense."""
+    try:
+        wait = float(value)
+    except (TypeError, ValueError):
+        return default
+    return min(wait, MAX_WAIT_SECONDS) if 0 < wait < math.inf else default
+
+
+class Http:
+    """One account's connections to one server."""
+
+    def __init__(self, base_url: str, headers: Mapping[str, str] | None = None) -> None:
+        self._base_url, self._headers = base_url, dict(headers or {})
+        self._proxy = proxy_for(base_url)
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """It opens at the first call, since nobody closes what a role built and never ran."""
+        session = aiohttp.ClientSession(
+            # A chat has one call in flight, so `delivery.max_chats` already bounds connections.
+            connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "lastword"},
+            timeout=_timeout(CALL_SECONDS),
+        )
+        # Or aiohttp repeats a GET, PUT or DELETE whose connection drops. It has no public switch.
+        session._retry_connection = False
+        return session
+
+    async def request(
+        self,
+        method: str,
+        path: str = "",
+        *,
+        json: object = None,
+        data: bytes | aiohttp.FormData | None = None,
+        params: Mapping[str, str | int] | None = None,
+        headers: Mapping[str, str] | None = None,
+        silence: float = CALL_SECONDS,
+    ) -> Response | Failed | Unknown:
+        """`path` is appended to the base URL as it is. Give `json` or `data`, not both.
+
+        `silence` is how many seconds the server may say nothing, as in a long poll.
+        """
+        if json is not None:
+            data = orjson.dumps(json)
+            headers = {"Content-Type": "application/json", **(headers or {})}
+        # A reason names only the error's class, since its text may quote a URL with a token in it.
+        try:
+            async with self._session.request(
+                method,
+                self._base_url + path,
+                data=data,
+                params=params,
+                headers={**self._headers, **(headers or {})},
+                proxy=self._proxy,
+                timeout=_timeout(silence),
+                allow_redirects=False,
+            ) as response:
+                return await _read(response, MAX_RESPONSE_BYTES)
+        except TooLarge:
+            return Unknown(f"the response is over {MAX_RESPONSE_BYTES:,} bytes")
+        except NEVER_SENT as error:
+            return Failed(f"could not connect ({type(error).__name__})")
+        except (aiohttp.ClientError, OSError) as error:
+            return Unknown(f"no response ({type(error).__name__})")
+
+    async def download(
+        self, url: str, max_bytes: int, *, only_from: Callable[[URL], bool] | None = None
+    ) -> Response:
+        """Fetches a whole URL, through redirects, and raises as `RemoteFile.fetch` should.
+
+        The account's headers go only to its own server. With `only_from`, they go to each address
+        that it accepts, and no other address is called.
+        """
+        target, server = URL(), URL(self._base_url)
+        try:
+            for _ in range(1 + MAX_REDIRECTS):
+                target = target.join(URL(url))
+                if only_from and not only_from(target):
+                    raise Unreadable("I can read only files that were uploaded to this chat.")
+                trusted = only_from or target.origin() == server.origin()
+                async with self._session.get(
+                    target,
+                    headers=self._headers if trusted else None,
+                    proxy=proxy_for(str(target)),
+                    allow_redirects=False,
+                ) as response:
+                    if response.status >= 400:
+                        raise FetchFailed(f"HTTP {response.status}", response.status)
+                    if response.status < 300:
+                        return await _read(response, max_bytes)
+                    url = response.headers.get("Location", "")
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise FetchFailed(type(error).__name__) from None
+        raise FetchFailed("too many redirects")
+
+    def websocket(
+        self, url: str, ping_seconds: float
+    ) -> AbstractAsyncContextManager[aiohttp.ClientWebSocketResponse]:
+        """Connects to a whole URL, without the account's headers. It raises aiohttp's errors."""
+        return self._session.ws_connect(url, heartbeat=ping_seconds, proxy=self._proxy)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+@lru_cache
+def _timeout(silence: float) -> aiohttp.ClientTimeout:
+    # The total leaves room for an upload; delivery sets a tighter deadline on other calls.
+    return aiohttp.ClientTimeout(total=silence + 90, connect=10, sock_read=silence)
+
+
+async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> Response:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > max_bytes:
+            raise TooLarge
+    return Response(response.status, response.headers, bytes(body))
+
+
+def by_status(response: Response, *, check: str, wait: float) -> Outcome:
+    """`check` names the account's credentials. `wait` is for a server that throttles, and does
+    not say for how long."""
+    status = response.status
+    if status == 429 or (status == 503 and "Retry-After" in response.headers):
+        return Throttled(response.retry_after(wait), whole_account=True)
+    if status in (401, 403):
+        return BadCredentials(f"HTTP {status}; check the account's {check}")
+    if status == 413:
+        return BadContent("HTTP 413: too large for the server")
+    if 300 <= status < 400:
+        return Failed(f"HTTP {status}: a redirect is not followed; check the account's URL")
+    if 400 <= status < 500 or status == 503:
+        return Failed(f"HTTP {status}")
+    return Unknown(f"HTTP {status}")

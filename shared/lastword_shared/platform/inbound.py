@@ -1,0 +1,203 @@
+"""What a source makes of its platform's payloads: a message, an edit or a press.
+
+Whatever costs a call to the platform is a function here. Ingress runs it only for a message that
+it will keep, so a stranger or a bystander causes no call.
+"""
+
+import re
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from lastword_shared.model.address import Address, Person, Place
+
+
+class Unreadable(Exception):
+    """Asking again would not help. The message is a sentence for the sender."""
+
+
+class FetchFailed(Exception):
+    """Asking again may help. The message is logged, so it holds no URL and no message text."""
+
+    def __init__(self, reason: str, status: int | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class TooLarge(Exception):
+    """A file has more bytes than were asked for."""
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteFile:
+    """A file as the platform describes it."""
+
+    name: str | None
+    mime: str | None
+    size: int | None
+    fetch: Callable[[int], Awaitable[bytes]]
+    """Makes one attempt to download at most that many bytes. It raises `TooLarge`, `FetchFailed`
+    or `Unreadable`."""
+    is_voice: bool = False
+    """Whether it is a voice note, as opposed to an audio file that someone attached."""
+    is_in_memory: bool = False
+    """Whether the source holds its bytes already, so that fetching them takes no further room."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quote:
+    """Words that are not the sender's own, or not new. They are never a command."""
+
+    author: Person = field(default_factory=Person)
+    text: str = ""
+    files: Sequence[RemoteFile] = ()
+    sent_at: float = 0
+    id: str = ""
+    by_bot: bool = False
+    """Whether this account's own bot wrote it."""
+
+
+class Addressed(Enum):
+    """How clearly a message is meant for the bot."""
+
+    DIRECTLY = auto()
+    """It is in a direct chat, mentions the bot or replies to it. A stranger is refused aloud."""
+    IMPLICITLY = auto()
+    """It is a bare command, or talk in the bot's own thread. A stranger is ignored."""
+    AS_FOLLOW_UP = auto()
+    """It is in a thread and names nobody. It counts if its sender has asked the bot there
+    before, or if it is `stop` while the bot is answering there."""
+    NOT = auto()
+    """It is talk among people. Hand it in all the same: it may be the rest of a paste or of an
+    album, or be kept for `group_context`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message:
+    """What a person wrote. A source leaves out what bots write, and service messages."""
+
+    chat: Address
+    """Where the answer belongs."""
+    id: str
+    """The platform's id of the message. An edit has the id of the message that it changes."""
+    key: str = ""
+    """The same for each delivery of this message, and for no other in the chat. It is needed only
+    where `id` does not do for that."""
+    sender: Person
+    other_ids: Sequence[str] = ()
+    """The sender's further ids, where a person has several. A deny of any of them holds."""
+    sent_at: float
+    """In Unix seconds, by the platform's clock."""
+    heard_at: float = field(default_factory=lambda: time.time(), compare=False)
+    """When ingress first heard it. If its sender has been erased since, it is not stored."""
+    place: Place = field(default_factory=Place)
+    addressed: Addressed = Addressed.DIRECTLY
+    mentions_bot: bool = False
+    """Whether the sender named the bot. The ping that a client adds to a reply does not count."""
+    text: str = ""
+    """The sender's own words as Markdown, with the addresses of links and the names of those
+    mentioned, and without the bot's own mention."""
+    files: Sequence[RemoteFile] = ()
+    unreadable: str = ""
+    """What it holds that is neither text nor a file, in the plural, such as `stickers`."""
+    reply_to: Quote | None = None
+    forwards: Sequence[Quote] = ()
+    """What the sender passed on. A bare forward has its words and files here, and no `text`."""
+    album: str = ""
+    """Messages that were sent as one album share this."""
+    may_continue: bool = False
+    """Whether it is so long that the client may have cut it, with the rest to follow."""
+    starts_thread: bool = False
+    """Whether it was written in the room, and `chat` is a thread that the answer will open."""
+    answer_to: str = ""
+    """The id of the message to which the answer should be a reply, if it should be one."""
+    thread: Callable[[], Awaitable[Sequence[Quote]]] | None = None
+    """Fetches the earlier messages of its thread, oldest first. It may raise `FetchFailed`."""
+    complete: Callable[[], Awaitable["Message"]] | None = None
+    """Gives the same message with the details that cost a call, such as names. If it raises
+    `FetchFailed`, the message is used as it is."""
+    clean_up: Callable[[], Awaitable[None]] | None = None
+    """It is called once ingress has dealt with the message, and needs its files no more."""
+    payload: object = field(default=None, compare=False, repr=False)
+    """What the source's `Parser` needs to make this again, as JSON with no token in it. With it,
+    ingress can confirm the message before its files are fetched."""
+
+    @property
+    def written_in(self) -> Address:
+        return replace(self.chat, thread=None) if self.starts_thread else self.chat
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    message: Message
+    """The message as it now reads, with its original `id` and `sent_at`."""
+    edited_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class StopDraft:
+    """The Stop button of a draft."""
+
+    shows: Callable[[str], bool]
+    """Whether it is the draft of the turn with this id."""
+
+
+@dataclass(frozen=True, slots=True)
+class Choose:
+    """A button under a prompt."""
+
+    value: str
+    """It is the button's value as the platform gave it back, unchecked."""
+
+
+PressKind = StopDraft | Choose
+"""What a press says that it is. Anyone can forge one, so ingress checks it against the store."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Press:
+    chat: Address
+    also_named: Address | None = None
+    """Another name of the chat, under which the prompt may have been sent."""
+    claim: PressKind
+    sender: Person | None = None
+    """None where the platform does not say who pressed."""
+    answer: Callable[[str], Awaitable[None]] | None = None
+    """Tells the person who pressed what came of it; the text is empty if there is nothing to say.
+    It may raise `FetchFailed`."""
+    heard_at: float = field(default_factory=lambda: time.time(), compare=False)
+    payload: object = field(default=None, compare=False, repr=False)
+    """These two are as for a message."""
+
+
+Inbound = Message | Edit | Press
+
+
+@dataclass(frozen=True, slots=True)
+class GroupMoved:
+    """The platform has given a group a new id."""
+
+    old: Address
+    new: Address
+
+
+def heard_in(inbound: Inbound) -> Message | Press:
+    """The part that has the chat, the sender and the payload."""
+    return inbound.message if isinstance(inbound, Edit) else inbound
+
+
+COMMANDS = {
+    "new": "Forget our conversation",
+    "stop": "Stop the answer that I am writing",
+    "retry": "Answer your last question afresh",
+    "stream": "Show answers as they are written: on or off",
+    "reasoning": "Show my reasoning: on or off",
+    "usage": "Show how much you have used",
+    "help": "List the commands",
+    "start": "",
+}
+"""Each command, with its line in a platform's menu if it has one."""
+
+# Some platforms keep `/` for their own commands, so `!` works too.
+COMMAND = re.compile(rf"([/!])({'|'.join(COMMANDS)})(?:\s+(\S+))?", re.IGNORECASE)

@@ -1,0 +1,107 @@
+"""The seam between a platform and ingress.
+
+A source turns its platform's payloads into `Inbound`, and does nothing else. Ingress decides who
+may ask, keeps each chat's order, gathers, downloads and stores.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import orjson
+
+from lastword_shared.errors import InvalidInput
+from lastword_shared.model.address import Address, Person
+from lastword_shared.platform.hosting import Hosting, Site
+from lastword_shared.platform.inbound import GroupMoved, Inbound
+
+
+class NotSigned(Exception):
+    """A post does not prove that the platform sent it. The message says what it lacks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    """A request to an account's webhook."""
+
+    headers: Mapping[str, str]
+    body: bytes
+
+    def fields(self) -> dict[str, Any]:
+        try:
+            value = orjson.loads(self.body)
+        except orjson.JSONDecodeError:
+            value = None
+        if not isinstance(value, dict):
+            raise InvalidInput("the body is not a JSON object")
+        return value
+
+
+@dataclass(frozen=True, slots=True)
+class Handshake:
+    """The JSON that answers a post with which the platform only tries the address."""
+
+    reply: Mapping[str, object]
+
+
+Webhook = Callable[[Post], Awaitable[Sequence[asyncio.Future[bool]] | Handshake]]
+"""Reads a post, hands in what it holds, and returns what `hand_in` gave. The platform gets 200 once
+all of that is stored. It raises `NotSigned` for 401, `InvalidInput` for 400, and `Unavailable` for
+503."""
+
+PayloadParser = Callable[[Any], Awaitable[Inbound | None]]
+"""Reads a `payload` that this source once handed in, perhaps in another process."""
+
+
+class Inlet(Protocol):
+    """What ingress offers to the source of one account. All of it waits out an outage of Redis."""
+
+    hosting: Hosting
+    """For a hosted platform. Unlike the rest, it raises `Unavailable` in an outage."""
+
+    def hand_in(self, inbound: Inbound | GroupMoved) -> asyncio.Future[bool]:
+        """Takes what was heard, in the order of the calls, and returns at once.
+
+        The future becomes true once the thing or its payload is stored, or needs no storing. Only
+        then may the platform be told. It becomes false if too much already waits or ingress stops,
+        which is logged. Nobody has to await it, cancelling it stops nothing, and a repeat is
+        harmless.
+        """
+
+    def parsing(self, parse: PayloadParser) -> AbstractContextManager[None]:
+        """Within this block, ingress gives `parse` the payloads that other replicas stored and
+        did not get to."""
+
+    def serving(self, webhook: Webhook) -> AbstractContextManager[None]:
+        """Within this block, posts to `/webhooks/<account name>` go to `webhook`."""
+
+    def serving_site(self, site: Site) -> AbstractContextManager[None]:
+        """Within this block, all requests under `/chat/<account name>/` go to `site`."""
+
+    async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Runs `work` whenever this replica holds the account's lease, and cancels it when the
+        lease ends, also if Redis cannot be asked. It returns when `work` does."""
+
+    async def cursors(self) -> dict[str, str]:
+        """How far the account has been read, as any replica last saved it."""
+
+    async def save_cursor(self, name: str, value: str | None) -> None:
+        """None removes it. Save a cursor only after all that precedes it is stored."""
+
+    async def allows(self, sender: str, chat: Address | None = None) -> bool:
+        """For a decision that is no message. With `chat`, a rule on its group counts too."""
+
+    async def admits(self, sender: Person, chat: Address) -> bool:
+        """As `allows`, for a request such as an invitation. The owner can see who was refused."""
+
+
+class Source(ABC):
+    """One account's way in. It is built as `SOURCE(name, account)` inside the event loop, and
+    building it makes no call."""
+
+    @abstractmethod
+    async def run(self, inlet: Inlet) -> None:
+        """Works until it is cancelled, through any outage, and then closes its connections."""

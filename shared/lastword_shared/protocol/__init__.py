@@ -1,1 +1,0 @@
-"""What the roles say to each other: addresses, events, messages and the turn."""

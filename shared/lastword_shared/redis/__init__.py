@@ -1,0 +1,1 @@
+"""All that knows how Redis is reached: connections, Sentinel, Cluster, shards and scripts."""

@@ -1,0 +1,147 @@
+"""Where the primary is: at a fixed address, or wherever the sentinels say."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from redis.asyncio import ConnectionPool, Redis
+from redis.exceptions import RedisError
+
+from lastword_shared.errors import Unavailable
+from lastword_shared.redis.outage import noticing_resets
+from lastword_shared.tasks import SingleFlight
+
+log = logging.getLogger(__name__)
+
+HostAndPort = tuple[str, int]
+
+VIEW_SECONDS = 0.1
+"""How old the sentinels' word may be. They take longer than this to promote a replica."""
+FAILOVER_SECONDS = 10
+"""How long to wait for a failover that has begun. One that is stuck must not stop the fleet."""
+
+_PROMOTED = ("reconf_slaves", "update_config")
+
+
+class Primary(Protocol):
+    @property
+    def has_replicas(self) -> bool:
+        """Whether it is known to have replicas, though none may be connected."""
+
+    async def locate(self, *, afresh: bool = False) -> ConnectionPool:
+        """What makes connections to the primary. It is another object once that has moved.
+
+        Raises `Unavailable` while nobody knows where to write.
+        """
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class FixedPrimary:
+    server: ConnectionPool
+    has_replicas = False
+
+    async def locate(self, *, afresh: bool = False) -> ConnectionPool:
+        return self.server
+
+    async def close(self) -> None:
+        pass
+
+
+@dataclass(frozen=True, slots=True)
+class _View:
+    """What one sentinel says about the primary."""
+
+    epoch: int
+    address: HostAndPort
+    replicas: int
+    failing_over: bool
+
+
+class _Sentinel:
+    def __init__(self, client: Redis, name: str) -> None:
+        self.view: _View | None = None
+        self.error = ""
+        self.asking = SingleFlight(self._ask)
+        self._client, self._name = client, name
+
+    async def close(self) -> None:
+        await self.asking.close()
+        await self._client.aclose()
+
+    async def _ask(self) -> None:
+        try:
+            with noticing_resets():
+                self.view, self.error = await self._read_view(), ""
+        except (RedisError, OSError) as error:
+            self.view, self.error = None, str(error)
+
+    async def _read_view(self) -> _View:
+        primaries: dict[str, Any] = await self._client.sentinel_masters()  # type: ignore[no-untyped-call]
+        if not (state := primaries.get(self._name)):
+            raise RedisError("its primary has another name")
+        address, stage = (state["ip"], state["port"]), state.get("failover-state")
+        if stage in _PROMOTED:  # The list keeps the old address until the failover has ended.
+            address = await self._client.sentinel_get_master_addr_by_name(self._name)  # type: ignore[no-untyped-call]
+        failing_over = stage is not None and stage not in _PROMOTED
+        return _View(int(state["config-epoch"]), address, state["num-slaves"], failing_over)
+
+
+class SentinelPrimary:
+    """Asks every sentinel, and believes the one with the latest configuration.
+
+    After a planned failover the old primary takes writes for ten seconds more, and then throws
+    them away. So the sentinels are asked before each use, and not only after an error.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sentinels: Sequence[Redis],
+        server_at: Callable[[HostAndPort], ConnectionPool],
+    ) -> None:
+        self.has_replicas = False
+        self._name, self._server_at = name, server_at
+        self._sentinels = [_Sentinel(client, name) for client in sentinels]
+        self._survey = SingleFlight(self._ask_all)
+        self._latest: _View | None = None
+        self._server: ConnectionPool | None = None
+        self._failing_over_since: float | None = None
+
+    async def locate(self, *, afresh: bool = False) -> ConnectionPool:
+        await self._survey.refresh(0 if afresh else VIEW_SECONDS)
+        if self._server is None:
+            why = "; ".join(sentinel.error for sentinel in self._sentinels)
+            raise Unavailable(f"no sentinel gives the address of {self._name!r}: {why}")
+        since = self._failing_over_since
+        if since is not None and time.monotonic() - since < FAILOVER_SECONDS:
+            raise Unavailable(f"{self._name!r} is failing over")
+        return self._server
+
+    async def close(self) -> None:
+        await self._survey.close()
+        await asyncio.gather(*(sentinel.close() for sentinel in self._sentinels))
+
+    async def _ask_all(self) -> None:
+        for sentinel in self._sentinels:
+            sentinel.asking.start()
+        # A sentinel that did not answer last time may hang, so nobody waits for it needlessly.
+        awaited = [each for each in self._sentinels if self._server is None or not each.error]
+        await asyncio.gather(*(sentinel.asking.start() for sentinel in awaited))
+        views = [sentinel.view for sentinel in self._sentinels if sentinel.view]
+        if not views:
+            return  # The primary serves without its sentinels, so it is used as before.
+        latest = max(views, key=lambda view: (view.epoch, view == self._latest))
+        if any(view.failing_over for view in views if view.epoch == latest.epoch):
+            self._failing_over_since = self._failing_over_since or time.monotonic()
+        else:
+            self._failing_over_since = None
+        if self._latest is None or latest.address != self._latest.address:
+            if self._latest:
+                log.warning("the primary of Redis has moved to %s:%d", *latest.address)
+            self._server = self._server_at(latest.address)
+        self._latest, self.has_replicas = latest, latest.replicas > 0

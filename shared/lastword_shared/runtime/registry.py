@@ -1,0 +1,204 @@
+"""The accounts that exist now: those in the settings, and those that were added at run time."""
+
+import asyncio
+import base64
+import logging
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import orjson
+from pydantic import SecretStr, ValidationError
+
+from lastword_shared.errors import (
+    Disabled,
+    InvalidInput,
+    LastwordError,
+    NotFound,
+    SettingsError,
+    Unavailable,
+)
+from lastword_shared.model.address import ACCOUNT_PATTERN, API, TERMINAL
+from lastword_shared.platform.catalog import Catalog
+from lastword_shared.settings import Settings, secrets_of
+from lastword_shared.settings.accounts import Account
+from lastword_shared.store import Store
+from lastword_shared.store.people.accounts import AccountRecord
+from lastword_shared.tasks import SingleFlight
+from lastword_shared.telemetry import logs
+
+# The library takes 9 MB, so only a process that meets a sealed account imports it.
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+_NONCE_BYTES = 12
+
+
+def require_key(settings: Settings) -> SecretStr:
+    if not settings.secret_key:
+        raise Disabled(
+            "accounts at run time are closed: set LASTWORD_SECRET_KEY, for example to the output "
+            "of `openssl rand -base64 32`"
+        )
+    return settings.secret_key
+
+
+def seal(settings: Settings, name: str, text: str) -> str:
+    """The result opens under this name only, so it cannot be moved to another account."""
+    nonce = os.urandom(_NONCE_BYTES)
+    sealed = _cipher(require_key(settings)).encrypt(nonce, text.encode(), name.encode())
+    return base64.b64encode(nonce + sealed).decode()
+
+
+def unseal(settings: Settings, name: str, sealed: str) -> str:
+    from cryptography.exceptions import InvalidTag
+
+    for key in filter(None, (require_key(settings), settings.spare_secret_key)):
+        with suppress(InvalidTag, ValueError):
+            data = base64.b64decode(sealed)
+            nonce, rest = data[:_NONCE_BYTES], data[_NONCE_BYTES:]
+            return _cipher(key).decrypt(nonce, rest, name.encode()).decode()
+    raise SettingsError(
+        "it was sealed with another key, or has been altered: set the key that sealed it as "
+        "LASTWORD_SPARE_SECRET_KEY, or add the account again"
+    )
+
+
+@cache
+def _cipher(key: SecretStr) -> "AESGCM":
+    """The key's text may be a phrase that someone chose, so each guess at it is made costly."""
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+    from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+
+    derivation = Scrypt(salt=b"lastword accounts", length=32, n=2**15, r=8, p=1)
+    return AESGCM(derivation.derive(key.get_secret_value().encode(errors="surrogateescape")))
+
+
+SETTINGS_BYTES = 32_000
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(ACCOUNT_PATTERN, name):
+        raise InvalidInput(
+            "an account's name is a lower-case letter, then up to 31 more, digits, _ or -"
+        )
+    if name in (TERMINAL, API):
+        raise InvalidInput(f"the name {name} is reserved; give the account another")
+
+
+def read_account(catalog: Catalog, name: str, given: object) -> Account:
+    """From here on, this process keeps the account's secrets out of its log."""
+    if not isinstance(given, Mapping):
+        raise InvalidInput(
+            'the settings must be an object, such as {"platform": ..., "token": ...}'
+        )
+    platform = given.get("platform", name)
+    if not (isinstance(platform, str) and platform in catalog.settings):
+        raise InvalidInput(f"platform: must be one of {', '.join(catalog.settings)}")
+    try:
+        account = catalog.settings[platform].model_validate(given)
+    except ValidationError as error:
+        raise InvalidInput(first_problem(error)) from None
+    logs.hide(secrets_of(account))
+    for setting, value in account:
+        if isinstance(value, Path):
+            raise InvalidInput(
+                f"{setting}: names a file on the workers' machines, so only an account in the "
+                "settings may have it"
+            )
+    return account
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors(include_input=False)[0]
+    setting = str(first["loc"][0])[:24] if first["loc"] else "the account"
+    if first["type"] == "extra_forbidden":
+        return f"{setting}: there is no such setting"
+    return f"{setting}: {first['msg'].removeprefix('Value error, ')}"
+
+
+log = logging.getLogger(__name__)
+
+FOLLOW_SECONDS = 0.5
+
+
+class Registry:
+    def __init__(self, store: Store, settings: Settings, catalog: Catalog) -> None:
+        self.store, self.settings, self.catalog = store, settings, catalog
+        self.configured = settings.all_accounts()
+        self.accounts = dict(self.configured)
+        """An account stays the same object for as long as its settings are the same."""
+        self.unreadable: dict[str, str] = {}
+        """Why this process cannot read an account's latest settings, by its name."""
+        self.bots: dict[str, str] = {}
+        """It has a digest of the bot of each account that was added at run time."""
+        self.changed = asyncio.Event()
+        """It is set after each change to `accounts`. The one who follows them clears it."""
+        self._revision = ""
+        self._revisions: dict[str, str] = {}
+        self._refresher = SingleFlight(self._read)
+
+    def get(self, name: str) -> Account:
+        if account := self.accounts.get(name):
+            return account
+        if why := self.unreadable.get(name):
+            raise NotFound(f"the account {name} cannot be read: {why}")
+        advice = "see `lastword accounts list`"
+        if not self.settings.secret_key:
+            advice += ", and set LASTWORD_SECRET_KEY if it was added at run time"
+        raise NotFound(f"there is no account named {name[:40]!r}: {advice}")
+
+    async def refresh(self) -> None:
+        """Returns once it has every change that was made before the call."""
+        if self.settings.secret_key:
+            await self._refresher.refresh()
+
+    async def follow(self) -> None:
+        """Keeps up with the changes until it is cancelled. That costs one GET each time."""
+        try:
+            while True:
+                with suppress(Unavailable):
+                    await self.refresh()
+                await asyncio.sleep(FOLLOW_SECONDS)
+        finally:
+            await self._refresher.close()
+
+    def open(self, name: str, record: AccountRecord) -> Account:
+        # Most fleets never need its library.
+
+        given = orjson.loads(unseal(self.settings, name, record.sealed))
+        return read_account(self.catalog, name, given)
+
+    async def _read(self) -> None:
+        if (revision := await self.store.accounts.revision()) == self._revision:
+            return
+        revisions = await self.store.accounts.revisions()
+        names = [name for name, at in revisions.items() if at != self._revisions.get(name)]
+        for name, record in (await self.store.accounts.get_all(names)).items():
+            self._take(name, record)
+            await asyncio.sleep(0)  # A thousand accounts must not hold up a chat.
+        # The routing keeps a removed account's agent, for the questions that still wait.
+        for name in self._revisions.keys() - revisions.keys() - self.configured.keys():
+            self.accounts.pop(name, None)
+            self.unreadable.pop(name, None)
+            self.bots.pop(name, None)
+        self._revision, self._revisions = revision, revisions
+        self.changed.set()
+
+    def _take(self, name: str, record: AccountRecord) -> None:
+        """An account that cannot be read goes on as it was, if this process knew it."""
+        if name in self.configured:
+            return log.warning("%s is in the settings, so its run-time namesake is ignored", name)
+        self.store.routing.accounts[name], self.bots[name] = record.agent, record.bot
+        try:
+            account = self.open(name, record)
+        except LastwordError as error:
+            self.unreadable[name] = str(error)
+            return log.error("the account %s cannot be read: %s", name, error)
+        self.unreadable.pop(name, None)
+        if account != self.accounts.get(name):
+            self.accounts[name] = account

@@ -1,0 +1,1 @@
+"""The files of turns and of web chats, and the quota on them."""

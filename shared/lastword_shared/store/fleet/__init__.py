@@ -1,0 +1,1 @@
+"""What the workers know of each other: heartbeats, settings, samples and providers' faults."""

@@ -1,0 +1,1 @@
+"""Web chats, which have no server but Redis, and the passes that open them."""

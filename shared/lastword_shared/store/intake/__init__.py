@@ -1,0 +1,1 @@
+"""How work gets in: questions, notices, stops, schedules, retries and the spool."""

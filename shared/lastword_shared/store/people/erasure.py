@@ -1,0 +1,249 @@
+"""Erases a chat, a person or an account from everything that is stored. Each is safe to repeat.
+
+Each begins with a mark, so that nothing which is under way can write the same again behind it.
+"""
+
+import asyncio
+import time
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from lastword_producer.operations.people import Report, read_id
+from lastword_shared.errors import InvalidInput, NotFound
+from lastword_shared.model.address import API, TERMINAL, Address
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.persistence import rewrite_files
+from lastword_shared.runtime.registry import Registry, check_name
+from lastword_shared.store import Store
+from lastword_shared.store.people.index import StoredChat, copies_of, scan_chats
+from lastword_shared.store.people.redaction import (
+    Redaction,
+    end_turn,
+    erase_answers,
+    erase_turn,
+    sift_events,
+)
+from lastword_shared.store.turns.inspect import Inspector
+
+SETTLE_SECONDS = 10
+"""Open turns in shared chats are stopped, and get this long to show that before they are erased."""
+MOST_LOOKS = 10
+"""A chat is looked through until nothing is found, which someone who writes on could put off."""
+STILL_OPEN = "Others' turns that quoted them and are open: {}. Each answer is erased as it ends."
+KEPT_COMING = "More of theirs kept coming: deny them, and run this again."
+
+
+async def forget_chat(store: Store, chat: Address) -> dict[str, int]:
+    """Erases a chat and its threads, or one thread. Returns how many turns each had."""
+    await store.erasures.mark_chat(chat)
+    await store.sources.spool.erase_chat(chat)
+    threads = () if chat.thread else await scan_chats(store.shards.of_chat(chat), f"{chat}:*:")
+    await _erase_copies(store, [str(chat), *threads])
+    erased = await Inspector(store.shards).forget(chat)
+    await store.usage.forget(lambda row: f"{row.chat}:".startswith(f"{chat}:"))
+    await store.quota.forget_chat(chat)
+    for stranger, _ in await store.access.refused(chat.account):
+        if stranger.chat == str(chat):
+            await store.access.forget_refused(chat.account, stranger.id)
+    return erased
+
+
+async def forget_person(registry: Registry, account: str, typed: str) -> Report:
+    """A rule on the person stays, or erasing them would lift a deny."""
+    store, person = registry.store, await _person_named(registry, account, typed)
+    await store.erasures.mark_person(account, person)
+    await store.sources.spool.erase_person(account, person)
+    await _complete_index(store, account)
+    chats = {chat for _, chat in await store.index.find(account, person)}
+    own = await _own_chats(store, account, person, chats)
+    rooms = [chat for chat in map(Address.parse, own) if not chat.thread]
+    for room in rooms:
+        await store.erasures.mark_chat(room)
+    erasure = _Erasure(store, account, person, set(own))
+    erasure.turns = sum((await _erase_chats(store, account, own)).values())
+    for room in rooms:
+        await store.quota.forget_chat(room)
+    await erasure.sift(chats - own)
+    await store.usage.forget(lambda row: (row.account, row.person.id) == (account, person))
+    await store.access.forget_refused(account, person)
+    await store.people.forget(account, person)
+    await store.quota.forget_person(account, person)
+    return erasure.report((await rewrite_files(store.shards)).caveat)
+
+
+async def forget_account(store: Store, account: str) -> dict[str, int]:
+    """Erases an account's chats, and its people from others'. Returns how many turns each had."""
+    await store.erasures.mark_account(account)
+    await store.sources.spool.erase_account(account)
+    await _complete_index(store, account)
+    chats = [chat for link in store.shards for chat in await scan_chats(link, f"{account}:")]
+    erased = await _erase_chats(store, account, chats)
+    for person, chat in await store.index.find(account):
+        await _Erasure(store, account, person).sift([chat])
+    await store.index.forget_account(account)
+    await store.quota.forget_account(account)
+    return erased
+
+
+@dataclass
+class _Erasure:
+    """Takes one person out of chats that are not theirs alone, and counts what went."""
+
+    store: Store
+    account: str
+    person: str
+    chats: set[str] = field(default_factory=set)
+    turns: int = 0
+    unfinished: Collection[str] = ()
+    tainted: dict[Link, set[str]] = field(default_factory=dict)
+
+    async def sift(self, chats: Collection[str]) -> None:
+        give_up_at = time.monotonic() + SETTLE_SECONDS
+        for _ in range(MOST_LOOKS):
+            chats = await self._look(chats, give_up_at)
+        self.unfinished = chats
+        while await self._erase_answers():
+            if time.monotonic() > give_up_at:
+                break
+            await asyncio.sleep(0.1)
+
+    def report(self, caveat: str) -> Report:
+        still_open = sum(map(len, self.tainted.values()))
+        sentences = [
+            f"Erased {self.person} on {self.account}.",
+            f"Chats: {len(self.chats)}. Turns: {self.turns}.",
+            STILL_OPEN.format(still_open) if still_open else "",
+            KEPT_COMING if self.unfinished else "",
+            caveat,
+        ]
+        return {
+            "account": self.account,
+            "person": self.person,
+            "chats": sorted(self.chats),
+            "turns": self.turns,
+            "still_open": still_open + len(self.unfinished),
+            "summary": " ".join(filter(None, sentences)),
+        }
+
+    async def _erase_answers(self) -> bool:
+        """Tells whether any that is left may end soon, as one that waits for a person does not."""
+        is_running = False
+        for link, turns in self.tainted.items():
+            _, waiting = await erase_answers(self.store, link, turns)
+            self.tainted[link] = set(waiting)
+            records = [await self.store.turns.get(turn) for turn in waiting]
+            is_running |= any(each and not (each.settled and each.is_asking) for each in records)
+        return is_running
+
+    async def _look(self, chats: Collection[str], give_up_at: float) -> set[str]:
+        """Erases what it finds in these chats. Returns those that need a further look."""
+        store, who = self.store, (self.account, self.person)
+        redactions, turns, again = [], [], set()
+        for chat in sorted(chats):
+            redaction = Redaction(store, StoredChat(store.shards, chat), *who)
+            # An erasure that was interrupted may have left only the steps below undone.
+            is_first_look = chat not in self.chats
+            found = await redaction.sift()
+            if not (is_first_look or found.own_turns or found.was_changed):
+                await store.index.remove(*who, chat)  # What comes from now on lists it again.
+                found = await redaction.sift()
+            if is_first_look or found.own_turns or found.was_changed:
+                await store.index.add(*who, chat)
+                await redaction.outdate()
+                redactions.append(redaction)
+                turns += [(redaction.chat, turn) for turn in found.own_turns]
+                self.tainted.setdefault(redaction.chat.link, set()).update(found.tainted)
+                again |= {chat, *found.decided_for}
+        self.turns += await _end_and_erase(store, turns, give_up_at)
+        for redaction in redactions:
+            await redaction.outdate()
+            await sift_events(redaction.chat)
+            self.chats.add(redaction.chat.name)
+        return again
+
+
+async def _complete_index(store: Store, account: str) -> None:
+    """Lists what an earlier release stored. That reads all of the account's chats, once."""
+    for link in store.shards:
+        if not await store.index.is_complete(link, account):
+            askers = await store.people.list_askers(link, account)
+            for chat in await scan_chats(link, f"{account}:"):
+                await StoredChat(store.shards, chat).add_to_index(askers.get(chat, set()))
+            await store.index.mark_complete(link, account)
+
+
+async def _own_chats(store: Store, account: str, person: str, listed: set[str]) -> set[str]:
+    """The chats that are the person's alone.
+
+    One in which nobody has asked is theirs if it has their name, or is a thread of one of theirs.
+    An app names its hosted chats as it likes, so a name does not outweigh another's question.
+    """
+    own = {c for c in listed if await StoredChat(store.shards, c).only_person() == person}
+    own = {chat for chat in own if chat.startswith(f"{account}:")}
+    rooms = {chat for chat in own if not Address.parse(chat).thread}
+    with suppress(InvalidInput):
+        if not (named := Address.parse(f"{account}:{person}")).thread:
+            rooms.add(named.room)
+    for room in rooms:
+        if await StoredChat(store.shards, room).only_person() in (None, person):
+            for chat in await scan_chats(store.shards.of_chat(room), f"{room}:"):
+                if await StoredChat(store.shards, chat).only_person() is None:
+                    own.add(chat)
+    return own
+
+
+async def _erase_chats(store: Store, account: str, chats: Iterable[str]) -> dict[str, int]:
+    """Erases just these chats of one account. Returns how many turns each had."""
+    erased: dict[str, int] = {}
+    for link, some in store.shards.by_shard(chats, str).items():
+        await _erase_copies(store, some)
+        erased |= await Inspector(store.shards).erase_chats(link, account, some)
+    return erased
+
+
+async def _erase_copies(store: Store, chats: Sequence[str]) -> None:
+    """Erases what these chats have asked in approvers' chats, while they still say where."""
+    copies = []
+    for name in chats:
+        chat = StoredChat(store.shards, name)
+        async for turn, _ in chat.turns():
+            if found := copies_of(turn):
+                await end_turn(store, chat, turn.id)
+                copies += [(StoredChat(store.shards, copy.chat), copy.turn) for copy in found]
+    await _end_and_erase(store, copies, time.monotonic() + SETTLE_SECONDS)
+    for chat in {chat for chat, _ in copies}:
+        await sift_events(chat)
+
+
+async def _end_and_erase(
+    store: Store, turns: Sequence[tuple[StoredChat, str]], give_up_at: float
+) -> int:
+    """Returns how many turns were erased. One that cannot end in time is erased as it is."""
+
+    async def has_ended(chat: StoredChat, turn: str) -> bool:
+        with suppress(NotFound):  # Another erasure may be at it.
+            return await end_turn(store, chat, turn)
+        return True
+
+    waiting = turns
+    while waiting := [each for each in waiting if not await has_ended(*each)]:
+        if time.monotonic() > give_up_at:
+            break
+        await asyncio.sleep(0.1)
+    # A turn that delivers a dead one again is known only by that, so it goes first.
+    return sum([await erase_turn(store, chat, turn) for chat, turn in reversed(turns)])
+
+
+async def _person_named(registry: Registry, account: str, typed: str) -> str:
+    """An account that no longer exists may still have people to erase."""
+    if account not in (API, TERMINAL):
+        check_name(account)
+    if not (typed := typed.strip()):
+        raise InvalidInput("the person's id is empty")
+    await registry.refresh()
+    if not (known := registry.accounts.get(account)):
+        return typed
+    if known.group_named(typed):
+        raise InvalidInput("that is a group: erase it by its chat's name, with `lastword forget`")
+    return read_id(known, typed)

@@ -1,0 +1,339 @@
+"""Takes one person, or single turns, out of a chat that goes on. Each step is safe to repeat.
+
+Erases single turns, or only their answers, from a chat that goes on. All is safe to repeat. A turn
+is tainted if its model read a quotation of someone who is erased. Its answer may repeat that, so it
+is kept out of the history and is erased once its chat has it. Until then it is listed.
+"""
+
+import secrets
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import orjson
+
+from lastword_shared import codec
+from lastword_shared.model import history
+from lastword_shared.model.address import Person
+from lastword_shared.model.events import Final, Segment
+from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.prompts import Decision, Prompt, read_prompt_id
+from lastword_shared.model.receipts import Receipts, key_prefix
+from lastword_shared.model.request import ERASED, StoredMessage
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.wording import is_worded, word_plainly
+from lastword_shared.redis.link import Link
+from lastword_shared.redis.scripts import ms
+from lastword_shared.store import Store
+from lastword_shared.store.people.index import StoredChat, StoredTurn, copies_of, decider_of
+
+TAINTED_AT_ONCE = 1000
+
+
+async def end_turn(store: Store, chat: StoredChat, turn: str) -> bool:
+    """Stops a turn and cancels its prompts, so that its chat keeps no cursor and no button.
+
+    Tells whether it is ready to be erased. Nothing resumes from it.
+    """
+    if not (stored := await chat.turn(turn)) or stored.record.state == "queued":
+        return True
+    if stored.record.state == "running":
+        await store.intake.stop(chat.address, turn=turn)
+    await chat.link.command("HDEL", chat.link.key("turn", turn), "saved")
+    waiting = [prompt for prompt in stored.record.prompts if not prompt.decision]
+    for prompt in waiting:
+        await store.prompts.decide(prompt.id, Decision("cancelled", "command"))
+    return stored.record.settled and not waiting
+
+
+async def erase_turn(store: Store, chat: StoredChat, turn: str) -> bool:
+    """Erases a turn in any state, with its pages in a hosted chat. False if it was gone."""
+    if not (stored := await chat.turn(turn)):
+        return False
+    await store.erasures.mark_answers(chat.address, _pages_of(stored.record))
+    erased = await chat.link.script("erase_turn", chat=chat.name, turn=turn, pages=key_prefix(turn))
+    return bool(erased)
+
+
+async def hosted_pages(chat: StoredChat, turn: TurnRecord) -> list[str]:
+    """An entry's id is the key of its send, so this also finds one that has no receipt yet."""
+    entries = await chat.link.command("ZRANGE", chat.key("hosted_order"), 0, -1)
+    return [entry for entry in entries if entry.startswith(key_prefix(turn.id))]
+
+
+def _pages_of(turn: TurnRecord) -> list[str]:
+    """The platform's ids of the turn's messages."""
+    pages = codec.load(Receipts, turn.receipts or "{}").pages
+    return [page.message_id for page in pages if page.message_id]
+
+
+async def sift_events(chat: StoredChat) -> None:
+    """Leaves the chat's stream only the events of turns that are still there."""
+    token, place = secrets.token_hex(8), ("0", "")
+    while place:
+        after, erased_at = place
+        place = await chat.link.script(
+            "sift_events", chat=chat.name, token=token, after=after, erased_at=erased_at
+        )
+
+
+async def rewrite_turn(chat: StoredChat, turn: StoredTurn, changes: Mapping[str, str]) -> bool:
+    """False if the turn has changed or moved on since it was read, and nothing was written."""
+    changes = {name: turn.fields[name] for name in ("state", "attempt")} | dict(changes)
+    values = (text for name, new in changes.items() for text in (turn.fields.get(name, ""), new))
+    names = list(changes)
+    return bool(await chat.link.script("rewrite_fields", *values, turn=turn.record.id, names=names))
+
+
+async def show_again(store: Store, chat: StoredChat, turn: TurnRecord) -> None:
+    """Has delivery write a turn's pages in a hosted chat again, as the turn now reads."""
+    for page in await hosted_pages(chat, turn):
+        await store.chats.report_late_write(turn.id, chat.address, page)
+
+
+async def taint(link: Link, turn: str) -> None:
+    await link.command("ZADD", link.key("tainted"), "NX", ms(time.time()), turn)
+
+
+async def list_tainted(link: Link) -> list[str]:
+    return list(await link.command("ZRANGE", link.key("tainted"), 0, TAINTED_AT_ONCE - 1))
+
+
+async def erase_answers(store: Store, link: Link, turns: Iterable[str]) -> tuple[bool, list[str]]:
+    """Erases the answers of those of a shard's tainted turns that have ended.
+
+    Tells whether it erased anything, and returns the turns that it has yet to wait for.
+    """
+    chats: set[StoredChat] = set()
+    waiting: list[str] = []
+    done: list[str] = []
+    for name in (turns := list(turns)):
+        chat_name = await link.command("HGET", link.key("turn", name), "chat")
+        chat = StoredChat(store.shards, chat_name or "")
+        if not (chat_name and (turn := await chat.turn(name))):
+            done.append(name)
+            continue
+        if (later := turn.record.resumed_as) and later not in turns:
+            await taint(link, later)
+            turns.append(later)
+        is_whole = turn.record.settled and await _erase_answer(store, chat, turn, chats)
+        (done if is_whole else waiting).append(name)
+    for chat in chats:
+        await sift_events(chat)
+    for name in done:
+        await link.command("ZREM", link.key("tainted"), name)
+    return bool(chats), waiting
+
+
+async def _erase_answer(
+    store: Store, chat: StoredChat, turn: StoredTurn, changed: set[StoredChat]
+) -> bool:
+    """Adds the chats that it changes to `changed`. False while a prompt must still be shown."""
+    record = turn.record
+    changes = _without_answer(turn, keeps_prompts=record.is_asking)
+    if changes := {name: new for name, new in changes.items() if new != turn.fields[name]}:
+        await store.files.drop(record.id, [m.ref for m in (record.final or Final()).media])
+        if not await rewrite_turn(chat, turn, changes | {"erased_at": str(ms(time.time()))}):
+            return False
+        changed.add(chat)
+        await show_again(store, chat, record)
+    if record.is_asking:
+        return False
+    changed.add(chat)
+    for copy in copies_of(record):
+        approvers = StoredChat(store.shards, copy.chat)
+        if not await end_turn(store, approvers, copy.turn):
+            return False
+        await erase_turn(store, approvers, copy.turn)
+        changed.add(approvers)
+    return True
+
+
+def _without_answer(turn: StoredTurn, keeps_prompts: bool) -> dict[str, str]:
+    """The fields that hold what a model wrote. Each text leaves a note, so the pages keep apart."""
+
+    def blank(prompt: Prompt) -> Prompt:
+        return replace(prompt, text=ERASED, detail="")
+
+    record, final = turn.record, codec.load(Final, turn.fields["final"])
+    segments = tuple(Segment(each.text and ERASED, tools=each.tools) for each in final.segments)
+    prompts = final.prompts if keeps_prompts else tuple(map(blank, final.prompts))
+    final = replace(final, segments=segments, media=(), prompts=prompts)
+    changes: dict[str, object] = {"final": final.as_json()}
+    for name, decided in turn.decisions.items():
+        if name == "decided" or not keeps_prompts:  # The others have yet to run.
+            changes[name] = [(blank(prompt), made) for prompt, made in decided]
+    for place, prompt in enumerate(() if keeps_prompts else record.prompts):
+        changes[f"prompt:{place}"] = replace(blank(prompt), decision=None)
+    return {name: codec.dump(value) for name, value in changes.items()}
+
+
+SOMEONE_ERASED = Person(name="Someone who was erased")
+
+
+@dataclass
+class Findings:
+    """What one look through a chat has found of the person."""
+
+    own_turns: list[str] = field(default_factory=list)
+    """These are their questions, the notices for them and the copies of their prompts."""
+    decided_for: set[str] = field(default_factory=set)
+    """These chats had asked for a decision that the person made here."""
+    tainted: set[str] = field(default_factory=set)
+    """These turns of others had given a model a quotation of the person."""
+    was_changed: bool = False
+    """Whether anything else of theirs was there, which is gone by now."""
+
+
+@dataclass(frozen=True)
+class Redaction:
+    store: Store
+    chat: StoredChat
+    account: str
+    person: str
+
+    async def sift(self) -> Findings:
+        """Removes all of the person but their own turns, which must end first, and lists those."""
+        found, others_questions = Findings(), set()
+        async for turn in self.chat.turns():
+            if self._is_own(turn.record, found):
+                found.own_turns.append(turn.record.id)
+                continue
+            others_questions.add(turn.record.question)
+            if turn.record.source == "retry" and turn.record.retry_of in found.tainted:
+                await self._taint(turn.record.id, found)
+            for prompt in filter(self._has_decided, turn.record.prompts):
+                if original := await self._turn_of(prompt.copy_of):
+                    await self.store.index.add(self.account, self.person, original.chat)
+                    found.decided_for.add(original.chat)
+            found.was_changed |= await self._redact(turn, found)
+        if self._is_at_home:
+            found.was_changed |= await self._erase_history(found, others_questions)
+            found.was_changed |= await self._erase_talk()
+        for author in [f"for {self._name}", *[self.person] * self._is_at_home]:
+            found.was_changed |= bool(
+                await self.store.hosted.erase_author(self.chat.address, author)
+            )
+        return found
+
+    async def outdate(self) -> None:
+        """Takes what was removed out of the chat's running turns and its agent's state."""
+        link, key = self.chat.link, self.chat.key("state")
+        await link.script("outdate_attempts", chat=self.chat.name)
+        while self._is_at_home and (kept := await link.command("HGET", key, "kept")):
+            after = codec.dump(history.kept_after_erasure(orjson.loads(kept)))
+            if await link.script(
+                "rewrite_fields", kept, after, chat=self.chat.name, names=["kept"]
+            ):
+                break
+
+    @property
+    def _name(self) -> str:
+        return f"{self.account}:{self.person}"
+
+    @property
+    def _is_at_home(self) -> bool:
+        """In another account's chat, the same id is someone else's."""
+        return self.chat.address.account == self.account
+
+    def _is_own(self, turn: TurnRecord, found: Findings) -> bool:
+        has_asked = self._is_at_home and turn.sender == self.person
+        is_resent = turn.source == "retry" and turn.retry_of in found.own_turns
+        return has_asked or is_resent or turn.about == self._name
+
+    def _has_decided(self, prompt: Prompt) -> bool:
+        return decider_of(prompt, self.chat.name) == (self.account, self.person)
+
+    async def _turn_of(self, prompt: str) -> TurnRecord | None:
+        found = read_prompt_id(prompt)
+        return await self.store.turns.get(found[0]) if found else None
+
+    async def _redact(self, turn: StoredTurn, found: Findings) -> bool:
+        """Takes the person out of someone else's turn. Tells whether they were in it."""
+        record, fields = turn
+        message = record.message
+        if self._is_at_home:
+            answers = await self.store.erasures.of_answers(self.chat.address, message)
+            message = message.without(
+                lambda each: each.id in answers if each.by_bot else each.author.id == self.person
+            )
+        changes = self._without_decisions(turn) | self._without_quotations(turn, message)
+        if not (changes := {name: new for name, new in changes.items() if new != fields.get(name)}):
+            return False
+        refs = [file.ref for file in record.message.files if file not in message.files]
+        if message != record.message and (record.attempt or record.checkpoint):
+            await self._taint(record.id, found)
+        if message != record.message and record.remark_on:  # That turn may have heard it.
+            await self._taint(record.remark_on, found)
+        await self.store.files.drop(record.id, refs)
+        await rewrite_turn(self.chat, turn, changes)  # If that fails, the next look finds it.
+        if any(name.startswith("decision:") for name in changes):
+            await show_again(self.store, self.chat, record)
+        return True
+
+    async def _taint(self, turn: str, found: Findings) -> None:
+        await taint(self.chat.link, turn)
+        found.tainted.add(turn)
+
+    def _without_quotations(self, turn: StoredTurn, message: StoredMessage) -> dict[str, str]:
+        record, fields = turn
+        changes: dict[str, str] = {
+            name: self._unquoted_checkpoint(fields[name], record.message, message)
+            for name in ("checkpoint", "saved")
+            if name in fields and self._is_at_home
+        }
+        if message == record.message:
+            return changes
+        changes |= {"message": codec.dump(message), "question": word_plainly(message, {})}
+        if "attachments" in fields:
+            left = {file.ref for file in message.files}
+            changes["attachments"] = codec.dump([m for m in record.attachments if m.ref in left])
+        if "revision" in fields and not record.settled:  # Ingress may be about to add a part.
+            changes["revision"] = str(record.revision + 1)
+        return changes
+
+    def _unquoted_checkpoint(self, stored: str, before: StoredMessage, after: StoredMessage) -> str:
+        checkpoint = orjson.loads(stored)
+        messages = codec.convert(list[ModelMessage], checkpoint["messages"])
+        unquoted = history.unquoted(messages, [self.person], before, after)
+        kept = history.kept_after_erasure(checkpoint.get("kept", {}))
+        if (unquoted, kept) == (messages, checkpoint.get("kept", {})):
+            return stored
+        return codec.dump(checkpoint | {"messages": unquoted, "kept": kept})
+
+    def _without_decisions(self, turn: StoredTurn) -> dict[str, str]:
+        def anonymous(prompt: Prompt, decision: Decision) -> Decision:
+            if not self._has_decided(replace(prompt, decision=decision)):
+                return decision
+            outcome = "cancelled" if decision.text else decision.outcome
+            return replace(decision, by=SOMEONE_ERASED, text="", outcome=outcome)
+
+        changes = {
+            f"decision:{place}": codec.dump(anonymous(prompt, prompt.decision))
+            for place, prompt in enumerate(turn.record.prompts)
+            if prompt.decision and self._has_decided(prompt)
+        }
+        for name, before in turn.decisions.items():
+            if (after := [(prompt, anonymous(prompt, made)) for prompt, made in before]) != before:
+                changes[name] = codec.dump(after)
+        return changes
+
+    async def _erase_history(self, found: Findings, others_questions: set[str]) -> bool:
+        """An exchange goes whole, since the answer may repeat what the person wrote."""
+        erased, tainted = 0, {*found.tainted, *await list_tainted(self.chat.link)}
+        for entry, messages in (await self.chat.history()).items():
+            question = messages[0].text
+            may_be_theirs = not (is_worded(question) or question in others_questions)
+            is_theirs = self.person in history.people_of(messages) or messages[0].turn in tainted
+            if is_theirs or (found.own_turns and may_be_theirs):
+                erased += await self.chat.link.command("LREM", self.chat.key("history"), 0, entry)
+        return erased > 0
+
+    async def _erase_talk(self) -> bool:
+        """Erases what `group_context` keeps, and the note of when the person last asked."""
+        command = self.chat.link.command
+        erased = await command("ZREM", self.chat.key("seen"), f"asker:{self.person}")
+        for entry, passage in (await self.chat.overheard()).items():
+            if passage.author.id == self.person:
+                erased += await command("ZREM", self.chat.key("overheard"), entry)
+        return bool(erased)

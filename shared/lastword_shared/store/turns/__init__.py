@@ -1,0 +1,1 @@
+"""A turn while it is written, followed, inspected, repaired and shed."""

@@ -1,0 +1,182 @@
+"""Watching chats and turns, which takes no consumer group and changes nothing that they hold."""
+
+import asyncio
+import re
+import time
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
+from typing import Any
+
+from lastword_shared.errors import InvalidInput, Unavailable
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import GUARD, Event, entry_order, read_event
+from lastword_shared.redis.connect import Forbidden
+from lastword_shared.redis.link import RENEW_SECONDS, Link, as_dict
+from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.scripts import ms
+from lastword_shared.redis.shards import Shards
+from lastword_shared.tasks import cancel
+
+Position = tuple[int, int]
+"""A place in a chat's stream: that of the last entry that a follower has seen."""
+FollowedPage = tuple[list[Event], Position]
+
+BLOCK_SECONDS = 0.1
+"""Short, since a follower who comes during one read has to wait for the next."""
+RETURN_SECONDS = 0.005
+"""The time that followers get to come back for more, before the next read goes without them."""
+FIRST_ENTRIES = 3
+CHATS_AT_ONCE = 100
+_LAST_COUNT = 2**64 - 1
+
+
+def position_of(event_id: str) -> Position:
+    if not re.fullmatch(r"[0-9]{1,18}(-[0-9]{1,18})?", event_id):
+        raise InvalidInput(
+            f"{event_id[:40]!r} is not an event id: give one such as 1700000000000-0, "
+            "or 0 for all the events that are kept"
+        )
+    return entry_order(event_id)
+
+
+class Followers:
+    """However many follow however many chats, those of one shard share one blocking read and its
+    connection. A shard that nobody follows costs nothing.
+
+    Each keeps its own position and asks for what comes after it, so nothing queues up behind
+    one that is slow.
+    """
+
+    def __init__(self, shards: Shards) -> None:
+        self._shards = shards
+        self._readers = {link: _Reader(link) for link in shards}
+        self._closed = False
+
+    async def beginning(self, chat: Address, turn: str | None = None) -> Position:
+        """Just before the chat's latest turn, its unfinished ones and `turn`."""
+        link = self._shards.of_chat(chat)
+        last, starts = await link.script("follow_from", chat=str(chat), turn=turn)
+        return min([entry_order(last), *(just_before(entry_order(start)) for start in starts)])
+
+    async def read(self, chat: Address, after: Position) -> FollowedPage:
+        """Waits, through any outage, for entries. Returns their events and the next position."""
+        self._check_open()
+        return await self._readers[self._shards.of_chat(chat)].read(chat, after)
+
+    async def settled(self, turn: str) -> None:
+        """Waits, through any outage, until the turn is acked, dead or gone."""
+        pause = 0.01
+        while True:
+            self._check_open()
+            with suppress(Unavailable):
+                link = await self._shards.of_turn(turn)
+                state = await link.command("HGET", link.key("turn", turn), "state")
+                if state in ("delivered", "dead", None):
+                    return
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 0.25)
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.gather(*(reader.close() for reader in self._readers.values()))
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise _closed()
+
+
+class _Reader:
+    """Reads for all who follow chats of one shard."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._waiting: dict[asyncio.Future[FollowedPage], tuple[str, Position]] = {}
+        self._reader: asyncio.Task[None] | None = None
+        self._marked: set[str] = set()
+        self._marked_since = 0.0
+
+    async def read(self, chat: Address, after: Position) -> FollowedPage:
+        page: asyncio.Future[FollowedPage] = asyncio.get_running_loop().create_future()
+        self._waiting[page] = str(chat), after
+        if self._reader is None or self._reader.done():
+            self._reader = asyncio.create_task(self._serve())
+        try:
+            return await page
+        finally:
+            del self._waiting[page]
+
+    async def close(self) -> None:
+        self._fail(_closed())
+        if self._reader:
+            await cancel(self._reader)
+
+    async def _serve(self) -> None:
+        while self._waiting:
+            try:
+                await patiently(self._read_once)
+            except Exception as error:
+                self._fail(error)
+            await asyncio.sleep(RETURN_SECONDS)
+
+    async def _read_once(self) -> None:
+        asked: dict[str, Position] = {}
+        for chat, after in self._waiting.values():
+            asked[chat] = min(after, asked.get(chat, after))
+        if not asked:
+            return
+        pages = {chat: _page(entries) for chat, entries in (await self._entries(asked)).items()}
+        for waiter, (chat, after) in self._waiting.items():
+            if chat in pages and not waiter.done():
+                events, end = pages[chat]
+                # One who came during the read may be further back than it began.
+                if asked[chat] <= after < end:
+                    waiter.set_result(([e for e in events if entry_order(e.id) > after], end))
+        await self._mark_followed(pages.keys())
+
+    async def _mark_followed(self, chats: Set[str]) -> None:
+        """Asks the writers of these chats for their text as it comes, once a second at most."""
+        if time.monotonic() > self._marked_since + RENEW_SECONDS:
+            self._marked, self._marked_since = set(), time.monotonic()
+        unmarked = list(chats - self._marked)
+        self._marked.update(unmarked)
+        for start in range(0, len(unmarked), CHATS_AT_ONCE):
+            with suppress(Forbidden):  # A user who may only read still gets all the text.
+                await self._link.script("mark_followed", chats=unmarked[start:][:CHATS_AT_ONCE])
+
+    async def _entries(self, asked: Mapping[str, Position]) -> dict[str, list[Any]]:
+        """Redis limits a read by entries and not by bytes, so a script reads past the first few."""
+        chats = {self._link.key("events", chat): chat for chat in asked}
+        ids = (f"{milliseconds}-{count}" for milliseconds, count in asked.values())
+        streams = await self._link.command_alone(
+            "XREAD", "COUNT", FIRST_ENTRIES, "BLOCK", ms(BLOCK_SECONDS), "STREAMS", *chats, *ids
+        )
+        found = {chats[key]: entries for key, entries in streams or () if entries}
+        behind = [chat for chat, entries in found.items() if len(entries) == FIRST_ENTRIES]
+        for start in range(0, len(behind), CHATS_AT_ONCE):
+            ranges = [(chat, found[chat][-1][0]) for chat in behind[start : start + CHATS_AT_ONCE]]
+            more = await self._link.script("read_ranges", ranges=ranges, alone=True)
+            for (chat, _), entries in zip(ranges, more, strict=True):
+                found[chat] += entries
+        return found
+
+    def _fail(self, error: Exception) -> None:
+        for waiter in self._waiting:
+            if not waiter.done():
+                waiter.set_exception(error)
+
+
+def _closed() -> Unavailable:
+    return Unavailable("the connection to Redis has been closed")
+
+
+def _page(entries: Sequence[Any]) -> FollowedPage:
+    events = []
+    for entry_id, fields in entries:
+        with suppress(ValueError):
+            events.append(read_event(entry_id, as_dict(fields)))
+    return [event for event in events if event.type != GUARD], entry_order(entries[-1][0])
+
+
+def just_before(position: Position) -> Position:
+    milliseconds, count = position
+    return (milliseconds, count - 1) if count else (milliseconds - 1, _LAST_COUNT)
