@@ -28,14 +28,13 @@ from lastword_shared.redis.scripts import compile_script
 from lastword_shared.settings import Settings
 from lastword_shared.store.hosted.chats import MOST_ENTRIES, Changes
 from lastword_shared.store.intake.questions import PlainQuestion
-from lastword_shared.store.intake.schedule import MOST_LISTED
 from lastword_shared.store.people.askers import NAME_CHARACTERS, AskerEntry
+from lastword_shared.store.people.erasure import forget_chat
 from lastword_shared.store.people.index import StoredChat
 from lastword_shared.store.people.redaction import Redaction, sift_events
 from lastword_shared.store.prompts import OPEN_IN_A_CHAT
 from lastword_shared.store.turns.attempts import Closing, turn_id
 from lastword_shared.store.turns.follow import Followers
-from lastword_shared.store.turns.inspect import Inspector
 from lastword_workers.watchdog import Watchdog
 
 TARGET_MS = 20
@@ -77,9 +76,9 @@ async def widest_turn(store):
     await writer.save({"checkpoint": "x" * SETTINGS.agent.max_steps * LIMITS.tool_result_chars})
     await store.turns.load(writer.attempt.turn, 1, 1)
     turn = await _finish(writer)
-    await Inspector(store.shards).snapshot(turn)
+    await store.inspector.snapshot(turn)
     await _ack_all(store, dead="blocked")
-    await Inspector(store.shards).retry(turn)
+    await store.inspector.retry(turn)
 
 
 async def longest_stream(store):
@@ -89,9 +88,9 @@ async def longest_stream(store):
         writer.text("word " * 4)
         writer.batch()
     turn = await _finish(writer)
-    await store.watch.events_of(await store.turns.get(turn))
+    await store.sweeper.events_of(await store.turns.get(turn))
     await _ack_all(store)
-    await Inspector(store.shards).forget(CHAT)
+    await forget_chat(store, CHAT)
 
 
 async def erasure_in_a_group(store):
@@ -115,16 +114,16 @@ async def most_files(store):
     data = random.Random(0).randbytes(LIMITS.file_bytes)
     photos = [File("a.png", data, "image/png")] * LIMITS.files_per_turn
     await store.intake.accept(Address("some", "asker"), PlainQuestion(files=photos))
-    await Inspector(store.shards).forget(Address("some", "asker"))
+    await forget_chat(store, Address("some", "asker"))
     writer = await _writer(store)
     for photo in photos:
         await writer.file(photo)
     turn = await _finish(writer)
     await _ack_all(store, dead="blocked")
-    again, _ = await Inspector(store.shards).retry(turn)
+    again, _ = await store.inspector.retry(turn)
     await _ack_all(store)
     await store.link.script("shed", turns=[again], age=0, whole=True)
-    await Inspector(store.shards).forget(CHAT)
+    await forget_chat(store, CHAT)
 
 
 async def file_of_version_1(store):
@@ -161,7 +160,7 @@ async def deepest_backlog(store):
     await store.chats.read(await store.chats.take(CHAT), pending=True, listen=False)
     await store.link.command("XTRIM", store.link.key("events", str(CHAT)), "MAXLEN", 0)
     await watchdog.sweep()
-    await Inspector(store.shards).forget(CHAT)
+    await forget_chat(store, CHAT)
 
 
 async def oldest_chat(store):
@@ -177,7 +176,7 @@ async def oldest_chat(store):
     for first in range(0, 100_000, 1000):
         await store.link.command("EVAL", clone, 2, *lists, key("turn", turn), turn, first)
     await store.intake.stop(CHAT, key="once")
-    await Inspector(store.shards).forget(CHAT)
+    await forget_chat(store, CHAT)
 
 
 async def fullest_workers(store):
@@ -196,7 +195,7 @@ async def fullest_workers(store):
     await store.chats.renew(leases)
     for lease in leases:
         await store.chats.permit_call(lease, CHAT, [Budget("bot", 1)], Priority.FINAL, "", "{}")
-    await store.watch.backlog()
+    await store.fleet.backlog()
     await Watchdog(store, SETTINGS).sweep()
 
 
@@ -206,9 +205,9 @@ async def fullest_schedule(store):
     for n in range(LIMITS.scheduled_turns):
         final = Final((Segment(WIDE * (LIMITS.turn_chars if n < 10 else 1)),))
         await store.schedule.add_answer(CHAT, turn_id(str(CHAT), str(n)), 0, final, {}, True)
-    for n in range(MOST_LISTED):
+    for n in range(1000):
         await store.schedule.add_question(Address("some", str(n)), WIDE * 200, "key", 0)
-    await store.schedule.waiting(None, MOST_LISTED)
+    await store.schedule.waiting(None, 1000)
     while await store.schedule.start_due(store.link):
         pass
 
@@ -226,7 +225,7 @@ async def most_prompts(store):
     await store.prompts.waiting(CHAT)
     while await store.prompts.cancel_own(CHAT, "ann"):
         pass
-    await Inspector(store.shards).forget(CHAT)
+    await forget_chat(store, CHAT)
 
 
 async def most_people(store):
@@ -253,7 +252,7 @@ async def fullest_hosted_chat(store):
     changes = Changes(has_more=True)
     while changes.has_more:
         changes = await store.hosted.read(CHAT, changes)
-    await Inspector(store.shards).forget(CHAT)
+    await forget_chat(store, CHAT)
 
 
 SCENES = [

@@ -46,7 +46,7 @@ async def cpu_during(work, processes):
 async def play(store, chats):
     async def is_settled():
         await asyncio.sleep(0.5)
-        counts = (await store.watch.backlog()).counts
+        counts = (await store.fleet.backlog()).counts
         assert not counts["dead"] + counts["failed"], "a turn was not delivered"
         return not counts["unacked"]
 

@@ -58,22 +58,18 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from lastword.client import Client, connect
-    from lastword.event import Event
-    from lastword.turn import DeadLetter, Turn, TurnWriter
+    from lastword.client import Client, DeadLetter, Event, Turn, TurnWriter, connect
+    from lastword_client.values import Scheduled
     from lastword_shared.model.events import Final, Media, Segment, Tool
     from lastword_shared.model.messages import File
     from lastword_shared.model.prompts import Choice, Decision, Prompt
-    from lastword_shared.store.intake.schedule import Scheduled
 else:
     # Every command passes through this module, so these are imported when they are first used.
     _LAZY = {
-        "lastword.client": ("Client", "connect"),
-        "lastword.turn": ("DeadLetter", "Turn", "TurnWriter"),
-        "lastword.event": ("Event",),
+        "lastword.client": ("Client", "DeadLetter", "Event", "Turn", "TurnWriter", "connect"),
         "lastword_shared.model.events": ("Final", "Media", "Segment", "Tool"),
         "lastword_shared.model.messages": ("File",),
-        "lastword_shared.store.intake.schedule": ("Scheduled",),
+        "lastword_client.values": ("Scheduled",),
         "lastword_shared.model.prompts": ("Choice", "Decision", "Prompt"),
     }
 

@@ -1,29 +1,96 @@
-"""The client of the public API."""
+"""The client of the public API, which is `lastword_client`'s over a transport straight to Redis."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from datetime import datetime
-from typing import Self
+import asyncio
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any, Self
 
+from cachetools import LRUCache
 from pydantic import ValidationError
 
-from lastword.event import Event
-from lastword.pieces import copy_stream, open_source
-from lastword.prompts import Prompting
-from lastword.settings import load_settings
-from lastword.turn import Turn, TurnWriter, checked_text
-from lastword_client.streams import Stream
+from lastword.settings import CATALOG, load_settings
+from lastword_client import values
+from lastword_client.client import BaseClient
+from lastword_client.streams.pieces import Reasoning, Text, ToolStatus
+from lastword_client.transport import Channel, Marker, Sending, Transport
+from lastword_client.writing import AsyncTurn, AsyncTurnWriter
+from lastword_producer.operations import OPERATIONS, Context
+from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn
 from lastword_producer.writing.programs import Programs, SendOptions
-from lastword_shared.errors import InvalidInput, SettingsError
+from lastword_shared import codec
+from lastword_shared.codec import Json
+from lastword_shared.errors import (
+    InvalidInput,
+    LastwordError,
+    NotFound,
+    SettingsError,
+    Unavailable,
+    describe_invalid,
+)
+from lastword_shared.model import events
 from lastword_shared.model.address import Address
-from lastword_shared.redis.outage import patiently
+from lastword_shared.model.events import VERSION, Final, Media, Tool
+from lastword_shared.model.messages import File
+from lastword_shared.model.prompts import Decision, Prompt
+from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.intake.schedule import Scheduled
+from lastword_shared.store.migrations import require_current
 from lastword_shared.store.turns.follow import Followers, position_of
 from lastword_shared.tasks import until
 
 REMEMBERED_QUESTIONS = 10_000
+
+Turn = AsyncTurn
+TurnWriter = AsyncTurnWriter
+
+
+class DeadLetter(LastwordError):
+    """Delivery gave the turn up. It keeps its text, and can be replayed."""
+
+    def __init__(self, turn: str, reason: str) -> None:
+        super().__init__(turn, reason)
+        self.turn, self.reason = turn, reason
+
+    def __str__(self) -> str:
+        return f"turn {self.turn} was not delivered, and is in the dead letters: {self.reason}"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    id: str
+    """Its entry id in the stream."""
+    turn: str
+    attempt: int
+    seq: int
+    type: str
+    """start, delta, reasoning, tool, segment, media, reset, waiting or final. Skip any other."""
+    v: int = VERSION
+    text: str = ""
+    first: bool = False
+    """True on the one event that brings the turn's first text."""
+    tool: Tool | None = None
+    media: Media | None = None
+    final: Final | None = None
+    prompt: str = ""
+    """On an event of the type `decision`, it is the id of the prompt that was decided."""
+    decision: Decision | None = None
+    progress: str = ""
+    """On a tool's event, what the running tool says of its work."""
+    keep: int | None = None
+    """On a reset that withdraws closed segments too, how many of them stay."""
+
+    @classmethod
+    def of(cls, event: events.Event) -> Self:
+        return cls(**{f.name: getattr(event, f.name, f.default) for f in fields(cls)})  # type: ignore[arg-type]
+
+    @classmethod
+    def from_fields(cls, entry_id: str, fields: Mapping[str, str]) -> Self:
+        """Reads an entry of a chat's stream. Raises ValueError for one that is no event."""
+        return cls.of(events.read_event(entry_id, fields))
 
 
 def connect(
@@ -53,135 +120,159 @@ def connect(
     try:
         checked = Settings.model_validate(given)
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        name, problem = ".".join(map(str, first["loc"])), first["msg"]
-        raise SettingsError(f"{name}: {problem.removeprefix('Value error, ')}") from None
+        raise SettingsError(describe_invalid(error, unknown="setting")) from None
     return Client(settings.model_copy(update={name: getattr(checked, name) for name in given}))
 
 
-class Client(Prompting):
-    """Made by `connect()`. One serves any number of tasks and chats on its event loop."""
+class _RedisChannel(Channel):
+    def __init__(self, turn: ProgramTurn, programs: Programs) -> None:
+        self.id, self.repeated, self._turn, self._programs = turn.id, turn.repeated, turn, programs
+
+    @property
+    def stopped(self) -> bool:  # type: ignore[override]
+        return self._turn.stopped
+
+    async def write(self, piece: Text | Reasoning | ToolStatus | values.File | Marker) -> None:
+        turn = self._turn
+        match piece:
+            case Text(delta, from_model):
+                (turn.raw_text if from_model else turn.text)(delta)
+            case Reasoning(delta):
+                turn.reasoning(delta)
+            case ToolStatus(name, state, call):
+                turn.tool(Tool(call or name, name, state))
+            case values.File(name, data, mime):
+                await turn.file(File(name, data, mime))
+            case _:
+                (turn.segment if piece == "segment" else turn.reset)()
+
+    async def wait_for_end(self) -> None:
+        await self._turn.ended.wait()
+
+    async def until_ended(self, work: Awaitable[None]) -> None:
+        await until(self._turn.ended, work)
+
+    async def catch_up(self) -> None:
+        await self._programs.catch_up(self._turn)
+
+    def check_open(self) -> None:
+        self._turn.open_writer()
+
+    def is_held_by_caller(self) -> bool:
+        return asyncio.current_task() is self._turn.task and not self._turn.ending
+
+
+class RedisTransport(Transport[Final, Event, Prompt, Decision]):
+    """Runs the server's operations in this process."""
+
+    file_type = File
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._asked: dict[Address, str] = {}
-        self._open()
+        self.store = Store(settings)
+        self.store.routing.forget_agents()
+        self.context = Context.of(self.store, CATALOG)
+        self._followers = Followers(self.store.shards)
+        self._asked = LRUCache[str, str](REMEMBERED_QUESTIONS)
+        """Each chat's last question, at whose turn a follower of that chat begins."""
+        self._is_format_confirmed = False
 
-    def _open(self) -> None:
-        self._store = Store(self._settings)
-        self._store.routing.forget_agents()
-        self._programs = Programs(self._store, self._settings)
-        self._followers = Followers(self._store.shards)
+    async def confirm(self, seconds: float = BRIEFLY) -> None:
+        """Checks the count of shards and the format, under either of which nobody else might see
+        what is stored."""
+        shards = self.store.shards
+        if not shards.layout.is_confirmed:
+            with suppress(Unavailable):  # It may lie on a primary that this chat does not need.
+                await shards.layout.confirm(shards.count)
+        if not self._is_format_confirmed:
+            await retry_redis(lambda: require_current(self.store), seconds)
+            self._is_format_confirmed = True
+
+    async def call(self, operation: str, /, **arguments: Any) -> Json:
+        await self.confirm()
+        try:
+            run = partial(OPERATIONS[operation].run, self.context, **arguments)
+            # A wait for a decision goes on through any outage.
+            reply = await (retry_redis(run) if operation == "get_prompt" else run())
+        except NotFound:
+            if operation != "stop_turn":
+                raise
+            return {"stopped": False}
+        if operation == "ask":
+            self._asked[arguments["chat"]] = reply["turn"]
+        return reply
+
+    @asynccontextmanager
+    async def open(self, sending: Sending) -> AsyncIterator[Channel]:
+        chat, programs = _address(sending.chat), self.context.programs
+        await self.confirm()
+        options = SendOptions(sending.key, sending.at, sending.resume, sending.remember)
+        async with programs.turn(chat, options) as turn:
+            yield (channel := _RedisChannel(turn, programs))
+            cause = "its stream ended without a whole answer" if channel.status == "failed" else ""
+            turn.end(ProgramEnding(channel.status, channel.notice, cause))
+
+    async def delivered(self, turn: str) -> Final:
+        await self._followers.settled(turn)
+        record = await self.context.programs.get(turn)
+        if record.state == "dead":
+            raise DeadLetter(turn, record.delivery.reason)
+        return record.final or Final()
+
+    async def follow(self, chat: str, after: str | None) -> AsyncGenerator[Event, None]:
+        address = _address(chat)
+        await self.confirm(math.inf)
+        if after is None:
+            asked = self._asked.get(chat)
+            position = await retry_redis(lambda: self._followers.beginning(address, asked))
+            if self._asked.get(chat) == asked:
+                self._asked.pop(chat, None)
+        else:
+            position = position_of(str(after))
+        while True:
+            page, position = await self._followers.read(address, position)
+            for event in page:
+                yield Event.of(event)
+
+    def read_prompt(self, fields: Json) -> Prompt:
+        return codec.convert(Prompt, fields)
+
+    def read_decision(self, fields: Json) -> Decision:
+        return codec.convert(Decision, fields)
+
+    def refusal(self, error: Exception) -> Exception:
+        return InvalidInput(str(error))
+
+    async def close(self) -> None:
+        if not self.store.shards.on_another_loop:  # Only the loop that uses it can end its turns.
+            await self.context.programs.close()
+            await self._followers.close()
+            await self.store.close()
+
+
+class Client(BaseClient[Final, Event, Prompt, Decision]):
+    """Made by `connect()`. One serves any number of tasks and chats on its event loop."""
+
+    _transport: RedisTransport
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(RedisTransport(settings))
 
     async def __aenter__(self) -> Self:
-        if self._store.shards.is_closed:
-            self._open()
+        if self._transport.store.shards.is_closed:
+            self._transport = RedisTransport(self._transport.store.settings)
         try:
-            await self._store.shards.check_access()
+            await self._transport.store.shards.check_access()
+            with suppress(Unavailable):  # That is for each call to meet.
+                await self._transport.confirm(0)
         except BaseException:
             await self.close()
             raise
         return self
 
-    async def __aexit__(self, *error: object) -> None:
-        await self.close()
-
-    async def close(self) -> None:
-        """Turns that are being written end as interrupted, and other calls as `Unavailable`."""
-        if self._store.shards.on_another_loop:
-            return  # Only the loop that uses the client can end its turns.
-        await self._programs.close()
-        await self._followers.close()
-        await self._store.close()
-
-    async def deliver(
-        self,
-        chat: str,
-        stream: Stream,
-        *,
-        key: str | None = None,
-        at: datetime | str | None = None,
-        resume: bool = False,
-        remember: bool = True,
-    ) -> TurnWriter:
-        """Streams an answer into a chat, and returns once all of it is safe in Redis.
-
-        A stream that is not read to its end is closed: after a stop, an error or a repeated key.
-        """
-        sending = SendOptions(key, at, resume, remember)
-        async with open_source(stream) as source:
-            await self._confirm_shards()
-            async with self._programs.turn(_address(chat), sending) as turn:
-                if not turn.repeated:
-                    await until(turn.ended, copy_stream(source, turn))
-        return TurnWriter(turn, chat, self._programs, self._followers)
-
-    @asynccontextmanager
-    async def turn(
-        self,
-        chat: str,
-        *,
-        key: str | None = None,
-        at: datetime | str | None = None,
-        resume: bool = False,
-        remember: bool = True,
-    ) -> AsyncIterator[TurnWriter]:
-        """A turn to write piece by piece. It ends with the block, as interrupted if that raises.
-
-        With `at` it is scheduled. With `resume`, an interrupted turn waits to be written again
-        under the same key. Without `remember`, the chat's agent does not learn of it.
-        """
-        await self._confirm_shards()
-        async with self._programs.turn(
-            _address(chat), SendOptions(key, at, resume, remember)
-        ) as turn:
-            yield TurnWriter(turn, chat, self._programs, self._followers)
-
-    async def ask(
-        self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
-    ) -> Turn:
-        """Puts a question to the chat's agent, and returns the turn that will answer it."""
-        address = _address(chat)
-        await self._confirm_shards()
-        turn = await self._programs.ask(address, checked_text(text), key, at)
-        self._asked.pop(address, None)
-        self._asked[address] = turn
-        if len(self._asked) > REMEMBERED_QUESTIONS:
-            del self._asked[next(iter(self._asked))]
-        return Turn(turn, chat, self._programs, self._followers)
-
-    async def follow(self, chat: str, *, after: str | None = None) -> AsyncGenerator[Event, None]:
-        """Yields a chat's events, without end, from the one after the id `after`.
-
-        By default it begins with the chat's latest turn, or with an earlier one that is
-        unfinished or that answers this client's last `ask` since it last followed the chat.
-        """
-        address = _address(chat)
-        await self._confirm_shards()
-        if after is None:
-            asked = self._asked.get(address)
-            position = await patiently(lambda: self._followers.beginning(address, asked))
-            if self._asked.get(address) == asked:
-                self._asked.pop(address, None)
-        else:
-            position = position_of(str(after))
-        while True:
-            events, position = await self._followers.read(address, position)
-            for event in events:
-                yield Event.of(event)
-
-    async def scheduled(self, chat: str | None = None, *, limit: int = 100) -> list[Scheduled]:
-        """The turns that wait for their time, in one chat or in all, soonest first."""
-        turns, _ = await self._programs.scheduled(None if chat is None else _address(chat), limit)
-        return turns
-
-    async def cancel(self, turn: str) -> bool:
-        """Erases a scheduled turn, by its id. False if no such turn waits for its time."""
-        return await self._programs.cancel(checked_text(turn))
-
     async def stop(self, chat: str) -> bool:
         """Stops the chat's oldest unfinished turn, as `/stop` does. False if there is none."""
-        return await self._programs.stop(_address(chat))
+        await self._transport.confirm()
+        return await self._transport.context.programs.stop(_address(chat))
 
 
 def _address(chat: str) -> Address:

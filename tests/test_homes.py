@@ -36,9 +36,9 @@ async def up(settings, own_home=True):
     with with_redis(settings, pytest.fail, own_home=own_home) as settings:
         store = Store(settings)
         store.url = settings.redis_url
-        await store.watch.heartbeat(["agent"])
+        await store.fleet.heartbeat(["agent"])
         yield store
-        await store.watch.heartbeat(["agent"], leaving=True)
+        await store.fleet.heartbeat(["agent"], leaving=True)
         await store.close()
 
 

@@ -3,9 +3,7 @@
 from lastword_client.asgi import AgentTurn, agent_app
 from lastword_client.blocking import Client, Turn, TurnWriter
 from lastword_client.client import AsyncClient
-from lastword_client.prompts import Decision, Prompt
 from lastword_client.question import Question, Sender
-from lastword_client.turn import AsyncTurn, AsyncTurnWriter
 from lastword_client.values import (
     Approval,
     DeadLetter,

@@ -4,74 +4,71 @@ turn stays alive while the caller works."""
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from functools import partial
-from typing import Self, TypeVar
-
-import httpx2
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from lastword_client.client import AsyncClient
-from lastword_client.prompts import DAY_SECONDS, Choices, Decision, Prompt
-from lastword_client.server import DEFAULT_URL
-from lastword_client.streams import Stream
-from lastword_client.turn import AsyncTurn, AsyncTurnWriter
-from lastword_client.values import Approval, Event, File, Final, Scheduled, ToolState
+from lastword_client.http import DEFAULT_URL
+from lastword_client.transport import Transport
+from lastword_client.values import Approval, Decision, Event, Final, Prompt
+from lastword_client.writing import AsyncTurn, AsyncTurnWriter
 
 T = TypeVar("T")
+U = TypeVar("U")
+P = ParamSpec("P")
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Awaitable[T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """Makes a blocking method of one of the object in `self._async`."""
+    return _blocking_as(lambda result: result, method)
+
+
+def _blocking_as(
+    wrap: Callable[[T], U], method: Callable[Concatenate[Any, P], Awaitable[T]]
+) -> Callable[Concatenate[Any, P], U]:
+    @wraps(method)
+    def call(self: Any, /, *arguments: P.args, **options: P.kwargs) -> U:
+        return wrap(_wait(method(self._async, *arguments, **options)))
+
+    return call
 
 
 class Turn:
-    """Its methods are those of `AsyncTurn`."""
+    def __init__(self, turn: AsyncTurn[Final]) -> None:
+        self._async, self.id, self.chat = turn, turn.id, turn.chat
 
-    def __init__(self, turn: AsyncTurn) -> None:
-        self._turn, self.id, self.chat = turn, turn.id, turn.chat
-
-    def delivered(self, timeout: float | None = None) -> Final:
-        return _wait(self._turn.delivered(timeout))
-
-    def stop(self) -> bool:
-        return _wait(self._turn.stop())
+    delivered = _blocking(AsyncTurn[Final].delivered)
+    stop = _blocking(AsyncTurn[Final].stop)
 
 
 class TurnWriter(Turn):
-    """Its methods are those of `AsyncTurnWriter`."""
-
-    _turn: AsyncTurnWriter
+    _async: AsyncTurnWriter[Final]
 
     @property
     def repeated(self) -> bool:
-        return self._turn.repeated
+        return self._async.repeated
 
     @property
     def stopped(self) -> bool:
-        return self._turn.stopped
+        return self._async.stopped
 
     @property
     def approvals(self) -> list[Approval]:
-        return self._turn.approvals
+        return self._async.approvals
 
-    def text(self, delta: str) -> None:
-        _wait(self._turn.text(delta))
-
-    def reasoning(self, delta: str) -> None:
-        _wait(self._turn.reasoning(delta))
-
-    def tool(self, name: str, state: ToolState = "running", *, call: str = "") -> None:
-        _wait(self._turn.tool(name, state, call=call))
-
-    def file(self, file: File) -> None:
-        _wait(self._turn.file(file))
-
-    def stream(self, stream: Stream) -> None:
-        _wait(self._turn.stream(stream))
-
-    def segment(self) -> None:
-        _wait(self._turn.segment())
-
-    def reset(self) -> None:
-        _wait(self._turn.reset())
+    delivered = _blocking(AsyncTurnWriter[Final].delivered)
+    text = _blocking(AsyncTurnWriter[Final].text)
+    reasoning = _blocking(AsyncTurnWriter[Final].reasoning)
+    tool = _blocking(AsyncTurnWriter[Final].tool)
+    file = _blocking(AsyncTurnWriter[Final].file)
+    stream = _blocking(AsyncTurnWriter[Final].stream)
+    segment = _blocking(AsyncTurnWriter[Final].segment)
+    reset = _blocking(AsyncTurnWriter[Final].reset)
 
 
 class Client:
@@ -83,7 +80,7 @@ class Client:
         token: str | None = None,
         *,
         retry_seconds: float = 30,
-        transport: httpx2.AsyncBaseTransport | None = None,
+        transport: Transport[Final, Event, Prompt, Decision] | None = None,
     ) -> None:
         self._open = partial(
             AsyncClient, url, token, retry_seconds=retry_seconds, transport=transport
@@ -91,8 +88,8 @@ class Client:
         self._by_process = {os.getpid(): self._open()}
 
     @property
-    def _client(self) -> AsyncClient:
-        """A task queue forks its workers, which must not share the parent's connections."""
+    def _async(self) -> AsyncClient:
+        """This process's client. A task queue forks workers, which must not share connections."""
         return self._by_process.get(os.getpid()) or self._by_process.setdefault(
             os.getpid(), self._open()
         )
@@ -103,24 +100,15 @@ class Client:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def close(self) -> None:
-        _wait(self._client.close())
-
-    def deliver(
-        self,
-        chat: str,
-        stream: Stream,
-        *,
-        key: str | None = None,
-        at: datetime | str | None = None,
-        resume: bool = False,
-        remember: bool = True,
-    ) -> TurnWriter:
-        return TurnWriter(
-            _wait(
-                self._client.deliver(chat, stream, key=key, at=at, resume=resume, remember=remember)
-            )
-        )
+    deliver = _blocking_as(TurnWriter, AsyncClient.deliver)
+    ask = _blocking_as(Turn, AsyncClient.ask)
+    scheduled = _blocking(AsyncClient.scheduled)
+    cancel = _blocking(AsyncClient.cancel)
+    offer = _blocking(AsyncClient.offer)
+    decision = _blocking(AsyncClient.decision)
+    prompts = _blocking(AsyncClient.prompts)
+    decide = _blocking(AsyncClient.decide)
+    close = _blocking(AsyncClient.close)
 
     @contextmanager
     def turn(
@@ -132,7 +120,7 @@ class Client:
         resume: bool = False,
         remember: bool = True,
     ) -> Iterator[TurnWriter]:
-        block = self._client.turn(chat, key=key, at=at, resume=resume, remember=remember)
+        block = self._async.turn(chat, key=key, at=at, resume=resume, remember=remember)
         turn = _wait(block.__aenter__())
         try:
             yield TurnWriter(turn)
@@ -142,55 +130,8 @@ class Client:
             raise
         _wait(block.__aexit__(None, None, None))
 
-    def ask(
-        self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
-    ) -> Turn:
-        return Turn(_wait(self._client.ask(chat, text, key=key, at=at)))
-
-    def scheduled(self, chat: str | None = None, *, limit: int = 100) -> list[Scheduled]:
-        return _wait(self._client.scheduled(chat, limit=limit))
-
-    def cancel(self, turn: str) -> bool:
-        return _wait(self._client.cancel(turn))
-
-    def offer(
-        self,
-        chat: str,
-        text: str,
-        choices: Choices = (),
-        *,
-        detail: str = "",
-        takes_text: bool = False,
-        approvers: Sequence[str] = (),
-        expires_in: float = DAY_SECONDS,
-        key: str | None = None,
-    ) -> Prompt:
-        offering = self._client.offer(
-            chat,
-            text,
-            choices,
-            detail=detail,
-            takes_text=takes_text,
-            approvers=approvers,
-            expires_in=expires_in,
-            key=key,
-        )
-        return _wait(offering)
-
-    def decision(self, prompt: str, timeout: float | None = None) -> Decision:
-        return _wait(self._client.decision(prompt, timeout))
-
-    def prompts(self, chat: str | None = None, *, limit: int = 100) -> list[Prompt]:
-        return _wait(self._client.prompts(chat, limit=limit))
-
-    def decide(
-        self, prompt: str, choice: str = "", *, text: str = "", cancel: bool = False, by: str = ""
-    ) -> bool:
-        return _wait(self._client.decide(prompt, choice, text=text, cancel=cancel, by=by))
-
     def follow(self, chat: str, *, after: str | None = None) -> Iterator[Event]:
-        """The event loop closes the asynchronous generator once this one is dropped."""
-        events = self._client.follow(chat, after=after)
+        events = self._async.follow(chat, after=after)  # The loop closes it once it is dropped.
 
         async def following() -> Event:
             return await anext(events)

@@ -1,40 +1,27 @@
-"""The asynchronous client."""
+"""The client. It is the same over HTTP, as `AsyncClient`, and over Redis, as `lastword.Client`."""
 
 import asyncio
-import json
-import secrets
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Self
-from urllib.parse import quote
+from functools import partial
+from typing import Generic, Self
 
-import httpx2
+from lastword_client.http import DEFAULT_URL, HttpTransport
+from lastword_client.streams import Stream
+from lastword_client.transport import DecisionT, EventT, FinalT, PromptT, Sending, Transport
+from lastword_client.values import Decision, Event, Final, Prompt, Scheduled
+from lastword_client.writing import AsyncTurn, AsyncTurnWriter, reading
 
-from lastword_client.prompts import AsyncPrompting
-from lastword_client.server import DEFAULT_URL, Server, chat_path, error_in, key_header
-from lastword_client.streams import Source, Stream
-from lastword_client.turn import AsyncTurn, AsyncTurnWriter
-from lastword_client.upload import Sending, Upload
-from lastword_client.values import Event, Final, Refused, Scheduled, Unavailable
-
-_RECONNECT_SECONDS = 0.5
-_EVENT_BYTES = 16_000_000
+DAY_SECONDS = 86_400
+_WAIT_SECONDS = 25
 
 
-class AsyncClient(AsyncPrompting):
+class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
     """One serves any number of tasks and chats on its event loop."""
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        token: str | None = None,
-        *,
-        retry_seconds: float = 30,
-        transport: httpx2.AsyncBaseTransport | None = None,
-    ) -> None:
-        """A call that is safe to repeat is tried for `retry_seconds` while the server is away."""
-        self._server = Server(url, token, retry_seconds, transport)
+    def __init__(self, transport: Transport[FinalT, EventT, PromptT, DecisionT]) -> None:
+        self._transport = transport
 
     async def __aenter__(self) -> Self:
         return self
@@ -43,7 +30,8 @@ class AsyncClient(AsyncPrompting):
         await self.close()
 
     async def close(self) -> None:
-        await self._server.http.aclose()
+        """Ends its connections. Turns that are being written end as interrupted."""
+        await self._transport.close()
 
     async def deliver(
         self,
@@ -54,13 +42,13 @@ class AsyncClient(AsyncPrompting):
         at: datetime | str | None = None,
         resume: bool = False,
         remember: bool = True,
-    ) -> AsyncTurnWriter:
-        """Streams an answer into a chat, and returns once the server has stored all of it.
+    ) -> AsyncTurnWriter[FinalT]:
+        """Streams an answer into a chat, and returns once all of it is stored.
 
         A stream that is not read to its end is closed: after a stop, an error or a repeated key.
         """
         async with (
-            Source(stream) as source,
+            reading(stream, self._transport.refusal) as source,
             self.turn(chat, key=key, at=at, resume=resume, remember=remember) as turn,
         ):
             await turn._copy(source)
@@ -75,41 +63,39 @@ class AsyncClient(AsyncPrompting):
         at: datetime | str | None = None,
         resume: bool = False,
         remember: bool = True,
-    ) -> AsyncIterator[AsyncTurnWriter]:
+    ) -> AsyncIterator[AsyncTurnWriter[FinalT]]:
         """A turn to write piece by piece. It ends with the block, as interrupted if that raises.
 
         With `at` it is scheduled. With `resume`, an interrupted turn waits to be written again
         under the same key. Without `remember`, the chat's agent does not learn of it.
         """
         if resume and key is None:
-            raise ValueError("resume needs a key, by which the next try finds the turn")
-        key = secrets.token_hex(16) if key is None else key
-        sending = Sending(chat, key, _as_text(at), resume, remember)
-        turn_id, is_ours = await self._look_up(sending)
-        upload = Upload(self._server, sending, turn_id) if is_ours else None
-        turn = AsyncTurnWriter(self._server, turn_id, chat, upload)
-        try:
-            yield turn
-        except BaseException:
-            await turn._break_off()
-            raise
-        await turn._finish()
+            raise self._transport.refusal(
+                ValueError("resume needs a key, by which the next try finds the turn")
+            )
+        async with self._transport.open(
+            Sending(chat, key, _as_text(at), resume, remember)
+        ) as channel:
+            yield AsyncTurnWriter(self._transport, channel, chat)
 
     async def ask(
         self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
-    ) -> AsyncTurn:
+    ) -> AsyncTurn[FinalT]:
         """Puts a question to the chat's agent, and returns the turn that will answer it."""
-        headers = key_header(secrets.token_hex(16) if key is None else key)
         body = {"text": text, "at": _as_text(at)}
-        reply = await self._server.call(
-            "POST", chat_path(chat, "messages"), json=body, headers=headers
-        )
-        return AsyncTurn(self._server, reply["turn"], chat)
+        reply = await self._transport.call("ask", chat=chat, body=body, key=key)
+        return AsyncTurn(self._transport, reply["turn"], chat)
+
+    def follow(self, chat: str, *, after: str | None = None) -> AsyncGenerator[EventT, None]:
+        """Yields a chat's events without end, through any outage, from the one after `after`.
+
+        By default it begins with the chat's latest turn, or an earlier one that is unfinished.
+        """
+        return self._transport.follow(chat, after)
 
     async def scheduled(self, chat: str | None = None, *, limit: int = 100) -> list[Scheduled]:
         """The turns that wait for their time, in one chat or in all, soonest first."""
-        query = {"limit": limit} | ({} if chat is None else {"chat": chat})
-        reply = await self._server.call("GET", "/scheduled", params=query)
+        reply = await self._transport.call("list_scheduled", chat=chat, limit=limit)
         return [
             Scheduled(
                 t["turn"], t["chat"], datetime.fromisoformat(t["at"]), t["kind"], t["preview"]
@@ -119,55 +105,78 @@ class AsyncClient(AsyncPrompting):
 
     async def cancel(self, turn: str) -> bool:
         """Erases a scheduled turn, by its id. False if no such turn waits for its time."""
-        reply = await self._server.call("DELETE", f"/scheduled/{quote(turn, safe='')}")
-        return bool(reply["cancelled"])
+        return bool((await self._transport.call("cancel_scheduled", turn=turn))["cancelled"])
 
-    async def follow(self, chat: str, *, after: str | None = None) -> AsyncGenerator[Event, None]:
-        """Yields a chat's events without end, through any outage, from the one after `after`.
+    async def offer(
+        self,
+        chat: str,
+        text: str,
+        choices: Sequence[str] | Mapping[str, str] = (),
+        *,
+        detail: str = "",
+        takes_text: bool = False,
+        approvers: Sequence[str] = (),
+        expires_in: float = DAY_SECONDS,
+        key: str | None = None,
+    ) -> PromptT:
+        """Asks a chat to choose. `choices` are labels, or a mapping from ids to labels.
 
-        By default it begins with the chat's latest turn, or an earlier one that is unfinished.
+        The same key again asks nothing, and returns the same prompt as it now is.
         """
-        while True:
-            with suppress(httpx2.TransportError, Unavailable):
-                async with self._server.http.sse(
-                    chat_path(chat, "events"),
-                    headers={"Last-Event-ID": after} if after else None,
-                    max_event_size=_EVENT_BYTES,
-                ) as events:
-                    if not events.response.is_success:
-                        await events.response.aread()
-                        raise error_in(events.response)
-                    async for event in events:
-                        if event.data:
-                            after = event.id
-                            yield _event(event.id, event.data)
-            await asyncio.sleep(_RECONNECT_SECONDS)
+        if isinstance(choices, str) or isinstance(approvers, str):
+            raise self._transport.refusal(TypeError("choices and approvers are lists, not strings"))
+        labels = choices.items() if isinstance(choices, Mapping) else [(c, c) for c in choices]
+        offer = {
+            "text": text,
+            "choices": [{"id": choice, "label": label} for choice, label in labels],
+            "detail": detail,
+            "takes_text": takes_text,
+            "approvers": list(approvers),
+            "expires_in": expires_in,
+        }
+        return self._transport.read_prompt(
+            await self._transport.call("offer", chat=chat, body=offer, key=key)
+        )
 
-    async def _look_up(self, sending: Sending) -> tuple[str, bool]:
-        """The id of the turn that a key names, and whether there is anything to write to it.
-
-        It also asks for any refusal, which an upload would not hear of before its end.
-        """
-        path, query = chat_path(sending.chat, "turn"), sending.query | {"check": True}
+    async def decision(self, prompt: str, timeout: float | None = None) -> DecisionT:
+        """Waits for the decision of the prompt with this id. After a `TimeoutError` it is open."""
+        read = partial(self._transport.call, "get_prompt", prompt=prompt, wait=_WAIT_SECONDS)
         try:
-            turn = await self._server.call(
-                "GET", path, params=query, headers=key_header(sending.key)
-            )
-        except Refused as refusal:
-            if refusal.turn is None:
-                raise
-            return refusal.turn, True
-        return turn["turn"], sending.resume and turn["state"] == "running"
+            async with asyncio.timeout(timeout):
+                while not (made := (await read())["decision"]):  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)  # A server that is shutting down does not wait.
+        except TimeoutError:
+            raise TimeoutError(f"prompt {prompt} has no decision after {timeout:g} s") from None
+        return self._transport.read_decision(made)
+
+    async def prompts(self, chat: str | None = None, *, limit: int = 100) -> list[PromptT]:
+        """The prompts that wait, in one chat or in all."""
+        reply = await self._transport.call("list_prompts", chat=chat, limit=limit)
+        return [self._transport.read_prompt(fields) for fields in reply["prompts"]]
+
+    async def decide(
+        self, prompt: str, choice: str = "", *, text: str = "", cancel: bool = False, by: str = ""
+    ) -> bool:
+        """Decides a prompt as the operator. False if it had been decided already."""
+        answer = {"choice": choice, "text": text, "cancel": cancel, "by": by}
+        return bool(
+            (await self._transport.call("decide", prompt=prompt, body=answer, key=None))["counted"]
+        )
+
+
+class AsyncClient(BaseClient[Final, Event, Prompt, Decision]):
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        token: str | None = None,
+        *,
+        retry_seconds: float = 30,
+        transport: Transport[Final, Event, Prompt, Decision] | None = None,
+    ) -> None:
+        """A call that is safe to repeat is tried for `retry_seconds` while the server is away."""
+        super().__init__(transport or HttpTransport(url, token, retry_seconds))
 
 
 def _as_text(at: datetime | str | None) -> str | None:
     """The server checks a time, and so refuses one that has no zone."""
     return at.isoformat() if isinstance(at, datetime) else at
-
-
-def _event(event_id: str, data: str) -> Event:
-    fields, final = json.loads(data), None
-    if ending := fields.get("final"):
-        texts = (segment["text"] for segment in ending["segments"] if segment["text"].strip())
-        final = Final(ending["status"], "\n\n".join(texts), ending.get("answered_in", ""))
-    return Event(event_id, fields["turn"], fields["type"], fields.get("text", ""), final, fields)

@@ -7,22 +7,29 @@
 The real client runs against it, so the app's streams are read as they are in production.
 """
 
-import base64
-import json
+import asyncio
 import re
-from collections.abc import Callable
+import secrets
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
+from itertools import takewhile
+from typing import Any, TypeVar
 
-import httpx2
-
-from lastword_client import fake_prompts
 from lastword_client.blocking import Client
 from lastword_client.client import AsyncClient
-from lastword_client.values import File, Json, Status
+from lastword_client.http import JsonTransport
+from lastword_client.streams.pieces import Reasoning, Text, ToolStatus
+from lastword_client.transport import Channel, Marker, Sending
+from lastword_client.values import Event, File, Final, Json, Refused, Status, Unavailable
 
-_ROUTE = re.compile(r"/v1/(?:chats/(?P<chat>.+)/|turns/(?P<turn>\w+)/?)(?P<action>\w*)")
+T = TypeVar("T")
+_POLL_SECONDS = 0.01
+_EVENTS = ("start", "delta", "final")
+
 _CHAT = re.compile(r"[a-z][a-z0-9_-]{0,31}(:[A-Za-z0-9_.@+=/#-]{1,128}){1,2}")
 
 
@@ -48,27 +55,48 @@ class FakeTurn:
     def text(self) -> str:
         return "\n\n".join(segment for segment in self.segments if segment.strip())
 
-    def take(self, line: Json) -> None:
-        match line["type"]:
-            case "delta":
-                self.segments[-1] += line["text"]
-            case "reasoning":
-                self.reasoning += line["text"]
-            case "reset":
-                self.segments[-1] = ""
+
+class _FakeChannel(Channel):
+    def __init__(self, turn: FakeTurn, repeated: bool) -> None:
+        self.id, self.repeated, self.is_open, self._turn = turn.id, repeated, True, turn
+
+    @property
+    def stopped(self) -> bool:  # type: ignore[override]
+        return not self.repeated and self._turn.status == "stopped"
+
+    async def write(self, piece: Text | Reasoning | ToolStatus | File | Marker) -> None:
+        self.check_open()
+        turn = self._turn
+        match None if self.repeated or turn.status else piece:
+            case Text(delta):
+                turn.segments[-1] += delta
+            case Reasoning(delta):
+                turn.reasoning += delta
+            case ToolStatus(name, state):
+                turn.tools.append((name, state))
+                turn.segments += [""] * (state == "running")
+            case File() as file:
+                turn.files.append(file)
             case "segment":
-                self.segments.append("")
-            case "tool":
-                self.tools.append((line["name"], line["state"]))
-                if line["state"] == "running":
-                    self.segments.append("")
-            case "media":
-                self.files.append(File(line["name"], base64.b64decode(line["data"]), line["mime"]))
-            case "final":
-                self.status = line["final"].get("status", "done")
+                turn.segments.append("")
+            case "reset":
+                turn.segments[-1] = ""
+
+    async def wait_for_end(self) -> None:
+        while self.is_open and not self._turn.status:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise Refused("fenced", f"turn {self.id} has ended", self.id)
+
+    def is_held_by_caller(self) -> bool:
+        return self.is_open
 
 
-class FakeLastword(httpx2.AsyncBaseTransport):
+class FakeLastword(JsonTransport):
+    """Each private method whose name is that of an operation stands in for it."""
+
     def __init__(
         self,
         answer: Callable[[str], str] = lambda question: question,
@@ -76,18 +104,18 @@ class FakeLastword(httpx2.AsyncBaseTransport):
     ) -> None:
         """`answer` stands in for the agent that `ask` reaches, and `choose` for the person whom
         `offer` reaches. It returns a choice's id, words, or None to leave the prompt open."""
-        self._prompts = fake_prompts.FakePrompts(choose)
-        self._answer = answer
+        self._answer, self._choose = answer, choose
         self._turns: dict[str, FakeTurn] = {}
+        self._prompts: dict[str, Json] = {}
         self.blocked: set[str] = set()
         """Each turn for one of these chats becomes a dead letter."""
         self.is_down = False
 
     def client(self) -> Client:
-        return Client(token="fake", retry_seconds=0, transport=self)
+        return Client(transport=self)
 
     def async_client(self) -> AsyncClient:
-        return AsyncClient(token="fake", retry_seconds=0, transport=self)
+        return AsyncClient(transport=self)
 
     @property
     def turns(self) -> list[FakeTurn]:
@@ -109,62 +137,86 @@ class FakeLastword(httpx2.AsyncBaseTransport):
         waiting = [(turn.at, place, turn) for place, turn in enumerate(self.turns) if turn.at]
         return [turn for _, _, turn in sorted(waiting)]
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        if self.is_down:
-            raise httpx2.ConnectError("the fake server is down")
-        if route := fake_prompts.ROUTE.fullmatch(request.url.path):
-            return self._prompt(request, route)
-        if request.url.path.startswith("/v1/scheduled"):
-            return _ok(self._list(request) if request.method == "GET" else self._cancel(request))
-        route = _ROUTE.fullmatch(request.url.path)
-        if route and (turn := self._turns.get(route["turn"])):
-            return _ok(self._stop(turn) if route["action"] == "stop" else self._state(turn))
-        if not (route and (chat := route["chat"])):
-            return _error(404, "not_found", "there is no such turn")
-        if not _CHAT.fullmatch(chat):
-            return _error(400, "invalid", f"{chat!r} is not a chat name: write account:chat")
-        if route["action"] == "events":
-            return self._events(chat, int(request.headers.get("Last-Event-ID", "0").split("-")[0]))
-        key, asks = request.headers["Idempotency-Key"], route["action"] == "messages"
-        fresh = FakeTurn(sha256(f"{asks} {chat} {key}".encode()).hexdigest()[:20], chat, key)
-        known = self._turns.get(fresh.id)
-        if route["action"] == "turn":
-            return _ok(self._state(known)) if known else _error(404, "not_found", "none", fresh.id)
-        return await self._post(request, fresh, known, asks)
+    async def call(self, operation: str, /, **arguments: Any) -> Json:
+        self._check(arguments.get("chat"))
+        for prompt in self._prompts.values():
+            if not prompt["decision"] and prompt["expires_at"] <= time.time():
+                _store(prompt, "expired", {})
+        return dict(getattr(self, f"_{operation}")(**arguments))
 
-    async def _post(
-        self, request: httpx2.Request, turn: FakeTurn, known: FakeTurn | None, asks: bool
-    ) -> httpx2.Response:
-        given = json.loads(request.content) if asks else dict(request.url.params)
-        turn.resume, turn.remember = given.get("resume") == "true", given.get("remember") != "false"
-        try:
-            turn.at = _time(given.get("at"))
-        except ValueError as error:
-            return _error(400, "invalid", str(error))
-        if known and (known.status or not (known.resume and turn.resume)):
-            return _ok({"turn": known.id, "repeated": True})
-        if not turn.at:
+    @asynccontextmanager
+    async def open(self, sending: Sending) -> AsyncIterator[Channel]:
+        self._check(sending.chat)
+        turn = _new_turn("answer", sending.chat, sending.key, sending.at)
+        turn.resume, turn.remember = sending.resume, sending.remember
+        known = self._turns.get(turn.id)
+        repeated = known is not None and bool(known.status or not (known.resume and turn.resume))
+        if not (repeated or turn.at):  # A scheduled turn is stored only once it is whole.
             self._turns[turn.id] = turn
-        if asks:
-            turn.question = given["text"]
-            turn.segments, turn.status = [self._answer(given["text"])], "done"
-        else:
-            await _receive(turn, request)
-        self._turns[turn.id] = turn  # A scheduled turn is stored only once it is whole.
-        return _ok({"turn": turn.id, "repeated": False, "status": turn.status})
-
-    def _prompt(self, request: httpx2.Request, route: re.Match[str]) -> httpx2.Response:
-        if (chat := route["chat"]) and not _CHAT.fullmatch(chat):
-            return _error(400, "invalid", f"{chat!r} is not a chat name: write account:chat")
+        channel = _FakeChannel(turn, repeated)
         try:
-            return _ok(self._prompts.handle(request, route))
-        except KeyError:
-            return _error(404, "not_found", "there is no such prompt")
-        except ValueError as problem:
-            return _error(400, "invalid", str(problem))
+            yield channel
+        except BaseException:
+            turn.status = turn.status or (None if turn.resume else "failed")
+            raise
+        finally:
+            channel.is_open = False
+        if not repeated:
+            turn.status, self._turns[turn.id] = turn.status or channel.status, turn
 
-    def _list(self, request: httpx2.Request) -> Json:
-        query = request.url.params
+    async def follow(self, chat: str, after: str | None) -> AsyncGenerator[Event, None]:
+        """A turn's events come all at once, when it and the turns before it have ended."""
+        seen = int((after or "0").partition("-")[0])
+        while True:
+            with suppress(Unavailable):
+                self._check(chat)
+                turns = (turn for turn in self.turns if turn.chat == chat and not turn.at)
+                steps = [
+                    (t, kind) for t in takewhile(lambda t: t.status, turns) for kind in _EVENTS
+                ]
+                for turn, kind in steps[seen:]:
+                    seen += 1
+                    final = Final(turn.status or "done", turn.text) if kind == "final" else None
+                    text = turn.text if kind == "delta" else ""
+                    yield Event(
+                        f"{seen}-0", turn.id, kind, text, final, {"turn": turn.id, "type": kind}
+                    )
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _check(self, chat: str | None) -> None:
+        if self.is_down:
+            raise Unavailable("the lastword server did not answer (ConnectError)")
+        if chat is not None and not _CHAT.fullmatch(chat):
+            raise Refused("invalid", f"{chat!r} is not a chat name: write account:chat")
+
+    def _ask(self, chat: str, body: Json, key: str | None) -> Json:
+        turn = _new_turn("question", chat, key, body["at"])
+        if turn.id not in self._turns:
+            turn.question, turn.segments, turn.status = (
+                body["text"],
+                [self._answer(body["text"])],
+                "done",
+            )
+            self._turns[turn.id] = turn
+        return {"turn": turn.id}
+
+    def _get_turn(self, turn: str) -> Json:
+        found = _found(self._turns, turn, "turn")
+        settled = "dead" if found.chat in self.blocked else "delivered"
+        state = "scheduled" if found.at else settled if found.status else "running"
+        return {
+            "state": state,
+            "status": found.status,
+            "text": found.text,
+            "reason": "the bot is blocked",
+        }
+
+    def _stop_turn(self, turn: str) -> Json:
+        found = _found(self._turns, turn, "turn")
+        was_open, found.status = found.status is None, found.status or "stopped"
+        return {"stopped": was_open or self._cancel_scheduled(turn)["cancelled"]}
+
+    def _list_scheduled(self, chat: str | None, limit: int) -> Json:
         rows = [
             {
                 "turn": turn.id,
@@ -174,71 +226,77 @@ class FakeLastword(httpx2.AsyncBaseTransport):
                 "preview": (turn.question or turn.text)[:100],
             }
             for turn in self._scheduled
-            if query.get("chat") in (None, turn.chat)
+            if chat in (None, turn.chat)
         ]
-        return {"scheduled": rows[: int(query["limit"])], "total": len(rows)}
+        return {"scheduled": rows[:limit]}
 
-    def _cancel(self, request: httpx2.Request) -> Json:
-        turn = self._turns.get(request.url.path.rpartition("/")[2])
-        return {"cancelled": bool(turn and turn.at and self._turns.pop(turn.id))}
+    def _cancel_scheduled(self, turn: str) -> Json:
+        found = self._turns.get(turn)
+        return {"cancelled": bool(found and found.at and self._turns.pop(turn))}
 
-    def _state(self, turn: FakeTurn) -> Json:
-        if turn.at:
-            return {"turn": turn.id, "state": "scheduled", "status": None}
-        dead = turn.chat in self.blocked
-        return {
-            "turn": turn.id,
-            "state": ("dead" if dead else "delivered") if turn.status else "running",
-            "status": turn.status,
-            "text": turn.text if turn.status else None,
-            "reason": "the bot is blocked" if dead else None,
+    def _offer(self, chat: str, body: Json, key: str | None) -> Json:
+        if not (body["text"].strip() and (body["choices"] or body["takes_text"])):
+            raise Refused("invalid", "a prompt needs text and choices, unless it takes text")
+        name = f"{_new_turn('offer', chat, key, None).id}-0"
+        if name in self._prompts:
+            return self._prompts[name]
+        asked = body | {
+            "id": name,
+            "chat": chat,
+            "expires_at": time.time() + body["expires_in"],
+            "decision": None,
         }
+        self._prompts[name] = dict(asked)
+        if (answer := self._choose(body["text"])) is not None:
+            _decide(
+                self._prompts[name], {"choice" if answer in _choices(asked) else "text": answer}
+            )
+        return asked
 
-    def _stop(self, turn: FakeTurn) -> Json:
-        if turn.at:
-            return {"turn": self._turns.pop(turn.id).id, "stopped": True}
-        was_open, turn.status = turn.status is None, turn.status or "stopped"
-        return {"turn": turn.id, "stopped": was_open}
+    def _list_prompts(self, chat: str | None, limit: int) -> Json:
+        waiting = [prompt for prompt in self._prompts.values() if not prompt["decision"]]
+        return {"prompts": [each for each in waiting if chat in (None, each["chat"])][:limit]}
 
-    def _events(self, chat: str, after: int) -> httpx2.Response:
-        """A turn's events come all at once, when it and the turns before it have ended."""
-        events: list[Json] = []
-        for turn in (turn for turn in self.turns if turn.chat == chat and not turn.at):
-            if not turn.status:
-                break
-            final = {"status": turn.status, "segments": [{"text": turn.text}]}
-            events += [
-                {"turn": turn.id, "type": "start"},
-                {"turn": turn.id, "type": "delta", "text": turn.text},
-                {"turn": turn.id, "type": "final", "final": final},
-            ]
-        frames = [f"id: {n}-0\ndata: {json.dumps(event)}\n\n" for n, event in enumerate(events, 1)]
-        headers = {"Content-Type": "text/event-stream"}
-        return httpx2.Response(200, headers=headers, text="".join(frames[after:]))
+    def _get_prompt(self, prompt: str, wait: float) -> Json:
+        return _found(self._prompts, prompt, "prompt")
+
+    def _decide(self, prompt: str, body: Json, key: None) -> Json:
+        return {"counted": _decide(_found(self._prompts, prompt, "prompt"), body)}
 
 
-async def _receive(turn: FakeTurn, request: httpx2.Request) -> None:
-    assert isinstance(request.stream, httpx2.AsyncByteStream)
+def _new_turn(kind: str, chat: str, key: str | None, at: str | None) -> FakeTurn:
+    key = secrets.token_hex(16) if key is None else key
     try:
-        async for chunk in request.stream:
-            for line in filter(None, chunk.splitlines()):
-                if not turn.status:
-                    turn.take(json.loads(line))
-    finally:
-        if not turn.resume:
-            turn.status = turn.status or "failed"
+        when = None if at is None else datetime.fromisoformat(at)
+    except ValueError as error:
+        raise Refused("invalid", str(error)) from None
+    if when and when.utcoffset() is None:
+        raise Refused("invalid", f"the time {at} has no zone")
+    return FakeTurn(sha256(f"{kind} {chat} {key}".encode()).hexdigest()[:20], chat, key, at=when)
 
 
-def _time(text: str | None) -> datetime | None:
-    at = None if text is None else datetime.fromisoformat(text)
-    if at and at.utcoffset() is None:
-        raise ValueError(f"the time {text} has no zone")
-    return at
+def _found(known: Mapping[str, T], name: str, noun: str) -> T:
+    if name not in known:
+        raise Refused("not_found", f"there is no such {noun}")
+    return known[name]
 
 
-def _ok(body: Json) -> httpx2.Response:
-    return httpx2.Response(200, json=body)
+def _choices(prompt: Json) -> list[str]:
+    return [choice["id"] for choice in prompt["choices"]]
 
 
-def _error(status: int, code: str, message: str, turn: str | None = None) -> httpx2.Response:
-    return httpx2.Response(status, json={"error": {"code": code, "message": message}, "turn": turn})
+def _decide(prompt: Json, answer: Json) -> bool:
+    is_written = prompt["takes_text"] and answer.get("text")
+    if not (answer.get("cancel") or is_written or answer.get("choice") in _choices(prompt)):
+        raise Refused(
+            "invalid", f"this prompt takes one of: {', '.join(map(repr, _choices(prompt)))}"
+        )
+    if is_first := prompt["decision"] is None:
+        _store(prompt, "cancelled" if answer.get("cancel") else "answered", answer)
+    return bool(is_first)
+
+
+def _store(prompt: Json, outcome: str, answer: Json) -> None:
+    said = {name: answer.get(name, "") for name in ("choice", "text")}
+    by = {"id": "", "name": answer.get("by", "")}
+    prompt["decision"] = {"outcome": outcome, "by": by, "at": time.time(), **said}

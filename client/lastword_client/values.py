@@ -95,3 +95,27 @@ class Event:
     final: Final | None = None
     fields: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """All that the server sent, such as a tool's `name` and `state`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    outcome: Literal["answered", "expired", "cancelled"]
+    choice: str
+    """It is the id of the choice, if one was made."""
+    text: str
+    """It is the answer, if that was given in words."""
+    by_id: str
+    by_name: str
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    id: str
+    chat: str
+    text: str
+    detail: str
+    choices: Mapping[str, str]
+    """The labels, by their ids."""
+    expires_at: float
+    decision: Decision | None

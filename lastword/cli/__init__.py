@@ -1,22 +1,38 @@
 """The `lastword` command."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from lastword.cli import roles, send, stdio
-from lastword.cli import roles as chat
-from lastword.commands import accounts, links, operate
 from lastword_shared.errors import LastwordError
 
+
+class _Commands(TyperGroup):
+    """Loads the operations only for a command that needs them, since `chat` must start at once."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [*super().list_commands(ctx), *self._operations().list_commands(ctx)]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return super().get_command(ctx, cmd_name) or self._operations().get_command(ctx, cmd_name)
+
+    def _operations(self) -> TyperGroup:
+        from lastword.cli import operations
+
+        return typer.main.get_group(operations.app)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Streams an LLM agent's answers into chats, and sees to it that every answer arrives.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
 )
-for commands in (chat, roles, send, operate, accounts, links):
+for commands in (roles, send):
     app.add_typer(commands.app)
 
 

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from lastword.cli.redis_checks import Finding, check_redis
 from lastword.local.stack import ECHO_NOTICE
-from lastword.operate.printer import Table
 from lastword.settings import CATALOG
 from lastword_producer.agent.files.transcription import NotTranscribed, silence, transcribe
 from lastword_producer.backends.agui.agent import probe_agent
@@ -21,7 +20,7 @@ from lastword_producer.backends.builtin.providers.probe import probe
 from lastword_producer.backends.builtin.tools.base import MAX_TOOLS, safe_tool_name
 from lastword_producer.backends.builtin.tools.functions import Threads, load_tools
 from lastword_producer.backends.builtin.tools.name_check import unmatched_names
-from lastword_producer.operations.table import Report, counted
+from lastword_producer.operations.reports import Report, Table, counted
 from lastword_shared.errors import LastwordError, NotFound, SettingsError, Unavailable
 from lastword_shared.model.address import API, Address
 from lastword_shared.platform.adapter import (
@@ -40,7 +39,6 @@ from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.settings.sources import dotenv
 from lastword_shared.store import Store
-from lastword_shared.store.turns.inspect import Inspector
 from lastword_shared.telemetry import tracing
 
 _ADVICE = "correct the rule's chat, or add the bot to it"
@@ -68,8 +66,8 @@ async def check_approvers_chats(settings: Settings, chats: Sequence[str]) -> lis
 async def _why_dead(store: Store, chat: Address) -> str:
     """Why the chat's latest turn is a dead letter, if it is one."""
     with suppress(NotFound):
-        for latest in await Inspector(store.shards).latest_turns(chat, 1):
-            return latest.turn.reason if latest.turn.state == "dead" else ""
+        for latest in await store.inspector.latest_turns(chat, 1):
+            return latest.turn.delivery.reason if latest.turn.state == "dead" else ""
     return ""
 
 

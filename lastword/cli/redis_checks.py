@@ -12,9 +12,9 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.redis.health import INTAKE_STOPS_AT, used_share
 from lastword_shared.redis.link import Link, as_dict
 from lastword_shared.redis.permissions import missing_rules
+from lastword_shared.redis.persistence import durability_of, durability_warnings
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.turns.sweep import durability_warnings
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ async def _check_primary(store: Store, link: Link) -> list[Finding]:
     try:
         findings = [
             _server(await link.info.read()),
-            *_durability(await store.watch.durability_of(link)),
+            *_durability(await durability_of(link)),
             *_replication(await link.replicas.check()),
             *await _coverage(link),
         ]

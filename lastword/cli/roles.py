@@ -13,8 +13,7 @@ from typing import Annotated
 import typer
 
 from lastword.cli import stdio
-from lastword.commands import run
-from lastword.lazy_imports import import_redis_without_jwt
+from lastword.cli.stdio import run
 from lastword.settings import CATALOG, load_settings
 from lastword_shared.errors import LastwordError
 from lastword_shared.settings import Settings
@@ -90,7 +89,6 @@ def watchdog() -> None:
 
 
 def _settings() -> Settings:
-    import_redis_without_jwt()
     settings = load_settings()
     logs.configure(settings, CATALOG.loggers)
     tracing.start(dotenv(Path(".env")))

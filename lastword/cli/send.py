@@ -11,7 +11,7 @@ import typer
 
 import lastword
 from lastword.cli import stdio
-from lastword.commands import run
+from lastword.cli.stdio import run
 
 app = typer.Typer()
 
@@ -58,7 +58,7 @@ def send(
 
 
 async def _send(
-    deliver: Callable[..., Awaitable["lastword.TurnWriter"]], timeout: float | None
+    deliver: Callable[..., Awaitable["lastword.TurnWriter[lastword.Final]"]], timeout: float | None
 ) -> int:
     from lastword.terminal.safe import printable_pieces
 

@@ -1,14 +1,17 @@
-"""Standard input, output and error, which may be closed, full or a pipe."""
+"""A command's process: its event loop, and standard streams that may be closed, full or a pipe."""
 
+import asyncio
 import os
 import select
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import suppress
-from typing import TextIO
+from typing import Any, TextIO, TypeVar
 
 from lastword_shared.errors import InvalidInput, LastwordError, SettingsError
+
+T = TypeVar("T")
 
 _CHUNK_BYTES = 65_536
 _DRAINED_BYTES = 1_000_000_000
@@ -20,8 +23,10 @@ class _ReaderLeft(LastwordError):
 
 
 def fill_closed() -> None:
-    """Or the next socket would take a closed stream's number. `sys.__stdin__` and its like stay
-    None, for a command that cannot do without one."""
+    """Opens /dev/null for each closed stream, or the next socket would take its number.
+
+    `sys.__stdin__` and its like stay None, for a command that cannot do without one.
+    """
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
@@ -70,3 +75,11 @@ def report(error: LastwordError) -> int:
     if not isinstance(error, _ReaderLeft):
         say(error)
     return 2 if isinstance(error, SettingsError) else 1
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    if sys.platform == "win32":
+        return asyncio.run(work)
+    import uvloop
+
+    return uvloop.run(work)

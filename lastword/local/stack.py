@@ -11,7 +11,7 @@ from lastword_platforms.web import WebSettings
 from lastword_shared.model import ALL_ROLES
 from lastword_shared.model.address import Address
 from lastword_shared.platform.hosting import PassRequest, issue_pass
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -86,7 +86,7 @@ async def local_link(settings: Settings, port: int) -> str:
     account, wanted = settings.all_accounts()[CHAT.account], PassRequest(seconds=PASS_SECONDS)
     store, url = Store(settings), own_url(settings.http.host, port)
     try:
-        issued = await patiently(lambda: issue_pass(store.passes, account, CHAT, wanted, url))
+        issued = await retry_redis(lambda: issue_pass(store.passes, account, CHAT, wanted, url))
     finally:
         await store.close()
     return str(issued["url"])

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from lastword.commands import run
+from lastword.cli.stdio import run
 from lastword.local.data_folders import data_folder
 from lastword.local.stack import running
 from lastword_shared.settings import Settings

@@ -16,12 +16,11 @@ from lastword_shared.model.events import VERSION, Event, Final, Finished, Segmen
 from lastword_shared.model.prompts import Decision
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.link import RENEW_SECONDS
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Lease, NewDecision
 from lastword_shared.store.turns.attempts import Attempt, Batch, Closing
-from lastword_shared.store.turns.inspect import Inspector
 from lastword_workers.delivery.fold import Transcript, fold
 
 _ABANDON_SECONDS = 3
@@ -41,12 +40,12 @@ class ShownTurn:
     @property
     def is_notice(self) -> bool:
         """Whether it answers a command, in our words and not the model's."""
-        return self.stored.source == "notice" or self.stored.kind == "new"
+        return self.stored.source == "notice" or self.stored.request.kind == "new"
 
     @property
     def error(self) -> str:
         """Why it failed, in words for the operator."""
-        return one_line(self.stored.error) if self.transcript.final else ""
+        return one_line(self.stored.progress.error) if self.transcript.final else ""
 
     def hear(self, event: Event) -> None:
         self.resets += isinstance(event, SegmentReset) and event.id not in self.entries
@@ -87,7 +86,7 @@ class Conversation:
         """Returns a line on each of the turn's files, and the last failure if there was one."""
         lines, failure = [], None
         for media in turn.transcript.final.media if turn.transcript.final else ():
-            file = await patiently(lambda: self.store.files.load(turn.id, media))  # noqa: B023
+            file = await retry_redis(lambda: self.store.files.load(turn.id, media))  # noqa: B023
             try:
                 if file is None:
                     raise FileNotFoundError("Redis no longer has it")
@@ -107,7 +106,7 @@ class Conversation:
 
         while turn.id in self._turns:
             with suppress(NewDecision):  # A terminal shows decisions apart from their turn.
-                await patiently(settle)
+                await retry_redis(settle)
                 del self._turns[turn.id]
 
     async def abandon(self) -> None:
@@ -123,7 +122,7 @@ class Conversation:
                 await self.ack(turn, dead="the terminal was left before it showed the answer")
             await asyncio.sleep(0.01)
         # A watchdog trims the list of dead letters, and none will run under this prefix again.
-        inspect = Inspector(self.store.shards)
+        inspect = self.store.inspector
         for letter in await inspect.latest_dead(1000):
             await inspect.drop(letter.turn.id)
 
@@ -131,7 +130,7 @@ class Conversation:
         stored = await self.store.turns.get(turn.id)
         if stored and not stored.final:
             final = Final((*turn.transcript.closed, turn.transcript.open), "stopped")
-            attempt = Attempt(turn.id, stored.attempt, shard=self._shard)
+            attempt = Attempt(turn.id, stored.progress.attempt, shard=self._shard)
             await self.store.turns.publish([Batch(attempt, closing=Closing(final))])
 
     async def keep_lease(self) -> None:

@@ -21,7 +21,7 @@ from lastword.terminal.view import TurnView, note_rows, question_rows
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.model.address import Address
 from lastword_shared.platform.inbound import Message
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import turn_id
@@ -128,19 +128,19 @@ class Interactive:
     async def _send_one(self, pipeline: Pipeline, message: Message) -> None:
         await pipeline.hand_in(message)
         turn = turn_id(str(self._chat), message.id)
-        if not await patiently(lambda: self._store.turns.get(turn)):  # /stop makes none.
+        if not await retry_redis(lambda: self._store.turns.get(turn)):  # /stop makes none.
             self._waiting.pop(turn, None)
         await self._prompts.show_outcome()
 
     async def _deliver(self, conversation: Conversation) -> None:
-        if not await patiently(lambda: self._store.intake.open_turns(self._chat)):
+        if not await retry_redis(lambda: self._store.intake.open_turns(self._chat)):
             await self._prompts.show_open()  # An earlier terminal may have left one.
         async for turn in conversation.news():
             width, rows = self._screen.width, []
             if self._view is None:
                 await self._prompts.show_outcome()
                 self._view = TurnView(turn, self._settings)
-                asked = "" if turn.stored.resumes else turn.stored.question
+                asked = "" if turn.stored.resumes else turn.stored.message.own_text
                 if question := self._waiting.pop(turn.id, asked):
                     rows = [Text(), *question_rows(question.strip(), width)]
             self._screen.print(rows + self._view.advance(width))

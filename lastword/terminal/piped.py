@@ -15,7 +15,7 @@ from lastword_shared.decoding import NotText, decode
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
@@ -60,7 +60,7 @@ class Piped:
         """Returns the exit code: 0 only for an answer that is whole."""
         async with holding(self._store, self._chat, named) as conversation:
             key = secrets.token_hex(8)
-            turn = await patiently(
+            turn = await retry_redis(
                 lambda: self._store.intake.accept(self._chat, PlainQuestion(question), key)
             )
             works = [

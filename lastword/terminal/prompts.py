@@ -19,7 +19,7 @@ from lastword_shared.model.prompts import (
     choice_in,
     marks_of,
 )
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.store import Store
 from lastword_shared.tasks import wait_for
 
@@ -90,15 +90,15 @@ class PromptDesk:
     async def show_open(self) -> None:
         """Shows the oldest prompt that waits, unless one is on the screen."""
         async with self._looking:
-            await patiently(self._show_next)
+            await retry_redis(self._show_next)
 
     async def show_outcome(self) -> None:
         """If the prompt on the screen is decided by now, says how, and shows the next."""
         async with self._looking:
-            if self.prompt and (outcome := await patiently(self._settle)):
+            if self.prompt and (outcome := await retry_redis(self._settle)):
                 self.prompt = self._chosen = None
                 self._show(note_rows(outcome, self._width()))
-                await patiently(self._show_next)
+                await retry_redis(self._show_next)
 
     async def _settle(self) -> str:
         assert self.prompt

@@ -64,8 +64,8 @@ class TurnView:
         display, stored = settings.display, turn.stored
         self.turn = turn
         self._display = display
-        self._streams = stored.streams(display.streaming)
-        self._progress = Appender(stored.shows_reasoning(display.show_reasoning))
+        self._streams = stored.delivery.streams(display.streaming)
+        self._progress = Appender(stored.delivery.shows_reasoning(display.show_reasoning))
         self._box: _Box | None = None
         self._resets_before_box = 0
 

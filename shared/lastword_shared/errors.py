@@ -1,5 +1,10 @@
 """Errors whose message is written for a person, and is safe to show."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class LastwordError(Exception):
     """The base of every error that lastword raises on purpose."""
@@ -54,3 +59,19 @@ class Closed(Unavailable):
 
     def __init__(self, message: str = "the connection to Redis has been closed") -> None:
         super().__init__(message)
+
+
+def describe_invalid(error: "ValidationError", whole: str = "it", unknown: str = "field") -> str:
+    """Says what is wrong first, as `place: problem`. It never quotes a value, which may be a secret.
+
+    `whole` is the place of a fault in no one field, and `unknown` is what the fields are called.
+    """
+    first = error.errors(include_input=False)[0]
+    if first["type"] == "json_invalid":
+        return "it is not valid JSON"
+    place = ".".join(str(step)[:40] for step in first["loc"]) or whole
+    if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return f"{place}: there is no such {unknown}"
+    if first["type"].startswith("union_tag"):  # pydantic's own words would quote the tag.
+        return f"{place}: its type is missing or unknown"
+    return f"{place}: {first['msg'].removeprefix('Value error, ')}"

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from lastword_producer.operations.people import report_usage
+from lastword_producer.operations.usage import report_usage
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.usage import Cost, today
 from lastword_shared.store.people import usage as ledger

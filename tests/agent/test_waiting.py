@@ -47,7 +47,7 @@ async def test_a_throttled_turn_says_so_holds_no_worker_and_costs_no_try(pipelin
     pipeline.model.script("At last.")
     assert await pipeline.delivered(turn) == ["At last."]
     assert (await pipeline.store.turns.get(turn)).error == ""
-    assert (await pipeline.store.watch.backlog()).counts["waiting_for_model"] == 0
+    assert (await pipeline.store.fleet.backlog()).counts["waiting_for_model"] == 0
 
 
 async def test_a_chat_that_does_not_stream_is_told_of_the_wait_too(pipeline):

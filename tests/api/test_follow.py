@@ -109,7 +109,7 @@ async def test_a_turn_whose_opening_reply_is_lost_is_still_delivered(settings, f
 
 
 async def test_a_redis_that_stays_away_is_an_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(outage, "SHORT_OUTAGE_SECONDS", 0.05)
+    monkeypatch.setattr(outage, "BRIEFLY", 0.05)
     async with lastword.connect(f"unix://{tmp_path}/none") as client:
         with pytest.raises(lastword.Unavailable, match="Redis is unavailable"):
             await client.deliver(CHAT, "Hello.")

@@ -308,7 +308,7 @@ async def test_an_upload_may_finish_during_shutdown(ingress, upload, http):
 
 
 async def test_without_redis_nothing_is_confirmed(start, make_settings, tmp_path, monkeypatch):
-    monkeypatch.setattr(outage, "SHORT_OUTAGE_SECONDS", 0.05)
+    monkeypatch.setattr(outage, "BRIEFLY", 0.05)
     away = make_settings(redis_url=f"unix://{tmp_path}/none", http={"port": 0, "api_token": "t"})
     ingress = await start("ingress", settings=away)
     async with aiohttp.ClientSession(ingress.url, headers={"Authorization": "Bearer t"}) as http:

@@ -17,7 +17,6 @@ from lastword_client import (
     Scheduled,
     Unavailable,
     UnreadableStream,
-    upload,
 )
 from lastword_client.testing import FakeLastword
 from tests.api.conftest import TOKEN

@@ -8,7 +8,7 @@ import pytest
 import lastword
 from lastword import File
 from lastword_shared.model.address import Address
-from lastword_shared.store.turns.inspect import Inspector
+from lastword_shared.store.people.erasure import forget_chat
 
 CHAT = "telegram:1001"
 LASTWORD = Path(sys.executable).with_name("lastword")
@@ -46,7 +46,7 @@ async def test_a_scheduled_question_is_answered_and_knows_what_was_sent(client, 
 async def test_what_waits_holds_nothing_up_and_is_no_backlog(client, start, store, telegram):
     await client.deliver(CHAT, "Later.", at=TOMORROW)
     await client.ask(CHAT, "Later?", at=TOMORROW)
-    backlog = await store.watch.backlog()
+    backlog = await store.fleet.backlog()
     assert (set(backlog.counts.values()), backlog.oldest_turn_seconds) == ({0}, 0)
     assert not await client.stop(CHAT)
     await start("watchdog", "delivery")
@@ -112,7 +112,7 @@ async def test_forget_erases_it_also_in_a_thread(client, store):
     async with client.turn(f"{CHAT}:7", at=TOMORROW) as turn:
         await turn.file(File("a.txt", b"a"))
     await client.ask(CHAT, "Later?", at=TOMORROW)
-    erased = await Inspector(store.shards).forget(Address.parse(CHAT))
+    erased = await forget_chat(store, Address.parse(CHAT))
     assert (erased, await client.scheduled()) == ({CHAT: 1, f"{CHAT}:7": 1}, [])
     assert await store.turns.get(turn.id) is None
 

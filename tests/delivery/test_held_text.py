@@ -58,7 +58,7 @@ async def test_held_text_keeps_its_lease_and_goes_with_the_next_marker(pipeline,
     turn = writer.attempt.turn
 
     async def written():
-        events = await pipeline.store.watch.events_of(await pipeline.store.turns.get(turn))
+        events = await pipeline.store.sweeper.events_of(await pipeline.store.turns.get(turn))
         return "".join(event.text for event in events if event.type == "delta")
 
     async def has(text):

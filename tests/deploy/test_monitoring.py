@@ -23,7 +23,7 @@ async def values(store):
     """What the labels that alerts select on can hold."""
     return {
         "outcome": {outcome.__name__.lower() for outcome in get_args(Outcome)},
-        "stage": set((await store.watch.backlog()).counts),
+        "stage": set((await store.fleet.backlog()).counts),
         "status": set(get_args(Status)),
         "since": {"accepted", "final"},
     }

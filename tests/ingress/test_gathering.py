@@ -8,7 +8,7 @@ import pytest
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.inbound import Addressed, Edit, FetchFailed, Quote, RemoteFile
 from lastword_shared.store.intake import questions as stored_questions
-from lastword_shared.store.turns.inspect import Inspector
+from lastword_shared.store.people.erasure import forget_chat
 from tests.support.inbox import notices, questions, turns
 from tests.support.talk import CHAT, Talk
 from tests.support.waiting import until
@@ -214,7 +214,7 @@ class TestGroupContext:
         topic = replace(CHAT, thread="7")
         for chat in (CHAT, topic):
             await talk.say("a secret", heard="NOT", chat=chat)
-        await Inspector(store.shards).forget(CHAT)
+        await forget_chat(store, CHAT)
         assert await store.link.command("KEYS", f"{store.link.key.prefix}:*") == [
             store.link.key("erasures")
         ]

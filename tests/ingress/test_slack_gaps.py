@@ -7,9 +7,9 @@ import pytest
 from lastword.local.stack import running
 from lastword_platforms.slack import gaps
 from lastword_platforms.slack import gaps as history
+from lastword_producer.operations.accounts import erase_account
 from lastword_shared import tasks
 from lastword_shared.model.address import Address
-from lastword_shared.runtime.names import erase_account
 from lastword_shared.store.people.erasure import forget_chat
 from tests.support.heard import spool_emptied, spooled, texts
 from tests.support.inbox import turns

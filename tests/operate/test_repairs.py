@@ -4,7 +4,6 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.platform.adapter import Budget, Priority
 from lastword_shared.store.delivery.chats import Park
-from lastword_shared.store.turns.inspect import Inspector
 from tests.support.models import Gate, Say
 from tests.support.operating import stored
 from tests.support.pipeline import CHAT
@@ -22,7 +21,7 @@ async def test_a_retried_dead_letter_arrives_once_with_its_file(pipeline, store,
     assert "blocked by the user" in (await cli("dead", "list")).out
     assert f"`lastword dead retry {dead_turn}`" in (await cli("turn", dead_turn)).out
 
-    results = await asyncio.gather(*(Inspector(store.shards).retry(dead_turn) for _ in range(3)))
+    results = await asyncio.gather(*(store.inspector.retry(dead_turn) for _ in range(3)))
     again = results[0][0]
     assert sorted(results) == [(again, False), (again, False), (again, True)]
     assert await pipeline.delivered(again) == ["Here is the report."]

@@ -19,7 +19,7 @@ async def test_a_sample_has_the_workers_the_backlog_and_the_latency_of_its_step(
     async with pipeline.roles("agent", "delivery"):
         turn = await pipeline.state(await pipeline.ask(), "delivered")
     await pipeline.ask()
-    await store.watch.heartbeat(["agent"])
+    await store.fleet.heartbeat(["agent"])
     for steps in (1, 1, 2):  # A second watchdog adds nothing.
         await sample_at(store, monkeypatch, turn.acked_at + steps * STEP_SECONDS)
 

@@ -70,7 +70,7 @@ async def test_a_refusing_platform_is_named_as_the_cause(pipeline, cli, refusal,
 
 
 async def test_lost_workers_and_lost_schedules_are_told_apart(pipeline, store, cli):
-    await store.watch.heartbeat(["delivery"])
+    await store.fleet.heartbeat(["delivery"])
     turn = await pipeline.ask()
     await store.turns.claim(1, 5)
     await pipeline.redis("HSET", "turn", turn, "lease_until", 1)

@@ -15,10 +15,9 @@ from lastword_shared.model.events import Finished
 from lastword_shared.model.messages import File
 from lastword_shared.model.prompts import code_of
 from lastword_shared.runtime.registry import Registry
-from lastword_shared.store.people.erasure import forget_person
+from lastword_shared.store.people.erasure import forget_chat, forget_person
 from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.turns.follow import Followers
-from lastword_shared.store.turns.inspect import Inspector
 from lastword_shared.tasks import cancel
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
@@ -69,7 +68,7 @@ async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office
     await office.say("Thanks")
     await office.at_rest()
     assert roles(office.model.requests[-1]) == ["user", "assistant", "tool", "assistant", "user"]
-    turns = await Inspector(office.store.shards).latest_turns(CHAT, 9)
+    turns = await office.store.inspector.latest_turns(CHAT, 9)
     assert sorted(each.turn.v for each in turns) == [1, 3, 3]
     assert sum("goes on in turn" in whereabouts(each) for each in turns) == 1
 
@@ -284,7 +283,7 @@ async def test_forget_erases_prompts_and_a_copy_then_decides_nothing(office):
     await office.ask(Say(calls=[("refund", {})]))
     (copy,) = await office.prompts(chat=BOSSES)
     await office.at_rest()
-    await Inspector(office.store.shards).forget(CHAT)
+    await forget_chat(office.store, CHAT)
     assert await office.store.prompts.waiting() == []
     assert await office.store.prompts.open_in(BOSSES) == []
     assert await office.press(copy, by="Boss", chat=BOSSES) == decisions.GONE

@@ -11,14 +11,13 @@ from lastword_producer.agent import approval_check, router
 from lastword_producer.backends.builtin.tools.toolbox import WITHHELD
 from lastword_producer.backends.rules import ApprovalRules, Asker
 from lastword_producer.ingress import decisions
-from lastword_producer.operations.prompts import Answer, Offers
+from lastword_producer.operations.prompts import Answer
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
 from lastword_shared.model.prompts import OPERATOR, approval_prompt, as_asked_in
 from lastword_shared.settings.schema import AgentSettings
-from lastword_shared.store.people.accounts import Identities, Identity
+from lastword_shared.store.people.accounts import Identity
 from lastword_shared.store.prompts import UNREACHED
-from lastword_shared.store.turns.inspect import Inspector
 from lastword_shared.tasks import cancel
 from tests.support.models import Say
 from tests.support.waiting import until
@@ -154,7 +153,7 @@ async def test_an_agent_without_the_accounts_settings_asks_redis_whose_ids_it_ha
     office, origin, is_hosted, approvers
 ):
     chat = Address("shop", "1")
-    await Identities(office.store.shards).put("shop", Identity(origin))
+    await office.store.identities.put("shop", Identity(origin))
     if is_hosted:
         await office.system.redis("HSET", "hosted", chat, "entry", "{}")
     office.model.script(PAY)
@@ -190,7 +189,7 @@ async def test_a_dead_letter_that_is_sent_again_shows_its_decision(office, is_de
     await office.system.state(asked.turn, "dead")
     if is_decided_first:
         await office.press(asked)
-    again, _ = await Inspector(office.store.shards).retry(asked.turn)
+    again, _ = await office.store.inspector.retry(asked.turn)
     await office.system.state(again, "delivered")
     if not is_decided_first:
         await office.say("yes")

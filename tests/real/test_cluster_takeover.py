@@ -8,7 +8,7 @@ import pytest
 
 from lastword.settings import AllSettings
 from lastword_shared.model.address import Address
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.store import Store
 from tests.real.test_redis_cluster import secured_cluster
@@ -55,7 +55,7 @@ class Streams:
 
     async def leases(self, field):
         read = partial(self._pipeline.redis, "HGET", "state")
-        return [await patiently(partial(read, chat, field)) for chat in self._writers]
+        return [await retry_redis(partial(read, chat, field)) for chat in self._writers]
 
     def _are_shown(self):
         shown = self._pipeline.telegram.shown

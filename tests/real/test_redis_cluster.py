@@ -11,7 +11,7 @@ import trustme
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
@@ -70,7 +70,9 @@ class Load:
     async def _ask(self, chat):
         if chat % 10:
             address = Address("telegram", str(chat))
-            await patiently(partial(self._store.intake.accept, address, PlainQuestion("Hi"), "key"))
+            await retry_redis(
+                partial(self._store.intake.accept, address, PlainQuestion("Hi"), "key")
+            )
         else:
             self._telegram.say("Hi", chat)
         self.accepted.append(chat)
@@ -119,7 +121,7 @@ async def test_nothing_is_lost_to_a_new_node_a_reshard_or_a_dead_primary(name, t
             await until(lambda: len(load.answered()) == len(load.accepted), within=90)
 
             async def all_is_acked():
-                counts = (await store.watch.backlog()).counts
+                counts = (await store.fleet.backlog()).counts
                 assert not counts["dead"] + counts["failed"]
                 return not counts["unacked"] and not await store.shards.list_away()
 

@@ -14,7 +14,7 @@ from lastword.local.stack import running
 from lastword.terminal.launch import for_chat
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.model.address import Address
-from lastword_shared.redis.outage import Full, patiently
+from lastword_shared.redis.outage import Full, retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.turns.follow import Followers
@@ -41,7 +41,7 @@ async def on_cluster(make_settings, folder, primaries):
 
 
 async def answered(pipeline, chats):
-    turns = [await patiently(partial(pipeline.ask, chat=chat)) for chat in chats]
+    turns = [await retry_redis(partial(pipeline.ask, chat=chat)) for chat in chats]
     for turn in turns:
         await pipeline.state(turn, "delivered")
     return turns

@@ -13,9 +13,9 @@ from lastword_shared.model.events import Final, TextAdded
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.turn import TRANSITIONS
 from lastword_shared.redis import scripts
+from lastword_shared.store.people.erasure import forget_chat
 from lastword_shared.store.turns.attempts import Closing, Turns
 from lastword_shared.store.turns.follow import Followers
-from lastword_shared.store.turns.inspect import Inspector
 from lastword_shared.store.turns.sweep import Sweep
 from lastword_workers.watchdog import Watchdog
 from tests.support.pipeline import CHAT
@@ -48,7 +48,7 @@ async def test_what_piled_up_in_an_outage_is_published_in_order_in_several_scrip
     turn = await pipeline.store.turns.get(await pipeline.finish(writer))
     assert len(traffic.commands) > 5
 
-    events = await pipeline.store.watch.events_of(turn)
+    events = await pipeline.store.sweeper.events_of(turn)
     assert "".join(e.text for e in events if isinstance(e, TextAdded)) == turn.final.text
 
     lease = await pipeline.store.chats.take(CHAT)
@@ -112,7 +112,7 @@ async def test_a_sweep_passes_over_large_finals_and_restores_a_few_at_a_time(pip
         await pipeline.say(LONG)
     terms = {"judge": True, "max_tries": 1, "give_up": 60}
     shard = pipeline.store.shards.of_chat(CHAT).shard
-    sweep = partial(pipeline.store.watch.sweep, 0, 200, shard=shard, **terms)
+    sweep = partial(pipeline.store.sweeper.sweep, 0, 200, shard=shard, **terms)
     assert await sweep() == Sweep(next_offset=0, repairs=[], orphans=[])
 
     await pipeline.redis("DEL", "events", CHAT)
@@ -126,7 +126,7 @@ async def test_a_chat_of_many_turns_is_erased_in_steps(pipeline):
     await asyncio.gather(*(pipeline.store.turns.open(CHAT, turn, "token") for turn in turns))
     await pipeline.redis("ZADD", "seen", CHAT, *(word for n in range(2500) for word in (n, n)))
     assert await link.script("forget", chat=str(CHAT)) == [100, 0]
-    assert await Inspector(pipeline.store.shards).forget(CHAT) == {str(CHAT): 350}
+    assert await forget_chat(pipeline.store, CHAT) == {str(CHAT): 350}
     left = await link.command("KEYS", f"{link.key.prefix}:*")
     assert [key for key in left if ":turn:" in key or ":chat:" in key] == []
 

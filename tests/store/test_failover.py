@@ -11,7 +11,7 @@ from lastword import connect
 from lastword.cli.redis_checks import check_redis
 from lastword_shared.model.address import Address
 from lastword_shared.redis import health
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.failover import replicated, tell, watching_sentinel
@@ -64,7 +64,7 @@ async def test_a_planned_failover_loses_no_question(
         while True:
             chat = Address("api", str(len(accepted)))
             ask = lambda: store.intake.accept(chat, PlainQuestion("Why?"), "key")  # noqa: B023, E731
-            accepted.append(store.shards.of_chat(chat).key("turn", await patiently(ask)))
+            accepted.append(store.shards.of_chat(chat).key("turn", await retry_redis(ask)))
             await asyncio.sleep(0.02)
 
     async def has_switched():

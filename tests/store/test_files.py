@@ -11,7 +11,6 @@ from lastword_shared.model.messages import File
 from lastword_shared.redis.link import as_dict
 from lastword_shared.store.files.files import PIECE_BYTES
 from lastword_shared.store.turns.follow import Followers
-from lastword_shared.store.turns.inspect import Inspector
 from tests.support.pipeline import CHAT
 
 LARGE = random.Random(1).randbytes(2 * PIECE_BYTES + 1)
@@ -71,7 +70,7 @@ async def test_a_dead_letter_is_retried_with_its_file(pipeline):
     turn = await pipeline.finish(writer)
     await chats.ack(await chats.take(CHAT), turn, [], dead="blocked")
 
-    again, _ = await Inspector(pipeline.store.shards).retry(turn)
+    again, _ = await pipeline.store.inspector.retry(turn)
     assert (await pipeline.store.files.load(again, *writer.media)).data == LARGE
     assert await pipeline.redis("PTTL", "files", again) == -1
 

@@ -20,7 +20,7 @@ from lastword_shared.platform.adapter import Budget
 from lastword_shared.redis.permissions import COMMANDS, missing_rules
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
-from lastword_shared.store.turns.inspect import Inspector
+from lastword_shared.store.people.erasure import forget_chat
 from tests.support import redis
 from tests.support.models import Gate, Say
 from tests.support.operating import Cli, documented_acl, stored
@@ -118,9 +118,9 @@ async def test_the_documented_acl_is_enough_for_everything(on, acl_url, store, m
     async with on(await acl_url()) as pipeline:
         dead = await live_through_everything(pipeline, monkeypatch)
         link = pipeline.store.link
-        again, _ = await Inspector(pipeline.store.shards).retry(dead)
+        again, _ = await pipeline.store.inspector.retry(dead)
         await pipeline.state(again, "delivered")
-        assert await Inspector(pipeline.store.shards).forget(CHAT) == {str(CHAT): 3}
+        assert await forget_chat(pipeline.store, CHAT) == {str(CHAT): 3}
         refused = [dict(zip(e[::2], e[1::2], strict=True)) for e in await acl_log(store)]
         mine = {e["object"] for e in refused if e["username"] == link.key.prefix}
         assert {name.partition("|")[0] for name in mine} <= {"config", "client"}  # both optional
@@ -334,7 +334,7 @@ async def test_two_prefixes_share_a_redis_and_nothing_else(on, redis_url, settin
         before = await stored(other.store.link)
         await one.start("agent", "delivery", "watchdog")
         assert await one.delivered(turn) == ["From one."]
-        await Inspector(one.store.shards).forget(CHAT)
+        await forget_chat(one.store, CHAT)
         assert await stored(other.store.link) == before
         assert other.store.shards.of_chat(CHAT).key("job", turn) in before
         await other.start()

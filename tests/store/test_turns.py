@@ -11,7 +11,7 @@ from tests.support.pipeline import CHAT
 
 
 async def events(store, turn):
-    return await store.watch.events_of(await store.turns.get(turn))
+    return await store.sweeper.events_of(await store.turns.get(turn))
 
 
 async def test_a_repeat_is_dropped_a_gap_is_refused_and_so_is_a_superseded_attempt(store):

@@ -4,7 +4,7 @@ import time
 import pytest
 from redis.asyncio import Redis
 
-from lastword.operate.shards import reshard
+from lastword.cli.reshard import move_onto_shards
 from tests.support.telegram import Message
 from tests.upgrade import snapshot
 from tests.upgrade.feature_scenes import SECRET_KEY
@@ -38,7 +38,7 @@ async def upgraded(pipeline, settings, redis_url, release):
     async with Redis.from_url(redis_url) as redis:
         await snapshot.restore(redis, {key: keys[key] for key in keys.keys() - expired})
     if settings.shards != release.get("shards"):
-        await reshard(settings, redis_url, redis_url)
+        await move_onto_shards(settings, redis_url, redis_url)
     keyboards = release.get("keyboards", {})
     for chat, messages in release["shown"].items():
         pipeline.telegram.chats[int(chat)] = {

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from lastword.local.stack import running, with_local_chat
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.messages import File
+from lastword_shared.platform.hosting import Holder
 from lastword_shared.store.hosted import passes
-from lastword_shared.store.hosted.passes import Holder
-from lastword_shared.store.turns.inspect import Inspector
+from lastword_shared.store.people.erasure import forget_chat
 from tests.support.fleet import Fleet
 from tests.support.waiting import until
 from tests.support.web import API_TOKEN, OPEN, Visitor, ask_for_pass, call, site_is_up
@@ -77,7 +77,7 @@ async def test_everything_expires_and_forget_erases_it_with_the_passes(serving, 
         lives = {key.split(":")[-1]: await link.command("PTTL", key) for key in keys}
         assert len(lives.keys() - {"history"}) == 6
         assert min(lives.values()) > 0
-        await Inspector(store.shards).forget(ANN)
+        await forget_chat(store, ANN)
         assert await link.command("EXISTS", *keys) == 0
         assert (await ann.say("Hello?")).status == 401
 

@@ -22,10 +22,10 @@ from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.fleet.workers import Backlog
 from lastword_shared.store.people.redaction import erase_answers, list_tainted
 from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.store.turns.shedding import make_room
-from lastword_shared.store.turns.sweep import Backlog
 from lastword_shared.tasks import cancel, wait_for
 from lastword_shared.telemetry import metrics
 from lastword_workers.delivery.fold import Transcript, fold
@@ -132,7 +132,7 @@ class Watchdog(Role):
                     await self._sweep_shard(link, judge=time.monotonic() > judge_from)
                     await self._tend_prompts(link)
                     await self._start_scheduled(link)
-                    self._backlogs[link] = await self._store.watch.backlog_of(link)
+                    self._backlogs[link] = await self._store.fleet.backlog_of(link)
                     self._away.discard(link)
                     self._show_backlog(link)
                 if link is next(iter(self._backlogs), None):
@@ -154,7 +154,7 @@ class Watchdog(Role):
             or last.counts["unacked"] + last.counts["chats"]
         ):
             return False
-        return not await self._store.watch.has_open_work(link)
+        return not await self._store.sweeper.has_open_work(link)
 
     async def sweep(self, judge: bool = True) -> None:
         await self._store.shards.ask_all(lambda link: self._sweep_shard(link, judge))
@@ -164,7 +164,7 @@ class Watchdog(Role):
 
     async def _sweep_shard(self, link: Link, judge: bool) -> None:
         for _ in range(PAGES_PER_ROUND):
-            sweep = await self._store.watch.sweep(
+            sweep = await self._store.sweeper.sweep(
                 self._offsets[link],
                 PAGE,
                 judge=judge,
@@ -196,28 +196,30 @@ class Watchdog(Role):
         turn, earlier = await self._store.turns.load(turn_id, 1, agent.history_chars)
         if turn is None:
             return
-        events = await self._store.watch.events_of(turn)
+        events = await self._store.sweeper.events_of(turn)
         said = fold(Transcript(), events)
         segments = said.closed if said.open == Segment() else (*said.closed, said.open)
-        status: Status = "stopped" if turn.stopped_at else "failed"
+        status: Status = "stopped" if turn.progress.stopped_at else "failed"
         media = {event.media.ref: event.media for event in events if isinstance(event, MediaAdded)}
         error, notice = _explain_loss(turn)
         final = Final(segments, status, tuple(media.values()), notice)
-        progress = codec.load(_Progress, turn.checkpoint or "{}")
+        progress = codec.load(_Progress, turn.progress.checkpoint or "{}")
         turns = await self._store.turns.with_earlier(turn)
-        final = with_effects(final, turns, progress.never_ran, bool(turn.approved_call))
+        final = with_effects(final, turns, progress.never_ran, bool(turn.prompting.approved_call))
         closing = Closing(with_repeats(final, progress.ran_again))
-        if turn.kind == "question":
+        if turn.request.kind == "question":
             # An outside agent's thread may have been left with a call that has no result.
-            closing = replace(closing, kept=turn.kept and turn.kept | {"thread": ""})
+            closing = replace(
+                closing, kept=turn.conversation.kept and turn.conversation.kept | {"thread": ""}
+            )
         # A question that crashes agents is not remembered, or the model would take it up again.
-        if turn.kind == "question" and not notice:
+        if turn.request.kind == "question" and not notice:
             question = word_message(turn.message, {}, ZoneInfo(self._settings.time_zone))
             messages = progress.answered or [ModelMessage("user", question)]
-            rest = said.open.text if turn.checkpoint else final.text
+            rest = said.open.text if turn.progress.checkpoint else final.text
             entry = history.remembered(turn, messages, rest, earlier, agent.history_chars)
             closing = replace(closing, history=entry, keep=agent.history_turns)
-        if await self._store.watch.abandon(turn, closing, error):
+        if await self._store.sweeper.abandon(turn, closing, error):
             _report(turn.id, turn.chat, "closed")
             if notice:
                 log.error("gave up a turn: %s", error, extra={"chat": turn.chat, "turn": turn.id})
@@ -245,11 +247,11 @@ class Watchdog(Role):
 
 def _explain_loss(turn: TurnRecord) -> tuple[str, str]:
     """Returns why the turn is closed, for the operator, and a notice if it has had its tries."""
-    if turn.source != "agent" or turn.stopped_at:
+    if turn.source != "agent" or turn.progress.stopped_at:
         return "its producer was lost", ""
-    where = f" in the tool {tool_name(turn.tool)}" if turn.tool else ""
+    where = f" in the tool {tool_name(turn.progress.tool)}" if turn.progress.tool else ""
     return (
-        f"its agent crashed or froze{where} on every try, {turn.losses + 1} in all",
+        f"its agent crashed or froze{where} on every try, {turn.progress.losses + 1} in all",
         f"⚠️ The answer was interrupted: I crashed or froze{where} on every try."
         " Please ask something else, and tell whoever runs the bot.",
     )

@@ -126,7 +126,7 @@ class CallFailed(FetchFailed):
         self.is_final = response.status in (400, 403, 404) and bool(error_code(response))
 
 
-async def patiently(subject: str, attempt: Callable[[], Awaitable[T]]) -> T:
+async def retry_redis(subject: str, attempt: Callable[[], Awaitable[T]]) -> T:
     """Repeats a call until it works. `subject` names it in the log."""
     backoff = Backoff(subject, longest=15)
     while True:

@@ -15,7 +15,7 @@ from typing import Any
 import orjson
 
 from lastword_platforms.matrix import MatrixSettings
-from lastword_platforms.matrix.client import CallFailed, Homeserver, RoomEvent, patiently, read
+from lastword_platforms.matrix.client import CallFailed, Homeserver, RoomEvent, read, retry_redis
 from lastword_platforms.matrix.messages import RoomReader
 from lastword_platforms.matrix.room import EVENT_TYPES, Invitations, Room, RoomBatch
 from lastword_shared.platform.inbound import FetchFailed, Inbound
@@ -33,7 +33,7 @@ class MatrixSource(Source):
 
     async def run(self, inlet: Inlet) -> None:
         async def follow() -> None:
-            bot = await patiently(f"{self._name}: signing in", self._server.user_id)
+            bot = await retry_redis(f"{self._name}: signing in", self._server.user_id)
             with inlet.parsing(partial(self._parse, bot)):
                 await _Stream(self._server, inlet, self._name, bot).follow()
 
@@ -44,7 +44,7 @@ class MatrixSource(Source):
 
     async def _parse(self, bot: str, payload: dict[str, Any]) -> Inbound | None:
         read_again = partial(RoomReader.read_again, self._server, self._name, bot, payload)
-        return await patiently(f"{self._name}: reading a stored event", read_again)
+        return await retry_redis(f"{self._name}: reading a stored event", read_again)
 
 
 class _Stream:
@@ -70,7 +70,7 @@ class _Stream:
             for room, inviter in (await self._invitations.unanswered()).items():
                 self._tasks.create_task(self._invitations.answer(room, inviter))
             while True:
-                self._take(await patiently(f"{self._account}: sync", self._sync))
+                self._take(await retry_redis(f"{self._account}: sync", self._sync))
 
     async def _sync(self) -> dict[str, Any]:
         # A sync may have failed for its size. What a short one leaves out is read as a gap.

@@ -16,8 +16,8 @@ from lastword_platforms.matrix.client import (
     CallFailed,
     Homeserver,
     RoomEvent,
-    patiently,
     read,
+    retry_redis,
     room_path,
 )
 from lastword_platforms.matrix.messages import RoomReader
@@ -57,7 +57,7 @@ class Invitations:
 
     async def answer(self, room: str, inviter: str) -> None:
         if await self._is_welcome(room, inviter):
-            await patiently(f"{self.account}: joining {room!r}", lambda: self._join(room))
+            await retry_redis(f"{self.account}: joining {room!r}", lambda: self._join(room))
         else:
             log.warning(
                 "%s: declined an invitation from %r, who is not allowed", self.account, inviter
@@ -127,7 +127,7 @@ class Room:
         async with self._in_order:
             async for page in self._pages(batch):
                 await self._until_stored(handed)
-                heard = [await patiently(self._subject, partial(self._hear, e)) for e in page]
+                heard = [await retry_redis(self._subject, partial(self._hear, e)) for e in page]
                 handed = [(inbound, self._inlet.hand_in(inbound)) for inbound in heard if inbound]
         await self._until_stored(handed)
 
@@ -181,7 +181,7 @@ class Room:
     async def _history(self, **params: str) -> dict[str, Any]:
         path = room_path(self._room, "messages")
         page = partial(self._server.look_up, path, limit=PAGE_EVENTS, filter=_FILTER, **params)
-        return await patiently(self._subject, page)
+        return await retry_redis(self._subject, page)
 
     async def _hear(self, event: RoomEvent) -> Inbound | None:
         self._reader.note_membership(event)

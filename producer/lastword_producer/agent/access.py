@@ -5,19 +5,15 @@ These facts may lie in another shard. While that is away, `FactAway` is raised a
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
 
 from lastword_shared.model.address import API, TERMINAL, Address
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import FactAway, require
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.people.accounts import Identities, Identity
-
-T = TypeVar("T")
+from lastword_shared.store.people.accounts import Identity
 
 ROLLOUT_SECONDS = 30
 """A question waits this long for some role to announce an account that none has had."""
@@ -25,30 +21,17 @@ ROLLOUT_SECONDS = 30
 _STARTED_AT = time.monotonic()
 
 
-async def read_fact(read: Callable[[], Awaitable[T]]) -> T:
-    """Waits out an outage of the turn's own shard, and lets `FactAway` through for any other."""
-
-    async def attempt() -> T | FactAway:
-        try:
-            return await read()
-        except FactAway as away:
-            return away
-
-    if isinstance(found := await patiently(attempt), FactAway):
-        raise found
-    return found
-
-
 async def was_removed(store: Store, settings: Settings, turn: TurnRecord) -> bool:
     """A deny wins, and an allow makes up for a place in `allowed_users`."""
-    if not turn.sender:
+    if not turn.request.sender:
         return False
     chat = Address.parse(turn.chat)
-    rules, is_off_the_list = await read_fact(
+    rules, is_off_the_list = await retry_redis(
         lambda: asyncio.gather(
-            store.access.rules_for(chat.account, turn.sender, chat),
+            store.access.rules_for(chat.account, turn.request.sender, chat),
             _is_off_the_list(store, settings, turn, chat),
-        )
+        ),
+        unless=FactAway,
     )
     return "deny" in rules.values() or (is_off_the_list and not rules)
 
@@ -64,25 +47,32 @@ async def look_up_agent(store: Store, settings: Settings, turn: TurnRecord) -> b
         return True
     identify = partial(_identify, store, chat.account)
     try:
-        identity = await read_fact(partial(require, store.shards, chat, identify))
+        identity = await retry_redis(
+            partial(require, store.shards, chat, identify), unless=FactAway
+        )
     except FactAway:
-        if turn.sender:  # Ingress has chosen its agent, and `was_removed` waits if it must.
+        if turn.request.sender:  # Ingress has chosen its agent, and `was_removed` waits if it must.
             return True
         raise
     if identity:
         if identity.origin != "removed":
             store.routing.accounts[chat.account] = identity.agent
         return identity.origin != "removed"
-    if not settings.agents or turn.sender or turn.agent or store.routing.bound_to(chat):
+    if (
+        not settings.agents
+        or turn.request.sender
+        or turn.request.agent
+        or store.routing.bound_to(chat)
+    ):
         return True
-    if turn.attempts[-1][0] - turn.accepted_at < ROLLOUT_SECONDS:
+    if turn.progress.attempts[-1][0] - turn.accepted_at < ROLLOUT_SECONDS:
         raise FactAway(f"no role has announced the account {chat.account}")
     return False
 
 
 async def _identify(store: Store, account: str) -> Identity | None:
     """A removed account counts as present for as long as its turns are still delivered."""
-    identity = await Identities(store.shards).get(account)
+    identity = await store.identities.get(account)
     if identity and identity.origin == "removed":
         record, _ = await store.accounts.get_removed(account)
         return record.identity if record else identity
@@ -98,7 +88,11 @@ async def _is_off_the_list(
     list counts too, if it was given one.
     """
     users = getattr(settings.all_accounts().get(chat.account), "allowed_users", ())
-    has_waited = turn.attempts[-1][0] - turn.accepted_at
-    if users and time.monotonic() - _STARTED_AT < has_waited and not {"*", turn.sender} & {*users}:
+    has_waited = turn.progress.attempts[-1][0] - turn.accepted_at
+    if (
+        users
+        and time.monotonic() - _STARTED_AT < has_waited
+        and not {"*", turn.request.sender} & {*users}
+    ):
         return True
-    return await store.access.is_off_the_list(chat, turn.sender, turn.accepted_at)
+    return await store.access.is_off_the_list(chat, turn.request.sender, turn.accepted_at)

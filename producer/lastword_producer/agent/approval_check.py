@@ -16,10 +16,9 @@ from lastword_shared.model.prompts import DENY, Decision, Prompt, as_asked_in
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.hosting import HostedAccount
 from lastword_shared.redis.link import Link
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.people.accounts import Identities
 from lastword_shared.store.prompts import WITHDRAWN, AskedPrompt
 from lastword_shared.text.fences import literal
 
@@ -48,9 +47,9 @@ class ApprovalCheck:
 
     async def respond(self, assignment: Assignment) -> Ending | PassingFault:
         turn = assignment.turn
-        unused = [prompt for prompt in turn.decided if prompt.id not in turn.spent]
+        unused = [prompt for prompt in turn.decided if prompt.id not in turn.prompting.spent]
         void = [prompt for prompt in unused if not await self._holds(prompt, turn)]
-        cancelled_by = {d.means for _, d in turn.decided_json if d.outcome == "cancelled"}
+        cancelled_by = {d.means for _, d in turn.prompting.decided if d.outcome == "cancelled"}
         if void and cancelled_by <= {"rule"}:
             again = tuple([await self._asked_again(prompt, turn) for prompt in void])
             return _saying_who_decides(Ending("done", ASKING_AGAIN, prompts=again), turn)
@@ -76,9 +75,11 @@ class ApprovalCheck:
         assert made
         if made.outcome != "answered" or made.means in _OPERATORS_MEANS:
             return made.means != "rule"
-        if prompt.chosen == DENY and turn.attempt > 1:  # The agent may have acted on it by now.
+        if (
+            prompt.chosen == DENY and turn.progress.attempt > 1
+        ):  # The agent may have acted on it by now.
             return True
-        today = await self.as_ruled(prompt, turn.chat, turn.sender)
+        today = await self.as_ruled(prompt, turn.chat, turn.request.sender)
         # An id means one person only on one account, and "anyone there" only in one chat.
         is_the_place = today.ask_in == prompt.ask_in or (
             bool(today.approvers) and _account(today, turn) == _account(prompt, turn)
@@ -88,13 +89,13 @@ class ApprovalCheck:
     async def _asked(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
         latest = time.time() + self.rules.seconds
         return replace(
-            await self._ruled(prompt, turn.chat, turn.sender),
+            await self._ruled(prompt, turn.chat, turn.request.sender),
             text="\n\n".join(filter(None, [_warning(prompt, turn), prompt.text])),
             expires_at=min(prompt.expires_at or latest, latest),
         )
 
     async def _asked_again(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
-        ruled = await self._ruled(prompt, turn.chat, turn.sender)
+        ruled = await self._ruled(prompt, turn.chat, turn.request.sender)
         return replace(ruled, decision=None, replaces=prompt.id)
 
     async def _ruled(self, prompt: Prompt, chat: str, sender: str) -> Prompt:
@@ -110,7 +111,7 @@ class ApprovalCheck:
         """This role need not have the accounts' settings, so it waits for Redis to tell."""
         if account in (API, TERMINAL, *self.settings.all_accounts()):
             return False
-        identity = await patiently(lambda: Identities(self.store.shards).get(account))
+        identity = await retry_redis(lambda: self.store.identities.get(account))
         return identity is None or identity.origin != "settings"
 
     async def _is_hosted(self, chat: Address) -> bool:
@@ -118,13 +119,15 @@ class ApprovalCheck:
         accounts = self.settings.all_accounts()
         if account := accounts.get(chat.account):
             return isinstance(account, HostedAccount) and len(accounts) > 1
-        return await patiently(lambda: self.store.prompts.is_hosted(chat))
+        return await retry_redis(lambda: self.store.prompts.is_hosted(chat))
 
 
 def _with_cancelled(turn: TurnRecord, void: Sequence[Prompt]) -> TurnRecord:
     ids, cancelled = {prompt.id for prompt in void}, Decision("cancelled", "stop")
-    decided = tuple((p, cancelled if p.id in ids else made) for p, made in turn.decided_json)
-    return turn.model_copy(update={"decided_json": decided})
+    decided = tuple((p, cancelled if p.id in ids else made) for p, made in turn.prompting.decided)
+    return turn.model_copy(
+        update={"prompting": turn.prompting.model_copy(update={"decided": decided})}
+    )
 
 
 def _what_did_not_run(void: Sequence[Prompt]) -> str:
@@ -133,7 +136,7 @@ def _what_did_not_run(void: Sequence[Prompt]) -> str:
 
 
 def _warning(prompt: Prompt, turn: TurnRecord) -> str:
-    call, spent = call_of(prompt), turn.spent.values()
+    call, spent = call_of(prompt), turn.prompting.spent.values()
     if call not in spent:
         return RAN_OTHERWISE if prompt.tools and any(tool == call[0] for tool, _ in spent) else ""
     if prompt.tools:
@@ -143,8 +146,10 @@ def _warning(prompt: Prompt, turn: TurnRecord) -> str:
 
 def _saying_who_decides(ending: Ending, turn: TurnRecord) -> Ending:
     """In a direct chat, those who may decide a prompt will hardly see it. So its asker is told."""
-    shown = (as_asked_in(prompt, turn.chat, turn.sender) for prompt in ending.prompts)
-    others = [p for p in shown if not (p.ask_in or p.is_for_the_operator or p.allows(turn.sender))]
+    shown = (as_asked_in(prompt, turn.chat, turn.request.sender) for prompt in ending.prompts)
+    others = [
+        p for p in shown if not (p.ask_in or p.is_for_the_operator or p.allows(turn.request.sender))
+    ]
     place = turn.message.place
     if not (others and place and place.kind == "direct"):
         return ending

@@ -38,7 +38,7 @@ from lastword_shared.model.prompts import Prompt, ready_to_ask
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.model.wording import authors_in
 from lastword_shared.platform.inbound import Unreadable
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import Attempt, Closing, turn_id
@@ -89,7 +89,7 @@ class AttemptRunner:
                 facts: Attributes = {"lastword.turn": turn.id, "lastword.attempt": attempt.number}
                 with (
                     logs.about(chat=turn.chat, turn=turn.id),
-                    tracing.resuming(turn.trace, "attempt", "consumer", facts),
+                    tracing.resuming(turn.request.trace, "attempt", "consumer", facts),
                 ):
                     await _RunningAttempt(self, attempt, turn, earlier).run()
         except Fenced:
@@ -112,14 +112,14 @@ class _RunningAttempt:
     ) -> None:
         self._runner, self._store, self._settings = runner, runner.store, runner.settings
         self._attempt, self._turn, self._earlier = attempt, turn, earlier
-        self._state = state = codec.load(Checkpoint, turn.checkpoint or "{}")
+        self._state = state = codec.load(Checkpoint, turn.progress.checkpoint or "{}")
         if (
-            turn.kept
+            turn.conversation.kept
             and not state.exchange.runs
-            and (turn.sent_to_agent or turn.retry_of or turn.resumes)
+            and (turn.progress.sent_to_agent or turn.retry_of or turn.resumes)
         ):
             # An outside agent's thread lasts only if its responder says so in this attempt.
-            state.kept = turn.kept | {"thread": ""}
+            state.kept = turn.conversation.kept | {"thread": ""}
         self._reader = QuestionReader(runner.contents, self._settings)
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = runner.publisher.writer(attempt, state.segments, state.media)
@@ -130,7 +130,9 @@ class _RunningAttempt:
         self._meter = Meter(self._store, self._settings, turn, state)
         longest = BRIEF_WAIT_SECONDS if turn.chat.startswith(f"{TERMINAL}:") else math.inf
         self._wait_seconds = min(self._settings.agent.wait_seconds, longest)
-        self._waiting_since = time.monotonic() - turn.waited if turn.waiting_since else None
+        self._waiting_since = (
+            time.monotonic() - turn.progress.waited if turn.progress.waiting_since else None
+        )
 
     async def run(self) -> None:
         try:
@@ -139,7 +141,7 @@ class _RunningAttempt:
             if closing := await self._ready_answer():
                 fields = {"answered_in": closing.final.answered_in}
                 return await self._writer.finish(replace(closing, kept=self._state.kept), fields)
-            self._writer.erased_at = self._turn.chat_erased_at
+            self._writer.erased_at = self._turn.conversation.erased_at
             match await self._respond():
                 case PassingFault() as fault if self._may_wait_for(fault):
                     await self._postpone(fault)
@@ -154,12 +156,12 @@ class _RunningAttempt:
 
     async def _ready_answer(self) -> Closing | None:
         """Some turns need no responder."""
-        if self._turn.kind == "new":
+        if self._turn.request.kind == "new":
             return Closing(Final((Segment(NEW_CONVERSATION),)), keep=0)
-        if self._turn.kind == "too long":
+        if self._turn.request.kind == "too long":
             notice = PASTE_TOO_LONG.format(self._settings.limits.question_chars)
             return Closing(Final(status="failed", notice=notice))
-        if await patiently(lambda: was_answered(self._store, self._turn)):
+        if await retry_redis(lambda: was_answered(self._store, self._turn)):
             return Closing(Final(answered_in=self._turn.remark_on))
         is_removed, cap_notice, has_account = await asyncio.gather(  # They share one round trip.
             was_removed(self._store, self._settings, self._turn),
@@ -170,7 +172,7 @@ class _RunningAttempt:
             log.warning("left a question, since its account is removed or unknown")
             return Closing(Final(status="failed", notice=NO_ACCOUNT))
         if is_removed:
-            log.info("left the question of %s, who is no longer allowed", self._turn.sender)
+            log.info("left the question of %s, who is no longer allowed", self._turn.request.sender)
             return Closing(Final(status="stopped", notice=NO_LONGER_ALLOWED))
         if cap_notice:
             log.info("left a question, since a daily cap is reached")
@@ -179,7 +181,7 @@ class _RunningAttempt:
 
     async def _respond(self) -> Ending | PassingFault:
         writer = self._writer
-        if self._turn.stopped_at:
+        if self._turn.progress.stopped_at:
             writer.interrupted.set()
         work = asyncio.create_task(self._resume())
         interrupted = asyncio.create_task(writer.interrupted.wait())
@@ -222,7 +224,9 @@ class _RunningAttempt:
             return Ending("failed", str(problem), remembered=False)
         except NotTranscribed as error:
             return error.outcome
-        if not self._turn.checkpoint:  # A model that has begun must see its question unchanged.
+        if (
+            not self._turn.progress.checkpoint
+        ):  # A model that has begun must see its question unchanged.
             self._state.messages[0] = question
         self._history = await self._reader.with_recent_files(self._earlier)
         if time.monotonic() - self._loaded_at > FRESH_SECONDS:
@@ -242,8 +246,8 @@ class _RunningAttempt:
 
     async def _hear_remarks(self) -> None:
         """The turn was only just read before its first step, so first words wait for no call."""
-        if self._turn.remarks or len(self._state.messages) > 1:
-            await patiently(
+        if self._turn.progress.remarks or len(self._state.messages) > 1:
+            await retry_redis(
                 partial(hear_remarks, self._store, self._reader, self._turn, self._state)
             )
 
@@ -278,24 +282,30 @@ class _RunningAttempt:
         turn, earlier = await self._runner.load(self._attempt)
         if turn is None:
             raise Fenced(f"turn {self._turn.id} was erased")
-        if turn.chat_erased_at == self._writer.erased_at:
+        if turn.conversation.erased_at == self._writer.erased_at:
             return
         store, state = self._store, self._state
         quoted = {each for m in state.messages if m.role == "user" for each in authors_in(m.text)}
-        marks = await patiently(
-            partial(store.erasures.of_people, turn.chat, quoted - {turn.sender})
+        marks = await retry_redis(
+            partial(store.erasures.of_people, turn.chat, quoted - {turn.request.sender})
         )
         erased = [person for person, at in marks.items() if at >= turn.accepted_at]
         state.messages[:] = history.unquoted(
             state.messages, erased, self._turn.message, turn.message
         )
         if gone := [f.ref for f in self._turn.message.files if f not in turn.message.files]:
-            await patiently(partial(store.files.drop, turn.id, gone))  # A text may have come late.
+            await retry_redis(
+                partial(store.files.drop, turn.request.id, gone)
+            )  # A text may have come late.
             ((question,),) = await self._reader.with_recent_files([state.messages[:1]])
             self._files[:] = question.files
         state.kept = history.kept_after_erasure(state.kept)
         self._history[:] = await self._reader.with_recent_files(earlier)
-        self._turn, self._earlier, self._writer.erased_at = turn, earlier, turn.chat_erased_at
+        self._turn, self._earlier, self._writer.erased_at = (
+            turn,
+            earlier,
+            turn.conversation.erased_at,
+        )
 
     def _may_wait_for(self, fault: PassingFault) -> bool:
         waited = 0 if self._waiting_since is None else time.monotonic() - self._waiting_since
@@ -369,7 +379,7 @@ def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, d
 
     The history gets nothing yet, so it never holds a call without a result.
     """
-    prompts = ready_to_ask(final.prompts, turn.chat, turn.id, turn.sender, time.time())
+    prompts = ready_to_ask(final.prompts, turn.chat, turn.id, turn.request.sender, time.time())
     tool_files = {
         place: [m if "/" in m.ref else replace(m, ref=f"{turn.id}/{m.ref}") for m in stored]
         for place, stored in state.tool_files.items()
@@ -384,14 +394,16 @@ def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, d
         estimated_output_tokens=0,
     )
     fields = {"saved": codec.dump(saved), "resume_as": turn_id(turn.chat, f"resume:{turn.id}")}
-    fields |= {"agent": state.agent, "carried": _carried(turn, prompts)}
-    return Closing(replace(final, prompts=prompts), asker=turn.sender), fields
+    fields["carried"] = _carried(turn, prompts)
+    return Closing(
+        replace(final, prompts=prompts), asker=turn.request.sender, agent=state.agent
+    ), fields
 
 
 def _carried(turn: TurnRecord, prompts: tuple[Prompt, ...]) -> str:
     """The decisions that stand while others of their batch are asked again, or nothing."""
     replaced = {prompt.replaces for prompt in prompts} - {""}
-    standing = [pair for pair in turn.decided_json if pair[0].id not in replaced]
+    standing = [pair for pair in turn.prompting.decided if pair[0].id not in replaced]
     return codec.dump(standing) if replaced and standing else ""
 
 

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from lastword_producer.agent.access import read_fact
 from lastword_producer.backends.builtin.providers.base import ModelRequest
 from lastword_producer.backends.responder import Checkpoint, add_estimate
 from lastword_producer.writing.writer import LATE_SECONDS, in_time
@@ -13,8 +12,8 @@ from lastword_shared.model.events import Segment
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.model.usage import Cost, next_midnight, today
-from lastword_shared.redis.outage import patiently
-from lastword_shared.redis.shards import require, unless_away
+from lastword_shared.redis.outage import retry_redis
+from lastword_shared.redis.shards import FactAway, require, unless_away
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 
@@ -35,12 +34,14 @@ class Meter:
         A turn that has begun is finished, since what it has cost would otherwise be wasted.
         """
         turn, limits, zone = self._turn, self._settings.limits, self._settings.time_zone
-        own_cap = limits.user_tokens_per_day if turn.sender else None
+        own_cap = limits.user_tokens_per_day if turn.request.sender else None
         shared_cap = limits.account_tokens_per_day
-        has_begun = turn.checkpoint or turn.resumes or turn.first_text_at
+        has_begun = turn.progress.checkpoint or turn.resumes or turn.progress.first_text_at
         if not (own_cap or shared_cap) or has_begun or self._chat.account == TERMINAL:
             return None
-        own, shared = await read_fact(lambda: require(self._store.shards, self._chat, self._read))
+        own, shared = await retry_redis(
+            lambda: require(self._store.shards, self._chat, self._read), unless=FactAway
+        )
         if own_cap and own.tokens >= own_cap:
             return PERSON_CAP.format(own_cap, next_midnight(zone))
         if shared_cap and shared.tokens >= shared_cap:
@@ -66,12 +67,12 @@ class Meter:
             cost,
             turn.first_asked_at,
         )
-        attempt = partial(unless_away, self._store.shards, self._chat, partial(patiently, once))
+        attempt = partial(unless_away, self._store.shards, self._chat, partial(retry_redis, once))
         await in_time(attempt, LATE_SECONDS)
 
     async def _read(self) -> tuple[Cost, Cost]:
         usage, account, day = self._store.usage, self._chat.account, today(self._settings.time_zone)
-        own = usage.of_person(account, self._turn.sender, day)
+        own = usage.of_person(account, self._turn.request.sender, day)
         return await asyncio.gather(own, usage.of_account(account, day))
 
 

@@ -23,13 +23,13 @@ async def hear_remarks(
     """Adds those that have not been heard yet to the messages. It is safe to repeat."""
     for name in await store.intake.list_remarks(turn):
         remark = None if name in state.remarks else await store.turns.get(name)
-        if remark is None or remark.stopped_at or remark.kind != "question":
+        if remark is None or remark.progress.stopped_at or remark.request.kind != "question":
             continue
-        if remark.message.files or (remark.hold_until or 0) > time.time():
+        if remark.message.files or (remark.progress.hold_until or 0) > time.time():
             return  # It is still being gathered or needs reading, and no later one may pass it.
         worded = reader.without_files(remark)
         state.messages.append(replace(worded, people=people_in(remark.message)))
-        state.remarks[name] = remark.revision
+        state.remarks[name] = remark.request.revision
 
 
 def settle_remarks(state: Checkpoint, status: Status) -> dict[str, str]:
@@ -45,4 +45,4 @@ def settle_remarks(state: Checkpoint, status: Status) -> dict[str, str]:
 async def was_answered(store: Store, remark: TurnRecord) -> bool:
     """It was not, if it has been edited or added to since it was heard."""
     answer = await store.turns.get(remark.remark_on) if remark.remark_on else None
-    return answer is not None and answer.heard.get(remark.id) == remark.revision
+    return answer is not None and answer.progress.heard.get(remark.id) == remark.request.revision

@@ -12,7 +12,7 @@ from lastword_producer.agent.worker import LeaseWorker
 from lastword_producer.backends.responder import Responder
 from lastword_producer.writing.publisher import Publisher
 from lastword_shared.redis.link import Link
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import FactAway
 from lastword_shared.runtime.claiming import POLL_SECONDS, ClaimScheduler
 from lastword_shared.runtime.fairness import ReservedSlots
@@ -105,8 +105,7 @@ class Agent(Role):
         except FactAway as away:
             if attempt.number == 1:
                 log.warning("turn %s waits: %s", attempt.turn, away)
-            defer = partial(self._store.shards[attempt.shard].script, "defer_job")
-            await patiently(partial(defer, turn=attempt.turn, attempt=attempt.number))
+            await retry_redis(partial(self._store.turns.defer, attempt))
 
     def _release(self, attempt: Attempt) -> None:
         self._running.discard(attempt)

@@ -35,8 +35,8 @@ class AgentRouter:
         turn, state = assignment.turn, assignment.state
         # Whoever accepted the question may not have known the chat's agent. One that has begun
         # stays with its agent, which alone can make sense of the checkpoint.
-        if turn.agent or not turn.checkpoint:
-            state.agent = turn.agent or self.routing.agent_for(Address.parse(turn.chat))
+        if turn.request.agent or not turn.progress.checkpoint:
+            state.agent = turn.request.agent or self.routing.agent_for(Address.parse(turn.chat))
         if responder := self.responders.get(state.agent):
             return await responder.respond(assignment)
         # The turn goes back to the queue, where a worker with newer settings may find it.

@@ -21,7 +21,7 @@ from arq import ArqRedis, Worker, func
 from redis.asyncio import ConnectionPool
 from redis.asyncio.client import Pipeline
 
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import Attempt
@@ -37,7 +37,7 @@ class _Transaction(Pipeline):
 
     async def execute(self, raise_on_error: bool = True) -> list[Any]:
         commands = [[str(word) for word in words] for words, _ in self.command_stack]
-        return await patiently(lambda: self._transact(commands))
+        return await retry_redis(lambda: self._transact(commands))
 
     async def _transact(self, commands: list[list[str]]) -> list[Any]:
         link = await self._shards.of_turn(commands[0][1].rpartition(":")[2])  # It is a job's key.

@@ -50,16 +50,16 @@ class Approvals:
         From here on they are not judged again, and a prompt for the same call says that it ran.
         """
         if calls := {p.id: call_of(p) for p in prompts if p.lets_it_go_on}:
-            self.assignment.turn.spent.update(calls)
+            self.assignment.turn.prompting.spent.update(calls)
             await self._save_spent()
 
     async def unspend(self, prompt: Prompt) -> None:
         """Takes that note back, for a call that did not begin after all."""
-        if self.assignment.turn.spent.pop(prompt.id, None):
+        if self.assignment.turn.prompting.spent.pop(prompt.id, None):
             await self._save_spent()
 
     async def _save_spent(self) -> None:
-        latest = dict(list(self.assignment.turn.spent.items())[-MOST_SPENT:])
+        latest = dict(list(self.assignment.turn.prompting.spent.items())[-MOST_SPENT:])
         await self.assignment.writer.save({"spent": codec.dump(latest)})
 
     @property

@@ -1,6 +1,5 @@
 """Which tools need a person's approval, and whom to ask."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -11,7 +10,6 @@ from lastword_shared.model.prompts import OPERATOR, Prompt
 from lastword_shared.settings.schema import AgentSettings
 
 _BY_THE_OPERATOR = Approval((OPERATOR,))
-_NAMED_IN_TEXT = re.compile(r"May I run `([^`]+)`\?\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +56,7 @@ class ApprovalRules:
 
     def apply(self, prompt: Prompt, asker: Asker) -> Prompt:
         """The prompt with those who may decide it today, and the chat in which to ask them."""
-        # A prompt that was stored without its tool's names has only the one in its text.
-        names = prompt.tools or tuple(_NAMED_IN_TEXT.findall(prompt.text))
-        tools = [(name,) for name in names] if self._is_outside else [names]
+        tools = [(name,) for name in prompt.tools] if self._is_outside else [prompt.tools]
         rules = [_first_for(found, asker) for found in map(self.matching, tools) if found]
         if not (prompt.tools or any(rule != Approval() for rule in rules)):
             return prompt

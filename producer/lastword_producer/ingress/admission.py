@@ -56,11 +56,11 @@ class Admission:
         gate: Gate,
         store: Store,
         settings: Settings,
-        patiently: RedisRetry,
+        retry: RedisRetry,
     ) -> None:
         self._gate = gate
-        self._store, self._settings, self._patiently = store, settings, patiently
-        self._questions = QuestionBuilder(account, store, settings, patiently)
+        self._store, self._settings, self._retry = store, settings, retry
+        self._questions = QuestionBuilder(account, store, settings, retry)
         self._commands = CommandHandler(store, settings)
         self._decisions = DecisionHandler(store, gate.allows)
         self._account, self._recent_parts = account, RecentParts()
@@ -88,7 +88,7 @@ class Admission:
                 assert_never(inbound)
 
     async def _press(self, press: Press) -> None:
-        storing = asyncio.create_task(self._patiently(lambda: self._obey_press(press)))
+        storing = asyncio.create_task(self._retry(lambda: self._obey_press(press)))
         try:
             await asyncio.wait([storing], timeout=PRESS_SECONDS)
             if press.answer:
@@ -109,12 +109,12 @@ class Admission:
         """Handles the message if it answers a prompt, or could be taken to."""
         if not lookup.has_prompts or message.addressed is Addressed.NOT or command_in(message):
             return False
-        if not (waiting := await self._patiently(lambda: self._decisions.open_for(message))):
+        if not (waiting := await self._retry(lambda: self._decisions.open_for(message))):
             return False
         if _is_for_the_bot(message, lookup):  # This brings its sender's name, and its quotation.
             whole = await fetch_or(self._account, message.complete, message)
             message = replace(message, sender=whole.sender, reply_to=whole.reply_to)
-        return await self._patiently(lambda: self._decisions.take(message, waiting))
+        return await self._retry(lambda: self._decisions.take(message, waiting))
 
     async def _message(
         self, message: Message, following: Callable[[], Inbound | None], check_order: Check | None
@@ -124,13 +124,13 @@ class Admission:
             await self._turn_away(message, verdict, lookup)
             if message.addressed is not Addressed.NOT:
                 note = partial(self._store.sources.note_left_out, message.chat, message.key)
-                await self._patiently(note)
+                await self._retry(note)
             return
         if lookup.is_repeat:
             return
         is_for_the_bot = _is_for_the_bot(message, lookup)
         if is_for_the_bot and command_in(message):
-            await self._patiently(lambda: self._commands.obey(message))
+            await self._retry(lambda: self._commands.obey(message))
         elif await self._is_about_a_prompt(message, lookup):
             return
         elif is_for_the_bot or continues(lookup.question, message) or self._is_late(message):
@@ -173,7 +173,7 @@ class Admission:
             )
             return verdict, replace(lookup, is_repeat=True) if was_left_out else lookup
 
-        return await self._patiently(look)
+        return await self._retry(look)
 
     async def _was_left_out(self, message: Message) -> bool:
         """Outside a thread, the chat is its own room, and its standing tells."""
@@ -190,9 +190,9 @@ class Admission:
         chat = message.written_in
         if verdict is not AccessVerdict.DENIED:
             note = partial(self._gate.note_refused, message.sender, chat, message.place.title)
-            await self._patiently(note)
+            await self._retry(note)
         if self._gate.may_write_to(chat.chat):
-            await self._patiently(lambda: self._refuse(message, verdict, lookup))
+            await self._retry(lambda: self._refuse(message, verdict, lookup))
         elif verdict is AccessVerdict.UNANSWERABLE:
             advice = f"lastword allow {chat.account} {chat.chat}"
             log.warning("%s: ignored a message; to answer, run `%s`", chat.account, advice)
@@ -215,7 +215,7 @@ class Admission:
         if most and message.place.kind == "group" and (has_content or message.forwards):
             passage = overheard(await fetch_or(self._account, message.complete, message), edited_at)
             chat = message.written_in
-            await self._patiently(lambda: self._store.questions.overhear(chat, passage, most))
+            await self._retry(lambda: self._store.questions.overhear(chat, passage, most))
 
 
 def _is_for_the_bot(message: Message, lookup: MessageLookup) -> bool:

@@ -12,7 +12,6 @@ from lastword_shared.platform.inbound import COMMAND, COMMANDS, Message, StopDra
 from lastword_shared.redis.shards import unless_away
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.files.quota import OverQuota
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.turns.attempts import turn_id
 
@@ -117,8 +116,6 @@ class CommandHandler:
             await accept_or_explain(store, message, asking)
         except NotFound:
             await self._tell(message, NO_LONGER_KEPT)
-        except OverQuota as over:
-            await self._tell(message, over.notice)
 
     async def _usage(self, message: Message) -> None:
         chat, store = message.chat, self._store

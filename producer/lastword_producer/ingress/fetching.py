@@ -12,7 +12,7 @@ from lastword_shared.model.address import Person
 from lastword_shared.model.messages import File
 from lastword_shared.model.request import Attachment, Passage, PassageKind
 from lastword_shared.model.wording import NAME_CHARACTERS, shorten
-from lastword_shared.platform.file_types import PICTURE_TYPES, identify, refusal
+from lastword_shared.platform.file_types import identify, refusal
 from lastword_shared.platform.inbound import (
     FetchFailed,
     Message,
@@ -125,8 +125,6 @@ class Downloads:
     def __init__(self, account: str, limits: Limits, ref_prefix: str) -> None:
         self.files: dict[str, File] = {}
         """By their refs."""
-        self.texts: dict[str, str] = {}
-        """The text of each that is no picture. It is empty where only the agent can read it."""
         self._account, self._limits, self._ref_prefix = account, limits, ref_prefix
         self._deadline = asyncio.get_running_loop().time() + DOWNLOAD_SECONDS
 
@@ -150,7 +148,6 @@ class Downloads:
         """Returns the passage with its files only named."""
         for file in passage.files:
             self.files.pop(file.ref, None)
-            self.texts.pop(file.ref, None)
         return replace(passage, files=tuple(replace(file, ref="") for file in passage.files))
 
     def _check(self, files: Sequence[RemoteFile]) -> None:
@@ -174,9 +171,7 @@ class Downloads:
         ref = f"{self._ref_prefix}{len(self.files)}"
         attachment = replace(describe(remote), ref=ref, size=len(data))
         file = File(attachment.name, data, attachment.mime)
-        mime, text = await asyncio.to_thread(identify, file, remote.is_voice, self._limits)
-        if mime not in PICTURE_TYPES:
-            self.texts[ref] = text
+        mime = await asyncio.to_thread(identify, file, remote.is_voice, self._limits)
         self.files[ref] = replace(file, mime=mime)
         return replace(attachment, mime=mime)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from enum import Enum, auto
 
+from cachetools import LRUCache
+
 from lastword_producer.ingress.fetching import clean_name
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.address import Address, Person
@@ -39,7 +41,7 @@ class Gate:
         self.allowed_users = frozenset(allowed_users)
         self.may_write_to = may_write_to
         self._account, self._store = account, store
-        self._were_allowed: dict[str, bool] = {}
+        self._were_allowed = LRUCache[str, bool](REMEMBERED)
 
     def expects(self, sender: str) -> bool:
         """A guess that needs no Redis, for sharing out the room while messages wait for it."""
@@ -103,5 +105,3 @@ class Gate:
         self._were_allowed.pop(sender, None)
         if is_allowed != self._lists(sender):
             self._were_allowed[sender] = is_allowed
-        if len(self._were_allowed) > REMEMBERED:
-            del self._were_allowed[next(iter(self._were_allowed))]

@@ -11,7 +11,8 @@ webhook may bring each part to another replica, so Redis holds where the last pa
 import asyncio
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import TypeVar
+
+from cachetools import LRUCache
 
 from lastword_shared.model.address import Address
 from lastword_shared.model.request import PartEnd
@@ -19,8 +20,6 @@ from lastword_shared.platform.inbound import Addressed, Inbound, Message
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import OpenQuestion
 from lastword_shared.store.intake.sources import LongPost
-
-T = TypeVar("T")
 
 PASTE_SECONDS = 2
 GATHER_SECONDS = 1
@@ -65,9 +64,9 @@ class RecentParts:
     latest few of those that it has heard itself."""
 
     def __init__(self) -> None:
-        self._threads: dict[Hashable, tuple[Address, PartEnd]] = {}
-        self._albums: dict[Hashable, list[Message]] = {}
-        self._endings: dict[Hashable, PartEnd] = {}
+        self._threads = LRUCache[Hashable, tuple[Address, PartEnd]](REMEMBERED)
+        self._albums = LRUCache[Hashable, list[Message]](REMEMBERED)
+        self._endings = LRUCache[Hashable, PartEnd](REMEMBERED)
 
     def place(self, message: Message) -> Message:
         """Where each message starts a thread, a later part belongs in that of the first."""
@@ -78,14 +77,14 @@ class RecentParts:
             message = replace(message, chat=first[0])
         elif message.addressed is Addressed.NOT:
             return message
-        _remember(self._threads, writer, (message.chat, ending_of(message)))
+        self._threads[writer] = (message.chat, ending_of(message))
         return message
 
     def keep(self, message: Message) -> None:
         """In a group, the mention may be in the caption of a later photo."""
         if message.album:
             album = message.chat, message.sender.id, message.album
-            _remember(self._albums, album, [*self._albums.get(album, [])[-20:], message])
+            self._albums[album] = [*self._albums.get(album, [])[-20:], message]
 
     def is_late(self, message: Message) -> bool:
         """Whether it is the next part of a question, even one whose answer has begun."""
@@ -94,17 +93,10 @@ class RecentParts:
 
     def claim(self, message: Message) -> Message:
         """The message, with the files of its album that came before the mention."""
-        _remember(self._endings, (message.chat, message.sender.id), ending_of(message))
+        self._endings[(message.chat, message.sender.id)] = ending_of(message)
         earlier = self._albums.pop((message.chat, message.sender.id, message.album), [])
         parts = {part.id: part for part in [*earlier, message]}
         return replace(message, files=[file for part in parts.values() for file in part.files])
-
-
-def _remember(latest: dict[Hashable, T], key: Hashable, value: T) -> None:
-    latest.pop(key, None)
-    latest[key] = value
-    if len(latest) > REMEMBERED:
-        del latest[next(iter(latest))]
 
 
 PAUSE_SECONDS = 0.2

@@ -31,7 +31,7 @@ async def lead(store: Store, name: str, work: Callable[[], Coroutine[Any, Any, N
         finally:
             await cancel(working, holding)
             with suppress(Unavailable):
-                await store.intake.resign_leadership(name)
+                await store.sources.resign_leadership(name)
         if not working.cancelled():
             return working.result()
         holding.result()
@@ -99,7 +99,7 @@ async def _hold(store: Store, name: str, until: float) -> None:
                 await asyncio.sleep(RENEW_SECONDS)
                 asked_at = asyncio.get_running_loop().time()
                 with suppress(Unavailable):
-                    if not await store.intake.claim_leadership(name):
+                    if not await store.sources.claim_leadership(name):
                         return
                     lease.reschedule(asked_at + LEASE_SECONDS)
 
@@ -109,6 +109,6 @@ async def _claim(store: Store, name: str) -> float | None:
     clock = asyncio.get_running_loop().time
     until = clock() + LEASE_SECONDS
     with suppress(Unavailable):
-        if await store.intake.claim_leadership(name) and clock() < until:
+        if await store.sources.claim_leadership(name) and clock() < until:
             return until
     return None

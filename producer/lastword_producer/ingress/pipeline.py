@@ -84,21 +84,21 @@ class Pipeline:
         self.site: Site | None = None
         self.hosting = Hosting(store.hosted, store.passes, settings)
         self._account, self._store = account, store
-        self._patiently = RedisRetry(account)
+        self._retry = RedisRetry(account)
         self._lease = lease or SharedLease(store, account)
         self._gate = Gate(account, allowed_users, store, may_write_to)
-        self._admission = Admission(account, self._gate, store, settings, self._patiently)
+        self._admission = Admission(account, self._gate, store, settings, self._retry)
         self._tasks: set[asyncio.Task[None]] = set()
         self._places: Counter[str] = Counter()
         self._latest: dict[Hashable, _Waiting] = {}
         self._moves: dict[str, asyncio.Future[bool]] = {}
         """By their new names, the groups whose rules are being carried over."""
         self._recent_parts = RecentParts()
-        self.spooler = Spooler(store, self._patiently, self._handle)
+        self.spooler = Spooler(store, self._retry, self._handle)
 
     @property
     def waits_for_redis(self) -> bool:
-        return self._patiently.waiting > 0
+        return bool(self._retry.failing)
 
     async def run(self, source: Source) -> None:
         """Works until it is cancelled."""
@@ -165,24 +165,24 @@ class Pipeline:
         await self._lease.lead(work)
 
     async def cursors(self) -> dict[str, str]:
-        return await self._patiently(lambda: self._store.sources.cursors(self._account))
+        return await self._retry(lambda: self._store.sources.cursors(self._account))
 
     async def save_cursor(self, name: str, value: str | None) -> None:
-        await self._patiently(lambda: self._store.sources.save_cursor(self._account, name, value))
+        await self._retry(lambda: self._store.sources.save_cursor(self._account, name, value))
 
     async def allows(self, sender: str, chat: Address | None = None) -> bool:
-        return await self._patiently(lambda: self._gate.allows(sender, chat))
+        return await self._retry(lambda: self._gate.allows(sender, chat))
 
     async def admits(self, sender: Person, chat: Address) -> bool:
-        verdict = await self._patiently(lambda: self._gate.judge(sender.id, chat))
+        verdict = await self._retry(lambda: self._gate.judge(sender.id, chat))
         if verdict is AccessVerdict.UNLISTED:
-            await self._patiently(lambda: self._gate.note_refused(sender, chat))
+            await self._retry(lambda: self._gate.note_refused(sender, chat))
         return verdict is AccessVerdict.ALLOWED
 
     async def _announce_users(self) -> None:
         """Tells the agents who may ask, so that they leave a removed person's waiting question."""
         users = self._gate.allowed_users
-        await self._patiently(lambda: self._store.access.announce(self._account, users))
+        await self._retry(lambda: self._store.access.announce(self._account, users))
 
     async def _drain(self) -> None:
         """Takes a moment to store what waits, since some platforms send nothing twice."""
@@ -202,7 +202,7 @@ class Pipeline:
             carried.set_result(not (task.cancelled() or task.exception()))
 
         carried = self._moves[move.new.room] = asyncio.get_running_loop().create_future()
-        task = asyncio.create_task(self._patiently(partial(self._gate.carry_rule, move)))
+        task = asyncio.create_task(self._retry(partial(self._gate.carry_rule, move)))
         self._tasks.add(task)
         task.add_done_callback(settle)
         return asyncio.shield(carried)
@@ -214,7 +214,7 @@ class Pipeline:
             await asyncio.wait(ahead)
         inbound = waiting.inbound
         if self.webhook and isinstance(inbound, Message) and self._may_be_a_part(inbound):
-            inbound = await self._patiently(partial(place_in_thread, self._store, inbound))
+            inbound = await self._retry(partial(place_in_thread, self._store, inbound))
         waiting.inbound, heard = inbound, heard_in(inbound)
         handle = partial(self._handle, inbound, lambda: waiting.following)
         if heard.payload is None:
@@ -275,7 +275,7 @@ class Pipeline:
         if message.addressed is not Addressed.NOT:
             await self._tell(message, TOO_MANY, f"{message.sender.id}:{time.time() // 60:.0f}")
             note = self._store.sources.note_left_out
-            await self._patiently(lambda: note(message.chat, message.key or message.id))
+            await self._retry(lambda: note(message.chat, message.key or message.id))
         if message.clean_up:
             await message.clean_up()
 
@@ -305,7 +305,7 @@ class Pipeline:
         return True
 
     async def _under_denied_id(self, inbound: Inbound) -> Inbound:
-        return await self._patiently(partial(self._gate.under_denied_id, inbound))
+        return await self._retry(partial(self._gate.under_denied_id, inbound))
 
     async def _check_order(self, chat: Address) -> None:
         if await self.spooler.has_any(chat):
@@ -329,7 +329,7 @@ class Pipeline:
 
     async def _tell(self, message: Message, text: str, key: str) -> None:
         notify = self._store.intake.notify
-        await self._patiently(lambda: notify(message.chat, text, key, about=message.sender.id))
+        await self._retry(lambda: notify(message.chat, text, key, about=message.sender.id))
 
     def _settle(self, waiting: _Waiting, lines: list[Hashable], task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

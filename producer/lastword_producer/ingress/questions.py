@@ -21,7 +21,7 @@ from lastword_producer.ingress.spooling import RedisRetry
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InboxFull
 from lastword_shared.model.request import Passage, StoredMessage
-from lastword_shared.model.wording import NAME_CHARACTERS, shorten, word_plainly
+from lastword_shared.model.wording import NAME_CHARACTERS, shorten
 from lastword_shared.platform.file_types import cannot_read
 from lastword_shared.platform.inbound import Inbound, Message, Quote, RemoteFile, Unreadable
 from lastword_shared.settings import Settings
@@ -37,10 +37,8 @@ THREAD_FILES = 3
 
 
 class QuestionBuilder:
-    def __init__(
-        self, account: str, store: Store, settings: Settings, patiently: RedisRetry
-    ) -> None:
-        self._account, self._store, self._patiently = account, store, patiently
+    def __init__(self, account: str, store: Store, settings: Settings, retry: RedisRetry) -> None:
+        self._account, self._store, self._retry = account, store, retry
         self._settings, self._limits = settings, settings.limits
 
     async def lookup(self, message: Message, edited: bool = False) -> MessageLookup:
@@ -92,7 +90,7 @@ class QuestionBuilder:
                 return True
             return await self._store.questions.correct(message.chat, corrected)
 
-        while not await self._patiently(attempt):
+        while not await self._retry(attempt):
             pass
 
     async def _read(
@@ -137,9 +135,9 @@ class QuestionBuilder:
         Past the quota, the files that it only points at are named and not kept.
         """
         try:
-            if may_join and await self._join(message, stored, downloads, part):
+            if may_join and await self._join(message, stored, part):
                 return True
-            await self._patiently(lambda: self._accept(message, stored, downloads, part))
+            await self._retry(lambda: self._accept(message, stored, part))
         except OverQuota:
             passages = tuple(
                 passage if passage.kind in ("own", "forward") else downloads.discard(passage)
@@ -151,26 +149,22 @@ class QuestionBuilder:
             return await self._keep(message, lighter, downloads, part, may_join)
         return False
 
-    async def _join(
-        self, message: Message, stored: StoredMessage, downloads: Downloads, part: Part
-    ) -> bool:
+    async def _join(self, message: Message, stored: StoredMessage, part: Part) -> bool:
         """False if the question is being answered by now, or has no room for this part."""
 
         async def attempt() -> bool | None:
             lookup = await self.lookup(message)
             if lookup.is_repeat or not (question := lookup.question):
                 return lookup.is_repeat
-            if not (joined := self._joined(question, stored, downloads)):
+            if not (joined := self._joined(question, stored)):
                 return False
             return await self._store.questions.join(message.chat, joined, part) or None
 
-        while (joined := await self._patiently(attempt)) is None:
+        while (joined := await self._retry(attempt)) is None:
             pass  # Another replica changed the question in between.
         return joined
 
-    def _joined(
-        self, question: OpenQuestion, part: StoredMessage, downloads: Downloads
-    ) -> OpenQuestion | None:
+    def _joined(self, question: OpenQuestion, part: StoredMessage) -> OpenQuestion | None:
         earlier, most = question.message, self._limits.question_chars
         whole = replace(earlier, passages=earlier.passages + part.passages, ending=part.ending)
         if earlier.ending.is_cut and (whole.length > most or question.is_too_long):
@@ -182,13 +176,9 @@ class QuestionBuilder:
             or len(whole.passages) > MOST_PASSAGES
         ):
             return None
-        added = word_plainly(part, downloads.texts)
-        text = shorten("\n".join(filter(None, [question.text, added])), most)
-        return replace(question, message=whole, text=text)
+        return replace(question, message=whole)
 
-    async def _accept(
-        self, message: Message, stored: StoredMessage, downloads: Downloads, part: Part
-    ) -> None:
+    async def _accept(self, message: Message, stored: StoredMessage, part: Part) -> None:
         most, questions = self._limits.question_chars, self._store.questions
         if stored.length > most:
             raise Unreadable(f"That is too long. Please send at most {most:,} characters.")
@@ -203,7 +193,6 @@ class QuestionBuilder:
             message.chat,
             stored,
             part,
-            text=shorten(word_plainly(stored, downloads.texts), most),
             reply_to=message.answer_to,
             in_thread=message.starts_thread or message.thread is not None,
         )
@@ -227,15 +216,15 @@ class QuestionBuilder:
 
     async def _hold(self, message: Message, question: OpenQuestion, seconds: float) -> None:
         questions = self._store.questions
-        await self._patiently(lambda: questions.hold(message.chat, question.turn, seconds))
+        await self._retry(lambda: questions.hold(message.chat, question.turn, seconds))
 
     async def _refuse(self, message: Message, text: str) -> None:
         """The files go first, since the notice marks the message as handled."""
         notify, sender = self._store.intake.notify, message.sender.id
-        await self._patiently(lambda: self._drop_copies(message))
-        await self._patiently(lambda: notify(message.chat, text, message.key, about=sender))
+        await self._retry(lambda: self._drop_copies(message))
+        await self._retry(lambda: notify(message.chat, text, message.key, about=sender))
         # A notice is dropped while many others wait, and then marks nothing.
-        await self._patiently(lambda: self._store.sources.note_left_out(message.chat, message.key))
+        await self._retry(lambda: self._store.sources.note_left_out(message.chat, message.key))
 
     async def _drop_copies(self, message: Message) -> None:
         """A hosted chat has stored the message's files before ingress could judge them."""
@@ -283,6 +272,5 @@ def _corrected(
                 return None
             passages[index] = replace(old, text=text, edited_at=edited_at)
             message = replace(question.message, passages=tuple(passages))
-            plain = question.text.replace(old.text, text if old.text else f"{text}\n\n", 1)
-            return replace(question, message=message, text=plain)
+            return replace(question, message=message)
     return None

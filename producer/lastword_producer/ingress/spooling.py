@@ -23,36 +23,38 @@ from lastword_shared.model.address import Address
 from lastword_shared.platform.inbound import Edit, Inbound, Message, Press, heard_in
 from lastword_shared.platform.source import PayloadParser
 from lastword_shared.redis.link import RENEW_SECONDS, Link
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.intake.spool import PAYLOAD_BYTES, SpoolEntry, SpoolVerdict
-from lastword_shared.store.people.accounts import Identities
-from lastword_shared.tasks import Backoff, cancel
+from lastword_shared.tasks import cancel
 
 T = TypeVar("T")
 
 
 class RedisRetry:
+    """`retry_redis` for one account. It also repeats what Redis refuses, so that a platform is never
+    told "stored" in error."""
+
     def __init__(self, account: str) -> None:
         self._account = account
-        self.waiting = 0
-        """How many actions have failed, and are being repeated."""
+        self.failing: set[object] = set()
+        """The actions that have failed, and are being repeated."""
 
     async def __call__(self, action: Callable[[], Awaitable[T]]) -> T:
-        """Repeats an action that is safe to repeat, until Redis takes it."""
-        backoff, has_failed = Backoff(f"{self._account}: a call to Redis", longest=0.5), False
+        async def attempt() -> T:
+            try:
+                return await action()
+            except (Unavailable, RedisError) as error:
+                # The link logs an outage itself, once for the whole process.
+                if isinstance(error, RedisError) and attempt not in self.failing:
+                    log.error("%s: a call to Redis failed: %s", self._account, error)
+                self.failing.add(attempt)
+                raise error if isinstance(error, Unavailable) else Unavailable(str(error)) from None
+
         try:
-            while True:
-                try:
-                    return await action()
-                except Closed:
-                    raise
-                except (Unavailable, RedisError) as error:
-                    self.waiting += not has_failed
-                    has_failed = True
-                    # The store logs an outage itself, once for the whole process.
-                    await backoff.failed("" if isinstance(error, Unavailable) else str(error))
+            return await retry_redis(attempt)
         finally:
-            self.waiting -= has_failed
+            self.failing.discard(attempt)
 
 
 log = logging.getLogger(__name__)
@@ -82,14 +84,14 @@ class _Queue:
 
 
 class Spooler:
-    def __init__(self, store: Store, patiently: RedisRetry, handle: Handle) -> None:
+    def __init__(self, store: Store, retry: RedisRetry, handle: Handle) -> None:
         self.parse: PayloadParser | None = None
         """It is set while the account's source can read its payloads again."""
         self.whole_shards: Collection[Link] = ()
         """Those that answered the latest sweep, and of whose chats no fallback held anything."""
         self.tasks: set[asyncio.Task[None]] = set()
         self._store, self._spool = store, store.sources.spool
-        self._patiently, self._handle = patiently, handle
+        self._retry, self._handle = retry, handle
         self._token = secrets.token_hex(8)
         self._queues: dict[Address, _Queue] = {}
 
@@ -112,7 +114,7 @@ class Spooler:
             return "account"
         known = self._queues.get(entry.chat)
         fallback = known.fallbacks[-1] if known and known.fallbacks else None
-        verdict, link = await self._patiently(lambda: self._spool.add(entry, fallback))
+        verdict, link = await self._retry(lambda: self._spool.add(entry, fallback))
         if verdict == "stored":
             self._wake(entry.chat, link).at_hand.setdefault(entry.id, _AtHand(inbound, attempt))
         return verdict
@@ -143,7 +145,7 @@ class Spooler:
         try:
             with suppress(Closed):
                 while entry or queue.has_news:
-                    entry = await self._patiently(partial(self._next, queue, entry))
+                    entry = await self._retry(partial(self._next, queue, entry))
                     if entry and not await self._deal_with(entry, queue):
                         break
         finally:
@@ -182,7 +184,7 @@ class Spooler:
             await self._handle(inbound, following)
         else:
             notify, key = self._store.intake.notify, f"lost:{entry.id}"
-            await self._patiently(lambda: notify(entry.chat, LOST, key, about=entry.people[0]))
+            await self._retry(lambda: notify(entry.chat, LOST, key, about=entry.people[0]))
         queue.at_hand.pop(entry.id, None)
         return True
 
@@ -218,7 +220,7 @@ async def _sweep(
     removed = set()
     with suppress(Unavailable):
         for account in {chat.account for chat, _ in found} - spoolers().keys():
-            identity = await Identities(store.shards).get(account)
+            identity = await store.identities.get(account)
             if identity and identity.origin == "removed":
                 removed.add(account)
     by_account, whole = {**dict.fromkeys(removed, for_removed), **spoolers()}, set(abandoned)

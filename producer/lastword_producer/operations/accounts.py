@@ -3,10 +3,13 @@
 import asyncio
 import logging
 from dataclasses import replace
+from typing import Any, Literal
 
 import orjson
+from typing_extensions import TypedDict
 
-from lastword_producer.operations.people import Report
+from lastword_producer.operations.reports import Report, Table, table
+from lastword_producer.operations.table import AccountName, Context, operation
 from lastword_shared.errors import (
     Conflict,
     InvalidInput,
@@ -17,7 +20,8 @@ from lastword_shared.errors import (
 )
 from lastword_shared.platform.adapter import BadCredentials, Done, Permanent, Throttled, Unsupported
 from lastword_shared.platform.catalog import Catalog
-from lastword_shared.runtime.names import clear_name
+from lastword_shared.redis.persistence import rewrite_files
+from lastword_shared.runtime.names import clear_name, erase_name
 from lastword_shared.runtime.registry import (
     SETTINGS_BYTES,
     Registry,
@@ -31,22 +35,80 @@ from lastword_shared.settings import secrets_of
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store.fleet.announcements import identify_bot
-from lastword_shared.store.people.accounts import DRAIN_SECONDS, AccountRecord
+from lastword_shared.store.people.accounts import DRAIN_SECONDS, REMOVED, AccountRecord
 
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 15
 
 
-async def list_accounts(registry: Registry) -> Report:
+class AccountReport(TypedDict):
+    name: str
+    platform: str
+    agent: str | None
+    origin: Literal["settings", "run time"]
+    is_readable: bool
+
+
+class AccountList(TypedDict):
+    accounts: list[AccountReport]
+
+
+class AccountChange(TypedDict):
+    name: str
+    summary: str
+
+
+class AccountPut(AccountChange):
+    platform: str
+    is_new: bool
+    is_checked: bool
+
+
+class AccountRemoved(AccountChange):
+    drain_seconds: int
+
+
+class AccountErased(AccountChange):
+    was_removed: bool
+
+
+class Resealed(TypedDict):
+    resealed: int
+    unreadable: list[str]
+    summary: str
+
+
+def _view_accounts(report: Report) -> list[Table]:
+    rows = [
+        (
+            each["name"],
+            each["platform"],
+            each["agent"] or "-",
+            each["origin"] + ("" if each["is_readable"] else ", and cannot be read here"),
+        )
+        for each in report["accounts"]
+    ]
+    return table(("ACCOUNT", "PLATFORM", "AGENT", "FROM"), rows, "There are no accounts.")
+
+
+@operation("read", route="GET /accounts", command="accounts list", view=_view_accounts)
+async def list_accounts(context: Context) -> AccountList:
+    """List the accounts in the settings, and those that were added at run time."""
+    registry = context.registry
     await registry.refresh()
     names = sorted((await registry.store.accounts.revisions()).keys() - registry.configured.keys())
     added = await registry.store.accounts.get_all(names)
 
-    def described(name: str, account: Account | AccountRecord, origin: str) -> Report:
+    def described(name: str, account: Account | AccountRecord, origin: Any) -> AccountReport:
         is_readable = name in registry.accounts and name not in registry.unreadable
-        facts = {"platform": account.platform, "agent": account.agent, "origin": origin}
-        return {"name": name, **facts, "is_readable": is_readable}
+        return AccountReport(
+            name=name,
+            platform=account.platform,
+            agent=account.agent,
+            origin=origin,
+            is_readable=is_readable,
+        )
 
     return {
         "accounts": [
@@ -56,8 +118,10 @@ async def list_accounts(registry: Registry) -> Report:
     }
 
 
-async def put_account(registry: Registry, name: str, given: object) -> Report:
-    """Nothing is stored unless the platform takes the credentials, or has no way to try them."""
+@operation("manage", route="PUT /accounts/{name}")
+async def put_account(context: Context, name: AccountName, body: object) -> AccountPut:
+    """Add an account, or replace its settings. Its credentials are tried first."""
+    registry, given = context.registry, body
     _check_changeable(registry, name)
     account = read_account(registry.catalog, name, given)
     if not account.is_enabled:
@@ -94,7 +158,10 @@ async def put_account(registry: Registry, name: str, given: object) -> Report:
     }
 
 
-async def remove_account(registry: Registry, name: str) -> Report:
+@operation("manage", route="DELETE /accounts/{name}", command="accounts remove")
+async def remove_account(context: Context, name: AccountName) -> AccountRemoved:
+    """Remove an account. The turns that it has accepted are still delivered."""
+    registry = context.registry
     _check_changeable(registry, name)
     if not await registry.store.accounts.remove(name):
         raise NotFound(f"there is no account named {name}")
@@ -109,9 +176,33 @@ async def remove_account(registry: Registry, name: str) -> Report:
     return {"name": name, "drain_seconds": DRAIN_SECONDS, "summary": summary}
 
 
-async def reseal_accounts(registry: Registry) -> Report:
-    """Seals every account with the main key, so that the spare one can go."""
-    settings, accounts = registry.settings, registry.store.accounts
+@operation(
+    "manage", route="POST /accounts/{name}/erase", command="accounts erase", starts_redis=True
+)
+async def erase_account(context: Context, name: AccountName) -> AccountErased:
+    """Remove an account, and erase its chats, people, rules and usage. This cannot be undone."""
+    check_name(name)
+    was_removed = await erase_name(context.store, name)
+    done = "Removed and erased" if was_removed else "Erased"
+    caveat = (await rewrite_files(context.store.shards)).caveat
+    summary = f"{done} {name}, with its chats, people, rules and usage. {caveat}".strip()
+    return {"name": name, "was_removed": was_removed, "summary": summary}
+
+
+@operation("manage", route="POST /accounts/{name}/keep", command="accounts keep", starts_redis=True)
+async def keep_account(context: Context, name: AccountName) -> AccountChange:
+    """Let the next account of this name have its data, since it is the same customer."""
+    check_name(name)
+    identities = context.store.identities
+    await identities.put(name, replace(await identities.get(name) or REMOVED, is_kept=True))
+    log.info("the data of the account %s is kept for the next one of that name", name)
+    return {"name": name, "summary": f"The next account named {name} will find its data."}
+
+
+@operation("manage", route="POST /reseal")
+async def reseal_accounts(context: Context) -> Resealed:
+    """Seal every account with LASTWORD_SECRET_KEY, so that the spare key can go."""
+    settings, accounts = context.store.settings, context.store.accounts
     require_key(settings)
     resealed, unreadable = 0, []
     for name, record in (await accounts.get_all(list(await accounts.revisions()))).items():

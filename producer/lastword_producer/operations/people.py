@@ -1,41 +1,47 @@
-"""Sums the ledger up by person, chat, account or day.
-
-What an owner changes and reads while the fleet runs: accounts, access and usage. The commands and
-the HTTP API both call this, so they give the same reports.
-"""
+"""People: where they have asked, who is allowed, denied or refused, and erasing them."""
 
 import asyncio
 import logging
-from collections import defaultdict
-from dataclasses import asdict
-from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Annotated
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
+from lastword_producer.operations.reports import (
+    Report,
+    Table,
+    counted,
+    moment,
+    short_name,
+    shortened,
+    table,
+)
+from lastword_producer.operations.table import (
+    AccountName,
+    Context,
+    OneAccount,
+    TurnLimit,
+    WrongUsage,
+    operation,
+)
+from lastword_producer.operations.turns import Sender
 from lastword_shared.errors import InvalidInput
-from lastword_shared.model.usage import Cost, last_days
+from lastword_shared.model.address import API, TERMINAL, Address
 from lastword_shared.platform.hosting import HostedAccount
-from lastword_shared.runtime.registry import Registry
-from lastword_shared.settings import Settings
+from lastword_shared.redis.persistence import rewrite_files
+from lastword_shared.runtime.registry import Registry, check_name
 from lastword_shared.settings.accounts import Account
-from lastword_shared.store import Store
-from lastword_shared.store.fleet.announcements import Retention
 from lastword_shared.store.people.access import Rule, Scope
-from lastword_shared.store.people.usage import UsageRow
-
-Report = dict[str, Any]
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
+from lastword_shared.store.people.erasure import forget_chat, forget_person
 
 log = logging.getLogger(__name__)
 
 ID_CHARACTERS = 255
 ACCOUNTS_AT_ONCE = 20
 REFUSED_SHOWN = 500
+
+STILL_OPEN = "Others' turns that quoted them and are open: {}. Each answer is erased as it ends."
+KEPT_COMING = "More of theirs kept coming: deny them, and run this again."
 
 _SENTENCES = {
     "allow": "{subject} is allowed on {account}.",
@@ -44,7 +50,134 @@ _SENTENCES = {
 }
 
 
-async def set_rule(registry: Registry, account: str, typed: str, rule: Rule | None) -> Report:
+PersonOrGroup = Annotated[str, Field(title="ID", description="A person's id, or a group's.")]
+
+
+class NewRule(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    rule: Rule
+
+
+class RuleSet(TypedDict):
+    account: str
+    id: str
+    rule: Rule | None
+    changed: bool
+    summary: str
+
+
+class RuleReport(TypedDict):
+    id: str
+    rule: Rule
+    at: str
+
+
+class RuleList(TypedDict):
+    account: str
+    allowed_users: list[str]
+    rules: list[RuleReport]
+
+
+class RefusedPerson(TypedDict):
+    account: str
+    id: str
+    name: str
+    chat: str
+    group: str
+    at: str
+
+
+class RefusedList(TypedDict):
+    refused: list[RefusedPerson]
+
+
+class ChatReport(TypedDict):
+    chat: str
+    sender: str
+    name: str
+    asked_at: str
+
+
+class ChatList(TypedDict):
+    sender: str | None
+    chats: list[ChatReport]
+
+
+class PersonErased(TypedDict):
+    account: str
+    person: str
+    chats: list[str]
+    turns: int
+    still_open: int
+    summary: str
+
+
+class ChatErased(TypedDict):
+    chat: str
+    threads: list[str]
+    turns: int
+    summary: str
+
+
+def _view_rules(report: Report) -> list[Table]:
+    rows = [
+        *((user, "allow", "in allowed_users") for user in report["allowed_users"]),
+        *((each["id"], each["rule"], each["at"]) for each in report["rules"]),
+    ]
+    return table(("ID", "RULE", "SINCE"), rows, f"Nobody is allowed on {report['account']}.")
+
+
+def _view_refused(report: Report) -> list[Table]:
+    rows = [
+        (r["account"], r["id"], short_name(r["name"]), r["chat"], short_name(r["group"]), r["at"])
+        for r in report["refused"]
+    ]
+    heads = ("ACCOUNT", "ID", "NAME", "CHAT", "GROUP", "LAST TRY")
+    advice = [[["`lastword allow ACCOUNT` lets you pick one. Anyone can choose any name."]]]
+    return [*table(heads, rows, "Nobody has been refused lately."), *(advice if rows else [])]
+
+
+def _view_chats(report: Report) -> list[Table]:
+    rows = [
+        (each["chat"], each["sender"], shortened(each["name"], 40), each["asked_at"])
+        for each in report["chats"]
+    ]
+    if not rows:
+        who = "Nobody" if report["sender"] is None else "Nobody with this id or name"
+        return [[[f"{who} has asked within the retention."]]]
+    return [[("CHAT", "SENDER", "NAME", "LAST ASKED"), *rows]]
+
+
+@operation("read", route="GET /chats", command="chats", view=_view_chats)
+async def list_chats(context: Context, *, sender: Sender = None, limit: TurnLimit = 20) -> ChatList:
+    """List the chats and threads in which someone has asked, the latest first."""
+    people = context.store.people
+    found = await (people.list_latest(limit) if sender is None else people.find(sender, limit))
+    chats = [
+        ChatReport(
+            chat=a.chat, sender=a.id, name=a.name, asked_at=moment(a.asked_at, "milliseconds")
+        )
+        for a in found
+    ]
+    return {"sender": sender, "chats": chats}
+
+
+@operation("manage", route="PUT /accounts/{name}/access/{id:.+}")
+async def put_rule(
+    context: Context, account: AccountName, subject: PersonOrGroup, body: NewRule
+) -> RuleSet:
+    """Allow or deny a person, or everyone in one group."""
+    return await _set_rule(context.registry, account, subject, body.rule)
+
+
+@operation("manage", route="DELETE /accounts/{name}/access/{id:.+}", command="access clear")
+async def clear_rule(context: Context, account: AccountName, subject: PersonOrGroup) -> RuleSet:
+    """Take back an allow or a deny, so that allowed_users decides again."""
+    return await _set_rule(context.registry, account, subject, None)
+
+
+async def _set_rule(registry: Registry, account: str, typed: str, rule: Rule | None) -> RuleSet:
     await registry.refresh()
     known, typed = registry.get(account), typed.strip()
     bare = read_id(known, typed.removeprefix(f"{account}:"))
@@ -60,7 +193,10 @@ async def set_rule(registry: Registry, account: str, typed: str, rule: Rule | No
     return {"account": account, "id": subject, "rule": rule, "changed": changed, "summary": summary}
 
 
-async def list_rules(registry: Registry, account: str) -> Report:
+@operation("read", route="GET /accounts/{name}/access", command="access list", view=_view_rules)
+async def list_rules(context: Context, account: AccountName) -> RuleList:
+    """List who is allowed on an account, and who is denied."""
+    registry = context.registry
     await registry.refresh()
     listed = getattr(registry.get(account), "allowed_users", ())
     rules = await registry.store.access.rules(account)
@@ -68,14 +204,16 @@ async def list_rules(registry: Registry, account: str) -> Report:
         "account": account,
         "allowed_users": list(listed),
         "rules": [
-            {"id": _shown(account, each.id), "rule": each.rule, "at": timestamp(each.at)}
+            {"id": _shown(account, each.id), "rule": each.rule, "at": moment(each.at)}
             for each in rules
         ],
     }
 
 
-async def list_refused(registry: Registry, account: str | None = None) -> Report:
-    """The latest comes first."""
+@operation("read", route="GET /refused", command="refused", view=_view_refused, skips_unknown=True)
+async def list_refused(context: Context, account: OneAccount = None) -> RefusedList:
+    """List the people who have written lately and were not let in, the latest first."""
+    registry = context.registry
     await registry.refresh()
     if account:
         registry.get(account)
@@ -95,11 +233,57 @@ async def list_refused(registry: Registry, account: str | None = None) -> Report
                 "name": who.name,
                 "chat": who.chat,
                 "group": who.group,
-                "at": timestamp(at),
+                "at": moment(at),
             }
             for at, name, who in found[:REFUSED_SHOWN]
         ]
     }
+
+
+@operation("manage", route="DELETE /accounts/{name}/people/{id:.+}")
+async def erase_person(
+    context: Context, account: AccountName, person: PersonOrGroup
+) -> PersonErased:
+    """Erase all that is stored of a person. This cannot be undone."""
+    person = await _person_named(context.registry, account, person)
+    erasure = await forget_person(context.store, account, person)
+    open_turns = sum(map(len, erasure.tainted.values()))
+    sentences = [
+        f"Erased {person} on {account}. Chats: {len(erasure.chats)}. Turns: {erasure.turns}.",
+        STILL_OPEN.format(open_turns) if open_turns else "",
+        KEPT_COMING if erasure.unfinished else "",
+        (await rewrite_files(context.store.shards)).caveat,
+    ]
+    return {
+        "account": account,
+        "person": person,
+        "chats": sorted(erasure.chats),
+        "turns": erasure.turns,
+        "still_open": open_turns + len(erasure.unfinished),
+        "summary": " ".join(filter(None, sentences)),
+    }
+
+
+@operation("manage", command="forget")
+async def forget(
+    context: Context,
+    chat: Annotated[str, Field(description="Such as telegram:1001. With --person, an account.")],
+    *,
+    person: Annotated[
+        str | None, Field(title="ID", description="Erase this person from all its chats.")
+    ] = None,
+) -> ChatErased | PersonErased:
+    """Erase what is stored about a chat and its threads, or a person. This cannot be undone."""
+    if person is not None and ":" in chat:
+        raise WrongUsage("with --person, name an account, such as telegram, and not a chat")
+    if person is not None:
+        return await erase_person(context, chat, person)
+    erased = await forget_chat(context.store, Address.parse(chat))
+    turns, threads = sum(erased.values()), [name for name in erased if name != chat]
+    also = f" and its {counted(len(threads), 'thread')}" if threads else ""
+    caveat = (await rewrite_files(context.store.shards)).caveat
+    sentence = f"Erased {chat}{also}: {counted(turns, 'turn')}. {caveat}".strip()
+    return {"chat": chat, "threads": threads, "turns": turns, "summary": sentence}
 
 
 def _shown(account: str, stored: str) -> str:
@@ -131,55 +315,15 @@ def read_id(account: Account, typed: str) -> str:
     return ids[0]
 
 
-Grouping = Literal["person", "chat", "account", "day"]
-USUAL_DAYS = 30
-USUAL_ROWS, MOST_ROWS = 100, 10_000
-
-
-async def report_usage(
-    store: Store,
-    settings: Settings,
-    by: Grouping = "person",
-    days: int | None = None,
-    account: str | None = None,
-    limit: int = USUAL_ROWS,
-) -> Report:
-    fleet = await Retention(store.shards, settings).of_usage()
-    kept = fleet.days
-    if days is not None and not 1 <= days <= kept:
-        raise InvalidInput(f"days must be from 1 to {kept}, for which usage is kept (usage_days)")
-    if not 1 <= limit <= MOST_ROWS:
-        raise InvalidInput(f"limit must be from 1 to {MOST_ROWS:,}")
-    period = last_days(days or min(USUAL_DAYS, kept), fleet.time_zone)
-    costs: dict[tuple[str, ...], Cost] = defaultdict(Cost)
-    labels: dict[tuple[str, ...], dict[str, str]] = {}
-    async for row in store.usage.rows(period):
-        if account in (None, row.account):
-            label = _label(row, by)
-            group = tuple(label.values())
-            costs[group] += row.cost
-            labels[group] = label | ({"name": row.person.name} if by == "person" else {})
-    groups = list(costs) if by == "day" else sorted(costs, key=lambda g: (-costs[g].tokens, g))
-    return {
-        "by": by,
-        "from": str(period[0]),
-        "to": str(period[-1]),
-        "time_zone": fleet.time_zone,
-        "caps": {"person": fleet.person_cap, "account": fleet.account_cap},
-        "total": _counts(sum(costs.values(), Cost())),
-        "rows": [labels[group] | _counts(costs[group]) for group in groups[:limit]],
-        "more": max(0, len(groups) - limit),
-    }
-
-
-def _label(row: UsageRow, by: Grouping) -> dict[str, str]:
-    return {
-        "person": {"account": row.account, "person": row.person.id},
-        "chat": {"account": row.account, "chat": "" if row.chat.endswith(":") else row.chat},
-        "account": {"account": row.account},
-        "day": {"day": str(row.day)},
-    }[by]
-
-
-def _counts(cost: Cost) -> dict[str, int]:
-    return {"turns": cost.turns, "tokens": cost.tokens} | asdict(cost)
+async def _person_named(registry: Registry, account: str, typed: str) -> str:
+    """An account that no longer exists may still have people to erase."""
+    if account not in (API, TERMINAL):
+        check_name(account)
+    if not (typed := typed.strip()):
+        raise InvalidInput("the person's id is empty")
+    await registry.refresh()
+    if not (known := registry.accounts.get(account)):
+        return typed
+    if known.group_named(typed):
+        raise InvalidInput("that is a group: erase it by its chat's name, with `lastword forget`")
+    return read_id(known, typed)

@@ -1,16 +1,18 @@
-"""A turn's prompts, each with a sentence on how it stands."""
+"""What a program or an operator does with prompts: offer one, list them, decide one and wait."""
 
 import asyncio
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from typing_extensions import TypedDict
 
-from lastword_producer.operations.table import Report, moment
+from lastword_producer.operations.reports import Report, Table, moment, shortened
+from lastword_producer.operations.table import Chat, Context, Key, Limit, OneChat, operation
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import TERMINAL, Address, Person
@@ -21,12 +23,25 @@ from lastword_shared.model.prompts import (
     Decision,
     Means,
     Prompt,
+    choice_in,
 )
-from lastword_shared.model.turn import TurnRecord
-from lastword_shared.redis.outage import briefly
-from lastword_shared.store import Store
+from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.prompts import AskedPrompt
 from lastword_shared.store.turns.attempts import turn_id
+from lastword_shared.tasks import until
+
+LONGEST_WAIT_SECONDS = 50
+PromptId = Annotated[str, Field(title="ID", description="A prompt's id.")]
+
+_MEANS = {
+    "press": "with a button",
+    "reply": "in a reply",
+    "api": "over the API",
+    "command": "with `lastword decide`",
+    "terminal": "in the terminal",
+    "question": "by moving on",
+    "stop": "with /stop, /new or /retry",
+}
 
 
 def _as_choices(value: Any) -> Any:
@@ -59,83 +74,7 @@ class Answer(_Input):
     """The chat and `lastword turn` show this as the name of whoever decided."""
 
 
-@dataclass(frozen=True)
-class Offers:
-    store: Store
-
-    async def offer(self, chat: Address, offer: Offer, key: str | None) -> str:
-        if chat.account == TERMINAL:
-            raise InvalidInput(f"nothing can be offered in {chat}, which is a terminal's chat")
-        expires_at = time.time() + offer.expires_in
-        prompt = Prompt(
-            offer.text,
-            offer.choices,
-            offer.detail,
-            offer.takes_text,
-            offer.approvers,
-            "",
-            expires_at,
-        )
-        name = turn_id(f"offer {chat}", key)  # It is random without a key, and then safe to repeat.
-        return await briefly(lambda: self.store.prompts.offer(chat, prompt, name))
-
-    async def get(self, prompt: str, wait: float = 0) -> AskedPrompt:
-        """Returns as soon as the prompt is decided, and after `wait` seconds in any case."""
-        with suppress(TimeoutError):
-            if wait:
-                async with asyncio.timeout(wait):
-                    return await self.store.prompts.wait(prompt)
-        return await briefly(lambda: self.store.prompts.require(prompt))
-
-    async def waiting(
-        self, chat: Address | None, offset: int = 0, limit: int = 100
-    ) -> list[AskedPrompt]:
-        return await briefly(lambda: self.store.prompts.waiting(chat, offset, limit))
-
-    async def decide(
-        self, prompt: str, answer: Answer, means: Means, key: str | None = None
-    ) -> tuple[bool, AskedPrompt]:
-        """Whoever can call this runs the bot, and so may decide any prompt."""
-        if answer.cancel and (answer.choice or answer.text):
-            raise InvalidInput("a prompt is either answered or cancelled, not both")
-        decision = Decision(
-            "cancelled" if answer.cancel else "answered",
-            means,
-            answer.choice,
-            valid_text(answer.text),
-            Person(name=valid_text(answer.by)),
-            key=turn_id(f"decision {prompt}", key) if key else secrets.token_hex(10),
-        )
-        return await briefly(lambda: self.store.prompts.decide(prompt, decision))
-
-
-def described(asked: AskedPrompt) -> dict[str, Any]:
-    """A prompt as the HTTP API and `--json` give it."""
-    fields = asdict(asked.prompt)
-    place = {"chat": asked.chat, "turn": asked.turn, "asked_at": asked.asked_at}
-    return fields | place | {"choices": list(fields["choices"]), "resumed_as": asked.resumed_as}
-
-
-_MEANS = {
-    "press": "with a button",
-    "reply": "in a reply",
-    "api": "over the API",
-    "command": "with `lastword decide`",
-    "terminal": "in the terminal",
-    "question": "by moving on",
-    "stop": "with /stop, /new or /retry",
-}
-
-
-def of_turn(turn: TurnRecord) -> list[Report]:
-    asked_at = turn.finished_at or 0
-    return [
-        summarised(AskedPrompt(prompt, turn.chat, turn.id, asked_at, turn.resumed_as))
-        for prompt in turn.prompts
-    ]
-
-
-def standing(prompt: Prompt) -> str:
+def _describe_decision(prompt: Prompt) -> str:
     if not (decision := prompt.decision):
         return f"It waits until {moment(prompt.expires_at)}."
     if decision.outcome == "expired":
@@ -149,5 +88,173 @@ def standing(prompt: Prompt) -> str:
     return f"{who} {did} {_MEANS[decision.means]} at {moment(decision.at)}."
 
 
-def summarised(asked: AskedPrompt) -> Report:
-    return described(asked) | {"summary": standing(asked.prompt)}
+@dataclass(frozen=True, kw_only=True)
+class PromptReport(Prompt):
+    chat: str
+    turn: str
+    asked_at: float
+    resumed_as: str
+
+    @classmethod
+    def of(cls, asked: AskedPrompt, **more: Any) -> Self:
+        own = {each.name: getattr(asked.prompt, each.name) for each in fields(Prompt)}
+        place: dict[str, Any] = {"chat": asked.chat, "turn": asked.turn, "asked_at": asked.asked_at}
+        return cls(**own, **place, resumed_as=asked.resumed_as, **more)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecidedPrompt(PromptReport):
+    counted: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainedPrompt(PromptReport):
+    summary: str
+
+
+class PromptList(TypedDict):
+    prompts: list[PromptReport]
+
+
+class ExplainedPrompts(TypedDict):
+    prompts: list[ExplainedPrompt]
+
+
+def explained(asked: AskedPrompt) -> ExplainedPrompt:
+    return ExplainedPrompt.of(asked, summary=_describe_decision(asked.prompt))
+
+
+def view_prompts(prompts: list[Report]) -> Iterator[Table]:
+    """The detail is shown whole, since an operator may approve by it."""
+    for prompt in prompts:
+        choices = [choice["id"] for choice in prompt["choices"]]
+        rows = [
+            ("prompt", prompt["id"]),
+            ("chat", prompt["chat"]),
+            ("asked in", prompt["ask_in"]),
+            ("asks", shortened(prompt["text"], 200)),
+            *(("", line) for line in prompt["detail"].split("\n")),
+            ("choices", ", ".join(choices + ["any text"] * prompt["takes_text"])),
+            ("approvers", ", ".join(prompt["approvers"])),
+            ("decision", prompt["summary"]),
+            ("resumed as", prompt["resumed_as"]),
+        ]
+        yield [row for row in rows if row[1]]
+
+
+@operation("send", route="POST /chats/{chat}/prompts")
+async def offer(context: Context, chat: Chat, body: Offer, key: Key = None) -> PromptReport:
+    """Ask a chat to choose. The same key again asks nothing, and returns the same prompt."""
+    if (address := Address.parse(chat)).account == TERMINAL:
+        raise InvalidInput(f"nothing can be offered in {chat}, which is a terminal's chat")
+    expires_at = time.time() + body.expires_in
+    prompt = Prompt(
+        body.text, body.choices, body.detail, body.takes_text, body.approvers, "", expires_at
+    )
+    name = turn_id(f"offer {chat}", key)  # It is random without a key, and then safe to repeat.
+    offered = await retry_redis(lambda: context.store.prompts.offer(address, prompt, name), BRIEFLY)
+    return await get_prompt(context, offered)
+
+
+@operation("read", route="GET /prompts/{id}", skips_unknown=True)
+async def get_prompt(
+    context: Context,
+    prompt: PromptId,
+    *,
+    wait: Annotated[
+        float, Field(ge=0, le=LONGEST_WAIT_SECONDS, description="Seconds to wait for it.")
+    ] = 0,
+) -> PromptReport:
+    """Read a prompt, as soon as it has its decision or the wait is over."""
+    if wait:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                await until(context.stopping, context.store.prompts.wait(prompt))
+    return PromptReport.of(
+        await retry_redis(lambda: context.store.prompts.require(prompt), BRIEFLY)
+    )
+
+
+@operation("read", route="GET /prompts", skips_unknown=True)
+async def list_prompts(
+    context: Context,
+    chat: OneChat = None,
+    *,
+    offset: Annotated[int, Field(ge=0, le=10_000, description="How many to skip.")] = 0,
+    limit: Limit = 100,
+) -> PromptList:
+    """List the prompts that wait for a decision."""
+    return {
+        "prompts": [PromptReport.of(each) for each in await _waiting(context, chat, offset, limit)]
+    }
+
+
+@operation(
+    "read",
+    command="prompts",
+    view=lambda report: list(view_prompts(report["prompts"])) or [[["No prompt waits."]]],
+)
+async def explain_prompts(
+    context: Context, chat: OneChat = None, *, limit: Limit = 20
+) -> ExplainedPrompts:
+    """List the prompts that wait for a decision."""
+    return {"prompts": [explained(each) for each in await _waiting(context, chat, 0, limit)]}
+
+
+@operation("decide", route="POST /prompts/{id}/decision")
+async def decide(
+    context: Context, prompt: PromptId, body: Answer, key: Key = None
+) -> DecidedPrompt:
+    """Decide a prompt, whoever its approvers are. `counted` is false if it was decided before."""
+    counts, asked = await _decide(context, prompt, body, "api", key)
+    return DecidedPrompt.of(asked, counted=counts)
+
+
+@operation("decide", command="decide")
+async def decide_in_words(
+    context: Context,
+    prompt: PromptId,
+    answer: Annotated[str, Field(description="A choice, such as approve, or words.")] = "",
+    *,
+    cancel: Annotated[bool, Field(description="Cancel the prompt.")] = False,
+    by: Annotated[str, Field(description="The name to show as who decided.")] = "",
+) -> ExplainedPrompt:
+    """Decide a prompt, whoever its approvers are."""
+    if bool(answer) == cancel:
+        raise InvalidInput("give either an answer or --cancel")
+    asked = await get_prompt(context, prompt)
+    choice = next((c for c in asked.choices if c.id == answer), None) or choice_in(answer, asked)
+    said = Answer(
+        choice=choice.id if choice else "",
+        text="" if choice else answer,
+        cancel=cancel,
+        by=by[:128],
+    )
+    counts, after = await _decide(context, prompt, said, "command")
+    if not counts:
+        raise InvalidInput(f"this prompt was decided already. {_describe_decision(after.prompt)}")
+    return explained(after)
+
+
+async def _waiting(
+    context: Context, chat: str | None, offset: int, limit: int
+) -> list[AskedPrompt]:
+    address = None if chat is None else Address.parse(chat)
+    return await retry_redis(lambda: context.store.prompts.waiting(address, offset, limit), BRIEFLY)
+
+
+async def _decide(
+    context: Context, prompt: str, answer: Answer, means: Means, key: str | None = None
+) -> tuple[bool, AskedPrompt]:
+    """Stores a decision of the operator's, who may decide any prompt."""
+    if answer.cancel and (answer.choice or answer.text):
+        raise InvalidInput("a prompt is either answered or cancelled, not both")
+    decision = Decision(
+        "cancelled" if answer.cancel else "answered",
+        means,
+        answer.choice,
+        valid_text(answer.text),
+        Person(name=valid_text(answer.by)),
+        key=turn_id(f"decision {prompt}", key) if key else secrets.token_hex(10),
+    )
+    return await retry_redis(lambda: context.store.prompts.decide(prompt, decision), BRIEFLY)

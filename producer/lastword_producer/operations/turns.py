@@ -1,35 +1,190 @@
-"""Turns, each with where it is, its timeline and its receipts."""
+"""Where turns are: each with what it waits for, its timeline and its receipts."""
 
-from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated
 
-from lastword_producer.operations import prompts
-from lastword_producer.operations.table import Report, moment
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from lastword_producer.operations.prompts import ExplainedPrompt, explained, view_prompts
+from lastword_producer.operations.reports import Report, Table, moment, shortened
+from lastword_producer.operations.table import (
+    Context,
+    OneChat,
+    TurnId,
+    TurnLimit,
+    WrongUsage,
+    operation,
+)
 from lastword_producer.operations.whereabouts import owner_of, receipts_of, whereabouts
-from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
-from lastword_shared.model.turn import TurnRecord
-from lastword_shared.store import Store
-from lastword_shared.store.turns.inspect import Inspector, TurnSnapshot
+from lastword_shared.model.receipts import Receipt
+from lastword_shared.model.turn import TurnRecord, TurnState
+from lastword_shared.model.wording import word_plainly
+from lastword_shared.store.prompts import AskedPrompt
+from lastword_shared.store.turns.inspect import TurnSnapshot
+
+Sender = Annotated[str | None, Field(description="A person's id, or words from their name.")]
 
 
-async def one(store: Store, turn: str) -> Report:
-    return _described(await Inspector(store.shards).snapshot(turn))
+class Milestone(TypedDict):
+    at: str
+    event: str
+    worker: str | None
 
 
-async def latest(store: Store, chat: str | None, sender: str | None, limit: int) -> Report:
-    """The latest turns of a chat, of a person, or of a person in a chat. The oldest comes first."""
-    inspect, address = Inspector(store.shards), None if chat is None else Address.parse(chat)
+class Tokens(TypedDict):
+    input: int
+    output: int
+
+
+class DeliveryReport(TypedDict):
+    receipts: list[Receipt]
+    error: str | None
+    unknown_sends: int
+    moved_to: str | None
+
+
+class TurnReport(TypedDict):
+    id: str
+    chat: str
+    state: TurnState
+    summary: str
+    source: str
+    sender: str | None
+    sender_name: str | None
+    accepted_at: str
+    owner: str | None
+    question: str
+    answer: str
+    files: list[str]
+    attempts: int
+    usage: Tokens
+    cached_tokens: int
+    status: str | None
+    provider: str | None
+    error: str | None
+    reason: str | None
+    retry_of: str | None
+    retried_as: str | None
+    resumes: str | None
+    prompts: list[ExplainedPrompt]
+    asked_again_as: str | None
+    trace_id: str | None
+    timeline: list[Milestone]
+    delivery: DeliveryReport
+
+
+class TurnList(TypedDict):
+    chat: str | None
+    sender: str | None
+    turns: list[TurnReport]
+
+
+def _view_turn(turn: Report) -> list[Table]:
+    usage = turn["usage"]
+    facts = {
+        "turn": turn["id"],
+        "chat": turn["chat"],
+        "sender": _sender_of(turn),
+        "owner": turn["owner"],
+        "source": turn["source"],
+        "retry of": turn["retry_of"],
+        "resumes": turn["resumes"],
+        "question": shortened(turn["question"], 200),
+        "answer": shortened(turn["answer"], 200),
+        "files": ", ".join(turn["files"]),
+        "status": turn["status"],
+        "provider": turn["provider"],
+        "tokens": any(usage.values()) and f"{usage['input']} in, {usage['output']} out",
+        "cached tokens": turn["cached_tokens"] and f"{turn['cached_tokens']} of those in",
+        "agent error": turn["error"],
+        "delivery error": turn["delivery"]["error"],
+        "unknown sends": turn["delivery"]["unknown_sends"],
+        "moved to": turn["delivery"]["moved_to"],
+        "trace": turn["trace_id"],
+    }
+    start = datetime.fromisoformat(turn["accepted_at"])
+    timeline = [
+        (
+            step["at"],
+            f"+{(datetime.fromisoformat(step['at']) - start).total_seconds():.3f} s",
+            step["event"],
+            step["worker"] or "",
+        )
+        for step in turn["timeline"]
+    ]
+    receipts = [
+        (f"page {number}", receipt["kind"], f"message {receipt['message_id'] or 'without an id'}")
+        for number, receipt in enumerate(turn["delivery"]["receipts"], 1)
+    ]
+    known = [fact for fact in facts.items() if fact[1]]
+    return [[[turn["summary"]]], known, *view_prompts(turn["prompts"]), timeline, receipts]
+
+
+def _view_of_sender(report: Report) -> list[Table]:
+    if not report["turns"]:
+        return [[["No turn from someone with this id or name is stored."]]]
+    rows = [
+        (
+            t["id"],
+            t["accepted_at"],
+            t["chat"],
+            _sender_of(t),
+            shortened(t["question"], 30),
+            t["summary"],
+        )
+        for t in report["turns"]
+    ]
+    return [[("TURN", "ACCEPTED", "CHAT", "SENDER", "QUESTION", "WHERE IT IS"), *rows]]
+
+
+def _view_of_chat(report: Report) -> list[Table]:
+    if not report["turns"]:
+        return [[[f"No turn of {report['chat']} is stored. A thread is a chat of its own."]]]
+    rows = [
+        (
+            t["id"],
+            t["accepted_at"],
+            shortened(t["question"] or f"({t['source']})", 30),
+            t["summary"],
+        )
+        for t in report["turns"]
+    ]
+    return [[("TURN", "ACCEPTED", "QUESTION", "WHERE IT IS"), *rows]]
+
+
+def _sender_of(turn: Report) -> str:
+    return f"{turn['sender'] or ''} {shortened(turn['sender_name'] or '', 30)}".strip()
+
+
+def _view_turns(report: Report) -> list[Table]:
+    return _view_of_chat(report) if report["sender"] is None else _view_of_sender(report)
+
+
+@operation("read", route="GET /turns/{id}/timeline", command="turn", view=_view_turn)
+async def explain_turn(context: Context, turn: TurnId) -> TurnReport:
+    """Say where a turn is and what it waits for, with its timeline and receipts."""
+    return _described(await context.store.inspector.snapshot(turn))
+
+
+@operation("read", route="GET /turns", command="turns", view=_view_turns)
+async def list_turns(
+    context: Context, chat: OneChat = None, *, sender: Sender = None, limit: TurnLimit = 20
+) -> TurnList:
+    """List the latest turns of a chat or of a person, and where each is. The oldest comes first."""
+    store, address = context.store, None if chat is None else Address.parse(chat)
     if sender is not None:
-        found = await inspect.snapshots(await store.people.find_turns(sender, limit, chat))
+        found = await store.inspector.snapshots(await store.people.find_turns(sender, limit, chat))
     elif address:
-        found = await inspect.latest_turns(address, limit)
+        found = await store.inspector.latest_turns(address, limit)
     else:
-        raise InvalidInput("name a chat, such as telegram:1001, or a sender")
+        raise WrongUsage("name a chat, such as telegram:1001, or a sender")
     return {"chat": chat, "sender": sender, "turns": [_described(at) for at in found]}
 
 
-def _described(at: TurnSnapshot) -> Report:
+def _described(at: TurnSnapshot) -> TurnReport:
     turn, receipts, final = at.turn, receipts_of(at.turn), final_of(at.turn)
     return {
         "id": turn.id,
@@ -37,29 +192,36 @@ def _described(at: TurnSnapshot) -> Report:
         "state": turn.state,
         "summary": whereabouts(at),
         "source": turn.source,
-        "sender": turn.sender or None,
+        "sender": turn.request.sender or None,
         "sender_name": _sender_name(turn) or None,
         "accepted_at": moment(turn.accepted_at, "milliseconds"),
         "owner": None if turn.settled else owner_of(at),
-        "question": turn.question,
+        "question": _question_of(turn),
         "answer": final.text,
         "files": [media.name for media in final.media],
-        "attempts": len(turn.attempts),
-        "usage": {"input": turn.input_tokens, "output": turn.output_tokens},
-        "cached_tokens": turn.cached_tokens,
-        "status": turn.status or None,
-        "provider": turn.provider or None,
-        "error": turn.error or None,
-        "reason": turn.reason or None,
+        "attempts": len(turn.progress.attempts),
+        "usage": {"input": turn.progress.input_tokens, "output": turn.progress.output_tokens},
+        "cached_tokens": turn.progress.cached_tokens,
+        "status": turn.progress.status or None,
+        "provider": turn.progress.provider or None,
+        "error": turn.progress.error or None,
+        "reason": turn.delivery.reason or None,
         "retry_of": turn.retry_of or None,
         "retried_as": turn.retried_as or None,
         "resumes": turn.resumes or None,
-        "prompts": prompts.of_turn(turn),
+        "prompts": [
+            explained(
+                AskedPrompt(
+                    prompt, turn.chat, turn.id, turn.progress.finished_at or 0, turn.resumed_as
+                )
+            )
+            for prompt in turn.prompts
+        ],
         "asked_again_as": turn.asked_again_as or None,
-        "trace_id": turn.trace.split("-")[1] if turn.trace else None,
+        "trace_id": turn.request.trace.split("-")[1] if turn.request.trace else None,
         "timeline": _timeline(turn),
         "delivery": {
-            "receipts": [asdict(receipt) for receipt in receipts.pages],
+            "receipts": list(receipts.pages),
             "error": receipts.error or None,
             "unknown_sends": receipts.unknown_sends,
             "moved_to": receipts.moved_to or None,
@@ -81,80 +243,31 @@ def _sender_name(turn: TurnRecord) -> str:
         return ""
 
 
-def _timeline(turn: TurnRecord) -> list[Report]:
+def _timeline(turn: TurnRecord) -> list[Milestone]:
     milestones = {
         "accepted": turn.accepted_at,
-        "first text": turn.first_text_at,
-        "stop": turn.stopped_at,
-        "final": turn.finished_at,
-        "ack": turn.acked_at,
-        "dead": turn.dead_at,
-        "dropped": turn.dropped_at,
+        "first text": turn.progress.first_text_at,
+        "stop": turn.progress.stopped_at,
+        "final": turn.progress.finished_at,
+        "ack": turn.delivery.acked_at,
+        "dead": turn.delivery.dead_at,
+        "dropped": turn.delivery.dropped_at,
     }
     steps: list[tuple[float, str, str | None]] = [
         (at, event, None) for event, at in milestones.items() if at
     ]
     # Within one millisecond, an attempt comes after the acceptance and before all else.
-    steps[1:1] = [(at, f"attempt {n}", who) for n, (at, who) in enumerate(turn.attempts, 1)]
+    steps[1:1] = [
+        (at, f"attempt {n}", who) for n, (at, who) in enumerate(turn.progress.attempts, 1)
+    ]
     return [
         {"at": moment(at, "milliseconds"), "event": event, "worker": worker}
         for at, event, worker in sorted(steps, key=lambda step: step[0])
     ]
 
 
-async def ask_again(store: Store, turn: str) -> Report:
-    failed = (await Inspector(store.shards).snapshot(turn)).turn
-    again, made = await store.retries.retry_failed(failed)
-    sentence = f"Turn {turn} {'is' if made else 'was already'} asked again as turn {again}."
-    return {"id": turn, "asked_again_as": again, "changed": made, "summary": sentence}
-
-
-async def failed_turns(store: Store, limit: int) -> Report:
-    found = await Inspector(store.shards).snapshots(await store.retries.list_failed(limit))
-    return {
-        "total": (await store.watch.backlog()).counts["failed"],
-        **await _left_out(store),
-        "turns": [
-            {
-                "id": at.turn.id,
-                "chat": at.turn.chat,
-                "failed_at": moment(at.turn.finished_at or 0, "milliseconds"),
-                "error": at.turn.error or final_of(at.turn).notice,
-            }
-            for at in found
-        ],
-    }
-
-
-async def dead_letters(store: Store, limit: int) -> Report:
-    turns = [at.turn for at in await Inspector(store.shards).latest_dead(limit)]
-    return {
-        "total": (await store.watch.backlog()).counts["dead"],
-        **await _left_out(store),
-        "turns": [
-            {
-                "id": turn.id,
-                "chat": turn.chat,
-                "dead_at": moment(turn.dead_at or 0, "milliseconds"),
-                "reason": turn.reason,
-            }
-            for turn in turns
-        ],
-    }
-
-
-async def _left_out(store: Store) -> Report:
-    away = [link.shard for link in await store.shards.list_away()]
-    return {"shards_away": away} if away else {}
-
-
-async def retry(store: Store, turn: str) -> Report:
-    again, made = await Inspector(store.shards).retry(turn)
-    sentence = f"Turn {turn} {'is' if made else 'was already'} retried as turn {again}."
-    return {"id": turn, "retried_as": again, "changed": made, "summary": sentence}
-
-
-async def drop(store: Store, turn: str) -> Report:
-    dropped = await Inspector(store.shards).drop(turn)
-    sentence = f"Turn {turn} {'has' if dropped else 'had already'} left the dead letters."
-    return {"id": turn, "changed": dropped, "summary": sentence}
+def _question_of(turn: TurnRecord) -> str:
+    try:
+        return word_plainly(turn.message)
+    except ValueError:
+        return ""

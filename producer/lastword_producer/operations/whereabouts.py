@@ -1,6 +1,6 @@
 """Says in a sentence where a turn is, and what it waits for."""
 
-from lastword_producer.operations.table import counted, duration, moment
+from lastword_producer.operations.reports import counted, duration, moment
 from lastword_shared import codec
 from lastword_shared.model.address import TERMINAL
 from lastword_shared.model.receipts import Receipts
@@ -28,7 +28,7 @@ def whereabouts(at: TurnSnapshot) -> str:
 
 def receipts_of(turn: TurnRecord) -> Receipts:
     try:
-        return codec.load(Receipts, turn.receipts or "{}")
+        return codec.load(Receipts, turn.delivery.receipts or "{}")
     except ValueError:
         return Receipts(error="its receipts cannot be read")
 
@@ -42,7 +42,7 @@ def _for_an_agent(at: TurnSnapshot) -> str:
     answering = at.chat.get("answering")
     if answering and answering != at.turn.id:
         return f"behind turn {answering}{_unless_running(at, 'agent')}"
-    if (hold := at.turn.hold_until or 0) > at.now:
+    if (hold := at.turn.progress.hold_until or 0) > at.now:
         return f"{_until(at, hold)} for the rest of a long message"
     if not at.has_job:
         return f"for the watchdog to restore its job{_unless_running(at, 'watchdog')}"
@@ -50,21 +50,21 @@ def _for_an_agent(at: TurnSnapshot) -> str:
 
 
 def _writing(at: TurnSnapshot) -> str:
-    attempts = at.turn.attempts
+    attempts = at.turn.progress.attempts
     worker = attempts[-1][1]
-    if (at.turn.lease_until or 0) > at.now:
-        doing = "was told to stop" if at.turn.stopped_at else "is writing"
+    if (at.turn.progress.lease_until or 0) > at.now:
+        doing = "was told to stop" if at.turn.progress.stopped_at else "is writing"
         return f"{worker} {doing} the answer, in attempt {len(attempts)}"
-    if at.turn.waiting_since and not at.turn.lease_until:
-        waited = duration(at.now - at.turn.waiting_since)
-        return f"it has waited {waited} for a model ({at.turn.error}){_unless_running(at, 'agent')}"
-    if at.has_job and (losses := at.turn.losses + bool(at.turn.lease_until)) > 1:
-        tool = f" in the tool {at.turn.tool}" if at.turn.tool else ""
+    if at.turn.progress.waiting_since and not at.turn.progress.lease_until:
+        waited = duration(at.now - at.turn.progress.waiting_since)
+        return f"it has waited {waited} for a model ({at.turn.progress.error}){_unless_running(at, 'agent')}"
+    if at.has_job and (losses := at.turn.progress.losses + bool(at.turn.progress.lease_until)) > 1:
+        tool = f" in the tool {at.turn.progress.tool}" if at.turn.progress.tool else ""
         return (
             f"it lost its agent {losses} times in a row{tool}, so it waits for one that runs"
             f" no other kind of suspect{_unless_running(at, 'agent')}"
         )
-    if (until := (at.turn.lease_until or 0) + at.turn.resume_ms / 1000) > at.now:
+    if (until := (at.turn.progress.lease_until or 0) + at.turn.progress.resume_ms / 1000) > at.now:
         return f"{worker} left it, so it waits {_until(at, until)} for its job to be retried"
     role, task = ("agent", "resume") if at.has_job else ("watchdog", "take it up")
     return f"{worker} left it, so it waits for the next {role} to {task}{_unless_running(at, role)}"
@@ -112,21 +112,21 @@ def _delivering(at: TurnSnapshot) -> str:
 
 def _delivered(turn: TurnRecord) -> str:
     messages = counted(len(receipts_of(turn).pages), "message")
-    sentence = f"Delivered at {moment(turn.acked_at or 0)} in {messages}"
+    sentence = f"Delivered at {moment(turn.delivery.acked_at or 0)} in {messages}"
     if any(prompt.decision is None for prompt in turn.prompts):
         return f"{sentence}; it waits for a decision."
     if turn.resumed_as:
         return f"{sentence}; the answer goes on in turn {turn.resumed_as}."
-    if (status := turn.status) == "done":
+    if (status := turn.progress.status) == "done":
         return f"{sentence}."
-    cause = f" ({turn.error})" if turn.error else ""
+    cause = f" ({turn.progress.error})" if turn.progress.error else ""
     return f"{sentence}, but the answer ended as {status}{cause}{_second_chance(turn)}."
 
 
 def _second_chance(turn: TurnRecord) -> str:
     if turn.asked_again_as:
         return f"; it was asked again as turn {turn.asked_again_as}"
-    if (turn.status, turn.kind) == ("failed", "question"):
+    if (turn.progress.status, turn.request.kind) == ("failed", "question"):
         return f"; `lastword retry {turn.id}` asks it again"
     return ""
 
@@ -134,11 +134,11 @@ def _second_chance(turn: TurnRecord) -> str:
 def _dead(turn: TurnRecord) -> str:
     if again := turn.retried_as:
         since = f"it was retried as turn {again}"
-    elif turn.dropped_at:
+    elif turn.delivery.dropped_at:
         since = "it was dropped"
     else:
         since = f"`lastword dead retry {turn.id}` sends it again"
-    return f"Dead since {moment(turn.dead_at or 0)} ({turn.reason}); {since}."
+    return f"Dead since {moment(turn.delivery.dead_at or 0)} ({turn.delivery.reason}); {since}."
 
 
 def _unless_running(at: TurnSnapshot, role: str) -> str:

@@ -14,7 +14,7 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final, Segment, Status, Tool
 from lastword_shared.model.messages import File
 from lastword_shared.platform.file_types import safe_name, true_mime, why_unsendable
-from lastword_shared.redis.outage import briefly
+from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import check_files
@@ -108,13 +108,13 @@ class ScheduledWriter(Writer):
         self._schedule = partial(store.schedule.add_answer, chat, turn, at, remember=remember)
         self._data: dict[str, bytes] = {}
 
-    async def store_file(self, ref: str, data: bytes) -> None:
+    async def store_file(self, ref: str, data: bytes, *, for_request: bool = False) -> None:
         self._data[ref] = data
 
     async def finish(self, closing: Closing, fields: Mapping[str, str] | None = None) -> None:
         self.leave()
         files = {m.ref: File(m.name, self._data[m.ref], m.mime) for m in closing.final.media}
-        await briefly(lambda: self._schedule(closing.final, files))
+        await retry_redis(lambda: self._schedule(closing.final, files), BRIEFLY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,7 +181,7 @@ class ProgramTurn:
         self._write(lambda writer: writer.tool(tool))
 
     async def file(self, file: File) -> None:
-        if writer := self._open_writer():
+        if writer := self.open_writer():
             if isinstance(file.data, bytes | bytearray):
                 check_files([file], self._limits)
             name = safe_name(file)
@@ -248,7 +248,8 @@ class ProgramTurn:
         self._text = self._text or ProgramText(writer, self._limits)
         return self._text
 
-    def _open_writer(self) -> Writer | None:
+    def open_writer(self) -> Writer | None:
+        """The writer, or None if writes are to be dropped. Raises once the turn has ended."""
         if self.error:
             raise self.error
         if self.repeated or self.stopped:
@@ -258,7 +259,7 @@ class ProgramTurn:
         return self.writer
 
     def _write(self, action: Callable[[Writer], None]) -> None:
-        if writer := self._open_writer():
+        if writer := self.open_writer():
             try:
                 action(writer)
             except LimitExceeded as limit:

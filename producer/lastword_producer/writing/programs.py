@@ -14,7 +14,7 @@ from lastword_producer.writing.writer import Writer
 from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded, NotFound, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.redis.outage import SHORT_OUTAGE_SECONDS, briefly
+from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Limits, Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
@@ -80,7 +80,7 @@ class Programs:
             yield turn
         except BaseException as error:
             turn.break_off(f"its writer raised {type(error).__name__}")
-            await asyncio.wait([keeper], timeout=SHORT_OUTAGE_SECONDS)
+            await asyncio.wait([keeper], timeout=BRIEFLY)
             raise
         turn.end(ProgramEnding("done"))
         await asyncio.wait([keeper])  # a caller who is cancelled now leaves it to finish
@@ -100,7 +100,7 @@ class Programs:
         """Raises what a new turn would be refused with now. It reserves nothing."""
         limits = self._settings.limits
         if sending.at is None:
-            waiting = len(await briefly(lambda: self._store.intake.open_turns(chat)))
+            waiting = len(await retry_redis(lambda: self._store.intake.open_turns(chat), BRIEFLY))
             limit, doing = limits.open_turns, "already wait"
         else:
             unix_time(sending.at, limits)
@@ -108,7 +108,7 @@ class Programs:
             limit, doing = limits.scheduled_turns, "are scheduled"
         if waiting >= limit:
             raise InboxFull(f"{limit:,} turns {doing} in this chat, which is the limit")
-        await briefly(self._store.shards.of_chat(chat).check_room)
+        await retry_redis(self._store.shards.of_chat(chat).check_room, BRIEFLY)
 
     async def catch_up(self, turn: ProgramTurn) -> None:
         """Lets other tasks run, and gives first words and markers time to reach Redis. The caller
@@ -124,31 +124,37 @@ class Programs:
         name = _turn_id("question", chat, key)  # random without a key, and then safe to repeat
         if at is not None:
             when = unix_time(at, self._settings.limits)
-            return await briefly(lambda: self._store.schedule.add_question(chat, text, name, when))
-        return await briefly(lambda: self._store.intake.accept(chat, PlainQuestion(text), name))
+            return await retry_redis(
+                lambda: self._store.schedule.add_question(chat, text, name, when), BRIEFLY
+            )
+        return await retry_redis(
+            lambda: self._store.intake.accept(chat, PlainQuestion(text), name), BRIEFLY
+        )
 
     async def get(self, turn: str) -> TurnRecord:
-        if record := await briefly(lambda: self._store.turns.get(turn)):
+        if record := await retry_redis(lambda: self._store.turns.get(turn), BRIEFLY):
             return record
         raise NotFound(f"there is no turn {turn[:40]!r}, or it has expired")
 
     async def stop(self, chat: Address, turn: str | None = None) -> bool:
         """Stops `turn`, or else the oldest unfinished one. False if there was nothing to stop."""
         once = None if turn else turn_id(str(chat), None)
-        verdict = await briefly(lambda: self._store.intake.stop(chat, turn=turn, key=once))
+        verdict = await retry_redis(
+            lambda: self._store.intake.stop(chat, turn=turn, key=once), BRIEFLY
+        )
         return verdict != "idle" or (turn is not None and await self.cancel(turn))
 
     async def scheduled(self, chat: Address | None, limit: int) -> tuple[list[Scheduled], int]:
-        return await briefly(lambda: self._store.schedule.waiting(chat, limit))
+        return await retry_redis(lambda: self._store.schedule.waiting(chat, limit), BRIEFLY)
 
     async def cancel(self, turn: str) -> bool:
-        return await briefly(lambda: self._store.schedule.cancel(turn))
+        return await retry_redis(lambda: self._store.schedule.cancel(turn), BRIEFLY)
 
     async def retry(self, turn: str) -> tuple[str, bool]:
         """Asks a failed turn again. Returns the new turn, and whether this call made it."""
         failed = await self.get(turn)
         _check_reach(Address.parse(failed.chat))
-        return await briefly(lambda: self._store.retries.retry_failed(failed))
+        return await retry_redis(lambda: self._store.retries.retry_failed(failed), BRIEFLY)
 
     async def drain(self, seconds: float) -> None:
         if self._open:
@@ -159,7 +165,7 @@ class Programs:
         cause = "lastword shut down before the turn ended"
         for turn in self._open.values():
             turn.break_off(cause, Unavailable(cause))
-        await self.drain(SHORT_OUTAGE_SECONDS)
+        await self.drain(BRIEFLY)
         await cancel(*self._open)
         await self._publisher.close()
 
@@ -170,7 +176,7 @@ class Programs:
             raise InvalidInput("resume needs a key, by which the next try finds the turn")
         if sending.at is not None:
             at = unix_time(sending.at, limits)
-            if await briefly(lambda: store.schedule.knows(chat, turn)):
+            if await retry_redis(lambda: store.schedule.knows(chat, turn), BRIEFLY):
                 return None
             return ScheduledWriter(store, limits, chat, turn, at, sending.remember)
         wait = limits.resume_seconds if sending.resume else 0

@@ -3,9 +3,6 @@
 Deltas are coalesced: each tick writes them for about 250 turns of a shard in one script. Each
 writer keeps what is unconfirmed and sends it again, so an outage costs time and no text. That
 buffer is bounded by the size limit of a turn.
-
-A chat that is edited once a second needs its text only once a second. So a process with many turns
-holds such a turn's text back until just before the next preview, unless someone follows the chat.
 """
 
 import asyncio
@@ -20,20 +17,15 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Media, Segment
 from lastword_shared.redis.link import RENEW_SECONDS
-from lastword_shared.redis.outage import briefly
+from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import BATCH_WEIGHT, Attempt, Batch, OpenOptions
-from lastword_shared.tasks import beat_for, cancel, on_the_beat, wait_for
+from lastword_shared.tasks import cancel, on_the_beat, wait_for
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.05
-HOLDING_TURNS = 16
-"""With fewer turns than this, holding text back saves nothing worth having."""
-MARGIN_SECONDS = 0.02
-"""Held text is written at the last tick that leaves this much time before its preview."""
-LONGEST_HOLD_SECONDS = 2
 CATCH_UP_SECONDS = 0.5
 OVERTIME_SECONDS = 5
 """How long past its deadline a turn's lease is renewed, so that its producer can close it."""
@@ -53,7 +45,9 @@ class Publisher:
     ) -> Writer | None:
         """Starts or resumes a turn for an outside agent; None if that turn is someone else's."""
         token = secrets.token_hex(8)
-        attempt = await briefly(lambda: self.store.turns.open(chat, turn, token, terms))
+        attempt = await retry_redis(
+            lambda: self.store.turns.open(chat, turn, token, terms), BRIEFLY
+        )
         if attempt is None:
             return None
         writer = self.writer(attempt)
@@ -91,10 +85,9 @@ class Publisher:
         """The lanes tick together, so that those of one primary share a round trip."""
         while self._writers:
             await asyncio.sleep(on_the_beat(0, len(self._writers)) + TICK_SECONDS)
-            now, turns = time.monotonic(), len(self._writers)
-            lead = max(beat_for(turns), TICK_SECONDS) + MARGIN_SECONDS
+            now = time.monotonic()
             for lane in self._lanes:
-                lane.tick(now, lead if turns >= HOLDING_TURNS else None)
+                lane.tick(now)
 
 
 class _Lane:
@@ -105,8 +98,6 @@ class _Lane:
         self._store = store
         self._waiting: set[Writer] = set()
         self._urgent: set[Writer] = set()
-        self._held_until: dict[Writer, float] = {}
-        self._lead: float | None = None
         self._next_flush = asyncio.Event()
         self._regular: asyncio.Task[object] | None = None
         self._courier: asyncio.Task[None] | None = None
@@ -120,7 +111,6 @@ class _Lane:
         self._waiting.add(writer)
         if urgent:
             self._urgent.add(writer)
-            self._held_until.pop(writer, None)
             if self._courier is None or self._courier.done():
                 self._courier = asyncio.create_task(self._hurry())
 
@@ -131,21 +121,18 @@ class _Lane:
     def forget(self, writer: Writer) -> None:
         for group in (self.writers, self._waiting, self._urgent):
             group.discard(writer)
-        self._held_until.pop(writer, None)
         if not self.writers:
             self._renewed_at = None
 
-    def tick(self, now: float, lead: float | None) -> None:
-        """With a `lead`, text is held back until that long before its chat's next preview."""
+    def tick(self, now: float) -> None:
+        """Starts the next regular write, unless the last one is still under way."""
         if not self.writers or (self._regular and not self._regular.done()):
             return
-        self._lead = lead
-        self._held_until = {w: until for w, until in self._held_until.items() if until > now}
         self._renewed_at = self._renewed_at or now
         if now - self._renewed_at >= RENEW_SECONDS:
             self._regular = asyncio.create_task(self._renew(now))
-        elif due := self._waiting.difference(self._held_until):
-            self._regular = asyncio.create_task(self._flush(due))
+        elif self._waiting:
+            self._regular = asyncio.create_task(self._flush(self._waiting))
 
     async def _hurry(self) -> None:
         while self._urgent:
@@ -161,7 +148,7 @@ class _Lane:
     async def _flush(self, chosen: Collection[Writer], renew: bool = False) -> bool:
         """Writes a batch for each writer, a script at a time. Returns False if one failed."""
         writers = deque(chosen)
-        self._waiting.difference_update(w for w in writers if w not in self._held_until)
+        self._waiting.difference_update(writers)
         self._urgent.difference_update(writers)
         flushed, self._next_flush = self._next_flush, asyncio.Event()
         try:
@@ -172,18 +159,15 @@ class _Lane:
     async def _write(self, writers: deque[Writer], renew: bool) -> bool:
         while batches := self._fill_script(writers, renew):
             try:
-                replies = await self._store.turns.publish(list(batches.values()), self._lead)
+                verdicts = await self._store.turns.publish(list(batches.values()))
             except Exception as error:
                 if not isinstance(error, Unavailable):
                     log.exception("could not publish")
                 self._waiting.update(self.writers.intersection([*batches, *writers]))
                 await asyncio.sleep(0.2)
                 return False
-            now = time.monotonic()
-            for (writer, batch), (verdict, hold) in zip(batches.items(), replies, strict=True):
+            for (writer, batch), verdict in zip(batches.items(), verdicts, strict=True):
                 if writer in self.writers:
-                    if hold > 0 and writer not in self._urgent:
-                        self._held_until[writer] = now + min(hold, LONGEST_HOLD_SECONDS)
                     writer.heard(batch, verdict)
         return True
 
@@ -192,7 +176,6 @@ class _Lane:
         batches, room = {}, BATCH_WEIGHT
         while writers and room > 0:
             if (writer := writers.popleft()) in self.writers:
-                is_held = writer in self._held_until
-                batch = Batch(writer.attempt, renew=renew) if is_held else writer.batch(renew=renew)
+                batch = writer.batch(renew=renew)
                 batches[writer], room = batch, room - batch.weight
         return batches

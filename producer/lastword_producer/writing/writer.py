@@ -12,7 +12,7 @@ from lastword_shared.errors import Fenced, LimitExceeded, Outdated
 from lastword_shared.model.events import Media, Segment, Tool
 from lastword_shared.model.messages import File
 from lastword_shared.model.wording import one_line
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import check_files
@@ -86,7 +86,7 @@ class Writer:
         """Set when the user presses stop, and when the attempt is fenced."""
         self.closed = False
         self.erased_at: str | None = None
-        """Set to the turn's `chat_erased_at`, it makes storing raise `Outdated` once that moves."""
+        """Set to the conversation's `erased_at`, it makes storing raise `Outdated` once that moves."""
         self.deadline = time.monotonic() + publisher.limits.turn_seconds
         self._publisher = publisher
         self._room = publisher.limits.turn_chars - sum(len(s.text) for s in segments)
@@ -180,10 +180,12 @@ class Writer:
         self._mark("media", "ref", media.ref, "name", media.name, "mime", media.mime)
         self.media.append(media)
 
-    async def store_file(self, ref: str, data: bytes) -> None:
-        """Keeps bytes among the turn's files, where a later attempt finds them."""
+    async def store_file(self, ref: str, data: bytes, *, for_request: bool = False) -> None:
+        """Keeps bytes among the turn's files, or its request's, where a later attempt finds them."""
         quota, attempt = self._publisher.store.quota, self.attempt
-        await self._in_time(lambda: quota.attach(attempt.turn, attempt.number, ref, data))
+        await self._in_time(
+            lambda: quota.attach(attempt.turn, attempt.number, ref, data, for_request)
+        )
 
     async def save(self, fields: Mapping[str, str]) -> None:
         """Stores fields of the turn in one step with the events that are not yet written, such as
@@ -246,7 +248,7 @@ class Writer:
             batch = self.batch(closing, renew=True)
             is_last = len(batch.events) == len(self._unconfirmed)
             publish = partial(self._publisher.store.turns.publish, [batch])
-            ((verdict, _),) = await self._in_time(publish)
+            (verdict,) = await self._in_time(publish)
             self.heard(batch, verdict)
             if is_last and verdict in ("ok", "stop", "outdated"):
                 break
@@ -314,7 +316,7 @@ async def in_time(action: Callable[[], Awaitable[T]], seconds: float) -> T:
     """Waits out an outage for so long. After that the turn is left to another attempt."""
     try:
         async with asyncio.timeout(seconds):
-            return await patiently(action)
+            return await retry_redis(action)
     except TimeoutError:
         raise Fenced("the turn could not reach Redis in time") from None
 

@@ -7,13 +7,8 @@ from typing import ClassVar, Literal
 from lastword_shared import codec
 from lastword_shared.model.prompts import Decision, Prompt
 
-BASE_VERSION = 1
-"""Events and turns have this version, unless a worker that knows no other would mishandle them."""
-VERSION = 3
-"""It is the newest version that this code handles. A turn of version 2 has a file in pieces, and
-one of version 3 is for a named agent, ends with prompts or resumes after them."""
-GUARD = "guard"
-"""An entry of this type comes before the final of a newer turn, to warn older workers off."""
+VERSION = 1
+"""It is the `v` of every event. A reader skips all but the head of one that is newer."""
 
 Status = Literal["done", "stopped", "truncated", "failed"]
 ToolState = Literal["running", "done", "failed"]
@@ -72,14 +67,14 @@ class Final:
         return self.notice or _ENDINGS[self.status]
 
     def as_json(self) -> dict[str, object]:
-        """The later fields are left out when empty, since an ingress of version 1 refuses them."""
-        later = {"prompts": self.prompts, "answered_in": self.answered_in}
+        """Its stored and documented form, which leaves out the rarer fields when they are empty."""
+        rarer = {"prompts": self.prompts, "answered_in": self.answered_in}
         return {
             "segments": self.segments,
             "status": self.status,
             "media": self.media,
             "notice": self.notice,
-        } | {name: value for name, value in later.items() if value}
+        } | {name: value for name, value in rarer.items() if value}
 
 
 _ENDINGS: dict[Status, str] = {
@@ -99,7 +94,7 @@ class _Head:
     turn: str
     attempt: int
     seq: int
-    v: int = field(default=BASE_VERSION, kw_only=True)
+    v: int = field(default=VERSION, kw_only=True)
     first: bool = field(default=False, kw_only=True)
     """It is true on the one event that brings the turn's first text."""
 

@@ -49,15 +49,15 @@ def word_message(message: StoredMessage, contents: Mapping[str, str], zone: tzin
     return "\n".join([*lines, as_data(message.own_text)]).rstrip("\n")
 
 
-def word_plainly(message: StoredMessage, contents: Mapping[str, str]) -> str:
-    """The sender's words as they were written, and then the rest. Operators see this form, and a
-    worker that knows no stored message answers it."""
-    # Such a worker gets the pictures apart from the text.
+def word_plainly(message: StoredMessage) -> str:
+    """The sender's words as written, and then their quotations and documents, for an operator."""
     passages = tuple(
-        replace(passage, files=tuple(file for file in passage.files if file.ref in contents))
-        for passage in message.passages
+        replace(
+            each, files=tuple(f for f in each.files if f.ref and not f.mime.startswith("image/"))
+        )
+        for each in message.passages
     )
-    rest = _enclosures(replace(message, passages=passages), contents, UTC)
+    rest = _enclosures(replace(message, passages=passages), {}, UTC)
     return "\n\n".join(filter(None, [message.own_text, *rest]))
 
 
@@ -69,11 +69,6 @@ def own_words(worded: str) -> str:
 def authors_in(worded: str) -> set[str]:
     """The ids of the sender and of all who are quoted in a worded message."""
     return {html.unescape(found[1]) for tag in _TAG.findall(worded) if (found := _ID.search(tag))}
-
-
-def is_worded(text: str) -> bool:
-    """Version 1 kept a question as it was written, which does not say whose it is."""
-    return _HEADER.search(text) is not None
 
 
 def without_quotations(worded: str, people: Iterable[str], answers: Iterable[str]) -> str:

@@ -53,15 +53,15 @@ def is_sound(mime: str) -> bool:
     return mime.startswith("audio/")
 
 
-def identify(file: File, is_voice: bool, limits: Limits) -> tuple[str, str]:
-    """The file's true type and, for a text file, its text. Raises `Unreadable`."""
+def identify(file: File, is_voice: bool, limits: Limits) -> str:
+    """The file's true type. Raises `Unreadable`."""
     if not file.data:
         raise Unreadable("That file is empty. Please send it again.")
     mime = type_by_bytes(file.data)
     if is_voice:  # Some platforms record into a container that is also used for video.
-        return mime or file.mime, ""
+        return mime or file.mime
     if mime == PDF:
-        return mime, ""
+        return mime
     if mime == "application/rtf":
         raise refusal(mime)
     # Text comes before the other signatures, which are so short that a table may begin with one.
@@ -74,9 +74,9 @@ def identify(file: File, is_voice: bool, limits: Limits) -> tuple[str, str]:
     else:
         if "\0" not in text:
             check_length(text, limits)
-            return _text_type(file), text
+            return _text_type(file)
     if mime in PICTURE_TYPES or is_sound(mime):
-        return mime, ""
+        return mime
     # Office files are archives, and do not always say so in their first bytes.
     raise refusal(_named_type(file) if mime in ("", "application/zip") else mime)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
 
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address, Person
@@ -47,7 +48,13 @@ class Hosting:
     settings: "Settings"
 
 
-class Sender(BaseModel):
+@dataclass(frozen=True, slots=True)
+class Holder:
+    chat: Address
+    person: Person
+
+
+class PassSender(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.@+=/#|:-]{1,128}$")] | None = None
@@ -57,15 +64,20 @@ class Sender(BaseModel):
 class PassRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    sender: Sender = Sender()
+    sender: PassSender = PassSender()
     seconds: Lifetime | None = None
+
+
+class IssuedPass(TypedDict):
+    token: str
+    url: str
+    expires_at: float
 
 
 async def issue_pass(
     passes: "Passes", account: Account | None, chat: Address, wanted: PassRequest, own_url: str
-) -> dict[str, object]:
+) -> IssuedPass:
     """`own_url` serves where the account names no `url`."""
-    from lastword_shared.store.hosted.passes import Holder  # The catalogue must not import Redis.
 
     if not isinstance(account, HostedAccount):
         raise InvalidInput(f"{chat.account} is not an account whose chats open in a browser")

@@ -33,7 +33,8 @@ OF_A_CHAT = {
 # Each of these is named by a turn, and lies in the shard of that turn's chat.
 OF_A_TURN = {
     "turn": "{prefix}:turn:{}",  # hash
-    "files": "{prefix}:turn:{}:files",  # hash of base64, by ref
+    "request": "{prefix}:request:{}",  # hash: what it asks. Turns that resume or retry point to it
+    "files": "{prefix}:turn:{}:files",  # hash of base64, by ref and piece
     "job": "arq:job:{prefix}:{}",  # arq fixes the start of these two
     "job_tries": "arq:retry:{prefix}:{}",
 }
@@ -80,6 +81,7 @@ LISTS_OF_TURNS = {
 }
 # Each shard has a copy of what bears on its chats.
 IN_EVERY_SHARD = {
+    "format": "{prefix}:format",  # the number of the format in which all else is stored
     "parked": "{prefix}:parked:{}",  # a room or an account, until the key expires
     "erasures": "{prefix}:erasures",  # sorted set of digests of who or what was erased, by when
     "users": "{prefix}:users:{}",  # hash: who may ask on an account, and since when

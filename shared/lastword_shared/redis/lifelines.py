@@ -17,7 +17,7 @@ from redis.exceptions import RedisError, ResponseError
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.redis.connections import run_command
-from lastword_shared.redis.link import RENEW_SECONDS, Link
+from lastword_shared.redis.link import RENEW_SECONDS, Link, named
 from lastword_shared.redis.shards import Shards
 
 log = logging.getLogger(__name__)
@@ -57,17 +57,18 @@ class Lifelines:
     async def _look(self, bell_shard: Link, cut_at: dict[str, float]) -> int:
         """Returns how many workers are listed. That is 0 if the primary does not see this one's
         lifeline, because it has moved or because a proxy stands between."""
-        listed, cut = await bell_shard.script(
+        reply = await bell_shard.script(
             "list_cut_lifelines", channels=self._channels, worker=bell_shard.worker
         )
-        now, suspected = time.monotonic(), set(cut if bell_shard.steady else ())
+        found = named(reply)
+        now, suspected = time.monotonic(), set(found.cut if bell_shard.steady else ())
         for worker in cut_at.keys() - suspected:
             del cut_at[worker]
         for worker in suspected:
             if now - cut_at.setdefault(worker, now) >= CUT_SECONDS:
                 await self._end_leases(worker, bell_shard)
                 cut_at[worker] = math.inf
-        return int(listed)
+        return int(found.listed)
 
     @asynccontextmanager
     async def _lifeline(self, bell_shard: Link) -> AsyncIterator[AbstractConnection]:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import orjson
@@ -121,7 +122,7 @@ class Link:
         past_limit: bool = True,
         **arguments: object,
     ) -> Any:
-        """Runs lua/<name>.lua, which gets the arguments that are not None as `args`.
+        """Runs <name>.lua, which gets the arguments that are not None as `args`.
 
         With `alone` it gets a connection of its own, as it should if its reply may be large.
         With `past_limit` it runs even at Redis's `maxmemory`, so that accepted work can end.
@@ -157,6 +158,12 @@ class Link:
         if await self._holder() is not server:
             raise Unavailable("Redis is unavailable: a shard has moved")
 
+    async def scan_names(self, kind: str, pattern: str = "*") -> list[str]:
+        """The matching names for which a key of this kind exists. No name has a wildcard in it."""
+        head, _, tail = self.key(kind, "*").partition("*")
+        keys = {key async for page in self.scan(head + pattern + tail) for key in page}
+        return sorted(key.removeprefix(head).removesuffix(tail) for key in keys)
+
     async def _holder(self) -> Server:
         """A command that names no key is never redirected, so this asks where the shard is now."""
         if self.key.shard is not None:
@@ -182,3 +189,8 @@ class Link:
 def as_dict(flat: Sequence[str] | None) -> dict[str, str]:
     """A reply of alternating names and values."""
     return dict(zip(flat[::2], flat[1::2], strict=True)) if flat else {}
+
+
+def named(reply: Sequence[Any]) -> SimpleNamespace:
+    """Reads what a script built with the prelude's `named`. A Lua false is None, and a true is 1."""
+    return SimpleNamespace(**dict(zip(reply[::2], reply[1::2], strict=True)))

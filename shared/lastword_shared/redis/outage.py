@@ -1,4 +1,4 @@
-"""Outages of Redis: what counts as one, two ways to wait one out, and the grace that follows."""
+"""Outages of Redis: what counts as one, how to wait one out, and the grace that follows."""
 
 import asyncio
 import logging
@@ -15,7 +15,8 @@ from lastword_shared.errors import Closed, Unavailable
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-SHORT_OUTAGE_SECONDS = 4
+BRIEFLY = 4
+"""The seconds of an outage that a caller who waits for an answer sits out."""
 JUDGING_SECONDS = 3
 """The time that follows each grace before another can begin. Every role looks at leases in it."""
 
@@ -128,28 +129,23 @@ def noticing_resets() -> Iterator[None]:
         raise
 
 
-async def patiently(action: Callable[[], Awaitable[T]]) -> T:
-    """Repeats an action that is safe to repeat until Redis is there to take it."""
-    while True:
-        try:
-            return await action()
-        except Closed:
-            raise
-        except Unavailable:
-            await asyncio.sleep(0.25)
+async def retry_redis(
+    action: Callable[[], Awaitable[T]],
+    seconds: float = math.inf,
+    unless: type[Unavailable] = Closed,
+) -> T:
+    """Repeats an action that is safe to repeat until Redis takes it, or has been away for `seconds`.
 
-
-async def briefly(action: Callable[[], Awaitable[T]]) -> T:
-    """Repeats an action that is safe to repeat through a short outage, and no longer."""
+    Those are counted from the first failure, which may itself have taken a socket's timeout.
+    """
     give_up_at = None
     while True:
         try:
             return await action()
-        except Closed:
+        except (Closed, unless):
             raise
         except Unavailable:
-            # Counted from the first failure, which may itself have taken a socket's timeout.
-            give_up_at = give_up_at or time.monotonic() + SHORT_OUTAGE_SECONDS
+            give_up_at = give_up_at or time.monotonic() + seconds
             if time.monotonic() > give_up_at:
                 raise
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.25 if seconds == math.inf else 0.1)

@@ -1,4 +1,4 @@
-"""Has Redis rewrite its files, since they keep every word that was erased from its memory."""
+"""What Redis keeps on disk: whether that is durable, and rewriting it once something is erased."""
 
 import asyncio
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from pathlib import Path
 from redis.exceptions import ResponseError
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.link import as_dict
+from lastword_shared.redis.link import Link, as_dict
 from lastword_shared.redis.server import Server
 from lastword_shared.redis.shards import Shards
 
@@ -107,3 +107,34 @@ def _has_snapshot(info: Mapping[str, str], config: Mapping[str, str]) -> bool:
     with suppress(KeyError, OSError):
         return Path(config["dir"], config["dbfilename"]).is_file()
     return False
+
+
+async def durability(shards: Shards) -> dict[str, str]:
+    """That of the primary about which there is most to warn."""
+    primaries = await shards.locate_primaries()
+    found = await shards.ask_reachable(durability_of, primaries)
+    return max(found.values(), key=lambda config: len(durability_warnings(config)))
+
+
+async def durability_of(link: Link) -> dict[str, str]:
+    """`maxmemory-policy`, `appendonly` and `appendfsync`, as far as Redis will tell."""
+    found = {}
+    info = await link.info.read()  # Managed services forbid CONFIG, but seldom INFO.
+    if "maxmemory_policy" in info:
+        found["maxmemory-policy"] = info["maxmemory_policy"]
+    if "aof_enabled" in info:
+        found["appendonly"] = "yes" if info["aof_enabled"] == "1" else "no"
+    with suppress(ResponseError):
+        found |= as_dict(await link.command("CONFIG", "GET", "appendfsync"))
+    return found
+
+
+def durability_warnings(config: dict[str, str]) -> list[str]:
+    warnings = []
+    if (policy := config.get("maxmemory-policy", "noeviction")) != "noeviction":
+        warnings.append(
+            f"Redis may evict answers (maxmemory-policy {policy}): set maxmemory-policy noeviction"
+        )
+    if config.get("appendonly") == "no":
+        warnings.append("Redis will lose answers if it restarts: set appendonly yes")
+    return warnings

@@ -17,7 +17,6 @@ from lastword_shared.redis import keys
 from lastword_shared.redis.connections import Command
 from lastword_shared.redis.link import Link, as_dict
 from lastword_shared.redis.shards import Move, Shards
-from lastword_shared.store.turns.inspect import Inspector
 
 PAGE = 100
 SCRIPT_BYTES = 250_000
@@ -29,9 +28,11 @@ async def copy_key(source: Link, key: str, target: Link, new_key: str) -> None:
     A stream's group is left behind. The chat's next owner makes it anew, and passes over the
     entries of the turns that are settled.
     """
-    if not (found := await source.script("describe_key", key=key)):
+    kind, milliseconds_left = await asyncio.gather(
+        source.command("TYPE", key), source.command("PTTL", key)
+    )
+    if milliseconds_left == -2:
         return
-    kind, milliseconds_left = found
     commands: list[Command] = [("DEL", new_key)]
     size = 0
     async for verb, *words in _contents(source, key, kind):
@@ -62,10 +63,8 @@ async def _contents(link: Link, key: str, kind: str) -> AsyncIterator[Sequence[s
             for name, value in as_dict(await link.command("HGETALL", key)).items():
                 yield "HSET", name, value
         case "list":
-            places = range(await link.command("LLEN", key))
-            for value in await asyncio.gather(*(link.command("LINDEX", key, n) for n in places)):
-                if value is not None:
-                    yield "RPUSH", value
+            for value in await link.command("LRANGE", key, 0, -1):
+                yield "RPUSH", value
         case "zset":
             async for page in read_members(link, key):
                 for member, score in page:
@@ -105,22 +104,15 @@ class Resharding:
 
     async def run(self) -> None:
         """No role starts until it has ended. After an interruption, run it again."""
-        await self._refuse_live_workers()
         found = [key for link in self.source for key in await _list_keys(link)]
         await self.target.layout.write(Move(self.source.count, self.target.count, self.is_in_place))
-        # A turn's own hash goes last, because it names the chat that its other keys follow.
-        for is_turn in (False, True):
-            stage = [key for key in found if (key.kind == "turn") == is_turn]
+        # The hashes of turns and requests go last, because they name the chat that other keys follow.
+        last = {"turn": 1, "request": 2}
+        for order in range(3):
+            stage = [key for key in found if last.get(key.kind, 0) == order]
             for start in range(0, len(stage), KEYS_AT_ONCE):
                 await self._move(stage[start : start + KEYS_AT_ONCE])
         await self.target.layout.write(self.target.count)
-
-    async def _refuse_live_workers(self) -> None:
-        for shards in (self.source, self.target):
-            if workers := await Inspector(shards).workers():
-                raise InvalidInput(
-                    f"stop every role first, and wait 5 s: {', '.join(workers)} still running"
-                )
 
     async def _move(self, some: list[_Key]) -> None:
         async with AsyncExitStack() as stack:
@@ -155,6 +147,7 @@ class Resharding:
     async def _place_of_turn(self, source: Link, turn: str) -> Link | None:
         """A turn that has expired, or was never made, has none."""
         chat = await source.command("HGET", source.key("turn", turn), "chat")
+        chat = chat or await source.command("HGET", source.key("request", turn), "chat")
         return self.target.of_chat(chat) if chat else None
 
     async def _deal_out(self, key: _Key) -> None:

@@ -1,22 +1,32 @@
-"""Puts a Lua script together: its constants, its keys, what it uses of lib.lua, and its file."""
+"""Puts a Lua script together: its constants, its keys, the prelude, its includes and its own text.
+
+A script is a file of its name anywhere in this package, beside the Python that runs it. The line
+`-- include NAME` brings in store/includes/NAME.lua, once and before all that needs it.
+"""
 
 import hashlib
 import math
 import re
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 from lastword_shared.model import ALL_ROLES
-from lastword_shared.model.events import VERSION
-from lastword_shared.model.turn import QUESTION_FIELDS, TRANSITIONS
+from lastword_shared.model.turn import TRANSITIONS
 from lastword_shared.redis.keys import Keys
 
 LEASE_SECONDS = 5
 REPLAY_SECONDS = 3600
 """How long the events and files of a delivered turn stay, for those who follow the chat."""
+
+_PACKAGE = Path(__file__).parents[1]
+_INCLUDES = _PACKAGE / "store" / "includes"
 _INCLUDE = re.compile(r"^-- include (\w+)$", re.MULTILINE)
-_COMMENT = re.compile(r"^ *--.*$", re.MULTILINE)
-_FUNCTION = re.compile(r"^local function (\w+)\(.*\)\n(?:(?:  .*)?\n)*end$", re.MULTILINE)
+_COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
+
+
+@cache
+def script_paths() -> dict[str, Path]:
+    return {path.stem: path for path in _PACKAGE.rglob("*.lua") if path.parent != _INCLUDES}
 
 
 @cache
@@ -27,26 +37,39 @@ def compile_script(
 
     Only a role goes by its own retention. Any other process goes by the fleet's, if there is one.
     """
-    own = _without_unused(_read(name), used_by="")
+    *shared, own = read_script(name)
     if keys.shard is not None:
         own = f"local function main()\n{own}\nend return {{main() or false, RINGS}}"
-    body = _without_unused(_read("lib"), used_by=own) + own
+    body = _COMMENT.sub("", "".join([*shared, own]))
     transitions = ", ".join(f"['{t.name} {t.before or ''}'] = '{t.after}'" for t in TRANSITIONS)
     retention = ms(retention_seconds) if is_role else _fleets_retention(keys, retention_seconds)
     constants = {
         "PREFIX": repr(keys.prefix),
-        "VERSION": VERSION,
         "LEASE": ms(LEASE_SECONDS),
         "SHARD": "nil" if keys.shard is None else keys.shard,
         "RETENTION": retention,
         "REPLAY": f"math.min({retention}, {ms(REPLAY_SECONDS)})",
         "TRANSITIONS": f"{{{transitions}}}",
-        "QUESTION_FIELDS": f"{{{', '.join(map(repr, QUESTION_FIELDS))}}}",
     }
     used = [f"local {name} = {value}" for name, value in constants.items() if name in body]
-    # All but the body is one line, so that an error's line number is that of lib.lua.
     source = " ".join([*used, keys.as_lua(body), body])
     return hashlib.sha1(source.encode()).hexdigest(), source
+
+
+def read_script(name: str) -> list[str]:
+    """Returns the text of the prelude, of each include, and last of the script itself."""
+    texts: dict[Path, str] = {}
+
+    def read(path: Path) -> None:
+        if path not in texts:
+            text = path.read_text()
+            for include in _INCLUDE.findall(text):
+                read(_INCLUDES / f"{include}.lua")
+            texts[path] = text
+
+    read(script_paths()["prelude"])
+    read(script_paths()[name])
+    return list(texts.values())
 
 
 def _fleets_retention(keys: Keys, otherwise: float) -> str:
@@ -57,23 +80,6 @@ def _fleets_retention(keys: Keys, otherwise: float) -> str:
         "if each then longest = math.max(longest or 0, tonumber(each)) end end "
         f"return longest or {ms(otherwise)} end)()"
     )
-
-
-def _read(name: str) -> str:
-    source = (files("lastword_shared.store") / "lua" / f"{name}.lua").read_text()
-    return _COMMENT.sub("", _INCLUDE.sub(lambda found: _read(found[1]), source))
-
-
-def _without_unused(source: str, used_by: str) -> str:
-    """Blanks the functions that nothing calls, since Redis would define them again in each run.
-
-    Lua defines a function before its callers, so one pass from the end finds them all.
-    """
-    for found in reversed(list(_FUNCTION.finditer(source))):
-        rest = source[found.end() :]
-        if not re.search(rf"(?<![\w.']){found[1]}\b", rest + used_by):
-            source = source[: found.start()] + "\n" * found[0].count("\n") + rest
-    return source
 
 
 def ms(seconds: float) -> int:

@@ -13,6 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from cachetools import FIFOCache
+
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.redis.bells import Bells
@@ -129,7 +131,7 @@ class Shards:
         """The shard that holds the facts of the whole fleet."""
         self.bells = Bells(self._links)
         self.layout = ShardCount(route_to(self.plain_key, "shards"), self.plain_key)
-        self._turns: dict[str, Link] = {}
+        self._turns = FIFOCache[str, Link](TURNS_REMEMBERED)
 
     def __iter__(self) -> Iterator[Link]:
         return iter(self._links)
@@ -157,8 +159,6 @@ class Shards:
     def remember(self, turn: str, link: Link) -> None:
         """Spares `of_turn` its search."""
         if len(self) > 1 and turn not in self._turns:
-            if len(self._turns) >= TURNS_REMEMBERED:
-                self._turns = dict(list(self._turns.items())[TURNS_REMEMBERED // 2 :])
             self._turns[turn] = link
 
     def by_shard(self, items: Iterable[T], chat: Callable[[T], str]) -> dict[Link, list[T]]:

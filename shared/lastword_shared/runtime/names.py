@@ -1,18 +1,16 @@
 """Passes a name from one account to the next, which must find nothing of the first.
 
-Only `erase_account` destroys data. Any other way to a name that still holds some is refused.
+Only `erase_name` destroys data. Any other way to a name that still holds some is refused.
 """
 
 import asyncio
 import logging
 from dataclasses import replace
 
-from lastword_producer.operations.people import Report
 from lastword_shared.errors import Conflict, SettingsError
-from lastword_shared.redis.persistence import rewrite_files
-from lastword_shared.runtime.registry import FOLLOW_SECONDS, check_name
+from lastword_shared.runtime.registry import FOLLOW_SECONDS
 from lastword_shared.store import Store
-from lastword_shared.store.people.accounts import REMOVED, Identities, Identity
+from lastword_shared.store.people.accounts import Identity
 from lastword_shared.store.people.erasure import forget_account
 
 log = logging.getLogger(__name__)
@@ -27,33 +25,14 @@ TAKEN = (
 )
 
 
-async def erase_account(store: Store, name: str) -> Report:
-    """Removes an account and erases all that it has stored. A repeat finishes the job."""
-    check_name(name)
-    was_removed = await _erase(store, name)
-    done = "Removed and erased" if was_removed else "Erased"
-    caveat = (await rewrite_files(store.shards)).caveat
-    summary = f"{done} {name}, with its chats, people, rules and usage. {caveat}".strip()
-    return {"name": name, "was_removed": was_removed, "summary": summary}
-
-
-async def keep_account(store: Store, name: str) -> Report:
-    """Lets the next account of this name have its data, whichever bot that is."""
-    check_name(name)
-    identities = Identities(store.shards)
-    await identities.put(name, replace(await identities.get(name) or REMOVED, is_kept=True))
-    log.info("the data of the account %s is kept for the next one of that name", name)
-    return {"name": name, "summary": f"The next account named {name} will find its data."}
-
-
 async def clear_name(store: Store, name: str, identity: Identity) -> None:
     """Makes way for an account that is added at run time, or raises `Conflict`."""
-    earlier = await Identities(store.shards).get(name)
+    earlier = await store.identities.get(name)
     if not (earlier and identity.continues(earlier)):
         if await _holds_data(store, name):
             raise Conflict(TAKEN.format(name=name, holder=_holder(earlier)))
         if earlier:  # Its messages may still be on their way.
-            await _erase(store, name)
+            await erase_name(store, name)
     await _read_afresh(store, name, identity, earlier)
 
 
@@ -62,7 +41,7 @@ async def claim_name(store: Store, name: str, identity: Identity) -> None:
 
     Data that has no identity is taken to be its own, as it is after an upgrade.
     """
-    identities = Identities(store.shards)
+    identities = store.identities
     earlier = await identities.get(name)
     if earlier and not identity.continues(earlier):
         is_taken = earlier.origin == "run time" or await _holds_data(store, name)
@@ -81,9 +60,9 @@ async def claim_name(store: Store, name: str, identity: Identity) -> None:
         await identities.put(name, identity)
 
 
-async def _erase(store: Store, name: str) -> bool:
-    """Returns whether there was an account to remove first."""
-    identities, was_removed = Identities(store.shards), await store.accounts.remove(name)
+async def erase_name(store: Store, name: str) -> bool:
+    """Erases all that an account has stored. Tells whether there was one to remove first."""
+    identities, was_removed = store.identities, await store.accounts.remove(name)
     if (identity := await identities.get(name)) and identity.origin == "removed":
         await asyncio.sleep(NOTICE_SECONDS)
     await forget_account(store, name)
@@ -94,7 +73,7 @@ async def _erase(store: Store, name: str) -> bool:
 
 
 async def _holds_data(store: Store, name: str) -> bool:
-    return await Identities(store.shards).has_data(name) or bool(await store.usage.days_of(name))
+    return await store.identities.has_data(name) or bool(await store.usage.days_of(name))
 
 
 async def _read_afresh(

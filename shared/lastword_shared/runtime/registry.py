@@ -21,6 +21,7 @@ from lastword_shared.errors import (
     NotFound,
     SettingsError,
     Unavailable,
+    describe_invalid,
 )
 from lastword_shared.model.address import ACCOUNT_PATTERN, API, TERMINAL
 from lastword_shared.platform.catalog import Catalog
@@ -102,7 +103,7 @@ def read_account(catalog: Catalog, name: str, given: object) -> Account:
     try:
         account = catalog.settings[platform].model_validate(given)
     except ValidationError as error:
-        raise InvalidInput(first_problem(error)) from None
+        raise InvalidInput(describe_invalid(error, "the account", "setting")) from None
     logs.hide(secrets_of(account))
     for setting, value in account:
         if isinstance(value, Path):
@@ -111,14 +112,6 @@ def read_account(catalog: Catalog, name: str, given: object) -> Account:
                 "settings may have it"
             )
     return account
-
-
-def first_problem(error: ValidationError) -> str:
-    first = error.errors(include_input=False)[0]
-    setting = str(first["loc"][0])[:24] if first["loc"] else "the account"
-    if first["type"] == "extra_forbidden":
-        return f"{setting}: there is no such setting"
-    return f"{setting}: {first['msg'].removeprefix('Value error, ')}"
 
 
 log = logging.getLogger(__name__)

@@ -4,24 +4,33 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from lastword_shared import codec
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.redis.link import RENEW_SECONDS, Link
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.permissions import missing_rules
+from lastword_shared.redis.persistence import durability, durability_warnings
 from lastword_shared.runtime.names import claim_name
 from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.fleet.announcements import Retention, bots_of, claim_bots, identify_bot
+from lastword_shared.store.migrations import (
+    FORMAT,
+    MigrationUnderWay,
+    NotMigrated,
+    check_number,
+    migrate,
+)
 from lastword_shared.store.people.accounts import Identity
-from lastword_shared.store.turns.sweep import durability_warnings
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import cancel, until
 
 REPEAT_SECONDS = 60
 """The retention is announced again this often, in case Redis has lost it."""
@@ -71,14 +80,14 @@ class Announcer:
 
     async def _repeat_retention(self) -> None:
         while True:
-            has_reached_all = await patiently(lambda: self._retention.announce(self._roles))
+            has_reached_all = await retry_redis(lambda: self._retention.announce(self._roles))
             await asyncio.sleep(REPEAT_SECONDS if has_reached_all else 1)
 
     async def _catch_up(self) -> None:
         pause = 1
         while True:
             if self._unconfirmed:
-                await patiently(self._claim_names)
+                await retry_redis(self._claim_names)
             if not self._unanswered:
                 return
             await asyncio.sleep(pause)
@@ -115,6 +124,9 @@ class Service:
         self._store, self._settings, self._roles = store, settings, roles
         self._announcer = Announcer(store, settings, self._names, catalog)
         self._redis_problem = "Redis is unavailable"
+        self._is_format_confirmed = False
+        self._is_held_back = asyncio.Event()
+        """It is set if the roles could not start at once, for want of Redis or of a migration."""
         self.port: int | None = None
 
     async def run(self, stop: asyncio.Event, *, http: bool = True) -> None:
@@ -122,6 +134,11 @@ class Service:
         await self._announcer.identify_bots()
         await self._check_access()
         async with self._listening(http):
+            await until(stop, self._confirm_format())
+            if not self._is_format_confirmed:
+                return
+            with suppress(Unavailable):
+                await self._announcer.announce()
             tasks = [asyncio.create_task(role.run()) for role in self._roles]
             works = self._beat(), self._announcer.keep_announcing(), stop.wait()
             chores = [asyncio.create_task(work) for work in works]
@@ -137,11 +154,12 @@ class Service:
             finally:
                 await cancel(*tasks, *chores)
                 with suppress(Unavailable):
-                    await self._store.watch.heartbeat(self._names, leaving=True)
+                    await self._store.fleet.heartbeat(self._names, leaving=True)
 
     async def started(self) -> None:
+        """Waits until the roles work, or are known to have to wait."""
         for role in self._roles:
-            await role.started.wait()
+            await until(self._is_held_back, role.started.wait())
 
     @property
     def _names(self) -> list[str]:
@@ -155,15 +173,57 @@ class Service:
                     f"the Redis user lacks a permission ({' '.join(missing)}): "
                     "`lastword doctor` lists them"
                 )
-            await self._announcer.announce()
+
+    async def _confirm_format(self) -> None:
+        """Returns once the data has this release's format, and migrates it when that is possible."""
+
+        def hold_back(problem: str = "") -> None:
+            self._redis_problem = problem
+            self._is_held_back.set()
+
+        reason = ""
+        while not self._is_format_confirmed:
+            try:
+                if not self._store.shards.layout.is_confirmed:
+                    await self._store.shards.check_access()
+                await migrate(self._store, on_older_turns=hold_back)
+                self._is_format_confirmed = True
+            except MigrationUnderWay:
+                self._redis_problem = ""
+                await asyncio.sleep(0.05)
+            except Unavailable as error:
+                hold_back("" if isinstance(error, NotMigrated) else "Redis is unavailable")
+                if isinstance(error, NotMigrated) and reason != (reason := str(error)):
+                    log.warning("waiting, since %s", reason)
+                await asyncio.sleep(0.25)
+        for role in self._roles:
+            role.pulse()
+
+    @web.middleware
+    async def _only_probes_at_first(
+        self, request: web.Request, handler: Handler
+    ) -> web.StreamResponse:
+        """Until the format is confirmed, whoever brings work is told to bring it again."""
+        if self._is_format_confirmed or request.path in ("/healthz", "/readyz", "/metrics"):
+            return await handler(request)
+        error = {
+            "code": "unavailable",
+            "message": "Redis is unavailable, or its data is being migrated",
+        }
+        return web.json_response({"error": error}, status=503, headers={"Retry-After": "1"})
 
     async def _beat(self) -> None:
-        for warning in durability_warnings(await patiently(self._store.watch.durability)):
+        for warning in durability_warnings(
+            await retry_redis(partial(durability, self._store.shards))
+        ):
             log.warning(warning)
-        shards = self._store.shards
+        shards, number = self._store.shards, None if self._settings.is_private else FORMAT
         while True:
             try:
-                primaries = await self._store.watch.heartbeat(self._names)
+                numbers = await self._store.fleet.heartbeat(self._names, number)
+                for stored in numbers.values():
+                    check_number(stored)
+                primaries = list(numbers)
                 if not shards.layout.is_confirmed:
                     await shards.check_access()
                 if shards.home in primaries:
@@ -180,7 +240,8 @@ class Service:
         if not enabled:
             yield
             return
-        app = web.Application(client_max_size=self._settings.limits.request_bytes)
+        limit = self._settings.limits.request_bytes
+        app = web.Application(client_max_size=limit, middlewares=[self._only_probes_at_first])
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._metrics)
@@ -206,10 +267,15 @@ class Service:
 
     async def _healthz(self, request: web.Request) -> web.Response:
         """A restart cures a wedged loop and does nothing for an outage, so only the first fails."""
-        return _verdict([f"{role.name} is wedged" for role in self._roles if role.wedged])
+        roles = self._roles if self._is_format_confirmed else ()
+        return _verdict([f"{role.name} is wedged" for role in roles if role.wedged])
 
     async def _readyz(self, request: web.Request) -> web.Response:
         problems = [self._redis_problem] if self._redis_problem else []
+        if (
+            not self._is_format_confirmed
+        ):  # A rollout must go on, since that stops the older workers.
+            return _verdict(problems)
         problems += [f"{r.name} is starting" for r in self._roles if not r.started.is_set()]
         problems += [f"{r.name} is stopping" for r in self._roles if r.stopping.is_set()]
         return _verdict(problems)

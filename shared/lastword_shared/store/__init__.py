@@ -1,4 +1,4 @@
-"""All access to Redis. Each step that must be atomic is a named script in lua/.
+"""What is stored, by subject. Each step that must be atomic is a script beside its Python.
 
 Any method raises `Unavailable` while Redis is away or cannot take writes, and is safe to repeat.
 """
@@ -11,7 +11,7 @@ from lastword_shared.store.delivery.chats import Chats
 from lastword_shared.store.files.files import Files
 from lastword_shared.store.files.quota import Quota
 from lastword_shared.store.fleet.providers import Providers
-from lastword_shared.store.fleet.workers import Samples
+from lastword_shared.store.fleet.workers import Fleet, Samples
 from lastword_shared.store.hosted.chats import HostedChats
 from lastword_shared.store.hosted.passes import Passes
 from lastword_shared.store.intake.questions import Intake, Questions
@@ -19,18 +19,20 @@ from lastword_shared.store.intake.retries import Retries
 from lastword_shared.store.intake.schedule import Schedule
 from lastword_shared.store.intake.sources import Sources
 from lastword_shared.store.people.access import Access
-from lastword_shared.store.people.accounts import Accounts
+from lastword_shared.store.people.accounts import Accounts, Identities
 from lastword_shared.store.people.askers import Askers
 from lastword_shared.store.people.index import PersonIndex
 from lastword_shared.store.people.marks import ErasureMarks
 from lastword_shared.store.people.usage import UsageLedger
 from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.turns.attempts import Turns
-from lastword_shared.store.turns.sweep import Watch
+from lastword_shared.store.turns.inspect import Inspector
+from lastword_shared.store.turns.sweep import Sweeper
 
 
 class Store:
     def __init__(self, settings: Settings, shards: Shards | None = None) -> None:
+        self.settings = settings
         self.shards = shards or Shards(
             _url(settings), settings.prefix, settings.retention_seconds, settings.shard_count
         )
@@ -58,10 +60,15 @@ class Store:
         self.accounts = Accounts(self.link)
         self.access = Access(self.shards)
         self.usage = UsageLedger(self.link, settings)
-        self.watch = Watch(self.shards)
+        self.sweeper = Sweeper(self.shards)
+        self.fleet = Fleet(self.shards)
+        self.inspector = Inspector(self.shards)
+        self.identities = Identities(self.shards)
 
     async def close(self) -> None:
         await self.shards.close()
+
+    aclose = close
 
 
 def _url(settings: Settings) -> str:

@@ -19,11 +19,11 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Place
 from lastword_shared.platform.adapter import Adapter, Capabilities, Done, Gone, Throttled
 from lastword_shared.platform.catalog import Catalog, Platform
+from lastword_shared.platform.hosting import Holder
 from lastword_shared.platform.inbound import Addressed, Choose, Message, Press, Quote, RemoteFile
 from lastword_shared.platform.source import Source
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.fields import Names
-from lastword_shared.store.hosted.passes import Holder
 from lastword_shared.text.body import Layout
 from tests.proof.agents import PROCESS, now
 from tests.proof.clockwork import EPOCH

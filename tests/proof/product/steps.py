@@ -7,11 +7,9 @@ and notes on a question whatever may rightly change its answer. With nothing to 
 import asyncio
 from contextlib import suppress
 
-from lastword_producer.operations.accounts import remove_account
-from lastword_producer.operations.people import set_rule
+from lastword_producer.operations.accounts import erase_account, remove_account
 from lastword_shared.errors import Conflict, NotFound
 from lastword_shared.platform.inbound import Addressed
-from lastword_shared.runtime.names import erase_account
 from lastword_shared.store.people.erasure import forget_chat, forget_person
 from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH

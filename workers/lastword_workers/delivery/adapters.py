@@ -7,6 +7,8 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from cachetools import TTLCache
+
 from lastword_shared.errors import InvalidInput, SettingsError
 from lastword_shared.model.address import API, Address
 from lastword_shared.model.receipts import CallKind
@@ -55,27 +57,11 @@ class MissingAdapter(ApiAdapter):
 
     def __init__(self, since: float) -> None:
         self.since = since
-        self.used_at = since
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
         reason = f"no account named {chat.account} is in the delivery worker's settings"
         is_early = time.time() < max(self.since, origin.since) + ROLLOUT_SECONDS
         return Failed(reason) if is_early else Permanent(reason)
-
-
-class MissingAccounts:
-    """Remembers since when each account has been missing, for as long as its chats keep coming."""
-
-    def __init__(self) -> None:
-        self._missing: dict[str, MissingAdapter] = {}
-
-    def adapter_for(self, account: str) -> MissingAdapter:
-        now = time.time()
-        recent = now - ABSENCE_MEMORY_SECONDS
-        self._missing = {name: m for name, m in self._missing.items() if m.used_at > recent}
-        missing = self._missing.setdefault(account, MissingAdapter(now))
-        missing.used_at = now
-        return missing
 
 
 log = logging.getLogger(__name__)
@@ -107,7 +93,9 @@ class Adapters:
     """An account that was added at run time has an adapter only while it is in use."""
 
     def __init__(self, registry: Registry) -> None:
-        self._registry, self._missing_accounts = registry, MissingAccounts()
+        self._registry = registry
+        self._missing = TTLCache[str, MissingAdapter](math.inf, ABSENCE_MEMORY_SECONDS, time.time)
+        """Each missing account's adapter, which knows since when, for as long as its chats come."""
         self._lasting: dict[str, Adapter] = {API: ApiAdapter()} | {
             name: self._build(each) for name, each in registry.configured.items()
         }
@@ -144,7 +132,7 @@ class Adapters:
         except (InvalidInput, SettingsError) as error:
             log.error("this worker cannot use the account %s: %s", name, error)
         # A worker that has the account may start at any moment.
-        missing = self._missing_accounts.adapter_for(name)
+        missing = self._missing[name] = self._missing.get(name) or MissingAdapter(time.time())
         return AdapterHandle(missing, name, current, time.monotonic() + LOOK_AGAIN_SECONDS)
 
     def is_over(self, handle: AdapterHandle) -> bool:

@@ -24,7 +24,7 @@ from lastword_shared.platform.adapter import (
     Unknown,
     Unsupported,
 )
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Lease, NewDecision, Park
@@ -125,7 +125,7 @@ class Owner:
         except Fenced:
             log.info("another worker has the chat now")
             if unreported := self._unreported:
-                await patiently(lambda: self._store.chats.report_late_write(*unreported))
+                await retry_redis(lambda: self._store.chats.report_late_write(*unreported))
 
     def _now(self) -> float:
         """By the clock of Redis, which the whole fleet shares."""
@@ -150,7 +150,7 @@ class Owner:
             if wait.ignores_text or self._listening:
                 seconds = min(seconds + 0.001, REREAD_SECONDS)
                 if wait.preview:
-                    seconds = self._until_preview(seconds)
+                    seconds = on_the_beat(seconds, len(self._peers), PREVIEW_OFFSET_SECONDS)
                 await wait_for(self.bell, seconds)
             if self._now() > self._news_at + REREAD_SECONDS:
                 self._news_at = self._now()
@@ -163,9 +163,6 @@ class Owner:
         if turn.is_awaited and not turn.transcript.waiting:
             return False
         return len(self._peers) > max(1, self._settings.delivery.max_chats * NEARLY_FULL)
-
-    def _until_preview(self, seconds: float) -> float:
-        return on_the_beat(seconds, len(self._peers), PREVIEW_OFFSET_SECONDS)
 
     async def _read(self, listen: bool) -> None:
         self.bell.clear()
@@ -203,7 +200,7 @@ class Owner:
         except Fenced:
             raise
         except NewDecision:
-            if stored := await patiently(lambda: self._store.turns.get(turn.id)):
+            if stored := await retry_redis(lambda: self._store.turns.get(turn.id)):
                 turn.take_final(stored)
             return None
         except Exception as error:
@@ -222,8 +219,6 @@ class Owner:
             return Wait(self._may_type_at)
         receipts = intend(turn.receipts, intent)
         budgets = self._adapter.budgets(turn.address, intent.call)
-        shows_live_text = intent.live and intent.kind == "text"
-        next_preview = self._until_preview(turn.rules.edit_interval) if shows_live_text else 0
         denial = await self._as_owner(
             lambda: self._store.chats.permit_call(
                 self.lease,
@@ -234,7 +229,6 @@ class Owner:
                 codec.dump(receipts),
                 turn.is_awaited,
                 kind=intent.call,
-                next_preview=next_preview,
             )
         )
         if denial and intent.call == "typing":
@@ -303,7 +297,7 @@ class Owner:
         turn.saved, self._listening = receipts, False
 
     async def _as_owner(self, action: Callable[[], Awaitable[T]]) -> T:
-        result = await patiently(action)
+        result = await retry_redis(action)
         self._unreported = None
         return result
 

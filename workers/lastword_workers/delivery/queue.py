@@ -14,7 +14,7 @@ from typing import Any
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.events import Event, entry_order
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Lease
 from lastword_workers.delivery.turn import OwnedTurn
@@ -88,12 +88,12 @@ class TurnQueue:
     async def check_silent_turns(self) -> None:
         """The hash is the truth, and the stream may have kept a turn's end from us."""
         for turn in [turn for turn in self.loaded if not turn.transcript.final]:
-            state = await patiently(partial(self._store.turns.state, turn.id))
+            state = await retry_redis(partial(self._store.turns.state, turn.id))
             if state is None:
                 await self._discard(turn.id, list(turn.entries))
             elif state == "finished":
                 self._read_to, self._is_behind = "0", True
-                if stored := await patiently(partial(self._store.turns.get, turn.id)):
+                if stored := await retry_redis(partial(self._store.turns.get, turn.id)):
                     turn.take_final(stored)
 
     def _next(self, passed: Container[str]) -> OwnedTurn | _Unloaded | None:
@@ -120,7 +120,7 @@ class TurnQueue:
     async def _line_up(self, names: Sequence[str], after: str) -> None:
         async def meet(name: str, whole: bool) -> None:
             read = self._store.turns.get if whole else self._store.chats.read_head
-            stored = await patiently(partial(read, name))
+            stored = await retry_redis(partial(read, name))
             if stored and self._is_ours(stored):
                 self._turns[name] = self._own(stored) if whole else _Unloaded(stored, after)
 
@@ -130,7 +130,7 @@ class TurnQueue:
         self._turns = dict(sorted(self._turns.items(), key=lambda item: _order(item[1].stored)))
 
     async def _load(self, waiting: _Unloaded) -> None:
-        stored = await patiently(partial(self._store.turns.get, waiting.stored.id))
+        stored = await retry_redis(partial(self._store.turns.get, waiting.stored.id))
         if not (stored and self._is_ours(stored)):
             return await self._discard(waiting.stored.id, list(waiting.entries))
         turn = self._turns[stored.id] = self._own(stored)
@@ -148,4 +148,4 @@ class TurnQueue:
 
 
 def _order(stored: TurnRecord) -> tuple[int, int]:
-    return entry_order(stored.start_id or "0")
+    return entry_order(stored.progress.start_id or "0")

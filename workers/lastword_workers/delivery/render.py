@@ -35,7 +35,7 @@ class Rules:
     def of(cls, can: Capabilities, settings: Settings, turn: TurnRecord) -> Self:
         streaming = settings.streaming
         transport: Literal["edit", "draft", "off"] = "edit"
-        if not (can.edits and turn.streams(streaming.by_default)):
+        if not (can.edits and turn.delivery.streams(streaming.by_default)):
             transport = "off"
         elif can.drafts and streaming.transport == "draft":
             transport = "draft"
@@ -45,7 +45,7 @@ class Rules:
             can.edit_interval if streaming.edit_interval is None else streaming.edit_interval,
             streaming.buffer_threshold,
             streaming.cursor if can.edits else "",
-            turn.shows_reasoning(settings.display.show_reasoning),
+            turn.delivery.shows_reasoning(settings.display.show_reasoning),
             settings.display.tool_status,
             settings.delivery.give_up_seconds,
         )

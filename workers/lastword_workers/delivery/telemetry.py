@@ -31,10 +31,10 @@ def called(turn: OwnedTurn, intent: Intent, outcome: Outcome, first_text: bool, 
     account, kind = turn.address.account, type(outcome)
     name = _OUTCOME_LABELS.get(kind) or kind.__name__.lower()
     metrics.PLATFORM_CALLS.labels(account, intent.call, name).inc()
-    if intent.call != "typing" and turn.stored.trace:
+    if intent.call != "typing" and turn.stored.request.trace:
         facts = {"lastword.account": account, "lastword.outcome": name}
         with tracing.resuming(
-            turn.stored.trace, intent.call, "client", facts, now - intent.at
+            turn.stored.request.trace, intent.call, "client", facts, now - intent.at
         ) as span:
             if not isinstance(outcome, Done):
                 span.fail(name)
@@ -52,12 +52,12 @@ def called(turn: OwnedTurn, intent: Intent, outcome: Outcome, first_text: bool, 
 def settled(turn: OwnedTurn, dead: str | None, now: float) -> None:
     account, since_final = turn.address.account, max(0, now - (turn.transcript.finished_at or now))
     facts: Attributes = {"lastword.turn": turn.id, "lastword.pages": len(turn.receipts.pages)}
-    with tracing.resuming(turn.stored.trace, "ack", "consumer", facts, since_final) as span:
+    with tracing.resuming(turn.stored.request.trace, "ack", "consumer", facts, since_final) as span:
         if dead:
             span.fail("dead")
     if dead:
         metrics.DEAD_LETTERS.labels(account).inc()
         log.error("dead letter: %s", dead, extra={"turn": turn.id})
-    elif not turn.stored.acked_at:  # a reopened turn was counted the first time
+    elif not turn.stored.delivery.acked_at:  # a reopened turn was counted the first time
         metrics.FINAL_TO_ACK.labels(account).observe(since_final)
         log.info("delivered", extra={"turn": turn.id, "pages": len(turn.receipts.pages)})

@@ -6,18 +6,17 @@ from collections.abc import Callable, Sequence
 
 from lastword_shared import codec
 from lastword_shared.model.address import Address
-from lastword_shared.model.events import VERSION, Event, Final, Media
+from lastword_shared.model.events import Event, Final, Media
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import Intent, Receipts, key_prefix
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.adapter import Capabilities, Origin
 from lastword_shared.settings import Settings
 from lastword_workers.delivery.fold import Transcript, fold
-from lastword_workers.delivery.plan import Step, Wait, plan
+from lastword_workers.delivery.plan import Step, plan
 from lastword_workers.delivery.record import inherit
 from lastword_workers.delivery.render import MuchToRender, Renderer, Rules, Screen
 
-NEWER_FORMAT_SECONDS = 3
 MUCH_CHARACTERS = 8000
 """More new text than this is put on pages in a thread, where it holds up no other chat."""
 
@@ -32,10 +31,9 @@ class OwnedTurn:
         self.fetched: dict[Media, File | None] = {}
         """It holds the one file that is next to be sent, or None for that if it has expired."""
         self._renderer = Renderer(self.rules)
-        self._too_new = stored.v > VERSION
         self._chat = Address.parse(stored.chat)
         try:
-            self.saved = codec.load(Receipts, stored.receipts or "{}")
+            self.saved = codec.load(Receipts, stored.delivery.receipts or "{}")
         except ValueError:
             self.saved = Receipts(dead="its receipts cannot be read")
         self.receipts = inherit(self.saved, can)
@@ -63,20 +61,18 @@ class OwnedTurn:
 
     def hear(self, events: Sequence[Event]) -> None:
         self.entries.update(event.id for event in events)
-        self._too_new |= any(event.v > VERSION for event in events)
         self.transcript = fold(self.transcript, events)
 
     def take_final(self, stored: TurnRecord) -> None:
         """Takes the final from the turn's hash, if that has one, and so needs no more events."""
-        self._too_new |= stored.v > VERSION
         try:
-            final = None if self._too_new else stored.final
+            final = stored.final
         except ValueError:
             final, self.receipts = Final(), self.receipts.but(dead="its final cannot be read")
         if final:
             # A decision changes the pages, so the time to deliver them starts again.
             decided = [prompt.decision.at for prompt in final.prompts if prompt.decision]
-            changed_at = max([stored.finished_at or 0, *decided]) or None
+            changed_at = max([stored.progress.finished_at or 0, *decided]) or None
             self.transcript = Transcript(final.segments, final=final, finished_at=changed_at)
 
     def next_deadline(self, now: float) -> float:
@@ -85,8 +81,6 @@ class OwnedTurn:
         return deadline if deadline > now else math.inf
 
     async def next_step(self, clock: Callable[[], float]) -> Step:
-        if self._too_new:
-            return Wait(clock() + NEWER_FORMAT_SECONDS, ignores_text=True, parked=True)
         return plan(await self._render(), self.receipts, self.rules, clock())
 
     async def _render(self) -> Screen:
@@ -103,7 +97,7 @@ class OwnedTurn:
             self.id,
             f"{key_prefix(self.id)}{self.receipts.sends}",
             (self.receipts.unsure or intent).page or 0,
-            "" if self.receipts.moved_to else self.stored.reply_to,
+            "" if self.receipts.moved_to else self.stored.request.reply_to,
             self.stored.accepted_at,
             final.status if final else "",
             len(self._renderer.render(self.transcript, self.receipts).pages) if final else 0,

@@ -17,7 +17,7 @@ from lastword_shared.model.request import Attachment
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES, check_length, is_sound
 from lastword_shared.platform.inbound import Unreadable
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.runtime.fairness import FairSemaphore
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -46,10 +46,10 @@ class Contents:
     )
 
     async def read(self, turn: TurnRecord, writer: Writer, attachment: Attachment) -> File:
-        """A file of the writer's own turn, with its `text`, and with its bytes if a model may take
+        """A file of the turn's request, with its `text`, and with its bytes if a model may take
         them. Raises `Unreadable` or `NotTranscribed`."""
         media = attachment.media
-        file = await self.load(turn.id, media)
+        file = await self.load(turn.request.id, media)
         if media.mime in PICTURE_TYPES and not attachment.is_voice:
             return file
         if not file.data:
@@ -57,12 +57,13 @@ class Contents:
         is_speech = attachment.is_voice or is_sound(media.mime)
         if not (is_speech or media.mime == PDF):
             return await _as_text(file)
-        if not (extract := await self._stored_extract(turn.id, media)):
-            asker = Address.parse(turn.chat).account, turn.sender or turn.chat
+        if not (extract := await self._stored_extract(turn.request.id, media)):
+            asker = Address.parse(turn.chat).account, turn.request.sender or turn.chat
             reading = self._listen(file, *asker) if is_speech else self.pdfs.read(file.data, *asker)
             extract = await reading
             with suppress(OverQuota):  # It is only made again, or a follow-up has its start.
-                await writer.store_file(extract_of(media.ref), codec.dump(extract).encode())
+                stored = codec.dump(extract).encode()
+                await writer.store_file(extract_of(media.ref), stored, for_request=True)
         return _with(extract, file)
 
     async def read_again(self, document: Document) -> File | None:
@@ -76,15 +77,15 @@ class Contents:
 
     async def load(self, turn: str, media: Media) -> File:
         """A file that has expired has no bytes."""
-        file = await patiently(partial(self.store.files.load, turn, media))
+        file = await retry_redis(partial(self.store.files.load, turn, media))
         return file or File(media.name, b"", media.mime)
 
     async def discard(self, turn: TurnRecord) -> None:
         """Removes the files of a question that is refused, and their copies in a hosted chat."""
         chat = Address.parse(turn.chat)
         sent = [passage.id for passage in turn.message.passages if passage.kind == "own"]
-        await patiently(partial(self.store.hosted.drop_sent_files, chat, sent))
-        await patiently(partial(self.store.files.drop_all, chat, turn.id))
+        await retry_redis(partial(self.store.hosted.drop_sent_files, chat, sent))
+        await retry_redis(partial(self.store.files.drop_all, chat, turn.request.id))
 
     async def _listen(self, sound: File, account: str, person: str) -> Extract:
         async with self._transcriptions.hold(account, person):

@@ -16,7 +16,7 @@ from lastword_shared.model.turn import TurnRecord
 from lastword_shared.model.wording import shorten, word_message
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from lastword_shared.platform.inbound import Unreadable
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 
@@ -30,10 +30,10 @@ async def sent_before(question: TurnRecord, store: Store, history_chars: int) ->
     room = history_chars // SHARE_OF_HISTORY
     longest = room // 2
     passages: list[Passage] = []
-    for name in reversed(question.sent.split()):
+    for name in reversed(question.request.sent.split()):
         if room < _SHORTEST:
             break
-        turn = await patiently(partial(store.turns.get, name))
+        turn = await retry_redis(partial(store.turns.get, name))
         if turn and (passage := _quoted(turn, min(room, longest))):
             passages.append(passage)
             room -= len(passage.text)
@@ -101,14 +101,18 @@ class QuestionReader:
         If that file is at fault, the turn's files are removed first.
         """
         settings = self.settings
-        parts = _Parts(turn.id, settings.limits.question_chars, settings.agent.history_chars // 3)
+        parts = _Parts(
+            turn.request.id, settings.limits.question_chars, settings.agent.history_chars // 3
+        )
         passages = await sent_before(turn, self.contents.store, settings.agent.history_chars)
         try:
             for passage in turn.message.passages:
                 passages.append(await self._read_passage(turn, passage, parts, writer))
         except (Unreadable, NotTranscribed) as error:
             is_refused = isinstance(error, Unreadable) or error.kind.blames_the_request
-            if is_refused and not turn.checkpoint:  # After one, they may include the answer's.
+            if is_refused and not (
+                turn.progress.checkpoint or turn.retry_of
+            ):  # Or they may include an answer's.
                 await self.contents.discard(turn)
             raise
         text = word_message(

@@ -78,7 +78,9 @@ def take_up_conversation(assignment: Assignment, agent: str) -> None:
     state back, as it takes that answer out of the history."""
     turn, state = assignment.turn, assignment.state
     # Another member may have changed the state while this question waited for its decisions.
-    kept = next((each for each in (turn.kept, state.kept) if each.get("agent") == agent), {})
+    kept = next(
+        (each for each in (turn.conversation.kept, state.kept) if each.get("agent") == agent), {}
+    )
     value = kept.get(f"before {turn.retry_of}") or kept.get("state", "{}")
     if turn.resumes:
         before = {name: text for name, text in kept.items() if name.startswith("before ")}
@@ -99,7 +101,7 @@ def keep_thread(assignment: Assignment, progress: RunState, is_paused: bool) -> 
     would be answered with this person's prompt.
     """
     turn, state, thread = assignment.turn, assignment.state, assignment.state.exchange.thread
-    was_overtaken = turn.resumes and turn.kept.get("thread") != _PAUSED + thread
+    was_overtaken = turn.resumes and turn.conversation.kept.get("thread") != _PAUSED + thread
     if not (was_overtaken or state.exchange.repeated_at or progress.may_know_the_erased):
         state.kept["thread"] = _PAUSED + thread if is_paused else thread
 
@@ -108,9 +110,9 @@ def _conversation_id(assignment: Assignment) -> str:
     """A conversation is named after its first turn, and so is its first thread."""
     turn, state = assignment.turn, assignment.state
     names = (
-        turn.kept.get("conversation"),
+        turn.conversation.kept.get("conversation"),
         state.kept.get("conversation"),
-        turn.kept.get("thread"),
+        turn.conversation.kept.get("thread"),
         turn.resumes and state.exchange.thread,
         assignment.history and assignment.history[0][0].turn,
     )

@@ -51,7 +51,7 @@ class ToolLoop:
             files[int(key)] = tuple([await assignment.load_file(media) for media in stored])
         approvals = Approvals(assignment)
         # An earlier attempt may have been lost in the call that follows its checkpoint.
-        lost_at = len(messages) if assignment.turn.tool else None
+        lost_at = len(messages) if assignment.turn.progress.tool else None
         while not writer.interrupted.is_set():
             if calls := unanswered(messages):
                 call, place = calls[0], len(messages)

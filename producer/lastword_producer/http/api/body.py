@@ -5,19 +5,15 @@ import codecs
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
-from typing import TypeVar
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from pydantic import BaseModel, ValidationError
 
 from lastword_producer.http.api.guard import Refusal
 from lastword_shared.decoding import Decoder
 from lastword_shared.errors import InvalidInput, LimitExceeded
 from lastword_shared.runtime.fairness import HolderPath
 from lastword_shared.runtime.traffic import OnTheWire, Traffic, body_bytes
-
-M = TypeVar("M", bound=BaseModel)
 
 _CHARSETS = ("utf-8", "ascii", "iso8859-1", "cp1252")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
@@ -97,19 +93,6 @@ def check_values(text: str) -> str:
     return text
 
 
-def problem(error: ValidationError) -> str:
-    """What is wrong with some JSON, without quoting it."""
-    first = error.errors(include_input=False)[0]
-    if first["type"] == "json_invalid":
-        return "it is not valid JSON"
-    if first["type"].startswith("union_tag"):
-        return "type must be start, delta, reasoning, tool, segment, media, reset or final"
-    place = ".".join(str(step)[:40] for step in first["loc"]) or "it"
-    if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
-        return f"{place}: there is no such field"
-    return f"{place}: {first['msg']}"
-
-
 def _charset(request: web.Request) -> str:
     try:
         if (name := codecs.lookup(request.charset or "utf-8").name) in _CHARSETS:
@@ -117,10 +100,3 @@ def _charset(request: web.Request) -> str:
     except (LookupError, ValueError):
         pass
     raise Refusal(415, "wrong_type", "the body's charset is not supported: send UTF-8")
-
-
-def read_query(request: web.Request, kind: type[M]) -> M:
-    try:
-        return kind.model_validate(dict(request.query))
-    except ValidationError as error:
-        raise InvalidInput(f"the query is not right ({problem(error)})") from None

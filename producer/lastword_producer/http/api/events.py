@@ -6,7 +6,7 @@ import re
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import asdict
-from typing import Annotated, Literal, Self, assert_never
+from typing import Annotated, Literal, NotRequired, Self, assert_never
 
 import orjson
 from pydantic import (
@@ -18,16 +18,18 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from typing_extensions import TypedDict
 
-from lastword_producer.http.api.body import check_values, problem
+from lastword_producer.http.api.body import check_values
 from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn
 from lastword_producer.writing.writer import MARKER_CHARACTERS
 from lastword_shared.decoding import valid_json, valid_value
-from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.errors import InvalidInput, LimitExceeded, describe_invalid
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import (
     Decided,
     Event,
+    Final,
     Finished,
     MediaAdded,
     Postponed,
@@ -55,6 +57,8 @@ IDLE_EVENTS = 50_000
 """How many events may add nothing to a turn. The turn's own limits bound all others."""
 
 _NOT_BLANK = re.compile(r"\S[^\n]*")
+
+_TYPES = "type must be start, delta, reasoning, tool, segment, media, reset or final"
 
 
 class _Line(BaseModel):
@@ -128,7 +132,8 @@ class FinalLine(_Line):
 
 
 EventLine = TextLine | MarkerLine | ToolLine | MediaLine | FinalLine
-LINE: TypeAdapter[EventLine] = TypeAdapter(Annotated[EventLine, Field(discriminator="type")])
+LINES = Annotated[EventLine, Field(discriminator="type")]
+LINE: TypeAdapter[EventLine] = TypeAdapter(LINES)
 
 
 async def write(
@@ -162,7 +167,10 @@ class _Writer:
             try:
                 line = _parse(check_values(text))
             except ValidationError as error:
-                raise InvalidInput(f"line {number}: {problem(error)}") from None
+                problem = describe_invalid(error).replace(
+                    "it: its type is missing or unknown", _TYPES
+                )
+                raise InvalidInput(f"line {number}: {problem}") from None
             await _apply(line, self._turn, self._limits)
             if self._turn.ending:
                 return
@@ -263,6 +271,19 @@ HEADERS = {
     "X-Accel-Buffering": "no",  # or nginx holds the events back
 }
 _KEEP_ALIVE = b": keep-alive\n\n"
+
+
+class SentEvent(TypedDict):
+    """The data of one server-sent event. docs/events.md says which fields each type has."""
+
+    v: int
+    turn: str
+    attempt: int
+    seq: int
+    type: str
+    text: NotRequired[str]
+    first: NotRequired[bool]
+    final: NotRequired[Final]
 
 
 async def relay(

@@ -1,37 +1,38 @@
-"""The routes."""
+"""The routes: those of the operations, and those that stream turns in and events out."""
 
 import asyncio
 import logging
-from contextlib import suppress
-from functools import cache, partial
-from importlib.resources import files
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import Annotated, Any, NotRequired, TypeVar
 
-import yaml
 from aiohttp import web
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
+from lastword_producer.http.api import events
 from lastword_producer.http.api import events as ndjson
 from lastword_producer.http.api import events as sse
-from lastword_producer.http.api.administration import Administration
-from lastword_producer.http.api.body import (
-    RequestBody,
-    check_values,
-    media_type,
-    problem,
-    unsupported,
-)
+from lastword_producer.http.api.body import RequestBody, check_values, media_type, unsupported
 from lastword_producer.http.api.guard import DESCRIPTION, Refusal, error_response, guard
-from lastword_producer.http.api.operating import OperatingRoutes
-from lastword_producer.http.api.passes import pass_routes
-from lastword_producer.http.api.prompts import PromptRoutes
-from lastword_producer.http.api.scheduled import ScheduledRoutes
-from lastword_producer.operations.prompts import Offers
+from lastword_producer.http.api.openapi import Endpoint, describe, query_of
+from lastword_producer.operations.programs import TurnStatus, get_turn
+from lastword_producer.operations.reports import scrubbed
+from lastword_producer.operations.table import OPERATIONS, Context, Operation
 from lastword_producer.writing.program_turn import ProgramTurn
 from lastword_producer.writing.programs import Programs, SendOptions
-from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded, NotFound, Unavailable
+from lastword_shared.errors import (
+    InvalidInput,
+    LastwordError,
+    LimitExceeded,
+    NotFound,
+    Unavailable,
+    describe_invalid,
+)
 from lastword_shared.model.address import API, Address
-from lastword_shared.model.turn import TurnRecord
-from lastword_shared.redis.outage import briefly
+from lastword_shared.model.events import Status
+from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.runtime.fairness import Busy, HolderPath
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.runtime.traffic import Traffic, flush, start_stream
@@ -40,52 +41,93 @@ from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store import Store
 from lastword_shared.store.turns.follow import Followers, position_of
 from lastword_shared.tasks import until
+from lastword_shared.telemetry import logs
 
 log = logging.getLogger(__name__)
 
 _TEXT = ("text/plain", "text/markdown", None)
 _NDJSON = ("application/x-ndjson", "application/ndjson", "application/jsonl")
+
+
+M = TypeVar("M", bound=BaseModel)
 # The last is what curl says unless told otherwise; JSON is never mistaken for a form.
 _JSON = ("application/json", None, "application/x-www-form-urlencoded")
-_BOOLEAN = TypeAdapter(bool)
+BODY_BYTES = 500_000
+"""For the JSON of an operation. A question may have `limits.request_bytes`."""
 
 
-class _Message(BaseModel):
-    text: str
-    at: str | None = None
+class _WriteQuery(BaseModel):
+    at: Annotated[str | None, Field(description="When to deliver it, in ISO 8601 with a zone.")] = (
+        None
+    )
+    resume: Annotated[bool, Field(description="The same key writes a broken turn again.")] = False
+    remember: Annotated[bool, Field(description="The chat's agent learns of the turn.")] = True
+
+
+class _FindQuery(_WriteQuery):
+    check: Annotated[
+        bool, Field(description="Answer with what a new turn would be refused for.")
+    ] = False
+
+
+class Written(TypedDict):
+    turn: str
+    repeated: bool
+    status: NotRequired[Status]
 
 
 class Api:
     def __init__(
         self, store: Store, settings: Settings, stopping: asyncio.Event, registry: Registry
     ) -> None:
-        self._settings, self._stopping = settings, stopping
-        self._registry = registry
+        self._settings, self._stopping, self._registry = settings, stopping, registry
         self._programs = Programs(store, settings)
+        self._context = Context(store, registry, self._programs, stopping=stopping)
         self._followers = Followers(store.shards)
         self._traffic = Traffic(settings.limits)  # The sites have their own, so visitors take none.
-        scrub = Scrubber(secrets_of(settings))
-        self._operating = OperatingRoutes(store, registry, scrub)
-        silence = settings.agent.stall_seconds
-        self._prompts = PromptRoutes(Offers(store), self._chat, stopping, silence, scrub)
+        self._scrub = Scrubber(secrets_of(settings))
 
     def mount(self, app: web.Application) -> None:
         api = web.Application(middlewares=[guard(self._settings.http.api_token)])
-        chat = "/chats/{chat:.+}"  # a chat's name may hold a slash
-        api.router.add_post(f"{chat}/turns", self._post_turn)
-        api.router.add_post(f"{chat}/messages", self._post_message)
-        api.router.add_get(f"{chat}/turn", self._find_turn, allow_head=False)
-        api.router.add_get(f"{chat}/events", self._get_events, allow_head=False)
-        api.router.add_get("/turns/{id}", self._get_turn, allow_head=False)
-        api.router.add_post("/turns/{id}/stop", self._stop_turn)
-        api.router.add_post("/turns/{id}/retry", self._retry_turn)
-        ScheduledRoutes(self._programs).add_to(api.router)
-        self._prompts.add_to(api.router)
-        self._operating.add_to(api.router)
-        api.add_routes(Administration(self._registry).routes())
-        api.add_routes(pass_routes(self._registry, self._chat))
+        for endpoint in self._endpoints:
+            method, path = endpoint.route.split()
+            # A chat's name may hold a slash.
+            api.router.add_route(method, path.replace("{chat}", "{chat:.+}"), endpoint.handler)
         api.router.add_get("/openapi.json", self._describe, allow_head=False, name=DESCRIPTION)
         app.add_subapp("/v1", api)
+
+    @cached_property
+    def _endpoints(self) -> list[Endpoint]:
+        """Three routes stream, or belong to one that does. All others are operations."""
+        return [
+            Endpoint(
+                "POST /chats/{chat}/turns",
+                self._post_turn,
+                _WriteQuery,
+                {"application/json": Written},
+                {"text/plain": str, "application/x-ndjson": events.LINES},
+                ("Idempotency-Key",),
+            ),
+            Endpoint(
+                "GET /chats/{chat}/turn",
+                self._find_turn,
+                _FindQuery,
+                {"application/json": TurnStatus},
+                headers=("Idempotency-Key",),
+            ),
+            Endpoint(
+                "GET /chats/{chat}/events",
+                self._get_events,
+                None,
+                {"text/event-stream": events.SentEvent},
+                headers=("Last-Event-ID",),
+            ),
+            *(
+                Endpoint.of(each, partial(self._operate, each))
+                for each in OPERATIONS.values()
+                if each.route
+            ),
+        ]
 
     async def drain(self) -> None:
         """Gives the turns that are being uploaded the time that the agent's turns get."""
@@ -95,7 +137,43 @@ class Api:
         await self._programs.close()
         await self._followers.close()
 
+    async def _operate(self, operation: Operation, request: web.Request) -> web.Response:
+        """Reads an operation's arguments from the path, the query, the key and the body, and runs it."""
+        chat = self._chat(request) if "chat" in request.match_info else None
+        names = [each.name for each in operation.parameters]
+        given: dict[str, Any] = dict(zip(names, request.match_info.values(), strict=False))
+        given |= dict(_read_query(request, query_of(operation)))
+        if "key" in names:
+            given["key"] = request.headers.get("Idempotency-Key")
+        async with AsyncExitStack() as room:
+            if chat and operation.name == "ask":
+                given["body"] = await self._read_question(request, chat, room)
+            elif "body" in names and (
+                request.body_exists or operation.input.model_fields["body"].is_required()
+            ):
+                given["body"] = await _read_json(self._body(request, BODY_BYTES), operation)
+            context = replace(self._context, own_url=f"{request.scheme}://{request.host}")
+            report = await operation.run(context, **given)
+        if (
+            operation.is_masked
+        ):  # The log's secrets include those of the accounts added at run time.
+            report = scrubbed(scrubbed(report, self._scrub), logs.SCRUBBER)
+        return web.json_response(report, headers={"Cache-Control": "no-store"})
+
+    async def _read_question(
+        self, request: web.Request, chat: Address, room: AsyncExitStack
+    ) -> Any:
+        """A question may be large, so it waits for room, and its time may stand in the query."""
+        if media_type(request) not in _JSON:
+            raise unsupported(request, "application/json")
+        body = self._body(request)
+        await room.enter_async_context(body.reserved(self._traffic, _owner(chat)))
+        question = await _read_json(body, OPERATIONS["ask"])
+        question.at = request.query.get("at") if question.at is None else question.at
+        return question
+
     async def _post_turn(self, request: web.Request) -> web.Response:
+        """Stream a turn into a chat, as text or as events. It ends with the body."""
         chat, kind = self._chat(request), media_type(request)
         if kind not in (*_TEXT, *_NDJSON):
             raise unsupported(request, "text/plain or application/x-ndjson")
@@ -125,19 +203,8 @@ class Api:
         except LimitExceeded as limit:
             turn.cut_short(limit)
 
-    async def _post_message(self, request: web.Request) -> web.Response:
-        chat = self._chat(request)
-        if media_type(request) not in _JSON:
-            raise unsupported(request, "application/json")
-        body = self._body(request)
-        async with body.reserved(self._traffic, _owner(chat)):
-            message = _message("".join([text async for text in body]))
-            at = request.query.get("at") if message.at is None else message.at
-            key = request.headers.get("Idempotency-Key")
-            turn = await self._programs.ask(chat, message.text, key, at)
-        return web.json_response({"turn": turn})
-
     async def _get_events(self, request: web.Request) -> web.StreamResponse:
+        """Follow a chat's events, from its latest turn or from after `Last-Event-ID`."""
         chat, response = self._chat(request), web.StreamResponse(headers=sse.HEADERS)
         try:
             async with self._traffic.streams.take(_owner(chat)):
@@ -159,7 +226,7 @@ class Api:
         if last := request.headers.get("Last-Event-ID"):
             after = position_of(last)
         else:
-            after = await briefly(lambda: self._followers.beginning(chat))
+            after = await retry_redis(lambda: self._followers.beginning(chat), BRIEFLY)
         try:
             with suppress(ConnectionError, Unavailable, Busy):
                 await start_stream(request, response)
@@ -167,32 +234,23 @@ class Api:
         except Exception:  # too late for an error's status; the client will reconnect
             log.exception("could not follow a chat")
 
-    async def _get_turn(self, request: web.Request) -> web.Response:
-        return _described(await self._programs.get(request.match_info["id"]))
-
     async def _find_turn(self, request: web.Request) -> web.Response:
-        """A client that cannot read while it uploads learns here beforehand what its turn's id
-        will be, and whether it would be refused."""
+        """Find the turn that a key names.
+
+        A client that cannot read while it uploads learns here beforehand what its turn's id will
+        be, and whether it would be refused.
+        """
         chat = self._chat(request)
         turn = self._programs.id_of(chat, request.headers.get("Idempotency-Key", ""))
         try:
-            return _described(await self._programs.get(turn))
+            return web.json_response(await get_turn(self._context, turn))
         except NotFound as error:
-            if _switch(request, "check", default=False):
+            if _read_query(request, _FindQuery).check:
                 await self._programs.check(chat, _sending(request))
             return error_response(error, turn)
 
-    async def _stop_turn(self, request: web.Request) -> web.Response:
-        turn = await self._programs.get(request.match_info["id"])
-        stopped = await self._programs.stop(Address.parse(turn.chat), turn.id)
-        return web.json_response({"turn": turn.id, "stopped": stopped})
-
-    async def _retry_turn(self, request: web.Request) -> web.Response:
-        turn, made = await self._programs.retry(request.match_info["id"])
-        return web.json_response({"turn": turn, "repeated": not made})
-
     async def _describe(self, request: web.Request) -> web.Response:
-        return web.json_response(_description())
+        return web.json_response(describe(self._endpoints))
 
     def _chat(self, request: web.Request) -> Address:
         chat = Address.parse(request.match_info["chat"])
@@ -203,9 +261,11 @@ class Api:
             raise Refusal(404, "unknown_account", message)
         return chat
 
-    def _body(self, request: web.Request) -> RequestBody:
+    def _body(self, request: web.Request, most: int | None = None) -> RequestBody:
         settings = self._settings
-        return RequestBody(request, settings.limits.request_bytes, settings.agent.stall_seconds)
+        return RequestBody(
+            request, most or settings.limits.request_bytes, settings.agent.stall_seconds
+        )
 
 
 def _owner(chat: Address) -> HolderPath:
@@ -213,57 +273,30 @@ def _owner(chat: Address) -> HolderPath:
     return chat.account, chat.chat
 
 
-def _message(body: str) -> _Message:
-    try:
-        return _Message.model_validate_json(check_values(body))
-    except ValidationError as error:
-        raise InvalidInput(f'the body must be {{"text": "..."}} ({problem(error)})') from None
-
-
 def _sending(request: web.Request) -> SendOptions:
     return SendOptions(
-        request.headers.get("Idempotency-Key"),
-        request.query.get("at"),
-        _switch(request, "resume", default=False),
-        _switch(request, "remember", default=True),
+        request.headers.get("Idempotency-Key"), **dict(_read_query(request, _WriteQuery))
     )
 
 
-def _switch(request: web.Request, name: str, default: bool) -> bool:
+def _read_query(request: web.Request, kind: type[M]) -> M:
+    """An empty value counts as none, unless that would widen a search to everyone."""
+    given = {k: v for k, v in request.query.items() if v or k in ("chat", "sender", "at")}
     try:
-        return _BOOLEAN.validate_python(request.query.get(name, default))
-    except ValidationError:
-        raise InvalidInput(f"{name} is true or false") from None
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise InvalidInput(f"the query is not right ({describe_invalid(error)})") from None
 
 
-def _described(turn: TurnRecord) -> web.Response:
-    final = turn.final
-    return web.json_response(
-        {
-            "turn": turn.id,
-            "chat": turn.chat,
-            "state": turn.state,
-            "status": final.status if final else None,
-            "text": final.text if final else None,
-            "reason": turn.reason or None,
-            "prompts": [prompt.id for prompt in turn.prompts],
-            "resumed_as": turn.resumed_as or None,
-            "answered_in": (final and final.answered_in) or None,
-        }
-    )
+async def _read_json(body: RequestBody, operation: Operation) -> Any:
+    text, wanted = "".join([text async for text in body]), operation.input.model_fields["body"]
+    try:
+        blank = "" if wanted.is_required() else "null"
+        return _body_reader(operation).validate_json(check_values(text).strip() or blank)
+    except ValidationError as error:
+        raise InvalidInput(f"the body is not right ({describe_invalid(error)})") from None
 
 
 @cache
-def _description() -> object:
-    """Each further YAML file of this folder adds paths and components to openapi.yaml."""
-    parts = {
-        file.name: yaml.safe_load(file.read_text(encoding="utf-8"))
-        for file in files(__package__).iterdir()
-        if file.name.endswith(".yaml")
-    }
-    whole = parts.pop("openapi.yaml")
-    for _, part in sorted(parts.items()):
-        whole["paths"] |= part["paths"]
-        for kind, components in part.get("components", {}).items():
-            whole["components"][kind] |= components
-    return whole
+def _body_reader(operation: Operation) -> TypeAdapter[Any]:
+    return TypeAdapter(operation.input.model_fields["body"].annotation)

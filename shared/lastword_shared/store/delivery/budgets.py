@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from lastword_shared.errors import Closed, Unavailable
 from lastword_shared.platform.adapter import Budget, Priority
-from lastword_shared.redis.link import Link
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.shards import Shards
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class SharedBudgets:
             verdicts = [None] * len(waiting)
         for (_, future), verdict in zip(waiting, verdicts, strict=True):
             if not future.done():
-                future.set_result(verdict and tuple(verdict))
+                future.set_result(verdict and (named(verdict).verdict, named(verdict).wait))
 
     async def _probe(self, link: Link) -> None:
         with suppress(Unavailable):

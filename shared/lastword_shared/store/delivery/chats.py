@@ -15,7 +15,7 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.events import Event, read_event
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.adapter import Budget, Priority
-from lastword_shared.redis.link import Link, as_dict
+from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store.delivery.budgets import BudgetedCall, SharedBudgets
@@ -92,7 +92,7 @@ class Chats:
         in `passed_over`.
         """
         link, token = self.shards[shard], secrets.token_hex(8)
-        now, next_in, crowded, surplus, claimed = await link.script(
+        reply = await link.script(
             "claim_chats",
             worker=self.shards.worker,
             token=token,
@@ -102,8 +102,12 @@ class Chats:
             passed_over=dict.fromkeys(passed_over, True),
             steady=link.steady,
         )
-        leases = [Lease(chat, token, now / 1000, bool(taken)) for chat, taken in claimed]
-        return Claim(leases, next_in / 1000, bool(crowded), surplus)
+        found = named(reply)
+        chats = map(named, found.chats)
+        leases = [
+            Lease(each.chat, token, found.now / 1000, bool(each.is_taken_over)) for each in chats
+        ]
+        return Claim(leases, found.next_in / 1000, bool(found.is_crowded), found.surplus)
 
     async def take(self, chat: Address) -> Lease | None:
         """Leases one chat by name; None if someone holds it."""
@@ -142,11 +146,13 @@ class Chats:
         reply. With `listen`, the next text rings the bell. A page that is expected to be `bulky`
         is kept out of the way of other chats' commands.
         """
-        entries, is_full = await self._as_owner(
-            "read", lease, pending_after=pending_after, listen=listen, alone=bulky
+        page = named(
+            await self._as_owner(
+                "read", lease, pending_after=pending_after, listen=listen, alone=bulky
+            )
         )
         events, junk = [], []
-        for entry_id, fields in entries:
+        for entry_id, fields in page.entries:
             try:
                 events.append(read_event(entry_id, as_dict(fields)))
             except ValueError as error:
@@ -157,7 +163,7 @@ class Chats:
             self.shards.remember(turn, link)
         if junk:
             await link.command("XACK", link.key("events", lease.chat), "delivery", *junk)
-        return EventPage(events, entries[-1][0] if entries else None, bool(is_full))
+        return EventPage(events, page.entries[-1][0] if page.entries else None, bool(page.is_full))
 
     async def read(self, lease: Lease, *, pending: bool, listen: bool) -> list[Event]:
         """Reads every page of new events, after all the unacked ones if `pending`."""
@@ -187,13 +193,11 @@ class Chats:
         awaited: bool = True,
         *,
         kind: str = "",
-        next_preview: float = 0,
     ) -> Denial | None:
         """Charges one call and stores the receipts that hold its intent, unless it must wait.
 
         A turn is `awaited` if it answers someone. Other turns then get half of a shared budget.
-        A call whose `kind` is "send" counts as in flight until the next `save`. With
-        `next_preview`, the owner needs no more text for that many seconds.
+        A call whose `kind` is "send" counts as in flight until the next `save`.
         """
         call, charged = BudgetedCall(lease.chat, priority, awaited, budgets), None
         is_apart = self.shards.of_account(to.account) is not self.shards.of_chat(lease.chat)
@@ -205,7 +209,7 @@ class Chats:
                     call, charged = call.only(shared=False), shared
                 case verdict, wait:
                     return Denial(wait / 1000, verdict == "parked")
-        verdict, wait = await self._as_owner(
+        reply = await self._as_owner(
             "permit_call",
             lease,
             room=to.room,
@@ -213,12 +217,14 @@ class Chats:
             turn=turn,
             receipts=receipts,
             call=kind,
-            next_preview=ms(next_preview),
             **call.as_arguments(),
         )
-        if charged and verdict != "granted":
+        permit = named(reply)
+        if permit.verdict == "granted":
+            return None
+        if charged:
             await self._shared_budgets.refund(charged)
-        return None if verdict == "granted" else Denial(wait / 1000, verdict == "parked")
+        return Denial(permit.wait / 1000, permit.verdict == "parked")
 
     async def save(self, lease: Lease, turn: str, receipts: str, park: Park | None = None) -> None:
         """A parked account is parked in every shard."""

@@ -1,24 +1,23 @@
-"""The files of a turn. They move in pieces, so that none holds up Redis or outlasts a timeout.
+"""The files of turns and of web chats. They move in pieces, so that none holds up Redis.
 
-A file of one piece is one field of the turn's `files` hash, named by its ref. A larger one is the
-fields `REF:0`, `REF:1` and so on, and then `REF:pieces`, which counts them. It makes its turn one
-of version 2, which older workers leave alone.
+Each turn and each web chat has a hash of files, in the form that includes/pieces.lua describes. A
+web chat's are copies, which outlast those of its turns and give way when room is short.
 """
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from lastword_shared.errors import Fenced
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Media
 from lastword_shared.model.messages import File
-from lastword_shared.redis.link import Link
-from lastword_shared.redis.outage import briefly
+from lastword_shared.redis.link import Link, named
+from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.people.marks import Arrival
+from lastword_shared.store.people.marks import Arrival, age_of
 
 PIECE_BYTES = 750_000
 """It is a multiple of three, so that each piece is base64 by itself: a million characters."""
@@ -44,25 +43,30 @@ class Files:
         that exists, so a repeated question changes nothing. Nothing is stored for an `arrival`
         that meets an erasure.
         """
-        await self._store(self.shards.of_chat(chat), turn, ref, data, None, arrival)
+        link = self.shards.of_chat(chat)
+        for piece in _pieces(data):
+            late = arrival and arrival.as_argument()
+            if not await _put(
+                link, "store_file", piece, turn=turn, ref=ref, chat=str(chat), arrival=late
+            ):
+                return
 
-    async def attach(self, turn: str, attempt: int, ref: str, data: bytes) -> None:
-        """Stores a file of the answer that this attempt writes."""
-        link = await briefly(partial(self.shards.of_turn, turn))
-        if not await self._store(link, turn, ref, data, attempt):
-            raise Fenced(f"turn {turn} has ended")
+    async def attach(
+        self, turn: str, attempt: int, ref: str, data: bytes, holder: str | None = None
+    ) -> None:
+        """Stores a file for the attempt that writes a turn: among its own, or those of `holder`."""
+        link = await retry_redis(partial(self.shards.of_turn, turn), BRIEFLY)
+        for piece in _pieces(data):
+            if not await _put(
+                link, "store_file", piece, turn=turn, attempt=attempt, ref=ref, holder=holder
+            ):
+                raise Fenced(f"turn {turn} has ended")
 
     async def load(self, turn: str, media: Media) -> File | None:
         """Returns None if the file has expired."""
-        link = await briefly(partial(self.shards.of_turn, turn))
-        read = partial(link.script, "read_file", alone=True, turn=turn, ref=media.ref)
-        parts: list[bytes] = []
-        while reply := await briefly(partial(read, piece=len(parts), size=PIECE_BYTES // 3 * 4)):
-            pieces, text = reply
-            parts.append(base64.b64decode(text))
-            if len(parts) >= pieces:
-                return File(media.name, b"".join(parts), media.mime)
-        return None
+        link = await retry_redis(partial(self.shards.of_turn, turn), BRIEFLY)
+        data = await _read(link, link.key("files", turn), media.ref)
+        return None if data is None else File(media.name, data, media.mime)
 
     async def copy(self, chat: str, source: str, target: str, media: Sequence[Media]) -> None:
         """Stages those files of `source` that it still has for the turn `target`."""
@@ -72,38 +76,83 @@ class Files:
 
     async def drop(self, turn: str, refs: Sequence[str]) -> None:
         """Removes these files of a turn, with the text that was extracted from them."""
-        link = await briefly(partial(self.shards.of_turn, turn))
+        link = await retry_redis(partial(self.shards.of_turn, turn), BRIEFLY)
         for ref in refs:  # One at a time, since each may be 10 MB to free.
-            await briefly(partial(link.script, "drop_file", turn=turn, refs=[ref, extract_of(ref)]))
+            await retry_redis(
+                partial(link.script, "drop_file", turn=turn, refs=[ref, extract_of(ref)]), BRIEFLY
+            )
 
     async def drop_all(self, chat: Address, turn: str) -> None:
         link = self.shards.of_chat(chat)
-        await briefly(partial(link.command, "DEL", link.key("files", turn)))
+        await retry_redis(partial(link.command, "DEL", link.key("files", turn)), BRIEFLY)
 
-    async def _store(
+    async def store_hosted(
         self,
-        link: Link,
-        turn: str,
-        ref: str,
+        chat: Address,
+        entry: str,
         data: bytes,
-        attempt: int | None,
-        arrival: Arrival | None = None,
-    ) -> bool:
-        starts = range(0, len(data) or 1, PIECE_BYTES)
-        place: dict[str, Any] = {
-            "turn": turn,
-            "attempt": attempt,
-            "ref": ref,
-            "pieces": len(starts),
-        }
-        for piece, start in enumerate(starts):
-            text = base64.b64encode(data[start : start + PIECE_BYTES]).decode()
-            if arrival:
-                place |= {"chat": str(arrival.chat), "arrival": arrival.as_argument()}
-            store = partial(link.script, "store_file", text, alone=True, piece=piece, **place)
-            if not await briefly(store):
-                return False
-        return True
+        room: int,
+        author: str | None,
+        heard_at: float | None,
+    ) -> list[str]:
+        """Stores the file of a web chat's entry, and drops the oldest until all fit into `room`.
+
+        Returns the entries whose files it dropped.
+        """
+        link, dropped = self.shards.of_chat(chat), []
+        place = {"chat": str(chat), "id": entry, "size": len(data), "room": room, "author": author}
+        for piece in _pieces(data):
+            step = named(
+                await _put(link, "store_hosted_file", piece, age=age_of(author, heard_at), **place)
+            )
+            dropped += step.dropped
+            if not step.needs_more:
+                break
+        return dropped
+
+    async def load_hosted(self, chat: Address, entry: str) -> bytes | None:
+        """Returns None if the file has expired, or has made room for newer ones."""
+        link = self.shards.of_chat(chat)
+        return await _read(link, link.key("hosted_pieces", str(chat)), entry)
+
+
+class _Piece(NamedTuple):
+    number: int
+    of: int
+    text: str
+
+
+def _pieces(data: bytes) -> Iterator[_Piece]:
+    starts = range(0, len(data) or 1, PIECE_BYTES)
+    for number, start in enumerate(starts):
+        yield _Piece(
+            number, len(starts), base64.b64encode(data[start : start + PIECE_BYTES]).decode()
+        )
+
+
+async def _put(link: Link, script: str, piece: _Piece, **place: Any) -> Any:
+    return await retry_redis(
+        partial(
+            link.script,
+            script,
+            piece.text,
+            alone=True,
+            piece=piece.number,
+            pieces=piece.of,
+            **place,
+        ),
+        BRIEFLY,
+    )
+
+
+async def _read(link: Link, key: str, name: str) -> bytes | None:
+    async def read(field: object) -> Any:
+        return await retry_redis(
+            partial(link.command_alone, "HGET", key, f"{name}:{field}"), BRIEFLY
+        )
+
+    pieces = [await read(number) for number in range(int(await read("pieces") or 0))]
+    return b"".join(map(base64.b64decode, pieces)) if pieces and None not in pieces else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,18 +163,13 @@ class HostedFile:
     """In seconds."""
 
 
-async def scan_chats_with_copies(link: Link, account: str = "*") -> set[Address]:
-    head, _, tail = link.key("hosted_files", "*").partition("*")
-    return {
-        Address.parse(key.removeprefix(head).removesuffix(tail))
-        async for keys in link.scan(f"{head}{account}:*{tail}")
-        for key in keys
-    }
+async def scan_chats_with_copies(link: Link, account: str = "*") -> list[Address]:
+    return list(map(Address.parse, await link.scan_names("hosted_files", f"{account}:*")))
 
 
 async def list_copies(link: Link, chat: Address) -> list[HostedFile]:
     rows = await link.script("list_hosted_files", chat=str(chat))
-    return [HostedFile(chat, entry, age / 1000) for entry, age in rows]
+    return [HostedFile(chat, row.entry, row.age / 1000) for row in map(named, rows)]
 
 
 async def drop_copy(link: Link, copy: HostedFile) -> None:

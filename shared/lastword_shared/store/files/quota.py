@@ -18,16 +18,16 @@ from typing import Literal, NamedTuple
 
 from lastword_shared.errors import LimitExceeded, Unavailable
 from lastword_shared.model.address import Address
-from lastword_shared.redis.link import Link
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
 from lastword_shared.store.files.files import (
-    PIECE_BYTES,
     Files,
     drop_copy,
     list_copies,
     scan_chats_with_copies,
 )
+from lastword_shared.store.turns.attempts import Turns
 
 ACCOUNT_SHARE = 0.4
 """The share of `maxmemory` that one account's files may take. Two leave room for all text."""
@@ -107,16 +107,18 @@ class Quota:
         async with self._counting(chat, person or "", copies, may_refuse=person is not None):
             yield
 
-    async def attach(self, turn: str, attempt: int, ref: str, data: bytes) -> None:
+    async def attach(
+        self, turn: str, attempt: int, ref: str, data: bytes, for_request: bool = False
+    ) -> None:
         """As `Files.attach`. A file of an agent's answer counts for the person who asked."""
-        link = await self.shards.of_turn(turn)
-        chat, source, sender = await link.command(
-            "HMGET", link.key("turn", turn), "chat", "source", "sender"
-        )
-        attach = partial(Files(self.shards).attach, turn, attempt, ref, data)
-        if source != "agent":
+        record = await Turns(self.shards).get(turn)
+        holder = record.request.id if record and for_request else turn
+        attach = partial(Files(self.shards).attach, turn, attempt, ref, data, holder)
+        if not record or record.source != "agent":
             return await attach()
-        async with self.storing(Address.parse(chat), sender or "", turn, {ref: len(data)}):
+        async with self.storing(
+            Address.parse(record.chat), record.request.sender, holder, {ref: len(data)}
+        ):
             await attach()
 
     async def most_for_a_person(self, chat: Address) -> int:
@@ -187,7 +189,7 @@ class Quota:
             suspects += await self._list(chat.account, "soonest")
             kept = await self._recount(chat, suspects)
             if len(kept) == len({file.id for file in suspects}):
-                own, others = held
+                own, others = named(held).own, named(held).others
                 giving_way = _giving_way(room, files, own, others, await self._copies(chat.account))
                 if not await self._drop_copies(chat.account, giving_way):
                     raise _refusal(room, person, own, others, kept)
@@ -247,7 +249,7 @@ class Quota:
             ends=ends,
             are_written=are_written,
         )
-        return [_Counted(*row) for row in left]
+        return [_Counted(**vars(named(row))) for row in left]
 
     async def _ends_of_turns_files(
         self, chat: Address, files: Sequence[_Counted]
@@ -284,7 +286,7 @@ class Quota:
         rows = await self.shards.of_account(account).script(
             "quota_list", account=account, which=which, person=person, start=start, count=_PAGE
         )
-        return [_Counted(*row) for row in rows]
+        return [_Counted(**vars(named(row))) for row in rows]
 
     async def _release(self, account: str, ids: Sequence[str]) -> None:
         if ids:
@@ -362,7 +364,7 @@ def _of_turn(turn: str, ref: str) -> str:
 
 def _place_of(file: _Counted) -> dict[str, object]:
     _, turn, ref = file.id.split(":", 2)
-    return {"turn": turn, "ref": ref, "is_in_pieces": file.size > PIECE_BYTES}
+    return {"turn": turn, "ref": ref}
 
 
 def _of_entry(chat: Address, entry: str) -> str:

@@ -1,19 +1,15 @@
 """What the fleet remembers about providers that have failed lately.
 
-Every shard is told, so that a turn needs no other shard than its own. Each shard chooses a probe,
-and the first shard lets one of those go ahead.
+Every shard is told, so that a turn needs no other shard than its own. Each shard chooses its own probe.
 """
 
-import asyncio
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from hashlib import sha256
 from typing import Any
 
-from lastword_shared.errors import Unavailable
+from lastword_shared.redis.link import named
 from lastword_shared.redis.scripts import ms
-from lastword_shared.redis.shards import PATIENCE_SECONDS, Shards
+from lastword_shared.redis.shards import Shards
 from lastword_shared.store.turns.attempts import Attempt
 
 STRIKES_UNTIL_DOWN = 3
@@ -47,32 +43,10 @@ class Providers:
         """Returns the provider's fault and the seconds that it still rests, or None if this
         attempt should ask it. An `eager` attempt has nowhere else to go, so it probes sooner."""
         link = self.shards[attempt.shard]
-        match await link.script(
+        reply = await link.script(
             "check_provider", provider=name, turn=attempt.turn, attempt=attempt.number, eager=eager
-        ):
-            case [kind, rest]:
-                return kind, rest / 1000
-            case [kind] if len(self.shards) > 1 and await self._is_probed_elsewhere(name, attempt):
-                await link.script("withdraw_probe", provider=name, turn=attempt.turn)
-                return kind, 0
-        return None
-
-    async def _is_probed_elsewhere(self, name: str, attempt: Attempt) -> bool:
-        """A shard that is away must not hold up this one, so it counts as having no probe."""
-        own = f"{attempt.shard} {attempt.turn}"
-        elect = partial(self.shards.home.script, "elect_probe", provider=name, probe=own)
-        with suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                if (elected := await elect()) == own:
-                    return False
-                # It may have been elected before a move to fewer shards.
-                link = self.shards[int(elected.partition(" ")[0]) % len(self.shards)]
-                if link.shard != attempt.shard and await link.script(
-                    "is_probe_waiting", provider=name
-                ):
-                    return True
-                return bool(await elect(instead_of=elected) != own)
-        return False
+        )
+        return (named(reply).kind, named(reply).rest / 1000) if reply else None
 
     async def note_fault(
         self,
@@ -107,12 +81,12 @@ class Providers:
         lists = await self.shards.ask_reachable(
             lambda link: link.script("down_providers"), primaries
         )
-        found = next(iter(lists.values()))
-        for_all, down = {stored for stored, _, _ in found}, []
-        for stored, kind, lasted in found:
-            name, _, account = stored.partition(_FOR)
+        found = [named(row) for row in next(iter(lists.values()))]
+        for_all, down = {each.name for each in found}, []
+        for each in found:
+            name, _, account = each.name.partition(_FOR)
             if not (account and name in for_all):
-                down.append(DownProvider(name, kind, lasted / 1000, account))
+                down.append(DownProvider(name, each.kind, each.lasted / 1000, account))
         return sorted(down, key=lambda each: each.seconds)
 
     async def _report(self, **report: Any) -> bool:

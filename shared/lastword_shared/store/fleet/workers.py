@@ -1,20 +1,49 @@
-"""The fleet's last hour: a sample of its workers, backlog and latency every 15 seconds."""
+"""The fleet's live workers and its backlog, now and as a sample every 15 seconds of the last hour."""
 
 import math
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from lastword_shared import codec
-from lastword_shared.redis.link import as_dict
+from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.turns.inspect import Inspector
-from lastword_shared.store.turns.sweep import Watch
 
+STAGES = (
+    "unacked",
+    "jobs",
+    "jobs_waiting",
+    "waiting_for_model",
+    "chats",
+    "chats_waiting",
+    "finals",
+    "failed",
+    "dead",
+)
 STEP_SECONDS = 15
 KEPT_SECONDS = 3600
 LATENCIES_READ = 1000
 """A sample is made of at most this many of each shard's latest acks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    counts: dict[str, int]
+    oldest_turn_seconds: float
+    oldest_final_seconds: float
+    oldest_final: str | None
+
+    @classmethod
+    def total(cls, shards: Collection["Backlog"]) -> "Backlog":
+        stages = next(iter(shards)).counts
+        slowest = max(shards, key=lambda each: (each.oldest_final_seconds, bool(each.oldest_final)))
+        return cls(
+            {stage: sum(each.counts[stage] for each in shards) for stage in stages},
+            max(each.oldest_turn_seconds for each in shards),
+            slowest.oldest_final_seconds,
+            slowest.oldest_final,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +63,38 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Fleet:
+    shards: Shards
+
+    async def heartbeat(
+        self, roles: Sequence[str], stored_format: int | None = None, leaving: bool = False
+    ) -> dict[Link, str | None]:
+        """Lists this process on each primary. Returns the format's number on each that answered."""
+        names = [f"{role} {self.shards.worker}" for role in roles]
+        return await self.shards.ask_reachable(
+            lambda link: link.script(
+                "heartbeat", names=names, format=stored_format, leaving=leaving
+            ),
+            await self.shards.locate_primaries(),
+        )
+
+    async def workers(self) -> dict[str, list[str]]:
+        """The names of the live workers, by role."""
+        primaries = await self.shards.locate_primaries()
+        lists = await self.shards.ask_reachable(lambda link: link.script("list_workers"), primaries)
+        return _by_role(list({entry for entries in lists.values() for entry in entries}))
+
+    async def backlog(self) -> Backlog:
+        """It leaves out the shards that are away."""
+        return Backlog.total((await self.shards.ask_reachable(self.backlog_of)).values())
+
+    async def backlog_of(self, link: Link) -> Backlog:
+        found = named(await link.script("backlog"))
+        counts = {stage: getattr(named(found.counts), stage) for stage in STAGES}
+        return Backlog(counts, found.turn_age / 1000, found.final_age / 1000, found.oldest_final)
+
+
+@dataclass(frozen=True)
 class Samples:
     shards: Shards
 
@@ -45,10 +106,8 @@ class Samples:
         """Stores the sample of the present step. Returns the seconds until the next step."""
         now = await self.now()
         at = now - now % STEP_SECONDS
-        workers = {
-            role: len(names) for role, names in (await Inspector(self.shards).workers()).items()
-        }
-        backlog = await Watch(self.shards).backlog()
+        workers = {role: len(names) for role, names in (await Fleet(self.shards).workers()).items()}
+        backlog = await Fleet(self.shards).backlog()
         sample = Sample(at, workers, backlog.counts, await self._latency(at))
         await self.shards.home.script(
             "keep_sample", at=ms(at), sample=codec.dump(sample), keep=ms(KEPT_SECONDS)
@@ -75,3 +134,11 @@ class Samples:
 def _percentiles(ordered: list[float]) -> Percentiles:
     p50, p95 = (ordered[math.ceil(share * len(ordered)) - 1] for share in (0.5, 0.95))
     return Percentiles(p50, p95, len(ordered))
+
+
+def _by_role(entries: Sequence[str]) -> dict[str, list[str]]:
+    workers: dict[str, list[str]] = {}
+    for entry in sorted(entries):
+        role, _, name = entry.partition(" ")
+        workers.setdefault(role, []).append(name)
+    return workers

@@ -6,8 +6,6 @@ revision it saw, and gets each one whole, so reading twice or elsewhere shows no
 """
 
 import asyncio
-import base64
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,13 +13,13 @@ from functools import partial
 from typing import NamedTuple
 
 from lastword_shared.model.address import Address
-from lastword_shared.redis.link import Link
-from lastword_shared.redis.outage import patiently
-from lastword_shared.redis.scripts import ms
+from lastword_shared.redis.link import Link, named
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
-from lastword_shared.store.files.files import PIECE_BYTES
+from lastword_shared.store.files.files import Files
 from lastword_shared.store.files.quota import Quota
+from lastword_shared.store.people.marks import age_of
 from lastword_shared.tasks import cancel
 
 MOST_ENTRIES = 500
@@ -50,7 +48,7 @@ class Changes:
 
 class HostedChats:
     def __init__(self, shards: Shards, limits: Limits) -> None:
-        self._shards = shards
+        self._shards, self._files = shards, Files(shards)
         self._quota = Quota(shards, limits)
         self._file_room = limits.file_bytes * limits.files_per_turn
 
@@ -113,25 +111,27 @@ class HostedChats:
         return content
 
     async def read(self, chat: Address, since: Changes) -> Changes:
-        revision, removal, kept, entries, left, open_turns = await self._shards.of_chat(
-            chat
-        ).script("read_hosted", chat=str(chat), after=since.revision, removal=since.removal)
+        link = self._shards.of_chat(chat)
+        page = named(
+            await link.script(
+                "read_hosted", chat=str(chat), after=since.revision, removal=since.removal
+            )
+        )
         return Changes(
-            revision,
-            removal,
-            None if removal == since.removal else kept,
-            [HostedEntry(entry, int(place), content) for entry, place, content in entries],
-            has_more=left > 0,
-            is_answering=open_turns > 0,
+            page.revision,
+            page.removal,
+            None if page.removal == since.removal else page.kept,
+            [
+                HostedEntry(each.id, int(each.place), each.content)
+                for each in map(named, page.entries)
+            ],
+            has_more=bool(page.has_more),
+            is_answering=bool(page.is_answering),
         )
 
     async def load_file(self, chat: Address, entry: str) -> bytes | None:
         """Returns None if the file has expired, or has made room for newer ones."""
-        link = self._shards.of_chat(chat)
-        read = partial(link.command_alone, "HGET", link.key("hosted_pieces", str(chat)))
-        count = int(await read(f"{entry}:pieces") or 0)
-        pieces = [await read(f"{entry}:{piece}") for piece in range(count)]
-        return b"".join(map(base64.b64decode, pieces)) if pieces and None not in pieces else None
+        return await self._files.load_hosted(chat, entry)
 
     def open_news(self) -> "ChangeListener":
         return ChangeListener(self._shards)
@@ -153,7 +153,7 @@ class HostedChats:
             action=action,
             id=entry,
             author=author,
-            age=_age(author, heard_at),
+            age=age_of(author, heard_at),
             turn=turn,
             most=MOST_ENTRIES,
         )
@@ -169,37 +169,12 @@ class HostedChats:
         new = {entry: file for entry, file in files.items() if await self.get(chat, entry) is None}
         sizes = {entry: len(data) for entry, (_, data) in new.items()}
         async with self._quota.copying(chat, author, sizes):
+            # A copy outlasts its turn's file by days, so copies leave half of a quota for new turns.
+            room = min(self._file_room, await self._quota.most_for_a_person(chat) // 2)
             for entry, (content, data) in new.items():
-                await self._store_file(chat, entry, data, author, heard_at)
+                dropped = await self._files.store_hosted(chat, entry, data, room, author, heard_at)
+                await self._quota.release_copies(chat, dropped)
                 await self._write(chat, "add", entry, content, author, heard_at)
-
-    async def _store_file(
-        self, chat: Address, entry: str, data: bytes, author: str | None, heard_at: float | None
-    ) -> None:
-        # A copy outlasts its turn's file by days, so copies leave half of a quota for new turns.
-        room = min(self._file_room, await self._quota.most_for_a_person(chat) // 2)
-        starts = range(0, len(data) or 1, PIECE_BYTES)
-        for piece, start in enumerate(starts):
-            needs_more, dropped = await self._shards.of_chat(chat).script(
-                "store_hosted_file",
-                base64.b64encode(data[start : start + PIECE_BYTES]).decode(),
-                chat=str(chat),
-                id=entry,
-                piece=piece,
-                pieces=len(starts),
-                size=len(data),
-                room=room,
-                author=author,
-                age=_age(author, heard_at),
-            )
-            await self._quota.release_copies(chat, dropped)
-            if not needs_more:
-                return
-
-
-def _age(author: str | None, heard_at: float | None) -> int | None:
-    """The milliseconds since a person was heard. Redis's clock need not agree with this one."""
-    return ms(max(time.time() - heard_at, 0)) if author and heard_at else None
 
 
 class ChangeListener:
@@ -237,7 +212,7 @@ class ChangeListener:
         read = ("XREAD", "COUNT", 1000, "BLOCK", 1000, "STREAMS", link.key("hosted_news"))
         last = "0"
         while self._bells:
-            for _, news in await patiently(partial(link.command_alone, *read, last)) or ():
+            for _, news in await retry_redis(partial(link.command_alone, *read, last)) or ():
                 for position, (_, chat) in news:
                     self._ring(chat)
                     last = position

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from lastword_shared.model.address import Address, Person
+from lastword_shared.platform.hosting import Holder
+from lastword_shared.redis.link import named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 
@@ -25,12 +27,6 @@ _TOKEN = re.compile(r"(?P<digested>(?P<claims>[\w-]+)\.[\w-]+)(?P<time>\.\d{1,15
 _CLAIMS = TypeAdapter(tuple[str, str, str])
 
 
-@dataclass(frozen=True, slots=True)
-class Holder:
-    chat: Address
-    person: Person
-
-
 @dataclass(frozen=True)
 class Passes:
     shards: Shards
@@ -40,7 +36,7 @@ class Passes:
         claims = _CLAIMS.dump_json((str(holder.chat), holder.person.id, holder.person.name))
         encoded = base64.urlsafe_b64encode(claims).decode().rstrip("=")
         token = f"{encoded}.{secrets.token_urlsafe(24)}"
-        issued_at, expires_at = await self.shards.of_chat(holder.chat).admit(
+        reply = await self.shards.of_chat(holder.chat).admit(
             "issue_pass",
             chat=str(holder.chat),
             person=holder.person.id,
@@ -48,7 +44,7 @@ class Passes:
             lifetime=ms(seconds),
             most=MOST_PASSES,
         )
-        return f"{token}.{issued_at}", int(expires_at) / 1000
+        return f"{token}.{named(reply).issued_at}", int(named(reply).expires_at) / 1000
 
     async def holder_of(self, token: str) -> Holder | None:
         """Returns None for a token that is malformed, forged, expired, revoked or erased."""

@@ -1,19 +1,18 @@
 """Questions from their acceptance to their answer, with the notices and stops around them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from lastword_shared import codec
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded
-from lastword_shared.model.address import Address
-from lastword_shared.model.events import Final, Media, Segment
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import File
-from lastword_shared.model.request import Passage, StoredMessage
+from lastword_shared.model.request import Attachment, Passage, StoredMessage
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.model.wording import word_plainly
-from lastword_shared.redis.link import as_dict
+from lastword_shared.redis.link import as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
@@ -30,6 +29,8 @@ StopVerdict = Literal["stopped", "idle", "repeat"]
 
 @dataclass(frozen=True, slots=True)
 class PlainQuestion:
+    """A question from a program, a terminal or a command, which quotes nobody."""
+
     text: str = ""
     kind: Literal["question", "new"] = "question"
     """`new` clears the history when its turn comes."""
@@ -37,6 +38,21 @@ class PlainQuestion:
     sender: str = ""
     reply_to: str = ""
     """The platform's id of the message that asks."""
+
+    def as_request(self) -> dict[str, str]:
+        """The fields of its request. The refs of its files are `in0`, `in1` and so on."""
+        files = tuple(
+            Attachment(f"in{number}", valid_text(file.name)[:200], file.mime, len(file.data))
+            for number, file in enumerate(self.files)
+        )
+        own = Passage("own", valid_text(self.text), files)
+        message = codec.dump(StoredMessage((own,), 0, Person(self.sender)))
+        return {
+            "kind": self.kind,
+            "message": message,
+            "sender": self.sender,
+            "reply_to": self.reply_to,
+        }
 
 
 @dataclass(frozen=True)
@@ -48,47 +64,37 @@ class Intake:
     async def accept(self, chat: Address, question: PlainQuestion, key: str | None = None) -> str:
         """Returns the turn that will answer. The same key again adds nothing."""
         self.check(question)
-        media = [
-            Media(f"in{n}", valid_text(file.name)[:200], file.mime)
-            for n, file in enumerate(question.files)
-        ]
-        fields = {
-            "kind": question.kind,
-            "question": valid_text(question.text),
-            "sender": question.sender,
-            "reply_to": question.reply_to,
-        } | ({"attachments": codec.dump(media)} if media else {})
-        files = {entry.ref: file for entry, file in zip(media, question.files, strict=True)}
-        turn, _ = await self.accept_fields(chat, key, fields, files)
+        files = {f"in{number}": file for number, file in enumerate(question.files)}
+        turn, _ = await self.accept_request(chat, key, question.as_request(), files)
         return turn
 
-    async def accept_fields(
+    async def accept_request(
         self,
         chat: Address,
         key: str | None,
-        fields: Mapping[str, str],
+        request: Mapping[str, str],
         files: Mapping[str, File],
         arrival: Arrival | None = None,
         **more: object,
     ) -> tuple[str, str]:
-        """Makes a turn with these fields, and with these files by ref. `more` is for the script.
+        """Makes a turn for this request, with these files by ref. `more` is for the script.
 
         Returns the turn, and the script's verdict.
         """
         link = self.shards.of_chat(chat)
         turn, depth = turn_id(str(chat), key), self.limits.inbox_depth
         if agent := self.routing.agent_for(chat):
-            fields = {**fields, "agent": agent}
+            request = {**request, "agent": agent}
         with tracing.accepting(str(chat), turn) as span:
             if span.trace:
-                fields = {**fields, "trace": span.trace}
-            await self.stage_files(chat, turn, files, fields.get("sender", ""), arrival)
+                request = {**request, "trace": span.trace}
+            await self.stage_files(chat, turn, files, request.get("sender", ""), arrival)
             self.shards.remember(turn, link)
             verdict = await link.admit(
                 "accept",
                 chat=str(chat),
                 turn=turn,
-                fields=fields,
+                request=request,
                 depth=depth,
                 when_busy=self.routing.when_busy_in(chat),
                 arrival=arrival and arrival.as_argument(),
@@ -163,24 +169,6 @@ class Intake:
         state = as_dict(await link.command("HGETALL", link.key("state", str(chat))))
         return {name: state[name] == "on" for name in ("stream", "reasoning") if name in state}
 
-    async def claim_leadership(self, name: str) -> bool:
-        """Takes or renews the lease of a job that one replica at a time may do."""
-        return await self._lead(name, resign=False)
-
-    async def resign_leadership(self, name: str) -> None:
-        await self._lead(name, resign=True)
-
-    async def _lead(self, name: str, resign: bool) -> bool:
-        """Every primary keeps the lease, and the first of them that answers decides. So an account
-        is still read while one is away, and the one that decides next knows the leader already."""
-        verdicts = await self.shards.ask_reachable(
-            lambda link: link.script(
-                "claim_leadership", name=name, worker=link.worker, resign=resign or None
-            ),
-            await self.shards.locate_primaries(),
-        )
-        return bool(next(iter(verdicts.values())))
-
     def check(self, question: PlainQuestion) -> None:
         if question.kind == "question" and not (question.text.strip() or question.files):
             raise InvalidInput("the question is empty")
@@ -199,7 +187,6 @@ def check_files(files: Sequence[File], limits: Limits, already: int = 0) -> None
 OVERHEARD_SECONDS = 86_400
 STAGING_SECONDS = 60
 QUOTES_THE_ERASED = "quotes the erased"
-_PICTURES_OF_VERSION_1 = ("image/jpeg", "image/png", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,7 +196,6 @@ class OpenQuestion:
     turn: str
     revision: int
     message: StoredMessage
-    text: str = field(repr=False)
     is_too_long: bool = False
 
 
@@ -253,14 +239,6 @@ class UnfinishedQuestion(NamedTuple):
     """Whether it is being answered, and has called a tool or was asked over 10 s ago."""
 
 
-def _message_fields(message: StoredMessage, text: str) -> dict[str, str]:
-    """A turn's fields for a message. A worker of version 1 reads only `question` and
-    `attachments`, and takes every attachment for a picture."""
-    pictures = [file.media for file in message.files if file.mime in _PICTURES_OF_VERSION_1]
-    fields = {"message": codec.dump(message), "question": text}
-    return fields | ({"attachments": codec.dump(pictures)} if pictures else {})
-
-
 def _asked_mark(message_id: str) -> str:
     return f"asked:{message_id}"
 
@@ -275,28 +253,27 @@ class Questions:
     ) -> MessageLookup:
         link = self.shards.of_chat(chat)
         reply = await link.script(
-            "read_standing",
+            "look_up_message",
             chat=str(chat),
             sender=sender,
             turn=turn_id(str(chat), key),
             mark=_asked_mark(message_id),
             edited=edited,
         )
-        is_repeat, was_asked, asked_at, is_answering, read_until, found, has_prompts, erased = reply
-        question = None
-        if found:
-            turn, revision, kind, message, text = found
-            stored = codec.load(StoredMessage, message)
-            question = OpenQuestion(turn, int(revision), stored, text, kind == "too long")
+        found, question = named(reply), None
+        if found.question:
+            row = named(found.question)
+            message = codec.load(StoredMessage, row.message)
+            question = OpenQuestion(row.turn, int(row.revision), message, row.kind == "too long")
         return MessageLookup(
-            is_repeat=bool(is_repeat),
-            was_asked=bool(was_asked),
-            last_asked_at=int(asked_at),
-            is_answering=bool(is_answering),
-            thread_read_until=float(read_until),
+            is_repeat=bool(found.is_repeat),
+            was_asked=bool(found.was_asked),
+            last_asked_at=found.last_asked_at,
+            is_answering=bool(found.is_answering),
+            thread_read_until=float(found.thread_read_until),
             question=question,
-            has_prompts=bool(has_prompts),
-            erased_at=int(erased),
+            has_prompts=bool(found.has_prompts),
+            erased_at=found.erased_at,
         )
 
     async def exists(self, chat: Address, key: str) -> bool:
@@ -308,7 +285,7 @@ class Questions:
     async def unfinished(self, chat: Address) -> list[UnfinishedQuestion]:
         link = self.shards.of_chat(chat)
         rows = await link.script("list_questions", chat=str(chat))
-        return [UnfinishedQuestion(turn, by, bool(slow)) for turn, by, slow in rows]
+        return [UnfinishedQuestion(q.turn, q.sender, bool(q.is_slow)) for q in map(named, rows)]
 
     async def accept(
         self,
@@ -316,16 +293,15 @@ class Questions:
         message: StoredMessage,
         part: Part,
         *,
-        text: str,
         reply_to: str,
         in_thread: bool,
     ) -> None:
-        """As `Intake.accept`, for a person's message. `text` is its plain wording."""
+        """As `Intake.accept`, for a person's message."""
         asker = {"kind": "question", "sender": message.sender.id, "reply_to": reply_to}
-        _, verdict = await self.intake.accept_fields(
+        _, verdict = await self.intake.accept_request(
             chat,
             part.key,
-            asker | _message_fields(message, text),
+            asker | {"message": codec.dump(message)},
             part.files,
             Arrival(chat, message, part.heard),
             is_direct=message.place is not None and message.place.kind == "direct",
@@ -337,10 +313,8 @@ class Questions:
         if verdict == QUOTES_THE_ERASED:
             message = await ErasureMarks(self.shards).without_the_erased(chat, message)
             files = {file.ref: part.files[file.ref] for file in message.files}
-            part, text = replace(part, files=files), word_plainly(message, {})
-            await self.accept(
-                chat, message, part, text=text, reply_to=reply_to, in_thread=in_thread
-            )
+            part = replace(part, files=files)
+            await self.accept(chat, message, part, reply_to=reply_to, in_thread=in_thread)
 
     async def hold(self, chat: Address, turn: str, seconds: float) -> bool:
         """Keeps a question from the agent for so long. False if it is too late for that."""
@@ -394,16 +368,16 @@ class Questions:
         self, chat: Address, question: OpenQuestion, heard: HeardAt | None, **more: object
     ) -> bool:
         link = self.shards.of_chat(chat)
-        fields = _message_fields(question.message, question.text)
+        request = {"message": codec.dump(question.message)}
         if question.is_too_long:
-            fields["kind"] = "too long"
+            request["kind"] = "too long"
         place = {"chat": str(chat), "turn": question.turn, "revision": question.revision}
         arrival = Arrival(chat, question.message, heard).as_argument()
-        verdict = await link.admit("amend", fields=fields, arrival=arrival, **place, **more)
+        verdict = await link.admit("amend", request=request, arrival=arrival, **place, **more)
         if verdict == QUOTES_THE_ERASED:
             message = await ErasureMarks(self.shards).without_the_erased(chat, question.message)
             refs = [file.ref for file in question.message.files if file not in message.files]
             await Files(self.shards).drop(question.turn, refs)
-            question = replace(question, message=message, text=word_plainly(message, {}))
+            question = replace(question, message=message)
             return await self._amend(chat, question, heard, **more)
         return bool(verdict)

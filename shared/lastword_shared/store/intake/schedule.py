@@ -7,11 +7,11 @@ from typing import Literal
 
 from lastword_shared import codec
 from lastword_shared.decoding import valid_text
-from lastword_shared.errors import InboxFull, InvalidInput
+from lastword_shared.errors import InboxFull
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
 from lastword_shared.model.messages import File
-from lastword_shared.redis.link import Link
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store.intake.questions import Intake, PlainQuestion
@@ -19,7 +19,6 @@ from lastword_shared.store.turns.attempts import turn_id
 from lastword_shared.telemetry import tracing
 
 PREVIEW_CHARACTERS = 100
-MOST_LISTED = 1000
 STARTED_AT_ONCE = 50
 
 
@@ -34,11 +33,6 @@ class Scheduled:
     preview: str
     """The start of its text."""
 
-    def as_json(self) -> dict[str, str]:
-        at = self.at.isoformat().replace("+00:00", "Z")
-        names = "turn", "chat", "kind", "preview"
-        return {name: getattr(self, name) for name in names} | {"at": at}
-
 
 @dataclass(frozen=True)
 class Schedule:
@@ -50,10 +44,11 @@ class Schedule:
 
         Its agent is chosen when its time has come, as the account then stands.
         """
-        self.intake.check(PlainQuestion(text))
-        turn, text = turn_id(str(chat), key), valid_text(text)
-        fields = {"source": "agent", "kind": "question", "question": text}
-        await self._add(chat, turn, at, text, fields)
+        self.intake.check(question := PlainQuestion(text))
+        turn = turn_id(str(chat), key)
+        await self._add(
+            chat, turn, at, valid_text(text), {"source": "agent"}, question.as_request()
+        )
         return turn
 
     async def add_answer(
@@ -68,7 +63,7 @@ class Schedule:
         await self.intake.stage_files(chat, turn, files)
         fields = {"source": "outside", "draft_status": final.status}
         fields |= {"remember": "1"} if remember else {}
-        await self._add(chat, turn, at, final.text, fields, codec.dump(final.as_json()))
+        await self._add(chat, turn, at, final.text, fields, {}, codec.dump(final.as_json()))
 
     async def knows(self, chat: Address, turn: str) -> bool:
         """Whether this turn's key has been used, also by a turn that a full Redis has shed."""
@@ -80,13 +75,11 @@ class Schedule:
 
     async def waiting(self, chat: Address | None, limit: int) -> tuple[list[Scheduled], int]:
         """Those that come first, and how many there are in all."""
-        if not 1 <= limit <= MOST_LISTED:
-            raise InvalidInput(f"limit is a number from 1 to {MOST_LISTED:,}")
         name = str(chat) if chat else None
 
         async def read(link: Link) -> tuple[list[Scheduled], int]:
-            total, rows = await link.script("list_scheduled", chat=name, limit=limit, alone=True)
-            return [_scheduled(*row) for row in rows], total
+            page = named(await link.script("list_scheduled", chat=name, limit=limit, alone=True))
+            return [_scheduled(**vars(named(row))) for row in page.turns], page.total
 
         if chat:
             return await read(self.shards.of_chat(chat))
@@ -107,13 +100,20 @@ class Schedule:
         return bool(await link.script("start_scheduled", count=STARTED_AT_ONCE, worker=link.worker))
 
     async def _add(
-        self, chat: Address, turn: str, at: float, text: str, fields: dict[str, str], *draft: str
+        self,
+        chat: Address,
+        turn: str,
+        at: float,
+        text: str,
+        fields: dict[str, str],
+        request: dict[str, str],
+        *draft: str,
     ) -> None:
         link, limit = self.shards.of_chat(chat), self.intake.limits.scheduled_turns
         self.shards.remember(turn, link)
         with tracing.accepting(str(chat), turn) as span:
             if span.trace:
-                fields = {**fields, "trace": span.trace}
+                request = {**request, "trace": span.trace}
             verdict = await link.admit(
                 "schedule_turn",
                 *draft,
@@ -121,6 +121,7 @@ class Schedule:
                 turn=turn,
                 at=ms(at),
                 limit=limit,
+                request=request,
                 fields=fields | {"preview": text.strip()[:PREVIEW_CHARACTERS]},
             )
         if verdict == "full":

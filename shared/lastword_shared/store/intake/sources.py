@@ -1,4 +1,4 @@
-"""What ingress keeps for an account: how far it has read, its spool, pastes and refusals."""
+"""What ingress keeps for an account: its lease, how far it has read, its pastes and refusals."""
 
 from dataclasses import dataclass
 
@@ -77,3 +77,21 @@ class Sources:
         await self.shards.ask_reachable(
             lambda link: link.command("DEL", link.key("parked", account))
         )
+
+    async def claim_leadership(self, name: str) -> bool:
+        """Takes or renews the lease of a job that one replica at a time may do."""
+        return await self._lead(name, resign=False)
+
+    async def resign_leadership(self, name: str) -> None:
+        await self._lead(name, resign=True)
+
+    async def _lead(self, name: str, resign: bool) -> bool:
+        """Every primary keeps the lease, and the first of them that answers decides. So an account
+        is still read while one is away, and the one that decides next knows the leader already."""
+        verdicts = await self.shards.ask_reachable(
+            lambda link: link.script(
+                "claim_leadership", name=name, worker=link.worker, resign=resign or None
+            ),
+            await self.shards.locate_primaries(),
+        )
+        return bool(next(iter(verdicts.values())))

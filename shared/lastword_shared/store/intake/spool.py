@@ -13,7 +13,7 @@ from typing import Literal, Self
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
-from lastword_shared.redis.link import Link
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 
@@ -42,7 +42,7 @@ class SpoolEntry:
     payload: str = field(repr=False)
     """It is empty if it has expired, or if someone whom it quotes has been erased."""
     row: str = ""
-    """Its row in the list of its shard, once it is stored. See lib_spool.lua."""
+    """Its row in the list of its shard, once it is stored. See includes/spool.lua."""
 
     @classmethod
     def from_row(cls, row: str, payload: str) -> Self:
@@ -89,8 +89,9 @@ class Spool:
     async def move_home(self, chat: Address, fallback: Link) -> None:
         home, done = self.shards.of_chat(chat), None
         while found := await fallback.script("spool_next", chat=str(chat), done=done):
-            done = found[0]
-            await _add(home, SpoolEntry.from_row(*found), arrival=int(done.split("\t")[1]))
+            entry = SpoolEntry.from_row(**vars(named(found)))
+            done = entry.row
+            await _add(home, entry, arrival=int(done.split("\t")[1]))
 
     async def take_next(
         self, chat: Address, token: str, done: SpoolEntry | None
@@ -101,7 +102,7 @@ class Spool:
         """
         link = self.shards.of_chat(chat)
         found = await link.script("spool_next", chat=str(chat), token=token, done=done and done.row)
-        return SpoolEntry.from_row(*found) if found else None
+        return SpoolEntry.from_row(**vars(named(found))) if found else None
 
     async def renew(self, chat: Address, token: str, *, ends: bool = False) -> None:
         """A lease that cannot be renewed or ended lapses, and then a repeat is harmless."""
@@ -116,9 +117,9 @@ class Spool:
         async def sweep(link: Link) -> list[str]:
             start, chats = "", []
             while True:
-                start, found = await link.script("spool_sweep", start=start)
-                chats += found
-                if not start:
+                page = named(await link.script("spool_sweep", start=start))
+                chats += page.abandoned
+                if not (start := page.next_start):
                     return chats
 
         found = await self.shards.ask_reachable(sweep)

@@ -9,8 +9,8 @@ from typing import Literal
 from lastword_shared import codec
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.address import Address
-from lastword_shared.redis.link import Link, as_dict
-from lastword_shared.redis.outage import patiently
+from lastword_shared.redis.link import Link, as_dict, named
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import FactAway, Shards, require, unless_away
 
 MOST_RULES = 10_000
@@ -72,7 +72,7 @@ class Access:
         listed = codec.dump(sorted(users))
 
         def tell(link: Link) -> Awaitable[object]:
-            return patiently(lambda: link.script("announce_users", account=account, users=listed))
+            return retry_redis(lambda: link.script("announce_users", account=account, users=listed))
 
         await asyncio.gather(self._announce_need(account), *map(tell, self.shards))
 
@@ -97,7 +97,9 @@ class Access:
 
     async def rules(self, account: str) -> list[StoredRule]:
         """The latest comes last."""
-        scores = as_dict(await self.link.script("list_rules", account=account))
+        scores = as_dict(
+            await self.link.command("ZRANGE", self.link.key("access", account), 0, -1, "WITHSCORES")
+        )
         found = (StoredRule(each, _rule(at), abs(float(at)) / 1000) for each, at in scores.items())
         return sorted(found, key=lambda rule: rule.at)
 
@@ -132,7 +134,7 @@ class Access:
     async def refused(self, account: str) -> list[tuple[Stranger, float]]:
         """Each with the time of their latest try."""
         rows = await self.link.script("list_refused", account=account)
-        return [(codec.load(Stranger, about), int(at) / 1000) for about, at in rows]
+        return [(codec.load(Stranger, row.about), row.at / 1000) for row in map(named, rows)]
 
     async def forget_refused(self, account: str, person: str) -> None:
         await asyncio.gather(
@@ -148,10 +150,13 @@ class Access:
         if len(self.shards) > 1:
             facts = self.link.key("access", account), self.link.key("account", account)
             is_needed = any(
-                [await patiently(partial(self.link.command, "EXISTS", k)) for k in facts]
+                [await retry_redis(partial(self.link.command, "EXISTS", k)) for k in facts]
             )
             await asyncio.gather(
-                *(patiently(partial(_note_need, link, account, is_needed)) for link in self.shards)
+                *(
+                    retry_redis(partial(_note_need, link, account, is_needed))
+                    for link in self.shards
+                )
             )
 
 

@@ -41,7 +41,7 @@ class Identities:
 
     async def get(self, name: str) -> Identity | None:
         """Returns None for a name that no account is known to have had."""
-        stored = await self.shards.home.script("read_identity", name=name)
+        stored = await self.shards.home.command("GET", self.shards.home.key("identity", name))
         return codec.load(Identity, stored) if stored else None
 
     async def put(self, name: str, identity: Identity) -> None:
@@ -116,7 +116,9 @@ class Accounts:
 
     async def revisions(self) -> dict[str, str]:
         """The revision of each account's last change, by name."""
-        return as_dict(await self.link.script("list_accounts"))
+        return as_dict(
+            await self.link.command("ZRANGE", self.link.key("accounts"), 0, -1, "WITHSCORES")
+        )
 
     async def get(self, name: str) -> AccountRecord | None:
         return _record(await self.link.command("GET", self.link.key("account", name)))

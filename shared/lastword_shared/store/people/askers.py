@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from lastword_shared.errors import InvalidInput
-from lastword_shared.redis.link import Link
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.shards import Shards
 
 NAME_CHARACTERS = 100
@@ -80,13 +80,12 @@ class Askers:
     async def forget_chats(self, link: Link, chats: Collection[str]) -> None:
         await _remove(link, lambda asker: asker.chat in chats)
 
-    async def list_askers(self, link: Link, account: str) -> dict[str, set[str]]:
-        """The ids of those who have asked lately in each of an account's chats in a shard."""
+    async def list_askers(self, link: Link) -> dict[str, set[str]]:
+        """The ids of those who have asked lately in each of a shard's chats."""
         askers: dict[str, set[str]] = {}
         async for page in _pages(link):
             for asker in page:
-                if asker.chat.startswith(f"{account}:"):
-                    askers.setdefault(asker.chat, set()).add(asker.id)
+                askers.setdefault(asker.chat, set()).add(asker.id)
         return askers
 
     async def drop_expired(self) -> None:
@@ -105,7 +104,7 @@ class Askers:
         found: list[tuple[float, str]] = []
         offset, has_more = 0, True
         while has_more and len(found) < count:
-            has_more, turns = await link.script(
+            reply = await link.script(
                 "list_turns_of",
                 chat=asker.chat,
                 sender=asker.id,
@@ -113,10 +112,11 @@ class Askers:
                 skip=offset,
                 page=PAGE,
             )
-            for turn, accepted_at in turns:
-                self.shards.remember(turn, link)
-                found.append((float(accepted_at), turn))
-            offset += PAGE
+            page = named(reply)
+            for each in map(named, page.turns):
+                self.shards.remember(each.turn, link)
+                found.append((float(each.accepted_at), each.turn))
+            offset, has_more = offset + PAGE, page.has_more
         return found
 
 

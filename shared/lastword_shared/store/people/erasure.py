@@ -9,12 +9,9 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from lastword_producer.operations.people import Report, read_id
 from lastword_shared.errors import InvalidInput, NotFound
-from lastword_shared.model.address import API, TERMINAL, Address
-from lastword_shared.redis.link import Link
-from lastword_shared.redis.persistence import rewrite_files
-from lastword_shared.runtime.registry import Registry, check_name
+from lastword_shared.model.address import Address
+from lastword_shared.redis.link import Link, named
 from lastword_shared.store import Store
 from lastword_shared.store.people.index import StoredChat, copies_of, scan_chats
 from lastword_shared.store.people.redaction import (
@@ -24,14 +21,11 @@ from lastword_shared.store.people.redaction import (
     erase_turn,
     sift_events,
 )
-from lastword_shared.store.turns.inspect import Inspector
 
 SETTLE_SECONDS = 10
 """Open turns in shared chats are stopped, and get this long to show that before they are erased."""
 MOST_LOOKS = 10
 """A chat is looked through until nothing is found, which someone who writes on could put off."""
-STILL_OPEN = "Others' turns that quoted them and are open: {}. Each answer is erased as it ends."
-KEPT_COMING = "More of theirs kept coming: deny them, and run this again."
 
 
 async def forget_chat(store: Store, chat: Address) -> dict[str, int]:
@@ -39,8 +33,11 @@ async def forget_chat(store: Store, chat: Address) -> dict[str, int]:
     await store.erasures.mark_chat(chat)
     await store.sources.spool.erase_chat(chat)
     threads = () if chat.thread else await scan_chats(store.shards.of_chat(chat), f"{chat}:*:")
-    await _erase_copies(store, [str(chat), *threads])
-    erased = await Inspector(store.shards).forget(chat)
+    erased = await _erase_chats(store, chat.account, [str(chat), *threads])
+    if not chat.thread:
+        link = store.shards.of_chat(chat)
+        for budget in await link.scan_names("budget", f"{chat.account}:*:{chat.chat}"):
+            await link.command("DEL", link.key("budget", budget))
     await store.usage.forget(lambda row: f"{row.chat}:".startswith(f"{chat}:"))
     await store.quota.forget_chat(chat)
     for stranger, _ in await store.access.refused(chat.account):
@@ -49,18 +46,16 @@ async def forget_chat(store: Store, chat: Address) -> dict[str, int]:
     return erased
 
 
-async def forget_person(registry: Registry, account: str, typed: str) -> Report:
-    """A rule on the person stays, or erasing them would lift a deny."""
-    store, person = registry.store, await _person_named(registry, account, typed)
+async def forget_person(store: Store, account: str, person: str) -> "PersonErasure":
+    """Erases a person from every chat. A rule on them stays, or erasing would lift a deny."""
     await store.erasures.mark_person(account, person)
     await store.sources.spool.erase_person(account, person)
-    await _complete_index(store, account)
     chats = {chat for _, chat in await store.index.find(account, person)}
     own = await _own_chats(store, account, person, chats)
     rooms = [chat for chat in map(Address.parse, own) if not chat.thread]
     for room in rooms:
         await store.erasures.mark_chat(room)
-    erasure = _Erasure(store, account, person, set(own))
+    erasure = PersonErasure(store, account, person, set(own))
     erasure.turns = sum((await _erase_chats(store, account, own)).values())
     for room in rooms:
         await store.quota.forget_chat(room)
@@ -69,25 +64,25 @@ async def forget_person(registry: Registry, account: str, typed: str) -> Report:
     await store.access.forget_refused(account, person)
     await store.people.forget(account, person)
     await store.quota.forget_person(account, person)
-    return erasure.report((await rewrite_files(store.shards)).caveat)
+    return erasure
 
 
 async def forget_account(store: Store, account: str) -> dict[str, int]:
     """Erases an account's chats, and its people from others'. Returns how many turns each had."""
     await store.erasures.mark_account(account)
     await store.sources.spool.erase_account(account)
-    await _complete_index(store, account)
     chats = [chat for link in store.shards for chat in await scan_chats(link, f"{account}:")]
     erased = await _erase_chats(store, account, chats)
     for person, chat in await store.index.find(account):
-        await _Erasure(store, account, person).sift([chat])
-    await store.index.forget_account(account)
+        await PersonErasure(store, account, person).sift([chat])
+    for link in store.shards:
+        await store.index.prune_account(link, account)
     await store.quota.forget_account(account)
     return erased
 
 
 @dataclass
-class _Erasure:
+class PersonErasure:
     """Takes one person out of chats that are not theirs alone, and counts what went."""
 
     store: Store
@@ -108,24 +103,6 @@ class _Erasure:
                 break
             await asyncio.sleep(0.1)
 
-    def report(self, caveat: str) -> Report:
-        still_open = sum(map(len, self.tainted.values()))
-        sentences = [
-            f"Erased {self.person} on {self.account}.",
-            f"Chats: {len(self.chats)}. Turns: {self.turns}.",
-            STILL_OPEN.format(still_open) if still_open else "",
-            KEPT_COMING if self.unfinished else "",
-            caveat,
-        ]
-        return {
-            "account": self.account,
-            "person": self.person,
-            "chats": sorted(self.chats),
-            "turns": self.turns,
-            "still_open": still_open + len(self.unfinished),
-            "summary": " ".join(filter(None, sentences)),
-        }
-
     async def _erase_answers(self) -> bool:
         """Tells whether any that is left may end soon, as one that waits for a person does not."""
         is_running = False
@@ -133,7 +110,9 @@ class _Erasure:
             _, waiting = await erase_answers(self.store, link, turns)
             self.tainted[link] = set(waiting)
             records = [await self.store.turns.get(turn) for turn in waiting]
-            is_running |= any(each and not (each.settled and each.is_asking) for each in records)
+            is_running |= any(
+                each and not (each.settled and each.has_open_prompts) for each in records
+            )
         return is_running
 
     async def _look(self, chats: Collection[str], give_up_at: float) -> set[str]:
@@ -163,16 +142,6 @@ class _Erasure:
         return again
 
 
-async def _complete_index(store: Store, account: str) -> None:
-    """Lists what an earlier release stored. That reads all of the account's chats, once."""
-    for link in store.shards:
-        if not await store.index.is_complete(link, account):
-            askers = await store.people.list_askers(link, account)
-            for chat in await scan_chats(link, f"{account}:"):
-                await StoredChat(store.shards, chat).add_to_index(askers.get(chat, set()))
-            await store.index.mark_complete(link, account)
-
-
 async def _own_chats(store: Store, account: str, person: str, listed: set[str]) -> set[str]:
     """The chats that are the person's alone.
 
@@ -198,8 +167,25 @@ async def _erase_chats(store: Store, account: str, chats: Iterable[str]) -> dict
     erased: dict[str, int] = {}
     for link, some in store.shards.by_shard(chats, str).items():
         await _erase_copies(store, some)
-        erased |= await Inspector(store.shards).erase_chats(link, account, some)
+        erased |= {name: await _erase_chat(store, name) for name in some}
+        await store.people.forget_chats(link, some)
+        await store.index.prune_account(link, account)
+        # Only now, when no owner can charge a budget or join a line again.
+        for each in {link, store.shards.of_account(account)}:
+            for line in await each.scan_names("line", f"{account}:*"):
+                for kind in ("line", "line_returns"):
+                    await each.command("ZREM", each.key(kind, line), *some)
     return erased
+
+
+async def _erase_chat(store: Store, chat: str) -> int:
+    """Erases one chat in short steps, so that others do not wait. Returns how many turns it had."""
+    await store.prompts.cancel_copies(Address.parse(chat))
+    turns, is_done = 0, False
+    while not is_done:
+        step = named(await store.shards.of_chat(chat).script("erase_chat", chat=chat))
+        turns, is_done = turns + step.turns, step.is_done
+    return turns
 
 
 async def _erase_copies(store: Store, chats: Sequence[str]) -> None:
@@ -233,17 +219,3 @@ async def _end_and_erase(
         await asyncio.sleep(0.1)
     # A turn that delivers a dead one again is known only by that, so it goes first.
     return sum([await erase_turn(store, chat, turn) for chat, turn in reversed(turns)])
-
-
-async def _person_named(registry: Registry, account: str, typed: str) -> str:
-    """An account that no longer exists may still have people to erase."""
-    if account not in (API, TERMINAL):
-        check_name(account)
-    if not (typed := typed.strip()):
-        raise InvalidInput("the person's id is empty")
-    await registry.refresh()
-    if not (known := registry.accounts.get(account)):
-        return typed
-    if known.group_named(typed):
-        raise InvalidInput("that is a group: erase it by its chat's name, with `lastword forget`")
-    return read_id(known, typed)

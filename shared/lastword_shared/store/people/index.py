@@ -1,6 +1,6 @@
 """The index by person: the chats that hold someone's words, name or files.
 
-Each shard lists its own chats, and `note_person` in lib.lua adds to that. Shedding leaves the index
+Each shard lists its own chats, and `note_person` in Lua adds to that. Shedding leaves the index
 alone. A member is an account, a person and a chat, joined by tabs, so one range has a person's.
 """
 
@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 from lastword_shared import codec
 from lastword_shared.model.address import Address
-from lastword_shared.model.history import people_in, people_of
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.prompts import Decision, Prompt
 from lastword_shared.model.request import Passage
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.keys import OF_A_CHAT
-from lastword_shared.redis.link import Link, as_dict
+from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.turns.attempts import turn_of_copy
+from lastword_shared.store.turns.attempts import record_in, turn_of_copy
 
 PAGE = 500
 _KINDS = [pattern.rpartition(":")[2] for pattern in OF_A_CHAT.values()]
@@ -44,29 +43,15 @@ class PersonIndex:
         link = self.shards.of_chat(chat)
         await link.command("ZREM", link.key("traces"), f"{account}\t{person}\t{chat}")
 
-    async def is_complete(self, link: Link, account: str) -> bool:
-        """Whether the shard also lists what was stored of the account before it had the index."""
-        return await link.command("ZSCORE", link.key("traces"), f"{account}\t") is not None
-
-    async def mark_complete(self, link: Link, account: str) -> None:
-        """The mark lies in the index, so the two expire together."""
-        if await link.command("EXISTS", link.key("traces")):
-            await link.command("ZADD", link.key("traces"), 0, f"{account}\t")
-
     async def prune_page(self, link: Link, after: str, until: str = "+") -> str:
         """Takes some chats off that have expired. Returns where to go on, or nothing at the end."""
         page = {"from": f"({after}", "to": until, "kinds": _KINDS}
-        return str(await link.script("prune_traces", alone=False, past_limit=True, **page) or "")
+        return str(await link.script("prune_index", alone=False, past_limit=True, **page) or "")
 
     async def prune_account(self, link: Link, account: str) -> None:
         after = account
         while after := await self.prune_page(link, after, f"({account}\n"):
             pass
-
-    async def forget_account(self, account: str) -> None:
-        for link in self.shards:
-            await self.prune_account(link, account)
-            await link.command("ZREM", link.key("traces"), f"{account}\t")
 
 
 async def scan_chats(link: Link, start: str) -> list[str]:
@@ -97,8 +82,8 @@ class StoredTurn(NamedTuple):
     @property
     def decisions(self) -> dict[str, list[tuple[Prompt, Decision]]]:
         """The prompts of earlier turns that it holds, with their decisions, by field."""
-        names = self.fields.keys() & {"decided", "carried"}
-        return {n: codec.load(list[tuple[Prompt, Decision]], self.fields[n]) for n in names}
+        both = {"decided": self.record.prompting.decided, "carried": self.record.prompting.carried}
+        return {name: list(decided) for name, decided in both.items() if decided}
 
 
 class PromptCopy(NamedTuple):
@@ -143,8 +128,10 @@ class StoredChat:
 
     async def turn(self, turn: str) -> StoredTurn | None:
         self.shards.remember(turn, self.link)
-        fields = as_dict(await self.link.command("HGETALL", self.link.key("turn", turn)))
-        return StoredTurn(record, fields) if (record := TurnRecord.of(turn, fields)) else None
+        reply = named(await self.link.script("read_turn", turn=turn))
+        return (
+            StoredTurn(record, as_dict(reply.turn)) if (record := record_in(turn, reply)) else None
+        )
 
     async def turns(self) -> AsyncIterator[StoredTurn]:
         """The oldest comes first."""
@@ -168,34 +155,3 @@ class StoredChat:
         """Each passage that `group_context` keeps, by its stored text."""
         entries = await self.link.command("ZRANGE", self.key("overheard"), 0, -1)
         return {entry: codec.load(Passage, entry) for entry in entries}
-
-    async def hosted_authors(self) -> set[str]:
-        ids = await self.link.command("ZRANGE", self.key("hosted_order"), 0, -1)
-        fields = [f"{entry}:author" for entry in ids]
-        authors = await self.link.command("HMGET", self.key("hosted"), *fields) if ids else ()
-        return {author for author in authors if author and not author.startswith("for ")}
-
-    async def add_to_index(self, known_askers: set[str]) -> None:
-        """Lists the chat under everyone in it, as a release that had no index did not."""
-        hosted, account = await self.hosted_authors(), self.address.account
-        askers, others, places = known_askers | hosted, set(), {"direct"} if hosted else set()
-        async for turn, _ in self.turns():
-            askers.add(turn.sender)
-            others |= {
-                *people_in(turn.message),
-                *(decider_of(p, self.name)[1] for p in turn.prompts if not p.ask_in),
-            }
-            places |= {turn.message.place.kind} if turn.message.place else set()
-            for copy in copies_of(turn) if turn.sender else ():
-                about = f"{account}:{turn.sender}"
-                link = self.shards.of_chat(copy.chat)
-                await link.script("note_people", chat=copy.chat, turn=copy.turn, about=about)
-        others |= {each for entry in (await self.history()).values() for each in people_of(entry)}
-        others |= {passage.author.id for passage in (await self.overheard()).values()}
-        is_direct = places == {"direct"}
-        for role, people in (("askers", sorted(askers)), ("others", sorted(others))):
-            for start in range(0, len(people), IDS_AT_ONCE):
-                some = {role: people[start : start + IDS_AT_ONCE], "is_direct": is_direct}
-                await self.link.script(
-                    "note_people", alone=False, past_limit=True, chat=self.name, **some
-                )

@@ -1,6 +1,6 @@
 """The marks that erasing leaves, which stop what was under way from writing the same again.
 
-A mark is a checksum of a name, and a time. Scripts read it with `erased_at` in lib.lua.
+A mark is a checksum of a name, and a time. Scripts read it with includes/erasure_marks.lua.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ class HeardAt(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
-    """A message on its way into Redis, by which lib_late.lua tells whether it was erased."""
+    """A message on its way into Redis, by which a script tells whether it was erased."""
 
     chat: Address
     message: StoredMessage
@@ -122,3 +122,8 @@ async def _mark(links: Iterable[Link], name: str) -> None:
             await link.script("mark_erased", name=name, lifetime=ms(MARK_SECONDS))
 
     await asyncio.gather(*map(mark, links))
+
+
+def age_of(author: str | None, heard_at: float | None) -> int | None:
+    """The milliseconds since a person was heard. Redis's clock need not agree with this one."""
+    return ms(max(time.time() - heard_at, 0)) if author and heard_at else None

@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import orjson
 
@@ -21,8 +22,7 @@ from lastword_shared.model.prompts import Decision, Prompt, read_prompt_id
 from lastword_shared.model.receipts import Receipts, key_prefix
 from lastword_shared.model.request import ERASED, StoredMessage
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.model.wording import is_worded, word_plainly
-from lastword_shared.redis.link import Link
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.store import Store
 from lastword_shared.store.people.index import StoredChat, StoredTurn, copies_of, decider_of
@@ -63,18 +63,16 @@ async def hosted_pages(chat: StoredChat, turn: TurnRecord) -> list[str]:
 
 def _pages_of(turn: TurnRecord) -> list[str]:
     """The platform's ids of the turn's messages."""
-    pages = codec.load(Receipts, turn.receipts or "{}").pages
+    pages = codec.load(Receipts, turn.delivery.receipts or "{}").pages
     return [page.message_id for page in pages if page.message_id]
 
 
 async def sift_events(chat: StoredChat) -> None:
     """Leaves the chat's stream only the events of turns that are still there."""
-    token, place = secrets.token_hex(8), ("0", "")
+    sift = partial(chat.link.script, "sift_events", chat=chat.name, token=secrets.token_hex(8))
+    place = await sift(after="0", erased_at="")
     while place:
-        after, erased_at = place
-        place = await chat.link.script(
-            "sift_events", chat=chat.name, token=token, after=after, erased_at=erased_at
-        )
+        place = await sift(**vars(named(place)))
 
 
 async def rewrite_turn(chat: StoredChat, turn: StoredTurn, changes: Mapping[str, str]) -> bool:
@@ -130,14 +128,14 @@ async def _erase_answer(
 ) -> bool:
     """Adds the chats that it changes to `changed`. False while a prompt must still be shown."""
     record = turn.record
-    changes = _without_answer(turn, keeps_prompts=record.is_asking)
+    changes = _without_answer(turn, keeps_prompts=record.has_open_prompts)
     if changes := {name: new for name, new in changes.items() if new != turn.fields[name]}:
         await store.files.drop(record.id, [m.ref for m in (record.final or Final()).media])
         if not await rewrite_turn(chat, turn, changes | {"erased_at": str(ms(time.time()))}):
             return False
         changed.add(chat)
         await show_again(store, chat, record)
-    if record.is_asking:
+    if record.has_open_prompts:
         return False
     changed.add(chat)
     for copy in copies_of(record):
@@ -194,21 +192,31 @@ class Redaction:
 
     async def sift(self) -> Findings:
         """Removes all of the person but their own turns, which must end first, and lists those."""
-        found, others_questions = Findings(), set()
+        found = Findings()
+        quoting: dict[str, list[tuple[TurnRecord, StoredMessage] | None]] = {}
         async for turn in self.chat.turns():
             if self._is_own(turn.record, found):
                 found.own_turns.append(turn.record.id)
                 continue
-            others_questions.add(turn.record.question)
             if turn.record.source == "retry" and turn.record.retry_of in found.tainted:
                 await self._taint(turn.record.id, found)
             for prompt in filter(self._has_decided, turn.record.prompts):
                 if original := await self._turn_of(prompt.copy_of):
                     await self.store.index.add(self.account, self.person, original.chat)
                     found.decided_for.add(original.chat)
-            found.was_changed |= await self._redact(turn, found)
+            message = await self._without_the_person(turn.record.message)
+            is_done = await self._redact_turn(turn, message, found)
+            if message != turn.record.message:
+                quoting.setdefault(turn.record.request.id, []).append(
+                    (turn.record, message) if is_done else None
+                )
+        # A request goes last, since only it tells which of its turns the next look must mend.
+        for turns in quoting.values():
+            found.was_changed = True
+            if turns[0] and all(turns):
+                await self._redact_request(*turns[0], found)
         if self._is_at_home:
-            found.was_changed |= await self._erase_history(found, others_questions)
+            found.was_changed |= await self._erase_history(found)
             found.was_changed |= await self._erase_talk()
         for author in [f"for {self._name}", *[self.person] * self._is_at_home]:
             found.was_changed |= bool(
@@ -237,7 +245,7 @@ class Redaction:
         return self.chat.address.account == self.account
 
     def _is_own(self, turn: TurnRecord, found: Findings) -> bool:
-        has_asked = self._is_at_home and turn.sender == self.person
+        has_asked = self._is_at_home and turn.request.sender == self.person
         is_resent = turn.source == "retry" and turn.retry_of in found.own_turns
         return has_asked or is_resent or turn.about == self._name
 
@@ -248,49 +256,51 @@ class Redaction:
         found = read_prompt_id(prompt)
         return await self.store.turns.get(found[0]) if found else None
 
-    async def _redact(self, turn: StoredTurn, found: Findings) -> bool:
-        """Takes the person out of someone else's turn. Tells whether they were in it."""
+    async def _without_the_person(self, message: StoredMessage) -> StoredMessage:
+        if not self._is_at_home:
+            return message
+        answers = await self.store.erasures.of_answers(self.chat.address, message)
+        return message.without(
+            lambda each: each.id in answers if each.by_bot else each.author.id == self.person
+        )
+
+    async def _redact_turn(self, turn: StoredTurn, message: StoredMessage, found: Findings) -> bool:
+        """Takes the person out of someone else's turn, whose question is to become `message`.
+
+        Returns False if the turn has moved on meanwhile, so that the next look must try again.
+        """
         record, fields = turn
-        message = record.message
-        if self._is_at_home:
-            answers = await self.store.erasures.of_answers(self.chat.address, message)
-            message = message.without(
-                lambda each: each.id in answers if each.by_bot else each.author.id == self.person
-            )
-        changes = self._without_decisions(turn) | self._without_quotations(turn, message)
-        if not (changes := {name: new for name, new in changes.items() if new != fields.get(name)}):
-            return False
-        refs = [file.ref for file in record.message.files if file not in message.files]
-        if message != record.message and (record.attempt or record.checkpoint):
+        if message != record.message and (record.progress.attempt or record.progress.checkpoint):
             await self._taint(record.id, found)
         if message != record.message and record.remark_on:  # That turn may have heard it.
             await self._taint(record.remark_on, found)
-        await self.store.files.drop(record.id, refs)
-        await rewrite_turn(self.chat, turn, changes)  # If that fails, the next look finds it.
-        if any(name.startswith("decision:") for name in changes):
-            await show_again(self.store, self.chat, record)
-        return True
-
-    async def _taint(self, turn: str, found: Findings) -> None:
-        await taint(self.chat.link, turn)
-        found.tainted.add(turn)
-
-    def _without_quotations(self, turn: StoredTurn, message: StoredMessage) -> dict[str, str]:
-        record, fields = turn
-        changes: dict[str, str] = {
+        changes = self._without_decisions(turn) | {
             name: self._unquoted_checkpoint(fields[name], record.message, message)
             for name in ("checkpoint", "saved")
             if name in fields and self._is_at_home
         }
-        if message == record.message:
-            return changes
-        changes |= {"message": codec.dump(message), "question": word_plainly(message, {})}
-        if "attachments" in fields:
-            left = {file.ref for file in message.files}
-            changes["attachments"] = codec.dump([m for m in record.attachments if m.ref in left])
-        if "revision" in fields and not record.settled:  # Ingress may be about to add a part.
-            changes["revision"] = str(record.revision + 1)
-        return changes
+        if not (changes := {name: new for name, new in changes.items() if new != fields.get(name)}):
+            return True
+        found.was_changed = True
+        is_done = await rewrite_turn(self.chat, turn, changes)
+        if any(name.startswith("decision:") for name in changes):
+            await show_again(self.store, self.chat, record)
+        return is_done
+
+    async def _redact_request(
+        self, turn: TurnRecord, message: StoredMessage, found: Findings
+    ) -> None:
+        request = turn.request
+        refs = [file.ref for file in turn.message.files if file not in message.files]
+        await self.store.files.drop(request.id, refs)
+        texts = request.message_json, codec.dump(message)
+        found.tainted.update(
+            await self.chat.link.script("redact_request", *texts, request=request.id)
+        )
+
+    async def _taint(self, turn: str, found: Findings) -> None:
+        await taint(self.chat.link, turn)
+        found.tainted.add(turn)
 
     def _unquoted_checkpoint(self, stored: str, before: StoredMessage, after: StoredMessage) -> str:
         checkpoint = orjson.loads(stored)
@@ -318,14 +328,11 @@ class Redaction:
                 changes[name] = codec.dump(after)
         return changes
 
-    async def _erase_history(self, found: Findings, others_questions: set[str]) -> bool:
+    async def _erase_history(self, found: Findings) -> bool:
         """An exchange goes whole, since the answer may repeat what the person wrote."""
         erased, tainted = 0, {*found.tainted, *await list_tainted(self.chat.link)}
         for entry, messages in (await self.chat.history()).items():
-            question = messages[0].text
-            may_be_theirs = not (is_worded(question) or question in others_questions)
-            is_theirs = self.person in history.people_of(messages) or messages[0].turn in tainted
-            if is_theirs or (found.own_turns and may_be_theirs):
+            if self.person in history.people_of(messages) or messages[0].turn in tainted:
                 erased += await self.chat.link.command("LREM", self.chat.key("history"), 0, entry)
         return erased > 0
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.usage import Cost, last_days, today
-from lastword_shared.redis.link import Link
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.settings import Settings
 
@@ -70,9 +70,9 @@ class UsageLedger:
             while page := await self.link.script(
                 "read_usage", day=str(day), start=start, count=ROWS_AT_ONCE
             ):
-                for row, cost, name in page:
-                    chat, _, person = row.partition(" ")
-                    yield UsageRow(day, chat, Person(person, name), _cost(cost))
+                for each in map(named, page):
+                    chat, _, person = each.row.partition(" ")
+                    yield UsageRow(day, chat, Person(person, each.name), _cost(each.cost))
                 start += len(page)
 
     async def forget(self, is_meant: Callable[[UsageRow], bool]) -> None:

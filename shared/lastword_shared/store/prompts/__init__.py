@@ -30,7 +30,7 @@ from lastword_shared.model.prompts import (
 )
 from lastword_shared.model.receipts import Receipts
 from lastword_shared.model.turn import read_prompt
-from lastword_shared.redis.link import Link
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store.turns.attempts import Closing, Turns, turn_id, turn_of_copy
@@ -84,15 +84,14 @@ class Prompts:
             return None
         turn, place = found
         link = await self.shards.of_turn(turn)
-        names = f"prompt:{place}", f"decision:{place}", "chat", "finished_at", "resumed_as"
-        stored, decision, chat, finished_at, resumed_as, asker, agent, waits = await link.command(
-            "HMGET", link.key("turn", turn), *names, "sender", "agent", "resume_as"
-        )
+        stored = named(await link.script("read_prompt", turn=turn, place=str(place)))
         # A dead letter that was sent again only shows the prompts of another turn.
-        if not stored or (read := read_prompt(stored, decision)).id != prompt:
+        if not stored.prompt or (read := read_prompt(stored.prompt, stored.decision)).id != prompt:
             return None
-        asked_at, agent = int(finished_at) / 1000, (agent or "") if waits else None
-        return AskedPrompt(read, chat, turn, asked_at, resumed_as or "", asker or "", agent)
+        asked_at = int(stored.asked_at) / 1000
+        return AskedPrompt(
+            read, stored.chat, turn, asked_at, stored.resumed_as, stored.asker, stored.agent
+        )
 
     async def require(self, prompt: str) -> AskedPrompt:
         if asked := await self.get(prompt):
@@ -272,9 +271,13 @@ class Prompts:
 
         One whose other chat is in a shard that is away stays due, and holds up nothing else.
         """
-        expired, unrelayed = await link.script("due_prompts", count=PAGE)
-        have_expired = await asyncio.gather(*(_gets_done(self._expire(p, link)) for p in expired))
-        are_relayed = await asyncio.gather(*(_gets_done(self.relay(p, link)) for p in unrelayed))
+        due = named(await link.script("due_prompts", count=PAGE))
+        have_expired = await asyncio.gather(
+            *(_gets_done(self._expire(p, link)) for p in due.expired)
+        )
+        are_relayed = await asyncio.gather(
+            *(_gets_done(self.relay(p, link)) for p in due.unrelayed)
+        )
         return PAGE in (sum(have_expired), sum(are_relayed))
 
     async def _expire(self, prompt: str, link: Link) -> None:
@@ -351,7 +354,7 @@ class Prompts:
         )
         posting = self._posting(original.ask_in, turn, copy, "notice")
         at = ms(asking.first_asked_at)
-        posting["origin"] = {"chat": asking.chat, "sender": asking.sender, "at": at}
+        posting["origin"] = {"chat": asking.chat, "sender": asking.request.sender, "at": at}
         async with link.confirming():
             verdict = await link.script("post_prompt", about=_about(asked), **posting)
         if verdict == "repeat" and (shown := await self.get(copy.id)):

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from types import SimpleNamespace
+from typing import Any, Literal
 
 from lastword_shared import codec
 from lastword_shared.decoding import valid_text
@@ -17,8 +18,8 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.prompts import Prompt
-from lastword_shared.model.turn import TurnRecord, TurnState
-from lastword_shared.redis.link import Link, as_dict
+from lastword_shared.model.turn import Conversation, TurnRecord, TurnState
+from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.telemetry import tracing
@@ -52,6 +53,8 @@ class Closing:
     """It is the id of whoever asked the question, and None for a turn that nobody asked for."""
     kept: Mapping[str, str] | None = None
     """It replaces what an agent keeps with the conversation, which goes when the history does."""
+    agent: str = ""
+    """It names the agent that paused, which alone may go on."""
 
     def as_argument(self) -> dict[str, object]:
         argument = {
@@ -60,6 +63,7 @@ class Closing:
             "has_text": bool(self.final.text),
             "history": codec.dump(self.history) if self.history else None,
             "keep": self.keep,
+            "agent": self.agent or None,
             "kept": codec.dump(self.kept) if self.kept else None,
             "prompts": [self._prompt_argument(prompt) for prompt in self.final.prompts] or None,
         }
@@ -143,7 +147,7 @@ class Batch:
     closing: Closing | None = None
     renew: bool = False
     erased_at: str | None = None
-    """It is the turn's `chat_erased_at`, if a checkpoint and a final are to be refused after a
+    """It is the conversation's `erased_at`, if a checkpoint and a final are to be refused after a
     later erasure."""
 
     @property
@@ -167,12 +171,6 @@ class Batch:
         return argument
 
 
-class Published(NamedTuple):
-    verdict: PublishVerdict
-    hold_seconds: float
-    """Nobody needs the turn's further text for this long."""
-
-
 @dataclass(frozen=True, slots=True)
 class OpenOptions:
     """What an outside agent's turn is opened with."""
@@ -194,8 +192,7 @@ class Turns:
         if not turn.isalnum():
             return None
         link = await self.shards.of_turn(turn)
-        fields = as_dict(await link.command("HGETALL", link.key("turn", turn)))
-        return TurnRecord.of(turn, fields)
+        return record_in(turn, named(await link.script("read_turn", turn=turn)))
 
     async def with_earlier(self, turn: TurnRecord) -> list[TurnRecord]:
         """The turn, and then those from whose prompts it goes on, as far as they are kept."""
@@ -248,16 +245,24 @@ class Turns:
         )
         if (reply := await claim_jobs()) == "ask":
             reply = await claim_jobs(jobs_elsewhere=await self._has_jobs_beside(link))
-        wait, claimed, failing = reply
+        claim = named(reply)
+        failing = tuple(claim.failing_providers)
         attempts = [
             Attempt(
-                turn, number, bool(lost), cell, tuple(failing), shard=shard, chat=chat, sender=by
+                each.turn,
+                each.number,
+                bool(each.taken_over),
+                each.cell,
+                failing,
+                shard=shard,
+                chat=each.chat,
+                sender=each.sender,
             )
-            for turn, number, lost, cell, chat, by in claimed
+            for each in map(named, claim.attempts)
         ]
         for attempt in attempts:
             self.shards.remember(attempt.turn, link)
-        return attempts, wait / 1000
+        return attempts, claim.next_in / 1000
 
     async def _has_jobs_beside(self, link: Link) -> bool:
         sizes = await self.shards.ask_reachable(
@@ -279,19 +284,29 @@ class Turns:
         room, has_more = characters, True
         link = await self.shards.of_turn(turn)
         while has_more:
-            fields, page, has_more = await link.script(
-                "load_job", turn=turn, skip=len(entries), turns=turns, bytes=room
+            page = named(
+                await link.script("load_job", turn=turn, skip=len(entries), turns=turns, bytes=room)
             )
-            stored = stored or TurnRecord.of(turn, as_dict(fields))
-            for entry in page:
+            if not entries and (stored := record_in(turn, page)):
+                state = {name: value for name, value in as_dict(page.conversation).items() if value}
+                stored = stored.model_copy(
+                    update={"conversation": Conversation.model_validate(state)}
+                )
+            for entry in page.history:
                 if (room := room - len(entry)) >= 0:
                     entries.append(entry)
-            has_more = has_more and room > 0
+            has_more = page.has_more and room > 0
         return stored, [codec.load(list[ModelMessage], entry) for entry in reversed(entries)]
 
     async def give_back(self, attempt: Attempt) -> None:
         await self.shards[attempt.shard].script(
             "give_back", turn=attempt.turn, attempt=attempt.number
+        )
+
+    async def defer(self, attempt: Attempt) -> None:
+        """Puts the turn back for a moment, since a fact that it needs is out of reach."""
+        await self.shards[attempt.shard].script(
+            "defer_job", turn=attempt.turn, attempt=attempt.number
         )
 
     async def postpone(self, attempt: Attempt, text: str, retry_after: float, limit: float) -> None:
@@ -312,11 +327,10 @@ class Turns:
         link = await self.shards.of_turn(turn)
         await link.command("DEL", link.key("job_tries", turn))
 
-    async def publish(self, batches: Sequence[Batch], lead: float | None = None) -> list[Published]:
-        """A final, or the use of an approval, is confirmed once it would survive a failover.
+    async def publish(self, batches: Sequence[Batch]) -> list[PublishVerdict]:
+        """Writes some batches of one shard, and returns a verdict for each.
 
-        The batches are all of one shard. A caller that would hold text back until its chat's next
-        preview gives the `lead` by which it must then be early.
+        A final, or the use of an approval, is confirmed once it would survive a failover.
         """
         link = self.shards[batches[0].attempt.shard]
         arguments, finals = [batch.as_argument() for batch in batches], []
@@ -325,7 +339,9 @@ class Turns:
             closing["final"] = 1 + len(finals)
         matters = finals or any((batch.fields or {}).get("approved_call") for batch in batches)
         async with link.confirming() if matters else nullcontext():
-            verdicts, holds = await link.script(
-                "publish", *finals, batches=arguments, lead=lead and ms(lead)
-            )
-        return [Published(v, hold / 1000) for v, hold in zip(verdicts, holds, strict=True)]
+            return list(await link.script("publish", *finals, batches=arguments))
+
+
+def record_in(turn: str, reply: SimpleNamespace) -> TurnRecord | None:
+    """Reads a script's reply that has a turn's hash as `turn`, and its request's as `request`."""
+    return TurnRecord.of(turn, as_dict(reply.turn), as_dict(reply.request))

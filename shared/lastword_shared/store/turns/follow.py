@@ -2,17 +2,15 @@
 
 import asyncio
 import re
-import time
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from lastword_shared.errors import InvalidInput, Unavailable
 from lastword_shared.model.address import Address
-from lastword_shared.model.events import GUARD, Event, entry_order, read_event
-from lastword_shared.redis.connect import Forbidden
-from lastword_shared.redis.link import RENEW_SECONDS, Link, as_dict
-from lastword_shared.redis.outage import patiently
+from lastword_shared.model.events import Event, entry_order, read_event
+from lastword_shared.redis.link import Link, as_dict, named
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.tasks import cancel
@@ -55,8 +53,9 @@ class Followers:
     async def beginning(self, chat: Address, turn: str | None = None) -> Position:
         """Just before the chat's latest turn, its unfinished ones and `turn`."""
         link = self._shards.of_chat(chat)
-        last, starts = await link.script("follow_from", chat=str(chat), turn=turn)
-        return min([entry_order(last), *(just_before(entry_order(start)) for start in starts)])
+        found = named(await link.script("follow_from", chat=str(chat), turn=turn))
+        starts = (just_before(entry_order(start)) for start in found.starts)
+        return min([entry_order(found.last), *starts])
 
     async def read(self, chat: Address, after: Position) -> FollowedPage:
         """Waits, through any outage, for entries. Returns their events and the next position."""
@@ -92,8 +91,6 @@ class _Reader:
         self._link = link
         self._waiting: dict[asyncio.Future[FollowedPage], tuple[str, Position]] = {}
         self._reader: asyncio.Task[None] | None = None
-        self._marked: set[str] = set()
-        self._marked_since = 0.0
 
     async def read(self, chat: Address, after: Position) -> FollowedPage:
         page: asyncio.Future[FollowedPage] = asyncio.get_running_loop().create_future()
@@ -113,7 +110,7 @@ class _Reader:
     async def _serve(self) -> None:
         while self._waiting:
             try:
-                await patiently(self._read_once)
+                await retry_redis(self._read_once)
             except Exception as error:
                 self._fail(error)
             await asyncio.sleep(RETURN_SECONDS)
@@ -131,17 +128,6 @@ class _Reader:
                 # One who came during the read may be further back than it began.
                 if asked[chat] <= after < end:
                     waiter.set_result(([e for e in events if entry_order(e.id) > after], end))
-        await self._mark_followed(pages.keys())
-
-    async def _mark_followed(self, chats: Set[str]) -> None:
-        """Asks the writers of these chats for their text as it comes, once a second at most."""
-        if time.monotonic() > self._marked_since + RENEW_SECONDS:
-            self._marked, self._marked_since = set(), time.monotonic()
-        unmarked = list(chats - self._marked)
-        self._marked.update(unmarked)
-        for start in range(0, len(unmarked), CHATS_AT_ONCE):
-            with suppress(Forbidden):  # A user who may only read still gets all the text.
-                await self._link.script("mark_followed", chats=unmarked[start:][:CHATS_AT_ONCE])
 
     async def _entries(self, asked: Mapping[str, Position]) -> dict[str, list[Any]]:
         """Redis limits a read by entries and not by bytes, so a script reads past the first few."""
@@ -174,7 +160,7 @@ def _page(entries: Sequence[Any]) -> FollowedPage:
     for entry_id, fields in entries:
         with suppress(ValueError):
             events.append(read_event(entry_id, as_dict(fields)))
-    return [event for event in events if event.type != GUARD], entry_order(entries[-1][0])
+    return events, entry_order(entries[-1][0])
 
 
 def just_before(position: Position) -> Position:

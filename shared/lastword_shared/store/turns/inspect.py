@@ -1,22 +1,20 @@
-"""What an operator reads and repairs: a turn's situation, the dead letters, a chat to erase."""
+"""What an operator reads and repairs: a turn with all that it waits for, and the dead letters."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import entry_order
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.redis.link import Link, as_dict
+from lastword_shared.redis.link import as_dict, named
 from lastword_shared.redis.shards import Shards, list_ranked
 from lastword_shared.store.files.files import Files
-from lastword_shared.store.people.askers import Askers
-from lastword_shared.store.people.index import PersonIndex, scan_chats
-from lastword_shared.store.people.marks import ErasureMarks
-from lastword_shared.store.prompts import Prompts
-from lastword_shared.store.turns.attempts import Turns, turn_id
+from lastword_shared.store.fleet.workers import Fleet
+from lastword_shared.store.turns.attempts import Turns, record_in, turn_id
 
 TURNS_AT_ONCE = 4
 """Each comes with its whole final, which may be large."""
@@ -43,12 +41,6 @@ class TurnSnapshot:
 class Inspector:
     shards: Shards
 
-    async def workers(self) -> dict[str, list[str]]:
-        """The names of the live workers, by role."""
-        primaries = await self.shards.locate_primaries()
-        lists = await self.shards.ask_reachable(lambda link: link.script("workers"), primaries)
-        return _by_role(list({entry for entries in lists.values() for entry in entries}))
-
     async def parked_for(self, name: str) -> float:
         """The seconds that a room or an account has yet to wait."""
         # Every shard knows of an account's wait, so any that answers will do.
@@ -70,27 +62,13 @@ class Inspector:
         for start in range(0, len(turns), TURNS_AT_ONCE):
             some = turns[start : start + TURNS_AT_ONCE]
             replies += await asyncio.gather(*map(self._read_snapshot, some))
-        found = []
-        fleet = await self.workers() if replies and self.shards.count else None
-        for turn, reply in zip(turns, replies, strict=True):
-            if reply is None or not (stored := TurnRecord.of(turn, as_dict(reply[1]))):
-                continue
-            now, _, chat, started, room, account, job, due, workers = reply
-            first, _ = min(started, key=lambda entry: entry_order(entry[1]), default=(None, ""))
-            found.append(
-                TurnSnapshot(
-                    now / 1000,
-                    stored,
-                    as_dict(chat),
-                    first,
-                    _seconds(room),
-                    _seconds(account),
-                    bool(job),
-                    bool(due),
-                    _by_role(workers) if fleet is None else fleet,
-                )
-            )
-        return found
+        workers = await Fleet(self.shards).workers() if replies else {}
+        found = (
+            _snapshot(turn, named(reply), workers)
+            for turn, reply in zip(turns, replies, strict=True)
+            if reply
+        )
+        return list(filter(None, found))
 
     async def oldest_unacked(self, count: int) -> list[TurnSnapshot]:
         return await self.snapshots(await list_ranked(self.shards, "unacked", count))
@@ -125,41 +103,8 @@ class Inspector:
         await self._dead(turn)
         return bool(await link.script("drop_dead", turn=turn))
 
-    async def forget(self, chat: Address) -> dict[str, int]:
-        """Erases a chat and its threads, or one thread. Returns how many turns each had."""
-        await ErasureMarks(self.shards).mark_chat(chat)
-        link = self.shards.of_chat(chat)
-        threads = () if chat.thread else await scan_chats(link, f"{chat}:*:")
-        erased = await self.erase_chats(link, chat.account, [str(chat), *threads])
-        if not chat.thread:
-            for budget in await _scan(link, "budget", f"{chat.account}:*:{chat.chat}"):
-                await link.command("DEL", link.key("budget", budget))
-        return erased
-
-    async def erase_chats(self, link: Link, account: str, chats: Sequence[str]) -> dict[str, int]:
-        """Erases just these chats of one account and shard. Returns how many turns each had."""
-        erased = {name: await self._erase(name) for name in chats}
-        await Askers(self.shards).forget_chats(link, erased)
-        await PersonIndex(self.shards).prune_account(link, account)
-        # Only now, when no owner can charge a budget or join a line again.
-        for each in {link, self.shards.of_account(account)} if erased else ():
-            for line in await _scan(each, "line", f"{account}:*"):
-                for kind in ("line", "line_returns"):
-                    await each.command("ZREM", each.key(kind, line), *erased)
-        return erased
-
-    async def _erase(self, chat: str) -> int:
-        """It goes in short steps, so that other chats do not wait. A repeat finishes the job."""
-        link = self.shards.of_chat(chat)
-        await Prompts(self.shards).cancel_copies(Address.parse(chat))
-        total, is_done = 0, False
-        while not is_done:
-            turns, is_done = await link.script("forget", chat=chat)
-            total += turns
-        return total
-
     async def _read_snapshot(self, turn: str) -> Any:
-        return await (await self.shards.of_turn(turn)).script("situation", turn=turn)
+        return await (await self.shards.of_turn(turn)).script("snapshot_turn", turn=turn)
 
     async def _dead(self, turn: str) -> TurnRecord:
         stored = await Turns(self.shards).get(turn)
@@ -170,24 +115,30 @@ class Inspector:
         return stored
 
 
-async def _scan(link: Link, kind: str, pattern: str) -> list[str]:
-    """The names for which a key of this kind exists. No chat name has a wildcard in it."""
-    head, _, tail = link.key(kind, "*").partition("*")
-    keys = {key async for page in link.scan(head + pattern + tail) for key in page}
-    return sorted(key.removeprefix(head).removesuffix(tail) for key in keys)
-
-
-def _by_role(entries: Sequence[str]) -> dict[str, list[str]]:
-    workers: dict[str, list[str]] = {}
-    for entry in sorted(entries):
-        role, _, name = entry.partition(" ")
-        workers.setdefault(role, []).append(name)
-    return workers
-
-
 def _seconds(time_to_live: int) -> float:
     return max(time_to_live, 0) / 1000
 
 
 def _no_turn(turn: str) -> NotFound:
     return NotFound(f"there is no turn {turn[:80]!r}, or it has expired: try `lastword turns CHAT`")
+
+
+def _snapshot(
+    turn: str, reply: SimpleNamespace, workers: Mapping[str, list[str]]
+) -> TurnSnapshot | None:
+    if not (record := record_in(turn, reply)):
+        return None
+    first = min(
+        map(named, reply.started), key=lambda each: entry_order(each.start_id), default=None
+    )
+    return TurnSnapshot(
+        now=reply.now / 1000,
+        turn=record,
+        chat=as_dict(reply.chat),
+        shown_first=first.turn if first else None,
+        room_parked_for=_seconds(reply.room_parked_for),
+        account_parked_for=_seconds(reply.account_parked_for),
+        has_job=bool(reply.has_job),
+        is_due=bool(reply.is_due),
+        workers=workers,
+    )

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.link import Link
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store.files.files import (
@@ -88,18 +88,19 @@ async def _shed_turns(links: list[Link], age: float, whole: bool) -> None:
 
 async def _shed_until_there_is_room(link: Link, age: float, whole: bool) -> int:
     total = 0
-    async for turns in _stored_turns(link):
+    async for turns in stored_turns(link):
         while turns:
-            shed, looked_at = await link.script("shed", turns=turns, age=ms(age), whole=whole)
-            total, turns = total + int(shed), turns[looked_at:]
-            if shed:
+            step = named(await link.script("shed", turns=turns, age=ms(age), whole=whole))
+            total, turns = total + int(step.shed), turns[step.looked_at :]
+            if step.shed:
                 await link.memory.measurement.refresh()
             if link.memory.used_share < SHED_DOWN_TO:
                 return total
     return total
 
 
-async def _stored_turns(link: Link) -> AsyncIterator[list[str]]:
+async def stored_turns(link: Link) -> AsyncIterator[list[str]]:
+    """Yields the ids of all of a shard's turns, a few at a time."""
     head = link.key("turn")
     async for keys in link.scan(f"{head}*"):
         turns = [name for key in keys if (name := key.removeprefix(head)).isalnum()]

@@ -1,14 +1,11 @@
-"""What watches over the fleet: the watchdog's sweep, heartbeats and Redis's own settings."""
+"""The watchdog's sweep: finds the turns that have stalled, and restarts or closes them."""
 
-from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from redis.exceptions import ResponseError
-
 from lastword_shared.model.events import Event, entry_order, read_event
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.redis.link import Link, as_dict
+from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store.turns.attempts import Closing
@@ -30,27 +27,8 @@ class Sweep:
     orphans: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Backlog:
-    counts: dict[str, int]
-    oldest_turn_seconds: float
-    oldest_final_seconds: float
-    oldest_final: str | None
-
-    @classmethod
-    def total(cls, shards: Collection["Backlog"]) -> "Backlog":
-        stages = next(iter(shards)).counts
-        slowest = max(shards, key=lambda each: (each.oldest_final_seconds, bool(each.oldest_final)))
-        return cls(
-            {stage: sum(each.counts[stage] for each in shards) for stage in stages},
-            max(each.oldest_turn_seconds for each in shards),
-            slowest.oldest_final_seconds,
-            slowest.oldest_final,
-        )
-
-
 @dataclass(frozen=True)
-class Watch:
+class Sweeper:
     shards: Shards
 
     async def sweep(
@@ -65,7 +43,7 @@ class Watch:
     ) -> Sweep:
         """Only with `judge` does a lapsed lease mean that a producer is gone."""
         link = self.shards[shard]
-        next_offset, repairs, orphans = await link.script(
+        reply = await link.script(
             "sweep",
             offset=offset,
             count=count,
@@ -73,15 +51,17 @@ class Watch:
             max_tries=max_tries,
             give_up=ms(give_up),
         )
-        for turn in orphans:
+        found = named(reply)
+        for turn in found.orphans:
             self.shards.remember(turn, link)
-        return Sweep(next_offset, [Repair(*repair) for repair in repairs], list(orphans))
+        repairs = [Repair(**vars(named(repair))) for repair in found.repairs]
+        return Sweep(found.next_offset, repairs, found.orphans)
 
     async def events_of(self, turn: TurnRecord) -> list[Event]:
         """Reads the chat's stream from the turn's start, a page at a time."""
         link = self.shards.of_chat(turn.chat)
         events: list[Event] = []
-        after = "{}-{}".format(*just_before(entry_order(turn.start_id)))
+        after = "{}-{}".format(*just_before(entry_order(turn.progress.start_id)))
         while True:
             (page,) = await link.script("read_ranges", ranges=[(turn.chat, after)], alone=True)
             if not page:
@@ -98,11 +78,11 @@ class Watch:
         closed = await link.script(
             "abandon",
             turn=turn.id,
-            attempt=turn.attempt,
-            seq=turn.seq,
+            attempt=turn.progress.attempt,
+            seq=turn.progress.seq,
             closing=closing.as_argument(),
             error=error,
-            erased_at=turn.chat_erased_at,
+            erased_at=turn.conversation.erased_at,
         )
         return bool(closed)
 
@@ -110,50 +90,3 @@ class Watch:
         """One cheap command, by which the watchdog passes over a quiet shard."""
         lists = "unacked", "prompts", "relays", "scheduled"
         return bool(await link.command("EXISTS", *map(link.key, lists)))
-
-    async def backlog(self) -> Backlog:
-        """It leaves out the shards that are away."""
-        return Backlog.total((await self.shards.ask_reachable(self.backlog_of)).values())
-
-    async def backlog_of(self, link: Link) -> Backlog:
-        counts, turn_age, final_age, oldest = await link.script("backlog")
-        stages = {stage: int(count) for stage, count in as_dict(counts).items()}
-        return Backlog(stages, turn_age / 1000, final_age / 1000, oldest)
-
-    async def heartbeat(self, roles: Sequence[str], leaving: bool = False) -> list[Link]:
-        """Each primary lists the workers. Returns a shard of each one that answered."""
-        names = [f"{role} {self.shards.worker}" for role in roles]
-        answers = await self.shards.ask_reachable(
-            lambda link: link.script("heartbeat", names=names, leaving=leaving),
-            await self.shards.locate_primaries(),
-        )
-        return list(answers)
-
-    async def durability(self) -> dict[str, str]:
-        """That of the primary about which there is most to warn."""
-        primaries = await self.shards.locate_primaries()
-        found = await self.shards.ask_reachable(self.durability_of, primaries)
-        return max(found.values(), key=lambda config: len(durability_warnings(config)))
-
-    async def durability_of(self, link: Link) -> dict[str, str]:
-        """`maxmemory-policy`, `appendonly` and `appendfsync`, as far as Redis will tell."""
-        found = {}
-        info = await link.info.read()  # Managed services forbid CONFIG, but seldom INFO.
-        if "maxmemory_policy" in info:
-            found["maxmemory-policy"] = info["maxmemory_policy"]
-        if "aof_enabled" in info:
-            found["appendonly"] = "yes" if info["aof_enabled"] == "1" else "no"
-        with suppress(ResponseError):
-            found |= as_dict(await link.command("CONFIG", "GET", "appendfsync"))
-        return found
-
-
-def durability_warnings(config: dict[str, str]) -> list[str]:
-    warnings = []
-    if (policy := config.get("maxmemory-policy", "noeviction")) != "noeviction":
-        warnings.append(
-            f"Redis may evict answers (maxmemory-policy {policy}): set maxmemory-policy noeviction"
-        )
-    if config.get("appendonly") == "no":
-        warnings.append("Redis will lose answers if it restarts: set appendonly yes")
-    return warnings

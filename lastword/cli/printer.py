@@ -1,0 +1,39 @@
+"""Prints a report as JSON or as text. Stored text stays text in both, and secrets stay out."""
+
+import json
+import sys
+from collections.abc import Iterable
+
+from lastword.cli.stdio import write_line
+from lastword_producer.operations.reports import Report, Table, View, scrubbed
+from lastword_shared.settings.masking import Scrubber
+
+
+class Printer:
+    def __init__(self, as_json: bool, secrets: Iterable[str] = ()) -> None:
+        self._as_json = as_json
+        self._scrub = Scrubber(secrets)
+
+    def show(self, report: Report, view: View) -> None:
+        report = scrubbed(report, self._scrub)
+        if self._as_json:
+            text = json.dumps(report)
+        else:
+            text = "\n\n".join(_aligned(table) for table in view(report) if table)
+        encoding = sys.stdout.encoding
+        write_line(sys.stdout, text.encode(encoding, "backslashreplace").decode(encoding))
+
+    def start_over(self) -> None:
+        """Makes room for the next report of a series."""
+        if not self._as_json:
+            print("\x1b[H\x1b[2J" if sys.stdout.isatty() else "\n", end="")
+
+
+def _aligned(table: Table) -> str:
+    rows = [[_printable(str(cell)) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

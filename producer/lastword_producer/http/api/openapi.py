@@ -1,0 +1,124 @@
+"""An endpoint of the API, and the OpenAPI description that is made of all of them."""
+
+import inspect
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from typing import Any, NotRequired, Self
+
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
+from typing_extensions import TypedDict
+
+from lastword_producer.operations.table import Operation
+from lastword_shared.codec import Json
+
+_PATH_PARAMETER = re.compile(r"\{(\w+)[^}]*\}")
+_JSON = "application/json"
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+
+
+class Error(TypedDict):
+    """docs/http-api.md lists the codes. `turn` holds what a turn's request had brought."""
+
+    error: Problem
+    turn: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    route: str
+    handler: Handler
+    query: type[BaseModel] | None
+    answers: Mapping[str, Any]
+    takes: Mapping[str, Any] = field(default_factory=dict)
+    """These two have the type of the body in each media type."""
+    headers: Sequence[str] = ()
+    operation: Operation | None = None
+
+    @classmethod
+    def of(cls, operation: Operation, handler: Handler) -> Self:
+        given = {each.name: each.annotation for each in operation.parameters}
+        takes = {_JSON: given["body"]} if "body" in given else {}
+        headers = ("Idempotency-Key",) if "key" in given else ()
+        answers = {_JSON: operation.output}
+        return cls(
+            operation.route, handler, query_of(operation), answers, takes, headers, operation
+        )
+
+
+@cache
+def query_of(operation: Operation) -> type[BaseModel]:
+    """The parameters that are not in the path, the key or the body."""
+    in_path = len(_PATH_PARAMETER.findall(operation.route))
+    rest = list(operation.http_input.model_fields.items())[in_path:]
+    fields: dict[str, Any] = {n: (f.annotation, f) for n, f in rest if n not in ("key", "body")}
+    is_exact = fields and not operation.skips_unknown
+    return create_model(
+        "Query", __config__=ConfigDict(extra="forbid" if is_exact else "ignore"), **fields
+    )
+
+
+def describe(endpoints: Sequence[Endpoint]) -> Json:
+    bodies = [(kind, "validation") for each in endpoints for kind in each.takes.values()]
+    bodies += [(kind, "serialization") for each in endpoints for kind in each.answers.values()]
+    wanted: Any = [
+        (kind, mode, TypeAdapter(kind)) for kind, mode in [*bodies, (Error, "serialization")]
+    ]
+    schemas, named = TypeAdapter.json_schemas(wanted, ref_template="#/components/schemas/{model}")
+
+    def content(kinds: Mapping[str, Any], mode: Any = "serialization") -> Json:
+        return {
+            "content": {media: {"schema": schemas[kind, mode]} for media, kind in kinds.items()}
+        }
+
+    paths: dict[str, Json] = defaultdict(dict)
+    for each in endpoints:
+        method, path = each.route.split()
+        function = each.operation.function if each.operation else each.handler
+        summary, _, more = (inspect.getdoc(function) or "").partition("\n\n")
+        entry = {
+            "operationId": function.__name__.lstrip("_"),
+            "summary": summary,
+            **({"description": more} if more else {}),
+            "parameters": list(_parameters(each)),
+            **({"requestBody": content(each.takes, "validation")} if each.takes else {}),
+            "responses": {
+                "200": {"description": "It is done.", **content(each.answers)},
+                "default": {"description": "It is refused.", **content({_JSON: Error})},
+            },
+        }
+        paths["/v1" + _PATH_PARAMETER.sub(r"{\1}", path)][method.lower()] = entry
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "lastword", "version": version("lastword")},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "schemas": named["$defs"],
+        },
+    }
+
+
+def _parameters(endpoint: Endpoint) -> Iterator[Json]:
+    text = {"type": "string"}
+    for name in _PATH_PARAMETER.findall(endpoint.route):
+        yield {"name": name, "in": "path", "required": True, "schema": text}
+    for name in endpoint.headers:
+        yield {"name": name, "in": "header", "schema": text}
+    query = endpoint.query.model_json_schema()["properties"] if endpoint.query else {}
+    for name, schema in query.items():
+        yield {
+            "name": name,
+            "in": "query",
+            "description": schema.pop("description", ""),
+            "schema": schema,
+        }

@@ -1,0 +1,58 @@
+"""Opens and closes a web chat to a browser."""
+
+from typing import Annotated, NotRequired
+
+from pydantic import Field, ValidationError
+from typing_extensions import TypedDict
+
+from lastword_producer.operations.table import Chat, Context, operation
+from lastword_shared.errors import InvalidInput, describe_invalid
+from lastword_shared.model.address import API, Address
+from lastword_shared.platform import hosting
+from lastword_shared.platform.hosting import IssuedPass, PassRequest
+
+
+class Revoked(TypedDict):
+    chat: str
+    summary: NotRequired[str]
+
+
+@operation("manage", route="POST /chats/{chat}/tokens")
+async def issue_pass(context: Context, chat: Chat, body: PassRequest | None = None) -> IssuedPass:
+    """Issue a pass, and a link with it, that opens one web chat for a limited time."""
+    await context.registry.refresh()
+    address, wanted = Address.parse(chat), body or PassRequest()
+    account = None if address.account == API else context.registry.get(address.account)
+    return await hosting.issue_pass(context.store.passes, account, address, wanted, context.own_url)
+
+
+@operation("manage", command="link", view=lambda report: [[[report["url"]]]])
+async def make_link(
+    context: Context,
+    chat: Chat,
+    *,
+    sender: Annotated[str | None, Field(description="The person's id.")] = None,
+    name: Annotated[str, Field(description="The person's name.")] = "",
+    seconds: Annotated[float | None, Field(description="How long the link works.")] = None,
+) -> IssuedPass:
+    """Print a link that opens one web chat for a limited time."""
+    try:
+        wanted = PassRequest.model_validate(
+            {"sender": {"id": sender, "name": name}, "seconds": seconds}
+        )
+    except ValidationError as error:
+        raise InvalidInput(describe_invalid(error)) from None
+    return await issue_pass(context, chat, wanted)
+
+
+@operation("manage", route="DELETE /chats/{chat}/tokens")
+async def revoke_passes(context: Context, chat: Chat) -> Revoked:
+    """End every pass to one web chat."""
+    await context.store.passes.revoke(Address.parse(chat))
+    return {"chat": chat}
+
+
+@operation("manage", command="unlink")
+async def end_links(context: Context, chat: Chat) -> Revoked:
+    """End every link to one web chat."""
+    return {**await revoke_passes(context, chat), "summary": f"No link opens {chat} any more."}

@@ -1,0 +1,128 @@
+"""A program's questions and turns: asking, looking one up, stopping it, and the schedule."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
+
+from lastword_producer.operations.repairs import Repaired
+from lastword_producer.operations.reports import Report, Table, counted, shortened
+from lastword_producer.operations.table import (
+    Chat,
+    Context,
+    Key,
+    Limit,
+    OneChat,
+    OverHttp,
+    TurnId,
+    operation,
+)
+from lastword_shared.errors import InvalidInput
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Status
+from lastword_shared.model.turn import TurnState
+from lastword_shared.store.intake.schedule import Scheduled
+
+
+class NewQuestion(BaseModel):
+    text: str
+    at: Annotated[str | None, Field(description="When to ask it, in ISO 8601 with a zone.")] = None
+
+
+class Accepted(TypedDict):
+    turn: str
+
+
+class Stopped(Accepted):
+    stopped: bool
+
+
+class Cancelled(Accepted):
+    cancelled: bool
+
+
+class TurnStatus(Accepted):
+    chat: str
+    state: TurnState
+    status: Status | None
+    text: str | None
+    reason: str | None
+    prompts: list[str]
+    resumed_as: str | None
+    answered_in: str | None
+
+
+class ScheduledTurns(TypedDict):
+    scheduled: list[Scheduled]
+    total: int
+
+
+def _view_scheduled(report: Report) -> list[Table]:
+    rows = [
+        (each["turn"], each["chat"], each["at"], each["kind"], shortened(each["preview"], 40))
+        for each in report["scheduled"]
+    ]
+    if not rows:
+        return [[["Nothing is scheduled."]]]
+    count = f"The next {len(rows)} of {counted(report['total'], 'scheduled turn')}."
+    return [[("TURN", "CHAT", "AT", "KIND", "TEXT"), *rows], [[count]]]
+
+
+@operation("ask", route="POST /chats/{chat}/messages")
+async def ask(context: Context, chat: Chat, body: NewQuestion, key: Key = None) -> Accepted:
+    """Put a question to the chat's agent, and return the turn that will answer it."""
+    return {"turn": await context.programs.ask(Address.parse(chat), body.text, key, body.at)}
+
+
+@operation("read", route="GET /turns/{id}", is_masked=False)
+async def get_turn(context: Context, turn: TurnId) -> TurnStatus:
+    """Read a turn's state, and its text once it has ended."""
+    record = await context.programs.get(turn)
+    final = record.final
+    return {
+        "turn": record.id,
+        "chat": record.chat,
+        "state": record.state,
+        "status": final.status if final else None,
+        "text": final.text if final else None,
+        "reason": record.delivery.reason or None,
+        "prompts": [prompt.id for prompt in record.prompts],
+        "resumed_as": record.resumed_as or None,
+        "answered_in": (final and final.answered_in) or None,
+    }
+
+
+@operation("send", route="POST /turns/{id}/stop")
+async def stop_turn(context: Context, turn: TurnId) -> Stopped:
+    """Stop a turn as its user could, or cancel a scheduled one."""
+    chat = Address.parse((await context.programs.get(turn)).chat)
+    return {"turn": turn, "stopped": await context.programs.stop(chat, turn)}
+
+
+@operation(
+    "read", route="GET /scheduled", command="scheduled", view=_view_scheduled, skips_unknown=True
+)
+async def list_scheduled(
+    context: Context, chat: OneChat = None, *, limit: Annotated[Limit, OverHttp(default=100)] = 20
+) -> ScheduledTurns:
+    """List the messages and questions that wait for their time, soonest first."""
+    turns, total = await context.programs.scheduled(
+        None if chat is None else Address.parse(chat), limit
+    )
+    return {"scheduled": turns, "total": total}
+
+
+@operation("send", route="DELETE /scheduled/{id}")
+async def cancel_scheduled(context: Context, turn: TurnId) -> Cancelled:
+    """Erase a scheduled message or question. `cancelled` is false if none such waits."""
+    return {"turn": turn, "cancelled": await context.programs.cancel(turn)}
+
+
+@operation("send", command="cancel")
+async def cancel_or_refuse(context: Context, turn: TurnId) -> Repaired:
+    """Cancel a scheduled message or question, which erases it."""
+    if not await context.programs.cancel(turn):
+        raise InvalidInput(
+            f"no turn {turn[:40]!r} is scheduled: its time has come, or it was cancelled"
+        )
+    return {"id": turn, "changed": True, "summary": f"Turn {turn} is cancelled and erased."}

@@ -1,0 +1,7 @@
+-- Removes the file of one entry of a hosted chat, which may be 10 MB to free. The entry stays.
+--
+-- Input: id, chat.
+-- Output: none.
+-- include hosted
+
+drop_file(args.id)

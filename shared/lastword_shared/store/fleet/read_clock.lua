@@ -1,0 +1,6 @@
+-- Tells the time by the clock of Redis.
+--
+-- Input: none.
+-- Output: the time.
+
+return now

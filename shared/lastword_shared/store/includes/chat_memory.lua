@@ -1,0 +1,29 @@
+-- What a chat remembers, and for how long.
+-- include paging
+
+-- A chat's keys expire only while it has no open turn and no open prompt.
+local function expire_if_settled(chat)
+  if call('EXISTS', K.open(chat)) == 1 then return end
+  call('PEXPIRE', K.events(chat), REPLAY)
+  if call('EXISTS', K.asking(chat)) == 1 then return end
+  for _, key in ipairs({K.state, K.history, K.turns, K.seen}) do
+    call('PEXPIRE', key(chat), RETENTION)
+  end
+end
+
+-- True the first time that it is asked about an update.
+local function first_sight(chat, update)
+  drop_until(K.seen(chat), int(now - 2 * 86400000))
+  return call('ZADD', K.seen(chat), 'NX', int(now), update) == 1
+end
+
+-- Whether a turn's id has been used, also by a turn that has been shed or erased since.
+local function is_known(chat, turn)
+  return call('EXISTS', K.turn(turn), K.request(turn)) > 0 or call('ZSCORE', K.seen(chat), turn) ~= false
+end
+
+-- Notes that a message is a part of a turn's question, so that its edits can find their way.
+local function note_asked(chat, turn, mark)
+  first_sight(chat, mark)
+  call('HSET', K.request(turn), 'marks', (call('HGET', K.request(turn), 'marks') or '') .. mark .. '\n')
+end

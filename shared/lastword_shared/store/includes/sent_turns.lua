@@ -1,0 +1,28 @@
+-- What programs have sent to a chat since its last question. The chat's state holds only the ids of
+-- the latest turns, so a broadcast stores no text twice.
+-- include jobs
+
+local MOST_SENT = 10
+
+local function sent_turns(chat)
+  local turns = {}
+  for turn in string.gmatch(call('HGET', K.state(chat), 'sent') or '', '%S+') do turns[#turns + 1] = turn end
+  return turns
+end
+
+local function note_sent(chat, turn)
+  local turns = sent_turns(chat)
+  turns[#turns + 1] = turn
+  call('HSET', K.state(chat), 'sent', table.concat(turns, ' ', math.max(1, #turns - MOST_SENT + 1)))
+end
+
+-- Hands them to a question. One that is still being written is left for the next question.
+local function take_sent(chat, question)
+  local turns, whole = sent_turns(chat), {}
+  if not turns[1] then return end
+  call('HDEL', K.state(chat), 'sent')
+  for _, turn in ipairs(turns) do
+    if unfinished(call('HGET', K.turn(turn), 'state')) then note_sent(chat, turn) else whole[#whole + 1] = turn end
+  end
+  if whole[1] then call('HSET', K.request(question), 'sent', table.concat(whole, ' ')) end
+end

@@ -1,0 +1,80 @@
+-- How a turn is settled, expires and is deleted.
+-- include chat_memory
+-- include events
+-- include jobs
+-- include requests
+-- include turn_state
+
+local function has_open_prompts(turn)
+  return (tonumber(call('HGET', K.turn(turn), 'undecided')) or 0) > 0
+end
+
+-- Takes a turn off all its lists. With `keeps_settled`, it stays on those that outlast its delivery.
+local function unlist(chat, turn, options)
+  for _, list in ipairs({K.unacked, K.finals, K.open(chat)}) do call('ZREM', list, turn) end
+  if options and options.keeps_settled then return end
+  for _, list in ipairs({K.turns(chat), K.upcoming(chat), K.scheduled, K.dead, K.failed, K.tainted}) do
+    call('ZREM', list, turn)
+  end
+  for place = 0, (tonumber(call('HGET', K.turn(turn), 'prompts')) or 0) - 1 do
+    for _, list in ipairs({K.prompts, K.relays, K.asking(chat)}) do call('ZREM', list, turn .. '-' .. place) end
+  end
+  dequeue(turn)
+end
+
+-- How long a settled turn keeps its files. They last if it may be retried, or has been resumed.
+local function files_lifetime(turn)
+  local lasts = call('ZSCORE', K.dead, turn) or call('ZSCORE', K.failed, turn) or call('HGET', K.turn(turn), 'resumed_as')
+  return lasts and RETENTION or REPLAY
+end
+
+-- Lets a request and its files go with the last of its turns. True if that freed files at once.
+local function expire_request(request)
+  local lifetime, of_files = 0, 0
+  for _, turn in ipairs(turns_of(request)) do
+    local left = call('PTTL', K.turn(turn))
+    if left == -1 then return false end
+    if left > 0 then lifetime, of_files = math.max(lifetime, left), math.max(of_files, files_lifetime(turn)) end
+  end
+  call('PEXPIRE', K.request(request), int(lifetime))
+  return call('PEXPIRE', K.files(request), int(math.min(of_files, lifetime))) == 1 and lifetime == 0
+end
+
+-- Lets a settled turn expire, unless it still waits for a decision.
+local function expire_turn(turn)
+  if has_open_prompts(turn) then return end
+  call('PEXPIRE', K.turn(turn), RETENTION)
+  local request = request_of(turn)
+  if request ~= turn then call('PEXPIRE', K.files(turn), files_lifetime(turn)) end
+  expire_request(request)
+end
+
+-- Ends a finished turn: delivered, or dead for `reason`.
+local function settle(chat, turn, reason)
+  local key = K.turn(turn)
+  move(turn, reason and 'give_up' or 'ack')
+  if reason then
+    call('HSET', key, 'dead_at', int(now), 'reason', reason)
+    call('ZADD', K.dead, int(now), turn)
+  else
+    call('HSET', key, 'acked_at', int(now))
+  end
+  expire_turn(turn)
+  unlist(chat, turn, {keeps_settled = true})
+  for _, old in ipairs(call('ZRANGE', K.turns(chat), 0, 1)) do
+    if call('EXISTS', K.turn(old)) == 0 then call('ZREM', K.turns(chat), old) end
+  end
+  -- No entry of an open turn is older than that turn's acceptance.
+  local oldest_open = tonumber(call('ZRANGE', K.open(chat), 0, 0, 'WITHSCORES')[2]) or now
+  trim_events(chat, math.min(now - REPLAY, oldest_open), call('HGET', key, 'seq'))
+  expire_if_settled(chat)
+end
+
+-- Deletes a turn in any state, which fences its producer. Returns whether it existed, and whether
+-- that freed files.
+local function delete_turn(chat, turn)
+  local request = request_of(turn)
+  unlist(chat, turn)
+  local existed, had_files = call('DEL', K.turn(turn)) == 1, request ~= turn and call('DEL', K.files(turn)) == 1
+  return existed, expire_request(request) or had_files
+end

@@ -1,0 +1,64 @@
+-- Accepts a question once: from here on the turn ends acked or dead. A person's message has a mark,
+-- and leaves what later parts, edits and follow-ups need.
+--
+-- Input: chat, turn, request, arrival, depth, is_direct, mark, read_until, hold, sender_name,
+-- when_busy.
+-- Output: accepted, repeat, full, erased or 'quotes the erased'.
+-- include busy_agent
+-- include chat_memory
+-- include decisions
+-- include erasure_marks
+-- include jobs
+-- include person_index
+-- include requests
+-- include sent_turns
+-- include turn_state
+
+local chat, turn, request = args.chat, args.turn, args.request
+if is_known(chat, turn) then return 'repeat' end
+local erasure = meets_erasure(chat, args.arrival)
+if erasure then
+  call('DEL', K.files(turn))
+  return erasure
+end
+-- Once the inbox is full, there is as much room again for those who have nothing in it. So nobody
+-- can shut the others out of a group, or keep /new away.
+local function has_room()
+  local waiting = call('LLEN', K.inbox(chat))
+  if waiting < args.depth or waiting >= 2 * args.depth then return waiting < args.depth end
+  for _, other in ipairs(waiting_in(chat)) do
+    local t = asked(other, 'kind', 'sender')
+    if (t.kind == 'new') == (request.kind == 'new') and (t.sender or '') == (request.sender or '') then return false end
+  end
+  return true
+end
+if not has_room() then
+  call('DEL', K.files(turn))
+  return 'full'
+end
+
+local current = call('HGET', K.state(chat), 'answering')
+-- The turn that takes a cancellation in goes first, so that the history stays in order.
+cancel_prompts(chat, request.sender or '', request.kind == 'new')
+create_turn(chat, turn, 'agent')
+request.asked_at = int(now)
+store_request(chat, turn, request)
+note_asker(chat, request.sender, args.is_direct)
+note_quoted(chat, args.arrival)
+if args.mark then
+  call('HSET', K.request(turn), 'revision', 0)
+  note_asked(chat, turn, args.mark)
+  call('ZADD', K.seen(chat), int(now), 'asker:' .. request.sender)
+  if args.read_until then call('HSET', K.state(chat), 'thread_read_until', args.read_until) end
+  if args.hold > 0 then call('HSET', K.turn(turn), 'hold_until', int(now + args.hold)) end
+end
+if (request.sender or '') ~= '' then
+  call('ZADD', K.people, int(now), chat .. '\t' .. request.sender .. '\t' .. (args.sender_name or ''))
+  call('PEXPIRE', K.people, RETENTION)
+end
+-- The talk so far is quoted in this message, or is forgotten with the conversation.
+if args.mark or request.kind == 'new' then call('DEL', K.overheard(chat)) end
+take_sent(chat, turn)
+meet_busy_agent(chat, current, turn, args.when_busy)
+queue_question(chat, turn)
+return 'accepted'

@@ -1,0 +1,38 @@
+-- Changes a question that the chat has seen no answer to, or holds it back for a further part.
+--
+-- Input: chat, turn, revision, arrival, request, part, mark, hold.
+-- Output: 1, or 0 if it is too late or the question has changed, or what `meets_erasure` says.
+-- include chat_memory
+-- include erasure_marks
+-- include jobs
+-- include person_index
+-- include requests
+-- include turn_state
+
+local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
+local t = fields(key, 'state', 'lease_until')
+if not can_be_amended(turn) or (args.revision and tonumber(asked(turn, 'revision').revision) ~= args.revision) then
+  return 0
+end
+
+local erasure = meets_erasure(chat, args.arrival)
+if erasure then return erasure end
+note_quoted(chat, args.arrival)
+if args.request then
+  set_fields(K.request(turn), args.request)
+  call('HINCRBY', K.request(turn), 'revision', 1)
+end
+if args.part then
+  first_sight(chat, args.part)
+  note_asked(chat, turn, args.mark)
+end
+if args.hold then call('HSET', key, 'hold_until', int(now + args.hold)) end
+-- A lone text is never held, so it may be with the model when its forwards come. That attempt is
+-- fenced, and its try refunded.
+if t.state == 'running' and t.lease_until then
+  call('HINCRBY', key, 'attempt', 1)
+  call('HINCRBY', key, 'tries', -1)
+  call('HDEL', key, 'lease_until')
+end
+if call('ZSCORE', K.jobs, job_id(turn)) then enqueue(turn) end
+return 1

@@ -1,0 +1,43 @@
+-- Asks the request of an earlier turn again as a new turn, once for each id. What the earlier asking
+-- still does or waits for ends in the same step, so that only one of the two can be approved.
+--
+-- Input: earlier, turn, refs, depth, by_asker, remarks.
+-- Output: accepted, repeat, full, gone or 'files gone'.
+-- include decisions
+-- include erasure_marks
+-- include jobs
+-- include pieces
+-- include requests
+-- include turn_state
+
+local earlier, turn = args.earlier, args.turn
+if call('EXISTS', K.turn(turn)) == 1 then return 'repeat' end
+local first, sender = fields(K.turn(earlier), 'chat', 'accepted_at'), asked(earlier, 'sender').sender or ''
+local chat = first.chat
+-- A question that is being erased is as good as gone.
+if not (chat and erased_at(chat, sender) < tonumber(first.accepted_at)) then return 'gone' end
+for _, ref in ipairs(args.refs) do
+  if not has_file(K.files(request_of(earlier)), ref) then return 'files gone' end
+end
+if call('LLEN', K.inbox(chat)) >= args.depth then return 'full' end
+
+local last = earlier
+for _ = 1, 1000 do
+  local resumed = call('HGET', K.turn(last), 'resumed_as')
+  if not resumed or call('EXISTS', K.turn(resumed)) == 0 then break end
+  last = resumed
+end
+local t = fields(K.turn(last), 'state', 'spent')
+if unfinished(t.state) then stop_turn(last) end
+cancel_prompts_of_turn(last)
+if args.by_asker then cancel_prompts(chat, sender) end
+
+create_turn(chat, turn, 'agent')
+share_request(turn, earlier)
+set_fields(K.turn(turn), {retry_of = earlier, spent = t.spent or nil, remarks = args.remarks})
+for _, replaced in ipairs({earlier, last}) do
+  call('HSET', K.turn(replaced), 'asked_again_as', turn)
+  call('ZREM', K.failed, replaced)
+end
+queue_question(chat, turn)
+return 'accepted'

@@ -1,0 +1,25 @@
+-- Lists a chat's questions that are neither finished nor stopped, the one being answered first.
+-- Each has its sender, and whether it is that one and has called a tool or taken long.
+--
+-- Input: chat.
+-- Output: turn, sender and is_slow for each.
+-- include jobs
+-- include requests
+
+local MOST, SLOW = 200, 10000
+local questions = {}
+for index = -1, MOST do
+  local turn = index < 0 and call('HGET', K.state(args.chat), 'answering')
+    or index >= 0 and call('LINDEX', K.inbox(args.chat), index)
+  if turn then
+    local t, request = fields(K.turn(turn), 'state', 'stop', 'accepted_at'), asked(turn, 'kind', 'sender')
+    if unfinished(t.state) and not t.stop and request.kind ~= 'new' then
+      local is_slow = index < 0 and
+        (now - t.accepted_at > SLOW or call('HGET', K.turn(turn), 'checkpoint'))
+      questions[#questions + 1] = named{turn = turn, sender = request.sender or '', is_slow = is_slow and true}
+    end
+  elseif index >= 0 then
+    break
+  end
+end
+return questions

@@ -1,0 +1,42 @@
+-- Reads what decides the fate of a message: whether it is known, when its sender last asked, and
+-- their question that it could still join or, if it is an edit, correct.
+--
+-- Input: chat, sender, edited, mark, turn.
+-- Output: the fields of `MessageLookup`.
+-- include chat_memory
+-- include erasure_marks
+-- include requests
+-- include turn_state
+
+local LOOK_BACK = 50
+local chat, seen = args.chat, K.seen(args.chat)
+local room = string.match(chat, '^[^:]*:[^:]*')
+local state = fields(K.state(chat), 'answering', 'thread_read_until')
+
+local function open_question()
+  for back = 1, LOOK_BACK do
+    local waiting = call('LINDEX', K.inbox(chat), -back)
+    local turn = waiting or state.answering
+    if not turn then return false end
+    -- A turn that resumes or retries has no request of its own, so nothing can join it.
+    local t, own = asked(turn, 'sender', 'kind'), fields(K.request(turn), 'marks', 'revision')
+    local is_meant = t.sender == args.sender and
+      (not args.edited or string.find(own.marks or '', args.mark .. '\n', 1, true))
+    if is_meant and own.revision and can_be_amended(turn) then
+      return named{turn = turn, revision = own.revision, kind = t.kind, message = call('HGET', K.request(turn), 'message')}
+    end
+    if is_meant or not waiting or (t.kind == 'new' and not args.edited) then return false end
+  end
+  return false
+end
+
+return named{
+  is_repeat = is_known(chat, args.turn),
+  was_asked = call('ZSCORE', seen, args.mark) ~= false,
+  last_asked_at = tonumber(call('ZSCORE', seen, 'asker:' .. args.sender)) or 0,
+  is_answering = call('EXISTS', K.open(chat)) == 1,
+  thread_read_until = state.thread_read_until or '0',
+  question = open_question(),
+  has_prompts = call('EXISTS', K.asking(chat), K.asking(room)) > 0,
+  erased_at = erased_at(chat, args.sender),
+}

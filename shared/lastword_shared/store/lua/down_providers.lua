@@ -1,7 +1,0 @@
--- Lists the providers that are down, each with the kind of its fault and how long that has lasted.
-local down = {}
-for _, name in ipairs(call('ZRANGEBYSCORE', K.providers, int(now), '+inf')) do
-  local p = fields(K.provider(name), 'kind', 'down_since')
-  if p.down_since then down[#down + 1] = {name, p.kind, now - p.down_since} end
-end
-return down

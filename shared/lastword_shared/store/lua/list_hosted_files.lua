@@ -1,5 +1,0 @@
--- Lists the entries of a hosted chat that have a file.
--- Input: chat. Output: for each, its id and the milliseconds since it was stored.
-local found, rows = call('ZRANGE', K.hosted_files(args.chat), 0, -1, 'WITHSCORES'), {}
-for i = 1, #found, 2 do table.insert(rows, {found[i], now - tonumber(found[i + 1])}) end
-return rows

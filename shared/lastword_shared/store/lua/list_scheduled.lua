@@ -1,8 +1,0 @@
--- Lists the first scheduled turns of a chat, or of all chats, and counts them all. Writes nothing.
-local key = args.chat and K.upcoming(args.chat) or K.scheduled
-local rows = {}
-for _, turn in ipairs(call('ZRANGE', key, 0, args.limit - 1)) do
-  local t = fields(K.turn(turn), 'chat', 'scheduled_for', 'source', 'preview')
-  if t.chat then rows[#rows + 1] = {turn, t.chat, t.scheduled_for, t.source, t.preview} end
-end
-return {call('ZCARD', key), rows}

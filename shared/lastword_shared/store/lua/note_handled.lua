@@ -1,4 +1,0 @@
--- Notes that a message which made no turn has been handled, so that a repeat of it does nothing.
-first_sight(args.chat, args.turn)
-expire_if_settled(args.chat)
-return 1

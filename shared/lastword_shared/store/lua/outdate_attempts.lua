@@ -1,6 +1,0 @@
--- Notes that a person was erased from a chat, so that each running attempt must read its turn and
--- the history again before it stores anything. See publish.lua.
-local key = K.state(args.chat)
-local before = tonumber(call('HGET', key, 'erased_at')) or 0
-if call('EXISTS', key) == 1 then call('HSET', key, 'erased_at', int(math.max(now, before + 1))) end
-return 1

@@ -1,2 +1,0 @@
--- Tells the time by the clock of Redis.
-return now

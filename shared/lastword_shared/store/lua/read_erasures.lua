@@ -1,4 +1,0 @@
--- Tells for each of these people of a chat's account when they were last erased, or 0.
-local times = {}
-for index, person in ipairs(args.people) do times[index] = person_erased_at(args.chat, person) end
-return times

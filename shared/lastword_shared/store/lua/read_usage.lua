@@ -1,8 +1,0 @@
--- Reads some of a day's rows, each with its cost and the name of its person.
--- include lib_usage
-local page = {}
-for i, row in ipairs(call('ZRANGE', rows, int(args.start), int(args.start + args.count - 1))) do
-  local found = call('HMGET', ledger, row, name_field(string.match(row, '^(%S*) (.*)')))
-  page[i] = {row, found[1] or '', found[2] or ''}
-end
-return page

@@ -1,4 +1,0 @@
--- Runs plain commands in one step, as MULTI and EXEC would.
-local replies = {}
-for index, words in ipairs(args.commands) do replies[index] = call(unpack(words)) end
-return replies

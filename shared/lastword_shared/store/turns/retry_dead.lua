@@ -1,0 +1,34 @@
+-- Delivers a dead turn's final again as a new turn, once, and takes it off the dead letters. Its
+-- files were staged before.
+--
+-- Input: dead, turn, worker.
+-- Output: 1 if it made the new turn.
+-- include finish
+-- include person_index
+-- include requests
+-- include turn_state
+
+local dead, turn = args.dead, args.turn
+local t = fields(K.turn(dead), 'chat', 'state', 'final', 'status', 'retried_as', 'about', 'prompts', 'undecided')
+local request = asked(dead, 'sender', 'reply_to')
+if t.state ~= 'dead' then return false end
+if t.retried_as then return 0 end
+
+create_turn(t.chat, turn, 'retry')
+call('HSET', K.turn(turn), 'retry_of', dead)
+if request.reply_to then store_request(t.chat, turn, {reply_to = request.reply_to}) end
+note_about(t.chat, turn, t.about or request.sender and string.match(t.chat, '^[^:]*:') .. request.sender)
+-- The prompts stay the dead turn's, which holds their decisions. This one only shows them.
+if t.prompts then
+  call('HSET', K.turn(turn), 'prompts', t.prompts, 'undecided', t.undecided)
+  for place = 0, t.prompts - 1 do
+    for name, value in pairs(fields(K.turn(dead), 'prompt:' .. place, 'decision:' .. place)) do
+      if value then call('HSET', K.turn(turn), name, value) end
+    end
+  end
+end
+start(t.chat, turn, args.worker)
+finish(t.chat, turn, {final = t.final, status = t.status})
+call('HSET', K.turn(dead), 'retried_as', turn)
+call('ZREM', K.dead, dead)
+return 1
