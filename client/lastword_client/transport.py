@@ -70,7 +70,7 @@ class Channel(ABC):
 
 
 class Transport(ABC, Generic[FinalT, EventT, PromptT, DecisionT]):
-    """Each transport has its own documented types for a final, an event, a prompt and a decision."""
+    """A way to lastword, with its own types for a final, an event, a prompt and a decision."""
 
     file_type: type = File
 

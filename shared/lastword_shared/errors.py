@@ -62,7 +62,7 @@ class Closed(Unavailable):
 
 
 def describe_invalid(error: "ValidationError", whole: str = "it", unknown: str = "field") -> str:
-    """Says what is wrong first, as `place: problem`. It never quotes a value, which may be a secret.
+    """Says what is wrong first, as `place: problem`. It quotes no value, which may be secret.
 
     `whole` is the place of a fault in no one field, and `unknown` is what the fields are called.
     """

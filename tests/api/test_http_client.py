@@ -17,6 +17,7 @@ from lastword_client import (
     Scheduled,
     Unavailable,
     UnreadableStream,
+    http,
 )
 from lastword_client.testing import FakeLastword
 from tests.api.conftest import TOKEN
@@ -29,8 +30,8 @@ TOMORROW = (datetime.now(UTC) + timedelta(days=1)).replace(microsecond=0)
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr(upload, "WATCH_SECONDS", 0.05)
-    monkeypatch.setattr(upload, "KEEP_ALIVE_SECONDS", 0.1)
+    monkeypatch.setattr(http, "WATCH_SECONDS", 0.05)
+    monkeypatch.setattr(http, "KEEP_ALIVE_SECONDS", 0.1)
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from lastword_shared.store.people.accounts import Identity
 from lastword_shared.store.prompts import UNREACHED
 from lastword_shared.tasks import cancel
 from tests.support.models import Say
+from tests.support.operations import operate
 from tests.support.waiting import until
 
 PAY = Say(calls=[("pay", {"to": "Eve"})])
@@ -140,7 +141,7 @@ async def test_a_call_that_no_rule_covers_on_this_account_waits_for_the_operator
     assert await office.store.prompts.open_in(Address("acme", "7")) == []
     assert await office.press(asked) == decisions.NOT_YOURS
     answer = Answer(choice="approve", by="Boss")
-    await Offers(office.store).decide(asked.prompt.id, answer, "api")
+    await operate(office.store, "decide", prompt=asked.prompt.id, body=answer)
     await office.system.shows("Paid.")
     await office.system.shows("✅ Boss chose: Approve (over the API)")
 

@@ -6,14 +6,13 @@ Such a Redis would let a script use another shard's chat or turn, so `guard` mak
 import os
 import re
 from contextlib import contextmanager
-from pathlib import Path
 
 from lastword_shared.redis import keys
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.outage import ShardAway
+from lastword_shared.redis.scripts import read_script
 from lastword_shared.store.turns.attempts import Occupancy, Turns
 
-_LUA = Path(keys.__file__).parent / "lua"
 SHARDS = int(os.environ.get("TEST_SHARDS", "0")) or None
 VARIABLES = {"LASTWORD_SHARDS": str(SHARDS)} if SHARDS else {}
 """For the environment of a process that a test starts."""
@@ -49,7 +48,7 @@ def guard(patch):
         turn, fleet = arguments.get("turn"), link.key.prefix.rpartition("{")[0] + _count(link.key)
         if turn and "chat" in arguments:
             homes[fleet, turn] = link.shard
-        elif "K.turn(" in (_LUA / f"{name}.lua").read_text():
+        elif "K.turn(" in read_script(name)[-1]:
             for each in [turn, *(batch["turn"] for batch in arguments.get("batches", ()))]:
                 assert homes.get((fleet, each), link.shard) == link.shard, f"{name} is misrouted"
         return await script(link, name, *extra, **arguments)

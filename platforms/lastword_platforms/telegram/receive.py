@@ -1,5 +1,8 @@
 """One bot's way in: by polling, or by webhook where the account has a `webhook_url`."""
 
+import lastword_platforms.telegram.lazy_aiogram  # noqa: F401
+
+# isort: split
 import asyncio
 import hmac
 import logging

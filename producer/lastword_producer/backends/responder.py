@@ -72,7 +72,7 @@ class Checkpoint:
     """It names the entry of `agents` that has begun to answer."""
     exchange: Exchange = field(default_factory=Exchange)
     kept: dict[str, str] = field(default_factory=dict)
-    """It is stored with the final, and the chat's next turn finds it in `turn.conversation.kept`."""
+    """It is stored with the final, and the chat's next turn finds it in its conversation."""
     provider: str = ""
     input_tokens: int = 0
     output_tokens: int = 0

@@ -32,8 +32,8 @@ T = TypeVar("T")
 
 
 class RedisRetry:
-    """`retry_redis` for one account. It also repeats what Redis refuses, so that a platform is never
-    told "stored" in error."""
+    """`retry_redis` for one account. It also repeats what Redis refuses, so that a platform is
+    never told "stored" in error."""
 
     def __init__(self, account: str) -> None:
         self._account = account

@@ -1,4 +1,4 @@
-"""The fleet as a whole: its workers and backlog, its last hour, its shards and its stored format."""
+"""The fleet as a whole: its workers and backlog, its last hour, its shards and its format."""
 
 import asyncio
 from itertools import groupby

@@ -57,7 +57,8 @@ def _writing(at: TurnSnapshot) -> str:
         return f"{worker} {doing} the answer, in attempt {len(attempts)}"
     if at.turn.progress.waiting_since and not at.turn.progress.lease_until:
         waited = duration(at.now - at.turn.progress.waiting_since)
-        return f"it has waited {waited} for a model ({at.turn.progress.error}){_unless_running(at, 'agent')}"
+        cause = at.turn.progress.error
+        return f"it has waited {waited} for a model ({cause}){_unless_running(at, 'agent')}"
     if at.has_job and (losses := at.turn.progress.losses + bool(at.turn.progress.lease_until)) > 1:
         tool = f" in the tool {at.turn.progress.tool}" if at.turn.progress.tool else ""
         return (

@@ -86,7 +86,7 @@ class Writer:
         """Set when the user presses stop, and when the attempt is fenced."""
         self.closed = False
         self.erased_at: str | None = None
-        """Set to the conversation's `erased_at`, it makes storing raise `Outdated` once that moves."""
+        """Storing raises `Outdated` once the conversation's `erased_at` differs from this."""
         self.deadline = time.monotonic() + publisher.limits.turn_seconds
         self._publisher = publisher
         self._room = publisher.limits.turn_chars - sum(len(s.text) for s in segments)
@@ -181,7 +181,7 @@ class Writer:
         self.media.append(media)
 
     async def store_file(self, ref: str, data: bytes, *, for_request: bool = False) -> None:
-        """Keeps bytes among the turn's files, or its request's, where a later attempt finds them."""
+        """Keeps bytes among the turn's files or its request's, for a later attempt."""
         quota, attempt = self._publisher.store.quota, self.attempt
         await self._in_time(
             lambda: quota.attach(attempt.turn, attempt.number, ref, data, for_request)

@@ -192,5 +192,5 @@ def as_dict(flat: Sequence[str] | None) -> dict[str, str]:
 
 
 def named(reply: Sequence[Any]) -> SimpleNamespace:
-    """Reads what a script built with the prelude's `named`. A Lua false is None, and a true is 1."""
+    """Reads what a script built with the prelude's `named`. A false is None, and a true is 1."""
     return SimpleNamespace(**dict(zip(reply[::2], reply[1::2], strict=True)))

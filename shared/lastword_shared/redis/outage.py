@@ -134,7 +134,7 @@ async def retry_redis(
     seconds: float = math.inf,
     unless: type[Unavailable] = Closed,
 ) -> T:
-    """Repeats an action that is safe to repeat until Redis takes it, or has been away for `seconds`.
+    """Repeats an idempotent action until Redis takes it, or has been away for `seconds`.
 
     Those are counted from the first failure, which may itself have taken a socket's timeout.
     """

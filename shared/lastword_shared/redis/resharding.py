@@ -106,7 +106,7 @@ class Resharding:
         """No role starts until it has ended. After an interruption, run it again."""
         found = [key for link in self.source for key in await _list_keys(link)]
         await self.target.layout.write(Move(self.source.count, self.target.count, self.is_in_place))
-        # The hashes of turns and requests go last, because they name the chat that other keys follow.
+        # Turns and requests go last, because they name the chat that their other keys follow.
         last = {"turn": 1, "request": 2}
         for order in range(3):
             stage = [key for key in found if last.get(key.kind, 0) == order]

@@ -175,7 +175,7 @@ class Service:
                 )
 
     async def _confirm_format(self) -> None:
-        """Returns once the data has this release's format, and migrates it when that is possible."""
+        """Waits until the data has this release's format, and migrates it as soon as it may."""
 
         def hold_back(problem: str = "") -> None:
             self._redis_problem = problem

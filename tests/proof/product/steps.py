@@ -15,6 +15,7 @@ from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH
 from tests.proof.product.cast import Erasure, Throttle
 from tests.proof.product.deployment import FILE_BYTES, ROLES, configured
+from tests.support.operations import operate
 
 STEPS = {}
 """Each step, with how often it is drawn."""
@@ -236,7 +237,15 @@ async def someone_is_denied_or_let_back(world, dice):
     world.tell(f"{someone} is {'denied' if someone.is_denied else 'let back'}.")
     world.excuse([each for each in world.questions if each.by is someone], "a deny")
     rule = "deny" if someone.is_denied else None
-    await set_rule(world.deployment.registry, chat.address.account, someone.id, rule)
+    store, who = (
+        world.deployment.registry.store,
+        {"account": chat.address.account, "subject": someone.id},
+    )
+    await (
+        operate(store, "put_rule", body={"rule": rule}, **who)
+        if rule
+        else operate(store, "clear_rule", **who)
+    )
 
 
 @step(weight=1)

@@ -138,7 +138,7 @@ class Api:
         await self._followers.close()
 
     async def _operate(self, operation: Operation, request: web.Request) -> web.Response:
-        """Reads an operation's arguments from the path, the query, the key and the body, and runs it."""
+        """Runs an operation with the arguments in the path, the query, the key and the body."""
         chat = self._chat(request) if "chat" in request.match_info else None
         names = [each.name for each in operation.parameters]
         given: dict[str, Any] = dict(zip(names, request.match_info.values(), strict=False))

@@ -1,6 +1,6 @@
 """What the fleet remembers about providers that have failed lately.
 
-Every shard is told, so that a turn needs no other shard than its own. Each shard chooses its own probe.
+Every shard is told, so that a turn needs no other shard than its own. Each has its own probe.
 """
 
 from dataclasses import dataclass, field

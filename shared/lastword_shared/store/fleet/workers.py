@@ -1,4 +1,4 @@
-"""The fleet's live workers and its backlog, now and as a sample every 15 seconds of the last hour."""
+"""The fleet's live workers and its backlog: now, and as samples of the last hour."""
 
 import math
 from collections import defaultdict

@@ -169,7 +169,7 @@ class HostedChats:
         new = {entry: file for entry, file in files.items() if await self.get(chat, entry) is None}
         sizes = {entry: len(data) for entry, (_, data) in new.items()}
         async with self._quota.copying(chat, author, sizes):
-            # A copy outlasts its turn's file by days, so copies leave half of a quota for new turns.
+            # A copy outlasts its turn's file by days, so copies leave half a quota for new turns.
             room = min(self._file_room, await self._quota.most_for_a_person(chat) // 2)
             for entry, (content, data) in new.items():
                 dropped = await self._files.store_hosted(chat, entry, data, room, author, heard_at)

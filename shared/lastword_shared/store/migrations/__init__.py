@@ -97,7 +97,7 @@ async def _convert(store: Store) -> int:
 
 
 async def _store_number(store: Store, link: Link) -> None:
-    """A script writes it, so that a full Redis takes it. All of a terminal's keys have to expire."""
+    """Stores it by a script, which a full Redis takes. A terminal's keys all have to expire."""
     lifetime = (
         ("PX", str(ms(store.settings.retention_seconds))) if store.settings.is_private else ()
     )

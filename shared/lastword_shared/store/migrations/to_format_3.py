@@ -140,7 +140,7 @@ def _prompts_with_tools(fields: Mapping[str, str]) -> dict[str, str]:
 
 
 async def _index_chat(chat: StoredChat, askers: set[str]) -> None:
-    """Lists the chat under everyone who is in it. `askers` are those who are known to have asked."""
+    """Lists the chat under everyone who is in it. `askers` are known to have asked there."""
     hosted = await _hosted_authors(chat)
     askers, others, places = askers | hosted, set[str](), {"direct"} if hosted else set[str]()
     asked: dict[str, list[tuple[str, str]]] = defaultdict(list)
