@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import pytest
 
+from lastword_shared import tasks
 from lastword_shared.redis.lifelines import Lifelines
 from lastword_shared.redis.permissions import missing_rules
-from lastword_shared.runtime import role
 from lastword_shared.store import Store
 from tests.support.redis import needs_real_redis
 from tests.support.waiting import until
@@ -28,7 +28,7 @@ async def drop_cancellations(count):
 @needs_real_redis
 @pytest.mark.parametrize("use", USES_OF_A_CONNECTION)
 async def test_no_use_of_a_connection_loses_a_cancellation(settings, monkeypatch, use):
-    monkeypatch.setattr(role, "CLEANUP_SECONDS", 3600)  # A second one would hide the loss.
+    monkeypatch.setattr(tasks, "CLEANUP_SECONDS", 3600)  # A second one would hide the loss.
     for rounds in range(60):
         store = Store(settings)
         task = asyncio.create_task(USES_OF_A_CONNECTION[use](store))
@@ -37,16 +37,16 @@ async def test_no_use_of_a_connection_loses_a_cancellation(settings, monkeypatch
         is_accepted = task.cancel()
         await asyncio.wait([task], timeout=30)
         is_lost = is_accepted and not task.cancelled()
-        await role.cancel(task)
+        await tasks.cancel(task)
         await store.close()
         assert not is_lost, f"after {rounds} rounds of the loop"
 
 
 async def test_a_task_that_drops_its_cancellation_is_cancelled_again(monkeypatch):
-    monkeypatch.setattr(role, "CLEANUP_SECONDS", 0.01)
+    monkeypatch.setattr(tasks, "CLEANUP_SECONDS", 0.01)
     task = asyncio.create_task(drop_cancellations(2))
     await asyncio.sleep(0)
-    await role.cancel(task)
+    await tasks.cancel(task)
     assert task.cancelled()
 
 
@@ -62,7 +62,7 @@ async def test_a_cancelled_task_may_finish_its_cleanup():
 
     task = asyncio.create_task(work())
     await asyncio.sleep(0)
-    await role.cancel(task)
+    await tasks.cancel(task)
     assert cleaned.is_set()
 
 
@@ -75,7 +75,7 @@ async def test_an_agent_stops_only_once_a_job_that_drops_its_cancellation_has_en
         jobs.append(asyncio.current_task())
         await drop_cancellations(1)
 
-    monkeypatch.setattr(role, "CLEANUP_SECONDS", 0.2)
+    monkeypatch.setattr(tasks, "CLEANUP_SECONDS", 0.2)
     monkeypatch.setattr("lastword_producer.agent.attempt.AttemptRunner.answer", answer)
     async with pipeline.roles("agent", agent={"grace_seconds": 0}):
         await pipeline.ask()

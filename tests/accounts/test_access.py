@@ -19,7 +19,7 @@ REFUSAL = "You are not on this bot's list"
 
 async def senders(store, chat=CHAT):
     turns = [await store.turns.get(t) for t in await on_key(store, "ZRANGE", "turns", chat, 0, -1)]
-    return sorted(turn.sender for turn in turns if turn.kind == "question")
+    return sorted(turn.request.sender for turn in turns if turn.request.kind == "question")
 
 
 async def test_the_owner_lets_a_refused_person_in_by_picking_them(

@@ -113,7 +113,7 @@ async def test_what_is_left_after_the_drain_is_a_dead_letter(
     turn = await store.intake.accept(SHOP, PlainQuestion("Accepted"))
     await call("DELETE", "/accounts/shop")
     await start("agent", "delivery")
-    assert "no account named shop" in (await state_of(store, turn, "dead")).reason
+    assert "no account named shop" in (await state_of(store, turn, "dead")).delivery.reason
 
 
 @pytest.mark.parametrize("sections", [{"github": {"token": "ghp_unused"}}])
@@ -249,7 +249,7 @@ async def test_a_source_that_crashes_starts_again_and_touches_no_other(
 async def test_an_added_account_picks_its_agent(call, telegram, store):
     await call("PUT", "/accounts/shop", bot(telegram, agent="sales"))
     _, asked = await call("POST", f"/chats/{SHOP}/messages", {"text": "Hi"})
-    assert (await store.turns.get(asked["turn"])).agent == "sales"
+    assert (await store.turns.get(asked["turn"])).request.agent == "sales"
 
 
 async def test_a_programs_question_goes_to_the_added_accounts_agent(pipeline, store):

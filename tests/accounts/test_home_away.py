@@ -29,7 +29,7 @@ def chat_beside(store, link, account="api"):
 
 async def put_back_twice(store, turn):
     async def has_been():
-        return (await store.turns.get(turn)).attempt > 2
+        return (await store.turns.get(turn)).progress.attempt > 2
 
     await until(has_been)
     assert (await store.turns.get(turn)).final is None

@@ -75,7 +75,7 @@ async def test_a_cap_holds_for_one_person_and_says_when_it_lifts(pipeline, ask, 
     pipeline.model.script("Hello.", "Hello.")
     first = await ask("Hi")
     assert await used(store) == Cost(
-        1, first.input_tokens, first.output_tokens, first.cached_tokens
+        1, first.progress.input_tokens, first.progress.output_tokens, first.progress.cached_tokens
     )
     assert "It lifts at midnight (00:00 UTC), in " in (await ask("Hi again")).final.notice
     assert (await ask("Hi", "Bob")).final.text == "Hello."

@@ -14,7 +14,7 @@ from tests.support.waiting import until
 TOOLS = """
 import asyncio, pathlib
 from lastword import current_call_id
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.messages import File
 
 async def note(word: str, seconds: float = 0) -> str:
     with pathlib.Path(__file__).with_name("runs").open("a") as runs:

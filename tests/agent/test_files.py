@@ -106,7 +106,7 @@ async def test_a_locked_pdf_is_refused_unless_it_is_only_replied_to(pipeline, an
     await pipeline.start("agent")
     assert "password" in (await answer("Sum up", files=files)).final.notice
     assert not pipeline.model.requests
-    assert (await answer("Who sent it?", reply_to=Quote(files=files))).status == "done"
+    assert (await answer("Who sent it?", reply_to=Quote(files=files))).progress.status == "done"
     assert "password" in sent(pipeline) and "Sum up" not in sent(pipeline)
 
 
@@ -147,7 +147,7 @@ async def test_one_persons_pdfs_leave_a_reader_for_anothers(pipeline, talk, monk
         await talk.say(files=[remote(slow)], chat=Address("api", f"other{number}"))
     await until(lambda: begun)
     await talk.say(by="Bob", files=[remote(pdf("Quick"))])
-    assert (await pipeline.state(await latest_turn(pipeline), "finished")).status == "done"
+    assert (await pipeline.state(await latest_turn(pipeline), "finished")).progress.status == "done"
     assert begun.count(slow) == 1
 
 
@@ -167,7 +167,7 @@ async def test_a_voice_note_is_transcribed_once_and_kept_as_words(pipeline, talk
     await cancel(first)
     await pipeline.start("agent", **sections)
     turn = await pipeline.state(await latest_turn(pipeline), "finished")
-    assert (turn.attempt, turn.final.text) == (2, "At noon.")
+    assert (turn.progress.attempt, turn.final.text) == (2, "At noon.")
     assert pipeline.model.requests[-1].question == "When is the next train?"
     await pipeline.redis("DEL", "files", turn.id)
     await answer("Thanks")
@@ -180,7 +180,7 @@ async def test_a_passing_fault_of_the_service_is_waited_out(pipeline, answer, wh
     whisper.statuses = [503]
     await pipeline.start("agent", transcription=whisper.settings)
     turn = await answer(files=[VOICE])
-    assert (turn.attempt, turn.status, len(whisper.forms)) == (2, "done", 2)
+    assert (turn.progress.attempt, turn.progress.status, len(whisper.forms)) == (2, "done", 2)
     events = await pipeline.redis("XRANGE", "events", CHAT, "-", "+")
     assert "transcribes voice messages is overloaded" in str(events)
 
@@ -190,7 +190,7 @@ async def test_a_voice_note_that_gives_no_words_says_why(pipeline, answer, whisp
     await pipeline.start("agent", transcription=whisper.settings)
     denied, refused, silent = [await answer(files=[VOICE]) for _ in range(3)]
     assert "whoever runs the bot" in denied.final.notice
-    assert "401" in denied.error and "whispered-key" not in denied.error
+    assert "401" in denied.progress.error and "whispered-key" not in denied.progress.error
     assert "format" in refused.final.notice
     assert "could not hear" in silent.final.notice
     assert not pipeline.model.requests

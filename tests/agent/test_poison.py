@@ -61,7 +61,7 @@ async def test_only_the_turn_whose_tool_takes_down_its_agent_fails_and_it_is_nam
         assert (await pipeline.state(turn, "delivered")).final.text == "A whole answer"
     (notice,) = await pipeline.delivered(poison)
     assert "crashed or froze in the tool wreck" in notice
-    assert "in the tool `wreck`" in (await pipeline.store.turns.get(poison)).error
+    assert "in the tool `wreck`" in (await pipeline.store.turns.get(poison)).progress.error
     assert [r.turn for r in caplog.records if "gave up a turn" in r.getMessage()] == [poison]
 
 

@@ -101,7 +101,7 @@ async def test_progress_updates_the_status_line_as_text(pipeline, tools, tmp_pat
     kept = ["✓ export"] if tool_status == "kept" else []
     assert await pipeline.delivered(turn) == [*kept, "Done."]
     assert results(pipeline) == ["exported"]
-    assert (await pipeline.store.turns.get(turn)).seq < 15
+    assert (await pipeline.store.turns.get(turn)).progress.seq < 15
 
 
 def test_the_terminal_shows_progress_beside_its_spinner():

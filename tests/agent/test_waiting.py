@@ -46,7 +46,7 @@ async def test_a_throttled_turn_says_so_holds_no_worker_and_costs_no_try(pipelin
 
     pipeline.model.script("At last.")
     assert await pipeline.delivered(turn) == ["At last."]
-    assert (await pipeline.store.turns.get(turn)).error == ""
+    assert (await pipeline.store.turns.get(turn)).progress.error == ""
     assert (await pipeline.store.fleet.backlog()).counts["waiting_for_model"] == 0
 
 
@@ -83,7 +83,7 @@ async def test_a_turn_that_may_not_wait_long_enough_fails_at_once(
     pipeline.model.script(reply)
     await pipeline.start("agent", agent={"wait_seconds": wait_seconds})
     record = await pipeline.state(await pipeline.ask(chat=where), "finished")
-    assert (record.status, record.attempt) == ("failed", 1)
+    assert (record.progress.status, record.progress.attempt) == ("failed", 1)
     assert "limiting requests" in record.final.notice
 
 
@@ -91,7 +91,7 @@ async def test_a_terminal_waits_out_a_single_fault(pipeline):
     pipeline.model.script(THROTTLED, "Here.")
     await pipeline.start("agent")
     record = await pipeline.state(await pipeline.ask(chat=Address("terminal", "me")), "finished")
-    assert (record.status, record.attempt) == ("done", 2)
+    assert (record.progress.status, record.progress.attempt) == ("done", 2)
 
 
 async def test_a_wait_has_an_end_and_its_line_gives_way_to_the_notice(pipeline):
@@ -100,7 +100,7 @@ async def test_a_wait_has_an_end_and_its_line_gives_way_to_the_notice(pipeline):
     turn = await pipeline.ask()
     (notice,) = await pipeline.delivered(turn)
     assert notice.startswith("⚠️ The model's provider is limiting requests.")
-    assert (await pipeline.store.turns.get(turn)).attempt > 1
+    assert (await pipeline.store.turns.get(turn)).progress.attempt > 1
 
 
 async def test_200_waiting_turns_come_back_spread_out_and_after_the_time_asked_for(pipeline):
@@ -159,7 +159,7 @@ async def test_a_fault_that_only_one_turn_meets_does_not_count_a_provider_as_dow
         if await pipeline.redis("ZSCORE", "waiting", "", turn):
             job = f"{pipeline.store.link.key.prefix}:{turn}"
             await pipeline.redis("ZADD", "jobs", "", "XX", 1, job)
-        return (await pipeline.store.turns.get(turn)).attempt > 3
+        return (await pipeline.store.turns.get(turn)).progress.attempt > 3
 
     await until(hurried_through_four_attempts)
     assert await pipeline.store.providers.list_down() == []

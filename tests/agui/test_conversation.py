@@ -30,7 +30,11 @@ async def test_it_gets_the_sender_files_history_and_state_until_new(shop, pipeli
     await shop.start(first, FINE)
     turn = await shop.answer("Where?", sender="ann", files=[File("a.png", b"\x89PNG", "image/png")])
     assert await pipeline.delivered(turn.id) == ["Let me look.", "Shipped."]
-    assert (turn.provider, turn.input_tokens, turn.output_tokens) == ("agent:shop", 10, 4)
+    assert (turn.progress.provider, turn.progress.input_tokens, turn.progress.output_tokens) == (
+        "agent:shop",
+        10,
+        4,
+    )
     await shop.answer("When?")
     await shop.answer("", kind="new")
     await shop.answer("Again")
@@ -160,7 +164,7 @@ async def test_stop_hangs_up(shop, pipeline):
     turn = await pipeline.ask()
     await pipeline.shows("So far")
     await pipeline.store.intake.stop(CHAT)
-    assert (await shop.ended(turn)).status == "stopped"
+    assert (await shop.ended(turn)).progress.status == "stopped"
     await until(shop.hung_up.is_set)
 
 
@@ -168,7 +172,7 @@ async def test_stop_hangs_up(shop, pipeline):
 async def test_noise_is_no_progress_and_a_stall_marks_the_agent_down(shop, pipeline, noise):
     shop.script(itertools.chain([STARTED, says()[0]], itertools.repeat(noise)))
     await pipeline.start("agent", agent={"wait_seconds": 0}, **shop.sections(stall_seconds=0.2))
-    assert "no progress for 0.2 s" in (await shop.answer()).error
+    assert "no progress for 0.2 s" in (await shop.answer()).progress.error
     assert len(await pipeline.store.providers.list_down()) == 1
 
 
@@ -177,7 +181,7 @@ async def test_endless_text_is_cut_at_the_turns_limit(shop, pipeline):
     shop.script(itertools.chain([STARTED, start], itertools.repeat(delta)))
     await pipeline.start("agent", limits={"turn_chars": 2000}, **shop.sections())
     turn = await shop.answer()
-    assert (turn.status, len(turn.final.text)) == ("truncated", 2000)
+    assert (turn.progress.status, len(turn.final.text)) == ("truncated", 2000)
 
 
 async def test_endless_arguments_are_a_failed_attempt(shop):
@@ -194,7 +198,7 @@ async def test_endless_tools_end_the_turn_before_its_checkpoint_is_too_large(sho
 
 async def test_an_agent_that_always_breaks_after_a_tool_is_given_up(shop):
     await shop.start([*LOOKED, CUT], max_steps=1)
-    assert (await shop.answer()).status == "failed"
+    assert (await shop.answer()).progress.status == "failed"
     assert len(shop.runs) == 1
 
 
@@ -212,7 +216,7 @@ async def test_a_refusal_ends_the_turn_and_the_doctor_explains_it(
 ):
     await shop.start(script, roles=["agent"])
     turn = await shop.answer()
-    assert notice in turn.final.notice and "s3cret" not in turn.error
+    assert notice in turn.final.notice and "s3cret" not in turn.progress.error
     assert len(shop.runs) == 1
     report = await examine(pipeline.settings(**shop.sections(), providers=[]))
     (check,) = (each for each in report["checks"] if each["check"] == "agent shop")
@@ -278,7 +282,7 @@ async def test_an_agent_may_have_its_own_way_with_a_second_message(shop, pipelin
     first = await pipeline.ask("How much?", sender="ann")
     await until(lambda: shop.runs)
     assert (await shop.answer("No, wait", sender="ann")).final.text == "Fine."
-    assert (await shop.ended(first)).status == "stopped"
+    assert (await shop.ended(first)).progress.status == "stopped"
 
 
 async def test_a_stop_between_two_runs_leaves_the_broken_thread(shop, pipeline):

@@ -78,7 +78,10 @@ async def test_an_agent_that_could_take_no_for_yes_is_not_resumed(shop, interrup
     await shop.start(interrupted(*calls("c1"), at=[interrupt]), FINE, roles=["agent"])
     await shop.answer()
     _, turn = await shop.decide(refusal)
-    assert (turn.status, "left that undone" in turn.final.text) == ("done", refusal != CANCELLED)
+    assert (turn.progress.status, "left that undone" in turn.final.text) == (
+        "done",
+        refusal != CANCELLED,
+    )
     await shop.answer()
     assert shop.resumes == [None, None] and shop.threads[0] != shop.threads[1]
     assert list(shop.results()) == ["c1"]

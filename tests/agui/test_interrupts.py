@@ -172,7 +172,7 @@ async def test_an_agent_that_asks_again_after_every_expiry_is_given_up(shop):
     await shop.answer()
     turns = [(await shop.decide(Decision("expired", "expiry")))[1] for _ in range(3)]
     assert [len(turn.prompts) for turn in turns] == [1, 1, 0]
-    assert "after 3 expiries" in turns[-1].error
+    assert "after 3 expiries" in turns[-1].progress.error
 
 
 async def test_the_approvers_in_the_settings_hold_for_an_outside_agent(shop, pipeline):
@@ -185,7 +185,7 @@ async def test_the_approvers_in_the_settings_hold_for_an_outside_agent(shop, pip
 async def test_a_call_that_is_too_long_to_show_is_not_asked_about(shop):
     await shop.start(interrupted(*calls("c1", text="x" * 20_000), at=[about("c1")]))
     turn = await shop.answer()
-    assert (turn.status, turn.prompts) == ("failed", ())
+    assert (turn.progress.status, turn.prompts) == ("failed", ())
 
 
 async def test_a_snapshot_does_not_repeat_what_was_said_before_the_interrupt(shop):
@@ -307,4 +307,4 @@ async def test_a_failure_names_no_call_whose_approval_the_agent_never_took(shop,
     await pipeline.start("agent", agent={"wait_seconds": 0}, **shop.sections())
     await shop.answer()
     _, turn = await shop.decide(APPROVED)
-    assert turn.status == "failed" and "refund" not in turn.final.text + turn.final.notice
+    assert turn.progress.status == "failed" and "refund" not in turn.final.text + turn.final.notice

@@ -252,7 +252,12 @@ async def test_what_a_client_must_accept(shop):
     for name, (stream, text) in ACCEPTED.items():
         shop.script(stream)
         turn = await shop.answer(chat=chat(name))
-        assert (name, turn.error, turn.status, turn.final.text) == (name, "", "done", text)
+        assert (name, turn.progress.error, turn.progress.status, turn.final.text) == (
+            name,
+            "",
+            "done",
+            text,
+        )
 
 
 async def test_what_a_client_must_reject_is_tried_three_times_and_shows_nothing(shop):
@@ -261,9 +266,9 @@ async def test_what_a_client_must_reject_is_tried_three_times_and_shows_nothing(
         shop.script(stream)
         shop.runs.clear()
         turn = await shop.answer(chat=chat(problem))
-        assert problem in turn.error
+        assert problem in turn.progress.error
         said = [each.text for each in turn.final.segments if "starting again" not in each.text]
-        assert (turn.status, said, len(shop.runs)) == ("failed", [], 3)
+        assert (turn.progress.status, said, len(shop.runs)) == ("failed", [], 3)
 
 
 async def test_the_next_run_gets_the_state(shop):
@@ -298,7 +303,7 @@ async def test_a_stream_that_closes_before_its_run_ends_is_no_answer(shop, pipel
     shop.script([STARTED, *HI])
     await pipeline.start("agent", agent={"wait_seconds": 0}, **shop.sections())
     turn = await shop.answer()
-    assert turn.status == "failed" and "ended before its run did" in turn.error
+    assert turn.progress.status == "failed" and "ended before its run did" in turn.progress.error
 
 
 async def test_nothing_is_shown_of_the_subagents_within_a_tool(shop):

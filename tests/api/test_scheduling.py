@@ -40,7 +40,7 @@ async def test_a_scheduled_question_is_answered_and_knows_what_was_sent(client, 
     assert (await client.ask("api:ann", "What now?", key="k")).id == turn.id
     await start("watchdog", "agent", "delivery")
     assert "What now?" in (await turn.delivered(30)).text
-    assert (await store.turns.get(turn.id)).sent == sent.id
+    assert (await store.turns.get(turn.id)).request.sent == sent.id
 
 
 async def test_what_waits_holds_nothing_up_and_is_no_backlog(client, start, store, telegram):

@@ -96,7 +96,7 @@ async def test_a_blocked_chat_gets_a_dead_letter_that_keeps_its_final_and_later_
     writer.text(" world")
     dead = await pipeline.state(await pipeline.finish(writer), "dead")
     assert dead.final.text == "Hello world"
-    assert "blocked" in dead.reason
+    assert "blocked" in dead.delivery.reason
     assert await pipeline.redis("ZRANGE", "dead", "", 0, -1) == [dead.id]
 
 
@@ -104,7 +104,7 @@ async def test_a_final_that_is_too_old_is_a_dead_letter_with_the_last_error(pipe
     await pipeline.start("delivery", delivery={"give_up_seconds": 1})
     pipeline.telegram.refuse(502, "Bad Gateway", times=99)
     dead = await pipeline.state(await pipeline.say("Hello"), "dead")
-    assert "not delivered within 1 s" in dead.reason
+    assert "not delivered within 1 s" in dead.delivery.reason
 
 
 async def test_a_turn_that_our_own_code_fails_on_does_not_block_the_chat(pipeline, monkeypatch):
@@ -116,14 +116,14 @@ async def test_a_turn_that_our_own_code_fails_on_does_not_block_the_chat(pipelin
     await pipeline.start("delivery")
     bad = await pipeline.say("Bad")
     assert await pipeline.delivered(await pipeline.say("Good")) == ["Good"]
-    assert "ZeroDivisionError" in (await pipeline.state(bad, "dead")).reason
+    assert "ZeroDivisionError" in (await pipeline.state(bad, "dead")).delivery.reason
 
 
 async def test_a_chat_of_an_unknown_account_is_a_dead_letter_that_names_it(pipeline, monkeypatch):
     monkeypatch.setattr(adapters, "ROLLOUT_SECONDS", 0)
     await pipeline.start("delivery")
     dead = await pipeline.state(await pipeline.say("Hello", Address("telgram", "1")), "dead")
-    assert "no account named telgram" in dead.reason
+    assert "no account named telgram" in dead.delivery.reason
 
 
 async def test_a_turn_of_a_newer_format_is_left_to_a_newer_worker(pipeline):
@@ -180,7 +180,7 @@ async def test_a_worker_that_is_stopped_hands_its_message_to_the_next(pipeline):
     writer.text(" world")
     turn = await pipeline.finish(writer)
     assert await pipeline.delivered(turn) == ["Hello world"]
-    assert not codec.load(Receipts, (await pipeline.store.turns.get(turn)).receipts).error
+    assert not codec.load(Receipts, (await pipeline.store.turns.get(turn)).delivery.receipts).error
 
 
 async def test_a_worker_frozen_during_a_send_has_its_stray_message_deleted_on_waking(pipeline):

@@ -123,14 +123,14 @@ async def test_a_file_that_can_never_be_fetched_ends_at_the_deadline(pipeline, m
     await writer.file(File("a.bin", b"data"))
     turn = await pipeline.finish(writer)
     await pipeline.start("delivery", delivery={"give_up_seconds": 0.5})
-    assert "not delivered within" in (await pipeline.state(turn, "dead")).reason
+    assert "not delivered within" in (await pipeline.state(turn, "dead")).delivery.reason
 
 
 async def test_a_flood_wait_does_not_keep_a_turn_past_its_deadline(pipeline):
     await pipeline.start("delivery", delivery={"give_up_seconds": 0.5})
     pipeline.telegram.refuse(429, "Too Many Requests", retry_after=86_400, methods=[SEND])
     dead = await pipeline.state(await pipeline.say("Hello"), "dead")
-    assert "not delivered within" in dead.reason
+    assert "not delivered within" in dead.delivery.reason
 
 
 async def test_a_final_that_cannot_be_read_is_a_dead_letter(pipeline):
@@ -138,7 +138,7 @@ async def test_a_final_that_cannot_be_read_is_a_dead_letter(pipeline):
     await pipeline.redis("HSET", "turn", turn, "final", "{")
     await pipeline.start("delivery")
     assert await pipeline.delivered(await pipeline.say("Next")) == ["Next"]
-    assert (await pipeline.store.turns.get(turn)).reason == "its final cannot be read"
+    assert (await pipeline.store.turns.get(turn)).delivery.reason == "its final cannot be read"
 
 
 @pytest.mark.parametrize("chat", [CHAT, FOLLOWED])

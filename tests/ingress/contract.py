@@ -183,7 +183,9 @@ class SourceContract(_WithIngress):
         self, people, ingress, store
     ):
         async def stopped():
-            return [turn.question for turn in await turns(store, first.chat) if turn.stopped_at]
+            return [
+                turn.question for turn in await turns(store, first.chat) if turn.progress.stopped_at
+            ]
 
         async with ingress() as heard:
             first = await people.say(people.ann, "slow", group=True, mention=True)
@@ -337,7 +339,7 @@ class ForwardContract(_WithIngress):
             sent = await people.forward(people.ann, people.stranger, "!new")
             (quote,) = await heard.quotes(sent, "forward")
             (turn,) = await heard.questions(sent)
-        assert (turn.kind, turn.message.own_text, quote.text) == ("question", "", "!new")
+        assert (turn.request.kind, turn.message.own_text, quote.text) == ("question", "", "!new")
 
     async def test_a_comment_and_its_forward_are_one_question(self, people, ingress):
         async def passages():

@@ -75,7 +75,7 @@ async def test_a_paste_past_the_limit_is_refused_whole(talk, store):
     for _ in range(4):
         await talk.say("x" * 60, after=1, may_continue=True)
     await talk.say("the tail", after=1)
-    assert [turn.kind for turn in await turns(store, CHAT)] == ["too long"]
+    assert [turn.request.kind for turn in await turns(store, CHAT)] == ["too long"]
 
 
 async def test_the_rest_of_a_paste_follows_its_first_part_into_a_new_thread(talk, store):
@@ -97,7 +97,7 @@ async def test_an_album_is_one_question_wherever_its_mention_is(talk, store, cap
 async def test_an_album_waits_for_a_slow_photo_and_what_does_not_fit_is_asked_next(talk, store):
     async def is_held_for_a_download():
         turn, *_ = await turns(store, CHAT)
-        return turn.hold_until - turn.accepted_at >= 60
+        return turn.progress.hold_until - turn.accepted_at >= 60
 
     gate = asyncio.Event()
     await talk.say(album="a", files=photo(b"0"))
@@ -122,7 +122,11 @@ async def test_a_comment_is_held_only_if_its_forwards_are_already_there(talk, st
         ["own: Translate", "forward: uno", "forward: dos"],
         ["forward: later"],
     ]
-    assert [bool(turn.hold_until) for turn in await turns(store, CHAT)] == [False, True, True]
+    assert [bool(turn.progress.hold_until) for turn in await turns(store, CHAT)] == [
+        False,
+        True,
+        True,
+    ]
 
 
 async def test_in_a_group_a_forward_too_late_for_its_comment_is_asked_next(pipeline):

@@ -271,7 +271,7 @@ async def test_a_reply_to_the_bot_asks_and_quotes_its_last_edit(server, listenin
     asked = server.say("Sure?", GROUP, content=in_reply_to(answer))
     (quote,) = await heard.quotes(in_chat(GROUP), "reply")
     (turn,) = await heard.questions(in_chat(GROUP))
-    assert (quote.text, turn.reply_to) == ("It is sunny.", asked)
+    assert (quote.text, turn.request.reply_to) == ("It is sunny.", asked)
     assert turn.message.place.title == "The Team"
 
 

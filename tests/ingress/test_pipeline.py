@@ -37,7 +37,7 @@ def file(data, mime=None, name="a"):
 
 
 async def stopped(store):
-    return [turn.question for turn in await turns(store, CHAT) if turn.stopped_at]
+    return [turn.question for turn in await turns(store, CHAT) if turn.progress.stopped_at]
 
 
 async def test_a_stranger_is_told_once_and_again_after_being_removed(store, settings, caplog):
@@ -101,7 +101,10 @@ async def test_a_press_stops_only_its_own_turn_and_is_answered(talk, store):
 async def test_new_waits_its_turn_and_help_lists_the_commands(talk, store):
     for text in ("first", "/new", "/start"):
         await talk.say(text)
-    assert [turn.kind for turn in await turns(store, CHAT) if turn.kind] == ["question", "new"]
+    assert [turn.request.kind for turn in await turns(store, CHAT) if turn.request.kind] == [
+        "question",
+        "new",
+    ]
     (notice,) = await notices(store, CHAT)
     assert all(f"/{name}" in notice for name in COMMANDS.keys() - {"start"})
 

@@ -208,7 +208,7 @@ async def test_the_asker_goes_on_in_the_thread_with_no_mention(webhook, slack, s
         slack.add("!stop", **inside),
     )
     assert await texts(store, thread_of(asked)) == ["trains?", "and buses?", "and boats?"]
-    assert (await turns(store, thread_of(asked)))[0].stopped_at
+    assert (await turns(store, thread_of(asked)))[0].progress.stopped_at
 
 
 async def test_a_mention_under_an_alert_brings_the_alert_and_all_pages(webhook, slack, store):

@@ -69,7 +69,7 @@ async def test_in_a_group_only_our_own_commands_count(telegram, hear, store, com
     telegram.say(command, GROUP)
     await hear()
     (turn,) = await turns(store, ROOM)
-    assert bool(turn.stopped_at) is stops
+    assert bool(turn.progress.stopped_at) is stops
 
 
 async def test_a_topic_is_a_chat_of_its_own_and_a_thread_of_replies_is_not(telegram, hear, store):
@@ -103,7 +103,7 @@ async def test_the_stop_button_of_a_draft_stops_its_turn(telegram, hear, store):
     await hear()
     telegram.press_stop(draft_id((await turns(store, PRIVATE))[0].id))
     await hear()
-    assert (await turns(store, PRIVATE))[0].stopped_at
+    assert (await turns(store, PRIVATE))[0].progress.stopped_at
 
 
 async def test_service_messages_and_edits_of_old_messages_are_ignored(telegram, hear, store):

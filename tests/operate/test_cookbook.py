@@ -57,7 +57,7 @@ async def test_each_recipe_shows_what_it_promises(pipeline, store, dead_turn, st
     await pipeline.shows("Well")
     assert "Well" in await lines("See a chat's latest events")
     pending = await lines("See what is pending")
-    assert pending[:2] == [(await store.turns.get(running)).start_id, "owner"]
+    assert pending[:2] == [(await store.turns.get(running)).progress.start_id, "owner"]
     assert pending[-1] == queued
     owner, lease_until, answering, *workers = await lines("See who owns a chat")
     assert (f"delivery {owner}" in workers, lease_until.isdigit(), answering) == (1, 1, running)

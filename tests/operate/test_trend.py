@@ -21,13 +21,15 @@ async def test_a_sample_has_the_workers_the_backlog_and_the_latency_of_its_step(
     await pipeline.ask()
     await store.fleet.heartbeat(["agent"])
     for steps in (1, 1, 2):  # A second watchdog adds nothing.
-        await sample_at(store, monkeypatch, turn.acked_at + steps * STEP_SECONDS)
+        await sample_at(store, monkeypatch, turn.delivery.acked_at + steps * STEP_SECONDS)
 
     busy, idle = (await cli.json("trend"))["samples"]
     assert (busy["workers"], busy["backlog"]["jobs_waiting"]) == ({"agent": 1}, 1)
-    first_text = round(turn.first_text_at - turn.accepted_at, 3)
+    first_text = round(turn.progress.first_text_at - turn.accepted_at, 3)
     assert busy["latency"]["first_text"] == {"p50": first_text, "p95": first_text, "turns": 1}
-    assert busy["latency"]["final_to_ack"]["p95"] == round(turn.acked_at - turn.finished_at, 3)
+    assert busy["latency"]["final_to_ack"]["p95"] == round(
+        turn.delivery.acked_at - turn.progress.finished_at, 3
+    )
     assert idle["latency"] == {}
     assert f"{first_text:.2f} s" in (await cli("trend")).out
 

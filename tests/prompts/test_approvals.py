@@ -221,7 +221,7 @@ async def test_an_approved_call_waits_for_its_server(office, tmp_path):
     await office.press(asked)
     await office.system.shows(loop.TOOL_AWAY)
     resumed = (await office.store.prompts.get(asked.prompt.id)).resumed_as
-    assert (await office.store.turns.get(resumed)).spent == {}
+    assert (await office.store.turns.get(resumed)).prompting.spent == {}
 
 
 async def test_a_call_too_long_to_show_is_refused_and_not_cut(office):

@@ -26,7 +26,7 @@ BOSSES = Address("telegram", "77")
 
 async def quotes_of(office, asked):
     """The messages of a prompt's turn, as a reply to each would quote it."""
-    receipts = (await office.store.turns.get(asked.turn)).receipts
+    receipts = (await office.store.turns.get(asked.turn)).delivery.receipts
     pages = codec.load(Receipts, receipts).pages
     return [Quote(id=page.message_id, text="…", by_bot=True) for page in pages]
 

@@ -193,8 +193,8 @@ class World:
             for number, message in self.platform.messages.items()
             if (message.turn, message.chat) == (author.id, chat) and not message.undeletable
         }
-        receipts = {receipt.message_id for receipt in receipts.pages}
-        leftovers = [messages.pop(number) for number in set(messages) - receipts]
+        shown = {receipt.message_id for receipt in receipts.pages}
+        leftovers = [messages.pop(number) for number in set(messages) - shown]
         assert len(leftovers) <= receipts.unknown_sends, "a repeat without an unknown send"
         if self.platform.can.dedupe != "none":
             frozen = any(w.was_halted and not w.dies for w in self.workers)

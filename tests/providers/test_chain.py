@@ -199,7 +199,8 @@ async def test_with_no_provider_the_question_comes_back_word_by_word(chain_of):
 def test_only_the_sdk_in_use_is_imported():
     script = """
 import sys
-from lastword_producer.providers.chain import Chain, ProviderSettings
+from lastword_producer.backends.builtin.providers.chain import Chain
+from lastword_shared.settings.providers import ProviderSettings
 for providers in [], [ProviderSettings(model="m")]:
     Chain(providers, 1)
     print(sorted({"openai", "anthropic"} & set(sys.modules)))

@@ -98,7 +98,9 @@ async def test_any_history_is_accepted_by_every_vendor(seed, pipeline, tmp_path)
         if vendors.ending.startswith("stop"):
             await vendors.gate.reached.wait()
             if vendors.ending == "stop in a tool":
-                await until(lambda turn=turn: record(turn, lambda t: "hang" in str(t.checkpoint)))
+                await until(
+                    lambda turn=turn: record(turn, lambda t: "hang" in str(t.progress.checkpoint))
+                )
             await pipeline.store.intake.stop(chat)
         ended = await until(lambda turn=turn: record(turn, lambda t: t.final))
         assert not vendors.faults

@@ -67,7 +67,9 @@ async def test_many_turns_with_much_to_say_do_not_share_one_script(pipeline, tra
         writer.text(LONG)
 
     async def all_is_written():
-        return [(await pipeline.store.turns.get(w.attempt.turn)).seq for w in writers] == [10] * 12
+        return [(await pipeline.store.turns.get(w.attempt.turn)).progress.seq for w in writers] == [
+            10
+        ] * 12
 
     await until(all_is_written)
     await publisher.close()

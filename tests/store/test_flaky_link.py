@@ -64,7 +64,7 @@ async def test_a_dead_workers_turn_and_chat_are_taken_over_on_a_flaky_link(pipel
     resetting = asyncio.create_task(keep_resetting())
     await until(lambda: pipeline.telegram.shown() == ["ok"])
     resetting.cancel()
-    assert (await pipeline.state(turn, "delivered")).attempt > 1
+    assert (await pipeline.state(turn, "delivered")).progress.attempt > 1
 
 
 async def test_idle_connections_that_fell_silent_cost_one_timeout_in_all(proxy):

@@ -70,7 +70,7 @@ async def test_all_that_was_accepted_is_delivered_at_the_limit_itself(own):
         await own.ask()
     gate.open()
     assert await own.delivered(waiting) == ["One two three", "Four"]
-    assert (await own.store.turns.get(waiting)).attempt == 1
+    assert (await own.store.turns.get(waiting)).progress.attempt == 1
 
 
 async def test_delivered_turns_make_room_and_their_keys_still_count(own, monkeypatch):

@@ -10,7 +10,7 @@ from lastword_shared.errors import InvalidInput, LimitExceeded
 from tests.support.models import Say
 
 TOOLS = '''
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.messages import File
 
 def draw() -> File:
     """Draws."""

@@ -18,7 +18,7 @@ from os.path import join
 from typing import Literal
 
 from lastword import current_call_id
-from lastword_shared.protocol.messages import File
+from lastword_shared.model.messages import File
 
 _released = threading.Event()
 
@@ -212,8 +212,8 @@ async def test_a_tool_that_will_not_stop_times_out(open_tools, file, tool):
 def test_the_process_exits_past_a_hung_tool_and_never_imported_mcp(file):
     script = f"""
 import asyncio, sys
-from lastword_producer.tools import Toolbox
-from lastword_shared.protocol.messages import ToolCall
+from lastword_producer.backends.builtin.tools.toolbox import Toolbox
+from lastword_shared.model.messages import ToolCall
 from lastword_shared.settings.schema import AgentSettings, Limits
 async def main():
     toolbox = await Toolbox.open(AgentSettings(tools={file!r}, tool_seconds=0.05), Limits())
