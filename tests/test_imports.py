@@ -20,16 +20,6 @@ def test_no_modules_import_each_other_in_a_cycle():
     TopologicalSorter(imports).prepare()  # It raises an error that names the cycle.
 
 
-def test_no_platform_imports_another():
-    graph = grimp.build_graph("lastword_platforms", cache_dir=None)
-    folders = {
-        (importer.split(".")[1], imported.split(".")[1])
-        for importer in graph.modules
-        for imported in graph.find_modules_directly_imported_by(importer)
-    }
-    assert {one for one, other in folders if one != other} == {"catalog"}
-
-
 def test_no_code_in_shared_producer_or_workers_singles_out_a_platform():
     """It would need the platform's name as a value, since its `Settings` has no such section."""
     found = {

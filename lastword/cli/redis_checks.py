@@ -57,9 +57,9 @@ async def _check_primary(store: Store, link: Link) -> list[Finding]:
     """On a Cluster, whatever is wrong names its node, and one that is away hides no other."""
     try:
         findings = [
-            _server(await link.info.read()),
+            _server(await link.server.info.read()),
             *_durability(await durability_of(link)),
-            *_replication(await link.replicas.check()),
+            *_replication(await link.server.replicas.check()),
             *await _coverage(link),
         ]
     except Unavailable as error:

@@ -11,7 +11,7 @@ from lastword.terminal.background import first_of
 from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.progress import Add, Appender, Close, Withdraw
 from lastword.terminal.voices import SpeechFailed, Voice
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import in_background
 from lastword_shared.text.blocks import Piece, PieceStream
 from lastword_shared.text.body import Body, clip, join
 from lastword_shared.text.inline import has_open_mark
@@ -139,12 +139,9 @@ class Speaker:
         """Prepares each sentence while the one before it plays."""
         prepared = await self._prepare_next()
         while prepared is not None:
-            following = asyncio.create_task(self._prepare_next())
-            try:
+            async with in_background(self._prepare_next()) as (following,):
                 await self._voice.play(prepared)
                 prepared = await following or await self._prepare_next()
-            finally:
-                await cancel(following)
 
     async def _prepare_next(self) -> bytes | None:
         return await self._voice.prepare(self._unsaid.popleft()) if self._unsaid else None

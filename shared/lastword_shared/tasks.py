@@ -11,8 +11,9 @@ import logging
 import math
 import random
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
 
 from lastword_shared.errors import Closed
 
@@ -56,6 +57,8 @@ class SingleFlight:
 
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 CLEANUP_SECONDS = 15
 
@@ -128,6 +131,16 @@ async def cancel(*tasks: "asyncio.Task[object]") -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     finally:
         again.cancel()
+
+
+@asynccontextmanager
+async def in_background(*work: Coroutine[Any, Any, T]) -> AsyncIterator[list["asyncio.Task[T]"]]:
+    """Runs each piece of work in a task for the length of the block, and then cancels them."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        yield tasks
+    finally:
+        await cancel(*tasks)
 
 
 async def until(event: asyncio.Event, work: Awaitable[object]) -> None:

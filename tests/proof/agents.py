@@ -91,7 +91,9 @@ class Process:
 
     def __init__(self, strained, settings):
         self.store = Store(settings)
-        self.store.link.connections._exchange = lambda commands: strained.exchange(self, commands)
+        self.store.link.server.connections._exchange = lambda commands: strained.exchange(
+            self, commands
+        )
         self.role = self.task = None
         self.is_dead = False
         self.frozen_until = self.reset_at = 0
@@ -107,7 +109,7 @@ class Process:
         """From here on nothing that it does reaches Redis, a model or a tool."""
         if not self.is_dead:
             self.is_dead = True
-            self.store.link.connections.refuse_more()
+            self.store.link.server.connections.refuse_more()
             self.task.cancel()
 
     async def go_on(self):

@@ -124,7 +124,7 @@ async def test_with_the_replica_away_intake_goes_on_and_says_so(
         return REGISTRY.get_sample_value("lastword_unreplicated_writes_total")
 
     async def is_back():
-        await store.link.replicas.count.refresh()
+        await store.link.server.replicas.count.refresh()
         return not replica_is_away()
 
     async with store_at(servers.primary.url) as store:

@@ -38,9 +38,9 @@ async def own(request, tmp_path, make_settings, monkeypatch):
 
 async def fill(own, share):
     """Sets the limit so that this share of it is in use."""
-    used = int((await own.store.link.info.read("memory"))["used_memory"])
+    used = int((await own.store.link.server.info.read("memory"))["used_memory"])
     await tell(own.port, "CONFIG", "SET", "maxmemory", int(used / share))
-    await own.store.link.memory.measurement.refresh()
+    await own.store.link.server.memory.measurement.refresh()
 
 
 async def test_intake_stops_before_the_limit_and_goes_on_once_there_is_room(own):
@@ -90,8 +90,8 @@ async def test_delivered_turns_make_room_and_their_keys_still_count(own, monkeyp
     await own.start("watchdog")
 
     async def has_room():
-        await own.store.link.memory.measurement.refresh()
-        return not own.store.link.memory.is_full
+        await own.store.link.server.memory.measurement.refresh()
+        return not own.store.link.server.memory.is_full
 
     await until(has_room)
     assert await own.store.turns.get(bulk[0])  # Its events were enough.

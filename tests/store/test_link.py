@@ -17,7 +17,7 @@ async def test_a_cancellation_is_never_lost(store, connected):
     for rounds in range(40):
         await store.link.command_alone("EXISTS", "key")
         if not connected:
-            async with store.link.connections.borrow() as connection:
+            async with store.link.server.connections.borrow() as connection:
                 await connection.disconnect()
         task = asyncio.create_task(store.link.command_alone("EXISTS", "key"))
         for _ in range(rounds):
@@ -51,7 +51,7 @@ async def test_each_reply_of_a_round_trip_has_the_whole_timeout(settings):
     url = settings.redis_url.get_secret_value()
     shards = Shards(f"{url}?socket_timeout=1", settings.prefix, 60)
     slow = ("BLPOP", shards.home.key("doorbell", "delivery"), 0.2)
-    assert await shards.home.connections.round_trip([slow] * 6) == [None] * 6
+    assert await shards.home.server.connections.round_trip([slow] * 6) == [None] * 6
     await shards.close()
 
 
@@ -70,7 +70,7 @@ def test_on_uvloop_a_reset_is_mended_between_uses_and_is_an_outage_within_one(tm
             await shards.close()
 
     async def write_after_a_reset(link, proxy):
-        async with link.connections.borrow() as connection:
+        async with link.server.connections.borrow() as connection:
             proxy.reset()
             await asyncio.sleep(0.02)
             await connection.send_command("PING")

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from zoneinfo import ZoneInfo
@@ -26,7 +27,7 @@ from lastword_shared.store.fleet.workers import Backlog
 from lastword_shared.store.people.redaction import erase_answers, list_tainted
 from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.store.turns.shedding import make_room
-from lastword_shared.tasks import cancel, wait_for
+from lastword_shared.tasks import in_background, wait_for
 from lastword_shared.telemetry import metrics
 from lastword_workers.delivery.fold import Transcript, fold
 
@@ -68,33 +69,44 @@ class Watchdog(Role):
 
     async def run(self) -> None:
         self.started.set()
-        work = self._keep_room(), self._keep_sampling(), self._keep_erasing()
-        chores = list(map(asyncio.create_task, work))
-        sweeps = [asyncio.create_task(self._keep_sweeping(link)) for link in self._store.shards]
-        try:
-            await asyncio.gather(*sweeps)
-        finally:
-            await cancel(*chores, *sweeps)
+        chores = (
+            self._repeat(self._make_room, "make room in Redis", first_pause=0),
+            self._repeat(self.erase_answers, "erase the answers that quote an erased person"),
+            # Until their first heartbeat, no workers are listed.
+            self._repeat(self._take_sample, "take a sample"),
+        )
+        sweeps = map(self._keep_sweeping, self._store.shards)
+        async with in_background(*chores), in_background(*sweeps) as sweeping:
+            await asyncio.gather(*sweeping)
 
-    async def _keep_room(self) -> None:
+    async def _repeat(
+        self,
+        chore: Callable[[], Awaitable[float | None]],
+        what: str,
+        first_pause: float = EVERY_SECONDS,
+    ) -> None:
+        """Does a chore for ever, whatever it raises. It may return the pause that is to follow."""
+        pause = first_pause
         while True:
-            began = time.monotonic()
+            await asyncio.sleep(pause)
+            pause = EVERY_SECONDS
             try:
                 with suppress(Unavailable):
-                    await make_room(self._store.shards)
+                    pause = await chore() or pause
             except Exception:
-                log.exception("could not make room in Redis")
-            # A search that finds nothing to remove must not keep Redis busy.
-            await asyncio.sleep(EVERY_SECONDS + time.monotonic() - began)
+                log.exception("could not %s", what)
 
-    async def _keep_erasing(self) -> None:
-        while True:
-            await asyncio.sleep(EVERY_SECONDS)
-            try:
-                with suppress(Unavailable):
-                    await self.erase_answers()
-            except Exception:
-                log.exception("could not erase the answers that quote an erased person")
+    async def _make_room(self) -> float:
+        """Sheds what was delivered. A long search earns a long pause, to spare Redis."""
+        began = time.monotonic()
+        await make_room(self._store.shards)
+        return EVERY_SECONDS + time.monotonic() - began
+
+    async def _take_sample(self) -> float:
+        pause = await self._store.samples.take()
+        await self._store.people.drop_expired()
+        await self._store.shards.ask_reachable(self._prune_index)
+        return pause
 
     async def erase_answers(self) -> None:
         """Completes the erasures that had to wait for someone else's turn to end."""
@@ -104,19 +116,6 @@ class Watchdog(Role):
                 has_erased |= (await erase_answers(store, link, turns))[0]
         if has_erased:
             await rewrite_files(store.shards)
-
-    async def _keep_sampling(self) -> None:
-        await asyncio.sleep(EVERY_SECONDS)  # Until their first heartbeat, no workers are listed.
-        while True:
-            pause: float = EVERY_SECONDS
-            try:
-                with suppress(Unavailable):
-                    pause = await self._store.samples.take()
-                    await self._store.people.drop_expired()
-                    await self._store.shards.ask_reachable(self._prune_index)
-            except Exception:
-                log.exception("could not take a sample")
-            await asyncio.sleep(pause)
 
     async def _prune_index(self, link: Link) -> None:
         self._pruned_to[link] = await self._store.index.prune_page(link, self._pruned_to[link])

@@ -42,7 +42,7 @@ from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import Attempt, Closing, turn_id
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import logs, metrics, tracing
 from lastword_shared.telemetry.tracing import Attributes
 
@@ -183,16 +183,12 @@ class _RunningAttempt:
         writer = self._writer
         if self._turn.progress.stopped_at:
             writer.interrupted.set()
-        work = asyncio.create_task(self._resume())
-        interrupted = asyncio.create_task(writer.interrupted.wait())
-        try:
-            await asyncio.wait(
-                [work, interrupted],
-                timeout=writer.deadline - time.monotonic(),
-                return_when=asyncio.FIRST_COMPLETED,
-            )
-        finally:
-            await cancel(work, interrupted)
+        async with (
+            in_background(self._resume()) as (work,),
+            in_background(writer.interrupted.wait()) as (stop,),
+        ):
+            left = writer.deadline - time.monotonic()
+            await asyncio.wait([work, stop], timeout=left, return_when=asyncio.FIRST_COMPLETED)
         if writer.interrupted.is_set():
             return Ending("stopped")
         if work.cancelled():

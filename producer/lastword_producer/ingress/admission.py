@@ -28,7 +28,7 @@ from lastword_shared.platform.inbound import (
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import MessageLookup
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import in_background
 
 log = logging.getLogger(__name__)
 
@@ -88,16 +88,13 @@ class Admission:
                 assert_never(inbound)
 
     async def _press(self, press: Press) -> None:
-        storing = asyncio.create_task(self._retry(lambda: self._obey_press(press)))
-        try:
+        async with in_background(self._retry(lambda: self._obey_press(press))) as (storing,):
             await asyncio.wait([storing], timeout=PRESS_SECONDS)
             if press.answer:
                 has_result = storing.done() and not storing.exception()
                 with suppress(FetchFailed):
                     await press.answer(storing.result() if has_result else STILL_STORING)
             await storing
-        finally:
-            await cancel(storing)
 
     async def _obey_press(self, press: Press) -> str:
         if isinstance(press.claim, Choose):

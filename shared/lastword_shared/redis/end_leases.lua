@@ -1,9 +1,7 @@
 -- Ends the leases of a worker that has lost its lifeline, among a page of the leased chats.
---
 -- Input: worker, offset, channels.
 -- Output: the offset of the next page, or nothing after the last.
--- include chat_lease
--- include lifeline
+-- Includes: chat_lease, lifeline.
 
 local PAGE = 1000
 if has_lifeline(args.worker) then return false end

@@ -9,8 +9,6 @@ import orjson
 from redis import exceptions
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.connections import Connections
-from lastword_shared.redis.health import Info, Memory, Replicas
 from lastword_shared.redis.keys import Keys
 from lastword_shared.redis.outage import Full
 from lastword_shared.redis.scripts import LEASE_SECONDS as LEASE_SECONDS
@@ -50,22 +48,6 @@ class Link:
         return self._route.server
 
     @property
-    def connections(self) -> Connections:
-        return self.server.connections
-
-    @property
-    def info(self) -> Info:
-        return self.server.info
-
-    @property
-    def memory(self) -> Memory:
-        return self.server.memory
-
-    @property
-    def replicas(self) -> Replicas:
-        return self.server.replicas
-
-    @property
     def is_away(self) -> bool:
         """Whether its primary has just refused it, as it does while the shard's slot migrates."""
         return self._route.is_away
@@ -86,7 +68,7 @@ class Link:
         except Unavailable:
             if await self._holder() is server:
                 raise
-            await self.memory.check_room()
+            await self.server.memory.check_room()
 
     @asynccontextmanager
     async def confirming(self) -> AsyncIterator[None]:

@@ -1,10 +1,8 @@
 -- Lists the delivery workers that had a lifeline to this primary and have lost it, after the count
 -- of all that are listed. It lists none if the caller's own lifeline is not there either.
---
 -- Input: worker, channels.
 -- Output: listed, cut.
--- include lifeline
--- include paging
+-- Includes: lifeline, paging.
 
 if not has_lifeline(args.worker) then return named{listed = 0, cut = {}} end
 if (tonumber(call('ZSCORE', K.lifelines, args.worker)) or 0) < now + LEASE - 1000 then

@@ -39,7 +39,7 @@ async def missing_rules(shards: Shards) -> list[str]:
 
 async def _missing_at(link: Link, key: Keys) -> list[str]:
     try:
-        async with link.connections.borrow() as connection:
+        async with link.server.connections.borrow() as connection:
             missing = await _missing(connection, key)
             await connection.disconnect()  # This discards the transaction.
             return missing

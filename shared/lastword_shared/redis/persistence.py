@@ -119,7 +119,7 @@ async def durability(shards: Shards) -> dict[str, str]:
 async def durability_of(link: Link) -> dict[str, str]:
     """`maxmemory-policy`, `appendonly` and `appendfsync`, as far as Redis will tell."""
     found = {}
-    info = await link.info.read()  # Managed services forbid CONFIG, but seldom INFO.
+    info = await link.server.info.read()  # Managed services forbid CONFIG, but seldom INFO.
     if "maxmemory_policy" in info:
         found["maxmemory-policy"] = info["maxmemory_policy"]
     if "aof_enabled" in info:

@@ -1,5 +1,4 @@
 -- Rings the bells that scripts in this primary's shards have asked for. See bells.py.
---
 -- Input: rings.
 -- Output: none.
 

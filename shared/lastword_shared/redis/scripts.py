@@ -1,7 +1,7 @@
 """Puts a Lua script together: its constants, its keys, the prelude, its includes and its own text.
 
 A script is a file of its name anywhere in this package, beside the Python that runs it. The line
-`-- include NAME` brings in store/includes/NAME.lua, once and before all that needs it.
+`-- Includes: NAME, ...` brings in each store/includes/NAME.lua, once and before all that needs it.
 """
 
 import hashlib
@@ -20,7 +20,7 @@ REPLAY_SECONDS = 3600
 
 _PACKAGE = Path(__file__).parents[1]
 _INCLUDES = _PACKAGE / "store" / "includes"
-_INCLUDE = re.compile(r"^-- include (\w+)$", re.MULTILINE)
+_INCLUDE = re.compile(r"^-- Includes: (.*)\.$", re.MULTILINE)
 _COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
 
 
@@ -63,7 +63,7 @@ def read_script(name: str) -> list[str]:
     def read(path: Path) -> None:
         if path not in texts:
             text = path.read_text()
-            for include in _INCLUDE.findall(text):
+            for include in " ".join(_INCLUDE.findall(text)).replace(",", "").split():
                 read(_INCLUDES / f"{include}.lua")
             texts[path] = text
 

@@ -233,7 +233,7 @@ class Shards:
 
     @property
     def is_closed(self) -> bool:
-        return self.home.connections.closed
+        return self.home.server.connections.closed
 
     @property
     def on_another_loop(self) -> bool:

@@ -1,5 +1,4 @@
 -- Runs plain commands in one step, as MULTI and EXEC would.
---
 -- Input: commands.
 -- Output: each command's reply.
 

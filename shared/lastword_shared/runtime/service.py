@@ -30,7 +30,7 @@ from lastword_shared.store.migrations import (
     migrate,
 )
 from lastword_shared.store.people.accounts import Identity
-from lastword_shared.tasks import cancel, until
+from lastword_shared.tasks import cancel, in_background, until
 
 REPEAT_SECONDS = 60
 """The retention is announced again this often, in case Redis has lost it."""
@@ -64,12 +64,9 @@ class Announcer:
 
     async def keep_announcing(self) -> None:
         """Catches up on what Redis or a platform was away for, until it is cancelled."""
-        repeating = asyncio.create_task(self._repeat_retention())
-        try:
+        async with in_background(self._repeat_retention()) as (repeating,):
             await self._catch_up()
             await repeating
-        finally:
-            await cancel(repeating)
 
     async def hold_bots(self) -> None:
         """Keeps other bots out for one lease, and restores an identity that was erased."""
@@ -285,8 +282,10 @@ class Service:
 
 
 async def _measure(link: Link) -> float:
-    await asyncio.gather(link.memory.measurement.refresh(), link.replicas.count.refresh())
-    return link.memory.used_share
+    await asyncio.gather(
+        link.server.memory.measurement.refresh(), link.server.replicas.count.refresh()
+    )
+    return link.server.memory.used_share
 
 
 def _verdict(problems: list[str]) -> web.Response:

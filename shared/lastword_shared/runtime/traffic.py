@@ -19,7 +19,7 @@ from aiohttp import web
 
 from lastword_shared.runtime.fairness import EvictingSemaphore, FairSemaphore, HolderPath
 from lastword_shared.settings import Limits
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import in_background
 
 MOST_STREAMS = 5000
 MOST_REQUESTS = 1000
@@ -66,12 +66,8 @@ class Traffic:
             return
         account, person = owner = owner[:2]
         async with AsyncExitStack() as held:
-            evicting = asyncio.create_task(self._evict_the_slow(owner, size))
-            try:
-                async with self._waiting.take(owner):
-                    await held.enter_async_context(self._bytes.hold(account, person, size))
-            finally:
-                await cancel(evicting)
+            async with in_background(self._evict_the_slow(owner, size)), self._waiting.take(owner):
+                await held.enter_async_context(self._bytes.hold(account, person, size))
             self._reservations[owner] += 1
             try:
                 yield partial(self._on_the_wire.take, owner, size, time.monotonic())

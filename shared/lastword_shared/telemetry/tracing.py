@@ -6,9 +6,10 @@ on the turn later goes on from there. An attribute must never hold a message's t
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from pkgutil import resolve_name
 from typing import Literal, Protocol
 
 from lastword_shared.errors import SettingsError
@@ -90,13 +91,13 @@ def is_wanted() -> bool:
 def open_tracer() -> Tracer:
     """Raises SettingsError, with the cure, if the variables cannot be obeyed."""
     try:
-        from lastword_shared.telemetry.otel import SdkTracer
+        sdk_tracer: Callable[[], Tracer] = resolve_name("lastword_shared.telemetry.otel:SdkTracer")
     except ImportError:
         raise SettingsError(
             "the OTEL_* variables ask for traces, but the OpenTelemetry SDK is missing: "
             "pip install 'lastword[tracing]', or set OTEL_SDK_DISABLED=true"
         ) from None
-    return SdkTracer()
+    return sdk_tracer()
 
 
 @cache

@@ -15,7 +15,7 @@ from lastword_producer.backends.builtin.providers.parser import Splitter
 from lastword_shared.codec import Json
 from lastword_shared.platform.http import Response, proxy_for
 from lastword_shared.settings.agents import NamedAgent
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import tracing
 
 MOST_EVENTS = 1_000_000
@@ -175,11 +175,8 @@ async def _reading_ahead(
             raise chunk
         return chunk
 
-    filling = asyncio.create_task(fill())
-    try:
+    async with in_background(fill()):
         yield next_chunk
-    finally:
-        await cancel(filling)
 
 
 def _check(response: aiohttp.ClientResponse) -> None:

@@ -1,11 +1,9 @@
 -- XACKs a turn's entries and, given `repaired`, settles it. It refuses while a fenced worker has
 -- reported a message that the owner has not heard of, and answers with those messages.
---
 -- Input: chat, turn, token, repaired, undecided, reason, receipts, entries.
 -- Output: the late writes that the owner has not heard of, or 'decided' for a decision that it has
 -- not shown. It is false if the chat has another owner.
--- include chat_lease
--- include turn_end
+-- Includes: chat_lease, turn_end.
 
 local chat, turn = args.chat, args.turn
 

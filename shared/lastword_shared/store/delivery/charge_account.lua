@@ -1,8 +1,7 @@
 -- Charges the budgets that an account's chats share, for calls of chats in other shards.
---
 -- Input: account, calls.
 -- Output: for each call its verdict and wait, as permit_call.lua gives them.
--- include budgets
+-- Includes: budgets.
 
 local parked, verdicts = call('PTTL', K.parked(args.account)), {}
 for index, each in ipairs(args.calls) do

@@ -1,12 +1,9 @@
 -- Leases due chats to a worker. A leased chat stays in the schedule, due again when its lease ends.
 -- A worker that holds clearly more than another leaves fresh work to it for a moment, and is told
 -- how many chats to hand over. A chat is left to another worker if only that has its account.
---
 -- Input: load, worker, accounts, passed_over, limit, steady, token.
 -- Output: now, next_in, is_crowded, surplus, chats.
--- include backlog_pause
--- include bells
--- include chat_lease
+-- Includes: backlog_pause, bells, chat_lease.
 
 local total, workers, lightest = args.load, 1, args.load
 local others = {}

@@ -1,5 +1,4 @@
 -- Tells one shard of a wait that the platform imposed on a whole account.
---
 -- Input: account, park_for, turn.
 -- Output: none.
 

@@ -1,11 +1,9 @@
 -- Lets the owner make one platform call: checks the lease, charges every budget and stores the
 -- intent, or else says how long to wait.
---
 -- Input: chat, token, room, account, priority, awaited, budgets, turn, receipts, call.
 -- Output: verdict, which is granted, short or parked, and wait. It is false if the chat has another
 -- owner.
--- include budgets
--- include chat_lease
+-- Includes: budgets, chat_lease.
 
 if not owns(args.chat, args.token) then return false end
 local parked = math.max(call('PTTL', K.parked(args.room)), call('PTTL', K.parked(args.account)))

@@ -1,12 +1,9 @@
 -- Reads a page of a chat's entries for its owner: any that are pending after the id
 -- `pending_after`, and then new ones. It also tells whether the page is full, so that more may
 -- follow. The one consumer name is shared by every owner in turn, so nothing needs to be claimed.
---
 -- Input: chat, token, pending_after, listen.
 -- Output: entries and is_full. It is false if the chat has another owner.
--- include chat_lease
--- include chat_memory
--- include paging
+-- Includes: chat_lease, chat_memory, paging.
 
 local chat, events = args.chat, K.events(args.chat)
 if not owns(chat, args.token) then return false end

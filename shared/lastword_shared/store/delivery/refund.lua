@@ -1,5 +1,4 @@
 -- Gives an account's budgets back what a call was charged that its own chat then held back.
---
 -- Input: budgets.
 -- Output: none.
 

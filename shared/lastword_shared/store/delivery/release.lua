@@ -1,10 +1,8 @@
 -- Gives a chat up. With a `wait` it is due again after that long. Without one it is idle, and is
 -- due only if it has entries that nobody has read.
---
 -- Input: chat, token, wait.
 -- Output: 1. It is false if the chat has another owner.
--- include chat_lease
--- include chat_memory
+-- Includes: chat_lease, chat_memory.
 
 local chat = args.chat
 if not owns(chat, args.token) then return false end

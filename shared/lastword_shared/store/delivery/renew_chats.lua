@@ -1,9 +1,7 @@
 -- Renews a worker's leases, also one that lapsed and that nobody took.
---
 -- Input: leases.
 -- Output: those it has lost.
--- include chat_lease
--- include chat_memory
+-- Includes: chat_lease, chat_memory.
 
 local lease_until, lost, due = int(now + LEASE), {}, {}
 for _, held in ipairs(args.leases) do

@@ -1,10 +1,8 @@
 -- A worker that was fenced during a call reports the message that it wrote. A delivered turn is
 -- reopened, so that its owner rewrites that message or, if it is a stray, deletes it.
---
 -- Input: turn, message.
 -- Output: 1 unless the turn is dead or gone.
--- include events
--- include turn_state
+-- Includes: events, turn_state.
 
 local turn, key = args.turn, K.turn(args.turn)
 local t = fields(key, 'chat', 'state', 'touched', 'accepted_at')

@@ -1,9 +1,7 @@
 -- Leases one chat by name, if nobody holds it.
---
 -- Input: chat, token, worker.
 -- Output: the time, or 0.
--- include chat_lease
--- include chat_memory
+-- Includes: chat_lease, chat_memory.
 
 local state = fields(K.state(args.chat), 'token', 'lease_until')
 if state.token ~= args.token and not lapsed(state.lease_until) then return 0 end

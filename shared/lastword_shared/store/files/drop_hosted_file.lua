@@ -1,7 +1,6 @@
 -- Removes the file of one entry of a hosted chat, which may be 10 MB to free. The entry stays.
---
 -- Input: id, chat.
 -- Output: none.
--- include hosted
+-- Includes: hosted.
 
 drop_file(args.id)

@@ -1,8 +1,7 @@
 -- Removes the files that came with some messages of a hosted chat. Their entries stay.
---
 -- Input: messages, chat.
 -- Output: the ids of those entries.
--- include hosted
+-- Includes: hosted.
 
 for _, id in ipairs(call('ZRANGE', files, 0, -1)) do
   for _, message in ipairs(args.messages) do

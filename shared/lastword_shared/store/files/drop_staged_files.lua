@@ -1,6 +1,5 @@
 -- Removes the files of the first of these turns that has some and was never made. They may be 100
 -- MB to free.
---
 -- Input: turns.
 -- Output: 1 if there was one.
 

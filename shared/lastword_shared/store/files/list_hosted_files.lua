@@ -1,5 +1,4 @@
 -- Lists the entries of a hosted chat that have a file.
---
 -- Input: chat.
 -- Output: entry and age for each.
 

@@ -1,9 +1,8 @@
 -- Says for how long this shard will keep some files of turns.
---
 -- Input: files.
 -- Output: for each, the milliseconds, or 0 if it is gone. One of an open turn lasts at least
 -- REPLAY.
--- include pieces
+-- Includes: pieces.
 
 local lifetimes = {}
 for index, file in ipairs(args.files) do

@@ -1,8 +1,7 @@
 -- Lists a page of an account's counted files.
---
 -- Input: which, person, start, count, account.
 -- Output: a row for each.
--- include quota
+-- Includes: quota.
 
 local key, low, high = owners, '-inf', '+inf'
 if args.which == 'person' then

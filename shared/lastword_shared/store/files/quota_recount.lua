@@ -1,8 +1,7 @@
 -- Takes in what was found of some counted files. One that is still being written stays as it is.
---
 -- Input: ids, ends, are_written, account.
 -- Output: a row for each of them that is still counted.
--- include quota
+-- Includes: quota.
 
 local left = {}
 for _, id in ipairs(args.ids) do

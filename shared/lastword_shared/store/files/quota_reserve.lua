@@ -1,8 +1,7 @@
 -- Counts files that are about to be written: all of them, or none if they do not fit.
---
 -- Input: person, sizes, room, chat, account.
 -- Output: false if they are counted, or else the person's own bytes with them, and the others'.
--- include quota
+-- Includes: quota.
 
 local WRITING = 600000
 local own = tonumber(call('HGET', counts, args.person)) or 0

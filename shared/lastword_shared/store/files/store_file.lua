@@ -1,11 +1,8 @@
 -- Stores one piece of a file: for the attempt that writes the turn or, with no attempt, for a turn
 -- that no attempt is on. With `holder`, it goes among the files of that request.
---
 -- Input: holder, turn, ref, chat, arrival, attempt, piece, pieces.
 -- Output: 0 if the turn takes no more files.
--- include erasure_marks
--- include jobs
--- include pieces
+-- Includes: erasure_marks, jobs, pieces.
 
 local STAGED = 600000
 local key, ref = K.files(args.holder or args.turn), args.ref

@@ -1,12 +1,8 @@
 -- Stores one piece of an entry's file, and makes room for the file. A file is never replaced once
 -- its entry is there, and none is kept whose author was erased since it was heard.
---
 -- Input: id, author, age, piece, room, size, chat, pieces.
 -- Output: needs_more, and the entries whose files it dropped.
--- include erasure_marks
--- include hosted
--- include person_index
--- include pieces
+-- Includes: erasure_marks, hosted, person_index, pieces.
 
 local id = args.id
 local function reply(needs_more)

@@ -1,5 +1,4 @@
 -- Counts the fleet's work by stage, and finds the oldest of it.
---
 -- Input: none.
 -- Output: counts, turn_age, final_age, oldest_final.
 

@@ -1,6 +1,5 @@
 -- Says whether a turn should skip a provider. After each rest, the first turn that asks becomes
 -- this shard's one probe, and goes ahead.
---
 -- Input: provider, turn, eager, attempt.
 -- Output: false if it may ask, or else the kind of the fault and the rest that is left.
 

@@ -1,6 +1,5 @@
 -- Finds the first account that another bot is serving, if there is one. Otherwise, with
 -- `hold`, it records for one lease that these bots serve these accounts.
---
 -- Input: bots, hold, identities.
 -- Output: that account, or false.
 

@@ -1,5 +1,4 @@
 -- Lists the providers that are down, each with the kind of its fault and how long that has lasted.
---
 -- Input: none.
 -- Output: name, kind and lasted for each.
 

@@ -1,6 +1,5 @@
 -- Lists a process as live for one lease, or takes it off the list. It writes first, so it fails
 -- when Redis is full or read-only.
---
 -- Input: names, leaving, format.
 -- Output: the stored format's number.
 

@@ -1,8 +1,7 @@
 -- Stores the fleet's sample for a time, unless another watchdog has, and drops the old ones.
---
 -- Input: at, sample, keep.
 -- Output: none.
--- include paging
+-- Includes: paging.
 
 if call('ZCOUNT', K.samples, int(args.at), int(args.at)) == 0 then
   call('ZADD', K.samples, int(args.at), args.sample)

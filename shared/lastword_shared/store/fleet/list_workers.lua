@@ -1,5 +1,4 @@
 -- Lists the live workers, each as its role and its name.
---
 -- Input: none.
 -- Output: the entries.
 

@@ -1,5 +1,4 @@
 -- Tells the time by the clock of Redis.
---
 -- Input: none.
 -- Output: the time.
 

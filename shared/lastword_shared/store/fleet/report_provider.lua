@@ -1,5 +1,4 @@
 -- Notes that a provider failed or, with no `kind`, that it answered.
---
 -- Input: provider, kind, of_accounts, witness, strikes, retry_after, turn, memory, down_at.
 -- Output: 1 if that changed whether it counts as down.
 

@@ -1,8 +1,7 @@
 -- Removes the entries that one person added to a hosted chat, and returns how many that was.
---
 -- Input: author, chat.
 -- Output: how many entries that was.
--- include hosted
+-- Includes: hosted.
 
 local erased = 0
 for _, id in ipairs(call('ZRANGE', order, 0, -1)) do

@@ -1,10 +1,8 @@
 -- Stores the digest of a pass with its time of issue, and returns that time and when it expires.
 -- Those that would expire first make room.
---
 -- Input: chat, lifetime, person, most, digest.
 -- Output: issued_at and expires_at.
--- include erasure_marks
--- include person_index
+-- Includes: erasure_marks, person_index.
 
 local key, expires_at = K.passes(args.chat), int(now + args.lifetime)
 local issued_at = int(math.max(now, erased_at(args.chat, args.person) + 1))

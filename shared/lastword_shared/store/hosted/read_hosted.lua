@@ -1,9 +1,8 @@
 -- Reads a page of the entries that changed after a revision. If any were removed since the reader
 -- last asked, it also lists all that are left.
---
 -- Input: chat, removal, after.
 -- Output: revision, removal, kept, entries, has_more, is_answering.
--- include paging
+-- Includes: paging.
 
 local chat = args.chat
 local entries, order = K.hosted(chat), K.hosted_order(chat)

@@ -1,10 +1,7 @@
 -- Adds, replaces or removes one entry of a hosted chat. Adding one that exists changes nothing.
---
 -- Input: id, action, age, author, turn, most, chat.
 -- Output: 1 if the entry existed.
--- include erasure_marks
--- include hosted
--- include person_index
+-- Includes: erasure_marks, hosted, person_index.
 
 local id = args.id
 local existed = call('ZSCORE', order, id) and 1 or 0

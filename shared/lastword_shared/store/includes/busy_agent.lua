@@ -1,8 +1,6 @@
 -- What a question does to the answer that its sender is being given, by `agent.when_busy`. Whatever
 -- it does, it is a turn of its own and waits in the inbox, so no mode can lose it.
--- include jobs
--- include requests
--- include turn_state
+-- Includes: jobs, requests, turn_state.
 
 local function is_question_of(turn, sender)
   local t, request = fields(K.turn(turn), 'state', 'stop', 'scheduled_for'), asked(turn, 'kind', 'sender')

@@ -1,5 +1,5 @@
 -- Who delivers a chat, and when it is due.
--- include bells
+-- Includes: bells.
 
 -- A terminal delivers its own chat, so the fleet is never asked to.
 local function is_terminal(chat)

@@ -1,5 +1,5 @@
 -- What a chat remembers, and for how long.
--- include paging
+-- Includes: paging.
 
 -- A chat's keys expire only while it has no open turn and no open prompt.
 local function expire_if_settled(chat)

@@ -1,12 +1,5 @@
 -- How a prompt is decided.
--- include chat_lease
--- include chat_memory
--- include events
--- include jobs
--- include person_index
--- include requests
--- include turn_end
--- include turn_state
+-- Includes: chat_lease, chat_memory, events, jobs, person_index, requests, turn_end, turn_state.
 
 -- Makes delivery look at the turn again, so that its page shows the decision.
 local function show_decision(chat, turn, prompt, decision)

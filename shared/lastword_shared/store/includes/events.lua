@@ -1,5 +1,5 @@
 -- A chat's stream of events.
--- include chat_lease
+-- Includes: chat_lease.
 
 -- Appends an event to a chat's stream, and returns its id.
 local function add_event(chat, turn, attempt, seq, kind, ...)

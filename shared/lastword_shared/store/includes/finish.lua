@@ -1,9 +1,5 @@
 -- How a turn gets its final.
--- include erasure_marks
--- include events
--- include jobs
--- include requests
--- include turn_state
+-- Includes: erasure_marks, events, jobs, requests, turn_state.
 
 -- Stores the prompts with which a turn ends, and lists them as open.
 local function open_prompts(chat, turn, prompts)

@@ -1,5 +1,5 @@
 -- What the scripts of a hosted chat share. See hosted/chats.py.
--- include pieces
+-- Includes: pieces.
 
 local chat = args.chat
 local entries, order, changes = K.hosted(chat), K.hosted_order(chat), K.hosted_changes(chat)

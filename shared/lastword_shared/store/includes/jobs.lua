@@ -1,5 +1,5 @@
 -- A turn's job in arq's queue, and the inbox that feeds it.
--- include bells
+-- Includes: bells.
 
 local function job_id(turn)
   return PREFIX .. ':' .. turn

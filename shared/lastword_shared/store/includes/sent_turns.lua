@@ -1,6 +1,6 @@
 -- What programs have sent to a chat since its last question. The chat's state holds only the ids of
 -- the latest turns, so a broadcast stores no text twice.
--- include jobs
+-- Includes: jobs.
 
 local MOST_SENT = 10
 

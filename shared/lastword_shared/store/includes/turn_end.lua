@@ -1,9 +1,5 @@
 -- How a turn is settled, expires and is deleted.
--- include chat_memory
--- include events
--- include jobs
--- include requests
--- include turn_state
+-- Includes: chat_memory, events, jobs, requests, turn_state.
 
 local function has_open_prompts(turn)
   return (tonumber(call('HGET', K.turn(turn), 'undecided')) or 0) > 0

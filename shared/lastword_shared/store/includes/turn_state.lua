@@ -1,7 +1,5 @@
 -- How a turn is made and begun.
--- include chat_lease
--- include events
--- include jobs
+-- Includes: chat_lease, events, jobs.
 
 -- Changes a turn's state by a row of the table in model/turn.py. Nothing else may change it.
 local function move(turn, transition)

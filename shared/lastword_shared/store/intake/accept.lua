@@ -1,18 +1,9 @@
 -- Accepts a question once: from here on the turn ends acked or dead. A person's message has a mark,
 -- and leaves what later parts, edits and follow-ups need.
---
 -- Input: chat, turn, request, arrival, depth, is_direct, mark, read_until, hold, sender_name,
 -- when_busy.
 -- Output: accepted, repeat, full, erased or 'quotes the erased'.
--- include busy_agent
--- include chat_memory
--- include decisions
--- include erasure_marks
--- include jobs
--- include person_index
--- include requests
--- include sent_turns
--- include turn_state
+-- Includes: busy_agent, chat_memory, decisions, erasure_marks, jobs, person_index, requests, sent_turns, turn_state.
 
 local chat, turn, request = args.chat, args.turn, args.request
 if is_known(chat, turn) then return 'repeat' end

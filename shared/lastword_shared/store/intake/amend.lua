@@ -1,13 +1,7 @@
 -- Changes a question that the chat has seen no answer to, or holds it back for a further part.
---
 -- Input: chat, turn, revision, arrival, request, part, mark, hold.
 -- Output: 1, or 0 if it is too late or the question has changed, or what `meets_erasure` says.
--- include chat_memory
--- include erasure_marks
--- include jobs
--- include person_index
--- include requests
--- include turn_state
+-- Includes: chat_memory, erasure_marks, jobs, person_index, requests, turn_state.
 
 local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
 local t = fields(key, 'state', 'lease_until')

@@ -1,14 +1,8 @@
 -- Asks the request of an earlier turn again as a new turn, once for each id. What the earlier asking
 -- still does or waits for ends in the same step, so that only one of the two can be approved.
---
 -- Input: earlier, turn, refs, depth, by_asker, remarks.
 -- Output: accepted, repeat, full, gone or 'files gone'.
--- include decisions
--- include erasure_marks
--- include jobs
--- include pieces
--- include requests
--- include turn_state
+-- Includes: decisions, erasure_marks, jobs, pieces, requests, turn_state.
 
 local earlier, turn = args.earlier, args.turn
 if call('EXISTS', K.turn(turn)) == 1 then return 'repeat' end

@@ -1,8 +1,7 @@
 -- Erases a turn that still waits for its time, which frees its key.
---
 -- Input: turn.
 -- Output: 1 if it did.
--- include turn_end
+-- Includes: turn_end.
 
 local turn = args.turn
 local t = fields(K.turn(turn), 'state', 'chat')

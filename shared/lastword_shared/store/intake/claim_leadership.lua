@@ -1,5 +1,4 @@
 -- Takes, renews or gives up the lease of a job that one replica at a time may do.
---
 -- Input: name, worker, resign.
 -- Output: 1 unless another replica leads.
 

@@ -1,9 +1,8 @@
 -- Finds the latest question of a sender since the chat's last new conversation. A turn that only
 -- resumes another, or that was answered as a remark within another, is no question of its own.
---
 -- Input: chat, sender.
 -- Output: the turn, or false.
--- include requests
+-- Includes: requests.
 
 local LOOK_BACK = 500
 local latest, asked_at, forgotten_at = false, 0, 0

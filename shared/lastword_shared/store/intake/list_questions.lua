@@ -1,10 +1,8 @@
 -- Lists a chat's questions that are neither finished nor stopped, the one being answered first.
 -- Each has its sender, and whether it is that one and has called a tool or taken long.
---
 -- Input: chat.
 -- Output: turn, sender and is_slow for each.
--- include jobs
--- include requests
+-- Includes: jobs, requests.
 
 local MOST, SLOW = 200, 10000
 local questions = {}

@@ -1,5 +1,4 @@
 -- Lists the first scheduled turns of a chat, or of all chats, and counts them all. Writes nothing.
---
 -- Input: chat, limit.
 -- Output: total, turns.
 

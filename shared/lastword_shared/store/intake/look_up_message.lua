@@ -1,12 +1,8 @@
 -- Reads what decides the fate of a message: whether it is known, when its sender last asked, and
 -- their question that it could still join or, if it is an edit, correct.
---
 -- Input: chat, sender, edited, mark, turn.
 -- Output: the fields of `MessageLookup`.
--- include chat_memory
--- include erasure_marks
--- include requests
--- include turn_state
+-- Includes: chat_memory, erasure_marks, requests, turn_state.
 
 local LOOK_BACK = 50
 local chat, seen = args.chat, K.seen(args.chat)

@@ -1,8 +1,7 @@
 -- Notes that a message was refused, so that it is not asked when it is heard again.
---
 -- Input: room, turn, most.
 -- Output: none.
--- include chat_memory
+-- Includes: chat_memory.
 
 first_sight(args.room, args.turn)
 if call('ZCARD', K.seen(args.room)) > args.most then call('ZREM', K.seen(args.room), args.turn) end

@@ -1,10 +1,8 @@
 -- Drops the talk of a group that has expired. Then it either keeps one more passage, or returns
 -- those that are left. Scores rise strictly, so the order is that in which they were heard.
---
 -- Input: chat, lifetime, passage, most, author, written_at.
 -- Output: the passages, unless one was given.
--- include erasure_marks
--- include person_index
+-- Includes: erasure_marks, person_index.
 
 local key = K.overheard(args.chat)
 call('ZREMRANGEBYSCORE', key, 0, int(now - args.lifetime))

@@ -1,12 +1,8 @@
 -- Makes a turn that is finished from the start, such as a notice, once. The chat's preferences
 -- change in the same step, so a repeated update cannot undo a later one.
---
 -- Input: chat, turn, preferences, about, worker, closing.
 -- Output: 1 if it made the turn.
--- include chat_memory
--- include finish
--- include person_index
--- include turn_state
+-- Includes: chat_memory, finish, person_index, turn_state.
 
 local chat, turn = args.chat, args.turn
 if is_known(chat, turn) then return 0 end

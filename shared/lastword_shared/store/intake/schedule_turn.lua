@@ -1,11 +1,8 @@
 -- Stores a question or a whole answer for a later time, once. Until then the turn is on no list of
 -- open work, so nothing waits for it.
---
 -- Input: chat, turn, limit, at, fields, request.
 -- Output: scheduled, repeat or full.
--- include chat_memory
--- include requests
--- include turn_state
+-- Includes: chat_memory, requests, turn_state.
 
 local chat, turn = args.chat, args.turn
 if is_known(chat, turn) then return 'repeat' end

@@ -1,10 +1,8 @@
 -- Stores a platform's payload, which is ARGV[2], behind the others of its chat. With `arrival` it
 -- comes from another shard, and keeps its place.
---
 -- Input: chat, people, age, shares, id, arrival, heard_at.
 -- Output: 'stored', or whose share is used up.
--- include erasure_marks
--- include spool
+-- Includes: erasure_marks, spool.
 
 local chat, sender, payload = args.chat, args.people[1], ARGV[2]
 if is_erased_since(chat, sender, args.age) then return 'stored' end

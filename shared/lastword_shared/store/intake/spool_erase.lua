@@ -1,9 +1,8 @@
 -- Erases the payloads whose rows start with one of `prefixes`, or only those that `person` sent.
 -- Another's payload that quotes that person is emptied, and its row stays without them.
---
 -- Input: person, prefixes.
 -- Output: none.
--- include spool
+-- Includes: spool.
 
 local function unquote(row)
   local from, to = string.find(row .. '\t', '\t' .. args.person .. '\t', #string.match(row, string.rep('[^\t]*\t', 5)) + 1, true)

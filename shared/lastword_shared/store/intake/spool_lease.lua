@@ -1,5 +1,4 @@
 -- Renews the lease on a chat's spool, or ends it, if this token holds it.
---
 -- Input: chat, token, ends.
 -- Output: 1 if the token holds the lease.
 

@@ -1,9 +1,8 @@
 -- Removes the row that is `done`, and returns the chat's first row with its payload, or nothing.
 -- With `token` it also takes the chat's lease, and returns nothing if another holds that.
---
 -- Input: done, chat, token.
 -- Output: row and payload, or false.
--- include spool
+-- Includes: spool.
 
 if args.done then
   -- An erasure may have changed the end of the row.

@@ -1,8 +1,7 @@
 -- Looks at some chats from `start` on, and drops their expired payloads.
---
 -- Input: start.
 -- Output: next_start, abandoned.
--- include spool
+-- Includes: spool.
 
 local from, abandoned, steps = args.start, {}, 0
 

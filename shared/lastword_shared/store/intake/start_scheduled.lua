@@ -1,13 +1,8 @@
 -- Turns some of the scheduled turns whose time has come into ordinary ones, and says how many. They
 -- were accepted long ago, so the limits on what waits in a chat do not refuse them now.
---
 -- Input: worker, count.
 -- Output: how many it started.
--- include finish
--- include jobs
--- include paging
--- include sent_turns
--- include turn_state
+-- Includes: finish, jobs, paging, sent_turns, turn_state.
 
 local function ask(chat, turn)
   create_turn(chat, turn, 'agent')

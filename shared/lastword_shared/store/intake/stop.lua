@@ -1,11 +1,8 @@
 -- Marks one turn as stopped, for good: the one named, or else the one that the agent is on, or else
 -- the chat's oldest unfinished one. A repeated update stops nothing more.
---
 -- Input: chat, turn, update.
 -- Output: stopped, idle or repeat.
--- include chat_memory
--- include jobs
--- include requests
+-- Includes: chat_memory, jobs, requests.
 
 local chat = args.chat
 local candidates = args.turn and {args.turn} or call('ZRANGE', K.open(chat), 0, -1)

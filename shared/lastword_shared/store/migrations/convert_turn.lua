@@ -1,8 +1,7 @@
 -- Moves an older turn's question into a request of its own, which expires with the turn.
---
 -- Input: turn, request, changed, dropped.
 -- Output: 1 if the turn was an older one.
--- include requests
+-- Includes: requests.
 
 local key = K.turn(args.turn)
 if not call('HGET', key, 'v') then return 0 end

@@ -1,6 +1,5 @@
 -- Replaces entries of a chat's history, and keeps their order and its expiry. From ARGV[2] on, each
 -- entry is followed by what it becomes.
---
 -- Input: chat.
 -- Output: none.
 

@@ -1,8 +1,7 @@
 -- Turns a file that is a single field into pieces of `size` characters.
---
 -- Input: turn, ref, size.
 -- Output: 1 if there is such a file, in either form.
--- include pieces
+-- Includes: pieces.
 
 local key = K.files(args.turn)
 local whole = call('HGET', key, args.ref)

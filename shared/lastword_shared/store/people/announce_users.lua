@@ -1,5 +1,4 @@
 -- Stores who may ask on an account from now on. It matters only to questions that already wait.
---
 -- Input: account, users.
 -- Output: none.
 

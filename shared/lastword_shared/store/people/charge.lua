@@ -1,10 +1,8 @@
 -- Counts what a turn has cost beyond the most that it was charged before, so that neither a repeat
 -- nor a second attempt counts anything twice.
---
 -- Input: asked_at, chat, turn, cost, person, name, lifetime, day.
 -- Output: 1 if it counted anything.
--- include erasure_marks
--- include usage
+-- Includes: erasure_marks, usage.
 
 local function is_later(erased)
   return (args.asked_at or 0) > 0 and erased >= args.asked_at

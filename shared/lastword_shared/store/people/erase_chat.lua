@@ -1,11 +1,8 @@
 -- Erases a part of one chat. The open turns and the lease go first, which fences the chat's
 -- producers and its owner.
---
 -- Input: chat.
 -- Output: how many turns that was, and is_done once nothing is left.
--- include events
--- include paging
--- include turn_end
+-- Includes: events, paging, turn_end.
 
 local TURNS = 100
 local chat = args.chat

@@ -1,8 +1,7 @@
 -- Moves a row's cost to its account's row that has neither a chat nor a person.
---
 -- Input: chat, person, day.
 -- Output: 1 if there was such a row.
--- include usage
+-- Includes: usage.
 
 local row, account = args.chat .. ' ' .. args.person, account_of(args.chat)
 local stored = call('HGET', ledger, row)

@@ -1,7 +1,6 @@
 -- Takes those off the index of people who have not asked within the retention.
---
 -- Input: none.
 -- Output: none.
--- include paging
+-- Includes: paging.
 
 drop_until(K.people, int(now - RETENTION))

@@ -1,6 +1,5 @@
 -- Lists a part of the index of people, with when each last asked: the latest, or a page from a
 -- time.
---
 -- Input: latest, since, skip, page.
 -- Output: members and their scores, in turn.
 

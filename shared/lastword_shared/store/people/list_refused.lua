@@ -1,5 +1,4 @@
 -- Lists those whom an account has refused lately: what is known of each, and when they last tried.
---
 -- Input: account.
 -- Output: about and at for each.
 

@@ -1,8 +1,7 @@
 -- Looks through a page of a chat's turns, from the latest back to a time, for those of one sender.
---
 -- Input: chat, skip, page, since, sender.
 -- Output: has_more, turns.
--- include requests
+-- Includes: requests.
 
 local turns = call('ZRANGE', K.turns(args.chat), int(-args.skip - args.page), int(-args.skip - 1), 'WITHSCORES')
 local found = {}

@@ -1,9 +1,7 @@
 -- Notes that an account, a chat, or an account and a person joined by a tab, are erased as of now.
---
 -- Input: lifetime, name.
 -- Output: none.
--- include erasure_marks
--- include paging
+-- Includes: erasure_marks, paging.
 
 local lifetime = math.max(RETENTION, args.lifetime)
 drop_until(K.erasures, int(now - lifetime))

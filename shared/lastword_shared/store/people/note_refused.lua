@@ -1,5 +1,4 @@
 -- Lists someone as refused just now, and drops those who have expired or are past the bound.
---
 -- Input: account, id, about, most.
 -- Output: none.
 

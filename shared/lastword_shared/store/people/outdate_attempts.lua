@@ -1,6 +1,5 @@
 -- Notes that a person was erased from a chat, so that each running attempt must read its turn and
 -- the history again before it stores anything. See publish.lua.
---
 -- Input: chat.
 -- Output: none.
 

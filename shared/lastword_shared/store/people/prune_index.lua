@@ -1,6 +1,5 @@
 -- Looks at a page of the index by person, from `args.from` to `args.to`, and takes off the chats of
 -- which nothing is left.
---
 -- Input: from, to, kinds.
 -- Output: the last member that it looked at, or nothing at the end.
 

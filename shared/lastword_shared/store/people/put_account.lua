@@ -1,9 +1,8 @@
 -- Adds or changes an account. With `replaces`, it does so only while those are its sealed settings.
 -- With `identity`, it refuses a name that another bot has taken since the caller looked.
---
 -- Input: name, replaces, most, identity, record.
 -- Output: added, changed, stale, full or taken.
--- include accounts
+-- Includes: accounts.
 
 local name = args.name
 local before = call('GET', K.account(name))

@@ -1,8 +1,7 @@
 -- Reads some of a day's rows, each with its cost and the name of its person.
---
 -- Input: start, count, day.
 -- Output: row, cost and name for each.
--- include usage
+-- Includes: usage.
 
 local page = {}
 for i, row in ipairs(call('ZRANGE', rows, int(args.start), int(args.start + args.count - 1))) do

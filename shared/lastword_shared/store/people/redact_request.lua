@@ -1,11 +1,9 @@
 -- Replaces the message of a request, unless it has changed since it was read. What was read is
 -- ARGV[2], and what it becomes is ARGV[3]. Each of its turns that has begun is tainted in the same
 -- step.
---
 -- Input: request.
 -- Output: the turns that it tainted.
--- include jobs
--- include requests
+-- Includes: jobs, requests.
 
 local key, tainted = K.request(args.request), {}
 if call('HGET', key, 'message') ~= ARGV[2] then return tainted end

@@ -1,8 +1,7 @@
 -- Removes an account, and leaves delivery a copy that expires.
---
 -- Input: name, identity, drain.
 -- Output: 0 if there is none.
--- include accounts
+-- Includes: accounts.
 
 local name = args.name
 local record = call('GET', K.account(name))

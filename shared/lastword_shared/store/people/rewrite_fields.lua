@@ -1,6 +1,5 @@
 -- Changes fields of a turn or of a chat's state, unless one has changed since it was read. Each of
 -- `args.names` has two further arguments: what was read, and what it becomes.
---
 -- Input: turn, chat, names.
 -- Output: 1 if it wrote.
 

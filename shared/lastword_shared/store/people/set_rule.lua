@@ -1,6 +1,5 @@
 -- Allows or denies a person or a group, or clears their rule. The score is the time, and is
 -- negative for a deny. Whoever has a rule has been decided on, and so leaves the refused.
---
 -- Input: account, scope, id, rule, most.
 -- Output: changed, same or full.
 

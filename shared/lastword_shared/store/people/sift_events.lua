@@ -1,10 +1,9 @@
 -- Copies a page of a chat's events without those of erased turns, and with each decision as its
 -- turn now has it. After the last page the copy replaces the stream, since XDEL and XTRIM would
 -- leave the bytes in memory and on disk.
---
 -- Input: chat, token, after, erased_at.
 -- Output: after and erased_at, from which to go on, or false at the end.
--- include paging
+-- Includes: paging.
 
 local chat, events, copy = args.chat, K.events(args.chat), K.rebuilt(args.token)
 local erased = call('HGET', K.state(chat), 'erased_at') or ''

@@ -17,7 +17,7 @@ from functools import partial
 from typing import Any
 
 from lastword_shared import codec
-from lastword_shared.errors import Closed, InboxFull, NotFound, Unavailable
+from lastword_shared.errors import InboxFull, NotFound, Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.prompts import (
@@ -31,6 +31,7 @@ from lastword_shared.model.prompts import (
 from lastword_shared.model.receipts import Receipts
 from lastword_shared.model.turn import read_prompt
 from lastword_shared.redis.link import Link, named
+from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store.turns.attempts import Closing, Turns, turn_id, turn_of_copy
@@ -232,16 +233,10 @@ class Prompts:
     async def wait(self, prompt: str) -> AskedPrompt:
         """Waits, through any outage, until the prompt has its decision."""
         pause = 0.02
-        while True:
-            try:
-                if (asked := await self.require(prompt)).prompt.decision:
-                    return asked
-            except Closed:
-                raise
-            except Unavailable:
-                pass
+        while not (asked := await retry_redis(partial(self.require, prompt))).prompt.decision:
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 0.5)
+        return asked
 
     async def relay(self, prompt: str, link: Link | None = None) -> None:
         """Brings the copy of a prompt up to date with it, and makes the copy if there is none.

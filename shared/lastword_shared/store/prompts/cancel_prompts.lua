@@ -1,10 +1,8 @@
 -- Cancels a person's own open prompts in a chat, and those that their questions wait for, whoever
 -- is to decide them.
---
 -- Input: chat, person, update.
 -- Output: 1 if there were any, or if this update was handled before.
--- include chat_memory
--- include decisions
+-- Includes: chat_memory, decisions.
 
 local chat, person = args.chat, args.person
 if args.update and call('ZSCORE', K.seen(chat), args.update) then return 1 end

@@ -1,5 +1,4 @@
 -- Lists some of the prompts that have expired, and some that another chat has yet to hear of.
---
 -- Input: count.
 -- Output: expired, unrelayed.
 

@@ -1,5 +1,4 @@
 -- Notes that a prompt's copy is up to date, unless a decision has come since the caller looked.
---
 -- Input: turn, place, was_decided, prompt.
 -- Output: none.
 

@@ -1,12 +1,7 @@
 -- Makes a turn that only shows a prompt, once.
---
 -- Input: chat, turn, origin, limit, source, about, worker, closing.
 -- Output: posted, repeat, erased or full.
--- include chat_memory
--- include erasure_marks
--- include finish
--- include person_index
--- include turn_state
+-- Includes: chat_memory, erasure_marks, finish, person_index, turn_state.
 
 local chat, turn = args.chat, args.turn
 if is_known(chat, turn) then return 'repeat' end

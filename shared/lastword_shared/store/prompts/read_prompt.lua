@@ -1,8 +1,7 @@
 -- Reads one prompt of a turn, with where and by whom it was asked.
---
 -- Input: place, turn.
 -- Output: prompt, decision, chat, asked_at, resumed_as, asker and agent.
--- include requests
+-- Includes: requests.
 
 local prompt, decision = 'prompt:' .. args.place, 'decision:' .. args.place
 local t = fields(K.turn(args.turn), prompt, decision, 'chat', 'finished_at', 'resumed_as', 'resume_as')

@@ -1,5 +1,4 @@
 -- Stores an open prompt again, with other people to decide it. Its copy follows by a relay.
---
 -- Input: prompt, json, owner, is_relayed.
 -- Output: none.
 

@@ -1,8 +1,7 @@
 -- Closes a turn whose producer is gone, unless it has shown life since the watchdog looked.
---
 -- Input: turn, attempt, seq, erased_at, error, closing.
 -- Output: 1 if it closed the turn.
--- include finish
+-- Includes: finish.
 
 local key = K.turn(args.turn)
 local t = fields(key, 'chat', 'state', 'attempt', 'seq', 'lease_until')

@@ -7,13 +7,9 @@
 -- and that try has a process to itself.
 --
 -- A job whose account or person has its share of this process is passed over.
---
 -- Input: occupancy, jobs_elsewhere, max_tries, steady, worker, limit.
 -- Output: 'ask' if it must know `jobs_elsewhere`, or else next_in, attempts and failing_providers.
--- include backlog_pause
--- include jobs
--- include requests
--- include turn_state
+-- Includes: backlog_pause, jobs, requests, turn_state.
 
 local LOOKED_AT = 50 -- Jobs that must stay in the queue do not use up the caller's limit.
 local SORTING_TRIES = 6 -- This many take a suspect through cells of 512, 64 and 8 to its own.

@@ -1,10 +1,8 @@
 -- Puts a running turn back in the queue, to wait for a fact that is out of reach. It then has no
 -- lease and no worker, and the wait counts toward none of its limits. A repeat changes nothing.
---
 -- Input: turn, attempt.
 -- Output: 1 if it put the turn back.
--- include bells
--- include jobs
+-- Includes: bells, jobs.
 
 local SHORTEST, LONGEST = 500, 5000
 

@@ -1,5 +1,4 @@
 -- Takes a turn off the dead letters. It stays readable until it expires.
---
 -- Input: turn.
 -- Output: 1 if it was there.
 

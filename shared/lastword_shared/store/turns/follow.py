@@ -4,15 +4,17 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from lastword_shared.errors import InvalidInput, Unavailable
+from lastword_shared.errors import Closed, InvalidInput
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Event, entry_order, read_event
 from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
+from lastword_shared.store.turns.attempts import Turns
 from lastword_shared.tasks import cancel
 
 Position = tuple[int, int]
@@ -59,29 +61,20 @@ class Followers:
 
     async def read(self, chat: Address, after: Position) -> FollowedPage:
         """Waits, through any outage, for entries. Returns their events and the next position."""
-        self._check_open()
+        if self._closed:
+            raise Closed
         return await self._readers[self._shards.of_chat(chat)].read(chat, after)
 
     async def settled(self, turn: str) -> None:
         """Waits, through any outage, until the turn is acked, dead or gone."""
-        pause = 0.01
-        while True:
-            self._check_open()
-            with suppress(Unavailable):
-                link = await self._shards.of_turn(turn)
-                state = await link.command("HGET", link.key("turn", turn), "state")
-                if state in ("delivered", "dead", None):
-                    return
+        pause, read_state = 0.01, partial(Turns(self._shards).state, turn)
+        while await retry_redis(read_state) not in ("delivered", "dead", None):
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 0.25)
 
     async def close(self) -> None:
         self._closed = True
         await asyncio.gather(*(reader.close() for reader in self._readers.values()))
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise _closed()
 
 
 class _Reader:
@@ -103,7 +96,7 @@ class _Reader:
             del self._waiting[page]
 
     async def close(self) -> None:
-        self._fail(_closed())
+        self._fail(Closed())
         if self._reader:
             await cancel(self._reader)
 
@@ -149,10 +142,6 @@ class _Reader:
         for waiter in self._waiting:
             if not waiter.done():
                 waiter.set_exception(error)
-
-
-def _closed() -> Unavailable:
-    return Unavailable("the connection to Redis has been closed")
 
 
 def _page(entries: Sequence[Any]) -> FollowedPage:

@@ -1,8 +1,7 @@
 -- Where a new follower of a chat may begin.
---
 -- Input: chat, turn.
 -- Output: last, starts.
--- include jobs
+-- Includes: jobs.
 
 local chat, starts = args.chat, {}
 

@@ -1,8 +1,7 @@
 -- Hands a running turn to another agent worker at once, and refunds the try.
---
 -- Input: turn, attempt.
 -- Output: 1 if it handed the turn back.
--- include jobs
+-- Includes: jobs.
 
 local t = fields(K.turn(args.turn), 'state', 'attempt', 'lease_until')
 if t.state ~= 'running' or tonumber(t.attempt) ~= args.attempt or not t.lease_until then return 0 end

@@ -1,10 +1,8 @@
 -- Reads a turn if asked to, and its chat's history from the newest entry after `skip`, until that
 -- has passed `bytes`. The caller counts the characters, which would take Lua too long.
---
 -- Input: turn, bytes, skip, turns.
 -- Output: history and has_more, and on the first page turn, request and conversation.
--- include paging
--- include requests
+-- Includes: paging, requests.
 
 local chat = call('HGET', K.turn(args.turn), 'chat')
 local history, room = {}, math.min(args.bytes, PAGE_BYTES)

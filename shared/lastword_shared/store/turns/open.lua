@@ -1,12 +1,9 @@
 -- Opens a turn for an outside agent. With `resume`, it takes over an unfinished turn that was
 -- opened so too. The token lets a caller whose reply was lost ask again.
---
 -- Input: chat, turn, token, resume, max_tries, limit, remember, trace, worker.
 -- Output: its attempt, or 0 if the turn is someone else's, or 'full' if the chat has too many turns
 -- that are not settled.
--- include requests
--- include sent_turns
--- include turn_state
+-- Includes: requests, sent_turns, turn_state.
 
 local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
 local t = fields(key, 'state', 'opened_by', 'attempt', 'resume_ms', 'stop')

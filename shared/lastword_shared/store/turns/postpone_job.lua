@@ -1,13 +1,8 @@
 -- Puts a running turn back in the queue to wait for a model, and tells its chat why. It then has no
 -- lease and no worker, and its try is refunded. A repeat of this script changes nothing.
---
 -- Input: turn, attempt, retry_after, jitter, limit, text.
 -- Output: none.
--- include chat_lease
--- include events
--- include jobs
--- include paging
--- include requests
+-- Includes: chat_lease, events, jobs, paging, requests.
 
 local SPACING, SHORTEST, LONGEST, WIDEST = 50, 1000, 10000, 30000
 local SAMPLE = 20

@@ -2,14 +2,9 @@
 -- lease on request. A repeat is dropped; a gap is refused until a `reset` bridges it; a superseded
 -- attempt is refused. So is what was made before an erasure in the chat. A final is an argument of
 -- its own, which its batch names by number, to spare decoding it.
---
 -- Input: batches.
 -- Output: ok, stop, gap, outdated or fenced for each batch.
--- include chat_lease
--- include decisions
--- include events
--- include finish
--- include jobs
+-- Includes: chat_lease, decisions, events, finish, jobs.
 
 local function append(chat, batch, seq, has_text)
   local urgent = false

@@ -1,8 +1,7 @@
 -- Reads on in some chats' streams, each after a given id, until the reply is full. Writes nothing.
---
 -- Input: ranges.
 -- Output: the entries of each range.
--- include paging
+-- Includes: paging.
 
 local pages, room = {}, PAGE_BYTES
 for index, range in ipairs(args.ranges) do

@@ -1,12 +1,8 @@
 -- Delivers a dead turn's final again as a new turn, once, and takes it off the dead letters. Its
 -- files were staged before.
---
 -- Input: dead, turn, worker.
 -- Output: 1 if it made the new turn.
--- include finish
--- include person_index
--- include requests
--- include turn_state
+-- Includes: finish, person_index, requests, turn_state.
 
 local dead, turn = args.dead, args.turn
 local t = fields(K.turn(dead), 'chat', 'state', 'final', 'status', 'retried_as', 'about', 'prompts', 'undecided')

@@ -1,12 +1,9 @@
 -- Removes the files and events of those turns that were delivered at least `age` ago and, with
 -- `whole`, the turns too. It stops early once it has freed much, and so also says how many of the
 -- turns it has looked at.
---
 -- Input: age, turns, whole.
 -- Output: shed, looked_at.
--- include events
--- include requests
--- include turn_end
+-- Includes: events, requests, turn_end.
 
 local function shed_events(chat, appended)
   -- No entry of an open turn is older than that turn's acceptance.

@@ -43,8 +43,8 @@ async def make_room(shards: Shards) -> None:
 async def _make_room_beside(link: Link, shards: Shards) -> None:
     """Memory belongs to a primary, so all of its shards go through each stage before the next."""
     with suppress(Unavailable):
-        await link.memory.measurement.refresh(max_age=1)
-    if not link.memory.is_full:
+        await link.server.memory.measurement.refresh(max_age=1)
+    if not link.server.memory.is_full:
         return
     links = [each for each in shards if each.server is link.server]
     for what, age in _STAGES:
@@ -52,7 +52,7 @@ async def _make_room_beside(link: Link, shards: Shards) -> None:
             await _shed_copies(links, age)
         else:
             await _shed_turns(links, age, whole=what == "turns")
-        if link.memory.used_share < SHED_DOWN_TO:
+        if link.server.memory.used_share < SHED_DOWN_TO:
             return
 
 
@@ -65,12 +65,12 @@ async def _shed_copies(links: list[Link], age: float) -> None:
                 found |= {copy: link for copy in await list_copies(link, chat) if copy.age >= age}
     shed = 0
     for copy in sorted(found, key=lambda copy: copy.age, reverse=True):
-        if (link := found[copy]).memory.used_share < SHED_DOWN_TO:
+        if (link := found[copy]).server.memory.used_share < SHED_DOWN_TO:
             break
         with suppress(Unavailable):
             await drop_copy(link, copy)
             shed += 1
-            await link.memory.measurement.refresh()
+            await link.server.memory.measurement.refresh()
     if shed:
         log.warning("Redis is full: removed %d files of web chats, over %d s old", shed, age)
 
@@ -78,7 +78,7 @@ async def _shed_copies(links: list[Link], age: float) -> None:
 async def _shed_turns(links: list[Link], age: float, whole: bool) -> None:
     shed = 0
     for link in links:
-        if link.memory.used_share >= SHED_DOWN_TO:
+        if link.server.memory.used_share >= SHED_DOWN_TO:
             with suppress(Unavailable):
                 shed += await _shed_until_there_is_room(link, age, whole)
     if shed and whole:
@@ -93,8 +93,8 @@ async def _shed_until_there_is_room(link: Link, age: float, whole: bool) -> int:
             step = named(await link.script("shed", turns=turns, age=ms(age), whole=whole))
             total, turns = total + int(step.shed), turns[step.looked_at :]
             if step.shed:
-                await link.memory.measurement.refresh()
-            if link.memory.used_share < SHED_DOWN_TO:
+                await link.server.memory.measurement.refresh()
+            if link.server.memory.used_share < SHED_DOWN_TO:
                 return total
     return total
 

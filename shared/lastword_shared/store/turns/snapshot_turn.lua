@@ -1,9 +1,7 @@
 -- Reads a turn and, at the same instant, all that it could be waiting for. Writes nothing.
---
 -- Input: turn.
 -- Output: what `TurnSnapshot` is made of, or false.
--- include jobs
--- include requests
+-- Includes: jobs, requests.
 
 local turn = args.turn
 local chat = call('HGET', K.turn(turn), 'chat')

@@ -1,13 +1,8 @@
 -- Looks at a page of the unacked turns and restarts whatever has stalled. It stops early once it
 -- has handled many bytes of finals, and says how far it came.
---
 -- Input: give_up, steady, max_tries, offset, count.
 -- Output: next_offset, repairs, orphans.
--- include chat_lease
--- include events
--- include jobs
--- include paging
--- include turn_end
+-- Includes: chat_lease, events, jobs, paging, turn_end.
 
 local repairs, orphans, room = {}, {}, PAGE_BYTES
 
