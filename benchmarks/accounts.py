@@ -11,10 +11,10 @@ from aiohttp import web
 
 from benchmarks.fleet import SECRET_KEY, fleet
 from lastword.settings import CATALOG
-from lastword_producer.operations.accounts import put_account
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings import Settings
 from lastword_shared.tasks import wait_for
+from tests.support.operations import put_account
 from tests.support.waiting import until
 
 ACCOUNTS = 1000

@@ -10,7 +10,6 @@ from lastword.settings import CATALOG
 from lastword_platforms.telegram.receive import TelegramSource
 from lastword_producer.ingress import pipeline as ingress_pipeline
 from lastword_producer.ingress import spooling
-from lastword_producer.operations.accounts import put_account, reseal_accounts
 from lastword_shared.errors import Conflict, InvalidInput
 from lastword_shared.model.address import Address
 from lastword_shared.runtime.registry import Registry
@@ -23,6 +22,7 @@ from tests.support.heard import spool_emptied
 from tests.support.inbox import notices
 from tests.support.matrix import Homeserver
 from tests.support.operating import stored
+from tests.support.operations import operate, put_account
 from tests.support.sharding import on_key
 from tests.support.slack import APP_TOKEN, Slack
 from tests.support.telegram import TOKEN, USER, Telegram
@@ -196,7 +196,7 @@ async def test_a_key_is_rotated_and_a_record_opens_under_its_own_name_only(
     assert list((await registry("new")).unreadable) == ["shop", "copy"]
     both = await registry("new", KEY)
     before = both.accounts["shop"]
-    report = await reseal_accounts(both)
+    report = await operate(both, "reseal_accounts")
     assert (report["resealed"], report["unreadable"]) == (1, ["copy"])
     await both.refresh()
     assert both.accounts["shop"] is before  # Its source is not started again.

@@ -14,6 +14,7 @@ from tests.support import slack
 from tests.support import telegram as stand_in
 from tests.support.models import Gate, Say
 from tests.support.operating import stored
+from tests.support.operations import operate
 from tests.support.waiting import until
 
 WEB = {"platform": "web", "enabled": True}
@@ -167,7 +168,7 @@ async def test_the_settings_do_not_take_over_a_removed_accounts_chats(call, stor
 
 async def test_a_bot_that_runs_on_after_its_erasure_holds_its_name_again(pipeline, store):
     await pipeline.start("delivery")
-    await names.erase_account(store, "telegram")
+    await operate(store, "erase_account", name="telegram")
     await until(lambda: pipeline.redis("GET", "identity", "telegram"))
 
 

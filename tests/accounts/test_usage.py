@@ -3,7 +3,6 @@ from datetime import timedelta
 
 import pytest
 
-from lastword_producer.operations.usage import report_usage
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.usage import Cost, today
 from lastword_shared.store.people import usage as ledger
@@ -11,6 +10,7 @@ from lastword_shared.store.people.access import Stranger
 from lastword_shared.store.people.erasure import forget_chat
 from tests.support.models import Gate, Say
 from tests.support.operating import stored
+from tests.support.operations import operate
 from tests.support.sharding import on_key
 from tests.support.talk import CHAT, Talk
 from tests.support.waiting import until
@@ -53,7 +53,7 @@ async def test_usage_is_summed_by_person_chat_account_and_day(store, settings, c
     assert await tokens("chat", "--account", "a", "--days", "1") == [("a:2:7", 220), ("a:1", 110)]
     assert await tokens("account") == [("a", 332), ("b", 110)]
     assert [count for _, count in await tokens("day")] == [2, 440]
-    report = await report_usage(store, settings, limit=1)
+    report = await operate(store, "report_usage", limit=1)
     assert (report["more"], report["total"]["turns"], report["total"]["cached_tokens"]) == (
         2,
         5,
@@ -123,7 +123,7 @@ async def test_forgetting_a_person_leaves_the_others_and_the_bill(
     quoting = await ask("what was that", "Bob", **group)
     await ask.talk.say("secret four", heard="NOT")
     await store.access.note_refused("api", Stranger("Ann", "Ann", "api:9"))
-    total = (await report_usage(store, settings))["total"]
+    total = (await operate(store, "report_usage"))["total"]
 
     report = await cli.json("forget", "api", "--person", "Ann")
     assert (report["chats"], report["turns"]) == ([str(CHAT), str(direct)], 2)
@@ -133,10 +133,10 @@ async def test_forgetting_a_person_leaves_the_others_and_the_bill(
     assert [key for key, text in left.items() if "secret" in text or "Ann" in text] == []
     assert "plain words" in json.dumps(await on_key(store, "LINDEX", "history", CHAT, 0))
     assert (await store.turns.get(quoting.id)).question == "what was that"
-    assert (await report_usage(store, settings))["total"] == total
+    assert (await operate(store, "report_usage"))["total"] == total
 
     await forget_chat(store, CHAT)
-    (row,) = (await report_usage(store, settings))["rows"]
+    (row,) = (await operate(store, "report_usage"))["rows"]
     assert (row["person"], row["tokens"]) == ("", total["tokens"])
 
 

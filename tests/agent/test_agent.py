@@ -84,7 +84,7 @@ async def test_a_tools_error_goes_to_the_model_and_usage_is_recorded(pipeline, t
     turn = await pipeline.ask()
     assert await pipeline.delivered(turn) == ["Sorry."]
     assert "the disk is full" in texts(pipeline.model.requests[1])[-1]
-    assert (await pipeline.store.turns.get(turn)).output_tokens > 0
+    assert (await pipeline.store.turns.get(turn)).progress.output_tokens > 0
 
 
 async def test_a_model_that_never_stops_calling_tools_meets_the_step_limit(pipeline, tools, runs):

@@ -12,10 +12,10 @@ from lastword_producer.backends.approvals import APPROVED_BEFORE
 from lastword_shared.model.prompts import Decision, check_prompt
 from lastword_shared.model.usage import today
 from lastword_shared.runtime.registry import Registry
-from lastword_shared.store.people.erasure import forget_person
 from lastword_shared.tasks import cancel
 from tests.support.agui import CUT, STARTED, calls, event, interrupted, result, run, says
 from tests.support.models import Gate
+from tests.support.operations import forget_person
 from tests.support.pipeline import CHAT
 
 APPROVED, DENIED = (Decision("answered", "api", choice) for choice in ("approve", "deny"))

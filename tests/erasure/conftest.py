@@ -9,9 +9,9 @@ from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.inbound import Quote, RemoteFile
 from lastword_shared.runtime.registry import Registry
-from lastword_shared.store.people.erasure import forget_person
 from tests.prompts.conftest import Office
 from tests.support.operating import stored
+from tests.support.operations import forget_person
 from tests.support.waiting import until
 
 GROUP = Address("telegram", "-5")

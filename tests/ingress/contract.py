@@ -20,7 +20,7 @@ from lastword_shared.model.messages import File
 from lastword_shared.settings import Settings
 from tests.support.documents import OGG, PNG, pdf
 from tests.support.heard import has_spooled
-from tests.support.inbox import notices, turns
+from tests.support.inbox import media_of, notices, turns
 from tests.support.sharding import on_key
 from tests.support.talk import Talk
 from tests.support.waiting import until
@@ -259,7 +259,7 @@ class FileContract(_WithIngress):
             (turn,) = await heard.questions(sent)
             await until(lambda: notices(store, refused.chat))
             assert (await heard.file(turn)).data == PHOTO.data
-        assert [media.mime for media in turn.attachments] == ["image/jpeg"]
+        assert [media.mime for media in media_of(turn)] == ["image/jpeg"]
         assert people.downloads() == 1
 
     async def test_a_slow_download_holds_up_only_its_own_chat(self, people, ingress, store):

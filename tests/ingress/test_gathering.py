@@ -9,7 +9,7 @@ from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.inbound import Addressed, Edit, FetchFailed, Quote, RemoteFile
 from lastword_shared.store.intake import questions as stored_questions
 from lastword_shared.store.people.erasure import forget_chat
-from tests.support.inbox import notices, questions, turns
+from tests.support.inbox import media_of, notices, questions, turns
 from tests.support.talk import CHAT, Talk
 from tests.support.waiting import until
 
@@ -39,7 +39,7 @@ async def pictures(store):
     return [
         [
             (await store.files.load(turn.id, media)).data.removeprefix(PNG)
-            for media in turn.attachments
+            for media in media_of(turn)
         ]
         for turn in await turns(store, CHAT)
     ]

@@ -13,7 +13,7 @@ from lastword_shared.platform.inbound import COMMANDS, Press, Quote, RemoteFile,
 from lastword_shared.platform.source import Source
 from lastword_shared.store.intake.questions import Intake
 from lastword_shared.tasks import cancel
-from tests.support.inbox import notices, questions, turns
+from tests.support.inbox import media_of, notices, questions, turns
 from tests.support.sharding import on_key
 from tests.support.talk import CHAT, Talk
 from tests.support.waiting import until
@@ -137,7 +137,7 @@ async def test_an_older_worker_finds_text_files_in_the_question(talk, store, enc
     await talk.say("Sum up", files=files)
     (turn,) = await turns(store, CHAT)
     assert turn.question == 'Sum up\n\n<file name="a" type="text/plain">\nGrüße\n</file>'
-    assert ([media.name for media in turn.attachments], turn.v) == (["b.png"], 1)
+    assert ([media.name for media in media_of(turn)], turn.v) == (["b.png"], 1)
 
 
 async def test_a_quotation_is_cut_and_its_unreadable_file_named(talk, store):

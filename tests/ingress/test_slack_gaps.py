@@ -7,12 +7,12 @@ import pytest
 from lastword.local.stack import running
 from lastword_platforms.slack import gaps
 from lastword_platforms.slack import gaps as history
-from lastword_producer.operations.accounts import erase_account
 from lastword_shared import tasks
 from lastword_shared.model.address import Address
 from lastword_shared.store.people.erasure import forget_chat
 from tests.support.heard import spool_emptied, spooled, texts
 from tests.support.inbox import turns
+from tests.support.operations import operate
 from tests.support.slack import APP_TOKEN, BOT, CHANNEL, DM, SECRET, USER, Slack
 from tests.support.waiting import until
 
@@ -142,7 +142,7 @@ async def test_what_was_erased_is_not_read_back(slack, ingress, store, caught_up
 async def test_erasing_the_account_leaves_the_next_gap_to_be_read(slack, ingress, store, caught_up):
     async with ingress():
         await caught_up(await say(slack, "my diagnosis", DM))
-        await erase_account(store, "slack")
+        await operate(store, "erase_account", name="slack")
         await caught_up(await say(slack, "after", DM))
     missed = slack.add("missed", DM)
     async with ingress():

@@ -5,7 +5,7 @@ import pytest
 from lastword.local.stack import running
 from lastword_platforms.telegram import draft_id
 from tests.support.heard import spool_emptied
-from tests.support.inbox import notices, questions, turns
+from tests.support.inbox import media_of, notices, questions, turns
 from tests.support.telegram import BOT, GROUP, TOKEN, USER, Telegram
 from tests.support.waiting import until
 
@@ -121,7 +121,7 @@ async def test_the_largest_photo_that_fits_and_a_text_file_are_read(telegram, he
     await hear()
     assert await questions(store, PRIVATE) == ["What is this?", LIST]
     turn, _ = await turns(store, PRIVATE)
-    photo = await store.files.load(turn.id, *turn.attachments)
+    photo = await store.files.load(turn.id, *media_of(turn))
     assert (photo.data, photo.mime) == (JPEG.ljust(90), "image/jpeg")
 
 

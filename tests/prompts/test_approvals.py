@@ -15,12 +15,13 @@ from lastword_shared.model.events import Finished
 from lastword_shared.model.messages import File
 from lastword_shared.model.prompts import code_of
 from lastword_shared.runtime.registry import Registry
-from lastword_shared.store.people.erasure import forget_chat, forget_person
+from lastword_shared.store.people.erasure import forget_chat
 from lastword_shared.store.prompts import Prompts
 from lastword_shared.store.turns.follow import Followers
 from lastword_shared.tasks import cancel
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
+from tests.support.operations import forget_person
 from tests.support.pipeline import CHAT
 from tests.support.waiting import until
 

@@ -234,20 +234,22 @@ class Fleet:
     def check_turn(self, asked):
         turn = self._record(asked)
         said = [segment.text for segment in turn.final.segments if segment.text]
-        if turn.status == "done":
+        if turn.progress.status == "done":
             assert said == asked.answer, "the answer is not whole, once and in order"
-        elif turn.status == "stopped":
-            assert turn.stopped_at, "a turn stopped by itself"
-        elif asked.tool in POISONS and turn.tool:
+        elif turn.progress.status == "stopped":
+            assert turn.progress.stopped_at, "a turn stopped by itself"
+        elif asked.progress.tool in POISONS and turn.progress.tool:
             assert f"`{asked.tool}`" in turn.final.notice, "a poison turn's tool was not named"
         else:
-            assert "crashed or froze" in turn.error, f"a turn gave up: {turn.error}"
-            last_try = turn.attempts[-1][0] - EPOCH
+            assert "crashed or froze" in turn.progress.error, (
+                f"a turn gave up: {turn.progress.error}"
+            )
+            last_try = turn.progress.attempts[-1][0] - EPOCH
             unlucky = last_try <= self.disturbed_until or self.redis.is_flaky
             assert unlucky, "a turn paid for another's crash"
         if "failover" not in self.faults:
             self._check_stream(asked, turn)
-            allowed = SETTINGS.agent.max_tries if asked.tool in POISONS else turn.attempt
+            allowed = SETTINGS.agent.max_tries if asked.tool in POISONS else turn.progress.attempt
             if "stopped" not in self.faults:  # A try that is handed back is not counted.
                 assert self.tools.runs[asked.name] <= allowed, "a tool ran too often"
 
@@ -256,7 +258,7 @@ class Fleet:
         events = [read_event(entry, as_dict(fields)) for entry, fields in entries]
         own = [event for event in events if event.turn == turn.id]
         assert {e.final for e in own if isinstance(e, Finished)} == {turn.final}, "two finals"
-        if turn.status == "done":
+        if turn.progress.status == "done":
             live = fold(Transcript(), [e for e in own if not isinstance(e, Finished)])
             shown = [segment.text for segment in (*live.closed, live.open)]
             assert (shown, live.waiting) == (asked.answer, ""), "the stream is not the answer"

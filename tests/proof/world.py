@@ -180,10 +180,10 @@ class World:
 
     def check_turn(self, author):
         turn = self._record(author.id)
-        receipts = codec.load(Receipts, turn.receipts or "{}")
+        receipts = codec.load(Receipts, turn.delivery.receipts or "{}")
         assert not receipts.crashes, f"delivery raised: {receipts.error}"
         if turn.state == "dead":
-            assert turn.final and turn.reason in ("permanent", "rejected", "refused")
+            assert turn.final and turn.delivery.reason in ("permanent", "rejected", "refused")
         if turn.state != "delivered":
             return []
 

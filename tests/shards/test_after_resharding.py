@@ -8,7 +8,6 @@ import pytest
 import lastword
 from lastword.local.stack import running
 from lastword.settings import CATALOG
-from lastword_producer.operations.accounts import put_account
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.messages import File
@@ -19,6 +18,7 @@ from lastword_shared.store import Store
 from tests.prompts.conftest import Office
 from tests.support.documents import PNG
 from tests.support.models import Say
+from tests.support.operations import put_account
 from tests.support.pipeline import CHAT
 from tests.support.telegram import Telegram
 from tests.support.waiting import until

@@ -18,6 +18,7 @@ from lastword_shared.store.turns.attempts import Closing, Turns
 from lastword_shared.store.turns.follow import Followers
 from lastword_shared.store.turns.sweep import Sweep
 from lastword_workers.watchdog import Watchdog
+from tests.support.inbox import media_of
 from tests.support.pipeline import CHAT
 from tests.support.traffic import ABOUT_A_MEGABYTE, Traffic
 from tests.support.waiting import until
@@ -32,7 +33,7 @@ def traffic(monkeypatch):
 
 async def test_four_photos_of_10_mb_move_in_pieces(pipeline, traffic):
     turn = await pipeline.ask(files=[File("a.png", bytes(10_000_000), "image/png")] * 4)
-    media = (await pipeline.store.turns.get(turn)).attachments
+    media = media_of(await pipeline.store.turns.get(turn))
     assert len((await pipeline.store.files.load(turn, media[3])).data) == 10_000_000
     assert traffic.largest < ABOUT_A_MEGABYTE
 

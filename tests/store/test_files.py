@@ -11,6 +11,7 @@ from lastword_shared.model.messages import File
 from lastword_shared.redis.link import as_dict
 from lastword_shared.store.files.files import PIECE_BYTES
 from lastword_shared.store.turns.follow import Followers
+from tests.support.inbox import media_of
 from tests.support.pipeline import CHAT
 
 LARGE = random.Random(1).randbytes(2 * PIECE_BYTES + 1)
@@ -21,9 +22,9 @@ async def test_a_question_keeps_its_file_whatever_a_repeat_brings(pipeline, size
     intake, files = pipeline.store.intake, pipeline.store.files
     turn = await pipeline.ask(files=[File("a.png", LARGE[:size], "image/png")])
     stored = await pipeline.store.turns.get(turn)
-    await files.stage(CHAT, turn, stored.attachments[0].ref, b"something else")
+    await files.stage(CHAT, turn, media_of(stored)[0].ref, b"something else")
 
-    assert (await files.load(turn, *stored.attachments)).data == LARGE[:size]
+    assert (await files.load(turn, *media_of(stored))).data == LARGE[:size]
     assert stored.v == (2 if size > PIECE_BYTES else 1)
     assert await pipeline.redis("PTTL", "files", turn) == -1
     assert await intake.open_turns(CHAT) == [turn]

@@ -74,7 +74,10 @@ async def test_a_repeated_stop_does_not_reach_the_next_turn(pipeline):
     turns = [await pipeline.ask(), await pipeline.ask()]
     verdicts = [await pipeline.store.intake.stop(CHAT, key="update 7") for _ in range(2)]
     assert verdicts == ["stopped", "repeat"]
-    assert [bool((await pipeline.store.turns.get(t)).stopped_at) for t in turns] == [True, False]
+    assert [bool((await pipeline.store.turns.get(t)).progress.stopped_at) for t in turns] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(

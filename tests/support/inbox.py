@@ -19,3 +19,7 @@ async def questions(store, chat):
 
 async def notices(store, chat):
     return [turn.final.text for turn in await turns(store, chat) if turn.final]
+
+
+def media_of(turn):
+    return [file.media for file in turn.message.files]

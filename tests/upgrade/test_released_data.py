@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from lastword_producer.operations import turns as repairs
 from lastword_shared.store import Store
 from tests.support.models import Say
+from tests.support.operations import operate
 from tests.support.pipeline import make_telegram_brisk, open_pipeline
 from tests.support.redis import needs_real_redis
 from tests.support.telegram import USER
@@ -75,8 +75,8 @@ async def test_every_turn_that_the_release_left_is_finished(upgraded, release):
     telegram = upgraded.telegram
     upgraded.model.script(answer)
     await upgraded.start(*ROLES, agent=AGENT)
-    for dead in (await repairs.dead_letters(upgraded.store, 10))["turns"]:
-        await repairs.retry(upgraded.store, dead["id"])
+    for dead in (await operate(upgraded.store, "list_dead"))["turns"]:
+        await operate(upgraded.store, "retry_dead", turn=dead["id"])
     await until(lambda: all_is_settled(upgraded), within=60)
 
     shown = {chat: telegram.shown(chat) for chat in Chat}

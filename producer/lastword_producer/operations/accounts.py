@@ -202,7 +202,7 @@ async def keep_account(context: Context, name: AccountName) -> AccountChange:
 @operation("manage", route="POST /reseal")
 async def reseal_accounts(context: Context) -> Resealed:
     """Seal every account with LASTWORD_SECRET_KEY, so that the spare key can go."""
-    settings, accounts = context.store.settings, context.store.accounts
+    settings, accounts = context.registry.settings, context.store.accounts
     require_key(settings)
     resealed, unreadable = 0, []
     for name, record in (await accounts.get_all(list(await accounts.revisions()))).items():

@@ -21,7 +21,6 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
 from lastword_shared.model.receipts import Receipt
 from lastword_shared.model.turn import TurnRecord, TurnState
-from lastword_shared.model.wording import word_plainly
 from lastword_shared.store.prompts import AskedPrompt
 from lastword_shared.store.turns.inspect import TurnSnapshot
 
@@ -268,6 +267,6 @@ def _timeline(turn: TurnRecord) -> list[Milestone]:
 
 def _question_of(turn: TurnRecord) -> str:
     try:
-        return word_plainly(turn.message)
+        return turn.question
     except ValueError:
         return ""

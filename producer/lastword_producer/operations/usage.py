@@ -92,7 +92,7 @@ async def report_usage(
 ) -> UsageReport:
     """Show tokens and turns by person, chat, account or day."""
     store = context.store
-    fleet = await Retention(store.shards, store.settings).of_usage()
+    fleet = await Retention(store.shards, context.registry.settings).of_usage()
     kept = fleet.days
     if days is not None and not 1 <= days <= kept:
         raise InvalidInput(f"days must be from 1 to {kept}, for which usage is kept (usage_days)")

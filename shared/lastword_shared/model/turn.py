@@ -11,6 +11,7 @@ from lastword_shared import codec
 from lastword_shared.model.events import Final
 from lastword_shared.model.prompts import Decision, Prompt
 from lastword_shared.model.request import StoredMessage
+from lastword_shared.model.wording import word_plainly
 
 TurnState = Literal["scheduled", "queued", "running", "finished", "delivered", "dead"]
 
@@ -247,6 +248,11 @@ class TurnRecord(_Record):
             return StoredMessage((), self.accepted_at)
         message = codec.load(StoredMessage, self.request.message_json)
         return message if message.sent_at else replace(message, sent_at=self.accepted_at)
+
+    @property
+    def question(self) -> str:
+        """Its message as plain text, for an operator."""
+        return word_plainly(self.message)
 
     @cached_property
     def final(self) -> Final | None:

@@ -7,15 +7,14 @@ and notes on a question whatever may rightly change its answer. With nothing to 
 import asyncio
 from contextlib import suppress
 
-from lastword_producer.operations.accounts import erase_account, remove_account
 from lastword_shared.errors import Conflict, NotFound
 from lastword_shared.platform.inbound import Addressed
-from lastword_shared.store.people.erasure import forget_chat, forget_person
+from lastword_shared.store.people.erasure import forget_chat
 from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH
 from tests.proof.product.cast import Erasure, Throttle
 from tests.proof.product.deployment import FILE_BYTES, ROLES, configured
-from tests.support.operations import operate
+from tests.support.operations import forget_person, operate, set_rule
 
 STEPS = {}
 """Each step, with how often it is drawn."""
@@ -237,15 +236,7 @@ async def someone_is_denied_or_let_back(world, dice):
     world.tell(f"{someone} is {'denied' if someone.is_denied else 'let back'}.")
     world.excuse([each for each in world.questions if each.by is someone], "a deny")
     rule = "deny" if someone.is_denied else None
-    store, who = (
-        world.deployment.registry.store,
-        {"account": chat.address.account, "subject": someone.id},
-    )
-    await (
-        operate(store, "put_rule", body={"rule": rule}, **who)
-        if rule
-        else operate(store, "clear_rule", **who)
-    )
+    await set_rule(world.deployment.registry, chat.address.account, someone.id, rule)
 
 
 @step(weight=1)
@@ -314,10 +305,10 @@ async def an_account_is_removed_and_its_name_reused(world, dice):
     if not customer.is_removed:
         world.tell("The account acme is removed.")
         customer.is_removed = True
-        await remove_account(world.deployment.registry, "acme")
+        await operate(world.deployment.registry, "remove_account", name="acme")
         await world.pass_time(dice.choice([0, 1, 5]))
     if dice.random() < 0.6:
-        erasing = erase_account(world.deployment.store, "acme")
+        erasing = operate(world.deployment.store, "erase_account", name="acme")
         await _erase(world, "the account acme", erasing, said, customer.people.values())
     successor = world.add_customer("acme", f"token-{len(world.customers)}-of-acme", customer.agent)
     try:

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 
-from lastword_producer.operations.accounts import put_account
 from lastword_shared.model.address import Address
 from lastword_shared.model.prompts import Decision
 from tests.proof.agents import now
@@ -11,6 +10,7 @@ from tests.proof.product.cast import IDS, MARK, Approval, Chat, Customer, Said, 
 from tests.proof.product.deployment import ROLES, STAFF_CHAT, Deployment, configured
 from tests.proof.product.platforms import Browsers, Letter, Messenger
 from tests.proof.product.responders import Model, OutsideAgent
+from tests.support.operations import put_account
 
 MEMBERS = {"ann": ("ann",), "bob": ("bob",), "visit": ("ann",), "staff": ("mia", "max")}
 """By the name of their chat. Any other chat is a group of all four."""
