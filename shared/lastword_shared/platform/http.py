@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property, lru_cache
@@ -69,10 +69,20 @@ class Response:
         return value if isinstance(value, dict) else {}
 
     def retry_after(self, default: float = 1) -> float:
-        """The wait that the Retry-After header asks for, in seconds or as a date."""
-        header = self.headers.get("Retry-After", "")
-        date = parsedate_tz(header)
-        return seconds(mktime_tz(date) - time.time() if date else header, default)
+        return retry_after(self.headers, default)
+
+
+def retry_after(headers: Mapping[str, str], default: float = 0) -> float:
+    """The seconds that a response asks to wait, by `retry-after-ms`, or else by `Retry-After`,
+    which holds seconds or a date."""
+    with suppress(KeyError, ValueError):
+        if wait := seconds(float(headers["retry-after-ms"]) / 1000, 0):
+            return wait
+    header = headers.get("Retry-After", "")
+    with suppress(ValueError, OverflowError):  # from a year that no calendar has
+        if date := parsedate_tz(header):
+            return seconds(mktime_tz(date) - time.time(), default)
+    return seconds(header, default)
 
 
 def seconds(value: Any, default: float) -> float:
@@ -196,6 +206,11 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> Response:
         if len(body) > max_bytes:
             raise TooLarge
     return Response(response.status, response.headers, bytes(body))
+
+
+def unread_bytes(content: aiohttp.StreamReader) -> bytes:
+    """What arrived before a connection was lost. Every public way to read it raises instead."""
+    return content._read_nowait(-1)
 
 
 def by_status(response: Response, *, check: str, wait: float) -> Outcome:

@@ -1,31 +1,32 @@
-"""Sends a request through the vendor's SDK, and feeds the raw response to a parser."""
+"""Sends a request through the vendor's SDK, and feeds the raw response to a parser.
+
+A model sends one HTTP chunk for each token, and waking for each costs more than all that lastword
+then does with it. So a busy process reads its streams on a beat, and below the SDK's layers.
+"""
 
 import asyncio
 import importlib
 import logging
-import math
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
+from typing import Any
+from urllib.request import getproxies
 
 import aiohttp
 import httpx2
 
 from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind, classify
-from lastword_producer.backends.builtin.providers.inflow import (
-    BACKLOG_BYTES,
-    Resting,
-    note_source,
-    reading,
-)
 from lastword_producer.backends.builtin.providers.loose import loads
 from lastword_producer.backends.builtin.providers.parser import ReplyParser
+from lastword_shared.platform.http import retry_after, unread_bytes
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.tasks import on_the_beat
 
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection fit to use again
 _OPENING_CHARS = 32  # enough to open a message
+_BACKLOG_BYTES = 8000  # a read this large has more behind it
 _MAX_ERROR_BYTES = 64_000
 _HUNG_UP = (ConnectionResetError, BrokenPipeError, aiohttp.ServerDisconnectedError)
 _COMMON_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
@@ -47,7 +48,7 @@ class Transport:
             http_client=sdk.DefaultAioHttpClient(
                 limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),  # 0 is no limit
                 follow_redirects=False,  # the headers are for this server alone
-                event_hooks={"response": [_raise_for_status, note_source]},
+                event_hooks={"response": [_raise_for_status, _note_source]},
             ),
         )
         headers = {"Authorization": f"Bearer {key}" if key else sdk.Omit()}
@@ -61,7 +62,9 @@ class Transport:
         headers |= {name: value.get_secret_value() for name, value in settings.headers.items()}
         self._headers = {name.title(): value for name, value in headers.items()}
         self._streams = 0
-        self._resting = Resting()
+        self._paused: list[asyncio.Transport] = []
+        # TLS inside TLS is never paused, as `_note_source` cannot reach the outer layer.
+        self._may_pause = not any(url.startswith("https:") for url in getproxies().values())
 
     async def exchange(
         self, path: str, body: bytes, parser: ReplyParser, stall_seconds: float
@@ -72,10 +75,9 @@ class Transport:
         try:
             async with deadline:
                 response = await self._post(path, body)
-                async with reading(response) as chunks:
-                    await _read(
-                        chunks, parser, deadline, stall_seconds, partial(self._rest, response)
-                    )
+                async with aclosing(response), aclosing(_body(response)) as chunks:
+                    pause = partial(self._pause, response)
+                    await _read(chunks, parser, deadline, stall_seconds, pause)
         except TimeoutError:
             if not deadline.expired():
                 raise  # from the sink
@@ -85,10 +87,20 @@ class Transport:
         finally:
             self._streams -= 1
 
-    async def _rest(self, response: httpx2.Response) -> None:
+    def _pause(self, response: httpx2.Response) -> None:
         """Leaves the socket unread until the next beat, so that deltas come several at a time."""
-        if seconds := on_the_beat(0, self._streams):
-            await self._resting.add(response, seconds)
+        seconds = on_the_beat(0, self._streams)
+        if seconds and self._may_pause and (socket := _socket_of(response)):
+            if not self._paused:
+                asyncio.get_running_loop().call_later(seconds, self._resume)
+            socket.pause_reading()
+            self._paused.append(socket)
+
+    def _resume(self) -> None:
+        sockets, self._paused = self._paused, []
+        for socket in sockets:
+            if not socket.is_closing():
+                socket.resume_reading()
 
     async def close(self) -> None:
         await self._client.close()
@@ -115,12 +127,52 @@ class Transport:
             raise _as_failure(error) from None
 
 
+async def _note_source(response: Any) -> None:
+    """Finds aiohttp's own response before the SDK wraps it, and makes its socket safe to pause.
+
+    There is no public way to it, and without it a stream only costs more to read.
+    """
+    with suppress(AttributeError):
+        response.extensions["aiohttp"] = response.stream._stream._aiohttp_response
+    if (socket := _socket_of(response)) and socket.get_extra_info("sslcontext"):
+        # uvloop drops what a paused TLS layer holds when it sees the server close. With this limit
+        # it reads no further while it holds anything.
+        socket.set_read_buffer_limits(high=1)
+
+
+def _socket_of(response: httpx2.Response) -> Any:
+    """The open asyncio transport under a response. There is none once the body has ended."""
+    connection = getattr(response.extensions.get("aiohttp"), "connection", None)
+    socket = connection and connection.transport
+    return socket if socket and not socket.is_closing() else None
+
+
+def _body(response: httpx2.Response) -> AsyncGenerator[bytes]:
+    """The body's bytes as they come. Only a compressed one goes through httpx2, to be decoded."""
+    if not (source := response.extensions.get("aiohttp")):
+        return response.aiter_bytes()
+    chunks = _chunks(source.content)
+    if "content-encoding" in response.headers:
+        return httpx2.Response(200, headers=response.headers, content=chunks).aiter_bytes()
+    return chunks
+
+
+async def _chunks(content: aiohttp.StreamReader) -> AsyncGenerator[bytes]:
+    """Yields all that arrived, and only then raises if the connection was cut."""
+    try:
+        while chunk := await content.readany():
+            yield chunk
+    except Exception:
+        yield unread_bytes(content)
+        raise
+
+
 async def _read(
     chunks: AsyncIterator[bytes],
     parser: ReplyParser,
     deadline: asyncio.Timeout,
     seconds: float,
-    rest: Callable[[], Awaitable[None]],
+    pause: Callable[[], None],
 ) -> None:
     # Moving a timer is dear, so the deadline is set a little late and moved only that often.
     slack, clock = seconds / 10, asyncio.get_running_loop().time
@@ -144,8 +196,8 @@ async def _read(
             if (now := clock()) >= move_at:
                 move_at = now + slack
                 deadline.reschedule(move_at + seconds)
-            if progress > _OPENING_CHARS and len(chunk) < BACKLOG_BYTES and not had_ended:
-                await rest()
+            if progress > _OPENING_CHARS and len(chunk) < _BACKLOG_BYTES and not had_ended:
+                pause()
 
 
 async def _raise_for_status(response: httpx2.Response) -> None:
@@ -162,15 +214,7 @@ async def _raise_for_status(response: httpx2.Response) -> None:
         body = loads(data)
     except Failure:
         body = data.decode(errors="replace")
-    raise classify(body, response.status_code, _retry_after(response.headers))
-
-
-def _retry_after(headers: httpx2.Headers) -> float:
-    for name, per_second in ("retry-after-ms", 1000), ("retry-after", 1):
-        with suppress(KeyError, ValueError):
-            if 0 < (seconds := float(headers[name]) / per_second) < math.inf:
-                return seconds
-    return 0
+    raise classify(body, response.status_code, retry_after(response.headers))
 
 
 def _first_cause(error: BaseException) -> BaseException:
