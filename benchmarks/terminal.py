@@ -20,7 +20,7 @@ _SECTION = (
 def _step_costs(characters=400_000, delta=80):
     """The median microseconds of CPU for a step, in the first and in the last tenth."""
     text = _SECTION * (characters // len(_SECTION) + 1)
-    turn = ShownTurn(TurnRecord(id="t"))
+    turn = ShownTurn(TurnRecord.of("t", {"state": "queued"}))
     view, costs = TurnView(turn, Settings.model_validate({})), []
     turn.hear(event_of("1-0", 0, "start"))
     for seq, at in enumerate(range(0, characters, delta), 1):

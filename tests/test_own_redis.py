@@ -20,7 +20,7 @@ from tests.support.waiting import until
 
 CHAT = Address("api", "1")
 HOLDER = """
-from lastword.own_redis import Settings, with_redis
+from lastword.local.own_redis import Settings, with_redis
 with with_redis(Settings(), print):
     print("up", flush=True)
     input()
@@ -128,6 +128,7 @@ async def test_no_file_keeps_what_was_erased_even_if_the_server_stops_at_once(fo
 @pytest.mark.parametrize("whom", [["api:1"], ["api", "--person", "ann"]], ids=["chat", "person"])
 async def test_forget_in_another_process_leaves_no_word_in_any_file(folder, whom):
     async with own_store() as store:
+        await store.link.command("CONFIG", "SET", "rdbcompression", "no")  # Or no word would show.
         await store.intake.accept(CHAT, PlainQuestion("my secret", sender="ann"))
         await store.intake.accept(Address("api", "2"), PlainQuestion("other words", sender="bob"))
         assert files_holding(folder, "my secret")

@@ -221,7 +221,7 @@ async def test_when_it_is_off_nothing_is_stored(pipeline, refusal):
 async def test_when_it_is_off_nothing_is_imported():
     program = (
         "import sys, lastword_producer.ingress.role, lastword_producer.agent.attempt;"
-        "import lastword_workers.delivery.role; from lastword_shared.runtime import tracing;"
+        "import lastword_workers.delivery.role; from lastword_shared.telemetry import tracing;"
         "tracing.start({}); sys.exit('opentelemetry' in sys.modules)"
     )
     process = await asyncio.create_subprocess_exec(sys.executable, "-c", program, env=os.environ)

@@ -82,6 +82,10 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
     ) -> AsyncTurn[FinalT]:
         """Puts a question to the chat's agent, and returns the turn that will answer it."""
+        if not isinstance(text, str):
+            raise self._transport.refusal(
+                TypeError(f"text must be a str, not {type(text).__name__}")
+            )
         body = {"text": text, "at": _as_text(at)}
         reply = await self._transport.call("ask", chat=chat, body=body, key=key)
         return AsyncTurn(self._transport, reply["turn"], chat)
@@ -178,5 +182,7 @@ class AsyncClient(BaseClient[Final, Event, Prompt, Decision]):
 
 
 def _as_text(at: datetime | str | None) -> str | None:
-    """The server checks a time, and so refuses one that has no zone."""
-    return at.isoformat() if isinstance(at, datetime) else at
+    """A time as the server takes it. That checks it, and so refuses one that has no zone."""
+    if isinstance(at, datetime):
+        return at.isoformat()
+    return at if at is None or isinstance(at, str) else f"<{type(at).__name__}>"

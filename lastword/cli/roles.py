@@ -121,7 +121,7 @@ async def _serve(
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    async with running(settings, roles) as service:
+    async with running(settings, roles, stop=stop) as service:
         if "agent" in roles and any(map(settings.echoes, settings.agents or [""])):
             log.warning(ECHO_NOTICE)
         gc.freeze()  # the SDKs' many classes need not be walked by every collection

@@ -47,13 +47,18 @@ def build(store: Store, settings: Settings, names: Sequence[str]) -> "Service":
 
 @asynccontextmanager
 async def running(
-    settings: Settings, names: Sequence[str] = ALL_ROLES, *, http: bool = True
+    settings: Settings,
+    names: Sequence[str] = ALL_ROLES,
+    *,
+    http: bool = True,
+    stop: asyncio.Event | None = None,
 ) -> AsyncIterator["Service"]:
     """The roles run for the length of the block, and wind down as on SIGTERM when it ends.
 
-    If one of them fails, the block is cancelled and raises that error.
+    If one of them fails, the block is cancelled and raises that error. Setting `stop` also
+    ends a wait for a migration.
     """
-    store, stop = Store(settings), asyncio.Event()
+    store, stop = Store(settings), stop or asyncio.Event()
     try:
         service = build(store, settings, names)
         async with asyncio.TaskGroup() as group:

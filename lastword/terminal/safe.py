@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import count
 from pathlib import Path, PurePosixPath
 
@@ -51,7 +52,7 @@ def one_line(text: str) -> str:
 def save(file: File, folder: Path) -> Path:
     """Writes a new file right in the folder, whatever the name says, and replaces none."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    name = PurePosixPath(safe_name(file))
+    name = PurePosixPath(safe_name(replace(file, name=printable(file.name))).replace(" ", "_"))
     numbered = (f"{name.stem}-{number}{name.suffix}" for number in count(2))
     path = folder / name
     while True:

@@ -10,6 +10,7 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.usage import Cost, today
 from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.migrations import migrate
 from lastword_shared.store.people.accounts import AccountRecord
 from tests.support.inbox import questions
 from tests.support.sharding import shard_away
@@ -154,3 +155,8 @@ async def test_a_newer_list_of_users_holds_while_the_accounts_shard_is_away(
     with shard_away(monkeypatch, away):
         await start("agent")
         assert (await final_of(store, turn)).notice == NO_LONGER_ALLOWED
+
+
+@pytest.fixture(autouse=True)
+async def fleet_has_run(store):
+    await migrate(store)

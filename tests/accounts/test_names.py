@@ -181,6 +181,6 @@ async def test_a_platform_that_answers_late_is_asked_again_which_bot_it_is(
         monkeypatch.setattr("lastword_shared.store.fleet.announcements.IDENTIFY_SECONDS", 30)
 
         async def named():
-            return (await names.store.identities.get("slack")).bot
+            return (await store.identities.get("slack")).bot
 
         await until(named)

@@ -105,7 +105,7 @@ async def test_progress_updates_the_status_line_as_text(pipeline, tools, tmp_pat
 
 
 def test_the_terminal_shows_progress_beside_its_spinner():
-    turn = ShownTurn(TurnRecord(id="t"))
+    turn = ShownTurn(TurnRecord.of("t", {"state": "queued"}))
     tool = {"type": "tool", "call": "c", "name": "export", "progress": "3 of 9"}
     for seq, fields in enumerate([{"type": "start"}, tool]):
         head = {"v": "1", "turn": "t", "attempt": "1", "seq": str(seq)}

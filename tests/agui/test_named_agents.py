@@ -74,7 +74,6 @@ async def test_a_worker_that_lacks_the_agent_leaves_the_turn_to_one_that_has_it(
         telegram = pipeline.telegram.account() | {"agent": "pirate"}
         turn = await ask_with(pipeline, agents=PERSONAS, telegram=telegram)
         await pipeline.shows("The agent of this chat is not set up.")
-    assert (await pipeline.store.turns.get(turn)).v > 1  # The released workers leave it alone.
     await pipeline.start("agent", agents=PERSONAS)
     assert await pipeline.delivered(turn) == ["Ahoy."]
     assert [r.body["messages"][0]["content"] for r in pipeline.model.requests] == ["Arr."]

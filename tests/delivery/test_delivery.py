@@ -126,15 +126,6 @@ async def test_a_chat_of_an_unknown_account_is_a_dead_letter_that_names_it(pipel
     assert "no account named telgram" in dead.delivery.reason
 
 
-async def test_a_turn_of_a_newer_format_is_left_to_a_newer_worker(pipeline):
-    turn = await pipeline.say("Hello")
-    await pipeline.redis("HSET", "turn", turn, "v", 99)
-    await pipeline.start("delivery")
-    await until(lambda: pipeline.redis("HEXISTS", "state", CHAT, "not_before"))
-    assert (await pipeline.store.turns.get(turn)).state == "finished"
-    assert pipeline.telegram.calls == []
-
-
 async def test_an_entry_that_is_no_event_is_skipped(pipeline):
     await pipeline.start("delivery")
     await pipeline.redis("XADD", "events", CHAT, "*", "typed", "by hand")

@@ -20,7 +20,7 @@ def test_the_wheel_is_whole_and_chats_outside_the_checkout(tmp_path):
 
     assert scripts(site) == scripts(ROOT / "shared") != set()
     for folder, page in [
-        ("producer", "lastword_producer/ingress/console/page"),
+        ("producer", "lastword_producer/http/console/page"),
         ("platforms", "lastword_platforms/web/page"),
     ]:
         shipped = {file.name for file in (site / page).iterdir()}

@@ -11,7 +11,7 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Person
 from lastword_shared.platform.inbound import COMMANDS, Press, Quote, RemoteFile, StopDraft
 from lastword_shared.platform.source import Source
-from lastword_shared.store.intake.questions import Intake
+from lastword_shared.store.intake.sources import Sources
 from lastword_shared.tasks import cancel
 from tests.support.inbox import media_of, notices, questions, turns
 from tests.support.sharding import on_key
@@ -217,7 +217,7 @@ async def test_a_leader_that_cannot_reach_redis_stops_when_its_lease_ends(talk, 
     leading = asyncio.create_task(talk.pipeline.lead(work))
     await is_leading.wait()
     with monkeypatch.context() as outage:
-        outage.setattr(Intake, "claim_leadership", cut_off)
+        outage.setattr(Sources, "claim_leadership", cut_off)
         await until(lambda: not is_leading.is_set())
     await is_leading.wait()
     await cancel(leading)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lastword_shared.decoding import decode
 from lastword_shared.model.messages import File
 from lastword_shared.platform.file_types import identify
 from lastword_shared.platform.inbound import Unreadable
@@ -29,17 +30,18 @@ def identified(data, name="file", label="application/octet-stream", is_voice=Fal
     ],
 )
 def test_the_bytes_overrule_the_label(data, label, mime):
-    assert identified(data, label=label)[0] == mime
+    assert identified(data, label=label) == mime
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_table_is_the_same_however_excel_saves_it(encoding):
     found = identified(TABLE.encode(encoding), "t.csv", "application/vnd.ms-excel")
-    assert found == ("text/csv", "Name;Betrag\nMüller;12,50 €\n")
+    assert found == "text/csv"
+    assert decode(TABLE.encode(encoding), "it") == "Name;Betrag\nMüller;12,50 €\n"
 
 
 def test_a_voice_note_may_be_in_a_container_for_video():
-    assert identified(WEBM, is_voice=True) == ("video/webm", "")
+    assert identified(WEBM, is_voice=True) == "video/webm"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from lastword_shared.model.prompts import approval_prompt
-from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.turn import DeliveryRecord, Progress, Prompting, Request, TurnRecord
 from lastword_shared.redis import keys
 from tests.support.models import Gate, Say
 from tests.support.operating import DOCS
@@ -106,6 +106,10 @@ def test_every_key_is_in_the_table():
 
 def test_every_field_of_a_turn_is_in_a_table():
     named = set(re.findall(r"`(\w+)`", PAGE.partition("## Fields of a turn")[2]))
-    stored = {field.validation_alias or name for name, field in TurnRecord.model_fields.items()}
-    # These come from the turn's key, from numbered fields and from its chat.
-    assert stored - named == {"id", "attempts", "prompts_json", "kept", "chat_erased_at"}
+    records = TurnRecord, Request, Progress, Prompting, DeliveryRecord
+    stored = {
+        f.validation_alias or name for each in records for name, f in each.model_fields.items()
+    }
+    # These come from the turn's key and from numbered fields, or are records themselves.
+    others = {"id", "attempts", "prompts_json", "progress", "prompting", "delivery", "conversation"}
+    assert stored - named == others

@@ -168,7 +168,7 @@ async def test_text_and_file_names_cannot_add_a_header_or_end_the_mail(harness):
     async with adapter_for(harness) as adapter:
         await adapter.send_file(harness.chat, file, origin())
     assert harness.shown() == [text]
-    assert harness.files() == [("__utf-8_q__0A____Bcc_ é.txt", b"x")]
+    assert harness.files() == [("__utf-8_q__0A__Bcc_ é.txt", b"x")]
     assert harness.recipients == ["ann@example.com"] * 2
     assert not [part for mail in harness.mails for part in mail.walk() if "Bcc" in part]
 

@@ -26,7 +26,7 @@ PLAIN = {"message_id": 1, "date": 1700000000, "chat": CHAT, "from": USER, "text"
 """
 
 _WHAT_LASTWORD_USES = """
-from lastword_platforms.telegram.polling import _GetRawUpdates
+from lastword_platforms.telegram.receive import _GetRawUpdates
 
 def dump(value):
     # As `object`, each value is serialised by its own class, and not by that of its parent.

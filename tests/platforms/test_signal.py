@@ -87,4 +87,4 @@ async def test_a_group_in_which_only_admins_write_is_a_dead_letter_at_once(harne
 async def test_a_files_name_is_only_a_name(harness):
     async with adapter_for(harness) as adapter:
         await adapter.send_file(harness.chat, File("../a;base64,b.txt", b"x"), origin())
-    assert harness.files() == [("_a_base64_b.txt", b"x")]
+    assert harness.files() == [("a_base64_b.txt", b"x")]

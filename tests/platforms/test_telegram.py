@@ -210,7 +210,7 @@ async def test_an_image_is_a_photo_where_telegram_takes_one(bot, telegram, mime,
     await bot.send_file(TOPIC, File('схема "1"\r\n.png', bytes(size), mime), ORIGIN)
     (message,) = telegram.chats[GROUP].values()
     assert (telegram.calls[0].method, message.thread) == (method, 77)
-    assert message.file[0] == "схема _1___.png"
+    assert message.file[0] == "схема _1_.png"
 
 
 async def test_topics_share_their_groups_budget_and_typing_is_not_the_bots(bot):

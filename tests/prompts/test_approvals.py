@@ -70,7 +70,10 @@ async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office
     await office.at_rest()
     assert roles(office.model.requests[-1]) == ["user", "assistant", "tool", "assistant", "user"]
     turns = await office.store.inspector.latest_turns(CHAT, 9)
-    assert sorted(each.turn.v for each in turns) == [1, 3, 3]
+    assert len(turns) == 3
+    assert (
+        len({each.turn.request.id for each in turns}) == 2
+    )  # The one that resumes copies nothing.
     assert sum("goes on in turn" in whereabouts(each) for each in turns) == 1
 
 

@@ -77,12 +77,6 @@ def test_one_decision_for_two_tools_needs_both_their_rules(wires, expected):
     assert audience(rules, tools=("pay", "look", "wire"), is_outside=True) == (expected, "")
 
 
-def test_a_prompt_that_was_stored_without_its_tools_names_gets_todays_rule():
-    stored = replace(approval_prompt("pay", {}, ""), approvers=("Bob",))
-    rules = ApprovalRules(AgentSettings(**paying(approvers="Boss")), {})
-    assert rules.apply(stored, Asker("Ann", "telegram")).approvers == ("Boss",)
-
-
 async def allowed(office, asked, person):
     async def allows():
         return (await office.store.prompts.get(asked.prompt.id)).prompt.allows(person)

@@ -3,8 +3,6 @@
 import pytest
 
 from lastword_producer.ingress.commands import NO_LONGER_KEPT, NOTHING_TO_RETRY
-from lastword_shared import codec
-from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.wording import own_words
 from lastword_shared.platform.inbound import Edit, RemoteFile
 from lastword_shared.store.turns.attempts import turn_id
@@ -210,18 +208,6 @@ class TestRetry:
         assert (await shown(office))[-1] == "No need."
         assert (said(office.model.requests[1]), office.runs) == (["Pay?"], [])
         assert await office.store.prompts.open_in(CHAT) == []
-
-    async def test_an_entry_that_does_not_name_its_turn_is_found_by_its_words(self, office):
-        office.model.script(Say("Wrong."), Say("Right."))
-        await office.start()
-        await office.say("Rome?")
-        await office.at_rest()
-        await office.system.redis("DEL", "history", CHAT)
-        entry = codec.dump([ModelMessage("user", "Rome?"), ModelMessage("assistant", "Wrong.")])
-        await office.system.redis("RPUSH", "history", CHAT, entry)
-        await office.say("/retry")
-        await office.at_rest()
-        assert said(office.model.requests[1]) == ["Rome?"]
 
     async def test_it_says_when_there_is_nothing_to_ask_again(self, office):
         office.model.script(Say("A plant."))

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from lastword_producer.agent import attempt
-from lastword_producer.ingress import decisions
+from lastword_producer.backends import approvals
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.prompts import Decision
 from tests.proof.agents import now
@@ -77,7 +77,7 @@ def test_an_approved_call_runs_once_and_no_other_runs(server, numbers):
 
 
 def test_an_approval_that_is_not_used_up_is_caught(server, monkeypatch):
-    monkeypatch.setattr(decisions, "INTERRUPTED", "")
+    monkeypatch.setattr(approvals, "INTERRUPTED", "")
     with pytest.raises(AssertionError, match="more often than it was approved"):
         for seed in range(50):
             ApprovingFleet.check(server, seed, ("killed",))

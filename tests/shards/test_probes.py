@@ -1,10 +1,9 @@
-"""A provider that is down is tried again by one turn of the whole fleet."""
+"""A provider that is down is tried again by one turn of each shard."""
 
 import asyncio
 
 import pytest
 
-from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from tests.support.sharding import on_key
 
@@ -34,18 +33,11 @@ async def those_let_through(store, attempts):
     return [attempt for attempt, fault in zip(attempts, faults, strict=True) if not fault]
 
 
-async def test_one_shard_probes_at_a_time_and_another_follows_a_lost_probe(store, attempts):
-    (probe,) = await those_let_through(store, attempts)
-    assert await those_let_through(store, attempts) == [probe]
+async def test_each_shard_has_one_probe_and_another_follows_a_lost_one(store, attempts):
+    chats = (Address("api", str(number)) for number in range(40, 80))
+    chat = next(chat for chat in chats if store.shards.of_chat(chat).shard == 0)
+    second = await store.turns.open(chat, "second", "token")
+    assert await those_let_through(store, [*attempts, second]) == attempts
 
-    await on_key(store, "HSET", "turn", probe.turn, "lease_until", 1)
-    attempts.remove(probe)
-    assert len(await those_let_through(store, attempts)) == 1
-
-
-async def test_a_probe_does_not_need_the_first_shard(store, attempts, monkeypatch):
-    async def away(*_, **__):
-        raise Unavailable("Redis is unavailable")
-
-    monkeypatch.setattr(store.shards.home, "script", away)
-    assert await those_let_through(store, attempts[1:2]) == [attempts[1]]
+    await on_key(store, "HSET", "turn", attempts[0].turn, "lease_until", 1)
+    assert await those_let_through(store, [second]) == [second]

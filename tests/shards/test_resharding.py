@@ -6,6 +6,7 @@ from lastword_shared.model.messages import File
 from lastword_shared.redis import keys, resharding
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.migrations import FORMAT
 from tests.support.cluster import cluster
 from tests.support.operating import stored
 from tests.support.redis import needs_real_redis
@@ -140,9 +141,10 @@ async def test_every_kind_of_key_arrives_unless_it_is_fleeting(store, make_setti
     names = dict.fromkeys(keys.NAMES, "telegram")
     names |= dict.fromkeys(keys.OF_A_CHAT, chat) | dict.fromkeys(keys.OF_A_TURN, turn)
     members = dict.fromkeys(keys.LISTS_OF_CHATS, chat) | dict.fromkeys(keys.LISTS_OF_TURNS, turn)
-    for kind in names.keys() - {"shards", "nothing", "workers"}:
+    for kind in names.keys() - {"shards", "nothing", "workers", "format"}:
         words = ("ZADD", 1, members[kind]) if kind in members else ("HSET", "chat", chat)
         await link.command(words[0], link.key(kind, names[kind]), *words[1:])
+    await link.command("SET", link.key("format"), FORMAT)
     cli.set(SHARDS="4")
     moved = (await cli.json("reshard"))["moved"]
     assert moved.keys() == keys.NAMES.keys() - keys.FLEETING.keys() - {"shards"}

@@ -128,7 +128,7 @@ async def test_a_chat_of_many_turns_is_erased_in_steps(pipeline):
     link, turns = pipeline.store.shards.of_chat(CHAT), [f"t{number}" for number in range(450)]
     await asyncio.gather(*(pipeline.store.turns.open(CHAT, turn, "token") for turn in turns))
     await pipeline.redis("ZADD", "seen", CHAT, *(word for n in range(2500) for word in (n, n)))
-    assert await link.script("forget", chat=str(CHAT)) == [100, 0]
+    assert await link.script("erase_chat", chat=str(CHAT)) == [100, 0]
     assert await forget_chat(pipeline.store, CHAT) == {str(CHAT): 350}
     left = await link.command("KEYS", f"{link.key.prefix}:*")
     assert [key for key in left if ":turn:" in key or ":chat:" in key] == []

@@ -110,8 +110,9 @@ async def test_nothing_is_confirmed_before_the_replica_has_it(servers, monkeypat
             assert not call.done()
         finally:
             servers.replica.process.send_signal(signal.SIGCONT)
-        key = f"lastword:turn:{(await call).id}"
-    assert await tell(servers.replica.port, "HEXISTS", key, kind)
+        record, field = ("request", "message") if kind == "question" else ("turn", "final")
+        key = f"lastword:{record}:{(await call).id}"
+    assert await tell(servers.replica.port, "HEXISTS", key, field)
 
 
 async def test_with_the_replica_away_intake_goes_on_and_says_so(

@@ -1,6 +1,5 @@
 """Files move in pieces, and a worker of version 1 never meets a file that it cannot read."""
 
-import base64
 import random
 
 import pytest
@@ -8,9 +7,7 @@ import pytest
 from lastword_shared.errors import Fenced
 from lastword_shared.model.events import Media
 from lastword_shared.model.messages import File
-from lastword_shared.redis.link import as_dict
 from lastword_shared.store.files.files import PIECE_BYTES
-from lastword_shared.store.turns.follow import Followers
 from tests.support.inbox import media_of
 from tests.support.pipeline import CHAT
 
@@ -25,7 +22,6 @@ async def test_a_question_keeps_its_file_whatever_a_repeat_brings(pipeline, size
     await files.stage(CHAT, turn, media_of(stored)[0].ref, b"something else")
 
     assert (await files.load(turn, *media_of(stored))).data == LARGE[:size]
-    assert stored.v == (2 if size > PIECE_BYTES else 1)
     assert await pipeline.redis("PTTL", "files", turn) == -1
     assert await intake.open_turns(CHAT) == [turn]
 
@@ -36,12 +32,6 @@ async def test_a_file_whose_turn_is_never_made_expires(pipeline):
     assert await link.command("PTTL", link.key("files", "never")) > 0
 
 
-async def test_a_large_file_that_version_1_stored_whole_opens(pipeline):
-    await pipeline.redis("HSET", "files", "old", "0", base64.b64encode(LARGE))
-    assert (await pipeline.store.files.load("old", Media("0", "a", "b"))).data == LARGE
-    assert await pipeline.store.files.load("old", Media("1", "a", "b")) is None
-
-
 async def test_a_later_attempt_replaces_a_file_and_an_earlier_one_cannot(pipeline):
     files, turn = pipeline.store.files, (await pipeline.writer()).attempt.turn
     for data in (b"small", LARGE, b"small again"):
@@ -49,20 +39,6 @@ async def test_a_later_attempt_replaces_a_file_and_an_earlier_one_cannot(pipelin
         assert (await files.load(turn, Media("0", "a", "b"))).data == data
     with pytest.raises(Fenced):
         await files.attach(turn, 0, "0", b"late")
-
-
-async def test_an_older_worker_is_warned_off_and_a_follower_sees_only_version_1(pipeline):
-    writer = await pipeline.writer()
-    await writer.file(File("a.bin", LARGE))
-    await pipeline.finish(writer)
-
-    entries = [as_dict(f) for _, f in await pipeline.redis("XRANGE", "events", CHAT, "-", "+")]
-    assert [(e["type"], e["v"]) for e in entries[-2:]] == [("guard", "2"), ("final", "1")]
-    followers = Followers(pipeline.store.shards)
-    events, _ = await followers.read(CHAT, (0, 0))
-    await followers.close()
-    seen = [(event.type, event.v, event.seq) for event in events]
-    assert seen == [("start", 1, 0), ("media", 1, 1), ("final", 1, 2)]
 
 
 async def test_a_dead_letter_is_retried_with_its_file(pipeline):
@@ -81,4 +57,4 @@ async def test_dropping_a_file_takes_its_pieces_and_its_text_and_no_other_file(p
     for ref, data in {"a": LARGE, "a.text": b"words", "b": b"small", "c": b"kept"}.items():
         await files.stage(CHAT, turn, ref, data)
     await files.drop(turn, ["a", "b"])
-    assert set((await pipeline.redis("HGETALL", "files", turn))[::2]) == {"c", "in pieces"}
+    assert set((await pipeline.redis("HGETALL", "files", turn))[::2]) == {"c:0", "c:pieces"}

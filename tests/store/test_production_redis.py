@@ -134,16 +134,14 @@ def acl_log(store):
 
 
 def test_the_documented_acl_has_each_command_of_the_store_and_no_other():
-    folder = files("lastword_shared.store")
-    sources = [f for f in (*folder.iterdir(), *(folder / "lua").iterdir()) if f.is_file()]
+    sources = [each for kind in ("*.py", "*.lua") for each in files("lastword_shared").rglob(kind)]
     call = r"""(?:call|command|command_alone|send)\(\s*['"]([A-Z]+)"""
     used = {name.lower() for file in sources for name in re.findall(call, file.read_text())}
     used |= {"incrby", "expire"}  # arq's
-    used |= {"copy"}  # Version 1 runs it, and may do so under the same user.
     checked = {command.split()[0].lower() for command in COMMANDS}
-    assert checked == used - {"info", "config", "subscribe", "pubsub"}
+    assert checked == used - {"info", "config", "subscribe", "pubsub", "type", "lrange"}
     documented = {rule[1:] for rule in documented_acl("p", "u", "p") if rule.startswith("+")}
-    optional = {"info", "select", "wait", "subscribe", "pubsub"}
+    optional = {"info", "select", "wait", "subscribe", "pubsub", "type", "lrange"}
     assert documented == checked | {"multi", "exec"} | optional
 
 
@@ -307,7 +305,7 @@ async def test_with_retention_elapsed_no_key_of_a_chat_remains(on, redis_url, mo
         await live_through_everything(pipeline, monkeypatch)
         link = pipeline.store.link
         shards, kinds = pipeline.store.shards, ("bot", "workers", "loads", "lifelines", "leader")
-        kinds += "doorbell", "identity", "retention", "needs_home"
+        kinds += "doorbell", "identity", "retention", "needs_home", "format"
         of_live_workers = tuple(each.key(kind) for each in shards for kind in kinds)
         of_usage = link.key("usage"), link.key("spenders")  # These are kept for `usage_days`.
 

@@ -19,7 +19,7 @@ async def test_a_repeat_is_dropped_a_gap_is_refused_and_so_is_a_superseded_attem
     one, three = [1, "delta", "text", "a"], [3, "delta", "text", "c"]
     batches = [Batch(attempt, [one]), Batch(attempt, [one]), Batch(attempt, [three])]
     replies = await store.turns.publish([*batches, Batch(Attempt("t1", 0, shard=0), [three])])
-    assert [reply.verdict for reply in replies] == ["ok", "ok", "gap", "fenced"]
+    assert list(replies) == ["ok", "ok", "gap", "fenced"]
     assert [(e.type, e.first) for e in await events(store, "t1")] == [
         ("start", False),
         ("delta", True),
@@ -31,7 +31,7 @@ async def test_the_first_final_wins(store):
     for text in ("First", "Second"):
         await store.turns.publish([Batch(attempt, closing=Closing(Final((Segment(text),))))])
     (reply,) = await store.turns.publish([Batch(attempt, [[2, "delta", "text", "x"]])])
-    assert reply.verdict == "fenced"
+    assert reply == "fenced"
     assert [event.final.text for event in (await events(store, "t1"))[1:]] == ["First"]
 
 

@@ -13,6 +13,7 @@ from lastword_shared import codec
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
 from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.migrations import migrate
 from lastword_shared.store.turns.attempts import Closing, turn_id
 from lastword_shared.tasks import cancel
 from tests.support.models import ModelServer
@@ -120,6 +121,7 @@ async def _end(process):
 
 @asynccontextmanager
 async def open_pipeline(make_settings, store):
+    await migrate(store)  # The fleet has run before, so a test may begin with a shard away.
     async with Telegram() as telegram, ModelServer() as model, AsyncExitStack() as stack:
         yield Pipeline(stack, make_settings, store, telegram, model)
 

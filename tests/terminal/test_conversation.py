@@ -66,8 +66,8 @@ def test_a_bad_chat_name_is_refused(name):
         ("C:\\a\\b c.png", "b_c.png"),
         (".bashrc", "bashrc"),
         ("..", "file"),
-        ("-rf\x1b[2J\n.txt", "rf_.txt"),
-        ("字" * 200 + ".txt", "字" * 38 + ".txt"),
+        ("-rf\x1b[2J\n.txt", "rf.txt"),
+        ("字" * 200 + ".txt", "字" * 65 + ".txt"),
     ],
 )
 def test_a_file_is_saved_in_the_folder_under_a_plain_name(tmp_path, name, saved):

@@ -17,12 +17,16 @@ from tests.support.waiting import until
 
 
 def so_far(text):
-    return ShownTurn(TurnRecord(id="t"), Transcript(open=Segment(text, "Private.")))
+    return ShownTurn(
+        TurnRecord.of("t", {"state": "queued"}), Transcript(open=Segment(text, "Private."))
+    )
 
 
 def whole(text, turn="t"):
     segments = (Segment(text, "Private."),)
-    return ShownTurn(TurnRecord(id=turn), Transcript(segments, final=Final(segments)))
+    return ShownTurn(
+        TurnRecord.of(turn, {"state": "queued"}), Transcript(segments, final=Final(segments))
+    )
 
 
 @asynccontextmanager

@@ -31,7 +31,7 @@ def reasoning(text):
 
 def printed(*events, **display):
     """What a turn leaves on the screen, without the rules of its boxes. A string is a delta."""
-    turn = ShownTurn(TurnRecord(id="t"))
+    turn = ShownTurn(TurnRecord.of("t", {"state": "queued"}))
     view, rows = TurnView(turn, Settings.model_validate({"display": display})), []
     for seq, event in enumerate([{"kind": "start"}, *events]):
         fields = {"kind": "delta", "text": event} if isinstance(event, str) else event
@@ -188,7 +188,7 @@ def test_a_step_handles_no_more_text_late_in_an_answer_than_early(start, unit, m
     count(stream_module, "read_rendered", 0)
     count(rows_module, "coloured", 2)
     count(rows_module.Shape, "wrap", 1)
-    turn = ShownTurn(TurnRecord(id="t"))
+    turn = ShownTurn(TurnRecord.of("t", {"state": "queued"}))
     view = TurnView(turn, Settings.model_validate({}))
     turn.hear(event_of("1-0", 0, "start"))
     for seq, text in enumerate([start, *[unit * (500 // len(unit))] * 80], 1):

@@ -35,6 +35,7 @@ async def upgraded(pipeline, settings, redis_url, release):
     since = release["recorded_at"]
     keys = snapshot.moved_in_time(keys, since, int(time.time()) - since - DOWNTIME_SECONDS)
     expired = {key for key in keys if 0 < keys[key].get("ttl", 0) < DOWNTIME_SECONDS * 1000}
+    await pipeline.store.shards.ask_all(lambda link: link.command("DEL", link.key("format")))
     async with Redis.from_url(redis_url) as redis:
         await snapshot.restore(redis, {key: keys[key] for key in keys.keys() - expired})
     if settings.shards != release.get("shards"):

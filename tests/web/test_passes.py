@@ -9,9 +9,8 @@ import pytest
 from pydantic import ValidationError
 
 from lastword.local.stack import running, with_local_chat
-from lastword_shared.model.address import Address, Person
+from lastword_shared.model.address import Address, PassHolder, Person
 from lastword_shared.model.messages import File
-from lastword_shared.platform.hosting import Holder
 from lastword_shared.store.hosted import passes
 from lastword_shared.store.people.erasure import forget_chat
 from tests.support.fleet import Fleet
@@ -85,7 +84,7 @@ async def test_everything_expires_and_forget_erases_it_with_the_passes(serving, 
 @pytest.mark.parametrize("erased", ["person", "chat", "account"])
 async def test_an_erasure_ends_earlier_passes_and_no_later_one(store, erased):
     team = Address("web", "team")
-    ann, bob = Holder(team, Person("ann", "")), Holder(team, Person("bob", ""))
+    ann, bob = PassHolder(team, Person("ann", "")), PassHolder(team, Person("bob", ""))
     (earlier, _), (bobs, _) = await store.passes.issue(ann, 600), await store.passes.issue(bob, 600)
     subject = {"person": ("web", "ann"), "chat": (team,), "account": ("web",)}[erased]
     await getattr(store.erasures, f"mark_{erased}")(*subject)
@@ -99,7 +98,7 @@ async def test_a_pass_without_a_time_of_issue_works_until_an_erasure(store, link
     token = base64.urlsafe_b64encode(b'["web:ann","7",""]').decode() + ".a-secret"
     digest, expires_at = hashlib.sha256(token.encode()).hexdigest(), (time.time() + 600) * 1000
     await link.command("ZADD", link.key("passes", str(ANN)), int(expires_at), digest)
-    assert await store.passes.holder_of(token) == Holder(ANN, Person("7", ""))
+    assert await store.passes.holder_of(token) == PassHolder(ANN, Person("7", ""))
     await store.erasures.mark_person("web", "7")
     assert await store.passes.holder_of(token) is None
 
@@ -118,7 +117,7 @@ async def test_an_upload_that_outlasts_its_pass_stores_nothing(serving, route):
 
 async def test_the_oldest_pass_makes_room(store, monkeypatch):
     monkeypatch.setattr(passes, "MOST_PASSES", 2)
-    holder = Holder(ANN, Person("7", "Änn"))
+    holder = PassHolder(ANN, Person("7", "Änn"))
     tokens = [(await store.passes.issue(holder, seconds))[0] for seconds in (600, 1200, 300)]
     assert [await store.passes.holder_of(token) for token in tokens] == [None, holder, holder]
 

@@ -54,3 +54,11 @@ class Place:
     kind: Literal["direct", "group"] = "direct"
     """A group is any chat in which several people can write."""
     title: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class PassHolder:
+    """Whom a pass lets into which web chat."""
+
+    chat: Address
+    person: Person

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from lastword_shared.errors import InvalidInput
-from lastword_shared.model.address import Address, Person
+from lastword_shared.model.address import Address, PassHolder, Person
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.fields import BaseUrl
 
@@ -48,12 +48,6 @@ class Hosting:
     settings: "Settings"
 
 
-@dataclass(frozen=True, slots=True)
-class Holder:
-    chat: Address
-    person: Person
-
-
 class PassSender(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -83,7 +77,7 @@ async def issue_pass(
         raise InvalidInput(f"{chat.account} is not an account whose chats open in a browser")
     if chat.thread:
         raise InvalidInput(f"{chat.account} has no threads: leave out the last colon of {chat}")
-    holder = Holder(chat, Person(wanted.sender.id or chat.chat, wanted.sender.name))
+    holder = PassHolder(chat, Person(wanted.sender.id or chat.chat, wanted.sender.name))
     token, expires_at = await passes.issue(holder, wanted.seconds or account.pass_seconds)
     # A browser sends a fragment to no server, so the pass reaches no log and no referrer.
     url = f"{account.url or own_url}{SITES}/{chat.account}/#{token}"

@@ -123,7 +123,7 @@ class Service:
         self._redis_problem = "Redis is unavailable"
         self._is_format_confirmed = False
         self._is_held_back = asyncio.Event()
-        """It is set if the roles could not start at once, for want of Redis or of a migration."""
+        """It is set if the roles cannot start yet: Redis is away, or older workers still run."""
         self.port: int | None = None
 
     async def run(self, stop: asyncio.Event, *, http: bool = True) -> None:
@@ -133,7 +133,7 @@ class Service:
         async with self._listening(http):
             await until(stop, self._confirm_format())
             if not self._is_format_confirmed:
-                return
+                return self._is_held_back.set()
             with suppress(Unavailable):
                 await self._announcer.announce()
             tasks = [asyncio.create_task(role.run()) for role in self._roles]
@@ -174,22 +174,23 @@ class Service:
     async def _confirm_format(self) -> None:
         """Waits until the data has this release's format, and migrates it as soon as it may."""
 
-        def hold_back(problem: str = "") -> None:
-            self._redis_problem = problem
-            self._is_held_back.set()
+        def pass_probes() -> None:
+            self._redis_problem = ""
 
         reason = ""
         while not self._is_format_confirmed:
             try:
                 if not self._store.shards.layout.is_confirmed:
                     await self._store.shards.check_access()
-                await migrate(self._store, on_older_turns=hold_back)
+                await migrate(self._store, on_older_turns=pass_probes)
                 self._is_format_confirmed = True
             except MigrationUnderWay:
-                self._redis_problem = ""
                 await asyncio.sleep(0.05)
             except Unavailable as error:
-                hold_back("" if isinstance(error, NotMigrated) else "Redis is unavailable")
+                self._redis_problem = (
+                    "" if isinstance(error, NotMigrated) else "Redis is unavailable"
+                )
+                self._is_held_back.set()
                 if isinstance(error, NotMigrated) and reason != (reason := str(error)):
                     log.warning("waiting, since %s", reason)
                 await asyncio.sleep(0.25)

@@ -16,10 +16,9 @@ from typing import Literal
 from lastword_platforms.web import WebSettings
 from lastword_platforms.web.send import WebAdapter
 from lastword_shared.errors import Unavailable
-from lastword_shared.model.address import Place
+from lastword_shared.model.address import PassHolder, Place
 from lastword_shared.platform.adapter import Adapter, Capabilities, Done, Gone, Throttled
 from lastword_shared.platform.catalog import Catalog, Platform
-from lastword_shared.platform.hosting import Holder
 from lastword_shared.platform.inbound import Addressed, Choose, Message, Press, Quote, RemoteFile
 from lastword_shared.platform.source import Source
 from lastword_shared.settings.accounts import Account
@@ -251,7 +250,7 @@ class Browsers:
 
     async def _post(self, letter):
         deployment, said = self._world.deployment, letter.said
-        holder = Holder(letter.chat.address, letter.by.person)
+        holder = PassHolder(letter.chat.address, letter.by.person)
         token, _ = await deployment.store.passes.issue(holder, 3600)
         if letter.is_withdrawn:
             raise Unavailable("the page has been cleared")

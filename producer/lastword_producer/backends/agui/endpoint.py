@@ -13,7 +13,7 @@ from lastword_producer.backends.builtin.providers.failure import Failure, Failur
 from lastword_producer.backends.builtin.providers.loose import dumps, loads
 from lastword_producer.backends.builtin.providers.parser import Splitter
 from lastword_shared.codec import Json
-from lastword_shared.platform.http import Response, proxy_for
+from lastword_shared.platform.http import proxy_for, retry_after
 from lastword_shared.settings.agents import NamedAgent
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import tracing
@@ -187,8 +187,9 @@ def _check(response: aiohttp.ClientResponse) -> None:
         )
         # A conflict may be with this very run, and a gateway may have passed the request on.
         may_have_run = status in (302, 303, 409) or (status >= 500 and status != 503)
-        retry_after = Response(status, response.headers, b"").retry_after(0)
-        raise (Failure if may_have_run else NotTaken)(kind, f"HTTP {status}", retry_after)
+        raise (Failure if may_have_run else NotTaken)(
+            kind, f"HTTP {status}", retry_after(response.headers)
+        )
 
 
 def _events_in(frame: bytes, grammar: Grammar) -> Iterator[Json]:

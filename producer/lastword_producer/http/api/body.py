@@ -12,6 +12,7 @@ from aiohttp.http import HttpProcessingError
 from lastword_producer.http.api.guard import Refusal
 from lastword_shared.decoding import Decoder
 from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.platform.http import unread_bytes
 from lastword_shared.runtime.fairness import HolderPath
 from lastword_shared.runtime.traffic import OnTheWire, Traffic, body_bytes
 
@@ -61,8 +62,7 @@ class RequestBody:
         except (web.RequestPayloadError, HttpProcessingError):
             raise InvalidInput("the body's chunks or compression are malformed") from None
         except (OSError, RuntimeError):  # the second, if the client had left before the read
-            # aiohttp has no public way to what arrived before the connection was lost.
-            if (rest := self._content._read_nowait(-1)) or self._content.is_eof():
+            if (rest := unread_bytes(self._content)) or self._content.is_eof():
                 return rest
             raise InvalidInput("the connection was lost before the body ended") from None
 

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from lastword_shared.model.address import Address, Person
-from lastword_shared.platform.hosting import Holder
+from lastword_shared.model.address import Address, PassHolder, Person
 from lastword_shared.redis.link import named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
@@ -31,7 +30,7 @@ _CLAIMS = TypeAdapter(tuple[str, str, str])
 class Passes:
     shards: Shards
 
-    async def issue(self, holder: Holder, seconds: float) -> tuple[str, float]:
+    async def issue(self, holder: PassHolder, seconds: float) -> tuple[str, float]:
         """Returns the token, and when it expires."""
         claims = _CLAIMS.dump_json((str(holder.chat), holder.person.id, holder.person.name))
         encoded = base64.urlsafe_b64encode(claims).decode().rstrip("=")
@@ -46,7 +45,7 @@ class Passes:
         )
         return f"{token}.{named(reply).issued_at}", int(named(reply).expires_at) / 1000
 
-    async def holder_of(self, token: str) -> Holder | None:
+    async def holder_of(self, token: str) -> PassHolder | None:
         """Returns None for a token that is malformed, forged, expired, revoked or erased."""
         if len(token) > TOKEN_CHARACTERS or not (parts := _TOKEN.fullmatch(token)):
             return None
@@ -64,7 +63,7 @@ class Passes:
             member=_digest(parts["digested"]) + issued_at,
             issued_at=int(issued_at[1:] or 0),
         )
-        return Holder(chat, Person(person, person_name)) if is_valid else None
+        return PassHolder(chat, Person(person, person_name)) if is_valid else None
 
     async def revoke(self, chat: Address) -> None:
         """Ends every pass for the chat."""
