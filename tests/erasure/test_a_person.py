@@ -322,7 +322,7 @@ async def test_an_interrupted_erasure_still_knows_her_direct_chat(clinic, monkey
 
     async def interrupted(link, name, /, *extra, **arguments):
         reply = await script(link, name, *extra, **arguments)
-        if name == "forget":
+        if name == "erase_chat":
             raise InterruptedError
         return reply
 

@@ -20,7 +20,7 @@ from lastword_shared.model.messages import File
 from lastword_shared.settings import Settings
 from tests.support.documents import OGG, PNG, pdf
 from tests.support.heard import has_spooled
-from tests.support.inbox import media_of, notices, turns
+from tests.support.inbox import contents, media_of, notices, turns
 from tests.support.sharding import on_key
 from tests.support.talk import Talk
 from tests.support.waiting import until
@@ -272,7 +272,7 @@ class FileContract(_WithIngress):
             assert await turns(store, slow.chat) == []
             release()
             assert await heard.texts(slow, 2) == ["Sum up", "And then?"]
-            assert "buy milk" in (await heard.questions(slow))[0].question
+            assert await contents(store, (await heard.questions(slow))[0]) == [NOTES.data]
 
     async def test_what_a_stopped_ingress_had_confirmed_is_asked_by_the_next(
         self, people, ingress, store, monkeypatch
@@ -292,7 +292,8 @@ class FileContract(_WithIngress):
             assert await heard.texts(slow, 2) == ["Sum up", "And then?"]
             turn, _ = await heard.questions(slow)
             await until(lambda: has_spooled(store, slow.chat, 0))
-        assert "buy milk" in turn.question and turn.message.sender == people.ann
+        assert await contents(store, turn) == [NOTES.data]
+        assert turn.message.sender == people.ann
 
 
 class AlbumContract(_WithIngress):

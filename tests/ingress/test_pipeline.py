@@ -13,7 +13,7 @@ from lastword_shared.platform.inbound import COMMANDS, Press, Quote, RemoteFile,
 from lastword_shared.platform.source import Source
 from lastword_shared.store.intake.sources import Sources
 from lastword_shared.tasks import cancel
-from tests.support.inbox import media_of, notices, questions, turns
+from tests.support.inbox import contents, notices, questions, stored_files, turns
 from tests.support.sharding import on_key
 from tests.support.talk import CHAT, Talk
 from tests.support.waiting import until
@@ -132,12 +132,12 @@ async def test_what_is_no_question_gets_a_notice_and_never_silence(talk, store, 
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-async def test_an_older_worker_finds_text_files_in_the_question(talk, store, encoding):
+async def test_a_text_file_is_stored_once_and_as_it_was_sent(talk, store, encoding):
     files = [file("Grüße".encode(encoding), "text/plain"), file(b"\x89PNG", "image/png", "b.png")]
     await talk.say("Sum up", files=files)
     (turn,) = await turns(store, CHAT)
-    assert turn.question == 'Sum up\n\n<file name="a" type="text/plain">\nGrüße\n</file>'
-    assert ([media.name for media in media_of(turn)], turn.v) == (["b.png"], 1)
+    assert turn.question == 'Sum up\n\n<file name="a" type="text/plain"/>'
+    assert await contents(store, turn) == ["Grüße".encode(encoding), b"\x89PNG"]
 
 
 async def test_a_quotation_is_cut_and_its_unreadable_file_named(talk, store):
@@ -196,7 +196,7 @@ async def test_a_download_ends_before_its_source_is_closed(talk, store, monkeypa
     await began.wait()
     await cancel(running)
     assert closed.is_set()
-    assert "in time" in (await questions(store, CHAT))[0]
+    assert await stored_files(store, CHAT) == [b"in time"]
 
 
 async def test_a_leader_that_cannot_reach_redis_stops_when_its_lease_ends(talk, monkeypatch):

@@ -18,7 +18,7 @@ from lastword_platforms.slack.client import is_slacks
 from lastword_producer.ingress.decisions import GONE
 from lastword_shared.store import Store
 from tests.support.heard import messages, quoted, spool_emptied, texts, watch_hand_ins
-from tests.support.inbox import notices, questions, turns
+from tests.support.inbox import notices, questions, stored_files, turns
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.sharding import on_key
 from tests.support.slack import APP_TOKEN, BOT, CHANNEL, DM, SECRET, TOKEN, USER, Slack, signed
@@ -292,7 +292,7 @@ async def test_a_file_in_a_channel_shared_with_another_company_is_read(webhook, 
     await webhook.tell(slack.add("", DM, files=[slack.connect_attachment("a.txt", b"alpha")]))
     (question,) = await questions(store, DIRECT)
     assert "a.txt" in question
-    assert "alpha" in question
+    assert await stored_files(store, DIRECT) == [b"alpha"]
 
 
 async def test_a_change_that_is_no_edit_asks_nothing(webhook, slack, store):
@@ -324,8 +324,8 @@ async def test_a_download_outlasts_an_error_and_no_sign_in_page_is_read(webhook,
     await webhook.tell(slack.add("", DM, files=files))
     slack.answer_with(200, "<html>Sign in</html>", ["download"])
     await webhook.tell(slack.add("", DM, files=files))
-    (question,) = await questions(store, DIRECT)
-    assert "alpha" in question
+    assert len(await questions(store, DIRECT)) == 1
+    assert await stored_files(store, DIRECT) == [b"alpha"]
     assert await notices(store, DIRECT) == ["Slack does not let me read that file."]
 
 

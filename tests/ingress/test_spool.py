@@ -11,6 +11,7 @@ from lastword_shared.redis.link import Link
 from lastword_shared.redis.resharding import Resharding
 from lastword_shared.store import Store
 from lastword_shared.store.intake import spool
+from lastword_shared.store.migrations import migrate
 from tests.ingress.test_telegram_updates import WEBHOOK, confirmed, post
 from tests.support.fleet import Fleet
 from tests.support.heard import has_spooled, spooled, texts
@@ -253,6 +254,10 @@ class TestOnShards:
     @pytest.fixture
     def settings(self, make_settings, telegram):
         return make_settings(telegram=telegram.account(allowed_users="*"), shards=4)
+
+    @pytest.fixture(autouse=True)
+    async def has_run_before(self, store):
+        await migrate(store)
 
     async def test_a_chat_whose_shard_is_away_holds_up_no_other_and_loses_nothing(
         self, settings, telegram, store, monkeypatch

@@ -5,12 +5,12 @@ import pytest
 from lastword.local.stack import running
 from lastword_platforms.telegram import draft_id
 from tests.support.heard import spool_emptied
-from tests.support.inbox import media_of, notices, questions, turns
+from tests.support.inbox import contents, media_of, notices, questions, stored_files, turns
 from tests.support.telegram import BOT, GROUP, TOKEN, USER, Telegram
 from tests.support.waiting import until
 
 PRIVATE, ROOM = f"telegram:{USER}", f"telegram:{GROUP}"
-LIST = '<file name="list.txt" type="text/plain">\nmilk\n</file>'
+LIST = '<file name="list.txt" type="text/plain"/>'
 OTHER_BOT = {"id": 78, "is_bot": True, "first_name": "Other", "username": "the_bot2"}
 JPEG = b"\xff\xd8\xff"
 
@@ -120,7 +120,8 @@ async def test_the_largest_photo_that_fits_and_a_text_file_are_read(telegram, he
     telegram.say(document=telegram.upload(b"milk", file_name="list.txt"))
     await hear()
     assert await questions(store, PRIVATE) == ["What is this?", LIST]
-    turn, _ = await turns(store, PRIVATE)
+    turn, with_list = await turns(store, PRIVATE)
+    assert await contents(store, with_list) == [b"milk"]
     photo = await store.files.load(turn.id, *media_of(turn))
     assert (photo.data, photo.mime) == (JPEG.ljust(90), "image/jpeg")
 
@@ -229,4 +230,5 @@ class TestWithAServerOfOnesOwn:
             telegram.say(document={"file_id": path, "file_unique_id": "a", "file_name": "list.txt"})
         await hear()
         assert await questions(store, PRIVATE) == [LIST, LIST]
+        assert await stored_files(store, PRIVATE) == [b"milk", b"milk"]
         assert len(await notices(store, PRIVATE)) == 2

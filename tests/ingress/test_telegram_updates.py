@@ -10,14 +10,14 @@ import pytest
 
 from lastword.local.stack import running
 from tests.support.heard import spool_emptied
-from tests.support.inbox import questions
+from tests.support.inbox import questions, stored_files
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.sharding import on_key
 from tests.support.telegram import TOKEN, USER, Telegram
 from tests.support.waiting import until
 
 PRIVATE = f"telegram:{USER}"
-LIST = '<file name="list" type="text/plain">\nmilk\n</file>'
+LIST = '<file name="list" type="text/plain"/>'
 WEBHOOK = {"webhook_url": "https://bot.example", "webhook_secret": "s3cret"}
 
 
@@ -77,7 +77,7 @@ async def test_an_update_that_cannot_be_read_costs_no_other(settings, telegram, 
     async with ingress(settings):
         await confirmed(telegram)
     (question,) = await questions(store, PRIVATE)
-    assert question.startswith('before\n<quote kind="forward"') and "\nforwarded\n" in question
+    assert question.startswith('before\n\n<quote kind="forward"') and "\nforwarded\n" in question
     assert len(errors(caplog)) == 2
     assert "private words" not in caplog.text
 
@@ -95,6 +95,7 @@ async def test_a_slow_download_holds_up_only_its_own_chat(settings, telegram, st
         download.release()
         await spool_emptied(store)
     assert await questions(store, PRIVATE) == [LIST, "And this?"]
+    assert await stored_files(store, PRIVATE) == [b"milk"]
     assert len(telegram.called("download")) == 1
 
 
@@ -225,6 +226,7 @@ class TestWhileRedisIsAway:
             await confirmed(telegram)
             await spool_emptied(store)
         assert await questions(store, PRIVATE) == [LIST]
+        assert await stored_files(store, PRIVATE) == [b"milk"]
         assert len(telegram.called("download")) == 1
 
     async def test_a_webhook_asks_for_the_update_again(

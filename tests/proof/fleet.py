@@ -238,7 +238,7 @@ class Fleet:
             assert said == asked.answer, "the answer is not whole, once and in order"
         elif turn.progress.status == "stopped":
             assert turn.progress.stopped_at, "a turn stopped by itself"
-        elif asked.progress.tool in POISONS and turn.progress.tool:
+        elif asked.tool in POISONS and turn.progress.tool:
             assert f"`{asked.tool}`" in turn.final.notice, "a poison turn's tool was not named"
         else:
             assert "crashed or froze" in turn.progress.error, (

@@ -60,13 +60,13 @@ class ApprovingFleet(Fleet):
         resumed, runs = self._resumed(asked), self.tools.runs[asked.name]
         is_approved = bool(resumed and resumed.decided[0].is_approved)
         assert runs <= is_approved, "a call ran more often than it was approved"
-        if is_approved and resumed.attempt == 1 and resumed.status == "done":
+        if is_approved and resumed.progress.attempt == 1 and resumed.progress.status == "done":
             assert runs == 1, "an approved call did not run"
 
 
 @pytest.fixture(autouse=True)
 def simulated_expiry(monkeypatch):
-    monkeypatch.setattr(attempt, "time", SimpleNamespace(time=lambda: EPOCH + now()))
+    monkeypatch.setattr(attempt, "time", SimpleNamespace(time=lambda: EPOCH + now(), monotonic=now))
 
 
 @in_batches(1 / 30)

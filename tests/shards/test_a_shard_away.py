@@ -10,6 +10,7 @@ from lastword.local.stack import running
 from lastword_platforms.matrix import chat_of
 from lastword_producer.ingress.commands import NO_USAGE
 from lastword_shared.model.address import Address
+from lastword_shared.store.migrations import migrate
 from tests.prompts.conftest import Office
 from tests.support import matrix
 from tests.support.inbox import notices, questions
@@ -105,6 +106,7 @@ async def test_an_answer_waits_for_the_rule_that_allows_its_chat(
 
 @pytest.mark.parametrize("words", [("failed",), ("dead", "list")])
 async def test_a_list_says_which_shard_it_leaves_out(store, cli, monkeypatch, words):
+    await migrate(store)
     assert "away" not in (await cli(*words)).out
     with shard_away(monkeypatch, store.shards[2]):
         assert "Shard 2 is away, and is not counted." in (await cli(*words)).out

@@ -13,6 +13,7 @@ from lastword_shared.model.events import Final, TextAdded
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.turn import TRANSITIONS
 from lastword_shared.redis import scripts
+from lastword_shared.redis.link import as_dict
 from lastword_shared.store.people.erasure import forget_chat
 from lastword_shared.store.turns.attempts import Closing, Turns
 from lastword_shared.store.turns.follow import Followers
@@ -128,7 +129,10 @@ async def test_a_chat_of_many_turns_is_erased_in_steps(pipeline):
     link, turns = pipeline.store.shards.of_chat(CHAT), [f"t{number}" for number in range(450)]
     await asyncio.gather(*(pipeline.store.turns.open(CHAT, turn, "token") for turn in turns))
     await pipeline.redis("ZADD", "seen", CHAT, *(word for n in range(2500) for word in (n, n)))
-    assert await link.script("erase_chat", chat=str(CHAT)) == [100, 0]
+    assert as_dict(await link.script("erase_chat", chat=str(CHAT))) == {
+        "turns": 100,
+        "is_done": None,
+    }
     assert await forget_chat(pipeline.store, CHAT) == {str(CHAT): 350}
     left = await link.command("KEYS", f"{link.key.prefix}:*")
     assert [key for key in left if ":turn:" in key or ":chat:" in key] == []

@@ -39,7 +39,8 @@ def test_nothing_is_called_that_is_not_defined(name):
     """Lua would find that out only on the path that makes the call."""
     code = code_of("".join(read_script(name)))
     declared = re.findall(
-        r"local function (\w+)|(?:local|for) ([\w, ]+?) (?:=|in) |function ?\w*\(([^)]*)", code
+        r"local function (\w+)\(([^)]*)|(?:local|for) ([\w, ]+?) (?:=|in) |function ?\w*\(([^)]*)",
+        code,
     )
     known = {word for groups in declared for word in re.findall(r"\w+", " ".join(groups))}
     assert set(re.findall(r"(?<![\w.])(\w+)[({]", code)) - known - LUA == set()

@@ -23,3 +23,12 @@ async def notices(store, chat):
 
 def media_of(turn):
     return [file.media for file in turn.message.files]
+
+
+async def contents(store, turn):
+    """The bytes of each file that is stored with a turn's message."""
+    return [(await store.files.load(turn.id, media)).data for media in media_of(turn)]
+
+
+async def stored_files(store, chat):
+    return [data for turn in await turns(store, chat) for data in await contents(store, turn)]

@@ -3,13 +3,14 @@
 import asyncio
 import os
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 
 from lastword.local.stack import running
 from lastword_platforms.telegram.send import TelegramAdapter
 from lastword_producer.writing.publisher import Publisher
 from lastword_shared import codec
+from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
 from lastword_shared.store.intake.questions import PlainQuestion
@@ -121,7 +122,8 @@ async def _end(process):
 
 @asynccontextmanager
 async def open_pipeline(make_settings, store):
-    await migrate(store)  # The fleet has run before, so a test may begin with a shard away.
+    with suppress(Unavailable):
+        await migrate(store)  # The fleet has run before, so a test may begin with a shard away.
     async with Telegram() as telegram, ModelServer() as model, AsyncExitStack() as stack:
         yield Pipeline(stack, make_settings, store, telegram, model)
 

@@ -15,6 +15,12 @@ DOWNTIME_SECONDS = 600
 
 
 @pytest.fixture
+def name():
+    """A test that opens a recording gives its own."""
+    return RECORDINGS[0]
+
+
+@pytest.fixture
 def release(name):
     """The recording of that name, which record.py made."""
     return json.loads((HERE / f"{name}.json").read_bytes())

@@ -7,9 +7,9 @@ from datetime import UTC, date, datetime
 MONTH = 30 * 86_400
 
 
-async def dump(redis):
+async def dump(redis, pattern="*"):
     keys = {}
-    for key in sorted(await redis.keys()):
+    for key in sorted(await redis.keys(pattern)):
         kind, ttl = await redis.type(key), await redis.pttl(key)
         if kind != "none":
             keys[key] = {kind: await _value(redis, key, kind)} | ({"ttl": ttl} if ttl > 0 else {})

@@ -58,8 +58,8 @@ async def contents(redis_url, prefix):
 async def test_a_migration_that_is_killed_at_any_step_ends_as_a_whole_one_does(
     upgraded, store, settings, redis_url, monkeypatch
 ):
-    async with Redis.from_url(redis_url) as redis:
-        before = await snapshot.take(redis, settings.prefix)
+    async with Redis.from_url(redis_url, decode_responses=True) as redis:
+        before = await snapshot.dump(redis, f"*{settings.prefix}:*")
     assert await migrate(store) > 5
     whole = await contents(redis_url, settings.prefix)
     async with Redis.from_url(redis_url) as redis:
