@@ -4,32 +4,21 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from lastword.cli.stdio import run
 from lastword.local.data_folders import data_folder
 from lastword.local.stack import running
 from lastword_shared.settings import Settings
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import first_of
 
 _ROLES = ("agent", "watchdog")
 _WIND_DOWN_SECONDS = 5
 _LOG_BYTES = 1_000_000
-
-
-async def first_of(*works: Coroutine[Any, Any, object]) -> None:
-    """Runs them until one ends, cancels the others, and raises what that one raised."""
-    tasks = [asyncio.create_task(work) for work in works]
-    try:
-        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        await cancel(*tasks)
-    for task in ended:
-        task.result()
 
 
 async def run_roles(settings: Settings) -> None:

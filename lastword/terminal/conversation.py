@@ -74,10 +74,10 @@ class Conversation:
                     yield turn
                     if turn.id in self._turns:
                         break
-                bell_shard = self.store.shards.bells.bell_shard(
-                    self.store.shards.of_chat(self.chat)
+                shards = self.store.shards
+                await self.store.chats.listen(
+                    shards.bells.bell_shard(shards[self._shard]), doorbell=False
                 )
-                await self.store.chats.listen(bell_shard, doorbell=False)
             except Unavailable:
                 pending = self.outage = True
                 await asyncio.sleep(0.25)

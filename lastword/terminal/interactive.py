@@ -25,6 +25,7 @@ from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import turn_id
+from lastword_shared.tasks import first_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _WAITING_SHOWN = 3
@@ -57,7 +58,7 @@ class Interactive:
         works = [self._prompt(prompted), self._converse(prompted, named), killed.wait()]
         if self._speaker:
             works.append(self._speaker.run(self._warn))
-        await background.first_of(*works)
+        await first_of(*works)
         with suppress(OSError):  # The window may have been closed.
             self._say_goodbye(named)
 
@@ -112,7 +113,7 @@ class Interactive:
         await prompted.wait()
         async with holding(self._store, self._chat, named) as conversation:
             self._conversation = conversation
-            await background.first_of(
+            await first_of(
                 background.run_roles(self._settings),
                 self._send(),
                 self._deliver(conversation),

@@ -19,6 +19,7 @@ from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.tasks import first_of
 
 _STOP_SECONDS = 3
 
@@ -70,7 +71,7 @@ class Piped:
             ]
             if self._speaker:
                 works.append(self._speaker.run(self._warn))
-            await background.first_of(*works)
+            await first_of(*works)
         return self._exit_code
 
     async def _deliver(self, conversation: Conversation, turn_id: str, named: bool) -> None:

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from lastword.terminal.background import first_of
 from lastword.terminal.conversation import ShownTurn
 from lastword.terminal.progress import Add, Appender, Close, Withdraw
 from lastword.terminal.voices import SpeechFailed, Voice
-from lastword_shared.tasks import in_background
+from lastword_shared.tasks import first_of, in_background
 from lastword_shared.text.blocks import Piece, PieceStream
 from lastword_shared.text.body import Body, clip, join
 from lastword_shared.text.inline import has_open_mark

@@ -50,3 +50,10 @@ def as_objects(value: Any) -> list[Json]:
 
 def as_string(value: Any) -> str:
     return value if isinstance(value, str) else ""
+
+
+def dig(value: object, kind: type[T], *path: str) -> T:
+    """The field at `path`, or an empty value if it is missing or of another type."""
+    for name in path:
+        value = as_object(value).get(name)
+    return value if isinstance(value, kind) else kind()

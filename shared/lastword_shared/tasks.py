@@ -160,3 +160,11 @@ async def until(event: asyncio.Event, work: Awaitable[object]) -> None:
     except TimeoutError:
         if not scope.expired():
             raise
+
+
+async def first_of(*works: Coroutine[Any, Any, object]) -> None:
+    """Runs them until one ends, cancels the others, and raises what that one raised."""
+    async with in_background(*works) as tasks:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in ended:
+        task.result()

@@ -154,10 +154,10 @@ class SourceContract(_WithIngress):
             await people.say(people.ann, "three")
             assert await heard.texts(first, 3) == ["one", "two", "three"]
             turn, *_ = await heard.questions(first)
-        assert (turn.question, turn.sender) == ("one", people.ann.id)
+        assert (turn.question, turn.request.sender) == ("one", people.ann.id)
         assert (turn.message.sender, turn.message.place.kind) == (people.ann, "direct")
         assert turn.message.sent_at == pytest.approx(turn.accepted_at, abs=600)
-        assert turn.hold_until is None
+        assert turn.progress.hold_until is None
 
     async def test_a_command_is_obeyed_and_a_stranger_is_told_their_id(
         self, people, ingress, store

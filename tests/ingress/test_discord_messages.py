@@ -109,8 +109,8 @@ async def test_stop_and_new_need_no_mention(heard, discord, store):
     await heard(GENERAL)
     stored = await turns(store, GENERAL)
     (story,) = [turn for turn in stored if turn.question == "A long story"]
-    assert story.stopped_at
-    assert "new" in [turn.kind for turn in stored]
+    assert story.progress.stopped_at
+    assert "new" in [turn.request.kind for turn in stored]
 
 
 async def test_a_paste_in_two_parts_is_one_question(heard, discord, store):

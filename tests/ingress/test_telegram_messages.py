@@ -57,7 +57,7 @@ async def test_in_a_group_only_a_mention_or_a_reply_is_answered(telegram, hear, 
     stored = await turns(store, ROOM)
     expected = ["what time is it?", "😀 ask about it", "and tomorrow?"]
     assert [turn.question for turn in stored] == expected
-    assert stored[0].reply_to == str(asked["message"]["message_id"])
+    assert stored[0].request.reply_to == str(asked["message"]["message_id"])
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ async def test_a_short_private_message_is_neither_held_nor_quoted(telegram, hear
     telegram.say("Hello")
     await hear()
     (turn,) = await turns(store, PRIVATE)
-    assert (turn.question, turn.hold_until, turn.reply_to) == ("Hello", None, "")
+    assert (turn.question, turn.progress.hold_until, turn.request.reply_to) == ("Hello", None, "")
 
 
 async def test_the_stop_button_of_a_draft_stops_its_turn(telegram, hear, store):

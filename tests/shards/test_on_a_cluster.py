@@ -102,7 +102,7 @@ async def test_a_silent_or_full_primary_holds_up_only_its_own_chats(make_setting
         await answered(pipeline, own[:1])
 
         await node.tell("CONFIG", "SET", "maxmemory", 1)
-        await budget.memory.measurement.refresh()
+        await budget.server.memory.measurement.refresh()
         with pytest.raises(Full):
             await pipeline.ask(chat=own[0])
         await answered(pipeline, [other])

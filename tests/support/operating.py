@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lastword.cli import main
+from lastword_shared.redis.link import as_dict
 
 DOCS = Path(__file__).parents[2] / "docs"
 _CONTENT = {
@@ -62,7 +63,10 @@ async def stored(link):
     found = {}
     for key in await link.command("KEYS", f"*{link.key.prefix.partition(':')[0]}:*"):
         command, *more = _CONTENT[await link.command("TYPE", key)]
-        found[key] = str(await link.command(command, key, *more))
+        content = await link.command(command, key, *more)
+        if command == "HGETALL":  # Reading a large hash may change its order.
+            content = [word for field in sorted(as_dict(content).items()) for word in field]
+        found[key] = str(content)
     return found
 
 

@@ -14,6 +14,7 @@ from discord import ChannelType, MessageSnapshot, MessageType, Thread
 
 from lastword_platforms.discord.send import USER_AGENT
 from lastword_shared.codec import Json
+from lastword_shared.decoding import valid_text
 from lastword_shared.model.address import Address, Person, Place
 from lastword_shared.platform.http import Http, Response
 from lastword_shared.platform.inbound import (
@@ -26,6 +27,7 @@ from lastword_shared.platform.inbound import (
     Quote,
     RemoteFile,
 )
+from lastword_shared.text.body import utf16_length
 
 CUT_UNITS = 1800
 """A paste is cut at a break before 2000 UTF-16 units, so the first part may be shorter."""
@@ -50,7 +52,6 @@ class DiscordReader:
             return None
         channel, replied_to = said.channel, _replied_to(said)
         is_direct = channel.type is ChannelType.private
-        units = len(said.content.encode("utf-16-le", "surrogatepass")) // 2
         message = Message(
             chat=self._address(said),
             id=str(said.id),
@@ -64,7 +65,7 @@ class DiscordReader:
             unreadable=_unreadable(said),
             reply_to=self._quote(replied_to) if replied_to else None,
             forwards=[self._forward(part, said) for part in said.message_snapshots],
-            may_continue=units >= CUT_UNITS,
+            may_continue=utf16_length(valid_text(said.content)) >= CUT_UNITS,
             answer_to="" if is_direct else str(said.id),
             thread=partial(self._thread, said) if isinstance(channel, Thread) else None,
         )
@@ -122,15 +123,10 @@ class DiscordReader:
         return _MENTION.sub(name, _CUSTOM_EMOJI.sub(r"\1", text))
 
     def _files(self, said: discord.Message | MessageSnapshot) -> list[RemoteFile]:
+        is_voice, fetch = said.flags.voice, self._download
         return [
-            RemoteFile(
-                file.filename,
-                file.content_type,
-                file.size,
-                partial(self._download, file.url),
-                is_voice=said.flags.voice,
-            )
-            for file in said.attachments
+            RemoteFile(f.filename, f.content_type, f.size, partial(fetch, f.url), is_voice)
+            for f in said.attachments
         ]
 
     async def _download(self, url: str, max_bytes: int) -> bytes:

@@ -1,6 +1,6 @@
 """One bot's way in: the gateway, to which one replica at a time is connected.
 
-The loop that reconnects is ours, because discord.py's `GatewayClient.connect` dials a built-in host
+The loop that reconnects is ours, because discord.py's `Client.connect` dials a built-in host
 whatever `api_url` says, redials a closed socket with no pause, and can wait a quarter of an hour
 after a network error.
 """

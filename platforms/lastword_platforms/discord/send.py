@@ -16,6 +16,7 @@ import orjson
 
 from lastword_platforms.discord import DiscordSettings
 from lastword_platforms.discord.format import LAYOUT, content_of
+from lastword_shared.codec import Json
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import CallKind
@@ -135,8 +136,6 @@ _ROW, _BUTTON, _GREY = 1, 2, 2
 # An edit needs these too: without them, Discord looks for mentions afresh.
 _QUIET = {"allowed_mentions": {"parse": []}, "flags": _SUPPRESS_EMBEDS}
 
-DiscordFields = dict[str, Any]
-
 
 class DiscordAdapter(Adapter):
     def __init__(self, account: DiscordSettings) -> None:
@@ -168,9 +167,8 @@ class DiscordAdapter(Adapter):
         return await self._call(DiscordRequest("edit", chat), "PATCH", path, json=fields)
 
     async def delete(self, chat: Address, message_id: str) -> Outcome:
-        return await self._call(
-            DiscordRequest("delete", chat), "DELETE", f"messages/{int(message_id)}"
-        )
+        path = f"messages/{int(message_id)}"
+        return await self._call(DiscordRequest("delete", chat), "DELETE", path)
 
     async def typing(self, chat: Address) -> Outcome:
         return await self._call(DiscordRequest("typing", chat), "POST", "typing")
@@ -181,8 +179,8 @@ class DiscordAdapter(Adapter):
     async def close(self) -> None:
         await self._http.close()
 
-    def _new_message(self, chat: Address, origin: Origin) -> DiscordFields:
-        fields: DiscordFields = _QUIET | {"nonce": origin.key, "enforce_nonce": True}
+    def _new_message(self, chat: Address, origin: Origin) -> Json:
+        fields: Json = _QUIET | {"nonce": origin.key, "enforce_nonce": True}
         may_reply = _channel(chat) not in self._no_replies_in
         if may_reply and not origin.page and _ID.fullmatch(origin.reply_to):
             reference = {"message_id": origin.reply_to, "fail_if_not_exists": False}
@@ -218,7 +216,7 @@ def _channel(chat: Address) -> str:
     return chat.thread or chat.chat
 
 
-def _content(body: Body) -> DiscordFields:
+def _content(body: Body) -> Json:
     """An edit keeps the buttons unless it names others, so an empty list is sent too."""
     buttons = [
         {"type": _BUTTON, "style": _GREY, "label": button.label, "custom_id": button.value}
@@ -231,7 +229,7 @@ def _content(body: Body) -> DiscordFields:
     return {"content": content_of(body), "components": rows}
 
 
-def _form(fields: DiscordFields, file: File) -> aiohttp.FormData:
+def _form(fields: Json, file: File) -> aiohttp.FormData:
     # Discord does not undo the quoting of the brackets in a field's name.
     form = aiohttp.FormData(quote_fields=False)
     filename = safe_name(file)

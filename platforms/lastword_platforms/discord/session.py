@@ -2,9 +2,6 @@
 
 The gateway takes no acknowledgement, and replays only within a session. But ids grow with time, so
 one cursor says how far every channel is stored, and each new session reads back to it.
-
-discord.py's client, which speaks the gateway's protocol and keeps track of servers and threads.
-This module and `receive` use some of its private parts, so its version is pinned.
 """
 
 import asyncio
@@ -23,7 +20,7 @@ from lastword_platforms.discord.messages import DiscordReader, Presses, fetching
 from lastword_shared.codec import Json
 from lastword_shared.platform.http import Http, proxy_for
 from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message
-from lastword_shared.platform.source import Inlet
+from lastword_shared.platform.source import Inlet, until_stored
 from lastword_shared.tasks import Backoff, cancel, wait_for
 
 # The gateway's voice half is never used, so nobody need be told to install its libraries.
@@ -42,6 +39,9 @@ class _Api(HTTPClient):
 
 
 class GatewayClient(discord.Client):
+    """Speaks the gateway's protocol, and keeps track of servers and threads. All uses of
+    discord.py's private parts are in this class, and its version is pinned for their sake."""
+
     listener: Callable[[str, tuple[Any, ...]], None]
     """Takes the name and the arguments of each event, before the next one is read."""
 
@@ -265,18 +265,11 @@ class Session:
             batch, self._unsaved = self._unsaved, []
             for _, message, stored in batch:
                 if message and stored:
-                    await self._until_stored(message, stored)
+                    await until_stored(self._inlet, message, stored)
                     if message.place.kind == "direct":
                         await self._remember_direct_chat(message)
             if (latest := max((number for number, *_ in batch), default=0)) > newest:
                 await self._inlet.save_cursor(_CURSOR, str(newest := latest))
-
-    async def _until_stored(self, message: Message, stored: asyncio.Future[bool]) -> None:
-        """One that ingress had no room for is handed in again."""
-        backoff = Backoff(self._name)
-        while not await stored:
-            await backoff.failed()
-            stored = self._inlet.hand_in(message)
 
     async def _remember_direct_chat(self, message: Message) -> None:
         if not await self._inlet.allows(message.sender.id):

@@ -81,9 +81,6 @@ class EmailAdapter(Adapter):
             await _quit(smtp)
         return Done()
 
-    async def close(self) -> None:
-        """No connection outlasts its call."""
-
     async def _send(self, chat: Address, content: Body | File, origin: Origin) -> Outcome:
         if not MAILBOX.fullmatch(chat.chat):
             return Permanent(f"an email chat is one address, as in {chat.account}:ann@example.com")

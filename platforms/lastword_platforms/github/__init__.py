@@ -30,7 +30,4 @@ class GitHubSettings(Account):
     api_url: BaseUrl = "https://api.github.com"
 
 
-PLATFORM = Platform(
-    GitHubSettings,
-    adapter="lastword_platforms.github.send:GitHubAdapter",
-)
+PLATFORM = Platform(GitHubSettings, adapter="lastword_platforms.github.send:GitHubAdapter")

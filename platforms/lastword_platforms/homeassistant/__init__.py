@@ -33,6 +33,5 @@ class HomeAssistantSettings(Account):
 
 
 PLATFORM = Platform(
-    HomeAssistantSettings,
-    adapter="lastword_platforms.homeassistant.send:HomeAssistantAdapter",
+    HomeAssistantSettings, adapter="lastword_platforms.homeassistant.send:HomeAssistantAdapter"
 )

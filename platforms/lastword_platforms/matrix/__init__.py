@@ -1,8 +1,8 @@
 """Matrix, through the client-server API of the bot's homeserver.
 
-Matrix's ids as the parts of a chat's name, which cannot hold `!`, `$` or `:`. The room
-`!abc:example.org` is the chat `abc@example.org`. Any other character that a name cannot hold is
-written as `=` and its bytes in hexadecimal.
+A chat's name cannot hold `!`, `$` or `:`, so the room `!abc:example.org` is the chat
+`abc@example.org`. Any other character that a name cannot hold is written as `=` and its bytes in
+hexadecimal.
 """
 
 import re

@@ -1,24 +1,14 @@
 """The connection to a homeserver, and the look-ups that both directions need."""
 
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from urllib.parse import quote
 
 from lastword_platforms.matrix import MatrixSettings
+from lastword_shared.codec import dig
 from lastword_shared.platform.http import Http, Response, seconds
 from lastword_shared.platform.inbound import FetchFailed, Unreadable
-from lastword_shared.tasks import Backoff
-
-T = TypeVar("T")
-
-
-def read(value: object, kind: type[T], *path: str) -> T:
-    """The field at `path`, or an empty value if it is missing or of another type."""
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value if isinstance(value, kind) else kind()
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,33 +17,33 @@ class RoomEvent:
 
     @classmethod
     def listed(cls, value: object, *path: str) -> list[Self]:
-        return [cls(fields) for fields in read(value, list, *path) if isinstance(fields, dict)]
+        return [cls(fields) for fields in dig(value, list, *path) if isinstance(fields, dict)]
 
     @property
     def id(self) -> str:
-        return read(self.fields, str, "event_id")
+        return dig(self.fields, str, "event_id")
 
     @property
     def type(self) -> str:
-        return read(self.fields, str, "type")
+        return dig(self.fields, str, "type")
 
     @property
     def sender(self) -> str:
-        return read(self.fields, str, "sender")
+        return dig(self.fields, str, "sender")
 
     @property
     def sent_at(self) -> float:
-        return read(self.fields, int, "origin_server_ts") / 1000
+        return dig(self.fields, int, "origin_server_ts") / 1000
 
     @property
     def content(self) -> dict[str, Any]:
-        return read(self.fields, dict, "content")
+        return dig(self.fields, dict, "content")
 
     @property
     def latest_content(self) -> dict[str, Any]:
         """The content after its last edit, which the server bundles with an event."""
-        edit = read(self.fields, dict, "unsigned", "m.relations", "m.replace")
-        return read(edit, dict, "content", "m.new_content") or self.content
+        edit = dig(self.fields, dict, "unsigned", "m.relations", "m.replace")
+        return dig(edit, dict, "content", "m.new_content") or self.content
 
     @property
     def is_redacted(self) -> bool:
@@ -62,15 +52,15 @@ class RoomEvent:
     @property
     def member(self) -> str:
         """The user whose membership this event sets, if it is such an event."""
-        return read(self.fields, str, "state_key") if self.type == "m.room.member" else ""
+        return dig(self.fields, str, "state_key") if self.type == "m.room.member" else ""
 
     @property
     def membership(self) -> str:
-        return read(self.content, str, "membership")
+        return dig(self.content, str, "membership")
 
     @property
     def previous_membership(self) -> str:
-        return read(self.fields, str, "unsigned", "prev_content", "membership")
+        return dig(self.fields, str, "unsigned", "prev_content", "membership")
 
     @property
     def thread_root(self) -> str:
@@ -83,14 +73,14 @@ class RoomEvent:
     @property
     def replies_to(self) -> str:
         """In a thread, every message poses as a reply for the sake of older clients."""
-        relation = read(self.content, dict, "m.relates_to")
+        relation = dig(self.content, dict, "m.relates_to")
         if self.thread_root and relation.get("is_falling_back"):
             return ""
-        return read(relation, str, "m.in_reply_to", "event_id")
+        return dig(relation, str, "m.in_reply_to", "event_id")
 
     def _related(self, kind: str) -> str:
-        relation = read(self.content, dict, "m.relates_to")
-        return read(relation, str, "event_id") if relation.get("rel_type") == kind else ""
+        relation = dig(self.content, dict, "m.relates_to")
+        return dig(relation, str, "event_id") if relation.get("rel_type") == kind else ""
 
 
 WHOAMI = "/client/v3/account/whoami"
@@ -104,7 +94,7 @@ def room_path(room: str, *parts: str, version: str = "v3") -> str:
 
 def error_code(response: Response) -> str:
     """Empty if the response is not a homeserver's error. Its words may quote a message."""
-    code = read(response.fields(), str, "errcode")
+    code = dig(response.fields(), str, "errcode")
     return code if re.fullmatch(r"[\w.]{1,64}", code, re.ASCII) else ""
 
 
@@ -114,31 +104,16 @@ def describe(response: Response) -> str:
 
 def wait_of(response: Response) -> float:
     """The wait of a 429. The body has it to the millisecond, and older servers send no header."""
-    return seconds(read(response.fields(), int, "retry_after_ms") / 1000, response.retry_after(5))
+    return seconds(dig(response.fields(), int, "retry_after_ms") / 1000, response.retry_after(5))
 
 
 class CallFailed(FetchFailed):
     def __init__(self, response: Response) -> None:
         advice = "; check the account's token" if response.status == 401 else ""
-        super().__init__(describe(response) + advice, response.status)
-        self.wait = wait_of(response) if response.status == 429 else 0
+        wait = wait_of(response) if response.status == 429 else 0
+        super().__init__(describe(response) + advice, response.status, wait)
         # A proxy's error page says nothing about the room or the event.
         self.is_final = response.status in (400, 403, 404) and bool(error_code(response))
-
-
-async def retry_redis(subject: str, attempt: Callable[[], Awaitable[T]]) -> T:
-    """Repeats a call until it works. `subject` names it in the log."""
-    backoff = Backoff(subject, longest=15)
-    while True:
-        try:
-            result = await attempt()
-        except FetchFailed as failure:
-            await backoff.failed(
-                str(failure), failure.wait if isinstance(failure, CallFailed) else 0
-            )
-        else:
-            backoff.succeeded()
-            return result
 
 
 class Homeserver:
@@ -168,7 +143,7 @@ class Homeserver:
             raise
 
     async def user_id(self) -> str:
-        self._user_id = self._user_id or read(await self.call("GET", WHOAMI), str, "user_id")
+        self._user_id = self._user_id or dig(await self.call("GET", WHOAMI), str, "user_id")
         return self._user_id
 
     async def event(self, room: str, event_id: str) -> RoomEvent:
@@ -179,8 +154,8 @@ class Homeserver:
         response = await self.http.download(
             self._url + room_path(room, "joined_members"), max_bytes
         )
-        joined = read(response.fields(), dict, "joined")
-        return {user: read(profile, str, "display_name") for user, profile in joined.items()}
+        joined = dig(response.fields(), dict, "joined")
+        return {user: dig(profile, str, "display_name") for user, profile in joined.items()}
 
     async def download(self, mxc_url: str, max_bytes: int) -> bytes:
         """Every file comes through the bot's own homeserver, wherever it was uploaded."""

@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from lastword_platforms.matrix import chat_of
-from lastword_platforms.matrix.client import Homeserver, RoomEvent, read, room_path
+from lastword_platforms.matrix.client import Homeserver, RoomEvent, room_path
+from lastword_shared.codec import dig
 from lastword_shared.model.address import Person, Place
 from lastword_shared.platform.inbound import (
     COMMAND,
@@ -65,19 +66,19 @@ class Words:
     """A message's `body` is what its sender typed, which is Markdown in most clients."""
 
     def __init__(self, content: dict[str, Any], *, is_reply: bool) -> None:
-        body = read(content, str, "body")
+        body = dig(content, str, "body")
         if content.get("msgtype") in FILE_TYPES and content.get("filename", body) == body:
             body = ""  # It is the file's name, and no caption.
         fallback = _REPLY_FALLBACK.match(body) if is_reply else None
         self._body = body[fallback.end() :] if fallback else body
 
         finder = _LinkFinder()
-        markup = read(content, str, "formatted_body").rpartition("</mx-reply>")[2]
+        markup = dig(content, str, "formatted_body").rpartition("</mx-reply>")[2]
         # The parser raises on a marked section that it does not know, and none holds a link.
         finder.feed(markup.replace("<![", "&lt;!["))
         self._links = finder.links[:MAX_LINKS]
 
-        listed = read(content, list, "m.mentions", "user_ids")
+        listed = dig(content, list, "m.mentions", "user_ids")
         linked = [link.user_id for link in self._links]
         users = [*listed, *linked, fallback[1] if fallback else ""]
         self.mentioned = {user for user in users if user and isinstance(user, str)}
@@ -137,7 +138,7 @@ class RoomReader:
 
     def note_membership(self, event: RoomEvent) -> None:
         if event.member and event.membership == "join":
-            self._names[event.member] = read(event.content, str, "displayname")
+            self._names[event.member] = dig(event.content, str, "displayname")
         elif event.member:
             self._names.pop(event.member, None)
 
@@ -147,7 +148,7 @@ class RoomReader:
 
     async def edit(self, event: RoomEvent) -> Edit | None:
         """An edit names neither its thread nor the author of what it changes. The original does."""
-        content = read(event.content, dict, "m.new_content")
+        content = dig(event.content, dict, "m.new_content")
         if not (_is_spoken(event, content) and await self.allows(event.sender)):
             return None
         original = await self.server.event(self.room, event.replaces)
@@ -237,7 +238,7 @@ class RoomReader:
             message = replace(message, reply_to=self._quote(quoted))
         if message.place.kind == "group":
             state = await self.server.look_up(room_path(self.room, "state", "m.room.name"))
-            message = replace(message, place=Place("group", read(state, str, "name")))
+            message = replace(message, place=Place("group", dig(state, str, "name")))
         return message
 
     async def _thread_before(self, event: RoomEvent) -> list[Quote]:
@@ -269,10 +270,10 @@ class RoomReader:
         if content.get("msgtype") not in FILE_TYPES:
             return []
         file = RemoteFile(
-            name=read(content, str, "filename") or read(content, str, "body") or None,
-            mime=read(content, str, "info", "mimetype") or None,
-            size=read(content, int, "info", "size") or None,
-            fetch=partial(self.server.download, read(content, str, "url")),
+            name=dig(content, str, "filename") or dig(content, str, "body") or None,
+            mime=dig(content, str, "info", "mimetype") or None,
+            size=dig(content, int, "info", "size") or None,
+            fetch=partial(self.server.download, dig(content, str, "url")),
             is_voice="org.matrix.msc3245.voice" in content,
         )
         return [file]

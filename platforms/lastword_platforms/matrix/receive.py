@@ -15,11 +15,12 @@ from typing import Any
 import orjson
 
 from lastword_platforms.matrix import MatrixSettings
-from lastword_platforms.matrix.client import CallFailed, Homeserver, RoomEvent, read, retry_redis
+from lastword_platforms.matrix.client import CallFailed, Homeserver, RoomEvent
 from lastword_platforms.matrix.messages import RoomReader
 from lastword_platforms.matrix.room import EVENT_TYPES, Invitations, Room, RoomBatch
+from lastword_shared.codec import dig
 from lastword_shared.platform.inbound import FetchFailed, Inbound
-from lastword_shared.platform.source import Inlet, Source
+from lastword_shared.platform.source import Inlet, Source, insist
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class MatrixSource(Source):
 
     async def run(self, inlet: Inlet) -> None:
         async def follow() -> None:
-            bot = await retry_redis(f"{self._name}: signing in", self._server.user_id)
+            bot = await insist(f"{self._name}: signing in", self._server.user_id)
             with inlet.parsing(partial(self._parse, bot)):
                 await _Stream(self._server, inlet, self._name, bot).follow()
 
@@ -44,7 +45,7 @@ class MatrixSource(Source):
 
     async def _parse(self, bot: str, payload: dict[str, Any]) -> Inbound | None:
         read_again = partial(RoomReader.read_again, self._server, self._name, bot, payload)
-        return await retry_redis(f"{self._name}: reading a stored event", read_again)
+        return await insist(f"{self._name}: reading a stored event", read_again)
 
 
 class _Stream:
@@ -70,7 +71,7 @@ class _Stream:
             for room, inviter in (await self._invitations.unanswered()).items():
                 self._tasks.create_task(self._invitations.answer(room, inviter))
             while True:
-                self._take(await retry_redis(f"{self._account}: sync", self._sync))
+                self._take(await insist(f"{self._account}: sync", self._sync))
 
     async def _sync(self) -> dict[str, Any]:
         # A sync may have failed for its size. What a short one leaves out is read as a gap.
@@ -88,20 +89,20 @@ class _Stream:
                 log.error("%s: the saved sync token is refused, so it goes by time", self._account)
                 self._token = ""
             raise
-        if not read(sync, str, "next_batch"):
+        if not dig(sync, str, "next_batch"):
             raise FetchFailed("the response has no token; check the account's homeserver")
         self._last_sync_worked = True
         return sync
 
     def _take(self, sync: dict[str, Any]) -> None:
-        for room in read(sync, dict, "rooms", "leave"):
+        for room in dig(sync, dict, "rooms", "leave"):
             self._rooms.pop(room, None)
-        for room, invitation in read(sync, dict, "rooms", "invite").items():
+        for room, invitation in dig(sync, dict, "rooms", "invite").items():
             self._take_invitation(room, RoomEvent.listed(invitation, "invite_state", "events"))
         since = self._read_until
-        for room, news in read(sync, dict, "rooms", "join").items():
+        for room, news in dig(sync, dict, "rooms", "join").items():
             events = RoomEvent.listed(news, "timeline", "events")
-            has_gap = read(news, bool, "timeline", "limited")
+            has_gap = dig(news, bool, "timeline", "limited")
             if self._token or since:  # The very first sync holds only history.
                 end = sync["next_batch"]
                 self._take_batch(room, RoomBatch(self._token, end, events, has_gap, since))

@@ -1,4 +1,4 @@
-"""Hands in one room's events, in order and with none left out."""
+"""Answers invitations, and hands in one room's events in order and with none left out."""
 
 import asyncio
 import logging
@@ -12,20 +12,13 @@ from typing import Any
 import orjson
 
 from lastword_platforms.matrix import chat_of
-from lastword_platforms.matrix.client import (
-    CallFailed,
-    Homeserver,
-    RoomEvent,
-    read,
-    retry_redis,
-    room_path,
-)
+from lastword_platforms.matrix.client import CallFailed, Homeserver, RoomEvent, room_path
 from lastword_platforms.matrix.messages import RoomReader
+from lastword_shared.codec import dig
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Person
 from lastword_shared.platform.inbound import FetchFailed, Inbound
-from lastword_shared.platform.source import Inlet
-from lastword_shared.tasks import Backoff
+from lastword_shared.platform.source import Inlet, insist, until_stored
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +50,7 @@ class Invitations:
 
     async def answer(self, room: str, inviter: str) -> None:
         if await self._is_welcome(room, inviter):
-            await retry_redis(f"{self.account}: joining {room!r}", lambda: self._join(room))
+            await insist(f"{self.account}: joining {room!r}", lambda: self._join(room))
         else:
             log.warning(
                 "%s: declined an invitation from %r, who is not allowed", self.account, inviter
@@ -127,7 +120,7 @@ class Room:
         async with self._in_order:
             async for page in self._pages(batch):
                 await self._until_stored(handed)
-                heard = [await retry_redis(self._subject, partial(self._hear, e)) for e in page]
+                heard = [await insist(self._subject, partial(self._hear, e)) for e in page]
                 handed = [(inbound, self._inlet.hand_in(inbound)) for inbound in heard if inbound]
         await self._until_stored(handed)
 
@@ -148,7 +141,7 @@ class Room:
             for arrival in filter(self._is_arrival, events):
                 yield await self._written_while_invited(arrival, batch.end)
             yield events
-            start = "" if page.get("end") == start else read(page, str, "end")
+            start = "" if page.get("end") == start else dig(page, str, "end")
 
     async def _written_since(self, since: float, end: str) -> list[RoomEvent]:
         newer: list[RoomEvent] = []
@@ -156,7 +149,7 @@ class Room:
             page = await self._history(**{"dir": "b", "from": end})
             events = RoomEvent.listed(page, "chunk")
             newer += (found := list(takewhile(lambda event: event.sent_at > since, events)))
-            if len(found) < len(events) or not (end := read(page, str, "end")):
+            if len(found) < len(events) or not (end := dig(page, str, "end")):
                 break
         return newer[::-1]
 
@@ -174,14 +167,14 @@ class Room:
             earlier += RoomEvent.listed(page, "chunk")
             before = list(dropwhile(lambda event: event.id != arrival.id, earlier))[1:]
             written = list(takewhile(lambda event: event.member != self._bot, before))
-            if len(written) < len(before) or not (end := read(page, str, "end")):
+            if len(written) < len(before) or not (end := dig(page, str, "end")):
                 break
         return written[::-1]
 
     async def _history(self, **params: str) -> dict[str, Any]:
         path = room_path(self._room, "messages")
         page = partial(self._server.look_up, path, limit=PAGE_EVENTS, filter=_FILTER, **params)
-        return await retry_redis(self._subject, page)
+        return await insist(self._subject, page)
 
     async def _hear(self, event: RoomEvent) -> Inbound | None:
         self._reader.note_membership(event)
@@ -200,7 +193,7 @@ class Room:
         client encrypts."""
         path = room_path(self._room, "state", "m.room.member", self._bot)
         member = await self._server.look_up(path)
-        name = read(member, str, "displayname") or self._bot
+        name = dig(member, str, "displayname") or self._bot
         if member.get("membership") == "join" and not name.endswith(ENCRYPTED_LABEL):
             renamed = member | {"displayname": f"{name[:200]} {ENCRYPTED_LABEL}"}
             try:
@@ -229,8 +222,5 @@ class Room:
         return await self._inlet.allows(sender, chat_of(self._account, self._room))
 
     async def _until_stored(self, handed: Handed) -> None:
-        backoff = Backoff(self._subject)
         for inbound, stored in handed:
-            while not await stored:
-                await backoff.failed()
-                stored = self._inlet.hand_in(inbound)
+            await until_stored(self._inlet, inbound, stored)

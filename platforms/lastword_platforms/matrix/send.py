@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -16,10 +17,10 @@ from lastword_platforms.matrix.client import (
     Homeserver,
     describe,
     error_code,
-    read,
     room_path,
     wait_of,
 )
+from lastword_shared.codec import Json, dig
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import CallKind
@@ -108,13 +109,8 @@ def _tags(span: Span) -> tuple[str, str]:
 
 Action = Literal["send", "edit", "delete", "upload", "typing", "check"]
 
-_RESULT_FIELDS = {
-    "send": "event_id",
-    "edit": "event_id",
-    "delete": "event_id",
-    "upload": "content_uri",
-    "check": "user_id",
-}
+_RESULT_FIELDS = dict.fromkeys(("send", "edit", "delete"), "event_id")
+_RESULT_FIELDS |= {"upload": "content_uri", "check": "user_id"}
 # These come with a 403, but are about the bot's user or its server, and not about the room.
 _ACCOUNT_ERRORS = (
     "M_CONSENT_NOT_GIVEN",
@@ -133,7 +129,7 @@ def classify(
     if response.status == 200:
         if action not in _RESULT_FIELDS:
             return Done()
-        if result := read(response.fields(), str, _RESULT_FIELDS[action]):
+        if result := dig(response.fields(), str, _RESULT_FIELDS[action]):
             return Done(result)
         return Failed("the response is not a homeserver's; check the account's homeserver")
     code, reason = error_code(response), describe(response)
@@ -183,8 +179,6 @@ _CAPABILITIES = Capabilities((LAYOUT,), edits=True, files=True, dedupe="key", ty
 _TYPING = {"typing": True, "timeout": 5000}
 _MESSAGE_TYPES = {"image": "m.image", "audio": "m.audio", "video": "m.video"}
 
-Content = dict[str, object]
-
 
 class MatrixAdapter(Adapter):
     def __init__(self, account: MatrixSettings) -> None:
@@ -207,18 +201,13 @@ class MatrixAdapter(Adapter):
         if bar := await self._bar_to_plain_text(chat):
             return bar
         name, mime = safe_name(file), safe_mime(file)
-        response = await self._server.http.request(
-            "POST",
-            "/media/v3/upload",
-            data=file.data,
-            params={"filename": name},
-            headers={"Content-Type": mime},
-        )
+        post = partial(self._server.http.request, "POST", "/media/v3/upload", data=file.data)
+        response = await post(params={"filename": name}, headers={"Content-Type": mime})
         upload = classify("upload", response, chat)
         if not isinstance(upload, Done):
             # An upload shows nothing in the room, whatever came of it.
             return Failed(upload.reason) if isinstance(upload, Unknown) else upload
-        content: Content = {
+        content: Json = {
             "msgtype": _MESSAGE_TYPES.get(mime.partition("/")[0], "m.file"),
             "body": name,
             "filename": name,
@@ -230,7 +219,7 @@ class MatrixAdapter(Adapter):
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
         new = content_of(body)
-        content: Content = {
+        content: Json = {
             "msgtype": new["msgtype"],
             "body": f"* {new['body']}",
             "m.mentions": {},
@@ -262,7 +251,7 @@ class MatrixAdapter(Adapter):
     async def close(self) -> None:
         await self._server.http.close()
 
-    async def _write(self, action: Action, chat: Address, content: Content, key: str) -> Outcome:
+    async def _write(self, action: Action, chat: Address, content: Json, key: str) -> Outcome:
         bar = await self._bar_to_plain_text(chat)
         return bar or await self._put(action, chat, content, "send", "m.room.message", key)
 
@@ -272,15 +261,15 @@ class MatrixAdapter(Adapter):
         path = room_path(room_id(chat), "state", "m.room.encryption")
         return bar_to_plain_text(await self._server.http.request("GET", path), chat)
 
-    async def _put(self, action: Action, chat: Address, content: Content, *parts: str) -> Outcome:
+    async def _put(self, action: Action, chat: Address, content: Json, *parts: str) -> Outcome:
         path = room_path(room_id(chat), *parts)
         return classify(action, await self._server.http.request("PUT", path, json=content), chat)
 
 
-def _relation(chat: Address, origin: Origin) -> Content:
+def _relation(chat: Address, origin: Origin) -> Json:
     """Puts a message in its thread, and makes an answer's first page a reply to the question."""
     question = origin.reply_to if origin.reply_to.startswith("$") else ""
-    relation: Content = {}
+    relation: Json = {}
     if root := thread_root_id(chat):
         relation = {"rel_type": "m.thread", "event_id": root, "is_falling_back": True}
         relation["m.in_reply_to"] = {"event_id": question or root}

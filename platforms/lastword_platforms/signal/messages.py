@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from cachetools import FIFOCache
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
@@ -124,7 +125,7 @@ class SignalReader:
         self._name, self._account, self._server = name, account, server
         self._names: dict[str, str] = {}
         """By number and by UUID, for those who write in the bot's chats or are named there."""
-        self._originals: dict[str, str] = {}
+        self._originals = FIFOCache[str, str](REMEMBERED_EDITS)
         """The id of the message that each recent edit changed. A second edit names the first."""
 
     def read(self, envelope: Envelope) -> Message | Edit | None:
@@ -160,8 +161,6 @@ class SignalReader:
         if edit := envelope.edit_message:
             target = f"{ids[-1]}:{edit.target_sent_timestamp}"
             original = self._originals[message.id] = self._originals.get(target, target)
-            if len(self._originals) > REMEMBERED_EDITS:
-                del self._originals[next(iter(self._originals))]
             message = replace(message, id=original, sent_at=int(original.split(":")[-1]) / 1000)
         complete = partial(self._complete, message, content)
         message = replace(self._filled(message, content), complete=complete)

@@ -3,18 +3,19 @@
 import asyncio
 import logging
 import re
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
 import orjson
+from cachetools import TTLCache
 from yarl import URL
 
 from lastword_platforms.slack import SlackSettings
-from lastword_shared.codec import Json
+from lastword_shared.codec import Json, dig
 from lastword_shared.platform.adapter import Failed, Unknown
 from lastword_shared.platform.http import Http, Response
 from lastword_shared.platform.inbound import FetchFailed
@@ -23,8 +24,14 @@ CHANNEL_ID = re.compile(r"[CDG][A-Z0-9]{2,32}")
 TIMESTAMP = re.compile(r"[0-9]{1,12}\.[0-9]{6}")
 """A message's `ts`, which is its id within a channel."""
 
+LONGEST_WAIT_SECONDS = 300
+"""The most that is granted when Slack asks for a pause."""
+
 _ERROR_CODE = re.compile(r"[a-z_]{1,64}")
 _DOMAINS = (".slack.com", ".slack-gov.com")
+
+_PASSING = {"service_unavailable", "request_timeout", "update_failed"}
+_PASSING |= {"team_added_to_org", "org_login_required", "external_channel_migrating"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,12 +57,24 @@ class SlackReply:
             return f"Slack says {self.error}"
         return f"HTTP {self.status}, not from Slack's API"
 
+    @property
+    def is_throttled(self) -> bool:
+        return self.status == 429 or self.error in ("ratelimited", "rate_limited")
+
+    @property
+    def is_partly_done(self) -> bool:
+        return self.status >= 500 or self.error in ("fatal_error", "internal_error")
+
+    @property
+    def may_pass(self) -> bool:
+        return self.is_throttled or self.is_partly_done or self.error in _PASSING
+
 
 class Declined(FetchFailed):
     """The server answered a call, but not with what was asked for."""
 
     def __init__(self, reply: SlackReply) -> None:
-        super().__init__(reply.reason, reply.status)
+        super().__init__(reply.reason, reply.status, min(reply.retry_after, LONGEST_WAIT_SECONDS))
         self.reply = reply
 
 
@@ -95,9 +114,8 @@ class WebApi:
 
     async def download(self, url: str, max_bytes: int) -> Response:
         """The request carries the bot's token, so it goes to no host but Slack's."""
-        return await self.http.download(
-            url, max_bytes, only_from=lambda to: is_slacks(to, self._url)
-        )
+        only_from = partial(is_slacks, api_url=self._url)
+        return await self.http.download(url, max_bytes, only_from=only_from)
 
 
 async def identify(account: SlackSettings) -> str:
@@ -107,6 +125,10 @@ async def identify(account: SlackSettings) -> str:
     finally:
         await api.http.close()
     return f"{bot.get('team_id')} {bot['user_id']}"
+
+
+def next_cursor(page: Json) -> str | None:
+    return dig(page, str, "response_metadata", "next_cursor") or None
 
 
 def is_slacks(url: URL, api_url: URL) -> bool:
@@ -127,7 +149,7 @@ def _form_value(value: object) -> str | bytes:
 
 log = logging.getLogger(__name__)
 
-KEEP_SECONDS = 3600
+MOST_NAMES, KEEP_SECONDS = 10_000, 3600  # People and channels are renamed.
 LOOKUP_SECONDS = 1
 """A question waits no longer than this for its names."""
 MOST_LOOKUPS = 25
@@ -138,13 +160,10 @@ class NameCache:
 
     def __init__(self, account: str, api: WebApi) -> None:
         self._account, self._api = account, api
-        self._known: dict[str, str] = {}
-        self._forget_at = 0.0
+        self._known: TTLCache[str, str] = TTLCache(MOST_NAMES, KEEP_SECONDS)
 
     async def of(self, ids: Iterable[str]) -> dict[str, str]:
         """The earlier ids are looked up first. One that has no name gets an empty one."""
-        if time.monotonic() > self._forget_at:  # people and channels are renamed
-            self._known, self._forget_at = {}, time.monotonic() + KEEP_SECONDS
         wanted = [each for each in dict.fromkeys(ids) if each]
         missing = [each for each in wanted if each not in self._known]
         with suppress(TimeoutError):

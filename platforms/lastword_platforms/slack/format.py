@@ -35,12 +35,12 @@ _INERT = {
 }
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return html.escape(text, quote=False)
 
 
 def _size(text: str) -> int:
-    return utf8_length(_escaped(text))
+    return utf8_length(escaped(text))
 
 
 # Each span adds about 120 characters of JSON, and Slack refuses blocks of over about 13,000.
@@ -52,7 +52,7 @@ def content(body: Body) -> Json:
     blocks = [rich_text(body)] if body.markup == "spans" or body.buttons else []
     if body.buttons:
         blocks.append(_actions(body.buttons))
-    return {"text": _escaped(body.text), "blocks": blocks, **_INERT}
+    return {"text": escaped(body.text), "blocks": blocks, **_INERT}
 
 
 def _actions(buttons: Sequence[Button]) -> Json:

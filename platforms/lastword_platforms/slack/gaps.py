@@ -11,13 +11,14 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from lastword_platforms.slack.client import Declined, WebApi
+from lastword_platforms.slack.client import Declined, WebApi, next_cursor
 from lastword_platforms.slack.messages import SlackReader
 from lastword_shared.codec import Json
 from lastword_shared.platform.inbound import Addressed, Edit, FetchFailed, Message, heard_in
-from lastword_shared.platform.source import Inlet
+from lastword_shared.platform.source import Inlet, until_stored
 from lastword_shared.tasks import Backoff, cancel, wait_for
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,6 @@ log = logging.getLogger(__name__)
 PAGE_SIZE = 200
 BURST, CALL_SECONDS = 15, 3
 """Slack allows each of these methods about 50 calls a minute, for the whole app."""
-LONGEST_WAIT_SECONDS = 300
 
 _SCOPES = {
     "im": "im:read",
@@ -33,15 +33,6 @@ _SCOPES = {
     "private_channel": "groups:read",
     "public_channel": "channels:read",
 }
-_PASSING = (
-    "",
-    "ratelimited",
-    "fatal_error",
-    "internal_error",
-    "service_unavailable",
-    "request_timeout",
-    "team_added_to_org",
-)
 
 
 class History:
@@ -73,18 +64,17 @@ class History:
         go at once, and later ones make up for that.
         """
         lack = "the app lacks a :history scope, so it cannot read back all that it missed"
-        query, found = {"channel": channel, "latest": f"{until:.6f}"}, []
-        async with aclosing(
-            self._pages("conversations.history", "messages", lack, hurry, **query)
-        ) as pages:
+        query: Json = {"channel": channel, "latest": f"{until:.6f}"}
+        found = []
+        read = partial(self._pages, wanted="messages", lack=lack, hurry=hurry)
+        async with aclosing(read("conversations.history", **query)) as pages:
             async for page in pages:
                 found += page
                 if page and float(page[-1]["ts"]) <= since:
                     break
         for root in [said["ts"] for said in found if float(said.get("latest_reply", 0)) > since]:
-            thread = query | {"ts": root, "oldest": f"{since:.6f}"}
-            async for page in self._pages(
-                "conversations.replies", "messages", lack, hurry, **thread
+            async for page in read(
+                "conversations.replies", ts=root, oldest=f"{since:.6f}", **query
             ):
                 found += page
         missed = {float(said["ts"]): said for said in found if since < float(said["ts"])}
@@ -102,24 +92,21 @@ class History:
             except Declined as error:
                 if error.reply.error in ("missing_scope", "invalid_types"):
                     self._explain(lack)
-                if error.reply.error not in _PASSING:
+                if error.reply.error and not error.reply.may_pass:
                     return
-                wait = min(error.reply.retry_after, LONGEST_WAIT_SECONDS)
-                await backoff.failed("" if error.status == 429 else str(error), wait)
+                await backoff.failed("" if error.status == 429 else str(error), error.wait)
             except FetchFailed as error:
                 await backoff.failed(str(error))
             else:
                 yield page.get(wanted) or []
-                if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
+                if not (cursor := next_cursor(page)):
                     return
 
     def _take_turn(self, method: str) -> float:
         """Counts a call, and returns the seconds until the pace allows it."""
         now = time.monotonic()
-        rested_at = self._rested_at[method] = (
-            max(now, self._rested_at.get(method, 0)) + CALL_SECONDS
-        )
-        return max(0, rested_at - now - BURST * CALL_SECONDS)
+        self._rested_at[method] = max(now, self._rested_at.get(method, 0)) + CALL_SECONDS
+        return max(0, self._rested_at[method] - now - BURST * CALL_SECONDS)
 
     def _explain(self, lack: str) -> None:
         if lack not in self._explained:
@@ -286,9 +273,8 @@ class Gaps:
         for channel in sorted(self._asked, key=self._asked.__getitem__, reverse=True):
             await self._reading(gap, channel)
         async for conversation in self._history.conversations():
-            if not conversation.get("is_im") or await self._inlet.allows(
-                conversation.get("user", "")
-            ):
+            person = conversation.get("user", "")
+            if not conversation.get("is_im") or await self._inlet.allows(person):
                 await self._reading(gap, conversation["id"])
         while unread := [task for task in gap.readings.values() if not task.done()]:
             await asyncio.wait(unread)
@@ -299,12 +285,9 @@ class Gaps:
         return gap.readings[channel]
 
     async def _read_back(self, gap: _Gap, channel: str) -> None:
-        backoff = Backoff(self._account)
         for said in await self._history.between(channel, gap.since, gap.until, gap.hurry[channel]):
-            message = self._missed(said | {"channel": channel}, gap)
-            while message and not await self._inlet.hand_in(message):
-                await backoff.failed()
-            if message:
+            if message := self._missed(said | {"channel": channel}, gap):
+                await until_stored(self._inlet, message, self._inlet.hand_in(message))
                 await self._remember(message)
 
     def _missed(self, said: Json, gap: _Gap) -> Message | None:

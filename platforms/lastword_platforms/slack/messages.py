@@ -1,11 +1,9 @@
 """Turns Slack's events into messages, edits and presses.
 
-What a Slack message says, as Markdown. A message keeps its words in three places: `text`, `blocks`
-and `attachments`. `written` gathers them in Slack's own notation, and `markdown` then spells out
-its links and mentions.
+A message keeps its words in three places: `text`, `blocks` and `attachments`. `written` gathers
+them in Slack's own notation, and `markdown` then spells out its links and mentions.
 """
 
-import html
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,8 +14,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, NameCache, WebApi
-from lastword_platforms.slack.format import content
+from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, NameCache, WebApi, next_cursor
+from lastword_platforms.slack.format import content, escaped
 from lastword_shared.codec import Json
 from lastword_shared.model.address import Address, Person, Place
 from lastword_shared.platform.inbound import (
@@ -113,7 +111,7 @@ def _block(block: Any) -> str:
         case {"type": "mrkdwn", "text": str(text)}:
             return text
         case {"type": "link", "url": str(url)}:
-            return f"<{_escaped(url)}|{_escaped(block.get('text') or '')}>"
+            return f"<{escaped(url)}|{escaped(block.get('text') or '')}>"
         case {"type": "user", "user_id": str(person)}:
             return f"<@{person}>"
         case {"type": "channel", "channel_id": str(channel)}:
@@ -121,7 +119,7 @@ def _block(block: Any) -> str:
         case {"type": "emoji", "name": str(name)}:
             return f":{name}:"
         case {"text": str(text)} | {"value": int(text) | float(text)}:
-            return _escaped(str(text))
+            return escaped(str(text))
         case {"type": "rich_text" | "rich_text_list" | "context", "elements": list(parts)}:
             return _lines(parts)
         case {"elements": list(parts)}:
@@ -139,10 +137,6 @@ def _cell(cell: Any) -> str:
     # A bar within a link's token is Slack's own, and is gone once the link is spelled out.
     line = " ".join(_block(cell).split())
     return re.sub(r"(<[^<>]*>)|\|", lambda found: found[1] or r"\|", line)
-
-
-def _escaped(text: str) -> str:
-    return html.escape(text, quote=False)
 
 
 log = logging.getLogger(__name__)
@@ -167,6 +161,11 @@ class _Ids(BaseModel):
     ts: str = Field(pattern=_TS)
     thread_ts: str | None = Field(default=None, pattern=_TS)
 
+    @property
+    def root(self) -> str | None:
+        """A message that has replies names itself as its thread, but is not shown in it."""
+        return None if self.thread_ts == self.ts else self.thread_ts
+
 
 class SlackReader:
     def __init__(self, account: str, api: WebApi, bot: str) -> None:
@@ -190,15 +189,10 @@ class SlackReader:
 
     def _pressed(self, payload: Json, value: str) -> Press:
         user, message = payload["user"], payload["message"]
-        ids = _Ids(
-            channel=payload["channel"]["id"],
-            user=user["id"],
-            ts=message["ts"],
-            thread_ts=message.get("thread_ts"),
+        ids = _Ids.model_validate(
+            message | {"channel": payload["channel"]["id"], "user": user["id"]}
         )
-        # A message that has replies names itself as its thread, but is not shown in it.
-        thread = None if ids.thread_ts == ids.ts else ids.thread_ts
-        chat = Address(self._account, ids.channel, thread)
+        chat = Address(self._account, ids.channel, ids.root)
         sender = Person(ids.user, self._names.known(ids.user) or user.get("username") or "")
         answer = partial(self._tell_only, ids.user, chat)
         return Press(chat=chat, claim=Choose(value), sender=sender, answer=answer)
@@ -227,8 +221,7 @@ class SlackReader:
 
     def _message(self, event: Json, names: Mapping[str, str]) -> Message:
         ids = _Ids.model_validate(event)
-        is_direct = ids.channel.startswith("D")
-        root = None if ids.thread_ts == ids.ts else ids.thread_ts
+        is_direct, root = ids.channel.startswith("D"), ids.root
         starts_thread = not (root or is_direct)
         text = markdown(self._own_mention.sub("", written(event), count=1), names)
         return Message(
@@ -274,7 +267,7 @@ class SlackReader:
                 "conversations.replies", "messages", latest=ids.ts, cursor=cursor, **query
             )
             earlier |= {said["ts"]: said for said in page["messages"] if said["ts"] < ids.ts}
-            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
+            if not (cursor := next_cursor(page)):
                 break
         names = await self._names.of(
             each for said in reversed(earlier.values()) for each in _ids_in(said)
@@ -294,16 +287,13 @@ class SlackReader:
         )
 
     def _files(self, said: Json) -> list[RemoteFile]:
-        return [
-            RemoteFile(
-                file.get("name"),
-                file.get("mimetype"),
-                file.get("size"),
-                partial(self._download, file),
-                is_voice=file.get("subtype") == "slack_audio",
+        def described(file: Json) -> RemoteFile:
+            fetch, is_voice = partial(self._download, file), file.get("subtype") == "slack_audio"
+            return RemoteFile(
+                file.get("name"), file.get("mimetype"), file.get("size"), fetch, is_voice
             )
-            for file in said.get("files") or ()
-        ]
+
+        return list(map(described, said.get("files") or ()))
 
     async def _described(self, file: Json) -> Json:
         """In a channel that is shared with another company, an event gives only a file's id."""

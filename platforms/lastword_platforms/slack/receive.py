@@ -32,8 +32,6 @@ SIGN_IN_SECONDS = 2
 """How long a posted event waits for the bot to sign in. Slack waits 3 s for the answer."""
 PING_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 8
-LONGEST_WAIT_SECONDS = 300
-"""The most that is granted when Slack asks for a pause."""
 
 
 class SlackSource(Source):
@@ -46,9 +44,8 @@ class SlackSource(Source):
 
     async def run(self, inlet: Inlet) -> None:
         app_token, secret = self._account.app_token, self._account.signing_secret
-        webhook = secret and partial(
-            self._posted, inlet, SignatureVerifier(secret.get_secret_value())
-        )
+        verifier = secret and SignatureVerifier(secret.get_secret_value())
+        webhook = verifier and partial(self._posted, inlet, verifier)
         try:
             with inlet.serving(webhook) if webhook else nullcontext():
                 if not (app_token or webhook):
@@ -87,12 +84,11 @@ class SlackSource(Source):
         while True:
             try:
                 return str((await self._api.fetch(method, wanted, token=token))[wanted])
-            except Declined as error:
-                suspect = setting if error.reply.error else "api_url"
-                wait = min(error.reply.retry_after, LONGEST_WAIT_SECONDS)
-                await backoff.failed(f"{error}; if this lasts, check {suspect}", wait)
             except FetchFailed as error:
-                await backoff.failed(f"{error}; if this lasts, check the network and api_url")
+                suspect = "the network and api_url"
+                if isinstance(error, Declined):
+                    suspect = setting if error.reply.error else "api_url"
+                await backoff.failed(f"{error}; if this lasts, check {suspect}", error.wait)
 
     async def _posted(
         self, inlet: Inlet, verifier: SignatureVerifier, post: Post

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Literal
 
 from lastword_platforms.slack import SlackSettings
-from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, SlackReply, WebApi
+from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, SlackReply, WebApi, next_cursor
 from lastword_platforms.slack.format import LAYOUTS, content, rich_text
-from lastword_shared.codec import Json
+from lastword_shared.codec import Json, as_object
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import CallKind
@@ -36,16 +36,6 @@ Purpose = Literal["send", "edit", "delete", "find", "upload", "status", "check"]
 
 DEFAULT_WAIT_SECONDS = 10
 
-_THROTTLED = {"ratelimited", "rate_limited"}
-_PARTLY_DONE = {"fatal_error", "internal_error"}
-_PASSING = {
-    "service_unavailable",
-    "request_timeout",
-    "team_added_to_org",
-    "org_login_required",
-    "update_failed",
-    "external_channel_migrating",
-}
 _BAD_TOKEN = {
     "invalid_auth",
     "not_authed",
@@ -93,19 +83,19 @@ def judge(
 
 def _classify(purpose: Purpose, reply: SlackReply, chat: Address | None) -> Outcome:
     code, reason = reply.error, reply.reason
-    if reply.status == 429 or code in _THROTTLED:
+    if reply.is_throttled:
         # Posts are limited in each channel, and edits in the workspace as a whole.
         wait = reply.retry_after or DEFAULT_WAIT_SECONDS
         return Throttled(wait, whole_account=purpose == "edit")
     if code == "message_limit_exceeded":
         return Throttled(60, whole_account=True)
-    if reply.status >= 500 or code in _PARTLY_DONE or (reply.status < 300 and not code):
+    if reply.is_partly_done or (reply.status < 300 and not code):
         return Unknown(reason)
     if code in _BAD_TOKEN:
         return BadCredentials(f"{reason}; check the account's token")
     if reply.status == 413:
         return BadContent(reason)
-    if reply.status != 200 or code in _PASSING:
+    if reply.status != 200 or reply.may_pass:
         return Failed(reason)
     if (purpose, code) in _GONE:
         return Gone()
@@ -155,12 +145,9 @@ class SlackAdapter(Adapter):
         if mistake := _misnamed(chat):
             return mistake
         metadata = {"event_type": _MARK, "event_payload": {"key": origin.key}}
+        place: Json = {"channel": chat.chat, "thread_ts": chat.thread}
         reply = await self._api.call(
-            "chat.postMessage",
-            channel=chat.chat,
-            thread_ts=chat.thread,
-            metadata=metadata,
-            **content(body),
+            "chat.postMessage", metadata=metadata, **place, **content(body)
         )
         if not isinstance(posted := judge("send", reply, chat), dict):
             return posted
@@ -217,11 +204,9 @@ class SlackAdapter(Adapter):
         """Slack shows the status after the bot's name, until the bot next posts in the thread."""
         if not chat.thread:
             return Unsupported("only a thread has a status")
+        place: Json = {"channel_id": chat.chat, "thread_ts": chat.thread}
         reply = await self._api.call(
-            "assistant.threads.setStatus",
-            channel_id=chat.chat,
-            thread_ts=chat.thread,
-            status="is thinking...",
+            "assistant.threads.setStatus", status="is thinking...", **place
         )
         return _outcome(judge("status", reply))
 
@@ -244,7 +229,7 @@ class SlackAdapter(Adapter):
                     return checked
                 if self._own_ids & _ids(message):
                     return Done(message_id)
-            if not (cursor := (page.get("response_metadata") or {}).get("next_cursor")):
+            if not (cursor := next_cursor(page)):
                 return Gone()
         return Unsupported("the chat has too many new messages to look through")
 
@@ -277,11 +262,8 @@ class SlackAdapter(Adapter):
             "limit": SEARCH_PAGE_SIZE,
             "cursor": cursor,
         }
-        if chat.thread:
-            reply = await self._api.call("conversations.replies", ts=chat.thread, **query)
-        else:
-            reply = await self._api.call("conversations.history", **query)
-        return judge("find", reply)
+        method = "conversations.replies" if chat.thread else "conversations.history"
+        return judge("find", await self._api.call(method, ts=chat.thread, **query))
 
 
 async def _transfer(url: str, data: bytes) -> Failed | Unsupported | None:
@@ -322,7 +304,7 @@ def _misnamed(chat: Address) -> Permanent | None:
 
 def _ids(author: object, user: str = "user") -> set[str]:
     """A message names its author as a bot, as a user, or as both."""
-    fields = author if isinstance(author, dict) else {}
+    fields = as_object(author)
     return {str(fields[name]) for name in ("bot_id", user) if fields.get(name)}
 
 

@@ -76,11 +76,7 @@ def rich_text(node: object) -> str:
         case list():
             return "".join(map(rich_text, node))
         case {"blocks": list(blocks), **rest}:
-            parts = [
-                rich_text(rest.get("summary")),
-                *map(rich_text, blocks),
-                rich_text(rest.get("caption")),
-            ]
+            parts = map(rich_text, [rest.get("summary"), *blocks, rest.get("caption")])
             return f"{rest.get('label', '')} ".lstrip() + "\n\n".join(filter(None, parts))
         case {"items": list(items)}:
             return "\n".join(map(rich_text, items))

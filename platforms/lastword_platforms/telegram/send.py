@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import aiohttp
 import orjson
 
 from lastword_platforms.telegram import GENERAL_TOPIC, SUBSCRIBER, TelegramSettings, draft_id
 from lastword_platforms.telegram import format as rich
+from lastword_shared.codec import Json, as_object
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import CallKind
@@ -71,13 +71,13 @@ def classify(request: BotRequest, response: Response | Failed | Unknown) -> Outc
         return response
     status, reply = response.status, response.fields()
     if reply.get("ok") is True:
-        return _done(request, _field(reply.get("result"), "message_id"))
+        return _done(request, as_object(reply.get("result")).get("message_id"))
     description = _QUOTATION.sub("…", str(reply.get("description", "not from the Bot API")))
     reason = f"HTTP {status}: {Scrubber([request.token])(description)[:200]}"
-    parameters = reply.get("parameters")
+    parameters = as_object(reply.get("parameters"))
 
     if status == 429:
-        return Throttled(seconds(_field(parameters, "retry_after"), response.retry_after()))
+        return Throttled(seconds(parameters.get("retry_after"), response.retry_after()))
     if status in (502, 503) and request.method not in _NEW_MESSAGE:
         return Failed(reason)
     if status >= 500 or status < 300:
@@ -94,7 +94,7 @@ def classify(request: BotRequest, response: Response | Failed | Unknown) -> Outc
         return Unsupported(reason)
     if status not in (400, 403) or request.chat is None:
         return Failed(reason)
-    if isinstance(supergroup := _field(parameters, "migrate_to_chat_id"), int):
+    if isinstance(supergroup := parameters.get("migrate_to_chat_id"), int):
         return Moved(Address(request.chat.account, str(supergroup)), keeps_messages=True)
     return Permanent(reason) if status == 403 else _bad_request(request, request.chat, reason)
 
@@ -130,10 +130,6 @@ def _bad_request(request: BotRequest, chat: Address, reason: str) -> Outcome:
     return Unsupported(reason)
 
 
-def _field(value: object, name: str) -> Any:
-    return value.get(name) if isinstance(value, dict) else None
-
-
 PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
 PHOTO_BYTES = 10_000_000
 ROW_CHARACTERS = 30
@@ -142,8 +138,6 @@ ROW_CHARACTERS = 30
 _LAYOUTS = (Layout("spans", 4096), Layout("spans", 3000))
 _CHAT = re.compile(r"-?[0-9]{1,18}|@\w{4,32}")
 _NO_PREVIEW = {"link_preview_options": {"is_disabled": True}}
-
-BotFields = dict[str, Any]
 
 
 class TelegramAdapter(Adapter):
@@ -206,16 +200,15 @@ class TelegramAdapter(Adapter):
     async def close(self) -> None:
         await self._http.close()
 
-    async def _call(self, method: str, chat: Address, fields: BotFields) -> Outcome:
+    async def _call(self, method: str, chat: Address, fields: Json) -> Outcome:
         if not _CHAT.fullmatch(chat.chat):
             return Permanent("a Telegram chat is a numeric id or an @channel")
         if chat.thread and not _is_id(chat.thread.removeprefix(SUBSCRIBER)):
             return Permanent("a Telegram topic is a numeric id")
         fields = {"chat_id": chat.chat if chat.chat[0] == "@" else int(chat.chat)} | fields
-        if method in ("sendPhoto", "sendDocument"):
-            response = await self._http.request("POST", method, data=_form(fields))
-        else:
-            response = await self._http.request("POST", method, json=fields)
+        has_file = method in ("sendPhoto", "sendDocument")
+        content: Json = {"data": _form(fields)} if has_file else {"json": fields}
+        response = await self._http.request("POST", method, **content)
         return classify(BotRequest(method, self._token, chat, "rich_message" in fields), response)
 
 
@@ -231,7 +224,7 @@ def _is_id(text: str) -> bool:
     return text.isdecimal() and len(text) <= 18
 
 
-def _topic(chat: Address) -> BotFields:
+def _topic(chat: Address) -> Json:
     if chat.thread and _is_id(chat.thread) and chat.thread != GENERAL_TOPIC:
         return {"message_thread_id": int(chat.thread)}
     if _is_subscriber(chat) and _is_id(topic := str(chat.thread).removeprefix(SUBSCRIBER)):
@@ -239,14 +232,14 @@ def _topic(chat: Address) -> BotFields:
     return {}
 
 
-def _reply(origin: Origin) -> BotFields:
+def _reply(origin: Origin) -> Json:
     if origin.page or not _is_id(origin.reply_to):
         return {}
     target = {"message_id": int(origin.reply_to), "allow_sending_without_reply": True}
     return {"reply_parameters": target}
 
 
-def _content(body: Body) -> BotFields:
+def _content(body: Body) -> Json:
     if body.markup == "markdown":
         return {"rich_message": {"markdown": rich.sanitised(body.text)}}
     if not body.spans:
@@ -254,7 +247,7 @@ def _content(body: Body) -> BotFields:
     return {"text": body.text, "entities": [_entity(body.text, span) for span in body.spans]}
 
 
-def _keyboard(buttons: Sequence[Button]) -> BotFields:
+def _keyboard(buttons: Sequence[Button]) -> Json:
     if not buttons:
         return {}
     keys = [{"text": button.label, "callback_data": button.value} for button in buttons]
@@ -263,8 +256,8 @@ def _keyboard(buttons: Sequence[Button]) -> BotFields:
     return {"reply_markup": {"inline_keyboard": rows}}
 
 
-def _entity(text: str, span: Span) -> BotFields:
-    entity: BotFields = {
+def _entity(text: str, span: Span) -> Json:
+    entity: Json = {
         "type": span.style,
         "offset": utf16_length(text[: span.start]),
         "length": utf16_length(text[span.start : span.end]),
@@ -274,7 +267,7 @@ def _entity(text: str, span: Span) -> BotFields:
     return entity
 
 
-def _form(fields: BotFields) -> aiohttp.FormData:
+def _form(fields: Json) -> aiohttp.FormData:
     # Quoting would show a name in another script as percent signs.
     form = aiohttp.FormData(quote_fields=False)
     for name, value in fields.items():

@@ -10,7 +10,7 @@ from aiohttp.http import HttpProcessingError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lastword_platforms.web.feed import STALL_SECONDS, Visit
-from lastword_shared.errors import InvalidInput, LimitExceeded
+from lastword_shared.errors import InvalidInput, LimitExceeded, describe_invalid
 from lastword_shared.model.messages import File
 from lastword_shared.runtime.traffic import SMALL_BYTES, body_bytes
 from lastword_shared.settings import Limits
@@ -103,6 +103,4 @@ def _parse(body: bytearray, kind: type[P]) -> P:
     try:
         return kind.model_validate_json(body)
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        place = ".".join(str(step)[:40] for step in first["loc"]) or "the body"
-        raise InvalidInput(f"{place}: {first['msg']}") from None
+        raise InvalidInput(describe_invalid(error, "the body")) from None

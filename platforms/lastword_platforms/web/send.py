@@ -59,9 +59,6 @@ class WebAdapter(Adapter):
         """There are no credentials that could be wrong, so this needs no store."""
         return Done()
 
-    async def close(self) -> None:
-        """The connection to Redis belongs to the role."""
-
     async def _add(
         self, chat: Address, origin: Origin, content: str, file: bytes | None = None
     ) -> Outcome:

@@ -33,7 +33,4 @@ class WebhookSettings(Account):
     calls_per_second: PositiveFloat = 10
 
 
-PLATFORM = Platform(
-    WebhookSettings,
-    adapter="lastword_platforms.webhook.send:WebhookAdapter",
-)
+PLATFORM = Platform(WebhookSettings, adapter="lastword_platforms.webhook.send:WebhookAdapter")

@@ -186,8 +186,8 @@ class Adapter(ABC):
     async def check(self) -> Outcome:
         """Try the credentials without sending anything; `Unsupported` if there is no way to."""
 
-    @abstractmethod
-    async def close(self) -> None: ...
+    async def close(self) -> None:  # noqa: B027
+        """Closes its connections, if any outlast a call."""
 
     async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
         return Unsupported("this platform takes no files")

@@ -15,6 +15,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from lastword_shared.codec import as_object
 from lastword_shared.platform.adapter import (
     CALL_SECONDS,
     BadContent,
@@ -65,8 +66,7 @@ class Response:
 
     def fields(self) -> dict[str, Any]:
         """The body if it is a JSON object, and else an empty one."""
-        value = self.json()
-        return value if isinstance(value, dict) else {}
+        return as_object(self.json())
 
     def retry_after(self, default: float = 1) -> float:
         return retry_after(self.headers, default)

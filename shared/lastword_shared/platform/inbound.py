@@ -18,11 +18,12 @@ class Unreadable(Exception):
 
 
 class FetchFailed(Exception):
-    """Asking again may help. The message is logged, so it holds no URL and no message text."""
+    """Asking again may help, after `wait` seconds. The reason is logged, so it holds no URL and no
+    message text."""
 
-    def __init__(self, reason: str, status: int | None = None) -> None:
+    def __init__(self, reason: str, status: int | None = None, wait: float = 0) -> None:
         super().__init__(reason)
-        self.status = status
+        self.status, self.wait = status, wait
 
 
 class TooLarge(Exception):

@@ -7,16 +7,19 @@ may ask, keeps each chat's order, gathers, downloads and stores.
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import orjson
 
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.hosting import Hosting, Site
-from lastword_shared.platform.inbound import GroupMoved, Inbound
+from lastword_shared.platform.inbound import FetchFailed, GroupMoved, Inbound
+from lastword_shared.tasks import Backoff
+
+T = TypeVar("T")
 
 
 class NotSigned(Exception):
@@ -31,13 +34,10 @@ class Post:
     body: bytes
 
     def fields(self) -> dict[str, Any]:
-        try:
-            value = orjson.loads(self.body)
-        except orjson.JSONDecodeError:
-            value = None
-        if not isinstance(value, dict):
-            raise InvalidInput("the body is not a JSON object")
-        return value
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(value := orjson.loads(self.body), dict):
+                return value
+        raise InvalidInput("the body is not a JSON object")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,3 +105,24 @@ class Source(ABC):
     @abstractmethod
     async def run(self, inlet: Inlet) -> None:
         """Works until it is cancelled, through any outage, and then closes its connections."""
+
+
+async def until_stored(inlet: Inlet, inbound: Inbound, stored: asyncio.Future[bool]) -> None:
+    """Waits for what `hand_in` gave, and hands the thing in again while ingress has no room."""
+    backoff = Backoff("ingress")
+    while not await stored:
+        await backoff.failed()
+        stored = inlet.hand_in(inbound)
+
+
+async def insist(subject: str, attempt: Callable[[], Awaitable[T]], longest: float = 15) -> T:
+    """Repeats a call until it raises no `FetchFailed`. `subject` names it in the log."""
+    backoff = Backoff(subject, longest)
+    while True:
+        try:
+            result = await attempt()
+        except FetchFailed as failure:
+            await backoff.failed(str(failure), failure.wait)
+        else:
+            backoff.succeeded()
+            return result

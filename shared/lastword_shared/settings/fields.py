@@ -12,15 +12,10 @@ VERBATIM = object()
 SECRET_PATH = object()
 """Marks a URL whose path and query are masked."""
 
-_REDIS_SCHEMES = (
-    "redis",
-    "rediss",
-    "unix",
-    "redis+sentinel",
-    "rediss+sentinel",
-    "redis+cluster",
-    "rediss+cluster",
-)
+_REDIS_SCHEMES = ["redis", "rediss", "unix"]
+_REDIS_SCHEMES += [
+    f"{plain}+{kind}" for kind in ("sentinel", "cluster") for plain in _REDIS_SCHEMES[:2]
+]
 _ENCODE = "percent-encode a password: write / ? # and @ as %2F %3F %23 and %40"
 _HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
 

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from lastword_shared.errors import SettingsError
+from lastword_shared.errors import SettingsError, describe_invalid
 from lastword_shared.settings.fields import BaseUrl, Section
 
 OPENAI_MODEL = "gpt-6.2-sol"
@@ -153,9 +153,8 @@ def _implied(api: str, model: str, environ: Mapping[str, str]) -> ProviderSettin
     try:
         return ProviderSettings.model_validate({"api": api, "model": model, **given})
     except ValidationError as error:
-        problem = error.errors()[0]
-        reason = problem["msg"].removeprefix("Value error, ")
-        raise SettingsError(f"{variables[str(problem['loc'][0])]}: {reason}") from None
+        name, _, reason = describe_invalid(error).partition(": ")
+        raise SettingsError(f"{variables[name]}: {reason}") from None
 
 
 class TranscriptionSettings(Section):

@@ -1,8 +1,7 @@
 """Reads what was typed: settings files in YAML or JSON, the environment, `.env` and secrets.
 
-The three sources of variables: the environment, `.env` and the secrets folder. Each maps upper-case
-names to text, and leaves out a variable with no value: compose passes an empty string for one that
-is not set.
+The last three each map upper-case names to text. They leave out a variable with no value, since
+Compose passes an empty string for one that is not set.
 """
 
 import io

@@ -108,10 +108,8 @@ def _outside_blocks(source: str, place: LinePlace, ahead: _Ahead) -> Piece:
         return Piece(Body("\n"), LinePlace(ahead.horizon, above), 0, Line("blank"))
     if fence := fence_opened_by(ahead.text):
         said = f"{_bulleted(fence.item)}{fence.caption}".rstrip()
-        after, line = (
-            LinePlace(ahead.horizon, place.above, fence),
-            Line("fence", False, fence.language),
-        )
+        after = LinePlace(ahead.horizon, place.above, fence)
+        line = Line("fence", False, fence.language)
         return Piece(Body(said and f"{said}\n"), after, 0, line, _bulleted(fence.item))
     if ahead.horizon <= len(source) and _RULE.fullmatch(ahead.text):
         return Piece(Body("──────────\n"), LinePlace(ahead.horizon), 0, Line("rule"))

@@ -67,28 +67,9 @@ class Layout:
 
 
 # A platform may delete these or turn them into spaces, and refuse a message that has no others.
-_INVISIBLE = "".join(
-    chr(code)
-    for first, last in (
-        (0x00, 0x20),
-        (0x85, 0x85),
-        (0xA0, 0xA0),
-        (0x30A, 0x30A),
-        (0x333, 0x333),
-        (0x33F, 0x33F),
-        (0x1680, 0x1680),
-        (0x180E, 0x180E),
-        (0x2000, 0x200F),
-        (0x2028, 0x202F),
-        (0x205F, 0x2060),
-        (0x2800, 0x2800),
-        (0x3000, 0x3000),
-        (0xFEFF, 0xFEFF),
-        (0xFFFC, 0xFFFC),
-        (0xE0000, 0xE007F),
-    )
-    for code in range(first, last + 1)
-)
+_RANGES = ((0x00, 0x20), (0x2000, 0x200F), (0x2028, 0x202F), (0xE0000, 0xE007F))
+_INVISIBLE = "\x85\xa0\u030a\u0333\u033f\u1680\u180e\u205f\u2060\u2800\u3000\ufeff\ufffc"
+_INVISIBLE += "".join(chr(code) for first, last in _RANGES for code in range(first, last + 1))
 _BLOCK_STYLES = ("pre", "blockquote")
 
 

@@ -23,7 +23,13 @@ from lastword_producer.backends.agui.run import Run
 from lastword_producer.backends.agui.state import KEPT_BYTES
 from lastword_producer.backends.approvals import LEFT_UNDONE
 from lastword_producer.backends.builtin.providers.chain import Outage
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.backends.builtin.providers.failure import (
+    AGAIN,
+    LATER,
+    TELL,
+    Failure,
+    FailureKind,
+)
 from lastword_producer.backends.responder import Assignment, Ending, Exchange, PassingFault
 from lastword_shared.codec import Json, as_object, as_string
 from lastword_shared.errors import Fenced, LimitExceeded
@@ -40,25 +46,24 @@ _ERROR_CHARACTERS = 300
 _SCRUBBED_CHARACTERS = 100_000
 
 STATE_DROPPED = "⚠️ The agent's state grew too large to keep, so it will start from an empty one."
-_LATER, _TELL = "Please try again in a few minutes.", "Please tell whoever runs the bot."
 _WORDS = {
-    FailureKind.DENIED: ("The agent refused this bot's credentials.", _TELL),
-    FailureKind.NOT_FOUND: ("The agent is not at the address that this bot has for it.", _TELL),
-    FailureKind.THROTTLED: ("The agent is limiting requests.", _LATER),
-    FailureKind.UNAVAILABLE: ("The agent is out of reach.", _LATER),
-    FailureKind.STALLED: ("The agent is not responding.", _LATER),
+    FailureKind.DENIED: ("The agent refused this bot's credentials.", TELL),
+    FailureKind.NOT_FOUND: ("The agent is not at the address that this bot has for it.", TELL),
+    FailureKind.THROTTLED: ("The agent is limiting requests.", LATER),
+    FailureKind.UNAVAILABLE: ("The agent is out of reach.", LATER),
+    FailureKind.STALLED: ("The agent is not responding.", LATER),
     FailureKind.TOO_LONG: (
         "That is more than the agent takes at once.",
         "Send less, or send /new.",
     ),
-    FailureKind.REJECTED: ("The agent rejected the request.", f"If that goes on: {_TELL.lower()}"),
-    FailureKind.UNFINISHED: ("The agent could not finish its answer.", "Please try again."),
+    FailureKind.REJECTED: ("The agent rejected the request.", f"If that goes on: {TELL.lower()}"),
+    FailureKind.UNFINISHED: ("The agent could not finish its answer.", AGAIN),
     FailureKind.EMPTY: (
         "The agent's answer was empty.",
         "Please try again, or put it another way.",
     ),
 }
-_UNREADABLE = ("The agent's answer could not be read.", "Please try again.")
+_UNREADABLE = ("The agent's answer could not be read.", AGAIN)
 
 
 class OutsideAgent:
@@ -154,9 +159,7 @@ class OutsideAgent:
         await run.settle()
         ending = self._ending_of(assignment, progress, run, interrupts)
         if run.has_lost_its_state and not ending.notice:
-            log.warning(
-                "%s has a state of over %d bytes, which is not kept", self._name, KEPT_BYTES
-            )
+            log.warning("the state of %s is over %d bytes, and is not kept", self._name, KEPT_BYTES)
             return replace(ending, notice=STATE_DROPPED)
         return ending
 
@@ -267,13 +270,8 @@ async def probe_agent(name: str, settings: Settings) -> str:
     stall_seconds = settings.of_agent(name).agent.stall_seconds
     endpoint = AgentEndpoint(settings.agents[name], stall_seconds, settings.limits.request_bytes)
     thread, ending = f"doctor-{secrets.token_hex(8)}", _Ending()
-    about = {
-        "chat": "api:doctor",
-        "conversation": thread,
-        "turn": thread,
-        "attempt": 1,
-        "sender": {"id": "", "name": ""},
-    }
+    about: Json = {"chat": "api:doctor", "conversation": thread, "turn": thread, "attempt": 1}
+    about["sender"] = {"id": "", "name": ""}
     question = {"id": thread, "role": "user", "content": QUESTION}
     try:
         await endpoint.run(run_input(thread, [question], {}, about), ending)

@@ -4,16 +4,17 @@ import asyncio
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Protocol
 
 import aiohttp
 
 from lastword_producer.backends.agui.grammar import Grammar
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind, broken
 from lastword_producer.backends.builtin.providers.loose import dumps, loads
 from lastword_producer.backends.builtin.providers.parser import Splitter
 from lastword_shared.codec import Json
-from lastword_shared.platform.http import proxy_for, retry_after
+from lastword_shared.platform.http import NEVER_SENT, proxy_for, retry_after
 from lastword_shared.settings.agents import NamedAgent
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import tracing
@@ -33,11 +34,6 @@ _KINDS = {
     413: FailureKind.TOO_LONG,
     429: FailureKind.THROTTLED,
 }
-_NEVER_CONNECTED = (
-    aiohttp.ClientConnectorError,
-    aiohttp.ConnectionTimeoutError,
-    aiohttp.ClientHttpProxyError,
-)
 
 
 class NotTaken(Failure):
@@ -76,9 +72,8 @@ class AgentEndpoint:
 
     async def run(self, request: Json, listener: EventListener) -> None:
         """Returns once the run has ended, or raises a Failure. Cancelling this hangs up."""
-        with tracing.step(
-            "invoke_agent", "client", {"gen_ai.operation.name": "invoke_agent"}
-        ) as span:
+        facts = {"gen_ai.operation.name": "invoke_agent"}
+        with tracing.step("invoke_agent", "client", facts) as span:
             try:
                 await self._post(request, listener)
             except Failure as failure:
@@ -88,30 +83,21 @@ class AgentEndpoint:
     async def _post(self, request: Json, listener: EventListener) -> None:
         body, silence = dumps(request), asyncio.timeout(self._stall_seconds)
         failure = Failure(FailureKind.UNAVAILABLE, "the stream ended before its run did")
+        # No redirect is followed, since the headers are for this server alone.
+        post = partial(self._session.post, self._url, proxy=self._proxy, allow_redirects=False)
         try:
-            # No redirect is followed, since the headers are for this server alone.
-            async with (
-                silence,
-                self._session.post(
-                    self._url,
-                    data=body,
-                    headers=tracing.headers(),
-                    proxy=self._proxy,
-                    allow_redirects=False,
-                ) as response,
-            ):
+            async with silence, post(data=body, headers=tracing.headers()) as response:
                 _check(response)
                 splitter = Splitter(self._event_bytes + _ECHOES * len(body))
                 async with _reading_ahead(response) as next_chunk:
                     count = await self._read(next_chunk, splitter, listener, silence)
                 if not count and response.content_type != "text/event-stream":
-                    raise Failure(
-                        FailureKind.NOT_FOUND, "the answer is not a stream of server-sent events"
-                    )
+                    detail = "the answer is not a stream of server-sent events"
+                    raise Failure(FailureKind.NOT_FOUND, detail)
         except (aiohttp.ClientError, OSError) as error:
             # The error's own text may quote a URL with a token in it.
             detail = f"connection failed ({type(error).__name__})"
-            if isinstance(error, _NEVER_CONNECTED):
+            if isinstance(error, NEVER_SENT):
                 raise NotTaken(FailureKind.UNAVAILABLE, detail) from None
             failure = Failure(FailureKind.UNAVAILABLE, detail)
             if silence.expired():
@@ -137,7 +123,7 @@ class AgentEndpoint:
             is_over, chunk = not chunk, chunk if count else chunk.removeprefix(BOM_UTF8)
             frames = _last_frames(splitter) if is_over else splitter.feed(chunk)
             if (count := count + len(frames)) > MOST_EVENTS:
-                raise Failure(FailureKind.BROKEN, f"the stream has over {MOST_EVENTS:,} events")
+                raise broken(f"the stream has over {MOST_EVENTS:,} events")
             # An outage of Redis may hold the listener up, and that is no fault of the agent's.
             deadline, has_progressed, began = silence.when(), listener.awaits_a_tool, clock()
             silence.reschedule(None)
@@ -182,14 +168,11 @@ async def _reading_ahead(
 def _check(response: aiohttp.ClientResponse) -> None:
     """The body of an error is not read, since it may quote the conversation."""
     if (status := response.status) >= 300:
-        kind = _KINDS.get(
-            status, FailureKind.UNAVAILABLE if status >= 500 else FailureKind.NOT_FOUND
-        )
+        usual = FailureKind.UNAVAILABLE if status >= 500 else FailureKind.NOT_FOUND
         # A conflict may be with this very run, and a gateway may have passed the request on.
         may_have_run = status in (302, 303, 409) or (status >= 500 and status != 503)
-        raise (Failure if may_have_run else NotTaken)(
-            kind, f"HTTP {status}", retry_after(response.headers)
-        )
+        failure = Failure if may_have_run else NotTaken
+        raise failure(_KINDS.get(status, usual), f"HTTP {status}", retry_after(response.headers))
 
 
 def _events_in(frame: bytes, grammar: Grammar) -> Iterator[Json]:
@@ -199,7 +182,7 @@ def _events_in(frame: bytes, grammar: Grammar) -> Iterator[Json]:
 
 def _parsed(frame: bytes) -> object:
     if len(frame) > MOST_VALUES and sum(map(frame.count, (b",", b"[", b"{"))) > MOST_VALUES:
-        raise Failure(FailureKind.BROKEN, f"an event has over {MOST_VALUES:,} values")
+        raise broken(f"an event has over {MOST_VALUES:,} values")
     return loads(frame)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.backends.builtin.providers.failure import Failure, broken
 from lastword_shared.codec import Json
 
 MOST_OPEN = 1000
@@ -51,7 +51,7 @@ _RETIRED_REASONING = re.compile("THINKING_TEXT_MESSAGE_(START|CONTENT|END)")
 
 
 def malformed(problem: str) -> Failure:
-    return Failure(FailureKind.BROKEN, f"the stream is malformed: {problem}")
+    return broken(f"the stream is malformed: {problem}")
 
 
 class Grammar:

@@ -7,17 +7,13 @@ keeps its id, and whatever else only that agent understands, as its native data.
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 
-from lastword_producer.backends.builtin.providers.history import (
-    IMAGE_TYPES,
-    PDF,
-    base64_of,
-    keep_files,
-)
+from lastword_producer.backends.builtin.providers.history import base64_of, keep_files
 from lastword_producer.backends.builtin.providers.loose import arguments_object, as_text
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.decoding import valid_value
 from lastword_shared.model.messages import File, ModelMessage, Native, ToolCall
 from lastword_shared.model.wording import shorten
+from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 
 FAILED = "lastword.failed"
 NO_RESULT = "The result of this call is not known."
@@ -110,7 +106,7 @@ def failed(result: Json) -> bool:
 
 
 def _question(message: ModelMessage, name: str) -> Json:
-    message = keep_files(message, IMAGE_TYPES | {PDF})
+    message = keep_files(message, (*PICTURE_TYPES, PDF))
     # A question changes when its photo is no longer kept. Under the same id, LangGraph would take
     # that for an edit, and answer the old question again.
     digest = hashlib.sha256(f"{len(message.files)} {message.text}".encode()).hexdigest()[:8]

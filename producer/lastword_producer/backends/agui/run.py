@@ -11,7 +11,7 @@ from lastword_producer.backends.agui.grammar import malformed
 from lastword_producer.backends.agui.messages import failed, from_wire, read_call
 from lastword_producer.backends.agui.progress import RunState
 from lastword_producer.backends.agui.state import State
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.backends.builtin.providers.failure import broken
 from lastword_producer.backends.builtin.providers.loose import as_count, as_text
 from lastword_producer.backends.responder import Assignment
 from lastword_shared import codec
@@ -239,7 +239,7 @@ class Run:
         self._messages += event["type"].endswith(("MESSAGE_START", "CALL_START"))
         if self._characters > STREAMED_CHARACTERS or self._messages > MOST_MESSAGES:
             bounds = f"{STREAMED_CHARACTERS:,} characters or {MOST_MESSAGES:,} messages and calls"
-            raise Failure(FailureKind.BROKEN, f"the run has over {bounds}")
+            raise broken(f"the run has over {bounds}")
 
 
 def _file(value: Json) -> File:

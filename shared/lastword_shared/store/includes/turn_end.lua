@@ -32,8 +32,9 @@ local function expire_request(request)
     if left == -1 then return false end
     if left > 0 then lifetime, of_files = math.max(lifetime, left), math.max(of_files, files_lifetime(turn)) end
   end
+  if lifetime == 0 then return call('DEL', K.request(request)) and call('DEL', K.files(request)) == 1 end
   call('PEXPIRE', K.request(request), int(lifetime))
-  return call('PEXPIRE', K.files(request), int(math.min(of_files, lifetime))) == 1 and lifetime == 0
+  call('PEXPIRE', K.files(request), int(math.min(of_files, lifetime)))
 end
 
 -- Lets a settled turn expire, unless it still waits for a decision.

@@ -6,7 +6,7 @@ from typing import Any
 
 from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts, ToolSpec
 from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
-from lastword_producer.backends.builtin.providers.history import PDF, base64_of
+from lastword_producer.backends.builtin.providers.history import base64_of
 from lastword_producer.backends.builtin.providers.loose import (
     arguments_object,
     as_arguments,
@@ -17,6 +17,7 @@ from lastword_producer.backends.builtin.providers.parser import Dialect, Partial
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
 
 MAX_TOKENS = 16_000

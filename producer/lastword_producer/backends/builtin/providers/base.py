@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lastword_producer.backends.builtin.providers.failure import FailureKind
+from lastword_shared.codec import Json
 from lastword_shared.model.messages import ModelMessage
 
 
@@ -14,6 +15,10 @@ class ToolSpec:
     description: str
     parameters: dict[str, Any]
     """A JSON Schema of type object."""
+
+    @property
+    def as_function(self) -> Json:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,10 @@
 
 import asyncio
 import re
-import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, Reply
@@ -17,8 +17,6 @@ from lastword_shared.model.wording import own_words
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry import tracing
 from lastword_shared.telemetry.metrics import PROVIDER_FALLBACKS
-
-REST_SECONDS = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,29 +34,6 @@ class Health(Protocol):
 
     async def report(self, provider: str, outage: Outage | None) -> None:
         """Note a provider's passing fault or, with None, that it is up."""
-
-
-class LocalHealth:
-    """What one process has seen. It never skips the last resort, as nobody else would answer."""
-
-    def __init__(self) -> None:
-        self._down: dict[str, tuple[FailureKind, float]] = {}
-
-    async def outage(self, provider: str, last_resort: bool) -> Outage | None:
-        if last_resort or provider not in self._down:
-            return None
-        (kind, until), now = self._down[provider], time.monotonic()
-        if now < until:
-            return Outage(kind, until - now)
-        self._down[provider] = kind, now + REST_SECONDS  # Only this turn probes it.
-        return None
-
-    async def report(self, provider: str, outage: Outage | None) -> None:
-        if outage:
-            seconds = outage.retry_after or REST_SECONDS
-            self._down[provider] = outage.kind, time.monotonic() + seconds
-        else:
-            self._down.pop(provider, None)
 
 
 _SECONDS_PER_WORD = 0.03
@@ -92,9 +67,7 @@ class Provider(Protocol):
 def build_provider(settings: ProviderSettings, stall_seconds: float) -> Provider:
     if settings.api == "echo":
         return Echo()
-    from lastword_producer.backends.builtin.providers.remote import (
-        Remote,  # echo starts without an HTTP client
-    )
+    from .remote import Remote  # Echo starts without an HTTP client.
 
     return Remote(settings, stall_seconds)
 
@@ -102,22 +75,23 @@ def build_provider(settings: ProviderSettings, stall_seconds: float) -> Provider
 class Chain:
     def __init__(self, providers: Sequence[ProviderSettings], stall_seconds: float) -> None:
         self._providers = [build_provider(each, stall_seconds) for each in providers] or [Echo()]
-        self._health = LocalHealth()
 
     async def reply(self, request: ModelRequest, sink: Sink, health: Health | None = None) -> Reply:
         """Stream one reply into `sink`. After NoReply the sink holds nothing.
 
-        It never sleeps: a passing fault is the caller's to wait out.
+        It never sleeps: a passing fault is the caller's to wait out. Without `health`, no provider
+        is skipped.
         """
-        health = health or self._health
         failures: dict[Provider, Failure] = {}
         waiting = deque(self._providers)
         while waiting:
             provider = waiting.popleft()
             last_resort = not waiting or provider in failures
             try:
-                name = self._name_for_health(provider)
-                return await _ask(provider, name, request, sink, health, last_resort)
+                ask = partial(_traced_reply, provider, request, sink, last_resort)
+                if health is None:
+                    return await ask()
+                return await self._if_healthy(provider, ask, health, last_resort)
             except Failure as failure:
                 failures[provider] = failure
                 # Another may take the whole request, so it is trimmed only if none does.
@@ -129,34 +103,26 @@ class Chain:
         telling = min(failures.values(), key=_rank)
         raise NoReply(summary, telling.kind, telling.retry_after)
 
-    def _name_for_health(self, provider: Provider) -> str:
-        """Two entries that differ only in their key each have their own limits and faults."""
+    async def _if_healthy(
+        self, provider: Provider, ask: Callable[[], Awaitable[Reply]], health: Health, is_last: bool
+    ) -> Reply:
+        # Two entries that differ only in their key each have their own limits and faults.
         place = [each for each in self._providers if each.name == provider.name].index(provider)
-        return f"{provider.name} #{place + 1}" if place else provider.name
+        name = f"{provider.name} #{place + 1}" if place else provider.name
+        if known := await health.outage(name, is_last):
+            raise Failure(known.kind, f"skipped as {known.kind.value}", known.retry_after)
+        try:
+            reply = await ask()
+        except Failure as failure:
+            outage = Outage(failure.kind, failure.retry_after) if failure.kind.passing else None
+            await health.report(name, outage)
+            raise
+        await health.report(name, None)
+        return reply
 
     async def close(self) -> None:
         for provider in self._providers:
             await provider.close()
-
-
-async def _ask(
-    provider: Provider,
-    name: str,
-    request: ModelRequest,
-    sink: Sink,
-    health: Health,
-    last_resort: bool,
-) -> Reply:
-    if known := await health.outage(name, last_resort):
-        raise Failure(known.kind, f"skipped as {known.kind.value}", known.retry_after)
-    try:
-        reply = await _traced_reply(provider, request, sink, last_resort)
-    except Failure as failure:
-        outage = Outage(failure.kind, failure.retry_after) if failure.kind.passing else None
-        await health.report(name, outage)
-        raise
-    await health.report(name, None)
-    return reply
 
 
 async def _traced_reply(

@@ -1,6 +1,7 @@
 """Why an attempt failed. Every error of a provider is classified here."""
 
 import re
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
@@ -40,21 +41,19 @@ class FailureKind(Enum):
         return _WORDS[self][1]
 
 
-_LATER = "Please try again in a few minutes."
+LATER, TELL = "Please try again in a few minutes.", "Please tell whoever runs the bot."
+AGAIN = "Please try again."
 _WORDS = {
-    FailureKind.DENIED: (
-        "The model's provider refused this bot's key or account.",
-        "Please tell whoever runs the bot.",
-    ),
+    FailureKind.DENIED: ("The model's provider refused this bot's key or account.", TELL),
     FailureKind.NOT_FOUND: (
         "The provider does not know the model that this bot is set to use.",
-        "Please tell whoever runs the bot.",
+        TELL,
     ),
-    FailureKind.THROTTLED: ("The model's provider is limiting requests.", _LATER),
-    FailureKind.UNAVAILABLE: ("The model's provider is overloaded or out of reach.", _LATER),
-    FailureKind.STALLED: ("The model is not responding.", _LATER),
-    FailureKind.UNFINISHED: ("The model's reply broke off.", "Please try again."),
-    FailureKind.BROKEN: ("The model's reply could not be read.", "Please try again."),
+    FailureKind.THROTTLED: ("The model's provider is limiting requests.", LATER),
+    FailureKind.UNAVAILABLE: ("The model's provider is overloaded or out of reach.", LATER),
+    FailureKind.STALLED: ("The model is not responding.", LATER),
+    FailureKind.UNFINISHED: ("The model's reply broke off.", AGAIN),
+    FailureKind.BROKEN: ("The model's reply could not be read.", AGAIN),
     FailureKind.TOO_LONG: (
         "That is more than the model can take in at once.",
         "Please try something shorter.",
@@ -72,23 +71,23 @@ _WORDS = {
 }
 
 
+@dataclass(eq=False)
 class Failure(Exception):
     """One attempt failed. `detail` may quote the provider, so it is scrubbed before it is shown."""
 
-    def __init__(
-        self,
-        kind: FailureKind,
-        detail: str,
-        retry_after: float = 0,
-        mid_reply: bool = False,
-        status: int | None = None,
-    ) -> None:
-        super().__init__(kind.value)
-        self.kind = kind
-        self.detail = detail
-        self.retry_after = retry_after
-        self.mid_reply = mid_reply
-        self.status = status
+    kind: FailureKind
+    detail: str = field(repr=False)
+    retry_after: float = 0
+    mid_reply: bool = False
+    status: int | None = None
+
+    def __str__(self) -> str:
+        return self.kind.value
+
+
+def broken(detail: str) -> Failure:
+    """The failure for a reply that cannot be read."""
+    return Failure(FailureKind.BROKEN, detail)
 
 
 _CODES = {
@@ -137,11 +136,8 @@ def _kind(status: int, codes: str, text: str) -> FailureKind:
         return FailureKind.NOT_FOUND
     if status == 413 or _OVERFLOW_WORDS.search(text):
         return FailureKind.TOO_LONG
-    return (
-        FailureKind.REJECTED
-        if status < 500 or _INCAPABLE_WORDS.search(text)
-        else FailureKind.UNAVAILABLE
-    )
+    is_our_fault = status < 500 or _INCAPABLE_WORDS.search(text)
+    return FailureKind.REJECTED if is_our_fault else FailureKind.UNAVAILABLE
 
 
 def _innermost(body: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from lastword_producer.backends.builtin.providers.loose import arguments_object
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
 from lastword_shared.model.wording import as_data
+from lastword_shared.text.fences import code_block
 
 _ID_LETTERS = string.ascii_letters + string.digits
 _ID_LENGTH = 9  # Mistral takes nine letters and digits, and nothing else.
@@ -46,7 +47,9 @@ def calls_as_text(messages: Iterable[ModelMessage]) -> Iterator[ModelMessage]:
         calls |= {call.id: call for call in message.calls}
         if message.role == "tool" and (call := calls.get(message.call_id)):
             heading = f"[The tool {call.name} was called with {call.arguments}, and returned:]"
-            yield ModelMessage("user", f"{heading}\n{quoted(message.text)}", files=message.files)
+            yield ModelMessage(
+                "user", f"{heading}\n{code_block(message.text)}", files=message.files
+            )
         else:
             yield replace(message, calls=(), native=None) if message.calls else message
 
@@ -57,12 +60,6 @@ def has_answer(turn: Sequence[ModelMessage]) -> bool:
 
 def paragraphs(*texts: str) -> str:
     return "\n\n".join(text for text in texts if text.strip())
-
-
-def quoted(text: str) -> str:
-    """In a fence that the text cannot close."""
-    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
-    return f"{fence}\n{text}\n{fence}"
 
 
 def portable_id(seed: str) -> str:
@@ -96,10 +93,6 @@ def _well_formed(call: ToolCall, call_id: str) -> ToolCall:
     return ToolCall(call_id, name, "{}" if malformed else call.arguments)
 
 
-IMAGE_TYPES = frozenset({"image/jpeg", "image/png", "image/gif", "image/webp"})
-PDF = "application/pdf"
-
-
 def keep_files(message: ModelMessage, types: Container[str]) -> ModelMessage:
     """The message with its files of those types, and with words in place of the others."""
     if not message.files:
@@ -120,7 +113,9 @@ def data_url(file: File) -> str:
 def _in_words(file: File) -> str:
     name = as_data(repr(file.name))
     if file.text.strip():
-        return f"[The text of the attached file {name}:]\n{quoted(as_data(valid_text(file.text)))}"
+        return (
+            f"[The text of the attached file {name}:]\n{code_block(as_data(valid_text(file.text)))}"
+        )
     if file.mime.startswith("image/"):
         return "[An image was attached that you cannot see.]"
     return f"[The file {name} was attached, and you cannot read it.]"

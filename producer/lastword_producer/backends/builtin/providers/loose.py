@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 from pydantic_core import from_json
 
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind, broken
 from lastword_shared.codec import DECODER, Json, as_string
 from lastword_shared.decoding import valid_json
 
@@ -21,7 +21,7 @@ def _loads_leniently(data: bytes) -> Any:
     try:
         return DECODER.decode(data.decode(errors="replace"))
     except (ValueError, RecursionError):
-        raise Failure(FailureKind.BROKEN, "the server sent malformed JSON") from None
+        raise broken("the server sent malformed JSON") from None
 
 
 def dumps(body: Json) -> bytes:

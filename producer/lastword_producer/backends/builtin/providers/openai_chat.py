@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import urlsplit
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts, ToolSpec
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
-from lastword_producer.backends.builtin.providers.history import PDF, data_url
+from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts
+from lastword_producer.backends.builtin.providers.failure import broken
+from lastword_producer.backends.builtin.providers.history import data_url
 from lastword_producer.backends.builtin.providers.loose import (
     arguments_object,
     as_arguments,
@@ -19,22 +19,15 @@ from lastword_producer.backends.builtin.providers.parser import Dialect, Partial
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _SIGNATURE_FIELDS = ("extra_content", "reasoning_details", "reasoning_opaque", "thinking_blocks")
 _SENT_BACK = (*_REASONING_FIELDS, *_SIGNATURE_FIELDS)
 """Only these go back, as a server may refuse a field that it wrote itself."""
-_WHOLE = (
-    "stop",
-    "tool_calls",
-    "function_call",
-    "eos",
-    "eos_token",
-    "stop_sequence",
-    "end_turn",
-    "tool_use",
-)
+_WHOLE = ("stop", "tool_calls", "function_call")
+_WHOLE_ELSEWHERE = ("eos", "eos_token", "stop_sequence", "end_turn", "tool_use")
 """The finish reasons of a complete reply, in OpenAI's words and in those of compatible servers."""
 
 
@@ -42,14 +35,9 @@ def _body(request: ModelRequest, settings: ProviderSettings) -> Json:
     system = [{"role": "system", "content": request.system}] if request.system else []
     return {
         "messages": [*system, *map(_message, _files_after_results(request.messages))],
-        "tools": [_tool(tool) for tool in request.tools] or None,
+        "tools": [{"type": "function", "function": t.as_function} for t in request.tools] or None,
         "max_completion_tokens" if settings.is_vendor else "max_tokens": settings.max_tokens,
     }
-
-
-def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
 
 
 def _takes_pdfs(settings: ProviderSettings) -> bool:
@@ -148,9 +136,9 @@ class _Parser(ReplyParser):
             self._on_message(as_object(choice.get("message")))
         if reason := choice.get("finish_reason"):
             if reason == "error":
-                raise Failure(FailureKind.BROKEN, "the finish reason is 'error'")
+                raise broken("the finish reason is 'error'")
             self.ended = True
-            self._truncated |= str(reason).lower() not in _WHOLE
+            self._truncated |= str(reason).lower() not in _WHOLE + _WHOLE_ELSEWHERE
             self._filtered |= reason == "content_filter"
 
     def _on_done(self) -> None:

@@ -3,30 +3,33 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts, ToolSpec
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind, classify
-from lastword_producer.backends.builtin.providers.history import PDF, data_url
+from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts
+from lastword_producer.backends.builtin.providers.failure import (
+    Failure,
+    FailureKind,
+    broken,
+    classify,
+)
+from lastword_producer.backends.builtin.providers.history import data_url, paragraphs
 from lastword_producer.backends.builtin.providers.loose import as_arguments, as_count, as_text
 from lastword_producer.backends.builtin.providers.parser import Dialect, PartialCall, ReplyParser
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
 
 
 def _body(request: ModelRequest, settings: ProviderSettings) -> Json:
+    # Strict mode forbids optional arguments.
+    tools = [{"type": "function", "strict": False, **tool.as_function} for tool in request.tools]
     return {
         "instructions": request.system or None,
         "input": [item for message in request.messages for item in _items(message)],
-        "tools": [_tool(tool) for tool in request.tools] or None,
+        "tools": tools or None,
         "max_output_tokens": settings.max_tokens,
         "store": False,
     }
-
-
-def _tool(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "strict": False, **function}  # strict forbids optional arguments
 
 
 def _items(message: ModelMessage) -> list[Json]:
@@ -40,13 +43,8 @@ def _items(message: ModelMessage) -> list[Json]:
         return [{"type": "function_call_output", "call_id": message.call_id, "output": content}]
     said = [{"type": "message", "role": message.role, "content": content}]
     calls = [
-        {
-            "type": "function_call",
-            "call_id": call.id,
-            "name": call.name,
-            "arguments": call.arguments,
-        }
-        for call in message.calls
+        {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
+        for c in message.calls
     ]
     return said + calls if message.text.strip() or message.files else calls
 
@@ -63,9 +61,8 @@ def _text_of(item: Json) -> str:
 
 
 def _thought_of(item: Json) -> str:
-    return as_text(item.get("content")) or "\n\n".join(
-        map(as_text, as_objects(item.get("summary")))
-    )
+    summary = map(as_text, as_objects(item.get("summary")))
+    return as_text(item.get("content")) or paragraphs(*summary)
 
 
 class _Parser(ReplyParser):
@@ -114,7 +111,7 @@ class _Parser(ReplyParser):
             as_count(as_object(usage.get("input_tokens_details")).get("cached_tokens")),
         )
         if (status := body.get("status")) in ("failed", "cancelled"):
-            raise Failure(FailureKind.BROKEN, f"the response's status is {status!r}")
+            raise broken(f"the response's status is {status!r}")
         self._items = as_objects(body.get("output")) or self._items
         self._truncated = status not in ("completed", None)
         self._filtered = as_object(body.get("incomplete_details")).get("reason") == "content_filter"
@@ -125,11 +122,9 @@ class _Parser(ReplyParser):
             for part in as_objects(item.get("content")):
                 self._sources.add(part.get("annotations"))
         if not self._reasoning.chars:
-            self._reasoning.write(
-                "\n\n".join(filter(None, map(_thought_of, self._of("reasoning"))))
-            )
+            self._reasoning.write(paragraphs(*map(_thought_of, self._of("reasoning"))))
         if not self._text.chars:
-            self._text.write("\n\n".join(filter(None, map(_text_of, self._of("message")))))
+            self._text.write(paragraphs(*map(_text_of, self._of("message"))))
         if self._argument_chars and not (self._truncated or self._of("function_call")):
             raise Failure(FailureKind.UNFINISHED, "a tool call was begun and never finished")
         self._argument_chars = 0  # the items repeat what the deltas brought
@@ -145,17 +140,10 @@ class _Parser(ReplyParser):
     def _native(self) -> Any:
         if not self._calls:
             # Of an answer, only the phases are wanted. An item's id would need its reasoning too.
-            said = [
-                {
-                    "type": "message",
-                    "role": "assistant",
-                    "content": text,
-                    "phase": item.get("phase"),
-                }
-                for item in self._of("message")
-                if (text := _text_of(item))
-            ]
-            return said if said and all(item["phase"] for item in said) else None
+            said = [(_text_of(item), item.get("phase")) for item in self._of("message")]
+            kind = {"type": "message", "role": "assistant"}
+            items = [kind | {"content": text, "phase": phase} for text, phase in said if text]
+            return items if items and all(item["phase"] for item in items) else None
         for call in self._calls:
             call.source.update(call_id=call.id, arguments=call.whole().arguments)
         return self._items

@@ -9,7 +9,12 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from lastword_producer.backends.builtin.providers.base import ModelRequest, Reply, TokenCounts
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind, classify
+from lastword_producer.backends.builtin.providers.failure import (
+    Failure,
+    FailureKind,
+    broken,
+    classify,
+)
 from lastword_producer.backends.builtin.providers.history import portable_id
 from lastword_producer.backends.builtin.providers.loose import loads
 from lastword_producer.writing.tags import TagFilter
@@ -45,7 +50,7 @@ class Splitter:
                 frames.append(bytes(data))
                 data.clear()
         if len(self._line) + len(data) > self._frame_bytes:
-            raise Failure(FailureKind.BROKEN, f"an event is over {self._frame_bytes} bytes")
+            raise broken(f"an event is over {self._frame_bytes} bytes")
         return frames
 
     def finish(self) -> list[bytes]:
@@ -108,11 +113,8 @@ class PartialCall:
     """The provider's own record of it."""
 
     def whole(self) -> ToolCall:
-        return ToolCall(
-            valid_text(self.id),
-            valid_text(self.name),
-            valid_text("".join(self.arguments)).strip() or "{}",
-        )
+        arguments = valid_text("".join(self.arguments)).strip() or "{}"
+        return ToolCall(valid_text(self.id), valid_text(self.name), arguments)
 
 
 class ReplyParser(ABC):
@@ -163,13 +165,13 @@ class ReplyParser(ABC):
     def feed(self, chunk: bytes) -> None:
         self._bytes += len(chunk)
         if self._bytes > MAX_STREAM_BYTES:
-            raise Failure(FailureKind.BROKEN, f"the stream is over {MAX_STREAM_BYTES} bytes")
+            raise broken(f"the stream is over {MAX_STREAM_BYTES} bytes")
         if self._splitter:
             self._on_frames(self._splitter.feed(chunk))
         elif self._body or (chunk := chunk.lstrip(_PADDING)).startswith((b"{", b"[")):
             self._body += chunk
             if len(self._body) > MAX_FRAME_BYTES:
-                raise Failure(FailureKind.BROKEN, f"the body is over {MAX_FRAME_BYTES} bytes")
+                raise broken(f"the body is over {MAX_FRAME_BYTES} bytes")
         elif chunk:
             self._splitter = Splitter()
             self._on_frames(self._splitter.feed(chunk))
@@ -229,7 +231,7 @@ class ReplyParser(ABC):
 
     def _open_call(self, call: PartialCall) -> PartialCall:
         if len(self._calls) == MAX_CALLS:
-            raise Failure(FailureKind.BROKEN, f"the reply makes over {MAX_CALLS} tool calls")
+            raise broken(f"the reply makes over {MAX_CALLS} tool calls")
         self._steps += 1
         self._calls.append(call)
         return call
@@ -237,9 +239,7 @@ class ReplyParser(ABC):
     def _count_arguments(self, fragment: str) -> str:
         self._argument_chars += len(fragment)
         if self._argument_chars > MAX_ARGUMENT_CHARS:
-            raise Failure(
-                FailureKind.BROKEN, f"tool arguments are over {MAX_ARGUMENT_CHARS} characters"
-            )
+            raise broken(f"tool arguments are over {MAX_ARGUMENT_CHARS} characters")
         return fragment
 
     def _message(self, provider: str) -> ModelMessage:
@@ -265,7 +265,7 @@ class ReplyParser(ABC):
         ids = {""}
         for call in self._calls:
             if not call.name:
-                raise Failure(FailureKind.BROKEN, "a tool call has no name")
+                raise broken("a tool call has no name")
             if call.id in ids:
                 call.id = portable_id(secrets.token_hex())
             ids.add(call.id)
@@ -277,9 +277,7 @@ class ReplyParser(ABC):
         try:
             return Native(provider, valid_value(data))
         except (ValueError, RecursionError):
-            raise Failure(
-                FailureKind.BROKEN, "the reply holds a value that JSON does not allow"
-            ) from None
+            raise broken("the reply holds a value that JSON does not allow") from None
 
 
 @dataclass(frozen=True, slots=True)

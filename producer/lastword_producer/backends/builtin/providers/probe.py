@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lastword_producer.backends.builtin.providers.base import ModelRequest, ToolSpec
 from lastword_producer.backends.builtin.providers.chain import build_provider
 from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
-from lastword_producer.backends.builtin.providers.request import RequestRepair
+from lastword_producer.backends.builtin.providers.request import Repair
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.settings.providers import ProviderSettings
 
@@ -61,15 +61,13 @@ async def probe(
     """Ask a tiny question as a turn would, to learn whether and how the provider answers."""
     provider, bursts = build_provider(settings, stall_seconds), _Bursts()
     try:
-        reply = await provider.reply(
-            ModelRequest(system, [_QUESTION], tools), bursts, last_resort=True
-        )
+        reply = await provider.reply(ModelRequest(system, [_QUESTION], tools), bursts, True)
     except Failure as failure:
         fix = _FIXES.get(failure.kind, "Check base_url, and that the server is running.")
         return Probe(works=False, streams=False, advice=f"{failure.detail.rstrip('.')}. {fix}")
     finally:
         await provider.close()
-    if RequestRepair.NO_TOOLS.value in reply.repairs:
+    if Repair.NO_TOOLS.value in reply.repairs:
         advice = (
             "It refuses the tools, and answers without them. Choose a model that takes tools, turn"
             " them on in its server, or check their schemas."

@@ -16,7 +16,7 @@ from lastword_producer.backends.builtin.providers.failure import Failure
 from lastword_producer.backends.builtin.providers.loose import dumps
 from lastword_producer.backends.builtin.providers.request import (
     ProviderAttempt,
-    RequestRepair,
+    Repair,
     body_of,
 )
 from lastword_producer.backends.builtin.providers.retry import Cures, Ladder
@@ -54,7 +54,7 @@ class Remote:
         ladder = Ladder(request, self._cures, self._settings.stream, fingerprint)
         failures: list[Failure] = []
         while True:
-            offered = () if RequestRepair.NO_TOOLS in ladder.attempt.repairs else request.tools
+            offered = () if Repair.NO_TOOLS in ladder.attempt.repairs else request.tools
             output = TagFilter(sink, {tool.name for tool in offered})
             try:
                 reply = await self._try(request, ladder.attempt, output)
@@ -88,12 +88,11 @@ class Remote:
             CACHED_TOKENS.labels(self.name).inc(parser.usage.cached)
 
     def _fingerprint(self, request: ModelRequest, attempt: ProviderAttempt) -> int:
-        return hash(
-            repr(body_of(_with_stub_files(request), attempt, self._dialect, self._settings))
-        )
+        body = body_of(_with_stub_files(request), attempt, self._dialect, self._settings)
+        return hash(repr(body))
 
     def _with_repairs(self, reply: Reply, attempt: ProviderAttempt) -> Reply:
-        repairs = [repair.value for repair in RequestRepair if repair in attempt.repairs]
+        repairs = [repair.value for repair in Repair if repair in attempt.repairs]
         if attempt.room is not None:
             repairs.append(f"with the conversation cut to {attempt.room:,} characters")
         if repairs:

@@ -7,8 +7,6 @@ from itertools import chain
 
 from lastword_producer.backends.builtin.providers.base import ModelRequest
 from lastword_producer.backends.builtin.providers.history import (
-    IMAGE_TYPES,
-    PDF,
     calls_as_text,
     has_answer,
     keep_files,
@@ -18,6 +16,7 @@ from lastword_producer.backends.builtin.providers.parser import Dialect
 from lastword_shared.codec import Json
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import ModelMessage
+from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from lastword_shared.settings.providers import ProviderSettings
 
 _MESSAGE_CHARS = 20  # A chat template spends a few tokens on each message.
@@ -95,7 +94,7 @@ def _start_of(text: str, longest: int) -> str:
     return f"{text[:longest]}\n[Cut to fit: the first {longest:,} of {len(text):,} characters.]"
 
 
-class RequestRepair(Enum):
+class Repair(Enum):
     """Each value completes the sentence "The provider answers only ..."."""
 
     NO_EXTRAS = "without the optional parameters"
@@ -115,16 +114,16 @@ class RequestRepair(Enum):
 class ProviderAttempt:
     """How one request differs from the one that we would like to send."""
 
-    repairs: frozenset[RequestRepair] = frozenset()
+    repairs: frozenset[Repair] = frozenset()
     room: int | None = None
     """How many characters the conversation may take."""
 
-    def plus(self, *repairs: RequestRepair) -> "ProviderAttempt":
+    def plus(self, *repairs: Repair) -> "ProviderAttempt":
         return replace(self, repairs=self.repairs.union(repairs))
 
     @property
     def streams(self) -> bool:
-        return RequestRepair.NO_STREAM not in self.repairs
+        return Repair.NO_STREAM not in self.repairs
 
 
 def body_of(
@@ -133,16 +132,16 @@ def body_of(
     repairs = attempt.repairs
     system, tools = valid_text(request.system).strip(), request.tools
     messages = list(_messages(request, attempt, dialect, settings))
-    if RequestRepair.NO_TOOLS in repairs:
+    if Repair.NO_TOOLS in repairs:
         messages, tools = list(calls_as_text(messages)), ()
-    if RequestRepair.NO_SYSTEM in repairs and system:
+    if Repair.NO_SYSTEM in repairs and system:
         messages, system = [ModelMessage("user", system), *messages], ""
     tidied = ModelRequest(system, tidy(messages), tools)
     body = {
         "model": settings.model,
         "stream": attempt.streams,
         **dialect.body(tidied, settings),
-        **({} if RequestRepair.NO_EXTRAS in repairs else dialect.extras),
+        **({} if Repair.NO_EXTRAS in repairs else dialect.extras),
         **settings.params,
     }
     if not attempt.streams:
@@ -157,32 +156,28 @@ def _messages(
 ) -> Iterator[ModelMessage]:
     """The messages that are sent, each with only the native data and files that may go."""
     repairs, request = attempt.repairs, window(request, attempt.room)
-    turns = (
-        t for t in request.earlier if RequestRepair.NO_UNANSWERED not in repairs or has_answer(t)
-    )
-    earlier = [] if RequestRepair.NO_EARLIER in repairs else [*chain(*turns)]
+    turns = (t for t in request.earlier if Repair.NO_UNANSWERED not in repairs or has_answer(t))
+    earlier = [] if Repair.NO_EARLIER in repairs else [*chain(*turns)]
     if not dialect.takes_earlier_reasoning:
         earlier = [replace(message, native=None) for message in earlier]
-    types = frozenset() if RequestRepair.NO_IMAGES in repairs else IMAGE_TYPES
-    if RequestRepair.NO_PDFS not in repairs and dialect.takes_pdfs(settings):
-        types |= {PDF}
-    owner = None if RequestRepair.NO_NATIVE in repairs else settings.name
+    types = [] if Repair.NO_IMAGES in repairs else [*PICTURE_TYPES]
+    if Repair.NO_PDFS not in repairs and dialect.takes_pdfs(settings):
+        types.append(PDF)
+    owner = None if Repair.NO_NATIVE in repairs else settings.name
     for message in chain(earlier, request.messages):
         if message.native and message.native.provider != owner:
             message = replace(message, native=None)
         yield keep_files(message, types)
 
 
-def _add_placeholders(messages: list[Json], repairs: frozenset[RequestRepair]) -> None:
+def _add_placeholders(messages: list[Json], repairs: frozenset[Repair]) -> None:
     """DeepSeek and Gemini want reasoning even on replies that they did not write."""
     replies = [message for message in messages if message["role"] == "assistant"]
-    wants_blanks = (
-        RequestRepair.BLANK_REASONING in repairs and RequestRepair.NO_NATIVE not in repairs
-    )
+    wants_blanks = Repair.BLANK_REASONING in repairs and Repair.NO_NATIVE not in repairs
     if wants_blanks or any("reasoning_content" in each for each in replies):
         for reply in replies:
             reply.setdefault("reasoning_content", "")
-    if RequestRepair.UNSIGNED_CALLS in repairs:
+    if Repair.UNSIGNED_CALLS in repairs:
         signature = {"google": {"thought_signature": "skip_thought_signature_validator"}}
         for reply in replies:
             for first_call in reply.get("tool_calls", [])[:1]:

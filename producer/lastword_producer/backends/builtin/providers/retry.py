@@ -5,15 +5,16 @@ found by trial: each suspect is left out alone, from the least harmful on, and t
 """
 
 import re
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+
+from cachetools import TTLCache
 
 from lastword_producer.backends.builtin.providers.base import ModelRequest
 from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
 from lastword_producer.backends.builtin.providers.request import (
     ProviderAttempt,
-    RequestRepair,
+    Repair,
     room_below,
     size,
     window,
@@ -24,52 +25,40 @@ MAX_ATTEMPTS = 32
 MEMORY_SECONDS = 3600
 _MAX_CURES = 32
 
-_Cure = tuple[RequestRepair, ...]
+_Cure = tuple[Repair, ...]
 
-_PLAIN = (RequestRepair.NO_EXTRAS, RequestRepair.NO_NATIVE, RequestRepair.NO_SYSTEM)
-_NO_FILES = (RequestRepair.NO_PDFS, RequestRepair.NO_IMAGES)
-_BEFORE_TRIMMING = [
-    (each,)
-    for each in RequestRepair
-    if each not in (RequestRepair.NO_TOOLS, RequestRepair.NO_EARLIER)
-]
+_PLAIN = (Repair.NO_EXTRAS, Repair.NO_NATIVE, Repair.NO_SYSTEM)
+_NO_FILES = (Repair.NO_PDFS, Repair.NO_IMAGES)
+_BEFORE_TRIMMING = [(each,) for each in Repair if each not in (Repair.NO_TOOLS, Repair.NO_EARLIER)]
 _AFTER_TRIMMING = [
     _PLAIN,
     _NO_FILES,
-    (*_NO_FILES, RequestRepair.BLANK_REASONING),
+    (*_NO_FILES, Repair.BLANK_REASONING),
     (*_NO_FILES, *_PLAIN),
-    (RequestRepair.NO_TOOLS,),
-    (RequestRepair.NO_TOOLS, *_PLAIN),
-    (RequestRepair.NO_TOOLS, *_PLAIN, *_NO_FILES),
+    (Repair.NO_TOOLS,),
+    (Repair.NO_TOOLS, *_PLAIN),
+    (Repair.NO_TOOLS, *_PLAIN, *_NO_FILES),
 ]
-_HARMLESS = {
-    RequestRepair.NO_EXTRAS,
-    RequestRepair.BLANK_REASONING,
-    RequestRepair.UNSIGNED_CALLS,
-    RequestRepair.NO_SYSTEM,
-}
+_HARMLESS = {Repair.NO_EXTRAS, Repair.BLANK_REASONING, Repair.UNSIGNED_CALLS, Repair.NO_SYSTEM}
 
 
 class Cures:
     """The repairs that have lately turned one provider's refusals into answers."""
 
     def __init__(self) -> None:
-        self._known: dict[str, tuple[_Cure, float]] = {}
+        self._known: TTLCache[str, _Cure] = TTLCache(_MAX_CURES, MEMORY_SECONDS)
         self.stream_was_silent = False
         """Whether the last stream stalled before it had any text."""
 
     def add(self, refusal: str, cure: _Cure) -> None:
-        self._known[_gist(refusal)] = cure, time.monotonic() + MEMORY_SECONDS
-        if len(self._known) > _MAX_CURES:
-            del self._known[next(iter(self._known))]
+        self._known[_gist(refusal)] = cure
 
     def of(self, refusal: str) -> _Cure:
-        cure, until = self._known.get(_gist(refusal), ((), 0))
-        return cure if time.monotonic() < until else ()
+        return self._known.get(_gist(refusal), ())
 
-    def harmless(self) -> list[RequestRepair]:
+    def harmless(self) -> list[Repair]:
         """Those to make unasked. Any other waits for a refusal, as one chat may have caused it."""
-        cures = map(self.of, self._known)
+        cures = self._known.values()
         return [cure[0] for cure in cures if len(cure) == 1 and cure[0] in _HARMLESS]
 
 
@@ -96,7 +85,7 @@ class Ladder:
         self._count = self._empties = 0
         self._refusal = ""  # This is the one that the current guesses try to cure.
         first = ProviderAttempt().plus(*cures.harmless())
-        self._start_from(first if stream else first.plus(RequestRepair.NO_STREAM))
+        self._start_from(first if stream else first.plus(Repair.NO_STREAM))
 
     def step(self, failure: Failure, last_resort: bool) -> bool:
         """Move `attempt` on after a failure. False means that the provider is passed over."""
@@ -114,9 +103,7 @@ class Ladder:
                 return self._first_new(self._shorter(attempt))
             case FailureKind.DECLINED if failure.status:
                 # A filter refused the request itself, perhaps for an answer that it once let out.
-                return self._without(RequestRepair.NO_UNANSWERED) or self._without(
-                    RequestRepair.NO_EARLIER
-                )
+                return self._without(Repair.NO_UNANSWERED) or self._without(Repair.NO_EARLIER)
             case FailureKind.EMPTY if self._empties < EMPTY_RETRIES:
                 self._empties += 1
             case FailureKind.STALLED if attempt.streams and last_resort:
@@ -133,10 +120,10 @@ class Ladder:
                 FailureKind.DECLINED | FailureKind.EMPTY | FailureKind.CUT_OFF | FailureKind.BROKEN
             ):
                 # A question that failed so stays in the history, and may fail every later one.
-                return self._without(RequestRepair.NO_UNANSWERED)
+                return self._without(Repair.NO_UNANSWERED)
             case _:
-                return failure.status == 500 and self._without(RequestRepair.NO_UNANSWERED)
-        self._start_from(attempt.plus(RequestRepair.NO_STREAM))
+                return failure.status == 500 and self._without(Repair.NO_UNANSWERED)
+        self._start_from(attempt.plus(Repair.NO_STREAM))
         return True
 
     def worked(self) -> None:
@@ -148,7 +135,7 @@ class Ladder:
         self.attempt = attempt
         self._refusal = ""
         self._cure: _Cure = ()
-        self._guesses = self._quarantine(attempt)
+        self._guesses = self._suspects(attempt)
 
     def _is_new(self, attempt: ProviderAttempt) -> bool:
         return self._fingerprint(attempt) not in self._refused
@@ -160,7 +147,7 @@ class Ladder:
                 return True
         return False
 
-    def _without(self, repair: RequestRepair) -> bool:
+    def _without(self, repair: Repair) -> bool:
         self._refused.add(self._fingerprint(self.attempt))
         return self._first_new(iter([self.attempt.plus(repair)]))
 
@@ -169,7 +156,7 @@ class Ladder:
             self._start_from(attempt)
         return attempt is not None
 
-    def _quarantine(self, base: ProviderAttempt) -> Iterator[tuple[ProviderAttempt, _Cure]]:
+    def _suspects(self, base: ProviderAttempt) -> Iterator[tuple[ProviderAttempt, _Cure]]:
         for cure in self._cures.of(self._refusal), *_BEFORE_TRIMMING:
             yield base.plus(*cure), cure
         # A size is never remembered as a cure, since it says more of one chat than of the server.
@@ -179,11 +166,11 @@ class Ladder:
             yield base.plus(*cure), cure
         barest = replace(base, room=0).plus(*_PLAIN, *_NO_FILES)
         yield barest, ()
-        yield barest.plus(RequestRepair.NO_TOOLS, RequestRepair.NO_STREAM), ()
+        yield barest.plus(Repair.NO_TOOLS, Repair.NO_STREAM), ()
 
     def _shorter(self, attempt: ProviderAttempt) -> Iterator[ProviderAttempt]:
         yield from self._trimmed(attempt, by=2)
-        for repair in *_NO_FILES, RequestRepair.NO_TOOLS:
+        for repair in *_NO_FILES, Repair.NO_TOOLS:
             yield (attempt := attempt.plus(repair))
 
     def _trimmed(self, attempt: ProviderAttempt, by: int) -> Iterator[ProviderAttempt]:

@@ -106,14 +106,11 @@ class Transport:
         await self._client.close()
 
     async def _post(self, path: str, body: bytes) -> httpx2.Response:
-        options = {"headers": self._headers}
+        post = partial(
+            self._client.post, cast_to=httpx2.Response, options={"headers": self._headers}
+        )
         send: Callable[[], Awaitable[httpx2.Response]] = partial(
-            self._client.post,
-            path,
-            cast_to=httpx2.Response,
-            content=body,
-            options=options,
-            stream=True,
+            post, path, content=body, stream=True
         )
         try:
             return await send()

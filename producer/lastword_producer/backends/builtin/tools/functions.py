@@ -142,10 +142,11 @@ def _spec(name: str, function: Callable[..., Any], model: type[BaseModel]) -> To
     schema = model.model_json_schema(schema_generator=_Untitled)
     del schema["title"]
     for parameter in docstring.params:
-        if parameter.description and parameter.arg_name in schema["properties"]:
-            schema["properties"][parameter.arg_name].setdefault(
-                "description", parameter.description
-            )
+        if (
+            parameter.description
+            and (about := schema["properties"].get(parameter.arg_name)) is not None
+        ):
+            about.setdefault("description", parameter.description)
     return ToolSpec(name, (docstring.description or "").strip(), mended(schema))
 
 

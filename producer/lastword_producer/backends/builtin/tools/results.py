@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from lastword_producer.backends.builtin.providers.history import IMAGE_TYPES
 from lastword_producer.backends.builtin.tools.base import ToolResult
 from lastword_shared.model.messages import File
-from lastword_shared.platform.file_types import safe_name, true_mime, why_unsendable
+from lastword_shared.platform.file_types import PICTURE_TYPES, safe_name, true_mime, why_unsendable
 from lastword_shared.settings import Limits
 
 
@@ -51,7 +50,7 @@ def within(limits: Limits, result: ToolResult) -> ToolResult:
 
 
 def is_image(file: File) -> bool:
-    return true_mime(file) in IMAGE_TYPES
+    return true_mime(file) in PICTURE_TYPES
 
 
 def _masked_file(mask: Callable[[str], str], file: File) -> File:

@@ -6,27 +6,27 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from lastword_shared.codec import Json, as_object
+
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _SUBSCHEMAS = (*_BRANCHES, "items", "prefixItems", "additionalProperties", "not")
 _NAMED_SUBSCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 _LONGEST_LITERAL = 100_000
 
-_Schema = dict[str, Any]
 
-
-def mended(schema: _Schema) -> _Schema:
+def mended(schema: Json) -> Json:
     """The schema as providers demand it. They refuse the whole request over one tool's."""
     parts = [*(branch for key in _BRANCHES for branch in _list(schema.get(key))), schema]
     properties = {
         name: value
         for part in parts
-        for name, value in _dict(_dict(part).get("properties")).items()
+        for name, value in as_object(as_object(part).get("properties")).items()
     }
     kept = {key: value for key, value in schema.items() if key not in (*_BRANCHES, "enum", "not")}
-    return _dict(_strict(kept | {"type": "object", "properties": properties}))
+    return as_object(_strict(kept | {"type": "object", "properties": properties}))
 
 
-def unwrapped(value: Any, schema: Any, root: _Schema) -> Any:
+def unwrapped(value: Any, schema: Any, root: Json) -> Any:
     """The value, with data read out of each string that stands where the schema allows none."""
     options = list(_options(schema, root))
     types = {str(kind) for option in options for kind in _list(option.get("type") or "string")}
@@ -61,7 +61,7 @@ def _strict(node: Any) -> Any:
     strict = node | {key: _strict(node[key]) for key in _SUBSCHEMAS if key in node}
     for key in _NAMED_SUBSCHEMAS:
         if key in node:
-            strict[key] = {name: _strict(each) for name, each in _dict(node[key]).items()}
+            strict[key] = {name: _strict(each) for name, each in as_object(node[key]).items()}
     if "array" in _list(node.get("type")) and not isinstance(node.get("items"), dict):
         strict["items"] = {}
     if not isinstance(required := node.get("required", []), list):
@@ -71,14 +71,14 @@ def _strict(node: Any) -> Any:
     return strict
 
 
-def _options(schema: Any, root: _Schema, seen: tuple[str, ...] = ()) -> Iterator[_Schema]:
+def _options(schema: Any, root: Json, seen: tuple[str, ...] = ()) -> Iterator[Json]:
     """The plain schemas behind references and branches. One that is not found allows anything."""
-    node = _dict(schema)
+    node = as_object(schema)
     branches = [branch for key in _BRANCHES for branch in _list(node.get(key))]
     if isinstance(reference := node.get("$ref"), str):
         target: Any = root
         for step in reference.split("/")[1:]:
-            target = _dict(target).get(step)
+            target = as_object(target).get(step)
         if reference not in seen:
             yield from _options(target, root, (*seen, reference))
     elif branches and "type" not in node:
@@ -88,13 +88,9 @@ def _options(schema: Any, root: _Schema, seen: tuple[str, ...] = ()) -> Iterator
         yield node
 
 
-def _property(name: str, options: list[_Schema]) -> _Schema:
-    found = (_dict(option.get("properties")).get(name) for option in options)
+def _property(name: str, options: list[Json]) -> Json:
+    found = (as_object(option.get("properties")).get(name) for option in options)
     return {"anyOf": [each for each in found if each is not None]}
-
-
-def _dict(value: Any) -> _Schema:
-    return value if isinstance(value, dict) else {}
 
 
 def _list(value: Any) -> list[Any]:

@@ -235,10 +235,8 @@ async def _guarded(
         # An exception's text often repeats the arguments, so the log gets only its type and place.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{frame.filename}:{frame.lineno}"
-        log.warning(
-            "tool failed",
-            extra={"tool": tool.spec.name, "error": type(error).__name__, "at": place},
-        )
+        facts = {"tool": tool.spec.name, "error": type(error).__name__, "at": place}
+        log.warning("tool failed", extra=facts)
         return _error("".join(traceback.format_exception_only(error)).strip())
 
 
