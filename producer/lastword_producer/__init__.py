@@ -1,1 +1,1 @@
-"""What makes events: ingress, the agent, its providers and the publisher."""
+"""What makes events: ingress, the agent with its backends, and programs."""

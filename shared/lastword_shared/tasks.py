@@ -1,10 +1,4 @@
-"""Helpers for asyncio: cancelling, waiting, backing off, and sharing one run or one wake-up.
-
-Lets the many streams of a busy process wake together. Waking costs several times what one delta or
-one preview does, in system calls and cold caches, and commands that are issued together share a
-round trip to Redis. So in a busy process the middle of an answer moves on a common beat. Its first
-words do not, nor does anything in a quiet process.
-"""
+"""Helpers for asyncio: cancelling, waiting, backing off, and sharing one run or one wake-up."""
 
 import asyncio
 import logging
@@ -100,7 +94,12 @@ def beat_for(streams: int) -> float:
 
 
 def on_the_beat(seconds: float, streams: int, offset: float = 0) -> float:
-    """A wait of `seconds`, drawn out to end `offset` after a beat if there are many streams."""
+    """A wait of `seconds`, drawn out to end `offset` after a beat if there are many streams.
+
+    Waking costs several times what one delta or one preview does, and commands that are issued
+    together share a round trip to Redis. So in a busy process the middle of an answer moves on a
+    common beat. Its first words do not, nor does anything in a quiet process.
+    """
     beat = beat_for(streams)
     return seconds + (offset - time.monotonic() - seconds) % beat if beat else seconds
 

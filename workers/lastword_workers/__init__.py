@@ -1,1 +1,1 @@
-"""What consumes events: delivery, its platforms and the watchdog."""
+"""What consumes events: delivery and the watchdog."""

@@ -45,11 +45,9 @@ async def look_up_agent(store: Store, settings: Settings, turn: TurnRecord) -> b
     chat = Address.parse(turn.chat)
     if chat.account in (API, TERMINAL, *settings.all_accounts()):
         return True
-    identify = partial(_identify, store, chat.account)
+    identify = partial(require, store.shards, chat, partial(_identify, store, chat.account))
     try:
-        identity = await retry_redis(
-            partial(require, store.shards, chat, identify), unless=FactAway
-        )
+        identity = await retry_redis(identify, unless=FactAway)
     except FactAway:
         if turn.request.sender:  # Ingress has chosen its agent, and `was_removed` waits if it must.
             return True
@@ -58,12 +56,8 @@ async def look_up_agent(store: Store, settings: Settings, turn: TurnRecord) -> b
         if identity.origin != "removed":
             store.routing.accounts[chat.account] = identity.agent
         return identity.origin != "removed"
-    if (
-        not settings.agents
-        or turn.request.sender
-        or turn.request.agent
-        or store.routing.bound_to(chat)
-    ):
+    is_routed = turn.request.sender or turn.request.agent or store.routing.bound_to(chat)
+    if is_routed or not settings.agents:
         return True
     if turn.progress.attempts[-1][0] - turn.accepted_at < ROLLOUT_SECONDS:
         raise FactAway(f"no role has announced the account {chat.account}")
@@ -89,10 +83,7 @@ async def _is_off_the_list(
     """
     users = getattr(settings.all_accounts().get(chat.account), "allowed_users", ())
     has_waited = turn.progress.attempts[-1][0] - turn.accepted_at
-    if (
-        users
-        and time.monotonic() - _STARTED_AT < has_waited
-        and not {"*", turn.request.sender} & {*users}
-    ):
+    is_newer = time.monotonic() - _STARTED_AT < has_waited
+    if users and is_newer and not {"*", turn.request.sender} & {*users}:
         return True
     return await store.access.is_off_the_list(chat, turn.request.sender, turn.accepted_at)

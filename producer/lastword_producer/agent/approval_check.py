@@ -75,10 +75,8 @@ class ApprovalCheck:
         assert made
         if made.outcome != "answered" or made.means in _OPERATORS_MEANS:
             return made.means != "rule"
-        if (
-            prompt.chosen == DENY and turn.progress.attempt > 1
-        ):  # The agent may have acted on it by now.
-            return True
+        if prompt.chosen == DENY and turn.progress.attempt > 1:
+            return True  # The agent may have acted on it by now.
         today = await self.as_ruled(prompt, turn.chat, turn.request.sender)
         # An id means one person only on one account, and "anyone there" only in one chat.
         is_the_place = today.ask_in == prompt.ask_in or (
@@ -125,9 +123,8 @@ class ApprovalCheck:
 def _with_cancelled(turn: TurnRecord, void: Sequence[Prompt]) -> TurnRecord:
     ids, cancelled = {prompt.id for prompt in void}, Decision("cancelled", "stop")
     decided = tuple((p, cancelled if p.id in ids else made) for p, made in turn.prompting.decided)
-    return turn.model_copy(
-        update={"prompting": turn.prompting.model_copy(update={"decided": decided})}
-    )
+    prompting = turn.prompting.model_copy(update={"decided": decided})
+    return turn.model_copy(update={"prompting": prompting})
 
 
 def _what_did_not_run(void: Sequence[Prompt]) -> str:
@@ -146,11 +143,9 @@ def _warning(prompt: Prompt, turn: TurnRecord) -> str:
 
 def _saying_who_decides(ending: Ending, turn: TurnRecord) -> Ending:
     """In a direct chat, those who may decide a prompt will hardly see it. So its asker is told."""
-    shown = (as_asked_in(prompt, turn.chat, turn.request.sender) for prompt in ending.prompts)
-    others = [
-        p for p in shown if not (p.ask_in or p.is_for_the_operator or p.allows(turn.request.sender))
-    ]
-    place = turn.message.place
+    asker, place = turn.request.sender, turn.message.place
+    shown = (as_asked_in(prompt, turn.chat, asker) for prompt in ending.prompts)
+    others = [p for p in shown if not (p.ask_in or p.is_for_the_operator or p.allows(asker))]
     if not (others and place and place.kind == "direct"):
         return ending
     who = " or ".join(map(literal, others[0].approvers[:_MOST_NAMED])) or "someone else"
@@ -170,8 +165,8 @@ LONGEST_PAUSE_SECONDS = 3600
 async def keep_reviewing(store: Store, checks: Mapping[str, ApprovalCheck], link: Link) -> None:
     """Reviews a shard's prompts at once, and then after pauses that double.
 
-    During a rollout, older workers still ask by the old rules. A new one looks more often than
-    they do, so its rules prevail.
+    While changed settings roll out, the other workers still ask by the old rules. A new one looks
+    more often than they do, so its rules prevail.
     """
     pause = FIRST_PAUSE_SECONDS
     while True:

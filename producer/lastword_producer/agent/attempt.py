@@ -1,4 +1,6 @@
-"""How a turn ends with prompts, and leaves its state to the turn that resumes."""
+"""One attempt at a turn. It begins at the turn's checkpoint, has a responder answer, and ends in a
+final or in a wait.
+"""
 
 import asyncio
 import logging
@@ -101,8 +103,6 @@ class AttemptRunner:
 
 
 class _RunningAttempt:
-    """One attempt. It begins at the turn's checkpoint, and ends in a final or in a wait."""
-
     def __init__(
         self,
         runner: AttemptRunner,
@@ -113,11 +113,8 @@ class _RunningAttempt:
         self._runner, self._store, self._settings = runner, runner.store, runner.settings
         self._attempt, self._turn, self._earlier = attempt, turn, earlier
         self._state = state = codec.load(Checkpoint, turn.progress.checkpoint or "{}")
-        if (
-            turn.conversation.kept
-            and not state.exchange.runs
-            and (turn.progress.sent_to_agent or turn.retry_of or turn.resumes)
-        ):
+        may_have_a_thread = turn.progress.sent_to_agent or turn.retry_of or turn.resumes
+        if turn.conversation.kept and may_have_a_thread and not state.exchange.runs:
             # An outside agent's thread lasts only if its responder says so in this attempt.
             state.kept = turn.conversation.kept | {"thread": ""}
         self._reader = QuestionReader(runner.contents, self._settings)
@@ -130,9 +127,8 @@ class _RunningAttempt:
         self._meter = Meter(self._store, self._settings, turn, state)
         longest = BRIEF_WAIT_SECONDS if turn.chat.startswith(f"{TERMINAL}:") else math.inf
         self._wait_seconds = min(self._settings.agent.wait_seconds, longest)
-        self._waiting_since = (
-            time.monotonic() - turn.progress.waited if turn.progress.waiting_since else None
-        )
+        began_to_wait = time.monotonic() - turn.progress.waited
+        self._waiting_since = began_to_wait if turn.progress.waiting_since else None
 
     async def run(self) -> None:
         try:
@@ -222,7 +218,7 @@ class _RunningAttempt:
             return error.outcome
         if (
             not self._turn.progress.checkpoint
-        ):  # A model that has begun must see its question unchanged.
+        ):  # A model that has begun sees its question unchanged.
             self._state.messages[0] = question
         self._history = await self._reader.with_recent_files(self._earlier)
         if time.monotonic() - self._loaded_at > FRESH_SECONDS:
@@ -290,18 +286,14 @@ class _RunningAttempt:
             state.messages, erased, self._turn.message, turn.message
         )
         if gone := [f.ref for f in self._turn.message.files if f not in turn.message.files]:
-            await retry_redis(
-                partial(store.files.drop, turn.request.id, gone)
-            )  # A text may have come late.
+            # A file's text may have been stored after the erasure.
+            await retry_redis(partial(store.files.drop, turn.request.id, gone))
             ((question,),) = await self._reader.with_recent_files([state.messages[:1]])
             self._files[:] = question.files
         state.kept = history.kept_after_erasure(state.kept)
         self._history[:] = await self._reader.with_recent_files(earlier)
-        self._turn, self._earlier, self._writer.erased_at = (
-            turn,
-            earlier,
-            turn.conversation.erased_at,
-        )
+        self._turn, self._earlier = turn, earlier
+        self._writer.erased_at = turn.conversation.erased_at
 
     def _may_wait_for(self, fault: PassingFault) -> bool:
         waited = 0 if self._waiting_since is None else time.monotonic() - self._waiting_since
@@ -311,12 +303,8 @@ class _RunningAttempt:
         await self._writer.save({"error": valid_text(fault.ending.error)})
         self._writer.leave()
         text = WAITING.format(fault.cause)
-        await in_time(
-            lambda: self._store.turns.postpone(
-                self._attempt, text, fault.retry_after, self._wait_seconds
-            ),
-            LATE_SECONDS,
-        )
+        postpone = partial(self._store.turns.postpone, self._attempt, text)
+        await in_time(lambda: postpone(fault.retry_after, self._wait_seconds), LATE_SECONDS)
         tracing.current().note({"lastword.status": "waiting"})
         if self._waiting_since is None:
             log.warning("waiting for a model: %s", fault.ending.error)
@@ -371,7 +359,8 @@ class _RunningAttempt:
 
 
 def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, dict[str, str]]:
-    """Returns the closing and the fields to store with it. Raises for a prompt that is not valid.
+    """Ends a turn with prompts, and leaves its state to the turn that resumes. Returns the closing
+    and the fields to store with it, and raises for a prompt that is not valid.
 
     The history gets nothing yet, so it never holds a call without a result.
     """
@@ -380,20 +369,13 @@ def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, d
         place: [m if "/" in m.ref else replace(m, ref=f"{turn.id}/{m.ref}") for m in stored]
         for place, stored in state.tool_files.items()
     }
-    shown = replace(state, segments=[], media=[], tools=[], ran_again=[], tool_files=tool_files)
-    saved = replace(
-        shown,
-        input_tokens=0,
-        output_tokens=0,
-        cached_tokens=0,
-        estimated_input_tokens=0,
-        estimated_output_tokens=0,
-    )
+    saved = replace(state, segments=[], media=[], tools=[], ran_again=[], tool_files=tool_files)
+    saved.input_tokens = saved.output_tokens = saved.cached_tokens = 0
+    saved.estimated_input_tokens = saved.estimated_output_tokens = 0
     fields = {"saved": codec.dump(saved), "resume_as": turn_id(turn.chat, f"resume:{turn.id}")}
     fields["carried"] = _carried(turn, prompts)
-    return Closing(
-        replace(final, prompts=prompts), asker=turn.request.sender, agent=state.agent
-    ), fields
+    final = replace(final, prompts=prompts)
+    return Closing(final, asker=turn.request.sender, agent=state.agent), fields
 
 
 def _carried(turn: TurnRecord, prompts: tuple[Prompt, ...]) -> str:

@@ -59,14 +59,8 @@ class Meter:
             cached_tokens=state.cached_tokens,
             estimated_tokens=state.estimated_input_tokens + state.estimated_output_tokens,
         )
-        once = partial(
-            self._store.usage.charge,
-            turn.id,
-            self._chat,
-            turn.message.sender,
-            cost,
-            turn.first_asked_at,
-        )
+        charge, sender = self._store.usage.charge, turn.message.sender
+        once = partial(charge, turn.id, self._chat, sender, cost, turn.first_asked_at)
         attempt = partial(unless_away, self._store.shards, self._chat, partial(retry_redis, once))
         await in_time(attempt, LATE_SECONDS)
 

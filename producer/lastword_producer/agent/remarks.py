@@ -2,7 +2,7 @@
 
 A remark is a turn of its own, which waits in the inbox as any other. The answer only reads it. If
 that answer ends well it names the remarks that it has heard, and their turns then end with no text.
-After any other end, or with a worker that knows nothing of this, each is answered by itself.
+After any other end, each is answered by itself.
 """
 
 import time

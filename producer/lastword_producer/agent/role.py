@@ -27,6 +27,9 @@ log = logging.getLogger(__name__)
 
 
 class Quarantine:
+    """The running attempts of turns that keep losing their agent. Each such suspect has a cell,
+    which says what it is suspected of, and a process runs suspects of one cell only."""
+
     def __init__(self) -> None:
         self._attempts: set[Attempt] = set()
 
@@ -70,10 +73,8 @@ class Agent(Role):
         # A person is stopped before their account is, or their neighbours would be stopped too.
         places = settings.agent.max_turns
         twentieth = (places + 10) // 20
-        self._accounts, self._people = (
-            ReservedSlots(places, twentieth),
-            ReservedSlots(places, 2 * twentieth),
-        )
+        self._accounts = ReservedSlots(places, twentieth)
+        self._people = ReservedSlots(places, 2 * twentieth)
         self._running: set[Attempt] = set()
         accounts = list(settings.all_accounts())
         self._only_account = accounts[0] if len(accounts) == 1 and not settings.secret_key else ""

@@ -81,9 +81,7 @@ def _open_loop(settings: Settings, toolbox: Toolbox, stack: AsyncExitStack) -> R
 
 
 def _open_outside(name: str, settings: Settings, stack: AsyncExitStack) -> Responder:
-    from lastword_producer.backends.agui.agent import (
-        OutsideAgent,  # Echo starts without an HTTP client.
-    )
+    from lastword_producer.backends.agui.agent import OutsideAgent  # Echo needs no HTTP client.
 
     agent = OutsideAgent(name, settings)
     stack.push_async_callback(agent.close)

@@ -3,10 +3,6 @@
 Stock arq polls, starves past `queue_read_limit`, waits out a job's whole timeout after a SIGKILL
 and dies with its Redis connection. Here a script claims jobs, the publisher renews their leases,
 and the final removes them. arq still defines the job, and loads and runs it.
-
-Gives arq the store's links in place of a Redis client of its own. arq loads a job in a transaction,
-which a full Redis refuses and an outage fails. Either would cost the turn a try. Through a link it
-runs as a script, and waits for Redis like all else.
 """
 
 import asyncio
@@ -46,6 +42,9 @@ class _Transaction(Pipeline):
 
 @dataclass(frozen=True)
 class ShardsForArq:
+    """Takes the place of arq's Redis client. arq loads a job in a transaction, which a full Redis
+    refuses and an outage fails. Through a link it runs as a script, and waits for Redis."""
+
     shards: Shards
 
     def pipeline(self, transaction: bool) -> Pipeline:
@@ -98,11 +97,7 @@ class LeaseWorker(Worker):
         try:
             await self.run_job(job_id, int(time.time() * 1000))
         except Exception as error:
-            log.warning(
-                "could not load the job of turn %s, which will be due again: %s",
-                attempt.turn,
-                error,
-            )
+            log.warning("could not load turn %s, which will be due again: %s", attempt.turn, error)
 
     async def finish_job(self, *arguments: Any, **keywords: Any) -> None:
         """A job that ended without a final is due again when its lease lapses."""

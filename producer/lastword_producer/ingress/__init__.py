@@ -1,1 +1,1 @@
-"""How questions get in: one source for each platform, and the HTTP API."""
+"""How questions get in: each account's source, the pipeline behind it, and the role."""

@@ -12,7 +12,7 @@ from typing import assert_never
 from lastword_producer.ingress.commands import CommandHandler, command_in
 from lastword_producer.ingress.decisions import DecisionHandler
 from lastword_producer.ingress.fetching import fetch_or, overheard
-from lastword_producer.ingress.gate import AccessVerdict, Gate
+from lastword_producer.ingress.gate import Admittance, Gate
 from lastword_producer.ingress.gathering import RecentParts, continues
 from lastword_producer.ingress.questions import QuestionBuilder
 from lastword_producer.ingress.spooling import RedisRetry
@@ -51,12 +51,7 @@ Check = Callable[[], Awaitable[None]]
 
 class Admission:
     def __init__(
-        self,
-        account: str,
-        gate: Gate,
-        store: Store,
-        settings: Settings,
-        retry: RedisRetry,
+        self, account: str, gate: Gate, store: Store, settings: Settings, retry: RedisRetry
     ) -> None:
         self._gate = gate
         self._store, self._settings, self._retry = store, settings, retry
@@ -117,7 +112,7 @@ class Admission:
         self, message: Message, following: Callable[[], Inbound | None], check_order: Check | None
     ) -> None:
         verdict, lookup = await self._look_up(message, check_order)
-        if verdict is not AccessVerdict.ALLOWED:
+        if verdict != "allowed":
             await self._turn_away(message, verdict, lookup)
             if message.addressed is not Addressed.NOT:
                 note = partial(self._store.sources.note_left_out, message.chat, message.key)
@@ -142,9 +137,9 @@ class Admission:
     async def _edit(self, message: Message, edited_at: float, check_order: Check | None) -> None:
         """An edit never runs a command, and is never refused aloud."""
         verdict, lookup = await self._look_up(message, check_order, edited=True)
-        if verdict in (AccessVerdict.DENIED, AccessVerdict.UNANSWERABLE):
+        if verdict in ("denied", "unanswerable"):
             return None
-        if verdict is AccessVerdict.UNLISTED or command_in(message) or message.unreadable:
+        if verdict == "unlisted" or command_in(message) or message.unreadable:
             return await self._overhear(message, edited_at)
         if lookup.question:
             await self._questions.correct(message, edited_at)
@@ -158,10 +153,10 @@ class Admission:
 
     async def _look_up(
         self, message: Message, check_order: Check | None, edited: bool = False
-    ) -> tuple[AccessVerdict, MessageLookup]:
+    ) -> tuple[Admittance, MessageLookup]:
         """Reads whether the sender may ask and how the message stands, in one round trip."""
 
-        async def look() -> tuple[AccessVerdict, MessageLookup]:
+        async def look() -> tuple[Admittance, MessageLookup]:
             verdict, lookup, was_left_out, _ = await asyncio.gather(
                 self._gate.judge(message.sender.id, message.chat),
                 self._questions.lookup(message, edited),
@@ -173,30 +168,28 @@ class Admission:
         return await self._retry(look)
 
     async def _was_left_out(self, message: Message) -> bool:
-        """Outside a thread, the chat is its own room, and its standing tells."""
+        """Outside a thread, the chat is its own room, and the look-up tells."""
         if not message.chat.thread:
             return False
         return await self._store.sources.was_left_out(message.chat, message.key)
 
     async def _turn_away(
-        self, message: Message, verdict: AccessVerdict, lookup: MessageLookup
+        self, message: Message, verdict: Admittance, lookup: MessageLookup
     ) -> None:
         """The talk of someone who is denied reaches no model, and their tries are not listed."""
         if message.addressed is not Addressed.DIRECTLY:
-            return await self._overhear(message) if verdict is AccessVerdict.UNLISTED else None
+            return await self._overhear(message) if verdict == "unlisted" else None
         chat = message.written_in
-        if verdict is not AccessVerdict.DENIED:
+        if verdict != "denied":
             note = partial(self._gate.note_refused, message.sender, chat, message.place.title)
             await self._retry(note)
         if self._gate.may_write_to(chat.chat):
             await self._retry(lambda: self._refuse(message, verdict, lookup))
-        elif verdict is AccessVerdict.UNANSWERABLE:
+        elif verdict == "unanswerable":
             advice = f"lastword allow {chat.account} {chat.chat}"
             log.warning("%s: ignored a message; to answer, run `%s`", chat.account, advice)
 
-    async def _refuse(
-        self, message: Message, verdict: AccessVerdict, lookup: MessageLookup
-    ) -> None:
+    async def _refuse(self, message: Message, verdict: Admittance, lookup: MessageLookup) -> None:
         """A stranger is told once a day, and again if they have been let in since."""
         sender = message.sender.id
         # Were it told in the thread that it starts, each mention would be a chat's first.
@@ -204,7 +197,7 @@ class Admission:
         key = f"refused:{sender}:{time.time() // 86_400:.0f}:{lookup.last_asked_at}"
         if not await self._store.questions.exists(chat, key):
             log.info("refused %s, who is not allowed", sender, extra={"chat": str(chat)})
-            text = (DENIED if verdict is AccessVerdict.DENIED else UNLISTED).format(sender=sender)
+            text = (DENIED if verdict == "denied" else UNLISTED).format(sender=sender)
             await self._store.intake.notify(chat, text, key, about=sender)
 
     async def _overhear(self, message: Message, edited_at: float = 0) -> None:

@@ -99,10 +99,8 @@ class CommandHandler:
             await self._tell(message, "There is nothing to stop.")
         elif verdict == "stopped" and questions and questions[0].sender not in ("", sender.id):
             name = as_text(sender.name or sender.id)
-            text = (
-                f"I will skip the question from {name}." if own else f"{name} stopped the answer."
-            )
-            await self._tell(message, text)
+            skipped = f"I will skip the question from {name}."
+            await self._tell(message, skipped if own else f"{name} stopped the answer.")
 
     async def _retry(self, message: Message) -> None:
         """Only one's own question is asked again, since its tools run in the asker's name."""

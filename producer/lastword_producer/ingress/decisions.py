@@ -115,16 +115,13 @@ class DecisionHandler:
         written_at = await self._written_at(message)
         seen = [prompt for prompt in own if written_at >= showing.since(prompt.id)]
         answers = _answers(text, seen)
-        if (
-            len(answers) == 1
-            and not named
-            and await self._is_in_doubt(message, answers[0][0], waiting)
-        ):
-            notice = TALKED_SINCE.format(_subject(answers[0][0]), code_of(answers[0][0]))
-        elif len(answers) == 1:
+        if len(answers) == 1:
             ((prompt, made),) = answers
-            key = turn_id(str(message.chat), message.key)
-            notice = await self._decide(prompt, replace(made, by=_stored(sender), key=key))
+            if not named and await self._is_in_doubt(message, prompt, waiting):
+                notice = TALKED_SINCE.format(_subject(prompt), code_of(prompt))
+            else:
+                key = turn_id(str(message.chat), message.key)
+                notice = await self._decide(prompt, replace(made, by=_stored(sender), key=key))
         elif answers:
             notice = WHICH.format("\n".join(f"- `{code_of(p)}` {_subject(p)}" for p, _ in answers))
         elif hinted := [prompt for prompt in own if reads_as_an_answer(text, prompt)]:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from enum import Enum, auto
+from typing import Literal
 
 from cachetools import LRUCache
 
@@ -12,7 +12,7 @@ from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.inbound import Edit, GroupMoved, Inbound, Message, heard_in
 from lastword_shared.store import Store
-from lastword_shared.store.people.access import Stranger
+from lastword_shared.store.people.access import Rule, Stranger
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +20,8 @@ REMEMBERED = 10_000
 ID_CHARACTERS = 255
 
 
-class AccessVerdict(Enum):
-    ALLOWED = auto()
-    UNLISTED = auto()
-    DENIED = auto()
-    UNANSWERABLE = auto()
-    """The account may not write to this chat, so it cannot even refuse aloud."""
+Admittance = Literal["allowed", "unlisted", "denied", "unanswerable"]
+"""The last means that the account may not write to the chat, so it cannot even refuse aloud."""
 
 
 class Gate:
@@ -47,23 +43,22 @@ class Gate:
         """A guess that needs no Redis, for sharing out the room while messages wait for it."""
         return self._were_allowed.get(sender, self._lists(sender))
 
-    async def judge(self, sender: str, chat: Address | None = None) -> AccessVerdict:
+    async def judge(self, sender: str, chat: Address | None = None) -> Admittance:
         """A deny of the person or of their group wins over everything that would allow them."""
         self._store.accounts.check_confirmed(self._account)
         rules = await self._store.access.rules_for(self._account, sender, chat)
+        verdict: Admittance
         if "deny" in rules.values():
-            verdict = AccessVerdict.DENIED
+            verdict = "denied"
         elif chat and not (self.may_write_to(chat.chat) or chat.chat in rules):
-            verdict = AccessVerdict.UNANSWERABLE
+            verdict = "unanswerable"
         else:
-            verdict = (
-                AccessVerdict.ALLOWED if rules or self._lists(sender) else AccessVerdict.UNLISTED
-            )
-        self._remember(sender, verdict is AccessVerdict.ALLOWED)
+            verdict = "allowed" if rules or self._lists(sender) else "unlisted"
+        self._remember(sender, verdict == "allowed")
         return verdict
 
     async def allows(self, sender: str, chat: Address | None = None) -> bool:
-        return await self.judge(sender, chat) is AccessVerdict.ALLOWED
+        return await self.judge(sender, chat) == "allowed"
 
     async def under_denied_id(self, inbound: Inbound) -> Inbound:
         """A deny of any of a sender's ids holds, so the message then comes from that id."""
@@ -71,7 +66,7 @@ class Gate:
         if not isinstance(message, Message):
             return inbound
         for other in message.other_ids:
-            if await self.judge(other, message.chat) is AccessVerdict.DENIED:
+            if await self.judge(other, message.chat) == "denied":
                 denied = replace(message, sender=replace(message.sender, id=other))
                 return replace(inbound, message=denied) if isinstance(inbound, Edit) else denied
         return inbound
@@ -84,14 +79,11 @@ class Gate:
             for group in (move.old, move.new)
         ]
         if "deny" in old or (old and not new):
+            rule: Rule = "deny" if "deny" in old else "allow"
             try:
-                await access.set_rule(
-                    self._account, move.new.chat, "deny" if "deny" in old else "allow"
-                )
+                await access.set_rule(self._account, move.new.chat, rule)
             except LimitExceeded as limit:
-                log.error(
-                    "%s: the rule on %s was not carried over: %s", self._account, move.old, limit
-                )
+                log.error("the rule on %s was not carried over: %s", move.old, limit)
 
     async def note_refused(self, sender: Person, chat: Address, group: str = "") -> None:
         if 0 < len(sender.id) <= ID_CHARACTERS:

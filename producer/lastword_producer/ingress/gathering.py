@@ -3,9 +3,6 @@
 Each part is stored as it comes, and later parts join the stored question. So gathering survives a
 restart and works across replicas. The platform's clock decides, since on a backlog everything
 arrives at once.
-
-Finds the thread for the rest of a paste, where each message in a room would start its own. A
-webhook may bring each part to another replica, so Redis holds where the last part went.
 """
 
 import asyncio
@@ -105,7 +102,9 @@ PAUSES = 8
 
 
 async def place_in_thread(store: Store, message: Message) -> Message:
-    """Returns the message in the thread of the part that it continues, if there is one."""
+    """Returns the message in the thread of the part that it continues, if there is one. A webhook
+    may bring each part to another replica, so Redis holds where the last one went.
+    """
     room, sender, earlier = message.written_in, message.sender.id, None
     if message.addressed is Addressed.NOT:
         if not (earlier := await _part_before(store, message)):

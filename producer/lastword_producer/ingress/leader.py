@@ -12,7 +12,7 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.redis.link import RENEW_SECONDS
 from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.store import Store
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import cancel, in_background
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +24,10 @@ async def lead(store: Store, name: str, work: Callable[[], Coroutine[Any, Any, N
             await asyncio.sleep(RENEW_SECONDS / 2)
             continue
         log.info("this replica now receives for %s", name)
-        working = asyncio.create_task(work())
-        holding = asyncio.create_task(_hold(store, name, until))
         try:
-            await asyncio.wait([working, holding], return_when=asyncio.FIRST_COMPLETED)
+            async with in_background(work(), _hold(store, name, until)) as (working, holding):
+                await asyncio.wait([working, holding], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            await cancel(working, holding)
             with suppress(Unavailable):
                 await store.sources.resign_leadership(name)
         if not working.cancelled():

@@ -10,13 +10,13 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from lastword_producer.ingress.admission import Admission
-from lastword_producer.ingress.gate import AccessVerdict, Gate
+from lastword_producer.ingress.gate import Gate
 from lastword_producer.ingress.gathering import RecentParts, place_in_thread
 from lastword_producer.ingress.leader import SharedLease
 from lastword_producer.ingress.spooling import RedisRetry, Spooler
@@ -131,35 +131,19 @@ class Pipeline:
             earlier.following = inbound
         self._latest.update(dict.fromkeys(lines, waiting))
         self._places.update(_holders_of(inbound))
-        self._tasks.add(
-            task := asyncio.create_task(self._receive(waiting, [each.stored for each in ahead]))
-        )
+        task = asyncio.create_task(self._receive(waiting, [each.stored for each in ahead]))
+        self._tasks.add(task)
         task.add_done_callback(partial(self._settle, waiting, lines))
         return asyncio.shield(waiting.stored)
 
-    @contextmanager
-    def parsing(self, parse: PayloadParser) -> Iterator[None]:
-        self.spooler.parse = parse
-        try:
-            yield
-        finally:
-            self.spooler.parse = None
+    def parsing(self, parse: PayloadParser) -> AbstractContextManager[None]:
+        return _offering(self.spooler, "parse", parse)
 
-    @contextmanager
-    def serving(self, webhook: Webhook) -> Iterator[None]:
-        self.webhook = webhook
-        try:
-            yield
-        finally:
-            self.webhook = None
+    def serving(self, webhook: Webhook) -> AbstractContextManager[None]:
+        return _offering(self, "webhook", webhook)
 
-    @contextmanager
-    def serving_site(self, site: Site) -> Iterator[None]:
-        self.site = site
-        try:
-            yield
-        finally:
-            self.site = None
+    def serving_site(self, site: Site) -> AbstractContextManager[None]:
+        return _offering(self, "site", site)
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         await self._lease.lead(work)
@@ -175,9 +159,9 @@ class Pipeline:
 
     async def admits(self, sender: Person, chat: Address) -> bool:
         verdict = await self._retry(lambda: self._gate.judge(sender.id, chat))
-        if verdict is AccessVerdict.UNLISTED:
+        if verdict == "unlisted":
             await self._retry(lambda: self._gate.note_refused(sender, chat))
-        return verdict is AccessVerdict.ALLOWED
+        return verdict == "allowed"
 
     async def _announce_users(self) -> None:
         """Tells the agents who may ask, so that they leave a removed person's waiting question."""
@@ -288,9 +272,8 @@ class Pipeline:
         """False if `check_order` found it behind others, so that nothing was done."""
         heard = heard_in(inbound)
         try:
-            await self._admission.receive(
-                await self._under_denied_id(inbound), following, check_order
-            )
+            judged = await self._under_denied_id(inbound)
+            await self._admission.receive(judged, following, check_order)
         except _Behind:
             return False
         except Closed:
@@ -322,10 +305,9 @@ class Pipeline:
     def _may_take_long(self, inbound: Inbound) -> bool:
         """Without shards, the spool is no quicker than anything else in Redis."""
         heard = heard_in(inbound)
-        fetches = isinstance(heard, Message) and (
-            heard.thread or heard.complete or _has_files(heard)
-        )
-        return bool(fetches) or len(self._store.shards) > 1
+        if isinstance(heard, Message) and (heard.thread or heard.complete or _has_files(heard)):
+            return True
+        return len(self._store.shards) > 1
 
     async def _tell(self, message: Message, text: str, key: str) -> None:
         notify = self._store.intake.notify
@@ -364,6 +346,16 @@ class Pipeline:
         log.error("%s: did not store %s in %s: %s", self._account, what, heard.chat, why)
 
 
+@contextmanager
+def _offering(holder: object, name: str, value: object) -> Iterator[None]:
+    """Sets an attribute for the length of the block."""
+    setattr(holder, name, value)
+    try:
+        yield
+    finally:
+        setattr(holder, name, None)
+
+
 def _lines_of(inbound: Inbound) -> list[Hashable]:
     """The lines in which it waits. A press stands in none, since it must be answered in time."""
     match inbound:
@@ -383,11 +375,9 @@ def _holders_of(inbound: Inbound) -> list[str]:
 
 def _asks_about_files(inbound: Inbound) -> bool:
     """Files that people only show to each other are seldom fetched, so they are not put off."""
-    return (
-        isinstance(inbound, Message)
-        and inbound.addressed is not Addressed.NOT
-        and _has_files(inbound)
-    )
+    if not isinstance(inbound, Message):
+        return False
+    return inbound.addressed is not Addressed.NOT and _has_files(inbound)
 
 
 def _has_files(message: Message) -> bool:

@@ -115,11 +115,9 @@ class Receivers:
         if name not in registry.configured:
             lease = self._leases[zlib.crc32(name.encode()) % SHARED_LEASES]
         users = getattr(account, "allowed_users", ())
-        pipeline = Pipeline(
-            name, users, registry.store, registry.settings, account.may_write_to, lease
-        )
-        self.pipelines[name] = pipeline
-        return pipeline
+        store, settings = registry.store, registry.settings
+        self.pipelines[name] = Pipeline(name, users, store, settings, account.may_write_to, lease)
+        return self.pipelines[name]
 
 
 def _import_sources(catalog: Catalog) -> None:

@@ -121,12 +121,12 @@ async def list_accounts(context: Context) -> AccountList:
 @operation("manage", route="PUT /accounts/{name}")
 async def put_account(context: Context, name: AccountName, body: object) -> AccountPut:
     """Add an account, or replace its settings. Its credentials are tried first."""
-    registry, given = context.registry, body
+    registry = context.registry
     _check_changeable(registry, name)
-    account = read_account(registry.catalog, name, given)
+    account = read_account(registry.catalog, name, body)
     if not account.is_enabled:
         raise InvalidInput('the account is not enabled: add "enabled": true, or remove it')
-    text = _as_json(given)
+    text = _as_json(body)
     try:
         registry.settings.check_agent(account.agent, "agent")
         registry.catalog.source_of(account)

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.reports import Report, Table, counted, duration, moment
+from lastword_producer.operations.reports import Report, Table, counted, duration, moment, table
 from lastword_producer.operations.table import Context, OneChat, operation
 from lastword_producer.operations.whereabouts import whereabouts
 from lastword_shared.model import ALL_ROLES
@@ -126,15 +126,14 @@ async def status(context: Context) -> FleetStatus:
     )
     waits = await asyncio.gather(*map(inspector.parked_for, accounts))
     finals = await inspector.snapshots([backlog.oldest_final] if backlog.oldest_final else [])
+    oldest_final = _waiting(finals[0], finals[0].turn.progress.finished_at) if finals else None
     oldest = await inspector.oldest_unacked(OLDEST_SHOWN)
     failed = await inspector.snapshots(await store.retries.list_failed(OLDEST_SHOWN))
     return {
         "workers": {role: [] for role in ALL_ROLES} | await store.fleet.workers(),
         "backlog": backlog.counts,
         "parked_accounts": {name: wait for name, wait in zip(accounts, waits, strict=True) if wait},
-        "oldest_unacked_final": next(
-            (_waiting(at, at.turn.progress.finished_at) for at in finals), None
-        ),
+        "oldest_unacked_final": oldest_final,
         "oldest_unacked": [_waiting(at, at.turn.accepted_at) for at in oldest],
         "shards_away": [link.shard for link in away],
         "providers_down": await store.providers.list_down(),
@@ -152,10 +151,9 @@ def _waiting(at: TurnSnapshot, since: float | None) -> WaitingTurn:
 
 
 def _view_trend(report: Report) -> list[Table]:
-    if not report["samples"]:
-        return [[["There are no samples of the last hour. A running watchdog takes them."]]]
     rows = [_row(list(samples)) for _, samples in groupby(report["samples"], _five_minutes)]
-    return [[_HEADINGS, *rows], [["Each row has the worst values of five minutes."]]]
+    nothing = "There are no samples of the last hour. A running watchdog takes them."
+    return table(_HEADINGS, rows, nothing, "Each row has the worst values of five minutes.")
 
 
 def _five_minutes(sample: Report) -> int:

@@ -134,8 +134,8 @@ def _view_refused(report: Report) -> list[Table]:
         for r in report["refused"]
     ]
     heads = ("ACCOUNT", "ID", "NAME", "CHAT", "GROUP", "LAST TRY")
-    advice = [[["`lastword allow ACCOUNT` lets you pick one. Anyone can choose any name."]]]
-    return [*table(heads, rows, "Nobody has been refused lately."), *(advice if rows else [])]
+    advice = "`lastword allow ACCOUNT` lets you pick one. Anyone can choose any name."
+    return table(heads, rows, "Nobody has been refused lately.", advice)
 
 
 def _view_chats(report: Report) -> list[Table]:
@@ -143,10 +143,9 @@ def _view_chats(report: Report) -> list[Table]:
         (each["chat"], each["sender"], shortened(each["name"], 40), each["asked_at"])
         for each in report["chats"]
     ]
-    if not rows:
-        who = "Nobody" if report["sender"] is None else "Nobody with this id or name"
-        return [[[f"{who} has asked within the retention."]]]
-    return [[("CHAT", "SENDER", "NAME", "LAST ASKED"), *rows]]
+    who = "Nobody" if report["sender"] is None else "Nobody with this id or name"
+    nothing = f"{who} has asked within the retention."
+    return table(("CHAT", "SENDER", "NAME", "LAST ASKED"), rows, nothing)
 
 
 @operation("read", route="GET /chats", command="chats", view=_view_chats)
@@ -186,9 +185,8 @@ async def _set_rule(registry: Registry, account: str, typed: str, rule: Rule | N
         scope = "chat " if typed.startswith(f"{account}:") else "person "
     changed = await registry.store.access.set_rule(account, bare, rule, scope)
     subject = _shown(account, scope + bare)
-    summary = _SENTENCES[rule].format(
-        subject=f"The {scope}{subject}" if scope else subject, account=account
-    )
+    named = f"The {scope}{subject}" if scope else subject
+    summary = _SENTENCES[rule].format(subject=named, account=account)
     log.info(summary)
     return {"account": account, "id": subject, "rule": rule, "changed": changed, "summary": summary}
 
@@ -225,19 +223,11 @@ async def list_refused(context: Context, account: OneAccount = None) -> RefusedL
             (at, name, who) for name, rows in zip(some, lists, strict=True) for who, at in rows
         ]
     found.sort(key=lambda row: row[0], reverse=True)
-    return {
-        "refused": [
-            {
-                "account": name,
-                "id": who.id,
-                "name": who.name,
-                "chat": who.chat,
-                "group": who.group,
-                "at": moment(at),
-            }
-            for at, name, who in found[:REFUSED_SHOWN]
-        ]
-    }
+    refused = [
+        RefusedPerson(account=name, id=s.id, name=s.name, chat=s.chat, group=s.group, at=moment(at))
+        for at, name, s in found[:REFUSED_SHOWN]
+    ]
+    return {"refused": refused}
 
 
 @operation("manage", route="DELETE /accounts/{name}/people/{id:.+}")

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from lastword_producer.operations.repairs import Repaired
-from lastword_producer.operations.reports import Report, Table, counted, shortened
+from lastword_producer.operations.reports import Report, Table, counted, shortened, table
 from lastword_producer.operations.table import (
     Chat,
     Context,
@@ -62,10 +62,8 @@ def _view_scheduled(report: Report) -> list[Table]:
         (each["turn"], each["chat"], each["at"], each["kind"], shortened(each["preview"], 40))
         for each in report["scheduled"]
     ]
-    if not rows:
-        return [[["Nothing is scheduled."]]]
     count = f"The next {len(rows)} of {counted(report['total'], 'scheduled turn')}."
-    return [[("TURN", "CHAT", "AT", "KIND", "TEXT"), *rows], [[count]]]
+    return table(("TURN", "CHAT", "AT", "KIND", "TEXT"), rows, "Nothing is scheduled.", count)
 
 
 @operation("ask", route="POST /chats/{chat}/messages")
@@ -106,9 +104,8 @@ async def list_scheduled(
     context: Context, chat: OneChat = None, *, limit: Annotated[Limit, OverHttp(default=100)] = 20
 ) -> ScheduledTurns:
     """List the messages and questions that wait for their time, soonest first."""
-    turns, total = await context.programs.scheduled(
-        None if chat is None else Address.parse(chat), limit
-    )
+    address = None if chat is None else Address.parse(chat)
+    turns, total = await context.programs.scheduled(address, limit)
     return {"scheduled": turns, "total": total}
 
 

@@ -142,6 +142,10 @@ def view_prompts(prompts: list[Report]) -> Iterator[Table]:
         yield [row for row in rows if row[1]]
 
 
+def _view_waiting(report: Report) -> list[Table]:
+    return list(view_prompts(report["prompts"])) or [[["No prompt waits."]]]
+
+
 @operation("send", route="POST /chats/{chat}/prompts")
 async def offer(context: Context, chat: Chat, body: Offer, key: Key = None) -> PromptReport:
     """Ask a chat to choose. The same key again asks nothing, and returns the same prompt."""
@@ -170,9 +174,8 @@ async def get_prompt(
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
                 await until(context.stopping, context.store.prompts.wait(prompt))
-    return PromptReport.of(
-        await retry_redis(lambda: context.store.prompts.require(prompt), BRIEFLY)
-    )
+    asked = await retry_redis(lambda: context.store.prompts.require(prompt), BRIEFLY)
+    return PromptReport.of(asked)
 
 
 @operation("read", route="GET /prompts", skips_unknown=True)
@@ -184,16 +187,11 @@ async def list_prompts(
     limit: Limit = 100,
 ) -> PromptList:
     """List the prompts that wait for a decision."""
-    return {
-        "prompts": [PromptReport.of(each) for each in await _waiting(context, chat, offset, limit)]
-    }
+    waiting = await _waiting(context, chat, offset, limit)
+    return {"prompts": [PromptReport.of(each) for each in waiting]}
 
 
-@operation(
-    "read",
-    command="prompts",
-    view=lambda report: list(view_prompts(report["prompts"])) or [[["No prompt waits."]]],
-)
+@operation("read", command="prompts", view=_view_waiting)
 async def explain_prompts(
     context: Context, chat: OneChat = None, *, limit: Limit = 20
 ) -> ExplainedPrompts:
@@ -224,12 +222,8 @@ async def decide_in_words(
         raise InvalidInput("give either an answer or --cancel")
     asked = await get_prompt(context, prompt)
     choice = next((c for c in asked.choices if c.id == answer), None) or choice_in(answer, asked)
-    said = Answer(
-        choice=choice.id if choice else "",
-        text="" if choice else answer,
-        cancel=cancel,
-        by=by[:128],
-    )
+    chosen, text = (choice.id, "") if choice else ("", answer)
+    said = Answer(choice=chosen, text=text, cancel=cancel, by=by[:128])
     counts, after = await _decide(context, prompt, said, "command")
     if not counts:
         raise InvalidInput(f"this prompt was decided already. {_describe_decision(after.prompt)}")

@@ -126,12 +126,10 @@ class Operation:
     def _model(self, over_http: bool) -> type[BaseModel]:
         fields: dict[str, Any] = {}
         for each in self.parameters:
-            overrides: dict[str, Any] = {
-                "default": ... if each.default is each.empty else each.default
-            }
+            overrides: dict[str, Any] = {}
             for mark in getattr(each.annotation, "__metadata__", ()) if over_http else ():
                 overrides |= mark.overrides if isinstance(mark, OverHttp) else {}
-            default = overrides.pop("default")
+            default = overrides.pop("default", ... if each.default is each.empty else each.default)
             fields[each.name] = Annotated[each.annotation, Field(**overrides)], default
         config = ConfigDict(extra="forbid", hide_input_in_errors=True)
         return create_model(self.name, __config__=config, **fields)

@@ -1,5 +1,6 @@
 """Where turns are: each with what it waits for, its timeline and its receipts."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated
 
@@ -7,7 +8,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from lastword_producer.operations.prompts import ExplainedPrompt, explained, view_prompts
-from lastword_producer.operations.reports import Report, Table, moment, shortened
+from lastword_producer.operations.reports import Report, Table, moment, shortened, table
 from lastword_producer.operations.table import (
     Context,
     OneChat,
@@ -105,15 +106,10 @@ def _view_turn(turn: Report) -> list[Table]:
         "trace": turn["trace_id"],
     }
     start = datetime.fromisoformat(turn["accepted_at"])
-    timeline = [
-        (
-            step["at"],
-            f"+{(datetime.fromisoformat(step['at']) - start).total_seconds():.3f} s",
-            step["event"],
-            step["worker"] or "",
-        )
-        for step in turn["timeline"]
-    ]
+    timeline = []
+    for step in turn["timeline"]:
+        since = (datetime.fromisoformat(step["at"]) - start).total_seconds()
+        timeline.append((step["at"], f"+{since:.3f} s", step["event"], step["worker"] or ""))
     receipts = [
         (f"page {number}", receipt["kind"], f"message {receipt['message_id'] or 'without an id'}")
         for number, receipt in enumerate(turn["delivery"]["receipts"], 1)
@@ -122,44 +118,21 @@ def _view_turn(turn: Report) -> list[Table]:
     return [[[turn["summary"]]], known, *view_prompts(turn["prompts"]), timeline, receipts]
 
 
-def _view_of_sender(report: Report) -> list[Table]:
-    if not report["turns"]:
-        return [[["No turn from someone with this id or name is stored."]]]
-    rows = [
-        (
-            t["id"],
-            t["accepted_at"],
-            t["chat"],
-            _sender_of(t),
-            shortened(t["question"], 30),
-            t["summary"],
-        )
-        for t in report["turns"]
-    ]
-    return [[("TURN", "ACCEPTED", "CHAT", "SENDER", "QUESTION", "WHERE IT IS"), *rows]]
-
-
-def _view_of_chat(report: Report) -> list[Table]:
-    if not report["turns"]:
-        return [[[f"No turn of {report['chat']} is stored. A thread is a chat of its own."]]]
-    rows = [
-        (
-            t["id"],
-            t["accepted_at"],
-            shortened(t["question"] or f"({t['source']})", 30),
-            t["summary"],
-        )
-        for t in report["turns"]
-    ]
-    return [[("TURN", "ACCEPTED", "QUESTION", "WHERE IT IS"), *rows]]
-
-
 def _sender_of(turn: Report) -> str:
     return f"{turn['sender'] or ''} {shortened(turn['sender_name'] or '', 30)}".strip()
 
 
 def _view_turns(report: Report) -> list[Table]:
-    return _view_of_chat(report) if report["sender"] is None else _view_of_sender(report)
+    rows, is_of_a_chat = [], report["sender"] is None
+    for t in report["turns"]:
+        who = () if is_of_a_chat else (t["chat"], _sender_of(t))
+        question = shortened(t["question"] or f"({t['source']})", 30)
+        rows.append((t["id"], t["accepted_at"], *who, question, t["summary"]))
+    if is_of_a_chat:
+        nothing = f"No turn of {report['chat']} is stored. A thread is a chat of its own."
+        return table(("TURN", "ACCEPTED", "QUESTION", "WHERE IT IS"), rows, nothing)
+    heads = ("TURN", "ACCEPTED", "CHAT", "SENDER", "QUESTION", "WHERE IT IS")
+    return table(heads, rows, "No turn from someone with this id or name is stored.")
 
 
 @operation("read", route="GET /turns/{id}/timeline", command="turn", view=_view_turn)
@@ -185,6 +158,10 @@ async def list_turns(
 
 def _described(at: TurnSnapshot) -> TurnReport:
     turn, receipts, final = at.turn, receipts_of(at.turn), final_of(at.turn)
+    sender_name = question = ""
+    with suppress(ValueError):  # A damaged message may be the very fault that someone looks for.
+        sender_name, question = turn.message.sender.name, turn.question
+    place = turn.chat, turn.id, turn.progress.finished_at or 0, turn.resumed_as
     return {
         "id": turn.id,
         "chat": turn.chat,
@@ -192,10 +169,10 @@ def _described(at: TurnSnapshot) -> TurnReport:
         "summary": whereabouts(at),
         "source": turn.source,
         "sender": turn.request.sender or None,
-        "sender_name": _sender_name(turn) or None,
+        "sender_name": sender_name or None,
         "accepted_at": moment(turn.accepted_at, "milliseconds"),
         "owner": None if turn.settled else owner_of(at),
-        "question": _question_of(turn),
+        "question": question,
         "answer": final.text,
         "files": [media.name for media in final.media],
         "attempts": len(turn.progress.attempts),
@@ -208,14 +185,7 @@ def _described(at: TurnSnapshot) -> TurnReport:
         "retry_of": turn.retry_of or None,
         "retried_as": turn.retried_as or None,
         "resumes": turn.resumes or None,
-        "prompts": [
-            explained(
-                AskedPrompt(
-                    prompt, turn.chat, turn.id, turn.progress.finished_at or 0, turn.resumed_as
-                )
-            )
-            for prompt in turn.prompts
-        ],
+        "prompts": [explained(AskedPrompt(prompt, *place)) for prompt in turn.prompts],
         "asked_again_as": turn.asked_again_as or None,
         "trace_id": turn.request.trace.split("-")[1] if turn.request.trace else None,
         "timeline": _timeline(turn),
@@ -235,13 +205,6 @@ def final_of(turn: TurnRecord) -> Final:
         return Final()
 
 
-def _sender_name(turn: TurnRecord) -> str:
-    try:
-        return turn.message.sender.name
-    except ValueError:
-        return ""
-
-
 def _timeline(turn: TurnRecord) -> list[Milestone]:
     milestones = {
         "accepted": turn.accepted_at,
@@ -256,17 +219,9 @@ def _timeline(turn: TurnRecord) -> list[Milestone]:
         (at, event, None) for event, at in milestones.items() if at
     ]
     # Within one millisecond, an attempt comes after the acceptance and before all else.
-    steps[1:1] = [
-        (at, f"attempt {n}", who) for n, (at, who) in enumerate(turn.progress.attempts, 1)
-    ]
+    attempts = enumerate(turn.progress.attempts, 1)
+    steps[1:1] = [(at, f"attempt {number}", worker) for number, (at, worker) in attempts]
     return [
         {"at": moment(at, "milliseconds"), "event": event, "worker": worker}
         for at, event, worker in sorted(steps, key=lambda step: step[0])
     ]
-
-
-def _question_of(turn: TurnRecord) -> str:
-    try:
-        return turn.question
-    except ValueError:
-        return ""

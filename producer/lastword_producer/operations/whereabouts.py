@@ -50,22 +50,21 @@ def _for_an_agent(at: TurnSnapshot) -> str:
 
 
 def _writing(at: TurnSnapshot) -> str:
-    attempts = at.turn.progress.attempts
-    worker = attempts[-1][1]
-    if (at.turn.progress.lease_until or 0) > at.now:
-        doing = "was told to stop" if at.turn.progress.stopped_at else "is writing"
-        return f"{worker} {doing} the answer, in attempt {len(attempts)}"
-    if at.turn.progress.waiting_since and not at.turn.progress.lease_until:
-        waited = duration(at.now - at.turn.progress.waiting_since)
-        cause = at.turn.progress.error
+    progress = at.turn.progress
+    worker, lease_until = progress.attempts[-1][1], progress.lease_until or 0
+    if lease_until > at.now:
+        doing = "was told to stop" if progress.stopped_at else "is writing"
+        return f"{worker} {doing} the answer, in attempt {len(progress.attempts)}"
+    if progress.waiting_since and not lease_until:
+        waited, cause = duration(at.now - progress.waiting_since), progress.error
         return f"it has waited {waited} for a model ({cause}){_unless_running(at, 'agent')}"
-    if at.has_job and (losses := at.turn.progress.losses + bool(at.turn.progress.lease_until)) > 1:
-        tool = f" in the tool {at.turn.progress.tool}" if at.turn.progress.tool else ""
+    if at.has_job and (losses := progress.losses + bool(lease_until)) > 1:
+        tool = f" in the tool {progress.tool}" if progress.tool else ""
         return (
             f"it lost its agent {losses} times in a row{tool}, so it waits for one that runs"
             f" no other kind of suspect{_unless_running(at, 'agent')}"
         )
-    if (until := (at.turn.progress.lease_until or 0) + at.turn.progress.resume_ms / 1000) > at.now:
+    if (until := lease_until + progress.resume_ms / 1000) > at.now:
         return f"{worker} left it, so it waits {_until(at, until)} for its job to be retried"
     role, task = ("agent", "resume") if at.has_job else ("watchdog", "take it up")
     return f"{worker} left it, so it waits for the next {role} to {task}{_unless_running(at, role)}"

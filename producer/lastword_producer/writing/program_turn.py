@@ -102,9 +102,8 @@ class ScheduledWriter(Writer):
     def __init__(
         self, store: Store, limits: Limits, chat: Address, turn: str, at: float, remember: bool
     ) -> None:
-        super().__init__(
-            _Unpublished(store, limits), Attempt(turn, 0, shard=store.shards.of_chat(chat).shard)
-        )
+        attempt = Attempt(turn, 0, shard=store.shards.of_chat(chat).shard)
+        super().__init__(_Unpublished(store, limits), attempt)
         self._schedule = partial(store.schedule.add_answer, chat, turn, at, remember=remember)
         self._data: dict[str, bytes] = {}
 
@@ -218,7 +217,7 @@ class ProgramTurn:
                 f"turn {self.id} was closed as interrupted or taken over, since its writer seemed "
                 "to be gone: was the event loop blocked, or Redis out of reach?"
             )
-        except LastwordError as refusal:  # A draft is refused only now, as by a full schedule.
+        except LastwordError as refusal:  # A scheduled turn is refused only now, if at all.
             self.error = refusal
         finally:
             writer.leave()

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn, ScheduledWriter
 from lastword_producer.writing.publisher import Publisher
@@ -122,14 +123,11 @@ class Programs:
     ) -> str:
         _check_reach(chat)
         name = _turn_id("question", chat, key)  # random without a key, and then safe to repeat
+        accept = partial(self._store.intake.accept, chat, PlainQuestion(text), name)
         if at is not None:
             when = unix_time(at, self._settings.limits)
-            return await retry_redis(
-                lambda: self._store.schedule.add_question(chat, text, name, when), BRIEFLY
-            )
-        return await retry_redis(
-            lambda: self._store.intake.accept(chat, PlainQuestion(text), name), BRIEFLY
-        )
+            accept = partial(self._store.schedule.add_question, chat, text, name, when)
+        return await retry_redis(accept, BRIEFLY)
 
     async def get(self, turn: str) -> TurnRecord:
         if record := await retry_redis(lambda: self._store.turns.get(turn), BRIEFLY):
@@ -139,9 +137,8 @@ class Programs:
     async def stop(self, chat: Address, turn: str | None = None) -> bool:
         """Stops `turn`, or else the oldest unfinished one. False if there was nothing to stop."""
         once = None if turn else turn_id(str(chat), None)
-        verdict = await retry_redis(
-            lambda: self._store.intake.stop(chat, turn=turn, key=once), BRIEFLY
-        )
+        stop = partial(self._store.intake.stop, chat, turn=turn, key=once)
+        verdict = await retry_redis(stop, BRIEFLY)
         return verdict != "idle" or (turn is not None and await self.cancel(turn))
 
     async def scheduled(self, chat: Address | None, limit: int) -> tuple[list[Scheduled], int]:
@@ -180,10 +177,10 @@ class Programs:
                 return None
             return ScheduledWriter(store, limits, chat, turn, at, sending.remember)
         wait = limits.resume_seconds if sending.resume else 0
-        terms = OpenOptions(
+        options = OpenOptions(
             limits.open_turns, sending.remember, wait, self._settings.agent.max_tries
         )
-        return await self._publisher.open(chat, turn, terms)
+        return await self._publisher.open(chat, turn, options)
 
 
 def _check_reach(chat: Address) -> None:

@@ -41,12 +41,12 @@ class Publisher:
         self._ticker: asyncio.Task[None] | None = None
 
     async def open(
-        self, chat: Address, turn: str, terms: OpenOptions | None = None
+        self, chat: Address, turn: str, options: OpenOptions | None = None
     ) -> Writer | None:
         """Starts or resumes a turn for an outside agent; None if that turn is someone else's."""
         token = secrets.token_hex(8)
         attempt = await retry_redis(
-            lambda: self.store.turns.open(chat, turn, token, terms), BRIEFLY
+            lambda: self.store.turns.open(chat, turn, token, options), BRIEFLY
         )
         if attempt is None:
             return None

@@ -173,19 +173,16 @@ class Writer:
         """Stores a file, which reaches the chat after the text."""
         self._check_open()
         check_files([file], self._publisher.limits, already=len(self.media))
-        media = Media(
-            str(len(self.media)), valid_text(file.name)[:200], valid_text(file.mime)[:100]
-        )
+        name, mime = valid_text(file.name)[:200], valid_text(file.mime)[:100]
+        media = Media(str(len(self.media)), name, mime)
         await self.store_file(media.ref, file.data)
         self._mark("media", "ref", media.ref, "name", media.name, "mime", media.mime)
         self.media.append(media)
 
     async def store_file(self, ref: str, data: bytes, *, for_request: bool = False) -> None:
         """Keeps bytes among the turn's files or its request's, for a later attempt."""
-        quota, attempt = self._publisher.store.quota, self.attempt
-        await self._in_time(
-            lambda: quota.attach(attempt.turn, attempt.number, ref, data, for_request)
-        )
+        attach, attempt = self._publisher.store.quota.attach, self.attempt
+        await self._in_time(lambda: attach(attempt.turn, attempt.number, ref, data, for_request))
 
     async def save(self, fields: Mapping[str, str]) -> None:
         """Stores fields of the turn in one step with the events that are not yet written, such as
@@ -218,11 +215,11 @@ class Writer:
         if count < len(self._unconfirmed):
             self._publisher.has_news(self, urgent=False)
             return Batch(self.attempt, self._unconfirmed[:count], renew=renew)
-        return Batch(
-            self.attempt, self._unconfirmed.copy(), self._fields, closing, renew, self.erased_at
-        )
+        events = self._unconfirmed.copy()
+        return Batch(self.attempt, events, self._fields, closing, renew, self.erased_at)
 
     def heard(self, batch: Batch, verdict: PublishVerdict) -> None:
+        """Drops the events that Redis has confirmed, and acts on its verdict."""
         if verdict == "gap":
             self._publish_again()
         elif batch.events:

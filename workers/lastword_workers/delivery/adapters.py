@@ -48,9 +48,6 @@ class ApiAdapter(Adapter):
     async def check(self) -> Outcome:
         return Done()
 
-    async def close(self) -> None:
-        pass
-
 
 class MissingAdapter(ApiAdapter):
     """An account that no live worker has. During a rollout, one that has it may be on its way."""
@@ -126,9 +123,8 @@ class Adapters:
             if account:
                 opened = self._open(name, account)
                 opened.users += 1
-                return AdapterHandle(
-                    opened.adapter, name, current, time.monotonic() + seconds, opened
-                )
+                ends_at = time.monotonic() + seconds
+                return AdapterHandle(opened.adapter, name, current, ends_at, opened)
         except (InvalidInput, SettingsError) as error:
             log.error("this worker cannot use the account %s: %s", name, error)
         # A worker that has the account may start at any moment.

@@ -6,12 +6,14 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Sized
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from lastword_shared import codec
 from lastword_shared.errors import Fenced, Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
+from lastword_shared.model.receipts import Receipts
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.adapter import (
     CALL_SECONDS,
@@ -27,7 +29,7 @@ from lastword_shared.platform.adapter import (
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.delivery.chats import Lease, NewDecision, Park
+from lastword_shared.store.delivery.chats import Denial, Lease, NewDecision, Park
 from lastword_shared.tasks import beat_for, on_the_beat, wait_for
 from lastword_workers.delivery import telemetry
 from lastword_workers.delivery.plan import Ack, Act, Wait
@@ -41,6 +43,7 @@ FILE_SECONDS = 120
 
 
 async def perform(adapter: Adapter, turn: OwnedTurn, act: Act, file: File | None) -> Outcome:
+    """Makes one call to the platform, within its deadline."""
     usual = turn.rules.can.call_seconds or CALL_SECONDS
     seconds = TYPING_SECONDS if act.intent.call == "typing" else usual
     try:
@@ -218,19 +221,7 @@ class Owner:
         if intent.call == "typing" and intent.at < self._may_type_at:
             return Wait(self._may_type_at)
         receipts = intend(turn.receipts, intent)
-        budgets = self._adapter.budgets(turn.address, intent.call)
-        denial = await self._as_owner(
-            lambda: self._store.chats.permit_call(
-                self.lease,
-                turn.address,
-                budgets,
-                act.priority,
-                turn.id,
-                codec.dump(receipts),
-                turn.is_awaited,
-                kind=intent.call,
-            )
-        )
+        denial = await self._ask_permit(turn, act, receipts)
         if denial and intent.call == "typing":
             turn.receipts = record(receipts, Throttled(denial.seconds), can, self._now())
             return None
@@ -244,15 +235,12 @@ class Owner:
             return None
 
         showed_text, turn.receipts = turn.shows_text, receipts
-        outcome = await perform(
-            self._adapter, turn, act, turn.fetched[act.media] if act.media else None
-        )
+        file = turn.fetched[act.media] if act.media else None
+        outcome = await perform(self._adapter, turn, act, file)
         turn.receipts = record(receipts, outcome, can, self._now())
         telemetry.called(turn, intent, outcome, turn.shows_text > showed_text, self._now())
 
-        message_id = intent.message_id or (
-            outcome.message_id if isinstance(outcome, Done) else None
-        )
+        message_id = intent.message_id or getattr(outcome, "message_id", None)
         if message_id and intent.call in ("send", "edit") and isinstance(outcome, Done | Unknown):
             self._unreported = turn.id, turn.address, message_id
         # An edit is safe to repeat, so its receipt can travel with the next permit or the ack.
@@ -260,22 +248,26 @@ class Owner:
             await self._save(turn, _park(turn, outcome))
         return None
 
-    async def _ack(self, turn: OwnedTurn, ack: Ack) -> None:
-        reported = await self._as_owner(
-            lambda: self._store.chats.ack(
-                self.lease,
-                turn.id,
-                list(turn.entries),
-                receipts=codec.dump(turn.receipts),
-                repaired=turn.receipts.repaired,
-                undecided=turn.undecided,
-                dead=ack.dead,
-            )
+    async def _ask_permit(self, turn: OwnedTurn, act: Act, receipts: Receipts) -> Denial | None:
+        """Charges the call to its budgets and stores its intent, in one step that needs the lease."""
+        chat, call = turn.address, act.intent.call
+        permit = partial(self._store.chats.permit_call, self.lease, chat, kind=call)
+        budgets, stored = self._adapter.budgets(chat, call), codec.dump(receipts)
+        return await self._as_owner(
+            lambda: permit(budgets, act.priority, turn.id, stored, turn.is_awaited)
         )
-        if reported:
-            turn.receipts = written_late(
-                turn.receipts, reported, turn.address, turn.rules.can, self._now()
-            )
+
+    async def _ack(self, turn: OwnedTurn, ack: Ack) -> None:
+        acknowledge = partial(
+            self._store.chats.ack,
+            receipts=codec.dump(turn.receipts),
+            repaired=turn.receipts.repaired,
+            undecided=turn.undecided,
+            dead=ack.dead,
+        )
+        if late := await self._as_owner(lambda: acknowledge(self.lease, turn.id, [*turn.entries])):
+            can = turn.rules.can
+            turn.receipts = written_late(turn.receipts, late, turn.address, can, self._now())
         else:
             self.queue.remove(turn)
             telemetry.settled(turn, ack.dead, self._now())
@@ -283,17 +275,15 @@ class Owner:
     async def _recover(self, turn: OwnedTurn, error: Exception) -> Wait:
         log.error("delivery raised", exc_info=error, extra={"turn": turn.id})
         reason, now = f"delivery raised {type(error).__name__}", self._now()
-        turn.receipts = crashed(
-            record(turn.receipts, Unknown(reason), turn.rules.can, now), reason, now
-        )
+        receipts = record(turn.receipts, Unknown(reason), turn.rules.can, now)
+        turn.receipts = crashed(receipts, reason, now)
         await self._save(turn)
         return Wait(now + 0.5, ignores_text=True)
 
     async def _save(self, turn: OwnedTurn, park: Park | None = None) -> None:
         receipts = turn.receipts
-        await self._as_owner(
-            lambda: self._store.chats.save(self.lease, turn.id, codec.dump(receipts), park)
-        )
+        save = partial(self._store.chats.save, self.lease, turn.id, codec.dump(receipts), park)
+        await self._as_owner(save)
         turn.saved, self._listening = receipts, False
 
     async def _as_owner(self, action: Callable[[], Awaitable[T]]) -> T:

@@ -129,16 +129,14 @@ class _Planner:
             if self.screen.written < rules.threshold and self.now < opens_at:
                 return Wait(opens_at)
             # A send may be repeated, so it holds only a few words and no cursor.
-            body = (
-                opening(page.body, STUB_CHARACTERS) if call == "send" else self._preview(call, page)
-            )
-            return self._act(call, index, replace(page, body=body), Priority.FIRST_WORDS)
+            stub = opening(page.body, STUB_CHARACTERS) if call == "send" else None
+            page = replace(page, body=stub or self._preview(call, page))
+            return self._act(call, index, page, Priority.FIRST_WORDS)
 
         if shown and self.now < (next_at := receipts.shown_at + rules.edit_interval):
             return Wait(next_at, ignores_text=True, preview=True)
-        act = self._act(
-            call, index, replace(page, body=self._preview(call, page)), Priority.PREVIEW
-        )
+        preview = replace(page, body=self._preview(call, page))
+        act = self._act(call, index, preview, Priority.PREVIEW)
         fades_at = receipts.shown_at + DRAFT_REFRESH_SECONDS if call == "draft" else math.inf
         if shown and self._stands(shown, act.intent.digest) and self.now < fades_at:
             return Wait(fades_at)

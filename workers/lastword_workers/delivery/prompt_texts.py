@@ -33,19 +33,9 @@ def prompt_texts(prompts: Sequence[Prompt], edits: bool, buttons: bool) -> list[
     """Where messages cannot be edited, each decision is a further message, in the order made."""
     if edits:
         return [_decided(p, p.decision) if p.decision else _open(p, buttons) for p in prompts]
-    decisions = sorted(
-        (
-            prompt.decision.at,
-            prompt.id,
-            f"{_verdict(prompt, prompt.decision)} (`{code_of(prompt)}`)",
-        )
-        for prompt in prompts
-        if prompt.decision
-    )
-    return [
-        *(_open(p, buttons) for p in prompts),
-        *(PromptText(id_, text) for _, id_, text in decisions),
-    ]
+    made = sorted((p.decision.at, p.id, p, p.decision) for p in prompts if p.decision)
+    verdicts = [PromptText(p.id, f"{_verdict(p, d)} (`{code_of(p)}`)") for _, _, p, d in made]
+    return [*(_open(p, buttons) for p in prompts), *verdicts]
 
 
 def _open(prompt: Prompt, has_buttons: bool) -> PromptText:

@@ -23,7 +23,7 @@ from lastword_workers.delivery.turn import OwnedTurn
 @dataclass(slots=True)
 class _Unloaded:
     stored: TurnRecord
-    """It has only the few fields that `Chats.glance` reads."""
+    """It has only the few fields that `Chats.read_head` reads."""
     after: str
     """The stream has none of the turn's entries up to this id."""
     entries: set[str] = field(default_factory=set)

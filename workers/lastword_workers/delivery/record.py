@@ -76,7 +76,7 @@ def login_pause(receipts: Receipts) -> float:
 
 
 def inherit(receipts: Receipts, can: Capabilities) -> Receipts:
-    """The receipts as a new owner must read it: the last owner's call may have taken effect."""
+    """The receipts as a new owner must read them: the last owner's call may have taken effect."""
     if receipts.intent is None:
         return receipts
     return record(receipts, Unknown("its worker was lost during a call"), can, receipts.intent.at)
@@ -122,9 +122,8 @@ def _done(receipts: Receipts, intent: Intent, message_id: str | None) -> Receipt
 
 
 def _receipt(intent: Intent, message_id: str | None, digest: str) -> Receipt:
-    return Receipt(
-        message_id, digest, intent.kind, intent.prompt, intent.at if intent.prompt else 0
-    )
+    shown_at = intent.at if intent.prompt else 0
+    return Receipt(message_id, digest, intent.kind, intent.prompt, shown_at)
 
 
 def _sent(receipts: Receipts, intent: Intent, message_id: str | None) -> Receipts:
@@ -151,9 +150,8 @@ def _unknown(
     receipts = receipts.but(unknown_sends=receipts.unknown_sends + 1)
     if can.dedupe == "none" or "find" in receipts.refused:
         # Each repeat may leave a duplicate, so the wait grows further than for a failure.
-        return _back_off(
-            receipts, reason, now, min(600, 1.5 ** min(receipts.unknown_sends - 1, 16))
-        )
+        seconds = min(600, 1.5 ** min(receipts.unknown_sends - 1, 16))
+        return _back_off(receipts, reason, now, seconds)
     if receipts.unsure and receipts.unsure.digest != intent.digest:
         intent = replace(intent, digest="")
     return _back_off(receipts.but(unsure=replace(intent, at=now)), reason, now)

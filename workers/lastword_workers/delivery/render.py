@@ -139,14 +139,8 @@ class Renderer:
             if index < len(pages) and pages[index].body.spans:
                 pages[index] = replace(pages[index], body=without_spans(pages[index].body))
         written = len(transcript.open.text or transcript.open.reasoning)
-        return Screen(
-            pages,
-            final is not None,
-            transcript.opened_at,
-            written,
-            streaming,
-            transcript.finished_at,
-        )
+        opened_at, finished_at = transcript.opened_at, transcript.finished_at
+        return Screen(pages, final is not None, opened_at, written, streaming, finished_at)
 
     def _segment(
         self, layout: Layout, index: int, segment: Segment, progress: str = ""

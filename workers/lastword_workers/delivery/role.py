@@ -104,10 +104,8 @@ class Delivery(Role):
     def _own(self, lease: Lease, shard: int, handle: AdapterHandle) -> None:
         if lease.taken_over:
             metrics.TAKEOVERS.labels(self.name).inc()
-        owner = self._by_chat[lease.chat] = Owner(
-            self._store, self._settings, handle.adapter, lease, self._tasks
-        )
-        self._handles[owner] = handle
+        owner = Owner(self._store, self._settings, handle.adapter, lease, self._tasks)
+        self._by_chat[lease.chat], self._handles[owner] = owner, handle
         self._by_shard[shard][owner] = None
         self._tasks[owner] = asyncio.create_task(self._run(owner, shard))
 
@@ -125,11 +123,8 @@ class Delivery(Role):
                     del self._by_chat[chat]
 
     async def _listen(self, bell_shard: Link) -> None:
-        takes_more = (
-            self._room() > 0
-            and not self._passed_over()
-            and len(self._crowded) < len(self._by_shard)
-        )
+        has_room = self._room() > 0 and not self._passed_over()
+        takes_more = has_room and len(self._crowded) < len(self._by_shard)
         match await self._store.chats.listen(bell_shard, doorbell=takes_more):
             case int(shard):
                 self._claiming.ring(shard)

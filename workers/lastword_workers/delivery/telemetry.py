@@ -31,11 +31,9 @@ def called(turn: OwnedTurn, intent: Intent, outcome: Outcome, first_text: bool, 
     account, kind = turn.address.account, type(outcome)
     name = _OUTCOME_LABELS.get(kind) or kind.__name__.lower()
     metrics.PLATFORM_CALLS.labels(account, intent.call, name).inc()
-    if intent.call != "typing" and turn.stored.request.trace:
+    if intent.call != "typing" and (trace := turn.stored.request.trace):
         facts = {"lastword.account": account, "lastword.outcome": name}
-        with tracing.resuming(
-            turn.stored.request.trace, intent.call, "client", facts, now - intent.at
-        ) as span:
+        with tracing.resuming(trace, intent.call, "client", facts, now - intent.at) as span:
             if not isinstance(outcome, Done):
                 span.fail(name)
     if first_text:

@@ -25,8 +25,8 @@ from lastword_shared.store.files.files import extract_of
 from lastword_shared.store.files.quota import OverQuota
 
 EXPIRED = "I no longer have that file. Please send it again."
-TRANSCRIPTIONS_AT_ONCE, TRANSCRIPTIONS_OF_AN_ACCOUNT, TRANSCRIPTIONS_OF_A_PERSON = 32, 24, 2
-"""A server may work on one recording at a time, so nobody gets to fill its queue."""
+AT_ONCE, OF_AN_ACCOUNT, OF_A_PERSON = 32, 24, 2
+"""So many transcriptions. A server may take one at a time, so nobody gets to fill its queue."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,7 @@ class Contents:
     settings: Settings
     pdfs: PdfReader
     _transcriptions: FairSemaphore = field(
-        default_factory=partial(
-            FairSemaphore,
-            TRANSCRIPTIONS_AT_ONCE,
-            TRANSCRIPTIONS_OF_A_PERSON,
-            TRANSCRIPTIONS_OF_AN_ACCOUNT,
-        )
+        default_factory=partial(FairSemaphore, AT_ONCE, OF_A_PERSON, OF_AN_ACCOUNT)
     )
 
     async def read(self, turn: TurnRecord, writer: Writer, attachment: Attachment) -> File:

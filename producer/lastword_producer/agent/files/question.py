@@ -110,9 +110,8 @@ class QuestionReader:
                 passages.append(await self._read_passage(turn, passage, parts, writer))
         except (Unreadable, NotTranscribed) as error:
             is_refused = isinstance(error, Unreadable) or error.kind.blames_the_request
-            if is_refused and not (
-                turn.progress.checkpoint or turn.retry_of
-            ):  # Or they may include an answer's.
+            may_hold_an_answers = turn.progress.checkpoint or turn.retry_of
+            if is_refused and not may_hold_an_answers:
                 await self.contents.discard(turn)
             raise
         text = word_message(

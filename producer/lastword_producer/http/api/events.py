@@ -167,17 +167,15 @@ class _Writer:
             try:
                 line = _parse(check_values(text))
             except ValidationError as error:
-                problem = describe_invalid(error).replace(
-                    "it: its type is missing or unknown", _TYPES
-                )
+                problem = describe_invalid(error)
+                problem = _TYPES if problem == "it: its type is missing or unknown" else problem
                 raise InvalidInput(f"line {number}: {problem}") from None
             await _apply(line, self._turn, self._limits)
             if self._turn.ending:
                 return
             self._events += 1
-            self._idle_events += line.type == "start" or (
-                isinstance(line, TextLine) and not line.text
-            )
+            is_empty = isinstance(line, TextLine) and not line.text
+            self._idle_events += is_empty or line.type == "start"
             if self._idle_events > IDLE_EVENTS:
                 raise LimitExceeded(f"a request may have {IDLE_EVENTS:,} events that add nothing")
             if not self._events % 100:
@@ -221,9 +219,8 @@ async def _apply(line: EventLine, turn: ProgramTurn, limits: Limits) -> None:
             _check_size(segments, limits)
             # Many encoders write an empty list for one that is unset, and that must erase nothing.
             has_text = any(segment.text.strip() for segment in segments)
-            turn.end(
-                ProgramEnding(final.status, final.notice, segments=segments if has_text else None)
-            )
+            said = segments if has_text else None
+            turn.end(ProgramEnding(final.status, final.notice, segments=said))
 
 
 def _check_size(segments: tuple[Segment, ...], limits: Limits) -> None:

@@ -48,10 +48,8 @@ class Endpoint:
         given = {each.name: each.annotation for each in operation.parameters}
         takes = {_JSON: given["body"]} if "body" in given else {}
         headers = ("Idempotency-Key",) if "key" in given else ()
-        answers = {_JSON: operation.output}
-        return cls(
-            operation.route, handler, query_of(operation), answers, takes, headers, operation
-        )
+        query, answers = query_of(operation), {_JSON: operation.output}
+        return cls(operation.route, handler, query, answers, takes, headers, operation)
 
 
 @cache
@@ -60,24 +58,20 @@ def query_of(operation: Operation) -> type[BaseModel]:
     in_path = len(_PATH_PARAMETER.findall(operation.route))
     rest = list(operation.http_input.model_fields.items())[in_path:]
     fields: dict[str, Any] = {n: (f.annotation, f) for n, f in rest if n not in ("key", "body")}
-    is_exact = fields and not operation.skips_unknown
-    return create_model(
-        "Query", __config__=ConfigDict(extra="forbid" if is_exact else "ignore"), **fields
-    )
+    config = ConfigDict(extra="forbid" if fields and not operation.skips_unknown else "ignore")
+    return create_model("Query", __config__=config, **fields)
 
 
 def describe(endpoints: Sequence[Endpoint]) -> Json:
     bodies = [(kind, "validation") for each in endpoints for kind in each.takes.values()]
     bodies += [(kind, "serialization") for each in endpoints for kind in each.answers.values()]
-    wanted: Any = [
-        (kind, mode, TypeAdapter(kind)) for kind, mode in [*bodies, (Error, "serialization")]
-    ]
+    bodies.append((Error, "serialization"))
+    wanted: Any = [(kind, mode, TypeAdapter(kind)) for kind, mode in bodies]
     schemas, named = TypeAdapter.json_schemas(wanted, ref_template="#/components/schemas/{model}")
 
     def content(kinds: Mapping[str, Any], mode: Any = "serialization") -> Json:
-        return {
-            "content": {media: {"schema": schemas[kind, mode]} for media, kind in kinds.items()}
-        }
+        by_media = {media: {"schema": schemas[kind, mode]} for media, kind in kinds.items()}
+        return {"content": by_media}
 
     paths: dict[str, Json] = defaultdict(dict)
     for each in endpoints:
@@ -116,9 +110,5 @@ def _parameters(endpoint: Endpoint) -> Iterator[Json]:
         yield {"name": name, "in": "header", "schema": text}
     query = endpoint.query.model_json_schema()["properties"] if endpoint.query else {}
     for name, schema in query.items():
-        yield {
-            "name": name,
-            "in": "query",
-            "description": schema.pop("description", ""),
-            "schema": schema,
-        }
+        about = schema.pop("description", "")
+        yield {"name": name, "in": "query", "description": about, "schema": schema}

@@ -5,15 +5,13 @@ import logging
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import Annotated, Any, NotRequired, TypeVar
+from typing import Any, NotRequired, TypeVar
 
 from aiohttp import web
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from lastword_producer.http.api import events
-from lastword_producer.http.api import events as ndjson
-from lastword_producer.http.api import events as sse
 from lastword_producer.http.api.body import RequestBody, check_values, media_type, unsupported
 from lastword_producer.http.api.guard import DESCRIPTION, Refusal, error_response, guard
 from lastword_producer.http.api.openapi import Endpoint, describe, query_of
@@ -57,17 +55,13 @@ BODY_BYTES = 500_000
 
 
 class _WriteQuery(BaseModel):
-    at: Annotated[str | None, Field(description="When to deliver it, in ISO 8601 with a zone.")] = (
-        None
-    )
-    resume: Annotated[bool, Field(description="The same key writes a broken turn again.")] = False
-    remember: Annotated[bool, Field(description="The chat's agent learns of the turn.")] = True
+    at: str | None = Field(None, description="When to deliver it, in ISO 8601 with a zone.")
+    resume: bool = Field(False, description="The same key writes a broken turn again.")
+    remember: bool = Field(True, description="The chat's agent learns of the turn.")
 
 
 class _FindQuery(_WriteQuery):
-    check: Annotated[
-        bool, Field(description="Answer with what a new turn would be refused for.")
-    ] = False
+    check: bool = Field(False, description="Answer with what a new turn would be refused for.")
 
 
 class Written(TypedDict):
@@ -99,34 +93,16 @@ class Api:
     @cached_property
     def _endpoints(self) -> list[Endpoint]:
         """Three routes stream, or belong to one that does. All others are operations."""
+        key, stream = ("Idempotency-Key",), {"text/event-stream": events.SentEvent}
+        text = {"text/plain": str, "application/x-ndjson": events.LINES}
+        written, found = {"application/json": Written}, {"application/json": TurnStatus}
         return [
+            Endpoint("POST /chats/{chat}/turns", self._post_turn, _WriteQuery, written, text, key),
+            Endpoint("GET /chats/{chat}/turn", self._find_turn, _FindQuery, found, {}, key),
             Endpoint(
-                "POST /chats/{chat}/turns",
-                self._post_turn,
-                _WriteQuery,
-                {"application/json": Written},
-                {"text/plain": str, "application/x-ndjson": events.LINES},
-                ("Idempotency-Key",),
+                "GET /chats/{chat}/events", self._get_events, None, stream, {}, ["Last-Event-ID"]
             ),
-            Endpoint(
-                "GET /chats/{chat}/turn",
-                self._find_turn,
-                _FindQuery,
-                {"application/json": TurnStatus},
-                headers=("Idempotency-Key",),
-            ),
-            Endpoint(
-                "GET /chats/{chat}/events",
-                self._get_events,
-                None,
-                {"text/event-stream": events.SentEvent},
-                headers=("Last-Event-ID",),
-            ),
-            *(
-                Endpoint.of(each, partial(self._operate, each))
-                for each in OPERATIONS.values()
-                if each.route
-            ),
+            *(Endpoint.of(o, partial(self._operate, o)) for o in OPERATIONS.values() if o.route),
         ]
 
     async def drain(self) -> None:
@@ -154,9 +130,7 @@ class Api:
                 given["body"] = await _read_json(self._body(request, BODY_BYTES), operation)
             context = replace(self._context, own_url=f"{request.scheme}://{request.host}")
             report = await operation.run(context, **given)
-        if (
-            operation.is_masked
-        ):  # The log's secrets include those of the accounts added at run time.
+        if operation.is_masked:  # The log also knows the secrets of accounts added at run time.
             report = scrubbed(scrubbed(report, self._scrub), logs.SCRUBBER)
         return web.json_response(report, headers={"Cache-Control": "no-store"})
 
@@ -197,7 +171,7 @@ class Api:
         try:
             if kind in _NDJSON:
                 reserve = partial(body.reserved, self._traffic, _owner(chat))
-                return await ndjson.write(body, turn, self._settings.limits, reserve)
+                return await events.write(body, turn, self._settings.limits, reserve)
             async for text in body:
                 turn.text(text)
         except LimitExceeded as limit:
@@ -205,7 +179,7 @@ class Api:
 
     async def _get_events(self, request: web.Request) -> web.StreamResponse:
         """Follow a chat's events, from its latest turn or from after `Last-Event-ID`."""
-        chat, response = self._chat(request), web.StreamResponse(headers=sse.HEADERS)
+        chat, response = self._chat(request), web.StreamResponse(headers=events.HEADERS)
         try:
             async with self._traffic.streams.take(_owner(chat)):
                 await self._follow(request, chat, response)
@@ -218,10 +192,10 @@ class Api:
     async def _follow(
         self, request: web.Request, chat: Address, response: web.StreamResponse
     ) -> None:
-        async def send(events: bytes) -> None:
+        async def send(frames: bytes) -> None:
             # Until the client has taken them, they are held as events, as frames and in a buffer.
-            async with self._traffic.backlog.take(_owner(chat), 3 * len(events)):
-                await flush(request, response, events)
+            async with self._traffic.backlog.take(_owner(chat), 3 * len(frames)):
+                await flush(request, response, frames)
 
         if last := request.headers.get("Last-Event-ID"):
             after = position_of(last)
@@ -230,7 +204,7 @@ class Api:
         try:
             with suppress(ConnectionError, Unavailable, Busy):
                 await start_stream(request, response)
-                await until(self._stopping, sse.relay(self._followers, chat, after, send))
+                await until(self._stopping, events.relay(self._followers, chat, after, send))
         except Exception:  # too late for an error's status; the client will reconnect
             log.exception("could not follow a chat")
 
@@ -262,10 +236,8 @@ class Api:
         return chat
 
     def _body(self, request: web.Request, most: int | None = None) -> RequestBody:
-        settings = self._settings
-        return RequestBody(
-            request, most or settings.limits.request_bytes, settings.agent.stall_seconds
-        )
+        most = most or self._settings.limits.request_bytes
+        return RequestBody(request, most, self._settings.agent.stall_seconds)
 
 
 def _owner(chat: Address) -> HolderPath:
@@ -274,9 +246,8 @@ def _owner(chat: Address) -> HolderPath:
 
 
 def _sending(request: web.Request) -> SendOptions:
-    return SendOptions(
-        request.headers.get("Idempotency-Key"), **dict(_read_query(request, _WriteQuery))
-    )
+    query = _read_query(request, _WriteQuery)
+    return SendOptions(request.headers.get("Idempotency-Key"), **dict(query))
 
 
 def _read_query(request: web.Request, kind: type[M]) -> M:

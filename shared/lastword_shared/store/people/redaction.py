@@ -1,8 +1,8 @@
-"""Takes one person, or single turns, out of a chat that goes on. Each step is safe to repeat.
+"""Takes one person, single turns or only their answers out of a chat that goes on. Each step is
+safe to repeat.
 
-Erases single turns, or only their answers, from a chat that goes on. All is safe to repeat. A turn
-is tainted if its model read a quotation of someone who is erased. Its answer may repeat that, so it
-is kept out of the history and is erased once its chat has it. Until then it is listed.
+A turn is tainted if its model read a quotation of someone who is erased. Its answer may repeat
+that, so it is kept out of the history, and listed until its chat has it and it can be erased.
 """
 
 import secrets
