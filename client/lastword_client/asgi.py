@@ -98,9 +98,8 @@ class AgentTurn(Writing):
     async def _say(self, piece: Text | Reasoning) -> None:
         if not piece.delta:
             return
-        kind, role = (
-            ("TEXT", "assistant") if isinstance(piece, Text) else ("REASONING", "reasoning")
-        )
+        is_text = isinstance(piece, Text)
+        kind, role = ("TEXT", "assistant") if is_text else ("REASONING", "reasoning")
         if not (self._open and self._open[0] is type(piece)):
             await self._close()
             self._open = type(piece), _new_id()
@@ -110,9 +109,8 @@ class AgentTurn(Writing):
                 await self._emit({"type": "REASONING_START"} | message)
                 self._endings.append({"type": "REASONING_END"} | message)
             await self._emit({"type": f"{kind}_MESSAGE_START", "role": role} | message)
-        await self._emit(
-            {"type": f"{kind}_MESSAGE_CONTENT", "messageId": self._open[1], "delta": piece.delta}
-        )
+        content = {"messageId": self._open[1], "delta": piece.delta}
+        await self._emit({"type": f"{kind}_MESSAGE_CONTENT"} | content)
 
     async def _close(self) -> None:
         endings, self._endings, self._open = self._endings, [], None
@@ -211,10 +209,8 @@ class AgentApp:
 
     def _admit(self, scope: _Message) -> None:
         headers = dict(scope["headers"])
-        given = headers.get(b"authorization", b"")
-        if self._token is not None and not hmac.compare_digest(
-            given, f"Bearer {self._token}".encode()
-        ):
+        given, wanted = headers.get(b"authorization", b""), f"Bearer {self._token}".encode()
+        if self._token is not None and not hmac.compare_digest(given, wanted):
             raise _Refusal(401, "Send this agent's token as Authorization: Bearer TOKEN.")
         if self._token is None and not _is_local(scope):
             raise _Refusal(401, "To serve other machines, give agent_app a token.")

@@ -90,9 +90,8 @@ class Client:
     @property
     def _async(self) -> AsyncClient:
         """This process's client. A task queue forks workers, which must not share connections."""
-        return self._by_process.get(os.getpid()) or self._by_process.setdefault(
-            os.getpid(), self._open()
-        )
+        process = os.getpid()
+        return self._by_process.get(process) or self._by_process.setdefault(process, self._open())
 
     def __enter__(self) -> Self:
         return self

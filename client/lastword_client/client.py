@@ -70,12 +70,10 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         under the same key. Without `remember`, the chat's agent does not learn of it.
         """
         if resume and key is None:
-            raise self._transport.refusal(
-                ValueError("resume needs a key, by which the next try finds the turn")
-            )
-        async with self._transport.open(
-            Sending(chat, key, _as_text(at), resume, remember)
-        ) as channel:
+            problem = ValueError("resume needs a key, by which the next try finds the turn")
+            raise self._transport.refusal(problem)
+        sending = Sending(chat, key, _as_text(at), resume, remember)
+        async with self._transport.open(sending) as channel:
             yield AsyncTurnWriter(self._transport, channel, chat)
 
     async def ask(

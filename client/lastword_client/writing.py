@@ -37,9 +37,8 @@ class Writing(ABC):
     async def tool(self, name: str, state: ToolState = "running", *, call: str = "") -> None:
         """Shows a tool's status. `call` tells apart several calls of one tool."""
         if state not in get_args(ToolState):
-            raise self._refusal(
-                ValueError(f"a tool's state is running, done or failed, not {state!r:.40}")
-            )
+            problem = f"a tool's state is running, done or failed, not {state!r:.40}"
+            raise self._refusal(ValueError(problem))
         await self._add(ToolStatus(self._checked(name), state, self._checked(call or name)))
 
     async def file(self, file: "AnyFile") -> None:
@@ -148,9 +147,8 @@ class AsyncTurnWriter(AsyncTurn[FinalT], Writing):
 
     async def delivered(self, timeout: float | None = None) -> FinalT:
         if timeout is None and self._channel.is_held_by_caller():
-            raise self._refusal(
-                RuntimeError("the turn ends with its `with` block: wait for it after that")
-            )
+            problem = "the turn ends with its `with` block: wait for it after that"
+            raise self._refusal(RuntimeError(problem))
         return await super().delivered(timeout)
 
     async def _write(self, piece: Piece | File) -> None:

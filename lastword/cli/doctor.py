@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from itertools import starmap
@@ -50,15 +50,12 @@ async def check_approvers_chats(settings: Settings, chats: Sequence[str]) -> lis
         return []
     accounts, dead = settings.all_accounts(), dict[Address, str]()
     if settings.redis_url:
-        store = Store(settings)
-        try:
-            with suppress(Unavailable):  # The check of Redis says so.
+        with suppress(Unavailable):  # The check of Redis says so.
+            async with aclosing(Store(settings)) as store:
                 registry = Registry(store, settings, CATALOG)
                 await registry.refresh()
                 accounts = registry.accounts
                 dead = {chat: await _why_dead(store, chat) for chat in addresses}
-        finally:
-            await store.close()
     checks = (_check(chat, accounts.get(chat.account), dead.get(chat, "")) for chat in addresses)
     return list(await asyncio.gather(*checks))
 
@@ -212,12 +209,10 @@ def _settings(settings: Settings) -> list[Finding]:
 
 async def _added_accounts(settings: Settings) -> list[Finding]:
     """There may be a thousand, so only those with something to fix are named."""
-    store, some_at_once = Store(settings), asyncio.Semaphore(ACCOUNTS_AT_ONCE)
-    registry = Registry(store, settings, CATALOG)
-    try:
+    some_at_once = asyncio.Semaphore(ACCOUNTS_AT_ONCE)
+    async with aclosing(Store(settings)) as store:
+        registry = Registry(store, settings, CATALOG)
         await registry.refresh()
-    finally:
-        await store.close()
 
     async def examined(name: str) -> list[Finding]:
         async with some_at_once:

@@ -68,12 +68,9 @@ def _add_command(operation: Operation) -> None:
     def command(as_json: bool, **given: Any) -> None:
         _show(operation.name, as_json, **given)
 
-    parameters = [
-        _as_typer(each, operation.input.model_fields[each.name]) for each in operation.parameters
-    ]
-    parameters.append(
-        Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)
-    )
+    described = operation.input.model_fields
+    parameters = [_as_typer(each, described[each.name]) for each in operation.parameters]
+    parameters += [Parameter("as_json", Parameter.KEYWORD_ONLY, default=False, annotation=AsJson)]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     group, _, name = operation.command.rpartition(" ")
@@ -83,19 +80,13 @@ def _add_command(operation: Operation) -> None:
 
 def _as_typer(parameter: Parameter, described: FieldInfo) -> Parameter:
     options: dict[str, Any] = {"help": described.description, "metavar": described.title}
-    for bound in described.metadata:
-        options |= {
-            ours: getattr(bound, theirs)
-            for ours, theirs in (("min", "ge"), ("max", "le"))
-            if hasattr(bound, theirs)
-        }
-    if parameter.kind is parameter.KEYWORD_ONLY:
-        return parameter.replace(
-            annotation=Annotated[
-                described.annotation, typer.Option(f"--{parameter.name}", **options)
-            ]
-        )
-    return parameter.replace(annotation=Annotated[described.annotation, typer.Argument(**options)])
+    for ours, theirs in (("min", "ge"), ("max", "le")):
+        options |= {ours: getattr(m, theirs) for m in described.metadata if hasattr(m, theirs)}
+    is_option = parameter.kind is parameter.KEYWORD_ONLY
+    mark = (
+        typer.Option(f"--{parameter.name}", **options) if is_option else typer.Argument(**options)
+    )
+    return parameter.replace(annotation=Annotated[described.annotation, mark])
 
 
 @app.command(help=OPERATIONS["status"].help)
@@ -210,18 +201,12 @@ def _show(name: str, as_json: bool, /, **given: Any) -> Report:
     settings = fleet_settings(Address.parse(chat) if chat.startswith(f"{TERMINAL}:") else None)
     with ExitStack() as stack:
         # A `lastword up` that refuses to start has taken its own Redis down with it.
-        if (
-            operation.starts_redis
-            and not settings.redis_url
-            and folder_of(Instance.of(settings), known_folders())
-        ):
-            settings = stack.enter_context(
-                with_redis(settings, partial(print, file=sys.stderr), own_home=True)
-            )
+        lacks_redis = operation.starts_redis and not settings.redis_url
+        if lacks_redis and folder_of(Instance.of(settings), known_folders()):
+            warn = partial(print, file=sys.stderr)
+            settings = stack.enter_context(with_redis(settings, warn, own_home=True))
         try:
-            report = _with_context(
-                settings, partial(operation.run, **given), any_format=name == "migrate"
-            )
+            report = _with_context(settings, partial(operation.run, **given), name == "migrate")
         except WrongUsage as error:
             raise typer.BadParameter(str(error)) from None
     Printer(as_json, secrets_of(settings)).show(report, operation.view)
@@ -242,10 +227,8 @@ def _with_context(
             await store.shards.check_access()
             if not any_format:
                 await require_current(store)
-            context = Context.of(store, CATALOG)
-            return await work(
-                replace(context, own_url=own_url(settings.http.host, settings.http.port))
-            )
+            url = own_url(settings.http.host, settings.http.port)
+            return await work(replace(Context.of(store, CATALOG), own_url=url))
 
     return run(working())
 

@@ -73,10 +73,8 @@ async def _check_primary(store: Store, link: Link) -> list[Finding]:
 async def _coverage(link: Link) -> list[Finding]:
     name = "cluster-require-full-coverage"
     with suppress(ResponseError):  # CONFIG is optional.
-        if (
-            link.server.name
-            and as_dict(await link.command("CONFIG", "GET", name)).get(name) == "yes"
-        ):
+        setting = await link.command("CONFIG", "GET", name) if link.server.name else []
+        if as_dict(setting).get(name) == "yes":
             return [Finding("warning", f"one lost primary would stop all shards: set {name} no")]
     return []
 

@@ -1,7 +1,7 @@
 """Where each `lastword up` on this machine keeps its data, so that two bots never share any.
 
-A home is a folder with a Redis of its own. The first is the data folder itself, and `homes.json`
-there says who lives in which.
+Each has a folder with a Redis of its own. The first is the data folder itself, and `homes.json`
+there says which instance has which.
 """
 
 import fcntl

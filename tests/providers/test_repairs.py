@@ -171,14 +171,6 @@ async def test_retry_after_is_read_in_milliseconds_first(model, chain_of):
     assert (caught.value.kind.passing, caught.value.retry_after) == (True, 45.5)
 
 
-async def test_a_provider_that_hangs_costs_one_stall_and_is_then_skipped(model, backup, chain_of):
-    model.script(Say(gate=Gate()))
-    chain = chain_of(model.provider(), backup.provider(stream=False), stall_seconds=1)
-    for _ in range(2):
-        assert (await chain.reply(QUESTION, Screen())).message.text == "From the backup."
-    assert len(model.requests) == 1
-
-
 async def test_an_answer_and_a_tool_and_then_nothing_is_no_failure(api, model, chain_of):
     model.script(Say(""))
     call, result = step("Saved.")

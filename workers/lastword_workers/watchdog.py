@@ -147,11 +147,8 @@ class Watchdog(Role):
 
     async def _is_quiet(self, link: Link) -> bool:
         last = self._backlogs.get(link)
-        if (
-            len(self._store.shards) == 1
-            or not last
-            or last.counts["unacked"] + last.counts["chats"]
-        ):
+        was_busy = not last or last.counts["unacked"] + last.counts["chats"]
+        if was_busy or len(self._store.shards) == 1:
             return False
         return not await self._store.sweeper.has_open_work(link)
 
@@ -208,9 +205,8 @@ class Watchdog(Role):
         closing = Closing(with_repeats(final, progress.ran_again))
         if turn.request.kind == "question":
             # An outside agent's thread may have been left with a call that has no result.
-            closing = replace(
-                closing, kept=turn.conversation.kept and turn.conversation.kept | {"thread": ""}
-            )
+            kept = turn.conversation.kept
+            closing = replace(closing, kept=kept and kept | {"thread": ""})
         # A question that crashes agents is not remembered, or the model would take it up again.
         if turn.request.kind == "question" and not notice:
             question = word_message(turn.message, {}, ZoneInfo(self._settings.time_zone))

@@ -1,8 +1,4 @@
-"""Three ways to share what is scarce among accounts, and then people: wait, evict or pass over.
-
-A limit on what is in progress, which is kept fair by evicting from whoever holds the most. It
-serves where a holder may never let go, as a connection may not, so that waiting is no use.
-"""
+"""Three ways to share what is scarce among accounts, and then people: wait, evict or pass over."""
 
 import asyncio
 import math

@@ -249,7 +249,7 @@ class Owner:
         return None
 
     async def _ask_permit(self, turn: OwnedTurn, act: Act, receipts: Receipts) -> Denial | None:
-        """Charges the call to its budgets and stores its intent, in one step that needs the lease."""
+        """Charges the call to its budgets, and stores its intent in the same step."""
         chat, call = turn.address, act.intent.call
         permit = partial(self._store.chats.permit_call, self.lease, chat, kind=call)
         budgets, stored = self._adapter.budgets(chat, call), codec.dump(receipts)

@@ -1,10 +1,8 @@
 """What the roles announce to the fleet: how long they keep things, and which bots they serve.
 
-Keeps two fleets with different bots from sharing an account's name under one prefix. Their chats
-would have the same keys, so one bot's users would get the other's answers.
-
-How long the fleet keeps things, as its roles have announced it. Programs and commands go by this
-and not by their own settings, which may be the defaults.
+Programs and commands go by the announced retention, since their own settings may be the defaults.
+And two fleets with different bots must not share an account's name under one prefix, or one bot's
+users would get the other's answers.
 """
 
 import asyncio
