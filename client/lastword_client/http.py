@@ -44,6 +44,8 @@ ROUTES = {
 }
 # The server may hold an answer for a minute while it waits for its Redis.
 _TIMEOUT = httpx2.Timeout(70, connect=5)
+
+_SETTLED = ("delivered", "dead")
 _RECONNECT_SECONDS = 0.5
 _GOODBYE_SECONDS = 4
 _EVENT_BYTES = 16_000_000
@@ -65,10 +67,7 @@ class JsonTransport(Transport[Final, Event, Prompt, Decision]):
 
     async def delivered(self, turn: str) -> Final:
         pause = 0.02
-        while (found := await self.call("get_turn", turn=turn))["state"] not in (
-            "delivered",
-            "dead",
-        ):
+        while (found := await self.call("get_turn", turn=turn))["state"] not in _SETTLED:
             await asyncio.sleep(pause)
             pause = min(1.5 * pause, 1)
         if found["state"] == "dead":
@@ -117,10 +116,8 @@ class HttpTransport(JsonTransport):
         method, route = ROUTES[operation].split()
         path = re.sub(r"\{(\w+)\}", lambda name: quote(arguments.pop(name[1]), safe=":"), route)
         headers = key_header(_or_random(arguments.pop("key"))) if "key" in arguments else None
-        body, query = (
-            arguments.pop("body", None),
-            {k: v for k, v in arguments.items() if v is not None},
-        )
+        body = arguments.pop("body", None)
+        query = {name: value for name, value in arguments.items() if value is not None}
         return await self.request(method, path, json=body, params=query, headers=headers)
 
     @asynccontextmanager

@@ -192,11 +192,8 @@ class FakeLastword(JsonTransport):
     def _ask(self, chat: str, body: Json, key: str | None) -> Json:
         turn = _new_turn("question", chat, key, body["at"])
         if turn.id not in self._turns:
-            turn.question, turn.segments, turn.status = (
-                body["text"],
-                [self._answer(body["text"])],
-                "done",
-            )
+            turn.question, turn.status = body["text"], "done"
+            turn.segments = [self._answer(body["text"])]
             self._turns[turn.id] = turn
         return {"turn": turn.id}
 

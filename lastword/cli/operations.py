@@ -80,8 +80,9 @@ def _add_command(operation: Operation) -> None:
 
 def _as_typer(parameter: Parameter, described: FieldInfo) -> Parameter:
     options: dict[str, Any] = {"help": described.description, "metavar": described.title}
-    for ours, theirs in (("min", "ge"), ("max", "le")):
-        options |= {ours: getattr(m, theirs) for m in described.metadata if hasattr(m, theirs)}
+    for bound in described.metadata:
+        options["min"] = getattr(bound, "ge", options.get("min"))
+        options["max"] = getattr(bound, "le", options.get("max"))
     is_option = parameter.kind is parameter.KEYWORD_ONLY
     mark = (
         typer.Option(f"--{parameter.name}", **options) if is_option else typer.Argument(**options)

@@ -27,13 +27,10 @@ def entry(messages: Sequence[ModelMessage], partial: str, characters: int) -> li
 
     `partial` is the text of a reply that did not end.
     """
-    whole = [
-        *messages,
-        *(
-            ModelMessage("tool", CUT_OFF, call_id=call.id, is_error=True)
-            for call in unanswered(messages)
-        ),
+    cut_off = [
+        ModelMessage("tool", CUT_OFF, call_id=c.id, is_error=True) for c in unanswered(messages)
     ]
+    whole = [*messages, *cut_off]
     if partial.strip():
         whole.append(ModelMessage("assistant", partial))
     if len(codec.dump(whole)) <= characters // 2:

@@ -51,12 +51,11 @@ def word_message(message: StoredMessage, contents: Mapping[str, str], zone: tzin
 
 def word_plainly(message: StoredMessage) -> str:
     """The sender's words as written, and then their quotations and documents, for an operator."""
-    passages = tuple(
-        replace(
-            each, files=tuple(f for f in each.files if f.ref and not f.mime.startswith("image/"))
-        )
-        for each in message.passages
-    )
+
+    def documents(passage: Passage) -> tuple[Attachment, ...]:
+        return tuple(f for f in passage.files if f.ref and not f.mime.startswith("image/"))
+
+    passages = tuple(replace(each, files=documents(each)) for each in message.passages)
     rest = _enclosures(replace(message, passages=passages), {}, UTC)
     return "\n\n".join(filter(None, [message.own_text, *rest]))
 

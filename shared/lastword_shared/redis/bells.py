@@ -42,17 +42,13 @@ class Bells:
         listeners: dict[Link, asyncio.Task[None]] = {}
         try:
             while True:
-                for bell_shard in {
-                    self.bell_shard(link) for link in self._links
-                } - listeners.keys():
-                    listeners[bell_shard] = asyncio.create_task(self._listen_at(bell_shard, listen))
+                for shard in set(map(self.bell_shard, self._links)) - listeners.keys():
+                    listeners[shard] = asyncio.create_task(self._listen_at(shard, listen))
                 await asyncio.wait(
                     listeners.values(), timeout=PAUSE_SECONDS, return_when=asyncio.FIRST_COMPLETED
                 )
-                for bell_shard in [
-                    bell_shard for bell_shard, task in listeners.items() if task.done()
-                ]:
-                    listeners.pop(bell_shard).result()
+                for shard in [shard for shard, task in listeners.items() if task.done()]:
+                    listeners.pop(shard).result()
         finally:
             await cancel(*listeners.values())
 

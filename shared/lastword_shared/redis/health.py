@@ -157,12 +157,9 @@ class Replicas:
     async def _wait(self) -> None:
         # WAIT covers the writes of its own connection, and with them all that came earlier.
         # Any replica may be the one to be promoted, so it waits for all that follow.
-        written, confirmed = await self._connections.round_trip(
-            [
-                ("EVAL", _WRITE_MARKER, 1, self._info.key("marker")),
-                ("WAIT", max(1, self._following), WAIT_MILLISECONDS),
-            ]
-        )
+        write = "EVAL", _WRITE_MARKER, 1, self._info.key("marker")
+        wait = "WAIT", max(1, self._following), WAIT_MILLISECONDS
+        written, confirmed = await self._connections.round_trip([write, wait])
         if isinstance(written, Exception):
             raise written
         if isinstance(confirmed, ResponseError):

@@ -118,6 +118,9 @@ class _Slot:
 
 
 class EvictingSemaphore:
+    """A limit on what is in progress, kept fair by evicting from whoever holds the most. It serves
+    where waiting is no use, since a holder such as a connection may never let go."""
+
     def __init__(self, most: float, depth: int = 0) -> None:
         """`most` is for all owners together, or for each group that starts with `depth` names."""
         self._most, self._depth = most, depth

@@ -211,9 +211,8 @@ class Service:
         return web.json_response({"error": error}, status=503, headers={"Retry-After": "1"})
 
     async def _beat(self) -> None:
-        for warning in durability_warnings(
-            await retry_redis(partial(durability, self._store.shards))
-        ):
+        config = await retry_redis(partial(durability, self._store.shards))
+        for warning in durability_warnings(config):
             log.warning(warning)
         shards, number = self._store.shards, None if self._settings.is_private else FORMAT
         while True:
@@ -270,9 +269,7 @@ class Service:
 
     async def _readyz(self, request: web.Request) -> web.Response:
         problems = [self._redis_problem] if self._redis_problem else []
-        if (
-            not self._is_format_confirmed
-        ):  # A rollout must go on, since that stops the older workers.
+        if not self._is_format_confirmed:  # The rollout must go on, to stop the older workers.
             return _verdict(problems)
         problems += [f"{r.name} is starting" for r in self._roles if not r.started.is_set()]
         problems += [f"{r.name} is stopping" for r in self._roles if r.stopping.is_set()]

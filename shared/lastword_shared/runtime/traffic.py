@@ -42,17 +42,13 @@ class Traffic:
     """An owner here starts with an account and a person."""
 
     def __init__(self, limits: Limits) -> None:
-        self.streams, self.requests = (
-            EvictingSemaphore(MOST_STREAMS),
-            EvictingSemaphore(MOST_REQUESTS),
-        )
+        self.streams = EvictingSemaphore(MOST_STREAMS)
+        self.requests = EvictingSemaphore(MOST_REQUESTS)
         self.backlog = EvictingSemaphore(BACKLOG_BYTES)
         largest = max(limits.request_bytes, limits.file_bytes)
         self._bytes = FairSemaphore(LARGEST_AT_ONCE * largest, share=largest)
-        self._waiting, self._on_the_wire = (
-            EvictingSemaphore(MOST_WAITING),
-            EvictingSemaphore(math.inf),
-        )
+        self._waiting = EvictingSemaphore(MOST_WAITING)
+        self._on_the_wire = EvictingSemaphore(math.inf)
         self._reservations: Counter[HolderPath] = Counter()
 
     @asynccontextmanager

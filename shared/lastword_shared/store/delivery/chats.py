@@ -8,6 +8,7 @@ import logging
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lastword_shared.errors import Fenced
@@ -146,11 +147,8 @@ class Chats:
         reply. With `listen`, the next text rings the bell. A page that is expected to be `bulky`
         is kept out of the way of other chats' commands.
         """
-        page = named(
-            await self._as_owner(
-                "read", lease, pending_after=pending_after, listen=listen, alone=bulky
-            )
-        )
+        read = partial(self._as_owner, "read", lease, pending_after=pending_after)
+        page = named(await read(listen=listen, alone=bulky))
         events, junk = [], []
         for entry_id, fields in page.entries:
             try:

@@ -131,18 +131,8 @@ def _pieces(data: bytes) -> Iterator[_Piece]:
 
 
 async def _put(link: Link, script: str, piece: _Piece, **place: Any) -> Any:
-    return await retry_redis(
-        partial(
-            link.script,
-            script,
-            piece.text,
-            alone=True,
-            piece=piece.number,
-            pieces=piece.of,
-            **place,
-        ),
-        BRIEFLY,
-    )
+    put = partial(link.script, script, piece.text, alone=True, **place)
+    return await retry_redis(lambda: put(piece=piece.number, pieces=piece.of), BRIEFLY)
 
 
 async def _read(link: Link, key: str, name: str) -> bytes | None:

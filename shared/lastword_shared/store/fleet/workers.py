@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from lastword_shared import codec
 from lastword_shared.redis.link import Link, as_dict, named
@@ -71,12 +72,13 @@ class Fleet:
     ) -> dict[Link, str | None]:
         """Lists this process on each primary. Returns the format's number on each that answered."""
         names = [f"{role} {self.shards.worker}" for role in roles]
-        return await self.shards.ask_reachable(
-            lambda link: link.script(
+
+        async def beat(link: Link) -> Any:
+            return await link.script(
                 "heartbeat", names=names, format=stored_format, leaving=leaving
-            ),
-            await self.shards.locate_primaries(),
-        )
+            )
+
+        return await self.shards.ask_reachable(beat, await self.shards.locate_primaries())
 
     async def workers(self) -> dict[str, list[str]]:
         """The names of the live workers, by role."""

@@ -98,9 +98,8 @@ async def _convert(store: Store) -> int:
 
 async def _store_number(store: Store, link: Link) -> None:
     """Stores it by a script, which a full Redis takes. A terminal's keys all have to expire."""
-    lifetime = (
-        ("PX", str(ms(store.settings.retention_seconds))) if store.settings.is_private else ()
-    )
+    retention = str(ms(store.settings.retention_seconds))
+    lifetime = ("PX", retention) if store.settings.is_private else ()
     async with link.confirming():
         await link.script(
             "transact", commands=[("SET", link.key("format"), str(FORMAT), *lifetime)]

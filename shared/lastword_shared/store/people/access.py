@@ -152,12 +152,8 @@ class Access:
             is_needed = any(
                 [await retry_redis(partial(self.link.command, "EXISTS", k)) for k in facts]
             )
-            await asyncio.gather(
-                *(
-                    retry_redis(partial(_note_need, link, account, is_needed))
-                    for link in self.shards
-                )
-            )
+            notes = (partial(_note_need, link, account, is_needed) for link in self.shards)
+            await asyncio.gather(*map(retry_redis, notes))
 
 
 async def _note_need(link: Link, account: str, is_needed: bool) -> None:

@@ -129,9 +129,8 @@ class StoredChat:
     async def turn(self, turn: str) -> StoredTurn | None:
         self.shards.remember(turn, self.link)
         reply = named(await self.link.script("read_turn", turn=turn))
-        return (
-            StoredTurn(record, as_dict(reply.turn)) if (record := record_in(turn, reply)) else None
-        )
+        record = record_in(turn, reply)
+        return StoredTurn(record, as_dict(reply.turn)) if record else None
 
     async def turns(self) -> AsyncIterator[StoredTurn]:
         """The oldest comes first."""

@@ -207,10 +207,10 @@ class Turns:
         return state
 
     async def open(
-        self, chat: Address, turn: str, token: str, terms: OpenOptions | None = None
+        self, chat: Address, turn: str, token: str, options: OpenOptions | None = None
     ) -> Attempt | None:
         """Starts an outside agent's turn; None if someone with another token already has."""
-        terms = terms or OpenOptions()
+        options = options or OpenOptions()
         link = self.shards.of_chat(chat)
         self.shards.remember(turn, link)
         with tracing.accepting(str(chat), turn) as span:
@@ -219,14 +219,16 @@ class Turns:
                 "open",
                 chat=str(chat),
                 turn=turn,
-                limit=terms.limit,
-                remember=terms.remember,
-                resume=ms(terms.resume_seconds) or None,
-                max_tries=terms.max_tries,
+                limit=options.limit,
+                remember=options.remember,
+                resume=ms(options.resume_seconds) or None,
+                max_tries=options.max_tries,
                 **opener,
             )
         if number == "full":
-            raise InboxFull(f"{terms.limit:,} turns already wait in this chat, which is the limit")
+            raise InboxFull(
+                f"{options.limit:,} turns already wait in this chat, which is the limit"
+            )
         return Attempt(turn, number, shard=link.shard) if number else None
 
     async def claim(
