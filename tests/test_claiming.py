@@ -1,8 +1,7 @@
 import asyncio
 from contextlib import closing
 
-from lastword_shared.runtime.claiming import QUIET_POLL_SECONDS, ClaimScheduler
-from lastword_shared.runtime.role import Role
+from lastword_shared.runtime.role import QUIET_POLL_SECONDS, ClaimScheduler, Role
 from tests.proof.clockwork import SimulatedLoop
 
 

@@ -13,9 +13,11 @@ from typing import Any, assert_never
 
 from lastword_client.question import MALFORMED, Question, tools_done
 from lastword_client.streams import Stream
-from lastword_client.streams.pieces import Piece, Reasoning, Text, ToolStatus, Unfinished
+from lastword_client.streams.source import Piece, Reasoning, Text, ToolStatus, Unfinished
 from lastword_client.values import Approval, File, Json
 from lastword_client.writing import Writing
+
+log = logging.getLogger(__name__)
 
 
 class AgentTurn(Writing):
@@ -144,8 +146,6 @@ class AgentTurn(Writing):
 def _new_id() -> str:
     return secrets.token_hex(8)
 
-
-log = logging.getLogger(__name__)
 
 REQUEST_BYTES = 160_000_000
 """It leaves room for ten files of 10 MB in base64."""

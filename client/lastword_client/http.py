@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from lastword_client.streams.pieces import Reasoning, Text, ToolStatus
+from lastword_client.streams.source import Reasoning, Text, ToolStatus
 from lastword_client.transport import Channel, Marker, Sending, Transport
 from lastword_client.values import (
     DeadLetter,

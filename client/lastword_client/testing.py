@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 from lastword_client.blocking import Client
 from lastword_client.client import AsyncClient
 from lastword_client.http import JsonTransport
-from lastword_client.streams.pieces import Reasoning, Text, ToolStatus
+from lastword_client.streams.source import Reasoning, Text, ToolStatus
 from lastword_client.transport import Channel, Marker, Sending
 from lastword_client.values import Event, File, Final, Json, Refused, Status, Unavailable
 

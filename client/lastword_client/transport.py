@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
-from lastword_client.streams.pieces import Reasoning, Text, ToolStatus
+from lastword_client.streams.source import Reasoning, Text, ToolStatus
 from lastword_client.values import File, Json, Status
 
 FinalT = TypeVar("FinalT")

@@ -7,8 +7,15 @@ from contextlib import asynccontextmanager
 from typing import Any, Generic, Protocol, get_args
 
 from lastword_client.streams import Stream, read_stream
-from lastword_client.streams.pieces import PAUSED, Piece, Reasoning, Text, ToolStatus, Unfinished
-from lastword_client.streams.source import Source
+from lastword_client.streams.source import (
+    PAUSED,
+    Piece,
+    Reasoning,
+    Source,
+    Text,
+    ToolStatus,
+    Unfinished,
+)
 from lastword_client.transport import Channel, FinalT, Transport
 from lastword_client.values import Approval, File, ToolState, UnreadableStream
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 from lastword.cli.stdio import write_line
-from lastword_producer.operations.reports import Report, Table, View, scrubbed
+from lastword_producer.operations.table import Report, Table, View, scrubbed
 from lastword_shared.settings.masking import Scrubber
 
 

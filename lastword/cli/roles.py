@@ -21,6 +21,8 @@ from lastword_shared.settings.sources import dotenv
 from lastword_shared.tasks import cancel
 from lastword_shared.telemetry import logs, tracing
 
+log = logging.getLogger(__name__)
+
 app = typer.Typer()
 
 
@@ -41,8 +43,6 @@ def chat(
 
     raise typer.Exit(launch(name, speak, agent))
 
-
-log = logging.getLogger(__name__)
 
 OPEN_FILES = 10_240
 

@@ -1,6 +1,6 @@
 """Where each `lastword up` on this machine keeps its data, so that two bots never share any.
 
-Each has a folder with a Redis of its own. The first is the data folder itself, and `homes.json`
+Each has a folder with a Redis of its own. The first is the data folder itself, and `folders.json`
 there says which instance has which.
 """
 
@@ -90,9 +90,9 @@ def known_folders() -> list[DataFolder]:
         raise SettingsError(f"{path} is damaged: restore it, or set LASTWORD_REDIS_URL") from None
 
 
-def folder_of(instance: Instance, homes: Sequence[DataFolder]) -> DataFolder | None:
-    alike = [home for home in homes if instance.similarity(home.instance)]
-    return max(alike, key=lambda home: instance.similarity(home.instance), default=None)
+def folder_of(instance: Instance, folders: Sequence[DataFolder]) -> DataFolder | None:
+    alike = [chosen for chosen in folders if instance.similarity(chosen.instance)]
+    return max(alike, key=lambda chosen: instance.similarity(chosen.instance), default=None)
 
 
 def assign_folder(instance: Instance, is_in_use: Callable[[Path], bool]) -> DataFolder:
@@ -100,22 +100,24 @@ def assign_folder(instance: Instance, is_in_use: Callable[[Path], bool]) -> Data
     make_private(data_folder())
     with (data_folder() / "homes.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        homes = known_folders()
-        before = folder_of(instance, homes)
+        folders = known_folders()
+        before = folder_of(instance, folders)
         # With another setup, it is that one's successor only if that one has stopped.
         in_doubt = before and instance.similarity(before.instance) is Similarity.SAME_FOLDER
         if before and not (in_doubt and is_in_use(before.folder)):
-            homes.remove(before)
+            folders.remove(before)
             number = before.number
         else:
-            # An older lastword uses the first home without saying so, and may be running.
-            taken = {home.number for home in homes if home.instance.prefix == instance.prefix}
+            # A folder that a running Redis uses is taken, whether or not it is listed.
+            taken = {
+                chosen.number for chosen in folders if chosen.instance.prefix == instance.prefix
+            }
             number = next(n for n in count(1) if n not in taken and not is_in_use(_folder(n)))
-        home = DataFolder(number, instance)
+        chosen = DataFolder(number, instance)
         draft = data_folder() / "homes.json.new"
-        draft.write_text(codec.dump([home, *homes]))
+        draft.write_text(codec.dump([chosen, *folders]))
         draft.replace(data_folder() / "homes.json")
-        return home
+        return chosen
 
 
 def _folder(number: int) -> Path:

@@ -14,13 +14,11 @@ from lastword.settings import CATALOG, load_settings
 from lastword.terminal.background import output_to_log
 from lastword.terminal.piped import Piped, read_question
 from lastword.terminal.safe import printable
-from lastword.terminal.speech import Speaker
-from lastword.terminal.voices import voice_for
+from lastword.terminal.speech import Speaker, voice_for
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.settings import Settings
-from lastword_shared.settings.routing import Routing
-from lastword_shared.settings.schema import StreamingSettings
+from lastword_shared.settings.schema import Routing, StreamingSettings
 from lastword_shared.store import Store
 from lastword_shared.telemetry import logs
 

@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 
 from lastword_shared.errors import Closed
 
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
 
 class SingleFlight:
     """Runs its action on demand, one run at a time. An error reaches all who wait for that run."""
@@ -49,10 +52,6 @@ class SingleFlight:
         await self._action()
         self._finished, self._finished_at = self._started, asyncio.get_running_loop().time()
 
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 CLEANUP_SECONDS = 15
 

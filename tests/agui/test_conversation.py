@@ -8,7 +8,7 @@ import pytest
 from lastword.cli.doctor import examine
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
-from lastword_shared.settings.routing import Routing
+from lastword_shared.settings.schema import Routing
 from lastword_shared.tasks import cancel
 from tests.support.agui import CUT, STARTED, calls, event, result, run, says
 from tests.support.models import Gate

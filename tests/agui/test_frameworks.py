@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_producer.backends.agui.frameworks import announced_interrupt
-from lastword_producer.backends.agui.interrupts import asks_for, resume_for
+from lastword_producer.backends.agui.interrupts import announced_interrupt, asks_for, resume_for
 from lastword_shared.model.messages import ToolCall
 from lastword_shared.model.prompts import Decision
 from tests.support.agui import calls, event, interrupted, run, says

@@ -7,7 +7,7 @@ import pytest
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
 from lastword_shared.settings import masked
-from lastword_shared.settings.routing import Routing
+from lastword_shared.settings.schema import Routing
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
 from tests.support.models import Say

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import pytest
 
-from lastword_producer.backends.builtin.providers.failure import FailureKind
+from lastword_producer.backends.builtin.providers.base import FailureKind
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Finished, read_event

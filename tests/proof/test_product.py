@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from lastword_producer.agent import breaker
-from lastword_producer.backends.agui import frameworks
+from lastword_producer.backends.agui import interrupts
 from lastword_producer.backends.agui.progress import RunState
 from lastword_producer.ingress.decisions import DecisionHandler
 from lastword_producer.operations import accounts
@@ -43,7 +43,7 @@ def a_yes_to_a_colleague_approves(monkeypatch):
 
 
 def a_refusal_takes_the_approved_branch(monkeypatch):
-    monkeypatch.setattr(frameworks, "is_langgraph", lambda interrupt: False)
+    monkeypatch.setattr(interrupts, "is_langgraph", lambda interrupt: False)
 
 
 def an_approval_is_sent_again(monkeypatch):

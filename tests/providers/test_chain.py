@@ -7,9 +7,13 @@ import sys
 import pytest
 from prometheus_client import REGISTRY
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, TokenCounts
-from lastword_producer.backends.builtin.providers.failure import FailureKind
-from lastword_producer.backends.builtin.providers.probe import probe
+from lastword_producer.backends.builtin.providers.base import (
+    FailureKind,
+    ModelRequest,
+    NoReply,
+    TokenCounts,
+)
+from lastword_producer.backends.builtin.providers.chain import probe
 from lastword_shared.model.messages import ModelMessage
 from tests.support.model_wire import chunk, encode
 from tests.support.models import Gate, Say

@@ -6,8 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, ToolSpec
-from lastword_producer.backends.builtin.providers.failure import FailureKind
+from lastword_producer.backends.builtin.providers.base import (
+    FailureKind,
+    ModelRequest,
+    NoReply,
+    ToolSpec,
+)
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
 from tests.support.models import Gate, Say
 from tests.support.sinks import QUESTION, Screen

@@ -11,7 +11,7 @@ from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.platform.adapter import Budget, Priority
 from lastword_shared.redis.keys import shard_prefix
-from lastword_shared.runtime import claiming
+from lastword_shared.runtime import role
 from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Park
 from lastword_shared.store.intake.questions import PlainQuestion
@@ -75,7 +75,7 @@ async def test_a_start_in_an_outage_accepts_nothing_under_a_wrong_count(make_set
 
 
 async def test_bells_alone_carry_an_answer_through_every_shard(pipeline, settings, monkeypatch):
-    monkeypatch.setattr(claiming, "QUIET_POLL_SECONDS", 10**6)
+    monkeypatch.setattr(role, "QUIET_POLL_SECONDS", 10**6)
     await pipeline.start(shards=4)
     turns = [await pipeline.ask(chat=chat) for chat in CHATS]
     assert len({pipeline.store.shards.of_chat(chat) for chat in CHATS}) == 4

@@ -5,8 +5,7 @@ import pytest
 from aiohttp import web
 
 from lastword.terminal.conversation import ShownTurn
-from lastword.terminal.speech import LONGEST, Sentences, Speaker
-from lastword.terminal.voices import voice_for
+from lastword.terminal.speech import LONGEST, Sentences, Speaker, voice_for
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.turn import TurnRecord

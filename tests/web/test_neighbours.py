@@ -87,7 +87,7 @@ async def test_slow_uploads_that_fill_the_room_give_way_to_another_account(
 
 
 async def test_an_upload_that_stalls_loses_its_room(serving, reserved, monkeypatch):
-    monkeypatch.setattr("lastword_platforms.web.posts.STALL_SECONDS", 0.3)
+    monkeypatch.setattr("lastword_platforms.web.receive.STALL_SECONDS", 0.3)
     async with serving("ingress") as port, (await Visitor.of(port)).uploading(100_000) as finish:
         await until(lambda: reserved)
         await until(lambda: not reserved)

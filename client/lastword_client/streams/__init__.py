@@ -4,8 +4,16 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from lastword_client.streams import frameworks, models
-from lastword_client.streams.pieces import Piece, Reader, Reasoning, Text, Unfinished
-from lastword_client.streams.source import END, Source, Stream
+from lastword_client.streams.source import (
+    END,
+    Piece,
+    Reader,
+    Reasoning,
+    Source,
+    Stream,
+    Text,
+    Unfinished,
+)
 
 __all__ = ["Source", "Stream", "read_stream"]
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from lastword_client.streams.pieces import (
+from lastword_client.streams.source import (
     Piece,
     Reader,
     Reasoning,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lastword_client.streams.pieces import (
+from lastword_client.streams.source import (
     Piece,
     Reader,
     Reasoning,

@@ -29,6 +29,8 @@ from lastword_shared.platform.inbound import (
 )
 from lastword_shared.text.body import utf16_length
 
+log = logging.getLogger(__name__)
+
 CUT_UNITS = 1800
 """A paste is cut at a break before 2000 UTF-16 units, so the first part may be shorter."""
 THREAD_MESSAGES = 100
@@ -205,8 +207,6 @@ def _words(said: discord.Message | MessageSnapshot) -> str:
         lines += [embed.author.name, title, embed.description, *fields, embed.footer.text]
     return "\n".join(filter(None, lines))
 
-
-log = logging.getLogger(__name__)
 
 CALL_SECONDS = 5
 

@@ -23,6 +23,9 @@ from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message
 from lastword_shared.platform.source import Inlet, until_stored
 from lastword_shared.tasks import Backoff, cancel, wait_for
 
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
 # The gateway's voice half is never used, so nobody need be told to install its libraries.
 
 
@@ -61,9 +64,6 @@ class GatewayClient(discord.Client):
         """The stock method would start a task for each event, and so lose their order."""
         self.listener(event, arguments)
 
-
-log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 LOOK_BACK = timedelta(hours=24)
 PAGE_MESSAGES = 100

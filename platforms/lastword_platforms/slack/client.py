@@ -20,6 +20,8 @@ from lastword_shared.platform.adapter import Failed, Unknown
 from lastword_shared.platform.http import Http, Response
 from lastword_shared.platform.inbound import FetchFailed
 
+log = logging.getLogger(__name__)
+
 CHANNEL_ID = re.compile(r"[CDG][A-Z0-9]{2,32}")
 TIMESTAMP = re.compile(r"[0-9]{1,12}\.[0-9]{6}")
 """A message's `ts`, which is its id within a channel."""
@@ -146,8 +148,6 @@ def _bearer(token: str) -> dict[str, str]:
 def _form_value(value: object) -> str | bytes:
     return value if isinstance(value, str) else orjson.dumps(value)
 
-
-log = logging.getLogger(__name__)
 
 MOST_NAMES, KEEP_SECONDS = 10_000, 3600  # People and channels are renamed.
 LOOKUP_SECONDS = 1

@@ -32,6 +32,8 @@ from lastword_shared.platform.inbound import (
 )
 from lastword_shared.text.body import Body
 
+log = logging.getLogger(__name__)
+
 _TOKEN = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _UNNAMED = re.compile(r"<[@#]([A-Z0-9]{2,32})\|?>")
 _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">"}
@@ -138,8 +140,6 @@ def _cell(cell: Any) -> str:
     line = " ".join(_block(cell).split())
     return re.sub(r"(<[^<>]*>)|\|", lambda found: found[1] or r"\|", line)
 
-
-log = logging.getLogger(__name__)
 
 CUT_CHARACTERS = 3500
 """A client cuts a paste at a break before 4000 characters, so the first part may be shorter."""

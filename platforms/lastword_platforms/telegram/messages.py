@@ -30,6 +30,8 @@ from lastword_shared.platform.inbound import (
 )
 from lastword_shared.text.body import utf16_length
 
+log = logging.getLogger(__name__)
+
 _MARKS = {"bold": "**", "italic": "*", "strikethrough": "~~", "code": "`"}
 
 
@@ -90,9 +92,6 @@ def rich_text(node: object) -> str:
             names = ("text", "expression", "alternative_text", "caption")
             return "".join(rich_text(node.get(name)) for name in names)
     return ""
-
-
-log = logging.getLogger(__name__)
 
 
 KINDS = ["message", "edited_message", "callback_query", "stopped_message_generation"]

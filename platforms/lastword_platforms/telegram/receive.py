@@ -24,6 +24,8 @@ from lastword_shared.platform.inbound import COMMANDS, GroupMoved, Inbound
 from lastword_shared.platform.source import Inlet, NotSigned, Post, Source
 from lastword_shared.tasks import cancel, wait_for
 
+log = logging.getLogger(__name__)
+
 POLL_SECONDS = 25
 REPEAT_SECONDS = 0.55
 """The server gives only one update to a poll that repeats an offset within half a second."""
@@ -74,8 +76,6 @@ def _confirm(unconfirmed: dict[int, asyncio.Future[bool] | None]) -> int | None:
         offset = number + 1
     return offset
 
-
-log = logging.getLogger(__name__)
 
 SIGN_IN_SECONDS = 3
 _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"

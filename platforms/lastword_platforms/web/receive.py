@@ -1,23 +1,118 @@
-"""Serves the page, and turns what it posts into messages and presses."""
+"""Serves the page, checks what it posts, and turns that into messages and presses."""
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from importlib.resources import files
+from typing import Annotated, TypeVar
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lastword_platforms.web import WebSettings
 from lastword_platforms.web.entries import file_entry, file_size, question_entry
-from lastword_platforms.web.feed import Feeds, Visit
-from lastword_platforms.web.posts import PostedChoice, PostedQuestion, Stop, posted
-from lastword_shared.errors import InvalidInput, LimitExceeded, Unavailable
+from lastword_platforms.web.feed import STALL_SECONDS, Feeds, Visit
+from lastword_shared.errors import InvalidInput, LimitExceeded, Unavailable, describe_invalid
 from lastword_shared.model.messages import File
 from lastword_shared.platform.inbound import Choose, Inbound, Message, Press, RemoteFile
 from lastword_shared.platform.source import Inlet, Source
 from lastword_shared.runtime.fairness import Busy, EvictingSemaphore
 from lastword_shared.runtime.static import StaticFiles
-from lastword_shared.runtime.traffic import Traffic
+from lastword_shared.runtime.traffic import SMALL_BYTES, Traffic, body_bytes
+from lastword_shared.settings import Limits
+from lastword_shared.store.intake.questions import check_files
+
+UPLOAD_SECONDS = 300
+SMALL_POST_BYTES = 1000
+_MOST_MARKS = 100_000
+"""A JSON value takes two bytes to send and far more to read, so their number has a limit too."""
+
+_Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9-]{1,64}$")]
+"""The page makes it up, and repeats it with each repeat of the post."""
+
+
+class _Post(BaseModel):
+    model_config = ConfigDict(extra="forbid", val_json_bytes="base64")
+
+
+class Upload(_Post):
+    name: Annotated[str, Field(max_length=255)]
+    mime: Annotated[str, Field(max_length=255)] = ""
+    data: bytes
+
+
+class PostedQuestion(_Post):
+    id: _Id
+    text: str = ""
+    files: Annotated[list[Upload], Field(fail_fast=True)] = []
+
+    def checked_files(self, limits: Limits) -> list[File]:
+        """Raises unless the whole question is within the limits."""
+        if not (self.text.strip() or self.files):
+            raise InvalidInput("the message is empty")
+        if len(self.text) > limits.question_chars:
+            raise LimitExceeded(f"a message may have {limits.question_chars:,} characters")
+        files = [File(each.name, each.data, each.mime) for each in self.files]
+        check_files(files, limits)
+        return files
+
+
+class Stop(_Post):
+    id: _Id
+
+
+class PostedChoice(_Post):
+    value: Annotated[str, Field(max_length=52)]
+
+
+P = TypeVar("P", bound=_Post)
+
+
+@asynccontextmanager
+async def posted(
+    visit: Visit, kind: type[P], max_bytes: int = SMALL_POST_BYTES
+) -> AsyncIterator[P]:
+    """Gives what was posted, if its pass has outlasted the upload. Its room lasts for the block."""
+    _check_size(visit.request.content_length or 0, max_bytes)
+    size = body_bytes(visit.request, max_bytes)
+    async with visit.traffic.reserve(visit.owner, size) as on_the_wire:
+        async with on_the_wire():
+            post = _parse(await _read(visit.request, max_bytes), kind)
+        await visit.check()
+        yield post
+
+
+async def _read(request: web.Request, max_bytes: int) -> bytearray:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            while not request.content.at_eof():
+                goal = len(body) + SMALL_BYTES
+                async with asyncio.timeout(STALL_SECONDS):
+                    while len(body) < goal and (chunk := await request.content.readany()):
+                        body += chunk
+                _check_size(len(body), max_bytes)
+    except (web.RequestPayloadError, HttpProcessingError, OSError, RuntimeError):
+        # The last is raised if the browser had left before the read.
+        raise web.HTTPRequestTimeout(text="the request did not arrive whole") from None
+    return body
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise LimitExceeded(f"a request may have {max_bytes:,} bytes")
+
+
+def _parse(body: bytearray, kind: type[P]) -> P:
+    if sum(map(body.count, b",[{")) > _MOST_MARKS:
+        raise LimitExceeded(f"a request may have {_MOST_MARKS:,} commas and brackets")
+    try:
+        return kind.model_validate_json(body)
+    except ValidationError as error:
+        raise InvalidInput(describe_invalid(error, "the body")) from None
+
 
 MOST_REQUESTS_OF_A_CHAT = 8
 """In progress in one process, beside the feeds."""

@@ -14,13 +14,15 @@ from lastword_shared.errors import NotFound, Unavailable
 from lastword_shared.model.address import API, TERMINAL, Address
 from lastword_shared.model.prompts import DENY, Decision, Prompt, as_asked_in
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.platform.hosting import HostedAccount
+from lastword_shared.platform.source import HostedAccount
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.prompts import WITHDRAWN, AskedPrompt
 from lastword_shared.text.fences import literal
+
+log = logging.getLogger(__name__)
 
 ASKING_AGAIN = "The rule on who decides has changed, so I am asking again."
 ALREADY_RAN = "⚠️ This call already ran for this question. An approval runs it again."
@@ -155,8 +157,6 @@ def _saying_who_decides(ending: Ending, turn: TurnRecord) -> Ending:
 def _account(prompt: Prompt, turn: TurnRecord) -> str:
     return (prompt.ask_in or turn.chat).partition(":")[0]
 
-
-log = logging.getLogger(__name__)
 
 FIRST_PAUSE_SECONDS = 5
 LONGEST_PAUSE_SECONDS = 3600

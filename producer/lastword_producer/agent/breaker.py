@@ -8,8 +8,8 @@ import asyncio
 import logging
 from contextlib import suppress
 
+from lastword_producer.backends.builtin.providers.base import FailureKind
 from lastword_producer.backends.builtin.providers.chain import Outage
-from lastword_producer.backends.builtin.providers.failure import FailureKind
 from lastword_shared.errors import Unavailable
 from lastword_shared.store.fleet.providers import STRIKES_UNTIL_DOWN, Providers, name_for
 from lastword_shared.store.turns.attempts import Attempt

@@ -14,9 +14,8 @@ from lastword_producer.writing.publisher import Publisher
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import FactAway
-from lastword_shared.runtime.claiming import POLL_SECONDS, ClaimScheduler
 from lastword_shared.runtime.fairness import ReservedSlots
-from lastword_shared.runtime.role import Role
+from lastword_shared.runtime.role import POLL_SECONDS, ClaimScheduler, Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import Attempt, Occupancy

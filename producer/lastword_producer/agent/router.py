@@ -9,7 +9,7 @@ from functools import partial
 from lastword_producer.agent.approval_check import ApprovalCheck, keep_reviewing
 from lastword_producer.backends.builtin.loop import ToolLoop
 from lastword_producer.backends.builtin.providers.chain import Chain
-from lastword_producer.backends.builtin.tools.freeze_guard import guarding_against_freezes
+from lastword_producer.backends.builtin.tools.functions import guarding_against_freezes
 from lastword_producer.backends.builtin.tools.name_check import NameCheck
 from lastword_producer.backends.builtin.tools.toolbox import Toolbox
 from lastword_producer.backends.responder import Assignment, Ending, PassingFault, Responder
@@ -17,7 +17,7 @@ from lastword_producer.backends.rules import ApprovalRules
 from lastword_shared.model.address import Address
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber, plain_values
-from lastword_shared.settings.routing import Routing
+from lastword_shared.settings.schema import Routing
 from lastword_shared.store import Store
 from lastword_shared.tasks import cancel
 from lastword_shared.telemetry import logs

@@ -23,6 +23,8 @@ from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import Attempt
 from lastword_shared.tasks import cancel
 
+log = logging.getLogger(__name__)
+
 
 class _Transaction(Pipeline):
     """Collects commands as any pipeline does, and never takes a connection from its pool."""
@@ -49,9 +51,6 @@ class ShardsForArq:
 
     def pipeline(self, transaction: bool) -> Pipeline:
         return _Transaction(self.shards)
-
-
-log = logging.getLogger(__name__)
 
 
 class LeaseWorker(Worker):

@@ -25,6 +25,9 @@ from lastword_shared.runtime.fairness import FairSemaphore
 from lastword_shared.settings import Limits
 from lastword_shared.tasks import Backoff
 
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
 THREAD_MESSAGES = 100
 THREAD_CHARACTERS = 4000
 """For each message of a thread."""
@@ -81,9 +84,6 @@ def within(passages: Sequence[Passage], characters: int) -> list[Passage]:
         latest.append(passage)
     return [*first, *reversed(latest)]
 
-
-log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 DOWNLOAD_SECONDS = 30
 """For all the files of a message together."""

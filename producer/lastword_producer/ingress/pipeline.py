@@ -22,7 +22,6 @@ from lastword_producer.ingress.leader import SharedLease
 from lastword_producer.ingress.spooling import RedisRetry, Spooler
 from lastword_shared.errors import Closed, InvalidInput
 from lastword_shared.model.address import Address, Person
-from lastword_shared.platform.hosting import Hosting, Site
 from lastword_shared.platform.inbound import (
     Addressed,
     GroupMoved,
@@ -31,7 +30,7 @@ from lastword_shared.platform.inbound import (
     Press,
     heard_in,
 )
-from lastword_shared.platform.source import PayloadParser, Source, Webhook
+from lastword_shared.platform.source import Hosting, PayloadParser, Site, Source, Webhook
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.tasks import cancel

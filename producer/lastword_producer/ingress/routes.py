@@ -7,8 +7,7 @@ from aiohttp import web
 
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.errors import InvalidInput, Unavailable
-from lastword_shared.platform.hosting import SITES
-from lastword_shared.platform.source import Handshake, NotSigned, Post
+from lastword_shared.platform.source import SITES, Handshake, NotSigned, Post
 from lastword_shared.runtime.fairness import Busy
 from lastword_shared.runtime.traffic import Traffic, body_bytes
 from lastword_shared.settings import Limits

@@ -28,6 +28,8 @@ from lastword_shared.store import Store
 from lastword_shared.store.intake.spool import PAYLOAD_BYTES, SpoolEntry, SpoolVerdict
 from lastword_shared.tasks import cancel
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 
@@ -56,8 +58,6 @@ class RedisRetry:
         finally:
             self.failing.discard(attempt)
 
-
-log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 2
 RELEASE_SECONDS = 0.5

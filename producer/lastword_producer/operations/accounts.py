@@ -8,8 +8,7 @@ from typing import Any, Literal
 import orjson
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.reports import Report, Table, table
-from lastword_producer.operations.table import AccountName, Context, operation
+from lastword_producer.operations.table import AccountName, Context, Report, Table, operation, table
 from lastword_shared.errors import (
     Conflict,
     InvalidInput,
@@ -21,11 +20,12 @@ from lastword_shared.errors import (
 from lastword_shared.platform.adapter import BadCredentials, Done, Permanent, Throttled, Unsupported
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.redis.persistence import rewrite_files
-from lastword_shared.runtime.names import clear_name, erase_name
 from lastword_shared.runtime.registry import (
     SETTINGS_BYTES,
     Registry,
     check_name,
+    clear_name,
+    erase_name,
     read_account,
     require_key,
     seal,

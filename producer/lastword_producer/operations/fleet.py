@@ -5,9 +5,18 @@ from itertools import groupby
 
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.reports import Report, Table, counted, duration, moment, table
-from lastword_producer.operations.table import Context, OneChat, operation
-from lastword_producer.operations.whereabouts import whereabouts
+from lastword_producer.operations.table import (
+    Context,
+    OneChat,
+    Report,
+    Table,
+    counted,
+    duration,
+    moment,
+    operation,
+    table,
+)
+from lastword_producer.operations.turns import whereabouts
 from lastword_shared.model import ALL_ROLES
 from lastword_shared.model.address import Address
 from lastword_shared.redis.outage import retry_redis

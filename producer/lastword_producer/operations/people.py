@@ -7,27 +7,25 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.reports import (
-    Report,
-    Table,
-    counted,
-    moment,
-    short_name,
-    shortened,
-    table,
-)
 from lastword_producer.operations.table import (
     AccountName,
     Context,
     OneAccount,
+    Report,
+    Table,
     TurnLimit,
     WrongUsage,
+    counted,
+    moment,
     operation,
+    short_name,
+    shortened,
+    table,
 )
 from lastword_producer.operations.turns import Sender
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import API, TERMINAL, Address
-from lastword_shared.platform.hosting import HostedAccount
+from lastword_shared.platform.source import HostedAccount
 from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.runtime.registry import Registry, check_name
 from lastword_shared.settings.accounts import Account

@@ -6,7 +6,6 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from lastword_producer.operations.repairs import Repaired
-from lastword_producer.operations.reports import Report, Table, counted, shortened, table
 from lastword_producer.operations.table import (
     Chat,
     Context,
@@ -14,8 +13,13 @@ from lastword_producer.operations.table import (
     Limit,
     OneChat,
     OverHttp,
+    Report,
+    Table,
     TurnId,
+    counted,
     operation,
+    shortened,
+    table,
 )
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address

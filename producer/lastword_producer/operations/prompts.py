@@ -11,8 +11,18 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.reports import Report, Table, moment, shortened
-from lastword_producer.operations.table import Chat, Context, Key, Limit, OneChat, operation
+from lastword_producer.operations.table import (
+    Chat,
+    Context,
+    Key,
+    Limit,
+    OneChat,
+    Report,
+    Table,
+    moment,
+    operation,
+    shortened,
+)
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import TERMINAL, Address, Person

@@ -4,8 +4,17 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.reports import Report, Table, View, counted, moment
-from lastword_producer.operations.table import Context, TurnId, TurnLimit, operation
+from lastword_producer.operations.table import (
+    Context,
+    Report,
+    Table,
+    TurnId,
+    TurnLimit,
+    View,
+    counted,
+    moment,
+    operation,
+)
 from lastword_producer.operations.turns import final_of
 from lastword_shared.store import Store
 

@@ -7,8 +7,15 @@ from typing import Annotated, Literal, cast
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.reports import Report, Table, counted, short_name
-from lastword_producer.operations.table import Context, OneAccount, operation
+from lastword_producer.operations.table import (
+    Context,
+    OneAccount,
+    Report,
+    Table,
+    counted,
+    operation,
+    short_name,
+)
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.usage import Cost, last_days
 from lastword_shared.store.fleet.announcements import Retention

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.platform.hosting import HostedAccount
+from lastword_shared.platform.source import HostedAccount
 from lastword_shared.settings.accounts import Account
 
 if TYPE_CHECKING:

@@ -18,6 +18,8 @@ from lastword_shared.redis.primary import Primary
 from lastword_shared.tasks import SingleFlight
 from lastword_shared.telemetry import metrics
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Info:
@@ -40,8 +42,6 @@ class Info:
             return True
         return False
 
-
-log = logging.getLogger(__name__)
 
 INTAKE_STOPS_AT = 0.9
 """The share of `maxmemory` from which nothing new is accepted."""

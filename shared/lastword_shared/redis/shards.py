@@ -25,6 +25,8 @@ from lastword_shared.redis.outage import LoginRefused, WrongKind
 from lastword_shared.redis.server import Route, Server
 from lastword_shared.tasks import cancel
 
+T = TypeVar("T")
+
 _ELSEWHERE = " elsewhere"
 
 
@@ -104,8 +106,6 @@ class ShardCount:
     async def _command(self, *words: Any) -> Any:
         return await self._route.send(words, alone=False)
 
-
-T = TypeVar("T")
 
 TURNS_REMEMBERED = 20_000
 PATIENCE_SECONDS = 1

@@ -17,7 +17,7 @@ from lastword_shared.redis.link import RENEW_SECONDS, Link
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.permissions import missing_rules
 from lastword_shared.redis.persistence import durability, durability_warnings
-from lastword_shared.runtime.names import claim_name
+from lastword_shared.runtime.registry import claim_name
 from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -31,6 +31,8 @@ from lastword_shared.store.migrations import (
 )
 from lastword_shared.store.people.accounts import Identity
 from lastword_shared.tasks import cancel, in_background, until
+
+log = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 60
 """The retention is announced again this often, in case Redis has lost it."""
@@ -109,9 +111,6 @@ class Announcer:
     def _identity(self, name: str) -> Identity:
         account = self._accounts[name]
         return Identity("settings", account.platform, self._bots.get(name, ""), account.agent)
-
-
-log = logging.getLogger(__name__)
 
 
 class Service:

@@ -6,7 +6,7 @@ Any method raises `Unavailable` while Redis is away or cannot take writes, and i
 from lastword_shared.errors import SettingsError
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Settings
-from lastword_shared.settings.routing import Routing
+from lastword_shared.settings.schema import Routing
 from lastword_shared.store.delivery.chats import Chats
 from lastword_shared.store.files.files import Files
 from lastword_shared.store.files.quota import Quota
@@ -20,8 +20,7 @@ from lastword_shared.store.intake.schedule import Schedule
 from lastword_shared.store.intake.sources import Sources
 from lastword_shared.store.people.access import Access
 from lastword_shared.store.people.accounts import Accounts, Identities
-from lastword_shared.store.people.askers import Askers
-from lastword_shared.store.people.index import PersonIndex
+from lastword_shared.store.people.index import Askers, PersonIndex
 from lastword_shared.store.people.marks import ErasureMarks
 from lastword_shared.store.people.usage import UsageLedger
 from lastword_shared.store.prompts import Prompts

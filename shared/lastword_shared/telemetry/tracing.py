@@ -14,6 +14,8 @@ from typing import Literal, Protocol
 
 from lastword_shared.errors import SettingsError
 
+log = logging.getLogger(__name__)
+
 SpanKind = Literal["internal", "client", "producer", "consumer"]
 Attributes = Mapping[str, str | int | float]
 
@@ -56,8 +58,6 @@ class Tracer(Protocol):
     def close(self) -> None:
         """Exports what is left. A process that ends in order does so by itself."""
 
-
-log = logging.getLogger(__name__)
 
 _SWITCHES = (
     "OTEL_EXPORTER_OTLP_ENDPOINT",

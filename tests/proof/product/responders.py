@@ -14,8 +14,12 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from lastword_producer.backends.builtin.providers.base import Reply, TokenCounts
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.backends.builtin.providers.base import (
+    Failure,
+    FailureKind,
+    Reply,
+    TokenCounts,
+)
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
 from lastword_shared.model.wording import own_words
 from tests.proof.agents import PROCESS, now

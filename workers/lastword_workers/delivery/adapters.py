@@ -26,6 +26,8 @@ from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.accounts import Account
 from lastword_shared.text.body import Body, Layout
 
+log = logging.getLogger(__name__)
+
 ROLLOUT_SECONDS = 30
 LOOK_AGAIN_SECONDS = 2
 """A worker holds a chat whose account it lacks for no longer than this at a time."""
@@ -60,8 +62,6 @@ class MissingAdapter(ApiAdapter):
         is_early = time.time() < max(self.since, origin.since) + ROLLOUT_SECONDS
         return Failed(reason) if is_early else Permanent(reason)
 
-
-log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 60
 PATIENCE_SECONDS = 2

@@ -37,6 +37,9 @@ from lastword_workers.delivery.queue import TurnQueue
 from lastword_workers.delivery.record import crashed, intend, login_pause, record, written_late
 from lastword_workers.delivery.turn import OwnedTurn
 
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
 TYPING_SECONDS = 1
 """The first words wait behind the typing indicator, so it gets little time."""
 FILE_SECONDS = 120
@@ -75,9 +78,6 @@ async def _call(adapter: Adapter, turn: OwnedTurn, act: Act, file: File | None) 
         case "typing":
             return await adapter.typing(chat)
 
-
-log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 PARK_SECONDS = 2
 """A wait longer than this, which no event could shorten, is spent in the schedule."""

@@ -11,10 +11,9 @@ from lastword_shared.platform.catalog import Catalog
 from lastword_shared.redis.lifelines import Lifelines
 from lastword_shared.redis.link import RENEW_SECONDS, Link
 from lastword_shared.redis.scripts import LEASE_SECONDS
-from lastword_shared.runtime.claiming import POLL_SECONDS, ClaimScheduler
 from lastword_shared.runtime.fairness import ReservedSlots
 from lastword_shared.runtime.registry import Registry
-from lastword_shared.runtime.role import Role
+from lastword_shared.runtime.role import POLL_SECONDS, ClaimScheduler, Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Lease

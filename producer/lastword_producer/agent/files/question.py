@@ -20,6 +20,8 @@ from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 
+log = logging.getLogger(__name__)
+
 SHARE_OF_HISTORY = 20
 """One question's quotations take at most a twentieth of the history's room."""
 _SHORTEST = 100
@@ -47,8 +49,6 @@ def _quoted(turn: TurnRecord, characters: int) -> Passage | None:
     files = tuple(Attachment("", media.name, media.mime) for media in turn.final.media)
     return Passage("sent", text, files, by_bot=True, sent_at=turn.accepted_at)
 
-
-log = logging.getLogger(__name__)
 
 TRANSCRIBED = "[A voice note. The words of its message are a transcript, which may have errors.]"
 ONLY_THE_START = "[This is the start of the file. The rest is no longer kept; ask for it again.]"

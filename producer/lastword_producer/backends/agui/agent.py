@@ -6,10 +6,9 @@ import secrets
 from contextlib import suppress
 from dataclasses import replace
 
-from lastword_producer.backends.agui.draft import MessageBuilder
 from lastword_producer.backends.agui.endpoint import AgentEndpoint, NotTaken
 from lastword_producer.backends.agui.interrupts import asks_for, resume_for
-from lastword_producer.backends.agui.messages import waiting_calls
+from lastword_producer.backends.agui.messages import MessageBuilder, waiting_calls
 from lastword_producer.backends.agui.progress import RunState
 from lastword_producer.backends.agui.request import (
     approved,
@@ -22,14 +21,14 @@ from lastword_producer.backends.agui.request import (
 from lastword_producer.backends.agui.run import Run
 from lastword_producer.backends.agui.state import KEPT_BYTES
 from lastword_producer.backends.approvals import LEFT_UNDONE
-from lastword_producer.backends.builtin.providers.chain import Outage
-from lastword_producer.backends.builtin.providers.failure import (
+from lastword_producer.backends.builtin.providers.base import (
     AGAIN,
     LATER,
     TELL,
     Failure,
     FailureKind,
 )
+from lastword_producer.backends.builtin.providers.chain import Outage
 from lastword_producer.backends.responder import Assignment, Ending, Exchange, PassingFault
 from lastword_shared.codec import Json, as_object, as_string
 from lastword_shared.errors import Fenced, LimitExceeded

@@ -10,7 +10,7 @@ from typing import Protocol
 import aiohttp
 
 from lastword_producer.backends.agui.grammar import Grammar
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind, broken
+from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, broken
 from lastword_producer.backends.builtin.providers.loose import dumps, loads
 from lastword_producer.backends.builtin.providers.parser import Splitter
 from lastword_shared.codec import Json

@@ -1,5 +1,10 @@
-"""An agent's interrupts as prompts, and the decisions as its `resume`. These functions are pure."""
+"""An agent's interrupts as prompts, and the decisions as its `resume`. These functions are pure.
 
+What agent frameworks put in an interrupt beyond the protocol. These functions are pure. It follows
+ag-ui-langgraph 0.0.47, ag-ui-crewai 1.0.0, ag-ui-strands 1.0.2 and ag-ui-adk 0.11.0.
+"""
+
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,9 +13,9 @@ from typing import Any
 
 import orjson
 
-from lastword_producer.backends.agui import frameworks
 from lastword_producer.backends.builtin.providers.loose import arguments_object
-from lastword_shared.codec import Json, as_object, as_string
+from lastword_shared.codec import Json, as_object, as_objects, as_string
+from lastword_shared.decoding import valid_json
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.messages import ToolCall
 from lastword_shared.model.prompts import (
@@ -27,6 +32,95 @@ from lastword_shared.model.prompts import (
 )
 from lastword_shared.model.wording import one_line, shorten
 
+INTERRUPT_CHARACTERS = 250_000
+"""The interrupts of one run may come to this much, as JSON."""
+_CREWAI = "crewai:human_feedback"
+_LANGGRAPH_ID = re.compile("[0-9a-f]{32}")
+
+
+def announced_interrupt(event: Json) -> Json | None:
+    """Reads an `on_interrupt` event. By default LangGraph and CrewAI report an interrupt only so,
+    and end their run as if it were done."""
+    raised, value = as_object(event.get("rawEvent")), event.get("value")
+    if isinstance(value, str) and len(value) <= INTERRUPT_CHARACTERS:
+        with suppress(orjson.JSONDecodeError):
+            value = orjson.loads(value)
+    said = {"message": value} if isinstance(value, str) else as_object(value)
+    if not isinstance(raised.get("id"), str):
+        return said if said.get("reason") == _CREWAI and isinstance(said.get("id"), str) else None
+    spelt_as_in_python = {
+        "toolCallId": said.get("tool_call_id"),
+        "responseSchema": said.get("response_schema") or raised.get("response_schema"),
+        "expiresAt": said.get("expires_at"),
+    }
+    ours = {"id": raised["id"], "metadata": {"langgraph": {"raw": value}}}
+    return spelt_as_in_python | said | ours
+
+
+def is_langgraph(interrupt: Json) -> bool:
+    return "langgraph" in _metadata(interrupt)
+
+
+def is_resumed_by_id(interrupt: Json) -> bool:
+    """Whether LangGraph would know its id as a key in `Command(resume={id: value})`."""
+    return is_langgraph(interrupt) and bool(_LANGGRAPH_ID.fullmatch(interrupt["id"]))
+
+
+def raised_with(interrupt: Json) -> Any:
+    """What a graph passed to `interrupt()`."""
+    return as_object(_metadata(interrupt).get("langgraph")).get("raw")
+
+
+def is_review(interrupt: Json) -> bool:
+    """Whether LangChain's HumanInTheLoopMiddleware raised it, in either of its modes."""
+    raised = as_object(raised_with(interrupt))
+    return raised.get("type") == "tool_approval" or bool(reviewed_calls(interrupt))
+
+
+def reviewed_calls(interrupt: Json) -> list[ToolCall]:
+    """The calls that the middleware asks about in one batch. It does not give their ids."""
+    actions = as_objects(as_object(raised_with(interrupt)).get("action_requests"))
+    return [_call("", action.get("name"), action.get("args")) for action in actions]
+
+
+def described_call(interrupt: Json) -> ToolCall | None:
+    """The one call that it says it is about. ADK's `toolCallId` names only a wrapper of that."""
+    metadata, raised = _metadata(interrupt), as_object(raised_with(interrupt))
+    if original := as_object(as_object(metadata.get("adk")).get("originalFunctionCall")):
+        return _call(original.get("id"), original.get("name"), original.get("args"))
+    if raised.get("type") == "tool_approval":
+        return _call(raised.get("tool_call_id"), raised.get("name"), raised.get("args"))
+    if "strandsName" in metadata and "reason" not in metadata:
+        name, arguments = metadata.get("tool_name"), metadata.get("tool_input")
+        return _call(interrupt.get("toolCallId"), name, arguments)
+    return None
+
+
+def subject_of(interrupt: Json) -> Any:
+    """What CrewAI or Strands wants a person to look at."""
+    metadata = _metadata(interrupt)
+    return as_object(metadata.get("crewai")).get("output", metadata.get("reason"))
+
+
+def cannot_be_refused(interrupt: Json) -> bool:
+    """Whether any resume at all may be taken for a yes.
+
+    CrewAI goes on whatever the feedback is, and takes its first option for a cancellation. Strands
+    wraps each answer to a tool's own `interrupt()`, and each cancellation, in a value that is true.
+    """
+    if interrupt.get("reason") == _CREWAI:
+        return True
+    is_from_strands = interrupt["id"].startswith("v1:") or "reason" in _metadata(interrupt)
+    return is_from_strands and not (interrupt.get("responseSchema") or interrupt.get("toolCallId"))
+
+
+def _metadata(interrupt: Json) -> Json:
+    return as_object(interrupt.get("metadata"))
+
+
+def _call(name: Any, tool: Any, arguments: Any) -> ToolCall:
+    return ToolCall(as_string(name), as_string(tool), valid_json(arguments or {}))
+
 
 @dataclass(frozen=True, slots=True)
 class Form:
@@ -38,13 +132,13 @@ class Form:
 
 
 def form_of(interrupt: Json) -> Form:
-    if frameworks.is_review(interrupt):
+    if is_review(interrupt):
         return _approval({"type": "approve"}, {"type": "reject"})
     schema = as_object(interrupt.get("responseSchema"))
     fields = as_object(schema.get("properties"))
     if not schema and interrupt.get("reason") == "input_required":
         return Form((), str)
-    if not schema and frameworks.is_langgraph(interrupt):
+    if not schema and is_langgraph(interrupt):
         # No other value is false both for `if interrupt(...)` and for its `.get("approved")`.
         return _approval({"approved": True}, {})
     if not schema or "approved" in fields:
@@ -119,7 +213,7 @@ def resume_for(interrupts: Sequence[Json], decided: Sequence[Prompt]) -> list[Js
     # LangGraph's server hands a lone payload to the graph as it is, and fails on several. The
     # graph takes an empty object for no answer, but reads any answers from a map by their ids.
     needs_a_map = len(payloads) > 1 or {} in payloads.values()
-    if needs_a_map and all(map(frameworks.is_resumed_by_id, interrupts)):
+    if needs_a_map and all(map(is_resumed_by_id, interrupts)):
         return [resume[0] | {"payload": payloads}]
     return resume
 
@@ -134,9 +228,9 @@ def _asks_of(interrupt: Json, waiting: Mapping[str, ToolCall]) -> Iterator[Ask]:
         ref=interrupt["id"],
         expires_at=_moment(as_string(interrupt.get("expiresAt"))),
     )
-    described = frameworks.described_call(interrupt)
+    described = described_call(interrupt)
     named = described.id if described else as_string(interrupt.get("toolCallId"))
-    if reviewed := frameworks.reviewed_calls(interrupt):
+    if reviewed := reviewed_calls(interrupt):
         calls = _with_ids(reviewed, waiting)
         for places in _groups(calls):
             ref = f"{asked.ref}#{','.join(map(str, places))}"
@@ -144,8 +238,8 @@ def _asks_of(interrupt: Json, waiting: Mapping[str, ToolCall]) -> Iterator[Ask]:
     elif call := waiting.get(named) or described:
         yield _about(asked, [call])
     else:
-        about = form.hint or (None if text else frameworks.raised_with(interrupt))
-        details = (_shortened(frameworks.subject_of(interrupt)), about)
+        about = form.hint or (None if text else raised_with(interrupt))
+        details = (_shortened(subject_of(interrupt)), about)
         detail = "\n".join(plain_json(_checked(each)) for each in details if each is not None)
         yield Ask(replace(asked, text=text or NO_MESSAGE, detail=detail))
 
@@ -185,7 +279,7 @@ def _entry(interrupt: Json, decided: Sequence[Prompt]) -> Json | None:
     name, form = interrupt["id"], form_of(interrupt)
     resolved = {"interruptId": name, "status": "resolved"}
     whole = next((prompt for prompt in decided if prompt.ref == name), None)
-    if reviewed := frameworks.reviewed_calls(interrupt):
+    if reviewed := reviewed_calls(interrupt):
         parts = {
             f"{prefix}#{place}": prompt
             for prompt in decided
@@ -196,9 +290,9 @@ def _entry(interrupt: Json, decided: Sequence[Prompt]) -> Json | None:
         return resolved | {"payload": {"decisions": list(map(form.payload, answers))}}
     if whole and whole.lets_it_go_on:
         return resolved | {"payload": form.payload(_answer(whole))}
-    if frameworks.cannot_be_refused(interrupt):
+    if cannot_be_refused(interrupt):
         return None
-    if frameworks.is_langgraph(interrupt):  # Its cancellation is a value that is true.
+    if is_langgraph(interrupt):  # Its cancellation is a value that is true.
         return resolved | {"payload": form.payload(DENY.id)} if DENY in form.choices else None
     if whole and whole.chosen:
         return resolved | {"payload": form.payload(DENY.id)}

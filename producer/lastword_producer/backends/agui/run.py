@@ -5,13 +5,18 @@ from collections.abc import Iterable
 
 import orjson
 
-from lastword_producer.backends.agui.draft import MOST_MESSAGES, MessageBuilder
-from lastword_producer.backends.agui.frameworks import INTERRUPT_CHARACTERS, announced_interrupt
 from lastword_producer.backends.agui.grammar import malformed
-from lastword_producer.backends.agui.messages import failed, from_wire, read_call
+from lastword_producer.backends.agui.interrupts import INTERRUPT_CHARACTERS, announced_interrupt
+from lastword_producer.backends.agui.messages import (
+    MOST_MESSAGES,
+    MessageBuilder,
+    failed,
+    from_wire,
+    read_call,
+)
 from lastword_producer.backends.agui.progress import RunState
 from lastword_producer.backends.agui.state import State
-from lastword_producer.backends.builtin.providers.failure import broken
+from lastword_producer.backends.builtin.providers.base import broken
 from lastword_producer.backends.builtin.providers.loose import as_count, as_text
 from lastword_producer.backends.responder import Assignment
 from lastword_shared import codec

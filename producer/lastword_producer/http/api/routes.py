@@ -16,8 +16,7 @@ from lastword_producer.http.api.body import RequestBody, check_values, media_typ
 from lastword_producer.http.api.guard import DESCRIPTION, Refusal, error_response, guard
 from lastword_producer.http.api.openapi import Endpoint, describe, query_of
 from lastword_producer.operations.programs import TurnStatus, get_turn
-from lastword_producer.operations.reports import scrubbed
-from lastword_producer.operations.table import OPERATIONS, Context, Operation
+from lastword_producer.operations.table import OPERATIONS, Context, Operation, scrubbed
 from lastword_producer.writing.program_turn import ProgramTurn
 from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_shared.errors import (

@@ -16,10 +16,10 @@ from lastword_shared.redis.link import as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
-from lastword_shared.settings.routing import Routing
+from lastword_shared.settings.schema import Routing
 from lastword_shared.store.files.files import Files
 from lastword_shared.store.files.quota import Quota
-from lastword_shared.store.people.askers import NAME_CHARACTERS
+from lastword_shared.store.people.index import NAME_CHARACTERS
 from lastword_shared.store.people.marks import Arrival, ErasureMarks, HeardAt
 from lastword_shared.store.turns.attempts import Closing, turn_id
 from lastword_shared.telemetry import tracing

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts, ToolSpec
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
-from lastword_producer.backends.builtin.providers.history import base64_of
+from lastword_producer.backends.builtin.providers.base import (
+    Failure,
+    FailureKind,
+    ModelRequest,
+    TokenCounts,
+    ToolSpec,
+)
 from lastword_producer.backends.builtin.providers.loose import (
     arguments_object,
     as_arguments,
@@ -14,6 +18,7 @@ from lastword_producer.backends.builtin.providers.loose import (
     as_text,
 )
 from lastword_producer.backends.builtin.providers.parser import Dialect, PartialCall, ReplyParser
+from lastword_producer.backends.builtin.providers.request import base64_of
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage

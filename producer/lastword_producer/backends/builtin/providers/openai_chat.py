@@ -6,9 +6,7 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import urlsplit
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts
-from lastword_producer.backends.builtin.providers.failure import broken
-from lastword_producer.backends.builtin.providers.history import data_url
+from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts, broken
 from lastword_producer.backends.builtin.providers.loose import (
     arguments_object,
     as_arguments,
@@ -16,6 +14,7 @@ from lastword_producer.backends.builtin.providers.loose import (
     as_text,
 )
 from lastword_producer.backends.builtin.providers.parser import Dialect, PartialCall, ReplyParser
+from lastword_producer.backends.builtin.providers.request import data_url
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts
-from lastword_producer.backends.builtin.providers.failure import (
+from lastword_producer.backends.builtin.providers.base import (
     Failure,
     FailureKind,
+    ModelRequest,
+    TokenCounts,
     broken,
     classify,
 )
-from lastword_producer.backends.builtin.providers.history import data_url, paragraphs
 from lastword_producer.backends.builtin.providers.loose import as_arguments, as_count, as_text
 from lastword_producer.backends.builtin.providers.parser import Dialect, PartialCall, ReplyParser
+from lastword_producer.backends.builtin.providers.request import data_url, paragraphs
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage

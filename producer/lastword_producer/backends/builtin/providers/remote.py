@@ -11,14 +11,9 @@ from lastword_producer.backends.builtin.providers import (
     openai_chat,
     openai_responses,
 )
-from lastword_producer.backends.builtin.providers.base import ModelRequest, Reply
-from lastword_producer.backends.builtin.providers.failure import Failure
+from lastword_producer.backends.builtin.providers.base import Failure, ModelRequest, Reply
 from lastword_producer.backends.builtin.providers.loose import dumps
-from lastword_producer.backends.builtin.providers.request import (
-    ProviderAttempt,
-    Repair,
-    body_of,
-)
+from lastword_producer.backends.builtin.providers.request import ProviderAttempt, Repair, body_of
 from lastword_producer.backends.builtin.providers.retry import Cures, Ladder
 from lastword_producer.backends.builtin.providers.transport import Transport
 from lastword_producer.writing.tags import Sink, TagFilter

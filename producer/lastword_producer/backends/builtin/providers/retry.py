@@ -10,8 +10,7 @@ from dataclasses import replace
 
 from cachetools import TTLCache
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind
+from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, ModelRequest
 from lastword_producer.backends.builtin.providers.request import (
     ProviderAttempt,
     Repair,

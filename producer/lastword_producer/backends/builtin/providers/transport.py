@@ -16,7 +16,7 @@ from urllib.request import getproxies
 import aiohttp
 import httpx2
 
-from lastword_producer.backends.builtin.providers.failure import Failure, FailureKind, classify
+from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, classify
 from lastword_producer.backends.builtin.providers.loose import loads
 from lastword_producer.backends.builtin.providers.parser import ReplyParser
 from lastword_shared.platform.http import retry_after, unread_bytes

@@ -1,14 +1,16 @@
-"""What every kind of tool has in common."""
+"""What every kind of tool has in common: its name, and a result that is masked and bounded."""
 
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from lastword_producer.backends.builtin.providers.base import ToolSpec
 from lastword_producer.backends.builtin.tools.context import ToolOptions
 from lastword_shared.model.messages import File
+from lastword_shared.platform.file_types import PICTURE_TYPES, safe_name, true_mime, why_unsendable
+from lastword_shared.settings import Limits
 
 MAX_TOOLS = 128
 """OpenAI refuses a request with more."""
@@ -49,3 +51,55 @@ def safe_tool_name(name: str, taken: Container[str] = ()) -> str:
         digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
         return f"{safe[: _LONGEST_NAME - 9]}_{digest}"
     return safe
+
+
+def masked(mask: Callable[[str], str], result: ToolResult) -> ToolResult:
+    """The result without lastword's own secrets. It comes first, as a cut could split one."""
+    files = {id(file): _masked_file(mask, file) for file in (*result.files, *result.for_model)}
+    return replace(
+        result,
+        text=mask(result.text),
+        files=tuple(files[id(file)] for file in result.files),
+        for_model=tuple(files[id(file)] for file in result.for_model),
+    )
+
+
+def within(limits: Limits, result: ToolResult) -> ToolResult:
+    # A lone surrogate, as in a file name that is not UTF-8, could be neither stored nor sent.
+    text = result.text[: limits.tool_result_chars].encode(errors="replace").decode()
+    lines = [text] if text.strip() else []
+    if len(result.text) > len(text):
+        lines.append(f"[Cut: the first {len(text):,} of {len(result.text):,} characters.]")
+    files = []
+    for file in result.files[: limits.files_per_turn]:
+        name = safe_name(file)
+        if problem := why_unsendable(file, limits):
+            lines.append(f"[The file {name} was not sent: {problem}.]")
+        else:
+            lines.append(f"[The file {name} goes to the user after your answer.]")
+            files.append(File(name, bytes(file.data), true_mime(file)))
+    if len(result.files) > limits.files_per_turn:
+        lines.append(f"[No more were sent: the limit is {limits.files_per_turn} files.]")
+    for_model = [
+        File(safe_name(file), bytes(file.data), true_mime(file))
+        for file in result.for_model[: limits.files_per_turn]
+        if not why_unsendable(file, limits)
+    ]
+    if unseen := len(result.for_model) - len(for_model):
+        lines.append(f"[Files that are empty or over a limit, and not shown to you: {unseen}.]")
+    is_error = result.is_error or len(files) < len(result.files)
+    nothing = "[The tool returned only files.]" if for_model else "[The tool returned nothing.]"
+    text = "\n".join(lines) or nothing
+    return ToolResult(text, is_error, tuple(files), tuple(for_model), result.effect)
+
+
+def is_image(file: File) -> bool:
+    return true_mime(file) in PICTURE_TYPES
+
+
+def _masked_file(mask: Callable[[str], str], file: File) -> File:
+    """Only a text is changed, since a mask would damage any other format."""
+    data = file.data
+    if isinstance(data, bytes | bytearray) and b"\0" not in data and not data.startswith(b"%PDF"):
+        data = mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return replace(file, name=mask(str(file.name)), data=data)

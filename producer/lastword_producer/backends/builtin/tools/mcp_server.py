@@ -36,6 +36,8 @@ from lastword_shared.model.messages import File
 from lastword_shared.settings.agents import McpServerSettings
 from lastword_shared.settings.schema import Limits
 
+log = logging.getLogger(__name__)
+
 
 def spec_of(server: str, tool: mcp.Tool) -> ToolSpec:
     """The server's name is always in front, so that a name does not depend on who else is up."""
@@ -94,8 +96,6 @@ def _named(name: str, data: bytes, mime: str) -> File:
     suffix = "" if PurePosixPath(name).suffix else mimetypes.guess_extension(mime) or ""
     return File(name + suffix, data, mime)
 
-
-log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 60.0  # npx and uvx may have to download the server first
 CHECK_SECONDS = 30.0

@@ -16,11 +16,12 @@ from lastword_producer.backends.builtin.tools.base import (
     MAX_TOOLS,
     OfferedTool,
     ToolResult,
+    masked,
     safe_tool_name,
+    within,
 )
 from lastword_producer.backends.builtin.tools.context import RUNNING_CALL, Question, RunningCall
 from lastword_producer.backends.builtin.tools.functions import load_tools
-from lastword_producer.backends.builtin.tools.results import masked, within
 from lastword_producer.backends.builtin.tools.schemas import unwrapped
 from lastword_producer.backends.rules import ApprovalRules
 from lastword_shared.model.messages import ToolCall
