@@ -1,10 +1,10 @@
 """Reaches a lastword server over HTTP, and serves an agent to it. See docs/client.md."""
 
-from lastword_client.asgi import AgentTurn, agent_app
-from lastword_client.blocking import Client, Turn, TurnWriter
-from lastword_client.client import AsyncClient
-from lastword_client.question import Question, Sender
-from lastword_client.values import (
+from .asgi import AgentTurn, agent_app
+from .blocking import Client, Turn, TurnWriter
+from .client import AsyncClient
+from .question import Question, Sender
+from .values import (
     Approval,
     DeadLetter,
     Event,

@@ -11,11 +11,11 @@ import secrets
 from collections.abc import AsyncIterable, Awaitable, Callable, MutableMapping, Sequence
 from typing import Any, assert_never
 
-from lastword_client.question import MALFORMED, Question, tools_done
-from lastword_client.streams import Stream
-from lastword_client.streams.source import Piece, Reasoning, Text, ToolStatus, Unfinished
-from lastword_client.values import Approval, File, Json
-from lastword_client.writing import Writing
+from .question import MALFORMED, Question, tools_done
+from .streams import Stream
+from .streams.source import Piece, Reasoning, Text, ToolStatus, Unfinished
+from .values import Approval, File, Json
+from .writing import Writing
 
 log = logging.getLogger(__name__)
 

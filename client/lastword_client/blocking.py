@@ -10,11 +10,11 @@ from datetime import datetime
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from lastword_client.client import AsyncClient
-from lastword_client.http import DEFAULT_URL
-from lastword_client.transport import Transport
-from lastword_client.values import Approval, Decision, Event, Final, Prompt
-from lastword_client.writing import AsyncTurn, AsyncTurnWriter
+from .client import AsyncClient
+from .http import DEFAULT_URL
+from .transport import Transport
+from .values import Approval, Decision, Event, Final, Prompt
+from .writing import AsyncTurn, AsyncTurnWriter
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -7,11 +7,11 @@ from datetime import datetime
 from functools import partial
 from typing import Generic, Self
 
-from lastword_client.http import DEFAULT_URL, HttpTransport
-from lastword_client.streams import Stream
-from lastword_client.transport import DecisionT, EventT, FinalT, PromptT, Sending, Transport
-from lastword_client.values import Decision, Event, Final, Prompt, Scheduled
-from lastword_client.writing import AsyncTurn, AsyncTurnWriter, reading
+from .http import DEFAULT_URL, HttpTransport
+from .streams import Stream
+from .transport import DecisionT, EventT, FinalT, PromptT, Sending, Transport
+from .values import Decision, Event, Final, Prompt, Scheduled
+from .writing import AsyncTurn, AsyncTurnWriter, reading
 
 DAY_SECONDS = 86_400
 _WAIT_SECONDS = 25

@@ -15,9 +15,9 @@ from urllib.parse import quote
 
 import httpx2
 
-from lastword_client.streams.source import Reasoning, Text, ToolStatus
-from lastword_client.transport import Channel, Marker, Sending, Transport
-from lastword_client.values import (
+from .streams.source import Reasoning, Text, ToolStatus
+from .transport import Channel, Marker, Sending, Transport
+from .values import (
     DeadLetter,
     Decision,
     Event,

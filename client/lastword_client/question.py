@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from lastword_client.streams.source import text_in
-from lastword_client.values import File, Json
+from .streams.source import text_in
+from .values import File, Json
 
 _HEADER = re.compile(r"^<message\b[^<>\n]*/>$\n?", re.MULTILINE)
 """lastword tells a model in this line who speaks. A function has `sender` for that."""

@@ -19,12 +19,12 @@ from hashlib import sha256
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from lastword_client.blocking import Client
-from lastword_client.client import AsyncClient
-from lastword_client.http import JsonTransport
-from lastword_client.streams.source import Reasoning, Text, ToolStatus
-from lastword_client.transport import Channel, Marker, Sending
-from lastword_client.values import Event, File, Final, Json, Refused, Status, Unavailable
+from .blocking import Client
+from .client import AsyncClient
+from .http import JsonTransport
+from .streams.source import Reasoning, Text, ToolStatus
+from .transport import Channel, Marker, Sending
+from .values import Event, File, Final, Json, Refused, Status, Unavailable
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.01

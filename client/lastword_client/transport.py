@@ -7,8 +7,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
-from lastword_client.streams.source import Reasoning, Text, ToolStatus
-from lastword_client.values import File, Json, Status
+from .streams.source import Reasoning, Text, ToolStatus
+from .values import File, Json, Status
 
 FinalT = TypeVar("FinalT")
 EventT = TypeVar("EventT")

@@ -6,18 +6,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, Generic, Protocol, get_args
 
-from lastword_client.streams import Stream, read_stream
-from lastword_client.streams.source import (
-    PAUSED,
-    Piece,
-    Reasoning,
-    Source,
-    Text,
-    ToolStatus,
-    Unfinished,
-)
-from lastword_client.transport import Channel, FinalT, Transport
-from lastword_client.values import Approval, File, ToolState, UnreadableStream
+from .streams import Stream, read_stream
+from .streams.source import PAUSED, Piece, Reasoning, Source, Text, ToolStatus, Unfinished
+from .transport import Channel, FinalT, Transport
+from .values import Approval, File, ToolState, UnreadableStream
 
 
 class Writing(ABC):

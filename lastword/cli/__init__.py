@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from lastword.cli import roles, send, stdio
 from lastword_shared.errors import LastwordError
+from . import roles, send, stdio
 
 
 class _Commands(TyperGroup):
@@ -20,7 +20,7 @@ class _Commands(TyperGroup):
         return super().get_command(ctx, cmd_name) or self._operations().get_command(ctx, cmd_name)
 
     def _operations(self) -> TyperGroup:
-        from lastword.cli import operations
+        from . import operations
 
         return typer.main.get_group(operations.app)
 

@@ -10,7 +10,6 @@ from importlib import import_module
 from itertools import starmap
 from pathlib import Path
 
-from lastword.cli.redis_checks import Finding, check_redis
 from lastword.local.stack import ECHO_NOTICE
 from lastword.settings import CATALOG
 from lastword_producer.agent.files.transcription import NotTranscribed, silence, transcribe
@@ -40,6 +39,7 @@ from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.settings.sources import dotenv
 from lastword_shared.store import Store
 from lastword_shared.telemetry import tracing
+from .redis_checks import Finding, check_redis
 
 _ADVICE = "correct the rule's chat, or add the bot to it"
 

@@ -21,9 +21,6 @@ import typer
 import yaml
 from pydantic.fields import FieldInfo
 
-from lastword.cli.printer import Printer
-from lastword.cli.reshard import checked_url, move_onto_shards
-from lastword.cli.stdio import run
 from lastword.local.data_folders import Instance, folder_of, known_folders
 from lastword.local.own_redis import joining_redis, with_prefix_of, with_redis
 from lastword.local.stack import own_url
@@ -45,6 +42,9 @@ from lastword_shared.settings import Settings, masked, secrets_of
 from lastword_shared.store import Store
 from lastword_shared.store.migrations import require_current
 from lastword_shared.store.people.access import Rule
+from .printer import Printer
+from .reshard import checked_url, move_onto_shards
+from .stdio import run
 
 WATCH_SECONDS = 1
 _GROUPS = {
@@ -174,7 +174,7 @@ def reshard(
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check the settings, accounts, providers, tools and Redis, and say what to fix."""
-    from lastword.cli import doctor
+    from . import doctor
 
     try:
         settings = fleet_settings()

@@ -4,9 +4,9 @@ import json
 import sys
 from collections.abc import Iterable
 
-from lastword.cli.stdio import write_line
 from lastword_producer.operations.table import Report, Table, View, scrubbed
 from lastword_shared.settings.masking import Scrubber
+from .stdio import write_line
 
 
 class Printer:

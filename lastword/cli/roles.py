@@ -12,14 +12,14 @@ from typing import Annotated
 
 import typer
 
-from lastword.cli import stdio
-from lastword.cli.stdio import run
 from lastword.settings import CATALOG, load_settings
 from lastword_shared.errors import LastwordError
 from lastword_shared.settings import Settings
 from lastword_shared.settings.sources import dotenv
 from lastword_shared.tasks import cancel
 from lastword_shared.telemetry import logs, tracing
+from . import stdio
+from .stdio import run
 
 log = logging.getLogger(__name__)
 

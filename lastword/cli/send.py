@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 import lastword
-from lastword.cli import stdio
-from lastword.cli.stdio import run
+from . import stdio
+from .stdio import run
 
 app = typer.Typer()
 

@@ -19,18 +19,12 @@ from urllib.parse import quote, unquote, urlsplit
 from pydantic import SecretStr
 from redis import Redis, RedisError
 
-from lastword.local.data_folders import (
-    Instance,
-    assign_folder,
-    folder_of,
-    known_folders,
-    make_private,
-)
-from lastword.local.data_folders import data_folder as data_folder
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.redis.keys import Keys
 from lastword_shared.settings import Settings
+from .data_folders import Instance, assign_folder, folder_of, known_folders, make_private
+from .data_folders import data_folder as data_folder
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +86,7 @@ def with_prefix_of(settings: Settings, chat: Address) -> Settings:
 @contextmanager
 def fake_redis() -> Iterator[str]:
     """The stand-in, on a socket in a folder that only its user can open."""
-    from lastword.local.fake_server import FakeServer
+    from .fake_server import FakeServer
 
     parent = None if len(os.fsencode(tempfile.gettempdir())) < 70 else "/tmp"  # for a short path
     with (

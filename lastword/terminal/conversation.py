@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from lastword.local.data_folders import data_folder
-from lastword.terminal import safe
-from lastword.terminal.safe import one_line
 from lastword_shared.errors import Fenced, LastwordError, Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import VERSION, Event, Final, Finished, SegmentReset
@@ -22,6 +20,8 @@ from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Lease, NewDecision
 from lastword_shared.store.turns.attempts import Attempt, Batch, Closing
 from lastword_workers.delivery.fold import Transcript, fold
+from . import safe
+from .safe import one_line
 
 _ABANDON_SECONDS = 3
 

@@ -10,14 +10,6 @@ from typing import TextIO
 
 from rich.text import Text
 
-from lastword.terminal import background
-from lastword.terminal.conversation import Conversation, ShownTurn, holding
-from lastword.terminal.prompts import USER, PromptDesk
-from lastword.terminal.rows import wrap
-from lastword.terminal.safe import one_line, printable
-from lastword.terminal.screen import TerminalScreen
-from lastword.terminal.speech import Speaker
-from lastword.terminal.view import TurnView, note_rows, question_rows
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.model.address import Address
 from lastword_shared.platform.inbound import Message
@@ -26,6 +18,14 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import turn_id
 from lastword_shared.tasks import first_of
+from . import background
+from .conversation import Conversation, ShownTurn, holding
+from .prompts import USER, PromptDesk
+from .rows import wrap
+from .safe import one_line, printable
+from .screen import TerminalScreen
+from .speech import Speaker
+from .view import TurnView, note_rows, question_rows
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _WAITING_SHOWN = 3

@@ -11,16 +11,16 @@ from lastword.cli.stdio import input_chunks
 from lastword.local.own_redis import with_prefix_of, with_redis
 from lastword.local.stack import ECHO_NOTICE
 from lastword.settings import CATALOG, load_settings
-from lastword.terminal.background import output_to_log
-from lastword.terminal.piped import Piped, read_question
-from lastword.terminal.safe import printable
-from lastword.terminal.speech import Speaker, voice_for
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.settings import Settings
 from lastword_shared.settings.schema import Routing, StreamingSettings
 from lastword_shared.store import Store
 from lastword_shared.telemetry import logs
+from .background import output_to_log
+from .piped import Piped, read_question
+from .safe import printable
+from .speech import Speaker, voice_for
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,40}")
 
@@ -45,7 +45,7 @@ def launch(name: str | None, speak: bool, agent: str | None = None) -> int:
         store = Store(settings)
         try:
             if question is None:
-                from lastword.terminal.interactive import Interactive
+                from .interactive import Interactive
 
                 await Interactive(store, settings, chat, out, speaker).run(notices, named)
                 return 0

@@ -7,10 +7,6 @@ from collections.abc import Callable, Iterable
 from typing import TextIO
 
 from lastword.cli.stdio import write_line
-from lastword.terminal import background
-from lastword.terminal.conversation import Conversation, ShownTurn, holding
-from lastword.terminal.safe import printable
-from lastword.terminal.speech import Speaker
 from lastword_shared.decoding import NotText, decode
 from lastword_shared.errors import InvalidInput, LastwordError, LimitExceeded
 from lastword_shared.model.address import Address
@@ -20,6 +16,10 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.tasks import first_of
+from . import background
+from .conversation import Conversation, ShownTurn, holding
+from .safe import printable
+from .speech import Speaker
 
 _STOP_SECONDS = 3
 

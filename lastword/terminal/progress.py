@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from lastword.terminal.safe import PrintableStream
 from lastword_shared.model.events import Segment, Tool
 from lastword_workers.delivery.fold import Transcript
+from .safe import PrintableStream
 
 OutputKind = Literal["reasoning", "answer"]
 

@@ -6,8 +6,6 @@ from contextlib import suppress
 
 from rich.text import Text
 
-from lastword.terminal.safe import one_line
-from lastword.terminal.view import markdown_rows, note_rows
 from lastword_shared.errors import NotFound
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.prompts import (
@@ -22,6 +20,8 @@ from lastword_shared.model.prompts import (
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.store import Store
 from lastword_shared.tasks import wait_for
+from .safe import one_line
+from .view import markdown_rows, note_rows
 
 USER = Person("user")
 LOOK_SECONDS = 1

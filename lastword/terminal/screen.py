@@ -23,7 +23,7 @@ from rich.console import Console
 from rich.text import Text
 
 from lastword.local.data_folders import data_folder
-from lastword.terminal.view import PROMPT
+from .view import PROMPT
 
 _FRAME_SECONDS = 0.1
 

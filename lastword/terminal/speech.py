@@ -16,8 +16,6 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Protocol
 
-from lastword.terminal.conversation import ShownTurn
-from lastword.terminal.progress import Add, Appender, Close, Withdraw
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import Settings
 from lastword_shared.settings.schema import SpeechSettings
@@ -25,6 +23,8 @@ from lastword_shared.tasks import first_of, in_background
 from lastword_shared.text.blocks import Piece, PieceStream
 from lastword_shared.text.body import Body, clip, join
 from lastword_shared.text.inline import has_open_mark
+from .conversation import ShownTurn
+from .progress import Add, Appender, Close, Withdraw
 
 PREPARE_SECONDS = 30
 PLAY_SECONDS = 120

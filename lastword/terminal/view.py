@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from lastword.terminal.conversation import ShownTurn
-from lastword.terminal.progress import Add, Addition, Appender, Close, Open, OutputKind, Withdraw
-from lastword.terminal.rows import MarkdownStream, Shape
-from lastword.terminal.safe import one_line, printable
 from lastword_shared.model.events import Tool
 from lastword_shared.settings import Settings
+from .conversation import ShownTurn
+from .progress import Add, Addition, Appender, Close, Open, OutputKind, Withdraw
+from .rows import MarkdownStream, Shape
+from .safe import one_line, printable
 
 PROMPT = "❯ "
 WITHDRAWN = "↻ retried: the text above is withdrawn"

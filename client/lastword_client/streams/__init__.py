@@ -3,17 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from lastword_client.streams import frameworks, models
-from lastword_client.streams.source import (
-    END,
-    Piece,
-    Reader,
-    Reasoning,
-    Source,
-    Stream,
-    Text,
-    Unfinished,
-)
+from . import frameworks, models
+from .source import END, Piece, Reader, Reasoning, Source, Stream, Text, Unfinished
 
 __all__ = ["Source", "Stream", "read_stream"]
 

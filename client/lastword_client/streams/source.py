@@ -12,8 +12,8 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, Asyn
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, runtime_checkable
 
-from lastword_client.streams.frameworks import agent_run_events
 from lastword_client.values import Approval, Status, ToolState, UnreadableStream
+from .frameworks import agent_run_events
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,6 @@ import discord
 from aiohttp import ClientError
 from discord import ChannelType, MessageSnapshot, MessageType, Thread
 
-from lastword_platforms.discord.send import USER_AGENT
 from lastword_shared.codec import Json
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.address import Address, Person, Place
@@ -28,6 +27,7 @@ from lastword_shared.platform.inbound import (
     RemoteFile,
 )
 from lastword_shared.text.body import utf16_length
+from .send import USER_AGENT
 
 log = logging.getLogger(__name__)
 

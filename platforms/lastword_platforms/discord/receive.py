@@ -17,11 +17,11 @@ from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from discord.http import Route
 from yarl import URL
 
-from lastword_platforms.discord import DiscordSettings
-from lastword_platforms.discord.session import GatewayClient, Session
 from lastword_shared.platform.http import Http
 from lastword_shared.platform.source import Inlet, Source
 from lastword_shared.tasks import Backoff
+from . import DiscordSettings
+from .session import GatewayClient, Session
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,6 @@ from typing import Any, Literal
 import aiohttp
 import orjson
 
-from lastword_platforms.discord import DiscordSettings
-from lastword_platforms.discord.format import LAYOUT, content_of
 from lastword_shared.codec import Json
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
@@ -41,6 +39,8 @@ from lastword_shared.platform.file_types import safe_name
 from lastword_shared.platform.http import Http, Response, seconds
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.text.body import Body
+from . import DiscordSettings
+from .format import LAYOUT, content_of
 
 _NO_SUCH_ROUTE = 0
 _UNKNOWN_CHANNEL = 10003

@@ -16,12 +16,12 @@ import discord
 from discord.http import HTTPClient, Route
 from discord.utils import snowflake_time, time_snowflake, utcnow
 
-from lastword_platforms.discord.messages import DiscordReader, Presses, fetching
 from lastword_shared.codec import Json
 from lastword_shared.platform.http import Http, proxy_for
 from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message
 from lastword_shared.platform.source import Inlet, until_stored
 from lastword_shared.tasks import Backoff, cancel, wait_for
+from .messages import DiscordReader, Presses, fetching
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -12,7 +12,6 @@ from email.utils import formatdate, parseaddr
 
 import aiosmtplib
 
-from lastword_platforms.email import MAILBOX, EmailSettings
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
@@ -34,6 +33,7 @@ from lastword_shared.platform.adapter import (
 from lastword_shared.platform.file_types import safe_mime, safe_name
 from lastword_shared.text.body import Body, Layout, utf8_length
 from lastword_shared.text.mended import with_readable_maths
+from . import MAILBOX, EmailSettings
 
 ENVELOPE_SECONDS = 15
 """Within the deadline of a call, so that a server that stalls early is a certain failure."""

@@ -6,8 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from lastword_platforms.github import OWNER_PATTERN, REPOSITORY_PATTERN, GitHubSettings
-from lastword_platforms.github.format import defused, defused_length
 from lastword_shared.model.address import Address
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
@@ -28,6 +26,8 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.platform.http import Http, Response, by_status, seconds
 from lastword_shared.text.body import Body, Layout
+from . import OWNER_PATTERN, REPOSITORY_PATTERN, GitHubSettings
+from .format import defused, defused_length
 
 PER_PAGE = 100
 MAX_PAGES = 25

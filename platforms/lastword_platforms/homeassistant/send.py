@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-from lastword_platforms.homeassistant import HomeAssistantSettings, short_name
 from lastword_shared.model.address import Address
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
@@ -19,6 +18,7 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.platform.http import Http, Response, by_status
 from lastword_shared.text.body import Body, Layout, plain_text, utf8_length
+from . import HomeAssistantSettings, short_name
 
 _PANEL = "persistent_notification"
 # The companion apps obey a message such as `command_dnd` or `clear_notification`, and hide it.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote
 
-from lastword_platforms.matrix import MatrixSettings
 from lastword_shared.codec import dig
 from lastword_shared.platform.http import Http, Response, seconds
 from lastword_shared.platform.inbound import FetchFailed, Unreadable
+from . import MatrixSettings
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,6 @@ from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote
 
-from lastword_platforms.matrix import chat_of
-from lastword_platforms.matrix.client import Homeserver, RoomEvent, room_path
 from lastword_shared.codec import dig
 from lastword_shared.model.address import Person, Place
 from lastword_shared.platform.inbound import (
@@ -22,6 +20,8 @@ from lastword_shared.platform.inbound import (
     RemoteFile,
     TooLarge,
 )
+from . import chat_of
+from .client import Homeserver, RoomEvent, room_path
 
 FILE_TYPES = ("m.image", "m.file", "m.audio", "m.video")
 MAX_LINKS = 100

@@ -14,13 +14,13 @@ from typing import Any
 
 import orjson
 
-from lastword_platforms.matrix import MatrixSettings
-from lastword_platforms.matrix.client import CallFailed, Homeserver, RoomEvent
-from lastword_platforms.matrix.messages import RoomReader
-from lastword_platforms.matrix.room import EVENT_TYPES, Invitations, Room, RoomBatch
 from lastword_shared.codec import dig
 from lastword_shared.platform.inbound import FetchFailed, Inbound
 from lastword_shared.platform.source import Inlet, Source, insist
+from . import MatrixSettings
+from .client import CallFailed, Homeserver, RoomEvent
+from .messages import RoomReader
+from .room import EVENT_TYPES, Invitations, Room, RoomBatch
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import orjson
 
-from lastword_platforms.matrix import chat_of
-from lastword_platforms.matrix.client import CallFailed, Homeserver, RoomEvent, room_path
-from lastword_platforms.matrix.messages import RoomReader
 from lastword_shared.codec import dig
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Person
 from lastword_shared.platform.inbound import FetchFailed, Inbound
 from lastword_shared.platform.source import Inlet, insist, until_stored
+from . import chat_of
+from .client import CallFailed, Homeserver, RoomEvent, room_path
+from .messages import RoomReader
 
 log = logging.getLogger(__name__)
 

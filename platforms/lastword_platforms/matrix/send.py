@@ -11,15 +11,6 @@ from typing import Literal
 
 import orjson
 
-from lastword_platforms.matrix import MatrixSettings, room_id, thread_root_id
-from lastword_platforms.matrix.client import (
-    WHOAMI,
-    Homeserver,
-    describe,
-    error_code,
-    room_path,
-    wait_of,
-)
 from lastword_shared.codec import Json, dig
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
@@ -45,6 +36,8 @@ from lastword_shared.platform.file_types import safe_mime, safe_name
 from lastword_shared.platform.http import Response, by_status
 from lastword_shared.platform.inbound import FetchFailed
 from lastword_shared.text.body import Body, Layout, Span, plain_text
+from . import MatrixSettings, room_id, thread_root_id
+from .client import WHOAMI, Homeserver, describe, error_code, room_path, wait_of
 
 _TAGS = {
     "bold": ("<strong>", "</strong>"),

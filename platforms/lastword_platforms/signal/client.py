@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from lastword_platforms.signal import SignalSettings
 from lastword_shared.platform.http import Http, Response
 from lastword_shared.platform.inbound import FetchFailed
+from . import SignalSettings
 
 SLOW_SECONDS = 120
 """Outside json-rpc mode, each call waits for one lock and then starts a JVM. The call goes on after

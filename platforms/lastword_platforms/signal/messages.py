@@ -12,8 +12,6 @@ from cachetools import FIFOCache
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from lastword_platforms.signal import GROUP_PREFIX, SignalSettings, is_chat
-from lastword_platforms.signal.client import SignalServer
 from lastword_shared.decoding import NotText, decode
 from lastword_shared.model.address import Address, Person, Place
 from lastword_shared.platform.inbound import (
@@ -25,6 +23,8 @@ from lastword_shared.platform.inbound import (
     RemoteFile,
     TooLarge,
 )
+from . import GROUP_PREFIX, SignalSettings, is_chat
+from .client import SignalServer
 
 log = logging.getLogger(__name__)
 

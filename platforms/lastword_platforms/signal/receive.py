@@ -14,12 +14,12 @@ import orjson
 from aiohttp import ClientError, WSMsgType
 from pydantic import BaseModel, ValidationError
 
-from lastword_platforms.signal import SignalSettings
-from lastword_platforms.signal.client import SignalServer
-from lastword_platforms.signal.messages import Envelope, SignalReader
 from lastword_shared.platform.inbound import FetchFailed, Inbound
 from lastword_shared.platform.source import Inlet, Source
 from lastword_shared.tasks import Backoff, cancel
+from . import SignalSettings
+from .client import SignalServer
+from .messages import Envelope, SignalReader
 
 log = logging.getLogger(__name__)
 

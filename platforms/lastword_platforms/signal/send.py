@@ -5,8 +5,6 @@ import logging
 import re
 from collections.abc import Sequence
 
-from lastword_platforms.signal import GROUP_PREFIX, SignalSettings
-from lastword_platforms.signal.client import SLOW_SECONDS, SignalServer
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import CallKind
@@ -29,6 +27,8 @@ from lastword_shared.platform.file_types import safe_mime, safe_name
 from lastword_shared.platform.http import Response, by_status
 from lastword_shared.platform.inbound import FetchFailed
 from lastword_shared.text.body import Body, Layout, plain_text, utf8_length
+from . import GROUP_PREFIX, SignalSettings
+from .client import SLOW_SECONDS, SignalServer
 
 log = logging.getLogger(__name__)
 

@@ -14,11 +14,11 @@ import orjson
 from cachetools import TTLCache
 from yarl import URL
 
-from lastword_platforms.slack import SlackSettings
 from lastword_shared.codec import Json, dig
 from lastword_shared.platform.adapter import Failed, Unknown
 from lastword_shared.platform.http import Http, Response
 from lastword_shared.platform.inbound import FetchFailed
+from . import SlackSettings
 
 log = logging.getLogger(__name__)
 

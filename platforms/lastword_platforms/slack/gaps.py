@@ -14,12 +14,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from lastword_platforms.slack.client import Declined, WebApi, next_cursor
-from lastword_platforms.slack.messages import SlackReader
 from lastword_shared.codec import Json
 from lastword_shared.platform.inbound import Addressed, Edit, FetchFailed, Message, heard_in
 from lastword_shared.platform.source import Inlet, until_stored
 from lastword_shared.tasks import Backoff, cancel, wait_for
+from .client import Declined, WebApi, next_cursor
+from .messages import SlackReader
 
 log = logging.getLogger(__name__)
 

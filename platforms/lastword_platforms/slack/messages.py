@@ -14,8 +14,6 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, NameCache, WebApi, next_cursor
-from lastword_platforms.slack.format import content, escaped
 from lastword_shared.codec import Json
 from lastword_shared.model.address import Address, Person, Place
 from lastword_shared.platform.inbound import (
@@ -31,6 +29,8 @@ from lastword_shared.platform.inbound import (
     Unreadable,
 )
 from lastword_shared.text.body import Body
+from .client import CHANNEL_ID, TIMESTAMP, NameCache, WebApi, next_cursor
+from .format import content, escaped
 
 log = logging.getLogger(__name__)
 

@@ -16,15 +16,15 @@ import orjson
 from aiohttp import ClientError, ClientWebSocketResponse, WSMessage, WSMsgType
 from slack_sdk.signature import SignatureVerifier
 
-from lastword_platforms.slack import SlackSettings
-from lastword_platforms.slack.client import Declined, WebApi
-from lastword_platforms.slack.gaps import Gaps, History
-from lastword_platforms.slack.messages import SlackReader
 from lastword_shared.codec import Json
 from lastword_shared.errors import Unavailable
 from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message, Press
 from lastword_shared.platform.source import Handshake, Inlet, NotSigned, Post, Source
 from lastword_shared.tasks import Backoff, cancel, wait_for
+from . import SlackSettings
+from .client import Declined, WebApi
+from .gaps import Gaps, History
+from .messages import SlackReader
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from lastword_platforms.slack import SlackSettings
-from lastword_platforms.slack.client import CHANNEL_ID, TIMESTAMP, SlackReply, WebApi, next_cursor
-from lastword_platforms.slack.format import LAYOUTS, content, rich_text
 from lastword_shared.codec import Json, as_object
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
@@ -31,6 +28,9 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.platform.http import Http, Response
 from lastword_shared.text.body import Body
+from . import SlackSettings
+from .client import CHANNEL_ID, TIMESTAMP, SlackReply, WebApi, next_cursor
+from .format import LAYOUTS, content, rich_text
 
 Purpose = Literal["send", "edit", "delete", "find", "upload", "status", "check"]
 

@@ -11,11 +11,11 @@ from aiogram.client.telegram import TelegramAPIServer
 from aiogram.methods import DeleteWebhook, GetUpdates, TelegramMethod
 from aiohttp import ClientSession
 
-from lastword_platforms.telegram import TelegramSettings
 from lastword_shared.platform.http import Http, proxy_for
 from lastword_shared.platform.inbound import FetchFailed, TooLarge, Unreadable
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.tasks import Backoff
+from . import TelegramSettings
 
 T = TypeVar("T")
 

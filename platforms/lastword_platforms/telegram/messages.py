@@ -10,8 +10,6 @@ from aiogram import types
 from aiogram.types import MessageEntity
 from pydantic import ValidationError
 
-from lastword_platforms.telegram import GENERAL_TOPIC, SUBSCRIBER, draft_id
-from lastword_platforms.telegram.client import BotClient
 from lastword_shared.codec import Json
 from lastword_shared.model.address import Address, Person, Place
 from lastword_shared.platform.inbound import (
@@ -29,6 +27,8 @@ from lastword_shared.platform.inbound import (
     TooLarge,
 )
 from lastword_shared.text.body import utf16_length
+from . import GENERAL_TOPIC, SUBSCRIBER, draft_id
+from .client import BotClient
 
 log = logging.getLogger(__name__)
 

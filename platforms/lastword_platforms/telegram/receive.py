@@ -15,14 +15,14 @@ from urllib.parse import urlsplit
 from aiogram.methods import GetMe, GetUpdates, SetMyCommands, SetWebhook
 from aiogram.types import BotCommand
 
-from lastword_platforms.telegram import TelegramSettings
-from lastword_platforms.telegram.client import ERRORS, BotClient
-from lastword_platforms.telegram.messages import KINDS, UpdateReader, warm_up
 from lastword_shared.codec import Json
 from lastword_shared.errors import Unavailable
 from lastword_shared.platform.inbound import COMMANDS, GroupMoved, Inbound
 from lastword_shared.platform.source import Inlet, NotSigned, Post, Source
 from lastword_shared.tasks import cancel, wait_for
+from . import TelegramSettings
+from .client import ERRORS, BotClient
+from .messages import KINDS, UpdateReader, warm_up
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 import aiohttp
 import orjson
 
-from lastword_platforms.telegram import GENERAL_TOPIC, SUBSCRIBER, TelegramSettings, draft_id
-from lastword_platforms.telegram import format as rich
 from lastword_shared.codec import Json, as_object
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
@@ -34,6 +32,8 @@ from lastword_shared.platform.file_types import safe_name
 from lastword_shared.platform.http import Http, Response, seconds
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.text.body import Body, Button, Layout, Span, utf16_length
+from . import GENERAL_TOPIC, SUBSCRIBER, TelegramSettings, draft_id
+from . import format as rich
 
 _NEW_MESSAGE = ("sendMessage", "sendRichMessage", "sendPhoto", "sendDocument")
 # Every server has these, so a 404 means that the token or the server's address is wrong.

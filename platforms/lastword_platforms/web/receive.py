@@ -11,9 +11,6 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from lastword_platforms.web import WebSettings
-from lastword_platforms.web.entries import file_entry, file_size, question_entry
-from lastword_platforms.web.feed import STALL_SECONDS, Feeds, Visit
 from lastword_shared.errors import InvalidInput, LimitExceeded, Unavailable, describe_invalid
 from lastword_shared.model.messages import File
 from lastword_shared.platform.inbound import Choose, Inbound, Message, Press, RemoteFile
@@ -23,6 +20,9 @@ from lastword_shared.runtime.static import StaticFiles
 from lastword_shared.runtime.traffic import SMALL_BYTES, Traffic, body_bytes
 from lastword_shared.settings import Limits
 from lastword_shared.store.intake.questions import check_files
+from . import WebSettings
+from .entries import file_entry, file_size, question_entry
+from .feed import STALL_SECONDS, Feeds, Visit
 
 UPLOAD_SECONDS = 300
 SMALL_POST_BYTES = 1000

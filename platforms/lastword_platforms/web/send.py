@@ -2,8 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from lastword_platforms.web import WebSettings
-from lastword_platforms.web.entries import answer_entry, file_entry
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
@@ -21,6 +19,8 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.store.hosted.chats import HostedChats
 from lastword_shared.text.body import Body, Layout
+from . import WebSettings
+from .entries import answer_entry, file_entry
 
 _CAPABILITIES = Capabilities(
     # Each preview carries its whole page, so a longer page would cost more for each word.

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 import orjson
 
-from lastword_platforms.webhook import WebhookSettings, signing_key
 from lastword_shared.model.address import Address
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
@@ -23,6 +22,7 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.platform.http import Http, Response, by_status
 from lastword_shared.text.body import Body, Layout
+from . import WebhookSettings, signing_key
 
 
 def _json_length(text: str) -> int:

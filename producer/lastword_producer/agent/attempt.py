@@ -11,14 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from lastword_producer.agent.access import look_up_agent, was_removed
-from lastword_producer.agent.breaker import CircuitBreaker
-from lastword_producer.agent.cost import Meter, estimate_if_uncounted
-from lastword_producer.agent.files.contents import Contents
-from lastword_producer.agent.files.pdf import PdfReader
-from lastword_producer.agent.files.question import QuestionReader
-from lastword_producer.agent.files.transcription import NotTranscribed
-from lastword_producer.agent.remarks import hear_remarks, settle_remarks, was_answered
 from lastword_producer.backends.responder import (
     Assignment,
     Checkpoint,
@@ -47,6 +39,14 @@ from lastword_shared.store.turns.attempts import Attempt, Closing, turn_id
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import logs, metrics, tracing
 from lastword_shared.telemetry.tracing import Attributes
+from .access import look_up_agent, was_removed
+from .breaker import CircuitBreaker
+from .cost import Meter, estimate_if_uncounted
+from .files.contents import Contents
+from .files.pdf import PdfReader
+from .files.question import QuestionReader
+from .files.transcription import NotTranscribed
+from .remarks import hear_remarks, settle_remarks, was_answered
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ After any other end, each is answered by itself.
 import time
 from dataclasses import replace
 
-from lastword_producer.agent.files.question import QuestionReader
 from lastword_producer.backends.responder import Checkpoint
 from lastword_shared import codec
 from lastword_shared.model.events import Status
 from lastword_shared.model.history import people_in
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.store import Store
+from .files.question import QuestionReader
 
 
 async def hear_remarks(

@@ -6,9 +6,6 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
-from lastword_producer.agent.attempt import AttemptRunner
-from lastword_producer.agent.router import open_router
-from lastword_producer.agent.worker import LeaseWorker
 from lastword_producer.backends.responder import Responder
 from lastword_producer.writing.publisher import Publisher
 from lastword_shared.redis.link import Link
@@ -21,6 +18,9 @@ from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import Attempt, Occupancy
 from lastword_shared.tasks import cancel
 from lastword_shared.telemetry import metrics
+from .attempt import AttemptRunner
+from .router import open_router
+from .worker import LeaseWorker
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from lastword_producer.agent.approval_check import ApprovalCheck, keep_reviewing
 from lastword_producer.backends.builtin.loop import ToolLoop
 from lastword_producer.backends.builtin.providers.chain import Chain
 from lastword_producer.backends.builtin.tools.functions import guarding_against_freezes
@@ -21,6 +20,7 @@ from lastword_shared.settings.schema import Routing
 from lastword_shared.store import Store
 from lastword_shared.tasks import cancel
 from lastword_shared.telemetry import logs
+from .approval_check import ApprovalCheck, keep_reviewing
 
 MISSING = "The agent of this chat is not set up."
 

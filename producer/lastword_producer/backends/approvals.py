@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from lastword_producer.backends.responder import Assignment
 from lastword_shared import codec
 from lastword_shared.model.messages import ToolCall
 from lastword_shared.model.prompts import Prompt
+from .responder import Assignment
 
 DENIED = "A person refused this call, so it did not run. Do not try it again unless asked to."
 EXPIRED = "Nobody approved this call in time, so it did not run."

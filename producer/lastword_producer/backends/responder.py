@@ -9,14 +9,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest
-from lastword_producer.backends.builtin.providers.chain import Health
-from lastword_producer.backends.builtin.providers.request import size
 from lastword_producer.writing.writer import Writer
 from lastword_shared.model.events import Media, Segment, Status, Tool
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.prompts import Prompt
 from lastword_shared.model.turn import TurnRecord
+from .builtin.providers.base import ModelRequest
+from .builtin.providers.chain import Health
+from .builtin.providers.request import size
 
 CHARACTERS_PER_TOKEN = 4
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from lastword_producer.backends.builtin.tools.context import Approval
 from lastword_shared.model.address import Address
 from lastword_shared.model.prompts import OPERATOR, Prompt
 from lastword_shared.settings.schema import AgentSettings
+from .builtin.tools.context import Approval
 
 _BY_THE_OPERATOR = Approval((OPERATOR,))
 

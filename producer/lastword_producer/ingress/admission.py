@@ -9,13 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
-from lastword_producer.ingress.commands import CommandHandler, command_in
-from lastword_producer.ingress.decisions import DecisionHandler
-from lastword_producer.ingress.fetching import fetch_or, overheard
-from lastword_producer.ingress.gate import Admittance, Gate
-from lastword_producer.ingress.gathering import RecentParts, continues
-from lastword_producer.ingress.questions import QuestionBuilder
-from lastword_producer.ingress.spooling import RedisRetry
 from lastword_shared.platform.inbound import (
     Addressed,
     Choose,
@@ -29,6 +22,13 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import MessageLookup
 from lastword_shared.tasks import in_background
+from .commands import CommandHandler, command_in
+from .decisions import DecisionHandler
+from .fetching import fetch_or, overheard
+from .gate import Admittance, Gate
+from .gathering import RecentParts, continues
+from .questions import QuestionBuilder
+from .spooling import RedisRetry
 
 log = logging.getLogger(__name__)
 

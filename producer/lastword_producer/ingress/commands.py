@@ -4,7 +4,6 @@ import asyncio
 from functools import partial
 from typing import NamedTuple
 
-from lastword_producer.ingress.questions import accept_or_explain, as_text
 from lastword_shared.errors import NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.usage import Cost, last_days, next_midnight
@@ -14,6 +13,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.turns.attempts import turn_id
+from .questions import accept_or_explain, as_text
 
 DAYS = 30
 

@@ -7,12 +7,12 @@ from typing import Literal
 
 from cachetools import LRUCache
 
-from lastword_producer.ingress.fetching import clean_name
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.inbound import Edit, GroupMoved, Inbound, Message, heard_in
 from lastword_shared.store import Store
 from lastword_shared.store.people.access import Rule, Stranger
+from .fetching import clean_name
 
 log = logging.getLogger(__name__)
 

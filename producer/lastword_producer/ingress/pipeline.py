@@ -15,11 +15,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from lastword_producer.ingress.admission import Admission
-from lastword_producer.ingress.gate import Gate
-from lastword_producer.ingress.gathering import RecentParts, place_in_thread
-from lastword_producer.ingress.leader import SharedLease
-from lastword_producer.ingress.spooling import RedisRetry, Spooler
 from lastword_shared.errors import Closed, InvalidInput
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.inbound import (
@@ -34,6 +29,11 @@ from lastword_shared.platform.source import Hosting, PayloadParser, Site, Source
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.tasks import cancel
+from .admission import Admission
+from .gate import Gate
+from .gathering import RecentParts, place_in_thread
+from .leader import SharedLease
+from .spooling import RedisRetry, Spooler
 
 log = logging.getLogger(__name__)
 

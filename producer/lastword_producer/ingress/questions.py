@@ -4,20 +4,6 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from lastword_producer.ingress.fetching import (
-    DOWNLOAD_SECONDS,
-    Downloads,
-    as_passage,
-    clean_name,
-    clean_person,
-    describe,
-    fetch_or,
-    room_for_files,
-    unread_part,
-    within,
-)
-from lastword_producer.ingress.gathering import continues, ending_of, seconds_to_hold
-from lastword_producer.ingress.spooling import RedisRetry
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InboxFull
 from lastword_shared.model.request import Passage, StoredMessage
@@ -30,6 +16,20 @@ from lastword_shared.store.files.quota import OverQuota
 from lastword_shared.store.intake.questions import MessageLookup, OpenQuestion, Part
 from lastword_shared.store.people.marks import HeardAt
 from lastword_shared.store.turns.attempts import turn_id
+from .fetching import (
+    DOWNLOAD_SECONDS,
+    Downloads,
+    as_passage,
+    clean_name,
+    clean_person,
+    describe,
+    fetch_or,
+    room_for_files,
+    unread_part,
+    within,
+)
+from .gathering import continues, ending_of, seconds_to_hold
+from .spooling import RedisRetry
 
 MOST_PASSAGES = 250
 THREAD_FILES = 3

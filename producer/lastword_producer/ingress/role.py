@@ -10,10 +10,6 @@ from aiohttp import web
 
 from lastword_producer.http.api import Api
 from lastword_producer.http.console import console_routes
-from lastword_producer.ingress.leader import SharedLease
-from lastword_producer.ingress.pipeline import Pipeline
-from lastword_producer.ingress.routes import site_route, webhook_route
-from lastword_producer.ingress.spooling import Spooler, keep_taking_over
 from lastword_shared.errors import Closed, SettingsError, Unavailable
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.platform.source import Source
@@ -23,6 +19,10 @@ from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts import Account
 from lastword_shared.store import Store
 from lastword_shared.tasks import Backoff, cancel, wait_for
+from .leader import SharedLease
+from .pipeline import Pipeline
+from .routes import site_route, webhook_route
+from .spooling import Spooler, keep_taking_over
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from aiohttp import web
 
-from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.errors import InvalidInput, Unavailable
 from lastword_shared.platform.source import SITES, Handshake, NotSigned, Post
 from lastword_shared.runtime.fairness import Busy
 from lastword_shared.runtime.traffic import Traffic, body_bytes
 from lastword_shared.settings import Limits
+from .pipeline import Pipeline
 
 BODY_SECONDS = 60
 OUTAGE_SECONDS = 1

@@ -3,7 +3,7 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
-from lastword_producer.operations.table import OPERATIONS, Context, Operation
+from .table import OPERATIONS, Context, Operation
 
 __all__ = ["OPERATIONS", "Context", "Operation"]
 

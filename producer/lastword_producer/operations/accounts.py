@@ -8,7 +8,6 @@ from typing import Any, Literal
 import orjson
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.table import AccountName, Context, Report, Table, operation, table
 from lastword_shared.errors import (
     Conflict,
     InvalidInput,
@@ -36,6 +35,7 @@ from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store.fleet.announcements import identify_bot
 from lastword_shared.store.people.accounts import DRAIN_SECONDS, REMOVED, AccountRecord
+from .table import AccountName, Context, Report, Table, operation, table
 
 log = logging.getLogger(__name__)
 

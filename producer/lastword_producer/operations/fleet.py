@@ -5,18 +5,6 @@ from itertools import groupby
 
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.table import (
-    Context,
-    OneChat,
-    Report,
-    Table,
-    counted,
-    duration,
-    moment,
-    operation,
-    table,
-)
-from lastword_producer.operations.turns import whereabouts
 from lastword_shared.model import ALL_ROLES
 from lastword_shared.model.address import Address
 from lastword_shared.redis.outage import retry_redis
@@ -26,6 +14,8 @@ from lastword_shared.store.fleet.providers import DownProvider
 from lastword_shared.store.fleet.workers import KEPT_SECONDS, STEP_SECONDS, Percentiles
 from lastword_shared.store.migrations import FORMAT
 from lastword_shared.store.turns.inspect import TurnSnapshot
+from .table import Context, OneChat, Report, Table, counted, duration, moment, operation, table
+from .turns import whereabouts
 
 OLDEST_SHOWN = 5
 _HEADINGS = ("FROM", "WORKERS", "UNACKED", "FOR AN AGENT", "FIRST TEXT P95", "FINAL TO ACK P95")

@@ -5,11 +5,11 @@ from typing import Annotated, NotRequired
 from pydantic import Field, ValidationError
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.table import Chat, Context, operation
 from lastword_shared.errors import InvalidInput, describe_invalid
 from lastword_shared.model.address import API, Address
 from lastword_shared.platform import source
 from lastword_shared.platform.source import IssuedPass, PassRequest
+from .table import Chat, Context, operation
 
 
 class Revoked(TypedDict):

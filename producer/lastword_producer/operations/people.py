@@ -7,7 +7,15 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.table import (
+from lastword_shared.errors import InvalidInput
+from lastword_shared.model.address import API, TERMINAL, Address
+from lastword_shared.platform.source import HostedAccount
+from lastword_shared.redis.persistence import rewrite_files
+from lastword_shared.runtime.registry import Registry, check_name
+from lastword_shared.settings.accounts import Account
+from lastword_shared.store.people.access import Rule, Scope
+from lastword_shared.store.people.erasure import forget_chat, forget_person
+from .table import (
     AccountName,
     Context,
     OneAccount,
@@ -22,15 +30,7 @@ from lastword_producer.operations.table import (
     shortened,
     table,
 )
-from lastword_producer.operations.turns import Sender
-from lastword_shared.errors import InvalidInput
-from lastword_shared.model.address import API, TERMINAL, Address
-from lastword_shared.platform.source import HostedAccount
-from lastword_shared.redis.persistence import rewrite_files
-from lastword_shared.runtime.registry import Registry, check_name
-from lastword_shared.settings.accounts import Account
-from lastword_shared.store.people.access import Rule, Scope
-from lastword_shared.store.people.erasure import forget_chat, forget_person
+from .turns import Sender
 
 log = logging.getLogger(__name__)
 

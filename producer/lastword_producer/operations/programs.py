@@ -5,8 +5,13 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.repairs import Repaired
-from lastword_producer.operations.table import (
+from lastword_shared.errors import InvalidInput
+from lastword_shared.model.address import Address
+from lastword_shared.model.events import Status
+from lastword_shared.model.turn import TurnState
+from lastword_shared.store.intake.schedule import Scheduled
+from .repairs import Repaired
+from .table import (
     Chat,
     Context,
     Key,
@@ -21,11 +26,6 @@ from lastword_producer.operations.table import (
     shortened,
     table,
 )
-from lastword_shared.errors import InvalidInput
-from lastword_shared.model.address import Address
-from lastword_shared.model.events import Status
-from lastword_shared.model.turn import TurnState
-from lastword_shared.store.intake.schedule import Scheduled
 
 
 class NewQuestion(BaseModel):

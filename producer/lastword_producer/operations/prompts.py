@@ -11,18 +11,6 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.table import (
-    Chat,
-    Context,
-    Key,
-    Limit,
-    OneChat,
-    Report,
-    Table,
-    moment,
-    operation,
-    shortened,
-)
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import TERMINAL, Address, Person
@@ -39,6 +27,7 @@ from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.prompts import AskedPrompt
 from lastword_shared.store.turns.attempts import turn_id
 from lastword_shared.tasks import until
+from .table import Chat, Context, Key, Limit, OneChat, Report, Table, moment, operation, shortened
 
 LONGEST_WAIT_SECONDS = 50
 PromptId = Annotated[str, Field(title="ID", description="A prompt's id.")]

@@ -4,19 +4,9 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.table import (
-    Context,
-    Report,
-    Table,
-    TurnId,
-    TurnLimit,
-    View,
-    counted,
-    moment,
-    operation,
-)
-from lastword_producer.operations.turns import final_of
 from lastword_shared.store import Store
+from .table import Context, Report, Table, TurnId, TurnLimit, View, counted, moment, operation
+from .turns import final_of
 
 
 class FailedTurn(TypedDict):

@@ -7,8 +7,15 @@ from typing import Annotated
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.prompts import ExplainedPrompt, explained, view_prompts
-from lastword_producer.operations.table import (
+from lastword_shared import codec
+from lastword_shared.model.address import TERMINAL, Address
+from lastword_shared.model.events import Final
+from lastword_shared.model.receipts import Receipt, Receipts
+from lastword_shared.model.turn import TurnRecord, TurnState
+from lastword_shared.store.prompts import AskedPrompt
+from lastword_shared.store.turns.inspect import TurnSnapshot
+from .prompts import ExplainedPrompt, explained, view_prompts
+from .table import (
     Context,
     OneChat,
     Report,
@@ -23,13 +30,6 @@ from lastword_producer.operations.table import (
     shortened,
     table,
 )
-from lastword_shared import codec
-from lastword_shared.model.address import TERMINAL, Address
-from lastword_shared.model.events import Final
-from lastword_shared.model.receipts import Receipt, Receipts
-from lastword_shared.model.turn import TurnRecord, TurnState
-from lastword_shared.store.prompts import AskedPrompt
-from lastword_shared.store.turns.inspect import TurnSnapshot
 
 
 def whereabouts(at: TurnSnapshot) -> str:

@@ -7,19 +7,11 @@ from typing import Annotated, Literal, cast
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.table import (
-    Context,
-    OneAccount,
-    Report,
-    Table,
-    counted,
-    operation,
-    short_name,
-)
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.usage import Cost, last_days
 from lastword_shared.store.fleet.announcements import Retention
 from lastword_shared.store.people.usage import UsageRow
+from .table import Context, OneAccount, Report, Table, counted, operation, short_name
 
 Grouping = Literal["person", "chat", "account", "day"]
 

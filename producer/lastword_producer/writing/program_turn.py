@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from lastword_producer.writing.tags import TagFilter
-from lastword_producer.writing.writer import Writer
 from lastword_shared.decoding import SurrogateJoiner
 from lastword_shared.errors import Fenced, InvalidInput, LastwordError, LimitExceeded, Unavailable
 from lastword_shared.model.address import Address
@@ -21,6 +19,8 @@ from lastword_shared.store.intake.questions import check_files
 from lastword_shared.store.turns.attempts import Attempt, Closing
 from lastword_shared.tasks import until, wait_for
 from lastword_shared.telemetry import metrics
+from .tags import TagFilter
+from .writer import Writer
 
 RAW_FACTOR = 10
 """A model's text may be this many times a turn's limit, since much of it may be left out."""

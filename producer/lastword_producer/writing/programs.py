@@ -9,9 +9,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn, ScheduledWriter
-from lastword_producer.writing.publisher import Publisher
-from lastword_producer.writing.writer import Writer
 from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded, NotFound, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.model.turn import TurnRecord
@@ -22,6 +19,9 @@ from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.intake.schedule import Scheduled
 from lastword_shared.store.turns.attempts import OpenOptions, turn_id
 from lastword_shared.tasks import cancel
+from .program_turn import ProgramEnding, ProgramTurn, ScheduledWriter
+from .publisher import Publisher
+from .writer import Writer
 
 _EXAMPLE = "2030-01-31T09:00+01:00 or 2030-01-31T08:00Z"
 # A plus that was not escaped in a URL arrives as a space.

@@ -12,7 +12,6 @@ import time
 from collections import deque
 from collections.abc import Collection, Sequence
 
-from lastword_producer.writing.writer import Writer
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Media, Segment
@@ -22,6 +21,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import BATCH_WEIGHT, Attempt, Batch, OpenOptions
 from lastword_shared.tasks import cancel, on_the_beat, wait_for
+from .writer import Writer
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from lastword_producer.writing.written_calls import TOOL_CODE, read_calls
+from .written_calls import TOOL_CODE, read_calls
 
 _TAG_NAMES = ["think", "thinking", "thought", "reasoning", "reasoning_scratchpad"]
 _TAG_NAMES += ["seed:think", "mm:think"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from lastword_shared import codec
-from lastword_shared.model.prompts import Decision, Prompt
+from .prompts import Decision, Prompt
 
 VERSION = 1
 """It is the `v` of every event. A reader skips all but the head of one that is newer."""

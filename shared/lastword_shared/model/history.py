@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from lastword_shared import codec
-from lastword_shared.model.messages import ModelMessage, ToolCall
-from lastword_shared.model.request import ERASED, StoredMessage
-from lastword_shared.model.turn import TurnRecord
-from lastword_shared.model.wording import authors_in, shorten, without_quotations
+from .messages import ModelMessage, ToolCall
+from .request import ERASED, StoredMessage
+from .turn import TurnRecord
+from .wording import authors_in, shorten, without_quotations
 
 CUT_OFF = "The turn ended before this call did. If it had begun, it may have had its effect."
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lastword_shared.model.events import Media
+from .events import Media
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from lastword_shared.model.events import Final, Tool
-from lastword_shared.model.turn import TurnRecord
+from .events import Final, Tool
+from .turn import TurnRecord
 
 MOST_NAMED = 10
 

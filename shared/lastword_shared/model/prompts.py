@@ -10,7 +10,7 @@ from typing import Literal
 
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput, LimitExceeded
-from lastword_shared.model.address import Address, Person
+from .address import Address, Person
 
 MOST_PROMPTS = 10
 """A turn may end with this many."""

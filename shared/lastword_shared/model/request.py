@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from lastword_shared.model.address import Person, Place
-from lastword_shared.model.events import Media
+from .address import Person, Place
+from .events import Media
 
 PassageKind = Literal["own", "reply", "forward", "thread", "overheard", "sent"]
 ERASED = "[This was erased.]"

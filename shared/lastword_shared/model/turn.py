@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json
 
 from lastword_shared import codec
-from lastword_shared.model.events import Final
-from lastword_shared.model.prompts import Decision, Prompt
-from lastword_shared.model.request import StoredMessage
-from lastword_shared.model.wording import word_plainly
+from .events import Final
+from .prompts import Decision, Prompt
+from .request import StoredMessage
+from .wording import word_plainly
 
 TurnState = Literal["scheduled", "queued", "running", "finished", "delivered", "dead"]
 

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, tzinfo
 
 import regex
 
-from lastword_shared.model.request import Attachment, Passage, StoredMessage
+from .request import Attachment, Passage, StoredMessage
 
 NAME_CHARACTERS = 100
 

@@ -6,12 +6,12 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.platform.source import HostedAccount
 from lastword_shared.settings.accounts import Account
+from .source import HostedAccount
 
 if TYPE_CHECKING:
-    from lastword_shared.platform.adapter import Adapter
     from lastword_shared.store.hosted.chats import HostedChats
+    from .adapter import Adapter
 
 
 @dataclass(frozen=True, slots=True)

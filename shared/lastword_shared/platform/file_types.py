@@ -12,8 +12,8 @@ import regex
 
 from lastword_shared.decoding import NotText, decode
 from lastword_shared.model.messages import File
-from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.settings import Limits
+from .inbound import Unreadable
 
 PICTURE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 PDF = "application/pdf"

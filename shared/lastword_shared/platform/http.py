@@ -16,16 +16,8 @@ import orjson
 from yarl import URL
 
 from lastword_shared.codec import as_object
-from lastword_shared.platform.adapter import (
-    CALL_SECONDS,
-    BadContent,
-    BadCredentials,
-    Failed,
-    Outcome,
-    Throttled,
-    Unknown,
-)
-from lastword_shared.platform.inbound import FetchFailed, TooLarge, Unreadable
+from .adapter import CALL_SECONDS, BadContent, BadCredentials, Failed, Outcome, Throttled, Unknown
+from .inbound import FetchFailed, TooLarge, Unreadable
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 

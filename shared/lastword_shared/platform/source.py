@@ -21,10 +21,10 @@ from typing_extensions import TypedDict
 
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address, PassHolder, Person
-from lastword_shared.platform.inbound import FetchFailed, GroupMoved, Inbound
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.fields import BaseUrl
 from lastword_shared.tasks import Backoff
+from .inbound import FetchFailed, GroupMoved, Inbound
 
 if TYPE_CHECKING:
     from aiohttp import web

@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.link import Link, Ring
 from lastword_shared.tasks import cancel
+from .link import Link, Ring
 
 PAUSE_SECONDS = 0.5
 

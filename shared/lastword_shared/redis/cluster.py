@@ -16,19 +16,12 @@ from redis.asyncio import ConnectionPool
 from redis.crc import key_slot
 
 from lastword_shared.errors import Closed, Unavailable
-from lastword_shared.redis.connections import Command, Connections
-from lastword_shared.redis.keys import Keys
-from lastword_shared.redis.outage import (
-    Full,
-    LoginRefused,
-    Outages,
-    ShardAway,
-    ShardMoved,
-    WrongKind,
-)
-from lastword_shared.redis.primary import FixedPrimary, HostAndPort
-from lastword_shared.redis.server import Route, Server, across_slots
 from lastword_shared.tasks import SingleFlight, cancel
+from .connections import Command, Connections
+from .keys import Keys
+from .outage import Full, LoginRefused, Outages, ShardAway, ShardMoved, WrongKind
+from .primary import FixedPrimary, HostAndPort
+from .server import Route, Server, across_slots
 
 log = logging.getLogger(__name__)
 

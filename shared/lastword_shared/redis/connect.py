@@ -10,10 +10,10 @@ from redis.asyncio.connection import DefaultParser, SSLConnection, parse_url
 from redis.exceptions import RedisError, ResponseError
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.redis.cluster import Cluster
-from lastword_shared.redis.keys import Keys
-from lastword_shared.redis.primary import FixedPrimary, HostAndPort, Primary, SentinelPrimary
-from lastword_shared.redis.server import Deployment, OnePrimary
+from .cluster import Cluster
+from .keys import Keys
+from .primary import FixedPrimary, HostAndPort, Primary, SentinelPrimary
+from .server import Deployment, OnePrimary
 
 SOCKET_SECONDS = 5
 """Every blocking read is shorter than this, so a silent peer is noticed."""

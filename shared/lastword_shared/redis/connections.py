@@ -11,9 +11,9 @@ from redis import exceptions
 from redis.asyncio.connection import AbstractConnection, ConnectionPool
 
 from lastword_shared.errors import Closed, InvalidInput, Unavailable
-from lastword_shared.redis.outage import Outages, noticing_resets
-from lastword_shared.redis.primary import Primary
 from lastword_shared.tasks import cancel
+from .outage import Outages, noticing_resets
+from .primary import Primary
 
 Command = Sequence[Any]
 

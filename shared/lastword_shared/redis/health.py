@@ -12,11 +12,11 @@ from typing import Any
 from redis.exceptions import ResponseError
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.connections import Connections
-from lastword_shared.redis.outage import Full
-from lastword_shared.redis.primary import Primary
 from lastword_shared.tasks import SingleFlight
 from lastword_shared.telemetry import metrics
+from .connections import Connections
+from .outage import Full
+from .primary import Primary
 
 log = logging.getLogger(__name__)
 

@@ -16,9 +16,9 @@ from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisError, ResponseError
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.connections import run_command
-from lastword_shared.redis.link import RENEW_SECONDS, Link, named
-from lastword_shared.redis.shards import Shards
+from .connections import run_command
+from .link import RENEW_SECONDS, Link, named
+from .shards import Shards
 
 log = logging.getLogger(__name__)
 

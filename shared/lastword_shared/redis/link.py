@@ -9,12 +9,12 @@ import orjson
 from redis import exceptions
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.keys import Keys
-from lastword_shared.redis.outage import Full
-from lastword_shared.redis.scripts import LEASE_SECONDS as LEASE_SECONDS
-from lastword_shared.redis.scripts import compile_script
-from lastword_shared.redis.scripts import ms as ms
-from lastword_shared.redis.server import Route, Server
+from .keys import Keys
+from .outage import Full
+from .scripts import LEASE_SECONDS as LEASE_SECONDS
+from .scripts import compile_script
+from .scripts import ms as ms
+from .server import Route, Server
 
 RENEW_SECONDS = 1
 

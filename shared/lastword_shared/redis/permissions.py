@@ -6,11 +6,11 @@ from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisError, ResponseError
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.connect import Forbidden
-from lastword_shared.redis.connections import run_command
-from lastword_shared.redis.keys import Keys
-from lastword_shared.redis.link import Link
-from lastword_shared.redis.shards import Shards
+from .connect import Forbidden
+from .connections import run_command
+from .keys import Keys
+from .link import Link
+from .shards import Shards
 
 # Each with as many arguments as Redis wants to see before it looks at the ACL. K is a key.
 COMMANDS = (

@@ -9,9 +9,9 @@ from pathlib import Path
 from redis.exceptions import ResponseError
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.link import Link, as_dict
-from lastword_shared.redis.server import Server
-from lastword_shared.redis.shards import Shards
+from .link import Link, as_dict
+from .server import Server
+from .shards import Shards
 
 REWRITE_SECONDS = 20
 _BUSY = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")

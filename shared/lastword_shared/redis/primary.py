@@ -11,8 +11,8 @@ from redis.asyncio import ConnectionPool, Redis
 from redis.exceptions import RedisError
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis.outage import noticing_resets
 from lastword_shared.tasks import SingleFlight
+from .outage import noticing_resets
 
 log = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
 from lastword_shared.errors import InvalidInput
-from lastword_shared.redis import keys
-from lastword_shared.redis.connections import Command
-from lastword_shared.redis.link import Link, as_dict
-from lastword_shared.redis.shards import Move, Shards
+from . import keys
+from .connections import Command
+from .link import Link, as_dict
+from .shards import Move, Shards
 
 PAGE = 100
 SCRIPT_BYTES = 250_000

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lastword_shared.model import ALL_ROLES
 from lastword_shared.model.turn import TRANSITIONS
-from lastword_shared.redis.keys import Keys
+from .keys import Keys
 
 LEASE_SECONDS = 5
 REPLAY_SECONDS = 3600

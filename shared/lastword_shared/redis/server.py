@@ -6,13 +6,13 @@ from typing import Any, Protocol
 
 from redis.exceptions import ResponseError
 
-from lastword_shared.redis.connections import Batcher, Command, Connections
-from lastword_shared.redis.health import Info, Memory, Replicas
-from lastword_shared.redis.keys import Keys
-from lastword_shared.redis.outage import Outages, ShardAway, WrongKind
-from lastword_shared.redis.primary import Primary
-from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.telemetry import metrics
+from .connections import Batcher, Command, Connections
+from .health import Info, Memory, Replicas
+from .keys import Keys
+from .outage import Outages, ShardAway, WrongKind
+from .primary import Primary
+from .scripts import LEASE_SECONDS
 
 _IS_A_CLUSTER = (
     "this Redis is a Cluster: start its URL with redis+cluster://, "

@@ -17,13 +17,13 @@ from cachetools import FIFOCache
 
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.model.address import Address
-from lastword_shared.redis.bells import Bells
-from lastword_shared.redis.connect import Forbidden, deployment_at
-from lastword_shared.redis.keys import Keys, shard_of, shard_prefix
-from lastword_shared.redis.link import Link, Ring
-from lastword_shared.redis.outage import LoginRefused, WrongKind
-from lastword_shared.redis.server import Route, Server
 from lastword_shared.tasks import cancel
+from .bells import Bells
+from .connect import Forbidden, deployment_at
+from .keys import Keys, shard_of, shard_prefix
+from .link import Link, Ring
+from .outage import LoginRefused, WrongKind
+from .server import Route, Server
 
 T = TypeVar("T")
 

@@ -17,8 +17,6 @@ from lastword_shared.redis.link import RENEW_SECONDS, Link
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.permissions import missing_rules
 from lastword_shared.redis.persistence import durability, durability_warnings
-from lastword_shared.runtime.registry import claim_name
-from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.fleet.announcements import Retention, bots_of, claim_bots, identify_bot
@@ -31,6 +29,8 @@ from lastword_shared.store.migrations import (
 )
 from lastword_shared.store.people.accounts import Identity
 from lastword_shared.tasks import cancel, in_background, until
+from .registry import claim_name
+from .role import Role
 
 log = logging.getLogger(__name__)
 

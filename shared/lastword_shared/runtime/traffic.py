@@ -17,9 +17,9 @@ from functools import partial
 
 from aiohttp import web
 
-from lastword_shared.runtime.fairness import EvictingSemaphore, FairSemaphore, HolderPath
 from lastword_shared.settings import Limits
 from lastword_shared.tasks import in_background
+from .fairness import EvictingSemaphore, FairSemaphore, HolderPath
 
 MOST_STREAMS = 5000
 MOST_REQUESTS = 1000

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationInfo, create_model
 
 from lastword_shared.model.address import ACCOUNT_PATTERN, API, TERMINAL
-from lastword_shared.settings.fields import Section
+from .fields import Section
 
 
 class Account(Section):

@@ -16,8 +16,8 @@ from pydantic import (
 
 from lastword_shared.model.address import ACCOUNT_PATTERN, Address
 from lastword_shared.model.prompts import LONGEST_SECONDS
-from lastword_shared.settings.fields import SECRET_PATH, VERBATIM, HttpUrl, Names, Section
-from lastword_shared.settings.providers import Headers, ProviderSettings
+from .fields import SECRET_PATH, VERBATIM, HttpUrl, Names, Section
+from .providers import Headers, ProviderSettings
 
 
 def _words(value: Any) -> Any:

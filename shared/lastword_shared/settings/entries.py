@@ -15,8 +15,8 @@ from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.settings.fields import VERBATIM
-from lastword_shared.settings.sources import Bare, guess_types, parse_json, shown
+from .fields import VERBATIM
+from .sources import Bare, guess_types, parse_json, shown
 
 KeyPath = tuple[str | int, ...]
 """The way to a setting, such as `("providers", 0, "model")`."""

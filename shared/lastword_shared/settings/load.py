@@ -15,12 +15,12 @@ from pydantic import ValidationError, field_validator
 from pydantic_settings import BaseSettings, InitSettingsSource
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.settings import entries
-from lastword_shared.settings import sources as variables
-from lastword_shared.settings.entries import PREFIX, TypedSetting, as_in_a_variable, explain
-from lastword_shared.settings.providers import ProviderSettings, from_environment
-from lastword_shared.settings.schema import Settings
-from lastword_shared.settings.sources import read_yaml
+from . import entries
+from . import sources as variables
+from .entries import PREFIX, TypedSetting, as_in_a_variable, explain
+from .providers import ProviderSettings, from_environment
+from .schema import Settings
+from .sources import read_yaml
 
 DEFAULT_SECRETS_DIR = Path("/run/secrets")
 _CONFIG = "LASTWORD_CONFIG"

@@ -10,9 +10,9 @@ from urllib.parse import quote, quote_plus, unquote
 from pydantic import BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
-from lastword_shared.settings.agents import McpServerSettings
-from lastword_shared.settings.fields import SECRET_PATH, Section
-from lastword_shared.settings.schema import Settings
+from .agents import McpServerSettings
+from .fields import SECRET_PATH, Section
+from .schema import Settings
 
 MASK = "***"
 # A value such as "1" in an MCP server's env hides nothing, and masking it would garble every line.

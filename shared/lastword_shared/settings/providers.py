@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from lastword_shared.errors import SettingsError, describe_invalid
-from lastword_shared.settings.fields import BaseUrl, Section
+from .fields import BaseUrl, Section
 
 OPENAI_MODEL = "gpt-6.2-sol"
 ANTHROPIC_MODEL = "claude-sonnet-5-6"

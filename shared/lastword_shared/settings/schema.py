@@ -18,8 +18,8 @@ from pydantic import (
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
 from lastword_shared.model.prompts import DEFAULT_SECONDS, LONGEST_SECONDS
-from lastword_shared.settings.accounts import Account
-from lastword_shared.settings.agents import (
+from .accounts import Account
+from .agents import (
     DEFAULT,
     AgentName,
     ApprovalRule,
@@ -29,8 +29,8 @@ from lastword_shared.settings.agents import (
     WhenBusy,
     check_chats,
 )
-from lastword_shared.settings.fields import VERBATIM, BaseUrl, Names, RedisUrl, Section
-from lastword_shared.settings.providers import ProviderSettings, TranscriptionSettings
+from .fields import VERBATIM, BaseUrl, Names, RedisUrl, Section
+from .providers import ProviderSettings, TranscriptionSettings
 
 
 def _command_line(text: str) -> str:

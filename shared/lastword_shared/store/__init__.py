@@ -7,26 +7,26 @@ from lastword_shared.errors import SettingsError
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Settings
 from lastword_shared.settings.schema import Routing
-from lastword_shared.store.delivery.chats import Chats
-from lastword_shared.store.files.files import Files
-from lastword_shared.store.files.quota import Quota
-from lastword_shared.store.fleet.providers import Providers
-from lastword_shared.store.fleet.workers import Fleet, Samples
-from lastword_shared.store.hosted.chats import HostedChats
-from lastword_shared.store.hosted.passes import Passes
-from lastword_shared.store.intake.questions import Intake, Questions
-from lastword_shared.store.intake.retries import Retries
-from lastword_shared.store.intake.schedule import Schedule
-from lastword_shared.store.intake.sources import Sources
-from lastword_shared.store.people.access import Access
-from lastword_shared.store.people.accounts import Accounts, Identities
-from lastword_shared.store.people.index import Askers, PersonIndex
-from lastword_shared.store.people.marks import ErasureMarks
-from lastword_shared.store.people.usage import UsageLedger
-from lastword_shared.store.prompts import Prompts
-from lastword_shared.store.turns.attempts import Turns
-from lastword_shared.store.turns.inspect import Inspector
-from lastword_shared.store.turns.sweep import Sweeper
+from .delivery.chats import Chats
+from .files.files import Files
+from .files.quota import Quota
+from .fleet.providers import Providers
+from .fleet.workers import Fleet, Samples
+from .hosted.chats import HostedChats
+from .hosted.passes import Passes
+from .intake.questions import Intake, Questions
+from .intake.retries import Retries
+from .intake.schedule import Schedule
+from .intake.sources import Sources
+from .people.access import Access
+from .people.accounts import Accounts, Identities
+from .people.index import Askers, PersonIndex
+from .people.marks import ErasureMarks
+from .people.usage import UsageLedger
+from .prompts import Prompts
+from .turns.attempts import Turns
+from .turns.inspect import Inspector
+from .turns.sweep import Sweeper
 
 
 class Store:

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.telemetry.tracing import Attributes, SpanKind, TraceSpan
+from .tracing import Attributes, SpanKind, TraceSpan
 
 _W3C = TraceContextTextMapPropagator()
 _HEADERS = ("traceparent", "tracestate")

@@ -9,10 +9,10 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from lastword_shared.text import tables
-from lastword_shared.text.body import Body, Span, join
-from lastword_shared.text.fences import LOOKBEHIND, Fence, fence_opened_by
-from lastword_shared.text.inline import STRETCH, read_prose
+from . import tables
+from .body import Body, Span, join
+from .fences import LOOKBEHIND, Fence, fence_opened_by
+from .inline import STRETCH, read_prose
 
 _LONGEST_ROW = 4096
 _ROWS_THAT_SET_WIDTHS = 20

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import regex
 
-from lastword_shared.text.body import Body, Layout, Span, clip, plain_text, trim, without_spans
-from lastword_shared.text.fences import close_fences, open_fence, without_last_opener
+from .body import Body, Layout, Span, clip, plain_text, trim, without_spans
+from .fences import close_fences, open_fence, without_last_opener
 
 _GRAPHEME = regex.compile(r"\X")
 _LONGEST_GRAPHEME = 128

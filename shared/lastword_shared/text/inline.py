@@ -2,8 +2,8 @@
 
 import re
 
-from lastword_shared.text.body import Body, Span, Style, is_blank
-from lastword_shared.text.marks import BARE_URL, JOINER, LOOKAHEAD, OPENER, formula_at, parse
+from .body import Body, Span, Style, is_blank
+from .marks import BARE_URL, JOINER, LOOKAHEAD, OPENER, formula_at, parse
 
 _STYLES: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _SURE_MARKS = ("*", "`", "](", "~~", "\\", "$")

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline, emphasis, strikethrough
 from markdown_it.token import Token
 
-from lastword_shared.text.tex import readable
+from .tex import readable
 
 _LONGEST = 2000
 LOOKAHEAD = 20

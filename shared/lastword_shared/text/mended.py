@@ -7,11 +7,11 @@ formulas, marks beside Chinese, Japanese or Korean, table cells, and a fence tha
 import re
 from collections.abc import Callable
 
-from lastword_shared.text import tables
-from lastword_shared.text.blocks import LinePlace, Piece, read_rendered
-from lastword_shared.text.body import Body
-from lastword_shared.text.fences import Fence
-from lastword_shared.text.marks import JOINER, Misreading, misreadings
+from . import tables
+from .blocks import LinePlace, Piece, read_rendered
+from .body import Body
+from .fences import Fence
+from .marks import JOINER, Misreading, misreadings
 
 _MAY_BE_MISREAD = re.compile(r"[$\\]|:\*\*\S|[^\x00-\x7f]")
 _MARK = re.compile(r"[*_`~$]")

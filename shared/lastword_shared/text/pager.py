@@ -5,10 +5,10 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lastword_shared.text.blocks import LinePlace, Piece, read_rendered, read_verbatim
-from lastword_shared.text.body import Body, Layout, join, plain_text, write_out_links
-from lastword_shared.text.cuts import Cutter
-from lastword_shared.text.mended import read_mended
+from .blocks import LinePlace, Piece, read_rendered, read_verbatim
+from .body import Body, Layout, join, plain_text, write_out_links
+from .cuts import Cutter
+from .mended import read_mended
 
 _READERS = {"spans": read_rendered, "markdown": read_mended, "plain": read_verbatim}
 _LEAST_ROOM = 8

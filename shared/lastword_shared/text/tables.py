@@ -6,9 +6,9 @@ from itertools import zip_longest
 
 from rich.cells import cell_len
 
-from lastword_shared.text.body import Body, Span, join, plain_text
-from lastword_shared.text.inline import render_inline
-from lastword_shared.text.marks import JOINER
+from .body import Body, Span, join, plain_text
+from .inline import render_inline
+from .marks import JOINER
 
 Widths = tuple[int, ...]
 

@@ -31,11 +31,11 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Denial, Lease, NewDecision, Park
 from lastword_shared.tasks import beat_for, on_the_beat, wait_for
-from lastword_workers.delivery import telemetry
-from lastword_workers.delivery.plan import Ack, Act, Wait
-from lastword_workers.delivery.queue import TurnQueue
-from lastword_workers.delivery.record import crashed, intend, login_pause, record, written_late
-from lastword_workers.delivery.turn import OwnedTurn
+from . import telemetry
+from .plan import Ack, Act, Wait
+from .queue import TurnQueue
+from .record import crashed, intend, login_pause, record, written_late
+from .turn import OwnedTurn
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

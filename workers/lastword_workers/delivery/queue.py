@@ -17,7 +17,7 @@ from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Lease
-from lastword_workers.delivery.turn import OwnedTurn
+from .turn import OwnedTurn
 
 
 @dataclass(slots=True)

@@ -25,7 +25,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.text.body import Body, Button, Layout, is_blank, without_spans
 from lastword_shared.text.fences import close_fences, code_block, literal
 from lastword_shared.text.pager import Pager
-from lastword_workers.delivery.fold import Transcript
+from .fold import Transcript
 
 NAME_CHARACTERS = 64
 _MARKS = {APPROVE.id: "✅", DENY.id: "🚫"}

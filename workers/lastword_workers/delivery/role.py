@@ -19,8 +19,8 @@ from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Lease
 from lastword_shared.tasks import cancel
 from lastword_shared.telemetry import logs, metrics
-from lastword_workers.delivery.adapters import AdapterHandle, Adapters
-from lastword_workers.delivery.owner import Owner
+from .adapters import AdapterHandle, Adapters
+from .owner import Owner
 
 log = logging.getLogger(__name__)
 

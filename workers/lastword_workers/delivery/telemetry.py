@@ -13,7 +13,7 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.telemetry import metrics, tracing
 from lastword_shared.telemetry.tracing import Attributes
-from lastword_workers.delivery.turn import OwnedTurn
+from .turn import OwnedTurn
 
 log = logging.getLogger("lastword_workers.delivery")
 

@@ -12,10 +12,10 @@ from lastword_shared.model.receipts import Intent, Receipts, key_prefix
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.adapter import Capabilities, Origin
 from lastword_shared.settings import Settings
-from lastword_workers.delivery.fold import Transcript, fold
-from lastword_workers.delivery.plan import Step, plan
-from lastword_workers.delivery.record import inherit
-from lastword_workers.delivery.render import MuchToRender, Renderer, Rules, Screen
+from .fold import Transcript, fold
+from .plan import Step, plan
+from .record import inherit
+from .render import MuchToRender, Renderer, Rules, Screen
 
 MUCH_CHARACTERS = 8000
 """More new text than this is put on pages in a thread, where it holds up no other chat."""

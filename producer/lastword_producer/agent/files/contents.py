@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from lastword_producer.agent.files.pdf import Extract, PdfReader
-from lastword_producer.agent.files.transcription import NO_WORDS, transcribe
 from lastword_producer.writing.writer import Writer
 from lastword_shared import codec
 from lastword_shared.decoding import NotText, decode
@@ -23,6 +21,8 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.files.files import extract_of
 from lastword_shared.store.files.quota import OverQuota
+from .pdf import Extract, PdfReader
+from .transcription import NO_WORDS, transcribe
 
 EXPIRED = "I no longer have that file. Please send it again."
 AT_ONCE, OF_AN_ACCOUNT, OF_A_PERSON = 32, 24, 2

@@ -7,8 +7,6 @@ from datetime import UTC, tzinfo
 from functools import partial
 from zoneinfo import ZoneInfo
 
-from lastword_producer.agent.files.contents import Contents
-from lastword_producer.agent.files.transcription import NotTranscribed
 from lastword_producer.writing.writer import Writer
 from lastword_shared.model.messages import Document, File, ModelMessage, Photo
 from lastword_shared.model.request import Attachment, Passage
@@ -19,6 +17,8 @@ from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from .contents import Contents
+from .transcription import NotTranscribed
 
 log = logging.getLogger(__name__)
 

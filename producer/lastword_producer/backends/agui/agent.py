@@ -6,20 +6,6 @@ import secrets
 from contextlib import suppress
 from dataclasses import replace
 
-from lastword_producer.backends.agui.endpoint import AgentEndpoint, NotTaken
-from lastword_producer.backends.agui.interrupts import asks_for, resume_for
-from lastword_producer.backends.agui.messages import MessageBuilder, waiting_calls
-from lastword_producer.backends.agui.progress import RunState
-from lastword_producer.backends.agui.request import (
-    approved,
-    conversation,
-    keep_thread,
-    request_for,
-    run_input,
-    take_up_conversation,
-)
-from lastword_producer.backends.agui.run import Run
-from lastword_producer.backends.agui.state import KEPT_BYTES
 from lastword_producer.backends.approvals import LEFT_UNDONE
 from lastword_producer.backends.builtin.providers.base import (
     AGAIN,
@@ -36,6 +22,20 @@ from lastword_shared.model.messages import ModelMessage, Native
 from lastword_shared.model.wording import one_line
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber
+from .endpoint import AgentEndpoint, NotTaken
+from .interrupts import asks_for, resume_for
+from .messages import MessageBuilder, waiting_calls
+from .progress import RunState
+from .request import (
+    approved,
+    conversation,
+    keep_thread,
+    request_for,
+    run_input,
+    take_up_conversation,
+)
+from .run import Run
+from .state import KEPT_BYTES
 
 log = logging.getLogger(__name__)
 

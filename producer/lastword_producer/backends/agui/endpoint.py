@@ -9,7 +9,6 @@ from typing import Protocol
 
 import aiohttp
 
-from lastword_producer.backends.agui.grammar import Grammar
 from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, broken
 from lastword_producer.backends.builtin.providers.loose import dumps, loads
 from lastword_producer.backends.builtin.providers.parser import Splitter
@@ -18,6 +17,7 @@ from lastword_shared.platform.http import NEVER_SENT, proxy_for, retry_after
 from lastword_shared.settings.agents import NamedAgent
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import tracing
+from .grammar import Grammar
 
 MOST_EVENTS = 1_000_000
 MOST_VALUES = 1_000_000

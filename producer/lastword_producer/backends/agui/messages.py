@@ -9,7 +9,6 @@ import hashlib
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from lastword_producer.backends.agui.grammar import malformed
 from lastword_producer.backends.builtin.providers.loose import arguments_object, as_text
 from lastword_producer.backends.builtin.providers.request import base64_of, keep_files
 from lastword_shared.codec import Json, as_object, as_objects, as_string
@@ -17,6 +16,7 @@ from lastword_shared.decoding import valid_value
 from lastword_shared.model.messages import File, ModelMessage, Native, ToolCall
 from lastword_shared.model.wording import shorten
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
+from .grammar import malformed
 
 FAILED = "lastword.failed"
 NO_RESULT = "The result of this call is not known."

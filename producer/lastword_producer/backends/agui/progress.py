@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import replace
 
-from lastword_producer.backends.agui.messages import paired, waiting_calls
 from lastword_producer.backends.approvals import CANCELLED, DENIED, EXPIRED, Approvals
 from lastword_producer.backends.responder import Assignment
 from lastword_shared.codec import as_string
@@ -13,6 +12,7 @@ from lastword_shared.model.history import kept_after_erasure
 from lastword_shared.model.messages import ModelMessage, Native
 from lastword_shared.model.notices import tool_name
 from lastword_shared.model.prompts import Prompt
+from .messages import paired, waiting_calls
 
 UNKNOWN = (
     "This call was approved, but its result never came, so its effect is unknown. It was not run "

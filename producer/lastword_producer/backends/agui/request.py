@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import orjson
 
-from lastword_producer.backends.agui.messages import paired, to_wire
-from lastword_producer.backends.agui.progress import RunState
 from lastword_producer.backends.responder import Assignment
 from lastword_shared.codec import Json
+from .messages import paired, to_wire
+from .progress import RunState
 
 PROTOCOL_VERSION = "1.0"
 BROKE_OFF = (

@@ -5,17 +5,6 @@ from collections.abc import Iterable
 
 import orjson
 
-from lastword_producer.backends.agui.grammar import malformed
-from lastword_producer.backends.agui.interrupts import INTERRUPT_CHARACTERS, announced_interrupt
-from lastword_producer.backends.agui.messages import (
-    MOST_MESSAGES,
-    MessageBuilder,
-    failed,
-    from_wire,
-    read_call,
-)
-from lastword_producer.backends.agui.progress import RunState
-from lastword_producer.backends.agui.state import State
 from lastword_producer.backends.builtin.providers.base import broken
 from lastword_producer.backends.builtin.providers.loose import as_count, as_text
 from lastword_producer.backends.responder import Assignment
@@ -31,6 +20,11 @@ from lastword_shared.model.request import ERASED
 from lastword_shared.model.wording import shorten
 from lastword_shared.settings import Limits
 from lastword_shared.store.intake.questions import check_files
+from .grammar import malformed
+from .interrupts import INTERRUPT_CHARACTERS, announced_interrupt
+from .messages import MOST_MESSAGES, MessageBuilder, failed, from_wire, read_call
+from .progress import RunState
+from .state import State
 
 STREAMED_CHARACTERS = 2_000_000
 """One run's events may add this much to the messages."""

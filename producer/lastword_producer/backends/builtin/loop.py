@@ -6,11 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lastword_producer.backends.approvals import INTERRUPTED, LEFT_UNDONE, Approvals
-from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, Reply
-from lastword_producer.backends.builtin.providers.chain import Chain
-from lastword_producer.backends.builtin.tools.base import ToolResult
-from lastword_producer.backends.builtin.tools.context import Question
-from lastword_producer.backends.builtin.tools.toolbox import Toolbox
 from lastword_producer.backends.responder import Assignment, Ending, PassingFault, add_estimate
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import LimitExceeded
@@ -20,6 +15,11 @@ from lastword_shared.model.messages import File, ModelMessage, ToolCall
 from lastword_shared.model.prompts import MOST_PROMPTS, Prompt
 from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.text.fences import literal
+from .providers.base import ModelRequest, NoReply, Reply
+from .providers.chain import Chain
+from .tools.base import ToolResult
+from .tools.context import Question
+from .tools.toolbox import Toolbox
 
 KEPT_FILES = 20
 EFFECT_UNKNOWN = "⚠️ {} was approved and began, but gave no result, so its effect is unknown."

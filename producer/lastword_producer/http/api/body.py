@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager, nullcontext
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from lastword_producer.http.api.guard import Refusal
 from lastword_shared.decoding import Decoder
 from lastword_shared.errors import InvalidInput, LimitExceeded
 from lastword_shared.platform.http import unread_bytes
 from lastword_shared.runtime.fairness import HolderPath
 from lastword_shared.runtime.traffic import OnTheWire, Traffic, body_bytes
+from .guard import Refusal
 
 _CHARSETS = ("utf-8", "ascii", "iso8859-1", "cp1252")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')

@@ -20,7 +20,6 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from lastword_producer.http.api.body import check_values
 from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn
 from lastword_producer.writing.writer import MARKER_CHARACTERS
 from lastword_shared.decoding import valid_json, valid_value
@@ -48,6 +47,7 @@ from lastword_shared.model.events import (
 from lastword_shared.model.messages import File
 from lastword_shared.settings import Limits
 from lastword_shared.store.turns.follow import Followers, Position
+from .body import check_values
 
 LINE_CHARS = 1_000_000
 """Beside the room that a file takes in base64."""

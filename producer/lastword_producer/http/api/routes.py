@@ -11,10 +11,6 @@ from aiohttp import web
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from lastword_producer.http.api import events
-from lastword_producer.http.api.body import RequestBody, check_values, media_type, unsupported
-from lastword_producer.http.api.guard import DESCRIPTION, Refusal, error_response, guard
-from lastword_producer.http.api.openapi import Endpoint, describe, query_of
 from lastword_producer.operations.programs import TurnStatus, get_turn
 from lastword_producer.operations.table import OPERATIONS, Context, Operation, scrubbed
 from lastword_producer.writing.program_turn import ProgramTurn
@@ -39,6 +35,10 @@ from lastword_shared.store import Store
 from lastword_shared.store.turns.follow import Followers, position_of
 from lastword_shared.tasks import until
 from lastword_shared.telemetry import logs
+from . import events
+from .body import RequestBody, check_values, media_type, unsupported
+from .guard import DESCRIPTION, Refusal, error_response, guard
+from .openapi import Endpoint, describe, query_of
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from lastword_shared.platform.adapter import Budget, Priority
 from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.delivery.budgets import BudgetedCall, SharedBudgets
+from .budgets import BudgetedCall, SharedBudgets
 
 log = logging.getLogger(__name__)
 

@@ -21,8 +21,8 @@ from lastword_shared.model.address import Address
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
-from lastword_shared.store.files.files import Files, drop_copy, list_copies, scan_chats_with_copies
 from lastword_shared.store.turns.attempts import Turns
+from .files import Files, drop_copy, list_copies, scan_chats_with_copies
 
 ACCOUNT_SHARE = 0.4
 """The share of `maxmemory` that one account's files may take. Two leave room for all text."""

@@ -14,9 +14,9 @@ from lastword_shared.model.messages import File
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.intake.questions import Intake, PlainQuestion
 from lastword_shared.store.turns.attempts import turn_id
 from lastword_shared.telemetry import tracing
+from .questions import Intake, PlainQuestion
 
 PREVIEW_CHARACTERS = 100
 STARTED_AT_ONCE = 50

@@ -8,8 +8,8 @@ from lastword_shared.model.request import PartEnd
 from lastword_shared.redis.link import as_dict
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.intake.spool import Spool
 from lastword_shared.store.turns.attempts import turn_id
+from .spool import Spool
 
 LONG_POST_SECONDS = 60
 MOST_SEEN = 20_000

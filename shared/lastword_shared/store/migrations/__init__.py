@@ -16,7 +16,7 @@ from lastword_shared.redis.link import RENEW_SECONDS, Link
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store import Store
-from lastword_shared.store.migrations import to_format_3
+from . import to_format_3
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,8 @@ from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.redis.link import Link, named
 from lastword_shared.store import Store
-from lastword_shared.store.people.index import StoredChat, copies_of, scan_chats
-from lastword_shared.store.people.redaction import (
-    Redaction,
-    end_turn,
-    erase_answers,
-    erase_turn,
-    sift_events,
-)
+from .index import StoredChat, copies_of, scan_chats
+from .redaction import Redaction, end_turn, erase_answers, erase_turn, sift_events
 
 SETTLE_SECONDS = 10
 """Open turns in shared chats are stopped, and get this long to show that before they are erased."""

@@ -25,7 +25,7 @@ from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.store import Store
-from lastword_shared.store.people.index import StoredChat, StoredTurn, copies_of, decider_of
+from .index import StoredChat, StoredTurn, copies_of, decider_of
 
 TAINTED_AT_ONCE = 1000
 

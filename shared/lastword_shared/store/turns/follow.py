@@ -14,8 +14,8 @@ from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.turns.attempts import Turns
 from lastword_shared.tasks import cancel
+from .attempts import Turns
 
 Position = tuple[int, int]
 """A place in a chat's stream: that of the last entry that a follower has seen."""

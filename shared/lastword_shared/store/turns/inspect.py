@@ -14,7 +14,7 @@ from lastword_shared.redis.link import as_dict, named
 from lastword_shared.redis.shards import Shards, list_ranked
 from lastword_shared.store.files.files import Files
 from lastword_shared.store.fleet.workers import Fleet
-from lastword_shared.store.turns.attempts import Turns, record_in, turn_id
+from .attempts import Turns, record_in, turn_id
 
 TURNS_AT_ONCE = 4
 """Each comes with its whole final, which may be large."""

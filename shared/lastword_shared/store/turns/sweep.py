@@ -8,8 +8,8 @@ from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.turns.attempts import Closing
-from lastword_shared.store.turns.follow import just_before
+from .attempts import Closing
+from .follow import just_before
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,26 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lastword_producer.backends.builtin.providers.base import (
-    Failure,
-    FailureKind,
-    ModelRequest,
-    TokenCounts,
-    ToolSpec,
-)
-from lastword_producer.backends.builtin.providers.loose import (
-    arguments_object,
-    as_arguments,
-    as_count,
-    as_text,
-)
-from lastword_producer.backends.builtin.providers.parser import Dialect, PartialCall, ReplyParser
-from lastword_producer.backends.builtin.providers.request import base64_of
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
+from .base import Failure, FailureKind, ModelRequest, TokenCounts, ToolSpec
+from .loose import arguments_object, as_arguments, as_count, as_text
+from .parser import Dialect, PartialCall, ReplyParser
+from .request import base64_of
 
 MAX_TOKENS = 16_000
 """The API has no default, and thinking counts against it."""

@@ -8,15 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from lastword_producer.backends.builtin.providers.base import (
-    Failure,
-    FailureKind,
-    ModelRequest,
-    NoReply,
-    Reply,
-    ToolSpec,
-)
-from lastword_producer.backends.builtin.providers.request import Repair
 from lastword_producer.writing.tags import Sink
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import ModelMessage
@@ -24,6 +15,8 @@ from lastword_shared.model.wording import own_words
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry import tracing
 from lastword_shared.telemetry.metrics import PROVIDER_FALLBACKS
+from .base import Failure, FailureKind, ModelRequest, NoReply, Reply, ToolSpec
+from .request import Repair
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +67,7 @@ class Provider(Protocol):
 def build_provider(settings: ProviderSettings, stall_seconds: float) -> Provider:
     if settings.api == "echo":
         return Echo()
-    from lastword_producer.backends.builtin.providers.remote import (
+    from .remote import (
         Remote,  # Echo starts without an HTTP client.
     )
 

@@ -5,9 +5,9 @@ from typing import Any
 import orjson
 from pydantic_core import from_json
 
-from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, broken
 from lastword_shared.codec import DECODER, Json, as_string
 from lastword_shared.decoding import valid_json
+from .base import Failure, FailureKind, broken
 
 
 def loads(data: bytes) -> Any:

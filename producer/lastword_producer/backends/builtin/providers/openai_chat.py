@@ -6,20 +6,15 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import urlsplit
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, TokenCounts, broken
-from lastword_producer.backends.builtin.providers.loose import (
-    arguments_object,
-    as_arguments,
-    as_count,
-    as_text,
-)
-from lastword_producer.backends.builtin.providers.parser import Dialect, PartialCall, ReplyParser
-from lastword_producer.backends.builtin.providers.request import data_url
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
+from .base import ModelRequest, TokenCounts, broken
+from .loose import arguments_object, as_arguments, as_count, as_text
+from .parser import Dialect, PartialCall, ReplyParser
+from .request import data_url
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _SIGNATURE_FIELDS = ("extra_content", "reasoning_details", "reasoning_opaque", "thinking_blocks")

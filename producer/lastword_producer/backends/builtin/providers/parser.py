@@ -8,22 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from lastword_producer.backends.builtin.providers.base import (
-    Failure,
-    FailureKind,
-    ModelRequest,
-    Reply,
-    TokenCounts,
-    broken,
-    classify,
-)
-from lastword_producer.backends.builtin.providers.loose import loads
-from lastword_producer.backends.builtin.providers.request import portable_id
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_string
 from lastword_shared.decoding import SurrogateJoiner, valid_text, valid_value
 from lastword_shared.model.messages import ModelMessage, Native, ToolCall
 from lastword_shared.settings.providers import ProviderSettings
+from .base import Failure, FailureKind, ModelRequest, Reply, TokenCounts, broken, classify
+from .loose import loads
+from .request import portable_id
 
 MAX_FRAME_BYTES = 8_000_000
 

@@ -6,20 +6,16 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
-from lastword_producer.backends.builtin.providers import (
-    anthropic_messages,
-    openai_chat,
-    openai_responses,
-)
-from lastword_producer.backends.builtin.providers.base import Failure, ModelRequest, Reply
-from lastword_producer.backends.builtin.providers.loose import dumps
-from lastword_producer.backends.builtin.providers.request import ProviderAttempt, Repair, body_of
-from lastword_producer.backends.builtin.providers.retry import Cures, Ladder
-from lastword_producer.backends.builtin.providers.transport import Transport
 from lastword_producer.writing.tags import Sink, TagFilter
 from lastword_shared.settings.masking import MASK, Scrubber
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry.metrics import CACHED_TOKENS, TOKENS
+from . import anthropic_messages, openai_chat, openai_responses
+from .base import Failure, ModelRequest, Reply
+from .loose import dumps
+from .request import ProviderAttempt, Repair, body_of
+from .retry import Cures, Ladder
+from .transport import Transport
 
 log = logging.getLogger(__name__)
 

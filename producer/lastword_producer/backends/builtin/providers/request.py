@@ -1,4 +1,4 @@
-"""The body of a request: what a strict server accepts, how much fits, and how to make it plainer."""
+"""A request's body: what a strict server accepts, how much fits, and how to make it plainer."""
 
 import base64
 import hashlib
@@ -9,9 +9,6 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from itertools import chain
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest
-from lastword_producer.backends.builtin.providers.loose import arguments_object
-from lastword_producer.backends.builtin.providers.parser import Dialect
 from lastword_shared.codec import Json
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
@@ -19,6 +16,9 @@ from lastword_shared.model.wording import as_data
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.text.fences import code_block
+from .base import ModelRequest
+from .loose import arguments_object
+from .parser import Dialect
 
 _ID_LETTERS = string.ascii_letters + string.digits
 _ID_LENGTH = 9  # Mistral takes nine letters and digits, and nothing else.

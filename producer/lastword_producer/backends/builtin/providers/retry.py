@@ -10,14 +10,8 @@ from dataclasses import replace
 
 from cachetools import TTLCache
 
-from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, ModelRequest
-from lastword_producer.backends.builtin.providers.request import (
-    ProviderAttempt,
-    Repair,
-    room_below,
-    size,
-    window,
-)
+from .base import Failure, FailureKind, ModelRequest
+from .request import ProviderAttempt, Repair, room_below, size, window
 
 EMPTY_RETRIES = 3
 MAX_ATTEMPTS = 32

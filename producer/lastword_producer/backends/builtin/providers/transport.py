@@ -16,12 +16,12 @@ from urllib.request import getproxies
 import aiohttp
 import httpx2
 
-from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, classify
-from lastword_producer.backends.builtin.providers.loose import loads
-from lastword_producer.backends.builtin.providers.parser import ReplyParser
 from lastword_shared.platform.http import retry_after, unread_bytes
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.tasks import on_the_beat
+from .base import Failure, FailureKind, classify
+from .loose import loads
+from .parser import ReplyParser
 
 _CONNECT_SECONDS = 10
 _LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection fit to use again

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from lastword_producer.backends.builtin.providers.base import ToolSpec
-from lastword_producer.backends.builtin.tools.context import ToolOptions
 from lastword_shared.model.messages import File
 from lastword_shared.platform.file_types import PICTURE_TYPES, safe_name, true_mime, why_unsendable
 from lastword_shared.settings import Limits
+from .context import ToolOptions
 
 MAX_TOOLS = 128
 """OpenAI refuses a request with more."""

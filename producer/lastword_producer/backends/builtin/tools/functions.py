@@ -28,21 +28,11 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from lastword_producer.backends.builtin.providers.base import ToolSpec
-from lastword_producer.backends.builtin.tools.base import (
-    MAX_TOOLS,
-    OfferedTool,
-    ToolResult,
-    is_image,
-    safe_tool_name,
-)
-from lastword_producer.backends.builtin.tools.context import (
-    RUNNING_CALL,
-    current_question,
-    options_of,
-)
-from lastword_producer.backends.builtin.tools.schemas import mended
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.messages import File
+from .base import MAX_TOOLS, OfferedTool, ToolResult, is_image, safe_tool_name
+from .context import RUNNING_CALL, current_question, options_of
+from .schemas import mended
 
 MAX_ABANDONED = 32
 MAX_FOR_A_PERSON = 4

@@ -29,12 +29,12 @@ from mcp.client.streamable_http import streamable_http_client
 from pydantic import SecretStr
 
 from lastword_producer.backends.builtin.providers.base import ToolSpec
-from lastword_producer.backends.builtin.tools.base import MAX_TOOLS, OfferedTool, ToolResult
-from lastword_producer.backends.builtin.tools.context import RUNNING_CALL, RunningCall, ToolOptions
-from lastword_producer.backends.builtin.tools.schemas import mended
 from lastword_shared.model.messages import File
 from lastword_shared.settings.agents import McpServerSettings
 from lastword_shared.settings.schema import Limits
+from .base import MAX_TOOLS, OfferedTool, ToolResult
+from .context import RUNNING_CALL, RunningCall, ToolOptions
+from .schemas import mended
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from lastword_producer.backends.builtin.tools.toolbox import Toolbox
 from lastword_producer.backends.rules import matches
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import Settings
 from lastword_shared.settings.agents import NamedAgent
 from lastword_shared.settings.schema import AgentSettings
+from .toolbox import Toolbox
 
 log = logging.getLogger(__name__)
 

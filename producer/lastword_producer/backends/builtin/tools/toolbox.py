@@ -12,25 +12,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
 from lastword_producer.backends.builtin.providers.base import ToolSpec
-from lastword_producer.backends.builtin.tools.base import (
-    MAX_TOOLS,
-    OfferedTool,
-    ToolResult,
-    masked,
-    safe_tool_name,
-    within,
-)
-from lastword_producer.backends.builtin.tools.context import RUNNING_CALL, Question, RunningCall
-from lastword_producer.backends.builtin.tools.functions import load_tools
-from lastword_producer.backends.builtin.tools.schemas import unwrapped
 from lastword_producer.backends.rules import ApprovalRules
 from lastword_shared.model.messages import ToolCall
 from lastword_shared.model.prompts import PROMPT_CHARACTERS, Prompt, approval_prompt
 from lastword_shared.settings.schema import AgentSettings, Limits
 from lastword_shared.telemetry import tracing
+from .base import MAX_TOOLS, OfferedTool, ToolResult, masked, safe_tool_name, within
+from .context import RUNNING_CALL, Question, RunningCall
+from .functions import load_tools
+from .schemas import unwrapped
 
 if TYPE_CHECKING:
-    from lastword_producer.backends.builtin.tools.mcp_server import McpServer
+    from .mcp_server import McpServer
 
 log = logging.getLogger(__name__)
 
