@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from lastword.settings import CATALOG, load_settings
 from lastword_client import values
 from lastword_client.client import BaseClient
-from lastword_client.streams.source import Reasoning, Text, ToolStatus
+from lastword_client.streams.pieces import Reasoning, Text, ToolStatus
 from lastword_client.transport import Channel, Marker, Sending, Transport
 from lastword_client.writing import AsyncTurn, AsyncTurnWriter
 from lastword_producer.operations import OPERATIONS, Context

@@ -4,8 +4,10 @@ import secrets
 import pytest
 
 from lastword.settings import AllSettings
+from lastword_shared.clock import using
 from lastword_shared.store import Store
 from tests.support import redis, sharding
+from tests.support.clock import MovableClock
 
 # These install and run real servers, so pytest collects them only when it is given their path.
 collect_ignore = ["real"]
@@ -54,6 +56,12 @@ def no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("LASTWORD_", "OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def clock():
+    with using(MovableClock()) as movable:
+        yield movable
 
 
 @pytest.fixture

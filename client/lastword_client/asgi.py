@@ -13,7 +13,7 @@ from typing import Any, assert_never
 
 from .question import MALFORMED, Question, tools_done
 from .streams import Stream
-from .streams.source import Piece, Reasoning, Text, ToolStatus, Unfinished
+from .streams.pieces import Piece, Reasoning, Text, ToolStatus, Unfinished
 from .values import Approval, File, Json
 from .writing import Writing
 

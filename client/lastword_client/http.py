@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from .streams.source import Reasoning, Text, ToolStatus
+from .streams.pieces import Reasoning, Text, ToolStatus
 from .transport import Channel, Marker, Sending, Transport
 from .values import (
     DeadLetter,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from .streams.source import text_in
+from .streams.pieces import text_in
 from .values import File, Json
 
 _HEADER = re.compile(r"^<message\b[^<>\n]*/>$\n?", re.MULTILINE)

@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 from .blocking import Client
 from .client import AsyncClient
 from .http import JsonTransport
-from .streams.source import Reasoning, Text, ToolStatus
+from .streams.pieces import Reasoning, Text, ToolStatus
 from .transport import Channel, Marker, Sending
 from .values import Event, File, Final, Json, Refused, Status, Unavailable
 

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
-from .streams.source import Reasoning, Text, ToolStatus
+from .streams.pieces import Reasoning, Text, ToolStatus
 from .values import File, Json, Status
 
 FinalT = TypeVar("FinalT")

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 from typing import Any, Generic, Protocol, get_args
 
 from .streams import Stream, read_stream
-from .streams.source import PAUSED, Piece, Reasoning, Source, Text, ToolStatus, Unfinished
+from .streams.pieces import PAUSED, Piece, Reasoning, Text, ToolStatus, Unfinished
+from .streams.source import Source
 from .transport import Channel, FinalT, Transport
 from .values import Approval, File, ToolState, UnreadableStream
 

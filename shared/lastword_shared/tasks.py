@@ -4,11 +4,11 @@ import asyncio
 import logging
 import math
 import random
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+from lastword_shared import clock
 from lastword_shared.errors import Closed
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def on_the_beat(seconds: float, streams: int, offset: float = 0) -> float:
     common beat. Its first words do not, nor does anything in a quiet process.
     """
     beat = beat_for(streams)
-    return seconds + (offset - time.monotonic() - seconds) % beat if beat else seconds
+    return seconds + (offset - clock.monotonic() - seconds) % beat if beat else seconds
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> bool:

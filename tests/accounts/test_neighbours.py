@@ -96,17 +96,17 @@ async def test_one_account_does_not_take_all_of_a_delivery_workers_places(pipeli
     assert await pipeline.delivered(await pipeline.say("Hello.")) == ["Hello."]
 
 
-async def test_a_removed_accounts_metrics_go_and_the_others_stay(call, start, monkeypatch):
+async def test_a_removed_accounts_metrics_go_and_the_others_stay(call, start, clock):
     def shown(name):
         return f'account="{name}"' in generate_latest().decode()
 
-    monkeypatch.setattr(metrics, "QUIET_SECONDS", 0)
     await start("delivery")
     for name in ("leaves", "stays"):
         await call("PUT", f"/accounts/{name}", WEB)
         await call("POST", f"/chats/{name}:ann/turns", data="Hi")
     await until(lambda: shown("leaves") and shown("stays"))
     await call("DELETE", "/accounts/leaves")
+    clock.advance(metrics.QUIET_SECONDS)
     await until(lambda: not shown("leaves"))
     assert shown("stays")
 

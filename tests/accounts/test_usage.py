@@ -1,5 +1,4 @@
 import json
-from datetime import timedelta
 
 import pytest
 
@@ -36,14 +35,17 @@ async def used(store, person="Ann"):
     return await store.usage.of_person("api", person, today("UTC"))
 
 
-async def test_usage_is_summed_by_person_chat_account_and_day(store, settings, cli, monkeypatch):
+async def test_usage_is_summed_by_person_chat_account_and_day(
+    store, settings, cli, monkeypatch, clock
+):
     monkeypatch.setattr(ledger, "ROWS_AT_ONCE", 2)
     for turn, (chat, person) in enumerate(
         [("a:1", ANN), ("a:2:7", ANN), ("a:2:7", Person("Bob")), ("b:1", Person())]
     ):
         await store.usage.charge(str(turn), Address.parse(chat), person, Cost(1, 100, 10, 40))
-    monkeypatch.setattr(ledger, "today", lambda zone: today(zone) - timedelta(1))
+    clock.advance(-86_400)
     await store.usage.charge("old", Address("a", "1"), ANN, Cost(1, 1, 1))
+    clock.advance(86_400)
 
     async def tokens(by, *more):
         rows = (await cli.json("usage", "--by", by, *more))["rows"]

@@ -2,11 +2,14 @@
 
 import asyncio
 import socket
+from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import hiredis
 import redis
 
+from lastword_shared import clock
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.scripts import compile_script
 from lastword_shared.store import Store
@@ -60,7 +63,10 @@ class SimulatedLoop(asyncio.BaseEventLoop):
     def time(self):
         return self._now
 
-    monotonic = time
+    @contextmanager
+    def as_the_clock(self):
+        with clock.using(SimpleNamespace(time=lambda: EPOCH + self._now, monotonic=self.time)):
+            yield
 
     def select(self, timeout):
         assert timeout is not None, "everything waits for something that will never happen"

@@ -2,12 +2,9 @@
 
 import asyncio
 import random
-import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import pairwise
-
-import pytest
 
 from lastword_producer.backends.builtin.providers.base import FailureKind
 from lastword_shared.errors import Unavailable
@@ -90,8 +87,7 @@ class Fleet:
                 await fleet.close()
 
         server("FLUSHDB")
-        with seeded(seed), closing(SimulatedLoop()) as loop, pytest.MonkeyPatch.context() as patch:
-            patch.setattr(time, "monotonic", loop.time)
+        with seeded(seed), closing(SimulatedLoop()) as loop, loop.as_the_clock():
             loop.run_until_complete(history())
 
     async def play(self):

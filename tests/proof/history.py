@@ -4,10 +4,7 @@ import random
 from contextlib import closing
 from functools import cache
 
-import pytest
-
 from lastword_shared.settings import Settings
-from lastword_workers.delivery import owner
 from tests.proof.clockwork import SimulatedLoop
 from tests.proof.platform import KINDS, LASTING, PASSING
 from tests.proof.seeds import seeded
@@ -78,8 +75,7 @@ class History:
     def _error_in(self, steps):
         self.server("FLUSHDB")
         random.seed(self.seed)
-        with closing(SimulatedLoop()) as loop, pytest.MonkeyPatch.context() as patch:
-            patch.setattr(owner, "time", loop)
+        with closing(SimulatedLoop()) as loop, loop.as_the_clock():
             try:
                 loop.run_until_complete(self._play(steps))
             except Exception as error:

@@ -10,12 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from lastword_producer.agent import attempt
 from lastword_producer.backends import approvals
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.prompts import Decision
 from tests.proof.agents import now
-from tests.proof.clockwork import EPOCH
 from tests.proof.fleet import SECONDS_TO_END, Fleet
 from tests.proof.seeds import in_batches
 from tests.support.redis import needs_real_redis
@@ -62,11 +60,6 @@ class ApprovingFleet(Fleet):
         assert runs <= is_approved, "a call ran more often than it was approved"
         if is_approved and resumed.progress.attempt == 1 and resumed.progress.status == "done":
             assert runs == 1, "an approved call did not run"
-
-
-@pytest.fixture(autouse=True)
-def simulated_expiry(monkeypatch):
-    monkeypatch.setattr(attempt, "time", SimpleNamespace(time=lambda: EPOCH + now(), monotonic=now))
 
 
 @in_batches(1 / 30)

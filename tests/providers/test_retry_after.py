@@ -23,6 +23,6 @@ NOW = 1_700_000_000
         ({"retry-after-ms": "-1", "retry-after": "46"}, 46),
     ],
 )
-def test_a_wait_is_read_in_milliseconds_seconds_or_as_a_date(headers, expected, monkeypatch):
-    monkeypatch.setattr(http.time, "time", lambda: NOW)
+def test_a_wait_is_read_in_milliseconds_seconds_or_as_a_date(headers, expected, clock):
+    clock.stop_at(NOW)
     assert http.retry_after(httpx2.Headers(headers), default=3) == expected

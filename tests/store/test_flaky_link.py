@@ -1,13 +1,11 @@
 """Connections that are reset or fall silent delay the work, and never stop it."""
 
 import asyncio
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.redis import outage
 from lastword_shared.redis.outage import Outages
 from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.redis.shards import Shards
@@ -22,16 +20,15 @@ async def proxy(redis_url):
         yield proxy
 
 
-def play(monkeypatch, history):
+def play(clock, history):
     """Each character is half a second: an answer, an error (x) or silence (_).
 
     Returns a G for each moment that is in grace.
     """
-    clock = SimpleNamespace(now=1)
-    monkeypatch.setattr(outage, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    clock.stop_at(1)
     outages, grace = Outages(LEASE_SECONDS), ""
     for moment in history:
-        clock.now += 0.5
+        clock.advance(0.5)
         if moment == ".":
             outages.note_answer()
         elif moment == "x":
@@ -41,13 +38,13 @@ def play(monkeypatch, history):
 
 
 @pytest.mark.parametrize("gap", ["x", "x" * 100, "_" * 20])
-def test_owners_get_one_lease_to_renew_after_an_outage_or_a_pause(monkeypatch, gap):
-    assert play(monkeypatch, ".." + gap + "." * 12).endswith("G" * 10 + "..")
+def test_owners_get_one_lease_to_renew_after_an_outage_or_a_pause(clock, gap):
+    assert play(clock, ".." + gap + "." * 12).endswith("G" * 10 + "..")
 
 
 @pytest.mark.parametrize("period", ["x...", "x.....", "x.........", "xxx....."])
-def test_no_grace_lasts_for_ever_however_often_the_link_breaks(monkeypatch, period):
-    graces = play(monkeypatch, period * 30).split(".")
+def test_no_grace_lasts_for_ever_however_often_the_link_breaks(clock, period):
+    graces = play(clock, period * 30).split(".")
     assert max(map(len, graces)) <= 22
 
 

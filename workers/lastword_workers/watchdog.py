@@ -3,13 +3,12 @@
 import asyncio
 import itertools
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from zoneinfo import ZoneInfo
 
-from lastword_shared import codec
+from lastword_shared import clock, codec
 from lastword_shared.errors import Unavailable
 from lastword_shared.model import history
 from lastword_shared.model.events import Final, MediaAdded, Segment, Status
@@ -98,9 +97,9 @@ class Watchdog(Role):
 
     async def _make_room(self) -> float:
         """Sheds what was delivered. A long search earns a long pause, to spare Redis."""
-        began = time.monotonic()
+        began = clock.monotonic()
         await make_room(self._store.shards)
-        return EVERY_SECONDS + time.monotonic() - began
+        return EVERY_SECONDS + clock.monotonic() - began
 
     async def _take_sample(self) -> float:
         pause = await self._store.samples.take()
@@ -122,13 +121,13 @@ class Watchdog(Role):
 
     async def _keep_sweeping(self, link: Link) -> None:
         # For all that a new watchdog knows, Redis has only just come back.
-        judge_from = time.monotonic() + LEASE_SECONDS
+        judge_from = clock.monotonic() + LEASE_SECONDS
         rounds = itertools.cycle(range(QUIET_ROUNDS))
         while not self.stopping.is_set():
             self.pulse()
             try:
                 if not (next(rounds) and await self._is_quiet(link)):
-                    await self._sweep_shard(link, judge=time.monotonic() > judge_from)
+                    await self._sweep_shard(link, judge=clock.monotonic() > judge_from)
                     await self._tend_prompts(link)
                     await self._start_scheduled(link)
                     self._backlogs[link] = await self._store.fleet.backlog_of(link)

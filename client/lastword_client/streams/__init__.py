@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from . import frameworks, models
-from .source import END, Piece, Reader, Reasoning, Source, Stream, Text, Unfinished
+from .pieces import Piece, Reader, Reasoning, Text, Unfinished
+from .source import END, Source, Stream
 
 __all__ = ["Source", "Stream", "read_stream"]
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from lastword_client.values import Approval
-from .source import Piece, Reader, Reasoning, Text, ToolStatus, text_in, unreadable
+from .pieces import Piece, Reader, Reasoning, Text, ToolStatus, text_in, unreadable
 
 
 class PydanticAi(Reader):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lastword_client.values import Json, Status
-from .source import Piece, Reader, Reasoning, Text, Unfinished, text_in, unreadable
+from .pieces import Piece, Reader, Reasoning, Text, Unfinished, text_in, unreadable
 
 _WHOLE = ("stop", "eos", "end_turn", "stop_sequence", "tool_calls", "function_call", "tool_use")
 

@@ -1,4 +1,4 @@
-"""Reads a caller's stream as pieces, whatever its shape, and sees that it is closed."""
+"""Reads a caller's stream, whatever its shape, and sees that it is closed."""
 
 import asyncio
 import contextvars
@@ -6,81 +6,15 @@ import inspect
 import logging
 import queue
 import threading
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
-from dataclasses import dataclass
 from typing import Any, Protocol, Self, runtime_checkable
 
-from lastword_client.values import Approval, Status, ToolState, UnreadableStream
+from lastword_client.values import UnreadableStream
 from .frameworks import agent_run_events
 
 log = logging.getLogger(__name__)
-
-PAUSED = "⏸ This answer is not finished: it needs an approval."
-"""It ends a turn whose stream stopped at an `Approval`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Text:
-    delta: str
-    from_model: bool = True
-    """A model's own text may hold marks such as <think>, which the server takes out."""
-
-
-@dataclass(frozen=True, slots=True)
-class Reasoning:
-    delta: str
-
-
-@dataclass(frozen=True, slots=True)
-class ToolStatus:
-    name: str
-    state: ToolState
-    call: str
-    detail: str = ""
-    """The arguments of a tool that starts, or the result of one that ends. No chat shows it."""
-
-
-@dataclass(frozen=True, slots=True)
-class Unfinished:
-    """The stream ended, and its answer is not whole."""
-
-    status: Status
-
-
-Piece = Text | Reasoning | ToolStatus | Approval | Unfinished
-
-
-class Reader:
-    """Reads one stream. This base reads strings, and each subclass one library's events.
-
-    No library is imported, so its events are known by their fields.
-    """
-
-    def read(self, item: Any) -> Iterator[Piece]:
-        if not isinstance(item, str | None):  # an SDK's `delta.content` is often None
-            raise unreadable(item)
-        yield Text(item or "", from_model=False)
-
-    def finish(self) -> Iterator[Piece]:
-        yield from ()
-
-
-def unreadable(item: object) -> UnreadableStream:
-    return UnreadableStream(
-        f"the stream gave a {type(item).__name__}: it must give only strings, or only the events "
-        "of one of openai, anthropic, litellm, pydantic-ai, LangGraph and the OpenAI Agents SDK"
-    )
-
-
-def text_in(content: Any) -> str:
-    """The text of a string, of a part such as {"text": ...}, or of a list of those."""
-    if isinstance(content, list):
-        return "".join(map(text_in, content))
-    if isinstance(content, dict):
-        return text_in(content.get("text"))
-    return content if isinstance(content, str) else ""
 
 
 @runtime_checkable

@@ -7,7 +7,6 @@ after a network error.
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -17,6 +16,7 @@ from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from discord.http import Route
 from yarl import URL
 
+from lastword_shared import clock
 from lastword_shared.platform.http import Http
 from lastword_shared.platform.source import Inlet, Source
 from lastword_shared.tasks import Backoff
@@ -89,12 +89,12 @@ class DiscordSource(Source):
     async def _connection(self, client: GatewayClient, dial: dict[str, Any]) -> None:
         async with asyncio.timeout(CONNECT_SECONDS):
             socket = client.ws = await DiscordWebSocket.from_client(client, **dial)
-        opened_at = time.monotonic()
+        opened_at = clock.monotonic()
         try:
             while True:
                 await socket.poll_event()
         finally:
-            if time.monotonic() - opened_at > SESSION_SECONDS:
+            if clock.monotonic() - opened_at > SESSION_SECONDS:
                 self._dialling.succeeded()
                 self._starting.succeeded()
             with suppress(TimeoutError):

@@ -5,7 +5,6 @@ a call that meets a 5xx, and has no switch for any of that, so the planner would
 """
 
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -14,6 +13,7 @@ from typing import Any, Literal
 import aiohttp
 import orjson
 
+from lastword_shared import clock
 from lastword_shared.codec import Json
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
@@ -194,7 +194,7 @@ class DiscordAdapter(Adapter):
         if not (_ID.fullmatch(channel) and _ID.fullmatch(request.chat.chat)):
             return Permanent("a Discord chat is the numeric id of a channel, and so is a thread")
         bucket = channel, f"{method} {path.partition('/')[0]}"
-        if (wait := self._spent_until.get(bucket, 0) - time.monotonic()) > 0:
+        if (wait := self._spent_until.get(bucket, 0) - clock.monotonic()) > 0:
             return Throttled(wait)
         response = await self._http.request(method, f"/channels/{channel}/{path}", **content)
         if isinstance(response, Response):
@@ -206,7 +206,7 @@ class DiscordAdapter(Adapter):
     def _note_if_spent(self, bucket: tuple[str, str], response: Response) -> None:
         """Spares the next call its 429, too many of which get the machine's address banned."""
         if response.headers.get("X-RateLimit-Remaining") == "0":
-            now, wait = time.monotonic(), response.headers.get("X-RateLimit-Reset-After")
+            now, wait = clock.monotonic(), response.headers.get("X-RateLimit-Reset-After")
             still_spent = {other: at for other, at in self._spent_until.items() if at > now}
             self._spent_until = still_spent | {bucket: now + seconds(wait, 0)}
 

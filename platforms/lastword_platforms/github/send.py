@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from lastword_shared import clock
 from lastword_shared.model.address import Address
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
@@ -171,5 +172,5 @@ def _wait(response: Response) -> float | None:
         return response.retry_after(THROTTLED_SECONDS)
     if headers.get("X-RateLimit-Remaining") == "0":
         reset = headers.get("X-RateLimit-Reset", "")
-        return seconds(int(reset) - time.time() if reset.isdecimal() else None, THROTTLED_SECONDS)
+        return seconds(int(reset) - clock.now() if reset.isdecimal() else None, THROTTLED_SECONDS)
     return THROTTLED_SECONDS if _SLOW_DOWN.search(str(response.json())) else None

@@ -7,13 +7,13 @@ a slow one holds up only the saving of the token.
 
 import asyncio
 import logging
-import time
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any
 
 import orjson
 
+from lastword_shared import clock
 from lastword_shared.codec import dig
 from lastword_shared.platform.inbound import FetchFailed, Inbound
 from lastword_shared.platform.source import Inlet, Source, insist
@@ -107,7 +107,7 @@ class _Stream:
                 end = sync["next_batch"]
                 self._take_batch(room, RoomBatch(self._token, end, events, has_gap, since))
             latest = max((event.sent_at for event in events), default=0)
-            self._read_until = max(self._read_until, min(latest, time.time()))
+            self._read_until = max(self._read_until, min(latest, clock.now()))
         if sync["next_batch"] != self._token:
             self._token = sync["next_batch"]
             self._has_new_token.set()

@@ -6,7 +6,6 @@ hear again, it reads each conversation's history back to that time. A repeat is 
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -14,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from lastword_shared import clock
 from lastword_shared.codec import Json
 from lastword_shared.platform.inbound import Addressed, Edit, FetchFailed, Message, heard_in
 from lastword_shared.platform.source import Inlet, until_stored
@@ -104,7 +104,7 @@ class History:
 
     def _take_turn(self, method: str) -> float:
         """Counts a call, and returns the seconds until the pace allows it."""
-        now = time.monotonic()
+        now = clock.monotonic()
         self._rested_at[method] = max(now, self._rested_at.get(method, 0)) + CALL_SECONDS
         return max(0, self._rested_at[method] - now - BURST * CALL_SECONDS)
 
@@ -160,9 +160,9 @@ class Gaps:
         """The leader holds this. A bot's first start answers nothing from the past."""
         cursors = await self._inlet.cursors()
         self._has_gap |= _BEGAN in cursors
-        await self._resume(cursors, or_begin_at=time.time())
+        await self._resume(cursors, or_begin_at=clock.now())
         self._heard_until = float(cursors.get(_HEARD, self._began))
-        self._deaf_since = time.time()
+        self._deaf_since = clock.now()
         try:
             async with asyncio.TaskGroup() as tasks:
                 keeping = tasks.create_task(self._keep_cursor())
@@ -184,7 +184,7 @@ class Gaps:
             await self._inlet.save_cursor(_BEGAN, str(self._began))
 
     def began_to_hear(self) -> None:
-        if self._deaf_since and time.time() - self._deaf_since > BRIEF_SECONDS:
+        if self._deaf_since and clock.now() - self._deaf_since > BRIEF_SECONDS:
             self._has_gap = True
         if self._has_gap and not self._gap:
             self._open_gap()
@@ -193,7 +193,7 @@ class Gaps:
         self._has_news.set()
 
     def ceased_to_hear(self) -> None:
-        self._deaf_since = self._deaf_since or time.time()
+        self._deaf_since = self._deaf_since or clock.now()
         self._is_hearing.clear()
 
     def hand_in(self, heard: Message | Edit) -> asyncio.Future[bool]:
@@ -250,7 +250,7 @@ class Gaps:
                 self._gap = None
                 now = gap.until
             else:
-                now = time.time()
+                now = clock.now()
                 if self._unstored:
                     await asyncio.wait(self._unstored)
                 if self._has_gap or self._gap:
@@ -264,7 +264,7 @@ class Gaps:
             await wait_for(self._has_news, IDLE_SECONDS)
 
     def _open_gap(self) -> None:
-        now, self._has_gap = time.time(), False
+        now, self._has_gap = clock.now(), False
         since = max(self._began, self._heard_until - OVERLAP_SECONDS, now - LOOK_BACK_SECONDS)
         self._gap = _Gap(since, self._heard_until, now)
 

@@ -6,7 +6,6 @@ ever, though an address expires, and it logs that address with the ticket in it.
 
 import asyncio
 import logging
-import time
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -16,6 +15,7 @@ import orjson
 from aiohttp import ClientError, ClientWebSocketResponse, WSMessage, WSMsgType
 from slack_sdk.signature import SignatureVerifier
 
+from lastword_shared import clock
 from lastword_shared.codec import Json
 from lastword_shared.errors import Unavailable
 from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message, Press
@@ -116,13 +116,13 @@ class SlackSource(Source):
         backoff = Backoff(f"{self._name}: Socket Mode", LONGEST_PAUSE_SECONDS)
         while True:
             url = await self._insist("apps.connections.open", "url", "app_token", app_token)
-            opened_at = time.monotonic()
+            opened_at = clock.monotonic()
             try:
                 async with self._api.http.websocket(url, PING_SECONDS) as socket:
                     trouble = await self._listen(inlet, socket)
             except (ClientError, OSError) as error:  # its text may quote the ticket
                 trouble = type(error).__name__
-            if not trouble and time.monotonic() - opened_at > LONGEST_PAUSE_SECONDS:
+            if not trouble and clock.monotonic() - opened_at > LONGEST_PAUSE_SECONDS:
                 backoff.succeeded()
             else:
                 await backoff.failed(trouble)

@@ -1,7 +1,6 @@
 """A visit with a pass, and the server-sent events that show it a chat's entries as they change."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from typing import Self
 import orjson
 from aiohttp import web
 
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.source import Hosting, Inlet
@@ -35,14 +35,14 @@ class Visit:
     began_at: float
     _token: str = field(repr=False)
     _inlet: Inlet
-    _checked_at: float = field(default_factory=time.monotonic)
+    _checked_at: float = field(default_factory=clock.monotonic)
 
     @classmethod
     async def admit(
         cls, request: web.Request, traffic: Traffic, account: str, inlet: Inlet
     ) -> Self:
         """Raises 401 or 403. No request names a chat. The pass does, so it can open no other."""
-        began_at = time.time()
+        began_at = clock.now()
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         holder = await inlet.hosting.passes.holder_of(token)
         if not holder or holder.chat.account != account:
@@ -61,7 +61,7 @@ class Visit:
 
     async def check(self) -> None:
         """Raises 401 if the pass has ended, and 403 if its person is no longer allowed."""
-        self._checked_at = time.monotonic()
+        self._checked_at = clock.monotonic()
         if not await self._inlet.hosting.passes.holder_of(self._token):
             raise _not_valid()
         await self._check_access()
@@ -82,7 +82,7 @@ class Visit:
     async def send(self, response: web.StreamResponse, data: bytes) -> None:
         """Writes for as long as the pass holds and the browser reads."""
         for start in range(0, len(data), SMALL_BYTES):
-            if time.monotonic() - self._checked_at > PASS_SECONDS:
+            if clock.monotonic() - self._checked_at > PASS_SECONDS:
                 await self.check()
             piece = data[start : start + SMALL_BYTES]
             writing = asyncio.create_task(flush(self.request, response, piece))

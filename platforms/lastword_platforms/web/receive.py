@@ -1,7 +1,6 @@
 """Serves the page, checks what it posts, and turns that into messages and presses."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib.resources import files
@@ -11,6 +10,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from lastword_shared import clock
 from lastword_shared.errors import InvalidInput, LimitExceeded, Unavailable, describe_invalid
 from lastword_shared.model.messages import File
 from lastword_shared.platform.inbound import Choose, Inbound, Message, Press, RemoteFile
@@ -254,7 +254,7 @@ def _message(visit: Visit, entry: str, text: str, attached: Sequence[File] = ())
         chat=visit.chat,
         id=entry,
         sender=visit.person,
-        sent_at=time.time(),
+        sent_at=clock.now(),
         heard_at=visit.began_at,
         text=text,
         files=[_at_hand(file) for file in attached],

@@ -2,12 +2,12 @@
 
 import base64
 import hmac
-import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import orjson
 
+from lastword_shared import clock
 from lastword_shared.model.address import Address
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
@@ -64,7 +64,7 @@ class WebhookAdapter(Adapter):
         await self._http.close()
 
     def _headers(self, webhook_id: str, payload: bytes) -> dict[str, str]:
-        now = str(int(time.time()))
+        now = str(int(clock.now()))
         digest = hmac.digest(self._key, f"{webhook_id}.{now}.".encode() + payload, "sha256")
         return {
             "Content-Type": "application/json",

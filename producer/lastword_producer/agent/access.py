@@ -4,9 +4,9 @@ These facts may lie in another shard. While that is away, `FactAway` is raised a
 """
 
 import asyncio
-import time
 from functools import partial
 
+from lastword_shared import clock
 from lastword_shared.model.address import API, TERMINAL, Address
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.outage import retry_redis
@@ -18,7 +18,7 @@ from lastword_shared.store.people.accounts import Identity
 ROLLOUT_SECONDS = 30
 """A question waits this long for some role to announce an account that none has had."""
 
-_STARTED_AT = time.monotonic()
+_STARTED_AT = clock.monotonic()
 
 
 async def was_removed(store: Store, settings: Settings, turn: TurnRecord) -> bool:
@@ -83,7 +83,7 @@ async def _is_off_the_list(
     """
     users = getattr(settings.all_accounts().get(chat.account), "allowed_users", ())
     has_waited = turn.progress.attempts[-1][0] - turn.accepted_at
-    is_newer = time.monotonic() - _STARTED_AT < has_waited
+    is_newer = clock.monotonic() - _STARTED_AT < has_waited
     if users and is_newer and not {"*", turn.request.sender} & {*users}:
         return True
     return await store.access.is_off_the_list(chat, turn.request.sender, turn.accepted_at)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from dataclasses import dataclass, replace
 from lastword_producer.backends.approvals import ANSWERED_BEFORE, APPROVED_BEFORE, call_of
 from lastword_producer.backends.responder import Assignment, Ending, PassingFault, Responder
 from lastword_producer.backends.rules import ApprovalRules, Asker
+from lastword_shared import clock
 from lastword_shared.errors import NotFound, Unavailable
 from lastword_shared.model.address import API, TERMINAL, Address
 from lastword_shared.model.prompts import DENY, Decision, Prompt, as_asked_in
@@ -87,7 +87,7 @@ class ApprovalCheck:
         return is_the_place and today.allows(made.by.id)
 
     async def _asked(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
-        latest = time.time() + self.rules.seconds
+        latest = clock.now() + self.rules.seconds
         return replace(
             await self._ruled(prompt, turn.chat, turn.request.sender),
             text="\n\n".join(filter(None, [_warning(prompt, turn), prompt.text])),

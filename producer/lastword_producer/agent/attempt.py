@@ -5,7 +5,6 @@ final or in a wait.
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from lastword_producer.backends.responder import (
 )
 from lastword_producer.writing.publisher import Publisher
 from lastword_producer.writing.writer import LATE_SECONDS, in_time
-from lastword_shared import codec
+from lastword_shared import clock, codec
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import Fenced, InvalidInput, LimitExceeded, Outdated, Unavailable
 from lastword_shared.model import history
@@ -120,14 +119,14 @@ class _RunningAttempt:
         self._reader = QuestionReader(runner.contents, self._settings)
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = runner.publisher.writer(attempt, state.segments, state.media)
-        self._loaded_at = time.monotonic()
+        self._loaded_at = clock.monotonic()
         self._history: list[list[ModelMessage]] = []
         self._files: list[File] = []
         """The responder reads these two, so an erasure changes them in place."""
         self._meter = Meter(self._store, self._settings, turn, state)
         longest = BRIEF_WAIT_SECONDS if turn.chat.startswith(f"{TERMINAL}:") else math.inf
         self._wait_seconds = min(self._settings.agent.wait_seconds, longest)
-        began_to_wait = time.monotonic() - turn.progress.waited
+        began_to_wait = clock.monotonic() - turn.progress.waited
         self._waiting_since = began_to_wait if turn.progress.waiting_since else None
 
     async def run(self) -> None:
@@ -183,7 +182,7 @@ class _RunningAttempt:
             in_background(self._resume()) as (work,),
             in_background(writer.interrupted.wait()) as (stop,),
         ):
-            left = writer.deadline - time.monotonic()
+            left = writer.deadline - clock.monotonic()
             await asyncio.wait([work, stop], timeout=left, return_when=asyncio.FIRST_COMPLETED)
         if writer.interrupted.is_set():
             return Ending("stopped")
@@ -221,7 +220,7 @@ class _RunningAttempt:
         ):  # A model that has begun sees its question unchanged.
             self._state.messages[0] = question
         self._history = await self._reader.with_recent_files(self._earlier)
-        if time.monotonic() - self._loaded_at > FRESH_SECONDS:
+        if clock.monotonic() - self._loaded_at > FRESH_SECONDS:
             await self._heed_erasures()
         assignment = Assignment(
             self._turn,
@@ -296,7 +295,7 @@ class _RunningAttempt:
         self._writer.erased_at = turn.conversation.erased_at
 
     def _may_wait_for(self, fault: PassingFault) -> bool:
-        waited = 0 if self._waiting_since is None else time.monotonic() - self._waiting_since
+        waited = 0 if self._waiting_since is None else clock.monotonic() - self._waiting_since
         return waited + fault.retry_after < self._wait_seconds
 
     async def _postpone(self, fault: PassingFault) -> None:
@@ -364,7 +363,7 @@ def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, d
 
     The history gets nothing yet, so it never holds a call without a result.
     """
-    prompts = ready_to_ask(final.prompts, turn.chat, turn.id, turn.request.sender, time.time())
+    prompts = ready_to_ask(final.prompts, turn.chat, turn.id, turn.request.sender, clock.now())
     tool_files = {
         place: [m if "/" in m.ref else replace(m, ref=f"{turn.id}/{m.ref}") for m in stored]
         for place, stored in state.tool_files.items()

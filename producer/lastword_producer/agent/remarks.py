@@ -5,11 +5,10 @@ that answer ends well it names the remarks that it has heard, and their turns th
 After any other end, each is answered by itself.
 """
 
-import time
 from dataclasses import replace
 
 from lastword_producer.backends.responder import Checkpoint
-from lastword_shared import codec
+from lastword_shared import clock, codec
 from lastword_shared.model.events import Status
 from lastword_shared.model.history import people_in
 from lastword_shared.model.turn import TurnRecord
@@ -25,7 +24,7 @@ async def hear_remarks(
         remark = None if name in state.remarks else await store.turns.get(name)
         if remark is None or remark.progress.stopped_at or remark.request.kind != "question":
             continue
-        if remark.message.files or (remark.progress.hold_until or 0) > time.time():
+        if remark.message.files or (remark.progress.hold_until or 0) > clock.now():
             return  # It is still being gathered or needs reading, and no later one may pass it.
         worded = reader.without_files(remark)
         state.messages.append(replace(worded, people=people_in(remark.message)))

@@ -7,7 +7,6 @@ and the final removes them. arq still defines the job, and loads and runs it.
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, cast
@@ -17,6 +16,7 @@ from arq import ArqRedis, Worker, func
 from redis.asyncio import ConnectionPool
 from redis.asyncio.client import Pipeline
 
+from lastword_shared import clock
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store import Store
@@ -94,7 +94,7 @@ class LeaseWorker(Worker):
 
     async def _run(self, job_id: str, attempt: Attempt) -> None:
         try:
-            await self.run_job(job_id, int(time.time() * 1000))
+            await self.run_job(job_id, int(clock.now() * 1000))
         except Exception as error:
             log.warning("could not load turn %s, which will be due again: %s", attempt.turn, error)
 

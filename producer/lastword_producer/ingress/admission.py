@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import assert_never
 
+from lastword_shared import clock
 from lastword_shared.platform.inbound import (
     Addressed,
     Choose,
@@ -194,7 +194,7 @@ class Admission:
         sender = message.sender.id
         # Were it told in the thread that it starts, each mention would be a chat's first.
         chat = message.written_in
-        key = f"refused:{sender}:{time.time() // 86_400:.0f}:{lookup.last_asked_at}"
+        key = f"refused:{sender}:{clock.now() // 86_400:.0f}:{lookup.last_asked_at}"
         if not await self._store.questions.exists(chat, key):
             log.info("refused %s, who is not allowed", sender, extra={"chat": str(chat)})
             text = (DENIED if verdict == "denied" else UNLISTED).format(sender=sender)

@@ -1,10 +1,10 @@
 """Checks the presses and typed replies that would decide a prompt. Each step is safe to repeat."""
 
 import re
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
+from lastword_shared import clock
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import LimitExceeded, NotFound
 from lastword_shared.model.address import Address, Person
@@ -144,7 +144,7 @@ class DecisionHandler:
 
         When it was heard is taken as an age, since this process has a clock of its own.
         """
-        age = time.time() - message.heard_at
+        age = clock.now() - message.heard_at
         now = int(await self.store.shards.of_chat(message.chat).script("read_clock")) / 1000
         return min(now - age, message.sent_at + CLOCK_SECONDS)
 

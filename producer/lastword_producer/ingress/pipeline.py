@@ -7,7 +7,6 @@ So neither a download nor a shard that is away holds back a platform's cursor.
 
 import asyncio
 import logging
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -15,6 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from lastword_shared import clock
 from lastword_shared.errors import Closed, InvalidInput
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.inbound import (
@@ -256,7 +256,7 @@ class Pipeline:
         if len(self._store.shards) > 1:  # The notice must not hold the cursor for its shard.
             asyncio.get_running_loop().call_later(OVERDUE_SECONDS, waiting.confirm)
         if message.addressed is not Addressed.NOT:
-            await self._tell(message, TOO_MANY, f"{message.sender.id}:{time.time() // 60:.0f}")
+            await self._tell(message, TOO_MANY, f"{message.sender.id}:{clock.now() // 60:.0f}")
             note = self._store.sources.note_left_out
             await self._retry(lambda: note(message.chat, message.key or message.id))
         if message.clean_up:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 import zlib
 from contextlib import suppress
 
@@ -10,6 +9,7 @@ from aiohttp import web
 
 from lastword_producer.http.api import Api
 from lastword_producer.http.console import console_routes
+from lastword_shared import clock
 from lastword_shared.errors import Closed, SettingsError, Unavailable
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.platform.source import Source
@@ -91,7 +91,7 @@ class Receivers:
             await cancel(earlier)
         backoff = Backoff(f"{name}: receiving", longest=30)
         while True:
-            began = time.monotonic()
+            began = clock.monotonic()
             try:
                 if source := self._first_sources.pop(name, None):
                     await self.pipelines[name].run(source)
@@ -101,7 +101,7 @@ class Receivers:
             except Closed:
                 return
             except Exception as error:  # Its text may quote a message.
-                if time.monotonic() - began > HEALTHY_SECONDS:
+                if clock.monotonic() - began > HEALTHY_SECONDS:
                     backoff.succeeded()
                 log.debug("%s: the source raised", name, exc_info=True)
                 await backoff.failed(f"its source raised {type(error).__name__}, and starts again")

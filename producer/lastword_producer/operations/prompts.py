@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -11,6 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from typing_extensions import TypedDict
 
+from lastword_shared import clock
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import TERMINAL, Address, Person
@@ -150,7 +150,7 @@ async def offer(context: Context, chat: Chat, body: Offer, key: Key = None) -> P
     """Ask a chat to choose. The same key again asks nothing, and returns the same prompt."""
     if (address := Address.parse(chat)).account == TERMINAL:
         raise InvalidInput(f"nothing can be offered in {chat}, which is a terminal's chat")
-    expires_at = time.time() + body.expires_in
+    expires_at = clock.now() + body.expires_in
     prompt = Prompt(
         body.text, body.choices, body.detail, body.takes_text, body.approvers, "", expires_at
     )

@@ -1,11 +1,11 @@
 """One turn while a program writes it: its text on the way to a writer, and how it ends."""
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from lastword_shared import clock
 from lastword_shared.decoding import SurrogateJoiner
 from lastword_shared.errors import Fenced, InvalidInput, LastwordError, LimitExceeded, Unavailable
 from lastword_shared.model.address import Address
@@ -203,7 +203,7 @@ class ProgramTurn:
 
     async def keep(self, writer: Writer) -> None:
         """Stores the ending as soon as there is one, whatever the caller is busy with."""
-        await until(self.ended, wait_for(writer.interrupted, writer.deadline - time.monotonic()))
+        await until(self.ended, wait_for(writer.interrupted, writer.deadline - clock.monotonic()))
         if not writer.interrupted.is_set():
             self.cut_short(LimitExceeded(f"a turn may take {self._limits.turn_seconds:g} s"))
         ending = self.end(ProgramEnding("failed" if writer.closed else "stopped"))

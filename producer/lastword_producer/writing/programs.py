@@ -2,13 +2,13 @@
 
 import asyncio
 import re
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
+from lastword_shared import clock
 from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded, NotFound, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.model.turn import TurnRecord
@@ -39,7 +39,7 @@ def unix_time(at: datetime | str, limits: Limits) -> float:
         raise InvalidInput(
             f"the time {at.isoformat()} has no zone: give its offset from UTC, as in {_EXAMPLE}"
         )
-    if at.timestamp() > time.time() + limits.schedule_days * 86_400:
+    if at.timestamp() > clock.now() + limits.schedule_days * 86_400:
         raise LimitExceeded(f"a time may be {limits.schedule_days:,} days ahead")
     return max(at.timestamp(), 0)
 

@@ -8,10 +8,10 @@ buffer is bounded by the size limit of a turn.
 import asyncio
 import logging
 import secrets
-import time
 from collections import deque
 from collections.abc import Collection, Sequence
 
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Media, Segment
@@ -85,7 +85,7 @@ class Publisher:
         """The lanes tick together, so that those of one primary share a round trip."""
         while self._writers:
             await asyncio.sleep(on_the_beat(0, len(self._writers)) + TICK_SECONDS)
-            now = time.monotonic()
+            now = clock.monotonic()
             for lane in self._lanes:
                 lane.tick(now)
 

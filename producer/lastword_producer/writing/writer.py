@@ -1,12 +1,12 @@
 """One attempt at one turn, as its producer writes it."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, takewhile
 from typing import Protocol, TypeVar
 
+from lastword_shared import clock
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import Fenced, LimitExceeded, Outdated
 from lastword_shared.model.events import Media, Segment, Tool
@@ -87,7 +87,7 @@ class Writer:
         self.closed = False
         self.erased_at: str | None = None
         """Storing raises `Outdated` once the conversation's `erased_at` differs from this."""
-        self.deadline = time.monotonic() + publisher.limits.turn_seconds
+        self.deadline = clock.monotonic() + publisher.limits.turn_seconds
         self._publisher = publisher
         self._room = publisher.limits.turn_chars - sum(len(s.text) for s in segments)
         self._reasoning_room = publisher.limits.turn_chars
@@ -256,7 +256,7 @@ class Writer:
     async def _in_time(self, action: Callable[[], Awaitable[T]]) -> T:
         """Waits out an outage, but not long past the turn's deadline, when its lease has ended."""
         try:
-            return await in_time(action, self.deadline + LATE_SECONDS - time.monotonic())
+            return await in_time(action, self.deadline + LATE_SECONDS - clock.monotonic())
         except Fenced:
             self.leave()
             raise

@@ -5,6 +5,8 @@ from datetime import date, datetime, timedelta
 from typing import Self
 from zoneinfo import ZoneInfo
 
+from lastword_shared import clock
+
 
 @dataclass(frozen=True, slots=True)
 class Cost:
@@ -26,7 +28,7 @@ class Cost:
 
 
 def today(time_zone: str) -> date:
-    return datetime.now(ZoneInfo(time_zone)).date()
+    return datetime.fromtimestamp(clock.now(), ZoneInfo(time_zone)).date()
 
 
 def last_days(count: int, time_zone: str) -> list[date]:
@@ -37,7 +39,7 @@ def last_days(count: int, time_zone: str) -> list[date]:
 
 def next_midnight(time_zone: str) -> str:
     """When the day's counts start afresh, in words for a chat."""
-    now = datetime.now(ZoneInfo(time_zone))
+    now = datetime.fromtimestamp(clock.now(), ZoneInfo(time_zone))
     midnight = datetime.combine(now.date() + timedelta(1), datetime.min.time(), now.tzinfo)
     # Subtracting the two would miss a change of the clocks.
     hours, minutes = divmod(int(midnight.timestamp() - now.timestamp()) // 60 + 1, 60)

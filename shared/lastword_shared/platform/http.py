@@ -1,7 +1,6 @@
 """One HTTP call with no retry, which tells "never sent" from "may have been sent"."""
 
 import math
-import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from lastword_shared import clock
 from lastword_shared.codec import as_object
 from .adapter import CALL_SECONDS, BadContent, BadCredentials, Failed, Outcome, Throttled, Unknown
 from .inbound import FetchFailed, TooLarge, Unreadable
@@ -73,7 +73,7 @@ def retry_after(headers: Mapping[str, str], default: float = 0) -> float:
     header = headers.get("Retry-After", "")
     with suppress(ValueError, OverflowError):  # from a year that no calendar has
         if date := parsedate_tz(header):
-            return seconds(mktime_tz(date) - time.time(), default)
+            return seconds(mktime_tz(date) - clock.now(), default)
     return seconds(header, default)
 
 

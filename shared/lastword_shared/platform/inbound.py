@@ -5,11 +5,11 @@ it will keep, so a stranger or a bystander causes no call.
 """
 
 import re
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from lastword_shared import clock
 from lastword_shared.model.address import Address, Person, Place
 
 
@@ -90,7 +90,7 @@ class Message:
     """The sender's further ids, where a person has several. A deny of any of them holds."""
     sent_at: float
     """In Unix seconds, by the platform's clock."""
-    heard_at: float = field(default_factory=lambda: time.time(), compare=False)
+    heard_at: float = field(default_factory=clock.now, compare=False)
     """When ingress first heard it. If its sender has been erased since, it is not stored."""
     place: Place = field(default_factory=Place)
     addressed: Addressed = Addressed.DIRECTLY
@@ -167,7 +167,7 @@ class Press:
     answer: Callable[[str], Awaitable[None]] | None = None
     """Tells the person who pressed what came of it; the text is empty if there is nothing to say.
     It may raise `FetchFailed`."""
-    heard_at: float = field(default_factory=lambda: time.time(), compare=False)
+    heard_at: float = field(default_factory=clock.now, compare=False)
     payload: object = field(default=None, compare=False, repr=False)
     """These two are as for a message."""
 

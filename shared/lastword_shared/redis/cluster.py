@@ -8,13 +8,13 @@ import asyncio
 import logging
 import math
 import random
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from redis.asyncio import ConnectionPool
 from redis.crc import key_slot
 
+from lastword_shared import clock
 from lastword_shared.errors import Closed, Unavailable
 from lastword_shared.tasks import SingleFlight, cancel
 from .connections import Command, Connections
@@ -47,7 +47,7 @@ class _Slot:
 
     @property
     def is_away(self) -> bool:
-        return time.monotonic() - self._away_at < AWAY_SECONDS
+        return clock.monotonic() - self._away_at < AWAY_SECONDS
 
     async def locate(self) -> Server:
         if not self._cluster.is_surveyed:
@@ -81,9 +81,9 @@ class _Slot:
         raise ShardAway("Redis is unavailable: its nodes do not agree on where a shard is")
 
     def _note_away(self, error: ShardAway) -> None:
-        if time.monotonic() - self._away_at > LOG_AGAIN_SECONDS:
+        if clock.monotonic() - self._away_at > LOG_AGAIN_SECONDS:
             log.warning("%s is away: %s", self.key.prefix, error)
-        self._away_at = time.monotonic()
+        self._away_at = clock.monotonic()
 
     def move_to(self, address: HostAndPort) -> None:
         if address == self.address:
@@ -130,7 +130,7 @@ class Cluster:
         return self._servers[address]
 
     def look_for_successors(self) -> None:
-        if time.monotonic() - self._surveyed_at > SURVEY_SECONDS:
+        if clock.monotonic() - self._surveyed_at > SURVEY_SECONDS:
             self.survey.start()
 
     async def close(self) -> None:
@@ -144,7 +144,7 @@ class Cluster:
 
     async def _survey(self) -> None:
         """Believes the first node that answers. If that one is wrong, a MOVED soon corrects it."""
-        self._surveyed_at = time.monotonic()
+        self._surveyed_at = clock.monotonic()
         known = sorted({*self._seeds, *self._listed, *(slot.address for slot in self._slots)})
         asked = random.sample(known, min(len(known), NODES_ASKED)) if self.is_surveyed else known
         questions = [asyncio.create_task(self._ask(address)) for address in asked]

@@ -1,7 +1,6 @@
 """The connections to one primary, and the round trips that concurrent commands share on them."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -10,6 +9,7 @@ from hiredis import pack_command
 from redis import exceptions
 from redis.asyncio.connection import AbstractConnection, ConnectionPool
 
+from lastword_shared import clock
 from lastword_shared.errors import Closed, InvalidInput, Unavailable
 from lastword_shared.tasks import cancel
 from .outage import Outages, noticing_resets
@@ -115,7 +115,7 @@ class Connections:
         self._borrowed.add(connection)
         try:
             with noticing_resets():
-                if not _is_open(connection) or time.monotonic() > used_at + FRESH_SECONDS:
+                if not _is_open(connection) or clock.monotonic() > used_at + FRESH_SECONDS:
                     await _ensure_open(server, connection)
                 yield connection
         except BaseException as error:
@@ -126,7 +126,7 @@ class Connections:
         finally:
             self._borrowed.remove(connection)
             if connection in self._trusted and not self.closed:
-                self._idle[connection] = time.monotonic()
+                self._idle[connection] = clock.monotonic()
             else:
                 await connection.disconnect(nowait=True)
 

@@ -3,7 +3,6 @@
 import logging
 import math
 import re
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 
 from redis.exceptions import ResponseError
 
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.tasks import SingleFlight
 from lastword_shared.telemetry import metrics
@@ -151,7 +151,7 @@ class Replicas:
             self._report("the replica of Redis is away" if info else "Redis refuses INFO")
         elif not self._failure:
             self._report("")
-        elif time.monotonic() > self._failed_at + REST_SECONDS:
+        elif clock.monotonic() > self._failed_at + REST_SECONDS:
             self._confirmation.start()
 
     async def _wait(self) -> None:
@@ -169,7 +169,7 @@ class Replicas:
         else:
             self._failure = "" if confirmed else "the replica of Redis does not keep up"
         if self._failure:
-            self._failed_at = time.monotonic()
+            self._failed_at = clock.monotonic()
         self._report(self._failure)
 
     def _report(self, trouble: str) -> None:

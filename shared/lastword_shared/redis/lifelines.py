@@ -8,13 +8,13 @@ listed, so both keep their leases to the end.
 
 import logging
 import math
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisError, ResponseError
 
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from .connections import run_command
 from .link import RENEW_SECONDS, Link, named
@@ -61,7 +61,7 @@ class Lifelines:
             "list_cut_lifelines", channels=self._channels, worker=bell_shard.worker
         )
         found = named(reply)
-        now, suspected = time.monotonic(), set(found.cut if bell_shard.steady else ())
+        now, suspected = clock.monotonic(), set(found.cut if bell_shard.steady else ())
         for worker in cut_at.keys() - suspected:
             del cut_at[worker]
         for worker in suspected:

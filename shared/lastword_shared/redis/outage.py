@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from redis import exceptions
 
+from lastword_shared import clock
 from lastword_shared.errors import Closed, Unavailable
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class Outages:
 
     def note_answer(self) -> None:
         self._notice_pause()
-        now = time.monotonic()
+        now = clock.monotonic()
         self._answered_for += now - (self._answered_at or now)
         self._answered_at, self._is_new = now, False
         if self._logged and not self.in_grace:
@@ -109,7 +109,7 @@ class Outages:
             log.warning("%s", outage)
 
     def _notice_pause(self) -> None:
-        if self._answered_at and time.monotonic() - self._answered_at > self._lease_seconds * 0.7:
+        if self._answered_at and clock.monotonic() - self._answered_at > self._lease_seconds * 0.7:
             self.interrupt()
 
     def interrupt(self) -> None:
@@ -145,7 +145,7 @@ async def retry_redis(
         except (Closed, unless):
             raise
         except Unavailable:
-            give_up_at = give_up_at or time.monotonic() + seconds
-            if time.monotonic() > give_up_at:
+            give_up_at = give_up_at or clock.monotonic() + seconds
+            if clock.monotonic() > give_up_at:
                 raise
         await asyncio.sleep(0.25 if seconds == math.inf else 0.1)

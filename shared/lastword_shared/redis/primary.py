@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,6 +9,7 @@ from typing import Any, Protocol
 from redis.asyncio import ConnectionPool, Redis
 from redis.exceptions import RedisError
 
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.tasks import SingleFlight
 from .outage import noticing_resets
@@ -118,7 +118,7 @@ class SentinelPrimary:
             why = "; ".join(sentinel.error for sentinel in self._sentinels)
             raise Unavailable(f"no sentinel gives the address of {self._name!r}: {why}")
         since = self._failing_over_since
-        if since is not None and time.monotonic() - since < FAILOVER_SECONDS:
+        if since is not None and clock.monotonic() - since < FAILOVER_SECONDS:
             raise Unavailable(f"{self._name!r} is failing over")
         return self._server
 
@@ -137,7 +137,7 @@ class SentinelPrimary:
             return  # The primary serves without its sentinels, so it is used as before.
         latest = max(views, key=lambda view: (view.epoch, view == self._latest))
         if any(view.failing_over for view in views if view.epoch == latest.epoch):
-            self._failing_over_since = self._failing_over_since or time.monotonic()
+            self._failing_over_since = self._failing_over_since or clock.monotonic()
         else:
             self._failing_over_since = None
         if self._latest is None or latest.address != self._latest.address:

@@ -2,12 +2,12 @@
 
 import asyncio
 import math
-import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Hashable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from lastword_shared import clock
 from lastword_shared.errors import LastwordError
 
 
@@ -162,7 +162,7 @@ class EvictingSemaphore:
             richest = max(members, key=members.__getitem__)
             if members[richest] > members[owner[depth]] + weight:
                 place = self._largest_place((*owner[:depth], richest))
-                if time.monotonic() - place.since >= older_than:
+                if clock.monotonic() - place.since >= older_than:
                     self._count(place, -place.weight)
                     place.scope.reschedule(0)
                     return True

@@ -2,12 +2,12 @@
 
 import asyncio
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.tasks import cancel, wait_for
 
@@ -23,7 +23,7 @@ class Role(ABC):
     def __init__(self) -> None:
         self.started = asyncio.Event()
         self.stopping = asyncio.Event()
-        self._pulse = time.monotonic()
+        self._pulse = clock.monotonic()
 
     @abstractmethod
     async def run(self) -> None:
@@ -37,11 +37,11 @@ class Role(ABC):
 
     def pulse(self) -> None:
         """The main loop calls this on each round, also on one that met an outage."""
-        self._pulse = time.monotonic()
+        self._pulse = clock.monotonic()
 
     @property
     def wedged(self) -> bool:
-        return not self.stopping.is_set() and time.monotonic() - self._pulse > WEDGED_SECONDS
+        return not self.stopping.is_set() and clock.monotonic() - self._pulse > WEDGED_SECONDS
 
 
 POLL_SECONDS = 0.5

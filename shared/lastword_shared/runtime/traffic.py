@@ -3,7 +3,6 @@
 import asyncio
 import math
 import socket
-import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import (
@@ -17,6 +16,7 @@ from functools import partial
 
 from aiohttp import web
 
+from lastword_shared import clock
 from lastword_shared.settings import Limits
 from lastword_shared.tasks import in_background
 from .fairness import EvictingSemaphore, FairSemaphore, HolderPath
@@ -66,7 +66,7 @@ class Traffic:
                 await held.enter_async_context(self._bytes.hold(account, person, size))
             self._reservations[owner] += 1
             try:
-                yield partial(self._on_the_wire.take, owner, size, time.monotonic())
+                yield partial(self._on_the_wire.take, owner, size, clock.monotonic())
             finally:
                 self._reservations -= Counter([owner])
 

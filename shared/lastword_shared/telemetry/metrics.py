@@ -1,11 +1,12 @@
 """Every Prometheus metric. No label holds a chat or a turn."""
 
-import time
 from collections.abc import Container
 from typing import Any, Self
 
 from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.metrics import MetricWrapperBase
+
+from lastword_shared import clock
 
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 QUIET_SECONDS = 5
@@ -20,7 +21,7 @@ class _ByAccount(MetricWrapperBase):
 
     def labels(self, *values: Any, **named: Any) -> Self:
         _series.setdefault(values[0], set()).add((self, values))
-        _used_at[values[0]] = time.monotonic()
+        _used_at[values[0]] = clock.monotonic()
         return super().labels(*values, **named)
 
 
@@ -34,7 +35,7 @@ class _AccountHistogram(_ByAccount, Histogram):
 
 def drop_accounts(but: Container[str]) -> None:
     """Removes the series of every other account, unless its last turns are still delivered."""
-    quiet_since = time.monotonic() - QUIET_SECONDS
+    quiet_since = clock.monotonic() - QUIET_SECONDS
     for account in [name for name, at in _used_at.items() if at < quiet_since and name not in but]:
         del _used_at[account]
         for metric, values in _series.pop(account):

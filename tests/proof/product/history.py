@@ -2,18 +2,15 @@
 
 import random
 import secrets
-import time
 from contextlib import closing, nullcontext
-from datetime import datetime
 
 import aiohttp
 import pytest
 
 from lastword_producer.agent import router
 from lastword_producer.backends.builtin.providers import chain
-from lastword_shared.model import usage
 from lastword_shared.redis.lifelines import Lifelines
-from tests.proof.clockwork import EPOCH, SimulatedLoop
+from tests.proof.clockwork import SimulatedLoop
 from tests.proof.product.cast import WORLD
 from tests.proof.product.promises import INVARIANTS
 from tests.proof.product.steps import STEPS, someone_asks
@@ -54,8 +51,12 @@ class History:
     def _error_in(self, steps):
         self._server("FLUSHDB")
         random.seed(self._seed)
-        with closing(SimulatedLoop()) as loop, pytest.MonkeyPatch.context() as patch:
-            _simulate_surroundings(patch, loop)
+        with (
+            closing(SimulatedLoop()) as loop,
+            pytest.MonkeyPatch.context() as patch,
+            loop.as_the_clock(),
+        ):
+            _simulate_surroundings(patch)
             try:
                 loop.run_until_complete(self._play(steps))
             except Exception as error:
@@ -80,20 +81,12 @@ class History:
             await world.close()
 
 
-def _simulate_surroundings(patch, loop):
-    """Replaces the clocks, the source of ids, and all that would need a socket or a thread."""
-
-    class SimulatedDatetime(datetime):
-        @classmethod
-        def now(cls, zone):
-            return datetime.fromtimestamp(time.time(), zone)
+def _simulate_surroundings(patch):
+    """Replaces the source of ids, and all that would need a socket or a thread."""
 
     async def go_without(lifelines):
         pass
 
-    patch.setattr(time, "monotonic", loop.time)
-    patch.setattr(time, "time", lambda: EPOCH + loop.time())
-    patch.setattr(usage, "datetime", SimulatedDatetime)
     patch.setattr(secrets, "token_bytes", random.randbytes)
     patch.setattr(chain, "build_provider", lambda *_: WORLD.get().model)
     patch.setattr(aiohttp, "ClientSession", lambda **_: WORLD.get().outside_agent)

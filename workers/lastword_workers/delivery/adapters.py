@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cachetools import TTLCache
 
+from lastword_shared import clock
 from lastword_shared.errors import InvalidInput, SettingsError
 from lastword_shared.model.address import API, Address
 from lastword_shared.model.receipts import CallKind
@@ -59,7 +59,7 @@ class MissingAdapter(ApiAdapter):
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
         reason = f"no account named {chat.account} is in the delivery worker's settings"
-        is_early = time.time() < max(self.since, origin.since) + ROLLOUT_SECONDS
+        is_early = clock.now() < max(self.since, origin.since) + ROLLOUT_SECONDS
         return Failed(reason) if is_early else Permanent(reason)
 
 
@@ -91,7 +91,7 @@ class Adapters:
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._missing = TTLCache[str, MissingAdapter](math.inf, ABSENCE_MEMORY_SECONDS, time.time)
+        self._missing = TTLCache[str, MissingAdapter](math.inf, ABSENCE_MEMORY_SECONDS, clock.now)
         """Each missing account's adapter, which knows since when, for as long as its chats come."""
         self._lasting: dict[str, Adapter] = {API: ApiAdapter()} | {
             name: self._build(each) for name, each in registry.configured.items()
@@ -123,25 +123,25 @@ class Adapters:
             if account:
                 opened = self._open(name, account)
                 opened.users += 1
-                ends_at = time.monotonic() + seconds
+                ends_at = clock.monotonic() + seconds
                 return AdapterHandle(opened.adapter, name, current, ends_at, opened)
         except (InvalidInput, SettingsError) as error:
             log.error("this worker cannot use the account %s: %s", name, error)
         # A worker that has the account may start at any moment.
-        missing = self._missing[name] = self._missing.get(name) or MissingAdapter(time.time())
-        return AdapterHandle(missing, name, current, time.monotonic() + LOOK_AGAIN_SECONDS)
+        missing = self._missing[name] = self._missing.get(name) or MissingAdapter(clock.now())
+        return AdapterHandle(missing, name, current, clock.monotonic() + LOOK_AGAIN_SECONDS)
 
     def is_over(self, handle: AdapterHandle) -> bool:
         has_changed = self._registry.accounts.get(handle.account) is not handle.based_on
-        return has_changed or time.monotonic() >= handle.ends_at
+        return has_changed or clock.monotonic() >= handle.ends_at
 
     def release(self, handle: AdapterHandle) -> None:
         if handle.opened:
             handle.opened.users -= 1
-            handle.opened.idle_since = time.monotonic()
+            handle.opened.idle_since = clock.monotonic()
 
     async def close_idle(self) -> None:
-        long_ago = time.monotonic() - IDLE_SECONDS
+        long_ago = clock.monotonic() - IDLE_SECONDS
         for key, opened in list(self._opened.items()):
             if not opened.users and opened.idle_since < long_ago:
                 await self._opened.pop(key).adapter.close()

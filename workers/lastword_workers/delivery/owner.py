@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Awaitable, Callable, Sized
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from lastword_shared import codec
+from lastword_shared import clock, codec
 from lastword_shared.errors import Fenced, Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
@@ -105,7 +104,7 @@ class Owner:
         self.bell = asyncio.Event()
         self.leaving = False
         self._store, self._settings, self._adapter = store, settings, adapter
-        self._clock_offset = lease.since - time.monotonic()
+        self._clock_offset = lease.since - clock.monotonic()
         self.queue = TurnQueue(store, lease, self._own, self._as_owner)
         self._listening = False
         self._news_at = lease.since
@@ -132,7 +131,7 @@ class Owner:
 
     def _now(self) -> float:
         """By the clock of Redis, which the whole fleet shares."""
-        return time.monotonic() + self._clock_offset
+        return clock.monotonic() + self._clock_offset
 
     async def _work(self) -> float | None:
         """Returns None when the chat is idle, or else the seconds until it is due again."""

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
 
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import API, TERMINAL
 from lastword_shared.platform.catalog import Catalog
@@ -66,8 +66,8 @@ class Delivery(Role):
 
     async def catch_up(self) -> None:
         """Delivers the answers that the agent beside it has just finished."""
-        deadline = time.monotonic() + CATCH_UP_SECONDS
-        while time.monotonic() < deadline:
+        deadline = clock.monotonic() + CATCH_UP_SECONDS
+        while clock.monotonic() < deadline:
             await asyncio.sleep(0.1)
             if not any(owner.queue.has_a_final for owner in self._tasks):
                 return
@@ -92,8 +92,8 @@ class Delivery(Role):
             with suppress(Unavailable, TimeoutError):  # The lease lapses, and is claimed again.
                 self._own(lease, shard, await self._adapters.acquire(lease.chat))
         self._crowded = self._crowded | {shard} if claim.crowded else self._crowded - {shard}
-        if claim.surplus and time.monotonic() > self._shed_at[shard] + 2:
-            self._shed_at[shard] = time.monotonic()
+        if claim.surplus and clock.monotonic() > self._shed_at[shard] + 2:
+            self._shed_at[shard] = clock.monotonic()
             for owner in list(held)[-claim.surplus :]:
                 owner.hand_over()
         if not held and claim.next_in >= LEASE_SECONDS and not self._passed_over():

@@ -9,8 +9,8 @@ import hashlib
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from lastword_producer.backends.builtin.providers.history import base64_of, keep_files
 from lastword_producer.backends.builtin.providers.loose import arguments_object, as_text
-from lastword_producer.backends.builtin.providers.request import base64_of, keep_files
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.decoding import valid_value
 from lastword_shared.model.messages import File, ModelMessage, Native, ToolCall

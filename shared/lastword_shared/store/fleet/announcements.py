@@ -6,7 +6,6 @@ users would get the other's answers.
 """
 
 import asyncio
-import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from functools import partial
 from hashlib import sha256
 from typing import Self
 
-from lastword_shared import codec
+from lastword_shared import clock, codec
 from lastword_shared.errors import SettingsError
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.platform.inbound import FetchFailed
@@ -104,10 +103,10 @@ async def claim_bots(
     It first waits for one lease, in case that bot's processes have only just ended. With `hold`,
     it then keeps other bots out for one lease. Each of `identities` is stored if its name has none.
     """
-    give_up_at = time.monotonic() + LEASE_SECONDS + 1
+    give_up_at = clock.monotonic() + LEASE_SECONDS + 1
     claim = partial(shards.home.script, "claim_bots", bots=bots, hold=hold, identities=identities)
     while (bots or identities) and (account := await claim()):
-        if time.monotonic() > give_up_at:
+        if clock.monotonic() > give_up_at:
             raise SettingsError(
                 f"another bot runs as the account {account!r} on this Redis: give each fleet a "
                 f"prefix of its own (LASTWORD_PREFIX, now {shards.plain_key.prefix!r}), or, to "

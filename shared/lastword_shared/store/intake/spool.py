@@ -5,12 +5,12 @@ in another, which is called their fallback, until they can be moved home.
 """
 
 import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.redis.link import Link, named
@@ -147,7 +147,7 @@ async def _add(link: Link, entry: SpoolEntry, arrival: int | None = None) -> Spo
         chat=str(entry.chat),
         id=entry.id,
         heard_at=str(entry.heard_at),
-        age=ms(time.time() - entry.heard_at),
+        age=ms(clock.now() - entry.heard_at),
         people=[_as_field(person) for person in entry.people],
         shares=SHARES,
         arrival=arrival,

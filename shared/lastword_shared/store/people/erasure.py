@@ -4,11 +4,11 @@ Each begins with a mark, so that nothing which is under way can write the same a
 """
 
 import asyncio
-import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from lastword_shared import clock
 from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.redis.link import Link, named
@@ -88,12 +88,12 @@ class PersonErasure:
     tainted: dict[Link, set[str]] = field(default_factory=dict)
 
     async def sift(self, chats: Collection[str]) -> None:
-        give_up_at = time.monotonic() + SETTLE_SECONDS
+        give_up_at = clock.monotonic() + SETTLE_SECONDS
         for _ in range(MOST_LOOKS):
             chats = await self._look(chats, give_up_at)
         self.unfinished = chats
         while await self._erase_answers():
-            if time.monotonic() > give_up_at:
+            if clock.monotonic() > give_up_at:
                 break
             await asyncio.sleep(0.1)
 
@@ -191,7 +191,7 @@ async def _erase_copies(store: Store, chats: Sequence[str]) -> None:
             if found := copies_of(turn):
                 await end_turn(store, chat, turn.id)
                 copies += [(StoredChat(store.shards, copy.chat), copy.turn) for copy in found]
-    await _end_and_erase(store, copies, time.monotonic() + SETTLE_SECONDS)
+    await _end_and_erase(store, copies, clock.monotonic() + SETTLE_SECONDS)
     for chat in {chat for chat, _ in copies}:
         await sift_events(chat)
 
@@ -208,7 +208,7 @@ async def _end_and_erase(
 
     waiting = turns
     while waiting := [each for each in waiting if not await has_ended(*each)]:
-        if time.monotonic() > give_up_at:
+        if clock.monotonic() > give_up_at:
             break
         await asyncio.sleep(0.1)
     # A turn that delivers a dead one again is known only by that, so it goes first.

@@ -5,11 +5,11 @@ A mark is a checksum of a name, and a time. Scripts read it with includes/erasur
 
 import asyncio
 import math
-import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lastword_shared import clock
 from lastword_shared.model.address import Address
 from lastword_shared.model.request import Passage, StoredMessage
 from lastword_shared.redis.link import Link
@@ -58,7 +58,7 @@ class Arrival:
         }
         if not self.heard:
             return argument
-        age = round((time.time() - self.heard.at) * 1000)
+        age = round((clock.now() - self.heard.at) * 1000)
         return {**argument, "age": age, "known_erasure": self.heard.known_erasure}
 
 
@@ -126,4 +126,4 @@ async def _mark(links: Iterable[Link], name: str) -> None:
 
 def age_of(author: str | None, heard_at: float | None) -> int | None:
     """The milliseconds since a person was heard. Redis's clock need not agree with this one."""
-    return ms(max(time.time() - heard_at, 0)) if author and heard_at else None
+    return ms(max(clock.now() - heard_at, 0)) if author and heard_at else None

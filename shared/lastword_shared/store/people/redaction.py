@@ -6,14 +6,13 @@ that, so it is kept out of the history, and listed until its chat has it and it 
 """
 
 import secrets
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import orjson
 
-from lastword_shared import codec
+from lastword_shared import clock, codec
 from lastword_shared.model import history
 from lastword_shared.model.address import Person
 from lastword_shared.model.events import Final, Segment
@@ -90,7 +89,7 @@ async def show_again(store: Store, chat: StoredChat, turn: TurnRecord) -> None:
 
 
 async def taint(link: Link, turn: str) -> None:
-    await link.command("ZADD", link.key("tainted"), "NX", ms(time.time()), turn)
+    await link.command("ZADD", link.key("tainted"), "NX", ms(clock.now()), turn)
 
 
 async def list_tainted(link: Link) -> list[str]:
@@ -131,7 +130,7 @@ async def _erase_answer(
     changes = _without_answer(turn, keeps_prompts=record.has_open_prompts)
     if changes := {name: new for name, new in changes.items() if new != turn.fields[name]}:
         await store.files.drop(record.id, [m.ref for m in (record.final or Final()).media])
-        if not await rewrite_turn(chat, turn, changes | {"erased_at": str(ms(time.time()))}):
+        if not await rewrite_turn(chat, turn, changes | {"erased_at": str(ms(clock.now()))}):
             return False
         changed.add(chat)
         await show_again(store, chat, record)

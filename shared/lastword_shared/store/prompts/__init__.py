@@ -9,14 +9,13 @@ import asyncio
 import heapq
 import math
 import secrets
-import time
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from lastword_shared import codec
+from lastword_shared import clock, codec
 from lastword_shared.errors import InboxFull, NotFound, Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final, Segment
@@ -176,7 +175,7 @@ class Prompts:
         """Shows a program's prompt, once for each key, and returns its id. Nothing resumes."""
         link = self.shards.of_chat(chat)
         turn = turn_id(str(chat), key)
-        (ready,) = ready_to_ask([prompt], str(chat), turn, "", time.time())
+        (ready,) = ready_to_ask([prompt], str(chat), turn, "", clock.now())
         verdict = await link.admit(
             "post_prompt", limit=OPEN_IN_A_CHAT, **self._posting(str(chat), turn, ready, "outside")
         )

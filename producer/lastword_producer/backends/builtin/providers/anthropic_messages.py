@@ -10,9 +10,9 @@ from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
 from .base import Failure, FailureKind, ModelRequest, TokenCounts, ToolSpec
+from .history import base64_of
 from .loose import arguments_object, as_arguments, as_count, as_text
 from .parser import Dialect, PartialCall, ReplyParser
-from .request import base64_of
 
 MAX_TOKENS = 16_000
 """The API has no default, and thinking counts against it."""

@@ -12,9 +12,9 @@ from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
 from .base import ModelRequest, TokenCounts, broken
+from .history import data_url
 from .loose import arguments_object, as_arguments, as_count, as_text
 from .parser import Dialect, PartialCall, ReplyParser
-from .request import data_url
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _SIGNATURE_FIELDS = ("extra_content", "reasoning_details", "reasoning_opaque", "thinking_blocks")

@@ -9,9 +9,9 @@ from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
 from .base import Failure, FailureKind, ModelRequest, TokenCounts, broken, classify
+from .history import data_url, paragraphs
 from .loose import as_arguments, as_count, as_text
 from .parser import Dialect, PartialCall, ReplyParser
-from .request import data_url, paragraphs
 
 
 def _body(request: ModelRequest, settings: ProviderSettings) -> Json:

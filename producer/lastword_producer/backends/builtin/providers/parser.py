@@ -14,8 +14,8 @@ from lastword_shared.decoding import SurrogateJoiner, valid_text, valid_value
 from lastword_shared.model.messages import ModelMessage, Native, ToolCall
 from lastword_shared.settings.providers import ProviderSettings
 from .base import Failure, FailureKind, ModelRequest, Reply, TokenCounts, broken, classify
+from .history import portable_id
 from .loose import loads
-from .request import portable_id
 
 MAX_FRAME_BYTES = 8_000_000
 
