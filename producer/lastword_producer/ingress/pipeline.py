@@ -9,7 +9,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -135,14 +135,29 @@ class Pipeline:
         task.add_done_callback(partial(self._settle, waiting, lines))
         return asyncio.shield(waiting.stored)
 
-    def parsing(self, parse: PayloadParser) -> AbstractContextManager[None]:
-        return _offering(self.spooler, "parse", parse)
+    @contextmanager
+    def parsing(self, parse: PayloadParser) -> Iterator[None]:
+        self.spooler.parse = parse
+        try:
+            yield
+        finally:
+            self.spooler.parse = None
 
-    def serving(self, webhook: Webhook) -> AbstractContextManager[None]:
-        return _offering(self, "webhook", webhook)
+    @contextmanager
+    def serving(self, webhook: Webhook) -> Iterator[None]:
+        self.webhook = webhook
+        try:
+            yield
+        finally:
+            self.webhook = None
 
-    def serving_site(self, site: Site) -> AbstractContextManager[None]:
-        return _offering(self, "site", site)
+    @contextmanager
+    def serving_site(self, site: Site) -> Iterator[None]:
+        self.site = site
+        try:
+            yield
+        finally:
+            self.site = None
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         await self._lease.lead(work)
@@ -343,16 +358,6 @@ class Pipeline:
         heard = heard_in(inbound)
         what = "a press" if isinstance(heard, Press) else f"message {heard.id}"
         log.error("%s: did not store %s in %s: %s", self._account, what, heard.chat, why)
-
-
-@contextmanager
-def _offering(holder: object, name: str, value: object) -> Iterator[None]:
-    """Sets an attribute for the length of the block."""
-    setattr(holder, name, value)
-    try:
-        yield
-    finally:
-        setattr(holder, name, None)
 
 
 def _lines_of(inbound: Inbound) -> list[Hashable]:
