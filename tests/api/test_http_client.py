@@ -1,6 +1,7 @@
 """`lastword_client` against a real ingress. What its test double claims is checked on both."""
 
 import asyncio
+import re
 import sys
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -20,6 +21,7 @@ from lastword_client import (
     http,
 )
 from lastword_client.testing import FakeLastword
+from lastword_producer.operations import OPERATIONS
 from tests.api.conftest import TOKEN
 from tests.api.test_client import CHAT, OPENING, Endless
 from tests.support.redis import free_port
@@ -249,3 +251,11 @@ def test_the_double_delivers_a_scheduled_turn_when_time_is_passed():
     assert fake.shown(CHAT) == []
     fake.pass_time(TOMORROW)
     assert (fake.shown(CHAT), fake.turns[0].remember) == (["Later."], False)
+
+
+def test_each_route_of_the_client_is_that_of_its_operation():
+    def shape(route):
+        return re.sub(r"\{.*?\}", "{}", route)
+
+    served = {name: shape(OPERATIONS[name].route) for name in http.ROUTES}
+    assert {name: shape(route) for name, route in http.ROUTES.items()} == served

@@ -38,7 +38,8 @@ class Commit:
 
 
 ENVIRONMENTS = {
-    "release": Commit("7485822"),
+    "17031e3": Commit("17031e3"),
+    "7485822": Commit("7485822"),
     "pydantic-ai": Environment(pypi=("pydantic-ai-slim[openai,ag-ui]", "uvicorn", "httpx2")),
     "langgraph": Environment(
         pypi=("langchain", "langchain-openai", "ag-ui-langgraph", "fastapi", "uvicorn", "httpx2")
