@@ -11,7 +11,7 @@ UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo $(OWN_UV))
 SYNC := UV_PROJECT_ENVIRONMENT=.venv "$(UV)" sync --quiet --frozen --inexact --all-extras
 export UV_PYTHON_DOWNLOADS := never
 
-.PHONY: help run install test test-real lint check-deploy soak bench
+.PHONY: help run install test-fast test test-real lint check-deploy soak bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1:/p' Makefile | awk -F: '{ printf "%-20s%s\n", $$1, $$2 }'
@@ -20,6 +20,9 @@ run: install ## Install, and chat in the terminal
 	@$(BIN)/lastword chat
 
 install: .venv/.installed ## Install .venv/bin/lastword
+
+test-fast: .venv/.installed-dev ## Run the tests that need no server, in seconds
+	$(BIN)/pytest tests --fast -q
 
 test: .venv/.installed-dev ## Run the tests
 	$(BIN)/pytest -n $(WORKERS)

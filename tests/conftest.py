@@ -1,5 +1,7 @@
 import os
 import secrets
+import socket
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,38 @@ from tests.support.clock import MovableClock
 
 # These install and run real servers, so pytest collects them only when it is given their path.
 collect_ignore = ["real"]
+
+
+FAST = (
+    *("text/test_maths", "text/test_mended", "text/test_paging", "text/test_rendering"),
+    *("delivery/test_plan", "prompts/test_showing", "agent/test_wording", "ingress/test_reading"),
+    *("providers/test_parsers", "providers/test_tags", "providers/test_retry_after"),
+    *("providers/test_settings", "tools/test_schemas", "platforms/test_discord_markdown"),
+    *("settings/test_masking", "settings/test_sources", "store/test_scripts", "terminal/test_view"),
+    *("deploy/test_links", "test_claiming", "test_fair_semaphore", "test_logs", "test_pages"),
+)
+"""The files of `make test-fast`, which need no server."""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="Run only the tests that need no server.")
+
+
+def pytest_ignore_collect(collection_path, config):
+    is_a_test = collection_path.name.startswith("test_") and collection_path.suffix == ".py"
+    return (config.getoption("fast") and is_a_test and not _is_fast(collection_path)) or None
+
+
+def _is_fast(path):
+    return path.relative_to(Path(__file__).parent).with_suffix("").as_posix() in FAST
+
+
+@pytest.fixture(autouse=True)
+def no_socket_in_a_fast_test(request, monkeypatch):
+    if _is_fast(request.path):
+        assert "redis_url" not in request.fixturenames, "a fast test needs no Redis"
+        for method in ("bind", "connect"):
+            monkeypatch.setattr(socket.socket, method, lambda *_: pytest.fail("it opened a socket"))
 
 
 @pytest.fixture(scope="session")

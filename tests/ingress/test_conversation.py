@@ -99,7 +99,7 @@ async def test_a_removed_persons_waiting_question_is_not_run(
         await until(lambda: store.access.is_off_the_list(Address("telegram", "1001"), "1001", 0))
         await pipeline.start()
     else:
-        monkeypatch.setattr(access, "_STARTED_AT", access.time.monotonic())
+        monkeypatch.setattr(access, "_STARTED_AT", access.clock.monotonic())
         await pipeline.start(**fewer)
     await pipeline.shows("no longer on this bot's list")
     assert pipeline.model.requests == []

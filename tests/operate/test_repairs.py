@@ -64,7 +64,7 @@ async def test_forget_erases_a_chat_and_its_threads_and_no_neighbour(pipeline, s
         await store.chats.permit_call(lease, chat, budgets[1:], Priority.FINAL, dead, "{}")
     await store.chats.save(lease, dead, "{}", Park(str(neighbour), 600))
     await pipeline.redis("SET", "parked", room, "x")
-    of_neighbour = await traces(store, "-77", *turns[neighbour])
+    of_neighbour = await traces(store, ":-77", *turns[neighbour])
 
     assert await cli.json("forget", str(room)) == {
         "chat": "tg:-7",
@@ -75,7 +75,7 @@ async def test_forget_erases_a_chat_and_its_threads_and_no_neighbour(pipeline, s
     everything = await stored(store.link)
     assert not [key for key in everything if key.endswith(":-7")]
     assert await traces(store, ":-7:", ":-7'", *turns[room], *turns[thread]) == []
-    assert set(await traces(store, "-77", *turns[neighbour])) == set(of_neighbour)
+    assert set(await traces(store, ":-77", *turns[neighbour])) == set(of_neighbour)
 
 
 async def test_forgetting_a_thread_leaves_its_chat_and_the_flood_wait(pipeline, cli):

@@ -243,11 +243,11 @@ class TurnRecord(_Record):
 
     @cached_property
     def message(self) -> StoredMessage:
-        """What was asked. A program's question has no time of its own, and gets the turn's."""
+        """What was asked. A program's question gets the time at which it was first accepted."""
         if not self.request.message_json:
             return StoredMessage((), self.accepted_at)
         message = codec.load(StoredMessage, self.request.message_json)
-        return message if message.sent_at else replace(message, sent_at=self.accepted_at)
+        return message if message.sent_at else replace(message, sent_at=self.first_asked_at)
 
     @property
     def question(self) -> str:
