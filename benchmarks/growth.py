@@ -133,7 +133,7 @@ async def fsync():
         async with fleet(*WORKERS, appendfsync=policy) as running:
             total, redis, turns = await _stream(running, 200)
             records = [await running.store.turns.get(turn) for turn in turns]
-        lags = [(r.acked_at - r.finished_at) * 1000 for r in records]
+        lags = [(r.delivery.acked_at - r.progress.finished_at) * 1000 for r in records]
         median, p95 = statistics.median(lags), statistics.quantiles(lags, n=20)[-1]
         print(f"  {policy}: CPU per delta {total:.0f} us, of which {redis:.0f} in Redis")
         print(f"  {policy}: final to ack {median:.0f} ms median, {p95:.0f} ms p95")

@@ -1,18 +1,16 @@
 """How long one command can hold up Redis, with each limit at its default maximum."""
 
 import asyncio
-import base64
 import logging
 import random
 import time
 from collections import defaultdict
-from importlib.resources import files
 from itertools import islice
 
 from benchmarks.fleet import fleet
 from lastword_producer.writing.publisher import Publisher
 from lastword_shared.model.address import Address, Person
-from lastword_shared.model.events import Final, Media, Segment
+from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.prompts import (
     APPROVE,
@@ -24,7 +22,7 @@ from lastword_shared.model.prompts import (
 )
 from lastword_shared.model.usage import Cost
 from lastword_shared.platform.adapter import Budget, Priority
-from lastword_shared.redis.scripts import compile_script
+from lastword_shared.redis.scripts import compile_script, script_paths
 from lastword_shared.settings import Settings
 from lastword_shared.store.hosted.chats import MOST_ENTRIES, Changes
 from lastword_shared.store.intake.questions import PlainQuestion
@@ -106,7 +104,7 @@ async def erasure_in_a_group(store):
     await redaction.sift()
     await redaction.outdate()
     await sift_events(redaction.chat)
-    await store.traces.prune_account(store.link, CHAT.account)
+    await store.index.prune_account(store.link, CHAT.account)
 
 
 async def most_files(store):
@@ -123,13 +121,6 @@ async def most_files(store):
     await _ack_all(store)
     await store.link.script("shed", turns=[again], age=0, whole=True)
     await forget_chat(store, CHAT)
-
-
-async def file_of_version_1(store):
-    """It is one field, which Redis copies whole for each slice, so the target does not apply."""
-    whole = base64.b64encode(random.Random(0).randbytes(LIMITS.file_bytes))
-    await store.link.command("HSET", store.link.key("files", "old"), "0", whole)
-    await store.files.load("old", Media("0", "a.png", "image/png"))
 
 
 async def full_history_and_inbox(store):
@@ -259,7 +250,6 @@ SCENES = [
     longest_stream,
     erasure_in_a_group,
     most_files,
-    file_of_version_1,
     full_history_and_inbox,
     deepest_backlog,
     oldest_chat,
@@ -297,8 +287,7 @@ async def longest_script():
         ):
             await running.redis("CONFIG", "SET", *setting)
         names = {}
-        for file in (files("lastword_shared.store") / "lua").iterdir():
-            name = file.name.removesuffix(".lua")
+        for name in script_paths():
             link = running.store.link
             _, source = compile_script(name, link.key, SETTINGS.retention_seconds, link.is_role)
             names[await running.redis("SCRIPT", "LOAD", source)] = name
@@ -311,7 +300,6 @@ async def longest_script():
             print(
                 f"  {scene.__name__}: {', '.join(f'{n} {best[n]:.1f} ms' for n in top)}", flush=True
             )
-            if scene is not file_of_version_1:
-                worst = max(worst, *best.values())
+            worst = max(worst, *best.values())
     print(f"  longest: {worst:.1f} ms, of {TARGET_MS} allowed")
     return worst <= TARGET_MS
