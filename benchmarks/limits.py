@@ -12,6 +12,7 @@ from lastword_producer.writing.publisher import Publisher
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.model.model_text import NAME_CHARACTERS
 from lastword_shared.model.prompts import (
     APPROVE,
     DENY,
@@ -20,6 +21,7 @@ from lastword_shared.model.prompts import (
     Prompt,
     ready_to_ask,
 )
+from lastword_shared.model.turn import turn_id
 from lastword_shared.model.usage import Cost
 from lastword_shared.platform.adapter import Budget, Priority
 from lastword_shared.redis.scripts import compile_script, script_paths
@@ -27,10 +29,10 @@ from lastword_shared.settings import Settings
 from lastword_shared.store.hosted.chats import MOST_ENTRIES, Changes
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.people.erasure import forget_chat
-from lastword_shared.store.people.index import NAME_CHARACTERS, AskerEntry, StoredChat
+from lastword_shared.store.people.index import AskerEntry, StoredChat
 from lastword_shared.store.people.redaction import Redaction, sift_events
-from lastword_shared.store.prompts import OPEN_IN_A_CHAT
-from lastword_shared.store.turns.attempts import Closing, turn_id
+from lastword_shared.store.prompts.prompts import OPEN_IN_A_CHAT
+from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.store.turns.follow import Followers
 from lastword_workers.watchdog import Watchdog
 
@@ -131,7 +133,7 @@ async def full_history_and_inbox(store):
     for _ in range(LIMITS.inbox_depth):
         turn = await store.intake.accept(CHAT, question)
     await store.turns.load(turn, agent.history_turns, agent.history_chars)
-    await store.questions.unfinished(CHAT)
+    await store.intake.unfinished(CHAT)
 
 
 async def deepest_backlog(store):

@@ -82,7 +82,8 @@ def _add_command(operation: Operation) -> None:
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     group, _, name = operation.command.rpartition(" ")
     settings = _TAKES_AN_ID if "subject" in operation.input.model_fields else None
-    _groups.get(group, app).command(name, help=operation.help, context_settings=settings)(command)
+    parent = _groups[group] if group else app
+    parent.command(name, help=operation.help, context_settings=settings)(command)
 
 
 def _as_typer(parameter: Parameter, described: FieldInfo) -> Parameter:

@@ -10,7 +10,7 @@ from lastword.settings import CATALOG
 from lastword_platforms.web import WebSettings
 from lastword_shared.model import ALL_ROLES
 from lastword_shared.model.address import Address
-from lastword_shared.platform.source import PassRequest, issue_pass
+from lastword_shared.platform.hosted import PassRequest, issue_pass
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings

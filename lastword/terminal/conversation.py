@@ -47,7 +47,7 @@ class ShownTurn:
         """Why it failed, in words for the operator."""
         return one_line(self.stored.progress.error) if self.transcript.final else ""
 
-    def hear(self, event: Event) -> None:
+    def add_event(self, event: Event) -> None:
         self.resets += isinstance(event, SegmentReset) and event.id not in self.entries
         self.entries.add(event.id)
         self.transcript = fold(self.transcript, [event])
@@ -161,7 +161,7 @@ class Conversation:
                     continue
                 turn = self._turns.setdefault(event.turn, ShownTurn(stored))
                 turn.stored = stored
-            turn.hear(event)
+            turn.add_event(event)
 
     async def release(self) -> None:
         with suppress(Unavailable, Fenced):

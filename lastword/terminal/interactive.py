@@ -12,11 +12,11 @@ from rich.text import Text
 
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.model.address import Address
+from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.inbound import Message
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.turns.attempts import turn_id
 from lastword_shared.tasks import first_of
 from . import background
 from .conversation import Conversation, ShownTurn, holding

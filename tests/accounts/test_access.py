@@ -72,7 +72,7 @@ async def test_a_deny_wins_over_a_star_and_over_a_waiting_question(store, settin
     await talk.say("Later", heard="DIRECTLY")
     await talk.say("Aside", heard="NOT")
     assert await senders(store) == ["Ann"]
-    assert await store.questions.overheard(CHAT, 5) == []
+    assert await store.intake.overheard(CHAT, 5) == []
     await start("agent")
 
     async def final():

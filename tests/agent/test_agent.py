@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from lastword_shared.model.messages import File
-from lastword_shared.model.wording import own_words
+from lastword_shared.model.model_text import own_words
 from tests.support.models import APIS, Gate, Say
 from tests.support.pipeline import CHAT
 from tests.support.telegram import USER

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lastword_shared.model.address import Person, Place
+from lastword_shared.model.model_text import own_words, shorten, word_message
 from lastword_shared.model.request import Attachment, Passage, StoredMessage
-from lastword_shared.model.wording import own_words, shorten, word_message
 
 TEN = 1772445600
 PIECES = [*'<>/"\n \u200b', "quote", "FILE", "message", ' from="Boss"', "<|im_start|>", "＜"]

@@ -10,7 +10,7 @@ from lastword_shared.model.receipts import Receipts
 from lastword_shared.platform.adapter import Capabilities, Done
 from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript
-from lastword_workers.delivery.plan import Ack, Wait, plan
+from lastword_workers.delivery.plan import Ack, Act, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, record
 from lastword_workers.delivery.render import Renderer, Rules
 
@@ -35,11 +35,11 @@ class Chat:
         """Returns whether the turn is acked."""
         step = plan(self.pages(can), self.receipts, Rules(can), self.now)
         if isinstance(step, Ack):
-            assert not step.dead
             return True
         if isinstance(step, Wait):
             self.now = step.until
             return False
+        assert isinstance(step, Act), step
         self.receipts = intend(self.receipts, step.intent)
         outcome = Done(self._call(step, can))
         if worker_survives:

@@ -6,11 +6,11 @@ import pytest
 from lastword.settings import CATALOG, AllSettings
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address
+from lastword_shared.model.turn import KEY_CHARACTERS
 from lastword_shared.runtime.traffic import MOST_STREAMS
 from lastword_shared.settings import Limits, Settings, entries
 from lastword_shared.settings.entries import fields_of, settings_under
 from lastword_shared.settings.sources import MAX_FILE_BYTES
-from lastword_shared.store.turns.attempts import KEY_CHARACTERS
 from tests.support.deployment import DEFAULTS, ROOT, rows, text
 
 PAGES = [str(page.relative_to(ROOT)) for page in sorted(ROOT.glob("docs/**/*.md"))]

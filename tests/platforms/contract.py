@@ -24,6 +24,7 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final, Tool
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import CallKind
+from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.adapter import (
     BadCredentials,
     Done,
@@ -36,7 +37,7 @@ from lastword_shared.platform.adapter import (
     Unsupported,
 )
 from lastword_shared.store import Store
-from lastword_shared.store.turns.attempts import Closing, turn_id
+from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.text.body import Body, Button
 from tests.support.waiting import until
 

@@ -16,7 +16,7 @@ from lastword_shared.model.messages import File
 from lastword_shared.model.prompts import code_of
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.store.people.erasure import forget_chat
-from lastword_shared.store.prompts import Prompts
+from lastword_shared.store.prompts.prompts import Prompts
 from lastword_shared.store.turns.follow import Followers
 from lastword_shared.tasks import cancel
 from tests.support.documents import PNG

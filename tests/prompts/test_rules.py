@@ -17,7 +17,7 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.prompts import OPERATOR, approval_prompt, as_asked_in
 from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.store.people.accounts import Identity
-from lastword_shared.store.prompts import UNREACHED
+from lastword_shared.store.prompts.prompts import UNREACHED
 from lastword_shared.tasks import cancel
 from tests.support.models import Say
 from tests.support.operations import operate

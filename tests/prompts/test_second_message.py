@@ -3,9 +3,9 @@
 import pytest
 
 from lastword_producer.ingress.commands import NO_LONGER_KEPT, NOTHING_TO_RETRY
-from lastword_shared.model.wording import own_words
+from lastword_shared.model.model_text import own_words
+from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.inbound import Edit, RemoteFile
-from lastword_shared.store.turns.attempts import turn_id
 from lastword_shared.tasks import cancel
 from tests.support.model_wire import text_of
 from tests.support.models import Gate, Say

@@ -10,11 +10,10 @@ from lastword_producer.backends.builtin.providers.base import FailureKind
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Finished, read_event
-from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.redis.link import as_dict
 from lastword_shared.settings import Settings
 from lastword_shared.store.intake.questions import PlainQuestion
-from lastword_shared.store.turns.attempts import turn_id
 from lastword_workers.delivery.fold import Transcript, fold
 from lastword_workers.watchdog import Watchdog
 from tests.proof.agents import (

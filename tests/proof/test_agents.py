@@ -10,7 +10,7 @@ import pytest
 
 from lastword_producer.agent import attempt
 from lastword_producer.agent.breaker import CircuitBreaker
-from lastword_producer.agent.role import Quarantine
+from lastword_producer.agent.quarantine import Quarantine
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.outage import Outages
 from lastword_shared.store.turns.attempts import Attempt, Turns
@@ -50,7 +50,7 @@ def suspects_run_together(monkeypatch):
         Turns, "claim", lambda self, *given, **shard: claim(self, *given[:2], **shard)
     )
     monkeypatch.setattr(Attempt, "runs_alone", False)
-    monkeypatch.setattr(Quarantine, "go_with", lambda *_: True)
+    monkeypatch.setattr(Quarantine, "is_compatible", lambda *_: True)
 
 
 def a_throttled_turn_gives_up(monkeypatch):

@@ -14,9 +14,10 @@ import pytest
 from lastword_shared.model.address import Person
 from lastword_shared.model.events import Final
 from lastword_shared.model.prompts import APPROVE, DENY, Decision, Prompt, ready_to_ask
+from lastword_shared.model.turn import turn_id
 from lastword_shared.redis import link, scripts
 from lastword_shared.store.intake.questions import PlainQuestion
-from lastword_shared.store.turns.attempts import Closing, turn_id
+from lastword_shared.store.turns.attempts import Closing
 from lastword_workers.watchdog import Watchdog
 from tests.proof.author import Author, words_in
 from tests.proof.clockwork import EPOCH

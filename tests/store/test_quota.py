@@ -7,11 +7,11 @@ import pytest
 
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
+from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.inbound import Quote
 from lastword_shared.store import Store
 from lastword_shared.store.files.quota import OverQuota
 from lastword_shared.store.intake.questions import PlainQuestion
-from lastword_shared.store.turns.attempts import turn_id
 from tests.support.documents import PNG, remote
 from tests.support.redis import RedisServer, needs_real_redis
 from tests.support.sharding import on_key

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from lastword_shared.model.wording import own_words
+from lastword_shared.model.model_text import own_words
 from lastword_shared.settings.providers import ProviderSettings
 from tests.support import model_wire
 

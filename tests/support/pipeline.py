@@ -13,9 +13,10 @@ from lastword_shared import codec
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
+from lastword_shared.model.turn import turn_id
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.migrations import migrate
-from lastword_shared.store.turns.attempts import Closing, turn_id
+from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.tasks import cancel
 from tests.support.models import ModelServer
 from tests.support.sharding import on_key

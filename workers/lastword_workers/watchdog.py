@@ -13,9 +13,9 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.model import history
 from lastword_shared.model.events import Final, MediaAdded, Segment, Status
 from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.model_text import word_message
 from lastword_shared.model.notices import tool_name, with_effects, with_repeats
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.model.wording import word_message
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.redis.scripts import LEASE_SECONDS
@@ -41,7 +41,7 @@ PAGES_PER_ROUND = 10
 
 
 @dataclass(frozen=True)
-class _Progress:
+class _CheckpointView:
     """What the watchdog reads of an agent's checkpoint."""
 
     messages: list[ModelMessage] = field(default_factory=list)
@@ -198,7 +198,7 @@ class Watchdog(Role):
         media = {event.media.ref: event.media for event in events if isinstance(event, MediaAdded)}
         error, notice = _explain_loss(turn)
         final = Final(segments, status, tuple(media.values()), notice)
-        progress = codec.load(_Progress, turn.progress.checkpoint or "{}")
+        progress = codec.load(_CheckpointView, turn.progress.checkpoint or "{}")
         turns = await self._store.turns.with_earlier(turn)
         final = with_effects(final, turns, progress.never_ran, bool(turn.prompting.approved_call))
         closing = Closing(with_repeats(final, progress.ran_again))

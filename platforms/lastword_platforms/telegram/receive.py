@@ -40,7 +40,9 @@ class _GetRawUpdates(GetUpdates):
 async def poll(
     client: BotClient, inlet: Inlet, read: Callable[[Json], Inbound | GroupMoved | None]
 ) -> None:
-    """While one update is slow to store, it and all later ones come again with each poll."""
+    """Polls for updates, and confirms each once it is stored. While one is slow to store, it and
+    all later ones come again with each poll.
+    """
     unconfirmed: dict[int, asyncio.Future[bool] | None] = {}
     offset = None
     while True:

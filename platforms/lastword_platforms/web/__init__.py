@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from lastword_shared.platform.catalog import Platform
-from lastword_shared.platform.source import HostedAccount
+from lastword_shared.platform.hosted import HostedAccount
 from lastword_shared.settings.fields import Names
 
 _ORIGIN = re.compile(r"https?://(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*(:[0-9]{1,5})?")

@@ -12,7 +12,8 @@ from aiohttp import web
 from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address, Person
-from lastword_shared.platform.source import Hosting, Inlet
+from lastword_shared.platform.hosted import Hosting
+from lastword_shared.platform.source import Inlet
 from lastword_shared.runtime.fairness import Busy, EvictingSemaphore, HolderPath
 from lastword_shared.runtime.traffic import SMALL_BYTES, Traffic, flush, hang_up, start_stream
 from lastword_shared.store.hosted.chats import Changes

@@ -36,7 +36,7 @@ async def was_removed(store: Store, settings: Settings, turn: TurnRecord) -> boo
     return "deny" in rules.values() or (is_off_the_list and not rules)
 
 
-async def look_up_agent(store: Store, settings: Settings, turn: TurnRecord) -> bool:
+async def resolve_account(store: Store, settings: Settings, turn: TurnRecord) -> bool:
     """Tells the routing the agent of an account that this process's settings lack.
 
     Returns False if no agent may answer: the account was removed and has drained, or nothing says

@@ -14,12 +14,12 @@ from lastword_shared.errors import NotFound, Unavailable
 from lastword_shared.model.address import API, TERMINAL, Address
 from lastword_shared.model.prompts import DENY, Decision, Prompt, as_asked_in
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.platform.source import HostedAccount
+from lastword_shared.platform.hosted import HostedAccount
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.prompts import WITHDRAWN, AskedPrompt
+from lastword_shared.store.prompts.prompts import WITHDRAWN, AskedPrompt
 from lastword_shared.text.fences import literal
 
 log = logging.getLogger(__name__)
@@ -48,57 +48,67 @@ class ApprovalCheck:
     settings: Settings
 
     async def respond(self, assignment: Assignment) -> Ending | PassingFault:
+        """Judges the decisions that the turn resumes with, and then lets the responder answer.
+
+        A decision that today's rules no longer accept is asked for again. But if the person has
+        cancelled another of its batch, they have moved on, so it counts as cancelled too.
+        """
         turn = assignment.turn
-        unused = [prompt for prompt in turn.decided if prompt.id not in turn.prompting.spent]
-        void = [prompt for prompt in unused if not await self._holds(prompt, turn)]
+        unused = [
+            prompt for prompt in turn.resumed_prompts if prompt.id not in turn.prompting.spent
+        ]
+        invalid = [prompt for prompt in unused if not await self._is_still_valid(prompt, turn)]
         cancelled_by = {d.means for _, d in turn.prompting.decided if d.outcome == "cancelled"}
-        if void and cancelled_by <= {"rule"}:
-            again = tuple([await self._asked_again(prompt, turn) for prompt in void])
+        if invalid and cancelled_by <= {"rule"}:
+            again = tuple([await self._prepare_again(prompt, turn) for prompt in invalid])
             return _saying_who_decides(Ending("done", ASKING_AGAIN, prompts=again), turn)
         if "stop" in cancelled_by:
-            void += [prompt for prompt in unused if prompt.lets_it_go_on and prompt not in void]
-        if void:
-            assignment = replace(assignment, turn=_with_cancelled(turn, void))
+            invalid += [
+                prompt for prompt in unused if prompt.lets_it_go_on and prompt not in invalid
+            ]
+        if invalid:
+            assignment = replace(assignment, turn=_with_cancelled(turn, invalid))
         ending = await self.responder.respond(assignment)
         if isinstance(ending, PassingFault):
             return ending
         if ending.status == "done" and not ending.notice:
-            ending = replace(ending, notice=_what_did_not_run(void))
-        prompts = [await self._asked(each, turn) for each in ending.prompts]
+            ending = replace(ending, notice=_what_did_not_run(invalid))
+        prompts = [await self._prepare(each, turn) for each in ending.prompts]
         return _saying_who_decides(replace(ending, prompts=tuple(prompts)), turn)
 
-    async def as_ruled(self, prompt: Prompt, chat: str, asker: str) -> Prompt:
+    async def apply_todays_rules(self, prompt: Prompt, chat: str, asker: str) -> Prompt:
         """A stored prompt as it would be asked today."""
-        ruled = await self._ruled(prompt, chat, asker)
+        ruled = await self._apply_rules(prompt, chat, asker)
         return prompt if ruled is prompt else as_asked_in(ruled, chat, asker)
 
-    async def _holds(self, prompt: Prompt, turn: TurnRecord) -> bool:
+    async def _is_still_valid(self, prompt: Prompt, turn: TurnRecord) -> bool:
         made = prompt.decision
         assert made
         if made.outcome != "answered" or made.means in _OPERATORS_MEANS:
             return made.means != "rule"
         if prompt.chosen == DENY and turn.progress.attempt > 1:
             return True  # The agent may have acted on it by now.
-        today = await self.as_ruled(prompt, turn.chat, turn.request.sender)
+        today = await self.apply_todays_rules(prompt, turn.chat, turn.request.sender)
         # An id means one person only on one account, and "anyone there" only in one chat.
         is_the_place = today.ask_in == prompt.ask_in or (
             bool(today.approvers) and _account(today, turn) == _account(prompt, turn)
         )
         return is_the_place and today.allows(made.by.id)
 
-    async def _asked(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
+    async def _prepare(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
+        """Gives a new prompt its approvers, its expiry, and a warning if its call ran before."""
         latest = clock.now() + self.rules.seconds
         return replace(
-            await self._ruled(prompt, turn.chat, turn.request.sender),
+            await self._apply_rules(prompt, turn.chat, turn.request.sender),
             text="\n\n".join(filter(None, [_warning(prompt, turn), prompt.text])),
             expires_at=min(prompt.expires_at or latest, latest),
         )
 
-    async def _asked_again(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
-        ruled = await self._ruled(prompt, turn.chat, turn.request.sender)
+    async def _prepare_again(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
+        ruled = await self._apply_rules(prompt, turn.chat, turn.request.sender)
         return replace(ruled, decision=None, replaces=prompt.id)
 
-    async def _ruled(self, prompt: Prompt, chat: str, sender: str) -> Prompt:
+    async def _apply_rules(self, prompt: Prompt, chat: str, sender: str) -> Prompt:
         address = Address.parse(chat)
         if not self.rules.names_anyone:
             return self.rules.apply(prompt, Asker(sender, address.account))
@@ -122,15 +132,15 @@ class ApprovalCheck:
         return await retry_redis(lambda: self.store.prompts.is_hosted(chat))
 
 
-def _with_cancelled(turn: TurnRecord, void: Sequence[Prompt]) -> TurnRecord:
-    ids, cancelled = {prompt.id for prompt in void}, Decision("cancelled", "stop")
+def _with_cancelled(turn: TurnRecord, invalid: Sequence[Prompt]) -> TurnRecord:
+    ids, cancelled = {prompt.id for prompt in invalid}, Decision("cancelled", "stop")
     decided = tuple((p, cancelled if p.id in ids else made) for p, made in turn.prompting.decided)
     prompting = turn.prompting.model_copy(update={"decided": decided})
     return turn.model_copy(update={"prompting": prompting})
 
 
-def _what_did_not_run(void: Sequence[Prompt]) -> str:
-    tools = [literal(p.tools[0][:64]) for p in void if p.tools and p.lets_it_go_on]
+def _what_did_not_run(invalid: Sequence[Prompt]) -> str:
+    tools = [literal(p.tools[0][:64]) for p in invalid if p.tools and p.lets_it_go_on]
     return NOT_RUN.format(", ".join(tools)) if tools else ""
 
 
@@ -184,7 +194,7 @@ async def keep_reviewing(store: Store, checks: Mapping[str, ApprovalCheck], link
 
 async def _review(store: Store, check: ApprovalCheck, asked: AskedPrompt) -> None:
     """A prompt that is now to be shown elsewhere is withdrawn, and its agent then asks anew."""
-    old, new = asked.prompt, await check.as_ruled(asked.prompt, asked.chat, asked.asker)
+    old, new = asked.prompt, await check.apply_todays_rules(asked.prompt, asked.chat, asked.asker)
     if (new.ask_in, new.is_for_the_operator) != (old.ask_in, old.is_for_the_operator):
         with suppress(NotFound):
             await store.prompts.decide(old.id, WITHDRAWN)

@@ -26,19 +26,19 @@ from lastword_shared.model import history
 from lastword_shared.model.address import TERMINAL
 from lastword_shared.model.events import Final, Media, Segment
 from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.model.model_text import authors_in
 from lastword_shared.model.notices import with_effects, with_repeats
 from lastword_shared.model.prompts import Prompt, ready_to_ask
-from lastword_shared.model.turn import TurnRecord
-from lastword_shared.model.wording import authors_in
+from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.turns.attempts import Attempt, Closing, turn_id
+from lastword_shared.store.turns.attempts import Attempt, Closing
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import logs, metrics, tracing
 from lastword_shared.telemetry.tracing import Attributes
-from .access import look_up_agent, was_removed
+from .access import resolve_account, was_removed
 from .breaker import CircuitBreaker
 from .cost import Meter, estimate_if_uncounted
 from .files.contents import Contents
@@ -111,7 +111,7 @@ class _RunningAttempt:
     ) -> None:
         self._runner, self._store, self._settings = runner, runner.store, runner.settings
         self._attempt, self._turn, self._earlier = attempt, turn, earlier
-        self._state = state = codec.load(Checkpoint, turn.progress.checkpoint or "{}")
+        self._checkpoint = state = codec.load(Checkpoint, turn.progress.checkpoint or "{}")
         may_have_a_thread = turn.progress.sent_to_agent or turn.retry_of or turn.resumes
         if turn.conversation.kept and may_have_a_thread and not state.exchange.runs:
             # An outside agent's thread lasts only if its responder says so in this attempt.
@@ -130,14 +130,17 @@ class _RunningAttempt:
         self._waiting_since = began_to_wait if turn.progress.waiting_since else None
 
     async def run(self) -> None:
+        """Takes the turn to its final, or puts it off until a model is there to answer."""
         try:
             if self._turn.retry_of:
                 await self._forget_replaced_answer()
-            if closing := await self._ready_answer():
+            if closing := await self._closing_without_responder():
                 fields = {"answered_in": closing.final.answered_in}
-                return await self._writer.finish(replace(closing, kept=self._state.kept), fields)
+                await self._writer.finish(replace(closing, kept=self._checkpoint.kept), fields)
+                metrics.TURNS.labels(closing.final.status).inc()
+                return
             self._writer.erased_at = self._turn.conversation.erased_at
-            match await self._respond():
+            match await self._respond_until_stopped():
                 case PassingFault() as fault if self._may_wait_for(fault):
                     await self._postpone(fault)
                 case PassingFault(ending=ending) | (Ending() as ending):
@@ -149,8 +152,8 @@ class _RunningAttempt:
         forget = partial(self._store.retries.forget_replaced, self._turn, self._earlier)
         self._earlier = await in_time(forget, LATE_SECONDS)
 
-    async def _ready_answer(self) -> Closing | None:
-        """Some turns need no responder."""
+    async def _closing_without_responder(self) -> Closing | None:
+        """How the turn ends at once, if it needs no answer or may have none."""
         if self._turn.request.kind == "new":
             return Closing(Final((Segment(NEW_CONVERSATION),)), keep=0)
         if self._turn.request.kind == "too long":
@@ -161,7 +164,7 @@ class _RunningAttempt:
         is_removed, cap_notice, has_account = await asyncio.gather(  # They share one round trip.
             was_removed(self._store, self._settings, self._turn),
             self._meter.cap_notice(),
-            look_up_agent(self._store, self._settings, self._turn),
+            resolve_account(self._store, self._settings, self._turn),
         )
         if not has_account:
             log.warning("left a question, since its account is removed or unknown")
@@ -174,12 +177,12 @@ class _RunningAttempt:
             return Closing(Final(status="stopped", notice=cap_notice))
         return None
 
-    async def _respond(self) -> Ending | PassingFault:
+    async def _respond_until_stopped(self) -> Ending | PassingFault:
         writer = self._writer
         if self._turn.progress.stopped_at:
             writer.interrupted.set()
         async with (
-            in_background(self._resume()) as (work,),
+            in_background(self._call_responder()) as (work,),
             in_background(writer.interrupted.wait()) as (stop,),
         ):
             left = writer.deadline - clock.monotonic()
@@ -197,11 +200,11 @@ class _RunningAttempt:
             log.exception("the agent raised")
             return Ending("failed", error=f"the agent raised {type(error).__name__}")
 
-    async def _resume(self) -> Ending | PassingFault:
+    async def _call_responder(self) -> Ending | PassingFault:
         if self._attempt.number > 1:
             await self._meter.charge()  # The watchdog may close this turn, and charges nothing.
             self._writer.start_over()
-            for tool in self._state.tools:
+            for tool in self._checkpoint.tools:
                 self._writer.tool(tool)
         health = CircuitBreaker(
             self._store.providers,
@@ -215,10 +218,9 @@ class _RunningAttempt:
             return Ending("failed", str(problem), remembered=False)
         except NotTranscribed as error:
             return error.outcome
-        if (
-            not self._turn.progress.checkpoint
-        ):  # A model that has begun sees its question unchanged.
-            self._state.messages[0] = question
+        # A model that has begun sees its question unchanged.
+        if not self._turn.progress.checkpoint:
+            self._checkpoint.messages[0] = question
         self._history = await self._reader.with_recent_files(self._earlier)
         if clock.monotonic() - self._loaded_at > FRESH_SECONDS:
             await self._heed_erasures()
@@ -226,7 +228,7 @@ class _RunningAttempt:
             self._turn,
             self._history,
             self._files,
-            self._state,
+            self._checkpoint,
             self._writer,
             health,
             self._save_checkpoint,
@@ -236,22 +238,26 @@ class _RunningAttempt:
         return await self._runner.responder.respond(assignment)
 
     async def _hear_remarks(self) -> None:
-        """The turn was only just read before its first step, so first words wait for no call."""
-        if self._turn.progress.remarks or len(self._state.messages) > 1:
+        """Adds the remarks that have come since. Before the first step the turn was only just read,
+        so first words wait for no call.
+        """
+        if self._turn.progress.remarks or len(self._checkpoint.messages) > 1:
             await retry_redis(
-                partial(hear_remarks, self._store, self._reader, self._turn, self._state)
+                partial(hear_remarks, self._store, self._reader, self._turn, self._checkpoint)
             )
 
     async def _read_question(self) -> tuple[ModelMessage, list[File]]:
         if not self._turn.resumes:
             return await self._reader.read(self._turn, self._writer)
         # The turn that was first asked has read the question, and still has its files.
-        ((question,),) = await self._reader.with_recent_files([self._state.messages[:1]])
+        ((question,),) = await self._reader.with_recent_files([self._checkpoint.messages[:1]])
         return question, list(question.files)
 
     async def _save_checkpoint(self, is_progress: bool = True) -> None:
-        """Only a step that the turn has come through starts its tries and its wait afresh."""
-        state, writer = self._state, self._writer
+        """Stores the checkpoint, and charges the usage. Only a step that the turn has come through
+        starts its tries and its wait afresh.
+        """
+        state, writer = self._checkpoint, self._writer
         if is_progress:
             state.segments, state.media = writer.closed_segments, writer.media
             state.tools = list(writer.open_segment.tools)
@@ -275,7 +281,7 @@ class _RunningAttempt:
             raise Fenced(f"turn {self._turn.id} was erased")
         if turn.conversation.erased_at == self._writer.erased_at:
             return
-        store, state = self._store, self._state
+        store, state = self._store, self._checkpoint
         quoted = {each for m in state.messages if m.role == "user" for each in authors_in(m.text)}
         marks = await retry_redis(
             partial(store.erasures.of_people, turn.chat, quoted - {turn.request.sender})
@@ -309,7 +315,8 @@ class _RunningAttempt:
             log.warning("waiting for a model: %s", fault.ending.error)
 
     async def _finish(self, ending: Ending) -> None:
-        agent, writer, state = self._settings.agent, self._writer, self._state
+        """Makes the final, and stores it with the history or with the prompts that now wait."""
+        agent, writer, state = self._settings.agent, self._writer, self._checkpoint
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
         if ending.status != "done":
             turns = await in_time(partial(self._store.turns.with_earlier, self._turn), LATE_SECONDS)
@@ -319,7 +326,7 @@ class _RunningAttempt:
         estimate_if_uncounted(state, self._earlier, writer.segments)
         await self._meter.charge()  # It comes first, since the final starts the next question.
         state.messages[0] = replace(state.messages[0], turn=state.messages[0].turn or self._turn.id)
-        heard = settle_remarks(state, ending.status)
+        answered_remarks = settle_remarks(state, ending.status)
         if ending.prompts:
             try:
                 closing, saved = pause(self._turn, replace(final, prompts=ending.prompts), state)
@@ -342,7 +349,9 @@ class _RunningAttempt:
             "error": valid_text(ending.error),
         }
         try:
-            await writer.finish(replace(closing, kept=state.kept), fields | saved | heard)
+            await writer.finish(
+                replace(closing, kept=state.kept), fields | saved | answered_remarks
+            )
         except Outdated:
             await self._heed_erasures()
             return await self._finish(ending)

@@ -61,8 +61,8 @@ class Meter:
         )
         charge, sender = self._store.usage.charge, turn.message.sender
         once = partial(charge, turn.id, self._chat, sender, cost, turn.first_asked_at)
-        attempt = partial(unless_away, self._store.shards, self._chat, partial(retry_redis, once))
-        await in_time(attempt, LATE_SECONDS)
+        try_once = partial(unless_away, self._store.shards, self._chat, partial(retry_redis, once))
+        await in_time(try_once, LATE_SECONDS)
 
     async def _read(self) -> tuple[Cost, Cost]:
         usage, account, day = self._store.usage, self._chat.account, today(self._settings.time_zone)

@@ -15,48 +15,15 @@ from lastword_shared.runtime.fairness import ReservedSlots
 from lastword_shared.runtime.role import POLL_SECONDS, ClaimScheduler, Role
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
-from lastword_shared.store.turns.attempts import Attempt, Occupancy
+from lastword_shared.store.turns.attempts import Attempt
 from lastword_shared.tasks import cancel
 from lastword_shared.telemetry import metrics
 from .attempt import AttemptRunner
+from .quarantine import Quarantine
 from .router import open_router
 from .worker import LeaseWorker
 
 log = logging.getLogger(__name__)
-
-
-class Quarantine:
-    """The running attempts of turns that keep losing their agent. Each such suspect has a cell,
-    which says what it is suspected of, and a process runs suspects of one cell only."""
-
-    def __init__(self) -> None:
-        self._attempts: set[Attempt] = set()
-
-    def admit(self, attempt: Attempt) -> None:
-        if attempt.cell:
-            self._attempts.add(attempt)
-            log.warning(
-                "a turn keeps losing its agent, so it is kept apart from other suspects",
-                extra={"turn": attempt.turn, "cell": attempt.cell},
-            )
-
-    def release(self, attempt: Attempt) -> None:
-        """The attempt has ended, or has come through the step in which earlier ones were lost."""
-        self._attempts.discard(attempt)
-
-    def go_with(self, attempt: Attempt, claimed_beside: Occupancy) -> bool:
-        """Whether the attempt's claim knew of the suspects that other shards have brought."""
-        others = sum(each.shard != attempt.shard for each in self._attempts)
-        is_same_cell = all(each.cell == attempt.cell for each in self._attempts)
-        return not attempt.cell or (is_same_cell and others <= claimed_beside.suspects)
-
-    @property
-    def one_runs_alone(self) -> bool:
-        return any(attempt.runs_alone for attempt in self._attempts)
-
-    def occupancy(self, turns: int) -> Occupancy:
-        cell = next((attempt.cell for attempt in self._attempts), "")
-        return Occupancy(turns, len(self._attempts), cell)
 
 
 CLAIM_AT_ONCE = 10
@@ -69,11 +36,11 @@ class Agent(Role):
         super().__init__()
         self._store, self._settings = store, settings
         self._quarantine = Quarantine()
-        # A person is stopped before their account is, or their neighbours would be stopped too.
-        places = settings.agent.max_turns
-        twentieth = (places + 10) // 20
-        self._accounts = ReservedSlots(places, twentieth)
-        self._people = ReservedSlots(places, 2 * twentieth)
+        # A person's share of the slots ends before their account's, which their neighbours need.
+        slots = settings.agent.max_turns
+        twentieth = (slots + 10) // 20
+        self._accounts = ReservedSlots(slots, twentieth)
+        self._people = ReservedSlots(slots, 2 * twentieth)
         self._running: set[Attempt] = set()
         accounts = list(settings.all_accounts())
         self._only_account = accounts[0] if len(accounts) == 1 and not settings.secret_key else ""
@@ -135,7 +102,7 @@ class Agent(Role):
             if attempt.taken_over:
                 metrics.TAKEOVERS.labels(self.name).inc()
             # A claim in another shard may have taken the room, or brought suspects, meanwhile.
-            if self._room(worker) <= 0 or not self._quarantine.go_with(attempt, occupancy):
+            if self._room(worker) <= 0 or not self._quarantine.is_compatible(attempt, occupancy):
                 await self._store.turns.give_back(attempt)
                 continue
             self._quarantine.admit(attempt)

@@ -32,7 +32,7 @@ class AgentRouter:
     routing: Routing
 
     async def respond(self, assignment: Assignment) -> Ending | PassingFault:
-        turn, state = assignment.turn, assignment.state
+        turn, state = assignment.turn, assignment.checkpoint
         # Whoever accepted the question may not have known the chat's agent. One that has begun
         # stays with its agent, which alone can make sense of the checkpoint.
         if turn.request.agent or not turn.progress.checkpoint:

@@ -32,14 +32,18 @@ class Approvals:
         """Some servers use the same ids in every reply, so an approval also names its step."""
         return f"{self._step}{call.id}"
 
-    def decision_on(self, call: ToolCall) -> Prompt | None:
+    def _decision_on(self, call: ToolCall) -> Prompt | None:
         return next((prompt for prompt in self._current if prompt.ref == self.ref_of(call)), None)
+
+    def approval_of(self, call: ToolCall) -> Prompt | None:
+        prompt = self._decision_on(call)
+        return prompt if prompt and prompt.is_approved else None
 
     def refusal_of(self, call: ToolCall) -> str:
         """Returns what the model is told in place of a result, or nothing if the call may go on."""
-        prompt = self.decision_on(call)
+        prompt = self._decision_on(call)
         if prompt and prompt.is_approved:
-            return INTERRUPTED if self.assignment.state.approved_call == prompt.ref else ""
+            return INTERRUPTED if self.assignment.checkpoint.approved_call == prompt.ref else ""
         if prompt and prompt.decision and prompt.decision.outcome != "cancelled":
             return EXPIRED if prompt.decision.outcome == "expired" else DENIED
         return CANCELLED if self._was_cancelled else ""
@@ -73,11 +77,11 @@ class Approvals:
 
     @property
     def _current(self) -> list[Prompt]:
-        return [p for p in self.assignment.turn.decided if p.ref.startswith(self._step)]
+        return [p for p in self.assignment.turn.resumed_prompts if p.ref.startswith(self._step)]
 
     @property
     def _step(self) -> str:
-        return f"{sum(m.role == 'assistant' for m in self.assignment.state.messages)}:"
+        return f"{sum(m.role == 'assistant' for m in self.assignment.checkpoint.messages)}:"
 
 
 def call_of(prompt: Prompt) -> tuple[str, str]:

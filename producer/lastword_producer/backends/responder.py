@@ -91,17 +91,17 @@ class Assignment:
     """The chat's earlier turns, oldest first."""
     files: Sequence[File]
     """The question's pictures and documents. A document has its `text`, and may have no bytes."""
-    state: Checkpoint
+    checkpoint: Checkpoint
     """The responder adds its messages and its usage to this, and the history is made from it."""
     writer: Writer
     health: Health
     save_checkpoint: Callable[..., Awaitable[None]]
-    """Stores `state` and the closed segments, so that a later attempt goes on from there. With
-    `is_progress=False` it stores `state` as it is, and the turn's tries and wait go on."""
+    """Stores the checkpoint and the closed segments, so that a later attempt goes on from there.
+    With `is_progress=False` it stores no segment, and the turn's tries and wait go on."""
     load_file: Callable[[Media], Awaitable[File]]
     """Reads one of the turn's stored files."""
     hear_remarks: Callable[[], Awaitable[None]]
-    """Adds to `state.messages` what the asker has written since, to steer the answer. Call it just
+    """Adds to the messages what the asker has written since, to steer the answer. Call it just
     before a model is asked. What is never heard gets a turn of its own."""
 
 
@@ -116,8 +116,8 @@ class Ending:
     remembered: bool = True
     """It is false for a question that would make every later turn fail too."""
     prompts: tuple[Prompt, ...] = ()
-    """With these, `Assignment.state` is saved and the history is left as it is. Once each has a
-    decision, a new turn goes on from that state, and finds them in its `turn.decided`."""
+    """With these, the checkpoint is kept and the history is left as it is. Once each has a
+    decision, a new turn goes on from that checkpoint, and finds them in its `resumed_prompts`."""
 
 
 @dataclass(frozen=True, slots=True)

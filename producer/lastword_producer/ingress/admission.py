@@ -97,8 +97,8 @@ class Admission:
         await self._commands.stop_draft(press.chat, press.claim)
         return ""
 
-    async def _is_about_a_prompt(self, message: Message, lookup: MessageLookup) -> bool:
-        """Handles the message if it answers a prompt, or could be taken to."""
+    async def _handle_if_decision(self, message: Message, lookup: MessageLookup) -> bool:
+        """Handles the message, and returns True, if it answers a prompt or could be taken to."""
         if not lookup.has_prompts or message.addressed is Addressed.NOT or command_in(message):
             return False
         if not (waiting := await self._retry(lambda: self._decisions.open_for(message))):
@@ -123,7 +123,7 @@ class Admission:
         is_for_the_bot = _is_for_the_bot(message, lookup)
         if is_for_the_bot and command_in(message):
             await self._retry(lambda: self._commands.obey(message))
-        elif await self._is_about_a_prompt(message, lookup):
+        elif await self._handle_if_decision(message, lookup):
             return
         elif is_for_the_bot or continues(lookup.question, message) or self._is_late(message):
             await self._questions.ask(self._recent_parts.claim(message), lookup, following)
@@ -135,7 +135,7 @@ class Admission:
         return self._recent_parts.is_late(message) and not command_in(message)
 
     async def _edit(self, message: Message, edited_at: float, check_order: Check | None) -> None:
-        """An edit never runs a command, and is never refused aloud."""
+        """Corrects a question, or asks one. An edit never runs a command or is refused aloud."""
         verdict, lookup = await self._look_up(message, check_order, edited=True)
         if verdict in ("denied", "unanswerable"):
             return None
@@ -146,7 +146,7 @@ class Admission:
         elif lookup.was_asked or lookup.is_repeat:
             return None
         elif _newly_calls_on_the_bot(message, edited_at):
-            if not await self._is_about_a_prompt(message, lookup):
+            if not await self._handle_if_decision(message, lookup):
                 await self._questions.ask(message, lookup, lambda: None)
         else:
             await self._overhear(message, edited_at)
@@ -168,7 +168,7 @@ class Admission:
         return await self._retry(look)
 
     async def _was_left_out(self, message: Message) -> bool:
-        """Outside a thread, the chat is its own room, and the look-up tells."""
+        """Whether a thread's message was dropped before. Outside a thread, the look-up tells."""
         if not message.chat.thread:
             return False
         return await self._store.sources.was_left_out(message.chat, message.key)
@@ -176,7 +176,9 @@ class Admission:
     async def _turn_away(
         self, message: Message, verdict: Admittance, lookup: MessageLookup
     ) -> None:
-        """The talk of someone who is denied reaches no model, and their tries are not listed."""
+        """Notes and refuses a sender who may not ask. The talk of someone who is denied reaches no
+        model, and their tries are not listed.
+        """
         if message.addressed is not Addressed.DIRECTLY:
             return await self._overhear(message) if verdict == "unlisted" else None
         chat = message.written_in
@@ -190,12 +192,12 @@ class Admission:
             log.warning("%s: ignored a message; to answer, run `%s`", chat.account, advice)
 
     async def _refuse(self, message: Message, verdict: Admittance, lookup: MessageLookup) -> None:
-        """A stranger is told once a day, and again if they have been let in since."""
+        """Tells a stranger so once a day, and again if they have been let in since."""
         sender = message.sender.id
         # Were it told in the thread that it starts, each mention would be a chat's first.
         chat = message.written_in
         key = f"refused:{sender}:{clock.now() // 86_400:.0f}:{lookup.last_asked_at}"
-        if not await self._store.questions.exists(chat, key):
+        if not await self._store.intake.has_turn(chat, key):
             log.info("refused %s, who is not allowed", sender, extra={"chat": str(chat)})
             text = (DENIED if verdict == "denied" else UNLISTED).format(sender=sender)
             await self._store.intake.notify(chat, text, key, about=sender)
@@ -205,7 +207,7 @@ class Admission:
         if most and message.place.kind == "group" and (has_content or message.forwards):
             passage = overheard(await fetch_or(self._account, message.complete, message), edited_at)
             chat = message.written_in
-            await self._retry(lambda: self._store.questions.overhear(chat, passage, most))
+            await self._retry(lambda: self._store.intake.overhear(chat, passage, most))
 
 
 def _is_for_the_bot(message: Message, lookup: MessageLookup) -> bool:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from lastword_shared.errors import NotFound
 from lastword_shared.model.address import Address
+from lastword_shared.model.turn import turn_id
 from lastword_shared.model.usage import Cost, last_days, next_midnight
 from lastword_shared.platform.inbound import COMMAND, COMMANDS, Message, StopDraft
 from lastword_shared.redis.shards import unless_away
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
-from lastword_shared.store.turns.attempts import turn_id
 from .questions import accept_or_explain, as_text
 
 DAYS = 30
@@ -77,10 +77,12 @@ class CommandHandler:
                 await self._switch(message, command)
             case ChatCommand(name="usage"):
                 await self._usage(message)
-            case ChatCommand(mark):
+            case ChatCommand(mark, name="help" | "start"):
                 lines = [f"{mark}{name}: {line}" for name, line in COMMANDS.items() if line]
                 greeting = "Send me a message and I will answer it."
                 await self._tell(message, "\n".join([greeting, "", *lines]))
+            case _:
+                raise NotImplementedError("a command in COMMANDS has no case here")
 
     async def stop_draft(self, chat: Address, claim: StopDraft) -> None:
         for turn in await self._store.intake.open_turns(chat):
@@ -90,7 +92,7 @@ class CommandHandler:
     async def _stop(self, message: Message) -> None:
         """Stops the sender's own turn, or else its prompts, or else any turn that is written."""
         chat, sender, key = message.chat, message.sender, message.key
-        questions = await self._store.questions.unfinished(chat)
+        questions = await self._store.intake.unfinished(chat)
         own = next((each.turn for each in questions if each.sender == sender.id), None)
         if not own and await self._store.prompts.cancel_own(chat, sender.id, key):
             return

@@ -17,15 +17,15 @@ from lastword_shared.model.prompts import (
     reads_as_an_answer,
     visible,
 )
+from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.inbound import Message, Press
 from lastword_shared.store import Store
-from lastword_shared.store.prompts import AskedPrompt, ShownPrompts
-from lastword_shared.store.turns.attempts import turn_id
+from lastword_shared.store.prompts.prompts import AskedPrompt, ShownPrompts
 from lastword_shared.text.fences import literal
 
 CLOCK_SECONDS = 2
 """A platform's clock may be this far behind that of Redis, its rounding included."""
-NAME_CHARACTERS = 128
+DECIDER_NAME_CHARACTERS = 128
 SUBJECT_CHARACTERS = 60
 
 GONE = "This question is no longer open."
@@ -240,4 +240,4 @@ def _answers(text: str, prompts: Sequence[Prompt]) -> list[tuple[Prompt, Decisio
 
 
 def _stored(person: Person) -> Person:
-    return Person(person.id, valid_text(person.name[:NAME_CHARACTERS]))
+    return Person(person.id, valid_text(person.name[:DECIDER_NAME_CHARACTERS]))

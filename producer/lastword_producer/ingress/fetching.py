@@ -10,8 +10,8 @@ from typing import TypeVar
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.address import Person
 from lastword_shared.model.messages import File
+from lastword_shared.model.model_text import NAME_CHARACTERS, shorten
 from lastword_shared.model.request import Attachment, Passage, PassageKind
-from lastword_shared.model.wording import NAME_CHARACTERS, shorten
 from lastword_shared.platform.file_types import identify, refusal
 from lastword_shared.platform.inbound import (
     FetchFailed,

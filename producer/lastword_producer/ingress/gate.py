@@ -9,7 +9,7 @@ from cachetools import LRUCache
 
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.address import Address, Person
-from lastword_shared.platform.inbound import Edit, GroupMoved, Inbound, Message, heard_in
+from lastword_shared.platform.inbound import Edit, GroupMoved, Inbound, Message, message_or_press
 from lastword_shared.store import Store
 from lastword_shared.store.people.access import Rule, Stranger
 from .fetching import clean_name
@@ -62,7 +62,7 @@ class Gate:
 
     async def under_denied_id(self, inbound: Inbound) -> Inbound:
         """A deny of any of a sender's ids holds, so the message then comes from that id."""
-        message = heard_in(inbound)
+        message = message_or_press(inbound)
         if not isinstance(message, Message):
             return inbound
         for other in message.other_ids:

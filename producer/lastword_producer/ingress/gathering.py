@@ -56,17 +56,15 @@ def seconds_to_hold(message: Message, following: Inbound | None) -> float:
     return GATHER_SECONDS if ending.album or ending.is_forward or next_part_is_here else 0
 
 
-class RecentParts:
-    """The kinds of part that Redis cannot match with their question. A replica remembers the
-    latest few of those that it has heard itself."""
+class PasteThreads:
+    """Where each message starts a thread, a later part belongs in that of the first. A replica
+    remembers the latest few threads that it has heard itself."""
 
     def __init__(self) -> None:
         self._threads = LRUCache[Hashable, tuple[Address, PartEnd]](REMEMBERED)
-        self._albums = LRUCache[Hashable, list[Message]](REMEMBERED)
-        self._endings = LRUCache[Hashable, PartEnd](REMEMBERED)
 
-    def place(self, message: Message) -> Message:
-        """Where each message starts a thread, a later part belongs in that of the first."""
+    def assign(self, message: Message) -> Message:
+        """Returns the message, in the thread of the part that it continues if there is one."""
         if not message.starts_thread:
             return message
         writer = message.written_in, message.sender.id
@@ -77,8 +75,17 @@ class RecentParts:
         self._threads[writer] = (message.chat, ending_of(message))
         return message
 
+
+class RecentParts:
+    """The kinds of part that Redis cannot match with their question. A replica remembers the
+    latest few of those that it has heard itself."""
+
+    def __init__(self) -> None:
+        self._albums = LRUCache[Hashable, list[Message]](REMEMBERED)
+        self._endings = LRUCache[Hashable, PartEnd](REMEMBERED)
+
     def keep(self, message: Message) -> None:
-        """In a group, the mention may be in the caption of a later photo."""
+        """Remembers an album's photo, since the mention may be in a later one's caption."""
         if message.album:
             album = message.chat, message.sender.id, message.album
             self._albums[album] = [*self._albums.get(album, [])[-20:], message]
@@ -129,6 +136,6 @@ async def _part_before(store: Store, message: Message) -> LongPost | None:
 
 async def _wait_until_stored(store: Store, part: LongPost, sender: str) -> None:
     for _ in range(PAUSES):
-        if (await store.questions.lookup(part.chat, sender, part.key, "")).is_repeat:
+        if (await store.intake.lookup(part.chat, sender, part.key, "")).is_repeat:
             return
         await asyncio.sleep(PAUSE_SECONDS)

@@ -17,30 +17,31 @@ from typing import Any
 from lastword_shared import clock
 from lastword_shared.errors import Closed, InvalidInput
 from lastword_shared.model.address import Address, Person
+from lastword_shared.platform.hosted import Hosting, Site
 from lastword_shared.platform.inbound import (
     Addressed,
     GroupMoved,
     Inbound,
     Message,
     Press,
-    heard_in,
+    message_or_press,
 )
-from lastword_shared.platform.source import Hosting, PayloadParser, Site, Source, Webhook
+from lastword_shared.platform.source import PayloadParser, Source, Webhook
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.tasks import cancel
 from .admission import Admission
 from .gate import Gate
-from .gathering import RecentParts, place_in_thread
+from .gathering import PasteThreads, place_in_thread
 from .leader import SharedLease
 from .spooling import RedisRetry, Spooler
 
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 2000
-"""The places in memory. Strangers and bystanders may take half, which leaves room for questions."""
+"""The slots for messages that wait in memory. Strangers and bystanders may take only half."""
 FAIR_SHARE = 100
-"""A person or a chat that has this many places also gets none from the second half."""
+"""A person or a chat that has this many slots also gets none from the second half."""
 OVERDUE_SECONDS = 0.5
 CLOSING_SECONDS = 2
 BROKEN = "Something went wrong as I read that message. Please send it again, or in other words."
@@ -88,11 +89,11 @@ class Pipeline:
         self._gate = Gate(account, allowed_users, store, may_write_to)
         self._admission = Admission(account, self._gate, store, settings, self._retry)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._places: Counter[str] = Counter()
+        self._slots: Counter[str] = Counter()
         self._latest: dict[Hashable, _Waiting] = {}
         self._moves: dict[str, asyncio.Future[bool]] = {}
         """By their new names, the groups whose rules are being carried over."""
-        self._recent_parts = RecentParts()
+        self._paste_threads = PasteThreads()
         self.spooler = Spooler(store, self._retry, self._handle)
 
     @property
@@ -117,9 +118,9 @@ class Pipeline:
         if isinstance(inbound, GroupMoved):
             return self._follow(inbound)
         if isinstance(inbound, Message):
-            inbound = self._recent_parts.place(inbound)
+            inbound = self._paste_threads.assign(inbound)
         waiting = _Waiting(inbound, asyncio.get_running_loop().create_future())
-        if not self._has_place_for(inbound):
+        if not self._has_slot_for(inbound):
             if self._matters(inbound):
                 self._log_unstored(inbound, f"{len(self._tasks):,} others already wait")
             waiting.stored.set_result(False)
@@ -129,7 +130,7 @@ class Pipeline:
         for earlier in ahead:
             earlier.following = inbound
         self._latest.update(dict.fromkeys(lines, waiting))
-        self._places.update(_holders_of(inbound))
+        self._slots.update(_holders_of(inbound))
         task = asyncio.create_task(self._receive(waiting, [each.stored for each in ahead]))
         self._tasks.add(task)
         task.add_done_callback(partial(self._settle, waiting, lines))
@@ -206,47 +207,55 @@ class Pipeline:
         return asyncio.shield(carried)
 
     async def _receive(self, waiting: _Waiting, ahead: list[asyncio.Future[bool]]) -> None:
-        if move := self._moves.get(heard_in(waiting.inbound).chat.room):
+        """Stores one message or press, once those `ahead` of it are stored.
+
+        Without a payload it cannot be spooled, and is simply handled. A press keeps no order. A
+        message is handled now, unless it has files to fetch or its chat has others in the spool.
+        """
+        if move := self._moves.get(message_or_press(waiting.inbound).chat.room):
             ahead = [*ahead, move]
         if ahead:
             await asyncio.wait(ahead)
         inbound = waiting.inbound
         if self.webhook and isinstance(inbound, Message) and self._may_be_a_part(inbound):
             inbound = await self._retry(partial(place_in_thread, self._store, inbound))
-        waiting.inbound, heard = inbound, heard_in(inbound)
+        waiting.inbound, heard = inbound, message_or_press(inbound)
         handle = partial(self._handle, inbound, lambda: waiting.following)
         if heard.payload is None:
             await handle()
         elif isinstance(inbound, Press):
-            await self._attempt(waiting, handle)
+            await self._handle_or_spool(waiting, handle)
         else:
             in_order = partial(handle, partial(self._check_order, heard.chat))
             must_wait = self.spooler.works_on(heard.chat) or _asks_about_files(inbound)
-            if must_wait or not await self._attempt(waiting, in_order):
-                await self._put_off(waiting, handle, in_order)
+            if must_wait or not await self._handle_or_spool(waiting, in_order):
+                await self._spool(waiting, handle, in_order)
 
-    async def _attempt(
+    async def _handle_or_spool(
         self, waiting: _Waiting, handle: Callable[[], Coroutine[Any, Any, bool]]
     ) -> bool:
-        """Handles it at once, and spools it meanwhile if that takes long. False if it is behind."""
+        """Handles it at once, and spools it meanwhile if that takes long.
+
+        Returns False if nothing was done, since its chat has earlier messages in the spool.
+        """
         if not self._may_take_long(waiting.inbound):
             return await handle()
-        attempt, is_spooled = asyncio.create_task(handle()), False
+        handling, is_spooled = asyncio.create_task(handle()), False
         try:
-            await asyncio.wait([attempt], timeout=OVERDUE_SECONDS)
-            if not attempt.done():
+            await asyncio.wait([handling], timeout=OVERDUE_SECONDS)
+            if not handling.done():
                 if not await self._may_keep(waiting.inbound):
                     waiting.confirm()
-                elif not attempt.done():
-                    is_spooled = await self.spooler.add(waiting.inbound, attempt) == "stored"
+                elif not handling.done():
+                    is_spooled = await self.spooler.add(waiting.inbound, handling) == "stored"
             if is_spooled:
                 waiting.confirm()
-            return await attempt or is_spooled
+            return await handling or is_spooled
         finally:
-            if not attempt.done():
-                await cancel(attempt)
+            if not handling.done():
+                await cancel(handling)
 
-    async def _put_off(
+    async def _spool(
         self,
         waiting: _Waiting,
         handle: Callable[[], Coroutine[Any, Any, bool]],
@@ -254,8 +263,9 @@ class Pipeline:
     ) -> None:
         """Spools a message. A stranger's is never stored, and so waits for nothing."""
         if not await self._may_keep(waiting.inbound):
-            await self._attempt(waiting, handle)
+            await self._handle_or_spool(waiting, handle)
             return
+        # The verdict is "stored", or else says whose share of the spool is full.
         while (verdict := await self.spooler.add(waiting.inbound)) == "account":
             if await in_order():  # Nobody is to blame, so it stays unconfirmed until it is a turn.
                 return
@@ -264,8 +274,8 @@ class Pipeline:
             await self._leave_out(waiting)
 
     async def _leave_out(self, waiting: _Waiting) -> None:
-        """The flood of one person or chat is refused, since holding it would hold everyone."""
-        message = heard_in(waiting.inbound)
+        """Refuses the flood of one person or chat, since holding it would hold everyone."""
+        message = message_or_press(waiting.inbound)
         assert isinstance(message, Message)
         self._log_unstored(message, "its sender or its chat has too much in the spool")
         if len(self._store.shards) > 1:  # The notice must not hold the cursor for its shard.
@@ -283,8 +293,10 @@ class Pipeline:
         following: Callable[[], Inbound | None],
         check_order: Callable[[], Awaitable[None]] | None = None,
     ) -> bool:
-        """False if `check_order` found it behind others, so that nothing was done."""
-        heard = heard_in(inbound)
+        """Hands it to admission. False if `check_order` found it behind others, and so stopped
+        that.
+        """
+        heard = message_or_press(inbound)
         try:
             judged = await self._under_denied_id(inbound)
             await self._admission.receive(judged, following, check_order)
@@ -309,7 +321,7 @@ class Pipeline:
             raise _Behind
 
     async def _may_keep(self, inbound: Inbound) -> bool:
-        heard = heard_in(await self._under_denied_id(inbound))
+        heard = message_or_press(await self._under_denied_id(inbound))
         return heard.sender is None or await self.allows(heard.sender.id, heard.chat)
 
     def _may_be_a_part(self, message: Message) -> bool:
@@ -317,9 +329,11 @@ class Pipeline:
         return message.starts_thread and is_of_a_paste and self._gate.expects(message.sender.id)
 
     def _may_take_long(self, inbound: Inbound) -> bool:
-        """Without shards, the spool is no quicker than anything else in Redis."""
-        heard = heard_in(inbound)
-        if isinstance(heard, Message) and (heard.thread or heard.complete or _has_files(heard)):
+        """Whether handling may be slow enough to need the spool. Without shards only a call to the
+        platform is, since the spool is no quicker than anything else in Redis.
+        """
+        heard = message_or_press(inbound)
+        if isinstance(heard, Message) and (heard.thread or heard.complete or heard.all_files):
             return True
         return len(self._store.shards) > 1
 
@@ -330,9 +344,9 @@ class Pipeline:
     def _settle(self, waiting: _Waiting, lines: list[Hashable], task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         for holder in _holders_of(waiting.inbound):
-            self._places[holder] -= 1
-            if not self._places[holder]:
-                del self._places[holder]
+            self._slots[holder] -= 1
+            if not self._slots[holder]:
+                del self._slots[holder]
         for line in lines:
             if self._latest.get(line) is waiting:
                 del self._latest[line]
@@ -342,20 +356,20 @@ class Pipeline:
             self._log_unstored(waiting.inbound, "ingress has stopped")
             waiting.stored.set_result(False)
 
-    def _has_place_for(self, inbound: Inbound) -> bool:
+    def _has_slot_for(self, inbound: Inbound) -> bool:
         if len(self._tasks) < MOST_WAITING // 2:
             return True
-        is_modest = all(self._places[holder] < FAIR_SHARE for holder in _holders_of(inbound))
+        is_modest = all(self._slots[holder] < FAIR_SHARE for holder in _holders_of(inbound))
         return len(self._tasks) < MOST_WAITING and is_modest and self._matters(inbound)
 
     def _matters(self, inbound: Inbound) -> bool:
-        heard = heard_in(inbound)
+        heard = message_or_press(inbound)
         if isinstance(heard, Press):
             return True
         return heard.addressed is not Addressed.NOT and self._gate.expects(heard.sender.id)
 
     def _log_unstored(self, inbound: Inbound, why: str) -> None:
-        heard = heard_in(inbound)
+        heard = message_or_press(inbound)
         what = "a press" if isinstance(heard, Press) else f"message {heard.id}"
         log.error("%s: did not store %s in %s: %s", self._account, what, heard.chat, why)
 
@@ -368,22 +382,17 @@ def _lines_of(inbound: Inbound) -> list[Hashable]:
         case Message(starts_thread=True):  # Its sender's talk in the room may lead up to it.
             return [inbound.chat, (inbound.chat.room, inbound.sender.id)]
         case _:
-            return [heard_in(inbound).chat]
+            return [message_or_press(inbound).chat]
 
 
 def _holders_of(inbound: Inbound) -> list[str]:
-    """Those against whose share its place counts: its chat with all threads, and its sender."""
-    heard = heard_in(inbound)
+    """Those against whose share its slot counts: its chat with all threads, and its sender."""
+    heard = message_or_press(inbound)
     return [heard.chat.room, *([f"by {heard.sender.id}"] if heard.sender else [])]
 
 
 def _asks_about_files(inbound: Inbound) -> bool:
-    """Files that people only show to each other are seldom fetched, so they are not put off."""
+    """Files that people only show to each other are seldom fetched, so they are not spooled."""
     if not isinstance(inbound, Message):
         return False
-    return inbound.addressed is not Addressed.NOT and _has_files(inbound)
-
-
-def _has_files(message: Message) -> bool:
-    quotes = filter(None, [message.reply_to, *message.forwards])
-    return bool(message.files) or any(quote.files for quote in quotes)
+    return inbound.addressed is not Addressed.NOT and bool(inbound.all_files)

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InboxFull
+from lastword_shared.model.model_text import NAME_CHARACTERS, shorten
 from lastword_shared.model.request import Passage, StoredMessage
-from lastword_shared.model.wording import NAME_CHARACTERS, shorten
+from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.file_types import cannot_read
-from lastword_shared.platform.inbound import Inbound, Message, Quote, RemoteFile, Unreadable
+from lastword_shared.platform.inbound import Inbound, Message, Quote, Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.files.quota import OverQuota
 from lastword_shared.store.intake.questions import MessageLookup, OpenQuestion, Part
 from lastword_shared.store.people.marks import HeardAt
-from lastword_shared.store.turns.attempts import turn_id
 from .fetching import (
     DOWNLOAD_SECONDS,
     Downloads,
@@ -42,15 +42,18 @@ class QuestionBuilder:
         self._settings, self._limits = settings, settings.limits
 
     async def lookup(self, message: Message, edited: bool = False) -> MessageLookup:
-        return await self._store.questions.lookup(
+        return await self._store.intake.lookup(
             message.chat, message.sender.id, message.key, message.id, edited
         )
 
     async def ask(
         self, message: Message, lookup: MessageLookup, following: Callable[[], Inbound | None]
     ) -> None:
+        """Fetches what the message needs, and stores it as a question or as a part of one. If it
+        cannot be stored, its sender is told why.
+        """
         earlier = lookup.question if continues(lookup.question, message) else None
-        if earlier and (message.complete or _files_of(message)):
+        if earlier and (message.complete or message.all_files):
             await self._hold(message, earlier, 2 * DOWNLOAD_SECONDS)
         if message.complete:
             whole = await fetch_or(self._account, message.complete, message)
@@ -61,7 +64,8 @@ class QuestionBuilder:
         elif message.album:  # Each of its photos repeats what the album replies to.
             message = replace(message, reply_to=None)
         unread = unread_part(thread, message, lookup.thread_read_until)
-        count = sum(not file.is_in_memory for file in _files_of(message, _with_files(unread)))
+        files = [*message.all_files, *(f for quote in _with_files(unread) for f in quote.files)]
+        count = sum(not file.is_in_memory for file in files)
         try:
             async with room_for_files(self._account, message.sender.id, count, self._limits):
                 unique = turn_id(str(message.chat), message.key)[:8]
@@ -83,20 +87,22 @@ class QuestionBuilder:
         """Puts an edit's text in the place of the original's."""
         text = (await fetch_or(self._account, message.complete, message)).text
 
-        async def attempt() -> bool:
+        async def try_once() -> bool:
             question = (await self.lookup(message, edited=True)).question
             corrected = question and _corrected(question, message.id, text, edited_at)
             if not corrected or corrected.message.length > self._limits.question_chars:
                 return True
-            return await self._store.questions.correct(message.chat, corrected)
+            return await self._store.intake.correct(message.chat, corrected)
 
-        while not await self._retry(attempt):
+        while not await self._retry(try_once):
             pass
 
     async def _read(
         self, message: Message, thread: list[Quote], downloads: Downloads
     ) -> StoredMessage:
-        """The sender's own files are downloaded first, in case there is no room for all."""
+        """Downloads the files, and builds the message as it will be stored. The sender's own files
+        come first, in case there is no room for all.
+        """
         if message.unreadable:
             raise cannot_read(message.unreadable)
         own = Quote(text=message.text, files=message.files, id=message.id)
@@ -152,15 +158,15 @@ class QuestionBuilder:
     async def _join(self, message: Message, stored: StoredMessage, part: Part) -> bool:
         """False if the question is being answered by now, or has no room for this part."""
 
-        async def attempt() -> bool | None:
+        async def try_once() -> bool | None:
             lookup = await self.lookup(message)
             if lookup.is_repeat or not (question := lookup.question):
                 return lookup.is_repeat
             if not (joined := self._joined(question, stored)):
                 return False
-            return await self._store.questions.join(message.chat, joined, part) or None
+            return await self._store.intake.join(message.chat, joined, part) or None
 
-        while (joined := await self._retry(attempt)) is None:
+        while (joined := await self._retry(try_once)) is None:
             pass  # Another replica changed the question in between.
         return joined
 
@@ -179,17 +185,17 @@ class QuestionBuilder:
         return replace(question, message=whole)
 
     async def _accept(self, message: Message, stored: StoredMessage, part: Part) -> None:
-        most, questions = self._limits.question_chars, self._store.questions
+        most, intake = self._limits.question_chars, self._store.intake
         if stored.length > most:
             raise Unreadable(f"That is too long. Please send at most {most:,} characters.")
         if (count := self._settings.group_context) and not message.thread:
-            context = await questions.overheard(message.written_in, count)
+            context = await intake.overheard(message.written_in, count)
             known = {passage.id for passage in stored.passages}
             context = within([passage for passage in context if passage.id not in known], most)
             stored = replace(stored, passages=(*context, *stored.passages))
         if not any(passage.text or passage.files for passage in stored.passages):
             raise Unreadable("Write a question, and I will answer it.")
-        accepting = questions.accept(
+        accepting = intake.accept_message(
             message.chat,
             stored,
             part,
@@ -202,10 +208,10 @@ class QuestionBuilder:
             await self._drop_copies(message)
 
     async def _say_that_it_waits(self, message: Message) -> None:
-        """Someone who waits for their own earlier answer knows why."""
+        """Tells a member of a group that their question waits behind someone else's."""
         if message.place.kind != "group":
             return
-        unfinished = await self._store.questions.unfinished(message.chat)
+        unfinished = await self._store.intake.unfinished(message.chat)
         if message.sender.id not in (question.sender for question in unfinished):
             return  # They were erased on the way, and the notice would bring their name back.
         if (current := unfinished[0]).is_slow and current.sender != message.sender.id:
@@ -215,11 +221,10 @@ class QuestionBuilder:
             await self._store.intake.notify(message.chat, text, key, about=message.sender.id)
 
     async def _hold(self, message: Message, question: OpenQuestion, seconds: float) -> None:
-        questions = self._store.questions
-        await self._retry(lambda: questions.hold(message.chat, question.turn, seconds))
+        await self._retry(lambda: self._store.intake.hold(message.chat, question.turn, seconds))
 
     async def _refuse(self, message: Message, text: str) -> None:
-        """The files go first, since the notice marks the message as handled."""
+        """Drops the files, and only then sends the notice that marks the message as handled."""
         notify, sender = self._store.intake.notify, message.sender.id
         await self._retry(lambda: self._drop_copies(message))
         await self._retry(lambda: notify(message.chat, text, message.key, about=sender))
@@ -238,7 +243,7 @@ async def accept_or_explain(store: Store, message: Message, accepting: Awaitable
         await accepting
     except InboxFull as full:
         # One notice for each turn that the inbox waits on, or a flood would be echoed.
-        head = (await store.intake.open_turns(message.chat))[:1]
+        head = "".join((await store.intake.open_turns(message.chat))[:1])
         text = f"I left out what you sent last: {full}. Send it again when I have caught up."
         await store.intake.notify(message.chat, text, f"full:{head}", about=message.sender.id)
         await store.sources.note_left_out(message.chat, message.key)
@@ -249,11 +254,6 @@ async def accept_or_explain(store: Store, message: Message, accepting: Awaitable
 def as_text(name: str) -> str:
     """A person's name for a notice, in which it must not be read as Markdown."""
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(name[:NAME_CHARACTERS].split()))
-
-
-def _files_of(message: Message, thread: Sequence[Quote] = ()) -> list[RemoteFile]:
-    quotes = [*message.forwards, *filter(None, [message.reply_to]), *thread]
-    return [*message.files, *(file for quote in quotes for file in quote.files)]
 
 
 def _with_files(thread: Sequence[Quote]) -> list[Quote]:

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from aiohttp import web
 
 from lastword_shared.errors import InvalidInput, Unavailable
-from lastword_shared.platform.source import SITES, Handshake, NotSigned, Post
+from lastword_shared.platform.hosted import SITES
+from lastword_shared.platform.source import Handshake, NotSigned, Post
 from lastword_shared.runtime.fairness import Busy
 from lastword_shared.runtime.traffic import Traffic, body_bytes
 from lastword_shared.settings import Limits

@@ -20,7 +20,7 @@ from redis.exceptions import RedisError
 
 from lastword_shared.errors import Closed, Unavailable
 from lastword_shared.model.address import Address
-from lastword_shared.platform.inbound import Edit, Inbound, Message, Press, heard_in
+from lastword_shared.platform.inbound import Edit, Inbound, Message, Press, message_or_press
 from lastword_shared.platform.source import PayloadParser
 from lastword_shared.redis.link import RENEW_SECONDS, Link
 from lastword_shared.redis.outage import retry_redis
@@ -236,7 +236,7 @@ async def _read_nothing(*_: object) -> None:
 
 
 def _entry_for(inbound: Inbound) -> SpoolEntry:
-    heard = heard_in(inbound)
+    heard = message_or_press(inbound)
     # Unlike orjson, this takes half a surrogate pair, which a platform may pass on.
     payload = json.dumps(heard.payload, separators=(",", ":"))
     sender = heard.sender.id if heard.sender else ""

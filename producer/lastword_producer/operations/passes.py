@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from lastword_shared.errors import InvalidInput, describe_invalid
 from lastword_shared.model.address import API, Address
-from lastword_shared.platform import source
-from lastword_shared.platform.source import IssuedPass, PassRequest
+from lastword_shared.platform import hosted
+from lastword_shared.platform.hosted import IssuedPass, PassRequest
 from .table import Chat, Context, operation
 
 
@@ -23,7 +23,7 @@ async def issue_pass(context: Context, chat: Chat, body: PassRequest | None = No
     await context.registry.refresh()
     address, wanted = Address.parse(chat), body or PassRequest()
     account = None if address.account == API else context.registry.get(address.account)
-    return await source.issue_pass(context.store.passes, account, address, wanted, context.own_url)
+    return await hosted.issue_pass(context.store.passes, account, address, wanted, context.own_url)
 
 
 @operation("manage", command="link", view=lambda report: [[[report["url"]]]])

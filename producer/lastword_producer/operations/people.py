@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import API, TERMINAL, Address
-from lastword_shared.platform.source import HostedAccount
+from lastword_shared.platform.hosted import HostedAccount
 from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.runtime.registry import Registry, check_name
 from lastword_shared.settings.accounts import Account

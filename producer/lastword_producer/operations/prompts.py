@@ -23,9 +23,9 @@ from lastword_shared.model.prompts import (
     Prompt,
     choice_in,
 )
+from lastword_shared.model.turn import turn_id
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
-from lastword_shared.store.prompts import AskedPrompt
-from lastword_shared.store.turns.attempts import turn_id
+from lastword_shared.store.prompts.prompts import AskedPrompt
 from lastword_shared.tasks import until
 from .table import Chat, Context, Key, Limit, OneChat, Report, Table, moment, operation, shortened
 

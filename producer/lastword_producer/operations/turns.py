@@ -12,7 +12,7 @@ from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.model.events import Final
 from lastword_shared.model.receipts import Receipt, Receipts
 from lastword_shared.model.turn import TurnRecord, TurnState
-from lastword_shared.store.prompts import AskedPrompt
+from lastword_shared.store.prompts.prompts import AskedPrompt
 from lastword_shared.store.turns.inspect import TurnSnapshot
 from .prompts import ExplainedPrompt, explained, view_prompts
 from .table import (

@@ -11,13 +11,13 @@ from functools import partial
 from lastword_shared import clock
 from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded, NotFound, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
-from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Limits, Settings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.intake.schedule import Scheduled
-from lastword_shared.store.turns.attempts import OpenOptions, turn_id
+from lastword_shared.store.turns.attempts import OpenOptions
 from lastword_shared.tasks import cancel
 from .program_turn import ProgramEnding, ProgramTurn, ScheduledWriter
 from .publisher import Publisher

@@ -43,7 +43,7 @@ class Publisher:
     async def open(
         self, chat: Address, turn: str, options: OpenOptions | None = None
     ) -> Writer | None:
-        """Starts or resumes a turn for an outside agent; None if that turn is someone else's."""
+        """Starts or resumes a turn that a program writes; None if that turn is someone else's."""
         token = secrets.token_hex(8)
         attempt = await retry_redis(
             lambda: self.store.turns.open(chat, turn, token, options), BRIEFLY
@@ -168,7 +168,7 @@ class _Lane:
                 return False
             for (writer, batch), verdict in zip(batches.items(), verdicts, strict=True):
                 if writer in self.writers:
-                    writer.heard(batch, verdict)
+                    writer.apply_verdict(batch, verdict)
         return True
 
     def _fill_script(self, writers: deque[Writer], renew: bool) -> dict[Writer, Batch]:

@@ -11,7 +11,7 @@ from lastword_shared.decoding import valid_text
 from lastword_shared.errors import Fenced, LimitExceeded, Outdated
 from lastword_shared.model.events import Media, Segment, Tool
 from lastword_shared.model.messages import File
-from lastword_shared.model.wording import one_line
+from lastword_shared.model.model_text import one_line
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
@@ -218,7 +218,7 @@ class Writer:
         events = self._unconfirmed.copy()
         return Batch(self.attempt, events, self._fields, closing, renew, self.erased_at)
 
-    def heard(self, batch: Batch, verdict: PublishVerdict) -> None:
+    def apply_verdict(self, batch: Batch, verdict: PublishVerdict) -> None:
         """Drops the events that Redis has confirmed, and acts on its verdict."""
         if verdict == "gap":
             self._publish_again()
@@ -246,7 +246,7 @@ class Writer:
             is_last = len(batch.events) == len(self._unconfirmed)
             publish = partial(self._publisher.store.turns.publish, [batch])
             (verdict,) = await self._in_time(publish)
-            self.heard(batch, verdict)
+            self.apply_verdict(batch, verdict)
             if is_last and verdict in ("ok", "stop", "outdated"):
                 break
         self._fields = None

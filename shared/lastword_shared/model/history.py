@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from lastword_shared import codec
 from .messages import ModelMessage, ToolCall
+from .model_text import authors_in, shorten, without_quotations
 from .request import ERASED, StoredMessage
 from .turn import TurnRecord
-from .wording import authors_in, shorten, without_quotations
 
 CUT_OFF = "The turn ended before this call did. If it had begun, it may have had its effect."
 

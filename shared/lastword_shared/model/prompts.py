@@ -13,7 +13,7 @@ from lastword_shared.errors import InvalidInput, LimitExceeded
 from .address import Address, Person
 
 MOST_PROMPTS = 10
-"""A turn may end with this many."""
+"""A turn may end with this many. The last part of a prompt's id is one digit, here and in Lua."""
 MOST_CHOICES = 10
 LABEL_CHARACTERS = 64
 PROMPT_CHARACTERS = 16_000

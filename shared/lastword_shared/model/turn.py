@@ -1,5 +1,7 @@
 """A turn as Redis stores it, and the ways in which its state may change."""
 
+import hashlib
+import secrets
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -8,10 +10,12 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json
 
 from lastword_shared import codec
+from lastword_shared.decoding import valid_text
+from lastword_shared.errors import InvalidInput
 from .events import Final
+from .model_text import word_plainly
 from .prompts import Decision, Prompt
 from .request import StoredMessage
-from .wording import word_plainly
 
 TurnState = Literal["scheduled", "queued", "running", "finished", "delivered", "dead"]
 
@@ -83,6 +87,9 @@ class Progress(_Record):
     attempts: tuple[tuple[Moment, str], ...] = ()
     """When each attempt began, and on which worker, from the fields `attempt:N`."""
     tries: int = 0
+    """The turn is given up if it is lost with `agent.max_tries` here. A program's turn counts its
+    tries. An agent's has 1, until `claim_jobs.lua` finds by its losses that this is its last."""
+
     losses: int = 0
     """How many attempts in a row were lost with their process, before the current one."""
     lease_until: Moment | None = None
@@ -131,13 +138,13 @@ class Prompting(_Record):
     """The part of a turn's progress that waits for people, or goes on from their decisions."""
 
     prompts_json: tuple[tuple[str, str], ...] = ()
-    """Each prompt and its decision, from the fields `prompt:N` and `decision:N`."""
+    """The prompts with which this turn ended, from the fields `prompt:N` and `decision:N`."""
     undecided: int = 0
     saved: str = ""
     resume_as: str = ""
     """These two are the checkpoint and the id of the turn that will go on after the decisions."""
     decided: Json[tuple[tuple[Prompt, Decision], ...]] = ()
-    """The prompts of the turn that this one resumes."""
+    """The prompts and decisions of the earlier turn, which this one resumes."""
     carried: Json[tuple[tuple[Prompt, Decision], ...]] = ()
     """Those of them that stand while another is asked again."""
     spent: Json[dict[str, tuple[str, str]]] = {}
@@ -267,7 +274,7 @@ class TurnRecord(_Record):
         return tuple(read_prompt(*stored) for stored in self.prompting.prompts_json)
 
     @property
-    def decided(self) -> tuple[Prompt, ...]:
+    def resumed_prompts(self) -> tuple[Prompt, ...]:
         """The prompts of the turn that this one resumes, each with its decision."""
         return tuple(replace(prompt, decision=made) for prompt, made in self.prompting.decided)
 
@@ -276,3 +283,20 @@ def read_prompt(prompt: str, decision: str | None) -> Prompt:
     """A stored prompt never changes, so its decision has a field of its own."""
     made = codec.load(Decision, decision) if decision else None
     return replace(codec.load(Prompt, prompt), decision=made)
+
+
+KEY_CHARACTERS = 256
+
+
+def turn_id(chat: str, key: str | None) -> str:
+    """A key names one turn of one chat, which is all that deduplication takes."""
+    if key is None:
+        return secrets.token_hex(10)
+    if not 0 < len(key) <= KEY_CHARACTERS:
+        raise InvalidInput(f"a key has 1 to {KEY_CHARACTERS} characters, not {len(key)}")
+    return hashlib.sha256(valid_text(f"{chat} {key}").encode()).hexdigest()[:20]
+
+
+def turn_of_copy(prompt: Prompt) -> str:
+    """The turn that shows a prompt in its approvers' chat."""
+    return turn_id(prompt.ask_in, f"prompt:{prompt.id}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings.accounts import Account
-from .source import HostedAccount
+from .hosted import HostedAccount
 
 if TYPE_CHECKING:
     from lastword_shared.store.hosted.chats import HostedChats

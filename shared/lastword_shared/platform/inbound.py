@@ -121,12 +121,18 @@ class Message:
     clean_up: Callable[[], Awaitable[None]] | None = None
     """It is called once ingress has dealt with the message, and needs its files no more."""
     payload: object = field(default=None, compare=False, repr=False)
-    """What the source's `Parser` needs to make this again, as JSON with no token in it. With it,
-    ingress can confirm the message before its files are fetched."""
+    """What the source's `PayloadParser` needs to make this again, as JSON with no token in it. With
+    it, ingress can confirm the message before its files are fetched."""
 
     @property
     def written_in(self) -> Address:
         return replace(self.chat, thread=None) if self.starts_thread else self.chat
+
+    @property
+    def all_files(self) -> list[RemoteFile]:
+        """Its own files, and then those of what it forwards or replies to."""
+        quotes = [*self.forwards, *filter(None, [self.reply_to])]
+        return [*self.files, *(file for quote in quotes for file in quote.files)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,7 +189,7 @@ class GroupMoved:
     new: Address
 
 
-def heard_in(inbound: Inbound) -> Message | Press:
+def message_or_press(inbound: Inbound) -> Message | Press:
     """The part that has the chat, the sender and the payload."""
     return inbound.message if isinstance(inbound, Edit) else inbound
 

@@ -15,7 +15,7 @@ for _, chat in ipairs(chats) do
   -- or the next owner would repeat it.
   if state.owner == args.worker and state.call ~= 'send' then
     call('HSET', K.state(chat), 'lease_until', int(now))
-    schedule(chat, now)
+    make_due(chat, now)
   else
     offset = offset + 1
   end

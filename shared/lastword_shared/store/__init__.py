@@ -14,7 +14,7 @@ from .fleet.providers import Providers
 from .fleet.workers import Fleet, Samples
 from .hosted.chats import HostedChats
 from .hosted.passes import Passes
-from .intake.questions import Intake, Questions
+from .intake.questions import Intake
 from .intake.retries import Retries
 from .intake.schedule import Schedule
 from .intake.sources import Sources
@@ -23,7 +23,7 @@ from .people.accounts import Accounts, Identities
 from .people.index import Askers, PersonIndex
 from .people.marks import ErasureMarks
 from .people.usage import UsageLedger
-from .prompts import Prompts
+from .prompts.prompts import Prompts
 from .turns.attempts import Turns
 from .turns.inspect import Inspector
 from .turns.sweep import Sweeper
@@ -40,7 +40,6 @@ class Store:
         """This is only for facts of the whole fleet. `shards` finds the link of anything else."""
         self.routing = Routing(settings)
         self.intake = Intake(self.shards, settings.limits, self.routing)
-        self.questions = Questions(self.shards, self.intake)
         self.schedule = Schedule(self.shards, self.intake)
         self.sources = Sources(self.shards)
         self.turns = Turns(self.shards)

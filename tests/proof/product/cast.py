@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lastword_shared.model.address import Address, Person
-from lastword_shared.store.turns.attempts import turn_id
+from lastword_shared.model.turn import turn_id
 from tests.proof.agents import now
 
 WORLD = ContextVar("world")

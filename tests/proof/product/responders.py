@@ -21,7 +21,7 @@ from lastword_producer.backends.builtin.providers.base import (
     TokenCounts,
 )
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
-from lastword_shared.model.wording import own_words
+from lastword_shared.model.model_text import own_words
 from tests.proof.agents import PROCESS, now
 from tests.proof.product import tools
 from tests.proof.product.cast import GUARDED, MARK, Call, Reading

@@ -31,7 +31,7 @@ from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Denial, Lease, NewDecision, Park
 from lastword_shared.tasks import beat_for, on_the_beat, wait_for
 from . import telemetry
-from .plan import Ack, Act, Wait
+from .plan import Ack, Act, GiveUp, Wait
 from .queue import TurnQueue
 from .record import crashed, intend, login_pause, record, written_late
 from .turn import OwnedTurn
@@ -119,7 +119,7 @@ class Owner:
 
     async def run(self) -> None:
         try:
-            wait = await self._work()
+            wait = await self._deliver()
             for turn in self.queue.loaded:
                 if turn.receipts is not turn.saved:
                     await self._save(turn)
@@ -133,13 +133,15 @@ class Owner:
         """By the clock of Redis, which the whole fleet shares."""
         return clock.monotonic() + self._clock_offset
 
-    async def _work(self) -> float | None:
-        """Returns None when the chat is idle, or else the seconds until it is due again."""
+    async def _deliver(self) -> float | None:
+        """Takes steps until the chat is idle, and returns None. If it must wait long, it returns
+        the seconds until the chat is due again.
+        """
         await self._read(listen=True)
         while turn := await self.queue.first(passed=()):
             if self.leaving:
                 return 0
-            wait = await self._step(turn)
+            wait = await self._step_first_ready(turn)
             if wait is None:
                 if self.bell.is_set():
                     await self._read(listen=not turn.shows_text)
@@ -161,7 +163,9 @@ class Owner:
         return None
 
     def _should_make_room(self, turn: OwnedTurn) -> bool:
-        """Outside streams and waits for a model can last, so on a full worker they take turns."""
+        """Whether to release the chat, so that another gets its slot. Programs' streams and waits
+        for a model can last, so on a full worker they take turns.
+        """
         if turn.is_awaited and not turn.transcript.waiting:
             return False
         return len(self._peers) > max(1, self._settings.delivery.max_chats * NEARLY_FULL)
@@ -178,11 +182,11 @@ class Owner:
         telemetry.loaded(turn)
         return turn
 
-    async def _step(self, turn: OwnedTurn | None) -> Wait | None:
+    async def _step_first_ready(self, turn: OwnedTurn | None) -> Wait | None:
         """Takes the next step of this turn or, if it lets the next one pass, of a later one."""
         soonest, passed = math.inf, set()
         while turn:
-            wait = await self._advance(turn)
+            wait = await self._step(turn)
             if wait is None:
                 return None
             soonest = min(soonest, wait.until, turn.next_deadline(self._now()))
@@ -192,13 +196,14 @@ class Owner:
             turn = await self.queue.first(passed)
         return Wait(soonest, ignores_text=True)
 
-    async def _advance(self, turn: OwnedTurn) -> Wait | None:
+    async def _step(self, turn: OwnedTurn) -> Wait | None:
+        """Takes the turn's next step. Returns what to wait for, or None to go on at once."""
         try:
             step = await turn.next_step(self._now)
-            if isinstance(step, Ack):
-                await self._ack(turn, step)
+            if isinstance(step, Ack | GiveUp):
+                await self._settle(turn, step.reason if isinstance(step, GiveUp) else None)
                 return None
-            return await self._act(turn, step) if isinstance(step, Act) else step
+            return await self._make_call(turn, step) if isinstance(step, Act) else step
         except Fenced:
             raise
         except NewDecision:
@@ -208,7 +213,7 @@ class Owner:
         except Exception as error:
             return await self._recover(turn, error)
 
-    async def _act(self, turn: OwnedTurn, act: Act) -> Wait | None:
+    async def _make_call(self, turn: OwnedTurn, act: Act) -> Wait | None:
         # A file is fetched before the call is permitted, since a slow fetch would outlast a permit.
         if act.media and act.media not in turn.fetched:
             try:
@@ -256,20 +261,20 @@ class Owner:
             lambda: permit(budgets, act.priority, turn.id, stored, turn.is_awaited)
         )
 
-    async def _ack(self, turn: OwnedTurn, ack: Ack) -> None:
+    async def _settle(self, turn: OwnedTurn, dead: str | None) -> None:
         acknowledge = partial(
             self._store.chats.ack,
             receipts=codec.dump(turn.receipts),
             repaired=turn.receipts.repaired,
             undecided=turn.undecided,
-            dead=ack.dead,
+            dead=dead,
         )
         if late := await self._as_owner(lambda: acknowledge(self.lease, turn.id, [*turn.entries])):
             can = turn.rules.can
             turn.receipts = written_late(turn.receipts, late, turn.address, can, self._now())
         else:
             self.queue.remove(turn)
-            telemetry.settled(turn, ack.dead, self._now())
+            telemetry.settled(turn, dead, self._now())
 
     async def _recover(self, turn: OwnedTurn, error: Exception) -> Wait:
         log.error("delivery raised", exc_info=error, extra={"turn": turn.id})

@@ -1,4 +1,4 @@
-"""step = plan(pages, receipts): the one call that brings the chat closer to its pages.
+"""step = plan(screen, receipts): the one call that brings the chat closer to its pages.
 
 Page n belongs in the message of receipt n. The first page that differs from its receipt decides
 the step, so pages are confirmed in order. `Ack` is the step only when the turn has its final and
@@ -47,19 +47,27 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Ack:
-    dead: str | None = None
+    """The chat shows the final."""
 
 
-Step = Act | Wait | Ack
+@dataclass(frozen=True, slots=True)
+class GiveUp:
+    """The turn becomes a dead letter."""
+
+    reason: str
+
+
+Step = Act | Wait | Ack | GiveUp
 
 
 def plan(screen: Screen, receipts: Receipts, rules: Rules, now: float) -> Step:
     if receipts.dead:  # A dead letter keeps its final, so it waits for it.
-        return Ack(receipts.dead) if screen.final else Wait(ignores_text=True, lets_next_pass=True)
+        waiting = Wait(ignores_text=True, lets_next_pass=True)
+        return GiveUp(receipts.dead) if screen.final else waiting
     step = _Planner(screen, receipts, rules, now).next_step()
     if now - (screen.finished_at or now) > rules.give_up_seconds and not isinstance(step, Ack):
         last = f"; the last error was: {receipts.error}" if receipts.error else ""
-        return Ack(f"not delivered within {rules.give_up_seconds:g} s{last}")
+        return GiveUp(f"not delivered within {rules.give_up_seconds:g} s{last}")
     return step
 
 

@@ -28,7 +28,7 @@ class _Unloaded:
     """The stream has none of the turn's entries up to this id."""
     entries: set[str] = field(default_factory=set)
 
-    def hear(self, events: Sequence[Event]) -> None:
+    def add_events(self, events: Sequence[Event]) -> None:
         self.entries.update(event.id for event in events)
 
 
@@ -77,7 +77,7 @@ class TurnQueue:
             await self._line_up(unknown, after)
         for name, events in by_turn.items():
             if turn := self._turns.get(name):
-                turn.hear(events)
+                turn.add_events(events)
             else:
                 await self._discard(name, [event.id for event in events])
         return bool(by_turn)

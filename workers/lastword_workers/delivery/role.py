@@ -83,7 +83,9 @@ class Delivery(Role):
         return self._shares.passed_over(len(self._tasks), holders)
 
     async def _claim(self, shard: int, limit: int) -> float:
-        """Workers even out their loads in each shard, which evens out the whole."""
+        """Claims a shard's due chats, and returns the seconds until the next claim. Workers even
+        out their loads in each shard, which evens out the whole.
+        """
         held = self._by_shard[shard]
         claim = await self._store.chats.claim(
             limit, len(held), self._adapters.names, shard=shard, passed_over=self._passed_over()

@@ -59,7 +59,7 @@ class OwnedTurn:
         prompts = self.transcript.final.prompts if self.transcript.final else ()
         return sum(prompt.decision is None for prompt in prompts)
 
-    def hear(self, events: Sequence[Event]) -> None:
+    def add_events(self, events: Sequence[Event]) -> None:
         self.entries.update(event.id for event in events)
         self.transcript = fold(self.transcript, events)
 

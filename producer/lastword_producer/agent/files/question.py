@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 
 from lastword_producer.writing.writer import Writer
 from lastword_shared.model.messages import Document, File, ModelMessage, Photo
+from lastword_shared.model.model_text import shorten, word_message
 from lastword_shared.model.request import Attachment, Passage
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.model.wording import shorten, word_message
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.redis.outage import retry_redis
@@ -45,7 +45,7 @@ async def sent_before(question: TurnRecord, store: Store, history_chars: int) ->
 def _quoted(turn: TurnRecord, characters: int) -> Passage | None:
     if not turn.final or (turn.state == "dead" and not turn.retried_as):
         return None  # The chat never saw it.
-    text = shorten("\n\n".join(filter(None, [turn.final.text, turn.final.ending])), characters)
+    text = shorten("\n\n".join(filter(None, [turn.final.text, turn.final.status_line])), characters)
     files = tuple(Attachment("", media.name, media.mime) for media in turn.final.media)
     return Passage("sent", text, files, by_bot=True, sent_at=turn.accepted_at)
 

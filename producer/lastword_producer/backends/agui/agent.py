@@ -19,7 +19,7 @@ from lastword_producer.backends.responder import Assignment, Ending, Exchange, P
 from lastword_shared.codec import Json, as_object, as_string
 from lastword_shared.errors import Fenced, LimitExceeded
 from lastword_shared.model.messages import ModelMessage, Native
-from lastword_shared.model.wording import one_line
+from lastword_shared.model.model_text import one_line
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber
 from .endpoint import AgentEndpoint, NotTaken
@@ -93,7 +93,7 @@ class OutsideAgent:
         await self._endpoint.close()
 
     def _begin(self, assignment: Assignment, progress: RunState) -> None:
-        turn, state = assignment.turn, assignment.state
+        turn, state = assignment.turn, assignment.checkpoint
         state.provider = self._name
         if not state.exchange.thread:
             native = Native(self._name, {"id": turn.id})
@@ -106,7 +106,7 @@ class OutsideAgent:
 
     async def _answer(self, assignment: Assignment, progress: RunState) -> Ending | PassingFault:
         await progress.account_for_a_break()
-        resume = resume_for(assignment.state.exchange.interrupts, progress.open_decisions)
+        resume = resume_for(assignment.checkpoint.exchange.interrupts, progress.open_decisions)
         if resume is None or (progress.was_sent and _outcomes(assignment) == {"cancelled"}):
             return _leave_undone(assignment, progress)
         if outage := await assignment.health.outage(self._name, last_resort=True):
@@ -127,7 +127,7 @@ class OutsideAgent:
                     return self._ending_for(failure)
 
     async def _run(self, assignment: Assignment, progress: RunState, resume: list[Json]) -> Ending:
-        exchange = assignment.state.exchange
+        exchange = assignment.checkpoint.exchange
         # A checkpoint starts the wait afresh, so an agent that always breaks after one needs this.
         if exchange.runs >= self._settings.agent.max_steps:
             raise Failure(FailureKind.UNFINISHED, f"{exchange.runs} runs broke off")
@@ -165,7 +165,7 @@ class OutsideAgent:
     def _ending_of(
         self, assignment: Assignment, progress: RunState, run: Run, interrupts: list[Json]
     ) -> Ending:
-        end, state = as_object(run.end), assignment.state
+        end, state = as_object(run.end), assignment.checkpoint
         if end["type"] == "RUN_ERROR":
             said = one_line(self._scrub(end["message"][:_SCRUBBED_CHARACTERS])[:_ERROR_CHARACTERS])
             progress.say(progress.close_at_the_end())
@@ -189,7 +189,11 @@ class OutsideAgent:
 
     def _pause(self, assignment: Assignment, progress: RunState, interrupts: list[Json]) -> Ending:
         """Asks the interrupts, unless the agent keeps asking someone who is no longer there."""
-        state, before, outcomes = assignment.state, assignment.state.exchange, _outcomes(assignment)
+        state, before, outcomes = (
+            assignment.checkpoint,
+            assignment.checkpoint.exchange,
+            _outcomes(assignment),
+        )
         if outcomes == {"cancelled"}:
             return Ending("done")
         expiries = before.expiries + 1 if outcomes == {"expired"} else 0
@@ -225,13 +229,13 @@ class OutsideAgent:
 
 
 def _outcomes(assignment: Assignment) -> set[str]:
-    return {each.decision.outcome for each in assignment.turn.decided if each.decision}
+    return {each.decision.outcome for each in assignment.turn.resumed_prompts if each.decision}
 
 
 def _leave_undone(assignment: Assignment, progress: RunState) -> Ending:
     """Ends the question without the agent. Someone who has moved on needs no word of it."""
     progress.close_decisions()
-    assignment.state.messages.append(ModelMessage("assistant", LEFT_UNDONE))
+    assignment.checkpoint.messages.append(ModelMessage("assistant", LEFT_UNDONE))
     if _outcomes(assignment) != {"cancelled"}:
         assignment.writer.text(LEFT_UNDONE)
     return Ending("done")

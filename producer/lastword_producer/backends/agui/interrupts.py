@@ -18,6 +18,7 @@ from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.decoding import valid_json
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.messages import ToolCall
+from lastword_shared.model.model_text import one_line, shorten
 from lastword_shared.model.prompts import (
     APPROVE,
     DENY,
@@ -30,7 +31,6 @@ from lastword_shared.model.prompts import (
     approval_prompt,
     plain_json,
 )
-from lastword_shared.model.wording import one_line, shorten
 
 INTERRUPT_CHARACTERS = 250_000
 """The interrupts of one run may come to this much, as JSON."""

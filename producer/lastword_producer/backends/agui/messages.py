@@ -14,7 +14,7 @@ from lastword_producer.backends.builtin.providers.loose import arguments_object,
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.decoding import valid_value
 from lastword_shared.model.messages import File, ModelMessage, Native, ToolCall
-from lastword_shared.model.wording import shorten
+from lastword_shared.model.model_text import shorten
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from .grammar import malformed
 

@@ -24,13 +24,17 @@ LOST = (
 )
 STARTING_AGAIN = "⚠️ The agent broke off and is starting again, so {} may run a second time."
 _MOST_NAMED = 5
-_NAME_CHARACTERS = 64
+_TOOL_NAME_CHARACTERS = 64
 
 
 class RunState:
     def __init__(self, assignment: Assignment, agent: str) -> None:
         self._assignment, self._agent = assignment, agent
-        self._turn, self._state, self._writer = assignment.turn, assignment.state, assignment.writer
+        self._turn, self._state, self._writer = (
+            assignment.turn,
+            assignment.checkpoint,
+            assignment.writer,
+        )
         self.was_sent = self._turn.progress.sent_to_agent or self._state.exchange.runs > 0
         """Whether the agent may have begun a run for this turn."""
         self._was_sent_before = self.was_sent
@@ -42,7 +46,7 @@ class RunState:
     @property
     def open_decisions(self) -> tuple[Prompt, ...]:
         """The decisions that the turn resumes with, unless a broken run has used them up."""
-        return self._turn.decided if self._state.exchange.interrupts else ()
+        return self._turn.resumed_prompts if self._state.exchange.interrupts else ()
 
     @property
     def lacks_a_result(self) -> bool:
@@ -154,7 +158,7 @@ class RunState:
             self._has_reached_a_tool = True
             exchange.runs += 1
         is_approved = any(name in p.tools and p.is_approved for p in self.open_decisions)
-        name = valid_text(name[:_NAME_CHARACTERS])
+        name = valid_text(name[:_TOOL_NAME_CHARACTERS])
         if is_new := not (is_approved or name in exchange.begun or exchange.begun[_MOST_NAMED:]):
             exchange.begun.append(name)
         return is_first or is_new
@@ -218,5 +222,5 @@ class RunState:
 
 
 def _listed(tools: Iterable[str]) -> str:
-    names = [tool_name(name[:_NAME_CHARACTERS]) for name in dict.fromkeys(tools)]
+    names = [tool_name(name[:_TOOL_NAME_CHARACTERS]) for name in dict.fromkeys(tools)]
     return ", ".join(names[:_MOST_NAMED]) + (" and more" if names[_MOST_NAMED:] else "")

@@ -32,7 +32,7 @@ def run_input(thread: str, messages: list[Json], state: object, about: Json) -> 
 
 
 def request_for(assignment: Assignment, messages: list[Json], resume: list[Json]) -> Json:
-    turn, state, sender = assignment.turn, assignment.state, assignment.turn.message.sender
+    turn, state, sender = assignment.turn, assignment.checkpoint, assignment.turn.message.sender
     about: Json = {
         "chat": turn.chat,
         "conversation": state.kept.get("conversation") or state.exchange.thread,
@@ -40,7 +40,7 @@ def request_for(assignment: Assignment, messages: list[Json], resume: list[Json]
         "attempt": assignment.writer.attempt.number,
         "sender": {"id": sender.id, "name": sender.name},
     }
-    if turn.decided:
+    if turn.resumed_prompts:
         about["resumed"] = {"approved": approved(assignment), "results": state.exchange.results}
     if state.exchange.repeated_at:
         about["repeated"] = True
@@ -55,7 +55,10 @@ def conversation(assignment: Assignment, agent: str) -> tuple[list[Json], list[J
     After a break, the question follows what was kept once more. Agno takes a last tool result for
     a resume, and ADK gives its model only what comes before the last question.
     """
-    messages, repeated_at = assignment.state.messages, assignment.state.exchange.repeated_at
+    messages, repeated_at = (
+        assignment.checkpoint.messages,
+        assignment.checkpoint.exchange.repeated_at,
+    )
     question = replace(messages[0], files=tuple(assignment.files))
     asked, *since = to_wire([question, *messages[repeated_at or 1 :]], agent)
     earlier = [wire for turn in assignment.history for wire in to_wire(paired(turn), agent)]
@@ -68,15 +71,15 @@ def conversation(assignment: Assignment, agent: str) -> tuple[list[Json], list[J
 
 def approved(assignment: Assignment) -> dict[str, bool]:
     """All the decisions of this question so far, except for the approvals from before a break."""
-    exchange = assignment.state.exchange
-    latest = assignment.turn.decided if exchange.interrupts else ()
+    exchange = assignment.checkpoint.exchange
+    latest = assignment.turn.resumed_prompts if exchange.interrupts else ()
     return exchange.approved | {prompt.ref: prompt.is_approved for prompt in latest}
 
 
 def take_up_conversation(assignment: Assignment, agent: str) -> None:
     """Reads the thread and the state from the chat. A retry takes the last answer's changes to the
     state back, as it takes that answer out of the history."""
-    turn, state = assignment.turn, assignment.state
+    turn, state = assignment.turn, assignment.checkpoint
     # Another member may have changed the state while this question waited for its decisions.
     kept = next(
         (each for each in (turn.conversation.kept, state.kept) if each.get("agent") == agent), {}
@@ -100,7 +103,11 @@ def keep_thread(assignment: Assignment, progress: RunState, is_paused: bool) -> 
     A paused thread takes nothing but its resume. So it is marked, or another member's question
     would be answered with this person's prompt.
     """
-    turn, state, thread = assignment.turn, assignment.state, assignment.state.exchange.thread
+    turn, state, thread = (
+        assignment.turn,
+        assignment.checkpoint,
+        assignment.checkpoint.exchange.thread,
+    )
     was_overtaken = turn.resumes and turn.conversation.kept.get("thread") != _PAUSED + thread
     if not (was_overtaken or state.exchange.repeated_at or progress.may_know_the_erased):
         state.kept["thread"] = _PAUSED + thread if is_paused else thread
@@ -108,7 +115,7 @@ def keep_thread(assignment: Assignment, progress: RunState, is_paused: bool) -> 
 
 def _conversation_id(assignment: Assignment) -> str:
     """A conversation is named after its first turn, and so is its first thread."""
-    turn, state = assignment.turn, assignment.state
+    turn, state = assignment.turn, assignment.checkpoint
     names = (
         turn.conversation.kept.get("conversation"),
         state.kept.get("conversation"),

@@ -15,9 +15,9 @@ from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.events import Tool
 from lastword_shared.model.history import without_replies
 from lastword_shared.model.messages import File
+from lastword_shared.model.model_text import shorten
 from lastword_shared.model.prompts import MOST_PROMPTS
 from lastword_shared.model.request import ERASED
-from lastword_shared.model.wording import shorten
 from lastword_shared.settings import Limits
 from lastword_shared.store.intake.questions import check_files
 from .grammar import malformed
@@ -51,8 +51,8 @@ class Run:
         self._announced: list[Json] = []
         self._assignment, self._writer = assignment, assignment.writer
         self._name, self._limits, self._progress = name, limits, progress
-        self._state = State(assignment.state.kept["state"])
-        self._question = assignment.state.messages[0].text
+        self._state = State(assignment.checkpoint.kept["state"])
+        self._question = assignment.checkpoint.messages[0].text
         self._files: list[File] = []
         self._sent_before = {media.name for media in self._writer.media}
         self._running: set[str] = set()
@@ -132,7 +132,7 @@ class Run:
 
     def note_messages(self) -> None:
         """Puts the run's messages so far into the turn's."""
-        state, chars = self._assignment.state, self._limits.tool_result_chars
+        state, chars = self._assignment.checkpoint, self._limits.tool_result_chars
         earlier = state.messages[1 : state.exchange.repeated_at]
         try:
             messages = earlier + from_wire(self.draft.messages, self._name, chars)
@@ -145,7 +145,7 @@ class Run:
 
     def _has_read_the_erased(self) -> bool:
         """Whether the agent's thread was given a quotation that the question has lost since."""
-        question, *since = self._assignment.state.messages
+        question, *since = self._assignment.checkpoint.messages
         has_lost_one = question.text != self._question or any(m.text == ERASED for m in since)
         return has_lost_one and self._progress.may_know_the_erased
 
@@ -217,12 +217,12 @@ class Run:
         """Until this is called, the assignment has nothing that a broken run would leave behind."""
         self.note_messages()
         if not self._progress.may_know_the_erased:
-            self._assignment.state.kept["state"] = self._state.to_keep()
+            self._assignment.checkpoint.kept["state"] = self._state.to_keep()
         while self._files:
             await self._writer.file(self._files.pop(0))
 
     def _add_usage(self, usage: Iterable[Json]) -> None:
-        state = self._assignment.state
+        state = self._assignment.checkpoint
         for model in usage:
             state.input_tokens += as_count(model.get("inputTokens"))
             state.output_tokens += as_count(model.get("outputTokens"))

@@ -44,10 +44,13 @@ class ToolLoop:
             return ending
 
     async def _run(self, assignment: Assignment) -> Ending | PassingFault:
-        messages, writer = assignment.state.messages, assignment.writer
+        """Takes one step at a time, with a checkpoint after each: the next call that has no result,
+        or else the model's next reply.
+        """
+        messages, writer = assignment.checkpoint.messages, assignment.writer
         # These are the files that the model sees, by the place of their message in the turn.
         files: dict[int, tuple[File, ...]] = {}
-        for key, stored in assignment.state.tool_files.items():
+        for key, stored in assignment.checkpoint.tool_files.items():
             files[int(key)] = tuple([await assignment.load_file(media) for media in stored])
         approvals = Approvals(assignment)
         # An earlier attempt may have been lost in the call that follows its checkpoint.
@@ -58,9 +61,9 @@ class ToolLoop:
                 if refusal := approvals.refusal_of(call):
                     messages.append(ModelMessage("tool", refusal, call_id=call.id, is_error=True))
                     if refusal == INTERRUPTED:
-                        assignment.state.approved_call = ""
+                        assignment.checkpoint.approved_call = ""
                         _tell(assignment, EFFECT_UNKNOWN, call)
-                elif approved := approvals.decision_on(call):
+                elif approved := approvals.approval_of(call):
                     if await self.toolbox.is_away(call):
                         return PassingFault(
                             TOOL_AWAY, Ending("failed", NOT_RUN, "a server is away")
@@ -70,7 +73,7 @@ class ToolLoop:
                     return Ending("done", prompts=prompts)
                 else:
                     if place == lost_at:
-                        assignment.state.ran_again.append(call.name[:64])
+                        assignment.checkpoint.ran_again.append(call.name[:64])
                     files[place] = (await self._run_tool(assignment, call)).for_model
             elif approvals.leaves_nothing_to_say:
                 # Strict servers refuse a question that comes straight after a tool's result.
@@ -89,7 +92,7 @@ class ToolLoop:
         return Ending("stopped")
 
     async def _ask_model(self, assignment: Assignment, files: dict[int, tuple[File, ...]]) -> Reply:
-        state = assignment.state
+        state = assignment.checkpoint
         files = files | {0: tuple(assignment.files)}  # An erasure may have changed the question's.
         current = [replace(m, files=files.get(n, ())) for n, m in enumerate(state.messages)]
         tools = await self.toolbox.specs()
@@ -125,8 +128,10 @@ class ToolLoop:
     async def _run_approved(
         self, assignment: Assignment, call: ToolCall, prompt: Prompt
     ) -> tuple[File, ...]:
-        """Runs the very text that was shown, after storing that its approval is used up."""
-        approvals, state = Approvals(assignment), assignment.state
+        """Runs the very text that was shown. The checkpoint first notes the call, so that a later
+        attempt reports an unknown effect and does not run it again.
+        """
+        approvals, state = Approvals(assignment), assignment.checkpoint
         await approvals.spend([prompt])
         state.approved_call = prompt.ref
         await assignment.save_checkpoint()
@@ -151,11 +156,11 @@ class ToolLoop:
             question,
             partial(writer.progress, tool),
             is_approved,
-            len(assignment.state.messages),
+            len(assignment.checkpoint.messages),
         )
         text, failed = valid_text(result.text), result.is_error
-        never_ran = [each for each in assignment.state.never_ran if each != call.id]
-        assignment.state.never_ran = never_ran + [call.id] * (result.effect == "none")
+        never_ran = [each for each in assignment.checkpoint.never_ran if each != call.id]
+        assignment.checkpoint.never_ran = never_ran + [call.id] * (result.effect == "none")
         sent = {}
         try:
             for file in result.files:
@@ -164,7 +169,7 @@ class ToolLoop:
         except LimitExceeded as error:
             text, failed = f"{text}\nNot every file could be sent: {error}.", True
         await _keep_for_a_resume(assignment, result.for_model, sent)
-        assignment.state.messages.append(
+        assignment.checkpoint.messages.append(
             ModelMessage("tool", text, call_id=call.id, is_error=failed)
         )
         writer.tool(Tool(call.id, call.name, "failed" if failed else "done"))
@@ -184,7 +189,7 @@ async def _keep_for_a_resume(
 
     One that is past the bound is only named, so a resumed turn's model gets a note in its place.
     """
-    kept, place = assignment.state.tool_files, str(len(assignment.state.messages))
+    kept, place = assignment.checkpoint.tool_files, str(len(assignment.checkpoint.messages))
     for number, file in enumerate(files):
         media = sent.get(file) or Media(f"tool{place}.{number}", file.name, file.mime)
         if file not in sent and sum(map(len, kept.values())) < KEPT_FILES:

@@ -1,6 +1,6 @@
--- XACKs a turn's entries and, given `repaired`, settles it. It refuses while a fenced worker has
--- reported a message that the owner has not heard of, and answers with those messages.
--- Input: chat, turn, token, repaired, undecided, reason, receipts, entries.
+-- XACKs a turn's entries and, with `settle`, makes it delivered or dead. It refuses while fenced
+-- workers have reported more late writes than the `repaired` that the owner knows of.
+-- Input: chat, turn, token, settle, repaired, undecided, reason, receipts, entries.
 -- Output: the late writes that the owner has not heard of, or 'decided' for a decision that it has
 -- not shown. It is false if the chat has another owner.
 -- Includes: chat_lease, turn_end.
@@ -22,7 +22,7 @@ end
 if not owns(chat, args.token) then return false end
 local t = fields(K.turn(turn), 'chat', 'state', 'touched', 'undecided', 'source')
 if not t.state then unlist(chat, turn) end
-if t.state == 'finished' and t.chat == chat and args.repaired then
+if t.state == 'finished' and t.chat == chat and args.settle then
   if t.undecided and tonumber(t.undecided) ~= args.undecided and not args.reason then return 'decided' end
   local touched = cjson.decode(t.touched or '[]')
   if #touched > args.repaired and not args.reason then return {unpack(touched, args.repaired + 1)} end

@@ -214,7 +214,7 @@ class Chats:
             account=to.account,
             turn=turn,
             receipts=receipts,
-            call=kind,
+            kind=kind,
             **call.as_arguments(),
         )
         permit = named(reply)
@@ -225,7 +225,7 @@ class Chats:
         return Denial(permit.wait / 1000, permit.verdict == "parked")
 
     async def save(self, lease: Lease, turn: str, receipts: str, park: Park | None = None) -> None:
-        """A parked account is parked in every shard."""
+        """Stores the receipts, and parks a room or, in every shard, an account."""
         park_for = max(1, ms(park.seconds)) if park else 0
         parking = {"park": park.name, "park_for": park_for} if park else {}
         await self._as_owner("save", lease, turn=turn, receipts=receipts, **parking)
@@ -253,6 +253,7 @@ class Chats:
             lease,
             turn=turn,
             entries=entries[:ACKS_AT_ONCE],
+            settle=True,
             receipts=receipts,
             repaired=repaired,
             undecided=undecided,

@@ -46,17 +46,17 @@ for _, chat in ipairs(due) do
   local free_at = math.max(tonumber(state.lease_until) or 0, tonumber(state.not_before) or 0)
   local better = better_worker(chat)
   if free_at > now then
-    schedule(chat, free_at)
+    make_due(chat, free_at)
   elseif args.passed_over[string.match(chat, '^[^:]*')] then
     -- Its account has its share of this worker. It keeps its place, unless it hides others' chats.
-    if #due == looked_at then schedule(chat, now + backlog_pause(K.due)) else has_left_one = true end
+    if #due == looked_at then make_due(chat, now + backlog_pause(K.due)) else has_left_one = true end
   elseif better then
     if not called[better] then ring(K.bell(better), SHARD or 'doorbell') end
     called[better] = true
     -- If that worker is busy, the chat must not keep this one from the chats behind it.
-    if now - call('ZSCORE', K.due, chat) > 1000 then schedule(chat, now) end
+    if now - call('ZSCORE', K.due, chat) > 1000 then make_due(chat, now) end
   elseif state.owner and not args.steady then
-    schedule(chat, now + 500)
+    make_due(chat, now + 500)
   else
     lease(chat, args.worker, args.token)
     claimed[#claimed + 1] = named{chat = chat, is_taken_over = state.owner ~= false}

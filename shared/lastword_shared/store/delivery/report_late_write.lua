@@ -13,7 +13,7 @@ call('HSET', key, 'touched', cjson.encode(touched))
 if t.state == 'delivered' then
   move(turn, 'reopen')
   call('PERSIST', key)
-  track(t.chat, turn, t.accepted_at)
+  list_as_open(t.chat, turn, t.accepted_at)
   append_final(t.chat, turn)
 end
 return 1

@@ -8,13 +8,13 @@ local STAGED = 600000
 local key, ref = K.files(args.holder or args.turn), args.ref
 local t = fields(K.turn(args.turn), 'state', 'attempt', 'lease_until')
 
-if meets_erasure(args.chat, args.arrival) then
+if erasure_verdict(args.chat, args.arrival) then
   if not t.state then call('DEL', key) end
   return 0
 end
 if args.attempt then
   if t.state ~= 'running' or tonumber(t.attempt) ~= args.attempt then return 0 end
-elseif t.state and (not unfinished(t.state) or t.lease_until or has_file(key, ref)) then
+elseif t.state and (not is_unfinished(t.state) or t.lease_until or has_file(key, ref)) then
   return 0
 end
 

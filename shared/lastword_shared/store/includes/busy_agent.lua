@@ -3,21 +3,13 @@
 -- Includes: jobs, requests, turn_state.
 
 local function is_question_of(turn, sender)
-  local t, request = fields(K.turn(turn), 'state', 'stop', 'scheduled_for'), asked(turn, 'kind', 'sender')
-  return unfinished(t.state) and request.kind == 'question' and request.sender == sender
+  local t, request = fields(K.turn(turn), 'state', 'stop', 'scheduled_for'), request_fields(turn, 'kind', 'sender')
+  return is_unfinished(t.state) and request.kind == 'question' and request.sender == sender
     and not (t.stop or t.scheduled_for)
 end
 
 local function has_files(turn)
   return call('EXISTS', K.files(request_of(turn))) == 1
-end
-
-local function waiting_in(chat)
-  local turns = {}
-  for index = 1, math.min(call('LLEN', K.inbox(chat)), 200) do
-    turns[index] = call('LINDEX', K.inbox(chat), index - 1)
-  end
-  return turns
 end
 
 local function interrupt(turn)
@@ -30,24 +22,24 @@ end
 -- A remark is only text, with no files and no program's messages to read with it. It passes neither
 -- a new conversation nor an earlier question of its sender.
 local function steer(chat, current, remark, sender)
-  if has_files(remark) or asked(remark, 'sent').sent then return end
-  for _, turn in ipairs(waiting_in(chat)) do
+  if has_files(remark) or request_fields(remark, 'sent').sent then return end
+  for _, turn in ipairs(turns_in_inbox(chat)) do
     local steers_too = call('HGET', K.turn(turn), 'remark_on') == current
-    if asked(turn, 'kind').kind == 'new' or (not steers_too and is_question_of(turn, sender)) then return end
+    if request_fields(turn, 'kind').kind == 'new' or (not steers_too and is_question_of(turn, sender)) then return end
   end
   call('HSET', K.turn(remark), 'remark_on', current)
   call('HSET', K.turn(current), 'remarks', (call('HGET', K.turn(current), 'remarks') or '') .. remark .. ' ')
 end
 
--- It is called for a new turn that is not yet in the inbox, with the turn that was being answered
--- before it came.
-local function meet_busy_agent(chat, current, turn, mode)
-  local sender = asked(turn, 'sender').sender or ''
+-- Lets a new turn, which is not yet in the inbox, steer or stop `current`: the turn that was being
+-- answered before it came.
+local function steer_or_interrupt(chat, current, turn, mode)
+  local sender = request_fields(turn, 'sender').sender or ''
   if not (current and is_question_of(turn, sender)) then return end
   if mode == 'steer' and is_question_of(current, sender) then
     steer(chat, current, turn, sender)
-  elseif mode == 'interrupt' and asked(current, 'sender').sender == sender then
-    for _, earlier in ipairs({current, unpack(waiting_in(chat))}) do
+  elseif mode == 'interrupt' and request_fields(current, 'sender').sender == sender then
+    for _, earlier in ipairs({current, unpack(turns_in_inbox(chat))}) do
       if is_question_of(earlier, sender) then interrupt(earlier) end
     end
   end

@@ -7,7 +7,7 @@ local function is_terminal(chat)
 end
 
 -- Makes a chat due for delivery at a time.
-local function schedule(chat, at)
+local function make_due(chat, at)
   if not is_terminal(chat) then call('ZADD', K.due, int(at), chat) end
 end
 
@@ -19,7 +19,7 @@ end
 -- Gives a chat to a worker. It is due again when the lease ends.
 local function lease(chat, worker, token)
   call('HSET', K.state(chat), 'owner', worker, 'token', token, 'lease_until', int(now + LEASE))
-  schedule(chat, now + LEASE)
+  make_due(chat, now + LEASE)
 end
 
 -- Tells delivery that a chat has news. It neither steals a lease nor cuts a wait short. An owner

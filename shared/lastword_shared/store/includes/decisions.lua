@@ -13,7 +13,7 @@ local function show_decision(chat, turn, prompt, decision)
   end
   if t.state == 'delivered' then
     move(turn, 'reopen')
-    track(chat, turn, int(now)) -- The time that a person took is no delay of ours.
+    list_as_open(chat, turn, int(now)) -- The time that a person took is no delay of ours.
     call('ZADD', K.finals, int(now), turn)
   end
   call('HSET', key, 'final_id', entry) -- The final's own entry may have been trimmed by now.
@@ -104,7 +104,7 @@ local function cancel_some(chat, person, means, is_meant)
   for _, prompt in ipairs(call('ZRANGE', K.asking(chat), -200, -1)) do
     local turn, place = string.match(prompt, '(%w+)-(%d)')
     local owner, is_awaited = unpack(call('HMGET', K.turn(turn), 'owner:' .. place, 'resume_as'))
-    if cancelled < 20 and is_meant(owner, is_awaited, asked(turn, 'sender').sender) then
+    if cancelled < 20 and is_meant(owner, is_awaited, request_fields(turn, 'sender').sender) then
       decide(prompt, {outcome = 'cancelled', means = means, by = {id = person}})
       cancelled = cancelled + 1
     end
@@ -123,7 +123,7 @@ end
 
 local function cancel_prompts_of_turn(turn)
   for place = 0, (tonumber(call('HGET', K.turn(turn), 'prompts')) or 0) - 1 do
-    decide(turn .. '-' .. place, {outcome = 'cancelled', means = 'stop', by = {id = asked(turn, 'sender').sender or ''}})
+    decide(turn .. '-' .. place, {outcome = 'cancelled', means = 'stop', by = {id = request_fields(turn, 'sender').sender or ''}})
   end
 end
 
@@ -134,7 +134,7 @@ local function waits_before_new(chat, turn)
   local later = state.answering
   for index = 0, 1000 do
     if not later then return false end
-    if asked(later, 'kind').kind == 'new' then return true end
+    if request_fields(later, 'kind').kind == 'new' then return true end
     later = call('LINDEX', K.inbox(chat), index)
   end
   return true

@@ -31,7 +31,7 @@ end
 
 -- Returns 'erased' if a message's sender or chat was erased since it was heard, and 'quotes the
 -- erased' if it holds what someone wrote before they were, or an answer to them.
-local function meets_erasure(chat, arrival)
+local function erasure_verdict(chat, arrival)
   if not arrival or call('EXISTS', K.erasures) == 0 then return end
   local erased = erased_at(chat, arrival.sender)
   if (arrival.age and erased >= now - arrival.age) or erased > (arrival.known_erasure or now) then return 'erased' end

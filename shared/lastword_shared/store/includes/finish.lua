@@ -40,7 +40,7 @@ end
 -- Whether a turn's asker has been erased since they asked. Their turn is about to follow.
 local function has_lost_its_asker(chat, turn)
   if call('EXISTS', K.erasures) == 0 then return false end
-  local request = asked(turn, 'sender', 'asked_at')
+  local request = request_fields(turn, 'sender', 'asked_at')
   local asked_at = request.asked_at or call('HGET', K.turn(turn), 'accepted_at')
   return request.sender and person_erased_at(chat, request.sender) >= tonumber(asked_at)
 end
@@ -53,7 +53,7 @@ local function finish(chat, turn, closing)
   call('HSET', key, 'final', closing.final, 'status', closing.status, 'finished_at', int(now))
   call('HDEL', key, 'checkpoint', 'lease_until')
   call('ZADD', K.finals, int(now), turn)
-  if closing.status == 'failed' and asked(turn, 'kind').kind == 'question' then
+  if closing.status == 'failed' and request_fields(turn, 'kind').kind == 'question' then
     call('ZADD', K.failed, int(now), turn)
   end
   if closing.prompts then open_prompts(chat, turn, closing.prompts) end
@@ -74,5 +74,5 @@ local function finish(chat, turn, closing)
     call('LTRIM', K.history(chat), int(-closing.keep), -1)
   end
   dequeue(turn)
-  advance(chat)
+  start_next_question(chat)
 end

@@ -31,14 +31,22 @@ local function stop_turn(turn)
   if call('ZSCORE', K.waiting, turn) and not call('HGET', K.turn(turn), 'lease_until') then enqueue(turn) end
 end
 
-local function unfinished(state)
+local function is_unfinished(state)
   return state == 'queued' or state == 'running'
 end
 
+local function turns_in_inbox(chat)
+  local turns = {}
+  for index = 1, math.min(call('LLEN', K.inbox(chat)), 200) do
+    turns[index] = call('LINDEX', K.inbox(chat), index - 1)
+  end
+  return turns
+end
+
 -- Gives the agent the chat's next question, unless it is still on one. True if it did.
-local function advance(chat)
+local function start_next_question(chat)
   local turn = call('HGET', K.state(chat), 'answering')
-  if turn and unfinished(call('HGET', K.turn(turn), 'state')) then return false end
+  if turn and is_unfinished(call('HGET', K.turn(turn), 'state')) then return false end
   turn = call('LPOP', K.inbox(chat))
   if turn then
     call('HSET', K.state(chat), 'answering', turn)
@@ -52,5 +60,5 @@ end
 -- Puts a turn at the end of its chat's inbox.
 local function queue_question(chat, turn)
   call('RPUSH', K.inbox(chat), turn)
-  advance(chat)
+  start_next_question(chat)
 end

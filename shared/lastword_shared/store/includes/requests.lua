@@ -7,8 +7,7 @@ local function request_of(turn)
   return call('HGET', K.turn(turn), 'request') or turn
 end
 
--- Reads some fields of a turn's request.
-local function asked(turn, ...)
+local function request_fields(turn, ...)
   return fields(K.request(request_of(turn)), ...)
 end
 

@@ -17,12 +17,12 @@ local function note_sent(chat, turn)
 end
 
 -- Hands them to a question. One that is still being written is left for the next question.
-local function take_sent(chat, question)
+local function attach_program_turns(chat, question)
   local turns, whole = sent_turns(chat), {}
   if not turns[1] then return end
   call('HDEL', K.state(chat), 'sent')
   for _, turn in ipairs(turns) do
-    if unfinished(call('HGET', K.turn(turn), 'state')) then note_sent(chat, turn) else whole[#whole + 1] = turn end
+    if is_unfinished(call('HGET', K.turn(turn), 'state')) then note_sent(chat, turn) else whole[#whole + 1] = turn end
   end
   if whole[1] then call('HSET', K.request(question), 'sent', table.concat(whole, ' ')) end
 end

@@ -10,7 +10,7 @@ local function move(turn, transition)
 end
 
 -- Lists a turn as open, and keeps its chat's keys from expiring.
-local function track(chat, turn, accepted_at)
+local function list_as_open(chat, turn, accepted_at)
   call('ZADD', K.unacked, accepted_at, turn)
   call('ZADD', K.open(chat), accepted_at, turn)
   call('ZADD', K.turns(chat), accepted_at, turn)
@@ -23,12 +23,12 @@ end
 local function create_turn(chat, turn, source)
   move(turn, 'accept')
   call('HSET', K.turn(turn), 'chat', chat, 'source', source, 'accepted_at', int(now), 'attempt', 0, 'tries', 0)
-  track(chat, turn, int(now))
+  list_as_open(chat, turn, int(now))
   call('PERSIST', K.files(turn))
 end
 
 -- Begins a new attempt, which fences any earlier one.
-local function start(chat, turn, worker)
+local function start_attempt(chat, turn, worker)
   local key = K.turn(turn)
   move(turn, 'start')
   local attempt = call('HINCRBY', key, 'attempt', 1)
@@ -47,6 +47,6 @@ end
 -- A question can be changed until the chat has seen a word of its answer, or a tool may have run.
 local function can_be_amended(turn)
   local t = fields(K.turn(turn), 'state', 'stop', 'first_text_at')
-  return unfinished(t.state) and not (t.stop or t.first_text_at)
+  return is_unfinished(t.state) and not (t.stop or t.first_text_at)
     and not call('HGET', K.turn(turn), 'checkpoint')
 end

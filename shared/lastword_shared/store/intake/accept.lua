@@ -7,7 +7,7 @@
 
 local chat, turn, request = args.chat, args.turn, args.request
 if is_known(chat, turn) then return 'repeat' end
-local erasure = meets_erasure(chat, args.arrival)
+local erasure = erasure_verdict(chat, args.arrival)
 if erasure then
   call('DEL', K.files(turn))
   return erasure
@@ -17,8 +17,8 @@ end
 local function has_room()
   local waiting = call('LLEN', K.inbox(chat))
   if waiting < args.depth or waiting >= 2 * args.depth then return waiting < args.depth end
-  for _, other in ipairs(waiting_in(chat)) do
-    local t = asked(other, 'kind', 'sender')
+  for _, other in ipairs(turns_in_inbox(chat)) do
+    local t = request_fields(other, 'kind', 'sender')
     if (t.kind == 'new') == (request.kind == 'new') and (t.sender or '') == (request.sender or '') then return false end
   end
   return true
@@ -49,7 +49,7 @@ if (request.sender or '') ~= '' then
 end
 -- The talk so far is quoted in this message, or is forgotten with the conversation.
 if args.mark or request.kind == 'new' then call('DEL', K.overheard(chat)) end
-take_sent(chat, turn)
-meet_busy_agent(chat, current, turn, args.when_busy)
+attach_program_turns(chat, turn)
+steer_or_interrupt(chat, current, turn, args.when_busy)
 queue_question(chat, turn)
 return 'accepted'

@@ -5,11 +5,11 @@
 
 local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
 local t = fields(key, 'state', 'lease_until')
-if not can_be_amended(turn) or (args.revision and tonumber(asked(turn, 'revision').revision) ~= args.revision) then
+if not can_be_amended(turn) or (args.revision and tonumber(request_fields(turn, 'revision').revision) ~= args.revision) then
   return 0
 end
 
-local erasure = meets_erasure(chat, args.arrival)
+local erasure = erasure_verdict(chat, args.arrival)
 if erasure then return erasure end
 note_quoted(chat, args.arrival)
 if args.request then

@@ -6,7 +6,7 @@
 
 local earlier, turn = args.earlier, args.turn
 if call('EXISTS', K.turn(turn)) == 1 then return 'repeat' end
-local first, sender = fields(K.turn(earlier), 'chat', 'accepted_at'), asked(earlier, 'sender').sender or ''
+local first, sender = fields(K.turn(earlier), 'chat', 'accepted_at'), request_fields(earlier, 'sender').sender or ''
 local chat = first.chat
 -- A question that is being erased is as good as gone.
 if not (chat and erased_at(chat, sender) < tonumber(first.accepted_at)) then return 'gone' end
@@ -22,7 +22,7 @@ for _ = 1, 1000 do
   last = resumed
 end
 local t = fields(K.turn(last), 'state', 'spent')
-if unfinished(t.state) then stop_turn(last) end
+if is_unfinished(t.state) then stop_turn(last) end
 cancel_prompts_of_turn(last)
 if args.by_asker then cancel_prompts(chat, sender) end
 

@@ -7,7 +7,7 @@
 local LOOK_BACK = 500
 local latest, asked_at, forgotten_at = false, 0, 0
 for _, turn in ipairs(call('ZRANGE', K.turns(args.chat), -LOOK_BACK, -1)) do
-  local t, request = fields(K.turn(turn), 'source', 'accepted_at', 'resumes', 'answered_in'), asked(turn, 'kind', 'sender')
+  local t, request = fields(K.turn(turn), 'source', 'accepted_at', 'resumes', 'answered_in'), request_fields(turn, 'kind', 'sender')
   local at = tonumber(t.accepted_at) or 0
   if request.kind == 'new' then
     forgotten_at = math.max(forgotten_at, at)

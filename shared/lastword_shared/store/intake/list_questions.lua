@@ -10,8 +10,8 @@ for index = -1, MOST do
   local turn = index < 0 and call('HGET', K.state(args.chat), 'answering')
     or index >= 0 and call('LINDEX', K.inbox(args.chat), index)
   if turn then
-    local t, request = fields(K.turn(turn), 'state', 'stop', 'accepted_at'), asked(turn, 'kind', 'sender')
-    if unfinished(t.state) and not t.stop and request.kind ~= 'new' then
+    local t, request = fields(K.turn(turn), 'state', 'stop', 'accepted_at'), request_fields(turn, 'kind', 'sender')
+    if is_unfinished(t.state) and not t.stop and request.kind ~= 'new' then
       local is_slow = index < 0 and
         (now - t.accepted_at > SLOW or call('HGET', K.turn(turn), 'checkpoint'))
       questions[#questions + 1] = named{turn = turn, sender = request.sender or '', is_slow = is_slow and true}

@@ -15,7 +15,7 @@ local function open_question()
     local turn = waiting or state.answering
     if not turn then return false end
     -- A turn that resumes or retries has no request of its own, so nothing can join it.
-    local t, own = asked(turn, 'sender', 'kind'), fields(K.request(turn), 'marks', 'revision')
+    local t, own = request_fields(turn, 'sender', 'kind'), fields(K.request(turn), 'marks', 'revision')
     local is_meant = t.sender == args.sender and
       (not args.edited or string.find(own.marks or '', args.mark .. '\n', 1, true))
     if is_meant and own.revision and can_be_amended(turn) then

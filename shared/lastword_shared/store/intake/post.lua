@@ -16,6 +16,6 @@ if waiting >= 8 then return 0 end
 
 create_turn(chat, turn, 'notice')
 note_about(chat, turn, args.about)
-start(chat, turn, args.worker)
+start_attempt(chat, turn, args.worker)
 finish(chat, turn, args.closing)
 return 1

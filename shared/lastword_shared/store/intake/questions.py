@@ -10,8 +10,9 @@ from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import File
+from lastword_shared.model.model_text import NAME_CHARACTERS
 from lastword_shared.model.request import Attachment, Passage, StoredMessage
-from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.redis.link import as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
@@ -19,10 +20,13 @@ from lastword_shared.settings import Limits
 from lastword_shared.settings.schema import Routing
 from lastword_shared.store.files.files import Files
 from lastword_shared.store.files.quota import Quota
-from lastword_shared.store.people.index import NAME_CHARACTERS
 from lastword_shared.store.people.marks import Arrival, ErasureMarks, HeardAt
-from lastword_shared.store.turns.attempts import Closing, turn_id
+from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.telemetry import tracing
+
+OVERHEARD_SECONDS = 86_400
+STAGING_SECONDS = 60
+QUOTES_THE_ERASED = "quotes the erased"
 
 StopVerdict = Literal["stopped", "idle", "repeat"]
 
@@ -55,6 +59,60 @@ class PlainQuestion:
         }
 
 
+@dataclass(frozen=True, slots=True)
+class OpenQuestion:
+    """A question that can still be changed, since nothing has been shown or done for it."""
+
+    turn: str
+    revision: int
+    message: StoredMessage
+    is_too_long: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class MessageLookup:
+    """What a chat already knows of a message and its sender. It remembers them for two days."""
+
+    is_repeat: bool
+    was_asked: bool
+    """Whether the message with this id has become a question, or a part of one."""
+    last_asked_at: int
+    """When the sender last asked here, in milliseconds, or 0."""
+    is_answering: bool
+    thread_read_until: float
+    """The thread's messages up to this time, by the platform's clock, have been quoted."""
+    question: OpenQuestion | None
+    """The sender's latest question or, for an edit, the one that holds the message."""
+    has_prompts: bool = False
+    """Whether a prompt waits in the chat, which the message may answer."""
+    erased_at: int = 0
+    """When the sender or the chat was last erased, in milliseconds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One of a platform's messages, as it starts a question or joins one."""
+
+    key: str
+    message_id: str
+    files: Mapping[str, File]
+    """By their refs."""
+    hold: float
+    """The seconds for which the question then waits for a further part."""
+    heard: HeardAt | None = None
+
+
+class UnfinishedQuestion(NamedTuple):
+    turn: str
+    sender: str
+    is_slow: bool
+    """Whether it is being answered, and has called a tool or was asked over 10 s ago."""
+
+
+def _asked_mark(message_id: str) -> str:
+    return f"asked:{message_id}"
+
+
 @dataclass(frozen=True)
 class Intake:
     shards: Shards
@@ -65,10 +123,10 @@ class Intake:
         """Returns the turn that will answer. The same key again adds nothing."""
         self.check(question)
         files = {f"in{number}": file for number, file in enumerate(question.files)}
-        turn, _ = await self.accept_request(chat, key, question.as_request(), files)
+        turn, _ = await self._accept(chat, key, question.as_request(), files)
         return turn
 
-    async def accept_request(
+    async def _accept(
         self,
         chat: Address,
         key: str | None,
@@ -176,78 +234,6 @@ class Intake:
             raise LimitExceeded(f"a question may have {self.limits.question_chars:,} characters")
         check_files(question.files, self.limits)
 
-
-def check_files(files: Sequence[File], limits: Limits, already: int = 0) -> None:
-    if already + len(files) > limits.files_per_turn:
-        raise LimitExceeded(f"a turn may have {limits.files_per_turn} files")
-    if any(len(file.data) > limits.file_bytes for file in files):
-        raise LimitExceeded(f"a file may have {limits.file_bytes:,} bytes")
-
-
-OVERHEARD_SECONDS = 86_400
-STAGING_SECONDS = 60
-QUOTES_THE_ERASED = "quotes the erased"
-
-
-@dataclass(frozen=True, slots=True)
-class OpenQuestion:
-    """A question that can still be changed, since nothing has been shown or done for it."""
-
-    turn: str
-    revision: int
-    message: StoredMessage
-    is_too_long: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class MessageLookup:
-    """What a chat already knows of a message and its sender. It remembers them for two days."""
-
-    is_repeat: bool
-    was_asked: bool
-    """Whether the message with this id has become a question, or a part of one."""
-    last_asked_at: int
-    """When the sender last asked here, in milliseconds, or 0."""
-    is_answering: bool
-    thread_read_until: float
-    """The thread's messages up to this time, by the platform's clock, have been quoted."""
-    question: OpenQuestion | None
-    """The sender's latest question or, for an edit, the one that holds the message."""
-    has_prompts: bool = False
-    """Whether a prompt waits in the chat, which the message may answer."""
-    erased_at: int = 0
-    """When the sender or the chat was last erased, in milliseconds."""
-
-
-@dataclass(frozen=True, slots=True)
-class Part:
-    """One of a platform's messages, as it starts a question or joins one."""
-
-    key: str
-    message_id: str
-    files: Mapping[str, File]
-    """By their refs."""
-    hold: float
-    """The seconds for which the question then waits for a further part."""
-    heard: HeardAt | None = None
-
-
-class UnfinishedQuestion(NamedTuple):
-    turn: str
-    sender: str
-    is_slow: bool
-    """Whether it is being answered, and has called a tool or was asked over 10 s ago."""
-
-
-def _asked_mark(message_id: str) -> str:
-    return f"asked:{message_id}"
-
-
-@dataclass(frozen=True)
-class Questions:
-    shards: Shards
-    intake: Intake
-
     async def lookup(
         self, chat: Address, sender: str, key: str, message_id: str, edited: bool = False
     ) -> MessageLookup:
@@ -276,7 +262,7 @@ class Questions:
             erased_at=found.erased_at,
         )
 
-    async def exists(self, chat: Address, key: str) -> bool:
+    async def has_turn(self, chat: Address, key: str) -> bool:
         """Whether this key has made a turn."""
         link = self.shards.of_chat(chat)
         turn = link.key("turn", turn_id(str(chat), key))
@@ -287,7 +273,7 @@ class Questions:
         rows = await link.script("list_questions", chat=str(chat))
         return [UnfinishedQuestion(q.turn, q.sender, bool(q.is_slow)) for q in map(named, rows)]
 
-    async def accept(
+    async def accept_message(
         self,
         chat: Address,
         message: StoredMessage,
@@ -296,9 +282,9 @@ class Questions:
         reply_to: str,
         in_thread: bool,
     ) -> None:
-        """As `Intake.accept`, for a person's message."""
+        """As `accept`, for a person's message, with what it quotes."""
         asker = {"kind": "question", "sender": message.sender.id, "reply_to": reply_to}
-        _, verdict = await self.intake.accept_request(
+        _, verdict = await self._accept(
             chat,
             part.key,
             asker | {"message": codec.dump(message)},
@@ -314,7 +300,7 @@ class Questions:
             message = await ErasureMarks(self.shards).without_the_erased(chat, message)
             files = {file.ref: part.files[file.ref] for file in message.files}
             part = replace(part, files=files)
-            await self.accept(chat, message, part, reply_to=reply_to, in_thread=in_thread)
+            await self.accept_message(chat, message, part, reply_to=reply_to, in_thread=in_thread)
 
     async def hold(self, chat: Address, turn: str, seconds: float) -> bool:
         """Keeps a question from the agent for so long. False if it is too late for that."""
@@ -330,9 +316,7 @@ class Questions:
         if part.files and not await self.hold(chat, question.turn, STAGING_SECONDS):
             return False
         arrival = Arrival(chat, replace(question.message, passages=()), part.heard)
-        await self.intake.stage_files(
-            chat, question.turn, part.files, question.message.sender.id, arrival
-        )
+        await self.stage_files(chat, question.turn, part.files, question.message.sender.id, arrival)
         seen_as, mark = turn_id(str(chat), part.key), _asked_mark(part.message_id)
         return await self._amend(
             chat, question, part.heard, part=seen_as, mark=mark, hold=ms(part.hold)
@@ -371,9 +355,9 @@ class Questions:
         request = {"message": codec.dump(question.message)}
         if question.is_too_long:
             request["kind"] = "too long"
-        place = {"chat": str(chat), "turn": question.turn, "revision": question.revision}
+        which = {"chat": str(chat), "turn": question.turn, "revision": question.revision}
         arrival = Arrival(chat, question.message, heard).as_argument()
-        verdict = await link.admit("amend", request=request, arrival=arrival, **place, **more)
+        verdict = await link.admit("amend", request=request, arrival=arrival, **which, **more)
         if verdict == QUOTES_THE_ERASED:
             message = await ErasureMarks(self.shards).without_the_erased(chat, question.message)
             refs = [file.ref for file in question.message.files if file not in message.files]
@@ -381,3 +365,10 @@ class Questions:
             question = replace(question, message=message)
             return await self._amend(chat, question, heard, **more)
         return bool(verdict)
+
+
+def check_files(files: Sequence[File], limits: Limits, already: int = 0) -> None:
+    if already + len(files) > limits.files_per_turn:
+        raise LimitExceeded(f"a turn may have {limits.files_per_turn} files")
+    if any(len(file.data) > limits.file_bytes for file in files):
+        raise LimitExceeded(f"a file may have {limits.file_bytes:,} bytes")

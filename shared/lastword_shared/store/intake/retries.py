@@ -6,10 +6,10 @@ from lastword_shared import codec
 from lastword_shared.errors import InboxFull, InvalidInput, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import ModelMessage
-from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.redis.shards import Shards, list_ranked
 from lastword_shared.settings import Limits
-from lastword_shared.store.turns.attempts import Turns, turn_id
+from lastword_shared.store.turns.attempts import Turns
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from lastword_shared.errors import InboxFull
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
 from lastword_shared.model.messages import File
+from lastword_shared.model.turn import turn_id
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.turns.attempts import turn_id
 from lastword_shared.telemetry import tracing
 from .questions import Intake, PlainQuestion
 

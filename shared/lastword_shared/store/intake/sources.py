@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from lastword_shared import codec
 from lastword_shared.model.address import Address
 from lastword_shared.model.request import PartEnd
+from lastword_shared.model.turn import turn_id
 from lastword_shared.redis.link import as_dict
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.turns.attempts import turn_id
 from .spool import Spool
 
 LONG_POST_SECONDS = 60

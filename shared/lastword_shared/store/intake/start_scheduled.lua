@@ -6,14 +6,14 @@
 
 local function ask(chat, turn)
   create_turn(chat, turn, 'agent')
-  take_sent(chat, turn)
+  attach_program_turns(chat, turn)
   queue_question(chat, turn)
 end
 
 local function deliver(chat, turn, t)
   create_turn(chat, turn, 'outside')
   if t.remember then note_sent(chat, turn) end
-  start(chat, turn, args.worker)
+  start_attempt(chat, turn, args.worker)
   finish(chat, turn, {final = t.draft, status = t.draft_status, has_text = t.preview ~= ''})
 end
 

@@ -11,7 +11,7 @@ if answering and not args.turn then table.insert(candidates, 1, answering) end
 if args.update and not first_sight(chat, args.update) then return 'repeat' end
 for _, turn in ipairs(candidates) do
   local t = fields(K.turn(turn), 'state', 'stop')
-  if unfinished(t.state) and (args.turn or not (t.stop or asked(turn, 'kind').kind == 'new')) then
+  if is_unfinished(t.state) and (args.turn or not (t.stop or request_fields(turn, 'kind').kind == 'new')) then
     stop_turn(turn)
     return 'stopped'
   end

@@ -19,9 +19,9 @@ import orjson
 from lastword_shared import codec
 from lastword_shared.model.address import Person
 from lastword_shared.model.history import people_in, people_of
+from lastword_shared.model.model_text import own_words
 from lastword_shared.model.prompts import Decision, Prompt
 from lastword_shared.model.request import Attachment, Passage, StoredMessage
-from lastword_shared.model.wording import own_words
 from lastword_shared.redis.link import Link, as_dict
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store import Store

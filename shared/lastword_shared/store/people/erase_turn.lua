@@ -14,7 +14,7 @@ for _, id in ipairs(call('ZRANGE', order, 0, -1)) do
 end
 if has_pages then announce() end
 call('LREM', K.inbox(chat), 0, turn)
-advance(chat)
+start_next_question(chat)
 -- Its id stays among the handled updates, so that a repeat of its message does not bring it back.
 call('ZADD', K.seen(chat), int(now), turn)
 expire_if_settled(chat)

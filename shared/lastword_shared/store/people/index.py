@@ -20,13 +20,12 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.prompts import Decision, Prompt
 from lastword_shared.model.request import Passage
-from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.turn import TurnRecord, turn_of_copy
 from lastword_shared.redis.keys import OF_A_CHAT
 from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.shards import Shards
-from lastword_shared.store.turns.attempts import record_in, turn_of_copy
+from lastword_shared.store.turns.attempts import record_in
 
-NAME_CHARACTERS = 100
 """The index keeps this much of a name."""
 SEARCH_CHARACTERS = 200
 PAGE = 500

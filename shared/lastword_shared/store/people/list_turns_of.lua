@@ -7,7 +7,7 @@ local turns = call('ZRANGE', K.turns(args.chat), int(-args.skip - args.page), in
 local found = {}
 for i = #turns - 1, 1, -2 do
   if tonumber(turns[i + 1]) < args.since then return named{has_more = false, turns = found} end
-  if asked(turns[i], 'sender').sender == args.sender then
+  if request_fields(turns[i], 'sender').sender == args.sender then
     found[#found + 1] = named{turn = turns[i], accepted_at = turns[i + 1]}
   end
 end

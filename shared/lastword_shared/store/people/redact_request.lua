@@ -15,6 +15,6 @@ for _, turn in ipairs(turns_of(args.request)) do
     tainted[#tainted + 1] = turn
   end
   -- Ingress may be about to add a part to the message that it read.
-  if turn == args.request and unfinished(t.state) and call('HGET', key, 'revision') then call('HINCRBY', key, 'revision', 1) end
+  if turn == args.request and is_unfinished(t.state) and call('HGET', key, 'revision') then call('HINCRBY', key, 'revision', 1) end
 end
 return tainted

@@ -10,6 +10,6 @@ if origin and erased_at(origin.chat, origin.sender) >= origin.at then return 'er
 if args.limit and call('ZCARD', K.asking(chat)) >= args.limit then return 'full' end
 create_turn(chat, turn, args.source)
 note_about(chat, turn, args.about)
-start(chat, turn, args.worker)
+start_attempt(chat, turn, args.worker)
 finish(chat, turn, args.closing)
 return 'posted'

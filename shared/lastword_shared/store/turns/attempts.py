@@ -1,9 +1,7 @@
 """A turn while it is written: its job, its attempts, its events and its final."""
 
-import hashlib
 import math
 import random
-import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -12,8 +10,7 @@ from types import SimpleNamespace
 from typing import Any, Literal
 
 from lastword_shared import codec
-from lastword_shared.decoding import valid_text
-from lastword_shared.errors import InboxFull, InvalidInput
+from lastword_shared.errors import InboxFull
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
 from lastword_shared.model.messages import ModelMessage
@@ -23,22 +20,6 @@ from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.telemetry import tracing
-
-KEY_CHARACTERS = 256
-
-
-def turn_id(chat: str, key: str | None) -> str:
-    """A key names one turn of one chat, which is all that deduplication takes."""
-    if key is None:
-        return secrets.token_hex(10)
-    if not 0 < len(key) <= KEY_CHARACTERS:
-        raise InvalidInput(f"a key has 1 to {KEY_CHARACTERS} characters, not {len(key)}")
-    return hashlib.sha256(valid_text(f"{chat} {key}").encode()).hexdigest()[:20]
-
-
-def turn_of_copy(prompt: Prompt) -> str:
-    """The turn that shows a prompt in its approvers' chat."""
-    return turn_id(prompt.ask_in, f"prompt:{prompt.id}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +154,7 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class OpenOptions:
-    """What an outside agent's turn is opened with."""
+    """What a program's turn is opened with."""
 
     limit: int | None = None
     """It is refused if the chat has so many turns that are neither acked nor dead."""
@@ -209,14 +190,14 @@ class Turns:
     async def open(
         self, chat: Address, turn: str, token: str, options: OpenOptions | None = None
     ) -> Attempt | None:
-        """Starts an outside agent's turn; None if someone with another token already has."""
+        """Starts a program's turn; None if someone with another token already has."""
         options = options or OpenOptions()
         link = self.shards.of_chat(chat)
         self.shards.remember(turn, link)
         with tracing.accepting(str(chat), turn) as span:
             opener = {"token": token, "worker": link.worker, "trace": span.trace or None}
             number = await link.admit(
-                "open",
+                "open_program_turn",
                 chat=str(chat),
                 turn=turn,
                 limit=options.limit,
@@ -287,7 +268,9 @@ class Turns:
         link = await self.shards.of_turn(turn)
         while has_more:
             page = named(
-                await link.script("load_job", turn=turn, skip=len(entries), turns=turns, bytes=room)
+                await link.script(
+                    "load_turn", turn=turn, skip=len(entries), turns=turns, bytes=room
+                )
             )
             if not entries and (stored := record_in(turn, page)):
                 state = {name: value for name, value in as_dict(page.conversation).items() if value}

@@ -52,8 +52,8 @@ local function claim(job)
   local turn = string.sub(job, #PREFIX + 2)
   local key = K.turn(turn)
   local t = fields(key, 'chat', 'state', 'tries', 'stop', 'lease_until', 'losses', 'tool')
-  if not unfinished(t.state) then return dequeue(turn) end
-  t.sender = asked(turn, 'sender').sender
+  if not is_unfinished(t.state) then return dequeue(turn) end
+  t.sender = request_fields(turn, 'sender').sender
   local lost = t.state == 'running' and t.lease_until ~= false
   local losses = (tonumber(t.losses) or 0) + (lost and 1 or 0)
   if losses > 0 and SHARD and args.jobs_elsewhere == nil and call('ZCARD', K.jobs) == 1 then
@@ -77,7 +77,7 @@ local function claim(job)
     if lost then call('HSET', key, 'losses', losses) end
     if cell then here.cell, here.suspects = cell, here.suspects + 1 end
     claimed[#claimed + 1] = named{
-      turn = turn, number = start(t.chat, turn, args.worker), taken_over = lost, cell = cell or '',
+      turn = turn, number = start_attempt(t.chat, turn, args.worker), taken_over = lost, cell = cell or '',
       chat = t.chat, sender = t.sender or '',
     }
   end

@@ -13,7 +13,7 @@ end
 include(args.turn)
 include(call('ZRANGE', K.turns(chat), -1, -1)[1])
 for _, turn in ipairs(call('ZRANGE', K.open(chat), 0, -1)) do
-  if unfinished(call('HGET', K.turn(turn), 'state')) then include(turn) end
+  if is_unfinished(call('HGET', K.turn(turn), 'state')) then include(turn) end
 end
 local last = call('XREVRANGE', K.events(chat), '+', '-', 'COUNT', 1)[1]
 return named{last = last and last[1] or '0-0', starts = starts}

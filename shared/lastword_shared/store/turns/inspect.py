@@ -9,12 +9,12 @@ from typing import Any
 from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import entry_order
-from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.redis.link import as_dict, named
 from lastword_shared.redis.shards import Shards, list_ranked
 from lastword_shared.store.files.files import Files
 from lastword_shared.store.fleet.workers import Fleet
-from .attempts import Turns, record_in, turn_id
+from .attempts import Turns, record_in
 
 TURNS_AT_ONCE = 4
 """Each comes with its whole final, which may be large."""

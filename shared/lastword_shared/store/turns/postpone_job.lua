@@ -18,10 +18,10 @@ end
 -- Estimates how many of the waiting turns are this one's account's, and its person's, on average.
 local function own_crowd()
   local account, matches = string.match(t.chat, '^[^:]*:'), 0
-  local sender = asked(turn, 'sender').sender
+  local sender = request_fields(turn, 'sender').sender
   local sample = call('ZRANGE', K.waiting, 0, SAMPLE - 1)
   for _, other in ipairs(sample) do
-    local o = asked(other, 'chat', 'sender')
+    local o = request_fields(other, 'chat', 'sender')
     if string.sub(o.chat or '', 1, #account) == account then
       matches = matches + (o.sender == sender and 1 or 0.5)
     end

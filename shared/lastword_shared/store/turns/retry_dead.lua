@@ -6,7 +6,7 @@
 
 local dead, turn = args.dead, args.turn
 local t = fields(K.turn(dead), 'chat', 'state', 'final', 'status', 'retried_as', 'about', 'prompts', 'undecided')
-local request = asked(dead, 'sender', 'reply_to')
+local request = request_fields(dead, 'sender', 'reply_to')
 if t.state ~= 'dead' then return false end
 if t.retried_as then return 0 end
 
@@ -23,7 +23,7 @@ if t.prompts then
     end
   end
 end
-start(t.chat, turn, args.worker)
+start_attempt(t.chat, turn, args.worker)
 finish(t.chat, turn, {final = t.final, status = t.status})
 call('HSET', K.turn(dead), 'retried_as', turn)
 call('ZREM', K.dead, dead)

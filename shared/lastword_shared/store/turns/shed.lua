@@ -17,7 +17,7 @@ end
 -- Once a turn is gone, nothing else says for whom a hosted chat shows its pages.
 local function label_hosted_pages(chat, turn)
   local t = fields(K.turn(turn), 'about', 'receipts')
-  t.sender = asked(turn, 'sender').sender
+  t.sender = request_fields(turn, 'sender').sender
   local person = (t.sender or '') ~= '' and string.match(chat, '^[^:]*:') .. t.sender or t.about
   if not (person and t.receipts) then return end
   for _, page in ipairs(cjson.decode(t.receipts).pages) do

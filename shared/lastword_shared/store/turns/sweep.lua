@@ -44,7 +44,7 @@ local function check_queued(turn, t)
   end
   local lost = not call('LPOS', K.inbox(t.chat), turn)
   if lost then call('RPUSH', K.inbox(t.chat), turn) end
-  if advance(t.chat) or lost then return 'job' end
+  if start_next_question(t.chat) or lost then return 'job' end
 end
 
 local function check_running(turn, t)

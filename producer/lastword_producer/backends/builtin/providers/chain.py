@@ -11,7 +11,7 @@ from typing import Protocol
 from lastword_producer.writing.tags import Sink
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import ModelMessage
-from lastword_shared.model.wording import own_words
+from lastword_shared.model.model_text import own_words
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry import tracing
 from lastword_shared.telemetry.metrics import PROVIDER_FALLBACKS
@@ -67,9 +67,8 @@ class Provider(Protocol):
 def build_provider(settings: ProviderSettings, stall_seconds: float) -> Provider:
     if settings.api == "echo":
         return Echo()
-    from .remote import (
-        Remote,  # Echo starts without an HTTP client.
-    )
+    # Echo starts without an HTTP client.
+    from .remote import Remote
 
     return Remote(settings, stall_seconds)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
-from lastword_shared.model.wording import as_data
+from lastword_shared.model.model_text import as_data
 from lastword_shared.text.fences import code_block
 from .loose import arguments_object
 

@@ -1,4 +1,4 @@
--- Opens a turn for an outside agent. With `resume`, it takes over an unfinished turn that was
+-- Opens a turn that a program writes. With `resume`, it takes over an unfinished turn that was
 -- opened so too. The token lets a caller whose reply was lost ask again.
 -- Input: chat, turn, token, resume, max_tries, limit, remember, trace, worker.
 -- Output: its attempt, or 0 if the turn is someone else's, or 'full' if the chat has too many turns
@@ -25,4 +25,4 @@ if args.resume then
   call('HSET', key, 'resume_ms', args.resume)
   call('HINCRBY', key, 'tries', 1)
 end
-return start(chat, turn, args.worker)
+return start_attempt(chat, turn, args.worker)
