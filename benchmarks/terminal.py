@@ -22,11 +22,11 @@ def _step_costs(characters=400_000, delta=80):
     text = _SECTION * (characters // len(_SECTION) + 1)
     turn = ShownTurn(TurnRecord.of("t", {"state": "queued"}))
     view, costs = TurnView(turn, Settings.model_validate({})), []
-    turn.add_events(event_of("1-0", 0, "start"))
+    turn.add_event(event_of("1-0", 0, "start"))
     for seq, at in enumerate(range(0, characters, delta), 1):
         event = event_of(f"1-{seq}", seq, "delta", text[at : at + delta])
         began = time.process_time()
-        turn.add_events(event)
+        turn.add_event(event)
         view.advance(80)
         view.preview(80)
         costs.append((time.process_time() - began) * 1e6)

@@ -1,8 +1,10 @@
 """A question gets its own account's agent, or none."""
 
 import time
+from functools import partial
 
 import pytest
+from prometheus_client import REGISTRY
 
 from lastword.client import Client
 from lastword_producer.agent import access
@@ -10,6 +12,7 @@ from lastword_producer.agent.attempt import NO_ACCOUNT
 from lastword_shared.model.address import Address
 from lastword_shared.store.people import accounts as stored_accounts
 from lastword_shared.store.people.accounts import AccountRecord
+from tests.support.waiting import until
 
 ANN = Address("acme", "ann")
 AGENTS = {"public": {"system_prompt": "Public."}, "default": {"system_prompt": "Staff."}}
@@ -61,6 +64,9 @@ async def test_an_agent_without_the_accounts_settings_waits_to_be_told_their_age
 
 async def test_an_unknown_accounts_question_fails_with_no_agent(pipeline, monkeypatch):
     monkeypatch.setattr(access, "ROLLOUT_SECONDS", 0)
+    count = partial(REGISTRY.get_sample_value, "lastword_turns_total", {"status": "failed"})
+    before = count() or 0
     await pipeline.start("agent", agents=AGENTS)
     failed = await pipeline.state(await pipeline.ask(chat=ANN), "finished")
     assert (failed.final.notice, prompts(pipeline)) == (NO_ACCOUNT, [])
+    await until(lambda: count() == before + 1)

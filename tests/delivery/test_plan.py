@@ -83,8 +83,8 @@ def test_a_live_message_opens_with_a_few_words_and_no_cursor():
 def test_previews_keep_their_pace_and_skip_what_went_stale_but_the_final_does_not_wait():
     turn = Turn().hear("delta", LONG)
     turn.call()
-    assert turn.add_events("delta", " One.").step == Wait(101, ignores_text=True, preview=True)
-    turn.add_events("delta", " Two.").now = 101
+    assert turn.hear("delta", " One.").step == Wait(101, ignores_text=True, preview=True)
+    turn.hear("delta", " Two.").now = 101
     assert turn.calls() == [("edit", f"{LONG} One. Two. ▉")]
     assert turn.end("Other.").step.priority is Priority.FINAL
     assert turn.calls() == [("edit", "Other.")]
@@ -94,7 +94,7 @@ def test_previews_keep_their_pace_and_skip_what_went_stale_but_the_final_does_no
 def test_the_next_segment_replaces_the_status_line():
     turn = Turn().hear("tool", tool=Tool("1", "**look**\nup"))
     assert turn.calls() == [("send", "⏳ **look** up")]
-    assert turn.add_events("delta", LONG).calls() == [("edit", f"{LONG} ▉")]
+    assert turn.hear("delta", LONG).calls() == [("edit", f"{LONG} ▉")]
 
 
 def test_a_status_line_that_no_segment_replaces_is_deleted_before_the_ack():
@@ -109,7 +109,7 @@ def test_tool_status_can_be_kept_or_off(status, shown):
     tools = Tool("1", "a", "done"), Tool("2", "b", "failed")
     turn = Turn(tool_status=status).hear("tool", tool=Tool("1", "a"))
     assert isinstance(turn.step, Act) == (status == "kept")
-    turn.add_events("final", final=Final((Segment("Yes.", tools=tools),)))
+    turn.hear("final", final=Final((Segment("Yes.", tools=tools),)))
     assert [text for _, text in turn.calls()] == shown
 
 
@@ -118,7 +118,7 @@ def test_reasoning_is_hidden_unless_asked_for_and_is_then_a_collapsed_quote_abov
     turn = Turn(show_reasoning=True).hear("reasoning", LONG)
     assert [span.style for span in turn.step.body.spans] == ["expandable_blockquote"]
     turn.calls()
-    assert turn.add_events("delta", f"So: {LONG}").calls() == [("send", f"So: {LONG}")]
+    assert turn.hear("delta", f"So: {LONG}").calls() == [("send", f"So: {LONG}")]
 
 
 def test_with_streaming_off_each_segment_is_sent_whole_and_never_edited():
@@ -155,7 +155,7 @@ def test_the_name_of_a_file_that_cannot_be_sent_stays_text(name):
 def test_a_message_opens_with_the_delta_that_its_writer_hurries_though_less_of_it_shows():
     turn = Turn(threshold=12).hear("delta", "**Hello** a")
     assert turn.calls() == []
-    assert turn.add_events("delta", " ").calls() == [("send", "Hello a")]
+    assert turn.hear("delta", " ").calls() == [("send", "Hello a")]
 
 
 def test_a_deleted_page_is_sent_again_with_the_later_ones_after_it():
@@ -232,7 +232,7 @@ def test_typing_shows_until_the_first_words():
     assert [call for call, _ in turn.calls()] == ["typing"]
     turn.now += 4
     assert [call for call, _ in turn.calls()] == ["typing"]
-    turn.add_events("delta", LONG).calls()
+    turn.hear("delta", LONG).calls()
     turn.now += 60
     assert [call for call, _ in turn.calls()] == ["edit"]
 

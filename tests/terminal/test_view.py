@@ -35,7 +35,7 @@ def printed(*events, **display):
     view, rows = TurnView(turn, Settings.model_validate({"display": display})), []
     for seq, event in enumerate([{"kind": "start"}, *events]):
         fields = {"kind": "delta", "text": event} if isinstance(event, str) else event
-        turn.add_events(event_of(f"1-{seq}", seq, **fields))
+        turn.add_event(event_of(f"1-{seq}", seq, **fields))
         rows += view.advance(60)
     return [row.plain.replace("─", "").strip() for row in rows]
 
@@ -190,9 +190,9 @@ def test_a_step_handles_no_more_text_late_in_an_answer_than_early(start, unit, m
     count(rows_module.Shape, "wrap", 1)
     turn = ShownTurn(TurnRecord.of("t", {"state": "queued"}))
     view = TurnView(turn, Settings.model_validate({}))
-    turn.add_events(event_of("1-0", 0, "start"))
+    turn.add_event(event_of("1-0", 0, "start"))
     for seq, text in enumerate([start, *[unit * (500 // len(unit))] * 80], 1):
-        turn.add_events(event_of(f"1-{seq}", seq, "delta", text=text))
+        turn.add_event(event_of(f"1-{seq}", seq, "delta", text=text))
         handled.append(0)
         view.advance(60)
         view.preview(60)
