@@ -7,15 +7,18 @@ from .question import Question, Sender
 from .values import (
     Approval,
     DeadLetter,
+    Decision,
     Event,
     File,
     Final,
     LastwordError,
+    Prompt,
     Refused,
     Scheduled,
     Unavailable,
     UnreadableStream,
 )
+from .writing import AsyncTurn, AsyncTurnWriter
 
 __all__ = [
     "AgentTurn",

@@ -80,11 +80,8 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
     ) -> AsyncTurn[FinalT]:
         """Puts a question to the chat's agent, and returns the turn that will answer it."""
-        if not isinstance(text, str):
-            raise self._transport.refusal(
-                TypeError(f"text must be a str, not {type(text).__name__}")
-            )
-        body = {"text": text, "at": _as_text(at)}
+        # The server refuses what is no text, and JSON cannot carry everything to it.
+        body = {"text": text if isinstance(text, str) else None, "at": _as_text(at)}
         reply = await self._transport.call("ask", chat=chat, body=body, key=key)
         return AsyncTurn(self._transport, reply["turn"], chat)
 
@@ -105,9 +102,9 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
             for t in reply["scheduled"]
         ]
 
-    async def cancel(self, turn: str) -> bool:
+    async def cancel(self, turn_id: str) -> bool:
         """Erases a scheduled turn, by its id. False if no such turn waits for its time."""
-        return bool((await self._transport.call("cancel_scheduled", turn=turn))["cancelled"])
+        return bool((await self._transport.call("cancel_scheduled", turn=turn_id))["cancelled"])
 
     async def offer(
         self,
@@ -127,7 +124,7 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         """
         if isinstance(choices, str) or isinstance(approvers, str):
             raise self._transport.refusal(TypeError("choices and approvers are lists, not strings"))
-        labels = choices.items() if isinstance(choices, Mapping) else [(c, c) for c in choices]
+        labels = choices.items() if isinstance(choices, Mapping) else map(_id_and_label, choices)
         offer = {
             "text": text,
             "choices": [{"id": choice, "label": label} for choice, label in labels],
@@ -183,4 +180,9 @@ def _as_text(at: datetime | str | None) -> str | None:
     """A time as the server takes it. That checks it, and so refuses one that has no zone."""
     if isinstance(at, datetime):
         return at.isoformat()
-    return at if at is None or isinstance(at, str) else f"<{type(at).__name__}>"
+    return at if at is None or isinstance(at, str) else f"{at!r:.80}"
+
+
+def _id_and_label(choice: str) -> tuple[str, str]:
+    """A bare label is its own id. An earlier prompt's `Choice` has both."""
+    return getattr(choice, "id", choice), getattr(choice, "label", choice)

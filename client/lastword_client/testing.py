@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 
 from .blocking import Client
 from .client import AsyncClient
-from .http import JsonTransport
+from .http import JsonTransport, key_header
 from .streams.pieces import Reasoning, Text, ToolStatus
 from .transport import Channel, Marker, Sending
 from .values import Event, File, Final, Json, Refused, Status, Unavailable
@@ -75,6 +75,8 @@ class _FakeChannel(Channel):
             case ToolStatus(name, state):
                 turn.tools.append((name, state))
                 turn.segments += [""] * (state == "running")
+            case File(data=data) if not isinstance(data, bytes | bytearray):
+                raise TypeError(f"a file's data must be bytes, not {type(data).__name__}")
             case File() as file:
                 turn.files.append(file)
             case "segment":
@@ -190,6 +192,8 @@ class FakeLastword(JsonTransport):
             raise Refused("invalid", f"{chat!r} is not a chat name: write account:chat")
 
     def _ask(self, chat: str, body: Json, key: str | None) -> Json:
+        if not (body["text"] or "").strip():
+            raise Refused("invalid", "the question is empty")
         turn = _new_turn("question", chat, key, body["at"])
         if turn.id not in self._turns:
             turn.question, turn.status = body["text"], "done"
@@ -262,7 +266,7 @@ class FakeLastword(JsonTransport):
 
 
 def _new_turn(kind: str, chat: str, key: str | None, at: str | None) -> FakeTurn:
-    key = secrets.token_hex(16) if key is None else key
+    key_header(key := secrets.token_hex(16) if key is None else key)  # It refuses a bad one.
     try:
         when = None if at is None else datetime.fromisoformat(at)
     except ValueError as error:

@@ -98,13 +98,13 @@ def _as_typer(parameter: Parameter, described: FieldInfo) -> Parameter:
     return parameter.replace(annotation=Annotated[described.annotation, mark])
 
 
-@app.command(help=OPERATIONS["status"].help)
+@app.command(help=OPERATIONS["get_status"].help)
 def status(
     watch: Annotated[bool, typer.Option("--watch", help="Refresh every second.")] = False,
     as_json: AsJson = False,
 ) -> None:
     if not watch:
-        _show("status", as_json)
+        _show("get_status", as_json)
         return
     settings = fleet_settings()
     _with_context(settings, partial(watch_status, Printer(as_json, secrets_of(settings))))
@@ -112,7 +112,7 @@ def status(
 
 async def watch_status(printer: Printer, context: Context) -> None:
     """Redis must be there at first. A later outage is something to watch."""
-    operation = OPERATIONS["status"]
+    operation = OPERATIONS["get_status"]
     latest = await operation.run(context)
     while True:
         printer.start_over()
@@ -244,7 +244,7 @@ def _with_context(
 
 def _put_rule(account: str, subject: str | None, rule: Rule, as_json: bool) -> None:
     chosen = _pick_refused(account) if subject is None else subject
-    _show("put_rule", as_json, account=account, subject=chosen, body={"rule": rule})
+    _show("set_rule", as_json, account=account, subject=chosen, body={"rule": rule})
 
 
 def _pick_refused(account: str) -> str:

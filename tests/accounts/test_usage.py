@@ -55,7 +55,7 @@ async def test_usage_is_summed_by_person_chat_account_and_day(
     assert await tokens("chat", "--account", "a", "--days", "1") == [("a:2:7", 220), ("a:1", 110)]
     assert await tokens("account") == [("a", 332), ("b", 110)]
     assert [count for _, count in await tokens("day")] == [2, 440]
-    report = await operate(store, "report_usage", limit=1)
+    report = await operate(store, "get_usage", limit=1)
     assert (report["more"], report["total"]["turns"], report["total"]["cached_tokens"]) == (
         2,
         5,
@@ -125,7 +125,7 @@ async def test_forgetting_a_person_leaves_the_others_and_the_bill(
     quoting = await ask("what was that", "Bob", **group)
     await ask.talk.say("secret four", heard="NOT")
     await store.access.note_refused("api", Stranger("Ann", "Ann", "api:9"))
-    total = (await operate(store, "report_usage"))["total"]
+    total = (await operate(store, "get_usage"))["total"]
 
     report = await cli.json("forget", "api", "--person", "Ann")
     assert (report["chats"], report["turns"]) == ([str(CHAT), str(direct)], 2)
@@ -135,10 +135,10 @@ async def test_forgetting_a_person_leaves_the_others_and_the_bill(
     assert [key for key, text in left.items() if "secret" in text or "Ann" in text] == []
     assert "plain words" in json.dumps(await on_key(store, "LINDEX", "history", CHAT, 0))
     assert (await store.turns.get(quoting.id)).question == "what was that"
-    assert (await operate(store, "report_usage"))["total"] == total
+    assert (await operate(store, "get_usage"))["total"] == total
 
     await forget_chat(store, CHAT)
-    (row,) = (await operate(store, "report_usage"))["rows"]
+    (row,) = (await operate(store, "get_usage"))["rows"]
     assert (row["person"], row["tokens"]) == ("", total["tokens"])
 
 

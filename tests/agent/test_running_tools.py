@@ -109,7 +109,7 @@ def test_the_terminal_shows_progress_beside_its_spinner():
     tool = {"type": "tool", "call": "c", "name": "export", "progress": "3 of 9"}
     for seq, fields in enumerate([{"type": "start"}, tool]):
         head = {"v": "1", "turn": "t", "attempt": "1", "seq": str(seq)}
-        turn.add_events(read_event(f"1-{seq}", head | fields))
+        turn.add_event(read_event(f"1-{seq}", head | fields))
     assert TurnView(turn, Settings()).activity == "export: 3 of 9"
 
 

@@ -162,6 +162,30 @@ async def test_the_description_has_every_route_and_each_needs_the_token(http, st
             assert (await call(http, method, url, headers={"Authorization": given}))[0] == 401
 
 
+async def test_generated_clients_keep_their_methods(http):
+    released = """
+        listAccounts putAccount removeAccount eraseAccount keepAccount resealAccounts listRules
+        setRule clearRule forgetPerson listRefused getUsage getStatus getTrend findChats findTurns
+        getTimeline listFailed listDead retryDead dropDead deliver ask findTurn listScheduled
+        cancelScheduled follow getTurn stopTurn retryTurn offer listPrompts getPrompt decide
+        issuePass revokePasses
+    """
+    _, description = await call(http, "GET", "/v1/openapi.json")
+    ids = {each["operationId"] for path in description["paths"].values() for each in path.values()}
+    assert ids >= set(released.split())
+
+
+@pytest.mark.parametrize("choices", [["A", "B"], {"a": "A"}, [{"id": "a", "label": "A"}]])
+async def test_the_description_allows_each_form_of_choices_that_is_accepted(http, choices):
+    _, description = await call(http, "GET", "/v1/openapi.json")
+    wanted = description["paths"]["/v1/chats/{chat}/prompts"]["post"]["requestBody"]
+    schema = wanted["content"]["application/json"]["schema"]
+    offer = {"text": "Which?", "choices": choices}
+    jsonschema.validate(offer, schema | {"components": description["components"]})
+    status, _ = await call(http, "POST", f"/v1/chats/{CHAT}/prompts", json=offer)
+    assert status == 200 and wanted["required"]
+
+
 @pytest.mark.parametrize("sections", [{"http": {"port": 0}}])
 async def test_without_a_token_the_api_is_closed(http):
     status, body = await call(http, "POST", TURNS, data="Hi", headers={"Authorization": "Bearer "})

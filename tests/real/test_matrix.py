@@ -12,6 +12,7 @@ from redis.asyncio import Redis
 
 from lastword_platforms.matrix import chat_of
 from lastword_platforms.matrix.room import ENCRYPTED_LABEL
+from lastword_shared.model.turn import TurnRecord
 from lastword_shared.text.body import Layout
 from lastword_shared.text.pager import Pager
 from tests.real.matrix_client import V3, MatrixUser
@@ -61,7 +62,13 @@ class Scene:
     async def turns(self, room, thread=""):
         key = f"{self.prefix}:chat:{chat_of('matrix', room, thread)}:turns"
         ids = await self.redis.zrange(key, 0, -1)
-        return [await self.redis.hgetall(f"{self.prefix}:turn:{turn}") for turn in ids]
+        return [await self._read(turn) for turn in ids]
+
+    async def _read(self, turn):
+        fields, request = [
+            await self.redis.hgetall(f"{self.prefix}:{kind}:{turn}") for kind in ("turn", "request")
+        ]
+        return fields | {"question": TurnRecord.of(turn, fields, request).message.own_text}
 
     async def delivered(self, room, count=1, thread=""):
         async def has_all():

@@ -20,8 +20,8 @@ async def put_account(on, name, settings):
 async def set_rule(on, account, subject, rule):
     if rule is None:
         return await operate(on, "clear_rule", account=account, subject=subject)
-    return await operate(on, "put_rule", account=account, subject=subject, body={"rule": rule})
+    return await operate(on, "set_rule", account=account, subject=subject, body={"rule": rule})
 
 
 async def forget_person(on, account, person):
-    return await operate(on, "erase_person", account=account, person=person)
+    return await operate(on, "forget_person", account=account, person=person)

@@ -171,6 +171,22 @@ async def test_a_large_file_of_one_field_opens(store):
     assert await store.files.load("old", Media("1", "a", "b")) is None
 
 
+@pytest.mark.parametrize("name", ["7485822", "7485822-shards"])
+async def test_the_streams_lose_their_guards_and_no_other_event(
+    upgraded, store, settings, redis_url
+):
+    async def entries():
+        stored = await contents(redis_url, f"*{settings.prefix}")
+        return {key: stream for key, stream in stored.items() if key.endswith(b":events")}
+
+    before = await entries()
+    events = {
+        key: [e for e in stream if e[1][b"type"] != b"guard"] for key, stream in before.items()
+    }
+    await migrate(store)
+    assert await entries() == events != before
+
+
 async def test_an_approval_gets_the_tool_that_its_text_names(store):
     prompt = codec.dump(approval_prompt("pay", {}, ""))
     await store_an_older_turn(store, **{"prompts": 1, "prompt:0": prompt})

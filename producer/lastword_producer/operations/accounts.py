@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
+from pydantic import WithJsonSchema
 from typing_extensions import TypedDict
 
 from lastword_shared.errors import (
@@ -79,6 +80,12 @@ class Resealed(TypedDict):
     summary: str
 
 
+AccountSettings = Annotated[
+    object,
+    WithJsonSchema({"type": "object", "description": "As under `accounts` in lastword.yaml."}),
+]
+
+
 def _view_accounts(report: Report) -> list[Table]:
     rows = [
         (
@@ -119,7 +126,7 @@ async def list_accounts(context: Context) -> AccountList:
 
 
 @operation("manage", route="PUT /accounts/{name}")
-async def put_account(context: Context, name: AccountName, body: object) -> AccountPut:
+async def put_account(context: Context, name: AccountName, body: AccountSettings) -> AccountPut:
     """Add an account, or replace its settings. Its credentials are tried first."""
     registry = context.registry
     _check_changeable(registry, name)

@@ -112,7 +112,7 @@ def _outage(down: Report) -> str:
 
 
 @operation("read", route="GET /status", view=_view_status)
-async def status(context: Context) -> FleetStatus:
+async def get_status(context: Context) -> FleetStatus:
     """Show the live workers, the backlog and what has waited longest."""
     store, inspector = context.store, context.store.inspector
     backlog = await store.fleet.backlog()
@@ -174,7 +174,7 @@ def _slowest(samples: list[Report], stage: str) -> str:
 
 
 @operation("read", route="GET /trend", command="trend", view=_view_trend)
-async def trend(context: Context) -> Trend:
+async def get_trend(context: Context) -> Trend:
     """Show the workers, the backlog and the latency of the last hour."""
     now = await context.store.samples.now()
     samples = [

@@ -9,7 +9,9 @@ from lastword_shared.errors import InvalidInput, describe_invalid
 from lastword_shared.model.address import API, Address
 from lastword_shared.platform import hosted
 from lastword_shared.platform.hosted import IssuedPass, PassRequest
-from .table import Chat, Context, operation
+from .table import Context, operation
+
+WebChat = Annotated[str, Field(description="A web chat, such as web:customer-42.")]
 
 
 class Revoked(TypedDict):
@@ -18,7 +20,9 @@ class Revoked(TypedDict):
 
 
 @operation("manage", route="POST /chats/{chat}/tokens")
-async def issue_pass(context: Context, chat: Chat, body: PassRequest | None = None) -> IssuedPass:
+async def issue_pass(
+    context: Context, chat: WebChat, body: PassRequest | None = None
+) -> IssuedPass:
     """Issue a pass, and a link with it, that opens one web chat for a limited time."""
     await context.registry.refresh()
     address, wanted = Address.parse(chat), body or PassRequest()
@@ -29,7 +33,7 @@ async def issue_pass(context: Context, chat: Chat, body: PassRequest | None = No
 @operation("manage", command="link", view=lambda report: [[[report["url"]]]])
 async def make_link(
     context: Context,
-    chat: Chat,
+    chat: WebChat,
     *,
     sender: Annotated[str | None, Field(description="The person's id.")] = None,
     name: Annotated[str, Field(description="The person's name.")] = "",
@@ -46,13 +50,13 @@ async def make_link(
 
 
 @operation("manage", route="DELETE /chats/{chat}/tokens")
-async def revoke_passes(context: Context, chat: Chat) -> Revoked:
+async def revoke_passes(context: Context, chat: WebChat) -> Revoked:
     """End every pass to one web chat."""
     await context.store.passes.revoke(Address.parse(chat))
     return {"chat": chat}
 
 
 @operation("manage", command="unlink")
-async def end_links(context: Context, chat: Chat) -> Revoked:
+async def end_links(context: Context, chat: WebChat) -> Revoked:
     """End every link to one web chat."""
     return {**await revoke_passes(context, chat), "summary": f"No link opens {chat} any more."}

@@ -13,8 +13,8 @@ from lastword_shared.platform.hosted import HostedAccount
 from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.runtime.registry import Registry, check_name
 from lastword_shared.settings.accounts import Account
+from lastword_shared.store.people import erasure
 from lastword_shared.store.people.access import Rule, Scope
-from lastword_shared.store.people.erasure import forget_chat, forget_person
 from .table import (
     AccountName,
     Context,
@@ -147,7 +147,7 @@ def _view_chats(report: Report) -> list[Table]:
 
 
 @operation("read", route="GET /chats", command="chats", view=_view_chats)
-async def list_chats(context: Context, *, sender: Sender = None, limit: TurnLimit = 20) -> ChatList:
+async def find_chats(context: Context, *, sender: Sender = None, limit: TurnLimit = 20) -> ChatList:
     """List the chats and threads in which someone has asked, the latest first."""
     people = context.store.people
     found = await (people.list_latest(limit) if sender is None else people.find(sender, limit))
@@ -161,7 +161,7 @@ async def list_chats(context: Context, *, sender: Sender = None, limit: TurnLimi
 
 
 @operation("manage", route="PUT /accounts/{name}/access/{id:.+}")
-async def put_rule(
+async def set_rule(
     context: Context, account: AccountName, subject: PersonOrGroup, body: NewRule
 ) -> RuleSet:
     """Allow or deny a person, or everyone in one group."""
@@ -229,25 +229,25 @@ async def list_refused(context: Context, account: OneAccount = None) -> RefusedL
 
 
 @operation("manage", route="DELETE /accounts/{name}/people/{id:.+}")
-async def erase_person(
+async def forget_person(
     context: Context, account: AccountName, person: PersonOrGroup
 ) -> PersonErased:
     """Erase all that is stored of a person. This cannot be undone."""
     person = await _person_named(context.registry, account, person)
-    erasure = await forget_person(context.store, account, person)
-    open_turns = sum(map(len, erasure.tainted.values()))
+    done = await erasure.forget_person(context.store, account, person)
+    open_turns = sum(map(len, done.tainted.values()))
     sentences = [
-        f"Erased {person} on {account}. Chats: {len(erasure.chats)}. Turns: {erasure.turns}.",
+        f"Erased {person} on {account}. Chats: {len(done.chats)}. Turns: {done.turns}.",
         STILL_OPEN.format(open_turns) if open_turns else "",
-        KEPT_COMING if erasure.unfinished else "",
+        KEPT_COMING if done.unfinished else "",
         (await rewrite_files(context.store.shards)).caveat,
     ]
     return {
         "account": account,
         "person": person,
-        "chats": sorted(erasure.chats),
-        "turns": erasure.turns,
-        "still_open": open_turns + len(erasure.unfinished),
+        "chats": sorted(done.chats),
+        "turns": done.turns,
+        "still_open": open_turns + len(done.unfinished),
         "summary": " ".join(filter(None, sentences)),
     }
 
@@ -265,8 +265,8 @@ async def forget(
     if person is not None and ":" in chat:
         raise WrongUsage("with --person, name an account, such as telegram, and not a chat")
     if person is not None:
-        return await erase_person(context, chat, person)
-    erased = await forget_chat(context.store, Address.parse(chat))
+        return await forget_person(context, chat, person)
+    erased = await erasure.forget_chat(context.store, Address.parse(chat))
     turns, threads = sum(erased.values()), [name for name in erased if name != chat]
     also = f" and its {counted(len(threads), 'thread')}" if threads else ""
     caveat = (await rewrite_files(context.store.shards)).caveat

@@ -17,6 +17,7 @@ from lastword_shared.model.address import TERMINAL, Address, Person
 from lastword_shared.model.prompts import (
     DEFAULT_SECONDS,
     LONGEST_SECONDS,
+    MOST_CHOICES,
     Choice,
     Decision,
     Means,
@@ -43,6 +44,9 @@ _MEANS = {
 }
 
 
+_GivenChoices = Annotated[list[str | Choice] | dict[str, str], Field(max_length=MOST_CHOICES)]
+
+
 def _as_choices(value: Any) -> Any:
     """A bare label is its own id, and a mapping goes from ids to labels."""
     if isinstance(value, Mapping):
@@ -58,7 +62,7 @@ class _Input(BaseModel):
 
 class Offer(_Input):
     text: str
-    choices: Annotated[tuple[Choice, ...], BeforeValidator(_as_choices)] = ()
+    choices: Annotated[tuple[Choice, ...], BeforeValidator(_as_choices, _GivenChoices)] = ()
     detail: str = ""
     takes_text: bool = False
     approvers: tuple[str, ...] = ()
@@ -89,6 +93,8 @@ def _describe_decision(prompt: Prompt) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class PromptReport(Prompt):
+    __pydantic_config__ = ConfigDict(json_schema_serialization_defaults_required=True)
+
     chat: str
     turn: str
     asked_at: float

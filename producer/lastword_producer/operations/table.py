@@ -159,6 +159,10 @@ class Operation:
         return self._model(over_http=True)
 
     @property
+    def needs_body(self) -> bool:
+        return "body" in self.input.model_fields and self.input.model_fields["body"].is_required()
+
+    @property
     def output(self) -> Any:
         return inspect.signature(self.function).return_annotation
 

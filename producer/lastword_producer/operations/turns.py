@@ -284,13 +284,13 @@ def _view_turns(report: Report) -> list[Table]:
 
 
 @operation("read", route="GET /turns/{id}/timeline", command="turn", view=_view_turn)
-async def explain_turn(context: Context, turn: TurnId) -> TurnReport:
+async def get_timeline(context: Context, turn: TurnId) -> TurnReport:
     """Say where a turn is and what it waits for, with its timeline and receipts."""
     return _described(await context.store.inspector.snapshot(turn))
 
 
 @operation("read", route="GET /turns", command="turns", view=_view_turns)
-async def list_turns(
+async def find_turns(
     context: Context, chat: OneChat = None, *, sender: Sender = None, limit: TurnLimit = 20
 ) -> TurnList:
     """List the latest turns of a chat or of a person, and where each is. The oldest comes first."""

@@ -81,7 +81,7 @@ def _view(report: Report) -> list[Table]:
 
 
 @operation("read", route="GET /usage", command="usage", view=_view)
-async def report_usage(
+async def get_usage(
     context: Context,
     *,
     by: Annotated[Grouping, Field(description="What each row sums up.")] = "person",

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import version
 from typing import Any, NotRequired, Self
 
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
+from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from lastword_producer.operations.table import Operation
@@ -41,6 +41,7 @@ class Endpoint:
     takes: Mapping[str, Any] = field(default_factory=dict)
     """These two have the type of the body in each media type."""
     headers: Sequence[str] = ()
+    required_headers: Sequence[str] = ()
     operation: Operation | None = None
 
     @classmethod
@@ -49,7 +50,7 @@ class Endpoint:
         takes = {_JSON: given["body"]} if "body" in given else {}
         headers = ("Idempotency-Key",) if "key" in given else ()
         query, answers = query_of(operation), {_JSON: operation.output}
-        return cls(operation.route, handler, query, answers, takes, headers, operation)
+        return cls(operation.route, handler, query, answers, takes, headers, (), operation)
 
 
 @cache
@@ -78,21 +79,24 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
         method, path = each.route.split()
         function = each.operation.function if each.operation else each.handler
         summary, _, more = (inspect.getdoc(function) or "").partition("\n\n")
-        entry = {
-            "operationId": function.__name__.lstrip("_"),
+        # Generated clients name their methods by the id, so a route's function keeps its name.
+        entry: Json = {
+            "operationId": to_camel(function.__name__.lstrip("_")),
             "summary": summary,
             **({"description": more} if more else {}),
             "parameters": list(_parameters(each)),
-            **({"requestBody": content(each.takes, "validation")} if each.takes else {}),
             "responses": {
                 "200": {"description": "It is done.", **content(each.answers)},
                 "default": {"description": "It is refused.", **content({_JSON: Error})},
             },
         }
+        if each.takes:
+            is_required = not each.operation or each.operation.needs_body
+            entry["requestBody"] = {"required": is_required, **content(each.takes, "validation")}
         paths["/v1" + _PATH_PARAMETER.sub(r"{\1}", path)][method.lower()] = entry
     return {
         "openapi": "3.1.0",
-        "info": {"title": "lastword", "version": version("lastword")},
+        "info": {"title": "lastword", "version": "1"},
         "security": [{"token": []}],
         "paths": paths,
         "components": {
@@ -107,7 +111,8 @@ def _parameters(endpoint: Endpoint) -> Iterator[Json]:
     for name in _PATH_PARAMETER.findall(endpoint.route):
         yield {"name": name, "in": "path", "required": True, "schema": text}
     for name in endpoint.headers:
-        yield {"name": name, "in": "header", "schema": text}
+        is_required = name in endpoint.required_headers
+        yield {"name": name, "in": "header", "required": is_required, "schema": text}
     query = endpoint.query.model_json_schema()["properties"] if endpoint.query else {}
     for name, schema in query.items():
         about = schema.pop("description", "")

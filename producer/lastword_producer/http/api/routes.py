@@ -92,15 +92,13 @@ class Api:
     @cached_property
     def _endpoints(self) -> list[Endpoint]:
         """Three routes stream, or belong to one that does. All others are operations."""
-        key, stream = ("Idempotency-Key",), {"text/event-stream": events.SentEvent}
+        key, stream = ["Idempotency-Key"], {"text/event-stream": events.SentEvent}
         text = {"text/plain": str, "application/x-ndjson": events.LINES}
         written, found = {"application/json": Written}, {"application/json": TurnStatus}
         return [
-            Endpoint("POST /chats/{chat}/turns", self._post_turn, _WriteQuery, written, text, key),
-            Endpoint("GET /chats/{chat}/turn", self._find_turn, _FindQuery, found, {}, key),
-            Endpoint(
-                "GET /chats/{chat}/events", self._get_events, None, stream, {}, ["Last-Event-ID"]
-            ),
+            Endpoint("POST /chats/{chat}/turns", self._deliver, _WriteQuery, written, text, key),
+            Endpoint("GET /chats/{chat}/turn", self._find_turn, _FindQuery, found, {}, key, key),
+            Endpoint("GET /chats/{chat}/events", self._follow, None, stream, {}, ["Last-Event-ID"]),
             *(Endpoint.of(o, partial(self._operate, o)) for o in OPERATIONS.values() if o.route),
         ]
 
@@ -123,9 +121,7 @@ class Api:
         async with AsyncExitStack() as room:
             if chat and operation.name == "ask":
                 given["body"] = await self._read_question(request, chat, room)
-            elif "body" in names and (
-                request.body_exists or operation.input.model_fields["body"].is_required()
-            ):
+            elif operation.needs_body or ("body" in names and request.body_exists):
                 given["body"] = await _read_json(self._body(request, BODY_BYTES), operation)
             context = replace(self._context, own_url=f"{request.scheme}://{request.host}")
             report = await operation.run(context, **given)
@@ -145,7 +141,7 @@ class Api:
         question.at = request.query.get("at") if question.at is None else question.at
         return question
 
-    async def _post_turn(self, request: web.Request) -> web.Response:
+    async def _deliver(self, request: web.Request) -> web.Response:
         """Stream a turn into a chat, as text or as events. It ends with the body."""
         chat, kind = self._chat(request), media_type(request)
         if kind not in (*_TEXT, *_NDJSON):
@@ -176,19 +172,19 @@ class Api:
         except LimitExceeded as limit:
             turn.cut_short(limit)
 
-    async def _get_events(self, request: web.Request) -> web.StreamResponse:
+    async def _follow(self, request: web.Request) -> web.StreamResponse:
         """Follow a chat's events, from its latest turn or from after `Last-Event-ID`."""
         chat, response = self._chat(request), web.StreamResponse(headers=events.HEADERS)
         try:
             async with self._traffic.streams.take(_owner(chat)):
-                await self._follow(request, chat, response)
+                await self._relay_events(request, chat, response)
         except Busy:
             if not response.prepared:
                 message = "this ingress has all the followers that it takes"
                 raise Refusal(429, "too_many_followers", message) from None
         return response
 
-    async def _follow(
+    async def _relay_events(
         self, request: web.Request, chat: Address, response: web.StreamResponse
     ) -> None:
         async def send(frames: bytes) -> None:
@@ -251,7 +247,9 @@ def _sending(request: web.Request) -> SendOptions:
 
 def _read_query(request: web.Request, kind: type[M]) -> M:
     """An empty value counts as none, unless that would widen a search to everyone."""
-    given = {k: v for k, v in request.query.items() if v or k in ("chat", "sender", "at")}
+    given = {
+        k: request.query[k] for k, v in request.query.items() if v or k in ("chat", "sender", "at")
+    }
     try:
         return kind.model_validate(given)
     except ValidationError as error:
@@ -259,9 +257,9 @@ def _read_query(request: web.Request, kind: type[M]) -> M:
 
 
 async def _read_json(body: RequestBody, operation: Operation) -> Any:
-    text, wanted = "".join([text async for text in body]), operation.input.model_fields["body"]
+    text = "".join([text async for text in body])
     try:
-        blank = "" if wanted.is_required() else "null"
+        blank = "" if operation.needs_body else "null"
         return _body_reader(operation).validate_json(check_values(text).strip() or blank)
     except ValidationError as error:
         raise InvalidInput(f"the body is not right ({describe_invalid(error)})") from None

@@ -2,7 +2,8 @@
 
 An older turn is known by its field `v`. It held its own question, as text, as a message or as both,
 and a file of it could be a single field. There was no index by person, and an account had no
-identity. Every step leaves data of format 3 as it is.
+identity. A stream had `guard` entries, which stopped older workers. Every step leaves data of
+format 3 as it is.
 """
 
 import asyncio
@@ -28,6 +29,7 @@ from lastword_shared.store import Store
 from lastword_shared.store.files.files import PIECE_BYTES, extract_of
 from lastword_shared.store.people.accounts import REMOVED
 from lastword_shared.store.people.index import StoredChat, copies_of, decider_of, scan_chats
+from lastword_shared.store.people.redaction import sift_events
 from lastword_shared.store.turns.shedding import stored_turns
 
 PEOPLE_AT_ONCE = 1000
@@ -70,7 +72,9 @@ async def convert(store: Store, between_steps: Callable[[], Awaitable[None]]) ->
         askers = await store.people.list_askers(link)
         for name in await scan_chats(link, ""):
             await between_steps()
-            await _index_chat(StoredChat(store.shards, name), askers.get(name, set()))
+            chat = StoredChat(store.shards, name)
+            await _index_chat(chat, askers.get(name, set()))
+            await sift_events(chat, dropped_type="guard")
     await _identify_accounts(store)
     return converted
 

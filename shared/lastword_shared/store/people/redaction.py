@@ -66,9 +66,10 @@ def _pages_of(turn: TurnRecord) -> list[str]:
     return [page.message_id for page in pages if page.message_id]
 
 
-async def sift_events(chat: StoredChat) -> None:
+async def sift_events(chat: StoredChat, dropped_type: str | None = None) -> None:
     """Leaves the chat's stream only the events of turns that are still there."""
     sift = partial(chat.link.script, "sift_events", chat=chat.name, token=secrets.token_hex(8))
+    sift = partial(sift, dropped_type=dropped_type)
     place = await sift(after="0", erased_at="")
     while place:
         place = await sift(**vars(named(place)))

@@ -1,7 +1,7 @@
 -- Copies a page of a chat's events without those of erased turns, and with each decision as its
 -- turn now has it. After the last page the copy replaces the stream, since XDEL and XTRIM would
 -- leave the bytes in memory and on disk.
--- Input: chat, token, after, erased_at.
+-- Input: chat, token, after, erased_at, and dropped_type for a type of event that is to go too.
 -- Output: after and erased_at, from which to go on, or false at the end.
 -- Includes: paging.
 
@@ -16,6 +16,7 @@ end
 local function keep(id, words)
   local event = {}
   for i = 1, #words, 2 do event[words[i]] = i + 1 end
+  if args.dropped_type and words[event.type] == args.dropped_type then return end
   local key = K.turn(words[event.turn] or '')
   local t = fields(key, 'state', 'erased_at')
   if not t.state or t.erased_at and not call('ZSCORE', K.open(chat), words[event.turn]) then return end
