@@ -10,7 +10,7 @@ from typing import Generic, Self
 from .http import DEFAULT_URL, HttpTransport
 from .streams import Stream
 from .transport import DecisionT, EventT, FinalT, PromptT, Sending, Transport
-from .values import Decision, Event, Final, Prompt, Scheduled
+from .values import Decision, Event, Final, Prompt, Refused, Scheduled
 from .writing import AsyncTurn, AsyncTurnWriter, reading
 
 DAY_SECONDS = 86_400
@@ -80,8 +80,10 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
     ) -> AsyncTurn[FinalT]:
         """Puts a question to the chat's agent, and returns the turn that will answer it."""
-        # The server refuses what is no text, and JSON cannot carry everything to it.
-        body = {"text": text if isinstance(text, str) else None, "at": _as_text(at)}
+        if not isinstance(text, str):
+            problem = Refused("invalid", f"text must be a str, not {type(text).__name__}")
+            raise self._transport.refusal(problem)
+        body = {"text": text, "at": _as_text(at)}
         reply = await self._transport.call("ask", chat=chat, body=body, key=key)
         return AsyncTurn(self._transport, reply["turn"], chat)
 

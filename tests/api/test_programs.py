@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import lastword
+import lastword_client
 from lastword.local.own_redis import with_redis
 from lastword.local.stack import running
 from lastword.terminal.safe import printable_pieces
@@ -81,6 +82,10 @@ print(*sys.modules)
     assert not at_first & {"pydantic", "redis", "aiohttp", "asyncio"}
     assert not in_use & {"openai", "anthropic", "aiogram", "slack_sdk", "discord", "mcp"}
     assert "redis" in in_use
+
+
+def test_the_small_package_has_each_name_that_it_exports():
+    assert [name for name in lastword_client.__all__ if not hasattr(lastword_client, name)] == []
 
 
 @needs_real_redis

@@ -8,6 +8,7 @@ import pytest
 from redis.asyncio import Redis
 
 import lastword
+from lastword.client import RedisTransport
 from lastword.local.stack import running
 from lastword_shared import codec
 from lastword_shared.errors import SettingsError
@@ -120,7 +121,7 @@ async def test_a_role_waits_for_older_workers_passes_its_probes_and_then_migrate
 async def test_a_program_leaves_older_data_alone_until_it_is_migrated(
     store, settings, redis_url, monkeypatch
 ):
-    monkeypatch.setattr(lastword.client.RedisTransport.confirm, "__defaults__", (0,))
+    monkeypatch.setattr(RedisTransport.confirm, "__defaults__", (0,))
     await store_an_older_turn(store)
     async with lastword.connect(
         redis_url, prefix=settings.prefix, shards=settings.shards
