@@ -56,7 +56,7 @@ class ApprovingFleet(Fleet):
 
     def check_turn(self, asked):
         resumed, runs = self._resumed(asked), self.tools.runs[asked.name]
-        is_approved = bool(resumed and resumed.decided[0].is_approved)
+        is_approved = bool(resumed and resumed.resumed_prompts[0].is_approved)
         assert runs <= is_approved, "a call ran more often than it was approved"
         if is_approved and resumed.progress.attempt == 1 and resumed.progress.status == "done":
             assert runs == 1, "an approved call did not run"

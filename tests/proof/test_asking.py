@@ -103,7 +103,7 @@ class AskingWorld(World):
         for turn in (turn for turn in turns if turn.prompts):
             stored = [(prompt.decision.outcome, prompt.decision.choice) for prompt in turn.prompts]
             assert stored == [self.expected[p.id] for p in turn.prompts], "not the first decision"
-            resumed = [other.decided for other in turns if other.resumes == turn.id]
+            resumed = [other.resumed_prompts for other in turns if other.resumes == turn.id]
             assert resumed == [turn.prompts], "not resumed once, with its decisions"
 
 

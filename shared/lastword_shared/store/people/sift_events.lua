@@ -1,7 +1,7 @@
 -- Copies a page of a chat's events without those of erased turns, and with each decision as its
 -- turn now has it. After the last page the copy replaces the stream, since XDEL and XTRIM would
--- leave the bytes in memory and on disk.
--- Input: chat, token, after, erased_at, and dropped_type for a type of event that is to go too.
+-- leave the bytes in memory and on disk. Events of `dropped_type` are left out too.
+-- Input: chat, token, after, erased_at, dropped_type.
 -- Output: after and erased_at, from which to go on, or false at the end.
 -- Includes: paging.
 
