@@ -168,8 +168,6 @@ class Registry:
             await self._refresher.close()
 
     def open(self, name: str, record: AccountRecord) -> Account:
-        # Most fleets never need its library.
-
         given = orjson.loads(unseal(self.settings, name, record.sealed))
         return read_account(self.catalog, name, given)
 

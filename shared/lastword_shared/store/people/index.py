@@ -26,7 +26,6 @@ from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store.turns.attempts import record_in
 
-"""The index keeps this much of a name."""
 SEARCH_CHARACTERS = 200
 PAGE = 500
 
