@@ -192,8 +192,6 @@ class FakeLastword(JsonTransport):
             raise Refused("invalid", f"{chat!r} is not a chat name: write account:chat")
 
     def _ask(self, chat: str, body: Json, key: str | None) -> Json:
-        if not (body["text"] or "").strip():
-            raise Refused("invalid", "the question is empty")
         turn = _new_turn("question", chat, key, body["at"])
         if turn.id not in self._turns:
             turn.question, turn.status = body["text"], "done"

@@ -94,7 +94,7 @@ class Piped:
                 await conversation.ack(turn, dead=str(error))
                 raise
         lines, failure = await conversation.save_files(turn)
-        for line in filter(None, [final.status_line, turn.error, *lines]):
+        for line in filter(None, [final.ending, turn.error, *lines]):
             self._warn(line)
         await conversation.ack(turn, dead=failure)
         self._exit_code = 0 if final.status == "done" and not (failure or final.prompts) else 1

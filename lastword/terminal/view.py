@@ -80,10 +80,8 @@ class TurnView:
             return []
         steps = self._progress.steps(self.turn.transcript)
         rows = [row for step in steps for row in self._take(step, width)]
-        if final and final.status_line:
-            rows += note_rows(
-                final.status_line, width, "red" if final.status == "failed" else "yellow"
-            )
+        if final and final.ending:
+            rows += note_rows(final.ending, width, "red" if final.status == "failed" else "yellow")
         if self.turn.error:
             rows += note_rows(self.turn.error, width)
         return rows

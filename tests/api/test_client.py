@@ -160,7 +160,7 @@ async def test_a_limit_cuts_the_turn_short_and_says_so(client, final_of, limit, 
         await client.deliver(CHAT, stream := Endless())
     final = await final_of(CHAT)
     assert (final.status, final.text, stream.closed) == ("truncated", kept, True)
-    assert limit in final.status_line
+    assert limit in final.ending
 
 
 async def test_a_dead_letter_raises_with_its_reason(client, delivery, telegram):

@@ -62,9 +62,9 @@ class Final:
         return "\n\n".join(segment.text for segment in self.segments if segment.text.strip())
 
     @property
-    def status_line(self) -> str:
+    def ending(self) -> str:
         """What tells the reader that the answer is not whole; empty if it is."""
-        return self.notice or _STATUS_LINES[self.status]
+        return self.notice or _ENDINGS[self.status]
 
     def as_json(self) -> dict[str, object]:
         """Its stored and documented form, which leaves out the rarer fields when they are empty."""
@@ -77,7 +77,7 @@ class Final:
         } | {name: value for name, value in rarer.items() if value}
 
 
-_STATUS_LINES: dict[Status, str] = {
+_ENDINGS: dict[Status, str] = {
     "done": "",
     "stopped": "⏹ Stopped.",
     "truncated": "✂️ The answer was cut short.",

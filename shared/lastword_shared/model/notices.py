@@ -30,7 +30,7 @@ def with_effects(
     left_out = {*never_ran, *(call for pair in pairwise(turns) for call in _refused_calls(*pair))}
     tools = [tool for tool in calls.values() if tool.call not in left_out]
 
-    sentences = [final.status_line]
+    sentences = [final.ending]
     if final.status != "stopped" and (ran := _named(t for t in tools if t.state != "running")):
         sentences.append(f"This had already run: {ran}.")
     if cut_off := _named(tool for tool in tools if tool.state == "running"):
@@ -45,7 +45,7 @@ def with_repeats(final: Final, tools: Iterable[str]) -> Final:
     if not (names := ", ".join(dict.fromkeys(map(tool_name, tools)))):
         return final
     return replace(
-        final, notice=f"{final.status_line} ↻ I was interrupted, so I ran {names} again.".lstrip()
+        final, notice=f"{final.ending} ↻ I was interrupted, so I ran {names} again.".lstrip()
     )
 
 

@@ -284,7 +284,7 @@ class Renderer:
     def _notes(self, final: Final) -> list[str]:
         left_out = () if self._rules.can.files else final.media
         notes = [_NOT_SENT.format(literal(media.name)) for media in left_out]
-        return [*notes, *filter(None, [final.status_line])]
+        return [*notes, *filter(None, [final.ending])]
 
     def _pages(self, layout: Layout, part: str, index: int, source: str) -> list[Page]:
         key = layout, part, index

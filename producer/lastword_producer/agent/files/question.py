@@ -45,7 +45,7 @@ async def sent_before(question: TurnRecord, store: Store, history_chars: int) ->
 def _quoted(turn: TurnRecord, characters: int) -> Passage | None:
     if not turn.final or (turn.state == "dead" and not turn.retried_as):
         return None  # The chat never saw it.
-    text = shorten("\n\n".join(filter(None, [turn.final.text, turn.final.status_line])), characters)
+    text = shorten("\n\n".join(filter(None, [turn.final.text, turn.final.ending])), characters)
     files = tuple(Attachment("", media.name, media.mime) for media in turn.final.media)
     return Passage("sent", text, files, by_bot=True, sent_at=turn.accepted_at)
 

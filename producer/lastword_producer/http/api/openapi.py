@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 
 from lastword_producer.operations.table import Operation
 from lastword_shared.codec import Json
+from lastword_shared.model.turn import KEY_CHARACTERS
 
 _PATH_PARAMETER = re.compile(r"\{(\w+)[^}]*\}")
 _JSON = "application/json"
@@ -107,12 +108,13 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
 
 
 def _parameters(endpoint: Endpoint) -> Iterator[Json]:
-    text = {"type": "string"}
+    text: Json = {"type": "string"}
     for name in _PATH_PARAMETER.findall(endpoint.route):
         yield {"name": name, "in": "path", "required": True, "schema": text}
     for name in endpoint.headers:
         is_required = name in endpoint.required_headers
-        yield {"name": name, "in": "header", "required": is_required, "schema": text}
+        schema = text | ({"maxLength": KEY_CHARACTERS} if name == "Idempotency-Key" else {})
+        yield {"name": name, "in": "header", "required": is_required, "schema": schema}
     query = endpoint.query.model_json_schema()["properties"] if endpoint.query else {}
     for name, schema in query.items():
         about = schema.pop("description", "")
