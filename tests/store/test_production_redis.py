@@ -329,6 +329,7 @@ async def test_two_prefixes_share_a_redis_and_nothing_else(on, redis_url, settin
             await p.store.intake.accept(CHAT, PlainQuestion("Who?"), "k") for p in (one, other)
         ]
         assert turn == same
+        await other.store.shards.bells.close()  # On shards, the ring follows in the background.
         before = await stored(other.store.link)
         await one.start("agent", "delivery", "watchdog")
         assert await one.delivered(turn) == ["From one."]

@@ -47,10 +47,13 @@ def guard(patch):
     async def guarded_script(link, name, /, *extra, **arguments):
         turn, fleet = arguments.get("turn"), link.key.prefix.rpartition("{")[0] + _count(link.key)
         if turn and "chat" in arguments:
-            homes[fleet, turn] = link.shard
+            homes[fleet, turn] = link.key
         elif "K.turn(" in read_script(name)[-1]:
             for each in [turn, *(batch["turn"] for batch in arguments.get("batches", ()))]:
-                assert homes.get((fleet, each), link.shard) == link.shard, f"{name} is misrouted"
+                home = homes.get((fleet, each), link.key)
+                if home.shard != link.shard:  # A turn that is gone is looked for in any shard.
+                    is_there = await link.command("EXISTS", home("turn", each))
+                    assert not is_there, f"{name} is misrouted"
         return await script(link, name, *extra, **arguments)
 
     async def claim_anywhere(turns, limit, max_tries, occupancy=None, *, shard=None):
