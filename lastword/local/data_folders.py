@@ -1,6 +1,6 @@
 """Where each `lastword up` on this machine keeps its data, so that two bots never share any.
 
-Each has a folder with a Redis of its own. The first is the data folder itself, and `folders.json`
+Each has a folder with a Redis of its own. The first is the data folder itself, and `homes.json`
 there says which instance has which.
 """
 
@@ -61,7 +61,8 @@ class Instance:
 @dataclass(frozen=True)
 class DataFolder:
     number: int
-    instance: Instance
+    resident: Instance
+    """The instance that uses it. `homes.json` has it under this name."""
 
     @property
     def folder(self) -> Path:
@@ -91,26 +92,26 @@ def known_folders() -> list[DataFolder]:
 
 
 def folder_of(instance: Instance, folders: Sequence[DataFolder]) -> DataFolder | None:
-    alike = [chosen for chosen in folders if instance.similarity(chosen.instance)]
-    return max(alike, key=lambda chosen: instance.similarity(chosen.instance), default=None)
+    alike = [chosen for chosen in folders if instance.similarity(chosen.resident)]
+    return max(alike, key=lambda chosen: instance.similarity(chosen.resident), default=None)
 
 
 def assign_folder(instance: Instance, is_in_use: Callable[[Path], bool]) -> DataFolder:
-    """Returns the home that this resident had before, or else a new one."""
+    """Returns the folder that this instance had before, or else a new one."""
     make_private(data_folder())
     with (data_folder() / "homes.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         folders = known_folders()
         before = folder_of(instance, folders)
         # With another setup, it is that one's successor only if that one has stopped.
-        in_doubt = before and instance.similarity(before.instance) is Similarity.SAME_FOLDER
+        in_doubt = before and instance.similarity(before.resident) is Similarity.SAME_FOLDER
         if before and not (in_doubt and is_in_use(before.folder)):
             folders.remove(before)
             number = before.number
         else:
             # A folder that a running Redis uses is taken, whether or not it is listed.
             taken = {
-                chosen.number for chosen in folders if chosen.instance.prefix == instance.prefix
+                chosen.number for chosen in folders if chosen.resident.prefix == instance.prefix
             }
             number = next(n for n in count(1) if n not in taken and not is_in_use(_folder(n)))
         chosen = DataFolder(number, instance)

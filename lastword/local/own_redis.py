@@ -112,12 +112,12 @@ def _folder_to_join(settings: Settings) -> Path:
     """Chooses the `up` that these settings would start, or else the only one that runs."""
     if not (homes := known_folders()):
         return data_folder()
-    running = [home for home in homes if _has_workers(home.folder, home.instance.prefix)]
+    running = [home for home in homes if _has_workers(home.folder, home.resident.prefix)]
     instance = Instance.of(settings)
     if home := folder_of(instance, running) or folder_of(instance, homes):
         return home.folder
     if len({home.folder for home in running}) > 1:
-        places = ", ".join(unquote(urlsplit(home.instance.started_in).path) for home in running)
+        places = ", ".join(unquote(urlsplit(home.resident.started_in).path) for home in running)
         raise SettingsError(f"several `lastword up` are running: run this in one of {places}")
     return running[0].folder if running else data_folder()
 

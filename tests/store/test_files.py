@@ -1,4 +1,4 @@
-"""Files move in pieces, and a worker of version 1 never meets a file that it cannot read."""
+"""Files move in pieces."""
 
 import random
 
