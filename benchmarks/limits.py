@@ -28,8 +28,9 @@ from lastword_shared.redis.scripts import compile_script, script_paths
 from lastword_shared.settings import Settings
 from lastword_shared.store.hosted.chats import MOST_ENTRIES, Changes
 from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.people.askers import AskerEntry
 from lastword_shared.store.people.erasure import forget_chat
-from lastword_shared.store.people.index import AskerEntry, StoredChat
+from lastword_shared.store.people.index import StoredChat
 from lastword_shared.store.people.redaction import Redaction, sift_events
 from lastword_shared.store.prompts.prompts import OPEN_IN_A_CHAT
 from lastword_shared.store.turns.attempts import Closing

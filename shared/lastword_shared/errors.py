@@ -1,6 +1,6 @@
 """Errors whose message is written for a person, and is safe to show."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -24,6 +24,10 @@ class LimitExceeded(LastwordError):
 
 class InboxFull(LimitExceeded):
     """Too many questions already wait in this chat."""
+
+    @classmethod
+    def at(cls, limit: int, what: str) -> Self:
+        return cls(f"{limit:,} {what} in this chat, which is the limit")
 
 
 class NotFound(LastwordError, LookupError):

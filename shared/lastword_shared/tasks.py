@@ -20,7 +20,7 @@ class SingleFlight:
 
     def __init__(self, action: Callable[[], Awaitable[None]]) -> None:
         self._action = action
-        self._task: asyncio.Task[None] | None = None
+        self._task: asyncio.Future[None] | None = None
         self._started = self._finished = 0
         self._finished_at = -math.inf
 
@@ -36,11 +36,10 @@ class SingleFlight:
                 raise Closed
             task.result()
 
-    def start(self) -> asyncio.Task[None]:
+    def start(self) -> asyncio.Future[None]:
         """Starts a run unless one is under way, and does not wait for it."""
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._run())
-            self._task.add_done_callback(lambda task: task.cancelled() or task.exception())
+            self._task = detach(self._run())
         return self._task
 
     async def close(self) -> None:
@@ -103,6 +102,20 @@ def on_the_beat(seconds: float, streams: int, offset: float = 0) -> float:
     return seconds + (offset - clock.monotonic() - seconds) % beat if beat else seconds
 
 
+def spawn(tasks: set[asyncio.Task[T]], work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Starts a task, which is among `tasks` until it has ended."""
+    tasks.add(task := asyncio.create_task(work))
+    task.add_done_callback(tasks.discard)
+    return task
+
+
+def detach(work: Awaitable[T]) -> asyncio.Future[T]:
+    """Starts work that its caller may leave behind, so an error that nobody reads is not logged."""
+    task = asyncio.ensure_future(work)
+    task.add_done_callback(lambda task: task.cancelled() or task.exception())
+    return task
+
+
 async def wait_for(event: asyncio.Event, seconds: float) -> bool:
     """Whether the event was set in time."""
     with suppress(TimeoutError):
@@ -111,7 +124,7 @@ async def wait_for(event: asyncio.Event, seconds: float) -> bool:
     return event.is_set()
 
 
-async def cancel(*tasks: "asyncio.Task[object]") -> None:
+async def cancel(*tasks: asyncio.Future[Any]) -> None:
     """Cancels the tasks, and waits until they have ended.
 
     A library can drop a cancellation, so a task is cancelled again each `CLEANUP_SECONDS`.

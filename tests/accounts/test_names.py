@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from lastword_shared.errors import SettingsError, Unavailable
+from lastword_shared.errors import Conflict, SettingsError, Unavailable
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.usage import Cost
-from lastword_shared.runtime import registry
+from lastword_shared.runtime import account_names
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.people import accounts as stored_accounts
 from tests.support import slack
@@ -24,7 +24,7 @@ ADVICE = "lastword accounts erase acme"
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr(registry, "NOTICE_SECONDS", 0)
+    monkeypatch.setattr(account_names, "NOTICE_SECONDS", 0)
     monkeypatch.setattr("lastword_shared.store.fleet.announcements.LEASE_SECONDS", -1)
 
 
@@ -83,7 +83,7 @@ async def test_an_erasure_that_is_interrupted_leaves_the_name_closed(call, store
     await call("PUT", "/accounts/acme", WEB)
     await store.intake.accept(ANN, PlainQuestion("secret"))
     with monkeypatch.context() as patch:
-        patch.setattr(registry, "forget_account", crash)
+        patch.setattr(account_names, "forget_account", crash)
         assert (await call("POST", "/accounts/acme/erase"))[0] == 503
     assert ADVICE in await refusal(call, WEB)
     await call("POST", "/accounts/acme/erase")
@@ -139,7 +139,7 @@ async def test_new_credentials_keep_everything_and_another_bot_is_refused(
 
 async def test_of_two_bots_that_find_a_name_free_only_one_gets_it(store):
     await store.accounts.put("acme", stored_accounts.AccountRecord("telegram", None, "a", "one"))
-    with pytest.raises(registry.Conflict):
+    with pytest.raises(Conflict):
         await store.accounts.put("acme", stored_accounts.AccountRecord("telegram", None, "b", "2"))
 
 

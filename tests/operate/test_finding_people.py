@@ -7,7 +7,7 @@ import pytest
 
 from lastword_shared.model.address import Address, Person
 from lastword_shared.store import Store
-from lastword_shared.store.people import index
+from lastword_shared.store.people import askers
 from tests.support.console import MARKUP
 from tests.support.talk import Talk
 from tests.support.waiting import until
@@ -27,7 +27,7 @@ def ask(store, settings):
 
 @pytest.fixture(autouse=True)
 def short_pages(monkeypatch):
-    monkeypatch.setattr(index, "PAGE", 2)
+    monkeypatch.setattr(askers, "PAGE", 2)
 
 
 @pytest.fixture

@@ -5,10 +5,8 @@ The server forgets a message as it hands it over, so there is nothing to confirm
 
 import asyncio
 import logging
-from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import orjson
 from aiohttp import ClientError, WSMsgType
@@ -16,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from lastword_shared.platform.inbound import FetchFailed, Inbound
 from lastword_shared.platform.source import Inlet, Source
-from lastword_shared.tasks import Backoff, cancel
+from lastword_shared.tasks import Backoff, cancel, spawn
 from . import SignalSettings
 from .client import SignalServer
 from .messages import Envelope, SignalReader
@@ -85,7 +83,7 @@ class SignalSource(Source):
     async def _keep_polling(self, inlet: Inlet) -> None:
         while not await self._is_json_rpc():
             # A poll outlives the lease, because hanging up would lose what it has taken.
-            await asyncio.shield(self._start(self._poll(inlet)))
+            await asyncio.shield(spawn(self._tasks, self._poll(inlet)))
             await asyncio.sleep(PAUSE_SECONDS)
 
     async def _poll(self, inlet: Inlet) -> None:
@@ -107,12 +105,7 @@ class SignalSource(Source):
         if inbound := self._reader.read(item.envelope):
             inlet.hand_in(inbound)
         else:
-            self._start(self._reader.discard_attachments(item.envelope))
+            spawn(self._tasks, self._reader.discard_attachments(item.envelope))
 
     async def _parse(self, envelope: object) -> Inbound | None:
         return self._reader.read(Envelope.model_validate(envelope))
-
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task

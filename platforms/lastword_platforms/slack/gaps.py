@@ -17,7 +17,7 @@ from lastword_shared import clock
 from lastword_shared.codec import Json
 from lastword_shared.platform.inbound import Addressed, Edit, FetchFailed, Message, message_or_press
 from lastword_shared.platform.source import Inlet, until_stored
-from lastword_shared.tasks import Backoff, cancel, wait_for
+from lastword_shared.tasks import Backoff, cancel, spawn, wait_for
 from .client import Declined, WebApi, next_cursor
 from .messages import SlackReader
 
@@ -200,8 +200,7 @@ class Gaps:
         """As `Inlet.hand_in`, but after what the gap holds of the same conversation."""
         channel, handed = message_or_press(heard).chat.chat, asyncio.Event()
         earlier, self._latest[channel] = self._latest.get(channel), handed
-        self._unstored.add(task := asyncio.create_task(self._store(heard, earlier, handed)))
-        task.add_done_callback(self._unstored.discard)
+        task = spawn(self._unstored, self._store(heard, earlier, handed))
         return asyncio.shield(task)
 
     async def _store(

@@ -8,7 +8,7 @@ from functools import partial
 
 from lastword_producer.backends.builtin.loop import ToolLoop
 from lastword_producer.backends.builtin.providers.chain import Chain
-from lastword_producer.backends.builtin.tools.functions import guarding_against_freezes
+from lastword_producer.backends.builtin.tools.freezes import guarding_against_freezes
 from lastword_producer.backends.builtin.tools.name_check import NameCheck
 from lastword_producer.backends.builtin.tools.toolbox import Toolbox
 from lastword_producer.backends.responder import Assignment, Ending, PassingFault, Responder

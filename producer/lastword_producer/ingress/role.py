@@ -18,7 +18,7 @@ from lastword_shared.runtime.role import Role
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts import Account
 from lastword_shared.store import Store
-from lastword_shared.tasks import Backoff, cancel, wait_for
+from lastword_shared.tasks import Backoff, cancel, spawn, wait_for
 from .leader import SharedLease
 from .pipeline import Pipeline
 from .routes import site_route, webhook_route
@@ -76,10 +76,8 @@ class Receivers:
         for name, account in accounts.items():
             before, earlier = self._running.get(name, (None, None))
             if account is not before:
-                task = asyncio.create_task(self._receive(name, account, earlier))
+                task = spawn(self._tasks, self._receive(name, account, earlier))
                 self._running[name] = account, task
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
                 if name not in self._registry.configured:
                     await asyncio.sleep(0)  # A thousand that start must not hold up a chat.
 

@@ -26,7 +26,7 @@ from lastword_shared.redis.link import RENEW_SECONDS, Link
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.intake.spool import PAYLOAD_BYTES, SpoolEntry, SpoolVerdict
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import cancel, spawn
 
 log = logging.getLogger(__name__)
 
@@ -132,8 +132,7 @@ class Spooler:
     def _wake(self, chat: Address, link: Link) -> _Queue:
         if not (queue := self._queues.get(chat)):
             queue = self._queues[chat] = _Queue(chat)
-            self.tasks.add(task := asyncio.create_task(self._work_through(queue)))
-            task.add_done_callback(self.tasks.discard)
+            spawn(self.tasks, self._work_through(queue))
         if link is not self._store.shards.of_chat(chat) and link not in queue.fallbacks:
             queue.fallbacks.append(link)
         queue.has_news = True

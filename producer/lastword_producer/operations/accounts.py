@@ -17,15 +17,14 @@ from lastword_shared.errors import (
     SettingsError,
     Unreachable,
 )
+from lastword_shared.model.address import check_account_name
 from lastword_shared.platform.adapter import BadCredentials, Done, Permanent, Throttled, Unsupported
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.redis.persistence import rewrite_files
+from lastword_shared.runtime.account_names import clear_name, erase_name
 from lastword_shared.runtime.registry import (
     SETTINGS_BYTES,
     Registry,
-    check_name,
-    clear_name,
-    erase_name,
     read_account,
     require_key,
     seal,
@@ -188,7 +187,7 @@ async def remove_account(context: Context, name: AccountName) -> AccountRemoved:
 )
 async def erase_account(context: Context, name: AccountName) -> AccountErased:
     """Remove an account, and erase its chats, people, rules and usage. This cannot be undone."""
-    check_name(name)
+    check_account_name(name)
     was_removed = await erase_name(context.store, name)
     done = "Removed and erased" if was_removed else "Erased"
     caveat = (await rewrite_files(context.store.shards)).caveat
@@ -199,7 +198,7 @@ async def erase_account(context: Context, name: AccountName) -> AccountErased:
 @operation("manage", route="POST /accounts/{name}/keep", command="accounts keep", starts_redis=True)
 async def keep_account(context: Context, name: AccountName) -> AccountChange:
     """Let the next account of this name have its data, since it is the same customer."""
-    check_name(name)
+    check_account_name(name)
     identities = context.store.identities
     await identities.put(name, replace(await identities.get(name) or REMOVED, is_kept=True))
     log.info("the data of the account %s is kept for the next one of that name", name)
@@ -226,7 +225,7 @@ async def reseal_accounts(context: Context) -> Resealed:
 
 def _check_changeable(registry: Registry, name: str) -> None:
     require_key(registry.settings)
-    check_name(name)
+    check_account_name(name)
     if name in registry.configured:
         raise Conflict(f"the account {name} is in the settings, so it can be changed only there")
 

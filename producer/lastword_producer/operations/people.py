@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from lastword_shared.errors import InvalidInput
-from lastword_shared.model.address import API, TERMINAL, Address
+from lastword_shared.model.address import API, TERMINAL, Address, check_account_name
 from lastword_shared.platform.hosted import HostedAccount
 from lastword_shared.redis.persistence import rewrite_files
-from lastword_shared.runtime.registry import Registry, check_name
+from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.accounts import Account
 from lastword_shared.store.people import erasure
 from lastword_shared.store.people.access import Rule, Scope
@@ -306,7 +306,7 @@ def read_id(account: Account, typed: str) -> str:
 async def _person_named(registry: Registry, account: str, typed: str) -> str:
     """An account that no longer exists may still have people to erase."""
     if account not in (API, TERMINAL):
-        check_name(account)
+        check_account_name(account)
     if not (typed := typed.strip()):
         raise InvalidInput("the person's id is empty")
     await registry.refresh()

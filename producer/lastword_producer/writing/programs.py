@@ -108,7 +108,7 @@ class Programs:
             _, waiting = await self.scheduled(chat, 1)
             limit, doing = limits.scheduled_turns, "are scheduled"
         if waiting >= limit:
-            raise InboxFull(f"{limit:,} turns {doing} in this chat, which is the limit")
+            raise InboxFull.at(limit, f"turns {doing}")
         await retry_redis(self._store.shards.of_chat(chat).check_room, BRIEFLY)
 
     async def catch_up(self, turn: ProgramTurn) -> None:

@@ -17,6 +17,15 @@ API = "api"
 """An account with no platform behind it, for chats that are only followed."""
 
 
+def check_account_name(name: str) -> None:
+    if not re.fullmatch(ACCOUNT_PATTERN, name):
+        raise InvalidInput(
+            "an account's name is a lower-case letter, then up to 31 more, digits, _ or -"
+        )
+    if name in (TERMINAL, API):
+        raise InvalidInput("this name is reserved; give the account another")
+
+
 @dataclass(frozen=True, slots=True)
 class Address:
     account: str

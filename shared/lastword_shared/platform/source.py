@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import orjson
 
@@ -18,9 +18,6 @@ from lastword_shared.model.address import Address, Person
 from lastword_shared.tasks import Backoff
 from .hosted import Hosting, Site
 from .inbound import FetchFailed, GroupMoved, Inbound
-
-if TYPE_CHECKING:
-    pass
 
 T = TypeVar("T")
 

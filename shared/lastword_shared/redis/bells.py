@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import cancel, spawn
 from .link import Link, Ring
 
 PAUSE_SECONDS = 0.5
@@ -32,9 +32,7 @@ class Bells:
         """Nobody waits for this, and the rings of one round trip share the next."""
         bell_shard = self.bell_shard(link)
         if bell_shard not in self._waiting:
-            task = asyncio.create_task(self._ring(bell_shard))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            spawn(self._tasks, self._ring(bell_shard))
         self._waiting.setdefault(bell_shard, {}).update(dict.fromkeys(rings))
 
     async def keep_listening(self, listen: Callable[[Link], Awaitable[None]]) -> None:

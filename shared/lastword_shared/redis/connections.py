@@ -104,7 +104,7 @@ class Connections:
 
     @asynccontextmanager
     async def borrow(self) -> AsyncIterator[AbstractConnection]:
-        """Write to it through exchange.py, since its `send_command` can drop a cancellation."""
+        """Write to it through `exchange`, since its `send_command` can drop a cancellation."""
         self.check_usable()
         server = await self._primary.locate()
         if server is not self._server:

@@ -17,7 +17,7 @@ from cachetools import FIFOCache
 
 from lastword_shared.errors import SettingsError, Unavailable
 from lastword_shared.model.address import Address
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import cancel, detach
 from .bells import Bells
 from .connect import Forbidden, deployment_at
 from .keys import Keys, shard_of, shard_prefix
@@ -195,9 +195,7 @@ class Shards:
         if len(links) == 1:
             return {links[0]: await ask(links[0])}
         # Those that are left behind run on, so that a silent primary is found out and replaced.
-        tasks = {link: asyncio.ensure_future(ask(link)) for link in links}
-        for task in tasks.values():
-            task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        tasks = {link: detach(ask(link)) for link in links}
         answers: dict[Link, T] = {}
         pending = set(tasks.values())
         while pending and not answers:
@@ -311,8 +309,7 @@ async def require(
     if not chat or shards.of_chat(chat) is asked:
         return await ask()
     # It runs on if it is left behind, so that the primary's return is noticed.
-    asking = asyncio.ensure_future(ask())
-    asking.add_done_callback(lambda task: task.cancelled() or task.exception())
+    asking = detach(ask())
     await asyncio.wait([asking], timeout=0.05 if asked.is_away else PATIENCE_SECONDS)
     has_answered = asking.done() and not isinstance(asking.exception(), Unavailable)
     if has_answered or (shards.of_chat(chat).server is asked.server and not asked.is_away):

@@ -29,7 +29,7 @@ from lastword_shared.store.migrations import (
 )
 from lastword_shared.store.people.accounts import Identity
 from lastword_shared.tasks import cancel, in_background, until
-from .registry import claim_name
+from .account_names import claim_name
 from .role import Role
 
 log = logging.getLogger(__name__)

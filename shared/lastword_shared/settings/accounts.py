@@ -1,6 +1,5 @@
 """What every platform's account has, and how accounts become a part of the settings."""
 
-import re
 from collections.abc import Mapping
 from functools import reduce
 from operator import or_
@@ -8,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, create_model
 
-from lastword_shared.model.address import ACCOUNT_PATTERN, API, TERMINAL
+from lastword_shared.model.address import check_account_name
 from .fields import Section
 
 
@@ -67,12 +66,7 @@ def account_sections(kinds: Mapping[str, type[Account]]) -> type[Section]:
 
 
 def _free_name(name: str, info: ValidationInfo) -> str:
-    if not re.fullmatch(ACCOUNT_PATTERN, name):
-        raise ValueError(
-            "an account's name is a lower-case letter, then up to 31 more, digits, _ or -"
-        )
-    if name in (TERMINAL, API):
-        raise ValueError("this name is reserved; give the account another")
+    check_account_name(name)
     if info.data.get(name):
         raise ValueError(f"the {name} section already has this name; give the account another")
     return name

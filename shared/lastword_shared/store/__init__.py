@@ -20,7 +20,8 @@ from .intake.schedule import Schedule
 from .intake.sources import Sources
 from .people.access import Access
 from .people.accounts import Accounts, Identities
-from .people.index import Askers, PersonIndex
+from .people.askers import Askers
+from .people.index import PersonIndex
 from .people.marks import ErasureMarks
 from .people.usage import UsageLedger
 from .prompts.prompts import Prompts

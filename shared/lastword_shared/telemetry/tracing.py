@@ -1,6 +1,6 @@
 """Traces a turn from its acceptance to its ack, if the standard `OTEL_*` variables ask for it.
 
-The span that accepts a turn is stored with it, as `TurnRecord.trace`, and whichever process works
+The span that accepts a turn is stored with it, as `Request.trace`, and whichever process works
 on the turn later goes on from there. An attribute must never hold a message's text or a secret.
 """
 

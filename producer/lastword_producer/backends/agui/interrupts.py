@@ -1,7 +1,7 @@
 """An agent's interrupts as prompts, and the decisions as its `resume`. These functions are pure.
 
-What agent frameworks put in an interrupt beyond the protocol. These functions are pure. It follows
-ag-ui-langgraph 0.0.47, ag-ui-crewai 1.0.0, ag-ui-strands 1.0.2 and ag-ui-adk 0.11.0.
+What frameworks put in an interrupt beyond the protocol is read as ag-ui-langgraph 0.0.47,
+ag-ui-crewai 1.0.0, ag-ui-strands 1.0.2 and ag-ui-adk 0.11.0 write it.
 """
 
 import re

@@ -1,8 +1,7 @@
 """Our messages in AG-UI's form and back, and how an agent's events build them up. No I/O.
 
-Our messages in AG-UI's form, and back. These functions are pure. An agent that keeps its own copy
-of a conversation matches messages by their ids. So each message keeps its id, and whatever else
-only that agent understands, as its native data.
+An agent that keeps its own copy of a conversation matches messages by their ids. So each message
+keeps its id, and whatever else only that agent understands, as its native data.
 """
 
 import hashlib

@@ -14,6 +14,7 @@ from lastword_shared.errors import Closed, Unavailable
 from lastword_shared.platform.adapter import Budget, Priority
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.shards import Shards
+from lastword_shared.tasks import spawn
 
 log = logging.getLogger(__name__)
 
@@ -89,12 +90,12 @@ class SharedBudgets:
         if link in self._away:
             if link not in self._probed:
                 self._probed.add(link)
-                self._keep(asyncio.create_task(self._probe(link)))
+                spawn(self._tasks, self._probe(link))
             return None
         waiting = self._waiting.get(call.account)
         if waiting is None or len(waiting) == CALLS_AT_ONCE:
             waiting = self._waiting[call.account] = []
-            self._keep(asyncio.create_task(self._charge_all(link, call.account, waiting)))
+            spawn(self._tasks, self._charge_all(link, call.account, waiting))
         verdict: asyncio.Future[BudgetVerdict | None] = asyncio.get_running_loop().create_future()
         waiting.append((call, verdict))
         return await verdict
@@ -126,7 +127,3 @@ class SharedBudgets:
             await link.command("EXISTS", link.key("nothing"))
             self._away.discard(link)
         self._probed.discard(link)
-
-    def _keep(self, task: asyncio.Task[None]) -> None:
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)

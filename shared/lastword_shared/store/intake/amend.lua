@@ -1,6 +1,6 @@
 -- Changes a question that the chat has seen no answer to, or holds it back for a further part.
 -- Input: chat, turn, revision, arrival, request, part, mark, hold.
--- Output: 1, or 0 if it is too late or the question has changed, or what `meets_erasure` says.
+-- Output: 1, or 0 if it is too late or the question has changed, or what `erasure_verdict` says.
 -- Includes: chat_memory, erasure_marks, jobs, person_index, requests, turn_state.
 
 local chat, turn, key = args.chat, args.turn, K.turn(args.turn)

@@ -159,7 +159,7 @@ class Intake:
                 **more,
             )
         if verdict == "full":
-            raise InboxFull(f"{depth} messages already wait in this chat, which is the limit")
+            raise InboxFull.at(depth, "messages already wait")
         return turn, verdict
 
     async def stage_files(

@@ -67,9 +67,7 @@ class Retries:
         if verdict == "files gone":
             raise NotFound(f"the files of turn {turn.id} have expired, so they must be resent")
         if verdict == "full":
-            raise InboxFull(
-                f"{self.limits.inbox_depth} messages already wait in this chat, which is the limit"
-            )
+            raise InboxFull.at(self.limits.inbox_depth, "messages already wait")
         return again, verdict == "accepted"
 
     async def forget_replaced(

@@ -125,7 +125,7 @@ class Schedule:
                 fields=fields | {"preview": text.strip()[:PREVIEW_CHARACTERS]},
             )
         if verdict == "full":
-            raise InboxFull(f"{limit:,} turns are scheduled in this chat, which is the limit")
+            raise InboxFull.at(limit, "turns are scheduled")
 
 
 def _scheduled(turn: str, chat: str, at: str, source: str, preview: str) -> Scheduled:

@@ -180,9 +180,7 @@ class Prompts:
             "post_prompt", limit=OPEN_IN_A_CHAT, **self._posting(str(chat), turn, ready, "outside")
         )
         if verdict == "full":
-            raise InboxFull(
-                f"{OPEN_IN_A_CHAT} prompts already wait in this chat, which is the limit"
-            )
+            raise InboxFull.at(OPEN_IN_A_CHAT, "prompts already wait")
         return ready.id
 
     async def decide(self, prompt: str, decision: Decision) -> tuple[bool, AskedPrompt]:

@@ -207,9 +207,7 @@ class Turns:
                 **opener,
             )
         if number == "full":
-            raise InboxFull(
-                f"{options.limit:,} turns already wait in this chat, which is the limit"
-            )
+            raise InboxFull.at(options.limit or 0, "turns already wait")
         return Attempt(turn, number, shard=link.shard) if number else None
 
     async def claim(

@@ -1,22 +1,15 @@
-"""Python functions as tools: finding them in the user's modules, and running them.
-
-Breaks off an async tool that has blocked the event loop for longer than any tool may run. No
-timeout on a blocked loop can fire, so such a tool would freeze each agent that it came to for good.
-A thread notices it, and a signal raises an exception in the tool's own code.
-"""
+"""Python functions as tools: finding them in the user's modules, and running them."""
 
 import asyncio
 import contextvars
 import importlib
 import importlib.util
 import inspect
-import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -31,7 +24,7 @@ from lastword_producer.backends.builtin.providers.base import ToolSpec
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.messages import File
 from .base import MAX_TOOLS, OfferedTool, ToolResult, is_image, safe_tool_name
-from .context import RUNNING_CALL, current_question, options_of
+from .context import current_question, options_of
 from .schemas import mended
 
 MAX_ABANDONED = 32
@@ -242,41 +235,3 @@ def _why(error: BaseException) -> str:
 
 def _first_line(error: BaseException) -> str:
     return str(error).partition("\n")[0][:300]
-
-
-CHECK_SECONDS = 1
-_SIGNAL = signal.SIGURG  # Nothing else uses it, and it is ignored where it has no handler.
-
-
-class ToolBlocked(BaseException):
-    """It is no `Exception`, so that a tool's own loop of retries does not swallow it."""
-
-
-@contextmanager
-def guarding_against_freezes(seconds: float) -> Iterator[None]:
-    """Guards the running loop. Only the main thread takes signals, so any other goes unguarded."""
-    done = threading.Event()
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(_SIGNAL, _break_off_tool)
-        arguments = asyncio.get_running_loop(), threading.get_ident(), seconds, done
-        threading.Thread(target=_watch, args=arguments, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
-
-
-def _watch(
-    loop: asyncio.AbstractEventLoop, thread: int, seconds: float, done: threading.Event
-) -> None:
-    while not done.wait(CHECK_SECONDS):
-        came_round = threading.Event()
-        loop.call_soon_threadsafe(came_round.set)
-        if not (came_round.wait(seconds) or done.is_set()):
-            signal.pthread_kill(thread, _SIGNAL)
-
-
-def _break_off_tool(*_: object) -> None:
-    # A handler runs in the context of the code that it interrupts, and only a tool's has a call.
-    if RUNNING_CALL.get():
-        raise ToolBlocked("the tool blocked its process for too long, and was broken off")
