@@ -48,15 +48,8 @@ Turn = AsyncTurn
 TurnWriter = AsyncTurnWriter
 
 
-class DeadLetter(LastwordError):
+class DeadLetter(values.DeadLetter, LastwordError):
     """Delivery gave the turn up. It keeps its text, and can be replayed."""
-
-    def __init__(self, turn: str, reason: str) -> None:
-        super().__init__(turn, reason)
-        self.turn, self.reason = turn, reason
-
-    def __str__(self) -> str:
-        return f"turn {self.turn} was not delivered, and is in the dead letters: {self.reason}"
 
 
 @dataclass(frozen=True, slots=True)

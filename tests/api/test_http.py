@@ -1,6 +1,8 @@
 import asyncio
 import base64
 import json
+from functools import partial
+from unittest.mock import Mock
 
 import aiohttp
 import jsonschema
@@ -9,6 +11,7 @@ from aiohttp import web
 
 from lastword.settings import CATALOG
 from lastword_producer.http.api import Api, events
+from lastword_producer.http.api.openapi import describe
 from lastword_shared.redis import outage
 from lastword_shared.runtime.registry import Registry
 from tests.support.sharding import on_key
@@ -160,6 +163,14 @@ async def test_the_description_has_every_route_and_each_needs_the_token(http, st
         for given in ("", "Bearer", "Bearer api-toke", "Bearer é", "Basic api-token"):
             url = path.format(chat=CHAT, id="0", name="a")
             assert (await call(http, method, url, headers={"Authorization": given}))[0] == 401
+
+
+async def test_the_description_is_made_once_however_often_a_stranger_asks(http, monkeypatch):
+    describing = Mock(wraps=describe)
+    monkeypatch.setattr("lastword_producer.http.api.routes.describe", describing)
+    ask = partial(call, http, "GET", "/v1/openapi.json", headers={"Authorization": ""})
+    assert await ask() == await ask()
+    assert describing.call_count == 1
 
 
 async def test_generated_clients_keep_their_methods(http):

@@ -20,6 +20,7 @@ from lastword_shared.model.prompts import (
 from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.inbound import Message, Press
 from lastword_shared.store import Store
+from lastword_shared.store.fleet.workers import read_clock
 from lastword_shared.store.prompts.prompts import AskedPrompt, ShownPrompts
 from lastword_shared.text.fences import literal
 
@@ -145,7 +146,7 @@ class DecisionHandler:
         When it was heard is taken as an age, since this process has a clock of its own.
         """
         age = clock.now() - message.heard_at
-        now = int(await self.store.shards.of_chat(message.chat).script("read_clock")) / 1000
+        now = await read_clock(self.store.shards.of_chat(message.chat))
         return min(now - age, message.sent_at + CLOCK_SECONDS)
 
     async def _is_in_doubt(

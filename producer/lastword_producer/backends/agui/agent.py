@@ -189,11 +189,8 @@ class OutsideAgent:
 
     def _pause(self, assignment: Assignment, progress: RunState, interrupts: list[Json]) -> Ending:
         """Asks the interrupts, unless the agent keeps asking someone who is no longer there."""
-        state, before, outcomes = (
-            assignment.checkpoint,
-            assignment.checkpoint.exchange,
-            _outcomes(assignment),
-        )
+        state, outcomes = assignment.checkpoint, _outcomes(assignment)
+        before = state.exchange
         if outcomes == {"cancelled"}:
             return Ending("done")
         expiries = before.expiries + 1 if outcomes == {"expired"} else 0

@@ -30,11 +30,8 @@ _TOOL_NAME_CHARACTERS = 64
 class RunState:
     def __init__(self, assignment: Assignment, agent: str) -> None:
         self._assignment, self._agent = assignment, agent
-        self._turn, self._state, self._writer = (
-            assignment.turn,
-            assignment.checkpoint,
-            assignment.writer,
-        )
+        self._turn, self._state = assignment.turn, assignment.checkpoint
+        self._writer = assignment.writer
         self.was_sent = self._turn.progress.sent_to_agent or self._state.exchange.runs > 0
         """Whether the agent may have begun a run for this turn."""
         self._was_sent_before = self.was_sent

@@ -55,10 +55,8 @@ def conversation(assignment: Assignment, agent: str) -> tuple[list[Json], list[J
     After a break, the question follows what was kept once more. Agno takes a last tool result for
     a resume, and ADK gives its model only what comes before the last question.
     """
-    messages, repeated_at = (
-        assignment.checkpoint.messages,
-        assignment.checkpoint.exchange.repeated_at,
-    )
+    messages = assignment.checkpoint.messages
+    repeated_at = assignment.checkpoint.exchange.repeated_at
     question = replace(messages[0], files=tuple(assignment.files))
     asked, *since = to_wire([question, *messages[repeated_at or 1 :]], agent)
     earlier = [wire for turn in assignment.history for wire in to_wire(paired(turn), agent)]
@@ -103,11 +101,8 @@ def keep_thread(assignment: Assignment, progress: RunState, is_paused: bool) -> 
     A paused thread takes nothing but its resume. So it is marked, or another member's question
     would be answered with this person's prompt.
     """
-    turn, state, thread = (
-        assignment.turn,
-        assignment.checkpoint,
-        assignment.checkpoint.exchange.thread,
-    )
+    turn, state = assignment.turn, assignment.checkpoint
+    thread = state.exchange.thread
     was_overtaken = turn.resumes and turn.conversation.kept.get("thread") != _PAUSED + thread
     if not (was_overtaken or state.exchange.repeated_at or progress.may_know_the_erased):
         state.kept["thread"] = _PAUSED + thread if is_paused else thread

@@ -1,6 +1,7 @@
 """The routes: those of the operations, and those that stream turns in and events out."""
 
 import asyncio
+import json
 import logging
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -219,7 +220,12 @@ class Api:
             return error_response(error, turn)
 
     async def _describe(self, request: web.Request) -> web.Response:
-        return web.json_response(describe(self._endpoints))
+        return web.json_response(text=self._description)
+
+    @cached_property
+    def _description(self) -> str:
+        """It is made once, since that holds up the event loop and its route needs no token."""
+        return json.dumps(describe(self._endpoints))
 
     def _chat(self, request: web.Request) -> Address:
         chat = Address.parse(request.match_info["chat"])

@@ -102,7 +102,7 @@ class Samples:
 
     async def now(self) -> float:
         """Every watchdog goes by the clock of Redis, so that all mean the same steps."""
-        return int(await self.shards.home.script("read_clock")) / 1000
+        return await read_clock(self.shards.home)
 
     async def take(self) -> float:
         """Stores the sample of the present step. Returns the seconds until the next step."""
@@ -131,6 +131,11 @@ class Samples:
             for stage, milliseconds in as_dict(fields).items():
                 stages[stage].append(int(milliseconds) / 1000)
         return {stage: _percentiles(sorted(seconds)) for stage, seconds in stages.items()}
+
+
+async def read_clock(link: Link) -> float:
+    """The time in Unix seconds, by the clock of that shard's primary."""
+    return int(await link.script("read_clock")) / 1000
 
 
 def _percentiles(ordered: list[float]) -> Percentiles:

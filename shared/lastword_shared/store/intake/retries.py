@@ -30,9 +30,8 @@ class Retries:
             raise InvalidInput(f"turn {turn.id} has not failed: it {stands}")
         if turn.asked_again_as:
             return turn.asked_again_as, False
-        first = turn  # The history names the turn from before any prompts.
-        while first.resumes and (earlier := await Turns(self.shards).get(first.resumes)):
-            first = earlier
+        # The history names the turn from before any prompts.
+        first = (await Turns(self.shards).with_earlier(turn))[-1]
         return await self.ask_again(first, f"asking {turn.id} again")
 
     async def find_last(self, chat: Address, sender: str) -> TurnRecord | None:

@@ -145,11 +145,16 @@ class _Reader:
 
 
 def _page(entries: Sequence[Any]) -> FollowedPage:
+    return events_in(entries), entry_order(entries[-1][0])
+
+
+def events_in(entries: Sequence[Any]) -> list[Event]:
+    """Reads a stream's entries, and passes over any that is no event."""
     events = []
     for entry_id, fields in entries:
         with suppress(ValueError):
             events.append(read_event(entry_id, as_dict(fields)))
-    return events, entry_order(entries[-1][0])
+    return events
 
 
 def just_before(position: Position) -> Position:

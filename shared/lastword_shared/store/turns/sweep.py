@@ -1,15 +1,14 @@
 """The watchdog's sweep: finds the turns that have stalled, and restarts or closes them."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
-from lastword_shared.model.events import Event, entry_order, read_event
+from lastword_shared.model.events import Event, entry_order
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.redis.link import Link, as_dict, named
+from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from .attempts import Closing
-from .follow import just_before
+from .follow import events_in, just_before
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +66,7 @@ class Sweeper:
             if not page:
                 return events
             after = page[-1][0]
-            for entry_id, fields in page:
-                with suppress(ValueError):
-                    if (event := read_event(entry_id, as_dict(fields))).turn == turn.id:
-                        events.append(event)
+            events += [event for event in events_in(page) if event.turn == turn.id]
 
     async def abandon(self, turn: TurnRecord, closing: Closing, error: str) -> bool:
         """Closes an orphan, unless it has changed since `turn` was read."""
