@@ -148,6 +148,9 @@ async def test_a_frame_that_a_script_makes_or_fills_works_after_back(shop, made_
     shop.frame = "<iframe></iframe><script>" + frame + ".src = 'URL'</script>"
     if made_by == "src":  # The browser's history may win over the script, which leaves no pass.
         shop.script = RENEWAL
+        # Across sites the frame has a process of its own, and that race then makes Playwright lose
+        # it or Chromium leave it blank, whatever page it holds. So here they share a site.
+        shop.origin = shop.origin.replace("localhost", "127.0.0.1")
     async with chatting(shop) as (page, chat):
         await page.goto(f"{shop.origin}/elsewhere")
         shop.user = "bob"
