@@ -18,7 +18,7 @@ from typing import Protocol
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import Settings
-from lastword_shared.settings.schema import SpeechSettings
+from lastword_shared.settings.providers import SpeechSettings
 from lastword_shared.tasks import first_of, in_background
 from lastword_shared.text.blocks import Piece, PieceStream
 from lastword_shared.text.body import Body, clip, join

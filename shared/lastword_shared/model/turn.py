@@ -17,6 +17,9 @@ from .model_text import word_plainly
 from .prompts import Decision, Prompt
 from .request import StoredMessage
 
+NO_REPLY = "NO_REPLY"
+"""A model cannot well write nothing, so this answer stands for that where a turn may be silent."""
+
 TurnState = Literal["scheduled", "queued", "running", "finished", "delivered", "dead"]
 
 
@@ -243,6 +246,11 @@ class TurnRecord(_Record):
     def first_asked_at(self) -> float:
         """An erasure from this moment on covers the turn."""
         return self.request.asked_at or self.accepted_at
+
+    @property
+    def may_stay_silent(self) -> bool:
+        """Nobody waits for the answer to a scheduled question, so it may have none."""
+        return self.source == "agent" and self.scheduled_for is not None
 
     @property
     def has_open_prompts(self) -> bool:

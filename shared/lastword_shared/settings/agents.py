@@ -69,7 +69,7 @@ class ApprovalRule(Section):
 
 DEFAULT = "default"
 """An agent of this name answers in place of the `agent` section."""
-_BUILT_IN_ONLY = ("system_prompt", "providers", "tools", "mcp_servers", "tool_seconds", "approve")
+_BUILT_IN_ONLY = ("system_prompt", "providers", "tools", "mcp_servers", "approve")
 
 
 def _agent_name(name: str) -> str:
@@ -100,6 +100,7 @@ class NamedAgent(Section):
     approve: ToolPatterns = ()
     approvals: tuple[ApprovalRule, ...] = ()
     approve_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] | None = None
+    turn_seconds: PositiveFloat | None = None
     tool_seconds: PositiveFloat | None = None
     stall_seconds: PositiveFloat | None = None
     max_steps: PositiveInt | None = None

@@ -1,6 +1,7 @@
 """One entry of the fallback chain, and the chain that the vendors' own variables imply."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -168,6 +169,39 @@ class TranscriptionSettings(Section):
 
     @model_validator(mode="after")
     def _names_a_server(self) -> Self:
+        if self.api_key and not self.base_url:
+            raise ValueError("api_key needs a base_url, such as https://api.openai.com/v1")
+        return self
+
+
+def _command_line(text: str) -> str:
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        raise ValueError("has a quote that is not closed") from None
+    if not words:
+        raise ValueError("must name a program")
+    return text
+
+
+_CommandLine = Annotated[str, AfterValidator(_command_line)]
+"""A program and its arguments, quoted as for a shell. No shell runs it."""
+
+
+class SpeechSettings(Section):
+    """A `command` that reads text on its standard input, or the `base_url` of an endpoint."""
+
+    command: _CommandLine | None = None
+    base_url: BaseUrl | None = None
+    api_key: SecretStr | None = None
+    model: str = "tts-1"
+    voice: str = "alloy"
+    player: _CommandLine | None = None
+
+    @model_validator(mode="after")
+    def _one_voice(self) -> Self:
+        if self.command and self.base_url:
+            raise ValueError("takes a command or a base_url, not both")
         if self.api_key and not self.base_url:
             raise ValueError("api_key needs a base_url, such as https://api.openai.com/v1")
         return self

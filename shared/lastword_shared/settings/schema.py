@@ -1,6 +1,5 @@
 """Every setting with its default, and which agent answers in which chat."""
 
-import shlex
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
@@ -29,22 +28,8 @@ from .agents import (
     WhenBusy,
     check_chats,
 )
-from .fields import VERBATIM, BaseUrl, Names, RedisUrl, Section
-from .providers import ProviderSettings, TranscriptionSettings
-
-
-def _command_line(text: str) -> str:
-    try:
-        words = shlex.split(text)
-    except ValueError:
-        raise ValueError("has a quote that is not closed") from None
-    if not words:
-        raise ValueError("must name a program")
-    return text
-
-
-_CommandLine = Annotated[str, AfterValidator(_command_line)]
-"""A program and its arguments, quoted as for a shell. No shell runs it."""
+from .fields import VERBATIM, Names, RedisUrl, Section
+from .providers import ProviderSettings, SpeechSettings, TranscriptionSettings
 
 
 class DisplaySettings(Section):
@@ -52,25 +37,6 @@ class DisplaySettings(Section):
     tool_status: Literal["transient", "kept", "off"] = "transient"
     label: Annotated[str, Field(max_length=64)] = "lastword"
     streaming: bool = True
-
-
-class SpeechSettings(Section):
-    """A `command` that reads text on its standard input, or the `base_url` of an endpoint."""
-
-    command: _CommandLine | None = None
-    base_url: BaseUrl | None = None
-    api_key: SecretStr | None = None
-    model: str = "tts-1"
-    voice: str = "alloy"
-    player: _CommandLine | None = None
-
-    @model_validator(mode="after")
-    def _one_voice(self) -> Self:
-        if self.command and self.base_url:
-            raise ValueError("takes a command or a base_url, not both")
-        if self.api_key and not self.base_url:
-            raise ValueError("api_key needs a base_url, such as https://api.openai.com/v1")
-        return self
 
 
 def _known_zone(name: str) -> str:
@@ -154,6 +120,9 @@ class DeliverySettings(Section):
 
 
 SHARDS_ON_A_CLUSTER = 16
+JOB_SECONDS = 12 * 3600
+STEP_SECONDS = 3600
+"""By default an outside agent may take so long for a turn, and be silent for so long in a tool."""
 
 
 class Settings(Section):
@@ -213,8 +182,19 @@ class Settings(Section):
         own = {k: v for k, v in named if v is not None and k in AgentSettings.model_fields}
         own["approve"] += self.agent.approve
         own["approvals"] += self.agent.approvals
-        agent, providers = self.agent.model_copy(update=own), named.providers or self.providers
-        return self.model_copy(update={"agent": agent, "providers": providers})
+        seconds = named.turn_seconds or self.limits.turn_seconds
+        if named.url:  # An outside agent may work for hours, unless the operator has said how long.
+            if not (named.turn_seconds or "turn_seconds" in self.limits.model_fields_set):
+                seconds = JOB_SECONDS
+            patience = named.stall_seconds or self.agent.stall_seconds
+            is_stated = named.stall_seconds or "stall_seconds" in self.agent.model_fields_set
+            own["tool_seconds"] = named.tool_seconds or (patience if is_stated else STEP_SECONDS)
+        parts = {
+            "agent": self.agent.model_copy(update=own),
+            "limits": self.limits.model_copy(update={"turn_seconds": seconds}),
+            "providers": named.providers or self.providers,
+        }
+        return self.model_copy(update=parts)
 
     def echoes(self, agent: str) -> bool:
         """Whether that agent is a built-in one with no model."""
