@@ -45,6 +45,10 @@ ENVIRONMENTS = {
         pypi=("langchain", "langchain-openai", "ag-ui-langgraph", "fastapi", "uvicorn", "httpx2")
     ),
     "openai-agents": Environment(pypi=("openai-agents", "uvicorn", "httpx2")),
+    "adk": Environment(
+        pypi=("ag-ui-adk==0.11.0", "google-adk==2.17.1", "litellm==1.115.1", "uvicorn")
+    ),
+    "agno": Environment(pypi=("agno[os,agui,openai,sqlite]==3.1.10",)),
     "client": Environment(pypi=("uvicorn", "httpx2")),
     "litellm": Environment(pypi=("litellm", "httpx2")),
     "synapse": Environment(pypi=("matrix-synapse==1.163.*",)),
