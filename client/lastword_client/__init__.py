@@ -1,6 +1,7 @@
 """Reaches a lastword server over HTTP, and serves an agent to it. See docs/client.md."""
 
-from .asgi import AgentTurn, agent_app
+from .agent_turn import AgentTurn
+from .asgi import agent_app
 from .blocking import Client, Turn, TurnWriter
 from .client import AsyncClient
 from .question import Question, Sender

@@ -39,6 +39,8 @@ class Question:
     """The whole conversation in AG-UI's own form, with tool calls and results."""
     conversation: str = ""
     """It is the same for a whole conversation, and changes on `/new`."""
+    scheduled: bool = False
+    """Whether a schedule asks. The answer may then be nothing, and the chat gets no message."""
 
     @classmethod
     def of(cls, run: Json) -> Self:
@@ -49,7 +51,7 @@ class Question:
         latest = {entry["interruptId"]: _is_yes(entry) for entry in run.get("resume") or ()}
         sender = ours.get("sender") or {}
         return cls(
-            _HEADER.sub("", text_in(content), 1),
+            without_header(text_in(content)),
             [_file(part) for part in content if _holds_bytes(part)]
             if isinstance(content, list)
             else (),
@@ -67,22 +69,43 @@ class Question:
             ours.get("resumed", {}).get("approved", {}) | latest,
             messages,
             ours.get("conversation") or run["threadId"],
+            ours.get("scheduled") is True,
         )
 
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-def tools_done(run: Json) -> list[str]:
-    """The names of the tools that an earlier try at this run finished before it broke."""
-    since = run["messages"][_first_asked(run) :]
-    calls = (call for message in since for call in message.get("toolCalls") or ())
-    names = {call["id"]: call["function"]["name"] for call in calls}
-    done = [names.get(m["toolCallId"], "") for m in since if m["role"] == "tool"]
+def without_header(text: str) -> str:
+    return _HEADER.sub("", text, 1)
+
+
+def results_so_far(run: Json) -> list[tuple[str, Json]]:
+    """The tool's name and the metadata of each result that an earlier try at this run gave."""
+    names: dict[str, str] = {}
+    results = []
+    for message in run["messages"][_first_asked(run) :]:
+        names |= _calls_in(message)
+        if message["role"] == "tool":
+            results.append((names.get(message["toolCallId"], ""), message.get("metadata") or {}))
     # After a decision the function goes on from there, so the tools before it are not repeated.
     if resumed := _from_lastword(run).get("resumed"):
-        return done[resumed["results"] :]
-    return [] if run.get("resume") else done
+        return results[resumed["results"] :]
+    return [] if run.get("resume") else results
+
+
+def calls_waiting(run: Json) -> dict[str, str]:
+    """The tool's name by the id of each call of this question that has no result."""
+    names: dict[str, str] = {}
+    for message in run["messages"][_first_asked(run) :]:
+        names |= _calls_in(message)
+        if message["role"] == "tool":
+            names.pop(message["toolCallId"], None)
+    return names
+
+
+def _calls_in(message: Json) -> dict[str, str]:
+    return {call["id"]: call["function"]["name"] for call in message.get("toolCalls") or ()}
 
 
 def _from_lastword(run: Json) -> Json:

@@ -36,10 +36,7 @@ class Writing(ABC):
 
     async def tool(self, name: str, state: ToolState = "running", *, call: str = "") -> None:
         """Shows a tool's status. `call` tells apart several calls of one tool."""
-        if state not in get_args(ToolState):
-            problem = f"a tool's state is running, done or failed, not {state!r:.40}"
-            raise self._refusal(ValueError(problem))
-        await self._add(ToolStatus(self._checked(name), state, self._checked(call or name)))
+        await self._add(self._tool_status(name, state, call))
 
     async def file(self, file: "AnyFile") -> None:
         """Adds a file, which reaches the chat after the text."""
@@ -55,6 +52,15 @@ class Writing(ABC):
 
     async def _copy(self, source: Source) -> None:
         await read_stream(source, self._write)
+
+    def _tool_status(
+        self, name: str, state: ToolState, call: str, detail: str = "", title: str = ""
+    ) -> ToolStatus:
+        if state not in get_args(ToolState):
+            problem = f"a tool's state is running, done or failed, not {state!r:.40}"
+            raise self._refusal(ValueError(problem))
+        name, call, detail, title = map(self._checked, (name, call or name, detail, title))
+        return ToolStatus(name, state, call, detail, title)
 
     def _checked(self, text: str) -> str:
         if not isinstance(text, str):

@@ -187,13 +187,14 @@ async def test_a_function_may_yield_its_text(serve):
     assert text_of(await events_of(await serve(answer))) == "You said Hi"
 
 
-async def test_no_checkpoint_has_a_state_that_a_second_try_would_change_again(serve):
+async def test_a_state_is_sent_once_and_just_before_the_next_result(serve):
     async def answer(question, turn):
         await turn.keep(1)
         return await look_it_up(question, turn)
 
     kinds = [event["type"] for event in await events_of(await serve(answer))]
-    assert kinds.index("STATE_SNAPSHOT") > kinds.index("TOOL_CALL_RESULT")
+    assert kinds.index("STATE_SNAPSHOT") == kinds.index("TOOL_CALL_RESULT") - 1
+    assert kinds.count("STATE_SNAPSHOT") == 1
 
 
 async def test_an_error_ends_the_run_and_keeps_its_words_to_itself(serve):

@@ -29,6 +29,8 @@ class ToolStatus:
     call: str
     detail: str = ""
     """The arguments of a tool that starts, or the result of one that ends. No chat shows it."""
+    title: str = ""
+    """A served agent's list of steps shows this line after the name."""
 
 
 @dataclass(frozen=True, slots=True)
