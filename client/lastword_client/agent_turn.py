@@ -5,6 +5,7 @@ import base64
 import json
 import secrets
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal, assert_never, get_args
 
 from .event_log import EventLog
@@ -15,6 +16,9 @@ from .values import Approval, File, Json, ToolState
 from .writing import Writing
 
 PlanState = Literal["pending", "running", "done"]
+Ending = Literal["truncated", "failed", "stopped"]
+
+STOPPED = {"type": "RUN_FINISHED", "outcome": {"type": "cancelled"}}
 
 
 class Remarks:
@@ -65,9 +69,11 @@ class AgentTurn(Writing):
         self._endings: list[Json] = []
         self._open: tuple[type, str] | None = None
         self._running: dict[str, str] = {}
-        self._later_titles: dict[str, str] = {}
+        """It has the id on the wire of each call that runs."""
+        self._announced: dict[str, ToolStatus] = {}
         self._approvals: list[Approval] = []
         self._unfinished: Unfinished | None = None
+        self._reason = ""
         self._state: str | None = None
 
     async def tool(
@@ -107,6 +113,13 @@ class AgentTurn(Writing):
         self._state = json.dumps(state, allow_nan=False)
         self._repeats.note_keep()
 
+    async def end_as(self, status: Ending, reason: str = "") -> None:
+        """Sets how the turn ends once the function returns. The `reason` of a failure is for
+        lastword's operator, and not for the chat."""
+        if status not in get_args(Ending):
+            raise ValueError(f"a turn ends as truncated, failed or stopped, not {status!r:.40}")
+        self._unfinished, self._reason = Unfinished(status), self._checked(reason) or status
+
     @property
     def has_remark(self) -> bool:
         """Whether someone has said something to this run that `remark` has not returned yet."""
@@ -130,10 +143,16 @@ class AgentTurn(Writing):
             self._send(piece, mark)
         self._close()
         self._send_state()
-        if self._unfinished and self._unfinished.status == "failed":
-            return {"type": "RUN_ERROR", "message": "the model's reply broke off"}
-        if self._unfinished:
-            self._emit(custom("truncated", True))
+        match self._unfinished:
+            case Unfinished("failed"):
+                return {
+                    "type": "RUN_ERROR",
+                    "message": self._reason or "the model's reply broke off",
+                }
+            case Unfinished("stopped"):
+                return STOPPED
+            case Unfinished():
+                self._emit(custom("truncated", True))
         interrupts = [self._interrupt(approval) for approval in self._approvals]
         outcome = {"outcome": {"type": "interrupt", "interrupts": interrupts}} if interrupts else {}
         return {"type": "RUN_FINISHED"} | outcome
@@ -158,7 +177,7 @@ class AgentTurn(Writing):
             case Approval():
                 self._approvals.append(piece)
             case Unfinished():
-                self._unfinished = piece
+                self._unfinished = self._unfinished if self._reason else piece
             case _:
                 assert_never(piece)
 
@@ -185,19 +204,22 @@ class AgentTurn(Writing):
             self._emit(event)
 
     def _begin_call(self, tool: ToolStatus) -> None:
-        self._close()
-        if tool.call not in self._running:
-            self._running[tool.call] = self._announce(tool, self._take_undecided(tool))
-        elif tool.title:  # The call has no event left but its result.
-            self._later_titles[tool.call] = tool.title
+        """A running call is announced again if it has changed, or a prompt would show old
+        arguments."""
+        if old := self._announced.get(tool.call):
+            tool = replace(tool, detail=tool.detail or old.detail, title=tool.title or old.title)
+        if tool != old:
+            self._close()
+            known = self._running.get(tool.call) or self._take_undecided(tool)
+            self._running[tool.call], self._announced[tool.call] = self._announce(tool, known), tool
 
     def _end_call(self, tool: ToolStatus, mark: Json) -> None:
         self._close()
+        self._announced.pop(tool.call, None)
         known = self._running.pop(tool.call, "") or self._take_undecided(tool)
-        call_id = known or self._announce(ToolStatus(tool.name, "running", tool.call))
-        title = self._later_titles.pop(tool.call, "")
+        call_id = known or self._announce(replace(tool, detail=""))
         failed = {"lastword.failed": True} if tool.state == "failed" else {}
-        metadata = mark | failed | _titled(tool.title or title)
+        metadata = mark | failed | _titled(tool.title)
         result = {"messageId": _new_id(), "content": tool.detail or tool.state}
         self._send_state()  # lastword's checkpoint holds what came before the result.
         self._emit(

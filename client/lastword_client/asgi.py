@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from .agent_turn import custom
 from .event_log import Follower, frame
-from .question import MALFORMED, without_header
+from .question import MALFORMED, Question, without_header
 from .runs import Answer, Run, Runs
 
 REQUEST_BYTES = 160_000_000
@@ -21,6 +21,7 @@ REQUEST_BYTES = 160_000_000
 REMARK_BYTES = 1_000_000
 KEEP_ALIVE_SECONDS = 5
 _KEEP_ALIVE = frame(custom("working", True))
+_FULL = "This agent has as many runs as it takes at once."
 _JSON = b"application/json"
 _RUN_HEADER = b"lastword-run"
 _ID_CHARACTERS = 128
@@ -42,6 +43,7 @@ def agent_app(
     rejoin: bool = False,
     rejoin_seconds: float = 1800,
     start_again: bool = True,
+    has_room: Callable[[Question], bool] | None = None,
 ) -> "AgentApp":
     """`answer` writes to the turn, yields text, or returns a text or a stream. `/stop` cancels it.
 
@@ -51,20 +53,29 @@ def agent_app(
     With `rejoin`, a run outlives its connection by `rejoin_seconds`, and can be steered. It lives
     in this process, so every call must come here. If it is lost all the same, lastword starts it
     again, or ends the turn with a notice if `start_again` is false.
+
+    `has_room` is asked before a new run starts. If it says no, lastword waits and asks again.
     """
     if not 0 < rejoin_seconds < math.inf:
         raise ValueError(f"rejoin_seconds must be a number above 0, not {rejoin_seconds!r}")
     if not (rejoin or start_again):
         raise ValueError("start_again=False needs rejoin=True")
-    return AgentApp(answer, token, Runs(rejoin_seconds) if rejoin else None, start_again)
+    runs = Runs(rejoin_seconds) if rejoin else None
+    return AgentApp(answer, token, runs, start_again, has_room or (lambda question: True))
 
 
 class AgentApp:
     def __init__(
-        self, answer: Answer, token: str | None, runs: Runs | None, start_again: bool
+        self,
+        answer: Answer,
+        token: str | None,
+        runs: Runs | None,
+        start_again: bool,
+        has_room: Callable[[Question], bool],
     ) -> None:
         self._answer, self._token, self._runs = answer, token, runs
         self._lost = 404 if start_again else 410
+        self._has_room = has_room
 
     async def __call__(self, scope: _Message, receive: _Receive, send: _Send) -> None:
         if scope["type"] == "lifespan":
@@ -111,6 +122,8 @@ class AgentApp:
     async def _run_once(self, call: "_Call") -> None:
         """Serves an ordinary run, which a hang-up cancels."""
         run = await call.read_run()
+        if not self._has_room(run.question):
+            raise _Refusal(429, _FULL)
         run.start(self._answer)
         try:
             await call.stream(run, 0)
@@ -140,8 +153,10 @@ class AgentApp:
         run = await call.read_run()
         if run.id != run_id:
             raise _Refusal(400, "Lastword-Run must equal the body's runId.")
-        if not runs.start(run, self._answer):
-            raise _Refusal(429, "This agent has as many runs as it takes at once.")
+        if runs.get(run_id) is None:
+            if runs.is_full or not self._has_room(run.question):
+                raise _Refusal(429, _FULL)
+            runs.start(run, self._answer)
 
     async def _follow(self, call: "_Call", runs: Runs, run_id: str, after: str) -> None:
         run = self._known(runs, run_id)
@@ -233,6 +248,8 @@ class _Call:
 
     async def _begin(self, status: int, content_type: bytes) -> None:
         headers = [(b"content-type", content_type), (b"cache-control", b"no-store")]
+        if status == 429:
+            headers.append((b"retry-after", b"3"))
         if self.run_id and _RUN_ID.fullmatch(self.run_id):
             headers.append((_RUN_HEADER, self.run_id.encode()))
         await self._send({"type": "http.response.start", "status": status, "headers": headers})

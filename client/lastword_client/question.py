@@ -41,6 +41,8 @@ class Question:
     """It is the same for a whole conversation, and changes on `/new`."""
     scheduled: bool = False
     """Whether a schedule asks. The answer may then be nothing, and the chat gets no message."""
+    cancelled: frozenset[str] = frozenset()
+    """The ids of the latest approvals that nobody decided. `decisions` has them as false."""
 
     @classmethod
     def of(cls, run: Json) -> Self:
@@ -48,7 +50,8 @@ class Question:
         messages = run["messages"]
         content = messages[_questions(run)[-1]]["content"]
         ours = _from_lastword(run)
-        latest = {entry["interruptId"]: _is_yes(entry) for entry in run.get("resume") or ()}
+        resume = run.get("resume") or ()
+        latest = {entry["interruptId"]: _is_yes(entry) for entry in resume}
         sender = ours.get("sender") or {}
         return cls(
             without_header(text_in(content)),
@@ -70,10 +73,11 @@ class Question:
             messages,
             ours.get("conversation") or run["threadId"],
             ours.get("scheduled") is True,
+            frozenset(entry["interruptId"] for entry in resume if entry["status"] != "resolved"),
         )
 
 
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
 def without_header(text: str) -> str:

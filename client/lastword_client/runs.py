@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from .agent_turn import AgentTurn, Remarks
+from .agent_turn import STOPPED, AgentTurn, Remarks
 from .event_log import EventLog
 from .question import Question
 from .streams import Stream
@@ -25,7 +25,6 @@ ALL_BYTES = 256_000_000
 
 Answer = Callable[[Question, AgentTurn], Awaitable[Stream | None] | AsyncIterable[object]]
 
-_STOPPED = {"type": "RUN_FINISHED", "outcome": {"type": "cancelled"}}
 _ABANDONED = {"type": "RUN_ERROR", "message": "nobody followed the run, so it was cancelled"}
 
 
@@ -40,6 +39,11 @@ class Run:
         self._is_cancelled = False
         self._last_if_cancelled: Json | None = None
         self._ended = asyncio.Event()
+
+    @property
+    def question(self) -> Question:
+        assert self._work
+        return self._work[0]
 
     @property
     def remarks(self) -> Remarks | None:
@@ -118,24 +122,22 @@ class Runs:
     def get(self, run_id: str) -> Run | None:
         return self._live.get(run_id) or self._ended.get(run_id)
 
-    def start(self, run: Run, answer: Answer) -> bool:
-        """Starts the run unless its id is known. Returns false if there is no room for it."""
-        if self.get(run.id):
-            return True
-        if len(self._live) >= MOST_LIVE:
-            return False
+    @property
+    def is_full(self) -> bool:
+        return len(self._live) >= MOST_LIVE
+
+    def start(self, run: Run, answer: Answer) -> None:
         was_stopped = run.id in self._ended
         self._forget(run.id)
         self._live[run.id] = run
         run.events.most_bytes, run.events.on_resize = RUN_BYTES, self._count
         run.start(answer).add_done_callback(lambda _: self._keep(run.id, self._live.pop(run.id)))
         if was_stopped:
-            run.cancel(_STOPPED)
-        return True
+            run.cancel(STOPPED)
 
     async def stop(self, run_id: str) -> None:
         if run := self.get(run_id):
-            await run.stop(_STOPPED)
+            await run.stop(STOPPED)
         else:
             self._keep(run_id, None)
 

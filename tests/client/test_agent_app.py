@@ -3,43 +3,12 @@
 import asyncio
 import base64
 import json
-from contextlib import AsyncExitStack
 
-import aiohttp
 import pytest
-import uvicorn
 
-from lastword_client import File, Sender, agent_app
+from lastword_client import File, Sender
+from tests.support.served import ASKED, RUN, events_of, of_type, text_of
 from tests.support.waiting import until
-
-ASKED = {"id": "m1", "role": "user", "content": "Hi"}
-RUN = {"threadId": "t", "runId": "r", "messages": [ASKED]}
-
-
-@pytest.fixture
-async def serve():
-    async def serve(answer, **options):
-        config = uvicorn.Config(agent_app(answer, **options), port=0, log_config=None)
-        server = uvicorn.Server(config)
-        running = asyncio.create_task(server._serve())  # serve() would take over the signals
-        stack.push_async_callback(lambda: running)
-        stack.callback(setattr, server, "should_exit", True)
-        await until(lambda: server.started)
-        url = f"http://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}"
-        return await stack.enter_async_context(aiohttp.ClientSession(url))
-
-    async with AsyncExitStack() as stack:
-        yield serve
-
-
-async def events_of(http, **changes):
-    async with http.post("/", json=RUN | changes) as response:
-        assert response.content_type == "text/event-stream"
-        return [json.loads(line[6:]) async for line in response.content if line[:6] == b"data: "]
-
-
-def text_of(events):
-    return "".join(e["delta"] for e in events if e["type"] == "TEXT_MESSAGE_CONTENT")
 
 
 def used(tool):
@@ -68,6 +37,7 @@ async def test_every_part_of_a_run_is_opened_and_closed(serve):
         "RUN_FINISHED",
     ]
     assert len({event["toolCallId"] for event in events if "toolCallId" in event}) == 1
+    assert events[0]["protocolVersion"] == "1.0"
 
 
 async def test_the_function_gets_the_sender_the_files_the_history_and_its_state(serve):
@@ -235,3 +205,100 @@ async def test_a_bad_request_is_refused(serve, method, token, body, status):
     headers = {"Authorization": f"Bearer {token}"}
     async with http.request(method, "/", json=body, headers=headers) as response:
         assert response.status == status
+
+
+@pytest.mark.parametrize(("about", "said"), [({"scheduled": True}, "True"), ({}, "False")])
+async def test_the_function_knows_whether_a_schedule_asks(serve, about, said):
+    async def answer(question, turn):
+        return str(question.scheduled)
+
+    assert text_of(await events_of(await serve(answer), forwardedProps={"lastword": about})) == said
+
+
+async def test_a_plan_is_sent_whole_and_a_wrong_state_is_named(serve):
+    async def answer(question, turn):
+        await turn.plan([("Read", "done"), ("Fix", "running")])
+        with pytest.raises(ValueError, match="pending, running or done, not 'completed'"):
+            await turn.plan([("Read", "completed")])
+
+    _, plan, last = await events_of(await serve(answer))
+    steps = [{"text": "Read", "state": "done"}, {"text": "Fix", "state": "running"}]
+    assert plan == {"type": "CUSTOM", "name": "lastword.plan", "value": steps}
+    assert last["type"] == "RUN_FINISHED"
+
+
+async def test_a_running_call_is_announced_again_only_if_it_has_changed(serve):
+    async def answer(question, turn):
+        await turn.tool("bash", title="npm")
+        await turn.tool("bash", detail='{"command": "npm test"}')
+        await turn.tool("bash", title="npm")
+        await turn.tool("bash", title="npm test")
+        await turn.tool("bash", "failed", title="npm test (3)", detail="3 failed")
+
+    _, *events, result, _ = await events_of(await serve(answer))
+    titles = [start["metadata"]["lastword.title"] for start in of_type("TOOL_CALL_START", events)]
+    assert titles == ["npm", "npm", "npm test"]
+    arguments = [event["delta"] for event in of_type("TOOL_CALL_ARGS", events)]
+    assert arguments == ["{}", *['{"command": "npm test"}'] * 2]
+    assert {event["toolCallId"] for event in events} == {result["toolCallId"]}
+    assert (result["content"], result["metadata"]["lastword.title"]) == ("3 failed", "npm test (3)")
+    assert result["metadata"]["lastword.failed"]
+
+
+@pytest.mark.parametrize(
+    ("status", "sign"),
+    [
+        ("failed", {"type": "RUN_ERROR", "message": "no disk"}),
+        ("stopped", {"type": "RUN_FINISHED", "outcome": {"type": "cancelled"}}),
+        ("truncated", {"type": "CUSTOM", "name": "lastword.truncated"}),
+    ],
+)
+async def test_the_function_may_say_how_its_turn_ends(serve, status, sign):
+    async def answer(question, turn):
+        await turn.end_as(status, "no disk")
+
+    assert (await events_of(await serve(answer)))[1].items() >= sign.items()
+
+
+async def test_a_cancelled_approval_can_be_told_from_a_denied_one(serve):
+    async def answer(question, turn):
+        return f"{question.decisions} {set(question.cancelled)}"
+
+    denied = {"interruptId": "a", "status": "resolved", "payload": False}
+    resume = [denied, {"interruptId": "b", "status": "cancelled"}]
+    events = await events_of(await serve(answer), resume=resume)
+    assert text_of(events) == "{'a': False, 'b': False} {'b'}"
+
+
+@pytest.mark.parametrize("call", ["", "7"])
+async def test_a_call_that_is_only_said_to_be_done_is_announced_too(serve, call):
+    async def answer(question, turn):
+        await turn.tool("build", "done", call=call)
+
+    _, start, _, _, result, _ = await events_of(await serve(answer))
+    assert (start["toolCallName"], start["toolCallId"]) == ("build", result["toolCallId"])
+
+
+@pytest.mark.parametrize("call", ["refund", "c1"])
+@pytest.mark.parametrize("states", [["done"], ["running", "done"]])
+async def test_the_call_that_was_asked_about_gets_the_result(serve, call, states):
+    async def answer(question, turn):
+        if not question.decisions:
+            await turn.tool("refund", call=call)
+            return await turn.ask("May I?", call=call)
+        for state in states:
+            await turn.tool("refund", state, call=call)
+
+    http = await serve(answer)
+    _, start, *_, last = await events_of(http)
+    (interrupt,) = last["outcome"]["interrupts"]
+    assert (interrupt["reason"], interrupt["toolCallId"]) == ("tool_call", start["toolCallId"])
+
+    made = {"id": start["toolCallId"], "function": {"name": "refund", "arguments": "{}"}}
+    events = await events_of(
+        http,
+        messages=[ASKED, {"id": "m2", "role": "assistant", "toolCalls": [made]}],
+        resume=[{"interruptId": "approval", "status": "resolved", "payload": True}],
+    )
+    assert {event["toolCallId"] for event in events[1:-1]} == {start["toolCallId"]}
+    assert len(of_type("TOOL_CALL_START", events)) == states.count("running")
