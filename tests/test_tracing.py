@@ -143,6 +143,8 @@ async def test_one_trace_goes_from_the_caller_through_a_takeover_to_the_ack(
     assert before.parent == tool.parent != after.parent == attempt.id
     assert tool.facts["error.type"] == "tool_error"
     assert after.facts["gen_ai.usage.output_tokens"] > 0
+    named = after.facts["gen_ai.provider.name"], after.facts["gen_ai.request.model"]
+    assert named == ("openai", "scripted")
     account = pipeline.telegram.account()
     for secret in ("hush", account["token"]):
         assert secret.encode() not in collector.bodies

@@ -200,6 +200,8 @@ def _settings(settings: Settings) -> list[Finding]:
     findings = [Finding("ok", "they load")]
     if any(map(settings.echoes, settings.agents or [""])):
         findings.append(Finding("warning", ECHO_NOTICE))
+    endings = settings.transcription.retirement, settings.speech.retirement
+    findings += [Finding("warning", ending) for ending in endings if ending]
     for name, account in settings.all_accounts().items():
         if getattr(account, "allowed_users", None) == ():
             advice = "list their ids in its allowed_users, or use `lastword allow`"

@@ -91,7 +91,8 @@ class EndpointVoice:
         try:
             async with request as response:
                 if response.status != 200:
-                    raise SpeechFailed(f"the endpoint answered HTTP {response.status}")
+                    problem = f"the endpoint answered HTTP {response.status}"
+                    raise SpeechFailed(". ".join(filter(None, (problem, speech.retirement))))
                 async for chunk in response.content.iter_any():
                     audio += chunk
                     if len(audio) > AUDIO_BYTES:

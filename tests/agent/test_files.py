@@ -48,6 +48,8 @@ async def whisper():
         form = dict(await request.post())
         server.forms.append(form | {"file": (form["file"].filename, form["file"].file.read())})
         form["file"].file.close()
+        if form["model"] == "gpt-transcribe" and "language" in form:
+            return web.json_response({"error": {"message": "Use languages."}}, status=400)
         if server.statuses:
             error = {"message": f"No: {request.headers['Authorization']}"}
             return web.json_response({"error": error}, status=server.statuses.pop(0))
@@ -174,6 +176,16 @@ async def test_a_voice_note_is_transcribed_once_and_kept_as_words(pipeline, talk
     assert "When is the next train?" in sent(pipeline)
     (form,) = whisper.forms
     assert (form["model"], form["file"]) == ("whisper-1", ("voice.ogg", OGG))
+
+
+@pytest.mark.parametrize(
+    ("model", "field"), [("gpt-transcribe", "languages[]"), ("whisper-1", "language")]
+)
+async def test_the_language_goes_in_the_field_of_its_model(pipeline, answer, whisper, model, field):
+    settings = whisper.settings | {"model": model, "language": "de"}
+    await pipeline.start("agent", transcription=settings)
+    assert (await answer(files=[VOICE])).progress.status == "done"
+    assert whisper.forms[0][field] == "de"
 
 
 async def test_a_passing_fault_of_the_service_is_waited_out(pipeline, answer, whisper):

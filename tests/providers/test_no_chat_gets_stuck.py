@@ -19,7 +19,7 @@ async def hang(): await asyncio.Future()
 """
 CALLS = [("look", "{}"), ("look", '{"a": '), ("look", "[]"), ("draw", "{}"), ("no.such", "")]
 ENDINGS = ["answer"] * 3 + ["stop", "stop in a tool", "outage", "filter", "empty", "cut short"]
-FIRST_TIME_RIGHT = {"OpenAI", "Mistral", "Groq", "Anthropic", "Responses"}
+FIRST_TIME_RIGHT = {"OpenAI", "Mistral", "OpenRouter", "Groq", "Anthropic", "Responses"}
 """The others have needs that show only when they refuse a request."""
 
 

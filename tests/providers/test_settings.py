@@ -2,7 +2,12 @@ import pytest
 from pydantic import ValidationError
 
 from lastword_shared.errors import SettingsError
-from lastword_shared.settings.providers import ProviderSettings, from_environment
+from lastword_shared.settings.providers import (
+    ProviderSettings,
+    SpeechSettings,
+    TranscriptionSettings,
+    from_environment,
+)
 
 
 def test_the_vendors_keys_imply_a_chain():
@@ -53,3 +58,34 @@ def test_a_wrong_entry_says_what_is_wrong_without_its_secret(fields, message):
     with pytest.raises(ValidationError, match=message) as caught:
         ProviderSettings(**{"model": "m"} | fields)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"conversation_header": "X-Session-Id: abc"},
+        {"idempotency_header": "authorization"},
+        {"conversation_param": "messages"},
+        {"conversation_param": "metadata.user_id"},
+    ],
+)
+def test_an_id_needs_a_place_of_its_own(wrong):
+    with pytest.raises(ValidationError, match=next(iter(wrong))):
+        ProviderSettings(model="m", **wrong)
+
+
+@pytest.mark.parametrize(
+    ("host", "model"),
+    [
+        ("api.openai.com", "gpt-transcribe"),
+        ("eu.api.openai.com", "gpt-transcribe"),
+        ("localhost:8090", "whisper-1"),
+    ],
+)
+def test_only_openai_retires_its_audio_models(host, model):
+    url, is_openai = f"https://{host}/v1", model == "gpt-transcribe"
+    by_default = TranscriptionSettings(base_url=url)
+    assert (by_default.model_in_use, by_default.retirement) == (model, "")
+    named = TranscriptionSettings(base_url=url, model="whisper-1")
+    assert ("2027-02-26" in named.retirement) == is_openai
+    assert ("2027-01-06" in SpeechSettings(base_url=url).retirement) == is_openai

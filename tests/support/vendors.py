@@ -2,7 +2,8 @@
 
 The rules come from these places:
 
-- Mistral: `MistralRequestValidatorV5` in mistral-common.
+- Mistral: `MistralRequestValidatorV5` in mistral-common, and `ThinkChunk` in its Python client.
+- OpenRouter: how its provider for the AI SDK joins `reasoning_details`, and which it sends back.
 - OpenAI and Anthropic: the types of their SDKs, and the errors that their users report.
 - DeepSeek, Gemini and Groq: the errors that their users report, and the guides quoted there.
 - Gemma: its chat template wants strict alternation and no system role, and it takes no tools.
@@ -14,10 +15,24 @@ import re
 import secrets
 from itertools import pairwise
 
-from tests.support.model_wire import FORMATS, SIGNATURE, Content, encode, text_of
+from tests.support.model_wire import FORMATS, SIGNATURE, Content, chunk, encode, text_of
 
 _SKIP_SIGNATURE = "skip_thought_signature_validator"
 _STANDARD_FIELDS = {"role", "content", "tool_calls", "tool_call_id"}
+
+
+def _frame(**delta):
+    return encode(chunk(**delta)).decode()
+
+
+_THOUGHT = _frame(reasoning_content="Hm.")
+_SIGNED_CHUNK = {
+    "type": "thinking",
+    "thinking": [{"type": "text", "text": "Hm."}],
+    "signature": SIGNATURE,
+    "closed": True,
+}
+_DETAIL = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
 
 
 class Refusal(Exception):
@@ -73,6 +88,8 @@ class OpenAI:
 
 
 class Mistral(OpenAI):
+    reasons = True
+
     def call_id(self):
         return secrets.token_hex(5)[:9]
 
@@ -81,6 +98,37 @@ class Mistral(OpenAI):
         for call in (call for each in messages for call in each.get("tool_calls", ())):
             demand(re.fullmatch("[A-Za-z0-9]{9}", call["id"]), "an id that is not of nine")
             demand(call.keys() == {"id", "type", "function"}, "an unknown field in a call")
+        for message in messages:
+            if message["role"] == "assistant" and isinstance(message["content"], list):
+                demand(message["content"][0] == _SIGNED_CHUNK, "thinking that was changed")
+                demand(all(each["text"] for each in message["content"][1:]), "an empty chunk")
+            else:
+                demand(message["content"] != "Mistral says so.", "thinking that was dropped")
+
+    def stamp(self, body, frames):
+        parts = [
+            {"type": "thinking", "thinking": [{"type": "text", "text": text}], **more}
+            for text, more in (("H", {"signature": None}), ("m.", {"signature": SIGNATURE}))
+        ]
+        return frames.replace(_THOUGHT, "".join(_frame(content=[part]) for part in parts))
+
+
+class OpenRouter(OpenAI):
+    """With a model of Anthropic's behind it."""
+
+    own_fields = frozenset({"reasoning", "reasoning_details"})
+    reasons = True
+
+    def check_more(self, body, messages):
+        whole = [_DETAIL | {"text": "Hm.", "signature": SIGNATURE}]
+        for message in messages:
+            if message.keys() & self.own_fields:
+                demand(message.get("reasoning_details") == whole, "an invalid signature")
+
+    def stamp(self, body, frames):
+        pieces = [_frame(reasoning=t, reasoning_details=[_DETAIL | {"text": t}]) for t in "Hm."]
+        signed = _frame(reasoning_details=[_DETAIL | {"signature": SIGNATURE}])
+        return frames.replace(_THOUGHT, "".join(pieces) + signed)
 
 
 class Groq(OpenAI):
@@ -200,5 +248,5 @@ def _signed(body, before):
 
 VENDORS = {
     kind.__name__: kind()
-    for kind in (OpenAI, Mistral, Groq, DeepSeek, Gemini, Gemma, Anthropic, Responses)
+    for kind in (OpenAI, Mistral, OpenRouter, Groq, DeepSeek, Gemini, Gemma, Anthropic, Responses)
 }

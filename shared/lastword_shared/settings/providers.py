@@ -23,11 +23,13 @@ from .fields import BaseUrl, Section
 
 OPENAI_MODEL = "gpt-6.2-sol"
 ANTHROPIC_MODEL = "claude-sonnet-5-6"
+TRANSCRIBER = "gpt-transcribe"
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _ANTHROPIC_URL = "https://api.anthropic.com"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_PARAMS = ("model", "messages", "input", "tools", "stream")
+_OWN_HEADERS = ("authorization", "x-api-key", "host", "content-type", "content-length")
 _PARAMS_OF_RESPONSES = {"temperature", "top_p", "reasoning", "text", "service_tier", "user"}
 
 
@@ -47,6 +49,22 @@ def _header_names(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     return headers
 
 
+def _free_header(name: str) -> str:
+    if not _HEADER_NAME.fullmatch(name):
+        raise ValueError("must be only a header's name, with no spaces or colon")
+    if name.lower() in _OWN_HEADERS:
+        raise ValueError("cannot be a header that lastword sends itself")
+    return name
+
+
+def _free_param(name: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+        raise ValueError("must be the name of a field at the top of the body, such as user")
+    if name in _OWN_PARAMS:
+        raise ValueError("cannot be a field that lastword sends itself")
+    return name
+
+
 _HeaderValue = Annotated[SecretStr, BeforeValidator(_header_value)]
 Headers = Annotated[dict[str, _HeaderValue], AfterValidator(_header_names)]
 
@@ -63,6 +81,11 @@ class ProviderSettings(Section):
     headers: Headers = {}
     require_end_marker: bool = True
     """Off for a server that never says that a reply is complete."""
+    conversation_header: Annotated[str, AfterValidator(_free_header)] | None = None
+    conversation_param: Annotated[str, AfterValidator(_free_param)] | None = None
+    idempotency_header: Annotated[str, AfterValidator(_free_header)] | None = None
+    """These three say where an agent with a memory of its own is told of the conversation and the
+    request. No other server learns anything of a chat."""
 
     @property
     def name(self) -> str:
@@ -158,14 +181,31 @@ def _implied(api: str, model: str, environ: Mapping[str, str]) -> ProviderSettin
         raise SettingsError(f"{variables[name]}: {reason}") from None
 
 
+def _is_openais(url: str | None) -> bool:
+    """Its regional hosts count too, such as eu.api.openai.com."""
+    return f".{urlsplit(url or '').hostname}".endswith(".api.openai.com")
+
+
 class TranscriptionSettings(Section):
     """An OpenAI-compatible endpoint. With no `base_url`, no recording is sent anywhere."""
 
     base_url: BaseUrl | None = None
     api_key: SecretStr | None = None
-    model: str = "whisper-1"
+    model: str | None = None
     language: str | None = None
     seconds: PositiveFloat = 120
+
+    @property
+    def model_in_use(self) -> str:
+        """Compatible servers know `whisper-1`, which OpenAI itself retires."""
+        return self.model or (TRANSCRIBER if _is_openais(self.base_url) else "whisper-1")
+
+    @property
+    def retirement(self) -> str:
+        """What to tell an operator whose model has an end date at OpenAI, or nothing."""
+        if _is_openais(self.base_url) and self.model_in_use.startswith(("whisper-", "gpt-4o-")):
+            return f"OpenAI's shutdown date for {self.model} is 2027-02-26: use {TRANSCRIBER}"
+        return ""
 
     @model_validator(mode="after")
     def _names_a_server(self) -> Self:
@@ -197,6 +237,14 @@ class SpeechSettings(Section):
     model: str = "tts-1"
     voice: str = "alloy"
     player: _CommandLine | None = None
+
+    @property
+    def retirement(self) -> str:
+        """What to tell an operator whose model has an end date at OpenAI, or nothing."""
+        if _is_openais(self.base_url) and self.model.startswith(("tts-1", "gpt-4o-")):
+            advice = "use speech.command or another server"
+            return f"OpenAI's shutdown date for {self.model} is 2027-01-06: {advice}"
+        return ""
 
     @model_validator(mode="after")
     def _one_voice(self) -> Self:

@@ -13,7 +13,7 @@ from lastword_shared.model.messages import File
 from lastword_shared.platform.http import Http, Response
 from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.settings.masking import Scrubber
-from lastword_shared.settings.providers import TranscriptionSettings
+from lastword_shared.settings.providers import TRANSCRIBER, TranscriptionSettings
 
 NOT_CONFIGURED = (
     "I cannot listen to voice messages, because this bot has no transcription set up. "
@@ -88,9 +88,10 @@ def silence() -> File:
 
 
 def _form(settings: TranscriptionSettings, sound: File) -> aiohttp.FormData:
-    form = aiohttp.FormData({"model": settings.model, "response_format": "json"})
+    form = aiohttp.FormData({"model": settings.model_in_use, "response_format": "json"})
     if settings.language:
-        form.add_field("language", settings.language)
+        takes_a_list = settings.model_in_use.startswith(TRANSCRIBER)
+        form.add_field("languages[]" if takes_a_list else "language", settings.language)
     # OpenAI tells the format by the file's name, which the platforms leave out or get wrong.
     name = f"voice.{filetype.guess_extension(sound.data) or 'mp3'}"
     form.add_field("file", io.BytesIO(sound.data), filename=name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lastword_producer.backends.approvals import INTERRUPTED, LEFT_UNDONE, Approvals
+from lastword_producer.backends.conversation import conversation_id
 from lastword_producer.backends.responder import Assignment, Ending, PassingFault, add_estimate
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import LimitExceeded
@@ -13,10 +14,12 @@ from lastword_shared.model.events import Media, Tool
 from lastword_shared.model.history import unanswered
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
 from lastword_shared.model.prompts import MOST_PROMPTS, Prompt
+from lastword_shared.model.turn import NO_REPLY
 from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.text.fences import literal
 from .providers.base import ModelRequest, NoReply, Reply
 from .providers.chain import Chain
+from .providers.history import paragraphs
 from .tools.base import ToolResult
 from .tools.context import Question
 from .tools.toolbox import Toolbox
@@ -25,6 +28,7 @@ KEPT_FILES = 20
 EFFECT_UNKNOWN = "⚠️ {} was approved and began, but gave no result, so its effect is unknown."
 TOOL_AWAY = "The tool that was approved is out of reach."
 NOT_RUN = f"⚠️ {TOOL_AWAY} It did not run."
+SCHEDULED = f"This question is scheduled, so if there is nothing to say, answer just {NO_REPLY}."
 
 
 @dataclass(frozen=True)
@@ -95,8 +99,7 @@ class ToolLoop:
         state = assignment.checkpoint
         files = files | {0: tuple(assignment.files)}  # An erasure may have changed the question's.
         current = [replace(m, files=files.get(n, ())) for n, m in enumerate(state.messages)]
-        tools = await self.toolbox.specs()
-        request = ModelRequest(self.settings.system_prompt, current, tools, assignment.history)
+        request = await self._request(assignment, current)
         try:
             reply = await self.chain.reply(request, assignment.writer, assignment.health)
         except (asyncio.CancelledError, LimitExceeded):  # The figures would have come at its end.
@@ -105,12 +108,27 @@ class ToolLoop:
             raise
         if not (reply.usage.input or reply.usage.output):
             add_estimate(state, request, reply.message)
+        if request.may_be_empty and not (reply.message.text or reply.message.calls):
+            # Without an answer in the history, the question would be joined to the chat's next one.
+            reply = replace(reply, message=ModelMessage("assistant", NO_REPLY))
         state.messages.append(reply.message)
         state.provider = reply.provider
         state.input_tokens += reply.usage.input
         state.output_tokens += reply.usage.output
         state.cached_tokens += reply.usage.cached
         return reply
+
+    async def _request(self, assignment: Assignment, messages: list[ModelMessage]) -> ModelRequest:
+        turn, system = assignment.turn, self.settings.system_prompt
+        return ModelRequest(
+            paragraphs(system, SCHEDULED if turn.may_stay_silent else ""),
+            messages,
+            await self.toolbox.specs(),
+            assignment.history,
+            may_be_empty=turn.may_stay_silent,
+            conversation=_keep_conversation(assignment) if self.chain.names_conversations else "",
+            turn=f"{turn.id} {turn.accepted_at}",  # A program's key may name a turn again later.
+        )
 
     async def _prompts_for(
         self, calls: Sequence[ToolCall], approvals: Approvals
@@ -174,6 +192,13 @@ class ToolLoop:
         )
         writer.tool(Tool(call.id, call.name, "failed" if failed else "done"))
         return result
+
+
+def _keep_conversation(assignment: Assignment) -> str:
+    """Returns the conversation's id, and leaves it to the chat's next turn."""
+    state, name = assignment.checkpoint, conversation_id(assignment)
+    state.kept = assignment.turn.conversation.kept | state.kept | {"conversation": name}
+    return name
 
 
 def _tell(assignment: Assignment, line: str, call: ToolCall) -> None:

@@ -178,6 +178,11 @@ class ModelRequest:
     tools: Sequence[ToolSpec] = ()
     earlier: Sequence[Sequence[ModelMessage]] = ()
     """The turns before it, oldest first. A provider is sent as many as it can take."""
+    may_be_empty: bool = False
+    """Whether a whole reply with no text and no call is an answer, and no failure."""
+    conversation: str = ""
+    turn: str = ""
+    """These two name the conversation and the turn, for a provider that is set to be told."""
 
 
 @dataclass(frozen=True, slots=True)

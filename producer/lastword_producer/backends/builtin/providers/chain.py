@@ -15,6 +15,7 @@ from lastword_shared.model.model_text import own_words
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry import tracing
 from lastword_shared.telemetry.metrics import PROVIDER_FALLBACKS
+from lastword_shared.telemetry.tracing import Attributes
 from .base import Failure, FailureKind, ModelRequest, NoReply, Reply, ToolSpec
 from .request import Repair
 
@@ -42,6 +43,7 @@ _PACED_WORDS = 100  # the rest of a long paste comes at once
 
 class Echo:
     name = "echo"
+    span_facts: Attributes = {"gen_ai.provider.name": name, "gen_ai.request.model": name}
 
     async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply:
         questions = (each.text for each in reversed(request.messages) if each.role == "user")
@@ -58,6 +60,7 @@ class Echo:
 
 class Provider(Protocol):
     name: str
+    span_facts: Attributes
 
     async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply: ...
 
@@ -76,6 +79,9 @@ def build_provider(settings: ProviderSettings, stall_seconds: float) -> Provider
 class Chain:
     def __init__(self, providers: Sequence[ProviderSettings], stall_seconds: float) -> None:
         self._providers = [build_provider(each, stall_seconds) for each in providers] or [Echo()]
+        self.names_conversations = any(
+            each.conversation_header or each.conversation_param for each in providers
+        )
 
     async def reply(self, request: ModelRequest, sink: Sink, health: Health | None = None) -> Reply:
         """Stream one reply into `sink`. After NoReply the sink holds nothing.
@@ -130,7 +136,7 @@ async def _traced_reply(
     provider: Provider, request: ModelRequest, sink: Sink, last_resort: bool
 ) -> Reply:
     facts = {"gen_ai.operation.name": "chat", "lastword.provider": provider.name}
-    with tracing.step("chat", "client", facts) as span:
+    with tracing.step("chat", "client", {**facts, **provider.span_facts}) as span:
         try:
             reply = await provider.reply(request, sink, last_resort)
         except Failure as failure:

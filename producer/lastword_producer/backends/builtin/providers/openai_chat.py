@@ -15,6 +15,7 @@ from .base import ModelRequest, TokenCounts, broken
 from .history import data_url
 from .loose import arguments_object, as_arguments, as_count, as_text
 from .parser import Dialect, PartialCall, ReplyParser
+from .reasoning import ReasoningBlocks
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _SIGNATURE_FIELDS = ("extra_content", "reasoning_details", "reasoning_opaque", "thinking_blocks")
@@ -62,6 +63,9 @@ def _message(message: ModelMessage) -> Json:
         return {"role": "user", "content": [*map(_file, message.files), *text]}
     native = message.native.data if message.native else {"message": {}, "calls": {}}
     said = {**_known(native["message"]), "role": message.role, "content": message.text or None}
+    if thinking := native.get("thinking"):
+        text = [{"type": "text", "text": message.text}] if message.text.strip() else []
+        said["content"] = [*thinking, *text]
     calls = [
         {
             **_known(native["calls"].get(call.id, {})),
@@ -109,6 +113,7 @@ class _Parser(ReplyParser):
         self._counted_last = False
         self._by_index: dict[int, PartialCall] = {}
         self._thoughts: dict[str, list[str]] = {}
+        self._details, self._thinking = ReasoningBlocks(), ReasoningBlocks()
         self._vendor_fields: Json = {}
 
     def _on_body(self, body: Json) -> None:
@@ -152,7 +157,11 @@ class _Parser(ReplyParser):
         self._on_vendor_fields(delta)
         self._sources.add(delta.get("annotations"))
         for part in content if isinstance(content, list) else [content]:
-            if isinstance(part, dict) and part.get("type") in ("thinking", "reasoning"):
+            if not isinstance(part, dict):
+                self._text.write(as_text(part))
+            elif part.get("type") == "thinking" and isinstance(part.get("thinking"), list):
+                self._reasoning.write(self._thinking.add(part))
+            elif part.get("type") in ("thinking", "reasoning"):
                 self._reasoning.write(as_text(part.get("thinking") or part.get("text")))
             else:
                 self._text.write(as_text(part))
@@ -161,16 +170,18 @@ class _Parser(ReplyParser):
             self._extend(self._call_for(fragment), fragment)
 
     def _on_vendor_fields(self, delta: Json) -> None:
-        thought = ""
+        thought = detail = ""
         for name, value in _known(delta).items():
             if name in _REASONING_FIELDS:  # a server that sends both says the same in each
                 thought = as_text(value)
                 self._thoughts.setdefault(name, []).append(thought)
+            elif name == "reasoning_details":
+                detail = "".join(map(self._details.add, as_objects(value)))
             elif isinstance(value, list) and isinstance(self._vendor_fields.get(name), list):
                 self._vendor_fields[name] += value
             else:
                 self._vendor_fields[name] = value
-        self._reasoning.write(thought)
+        self._reasoning.write(thought or detail)
 
     def _call_for(self, fragment: Json) -> PartialCall:
         """An id outranks an index, which some servers leave out or never advance."""
@@ -200,10 +211,16 @@ class _Parser(ReplyParser):
         thoughts = {name: "".join(pieces) for name, pieces in self._thoughts.items()}
         calls = {call.id: call.source for call in self._calls if call.source}
         fields = self._vendor_fields | thoughts
+        if details := self._details.as_details():
+            fields["reasoning_details"] = details
+        elif self._details:  # OpenRouter would make an unsigned block of the bare text.
+            fields.pop("reasoning", None)
+        native = {"message": fields, "calls": calls}
+        if self._thinking:  # Mistral wants that of every reply.
+            return native | {"thinking": self._thinking.as_chunks()}
         # DeepSeek wants the reasoning of an answer too, if tools led to it.
         after_tools = any(message.calls for message in self._turn)
-        needed = self._calls or (fields and after_tools)
-        return {"message": fields, "calls": calls} if needed else None
+        return native if self._calls or (fields and after_tools) else None
 
 
 DIALECT = Dialect(

@@ -170,7 +170,7 @@ class ReplyParser(ABC):
             self._splitter = Splitter()
             self._on_frames(self._splitter.feed(chunk))
 
-    def finish(self, provider: ProviderSettings) -> Reply:
+    def finish(self, provider: ProviderSettings, may_be_empty: bool = False) -> Reply:
         if self._body:
             body = loads(bytes(self._body))
             if not isinstance(body, dict) or body.get("error"):
@@ -188,7 +188,10 @@ class ReplyParser(ABC):
         self._pass_on_text()
         self._output.finish(self._truncated)
         self._output.show(self._sources.after(self._output.shown))
-        return Reply(self._message(provider.name), provider.name, self.usage, self._truncated)
+        # A body that is no reply of this API at all must not pass for a model's silence.
+        is_a_reply = self.ended or not provider.require_end_marker
+        message = self._message(provider.name, may_be_empty and is_a_reply)
+        return Reply(message, provider.name, self.usage, self._truncated)
 
     def _pass_on_text(self) -> None:
         """The deltas of one read go on as one, which costs no more than each of them would."""
@@ -236,7 +239,7 @@ class ReplyParser(ABC):
             raise broken(f"tool arguments are over {MAX_ARGUMENT_CHARS} characters")
         return fragment
 
-    def _message(self, provider: str) -> ModelMessage:
+    def _message(self, provider: str, may_be_empty: bool) -> ModelMessage:
         text = self._output.shown
         if self._truncated:
             if text:
@@ -251,8 +254,9 @@ class ReplyParser(ABC):
         if text or self._calls:
             calls = self._whole_calls()
             return ModelMessage("assistant", text, calls, native=self._storable_native(provider))
-        if any(each.role == "assistant" and each.text.strip() for each in self._turn):
-            return ModelMessage("assistant")  # It answered before its call, and has nothing to add.
+        # It may have answered before its call, and have nothing to add.
+        if may_be_empty or any(m.role == "assistant" and m.text.strip() for m in self._turn):
+            return ModelMessage("assistant")
         raise Failure(FailureKind.EMPTY, "the reply has no text and no tool call")
 
     def _whole_calls(self) -> tuple[ToolCall, ...]:

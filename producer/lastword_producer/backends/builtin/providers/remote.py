@@ -10,10 +10,11 @@ from lastword_producer.writing.tags import Sink, TagFilter
 from lastword_shared.settings.masking import MASK, Scrubber
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry.metrics import CACHED_TOKENS, TOKENS
+from lastword_shared.telemetry.tracing import Attributes
 from . import anthropic_messages, openai_chat, openai_responses
 from .base import Failure, ModelRequest, Reply
 from .loose import dumps
-from .request import ProviderAttempt, Repair, body_of
+from .request import ProviderAttempt, Repair, body_of, headers_of
 from .retry import Cures, Ladder
 from .transport import Transport
 
@@ -27,11 +28,23 @@ _DIALECTS = {
 _WHOLE_REPLY_STALLS = 3  # A reply that is not streamed shows no progress until it is complete.
 _MAX_DETAIL_CHARS = 300
 _QUOTED_KEY = re.compile(r"\bsk-[\w*-]{8,}")  # A provider may quote a part of the key.
+_VENDORS = {
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.x.ai": "x_ai",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+    "openai.azure.com": "azure.ai.openai",
+    "openrouter.ai": "openrouter",
+}
+"""What a trace calls the vendor of each domain. Any other is called after its API."""
 
 
 class Remote:
     def __init__(self, settings: ProviderSettings, stall_seconds: float) -> None:
         self.name = settings.name
+        self.span_facts = _span_facts(settings)
         self._settings = settings
         self._stall_seconds = stall_seconds
         self._dialect = _DIALECTS[settings.api]
@@ -69,10 +82,13 @@ class Remote:
     ) -> Reply:
         parser = self._dialect.parser(output, request.messages)
         seconds = self._stall_seconds * (1 if attempt.streams else _WHOLE_REPLY_STALLS)
-        body = dumps(body_of(request, attempt, self._dialect, self._settings))
+        body = body_of(request, attempt, self._dialect, self._settings)
+        headers = headers_of(request, body, self._settings)
         try:
-            await self._transport.exchange(self._dialect.path, body, parser, seconds)
-            return parser.finish(self._settings)
+            await self._transport.exchange(
+                self._dialect.path, dumps(body), headers, parser, seconds
+            )
+            return parser.finish(self._settings, request.may_be_empty)
         finally:
             TOKENS.labels(self.name, "input").inc(parser.usage.input)
             TOKENS.labels(self.name, "output").inc(parser.usage.output)
@@ -93,6 +109,13 @@ class Remote:
     def _scrub(self, detail: str) -> str:
         line = " ".join(_QUOTED_KEY.sub(MASK, self._scrubber(detail)).split())[:_MAX_DETAIL_CHARS]
         return "".join(char if char.isprintable() else "?" for char in line)
+
+
+def _span_facts(settings: ProviderSettings) -> Attributes:
+    host = urlsplit(settings.url).hostname or ""
+    known = (name for domain, name in _VENDORS.items() if f".{host}".endswith(f".{domain}"))
+    vendor = next(known, settings.api.partition("-")[0])
+    return {"gen_ai.provider.name": vendor, "gen_ai.request.model": settings.model}
 
 
 def _secrets(settings: ProviderSettings) -> list[str]:

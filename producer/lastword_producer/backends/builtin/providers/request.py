@@ -1,5 +1,6 @@
-"""The body of a request: how much of the conversation it has, and how it can be made plainer."""
+"""A request: how much of the conversation it has, and how it can be made plainer."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -12,6 +13,7 @@ from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from lastword_shared.settings.providers import ProviderSettings
 from .base import ModelRequest
 from .history import calls_as_text, has_answer, keep_files, tidy
+from .loose import dumps
 from .parser import Dialect
 
 _MESSAGE_CHARS = 20  # A chat template spends a few tokens on each message.
@@ -139,11 +141,28 @@ def body_of(
         **({} if Repair.NO_EXTRAS in repairs else dialect.extras),
         **settings.params,
     }
+    if settings.conversation_param and request.conversation:
+        body[settings.conversation_param] = request.conversation
     if not attempt.streams:
         body.pop("stream_options", None)
     if settings.api == "openai-chat":
         _add_placeholders(body["messages"], repairs)
     return {name: value for name, value in body.items() if value is not None}
+
+
+def headers_of(request: ModelRequest, body: Json, settings: ProviderSettings) -> dict[str, str]:
+    """The conversation's id and an idempotency key, for a provider whose settings name a header.
+
+    A request that is made again without streaming is still the same request, and has the same key.
+    """
+    headers = {}
+    if settings.conversation_header and request.conversation:
+        headers[settings.conversation_header] = request.conversation
+    if settings.idempotency_header and request.turn:
+        asked = {name: v for name, v in body.items() if name not in ("stream", "stream_options")}
+        digest = hashlib.sha256(request.turn.encode() + dumps(asked))
+        headers[settings.idempotency_header] = digest.hexdigest()[:32]
+    return headers
 
 
 def _messages(

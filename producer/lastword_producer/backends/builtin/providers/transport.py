@@ -7,7 +7,7 @@ then does with it. So a busy process reads its streams on a beat, and below the 
 import asyncio
 import importlib
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
@@ -67,14 +67,19 @@ class Transport:
         self._may_pause = not any(url.startswith("https:") for url in getproxies().values())
 
     async def exchange(
-        self, path: str, body: bytes, parser: ReplyParser, stall_seconds: float
+        self,
+        path: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        parser: ReplyParser,
+        stall_seconds: float,
     ) -> None:
         """Post `body` and read to the end. Cancelling this closes the connection."""
         deadline = asyncio.timeout(stall_seconds)
         self._streams += 1
         try:
             async with deadline:
-                response = await self._post(path, body)
+                response = await self._post(path, body, headers)
                 async with aclosing(response), aclosing(_body(response)) as chunks:
                     pause = partial(self._pause, response)
                     await _read(chunks, parser, deadline, stall_seconds, pause)
@@ -105,10 +110,9 @@ class Transport:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _post(self, path: str, body: bytes) -> httpx2.Response:
-        post = partial(
-            self._client.post, cast_to=httpx2.Response, options={"headers": self._headers}
-        )
+    async def _post(self, path: str, body: bytes, own: Mapping[str, str]) -> httpx2.Response:
+        headers = self._headers | {name.title(): value for name, value in own.items()}
+        post = partial(self._client.post, cast_to=httpx2.Response, options={"headers": headers})
         send: Callable[[], Awaitable[httpx2.Response]] = partial(
             post, path, content=body, stream=True
         )
