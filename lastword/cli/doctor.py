@@ -13,7 +13,7 @@ from pathlib import Path
 from lastword.local.stack import ECHO_NOTICE
 from lastword.settings import CATALOG
 from lastword_producer.agent.files.transcription import NotTranscribed, silence, transcribe
-from lastword_producer.backends.agui.agent import probe_agent
+from lastword_producer.backends.agui.probe import probe_agent
 from lastword_producer.backends.builtin.providers.base import ToolSpec
 from lastword_producer.backends.builtin.providers.chain import probe
 from lastword_producer.backends.builtin.tools.base import MAX_TOOLS, safe_tool_name

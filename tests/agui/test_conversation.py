@@ -190,9 +190,14 @@ async def test_endless_arguments_are_a_failed_attempt(shop):
     assert (await shop.answer()).final.text.endswith("Fine.")
 
 
-async def test_endless_tools_end_the_turn_before_its_checkpoint_is_too_large(shop):
+async def test_endless_tools_end_the_turn_at_the_agents_limit_of_steps(shop):
     steps = ([*calls(f"c{n}"), result(f"c{n}", "x" * 60_000)] for n in itertools.count())
-    await shop.start(itertools.chain([STARTED], itertools.chain.from_iterable(steps)))
+    await shop.start(itertools.chain([STARTED], itertools.chain.from_iterable(steps)), max_steps=40)
+    assert "a turn may have 40 steps" in (await shop.answer()).final.notice
+
+
+async def test_arguments_that_no_checkpoint_could_hold_end_the_turn(shop):
+    await shop.start(run(*calls("c1", text="x" * 1_100_000), result("c1")))
     assert "messages may have 1,000,000 characters" in (await shop.answer()).final.notice
 
 

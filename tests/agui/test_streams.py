@@ -220,7 +220,7 @@ REJECTED = {
     ),
     "has no type": run([]),
     "over 1,000,000 values": run(event("STATE_SNAPSHOT", snapshot=[0] * 1_000_001)),
-    "a snapshot has over": run(snapshot(*[{"id": "m", "role": "assistant"}] * 4001)),
+    "a snapshot has over": run(snapshot(*[{"id": "m", "role": "assistant"}] * 40_001)),
     "malformed JSON": [STARTED, *HI, b"data: {]\n\n"],
 }
 

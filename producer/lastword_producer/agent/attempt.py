@@ -15,7 +15,9 @@ from lastword_producer.backends.responder import (
     Checkpoint,
     Ending,
     PassingFault,
+    Remark,
     Responder,
+    RunStopper,
 )
 from lastword_producer.writing.publisher import Publisher
 from lastword_producer.writing.writer import LATE_SECONDS, in_time
@@ -24,12 +26,14 @@ from lastword_shared.decoding import valid_text
 from lastword_shared.errors import Fenced, InvalidInput, LimitExceeded, Outdated, Unavailable
 from lastword_shared.model import history
 from lastword_shared.model.address import TERMINAL
+from lastword_shared.model.checkpoints import CheckpointLog
 from lastword_shared.model.events import Final, Media, Segment
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.model_text import authors_in
 from lastword_shared.model.notices import with_effects, with_repeats
 from lastword_shared.model.prompts import Prompt, ready_to_ask
-from lastword_shared.model.turn import TurnRecord, turn_id
+from lastword_shared.model.steps import Steps, worded_time
+from lastword_shared.model.turn import AROUND_NO_REPLY, NO_REPLY, TurnRecord, turn_id
 from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
@@ -45,7 +49,9 @@ from .files.contents import Contents
 from .files.pdf import PdfReader
 from .files.question import QuestionReader
 from .files.transcription import NotTranscribed
-from .remarks import hear_remarks, settle_remarks, was_answered
+from .meanwhile import Meanwhile
+from .remarks import list_remarks, settle_remarks, was_answered
+from .router import agent_of
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +60,7 @@ NO_LONGER_ALLOWED = "I did not answer, since you are no longer on this bot's lis
 NO_ACCOUNT = "I did not answer, since this chat's account is removed or unknown."
 NEW_CONVERSATION = "This is a new conversation."
 WAITING = "{} I will answer as soon as I can."
+NOT_STOPPED = "I could not reach the agent to stop its job, so that may go on for a while."
 BRIEF_WAIT_SECONDS = 3
 """Someone at a terminal would rather be told than wait longer, and can ask again with one key."""
 
@@ -74,6 +81,12 @@ class AttemptRunner:
     @cached_property
     def contents(self) -> Contents:
         return Contents(self.store, self.settings, PdfReader(self.settings.limits))
+
+    @cached_property
+    def turn_seconds(self) -> dict[str, float]:
+        """Each agent's time limit, by its name."""
+        names = "", *self.settings.agents
+        return {name: self.settings.of_agent(name).limits.turn_seconds for name in names}
 
     async def load(self, attempt: Attempt) -> tuple[TurnRecord | None, list[list[ModelMessage]]]:
         """The turn and its chat's history."""
@@ -113,12 +126,14 @@ class _RunningAttempt:
         self._attempt, self._turn, self._earlier = attempt, turn, earlier
         self._checkpoint = state = codec.load(Checkpoint, turn.progress.checkpoint or "{}")
         may_have_a_thread = turn.progress.sent_to_agent or turn.retry_of or turn.resumes
-        if turn.conversation.kept and may_have_a_thread and not state.exchange.runs:
+        if turn.conversation.kept and may_have_a_thread and not state.exchange.has_begun:
             # An outside agent's thread lasts only if its responder says so in this attempt.
             state.kept = turn.conversation.kept | {"thread": ""}
         self._reader = QuestionReader(runner.contents, self._settings)
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = runner.publisher.writer(attempt, state.segments, state.media)
+        self._log = CheckpointLog()
+        self._ending = asyncio.Event()
         self._loaded_at = clock.monotonic()
         self._history: list[list[ModelMessage]] = []
         self._files: list[File] = []
@@ -135,8 +150,9 @@ class _RunningAttempt:
             if self._turn.retry_of:
                 await self._forget_replaced_answer()
             if closing := await self._closing_without_responder():
-                fields = {"answered_in": closing.final.answered_in}
-                await self._writer.finish(replace(closing, kept=self._checkpoint.kept), fields)
+                await self._stop_run()
+                answered_in = {"answered_in": closing.final.answered_in}
+                await self._writer.finish(replace(closing, kept=self._checkpoint.kept), answered_in)
                 metrics.TURNS.labels(closing.final.status).inc()
                 return
             self._writer.erased_at = self._turn.conversation.erased_at
@@ -145,8 +161,27 @@ class _RunningAttempt:
                     await self._postpone(fault)
                 case PassingFault(ending=ending) | (Ending() as ending):
                     await self._finish(ending)
+        except Fenced:
+            if self._checkpoint.exchange.run and not await self._is_taken_over():
+                await self._stop_run()
+            raise
         finally:
             self._writer.leave()
+
+    async def _is_taken_over(self) -> bool:
+        """Whether another attempt answers the same question. It may be erased or edited instead."""
+        with suppress(Unavailable):
+            now = await self._store.turns.get(self._turn.id)
+            revision = self._turn.request.revision
+            return now is not None and (now.state, now.request.revision) == ("running", revision)
+        return True
+
+    async def _stop_run(self) -> bool:
+        """An outside agent's run may go on by itself. Returns False if it could not be stopped."""
+        responder = self._runner.responder
+        if not (self._checkpoint.exchange.run and isinstance(responder, RunStopper)):
+            return True
+        return await responder.stop_run(self._checkpoint)
 
     async def _forget_replaced_answer(self) -> None:
         forget = partial(self._store.retries.forget_replaced, self._turn, self._earlier)
@@ -178,20 +213,25 @@ class _RunningAttempt:
         return None
 
     async def _respond_until_stopped(self) -> Ending | PassingFault:
-        writer = self._writer
+        writer, state, limits = self._writer, self._checkpoint, self._runner.turn_seconds
+        state.agent = agent_of(self._turn, state, self._store.routing)
+        seconds = limits.get(state.agent, limits[""])
+        writer.deadline += seconds - limits[""]
         if self._turn.progress.stopped_at:
             writer.interrupted.set()
+        meanwhile = Meanwhile(self._store, self._turn, state, writer)
         async with (
             in_background(self._call_responder()) as (work,),
-            in_background(writer.interrupted.wait()) as (stop,),
+            in_background(writer.interrupted.wait(), meanwhile.keep_telling()) as (stop, _),
         ):
             left = writer.deadline - clock.monotonic()
             await asyncio.wait([work, stop], timeout=left, return_when=asyncio.FIRST_COMPLETED)
+            self._ending.set()
         if writer.interrupted.is_set():
             return Ending("stopped")
         if work.cancelled():
-            seconds = self._settings.limits.turn_seconds
-            return Ending("truncated", f"✂️ I stopped at my time limit of {seconds:g} s.")
+            limit = worded_time(seconds) if seconds >= 3600 else f"{seconds:g} s"
+            return Ending("truncated", f"✂️ I stopped at my time limit of {limit}.")
         try:
             return work.result()
         except LimitExceeded as limit:
@@ -204,8 +244,7 @@ class _RunningAttempt:
         if self._attempt.number > 1:
             await self._meter.charge()  # The watchdog may close this turn, and charges nothing.
             self._writer.start_over()
-            for tool in self._checkpoint.tools:
-                self._writer.tool(tool)
+            self._writer.restore(self._checkpoint.tools, self._checkpoint.steps)
         health = CircuitBreaker(
             self._store.providers,
             self._attempt,
@@ -234,6 +273,9 @@ class _RunningAttempt:
             self._save_checkpoint,
             lambda media: self._runner.contents.load(*where_stored(self._turn, media)),
             self._hear_remarks,
+            self._list_remarks,
+            self._note_life,
+            self._ending,
         )
         return await self._runner.responder.respond(assignment)
 
@@ -242,9 +284,14 @@ class _RunningAttempt:
         so first words wait for no call.
         """
         if self._turn.progress.remarks or len(self._checkpoint.messages) > 1:
-            await retry_redis(
-                partial(hear_remarks, self._store, self._reader, self._turn, self._checkpoint)
-            )
+            for remark in await self._list_remarks():
+                self._checkpoint.messages.append(remark.message)
+                self._checkpoint.remarks[remark.turn] = remark.revision
+
+    async def _list_remarks(self) -> list[Remark]:
+        return await retry_redis(
+            partial(list_remarks, self._store, self._reader, self._turn, self._checkpoint)
+        )
 
     async def _read_question(self) -> tuple[ModelMessage, list[File]]:
         if not self._turn.resumes:
@@ -260,19 +307,32 @@ class _RunningAttempt:
         state, writer = self._checkpoint, self._writer
         if is_progress:
             state.segments, state.media = writer.closed_segments, writer.media
-            state.tools = list(writer.open_segment.tools)
+            state.tools, state.steps = list(writer.open_segment.tools), writer.steps
         # If the process is lost before the next checkpoint, this names the tool that it was in.
         tool = next((valid_text(call.name)[:64] for call in history.unanswered(state.messages)), "")
-        step = {"tool": tool, "approved_call": state.approved_call}
-        fields = {"checkpoint": codec.dump(state), **step, **(_FRESH_START if is_progress else {})}
+        step = {
+            **self._log.fields_for(state.as_fields()),
+            "tool": tool,
+            "approved_call": state.approved_call,
+            "rejoinable": "1" if state.exchange.can_rejoin else "",
+            **(_FRESH_START if is_progress else {}),
+        }
         try:
-            await asyncio.gather(writer.save(fields), self._meter.charge())
+            await asyncio.gather(writer.save(step), self._meter.charge())
         except Outdated:
+            self._log.start_afresh()
             await self._heed_erasures()
             return await self._save_checkpoint(is_progress)
         if is_progress:
-            self._waiting_since = None
-            self._runner.on_checkpoint(self._attempt)
+            self._start_afresh()
+
+    async def _note_life(self) -> None:
+        await self._writer.save(_FRESH_START)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._waiting_since = None
+        self._runner.on_checkpoint(self._attempt)
 
     async def _heed_erasures(self) -> None:
         """Reads the turn and the history again, and drops from memory whoever has been erased."""
@@ -318,9 +378,16 @@ class _RunningAttempt:
         """Makes the final, and stores it with the history or with the prompts that now wait."""
         agent, writer, state = self._settings.agent, self._writer, self._checkpoint
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
+        if writer.closed:
+            raise Fenced(f"turn {self._turn.id} has another producer")
+        if self._turn.may_stay_silent:
+            final = without_no_reply(final)
+        is_approval_open = state.exchange.can_rejoin and bool(state.approved_call)
+        if not await self._stop_run():
+            final = replace(final, notice=f"{final.ending} {NOT_STOPPED}")
         if ending.status != "done":
             turns = await in_time(partial(self._store.turns.with_earlier, self._turn), LATE_SECONDS)
-            final = with_effects(final, turns, state.never_ran)
+            final = with_effects(final, turns, state.never_ran, is_approval_open)
         final = with_repeats(final, state.ran_again)
         closing, saved = Closing(final), dict[str, str]()
         estimate_if_uncounted(state, self._earlier, writer.segments)
@@ -341,7 +408,7 @@ class _RunningAttempt:
                 self._turn, state.messages, rest, self._earlier, agent.history_chars
             )
             closing = Closing(final, entry, agent.history_turns)
-        fields = {
+        outcome = {
             "provider": state.provider,
             "input_tokens": str(state.input_tokens),
             "output_tokens": str(state.output_tokens),
@@ -350,7 +417,7 @@ class _RunningAttempt:
         }
         try:
             await writer.finish(
-                replace(closing, kept=state.kept), fields | saved | answered_remarks
+                replace(closing, kept=state.kept), outcome | saved | answered_remarks
             )
         except Outdated:
             await self._heed_erasures()
@@ -366,6 +433,13 @@ class _RunningAttempt:
         log.info("answered", extra={"status": ending.status, "provider": state.provider})
 
 
+def without_no_reply(final: Final) -> Final:
+    *earlier, last = final.segments or (Segment(),)
+    if last.text.strip(AROUND_NO_REPLY) not in (NO_REPLY, ""):
+        return final
+    return replace(final, segments=(*earlier, Segment(tools=last.tools)))
+
+
 def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, dict[str, str]]:
     """Ends a turn with prompts, and leaves its state to the turn that resumes. Returns the closing
     and the fields to store with it, and raises for a prompt that is not valid.
@@ -378,6 +452,7 @@ def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, d
         for place, stored in state.tool_files.items()
     }
     saved = replace(state, segments=[], media=[], tools=[], ran_again=[], tool_files=tool_files)
+    saved.steps = Steps()
     saved.input_tokens = saved.output_tokens = saved.cached_tokens = 0
     saved.estimated_input_tokens = saved.estimated_output_tokens = 0
     fields = {"saved": codec.dump(saved), "resume_as": turn_id(turn.chat, f"resume:{turn.id}")}

@@ -7,7 +7,7 @@ After any other end, each is answered by itself.
 
 from dataclasses import replace
 
-from lastword_producer.backends.responder import Checkpoint
+from lastword_producer.backends.responder import Checkpoint, Remark
 from lastword_shared import clock, codec
 from lastword_shared.model.events import Status
 from lastword_shared.model.history import people_in
@@ -16,24 +16,26 @@ from lastword_shared.store import Store
 from .files.question import QuestionReader
 
 
-async def hear_remarks(
+async def list_remarks(
     store: Store, reader: QuestionReader, turn: TurnRecord, state: Checkpoint
-) -> None:
-    """Adds those that have not been heard yet to the messages. It is safe to repeat."""
+) -> list[Remark]:
+    """Those that have not been heard yet."""
+    remarks = []
     for name in await store.intake.list_remarks(turn):
         remark = None if name in state.remarks else await store.turns.get(name)
         if remark is None or remark.progress.stopped_at or remark.request.kind != "question":
             continue
         if remark.message.files or (remark.progress.hold_until or 0) > clock.now():
-            return  # It is still being gathered or needs reading, and no later one may pass it.
-        worded = reader.without_files(remark)
-        state.messages.append(replace(worded, people=people_in(remark.message)))
-        state.remarks[name] = remark.request.revision
+            break  # It is still being gathered or needs reading, and no later one may pass it.
+        worded = replace(reader.without_files(remark), people=people_in(remark.message))
+        remarks.append(Remark(name, remark.request.revision, worded))
+    return remarks
 
 
 def settle_remarks(state: Checkpoint, status: Status) -> dict[str, str]:
     """Returns the fields to store with the final. A remark with no reply leaves the messages."""
-    if status == "done":
+    # An outside agent may have acted on what it has heard, so that is never asked a second time.
+    if status == "done" or state.exchange.thread:
         return {"heard": codec.dump(state.remarks)} if state.remarks else {}
     while state.remarks and len(state.messages) > 1 and state.messages[-1].role == "user":
         state.messages.pop()

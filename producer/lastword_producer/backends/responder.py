@@ -4,15 +4,17 @@ A responder only answers. The attempt around it keeps the lease and the deadline
 out a passing fault, and stores the final and the history.
 """
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from lastword_producer.writing.writer import Writer
 from lastword_shared.model.events import Media, Segment, Status, Tool
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.prompts import Prompt
+from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import TurnRecord
 from .builtin.providers.base import ModelRequest
 from .builtin.providers.chain import Health
@@ -46,6 +48,17 @@ class Exchange:
     """The thread was begun after a break, with so many of the turn's messages."""
     erased_at: str = ""
     """It is the chat's latest erasure from before the thread was taken up."""
+    run: str | None = None
+    """It is the id of a run that may be going on by itself. It is None until a run is recorded."""
+    can_rejoin: bool = False
+    """Whether the agent has said so of that run."""
+    after: str = ""
+    """The checkpoint has that run's events up to the tool result with this id."""
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the checkpoint has a newer thread and state than the chat."""
+        return self.runs > 0 or self.can_rejoin
 
 
 @dataclass(slots=True)
@@ -58,6 +71,7 @@ class Checkpoint:
     media: list[Media] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
     """Those that have run since the last segment."""
+    steps: Steps = field(default_factory=Steps)
     tool_files: dict[str, list[Media]] = field(default_factory=dict)
     """The stored files that the model sees of each result, by the place of its message."""
     approved_call: str = ""
@@ -81,6 +95,17 @@ class Checkpoint:
     estimated_output_tokens: int = 0
     """These two are for the replies whose server gave no figures."""
 
+    def as_fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+class Remark(NamedTuple):
+    """A message that came to steer an answer."""
+
+    turn: str
+    revision: int
+    message: ModelMessage
+
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
@@ -103,6 +128,12 @@ class Assignment:
     hear_remarks: Callable[[], Awaitable[None]]
     """Adds to the messages what the asker has written since, to steer the answer. Call it just
     before a model is asked. What is never heard gets a turn of its own."""
+    list_remarks: Callable[[], Awaitable[list[Remark]]]
+    """Reads those that are not yet in the checkpoint's `remarks`, and adds none."""
+    note_life: Callable[[], Awaitable[None]]
+    """Starts the turn's tries and its wait afresh, without a checkpoint."""
+    ending: asyncio.Event
+    """It is set before a cancellation that ends the turn. After any other, a worker takes over."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +165,14 @@ class PassingFault:
 class Responder(Protocol):
     async def respond(self, assignment: Assignment) -> Ending | PassingFault:
         """Writes the rest of the answer. It is cancelled at a stop and at the turn's deadline."""
+
+
+@runtime_checkable
+class RunStopper(Protocol):
+    """A responder whose work can outlast an attempt."""
+
+    async def stop_run(self, state: Checkpoint) -> bool:
+        """Stops the exchange's run. Returns False if that goes on, and was out of reach."""
 
 
 def add_estimate(state: Checkpoint, request: ModelRequest, reply: ModelMessage) -> None:

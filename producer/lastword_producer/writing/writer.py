@@ -1,7 +1,8 @@
 """One attempt at one turn, as its producer writes it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, takewhile
 from typing import Protocol, TypeVar
@@ -12,6 +13,7 @@ from lastword_shared.errors import Fenced, LimitExceeded, Outdated
 from lastword_shared.model.events import Media, Segment, Tool
 from lastword_shared.model.messages import File
 from lastword_shared.model.model_text import one_line
+from lastword_shared.model.steps import FEW_STEPS, MOST_PLANNED, TITLE_CHARACTERS, PlanItem, Steps
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
@@ -34,8 +36,13 @@ LATE_SECONDS = 120
 """A write is tried again for this long past the turn's deadline."""
 MARKER_CHARACTERS = 200
 """What an event without text counts toward the turn's size, so that their number is bounded too."""
+JOB_SEGMENT_CHARACTERS = 10
+"""A job's segments count less, since they share messages."""
+LISTED_CALLS = 200
+"""So many calls have events of their own and a place in the final. Later ones are only counted."""
 PROGRESS_CHARACTERS = 200
 MOST_REPORTS = 1000
+_WRITTEN = ("ok", "awaited", "stop")
 
 
 class Outlet(Protocol):
@@ -84,6 +91,9 @@ class Writer:
         self.media = list(media)
         self.interrupted = asyncio.Event()
         """Set when the user presses stop, and when the attempt is fenced."""
+        self.awaited = asyncio.Event()
+        """It is set at each renewal of the lease while questions wait behind the turn."""
+        self.steps = Steps()
         self.closed = False
         self.erased_at: str | None = None
         """Storing raises `Outdated` once the conversation's `erased_at` differs from this."""
@@ -98,6 +108,9 @@ class Writer:
         self._seq = 0
         self._unconfirmed: list[EventEntry] = []
         self._confirmed_segments = len(segments)
+        self._confirmed_steps: Steps | None = None
+        self._sends_steps = False
+        """Whether the steps hold more than the `tool` events tell."""
 
     @property
     def open_segment(self) -> Segment:
@@ -105,7 +118,10 @@ class Writer:
 
     @property
     def segments(self) -> tuple[Segment, ...]:
+        """The latest calls are among them in any case, so that a notice can name them."""
         last = self.open_segment
+        for step in self.steps.latest if self.steps.count > LISTED_CALLS else ():
+            last = last.with_tool(Tool(step.call, step.name, step.state))
         return (*self.closed_segments, last) if last != Segment() else tuple(self.closed_segments)
 
     def text(self, delta: str) -> None:
@@ -147,22 +163,55 @@ class Writer:
         self._tools, self._text, self._reasoning = Segment(), _Text(), _Text()
         self.start_over()
 
+    def restore(self, tools: Iterable[Tool], steps: Steps) -> None:
+        """Goes on from a checkpoint's steps, and from the tools of its open segment."""
+        for tool in tools:
+            self._list(tool)
+        listed = (tool for each in (*self.closed_segments, self._tools) for tool in each.tools)
+        self._sends_steps = steps != Steps().with_steps(tool.as_step() for tool in listed)
+        self.steps = self._confirmed_steps = steps
+
+    def show_steps(self) -> None:
+        """Has the chat show the steps, in place of a line that says that the turn waits."""
+        self._confirmed_steps = None
+        self._steps_changed(say_more=True)
+
     def segment(self) -> None:
         """Closes the open segment, so that later text starts a new message."""
-        self._mark("segment")
+        is_job = self.steps.count > FEW_STEPS
+        self._mark("segment", cost=JOB_SEGMENT_CHARACTERS if is_job else MARKER_CHARACTERS)
         self.closed_segments.append(self.open_segment)
         self._tools, self._text, self._reasoning = Segment(), _Text(), _Text()
 
-    def tool(self, tool: Tool) -> None:
+    def tool(self, tool: Tool, title: str = "") -> None:
+        self._check_open()
         tool = _bounded(tool)
-        self._mark("tool", *_tool_fields(tool))
-        self._tools = self._tools.with_tool(tool)
+        steps = self.steps.with_step(tool.as_step(_line(title, TITLE_CHARACTERS)))
+        if steps.count <= LISTED_CALLS or any(t.call == tool.call for t in self._tools.tools):
+            self._list(tool)
+        self.steps = steps
+        self._steps_changed(say_more=bool(title) or steps.count > LISTED_CALLS)
+
+    def title(self, call: str, title: str) -> None:
+        """Says what a call is about, after it has begun."""
+        if step := self.steps.find(_bounded(Tool(call, "")).call):
+            self.steps = self.steps.with_step(replace(step, title=_line(title, TITLE_CHARACTERS)))
+            self._steps_changed(say_more=True)
+
+    def plan(self, items: Sequence[PlanItem]) -> None:
+        """Of a plan that is too long, the items around the first unfinished one are kept."""
+        first = next((n for n, item in enumerate(items) if item.state != "done"), len(items))
+        start = max(0, min(first - MOST_PLANNED // 2, len(items) - MOST_PLANNED))
+        kept = items[start : start + MOST_PLANNED]
+        plan = tuple(replace(item, text=_line(item.text, TITLE_CHARACTERS)) for item in kept)
+        self.steps = replace(self.steps, plan=plan)
+        self._steps_changed(say_more=True)
 
     def progress(self, tool: Tool, text: str) -> None:
         """Says how far a running tool is. Reports have a bound of their own, past which they are
         dropped: they should not cost the answer."""
         self._check_open()
-        if self._reports_left:
+        if self._reports_left and self.steps.count <= LISTED_CALLS:
             self._reports_left -= 1
             line = one_line(valid_text(text[:PROGRESS_CHARACTERS]))
             self._seal()
@@ -216,7 +265,9 @@ class Writer:
             self._publisher.has_news(self, urgent=False)
             return Batch(self.attempt, self._unconfirmed[:count], renew=renew)
         events = self._unconfirmed.copy()
-        return Batch(self.attempt, events, self._fields, closing, renew, self.erased_at)
+        has_new_steps = self._sends_steps and self.steps is not self._confirmed_steps
+        steps = self.steps if has_new_steps else None
+        return Batch(self.attempt, events, self._fields, closing, renew, self.erased_at, steps)
 
     def apply_verdict(self, batch: Batch, verdict: PublishVerdict) -> None:
         """Drops the events that Redis has confirmed, and acts on its verdict."""
@@ -230,6 +281,10 @@ class Writer:
                         self._confirmed_segments += 1
                     case [_, "reset", "keep", keep]:
                         self._confirmed_segments = int(keep)
+        if batch.steps and verdict in _WRITTEN:
+            self._confirmed_steps = batch.steps
+        if verdict == "awaited":
+            self.awaited.set()
         if verdict == "fenced":
             self.leave()
         if verdict in ("stop", "fenced"):
@@ -247,7 +302,7 @@ class Writer:
             publish = partial(self._publisher.store.turns.publish, [batch])
             (verdict,) = await self._in_time(publish)
             self.apply_verdict(batch, verdict)
-            if is_last and verdict in ("ok", "stop", "outdated"):
+            if is_last and verdict in (*_WRITTEN, "outdated"):
                 break
         self._fields = None
         if verdict == "outdated":
@@ -265,8 +320,9 @@ class Writer:
         """Redis lost events that it had confirmed, so the open segment is said afresh."""
         self._seal()
         self._unconfirmed.clear()
+        self._confirmed_steps = None
         self._add("reset")
-        for index, segment in enumerate(self.segments):
+        for index, segment in enumerate([*self.closed_segments, self.open_segment]):
             if index < self._confirmed_segments:
                 continue
             for tool in segment.tools:
@@ -276,11 +332,20 @@ class Writer:
                 self._add("segment")
         self._publisher.has_news(self, urgent=False)
 
-    def _mark(self, kind: str, *fields: str) -> None:
+    def _list(self, tool: Tool) -> None:
+        self._mark("tool", *_tool_fields(tool))
+        self._tools = self._tools.with_tool(tool)
+
+    def _steps_changed(self, say_more: bool) -> None:
+        self._sends_steps |= say_more
+        if self._sends_steps:
+            self._publisher.has_news(self, urgent=False)
+
+    def _mark(self, kind: str, *fields: str, cost: int = MARKER_CHARACTERS) -> None:
         self._check_open()
         if not self._room:
             raise self._full()
-        self._room = max(0, self._room - MARKER_CHARACTERS)
+        self._room = max(0, self._room - cost)
         self._seal()
         self._add(kind, *fields)
         self._publisher.has_news(self, urgent=True)
@@ -307,6 +372,11 @@ class Writer:
 
 def _bounded(tool: Tool) -> Tool:
     return Tool(valid_text(tool.call)[:128], valid_text(tool.name)[:64], tool.state)
+
+
+def _line(text: str, characters: int) -> str:
+    line = " ".join(one_line(valid_text(text[: 10 * characters])).split())
+    return line if len(line) <= characters else f"{line[: characters - 1]}…"
 
 
 async def in_time(action: Callable[[], Awaitable[T]], seconds: float) -> T:

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 from lastword_shared import codec
 from .prompts import Decision, Prompt
+from .steps import Step, Steps
 
 VERSION = 1
 """It is the `v` of every event. A reader skips all but the head of one that is newer."""
@@ -19,6 +20,9 @@ class Tool:
     call: str
     name: str
     state: ToolState = "running"
+
+    def as_step(self, title: str = "") -> Step:
+        return Step(self.call, self.name, self.state, title)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +129,15 @@ class ToolChanged(_Head):
 
 
 @dataclass(frozen=True, slots=True)
+class StepsChanged(_Head):
+    """It says what `tool` events do not. It has no seq of its own, and replaces the turn's last one
+    in the stream."""
+
+    type: ClassVar[str] = "steps"
+    steps: Steps
+
+
+@dataclass(frozen=True, slots=True)
 class MediaAdded(_Head):
     type: ClassVar[str] = "media"
     media: Media
@@ -178,6 +191,7 @@ Event = (
     | TextAdded
     | ReasoningAdded
     | ToolChanged
+    | StepsChanged
     | MediaAdded
     | SegmentClosed
     | SegmentReset
@@ -206,6 +220,8 @@ def read_event(entry_id: str, fields: Mapping[str, str]) -> Event:
             case ToolChanged.type:
                 tool = codec.convert(Tool, fields)
                 return ToolChanged(*head, tool, fields.get("progress", ""), v=version)
+            case StepsChanged.type:
+                return StepsChanged(*head, codec.load(Steps, fields["steps"]), v=version)
             case MediaAdded.type:
                 return MediaAdded(*head, codec.convert(Media, fields), v=version)
             case SegmentClosed.type:

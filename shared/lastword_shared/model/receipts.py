@@ -25,6 +25,9 @@ class Receipt:
     """It is the id of the prompt that the page shows, to which a reply to the message refers."""
     at: float = 0
     """When a prompt's page was written. Nothing that was typed before is its answer."""
+    reuse_until: float = 0
+    """Until then, text may take over a status page's message. Later text gets a new one, at the end
+    of the chat and with a notification."""
 
 
 @dataclass(frozen=True, slots=True)

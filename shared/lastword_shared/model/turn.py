@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json
 from lastword_shared import codec
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput
+from .checkpoints import change_fields, with_changes
 from .events import Final
 from .model_text import word_plainly
 from .prompts import Decision, Prompt
@@ -19,6 +20,7 @@ from .request import StoredMessage
 
 NO_REPLY = "NO_REPLY"
 """A model cannot well write nothing, so this answer stands for that where a turn may be silent."""
+AROUND_NO_REPLY = " \r\n.`*"
 
 TurnState = Literal["scheduled", "queued", "running", "finished", "delivered", "dead"]
 
@@ -109,10 +111,13 @@ class Progress(_Record):
     start_id: str = ""
     first_text_at: Moment | None = None
     checkpoint: str = ""
+    """It is read with the fields `change:N` applied."""
     tool: str = ""
     """The tool that runs after the last checkpoint, if any."""
     sent_to_agent: bool = False
     """Whether an outside agent may have begun a run for it, so that another needs a new thread."""
+    rejoinable: bool = False
+    """Whether that run goes on without a worker, so that even a stop takes an attempt."""
     remarks: str = ""
     """The turns that came to steer this one, with spaces between them."""
     heard: Json[dict[str, int]] = {}
@@ -230,9 +235,12 @@ class TurnRecord(_Record):
             (fields[f"prompt:{place}"], fields.get(f"decision:{place}", ""))
             for place in range(int(fields.get("prompts", 0)))
         ]
+        progress: dict[str, object] = {**fields, "attempts": attempts}
+        if changes := [fields[name] for name in change_fields(fields)]:
+            progress["checkpoint"] = with_changes(fields["checkpoint"], changes)
         records = {
             "request": {**(request or {}), "id": fields.get("request", turn)},
-            "progress": {**fields, "attempts": attempts},
+            "progress": progress,
             "prompting": {**fields, "prompts_json": prompts},
             "delivery": fields,
         }

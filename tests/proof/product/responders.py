@@ -136,8 +136,11 @@ class OutsideAgent:
         """It drops a connection after so many more events."""
 
     @asynccontextmanager
-    async def post(self, url, data, **options):
+    async def request(self, method, url, data, **options):
         await PROCESS.get().go_on()
+        if method != "POST":
+            yield SimpleNamespace(status=405, headers={})
+            return
         request = json.loads(data)
         thread = self._threads.setdefault(request["threadId"], _Thread())
         thread.seen += json.dumps(request)

@@ -16,11 +16,13 @@ from lastword_shared.model.events import (
     SegmentClosed,
     SegmentReset,
     Started,
+    StepsChanged,
     TextAdded,
     ToolChanged,
     Unrecognised,
     entry_order,
 )
+from lastword_shared.model.steps import Steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,8 @@ class Transcript:
     """It says what the turn waits for, until the turn has something new to show."""
     progress: str = ""
     """What the running tool last said of its work."""
+    steps: Steps = field(default_factory=Steps)
+    started_at: float | None = None
 
 
 def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
@@ -49,11 +53,14 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
     tools = Segment(tools=transcript.open.tools)
     text, reasoning = _parts(transcript.open.text), _parts(transcript.open.reasoning)
     waiting, progress = transcript.waiting, transcript.progress
+    steps, started_at = transcript.steps, transcript.started_at
     for event in events:
         if not _follows(event, position):
             continue
         position = event.attempt, event.seq
         match event:
+            case Started():
+                started_at = started_at or _time_of(event)
             case TextAdded() | ReasoningAdded():
                 parts = text if isinstance(event, TextAdded) else reasoning
                 if not (text or parts):
@@ -62,6 +69,9 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
                 waiting = ""
             case ToolChanged():
                 tools, progress = tools.with_tool(event.tool), event.progress
+                steps = steps.with_step(event.tool.as_step())
+            case StepsChanged():
+                steps, waiting = event.steps, ""
             case SegmentClosed():
                 closed += (Segment("".join(text), "".join(reasoning), tools.tools),)
                 tools, text, reasoning = Segment(), [], []
@@ -70,12 +80,13 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
                 text, reasoning = [], []
                 if event.keep is not None:
                     closed, tools = closed[: event.keep], Segment()
+                    steps = Steps().with_steps(t.as_step() for s in closed for t in s.tools)
             case Postponed():
                 waiting = event.text
             case Finished(final=final):
                 finished_at = transcript.finished_at or _time_of(event)
                 return Transcript(final.segments, final=final, finished_at=finished_at)
-            case Started() | MediaAdded() | Unrecognised():
+            case MediaAdded() | Unrecognised():
                 pass  # Files are shown from the final, which names them all.
             case Decided():
                 pass  # Decisions are read from the turn's hash, and the ack checks that they were.
@@ -83,7 +94,7 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
                 assert_never(event)
     last = Segment("".join(text), "".join(reasoning), tools.tools)
     return Transcript(
-        closed, last, opened_at, None, position, transcript.finished_at, waiting, progress
+        closed, last, opened_at, None, position, None, waiting, progress, steps, started_at
     )
 
 
@@ -94,6 +105,8 @@ def _follows(event: Event, position: tuple[int, int]) -> bool:
             return True
         case Started():
             return event.attempt == attempt + 1
+        case StepsChanged():
+            return (event.attempt, event.seq) == position
         case SegmentReset():
             return event.attempt == attempt and event.seq > seq
         case _:

@@ -90,6 +90,7 @@ PREVIEW_OFFSET_SECONDS = 0.1
 """Previews come this long after the beat, when an agent on the same host has just published."""
 TYPING_DELAY_SECONDS = 0.25
 """A busy worker spends no call on the typing indicator if the first words come within this time."""
+JOB_SECONDS = 120
 NEARLY_FULL = 0.9
 """Past this share of `delivery.max_chats`, a worker keeps its room for people who wait."""
 
@@ -105,7 +106,7 @@ class Owner:
         self.leaving = False
         self._store, self._settings, self._adapter = store, settings, adapter
         self._clock_offset = lease.since - clock.monotonic()
-        self.queue = TurnQueue(store, lease, self._own, self._as_owner)
+        self.queue = TurnQueue(store, lease, self._own, self._as_owner, self._now)
         self._listening = False
         self._news_at = lease.since
         self._may_type_at = lease.since + TYPING_DELAY_SECONDS if beat_for(len(peers)) else 0
@@ -163,10 +164,12 @@ class Owner:
         return None
 
     def _should_make_room(self, turn: OwnedTurn) -> bool:
-        """Whether to release the chat, so that another gets its slot. Programs' streams and waits
-        for a model can last, so on a full worker they take turns.
+        """Whether to release the chat, so that another gets its slot. Programs' streams, jobs and
+        waits for a model can last, so on a full worker they take turns.
         """
-        if turn.is_awaited and not turn.transcript.waiting:
+        said = turn.transcript
+        is_job = said.steps.running and self._now() - (said.started_at or math.inf) > JOB_SECONDS
+        if turn.is_awaited and not (said.waiting or is_job):
             return False
         return len(self._peers) > max(1, self._settings.delivery.max_chats * NEARLY_FULL)
 

@@ -143,6 +143,11 @@ class _Planner:
 
         if shown and self.now < (next_at := receipts.shown_at + rules.edit_interval):
             return Wait(next_at, ignores_text=True, preview=True)
+        if shown and shown.kind == page.kind == "status":
+            longest = DRAFT_REFRESH_SECONDS if call == "draft" else math.inf
+            next_at = receipts.shown_at + min(self.screen.status_interval, longest)
+            if self.now < next_at:
+                return Wait(next_at, preview=True)
         preview = replace(page, body=self._preview(call, page))
         act = self._act(call, index, preview, Priority.PREVIEW)
         fades_at = receipts.shown_at + DRAFT_REFRESH_SECONDS if call == "draft" else math.inf
@@ -177,6 +182,8 @@ class _Planner:
 
     def _can_edit(self, receipt: Receipt | None, page: Page) -> bool:
         if not (receipt and receipt.message_id) or "file" in (receipt.kind, page.kind):
+            return False
+        if (receipt.kind, page.kind) == ("status", "text") and self.now > receipt.reuse_until:
             return False
         return self.rules.can.edits and "edit" not in self.receipts.refused
 

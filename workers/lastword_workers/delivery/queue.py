@@ -5,6 +5,7 @@ turn that is further back is known by the ids of its entries alone, and is loade
 """
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Container, Sequence
 from dataclasses import dataclass, field
@@ -12,12 +13,16 @@ from functools import partial
 from typing import Any
 
 from lastword_shared.errors import Unavailable
-from lastword_shared.model.events import Event, entry_order
+from lastword_shared.model.events import Event, Finished, entry_order
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Lease
-from .turn import OwnedTurn
+from .record import overtaken
+from .turn import OwnedTurn, entries_of
+
+PATIENCE_SECONDS = 3
+"""A finished turn waits so long for an earlier one that is still being written."""
 
 
 @dataclass(slots=True)
@@ -26,10 +31,13 @@ class _Unloaded:
     """It has only the few fields that `Chats.read_head` reads."""
     after: str
     """The stream has none of the turn's entries up to this id."""
+    finished_at: float | None
     entries: set[str] = field(default_factory=set)
 
     def add_events(self, events: Sequence[Event]) -> None:
-        self.entries.update(event.id for event in events)
+        self.entries.update(entries_of(events))
+        for final in (event for event in events if isinstance(event, Finished)):
+            self.finished_at = self.finished_at or entry_order(final.id)[0] / 1000
 
 
 class TurnQueue:
@@ -39,10 +47,14 @@ class TurnQueue:
         lease: Lease,
         own: Callable[[TurnRecord], OwnedTurn],
         as_owner: Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]],
+        now: Callable[[], float],
     ) -> None:
         """`own` makes a turn ready for delivery, and `as_owner` runs whatever needs the lease."""
         self._store, self._lease, self._own, self._as_owner = store, lease, own, as_owner
         self._turns: dict[str, OwnedTurn | _Unloaded] = {}
+        self._now = now
+        self._overtaking = ""
+        """This turn has gone ahead, and keeps its lead so that its pages stay together."""
         self._read_to = "0"
         self._is_behind = True
         """Whether entries after `_read_to` may be waiting, pending ones among them."""
@@ -97,12 +109,23 @@ class TurnQueue:
                     turn.take_final(stored)
 
     def _next(self, passed: Container[str]) -> OwnedTurn | _Unloaded | None:
-        """A notice does not wait behind a turn that is still being written."""
+        """A turn that is still being written lets notices go ahead, and soon any finished turn."""
+        if self._overtaking in self._turns and self._overtaking not in passed:
+            return self._turns[self._overtaking]
         turns = (turn for name, turn in self._turns.items() if name not in passed)
         first = next(turns, None)
-        if isinstance(first, OwnedTurn) and not first.transcript.final:
-            return next((turn for turn in turns if turn.stored.source == "notice"), first)
-        return first
+        if not isinstance(first, OwnedTurn) or first.transcript.final:
+            return first
+        if not (ahead := next(filter(self._may_go_ahead, turns), None)):
+            return first
+        self._overtaking = ahead.stored.id
+        for turn in (turn for turn in self.loaded if not turn.transcript.final):
+            turn.receipts = overtaken(turn.receipts)
+        return ahead
+
+    def _may_go_ahead(self, turn: OwnedTurn | _Unloaded) -> bool:
+        waited = self._now() - (turn.finished_at or math.inf)
+        return turn.stored.source == "notice" or waited >= PATIENCE_SECONDS
 
     async def _read_page(self, listen: bool) -> list[Event]:
         after = self._read_to if self._is_behind else None
@@ -122,7 +145,8 @@ class TurnQueue:
             read = self._store.turns.get if whole else self._store.chats.read_head
             stored = await retry_redis(partial(read, name))
             if stored and self._is_ours(stored):
-                self._turns[name] = self._own(stored) if whole else _Unloaded(stored, after)
+                unloaded = _Unloaded(stored, after, stored.progress.finished_at)
+                self._turns[name] = self._own(stored) if whole else unloaded
 
         # The first turn of an idle chat is loaded at once, so that its page need not be read again.
         is_idle = not self._turns

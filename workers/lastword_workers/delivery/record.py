@@ -22,6 +22,7 @@ from lastword_shared.platform.adapter import (
 FIRST_LOGIN_PAUSE_SECONDS = 15
 LONGEST_LOGIN_PAUSE_SECONDS = 300
 MAX_CRASHES = 4
+REUSE_SECONDS = 60
 LAST_TRIES = 2
 """Repeats of a page that is rejected in its plainest form, as the cause may pass."""
 
@@ -96,6 +97,13 @@ def written_late(
     return receipts
 
 
+def overtaken(receipts: Receipts) -> Receipts:
+    """Another turn is shown below this one's pages, so what follows belongs below that."""
+    if not any(receipt.reuse_until for receipt in receipts.pages):
+        return receipts
+    return receipts.but(pages=tuple(replace(each, reuse_until=0) for each in receipts.pages))
+
+
 def crashed(receipts: Receipts, error: str, now: float) -> Receipts:
     """Our own code raised. That must not hold up the chat's later turns for ever."""
     receipts = _back_off(receipts, error, now).but(crashes=receipts.crashes + 1)
@@ -114,6 +122,8 @@ def _done(receipts: Receipts, intent: Intent, message_id: str | None) -> Receipt
     receipt = _receipt(intent, intent.message_id, intent.digest)
     if intent.call == "draft":
         return receipts.but(draft=receipt, shown_at=intent.at)
+    if intent.kind == receipts.pages[intent.page].kind == "status":
+        receipt = replace(receipt, reuse_until=receipts.pages[intent.page].reuse_until)
     pages = (*receipts.pages[: intent.page], receipt, *receipts.pages[intent.page + 1 :])
     doubts = {
         m: at for m, at in receipts.doubts.items() if m != intent.message_id or at > intent.at
@@ -123,7 +133,8 @@ def _done(receipts: Receipts, intent: Intent, message_id: str | None) -> Receipt
 
 def _receipt(intent: Intent, message_id: str | None, digest: str) -> Receipt:
     shown_at = intent.at if intent.prompt else 0
-    return Receipt(message_id, digest, intent.kind, intent.prompt, shown_at)
+    reuse_until = intent.at + REUSE_SECONDS if intent.kind == "status" else 0
+    return Receipt(message_id, digest, intent.kind, intent.prompt, shown_at, reuse_until)
 
 
 def _sent(receipts: Receipts, intent: Intent, message_id: str | None) -> Receipts:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
-from lastword_shared.model.events import Final, Media, Segment, Tool
+from lastword_shared.model.events import Final, Media, Segment
 from lastword_shared.model.prompts import (
     APPROVE,
     DENY,
@@ -19,13 +19,15 @@ from lastword_shared.model.prompts import (
     visible,
 )
 from lastword_shared.model.receipts import PageKind, Receipts
-from lastword_shared.model.turn import TurnRecord
+from lastword_shared.model.steps import FEW_STEPS, worded_time
+from lastword_shared.model.turn import AROUND_NO_REPLY, NO_REPLY, TurnRecord
 from lastword_shared.platform.adapter import Capabilities
 from lastword_shared.settings import Settings
 from lastword_shared.text.body import Body, Button, Layout, is_blank, without_spans
 from lastword_shared.text.fences import close_fences, code_block, literal
 from lastword_shared.text.pager import Pager
 from .fold import Transcript
+from .jobs import Escape, Gatherer, joined, pace, shown_seconds, step_line, step_list
 
 NAME_CHARACTERS = 64
 _MARKS = {APPROVE.id: "✅", DENY.id: "🚫"}
@@ -107,6 +109,7 @@ class Rules:
     show_reasoning: bool = False
     tool_status: Literal["transient", "kept", "off"] = "transient"
     give_up_seconds: float = math.inf
+    may_stay_silent: bool = False
 
     @classmethod
     def of(cls, can: Capabilities, settings: Settings, turn: TurnRecord) -> Self:
@@ -125,10 +128,12 @@ class Rules:
             turn.delivery.shows_reasoning(settings.display.show_reasoning),
             settings.display.tool_status,
             settings.delivery.give_up_seconds,
+            turn.may_stay_silent,
         )
 
 
-_TOOL_MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
+QUIET_SECONDS = 120
+"""A turn that may stay silent shows no status for so long, which would alert people for nothing."""
 _NOT_SENT = "📎 The file {} could not be sent here."
 _BLANK = "(The answer is blank.)"
 
@@ -163,6 +168,8 @@ class Screen:
     streaming: bool = True
     """Whether more text could change the pages before the segment ends."""
     finished_at: float | None = None
+    status_interval: float = 0
+    """The least time between two edits of a live status page."""
 
 
 class MuchToRender(Exception):
@@ -179,33 +186,36 @@ class Renderer:
         self._room = math.inf
         self._final: Final | None = None
         self._shown_segments: Sequence[Segment] = ()
+        self._gatherer = Gatherer(rules.can.layouts[0].limit, self._source_of)
 
     def render(
-        self, transcript: Transcript, receipts: Receipts, at_most: float = math.inf
+        self, transcript: Transcript, receipts: Receipts, at_most: float = math.inf, now: float = 0
     ) -> Screen:
         """Raises `MuchToRender` rather than put more than `at_most` new characters on pages."""
-        shape = receipts.layout, receipts.refused, receipts.plain
+        seconds = shown_seconds(now - (transcript.started_at or now))
+        shape = receipts.layout, receipts.refused, receipts.plain, seconds
         if not (self._last and self._last[0] is transcript and self._last[1] == shape):
             self._room = at_most
-            self._last = transcript, shape, self._screen(transcript, receipts)
+            self._last = transcript, shape, self._screen(transcript, receipts, seconds)
         return self._last[2]
 
-    def _screen(self, transcript: Transcript, receipts: Receipts) -> Screen:
+    def _screen(self, transcript: Transcript, receipts: Receipts, seconds: int) -> Screen:
         rules, final = self._rules, transcript.final
         layout = rules.can.layouts[min(receipts.layout, len(rules.can.layouts) - 1)]
         can_replace = {"edit", "preview"}.isdisjoint(receipts.refused)
         streaming = rules.transport != "off" and can_replace
         pages: list[Page] = []
-        segments = self._segments_of(final) if final else transcript.closed
-        if not rules.can.edits:
-            pages += self._pages(layout, "text", 0, segments[0].text) if final else ()
-        else:
-            for index, segment in enumerate(segments):
+        if final:
+            for index, segment in enumerate(self._segments_of(final)):
                 pages += self._segment(layout, index, segment)
-            if streaming and not final:
-                pages += _live(self._open_segment(layout, transcript))
-            elif can_replace and not final:
-                pages += _live(self._waiting_line(layout, transcript))
+        elif rules.can.edits:
+            settled, pending = self._gatherer.gather(transcript.closed)
+            for index, segment in enumerate(settled):
+                pages += self._segment(layout, index, segment)
+            if streaming:
+                pages += _live(self._open_pages(layout, len(settled), pending, transcript, seconds))
+            elif can_replace:
+                pages += _live(self._waiting_line(layout, len(settled), transcript))
         if final and final.text and not any(page.kind == "text" for page in pages):
             pages.append(Page(Body(_BLANK if is_blank(final.text) else final.text.strip()[:40])))
         if final and rules.can.files:
@@ -217,31 +227,57 @@ class Renderer:
                 pages[index] = replace(pages[index], body=without_spans(pages[index].body))
         written = len(transcript.open.text or transcript.open.reasoning)
         opened_at, finished_at = transcript.opened_at, transcript.finished_at
-        return Screen(pages, final is not None, opened_at, written, streaming, finished_at)
+        is_final = final is not None
+        return Screen(pages, is_final, opened_at, written, streaming, finished_at, pace(seconds))
 
     def _segment(
         self, layout: Layout, index: int, segment: Segment, progress: str = ""
     ) -> Iterator[Page]:
         if self._rules.tool_status == "kept" and segment.tools:
-            lines = (_line(tool, progress) for tool in segment.tools)
-            yield from self._pages(layout, "tools", index, "\n".join(lines))
+            yield from self._pages(layout, "tools", index, _kept_lines(segment, progress))
         if self._rules.show_reasoning:
             yield from self._pages(layout, "reasoning", index, segment.reasoning)
         yield from self._pages(layout, "text", index, segment.text)
 
-    def _open_segment(self, layout: Layout, transcript: Transcript) -> list[Page]:
-        index, segment = len(transcript.closed), transcript.open
-        pages = list(self._segment(layout, index, segment, transcript.progress))
-        pages += self._waiting_line(layout, transcript)
-        if not pages and segment.tools and self._rules.tool_status == "transient":
-            line = _line(replace(segment.tools[-1], state="running"), transcript.progress)
-            pages += self._pages(layout, "tools", index, line)
-        return pages
+    def _open_pages(
+        self, layout: Layout, index: int, pending: str, transcript: Transcript, seconds: int
+    ) -> list[Page]:
+        """The pages after the settled segments. `pending` is the gathered text since those."""
+        rules, segment, steps = self._rules, transcript.open, transcript.steps
+        if rules.may_stay_silent and NO_REPLY.startswith(segment.text.strip(AROUND_NO_REPLY)):
+            segment = replace(segment, text="")
+        is_quiet = rules.may_stay_silent and seconds < QUIET_SECONDS
+        is_listed = rules.tool_status != "off" and not is_quiet
+        is_job = steps.count > FEW_STEPS or steps.plan
+        if is_job and self._gatherer.is_short(said := self._source_of(replace(segment, tools=()))):
+            status = step_list(steps, transcript.progress, seconds, literal) if is_listed else ""
+            waiting = transcript.waiting and f"⏳ {transcript.waiting}"
+            return self._pages(layout, "job", index, joined([pending, said, waiting or status]))
+        pages = self._pages(layout, "text", index, pending) if pending else []
+        index += bool(pending)
+        time = worded_time(seconds) if seconds else ""
+        progress = " · ".join(filter(None, [transcript.progress, time]))
+        own = [
+            *self._segment(layout, index, segment, progress),
+            *self._waiting_line(layout, index, transcript),
+        ]
+        if not own and segment.tools and is_listed:
+            status = step_list(steps, transcript.progress, seconds)
+            own = self._pages(layout, "tools", index, status)
+        return [*pages, *own]
 
-    def _waiting_line(self, layout: Layout, transcript: Transcript) -> list[Page]:
+    def _waiting_line(self, layout: Layout, index: int, transcript: Transcript) -> list[Page]:
         if not transcript.waiting:
             return []
-        return self._pages(layout, "waiting", len(transcript.closed), f"⏳ {transcript.waiting}")
+        return self._pages(layout, "waiting", index, f"⏳ {transcript.waiting}")
+
+    def _source_of(self, segment: Segment) -> str:
+        """All that is shown of a segment, for a message that it shares with others."""
+        rules = self._rules
+        is_kept = rules.tool_status == "kept" and rules.can.edits
+        tools = _kept_lines(segment, escape=literal) if is_kept else ""
+        lines = segment.reasoning.splitlines() if rules.show_reasoning else ()
+        return joined([tools, "\n".join(f"> {line}" for line in lines), segment.text])
 
     def _prompt_pages(
         self, layout: Layout, prompts: Sequence[Prompt], receipts: Receipts
@@ -259,7 +295,7 @@ class Renderer:
             if sum(len(s.text) + len(s.reasoning) for s in final.segments) > self._room:
                 raise MuchToRender  # Closing the fences of a text takes reading all of it.
             edits = self._rules.can.edits
-            shown = self._with_ending(final) if edits else [Segment(self._gathered(final))]
+            shown = self._with_ending(final) if edits else [Segment(self._as_one_text(final))]
             self._final, self._shown_segments = final, shown
         return self._shown_segments
 
@@ -269,17 +305,13 @@ class Renderer:
             if tool.state == "running":
                 last = last.with_tool(replace(tool, state="failed"))
         if notes := self._notes(final):
-            last = replace(last, text=_joined([last.text, *notes]))
-        return [*segments, last]
+            last = replace(last, text=joined([last.text, *notes]))
+        settled, pending = self._gatherer.gather(tuple(segments))
+        return [*settled, *[Segment(pending)] * bool(pending), last]
 
-    def _gathered(self, final: Final) -> str:
-        """The whole turn as one text, for a platform that cannot edit."""
-        texts = []
-        for segment in final.segments:
-            if self._rules.show_reasoning:
-                texts.append("\n".join(f"> {line}" for line in segment.reasoning.splitlines()))
-            texts.append(segment.text)
-        return _joined([*texts, *self._notes(final)])
+    def _as_one_text(self, final: Final) -> str:
+        """The whole turn, for a platform that cannot edit."""
+        return joined([*map(self._source_of, final.segments), *self._notes(final)])
 
     def _notes(self, final: Final) -> list[str]:
         left_out = () if self._rules.can.files else final.media
@@ -294,7 +326,7 @@ class Renderer:
         self._room -= len(source) - (len(known_source) if source.startswith(known_source) else 0)
         if self._room < 0:
             raise MuchToRender
-        kind: PageKind = "status" if part in ("tools", "waiting") else "text"
+        kind: PageKind = "status" if part in ("tools", "waiting", "job") else "text"
         pages = [
             known[n] if n < len(known) and known[n].body is body else Page(body, kind)
             for n, body in enumerate(pager.pages(source))
@@ -313,9 +345,9 @@ def _live(pages: list[Page]) -> list[Page]:
     return [*pages[:-1], Page(pages[-1].body, pages[-1].kind, live=True)] if pages else []
 
 
-def _line(tool: Tool, progress: str) -> str:
-    words = f"{tool.name}: {progress}" if progress and tool.state == "running" else tool.name
-    return f"{_TOOL_MARKS[tool.state]} {' '.join(words.split())}"
+def _kept_lines(segment: Segment, progress: str = "", escape: Escape = str) -> str:
+    steps = (tool.as_step(progress if tool.state == "running" else "") for tool in segment.tools)
+    return "\n".join(step_line(step, escape) for step in steps)
 
 
 def _file_page(media: Media, receipts: Receipts) -> Page:
@@ -326,8 +358,3 @@ def _file_page(media: Media, receipts: Receipts) -> Page:
 
 def _name(media: Media) -> str:
     return " ".join(media.name.split())
-
-
-def _joined(texts: Sequence[str]) -> str:
-    *earlier, last = [text for text in texts if text.strip()] or [""]
-    return "\n\n".join([*(close_fences(text).rstrip() for text in earlier), last])

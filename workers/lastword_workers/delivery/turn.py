@@ -2,11 +2,12 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from lastword_shared import codec
 from lastword_shared.model.address import Address
-from lastword_shared.model.events import Event, Final, Media
+from lastword_shared.model.events import Event, Final, Media, StepsChanged
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import Intent, Receipts, key_prefix
 from lastword_shared.model.turn import TurnRecord
@@ -19,6 +20,11 @@ from .render import MuchToRender, Renderer, Rules, Screen
 
 MUCH_CHARACTERS = 8000
 """More new text than this is put on pages in a thread, where it holds up no other chat."""
+
+
+def entries_of(events: Sequence[Event]) -> Iterator[str]:
+    """The ids that an ack must name. Whoever takes a `steps` event out of the stream acks that."""
+    return (event.id for event in events if not isinstance(event, StepsChanged))
 
 
 class OwnedTurn:
@@ -45,6 +51,10 @@ class OwnedTurn:
         return self.stored.source in ("agent", "notice") and not self.stored.scheduled_for
 
     @property
+    def finished_at(self) -> float | None:
+        return self.transcript.finished_at if self.transcript.final else None
+
+    @property
     def address(self) -> Address:
         return Address.parse(self.receipts.moved_to) if self.receipts.moved_to else self._chat
 
@@ -60,7 +70,7 @@ class OwnedTurn:
         return sum(prompt.decision is None for prompt in prompts)
 
     def add_events(self, events: Sequence[Event]) -> None:
-        self.entries.update(event.id for event in events)
+        self.entries.update(entries_of(events))
         self.transcript = fold(self.transcript, events)
 
     def take_final(self, stored: TurnRecord) -> None:
@@ -81,15 +91,16 @@ class OwnedTurn:
         return deadline if deadline > now else math.inf
 
     async def next_step(self, clock: Callable[[], float]) -> Step:
-        return plan(await self._render(), self.receipts, self.rules, clock())
+        return plan(await self._render(clock()), self.receipts, self.rules, clock())
 
-    async def _render(self) -> Screen:
+    async def _render(self, now: float) -> Screen:
         if self.receipts.dead:  # Rendering may be what killed it.
             return Screen((), self.transcript.final is not None)
+        render = partial(self._renderer.render, self.transcript, self.receipts, now=now)
         try:
-            return self._renderer.render(self.transcript, self.receipts, at_most=MUCH_CHARACTERS)
+            return render(at_most=MUCH_CHARACTERS)
         except MuchToRender:
-            return await asyncio.to_thread(self._renderer.render, self.transcript, self.receipts)
+            return await asyncio.to_thread(render)
 
     def origin(self, intent: Intent) -> Origin:
         final = self.transcript.final

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-import secrets
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,14 +15,22 @@ from lastword_producer.backends.builtin.providers.base import (
     FailureKind,
 )
 from lastword_producer.backends.builtin.providers.chain import Outage
-from lastword_producer.backends.responder import Assignment, Ending, Exchange, PassingFault
+from lastword_producer.backends.responder import (
+    Assignment,
+    Checkpoint,
+    Ending,
+    Exchange,
+    PassingFault,
+)
 from lastword_shared.codec import Json, as_object, as_string
 from lastword_shared.errors import Fenced, LimitExceeded
 from lastword_shared.model.messages import ModelMessage, Native
 from lastword_shared.model.model_text import one_line
+from lastword_shared.model.turn import NO_REPLY
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber
-from .endpoint import AgentEndpoint, NotTaken
+from lastword_shared.tasks import in_background
+from .endpoint import AgentEndpoint, NotTaken, RunLost
 from .interrupts import asks_for, resume_for
 from .messages import MessageBuilder, waiting_calls
 from .progress import RunState
@@ -31,20 +39,26 @@ from .request import (
     conversation,
     keep_thread,
     request_for,
-    run_input,
     take_up_conversation,
 )
-from .run import Run
+from .run import Run, RunRules
 from .state import KEPT_BYTES
+from .steering import Steering
 
 log = logging.getLogger(__name__)
 
+MOST_STEPS = 10_000
 MALFORMED_TRIES = 3
+STOP_TRIES = 3
 MOST_EXPIRIES = 3
 _ERROR_CHARACTERS = 300
 _SCRUBBED_CHARACTERS = 100_000
 
 STATE_DROPPED = "⚠️ The agent's state grew too large to keep, so it will start from an empty one."
+JOB_LOST = (
+    "⚠️ The agent was restarted and lost this job, and I did not start it again. A command may have "
+    "run, so check that before you ask it to go on."
+)
 _WORDS = {
     FailureKind.DENIED: ("The agent refused this bot's credentials.", TELL),
     FailureKind.NOT_FOUND: ("The agent is not at the address that this bot has for it.", TELL),
@@ -71,23 +85,39 @@ class OutsideAgent:
         self._name = f"agent:{name}"
         """It stands for the agent where a provider's name would: in health, turns and history."""
         agent, limits = self._settings.agent, settings.limits
-        event_bytes = max(limits.request_bytes, 2 * limits.file_bytes)
-        self._endpoint = AgentEndpoint(settings.agents[name], agent.stall_seconds, event_bytes)
+        entry, event_bytes = settings.agents[name], max(limits.request_bytes, 2 * limits.file_bytes)
+        self._endpoint = AgentEndpoint(entry, agent, event_bytes)
         self._scrub = Scrubber(secrets_of(settings))
+        self._rules = RunRules(self._name, limits, entry.max_steps or MOST_STEPS, self._scrub)
 
     async def respond(self, assignment: Assignment) -> Ending | PassingFault:
         progress = RunState(assignment, self._name)
         self._begin(assignment, progress)
         try:
             return await self._answer(assignment, progress)
-        except asyncio.CancelledError:  # The turn was stopped, or is out of time.
-            with suppress(Fenced, LimitExceeded):
-                progress.say(progress.close_at_the_end())
+        except asyncio.CancelledError:
+            if assignment.ending.is_set():  # The turn was stopped, or is out of time.
+                with suppress(Fenced, LimitExceeded):
+                    progress.say(progress.close_at_the_end())
             raise
         except LimitExceeded as limit:  # There may be no room for another line.
             if line := progress.close_at_the_end():
                 return Ending("truncated", f"✂️ The answer was cut short: {limit}. {line}")
             raise
+
+    async def stop_run(self, state: Checkpoint) -> bool:
+        """A run whose connection failed at once may be going on too, if the agent has such runs."""
+        exchange, is_over = state.exchange, False
+        if exchange.run and (exchange.can_rejoin or self._endpoint.has_offered_to_rejoin):
+            for pause in range(STOP_TRIES if exchange.can_rejoin else 1):
+                await asyncio.sleep(pause)
+                if is_over := await self._endpoint.stop(exchange.run):
+                    break
+        if is_over or not exchange.can_rejoin:
+            exchange.run = ""
+            return True
+        log.warning("%s could not be told to stop a run", self._name)
+        return False
 
     async def close(self) -> None:
         await self._endpoint.close()
@@ -98,63 +128,121 @@ class OutsideAgent:
         if not state.exchange.thread:
             native = Native(self._name, {"id": turn.id})
             state.messages[0] = replace(state.messages[0], native=native)
-        if not state.exchange.runs:  # Otherwise the checkpoint has a newer state than the chat.
+        if not state.exchange.has_begun:
             take_up_conversation(assignment, self._name)
         state.kept["thread"] = ""
-        if assignment.writer.attempt.number > 1:
+        if assignment.writer.attempt.number > 1 and not state.exchange.run:
             progress.withdraw()
 
     async def _answer(self, assignment: Assignment, progress: RunState) -> Ending | PassingFault:
+        """Rejoins the run for as long as that gets on, and starts one if there is none."""
+        state, failures = assignment.checkpoint, 0
+        while True:
+            try:
+                go_on = self._rejoin if state.exchange.run else self._start
+                if ending := await go_on(assignment, progress):
+                    return ending
+            except Failure as failure:
+                log.warning("%s failed: %s", self._name, self._scrub(failure.detail))
+                if not state.exchange.run:
+                    await progress.account_for_a_break()
+                if failure.kind.passing:
+                    outage = Outage(failure.kind, failure.retry_after)
+                    await assignment.health.report(self._name, outage)
+                failures += 1
+                if failure.kind is not FailureKind.BROKEN or failures == MALFORMED_TRIES:
+                    return self._ending_for(failure)
+
+    async def _start(
+        self, assignment: Assignment, progress: RunState
+    ) -> Ending | PassingFault | None:
+        """Starts a run. Returns None if that is to be rejoined."""
+        exchange = assignment.checkpoint.exchange
         await progress.account_for_a_break()
-        resume = resume_for(assignment.checkpoint.exchange.interrupts, progress.open_decisions)
+        resume = resume_for(exchange.interrupts, progress.open_decisions)
         if resume is None or (progress.was_sent and _outcomes(assignment) == {"cancelled"}):
             return _leave_undone(assignment, progress)
         if outage := await assignment.health.outage(self._name, last_resort=True):
             detail = f"skipped as {outage.kind.value}"
             return self._ending_for(Failure(outage.kind, detail, outage.retry_after))
-        tries = 0
-        while True:
-            tries += 1
-            try:
-                return await self._run(assignment, progress, [] if progress.was_sent else resume)
-            except Failure as failure:
-                log.warning("%s failed: %s", self._name, self._scrub(failure.detail))
-                await progress.account_for_a_break()
-                if failure.kind.passing:
-                    outage = Outage(failure.kind, failure.retry_after)
-                    await assignment.health.report(self._name, outage)
-                if failure.kind is not FailureKind.BROKEN or tries == MALFORMED_TRIES:
-                    return self._ending_for(failure)
-
-    async def _run(self, assignment: Assignment, progress: RunState, resume: list[Json]) -> Ending:
-        exchange = assignment.checkpoint.exchange
         # A checkpoint starts the wait afresh, so an agent that always breaks after one needs this.
         if exchange.runs >= self._settings.agent.max_steps:
             raise Failure(FailureKind.UNFINISHED, f"{exchange.runs} runs broke off")
         if progress.was_sent:
             await progress.start_again()
-        earlier, since = conversation(assignment, self._name)
-        draft = MessageBuilder(since, {message["id"] for message in earlier})
-        _drop_calls_that_nobody_decided(draft, exchange)
-        request = request_for(assignment, [*earlier, *draft.messages], resume)
-        run = Run(assignment, self._name, self._settings.limits, draft, progress)
-        await progress.note_request()
+        run, messages = self._prepare(assignment, progress)
+        request = request_for(assignment, progress.next_run(), messages, resume)
+        await progress.note_request(request["runId"])
+        if assignment.writer.interrupted.is_set():
+            await progress.note_refusal()
+            return Ending("stopped")
         try:
-            if assignment.writer.interrupted.is_set():
-                await progress.note_refusal()
-                return Ending("stopped")
-            await self._endpoint.run(request, run)
-            interrupts = run.interrupts()
+            return await self._follow(assignment, progress, run, self._endpoint.run(request, run))
         except NotTaken:
             await progress.note_refusal()
             raise
-        except Failure:
-            progress.withdraw()
+        except Failure as failure:
+            if exchange.can_rejoin and failure.kind.passing:
+                return None
+            await self._abandon(assignment, progress, run)
             raise
+
+    async def _rejoin(self, assignment: Assignment, progress: RunState) -> Ending | None:
+        """Follows the run from its last checkpoint. Returns None if it is to be rejoined once more,
+        or if a new one must be started."""
+        exchange = assignment.checkpoint.exchange
+        run, _ = self._prepare(assignment, progress)
+        events = self._endpoint.rejoin(exchange.run or "", exchange.after, run)
+        try:
+            return await self._follow(assignment, progress, run, events)
+        except RunLost as lost:
+            may_start_again = lost.may_start_again or not exchange.can_rejoin
+            progress.leave_run()
+            if not may_start_again:
+                progress.say(progress.close_at_the_end())
+                return Ending("failed", JOB_LOST, f"{self._name}: it has lost the run")
+            progress.withdraw()
+        except Failure as failure:
+            if exchange.can_rejoin and failure.kind.passing:
+                if not run.has_got_on:
+                    raise
+            else:
+                was_a_guess = not (exchange.can_rejoin or run.has_ended)
+                await self._abandon(assignment, progress, run)
+                if not was_a_guess:
+                    raise
+        return None
+
+    async def _abandon(self, assignment: Assignment, progress: RunState, run: Run) -> None:
+        """Leaves a run that has failed. One that has come to its end keeps what it said."""
+        await self.stop_run(assignment.checkpoint)
+        progress.leave_run()
+        if not run.is_settled:
+            progress.withdraw()
+
+    def _prepare(self, assignment: Assignment, progress: RunState) -> tuple[Run, list[Json]]:
+        """Returns a listener that goes on from the checkpoint, and the messages up to there."""
+        exchange = assignment.checkpoint.exchange
+        earlier, since = conversation(assignment, self._name)
+        draft = MessageBuilder(since, {message["id"] for message in earlier})
+        if not exchange.after:
+            _drop_calls_that_nobody_decided(draft, exchange)
+        steering = Steering(assignment, self._endpoint)
+        return Run(assignment, self._rules, draft, progress, steering), [*earlier, *draft.messages]
+
+    async def _follow(
+        self, assignment: Assignment, progress: RunState, run: Run, events: Awaitable[None]
+    ) -> Ending:
+        steers = self._settings.agent.when_busy == "steer"
+        try:
+            async with in_background(*([run.steering.keep_sending()] if steers else ())):
+                await events
         except asyncio.CancelledError:
-            with suppress(LimitExceeded):
+            with suppress(LimitExceeded, Failure):
                 run.note_messages()  # The history then names the tool that a stop cut off.
             raise
+        progress.leave_run()
+        interrupts = run.interrupts()
         await run.settle()
         ending = self._ending_of(assignment, progress, run, interrupts)
         if run.has_lost_its_state and not ending.notice:
@@ -182,7 +270,10 @@ class OutsideAgent:
             return Ending("done")
         has_answered = any(m.role == "assistant" and m.text.strip() for m in state.messages)
         if not (has_answered or assignment.writer.media or assignment.turn.resumes):
-            raise Failure(FailureKind.EMPTY, "the run ended with no text")
+            if not assignment.turn.may_stay_silent:
+                raise Failure(FailureKind.EMPTY, "the run ended with no text")
+            state.messages.append(ModelMessage("assistant", NO_REPLY))
+            return Ending("done")
         if not waiting_calls(state.messages):  # Its model would refuse the thread from now on.
             keep_thread(assignment, progress, is_paused=False)
         return Ending("truncated" if run.is_truncated else "done")
@@ -243,40 +334,3 @@ def _drop_calls_that_nobody_decided(draft: MessageBuilder, exchange: Exchange) -
     named = {as_string(interrupt.get("toolCallId")) for interrupt in exchange.interrupts}
     if "" not in named:  # An interrupt that names no call may be about any of them.
         draft.drop_waiting_calls(but=named.union(*exchange.calls.values()))
-
-
-QUESTION = "This is a check of the connection. Use no tool, and answer with the one word OK."
-_ADVICE = {
-    FailureKind.DENIED: "check its headers",
-    FailureKind.NOT_FOUND: "check the path of its url, and whether that needs a final slash",
-    FailureKind.UNAVAILABLE: "check that it runs, and its url",
-}
-
-
-class _Ending:
-    """It listens for the end of a run, and for nothing else."""
-
-    has_ended = awaits_a_tool = False
-    error = ""
-
-    async def hear(self, event: Json) -> None:
-        self.has_ended = event["type"] in ("RUN_FINISHED", "RUN_ERROR")
-        if event["type"] == "RUN_ERROR":
-            self.error = f"its run failed ({event['message']}): see its log"
-
-
-async def probe_agent(name: str, settings: Settings) -> str:
-    """Returns what is wrong, or nothing. The question has a thread of its own."""
-    stall_seconds = settings.of_agent(name).agent.stall_seconds
-    endpoint = AgentEndpoint(settings.agents[name], stall_seconds, settings.limits.request_bytes)
-    thread, ending = f"doctor-{secrets.token_hex(8)}", _Ending()
-    about: Json = {"chat": "api:doctor", "conversation": thread, "turn": thread, "attempt": 1}
-    about["sender"] = {"id": "", "name": ""}
-    question = {"id": thread, "role": "user", "content": QUESTION}
-    try:
-        await endpoint.run(run_input(thread, [question], {}, about), ending)
-    except Failure as failure:
-        return f"{failure.detail}: {_ADVICE.get(failure.kind, 'see its log')}"
-    finally:
-        await endpoint.close()
-    return one_line(Scrubber(secrets_of(settings))(ending.error))[:300]

@@ -1,11 +1,13 @@
-"""Posts a run to an agent's URL, and hands on the events of its answer."""
+"""The calls to an agent's URL: starting a run and handing on its events, and, where the agent takes
+part in the extension of docs/long-jobs.md, rejoining, steering and stopping that run."""
 
 import asyncio
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager
-from functools import partial
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
 from typing import Protocol
+from urllib.parse import quote
 
 import aiohttp
 
@@ -15,16 +17,20 @@ from lastword_producer.backends.builtin.providers.parser import Splitter
 from lastword_shared.codec import Json
 from lastword_shared.platform.http import NEVER_SENT, proxy_for, retry_after
 from lastword_shared.settings.agents import NamedAgent
+from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import tracing
 from .grammar import Grammar
 
+RUN_HEADER, AFTER_HEADER = "Lastword-Run", "Lastword-After"
 MOST_EVENTS = 1_000_000
+"""So many may come between two tool results."""
 MOST_VALUES = 1_000_000
 """One event may have so many commas and opening brackets, since it is parsed in one step."""
 _BUSY_SECONDS = 0.005  # After so long, a flood leaves time for leases and for other turns.
 _CHUNKS_AHEAD = 32
 _CONNECT_SECONDS = 10
+_CALL_SECONDS = 10
 _LINGER_SECONDS = 1  # After the run's end, a server may still report an error or save its work.
 _ECHOES = 6  # One of LangGraph's events may hold the request's files this many times.
 _KINDS = {
@@ -40,7 +46,16 @@ class NotTaken(Failure):
     """The request never left or was turned away, so the agent has surely not acted on it."""
 
 
+class RunLost(Exception):
+    """The agent cannot give a run's events again."""
+
+    def __init__(self, may_start_again: bool) -> None:
+        self.may_start_again = may_start_again
+
+
 class EventListener(Protocol):
+    async def opened(self, can_rejoin: bool) -> None: ...
+
     @property
     def has_ended(self) -> bool: ...
 
@@ -53,9 +68,11 @@ class EventListener(Protocol):
 class AgentEndpoint:
     """Build it inside the event loop."""
 
-    def __init__(self, agent: NamedAgent, stall_seconds: float, event_bytes: int) -> None:
+    def __init__(self, agent: NamedAgent, patience: AgentSettings, event_bytes: int) -> None:
+        self.has_offered_to_rejoin = False
         self._url, self._proxy = agent.url or "", proxy_for(agent.url or "")
-        self._stall_seconds, self._event_bytes = stall_seconds, event_bytes
+        self._stall_seconds, self._tool_seconds = patience.stall_seconds, patience.tool_seconds
+        self._event_bytes = event_bytes
         usual = {
             "User-Agent": "lastword",
             "Content-Type": "application/json",
@@ -72,25 +89,68 @@ class AgentEndpoint:
 
     async def run(self, request: Json, listener: EventListener) -> None:
         """Returns once the run has ended, or raises a Failure. Cancelling this hangs up."""
+        await self._follow(request["runId"], listener, dumps(request))
+
+    async def rejoin(self, run: str, after: str, listener: EventListener) -> None:
+        """As `run`, from the tool result with the id `after`. It may also raise `RunLost`."""
+        await self._follow(run, listener, after=after)
+
+    async def steer(self, run: str, message: Json) -> bool:
+        """Tells whether the agent has taken the message."""
+        return await self._tell("PATCH", run, dumps(message)) == 202
+
+    async def stop(self, run: str) -> bool:
+        """Tells whether the run is surely over."""
+        return await self._tell("DELETE", run) in (200, 202, 204, 404, 410)
+
+    async def _tell(self, method: str, run: str, body: bytes | None = None) -> int | None:
+        """Returns the status, if the answer is the agent's own and not a gateway's."""
+        try:
+            async with asyncio.timeout(_CALL_SECONDS), self._call(method, run, body) as response:
+                return response.status if response.headers.get(RUN_HEADER) == run else None
+        except (aiohttp.ClientError, OSError):
+            return None
+
+    def _call(
+        self, method: str, run: str, body: bytes | None, after: str = ""
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """No redirect is followed, since the headers are for this server alone."""
+        headers = {**tracing.headers(), RUN_HEADER: run}
+        if after:
+            headers[AFTER_HEADER] = quote(after, safe="", errors="replace")
+        return self._session.request(
+            method, self._url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
+        )
+
+    async def _follow(
+        self, run: str, listener: EventListener, body: bytes | None = None, after: str = ""
+    ) -> None:
         facts = {"gen_ai.operation.name": "invoke_agent"}
         with tracing.step("invoke_agent", "client", facts) as span:
             try:
-                await self._post(request, listener)
+                await self._stream(run, listener, body, after)
             except Failure as failure:
                 span.note({"lastword.fault": failure.kind.value})
                 raise
 
-    async def _post(self, request: Json, listener: EventListener) -> None:
-        body, silence = dumps(request), asyncio.timeout(self._stall_seconds)
+    async def _stream(
+        self, run: str, listener: EventListener, body: bytes | None, after: str
+    ) -> None:
+        silence, patience = asyncio.timeout(self._stall_seconds), self._stall_seconds
         failure = Failure(FailureKind.UNAVAILABLE, "the stream ended before its run did")
-        # No redirect is followed, since the headers are for this server alone.
-        post = partial(self._session.post, self._url, proxy=self._proxy, allow_redirects=False)
         try:
-            async with silence, post(data=body, headers=tracing.headers()) as response:
-                _check(response)
-                splitter = Splitter(self._event_bytes + _ECHOES * len(body))
+            async with silence, self._call("POST" if body else "GET", run, body, after) as response:
+                can_rejoin = response.headers.get(RUN_HEADER) == run
+                self.has_offered_to_rejoin |= can_rejoin
+                _check(response, can_rejoin, is_rejoining=not body)
+                splitter = Splitter(self._event_bytes + _ECHOES * len(body or b""))
                 async with _reading_ahead(response) as next_chunk:
-                    count = await self._read(next_chunk, splitter, listener, silence)
+                    silence.reschedule(None)
+                    await listener.opened(can_rejoin)
+                    # A server that can be rejoined keeps its stream alive, also during a tool.
+                    patience = self._stall_seconds if can_rejoin else self._tool_seconds
+                    reader = _Reader(listener, silence, self._stall_seconds, patience)
+                    count = await reader.read(next_chunk, splitter, Grammar(midway=bool(after)))
                 if not count and response.content_type != "text/event-stream":
                     detail = "the answer is not a stream of server-sent events"
                     raise Failure(FailureKind.NOT_FOUND, detail)
@@ -101,43 +161,58 @@ class AgentEndpoint:
                 raise NotTaken(FailureKind.UNAVAILABLE, detail) from None
             failure = Failure(FailureKind.UNAVAILABLE, detail)
             if silence.expired():
-                failure = Failure(FailureKind.STALLED, f"no progress for {self._stall_seconds:g} s")
+                seconds = patience if listener.awaits_a_tool else self._stall_seconds
+                failure = Failure(FailureKind.STALLED, f"no progress for {seconds:g} s")
         if not listener.has_ended:
             raise failure
 
     async def close(self) -> None:
         await self._session.close()
 
-    async def _read(
-        self,
-        next_chunk: Callable[[], Awaitable[bytes]],
-        splitter: Splitter,
-        listener: EventListener,
-        silence: asyncio.Timeout,
+
+@dataclass(frozen=True)
+class _Reader:
+    """Hands a stream's events to its listener, and puts off the timeout while they come."""
+
+    listener: EventListener
+    silence: asyncio.Timeout
+    stall_seconds: float
+    tool_seconds: float
+
+    async def read(
+        self, next_chunk: Callable[[], Awaitable[bytes]], splitter: Splitter, grammar: Grammar
     ) -> int:
         """Returns the number of events that the stream had."""
-        grammar, clock, count = Grammar(), asyncio.get_running_loop().time, 0
+        listener, silence, clock = self.listener, self.silence, asyncio.get_running_loop().time
+        count = at_last_result = 0
         is_over = False
+        silence.reschedule(clock() + self.stall_seconds)
         while not is_over:
             chunk = await next_chunk()
             is_over, chunk = not chunk, chunk if count else chunk.removeprefix(BOM_UTF8)
             frames = _last_frames(splitter) if is_over else splitter.feed(chunk)
-            if (count := count + len(frames)) > MOST_EVENTS:
-                raise broken(f"the stream has over {MOST_EVENTS:,} events")
+            if (count := count + len(frames)) - at_last_result > MOST_EVENTS:
+                raise broken(f"the stream has over {MOST_EVENTS:,} events with no tool result")
             # An outage of Redis may hold the listener up, and that is no fault of the agent's.
             deadline, has_progressed, began = silence.when(), listener.awaits_a_tool, clock()
             silence.reschedule(None)
             for frame in frames:
                 for event in _events_in(frame, grammar):
                     has_progressed = has_progressed or event.get("delta") != ""
+                    if event["type"] == "TOOL_CALL_RESULT":
+                        at_last_result = count
                     await listener.hear(event)
                 if clock() - began > _BUSY_SECONDS:
                     await asyncio.sleep(0)
                     began = clock()
-            seconds = _LINGER_SECONDS if listener.has_ended else self._stall_seconds
-            silence.reschedule(clock() + seconds if has_progressed else deadline)
+            silence.reschedule(clock() + self._patience() if has_progressed else deadline)
             await asyncio.sleep(0)
         return count
+
+    def _patience(self) -> float:
+        if self.listener.has_ended:
+            return _LINGER_SECONDS
+        return self.tool_seconds if self.listener.awaits_a_tool else self.stall_seconds
 
 
 @asynccontextmanager
@@ -165,9 +240,12 @@ async def _reading_ahead(
         yield next_chunk
 
 
-def _check(response: aiohttp.ClientResponse) -> None:
+def _check(response: aiohttp.ClientResponse, takes_part: bool, is_rejoining: bool) -> None:
     """The body of an error is not read, since it may quote the conversation."""
-    if (status := response.status) >= 300:
+    status = response.status
+    if is_rejoining and (status in (404, 405, 410, 501) or (status < 400 and not takes_part)):
+        raise RunLost(may_start_again=not (takes_part and status == 410))
+    if status >= 300:
         usual = FailureKind.UNAVAILABLE if status >= 500 else FailureKind.NOT_FOUND
         # A conflict may be with this very run, and a gateway may have passed the request on.
         may_have_run = status in (302, 303, 409) or (status >= 500 and status != 503)

@@ -7,6 +7,7 @@ from typing import Any
 from lastword_producer.backends.builtin.providers.base import Failure, broken
 from lastword_shared.codec import Json
 
+KEEP_ALIVE = "lastword.working"
 MOST_OPEN = 1000
 ID_CHARACTERS = 4000
 
@@ -55,8 +56,9 @@ def malformed(problem: str) -> Failure:
 
 
 class Grammar:
-    def __init__(self) -> None:
-        self._state = "new"
+    def __init__(self, midway: bool = False) -> None:
+        """A stream that begins `midway` may end steps and subagents that it has not begun."""
+        self._state, self._is_midway = "running" if midway else "new", midway
         self._open: dict[tuple[str, str, str | None], str | None] = {}
         """It has the subagent that opened each message, call or step."""
         self._chunked: dict[str | None, Json] = {}
@@ -74,7 +76,8 @@ class Grammar:
         kind = event["type"]
         # To run a finished answer again for what trails it would repeat its effects.
         trails = self._state == "ended" and kind not in ("RUN_STARTED", "RUN_ERROR")
-        if kind not in _FIELDS or trails:
+        only_keeps_alive = self._state == "new" and event.get("name") == KEEP_ALIVE
+        if kind not in _FIELDS or trails or only_keeps_alive:
             return
         _check_fields(event)
         for each in self._spelt_out(event):
@@ -152,7 +155,8 @@ class Grammar:
                 raise malformed(f"over {MOST_OPEN:,} things are open, or an id is too long")
             self._open[key] = owner
         elif key not in self._open:
-            raise malformed(f"{kind} came without its {start}")
+            if content or not self._is_midway:
+                raise malformed(f"{kind} came without its {start}")
         elif owner not in (None, self._open[key]):
             raise malformed(f"{kind} names another subagent than its {start}")
         elif kind != content:

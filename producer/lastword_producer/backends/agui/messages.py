@@ -6,6 +6,7 @@ keeps its id, and whatever else only that agent understands, as its native data.
 
 import hashlib
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from lastword_producer.backends.builtin.providers.history import base64_of, keep_files
@@ -136,7 +137,8 @@ def _opaque(wire: Json) -> Json:
 
 
 MOST_MESSAGES = 2000
-"""One run may have so many messages and calls."""
+"""So many messages and calls may be begun with no tool result between them, or lack a result."""
+SNAPSHOT_MESSAGES = 40_000
 
 
 class MessageBuilder:
@@ -146,6 +148,7 @@ class MessageBuilder:
         """`earlier` has the ids of the messages before these, which no snapshot may bring back."""
         self.messages, self._earlier = list(messages), earlier
         self._shown_before = {message["id"] for message in self.messages}
+        self._taken: set[str] = set()
         self._growing: dict[tuple[str, str], Json] = {}
         """It has the messages and the calls that are open, by their role and their id."""
 
@@ -221,14 +224,35 @@ class MessageBuilder:
         messages = as_objects(snapshot)
         asked = max((n for n, m in enumerate(messages) if m.get("role") == "user"), default=-1)
         since = messages[asked + 1 :]
-        if sum(1 + len(as_objects(m.get("toolCalls"))) for m in since) > 2 * MOST_MESSAGES:
-            raise malformed(f"a snapshot has over {2 * MOST_MESSAGES:,} new messages and calls")
+        if sum(1 + len(as_objects(m.get("toolCalls"))) for m in since) > SNAPSHOT_MESSAGES:
+            raise malformed(f"a snapshot has over {SNAPSHOT_MESSAGES:,} new messages and calls")
         fresh = {m["id"]: m for m in map(_checked, since) if m["id"] not in self._earlier}
         growing = set(map(id, self._growing.values()))
         for message in self.messages:
             if any(id(each) in growing for each in (message, *message.get("toolCalls", ()))):
                 fresh[message["id"]] = message
-        self.messages = list(fresh.values())
+        self.messages, self._taken = list(fresh.values()), set()
+
+    @property
+    def is_growing(self) -> bool:
+        return bool(self._growing)
+
+    def take_complete(self, but_last: int) -> list[Json]:
+        """Removes and returns the replies that no event can add to, each with its results."""
+        replies: list[list[Json]] = []
+        for before, message in pairwise([{"role": ""}, *self.messages]):
+            if not replies or (message["role"] != "tool" and before["role"] != "reasoning"):
+                replies.append([])
+            replies[-1].append(message)
+        is_open = set(map(id, (*self._growing.values(), *self.waiting_calls().values())))
+        taken: list[Json] = []
+        self.messages = []
+        for place, reply in enumerate(replies):
+            parts = (part for each in reply for part in (each, *each.get("toolCalls", ())))
+            is_complete = place < len(replies) - but_last and is_open.isdisjoint(map(id, parts))
+            (taken if is_complete else self.messages).extend(reply)
+        self._taken.update(message["id"] for message in taken)
+        return taken
 
     def waiting_calls(self) -> dict[str, Json]:
         """The calls that have no result, by their ids. Some models use one id in every reply."""
@@ -262,8 +286,8 @@ class MessageBuilder:
         return max((n + 1 for n, m in enumerate(self.messages) if m["role"] == "tool"), default=0)
 
     def _unused(self, name: str) -> str:
-        is_used = any(message["id"] == name for message in self.messages)
-        return f"{name}.{len(self.messages)}" if is_used else name
+        is_used = name in self._taken or any(message["id"] == name for message in self.messages)
+        return f"{name}.{len(self._taken) + len(self.messages)}" if is_used else name
 
 
 def _subject_of(event: Json) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from lastword_shared.model.messages import ModelMessage, Native
 from lastword_shared.model.notices import tool_name
 from lastword_shared.model.prompts import Prompt
 from .messages import paired, waiting_calls
+from .recent import KEPT_MESSAGES, latest
 
 UNKNOWN = (
     "This call was approved, but its result never came, so its effect is unknown. It was not run "
@@ -35,10 +36,18 @@ class RunState:
         self.was_sent = self._turn.progress.sent_to_agent or self._state.exchange.runs > 0
         """Whether the agent may have begun a run for this turn."""
         self._was_sent_before = self.was_sent
-        self._has_reached_a_tool = False
+        exchange = self._state.exchange
+        if exchange.run is None and self.was_sent and not exchange.runs:
+            exchange.run = self._first_run  # Nobody has stored what the agent offered.
+        self._has_reached_a_tool = exchange.can_rejoin and bool(exchange.begun)
         self._segments = len(self._writer.closed_segments)
         """So many closed segments stay if a run breaks."""
         self._note_calls_not_sent()
+
+    @property
+    def _first_run(self) -> str:
+        """Any worker can tell this id, so it need not be stored before the run begins."""
+        return f"{self._turn.id}-{self._turn.request.revision}"
 
     @property
     def open_decisions(self) -> tuple[Prompt, ...]:
@@ -55,8 +64,12 @@ class RunState:
         """Whether someone was erased from the chat after the agent's thread was given its words."""
         return (self._writer.erased_at or "") != self._state.exchange.erased_at
 
-    async def note_request(self) -> None:
+    def next_run(self) -> str:
+        return secrets.token_hex(10) if self.was_sent else self._first_run
+
+    async def note_request(self, run: str) -> None:
         """Call it before a request leaves. From then on its approvals are spent."""
+        self._state.exchange.run = run
         self._was_sent_before, self.was_sent = self.was_sent, True
         self._has_reached_a_tool = False
         self._note_calls_not_sent()
@@ -66,6 +79,7 @@ class RunState:
 
     async def note_refusal(self) -> None:
         """The agent has not taken the request, so the same one may be sent again."""
+        self.leave_run()
         if not self._was_sent_before:
             self.was_sent = False
             self._note_calls_not_sent()
@@ -73,23 +87,41 @@ class RunState:
             for prompt in self.open_decisions:
                 await Approvals(self._assignment).unspend(prompt)
 
+    async def note_offer(self, can_rejoin: bool) -> None:
+        """Stores that the run goes on by itself, if the agent has said so."""
+        if not can_rejoin:
+            self.leave_run()
+        elif not self._state.exchange.can_rejoin:
+            self._state.exchange.can_rejoin = True
+            await self._save()
+
+    def leave_run(self) -> None:
+        """The run has ended, or cannot go on without its connection."""
+        exchange = self._state.exchange
+        exchange.run, exchange.can_rejoin, exchange.after = "", False, ""
+
     async def note_tool(self, name: str) -> None:
         """Stores that a tool has begun, so that any worker can tell the chat if the run breaks."""
         if self._count_tool(name):
             await self._save()
 
-    async def checkpoint(self, tool: str) -> None:
-        """Keeps all that the run has said up to this tool's result."""
+    async def checkpoint(self, tool: str, result: str) -> None:
+        """Keeps all that the run has said up to the tool's result with that id."""
+        exchange = self._state.exchange
+        exchange.after = valid_text(result) if exchange.can_rejoin else ""
         self._count_tool(tool)
         self._state.approved_call = self._approval_in_use()
         self._segments = len(self._writer.closed_segments)
         await self._assignment.save_checkpoint()
 
     def withdraw(self) -> None:
-        """Takes the chat back to the last checkpoint. A tool that ran then is lost too."""
+        """Takes the chat back to the last checkpoint. A tool that ran then is lost with its run."""
+        tools, steps = self._state.tools, self._state.steps
+        if not self._state.exchange.run:
+            tools = [replace(t, state="failed") if t.state == "running" else t for t in tools]
+            steps = steps.with_steps(replace(step, state="failed") for step in steps.running)
         self._writer.withdraw(self._segments)
-        for tool in self._state.tools:
-            self._writer.tool(replace(tool, state="failed") if tool.state == "running" else tool)
+        self._writer.restore(tools, steps)
 
     def close_decisions(self) -> str:
         """Puts what became of the open decisions into the messages, so that they are never sent
@@ -140,7 +172,8 @@ class RunState:
             self._state.kept = kept_after_erasure(self._state.kept)
             exchange.erased_at = self._writer.erased_at or ""
         exchange.thread = f"{self._turn.id}-{secrets.token_hex(4)}"
-        messages[:] = map(self._with_id, paired(messages))
+        messages[1:] = latest(paired(messages[1:]), exchange, self._agent, count=KEPT_MESSAGES)
+        messages[:] = map(self._with_id, messages)
         exchange.repeated_at = len(messages) if len(messages) > 1 else 0
         if begun := exchange.begun:
             exchange.begun, line = [], STARTING_AGAIN.format(_listed(begun))

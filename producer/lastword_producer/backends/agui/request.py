@@ -1,10 +1,10 @@
 """What an outside agent is sent: its thread, its state and the conversation."""
 
-import secrets
 from dataclasses import replace
 
 import orjson
 
+from lastword_producer.backends.conversation import conversation_id
 from lastword_producer.backends.responder import Assignment
 from lastword_shared.codec import Json
 from .messages import paired, to_wire
@@ -18,11 +18,11 @@ BROKE_OFF = (
 _PAUSED = "paused "
 
 
-def run_input(thread: str, messages: list[Json], state: object, about: Json) -> Json:
+def run_input(thread: str, run: str, messages: list[Json], state: object, about: Json) -> Json:
     return {
         "protocolVersion": PROTOCOL_VERSION,
         "threadId": thread,
-        "runId": secrets.token_hex(10),
+        "runId": run,
         "messages": messages,
         "state": state,
         "tools": [],
@@ -31,7 +31,7 @@ def run_input(thread: str, messages: list[Json], state: object, about: Json) -> 
     }
 
 
-def request_for(assignment: Assignment, messages: list[Json], resume: list[Json]) -> Json:
+def request_for(assignment: Assignment, run: str, messages: list[Json], resume: list[Json]) -> Json:
     turn, state, sender = assignment.turn, assignment.checkpoint, assignment.turn.message.sender
     about: Json = {
         "chat": turn.chat,
@@ -44,8 +44,10 @@ def request_for(assignment: Assignment, messages: list[Json], resume: list[Json]
         about["resumed"] = {"approved": approved(assignment), "results": state.exchange.results}
     if state.exchange.repeated_at:
         about["repeated"] = True
+    if turn.may_stay_silent:
+        about["scheduled"] = True
     kept = orjson.Fragment(state.kept["state"])
-    request = run_input(state.exchange.thread, messages, kept, about)
+    request = run_input(state.exchange.thread, run, messages, kept, about)
     return request | ({"resume": resume} if resume else {})
 
 
@@ -90,7 +92,7 @@ def take_up_conversation(assignment: Assignment, agent: str) -> None:
         is_usable = thread and not (thread.startswith(_PAUSED) or turn.retry_of)
         state.exchange.thread = thread if is_usable else turn.id
         state.exchange.erased_at = assignment.writer.erased_at or ""
-    lasting = {"agent": agent, "conversation": _conversation_id(assignment), "state": value}
+    lasting = {"agent": agent, "conversation": conversation_id(assignment), "state": value}
     # The chat has no thread unless a run ends cleanly, however else the turn may end.
     state.kept = lasting | before | {"thread": ""}
 
@@ -106,16 +108,3 @@ def keep_thread(assignment: Assignment, progress: RunState, is_paused: bool) -> 
     was_overtaken = turn.resumes and turn.conversation.kept.get("thread") != _PAUSED + thread
     if not (was_overtaken or state.exchange.repeated_at or progress.may_know_the_erased):
         state.kept["thread"] = _PAUSED + thread if is_paused else thread
-
-
-def _conversation_id(assignment: Assignment) -> str:
-    """A conversation is named after its first turn, and so is its first thread."""
-    turn, state = assignment.turn, assignment.checkpoint
-    names = (
-        turn.conversation.kept.get("conversation"),
-        state.kept.get("conversation"),
-        turn.conversation.kept.get("thread"),
-        turn.resumes and state.exchange.thread,
-        assignment.history and assignment.history[0][0].turn,
-    )
-    return next((name for name in names if isinstance(name, str) and name), turn.id)

@@ -1,15 +1,16 @@
 """One run of an outside agent: what its events do to the chat, the messages and the state."""
 
 import base64
-from collections.abc import Iterable
-
-import orjson
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
 
 from lastword_producer.backends.builtin.providers.base import broken
 from lastword_producer.backends.builtin.providers.loose import as_count, as_text
 from lastword_producer.backends.responder import Assignment
-from lastword_shared import codec
-from lastword_shared.codec import Json, as_object, as_objects, as_string
+from lastword_shared import clock
+from lastword_shared.codec import Json, as_object, as_objects, as_string, dig
 from lastword_shared.decoding import SurrogateJoiner, valid_json, valid_text, valid_value
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.events import Tool
@@ -18,44 +19,70 @@ from lastword_shared.model.messages import File
 from lastword_shared.model.model_text import shorten
 from lastword_shared.model.prompts import MOST_PROMPTS
 from lastword_shared.model.request import ERASED
+from lastword_shared.model.steps import PlanItem, worded_count
 from lastword_shared.settings import Limits
 from lastword_shared.store.intake.questions import check_files
 from .grammar import malformed
 from .interrupts import INTERRUPT_CHARACTERS, announced_interrupt
-from .messages import MOST_MESSAGES, MessageBuilder, failed, from_wire, read_call
+from .messages import MOST_MESSAGES, MessageBuilder, failed, read_call
 from .progress import RunState
+from .recent import RecentMessages
 from .state import State
+from .steering import Steering
 
 STREAMED_CHARACTERS = 2_000_000
-"""One run's events may add this much to the messages."""
-STORED_CHARACTERS = 1_000_000
-"""A turn's messages may come to this much, since a checkpoint is written in one step."""
+"""The events between two tool results may add this much to the messages."""
+LIFE_SECONDS = 3
+"""A run that is still heard so long after it was rejoined is not what ended the last attempt."""
+TITLE = "lastword.title"
+_SCRUBBED_CHARACTERS = 5000
+_READ_ITEMS = 200
+_PLAN_STATES: dict[str, Literal["running", "done"]] = {"running": "running", "done": "done"}
 _STATE_EVENTS = ("STATE_SNAPSHOT", "STATE_DELTA")
 _OTHER_ROLES = ("user", "system", "developer", "tool", "reasoning")
 """The protocol has a client ignore a role that it does not know, which leaves the assistant's."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunRules:
+    """What is the same for every run of one agent."""
+
+    name: str
+    limits: Limits
+    max_steps: int
+    scrub: Callable[[str], str]
 
 
 class Run:
     def __init__(
         self,
         assignment: Assignment,
-        name: str,
-        limits: Limits,
+        rules: RunRules,
         draft: MessageBuilder,
         progress: RunState,
+        steering: Steering,
     ) -> None:
         self.draft = draft
         self.end: Json | None = None
         """It is the event that ended the run."""
-        self.is_truncated = False
+        self.is_truncated = self.is_settled = False
+        self.has_got_on = False
+        """Whether its connection has lasted, or has brought a checkpoint."""
         self._announced: list[Json] = []
         self._assignment, self._writer = assignment, assignment.writer
-        self._name, self._limits, self._progress = name, limits, progress
+        self._rules, self._limits = rules, rules.limits
+        self._progress, self.steering = progress, steering
+        state = assignment.checkpoint
+        earlier = state.messages[1 : state.exchange.repeated_at]
+        chars = rules.limits.tool_result_chars
+        self._recent = RecentMessages(earlier, draft, state.exchange, rules.name, chars)
+        self._is_rejoined = bool(state.exchange.run)
+        self._lasts_at = math.inf
         self._state = State(assignment.checkpoint.kept["state"])
         self._question = assignment.checkpoint.messages[0].text
         self._files: list[File] = []
-        self._sent_before = {media.name for media in self._writer.media}
-        self._running: set[str] = set()
+        self._sent_before = {media.name for media in self._writer.media if not self._is_rejoined}
+        self._running = set(draft.waiting_calls() if self._is_rejoined else ())
         self._inner_agents: set[str] = set()
         self._speakers: list[str] = []
         """It has the id of the message whose text the open segment got, at each change of it."""
@@ -76,15 +103,28 @@ class Run:
     def has_lost_its_state(self) -> bool:
         return self._state.is_too_large()
 
+    async def opened(self, can_rejoin: bool) -> None:
+        if self._is_rejoined:
+            self._progress.withdraw()
+            self._writer.show_steps()
+            await self._assignment.health.report(self._rules.name, None)
+        await self._progress.note_offer(can_rejoin)
+        self._lasts_at = clock.monotonic() + LIFE_SECONDS if can_rejoin else math.inf
+
     async def hear(self, event: Json) -> None:
+        if clock.monotonic() > self._lasts_at:
+            self.has_got_on, self._lasts_at = True, math.inf
+            await self._assignment.note_life()
         # A run has one state, whoever changes it.
         if event.get("subagentRunId") in self._inner_agents and event["type"] not in _STATE_EVENTS:
+            if event["type"] in ("SUBAGENT_FINISHED", "SUBAGENT_ERROR"):
+                self._inner_agents.remove(event["subagentRunId"])
             return
         self._count(event)
         match event:
             case {"type": "RUN_STARTED"}:
                 self.end = None
-                await self._assignment.health.report(self._name, None)
+                await self._assignment.health.report(self._rules.name, None)
             case {"type": "RUN_FINISHED" | "RUN_ERROR"}:
                 self.end = event
                 self._add_usage(as_objects(event.get("usage")))
@@ -99,12 +139,17 @@ class Run:
                 await self._state.patch(event["delta"])
             case {"type": "MESSAGES_SNAPSHOT"}:
                 self.draft.replace(event["messages"])
+                self._recent.start_afresh()
                 self._has_snapshot = True
+            case {"type": "CUSTOM", "name": "lastword.heard", "value": str(remark)}:
+                await self.steering.note_heard(remark)
             case {"type": "CUSTOM"}:
                 self._take_custom(event)
             case {"type": "TOOL_CALL_START"}:
                 self._take_piece(event)
                 await self._progress.note_tool(event["toolCallName"])
+                if self._writer.steps.count > (most := self._rules.max_steps):
+                    raise LimitExceeded(f"a turn may have {worded_count(most)}")
             case _:
                 self._take_piece(event)
 
@@ -129,18 +174,11 @@ class Run:
             self._writer.reasoning(shown.reasoning)
             self._writer.text(words)
         await self._note()
+        self.is_settled = True
 
     def note_messages(self) -> None:
         """Puts the run's messages so far into the turn's."""
-        state, chars = self._assignment.checkpoint, self._limits.tool_result_chars
-        earlier = state.messages[1 : state.exchange.repeated_at]
-        try:
-            messages = earlier + from_wire(self.draft.messages, self._name, chars)
-            size = len(codec.dump(messages))
-        except orjson.JSONEncodeError:
-            raise LimitExceeded("a message's metadata may be nested 200 deep") from None
-        if size > STORED_CHARACTERS:
-            raise LimitExceeded(f"a turn's messages may have {STORED_CHARACTERS:,} characters")
+        state, messages = self._assignment.checkpoint, self._recent.read()
         state.messages[1:] = without_replies(messages) if self._has_read_the_erased() else messages
 
     def _has_read_the_erased(self) -> bool:
@@ -177,6 +215,21 @@ class Run:
             case "TEXT_MESSAGE_END" | "REASONING_MESSAGE_END" | "TOOL_CALL_END":
                 draft.close(event)
         draft.annotate(event)
+        if "metadata" in event:
+            self._take_title(event)
+
+    def _take_title(self, event: Json) -> None:
+        if title := dig(event, str, "metadata", TITLE):
+            self._writer.title(as_string(event.get("toolCallId")), self._shown(title))
+
+    def _take_plan(self, items: Iterable[Json]) -> None:
+        texts = ((as_string(item.get("text")), as_string(item.get("state"))) for item in items)
+        plan = [PlanItem(self._shown(t), _PLAN_STATES.get(state, "pending")) for t, state in texts]
+        self._writer.plan([item for item in plan if item.text.strip()])
+
+    def _shown(self, text: str) -> str:
+        """A secret is masked before the text is cut, or half of it would pass."""
+        return self._rules.scrub(text[:_SCRUBBED_CHARACTERS])
 
     def _say(self, message: str, delta: str) -> None:
         if delta and self._speakers[-1:] != [message]:
@@ -196,13 +249,22 @@ class Run:
         if call := self.draft.add_result(event | {"content": content}):
             name = read_call(call).name
             self._show(Tool(call["id"], name, "failed" if failed(event) else "done"))
+            self._take_title(event)
+            self._characters = self._messages = 0
+            is_midway = self.draft.is_growing or self._inner_agents or self._announced
+            if is_midway and self._assignment.checkpoint.exchange.can_rejoin:
+                self._recent.read()  # The later events alone would make no sense to a new worker.
+                return
             await self._note()
-            await self._progress.checkpoint(name)
+            await self._progress.checkpoint(name, event["messageId"])
+            self.has_got_on = True
 
     def _take_custom(self, event: Json) -> None:
         match event["name"]:
             case "lastword.truncated":
                 self.is_truncated = True
+            case "lastword.plan":
+                self._take_plan(as_objects(event.get("value"))[:_READ_ITEMS])
             case "lastword.file":
                 file = _file(as_object(event.get("value")))
                 # An agent that starts over after a crash sends its files again.
@@ -238,7 +300,7 @@ class Run:
         self._messages += event["type"].endswith(("MESSAGE_START", "CALL_START"))
         if self._characters > STREAMED_CHARACTERS or self._messages > MOST_MESSAGES:
             bounds = f"{STREAMED_CHARACTERS:,} characters or {MOST_MESSAGES:,} messages and calls"
-            raise broken(f"the run has over {bounds}")
+            raise broken(f"the run has over {bounds} with no tool result")
 
 
 def _file(value: Json) -> File:

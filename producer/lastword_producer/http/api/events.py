@@ -38,6 +38,7 @@ from lastword_shared.model.events import (
     SegmentReset,
     Started,
     Status,
+    StepsChanged,
     TextAdded,
     Tool,
     ToolChanged,
@@ -306,6 +307,8 @@ def _frame(event: Event) -> bytes:
             fields |= {"text": event.text} if event.text else {}
         case ToolChanged():
             fields |= asdict(event.tool) | ({"progress": event.progress} if event.progress else {})
+        case StepsChanged():
+            fields["steps"] = event.steps
         case MediaAdded():
             fields |= asdict(event.media)
         case Finished():

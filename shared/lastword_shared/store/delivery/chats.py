@@ -176,7 +176,7 @@ class Chats:
     async def read_head(self, turn: str) -> TurnRecord | None:
         """Reads only what gives a turn its place in its chat, and none of its text."""
         link = await self.shards.of_turn(turn)
-        names = "state", "chat", "source", "start_id"
+        names = "state", "chat", "source", "start_id", "finished_at"
         values = await link.command("HMGET", link.key("turn", turn), *names)
         return TurnRecord.of(turn, {n: v for n, v in zip(names, values, strict=True) if v})
 

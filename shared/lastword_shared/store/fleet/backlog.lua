@@ -7,7 +7,20 @@ local function oldest(key)
   return first[1] or false, now - (tonumber(first[2]) or now)
 end
 
-local _, turn_age = oldest(K.unacked)
+-- The age of the oldest unacked turn, apart from long jobs that are at work and what waits for them.
+local function oldest_turn()
+  local LONG, MOST = 15 * 60000, 500
+  for place = 0, MOST do
+    local turn, accepted_at = unpack(call('ZRANGE', K.unacked, place, place, 'WITHSCORES'))
+    local age = now - (tonumber(accepted_at) or now)
+    if age < LONG or place == MOST then return age end
+    local t = fields(K.turn(turn), 'chat', 'state')
+    local job = t.state == 'queued' and call('HGET', K.state(t.chat), 'answering') or turn
+    if lapsed(call('HGET', K.turn(job), 'lease_until')) then return age end
+  end
+end
+
+local turn_age = oldest_turn()
 local final, final_age = oldest(K.finals)
 return named{
   counts = named{

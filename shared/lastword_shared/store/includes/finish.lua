@@ -1,5 +1,5 @@
 -- How a turn gets its final.
--- Includes: erasure_marks, events, jobs, requests, turn_state.
+-- Includes: erasure_marks, events, jobs, requests, running_turn, turn_state.
 
 -- Stores the prompts with which a turn ends, and lists them as open.
 local function open_prompts(chat, turn, prompts)
@@ -51,7 +51,9 @@ local function finish(chat, turn, closing)
   local key = K.turn(turn)
   move(turn, 'finish')
   call('HSET', key, 'final', closing.final, 'status', closing.status, 'finished_at', int(now))
-  call('HDEL', key, 'checkpoint', 'lease_until')
+  call('HDEL', key, 'checkpoint', 'version', 'lease_until')
+  drop_changes(key)
+  drop_steps(chat, key)
   call('ZADD', K.finals, int(now), turn)
   if closing.status == 'failed' and request_fields(turn, 'kind').kind == 'question' then
     call('ZADD', K.failed, int(now), turn)

@@ -50,3 +50,9 @@ local function can_be_amended(turn)
   return is_unfinished(t.state) and not (t.stop or t.first_text_at)
     and not call('HGET', K.turn(turn), 'checkpoint')
 end
+
+-- Whether a stopped turn that has lost its worker needs no other. An outside agent's run that goes
+-- on by itself must be told, and that is tried a few times. It reads stop, rejoinable and losses.
+local function is_stopped_for_good(t)
+  return t.stop and (not t.rejoinable or (tonumber(t.losses) or 0) >= 3)
+end

@@ -15,6 +15,7 @@ import orjson
 from lastword_shared import clock, codec
 from lastword_shared.model import history
 from lastword_shared.model.address import Person
+from lastword_shared.model.checkpoints import NO_CHANGE, change_fields
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.prompts import Decision, Prompt, read_prompt_id
@@ -274,11 +275,7 @@ class Redaction:
             await self._taint(record.id, found)
         if message != record.message and record.remark_on:  # That turn may have heard it.
             await self._taint(record.remark_on, found)
-        changes = self._without_decisions(turn) | {
-            name: self._unquoted_checkpoint(fields[name], record.message, message)
-            for name in ("checkpoint", "saved")
-            if name in fields and self._is_at_home
-        }
+        changes = self._without_decisions(turn) | self._unquoted_checkpoints(turn, message)
         if not (changes := {name: new for name, new in changes.items() if new != fields.get(name)}):
             return True
         found.was_changed = True
@@ -301,6 +298,17 @@ class Redaction:
     async def _taint(self, turn: str, found: Findings) -> None:
         await taint(self.chat.link, turn)
         found.tainted.add(turn)
+
+    def _unquoted_checkpoints(self, turn: StoredTurn, message: StoredMessage) -> dict[str, str]:
+        """A checkpoint is rewritten whole, so the changes to it are emptied."""
+        record, changes = turn.record, {}
+        stored = {"checkpoint": record.progress.checkpoint, "saved": record.prompting.saved}
+        for name, text in stored.items():
+            if text and self._is_at_home:
+                changes[name] = self._unquoted_checkpoint(text, record.message, message)
+        if changes.get("checkpoint", stored["checkpoint"]) == stored["checkpoint"]:
+            return {name: new for name, new in changes.items() if name == "saved"}
+        return changes | dict.fromkeys(change_fields(turn.fields), NO_CHANGE)
 
     def _unquoted_checkpoint(self, stored: str, before: StoredMessage, after: StoredMessage) -> str:
         checkpoint = orjson.loads(stored)

@@ -15,6 +15,7 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.prompts import Prompt
+from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import Conversation, TurnRecord, TurnState
 from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
@@ -69,7 +70,7 @@ class Closing:
         return prompt.approvers[0] if len(prompt.approvers) == 1 else None
 
 
-PublishVerdict = Literal["ok", "stop", "gap", "outdated", "fenced"]
+PublishVerdict = Literal["ok", "awaited", "stop", "gap", "outdated", "fenced"]
 EventEntry = list[int | str]
 """An event to append: seq, type, and then the names and values of its own fields."""
 
@@ -130,10 +131,12 @@ class Batch:
     erased_at: str | None = None
     """It is the conversation's `erased_at`, if a checkpoint and a final are to be refused after a
     later erasure."""
+    steps: Steps | None = None
 
     @property
     def weight(self) -> int:
-        return 200 + sum(map(weight_of, self.events)) + sum(map(len, (self.fields or {}).values()))
+        fields = sum(map(len, (self.fields or {}).values()))
+        return 200 + sum(map(weight_of, self.events)) + fields + (2000 if self.steps else 0)
 
     def as_argument(self) -> dict[str, Any]:
         argument: dict[str, Any] = {
@@ -141,11 +144,13 @@ class Batch:
             "attempt": self.attempt.number,
             "events": self.events,
         }
-        if self.fields:
-            argument["fields"] = self.fields
+        if fields := self.fields or {}:
+            argument["fields"] = fields
+        if self.steps:
+            argument["steps"] = codec.dump(self.steps)
         if self.closing:
             argument["closing"] = self.closing.as_argument()
-        if self.erased_at is not None and (self.closing or "checkpoint" in (self.fields or ())):
+        if self.erased_at is not None and (self.closing or {"checkpoint", "change"} & {*fields}):
             argument["erased_at"] = self.erased_at
         if self.renew:
             argument["renew"] = True

@@ -51,7 +51,7 @@ end
 local function claim(job)
   local turn = string.sub(job, #PREFIX + 2)
   local key = K.turn(turn)
-  local t = fields(key, 'chat', 'state', 'tries', 'stop', 'lease_until', 'losses', 'tool')
+  local t = fields(key, 'chat', 'state', 'tries', 'stop', 'lease_until', 'losses', 'tool', 'rejoinable')
   if not is_unfinished(t.state) then return dequeue(turn) end
   t.sender = request_fields(turn, 'sender').sender
   local lost = t.state == 'running' and t.lease_until ~= false
@@ -63,7 +63,7 @@ local function claim(job)
   local cell, size = cell_of(t, losses)
   if lost and not args.steady then
     call('ZADD', K.jobs, int(now + 1000), job)
-  elseif lost and (t.stop or tonumber(t.tries) >= args.max_tries) then
+  elseif lost and (is_stopped_for_good(t) or tonumber(t.tries) >= args.max_tries) then
     dequeue(turn)
   elseif has_its_share(t) then
     -- It keeps its place, unless it hides the jobs of others.

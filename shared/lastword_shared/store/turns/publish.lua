@@ -3,8 +3,9 @@
 -- attempt is refused. So is what was made before an erasure in the chat. A final is an argument of
 -- its own, which its batch names by number, to spare decoding it.
 -- Input: batches.
--- Output: ok, stop, gap, outdated or fenced for each batch.
--- Includes: chat_lease, decisions, events, finish, jobs.
+-- Output: ok, stop, gap, outdated or fenced for each batch. A renewal gets `awaited` in place of
+-- `ok` while questions wait behind the turn.
+-- Includes: chat_lease, decisions, events, finish, jobs, running_turn.
 
 local function append(chat, batch, seq, has_text)
   local urgent = false
@@ -40,7 +41,7 @@ local function publish(batch)
   if grew then call('HSET', key, 'seq', int(seq)) end
   if gap and not batch.closing then return gap end
   if batch.erased_at and batch.erased_at ~= (call('HGET', K.state(chat), 'erased_at') or '') then return 'outdated' end
-  if batch.fields then set_fields(key, batch.fields, '') end
+  if batch.fields and not store_progress(key, batch.fields) then return 'outdated' end
   if batch.closing then
     batch.closing.final = ARGV[batch.closing.final]
     finish(chat, turn, batch.closing)
@@ -51,8 +52,10 @@ local function publish(batch)
     call('HSET', key, 'lease_until', lease_until)
     call('ZADD', K.jobs, 'XX', lease_until, job_id(turn))
   end
-  if grew then wake(chat, urgent) end
-  return stop and 'stop' or 'ok'
+  if batch.steps then replace_steps(chat, turn, batch.attempt, seq, batch.steps) end
+  if grew or batch.steps then wake(chat, urgent) end
+  if stop then return 'stop' end
+  return batch.renew and call('EXISTS', K.inbox(chat)) == 1 and 'awaited' or 'ok'
 end
 
 local verdicts = {}

@@ -2,7 +2,7 @@
 -- has handled many bytes of finals, and says how far it came.
 -- Input: give_up, steady, max_tries, offset, count.
 -- Output: next_offset, repairs, orphans.
--- Includes: chat_lease, events, jobs, paging, turn_end.
+-- Includes: chat_lease, events, jobs, paging, turn_end, turn_state.
 
 local repairs, orphans, room = {}, {}, PAGE_BYTES
 
@@ -49,7 +49,7 @@ end
 
 local function check_running(turn, t)
   if not (args.steady and lapsed(t.lease_until)) then return end
-  local may_go_on = not t.stop and tonumber(t.tries) < args.max_tries
+  local may_go_on = not is_stopped_for_good(t) and tonumber(t.tries) < args.max_tries
   if may_go_on and t.resume_ms and not lapsed(t.lease_until + t.resume_ms) then return end
   if t.source ~= 'agent' or not may_go_on then
     orphans[#orphans + 1] = turn
@@ -66,7 +66,7 @@ for _, turn in ipairs(page) do
   if room <= 0 then break end
   seen = seen + 1
   local t = fields(K.turn(turn), 'chat', 'state', 'source', 'stop', 'tries', 'lease_until',
-    'start_id', 'final_id', 'finished_at', 'resume_ms')
+    'start_id', 'final_id', 'finished_at', 'resume_ms', 'rejoinable', 'losses')
   if not checks[t.state or ''] then
     unlist(t.chat or '', turn, {keeps_settled = true})
   else

@@ -1,0 +1,83 @@
+"""Tells whoever asks during a slow answer what is being done, and that their question waits."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from lastword_producer.backends.responder import Checkpoint
+from lastword_producer.writing.writer import Writer
+from lastword_shared import clock
+from lastword_shared.errors import LimitExceeded, Unavailable
+from lastword_shared.model.address import TERMINAL, Address
+from lastword_shared.model.history import people_in
+from lastword_shared.model.notices import tool_name
+from lastword_shared.model.steps import worded_count, worded_time
+from lastword_shared.model.turn import TurnRecord
+from lastword_shared.store import Store
+from lastword_shared.text.fences import literal
+
+SLOW_SECONDS = 10
+SLOW_WITH_TOOLS_SECONDS = 3
+NAME_CHARACTERS = 64
+
+
+@dataclass
+class Meanwhile:
+    store: Store
+    turn: TurnRecord
+    state: Checkpoint
+    writer: Writer
+    _told: set[str] = field(default_factory=set)
+
+    async def keep_telling(self) -> None:
+        """A terminal needs none of this, since it shows its own status."""
+        attempts = self.turn.progress.attempts
+        began = clock.monotonic() - (attempts[-1][0] - attempts[0][0])
+        while not self.turn.chat.startswith(f"{TERMINAL}:"):
+            await self.writer.awaited.wait()
+            self.writer.awaited.clear()
+            seconds = clock.monotonic() - began
+            if seconds >= (SLOW_WITH_TOOLS_SECONDS if self.writer.steps.count else SLOW_SECONDS):
+                with suppress(Unavailable, LimitExceeded):
+                    await self._tell_each(seconds)
+
+    async def _tell_each(self, seconds: float) -> None:
+        chat, writer = Address.parse(self.turn.chat), self.writer
+        for question in await self.store.intake.unfinished(chat):
+            if question.turn == self.turn.id or question.turn in self._told or not question.sender:
+                continue
+            is_own = question.sender == self.turn.request.sender
+            if is_own and writer.open_segment.text and not writer.steps.count:
+                continue  # They see their answer being written.
+            asked = await self.store.turns.get(question.turn)
+            if asked and asked.message.place and not (asked.scheduled_for or asked.resumes):
+                text = f"{self._fate_of(asked)} {self._doing(seconds, is_own)}"
+                key = f"waits:{asked.id}"
+                await self.store.intake.notify(chat, text, key, about=question.sender)
+            self._told.add(question.turn)
+
+    def _fate_of(self, asked: TurnRecord) -> str:
+        exchange, message = self.state.exchange, asked.message
+        if asked.remark_on == self.turn.id and (exchange.can_rejoin or not exchange.thread):
+            fate = "your message goes into the answer that I am working on."
+        else:
+            fate = "your question waits until I have finished an earlier one."
+        if not (message.place and message.place.kind == "group"):
+            return fate[0].upper() + fate[1:]
+        return f"{literal((message.sender.name or message.sender.id)[:NAME_CHARACTERS])}, {fate}"
+
+    def _doing(self, seconds: float, is_own: bool) -> str:
+        """The notice is erased with the one whom it answers. So it quotes a title or the plan only
+        if those can come from nobody else's words."""
+        steps = self.writer.steps
+        may_quote = is_own and people_in(self.turn.message) == (self.turn.request.sender,)
+        count = f" and {worded_count(steps.count)}" if steps.count else ""
+        sentences = [f"That has taken {worded_time(seconds)}{count} so far."]
+        for place, item in enumerate(steps.plan, 1):
+            if item.state != "done":
+                text = f": {literal(item.text)}" if may_quote else ""
+                sentences.append(f"I am at part {place} of {len(steps.plan)}{text}.")
+                break
+        for step in steps.running[-1:]:
+            title = f": {literal(step.title)}" if may_quote and step.title else ""
+            sentences.append(f"I am running {tool_name(step.name)}{title}.")
+        return " ".join(sentences)

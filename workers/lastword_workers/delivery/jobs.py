@@ -1,0 +1,111 @@
+"""What keeps a job compact in its chat: one list of steps, and short texts that share messages."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from lastword_shared.model.events import Segment
+from lastword_shared.model.steps import (
+    FEW_STEPS,
+    SHOWN_STEPS,
+    PlanItem,
+    Step,
+    Steps,
+    worded_count,
+    worded_time,
+)
+from lastword_shared.text.fences import close_fences
+
+SHOWN_PLAN = 6
+TICK_SECONDS = 10
+"""The time so far is shown from then on, and counts in such steps until it reaches a minute."""
+SLOWEST_SECONDS = 30
+PAGE_CHARACTERS = 4000
+MARKS = {"running": "⏳", "done": "✓", "failed": "✗"}
+_PLAN_MARKS = {"pending": "☐", "running": "▸", "done": "☑"}
+
+Escape = Callable[[str], str]
+
+
+def shown_seconds(seconds: float) -> int:
+    """The time so far, which stays the same for as long as the chat would show the same."""
+    tick = TICK_SECONDS if seconds < 60 else 60
+    return int(max(0, seconds) // tick * tick)
+
+
+def pace(seconds: float) -> float:
+    """The time between two edits of the list, which grows as a job goes on."""
+    return min(seconds / 20, SLOWEST_SECONDS)
+
+
+def step_line(step: Step, escape: Escape = str) -> str:
+    words = (" ".join(text.split()) for text in (step.name, step.title) if text)
+    return f"{MARKS[step.state]} {': '.join(map(escape, words))}"
+
+
+def step_list(steps: Steps, progress: str, seconds: int, escape: Escape = str) -> str:
+    """The plan, the latest steps, and how many there have been in what time."""
+    latest = list(steps.latest[-SHOWN_STEPS:])
+    if latest and progress and latest[-1].state == "running":
+        latest[-1] = replace(latest[-1], title=progress)
+    time = [worded_time(seconds)] if seconds else []
+    if steps.count == 1 and not steps.plan:  # Its turn goes on, even if it has ended.
+        return " · ".join([step_line(replace(latest[0], state="running"), escape), *time])
+    total = " · ".join([worded_count(steps.count)] * bool(steps.count) + time)
+    lines = [step_line(step, escape) for step in latest] + [f"⏱ {total}"] * bool(total)
+    return "\n\n".join(filter(None, map("\n".join, (_plan_lines(steps.plan, escape), lines))))
+
+
+def _plan_lines(plan: Sequence[PlanItem], escape: Escape) -> Iterator[str]:
+    current = next((n for n, item in enumerate(plan) if item.state != "done"), len(plan))
+    start = max(0, min(current - 1, len(plan) - SHOWN_PLAN))
+    for item in plan[start : start + SHOWN_PLAN]:
+        yield f"{_PLAN_MARKS[item.state]} {escape(item.text)}"
+    if len(plan) > SHOWN_PLAN:
+        yield f"{sum(item.state == 'done' for item in plan)} of {len(plan)} done"
+
+
+class Gatherer:
+    """Joins the short texts between a job's tools, so that they fill a message together.
+
+    What it returns depends only on the segments. The object only remembers work done.
+    """
+
+    def __init__(self, page_limit: int, source_of: Callable[[Segment], str]) -> None:
+        """`source_of` gives all that the chat would show of a segment, as Markdown."""
+        room = min(page_limit, PAGE_CHARACTERS)
+        self._short, self._full, self._source_of = room // 4, room * 2 // 5, source_of
+        self._seen: Sequence[Segment] = ()
+        self._settled: list[Segment] = []
+        self._pending, self._tools = "", 0
+
+    def gather(self, segments: Sequence[Segment]) -> tuple[Sequence[Segment], str]:
+        """Returns the segments that are settled, and the joined text that more may be added to."""
+        if segments[: len(self._seen)] != self._seen:
+            self._seen, self._settled, self._pending, self._tools = (), [], "", 0
+        for segment in segments[len(self._seen) :]:
+            self._add(segment)
+        self._seen = segments
+        return self._settled, self._pending
+
+    def is_short(self, text: str) -> bool:
+        return len(text) <= self._short
+
+    def _add(self, segment: Segment) -> None:
+        self._tools += len(segment.tools)
+        if self._tools > FEW_STEPS and self.is_short(source := self._source_of(segment)):
+            self._pending = joined([self._pending, source])
+            if len(self._pending) >= self._full:
+                self._settle()
+        else:
+            self._settle()
+            self._settled.append(segment)
+
+    def _settle(self) -> None:
+        if self._pending:
+            self._settled.append(Segment(self._pending))
+            self._pending = ""
+
+
+def joined(texts: Sequence[str]) -> str:
+    *earlier, last = [text for text in texts if text.strip()] or [""]
+    return "\n\n".join([*(close_fences(text).rstrip() for text in earlier), last])
