@@ -309,6 +309,8 @@ async def _mcp(
 ) -> list[Finding]:
     module = import_module("lastword_producer.backends.builtin.tools.mcp_server")
     agent = settings.agent
+    if not agent.mcp_servers[name].is_on:
+        return [Finding("ok", "it is switched off")]
     causes: list[str] = []
 
     # A server that is away is no error to the agent, so only the log tells why.

@@ -1,9 +1,19 @@
 """An MCP server on the official SDK. Run as a script, it serves stdio."""
 
 import os
+from typing import Annotated
 
-from mcp.server.mcpserver import Image, MCPServer
+from mcp.server.mcpserver import Context, Elicit, Image, MCPServer, Resolve
 from mcp_types import Annotations, EmbeddedResource, ImageContent, TextResourceContents
+from pydantic import BaseModel
+
+
+class Date(BaseModel):
+    day: str
+
+
+def ask_for_the_day():
+    return Elicit("Which day?", Date)
 
 
 def build():
@@ -32,6 +42,14 @@ def build():
         private = Annotations(audience=["assistant"])
         image = ImageContent(data="cG5n", mime_type="image/png", annotations=private)
         return [EmbeddedResource(resource=file), image]
+
+    @server.tool()
+    def book(date: Annotated[Date, Resolve(ask_for_the_day)]) -> str:
+        return f"Booked for {date.day}."
+
+    @server.tool()
+    async def rebook(context: Context) -> str:
+        return str(await context.elicit("Which day?", Date))
 
     return server
 

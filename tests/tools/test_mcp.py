@@ -1,6 +1,7 @@
 import asyncio
 import os
 import re
+import signal
 import socket
 import sys
 from contextlib import asynccontextmanager
@@ -10,8 +11,10 @@ import pytest
 import uvicorn
 
 from lastword_producer.backends.builtin.tools.base import ToolResult
+from lastword_producer.backends.builtin.tools.mcp_session import NO_INPUT
 from lastword_shared.model.messages import File
 from tests.support import mcp_sdk_server
+from tests.support.waiting import until
 
 FAULTY = {
     "command": sys.executable,
@@ -36,12 +39,13 @@ async def answered(tools, name, **arguments):
 
 
 @asynccontextmanager
-async def http_server(port, transport="streamable_http_app"):
+async def http_server(port, transport="streamable_http_app", refused=None):
     """Serves on a socket that the test holds, so that nobody else can take the port meanwhile."""
     app = getattr(mcp_sdk_server.build(), transport)()
 
     async def guarded(scope, receive, send):
-        if scope["type"] == "http" and (b"authorization", b"Bearer abc") not in scope["headers"]:
+        headers = scope.get("headers")
+        if headers and ((b"authorization", b"Bearer abc") not in headers or refused in headers):
             await send({"type": "http.response.start", "status": 401})
             await send({"type": "http.response.body"})
         else:
@@ -58,7 +62,9 @@ async def http_server(port, transport="streamable_http_app"):
 
 async def test_a_stdio_server_offers_tools_and_gets_none_of_our_secrets(open_tools, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "ours-alone")
-    server = {"command": sys.executable, "args": [mcp_sdk_server.__file__], "env": {"A": "its-own"}}
+    script = Path(mcp_sdk_server.__file__)
+    server = {"command": sys.executable, "args": [script.name], "env": {"A": "its-own"}}
+    server["cwd"] = str(script.parent)
     tools = await open_tools(mcp_servers={"notes": server})
 
     assert await tools.call("notes__math_add", a=1, b=2) == ToolResult("3")
@@ -68,6 +74,7 @@ async def test_a_stdio_server_offers_tools_and_gets_none_of_our_secrets(open_too
     variables = (await tools.call("notes__variables")).text
     assert "its-own" in variables
     assert "ours-alone" not in variables
+    assert (await tools.call("notes__book")).text.startswith(NO_INPUT)
 
 
 async def test_an_http_server_that_comes_late_is_used_and_one_that_leaves_is_dropped(open_tools):
@@ -107,6 +114,19 @@ async def test_a_server_on_the_older_sse_transport_connects(open_tools):
             await tools.toolbox.close()
 
 
+async def test_a_question_in_the_middle_of_a_call_is_refused(open_tools):
+    with socket.create_server(("127.0.0.1", 0)) as port:
+        url = f"http://127.0.0.1:{port.getsockname()[1]}/mcp"
+        # Without the newest protocol, a server has sessions, and asks within a running call.
+        async with http_server(port, refused=(b"mcp-method", b"server/discover")):
+            server = {"url": url, "headers": {"Authorization": "Bearer abc"}}
+            tools = await open_tools(mcp_servers={"notes": server})
+            for tool in ("notes__book", "notes__rebook"):
+                assert (await tools.call(tool)).text.startswith(NO_INPUT)
+            assert await tools.call("notes__math_add", a=1, b=2) == ToolResult("3")
+            await tools.toolbox.close()
+
+
 async def test_the_log_says_when_an_http_server_refuses_the_credentials(open_tools, caplog):
     with socket.create_server(("127.0.0.1", 0)) as port:
         url = f"http://127.0.0.1:{port.getsockname()[1]}/mcp"
@@ -141,6 +161,19 @@ async def test_a_server_that_fails_costs_a_call_and_is_started_again(open_tools,
     for pid in (first, second):
         with pytest.raises(ProcessLookupError):
             os.kill(int(pid), 0)
+
+
+async def test_a_server_that_dies_between_calls_costs_no_call(open_tools):
+    tools = await open_tools(mcp_servers={"old": FAULTY})
+    first, before = await answered(tools, "old__pid"), await tools.specs()
+
+    async def is_back():
+        spec = (await tools.specs()).get("old__pid")
+        return spec and spec is not before["old__pid"]
+
+    os.kill(int(first), signal.SIGKILL)
+    await until(is_back, within=20)  # The next check would come only after 30 s.
+    assert not (await tools.call("old__pid")).is_error
 
 
 async def test_servers_that_never_start_cost_only_their_own_tools(open_tools, monkeypatch, caplog):

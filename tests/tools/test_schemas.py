@@ -1,6 +1,6 @@
 import pytest
 
-from lastword_producer.backends.builtin.tools.schemas import mended, unwrapped
+from lastword_producer.backends.builtin.tools.schemas import mended, unwrapped, without_stray_nulls
 from lastword_shared.model.messages import File
 
 ORDERS = """
@@ -69,3 +69,46 @@ def test_what_is_unwrapped(value, schema, expected):
 async def test_the_model_sees_the_images_that_a_function_returns(tools):
     result = await tools.call("chart")
     assert (len(result.files), result.for_model) == (2, (File("chart.png", b"png", "image/png"),))
+
+
+TEXT = {"type": "string"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "stays"),
+    [
+        (TEXT, False),
+        ({"enum": ["a", "b"]}, False),
+        ({"const": "a"}, False),
+        ({"type": ["string", "null"], "enum": ["a"]}, False),
+        ({"anyOf": [TEXT, {"type": "integer"}]}, False),
+        ({"allOf": [{"$ref": "#/$defs/text"}, {"description": "A note."}]}, False),
+        ({"type": ["string", "null"]}, True),
+        ({"type": "string", "nullable": True}, True),
+        ({"enum": ["a", None]}, True),
+        ({"oneOf": [{"$ref": "#/$defs/text"}, {"type": "null"}]}, True),
+        ({"$ref": "#/$defs/gone"}, True),
+        ({}, True),
+        (True, True),
+    ],
+)
+def test_a_null_stays_at_any_depth_only_if_its_schema_allows_it(schema, stays):
+    line = {"type": "object", "properties": {"note": schema, "id": TEXT}, "required": ["id"]}
+    maybe_line = {"anyOf": [{"$ref": "#/$defs/line"}, {"type": "null"}]}
+    properties = {
+        "note": schema,
+        "lines": {"type": "array", "items": maybe_line},
+        "named": {"type": "object", "additionalProperties": {"type": "object", "allOf": [line]}},
+    }
+    root = {"properties": properties, "$defs": {"text": TEXT, "line": line}}
+
+    def arguments(**note):
+        line = {"id": None, **note}
+        return {"lines": [line, None], "named": {"a": line}, "unknown": None, **note}
+
+    expected = arguments(note=None) if stays else arguments()
+    assert without_stray_nulls(arguments(note=None), [root], root) == expected
+
+
+async def test_a_function_gets_its_default_for_a_null_that_it_cannot_take(tools):
+    assert (await tools.call("order", lines=[], note="a", pair=None)).text == '[[],"a"]'

@@ -1,48 +1,21 @@
-"""The settings of an agent: its MCP servers, its approval rules, and its entry in `agents`."""
+"""The settings of an agent: its approval rules, and its entry in `agents`."""
 
 import re
-import shlex
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     PositiveFloat,
     PositiveInt,
-    SecretStr,
     model_validator,
 )
 
 from lastword_shared.model.address import ACCOUNT_PATTERN, Address
 from lastword_shared.model.prompts import LONGEST_SECONDS
 from .fields import SECRET_PATH, VERBATIM, HttpUrl, Names, Section
+from .mcp import McpServerSettings as McpServerSettings
 from .providers import Headers, ProviderSettings
-
-
-def _words(value: Any) -> Any:
-    return shlex.split(value) if isinstance(value, str) else value
-
-
-class McpServerSettings(Section):
-    """A `command` to start and speak to over stdio, or the `url` of a streamable HTTP server."""
-
-    command: str | None = None
-    args: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
-    env: dict[str, SecretStr] = {}
-    url: HttpUrl | None = None
-    headers: dict[str, SecretStr] = {}
-    tool_seconds: PositiveFloat | None = None
-
-    @model_validator(mode="after")
-    def _one_transport(self) -> Self:
-        if bool(self.command) == bool(self.url):
-            raise ValueError("needs either a command or a url")
-        if self.url and (self.args or self.env):
-            raise ValueError("args and env go with a command, not with a url")
-        if self.command and self.headers:
-            raise ValueError("headers go with a url, not with a command")
-        return self
 
 
 def _at_spaces(names: tuple[str, ...]) -> tuple[str, ...]:

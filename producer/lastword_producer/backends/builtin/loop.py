@@ -119,9 +119,10 @@ class ToolLoop:
         return reply
 
     async def _request(self, assignment: Assignment, messages: list[ModelMessage]) -> ModelRequest:
-        turn, system = assignment.turn, self.settings.system_prompt
+        turn, instructions = assignment.turn, await self.toolbox.instructions()
+        scheduled = SCHEDULED if turn.may_stay_silent else ""
         return ModelRequest(
-            paragraphs(system, SCHEDULED if turn.may_stay_silent else ""),
+            paragraphs(self.settings.system_prompt, instructions, scheduled),
             messages,
             await self.toolbox.specs(),
             assignment.history,

@@ -14,13 +14,15 @@ from typing import TYPE_CHECKING, Any, Self
 from lastword_producer.backends.builtin.providers.base import ToolSpec
 from lastword_producer.backends.rules import ApprovalRules
 from lastword_shared.model.messages import ToolCall
+from lastword_shared.model.model_text import as_data
 from lastword_shared.model.prompts import PROMPT_CHARACTERS, Prompt, approval_prompt
 from lastword_shared.settings.schema import AgentSettings, Limits
 from lastword_shared.telemetry import tracing
+from lastword_shared.text.fences import code_block
 from .base import MAX_TOOLS, OfferedTool, ToolResult, masked, safe_tool_name, within
 from .context import RUNNING_CALL, Question, RunningCall
 from .functions import load_tools
-from .schemas import unwrapped
+from .schemas import unwrapped, without_stray_nulls
 
 if TYPE_CHECKING:
     from .mcp_server import McpServer
@@ -32,6 +34,7 @@ GRACE_SECONDS = 5.0
 FIRST_REPORT_SECONDS = 0.25
 LAST_REPORT_SECONDS = 2.0
 """The pause between two looks at a tool's progress doubles up to this."""
+INSTRUCTION_CHARS = 8000
 WITHHELD = "No tool can be used until whoever runs the bot has mended its settings for approvals."
 
 
@@ -46,7 +49,6 @@ class Toolbox:
         self._functions = load_tools(agent.tools)
         self._tools = self._functions
         self._servers: list[McpServer] = []
-        self._server_names = list(agent.mcp_servers)
         self._grace_ends = 0.0
         self._listed: dict[str, list[OfferedTool]] = {}
         own = {name: tool.options.approval for name, tool in self._functions.items()}
@@ -72,6 +74,17 @@ class Toolbox:
     async def specs(self) -> Sequence[ToolSpec]:
         await self.first_connections()
         return [] if await self._is_withheld() else [tool.spec for tool in self._tools.values()]
+
+    async def instructions(self) -> str:
+        """What the servers whose tools are on offer say of them, for the system prompt."""
+        await self.first_connections()
+        servers = [] if await self._is_withheld() else self._servers
+        return "\n\n".join(
+            f"The MCP server {server.name} says this of its tools:\n"
+            + code_block(as_data(self._mask(server.instructions)[:INSTRUCTION_CHARS]))
+            for server in servers
+            if server.tools and server.instructions.strip()
+        )
 
     async def is_away(self, call: ToolCall) -> bool:
         """Whether the call cannot run now, but may once every MCP server is connected."""
@@ -135,6 +148,7 @@ class Toolbox:
         self._servers = [
             module.McpServer(name, settings, self._limits, self._seconds, self._gather_tools)
             for name, settings in agent.mcp_servers.items()
+            if settings.is_on
         ]
 
     async def _is_withheld(self) -> bool:
@@ -142,20 +156,25 @@ class Toolbox:
 
     def _gather_tools(self) -> None:
         tools = dict(self._functions)
-        for server_name, server in zip(self._server_names, self._servers, strict=False):
+        for server in self._servers:
             if server.tools:
-                self._listed[server_name] = []
+                self._listed[server.name] = []
             for tool in server.tools:
                 name = safe_tool_name(tool.spec.name, tools)
-                others = tool.spec.name, tool.spec.name.removeprefix(f"{server_name}__")
+                others = tool.spec.name, tool.spec.name.removeprefix(f"{server.name}__")
                 tools[name] = replace(tool, spec=replace(tool.spec, name=name), other_names=others)
-                self._listed[server_name].append(tools[name])
+                self._listed[server.name].append(tools[name])
         if len(tools) > MAX_TOOLS:
             log.warning("there are %d tools; the first %d are offered", len(tools), MAX_TOOLS)
         self._tools = dict(list(tools.items())[:MAX_TOOLS])
 
-    async def _read(self, call: ToolCall) -> tuple[OfferedTool, dict[str, Any]] | ToolResult:
-        """Returns the tool and the arguments that it would get, or else why it cannot be called."""
+    async def _read(
+        self, call: ToolCall, is_approved: bool = False
+    ) -> tuple[OfferedTool, dict[str, Any]] | ToolResult:
+        """Returns the tool and the arguments that it would get, or else why it cannot be called.
+
+        Approved arguments are left as they were shown, though the schema may have changed since.
+        """
         if call.name not in self._tools:
             await self.first_connections()  # a resumed turn runs its call before anything else
         if await self._is_withheld():
@@ -165,7 +184,10 @@ class Toolbox:
             return _error(f"There is no tool {call.name[:100]!r} now. The tools are: {names}.")
         try:
             arguments = json.loads(call.arguments.strip() or "{}", strict=False)
-            arguments = unwrapped(arguments, tool.spec.parameters, root=tool.spec.parameters)
+            if not is_approved:
+                schema = tool.spec.parameters
+                arguments = unwrapped(arguments, schema, root=schema)
+                arguments = without_stray_nulls(arguments, [schema], root=schema)
         except (ValueError, RecursionError) as error:
             return _error(f"The arguments are not valid JSON: {error}")
         if not isinstance(arguments, dict | None):
@@ -179,7 +201,7 @@ class Toolbox:
         on_progress: Callable[[str], None],
         is_approved: bool,
     ) -> ToolResult:
-        if isinstance(read := await self._read(call), ToolResult):
+        if isinstance(read := await self._read(call, is_approved), ToolResult):
             return replace(read, effect="none")
         tool, arguments = read
         if self.rules.matching(tool.names) and not is_approved:
