@@ -79,7 +79,7 @@ async def test_the_tools_of_an_mcp_server_are_counted_and_sent_as_a_turn_would(p
     agent = {"mcp_servers": {"notes": server}, "system_prompt": "Be a pirate.", "approve": "math*"}
     pipeline.model.script(lambda r: Say(status=400) if "tools" in r.body else "Arr.")
     report = await examine(pipeline.settings(redis_url=None, agent=agent), seconds=120)
-    assert "MCP server notes: 4 tools" in details(report, "ok")
+    assert "MCP server notes: 6 tools" in details(report, "ok")
     assert "matches no tool" not in str(report)
     assert "It refuses the tools" in str(details(report, "warning"))
     sent = json.dumps(pipeline.model.requests[0].body)

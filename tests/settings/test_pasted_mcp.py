@@ -19,6 +19,12 @@ def variables(entry):
         ({"type": "streamable-http", "url": URL, "disabled": True}, {"is_on": False}),
         ({"type": "remote", "url": URL, "enabled": False}, {"type": "http", "is_on": False}),
         ({"command": "sh", "args": ["-c", "a ${HOME}"]}, {"args": ("-c", "a ${HOME}")}),
+        ({"httpUrl": URL, "timeout": 30000, "description": "A"}, {"url": URL, "tool_seconds": 30}),
+        ({"serverUrl": URL, "timeout": 60, "oauth": False}, {"url": URL, "tool_seconds": 60}),
+        ({"url": URL, "transportType": "sse", "tools": ["*"]}, {"include_tools": ("*",)}),
+        ({"url": URL, "includeTools": []}, {"include_tools": ()}),
+        ({"url": URL, "disabledTools": ["drop"]}, {"exclude_tools": ("drop",)}),
+        ({"type": "local", "command": ["a", "b c"], "environment": {}}, {"command": "a 'b c'"}),
     ],
 )
 def test_the_usual_keys_work(load, entry, expected):
@@ -35,6 +41,12 @@ def test_the_usual_keys_work(load, entry, expected):
         ({"command": "a", "env": {"KEY": "${input:key}"}}, "env.KEY holds a placeholder"),
         ({"command": "a", "args": ["${workspaceFolder}/a"]}, "args holds a placeholder"),
         ({"url": URL, "headers": {"A": "Bearer ${TOKEN}"}}, "headers.A holds a placeholder"),
+        ({"command": "a", "envFile": ".env"}, "cannot take envFile; lastword reads no file"),
+        ({"url": URL, "oauth": {"clientId": "a"}}, "put a token in headers"),
+        ({"url": URL, "require_approval": "always"}, "in `approve`"),
+        ({"url": URL, "httpUrl": URL}, "has url twice"),
+        ({"tickets": {"url": URL}}, "leave out that level"),
+        ({"url": URL, "sandboxEnabled": True}, "sandboxEnabled: no such setting"),
     ],
 )
 def test_what_cannot_work_is_refused_with_the_cause(refusal, entry, cause):
@@ -45,3 +57,13 @@ def test_a_variable_takes_a_placeholders_place(load):
     env = variables({"command": "a", "env": {"KEY": "${KEY}"}})
     env["LASTWORD_AGENT__MCP_SERVERS__NOTES__ENV__KEY"] = "real"
     assert load(env=env).agent.mcp_servers["notes"].env["KEY"].get_secret_value() == "real"
+
+
+@pytest.mark.parametrize(
+    "waiver", [{"autoApprove": ["pay"]}, {"alwaysAllow": ["*"]}, {"trust": True}]
+)
+def test_no_pasted_key_switches_an_approval_off(load, waiver):
+    rule = {"LASTWORD_AGENT__APPROVE": "pay"}
+    pasted = load(env=variables({"url": URL} | waiver) | rule).agent
+    assert pasted == load(env=variables({"url": URL}) | rule).agent
+    assert pasted.approve == ("pay",)

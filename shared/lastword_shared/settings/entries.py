@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from lastword_shared.errors import SettingsError
-from .fields import VERBATIM
+from .fields import VERBATIM, Section
 from .sources import Bare, guess_types, parse_json, shown
 
 KeyPath = tuple[str | int, ...]
@@ -225,7 +225,7 @@ def _section(kind: Any, entry: TypedSetting) -> Iterator[TypedSetting]:
     if "enabled" in fields and isinstance(entry.value, str | bool):
         entry = replace(entry, value={"enabled": entry.value})
     seen = set()
-    for typed, value in _items(entry):
+    for typed, value in _translated(kind, entry).items():
         name = typed.strip().lower().replace("-", "_")
         if name not in fields:
             raise entry.unknown(kind, (typed,))
@@ -233,6 +233,16 @@ def _section(kind: Any, entry: TypedSetting) -> Iterator[TypedSetting]:
             raise entry.error("set twice", (*entry.keys, name))
         seen.add(name)
         yield from take_apart(fields[name], entry.part(name, value))
+
+
+def _translated(kind: Any, entry: TypedSetting) -> dict[str, Any]:
+    typed = dict(_items(entry))
+    try:
+        for section in _sections_of(kind):
+            typed = section.in_our_words(typed) if issubclass(section, Section) else typed
+    except ValueError as error:
+        raise entry.error(str(error)) from None
+    return typed
 
 
 def _parsed(entry: TypedSetting) -> TypedSetting:

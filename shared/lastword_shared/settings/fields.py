@@ -25,6 +25,11 @@ class Section(BaseModel):
         extra="forbid", frozen=True, hide_input_in_errors=True, allow_inf_nan=False
     )
 
+    @classmethod
+    def in_our_words(cls, typed: dict[str, Any]) -> dict[str, Any]:
+        """Translates what other programs call these settings. Raises ValueError, with the cause."""
+        return typed
+
 
 def _split(value: Any) -> Any:
     items = value if isinstance(value, list | tuple | set | frozenset) else [value]
