@@ -183,6 +183,7 @@ async def test_servers_that_never_start_cost_only_their_own_tools(open_tools, mo
             "silent": {"command": "sleep 120"},
             "missing": {"command": "no-such-program"},
             "broken": {"command": "sh -c 'echo set NOTES_TOKEN first >&2'"},
+            "lost": FAULTY | {"cwd": "/no/such"},
             "old": FAULTY,
         }
     )
@@ -191,3 +192,4 @@ async def test_servers_that_never_start_cost_only_their_own_tools(open_tools, mo
     async with asyncio.timeout(60):
         while "set NOTES_TOKEN first" not in str(list(map(vars, caplog.records))):  # noqa: ASYNC110
             await asyncio.sleep(0.02)
+    assert "its cwd /no/such is no folder" in str(list(map(vars, caplog.records)))

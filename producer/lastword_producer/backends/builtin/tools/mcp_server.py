@@ -257,6 +257,8 @@ class _Tail:
 def _process(settings: McpServerSettings) -> StdioServerParameters:
     """The SDK passes on only PATH, HOME and a few such variables, so none of our secrets."""
     line, folder = settings.command or "", Path(settings.cwd or "").expanduser()
+    if not folder.is_dir():  # uvloop's own error would not say what is missing.
+        raise NotADirectoryError(f"its cwd {folder} is no folder")
     is_one_word = shutil.which(line) or shutil.which(folder.absolute() / line)
     command, *args = [line] if is_one_word else shlex.split(line)
     return StdioServerParameters(
