@@ -16,6 +16,7 @@ from lastword_producer.backends.builtin.tools.context import (
     tool,
 )
 from lastword_shared.errors import (
+    Conflict,
     Fenced,
     InboxFull,
     InvalidInput,
@@ -29,6 +30,7 @@ from lastword_shared.errors import (
 __all__ = [
     "Choice",
     "Client",
+    "Conflict",
     "DeadLetter",
     "Decision",
     "Event",

@@ -15,11 +15,12 @@ from lastword.settings import CATALOG, load_settings
 from lastword_client import values
 from lastword_client.client import BaseClient
 from lastword_client.streams.pieces import Reasoning, Text, ToolStatus
-from lastword_client.transport import Channel, Marker, Sending, Transport
+from lastword_client.transport import RECURS, Channel, Marker, Sending, Transport
 from lastword_client.writing import AsyncTurn, AsyncTurnWriter
 from lastword_producer.operations import OPERATIONS, Context
 from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn
 from lastword_producer.writing.programs import Programs, SendOptions
+from lastword_producer.writing.timing import Timing
 from lastword_shared import codec
 from lastword_shared.codec import Json
 from lastword_shared.errors import (
@@ -198,13 +199,17 @@ class RedisTransport(Transport[Final, Event, Prompt, Decision]):
     async def open(self, sending: Sending) -> AsyncIterator[Channel]:
         chat, programs = _address(sending.chat), self.context.programs
         await self.confirm()
-        options = SendOptions(sending.key, sending.at, sending.resume, sending.remember)
+        options = SendOptions(
+            sending.key, Timing(**sending.timing), sending.resume, sending.remember
+        )
         async with programs.turn(chat, options) as turn:
             yield (channel := _RedisChannel(turn, programs))
             cause = "its stream ended without a whole answer" if channel.status == "failed" else ""
             turn.end(ProgramEnding(channel.status, channel.notice, cause))
 
     async def delivered(self, turn: str) -> Final:
+        if await retry_redis(lambda: self.store.schedule.recurs(turn)):
+            raise InvalidInput(RECURS.format(turn))
         await self._followers.settled(turn)
         record = await self.context.programs.get(turn)
         if record.state == "dead":

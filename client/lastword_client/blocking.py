@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -116,10 +116,22 @@ class Client:
         *,
         key: str | None = None,
         at: datetime | str | None = None,
+        cron: str | None = None,
+        time_zone: tzinfo | str | None = None,
+        owner: str | None = None,
         resume: bool = False,
         remember: bool = True,
     ) -> Iterator[TurnWriter]:
-        block = self._async.turn(chat, key=key, at=at, resume=resume, remember=remember)
+        block = self._async.turn(
+            chat,
+            key=key,
+            at=at,
+            cron=cron,
+            time_zone=time_zone,
+            owner=owner,
+            resume=resume,
+            remember=remember,
+        )
         turn = _wait(block.__aenter__())
         try:
             yield TurnWriter(turn)

@@ -3,14 +3,15 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from datetime import datetime
+from dataclasses import fields
+from datetime import datetime, tzinfo
 from functools import partial
 from typing import Generic, Self
 
 from .http import DEFAULT_URL, HttpTransport
 from .streams import Stream
 from .transport import DecisionT, EventT, FinalT, PromptT, Sending, Transport
-from .values import Decision, Event, Final, Prompt, Refused, Scheduled
+from .values import Decision, Event, Final, Json, Prompt, Refused, Scheduled
 from .writing import AsyncTurn, AsyncTurnWriter, reading
 
 DAY_SECONDS = 86_400
@@ -40,6 +41,9 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         *,
         key: str | None = None,
         at: datetime | str | None = None,
+        cron: str | None = None,
+        time_zone: tzinfo | str | None = None,
+        owner: str | None = None,
         resume: bool = False,
         remember: bool = True,
     ) -> AsyncTurnWriter[FinalT]:
@@ -49,7 +53,16 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         """
         async with (
             reading(stream, self._transport.refusal) as source,
-            self.turn(chat, key=key, at=at, resume=resume, remember=remember) as turn,
+            self.turn(
+                chat,
+                key=key,
+                at=at,
+                cron=cron,
+                time_zone=time_zone,
+                owner=owner,
+                resume=resume,
+                remember=remember,
+            ) as turn,
         ):
             await turn._copy(source)
         return turn
@@ -61,29 +74,41 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         *,
         key: str | None = None,
         at: datetime | str | None = None,
+        cron: str | None = None,
+        time_zone: tzinfo | str | None = None,
+        owner: str | None = None,
         resume: bool = False,
         remember: bool = True,
     ) -> AsyncIterator[AsyncTurnWriter[FinalT]]:
         """A turn to write piece by piece. It ends with the block, as interrupted if that raises.
 
-        With `at` it is scheduled. With `resume`, an interrupted turn waits to be written again
+        With `at` it is scheduled, and with `cron` it recurs. Either may have a `time_zone`, and an
+        `owner` with whom it is erased. With `resume`, an interrupted turn waits to be written again
         under the same key. Without `remember`, the chat's agent does not learn of it.
         """
         if resume and key is None:
             problem = ValueError("resume needs a key, by which the next try finds the turn")
             raise self._transport.refusal(problem)
-        sending = Sending(chat, key, _as_text(at), resume, remember)
+        sending = Sending(chat, key, _timing(at, cron, time_zone, owner), resume, remember)
         async with self._transport.open(sending) as channel:
             yield AsyncTurnWriter(self._transport, channel, chat)
 
     async def ask(
-        self, chat: str, text: str, *, key: str | None = None, at: datetime | str | None = None
+        self,
+        chat: str,
+        text: str,
+        *,
+        key: str | None = None,
+        at: datetime | str | None = None,
+        cron: str | None = None,
+        time_zone: tzinfo | str | None = None,
+        owner: str | None = None,
     ) -> AsyncTurn[FinalT]:
         """Puts a question to the chat's agent, and returns the turn that will answer it."""
         if not isinstance(text, str):
             problem = Refused("invalid", f"text must be a str, not {type(text).__name__}")
             raise self._transport.refusal(problem)
-        body = {"text": text, "at": _as_text(at)}
+        body = {"text": text, **_timing(at, cron, time_zone, owner)}
         reply = await self._transport.call("ask", chat=chat, body=body, key=key)
         return AsyncTurn(self._transport, reply["turn"], chat)
 
@@ -97,15 +122,10 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
     async def scheduled(self, chat: str | None = None, *, limit: int = 100) -> list[Scheduled]:
         """The turns that wait for their time, in one chat or in all, soonest first."""
         reply = await self._transport.call("list_scheduled", chat=chat, limit=limit)
-        return [
-            Scheduled(
-                t["turn"], t["chat"], datetime.fromisoformat(t["at"]), t["kind"], t["preview"]
-            )
-            for t in reply["scheduled"]
-        ]
+        return list(map(_scheduled, reply["scheduled"]))
 
     async def cancel(self, turn_id: str) -> bool:
-        """Erases a scheduled turn, by its id. False if no such turn waits for its time."""
+        """Erases a scheduled or recurring turn. False if no such turn waits for its time."""
         return bool((await self._transport.call("cancel_scheduled", turn=turn_id))["cancelled"])
 
     async def offer(
@@ -153,7 +173,7 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
     async def prompts(self, chat: str | None = None, *, limit: int = 100) -> list[PromptT]:
         """The prompts that wait, in one chat or in all."""
         reply = await self._transport.call("list_prompts", chat=chat, limit=limit)
-        return [self._transport.read_prompt(fields) for fields in reply["prompts"]]
+        return [self._transport.read_prompt(each) for each in reply["prompts"]]
 
     async def decide(
         self, prompt: str, choice: str = "", *, text: str = "", cancel: bool = False, by: str = ""
@@ -178,11 +198,19 @@ class AsyncClient(BaseClient[Final, Event, Prompt, Decision]):
         super().__init__(transport or HttpTransport(url, token, retry_seconds))
 
 
-def _as_text(at: datetime | str | None) -> str | None:
-    """A time as the server takes it. That checks it, and so refuses one that has no zone."""
-    if isinstance(at, datetime):
-        return at.isoformat()
-    return at if at is None or isinstance(at, str) else f"{at!r:.80}"
+def _timing(
+    at: datetime | str | None, cron: str | None, time_zone: tzinfo | str | None, owner: str | None
+) -> dict[str, str]:
+    """What was given, as text. The server checks it, and so refuses a time that has no zone."""
+    time = at.isoformat() if isinstance(at, datetime) else at
+    given = {"at": time, "cron": cron, "time_zone": time_zone, "owner": owner}
+    return {name: str(value) for name, value in given.items() if value is not None}
+
+
+def _scheduled(row: Json) -> Scheduled:
+    known: Json = {each.name: row.get(each.name) for each in fields(Scheduled)}
+    known["at"] = datetime.fromisoformat(row["at"])
+    return Scheduled(**known)
 
 
 def _id_and_label(choice: str) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from urllib.parse import quote
 import httpx2
 
 from .streams.pieces import Reasoning, Text, ToolStatus
-from .transport import Channel, Marker, Sending, Transport
+from .transport import RECURS, Channel, Marker, Sending, Transport
 from .values import (
     DeadLetter,
     Decision,
@@ -68,6 +68,8 @@ class JsonTransport(Transport[Final, Event, Prompt, Decision]):
     async def delivered(self, turn: str) -> Final:
         pause = 0.02
         while (found := await self.call("get_turn", turn=turn))["state"] not in _SETTLED:
+            if found.get("cron"):
+                raise Refused("invalid", RECURS.format(turn), turn)
             await asyncio.sleep(pause)
             pause = min(1.5 * pause, 1)
         if found["state"] == "dead":
@@ -196,7 +198,7 @@ class Upload(Channel):
         self.id, self.repeated = turn, not is_ours
         self._server, self._sending = server, sending
         # A scheduled turn is stored whole or not at all.
-        self._can_be_repeated = sending.resume or sending.at is not None
+        self._can_be_repeated = sending.resume or bool(sending.timing)
         self._lines: list[bytes] = []
         self._news, self._ended = asyncio.Event(), asyncio.Event()
         self._is_open, self._closed, self._abandoned = True, False, False
@@ -324,8 +326,7 @@ def _line(piece: Text | Reasoning | ToolStatus | File | Marker) -> Json:
 
 
 def _query(sending: Sending) -> dict[str, str | bool]:
-    time = {} if sending.at is None else {"at": sending.at}
-    return {"resume": sending.resume, "remember": sending.remember, **time}
+    return {"resume": sending.resume, "remember": sending.remember, **sending.timing}
 
 
 def _or_random(key: str | None) -> str:

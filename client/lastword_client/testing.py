@@ -13,11 +13,12 @@ import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta, tzinfo
 from hashlib import sha256
 from itertools import takewhile
 from typing import Any, TypeVar
+from zoneinfo import ZoneInfo, available_timezones
 
 from .blocking import Client
 from .client import AsyncClient
@@ -31,6 +32,9 @@ _POLL_SECONDS = 0.01
 _EVENTS = ("start", "delta", "final")
 
 _CHAT = re.compile(r"[a-z][a-z0-9_-]{0,31}(:[A-Za-z0-9_.@+=/#-]{1,128}){1,2}")
+_SHORTHANDS = {"@hourly": "0 * * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+_SHORTHANDS |= dict.fromkeys(["@daily", "@midnight"], "0 0 * * *")
+_SHORTHANDS |= dict.fromkeys(["@yearly", "@annually"], "0 0 1 1 *")
 
 
 @dataclass
@@ -40,7 +44,10 @@ class FakeTurn:
     key: str
     question: str | None = None
     at: datetime | None = None
-    """It is set for as long as the turn is scheduled."""
+    """It is set for as long as the turn is scheduled. If that recurs, it is the next time."""
+    cron: str | None = None
+    time_zone: str | None = None
+    owner: str | None = None
     remember: bool = True
     resume: bool = False
     status: Status | None = None
@@ -129,10 +136,19 @@ class FakeLastword(JsonTransport):
         return [turn.text for turn in got if turn.chat == chat and turn.text and not turn.at]
 
     def pass_time(self, until: datetime) -> None:
-        """Delivers the scheduled turns whose time has come by then. Nothing else does."""
-        for turn in self._scheduled:
-            if turn.at and turn.at <= until:
-                turn.at, self._turns[turn.id] = None, self._turns.pop(turn.id)
+        """Delivers the scheduled turns whose time has come by then. Nothing else does.
+
+        One that recurs fires at each of its times, as a turn of its own.
+        """
+        while (turn := next(iter(self._scheduled), None)) and turn.at and turn.at <= until:
+            del self._turns[turn.id]
+            if turn.cron:
+                later = _next_time(turn.cron, turn.time_zone or "UTC", turn.at)
+                self._turns[turn.id] = replace(turn, at=later)
+                turn = replace(turn, id=secrets.token_hex(10), cron=None, time_zone=None)
+                if turn.question is not None:
+                    turn.segments = [self._answer(turn.question)]
+            turn.at, self._turns[turn.id] = None, turn
 
     @property
     def _scheduled(self) -> list[FakeTurn]:
@@ -149,7 +165,7 @@ class FakeLastword(JsonTransport):
     @asynccontextmanager
     async def open(self, sending: Sending) -> AsyncIterator[Channel]:
         self._check(sending.chat)
-        turn = _new_turn("answer", sending.chat, sending.key, sending.at)
+        turn = _new_turn("answer", sending.chat, sending.key, sending.timing)
         turn.resume, turn.remember = sending.resume, sending.remember
         known = self._turns.get(turn.id)
         repeated = known is not None and bool(known.status or not (known.resume and turn.resume))
@@ -192,10 +208,10 @@ class FakeLastword(JsonTransport):
             raise Refused("invalid", f"{chat!r} is not a chat name: write account:chat")
 
     def _ask(self, chat: str, body: Json, key: str | None) -> Json:
-        turn = _new_turn("question", chat, key, body["at"])
+        turn = _new_turn("question", chat, key, body)
         if turn.id not in self._turns:
             turn.question, turn.status = body["text"], "done"
-            turn.segments = [self._answer(body["text"])]
+            turn.segments = [] if turn.cron else [self._answer(body["text"])]
             self._turns[turn.id] = turn
         return {"turn": turn.id}
 
@@ -208,6 +224,7 @@ class FakeLastword(JsonTransport):
             "status": found.status,
             "text": found.text,
             "reason": "the bot is blocked",
+            "cron": found.cron,
         }
 
     def _stop_turn(self, turn: str) -> Json:
@@ -223,6 +240,9 @@ class FakeLastword(JsonTransport):
                 "at": str(turn.at),
                 "kind": "message" if turn.question is None else "question",
                 "preview": (turn.question or turn.text)[:100],
+                "cron": turn.cron,
+                "time_zone": turn.time_zone,
+                "owner": turn.owner,
             }
             for turn in self._scheduled
             if chat in (None, turn.chat)
@@ -236,7 +256,7 @@ class FakeLastword(JsonTransport):
     def _offer(self, chat: str, body: Json, key: str | None) -> Json:
         if not (body["text"].strip() and (body["choices"] or body["takes_text"])):
             raise Refused("invalid", "a prompt needs text and choices, unless it takes text")
-        name = f"{_new_turn('offer', chat, key, None).id}-0"
+        name = f"{_new_turn('offer', chat, key, {}).id}-0"
         if name in self._prompts:
             return self._prompts[name]
         asked = body | {
@@ -263,15 +283,59 @@ class FakeLastword(JsonTransport):
         return {"counted": _decide(_found(self._prompts, prompt, "prompt"), body)}
 
 
-def _new_turn(kind: str, chat: str, key: str | None, at: str | None) -> FakeTurn:
+def _new_turn(kind: str, chat: str, key: str | None, timing: Mapping[str, str]) -> FakeTurn:
     key_header(key := secrets.token_hex(16) if key is None else key)  # It refuses a bad one.
+    turn = FakeTurn(sha256(f"{kind} {chat} {key}".encode()).hexdigest()[:20], chat, key)
+    turn.cron, turn.owner = timing.get("cron"), timing.get("owner")
+    zone = _zone_name(timing["time_zone"]) if "time_zone" in timing else None
+    if "at" in timing:
+        turn.at = _time(timing["at"], zone)
+    if turn.cron is not None:
+        now, turn.time_zone = datetime.now(UTC), zone or "UTC"
+        start = max(now, turn.at - timedelta(milliseconds=1)) if turn.at else now
+        turn.at = _next_time(turn.cron, turn.time_zone, start)
+    if not turn.at and (zone or turn.owner):
+        raise Refused("invalid", f"{'time_zone' if zone else 'owner'} goes with at or cron")
+    return turn
+
+
+def _zone_name(typed: str) -> str:
+    zones = {zone.lower(): zone for zone in {"UTC", *available_timezones()}}
+    if zone := zones.get(typed.strip().lower().replace(" ", "_")):
+        return zone
+    raise Refused("invalid", "time_zone must be a time zone's name, such as Europe/Berlin or UTC")
+
+
+def _zone(name: str) -> tzinfo:
+    return UTC if name == "UTC" else ZoneInfo(name)
+
+
+def _time(typed: str, zone: str | None) -> datetime:
     try:
-        when = None if at is None else datetime.fromisoformat(at)
+        at = datetime.fromisoformat(typed)
     except ValueError as error:
         raise Refused("invalid", str(error)) from None
-    if when and when.utcoffset() is None:
-        raise Refused("invalid", f"the time {at} has no zone")
-    return FakeTurn(sha256(f"{kind} {chat} {key}".encode()).hexdigest()[:20], chat, key, at=when)
+    if not (at.tzinfo or zone):
+        raise Refused("invalid", f"the time {typed} has no zone")
+    return at.replace(tzinfo=at.tzinfo or _zone(zone or "UTC"))
+
+
+def _next_time(cron: str, zone: str, after: datetime) -> datetime:
+    try:
+        from cronsim import CronSim, CronSimError
+    except ImportError:
+        raise ImportError("to test a turn that recurs, run `pip install cronsim`") from None
+
+    text = _SHORTHANDS.get(cron.strip().lower(), cron.lower().replace("?", "*"))
+    text = re.sub(r"([a-z]{3})[a-z]+", r"\1", re.sub(r"\s*([,/-])\s*", r"\1", text))
+    text = re.sub(r"(?<!sun)-sun\b", "-7", text)
+    if len(text.split()) != 5:
+        raise Refused("invalid", "a cron expression has five fields")
+    try:
+        times = (each.astimezone(UTC) for each in CronSim(text, after.astimezone(_zone(zone))))
+        return next(each for each in times if each > after)
+    except (CronSimError, StopIteration):
+        raise Refused("invalid", "the cron expression is wrong, or never fires") from None
 
 
 def _found(known: Mapping[str, T], name: str, noun: str) -> T:

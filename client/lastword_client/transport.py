@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable
+from collections.abc import AsyncGenerator, Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
@@ -16,6 +16,8 @@ PromptT = TypeVar("PromptT")
 DecisionT = TypeVar("DecisionT")
 Marker = Literal["segment", "reset"]
 
+RECURS = "turn {} recurs, and each firing is a turn of its own: follow the chat to see those"
+
 
 @dataclass(frozen=True, slots=True)
 class Sending:
@@ -23,7 +25,8 @@ class Sending:
 
     chat: str
     key: str | None
-    at: str | None
+    timing: Mapping[str, str]
+    """Those of `at`, `cron`, `time_zone` and `owner` that were given. With any, it is scheduled."""
     resume: bool
     remember: bool
 
@@ -84,7 +87,7 @@ class Transport(ABC, Generic[FinalT, EventT, PromptT, DecisionT]):
 
     @abstractmethod
     async def delivered(self, turn: str) -> FinalT:
-        """Waits for the turn's ack, or raises for a dead letter."""
+        """Waits for the turn's ack. It raises for a dead letter, and for a turn that recurs."""
 
     @abstractmethod
     def follow(self, chat: str, after: str | None) -> AsyncGenerator[EventT, None]: ...

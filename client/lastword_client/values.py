@@ -79,9 +79,15 @@ class Scheduled:
     turn: str
     chat: str
     at: datetime
+    """For one that recurs, it is the next time."""
     kind: Literal["message", "question"]
     preview: str
     """The start of its text."""
+    cron: str | None = None
+    time_zone: str | None = None
+    owner: str | None = None
+    setting: str | None = None
+    """The name of the entry of `schedules` that it is."""
 
 
 @dataclass(frozen=True, slots=True)

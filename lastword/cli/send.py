@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,6 +28,17 @@ def send(
         str | None,
         typer.Option(metavar="TIME", help="Deliver it then, as in 2030-01-31T09:00+01:00."),
     ] = None,
+    cron: Annotated[
+        str | None,
+        typer.Option(metavar="TIMES", help='Deliver it at each of these, as in "0 9 * * mon".'),
+    ] = None,
+    time_zone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="The zone of --cron or --at, as in Europe/Berlin."),
+    ] = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="ID", help="Erase what is scheduled with this person.")
+    ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="If this dies, the same key writes the turn again.")
     ] = False,
@@ -43,11 +54,12 @@ def send(
         raise lastword.InvalidInput("standard input is closed: pipe the text in")
     if sys.stdin.isatty():
         stdio.say("reading from the terminal; end with Ctrl-D")
+    timing: dict[str, Any] = {"at": at, "cron": cron, "time_zone": time_zone, "owner": owner}
     deliver = partial(
-        lastword.Client.deliver, chat=chat, key=key, at=at, resume=resume, remember=remember
+        lastword.Client.deliver, chat=chat, key=key, resume=resume, remember=remember, **timing
     )
     try:
-        status = run(_send(deliver, timeout if wait and at is None else None))
+        status = run(_send(deliver, timeout if wait and not (at or cron) else None))
     except asyncio.CancelledError:
         raise typer.Exit(128 + signal.SIGTERM) from None
     except lastword.LastwordError as error:

@@ -65,16 +65,22 @@ class Closed(Unavailable):
         super().__init__(message)
 
 
+_UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
+
+
 def describe_invalid(error: "ValidationError", whole: str = "it", unknown: str = "field") -> str:
     """Says what is wrong first, as `place: problem`. It quotes no value, which may be secret.
 
     `whole` is the place of a fault in no one field, and `unknown` is what the fields are called.
     """
-    first = error.errors(include_input=False)[0]
+    errors = error.errors(include_input=False)
+    # A misspelt field is also a missing one, and its own name says more.
+    unknowns = [each for each in errors if each["type"] in _UNKNOWN]
+    first = unknowns[0] if unknowns and errors[0]["type"] == "missing" else errors[0]
     if first["type"] == "json_invalid":
         return "it is not valid JSON"
     place = ".".join(str(step)[:40] for step in first["loc"]) or whole
-    if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+    if first["type"] in _UNKNOWN:
         return f"{place}: there is no such {unknown}"
     if first["type"].startswith("union_tag"):  # pydantic's own words would quote the tag.
         return f"{place}: its type is missing or unknown"

@@ -5,6 +5,7 @@ import re
 import sys
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -126,6 +127,38 @@ async def test_turns_are_scheduled_listed_and_cancelled(world):
     ]
     assert [await client.cancel(sent.id), await client.cancel(sent.id)] == [True, False]
     assert await asked.stop()
+    assert (await client.scheduled(), world.shown()) == ([], [])
+
+
+async def test_a_recurring_turn_is_listed_and_cancelled(world):
+    client, zone = world.client, ZoneInfo("Asia/Tokyo")
+    day = TOMORROW.astimezone(zone).date() + timedelta(days=1)
+    timing = {"cron": "0 9 * * Monday-Sunday", "time_zone": "asia/tokyo", "at": f"{day}T09:00"}
+    sent = await client.deliver(CHAT, "Good morning.", key="k", owner="1001", **timing)
+    assert (await client.deliver(CHAT, "Other.", key="k", **timing)).repeated
+    asked = await client.ask(CHAT, "News?", cron="@daily", time_zone=zone, at=f"{day}T09:00")
+    nine = datetime(day.year, day.month, day.day, 9, tzinfo=zone)
+    assert await client.scheduled(CHAT) == [
+        Scheduled(
+            sent.id, CHAT, nine, "message", "Good morning.", timing["cron"], zone.key, "1001"
+        ),
+        Scheduled(
+            asked.id, CHAT, nine + timedelta(hours=15), "question", "News?", "@daily", zone.key
+        ),
+    ]
+    with pytest.raises(Refused, match="recurs"):
+        await sent.delivered()
+    assert await client.cancel(sent.id) and await asked.stop()
+    for wrong, cause in [
+        ({"cron": "0 0 9 * * *"}, "five fields"),
+        ({"cron": "0 0 30 2 *"}, "never fires"),
+        ({"cron": "@daily", "time_zone": "Berlin"}, "such as Europe/Berlin"),
+        ({"time_zone": "UTC"}, "goes with at or cron"),
+        ({"owner": "1001"}, "goes with at or cron"),
+    ]:
+        for call in (client.deliver, client.ask):
+            with pytest.raises(Refused, match=cause):
+                await call(CHAT, "Text.", **wrong)
     assert (await client.scheduled(), world.shown()) == ([], [])
 
 
@@ -251,6 +284,17 @@ def test_the_double_delivers_a_scheduled_turn_when_time_is_passed():
     assert fake.shown(CHAT) == []
     fake.pass_time(TOMORROW)
     assert (fake.shown(CHAT), fake.turns[0].remember) == (["Later."], False)
+
+
+def test_the_double_fires_a_recurring_turn_at_each_of_its_times():
+    answers = iter(["Sun.", "Rain."])
+    fake = FakeLastword(answer=lambda question: next(answers))
+    turn = fake.client().ask(CHAT, "Weather?", cron="@daily")
+    (first,) = fake.client().scheduled()
+    fake.pass_time(first.at + timedelta(days=1))
+    (later,) = fake.client().scheduled()
+    assert fake.shown(CHAT) == ["Sun.", "Rain."]
+    assert (later.turn, later.at) == (turn.id, first.at + timedelta(days=2))
 
 
 def test_each_route_of_the_client_is_that_of_its_operation():

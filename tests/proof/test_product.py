@@ -14,6 +14,7 @@ from lastword_producer.backends.agui.progress import RunState
 from lastword_producer.ingress.decisions import DecisionHandler
 from lastword_producer.operations import accounts
 from lastword_shared.model import history
+from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.store.files import quota
 from tests.proof.product import promises, steps
 from tests.proof.product.history import History
@@ -66,6 +67,10 @@ def files_may_fill_redis(monkeypatch):
     monkeypatch.setattr(quota, "ACCOUNT_SHARE", 100)
 
 
+def a_reminder_fires_again_within_its_minute(monkeypatch):
+    monkeypatch.setattr(Recurrence, "after", lambda self, moment: moment + 5)
+
+
 ONCE_FOR_EACH_APPROVAL = promises.a_guarded_call_runs_at_most_once_for_each_approval
 PLANTED = {
     a_yes_to_a_colleague_approves: (
@@ -97,6 +102,11 @@ PLANTED = {
         [steps.an_account_or_a_person_is_throttled],
         "shop:ann",
         promises.nobody_waits_for_a_neighbour,
+    ),
+    a_reminder_fires_again_within_its_minute: (
+        [steps.someone_has_a_reminder_that_recurs],
+        "hq:ann",
+        promises.each_time_of_a_reminder_fires_once,
     ),
     files_may_fill_redis: (
         [steps.someone_floods_with_files],

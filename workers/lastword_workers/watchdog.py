@@ -65,6 +65,8 @@ class Watchdog(Role):
         self._pruned_to = dict.fromkeys(store.shards, "")
         self._backlogs: dict[Link, Backlog] = {}
         self._away: set[Link] = set()
+        # A terminal's chat reads the fleet's settings, whose schedules are not for it.
+        self._unconfigured = set() if settings.is_private else set(store.shards)
 
     async def run(self) -> None:
         self.started.set()
@@ -181,6 +183,10 @@ class Watchdog(Role):
                 return
 
     async def _start_scheduled(self, link: Link) -> None:
+        """It first stores its `schedules`, once, so that in a rollout the newest watchdog wins."""
+        if link in self._unconfigured:
+            await self._store.schedule.configure(link, self._settings)
+            self._unconfigured.discard(link)
         for _ in range(4 * PAGES_PER_ROUND):  # Its pages are a quarter of a sweep's.
             if not await self._store.schedule.start_due(link):
                 return

@@ -79,11 +79,12 @@ async def _is_off_the_list(
     """Only a list that is newer than the question counts, since the question passed the one before.
 
     Ingress announces its list when it starts. This process may have started sooner, so its own
-    list counts too, if it was given one.
+    list counts too, if it was given one. A scheduled question has passed no list, so any counts.
     """
     users = getattr(settings.all_accounts().get(chat.account), "allowed_users", ())
     has_waited = turn.progress.attempts[-1][0] - turn.accepted_at
     is_newer = clock.monotonic() - _STARTED_AT < has_waited
     if users and is_newer and not {"*", turn.request.sender} & {*users}:
         return True
-    return await store.access.is_off_the_list(chat, turn.request.sender, turn.accepted_at)
+    passed_at = turn.accepted_at if turn.scheduled_for is None else 0
+    return await store.access.is_off_the_list(chat, turn.request.sender, passed_at)

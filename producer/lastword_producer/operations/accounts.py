@@ -166,12 +166,13 @@ async def put_account(context: Context, name: AccountName, body: AccountSettings
 
 @operation("manage", route="DELETE /accounts/{name}", command="accounts remove")
 async def remove_account(context: Context, name: AccountName) -> AccountRemoved:
-    """Remove an account. The turns that it has accepted are still delivered."""
+    """Remove an account, and all that recurs on it. The turns it has accepted are delivered."""
     registry = context.registry
     _check_changeable(registry, name)
     if not await registry.store.accounts.remove(name):
         raise NotFound(f"there is no account named {name}")
     await registry.store.sources.forget_cursors(name)
+    await registry.store.schedule.cancel_recurring(name)
     await registry.refresh()
     log.info("the account %s was removed", name)
     summary = (

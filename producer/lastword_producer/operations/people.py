@@ -206,7 +206,7 @@ async def list_rules(context: Context, account: AccountName) -> RuleList:
     }
 
 
-@operation("read", route="GET /refused", command="refused", view=_view_refused, skips_unknown=True)
+@operation("read", route="GET /refused", command="refused", view=_view_refused)
 async def list_refused(context: Context, account: OneAccount = None) -> RefusedList:
     """List the people who have written lately and were not let in, the latest first."""
     registry = context.registry

@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from lastword_producer.writing.timing import Timing
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Status
@@ -28,9 +28,8 @@ from .table import (
 )
 
 
-class NewQuestion(BaseModel):
+class NewQuestion(Timing):
     text: str
-    at: Annotated[str | None, Field(description="When to ask it, in ISO 8601 with a zone.")] = None
 
 
 class Accepted(TypedDict):
@@ -54,6 +53,7 @@ class TurnStatus(Accepted):
     prompts: list[str]
     resumed_as: str | None
     answered_in: str | None
+    cron: str | None
 
 
 class ScheduledTurns(TypedDict):
@@ -62,18 +62,21 @@ class ScheduledTurns(TypedDict):
 
 
 def _view_scheduled(report: Report) -> list[Table]:
-    rows = [
-        (each["turn"], each["chat"], each["at"], each["kind"], shortened(each["preview"], 40))
-        for each in report["scheduled"]
-    ]
+    rows = []
+    for each in report["scheduled"]:
+        recurs = f"{each['cron']} in {each['time_zone']}" if each["cron"] else "-"
+        whose = f"schedules.{each['setting']}" if each["setting"] else each["owner"] or "-"
+        text = shortened(each["preview"], 40)
+        rows.append((each["turn"], each["chat"], each["at"], recurs, whose, each["kind"], text))
+    heads = "TURN", "CHAT", "AT", "RECURS", "OWNER", "KIND", "TEXT"
     count = f"The next {len(rows)} of {counted(report['total'], 'scheduled turn')}."
-    return table(("TURN", "CHAT", "AT", "KIND", "TEXT"), rows, "Nothing is scheduled.", count)
+    return table(heads, rows, "Nothing is scheduled.", count)
 
 
 @operation("ask", route="POST /chats/{chat}/messages")
 async def ask(context: Context, chat: Chat, body: NewQuestion, key: Key = None) -> Accepted:
     """Put a question to the chat's agent, and return the turn that will answer it."""
-    return {"turn": await context.programs.ask(Address.parse(chat), body.text, key, body.at)}
+    return {"turn": await context.programs.ask(Address.parse(chat), body.text, key, body)}
 
 
 @operation("read", route="GET /turns/{id}", is_masked=False)
@@ -91,6 +94,7 @@ async def get_turn(context: Context, turn: TurnId) -> TurnStatus:
         "prompts": [prompt.id for prompt in record.prompts],
         "resumed_as": record.resumed_as or None,
         "answered_in": (final and final.answered_in) or None,
+        "cron": record.cron or None,
     }
 
 
@@ -101,9 +105,7 @@ async def stop_turn(context: Context, turn: TurnId) -> Stopped:
     return {"turn": turn, "stopped": await context.programs.stop(chat, turn)}
 
 
-@operation(
-    "read", route="GET /scheduled", command="scheduled", view=_view_scheduled, skips_unknown=True
-)
+@operation("read", route="GET /scheduled", command="scheduled", view=_view_scheduled)
 async def list_scheduled(
     context: Context, chat: OneChat = None, *, limit: Annotated[Limit, OverHttp(default=100)] = 20
 ) -> ScheduledTurns:

@@ -165,7 +165,7 @@ async def offer(context: Context, chat: Chat, body: Offer, key: Key = None) -> P
     return await get_prompt(context, offered)
 
 
-@operation("read", route="GET /prompts/{id}", skips_unknown=True)
+@operation("read", route="GET /prompts/{id}")
 async def get_prompt(
     context: Context,
     prompt: PromptId,
@@ -183,7 +183,7 @@ async def get_prompt(
     return PromptReport.of(asked)
 
 
-@operation("read", route="GET /prompts", skips_unknown=True)
+@operation("read", route="GET /prompts")
 async def list_prompts(
     context: Context,
     chat: OneChat = None,

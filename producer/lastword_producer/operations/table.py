@@ -133,8 +133,6 @@ class Operation:
     view: View = summary
     is_masked: bool = True
     """Whether secrets are taken out of its report. A program gets its own turn's text as it is."""
-    skips_unknown: bool = False
-    """Whether its route passes over a part of the query that it does not know."""
     starts_redis: bool = False
     """Whether its command starts the Redis of a `lastword up` that has stopped."""
 

@@ -36,6 +36,8 @@ def whereabouts(at: TurnSnapshot) -> str:
     match at.turn.state:
         case "scheduled":
             when = moment(at.turn.scheduled_for or 0)
+            if at.turn.cron:
+                when += f", and then by {at.turn.cron} in {at.turn.time_zone}"
             return f"Scheduled: the watchdog starts it at {when}{_unless_running(at, 'watchdog')}."
         case "queued":
             return f"Queued: it waits {_for_an_agent(at)}."
@@ -217,6 +219,7 @@ class TurnReport(TypedDict):
     retry_of: str | None
     retried_as: str | None
     resumes: str | None
+    firing_of: str | None
     prompts: list[ExplainedPrompt]
     asked_again_as: str | None
     trace_id: str | None
@@ -240,6 +243,7 @@ def _view_turn(turn: Report) -> list[Table]:
         "source": turn["source"],
         "retry of": turn["retry_of"],
         "resumes": turn["resumes"],
+        "firing of": turn["firing_of"],
         "question": shortened(turn["question"], 200),
         "answer": shortened(turn["answer"], 200),
         "files": ", ".join(turn["files"]),
@@ -333,6 +337,7 @@ def _described(at: TurnSnapshot) -> TurnReport:
         "retry_of": turn.retry_of or None,
         "retried_as": turn.retried_as or None,
         "resumes": turn.resumes or None,
+        "firing_of": turn.firing_of or None,
         "prompts": [explained(AskedPrompt(prompt, *place)) for prompt in turn.prompts],
         "asked_again_as": turn.asked_again_as or None,
         "trace_id": turn.request.trace.split("-")[1] if turn.request.trace else None,

@@ -16,6 +16,7 @@ from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import check_files
+from lastword_shared.store.intake.schedule import Terms
 from lastword_shared.store.turns.attempts import Attempt, Closing
 from lastword_shared.tasks import until, wait_for
 from lastword_shared.telemetry import metrics
@@ -100,11 +101,20 @@ class ScheduledWriter(Writer):
     """It stays in memory while it is written, and is scheduled whole or not at all."""
 
     def __init__(
-        self, store: Store, limits: Limits, chat: Address, turn: str, at: float, remember: bool
+        self,
+        store: Store,
+        limits: Limits,
+        chat: Address,
+        turn: str,
+        at: float,
+        terms: Terms,
+        remember: bool,
     ) -> None:
         attempt = Attempt(turn, 0, shard=store.shards.of_chat(chat).shard)
         super().__init__(_Unpublished(store, limits), attempt)
-        self._schedule = partial(store.schedule.add_answer, chat, turn, at, remember=remember)
+        self._schedule = partial(
+            store.schedule.add_answer, chat, turn, at, remember=remember, terms=terms
+        )
         self._data: dict[str, bytes] = {}
 
     async def store_file(self, ref: str, data: bytes, *, for_request: bool = False) -> None:

@@ -1,47 +1,26 @@
 """What a program may do, whether by Python, HTTP or standard input: write, ask and schedule."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from datetime import datetime
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from functools import partial
 
-from lastword_shared import clock
-from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded, NotFound, Unavailable
+from lastword_shared.errors import InboxFull, InvalidInput, NotFound, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
-from lastword_shared.settings import Limits, Settings
+from lastword_shared.settings import Settings
 from lastword_shared.store import Store
+from lastword_shared.store.fleet.announcements import Retention
 from lastword_shared.store.intake.questions import PlainQuestion
-from lastword_shared.store.intake.schedule import Scheduled
+from lastword_shared.store.intake.schedule import Scheduled, Terms
 from lastword_shared.store.turns.attempts import OpenOptions
 from lastword_shared.tasks import cancel
 from .program_turn import ProgramEnding, ProgramTurn, ScheduledWriter
 from .publisher import Publisher
+from .timing import Timing
 from .writer import Writer
-
-_EXAMPLE = "2030-01-31T09:00+01:00 or 2030-01-31T08:00Z"
-# A plus that was not escaped in a URL arrives as a space.
-_LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
-
-
-def unix_time(at: datetime | str, limits: Limits) -> float:
-    """A time that has passed is allowed, since a job that is retried may come late."""
-    if isinstance(at, str):
-        with suppress(ValueError):
-            at = datetime.fromisoformat(_LOST_PLUS.sub(r"\1+\2", at.strip().upper()[:64]))
-    if not isinstance(at, datetime):
-        raise InvalidInput(f"{at!r:.60} is not a time: write it as in {_EXAMPLE}")
-    if at.utcoffset() is None:
-        raise InvalidInput(
-            f"the time {at.isoformat()} has no zone: give its offset from UTC, as in {_EXAMPLE}"
-        )
-    if at.timestamp() > clock.now() + limits.schedule_days * 86_400:
-        raise LimitExceeded(f"a time may be {limits.schedule_days:,} days ahead")
-    return max(at.timestamp(), 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +28,7 @@ class SendOptions:
     """What a caller says about a turn that it writes."""
 
     key: str | None = None
-    at: datetime | str | None = None
+    timing: Timing = field(default_factory=Timing)
     resume: bool = False
     remember: bool = True
 
@@ -100,11 +79,11 @@ class Programs:
     async def check(self, chat: Address, sending: SendOptions) -> None:
         """Raises what a new turn would be refused with now. It reserves nothing."""
         limits = self._settings.limits
-        if sending.at is None:
+        if sending.timing.is_now:
             waiting = len(await retry_redis(lambda: self._store.intake.open_turns(chat), BRIEFLY))
             limit, doing = limits.open_turns, "already wait"
         else:
-            unix_time(sending.at, limits)
+            await self._read(sending.timing)
             _, waiting = await self.scheduled(chat, 1)
             limit, doing = limits.scheduled_turns, "are scheduled"
         if waiting >= limit:
@@ -118,15 +97,13 @@ class Programs:
             await self._publisher.catch_up(turn.writer)
         await asyncio.sleep(0)
 
-    async def ask(
-        self, chat: Address, text: str, key: str | None, at: datetime | str | None = None
-    ) -> str:
+    async def ask(self, chat: Address, text: str, key: str | None, timing: Timing) -> str:
         _check_reach(chat)
         name = _turn_id("question", chat, key)  # random without a key, and then safe to repeat
         accept = partial(self._store.intake.accept, chat, PlainQuestion(text), name)
-        if at is not None:
-            when = unix_time(at, self._settings.limits)
-            accept = partial(self._store.schedule.add_question, chat, text, name, when)
+        if not timing.is_now:
+            at, terms = await self._read(timing)
+            accept = partial(self._store.schedule.add_question, chat, text, name, at, terms)
         return await retry_redis(accept, BRIEFLY)
 
     async def get(self, turn: str) -> TurnRecord:
@@ -166,16 +143,24 @@ class Programs:
         await cancel(*self._open)
         await self._publisher.close()
 
+    async def _read(self, timing: Timing) -> tuple[float, Terms]:
+        """The default zone is the fleet's, since a program's own settings may be the defaults."""
+        shards, zone = self._store.shards, self._settings.time_zone
+        if timing.cron and not (timing.time_zone or shards.home.is_role):
+            announced = Retention(shards, self._settings).of_usage
+            zone = (await retry_redis(announced, BRIEFLY)).time_zone
+        return timing.read(zone, self._settings.limits)
+
     async def _open_writer(self, chat: Address, turn: str, sending: SendOptions) -> Writer | None:
         """None if the turn's key has been used."""
         store, limits = self._store, self._settings.limits
         if sending.resume and sending.key is None:
             raise InvalidInput("resume needs a key, by which the next try finds the turn")
-        if sending.at is not None:
-            at = unix_time(sending.at, limits)
+        if not sending.timing.is_now:
+            at, terms = await self._read(sending.timing)
             if await retry_redis(lambda: store.schedule.knows(chat, turn), BRIEFLY):
                 return None
-            return ScheduledWriter(store, limits, chat, turn, at, sending.remember)
+            return ScheduledWriter(store, limits, chat, turn, at, terms, sending.remember)
         wait = limits.resume_seconds if sending.resume else 0
         options = OpenOptions(
             limits.open_turns, sending.remember, wait, self._settings.agent.max_tries

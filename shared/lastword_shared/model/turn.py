@@ -202,11 +202,16 @@ class TurnRecord(_Record):
     source: str = ""
     """Who writes the answer: `agent`, `outside` for a program, `notice` or `retry`."""
     about: str = ""
-    """It is `ACCOUNT:PERSON` on a notice or a prompt's copy that is erased with that person."""
+    """It is `ACCOUNT:PERSON` on a notice, a prompt's copy or a scheduled turn that is erased with
+    that person."""
     accepted_at: Moment = 0
     scheduled_for: Moment | None = None
+    cron: str = ""
+    time_zone: str = ""
+    """With these two it recurs. It then stays scheduled, and each firing is a turn of its own."""
 
     # Each of these names another turn.
+    firing_of: str = ""
     resumes: str = ""
     resumed_as: str = ""
     retry_of: str = ""

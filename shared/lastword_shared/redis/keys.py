@@ -71,6 +71,7 @@ LISTS_OF_TURNS = {
     "jobs": "{prefix}:jobs",  # arq's queue
     "waiting": "{prefix}:waiting",  # sorted set of the turns that wait for a model, by next attempt
     "scheduled": "{prefix}:scheduled",  # sorted set of the turns that wait for their time, by it
+    "configured": "{prefix}:configured",  # sorted set of those that are entries of `schedules`
     "failed": "{prefix}:failed",  # sorted set of the questions whose answer failed, by their end
     "prompts": "{prefix}:prompts",  # sorted set of the open prompts, by expiry
     "relays": "{prefix}:relays",  # sorted set of the prompts whose copy in another chat is behind

@@ -1,7 +1,7 @@
 """Every setting with its default, and which agent answers in which chat."""
 
+from collections import Counter
 from typing import Annotated, Literal, Self
-from zoneinfo import available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -30,6 +30,7 @@ from .agents import (
 )
 from .fields import VERBATIM, Names, RedisUrl, Section
 from .providers import ProviderSettings, SpeechSettings, TranscriptionSettings
+from .schedules import ScheduleName, ScheduleSettings, TimeZone
 
 
 class DisplaySettings(Section):
@@ -37,13 +38,6 @@ class DisplaySettings(Section):
     tool_status: Literal["transient", "kept", "off"] = "transient"
     label: Annotated[str, Field(max_length=64)] = "lastword"
     streaming: bool = True
-
-
-def _known_zone(name: str) -> str:
-    zones = {zone.lower(): zone for zone in available_timezones()}
-    if zone := zones.get(name.strip().lower().replace(" ", "_")):
-        return zone
-    raise ValueError("must be a time zone's name, such as Europe/Berlin or UTC")
 
 
 class HttpSettings(Section):
@@ -135,7 +129,7 @@ class Settings(Section):
     usage_days: Annotated[int, Field(ge=1, le=800)] = 90
     secret_key: SecretStr | None = None
     spare_secret_key: SecretStr | None = None
-    time_zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    time_zone: TimeZone = "UTC"
     group_context: Annotated[int, Field(ge=0, le=100)] = 0
     providers: tuple[ProviderSettings, ...] = ()
     http: HttpSettings = HttpSettings()
@@ -143,6 +137,7 @@ class Settings(Section):
     limits: Limits = Limits()
     agent: AgentSettings = AgentSettings()
     agents: Annotated[dict[AgentName, NamedAgent], AfterValidator(check_chats)] = {}
+    schedules: dict[ScheduleName, ScheduleSettings] = {}
     streaming: StreamingSettings = StreamingSettings()
     delivery: DeliverySettings = DeliverySettings()
     display: DisplaySettings = DisplaySettings()
@@ -209,6 +204,20 @@ class Settings(Section):
     def _accounts_name_known_agents(self) -> Self:
         for name, account in self.all_accounts().items():
             self.check_agent(account.agent, f"the `agent` of the account {name}")
+        return self
+
+    @model_validator(mode="after")
+    def _schedules_keep_to_the_limits(self) -> Self:
+        limits, counts = self.limits, Counter(entry.chat for entry in self.schedules.values())
+        for name, entry in self.schedules.items():
+            sizes = {
+                "question_chars": len(entry.question),
+                "turn_chars": len(entry.message),
+                "scheduled_turns": counts[entry.chat],
+            }
+            for limit, size in sizes.items():
+                if size > (most := getattr(limits, limit)):
+                    raise SettingsError(f"schedules.{name} is past limits.{limit}, of {most:,}")
         return self
 
     def all_accounts(self) -> dict[str, Account]:

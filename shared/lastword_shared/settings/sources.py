@@ -55,8 +55,8 @@ class Bare(str):
 
 class _Loader(yaml.SafeLoader):
     def fetch_alias(self) -> None:
-        if self.peek(1) in "\0 \t\n,]}":
-            self.fetch_plain()  # a bare * means everyone
+        if self.peek(1) in "\0 \t\n,]}/":
+            self.fetch_plain()  # a bare * means everyone, and a cron expression may start with */
         else:
             super().fetch_alias()
 

@@ -227,6 +227,17 @@ class Reading:
     at: float = field(default_factory=now)
 
 
+class Reminder(NamedTuple):
+    """A message that recurs, which a program has set for someone."""
+
+    said: Said
+    times: list[float]
+
+    @property
+    def text(self):
+        return f"Remember {self.said.word}"
+
+
 class Throttle(NamedTuple):
     server: str
     """It is `agent` or `platform`."""

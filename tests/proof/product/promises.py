@@ -55,6 +55,21 @@ def an_answer_is_shown_once(world):
 
 
 @invariant
+def each_time_of_a_reminder_fires_once(world):
+    """One may stand for the next while it is held up, and the last may be cancelled meanwhile."""
+    for reminder in world.reminders:
+        chat, times = reminder.said.chat, reminder.times
+        shown = chat.text.count(reminder.text)
+        assert shown <= len(times), f"a reminder came too often: {reminder.said}"
+        if not (reminder.said.is_erased or chat.customer.is_removed):
+            troubles = [*world.deployment.disturbances, *(each.until for each in world.throttles)]
+            is_calm = not any(
+                abs(at - time) < 2 * RECOVERY_SECONDS for at in troubles for time in times
+            )
+            assert shown >= (len(times) if is_calm else 1), f"a reminder was lost: {reminder.said}"
+
+
+@invariant
 def answers_keep_the_order_of_their_questions(world):
     for chat in world.chats:
         plain = [q for q in chat.questions if q.by and not (q.waits_for or q.excuse or q.is_erased)]

@@ -8,11 +8,15 @@ import asyncio
 from contextlib import suppress
 
 from lastword_shared.errors import Conflict, NotFound
+from lastword_shared.model.events import Final, Segment
+from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.platform.inbound import Addressed
+from lastword_shared.redis.outage import retry_redis
+from lastword_shared.store.intake.schedule import Terms
 from lastword_shared.store.people.erasure import forget_chat
 from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH
-from tests.proof.product.cast import Erasure, Throttle
+from tests.proof.product.cast import Erasure, Reminder, Throttle
 from tests.proof.product.deployment import FILE_BYTES, ROLES, configured
 from tests.support.operations import forget_person, operate, set_rule
 
@@ -104,6 +108,29 @@ async def a_program_schedules_a_question(world, dice):
     world.tell(f"A program schedules {question} in {chat} for {seconds} s later, with {extras}.")
     add = world.deployment.store.schedule.add_question
     await add(chat.address, question.word, question.id, EPOCH + now() + seconds)
+
+
+@step(weight=1)
+async def someone_has_a_reminder_that_recurs(world, dice):
+    """It first comes in a moment and then at the next full minute, after which it is cancelled."""
+    asked = [each for each in world.questions_owed_an_answer if each.by and each.is_accepted]
+    if not asked:
+        return
+    question, first = dice.choice(asked), now() + dice.choice([1, 5])
+    said = world.compose(question.chat, question.by, is_question=False)
+    world.reminders.append(reminder := Reminder(said, [first, 60 * ((first + 10) // 60 + 1)]))
+    if first // 60 != (first + 10) // 60:
+        reminder.times[0] = first = first + 10  # Or it could be late enough to stand for two.
+    world.tell(f"{said.by} is to be reminded of {said} in {said.chat}, at {first:.0f} s and on.")
+    schedule, final = world.deployment.store.schedule, Final((Segment(reminder.text),))
+    terms = Terms(Recurrence("* * * * *", "UTC"), said.by.id)
+    await schedule.add_answer(said.chat.address, said.turn, EPOCH + first, final, {}, True, terms)
+
+    async def cancel_it():
+        await asyncio.sleep(reminder.times[-1] + 15 - now())
+        await retry_redis(lambda: schedule.cancel(said.turn))
+
+    world.start(cancel_it())
 
 
 # Commands

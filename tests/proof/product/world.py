@@ -45,7 +45,7 @@ class World:
         self.showings = []
         """The chat and the marks of each text that was ever shown."""
         self.readings, self.approvals, self.runs, self.erasures = [], [], [], []
-        self.throttles = []
+        self.throttles, self.reminders = [], []
 
         self.customers, self.chats = {}, []
         self.add_customer("hq", "token-of-hq", "default")

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from functools import partial
-from zoneinfo import ZoneInfo
 
 from lastword_producer.writing.writer import Writer
 from lastword_shared.model.messages import Document, File, ModelMessage, Photo
 from lastword_shared.model.model_text import shorten, word_message
+from lastword_shared.model.recurrence import zone_named
 from lastword_shared.model.request import Attachment, Passage
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
@@ -180,8 +180,7 @@ class QuestionReader:
 
     @property
     def _zone(self) -> tzinfo:
-        name = self.settings.time_zone
-        return UTC if name == "UTC" else ZoneInfo(name)  # UTC needs no database of zones.
+        return zone_named(self.settings.time_zone)
 
 
 def _excerpt_of(document: Document) -> File:

@@ -60,8 +60,7 @@ def query_of(operation: Operation) -> type[BaseModel]:
     in_path = len(_PATH_PARAMETER.findall(operation.route))
     rest = list(operation.http_input.model_fields.items())[in_path:]
     fields: dict[str, Any] = {n: (f.annotation, f) for n, f in rest if n not in ("key", "body")}
-    config = ConfigDict(extra="forbid" if fields and not operation.skips_unknown else "ignore")
-    return create_model("Query", __config__=config, **fields)
+    return create_model("Query", __config__=ConfigDict(extra="forbid"), **fields)
 
 
 def describe(endpoints: Sequence[Endpoint]) -> Json:

@@ -9,13 +9,14 @@ from functools import cache, cached_property, partial
 from typing import Any, NotRequired, TypeVar
 
 from aiohttp import web
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from lastword_producer.operations.programs import TurnStatus, get_turn
 from lastword_producer.operations.table import OPERATIONS, Context, Operation, scrubbed
 from lastword_producer.writing.program_turn import ProgramTurn
 from lastword_producer.writing.programs import Programs, SendOptions
+from lastword_producer.writing.timing import Timing
 from lastword_shared.errors import (
     InvalidInput,
     LastwordError,
@@ -54,8 +55,17 @@ BODY_BYTES = 500_000
 """For the JSON of an operation. A question may have `limits.request_bytes`."""
 
 
-class _WriteQuery(BaseModel):
-    at: str | None = Field(None, description="When to deliver it, in ISO 8601 with a zone.")
+_NEVER_EMPTY = ("chat", "sender", *Timing.model_fields)
+"""To take an empty one for none would widen a search to everyone, or send at once."""
+
+
+class _Nothing(BaseModel):
+    """The query or the body of a route that takes none."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class _WriteQuery(Timing):
     resume: bool = Field(False, description="The same key writes a broken turn again.")
     remember: bool = Field(True, description="The chat's agent learns of the turn.")
 
@@ -116,14 +126,16 @@ class Api:
         chat = self._chat(request) if "chat" in request.match_info else None
         names = [each.name for each in operation.parameters]
         given: dict[str, Any] = dict(zip(names, request.match_info.values(), strict=False))
-        given |= dict(_read_query(request, query_of(operation)))
+        if operation.name != "ask":
+            given |= dict(_read_query(request, query_of(operation)))
         if "key" in names:
             given["key"] = request.headers.get("Idempotency-Key")
         async with AsyncExitStack() as room:
             if chat and operation.name == "ask":
                 given["body"] = await self._read_question(request, chat, room)
-            elif operation.needs_body or ("body" in names and request.body_exists):
-                given["body"] = await _read_json(self._body(request, BODY_BYTES), operation)
+            elif operation.needs_body or request.body_exists:
+                body = await _read_json(self._body(request, BODY_BYTES), operation)
+                given |= {"body": body} if "body" in names else {}
             context = replace(self._context, own_url=f"{request.scheme}://{request.host}")
             report = await operation.run(context, **given)
         if operation.is_masked:  # The log also knows the secrets of accounts added at run time.
@@ -133,21 +145,22 @@ class Api:
     async def _read_question(
         self, request: web.Request, chat: Address, room: AsyncExitStack
     ) -> Any:
-        """A question may be large, so it waits for room, and its time may stand in the query."""
+        """A question may be large, so it waits for room, and its timing may stand in the query."""
         if media_type(request) not in _JSON:
             raise unsupported(request, "application/json")
-        body = self._body(request)
+        body, in_query = self._body(request), _read_query(request, Timing)
         await room.enter_async_context(body.reserved(self._traffic, _owner(chat)))
         question = await _read_json(body, OPERATIONS["ask"])
-        question.at = request.query.get("at") if question.at is None else question.at
-        return question
+        return question.model_copy(
+            update={name: value for name, value in in_query if getattr(question, name) is None}
+        )
 
     async def _deliver(self, request: web.Request) -> web.Response:
         """Stream a turn into a chat, as text or as events. It ends with the body."""
         chat, kind = self._chat(request), media_type(request)
         if kind not in (*_TEXT, *_NDJSON):
             raise unsupported(request, "text/plain or application/x-ndjson")
-        body, sending = self._body(request), _sending(request)
+        body, sending = self._body(request), _sending(request, _read_query(request, _WriteQuery))
         if self._stopping.is_set():
             raise Unavailable("ingress is shutting down")
         turn = None
@@ -157,7 +170,7 @@ class Api:
                     return web.json_response({"turn": turn.id, "repeated": True})
                 await until(turn.ended, self._write(body, kind, chat, turn))
         except LastwordError as error:
-            return error_response(error, turn.id if turn and sending.at is None else None)
+            return error_response(error, turn.id if turn and sending.timing.is_now else None)
         assert turn.ending
         return web.json_response({"turn": turn.id, "repeated": False, "status": turn.ending.status})
 
@@ -176,6 +189,7 @@ class Api:
     async def _follow(self, request: web.Request) -> web.StreamResponse:
         """Follow a chat's events, from its latest turn or from after `Last-Event-ID`."""
         chat, response = self._chat(request), web.StreamResponse(headers=events.HEADERS)
+        _read_query(request, _Nothing)
         try:
             async with self._traffic.streams.take(_owner(chat)):
                 await self._relay_events(request, chat, response)
@@ -210,16 +224,17 @@ class Api:
         A client that cannot read while it uploads learns here beforehand what its turn's id will
         be, and whether it would be refused.
         """
-        chat = self._chat(request)
+        chat, query = self._chat(request), _read_query(request, _FindQuery)
         turn = self._programs.id_of(chat, request.headers.get("Idempotency-Key", ""))
         try:
             return web.json_response(await get_turn(self._context, turn))
         except NotFound as error:
-            if _read_query(request, _FindQuery).check:
-                await self._programs.check(chat, _sending(request))
+            if query.check:
+                await self._programs.check(chat, _sending(request, query))
             return error_response(error, turn)
 
     async def _describe(self, request: web.Request) -> web.Response:
+        _read_query(request, _Nothing)
         return web.json_response(text=self._description)
 
     @cached_property
@@ -246,16 +261,14 @@ def _owner(chat: Address) -> HolderPath:
     return chat.account, chat.chat
 
 
-def _sending(request: web.Request) -> SendOptions:
-    query = _read_query(request, _WriteQuery)
-    return SendOptions(request.headers.get("Idempotency-Key"), **dict(query))
+def _sending(request: web.Request, query: _WriteQuery) -> SendOptions:
+    return SendOptions(request.headers.get("Idempotency-Key"), query, query.resume, query.remember)
 
 
 def _read_query(request: web.Request, kind: type[M]) -> M:
-    """An empty value counts as none, unless that would widen a search to everyone."""
-    given = {
-        k: request.query[k] for k, v in request.query.items() if v or k in ("chat", "sender", "at")
-    }
+    """A parameter that is not known is refused. Of most others, an empty value counts as none."""
+    optional = kind.model_fields.keys() - _NEVER_EMPTY
+    given = {k: request.query[k] for k, v in request.query.items() if v or k not in optional}
     try:
         return kind.model_validate(given)
     except ValidationError as error:
@@ -273,4 +286,5 @@ async def _read_json(body: RequestBody, operation: Operation) -> Any:
 
 @cache
 def _body_reader(operation: Operation) -> TypeAdapter[Any]:
-    return TypeAdapter(operation.input.model_fields["body"].annotation)
+    body = operation.input.model_fields.get("body")
+    return TypeAdapter(body.annotation if body else _Nothing | None)

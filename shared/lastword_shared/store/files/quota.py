@@ -92,6 +92,14 @@ class Quota:
         async with self._counting(chat, person, {_of_turn(turn, r): n for r, n in sizes.items()}):
             yield
 
+    async def keep_counting(
+        self, chat: Address, person: str, turn: str, sizes: Mapping[str, int]
+    ) -> None:
+        """Renews the count of a recurring turn's files, which expires with the retention."""
+        files = {_of_turn(turn, ref): size for ref, size in sizes.items()}
+        async with self._counting(chat, person, files, may_refuse=False):
+            pass
+
     @asynccontextmanager
     async def copying(
         self, chat: Address, person: str | None, sizes: Mapping[str, int]

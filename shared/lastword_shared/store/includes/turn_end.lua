@@ -9,7 +9,7 @@ end
 local function unlist(chat, turn, options)
   for _, list in ipairs({K.unacked, K.finals, K.open(chat)}) do call('ZREM', list, turn) end
   if options and options.keeps_settled then return end
-  for _, list in ipairs({K.turns(chat), K.upcoming(chat), K.scheduled, K.dead, K.failed, K.tainted}) do
+  for _, list in ipairs({K.turns(chat), K.upcoming(chat), K.scheduled, K.configured, K.dead, K.failed, K.tainted}) do
     call('ZREM', list, turn)
   end
   for place = 0, (tonumber(call('HGET', K.turn(turn), 'prompts')) or 0) - 1 do

@@ -1,9 +1,9 @@
 -- Accepts a question once: from here on the turn ends acked or dead. A person's message has a mark,
 -- and leaves what later parts, edits and follow-ups need.
 -- Input: chat, turn, request, arrival, depth, is_direct, mark, read_until, hold, sender_name,
--- when_busy.
+-- when_busy, question_chars.
 -- Output: accepted, repeat, full, erased or 'quotes the erased'.
--- Includes: busy_agent, chat_memory, decisions, erasure_marks, jobs, person_index, requests, sent_turns, turn_state.
+-- Includes: busy_agent, chat_memory, decisions, erasure_marks, jobs, person_index, requests, sent_turns, talk, turn_state.
 
 local chat, turn, request = args.chat, args.turn, args.request
 if is_known(chat, turn) then return 'repeat' end
@@ -47,8 +47,9 @@ if (request.sender or '') ~= '' then
   call('ZADD', K.people, int(now), chat .. '\t' .. request.sender .. '\t' .. (args.sender_name or ''))
   call('PEXPIRE', K.people, RETENTION)
 end
--- The talk so far is quoted in this message, or is forgotten with the conversation.
+-- A person's message quotes the talk so far already, and a new conversation forgets it.
 if args.mark or request.kind == 'new' then call('DEL', K.overheard(chat)) end
+quote_talk(chat, turn, args.question_chars)
 attach_program_turns(chat, turn)
 steer_or_interrupt(chat, current, turn, args.when_busy)
 queue_question(chat, turn)

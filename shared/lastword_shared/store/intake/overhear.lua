@@ -1,11 +1,11 @@
 -- Drops the talk of a group that has expired. Then it either keeps one more passage, or returns
 -- those that are left. Scores rise strictly, so the order is that in which they were heard.
--- Input: chat, lifetime, passage, most, author, written_at.
+-- Input: chat, passage, most, author, written_at.
 -- Output: the passages, unless one was given.
--- Includes: erasure_marks, person_index.
+-- Includes: erasure_marks, person_index, talk.
 
 local key = K.overheard(args.chat)
-call('ZREMRANGEBYSCORE', key, 0, int(now - args.lifetime))
+call('ZREMRANGEBYSCORE', key, 0, int(now - TALK_LIFETIME))
 if not args.passage then return call('ZRANGE', key, int(-args.most), -1) end
 
 if args.author and person_erased_at(args.chat, args.author) > args.written_at then return {} end
@@ -15,5 +15,5 @@ call('ZADD', key, 'NX', int(math.max(now, latest + 1)), args.passage)
 for _, surplus in ipairs(call('ZRANGE', key, 0, int(-args.most - 1))) do
   call('ZREM', key, surplus)
 end
-call('PEXPIRE', key, int(args.lifetime))
+call('PEXPIRE', key, TALK_LIFETIME)
 return {}

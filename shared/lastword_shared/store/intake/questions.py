@@ -24,7 +24,6 @@ from lastword_shared.store.people.marks import Arrival, ErasureMarks, HeardAt
 from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.telemetry import tracing
 
-OVERHEARD_SECONDS = 86_400
 STAGING_SECONDS = 60
 QUOTES_THE_ERASED = "quotes the erased"
 
@@ -33,7 +32,7 @@ StopVerdict = Literal["stopped", "idle", "repeat"]
 
 @dataclass(frozen=True, slots=True)
 class PlainQuestion:
-    """A question from a program, a terminal or a command, which quotes nobody."""
+    """A question from a program, a terminal or a command. It quotes only the group's talk."""
 
     text: str = ""
     kind: Literal["question", "new"] = "question"
@@ -154,6 +153,7 @@ class Intake:
                 turn=turn,
                 request=request,
                 depth=depth,
+                question_chars=self.limits.question_chars,
                 when_busy=self.routing.when_busy_in(chat),
                 arrival=arrival and arrival.as_argument(),
                 **more,
@@ -336,12 +336,10 @@ class Intake:
         self, chat: Address, most: int, passage: Passage | None = None
     ) -> list[str]:
         link = self.shards.of_chat(chat)
-        lifetime = ms(OVERHEARD_SECONDS)
         entries: list[str] = await link.script(
             "overhear",
             chat=str(chat),
             most=most,
-            lifetime=lifetime,
             passage=passage and codec.dump(passage),
             author=passage and passage.author.id,
             written_at=passage and ms(passage.edited_at or passage.sent_at),

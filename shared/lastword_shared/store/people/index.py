@@ -135,11 +135,13 @@ class StoredChat:
         return StoredTurn(record, as_dict(reply.turn)) if record else None
 
     async def turns(self) -> AsyncIterator[StoredTurn]:
-        """The oldest comes first."""
+        """The oldest comes first, and those that wait for their time last."""
         ids: list[str] = []
         read = self.link.command
+        upcoming = await read("ZRANGE", self.key("upcoming"), 0, -1)  # One may start meanwhile.
         while page := await read("ZRANGE", self.key("turns"), len(ids), len(ids) + IDS_AT_ONCE):
             ids += page
+        ids = list(dict.fromkeys([*ids, *upcoming]))
         for start in range(0, len(ids), TURNS_AT_ONCE):
             for turn in await asyncio.gather(*map(self.turn, ids[start : start + TURNS_AT_ONCE])):
                 if turn:

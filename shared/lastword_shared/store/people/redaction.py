@@ -35,7 +35,7 @@ async def end_turn(store: Store, chat: StoredChat, turn: str) -> bool:
 
     Tells whether it is ready to be erased. Nothing resumes from it.
     """
-    if not (stored := await chat.turn(turn)) or stored.record.state == "queued":
+    if not (stored := await chat.turn(turn)) or stored.record.state in ("scheduled", "queued"):
         return True
     if stored.record.state == "running":
         await store.intake.stop(chat.address, turn=turn)
@@ -175,7 +175,7 @@ class Findings:
     """What one look through a chat has found of the person."""
 
     own_turns: list[str] = field(default_factory=list)
-    """These are their questions, the notices for them and the copies of their prompts."""
+    """These are their questions and schedules, the notices for them and their prompts' copies."""
     decided_for: set[str] = field(default_factory=set)
     """These chats had asked for a decision that the person made here."""
     tainted: set[str] = field(default_factory=set)

@@ -5,10 +5,11 @@ import { dropToken, hasToken, keepToken } from "./api.js";
 import { overview } from "./overview.js";
 import { h } from "./parts.js";
 import { prompts } from "./prompts.js";
+import { scheduled } from "./scheduled.js";
 import { chats, failures, turn, turns } from "./turns.js";
 import { usage } from "./usage.js";
 
-const VIEWS = new Map(Object.entries({ overview, chats, turns, turn, failures, prompts, usage }));
+const VIEWS = new Map(Object.entries({ overview, chats, turns, turn, failures, prompts, scheduled, usage }));
 const REFRESH_MS = 5000;
 const FOCUSABLE = "a, button, input, [tabindex]";
 

@@ -66,6 +66,7 @@ export async function turn({ id = "" }) {
     Owner: found.owner,
     "Retry of": found.retry_of && turnLink(found.retry_of),
     Resumes: found.resumes && turnLink(found.resumes),
+    "Firing of": found.firing_of && turnLink(found.firing_of),
     "Retried as": found.retried_as && turnLink(found.retried_as),
     "Asked again as": found.asked_again_as && turnLink(found.asked_again_as),
     Status: found.status,

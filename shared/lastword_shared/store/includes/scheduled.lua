@@ -1,0 +1,51 @@
+-- How a turn waits for its time, and what becomes of it then. One that recurs stays `scheduled`, and
+-- each of its firings is a turn of its own.
+-- Includes: finish, jobs, person_index, requests, sent_turns, talk, turn_state.
+
+-- Lists a scheduled turn under its next time. A chat's turns for one time keep their order.
+local function wait_until(chat, turn, at)
+  call('HSET', K.turn(turn), 'scheduled_for', int(at))
+  call('ZREM', K.upcoming(chat), turn)
+  local place = math.max(at, now)
+  while call('ZCOUNT', K.upcoming(chat), int(place), int(place)) > 0 do place = place + 1 end
+  call('ZADD', K.upcoming(chat), int(place), turn)
+  call('ZADD', K.scheduled, int(place), turn)
+end
+
+-- Makes a scheduled turn of `given`, which has its fields, its request, its time and its owner.
+local function schedule(chat, turn, given, draft)
+  move(turn, 'schedule')
+  call('HSET', K.turn(turn), 'chat', chat, 'accepted_at', int(now))
+  set_fields(K.turn(turn), given.fields)
+  if next(given.request) then store_request(chat, turn, given.request) end
+  if draft then call('HSET', K.turn(turn), 'draft', draft) end
+  note_about(chat, turn, given.about)
+  wait_until(chat, turn, given.at)
+end
+
+local function read_scheduled(turn)
+  return fields(K.turn(turn), 'state', 'chat', 'accepted_at', 'scheduled_for', 'about', 'draft', 'draft_status',
+    'preview', 'remember', 'cron', 'time_zone', 'file_sizes', 'latest', 'latest_dead')
+end
+
+local function owner_of(t)
+  return t.about and string.match(t.about, ':(.+)')
+end
+
+-- Asks or delivers, as `turn`, what was read of a scheduled one. Returns how many bytes it handled.
+local function start_now(turn, t, worker, question_chars)
+  local chat = t.chat
+  create_turn(chat, turn, t.draft and 'outside' or 'agent')
+  note_about(chat, turn, t.about)
+  if not t.draft then
+    attach_program_turns(chat, turn)
+    queue_question(chat, turn)
+    return quote_talk(chat, turn, question_chars)
+  end
+  -- In another person's question, an owner's words would be out of the reach of their erasure.
+  local may_be_quoted = not t.about or call('HGET', K.state(chat), 'only_person') == owner_of(t)
+  if t.remember and may_be_quoted then note_sent(chat, turn) end
+  start_attempt(chat, turn, worker)
+  finish(chat, turn, {final = t.draft, status = t.draft_status, has_text = t.preview ~= ''})
+  return #t.draft
+end
