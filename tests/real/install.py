@@ -6,6 +6,7 @@ To add a program, give it an entry in ENVIRONMENTS. A test calls `installed(NAME
 """
 
 import fcntl
+import os
 import shutil
 import subprocess
 import sys
@@ -28,6 +29,13 @@ class Environment:
     conda: tuple[str, ...] = ()
     pypi: tuple[str, ...] = ()
     script: str | None = None
+
+
+@dataclass(frozen=True)
+class NodePrograms:
+    """Packages from npm, whose commands go into `bin` beside conda-forge's Node.js."""
+
+    packages: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,9 @@ ENVIRONMENTS = {
     "redis": Environment(conda=("redis-server",)),
     "valkey": Environment(conda=("valkey-server",)),
     "homeassistant": Environment(conda=("python=3.14",), pypi=("homeassistant",)),
+    "coding-agents": NodePrograms(
+        ("opencode-ai@1.19.5", "@agentclientprotocol/claude-agent-acp@0.117.1")
+    ),
 }
 
 
@@ -84,6 +95,8 @@ def installed(name):
 def install(wanted, folder):
     if isinstance(wanted, Commit):
         return install_commit(wanted.id, folder)
+    if isinstance(wanted, NodePrograms):
+        return install_node_programs(wanted.packages, folder)
     python = folder / "bin/python"
     if wanted.conda:
         run("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *wanted.conda)
@@ -103,6 +116,13 @@ def install_commit(commit, folder):
     run("tar", "-xf", archive, "-C", folder)
     options = "--quiet", "--frozen", "--no-dev", "--all-extras", "--python", sys.executable
     run("uv", "sync", "--project", folder, *options)
+
+
+def install_node_programs(packages, folder):
+    run("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", "nodejs=22")
+    path = f"PATH={folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    options = "--global", "--prefix", folder, "--no-audit", "--no-fund", "--loglevel=error"
+    run("env", path, "npm", "install", *options, *packages)
 
 
 def run(program, *arguments):
