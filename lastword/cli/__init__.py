@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from lastword_shared.errors import LastwordError
-from . import roles, send, stdio
+from . import acp, roles, send, stdio
 
 
 class _Commands(TyperGroup):
@@ -32,7 +32,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, secrets among them
 )
-for commands in (roles, send):
+for commands in (roles, send, acp):
     app.add_typer(commands.app)
 
 
