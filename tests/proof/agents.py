@@ -122,7 +122,7 @@ class Model:
     """It reads its part in the question: a name, a number of words, and perhaps a tool to call."""
 
     def __init__(self, name):
-        self.name = name
+        self.name, self.span_facts = name, {}
         self.fault = None
         self.hung = []
         """The question of each request that met a hang, and when it came."""

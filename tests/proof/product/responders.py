@@ -77,9 +77,8 @@ def _call_of(call):
 
 
 class Model:
-    name = "model"
-
     def __init__(self, world):
+        self.name, self.span_facts = "model", {}
         self._world, self._ids = world, itertools.count()
         self.fails_after_a_tool = False
 
