@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from .agent_turn import custom
 from .event_log import Follower, frame
-from .question import MALFORMED, Question, without_header
+from .question import MALFORMED, Question, without_headers
 from .runs import Answer, Run, Runs
 
 REQUEST_BYTES = 160_000_000
@@ -203,7 +203,7 @@ class _Call:
         match message:
             case {"id": str(name), "role": "user", "content": str(text)}:
                 if 0 < len(name) <= _ID_CHARACTERS:
-                    return name, without_header(text)
+                    return name, without_headers(text)
         wanted = f"a user's message with text, and an id of up to {_ID_CHARACTERS} characters"
         raise _Refusal(400, f"The body must be {wanted}.")
 

@@ -54,7 +54,7 @@ class Question:
         latest = {entry["interruptId"]: _is_yes(entry) for entry in resume}
         sender = ours.get("sender") or {}
         return cls(
-            without_header(text_in(content)),
+            without_headers(text_in(content)),
             [_file(part) for part in content if _holds_bytes(part)]
             if isinstance(content, list)
             else (),
@@ -80,8 +80,9 @@ class Question:
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 
 
-def without_header(text: str) -> str:
-    return _HEADER.sub("", text, 1)
+def without_headers(text: str) -> str:
+    """A question has one more header for each remark that has joined it."""
+    return _HEADER.sub("", text)
 
 
 def results_so_far(run: Json) -> list[tuple[str, Json]]:
