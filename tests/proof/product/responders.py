@@ -86,7 +86,8 @@ class Model:
         process = PROCESS.get()
         await process.go_on()
         earlier = [message for turn in request.earlier for message in turn]
-        task = Task(self._world, request.system, earlier, request.messages)
+        agent = request.system.split()[0]  # For a scheduled question, a note follows its name.
+        task = Task(self._world, agent, earlier, request.messages)
         if (
             self.fails_after_a_tool
             and (last := request.messages[-1]).role == "tool"
