@@ -6,6 +6,7 @@ import uvloop
 
 from benchmarks.accounts import idle_accounts
 from benchmarks.growth import BENCHMARKS
+from benchmarks.jobs import long_job
 from benchmarks.latency import HEADLINES
 from benchmarks.limits import longest_script
 from benchmarks.terminal import terminal
@@ -13,7 +14,7 @@ from tests.support.redis import PROGRAM
 
 known = {
     benchmark.__name__: benchmark
-    for benchmark in [*HEADLINES, *BENCHMARKS, terminal, longest_script, idle_accounts]
+    for benchmark in [*HEADLINES, *BENCHMARKS, terminal, longest_script, idle_accounts, long_job]
 }
 chosen = sys.argv[1:] or [benchmark.__name__ for benchmark in HEADLINES]
 if chosen == ["all"]:

@@ -50,7 +50,8 @@ class Fleet:
             "LASTWORD_TELEGRAM": codec.dump(telegram.account(calls_per_second=calls_per_second)),
         }
 
-    async def start(self, *roles):
+    async def start(self, *roles, **settings):
+        self._env |= {f"LASTWORD_{name}": value for name, value in settings.items()}
         plain = {name: value for name, value in os.environ.items() if "LASTWORD_" not in name}
         for role in roles:
             command = [sys.executable, "-m", "lastword", role]

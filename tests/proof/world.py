@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import contextmanager
+from itertools import combinations
 
 from lastword_shared import codec
 from lastword_shared.model.address import Address
@@ -213,6 +214,11 @@ class World:
     def check_the_end(self):
         self.check_transitions()
         assert all(self._record(author.id).settled for author in self.authors)
-        numbers = [number for author in self.authors for number in self.check_turn(author)]
-        if not (self.lost_stream or self.platform.met.intersection(LASTING)):
-            assert numbers == sorted(numbers), "turns were shown out of order"
+        shown = [(self._record(each.id), self.check_turn(each)) for each in self.authors]
+        if self.lost_stream or self.platform.met.intersection(LASTING):
+            return
+        for _, numbers in shown:
+            assert numbers == sorted(numbers), "a turn's pages were shown out of order"
+        for (early, first), (late, second) in combinations(shown, 2):
+            if early.progress.finished_at <= late.progress.finished_at:  # Or that one may pass.
+                assert first + second == sorted(first + second), "turns were shown out of order"

@@ -73,7 +73,10 @@ class ApprovalCheck:
             return ending
         if ending.status == "done" and not ending.notice:
             ending = replace(ending, notice=_what_did_not_run(invalid))
-        prompts = [await self._prepare(each, turn) for each in ending.prompts]
+        # An outside agent counts the approvals that it has used with no break and no retry since.
+        used = sum(assignment.checkpoint.exchange.approved.values())
+        is_one_go = used >= len(turn.prompting.spent)
+        prompts = [await self._prepare(each, turn, is_one_go) for each in ending.prompts]
         return _saying_who_decides(replace(ending, prompts=tuple(prompts)), turn)
 
     async def apply_todays_rules(self, prompt: Prompt, chat: str, asker: str) -> Prompt:
@@ -95,12 +98,12 @@ class ApprovalCheck:
         )
         return is_the_place and today.allows(made.by.id)
 
-    async def _prepare(self, prompt: Prompt, turn: TurnRecord) -> Prompt:
+    async def _prepare(self, prompt: Prompt, turn: TurnRecord, is_one_go: bool) -> Prompt:
         """Gives a new prompt its approvers, its expiry, and a warning if its call ran before."""
         latest = clock.now() + self.rules.seconds
         return replace(
             await self._apply_rules(prompt, turn.chat, turn.request.sender),
-            text="\n\n".join(filter(None, [_warning(prompt, turn), prompt.text])),
+            text="\n\n".join(filter(None, [_warning(prompt, turn, is_one_go), prompt.text])),
             expires_at=min(prompt.expires_at or latest, latest),
         )
 
@@ -144,10 +147,12 @@ def _what_did_not_run(invalid: Sequence[Prompt]) -> str:
     return NOT_RUN.format(", ".join(tools)) if tools else ""
 
 
-def _warning(prompt: Prompt, turn: TurnRecord) -> str:
+def _warning(prompt: Prompt, turn: TurnRecord, is_one_go: bool) -> str:
+    """A job asks for one tool many times, so in one go only the very same call is news."""
     call, spent = call_of(prompt), turn.prompting.spent.values()
     if call not in spent:
-        return RAN_OTHERWISE if prompt.tools and any(tool == call[0] for tool, _ in spent) else ""
+        has_run = prompt.tools and any(tool == call[0] for tool, _ in spent)
+        return RAN_OTHERWISE if has_run and not is_one_go else ""
     if prompt.tools:
         return ALREADY_RAN
     return APPROVED_BEFORE if DENY in prompt.choices else ANSWERED_BEFORE

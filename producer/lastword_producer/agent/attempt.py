@@ -400,7 +400,7 @@ class _RunningAttempt:
             except (InvalidInput, LimitExceeded) as problem:
                 notice = f"⚠️ I had something to ask, and could not: {problem}."
                 return await self._finish(Ending("failed", notice, str(problem)))
-        elif ending.remembered:
+        elif ending.remembered and not _leaves_no_trace(self._turn, final):
             last = state.messages[-1]
             ended = last.role == "assistant" and not last.calls
             rest = "" if ended else writer.open_segment.text
@@ -438,6 +438,13 @@ def without_no_reply(final: Final) -> Final:
     if last.text.strip(AROUND_NO_REPLY) not in (NO_REPLY, ""):
         return final
     return replace(final, segments=(*earlier, Segment(tools=last.tools)))
+
+
+def _leaves_no_trace(turn: TurnRecord, final: Final) -> bool:
+    """Frequent checks with nothing to say would push the conversation out of the history. But what
+    a question quotes is kept nowhere else."""
+    is_silent = turn.may_stay_silent and not (final.text or final.media or final.ending)
+    return is_silent and len(turn.message.passages) <= 1 and not turn.request.sent
 
 
 def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, dict[str, str]]:

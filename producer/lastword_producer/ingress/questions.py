@@ -202,23 +202,8 @@ class QuestionBuilder:
             reply_to=message.answer_to,
             in_thread=message.starts_thread or message.thread is not None,
         )
-        if await accept_or_explain(self._store, message, accepting):
-            await self._say_that_it_waits(message)
-        else:
+        if not await accept_or_explain(self._store, message, accepting):
             await self._drop_copies(message)
-
-    async def _say_that_it_waits(self, message: Message) -> None:
-        """Tells a member of a group that their question waits behind someone else's."""
-        if message.place.kind != "group":
-            return
-        unfinished = await self._store.intake.unfinished(message.chat)
-        if message.sender.id not in (question.sender for question in unfinished):
-            return  # They were erased on the way, and the notice would bring their name back.
-        if (current := unfinished[0]).is_slow and current.sender != message.sender.id:
-            name = as_text(message.sender.name or message.sender.id)
-            text = f"{name}, your question waits until I have finished an earlier one."
-            key = f"waits:{current.turn}:{message.sender.id}"
-            await self._store.intake.notify(message.chat, text, key, about=message.sender.id)
 
     async def _hold(self, message: Message, question: OpenQuestion, seconds: float) -> None:
         await self._retry(lambda: self._store.intake.hold(message.chat, question.turn, seconds))

@@ -1,20 +1,17 @@
 -- Lists a chat's questions that are neither finished nor stopped, the one being answered first.
--- Each has its sender, and whether it is that one and has called a tool or taken long.
 -- Input: chat.
--- Output: turn, sender and is_slow for each.
+-- Output: turn and sender for each.
 -- Includes: jobs, requests.
 
-local MOST, SLOW = 200, 10000
+local MOST = 200
 local questions = {}
 for index = -1, MOST do
   local turn = index < 0 and call('HGET', K.state(args.chat), 'answering')
     or index >= 0 and call('LINDEX', K.inbox(args.chat), index)
   if turn then
-    local t, request = fields(K.turn(turn), 'state', 'stop', 'accepted_at'), request_fields(turn, 'kind', 'sender')
+    local t, request = fields(K.turn(turn), 'state', 'stop'), request_fields(turn, 'kind', 'sender')
     if is_unfinished(t.state) and not t.stop and request.kind ~= 'new' then
-      local is_slow = index < 0 and
-        (now - t.accepted_at > SLOW or call('HGET', K.turn(turn), 'checkpoint'))
-      questions[#questions + 1] = named{turn = turn, sender = request.sender or '', is_slow = is_slow and true}
+      questions[#questions + 1] = named{turn = turn, sender = request.sender or ''}
     end
   elseif index >= 0 then
     break

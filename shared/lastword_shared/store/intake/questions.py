@@ -104,8 +104,6 @@ class Part:
 class UnfinishedQuestion(NamedTuple):
     turn: str
     sender: str
-    is_slow: bool
-    """Whether it is being answered, and has called a tool or was asked over 10 s ago."""
 
 
 def _asked_mark(message_id: str) -> str:
@@ -271,7 +269,7 @@ class Intake:
     async def unfinished(self, chat: Address) -> list[UnfinishedQuestion]:
         link = self.shards.of_chat(chat)
         rows = await link.script("list_questions", chat=str(chat))
-        return [UnfinishedQuestion(q.turn, q.sender, bool(q.is_slow)) for q in map(named, rows)]
+        return [UnfinishedQuestion(q.turn, q.sender) for q in map(named, rows)]
 
     async def accept_message(
         self,
