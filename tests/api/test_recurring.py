@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import time
+from contextlib import aclosing
 from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -12,9 +13,11 @@ import pytest
 
 import lastword
 from lastword import File
+from lastword.local.stack import running
 from lastword_shared.model.address import Address
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.outage import Full
+from lastword_shared.store import Store
 from lastword_shared.store.people.accounts import REMOVED
 from lastword_shared.store.people.erasure import forget_chat, forget_person
 from lastword_shared.store.turns.shedding import stored_turns
@@ -307,3 +310,14 @@ async def test_the_next_time_waits_for_a_decision_on_the_last(
         await settled(store, await store.turns.get((await store.turns.get(first.id)).resumed_as))
         await settled(store, first)
         assert len(await come_due(asked.id)) == 2
+
+
+async def test_a_terminals_watchdog_leaves_the_fleets_entries_alone(make_settings):
+    entry = {"chat": CHAT, "cron": "@daily", "message": "Tea."}
+    settings = make_settings(schedules={"tea": entry})
+    settings = settings.with_private_prefix(f"{settings.prefix}.chat.me")
+    async with aclosing(Store(settings)) as store:
+        turn = await store.schedule.add_question(Address("terminal", "me"), "Now?", "k", 0)
+        async with running(settings, ["watchdog"], http=False):
+            await until(lambda: on_key(store, "ZSCORE", "turns", "terminal:me", turn))
+        assert await store.schedule.waiting(None, 1) == ([], 0)

@@ -98,6 +98,28 @@ async def test_failures_are_retried_and_a_prompt_is_decided(browser, fleet, pipe
         assert (await pipeline.store.prompts.get(prompt)).prompt.decision.choice == "no"
 
 
+async def schedule(fleet):
+    question = {
+        "text": MARKUP,
+        "cron": "0 9 29 feb *",
+        "time_zone": "Europe/Berlin",
+        "owner": "1001",
+    }
+    response = await fleet.http.post(f"/v1/chats/{CHAT}/messages", json=question)
+    assert response.status == 200, await response.text()
+
+
+async def test_what_recurs_is_listed_and_cancelled(browser, fleet, pipeline):
+    await schedule(fleet)
+    async with watched_page(browser) as page:
+        await sign_in(page, fleet)
+        await press(page, "link", "Scheduled")
+        await expect(page.locator("tbody")).to_contain_text("0 9 29 feb *Europe/Berlin")
+        await press(page, "button", "Cancel")
+        await expect(page.get_by_role("status")).to_have_text("Cancelled")
+    assert await pipeline.store.schedule.waiting(None, 1) == ([], 0)
+
+
 async def test_a_waiting_turn_says_why_and_follows_it_to_the_ack(browser, fleet, pipeline):
     pipeline.model.script(Say("At last.", gate=(gate := Gate())))
     first, second = await pipeline.ask(), await pipeline.ask()
@@ -115,6 +137,7 @@ async def test_a_waiting_turn_says_why_and_follows_it_to_the_ack(browser, fleet,
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 async def test_every_view_fits_a_phone_and_shows_markup_as_text(browser, fleet, scheme):
     await offer(fleet)
+    await schedule(fleet)
     async with watched_page(browser, color_scheme=scheme, **PHONE) as page:
         await sign_in(page, fleet)
         for view, words in [
@@ -124,6 +147,7 @@ async def test_every_view_fits_a_phone_and_shows_markup_as_text(browser, fleet, 
             (f"turn?id={fleet.failed}", "Ask again"),
             ("failures", "blocked by the user"),
             ("prompts", "Cancel the prompt"),
+            ("scheduled", "Asks: "),
             ("usage?by=person", "of them estimated"),
         ]:
             await page.goto(f"{fleet.url}/console/#/{view}")

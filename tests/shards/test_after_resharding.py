@@ -114,6 +114,35 @@ async def test_scheduled_turns_come_once_and_in_order_or_go_on_waiting(deploymen
         assert await client.scheduled(chats[0]) == []
 
 
+async def test_what_recurs_moves_with_its_files_and_is_not_doubled(deployment, pipeline):
+    seldom = "0 9 29 2 *"
+    entries = {f"n{n}": {"chat": f"telegram:{n}", "cron": seldom, "message": "Hi."} for n in (1, 2)}
+
+    async def configure(schedules):
+        for link in pipeline.store.shards:
+            await pipeline.store.schedule.configure(link, pipeline.settings(schedules=schedules))
+
+    await configure(entries)
+    async with deployment.connect() as client:
+        async with client.turn("telegram:3", cron=seldom) as turn:
+            await turn.file(File("plan.txt", b"the plan", "text/plain"))
+        before = set(await client.scheduled())
+
+    await deployment.move()
+
+    await configure({"n1": entries["n1"]})
+    link = pipeline.store.shards.of_chat("telegram:3")
+    await link.command("ZADD", link.key("scheduled"), 0, turn.id)
+    async with deployment.connect() as client:
+        assert set(await client.scheduled()) == {each for each in before if each.setting != "n2"}
+    await pipeline.store.schedule.start_due(link)
+    async with deployment.running("delivery"):
+        await until(lambda: pipeline.telegram.chats[3])
+    assert [each.file for each in pipeline.telegram.chats[3].values()] == [
+        ("plan.txt", b"the plan")
+    ]
+
+
 async def test_an_approval_in_another_chat_resumes_its_turn(deployment, pipeline, tmp_path):
     pipeline.model.script(Say(calls=[("refund", {})]), "Refunded.")
     office, agent = Office(pipeline, tmp_path), {"tools": str(tmp_path / "tools.py")}

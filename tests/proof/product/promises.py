@@ -210,7 +210,10 @@ def an_erasure_spares_everyone_else(world):
         # A flood's files make room for each other at any moment.
         for question in (q for q in erasure.spared if not (q.by and q.by.is_flooding)):
             history = "|history" * _belongs_in_the_history(world, question, erasure)
-            kept = re.compile(f"{question.turn}|hosted{history}")
+            # An answer that has read them goes, and so does a scheduled turn's preview in time.
+            may_change = question.read_with & erasure.marks or not question.by
+            turn = f"request:{question.turn}|{question.turn}:files" if may_change else question.turn
+            kept = re.compile(f"{turn}|hosted{history}")
             for mark in question.marks:
                 lost = list(filter(kept.search, erasure.before[mark] - erasure.after[mark]))
                 assert not lost, f"an erasure took a bystander's words: {mark} from {lost}"
