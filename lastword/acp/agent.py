@@ -117,8 +117,11 @@ class Agent:
         if not self.session:
             raise AgentFault("it gave its session no id")
         self._modes = Modes(opened, self._options.mode)
-        if self._modes.wanted:  # After a load, an agent may name a mode that it is not in.
+        if self._modes.is_wrong:
             await self._set_mode()
+        elif self._modes.wanted:  # After a load, an agent may name a mode that it is not in.
+            with suppress(RequestError):
+                await self._set_mode()
         return loaded is not None
 
     def prompt(self, blocks: list[Json]) -> None:

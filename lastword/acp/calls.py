@@ -6,7 +6,7 @@ import json
 import secrets
 from dataclasses import dataclass, field
 
-from lastword_shared.codec import Json, as_objects, as_string, dig
+from lastword_shared.codec import Json, as_object, as_objects, as_string, dig
 from lastword_shared.decoding import valid_json
 from lastword_shared.model.model_text import one_line, shorten
 from lastword_shared.model.prompts import PROMPT_CHARACTERS, plain_json
@@ -29,19 +29,26 @@ class Call:
     id: str = field(default_factory=new_id)
     """It is the id in AG-UI, since an agent may use one of its own again."""
     fields: Json = field(default_factory=dict)
-    changed_at: float = 0
+    running_input: Json = field(default_factory=dict)
+    input_changed_at: float = 0
     is_announced: bool = False
     was_asked: bool = False
     is_allowed: bool = False
 
     def update(self, update: Json, now: float) -> None:
-        news = {name: value for name, value in update.items() if value is not None}
-        earlier, latest = self.fields.get("rawInput"), news.get("rawInput")
-        if self.name == "execute" and isinstance(earlier, dict) and isinstance(latest, dict):
-            # OpenCode's request names the command, and leaves out where it would run.
-            news["rawInput"] = earlier | latest
-        self.fields |= news
-        self.changed_at = self.changed_at if self.changed_at and "rawInput" not in news else now
+        self.fields |= {name: value for name, value in update.items() if value is not None}
+        if given := update.get("rawInput"):
+            self.input_changed_at = now
+            if update.get("status") == "in_progress":
+                self.running_input = as_object(given)
+
+    def subject(self, request: Json) -> "Subject":
+        """What a request for permission is about, whatever updates have followed it."""
+        asked = Call(fields=dict(self.fields))
+        asked.update(request, 0)
+        # OpenCode's request names the command, and only an update says where it would run.
+        more = self.running_input if asked.name == "execute" else {}
+        return Subject(asked.name, asked.title, more | asked.arguments())
 
     @property
     def name(self) -> str:

@@ -14,10 +14,12 @@ from .calls import Call, Subject, new_id
 from .records import Waiting
 from .reply import Reply
 
-QUIET_SECONDS = 0.1
+QUIET_SECONDS = 0.2
 """After so long, the agent is taken to have sent all the requests or calls of one reply."""
 SETTLE_SECONDS = 0.5
 """A call is shown once its arguments have not changed for so long, since they may be streamed."""
+TAKE_IN_SECONDS = 2
+"""A prompt that has made no call is not steered for so long, or a cancellation might lose it."""
 RESULT_SECONDS = 5
 """A request waits so long for the results of the calls that were approved before it."""
 _MOST_TOO_LONG = 3
@@ -34,7 +36,6 @@ class Ask:
     request: Request
     call: Call
     subject: Subject
-    at: float = field(default_factory=clock.monotonic)
     id: str = field(default_factory=new_id)
 
 
@@ -44,23 +45,25 @@ class Job:
         self._calls: dict[str, Call] = {}
         """It has the calls without a result, by the agent's own ids."""
         self._closed: set[str] = set()
-        self._asks: list[Ask] = []
+        self._requests: dict[Request, Call] = {}
+        self._asks: dict[Request, Ask] = {}
+        self._asked_at = 0.0
         self._grants: list[Waiting] = []
         """Each allows one identical request in this run, in place of one that is no longer open."""
         self._notes: list[str] = []
         """The agent has yet to be told these."""
-        self._last_step_at = clock.monotonic()
+        self._steer_at = clock.monotonic() + TAKE_IN_SECONDS
         self._too_long = 0
 
     @property
     def has_running_calls(self) -> bool:
-        return bool(set(self._calls.values()) - {ask.call for ask in self._open_asks()})
+        return bool(set(self._calls.values()) - set(self._waiting().values()))
 
     def waits_for(self, asks: Iterable[str]) -> bool:
-        return bool({ask.id for ask in self._open_asks()}.intersection(asks))
+        return any(map(self._open_ask, asks))
 
     async def decide(self, reply: Reply, ask_id: str, waiting: Waiting, is_approved: bool) -> None:
-        ask = next((ask for ask in self._open_asks() if ask.id == ask_id), None)
+        ask = self._open_ask(ask_id)
         if ask and is_approved:
             ask.call.is_allowed = True
             ask.request.allow()
@@ -79,6 +82,7 @@ class Job:
 
     async def follow(self, reply: Reply) -> Ended | list[Ask]:
         """Relays the agent's events until it has ended, or until a person must be asked."""
+        self._asked_at = clock.monotonic() if self._waiting() else 0
         while True:
             match event := await self._agent.next_event(QUIET_SECONDS):
                 case Ended():
@@ -87,11 +91,11 @@ class Job:
                         await self._drop_grants(reply)
                         return event
                 case Request():
-                    await self._take_request(reply, event)
+                    self._take_request(event)
                 case dict():
                     await self._take_update(reply, event)
             await self._steer(reply)
-            if asks := self._due_asks(is_quiet=event is None):
+            if asks := await self._due_asks(reply, is_quiet=event is None):
                 await self._drop_grants(reply)
                 return asks
             await self._announce_calls(reply, SETTLE_SECONDS)
@@ -112,17 +116,22 @@ class Job:
                 await reply.turn.plan(map(_step, as_objects(update.get("entries"))))
             case "tool_call" | "tool_call_update" as kind:
                 name = as_string(update.get("toolCallId"))
-                # An update may trail a call's result, and is then about nothing that runs.
-                if kind == "tool_call" or name in self._calls or name not in self._closed:
+                # An update may trail its call's result, or come from an earlier job's command.
+                is_new = kind == "tool_call" or ("title" in update and name not in self._closed)
+                if is_new or name in self._calls:
                     call = self._note_call(name, update)
                     if call.status in ("completed", "failed"):
                         await self._close_call(reply, name, call.status == "completed")
 
-    async def _take_request(self, reply: Reply, request: Request) -> None:
-        name = as_string(request.call.get("toolCallId")) or new_id()
-        call = self._note_call(name, request.call)
+    def _take_request(self, request: Request) -> None:
+        call = self._note_call(as_string(request.call.get("toolCallId")) or new_id(), request.call)
         call.was_asked, call.is_allowed = True, False
-        subject = Subject(call.name, call.title, call.arguments())
+        self._requests[request] = call
+        self._asked_at = self._asked_at or clock.monotonic()
+
+    async def _judge(self, reply: Reply, request: Request, call: Call) -> None:
+        """Answers a request that needs no person, and keeps any other to be asked."""
+        subject = call.subject(request.call)
         if not request.can_be_allowed:
             request.reject()
             await reply.say(ONLY_ALWAYS.format(call.name))
@@ -134,12 +143,10 @@ class Job:
         elif grant := next((g for g in self._grants if g.digest == subject.digest), None):
             await self._use_grant(reply, grant, request, call)
         else:
-            self._asks = [*self._open_asks(), Ask(request, call, subject)]
+            self._asks[request] = Ask(request, call, subject)
 
     async def _use_grant(self, reply: Reply, grant: Waiting, request: Request, call: Call) -> None:
         """The new call's result goes to the call that was approved."""
-        if not request.is_open:
-            return
         self._grants.remove(grant)
         request.allow()
         call.is_allowed = True
@@ -153,34 +160,44 @@ class Job:
             grant, detail = self._grants.pop(), "The agent did not ask for this call again."
             await reply.turn.tool(grant.name, "failed", call=grant.call, detail=detail)
 
-    def _open_asks(self) -> list[Ask]:
-        return [ask for ask in self._asks if ask.request.is_open]
+    def _open_ask(self, ask_id: str) -> Ask | None:
+        return next((a for a in self._asks.values() if a.id == ask_id and a.request.is_open), None)
 
-    def _due_asks(self, is_quiet: bool) -> list[Ask]:
-        """A call has one set of arguments in AG-UI, so its second request waits for a later run."""
-        if not (asks := self._open_asks()):
+    def _waiting(self) -> dict[Request, Call]:
+        """The requests that are still open."""
+        self._requests = {each: call for each, call in self._requests.items() if each.is_open}
+        self._asks = {each: ask for each, ask in self._asks.items() if each.is_open}
+        return self._requests
+
+    async def _due_asks(self, reply: Reply, is_quiet: bool) -> list[Ask]:
+        if not self._waiting():
+            self._asked_at = 0
             return []
-        firsts = {ask.call: ask for ask in reversed(asks)}
-        awaits_a_result = any(c.is_allowed and c not in firsts for c in self._calls.values())
-        if (is_quiet and not awaits_a_result) or clock.monotonic() - asks[0].at > RESULT_SECONDS:
-            return [ask for ask in asks if firsts[ask.call] is ask][:MOST_PROMPTS]
-        return []
+        is_overdue = clock.monotonic() - self._asked_at > RESULT_SECONDS
+        if not (is_quiet or is_overdue):
+            return []
+        for request, call in list(self._requests.items()):
+            if request.is_open and request not in self._asks:
+                await self._judge(reply, request, call)
+        asked = set(self._waiting().values())
+        if not is_overdue and any(c.is_allowed and c not in asked for c in self._calls.values()):
+            return []
+        # A call has one set of arguments in AG-UI, so its second request waits for a later run.
+        firsts = {ask.call: ask for ask in reversed(self._asks.values())}
+        return [ask for ask in self._asks.values() if firsts[ask.call] is ask][:MOST_PROMPTS]
 
     async def _steer(self, reply: Reply) -> None:
         """ACP has no input in mid-prompt. So unless the agent has its own, the prompt is cancelled
         while no call runs, and the next one brings the remark."""
         agent, turn = self._agent, reply.turn
-        if agent.is_cancelling or not (turn.has_remark or self._notes):
+        is_too_soon = agent.is_cancelling or clock.monotonic() < self._steer_at
+        if is_too_soon or not (turn.has_remark or self._notes):
             return
-        if agent.can_be_steered and not (self._notes or self._open_asks()):
+        if agent.can_be_steered and not (self._notes or self._waiting()):
             note = prompts.REMARK.format(await turn.remark())
             self._notes += [] if await agent.steer(note) else [note]
-        elif self._is_between_steps():
+        elif not (self.has_running_calls or agent.has_events):
             await agent.cancel()
-
-    def _is_between_steps(self) -> bool:
-        is_quiet = clock.monotonic() - self._last_step_at >= QUIET_SECONDS
-        return is_quiet and not (self.has_running_calls or self._agent.has_events)
 
     async def _go_on(self, reply: Reply, ended: Ended) -> bool:
         """Prompts the agent with what it has yet to be told, if anything."""
@@ -193,20 +210,23 @@ class Job:
             return False
         reply.end_paragraph()
         self._agent.prompt([prompts.text_block("\n\n".join(self._notes))])
-        self._notes, self._last_step_at = [], clock.monotonic()
+        self._notes, self._steer_at = [], clock.monotonic() + TAKE_IN_SECONDS
         return True
 
     def _note_call(self, name: str, update: Json) -> Call:
-        call = self._calls.setdefault(name, Call())
-        self._last_step_at = clock.monotonic()
-        call.update(update, self._last_step_at)
+        now = clock.monotonic()
+        call = self._calls.setdefault(name, Call(input_changed_at=now))
+        call.update(update, now)
+        self._steer_at = now + QUIET_SECONDS  # The next call of the same reply may be on its way.
         return call
 
     async def _announce_calls(self, reply: Reply, age: float = 0) -> None:
-        asked = {ask.call for ask in self._open_asks()}
+        asked = set(self._waiting().values())
         for call in self._calls.values():
             if not (
-                call.is_announced or call in asked or clock.monotonic() - call.changed_at < age
+                call.is_announced
+                or call in asked
+                or clock.monotonic() - call.input_changed_at < age
             ):
                 await self._announce(reply, call, call.short_arguments())
 

@@ -1,13 +1,15 @@
 """A program that runs an agent, and ends all that the agent started once it or the bridge is gone.
 
-Its arguments are the number of a pipe whose other end only the bridge holds, and the agent's
-command. It runs without site-packages, so that it starts at once.
+Its argument is the number of a pipe whose other end only the bridge holds. The agent's command is
+in a variable, so that whoever kills the agent by its name does not kill this too. It runs without
+site-packages, so that it starts at once.
 
 Agents run commands in sessions of their own, which a signal to a process group misses. So on Linux
 this is a child subreaper: every orphan below it becomes its child, and none can get away.
 """
 
 import ctypes
+import json
 import os
 import select
 import signal
@@ -17,11 +19,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+COMMAND = "LASTWORD_KEPT_COMMAND"
 GRACE_SECONDS = 1
 _PR_SET_PDEATHSIG, PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 1, 4, 36
 
 
-def main(lifeline: str, *command: str) -> int:
+def main(lifeline: int) -> int:
+    command = json.loads(os.environ.pop(COMMAND))
     prctl(_PR_SET_CHILD_SUBREAPER, 1)
     signalled, on_signal = os.pipe()
     os.set_blocking(on_signal, False)
@@ -30,17 +34,17 @@ def main(lifeline: str, *command: str) -> int:
         signal.signal(number, lambda *_: None)
     agent = subprocess.Popen(
         command, start_new_session=True, preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    ).pid
+    )
     for stream in (0, 1):  # The bridge must notice when the agent closes its ends.
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     ended: dict[int, int] = {}
-    while agent not in ended:
-        ready, _, _ = select.select([int(lifeline), signalled], [], [])
-        if int(lifeline) in ready or set(os.read(signalled, 4096)) != {signal.SIGCHLD}:
+    while agent.pid not in ended:
+        ready, _, _ = select.select([lifeline, signalled], [], [])
+        if lifeline in ready or set(os.read(signalled, 4096)) != {signal.SIGCHLD}:
             break
         ended = _reap() or {}
-    _end_all(agent)
-    return ended.get(agent, 0)
+    _end_all(agent.pid)
+    return ended.get(agent.pid, 0)
 
 
 def prctl(option: int, value: int) -> None:
@@ -50,11 +54,12 @@ def prctl(option: int, value: int) -> None:
 
 def _end_all(agent: int) -> None:
     _signal_all(agent, signal.SIGTERM)
-    deadline = time.monotonic() + GRACE_SECONDS
+    began = time.monotonic()
     while _reap() is not None:
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > GRACE_SECONDS:
             _signal_all(agent, signal.SIGKILL)
-        time.sleep(0.02)
+        time.sleep(0.01 + min(waited / 20, 1))  # What sudo has started cannot be killed.
+    _signal_all(agent, signal.SIGKILL)  # Without a subreaper, its group may have outlived it.
 
 
 def _reap() -> dict[int, int] | None:
@@ -89,4 +94,4 @@ def _descendants() -> list[int]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(int(sys.argv[1])))

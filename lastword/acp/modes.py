@@ -34,7 +34,7 @@ class Modes:
     def note(self, update: Json) -> None:
         if update.get("sessionUpdate") == "current_mode_update":
             self.current = as_string(update.get("currentModeId") or update.get("modeId"))
-        elif option := _mode_option(update):
+        elif self.wanted in _values(option := _mode_option(update)):
             self.current = as_string(option.get("currentValue"))
 
     def request(self) -> tuple[str, Json]:

@@ -41,12 +41,12 @@ class Process:
         watched, lifeline = os.pipe()
         try:
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-I", "-S", keeper.__file__, str(watched), *options.command),
+                *(sys.executable, "-I", "-S", keeper.__file__, str(watched)),
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=PIPE,
                 cwd=options.directory,
-                env=options.environment,
+                env={**options.environment, keeper.COMMAND: json.dumps(options.command)},
                 pass_fds=[watched],
                 start_new_session=True,  # A signal to the bridge's group must spare the keeper.
                 limit=LINE_BYTES,

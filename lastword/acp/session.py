@@ -35,7 +35,6 @@ NEW_SESSION = "⚠️ The agent's session could not be loaded. A new one has the
 NOT_STARTED = "⚠️ The agent could not be started."
 NO_SUCH_MODE = "⚠️ The agent does not have the mode that it was to be started in."
 NOT_SIGNED_IN = "⚠️ The agent is not signed in."
-REPORTED_AN_ERROR = "⚠️ The agent reported an error."
 CANNOT_TAKE = "⚠️ This agent cannot take {}."
 DECLINED = "The agent declined to go on."
 LEFT_UNDONE = "I left that undone, since it was not approved."
@@ -171,7 +170,7 @@ class Session:
             async with asyncio.timeout(self._options.start_seconds):
                 return await agent.start(self._record.session)
         except RequestError as error:
-            line, cause = _line_for(error, NOT_STARTED), describe(error)
+            line, cause = _line_for(error) or NOT_STARTED, describe(error)
         except LastwordError as error:
             line, cause = NO_SUCH_MODE if isinstance(error, NoSuchMode) else NOT_STARTED, str(error)
         except TimeoutError:
@@ -201,21 +200,21 @@ class Session:
         outcome = await job.follow(reply)
         if not isinstance(outcome, Ended):
             return await self._pause(question, reply, job, outcome)
+        self._note_rest()
         if outcome.reason == "died":
             log.error("the agent ended in mid-job: %s", await self.close())
             await reply.fail(DIED, "the agent's process ended in mid-job")
         elif outcome.error:
             log.error("the agent failed: %s", cause := describe(outcome.error))
-            await reply.fail(_line_for(outcome.error, REPORTED_AN_ERROR), cause)
+            await reply.fail(_line_for(outcome.error), cause)
         elif outcome.reason in ("max_tokens", "max_turn_requests"):
             await reply.turn.end_as("truncated")
         elif outcome.reason == "refusal":
             await reply.say(DECLINED)
         elif outcome.reason == "cancelled" and not was_refused:  # Codex takes a refusal for a stop.
             await reply.turn.end_as("stopped")
-        if not (reply.has_content or (question.scheduled and not was_refused)):
+        elif not reply.has_content and (was_refused or not question.scheduled):
             await reply.say(LEFT_UNDONE if was_refused else NO_WORDS)
-        self._note_rest()
 
     async def _pause(self, question: Question, reply: Reply, job: Job, asks: list[Ask]) -> None:
         self.paused = job
@@ -247,6 +246,7 @@ class Session:
         self._records.save(self._key, self._record)
 
 
-def _line_for(error: RequestError, otherwise: str) -> str:
+def _line_for(error: RequestError) -> str:
+    """An error's own words may quote anything, so the chat gets only those of lastword."""
     is_about_signing_in = error.code == _AUTH_REQUIRED and "auth" in str(error).lower()
-    return NOT_SIGNED_IN if is_about_signing_in else otherwise
+    return NOT_SIGNED_IN if is_about_signing_in else ""

@@ -46,7 +46,7 @@ async def test_all_that_an_agent_makes_is_streamed_and_its_stop_reasons_count(br
     assert "declined" in (await thread.ask("end refusal")).text
     assert "said nothing" in (await thread.ask("run true")).text
     failed = await thread.ask("fail No credit left")
-    assert "No credit left" in failed.ending and failed.text == "⚠️ The agent reported an error."
+    assert "No credit left" in failed.ending and not failed.text
     assert len(bridge.journal("start")) == len(set(bridge.noted("prompt", "session"))) == 1
 
 

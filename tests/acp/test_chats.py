@@ -27,7 +27,7 @@ async def answer(pipeline, text, **more):
     return (await pipeline.delivered(await pipeline.ask(text, **more)))[-1]
 
 
-async def test_an_approval_is_under_the_rules_and_outlasts_anothers_question(
+async def test_a_session_outlasts_anothers_question_a_cancellation_and_a_crash(
     pipeline, bridge, sections
 ):
     await answer(pipeline, "guarded echo a", sender="7")
@@ -41,7 +41,14 @@ async def test_an_approval_is_under_the_rules_and_outlasts_anothers_question(
     _, decided = await pipeline.store.prompts.decide(asked.prompt.id, approval)
     shown = await pipeline.delivered(decided.resumed_as)
     assert bridge.noted("run", "command") == ["echo a"] and "⚠️" not in "".join(shown)
+
+    await answer(pipeline, "guarded echo b\nrun echo c", sender="9")
+    assert await answer(pipeline, "say Never mind.", sender="9") == "Never mind."
+    assert "could not finish" in await answer(pipeline, "fail Oops", sender="8")
+    await answer(pipeline, "run kill -9 $PPID", sender="8")
+    assert any("a command may have run" in each for each in pipeline.telegram.shown()[-2:])
     assert await answer(pipeline, "say Later.", sender="8") == "Later."
+    assert bridge.noted("run", "command") == ["echo a", "kill -9 $PPID"]
     assert len(set(bridge.noted("prompt", "session"))) == 1
 
 

@@ -38,8 +38,9 @@ def test_without_the_extra_it_says_how_to_install_that(monkeypatch):
 
 
 def test_another_address_needs_a_token(bridge):
-    assert bridge.launch(BARE, "--host", "0.0.0.0").wait() == 2
-    assert "needs a token in ACP_TOKEN" in bridge.log.read_text()
+    bridge.launch(BARE, "--host", "0.0.0.0")
+    bridge.process.join(30)
+    assert bridge.process.exitcode == 2 and "needs a token in ACP_TOKEN" in bridge.log.read_text()
 
 
 def test_a_folder_has_one_bridge_and_its_old_records_expire(tmp_path):

@@ -2,20 +2,34 @@
 
 import asyncio
 import json
+import multiprocessing
 import os
 import secrets
-import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
 
+from lastword.cli import main
 from tests.support.redis import free_port
 from tests.support.waiting import until
 
 SCRIPTED = (sys.executable, str(Path(__file__).with_name("acp_agent.py")))
 BARE = (sys.executable, "-S", str(Path(__file__).with_name("acp_bare_agent.py")))
+
+# Each bridge is forked from a process that has done the imports, which take seconds.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload([__name__, "lastword.cli", "lastword.acp.server"])
+
+
+def _command(words, environment, folder, log):
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    sys.argv = words
+    main()
 
 
 class Bridge:
@@ -29,25 +43,22 @@ class Bridge:
         self.url = f"http://127.0.0.1:{self.port}/"
 
     def launch(self, command, *options, **variables):
-        words = [sys.executable, "-m", "lastword", "acp", "--port", str(self.port), *options]
+        words = ["lastword", "acp", "--port", str(self.port), *options, "--", *command]
         env = os.environ | {"HOME": str(self.home)} | variables
         env = {name: value for name, value in env.items() if not name.startswith("XDG_")}
-        with self.log.open("ab") as log:
-            return subprocess.Popen(
-                [*words, "--", *command], env=env, cwd=self.work, stdout=log, stderr=log
-            )
+        self.log.write_text("")
+        self.process = _FORKS.Process(target=_command, args=(words, env, self.work, self.log))
+        self.process.start()
 
     async def start(self, command=SCRIPTED, *options, **variables):
-        self.log.write_text("")
-        self.process = self.launch(command, *options, **variables)
-        await until(lambda: "serving" in self.log.read_text() or self.process.poll(), within=60)
-        assert self.process.poll() is None, self.log.read_text()
-        return self
+        self.launch(command, *options, **variables)
+        await until(lambda: "serving" in self.log.read_text() or self.process.exitcode)
+        assert self.process.is_alive(), self.log.read_text()
 
     def kill(self):
         if self.process:
             self.process.kill()
-            self.process.wait()
+            self.process.join()
 
     def journal(self, what):
         path = self.work / "journal"
