@@ -40,6 +40,8 @@ JOB_SEGMENT_CHARACTERS = 10
 """A job's segments count less, since they share messages."""
 LISTED_CALLS = 200
 """So many calls have events of their own and a place in the final. Later ones are only counted."""
+STEPS_SECONDS = 10
+"""A job's steps are published the less often the longer it has run, but at least so often."""
 PROGRESS_CHARACTERS = 200
 MOST_REPORTS = 1000
 _WRITTEN = ("ok", "awaited", "stop")
@@ -109,6 +111,7 @@ class Writer:
         self._unconfirmed: list[EventEntry] = []
         self._confirmed_segments = len(segments)
         self._confirmed_steps: Steps | None = None
+        self._began_at = self._steps_due_at = clock.monotonic()
         self._sends_steps = False
         """Whether the steps hold more than the `tool` events tell."""
 
@@ -173,7 +176,7 @@ class Writer:
 
     def show_steps(self) -> None:
         """Has the chat show the steps, in place of a line that says that the turn waits."""
-        self._confirmed_steps = None
+        self._confirmed_steps, self._steps_due_at = None, 0
         self._steps_changed(say_more=True)
 
     def segment(self) -> None:
@@ -265,8 +268,7 @@ class Writer:
             self._publisher.has_news(self, urgent=False)
             return Batch(self.attempt, self._unconfirmed[:count], renew=renew)
         events = self._unconfirmed.copy()
-        has_new_steps = self._sends_steps and self.steps is not self._confirmed_steps
-        steps = self.steps if has_new_steps else None
+        steps = self.steps if self._are_steps_due() else None
         return Batch(self.attempt, events, self._fields, closing, renew, self.erased_at, steps)
 
     def apply_verdict(self, batch: Batch, verdict: PublishVerdict) -> None:
@@ -282,7 +284,9 @@ class Writer:
                     case [_, "reset", "keep", keep]:
                         self._confirmed_segments = int(keep)
         if batch.steps and verdict in _WRITTEN:
+            now = clock.monotonic()
             self._confirmed_steps = batch.steps
+            self._steps_due_at = now + min((now - self._began_at) / 60, STEPS_SECONDS)
         if verdict == "awaited":
             self.awaited.set()
         if verdict == "fenced":
@@ -335,6 +339,11 @@ class Writer:
     def _list(self, tool: Tool) -> None:
         self._mark("tool", *_tool_fields(tool))
         self._tools = self._tools.with_tool(tool)
+
+    def _are_steps_due(self) -> bool:
+        """Those that are held back go with a later renewal of the lease."""
+        is_new = self._sends_steps and self.steps is not self._confirmed_steps
+        return is_new and clock.monotonic() >= self._steps_due_at
 
     def _steps_changed(self, say_more: bool) -> None:
         self._sends_steps |= say_more

@@ -39,26 +39,27 @@ class CheckpointLog:
     def __init__(self) -> None:
         self._stored: dict[str, list[Any] | str] = {}
         self._version = ""
-        self._changes = self._room = 0
+        self._whole = self._changed = self._changes = 0
+        """The size of the last whole checkpoint, and the size and number of the changes since."""
 
     def fields_for(self, state: Mapping[str, Any]) -> dict[str, str]:
-        """The fields that store the state. Once its changes outweigh it, it is written whole."""
+        """The fields that store the state. A change is made only where it saves much."""
         before, follows = self._stored, self._version
         self._stored = {n: [*v] if isinstance(v, list) else codec.dump(v) for n, v in state.items()}
         self._version = secrets.token_hex(4)
-        if self._room > 0 and self._changes < MOST_CHANGES:
+        if self._whole > SMALL_CHARACTERS and self._changes < MOST_CHANGES:
             change = _change(before, self._stored)
-            self._changes, self._room = self._changes + 1, self._room - len(change)
-            if self._room >= 0:
+            is_small = 4 * len(change) < self._whole + self._changed
+            self._changed, self._changes = self._changed + len(change), self._changes + 1
+            if is_small and self._changed <= CHANGED_CHARACTERS:
                 return {"change": change, "follows": follows, "version": self._version}
         whole = codec.dump(state)
-        self._changes = 0
-        self._room = min(len(whole), CHANGED_CHARACTERS) if len(whole) > SMALL_CHARACTERS else 0
+        self._whole, self._changed, self._changes = len(whole), 0, 0
         return {"checkpoint": whole, "version": self._version}
 
     def start_afresh(self) -> None:
         """The last fields were refused, so the next ones hold the whole state."""
-        self._room = 0
+        self._whole = 0
 
 
 def _change(before: Mapping[str, list[Any] | str], after: Mapping[str, list[Any] | str]) -> str:
