@@ -46,6 +46,14 @@ agent:
   max_steps: 20  # model replies in one turn
   history_turns: 50
 
+## Questions and messages that recur (docs/long-jobs.md).
+# schedules:
+#   summary:
+#     chat: telegram:1001
+#     cron: 0 17 * * mon-fri
+#     time_zone: Europe/Berlin
+#     question: Sum up the day.
+
 streaming:  # `streaming: false` is short for `enabled: false`
   enabled: true
   transport: auto  # or edit, draft, off
@@ -59,7 +67,7 @@ display:
 limits:
   question_chars: 32000
   inbox_depth: 20
-  turn_seconds: 900
+#   turn_seconds: 900  # if it is set, it also holds for outside agents
 #   user_tokens_per_day: 200000
 
 http:  # probes and metrics; for ingress also the API and webhooks

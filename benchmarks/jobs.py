@@ -30,13 +30,12 @@ def _script(gates, narrates):
 
 
 async def _measure(running):
-    """CPU seconds, bytes sent to Redis, calls to Telegram, and the bytes that the job holds."""
+    """CPU seconds, bytes sent to Redis, calls to Telegram, and the memory of Redis."""
     await asyncio.sleep(0.5)
     stats = await running.redis("INFO", "stats")
     sent = int(stats.partition("total_net_input_bytes:")[2].split()[0])
-    keys = await running.redis("KEYS", "lastword:*")
-    held = sum([await running.redis("MEMORY", "USAGE", key, "SAMPLES", 0) or 0 for key in keys])
-    return running.cpu(), sent, len(running.telegram.called("sendMessage", "editMessageText")), held
+    made = len(running.telegram.called("sendMessage", "editMessageText"))
+    return running.cpu(), sent, made, await running.redis_bytes()
 
 
 async def _play(narrates):
@@ -57,7 +56,7 @@ async def _play(narrates):
     print(f"  {'with' if narrates else 'without'} a line before each call, in blocks of {BLOCK}:")
     print("    ms of CPU a step:", *(f"{each * 1000 / BLOCK:.1f}" for each in cpu))
     print("    kB to Redis a step:", *(f"{each / 1000 / BLOCK:.1f}" for each in sent))
-    print("    kB held in Redis:", *(f"{mark[3] / 1000:.0f}" for mark in marks[1:]))
+    print("    kB more in Redis:", *(f"{(m[3] - marks[0][3]) / 1000:.0f}" for m in marks[1:]))
     print("    calls to Telegram:", *made, f"and in the end {len(chat)} messages")
     return all(each[-1] <= each[0] * NOISE for each in (cpu, sent, made))
 

@@ -78,7 +78,7 @@ spec:
             summary: There are turns that were given up on.
 
         - alert: LastwordTurnOverdue
-          expr: max(lastword_oldest_unacked_seconds{since="accepted"}) > 1800  # twice limits.turn_seconds
+          expr: max(lastword_oldest_unacked_seconds{since="accepted"}) > 1800  # long jobs do not count
           labels: {severity: warning}
           annotations:
             summary: A question has waited half an hour for its answer.

@@ -157,6 +157,9 @@ class Tools:
     async def specs(self):
         return []
 
+    async def instructions(self):
+        return ""
+
     async def is_away(self, call):
         return False
 

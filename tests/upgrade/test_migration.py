@@ -93,6 +93,9 @@ async def test_a_migration_that_is_killed_at_any_step_ends_as_a_whole_one_does(
 async def test_a_role_waits_for_older_workers_passes_its_probes_and_then_migrates(store, settings):
     await store_an_older_turn(store)
     await store.fleet.heartbeat(["agent"])  # An older worker's heartbeat names no format.
+    for link in store.shards:  # It lasts, however long a busy machine takes to start the roles.
+        for worker in await link.command("ZRANGE", link.key("workers"), 0, -1):
+            await link.command("ZINCRBY", link.key("workers"), 600_000, worker)
 
     async with (
         running(settings) as service,
