@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_producer.backends.agui.interrupts import announced_interrupt, asks_for, resume_for
+from lastword_producer.backends.agui.frameworks import announced_interrupt
+from lastword_producer.backends.agui.interrupts import asks_for, resume_for
 from lastword_shared.model.messages import ToolCall
 from lastword_shared.model.prompts import Decision
-from tests.support.agui import calls, event, interrupted, run, says
+from tests.support.agui import calls, event, interrupted, result, run, says
 
 APPROVED, DENIED = (Decision("answered", "api", choice) for choice in ("approve", "deny"))
 EXPIRED, CANCELLED = Decision("expired", "expiry"), Decision("cancelled", "question")
@@ -138,3 +139,54 @@ def test_one_stored_prompt_for_a_whole_review_decides_all_its_calls():
     whole = replace(asks_for([interrupt], {})[0].prompt, ref=ID, tools=(), decision=APPROVED)
     (entry,) = resume_for([interrupt], [whole])
     assert entry["payload"] == {"decisions": [{"type": "approve"}] * 2}
+
+
+AGNO = event("RAW", source="agno", event={"event": "RunStarted"})
+ADK_HINT = (
+    "Please approve or reject the tool call refund() by responding with a FunctionResponse with an "
+    "expected ToolConfirmation payload."
+)
+
+
+async def test_adk_pauses_by_default_with_a_call_that_is_asked_about_once(shop):
+    original = {"id": "c1", "name": "refund", "args": {"order": 7}}
+    wrapped = {"originalFunctionCall": original, "toolConfirmation": {"hint": ADK_HINT}}
+    paused = run(
+        *calls("c1", "refund", order=7), *calls("w", "adk_request_confirmation", **wrapped)
+    )
+    await shop.start(paused, run(result("c1"), *says("Fine.")), roles=["agent"])
+    await shop.answer()
+    (prompt,), turn = await shop.decide(APPROVED)
+    assert (prompt.text, turn.final.text, turn.prompts) == ("May I run `refund`?", "Fine.", ())
+    (entry,) = shop.resumes[1]
+    assert (entry["interruptId"], entry["payload"]) == ("w", {"approved": True})
+
+
+async def test_agno_gets_its_decisions_as_results_and_keeps_its_thread(shop):
+    said = [*says("One", " moment."), *says("One moment.", name="echo")]
+    paused = run(AGNO, *said, *calls("c1", "refund"), *calls("c2", "wire"))
+    await shop.start(paused, run(AGNO, result("c1"), *says("Fine.")), FINE, roles=["agent"])
+    assert (await shop.answer()).final.text.strip() == "One moment."
+    await shop.decide(APPROVED, DENIED)
+    *_, yes, no = shop.runs[1]["messages"]
+    assert json.loads(yes["content"])["accepted"] is True and no["error"]
+    await shop.answer()
+    assert shop.results() == {"c1": "found", "c2": no["error"]} and len(set(shop.threads)) == 1
+
+
+async def test_an_announced_interrupt_with_no_id_names_the_setting_to_change(shop):
+    await shop.start(run(event("CUSTOM", name="on_interrupt", value="Shall I?")), roles=["agent"])
+    assert "emit_interrupt_outcome" in (await shop.answer()).final.notice
+
+
+@pytest.mark.parametrize(
+    ("before", "setting"),
+    [
+        ([], "emit_interrupt_outcome"),
+        ([AGNO, *says("I have tools to execute, but I need user input.")], "requires_confirmation"),
+    ],
+)
+async def test_any_other_pause_at_a_call_names_the_setting_to_change(shop, before, setting):
+    await shop.start(run(*before, *calls("c1", "refund")), roles=["agent"])
+    final = (await shop.answer()).final
+    assert final.status == "failed" and setting in final.notice and "`refund`" in final.notice

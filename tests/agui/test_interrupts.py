@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-from dataclasses import replace
 
 import pytest
 
 from lastword.settings import CATALOG
-from lastword_producer.backends.agui.interrupts import asks_for, resume_for
+from lastword_producer.backends.agui.interrupts import asks_for
 from lastword_producer.backends.approvals import APPROVED_BEFORE
-from lastword_shared.model.prompts import Decision, check_prompt
+from lastword_shared.model.prompts import Decision
 from lastword_shared.model.usage import today
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.tasks import cancel
@@ -224,34 +223,6 @@ async def test_an_estimate_is_charged_once_however_often_the_agent_asks(shop, pi
         await shop.decide(APPROVED)
     day = today(pipeline.settings().time_zone)
     assert 250 < (await pipeline.store.usage.of_account("telegram", day)).output_tokens < 260
-
-
-def schema(**fields):
-    return {"id": "i", "responseSchema": fields}
-
-
-SIZE = schema(properties={"size": {"enum": ["S", "L"]}, "note": {}}, required=["size"])
-
-
-@pytest.mark.parametrize(
-    ("interrupt", "labels", "answer", "payload"),
-    [
-        ({"id": "i", "reason": "anything"}, ["Approve", "Deny"], "approve", {"approved": True}),
-        ({"id": "i", "reason": "input_required"}, [], "12", "12"),
-        (schema(type="boolean"), ["Approve", "Deny"], "deny", False),
-        (schema(type="string"), [], "12", "12"),
-        (schema(type="integer"), [], "12", 12),
-        (SIZE, ["S", "L"], "1", {"size": "L"}),
-        (schema(properties={"a": {}, "b": {}}), [], '{"a": 1}', {"a": 1}),
-    ],
-)
-def test_the_answer_has_the_shape_that_the_interrupt_asks_for(interrupt, labels, answer, payload):
-    (ask,) = asks_for([interrupt], {})
-    check_prompt(ask.prompt)
-    assert [choice.label for choice in ask.prompt.choices] == labels
-    made = Decision("answered", "api", **{"choice" if labels else "text": answer})
-    (entry,) = resume_for([interrupt], [replace(ask.prompt, decision=made)])
-    assert entry["payload"] == payload
 
 
 def test_an_interrupt_expires_when_it_says():

@@ -60,7 +60,8 @@ def _chat_events(content):
     yield from ((chunk(reasoning_content=delta), False) for delta in content.reasoning)
     yield from ((chunk(content=delta), True) for delta in content.text)
     for index, (call_id, name, arguments) in enumerate(content.calls):
-        yield chunk(tool_calls=[{"index": index, "id": call_id, "function": {"name": name}}]), False
+        call = {"index": index, "id": call_id, "type": "function", "function": {"name": name}}
+        yield chunk(tool_calls=[call]), False
         for piece in _fragments(arguments):
             yield chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}]), False
     yield chunk(body["choices"][0]["finish_reason"]), False

@@ -32,6 +32,8 @@ Means = Literal[
 
 OPERATOR = "(the operator)"
 """As a prompt's one approver, this lets nobody in a chat decide it."""
+NO_PROMPT = "(none)"
+"""As what a prompt replaces, this lets all the decisions so far stand while it is asked."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,9 @@ class Choice:
 
 APPROVE = Choice("approve", "Approve")
 DENY = Choice("deny", "Deny")
+YES, NO = Choice("form:yes", "Yes"), Choice("form:no", "No")
+SKIP = Choice("form:skip", "Skip")
+"""These three are for the fields of a form, where a no refuses nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +92,8 @@ class Prompt:
     excluded: str = ""
     """It is the id of an asker who may not answer, though anyone else in the chat may."""
     replaces: str = ""
-    """It is the id of the prompt in whose place this one is asked, under a changed rule."""
+    """It is the id of the prompt in whose place this one is asked, as under a changed rule. The
+    other decisions of that one's turn stand."""
 
     @property
     def chosen(self) -> Choice | None:
@@ -137,7 +143,7 @@ def read_button_value(value: str) -> tuple[str, int] | None:
 
 MOST_APPROVERS = 100
 _ID_CHARACTERS = 256
-_SYNONYMS = {APPROVE: ("yes", "y"), DENY: ("no", "n")}
+_SYNONYMS = {APPROVE: ("yes", "y"), DENY: ("no", "n"), YES: ("y",), NO: ("n",)}
 _HINT_CHARACTERS = 80
 _HINT_WORDS = """
     yes y yeah yea yep yup ya ok okay okey k kk sure fine good great cool perfect right alright all
@@ -254,6 +260,16 @@ def check_prompt(prompt: Prompt) -> None:
         Address.parse(prompt.ask_in)
 
 
+def choices_named(names: Sequence[str], *beside: Choice) -> tuple[Choice, ...]:
+    """Makes choices of any names, with their places as ids. If any would look alike, or like
+    a choice `beside` them, they are numbered."""
+    labels = [visible(" ".join(name.split()))[:LABEL_CHARACTERS] for name in names]
+    others = ["", *(choice.label for choice in beside)]
+    if len(set(map(_folded, labels + others))) < len(labels + others):
+        labels = [f"{n}: {label}"[:LABEL_CHARACTERS] for n, label in enumerate(labels, 1)]
+    return tuple(Choice(str(place), label) for place, label in enumerate(labels))
+
+
 def _check_line(what: str, text: str, most: int) -> None:
     if len(text) > most:
         raise LimitExceeded(f"{what} may have {most} characters")
@@ -306,6 +322,8 @@ def _words(text: str) -> list[str]:
 
 def marks_of(prompt: Prompt) -> list[str]:
     """What to type for each choice: numbers, or letters if a label is itself a number."""
+    if prompt.choices == (SKIP,):  # Any number or letter may be the answer itself.
+        return [SKIP.label.lower()]
     has_numbers = any(_folded(choice.label).isdecimal() for choice in prompt.choices)
     marks = "abcdefghij" if has_numbers else [str(n + 1) for n in range(MOST_CHOICES)]
     return list(marks[: len(prompt.choices)])

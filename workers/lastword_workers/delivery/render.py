@@ -64,7 +64,8 @@ def _open(prompt: Prompt, has_buttons: bool) -> PromptText:
         hint = f"You can also type an answer. {_code_hint(prompt)}" if prompt.takes_text else ""
         return _text(prompt, hint)._replace(buttons=buttons)
     marks = marks_of(prompt)
-    listed = [f"{m}. {literal(c.label)}" for m, c in zip(marks, prompt.choices, strict=True)]
+    marked = zip(marks, prompt.choices, strict=True)
+    listed = [f"{mark}. {literal(c.label)}" for mark, c in marked if mark != c.label.lower()]
     ways = [f"`{mark}`" for mark in marks] + ["your own words"] * prompt.takes_text
     hint = f"Reply with {' or '.join(ways)}. {_code_hint(prompt)}"
     return _text(prompt, "\n".join(listed), hint)

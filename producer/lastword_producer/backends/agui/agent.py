@@ -31,8 +31,9 @@ from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.tasks import in_background
 from .endpoint import AgentEndpoint, NotTaken, RunLost
-from .interrupts import asks_for, resume_for
-from .messages import MessageBuilder, waiting_calls
+from .interrupts import asks_for, further_prompt, resume_for
+from .messages import MessageBuilder, failed, waiting_calls
+from .pauses import decisions_as_results
 from .progress import RunState
 from .request import (
     approved,
@@ -159,6 +160,10 @@ class OutsideAgent:
         """Starts a run. Returns None if that is to be rejoined."""
         exchange = assignment.checkpoint.exchange
         await progress.account_for_a_break()
+        waiting = waiting_calls(assignment.checkpoint.messages)
+        if prompt := further_prompt(exchange.interrupts, waiting, progress.open_decisions):
+            keep_thread(assignment, progress, is_paused=True)
+            return Ending("done", prompts=(prompt,))
         resume = resume_for(exchange.interrupts, progress.open_decisions)
         if resume is None or (progress.was_sent and _outcomes(assignment) == {"cancelled"}):
             return _leave_undone(assignment, progress)
@@ -171,7 +176,9 @@ class OutsideAgent:
         if progress.was_sent:
             await progress.start_again()
         run, messages = self._prepare(assignment, progress)
-        request = request_for(assignment, progress.next_run(), messages, resume)
+        decided = decisions_as_results(exchange.interrupts, resume)
+        run.draft.messages += filter(failed, decided)
+        request = request_for(assignment, progress.next_run(), messages + decided, resume)
         await progress.note_request(request["runId"])
         if assignment.writer.interrupted.is_set():
             await progress.note_refusal()
@@ -262,19 +269,22 @@ class OutsideAgent:
             progress.say(progress.close_at_the_end())
             return Ending("stopped")
         state.approved_call = ""
-        if interrupts:
+        waiting = waiting_calls(state.messages)
+        if interrupts := interrupts or run.pauses.interrupts(waiting):
             return self._pause(assignment, progress, interrupts)
         has_spoken = any(segment.text.strip() for segment in assignment.writer.segments)
         if progress.lacks_a_result and not has_spoken:
             progress.say(progress.close_decisions())
             return Ending("done")
+        if problem := run.pauses.problem(waiting):
+            return Ending("failed", f"⚠️ {problem}", f"{self._name}: {problem}")
         has_answered = any(m.role == "assistant" and m.text.strip() for m in state.messages)
         if not (has_answered or assignment.writer.media or assignment.turn.resumes):
             if not assignment.turn.may_stay_silent:
                 raise Failure(FailureKind.EMPTY, "the run ended with no text")
             state.messages.append(ModelMessage("assistant", NO_REPLY))
             return Ending("done")
-        if not waiting_calls(state.messages):  # Its model would refuse the thread from now on.
+        if not waiting:  # Its model would refuse the thread from now on.
             keep_thread(assignment, progress, is_paused=False)
         return Ending("truncated" if run.is_truncated else "done")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from lastword_producer.backends.builtin.providers.base import Failure, broken
 from lastword_shared.codec import Json
+from .pauses import is_from_agno
 
 KEEP_ALIVE = "lastword.working"
 MOST_OPEN = 1000
@@ -77,6 +78,8 @@ class Grammar:
         # To run a finished answer again for what trails it would repeat its effects.
         trails = self._state == "ended" and kind not in ("RUN_STARTED", "RUN_ERROR")
         only_keeps_alive = self._state == "new" and event.get("name") == KEEP_ALIVE
+        if is_from_agno(event):
+            yield event
         if kind not in _FIELDS or trails or only_keeps_alive:
             return
         _check_fields(event)

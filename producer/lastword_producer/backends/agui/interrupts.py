@@ -1,11 +1,10 @@
 """An agent's interrupts as prompts, and the decisions as its `resume`. These functions are pure.
 
-What frameworks put in an interrupt beyond the protocol is read as ag-ui-langgraph 0.0.47,
-ag-ui-crewai 1.0.0, ag-ui-strands 1.0.2 and ag-ui-adk 0.11.0 write it.
+Typed words do not say which prompt they are for. So the fields of a form, and all that is answered
+in words, are asked one after another, and the agent is resumed after the last.
 """
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,169 +13,40 @@ from typing import Any
 import orjson
 
 from lastword_producer.backends.builtin.providers.loose import arguments_object
-from lastword_shared.codec import Json, as_object, as_objects, as_string
-from lastword_shared.decoding import valid_json
+from lastword_shared.codec import Json, as_object, as_string
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.messages import ToolCall
-from lastword_shared.model.model_text import one_line, shorten
+from lastword_shared.model.model_text import shorten
 from lastword_shared.model.prompts import (
     APPROVE,
     DENY,
-    LABEL_CHARACTERS,
-    MOST_CHOICES,
     MOST_PROMPTS,
+    NO_PROMPT,
     PROMPT_CHARACTERS,
-    Choice,
     Prompt,
     approval_prompt,
     plain_json,
 )
-
-INTERRUPT_CHARACTERS = 250_000
-"""The interrupts of one run may come to this much, as JSON."""
-_CREWAI = "crewai:human_feedback"
-_LANGGRAPH_ID = re.compile("[0-9a-f]{32}")
-
-
-def announced_interrupt(event: Json) -> Json | None:
-    """Reads an `on_interrupt` event. By default LangGraph and CrewAI report an interrupt only so,
-    and end their run as if it were done."""
-    raised, value = as_object(event.get("rawEvent")), event.get("value")
-    if isinstance(value, str) and len(value) <= INTERRUPT_CHARACTERS:
-        with suppress(orjson.JSONDecodeError):
-            value = orjson.loads(value)
-    said = {"message": value} if isinstance(value, str) else as_object(value)
-    if not isinstance(raised.get("id"), str):
-        return said if said.get("reason") == _CREWAI and isinstance(said.get("id"), str) else None
-    spelt_as_in_python = {
-        "toolCallId": said.get("tool_call_id"),
-        "responseSchema": said.get("response_schema") or raised.get("response_schema"),
-        "expiresAt": said.get("expires_at"),
-    }
-    ours = {"id": raised["id"], "metadata": {"langgraph": {"raw": value}}}
-    return spelt_as_in_python | said | ours
-
-
-def is_langgraph(interrupt: Json) -> bool:
-    return "langgraph" in _metadata(interrupt)
-
-
-def is_resumed_by_id(interrupt: Json) -> bool:
-    """Whether LangGraph would know its id as a key in `Command(resume={id: value})`."""
-    return is_langgraph(interrupt) and bool(_LANGGRAPH_ID.fullmatch(interrupt["id"]))
-
-
-def raised_with(interrupt: Json) -> Any:
-    """What a graph passed to `interrupt()`."""
-    return as_object(_metadata(interrupt).get("langgraph")).get("raw")
-
-
-def is_review(interrupt: Json) -> bool:
-    """Whether LangChain's HumanInTheLoopMiddleware raised it, in either of its modes."""
-    raised = as_object(raised_with(interrupt))
-    return raised.get("type") == "tool_approval" or bool(reviewed_calls(interrupt))
-
-
-def reviewed_calls(interrupt: Json) -> list[ToolCall]:
-    """The calls that the middleware asks about in one batch. It does not give their ids."""
-    actions = as_objects(as_object(raised_with(interrupt)).get("action_requests"))
-    return [_call("", action.get("name"), action.get("args")) for action in actions]
-
-
-def described_call(interrupt: Json) -> ToolCall | None:
-    """The one call that it says it is about. ADK's `toolCallId` names only a wrapper of that."""
-    metadata, raised = _metadata(interrupt), as_object(raised_with(interrupt))
-    if original := as_object(as_object(metadata.get("adk")).get("originalFunctionCall")):
-        return _call(original.get("id"), original.get("name"), original.get("args"))
-    if raised.get("type") == "tool_approval":
-        return _call(raised.get("tool_call_id"), raised.get("name"), raised.get("args"))
-    if "strandsName" in metadata and "reason" not in metadata:
-        name, arguments = metadata.get("tool_name"), metadata.get("tool_input")
-        return _call(interrupt.get("toolCallId"), name, arguments)
-    return None
-
-
-def subject_of(interrupt: Json) -> Any:
-    """What CrewAI or Strands wants a person to look at."""
-    metadata = _metadata(interrupt)
-    return as_object(metadata.get("crewai")).get("output", metadata.get("reason"))
-
-
-def cannot_be_refused(interrupt: Json) -> bool:
-    """Whether any resume at all may be taken for a yes.
-
-    CrewAI goes on whatever the feedback is, and takes its first option for a cancellation. Strands
-    wraps each answer to a tool's own `interrupt()`, and each cancellation, in a value that is true.
-    """
-    if interrupt.get("reason") == _CREWAI:
-        return True
-    is_from_strands = interrupt["id"].startswith("v1:") or "reason" in _metadata(interrupt)
-    return is_from_strands and not (interrupt.get("responseSchema") or interrupt.get("toolCallId"))
-
-
-def _metadata(interrupt: Json) -> Json:
-    return as_object(interrupt.get("metadata"))
-
-
-def _call(name: Any, tool: Any, arguments: Any) -> ToolCall:
-    return ToolCall(as_string(name), as_string(tool), valid_json(arguments or {}))
-
-
-@dataclass(frozen=True, slots=True)
-class Form:
-    choices: tuple[Choice, ...]
-    """With none, the person types."""
-    payload: Callable[[str], Any]
-    """It takes the id of the choice, or the words."""
-    hint: Any = None
-
-
-def form_of(interrupt: Json) -> Form:
-    if is_review(interrupt):
-        return _approval({"type": "approve"}, {"type": "reject"})
-    schema = as_object(interrupt.get("responseSchema"))
-    fields = as_object(schema.get("properties"))
-    if not schema and interrupt.get("reason") == "input_required":
-        return Form((), str)
-    if not schema and is_langgraph(interrupt):
-        # No other value is false both for `if interrupt(...)` and for its `.get("approved")`.
-        return _approval({"approved": True}, {})
-    if not schema or "approved" in fields:
-        return _approval({"approved": True}, {"approved": False})
-    required = schema.get("required")
-    needed = [name for name in fields if isinstance(required, list) and name in required]
-    if len(needed := needed or list(fields)) == 1:
-        inner = _form_of_value(as_object(fields[needed[0]]))
-        return replace(inner, payload=lambda answer: {needed[0]: inner.payload(answer)})
-    return _form_of_value(schema)
-
-
-def _form_of_value(schema: Json) -> Form:
-    values = schema.get("enum")
-    if isinstance(values, list) and 0 < len(values) <= MOST_CHOICES:
-        labels = (one_line(str(value))[:LABEL_CHARACTERS] for value in values)
-        choices = tuple(Choice(str(place), label) for place, label in enumerate(labels))
-        return Form(choices, lambda answer: values[int(answer)])
-    if schema.get("type") == "boolean":
-        return _approval(True, False)
-    if schema.get("type") == "string":
-        return Form((), str, values)
-    return Form((), _parsed, schema)
-
-
-def _approval(yes: Any, no: Any) -> Form:
-    return Form((APPROVE, DENY), lambda answer: yes if answer == APPROVE.id else no)
-
-
-def _parsed(text: str) -> Any:
-    """The value that the text spells in JSON, or else the text."""
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(text)
-    return text
-
+from .forms import Field, Form, Refused, form_of, payload_of
+from .frameworks import (
+    cannot_be_refused,
+    described_call,
+    has_only_words,
+    is_langgraph,
+    is_resumed_by_id,
+    message_of,
+    raised_with,
+    reviewed_calls,
+    subject_of,
+)
+from .values import Misfit
 
 NO_MESSAGE = "May I go on?"
+NO_QUESTION = "I need an answer to go on."
+MISFIT = "⚠️ {} Please answer again, or send /stop to leave it."
 SUBJECT_CHARACTERS = 8000
+MOST_QUESTIONS = 20
+"""The interrupts of one run may ask this many things, counting each field of a form."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,23 +54,41 @@ class Ask:
     prompt: Prompt
     calls: tuple[str, ...] = ()
     """These are the ids of the calls that an approval would run, as far as they are known."""
+    waits_its_turn: bool = False
 
 
 def asks_for(interrupts: Sequence[Json], waiting: Mapping[str, ToolCall]) -> list[Ask]:
-    """Makes a prompt for each interrupt, or for each call in it. Raises LimitExceeded for more
-    than can be shown. `waiting` has the calls without a result, by their ids."""
-    _check_count(len(interrupts))
-    asks = [ask for interrupt in interrupts for ask in _asks_of(interrupt, waiting)]
-    named = {call for ask in asks for call in ask.calls}
-    others = [call for call in waiting.values() if call.id not in named]
-    # An approval that names no call was raised from within one of the others, if there are any.
-    tools, ids = tuple(dict.fromkeys(c.name for c in others)), tuple(c.id for c in others)
-    return [
-        Ask(replace(ask.prompt, tools=tools), ids)
-        if DENY in ask.prompt.choices and not ask.prompt.tools
-        else ask
-        for ask in asks
-    ]
+    """Makes the prompts that are asked first. Raises LimitExceeded for more than can be shown.
+    `waiting` has the calls without a result, by their ids."""
+    asks = _all_asks(interrupts, waiting)
+    first = next((ask for ask in asks if ask.waits_its_turn), None)
+    return [ask for ask in asks if ask is first or not ask.waits_its_turn]
+
+
+def further_prompt(
+    interrupts: Sequence[Json], waiting: Mapping[str, ToolCall], decided: Sequence[Prompt]
+) -> Prompt | None:
+    """The prompt to ask before the agent can be resumed: the next, or one whose answer does not
+    fit. Someone who has let a prompt expire, or has cancelled one, is asked no more."""
+    if not decided or any(p.decision and p.decision.outcome != "answered" for p in decided):
+        return None
+    answers = {prompt.ref: prompt for prompt in decided}
+    for interrupt in interrupts:
+        form = form_of(interrupt)
+        if not _is_asked_in_turn(form):
+            continue
+        for ref, field in zip(_refs(interrupt, form), form, strict=True):
+            if not (answer := answers.get(ref)):
+                return replace(_prompt(ref, interrupts, waiting), replaces=NO_PROMPT)
+            try:
+                field.value_in(answer)
+            except Refused:
+                break
+            except Misfit as misfit:
+                again = _prompt(ref, interrupts, waiting)
+                text = f"{MISFIT.format(misfit)}\n\n{again.text}"
+                return replace(again, text=text, replaces=answer.id)
+    return None
 
 
 def resume_for(interrupts: Sequence[Json], decided: Sequence[Prompt]) -> list[Json] | None:
@@ -218,13 +106,45 @@ def resume_for(interrupts: Sequence[Json], decided: Sequence[Prompt]) -> list[Js
     return resume
 
 
+def _is_asked_in_turn(form: Form) -> bool:
+    return len(form) > 1 or form[0].takes_text
+
+
+def _refs(interrupt: Json, form: Form) -> list[str]:
+    name = interrupt["id"]
+    return [name] if len(form) == 1 else [f"{name}#{place}" for place in range(len(form))]
+
+
+def _prompt(ref: str, interrupts: Sequence[Json], waiting: Mapping[str, ToolCall]) -> Prompt:
+    return next(ask.prompt for ask in _all_asks(interrupts, waiting) if ask.prompt.ref == ref)
+
+
+def _all_asks(interrupts: Sequence[Json], waiting: Mapping[str, ToolCall]) -> list[Ask]:
+    _check_count(len(interrupts))
+    made = [(each, ask) for each in interrupts for ask in _asks_of(each, waiting)]
+    if len(made) > MOST_QUESTIONS:
+        raise LimitExceeded(f"a run may ask {MOST_QUESTIONS} things, counting a form's fields")
+    named = {call for _, ask in made for call in ask.calls}
+    others = [call for call in waiting.values() if call.id not in named]
+    tools, ids = tuple(dict.fromkeys(c.name for c in others)), tuple(c.id for c in others)
+    asks = []
+    for interrupt, ask in made:
+        if len(ask.prompt.text) + len(ask.prompt.detail) > PROMPT_CHARACTERS:
+            raise LimitExceeded(f"a prompt may have {PROMPT_CHARACTERS:,} characters")
+        # An approval that names no call was raised from within one of the others, if there are any.
+        may_approve = DENY in ask.prompt.choices or has_only_words(interrupt)
+        is_within = may_approve and not ask.prompt.tools
+        within = replace(ask, prompt=replace(ask.prompt, tools=tools), calls=ids)
+        asks.append(within if is_within else ask)
+    return asks
+
+
 def _asks_of(interrupt: Json, waiting: Mapping[str, ToolCall]) -> Iterator[Ask]:
     """A call is shown as the agent made it, whatever the interrupt says of it."""
-    form, text = form_of(interrupt), as_string(interrupt.get("message")).strip()
+    form = form_of(interrupt)
     asked = Prompt(
-        text,
-        form.choices,
-        takes_text=not form.choices,
+        message_of(interrupt),
+        tuple(form[0].choices),
         ref=interrupt["id"],
         expires_at=_moment(as_string(interrupt.get("expiresAt"))),
     )
@@ -236,12 +156,36 @@ def _asks_of(interrupt: Json, waiting: Mapping[str, ToolCall]) -> Iterator[Ask]:
             ref = f"{asked.ref}#{','.join(map(str, places))}"
             yield _about(replace(asked, ref=ref), [calls[place] for place in places])
     elif call := waiting.get(named) or described:
-        yield _about(asked, [call])
+        yield from _fields(interrupt, form, _about(asked, [call]))
     else:
-        about = form.hint or (None if text else raised_with(interrupt))
-        details = (_shortened(subject_of(interrupt)), about)
+        details = (_shortened(subject_of(interrupt)), _unsaid(interrupt))
         detail = "\n".join(plain_json(_checked(each)) for each in details if each is not None)
-        yield Ask(replace(asked, text=text or NO_MESSAGE, detail=detail))
+        yield from _fields(interrupt, form, Ask(replace(asked, detail=detail)))
+
+
+def _unsaid(interrupt: Json) -> Any:
+    """What a graph has raised in place of a message, unless that is only a question."""
+    raised = raised_with(interrupt)
+    is_said = message_of(interrupt) and (interrupt.get("message") or len(as_object(raised)) == 1)
+    return None if is_said else raised
+
+
+def _fields(interrupt: Json, form: Form, opening: Ask) -> Iterator[Ask]:
+    """Makes a prompt of each field. The first also shows what the whole interrupt is about."""
+    for place, (ref, field) in enumerate(zip(_refs(interrupt, form), form, strict=True)):
+        start = replace(opening.prompt, text="", detail="") if place else opening.prompt
+        question = f"({place + 1}/{len(form)}) {field.question}" if form[1:] else field.question
+        text = f"{start.text}\n\n{question}".strip()
+        shown = plain_json(_checked(field.shown)) if field.shown else ""
+        prompt = replace(
+            start,
+            text=text or (NO_MESSAGE if DENY in field.choices else NO_QUESTION),
+            detail="\n".join(filter(None, (start.detail, shown))),
+            choices=tuple(field.choices),
+            takes_text=field.takes_text,
+            ref=ref,
+        )
+        yield Ask(prompt, opening.calls, _is_asked_in_turn(form))
 
 
 def _about(asked: Prompt, calls: Sequence[ToolCall]) -> Ask:
@@ -278,30 +222,34 @@ def _groups(calls: Sequence[ToolCall]) -> list[list[int]]:
 def _entry(interrupt: Json, decided: Sequence[Prompt]) -> Json | None:
     name, form = interrupt["id"], form_of(interrupt)
     resolved = {"interruptId": name, "status": "resolved"}
-    whole = next((prompt for prompt in decided if prompt.ref == name), None)
-    if reviewed := reviewed_calls(interrupt):
-        parts = {
-            f"{prefix}#{place}": prompt
-            for prompt in decided
-            for prefix, _, places in [prompt.ref.rpartition("#")]
-            for place in places.split(",")
-        }
-        answers = (_answer(parts.get(f"{name}#{n}", whole)) for n in range(len(reviewed)))
-        return resolved | {"payload": {"decisions": list(map(form.payload, answers))}}
-    if whole and whole.lets_it_go_on:
-        return resolved | {"payload": form.payload(_answer(whole))}
+    if reviewed_calls(interrupt):
+        return resolved | {"payload": {"decisions": _reviews(interrupt, form[0], decided)}}
+    by_ref = {prompt.ref: prompt for prompt in decided}
+    answers = [by_ref.get(ref) for ref in _refs(interrupt, form)]
+    with suppress(Refused, Misfit):
+        values = [field.value_in(answer) for field, answer in zip(form, answers, strict=True)]
+        return resolved | {"payload": payload_of(form, values)}
     if cannot_be_refused(interrupt):
         return None
-    if is_langgraph(interrupt):  # Its cancellation is a value that is true.
-        return resolved | {"payload": form.payload(DENY.id)} if DENY in form.choices else None
-    if whole and whole.chosen:
-        return resolved | {"payload": form.payload(DENY.id)}
-    return {"interruptId": name, "status": "cancelled"}
+    first, is_denied = form[0], answers[0] is not None and answers[0].chosen == DENY
+    # LangGraph's cancellation is a value that is true.
+    if DENY in first.choices and (is_denied or is_langgraph(interrupt)):
+        return resolved | {"payload": payload_of([first], [first.choices[DENY]])}
+    return None if is_langgraph(interrupt) else {"interruptId": name, "status": "cancelled"}
 
 
-def _answer(prompt: Prompt | None) -> str:
-    made = prompt.decision if prompt and prompt.lets_it_go_on else None
-    return made.choice or made.text if made else DENY.id
+def _reviews(interrupt: Json, field: Field, decided: Sequence[Prompt]) -> list[Any]:
+    """The decision on each call of a review, from the prompt for that call or for all of them."""
+    name = interrupt["id"]
+    whole = next((prompt for prompt in decided if prompt.ref == name), None)
+    parts = {
+        f"{prefix}#{place}": prompt
+        for prompt in decided
+        for prefix, _, places in [prompt.ref.rpartition("#")]
+        for place in places.split(",")
+    }
+    answers = (parts.get(f"{name}#{n}", whole) for n in range(len(reviewed_calls(interrupt))))
+    return [field.choices[APPROVE if each and each.is_approved else DENY] for each in answers]
 
 
 def _arguments(call: ToolCall) -> Any:

@@ -22,9 +22,10 @@ from lastword_shared.model.request import ERASED
 from lastword_shared.model.steps import PlanItem, worded_count
 from lastword_shared.settings import Limits
 from lastword_shared.store.intake.questions import check_files
+from .frameworks import INTERRUPT_CHARACTERS, announced_interrupt
 from .grammar import malformed
-from .interrupts import INTERRUPT_CHARACTERS, announced_interrupt
 from .messages import MOST_MESSAGES, MessageBuilder, failed, read_call
+from .pauses import Pauses
 from .progress import RunState
 from .recent import RecentMessages
 from .state import State
@@ -68,6 +69,7 @@ class Run:
         self.is_truncated = self.is_settled = False
         self.has_got_on = False
         """Whether its connection has lasted, or has brought a checkpoint."""
+        self.pauses = Pauses()
         self._announced: list[Json] = []
         self._assignment, self._writer = assignment, assignment.writer
         self._rules, self._limits = rules, rules.limits
@@ -121,6 +123,8 @@ class Run:
                 self._inner_agents.remove(event["subagentRunId"])
             return
         self._count(event)
+        if not self.pauses.hear(event):
+            return
         match event:
             case {"type": "RUN_STARTED"}:
                 self.end = None

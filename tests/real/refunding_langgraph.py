@@ -1,14 +1,13 @@
 """LangGraph agents for the tests, each under its own path. They run in LangGraph's environment.
 
-The checkpoints are in a file, so they outlive the process as a database's would. Each effect is a
-line in another file.
+The checkpoints are in a file, so they outlive the process as a database's would.
 """
 
 import asyncio
-import os
-from pathlib import Path
+from typing import Literal
 
 from ag_ui_langgraph import LangGraphAgent, add_langgraph_fastapi_endpoint
+from effects import BEFORE_AN_EFFECT, FOLDER, find_order, refund, take_effect, wire
 from fastapi import FastAPI
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -17,8 +16,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver, PersistentDict
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
-
-FOLDER = Path(os.environ["FOLDER"])
+from pydantic import BaseModel, Field
 
 
 class FileSaver(InMemorySaver):
@@ -41,30 +39,19 @@ class FileSaver(InMemorySaver):
 saver = FileSaver()
 
 
-async def take_effect(name):
-    """Waits afterwards for as long as the test holds it."""
+async def save():
     await asyncio.sleep(0.1)  # The graph writes its checkpoint in the background.
     saver.sync()
-    with (FOLDER / "effects").open("a") as effects:
-        print(name, file=effects)
-    while (FOLDER / "hold").exists():  # noqa: ASYNC110
-        await asyncio.sleep(0.02)
-    return f"The {name} went through."
 
 
-async def find_order(number: int) -> str:
-    """Says where an order is."""
-    return await take_effect("search")
+BEFORE_AN_EFFECT.append(save)
 
 
-async def refund(number: int) -> str:
-    """Refunds an order."""
-    return await take_effect("refund")
-
-
-async def wire(number: int) -> str:
-    """Wires money."""
-    return await take_effect("wire")
+class Booking(BaseModel):
+    postcode: str
+    guests: int = Field(ge=1, description="How many come?")
+    room: Literal["single", "double"]
+    note: str | None = None
 
 
 def with_tools(**review):
@@ -73,14 +60,25 @@ def with_tools(**review):
     return create_agent(model, tools, middleware=[middleware], checkpointer=saver)
 
 
+def graph_of(ask):
+    graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask")
+    return graph.compile(checkpointer=saver)
+
+
+def asking_for(question, **more):
+    async def ask(state):
+        return {"messages": [AIMessage(f"Got {interrupt(question, **more)!r}")]}
+
+    return graph_of(ask)
+
+
 def asking(is_approved):
     async def ask(state):
         answer = interrupt("Shall I?")
         said = await take_effect("refund") if is_approved(answer) else "I left it."
         return {"messages": [AIMessage(said)]}
 
-    graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask")
-    return graph.compile(checkpointer=saver)
+    return graph_of(ask)
 
 
 GRAPHS = {
@@ -88,6 +86,8 @@ GRAPHS = {
     "per_call": with_tools(interrupt_mode="per_call"),
     "truth": asking(bool),
     "get": asking(lambda answer: answer.get("approved")),
+    "email": asking_for("What is your email address?"),
+    "form": asking_for("I need some details.", response_schema=Booking),
 }
 app = FastAPI()
 for path, graph in GRAPHS.items():
