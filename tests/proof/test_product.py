@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from lastword_producer.agent import breaker
+from lastword_producer.agent.router import AgentRouter
 from lastword_producer.backends.agui import interrupts
 from lastword_producer.backends.agui.progress import RunState
 from lastword_producer.ingress.decisions import DecisionHandler
@@ -71,6 +72,14 @@ def a_reminder_fires_again_within_its_minute(monkeypatch):
     monkeypatch.setattr(Recurrence, "after", lambda self, moment: moment + 5)
 
 
+def a_cut_run_is_not_rejoined(monkeypatch):
+    monkeypatch.setattr(RunState, "note_offer", do_nothing)
+
+
+def a_stop_only_hangs_up(monkeypatch):
+    monkeypatch.setattr(AgentRouter, "stop_run", do_nothing)
+
+
 ONCE_FOR_EACH_APPROVAL = promises.a_guarded_call_runs_at_most_once_for_each_approval
 PLANTED = {
     a_yes_to_a_colleague_approves: (
@@ -108,6 +117,12 @@ PLANTED = {
         "hq:ann",
         promises.each_time_of_a_reminder_fires_once,
     ),
+    a_cut_run_is_not_rejoined: (
+        [steps.the_outside_agent_breaks_off],
+        "shop:ann",
+        promises.a_run_that_can_be_rejoined_is_started_once,
+    ),
+    a_stop_only_hangs_up: ([steps.someone_stops], "shop:ann", promises.no_run_outlasts_its_turn),
     files_may_fill_redis: (
         [steps.someone_floods_with_files],
         "hq:ann",

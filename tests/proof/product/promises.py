@@ -1,7 +1,9 @@
 """The four promises, as invariants. Each judges the record of a history that has settled."""
 
 import re
+from collections import Counter
 
+from tests.proof.clockwork import EPOCH
 from tests.proof.product.cast import GUARDED, Said
 from tests.proof.product.platforms import DOWNLOAD_SECONDS
 
@@ -120,6 +122,22 @@ def a_chat_is_told_of_a_call_whose_effect_is_unknown(world):
         if not run.has_returned and question in world.questions_owed_an_answer:
             is_told = re.search("unknown|not know|may or may not", question.chat.text)
             assert is_told, f"a call was cut off and nobody was told: {run.call}"
+
+
+@invariant
+def a_run_that_can_be_rejoined_is_started_once(world):
+    for turn, count in Counter(run.turn for run in world.outside_agent.runs.values()).items():
+        assert count == 1, f"a run was started again: {turn}"
+
+
+@invariant
+def no_run_outlasts_its_turn(world):
+    for run in world.outside_agent.runs.values():
+        keys = (link.key("turn", run.turn) for link in world.deployment.store.shards)
+        for at in filter(
+            None, (world.deployment.redis.server("HGET", k, "finished_at") for k in keys)
+        ):
+            assert run.ended_at <= int(at) / 1000 - EPOCH + 0.002, f"a run went on: {run.turn}"
 
 
 @invariant

@@ -122,24 +122,61 @@ class _Thread:
     """The calls that each interrupt stands for, by their ids."""
 
 
+class _KeptRun:
+    def __init__(self, turn, events):
+        self.turn, self.ended_at, self._events = turn, math.inf, []
+        self._work = asyncio.create_task(self._keep(events))
+
+    async def _keep(self, events):
+        async for event in events:
+            self._events.append(event)
+        self.ended_at = now()
+
+    def stop(self):
+        if self._work.cancel():
+            self._events.append(agui.event("RUN_ERROR", message="stopped"))
+            self.ended_at = now()
+
+    async def follow(self, after):
+        place = 1 + [each.get("messageId") for each in self._events].index(after) if after else 0
+        while place < len(self._events) or self.ended_at == math.inf:
+            if place < len(self._events):
+                yield self._events[place]
+                place += 1
+            else:
+                await asyncio.sleep(WORD_SECONDS / 3)
+
+
+def _response(status, headers, stream=None):
+    content = SimpleNamespace(iter_any=lambda: stream)
+    return SimpleNamespace(
+        status=status, headers=headers, content_type="text/event-stream", content=content
+    )
+
+
 class OutsideAgent:
     """Stands in for the HTTP session to an AG-UI server that keeps its threads, as LangGraph does.
 
     It trusts its `resume`, and so runs a call as often as it is told to. Its `style` of asking is
     one interrupt for each `call`, one `review` of all calls, or a `plain` one whose value it tests.
+    If it `can_be_rejoined`, its runs go on without their connection.
     """
 
-    def __init__(self, world, style):
-        self._world, self._style = world, style
+    def __init__(self, world, style, can_be_rejoined):
+        self._world, self._style, self.can_be_rejoined = world, style, can_be_rejoined
+        self.runs = {}
+        """Those that can be rejoined, by their ids."""
         self._threads, self._ids = {}, itertools.count()
         self.breaks_off_in = None
         """It drops a connection after so many more events."""
 
     @asynccontextmanager
-    async def request(self, method, url, data, **options):
+    async def request(self, method, url, data, headers, **options):
         await PROCESS.get().go_on()
+        name = headers["Lastword-Run"]
+        own = {"Lastword-Run": name} if self.can_be_rejoined else {}
         if method != "POST":
-            yield SimpleNamespace(status=405, headers={})
+            yield self._answer(method, self.runs.get(name), headers.get("Lastword-After"), own)
             return
         request = json.loads(data)
         thread = self._threads.setdefault(request["threadId"], _Thread())
@@ -150,18 +187,29 @@ class OutsideAgent:
         remembered = "" if "resume" in request else thread.seen
         remembered += json.dumps(request)
         task = Task(self._world, "outside", messages[:start], messages[start:], remembered)
-        yield SimpleNamespace(
-            status=429 if task.pause else 200,
-            headers={"Retry-After": str(math.ceil(task.pause))},
-            content_type="text/event-stream",
-            content=SimpleNamespace(iter_any=lambda: self._stream(request, thread, task)),
-        )
+        if task.pause:
+            yield _response(429, own | {"Retry-After": str(math.ceil(task.pause))})
+            return
+        events = self._run(request, thread, task)
+        if self.can_be_rejoined:
+            self.runs[name] = _KeptRun(request["forwardedProps"]["lastword"]["turn"], events)
+            events = self.runs[name].follow(None)
+        yield _response(200, own, self._stream(events))
 
     async def close(self):
         pass
 
-    async def _stream(self, request, thread, task):
-        async with aclosing(self._run(request, thread, task)) as events:
+    def _answer(self, method, run, after, headers):
+        """It never takes a remark up, so each gets a turn of its own."""
+        if not run:
+            return _response(404 if self.can_be_rejoined else 405, headers)
+        if method == "DELETE":
+            run.stop()
+        status = {"GET": 200, "DELETE": 204, "PATCH": 202}[method]
+        return _response(status, headers, self._stream(run.follow(after)))
+
+    async def _stream(self, events):
+        async with aclosing(events):
             async for event in events:
                 if self.breaks_off_in == 0:
                     self.breaks_off_in = None
@@ -173,6 +221,8 @@ class OutsideAgent:
 
     async def _run(self, request, thread, task):
         yield agui.STARTED
+        plan = [{"text": task.words[0], "state": "running"}]  # An erasure must reach this too.
+        yield agui.event("CUSTOM", name="lastword.plan", value=plan)
         for interrupt, verdicts in self._verdicts(request.get("resume", ())):
             calls = thread.waiting.get(interrupt, {})
             for (name, call), goes_on in zip(calls.items(), verdicts, strict=False):

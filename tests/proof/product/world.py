@@ -34,10 +34,12 @@ class World:
         self.deployment = Deployment(server, dice, configured(**self.options))
         self.messenger, self.browsers = Messenger(self), Browsers(self)
         style = dice.choice(["call", "review", "plain"])
-        self.model, self.outside_agent = Model(self), OutsideAgent(self, style)
+        can_be_rejoined = dice.random() < 0.5
+        self.model, self.outside_agent = Model(self), OutsideAgent(self, style, can_be_rejoined)
         self._numbers, self._tasks = itertools.count(1), []
 
         self.story = [f"The settings are {self.options}. The outside agent asks by {style}."]
+        self.story += ["Its runs can be rejoined."] * can_be_rejoined
         self.owners = {}
         """Whom or what each mark stands for."""
         self.letters = []
