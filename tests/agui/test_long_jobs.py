@@ -164,3 +164,15 @@ async def test_a_job_at_work_and_the_question_behind_it_are_not_overdue(shop, pi
     assert (await pipeline.store.fleet.backlog_of(link)).oldest_turn_seconds < 60
     await link.command("ZADD", link.key("unacked"), long_ago, "gone")
     assert (await pipeline.store.fleet.backlog_of(link)).oldest_turn_seconds > 7000
+
+
+@pytest.mark.parametrize("has_last_result", [True, False])
+async def test_a_message_that_stays_open_through_tools_is_kept_once(shop, has_last_result):
+    start, *words, end = says("one ", "two ", "three ", "four")
+    last = [*calls("c2"), *[result("c2")] * has_last_result]
+    events = [start, words[0], *steps(0, 1), words[1], *steps(1, 2), words[2], *last, words[3], end]
+    await shop.start(run(*events))
+    await shop.answer()
+    await shop.answer("And now?")
+    replies = [m["content"] for m in shop.runs[1]["messages"] if m["role"] == "assistant"]
+    assert replies[:2] == ["one ", "two "] and "".join(replies) == "one two three four"

@@ -401,9 +401,7 @@ class _RunningAttempt:
                 notice = f"⚠️ I had something to ask, and could not: {problem}."
                 return await self._finish(Ending("failed", notice, str(problem)))
         elif ending.remembered and not _leaves_no_trace(self._turn, final):
-            last = state.messages[-1]
-            ended = last.role == "assistant" and not last.calls
-            rest = "" if ended else writer.open_segment.text
+            rest = _text_beyond(state, writer.open_segment.text)
             entry = history.remembered(
                 self._turn, state.messages, rest, self._earlier, agent.history_chars
             )
@@ -438,6 +436,13 @@ def without_no_reply(final: Final) -> Final:
     if last.text.strip(AROUND_NO_REPLY) not in (NO_REPLY, ""):
         return final
     return replace(final, segments=(*earlier, Segment(tools=last.tools)))
+
+
+def _text_beyond(state: Checkpoint, shown: str) -> str:
+    """What the chat's last message has of a reply that is not among the messages."""
+    replies = [message for message in state.messages if message.role == "assistant"]
+    has_ended = state.messages[-1].role == "assistant" and not state.messages[-1].calls
+    return "" if has_ended or any(reply.text.endswith(shown) for reply in replies) else shown
 
 
 def _leaves_no_trace(turn: TurnRecord, final: Final) -> bool:

@@ -151,6 +151,8 @@ class MessageBuilder:
         self._taken: set[str] = set()
         self._growing: dict[tuple[str, str], Json] = {}
         """It has the messages and the calls that are open, by their role and their id."""
+        self._overtaken: set[tuple[str, str]] = set()
+        """Those of them that a result has followed."""
 
     def open_message(self, role: str, event: Json) -> None:
         """A message that is opened again goes on, unless a tool's result has come since."""
@@ -162,9 +164,13 @@ class MessageBuilder:
             self.messages.append(message)
         message["content"] = [as_text(message.get("content"))]
         self._growing[role, name] = message
+        self._overtaken.discard((role, name))
 
     def add_text(self, role: str, name: str, delta: str) -> bool:
-        """Returns false if there is no such message of this role."""
+        """Returns false if there is no such message of this role. What follows a tool's result is
+        a message of its own, so that the history keeps the order in which things happened."""
+        if (role, name) in self._overtaken:
+            self.open_message(role, {"messageId": name})
         if message := self._growing.get((role, name)):
             message["content"].append(delta)
         return message is not None
@@ -195,11 +201,13 @@ class MessageBuilder:
     def close(self, event: Json) -> None:
         self.annotate(event)
         self._growing.pop(_subject_of(event), None)
+        self._overtaken.discard(_subject_of(event))
 
     def add_result(self, event: Json) -> Json | None:
         """Returns the call that it answers. A model wants each result straight after its call."""
         if (call := self.waiting_calls().get(event["toolCallId"])) is None:
             return None
+        self._overtaken = set(self._growing)
         makers = (
             n for n, m in enumerate(self.messages) for c in m.get("toolCalls", ()) if c is call
         )
