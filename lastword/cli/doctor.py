@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
@@ -41,11 +41,11 @@ from lastword_shared.store import Store
 from lastword_shared.telemetry import tracing
 from .redis_checks import Finding, check_redis
 
-_ADVICE = "correct the rule's chat, or add the bot to it"
 
-
-async def check_approvers_chats(settings: Settings, chats: Sequence[str]) -> list[Finding]:
-    addresses = [chat for chat in map(Address.parse, chats) if chat.account != API]
+async def _check_chats(settings: Settings, chats: Mapping[str, str]) -> list[Finding]:
+    """`chats` says of each which setting names it."""
+    named = {Address.parse(chat): setting for chat, setting in sorted(chats.items())}
+    addresses = [chat for chat in named if chat.account != API]
     if not addresses:
         return []
     accounts, dead = settings.all_accounts(), dict[Address, str]()
@@ -56,7 +56,10 @@ async def check_approvers_chats(settings: Settings, chats: Sequence[str]) -> lis
                 await registry.refresh()
                 accounts = registry.accounts
                 dead = {chat: await _why_dead(store, chat) for chat in addresses}
-    checks = (_check(chat, accounts.get(chat.account), dead.get(chat, "")) for chat in addresses)
+    checks = (
+        _check_chat(chat, named[chat], accounts.get(chat.account), dead.get(chat, ""))
+        for chat in addresses
+    )
     return list(await asyncio.gather(*checks))
 
 
@@ -68,9 +71,12 @@ async def _why_dead(store: Store, chat: Address) -> str:
     return ""
 
 
-async def _check(chat: Address, account: Account | None, why_dead: str) -> Finding:
+async def _check_chat(
+    chat: Address, setting: str, account: Account | None, why_dead: str
+) -> Finding:
     if account is None:
-        return Finding("problem", f"{chat} is on no known account: correct the rule's chat")
+        return Finding("problem", f"{chat} is on no known account: correct the chat of {setting}")
+    advice = f"correct the chat of {setting}, or add the bot to it"
     adapter = CATALOG.open_adapter(account)
     try:
         outcome = await adapter.find(chat, Origin("doctor", "doctor", since=time.time()))
@@ -80,12 +86,12 @@ async def _check(chat: Address, account: Account | None, why_dead: str) -> Findi
         await adapter.close()
     match outcome:
         case Permanent(reason):
-            return Finding("problem", f"{chat} cannot be reached ({reason}): {_ADVICE}")
+            return Finding("problem", f"{chat} cannot be reached ({reason}): {advice}")
         case Moved(to):
-            return Finding("warning", f"{chat} has moved: name {to} in the rule")
+            return Finding("warning", f"{chat} has moved: name {to} in {setting}")
         case _ if why_dead:
             detail = f"the last message to {chat} is a dead letter ({why_dead})"
-            return Finding("problem", f"{detail}: {_ADVICE}, and then send that again")
+            return Finding("problem", f"{detail}: {advice}, and then send that again")
         case Done() | Gone():
             return Finding("ok", f"{chat} can be reached")
         case _:
@@ -118,6 +124,7 @@ async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
         *(c for name in settings.agents for c in _checks_of_agent(name, settings, seconds, tools)),
         ("approvals", _approvals(settings, tools, seconds)),
         ("approvers' chats", _approvers_chats(settings, tools, seconds)),
+        ("schedules", _schedules(settings)),
         ("transcription", _transcription(settings)),
         ("tracing", _tracing()),
         # Last, or its short timeouts would run while the others import their SDKs.
@@ -287,7 +294,12 @@ async def _approvers_chats(settings: Settings, tools: _Inventory, seconds: float
     await asyncio.wait(tools.checks, timeout=seconds / 2)
     sections = (settings.of_agent(name).agent for name in ("", *settings.agents))
     chats = {rule.chat for section in sections for rule in section.approvals if rule.chat}
-    return await check_approvers_chats(settings, sorted(chats | tools.chats))
+    return await _check_chats(settings, dict.fromkeys(chats | tools.chats, "the rule"))
+
+
+async def _schedules(settings: Settings) -> list[Finding]:
+    chats = {entry.chat: f"schedules.{name}" for name, entry in settings.schedules.items()}
+    return await _check_chats(settings, chats)
 
 
 async def _tools(

@@ -13,6 +13,7 @@ import pytest
 
 import lastword
 from lastword import File
+from lastword.cli.doctor import examine
 from lastword.local.stack import running
 from lastword_shared.model.address import Address
 from lastword_shared.redis.link import Link
@@ -151,6 +152,54 @@ async def test_a_dead_chat_keeps_only_the_latest_dead_letters(
     assert [each.turn.id for each in await store.inspector.latest_dead(10)] == letters[-2:]
 
 
+async def test_a_question_is_asked_ever_less_often_until_its_chat_is_reached_again(
+    client, start, store, telegram, come_due
+):
+    async def fires():
+        earlier, fired = await firings(store, asked.id), await come_due(asked.id)
+        latest = await settled(store, fired[-1])
+        return latest.id not in [each.id for each in earlier]
+
+    await start("agent", "delivery")
+    asked = await client.ask(CHAT, "Any news?", cron=SELDOM)
+    blocked = telegram.refuse(403, "Forbidden: bot was blocked", times=1000)
+    assert [time for time in range(10) if await fires()] == [0, 1, 2, 4, 8]
+    blocked.times = 0
+    await (await client.deliver(CHAT, "Hello again.")).delivered(30)
+    assert await fires() and await fires()
+
+
+async def test_a_firing_on_its_way_keeps_its_files_if_the_rest_is_cancelled(
+    client, start, store, telegram, come_due
+):
+    async def schedule_a_file(data):
+        async with client.turn(CHAT, cron=SELDOM, key="menu") as turn:
+            await turn.file(File("menu.bin", data))
+        return turn
+
+    sent = await schedule_a_file(b"old")
+    (firing,) = await come_due(sent.id)
+    assert await client.cancel(sent.id)
+    await schedule_a_file(b"new")
+    await start("delivery")
+    await settled(store, firing)
+    assert [m.file for m in telegram.chats[1001].values()] == [("menu.bin", b"old")]
+    assert await on_key(store, "PTTL", "files", firing.id) > 0
+
+
+async def test_the_doctor_names_an_entry_whose_account_is_mistyped(make_settings, telegram):
+    chats = {"news": "telegarm:1001", "tea": CHAT, "log": "api:ann"}
+    entries = {name: {"chat": c, "cron": "@daily", "message": "Tea."} for name, c in chats.items()}
+    report = await examine(make_settings(schedules=entries, telegram=telegram.account()))
+    found = {
+        each["level"]: each["detail"] for each in report["checks"] if each["check"] == "schedules"
+    }
+    assert found == {
+        "problem": "telegarm:1001 is on no known account: correct the chat of schedules.news",
+        "ok": f"{CHAT} can be reached",
+    }
+
+
 @pytest.mark.parametrize("sections", [{"limits": {"user_file_bytes": 30_000}}])
 async def test_its_files_are_stored_once_and_outlast_retention_and_shedding(
     client, delivery, store, telegram, come_due
@@ -224,14 +273,14 @@ async def test_it_goes_at_its_next_time_if_an_erasure_or_a_removal_broke_off(
     assert await client.scheduled() == []
 
 
-async def test_the_question_of_an_owner_who_is_denied_reaches_no_agent(
-    client, start, store, come_due
+async def test_the_question_of_an_owner_who_is_denied_reaches_neither_agent_nor_chat(
+    client, start, store, telegram, come_due
 ):
     asked = await client.ask(CHAT, "Any news?", cron=SELDOM, owner="4711")
     await store.access.set_rule("telegram", "4711", "deny")
     await start("agent", "delivery")
     turn = await settled(store, (await come_due(asked.id))[0])
-    assert (turn.final.status, turn.final.text) == ("stopped", "")
+    assert (turn.state, turn.final.text, telegram.shown()) == ("delivered", "", [])
 
 
 async def test_the_settings_add_change_and_remove_entries_at_a_start(

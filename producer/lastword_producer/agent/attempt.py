@@ -206,6 +206,8 @@ class _RunningAttempt:
             return Closing(Final(status="failed", notice=NO_ACCOUNT))
         if is_removed:
             log.info("left the question of %s, who is no longer allowed", self._turn.request.sender)
+            if self._turn.firing_of:  # The notice would come again at each of its times.
+                return Closing(Final())
             return Closing(Final(status="stopped", notice=NO_LONGER_ALLOWED))
         if cap_notice:
             log.info("left a question, since a daily cap is reached")

@@ -65,11 +65,12 @@ class Files:
     async def load(self, turn: str, media: Media) -> File | None:
         """Returns None if the file has expired. A firing's stay with the turn that recurs."""
         link = await retry_redis(partial(self.shards.of_turn, turn), BRIEFLY)
-        data = await _read(link, link.key("files", turn), media.ref)
         find_holder = partial(link.command, "HGET", link.key("turn", turn), "files_from")
-        if data is None and (holder := await retry_redis(find_holder, BRIEFLY)):
-            data = await _read(link, link.key("files", holder), media.ref)
-        return None if data is None else File(media.name, data, media.mime)
+        # The turn's own come last, since it gets a copy if the holder is cancelled meanwhile.
+        for holder in filter(None, (await retry_redis(find_holder, BRIEFLY), turn)):
+            if (data := await _read(link, link.key("files", holder), media.ref)) is not None:
+                return File(media.name, data, media.mime)
+        return None
 
     async def copy(self, chat: str, source: str, target: str, media: Sequence[Media]) -> None:
         """Stages those files of `source` that it still has for the turn `target`."""

@@ -12,5 +12,9 @@ if t.setting and not args.has_left_the_settings then return t.setting end
 for _, firing in ipairs({t.latest, t.latest_dead}) do
   if firing then call('HDEL', K.turn(firing), 'files_from') end
 end
+-- A firing that is on its way gets a copy of them.
+if t.latest and call('ZSCORE', K.open(t.chat), t.latest) and call('EXISTS', K.files(turn)) == 1 then
+  call('COPY', K.files(turn), K.files(t.latest))
+end
 delete_turn(t.chat, turn)
 return 1

@@ -1,7 +1,7 @@
 -- Makes the turn for one time of a recurring one, and in the same step moves that on to its next
 -- time. It has one firing under way at most, so none pile up.
 -- Input: schedule, turn, at, cron, time_zone, next_at, depth, question_chars, worker.
--- Output: fired, skipped, or one of these, which leave it due: waits, stale. Or erased.
+-- Output: fired, skipped, unreachable, or one of these, which leave it due: waits, stale. Or erased.
 -- Includes: chat_memory, erasure_marks, scheduled, turn_end.
 
 local schedule, turn = args.schedule, args.turn
@@ -33,6 +33,19 @@ local function note_dead(firing)
   call('HSET', K.turn(schedule), 'latest_dead', firing)
 end
 
+-- An answer costs tokens. So while nothing reaches the chat, a question is asked only at the 1st, 2nd,
+-- 4th, 8th... of its times.
+local function backs_off()
+  local newest = call('ZRANGE', K.turns(chat), -1, -1)[1]
+  if not (t.latest and newest and call('ZSCORE', K.dead, t.latest) and call('ZSCORE', K.dead, newest)) then
+    call('HDEL', K.turn(schedule), 'unreachable_times')
+    return false
+  end
+  local times = call('HINCRBY', K.turn(schedule), 'unreachable_times', 1)
+  while times % 2 == 0 do times = times / 2 end
+  return times > 1
+end
+
 -- A firing that has yet to reach the chat is late, and so stands for this time too.
 local is_late = t.latest and is_open(t.latest) and not call('HGET', K.turn(t.latest), 'acked_at')
 if is_late or is_known(chat, turn) then
@@ -41,6 +54,10 @@ if is_late or is_known(chat, turn) then
 end
 if t.latest and is_being_decided(t.latest) then return 'waits' end
 if not t.draft and call('LLEN', K.inbox(chat)) >= args.depth then return 'waits' end
+if not t.draft and backs_off() then
+  wait_until(chat, schedule, args.next_at)
+  return 'unreachable'
+end
 
 if t.latest and call('ZSCORE', K.dead, t.latest) then note_dead(t.latest) end
 if not t.draft then store_request(chat, turn, request_fields(schedule, 'kind', 'message', 'sender', 'reply_to')) end

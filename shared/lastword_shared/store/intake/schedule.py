@@ -38,6 +38,10 @@ log = logging.getLogger(__name__)
 
 PREVIEW_CHARACTERS = 100
 STARTED_AT_ONCE = 50
+_WHY_SKIPPED = {
+    "skipped": "the firing before is still under way",
+    "unreachable": "the last answers did not reach the chat",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -253,9 +257,8 @@ class Schedule:
             question_chars=self.intake.limits.question_chars,
             worker=link.worker,
         )
-        if verdict == "skipped":
-            about = {"chat": due.chat, "turn": due.turn}
-            log.warning("skipped a time, since the firing before is still under way", extra=about)
+        if why := _WHY_SKIPPED.get(verdict):
+            log.warning("skipped a time, since %s", why, extra={"chat": due.chat, "turn": due.turn})
         if verdict == "fired" and due.file_sizes:
             chat, sizes = Address.parse(due.chat), codec.load(dict[str, int], due.file_sizes)
             with suppress(Unavailable):
