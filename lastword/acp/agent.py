@@ -17,7 +17,8 @@ from acp.connection import Connection
 from lastword_shared.codec import Json, as_object, as_objects, as_string, dig
 from lastword_shared.errors import LastwordError
 from lastword_shared.tasks import detach
-from .modes import Modes
+from .masking import ChunkMasker
+from .modes import NO_OFFER, Modes, Offer
 from .options import Options
 from .process import Process
 
@@ -91,6 +92,7 @@ class Agent:
         self._modes = Modes({}, None)
         self._mode_changes = 0
         self._events = asyncio.Queue[Event]()
+        self._masker = ChunkMasker(options.secrets)
         self._requests: set[Request] = set()
         self._prompt: asyncio.Future[None] | None = None
         self.is_cancelling = self.can_be_steered = False
@@ -105,7 +107,18 @@ class Agent:
     def has_events(self) -> bool:
         return not self._events.empty()
 
-    async def start(self, session: str) -> bool:
+    @property
+    def offer(self) -> Offer:
+        return self._modes.offer
+
+    @property
+    def ways_to_load(self) -> list[str]:
+        """The best comes first. A load replays the whole session, which a resume spares us."""
+        can_resume = dig(self.capabilities, dict, "sessionCapabilities").get("resume") is not None
+        ways = {"session/resume": can_resume, "session/load": self.capabilities.get("loadSession")}
+        return [method for method, is_offered in ways.items() if is_offered]
+
+    async def start(self, session: str, offer: Offer) -> bool:
         """Returns whether it has loaded that session. If not, it has begun a new one."""
         self._process = await Process.start(self._options)
         self._connection = Connection(self._handle, self._process)
@@ -116,12 +129,14 @@ class Agent:
         self.session = as_string(opened.get("sessionId")) if loaded is None else session
         if not self.session:
             raise AgentFault("it gave its session no id")
-        self._modes = Modes(opened, self._options.mode)
+        self._modes = Modes(opened, self._options.mode, NO_OFFER if loaded is None else offer)
         if self._modes.is_wrong:
             await self._set_mode()
         elif self._modes.wanted:  # After a load, an agent may name a mode that it is not in.
             with suppress(RequestError):
                 await self._set_mode()
+        elif modes := ", ".join(self.offer.modes):
+            log.warning("no mode is set: if one of %s asks first, name it with --mode", modes)
         return loaded is not None
 
     def prompt(self, blocks: list[Json]) -> None:
@@ -188,10 +203,7 @@ class Agent:
         self.can_be_steered = dig(reply, bool, "_meta", "steering", "supported")
 
     async def _load(self, session: Json) -> Json | None:
-        """A load replays the whole session, which a resume spares us."""
-        can_resume = dig(self.capabilities, dict, "sessionCapabilities").get("resume") is not None
-        ways = {"session/resume": can_resume, "session/load": self.capabilities.get("loadSession")}
-        for method in filter(ways.get, ways):
+        for method in self.ways_to_load:
             try:
                 return await self._call(method, session)
             except RequestError as error:
@@ -214,7 +226,6 @@ class Agent:
             self._process.kill()
 
     async def _run(self, blocks: list[Json]) -> None:
-        events = self._events
         try:
             asked = {"sessionId": self.session, "prompt": blocks}
             ended = Ended(as_string((await self._call("session/prompt", asked)).get("stopReason")))
@@ -224,7 +235,7 @@ class Agent:
             ended = Ended("died")
         for request in self._requests:
             request.cancel()
-        events.put_nowait(ended)
+        self._queue(ended)
 
     async def _call(self, method: str, parameters: Json) -> Json:
         return as_object(await self._connection.send_request(method, parameters))
@@ -243,7 +254,7 @@ class Agent:
         is_ours = notification.get("sessionId", self.session) == self.session
         update = dig(notification, dict, "update") if is_ours else {}
         if self._is_prompting():
-            self._events.put_nowait(update)
+            self._queue(update)
         elif self._process:
             self._process.note_caught_up()
         self._modes.note(update)
@@ -255,12 +266,17 @@ class Agent:
         if self.is_cancelling or not self._is_prompting() or len(self._requests) >= _MOST_OPEN:
             request.cancel()
         else:
-            self._events.put_nowait(request)
+            self._queue(request)
         self._requests.add(request)
         try:
             return await request.reply
         finally:
             self._requests.discard(request)
+
+    def _queue(self, event: Event) -> None:
+        masker = self._masker
+        for each in masker.mask(event) if isinstance(event, dict) else (*masker.flush(), event):
+            self._events.put_nowait(each)
 
     def _is_prompting(self) -> bool:
         return self._prompt is not None and not self._prompt.done()

@@ -62,7 +62,7 @@ class Bridge:
             conversation = self._conversations[key] = _Conversation(question.chat, session)
         conversation.end_runs()
         conversation.runs.add(ended)
-        reply = Reply(turn, self._options.directory)
+        reply = Reply(turn, self._options)
         try:
             await until(ended, self._answer(conversation, question, reply))
         finally:

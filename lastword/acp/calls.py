@@ -65,6 +65,11 @@ class Call:
         return as_string(self.fields.get("status"))
 
     @property
+    def has_begun(self) -> bool:
+        """A call can be `in_progress` before the agent asks, and then only an approval counts."""
+        return self.is_allowed or (self.status == "in_progress" and not self.was_asked)
+
+    @property
     def blocks(self) -> list[Json]:
         return [dig(each, dict, "content") for each in as_objects(self.fields.get("content"))]
 

@@ -57,7 +57,7 @@ class Job:
 
     @property
     def has_running_calls(self) -> bool:
-        return bool(set(self._calls.values()) - set(self._waiting().values()))
+        return any(call.has_begun for call in self._unasked_calls())
 
     def waits_for(self, asks: Iterable[str]) -> bool:
         return any(map(self._open_ask, asks))
@@ -169,6 +169,11 @@ class Job:
         self._asks = {each: ask for each, ask in self._asks.items() if each.is_open}
         return self._requests
 
+    def _unasked_calls(self) -> list[Call]:
+        """The calls without a result for which no request is open."""
+        asked = set(self._waiting().values())
+        return [call for call in self._calls.values() if call not in asked]
+
     async def _due_asks(self, reply: Reply, is_quiet: bool) -> list[Ask]:
         if not self._waiting():
             self._asked_at = 0
@@ -179,8 +184,7 @@ class Job:
         for request, call in list(self._requests.items()):
             if request.is_open and request not in self._asks:
                 await self._judge(reply, request, call)
-        asked = set(self._waiting().values())
-        if not is_overdue and any(c.is_allowed and c not in asked for c in self._calls.values()):
+        if not is_overdue and any(call.is_allowed for call in self._unasked_calls()):
             return []
         # A call has one set of arguments in AG-UI, so its second request waits for a later run.
         firsts = {ask.call: ask for ask in reversed(self._asks.values())}
@@ -196,7 +200,7 @@ class Job:
         if agent.can_be_steered and not (self._notes or self._waiting()):
             note = prompts.REMARK.format(await turn.remark())
             self._notes += [] if await agent.steer(note) else [note]
-        elif not (self.has_running_calls or agent.has_events):
+        elif not (self._unasked_calls() or agent.has_events):
             await agent.cancel()
 
     async def _go_on(self, reply: Reply, ended: Ended) -> bool:
@@ -221,13 +225,8 @@ class Job:
         return call
 
     async def _announce_calls(self, reply: Reply, age: float = 0) -> None:
-        asked = set(self._waiting().values())
-        for call in self._calls.values():
-            if not (
-                call.is_announced
-                or call in asked
-                or clock.monotonic() - call.input_changed_at < age
-            ):
+        for call in self._unasked_calls():
+            if not call.is_announced and clock.monotonic() - call.input_changed_at >= age:
                 await self._announce(reply, call, call.short_arguments())
 
     async def _announce(self, reply: Reply, call: Call, arguments: str, name: str = "") -> None:
@@ -256,8 +255,7 @@ class Job:
         """Ends the calls that the agent left without a result. After its death none is known."""
         await self._announce_calls(reply)
         for name, call in [] if ended.reason == "died" else list(self._calls.items()):
-            has_run = call.is_allowed or (call.status == "in_progress" and not call.was_asked)
-            await self._close_call(reply, name, has_run and ended.reason == "end_turn")
+            await self._close_call(reply, name, call.has_begun and ended.reason == "end_turn")
 
 
 def _step(entry: Json) -> tuple[str, PlanState]:

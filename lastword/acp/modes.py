@@ -1,5 +1,7 @@
 """Which of a session's modes asks before it acts, and how that one is set. No I/O."""
 
+from dataclasses import dataclass
+
 from lastword_shared.codec import Json, as_objects, as_string, dig
 from lastword_shared.errors import LastwordError
 
@@ -12,19 +14,30 @@ class NoSuchMode(LastwordError):
     pass
 
 
-class Modes:
-    """An agent offers them as modes, as a config option, or as both."""
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """The modes that a session has."""
 
-    def __init__(self, session: Json, stated: str | None) -> None:
-        """`session` is the agent's reply that opened the session."""
+    modes: tuple[str, ...] = ()
+    option: str = ""
+    """The id of the config option that sets them, unless they are offered as modes."""
+
+
+NO_OFFER = Offer()
+
+
+class Modes:
+    def __init__(self, session: Json, stated: str | None, earlier: Offer = NO_OFFER) -> None:
+        """`session` is the agent's reply that opened the session. That of a load need not name the
+        modes, and then the `earlier` ones count."""
         modes, option = dig(session, dict, "modes"), _mode_option(session)
         listed = [as_string(mode.get("id")) for mode in as_objects(modes.get("availableModes"))]
-        self._option = "" if listed else as_string(option.get("id"))
-        self.offered = listed or _values(option)
+        offer = Offer((*listed,)) if listed else Offer(_values(option), as_string(option.get("id")))
+        self.offer = offer if offer.modes else earlier
         self.current = as_string(modes.get("currentModeId") or option.get("currentValue"))
-        self.wanted = stated or next((mode for mode in ASKING if mode in self.offered), "")
-        if stated and stated not in self.offered:
-            offered = ", ".join(self.offered) or "none"
+        self.wanted = stated or next((mode for mode in ASKING if mode in self.offer.modes), "")
+        if stated and stated not in self.offer.modes:
+            offered = ", ".join(self.offer.modes) or "none"
             raise NoSuchMode(f"--mode {stated}: the agent has no such mode; it offers {offered}")
 
     @property
@@ -39,8 +52,8 @@ class Modes:
 
     def request(self) -> tuple[str, Json]:
         """The method and the parameters that set the wanted mode."""
-        if self._option:
-            return "session/set_config_option", {"configId": self._option, "value": self.wanted}
+        if option := self.offer.option:
+            return "session/set_config_option", {"configId": option, "value": self.wanted}
         return "session/set_mode", {"modeId": self.wanted}
 
 
@@ -49,7 +62,7 @@ def _mode_option(holder: Json) -> Json:
     return next((each for each in options if "mode" in (each.get("category"), each.get("id"))), {})
 
 
-def _values(option: Json) -> list[str]:
+def _values(option: Json) -> tuple[str, ...]:
     groups = as_objects(option.get("options"))
     choices = (each for group in groups for each in as_objects(group.get("options", group)))
-    return [as_string(choice.get("value")) for choice in choices]
+    return tuple(as_string(choice.get("value")) for choice in choices)

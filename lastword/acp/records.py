@@ -14,6 +14,7 @@ from lastword_client import Question
 from lastword_shared import clock, codec
 from lastword_shared.codec import dig
 from lastword_shared.errors import SettingsError
+from .modes import NO_OFFER, Offer
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class Waiting:
 @dataclass(slots=True)
 class Record:
     session: str = ""
+    offer: Offer = NO_OFFER
     generation: str = ""
     """It names the session in lastword's state, which an erasure empties."""
     is_confirmed: bool = False

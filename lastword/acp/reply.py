@@ -3,13 +3,15 @@
 import asyncio
 import base64
 import mimetypes
-from pathlib import Path
+import os
 from urllib.parse import unquote, urlsplit
 
 from lastword_client import AgentTurn, File
 from lastword_shared.codec import Json, as_string, dig
 from lastword_shared.model.prompts import visible
 from lastword_shared.settings import Limits
+from lastword_shared.settings.masking import MASK
+from .options import Options
 
 _LIMITS = Limits()
 _NAME_CHARACTERS = 200
@@ -20,8 +22,8 @@ class _NotSent(Exception):
 
 
 class Reply:
-    def __init__(self, turn: AgentTurn, directory: Path) -> None:
-        self.turn, self._directory = turn, directory
+    def __init__(self, turn: AgentTurn, options: Options) -> None:
+        self.turn, self._directory, self._secrets = turn, options.directory, options.secrets
         self._speaker: object = None
         self._files = 0
         self.has_content = False
@@ -70,6 +72,8 @@ class Reply:
         self._files += 1
         self.has_content = True
         mime = mime or mimetypes.guess_type(name)[0] or "application/octet-stream"
+        for secret in self._secrets:
+            data = data.replace(os.fsencode(secret), MASK.encode())
         await self.turn.file(File(name, data, mime))
 
     async def _text(self, text: str, speaker: object) -> None:

@@ -168,7 +168,7 @@ class Session:
     async def _start(self, agent: Agent) -> bool:
         try:
             async with asyncio.timeout(self._options.start_seconds):
-                return await agent.start(self._record.session)
+                return await agent.start(self._record.session, self._record.offer)
         except RequestError as error:
             line, cause = _line_for(error) or NOT_STARTED, describe(error)
         except LastwordError as error:
@@ -189,7 +189,7 @@ class Session:
     async def _prompt(
         self, question: Question, reply: Reply, agent: Agent, blocks: list[Json]
     ) -> None:
-        self._record.session = agent.session
+        self._record.session, self._record.offer = agent.session, agent.offer
         await self._note_run(question, reply)
         agent.prompt(blocks)
 
@@ -197,7 +197,13 @@ class Session:
         self, question: Question, reply: Reply, job: Job, was_refused: bool = False
     ) -> None:
         self.paused = None
-        outcome = await job.follow(reply)
+        try:
+            outcome = await job.follow(reply)
+        except asyncio.CancelledError:
+            # An agent may say that it has stopped and leave its command running.
+            if job.has_running_calls and self.agent and self.agent.ways_to_load:
+                await self.close()
+            raise
         if not isinstance(outcome, Ended):
             return await self._pause(question, reply, job, outcome)
         self._note_rest()

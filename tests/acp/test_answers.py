@@ -1,19 +1,9 @@
 """What a plain AG-UI client gets of an agent's work."""
 
 import base64
-import json
 
-from tests.support.bridge import BARE
+from tests.support.bridge import BARE, link, update
 from tests.support.waiting import until
-
-
-def update(kind, **fields):
-    return "update " + json.dumps({"sessionUpdate": kind} | fields)
-
-
-def link(path):
-    content = {"type": "resource_link", "name": path.name, "uri": path.as_uri()}
-    return update("agent_message_chunk", content=content)
 
 
 def attached(kind, mime, name):
@@ -88,17 +78,17 @@ async def test_a_remark_waits_for_the_running_command_and_a_stop_does_not(bridge
     assert run.of("TOOL_CALL_RESULT")[0]["content"] == "whole\n"
     assert (run.custom("heard"), run.text, run.ending) == (["r1"], "Heard.", "success")
 
-    idle = bridge.processes()
     run = thread.begin("run sleep 600", rejoinable=True)
-    await until(lambda: bridge.processes() != idle)
+    await until(lambda: run.of("TOOL_CALL_START"))
     assert await thread.call("DELETE", run) == 204
     assert (await run.task).ending == "cancelled"
-    await until(lambda: bridge.processes() == idle)
+    await until(lambda: not bridge.processes())
 
     earlier = thread.begin("say One.\nthink")
     await until(lambda: earlier.text)
     assert (await thread.ask("say Two.")).text == "Two."
     assert (await earlier.task).ending == "cancelled"
+    assert (len(bridge.journal("start")), len(set(bridge.noted("prompt", "session")))) == (2, 1)
 
 
 async def test_an_agent_with_nothing_optional_and_bad_manners_works(bridge, thread):

@@ -5,7 +5,7 @@ import asyncio
 import aiohttp
 import pytest
 
-from tests.support.bridge import SCRIPTED
+from tests.support.bridge import SCRIPTED, update
 from tests.support.waiting import until
 
 
@@ -36,7 +36,8 @@ async def test_only_an_approval_allows_and_only_once(bridge, thread):
 
 async def test_a_late_approval_allows_one_identical_request(bridge, thread):
     await bridge.start(SCRIPTED, "--idle-seconds", "0", "--env", "INSTEAD=echo b | {0} | {0}")
-    run = await thread.ask("guarded echo a")
+    planned = update("tool_call", toolCallId="next", title="It has not begun", status="pending")
+    run = await thread.ask(f"{planned}\nguarded echo a")
     await until(lambda: not bridge.processes())
     resumed = await thread.decide(run, True)
     assert bridge.noted("run", "command") == ["echo a"]

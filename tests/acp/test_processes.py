@@ -1,5 +1,6 @@
 """The command, who may call it, and the lives of the agent's processes."""
 
+import base64
 import os
 import signal
 import sys
@@ -11,7 +12,7 @@ from lastword.acp.modes import Modes, NoSuchMode
 from lastword.acp.records import KEPT_SECONDS, Record, open_records
 from lastword.cli import app
 from lastword_shared.errors import SettingsError
-from tests.support.bridge import BARE, SCRIPTED, Thread
+from tests.support.bridge import BARE, SCRIPTED, Thread, link
 from tests.support.waiting import until
 
 TOKEN, KEY = "the-bridges-own-token", "sk-0123456789abcdef"
@@ -70,8 +71,11 @@ async def test_the_agent_gets_only_what_it_is_given_and_a_caller_needs_the_token
     variables = {"ACP_TOKEN": TOKEN, "MODEL_KEY": KEY, "DATABASE_URL": "private"}
     await bridge.start(SCRIPTED, "--env", "MODEL_KEY", **variables)
     assert (await thread.ask("say Hello.")).status == 401
-    run = await Thread(bridge, Authorization=f"Bearer {TOKEN}").ask("run echo $MODEL_KEY")
+    steps = "run echo $MODEL_KEY | tee key", link(bridge.work / "key"), "spell $MODEL_KEY, sk-012"
+    run = await Thread(bridge, Authorization=f"Bearer {TOKEN}").ask("\n".join(steps))
     assert run.of("TOOL_CALL_RESULT")[0]["content"] == "***\n"
+    assert [base64.b64decode(file["data"]) for file in run.custom("file")] == [b"***\n"]
+    assert run.text == "sk-***, sk-012"
     (start,) = bridge.journal("start")
     environment, offered = start["environment"], start["offered"]
     assert environment.keys() & variables == {"MODEL_KEY"}

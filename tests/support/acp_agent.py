@@ -46,7 +46,7 @@ class Agent:
             raise acp.RequestError.session_not_found(session_id)
         self.session = session_id
         await self.say("This is replayed.")
-        return schema.LoadSessionResponse(modes=self.modes())
+        return schema.LoadSessionResponse()  # The protocol lets it leave out the modes.
 
     async def set_session_mode(self, session_id, mode_id, **_):
         self.mode = mode_id
@@ -75,6 +75,9 @@ class Agent:
             match verb:
                 case "say":
                     await self.say(rest)
+                case "spell":
+                    for piece in re.findall(".{1,2}", os.path.expandvars(rest)):
+                        await self.say(piece)
                 case "run":
                     await self.run(rest, asks=False)
                 case "guarded":
@@ -109,11 +112,7 @@ class Agent:
         await self.update(sessionUpdate="tool_call_update", status="in_progress", **call)
         note("run", command=command)
         shell = await asyncio.create_subprocess_shell(command, stdout=-1, start_new_session=True)
-        try:
-            output, _ = await shell.communicate()
-        except asyncio.CancelledError:
-            os.killpg(shell.pid, 9)
-            raise
+        output, _ = await shell.communicate()  # A cancellation leaves it running.
         done = {"status": "completed", "rawOutput": output.decode()}
         await self.update(sessionUpdate="tool_call_update", **call | done)
 

@@ -23,6 +23,16 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload([__name__, "lastword.cli", "lastword.acp.server"])
 
 
+def update(kind, **fields):
+    """A step of the scripted agent, which sends this update."""
+    return "update " + json.dumps({"sessionUpdate": kind} | fields)
+
+
+def link(path):
+    content = {"type": "resource_link", "name": path.name, "uri": path.as_uri()}
+    return update("agent_message_chunk", content=content)
+
+
 def _command(words, environment, folder, log):
     os.environ.clear()
     os.environ.update(environment)
