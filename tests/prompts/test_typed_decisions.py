@@ -168,7 +168,8 @@ async def test_a_channel_is_told_its_codes_in_the_channel_and_they_count_in_any_
     pay = replace(approval_prompt("pay", {}, ""), tools=("pay",))
     for prompt in pay, replace(pay, text="Ship *it*?", tools=()):
         await office.store.prompts.offer(CHAT, prompt)
-    first, second = await office.shown(2)
+    # Two prompts of one millisecond are listed by their ids.
+    first, second = sorted(await office.shown(2), key=lambda asked: not asked.prompt.tools)
     thread = replace(CHAT, thread="999")
     await office.say("yes", chat=thread, heard="DIRECTLY", starts_thread=True)
     await office.system.shows(f"{code_of(first.prompt)} pay")

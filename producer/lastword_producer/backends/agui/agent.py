@@ -1,4 +1,4 @@
-"""The responder that calls an outside agent, and decides what each end of a run means."""
+"""The responder that calls an outside agent: it starts a run, or rejoins one that goes on."""
 
 import asyncio
 import logging
@@ -6,11 +6,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
 
-from lastword_producer.backends.approvals import LEFT_UNDONE
 from lastword_producer.backends.builtin.providers.base import (
-    AGAIN,
-    LATER,
-    TELL,
     Failure,
     FailureKind,
 )
@@ -22,28 +18,25 @@ from lastword_producer.backends.responder import (
     Exchange,
     PassingFault,
 )
-from lastword_shared.codec import Json, as_object, as_string
+from lastword_shared.codec import Json, as_string
 from lastword_shared.errors import Fenced, LimitExceeded
-from lastword_shared.model.messages import ModelMessage, Native
-from lastword_shared.model.model_text import one_line
-from lastword_shared.model.turn import NO_REPLY
+from lastword_shared.model.messages import Native
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.tasks import in_background
+from .endings import ending_for, ending_of, leave_undone, outcomes_of
 from .endpoint import AgentEndpoint, NotTaken, RunLost
-from .interrupts import asks_for, further_prompt, resume_for
+from .interrupts import further_prompt, resume_for
 from .messages import MessageBuilder, failed, waiting_calls
 from .pauses import decisions_as_results
 from .progress import RunState
 from .request import (
-    approved,
     conversation,
     keep_thread,
     request_for,
     take_up_conversation,
 )
 from .run import Run, RunRules
-from .state import KEPT_BYTES
 from .steering import Steering
 
 log = logging.getLogger(__name__)
@@ -51,33 +44,10 @@ log = logging.getLogger(__name__)
 MOST_STEPS = 10_000
 MALFORMED_TRIES = 3
 STOP_TRIES = 3
-MOST_EXPIRIES = 3
-_ERROR_CHARACTERS = 300
-_SCRUBBED_CHARACTERS = 100_000
-
-STATE_DROPPED = "⚠️ The agent's state grew too large to keep, so it will start from an empty one."
 JOB_LOST = (
     "⚠️ The agent was restarted and lost this job, and I did not start it again. A command may have "
     "run, so check that before you ask it to go on."
 )
-_WORDS = {
-    FailureKind.DENIED: ("The agent refused this bot's credentials.", TELL),
-    FailureKind.NOT_FOUND: ("The agent is not at the address that this bot has for it.", TELL),
-    FailureKind.THROTTLED: ("The agent is limiting requests.", LATER),
-    FailureKind.UNAVAILABLE: ("The agent is out of reach.", LATER),
-    FailureKind.STALLED: ("The agent is not responding.", LATER),
-    FailureKind.TOO_LONG: (
-        "That is more than the agent takes at once.",
-        "Send less, or send /new.",
-    ),
-    FailureKind.REJECTED: ("The agent rejected the request.", f"If that goes on: {TELL.lower()}"),
-    FailureKind.UNFINISHED: ("The agent could not finish its answer.", AGAIN),
-    FailureKind.EMPTY: (
-        "The agent's answer was empty.",
-        "Please try again, or put it another way.",
-    ),
-}
-_UNREADABLE = ("The agent's answer could not be read.", AGAIN)
 
 
 class OutsideAgent:
@@ -152,7 +122,7 @@ class OutsideAgent:
                     await assignment.health.report(self._name, outage)
                 failures += 1
                 if failure.kind is not FailureKind.BROKEN or failures == MALFORMED_TRIES:
-                    return self._ending_for(failure)
+                    return ending_for(failure, self._rules)
 
     async def _start(
         self, assignment: Assignment, progress: RunState
@@ -165,11 +135,11 @@ class OutsideAgent:
             keep_thread(assignment, progress, is_paused=True)
             return Ending("done", prompts=(prompt,))
         resume = resume_for(exchange.interrupts, progress.open_decisions)
-        if resume is None or (progress.was_sent and _outcomes(assignment) == {"cancelled"}):
-            return _leave_undone(assignment, progress)
+        if resume is None or (progress.was_sent and outcomes_of(assignment) == {"cancelled"}):
+            return leave_undone(assignment, progress)
         if outage := await assignment.health.outage(self._name, last_resort=True):
             detail = f"skipped as {outage.kind.value}"
-            return self._ending_for(Failure(outage.kind, detail, outage.retry_after))
+            return ending_for(Failure(outage.kind, detail, outage.retry_after), self._rules)
         # A checkpoint starts the wait afresh, so an agent that always breaks after one needs this.
         if exchange.runs >= self._settings.agent.max_steps:
             raise Failure(FailureKind.UNFINISHED, f"{exchange.runs} runs broke off")
@@ -249,94 +219,7 @@ class OutsideAgent:
                 run.note_messages()  # The history then names the tool that a stop cut off.
             raise
         progress.leave_run()
-        interrupts = run.interrupts()
-        await run.settle()
-        ending = self._ending_of(assignment, progress, run, interrupts)
-        if run.has_lost_its_state and not ending.notice:
-            log.warning("the state of %s is over %d bytes, and is not kept", self._name, KEPT_BYTES)
-            return replace(ending, notice=STATE_DROPPED)
-        return ending
-
-    def _ending_of(
-        self, assignment: Assignment, progress: RunState, run: Run, interrupts: list[Json]
-    ) -> Ending:
-        end, state = as_object(run.end), assignment.checkpoint
-        if end["type"] == "RUN_ERROR":
-            said = one_line(self._scrub(end["message"][:_SCRUBBED_CHARACTERS])[:_ERROR_CHARACTERS])
-            progress.say(progress.close_at_the_end())
-            raise Failure(FailureKind.UNFINISHED, f"RUN_ERROR: {said}")
-        if as_object(end.get("outcome")).get("type") == "cancelled":
-            progress.say(progress.close_at_the_end())
-            return Ending("stopped")
-        state.approved_call = ""
-        waiting = waiting_calls(state.messages)
-        if interrupts := interrupts or run.pauses.interrupts(waiting):
-            return self._pause(assignment, progress, interrupts)
-        has_spoken = any(segment.text.strip() for segment in assignment.writer.segments)
-        if progress.lacks_a_result and not has_spoken:
-            progress.say(progress.close_decisions())
-            return Ending("done")
-        if problem := run.pauses.problem(waiting):
-            return Ending("failed", f"⚠️ {problem}", f"{self._name}: {problem}")
-        has_answered = any(m.role == "assistant" and m.text.strip() for m in state.messages)
-        if not (has_answered or assignment.writer.media or assignment.turn.resumes):
-            if not assignment.turn.may_stay_silent:
-                raise Failure(FailureKind.EMPTY, "the run ended with no text")
-            state.messages.append(ModelMessage("assistant", NO_REPLY))
-            return Ending("done")
-        if not waiting:  # Its model would refuse the thread from now on.
-            keep_thread(assignment, progress, is_paused=False)
-        return Ending("truncated" if run.is_truncated else "done")
-
-    def _pause(self, assignment: Assignment, progress: RunState, interrupts: list[Json]) -> Ending:
-        """Asks the interrupts, unless the agent keeps asking someone who is no longer there."""
-        state, outcomes = assignment.checkpoint, _outcomes(assignment)
-        before = state.exchange
-        if outcomes == {"cancelled"}:
-            return Ending("done")
-        expiries = before.expiries + 1 if outcomes == {"expired"} else 0
-        if expiries == MOST_EXPIRIES:
-            raise Failure(
-                FailureKind.UNFINISHED, f"it asked again after {expiries} expiries in a row"
-            )
-        try:
-            asks = asks_for(interrupts, waiting_calls(state.messages))
-        except LimitExceeded as problem:
-            notice = f"⚠️ I had something to ask, and could not: {problem}."
-            return Ending("failed", notice, str(problem))
-        keep_thread(assignment, progress, is_paused=True)
-        state.exchange = Exchange(
-            before.thread,
-            interrupts=interrupts,
-            approved=approved(assignment),
-            results=sum(message.role == "tool" for message in state.messages),
-            expiries=expiries,
-            calls={ask.prompt.ref: list(ask.calls) for ask in asks},
-            shown_calls=[tool.call for each in assignment.writer.segments for tool in each.tools],
-            repeated_at=before.repeated_at,
-            erased_at=before.erased_at,
-        )
-        return Ending("done", prompts=tuple(ask.prompt for ask in asks))
-
-    def _ending_for(self, failure: Failure) -> Ending | PassingFault:
-        cause, remedy = _WORDS.get(failure.kind, _UNREADABLE)
-        error = f"{self._name}: {self._scrub(failure.detail)}"
-        remembered = not failure.kind.blames_the_request
-        ending = Ending("failed", f"⚠️ {cause} {remedy}", error, remembered)
-        return PassingFault(cause, ending, failure.retry_after) if failure.kind.passing else ending
-
-
-def _outcomes(assignment: Assignment) -> set[str]:
-    return {each.decision.outcome for each in assignment.turn.resumed_prompts if each.decision}
-
-
-def _leave_undone(assignment: Assignment, progress: RunState) -> Ending:
-    """Ends the question without the agent. Someone who has moved on needs no word of it."""
-    progress.close_decisions()
-    assignment.checkpoint.messages.append(ModelMessage("assistant", LEFT_UNDONE))
-    if _outcomes(assignment) != {"cancelled"}:
-        assignment.writer.text(LEFT_UNDONE)
-    return Ending("done")
+        return await ending_of(assignment, progress, run)
 
 
 def _drop_calls_that_nobody_decided(draft: MessageBuilder, exchange: Exchange) -> None:

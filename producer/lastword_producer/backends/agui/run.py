@@ -72,7 +72,7 @@ class Run:
         self.pauses = Pauses()
         self._announced: list[Json] = []
         self._assignment, self._writer = assignment, assignment.writer
-        self._rules, self._limits = rules, rules.limits
+        self.rules, self._limits = rules, rules.limits
         self._progress, self.steering = progress, steering
         state = assignment.checkpoint
         earlier = state.messages[1 : state.exchange.repeated_at]
@@ -109,7 +109,7 @@ class Run:
         if self._is_rejoined:
             self._progress.withdraw()
             self._writer.show_steps()
-            await self._assignment.health.report(self._rules.name, None)
+            await self._assignment.health.report(self.rules.name, None)
         await self._progress.note_offer(can_rejoin)
         self._lasts_at = clock.monotonic() + LIFE_SECONDS if can_rejoin else math.inf
 
@@ -128,7 +128,7 @@ class Run:
         match event:
             case {"type": "RUN_STARTED"}:
                 self.end = None
-                await self._assignment.health.report(self._rules.name, None)
+                await self._assignment.health.report(self.rules.name, None)
             case {"type": "RUN_FINISHED" | "RUN_ERROR"}:
                 self.end = event
                 self._add_usage(as_objects(event.get("usage")))
@@ -152,7 +152,7 @@ class Run:
             case {"type": "TOOL_CALL_START"}:
                 self._take_piece(event)
                 await self._progress.note_tool(event["toolCallName"])
-                if self._writer.steps.count > (most := self._rules.max_steps):
+                if self._writer.steps.count > (most := self.rules.max_steps):
                     raise LimitExceeded(f"a turn may have {worded_count(most)}")
             case _:
                 self._take_piece(event)
@@ -233,7 +233,7 @@ class Run:
 
     def _shown(self, text: str) -> str:
         """A secret is masked before the text is cut, or half of it would pass."""
-        return self._rules.scrub(text[:_SCRUBBED_CHARACTERS])
+        return self.rules.scrub(text[:_SCRUBBED_CHARACTERS])
 
     def _say(self, message: str, delta: str) -> None:
         if delta and self._speakers[-1:] != [message]:
