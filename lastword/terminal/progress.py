@@ -60,12 +60,16 @@ class Appender:
     _shown: dict[_Part, _Shown] = field(default_factory=dict)
     _tools: set[tuple[int, str]] = field(default_factory=set)
     _box: _Part | None = None
+    _closed: tuple[Segment, ...] = ()
+    """These have been handed out whole."""
 
     def steps(self, transcript: Transcript) -> Iterator[Addition]:
         segments = [*transcript.closed, transcript.open]
         if transcript.final:  # It may have fewer segments than were shown.
             segments += [Segment() for number, _ in self._shown if number >= len(segments)]
-        for number, segment in enumerate(segments):
+        done = len(self._closed) if transcript.closed[: len(self._closed)] == self._closed else 0
+        self._closed = transcript.closed
+        for number, segment in enumerate(segments[done:], done):
             whole = transcript.final is not None or number < len(transcript.closed)
             for tool in segment.tools:
                 if (whole or tool.state != "running") and (number, tool.call) not in self._tools:

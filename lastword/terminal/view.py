@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from lastword_shared.model.events import Tool
+from lastword_shared.model.steps import FEW_STEPS
 from lastword_shared.settings import Settings
 from .conversation import ShownTurn
 from .progress import Add, Addition, Appender, Close, Open, OutputKind, Withdraw
@@ -93,9 +94,11 @@ class TurnView:
     def activity(self) -> str:
         """What the spinner says. There is none while text is arriving."""
         said = self.turn.transcript.open
-        running = [tool.name for tool in said.tools if tool.state == "running"]
-        if running and self._display.tool_status != "off":
-            return one_line(": ".join(filter(None, [running[-1], self.turn.transcript.progress])))
+        steps = self.turn.transcript.steps
+        if steps.running and self._display.tool_status != "off":
+            step, progress = steps.running[-1], self.turn.transcript.progress
+            doing = ": ".join(filter(None, [step.name, progress or step.title]))
+            return one_line(f"{doing} · step {steps.count}" if steps.count > FEW_STEPS else doing)
         if self._box is None:
             return "thinking"
         return "" if (said.text if self._box.kind == "answer" else said.reasoning) else "retrying"

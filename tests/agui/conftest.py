@@ -1,6 +1,9 @@
+from contextlib import AsyncExitStack
+
 import pytest
 
 from tests.support.agui import AgentServer
+from tests.support.jobs import Job, Stage
 from tests.support.pipeline import CHAT
 from tests.support.waiting import until
 
@@ -62,3 +65,14 @@ class Shop(AgentServer):
 async def shop(pipeline):
     async with Shop(pipeline) as shop:
         yield shop
+
+
+@pytest.fixture
+async def stage(pipeline):
+    async with AsyncExitStack() as stack:
+        yield Stage(pipeline, stack)
+
+
+@pytest.fixture
+def job():
+    return Job()

@@ -176,3 +176,9 @@ async def test_a_message_that_stays_open_through_tools_is_kept_once(shop, has_la
     await shop.answer("And now?")
     replies = [m["content"] for m in shop.runs[1]["messages"] if m["role"] == "assistant"]
     assert replies[:2] == ["one ", "two "] and "".join(replies) == "one two three four"
+
+
+async def test_a_failure_names_a_tool_that_first_ran_late_in_a_job(shop):
+    late = [*steps(0, LISTED_CALLS + 5), *calls("d", "deploy"), result("d"), *steps(300, 320)]
+    await shop.start([STARTED, *late, event("RUN_ERROR", message="x")], roles=("agent",))
+    assert "already run: `find`, `deploy`." in (await shop.answer()).final.notice

@@ -131,3 +131,9 @@ def test_the_pages_of_a_final_do_not_depend_on_what_was_shown_before(seed):
 def test_a_programs_segments_stay_messages_of_their_own():
     final = Final(tuple(Segment(f"Part {n}") for n in range(10)))
     assert len(Job().hear("final", final=final).after(0)) == 10
+
+
+def test_with_streaming_off_a_jobs_texts_are_not_held_back():
+    job = Job(transport="off")
+    for number in range(10):
+        assert job.run(number, f"Said {number}.").after(1)[-1] == f"Said {number}."

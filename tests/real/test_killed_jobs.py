@@ -1,8 +1,9 @@
 """A served job whose worker is killed. Each test waits for the worker's leases to end."""
 
+from tests.agui import conftest
 from tests.agui import test_rejoin_app as scenarios
 
-job, stage = scenarios.job, scenarios.stage
+job, stage = conftest.job, conftest.stage
 
 
 async def test_a_stop_reaches_the_function_though_its_worker_is_dead(stage, job, pipeline):

@@ -14,7 +14,13 @@ from lastword_shared.model import history
 from lastword_shared.model.events import Final, MediaAdded, Segment, Status
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.model_text import word_message
-from lastword_shared.model.notices import tool_name, with_effects, with_repeats
+from lastword_shared.model.notices import (
+    NOT_STOPPED,
+    tool_name,
+    with_effects,
+    with_repeats,
+    with_sentence,
+)
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.persistence import rewrite_files
@@ -207,6 +213,8 @@ class Watchdog(Role):
         progress = codec.load(_CheckpointView, turn.progress.checkpoint or "{}")
         turns = await self._store.turns.with_earlier(turn)
         final = with_effects(final, turns, progress.never_ran, bool(turn.prompting.approved_call))
+        if turn.progress.rejoinable:
+            final = with_sentence(final, NOT_STOPPED)
         closing = Closing(with_repeats(final, progress.ran_again))
         if turn.request.kind == "question":
             # An outside agent's thread may have been left with a call that has no result.

@@ -30,7 +30,13 @@ from lastword_shared.model.checkpoints import CheckpointLog
 from lastword_shared.model.events import Final, Media, Segment
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.model_text import authors_in
-from lastword_shared.model.notices import with_effects, with_repeats
+from lastword_shared.model.notices import (
+    NOT_STOPPED,
+    UNSEEN_STEP,
+    with_effects,
+    with_repeats,
+    with_sentence,
+)
 from lastword_shared.model.prompts import Prompt, ready_to_ask
 from lastword_shared.model.steps import Steps, worded_time
 from lastword_shared.model.turn import AROUND_NO_REPLY, NO_REPLY, TurnRecord, turn_id
@@ -60,7 +66,6 @@ NO_LONGER_ALLOWED = "I did not answer, since you are no longer on this bot's lis
 NO_ACCOUNT = "I did not answer, since this chat's account is removed or unknown."
 NEW_CONVERSATION = "This is a new conversation."
 WAITING = "{} I will answer as soon as I can."
-NOT_STOPPED = "I could not reach the agent to stop its job, so that may go on for a while."
 BRIEF_WAIT_SECONDS = 3
 """Someone at a terminal would rather be told than wait longer, and can ask again with one key."""
 
@@ -150,7 +155,7 @@ class _RunningAttempt:
             if self._turn.retry_of:
                 await self._forget_replaced_answer()
             if closing := await self._closing_without_responder():
-                await self._stop_run()
+                closing = replace(closing, final=await self._after_stopping(closing.final))
                 answered_in = {"answered_in": closing.final.answered_in}
                 await self._writer.finish(replace(closing, kept=self._checkpoint.kept), answered_in)
                 metrics.TURNS.labels(closing.final.status).inc()
@@ -175,6 +180,14 @@ class _RunningAttempt:
             revision = self._turn.request.revision
             return now is not None and (now.state, now.request.revision) == ("running", revision)
         return True
+
+    async def _after_stopping(self, final: Final) -> Final:
+        """A run that nobody has followed since its checkpoint may be in a step that nobody saw."""
+        is_unseen = self._attempt.number > 1 and self._checkpoint.exchange.can_rejoin
+        if not await self._stop_run():
+            return with_sentence(final, NOT_STOPPED)
+        is_unseen = is_unseen and not self._writer.steps.running
+        return with_sentence(final, UNSEEN_STEP) if is_unseen else final
 
     async def _stop_run(self) -> bool:
         """An outside agent's run may go on by itself. Returns False if it could not be stopped."""
@@ -385,8 +398,7 @@ class _RunningAttempt:
         if self._turn.may_stay_silent:
             final = without_no_reply(final)
         is_approval_open = state.exchange.can_rejoin and bool(state.approved_call)
-        if not await self._stop_run():
-            final = replace(final, notice=f"{final.ending} {NOT_STOPPED}")
+        final = await self._after_stopping(final)
         if ending.status != "done":
             turns = await in_time(partial(self._store.turns.with_earlier, self._turn), LATE_SECONDS)
             final = with_effects(final, turns, state.never_ran, is_approval_open)

@@ -8,7 +8,7 @@ from lastword_producer.writing.writer import Writer
 from lastword_shared import clock
 from lastword_shared.errors import LimitExceeded, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
-from lastword_shared.model.history import people_in
+from lastword_shared.model.history import people_in, people_of
 from lastword_shared.model.notices import tool_name
 from lastword_shared.model.steps import worded_count, worded_time
 from lastword_shared.model.turn import TurnRecord
@@ -69,7 +69,8 @@ class Meanwhile:
         """The notice is erased with the one whom it answers. So it quotes a title or the plan only
         if those can come from nobody else's words."""
         steps = self.writer.steps
-        may_quote = is_own and people_in(self.turn.message) == (self.turn.request.sender,)
+        people = {*people_in(self.turn.message), *people_of(self.state.messages)}
+        may_quote = is_own and people <= {self.turn.request.sender}
         count = f" and {worded_count(steps.count)}" if steps.count else ""
         sentences = [f"That has taken {worded_time(seconds)}{count} so far."]
         for place, item in enumerate(steps.plan, 1):

@@ -24,6 +24,17 @@ CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(slots=True)
+class OpenRun:
+    """A run of an outside agent that may be going on by itself."""
+
+    id: str
+    is_offered: bool = False
+    """Whether the agent has said that it can be rejoined."""
+    after: str = ""
+    """The checkpoint has its events up to the tool result with this id."""
+
+
+@dataclass(slots=True)
 class Exchange:
     """Where a question stands with an outside agent."""
 
@@ -48,12 +59,13 @@ class Exchange:
     """The thread was begun after a break, with so many of the turn's messages."""
     erased_at: str = ""
     """It is the chat's latest erasure from before the thread was taken up."""
-    run: str | None = None
-    """It is the id of a run that may be going on by itself. It is None until a run is recorded."""
-    can_rejoin: bool = False
-    """Whether the agent has said so of that run."""
-    after: str = ""
-    """The checkpoint has that run's events up to the tool result with this id."""
+    run: OpenRun | None = None
+    has_sent_a_run: bool = False
+    """Until this is stored, a turn that was sent may have its first run open."""
+
+    @property
+    def can_rejoin(self) -> bool:
+        return self.run is not None and self.run.is_offered
 
     @property
     def has_begun(self) -> bool:

@@ -39,7 +39,8 @@ MARKER_CHARACTERS = 200
 JOB_SEGMENT_CHARACTERS = 10
 """A job's segments count less, since they share messages."""
 LISTED_CALLS = 200
-"""So many calls have events of their own and a place in the final. Later ones are only counted."""
+"""So many calls have events of their own and a place in the final. Of later ones, only the first
+of each tool has."""
 STEPS_SECONDS = 10
 """A job's steps are published the less often the longer it has run, but at least so often."""
 PROGRESS_CHARACTERS = 200
@@ -104,6 +105,7 @@ class Writer:
         self._room = publisher.limits.turn_chars - sum(len(s.text) for s in segments)
         self._reasoning_room = publisher.limits.turn_chars
         self._reports_left = MOST_REPORTS
+        self._listed: dict[str, Tool] = {}
         self._tools = Segment()
         self._text, self._reasoning = _Text(), _Text()
         self._fields: Mapping[str, str] | None = None
@@ -118,6 +120,10 @@ class Writer:
     @property
     def open_segment(self) -> Segment:
         return Segment(str(self._text), str(self._reasoning), self._tools.tools)
+
+    @property
+    def has_open_text(self) -> bool:
+        return bool(self._text.parts or self._reasoning.parts)
 
     @property
     def segments(self) -> tuple[Segment, ...]:
@@ -169,8 +175,9 @@ class Writer:
     def restore(self, tools: Iterable[Tool], steps: Steps) -> None:
         """Goes on from a checkpoint's steps, and from the tools of its open segment."""
         for tool in tools:
-            self._list(tool)
-        listed = (tool for each in (*self.closed_segments, self._tools) for tool in each.tools)
+            self._list(tool, cost=0)
+        listed = [tool for each in (*self.closed_segments, self._tools) for tool in each.tools]
+        self._listed = {tool.call: tool for tool in listed}
         self._sends_steps = steps != Steps().with_steps(tool.as_step() for tool in listed)
         self.steps = self._confirmed_steps = steps
 
@@ -190,7 +197,7 @@ class Writer:
         self._check_open()
         tool = _bounded(tool)
         steps = self.steps.with_step(tool.as_step(_line(title, TITLE_CHARACTERS)))
-        if steps.count <= LISTED_CALLS or any(t.call == tool.call for t in self._tools.tools):
+        if steps.count <= LISTED_CALLS or self._must_list(tool):
             self._list(tool)
         self.steps = steps
         self._steps_changed(say_more=bool(title) or steps.count > LISTED_CALLS)
@@ -310,7 +317,7 @@ class Writer:
                 break
         self._fields = None
         if verdict == "outdated":
-            raise Outdated(f"someone was erased from the chat of turn {self.attempt.turn}")
+            raise Outdated(f"what turn {self.attempt.turn} has read or stored has changed since")
 
     async def _in_time(self, action: Callable[[], Awaitable[T]]) -> T:
         """Waits out an outage, but not long past the turn's deadline, when its lease has ended."""
@@ -336,8 +343,16 @@ class Writer:
                 self._add("segment")
         self._publisher.has_news(self, urgent=False)
 
-    def _list(self, tool: Tool) -> None:
-        self._mark("tool", *_tool_fields(tool))
+    def _must_list(self, tool: Tool) -> bool:
+        """A listed call gets its end, and a notice must be able to name each tool that has run."""
+        if (known := self._listed.get(tool.call)) and known.state == "running":
+            return True
+        is_new = all(tool.name != each.name for each in self._listed.values())
+        return is_new and len(self._listed) < 2 * LISTED_CALLS
+
+    def _list(self, tool: Tool, cost: int = MARKER_CHARACTERS) -> None:
+        self._mark("tool", *_tool_fields(tool), cost=cost)
+        self._listed[tool.call] = tool
         self._tools = self._tools.with_tool(tool)
 
     def _are_steps_due(self) -> bool:

@@ -9,6 +9,8 @@ from .events import Final, Tool
 from .turn import TurnRecord
 
 MOST_NAMED = 10
+NOT_STOPPED = "I could not tell the agent to stop its job, so that may go on for a while."
+UNSEEN_STEP = "A step may have been cut off, and its effect is unknown."
 
 
 def with_effects(
@@ -44,9 +46,11 @@ def with_repeats(final: Final, tools: Iterable[str]) -> Final:
     """Adds to the notice of any final that these tools were run a second time."""
     if not (names := ", ".join(dict.fromkeys(map(tool_name, tools)))):
         return final
-    return replace(
-        final, notice=f"{final.ending} ↻ I was interrupted, so I ran {names} again.".lstrip()
-    )
+    return with_sentence(final, f"↻ I was interrupted, so I ran {names} again.")
+
+
+def with_sentence(final: Final, sentence: str) -> Final:
+    return replace(final, notice=f"{final.ending} {sentence}".lstrip())
 
 
 def tool_name(written: str) -> str:

@@ -149,7 +149,7 @@ def _quote_ends(fence: Fence, source: str, start: int, end: int) -> bool:
 def literal(name: str) -> str:
     """The name on one line, and as code if Markdown could read anything into it."""
     name = " ".join(name.split())
-    if re.fullmatch(r"[^\W_][\w .-]*", name) and " _" not in name:
+    if re.fullmatch(r"[^\W_][\w .-]*", name) and not re.search("[ .-]_", name):
         return name
     ticks = _ticks(name, at_least=1)
     return f"{ticks} {name} {ticks}"

@@ -48,8 +48,9 @@ def step_list(steps: Steps, progress: str, seconds: int, escape: Escape = str) -
     if latest and progress and latest[-1].state == "running":
         latest[-1] = replace(latest[-1], title=progress)
     time = [worded_time(seconds)] if seconds else []
-    if steps.count == 1 and not steps.plan:  # Its turn goes on, even if it has ended.
-        return " · ".join([step_line(replace(latest[0], state="running"), escape), *time])
+    if steps.count == 1 and not steps.plan:  # A quick one that has ended is worth no edit.
+        step = latest[0] if seconds else replace(latest[0], state="running")
+        return " · ".join([step_line(step, escape), *time])
     total = " · ".join([worded_count(steps.count)] * bool(steps.count) + time)
     lines = [step_line(step, escape) for step in latest] + [f"⏱ {total}"] * bool(total)
     return "\n\n".join(filter(None, map("\n".join, (_plan_lines(steps.plan, escape), lines))))
@@ -71,7 +72,8 @@ class Gatherer:
     """
 
     def __init__(self, page_limit: int, source_of: Callable[[Segment], str]) -> None:
-        """`source_of` gives all that the chat would show of a segment, as Markdown."""
+        """`source_of` gives all that the chat would show of a segment, as Markdown. With a limit
+        of 0, nothing is joined."""
         room = min(page_limit, PAGE_CHARACTERS)
         self._short, self._full, self._source_of = room // 4, room * 2 // 5, source_of
         self._seen: Sequence[Segment] = ()

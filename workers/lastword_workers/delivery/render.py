@@ -187,7 +187,9 @@ class Renderer:
         self._room = math.inf
         self._final: Final | None = None
         self._shown_segments: Sequence[Segment] = ()
-        self._gatherer = Gatherer(rules.can.layouts[0].limit, self._source_of)
+        # Without streaming no message grows, so joined texts would be held back.
+        limit = 0 if rules.transport == "off" else rules.can.layouts[0].limit
+        self._gatherer = Gatherer(limit, self._source_of)
 
     def render(
         self, transcript: Transcript, receipts: Receipts, at_most: float = math.inf, now: float = 0

@@ -16,6 +16,7 @@ from lastword_producer.backends.responder import (
     Checkpoint,
     Ending,
     Exchange,
+    OpenRun,
     PassingFault,
 )
 from lastword_shared.codec import Json, as_string
@@ -78,17 +79,17 @@ class OutsideAgent:
 
     async def stop_run(self, state: Checkpoint) -> bool:
         """A run whose connection failed at once may be going on too, if the agent has such runs."""
-        exchange, is_over = state.exchange, False
-        if exchange.run and (exchange.can_rejoin or self._endpoint.has_offered_to_rejoin):
-            for pause in range(STOP_TRIES if exchange.can_rejoin else 1):
+        run, is_over = state.exchange.run, False
+        if run and (run.is_offered or self._endpoint.has_offered_to_rejoin):
+            for pause in range(STOP_TRIES if run.is_offered else 1):
                 await asyncio.sleep(pause)
-                if is_over := await self._endpoint.stop(exchange.run):
+                if is_over := await self._endpoint.stop(run.id):
                     break
-        if is_over or not exchange.can_rejoin:
-            exchange.run = ""
-            return True
-        log.warning("%s could not be told to stop a run", self._name)
-        return False
+        if run and run.is_offered and not is_over:
+            log.warning("%s could not be told to stop a run", self._name)
+            return False
+        state.exchange.run = None
+        return True
 
     async def close(self) -> None:
         await self._endpoint.close()
@@ -106,12 +107,15 @@ class OutsideAgent:
             progress.withdraw()
 
     async def _answer(self, assignment: Assignment, progress: RunState) -> Ending | PassingFault:
-        """Rejoins the run for as long as that gets on, and starts one if there is none."""
+        """Rejoins the open run or starts one, until either gives the turn an end."""
         state, failures = assignment.checkpoint, 0
         while True:
             try:
-                go_on = self._rejoin if state.exchange.run else self._start
-                if ending := await go_on(assignment, progress):
+                if state.exchange.run:
+                    ending = await self._rejoin(assignment, progress, state.exchange.run)
+                else:
+                    ending = await self._start(assignment, progress)
+                if ending:
                     return ending
             except Failure as failure:
                 log.warning("%s failed: %s", self._name, self._scrub(failure.detail))
@@ -121,13 +125,13 @@ class OutsideAgent:
                     outage = Outage(failure.kind, failure.retry_after)
                     await assignment.health.report(self._name, outage)
                 failures += 1
-                if failure.kind is not FailureKind.BROKEN or failures == MALFORMED_TRIES:
+                may_repeat = failure.kind is FailureKind.BROKEN and not state.exchange.run
+                if not may_repeat or failures == MALFORMED_TRIES:
                     return ending_for(failure, self._rules)
 
     async def _start(
         self, assignment: Assignment, progress: RunState
     ) -> Ending | PassingFault | None:
-        """Starts a run. Returns None if that is to be rejoined."""
         exchange = assignment.checkpoint.exchange
         await progress.account_for_a_break()
         waiting = waiting_calls(assignment.checkpoint.messages)
@@ -149,7 +153,7 @@ class OutsideAgent:
         decided = decisions_as_results(exchange.interrupts, resume)
         run.draft.messages += filter(failed, decided)
         request = request_for(assignment, progress.next_run(), messages + decided, resume)
-        await progress.note_request(request["runId"])
+        await progress.note_request(request["runId"], self._endpoint.has_offered_to_rejoin)
         if assignment.writer.interrupted.is_set():
             await progress.note_refusal()
             return Ending("stopped")
@@ -161,40 +165,44 @@ class OutsideAgent:
         except Failure as failure:
             if exchange.can_rejoin and failure.kind.passing:
                 return None
-            await self._abandon(assignment, progress, run)
+            await self._abandon(assignment, progress, run, failure)
             raise
 
-    async def _rejoin(self, assignment: Assignment, progress: RunState) -> Ending | None:
-        """Follows the run from its last checkpoint. Returns None if it is to be rejoined once more,
-        or if a new one must be started."""
-        exchange = assignment.checkpoint.exchange
+    async def _rejoin(
+        self, assignment: Assignment, progress: RunState, open_run: OpenRun
+    ) -> Ending | PassingFault | None:
+        """Follows the run from its last checkpoint, also if the agent may know nothing of it."""
         run, _ = self._prepare(assignment, progress)
-        events = self._endpoint.rejoin(exchange.run or "", exchange.after, run)
+        events = self._endpoint.rejoin(open_run.id, open_run.after, run)
         try:
             return await self._follow(assignment, progress, run, events)
         except RunLost as lost:
-            may_start_again = lost.may_start_again or not exchange.can_rejoin
-            progress.leave_run()
-            if not may_start_again:
+            if open_run.is_offered and not lost.may_start_again:
+                progress.leave_run()
                 progress.say(progress.close_at_the_end())
                 return Ending("failed", JOB_LOST, f"{self._name}: it has lost the run")
-            progress.withdraw()
+            await progress.lose_run()
         except Failure as failure:
-            if exchange.can_rejoin and failure.kind.passing:
-                if not run.has_got_on:
-                    raise
-            else:
-                was_a_guess = not (exchange.can_rejoin or run.has_ended)
-                await self._abandon(assignment, progress, run)
-                if not was_a_guess:
-                    raise
+            if not open_run.is_offered:
+                await self._abandon(assignment, progress, run, failure)
+            elif not failure.kind.passing:
+                await self._abandon(assignment, progress, run, failure)
+                raise
+            elif not run.has_got_on:
+                raise
         return None
 
-    async def _abandon(self, assignment: Assignment, progress: RunState, run: Run) -> None:
-        """Leaves a run that has failed. One that has come to its end keeps what it said."""
-        await self.stop_run(assignment.checkpoint)
-        progress.leave_run()
-        if not run.is_settled:
+    async def _abandon(
+        self, assignment: Assignment, progress: RunState, run: Run, failure: Failure
+    ) -> None:
+        """Leaves a run that has failed. One that has come to its end keeps what it said, and one
+        that cannot be stopped stays open, so that no other starts beside it."""
+        was_offered = assignment.checkpoint.exchange.can_rejoin
+        if run.is_settled or not await self.stop_run(assignment.checkpoint):
+            return
+        if was_offered and failure.kind is FailureKind.BROKEN:
+            await progress.lose_run()
+        else:
             progress.withdraw()
 
     def _prepare(self, assignment: Assignment, progress: RunState) -> tuple[Run, list[Json]]:
@@ -202,7 +210,7 @@ class OutsideAgent:
         exchange = assignment.checkpoint.exchange
         earlier, since = conversation(assignment, self._name)
         draft = MessageBuilder(since, {message["id"] for message in earlier})
-        if not exchange.after:
+        if not (exchange.run and exchange.run.after):
             _drop_calls_that_nobody_decided(draft, exchange)
         steering = Steering(assignment, self._endpoint)
         return Run(assignment, self._rules, draft, progress, steering), [*earlier, *draft.messages]

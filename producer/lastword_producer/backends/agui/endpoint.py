@@ -47,7 +47,7 @@ class NotTaken(Failure):
 
 
 class RunLost(Exception):
-    """The agent cannot give a run's events again."""
+    """The agent says that it cannot give a run's events again."""
 
     def __init__(self, may_start_again: bool) -> None:
         self.may_start_again = may_start_again
@@ -243,8 +243,10 @@ async def _reading_ahead(
 def _check(response: aiohttp.ClientResponse, takes_part: bool, is_rejoining: bool) -> None:
     """The body of an error is not read, since it may quote the conversation."""
     status = response.status
-    if is_rejoining and (status in (404, 405, 410, 501) or (status < 400 and not takes_part)):
-        raise RunLost(may_start_again=not (takes_part and status == 410))
+    if is_rejoining and takes_part and status in (404, 410):
+        raise RunLost(may_start_again=status == 404)
+    if is_rejoining and not takes_part:  # It may be from a gateway, so it says nothing of the run.
+        raise Failure(FailureKind.UNAVAILABLE, f"HTTP {status} without the header {RUN_HEADER}")
     if status >= 300:
         usual = FailureKind.UNAVAILABLE if status >= 500 else FailureKind.NOT_FOUND
         # A conflict may be with this very run, and a gateway may have passed the request on.

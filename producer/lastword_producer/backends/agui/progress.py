@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from lastword_producer.backends.approvals import CANCELLED, DENIED, EXPIRED, Approvals
-from lastword_producer.backends.responder import Assignment
+from lastword_producer.backends.responder import Assignment, OpenRun
 from lastword_shared.codec import as_string
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.history import kept_after_erasure
@@ -24,6 +24,7 @@ LOST = (
     "⚠️ The result of {} never came, so its effect is unknown. To do it again takes a new approval."
 )
 STARTING_AGAIN = "⚠️ The agent broke off and is starting again, so {} may run a second time."
+RUN_LOST = "⚠️ The agent lost this job and is starting again, so its steps may run a second time."
 _MOST_NAMED = 5
 _TOOL_NAME_CHARACTERS = 64
 
@@ -37,8 +38,8 @@ class RunState:
         """Whether the agent may have begun a run for this turn."""
         self._was_sent_before = self.was_sent
         exchange = self._state.exchange
-        if exchange.run is None and self.was_sent and not exchange.runs:
-            exchange.run = self._first_run  # Nobody has stored what the agent offered.
+        if self.was_sent and not (exchange.has_sent_a_run or exchange.runs):
+            exchange.run, exchange.has_sent_a_run = OpenRun(self._first_run), True
         self._has_reached_a_tool = exchange.can_rejoin and bool(exchange.begun)
         self._segments = len(self._writer.closed_segments)
         """So many closed segments stay if a run breaks."""
@@ -67,15 +68,17 @@ class RunState:
     def next_run(self) -> str:
         return secrets.token_hex(10) if self.was_sent else self._first_run
 
-    async def note_request(self, run: str) -> None:
+    async def note_request(self, run: str, may_outlive_us: bool) -> None:
         """Call it before a request leaves. From then on its approvals are spent."""
-        self._state.exchange.run = run
+        self._state.exchange.run, self._state.exchange.has_sent_a_run = OpenRun(run), True
         self._was_sent_before, self.was_sent = self.was_sent, True
         self._has_reached_a_tool = False
         self._note_calls_not_sent()
         if not self._was_sent_before:
             await Approvals(self._assignment).spend(self.open_decisions)
             await self._save_sent()
+        elif may_outlive_us:  # No other worker could tell this run's id.
+            await self._save()
 
     async def note_refusal(self) -> None:
         """The agent has not taken the request, so the same one may be sent again."""
@@ -91,14 +94,24 @@ class RunState:
         """Stores that the run goes on by itself, if the agent has said so."""
         if not can_rejoin:
             self.leave_run()
-        elif not self._state.exchange.can_rejoin:
-            self._state.exchange.can_rejoin = True
+        elif (run := self._state.exchange.run) and not run.is_offered:
+            run.is_offered = True
             await self._save()
 
     def leave_run(self) -> None:
         """The run has ended, or cannot go on without its connection."""
+        self._state.exchange.run = None
+
+    async def lose_run(self) -> None:
+        """Tells the chat of a run that could be rejoined, and may have made steps unseen."""
         exchange = self._state.exchange
-        exchange.run, exchange.can_rejoin, exchange.after = "", False, ""
+        self.leave_run()
+        self.withdraw()
+        if not self._has_reached_a_tool:
+            exchange.runs += 1
+        exchange.begun, self._has_reached_a_tool = [], True
+        self._say_once(RUN_LOST)
+        await self._save()
 
     async def note_tool(self, name: str) -> None:
         """Stores that a tool has begun, so that any worker can tell the chat if the run breaks."""
@@ -107,8 +120,8 @@ class RunState:
 
     async def checkpoint(self, tool: str, result: str) -> None:
         """Keeps all that the run has said up to the tool's result with that id."""
-        exchange = self._state.exchange
-        exchange.after = valid_text(result) if exchange.can_rejoin else ""
+        if run := self._state.exchange.run:
+            run.after = valid_text(result)
         self._count_tool(tool)
         self._state.approved_call = self._approval_in_use()
         self._segments = len(self._writer.closed_segments)
@@ -116,12 +129,14 @@ class RunState:
 
     def withdraw(self) -> None:
         """Takes the chat back to the last checkpoint. A tool that ran then is lost with its run."""
-        tools, steps = self._state.tools, self._state.steps
+        writer, tools, steps = self._writer, self._state.tools, self._state.steps
         if not self._state.exchange.run:
             tools = [replace(t, state="failed") if t.state == "running" else t for t in tools]
             steps = steps.with_steps(replace(step, state="failed") for step in steps.running)
-        self._writer.withdraw(self._segments)
-        self._writer.restore(tools, steps)
+        elif len(writer.closed_segments) == self._segments and not writer.has_open_text:
+            return writer.restore((), steps)  # The run will announce the same tools again.
+        writer.withdraw(self._segments)
+        writer.restore(tools, steps)
 
     def close_decisions(self) -> str:
         """Puts what became of the open decisions into the messages, so that they are never sent
@@ -158,6 +173,7 @@ class RunState:
         writer.text(line)
         writer.segment()
         self._segments, self._state.tools = len(writer.closed_segments), []
+        self._state.steps = writer.steps
 
     async def account_for_a_break(self) -> None:
         """Closes the decisions that a run took with it, and tells the chat if one had no result."""
@@ -176,10 +192,13 @@ class RunState:
         messages[:] = map(self._with_id, messages)
         exchange.repeated_at = len(messages) if len(messages) > 1 else 0
         if begun := exchange.begun:
-            exchange.begun, line = [], STARTING_AGAIN.format(_listed(begun))
-            if not any(each.text == line for each in self._writer.closed_segments[-1:]):
-                self.say(line)
+            exchange.begun = []
+            self._say_once(STARTING_AGAIN.format(_listed(begun)))
             await self._save()
+
+    def _say_once(self, line: str) -> None:
+        if not any(each.text == line for each in self._writer.closed_segments[-1:]):
+            self.say(line)
 
     def _count_tool(self, name: str) -> bool:
         """Returns whether that is news."""

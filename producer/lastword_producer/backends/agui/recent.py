@@ -44,12 +44,17 @@ class RecentMessages:
         """A snapshot has put all of the run's messages into the draft."""
         self._settled, self._settled_size = [], 0
 
+    def settle(self) -> list[ModelMessage]:
+        """Keeps the draft short, and returns what is left of it."""
+        draft = self._read(self._draft.messages)
+        if len(draft) <= _DRAFT_MESSAGES and _size(draft) <= _DRAFT_CHARACTERS:
+            return draft
+        self._add(self._read(self._draft.take_complete(but_last=2)))
+        return self._read(self._draft.messages)
+
     def read(self) -> list[ModelMessage]:
         """Raises LimitExceeded if even the latest are too large."""
-        draft = self._read(self._draft.messages)
-        if len(draft) > _DRAFT_MESSAGES or _size(draft) > _DRAFT_CHARACTERS:
-            self._settle(self._read(self._draft.take_complete(but_last=2)))
-            draft = self._read(self._draft.messages)
+        draft = self.settle()
         if len(self._draft.waiting_calls()) > MOST_MESSAGES:
             raise malformed(f"over {MOST_MESSAGES:,} calls have no result")
         if KEPT_CHARACTERS - self._room + self._settled_size + _size(draft) > STORED_CHARACTERS:
@@ -59,7 +64,7 @@ class RecentMessages:
     def _read(self, wire: Sequence[codec.Json]) -> list[ModelMessage]:
         return from_wire(wire, self._agent, self._result_chars)
 
-    def _settle(self, messages: Sequence[ModelMessage]) -> None:
+    def _add(self, messages: Sequence[ModelMessage]) -> None:
         self._settled += messages
         self._settled_size += _size(messages)
         if len(self._settled) > KEPT_MESSAGES or self._settled_size > self._room:
@@ -74,7 +79,8 @@ def latest(
     characters: int = KEPT_CHARACTERS // 2,
     count: int = KEPT_MESSAGES // 2,
 ) -> list[ModelMessage]:
-    """The last whole replies that fit, behind a note on the others if there are any."""
+    """The last whole replies that fit, behind a note on the others if there are any. The exchange's
+    count of results then leaves those out."""
     start = len(messages)
     for place in reversed(range(max(0, len(messages) - count), len(messages))):
         if (characters := characters - _size([messages[place]])) < 0:

@@ -146,7 +146,9 @@ class Run:
                 self._recent.start_afresh()
                 self._has_snapshot = True
             case {"type": "CUSTOM", "name": "lastword.heard", "value": str(remark)}:
+                before = self._assignment.checkpoint.messages[0].text
                 await self.steering.note_heard(remark)
+                self._question += self._assignment.checkpoint.messages[0].text.removeprefix(before)
             case {"type": "CUSTOM"}:
                 self._take_custom(event)
             case {"type": "TOOL_CALL_START"}:
@@ -257,7 +259,7 @@ class Run:
             self._characters = self._messages = 0
             is_midway = self.draft.is_growing or self._inner_agents or self._announced
             if is_midway and self._assignment.checkpoint.exchange.can_rejoin:
-                self._recent.read()  # The later events alone would make no sense to a new worker.
+                self._recent.settle()  # The later events alone would make no sense to a new worker.
                 return
             await self._note()
             await self._progress.checkpoint(name, event["messageId"])

@@ -20,14 +20,16 @@ class Steering:
         exchange = self.assignment.checkpoint.exchange
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            for remark in await self.assignment.list_remarks() if exchange.can_rejoin else ():
-                if remark.turn not in self._sent and not await self._send(remark):
+            if not ((run := exchange.run) and run.is_offered):
+                continue
+            for remark in await self.assignment.list_remarks():
+                if remark.turn not in self._sent and not await self._send(run.id, remark):
                     break  # No later one may pass it.
 
-    async def _send(self, remark: Remark) -> bool:
+    async def _send(self, run: str, remark: Remark) -> bool:
         message = {"id": remark.turn, "role": "user", "content": remark.message.text}
         self._sent[remark.turn] = remark  # The agent may take it up before it has answered.
-        if await self.endpoint.steer(self.assignment.checkpoint.exchange.run or "", message):
+        if await self.endpoint.steer(run, message):
             return True
         self._sent.pop(remark.turn, None)
         return False

@@ -175,11 +175,25 @@ async def _erase_chats(store: Store, account: str, chats: Iterable[str]) -> dict
 async def _erase_chat(store: Store, chat: str) -> int:
     """Erases one chat in short steps, so that others do not wait. Returns how many turns it had."""
     await store.prompts.cancel_copies(Address.parse(chat))
+    await _stop_outside_run(store, StoredChat(store.shards, chat))
     turns, is_done = 0, False
     while not is_done:
         step = named(await store.shards.of_chat(chat).script("erase_chat", chat=chat))
         turns, is_done = turns + step.turns, step.is_done
     return turns
+
+
+async def _stop_outside_run(store: Store, chat: StoredChat) -> None:
+    """A run that goes on by itself is known only to its turn, so a worker must stop it first."""
+    name = await chat.link.command("HGET", chat.key("state"), "answering")
+    if not (name and await chat.link.command("HGET", chat.link.key("turn", name), "rejoinable")):
+        return
+    await store.intake.stop(chat.address, turn=name)
+    give_up_at = clock.monotonic() + SETTLE_SECONDS
+    while await store.turns.state(name) == "running":
+        if clock.monotonic() > give_up_at:
+            return
+        await asyncio.sleep(0.1)
 
 
 async def _erase_copies(store: Store, chats: Sequence[str]) -> None:
