@@ -10,6 +10,7 @@ from itertools import islice
 from benchmarks.fleet import fleet
 from lastword_producer.writing.publisher import Publisher
 from lastword_shared.model.address import Address, Person
+from lastword_shared.model.checkpoints import CHANGED_CHARACTERS, MOST_CHANGES, CheckpointLog
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.model_text import NAME_CHARACTERS
@@ -21,6 +22,7 @@ from lastword_shared.model.prompts import (
     Prompt,
     ready_to_ask,
 )
+from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.model.turn import turn_id
 from lastword_shared.model.usage import Cost
 from lastword_shared.platform.adapter import Budget, Priority
@@ -28,6 +30,7 @@ from lastword_shared.redis.scripts import compile_script, script_paths
 from lastword_shared.settings import Settings
 from lastword_shared.store.hosted.chats import MOST_ENTRIES, Changes
 from lastword_shared.store.intake.questions import PlainQuestion
+from lastword_shared.store.intake.schedule import Terms
 from lastword_shared.store.people.askers import AskerEntry
 from lastword_shared.store.people.erasure import forget_chat
 from lastword_shared.store.people.index import StoredChat
@@ -79,6 +82,17 @@ async def widest_turn(store):
     await store.inspector.snapshot(turn)
     await _ack_all(store, dead="blocked")
     await store.inspector.retry(turn)
+
+
+async def longest_job(store):
+    """A checkpoint of 1 MB with as many changes as it may have."""
+    writer, log = await _writer(store), CheckpointLog()
+    messages = ["x" * 1_000_000]
+    for _ in range(2 * MOST_CHANGES):
+        messages.append("x" * (CHANGED_CHARACTERS // MOST_CHANGES - 50))
+        await writer.save(log.fields_for({"messages": messages}))
+    await store.turns.load(writer.attempt.turn, 1, 1)
+    await _finish(writer)
 
 
 async def longest_stream(store):
@@ -194,12 +208,16 @@ async def fullest_workers(store):
 
 async def fullest_schedule(store):
     """A chat has all the scheduled answers that it may, of which ten are as wide as a turn may be,
-    and 1,000 other chats have a question each. They are all due at once."""
+    and 1,000 other chats have a question each. They are all due at once, and every other recurs."""
+    terms = Terms(), Terms(Recurrence("0 9 * * *", "Europe/Berlin"))
     for n in range(LIMITS.scheduled_turns):
         final = Final((Segment(WIDE * (LIMITS.turn_chars if n < 10 else 1)),))
-        await store.schedule.add_answer(CHAT, turn_id(str(CHAT), str(n)), 0, final, {}, True)
+        turn = turn_id(str(CHAT), str(n))
+        await store.schedule.add_answer(CHAT, turn, 0, final, {}, True, terms[n % 2])
     for n in range(1000):
-        await store.schedule.add_question(Address("some", str(n)), WIDE * 200, "key", 0)
+        await store.schedule.add_question(
+            Address("some", str(n)), WIDE * 200, "key", 0, terms[n % 2]
+        )
     await store.schedule.waiting(None, 1000)
     while await store.schedule.start_due(store.link):
         pass
@@ -250,6 +268,7 @@ async def fullest_hosted_chat(store):
 
 SCENES = [
     widest_turn,
+    longest_job,
     longest_stream,
     erasure_in_a_group,
     most_files,

@@ -29,4 +29,5 @@ def test_no_code_in_shared_producer_or_workers_singles_out_a_platform():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Constant) and str(node.value).rstrip(":") in CATALOG.settings
     }
-    assert found == {("tex.py", "matrix")}  # That one is the TeX environment.
+    # These are a TeX environment and a format of JSON Schema.
+    assert found == {("tex.py", "matrix"), ("values.py", "email")}

@@ -7,7 +7,6 @@ import pytest
 
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.inbound import Addressed, Edit, FetchFailed, Quote, RemoteFile
-from lastword_shared.store.intake import questions as stored_questions
 from lastword_shared.store.people.erasure import forget_chat
 from tests.support.inbox import media_of, notices, questions, turns
 from tests.support.talk import CHAT, Talk
@@ -206,11 +205,12 @@ class TestGroupContext:
         ]
         assert (await turns(store, CHAT))[0].message.passages[0].author == Person("Sam", "Sam")
 
-    async def test_it_expires(self, talk, store, monkeypatch):
+    async def test_it_expires(self, talk, store):
         await talk.say("old", heard="NOT")
         key = store.shards.of_chat(CHAT).key("overheard", str(CHAT))
         assert 0 < await store.link.command("PTTL", key) <= 86_400_000
-        monkeypatch.setattr(stored_questions, "OVERHEARD_SECONDS", 0)
+        (passage,) = await store.link.command("ZRANGE", key, 0, -1)
+        await store.link.command("ZINCRBY", key, -86_400_001, passage)
         await talk.say("Sum up", heard="DIRECTLY")
         assert await passages(store) == [["own: Sum up"]]
 

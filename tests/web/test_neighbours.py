@@ -157,7 +157,7 @@ async def test_whoever_has_most_feeds_gives_one_up(
 async def test_a_chat_s_large_bodies_on_the_api_take_turns_and_hold_up_no_other_chat(
     serving, reserved, route, kind, fields
 ):
-    body = json.dumps(fields | {"padding": "x" * 900_000}).encode()
+    body = json.dumps(fields).encode().ljust(900_000)
 
     def posting(chat):
         url = f"http://127.0.0.1:{port}/v1/chats/api:{chat}/{route}"

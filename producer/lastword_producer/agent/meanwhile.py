@@ -9,7 +9,7 @@ from lastword_shared import clock
 from lastword_shared.errors import LimitExceeded, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.model.history import people_in, people_of
-from lastword_shared.model.notices import tool_name
+from lastword_shared.model.notices import QUESTION_WAITS, tool_name
 from lastword_shared.model.steps import worded_count, worded_time
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.store import Store
@@ -60,7 +60,7 @@ class Meanwhile:
         if asked.remark_on == self.turn.id and (exchange.can_rejoin or not exchange.thread):
             fate = "your message goes into the answer that I am working on."
         else:
-            fate = "your question waits until I have finished an earlier one."
+            fate = QUESTION_WAITS
         if not (message.place and message.place.kind == "group"):
             return fate[0].upper() + fate[1:]
         return f"{literal((message.sender.name or message.sender.id)[:NAME_CHARACTERS])}, {fate}"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InboxFull
 from lastword_shared.model.model_text import NAME_CHARACTERS, shorten
+from lastword_shared.model.notices import QUESTION_WAITS
 from lastword_shared.model.request import Passage, StoredMessage
 from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.file_types import cannot_read
@@ -202,8 +203,23 @@ class QuestionBuilder:
             reply_to=message.answer_to,
             in_thread=message.starts_thread or message.thread is not None,
         )
-        if not await accept_or_explain(self._store, message, accepting):
+        if await accept_or_explain(self._store, message, accepting):
+            await self._say_that_it_waits(message)
+        else:
             await self._drop_copies(message)
+
+    async def _say_that_it_waits(self, message: Message) -> None:
+        """Tells a member of a group that their question waits behind one that no worker is on.
+        A worker tells them itself, under the same key."""
+        if message.place.kind != "group":
+            return
+        unfinished = await self._store.intake.unfinished(message.chat)
+        own = [each.turn for each in unfinished if each.sender == message.sender.id]
+        # Someone who was erased on the way has none, and the notice would bring their name back.
+        if own and unfinished[0].is_stalled and unfinished[0].turn not in own:
+            text = f"{as_text(message.sender.name or message.sender.id)}, {QUESTION_WAITS}"
+            notify = self._store.intake.notify
+            await notify(message.chat, text, f"waits:{own[-1]}", about=message.sender.id)
 
     async def _hold(self, message: Message, question: OpenQuestion, seconds: float) -> None:
         await self._retry(lambda: self._store.intake.hold(message.chat, question.turn, seconds))

@@ -9,6 +9,7 @@ from .events import Final, Tool
 from .turn import TurnRecord
 
 MOST_NAMED = 10
+QUESTION_WAITS = "your question waits until I have finished an earlier one."
 NOT_STOPPED = "I could not tell the agent to stop its job, so that may go on for a while."
 UNSEEN_STEP = "A step may have been cut off, and its effect is unknown."
 

@@ -29,7 +29,7 @@ local function drop_steps(chat, key)
   local id = call('HGET', key, 'steps_id')
   if not id then return end
   redis.pcall('XACK', K.events(chat), 'delivery', id)
-  call('XDEL', K.events(chat), id)
+  redis.pcall('XDEL', K.events(chat), id) -- A refusal costs only room.
   call('HDEL', key, 'steps_id')
 end
 

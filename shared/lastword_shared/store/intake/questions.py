@@ -104,6 +104,8 @@ class Part:
 class UnfinishedQuestion(NamedTuple):
     turn: str
     sender: str
+    is_stalled: bool
+    """Whether it is the one to be answered, was asked over 10 s ago, and has no worker."""
 
 
 def _asked_mark(message_id: str) -> str:
@@ -269,7 +271,7 @@ class Intake:
     async def unfinished(self, chat: Address) -> list[UnfinishedQuestion]:
         link = self.shards.of_chat(chat)
         rows = await link.script("list_questions", chat=str(chat))
-        return [UnfinishedQuestion(q.turn, q.sender) for q in map(named, rows)]
+        return [UnfinishedQuestion(q.turn, q.sender, bool(q.is_stalled)) for q in map(named, rows)]
 
     async def accept_message(
         self,
