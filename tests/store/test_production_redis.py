@@ -139,9 +139,9 @@ def test_the_documented_acl_has_each_command_of_the_store_and_no_other():
     used = {name.lower() for file in sources for name in re.findall(call, file.read_text())}
     used |= {"incrby", "expire"}  # arq's
     checked = {command.split()[0].lower() for command in COMMANDS}
-    assert checked == used - {"info", "config", "subscribe", "pubsub", "type", "lrange"}
+    assert checked == used - {"info", "config", "subscribe", "pubsub", "type", "lrange", "xdel"}
     documented = {rule[1:] for rule in documented_acl("p", "u", "p") if rule.startswith("+")}
-    optional = {"info", "select", "wait", "subscribe", "pubsub", "type", "lrange"}
+    optional = {"info", "select", "wait", "subscribe", "pubsub", "type", "lrange", "xdel"}
     assert documented == checked | {"multi", "exec"} | optional
 
 
