@@ -51,7 +51,7 @@ def guard(patch):
         elif "K.turn(" in read_script(name)[-1]:
             for each in [turn, *(batch["turn"] for batch in arguments.get("batches", ()))]:
                 home = homes.get((fleet, each), link.key)
-                if home.shard != link.shard:  # A turn that is gone is looked for in any shard.
+                if home.shard != link.key.shard:  # A turn that is gone is looked for in any shard.
                     is_there = await link.command("EXISTS", home("turn", each))
                     assert not is_there, f"{name} is misrouted"
         return await script(link, name, *extra, **arguments)
