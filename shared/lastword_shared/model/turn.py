@@ -201,6 +201,8 @@ class TurnRecord(_Record):
     state: TurnState = "queued"
     source: str = ""
     """Who writes the answer: `agent`, `outside` for a program, `notice` or `retry`."""
+    author: str = ""
+    """The name under which one of the staff wrote it. Its source is then `outside`."""
     about: str = ""
     """It is `ACCOUNT:PERSON` on a notice, a prompt's copy or a scheduled turn that is erased with
     that person."""
