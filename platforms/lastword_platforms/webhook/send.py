@@ -1,13 +1,10 @@
 """Signed requests to one endpoint, as the Standard Webhooks specification describes them."""
 
-import base64
-import hmac
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import orjson
 
-from lastword_shared import clock
 from lastword_shared.model.address import Address
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
@@ -21,8 +18,9 @@ from lastword_shared.platform.adapter import (
     Unsupported,
 )
 from lastword_shared.platform.http import Http, Response, by_status
+from lastword_shared.settings.signing import Signer
 from lastword_shared.text.body import Body, Layout
-from . import WebhookSettings, signing_key
+from . import WebhookSettings
 
 
 def _json_length(text: str) -> int:
@@ -36,7 +34,7 @@ _LAYOUTS = (Layout("plain", 90_000, _json_length), Layout("plain", 19_000, _json
 class WebhookAdapter(Adapter):
     def __init__(self, account: WebhookSettings) -> None:
         self._http = Http(account.url)
-        self._key = signing_key(account.secret)
+        self._signer = Signer(account.secret)
         self._budget = Budget("calls", account.calls_per_second, max(1, account.calls_per_second))
 
     def capabilities(self, chat: Address) -> Capabilities:
@@ -47,7 +45,7 @@ class WebhookAdapter(Adapter):
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
         payload = _payload(chat, body, origin)
-        headers = self._headers(f"msg_{origin.key}", payload)
+        headers = self._signer.headers(f"msg_{origin.key}", payload)
         response = await self._http.request("POST", data=payload, headers=headers)
         if not isinstance(response, Response):
             return response
@@ -62,16 +60,6 @@ class WebhookAdapter(Adapter):
 
     async def close(self) -> None:
         await self._http.close()
-
-    def _headers(self, webhook_id: str, payload: bytes) -> dict[str, str]:
-        now = str(int(clock.now()))
-        digest = hmac.digest(self._key, f"{webhook_id}.{now}.".encode() + payload, "sha256")
-        return {
-            "Content-Type": "application/json",
-            "webhook-id": webhook_id,
-            "webhook-timestamp": now,
-            "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
-        }
 
 
 def _payload(chat: Address, body: Body, origin: Origin) -> bytes:
