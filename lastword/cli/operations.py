@@ -11,10 +11,13 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, aclosing, redirect_stdout
 from dataclasses import replace
-from functools import partial
+from datetime import datetime
+from functools import partial, reduce
 from inspect import Parameter
+from operator import or_
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import orjson
 import typer
@@ -51,6 +54,8 @@ _GROUPS = {
     "dead": "List, retry or drop the turns that were given up.",
     "accounts": "Add, change and remove bots at run time.",
     "access": "List or clear what was allowed and denied.",
+    "tokens": "Make, list and revoke the tokens of the HTTP API.",
+    "hooks": "List the hooks, or have one sent its events again.",
 }
 # A Telegram group's id starts with a minus, and would be taken for an option.
 _TAKES_AN_ID = {"ignore_unknown_options": True}
@@ -91,11 +96,17 @@ def _as_typer(parameter: Parameter, described: FieldInfo) -> Parameter:
     for bound in described.metadata:
         options["min"] = getattr(bound, "ge", options.get("min"))
         options["max"] = getattr(bound, "le", options.get("max"))
+    flag = "--" + parameter.name.rstrip("_").replace("_", "-")
     is_option = parameter.kind is parameter.KEYWORD_ONLY
-    mark = (
-        typer.Option(f"--{parameter.name}", **options) if is_option else typer.Argument(**options)
-    )
-    return parameter.replace(annotation=Annotated[described.annotation, mark])
+    mark = typer.Option(flag, **options) if is_option else typer.Argument(**options)
+    return parameter.replace(annotation=Annotated[_as_typed(described.annotation), mark])
+
+
+def _as_typed(kind: Any) -> Any:
+    """Times and the items of lists stay text, since the operation reads those itself."""
+    if get_origin(kind) in (Union, UnionType):
+        return reduce(or_, map(_as_typed, get_args(kind)))
+    return list[str] if get_origin(kind) is list else str if kind is datetime else kind
 
 
 @app.command(help=OPERATIONS["get_status"].help)

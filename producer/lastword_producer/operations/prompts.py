@@ -28,10 +28,21 @@ from lastword_shared.model.turn import turn_id
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.prompts.prompts import AskedPrompt
 from lastword_shared.tasks import until
-from .table import Chat, Context, Key, Limit, OneChat, Report, Table, moment, operation, shortened
+from .table import (
+    Chat,
+    Context,
+    Key,
+    Limit,
+    OneChat,
+    PromptId,
+    Report,
+    Table,
+    moment,
+    operation,
+    shortened,
+)
 
 LONGEST_WAIT_SECONDS = 50
-PromptId = Annotated[str, Field(title="ID", description="A prompt's id.")]
 
 _MEANS = {
     "press": "with a button",

@@ -6,21 +6,36 @@ function's signature is its input and its output, and its docstring is its help.
 | Parameter | On the command line | Over HTTP |
 |---|---|---|
 | positional | an argument | a part of the path, in order, and then of the query |
-| keyword-only | an option | a part of the query |
+| keyword-only | an option | a part of the query, or with `in_body` a field of the JSON body |
 | `key` | | the header `Idempotency-Key` |
 | `body` | | the JSON body |
+
+A parameter `from_` is `from` and `--from`. One of the type `Chat`, `OneChat`, `TurnId`,
+`PromptId`, `AccountName` or `OneAccount` is confined to the caller's accounts before the function
+runs. A function that lists, or reads a name from anywhere else, asks `context.caller` itself.
 """
 
 import asyncio
 import inspect
+import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from functools import cached_property
+from datetime import UTC, date, datetime, time
+from enum import Enum, auto
+from functools import cached_property, partial
 from inspect import Parameter
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
+from pydantic.alias_generators import to_pascal
 
 from lastword_producer.writing.programs import Programs
 from lastword_shared.errors import InvalidInput, describe_invalid
@@ -28,6 +43,8 @@ from lastword_shared.platform.catalog import Catalog
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store import Store
+from .callers import COMMAND_LINE, Scope
+from .callers import Caller as Caller
 
 Report = dict[str, Any]
 Table = Sequence[Sequence[object]]
@@ -81,13 +98,27 @@ def short_name(name: str) -> str:
 
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
-Scope = Literal["send", "ask", "read", "decide", "manage"]
 
-Chat = Annotated[str, Field(description="A chat, such as telegram:1001.")]
-OneChat = Annotated[str | None, Field(description="Only this chat.")]
-TurnId = Annotated[str, Field(title="ID", description="A turn's id.")]
-AccountName = Annotated[str, Field(title="ACCOUNT", description="An account's name.")]
-OneAccount = Annotated[str | None, Field(description="Only this account.")]
+
+class Names(Enum):
+    """In a parameter's annotation, this says what its value names."""
+
+    ACCOUNT = auto()
+    CHAT = auto()
+    TURN = auto()
+    PROMPT = auto()
+    SUBJECT = auto()
+    """Anything else that the record of an action should name, such as a person or a hook."""
+
+
+Chat = Annotated[str, Names.CHAT, Field(description="A chat, such as telegram:1001.")]
+OneChat = Annotated[str | None, Names.CHAT, Field(description="Only this chat.")]
+TurnId = Annotated[str, Names.TURN, Field(title="ID", description="A turn's id.")]
+PromptId = Annotated[str, Names.PROMPT, Field(title="ID", description="A prompt's id.")]
+AccountName = Annotated[
+    str, Names.ACCOUNT, Field(title="ACCOUNT", description="An account's name.")
+]
+OneAccount = Annotated[str | None, Names.ACCOUNT, Field(description="Only this account.")]
 Key = Annotated[str | None, Field(description="The same key again does nothing more.")]
 
 
@@ -101,6 +132,42 @@ class OverHttp:
 Limit = Annotated[int, Field(ge=1, le=1000, description="How many to show.")]
 TurnLimit = Annotated[Limit, OverHttp(le=100)]
 """A turn comes with its whole answer, and ingress has other work than to carry those."""
+After = Annotated[
+    str | None,
+    Field(max_length=1000, title="CURSOR", description="The `next` of the page before."),
+]
+
+
+def _read_time(time_of_day: time, given: object) -> object:
+    """Reads an ISO time, or a date as that time of its day. Without an offset, it is in UTC."""
+    if not isinstance(given, str):
+        return given
+    # In a query, the plus of an offset arrives as a space unless it was escaped.
+    text = re.sub(r"(:[0-9.]+) (?=[0-9:]{2,5}$)", r"\1+", given.strip()[:64].upper())
+    try:
+        is_date = len(text) <= len("2026-03-31")
+        read = (
+            datetime.combine(date.fromisoformat(text), time_of_day)
+            if is_date
+            else datetime.fromisoformat(text)
+        )
+    except ValueError:
+        raise ValueError("write a date, as in 2026-03-31, or 2026-03-31T14:00:00Z") from None
+    if not 1970 <= read.year < 9000:
+        raise ValueError("the year must be from 1970 to 8999")
+    return read if read.tzinfo else read.replace(tzinfo=UTC)
+
+
+Since = Annotated[
+    datetime | None,
+    BeforeValidator(partial(_read_time, time.min)),
+    Field(title="TIME", description="From this date or ISO time on."),
+]
+Until = Annotated[
+    datetime | None,
+    BeforeValidator(partial(_read_time, time.max)),
+    Field(title="TIME", description="Up to and including this date or ISO time."),
+]
 
 
 class WrongUsage(InvalidInput):
@@ -117,10 +184,14 @@ class Context:
     own_url: str = ""
     """Where a browser reaches ingress, unless the account says."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    caller: Caller = COMMAND_LINE
 
     @classmethod
     def of(cls, store: Store, catalog: Catalog) -> Self:
         return cls(store, Registry(store, store.settings, catalog), Programs(store, store.settings))
+
+
+_STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
 
 @dataclass(frozen=True)
@@ -135,6 +206,14 @@ class Operation:
     """Whether secrets are taken out of its report. A program gets its own turn's text as it is."""
     starts_redis: bool = False
     """Whether its command starts the Redis of a `lastword up` that has stopped."""
+    in_body: bool = False
+    """Whether its keyword-only parameters come in a JSON body, and not in the query."""
+    is_fleet_wide: bool = False
+    """Whether it tells of all accounts, so that a token that is limited to some is refused."""
+    is_recorded: bool = False
+    """Whether it is entered in the journal once it has succeeded. So is all that needs `manage`."""
+    erases: bool = False
+    """Whether its record must name the account alone, and no person or chat."""
 
     @property
     def name(self) -> str:
@@ -156,9 +235,24 @@ class Operation:
     def http_input(self) -> type[BaseModel]:
         return self._model(over_http=True)
 
+    @cached_property
+    def body_fields(self) -> list[str]:
+        options = [each.name for each in self.parameters if each.kind is each.KEYWORD_ONLY]
+        return [name for name in options if self.in_body and name != "key"]
+
+    @cached_property
+    def body(self) -> Any:
+        """The type of its JSON body, or None if it takes none."""
+        fields = self.http_input.model_fields
+        if not self.in_body:
+            return next((each.annotation for each in self.parameters if each.name == "body"), None)
+        own: dict[str, Any] = {n: (fields[n].annotation, fields[n]) for n in self.body_fields}
+        return create_model(f"{to_pascal(self.name)}Body", __config__=_STRICT, **own)
+
     @property
     def needs_body(self) -> bool:
-        return "body" in self.input.model_fields and self.input.model_fields["body"].is_required()
+        fields = self.input.model_fields
+        return any(fields[n].is_required() for n in ("body", *self.body_fields) if n in fields)
 
     @property
     def output(self) -> Any:
@@ -167,7 +261,7 @@ class Operation:
     async def run(self, context: Context, /, **given: object) -> Report:
         """Checks the arguments, acts, and returns the report as plain JSON."""
         try:
-            arguments = self.input.model_validate(given)
+            arguments = self.input.model_validate({n.rstrip("_"): v for n, v in given.items()})
         except ValidationError as error:
             raise InvalidInput(describe_invalid(error).removeprefix("body.")) from None
         result = await self.function(context, **dict(arguments))
@@ -183,10 +277,10 @@ class Operation:
             overrides: dict[str, Any] = {}
             for mark in getattr(each.annotation, "__metadata__", ()) if over_http else ():
                 overrides |= mark.overrides if isinstance(mark, OverHttp) else {}
+            overrides |= {"alias": each.name[:-1]} if each.name.endswith("_") else {}
             default = overrides.pop("default", ... if each.default is each.empty else each.default)
             fields[each.name] = Annotated[each.annotation, Field(**overrides)], default
-        config = ConfigDict(extra="forbid", hide_input_in_errors=True)
-        return create_model(self.name, __config__=config, **fields)
+        return create_model(self.name, __config__=_STRICT, **fields)
 
 
 OPERATIONS: dict[str, Operation] = {}
@@ -195,6 +289,8 @@ OPERATIONS: dict[str, Operation] = {}
 
 def operation(scope: Scope, **declared: Any) -> Callable[[F], F]:
     """Enters a function in the table. The keywords are the fields of `Operation`."""
+
+    declared.setdefault("is_recorded", scope == "manage")
 
     def enter(function: F) -> F:
         OPERATIONS[function.__name__] = Operation(function, scope, **declared)

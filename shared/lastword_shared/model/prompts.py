@@ -64,6 +64,8 @@ class Decision:
     """The store sets this, in Unix seconds by the clock of Redis."""
     key: str = ""
     """It names the press, reply or request that decided, so that a repeat of it is known."""
+    token: str = ""
+    """It names the token that decided, if that was done over the API or by a command."""
 
 
 @dataclass(frozen=True, slots=True)

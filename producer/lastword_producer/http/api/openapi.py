@@ -47,9 +47,8 @@ class Endpoint:
 
     @classmethod
     def of(cls, operation: Operation, handler: Handler) -> Self:
-        given = {each.name: each.annotation for each in operation.parameters}
-        takes = {_JSON: given["body"]} if "body" in given else {}
-        headers = ("Idempotency-Key",) if "key" in given else ()
+        takes = {_JSON: operation.body} if operation.body else {}
+        headers = ("Idempotency-Key",) if "key" in operation.input.model_fields else ()
         query, answers = query_of(operation), {_JSON: operation.output}
         return cls(operation.route, handler, query, answers, takes, headers, (), operation)
 
@@ -59,7 +58,8 @@ def query_of(operation: Operation) -> type[BaseModel]:
     """The parameters that are not in the path, the key or the body."""
     in_path = len(_PATH_PARAMETER.findall(operation.route))
     rest = list(operation.http_input.model_fields.items())[in_path:]
-    fields: dict[str, Any] = {n: (f.annotation, f) for n, f in rest if n not in ("key", "body")}
+    elsewhere = ("key", "body", *operation.body_fields)
+    fields: dict[str, Any] = {n: (f.annotation, f) for n, f in rest if n not in elsewhere}
     return create_model("Query", __config__=ConfigDict(extra="forbid"), **fields)
 
 

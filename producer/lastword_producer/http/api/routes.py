@@ -12,6 +12,7 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from lastword_producer.operations.callers import API_TOKEN
 from lastword_producer.operations.programs import TurnStatus, get_turn
 from lastword_producer.operations.table import OPERATIONS, Context, Operation, scrubbed
 from lastword_producer.writing.program_turn import ProgramTurn
@@ -86,7 +87,9 @@ class Api:
     ) -> None:
         self._settings, self._stopping, self._registry = settings, stopping, registry
         self._programs = Programs(store, settings)
-        self._context = Context(store, registry, self._programs, stopping=stopping)
+        self._context = Context(
+            store, registry, self._programs, stopping=stopping, caller=API_TOKEN
+        )
         self._followers = Followers(store.shards)
         self._traffic = Traffic(settings.limits)  # The sites have their own, so visitors take none.
         self._scrub = Scrubber(secrets_of(settings))
@@ -135,7 +138,10 @@ class Api:
                 given["body"] = await self._read_question(request, chat, room)
             elif operation.needs_body or request.body_exists:
                 body = await _read_json(self._body(request, BODY_BYTES), operation)
-                given |= {"body": body} if "body" in names else {}
+                if operation.in_body:
+                    given |= dict(body or ())
+                elif operation.body:
+                    given["body"] = body
             context = replace(self._context, own_url=f"{request.scheme}://{request.host}")
             report = await operation.run(context, **given)
         if operation.is_masked:  # The log also knows the secrets of accounts added at run time.
@@ -267,7 +273,7 @@ def _sending(request: web.Request, query: _WriteQuery) -> SendOptions:
 
 def _read_query(request: web.Request, kind: type[M]) -> M:
     """A parameter that is not known is refused. Of most others, an empty value counts as none."""
-    optional = kind.model_fields.keys() - _NEVER_EMPTY
+    optional = {f.alias or name for name, f in kind.model_fields.items()}.difference(_NEVER_EMPTY)
     given = {k: request.query[k] for k, v in request.query.items() if v or k not in optional}
     try:
         return kind.model_validate(given)
@@ -286,5 +292,5 @@ async def _read_json(body: RequestBody, operation: Operation) -> Any:
 
 @cache
 def _body_reader(operation: Operation) -> TypeAdapter[Any]:
-    body = operation.input.model_fields.get("body")
-    return TypeAdapter(body.annotation if body else _Nothing | None)
+    body = operation.body or _Nothing
+    return TypeAdapter(body if operation.needs_body else body | None)
