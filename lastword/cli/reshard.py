@@ -17,6 +17,7 @@ from lastword_shared.redis.shards import Move, Shards
 from lastword_shared.settings import Settings
 from lastword_shared.settings.fields import RedisUrl
 from lastword_shared.store.fleet.workers import Fleet
+from lastword_shared.store.journal.journal import Journal
 from lastword_shared.store.migrations import is_current
 
 
@@ -57,6 +58,12 @@ async def move_onto_shards(settings: Settings, url: str, source_url: str) -> Rep
                     raise InvalidInput(
                         f"stop every role first, and wait 5 s: {', '.join(workers)} still running"
                     )
+            if behind := [s.name for s in await Journal(source).list_sinks() if s.behind_seconds]:
+                raise InvalidInput(
+                    f"the journal is not moved, and {', '.join(behind)} has yet to read it: run "
+                    "`lastword watchdog` with the old settings until `lastword status` shows no "
+                    "sink behind"
+                )
             resharding = Resharding(source, target, is_in_place)
             await resharding.run()
     moved = resharding.moved

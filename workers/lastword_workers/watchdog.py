@@ -1,4 +1,7 @@
-"""The watchdog role: restarts whatever lacks its ack and is in nobody's hands."""
+"""The watchdog role: restarts whatever lacks its ack and is in nobody's hands.
+
+It also runs the journal's sinks, where they cannot slow an answer.
+"""
 
 import asyncio
 import itertools
@@ -32,9 +35,10 @@ from lastword_shared.store.fleet.workers import Backlog
 from lastword_shared.store.people.redaction import erase_answers, list_tainted
 from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.store.turns.shedding import make_room
-from lastword_shared.tasks import in_background, wait_for
+from lastword_shared.tasks import first_of, in_background, wait_for
 from lastword_shared.telemetry import metrics
 from lastword_workers.delivery.fold import Transcript, fold
+from lastword_workers.journal.runner import JournalRunner
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +71,7 @@ class Watchdog(Role):
     def __init__(self, store: Store, settings: Settings) -> None:
         super().__init__()
         self._store, self._settings = store, settings
+        self._journal = JournalRunner(store, settings)
         self._offsets = dict.fromkeys(store.shards, 0)
         self._pruned_to = dict.fromkeys(store.shards, "")
         self._backlogs: dict[Link, Backlog] = {}
@@ -84,7 +89,9 @@ class Watchdog(Role):
         )
         sweeps = map(self._keep_sweeping, self._store.shards)
         async with in_background(*chores), in_background(*sweeps) as sweeping:
-            await asyncio.gather(*sweeping)
+            await first_of(self._journal.run(), _all_of(sweeping))
+        with suppress(Unavailable):  # The roles that stopped before this one may have left lines.
+            await self._store.shards.ask_reachable(self._journal.write_log)
 
     async def _repeat(
         self,
@@ -251,6 +258,10 @@ class Watchdog(Role):
         metrics.PROVIDER_DOWN.clear()
         for provider in down:
             metrics.PROVIDER_DOWN.labels(provider.name).set(provider.seconds)
+
+
+async def _all_of(tasks: list[asyncio.Task[None]]) -> None:
+    await asyncio.gather(*tasks)
 
 
 def _explain_loss(turn: TurnRecord) -> tuple[str, str]:

@@ -79,6 +79,15 @@ LISTS_OF_TURNS = {
     "finals": "{prefix}:finals",  # those of them that have their final, by its time
     "tainted": "{prefix}:tainted",  # sorted set of the turns whose answer is yet to be erased
     "dead": "{prefix}:dead",  # sorted set of turns, by death
+    "held": "{prefix}:held",  # sorted set of those kept past the retention for a sink, by their end
+}
+# Each shard has its own. They are not moved, so the sinks must have caught up first.
+OF_THE_JOURNAL = {
+    "journal": "{prefix}:journal",  # stream, with a group for each sink. It exists only for them
+    "journal_bound": "{prefix}:journal_bound",  # how many ms its entries and turns wait for them
+    "sinks": "{prefix}:sinks",  # sorted set of the sinks, by when a role last named them
+    "sink": "{prefix}:sink:{}",  # hash: its lease, its trouble, and how far it has read
+    "unlogged": "{prefix}:unlogged",  # list of the decisions and actions that wait for the log
 }
 # Each shard has a copy of what bears on its chats.
 IN_EVERY_SHARD = {
@@ -123,6 +132,7 @@ NAMES = {
     **OF_THE_FLEET,
     **LISTS_OF_CHATS,
     **LISTS_OF_TURNS,
+    **OF_THE_JOURNAL,
     **IN_EVERY_SHARD,
     **FLEETING,
     **_COUNT,

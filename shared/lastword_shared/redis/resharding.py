@@ -142,7 +142,8 @@ class Resharding:
             return [self.target.of_account(key.name.partition(":")[0])]
         if key.kind in keys.IN_EVERY_SHARD and ":" not in key.name:
             return list(self.target)
-        return [] if key.kind in keys.FLEETING else [self.target.of_chat(key.name)]
+        is_left = key.kind in keys.FLEETING or key.kind in keys.OF_THE_JOURNAL
+        return [] if is_left else [self.target.of_chat(key.name)]
 
     async def _place_of_turn(self, source: Link, turn: str) -> Link | None:
         """A turn that has expired, or was never made, has none."""

@@ -35,7 +35,7 @@ from .role import Role
 log = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 60
-"""The retention is announced again this often, in case Redis has lost it."""
+"""The sinks and the retention are announced again this often, in case Redis has lost them."""
 ASK_AGAIN_SECONDS = 10
 
 
@@ -46,7 +46,7 @@ class Announcer:
         self, store: Store, settings: Settings, roles: Collection[str], catalog: Catalog
     ) -> None:
         self._store, self._roles, self._catalog = store, roles, catalog
-        self._retention = Retention(store.shards, settings)
+        self._settings, self._retention = settings, Retention(store.shards, settings)
         self._serves_accounts = not {"ingress", "delivery"}.isdisjoint(roles)
         self._accounts = settings.all_accounts() if self._serves_accounts else {}
         self._bots = bots_of(settings)
@@ -61,12 +61,13 @@ class Announcer:
         await asyncio.gather(*map(self._identify, self._accounts))
 
     async def announce(self) -> None:
-        await self._claim_names()
-        await self._retention.announce(self._roles)
+        with suppress(Unavailable):  # The other shards take work without the first.
+            await self._claim_names()
+        await self._announce_settings()
 
     async def keep_announcing(self) -> None:
         """Catches up on what Redis or a platform was away for, until it is cancelled."""
-        async with in_background(self._repeat_retention()) as (repeating,):
+        async with in_background(self._repeat_settings()) as (repeating,):
             await self._catch_up()
             await repeating
 
@@ -77,9 +78,16 @@ class Announcer:
             identities = {name: codec.dump(self._identity(name)) for name in confirmed}
             await claim_bots(self._store.shards, self._bots, hold=True, identities=identities)
 
-    async def _repeat_retention(self) -> None:
+    async def _announce_settings(self) -> bool:
+        """Announces the sinks and the retention. True if every shard was there."""
+        store, sinks = self._store, self._settings.sink_names
+        bound = self._settings.limits.journal_seconds
+        told = await store.shards.ask_reachable(lambda to: store.journal.register(to, sinks, bound))
+        return await self._retention.announce(self._roles) and len(told) == len(store.shards)
+
+    async def _repeat_settings(self) -> None:
         while True:
-            has_reached_all = await retry_redis(lambda: self._retention.announce(self._roles))
+            has_reached_all = await retry_redis(self._announce_settings)
             await asyncio.sleep(REPEAT_SECONDS if has_reached_all else 1)
 
     async def _catch_up(self) -> None:

@@ -72,6 +72,7 @@ class Limits(Section):
     request_bytes: PositiveInt = 16_000_000
     user_tokens_per_day: PositiveInt | None = None
     account_tokens_per_day: PositiveInt | None = None
+    journal_seconds: Annotated[float, Field(gt=0, le=30 * 86_400)] = 7 * 86_400
 
 
 class AgentSettings(Section):
@@ -165,6 +166,12 @@ class Settings(Section):
     def shard_count(self) -> int | None:
         """It is None for a deployment without shards, which a Cluster cannot hold."""
         return self.shards or (SHARDS_ON_A_CLUSTER if self.is_on_cluster else None)
+
+    @property
+    def sink_names(self) -> list[str]:
+        """The sinks of the journal. A terminal's own chat has none."""
+        names: list[str] = []
+        return [] if self.is_private else names
 
     def of_agent(self, name: str) -> Self:
         """The settings with that entry of `agents` in place of `agent` and `providers`.

@@ -18,6 +18,7 @@ from .intake.questions import Intake
 from .intake.retries import Retries
 from .intake.schedule import Schedule
 from .intake.sources import Sources
+from .journal.journal import Journal
 from .people.access import Access
 from .people.accounts import Accounts, Identities
 from .people.askers import Askers
@@ -63,6 +64,7 @@ class Store:
         self.fleet = Fleet(self.shards)
         self.inspector = Inspector(self.shards)
         self.identities = Identities(self.shards)
+        self.journal = Journal(self.shards)
 
     async def close(self) -> None:
         await self.shards.close()

@@ -1,5 +1,5 @@
 -- How a prompt is decided.
--- Includes: chat_lease, chat_memory, events, jobs, person_index, requests, turn_end, turn_state.
+-- Includes: chat_lease, chat_memory, events, jobs, journal, person_index, requests, turn_end, turn_state.
 
 -- Makes delivery look at the turn again, so that its page shows the decision.
 local function show_decision(chat, turn, prompt, decision)
@@ -66,6 +66,16 @@ local function show_in_resent(chat, turn, prompt, place, decision)
   end
 end
 
+-- Journals and logs a decision. Of the choices only an approval's are named, since others are words.
+local function audit_decision(chat, turn, prompt, shown, decision)
+  local person, choice = decision.by and decision.by.id or '', decision.choice
+  local account = string.match(shown.ask_in ~= '' and shown.ask_in or chat, '^[^:]+')
+  audit('prompt.decided', chat, {
+    turn = turn, key = prompt, prompt = prompt, tool = shown.tools and shown.tools[1], outcome = decision.outcome,
+    means = decision.means, token = decision.token, choice = (choice == 'approve' or choice == 'deny') and choice or nil,
+  }, person ~= '' and account .. ':' .. person or nil)
+end
+
 -- Stores a prompt's first decision, and tells whether this was it. Past the expiry or the end of
 -- its conversation, that is the decision whatever was meant.
 local function decide(prompt, decision)
@@ -85,6 +95,7 @@ local function decide(prompt, decision)
   if is_old then decision = {outcome = 'cancelled', means = 'stop'} end
   if decision.by then note_person(chat, decision.by.id, string.match(shown.ask_in, '^[^:]+')) end
   if (decision.at or 0) == 0 then decision.at = now / 1000 end
+  if shown.copy_of == '' then audit_decision(chat, turn, prompt, shown, decision) end
   decision = cjson.encode(decision)
   call('HSET', key, 'decision:' .. place, decision)
   local undecided = call('HINCRBY', key, 'undecided', -1)

@@ -1,5 +1,5 @@
 -- How a turn gets its final.
--- Includes: erasure_marks, events, jobs, requests, running_turn, turn_state.
+-- Includes: erasure_marks, events, jobs, journal, requests, running_turn, turn_state.
 
 -- Stores the prompts with which a turn ends, and lists them as open.
 local function open_prompts(chat, turn, prompts)
@@ -10,6 +10,9 @@ local function open_prompts(chat, turn, prompts)
     call('ZADD', K.asking(chat), int(now), prompt.id)
     call('ZADD', K.prompts, int(prompt.expires_at), prompt.id)
     if prompt.is_relayed then call('ZADD', K.relays, int(now), prompt.id) end
+    if not prompt.is_copy then
+      journal('prompt.opened', chat, {turn = turn, key = prompt.id, prompt = prompt.id, tool = prompt.tool})
+    end
   end
 end
 
@@ -45,6 +48,13 @@ local function has_lost_its_asker(chat, turn)
   return request.sender and person_erased_at(chat, request.sender) >= tonumber(asked_at)
 end
 
+-- Lists a failed question, and journals any failure but that of a dead letter which is sent again.
+local function note_failure(chat, turn)
+  if request_fields(turn, 'kind').kind == 'question' then call('ZADD', K.failed, int(now), turn) end
+  local source = call('HGET', K.turn(turn), 'source')
+  if source ~= 'retry' then journal('turn.failed', chat, {turn = turn, source = source, status = 'failed'}) end
+end
+
 -- Stores the final, writes the history and starts the chat's next turn. The state that it sets
 -- refuses any later event, so the first final wins.
 local function finish(chat, turn, closing)
@@ -55,9 +65,7 @@ local function finish(chat, turn, closing)
   drop_changes(key)
   drop_steps(chat, key)
   call('ZADD', K.finals, int(now), turn)
-  if closing.status == 'failed' and request_fields(turn, 'kind').kind == 'question' then
-    call('ZADD', K.failed, int(now), turn)
-  end
+  if closing.status == 'failed' then note_failure(chat, turn) end
   if closing.prompts then open_prompts(chat, turn, closing.prompts) end
   if closing.agent then call('HSET', K.request(request_of(turn)), 'agent', closing.agent) end
   if closing.has_text and call('HSETNX', key, 'first_text_at', int(now)) == 1 then

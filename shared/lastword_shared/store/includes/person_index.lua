@@ -1,4 +1,5 @@
 -- The index by person, through which an erasure finds someone's data.
+-- Includes: journal.
 
 -- Lists a chat under a person whose words, name or files it holds, so that erasing them finds it.
 -- The person is one of the chat's own account, unless another is named. See people/index.py.
@@ -6,7 +7,7 @@ local function note_person(chat, person, account)
   if (person or '') == '' then return end
   account = account or string.match(chat, '^[^:]*')
   call('ZADD', K.traces, 0, account .. '\t' .. person .. '\t' .. chat)
-  call('PEXPIRE', K.traces, RETENTION)
+  call('PEXPIRE', K.traces, int(longest_stay()))
 end
 
 -- As `note_person`, for someone who takes part in the chat. A direct chat is its one person's

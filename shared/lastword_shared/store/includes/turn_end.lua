@@ -1,5 +1,5 @@
 -- How a turn is settled, expires and is deleted.
--- Includes: chat_memory, events, jobs, requests, turn_state.
+-- Includes: chat_memory, events, jobs, journal, requests, turn_state.
 
 local function has_open_prompts(turn)
   return (tonumber(call('HGET', K.turn(turn), 'undecided')) or 0) > 0
@@ -9,7 +9,7 @@ end
 local function unlist(chat, turn, options)
   for _, list in ipairs({K.unacked, K.finals, K.open(chat)}) do call('ZREM', list, turn) end
   if options and options.keeps_settled then return end
-  for _, list in ipairs({K.turns(chat), K.upcoming(chat), K.scheduled, K.configured, K.dead, K.failed, K.tainted}) do
+  for _, list in ipairs({K.turns(chat), K.upcoming(chat), K.scheduled, K.configured, K.dead, K.failed, K.tainted, K.held}) do
     call('ZREM', list, turn)
   end
   for place = 0, (tonumber(call('HGET', K.turn(turn), 'prompts')) or 0) - 1 do
@@ -37,19 +37,38 @@ local function expire_request(request)
   call('PEXPIRE', K.files(request), int(math.min(of_files, lifetime)))
 end
 
--- Lets a settled turn expire, unless it still waits for a decision.
+-- Lets a settled turn expire, unless it still waits for a decision. If the retention is too short
+-- for the journal's sinks, the turn is held until they have read it.
 local function expire_turn(turn)
   if has_open_prompts(turn) then return end
-  call('PEXPIRE', K.turn(turn), RETENTION)
+  local lifetime = longest_stay()
+  if lifetime > RETENTION then call('ZADD', K.held, int(now), turn) end
+  call('PEXPIRE', K.turn(turn), int(lifetime))
   local request = request_of(turn)
   if request ~= turn then call('PEXPIRE', K.files(turn), files_lifetime(turn)) end
   expire_request(request)
+end
+
+-- Leaves a turn that was held with what remains of the retention.
+local function release_turn(turn)
+  local key, left = K.turn(turn), math.max(1, call('ZSCORE', K.held, turn) + RETENTION - now)
+  local chat = call('HGET', key, 'chat')
+  call('ZREM', K.held, turn)
+  if call('PTTL', key) <= left then return end
+  call('PEXPIRE', key, int(left))
+  expire_request(request_of(turn))
+  local is_latest = call('ZRANGE', K.turns(chat), -1, -1)[1] == turn
+  if is_latest and call('PTTL', K.turns(chat)) > 0 then call('PEXPIRE', K.turns(chat), RETENTION) end
 end
 
 -- Ends a finished turn: delivered, or dead for `reason`.
 local function settle(chat, turn, reason)
   local key = K.turn(turn)
   move(turn, reason and 'give_up' or 'ack')
+  local t = has_sinks() and fields(key, 'source', 'status', 'acked_at')
+  if t and (reason or not t.acked_at) then -- A turn that was reopened has been delivered before.
+    journal(reason and 'turn.dead' or 'turn.delivered', chat, {turn = turn, source = t.source, status = t.status})
+  end
   if reason then
     call('HSET', key, 'dead_at', int(now), 'reason', reason)
     call('ZADD', K.dead, int(now), turn)

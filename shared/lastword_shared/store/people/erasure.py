@@ -1,6 +1,7 @@
 """Erases a chat, a person or an account from everything that is stored. Each is safe to repeat.
 
 Each begins with a mark, so that nothing which is under way can write the same again behind it.
+Each ends with an entry in the journal, by which the archive and the hooks follow.
 """
 
 import asyncio
@@ -37,6 +38,7 @@ async def forget_chat(store: Store, chat: Address) -> dict[str, int]:
     for stranger, _ in await store.access.refused(chat.account):
         if stranger.chat == str(chat):
             await store.access.forget_refused(chat.account, stranger.id)
+    await store.journal.record_erasure(chat.account, chat=str(chat))
     return erased
 
 
@@ -58,6 +60,7 @@ async def forget_person(store: Store, account: str, person: str) -> "PersonErasu
     await store.access.forget_refused(account, person)
     await store.people.forget(account, person)
     await store.quota.forget_person(account, person)
+    await store.journal.record_erasure(account, person=person)
     return erasure
 
 
@@ -72,6 +75,7 @@ async def forget_account(store: Store, account: str) -> dict[str, int]:
     for link in store.shards:
         await store.index.prune_account(link, account)
     await store.quota.forget_account(account)
+    await store.journal.record_erasure(account)
     return erased
 
 

@@ -2,6 +2,7 @@
 -- which nothing is left.
 -- Input: from, to, kinds.
 -- Output: the last member that it looked at, or nothing at the end.
+-- Includes: journal.
 
 local PAGE = 200
 local members = call('ZRANGE', K.traces, args.from, args.to, 'BYLEX', 'LIMIT', 0, PAGE)
@@ -15,5 +16,5 @@ for _, member in ipairs(members) do
     is_needed = true
   end
 end
-if is_needed then call('PEXPIRE', K.traces, RETENTION) end
+if is_needed then call('PEXPIRE', K.traces, int(longest_stay())) end
 return #members == PAGE and members[PAGE]

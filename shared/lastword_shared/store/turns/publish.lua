@@ -5,7 +5,7 @@
 -- Input: batches.
 -- Output: ok, stop, gap, outdated or fenced for each batch. A renewal gets `awaited` in place of
 -- `ok` while questions wait behind the turn.
--- Includes: chat_lease, decisions, events, finish, jobs, running_turn.
+-- Includes: chat_lease, decisions, events, finish, jobs, journal, running_turn.
 
 local function append(chat, batch, seq, has_text)
   local urgent = false
@@ -26,12 +26,26 @@ local function append(chat, batch, seq, has_text)
   return seq, urgent
 end
 
+-- Journals each call once. Those of a superseded attempt have run too.
+local function journal_calls(chat, batch)
+  local key, field = K.turn(batch.turn), 'calls:' .. batch.attempt
+  local known = tonumber(call('HGET', key, field)) or 0
+  for _, each in ipairs(batch.calls) do
+    local number, id, tool = unpack(each)
+    if number > known then
+      journal('tool.called', chat, {turn = batch.turn, key = batch.attempt .. ' ' .. number, call = id, tool = tool})
+      call('HSET', key, field, number)
+    end
+  end
+end
+
 local lease_until = int(now + LEASE)
 
 local function publish(batch)
   local turn, key = batch.turn, K.turn(batch.turn)
   local chat, state, attempt, last_seq, stop, has_text =
     unpack(call('HMGET', key, 'chat', 'state', 'attempt', 'seq', 'stop', 'first_text_at'))
+  if batch.calls and chat and has_sinks() then journal_calls(chat, batch) end
   if tonumber(attempt) ~= batch.attempt then return 'fenced' end
   -- The watchdog raises the attempt when it closes a turn, so this final is the caller's own.
   if state ~= 'running' then return batch.closing and 'ok' or 'fenced' end

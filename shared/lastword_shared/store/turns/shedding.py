@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 
 from lastword_shared.errors import Unavailable
 from lastword_shared.redis.link import Link, named
@@ -15,6 +16,7 @@ from lastword_shared.store.files.files import (
     list_copies,
     scan_chats_with_copies,
 )
+from lastword_shared.store.journal.journal import trim_journal
 from lastword_shared.telemetry import metrics
 
 log = logging.getLogger(__name__)
@@ -25,13 +27,17 @@ TURNS_AT_ONCE = 50
 
 # What is missed least goes first. Each stage says what goes, and how many seconds old that must be.
 # `events` are the events and files of delivered turns, and `copies` are the files of hosted chats.
+# `entries` are those of the journal that wait only for a replay. `unread` are the turns that a hook
+# has yet to read, whose events it then gets without their words.
 _STAGES = (
     ("events", 10),
+    ("entries", 0),
     ("turns", 86_400),
     ("copies", 3600),
     ("turns", 3600),
     ("turns", 30),
     ("copies", 30),
+    ("unread", 30),
 )
 
 
@@ -50,10 +56,20 @@ async def _make_room_beside(link: Link, shards: Shards) -> None:
     for what, age in _STAGES:
         if what == "copies":
             await _shed_copies(links, age)
+        elif what == "entries":
+            await _shed_entries(links)
         else:
-            await _shed_turns(links, age, whole=what == "turns")
+            await _shed_turns(links, age, what)
         if link.server.memory.used_share < SHED_DOWN_TO:
             return
+
+
+async def _shed_entries(links: list[Link]) -> None:
+    for link in links:
+        with suppress(Unavailable):
+            while (await trim_journal(link, needs_room=True)).has_more:
+                pass
+            await link.server.memory.measurement.refresh()
 
 
 async def _shed_copies(links: list[Link], age: float) -> None:
@@ -75,22 +91,27 @@ async def _shed_copies(links: list[Link], age: float) -> None:
         log.warning("Redis is full: removed %d files of web chats, over %d s old", shed, age)
 
 
-async def _shed_turns(links: list[Link], age: float, whole: bool) -> None:
+async def _shed_turns(links: list[Link], age: float, what: str) -> None:
     shed = 0
     for link in links:
         if link.server.memory.used_share >= SHED_DOWN_TO:
             with suppress(Unavailable):
-                shed += await _shed_until_there_is_room(link, age, whole)
-    if shed and whole:
+                shed += await _shed_until_there_is_room(link, age, what)
+    if shed and what != "events":
         metrics.SHED_TURNS.inc(shed)
         log.warning("Redis is full: removed %d turns delivered over %d s ago", shed, age)
 
 
-async def _shed_until_there_is_room(link: Link, age: float, whole: bool) -> int:
+async def _shed_until_there_is_room(link: Link, age: float, what: str) -> int:
     total = 0
+    if what == "unread" and not await link.command("EXISTS", link.key("journal")):
+        return total
+    shed = partial(
+        link.script, "shed", age=ms(age), whole=what != "events", unread=what == "unread"
+    )
     async for turns in stored_turns(link):
         while turns:
-            step = named(await link.script("shed", turns=turns, age=ms(age), whole=whole))
+            step = named(await shed(turns=turns))
             total, turns = total + int(step.shed), turns[step.looked_at :]
             if step.shed:
                 await link.server.memory.measurement.refresh()

@@ -1,0 +1,1 @@
+"""The journal of facts, and how its sinks read it."""

@@ -1,0 +1,1 @@
+"""The sinks of the journal, which the watchdog runs."""
