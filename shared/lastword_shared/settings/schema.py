@@ -29,6 +29,7 @@ from .agents import (
     check_chats,
 )
 from .fields import VERBATIM, Names, RedisUrl, Section
+from .hooks import Hooks
 from .providers import ProviderSettings, SpeechSettings, TranscriptionSettings
 from .schedules import ScheduleName, ScheduleSettings, TimeZone
 
@@ -139,6 +140,7 @@ class Settings(Section):
     agent: AgentSettings = AgentSettings()
     agents: Annotated[dict[AgentName, NamedAgent], AfterValidator(check_chats)] = {}
     schedules: dict[ScheduleName, ScheduleSettings] = {}
+    hooks: Hooks = ()
     streaming: StreamingSettings = StreamingSettings()
     delivery: DeliverySettings = DeliverySettings()
     display: DisplaySettings = DisplaySettings()
