@@ -8,7 +8,7 @@
 | `prompt.opened` | `prompt`, `tool` |
 | `prompt.decided` | `prompt`, `tool`, `outcome`, `means`, `token`, and `choice` for an approval |
 | `chat.paused`, `chat.resumed` | `means`, `token` |
-| `person.erased` | `person`, `copy` |
+| `person.erased` | `person`, `copy`, and `chats` with spaces between those that went whole |
 | `chat.erased`, `account.erased` | `copy` |
 | `operation.run` | `operation`, `token`, `subject` |
 

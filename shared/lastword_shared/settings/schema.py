@@ -16,6 +16,7 @@ from pydantic import (
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
+from lastword_shared.model.journal import ARCHIVE
 from lastword_shared.model.prompts import DEFAULT_SECONDS, LONGEST_SECONDS
 from .accounts import Account
 from .agents import (
@@ -28,6 +29,7 @@ from .agents import (
     WhenBusy,
     check_chats,
 )
+from .archive import ArchiveSettings
 from .fields import VERBATIM, Names, RedisUrl, Section
 from .hooks import Hooks
 from .providers import ProviderSettings, SpeechSettings, TranscriptionSettings
@@ -141,6 +143,7 @@ class Settings(Section):
     agents: Annotated[dict[AgentName, NamedAgent], AfterValidator(check_chats)] = {}
     schedules: dict[ScheduleName, ScheduleSettings] = {}
     hooks: Hooks = ()
+    archive: ArchiveSettings = ArchiveSettings()
     streaming: StreamingSettings = StreamingSettings()
     delivery: DeliverySettings = DeliverySettings()
     display: DisplaySettings = DisplaySettings()
@@ -172,7 +175,7 @@ class Settings(Section):
     @property
     def sink_names(self) -> list[str]:
         """The sinks of the journal. A terminal's own chat has none."""
-        names: list[str] = []
+        names = [hook.sink_name for hook in self.hooks] + [ARCHIVE] * bool(self.archive.url)
         return [] if self.is_private else names
 
     def of_agent(self, name: str) -> Self:

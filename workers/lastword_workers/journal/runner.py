@@ -67,33 +67,28 @@ class JournalRunner:
                 audit_log.info(message, extra=facts | {"at": at.isoformat(timespec="milliseconds")})
 
     async def _keep_logging(self, link: Link) -> None:
+        beat = min(LOG_SECONDS * len(self._store.shards), 10)
         while True:
             with suppress(Unavailable):
                 await self.write_log(link)
-            await asyncio.sleep(
-                -clock.monotonic() % LOG_SECONDS or LOG_SECONDS
-            )  # All shards at once.
+            await asyncio.sleep(beat)
 
     async def _keep_trimming(self, link: Link) -> None:
         # Roles that were down, or could not reach Redis, need time to name their sinks again.
         reached_since, overrun = clock.monotonic(), set[str]()
         while True:
-            await asyncio.sleep(TRIM_SECONDS)
+            await asyncio.sleep(TRIM_SECONDS if self._sinks else RETIRE_SECONDS / 10)
             may_retire = clock.monotonic() - reached_since > RETIRE_SECONDS
             try:
-                while True:
-                    step = await trim_journal(
-                        link, retire_after=RETIRE_SECONDS if may_retire else None
-                    )
-                    for name in step.retired:
-                        log.warning("dropped the sink %s, which no role has in its settings", name)
-                    for name in set(step.overrun) - overrun:
-                        log.error("%s is past limits.journal_seconds, and loses entries", name)
-                    overrun = set(step.overrun)
-                    if not step.has_more:
-                        break
+                trimmed = await trim_journal(link, RETIRE_SECONDS if may_retire else None)
             except Unavailable:
                 reached_since = clock.monotonic()
+                continue
+            for name in trimmed.retired:
+                log.warning("dropped the sink %s, which no role has in its settings", name)
+            for name in trimmed.overrun - overrun:
+                log.error("%s is past limits.journal_seconds, and loses entries", name)
+            overrun = trimmed.overrun
 
     async def _keep_serving(self, sink: Sink, link: Link) -> None:
         while True:

@@ -7,10 +7,10 @@
 local facts = args.facts
 if args.kind == 'operation.run' then return audit(args.kind, args.chat, facts) end
 
--- A direct chat is named after its person, so its name goes too.
-local erased = (args.chat ~= '' and args.chat or facts.account .. (facts.person and ':' .. facts.person or '')) .. ':'
+local erased = {[args.chat ~= '' and args.chat or facts.account .. (facts.person and ':' .. facts.person or '')] = true}
+for chat in string.gmatch(facts.chats or '', '%S+') do erased[chat] = true end
 local function is_erased(name)
-  return name and string.sub(name .. ':', 1, #erased) == erased
+  return name and (erased[name] or erased[string.match(name, '^[^:]*:?[^:]*')] or erased[string.match(name, '^[^:]*')])
 end
 for _ = 1, call('LLEN', K.unlogged) do
   local line = cjson.decode(call('LINDEX', K.unlogged, 0))

@@ -31,9 +31,8 @@ class SinkStatus:
 
 @dataclass(frozen=True, slots=True)
 class Trimmed:
-    has_more: bool
-    retired: Sequence[str]
-    overrun: Sequence[str]
+    retired: set[str]
+    overrun: set[str]
     """These sinks were behind by more than the bound, and have lost entries."""
 
 
@@ -115,10 +114,13 @@ class Journal:
         link = self.shards.of_chat(chat) if chat else self.shards.home
         await _enter(link, "operation.run", chat, facts)
 
-    async def record_erasure(self, account: str, *, chat: str = "", person: str = "") -> None:
+    async def record_erasure(
+        self, account: str, *, chat: str = "", person: str = "", rooms: Sequence[str] = ()
+    ) -> None:
         """Enters an erasure in every shard, since each may have entries that it must follow."""
         kind: EntryType = "chat.erased" if chat else "person.erased" if person else "account.erased"
-        facts = {"account": account, "person": person, "key": secrets.token_hex(10)}
+        facts = {"account": account, "person": person, "chats": " ".join(rooms)}
+        facts["key"] = secrets.token_hex(10)
         first = self.shards.of_chat(chat or f"{account}:{person}")
         await self.shards.ask_all(
             lambda link: _enter(link, kind, chat, facts if link is first else facts | {"copy": "1"})
@@ -131,12 +133,16 @@ class Journal:
 
 
 async def trim_journal(
-    link: Link, *, retire_after: float | None = None, needs_room: bool = False
+    link: Link, retire_after: float | None = None, *, needs_room: bool = False
 ) -> Trimmed:
-    """Takes one bounded step."""
-    after = None if retire_after is None else ms(retire_after)
-    step = named(await link.script("trim_journal", retire_after=after, needs_room=needs_room))
-    return Trimmed(bool(step.has_more), step.retired, step.overrun)
+    """Lets go of what no sink needs, in short steps. See trim_journal.lua."""
+    after, trimmed = None if retire_after is None else ms(retire_after), Trimmed(set(), set())
+    while True:
+        step = named(await link.script("trim_journal", retire_after=after, needs_room=needs_room))
+        trimmed.retired.update(step.retired)
+        trimmed.overrun.update(step.overrun)
+        if not step.has_more:
+            return trimmed
 
 
 async def _enter(link: Link, kind: EntryType, chat: str, facts: Mapping[str, str]) -> None:

@@ -60,7 +60,7 @@ async def forget_person(store: Store, account: str, person: str) -> "PersonErasu
     await store.access.forget_refused(account, person)
     await store.people.forget(account, person)
     await store.quota.forget_person(account, person)
-    await store.journal.record_erasure(account, person=person)
+    await store.journal.record_erasure(account, person=person, rooms=list(map(str, rooms)))
     return erasure
 
 

@@ -67,8 +67,7 @@ async def _make_room_beside(link: Link, shards: Shards) -> None:
 async def _shed_entries(links: list[Link]) -> None:
     for link in links:
         with suppress(Unavailable):
-            while (await trim_journal(link, needs_room=True)).has_more:
-                pass
+            await trim_journal(link, needs_room=True)
             await link.server.memory.measurement.refresh()
 
 
