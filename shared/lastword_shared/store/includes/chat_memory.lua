@@ -1,14 +1,13 @@
 -- What a chat remembers, and for how long.
--- Includes: paging.
+-- Includes: journal, paging.
 
 -- A chat's keys expire only while it has no open turn and no open prompt.
 local function expire_if_settled(chat)
   if call('EXISTS', K.open(chat)) == 1 then return end
   call('PEXPIRE', K.events(chat), REPLAY)
   if call('EXISTS', K.asking(chat)) == 1 then return end
-  for _, key in ipairs({K.state, K.history, K.turns, K.seen}) do
-    call('PEXPIRE', key(chat), RETENTION)
-  end
+  for _, key in ipairs({K.state, K.history, K.seen}) do call('PEXPIRE', key(chat), RETENTION) end
+  call('PEXPIRE', K.turns(chat), int(longest_stay()))
 end
 
 -- True the first time that it is asked about an update.

@@ -57,6 +57,8 @@ class Closing:
             "json": codec.dump(prompt),
             "expires_at": math.ceil(prompt.expires_at * 1000),
             "is_relayed": bool(prompt.ask_in),
+            "is_copy": bool(prompt.copy_of),
+            "tool": prompt.tools[0] if prompt.tools else "",
         }
         owner = self._owner_of(prompt)
         return argument if owner is None else argument | {"owner": owner}
@@ -73,6 +75,9 @@ class Closing:
 PublishVerdict = Literal["ok", "awaited", "stop", "gap", "outdated", "fenced"]
 EventEntry = list[int | str]
 """An event to append: seq, type, and then the names and values of its own fields."""
+
+CallEntry = tuple[int, str, str]
+"""A call that has begun, for the journal: its number in the attempt, its id and its tool."""
 
 BATCH_WEIGHT = 100_000
 """A turn writes about this much in one step. The steps of several turns share a script up to it."""
@@ -132,11 +137,13 @@ class Batch:
     """It is the conversation's `erased_at`, if a checkpoint and a final are to be refused after a
     later erasure."""
     steps: Steps | None = None
+    calls: Sequence[CallEntry] = ()
 
     @property
     def weight(self) -> int:
         fields = sum(map(len, (self.fields or {}).values()))
-        return 200 + sum(map(weight_of, self.events)) + fields + (2000 if self.steps else 0)
+        rest = 200 * (1 + len(self.calls)) + (2000 if self.steps else 0)
+        return sum(map(weight_of, self.events)) + fields + rest
 
     def as_argument(self) -> dict[str, Any]:
         argument: dict[str, Any] = {
@@ -148,6 +155,8 @@ class Batch:
             argument["fields"] = fields
         if self.steps:
             argument["steps"] = codec.dump(self.steps)
+        if self.calls:
+            argument["calls"] = self.calls
         if self.closing:
             argument["closing"] = self.closing.as_argument()
         if self.erased_at is not None and (self.closing or {"checkpoint", "change"} & {*fields}):
