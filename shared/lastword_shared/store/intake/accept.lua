@@ -3,7 +3,7 @@
 -- Input: chat, turn, request, arrival, depth, is_direct, mark, read_until, hold, sender_name,
 -- when_busy, question_chars.
 -- Output: accepted, repeat, full, erased or 'quotes the erased'.
--- Includes: busy_agent, chat_memory, decisions, erasure_marks, jobs, person_index, requests, sent_turns, talk, turn_state.
+-- Includes: busy_agent, chat_memory, decisions, erasure_marks, jobs, journal, person_index, requests, sent_turns, talk, turn_state.
 
 local chat, turn, request = args.chat, args.turn, args.request
 if is_known(chat, turn) then return 'repeat' end
@@ -51,6 +51,7 @@ end
 if args.mark or request.kind == 'new' then call('DEL', K.overheard(chat)) end
 quote_talk(chat, turn, args.question_chars)
 attach_program_turns(chat, turn)
+if request.kind == 'question' then journal('message.received', chat, {turn = turn}) end
 steer_or_interrupt(chat, current, turn, args.when_busy)
 queue_question(chat, turn)
 return 'accepted'
