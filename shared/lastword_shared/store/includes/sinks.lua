@@ -10,10 +10,14 @@ local function unread_since(sink)
   return first and time_of(first[1])
 end
 
--- The time before which every sink has acked all entries.
-local function read_until()
+-- The time before which the sinks, or just one, have acked all that happened. An entry's id can be
+-- a little later than its script's `now`.
+local function read_until(only)
   local earliest = now
-  for _, sink in ipairs(call('ZRANGE', K.sinks, 0, -1)) do earliest = math.min(earliest, unread_since(sink) or now) end
+  for _, sink in ipairs(call('ZRANGE', K.sinks, 0, -1)) do
+    local since = (only or sink) == sink and unread_since(sink)
+    if since then earliest = math.min(earliest, since - 1000) end
+  end
   return earliest
 end
 

@@ -81,7 +81,7 @@ class Journal:
                 waited = clock.monotonic() - began
                 sinks = await self.sinks_of(link)
                 behind = next((sink.behind_seconds for sink in sinks if sink.name == name), 0)
-                if not behind or behind < waited:
+                if not behind or behind + 0.01 < waited:  # Redis rounds its times.
                     return True
                 if waited >= seconds:
                     return False

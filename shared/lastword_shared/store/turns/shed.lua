@@ -36,7 +36,7 @@ local function shed_turn(chat, turn)
   if call('EXISTS', K.open(chat)) == 0 then call('PEXPIRE', K.seen(chat), RETENTION) end
 end
 
-local needed_from = args.unread and (call('ZSCORE', K.sinks, 'archive') and unread_since('archive') or now) or read_until()
+local needed_from = read_until(args.unread and 'archive')
 local shed = 0
 for index, turn in ipairs(args.turns) do
   local t = fields(K.turn(turn), 'chat', 'state', 'acked_at', 'seq')
@@ -46,7 +46,7 @@ for index, turn in ipairs(args.turns) do
     local had_many_events = shed_events(t.chat, t.seq)
     -- A hosted page that names whoever decided can be rewritten only from its turn.
     local names_people = call('HGET', K.turn(turn), 'prompts') and call('EXISTS', K.hosted(t.chat)) == 1
-    if args.whole and not names_people and tonumber(t.acked_at) < needed_from then shed_turn(t.chat, turn) end
+    if args.whole and not names_people and tonumber(t.acked_at) <= needed_from then shed_turn(t.chat, turn) end
     shed = shed + 1
     if had_files or had_many_events then return named{shed = shed, looked_at = index} end
   end
