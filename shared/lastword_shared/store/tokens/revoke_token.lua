@@ -1,0 +1,6 @@
+-- Deletes a token.
+-- Input: entry.
+-- Output: nothing.
+-- Includes: tokens.
+
+revoke(args.entry)
