@@ -7,15 +7,14 @@ import uvloop
 from benchmarks.accounts import idle_accounts
 from benchmarks.growth import BENCHMARKS
 from benchmarks.jobs import long_job
+from benchmarks.journal import journal
 from benchmarks.latency import HEADLINES
 from benchmarks.limits import longest_script
 from benchmarks.terminal import terminal
 from tests.support.redis import PROGRAM
 
-known = {
-    benchmark.__name__: benchmark
-    for benchmark in [*HEADLINES, *BENCHMARKS, terminal, longest_script, idle_accounts, long_job]
-}
+OTHERS = terminal, longest_script, idle_accounts, long_job, journal
+known = {benchmark.__name__: benchmark for benchmark in [*HEADLINES, *BENCHMARKS, *OTHERS]}
 chosen = sys.argv[1:] or [benchmark.__name__ for benchmark in HEADLINES]
 if chosen == ["all"]:
     chosen = list(known)

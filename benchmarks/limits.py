@@ -11,7 +11,7 @@ from benchmarks.fleet import fleet
 from lastword_producer.writing.publisher import Publisher
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.checkpoints import CHANGED_CHARACTERS, MOST_CHANGES, CheckpointLog
-from lastword_shared.model.events import Final, Segment
+from lastword_shared.model.events import Final, Segment, Tool
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.model_text import NAME_CHARACTERS
 from lastword_shared.model.prompts import (
@@ -31,6 +31,8 @@ from lastword_shared.settings import Settings
 from lastword_shared.store.hosted.chats import MOST_ENTRIES, Changes
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.intake.schedule import Terms
+from lastword_shared.store.journal.journal import trim_journal
+from lastword_shared.store.journal.reader import SinkReader
 from lastword_shared.store.people.askers import AskerEntry
 from lastword_shared.store.people.erasure import forget_chat
 from lastword_shared.store.people.index import StoredChat
@@ -266,6 +268,28 @@ async def fullest_hosted_chat(store):
     await forget_chat(store, CHAT)
 
 
+async def fullest_journal(store):
+    """Ten sinks are behind by 1,000 turns, ten as wide as a turn may be, and 2,000 lines wait."""
+    readers = [SinkReader(store.link, f"hook:{n}", 30 * 86_400) for n in range(10)]
+    for reader in readers:
+        await reader.acquire()
+    for n in range(1000):
+        writer = await _writer(store)
+        writer.text(WIDE * (LIMITS.turn_chars if n < 10 else 1))
+        for call in range(1000 if n == 10 else 0):
+            writer.tool(Tool(str(call), "look"))
+        await _finish(writer)
+        await _ack_all(store)
+    for _ in range(2000):
+        await store.journal.record_action("set_rule", token="ci", chat=str(CHAT), subject="1")
+    await store.journal.record_erasure(CHAT.account, person="1")
+    for reader in readers:
+        while await reader.acquire() and (entries := await reader.read(1000)):
+            await reader.load(entries)
+            await reader.ack(entries)
+    await trim_journal(store.link, needs_room=True)
+
+
 SCENES = [
     widest_turn,
     longest_job,
@@ -280,6 +304,7 @@ SCENES = [
     most_prompts,
     most_people,
     fullest_hosted_chat,
+    fullest_journal,
 ]
 
 

@@ -22,6 +22,7 @@ from lastword_shared.store.turns.attempts import (
     BATCH_WEIGHT,
     Attempt,
     Batch,
+    CallEntry,
     Closing,
     EventEntry,
     PublishVerdict,
@@ -45,6 +46,7 @@ STEPS_SECONDS = 10
 """A job's steps are published the less often the longer it has run, but at least so often."""
 PROGRESS_CHARACTERS = 200
 MOST_REPORTS = 1000
+CALLS_AT_ONCE = 250
 _WRITTEN = ("ok", "awaited", "stop")
 
 
@@ -111,6 +113,8 @@ class Writer:
         self._fields: Mapping[str, str] | None = None
         self._seq = 0
         self._unconfirmed: list[EventEntry] = []
+        self._calls = 0
+        self._unconfirmed_calls: list[CallEntry] = []
         self._confirmed_segments = len(segments)
         self._confirmed_steps: Steps | None = None
         self._began_at = self._steps_due_at = clock.monotonic()
@@ -199,6 +203,9 @@ class Writer:
         steps = self.steps.with_step(tool.as_step(_line(title, TITLE_CHARACTERS)))
         if steps.count <= LISTED_CALLS or self._must_list(tool):
             self._list(tool)
+        if steps.count > self.steps.count:
+            self._calls += 1
+            self._unconfirmed_calls.append((self._calls, tool.call, tool.name))
         self.steps = steps
         self._steps_changed(say_more=bool(title) or steps.count > LISTED_CALLS)
 
@@ -271,15 +278,18 @@ class Writer:
         self._seal()
         weights = accumulate(map(weight_of, self._unconfirmed), initial=0)
         count = sum(1 for _ in takewhile(BATCH_WEIGHT.__gt__, weights))
-        if count < len(self._unconfirmed):
+        events, calls = self._unconfirmed[:count], self._unconfirmed_calls[:CALLS_AT_ONCE]
+        if self._leaves_more(batch := Batch(self.attempt, events, renew=renew, calls=calls)):
             self._publisher.has_news(self, urgent=False)
-            return Batch(self.attempt, self._unconfirmed[:count], renew=renew)
-        events = self._unconfirmed.copy()
+            return batch
         steps = self.steps if self._are_steps_due() else None
-        return Batch(self.attempt, events, self._fields, closing, renew, self.erased_at, steps)
+        fields, erased_at = self._fields, self.erased_at
+        return Batch(self.attempt, events, fields, closing, renew, erased_at, steps, calls)
 
     def apply_verdict(self, batch: Batch, verdict: PublishVerdict) -> None:
         """Drops the events that Redis has confirmed, and acts on its verdict."""
+        if batch.calls:
+            self._unconfirmed_calls = [c for c in self._unconfirmed_calls if c > batch.calls[-1]]
         if verdict == "gap":
             self._publish_again()
         elif batch.events:
@@ -309,7 +319,7 @@ class Writer:
         while True:
             self._check_open()
             batch = self.batch(closing, renew=True)
-            is_last = len(batch.events) == len(self._unconfirmed)
+            is_last = not self._leaves_more(batch)
             publish = partial(self._publisher.store.turns.publish, [batch])
             (verdict,) = await self._in_time(publish)
             self.apply_verdict(batch, verdict)
@@ -318,6 +328,10 @@ class Writer:
         self._fields = None
         if verdict == "outdated":
             raise Outdated(f"what turn {self.attempt.turn} has read or stored has changed since")
+
+    def _leaves_more(self, batch: Batch) -> bool:
+        has_more_calls = len(batch.calls) < len(self._unconfirmed_calls)
+        return has_more_calls or len(batch.events) < len(self._unconfirmed)
 
     async def _in_time(self, action: Callable[[], Awaitable[T]]) -> T:
         """Waits out an outage, but not long past the turn's deadline, when its lease has ended."""
