@@ -55,6 +55,9 @@ OF_THE_FLEET = {
     "access": "{prefix}:access:{}",  # sorted set of an account's rules on who may ask
     "refused": "{prefix}:refused:{}",  # sorted set of those whom it refused lately
     "refusals": "{prefix}:refusals:{}",  # hash: what is known of each of them
+    "token": "{prefix}:token:{}",  # a token of the API as JSON, under the digest of its secret
+    "tokens": "{prefix}:tokens",  # sorted set of each one's name and digest
+    "tokens_of": "{prefix}:tokens:{}",  # those of them that are for one account, or with * for all
     "usage": "{prefix}:usage:{}",  # hash: the tokens of one day
     "spenders": "{prefix}:spenders:{}",  # sorted set of that hash's rows
     "charged": "{prefix}:charged:{}",  # the tokens of a turn that have been counted

@@ -26,6 +26,7 @@ from .people.index import PersonIndex
 from .people.marks import ErasureMarks
 from .people.usage import UsageLedger
 from .prompts.prompts import Prompts
+from .tokens.tokens import Tokens
 from .turns.attempts import Turns
 from .turns.inspect import Inspector
 from .turns.sweep import Sweeper
@@ -58,6 +59,7 @@ class Store:
         self.erasures = ErasureMarks(self.shards)
         self.samples = Samples(self.shards)
         self.accounts = Accounts(self.link)
+        self.tokens = Tokens(self.shards)
         self.access = Access(self.shards)
         self.usage = UsageLedger(self.link, settings)
         self.sweeper = Sweeper(self.shards)
