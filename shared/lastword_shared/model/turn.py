@@ -73,6 +73,8 @@ class Request(_Record):
     """It names the entry of `agents` that is to answer."""
     sent: str = ""
     """The ids of the turns that programs sent to the chat before it, with spaces between them."""
+    missed: str = ""
+    """The same for the turns that the agent had missed: those of a pause, and those of staff."""
     asked_at: Moment | None = None
     marks: str = ""
     """The platform's messages that make it up, one to a line."""
@@ -105,6 +107,8 @@ class Progress(_Record):
     resume_ms: int = 0
     """For so long after its lease, a program's turn waits for the next try."""
     stopped_at: Moment | None = Field(None, validation_alias="stop")
+    taken_over_at: Moment | None = None
+    """It was stopped then by a pause of its chat."""
 
     # What has been written.
     seq: int = 0
@@ -207,6 +211,8 @@ class TurnRecord(_Record):
     """It is `ACCOUNT:PERSON` on a notice, a prompt's copy or a scheduled turn that is erased with
     that person."""
     accepted_at: Moment = 0
+    missed_at: Moment | None = None
+    """Its question met a paused chat then, so it ended with no answer."""
     scheduled_for: Moment | None = None
     cron: str = ""
     time_zone: str = ""
