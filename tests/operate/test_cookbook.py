@@ -67,7 +67,9 @@ async def test_each_recipe_shows_what_it_promises(pipeline, store, dead_turn, st
         await link.command("SET", link.key("parked", "telegram"), running, "EX", 600)
     of_chat, of_account = map(int, await lines("See whether a chat is parked"))
     assert of_chat == -2 < of_account
+    await store.journal.register(store.shards.of_chat(CHAT), ["archive"], 60)
     prompt = await store.prompts.offer(CHAT, approval_prompt("pay", {}, ""))
+    assert {"prompt.opened", prompt} <= set(await lines("See what the journal holds"))
     listed, _, chat, asked, decision = await lines("See what waits for a decision", prompt[:-2])
     assert (listed, chat, "`pay`" in asked, decision) == (prompt, str(CHAT), True, "")
     assert unused == {"Follow a chat live"}
