@@ -20,6 +20,7 @@ OF_A_CHAT = {
     "open": "{prefix}:chat:{}:open",  # those of them that are neither acked nor dead
     "seen": "{prefix}:chat:{}:seen",  # sorted set of what was heard lately, and from whom
     "overheard": "{prefix}:chat:{}:overheard",  # sorted set of a group's talk, for group_context
+    "missed": "{prefix}:chat:{}:missed",  # sorted set of the turns that its agent has yet to read
     "asking": "{prefix}:chat:{}:asking",  # sorted set of its open prompts, by when they were asked
     "upcoming": "{prefix}:chat:{}:upcoming",  # sorted set of its scheduled turns, by their time
     "hosted": "{prefix}:chat:{}:hosted",  # hash: what a hosted chat shows, by entry
@@ -67,6 +68,8 @@ LISTS_OF_CHATS = {
     "due": "{prefix}:due",  # sorted set of the chats that need a delivery worker, by when
     "people": "{prefix}:people",  # sorted set of chat, sender and name, by their last question
     "traces": "{prefix}:traces",  # sorted set of account, person and a chat that holds their data
+    "paused": "{prefix}:paused",  # sorted set of the chats that staff answer, by since when
+    "pause_ends": "{prefix}:pause_ends",  # the same, by when the pause ends if nobody attends
     "spooled": "{prefix}:spooled",  # sorted set of the spools' payloads, by chat and arrival
 }
 # Each shard has its own. A member is one of its turns, or a job or a prompt of one.

@@ -17,6 +17,7 @@ from pydantic import (
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
 from lastword_shared.model.journal import ARCHIVE
+from lastword_shared.model.hand_over import LONGEST_PAUSE_SECONDS
 from lastword_shared.model.prompts import DEFAULT_SECONDS, LONGEST_SECONDS
 from .accounts import Account
 from .agents import (
@@ -60,6 +61,7 @@ class Limits(Section):
     open_turns: PositiveInt = 1000
     scheduled_turns: Annotated[int, Field(ge=1, le=1000)] = 100
     schedule_days: PositiveInt = 400
+    pause_seconds: Annotated[float, Field(gt=0, le=LONGEST_PAUSE_SECONDS)] = 3600
     resume_seconds: PositiveFloat = 300
     turn_chars: PositiveInt = 400_000
     turn_seconds: PositiveFloat = 900
