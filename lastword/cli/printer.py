@@ -19,7 +19,8 @@ class Printer:
         if self._as_json:
             text = json.dumps(report)
         else:
-            text = "\n\n".join(_aligned(table) for table in view(report) if table)
+            tables = [*view(report), _next_page(report)]
+            text = "\n\n".join(_aligned(table) for table in tables if table)
         encoding = sys.stdout.encoding
         write_line(sys.stdout, text.encode(encoding, "backslashreplace").decode(encoding))
 
@@ -27,6 +28,11 @@ class Printer:
         """Makes room for the next report of a series."""
         if not self._as_json:
             print("\x1b[H\x1b[2J" if sys.stdout.isatty() else "\n", end="")
+
+
+def _next_page(report: Report) -> Table:
+    cursor = report.get("next")
+    return [[f"There are more. For the next page, add --after {cursor}"]] if cursor else []
 
 
 def _aligned(table: Table) -> str:

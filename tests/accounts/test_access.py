@@ -39,7 +39,7 @@ async def test_the_owner_lets_a_refused_person_in_by_picking_them(
     assert (await cli("allow", "telegram")).out == f"{USER} is allowed on telegram.\n"
     telegram.say("Again")
     await until(lambda: "Again" in telegram.shown())
-    assert await cli.json("refused") == {"refused": []}
+    assert await cli.json("refused") == {"sender": None, "refused": [], "next": None}
     assert (await cli.json("deny", "telegram", str(GROUP)))["id"] == str(GROUP)
     rules = (await cli.json("access", "list", "telegram"))["rules"]
     assert [(r["id"], r["rule"]) for r in rules] == [(str(USER), "allow"), (str(GROUP), "deny")]

@@ -7,7 +7,7 @@ import pytest
 
 from lastword_shared.model.address import Address, Person
 from lastword_shared.store import Store
-from lastword_shared.store.people import askers
+from lastword_shared.store.lists import paging
 from tests.support.console import MARKUP
 from tests.support.talk import Talk
 from tests.support.waiting import until
@@ -27,7 +27,7 @@ def ask(store, settings):
 
 @pytest.fixture(autouse=True)
 def short_pages(monkeypatch):
-    monkeypatch.setattr(askers, "PAGE", 2)
+    monkeypatch.setattr(paging, "BATCH", 2)
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ async def test_people_who_asked_in_one_millisecond_are_all_found(store):
     link = store.shards.home
     for number in range(7):
         await link.command("ZADD", link.key("people"), 5 + number // 5, f"api:{number}\t1\tAl")
-    assert len(await store.people.find("al", 99)) == 7
+    assert len((await store.people.list_chats("al", paging.ListQuery(99))).rows) == 7
 
 
 async def test_a_name_is_kept_no_longer_than_the_turns(ask, store, make_settings):
@@ -90,7 +90,7 @@ async def test_a_name_is_kept_no_longer_than_the_turns(ask, store, make_settings
 
     async def is_gone():
         await brief.people.drop_expired()
-        return not await store.people.list_latest(9)
+        return not (await store.people.list_chats(None, paging.ListQuery(9))).rows
 
     await until(is_gone)
     await brief.close()

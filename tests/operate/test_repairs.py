@@ -27,7 +27,7 @@ async def test_a_retried_dead_letter_arrives_once_with_its_file(pipeline, store,
     assert await pipeline.delivered(again) == ["Here is the report."]
     files = [message.file for message in pipeline.telegram.chats[USER].values() if message.file]
     assert files == [("report.txt", b"figures")]
-    assert await cli.json("dead", "list") == {"total": 0, "turns": []}
+    assert await cli.json("dead", "list") == {"total": 0, "next": None, "turns": []}
     assert f"already retried as turn {again}" in (await cli("dead", "retry", dead_turn)).out
     assert (await cli.json("turn", again))["retry_of"] == dead_turn
 

@@ -12,10 +12,24 @@ from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.store import migrations
 from lastword_shared.store.fleet.providers import DownProvider
 from lastword_shared.store.fleet.workers import KEPT_SECONDS, STEP_SECONDS, Percentiles
+from lastword_shared.store.journal.journal import SinkStatus
+from lastword_shared.store.lists.paging import ListQuery
 from lastword_shared.store.migrations import FORMAT
 from lastword_shared.store.turns.inspect import TurnSnapshot
-from .table import Context, OneChat, Report, Table, counted, duration, moment, operation, table
-from .turns import whereabouts
+from .repairs import list_away
+from .table import (
+    Caller,
+    Context,
+    OneChat,
+    Report,
+    Table,
+    counted,
+    duration,
+    moment,
+    operation,
+    table,
+)
+from .turns import as_seen_by, name_and_question, whereabouts
 
 OLDEST_SHOWN = 5
 _HEADINGS = ("FROM", "WORKERS", "UNACKED", "FOR AN AGENT", "FIRST TEXT P95", "FINAL TO ACK P95")
@@ -24,6 +38,9 @@ _HEADINGS = ("FROM", "WORKERS", "UNACKED", "FOR AN AGENT", "FIRST TEXT P95", "FI
 class WaitingTurn(TypedDict):
     id: str
     chat: str
+    person: str | None
+    person_name: str | None
+    question: str
     seconds: float
     summary: str
 
@@ -37,6 +54,7 @@ class FleetStatus(TypedDict):
     shards_away: list[int]
     providers_down: list[DownProvider]
     latest_failed: list[WaitingTurn]
+    sinks: list[SinkStatus]
 
 
 class SampleReport(TypedDict):
@@ -88,6 +106,7 @@ def _view_status(status: Report) -> list[Table]:
         ("dead letters", counts["dead"]),
         *(("shard away", f"{shard}, which is not counted") for shard in status["shards_away"]),
         *(("provider down", _outage(down)) for down in status["providers_down"]),
+        *(("sink", _progress(sink)) for sink in status["sinks"]),
         *(
             ("parked account", f"{name}, for {duration(seconds)} more")
             for name, seconds in status["parked_accounts"].items()
@@ -111,41 +130,69 @@ def _outage(down: Report) -> str:
     return f"{down['name']}, {down['kind']} for {duration(down['seconds'])}{where}"
 
 
+def _progress(sink: Report) -> str:
+    behind = sink["behind_seconds"]
+    facts = [
+        f"{sink['name']}, {f'{duration(behind)} behind' if behind else 'up to date'}",
+        "" if sink["is_served"] else "NO WATCHDOG SERVES IT",
+        sink["error"],
+    ]
+    return "; ".join(filter(None, facts))
+
+
 @operation("read", route="GET /status", view=_view_status)
 async def get_status(context: Context) -> FleetStatus:
-    """Show the live workers, the backlog and what has waited longest."""
-    store, inspector = context.store, context.store.inspector
-    backlog = await store.fleet.backlog()
-    away = await store.shards.list_away() if store.shards.count else []
+    """Show the live workers, the backlog and what has waited longest.
+
+    A token that is limited to accounts gets only their figures, and no workers or sinks.
+    """
+    store, inspector, caller = context.store, context.store.inspector, context.caller
+    away = await list_away(store)
+    workers, sinks = dict[str, list[str]](), list[SinkStatus]()
+    providers = await store.providers.list_down()
+    if caller.accounts is None:
+        backlog = await store.fleet.backlog()
+        workers = {role: [] for role in ALL_ROLES} | await store.fleet.workers()
+        sinks = await store.journal.list_sinks()
+    else:
+        backlog = await store.fleet.backlog_within(caller.accounts, away)
+        providers = [down for down in providers if down.account in caller.accounts]
     added = {} if store.link in away else await store.accounts.revisions()
     accounts = sorted(
         name
         for name in {*context.registry.accounts, *added}
-        if store.shards.of_account(name) not in away
+        if caller.may_see(name) and store.shards.of_account(name) not in away
     )
     waits = await asyncio.gather(*map(inspector.parked_for, accounts))
     finals = await inspector.snapshots([backlog.oldest_final] if backlog.oldest_final else [])
-    oldest_final = _waiting(finals[0], finals[0].turn.progress.finished_at) if finals else None
-    oldest = await inspector.oldest_unacked(OLDEST_SHOWN)
-    failed = await inspector.snapshots(await store.retries.list_failed(OLDEST_SHOWN))
+    few = ListQuery(OLDEST_SHOWN, accounts=caller.accounts)
+    oldest = await inspector.list_oldest("unacked", few, away)
+    failed = (await inspector.list_latest("failed", few, away)).rows
     return {
-        "workers": {role: [] for role in ALL_ROLES} | await store.fleet.workers(),
+        "workers": workers,
         "backlog": backlog.counts,
         "parked_accounts": {name: wait for name, wait in zip(accounts, waits, strict=True) if wait},
-        "oldest_unacked_final": oldest_final,
-        "oldest_unacked": [_waiting(at, at.turn.accepted_at) for at in oldest],
+        "oldest_unacked_final": next(
+            (_waiting(caller, at, at.turn.progress.finished_at) for at in finals), None
+        ),
+        "oldest_unacked": [_waiting(caller, at, at.turn.accepted_at) for at in oldest],
         "shards_away": [link.shard for link in away],
-        "providers_down": await store.providers.list_down(),
-        "latest_failed": [_waiting(at, at.turn.progress.finished_at) for at in failed],
+        "providers_down": providers,
+        "latest_failed": [_waiting(caller, at, at.turn.progress.finished_at) for at in failed],
+        "sinks": sinks,
     }
 
 
-def _waiting(at: TurnSnapshot, since: float | None) -> WaitingTurn:
+def _waiting(caller: Caller, at: TurnSnapshot, since: float | None) -> WaitingTurn:
+    name, question = name_and_question(at.turn)
     return {
         "id": at.turn.id,
         "chat": at.turn.chat,
+        "person": at.turn.request.sender or None,
+        "person_name": name or None,
+        "question": question,
         "seconds": round(at.now - (since or at.now), 3),
-        "summary": whereabouts(at),
+        "summary": whereabouts(as_seen_by(caller, at)),
     }
 
 
@@ -173,7 +220,7 @@ def _slowest(samples: list[Report], stage: str) -> str:
     return f"{max(seconds):.2f} s" if seconds else "-"
 
 
-@operation("read", route="GET /trend", command="trend", view=_view_trend)
+@operation("read", route="GET /trend", command="trend", view=_view_trend, is_fleet_wide=True)
 async def get_trend(context: Context) -> Trend:
     """Show the workers, the backlog and the latency of the last hour."""
     now = await context.store.samples.now()
@@ -197,7 +244,7 @@ def _view_shards(report: Report) -> list[Table]:
     return [[("SHARD", "PREFIX", "PRIMARY", "UNACKED"), *rows]]
 
 
-@operation("read", command="shards", view=_view_shards)
+@operation("read", command="shards", view=_view_shards, is_fleet_wide=True)
 async def list_shards(context: Context, chat: OneChat = None) -> ShardList:
     """List the shards, each with the prefix of its keys and its primary."""
     shards = context.store.shards
@@ -216,7 +263,7 @@ async def list_shards(context: Context, chat: OneChat = None) -> ShardList:
     return {"shards": rows}
 
 
-@operation("manage", command="migrate", starts_redis=True)
+@operation("manage", command="migrate", starts_redis=True, is_fleet_wide=True)
 async def migrate(context: Context) -> Migrated:
     """Bring the stored data to this release's format. The roles do that too, as they start."""
     # A worker that was killed counts as live for one lease, and so does a killed migration.

@@ -13,11 +13,15 @@ from lastword_shared.platform.hosted import HostedAccount
 from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.accounts import Account
+from lastword_shared.store.lists.paging import ListQuery, Position
 from lastword_shared.store.people import erasure
-from lastword_shared.store.people.access import Rule, Scope
+from lastword_shared.store.people.access import MOST_RULES, Rule, Scope, Stranger
+from lastword_shared.store.people.askers import PersonSearch
 from .table import (
     AccountName,
+    After,
     Context,
+    Limit,
     OneAccount,
     Report,
     Table,
@@ -36,7 +40,6 @@ log = logging.getLogger(__name__)
 
 ID_CHARACTERS = 255
 ACCOUNTS_AT_ONCE = 20
-REFUSED_SHOWN = 500
 
 STILL_OPEN = "Others' turns that quoted them and are open: {}. Each answer is erased as it ends."
 KEPT_COMING = "More of theirs kept coming: deny them, and run this again."
@@ -49,6 +52,7 @@ _SENTENCES = {
 
 
 PersonOrGroup = Annotated[str, Field(title="ID", description="A person's id, or a group's.")]
+RuleLimit = Annotated[int, Field(ge=1, le=MOST_RULES, description="How many to show.")]
 
 
 class NewRule(BaseModel):
@@ -75,6 +79,7 @@ class RuleList(TypedDict):
     account: str
     allowed_users: list[str]
     rules: list[RuleReport]
+    next: str | None
 
 
 class RefusedPerson(TypedDict):
@@ -87,7 +92,9 @@ class RefusedPerson(TypedDict):
 
 
 class RefusedList(TypedDict):
+    sender: str | None
     refused: list[RefusedPerson]
+    next: str | None
 
 
 class ChatReport(TypedDict):
@@ -100,6 +107,7 @@ class ChatReport(TypedDict):
 class ChatList(TypedDict):
     sender: str | None
     chats: list[ChatReport]
+    next: str | None
 
 
 class PersonErased(TypedDict):
@@ -133,7 +141,7 @@ def _view_refused(report: Report) -> list[Table]:
     ]
     heads = ("ACCOUNT", "ID", "NAME", "CHAT", "GROUP", "LAST TRY")
     advice = "`lastword allow ACCOUNT` lets you pick one. Anyone can choose any name."
-    return table(heads, rows, "Nobody has been refused lately.", advice)
+    return table(heads, rows, f"{_nobody(report)} has been refused lately.", advice)
 
 
 def _view_chats(report: Report) -> list[Table]:
@@ -141,23 +149,29 @@ def _view_chats(report: Report) -> list[Table]:
         (each["chat"], each["sender"], shortened(each["name"], 40), each["asked_at"])
         for each in report["chats"]
     ]
-    who = "Nobody" if report["sender"] is None else "Nobody with this id or name"
-    nothing = f"{who} has asked within the retention."
+    nothing = f"{_nobody(report)} has asked within the retention."
     return table(("CHAT", "SENDER", "NAME", "LAST ASKED"), rows, nothing)
 
 
+def _nobody(report: Report) -> str:
+    return "Nobody" if report["sender"] is None else "Nobody with this id or name"
+
+
 @operation("read", route="GET /chats", command="chats", view=_view_chats)
-async def find_chats(context: Context, *, sender: Sender = None, limit: TurnLimit = 20) -> ChatList:
+async def find_chats(
+    context: Context, *, sender: Sender = None, limit: TurnLimit = 20, after: After = None
+) -> ChatList:
     """List the chats and threads in which someone has asked, the latest first."""
-    people = context.store.people
-    found = await (people.list_latest(limit) if sender is None else people.find(sender, limit))
+    page = await context.store.people.list_chats(
+        sender, ListQuery(limit, after, context.caller.accounts)
+    )
     chats = [
         ChatReport(
             chat=a.chat, sender=a.id, name=a.name, asked_at=moment(a.asked_at, "milliseconds")
         )
-        for a in found
+        for a in page.rows
     ]
-    return {"sender": sender, "chats": chats}
+    return {"sender": sender, "chats": chats, "next": page.next}
 
 
 @operation("manage", route="PUT /accounts/{name}/access/{id:.+}")
@@ -190,42 +204,59 @@ async def _set_rule(registry: Registry, account: str, typed: str, rule: Rule | N
 
 
 @operation("read", route="GET /accounts/{name}/access", command="access list", view=_view_rules)
-async def list_rules(context: Context, account: AccountName) -> RuleList:
-    """List who is allowed on an account, and who is denied."""
+async def list_rules(
+    context: Context, account: AccountName, *, limit: RuleLimit = MOST_RULES, after: After = None
+) -> RuleList:
+    """List who is allowed on an account, and who is denied. allowed_users is on the first page."""
     registry = context.registry
     await registry.refresh()
     listed = getattr(registry.get(account), "allowed_users", ())
     rules = await registry.store.access.rules(account)
+    page = ListQuery(limit, after).cut("rules", rules, lambda rule: Position(rule.at, rule.id))
     return {
         "account": account,
-        "allowed_users": list(listed),
+        "allowed_users": [] if after else list(listed),
         "rules": [
             {"id": _shown(account, each.id), "rule": each.rule, "at": moment(each.at)}
-            for each in rules
+            for each in page.rows
         ],
+        "next": page.next,
     }
 
 
 @operation("read", route="GET /refused", command="refused", view=_view_refused)
-async def list_refused(context: Context, account: OneAccount = None) -> RefusedList:
+async def list_refused(
+    context: Context,
+    account: OneAccount = None,
+    *,
+    sender: Sender = None,
+    limit: Limit = 500,
+    after: After = None,
+) -> RefusedList:
     """List the people who have written lately and were not let in, the latest first."""
-    registry = context.registry
+    registry, search = context.registry, None if sender is None else PersonSearch(sender)
     await registry.refresh()
     if account:
         registry.get(account)
-    names, found = [account] if account else list(registry.accounts), []
+    names = [account] if account else list(filter(context.caller.may_see, registry.accounts))
+    found: list[tuple[float, str, Stranger]] = []
     for start in range(0, len(names), ACCOUNTS_AT_ONCE):
         some = names[start : start + ACCOUNTS_AT_ONCE]
         lists = await asyncio.gather(*map(registry.store.access.refused, some))
         found += [
-            (at, name, who) for name, rows in zip(some, lists, strict=True) for who, at in rows
+            (at, name, who)
+            for name, rows in zip(some, lists, strict=True)
+            for who, at in rows
+            if not search or search.matches(name, who.id, who.name)
         ]
-    found.sort(key=lambda row: row[0], reverse=True)
+    page = ListQuery(limit, after).cut(
+        "refused", found, lambda row: Position(row[0], f"{row[1]}:{row[2].id}"), is_descending=True
+    )
     refused = [
         RefusedPerson(account=name, id=s.id, name=s.name, chat=s.chat, group=s.group, at=moment(at))
-        for at, name, s in found[:REFUSED_SHOWN]
+        for at, name, s in page.rows
     ]
-    return {"refused": refused}
+    return {"sender": sender, "refused": refused, "next": page.next}
 
 
 @operation("manage", route="DELETE /accounts/{name}/people/{id:.+}")

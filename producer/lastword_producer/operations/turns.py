@@ -1,8 +1,9 @@
 """Where turns are: each with what it waits for, its timeline and its receipts."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -10,12 +11,16 @@ from typing_extensions import TypedDict
 from lastword_shared import codec
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.model.events import Final
+from lastword_shared.model.prompts import Decision
 from lastword_shared.model.receipts import Receipt, Receipts
 from lastword_shared.model.turn import TurnRecord, TurnState
+from lastword_shared.store.lists.paging import ListQuery
 from lastword_shared.store.prompts.prompts import AskedPrompt
 from lastword_shared.store.turns.inspect import TurnSnapshot
 from .prompts import ExplainedPrompt, explained, view_prompts
 from .table import (
+    After,
+    Caller,
     Context,
     OneChat,
     Report,
@@ -30,6 +35,18 @@ from .table import (
     shortened,
     table,
 )
+
+UNNAMED_WORKER = "a worker"
+
+
+def as_seen_by(caller: Caller, at: TurnSnapshot) -> TurnSnapshot:
+    """Takes the workers' names out for a token that is limited to accounts."""
+    if caller.accounts is None:
+        return at
+    attempts = tuple((began, UNNAMED_WORKER) for began, _ in at.turn.progress.attempts)
+    progress = at.turn.progress.model_copy(update={"attempts": attempts})
+    chat = {**at.chat, "owner": UNNAMED_WORKER} if at.chat.get("owner") else at.chat
+    return replace(at, turn=at.turn.model_copy(update={"progress": progress}), chat=chat)
 
 
 def whereabouts(at: TurnSnapshot) -> str:
@@ -57,6 +74,11 @@ def receipts_of(turn: TurnRecord) -> Receipts:
         return codec.load(Receipts, turn.delivery.receipts or "{}")
     except ValueError:
         return Receipts(error="its receipts cannot be read")
+
+
+def has_failed(turn: TurnRecord) -> bool:
+    """Whether it is a question that got a notice in place of its answer."""
+    return (turn.progress.status, turn.request.kind) == ("failed", "question")
 
 
 def owner_of(at: TurnSnapshot) -> str | None:
@@ -152,7 +174,7 @@ def _delivered(turn: TurnRecord) -> str:
 def _second_chance(turn: TurnRecord) -> str:
     if turn.asked_again_as:
         return f"; it was asked again as turn {turn.asked_again_as}"
-    if (turn.progress.status, turn.request.kind) == ("failed", "question"):
+    if has_failed(turn):
         return f"; `lastword retry {turn.id}` asks it again"
     return ""
 
@@ -160,8 +182,12 @@ def _second_chance(turn: TurnRecord) -> str:
 def _dead(turn: TurnRecord) -> str:
     if again := turn.retried_as:
         since = f"it was retried as turn {again}"
+    elif has_failed(turn) and turn.asked_again_as:
+        since = f"it was asked again as turn {turn.asked_again_as}"
     elif turn.delivery.dropped_at:
         since = "it was dropped"
+    elif has_failed(turn):
+        since = f"its answer had failed, so `lastword dead retry {turn.id}` asks it again"
     else:
         since = f"`lastword dead retry {turn.id}` sends it again"
     return f"Dead since {moment(turn.delivery.dead_at or 0)} ({turn.delivery.reason}); {since}."
@@ -182,6 +208,12 @@ class Milestone(TypedDict):
     at: str
     event: str
     worker: str | None
+    # Only the event `decision` has the rest.
+    prompt: NotRequired[str]
+    by: NotRequired[str | None]
+    choice: NotRequired[str]
+    summary: NotRequired[str]
+    resumed_as: NotRequired[str | None]
 
 
 class Tokens(TypedDict):
@@ -231,6 +263,7 @@ class TurnList(TypedDict):
     chat: str | None
     sender: str | None
     turns: list[TurnReport]
+    next: str | None
 
 
 def _view_turn(turn: Report) -> list[Table]:
@@ -261,13 +294,18 @@ def _view_turn(turn: Report) -> list[Table]:
     timeline = []
     for step in turn["timeline"]:
         since = (datetime.fromisoformat(step["at"]) - start).total_seconds()
-        timeline.append((step["at"], f"+{since:.3f} s", step["event"], step["worker"] or ""))
+        timeline.append((step["at"], f"+{since:.3f} s", step["event"], _detail_of(step)))
     receipts = [
         (f"page {number}", receipt["kind"], f"message {receipt['message_id'] or 'without an id'}")
         for number, receipt in enumerate(turn["delivery"]["receipts"], 1)
     ]
     known = [fact for fact in facts.items() if fact[1]]
     return [[[turn["summary"]]], known, *view_prompts(turn["prompts"]), timeline, receipts]
+
+
+def _detail_of(step: Report) -> str:
+    goes_on = f" It goes on in turn {step['resumed_as']}." if step.get("resumed_as") else ""
+    return f"{step['worker'] or step.get('summary', '')}{goes_on}"
 
 
 def _sender_of(turn: Report) -> str:
@@ -290,30 +328,36 @@ def _view_turns(report: Report) -> list[Table]:
 @operation("read", route="GET /turns/{id}/timeline", command="turn", view=_view_turn)
 async def get_timeline(context: Context, turn: TurnId) -> TurnReport:
     """Say where a turn is and what it waits for, with its timeline and receipts."""
-    return _described(await context.store.inspector.snapshot(turn))
+    return _described(as_seen_by(context.caller, await context.store.inspector.snapshot(turn)))
 
 
 @operation("read", route="GET /turns", command="turns", view=_view_turns)
 async def find_turns(
-    context: Context, chat: OneChat = None, *, sender: Sender = None, limit: TurnLimit = 20
+    context: Context,
+    chat: OneChat = None,
+    *,
+    sender: Sender = None,
+    limit: TurnLimit = 20,
+    after: After = None,
 ) -> TurnList:
     """List the latest turns of a chat or of a person, and where each is. The oldest comes first."""
     store, address = context.store, None if chat is None else Address.parse(chat)
+    query = ListQuery(limit, after, context.caller.accounts)
     if sender is not None:
-        found = await store.inspector.snapshots(await store.people.find_turns(sender, limit, chat))
+        page = await store.inspector.in_order(await store.people.list_turns(sender, query, chat))
     elif address:
-        found = await store.inspector.latest_turns(address, limit)
+        page = await store.inspector.list_turns(address, query)
     else:
         raise WrongUsage("name a chat, such as telegram:1001, or a sender")
-    return {"chat": chat, "sender": sender, "turns": [_described(at) for at in found]}
+    turns = [_described(as_seen_by(context.caller, at)) for at in page.rows]
+    return {"chat": chat, "sender": sender, "turns": turns, "next": page.next}
 
 
 def _described(at: TurnSnapshot) -> TurnReport:
     turn, receipts, final = at.turn, receipts_of(at.turn), final_of(at.turn)
-    sender_name = question = ""
-    with suppress(ValueError):  # A damaged message may be the very fault that someone looks for.
-        sender_name, question = turn.message.sender.name, turn.question
+    sender_name, question = name_and_question(turn)
     place = turn.chat, turn.id, turn.progress.finished_at or 0, turn.resumed_as
+    prompts = [explained(AskedPrompt(prompt, *place)) for prompt in turn.prompts]
     return {
         "id": turn.id,
         "chat": turn.chat,
@@ -338,10 +382,10 @@ def _described(at: TurnSnapshot) -> TurnReport:
         "retried_as": turn.retried_as or None,
         "resumes": turn.resumes or None,
         "firing_of": turn.firing_of or None,
-        "prompts": [explained(AskedPrompt(prompt, *place)) for prompt in turn.prompts],
+        "prompts": prompts,
         "asked_again_as": turn.asked_again_as or None,
         "trace_id": turn.request.trace.split("-")[1] if turn.request.trace else None,
-        "timeline": _timeline(turn),
+        "timeline": _timeline(turn, prompts),
         "delivery": {
             "receipts": list(receipts.pages),
             "error": receipts.error or None,
@@ -351,6 +395,12 @@ def _described(at: TurnSnapshot) -> TurnReport:
     }
 
 
+def name_and_question(turn: TurnRecord) -> tuple[str, str]:
+    with suppress(ValueError):  # A damaged message may be the very fault that someone looks for.
+        return turn.message.sender.name, turn.question
+    return "", ""
+
+
 def final_of(turn: TurnRecord) -> Final:
     try:
         return turn.final or Final()
@@ -358,7 +408,7 @@ def final_of(turn: TurnRecord) -> Final:
         return Final()
 
 
-def _timeline(turn: TurnRecord) -> list[Milestone]:
+def _timeline(turn: TurnRecord, prompts: list[ExplainedPrompt]) -> list[Milestone]:
     milestones = {
         "accepted": turn.accepted_at,
         "first text": turn.progress.first_text_at,
@@ -368,13 +418,24 @@ def _timeline(turn: TurnRecord) -> list[Milestone]:
         "dead": turn.delivery.dead_at,
         "dropped": turn.delivery.dropped_at,
     }
-    steps: list[tuple[float, str, str | None]] = [
-        (at, event, None) for event, at in milestones.items() if at
-    ]
+    steps = [_milestone(at, event) for event, at in milestones.items() if at]
     # Within one millisecond, an attempt comes after the acceptance and before all else.
     attempts = enumerate(turn.progress.attempts, 1)
-    steps[1:1] = [(at, f"attempt {number}", worker) for number, (at, worker) in attempts]
-    return [
-        {"at": moment(at, "milliseconds"), "event": event, "worker": worker}
-        for at, event, worker in sorted(steps, key=lambda step: step[0])
-    ]
+    steps[1:1] = [_milestone(at, f"attempt {number}", worker) for number, (at, worker) in attempts]
+    steps += [_decision(prompt, prompt.decision) for prompt in prompts if prompt.decision]
+    return sorted(steps, key=lambda step: step["at"])
+
+
+def _milestone(at: float, event: str, worker: str | None = None) -> Milestone:
+    return {"at": moment(at, "milliseconds"), "event": event, "worker": worker}
+
+
+def _decision(prompt: ExplainedPrompt, decision: Decision) -> Milestone:
+    return {
+        **_milestone(decision.at, "decision"),
+        "prompt": prompt.id,
+        "by": decision.by.name or decision.by.id or None,
+        "choice": prompt.chosen.label if prompt.chosen else decision.outcome,
+        "summary": prompt.summary,
+        "resumed_as": prompt.resumed_as or None,
+    }

@@ -1,5 +1,6 @@
 """The fleet's live workers and its backlog: now, and as samples of the last hour."""
 
+import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -8,8 +9,9 @@ from typing import Any
 
 from lastword_shared import codec
 from lastword_shared.redis.link import Link, as_dict, named
-from lastword_shared.redis.scripts import ms
+from lastword_shared.redis.scripts import LEASE_SECONDS, ms
 from lastword_shared.redis.shards import Shards
+from lastword_shared.store.lists.paging import Position, SortedList
 
 STAGES = (
     "unacked",
@@ -89,6 +91,28 @@ class Fleet:
     async def backlog(self) -> Backlog:
         """It leaves out the shards that are away."""
         return Backlog.total((await self.shards.ask_reachable(self.backlog_of)).values())
+
+    async def backlog_within(self, accounts: Collection[str], away: Collection[Link]) -> Backlog:
+        """As backlog.lua, for some accounts. It reads each of the fleet's lists through."""
+        kinds = "unacked", "jobs", "waiting", "due", "finals", "failed", "dead"
+        unacked, jobs, waiting, due, finals, failed, dead = await asyncio.gather(
+            *(SortedList(self.shards, kind, away=away).read(accounts) for kind in kinds)
+        )
+        now = ms(await read_clock(next(link for link in self.shards if link not in away)))
+        counts = {
+            "unacked": len(unacked),
+            "jobs": len(jobs),
+            "jobs_waiting": sum(job.score <= now for job in jobs),
+            "waiting_for_model": sum(turn.score >= now - ms(LEASE_SECONDS) for turn in waiting),
+            "chats": len(due),
+            "chats_waiting": sum(chat.score <= now for chat in due),
+            "finals": len(finals),
+            "failed": len(failed),
+            "dead": len(dead),
+        }
+        turn, final = (min(each, default=Position(now, "")) for each in (unacked, finals))
+        ages = (now - turn.score) / 1000, (now - final.score) / 1000
+        return Backlog(counts, *ages, final.id or None)
 
     async def backlog_of(self, link: Link) -> Backlog:
         found = named(await link.script("backlog"))

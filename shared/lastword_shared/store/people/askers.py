@@ -3,17 +3,40 @@
 accept.lua writes this list. Each shard lists its own chats, for as long as turns are retained.
 """
 
+import asyncio
 import unicodedata
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, compress
+from typing import Self
 
 from lastword_shared.errors import InvalidInput
-from lastword_shared.redis.link import Link, named
+from lastword_shared.redis.link import Link
 from lastword_shared.redis.shards import Shards
+from lastword_shared.store.lists.paging import BATCH, Listing, ListQuery, Position, SortedList
+from lastword_shared.store.turns.attempts import Turns
 
 SEARCH_CHARACTERS = 200
-PAGE = 500
+CHATS_AT_ONCE = 200
+
+
+class PersonSearch:
+    """Matches a person by their id, by `account:id`, or by words from their name."""
+
+    def __init__(self, wanted: str) -> None:
+        self._wanted = wanted.strip()
+        if not 0 < len(self._wanted) <= SEARCH_CHARACTERS:
+            raise InvalidInput(
+                f"give a person's id or words from their name, up to {SEARCH_CHARACTERS} characters"
+            )
+        self._words = _folded(self._wanted).split() or [self._wanted]
+
+    def matches(self, account: str, person: str, name: str) -> bool:
+        name = _folded(name)
+        has_the_id = self._wanted in (person, f"{account}:{person}")
+        return has_the_id or all(word in name for word in self._words)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,130 +48,153 @@ class AskerEntry:
     name: str
     asked_at: float
 
+    @classmethod
+    def of(cls, stored: Position) -> Self:
+        chat, sender, name = stored.id.split("\t", 2)
+        return cls(chat, sender, name, stored.score / 1000)
+
+    @property
+    def account(self) -> str:
+        return self.chat.partition(":")[0]
+
     @property
     def person(self) -> str:
         """An id means one person only within its account."""
-        return f"{self.chat.partition(':')[0]}:{self.id}"
+        return f"{self.account}:{self.id}"
 
     @property
     def member(self) -> str:
         return f"{self.chat}\t{self.id}\t{self.name}"
+
+    @property
+    def position(self) -> Position:
+        return Position(self.asked_at, f"{self.chat}\t{self.id}")
 
 
 @dataclass(frozen=True)
 class Askers:
     shards: Shards
 
-    async def list_latest(self, count: int) -> list[AskerEntry]:
-        """Returns the latest first."""
-        pages = await self.shards.ask_all(lambda link: link.script("list_people", latest=count))
-        return _latest(chain.from_iterable(map(_askers, pages)), count)
+    async def list_chats(self, wanted: str | None, query: ListQuery) -> Listing[AskerEntry]:
+        """Where everyone has asked, or whoever a `PersonSearch` finds. The latest comes first."""
+        if wanted is None:
+            pages = await self.shards.ask_all(partial(self._read_latest, query=query))
+            found = list(chain.from_iterable(pages))
+        else:
+            found = await self._find(PersonSearch(wanted), query.accounts)
+        return query.cut("chats", found, lambda asker: asker.position, is_descending=True)
 
-    async def find(self, wanted: str, count: int) -> list[AskerEntry]:
-        """The chats of whoever has this id, or has had these words in a name. The latest first."""
-        wanted = wanted.strip()
-        if not 0 < len(wanted) <= SEARCH_CHARACTERS:
-            raise InvalidInput(
-                f"give a person's id or words from their name, up to {SEARCH_CHARACTERS} characters"
+    async def list_turns(
+        self, wanted: str, query: ListQuery, chat: str | None = None
+    ) -> Listing[str]:
+        """The turns that those people asked, in one chat or in any. The latest comes first."""
+        after, found = Position.read(query.after, "turns"), list[Position]()
+        askers = await self._find(PersonSearch(wanted), query.accounts)
+        askers = [asker for asker in askers if chat in (None, asker.chat)]
+        for start in range(0, len(askers), CHATS_AT_ONCE):
+            # Once the page is full, only a chat with a later turn can change it.
+            span = (
+                found[-1].score if len(found) > query.limit else 0,
+                after.score if after else "+inf",
             )
-        words = _folded(wanted).split() or [wanted]
+            some = askers[start : start + CHATS_AT_ONCE]
+            counts = await asyncio.gather(*(self._count_turns(asker, span) for asker in some))
+            for asker in compress(some, counts):
+                found += await self._turns_of(asker.chat, asker.id, after, query.limit + 1)
+            found = sorted(found, reverse=True)[: query.limit + 1]
+        page = query.cut("turns", found, lambda turn: turn, is_descending=True)
+        return Listing([turn.id for turn in page.rows], page.next)
 
-        def fits(asker: AskerEntry) -> bool:
-            name = _folded(asker.name)
-            return wanted in (asker.id, asker.person) or all(word in name for word in words)
+    async def find_turns(self, wanted: str, count: int) -> list[str]:
+        """The latest turns of those people, oldest first."""
+        return (await self.list_turns(wanted, ListQuery(count))).rows[::-1]
 
-        # The second look finds the chats in which the same people had another name.
-        people = {asker.person for asker in await self._select(fits)}
-        return _latest(await self._select(lambda a: a.person in people), count) if people else []
-
-    async def find_turns(self, wanted: str, count: int, chat: str | None = None) -> list[str]:
-        """The latest turns that those people asked, in one chat or in any. The oldest first."""
-        found: list[tuple[float, str]] = []
-        for asker in await self.find(wanted, count if chat is None else 2**31):
-            if chat in (None, asker.chat):
-                since = found[0][0] if len(found) == count else 0
-                found = sorted({*found, *await self._turns_of(asker, count, since)})[-count:]
-        return [turn for _, turn in found]
+    async def name_in(self, chat: str, person: str) -> str:
+        """The name under which someone last asked in a chat, if that turn is still stored."""
+        for latest in await self._turns_of(chat, person, None, 1):
+            with suppress(ValueError):  # A damaged message must not keep a list from its reader.
+                turn = await Turns(self.shards).get(latest.id)
+                return turn.message.sender.name if turn else ""
+        return ""
 
     async def forget(self, account: str, person: str) -> None:
         await self.shards.ask_all(
-            lambda link: _remove(link, lambda asker: asker.person == f"{account}:{person}")
+            lambda link: self._remove(link, lambda asker: asker.person == f"{account}:{person}")
         )
 
     async def forget_chats(self, link: Link, chats: Collection[str]) -> None:
-        await _remove(link, lambda asker: asker.chat in chats)
+        await self._remove(link, lambda asker: asker.chat in chats)
 
     async def list_askers(self, link: Link) -> dict[str, set[str]]:
         """The ids of those who have asked lately in each of a shard's chats."""
         askers: dict[str, set[str]] = {}
-        async for page in _pages(link):
-            for asker in page:
-                askers.setdefault(asker.chat, set()).add(asker.id)
+        async for asker in self._scan(link):
+            askers.setdefault(asker.chat, set()).add(asker.id)
         return askers
 
     async def drop_expired(self) -> None:
         await self.shards.ask_reachable(lambda link: link.script("expire_people"))
 
-    async def _select(self, fits: Callable[[AskerEntry], bool]) -> list[AskerEntry]:
-        async def select(link: Link) -> list[AskerEntry]:
-            return [asker async for page in _pages(link) for asker in page if fits(asker)]
+    async def _scan(
+        self, link: Link, accounts: Collection[str] | None = None
+    ) -> AsyncIterator[AskerEntry]:
+        """It goes forward in time, so someone who asks meanwhile is met later and never missed."""
+        async for batch in SortedList(self.shards, "people").scan(link, accounts):
+            for stored in batch:
+                yield AskerEntry.of(stored)
 
-        return list(chain.from_iterable(await self.shards.ask_all(select)))
-
-    async def _turns_of(
-        self, asker: AskerEntry, count: int, since: float
-    ) -> list[tuple[float, str]]:
-        link = self.shards.of_chat(asker.chat)
-        found: list[tuple[float, str]] = []
-        offset, has_more = 0, True
-        while has_more and len(found) < count:
-            reply = await link.script(
-                "list_turns_of",
-                chat=asker.chat,
-                sender=asker.id,
-                since=since,
-                skip=offset,
-                page=PAGE,
-            )
-            page = named(reply)
-            for each in map(named, page.turns):
-                self.shards.remember(each.turn, link)
-                found.append((float(each.accepted_at), each.turn))
-            offset, has_more = offset + PAGE, page.has_more
+    async def _read_latest(self, link: Link, query: ListQuery) -> list[AskerEntry]:
+        """Enough of a shard for the page. It reads from the top, to know each one's latest name."""
+        after, met, found = Position.read(query.after, "chats"), set(), []
+        people = SortedList(self.shards, "people", is_descending=True)
+        async for batch in people.scan(
+            link, query.accounts, at_once=BATCH if after else query.limit + 1
+        ):
+            for asker in map(AskerEntry.of, batch):
+                if asker.position.id not in met and (not after or asker.position < after):
+                    found.append(asker)
+                met.add(asker.position.id)
+            if len(found) > query.limit:
+                break
         return found
 
+    async def _find(
+        self, search: PersonSearch, accounts: Collection[str] | None
+    ) -> list[AskerEntry]:
+        """Each chat of those people, the latest first."""
 
-async def _pages(link: Link) -> AsyncIterator[list[AskerEntry]]:
-    """It goes forward in time, so someone who asks meanwhile is met later and never passed over."""
-    since, ties = 0, 0
-    while page := _askers(await link.script("list_people", since=since, skip=ties, page=PAGE)):
-        yield page
-        if len(page) < PAGE:
-            return
-        last = round(page[-1].asked_at * 1000)
-        ties = (ties if last == since else 0) + sum(a.asked_at == page[-1].asked_at for a in page)
-        since = last
+        async def select(fits: Callable[[AskerEntry], bool]) -> list[AskerEntry]:
+            async def select_in(link: Link) -> list[AskerEntry]:
+                return [asker async for asker in self._scan(link, accounts) if fits(asker)]
+
+            return list(chain.from_iterable(await self.shards.ask_all(select_in)))
+
+        # The second look finds the chats in which the same people had another name.
+        people = {a.person for a in await select(lambda a: search.matches(a.account, a.id, a.name))}
+        return _latest(await select(lambda asker: asker.person in people)) if people else []
+
+    async def _count_turns(self, asker: AskerEntry, span: tuple[object, object]) -> int:
+        link = self.shards.of_chat(asker.chat)
+        return int(await link.command("ZCOUNT", link.key("turns", asker.chat), *span))
+
+    async def _turns_of(
+        self, chat: str, person: str, after: Position | None, count: int
+    ) -> list[Position]:
+        turns = SortedList(self.shards, "turns", chat, is_descending=True, sender=person)
+        return await turns.read_first(self.shards.of_chat(chat), count, after=after)
+
+    async def _remove(self, link: Link, fits: Callable[[AskerEntry], bool]) -> None:
+        members = [asker.member async for asker in self._scan(link) if fits(asker)]
+        for start in range(0, len(members), BATCH):
+            await link.command("ZREM", link.key("people"), *members[start : start + BATCH])
 
 
-async def _remove(link: Link, fits: Callable[[AskerEntry], bool]) -> None:
-    members = [asker.member async for page in _pages(link) for asker in page if fits(asker)]
-    for start in range(0, len(members), PAGE):
-        await link.command("ZREM", link.key("people"), *members[start : start + PAGE])
-
-
-def _askers(reply: list[str]) -> list[AskerEntry]:
-    entries = zip((member.split("\t", 2) for member in reply[::2]), reply[1::2], strict=True)
-    return [
-        AskerEntry(chat, sender, name, float(at) / 1000) for (chat, sender, name), at in entries
-    ]
-
-
-def _latest(askers: Iterable[AskerEntry], count: int) -> list[AskerEntry]:
+def _latest(askers: Iterable[AskerEntry]) -> list[AskerEntry]:
     """Keeps each person once for each chat, under their latest name."""
     latest: dict[tuple[str, str], AskerEntry] = {}
     for asker in sorted(askers, key=lambda asker: asker.asked_at, reverse=True):
         latest.setdefault((asker.chat, asker.id), asker)
-    return list(latest.values())[:count]
+    return list(latest.values())
 
 
 def _folded(text: str) -> str:

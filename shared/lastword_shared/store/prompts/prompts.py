@@ -6,7 +6,6 @@ watchdog completes those that a lost process left undone.
 """
 
 import asyncio
-import heapq
 import math
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Sequence
@@ -33,6 +32,7 @@ from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
+from lastword_shared.store.lists.paging import Listing, ListQuery, SortedList
 from lastword_shared.store.turns.attempts import Closing, Turns
 from lastword_shared.text.fences import literal
 
@@ -104,17 +104,24 @@ class Prompts:
         key = link.key("asking", str(chat))
         return await self._open(link, await link.command("ZRANGE", key, -OPEN_IN_A_CHAT, -1))
 
+    async def list_waiting(self, chat: Address | None, query: ListQuery) -> Listing[AskedPrompt]:
+        """The open prompts of one chat, oldest first, or of all chats, soonest to expire first."""
+        found: dict[str, AskedPrompt] = {}
+
+        async def is_listed(prompt: str) -> bool:
+            asked = await self.get(prompt)
+            if asked and not asked.prompt.decision and (chat or not asked.prompt.copy_of):
+                found[prompt] = asked
+            return prompt in found
+
+        kind, name = ("asking", str(chat)) if chat else ("prompts", None)
+        page = await SortedList(self.shards, kind, name).page(query, is_listed)
+        return Listing([found[prompt] for prompt in page.rows], page.next)
+
     async def waiting(
         self, chat: Address | None = None, offset: int = 0, limit: int = 100
     ) -> list[AskedPrompt]:
-        """The open prompts of one chat, oldest first, or of all chats, soonest to expire first."""
-        read = partial(self._list_open, chat=chat, count=offset + limit)
-        if chat:
-            found = await read(self.shards.of_chat(chat))
-        else:
-            lists = await self.shards.ask_all(read)
-            found = list(heapq.merge(*lists, key=lambda asked: asked.prompt.expires_at))
-        return found[offset : offset + limit]
+        return (await self.list_waiting(chat, ListQuery(offset + limit))).rows[offset:]
 
     async def all_open(self, link: Link) -> AsyncIterator[AskedPrompt]:
         """All of a shard's open prompts. It reads from the end, so deciding one skips no other."""
@@ -277,18 +284,6 @@ class Prompts:
             await self.decide(prompt, EXPIRED)
         except NotFound:  # Its turn is gone, so this only unlists it.
             await link.script("decide", prompt=prompt, decision=EXPIRED)
-
-    async def _list_open(self, link: Link, chat: Address | None, count: int) -> list[AskedPrompt]:
-        key = link.key("asking", str(chat)) if chat else link.key("prompts")
-        found: list[AskedPrompt] = []
-        start = 0
-        while len(found) < count:
-            if not (page := await link.command("ZRANGE", key, start, start + PAGE - 1)):
-                break
-            asked = await self._open(link, page)
-            found += [each for each in asked if chat or not each.prompt.copy_of]
-            start += PAGE
-        return found
 
     async def _open(self, link: Link, prompts: Sequence[str]) -> list[AskedPrompt]:
         for prompt in prompts:

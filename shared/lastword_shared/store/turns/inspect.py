@@ -1,23 +1,26 @@
 """What an operator reads and repairs: a turn with all that it waits for, and the dead letters."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 from lastword_shared.errors import InvalidInput, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import entry_order
 from lastword_shared.model.turn import TurnRecord, turn_id
-from lastword_shared.redis.link import as_dict, named
-from lastword_shared.redis.shards import Shards, list_ranked
+from lastword_shared.redis.link import Link, as_dict, named
+from lastword_shared.redis.shards import Shards
 from lastword_shared.store.files.files import Files
 from lastword_shared.store.fleet.workers import Fleet
+from lastword_shared.store.lists.paging import Listing, ListQuery, SortedList
 from .attempts import Turns, record_in
 
 TURNS_AT_ONCE = 4
 """Each comes with its whole final, which may be large."""
+
+TurnListKind = Literal["unacked", "failed", "dead"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,25 +73,38 @@ class Inspector:
         )
         return list(filter(None, found))
 
-    async def oldest_unacked(self, count: int) -> list[TurnSnapshot]:
-        return await self.snapshots(await list_ranked(self.shards, "unacked", count))
+    async def list_latest(
+        self, kind: TurnListKind, query: ListQuery, away: Collection[Link] = ()
+    ) -> Listing[TurnSnapshot]:
+        """Each page goes further back. Within it, the oldest turn comes first."""
+        turns = SortedList(self.shards, kind, is_descending=True, away=away)
+        return await self.in_order(await turns.page(query))
+
+    async def list_oldest(
+        self, kind: TurnListKind, query: ListQuery, away: Collection[Link] = ()
+    ) -> list[TurnSnapshot]:
+        page = await SortedList(self.shards, kind, away=away).page(query)
+        return await self.snapshots(page.rows)
+
+    async def list_turns(self, chat: Address, query: ListQuery) -> Listing[TurnSnapshot]:
+        """As `list_latest`, for all the turns of one chat."""
+        turns = SortedList(self.shards, "turns", str(chat), is_descending=True)
+        return await self.in_order(await turns.page(query))
+
+    async def in_order(self, latest_first: Listing[str]) -> Listing[TurnSnapshot]:
+        """Reads a page of turns, and puts the oldest first."""
+        return Listing(await self.snapshots(latest_first.rows[::-1]), latest_first.next)
 
     async def latest_turns(self, chat: Address, count: int) -> list[TurnSnapshot]:
-        """Returns the oldest of them first."""
-        link = self.shards.of_chat(chat)
-        turns = await link.command("ZRANGE", link.key("turns", str(chat)), -count, -1)
-        for turn in turns:
-            self.shards.remember(turn, link)
-        return await self.snapshots(turns)
+        return (await self.list_turns(chat, ListQuery(count))).rows
 
     async def latest_dead(self, count: int) -> list[TurnSnapshot]:
-        """Returns the oldest of them first."""
-        return await self.snapshots(await list_ranked(self.shards, "dead", -count))
+        return (await self.list_latest("dead", ListQuery(count))).rows
 
     async def retry(self, turn: str) -> tuple[str, bool]:
         """The turn that delivers this dead one again, and whether this call made it."""
         link = await self.shards.of_turn(turn)
-        dead = await self._dead(turn)
+        dead = await self.get_dead(turn)
         again = turn_id(dead.chat, f"retry of {turn}")
         if dead.final and not dead.retried_as:
             await Files(self.shards).copy(dead.chat, turn, again, dead.final.media)
@@ -100,19 +116,19 @@ class Inspector:
     async def drop(self, turn: str) -> bool:
         """Whether the dead turn was still among the dead letters."""
         link = await self.shards.of_turn(turn)
-        await self._dead(turn)
+        await self.get_dead(turn)
         return bool(await link.script("drop_dead", turn=turn))
 
-    async def _read_snapshot(self, turn: str) -> Any:
-        return await (await self.shards.of_turn(turn)).script("snapshot_turn", turn=turn)
-
-    async def _dead(self, turn: str) -> TurnRecord:
+    async def get_dead(self, turn: str) -> TurnRecord:
         stored = await Turns(self.shards).get(turn)
         if stored is None:
             raise _no_turn(turn)
         if stored.state != "dead":
             raise InvalidInput(f"turn {turn} is not a dead letter: it is {stored.state}")
         return stored
+
+    async def _read_snapshot(self, turn: str) -> Any:
+        return await (await self.shards.of_turn(turn)).script("snapshot_turn", turn=turn)
 
 
 def _seconds(time_to_live: int) -> float:
