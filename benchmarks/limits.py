@@ -33,6 +33,7 @@ from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.intake.schedule import Terms
 from lastword_shared.store.journal.journal import trim_journal
 from lastword_shared.store.journal.reader import SinkReader
+from lastword_shared.store.lists.paging import ListQuery
 from lastword_shared.store.people.askers import AskerEntry
 from lastword_shared.store.people.erasure import forget_chat
 from lastword_shared.store.people.index import StoredChat
@@ -250,7 +251,7 @@ async def most_people(store):
             "ZADD", store.link.key("people"), asker.asked_at * 1000, asker.member
         )
         await store.usage.charge(str(n), chat, person, Cost(1, 1000, 1000))
-    await store.people.find("1", 10)
+    await store.people.list_chats("1", ListQuery(10))
     await store.people.forget("some", "1")
     await store.usage.forget(lambda row: row.person.id == "1")
 

@@ -65,14 +65,16 @@ end
 local function settle(chat, turn, reason)
   local key = K.turn(turn)
   move(turn, reason and 'give_up' or 'ack')
-  local t = has_sinks() and fields(key, 'source', 'status', 'acked_at')
-  if t and (reason or not t.acked_at) then -- A turn that was reopened has been delivered before.
+  local t = fields(key, 'source', 'status', 'acked_at', 'asked_again_as')
+  if reason or not t.acked_at then -- A turn that was reopened has been delivered before.
     journal(reason and 'turn.dead' or 'turn.delivered', chat, {turn = turn, source = t.source, status = t.status})
   end
   if reason then
     call('HSET', key, 'dead_at', int(now), 'reason', reason)
-    call('ZADD', K.dead, int(now), turn)
-  else
+    -- A failed question is listed once: here from now on, unless it has been asked again.
+    call('ZREM', K.failed, turn)
+    if not (t.status == 'failed' and t.asked_again_as) then call('ZADD', K.dead, int(now), turn) end
+  elseif not t.acked_at then
     call('HSET', key, 'acked_at', int(now))
   end
   expire_turn(turn)
