@@ -9,9 +9,9 @@ from lastword_shared.errors import InvalidInput, describe_invalid
 from lastword_shared.model.address import API, Address
 from lastword_shared.platform import hosted
 from lastword_shared.platform.hosted import IssuedPass, PassRequest
-from .table import Context, operation
+from .table import Context, Names, operation
 
-WebChat = Annotated[str, Field(description="A web chat, such as web:customer-42.")]
+WebChat = Annotated[str, Names.CHAT, Field(description="A web chat, such as web:customer-42.")]
 
 
 class Revoked(TypedDict):
@@ -30,7 +30,9 @@ async def issue_pass(
     return await hosted.issue_pass(context.store.passes, account, address, wanted, context.own_url)
 
 
-@operation("manage", command="link", view=lambda report: [[[report["url"]]]])
+@operation(
+    "manage", command="link", recorded_as="issue_pass", view=lambda report: [[[report["url"]]]]
+)
 async def make_link(
     context: Context,
     chat: WebChat,
@@ -56,7 +58,7 @@ async def revoke_passes(context: Context, chat: WebChat) -> Revoked:
     return {"chat": chat}
 
 
-@operation("manage", command="unlink")
+@operation("manage", command="unlink", recorded_as="revoke_passes")
 async def end_links(context: Context, chat: WebChat) -> Revoked:
     """End every link to one web chat."""
     return {**await revoke_passes(context, chat), "summary": f"No link opens {chat} any more."}

@@ -1,6 +1,7 @@
 """What a program or an operator does with prompts: offer one, list them, decide one and wait."""
 
 import asyncio
+import json
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -28,6 +29,7 @@ from lastword_shared.model.turn import turn_id
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.prompts.prompts import AskedPrompt
 from lastword_shared.tasks import until
+from .callers import COMMAND_LINE, LIBRARY
 from .table import (
     Chat,
     Context,
@@ -99,7 +101,12 @@ def _describe_decision(prompt: Prompt) -> str:
     who = f"{name} ({person})" if name and person else name or person or "The operator"
     did = "cancelled it" if decision.outcome == "cancelled" else "answered"
     did = f"chose {prompt.chosen.label}" if prompt.chosen else did
-    return f"{who} {did} {_MEANS[decision.means]} at {moment(decision.at)}."
+    deed = f"{did} {_MEANS[decision.means]} at {moment(decision.at)}"
+    if decision.token in ("", COMMAND_LINE.name, LIBRARY.name):
+        return f"{who} {deed}."
+    # A token may give any name, so that is quoted, and never stands where a person's would.
+    claim = f", in the name of {json.dumps(name, ensure_ascii=False)}" if name else ""
+    return f"The token {decision.token} {deed}{claim}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,10 +180,12 @@ async def offer(context: Context, chat: Chat, body: Offer, key: Key = None) -> P
     )
     name = turn_id(f"offer {chat}", key)  # It is random without a key, and then safe to repeat.
     offered = await retry_redis(lambda: context.store.prompts.offer(address, prompt, name), BRIEFLY)
-    return await get_prompt(context, offered)
+    report = await get_prompt(context, offered)
+    await context.note_own(chat, report.turn)
+    return report
 
 
-@operation("read", route="GET /prompts/{id}")
+@operation("read", route="GET /prompts/{id}", own_scopes=("send", "ask"))
 async def get_prompt(
     context: Context,
     prompt: PromptId,
@@ -266,5 +275,6 @@ async def _decide(
         valid_text(answer.text),
         Person(name=valid_text(answer.by)),
         key=turn_id(f"decision {prompt}", key) if key else secrets.token_hex(10),
+        token=context.caller.name,
     )
     return await retry_redis(lambda: context.store.prompts.decide(prompt, decision), BRIEFLY)

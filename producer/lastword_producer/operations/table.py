@@ -24,7 +24,7 @@ from datetime import UTC, date, datetime, time
 from enum import Enum, auto
 from functools import cached_property, partial
 from inspect import Parameter
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -38,12 +38,15 @@ from pydantic import (
 from pydantic.alias_generators import to_pascal
 
 from lastword_producer.writing.programs import Programs
-from lastword_shared.errors import InvalidInput, describe_invalid
+from lastword_shared.errors import InvalidInput, NotFound, describe_invalid
+from lastword_shared.model.address import Address
+from lastword_shared.model.tokens import Scope
 from lastword_shared.platform.catalog import Catalog
+from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store import Store
-from .callers import COMMAND_LINE, Scope
+from .callers import COMMAND_LINE, Forbidden
 from .callers import Caller as Caller
 
 Report = dict[str, Any]
@@ -134,7 +137,7 @@ TurnLimit = Annotated[Limit, OverHttp(le=100)]
 """A turn comes with its whole answer, and ingress has other work than to carry those."""
 After = Annotated[
     str | None,
-    Field(max_length=1000, title="CURSOR", description="The `next` of the page before."),
+    Field(max_length=4000, title="CURSOR", description="The `next` of the page before."),
 ]
 
 
@@ -187,8 +190,15 @@ class Context:
     caller: Caller = COMMAND_LINE
 
     @classmethod
-    def of(cls, store: Store, catalog: Catalog) -> Self:
-        return cls(store, Registry(store, store.settings, catalog), Programs(store, store.settings))
+    def of(cls, store: Store, catalog: Catalog, caller: Caller = COMMAND_LINE) -> Self:
+        registry = Registry(store, store.settings, catalog)
+        return cls(store, registry, Programs(store, store.settings), caller=caller)
+
+    async def note_own(self, chat: str, turn: str) -> None:
+        """Notes that the caller has begun this turn, which `own_scopes` then let it reach."""
+        if not self.caller.is_operator:
+            note = partial(self.store.tokens.note_origin, chat, turn, self.caller.name)
+            await retry_redis(note, BRIEFLY)
 
 
 _STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)
@@ -197,7 +207,8 @@ _STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)
 @dataclass(frozen=True)
 class Operation:
     function: Callable[..., Awaitable[Any]]
-    scope: Scope
+    scope: Scope | None
+    """With None, any token may run it."""
     route: str = ""
     """Its method and its path under /v1."""
     command: str = ""
@@ -208,10 +219,16 @@ class Operation:
     """Whether its command starts the Redis of a `lastword up` that has stopped."""
     in_body: bool = False
     """Whether its keyword-only parameters come in a JSON body, and not in the query."""
+    own_scopes: Sequence[Scope] = ()
+    """Any of these is enough for a turn or a prompt that the token itself has begun."""
+    if_missing: Callable[[str], Report] | None = None
+    """It gives the report on a turn that is out of reach, where a missing one is no error."""
     is_fleet_wide: bool = False
     """Whether it tells of all accounts, so that a token that is limited to some is refused."""
     is_recorded: bool = False
     """Whether it is entered in the journal once it has succeeded. So is all that needs `manage`."""
+    recorded_as: str = ""
+    """The name of the route's operation, if this is the same action as a command."""
     erases: bool = False
     """Whether its record must name the account alone, and no person or chat."""
 
@@ -226,6 +243,11 @@ class Operation:
     @cached_property
     def parameters(self) -> list[Parameter]:
         return list(inspect.signature(self.function).parameters.values())[1:]
+
+    @cached_property
+    def names(self) -> dict[str, Names]:
+        """What each parameter names, for those that name something."""
+        return {each.name: kind for each in self.parameters if (kind := _named_by(each.annotation))}
 
     @cached_property
     def input(self) -> type[BaseModel]:
@@ -259,13 +281,78 @@ class Operation:
         return inspect.signature(self.function).return_annotation
 
     async def run(self, context: Context, /, **given: object) -> Report:
-        """Checks the arguments, acts, and returns the report as plain JSON."""
+        """Checks the caller and the arguments, acts, and returns the report as plain JSON."""
+        self.check_caller(context.caller)
         try:
-            arguments = self.input.model_validate({n.rstrip("_"): v for n, v in given.items()})
+            arguments = dict(self.input.model_validate({n.rstrip("_"): given[n] for n in given}))
         except ValidationError as error:
             raise InvalidInput(describe_invalid(error).removeprefix("body.")) from None
-        result = await self.function(context, **dict(arguments))
+        if "key" in arguments:
+            arguments["key"] = context.caller.own_key(arguments["key"])
+        named = [(kind, arguments[name]) for name, kind in self.names.items() if arguments[name]]
+        target: dict[str, str] = {}
+        for kind, value in named:
+            try:
+                target |= await self._reach(context, kind, value)
+            except (NotFound, Forbidden):
+                if self.if_missing:
+                    return self.if_missing(value)
+                raise
+        result = await self.function(context, **arguments)
+        if self.is_recorded:
+            await self._record(context, target)
         return dict(self._output.dump_python(result, mode="json", warnings=False))
+
+    def check_caller(self, caller: Caller) -> None:
+        """Refuses a caller who may not run it with any arguments."""
+        if self.scope and caller.scopes.isdisjoint(self.own_scopes):
+            caller.check_scope(self.scope)
+        if self.is_fleet_wide and caller.accounts is not None:
+            raise Forbidden("this is about the whole fleet, so it needs a token for all accounts")
+
+    async def _reach(self, context: Context, kind: Names, value: str) -> dict[str, str]:
+        """Raises unless the caller may reach what a value names. Returns that, for the record."""
+        caller = context.caller
+        match kind:
+            case Names.SUBJECT:
+                return {"subject": value}
+            case Names.ACCOUNT:
+                caller.check_account(value)
+                return {"account": value}
+            case Names.CHAT:
+                if caller.accounts is not None:
+                    caller.check_account(Address.parse(value).account)
+                return {"account": value.partition(":")[0], "chat": value}
+            case _:
+                return await self._reach_turn(context, kind, value)
+
+    async def _reach_turn(self, context: Context, kind: Names, value: str) -> dict[str, str]:
+        """A turn that is out of reach and one that does not exist get the same refusal."""
+        caller = context.caller
+        has_scope = self.scope in caller.scopes
+        sees_all = has_scope and caller.accounts is None
+        if sees_all and not self.is_recorded:
+            return {}
+        turn = value.rpartition("-")[0] if kind is Names.PROMPT else value
+        origin = await retry_redis(lambda: context.store.tokens.read_origin(turn), BRIEFLY)
+        is_seen = origin and caller.may_see(account := origin.chat.partition(":")[0])
+        if origin and is_seen and (has_scope or origin.token == caller.name):
+            return {"account": account, "chat": origin.chat, "turn": turn}
+        if sees_all:
+            return {}
+        noun = kind.name.lower()
+        if has_scope:
+            raise NotFound(f"there is no {noun} {value[:40]!r}, or it has expired")
+        raise Forbidden(
+            f"the token {caller.name} has begun no {noun} {value[:40]!r} that is still kept, and "
+            f"any other needs the scope {self.scope}"
+        )
+
+    async def _record(self, context: Context, target: dict[str, str]) -> None:
+        named = {"account": target.get("account", "")} if self.erases else target
+        name, token = self.recorded_as or self.name, context.caller.name
+        record = partial(context.store.journal.record_action, name, token=token, **named)
+        await retry_redis(record, BRIEFLY)
 
     @cached_property
     def _output(self) -> TypeAdapter[Any]:
@@ -283,11 +370,17 @@ class Operation:
         return create_model(self.name, __config__=_STRICT, **fields)
 
 
+def _named_by(annotation: Any) -> Names | None:
+    if isinstance(annotation, Names):
+        return annotation
+    return next(filter(None, map(_named_by, get_args(annotation))), None)
+
+
 OPERATIONS: dict[str, Operation] = {}
 """By name. Importing the package fills it."""
 
 
-def operation(scope: Scope, **declared: Any) -> Callable[[F], F]:
+def operation(scope: Scope | None, **declared: Any) -> Callable[[F], F]:
     """Enters a function in the table. The keywords are the fields of `Operation`."""
 
     declared.setdefault("is_recorded", scope == "manage")

@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 
 from aiohttp import web
@@ -26,7 +26,15 @@ JSON_VALUES = 100_000
 class RequestBody:
     """Whatever the headers already show to be wrong is refused before anything is read."""
 
-    def __init__(self, request: web.Request, max_bytes: int, silence_seconds: float) -> None:
+    def __init__(
+        self,
+        request: web.Request,
+        max_bytes: int,
+        silence_seconds: float,
+        confirm: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`confirm` raises once the request's token is revoked, so nothing later is taken."""
+        self._confirm = confirm
         self._content, self._largest = request.content, body_bytes(request, max_bytes)
         self._on_the_wire: OnTheWire = nullcontext
         self._max_bytes, self._silence_seconds = max_bytes, silence_seconds
@@ -38,9 +46,11 @@ class RequestBody:
     async def __aiter__(self) -> AsyncIterator[str]:
         size = 0
         while chunk := await self._read():
+            await self._confirm()
             yield self._decoder.decode(chunk[: self._max_bytes - size])
             size += len(chunk)
             self._check_size(size)
+        await self._confirm()
         yield self._decoder.decode(b"", final=True)
 
     @asynccontextmanager

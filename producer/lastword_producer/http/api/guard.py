@@ -1,21 +1,17 @@
-"""What stands before every route: the token check, and errors as JSON."""
+"""What stands before every route: a closed API's refusal, and errors as JSON."""
 
-import hashlib
-import hmac
 import logging
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
-from pydantic import SecretStr
 
+from lastword_producer.operations.callers import Forbidden, UnknownAccount
 from lastword_shared import errors
 from lastword_shared.runtime.fairness import Busy
 from lastword_shared.telemetry import tracing
+from .sessions import Sessions, Unauthorized
 
 log = logging.getLogger(__name__)
-
-DESCRIPTION = "openapi"
-"""The name of the one route that needs no token."""
 
 
 class Refusal(errors.LastwordError):
@@ -28,7 +24,10 @@ class Refusal(errors.LastwordError):
 
 _ANSWERS: dict[type[Exception], tuple[int, str]] = {
     errors.InvalidInput: (400, "invalid"),
+    Unauthorized: (401, "unauthorized"),
     errors.Disabled: (403, "closed"),
+    Forbidden: (403, "forbidden"),
+    UnknownAccount: (404, "unknown_account"),
     errors.NotFound: (404, "not_found"),
     errors.Conflict: (409, "conflict"),
     errors.Fenced: (409, "fenced"),
@@ -44,13 +43,13 @@ _HEADERS = {
 }
 
 
-def guard(token: SecretStr | None) -> Middleware:
-    secret = token.get_secret_value() if token else ""
-
+def guard(sessions: Sessions) -> Middleware:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            _admit(request, secret)
+            sessions.check_open()
+            if request.match_info.http_exception:  # Any route that exists checks for itself.
+                await sessions.admit(request)
             with tracing.continuing(request.headers if "chat" in request.match_info else {}):
                 response = await handler(request)
         except Exception as error:
@@ -72,22 +71,6 @@ def error_response(error: Exception, turn: str | None = None) -> web.Response:
     if isinstance(error, web.HTTPMethodNotAllowed):
         headers = {"Allow": error.headers["Allow"]}
     return web.json_response(body, status=refusal.status, headers=headers)
-
-
-def _admit(request: web.Request, secret: str) -> None:
-    if not secret:
-        raise Refusal(403, "closed", "the API is closed: set LASTWORD_HTTP__API_TOKEN to open it")
-    if request.match_info.route.name == DESCRIPTION:
-        return
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    matches = hmac.compare_digest(_digest(given.strip()), _digest(secret))
-    if not (matches and scheme.lower() == "bearer"):
-        raise Refusal(401, "unauthorized", "send the API's token as Authorization: Bearer TOKEN")
-
-
-def _digest(token: str) -> bytes:
-    """Of one length, so that the time taken does not tell the token's either."""
-    return hashlib.sha256(token.encode(errors="surrogatepass")).digest()
 
 
 def _refusal(error: Exception) -> Refusal:

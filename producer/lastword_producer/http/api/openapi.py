@@ -3,22 +3,26 @@
 import inspect
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NotRequired, Self
 
-from aiohttp.typedefs import Handler
+from aiohttp import web
 from pydantic import BaseModel, ConfigDict, TypeAdapter, create_model
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict
 
 from lastword_producer.operations.table import Operation
 from lastword_shared.codec import Json
+from lastword_shared.model.tokens import Scope
 from lastword_shared.model.turn import KEY_CHARACTERS
+from .sessions import Session
 
 _PATH_PARAMETER = re.compile(r"\{(\w+)[^}]*\}")
 _JSON = "application/json"
+
+Handler = Callable[[web.Request, Session], Awaitable[web.StreamResponse]]
 
 
 class Problem(TypedDict):
@@ -36,6 +40,7 @@ class Error(TypedDict):
 @dataclass(frozen=True)
 class Endpoint:
     route: str
+    scope: Scope | None
     handler: Handler
     query: type[BaseModel] | None
     answers: Mapping[str, Any]
@@ -45,12 +50,18 @@ class Endpoint:
     required_headers: Sequence[str] = ()
     operation: Operation | None = None
 
+    @property
+    def scopes(self) -> list[Scope | None]:
+        """A token needs one of these."""
+        return [self.scope, *(self.operation.own_scopes if self.operation else ())]
+
     @classmethod
     def of(cls, operation: Operation, handler: Handler) -> Self:
         takes = {_JSON: operation.body} if operation.body else {}
         headers = ("Idempotency-Key",) if "key" in operation.input.model_fields else ()
         query, answers = query_of(operation), {_JSON: operation.output}
-        return cls(operation.route, handler, query, answers, takes, headers, (), operation)
+        route, scope = operation.route, operation.scope
+        return cls(route, scope, handler, query, answers, takes, headers, (), operation)
 
 
 @cache
@@ -83,7 +94,8 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
         entry: Json = {
             "operationId": to_camel(function.__name__.lstrip("_")),
             "summary": summary,
-            **({"description": more} if more else {}),
+            "description": f"{more}\n\n{_needs(each)}".strip(),
+            "security": [{"token": [scope] if scope else []} for scope in each.scopes],
             "parameters": list(_parameters(each)),
             "responses": {
                 "200": {"description": "It is done.", **content(each.answers)},
@@ -104,6 +116,16 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
             "schemas": named["$defs"],
         },
     }
+
+
+def _needs(endpoint: Endpoint) -> str:
+    scope, *own = endpoint.scopes
+    needs = f"It needs the scope `{scope}`" if scope else "It needs no scope"
+    if own:
+        needs += f", or `{'` or `'.join(map(str, own))}` for what the token itself has begun"
+    if endpoint.operation and endpoint.operation.is_fleet_wide:
+        needs += ", and a token for all accounts"
+    return f"{needs}."
 
 
 def _parameters(endpoint: Endpoint) -> Iterator[Json]:

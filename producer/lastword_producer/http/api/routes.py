@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -12,7 +13,7 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from lastword_producer.operations.callers import API_TOKEN
+from lastword_producer.operations.callers import UnknownAccount
 from lastword_producer.operations.programs import TurnStatus, get_turn
 from lastword_producer.operations.table import OPERATIONS, Context, Operation, scrubbed
 from lastword_producer.writing.program_turn import ProgramTurn
@@ -40,8 +41,9 @@ from lastword_shared.tasks import until
 from lastword_shared.telemetry import logs
 from . import events
 from .body import RequestBody, check_values, media_type, unsupported
-from .guard import DESCRIPTION, Refusal, error_response, guard
+from .guard import Refusal, error_response, guard
 from .openapi import Endpoint, describe, query_of
+from .sessions import Session, Sessions, Unauthorized
 
 log = logging.getLogger(__name__)
 
@@ -87,20 +89,20 @@ class Api:
     ) -> None:
         self._settings, self._stopping, self._registry = settings, stopping, registry
         self._programs = Programs(store, settings)
-        self._context = Context(
-            store, registry, self._programs, stopping=stopping, caller=API_TOKEN
-        )
+        self._context = Context(store, registry, self._programs, stopping=stopping)
+        self._sessions = Sessions(store, settings.http.api_token)
         self._followers = Followers(store.shards)
         self._traffic = Traffic(settings.limits)  # The sites have their own, so visitors take none.
         self._scrub = Scrubber(secrets_of(settings))
 
     def mount(self, app: web.Application) -> None:
-        api = web.Application(middlewares=[guard(self._settings.http.api_token)])
+        api = web.Application(middlewares=[guard(self._sessions)])
         for endpoint in self._endpoints:
             method, path = endpoint.route.split()
             # A chat's name may hold a slash.
-            api.router.add_route(method, path.replace("{chat}", "{chat:.+}"), endpoint.handler)
-        api.router.add_get("/openapi.json", self._describe, allow_head=False, name=DESCRIPTION)
+            path = path.replace("{chat}", "{chat:.+}")
+            api.router.add_route(method, path, partial(self._serve, endpoint))
+        api.router.add_get("/openapi.json", self._describe, allow_head=False)
         app.add_subapp("/v1", api)
 
     @cached_property
@@ -109,10 +111,11 @@ class Api:
         key, stream = ["Idempotency-Key"], {"text/event-stream": events.SentEvent}
         text = {"text/plain": str, "application/x-ndjson": events.LINES}
         written, found = {"application/json": Written}, {"application/json": TurnStatus}
+        post, get = "POST /chats/{chat}", "GET /chats/{chat}"
         return [
-            Endpoint("POST /chats/{chat}/turns", self._deliver, _WriteQuery, written, text, key),
-            Endpoint("GET /chats/{chat}/turn", self._find_turn, _FindQuery, found, {}, key, key),
-            Endpoint("GET /chats/{chat}/events", self._follow, None, stream, {}, ["Last-Event-ID"]),
+            Endpoint(f"{post}/turns", "send", self._deliver, _WriteQuery, written, text, key),
+            Endpoint(f"{get}/turn", "send", self._find_turn, _FindQuery, found, {}, key, key),
+            Endpoint(f"{get}/events", "read", self._follow, None, stream, {}, ["Last-Event-ID"]),
             *(Endpoint.of(o, partial(self._operate, o)) for o in OPERATIONS.values() if o.route),
         ]
 
@@ -124,9 +127,20 @@ class Api:
         await self._programs.close()
         await self._followers.close()
 
-    async def _operate(self, operation: Operation, request: web.Request) -> web.Response:
+    async def _serve(self, endpoint: Endpoint, request: web.Request) -> web.StreamResponse:
+        """Checks the token and its scopes before anything else of the request is read."""
+        session = await self._sessions.admit(request)
+        if endpoint.operation:
+            endpoint.operation.check_caller(session.caller)
+        elif endpoint.scope:
+            session.caller.check_scope(endpoint.scope)
+        return await endpoint.handler(request, session)
+
+    async def _operate(
+        self, operation: Operation, request: web.Request, session: Session
+    ) -> web.Response:
         """Runs an operation with the arguments in the path, the query, the key and the body."""
-        chat = self._chat(request) if "chat" in request.match_info else None
+        chat = self._chat(request, session) if "chat" in request.match_info else None
         names = [each.name for each in operation.parameters]
         given: dict[str, Any] = dict(zip(names, request.match_info.values(), strict=False))
         if operation.name != "ask":
@@ -135,46 +149,57 @@ class Api:
             given["key"] = request.headers.get("Idempotency-Key")
         async with AsyncExitStack() as room:
             if chat and operation.name == "ask":
-                given["body"] = await self._read_question(request, chat, room)
+                given["body"] = await self._read_question(request, session, chat, room)
             elif operation.needs_body or request.body_exists:
-                body = await _read_json(self._body(request, BODY_BYTES), operation)
+                body = await _read_json(self._body(request, session, BODY_BYTES), operation)
                 if operation.in_body:
                     given |= dict(body or ())
                 elif operation.body:
                     given["body"] = body
-            context = replace(self._context, own_url=f"{request.scheme}://{request.host}")
-            report = await operation.run(context, **given)
+            run = partial(operation.run, self._context_of(request, session), **given)
+            if request.method == "GET":  # It may wait, and leaves nothing half done.
+                async with session.watching():
+                    report = await run()
+                await session.confirm(chat.account if chat else None)
+            else:
+                report = await run()
         if operation.is_masked:  # The log also knows the secrets of accounts added at run time.
             report = scrubbed(scrubbed(report, self._scrub), logs.SCRUBBER)
         return web.json_response(report, headers={"Cache-Control": "no-store"})
 
     async def _read_question(
-        self, request: web.Request, chat: Address, room: AsyncExitStack
+        self, request: web.Request, session: Session, chat: Address, room: AsyncExitStack
     ) -> Any:
         """A question may be large, so it waits for room, and its timing may stand in the query."""
         if media_type(request) not in _JSON:
             raise unsupported(request, "application/json")
-        body, in_query = self._body(request), _read_query(request, Timing)
+        body, in_query = self._body(request, session), _read_query(request, Timing)
         await room.enter_async_context(body.reserved(self._traffic, _owner(chat)))
         question = await _read_json(body, OPERATIONS["ask"])
         return question.model_copy(
             update={name: value for name, value in in_query if getattr(question, name) is None}
         )
 
-    async def _deliver(self, request: web.Request) -> web.Response:
+    async def _deliver(self, request: web.Request, session: Session) -> web.Response:
         """Stream a turn into a chat, as text or as events. It ends with the body."""
-        chat, kind = self._chat(request), media_type(request)
+        chat, kind = self._chat(request, session), media_type(request)
         if kind not in (*_TEXT, *_NDJSON):
             raise unsupported(request, "text/plain or application/x-ndjson")
-        body, sending = self._body(request), _sending(request, _read_query(request, _WriteQuery))
+        body = self._body(request, session, outage_seconds=math.inf)
+        sending = _sending(request, session, _read_query(request, _WriteQuery))
+        note_own = partial(self._context_of(request, session).note_own, str(chat))
         if self._stopping.is_set():
             raise Unavailable("ingress is shutting down")
         turn = None
         try:
             async with self._programs.turn(chat, sending) as turn:
+                await note_own(turn.id)
                 if turn.repeated:
                     return web.json_response({"turn": turn.id, "repeated": True})
-                await until(turn.ended, self._write(body, kind, chat, turn))
+                async with session.watching(chat.account):
+                    await until(turn.ended, self._write(body, kind, chat, turn))
+            if not sending.timing.is_now:  # It exists only now.
+                await note_own(turn.id)
         except LastwordError as error:
             return error_response(error, turn.id if turn and sending.timing.is_now else None)
         assert turn.ending
@@ -192,13 +217,13 @@ class Api:
         except LimitExceeded as limit:
             turn.cut_short(limit)
 
-    async def _follow(self, request: web.Request) -> web.StreamResponse:
+    async def _follow(self, request: web.Request, session: Session) -> web.StreamResponse:
         """Follow a chat's events, from its latest turn or from after `Last-Event-ID`."""
-        chat, response = self._chat(request), web.StreamResponse(headers=events.HEADERS)
+        chat, response = self._chat(request, session), web.StreamResponse(headers=events.HEADERS)
         _read_query(request, _Nothing)
         try:
             async with self._traffic.streams.take(_owner(chat)):
-                await self._relay_events(request, chat, response)
+                await self._relay_events(request, session, chat, response)
         except Busy:
             if not response.prepared:
                 message = "this ingress has all the followers that it takes"
@@ -206,11 +231,12 @@ class Api:
         return response
 
     async def _relay_events(
-        self, request: web.Request, chat: Address, response: web.StreamResponse
+        self, request: web.Request, session: Session, chat: Address, response: web.StreamResponse
     ) -> None:
         async def send(frames: bytes) -> None:
             # Until the client has taken them, they are held as events, as frames and in a buffer.
             async with self._traffic.backlog.take(_owner(chat), 3 * len(frames)):
+                await session.confirm(chat.account, math.inf)
                 await flush(request, response, frames)
 
         if last := request.headers.get("Last-Event-ID"):
@@ -218,26 +244,30 @@ class Api:
         else:
             after = await retry_redis(lambda: self._followers.beginning(chat), BRIEFLY)
         try:
-            with suppress(ConnectionError, Unavailable, Busy):
+            with suppress(ConnectionError, Unavailable, Busy, Unauthorized, UnknownAccount):
                 await start_stream(request, response)
-                await until(self._stopping, events.relay(self._followers, chat, after, send))
+                async with session.watching(chat.account):
+                    await until(self._stopping, events.relay(self._followers, chat, after, send))
         except Exception:  # too late for an error's status; the client will reconnect
             log.exception("could not follow a chat")
 
-    async def _find_turn(self, request: web.Request) -> web.Response:
+    async def _find_turn(self, request: web.Request, session: Session) -> web.Response:
         """Find the turn that a key names.
 
         A client that cannot read while it uploads learns here beforehand what its turn's id will
         be, and whether it would be refused.
         """
-        chat, query = self._chat(request), _read_query(request, _FindQuery)
-        turn = self._programs.id_of(chat, request.headers.get("Idempotency-Key", ""))
+        chat, query = self._chat(request, session), _read_query(request, _FindQuery)
+        key = session.caller.own_key(request.headers.get("Idempotency-Key", ""))
+        turn, context = self._programs.id_of(chat, key or ""), self._context_of(request, session)
         try:
-            return web.json_response(await get_turn(self._context, turn))
+            found = await get_turn(context, turn)
         except NotFound as error:
             if query.check:
-                await self._programs.check(chat, _sending(request, query))
+                await self._programs.check(chat, _sending(request, session, query))
             return error_response(error, turn)
+        await context.note_own(str(chat), turn)  # The ingress that took it may have died first.
+        return web.json_response(found)
 
     async def _describe(self, request: web.Request) -> web.Response:
         _read_query(request, _Nothing)
@@ -248,18 +278,31 @@ class Api:
         """It is made once, since that holds up the event loop and its route needs no token."""
         return json.dumps(describe(self._endpoints))
 
-    def _chat(self, request: web.Request) -> Address:
-        chat = Address.parse(request.match_info["chat"])
+    def _chat(self, request: web.Request, session: Session) -> Address:
+        chat, caller = Address.parse(request.match_info["chat"]), session.caller
+        caller.check_account(chat.account)
         if chat.account != API and chat.account not in self._registry.accounts:
             known = ", ".join(sorted([API, *self._registry.configured]))
             known += ", and those in /v1/accounts" if self._settings.secret_key else ""
-            message = f"there is no account named {chat.account}; ingress has {known}"
-            raise Refusal(404, "unknown_account", message)
+            hint = f"; ingress has {known}" if caller.accounts is None else ""
+            raise UnknownAccount(f"there is no account named {chat.account}{hint}")
         return chat
 
-    def _body(self, request: web.Request, most: int | None = None) -> RequestBody:
+    def _context_of(self, request: web.Request, session: Session) -> Context:
+        own_url = f"{request.scheme}://{request.host}"
+        return replace(self._context, own_url=own_url, caller=session.caller)
+
+    def _body(
+        self,
+        request: web.Request,
+        session: Session,
+        most: int | None = None,
+        outage_seconds: float = BRIEFLY,
+    ) -> RequestBody:
         most = most or self._settings.limits.request_bytes
-        return RequestBody(request, most, self._settings.agent.stall_seconds)
+        account = request.match_info.get("chat", "").partition(":")[0]
+        confirm = partial(session.confirm, account, outage_seconds)
+        return RequestBody(request, most, self._settings.agent.stall_seconds, confirm)
 
 
 def _owner(chat: Address) -> HolderPath:
@@ -267,8 +310,9 @@ def _owner(chat: Address) -> HolderPath:
     return chat.account, chat.chat
 
 
-def _sending(request: web.Request, query: _WriteQuery) -> SendOptions:
-    return SendOptions(request.headers.get("Idempotency-Key"), query, query.resume, query.remember)
+def _sending(request: web.Request, session: Session, query: _WriteQuery) -> SendOptions:
+    key = session.caller.own_key(request.headers.get("Idempotency-Key"))
+    return SendOptions(key, query, query.resume, query.remember)
 
 
 def _read_query(request: web.Request, kind: type[M]) -> M:
