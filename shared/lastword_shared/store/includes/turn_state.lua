@@ -13,7 +13,7 @@ end
 local function list_as_open(chat, turn, accepted_at)
   call('ZADD', K.unacked, accepted_at, turn)
   call('ZADD', K.open(chat), accepted_at, turn)
-  call('ZADD', K.turns(chat), accepted_at, turn)
+  call('ZADD', K.turns(chat), 'NX', accepted_at, turn) -- One that is reopened keeps its place.
   for _, key in ipairs({K.events, K.state, K.history, K.turns, K.seen}) do
     call('PERSIST', key(chat))
   end

@@ -32,6 +32,7 @@ set_fields(K.turn(turn), {retry_of = earlier, spent = t.spent or nil, remarks = 
 for _, replaced in ipairs({earlier, last}) do
   call('HSET', K.turn(replaced), 'asked_again_as', turn)
   call('ZREM', K.failed, replaced)
+  if call('HGET', K.turn(replaced), 'status') == 'failed' then call('ZREM', K.dead, replaced) end
 end
 queue_question(chat, turn)
 return 'accepted'

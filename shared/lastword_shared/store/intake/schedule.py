@@ -6,7 +6,7 @@ erased as any other is. Each of its firings is a turn of its own.
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -30,6 +30,7 @@ from lastword_shared.redis.shards import Shards, unless_away
 from lastword_shared.settings import Settings
 from lastword_shared.store.files.quota import Quota
 from lastword_shared.store.fleet.workers import read_clock
+from lastword_shared.store.lists.paging import Listing, ListQuery, SortedList
 from lastword_shared.store.people.accounts import Identities
 from lastword_shared.telemetry import tracing
 from .questions import Intake, PlainQuestion
@@ -38,6 +39,10 @@ log = logging.getLogger(__name__)
 
 PREVIEW_CHARACTERS = 100
 STARTED_AT_ONCE = 50
+_LISTED = (
+    *("state", "chat", "scheduled_for", "source", "preview"),
+    *("cron", "time_zone", "about", "setting"),
+)
 _WHY_SKIPPED = {
     "skipped": "the firing before is still under way",
     "unreachable": "the last answers did not reach the chat",
@@ -191,6 +196,17 @@ class Schedule:
         turns = sorted((turn for page, _ in pages for turn in page), key=lambda turn: turn.at)
         return turns[:limit], sum(total for _, total in pages)
 
+    async def list_waiting(self, chat: Address | None, query: ListQuery) -> Listing[Scheduled]:
+        """The soonest comes first."""
+        page = await self._list_of(chat).page(query)
+        found = await asyncio.gather(*map(self._read, page.rows))
+        return Listing(list(filter(None, found)), page.next)
+
+    async def count_waiting(
+        self, chat: Address | None, accounts: Collection[str] | None = None
+    ) -> int:
+        return await self._list_of(chat).count(accounts)
+
     async def cancel(self, turn: str) -> bool:
         """False if the turn does not wait for its time, or does not exist."""
         if not turn.isalnum():
@@ -241,6 +257,18 @@ class Schedule:
             except ZoneInfoNotFoundError:
                 log.error("turn %s waits, since this machine lacks %s", each.turn, each.time_zone)
         return bool(page.seen)
+
+    def _list_of(self, chat: Address | None) -> SortedList:
+        if chat:
+            return SortedList(self.shards, "upcoming", str(chat))
+        return SortedList(self.shards, "scheduled")
+
+    async def _read(self, turn: str) -> Scheduled | None:
+        """Returns None if it has just started, or was cancelled."""
+        link = await self.shards.of_turn(turn)
+        stored = await link.command("HMGET", link.key("turn", turn), *_LISTED)
+        row = SimpleNamespace(turn=turn, **dict(zip(_LISTED, stored, strict=True)))
+        return _scheduled(row) if row.state == "scheduled" else None
 
     async def _fire(self, link: Link, due: SimpleNamespace, now: float) -> None:
         """The next time counts from now, so the times that were missed give one firing together."""
