@@ -18,6 +18,7 @@ from lastword_client.streams.pieces import Reasoning, Text, ToolStatus
 from lastword_client.transport import RECURS, Channel, Marker, Sending, Transport
 from lastword_client.writing import AsyncTurn, AsyncTurnWriter
 from lastword_producer.operations import OPERATIONS, Context
+from lastword_producer.operations.callers import LIBRARY
 from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn
 from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_producer.writing.timing import Timing
@@ -164,7 +165,7 @@ class RedisTransport(Transport[Final, Event, Prompt, Decision]):
     def __init__(self, settings: Settings) -> None:
         self.store = Store(settings)
         self.store.routing.forget_agents()
-        self.context = Context.of(self.store, CATALOG)
+        self.context = Context.of(self.store, CATALOG, LIBRARY)
         self._followers = Followers(self.store.shards)
         self._asked = LRUCache[str, str](REMEMBERED_QUESTIONS)
         """Each chat's last question, at whose turn a follower of that chat begins."""
