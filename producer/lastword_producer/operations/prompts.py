@@ -1,4 +1,4 @@
-"""What a program or an operator does with prompts: offer one, list them, decide one and wait."""
+"""What a program or an operator does with prompts: offer one, wait for it and decide it."""
 
 import asyncio
 import json
@@ -9,7 +9,6 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
-from typing_extensions import TypedDict
 
 from lastword_shared import clock
 from lastword_shared.decoding import valid_text
@@ -34,8 +33,6 @@ from .table import (
     Chat,
     Context,
     Key,
-    Limit,
-    OneChat,
     PromptId,
     Report,
     Table,
@@ -90,7 +87,7 @@ class Answer(_Input):
     """The chat and `lastword turn` show this as the name of whoever decided."""
 
 
-def _describe_decision(prompt: Prompt) -> str:
+def describe_decision(prompt: Prompt) -> str:
     if not (decision := prompt.decision):
         return f"It waits until {moment(prompt.expires_at)}."
     if decision.outcome == "expired":
@@ -135,16 +132,8 @@ class ExplainedPrompt(PromptReport):
     summary: str
 
 
-class PromptList(TypedDict):
-    prompts: list[PromptReport]
-
-
-class ExplainedPrompts(TypedDict):
-    prompts: list[ExplainedPrompt]
-
-
 def explained(asked: AskedPrompt) -> ExplainedPrompt:
-    return ExplainedPrompt.of(asked, summary=_describe_decision(asked.prompt))
+    return ExplainedPrompt.of(asked, summary=describe_decision(asked.prompt))
 
 
 def view_prompts(prompts: list[Report]) -> Iterator[Table]:
@@ -163,10 +152,6 @@ def view_prompts(prompts: list[Report]) -> Iterator[Table]:
             ("resumed as", prompt["resumed_as"]),
         ]
         yield [row for row in rows if row[1]]
-
-
-def _view_waiting(report: Report) -> list[Table]:
-    return list(view_prompts(report["prompts"])) or [[["No prompt waits."]]]
 
 
 @operation("send", route="POST /chats/{chat}/prompts")
@@ -203,27 +188,6 @@ async def get_prompt(
     return PromptReport.of(asked)
 
 
-@operation("read", route="GET /prompts")
-async def list_prompts(
-    context: Context,
-    chat: OneChat = None,
-    *,
-    offset: Annotated[int, Field(ge=0, le=10_000, description="How many to skip.")] = 0,
-    limit: Limit = 100,
-) -> PromptList:
-    """List the prompts that wait for a decision."""
-    waiting = await _waiting(context, chat, offset, limit)
-    return {"prompts": [PromptReport.of(each) for each in waiting]}
-
-
-@operation("read", command="prompts", view=_view_waiting)
-async def explain_prompts(
-    context: Context, chat: OneChat = None, *, limit: Limit = 20
-) -> ExplainedPrompts:
-    """List the prompts that wait for a decision."""
-    return {"prompts": [explained(each) for each in await _waiting(context, chat, 0, limit)]}
-
-
 @operation("decide", route="POST /prompts/{id}/decision")
 async def decide(
     context: Context, prompt: PromptId, body: Answer, key: Key = None
@@ -251,15 +215,8 @@ async def decide_in_words(
     said = Answer(choice=chosen, text=text, cancel=cancel, by=by[:128])
     counts, after = await _decide(context, prompt, said, "command")
     if not counts:
-        raise InvalidInput(f"this prompt was decided already. {_describe_decision(after.prompt)}")
+        raise InvalidInput(f"this prompt was decided already. {describe_decision(after.prompt)}")
     return explained(after)
-
-
-async def _waiting(
-    context: Context, chat: str | None, offset: int, limit: int
-) -> list[AskedPrompt]:
-    address = None if chat is None else Address.parse(chat)
-    return await retry_redis(lambda: context.store.prompts.waiting(address, offset, limit), BRIEFLY)
 
 
 async def _decide(

@@ -12,6 +12,7 @@ from lastword_shared.errors import Conflict, NotFound
 from lastword_shared.model.address import ACCOUNT_PATTERN
 from lastword_shared.model.tokens import SCOPES, Scope, Token, new_secret
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
+from lastword_shared.store.lists.paging import Position
 from .callers import Caller, Forbidden
 from .table import (
     After,
@@ -27,7 +28,8 @@ from .table import (
 )
 
 MOST_ACCOUNTS = 100
-_DIGEST_IN_A_CURSOR = 8
+_DIGEST_LEFT_OUT = 56
+"""A cursor has only the start of a digest, which is enough to tell namesakes apart."""
 
 
 def _check_name(name: str) -> str:
@@ -145,14 +147,12 @@ async def list_tokens(
 ) -> TokenList:
     """List the tokens that were made at run time, by name."""
     tokens: list[TokenReport] = []
-    cursor = None
-    async for entry, token in _visible(
-        context, account, after.replace(":", " ") + "~" if after else ""
-    ):
+    last, cursor = Position.read(after, "tokens"), None
+    async for entry, token in _visible(context, account, f"{last.id}~" if last else ""):
         if len(tokens) == limit:
             return {"tokens": tokens, "next": cursor}
         tokens.append(_described(token))
-        cursor = f"{token.name}:{entry.split()[1][:_DIGEST_IN_A_CURSOR]}"
+        cursor = Position(0, entry[:-_DIGEST_LEFT_OUT]).as_cursor("tokens")
     return {"tokens": tokens, "next": None}
 
 
