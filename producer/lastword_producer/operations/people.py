@@ -1,7 +1,6 @@
 """People: where they have asked, who is allowed, denied or refused, and erasing them."""
 
 import asyncio
-import logging
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -22,6 +21,7 @@ from .table import (
     After,
     Context,
     Limit,
+    Names,
     OneAccount,
     Report,
     Table,
@@ -36,8 +36,6 @@ from .table import (
 )
 from .turns import Sender
 
-log = logging.getLogger(__name__)
-
 ID_CHARACTERS = 255
 ACCOUNTS_AT_ONCE = 20
 
@@ -51,7 +49,9 @@ _SENTENCES = {
 }
 
 
-PersonOrGroup = Annotated[str, Field(title="ID", description="A person's id, or a group's.")]
+PersonOrGroup = Annotated[
+    str, Names.SUBJECT, Field(title="ID", description="A person's id, or a group's.")
+]
 RuleLimit = Annotated[int, Field(ge=1, le=MOST_RULES, description="How many to show.")]
 
 
@@ -199,7 +199,6 @@ async def _set_rule(registry: Registry, account: str, typed: str, rule: Rule | N
     subject = _shown(account, scope + bare)
     named = f"The {scope}{subject}" if scope else subject
     summary = _SENTENCES[rule].format(subject=named, account=account)
-    log.info(summary)
     return {"account": account, "id": subject, "rule": rule, "changed": changed, "summary": summary}
 
 
@@ -259,7 +258,9 @@ async def list_refused(
     return {"sender": sender, "refused": refused, "next": page.next}
 
 
-@operation("manage", route="DELETE /accounts/{name}/people/{id:.+}")
+@operation(
+    "manage", route="DELETE /accounts/{name}/people/{id:.+}", erases=True, recorded_as="forget"
+)
 async def forget_person(
     context: Context, account: AccountName, person: PersonOrGroup
 ) -> PersonErased:
@@ -283,10 +284,12 @@ async def forget_person(
     }
 
 
-@operation("manage", command="forget")
+@operation("manage", command="forget", erases=True)
 async def forget(
     context: Context,
-    chat: Annotated[str, Field(description="Such as telegram:1001. With --person, an account.")],
+    chat: Annotated[
+        str, Names.CHAT, Field(description="Such as telegram:1001. With --person, an account.")
+    ],
     *,
     person: Annotated[
         str | None, Field(title="ID", description="Erase this person from all its chats.")

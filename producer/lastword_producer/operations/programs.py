@@ -76,10 +76,12 @@ def _view_scheduled(report: Report) -> list[Table]:
 @operation("ask", route="POST /chats/{chat}/messages")
 async def ask(context: Context, chat: Chat, body: NewQuestion, key: Key = None) -> Accepted:
     """Put a question to the chat's agent, and return the turn that will answer it."""
-    return {"turn": await context.programs.ask(Address.parse(chat), body.text, key, body)}
+    turn = await context.programs.ask(Address.parse(chat), body.text, key, body)
+    await context.note_own(chat, turn)
+    return {"turn": turn}
 
 
-@operation("read", route="GET /turns/{id}", is_masked=False)
+@operation("read", route="GET /turns/{id}", is_masked=False, own_scopes=("send", "ask"))
 async def get_turn(context: Context, turn: TurnId) -> TurnStatus:
     """Read a turn's state, and its text once it has ended."""
     record = await context.programs.get(turn)
@@ -98,7 +100,7 @@ async def get_turn(context: Context, turn: TurnId) -> TurnStatus:
     }
 
 
-@operation("send", route="POST /turns/{id}/stop")
+@operation("manage", route="POST /turns/{id}/stop", own_scopes=("send", "ask"))
 async def stop_turn(context: Context, turn: TurnId) -> Stopped:
     """Stop a turn as its user could, or cancel a scheduled one."""
     chat = Address.parse((await context.programs.get(turn)).chat)
@@ -115,13 +117,18 @@ async def list_scheduled(
     return {"scheduled": turns, "total": total}
 
 
-@operation("send", route="DELETE /scheduled/{id}")
+@operation(
+    "manage",
+    route="DELETE /scheduled/{id}",
+    own_scopes=("send", "ask"),
+    if_missing=lambda turn: {"turn": turn, "cancelled": False},
+)
 async def cancel_scheduled(context: Context, turn: TurnId) -> Cancelled:
     """Erase a scheduled message or question. `cancelled` is false if none such waits."""
     return {"turn": turn, "cancelled": await context.programs.cancel(turn)}
 
 
-@operation("send", command="cancel")
+@operation("manage", command="cancel", recorded_as="cancel_scheduled")
 async def cancel_or_refuse(context: Context, turn: TurnId) -> Repaired:
     """Cancel a scheduled message or question, which erases it."""
     if not await context.programs.cancel(turn):

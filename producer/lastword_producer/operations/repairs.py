@@ -151,7 +151,7 @@ async def retry_turn(context: Context, turn: TurnId) -> Retried:
     return {"turn": again, "repeated": not made}
 
 
-@operation("manage", command="retry")
+@operation("manage", command="retry", recorded_as="retry_turn")
 async def ask_again(context: Context, turn: TurnId) -> Repaired:
     """Ask the question of a failed turn again, with its files, as a new turn."""
     failed = (await context.store.inspector.snapshot(turn)).turn
