@@ -1,7 +1,6 @@
 """Lists, adds, changes and removes the accounts of a running fleet."""
 
 import asyncio
-import logging
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -36,8 +35,6 @@ from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store.fleet.announcements import identify_bot
 from lastword_shared.store.people.accounts import DRAIN_SECONDS, REMOVED, AccountRecord
 from .table import AccountName, Context, Report, Table, operation, table
-
-log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 15
 
@@ -148,12 +145,11 @@ async def put_account(context: Context, name: AccountName, body: AccountSettings
     store, before = registry.store, registry.accounts.get(name)
     sealed = seal(registry.settings, name, text)
     record = AccountRecord(account.platform, account.agent, sealed, bot)
-    await clear_name(store, name, record.identity)
+    await clear_name(store, name, record.identity, context.caller.name)
     is_new = await store.accounts.put(name, record)
     if before and secrets_of(before) != secrets_of(account):
         await store.sources.unpark(name)
     await registry.refresh()
-    log.info("the account %s was %s", name, "added" if is_new else "changed")
     unchecked = "" if is_checked else " Its platform has no way to try the credentials."
     return {
         "name": name,
@@ -174,7 +170,6 @@ async def remove_account(context: Context, name: AccountName) -> AccountRemoved:
     await registry.store.sources.forget_cursors(name)
     await registry.store.schedule.cancel_recurring(name)
     await registry.refresh()
-    log.info("the account %s was removed", name)
     summary = (
         f"Removed {name}. The turns that it has accepted are delivered for {DRAIN_SECONDS} s more, "
         "and any that are left then become dead letters. Its chats stay until they expire, or "
@@ -196,17 +191,23 @@ async def erase_account(context: Context, name: AccountName) -> AccountErased:
     return {"name": name, "was_removed": was_removed, "summary": summary}
 
 
-@operation("manage", route="POST /accounts/{name}/keep", command="accounts keep", starts_redis=True)
+# A customer's token must not say this, or it would see whoever has the name next.
+@operation(
+    "manage",
+    route="POST /accounts/{name}/keep",
+    command="accounts keep",
+    starts_redis=True,
+    is_fleet_wide=True,
+)
 async def keep_account(context: Context, name: AccountName) -> AccountChange:
     """Let the next account of this name have its data, since it is the same customer."""
     check_account_name(name)
     identities = context.store.identities
     await identities.put(name, replace(await identities.get(name) or REMOVED, is_kept=True))
-    log.info("the data of the account %s is kept for the next one of that name", name)
     return {"name": name, "summary": f"The next account named {name} will find its data."}
 
 
-@operation("manage", route="POST /reseal")
+@operation("manage", route="POST /reseal", is_fleet_wide=True)
 async def reseal_accounts(context: Context) -> Resealed:
     """Seal every account with LASTWORD_SECRET_KEY, so that the spare key can go."""
     settings, accounts = context.registry.settings, context.store.accounts

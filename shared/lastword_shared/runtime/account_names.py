@@ -4,7 +4,6 @@ Only `erase_name` destroys data. Any other way to a name that still holds some i
 """
 
 import asyncio
-import logging
 from dataclasses import replace
 
 from lastword_shared.errors import Conflict, SettingsError
@@ -12,8 +11,6 @@ from lastword_shared.store import Store
 from lastword_shared.store.people.accounts import Identity
 from lastword_shared.store.people.erasure import forget_account
 from .registry import FOLLOW_SECONDS
-
-log = logging.getLogger(__name__)
 
 NOTICE_SECONDS = 2 * FOLLOW_SECONDS
 """By then every replica has noticed that an account was removed, and takes nothing for it."""
@@ -25,14 +22,14 @@ TAKEN = (
 )
 
 
-async def clear_name(store: Store, name: str, identity: Identity) -> None:
-    """Makes way for an account that is added at run time, or raises `Conflict`."""
+async def clear_name(store: Store, name: str, identity: Identity, token: str) -> None:
+    """Makes way for an account that this token adds at run time, or raises `Conflict`."""
     earlier = await store.identities.get(name)
     if not (earlier and identity.continues(earlier)):
         if await _holds_data(store, name):
             raise Conflict(TAKEN.format(name=name, holder=_holder(earlier)))
         if earlier:  # Its messages may still be on their way.
-            await erase_name(store, name)
+            await erase_name(store, name, heir=token)
     await _read_afresh(store, name, identity, earlier)
 
 
@@ -49,6 +46,7 @@ async def claim_name(store: Store, name: str, identity: Identity) -> None:
             return await claim_name(store, name, identity)
         if is_taken:
             raise SettingsError(TAKEN.format(name=name, holder=_holder(earlier)))
+        await store.tokens.withdraw_account(name)
         await identities.release(name)
     elif earlier and not identity.bot and earlier.platform == identity.platform:
         if earlier.is_kept and earlier.bot:  # It stays open until the platform names the new bot.
@@ -60,15 +58,18 @@ async def claim_name(store: Store, name: str, identity: Identity) -> None:
         await identities.put(name, identity)
 
 
-async def erase_name(store: Store, name: str) -> bool:
-    """Erases all that an account has stored. Tells whether there was one to remove first."""
+async def erase_name(store: Store, name: str, heir: str = "") -> bool:
+    """Erases all that an account has stored, and takes the name from every token but `heir`.
+
+    Tells whether there was an account to remove first.
+    """
     identities, was_removed = store.identities, await store.accounts.remove(name)
     if (identity := await identities.get(name)) and identity.origin == "removed":
         await asyncio.sleep(NOTICE_SECONDS)
     await forget_account(store, name)
     await store.usage.forget_account(name)
+    await store.tokens.withdraw_account(name, but=heir)
     await identities.release(name)  # It goes last, so that a crash leaves the name closed.
-    log.info("the account %s was erased", name)
     return was_removed
 
 

@@ -10,6 +10,7 @@ from urllib.parse import quote, quote_plus, unquote
 from pydantic import BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
+from lastword_shared.model import tokens
 from .agents import McpServerSettings
 from .fields import SECRET_PATH, Section
 from .schema import Settings
@@ -50,7 +51,10 @@ _VALUE_FLAGS = ("-H", "--header", "--headers", "-e", "--env")
 
 
 class Scrubber:
-    """Masks secrets in a text, also as they look in a URL, in JSON and in a repr."""
+    """Masks secrets in a text, also as they look in a URL, in JSON and in a repr.
+
+    It knows the API's tokens by their shape, since only their digests are stored.
+    """
 
     def __init__(self, secrets: Iterable[str]) -> None:
         self._known: set[str] = set()
@@ -67,7 +71,7 @@ class Scrubber:
         for form in self._forms:
             if form in text and form not in but:
                 text = text.replace(form, MASK)
-        return text
+        return tokens.SECRET.sub(MASK, text) if tokens.SECRET_START in text else text
 
 
 def masked(settings: Settings) -> dict[str, Any]:
