@@ -369,4 +369,4 @@ async def test_a_terminals_watchdog_leaves_the_fleets_entries_alone(make_setting
         turn = await store.schedule.add_question(Address("terminal", "me"), "Now?", "k", 0)
         async with running(settings, ["watchdog"], http=False):
             await until(lambda: on_key(store, "ZSCORE", "turns", "terminal:me", turn))
-        assert await store.schedule.waiting(None, 1) == ([], 0)
+        assert await store.schedule.count_waiting(None) == 0

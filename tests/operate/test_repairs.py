@@ -29,6 +29,9 @@ async def test_a_retried_dead_letter_arrives_once_with_its_file(pipeline, store,
     assert files == [("report.txt", b"figures")]
     assert await cli.json("dead", "list") == {"total": 0, "next": None, "turns": []}
     assert f"already retried as turn {again}" in (await cli("dead", "retry", dead_turn)).out
+    dropped = await cli.json("dead", "drop", dead_turn)
+    assert (dropped["changed"], dropped["retried_as"]) == (False, again)
+    assert f"Nothing was dropped: turn {dead_turn} was already retried" in dropped["summary"]
     assert (await cli.json("turn", again))["retry_of"] == dead_turn
 
     for command in ("retry", "drop"):

@@ -8,6 +8,7 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
+from tests.support.operating import listed
 from tests.support.pipeline import CHAT
 from tests.support.waiting import until
 
@@ -99,11 +100,11 @@ async def test_a_turn_with_a_file_that_fails_after_an_approval_is_retried(office
     await office.system.ask("Pay this", files=[File("bill.png", PNG, "image/png")])
     (asked,) = await office.shown()
     await office.press(asked)
-    (failed,) = await until(lambda: office.store.retries.list_failed(1))
+    (failed,) = await until(lambda: listed(office.store, "failed"))
     await office.at_rest()
     assert await office.system.redis("PTTL", "files", asked.turn) > 86_400_000
     await office.store.retries.retry_failed(await office.store.turns.get(failed))
     (again,) = await office.prompts(chat=CHAT)
     assert again.prompt.text.startswith(approval_check.ALREADY_RAN)
     assert office.model.requests[2].messages == office.model.requests[0].messages
-    assert await office.store.retries.list_failed(1) == []
+    assert await listed(office.store, "failed") == []

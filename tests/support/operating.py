@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lastword.cli import main
 from lastword_shared.redis.link import as_dict
+from lastword_shared.store.lists.paging import ListQuery, SortedList
 
 DOCS = Path(__file__).parents[2] / "docs"
 _CONTENT = {
@@ -68,6 +69,11 @@ async def stored(link):
             content = [word for field in sorted(as_dict(content).items()) for word in field]
         found[key] = str(content)
     return found
+
+
+async def listed(store, kind):
+    """The turns on one of the fleet's lists, oldest first."""
+    return (await SortedList(store.shards, kind).page(ListQuery(1000))).rows
 
 
 def documented_acl(prefix, user, password):

@@ -1,5 +1,7 @@
 """A program's questions and turns: asking, looking one up, stopping it, and the schedule."""
 
+import asyncio
+from dataclasses import asdict, dataclass
 from typing import Annotated
 
 from typing_extensions import TypedDict
@@ -9,9 +11,12 @@ from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Status
 from lastword_shared.model.turn import TurnState
+from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.intake.schedule import Scheduled
-from .repairs import Repaired
+from lastword_shared.store.lists.paging import ListQuery
+from .repairs import Repaired, whose
 from .table import (
+    After,
     Chat,
     Context,
     Key,
@@ -23,6 +28,7 @@ from .table import (
     TurnId,
     counted,
     operation,
+    short_name,
     shortened,
     table,
 )
@@ -56,20 +62,29 @@ class TurnStatus(Accepted):
     cron: str | None
 
 
+@dataclass(frozen=True, slots=True)
+class ScheduledTurn(Scheduled):
+    person: str | None
+    """Its owner, or else whoever has the chat to themselves."""
+    person_name: str | None
+
+
 class ScheduledTurns(TypedDict):
-    scheduled: list[Scheduled]
+    scheduled: list[ScheduledTurn]
     total: int
+    next: str | None
 
 
 def _view_scheduled(report: Report) -> list[Table]:
     rows = []
     for each in report["scheduled"]:
         recurs = f"{each['cron']} in {each['time_zone']}" if each["cron"] else "-"
-        whose = f"schedules.{each['setting']}" if each["setting"] else each["owner"] or "-"
-        text = shortened(each["preview"], 40)
-        rows.append((each["turn"], each["chat"], each["at"], recurs, whose, each["kind"], text))
-    heads = "TURN", "CHAT", "AT", "RECURS", "OWNER", "KIND", "TEXT"
-    count = f"The next {len(rows)} of {counted(report['total'], 'scheduled turn')}."
+        owner = f"schedules.{each['setting']}" if each["setting"] else each["owner"] or "-"
+        person = short_name(each["person_name"] or each["person"] or "")
+        what = each["kind"], shortened(each["preview"], 40)
+        rows.append((each["turn"], each["chat"], person, each["at"], recurs, owner, *what))
+    heads = "TURN", "CHAT", "PERSON", "AT", "RECURS", "OWNER", "KIND", "TEXT"
+    count = f"These are {len(rows)} of {counted(report['total'], 'scheduled turn')}."
     return table(heads, rows, "Nothing is scheduled.", count)
 
 
@@ -109,12 +124,22 @@ async def stop_turn(context: Context, turn: TurnId) -> Stopped:
 
 @operation("read", route="GET /scheduled", command="scheduled", view=_view_scheduled)
 async def list_scheduled(
-    context: Context, chat: OneChat = None, *, limit: Annotated[Limit, OverHttp(default=100)] = 20
+    context: Context,
+    chat: OneChat = None,
+    *,
+    limit: Annotated[Limit, OverHttp(default=100)] = 20,
+    after: After = None,
 ) -> ScheduledTurns:
     """List the messages and questions that wait for their time, soonest first."""
     address = None if chat is None else Address.parse(chat)
-    turns, total = await context.programs.scheduled(address, limit)
-    return {"scheduled": turns, "total": total}
+    store, query = context.store, ListQuery(limit, after, context.caller.accounts)
+    page = await retry_redis(lambda: store.schedule.list_waiting(address, query), BRIEFLY)
+    total = await store.schedule.count_waiting(address, query.accounts)
+    owners = list({(each.chat, each.owner) for each in page.rows})
+    found = await asyncio.gather(*(whose(store, *each) for each in owners))
+    people = dict(zip(owners, found, strict=True))
+    turns = [ScheduledTurn(**asdict(each), **people[each.chat, each.owner]) for each in page.rows]
+    return {"scheduled": turns, "total": total, "next": page.next}
 
 
 @operation(
