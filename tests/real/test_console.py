@@ -117,7 +117,7 @@ async def test_what_recurs_is_listed_and_cancelled(browser, fleet, pipeline):
         await expect(page.locator("tbody")).to_contain_text("0 9 29 feb *Europe/Berlin")
         await press(page, "button", "Cancel")
         await expect(page.get_by_role("status")).to_have_text("Cancelled")
-    assert await pipeline.store.schedule.waiting(None, 1) == ([], 0)
+    assert await pipeline.store.schedule.count_waiting(None) == 0
 
 
 async def test_a_waiting_turn_says_why_and_follows_it_to_the_ack(browser, fleet, pipeline):
