@@ -35,4 +35,5 @@ PLATFORM = Platform(
     source="lastword_platforms.discord.receive:DiscordSource",
     extra="discord",
     loggers=("discord",),
+    heeds_guard=True,
 )

@@ -40,7 +40,7 @@ class DiscordSource(Source):
         self._intents = discord.Intents(guilds=True, messages=True, message_content=True)
         self._dialling = Backoff(f"{name}: the gateway", LONGEST_PAUSE_SECONDS)
         self._starting = Backoff(f"{name}: the session", SESSION_SECONDS)
-        self._http = Http(account.api_url)
+        self._http = Http(account.api_url, guard=account.guard)
 
     async def run(self, inlet: Inlet) -> None:
         try:
@@ -50,7 +50,7 @@ class DiscordSource(Source):
 
     async def _listen(self, inlet: Inlet) -> None:
         while True:
-            client = GatewayClient(self._account.api_url, self._intents)
+            client = GatewayClient(self._account, self._intents)
             session = Session(self._name, inlet, client, self._http)
             client.listener = session.hear
             try:

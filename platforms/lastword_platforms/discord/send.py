@@ -140,7 +140,11 @@ _QUIET = {"allowed_mentions": {"parse": []}, "flags": _SUPPRESS_EMBEDS}
 class DiscordAdapter(Adapter):
     def __init__(self, account: DiscordSettings) -> None:
         self._token = account.token.get_secret_value()
-        self._http = Http(account.api_url, {"Authorization": f"Bot {self._token}"} | USER_AGENT)
+        self._http = Http(
+            account.api_url,
+            {"Authorization": f"Bot {self._token}"} | USER_AGENT,
+            guard=account.guard,
+        )
         # The burst and a second's refill add up to the limit.
         burst = max(1, account.calls_per_second * 0.2)
         self._bot = Budget("bot", account.calls_per_second * 0.8, burst, min(burst / 2, burst - 1))

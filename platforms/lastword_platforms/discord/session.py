@@ -17,10 +17,11 @@ from discord.http import HTTPClient, Route
 from discord.utils import snowflake_time, time_snowflake, utcnow
 
 from lastword_shared.codec import Json
-from lastword_shared.platform.http import Http, proxy_for
+from lastword_shared.platform.http import Http, connector, proxy_for
 from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message
 from lastword_shared.platform.source import Inlet, until_stored
 from lastword_shared.tasks import Backoff, cancel, wait_for
+from . import DiscordSettings
 from .messages import DiscordReader, Presses, fetching
 
 log = logging.getLogger(__name__)
@@ -33,9 +34,10 @@ discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
 class _Api(HTTPClient):
     """Calls `api_url`, where discord.py has one address for the whole process."""
 
-    def __init__(self, api_url: str) -> None:
-        super().__init__(asyncio.get_running_loop(), proxy=proxy_for(api_url))
-        self._api_url = api_url
+    def __init__(self, account: DiscordSettings) -> None:
+        proxy = proxy_for(account.api_url, account.guard)
+        super().__init__(asyncio.get_running_loop(), connector(account.guard), proxy=proxy)
+        self._api_url = account.api_url
 
     async def request(self, route: Route, **options: Any) -> Any:
         route.url = self._api_url + route.url.removeprefix(Route.BASE)
@@ -49,9 +51,9 @@ class GatewayClient(discord.Client):
     listener: Callable[[str, tuple[Any, ...]], None]
     """Takes the name and the arguments of each event, before the next one is read."""
 
-    def __init__(self, api_url: str, intents: discord.Intents) -> None:
+    def __init__(self, account: DiscordSettings, intents: discord.Intents) -> None:
         super().__init__(intents=intents, max_messages=None, guild_ready_timeout=0.1)
-        self.http = self._connection.http = _Api(api_url)
+        self.http = self._connection.http = _Api(account)
         # An interaction stays JSON, since discord.py's own class would answer at a built-in host.
         self._connection.parsers["INTERACTION_CREATE"] = partial(self.dispatch, "interaction")
         # So does a message, since ingress may have to store it as it came.

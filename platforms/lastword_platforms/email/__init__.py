@@ -67,6 +67,11 @@ class EmailSettings(Account):
         return self.port or _PORTS[self.tls]
 
     @property
+    def servers(self) -> dict[str, str]:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return {"host": f"smtp://{host}:{self.server_port}"}
+
+    @property
     def encryption(self) -> Literal["starttls", "implicit", "off"]:
         if self.tls != "auto":
             return self.tls
@@ -77,4 +82,5 @@ PLATFORM = Platform(
     EmailSettings,
     adapter="lastword_platforms.email.send:EmailAdapter",
     loggers=("aiosmtplib",),
+    heeds_guard=True,
 )

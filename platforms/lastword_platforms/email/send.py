@@ -31,6 +31,7 @@ from lastword_shared.platform.adapter import (
     Unknown,
 )
 from lastword_shared.platform.file_types import safe_mime, safe_name
+from lastword_shared.platform.http import cause_of
 from lastword_shared.text.body import Body, Layout, utf8_length
 from lastword_shared.text.mended import with_readable_maths
 from . import MAILBOX, EmailSettings
@@ -75,7 +76,7 @@ class EmailAdapter(Adapter):
         with closing(self._client()) as smtp:
             try:
                 async with asyncio.timeout(ENVELOPE_SECONDS):
-                    await smtp.connect()
+                    await self._connect(smtp)
             except _ERRORS as error:
                 return _not_sent(error)
             await _quit(smtp)
@@ -108,7 +109,6 @@ class EmailAdapter(Adapter):
         account = self._account
         return aiosmtplib.SMTP(
             hostname=account.host,
-            port=account.server_port,
             local_hostname=self._sender.domain,
             username=account.username,
             password=account.password.get_secret_value() if account.password else None,
@@ -117,8 +117,15 @@ class EmailAdapter(Adapter):
             tls_context=self._tls,
         )
 
+    async def _connect(self, smtp: aiosmtplib.SMTP) -> None:
+        account = self._account
+        if account.guard:
+            await smtp.connect(sock=await account.guard.connect(account.host, account.server_port))
+        else:
+            await smtp.connect(port=account.server_port)
+
     async def _send_envelope(self, smtp: aiosmtplib.SMTP, recipient: str, size: int) -> None:
-        await smtp.connect()
+        await self._connect(smtp)
         if smtp.is_ehlo_or_helo_needed:
             await smtp.ehlo()
         # A server that is not told the size may hang up on a large mail, with no verdict.
@@ -160,7 +167,7 @@ def _not_sent(error: Exception) -> Outcome:
             "check the account's host and ca_file"
         )
     if isinstance(error, OSError):
-        return Failed(f"no dialogue with the server ({type(cause).__name__})")
+        return Failed(f"no dialogue with the server ({cause_of(cause)})")
     return BadCredentials("the server offers no STARTTLS or no login; check the port and tls")
 
 

@@ -30,4 +30,8 @@ class GitHubSettings(Account):
     api_url: BaseUrl = "https://api.github.com"
 
 
-PLATFORM = Platform(GitHubSettings, adapter="lastword_platforms.github.send:GitHubAdapter")
+PLATFORM = Platform(
+    GitHubSettings,
+    adapter="lastword_platforms.github.send:GitHubAdapter",
+    heeds_guard=True,
+)

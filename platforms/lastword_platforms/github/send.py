@@ -53,7 +53,7 @@ class GitHubAdapter(Adapter):
             "Authorization": f"Bearer {account.token.get_secret_value()}",
             "Accept": "application/vnd.github+json",
         }
-        self._http = Http(account.api_url, headers)
+        self._http = Http(account.api_url, headers, guard=account.guard)
 
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES

@@ -33,5 +33,7 @@ class HomeAssistantSettings(Account):
 
 
 PLATFORM = Platform(
-    HomeAssistantSettings, adapter="lastword_platforms.homeassistant.send:HomeAssistantAdapter"
+    HomeAssistantSettings,
+    adapter="lastword_platforms.homeassistant.send:HomeAssistantAdapter",
+    heeds_guard=True,
 )

@@ -41,7 +41,9 @@ class HomeAssistantAdapter(Adapter):
     def __init__(self, account: HomeAssistantSettings) -> None:
         self._account = account
         token = account.token.get_secret_value()
-        self._http = Http(f"{account.url}/api/", {"Authorization": f"Bearer {token}"})
+        self._http = Http(
+            f"{account.url}/api/", {"Authorization": f"Bearer {token}"}, guard=account.guard
+        )
 
     def capabilities(self, chat: Address) -> Capabilities:
         name = short_name(chat.chat)

@@ -77,4 +77,5 @@ PLATFORM = Platform(
     adapter="lastword_platforms.matrix.send:MatrixAdapter",
     source="lastword_platforms.matrix.receive:MatrixSource",
     identify="lastword_platforms.matrix.client:identify",
+    heeds_guard=True,
 )

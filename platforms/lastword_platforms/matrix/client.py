@@ -119,7 +119,11 @@ class CallFailed(FetchFailed):
 class Homeserver:
     def __init__(self, account: MatrixSettings) -> None:
         self._url = f"{account.homeserver}/_matrix"
-        self.http = Http(self._url, {"Authorization": f"Bearer {account.token.get_secret_value()}"})
+        self.http = Http(
+            self._url,
+            {"Authorization": f"Bearer {account.token.get_secret_value()}"},
+            guard=account.guard,
+        )
         self._user_id = ""
 
     async def call(self, method: str, path: str, **request: Any) -> dict[str, Any]:

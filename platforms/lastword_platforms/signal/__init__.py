@@ -77,4 +77,5 @@ PLATFORM = Platform(
     SignalSettings,
     adapter="lastword_platforms.signal.send:SignalAdapter",
     source="lastword_platforms.signal.receive:SignalSource",
+    heeds_guard=True,
 )

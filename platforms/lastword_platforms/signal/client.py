@@ -15,7 +15,7 @@ a hang-up, so giving up early would repeat a send, or lose what a poll has taken
 
 class SignalServer:
     def __init__(self, account: SignalSettings) -> None:
-        self.http = Http(account.api_url)
+        self.http = Http(account.api_url, guard=account.guard)
         self._url = account.api_url
 
     async def get(self, path: str, params: Mapping[str, str] | None = None) -> Any:

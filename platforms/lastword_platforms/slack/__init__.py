@@ -49,4 +49,5 @@ PLATFORM = Platform(
     identify="lastword_platforms.slack.client:identify",
     extra="slack",
     loggers=("slack_sdk",),
+    heeds_guard=True,
 )

@@ -85,7 +85,9 @@ class WebApi:
 
     def __init__(self, account: SlackSettings) -> None:
         self._url = URL(account.api_url)
-        self.http = Http(f"{account.api_url}/", _bearer(account.token.get_secret_value()))
+        self.http = Http(
+            f"{account.api_url}/", _bearer(account.token.get_secret_value()), guard=account.guard
+        )
 
     async def call(
         self, method: str, *, token: str | None = None, **arguments: Any

@@ -27,6 +27,7 @@ from lastword_shared.platform.adapter import (
     Unsupported,
 )
 from lastword_shared.platform.http import Http, Response
+from lastword_shared.settings.guard import Guard
 from lastword_shared.text.body import Body
 from . import SlackSettings
 from .client import CHANNEL_ID, TIMESTAMP, SlackReply, WebApi, next_cursor
@@ -130,6 +131,7 @@ _EDITS = _TIER_3("edit", reserve=4)
 class SlackAdapter(Adapter):
     def __init__(self, account: SlackSettings) -> None:
         self._api, self._app_token = WebApi(account), account.app_token
+        self._guard = account.guard
         self._own_ids: set[str] = set()
         """The bot's own ids, once a response has named them."""
 
@@ -171,7 +173,7 @@ class SlackAdapter(Adapter):
         url, file_id = ticket.get("upload_url"), ticket.get("file_id")
         if not (isinstance(url, str) and isinstance(file_id, str)):
             return Failed("the response has no address to upload to")
-        if trouble := await _transfer(url, file.data):
+        if trouble := await _transfer(url, file.data, self._guard):
             return trouble
         # An upload takes no metadata, so the id of its caption's block holds the key.
         caption = rich_text(Body(f"📎 {name}")) | {"block_id": f"{_MARK}:{origin.key}"}
@@ -266,9 +268,9 @@ class SlackAdapter(Adapter):
         return judge("find", await self._api.call(method, ts=chat.thread, **query))
 
 
-async def _transfer(url: str, data: bytes) -> Failed | Unsupported | None:
+async def _transfer(url: str, data: bytes, guard: Guard | None) -> Failed | Unsupported | None:
     """The address grants the upload, so the request carries no token."""
-    http = Http(url)
+    http = Http(url, guard=guard)
     try:
         response = await http.request("POST", data=data)
     finally:

@@ -77,4 +77,5 @@ PLATFORM = Platform(
     adapter="lastword_platforms.telegram.send:TelegramAdapter",
     source="lastword_platforms.telegram.receive:TelegramSource",
     loggers=("aiogram",),
+    heeds_guard=True,
 )

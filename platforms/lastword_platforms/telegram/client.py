@@ -11,8 +11,9 @@ from aiogram.client.telegram import TelegramAPIServer
 from aiogram.methods import DeleteWebhook, GetUpdates, TelegramMethod
 from aiohttp import ClientSession
 
-from lastword_shared.platform.http import Http, proxy_for
+from lastword_shared.platform.http import Http, connector, proxy_for
 from lastword_shared.platform.inbound import FetchFailed, TooLarge, Unreadable
+from lastword_shared.settings.guard import Guard
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.tasks import Backoff
 from . import TelegramSettings
@@ -30,14 +31,15 @@ ERRORS = (exceptions.AiogramError, UnicodeDecodeError)
 class _Session(AiohttpSession):
     """Takes its proxy from the environment, as delivery does."""
 
-    def __init__(self, api: TelegramAPIServer) -> None:
+    def __init__(self, api: TelegramAPIServer, guard: Guard | None) -> None:
         # The parent's would load every root certificate for each bot, into a context never used.
         BaseSession.__init__(self, api=api, timeout=CALL_SECONDS)
-        self._session = None
+        self._session, self._guard = None, guard
 
     async def create_session(self) -> ClientSession:
         if self._session is None:
-            self._session = ClientSession(proxy=proxy_for(self.api.base))
+            proxy = proxy_for(self.api.base, self._guard)
+            self._session = ClientSession(connector=connector(self._guard), proxy=proxy)
         return self._session
 
     async def close(self) -> None:
@@ -48,9 +50,9 @@ class _Session(AiohttpSession):
 class BotClient:
     def __init__(self, name: str, account: TelegramSettings) -> None:
         self._name, self._files_folder = name, account.files_folder
-        session = _Session(TelegramAPIServer.from_base(account.api_url))
+        session = _Session(TelegramAPIServer.from_base(account.api_url), account.guard)
         self.bot = Bot(account.token.get_secret_value(), session)
-        self._http = Http(account.api_url)
+        self._http = Http(account.api_url, guard=account.guard)
 
     async def insist(self, method: TelegramMethod[T]) -> T:
         """Repeats a call until it works."""

@@ -143,7 +143,7 @@ _NO_PREVIEW = {"link_preview_options": {"is_disabled": True}}
 class TelegramAdapter(Adapter):
     def __init__(self, account: TelegramSettings) -> None:
         self._token = account.token.get_secret_value()
-        self._http = Http(f"{account.api_url}/bot{self._token}/")
+        self._http = Http(f"{account.api_url}/bot{self._token}/", guard=account.guard)
         layouts = (rich.LAYOUT, *_LAYOUTS) if account.rich_messages else _LAYOUTS
         self._group = Capabilities(
             layouts, edits=True, files=True, buttons=True, edit_interval=3, typing_seconds=4

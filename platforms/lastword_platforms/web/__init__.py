@@ -40,4 +40,5 @@ PLATFORM = Platform(
     WebSettings,
     adapter="lastword_platforms.web.send:WebAdapter",
     source="lastword_platforms.web.receive:WebSource",
+    heeds_guard=True,
 )

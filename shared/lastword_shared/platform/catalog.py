@@ -27,6 +27,8 @@ class Platform:
     """The optional part of the package that holds its SDK."""
     loggers: tuple[str, ...] = ()
     """The loggers of its SDK. Below a warning they quote messages, so they are kept quiet."""
+    heeds_guard: bool = False
+    """Whether all its connections pass `Account.guard`. If not, no narrow token may set it up."""
 
     @property
     def name(self) -> str:
@@ -50,6 +52,7 @@ class Catalog:
     def __init__(self, *platforms: Platform) -> None:
         self._by_name = {platform.name: platform for platform in platforms}
         self.settings = {platform.name: platform.settings for platform in platforms}
+        self.guarded = {platform.name for platform in platforms if platform.heeds_guard}
         self.loggers = tuple(name for platform in platforms for name in platform.loggers)
 
     @classmethod

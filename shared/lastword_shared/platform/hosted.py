@@ -40,6 +40,11 @@ class HostedAccount(Account):
     """Where browsers reach ingress."""
     pass_seconds: Lifetime = 3600
 
+    @property
+    def servers(self) -> dict[str, str]:
+        """Only browsers go to its URLs."""
+        return {}
+
 
 @dataclass(frozen=True, slots=True)
 class Hosting:

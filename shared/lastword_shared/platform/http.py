@@ -16,19 +16,35 @@ from yarl import URL
 
 from lastword_shared import clock
 from lastword_shared.codec import as_object
+from lastword_shared.settings.guard import Guard, PrivateAddress
 from .adapter import CALL_SECONDS, BadContent, BadCredentials, Failed, Outcome, Throttled, Unknown
 from .inbound import FetchFailed, TooLarge, Unreadable
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
-def proxy_for(url: str) -> str | None:
-    """What HTTPS_PROXY or HTTP_PROXY names for this URL, unless NO_PROXY exempts it."""
+def proxy_for(url: str, guard: Guard | None = None) -> str | None:
+    """What HTTPS_PROXY or HTTP_PROXY names for this URL, unless NO_PROXY exempts it.
+
+    A guarded connection takes none, since the guard could not see where a proxy goes.
+    """
     parts = urlsplit(url)
-    proxy = getproxies().get(parts.scheme)
+    proxy = None if guard else getproxies().get(parts.scheme)
     if not proxy or parts.hostname in _THIS_MACHINE or proxy_bypass(parts.netloc.split("@")[-1]):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def connector(guard: Guard | None, **options: Any) -> aiohttp.TCPConnector:
+    """It has no limit on connections, and the guard sees each of them before it is made."""
+    factory = guard.open_socket if guard else None
+    return aiohttp.TCPConnector(limit=0, socket_factory=factory, **options)
+
+
+def cause_of(error: BaseException) -> str:
+    """Names a failure by its class, since its text may quote a URL with a token in it."""
+    cause = getattr(error, "os_error", error)
+    return str(cause.strerror) if isinstance(cause, PrivateAddress) else type(error).__name__
 
 
 MAX_RESPONSE_BYTES = 8_000_000
@@ -89,16 +105,18 @@ def seconds(value: Any, default: float) -> float:
 class Http:
     """One account's connections to one server."""
 
-    def __init__(self, base_url: str, headers: Mapping[str, str] | None = None) -> None:
-        self._base_url, self._headers = base_url, dict(headers or {})
-        self._proxy = proxy_for(base_url)
+    def __init__(
+        self, base_url: str, headers: Mapping[str, str] | None = None, *, guard: Guard | None = None
+    ) -> None:
+        self._base_url, self._headers, self._guard = base_url, dict(headers or {}), guard
+        self._proxy = proxy_for(base_url, guard)
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
         """It opens at the first call, since nobody closes what a role built and never ran."""
         session = aiohttp.ClientSession(
             # A chat has one call in flight, so `delivery.max_chats` already bounds connections.
-            connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60),
+            connector=connector(self._guard, ttl_dns_cache=60),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "lastword"},
             timeout=_timeout(CALL_SECONDS),
@@ -125,7 +143,6 @@ class Http:
         if json is not None:
             data = orjson.dumps(json)
             headers = {"Content-Type": "application/json", **(headers or {})}
-        # A reason names only the error's class, since its text may quote a URL with a token in it.
         try:
             async with self._session.request(
                 method,
@@ -141,9 +158,9 @@ class Http:
         except TooLarge:
             return Unknown(f"the response is over {MAX_RESPONSE_BYTES:,} bytes")
         except NEVER_SENT as error:
-            return Failed(f"could not connect ({type(error).__name__})")
+            return Failed(f"could not connect ({cause_of(error)})")
         except (aiohttp.ClientError, OSError) as error:
-            return Unknown(f"no response ({type(error).__name__})")
+            return Unknown(f"no response ({cause_of(error)})")
 
     async def download(
         self, url: str, max_bytes: int, *, only_from: Callable[[URL], bool] | None = None
@@ -163,7 +180,7 @@ class Http:
                 async with self._session.get(
                     target,
                     headers=self._headers if trusted else None,
-                    proxy=proxy_for(str(target)),
+                    proxy=proxy_for(str(target), self._guard),
                     allow_redirects=False,
                 ) as response:
                     if response.status >= 400:
@@ -172,7 +189,7 @@ class Http:
                         return await _read(response, max_bytes)
                     url = response.headers.get("Location", "")
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise FetchFailed(type(error).__name__) from None
+            raise FetchFailed(cause_of(error)) from None
         raise FetchFailed("too many redirects")
 
     def websocket(

@@ -9,14 +9,40 @@ from pydantic import AfterValidator, Field, ValidationInfo, create_model
 
 from lastword_shared.model.address import check_account_name
 from .fields import Section
+from .guard import Guard
+from .terms import Terms, TermsSettings
 
 
-class Account(Section):
+class Account(TermsSettings):
     """One bot or sender. Each platform's subclass fixes `platform` to its own name."""
 
     platform: str
-    agent: str | None = None
-    """It names the entry of `agents` that answers here. Without it, the `agent` section does."""
+    _terms: Terms | None = None
+
+    def __hash__(self) -> int:
+        """Pydantic's would fail on a mapping, such as the metadata."""
+        return hash((self.platform, self.server, self.identity))
+
+    @property
+    def terms(self) -> Terms:
+        return self._terms or Terms(self)
+
+    def under(self, operator: TermsSettings, guard: Guard) -> Self:
+        """The account as a narrow token has set it, beside what the operator had set."""
+        account = self.model_copy()
+        account._terms = Terms(operator, self, guard)
+        return account
+
+    @property
+    def guard(self) -> Guard | None:
+        """If there is one, every connection that is made for the account must pass it."""
+        return self.terms.guard
+
+    @property
+    def servers(self) -> dict[str, str]:
+        """The URLs that were given for the platform, by their settings."""
+        given = {name: str(getattr(self, name)) for name in sorted(self.model_fields_set)}
+        return {name: url for name, url in given.items() if url.startswith(("http://", "https://"))}
 
     @property
     def is_enabled(self) -> bool:

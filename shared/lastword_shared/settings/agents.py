@@ -1,6 +1,7 @@
 """The settings of an agent: its approval rules, and its entry in `agents`."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -11,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import ACCOUNT_PATTERN, Address
 from lastword_shared.model.prompts import LONGEST_SECONDS
 from .fields import SECRET_PATH, VERBATIM, HttpUrl, Names, Section
@@ -87,6 +89,12 @@ class NamedAgent(Section):
             if self.url and getattr(self, name):
                 raise ValueError(f"an agent with a url takes no {name}: set that in its own code")
         return self
+
+
+def check_known(name: str | None, agents: Collection[str], where: str) -> None:
+    if name and name not in agents:
+        known = ", ".join(agents) or "none"
+        raise SettingsError(f"{where}: there is no agent {name[:40]!r}; `agents` has {known}")
 
 
 def check_chats(agents: dict[str, NamedAgent]) -> dict[str, NamedAgent]:

@@ -205,7 +205,12 @@ def take_apart(kind: Any, entry: TypedSetting) -> Iterator[TypedSetting]:
     elif value is None or (isinstance(value, str) and not value.strip()):
         return
     elif fields_of(kind):
-        yield from _section(kind, _parsed(entry))
+        entry = _parsed(entry)
+        # Where a name may stand for a section, an empty section differs from none.
+        if str in _alternatives(kind) and not (entry.value and isinstance(entry.value, dict)):
+            yield replace(entry, value=_scalar(kind, entry.value))
+        else:
+            yield from _section(kind, entry)
     elif fields_of(item := item_of(kind)):
         entry = replace(_parsed(entry), within=entry.keys)
         if entry.value == []:

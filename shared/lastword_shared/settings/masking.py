@@ -79,6 +79,11 @@ def masked(settings: Settings) -> dict[str, Any]:
     return _hide_all(settings, lambda secret: MASK)
 
 
+def masked_values(values: dict[str, Any]) -> Any:
+    """Free-form values, without those that their keys or their forms show to be secrets."""
+    return _hidden(values, lambda secret: MASK)
+
+
 def secrets_of(settings: Section) -> set[str]:
     secrets: set[str] = set()
 

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from lastword_shared import codec
 from lastword_shared.errors import Conflict, LimitExceeded, Unavailable
@@ -11,6 +11,8 @@ from lastword_shared.redis import keys
 from lastword_shared.redis.link import Link, as_dict
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
+from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.terms import is_own_agent
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,16 @@ class Identity:
     agent: str | None = None
     is_kept: bool = False
     """The operator has said that the next account of this name is the same customer."""
+    has_terms: bool = False
+    """Whether its questions need more of its settings than the name of its agent."""
+    is_restricted: bool = False
+    """Whether the operator has set terms. It outlasts a removal, so that no token sheds them."""
+
+    @classmethod
+    def in_settings(cls, name: str, account: Account, bot: str) -> Self:
+        terms = account.terms
+        facts = {"has_terms": terms.has_terms, "is_restricted": terms.is_restricted}
+        return cls("settings", account.platform, bot, terms.agent_name(name), **facts)
 
     def continues(self, earlier: "Identity") -> bool:
         """Whether this is the same account, which may therefore find the earlier one's data."""
@@ -94,10 +106,15 @@ class AccountRecord:
     sealed: str = field(repr=False)
     bot: str = ""
     """It is a digest of which bot this is, where the settings or the platform can tell."""
+    has_terms: bool = False
+    is_restricted: bool = False
 
     @property
     def identity(self) -> Identity:
-        return Identity("run time", self.platform, self.bot, self.agent)
+        # Only the operator can have named an agent, also in a record from before there were terms.
+        is_restricted = self.is_restricted or bool(self.agent and not is_own_agent(self.agent))
+        facts = {"has_terms": self.has_terms, "is_restricted": is_restricted}
+        return Identity("run time", self.platform, self.bot, self.agent, **facts)
 
 
 @dataclass(frozen=True)
@@ -135,15 +152,19 @@ class Accounts:
         stored, left = await asyncio.gather(command("GET", key), command("PTTL", key))
         return _record(stored), max(left, 0) / 1000
 
-    async def put(self, name: str, record: AccountRecord) -> bool:
-        """True if the account is new."""
+    async def put(self, name: str, record: AccountRecord, replaces: str | None = None) -> bool:
+        """True if the account is new. With `replaces`, it must have those sealed settings now, or
+        else be absent if that is empty."""
         verdict = await self.link.admit(
             "put_account",
             name=name,
             record=codec.dump(record),
             identity=codec.dump(record.identity),
             most=MOST_ACCOUNTS,
+            replaces=replaces,
         )
+        if verdict == "stale":
+            raise Conflict(f"the account {name} has just been changed: try again")
         if verdict == "taken":
             raise Conflict(f"another bot has just taken the name {name}")
         if verdict == "full":
@@ -157,9 +178,11 @@ class Accounts:
 
     async def remove(self, name: str) -> bool:
         """False if there is no such account."""
+        record = await self.get(name)
+        left = replace(REMOVED, is_restricted=bool(record and record.identity.is_restricted))
         async with self.link.confirming():
             removed = await self.link.script(
-                "remove_account", name=name, drain=ms(DRAIN_SECONDS), identity=codec.dump(REMOVED)
+                "remove_account", name=name, drain=ms(DRAIN_SECONDS), identity=codec.dump(left)
             )
         return bool(removed)
 
@@ -168,4 +191,4 @@ def _record(stored: str | None) -> AccountRecord | None:
     try:
         return codec.load(AccountRecord, stored) if stored else None
     except ValueError:  # No key opens this, so the damage is reported for this account alone.
-        return AccountRecord("unknown", None, "")
+        return AccountRecord("unknown", None, "", has_terms=True, is_restricted=True)

@@ -1,4 +1,5 @@
--- Adds or changes an account. With `replaces`, it does so only while those are its sealed settings.
+-- Adds or changes an account. With `replaces`, it does so only while those are its sealed settings,
+-- which are empty for an account that does not exist.
 -- With `identity`, it refuses a name that another bot has taken since the caller looked.
 -- Input: name, replaces, most, identity, record.
 -- Output: added, changed, stale, full or taken.
@@ -6,7 +7,9 @@
 
 local name = args.name
 local before = call('GET', K.account(name))
-if args.replaces and not (before and cjson.decode(before).sealed == args.replaces) then return 'stale' end
+if args.replaces and args.replaces ~= (before and cjson.decode(before).sealed or '') then
+  return before == args.record and 'changed' or 'stale'
+end
 if not before and call('ZCARD', K.accounts) >= args.most then return 'full' end
 local holder = before and args.identity and call('GET', K.identity(name))
 if holder then
