@@ -123,4 +123,4 @@ async def test_the_routes_match_their_description_and_name_what_is_wrong(http):
         found, answer = await call("POST", offers, json=body)
         assert (found, words in answer["error"]["message"]) == (status, True), answer
     assert (await call("GET", f"{one}?wait=nan"))[0] == 400
-    assert await call("GET", "/v1/prompts") == (200, {"prompts": []})
+    assert await call("GET", "/v1/prompts") == (200, {"prompts": [], "next": None})
