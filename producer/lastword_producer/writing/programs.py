@@ -14,7 +14,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.fleet.announcements import Retention
 from lastword_shared.store.intake.questions import PlainQuestion
-from lastword_shared.store.intake.schedule import Scheduled, Terms
+from lastword_shared.store.intake.schedule import Terms
 from lastword_shared.store.turns.attempts import OpenOptions
 from lastword_shared.tasks import cancel
 from .program_turn import ProgramEnding, ProgramTurn, ScheduledWriter
@@ -84,7 +84,7 @@ class Programs:
             limit, doing = limits.open_turns, "already wait"
         else:
             await self._read(sending.timing)
-            _, waiting = await self.scheduled(chat, 1)
+            waiting = await retry_redis(lambda: self._store.schedule.count_waiting(chat), BRIEFLY)
             limit, doing = limits.scheduled_turns, "are scheduled"
         if waiting >= limit:
             raise InboxFull.at(limit, f"turns {doing}")
@@ -117,9 +117,6 @@ class Programs:
         stop = partial(self._store.intake.stop, chat, turn=turn, key=once)
         verdict = await retry_redis(stop, BRIEFLY)
         return verdict != "idle" or (turn is not None and await self.cancel(turn))
-
-    async def scheduled(self, chat: Address | None, limit: int) -> tuple[list[Scheduled], int]:
-        return await retry_redis(lambda: self._store.schedule.waiting(chat, limit), BRIEFLY)
 
     async def cancel(self, turn: str) -> bool:
         return await retry_redis(lambda: self._store.schedule.cancel(turn), BRIEFLY)
