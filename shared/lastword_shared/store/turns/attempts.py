@@ -35,7 +35,7 @@ class Closing:
     """It is the id of whoever asked the question, and None for a turn that nobody asked for."""
     kept: Mapping[str, str] | None = None
     """It replaces what an agent keeps with the conversation, which goes when the history does."""
-    agent: str = ""
+    agent: str | None = None
     """It names the agent that paused, which alone may go on."""
 
     def as_argument(self) -> dict[str, object]:
@@ -45,7 +45,7 @@ class Closing:
             "has_text": bool(self.final.text),
             "history": codec.dump(self.history) if self.history else None,
             "keep": self.keep,
-            "agent": self.agent or None,
+            "agent": self.agent,
             "kept": codec.dump(self.kept) if self.kept else None,
             "prompts": [self._prompt_argument(prompt) for prompt in self.final.prompts] or None,
         }
