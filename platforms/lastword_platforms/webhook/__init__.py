@@ -17,4 +17,8 @@ class WebhookSettings(Account):
     calls_per_second: PositiveFloat = 10
 
 
-PLATFORM = Platform(WebhookSettings, adapter="lastword_platforms.webhook.send:WebhookAdapter")
+PLATFORM = Platform(
+    WebhookSettings,
+    adapter="lastword_platforms.webhook.send:WebhookAdapter",
+    heeds_guard=True,
+)

@@ -33,7 +33,7 @@ _LAYOUTS = (Layout("plain", 90_000, _json_length), Layout("plain", 19_000, _json
 
 class WebhookAdapter(Adapter):
     def __init__(self, account: WebhookSettings) -> None:
-        self._http = Http(account.url)
+        self._http = Http(account.url, guard=account.guard)
         self._signer = Signer(account.secret)
         self._budget = Budget("calls", account.calls_per_second, max(1, account.calls_per_second))
 
