@@ -58,13 +58,17 @@ class Access:
                 lambda: asyncio.gather(*(self.link.command("ZSCORE", key, each) for each in ids)),
             )
         except FactAway:
-            own = self.shards.of_chat(chat or account)
-            if await own.command("HGET", own.key("needs_home"), account) == "no":
+            if not await self.needs_home(account, chat):
                 return {}
             raise
         return {each: _rule(score) for each, score in zip(ids, scores, strict=True) if score}
 
-    async def announce(self, account: str, users: Collection[str]) -> None:
+    async def needs_home(self, account: str, chat: Address | None) -> bool:
+        """It is false only if the chat's own shard knows that the account has nothing there."""
+        own = self.shards.of_chat(chat or account)
+        return bool(await own.command("HGET", own.key("needs_home"), account) != "no")
+
+    async def announce(self, account: str, users: Collection[str], has_terms: bool = False) -> None:
         """Tells every shard who may ask, and whether the account's chats need the home shard.
 
         It waits for those that are away, and tells the others meanwhile.
@@ -74,7 +78,7 @@ class Access:
         def tell(link: Link) -> Awaitable[object]:
             return retry_redis(lambda: link.script("announce_users", account=account, users=listed))
 
-        await asyncio.gather(self._announce_need(account), *map(tell, self.shards))
+        await asyncio.gather(self._announce_need(account, has_terms), *map(tell, self.shards))
 
     async def is_off_the_list(self, chat: Address, sender: str, asked_at: float) -> bool:
         """Whether ingress has started, since the sender asked, with a list that lacks them.
@@ -145,11 +149,11 @@ class Access:
     async def _has_rules(self, account: str) -> bool:
         return bool(await self.link.command("EXISTS", self.link.key("access", account)))
 
-    async def _announce_need(self, account: str) -> None:
-        """An account that was added at run time needs the home shard even without a rule."""
+    async def _announce_need(self, account: str, has_terms: bool) -> None:
+        """An account that was added at run time, or has terms, needs the home shard in any case."""
         if len(self.shards) > 1:
             facts = self.link.key("access", account), self.link.key("account", account)
-            is_needed = any(
+            is_needed = has_terms or any(
                 [await retry_redis(partial(self.link.command, "EXISTS", k)) for k in facts]
             )
             notes = (partial(_note_need, link, account, is_needed) for link in self.shards)
