@@ -15,6 +15,7 @@ from lastword_producer.backends.builtin.tools.context import (
     report_progress,
     tool,
 )
+from lastword_producer.backends.builtin.tools.hand_over import pause_chat, resume_chat
 from lastword_shared.errors import (
     Conflict,
     Fenced,
@@ -55,7 +56,9 @@ __all__ = [
     "connect",
     "current_call_id",
     "current_question",
+    "pause_chat",
     "report_progress",
+    "resume_chat",
     "tool",
 ]
 

@@ -201,7 +201,7 @@ class RedisTransport(Transport[Final, Event, Prompt, Decision]):
         chat, programs = _address(sending.chat), self.context.programs
         await self.confirm()
         options = SendOptions(
-            sending.key, Timing(**sending.timing), sending.resume, sending.remember
+            sending.key, Timing(**sending.timing), sending.resume, sending.remember, sending.author
         )
         async with programs.turn(chat, options) as turn:
             yield (channel := _RedisChannel(turn, programs))

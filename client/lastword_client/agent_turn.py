@@ -113,6 +113,16 @@ class AgentTurn(Writing):
         self._state = json.dumps(state, allow_nan=False)
         self._repeats.note_keep()
 
+    async def pause(self, reason: str = "") -> None:
+        """Leaves the chat to staff, who are shown the reason. This answer is still finished."""
+        self._emit(custom("pause", {"reason": self._checked(reason)}))
+        await self._events.drain()
+
+    async def resume(self) -> None:
+        """Takes back the pause that this answer has made, unless staff have written since."""
+        self._emit(custom("resume", True))
+        await self._events.drain()
+
     async def end_as(self, status: Ending, reason: str = "") -> None:
         """Sets how the turn ends once the function returns. The `reason` of a failure is for
         lastword's operator, and not for the chat."""

@@ -103,6 +103,8 @@ class Client:
     ask = _blocking_as(Turn, AsyncClient.ask)
     scheduled = _blocking(AsyncClient.scheduled)
     cancel = _blocking(AsyncClient.cancel)
+    pause = _blocking(AsyncClient.pause)
+    resume = _blocking(AsyncClient.resume)
     offer = _blocking(AsyncClient.offer)
     decision = _blocking(AsyncClient.decision)
     prompts = _blocking(AsyncClient.prompts)
@@ -121,6 +123,7 @@ class Client:
         owner: str | None = None,
         resume: bool = False,
         remember: bool = True,
+        author: str | None = None,
     ) -> Iterator[TurnWriter]:
         block = self._async.turn(
             chat,
@@ -131,6 +134,7 @@ class Client:
             owner=owner,
             resume=resume,
             remember=remember,
+            author=author,
         )
         turn = _wait(block.__aenter__())
         try:

@@ -46,6 +46,7 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         owner: str | None = None,
         resume: bool = False,
         remember: bool = True,
+        author: str | None = None,
     ) -> AsyncTurnWriter[FinalT]:
         """Streams an answer into a chat, and returns once all of it is stored.
 
@@ -62,6 +63,7 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
                 owner=owner,
                 resume=resume,
                 remember=remember,
+                author=author,
             ) as turn,
         ):
             await turn._copy(source)
@@ -79,17 +81,20 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         owner: str | None = None,
         resume: bool = False,
         remember: bool = True,
+        author: str | None = None,
     ) -> AsyncIterator[AsyncTurnWriter[FinalT]]:
         """A turn to write piece by piece. It ends with the block, as interrupted if that raises.
 
         With `at` it is scheduled, and with `cron` it recurs. Either may have a `time_zone`, and an
         `owner` with whom it is erased. With `resume`, an interrupted turn waits to be written again
-        under the same key. Without `remember`, the chat's agent does not learn of it.
+        under the same key. Without `remember`, the chat's agent does not learn of it. With
+        `author`, one of the staff writes it under that name.
         """
         if resume and key is None:
             problem = ValueError("resume needs a key, by which the next try finds the turn")
             raise self._transport.refusal(problem)
-        sending = Sending(chat, key, _timing(at, cron, time_zone, owner), resume, remember)
+        timing = _timing(at, cron, time_zone, owner)
+        sending = Sending(chat, key, timing, resume, remember, author)
         async with self._transport.open(sending) as channel:
             yield AsyncTurnWriter(self._transport, channel, chat)
 
@@ -127,6 +132,21 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
     async def cancel(self, turn_id: str) -> bool:
         """Erases a scheduled or recurring turn. False if no such turn waits for its time."""
         return bool((await self._transport.call("cancel_scheduled", turn=turn_id))["cancelled"])
+
+    async def pause(
+        self, chat: str, reason: str = "", *, seconds: float | None = None, turn: str | None = None
+    ) -> bool:
+        """Leaves a chat to staff, so that no agent answers in it. False if it was paused already.
+
+        It ends once staff have not written for `seconds`. A running answer is stopped, unless it is
+        the `turn` that hands over.
+        """
+        given = {"reason": reason, "seconds": seconds, "turn": turn}
+        return bool((await self._transport.call("pause_chat", chat=chat, **given))["changed"])
+
+    async def resume(self, chat: str) -> bool:
+        """Gives a chat back to its agent. False if it was not paused."""
+        return bool((await self._transport.call("resume_chat", chat=chat))["changed"])
 
     async def offer(
         self,

@@ -41,6 +41,8 @@ ROUTES = {
     "list_prompts": "GET /prompts",
     "get_prompt": "GET /prompts/{prompt}",
     "decide": "POST /prompts/{prompt}/decision",
+    "pause_chat": "POST /chats/{chat}/pause",
+    "resume_chat": "POST /chats/{chat}/resume",
 }
 # The server may hold an answer for a minute while it waits for its Redis.
 _TIMEOUT = httpx2.Timeout(70, connect=5)
@@ -120,6 +122,8 @@ class HttpTransport(JsonTransport):
         headers = key_header(_or_random(arguments.pop("key"))) if "key" in arguments else None
         body = arguments.pop("body", None)
         query = {name: value for name, value in arguments.items() if value is not None}
+        if method == "POST" and body is None and query:  # Its arguments are the fields of its body.
+            body, query = query, {}
         return await self.request(method, path, json=body, params=query, headers=headers)
 
     @asynccontextmanager
@@ -326,7 +330,8 @@ def _line(piece: Text | Reasoning | ToolStatus | File | Marker) -> Json:
 
 
 def _query(sending: Sending) -> dict[str, str | bool]:
-    return {"resume": sending.resume, "remember": sending.remember, **sending.timing}
+    staff = {} if sending.author is None else {"author": sending.author}
+    return {"resume": sending.resume, "remember": sending.remember, **staff, **sending.timing}
 
 
 def _or_random(key: str | None) -> str:

@@ -29,6 +29,7 @@ from .values import Event, File, Final, Json, Refused, Status, Unavailable
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.01
+_AUTHOR_CHARACTERS = 64
 _EVENTS = ("start", "delta", "final")
 
 _CHAT = re.compile(r"[a-z][a-z0-9_-]{0,31}(:[A-Za-z0-9_.@+=/#-]{1,128}){1,2}")
@@ -49,6 +50,7 @@ class FakeTurn:
     time_zone: str | None = None
     owner: str | None = None
     remember: bool = True
+    author: str | None = None
     resume: bool = False
     status: Status | None = None
     """It is None while the turn is written, and while it waits to be resumed."""
@@ -118,6 +120,9 @@ class FakeLastword(JsonTransport):
         self._prompts: dict[str, Json] = {}
         self.blocked: set[str] = set()
         """Each turn for one of these chats becomes a dead letter."""
+        self.paused: dict[str, str] = {}
+        """The reason for each paused chat. No pause ends by itself."""
+        self._unanswered: dict[str, FakeTurn] = {}
         self.is_down = False
 
     def client(self) -> Client:
@@ -140,7 +145,7 @@ class FakeLastword(JsonTransport):
 
         One that recurs fires at each of its times, as a turn of its own.
         """
-        while (turn := next(iter(self._scheduled), None)) and turn.at and turn.at <= until:
+        while (turn := self._next_to_fire()) and turn.at and turn.at <= until:
             del self._turns[turn.id]
             if turn.cron:
                 later = _next_time(turn.cron, turn.time_zone or "UTC", turn.at)
@@ -149,6 +154,11 @@ class FakeLastword(JsonTransport):
                 if turn.question is not None:
                     turn.segments = [self._answer(turn.question)]
             turn.at, self._turns[turn.id] = None, turn
+
+    def _next_to_fire(self) -> FakeTurn | None:
+        """A question waits for the end of its chat's pause."""
+        free = (t for t in self._scheduled if t.question is None or t.chat not in self.paused)
+        return next(free, None)
 
     @property
     def _scheduled(self) -> list[FakeTurn]:
@@ -166,11 +176,15 @@ class FakeLastword(JsonTransport):
     async def open(self, sending: Sending) -> AsyncIterator[Channel]:
         self._check(sending.chat)
         turn = _new_turn("answer", sending.chat, sending.key, sending.timing)
-        turn.resume, turn.remember = sending.resume, sending.remember
+        turn.resume, turn.remember, turn.author = sending.resume, sending.remember, sending.author
+        if turn.author is not None and not 0 < len(turn.author.strip()) <= _AUTHOR_CHARACTERS:
+            raise Refused("invalid", f"an author is a name of 1 to {_AUTHOR_CHARACTERS} characters")
         known = self._turns.get(turn.id)
         repeated = known is not None and bool(known.status or not (known.resume and turn.resume))
         if not (repeated or turn.at):  # A scheduled turn is stored only once it is whole.
             self._turns[turn.id] = turn
+            if turn.author:
+                self._unanswered.pop(turn.chat, None)
         channel = _FakeChannel(turn, repeated)
         try:
             yield channel
@@ -211,9 +225,23 @@ class FakeLastword(JsonTransport):
         turn = _new_turn("question", chat, key, body)
         if turn.id not in self._turns:
             turn.question, turn.status = body["text"], "done"
-            turn.segments = [] if turn.cron else [self._answer(body["text"])]
+            is_missed = chat in self.paused and not turn.at
+            turn.segments = [] if turn.cron or is_missed else [self._answer(body["text"])]
             self._turns[turn.id] = turn
+            if is_missed:
+                self._unanswered[chat] = turn
         return {"turn": turn.id}
+
+    def _pause_chat(self, chat: str, reason: str, seconds: float | None, turn: str | None) -> Json:
+        is_new = chat not in self.paused
+        self.paused[chat] = reason or self.paused.get(chat, "")
+        return {"changed": is_new}
+
+    def _resume_chat(self, chat: str) -> Json:
+        was_paused = self.paused.pop(chat, None) is not None
+        if unanswered := self._unanswered.pop(chat, None):
+            self._ask(chat, {"text": unanswered.question}, None)
+        return {"changed": was_paused}
 
     def _get_turn(self, turn: str) -> Json:
         found = _found(self._turns, turn, "turn")

@@ -29,6 +29,7 @@ class Sending:
     """Those of `at`, `cron`, `time_zone` and `owner` that were given. With any, it is scheduled."""
     resume: bool
     remember: bool
+    author: str | None = None
 
 
 class Channel(ABC):

@@ -45,6 +45,9 @@ def send(
     remember: Annotated[
         bool, typer.Option(help="Show it to the chat's agent with the next question.")
     ] = True,
+    author: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Write as one of the staff, under this name.")
+    ] = None,
 ) -> None:
     """Stream standard input into a chat, and print the turn's id.
 
@@ -55,9 +58,8 @@ def send(
     if sys.stdin.isatty():
         stdio.say("reading from the terminal; end with Ctrl-D")
     timing: dict[str, Any] = {"at": at, "cron": cron, "time_zone": time_zone, "owner": owner}
-    deliver = partial(
-        lastword.Client.deliver, chat=chat, key=key, resume=resume, remember=remember, **timing
-    )
+    options = {"key": key, "resume": resume, "remember": remember, "author": author, **timing}
+    deliver = partial(lastword.Client.deliver, chat=chat, **options)
     try:
         status = run(_send(deliver, timeout if wait and not (at or cron) else None))
     except asyncio.CancelledError:

@@ -28,6 +28,7 @@ from lastword_shared.model import history
 from lastword_shared.model.address import TERMINAL
 from lastword_shared.model.checkpoints import CheckpointLog
 from lastword_shared.model.events import Final, Media, Segment
+from lastword_shared.model.hand_over import HandOver
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.model_text import authors_in
 from lastword_shared.model.notices import (
@@ -58,6 +59,7 @@ from .files.transcription import NotTranscribed
 from .meanwhile import Meanwhile
 from .remarks import list_remarks, settle_remarks, was_answered
 from .router import agent_of
+from .taken_over import as_published, leave_calls_undone, notice_for
 
 log = logging.getLogger(__name__)
 
@@ -143,6 +145,7 @@ class _RunningAttempt:
         self._history: list[list[ModelMessage]] = []
         self._files: list[File] = []
         """The responder reads these two, so an erasure changes them in place."""
+        self._has_read_question = bool(turn.progress.checkpoint)
         self._meter = Meter(self._store, self._settings, turn, state)
         longest = BRIEF_WAIT_SECONDS if turn.chat.startswith(f"{TERMINAL}:") else math.inf
         self._wait_seconds = min(self._settings.agent.wait_seconds, longest)
@@ -167,13 +170,13 @@ class _RunningAttempt:
                 case PassingFault(ending=ending) | (Ending() as ending):
                     await self._finish(ending)
         except Fenced:
-            if self._checkpoint.exchange.run and not await self._is_taken_over():
+            if self._checkpoint.exchange.run and not await self._has_another_attempt():
                 await self._stop_run()
             raise
         finally:
             self._writer.leave()
 
-    async def _is_taken_over(self) -> bool:
+    async def _has_another_attempt(self) -> bool:
         """Whether another attempt answers the same question. It may be erased or edited instead."""
         with suppress(Unavailable):
             now = await self._store.turns.get(self._turn.id)
@@ -207,6 +210,8 @@ class _RunningAttempt:
         if self._turn.request.kind == "too long":
             notice = PASTE_TOO_LONG.format(self._settings.limits.question_chars)
             return Closing(Final(status="failed", notice=notice))
+        if self._turn.progress.taken_over_at:
+            return None  # It only stops, so no cap or rule has anything to say.
         if await retry_redis(lambda: was_answered(self._store, self._turn)):
             return Closing(Final(answered_in=self._turn.remark_on))
         is_removed, cap_notice, has_account = await asyncio.gather(  # They share one round trip.
@@ -232,6 +237,10 @@ class _RunningAttempt:
         state.agent = agent_of(self._turn, state, self._store.routing)
         seconds = limits.get(state.agent, limits[""])
         writer.deadline += seconds - limits[""]
+        if self._turn.progress.taken_over_at:
+            if self._attempt.number == 1:  # It was to go on from decisions, and never began.
+                leave_calls_undone(state)
+            return Ending("stopped")
         if self._turn.progress.stopped_at:
             writer.interrupted.set()
         meanwhile = Meanwhile(self._store, self._turn, state, writer)
@@ -274,7 +283,7 @@ class _RunningAttempt:
             return error.outcome
         # A model that has begun sees its question unchanged.
         if not self._turn.progress.checkpoint:
-            self._checkpoint.messages[0] = question
+            self._checkpoint.messages[0], self._has_read_question = question, True
         self._history = await self._reader.with_recent_files(self._earlier)
         if clock.monotonic() - self._loaded_at > FRESH_SECONDS:
             await self._heed_erasures()
@@ -345,6 +354,9 @@ class _RunningAttempt:
         await self._writer.save(_FRESH_START)
         self._start_afresh()
 
+    async def _hand_over(self, wish: HandOver) -> None:
+        await in_time(partial(self._store.pauses.obey, self._turn, wish), LATE_SECONDS)
+
     def _start_afresh(self) -> None:
         self._waiting_since = None
         self._runner.on_checkpoint(self._attempt)
@@ -368,6 +380,7 @@ class _RunningAttempt:
         if gone := [f.ref for f in self._turn.message.files if f not in turn.message.files]:
             # A file's text may have been stored after the erasure.
             await retry_redis(partial(store.files.drop, turn.request.id, gone))
+        if gone or erased:
             ((question,),) = await self._reader.with_recent_files([state.messages[:1]])
             self._files[:] = question.files
         state.kept = history.kept_after_erasure(state.kept)
@@ -389,12 +402,32 @@ class _RunningAttempt:
         if self._waiting_since is None:
             log.warning("waiting for a model: %s", fault.ending.error)
 
+    async def _if_taken_over(self) -> TurnRecord | None:
+        """The turn as it is now, if a pause of its chat has stopped it."""
+        turn = await in_time(partial(self._store.turns.get, self._turn.id), LATE_SECONDS)
+        return turn if turn and turn.progress.taken_over_at else None
+
+    async def _cut_if_taken_over(self, final: Final) -> Final:
+        """Neither the chat nor the history gets what a model wrote after the pause."""
+        if not (turn := await self._if_taken_over()):
+            return final
+        events = await in_time(partial(self._store.sweeper.events_of, turn), LATE_SECONDS)
+        messages = self._checkpoint.messages
+        if messages[-1].role == "assistant" and not messages[-1].calls:
+            messages.pop()
+        segments = as_published(final.segments, events)
+        return replace(final, segments=segments, notice=notice_for(turn))
+
     async def _finish(self, ending: Ending) -> None:
         """Makes the final, and stores it with the history or with the prompts that now wait."""
         agent, writer, state = self._settings.agent, self._writer, self._checkpoint
         final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
         if writer.closed:
             raise Fenced(f"turn {self._turn.id} has another producer")
+        shown = writer.open_segment.text
+        if ending.status == "stopped":
+            final = await self._cut_if_taken_over(final)
+            shown = "".join(each.text for each in final.segments[len(writer.closed_segments) :])
         if self._turn.may_stay_silent:
             final = without_no_reply(final)
         is_approval_open = state.exchange.can_rejoin and bool(state.approved_call)
@@ -415,11 +448,13 @@ class _RunningAttempt:
                 notice = f"⚠️ I had something to ask, and could not: {problem}."
                 return await self._finish(Ending("failed", notice, str(problem)))
         elif ending.remembered and not _leaves_no_trace(self._turn, final):
-            rest = _text_beyond(state, writer.open_segment.text)
+            rest = _text_beyond(state, shown)
             entry = history.remembered(
                 self._turn, state.messages, rest, self._earlier, agent.history_chars
             )
             closing = Closing(final, entry, agent.history_turns)
+            if self._turn.request.missed:
+                closing = replace(closing, has_caught_up=self._has_read_question)
         outcome = {
             "provider": state.provider,
             "input_tokens": str(state.input_tokens),
@@ -433,7 +468,7 @@ class _RunningAttempt:
             )
         except Outdated:
             await self._heed_erasures()
-            return await self._finish(ending)
+            return await self._finish(Ending("stopped") if await self._if_taken_over() else ending)
         for prompt in (prompt for prompt in closing.final.prompts if prompt.ask_in):
             with suppress(Unavailable):  # The watchdog does it otherwise.
                 await self._store.prompts.relay(prompt.id)
@@ -463,7 +498,8 @@ def _leaves_no_trace(turn: TurnRecord, final: Final) -> bool:
     """Frequent checks with nothing to say would push the conversation out of the history. But what
     a question quotes is kept nowhere else."""
     is_silent = turn.may_stay_silent and not (final.text or final.media or final.ending)
-    return is_silent and len(turn.message.passages) <= 1 and not turn.request.sent
+    has_quotations = len(turn.message.passages) > 1 or turn.request.sent or turn.request.missed
+    return is_silent and not has_quotations
 
 
 def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, dict[str, str]]:

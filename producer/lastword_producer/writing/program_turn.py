@@ -109,11 +109,12 @@ class ScheduledWriter(Writer):
         at: float,
         terms: Terms,
         remember: bool,
+        author: str,
     ) -> None:
         attempt = Attempt(turn, 0, shard=store.shards.of_chat(chat).shard)
         super().__init__(_Unpublished(store, limits), attempt)
         self._schedule = partial(
-            store.schedule.add_answer, chat, turn, at, remember=remember, terms=terms
+            store.schedule.add_answer, chat, turn, at, remember=remember, terms=terms, author=author
         )
         self._data: dict[str, bytes] = {}
 

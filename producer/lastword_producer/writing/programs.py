@@ -8,6 +8,7 @@ from functools import partial
 
 from lastword_shared.errors import InboxFull, InvalidInput, NotFound, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
+from lastword_shared.model.hand_over import read_author
 from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Settings
@@ -31,6 +32,13 @@ class SendOptions:
     timing: Timing = field(default_factory=Timing)
     resume: bool = False
     remember: bool = True
+    author: str | None = None
+    """The name under which one of the staff writes it, as it was typed."""
+
+    @property
+    def staff_name(self) -> str:
+        """It is empty for a program's own turn. Raises for an author that is no name."""
+        return "" if self.author is None else read_author(self.author)
 
 
 class Programs:
@@ -43,7 +51,7 @@ class Programs:
     async def turn(self, chat: Address, sending: SendOptions) -> AsyncIterator[ProgramTurn]:
         """The turn has its final when the block ends. Only if the block raises is it otherwise:
         a turn that can be resumed then waits for that, and one with a time is not scheduled."""
-        _check_reach(chat)
+        check_reach(chat)
         name = _turn_id("answer", chat, sending.key)
         writer = await self._open_writer(chat, name, sending)
         turn = ProgramTurn(name, writer, self._settings.limits, sending.resume)
@@ -98,7 +106,7 @@ class Programs:
         await asyncio.sleep(0)
 
     async def ask(self, chat: Address, text: str, key: str | None, timing: Timing) -> str:
-        _check_reach(chat)
+        check_reach(chat)
         name = _turn_id("question", chat, key)  # random without a key, and then safe to repeat
         accept = partial(self._store.intake.accept, chat, PlainQuestion(text), name)
         if not timing.is_now:
@@ -124,7 +132,7 @@ class Programs:
     async def retry(self, turn: str) -> tuple[str, bool]:
         """Asks a failed turn again. Returns the new turn, and whether this call made it."""
         failed = await self.get(turn)
-        _check_reach(Address.parse(failed.chat))
+        check_reach(Address.parse(failed.chat))
         return await retry_redis(lambda: self._store.retries.retry_failed(failed), BRIEFLY)
 
     async def drain(self, seconds: float) -> None:
@@ -150,22 +158,22 @@ class Programs:
 
     async def _open_writer(self, chat: Address, turn: str, sending: SendOptions) -> Writer | None:
         """None if the turn's key has been used."""
-        store, limits = self._store, self._settings.limits
+        store, limits, author = self._store, self._settings.limits, sending.staff_name
         if sending.resume and sending.key is None:
             raise InvalidInput("resume needs a key, by which the next try finds the turn")
         if not sending.timing.is_now:
             at, terms = await self._read(sending.timing)
             if await retry_redis(lambda: store.schedule.knows(chat, turn), BRIEFLY):
                 return None
-            return ScheduledWriter(store, limits, chat, turn, at, terms, sending.remember)
+            return ScheduledWriter(store, limits, chat, turn, at, terms, sending.remember, author)
         wait = limits.resume_seconds if sending.resume else 0
         options = OpenOptions(
-            limits.open_turns, sending.remember, wait, self._settings.agent.max_tries
+            limits.open_turns, sending.remember, wait, self._settings.agent.max_tries, author
         )
         return await self._publisher.open(chat, turn, options)
 
 
-def _check_reach(chat: Address) -> None:
+def check_reach(chat: Address) -> None:
     if chat.account == TERMINAL:
         raise InvalidInput(
             f"nothing can be sent to {chat}: only `lastword chat` writes to a terminal's chat"

@@ -49,6 +49,17 @@ def word_message(message: StoredMessage, contents: Mapping[str, str], zone: tzin
     return "\n".join([*lines, as_data(message.own_text)]).rstrip("\n")
 
 
+def word_missed(message: StoredMessage, contents: Mapping[str, str], zone: tzinfo) -> str:
+    """A message from a pause, for a later question. Its own words are a quotation there too."""
+    passages = tuple(
+        replace(each, kind="missed", author=message.sender, sent_at=message.sent_at)
+        if each.kind == "own"
+        else each
+        for each in message.passages
+    )
+    return "\n".join(_enclosures(replace(message, passages=passages), contents, zone))
+
+
 def word_plainly(message: StoredMessage) -> str:
     """The sender's words as written, and then their quotations and documents, for an operator."""
 
@@ -111,8 +122,9 @@ def _enclosures(message: StoredMessage, contents: Mapping[str, str], zone: tzinf
 
 
 def _source(passage: Passage, zone: tzinfo) -> dict[str, str]:
-    # The bot has an attribute of its own, since anyone can call themselves "you".
+    # The bot and staff have an attribute of their own, since anyone can call themselves either.
     author = {"from": passage.author.name, "id": passage.author.id}
+    author = {"by": "staff"} | author if passage.kind == "staff" else author
     return {
         "kind": passage.kind,
         **({"by": "you"} if passage.by_bot else author),

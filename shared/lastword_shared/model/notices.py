@@ -11,6 +11,7 @@ from .turn import TurnRecord
 MOST_NAMED = 10
 QUESTION_WAITS = "your question waits until I have finished an earlier one."
 NOT_STOPPED = "I could not tell the agent to stop its job, so that may go on for a while."
+TAKEN_OVER = "⏹ I stopped here, since our staff are taking over."
 UNSEEN_STEP = "A step may have been cut off, and its effect is unknown."
 
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from .address import Person, Place
 from .events import Media
 
-PassageKind = Literal["own", "reply", "forward", "thread", "overheard", "sent"]
+PassageKind = Literal["own", "reply", "forward", "thread", "overheard", "sent", "missed", "staff"]
 ERASED = "[This was erased.]"
 
 

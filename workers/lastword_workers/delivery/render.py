@@ -111,6 +111,7 @@ class Rules:
     tool_status: Literal["transient", "kept", "off"] = "transient"
     give_up_seconds: float = math.inf
     may_stay_silent: bool = False
+    author: str = ""
 
     @classmethod
     def of(cls, can: Capabilities, settings: Settings, turn: TurnRecord) -> Self:
@@ -130,6 +131,7 @@ class Rules:
             settings.display.tool_status,
             settings.delivery.give_up_seconds,
             turn.may_stay_silent,
+            turn.author,
         )
 
 
@@ -199,7 +201,8 @@ class Renderer:
         shape = receipts.layout, receipts.refused, receipts.plain, seconds
         if not (self._last and self._last[0] is transcript and self._last[1] == shape):
             self._room = at_most
-            self._last = transcript, shape, self._screen(transcript, receipts, seconds)
+            signed = _signed(transcript, self._rules.author)
+            self._last = transcript, shape, self._screen(signed, receipts, seconds)
         return self._last[2]
 
     def _screen(self, transcript: Transcript, receipts: Receipts, seconds: int) -> Screen:
@@ -342,6 +345,24 @@ class Renderer:
             layout = replace(layout, markup="plain")
         # Finished pages keep the cursor's room too, so that no text moves at the final.
         return Pager(layout, reserve=layout.measure(self._rules.cursor), quote=part == "reasoning")
+
+
+def _signed(transcript: Transcript, author: str) -> Transcript:
+    """Puts the name of staff above each of their messages, and above files that come with none."""
+    if not author:
+        return transcript
+    name = f"**{literal(author)}:**"
+
+    def sign(segment: Segment) -> Segment:
+        has_text = segment.text.strip()
+        return replace(segment, text=f"{name}\n\n{segment.text}") if has_text else segment
+
+    if final := transcript.final:
+        alone = (Segment(name),) if final.media and not final.text else ()
+        segments = (*map(sign, final.segments), *alone)
+        return replace(transcript, final=replace(final, segments=segments))
+    closed = tuple(map(sign, transcript.closed))
+    return replace(transcript, closed=closed, open=sign(transcript.open))
 
 
 def _live(pages: list[Page]) -> list[Page]:

@@ -40,9 +40,10 @@ class Contents:
         default_factory=partial(FairSemaphore, AT_ONCE, OF_A_PERSON, OF_AN_ACCOUNT)
     )
 
-    async def read(self, turn: TurnRecord, writer: Writer, attachment: Attachment) -> File:
+    async def read(self, turn: TurnRecord, writer: Writer | None, attachment: Attachment) -> File:
         """A file of the turn's request, with its `text`, and with its bytes if a model may take
-        them. Raises `Unreadable` or `NotTranscribed`."""
+        them. Raises `Unreadable` or `NotTranscribed`. Only the turn's own `writer` can store what
+        was read."""
         media = attachment.media
         file = await self.load(turn.request.id, media)
         if media.mime in PICTURE_TYPES and not attachment.is_voice:
@@ -57,8 +58,9 @@ class Contents:
             reading = self._listen(file, *asker) if is_speech else self.pdfs.read(file.data, *asker)
             extract = await reading
             with suppress(OverQuota):  # It is only made again, or a follow-up has its start.
-                stored = codec.dump(extract).encode()
-                await writer.store_file(extract_of(media.ref), stored, for_request=True)
+                if writer:
+                    stored = codec.dump(extract).encode()
+                    await writer.store_file(extract_of(media.ref), stored, for_request=True)
         return _with(extract, file)
 
     async def read_again(self, document: Document) -> File | None:

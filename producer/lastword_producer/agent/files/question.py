@@ -1,16 +1,19 @@
 """What a model is given of a stored message, and of the files that came before it."""
 
+import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import partial
 
 from lastword_producer.writing.writer import Writer
+from lastword_shared.model.address import Person
+from lastword_shared.model.history import people_in
 from lastword_shared.model.messages import Document, File, ModelMessage, Photo
-from lastword_shared.model.model_text import shorten, word_message
+from lastword_shared.model.model_text import shorten, word_message, word_missed
 from lastword_shared.model.recurrence import zone_named
-from lastword_shared.model.request import Attachment, Passage
+from lastword_shared.model.request import Attachment, Passage, StoredMessage
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from lastword_shared.platform.inbound import Unreadable
@@ -25,6 +28,11 @@ log = logging.getLogger(__name__)
 SHARE_OF_HISTORY = 20
 """One question's quotations take at most a twentieth of the history's room."""
 _SHORTEST = 100
+MISSED_SHARE = 3
+"""What the agent has missed takes at most a third of the history's room."""
+MISSED = "[Staff have had this chat. You have not seen or answered what is quoted here.]"
+EARLIER_LEFT_OUT = "[Its earlier messages are left out.]"
+_TURNS_AT_ONCE = 4
 
 
 async def sent_before(question: TurnRecord, store: Store, history_chars: int) -> list[Passage]:
@@ -47,7 +55,41 @@ def _quoted(turn: TurnRecord, characters: int) -> Passage | None:
         return None  # The chat never saw it.
     text = shorten("\n\n".join(filter(None, [turn.final.text, turn.final.ending])), characters)
     files = tuple(Attachment("", media.name, media.mime) for media in turn.final.media)
+    if turn.author:
+        return Passage("staff", text, files, Person(name=turn.author), sent_at=turn.accepted_at)
     return Passage("sent", text, files, by_bot=True, sent_at=turn.accepted_at)
+
+
+async def _missed_turns(question: TurnRecord, store: Store) -> AsyncIterator[TurnRecord]:
+    """The latest comes first. The question itself is left out, if it is one of them asked again."""
+    names = question.request.missed.split()[::-1]
+    for start in range(0, len(names), _TURNS_AT_ONCE):
+        reads = (partial(store.turns.get, name) for name in names[start : start + _TURNS_AT_ONCE])
+        for turn in await asyncio.gather(*map(retry_redis, reads)):
+            if turn and turn.request.id != question.request.id:
+                yield turn
+
+
+def _cut(message: StoredMessage, characters: int, keeps_files: bool) -> StoredMessage:
+    """Its sender's words get half of the room, and what they quote shares a quarter."""
+
+    def cut(passage: Passage) -> Passage:
+        share = 2 if passage.kind == "own" else 4 * len(message.passages)
+        files = tuple(file if keeps_files else replace(file, ref="") for file in passage.files)
+        return replace(passage, text=shorten(passage.text, characters // share), files=files)
+
+    return replace(message, passages=tuple(map(cut, message.passages)))
+
+
+def _joined(earlier: ModelMessage, later: ModelMessage) -> ModelMessage:
+    return ModelMessage(
+        "user",
+        "\n".join(filter(None, [earlier.text, later.text])),
+        files=earlier.files + later.files,
+        photos=earlier.photos + later.photos,
+        documents=earlier.documents + later.documents,
+        people=tuple(sorted({*earlier.people, *later.people})),
+    )
 
 
 TRANSCRIBED = "[A voice note. The words of its message are a transcript, which may have errors.]"
@@ -85,6 +127,12 @@ class _Parts:
             return file.text if attachment.is_voice else ""
         return ""
 
+    def with_text(self, text: str) -> ModelMessage:
+        photos, documents = tuple(self.photos), tuple(self.documents)
+        return ModelMessage(
+            "user", text, files=tuple(self.files), photos=photos, documents=documents
+        )
+
 
 @dataclass(frozen=True)
 class QuestionReader:
@@ -117,8 +165,8 @@ class QuestionReader:
         text = word_message(
             replace(turn.message, passages=tuple(passages)), parts.texts, self._zone
         )
-        photos, documents = tuple(parts.photos), tuple(parts.documents)
-        return ModelMessage("user", text, photos=photos, documents=documents), parts.files
+        question = _joined(await self._read_missed(turn), parts.with_text(text))
+        return replace(question, files=()), list(question.files)
 
     async def with_recent_files(
         self, history: Sequence[Sequence[ModelMessage]]
@@ -134,11 +182,40 @@ class QuestionReader:
 
         return [[with_files(message) for message in turn] for turn in history]
 
+    async def _read_missed(self, question: TurnRecord) -> ModelMessage:
+        """The latest of what the agent has missed that fits, with as many files as one turn has."""
+        room, heading = self.settings.agent.history_chars // MISSED_SHARE, MISSED
+        missed, files = ModelMessage("user"), 0
+        async for turn in _missed_turns(question, self.contents.store):
+            files += len(turn.message.files)
+            read = await self._read_missed_turn(
+                turn, max(room, 4 * _SHORTEST), files <= self.settings.limits.files_per_turn
+            )
+            room -= len(read.text) + sum(len(each.excerpt) for each in read.documents)
+            if room < 0:
+                heading = f"{MISSED}\n{EARLIER_LEFT_OUT}"
+                break
+            missed = _joined(read, missed)
+        return _joined(ModelMessage("user", heading), missed) if missed.text else missed
+
+    async def _read_missed_turn(
+        self, turn: TurnRecord, characters: int, keeps_files: bool
+    ) -> ModelMessage:
+        parts = _Parts(turn.request.id, characters // 8, characters // 8)
+        message = _cut(turn.message, characters, keeps_files)
+        passages = await sent_before(turn, self.contents.store, characters)
+        passages += [await self._read_passage(turn, each, parts, None) for each in message.passages]
+        if turn.author and (written := _quoted(turn, characters // 2)):
+            passages.append(written)
+        text = word_missed(replace(message, passages=tuple(passages)), parts.texts, self._zone)
+        return replace(parts.with_text(text), people=people_in(message))
+
     async def _read_passage(
-        self, turn: TurnRecord, passage: Passage, parts: _Parts, writer: Writer
+        self, turn: TurnRecord, passage: Passage, parts: _Parts, writer: Writer | None
     ) -> Passage:
-        """What the sender sent must be read. A file that they only point at may be just named."""
-        is_needed, words = passage.kind in ("own", "forward"), [passage.text]
+        """What the asker sent must be read. A file that they only point at may be just named, and
+        so may one of a missed turn, which has no writer."""
+        is_needed, words = writer and passage.kind in ("own", "forward"), [passage.text]
         for attachment in (file for file in passage.files if file.ref):
             try:
                 file = await self.contents.read(turn, writer, attachment)

@@ -14,6 +14,7 @@ from lastword_shared.codec import Json, as_object, as_objects, as_string, dig
 from lastword_shared.decoding import SurrogateJoiner, valid_json, valid_text, valid_value
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.events import Tool
+from lastword_shared.model.hand_over import HandOver
 from lastword_shared.model.history import without_replies
 from lastword_shared.model.messages import File
 from lastword_shared.model.model_text import shorten
@@ -149,6 +150,12 @@ class Run:
                 before = self._assignment.checkpoint.messages[0].text
                 await self.steering.note_heard(remark)
                 self._question += self._assignment.checkpoint.messages[0].text.removeprefix(before)
+            case {"type": "CUSTOM", "name": "lastword.pause"}:
+                value = event.get("value")
+                reason = as_string(value) or dig(as_object(value), str, "reason")
+                await self._assignment.hand_over(HandOver("agent", reason=reason))
+            case {"type": "CUSTOM", "name": "lastword.resume"}:
+                await self._assignment.hand_over(HandOver("agent", pauses=False))
             case {"type": "CUSTOM"}:
                 self._take_custom(event)
             case {"type": "TOOL_CALL_START"}:

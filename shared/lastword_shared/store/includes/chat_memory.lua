@@ -1,12 +1,21 @@
 -- What a chat remembers, and for how long.
 -- Includes: journal, paging.
 
--- A chat's keys expire only while it has no open turn and no open prompt.
+-- Whether staff answer the chat, and not its agent.
+local function is_paused(chat)
+  return call('HGET', K.state(chat), 'paused') ~= false
+end
+
+local function keep_chat(chat)
+  for _, key in ipairs({K.state, K.history, K.turns, K.seen, K.missed}) do call('PERSIST', key(chat)) end
+end
+
+-- A chat's keys expire only while it has no open turn, no open prompt and no pause.
 local function expire_if_settled(chat)
   if call('EXISTS', K.open(chat)) == 1 then return end
   call('PEXPIRE', K.events(chat), REPLAY)
-  if call('EXISTS', K.asking(chat)) == 1 then return end
-  for _, key in ipairs({K.state, K.history, K.seen}) do call('PEXPIRE', key(chat), RETENTION) end
+  if call('EXISTS', K.asking(chat)) == 1 or is_paused(chat) then return end
+  for _, key in ipairs({K.state, K.history, K.seen, K.missed}) do call('PEXPIRE', key(chat), RETENTION) end
   call('PEXPIRE', K.turns(chat), int(longest_stay()))
 end
 

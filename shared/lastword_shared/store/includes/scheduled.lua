@@ -1,6 +1,6 @@
 -- How a turn waits for its time, and what becomes of it then. One that recurs stays `scheduled`, and
 -- each of its firings is a turn of its own.
--- Includes: finish, jobs, person_index, requests, sent_turns, talk, turn_state.
+-- Includes: finish, inbox, missed, person_index, requests, sent_turns, talk, turn_state.
 
 -- Lists a scheduled turn under its next time. A chat's turns for one time keep their order.
 local function wait_until(chat, turn, at)
@@ -25,7 +25,7 @@ end
 
 local function read_scheduled(turn)
   return fields(K.turn(turn), 'state', 'chat', 'accepted_at', 'scheduled_for', 'about', 'draft', 'draft_status',
-    'preview', 'remember', 'cron', 'time_zone', 'file_sizes', 'latest', 'latest_dead')
+    'preview', 'remember', 'author', 'cron', 'time_zone', 'file_sizes', 'latest', 'latest_dead')
 end
 
 local function owner_of(t)
@@ -44,7 +44,11 @@ local function start_now(turn, t, worker, question_chars)
   end
   -- In another person's question, an owner's words would be out of the reach of their erasure.
   local may_be_quoted = not t.about or call('HGET', K.state(chat), 'only_person') == owner_of(t)
-  if t.remember and may_be_quoted then note_sent(chat, turn) end
+  if t.author then
+    note_staff(chat, turn, t.author, t.remember and may_be_quoted)
+  elseif t.remember and may_be_quoted then
+    note_sent(chat, turn)
+  end
   start_attempt(chat, turn, worker)
   finish(chat, turn, {final = t.draft, status = t.draft_status, has_text = t.preview ~= ''})
   return #t.draft

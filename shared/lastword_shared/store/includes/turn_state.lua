@@ -1,5 +1,5 @@
 -- How a turn is made and begun.
--- Includes: chat_lease, events, jobs.
+-- Includes: chat_lease, chat_memory, events, jobs.
 
 -- Changes a turn's state by a row of the table in model/turn.py. Nothing else may change it.
 local function move(turn, transition)
@@ -14,9 +14,8 @@ local function list_as_open(chat, turn, accepted_at)
   call('ZADD', K.unacked, accepted_at, turn)
   call('ZADD', K.open(chat), accepted_at, turn)
   call('ZADD', K.turns(chat), 'NX', accepted_at, turn) -- One that is reopened keeps its place.
-  for _, key in ipairs({K.events, K.state, K.history, K.turns, K.seen}) do
-    call('PERSIST', key(chat))
-  end
+  call('PERSIST', K.events(chat))
+  keep_chat(chat)
 end
 
 -- Makes a queued turn, and keeps the files that were staged for it.

@@ -3,7 +3,7 @@
 -- Input: chat, turn, request, arrival, depth, is_direct, mark, read_until, hold, sender_name,
 -- when_busy, question_chars.
 -- Output: accepted, repeat, full, erased or 'quotes the erased'.
--- Includes: busy_agent, chat_memory, decisions, erasure_marks, jobs, journal, person_index, requests, sent_turns, talk, turn_state.
+-- Includes: busy_agent, chat_memory, decisions, erasure_marks, inbox, journal, missed, person_index, requests, sent_turns, talk, turn_state.
 
 local chat, turn, request = args.chat, args.turn, args.request
 if is_known(chat, turn) then return 'repeat' end
@@ -23,7 +23,8 @@ local function has_room()
   end
   return true
 end
-if not has_room() then
+local is_for_staff = request.kind == 'question' and is_paused(chat)
+if not (is_for_staff or has_room()) then
   call('DEL', K.files(turn))
   return 'full'
 end
@@ -52,6 +53,7 @@ if args.mark or request.kind == 'new' then call('DEL', K.overheard(chat)) end
 quote_talk(chat, turn, args.question_chars)
 attach_program_turns(chat, turn)
 if request.kind == 'question' then journal('message.received', chat, {turn = turn}) end
-steer_or_interrupt(chat, current, turn, args.when_busy)
+if request.kind == 'new' then drop_missed(chat, call('ZRANGE', K.missed(chat), 0, -1)) end
+if not is_for_staff then steer_or_interrupt(chat, current, turn, args.when_busy) end
 queue_question(chat, turn)
 return 'accepted'

@@ -1,7 +1,7 @@
 -- Changes a question that the chat has seen no answer to, or holds it back for a further part.
 -- Input: chat, turn, revision, arrival, request, part, mark, hold.
 -- Output: 1, or 0 if it is too late or the question has changed, or what `erasure_verdict` says.
--- Includes: chat_memory, erasure_marks, jobs, person_index, requests, turn_state.
+-- Includes: chat_memory, erasure_marks, jobs, journal, person_index, requests, turn_state.
 
 local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
 local t = fields(key, 'state', 'lease_until')
@@ -14,7 +14,7 @@ if erasure then return erasure end
 note_quoted(chat, args.arrival)
 if args.request then
   set_fields(K.request(turn), args.request)
-  call('HINCRBY', K.request(turn), 'revision', 1)
+  journal('message.received', chat, {turn = turn, key = call('HINCRBY', K.request(turn), 'revision', 1)})
 end
 if args.part then
   first_sight(chat, args.part)

@@ -1,8 +1,8 @@
 -- Asks the request of an earlier turn again as a new turn, once for each id. What the earlier asking
 -- still does or waits for ends in the same step, so that only one of the two can be approved.
 -- Input: earlier, turn, refs, depth, by_asker, remarks.
--- Output: accepted, repeat, full, gone or 'files gone'.
--- Includes: decisions, erasure_marks, jobs, pieces, requests, turn_state.
+-- Output: accepted, repeat, full, paused, gone or 'files gone'.
+-- Includes: chat_memory, decisions, erasure_marks, inbox, jobs, pieces, requests, turn_state.
 
 local earlier, turn = args.earlier, args.turn
 if call('EXISTS', K.turn(turn)) == 1 then return 'repeat' end
@@ -13,6 +13,7 @@ if not (chat and erased_at(chat, sender) < tonumber(first.accepted_at)) then ret
 for _, ref in ipairs(args.refs) do
   if not has_file(K.files(request_of(earlier)), ref) then return 'files gone' end
 end
+if is_paused(chat) then return 'paused' end
 if call('LLEN', K.inbox(chat)) >= args.depth then return 'full' end
 
 local last = earlier

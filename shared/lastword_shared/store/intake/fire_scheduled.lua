@@ -53,7 +53,7 @@ if is_late or is_known(chat, turn) then
   return 'skipped'
 end
 if t.latest and is_being_decided(t.latest) then return 'waits' end
-if not t.draft and call('LLEN', K.inbox(chat)) >= args.depth then return 'waits' end
+if not t.draft and (is_paused(chat) or call('LLEN', K.inbox(chat)) >= args.depth) then return 'waits' end
 if not t.draft and backs_off() then
   wait_until(chat, schedule, args.next_at)
   return 'unreachable'

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from lastword_shared import codec
-from lastword_shared.errors import InboxFull, InvalidInput, NotFound
+from lastword_shared.errors import Conflict, InboxFull, InvalidInput, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.turn import TurnRecord, turn_id
@@ -65,6 +65,8 @@ class Retries:
             raise NotFound(f"turn {turn.id} has expired")
         if verdict == "files gone":
             raise NotFound(f"the files of turn {turn.id} have expired, so they must be resent")
+        if verdict == "paused":
+            raise Conflict(f"{turn.chat} is paused, so its agent answers nothing: resume it first")
         if verdict == "full":
             raise InboxFull.at(self.limits.inbox_depth, "messages already wait")
         return again, verdict == "accepted"

@@ -136,10 +136,12 @@ class Schedule:
         files: Mapping[str, File],
         remember: bool,
         terms: Terms = ONCE,
+        author: str = "",
     ) -> None:
         await self.intake.stage_files(chat, turn, files, terms.owner)
         sizes = {ref: len(file.data) for ref, file in files.items()}
         more = {"file_sizes": codec.dump(sizes)} if files and terms.recurrence else {}
+        more |= {"author": author} if author else {}
         await self._add(chat, turn, at, terms, _Content.of_answer(final, remember, **more))
 
     async def configure(self, link: Link, settings: Settings) -> None:

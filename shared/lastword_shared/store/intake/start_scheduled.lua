@@ -1,9 +1,10 @@
 -- Turns some of the scheduled turns whose time has come into ordinary ones. They were accepted long
 -- ago, so the limits on what waits in a chat do not refuse them now. One that recurs is left to the
--- caller, who can tell its next time, and is due again shortly unless that fires it.
+-- caller, who can tell its next time, and is due again shortly unless that fires it. So is a question
+-- for a paused chat.
 -- Input: worker, count, question_chars.
 -- Output: now, how many it has looked at as seen, and those that recur as recurring.
--- Includes: paging, scheduled.
+-- Includes: chat_memory, paging, scheduled.
 
 local seen, recurring, room = 0, {}, PAGE_BYTES
 for _, turn in ipairs(call('ZRANGEBYSCORE', K.scheduled, 0, int(now), 'LIMIT', 0, args.count)) do
@@ -16,6 +17,8 @@ for _, turn in ipairs(call('ZRANGEBYSCORE', K.scheduled, 0, int(now), 'LIMIT', 0
       owner = owner_of(t), file_sizes = t.file_sizes,
     }
     room = room - #(t.draft or '')
+  elseif t.state == 'scheduled' and not t.draft and is_paused(t.chat) then
+    call('ZADD', K.scheduled, int(now + LEASE + seen), turn)
   elseif t.state == 'scheduled' then
     call('ZREM', K.upcoming(t.chat), turn)
     call('HDEL', K.turn(turn), 'draft', 'draft_status', 'preview', 'remember')

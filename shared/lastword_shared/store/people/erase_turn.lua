@@ -1,7 +1,7 @@
 -- Erases one turn of a chat that goes on, with its pages if that is hosted.
 -- Input: turn, pages, chat.
 -- Output: 1 if there was such a turn.
--- Includes: chat_memory, hosted, jobs, turn_end.
+-- Includes: chat_memory, hosted, inbox, turn_end.
 
 local turn = args.turn
 if not delete_turn(chat, turn) then return 0 end

@@ -167,6 +167,12 @@ def _without_answer(turn: StoredTurn, keeps_prompts: bool) -> dict[str, str]:
     return {name: codec.dump(value) for name, value in changes.items()}
 
 
+def _has_read(turn: TurnRecord, missed: set[str]) -> bool:
+    """Whether its model may have been given any of these turns from a pause."""
+    has_begun = turn.progress.attempt and not turn.missed_at
+    return bool(has_begun) and not missed.isdisjoint(turn.request.missed.split())
+
+
 SOMEONE_ERASED = Person(name="Someone who was erased")
 
 
@@ -199,7 +205,8 @@ class Redaction:
             if self._is_own(turn.record, found):
                 found.own_turns.append(turn.record.id)
                 continue
-            if turn.record.source == "retry" and turn.record.retry_of in found.tainted:
+            is_resent = turn.record.source == "retry" and turn.record.retry_of in found.tainted
+            if is_resent or _has_read(turn.record, {*found.own_turns, *quoting}):
                 await self._taint(turn.record.id, found)
             for prompt in filter(self._has_decided, turn.record.prompts):
                 if original := await self._turn_of(prompt.copy_of):

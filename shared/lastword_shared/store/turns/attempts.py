@@ -37,6 +37,8 @@ class Closing:
     """It replaces what an agent keeps with the conversation, which goes when the history does."""
     agent: str | None = None
     """It names the agent that paused, which alone may go on."""
+    has_caught_up: bool = False
+    """Whether `history` has what the agent had missed, which no later question then gets."""
 
     def as_argument(self) -> dict[str, object]:
         argument = {
@@ -44,6 +46,7 @@ class Closing:
             "status": self.final.status,
             "has_text": bool(self.final.text),
             "history": codec.dump(self.history) if self.history else None,
+            "has_caught_up": self.has_caught_up or None,
             "keep": self.keep,
             "agent": self.agent,
             "kept": codec.dump(self.kept) if self.kept else None,
@@ -177,6 +180,7 @@ class OpenOptions:
     resume_seconds: float = 0
     """For so long after its writer has gone, another may take it over."""
     max_tries: int = 1
+    author: str = ""
 
 
 @dataclass(frozen=True)
@@ -216,6 +220,7 @@ class Turns:
                 turn=turn,
                 limit=options.limit,
                 remember=options.remember,
+                author=options.author or None,
                 resume=ms(options.resume_seconds) or None,
                 max_tries=options.max_tries,
                 **opener,

@@ -1,9 +1,9 @@
 -- Opens a turn that a program writes. With `resume`, it takes over an unfinished turn that was
 -- opened so too. The token lets a caller whose reply was lost ask again.
--- Input: chat, turn, token, resume, max_tries, limit, remember, trace, worker.
+-- Input: chat, turn, token, resume, max_tries, limit, remember, author, trace, worker.
 -- Output: its attempt, or 0 if the turn is someone else's, or 'full' if the chat has too many turns
 -- that are not settled.
--- Includes: requests, sent_turns, turn_state.
+-- Includes: missed, requests, sent_turns, turn_state.
 
 local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
 local t = fields(key, 'state', 'opened_by', 'attempt', 'resume_ms', 'stop')
@@ -16,7 +16,11 @@ else
   if call('ZSCORE', K.seen(chat), turn) then return 0 end -- It was delivered, and has been shed.
   if args.limit and call('ZCARD', K.open(chat)) >= args.limit then return 'full' end
   create_turn(chat, turn, 'outside')
-  if args.remember then note_sent(chat, turn) end
+  if args.author then
+    note_staff(chat, turn, args.author, args.remember)
+  elseif args.remember then
+    note_sent(chat, turn)
+  end
   if args.trace then store_request(chat, turn, {trace = args.trace}) end
 end
 

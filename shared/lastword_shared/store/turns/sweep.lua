@@ -2,7 +2,7 @@
 -- has handled many bytes of finals, and says how far it came.
 -- Input: give_up, steady, max_tries, offset, count.
 -- Output: next_offset, repairs, orphans.
--- Includes: chat_lease, events, jobs, paging, turn_end, turn_state.
+-- Includes: chat_lease, events, inbox, jobs, paging, turn_end, turn_state.
 
 local repairs, orphans, room = {}, {}, PAGE_BYTES
 

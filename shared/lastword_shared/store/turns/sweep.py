@@ -84,5 +84,5 @@ class Sweeper:
 
     async def has_open_work(self, link: Link) -> bool:
         """One cheap command, by which the watchdog passes over a quiet shard."""
-        lists = "unacked", "prompts", "relays", "scheduled"
+        lists = "unacked", "prompts", "relays", "scheduled", "pause_ends"
         return bool(await link.command("EXISTS", *map(link.key, lists)))

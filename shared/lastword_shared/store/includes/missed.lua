@@ -1,0 +1,58 @@
+-- What a chat's agent has missed: the messages of a pause, and whatever staff wrote. The chat lists
+-- their turns until an answer that has read them is in the history.
+-- Includes: chat_memory, jobs, requests, turn_end.
+
+local MOST_MISSED = 500
+
+-- Lets a turn expire that was kept only for a pause.
+local function expire_missed(turn)
+  if call('PTTL', K.turn(turn)) ~= -1 then return end
+  local state = call('HGET', K.turn(turn), 'state')
+  if state == 'delivered' or state == 'dead' then expire_turn(turn) end
+end
+
+local function drop_missed(chat, turns)
+  for _, turn in ipairs(turns) do
+    if call('ZREM', K.missed(chat), turn) == 1 then expire_missed(turn) end
+  end
+end
+
+-- Lists a turn, and returns its place. That is a time in microseconds, which rises strictly.
+local function note_missed(chat, turn)
+  local latest = tonumber(call('ZRANGE', K.missed(chat), -1, -1, 'WITHSCORES')[2]) or 0
+  local place = int(math.max(1000 * now, latest + 1))
+  call('ZADD', K.missed(chat), place, turn)
+  drop_missed(chat, call('ZRANGE', K.missed(chat), 0, -MOST_MISSED - 1))
+  return place
+end
+
+local function missed_by(turn)
+  local turns = {}
+  for each in string.gmatch(request_fields(turn, 'missed').missed or '', '%S+') do turns[#turns + 1] = each end
+  return turns
+end
+
+-- Hands them to a question that starts, behind those that it had when it was asked before. One that
+-- is still being written is left for the next question.
+local function attach_missed(chat, question)
+  local listed = call('ZRANGE', K.missed(chat), 0, -1)
+  if not listed[1] or call('HGET', K.turn(question), 'resumes') then return end
+  local turns, is_attached = missed_by(question), {}
+  for _, turn in ipairs(turns) do is_attached[turn] = true end
+  for _, turn in ipairs(listed) do
+    if not (is_attached[turn] or is_unfinished(call('HGET', K.turn(turn), 'state'))) then turns[#turns + 1] = turn end
+  end
+  if turns[1] then
+    call('HSET', K.request(request_of(question)), 'missed', table.concat(turns, ' ', math.max(1, #turns - MOST_MISSED + 1)))
+  end
+end
+
+-- Notes that staff write a turn. In a paused chat, that answers whoever waits, and puts off the end.
+local function note_staff(chat, turn, author, remember)
+  call('HSET', K.turn(turn), 'author', author)
+  if remember then note_missed(chat, turn) end
+  if not is_paused(chat) then return end
+  call('HSET', K.state(chat), 'pause_answered_by', author, 'pause_answered_at', int(now))
+  call('HDEL', K.state(chat), 'pause_waiting_from')
+  call('ZADD', K.pause_ends, int(now + call('HGET', K.state(chat), 'pause_ms')), chat)
+end
