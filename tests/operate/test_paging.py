@@ -243,7 +243,7 @@ async def test_usage_tells_the_erased_from_programs(fleet, cli):
         await fleet.store.usage.charge(str(number), Address("acme", "1"), person, Cost(1, number))
     await fleet.run("forget_person", account="acme", person="1")
     rows = (await fleet.run("get_usage"))["rows"]
-    assert [(r["person"], r["is_erased"], r["tokens"]) for r in rows] == [
+    assert [(r["person"], "is_erased" in r, r["tokens"]) for r in rows] == [
         ("", True, 2),
         ("", False, 1),
     ]

@@ -155,7 +155,10 @@ async def retry_turn(context: Context, turn: TurnId) -> Retried:
 async def ask_again(context: Context, turn: TurnId) -> Repaired:
     """Ask the question of a failed turn again, with its files, as a new turn."""
     failed = (await context.store.inspector.snapshot(turn)).turn
-    again, made = await context.store.retries.retry_failed(failed)
+    return _asked_again(turn, *await context.store.retries.retry_failed(failed))
+
+
+def _asked_again(turn: str, again: str, made: bool) -> Repaired:
     sentence = f"Turn {turn} {'is' if made else 'was already'} asked again as turn {again}."
     return {"id": turn, "asked_again_as": again, "changed": made, "summary": sentence}
 
@@ -246,8 +249,8 @@ async def whose(store: Store, chat: str, person: str | None, name: str = "") -> 
 
 async def _retry_dead(context: Context, dead: TurnRecord) -> Repaired:
     if has_failed(dead) and not dead.retried_as:  # All that it could deliver is an old notice.
-        asked = await ask_again(context, dead.id)
-        return {**asked, "retried_as": asked["asked_again_as"]}
+        again, made = await context.programs.retry(dead.id)
+        return {**_asked_again(dead.id, again, made), "retried_as": again}
     again, made = await context.store.inspector.retry(dead.id)
     sentence = f"Turn {dead.id} {'is' if made else 'was already'} retried as turn {again}."
     return {"id": dead.id, "retried_as": again, "changed": made, "summary": sentence}

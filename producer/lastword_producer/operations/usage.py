@@ -57,7 +57,7 @@ class UsageLine(Counts, total=False):
     chat: str
     day: str
     is_erased: bool
-    """The row sums up erased people and chats. Any other with no person is of programs."""
+    """Only the sum of erased people and chats has it. Any other row with no person is programs'."""
 
 
 UsageReport = TypedDict(
@@ -92,7 +92,7 @@ def _view(report: Report) -> list[Table]:
     def label(row: Report, name: str) -> str:
         if row[name] or name == "name":
             return short_name(row[name]) if name == "name" else str(row[name])
-        return "(erased)" if row["is_erased"] else "(a program)"
+        return "(erased)" if row.get("is_erased") else "(a program)"
 
     def counts(row: Report) -> list[str]:
         return [f"{row[name]:,}" for name in _COUNTS]
@@ -189,17 +189,13 @@ def _read_day(name: str, given: str, time_zone: str) -> date:
 
 def _label(row: UsageRow, by: Grouping) -> dict[str, object]:
     is_erased = row.chat.endswith(":")
-    labels: dict[Grouping, dict[str, object]] = {
-        "person": {"account": row.account, "person": row.person.id, "is_erased": is_erased},
-        "chat": {
-            "account": row.account,
-            "chat": "" if is_erased else row.chat,
-            "is_erased": is_erased,
-        },
+    label = {
+        "person": {"account": row.account, "person": row.person.id},
+        "chat": {"account": row.account, "chat": "" if is_erased else row.chat},
         "account": {"account": row.account},
         "day": {"day": str(row.day)},
-    }
-    return labels[by]
+    }[by]
+    return {**label, "is_erased": True} if is_erased and by in ("person", "chat") else {**label}
 
 
 def _counts(cost: Cost) -> Counts:

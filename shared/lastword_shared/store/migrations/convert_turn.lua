@@ -12,4 +12,10 @@ if next(args.request) then
 end
 set_fields(key, args.changed)
 call('HDEL', key, unpack(args.dropped))
+-- A failed question that died was on both lists, even once it had been asked again.
+local t = fields(key, 'state', 'status', 'asked_again_as')
+if t.state == 'dead' and t.status == 'failed' then
+  call('ZREM', K.failed, args.turn)
+  if t.asked_again_as then call('ZREM', K.dead, args.turn) end
+end
 return 1
