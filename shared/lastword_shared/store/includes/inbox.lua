@@ -1,5 +1,5 @@
 -- How a chat's questions reach its agent one at a time, unless the chat is paused.
--- Includes: chat_memory, events, jobs, missed, requests, running_turn, turn_state.
+-- Includes: chat_memory, events, jobs, journal, missed, requests, running_turn, turn_state.
 
 local NO_ANSWER = '{"segments":[],"status":"done","media":[],"notice":""}'
 
@@ -14,6 +14,7 @@ local function leave_to_staff(chat, turn)
   call('ZADD', K.finals, int(now), turn)
   append_final(chat, turn, NO_ANSWER)
   dequeue(turn)
+  journal('turn.missed', chat, {turn = turn})
   local new_at = tonumber(call('HGET', K.state(chat), 'new_at')) or 0
   if tonumber(call('HGET', key, 'accepted_at')) >= new_at then
     call('HSETNX', K.state(chat), 'pause_waiting_from', note_missed(chat, turn))
