@@ -5,13 +5,13 @@
 -- Includes: finish, person_index, requests, turn_state.
 
 local dead, turn = args.dead, args.turn
-local t = fields(K.turn(dead), 'chat', 'state', 'final', 'status', 'retried_as', 'about', 'prompts', 'undecided')
+local t = fields(K.turn(dead), 'chat', 'state', 'final', 'status', 'retried_as', 'about', 'author', 'prompts', 'undecided')
 local request = request_fields(dead, 'sender', 'reply_to')
 if t.state ~= 'dead' then return false end
 if t.retried_as then return 0 end
 
 create_turn(t.chat, turn, 'retry')
-call('HSET', K.turn(turn), 'retry_of', dead)
+set_fields(K.turn(turn), {retry_of = dead, author = t.author or nil})
 if request.reply_to then store_request(t.chat, turn, {reply_to = request.reply_to}) end
 note_about(t.chat, turn, t.about or request.sender and string.match(t.chat, '^[^:]*:') .. request.sender)
 -- The prompts stay the dead turn's, which holds their decisions. This one only shows them.
