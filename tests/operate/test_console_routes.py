@@ -49,10 +49,24 @@ async def test_a_route_answers_what_its_command_prints(fleet, cli, store):
     assert (ids("failed"), ids("dead list")) == ([fleet.failed], [fleet.dead])
     turn = answers[f"turn {fleet.answered}"]
     assert (turn["question"], turn["sender_name"]) == ("Is *** my key?", "Ada Lovelace")
+    (failed,), (dead,) = answers["failed"]["turns"], answers["dead list"]["turns"]
+    assert (failed["question"], failed["person_name"]) == ("Is *** my key?", "Ada Lovelace")
+    assert (dead["answer"], dead["person_name"]) == ("Your parcel is on its way.", "Ada Lovelace")
     status = await described(fleet, "get", "/v1/status")
     assert status["workers"] == (await cli.json("status"))["workers"]
     await store.samples.take()
     assert (await described(fleet, "get", "/v1/trend"))["samples"]
+
+
+async def test_routes_give_pages_and_retry_all(fleet, pipeline):
+    query = "?sender=ada&limit=1"
+    latest = await described(fleet, "get", "/v1/turns", query)
+    earlier = await described(fleet, "get", "/v1/turns", f"{query}&after={latest['next']}")
+    assert [page["turns"][0]["id"] for page in (latest, earlier)] == [fleet.failed, fleet.answered]
+    assert (await fleet.http.get(f"/v1/dead?after={latest['next']}")).status == 400
+    assert (await described(fleet, "get", "/v1/usage", "?from=2020-01-01"))["warning"]
+    assert (await described(fleet, "post", "/v1/dead/retry"))["retried"] == 1
+    await pipeline.shows("Your parcel is on its way.")
 
 
 async def test_a_dead_letter_is_dropped_and_is_sent_again_once(fleet, pipeline):

@@ -18,6 +18,7 @@ from lastword_shared.model.usage import Cost, today
 from lastword_shared.platform.inbound import Message
 from lastword_shared.store import Store
 from lastword_shared.store.fleet.providers import name_for
+from lastword_shared.store.journal.reader import SinkReader
 from lastword_shared.store.lists import paging
 from lastword_shared.store.lists.paging import ListQuery, SortedList
 from lastword_shared.store.people.access import Stranger
@@ -283,3 +284,17 @@ async def test_usage_takes_a_period_in_the_fleets_zone(store, make_settings, cli
     assert (
         "are not counted" in (await cli("usage", "--from", "2020-01-01", "--to", "2020-02-01")).out
     )
+
+
+async def test_status_shows_the_sinks_to_a_wide_caller_alone(fleet, cli):
+    store = fleet.store
+    for link in store.shards:
+        await store.journal.register(link, ["hook:crm"], 60)
+    assert "hook:crm, up to date; NO WATCHDOG SERVES IT" in (await cli("status")).out
+    await fleet.ask(Address("acme", "1"))
+    for link in store.shards:
+        reader = SinkReader(link, "hook:crm", 60)
+        assert await reader.acquire()
+        await reader.report("HTTP 503")
+    assert " s behind; HTTP 503" in (await cli("status")).out
+    assert (await fleet.run("get_status", ["acme"]))["sinks"] == []
