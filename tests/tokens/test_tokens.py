@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import replace
+from functools import partial
 
 import aiohttp
 import pytest
@@ -254,7 +255,8 @@ async def test_a_token_may_precede_its_account_and_does_not_outlive_it(operator)
         await operator.ok("POST", "/accounts/acme/erase")
         await operator.ok("PUT", "/accounts/acme", WEB)
         await operator.ok("POST", "/chats/acme:ann/prompts", OFFER | {"text": "A new customer"})
-        assert b"A new customer" not in await asyncio.wait_for(events.read(), 20)
+        async with asyncio.timeout(20):
+            assert b"A new customer" not in await events.read()
     assert await alone.refusal("GET", "/me") == UNAUTHORIZED
     assert (await both.ok("GET", "/me"))["accounts"] == ["api"]
     assert await both.refusal("GET", "/prompts?chat=acme:ann") == (404, "unknown_account")
@@ -271,3 +273,37 @@ async def test_a_removed_name_passes_on_with_only_the_token_that_adds_it_or_if_i
         await operator.ok("DELETE", "/accounts/acme")
         await adder.ok("PUT", "/accounts/acme", WEB)
         assert await names(operator) == left
+
+
+async def test_each_action_is_recorded_once_under_its_token(operator, reading, cli):
+    sink = await reading("archive")
+    ci = await operator.make("ci", accounts=["telegram"])
+    ask = partial(ci.ok, "POST", f"/chats/{CHAT}/messages")
+    now = (await ask({"text": "Now?"}))["turn"]
+    first, second = [(await ask({"text": "Later?", "at": LATER}))["turn"] for _ in range(2)]
+    prompt = await ci.ok("POST", f"/chats/{CHAT}/prompts", OFFER)
+    await ci.ok("POST", f"/prompts/{prompt['id']}/decision", {"choice": "No"})
+    await ci.ok("POST", f"/turns/{now}/stop")
+    await ci.ok("DELETE", f"/scheduled/{first}")
+    await cli.json("cancel", second)
+    await ci.ok("PUT", "/accounts/telegram/access/7", {"rule": "deny"})
+    await ci.ok("GET", "/tokens")
+    assert await ci.refusal("POST", "/reseal") == FORBIDDEN
+    await ci.ok("DELETE", "/accounts/telegram/people/7")
+    await cli.json("forget", CHAT)
+
+    entries = await sink.read()
+    assert [e.facts["token"] for e in entries if e.type == "prompt.decided"] == ["ci"]
+    assert sorted(
+        (e.facts["operation"], e.facts["token"], e.account, e.chat, e.facts.get("subject", e.turn))
+        for e in entries
+        if e.type == "operation.run"
+    ) == [
+        ("cancel_scheduled", "(command line)", "telegram", CHAT, second),
+        ("cancel_scheduled", "ci", "telegram", CHAT, first),
+        ("create_token", "(settings)", "", "", "ci"),
+        ("forget", "(command line)", "telegram", "", ""),
+        ("forget", "ci", "telegram", "", ""),
+        ("set_rule", "ci", "telegram", "", "7"),
+        ("stop_turn", "ci", "telegram", CHAT, now),
+    ]
