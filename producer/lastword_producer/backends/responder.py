@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from lastword_producer.writing.writer import Writer
 from lastword_shared.model.events import Media, Segment, Status, Tool
+from lastword_shared.model.hand_over import HandOver
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.prompts import Prompt
 from lastword_shared.model.steps import Steps
@@ -146,6 +147,8 @@ class Assignment:
     """Starts the turn's tries and its wait afresh, without a checkpoint."""
     ending: asyncio.Event
     """It is set before a cancellation that ends the turn. After any other, a worker takes over."""
+    hand_over: Callable[[HandOver], Awaitable[None]] = lambda wish: asyncio.sleep(0)
+    """Pauses the turn's chat, or takes that back. The answer goes on either way."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 from typing import NamedTuple
 
-from lastword_shared.errors import NotFound
+from lastword_shared.errors import Conflict, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.turn import turn_id
 from lastword_shared.model.usage import Cost, last_days, next_midnight
@@ -40,6 +40,7 @@ def _worded(cost: Cost) -> str:
 
 NOTHING_TO_RETRY = "You have asked nothing in this conversation that I could answer again."
 NO_LONGER_KEPT = "I no longer have that question with its files. Please send it again."
+STAFF_ANSWER = "Our staff have this chat, so I cannot answer again just now."
 NO_USAGE = "I cannot look up your usage just now. Please try again in a minute."
 
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
@@ -116,6 +117,8 @@ class CommandHandler:
             await accept_or_explain(store, message, asking)
         except NotFound:
             await self._tell(message, NO_LONGER_KEPT)
+        except Conflict:
+            await self._tell(message, STAFF_ANSWER)
 
     async def _usage(self, message: Message) -> None:
         chat, store = message.chat, self._store

@@ -22,6 +22,7 @@ from .providers.chain import Chain
 from .providers.history import paragraphs
 from .tools.base import ToolResult
 from .tools.context import Question
+from .tools.hand_over import collecting_hand_overs
 from .tools.toolbox import Toolbox
 
 KEPT_FILES = 20
@@ -170,13 +171,16 @@ class ToolLoop:
         writer, turn, tool = assignment.writer, assignment.turn, Tool(call.id, call.name)
         writer.tool(tool)
         question = Question(turn.chat, turn.message.sender, turn.id)
-        result = await self.toolbox.run(
-            call,
-            question,
-            partial(writer.progress, tool),
-            is_approved,
-            len(assignment.checkpoint.messages),
-        )
+        with collecting_hand_overs() as wishes:
+            result = await self.toolbox.run(
+                call,
+                question,
+                partial(writer.progress, tool),
+                is_approved,
+                len(assignment.checkpoint.messages),
+            )
+        for wish in wishes:
+            await assignment.hand_over(wish)
         text, failed = valid_text(result.text), result.is_error
         never_ran = [each for each in assignment.checkpoint.never_ran if each != call.id]
         assignment.checkpoint.never_ran = never_ran + [call.id] * (result.effect == "none")
