@@ -21,6 +21,13 @@ local function read_until(only)
   return earliest
 end
 
+-- The position of the oldest entry that a sink has read and not acked, or nothing.
+local function oldest_pending(sink)
+  local reply = redis.pcall('XREADGROUP', 'GROUP', sink, 'owner', 'COUNT', 1, 'STREAMS', K.journal, '0')
+  local first = reply and reply[1] and reply[1][2][1]
+  return first and first[1]
+end
+
 -- Starts a sink's group behind a position, with nothing pending.
 local function start_group(sink, position)
   redis.pcall('XGROUP', 'DESTROY', K.journal, sink)

@@ -1,6 +1,6 @@
 -- Reads a sink's next entries: those that are pending after a position, or else new ones. The one
 -- consumer name is shared by every worker in turn, so nothing needs to be claimed.
--- Input: sink, token, count, pending_after, is_idle.
+-- Input: sink, token, count, pending_after, only_pending, is_idle.
 -- Output: entries and are_pending. It is false if the sink has another worker.
 -- Includes: sinks.
 
@@ -18,9 +18,10 @@ local function read(from)
 end
 
 local pending = args.pending_after and read(args.pending_after) or {}
-if pending[1] then return named{entries = pending, are_pending = true} end
+if pending[1] or args.only_pending then return named{entries = pending, are_pending = true} end
 local entries = read('>')
--- The worker holds nothing, so all before these is acked, whatever an earlier worker had noted.
-local from = entries[1] and entries[1][1] or '(' .. last_position()
-if args.is_idle and call('HGET', K.sink(sink), 'unread_from') ~= from then call('HSET', K.sink(sink), 'unread_from', from) end
+if args.is_idle then -- No ack is to come that would correct what an earlier worker had noted.
+  local from = oldest_pending(sink) or '(' .. last_position()
+  if call('HGET', K.sink(sink), 'unread_from') ~= from then call('HSET', K.sink(sink), 'unread_from', from) end
+end
 return named{entries = entries, are_pending = false}
