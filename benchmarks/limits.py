@@ -221,7 +221,7 @@ async def fullest_schedule(store):
         await store.schedule.add_question(
             Address("some", str(n)), WIDE * 200, "key", 0, terms[n % 2]
         )
-    await store.schedule.waiting(None, 1000)
+    await store.schedule.list_waiting(None, ListQuery(1000))
     while await store.schedule.start_due(store.link):
         pass
 

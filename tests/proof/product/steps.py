@@ -18,6 +18,7 @@ from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH
 from tests.proof.product.cast import Erasure, Reminder, Throttle
 from tests.proof.product.deployment import FILE_BYTES, ROLES, configured
+from tests.support.operating import listed
 from tests.support.operations import forget_person, operate, set_rule
 
 STEPS = {}
@@ -435,7 +436,7 @@ async def the_model_fails_after_a_tool(world, dice):
 @step(weight=1)
 async def the_operator_retries_what_failed(world, dice):
     store = world.deployment.store
-    for turn in await store.retries.list_failed(1):
+    for turn in (await listed(store, "failed"))[-1:]:
         world.tell("The operator retries the latest turn that failed.")
         for question in (each for each in world.questions if each.excuse):
             question.retries += 1
