@@ -163,7 +163,7 @@ class Tools:
     async def is_away(self, call):
         return False
 
-    async def prompt_for(self, call, ref):
+    async def prompt_for(self, call, ref, guarded=()):
         return approval_prompt(call.name, {}, ref) if call.name == "pay" else None
 
     async def run(self, call, *_):

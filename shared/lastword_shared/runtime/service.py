@@ -117,8 +117,7 @@ class Announcer:
             self._unconfirmed.discard(name)
 
     def _identity(self, name: str) -> Identity:
-        account = self._accounts[name]
-        return Identity("settings", account.platform, self._bots.get(name, ""), account.agent)
+        return Identity.in_settings(name, self._accounts[name], self._bots.get(name, ""))
 
 
 class Service:

@@ -16,8 +16,8 @@ from pydantic import (
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
-from lastword_shared.model.journal import ARCHIVE
 from lastword_shared.model.hand_over import LONGEST_PAUSE_SECONDS
+from lastword_shared.model.journal import ARCHIVE
 from lastword_shared.model.prompts import DEFAULT_SECONDS, LONGEST_SECONDS
 from .accounts import Account
 from .agents import (
@@ -29,9 +29,11 @@ from .agents import (
     ToolPatterns,
     WhenBusy,
     check_chats,
+    check_known,
 )
 from .archive import ArchiveSettings
 from .fields import VERBATIM, Names, RedisUrl, Section
+from .guard import PrivateAddresses
 from .hooks import Hooks
 from .providers import ProviderSettings, SpeechSettings, TranscriptionSettings
 from .schedules import ScheduleName, ScheduleSettings, TimeZone
@@ -135,6 +137,7 @@ class Settings(Section):
     usage_days: Annotated[int, Field(ge=1, le=800)] = 90
     secret_key: SecretStr | None = None
     spare_secret_key: SecretStr | None = None
+    private_addresses: PrivateAddresses = ()
     time_zone: TimeZone = "UTC"
     group_context: Annotated[int, Field(ge=0, le=100)] = 0
     providers: tuple[ProviderSettings, ...] = ()
@@ -210,14 +213,13 @@ class Settings(Section):
         return not (self.of_agent(agent).providers or (agent and self.agents[agent].url))
 
     def check_agent(self, name: str | None, where: str) -> None:
-        if name and name not in self.agents:
-            known = ", ".join(self.agents) or "none"
-            raise SettingsError(f"{where}: there is no agent {name[:40]!r}; `agents` has {known}")
+        check_known(name, self.agents, where)
 
     @model_validator(mode="after")
-    def _accounts_name_known_agents(self) -> Self:
+    def _accounts_have_sound_terms(self) -> Self:
         for name, account in self.all_accounts().items():
-            self.check_agent(account.agent, f"the `agent` of the account {name}")
+            account.check_agents(self.agents, f"the `{{}}` of the account {name}")
+            account.check_rules(name, f"the `approvals` of the account {name}")
         return self
 
     @model_validator(mode="after")
@@ -242,16 +244,17 @@ class Settings(Section):
 
 class Routing:
     def __init__(self, settings: Settings) -> None:
-        self.accounts = {name: each.agent for name, each in settings.all_accounts().items()}
+        accounts = settings.all_accounts()
+        self.accounts = {name: each.terms.agent_name(name) for name, each in accounts.items()}
         """It has each account's agent. Whoever adds an account at run time adds it here."""
         self._chats = {chat: name for name, each in settings.agents.items() for chat in each.chats}
         self.when_busy = settings.agent.when_busy
         self._when_busy = {name: each.when_busy for name, each in settings.agents.items()}
-        self._default = DEFAULT if DEFAULT in settings.agents else ""
+        self.default = DEFAULT if DEFAULT in settings.agents else ""
 
     def agent_for(self, chat: Address) -> str:
-        """Returns a name in `agents`, or nothing for the `agent` section."""
-        return self.bound_to(chat) or self.accounts.get(chat.account) or self._default
+        """Returns a name in `agents`, that of an account's own, or nothing for `agent`."""
+        return self.bound_to(chat) or self.accounts.get(chat.account) or self.default
 
     def bound_to(self, chat: Address) -> str | None:
         """Returns the agent that names this chat among its `chats`."""
@@ -259,7 +262,7 @@ class Routing:
 
     def forget_agents(self) -> None:
         """Leaves the choice to the agent role. A program's settings need not be the fleet's."""
-        self.accounts, self._chats, self._default = {}, {}, ""
+        self.accounts, self._chats, self.default = {}, {}, ""
 
     def when_busy_in(self, chat: Address) -> WhenBusy:
         return self._when_busy.get(self.agent_for(chat)) or self.when_busy
