@@ -144,6 +144,7 @@ class Watchdog(Role):
                 if not (next(rounds) and await self._is_quiet(link)):
                     await self._sweep_shard(link, judge=clock.monotonic() > judge_from)
                     await self._tend_prompts(link)
+                    await self._end_pauses(link)
                     await self._start_scheduled(link)
                     self._backlogs[link] = await self._store.fleet.backlog_of(link)
                     self._away.discard(link)
@@ -193,6 +194,11 @@ class Watchdog(Role):
     async def _tend_prompts(self, link: Link) -> None:
         for _ in range(PAGES_PER_ROUND):
             if not await self._store.prompts.catch_up(link):
+                return
+
+    async def _end_pauses(self, link: Link) -> None:
+        for _ in range(PAGES_PER_ROUND):
+            if not await self._store.pauses.end_unattended(link):
                 return
 
     async def _start_scheduled(self, link: Link) -> None:

@@ -4,6 +4,7 @@
 |---|---|
 | `message.received` | none. A message that is edited or continued has one more entry |
 | `turn.delivered`, `turn.failed`, `turn.dead` | `source`, `status` |
+| `turn.missed` | none. A question has met a paused chat, and gets no `turn.delivered` |
 | `tool.called` | `tool`, `call` |
 | `prompt.opened` | `prompt`, `tool` |
 | `prompt.decided` | `prompt`, `tool`, `outcome`, `means`, `token`, and `choice` for an approval |
@@ -39,7 +40,7 @@ EventType = Literal[
     "account.erased",
 ]
 """These are what a hook can get."""
-EntryType = EventType | Literal["operation.run"]
+EntryType = EventType | Literal["operation.run", "turn.missed"]
 
 ARCHIVE = "archive"
 """The name of the archive as a sink. That of a hook starts with `hook:`."""

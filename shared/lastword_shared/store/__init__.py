@@ -14,6 +14,7 @@ from .fleet.providers import Providers
 from .fleet.workers import Fleet, Samples
 from .hosted.chats import HostedChats
 from .hosted.passes import Passes
+from .intake.pauses import Pauses
 from .intake.questions import Intake
 from .intake.retries import Retries
 from .intake.schedule import Schedule
@@ -49,6 +50,7 @@ class Store:
         self.files = Files(self.shards)
         self.chats = Chats(self.shards)
         self.hosted = HostedChats(self.shards, settings.limits)
+        self.pauses = Pauses(self.shards, settings.limits)
         self.passes = Passes(self.shards)
         self.prompts = Prompts(self.shards)
         self.providers = Providers(self.shards)

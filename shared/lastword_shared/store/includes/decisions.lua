@@ -1,5 +1,5 @@
 -- How a prompt is decided.
--- Includes: chat_lease, chat_memory, events, jobs, journal, person_index, requests, turn_end, turn_state.
+-- Includes: chat_lease, chat_memory, events, inbox, journal, person_index, requests, turn_end, turn_state.
 
 -- Makes delivery look at the turn again, so that its page shows the decision.
 local function show_decision(chat, turn, prompt, decision)
@@ -151,10 +151,11 @@ local function waits_before_new(chat, turn)
   return true
 end
 
--- Cancels the prompts with which a turn has just finished, if a stop or a /new came first. It is not
--- resumed behind later turns, whose conversation may be another.
+-- Cancels the prompts with which a turn has just finished, if a stop, a /new or a pause came first.
+-- It is not resumed behind later turns, whose conversation may be another.
 local function cancel_overtaken_prompts(chat, turn)
-  if not (call('HGET', K.turn(turn), 'stop') or waits_before_new(chat, turn)) then return end
+  local is_taken_over = is_paused(chat) and call('HGET', K.turn(turn), 'resume_as')
+  if not (call('HGET', K.turn(turn), 'stop') or is_taken_over or waits_before_new(chat, turn)) then return end
   if call('HGET', K.state(chat), 'answering') then drop_saved_state(turn) end
   cancel_prompts_of_turn(turn)
 end

@@ -1,5 +1,5 @@
 -- How a turn gets its final.
--- Includes: erasure_marks, events, jobs, journal, requests, running_turn, turn_state.
+-- Includes: erasure_marks, events, inbox, jobs, journal, missed, requests, running_turn, turn_state.
 
 -- Stores the prompts with which a turn ends, and lists them as open.
 local function open_prompts(chat, turn, prompts)
@@ -75,6 +75,7 @@ local function finish(chat, turn, closing)
   end
   if not is_tainted(turn) and closing.history and not has_lost_its_asker(chat, turn) then
     call('RPUSH', K.history(chat), closing.history)
+    if closing.has_caught_up then drop_missed(chat, missed_by(turn)) end
   end
   if closing.kept then keep_for_agent(chat, turn, closing.kept) end
   if closing.keep == 0 then

@@ -9,6 +9,7 @@ end
 local function unlist(chat, turn, options)
   for _, list in ipairs({K.unacked, K.finals, K.open(chat)}) do call('ZREM', list, turn) end
   if options and options.keeps_settled then return end
+  call('ZREM', K.missed(chat), turn)
   for _, list in ipairs({K.turns(chat), K.upcoming(chat), K.scheduled, K.configured, K.dead, K.failed, K.tainted, K.held}) do
     call('ZREM', list, turn)
   end
@@ -18,9 +19,11 @@ local function unlist(chat, turn, options)
   dequeue(turn)
 end
 
--- How long a settled turn keeps its files. They last if it may be retried, or has been resumed.
+-- How long a settled turn keeps its files. They last if it may be retried, has been resumed, or was
+-- missed by the agent.
 local function files_lifetime(turn)
-  local lasts = call('ZSCORE', K.dead, turn) or call('ZSCORE', K.failed, turn) or call('HGET', K.turn(turn), 'resumed_as')
+  local t = fields(K.turn(turn), 'resumed_as', 'missed_at')
+  local lasts = t.resumed_as or t.missed_at or call('ZSCORE', K.dead, turn) or call('ZSCORE', K.failed, turn)
   return lasts and RETENTION or REPLAY
 end
 
@@ -37,10 +40,11 @@ local function expire_request(request)
   call('PEXPIRE', K.files(request), int(math.min(of_files, lifetime)))
 end
 
--- Lets a settled turn expire, unless it still waits for a decision. If the retention is too short
--- for the journal's sinks, the turn is held until they have read it.
+-- Lets a settled turn expire, unless it still waits for a decision or for the end of a pause. If the
+-- retention is too short for the journal's sinks, the turn is held until they have read it.
 local function expire_turn(turn)
-  if has_open_prompts(turn) then return end
+  local chat = call('HGET', K.turn(turn), 'chat') or ''
+  if has_open_prompts(turn) or (call('ZSCORE', K.missed(chat), turn) and is_paused(chat)) then return end
   local lifetime = longest_stay()
   if lifetime > RETENTION then call('ZADD', K.held, int(now), turn) end
   call('PEXPIRE', K.turn(turn), int(lifetime))
@@ -65,8 +69,9 @@ end
 local function settle(chat, turn, reason)
   local key = K.turn(turn)
   move(turn, reason and 'give_up' or 'ack')
-  local t = fields(key, 'source', 'status', 'acked_at', 'asked_again_as')
-  if reason or not t.acked_at then -- A turn that was reopened has been delivered before.
+  local t = fields(key, 'source', 'status', 'acked_at', 'asked_again_as', 'missed_at')
+  -- A turn that was reopened has been delivered before, and one that was missed delivers nothing.
+  if reason or not (t.acked_at or t.missed_at) then
     journal(reason and 'turn.dead' or 'turn.delivered', chat, {turn = turn, source = t.source, status = t.status})
   end
   if reason then

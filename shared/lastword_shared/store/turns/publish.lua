@@ -43,12 +43,16 @@ local lease_until = int(now + LEASE)
 
 local function publish(batch)
   local turn, key = batch.turn, K.turn(batch.turn)
-  local chat, state, attempt, last_seq, stop, has_text =
-    unpack(call('HMGET', key, 'chat', 'state', 'attempt', 'seq', 'stop', 'first_text_at'))
+  local chat, state, attempt, last_seq, stop, has_text, is_taken_over =
+    unpack(call('HMGET', key, 'chat', 'state', 'attempt', 'seq', 'stop', 'first_text_at', 'taken_over_at'))
   if batch.calls and chat and has_sinks() then journal_calls(chat, batch) end
   if tonumber(attempt) ~= batch.attempt then return 'fenced' end
   -- The watchdog raises the attempt when it closes a turn, so this final is the caller's own.
   if state ~= 'running' then return batch.closing and 'ok' or 'fenced' end
+  if is_taken_over then -- Staff have the chat, so it gets no further word. See agent/taken_over.py.
+    if batch.erased_at and batch.closing and batch.closing.status ~= 'stopped' then return 'outdated' end
+    batch.events, batch.steps = {}, nil
+  end
 
   local seq, urgent, gap = append(chat, batch, tonumber(last_seq), has_text)
   local grew = seq > tonumber(last_seq)

@@ -40,7 +40,8 @@ local needed_from = read_until(args.unread and 'archive')
 local shed = 0
 for index, turn in ipairs(args.turns) do
   local t = fields(K.turn(turn), 'chat', 'state', 'acked_at', 'seq')
-  if t.state == 'delivered' and now - t.acked_at >= args.age and not has_open_prompts(turn) then
+  local is_needed = has_open_prompts(turn) or call('ZSCORE', K.missed(t.chat or ''), turn)
+  if t.state == 'delivered' and now - t.acked_at >= args.age and not is_needed then
     local is_request_needed = call('PTTL', K.request(turn)) == -1 -- A later turn that is open points to it.
     local had_files = not is_request_needed and call('DEL', K.files(turn)) == 1
     local had_many_events = shed_events(t.chat, t.seq)
