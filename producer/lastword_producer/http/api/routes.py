@@ -58,7 +58,7 @@ BODY_BYTES = 500_000
 """For the JSON of an operation. A question may have `limits.request_bytes`."""
 
 
-_NEVER_EMPTY = ("chat", "sender", *Timing.model_fields)
+_NEVER_EMPTY = ("chat", "sender", "author", *Timing.model_fields)
 """To take an empty one for none would widen a search to everyone, or send at once."""
 
 
@@ -71,6 +71,7 @@ class _Nothing(BaseModel):
 class _WriteQuery(Timing):
     resume: bool = Field(False, description="The same key writes a broken turn again.")
     remember: bool = Field(True, description="The chat's agent learns of the turn.")
+    author: str | None = Field(None, description="One of the staff writes it, under this name.")
 
 
 class _FindQuery(_WriteQuery):
@@ -312,7 +313,7 @@ def _owner(chat: Address) -> HolderPath:
 
 def _sending(request: web.Request, session: Session, query: _WriteQuery) -> SendOptions:
     key = session.caller.own_key(request.headers.get("Idempotency-Key"))
-    return SendOptions(key, query, query.resume, query.remember)
+    return SendOptions(key, query, query.resume, query.remember, query.author)
 
 
 def _read_query(request: web.Request, kind: type[M]) -> M:
