@@ -141,13 +141,13 @@ async def test_every_kind_of_key_arrives_unless_it_is_fleeting(store, make_setti
     names = dict.fromkeys(keys.NAMES, "telegram")
     names |= dict.fromkeys(keys.OF_A_CHAT, chat) | dict.fromkeys(keys.OF_A_TURN, turn)
     members = dict.fromkeys(keys.LISTS_OF_CHATS, chat) | dict.fromkeys(keys.LISTS_OF_TURNS, turn)
-    for kind in names.keys() - {"shards", "nothing", "workers", "format"}:
+    for kind in names.keys() - {"shards", "nothing", "workers", "format", "sinks"}:
         words = ("ZADD", 1, members[kind]) if kind in members else ("HSET", "chat", chat)
         await link.command(words[0], link.key(kind, names[kind]), *words[1:])
     await link.command("SET", link.key("format"), FORMAT)
     cli.set(SHARDS="4")
     moved = (await cli.json("reshard"))["moved"]
-    assert moved.keys() == keys.NAMES.keys() - keys.FLEETING.keys() - {"shards"}
+    assert moved.keys() == keys.NAMES.keys() - {*keys.FLEETING, *keys.OF_THE_JOURNAL, "shards"}
     sharded = Store(make_settings(shards=4))
     for kind in moved:
         is_of_account = kind in keys.OF_AN_ACCOUNT
@@ -155,6 +155,15 @@ async def test_every_kind_of_key_arrives_unless_it_is_fleeting(store, make_setti
         place = sharded.shards.home if kind in keys.OF_THE_FLEET else place
         assert await place.command("EXISTS", place.key(kind, names[kind])), kind
     await sharded.close()
+
+
+async def test_nothing_moves_while_a_sink_is_behind(store, cli):
+    await store.journal.register(store.link, ["archive"], 60)
+    await store.intake.accept(CHATS[0], PlainQuestion("one"))
+    await store.link.command("SET", store.link.key("format"), FORMAT)
+    cli.set(SHARDS="4")
+    assert "archive has yet to read it" in (await cli("reshard")).err
+    assert await store.shards.layout.read() is None
 
 
 async def test_nothing_moves_beside_a_running_role_or_an_unknown_key(pipeline, store, cli):
