@@ -43,6 +43,8 @@ class Question:
     """Whether a schedule asks. The answer may then be nothing, and the chat gets no message."""
     cancelled: frozenset[str] = frozenset()
     """The ids of the latest approvals that nobody decided. `decisions` has them as false."""
+    metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """It is that of the chat's account."""
 
     @classmethod
     def of(cls, run: Json) -> Self:
@@ -74,6 +76,7 @@ class Question:
             ours.get("conversation") or run["threadId"],
             ours.get("scheduled") is True,
             frozenset(entry["interruptId"] for entry in resume if entry["status"] != "resolved"),
+            ours.get("metadata") or {},
         )
 
 

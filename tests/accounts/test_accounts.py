@@ -305,4 +305,4 @@ async def test_the_commands_add_check_and_remove_an_account(cli, telegram, store
     broken = await cli("accounts", "add", "shop", "shop.yaml")
     assert broken.code == 1 and "neither JSON nor YAML" in broken.err and TOKEN not in broken.err
     await cli.json("accounts", "remove", "shop")
-    assert await cli.json("accounts", "list") == {"accounts": []}
+    assert await cli.json("accounts", "list") == {"accounts": [], "next": None}

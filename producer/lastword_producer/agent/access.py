@@ -1,19 +1,23 @@
-"""Whether a question that has waited may still be answered, and by which agent.
+"""Whether a question that has waited may still be answered, by which agent and on which terms.
 
 These facts may lie in another shard. While that is away, `FactAway` is raised and the job waits.
 """
 
 import asyncio
+from dataclasses import dataclass
 from functools import partial
 
 from lastword_shared import clock
+from lastword_shared.errors import InvalidInput, SettingsError
 from lastword_shared.model.address import API, TERMINAL, Address
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import FactAway, require
+from lastword_shared.runtime.registry import Given
 from lastword_shared.settings import Settings
+from lastword_shared.settings.terms import NO_TERMS, Terms, is_own_agent
 from lastword_shared.store import Store
-from lastword_shared.store.people.accounts import Identity
+from lastword_shared.store.people.accounts import AccountRecord, Identity
 
 ROLLOUT_SECONDS = 30
 """A question waits this long for some role to announce an account that none has had."""
@@ -36,41 +40,86 @@ async def was_removed(store: Store, settings: Settings, turn: TurnRecord) -> boo
     return "deny" in rules.values() or (is_off_the_list and not rules)
 
 
-async def resolve_account(store: Store, settings: Settings, turn: TurnRecord) -> bool:
-    """Tells the routing the agent of an account that this process's settings lack.
+@dataclass(frozen=True, slots=True)
+class ResolvedAccount:
+    agent: str
+    """It answers a turn that has not begun."""
+    terms: Terms = NO_TERMS
 
-    Returns False if no agent may answer: the account was removed and has drained, or nothing says
+
+async def resolve_account(
+    store: Store, settings: Settings, turn: TurnRecord
+) -> ResolvedAccount | None:
+    """Finds the agent and the terms of the turn's account, as they are now.
+
+    Returns None if no agent may answer: the account was removed and has drained, or nothing says
     which of several agents is its own.
     """
-    chat = Address.parse(turn.chat)
-    if chat.account in (API, TERMINAL, *settings.all_accounts()):
-        return True
-    identify = partial(require, store.shards, chat, partial(_identify, store, chat.account))
+    chat, routing, chosen = Address.parse(turn.chat), store.routing, turn.request.agent
+    # Whoever accepted the question may not have known the chat's agent.
+    if chat.account in (API, TERMINAL, *(configured := settings.all_accounts())):
+        terms = configured[chat.account].terms if chat.account in configured else NO_TERMS
+        return ResolvedAccount(chosen or routing.agent_for(chat), terms)
+    identify = partial(require, store.shards, chat, partial(store.identities.get, chat.account))
     try:
         identity = await retry_redis(identify, unless=FactAway)
     except FactAway:
-        if turn.request.sender:  # Ingress has chosen its agent, and `was_removed` waits if it must.
-            return True
-        raise
-    if identity:
-        if identity.origin != "removed":
-            store.routing.accounts[chat.account] = identity.agent
-        return identity.origin != "removed"
-    is_routed = turn.request.sender or turn.request.agent or store.routing.bound_to(chat)
-    if is_routed or not settings.agents:
-        return True
-    if turn.progress.attempts[-1][0] - turn.accepted_at < ROLLOUT_SECONDS:
-        raise FactAway(f"no role has announced the account {chat.account}")
-    return False
+        if not turn.request.sender or await retry_redis(
+            partial(store.access.needs_home, chat.account, chat)
+        ):
+            raise
+        return ResolvedAccount(chosen or routing.agent_for(chat))
+    if identity is None:
+        if turn.request.sender or chosen or routing.bound_to(chat) or not settings.agents:
+            return ResolvedAccount(chosen or routing.agent_for(chat))
+        if turn.progress.attempts[-1][0] - turn.accepted_at < ROLLOUT_SECONDS:
+            raise FactAway(f"no role has announced the account {chat.account}")
+        return None
+    identity, terms = await retry_redis(
+        partial(_read, store, settings, chat, identity), unless=FactAway
+    )
+    if identity.origin == "removed":
+        return None
+    # An added account may have changed since. But an agent that this worker lacks is waited for.
+    if identity.origin == "run time" and (is_own_agent(chosen) or chosen in settings.agents):
+        chosen = ""
+    routing.accounts[chat.account] = identity.agent
+    agent = chosen or routing.bound_to(chat) or identity.agent or routing.default
+    return ResolvedAccount(agent, terms)
 
 
-async def _identify(store: Store, account: str) -> Identity | None:
+async def terms_of(store: Store, settings: Settings, chat: Address) -> Terms:
+    """The terms of a chat's account as they are now. It raises `FactAway` if they cannot be had."""
+    if configured := settings.all_accounts().get(chat.account):
+        return configured.terms
+    identify = partial(require, store.shards, chat, partial(store.identities.get, chat.account))
+    identity = None if chat.account in (API, TERMINAL) else await identify()
+    return (await _read(store, settings, chat, identity))[1] if identity else NO_TERMS
+
+
+async def _read(
+    store: Store, settings: Settings, chat: Address, identity: Identity
+) -> tuple[Identity, Terms]:
     """A removed account counts as present for as long as its turns are still delivered."""
-    identity = await store.identities.get(account)
-    if identity and identity.origin == "removed":
-        record, _ = await store.accounts.get_removed(account)
-        return record.identity if record else identity
-    return identity
+    name, accounts = chat.account, store.accounts
+
+    async def fetch() -> AccountRecord | None:
+        return await accounts.get(name) or (await accounts.get_removed(name))[0]
+
+    if not (identity.has_terms or identity.origin == "removed"):
+        return identity, NO_TERMS
+    if identity.origin == "settings":
+        raise FactAway(f"the account {name} has terms, and is not in this worker's settings")
+    if not (record := await require(store.shards, chat, fetch)):
+        if identity.origin != "removed":
+            raise FactAway(f"the record of the account {name} is missing")
+        return identity, NO_TERMS
+    if not record.has_terms:
+        return record.identity, NO_TERMS
+    try:
+        return record.identity, Given.unsealed(settings, name, record).read_terms(settings)
+    except (InvalidInput, SettingsError) as error:
+        raise FactAway(f"this worker cannot read the account {name}: {error}") from None
 
 
 async def _is_off_the_list(

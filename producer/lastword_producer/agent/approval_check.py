@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -17,10 +17,15 @@ from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.hosted import HostedAccount
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.outage import retry_redis
+from lastword_shared.redis.shards import FactAway
+from lastword_shared.runtime.registry import FOLLOW_SECONDS
 from lastword_shared.settings import Settings
+from lastword_shared.settings.terms import NO_TERMS, Terms
 from lastword_shared.store import Store
 from lastword_shared.store.prompts.prompts import WITHDRAWN, AskedPrompt
+from lastword_shared.tasks import first_of, wait_for
 from lastword_shared.text.fences import literal
+from .access import terms_of
 
 log = logging.getLogger(__name__)
 
@@ -39,15 +44,15 @@ _OPERATORS_MEANS = ("api", "command", "terminal")
 
 @dataclass(frozen=True)
 class ApprovalCheck:
-    """A responder around another. It says who decides that one's prompts, and lets it see only
+    """Stands around a responder. It says who decides that one's prompts, and lets it see only
     the decisions that hold."""
 
-    responder: Responder
     rules: ApprovalRules
     store: Store
     settings: Settings
+    terms: Terms = NO_TERMS
 
-    async def respond(self, assignment: Assignment) -> Ending | PassingFault:
+    async def respond(self, responder: Responder, assignment: Assignment) -> Ending | PassingFault:
         """Judges the decisions that the turn resumes with, and then lets the responder answer.
 
         A decision that today's rules no longer accept is asked for again. But if the person has
@@ -68,7 +73,7 @@ class ApprovalCheck:
             ]
         if invalid:
             assignment = replace(assignment, turn=_with_cancelled(turn, invalid))
-        ending = await self.responder.respond(assignment)
+        ending = await responder.respond(assignment)
         if isinstance(ending, PassingFault):
             return ending
         if ending.status == "done" and not ending.notice:
@@ -114,11 +119,13 @@ class ApprovalCheck:
     async def _apply_rules(self, prompt: Prompt, chat: str, sender: str) -> Prompt:
         address = Address.parse(chat)
         if not self.rules.names_anyone:
-            return self.rules.apply(prompt, Asker(sender, address.account))
+            return self.rules.apply(prompt, Asker(sender, address.account), self.terms)
         accounts = {address.account, *self.rules.accounts_asked}
         added = [name for name in accounts if await self._is_added(name)]
         is_hosted = await self._is_hosted(address)
-        return self.rules.apply(prompt, Asker(sender, address.account, added, is_hosted))
+        return self.rules.apply(
+            prompt, Asker(sender, address.account, added, is_hosted), self.terms
+        )
 
     async def _is_added(self, account: str) -> bool:
         """This role need not have the accounts' settings, so it waits for Redis to tell."""
@@ -177,24 +184,65 @@ FIRST_PAUSE_SECONDS = 5
 LONGEST_PAUSE_SECONDS = 3600
 
 
-async def keep_reviewing(store: Store, checks: Mapping[str, ApprovalCheck], link: Link) -> None:
-    """Reviews a shard's prompts at once, and then after pauses that double.
+@dataclass(frozen=True)
+class Reviewer:
+    """Holds the prompts that wait to the rules as they are now."""
 
-    While changed settings roll out, the other workers still ask by the old rules. A new one looks
-    more often than they do, so its rules prevail.
-    """
-    pause = FIRST_PAUSE_SECONDS
-    while True:
-        try:
-            async for asked in store.prompts.all_open(link):
-                if asked.agent is not None and (check := checks.get(asked.agent)):
-                    await _review(store, check, asked)
-        except Unavailable:
-            pause = FIRST_PAUSE_SECONDS
-        except Exception:
-            log.exception("could not review the open prompts")
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+    store: Store
+    settings: Settings
+    check_for: Callable[[str, Terms], ApprovalCheck | None]
+    """Finds the check of the agent with that name, under an account's terms."""
+
+    async def run(self) -> None:
+        due = {link: asyncio.Event() for link in self.store.shards}
+        work = [self._keep_reviewing(link, event) for link, event in due.items()]
+        if self.settings.secret_key:
+            work.append(self._keep_noticing_changes(due.values()))
+        await first_of(*work)
+
+    async def _keep_reviewing(self, link: Link, due: asyncio.Event) -> None:
+        """Reviews a shard's prompts at once, then after pauses that double, and when they are due.
+
+        While changed settings roll out, the other workers still ask by the old rules. A new one
+        looks more often than they do, so its rules prevail.
+        """
+        pause = FIRST_PAUSE_SECONDS
+        while True:
+            due.clear()
+            try:
+                await self._review_all(link)
+            except Unavailable:
+                pause = FIRST_PAUSE_SECONDS
+            except Exception:
+                log.exception("could not review the open prompts")
+            has_changed = await wait_for(due, pause)
+            pause = FIRST_PAUSE_SECONDS if has_changed else min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+    async def _keep_noticing_changes(self, reviews: Collection[asyncio.Event]) -> None:
+        """Makes the reviews due after a change to any account, whose rules may now be others."""
+        seen = ""
+        while True:
+            with suppress(Unavailable):
+                if seen != (seen := await self.store.accounts.revision()):
+                    for due in reviews:
+                        due.set()
+            await asyncio.sleep(FOLLOW_SECONDS)
+
+    async def _review_all(self, link: Link) -> None:
+        """An account that cannot be read holds up no other. Its decisions wait to be judged."""
+        away = None
+        async for asked in self.store.prompts.all_open(link):
+            if asked.agent is None:
+                continue
+            try:
+                terms = await terms_of(self.store, self.settings, Address.parse(asked.chat))
+            except FactAway as error:
+                away = error
+                continue
+            if check := self.check_for(asked.agent, terms):
+                await _review(self.store, check, asked)
+        if away:
+            raise away
 
 
 async def _review(store: Store, check: ApprovalCheck, asked: AskedPrompt) -> None:

@@ -10,8 +10,14 @@ from contextlib import suppress
 
 from lastword_producer.backends.builtin.providers.base import FailureKind
 from lastword_producer.backends.builtin.providers.chain import Outage
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
-from lastword_shared.store.fleet.providers import STRIKES_UNTIL_DOWN, Providers, name_for
+from lastword_shared.store.fleet.providers import (
+    MEMORY_SECONDS,
+    STRIKES_UNTIL_DOWN,
+    Providers,
+    name_for,
+)
 from lastword_shared.store.turns.attempts import Attempt
 
 log = logging.getLogger(__name__)
@@ -79,3 +85,33 @@ class CircuitBreaker:
         if outage.kind is FailureKind.STALLED:  # It is too slow a way to find out three times.
             return STRIKES_UNTIL_DOWN
         return 0 if self._has_waited else 1  # A turn counts once, as its request may be at fault.
+
+
+REST_SECONDS = 30
+"""An own provider that has failed is passed over for this long, and then one turn tries it."""
+
+
+class OwnCircuitBreaker:
+    """The faults of the providers that one account has brought. Only this process knows of them,
+    so that customers fill nothing that the fleet shares, and raise none of its alerts."""
+
+    def __init__(self) -> None:
+        self._faults: dict[str, tuple[Outage, float]] = {}
+
+    async def outage(self, provider: str, last_resort: bool) -> Outage | None:
+        """A last resort is asked again at once, unless it keeps each turn's slot by stalling."""
+        if provider not in self._faults:
+            return None
+        fault, tried_at = self._faults[provider]
+        rests = fault.kind is FailureKind.STALLED or not last_resort
+        rest = max(min(fault.retry_after, MEMORY_SECONDS), REST_SECONDS if rests else 0)
+        if (left := tried_at + rest - clock.monotonic()) > 0:
+            return Outage(fault.kind, left)
+        self._faults[provider] = Outage(fault.kind), clock.monotonic()
+        return None
+
+    async def report(self, provider: str, outage: Outage | None) -> None:
+        if outage:
+            self._faults[provider] = outage, clock.monotonic()
+        else:
+            self._faults.pop(provider, None)

@@ -1,6 +1,5 @@
 """The agents of one process, and which of them answers a turn."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -26,20 +25,21 @@ from lastword_shared.model.turn import TurnRecord
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber, plain_values
 from lastword_shared.settings.schema import Routing
+from lastword_shared.settings.terms import NO_TERMS, Terms, is_own_agent
 from lastword_shared.store import Store
-from lastword_shared.tasks import cancel
+from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import logs
-from .approval_check import ApprovalCheck, keep_reviewing
+from .approval_check import ApprovalCheck, Reviewer
+from .own_agents import Blueprint, OwnAgents
 
 if TYPE_CHECKING:
     from lastword_producer.backends.agui.agent import OutsideAgent
 
 MISSING = "The agent of this chat is not set up."
+REPLACED = "⚠️ The agent of this chat was replaced before it had finished. Please ask again."
 
 
 def agent_of(turn: TurnRecord, state: Checkpoint, routing: Routing) -> str:
-    """Whoever accepted the question may not have known the chat's agent. One that has begun stays
-    with its agent, which alone can make sense of the checkpoint."""
     if turn.request.agent or not turn.progress.checkpoint:
         return turn.request.agent or routing.agent_for(Address.parse(turn.chat))
     return state.agent
@@ -47,47 +47,75 @@ def agent_of(turn: TurnRecord, state: Checkpoint, routing: Routing) -> str:
 
 @dataclass(frozen=True)
 class AgentRouter:
+    store: Store
+    settings: Settings
     responders: Mapping[str, Responder]
-    """That of the `agent` section has an empty name."""
-    outside: Mapping[str, RunStopper]
+    """These are the operator's agents. That of the `agent` section has an empty name."""
+    rules: Mapping[str, ApprovalRules]
+    own: OwnAgents
 
-    async def stop_run(self, state: Checkpoint) -> bool:
-        return state.agent in self.outside and await self.outside[state.agent].stop_run(state)
+    def check_for(self, agent: str, terms: Terms) -> ApprovalCheck | None:
+        """Returns None if this worker lacks the agent, or the one that lends it its tools."""
+        blueprint = Blueprint.of(terms) if is_own_agent(agent) else None
+        rules = self.own.rules_of(blueprint) if blueprint else self.rules.get(agent)
+        return ApprovalCheck(rules, self.store, self.settings, terms) if rules else None
+
+    async def stop_run(self, state: Checkpoint, terms: Terms = NO_TERMS) -> bool:
+        if is_own_agent(state.agent):
+            return await self.own.stop_run(state, terms)
+        responder = self.responders.get(state.agent)
+        return isinstance(responder, RunStopper) and await responder.stop_run(state, terms)
 
     async def respond(self, assignment: Assignment) -> Ending | PassingFault:
-        state = assignment.checkpoint
-        if responder := self.responders.get(state.agent):
-            return await responder.respond(assignment)
-        # The turn goes back to the queue, where a worker with newer settings may find it.
-        error = f"this agent worker has no agent {state.agent!r} in `agents`"
-        notice = f"⚠️ {MISSING} Please tell whoever runs the bot."
-        return PassingFault(MISSING, Ending("failed", notice, error, remembered=False))
+        name, terms = assignment.checkpoint.agent, assignment.terms
+        blueprint = Blueprint.of(terms) if is_own_agent(name) else None
+        if is_own_agent(name) and _was_replaced(assignment, blueprint):
+            return Ending("failed", REPLACED, "the account's own agent was replaced")
+        if not (check := self.check_for(name, terms)):
+            # The turn goes back to the queue, where a worker with newer settings may find it.
+            lacking = blueprint.tools_from if blueprint else name
+            error = f"this agent worker has no agent {lacking!r} in `agents`"
+            notice = f"⚠️ {MISSING} Please tell whoever runs the bot."
+            return PassingFault(MISSING, Ending("failed", notice, error, remembered=False))
+        if not blueprint:
+            return await check.respond(self.responders[name], assignment)
+        async with self.own.using(name, blueprint) as responder:
+            return await check.respond(responder, assignment)
+
+
+def _was_replaced(assignment: Assignment, blueprint: Blueprint | None) -> bool:
+    """An outside agent and the built-in one can make no sense of each other's checkpoints."""
+    if not assignment.turn.progress.checkpoint:
+        return False
+    return not blueprint or bool(blueprint.agent.url) != bool(assignment.checkpoint.exchange.thread)
 
 
 async def open_router(settings: Settings, store: Store, stack: AsyncExitStack) -> AgentRouter:
     """Raises SettingsError for a tool that does not load, and for a rule that names no tool."""
-    checks: dict[str, ApprovalCheck] = {}
+    loops: dict[str, ToolLoop] = {}
+    outside: dict[str, Responder] = {}
+    rules: dict[str, ApprovalRules] = {}
     toolboxes: dict[str, Toolbox] = {}
-    outside: dict[str, RunStopper] = {}
     name_check, mask = NameCheck(settings, toolboxes), _mask_for(settings)
     for name in ("", *settings.agents):
-        own = settings.of_agent(name)
-        responder: Responder
+        its = settings.of_agent(name)
         if name and settings.agents[name].url:
-            responder = outside[name] = _open_outside(name, settings, stack)
-            rules = ApprovalRules(own.agent)
+            outside[name] = _open_outside(name, settings, stack)
+            rules[name] = ApprovalRules(its.agent)
         else:
-            toolbox = toolboxes[name] = await Toolbox.open(own.agent, own.limits, mask)
+            toolbox = toolboxes[name] = await Toolbox.open(its.agent, its.limits, mask)
             stack.push_async_callback(toolbox.close)
             toolbox.may_offer = partial(name_check.may_offer, name)
-            responder, rules = _open_loop(own, toolbox, stack), toolbox.rules
-        checks[name] = ApprovalCheck(responder, rules, store, settings)
+            loops[name], rules[name] = _open_loop(its, toolbox, stack), toolbox.rules
     name_check.check_at_start()
-    longest = max(settings.of_agent(name).agent.tool_seconds for name in checks)
+    longest = max(settings.of_agent(name).agent.tool_seconds for name in rules)
     stack.enter_context(guarding_against_freezes(longest))
-    reviews = [asyncio.create_task(keep_reviewing(store, checks, link)) for link in store.shards]
-    stack.push_async_callback(cancel, *reviews)
-    return AgentRouter(checks, outside)
+    own = OwnAgents(settings, loops)
+    stack.push_async_callback(own.close)
+    router = AgentRouter(store, settings, {**loops, **outside}, rules, own)
+    chores = Reviewer(store, settings, router.check_for).run(), own.keep_closing_idle()
+    await stack.enter_async_context(in_background(*chores))
+    return router
 
 
 def _mask_for(settings: Settings) -> Callable[[str], str]:
@@ -96,7 +124,7 @@ def _mask_for(settings: Settings) -> Callable[[str], str]:
     return lambda text: logs.SCRUBBER(scrub(text, but=plain), but=plain)
 
 
-def _open_loop(settings: Settings, toolbox: Toolbox, stack: AsyncExitStack) -> Responder:
+def _open_loop(settings: Settings, toolbox: Toolbox, stack: AsyncExitStack) -> ToolLoop:
     chain = Chain(settings.providers, settings.agent.stall_seconds)
     stack.push_async_callback(chain.close)
     return ToolLoop(settings.agent, chain, toolbox)

@@ -17,6 +17,7 @@ from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.prompts import Prompt
 from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import TurnRecord
+from lastword_shared.settings.terms import NO_TERMS, Terms
 from .builtin.providers.base import ModelRequest
 from .builtin.providers.chain import Health
 from .builtin.providers.request import size
@@ -149,6 +150,8 @@ class Assignment:
     """It is set before a cancellation that ends the turn. After any other, a worker takes over."""
     hand_over: Callable[[HandOver], Awaitable[None]] = lambda wish: asyncio.sleep(0)
     """Pauses the turn's chat, or takes that back. The answer goes on either way."""
+    terms: Terms = NO_TERMS
+    """They are the account's, as they stood when this attempt began."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,7 +189,7 @@ class Responder(Protocol):
 class RunStopper(Protocol):
     """A responder whose work can outlast an attempt."""
 
-    async def stop_run(self, state: Checkpoint) -> bool:
+    async def stop_run(self, state: Checkpoint, terms: Terms = NO_TERMS) -> bool:
         """Stops the exchange's run. Returns False if that goes on, and was out of reach."""
 
 

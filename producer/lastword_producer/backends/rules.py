@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from lastword_shared.model.address import Address
 from lastword_shared.model.prompts import OPERATOR, Prompt
 from lastword_shared.settings.schema import AgentSettings
+from lastword_shared.settings.terms import NO_TERMS, Terms, TermsSettings
 from .builtin.tools.context import Approval
 
 _BY_THE_OPERATOR = Approval((OPERATOR,))
@@ -54,10 +55,16 @@ class ApprovalRules:
         """The accounts on which the rules' chats are."""
         return {Address.parse(rule.chat).account for _, rule in self._rules if rule.chat}
 
-    def apply(self, prompt: Prompt, asker: Asker) -> Prompt:
-        """The prompt with those who may decide it today, and the chat in which to ask them."""
+    def apply(self, prompt: Prompt, asker: Asker, terms: Terms = NO_TERMS) -> Prompt:
+        """The prompt with those who may decide it today, and the chat in which to ask them.
+
+        The account's rules hold beside the agent's, so that they can override none.
+        """
         tools = [(name,) for name in prompt.tools] if self._is_outside else [prompt.tools]
         rules = [_first_for(found, asker) for found in map(self.matching, tools) if found]
+        rules += [
+            rule for party in terms.parties for names in tools if (rule := _own(party, names))
+        ]
         if not (prompt.tools or any(rule != Approval() for rule in rules)):
             return prompt
         rule = _strictest(rules)
@@ -73,6 +80,14 @@ class ApprovalRules:
 def matches(names: Iterable[str], patterns: Sequence[str]) -> bool:
     """Any of a tool's names will do, in any case, since a miss is the costly mistake."""
     return any(fnmatchcase(name.lower(), each.lower()) for name in names for each in patterns)
+
+
+def _own(party: TermsSettings, names: Sequence[str]) -> Approval | None:
+    """The first of one party's rules for an account that is about the tool with these names."""
+    for rule in party.approvals:
+        if matches(names, rule.tools):
+            return Approval(rule.approvers, rule.chat, (), rule.self_approval)
+    return Approval() if matches(names, party.approve) else None
 
 
 def _first_for(rules: Sequence[Approval], asker: Asker) -> Approval:

@@ -19,6 +19,7 @@ from lastword_shared.platform.inbound import (
     Press,
 )
 from lastword_shared.settings import Settings
+from lastword_shared.settings.terms import Terms
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import MessageLookup
 from lastword_shared.tasks import in_background
@@ -51,12 +52,18 @@ Check = Callable[[], Awaitable[None]]
 
 class Admission:
     def __init__(
-        self, account: str, gate: Gate, store: Store, settings: Settings, retry: RedisRetry
+        self,
+        account: str,
+        gate: Gate,
+        store: Store,
+        settings: Settings,
+        retry: RedisRetry,
+        terms: Terms,
     ) -> None:
         self._gate = gate
         self._store, self._settings, self._retry = store, settings, retry
         self._questions = QuestionBuilder(account, store, settings, retry)
-        self._commands = CommandHandler(store, settings)
+        self._commands = CommandHandler(store, settings, terms)
         self._decisions = DecisionHandler(store, gate.allows)
         self._account, self._recent_parts = account, RecentParts()
 

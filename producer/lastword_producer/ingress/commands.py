@@ -11,6 +11,7 @@ from lastword_shared.model.usage import Cost, last_days, next_midnight
 from lastword_shared.platform.inbound import COMMAND, COMMANDS, Message, StopDraft
 from lastword_shared.redis.shards import unless_away
 from lastword_shared.settings import Settings
+from lastword_shared.settings.terms import Terms
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
 from .questions import accept_or_explain, as_text
@@ -18,14 +19,16 @@ from .questions import accept_or_explain, as_text
 DAYS = 30
 
 
-async def describe_usage(store: Store, settings: Settings, account: str, person: str) -> str:
+async def describe_usage(
+    store: Store, settings: Settings, terms: Terms, account: str, person: str
+) -> str:
     """It tells a person of their own usage only."""
     days = last_days(min(DAYS, settings.usage_days), settings.time_zone)
     costs = await asyncio.gather(*(store.usage.of_person(account, person, day) for day in days))
     lines = [f"Today you have used {_worded(costs[-1])}."]
     if len(days) > 1:
         lines.append(f"In the last {len(days)} days it was {_worded(sum(costs, Cost()))}.")
-    if cap := settings.limits.user_tokens_per_day:
+    if cap := terms.caps(settings.limits).user_tokens_per_day:
         left, when = max(0, cap - costs[-1].tokens), next_midnight(settings.time_zone)
         lines.append(f"Of your daily {cap:,} tokens, {left:,} are left. They are renewed {when}.")
     return " ".join(lines)
@@ -61,8 +64,8 @@ def command_in(message: Message) -> ChatCommand | None:
 
 
 class CommandHandler:
-    def __init__(self, store: Store, settings: Settings) -> None:
-        self._store, self._settings = store, settings
+    def __init__(self, store: Store, settings: Settings, terms: Terms) -> None:
+        self._store, self._settings, self._terms = store, settings, terms
 
     async def obey(self, message: Message) -> None:
         match command_in(message):
@@ -122,7 +125,9 @@ class CommandHandler:
 
     async def _usage(self, message: Message) -> None:
         chat, store = message.chat, self._store
-        describe = partial(describe_usage, store, self._settings, chat.account, message.sender.id)
+        describe = partial(
+            describe_usage, store, self._settings, self._terms, chat.account, message.sender.id
+        )
         await self._tell(message, await unless_away(store.shards, chat, describe) or NO_USAGE)
 
     async def _switch(self, message: Message, command: ChatCommand) -> None:

@@ -28,6 +28,7 @@ from lastword_shared.platform.inbound import (
 )
 from lastword_shared.platform.source import PayloadParser, Source, Webhook
 from lastword_shared.settings import Settings
+from lastword_shared.settings.terms import NO_TERMS, Terms
 from lastword_shared.store import Store
 from lastword_shared.tasks import cancel
 from .admission import Admission
@@ -78,16 +79,17 @@ class Pipeline:
         settings: Settings,
         may_write_to: Callable[[str], bool] = lambda chat: True,
         lease: SharedLease | None = None,
+        terms: Terms = NO_TERMS,
     ) -> None:
         """Without a `lease`, the account has one of its own, under its name."""
         self.webhook: Webhook | None = None
         self.site: Site | None = None
         self.hosting = Hosting(store.hosted, store.passes, settings)
-        self._account, self._store = account, store
+        self._account, self._store, self._terms = account, store, terms
         self._retry = RedisRetry(account)
         self._lease = lease or SharedLease(store, account)
         self._gate = Gate(account, allowed_users, store, may_write_to)
-        self._admission = Admission(account, self._gate, store, settings, self._retry)
+        self._admission = Admission(account, self._gate, store, settings, self._retry, terms)
         self._tasks: set[asyncio.Task[None]] = set()
         self._slots: Counter[str] = Counter()
         self._latest: dict[Hashable, _Waiting] = {}
@@ -180,8 +182,8 @@ class Pipeline:
 
     async def _announce_users(self) -> None:
         """Tells the agents who may ask, so that they leave a removed person's waiting question."""
-        users = self._gate.allowed_users
-        await self._retry(lambda: self._store.access.announce(self._account, users))
+        users, has_terms = self._gate.allowed_users, self._terms.has_terms
+        await self._retry(lambda: self._store.access.announce(self._account, users, has_terms))
 
     async def _drain(self) -> None:
         """Takes a moment to store what waits, since some platforms send nothing twice."""

@@ -114,7 +114,9 @@ class Receivers:
             lease = self._leases[zlib.crc32(name.encode()) % SHARED_LEASES]
         users = getattr(account, "allowed_users", ())
         store, settings = registry.store, registry.settings
-        self.pipelines[name] = Pipeline(name, users, store, settings, account.may_write_to, lease)
+        self.pipelines[name] = Pipeline(
+            name, users, store, settings, account.may_write_to, lease, account.terms
+        )
         return self.pipelines[name]
 
 

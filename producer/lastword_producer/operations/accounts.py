@@ -2,12 +2,13 @@
 
 import asyncio
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import orjson
-from pydantic import WithJsonSchema
+from pydantic import Field, WithJsonSchema
 from typing_extensions import TypedDict
 
+from lastword_shared.codec import Json
 from lastword_shared.errors import (
     Conflict,
     InvalidInput,
@@ -23,8 +24,8 @@ from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.runtime.account_names import clear_name, erase_name
 from lastword_shared.runtime.registry import (
     SETTINGS_BYTES,
+    Given,
     Registry,
-    read_account,
     require_key,
     seal,
     unseal,
@@ -33,8 +34,15 @@ from lastword_shared.settings import secrets_of
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store.fleet.announcements import identify_bot
-from lastword_shared.store.people.accounts import DRAIN_SECONDS, REMOVED, AccountRecord
-from .table import AccountName, Context, Report, Table, operation, table
+from lastword_shared.store.lists.paging import ListQuery, Position
+from lastword_shared.store.people.accounts import (
+    DRAIN_SECONDS,
+    MOST_ACCOUNTS,
+    REMOVED,
+    AccountRecord,
+)
+from .account_terms import check_erasing, check_setting, check_unrestricted
+from .table import AccountName, After, Context, Report, Table, operation, table
 
 CHECK_SECONDS = 15
 
@@ -49,6 +57,7 @@ class AccountReport(TypedDict):
 
 class AccountList(TypedDict):
     accounts: list[AccountReport]
+    next: str | None
 
 
 class AccountChange(TypedDict):
@@ -96,57 +105,62 @@ def _view_accounts(report: Report) -> list[Table]:
 
 
 @operation("read", route="GET /accounts", command="accounts list", view=_view_accounts)
-async def list_accounts(context: Context) -> AccountList:
+async def list_accounts(
+    context: Context,
+    *,
+    limit: Annotated[int, Field(ge=1, le=10_000, description="How many to show.")] = MOST_ACCOUNTS,
+    after: After = None,
+) -> AccountList:
     """List the accounts in the settings, and those that were added at run time."""
-    registry = context.registry
+    registry, configured = context.registry, context.registry.configured
     await registry.refresh()
-    names = sorted((await registry.store.accounts.revisions()).keys() - registry.configured.keys())
-    added = await registry.store.accounts.get_all(names)
+    names = filter(
+        context.caller.may_see, {*configured, *await registry.store.accounts.revisions()}
+    )
+    page = ListQuery(limit, after).cut(
+        "accounts", names, lambda name: Position(int(name not in configured), name)
+    )
+    added = await registry.store.accounts.get_all([n for n in page.rows if n not in configured])
 
-    def described(name: str, account: Account | AccountRecord, origin: Any) -> AccountReport:
-        is_readable = name in registry.accounts and name not in registry.unreadable
+    def described(name: str) -> AccountReport:
+        record = added.get(name)
         return AccountReport(
             name=name,
-            platform=account.platform,
-            agent=account.agent,
-            origin=origin,
-            is_readable=is_readable,
+            platform=(record or configured[name]).platform,
+            agent=record.agent if record else configured[name].terms.agent_name(name),
+            origin="run time" if record else "settings",
+            is_readable=name in registry.accounts and name not in registry.unreadable,
         )
 
-    return {
-        "accounts": [
-            *(described(name, each, "settings") for name, each in registry.configured.items()),
-            *(described(name, each, "run time") for name, each in added.items()),
-        ]
-    }
+    found = [described(name) for name in page.rows if name in added or name in configured]
+    return {"accounts": found, "next": page.next}
 
 
 @operation("manage", route="PUT /accounts/{name}")
 async def put_account(context: Context, name: AccountName, body: AccountSettings) -> AccountPut:
     """Add an account, or replace its settings. Its credentials are tried first."""
-    registry = context.registry
+    registry, store = context.registry, context.store
     _check_changeable(registry, name)
-    account = read_account(registry.catalog, name, body)
-    if not account.is_enabled:
-        raise InvalidInput('the account is not enabled: add "enabled": true, or remove it')
-    text = _as_json(body)
-    try:
-        registry.settings.check_agent(account.agent, "agent")
-        registry.catalog.source_of(account)
-    except SettingsError as error:
-        raise InvalidInput(str(error)) from None
+    given, replaces = Given(_as_json(body)), None
+    if context.caller.accounts is not None:
+        given, replaces = await _beside_the_operators(registry, name, given)
+    account = given.read_account(registry.settings, registry.catalog, name)
+    await _check_settings(registry, name, account)
     is_checked = await _try_credentials(registry.catalog, account)
     if (bot := await identify_bot(account, registry.catalog)) is None:
         raise Unreachable("the platform did not say which bot this is: try again")
     await registry.refresh()
     if bot and (twin := await _find_twin(registry, name, account, bot)):
-        raise Conflict(f"this bot is the account {twin} already, and would answer twice")
+        known_as = f"the account {twin}" if context.caller.may_see(twin) else "in use"
+        raise Conflict(f"this bot is {known_as} already, and would answer twice")
 
-    store, before = registry.store, registry.accounts.get(name)
-    sealed = seal(registry.settings, name, text)
-    record = AccountRecord(account.platform, account.agent, sealed, bot)
+    before, terms = registry.accounts.get(name), account.terms
+    sealed = given.sealed(registry.settings, name)
+    record = AccountRecord(
+        account.platform, terms.agent_name(name), sealed, bot, terms.has_terms, terms.is_restricted
+    )
     await clear_name(store, name, record.identity, context.caller.name)
-    is_new = await store.accounts.put(name, record)
+    is_new = await store.accounts.put(name, record, replaces)
     if before and secrets_of(before) != secrets_of(account):
         await store.sources.unpark(name)
     await registry.refresh()
@@ -165,6 +179,8 @@ async def remove_account(context: Context, name: AccountName) -> AccountRemoved:
     """Remove an account, and all that recurs on it. The turns it has accepted are delivered."""
     registry = context.registry
     _check_changeable(registry, name)
+    if context.caller.accounts is not None:
+        await check_unrestricted(registry, name, "remove it")
     if not await registry.store.accounts.remove(name):
         raise NotFound(f"there is no account named {name}")
     await registry.store.sources.forget_cursors(name)
@@ -184,6 +200,8 @@ async def remove_account(context: Context, name: AccountName) -> AccountRemoved:
 async def erase_account(context: Context, name: AccountName) -> AccountErased:
     """Remove an account, and erase its chats, people, rules and usage. This cannot be undone."""
     check_account_name(name)
+    if context.caller.accounts is not None:
+        await check_erasing(context.registry, name)
     was_removed = await erase_name(context.store, name)
     done = "Removed and erased" if was_removed else "Erased"
     caveat = (await rewrite_files(context.store.shards)).caveat
@@ -232,14 +250,44 @@ def _check_changeable(registry: Registry, name: str) -> None:
         raise Conflict(f"the account {name} is in the settings, so it can be changed only there")
 
 
-def _as_json(given: object) -> str:
+def _as_json(given: object) -> Json:
+    if not isinstance(given, dict):
+        raise InvalidInput(
+            'the settings must be an object, such as {"platform": ..., "token": ...}'
+        )
     try:
-        text = orjson.dumps(given)
+        size = len(orjson.dumps(given))
     except orjson.JSONEncodeError:
         raise InvalidInput("the settings hold a value that JSON cannot") from None
-    if len(text) > SETTINGS_BYTES:
+    if size > SETTINGS_BYTES:
         raise LimitExceeded(f"an account's settings may have {SETTINGS_BYTES:,} bytes")
-    return text.decode()
+    return given
+
+
+async def _beside_the_operators(registry: Registry, name: str, given: Given) -> tuple[Given, str]:
+    """Adds the operator's terms to a narrow token's settings, and says where they were read."""
+    if not (record := await registry.store.accounts.get(name)):
+        await check_unrestricted(registry, name, "add it again")
+        return Given(given.settings, operator={}), ""
+    try:
+        terms = Given.unsealed(registry.settings, name, record).operators_terms
+    except SettingsError:
+        raise Conflict(f"the account {name} cannot be read: ask the operator to set it") from None
+    return Given(given.settings, terms), record.sealed
+
+
+async def _check_settings(registry: Registry, name: str, account: Account) -> None:
+    if not account.is_enabled:
+        raise InvalidInput('the account is not enabled: add "enabled": true, or remove it')
+    try:
+        if account.guard:
+            await check_setting(registry, account, account.guard)
+        else:
+            account.check_agents(registry.settings.agents, "{}")
+        account.check_rules(name, "approvals")
+        registry.catalog.source_of(account)
+    except SettingsError as error:
+        raise InvalidInput(str(error)) from None
 
 
 async def _find_twin(registry: Registry, name: str, account: Account, bot: str) -> str | None:

@@ -4,15 +4,16 @@ import asyncio
 import base64
 import logging
 import os
-from collections.abc import Mapping
+import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import orjson
 from pydantic import SecretStr, ValidationError
 
+from lastword_shared.codec import Json
 from lastword_shared.errors import (
     Disabled,
     InvalidInput,
@@ -25,6 +26,9 @@ from lastword_shared.errors import (
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.fields import Section
+from lastword_shared.settings.guard import Guard
+from lastword_shared.settings.terms import Terms, TermsSettings
 from lastword_shared.store import Store
 from lastword_shared.store.people.accounts import AccountRecord
 from lastword_shared.tasks import SingleFlight
@@ -35,6 +39,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 log = logging.getLogger(__name__)
+S = TypeVar("S", bound=Section)
 
 _NONCE_BYTES = 12
 
@@ -80,29 +85,74 @@ def _cipher(key: SecretStr) -> "AESGCM":
 
 
 SETTINGS_BYTES = 32_000
+_CREDENTIAL = re.compile(r"\S{12,}")
+_MOST_CREDENTIALS = 16
 
 
-def read_account(catalog: Catalog, name: str, given: object) -> Account:
-    """From here on, this process keeps the account's secrets out of its log."""
-    if not isinstance(given, Mapping):
-        raise InvalidInput(
-            'the settings must be an object, such as {"platform": ..., "token": ...}'
-        )
-    platform = given.get("platform", name)
-    if not (isinstance(platform, str) and platform in catalog.settings):
-        raise InvalidInput(f"platform: must be one of {', '.join(catalog.settings)}")
+class Given(NamedTuple):
+    """An account's settings as they were given, which is how they are sealed."""
+
+    settings: Json
+    operator: Json | None = None
+    """If a narrow token gave the settings, these are the terms that the operator had set."""
+
+    @classmethod
+    def unsealed(cls, settings: Settings, name: str, record: AccountRecord) -> Self:
+        given = orjson.loads(unseal(settings, name, record.sealed))
+        return cls(given, given.pop("operator", None))
+
+    def sealed(self, settings: Settings, name: str) -> str:
+        beside = {} if self.operator is None else {"operator": self.operator}
+        return seal(settings, name, orjson.dumps(self.settings | beside).decode())
+
+    @property
+    def operators_terms(self) -> Json:
+        return _terms_in(self.settings) if self.operator is None else self.operator
+
+    def read_terms(self, settings: Settings) -> Terms:
+        """Reads only what an agent worker needs, which need not know the platform."""
+        operator = _read(TermsSettings, self.operators_terms, is_trusted=True)
+        if self.operator is None:
+            return Terms(operator)
+        token = _read(TermsSettings, _terms_in(self.settings), is_trusted=False)
+        return Terms(operator, token, Guard(settings.private_addresses))
+
+    def read_account(self, settings: Settings, catalog: Catalog, name: str) -> Account:
+        platform = self.settings.get("platform", name)
+        if not (isinstance(platform, str) and platform in catalog.settings):
+            raise InvalidInput(f"platform: must be one of {', '.join(catalog.settings)}")
+        account = _read(catalog.settings[platform], self.settings, self.operator is None)
+        for setting, value in account:
+            if isinstance(value, Path):
+                raise InvalidInput(
+                    f"{setting}: names a file on the workers' machines, so only an account in the "
+                    "settings may have it"
+                )
+        if self.operator is None:
+            return account
+        operator = _read(TermsSettings, self.operator, is_trusted=True)
+        return account.under(operator, Guard(settings.private_addresses))
+
+
+def _terms_in(settings: Json) -> Json:
+    return {name: value for name, value in settings.items() if name in TermsSettings.model_fields}
+
+
+def _read(kind: type[S], given: Json, is_trusted: bool) -> S:
+    """From here on, this process keeps the secrets in `given` out of its log and tools' results.
+
+    A customer could call any word a secret, and so have it masked for every other. So only a few
+    of theirs count, which look like credentials, and their own clients mask the rest.
+    """
     try:
-        account = catalog.settings[platform].model_validate(given)
+        section = kind.model_validate(given)
     except ValidationError as error:
         raise InvalidInput(describe_invalid(error, "the account", "setting")) from None
-    logs.hide(secrets_of(account))
-    for setting, value in account:
-        if isinstance(value, Path):
-            raise InvalidInput(
-                f"{setting}: names a file on the workers' machines, so only an account in the "
-                "settings may have it"
-            )
-    return account
+    secrets = sorted(secrets_of(section), key=len)
+    logs.hide(
+        secrets if is_trusted else [*filter(_CREDENTIAL.fullmatch, secrets)][:_MOST_CREDENTIALS]
+    )
+    return section
 
 
 FOLLOW_SECONDS = 0.5
@@ -150,8 +200,8 @@ class Registry:
             await self._refresher.close()
 
     def open(self, name: str, record: AccountRecord) -> Account:
-        given = orjson.loads(unseal(self.settings, name, record.sealed))
-        return read_account(self.catalog, name, given)
+        given = Given.unsealed(self.settings, name, record)
+        return given.read_account(self.settings, self.catalog, name)
 
     async def _read(self) -> None:
         if (revision := await self.store.accounts.revision()) == self._revision:

@@ -34,7 +34,7 @@ _LOGIN = _pattern(r"^[^:]*://(?:[^/?#:]*:)?", r"[^/?#]+(?=@)")
 _PARAMETER = _pattern(rf"[?&]{_WORD}=", r"[^&]+")
 # All that follows the host, unless it is a path that every server has.
 _TAIL = _pattern(r"^https?://[^/?#]*+", r"(?!(?:/(?:api|v\d|mcp|sse))*/?$).+")
-_FLAG = _pattern(rf"--{_WORD}[= ]", r"\S+")
+_FLAG = _pattern(rf"(?<![\w-])--{_WORD}[= ]", r"\S+")
 _ASSIGNMENT = _pattern(r"^(?:--header=|--env=|-[He](?=\w))[\w-]+[:=] *", ".+")
 _LABELLED = _pattern(rf"^{_WORD}[:=] *", ".+")
 # Within a shell's line, or JSON.

@@ -23,7 +23,9 @@ from lastword_shared.codec import Json, as_string
 from lastword_shared.errors import Fenced, LimitExceeded
 from lastword_shared.model.messages import Native
 from lastword_shared.settings import Settings, secrets_of
+from lastword_shared.settings.guard import Guard
 from lastword_shared.settings.masking import Scrubber
+from lastword_shared.settings.terms import NO_TERMS, Terms
 from lastword_shared.tasks import in_background
 from .endings import ending_for, ending_of, leave_undone, outcomes_of
 from .endpoint import AgentEndpoint, NotTaken, RunLost
@@ -52,13 +54,13 @@ JOB_LOST = (
 
 
 class OutsideAgent:
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: Settings, guard: Guard | None = None) -> None:
         self._settings = settings.of_agent(name)
         self._name = f"agent:{name}"
         """It stands for the agent where a provider's name would: in health, turns and history."""
         agent, limits = self._settings.agent, settings.limits
         entry, event_bytes = settings.agents[name], max(limits.request_bytes, 2 * limits.file_bytes)
-        self._endpoint = AgentEndpoint(entry, agent, event_bytes)
+        self._endpoint = AgentEndpoint(entry, agent, event_bytes, guard)
         self._scrub = Scrubber(secrets_of(settings))
         self._rules = RunRules(self._name, limits, entry.max_steps or MOST_STEPS, self._scrub)
 
@@ -77,7 +79,7 @@ class OutsideAgent:
                 return Ending("truncated", f"✂️ The answer was cut short: {limit}. {line}")
             raise
 
-    async def stop_run(self, state: Checkpoint) -> bool:
+    async def stop_run(self, state: Checkpoint, terms: Terms = NO_TERMS) -> bool:
         """A run whose connection failed at once may be going on too, if the agent has such runs."""
         run, is_over = state.exchange.run, False
         if run and (run.is_offered or self._endpoint.has_offered_to_rejoin):
@@ -198,7 +200,7 @@ class OutsideAgent:
         """Leaves a run that has failed. One that has come to its end keeps what it said, and one
         that cannot be stopped stays open, so that no other starts beside it."""
         was_offered = assignment.checkpoint.exchange.can_rejoin
-        if run.is_settled or not await self.stop_run(assignment.checkpoint):
+        if run.is_settled or not await self.stop_run(assignment.checkpoint, assignment.terms):
             return
         if was_offered and failure.kind is FailureKind.BROKEN:
             await progress.lose_run()

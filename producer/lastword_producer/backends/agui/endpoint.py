@@ -15,8 +15,9 @@ from lastword_producer.backends.builtin.providers.base import Failure, FailureKi
 from lastword_producer.backends.builtin.providers.loose import dumps, loads
 from lastword_producer.backends.builtin.providers.parser import Splitter
 from lastword_shared.codec import Json
-from lastword_shared.platform.http import NEVER_SENT, proxy_for, retry_after
+from lastword_shared.platform.http import NEVER_SENT, cause_of, connector, proxy_for, retry_after
 from lastword_shared.settings.agents import NamedAgent
+from lastword_shared.settings.guard import Guard
 from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import tracing
@@ -68,9 +69,15 @@ class EventListener(Protocol):
 class AgentEndpoint:
     """Build it inside the event loop."""
 
-    def __init__(self, agent: NamedAgent, patience: AgentSettings, event_bytes: int) -> None:
+    def __init__(
+        self,
+        agent: NamedAgent,
+        patience: AgentSettings,
+        event_bytes: int,
+        guard: Guard | None = None,
+    ) -> None:
         self.has_offered_to_rejoin = False
-        self._url, self._proxy = agent.url or "", proxy_for(agent.url or "")
+        self._url, self._proxy = agent.url or "", proxy_for(agent.url or "", guard)
         self._stall_seconds, self._tool_seconds = patience.stall_seconds, patience.tool_seconds
         self._event_bytes = event_bytes
         usual = {
@@ -81,7 +88,7 @@ class AgentEndpoint:
         }
         self._session = aiohttp.ClientSession(
             # A connection that is kept would outlive a redeployment, and fail the next run.
-            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            connector=connector(guard, force_close=True),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers=usual | {n.title(): v.get_secret_value() for n, v in agent.headers.items()},
             timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS),
@@ -155,8 +162,7 @@ class AgentEndpoint:
                     detail = "the answer is not a stream of server-sent events"
                     raise Failure(FailureKind.NOT_FOUND, detail)
         except (aiohttp.ClientError, OSError) as error:
-            # The error's own text may quote a URL with a token in it.
-            detail = f"connection failed ({type(error).__name__})"
+            detail = f"connection failed ({cause_of(error)})"
             if isinstance(error, NEVER_SENT):
                 raise NotTaken(FailureKind.UNAVAILABLE, detail) from None
             failure = Failure(FailureKind.UNAVAILABLE, detail)

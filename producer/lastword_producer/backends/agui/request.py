@@ -46,6 +46,8 @@ def request_for(assignment: Assignment, run: str, messages: list[Json], resume: 
         about["repeated"] = True
     if turn.may_stay_silent:
         about["scheduled"] = True
+    if metadata := assignment.terms.metadata:
+        about["metadata"] = metadata
     kept = orjson.Fragment(state.kept["state"])
     request = run_input(state.exchange.thread, run, messages, kept, about)
     return request | ({"resume": resume} if resume else {})

@@ -2,21 +2,25 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 
 from lastword_producer.backends.approvals import INTERRUPTED, LEFT_UNDONE, Approvals
 from lastword_producer.backends.conversation import conversation_id
 from lastword_producer.backends.responder import Assignment, Ending, PassingFault, add_estimate
+from lastword_shared import codec
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.events import Media, Tool
 from lastword_shared.model.history import unanswered
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
+from lastword_shared.model.model_text import as_data
 from lastword_shared.model.prompts import MOST_PROMPTS, Prompt
 from lastword_shared.model.turn import NO_REPLY
+from lastword_shared.settings.masking import masked_values
 from lastword_shared.settings.schema import AgentSettings
-from lastword_shared.text.fences import literal
+from lastword_shared.text.fences import code_block, literal
 from .providers.base import ModelRequest, NoReply, Reply
 from .providers.chain import Chain
 from .providers.history import paragraphs
@@ -30,6 +34,7 @@ EFFECT_UNKNOWN = "⚠️ {} was approved and began, but gave no result, so its e
 TOOL_AWAY = "The tool that was approved is out of reach."
 NOT_RUN = f"⚠️ {TOOL_AWAY} It did not run."
 SCHEDULED = f"This question is scheduled, so if there is nothing to say, answer just {NO_REPLY}."
+METADATA = "This is the metadata of the account on which you answer:"
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,7 @@ class ToolLoop:
         turn, instructions = assignment.turn, await self.toolbox.instructions()
         scheduled = SCHEDULED if turn.may_stay_silent else ""
         return ModelRequest(
-            paragraphs(self.settings.system_prompt, instructions, scheduled),
+            paragraphs(self.settings.system_prompt, _about(assignment), instructions, scheduled),
             messages,
             await self.toolbox.specs(),
             assignment.history,
@@ -137,9 +142,10 @@ class ToolLoop:
     ) -> tuple[Prompt, ...]:
         """If the next call needs approval, it is asked for together with that of the later ones."""
         prompts: dict[str, Prompt] = {}
+        guarded = approvals.assignment.terms.guarded_tools
         for call in calls:
             ref = approvals.ref_of(call)
-            if ref not in prompts and (prompt := await self.toolbox.prompt_for(call, ref)):
+            if ref not in prompts and (prompt := await self.toolbox.prompt_for(call, ref, guarded)):
                 prompts[ref] = prompt
             if len(prompts) in (0, MOST_PROMPTS):
                 break
@@ -170,7 +176,8 @@ class ToolLoop:
     ) -> ToolResult:
         writer, turn, tool = assignment.writer, assignment.turn, Tool(call.id, call.name)
         writer.tool(tool)
-        question = Question(turn.chat, turn.message.sender, turn.id)
+        metadata = deepcopy(assignment.terms.metadata)  # A tool may change what it is given.
+        question = Question(turn.chat, turn.message.sender, turn.id, metadata)
         with collecting_hand_overs() as wishes:
             result = await self.toolbox.run(
                 call,
@@ -178,6 +185,7 @@ class ToolLoop:
                 partial(writer.progress, tool),
                 is_approved,
                 len(assignment.checkpoint.messages),
+                assignment.terms.guarded_tools,
             )
         for wish in wishes:
             await assignment.hand_over(wish)
@@ -197,6 +205,13 @@ class ToolLoop:
         )
         writer.tool(Tool(call.id, call.name, "failed" if failed else "done"))
         return result
+
+
+def _about(assignment: Assignment) -> str:
+    """The account's metadata as a paragraph of the system prompt, without its secrets."""
+    if not (metadata := assignment.terms.metadata):
+        return ""
+    return f"{METADATA}\n{code_block(as_data(codec.dump(masked_values(metadata))))}"
 
 
 def _keep_conversation(assignment: Assignment) -> str:

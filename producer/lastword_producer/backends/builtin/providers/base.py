@@ -8,6 +8,7 @@ from typing import Any
 
 from lastword_shared.codec import Json
 from lastword_shared.model.messages import ModelMessage
+from lastword_shared.settings.guard import Guard
 
 
 class FailureKind(Enum):
@@ -156,6 +157,18 @@ def _implied_status(codes: str) -> int:
     if number := re.search(r"\b[45]\d\d\b", codes):
         return int(number[0])
     return next((status for code, status in _STATUS_BY_CODE.items() if code in codes), 500)
+
+
+@dataclass(frozen=True, slots=True)
+class Customer:
+    """Marks a provider that an account has brought, which gets nothing of the operator's."""
+
+    guard: Guard | None
+
+
+def label_of(provider: str, customer: Customer | None) -> str:
+    """What the metrics call a provider. Customers could otherwise make labels without end."""
+    return "own" if customer else provider
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry import tracing
 from lastword_shared.telemetry.metrics import PROVIDER_FALLBACKS
 from lastword_shared.telemetry.tracing import Attributes
-from .base import Failure, FailureKind, ModelRequest, NoReply, Reply, ToolSpec
+from .base import Customer, Failure, FailureKind, ModelRequest, NoReply, Reply, ToolSpec, label_of
 from .request import Repair
 
 
@@ -67,18 +67,26 @@ class Provider(Protocol):
     async def close(self) -> None: ...
 
 
-def build_provider(settings: ProviderSettings, stall_seconds: float) -> Provider:
+def build_provider(
+    settings: ProviderSettings, stall_seconds: float, customer: Customer | None = None
+) -> Provider:
     if settings.api == "echo":
         return Echo()
     # Echo starts without an HTTP client.
     from .remote import Remote
 
-    return Remote(settings, stall_seconds)
+    return Remote(settings, stall_seconds, customer)
 
 
 class Chain:
-    def __init__(self, providers: Sequence[ProviderSettings], stall_seconds: float) -> None:
-        self._providers = [build_provider(each, stall_seconds) for each in providers] or [Echo()]
+    def __init__(
+        self,
+        providers: Sequence[ProviderSettings],
+        stall_seconds: float,
+        customer: Customer | None = None,
+    ) -> None:
+        built = [build_provider(each, stall_seconds, customer) for each in providers]
+        self._providers, self._customer = built or [Echo()], customer
         self.names_conversations = any(
             each.conversation_header or each.conversation_param for each in providers
         )
@@ -105,7 +113,7 @@ class Chain:
                 if failure.kind is FailureKind.TOO_LONG and not last_resort:
                     waiting.append(provider)
             if waiting:
-                PROVIDER_FALLBACKS.labels(provider.name).inc()
+                PROVIDER_FALLBACKS.labels(label_of(provider.name, self._customer)).inc()
         summary = "; ".join(f"{each.name}: {failure.detail}" for each, failure in failures.items())
         telling = min(failures.values(), key=_rank)
         raise NoReply(summary, telling.kind, telling.retry_after)

@@ -12,7 +12,7 @@ from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry.metrics import CACHED_TOKENS, TOKENS
 from lastword_shared.telemetry.tracing import Attributes
 from . import anthropic_messages, openai_chat, openai_responses
-from .base import Failure, ModelRequest, Reply
+from .base import Customer, Failure, ModelRequest, Reply, label_of
 from .loose import dumps
 from .request import ProviderAttempt, Repair, body_of, headers_of
 from .retry import Cures, Ladder
@@ -42,14 +42,16 @@ _VENDORS = {
 
 
 class Remote:
-    def __init__(self, settings: ProviderSettings, stall_seconds: float) -> None:
-        self.name = settings.name
+    def __init__(
+        self, settings: ProviderSettings, stall_seconds: float, customer: Customer | None = None
+    ) -> None:
+        self.name, self._label = settings.name, label_of(settings.name, customer)
         self.span_facts = _span_facts(settings)
         self._settings = settings
         self._stall_seconds = stall_seconds
         self._dialect = _DIALECTS[settings.api]
         self._cures = Cures()
-        self._transport = Transport(settings)
+        self._transport = Transport(settings, customer)
         self._scrubber = Scrubber(_secrets(settings))
 
     async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply:
@@ -90,9 +92,9 @@ class Remote:
             )
             return parser.finish(self._settings, request.may_be_empty)
         finally:
-            TOKENS.labels(self.name, "input").inc(parser.usage.input)
-            TOKENS.labels(self.name, "output").inc(parser.usage.output)
-            CACHED_TOKENS.labels(self.name).inc(parser.usage.cached)
+            TOKENS.labels(self._label, "input").inc(parser.usage.input)
+            TOKENS.labels(self._label, "output").inc(parser.usage.output)
+            CACHED_TOKENS.labels(self._label).inc(parser.usage.cached)
 
     def _fingerprint(self, request: ModelRequest, attempt: ProviderAttempt) -> int:
         body = body_of(_with_stub_files(request), attempt, self._dialect, self._settings)

@@ -7,23 +7,26 @@ then does with it. So a busy process reads its streams on a beat, and below the 
 import asyncio
 import importlib
 import logging
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from urllib.request import getproxies
 
 import aiohttp
 import httpx2
 
-from lastword_shared.platform.http import retry_after, unread_bytes
+from lastword_shared.platform.http import connector, retry_after, unread_bytes
+from lastword_shared.settings.guard import Guard
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.tasks import on_the_beat
-from .base import Failure, FailureKind, classify
+from .base import Customer, Failure, FailureKind, classify
 from .loose import loads
 from .parser import ReplyParser
 
 _CONNECT_SECONDS = 10
+_KEEP_ALIVE_SECONDS = 30
 _LINGER_SECONDS = 1  # after the end marker, for the usage and for a connection fit to use again
 _OPENING_CHARS = 32  # enough to open a message
 _BACKLOG_BYTES = 8000  # a read this large has more behind it
@@ -33,12 +36,13 @@ _COMMON_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
 
 
 class Transport:
-    def __init__(self, settings: ProviderSettings) -> None:
+    def __init__(self, settings: ProviderSettings, customer: Customer | None = None) -> None:
         is_anthropic = settings.api == "anthropic"
         sdk = importlib.import_module("anthropic" if is_anthropic else "openai")
         for name in (sdk.__name__, "httpx2"):  # below this level they log URLs and message text
             logging.getLogger(name).setLevel(logging.WARNING)
         key = settings.api_key.get_secret_value() if settings.api_key else ""
+        guard = customer and customer.guard
         self._client = (sdk.AsyncAnthropic if is_anthropic else sdk.AsyncOpenAI)(
             api_key=key or "unused",  # given none, an SDK looks for one in the environment
             base_url=settings.url,
@@ -46,14 +50,18 @@ class Transport:
             # A read timeout would set a timer for every chunk.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             http_client=sdk.DefaultAioHttpClient(
-                limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),  # 0 is no limit
+                verify=_trusted_roots(),
+                transport=_guarded(sdk.__name__, guard) if guard else None,
+                # 0 is no limit.
+                limits=httpx2.Limits(max_connections=0, keepalive_expiry=_KEEP_ALIVE_SECONDS),
                 follow_redirects=False,  # the headers are for this server alone
                 event_hooks={"response": [_raise_for_status, _note_source]},
             ),
         )
         headers = {"Authorization": f"Bearer {key}" if key else sdk.Omit()}
-        if not settings.is_vendor:
-            # The SDK takes some headers from the environment, where they were set for the vendor.
+        if customer or not settings.is_vendor:
+            # The SDK takes some headers from the environment, where they were set for the
+            # operator's dealings with the vendor.
             ambient = (h for h in self._client.default_headers if h.lower() not in _COMMON_HEADERS)
             headers = dict.fromkeys(ambient, sdk.Omit()) | headers
             if is_anthropic and key:
@@ -126,6 +134,23 @@ class Transport:
             return await send()
         except Exception as error:
             raise _as_failure(error) from None
+
+
+@cache
+def _trusted_roots() -> ssl.SSLContext:
+    """All providers share one, since loading the certificates costs more than all else."""
+    return httpx2.create_ssl_context()
+
+
+def _guarded(sdk: str, guard: Guard) -> Any:
+    """The SDK's own transport, over connections that pass the guard. It takes no proxy."""
+
+    def session() -> aiohttp.ClientSession:
+        options = {"ssl": _trusted_roots(), "keepalive_timeout": _KEEP_ALIVE_SECONDS}
+        return aiohttp.ClientSession(connector=connector(guard, **options))
+
+    module = importlib.import_module(f"{sdk}._vendor.httpx_aiohttp.transport")
+    return module.AiohttpTransport(verify=_trusted_roots(), client=session)
 
 
 async def _note_source(response: Any) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
 from lastword_shared.model.address import Address, Person
@@ -19,6 +19,8 @@ class Question:
     chat: str
     sender: Person
     turn: str
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False, repr=False)
+    """It is that of the chat's account."""
 
 
 @dataclass(slots=True)

@@ -124,7 +124,8 @@ class Session:
 
     async def _send(self, name: str, arguments: dict[str, Any]) -> ToolResult:
         call = RUNNING_CALL.get() or RunningCall("")
-        meta: Any = call.question and {"lastword": asdict(call.question) | {"call": call.id}}
+        about = {k: v for k, v in asdict(call.question).items() if v} if call.question else {}
+        meta: Any = {"lastword": about | {"call": call.id}} if about else None
         result = await self.client.call_tool(
             name, arguments, progress_callback=partial(_note_progress, call), meta=meta
         )

@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
 from lastword_producer.backends.builtin.providers.base import ToolSpec
-from lastword_producer.backends.rules import ApprovalRules
+from lastword_producer.backends.rules import ApprovalRules, matches
 from lastword_shared.model.messages import ToolCall
 from lastword_shared.model.model_text import as_data
 from lastword_shared.model.prompts import PROMPT_CHARACTERS, Prompt, approval_prompt
@@ -92,13 +92,15 @@ class Toolbox:
         can_run = call.name in self._tools and not await self._is_withheld()
         return not (can_run or all(server.tools for server in self._servers))
 
-    async def prompt_for(self, call: ToolCall, ref: str) -> Prompt | None:
+    async def prompt_for(
+        self, call: ToolCall, ref: str, guarded: Sequence[str] = ()
+    ) -> Prompt | None:
         """Returns what a person must be asked first. None means that `run` may have the call, which
-        it then runs or refuses."""
+        it then runs or refuses. `guarded` has the tools of the account's own rules."""
         if isinstance(read := await self._read(call), ToolResult):
             return None
         tool, arguments = read
-        if not self.rules.matching(tool.names) or len(call.arguments) > 6 * PROMPT_CHARACTERS:
+        if not self._needs_approval(tool, guarded) or len(call.arguments) > 6 * PROMPT_CHARACTERS:
             return None
         prompt = approval_prompt(call.name, arguments, ref)
         if len(prompt.text) + len(prompt.detail) > PROMPT_CHARACTERS:
@@ -112,6 +114,7 @@ class Toolbox:
         on_progress: Callable[[str], None] = lambda _: None,
         is_approved: bool = False,
         place: int = 0,
+        guarded: Sequence[str] = (),
     ) -> ToolResult:
         """Whatever goes wrong is a result for the model to read. Only cancellation is raised.
 
@@ -124,7 +127,7 @@ class Toolbox:
         name = call.name if call.name in self._tools else "unknown"
         facts = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
         with tracing.step(f"execute_tool {name}", "internal", facts) as span:
-            result = await self._outcome(call, question, on_progress, is_approved)
+            result = await self._outcome(call, question, on_progress, is_approved, guarded)
             if result.is_error:
                 span.fail("tool_error")
         return within(self._limits, masked(self._mask, result))
@@ -150,6 +153,9 @@ class Toolbox:
             for name, settings in agent.mcp_servers.items()
             if settings.is_on
         ]
+
+    def _needs_approval(self, tool: OfferedTool, guarded: Sequence[str]) -> bool:
+        return bool(self.rules.matching(tool.names)) or matches(tool.names, guarded)
 
     async def _is_withheld(self) -> bool:
         return self.may_offer is not None and not await self.may_offer()
@@ -200,11 +206,12 @@ class Toolbox:
         question: Question | None,
         on_progress: Callable[[str], None],
         is_approved: bool,
+        guarded: Sequence[str],
     ) -> ToolResult:
         if isinstance(read := await self._read(call, is_approved), ToolResult):
             return replace(read, effect="none")
         tool, arguments = read
-        if self.rules.matching(tool.names) and not is_approved:
+        if self._needs_approval(tool, guarded) and not is_approved:
             return _error(
                 "This call did not run. A person must approve it first, and can be shown only a "
                 f"call of up to {PROMPT_CHARACTERS:,} characters."
