@@ -1,4 +1,4 @@
-"""Asking a question again, and the failed turns for which that is worth doing."""
+"""Asking a question again, because it failed or because its asker wants another answer."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from lastword_shared.errors import Conflict, InboxFull, InvalidInput, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.turn import TurnRecord, turn_id
-from lastword_shared.redis.shards import Shards, list_ranked
+from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
 from lastword_shared.store.turns.attempts import Turns
 
@@ -16,10 +16,6 @@ from lastword_shared.store.turns.attempts import Turns
 class Retries:
     shards: Shards
     limits: Limits
-
-    async def list_failed(self, count: int) -> list[str]:
-        """The latest questions whose answer failed and that were not asked again, oldest first."""
-        return await list_ranked(self.shards, "failed", -count)
 
     async def retry_failed(self, turn: TurnRecord) -> tuple[str, bool]:
         """Asks a failed turn again, once. Returns the new turn, and whether this call made it."""

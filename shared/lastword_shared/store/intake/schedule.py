@@ -184,20 +184,6 @@ class Schedule:
         link = await self.shards.of_turn(turn)
         return bool(await link.command("HGET", link.key("turn", turn), "cron"))
 
-    async def waiting(self, chat: Address | None, limit: int) -> tuple[list[Scheduled], int]:
-        """Those that come first, and how many there are in all."""
-        name = str(chat) if chat else None
-
-        async def read(link: Link) -> tuple[list[Scheduled], int]:
-            page = named(await link.script("list_scheduled", chat=name, limit=limit, alone=True))
-            return [_scheduled(named(row)) for row in page.turns], page.total
-
-        if chat:
-            return await read(self.shards.of_chat(chat))
-        pages = await self.shards.ask_all(read)
-        turns = sorted((turn for page, _ in pages for turn in page), key=lambda turn: turn.at)
-        return turns[:limit], sum(total for _, total in pages)
-
     async def list_waiting(self, chat: Address | None, query: ListQuery) -> Listing[Scheduled]:
         """The soonest comes first."""
         page = await self._list_of(chat).page(query)
