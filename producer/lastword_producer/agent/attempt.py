@@ -49,7 +49,7 @@ from lastword_shared.store.turns.attempts import Attempt, Closing
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import logs, metrics, tracing
 from lastword_shared.telemetry.tracing import Attributes
-from .access import resolve_account, was_removed
+from .access import ResolvedAccount, resolve_account, was_removed
 from .breaker import CircuitBreaker
 from .cost import Meter, estimate_if_uncounted
 from .files.contents import Contents
@@ -58,7 +58,6 @@ from .files.question import QuestionReader
 from .files.transcription import NotTranscribed
 from .meanwhile import Meanwhile
 from .remarks import list_remarks, settle_remarks, was_answered
-from .router import agent_of
 from .taken_over import as_published, leave_calls_undone, notice_for
 
 log = logging.getLogger(__name__)
@@ -146,6 +145,7 @@ class _RunningAttempt:
         self._files: list[File] = []
         """The responder reads these two, so an erasure changes them in place."""
         self._has_read_question = bool(turn.progress.checkpoint)
+        self._account = ResolvedAccount("")
         self._meter = Meter(self._store, self._settings, turn, state)
         longest = BRIEF_WAIT_SECONDS if turn.chat.startswith(f"{TERMINAL}:") else math.inf
         self._wait_seconds = min(self._settings.agent.wait_seconds, longest)
@@ -197,7 +197,7 @@ class _RunningAttempt:
         responder = self._runner.responder
         if not (self._checkpoint.exchange.run and isinstance(responder, RunStopper)):
             return True
-        return await responder.stop_run(self._checkpoint)
+        return await responder.stop_run(self._checkpoint, self._account.terms)
 
     async def _forget_replaced_answer(self) -> None:
         forget = partial(self._store.retries.forget_replaced, self._turn, self._earlier)
@@ -214,27 +214,28 @@ class _RunningAttempt:
             return None  # It only stops, so no cap or rule has anything to say.
         if await retry_redis(lambda: was_answered(self._store, self._turn)):
             return Closing(Final(answered_in=self._turn.remark_on))
-        is_removed, cap_notice, has_account = await asyncio.gather(  # They share one round trip.
+        is_removed, account = await asyncio.gather(  # They share one round trip.
             was_removed(self._store, self._settings, self._turn),
-            self._meter.cap_notice(),
             resolve_account(self._store, self._settings, self._turn),
         )
-        if not has_account:
+        if not account:
             log.warning("left a question, since its account is removed or unknown")
             return Closing(Final(status="failed", notice=NO_ACCOUNT))
+        self._account = account
         if is_removed:
             log.info("left the question of %s, who is no longer allowed", self._turn.request.sender)
             if self._turn.firing_of:  # The notice would come again at each of its times.
                 return Closing(Final())
             return Closing(Final(status="stopped", notice=NO_LONGER_ALLOWED))
-        if cap_notice:
+        if cap_notice := await self._meter.cap_notice(account.terms):
             log.info("left a question, since a daily cap is reached")
             return Closing(Final(status="stopped", notice=cap_notice))
         return None
 
     async def _respond_until_stopped(self) -> Ending | PassingFault:
         writer, state, limits = self._writer, self._checkpoint, self._runner.turn_seconds
-        state.agent = agent_of(self._turn, state, self._store.routing)
+        # A turn that has begun stays with its agent, which alone can make sense of the checkpoint.
+        state.agent = state.agent if self._turn.progress.checkpoint else self._account.agent
         seconds = limits.get(state.agent, limits[""])
         writer.deadline += seconds - limits[""]
         if self._turn.progress.taken_over_at:
@@ -300,6 +301,7 @@ class _RunningAttempt:
             self._list_remarks,
             self._note_life,
             self._ending,
+            terms=self._account.terms,
         )
         return await self._runner.responder.respond(assignment)
 
