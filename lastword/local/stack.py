@@ -37,6 +37,7 @@ ECHO_NOTICE = (
 def build(store: Store, settings: Settings, names: Sequence[str]) -> "Service":
     from lastword_shared.runtime.service import Service
 
+    settings.archive.require_extra()
     roles: list[Role] = [
         resolve_name(path)(store, settings, *([CATALOG] if name in _MEET_PLATFORMS else []))
         for name, path in _ROLES.items()

@@ -1,0 +1,1 @@
+"""One module for each revision. None changes once it is released."""
