@@ -301,6 +301,7 @@ class _RunningAttempt:
             self._list_remarks,
             self._note_life,
             self._ending,
+            self._hand_over,
             terms=self._account.terms,
         )
         return await self._runner.responder.respond(assignment)

@@ -1,4 +1,4 @@
--- A turn's job in arq's queue, and the inbox that feeds it.
+-- A turn's job in arq's queue.
 -- Includes: bells.
 
 local function job_id(turn)
@@ -41,24 +41,4 @@ local function turns_in_inbox(chat)
     turns[index] = call('LINDEX', K.inbox(chat), index - 1)
   end
   return turns
-end
-
--- Gives the agent the chat's next question, unless it is still on one. True if it did.
-local function start_next_question(chat)
-  local turn = call('HGET', K.state(chat), 'answering')
-  if turn and is_unfinished(call('HGET', K.turn(turn), 'state')) then return false end
-  turn = call('LPOP', K.inbox(chat))
-  if turn then
-    call('HSET', K.state(chat), 'answering', turn)
-    enqueue(turn)
-  else
-    call('HDEL', K.state(chat), 'answering')
-  end
-  return turn ~= false
-end
-
--- Puts a turn at the end of its chat's inbox.
-local function queue_question(chat, turn)
-  call('RPUSH', K.inbox(chat), turn)
-  start_next_question(chat)
 end

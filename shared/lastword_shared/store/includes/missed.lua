@@ -47,12 +47,13 @@ local function attach_missed(chat, question)
   end
 end
 
--- Notes that staff write a turn. In a paused chat, that answers whoever waits, and puts off the end.
+-- Notes that staff write a turn. In a paused chat, that puts off the end. It answers whoever waits,
+-- unless the agent is not to know of it.
 local function note_staff(chat, turn, author, remember)
   call('HSET', K.turn(turn), 'author', author)
   if remember then note_missed(chat, turn) end
   if not is_paused(chat) then return end
   call('HSET', K.state(chat), 'pause_answered_by', author, 'pause_answered_at', int(now))
-  call('HDEL', K.state(chat), 'pause_waiting_from')
+  if remember then call('HDEL', K.state(chat), 'pause_waiting_from') end
   call('ZADD', K.pause_ends, int(now + call('HGET', K.state(chat), 'pause_ms')), chat)
 end

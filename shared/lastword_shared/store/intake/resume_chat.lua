@@ -2,7 +2,7 @@
 -- pause ends only if its time is up, and the chat is told. With `by_turn`, only if that turn made it.
 -- Input: chat, means, token, by_turn, notice.
 -- Output: 1 if it ended a pause.
--- Includes: chat_memory, finish, inbox, journal, missed, requests, sent_turns, turn_state.
+-- Includes: chat_memory, finish, inbox, jobs, journal, missed, requests, sent_turns, turn_state.
 
 local MOST_ANSWERED = 20
 local chat, key, notice = args.chat, K.state(args.chat), args.notice
@@ -28,15 +28,22 @@ local function was_heard(remark, answer)
   return answer and string.find(call('HGET', K.turn(answer), 'heard') or '', remark, 1, true)
 end
 
+-- A turn that shows nothing, or never reached the chat, answers nobody.
+local function is_an_answer(turn, t)
+  if not t.author or t.state == 'dead' then return false end
+  return t.first_text_at or is_unfinished(t.state) or call('EXISTS', K.files(turn)) == 1
+end
+
 -- Each person's last message since staff wrote, and any scheduled question, the latest first. Their
 -- earlier messages reach the agent with these.
 local function list_unanswered()
   local listed = call('ZRANGE', K.missed(chat), 0, -1, 'WITHSCORES')
-  local waiting_from, unanswered, is_served = tonumber(state.pause_waiting_from) or math.huge, {}, {}
+  local unanswered, is_served, is_answered = {}, {}, false
   for i = #listed - 1, 1, -2 do
     local turn = listed[i]
-    local t = fields(K.turn(turn), 'missed_at', 'stop', 'scheduled_for', 'remark_on', 'request')
-    local waits = t.missed_at and not t.stop and (t.scheduled_for or tonumber(listed[i + 1]) >= waiting_from)
+    local t = fields(K.turn(turn), 'state', 'author', 'first_text_at', 'missed_at', 'stop', 'scheduled_for', 'remark_on', 'request')
+    is_answered = is_answered or listed[i + 1] / 1000 < tonumber(state.paused) or is_an_answer(turn, t)
+    local waits = t.missed_at and not t.stop and (t.scheduled_for or not is_answered)
     if waits and #unanswered < MOST_ANSWERED and not was_heard(turn, t.remark_on) then
       local asker = t.scheduled_for and turn or call('HGET', K.request(t.request or turn), 'sender') or ''
       if not is_served[asker] then unanswered[#unanswered + 1], is_served[asker] = turn, true end
