@@ -37,6 +37,10 @@ class Sink(Protocol):
 def open_sinks(settings: Settings) -> list[Sink]:
     """Each kind is imported only if it is used."""
     sinks: list[Sink] = []
+    if settings.archive.url:
+        from .archive import ArchiveSink
+
+        sinks.append(ArchiveSink(settings))
     return sinks
 
 

@@ -4,7 +4,7 @@
 -- Output: a list with turn and request for each turn that it has read.
 -- Includes: paging, requests.
 
-local UNREAD = {checkpoint = true, saved = true, decided = true, carried = true, changes = true, receipts = true}
+local UNREAD = {checkpoint = true, saved = true, decided = true, carried = true, changes = true}
 local ANSWER = {final = true, prompts = true}
 local found, room = {}, PAGE_BYTES
 
