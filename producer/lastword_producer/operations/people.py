@@ -9,13 +9,13 @@ from typing_extensions import TypedDict
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import API, TERMINAL, Address, check_account_name
 from lastword_shared.platform.hosted import HostedAccount
-from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.accounts import Account
 from lastword_shared.store.lists.paging import ListQuery, Position
 from lastword_shared.store.people import erasure
 from lastword_shared.store.people.access import MOST_RULES, Rule, Scope, Stranger
 from lastword_shared.store.people.askers import PersonSearch
+from .caveats import complete_erasure
 from .table import (
     AccountName,
     After,
@@ -265,14 +265,14 @@ async def forget_person(
     context: Context, account: AccountName, person: PersonOrGroup
 ) -> PersonErased:
     """Erase all that is stored of a person. This cannot be undone."""
-    person = await _person_named(context.registry, account, person)
+    person = await person_named(context.registry, account, person)
     done = await erasure.forget_person(context.store, account, person)
     open_turns = sum(map(len, done.tainted.values()))
     sentences = [
         f"Erased {person} on {account}. Chats: {len(done.chats)}. Turns: {done.turns}.",
         STILL_OPEN.format(open_turns) if open_turns else "",
         KEPT_COMING if done.unfinished else "",
-        (await rewrite_files(context.store.shards)).caveat,
+        await complete_erasure(context.store),
     ]
     return {
         "account": account,
@@ -303,7 +303,7 @@ async def forget(
     erased = await erasure.forget_chat(context.store, Address.parse(chat))
     turns, threads = sum(erased.values()), [name for name in erased if name != chat]
     also = f" and its {counted(len(threads), 'thread')}" if threads else ""
-    caveat = (await rewrite_files(context.store.shards)).caveat
+    caveat = await complete_erasure(context.store)
     sentence = f"Erased {chat}{also}: {counted(turns, 'turn')}. {caveat}".strip()
     return {"chat": chat, "threads": threads, "turns": turns, "summary": sentence}
 
@@ -337,7 +337,7 @@ def read_id(account: Account, typed: str) -> str:
     return ids[0]
 
 
-async def _person_named(registry: Registry, account: str, typed: str) -> str:
+async def person_named(registry: Registry, account: str, typed: str) -> str:
     """An account that no longer exists may still have people to erase."""
     if account not in (API, TERMINAL):
         check_account_name(account)
