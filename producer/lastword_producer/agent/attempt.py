@@ -105,7 +105,7 @@ class AttemptRunner:
     async def answer(self, attempt: Attempt) -> None:
         try:
             turn, earlier = await self.load(attempt)
-            if turn is not None:
+            if turn is not None and not turn.missed_at:  # A pause may have come since the claim.
                 facts: Attributes = {"lastword.turn": turn.id, "lastword.attempt": attempt.number}
                 with (
                     logs.about(chat=turn.chat, turn=turn.id),
@@ -210,8 +210,6 @@ class _RunningAttempt:
         if self._turn.request.kind == "too long":
             notice = PASTE_TOO_LONG.format(self._settings.limits.question_chars)
             return Closing(Final(status="failed", notice=notice))
-        if self._turn.progress.taken_over_at:
-            return None  # It only stops, so no cap or rule has anything to say.
         if await retry_redis(lambda: was_answered(self._store, self._turn)):
             return Closing(Final(answered_in=self._turn.remark_on))
         is_removed, account = await asyncio.gather(  # They share one round trip.
@@ -222,6 +220,8 @@ class _RunningAttempt:
             log.warning("left a question, since its account is removed or unknown")
             return Closing(Final(status="failed", notice=NO_ACCOUNT))
         self._account = account
+        if self._turn.progress.taken_over_at:
+            return None  # It only stops, so no cap or rule has anything to say.
         if is_removed:
             log.info("left the question of %s, who is no longer allowed", self._turn.request.sender)
             if self._turn.firing_of:  # The notice would come again at each of its times.
