@@ -148,7 +148,7 @@ class Assignment:
     """Starts the turn's tries and its wait afresh, without a checkpoint."""
     ending: asyncio.Event
     """It is set before a cancellation that ends the turn. After any other, a worker takes over."""
-    hand_over: Callable[[HandOver], Awaitable[None]] = lambda wish: asyncio.sleep(0)
+    hand_over: Callable[[HandOver], Awaitable[None]]
     """Pauses the turn's chat, or takes that back. The answer goes on either way."""
     terms: Terms = NO_TERMS
     """They are the account's, as they stood when this attempt began."""
