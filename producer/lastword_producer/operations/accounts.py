@@ -20,7 +20,6 @@ from lastword_shared.errors import (
 from lastword_shared.model.address import check_account_name
 from lastword_shared.platform.adapter import BadCredentials, Done, Permanent, Throttled, Unsupported
 from lastword_shared.platform.catalog import Catalog
-from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.runtime.account_names import clear_name, erase_name
 from lastword_shared.runtime.registry import (
     SETTINGS_BYTES,
@@ -42,6 +41,7 @@ from lastword_shared.store.people.accounts import (
     AccountRecord,
 )
 from .account_terms import check_erasing, check_setting, check_unrestricted
+from .caveats import complete_erasure
 from .table import AccountName, After, Context, Report, Table, operation, table
 
 CHECK_SECONDS = 15
@@ -204,7 +204,7 @@ async def erase_account(context: Context, name: AccountName) -> AccountErased:
         await check_erasing(context.registry, name)
     was_removed = await erase_name(context.store, name)
     done = "Removed and erased" if was_removed else "Erased"
-    caveat = (await rewrite_files(context.store.shards)).caveat
+    caveat = await complete_erasure(context.store)
     summary = f"{done} {name}, with its chats, people, rules and usage. {caveat}".strip()
     return {"name": name, "was_removed": was_removed, "summary": summary}
 

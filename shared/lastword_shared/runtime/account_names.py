@@ -74,6 +74,9 @@ async def erase_name(store: Store, name: str, heir: str = "") -> bool:
 
 
 async def _holds_data(store: Store, name: str) -> bool:
+    """An archive outlasts all in Redis, so it may hold data of any account that had the name."""
+    if store.settings.archive.url and await store.identities.get(name):
+        return True
     return await store.identities.has_data(name) or bool(await store.usage.days_of(name))
 
 

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from lastword_shared.model import tokens
 from .agents import McpServerSettings
+from .archive import ArchiveSettings
 from .fields import SECRET_PATH, Section
 from .schema import Settings
 
@@ -163,6 +164,8 @@ def _field(section: BaseModel, name: str, hide: _Hide) -> Any:
     match section, name, getattr(section, name):
         case _, _, str(url) if SECRET_PATH in type(section).model_fields[name].metadata:
             return _endpoint(url, hide)
+        case ArchiveSettings(), "url", SecretStr() as url:  # Only its password is secret.
+            return _url(url.get_secret_value(), hide)
         case McpServerSettings(), "url", str(url):
             return _endpoint(url, hide)
         case McpServerSettings(), "args", words:
