@@ -47,6 +47,9 @@ local function register(sink, bound)
   call('SET', K.journal_bound, bound)
 end
 
-local function serves(sink, token)
-  return call('HGET', K.sink(sink), 'token') == token
+-- Whether a worker has the lease, and Redis has all of its `acks`. One whose acks were lost in a
+-- failover must begin anew, or those entries would stay pending.
+local function serves(sink, token, acks)
+  local stored = fields(K.sink(sink), 'token', 'acks')
+  return stored.token == token and (tonumber(stored.acks) or 0) >= (acks or 0)
 end

@@ -7,10 +7,11 @@
 local sink, key = args.sink, K.sink(args.sink)
 local is_own = serves(sink, args.token)
 if args.resign then
-  if is_own then call('HDEL', key, 'token', 'lease_until') end
+  if is_own then call('HDEL', key, 'token', 'lease_until', 'acks') end
   return 0
 end
 if not is_own and (args.renew or not lapsed(call('HGET', key, 'lease_until'))) then return 0 end
 register(sink, args.bound)
+if not is_own then call('HDEL', key, 'acks') end
 call('HSET', key, 'token', args.token, 'lease_until', int(now + LEASE))
 return 1

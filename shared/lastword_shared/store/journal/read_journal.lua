@@ -1,11 +1,11 @@
 -- Reads a sink's next entries: those that are pending after a position, or else new ones. The one
 -- consumer name is shared by every worker in turn, so nothing needs to be claimed.
--- Input: sink, token, count, pending_after, only_pending, is_idle.
--- Output: entries and are_pending. It is false if the sink has another worker.
+-- Input: sink, token, acks, count, pending_after, only_pending, is_idle.
+-- Output: entries and are_pending. It is false if this worker no longer serves the sink.
 -- Includes: sinks.
 
 local sink = args.sink
-if not serves(sink, args.token) then return false end
+if not serves(sink, args.token, args.acks) then return false end
 
 local function read(from)
   local words = {'XREADGROUP', 'GROUP', sink, 'owner', 'COUNT', args.count, 'STREAMS', K.journal, from}
