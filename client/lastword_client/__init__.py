@@ -4,6 +4,7 @@ from .agent_turn import AgentTurn
 from .asgi import agent_app
 from .blocking import Client, Turn, TurnWriter
 from .client import AsyncClient
+from .hooks import BadSignature, HookEvent, verify_event
 from .question import Question, Sender
 from .values import (
     Approval,
@@ -27,12 +28,14 @@ __all__ = [
     "AsyncClient",
     "AsyncTurn",
     "AsyncTurnWriter",
+    "BadSignature",
     "Client",
     "DeadLetter",
     "Decision",
     "Event",
     "File",
     "Final",
+    "HookEvent",
     "LastwordError",
     "Prompt",
     "Question",
@@ -44,4 +47,5 @@ __all__ = [
     "Unavailable",
     "UnreadableStream",
     "agent_app",
+    "verify_event",
 ]
