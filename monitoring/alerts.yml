@@ -71,6 +71,19 @@ groups:
         annotations:
           summary: There are turns that were given up on.
 
+      - alert: LastwordSinkBehind
+        expr: max by (sink) (lastword_sink_behind_seconds) > 120
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The sink {{ $labels.sink }} is minutes behind the journal.
+
+      - alert: LastwordSinkStuck
+        expr: max by (sink) (lastword_sink_behind_seconds) > 43200  # limits.journal_seconds is 14 times that
+        labels: {severity: critical}
+        annotations:
+          summary: The sink {{ $labels.sink }} is half a day behind, and its backlog fills Redis.
+
       - alert: LastwordTurnOverdue
         expr: max(lastword_oldest_unacked_seconds{since="accepted"}) > 1800  # twice limits.turn_seconds
         labels: {severity: warning}

@@ -16,6 +16,9 @@ spec:
           envFrom:
             - secretRef:
                 name: lastword-platforms
+            - secretRef:
+                name: lastword-journal
+                optional: true
           resources:
             requests: {cpu: 100m, memory: 256Mi}
             limits: {memory: 768Mi}

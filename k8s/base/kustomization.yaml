@@ -1,4 +1,4 @@
-# The Secrets lastword-redis, lastword-models and lastword-platforms are yours to make: docs/deploy.md.
+# The Secrets lastword-redis, lastword-models, lastword-platforms and lastword-journal are yours to make: docs/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: lastword

@@ -14,6 +14,10 @@ spec:
       containers:
         - name: lastword
           args: [watchdog]
+          envFrom:
+            - secretRef:
+                name: lastword-journal
+                optional: true
           resources:
             requests: {cpu: 25m, memory: 96Mi}
             limits: {memory: 256Mi}

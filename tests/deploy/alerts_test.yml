@@ -12,6 +12,7 @@ tests:
       - {series: lastword_redis_memory_ratio, values: 0.6x37 0.91 0.79 0.7}
       - {series: lastword_redis_replica_away, values: 0x38 1 0}
       - {series: 'lastword_shard_away{shard="3"}', values: 0x38 1 0}
+      - {series: 'lastword_sink_behind_seconds{sink="archive"}', values: 1x38 70 130}
       - {series: 'lastword_turns_total{status="done"}', values: 0+50x40}
       - {series: 'lastword_turns_total{status="failed"}', values: 0+1x40}
       - {series: 'lastword_platform_calls_total{account="a",outcome="done"}', values: 0+500x40}
@@ -39,6 +40,9 @@ tests:
       - {series: lastword_redis_replica_away, values: 1x40}
       - {series: 'lastword_shard_away{shard="3"}', values: 1x40}
       - {series: 'lastword_shard_away{shard="4"}', values: 0x40}
+      - {series: 'lastword_sink_behind_seconds{sink="hook:crm"}', values: 0+60x40}
+      - {series: 'lastword_sink_behind_seconds{sink="hook:well"}', values: 0x40}
+      - {series: 'lastword_sink_behind_seconds{sink="archive"}', values: 42000+60x40}
       - {series: 'lastword_turns_total{status="done"}', values: 0+5x40}
       - {series: 'lastword_turns_total{status="failed"}', values: 0+5x40}
       - {series: 'lastword_platform_calls_total{account="a",outcome="done"}', values: 0+5x40}
@@ -66,6 +70,9 @@ tests:
           - {value: 1, labels: '{alertname="LastwordReplicaAway"}'}
           - {value: 1, labels: '{alertname="LastwordShardAway",shard="3"}'}
           - {value: 1, labels: '{alertname="LastwordDeadLetters"}'}
+          - {value: 1, labels: '{alertname="LastwordSinkBehind",sink="hook:crm"}'}
+          - {value: 1, labels: '{alertname="LastwordSinkBehind",sink="archive"}'}
+          - {value: 1, labels: '{alertname="LastwordSinkStuck",sink="archive"}'}
           - {value: 1, labels: '{alertname="LastwordTurnOverdue"}'}
           - {value: 1, labels: '{alertname="LastwordPlatformFailing",account="a"}'}
           - {value: 1, labels: '{alertname="LastwordProviderDown",provider="p"}'}

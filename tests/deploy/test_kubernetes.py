@@ -74,10 +74,10 @@ def test_only_the_roles_that_need_a_secret_are_given_it():
         for role in ALL_ROLES
     }
     assert given == {
-        "ingress": ["lastword-platforms"],
+        "ingress": ["lastword-platforms", "lastword-journal"],
         "agent": ["lastword-models"],
         "delivery": ["lastword-platforms"],
-        "watchdog": [],
+        "watchdog": ["lastword-journal"],
     }
 
 

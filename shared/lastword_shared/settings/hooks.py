@@ -3,32 +3,19 @@
 import hashlib
 import re
 from collections import Counter
-from typing import Annotated, Self
+from typing import Annotated, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from lastword_shared.model.address import ACCOUNT_PATTERN
+from lastword_shared.model.journal import EventType
 from .fields import EndpointUrl, Names, Section
 from .signing import SigningSecret
 
-EVENTS = (
-    "message.received",
-    "turn.delivered",
-    "turn.failed",
-    "turn.dead",
-    "tool.called",
-    "prompt.opened",
-    "prompt.decided",
-    "feedback.given",
-    "chat.paused",
-    "chat.resumed",
-    "person.erased",
-    "chat.erased",
-    "account.erased",
-)
-"""The kinds of entry that a hook may get."""
+EVENTS: tuple[str, ...] = get_args(EventType)
 MAX_HOOKS = 20
+SINK_PREFIX = "hook:"
 
 
 def _hook_name(name: str) -> str:
@@ -71,6 +58,7 @@ class HookSettings(Section):
     name: Annotated[str, AfterValidator(_hook_name)] = ""
     accounts: Annotated[Names, AfterValidator(_not_empty), AfterValidator(_account_names)] = ("*",)
     events: Annotated[Names, AfterValidator(_not_empty), AfterValidator(_known_events)] = EVENTS
+    timeout_seconds: Annotated[float, Field(gt=0, le=300)] = 15
 
     @model_validator(mode="after")
     def _named_after_its_url(self) -> Self:
@@ -85,7 +73,7 @@ class HookSettings(Section):
 
     @property
     def sink_name(self) -> str:
-        return f"hook:{self.name}"
+        return SINK_PREFIX + self.name
 
     def takes(self, event: str, account: str) -> bool:
         return event in self.events and ("*" in self.accounts or account in self.accounts)

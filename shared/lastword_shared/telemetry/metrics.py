@@ -75,6 +75,7 @@ UNREPLICATED_WRITES = Counter(
     "lastword_unreplicated_writes", "Questions and turns confirmed while Redis's replica was away."
 )
 SHED_TURNS = Counter("lastword_shed_turns", "Delivered turns removed early from a full Redis.")
+HOOK_CALLS = Counter("lastword_hook_calls", "Requests to a hook's endpoint.", ["hook", "outcome"])
 
 # Redis, as this process last saw it.
 REDIS_MEMORY = Gauge("lastword_redis_memory_ratio", "The share of maxmemory that is in use.")
@@ -86,6 +87,9 @@ BACKLOG = Gauge("lastword_backlog", "Turns or chats at each stage.", ["stage"])
 SHARD_AWAY = Gauge("lastword_shard_away", "1 while a shard cannot be reached.", ["shard"])
 PROVIDER_DOWN = Gauge(
     "lastword_provider_down_seconds", "How long a provider has counted as down.", ["provider"]
+)
+SINK_BEHIND = Gauge(
+    "lastword_sink_behind_seconds", "Age of the oldest entry that a sink has not handled.", ["sink"]
 )
 OLDEST_UNACKED = Gauge(
     "lastword_oldest_unacked_seconds", "Age of the oldest turn that lacks its ack.", ["since"]
