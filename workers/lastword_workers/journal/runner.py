@@ -14,12 +14,14 @@ from lastword_shared.store import Store
 from lastword_shared.store.journal.journal import trim_journal
 from lastword_shared.store.journal.reader import SinkReader
 from lastword_shared.tasks import first_of
+from lastword_shared.telemetry import metrics
 
 log = logging.getLogger(__name__)
 audit_log = logging.getLogger("lastword.audit")
 
 LOG_SECONDS = 0.5
 TRIM_SECONDS = 2
+MEASURE_SECONDS = 5
 RETIRE_SECONDS = 600
 """A sink that no role has had in its settings for so long is dropped, with what it has not read."""
 
@@ -34,20 +36,24 @@ class Sink(Protocol):
     async def close(self) -> None: ...
 
 
-def open_sinks(settings: Settings) -> list[Sink]:
+def open_sinks(store: Store, settings: Settings) -> list[Sink]:
     """Each kind is imported only if it is used."""
     sinks: list[Sink] = []
     if settings.archive.url:
         from .archive import ArchiveSink
 
         sinks.append(ArchiveSink(settings))
+    if settings.hooks:
+        from .hooks import HookSink
+
+        sinks += [HookSink(hook, store) for hook in settings.hooks]
     return sinks
 
 
 class JournalRunner:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
-        self._sinks = open_sinks(settings) if settings.sink_names else []
+        self._sinks = open_sinks(store, settings) if settings.sink_names else []
 
     async def run(self) -> None:
         """Works until it is cancelled."""
@@ -56,6 +62,7 @@ class JournalRunner:
             for sink in self._sinks:
                 stack.push_async_callback(sink.close)
             await first_of(
+                self._keep_measuring(),
                 *(self._keep_logging(link) for link in shards),
                 *(self._keep_trimming(link) for link in shards),
                 *(self._keep_serving(sink, link) for sink in self._sinks for link in shards),
@@ -76,6 +83,17 @@ class JournalRunner:
             with suppress(Unavailable):
                 await self.write_log(link)
             await asyncio.sleep(beat)
+
+    async def _keep_measuring(self) -> None:
+        """Shows every sink that Redis knows, so also one that no watchdog has in its settings."""
+        while True:
+            await asyncio.sleep(MEASURE_SECONDS)
+            sinks = []
+            with suppress(Unavailable):
+                sinks = await self._store.journal.list_sinks()
+            metrics.SINK_BEHIND.clear()
+            for sink in sinks:
+                metrics.SINK_BEHIND.labels(sink.name).set(sink.behind_seconds)
 
     async def _keep_trimming(self, link: Link) -> None:
         # Roles that were down, or could not reach Redis, need time to name their sinks again.
