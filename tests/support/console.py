@@ -15,9 +15,9 @@ MARKUP = "<img src=x onerror=alert(1)>\x1b[2J"
 
 
 @asynccontextmanager
-async def operated(pipeline, name="Ada Lovelace", text="Where is my order?"):
+async def operated(pipeline, name="Ada Lovelace", text="Where is my order?", **sections):
     """One person's question was answered, their next one failed, and an answer died."""
-    settings = pipeline.settings(http={"port": 0, "api_token": TOKEN})
+    settings = pipeline.settings(http={"port": 0, "api_token": TOKEN}, **sections)
     store, telegram = pipeline.store, pipeline.telegram
 
     async def says(reply):

@@ -1,9 +1,12 @@
 // A line chart of the last hour. The pointer or the arrow keys choose the sample that it reads out.
 
-import { fill, h } from "./parts.js";
+import { fill, h, patch } from "./dom.js";
 
 const WIDTH = 1000;
 const HEIGHT = 100;
+
+/** The time of the sample that is being read, by its chart's title. It outlasts a refresh. */
+const beingRead = new Map();
 
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -40,37 +43,34 @@ export function chart(title, trend, series, format, least) {
     return [path("line", runs), path("dots", runs.filter((run) => run.length === 1))];
   }
 
-  const cursor = svg("path", { class: "cursor" });
-  const when = h("span", { class: "quiet" });
-  const readings = lines.map(() => h("b"));
-  let chosen = samples.length;
-
   // Past the last sample, it reads out the latest value that each line has.
-  function choose(place) {
-    chosen = Math.max(0, Math.min(samples.length, place));
-    const sample = samples[chosen];
-    cursor.setAttribute("d", sample ? `M${x(sample)} 0V${HEIGHT}` : "");
-    when.textContent = sample ? clock(sample.at, "medium") : "latest";
-    lines.forEach(([, of], n) => {
-      const value = sample ? of(sample) : samples.map(of).findLast((each) => each !== undefined);
-      readings[n].textContent = value === undefined ? "–" : format(value);
-    });
+  const read = samples.find((sample) => sample.at === beingRead.get(title));
+  const chosen = read ? samples.indexOf(read) : samples.length;
+
+  function reading(of) {
+    const value = read ? of(read) : samples.map(of).findLast((each) => each !== undefined);
+    return value === undefined ? "–" : format(value);
+  }
+
+  function choose(event, place) {
+    beingRead.set(title, samples[Math.max(0, place)]?.at);
+    patch(event.currentTarget.closest("section"), chart(title, trend, series, format, least));
   }
 
   function point(event) {
     const box = event.currentTarget.getBoundingClientRect();
     const at = ((event.clientX - box.left) / box.width) * WIDTH;
-    choose(samples.findLastIndex((sample) => x(sample) <= at + step / 2));
+    choose(event, samples.findLastIndex((sample) => x(sample) <= at + step / 2));
   }
 
   function press(event) {
     const places = { ArrowLeft: chosen - 1, ArrowRight: chosen + 1, Home: 0, End: samples.length };
     if (!(event.key in places)) return;
     event.preventDefault();
-    choose(places[event.key]);
+    choose(event, places[event.key]);
   }
 
-  const reset = () => choose(samples.length);
+  const reset = (event) => choose(event, samples.length);
   const plot = svg(
     "svg",
     {
@@ -86,16 +86,16 @@ export function chart(title, trend, series, format, least) {
     },
     svg("path", { class: "grid", d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("") }),
     lines.flatMap(([, of], n) => drawn(of, `s${n}`)),
-    cursor,
+    svg("path", { class: "cursor", d: read ? `M${x(read)} 0V${HEIGHT}` : "" }),
   );
-  reset();
   const labels = (kind, texts) =>
     h("div", { class: kind, "aria-hidden": "true" }, texts.map((text) => h("span", {}, text)));
-  const keys = lines.map(([name], n) => h("li", { class: `s${n}` }, name, " ", readings[n]));
+  const when = read ? clock(read.at, "medium") : "latest";
+  const keys = lines.map(([name, of], n) => h("li", { class: `s${n}` }, name, " ", h("b", {}, reading(of))));
   return h(
     "section",
     { class: "chart" },
-    h("div", { class: "heading" }, h("h2", {}, title), when),
+    h("div", { class: "heading" }, h("h2", {}, title), h("span", { class: "quiet" }, when)),
     h(
       "div",
       { class: "plot" },
@@ -103,6 +103,6 @@ export function chart(title, trend, series, format, least) {
       plot,
       labels("times", [from, (from + to) / 2, to].map((at) => clock(at, "short"))),
     ),
-    h("ul", { class: "legend", "aria-live": "polite" }, keys),
+    h("ul", { class: "legend", "aria-live": read ? "polite" : null }, keys),
   );
 }

@@ -1,71 +1,92 @@
-// Shows the view that the address names, and keeps a live one fresh.
-// A view is a function from the address's query to {title, body, isLive, under}.
+// Signs in, and shows the view that the address names.
+// A view is a function from the address's query to {title, body, under, seconds}. `under` names its
+// entry in the navigation, and `seconds` is the time between its refreshes.
 
-import { dropToken, hasToken, keepToken } from "./api.js";
+import { hasToken, identify, keepToken, may, me, seesFleet, signOut } from "./api.js";
+import { archived, audit, search } from "./archive.js";
+import { chat, waiting } from "./chat.js";
+import { h, patchChildren } from "./dom.js";
+import { failures } from "./failures.js";
+import { quoted } from "./format.js";
+import { follow, shown } from "./live.js";
 import { overview } from "./overview.js";
-import { h } from "./parts.js";
+import { here, quiet, sentence } from "./parts.js";
+import { chats, refused } from "./people.js";
 import { prompts } from "./prompts.js";
 import { scheduled } from "./scheduled.js";
-import { chats, failures, turn, turns } from "./turns.js";
+import { turn, turns } from "./turns.js";
 import { usage } from "./usage.js";
 
-const VIEWS = new Map(Object.entries({ overview, chats, turns, turn, failures, prompts, scheduled, usage }));
-const REFRESH_MS = 5000;
-const FOCUSABLE = "a, button, input, [tabindex]";
+const VIEWS = new Map(Object.entries({
+  overview, chats, chat, turns, turn, waiting, prompts, refused, failures, scheduled, usage, audit, search, archived,
+}));
 
-const [main, nav, problem, signOut] = ["main", "nav", "#problem", "#sign-out"].map((name) =>
-  document.querySelector(name),
-);
+const [main, heading, content, nav, problem, session, who] = [
+  "main", "h1", "#content", "nav", "#problem", "#session", "#who",
+].map((name) => document.querySelector(name));
 let latest = 0;
-let timer;
 
-async function show(isRefresh = false) {
-  const mine = ++latest;
-  clearTimeout(timer);
+function show() {
   if (!hasToken()) return askForToken("");
-  const [wanted, query] = location.hash.slice(2).split("?");
+  const { name: wanted, query } = here();
   const name = VIEWS.has(wanted) ? wanted : "overview";
-  try {
-    const view = await VIEWS.get(name)(Object.fromEntries(new URLSearchParams(query)));
-    if (mine !== latest) return;
-    problem.textContent = "";
-    draw(view, name, isRefresh);
-    if (view.isLive) refreshLater();
-  } catch (error) {
-    if (mine !== latest) return;
-    if (error.status === 401) return askForToken("That is not the API's token.");
-    const stale = isRefresh ? " What is shown may be out of date." : "";
-    problem.textContent = `This could not be loaded: ${error.message}.${stale}`;
-    if (!isRefresh) draw({ title: "Not loaded", body: [] }, name);
-    if (error.status === 0 || error.status >= 500) refreshLater();
-  }
+  let isDrawn = false;
+
+  follow(async (mayDraw) => {
+    const mine = ++latest;
+    try {
+      if (!me || !may("read")) await identify();
+      const view = may("read") ? await VIEWS.get(name)(query) : nothingToRead();
+      if (mine !== latest) return;
+      complain("");
+      if (isDrawn && !mayDraw()) return;
+      draw(view, name, isDrawn);
+      shown(view.seconds);
+      isDrawn = true;
+    } catch (error) {
+      if (mine !== latest) return;
+      if (error.status === 401) return askForToken(me ? "This token has been revoked." : "That is not a token of this API.");
+      // Any other refusal takes the view away, since what it showed may have been erased.
+      const isKept = isDrawn && error.isTransient;
+      complain(`This could not be loaded: ${error.message}.${isKept ? " What is shown may be out of date." : ""}`);
+      if (!isKept) draw({ title: "Not loaded", body: [] }, name, true);
+      if (error.status === undefined) throw error;
+    }
+  });
 }
 
-// It leaves the page alone while someone selects text or reads a chart.
-function refreshLater() {
-  timer = setTimeout(() => {
-    const isInUse = !getSelection().isCollapsed || main.querySelector(".cursor:not([d=''])");
-    if (document.hidden || isInUse) refreshLater();
-    else show(true);
-  }, REFRESH_MS);
+const complain = (text) => patchChildren(problem, h("p", {}, text && sentence(text)));
+
+function nothingToRead() {
+  const reason = `The console needs the scope read, and this token has only: ${me.scopes.join(", ")}.`;
+  return { title: "Nothing to show", body: [h("section", {}, quiet(reason))] };
 }
 
 function draw({ title, body, under }, name, isRefresh) {
-  const focused = [...main.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
   document.title = `${title} · lastword`;
-  nav.hidden = signOut.hidden = !hasToken();
-  for (const link of nav.children) link.ariaCurrent = link.hash === `#/${under ?? name}` ? "page" : null;
-  main.replaceChildren(h("h1", {}, title), ...body.filter(Boolean));
-  if (isRefresh) return main.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
-  (main.querySelector("input") ?? main).focus({ preventScroll: true });
+  patchChildren(heading, h("h1", {}, title));
+  drawFrame(under ?? name);
+  const fresh = h("div", {}, body);
+  if (isRefresh) return patchChildren(content, fresh);
+  content.replaceChildren(...fresh.childNodes);
   scrollTo(0, 0);
+  (content.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
+}
+
+function drawFrame(current) {
+  session.hidden = !hasToken();
+  nav.hidden = !me || !may("read");
+  for (const link of nav.children) link.ariaCurrent = link.hash === `#/${current}` ? "page" : null;
+  patchChildren(who, h("span", {}, me && [quoted(me.name), !seesFleet() && ` · ${me.accounts.join(", ")}`]));
 }
 
 // The field has no name, so not even a form that is sent could put the token into an address.
 function askForToken(complaint) {
-  dropToken();
-  problem.textContent = complaint;
-  const field = h("input", { id: "token", type: "password", required: "", autocomplete: "current-password" });
+  latest++;
+  signOut();
+  follow(() => {});
+  complain(complaint);
+  const field = h("input", { id: "token", type: "password", required: "", autocomplete: "current-password", "data-first": "" });
 
   function submit(event) {
     event.preventDefault();
@@ -78,16 +99,13 @@ function askForToken(complaint) {
     { submit },
     h("label", { for: "token" }, "The API's token"),
     h("div", { class: "row" }, field, h("button", { class: "primary" }, "Sign in")),
-    h("p", { class: "quiet" }, "It is the value of LASTWORD_HTTP__API_TOKEN. Only this tab keeps it."),
+    quiet("It is the value of LASTWORD_HTTP__API_TOKEN, or a token that was made for you. Only this tab keeps it."),
   );
   draw({ title: "Sign in", body: [h("section", { class: "narrow" }, form)] });
 }
 
-signOut.addEventListener("click", () => {
-  dropToken();
-  show();
-});
+document.querySelector("#sign-out").addEventListener("click", () => askForToken(""));
 // A link to the view that is already shown loads it afresh.
 nav.addEventListener("click", (event) => event.target.hash === location.hash && show());
-addEventListener("hashchange", () => show());
+addEventListener("hashchange", show);
 show();

@@ -1,19 +1,26 @@
 // The state of the fleet, now and over the last hour.
 
-import { get } from "./api.js";
+import { get, seesFleet } from "./api.js";
 import { chart } from "./chart.js";
-import { badge, card, chatLink, count, duration, facts, h, quiet, quoted, table, tile, turnLink } from "./parts.js";
+import { h } from "./dom.js";
+import { count, duration } from "./format.js";
+import {
+  ASKED, badge, card, facts, quiet, sentence, shardsAway, table, tile, warnings,
+} from "./parts.js";
+
+/** A sink that has no error and is less late than this is only busy. */
+const BEHIND_SECONDS = 60;
 
 export async function overview() {
   // The samples lie in one shard, and the status is worth seeing while that is away.
-  const [status, trend] = await Promise.all([get("status"), get("trend").catch(() => null)]);
+  const [status, trend] = await Promise.all([get("status"), seesFleet() && get("trend").catch(() => null)]);
   const { backlog } = status;
   const alarm = (number) => (number ? "bad" : "");
   const running = Object.entries(status.workers).map(
     ([role, names]) => [role, names.join(", ") || badge("none", "bad")],
   );
   const body = [
-    warnings(status),
+    warnings(troubles(status)),
     h(
       "div",
       { class: "tiles" },
@@ -24,25 +31,31 @@ export async function overview() {
       tile("failed turns", count(backlog.failed), alarm(backlog.failed), "#/failures"),
       tile("dead letters", count(backlog.dead), alarm(backlog.dead), "#/failures"),
     ),
-    !trend && quiet("The samples of the last hour cannot be read now."),
-    trend?.samples.length === 0 && quiet("There are no samples yet. A running watchdog takes them."),
+    trend === null && quiet("The samples of the last hour cannot be read now."),
+    trend?.samples?.length === 0 && quiet("There are no samples yet. A running watchdog takes them."),
     trend && h("div", { class: "pair" }, charts(trend, Object.keys(status.workers))),
-    card("Longest without an ack", table(status.oldest_unacked, {
-      Turn: (turn) => turnLink(turn.id),
-      Chat: (turn) => chatLink(turn.chat),
+    card("Longest without an ack", table(status.oldest_unacked, (turn) => turn.id, {
+      ...ASKED,
       Age: (turn) => duration(turn.seconds),
-      "Where it is": (turn) => quoted(turn.summary),
+      "Where it is": (turn) => sentence(turn.summary),
     }, "Every turn has its ack.")),
-    card("Running now", facts(Object.fromEntries(running))),
+    status.sinks.length > 0 && card("Hooks and the archive", table(status.sinks, (sink) => sink.name, {
+      Sink: (sink) => sink.name,
+      State: (sink) => (isBehind(sink) ? badge("behind", "bad") : badge("up to date", "good")),
+      "Behind by": (sink) => duration(sink.behind_seconds),
+    })),
+    seesFleet() && card("Running now", facts(Object.fromEntries(running))),
   ];
-  return { title: "Overview", body, isLive: true };
+  return { title: "Overview", body };
 }
 
-function warnings(status) {
+const isBehind = (sink) => sink.error || !sink.is_served || sink.behind_seconds >= BEHIND_SECONDS;
+
+function troubles(status) {
   const missing = Object.entries(status.workers).filter(([, names]) => !names.length);
-  const sentences = [
+  return [
     ...missing.map(([role]) => `No ${role} is running.`),
-    ...status.shards_away.map((shard) => `Shard ${shard} is away, and is not counted.`),
+    ...shardsAway(status),
     ...status.providers_down.map(
       (down) =>
         `The provider ${down.name} has been down for ${duration(down.seconds)} (${down.kind})` +
@@ -51,8 +64,13 @@ function warnings(status) {
     ...Object.entries(status.parked_accounts).map(
       ([name, seconds]) => `The account ${name} is parked for ${duration(seconds)} more.`,
     ),
+    ...status.sinks.filter(isBehind).map(
+      (sink) =>
+        `The sink ${sink.name} is ${duration(sink.behind_seconds)} behind` +
+        (sink.is_served ? "" : ", and no watchdog serves it") +
+        (sink.error ? ` (${sink.error}).` : "."),
+    ),
   ];
-  return sentences.length > 0 && h("ul", { class: "warnings" }, sentences.map((text) => h("li", {}, text)));
 }
 
 function charts(trend, roles) {

@@ -1,49 +1,52 @@
-// The parts of which the views are made. A string always becomes a text node, never markup.
+// The parts of which the views are made.
 
-export function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") node.addEventListener(name, value);
-    else if (value !== null) node.setAttribute(name, value);
-  }
-  node.append(...children.flat().filter((child) => child || child === 0));
-  return node;
+import { queryOf } from "./api.js";
+import { h } from "./dom.js";
+import { moment, quoted, shortened } from "./format.js";
+
+export const address = (view, query = {}) => `#/${view}?${queryOf(query)}`.replace(/\?$/, "");
+
+/** The view that the address names, and its query. */
+export function here() {
+  const [, name, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)/);
+  return { name, query: Object.fromEntries(new URLSearchParams(query)) };
 }
 
-export const h = (tag, attributes = {}, ...children) =>
-  fill(document.createElement(tag), attributes, children);
-
-export const address = (view, query) => `#/${view}?${new URLSearchParams(query)}`;
+export const link = (label, view, query) => h("a", { href: address(view, query) }, label);
 export const turnLink = (id) => h("a", { class: "id", href: address("turn", { id }) }, id);
-export const chatLink = (chat) => h("a", { href: address("turns", { chat }) }, chat);
-export const quiet = (text) => h("p", { class: "quiet" }, text);
+export const chatLink = (chat) => link(chat, "chat", { chat });
+export const quiet = (...text) => h("p", { class: "quiet" }, text);
 export const badge = (text, tone) => h("span", { class: `badge ${tone}` }, text);
-export const card = (title, ...children) => h("section", {}, h("h2", {}, title), ...children);
+export const card = (title, ...children) => h("section", { "data-key": title }, h("h2", {}, title), children);
+export const words = (text) => h("p", { class: "text", dir: "auto" }, text);
+export const excerpt = (text) => quoted(shortened(text, 120));
 
-/** Isolates what someone else wrote, so that its direction cannot reorder its neighbours. */
-export const quoted = (text) => h("bdi", {}, text);
+/** The first stands above the others, which are small. */
+export const stacked = (first, ...others) => [first, others.filter(Boolean).map((each) => h("small", {}, each))];
 
 export const person = (name, id) =>
-  h("span", {}, quoted(name), " ", h("span", { class: "quiet" }, id));
+  h("span", {}, name && [quoted(name), " "], h("span", { class: name ? "quiet" : null }, id));
 
-export function shortened(text, most) {
-  const characters = [...text.slice(0, 2 * most + 2)];
-  return characters.length > most ? `${characters.slice(0, most).join("")}…` : text;
-}
+/** A program's message has no question, so its own text stands for one. */
+export const questionOf = (turn) => (turn.question ? excerpt(turn.question) : turn.answer && ["Sends: ", excerpt(turn.answer)]);
 
-export function duration(seconds) {
-  if (seconds > 0 && seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  for (const [size, unit] of [[86400, "d"], [3600, "h"], [60, "min"]]) {
-    if (seconds >= 2 * size) return `${Math.round(seconds / size)} ${unit}`;
-  }
-  return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))} s`;
-}
+/** Who asked and what, for a row that stands for a turn. */
+export const ASKED = {
+  Person: (row) => stacked(row.person ? person(row.person_name, row.person) : "A program", chatLink(row.chat)),
+  Question: (row) => stacked(questionOf(row), turnLink(row.id)),
+};
 
-export const count = (number) => number.toLocaleString();
+const IN_A_SENTENCE = /(`[^`]+`|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z|(?<=[Tt]urn )[0-9a-f]{20}\b)/;
 
-export function moment(at) {
-  const date = new Date(typeof at === "number" ? at * 1000 : at);
-  const shown = date.toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
-  return h("time", { datetime: date.toISOString(), title: date.toISOString() }, shown);
+/** A sentence of the server's, with its times made local and its turns made links. */
+export function sentence(text) {
+  const shown = (part, place) => {
+    if (place % 2 === 0) return part;
+    if (part.startsWith("`")) return h("code", {}, part.slice(1, -1));
+    if (!part.endsWith("Z")) return turnLink(part);
+    return Date.parse(part) ? moment(part) : part; // An error may quote anything.
+  };
+  return h("bdi", { dir: "ltr" }, text.split(IN_A_SENTENCE).map(shown));
 }
 
 export function stateOf(turn) {
@@ -52,45 +55,34 @@ export function stateOf(turn) {
   return badge(turn.state, turn.state === "delivered" ? "good" : "busy");
 }
 
-/** `columns` maps each heading to a function of a row. On a phone, a cell shows its heading. */
-export function table(rows, columns, whenEmpty) {
-  if (!rows.length) return quiet(whenEmpty);
-  const entries = Object.entries(columns);
+/**
+ * `columns` maps each heading to a function of a row, and `keyOf` tells a row from the others.
+ * On a phone, a cell shows its heading.
+ */
+export function table(rows, keyOf, columns, whenEmpty) {
+  const entries = Object.entries(columns).filter(([, of]) => of);
   const cells = (row) => entries.map(([name, of]) => h("td", { "data-name": name }, h("div", {}, of(row))));
-  return h(
-    "table",
-    {},
-    h("thead", {}, h("tr", {}, entries.map(([name]) => h("th", { scope: "col" }, name)))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, cells(row)))),
-  );
+  return [
+    h(
+      "table",
+      {},
+      h("thead", {}, h("tr", {}, entries.map(([name]) => h("th", { scope: "col" }, name)))),
+      h("tbody", {}, rows.map((row) => h("tr", { "data-key": keyOf(row), "data-row": "" }, cells(row)))),
+    ),
+    !rows.length && quiet(whenEmpty),
+  ];
 }
 
 /** Leaves out the facts that have no value. */
 export function facts(values) {
   const known = Object.entries(values).filter(([, value]) => value);
-  return h("dl", {}, known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return h("dl", {}, known.map(([name, value]) => h("div", { "data-key": name }, h("dt", {}, name), h("dd", {}, value))));
 }
 
 export const tile = (name, value, tone = "", href = null) =>
   h(href ? "a" : "div", { class: `tile ${tone}`, href }, h("b", {}, value), h("span", {}, name));
 
-/** Buttons of which one may be used once. What its work returns then takes their place. */
-export function actions(choices) {
-  const result = h("span", { role: "status", tabindex: "-1" });
-  const buttons = choices.map(([label, work]) => h("button", { click: () => use(work) }, quoted(label)));
-  let isBusy = false;
+export const warnings = (sentences) =>
+  sentences.length > 0 && h("ul", { class: "warnings" }, sentences.map((text) => h("li", {}, sentence(text))));
 
-  async function use(work) {
-    if (isBusy) return;
-    isBusy = true;
-    try {
-      result.replaceChildren(...[await work()].flat());
-      buttons.forEach((button) => button.remove());
-      result.focus();
-    } catch (error) {
-      result.replaceChildren(badge(`That failed: ${error.message}.`, "bad"));
-      isBusy = false;
-    }
-  }
-  return h("div", { class: "actions" }, buttons, result);
-}
+export const shardsAway = (report) => (report.shards_away ?? []).map((shard) => `Shard ${shard} is away, and is not counted.`);

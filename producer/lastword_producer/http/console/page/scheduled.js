@@ -1,24 +1,25 @@
 // The messages and questions that wait for their time, once or again and again.
 
-import { call, get } from "./api.js";
-import { actions, card, chatLink, count, h, moment, quiet, quoted, table, turnLink } from "./parts.js";
+import { call, getPage, may, path } from "./api.js";
+import { actions, pager } from "./controls.js";
+import { h } from "./dom.js";
+import { count, moment, quoted } from "./format.js";
+import { card, chatLink, person, stacked, table, turnLink } from "./parts.js";
 
-const LIMIT = 50;
-
-export async function scheduled() {
-  const found = await get("scheduled", { limit: LIMIT });
-  const list = table(found.scheduled, {
-    Next: (row) => [moment(row.at), h("br"), turnLink(row.turn)],
-    Recurs: (row) => (row.cron ? [h("code", {}, row.cron), h("br"), row.time_zone] : "No"),
-    Chat: (row) => [chatLink(row.chat), row.owner && quiet(["For ", quoted(row.owner)])],
+export async function scheduled({ after }) {
+  const found = await getPage("scheduled", { after });
+  const list = table(found.scheduled, (row) => row.turn, {
+    Next: (row) => stacked(moment(row.at), turnLink(row.turn)),
+    Recurs: (row) => (row.cron ? stacked(h("code", {}, row.cron), row.time_zone) : "No"),
+    Chat: (row) => stacked(chatLink(row.chat), row.person && ["For ", person(row.person_name, row.person)]),
     Text: (row) => [row.kind === "question" ? "Asks: " : "Sends: ", quoted(row.preview)],
-    Cancel: (row) => (row.setting ? `It is schedules.${row.setting} in the settings.` : cancel(row.turn)),
+    Cancel: may("send") && cancel,
   }, "Nothing is scheduled.");
-  const cutOff = found.total > LIMIT && quiet(`These are the next ${LIMIT} of ${count(found.total)}.`);
-  return { title: "Scheduled", body: [card("Soonest first", list, cutOff)] };
+  return { title: `Scheduled (${count(found.total)})`, body: [card("Soonest first", list, pager(found.next))] };
 }
 
-function cancel(id) {
-  const work = async () => ((await call("DELETE", `scheduled/${id}`)).cancelled ? "Cancelled" : "It no longer waits.");
+function cancel({ turn, setting }) {
+  if (setting) return `It is schedules.${setting} in the settings.`;
+  const work = async () => ((await call("DELETE", path`scheduled/${turn}`)).cancelled ? "Cancelled" : "It no longer waits.");
   return actions([["Cancel", work]]);
 }
