@@ -2,12 +2,11 @@
 // A view is a function from the address's query to {title, body, under, seconds}. `under` names its
 // entry in the navigation, and `seconds` is the time between its refreshes.
 
-import { hasToken, identify, keepToken, may, me, seesFleet, signOut } from "./api.js";
+import { hasToken, identify, keepToken, may, me, signOut } from "./api.js";
 import { archived, audit, search } from "./archive.js";
 import { chat, waiting } from "./chat.js";
 import { h, patchChildren } from "./dom.js";
 import { failures } from "./failures.js";
-import { quoted } from "./format.js";
 import { follow, shown } from "./live.js";
 import { overview } from "./overview.js";
 import { here, quiet, sentence } from "./parts.js";
@@ -77,7 +76,8 @@ function drawFrame(current) {
   session.hidden = !hasToken();
   nav.hidden = !me || !may("read");
   for (const link of nav.children) link.ariaCurrent = link.hash === `#/${current}` ? "page" : null;
-  patchChildren(who, h("span", {}, me && [quoted(me.name), !seesFleet() && ` · ${me.accounts.join(", ")}`]));
+  const isNamed = me && !me.name.startsWith("("); // The token in the settings is called "(settings)".
+  who.textContent = isNamed ? [me.name, me.accounts?.join(", ")].filter(Boolean).join(" · ") : "";
 }
 
 // The field has no name, so not even a form that is sent could put the token into an address.
