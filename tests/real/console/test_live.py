@@ -90,5 +90,7 @@ async def test_the_same_search_again_loads_it_afresh(page, fleet, pipeline):
 async def test_what_is_erased_leaves_the_screen(page, fleet):
     await sign_in(page, fleet, view=f"turn?id={fleet.answered}")
     await expect(page.locator("main")).to_contain_text("You asked")
+    await page.get_by_role("link", name="telegram:1001").focus()
     await call(fleet, "DELETE", f"accounts/telegram/people/{USER}")
-    await expect(page.locator("main")).not_to_contain_text("You asked")
+    await expect(page.locator("main")).to_contain_text("Not loaded")
+    await expect(page.locator("#content")).to_be_empty()

@@ -46,9 +46,12 @@ function show() {
       if (mine !== latest) return;
       if (error.status === 401) return askForToken(me ? "This token has been revoked." : "That is not a token of this API.");
       // Any other refusal takes the view away, since what it showed may have been erased.
-      const isKept = isDrawn && error.isTransient;
-      complain(`This could not be loaded: ${error.message}.${isKept ? " What is shown may be out of date." : ""}`);
-      if (!isKept) draw({ title: "Not loaded", body: [] }, name, true);
+      isDrawn &&= error.isTransient;
+      complain(`This could not be loaded: ${error.message}.${isDrawn ? " What is shown may be out of date." : ""}`);
+      if (!isDrawn) {
+        content.replaceChildren();
+        draw({ title: "Not loaded", body: [] }, name, true);
+      }
       if (error.status === undefined) throw error;
     }
   });
