@@ -51,9 +51,12 @@ class Endpoint:
     operation: Operation | None = None
 
     @property
-    def scopes(self) -> list[Scope | None]:
-        """A token needs one of these."""
-        return [self.scope, *(self.operation.own_scopes if self.operation else ())]
+    def scopes(self) -> list[list[Scope]]:
+        """A token needs all the scopes of one of these lists."""
+        first = [self.scope] if self.scope else []
+        if not (operation := self.operation):
+            return [first]
+        return [[*first, *operation.also_needs], *([scope] for scope in operation.own_scopes)]
 
     @classmethod
     def of(cls, operation: Operation, handler: Handler) -> Self:
@@ -95,7 +98,7 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
             "operationId": to_camel(function.__name__.lstrip("_")),
             "summary": summary,
             "description": f"{more}\n\n{_needs(each)}".strip(),
-            "security": [{"token": [scope] if scope else []} for scope in each.scopes],
+            "security": [{"token": scopes} for scopes in each.scopes],
             "parameters": list(_parameters(each)),
             "responses": {
                 "200": {"description": "It is done.", **content(each.answers)},
@@ -119,10 +122,10 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
 
 
 def _needs(endpoint: Endpoint) -> str:
-    scope, *own = endpoint.scopes
-    needs = f"It needs the scope `{scope}`" if scope else "It needs no scope"
+    usual, *own = (" and ".join(f"`{scope}`" for scope in each) for each in endpoint.scopes)
+    needs = f"It needs the scope {usual}" if usual else "It needs no scope"
     if own:
-        needs += f", or `{'` or `'.join(map(str, own))}` for what the token itself has begun"
+        needs += f", or {' or '.join(own)} for what the token itself has begun"
     if endpoint.operation and endpoint.operation.is_fleet_wide:
         needs += ", and a token for all accounts"
     return f"{needs}."
