@@ -99,6 +99,22 @@ services:
       timeout: 2s
       start_period: 120s
 
+  # The profile `archive` adds its database: docs/archive.md. With no password it will not start.
+  postgres:
+    profiles: [archive]
+    image: postgres:17-alpine
+    environment:
+      POSTGRES_USER: lastword
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    shm_size: 256mb
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=lastword]
+      interval: 5s
+      start_period: 120s
+    restart: unless-stopped
+
   # The profile `cluster` adds three primaries, each with a replica: docs/deploy.md.
   node1: {<<: *node, volumes: ["node1:/data"]}
   node2: {<<: *node, volumes: ["node2:/data"]}
@@ -128,6 +144,7 @@ services:
 
 volumes:
   redis:
+  postgres:
   node1:
   node2:
   node3:

@@ -70,6 +70,10 @@ limits:
 #   turn_seconds: 900  # if it is set, it also holds for outside agents
 #   user_tokens_per_day: 200000
 
+# archive:  # docs/archive.md
+#   url: sqlite:///archive.db
+#   transcript_days: 365
+
 http:  # probes and metrics; for ingress also the API and webhooks
   host: 127.0.0.1
   port: 8080

@@ -98,7 +98,8 @@ def check_compose(folder: Path) -> None:
     for more in ((), ("COMPOSE_PROFILES=cluster", cluster)):
         for name, service in services_with(f"REDIS_PASSWORD={password}", *more).items():
             variables = service["environment"]
-            if password not in (variables.get("REDISCLI_AUTH") or variables["LASTWORD_REDIS_URL"]):
+            login = variables.get("REDISCLI_AUTH") or variables.get("LASTWORD_REDIS_URL", "")
+            if name != "postgres" and password not in login:
                 raise Failure(f"the service {name} lacks Redis's password")
     print(
         "ok: docker-compose.yml needs a password, and gives it to each service and to its cluster"

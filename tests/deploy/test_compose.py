@@ -47,6 +47,15 @@ def test_nothing_is_published_beyond_localhost():
     assert {port.partition(":")[0] for port in ports} == {"127.0.0.1"}
 
 
+def test_the_archives_database_is_off_by_default_and_has_no_password_and_no_port():
+    service = SERVICES["postgres"]
+    assert (service["profiles"], "ports" in service) == (["archive"], False)
+    assert service["environment"] == {
+        "POSTGRES_USER": "lastword",
+        "POSTGRES_PASSWORD": "${POSTGRES_PASSWORD:-}",
+    }
+
+
 def test_redis_loses_nothing():
     words = shlex.split(SERVICES["redis"]["command"])
     options = dict(zip(words[1::2], words[2::2], strict=True))

@@ -39,6 +39,8 @@ async def _wait_for_archive(store: Store) -> str:
     if is_done:
         return ""
     if sink.error or not sink.is_served:
-        return NOT_YET.format("that cannot be written now" if sink.error else "no watchdog serves it")
+        return NOT_YET.format(
+            "that cannot be written now" if sink.error else "no watchdog serves it"
+        )
     is_done = await journal.wait_for(ARCHIVE, WORKING_SECONDS)
     return "" if is_done else NOT_YET.format("that is still at work")

@@ -113,17 +113,12 @@ class ArchiveSink:
 
     async def _store_one(self, entry: Entry, records: Mapping[str, TurnRecord]) -> None:
         """Keeps what can be kept of one entry. A turn that cannot be parsed raises ValueError."""
-        batch_of = partial(self._rows.batch_of, [entry])
-        for is_whole, make_batch in (
-            (True, lambda: batch_of(records)),
-            (False, lambda: without_content(batch_of(records))),
-            (False, lambda: batch_of({})),
-        ):
-            with suppress(Unstorable, ValueError):
-                await write(self._database, make_batch())
-                if is_whole:
-                    return
-                break
-        log.error(
-            "could not archive all of an entry", extra={"chat": entry.chat, "turn": entry.turn}
-        )
+        with suppress(Unstorable, ValueError):
+            return await write(self._database, self._rows.batch_of([entry], records))
+        log.error("an entry is archived without its words", extra={"turn": entry.turn})
+        try:
+            batch = self._rows.batch_of([entry], records)
+        except ValueError:
+            batch = self._rows.batch_of([entry], {})
+        with suppress(Unstorable):
+            await write(self._database, without_content(batch))
