@@ -204,7 +204,7 @@ class Context:
 _STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operation:
     function: Callable[..., Awaitable[Any]]
     scope: Scope | None
