@@ -114,9 +114,11 @@ HandingOver = Annotated[
 ]
 
 
-@operation(
-    "send", route="POST /chats/{chat}/pause", command="pause", in_body=True, is_recorded=True
-)
+# A CI's token, which has only `send`, must not stop an agent or learn why staff have a chat.
+_for_staff = partial(operation, "send", also_needs=["read"], is_recorded=True)
+
+
+@_for_staff(route="POST /chats/{chat}/pause", command="pause", in_body=True)
 async def pause_chat(
     context: Context,
     chat: Chat,
@@ -136,7 +138,7 @@ async def pause_chat(
     return {"chat": chat, "changed": changed, "pause": state, "summary": summary}
 
 
-@operation("send", route="POST /chats/{chat}/resume", command="resume", is_recorded=True)
+@_for_staff(route="POST /chats/{chat}/resume", command="resume")
 async def resume_chat(context: Context, chat: Chat) -> PauseChange:
     """Give a paused chat back to its agent, which answers whoever staff have not answered."""
     resume = partial(context.store.pauses.resume, Address.parse(chat), *_means(context))
