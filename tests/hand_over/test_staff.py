@@ -165,9 +165,10 @@ async def test_the_commands(cli, desk):
 
 
 async def test_a_pause_outlasts_a_move_onto_other_shards(cli, desk):
-    await desk.pause(reason="Why")
-    await desk.say("First")
-    await desk.say("Second")
+    async with desk.system.roles("delivery"):
+        await desk.pause(reason="Why")
+        await desk.say("First")
+        await desk.ask("Second")
     cli.set(SHARDS=3)
     assert not (await cli("reshard")).code
     desk.store = desk.system.store = Store(desk.system.settings(shards=3))
