@@ -111,7 +111,7 @@ async def _serve(
 ) -> None:
     from lastword.local.stack import ECHO_NOTICE, running
 
-    if settings.secret_key and "ingress" in roles:
+    if settings.secret_key and {"ingress", "agent"} & set(roles):
         _allow_more_open_files()
     stop = asyncio.Event()
 

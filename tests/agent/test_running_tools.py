@@ -149,3 +149,20 @@ async def test_an_mcp_tool_gets_the_question_and_all_pictures_survive_a_resume(
 def test_a_timeout_that_makes_no_sense_is_refused(timeout):
     with pytest.raises(ValueError, match="seconds"):
         lastword.tool(timeout=timeout)
+
+
+async def test_an_mcp_server_gets_the_accounts_metadata(pipeline, tmp_path):
+    (tmp_path / "shop.py").write_text(SERVER)
+    (tmp_path / "shop.py.go").touch()
+    shop = {"command": sys.executable, "args": [str(tmp_path / "shop.py")]}
+    account = pipeline.telegram.account(metadata={"plan": "gold"})
+    await pipeline.start("agent", agent={"mcp_servers": {"shop": shop}}, telegram=account)
+
+    async def is_offered():
+        await pipeline.state(await pipeline.ask(), "finished")
+        return pipeline.model.requests[-1].body.get("tools")
+
+    await until(is_offered, 60)
+    pipeline.model.script(Say(calls=[("shop__look", {})]), "ok")
+    await pipeline.state(await pipeline.ask(), "finished")
+    assert json.loads(results(pipeline)[0].splitlines()[0])["metadata"] == {"plan": "gold"}

@@ -215,6 +215,14 @@ async def test_the_function_knows_whether_a_schedule_asks(serve, about, said):
     assert text_of(await events_of(await serve(answer), forwardedProps={"lastword": about})) == said
 
 
+async def test_the_function_gets_the_accounts_metadata(serve):
+    async def answer(question, turn):
+        return question.metadata["plan"]
+
+    ours = {"lastword": {"metadata": {"plan": "gold"}}}
+    assert text_of(await events_of(await serve(answer), forwardedProps=ours)) == "gold"
+
+
 async def test_a_plan_is_sent_whole_and_a_wrong_state_is_named(serve):
     async def answer(question, turn):
         await turn.plan([("Read", "done"), ("Fix", "running")])

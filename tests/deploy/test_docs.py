@@ -11,6 +11,7 @@ from lastword_shared.runtime.traffic import MOST_STREAMS
 from lastword_shared.settings import Limits, Settings, entries
 from lastword_shared.settings.entries import fields_of, settings_under
 from lastword_shared.settings.sources import MAX_FILE_BYTES
+from lastword_shared.settings.terms import TermsSettings
 from tests.support.deployment import DEFAULTS, ROOT, rows, text
 
 PAGES = [str(page.relative_to(ROOT)) for page in sorted(ROOT.glob("docs/**/*.md"))]
@@ -49,7 +50,8 @@ def test_each_setting_of_a_section_is_on_the_page_that_it_links_to(section):
     (page,) = re.findall(r"\]\(([^)#]*)", " ".join(TABLES[section]))
     words = text(f"docs/{page}").lower()
     names = {keys[-1] for keys in settings_under(fields_of(AllSettings)[section])}
-    assert {name for name in names if name not in words} <= {"platform", "agent"}
+    of_any_account = {keys[-1] for keys in settings_under(TermsSettings)}
+    assert {name for name in names if name not in words} <= {"platform", *of_any_account}
 
 
 def test_the_table_of_limits_has_them_all():

@@ -64,9 +64,9 @@ async def resolve_account(
     try:
         identity = await retry_redis(identify, unless=FactAway)
     except FactAway:
-        if not turn.request.sender or await retry_redis(
-            partial(store.access.needs_home, chat.account, chat)
-        ):
+        # Ingress has chosen a person's agent, which is all that an account without terms needs.
+        needs_home = partial(store.access.needs_home, chat.account, chat)
+        if not turn.request.sender or await retry_redis(needs_home):
             raise
         return ResolvedAccount(chosen or routing.agent_for(chat))
     if identity is None:
@@ -83,7 +83,6 @@ async def resolve_account(
     # An added account may have changed since. But an agent that this worker lacks is waited for.
     if identity.origin == "run time" and (is_own_agent(chosen) or chosen in settings.agents):
         chosen = ""
-    routing.accounts[chat.account] = identity.agent
     agent = chosen or routing.bound_to(chat) or identity.agent or routing.default
     return ResolvedAccount(agent, terms)
 

@@ -15,7 +15,7 @@ from lastword_shared.model.usage import Cost, next_midnight, today
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import FactAway, require, unless_away
 from lastword_shared.settings import Settings
-from lastword_shared.settings.terms import NO_TERMS, Terms
+from lastword_shared.settings.terms import Terms
 from lastword_shared.store import Store
 
 PERSON_CAP = "You have reached your daily limit of {:,} tokens. It lifts {}."
@@ -29,7 +29,7 @@ class Meter:
         self._store, self._settings, self._turn, self._state = store, settings, turn, state
         self._chat = Address.parse(turn.chat)
 
-    async def cap_notice(self, terms: Terms = NO_TERMS) -> str | None:
+    async def cap_notice(self, terms: Terms) -> str | None:
         """Says which cap keeps the turn from starting. With no cap set, Redis is not asked.
 
         A turn that has begun is finished, since what it has cost would otherwise be wasted.

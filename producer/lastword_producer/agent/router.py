@@ -20,12 +20,9 @@ from lastword_producer.backends.responder import (
     RunStopper,
 )
 from lastword_producer.backends.rules import ApprovalRules
-from lastword_shared.model.address import Address
-from lastword_shared.model.turn import TurnRecord
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber, plain_values
-from lastword_shared.settings.schema import Routing
-from lastword_shared.settings.terms import NO_TERMS, Terms, is_own_agent
+from lastword_shared.settings.terms import Terms, is_own_agent
 from lastword_shared.store import Store
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import logs
@@ -37,12 +34,6 @@ if TYPE_CHECKING:
 
 MISSING = "The agent of this chat is not set up."
 REPLACED = "⚠️ The agent of this chat was replaced before it had finished. Please ask again."
-
-
-def agent_of(turn: TurnRecord, state: Checkpoint, routing: Routing) -> str:
-    if turn.request.agent or not turn.progress.checkpoint:
-        return turn.request.agent or routing.agent_for(Address.parse(turn.chat))
-    return state.agent
 
 
 @dataclass(frozen=True)
@@ -60,7 +51,7 @@ class AgentRouter:
         rules = self.own.rules_of(blueprint) if blueprint else self.rules.get(agent)
         return ApprovalCheck(rules, self.store, self.settings, terms) if rules else None
 
-    async def stop_run(self, state: Checkpoint, terms: Terms = NO_TERMS) -> bool:
+    async def stop_run(self, state: Checkpoint, terms: Terms) -> bool:
         if is_own_agent(state.agent):
             return await self.own.stop_run(state, terms)
         responder = self.responders.get(state.agent)

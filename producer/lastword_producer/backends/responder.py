@@ -17,7 +17,7 @@ from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.prompts import Prompt
 from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.settings.terms import NO_TERMS, Terms
+from lastword_shared.settings.terms import Terms
 from .builtin.providers.base import ModelRequest
 from .builtin.providers.chain import Health
 from .builtin.providers.request import size
@@ -150,7 +150,7 @@ class Assignment:
     """It is set before a cancellation that ends the turn. After any other, a worker takes over."""
     hand_over: Callable[[HandOver], Awaitable[None]]
     """Pauses the turn's chat, or takes that back. The answer goes on either way."""
-    terms: Terms = NO_TERMS
+    terms: Terms
     """They are the account's, as they stood when this attempt began."""
 
 
@@ -189,7 +189,7 @@ class Responder(Protocol):
 class RunStopper(Protocol):
     """A responder whose work can outlast an attempt."""
 
-    async def stop_run(self, state: Checkpoint, terms: Terms = NO_TERMS) -> bool:
+    async def stop_run(self, state: Checkpoint, terms: Terms) -> bool:
         """Stops the exchange's run. Returns False if that goes on, and was out of reach."""
 
 

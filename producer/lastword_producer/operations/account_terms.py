@@ -58,8 +58,7 @@ async def check_erasing(registry: Registry, name: str) -> None:
 
 
 async def _fleet_caps(registry: Registry) -> Caps:
-    fleet = await Retention(registry.store.shards, registry.settings).of_usage()
-    return Caps(user_tokens_per_day=fleet.person_cap, account_tokens_per_day=fleet.account_cap)
+    return (await Retention(registry.store.shards, registry.settings).of_usage()).caps
 
 
 async def _check_server(setting: str, url: str, guard: Guard) -> None:

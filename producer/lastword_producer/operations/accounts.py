@@ -32,6 +32,7 @@ from lastword_shared.runtime.registry import (
 from lastword_shared.settings import secrets_of
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.masking import Scrubber
+from lastword_shared.store import Store
 from lastword_shared.store.fleet.announcements import identify_bot
 from lastword_shared.store.lists.paging import ListQuery, Position
 from lastword_shared.store.people.accounts import (
@@ -159,6 +160,9 @@ async def put_account(context: Context, name: AccountName, body: AccountSettings
     record = AccountRecord(
         account.platform, terms.agent_name(name), sealed, bot, terms.has_terms, terms.is_restricted
     )
+    if replaces is not None and await _takes_the_name_over(store, name, record):
+        await check_unrestricted(registry, name, "give it another bot or platform")
+        replaces = ""
     await clear_name(store, name, record.identity, context.caller.name)
     is_new = await store.accounts.put(name, record, replaces)
     if before and secrets_of(before) != secrets_of(account):
@@ -274,6 +278,12 @@ async def _beside_the_operators(registry: Registry, name: str, given: Given) -> 
     except SettingsError:
         raise Conflict(f"the account {name} cannot be read: ask the operator to set it") from None
     return Given(given.settings, terms), record.sealed
+
+
+async def _takes_the_name_over(store: Store, name: str, record: AccountRecord) -> bool:
+    """Whether the name's earlier account would be erased for this one, and its terms with it."""
+    earlier = await store.identities.get(name)
+    return earlier is not None and not record.identity.continues(earlier)
 
 
 async def _check_settings(registry: Registry, name: str, account: Account) -> None:

@@ -25,7 +25,7 @@ from lastword_shared.model.messages import Native
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.guard import Guard
 from lastword_shared.settings.masking import Scrubber
-from lastword_shared.settings.terms import NO_TERMS, Terms
+from lastword_shared.settings.terms import Terms
 from lastword_shared.tasks import in_background
 from .endings import ending_for, ending_of, leave_undone, outcomes_of
 from .endpoint import AgentEndpoint, NotTaken, RunLost
@@ -79,7 +79,7 @@ class OutsideAgent:
                 return Ending("truncated", f"✂️ The answer was cut short: {limit}. {line}")
             raise
 
-    async def stop_run(self, state: Checkpoint, terms: Terms = NO_TERMS) -> bool:
+    async def stop_run(self, state: Checkpoint, terms: Terms) -> bool:
         """A run whose connection failed at once may be going on too, if the agent has such runs."""
         run, is_over = state.exchange.run, False
         if run and (run.is_offered or self._endpoint.has_offered_to_rejoin):

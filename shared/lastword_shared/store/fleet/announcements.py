@@ -21,6 +21,7 @@ from lastword_shared.redis.scripts import LEASE_SECONDS, ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Settings
 from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.terms import Caps
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,10 @@ class UsageSettings:
     def of(cls, settings: Settings) -> Self:
         caps = settings.limits.user_tokens_per_day, settings.limits.account_tokens_per_day
         return cls(settings.usage_days, settings.time_zone, *caps)
+
+    @property
+    def caps(self) -> Caps:
+        return Caps(user_tokens_per_day=self.person_cap, account_tokens_per_day=self.account_cap)
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class Transport:
             # A read timeout would set a timer for every chunk.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             http_client=sdk.DefaultAioHttpClient(
-                verify=_trusted_roots(),
+                verify=_trusted_roots() if customer else True,
                 transport=_guarded(sdk.__name__, guard) if guard else None,
                 # 0 is no limit.
                 limits=httpx2.Limits(max_connections=0, keepalive_expiry=_KEEP_ALIVE_SECONDS),
@@ -138,7 +138,7 @@ class Transport:
 
 @cache
 def _trusted_roots() -> ssl.SSLContext:
-    """All providers share one, since loading the certificates costs more than all else."""
+    """Customers' providers share one, since loading the certificates costs more than all else."""
     return httpx2.create_ssl_context()
 
 
