@@ -59,6 +59,7 @@ class TurnStatus(Accepted):
     prompts: list[str]
     resumed_as: str | None
     answered_in: str | None
+    is_missed: bool
     cron: str | None
 
 
@@ -111,6 +112,7 @@ async def get_turn(context: Context, turn: TurnId) -> TurnStatus:
         "prompts": [prompt.id for prompt in record.prompts],
         "resumed_as": record.resumed_as or None,
         "answered_in": (final and final.answered_in) or None,
+        "is_missed": record.missed_at is not None,
         "cron": record.cron or None,
     }
 

@@ -55,6 +55,8 @@ def whereabouts(at: TurnSnapshot) -> str:
             when = moment(at.turn.scheduled_for or 0)
             if at.turn.cron:
                 when += f", and then by {at.turn.cron} in {at.turn.time_zone}"
+            if "paused" in at.chat and at.turn.source == "agent":
+                when += ", but not while its chat is paused"
             return f"Scheduled: the watchdog starts it at {when}{_unless_running(at, 'watchdog')}."
         case "queued":
             return f"Queued: it waits {_for_an_agent(at)}."
@@ -159,6 +161,8 @@ def _delivering(at: TurnSnapshot) -> str:
 
 
 def _delivered(turn: TurnRecord) -> str:
+    if turn.missed_at:
+        return f"Left to staff: its chat was paused{_second_chance(turn)}."
     messages = counted(len(receipts_of(turn).pages), "message")
     sentence = f"Delivered at {moment(turn.delivery.acked_at or 0)} in {messages}"
     if any(prompt.decision is None for prompt in turn.prompts):
