@@ -139,6 +139,9 @@ async def get_usage(
         return Position(0 if by == "day" else -costs[group].tokens, group)
 
     page = ListQuery(limit, after).cut(f"usage by {by}", costs, position)
+    await context.registry.refresh()
+    named = context.registry.accounts.get(account or "")
+    caps = named.terms.caps(fleet.caps) if named else fleet.caps
     warning = (
         f"Usage is kept for {counted(fleet.days, 'day')} (usage_days), "
         f"so the days before {kept[0]} are not counted."
@@ -148,7 +151,7 @@ async def get_usage(
         "from": str(first),
         "to": str(last),
         "time_zone": fleet.time_zone,
-        "caps": {"person": fleet.person_cap, "account": fleet.account_cap},
+        "caps": {"person": caps.user_tokens_per_day, "account": caps.account_tokens_per_day},
         "total": _counts(sum(costs.values(), Cost())),
         "rows": [
             cast(UsageLine, {**labels[group], **_counts(costs[group])}) for group in page.rows
