@@ -83,6 +83,14 @@ async def test_the_paused_chats_come_in_pages_and_a_narrow_token_gets_its_own(ap
     assert second["next"] is None
 
 
+async def test_a_token_that_only_sends_pauses_and_learns_nothing_of_the_pause(api, store):
+    await api("POST", "/chats/web:ann/pause", json={"reason": "quinsy"})
+    made = await operate(store, "create_token", name="t", scopes=["send"])
+    reply = await api("POST", "/chats/web:ann/pause", made["token"])
+    assert (reply["changed"], reply["pause"]) == (False, None)
+    assert (await api("POST", "/chats/web:ann/resume", made["token"]))["changed"]
+
+
 async def test_a_transcript_says_who_said_what(desk):
     desk.model.script(Say(calls=[("pay", {"to": "Eve"})]), "Paid.", "Yes.")
     await desk.start()

@@ -114,11 +114,9 @@ HandingOver = Annotated[
 ]
 
 
-# A CI's token, which has only `send`, must not stop an agent or learn why staff have a chat.
-_for_staff = partial(operation, "send", also_needs=["read"], is_recorded=True)
-
-
-@_for_staff(route="POST /chats/{chat}/pause", command="pause", in_body=True)
+@operation(
+    "send", route="POST /chats/{chat}/pause", command="pause", in_body=True, is_recorded=True
+)
 async def pause_chat(
     context: Context,
     chat: Chat,
@@ -132,13 +130,14 @@ async def pause_chat(
     pauses, by = context.store.pauses, _means(context)
     pause = partial(pauses.pause, address, *by, reason=reason, seconds=seconds, turn=turn)
     changed = await retry_redis(pause, BRIEFLY)
-    state = await _read_pause(context.store, chat)
+    # The pause may be someone else's, with a reason and a name that take `read` to learn.
+    state = await _read_pause(context.store, chat) if "read" in context.caller.scopes else None
     until = f", until {state['until']} unless staff write" if state else ""
     summary = f"{chat} {'is paused' if changed else 'was paused already'}{until}."
     return {"chat": chat, "changed": changed, "pause": state, "summary": summary}
 
 
-@_for_staff(route="POST /chats/{chat}/resume", command="resume")
+@operation("send", route="POST /chats/{chat}/resume", command="resume", is_recorded=True)
 async def resume_chat(context: Context, chat: Chat) -> PauseChange:
     """Give a paused chat back to its agent, which answers whoever staff have not answered."""
     resume = partial(context.store.pauses.resume, Address.parse(chat), *_means(context))

@@ -27,7 +27,8 @@ def resume_chat() -> None:
 @contextmanager
 def collecting_hand_overs() -> Iterator[list[HandOver]]:
     """Yields a list that gets the last wish of the tool that runs in the block, in any thread."""
-    token = _WISHES.set(wishes := [])
+    wishes: list[HandOver] = []
+    token = _WISHES.set(wishes)
     try:
         yield wishes
     finally:
