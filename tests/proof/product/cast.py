@@ -4,6 +4,7 @@ Every name, message and file has a mark that occurs nowhere else, such as `Ann00
 So any text tells whose words it holds.
 """
 
+import math
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ IDS = ("ann", "bob", "mia", "max")
 """Every account has these, and they are different people on each. Mia and Max are managers."""
 GUARDED = ("send_mail", "refund", "wire_money")
 ANSWER_WORDS = 4
+PAUSE = "a pause"
 MARK = re.compile(rf"(?:word|file|{'|'.join(map(str.title, IDS))})\d{{3}}")
 
 
@@ -32,6 +34,11 @@ class Customer:
     agent: str
     people: dict[str, "Someone"] = field(default_factory=dict)
     is_removed: bool = False
+
+    @property
+    def has_own_agent(self):
+        """Such an agent is known by its system prompt, which is the customer's token."""
+        return self.agent == self.token
 
     def __str__(self):
         return self.account
@@ -65,6 +72,7 @@ class Chat:
     """The bot's messages by their ids, oldest first."""
     conversation: int = 0
     """How often `/new` has been sent."""
+    pauses: list["Pause"] = field(default_factory=list)
 
     @property
     def members(self):
@@ -158,6 +166,14 @@ class Said:
         return {self.word, self.file_mark} if self.file else {self.word}
 
     @property
+    def has_met_a_pause(self):
+        """Whether staff had its chat at some time before it was answered."""
+        return any(
+            self.at <= each.until and each.since <= (self.answered_at or math.inf) + 1
+            for each in self.chat.pauses
+        )
+
+    @property
     def answer(self):
         return [f"answer{self.number:03}.{place}" for place in range(ANSWER_WORDS)]
 
@@ -236,6 +252,25 @@ class Reminder(NamedTuple):
     @property
     def text(self):
         return f"Remember {self.said.word}"
+
+
+@dataclass
+class Pause:
+    since: float = field(default_factory=now)
+    until: float = math.inf
+    """The chat was paused no longer than this."""
+    at_least_until: float = 0
+
+
+@dataclass
+class Posting:
+    """A hook was sent an event."""
+
+    hook: str
+    event: dict
+    marks: set[str]
+    is_taken: bool
+    at: float = field(default_factory=now)
 
 
 class Throttle(NamedTuple):

@@ -22,6 +22,7 @@ from tests.proof.agents import Process, StrainedRedis, now
 from tests.proof.clockwork import EPOCH
 from tests.proof.product.cast import MARK
 from tests.proof.product.platforms import CATALOG
+from tests.proof.product.sinks import SINKS
 from tests.support.sharding import SHARDS
 
 ROLES = {
@@ -67,7 +68,7 @@ redis.call('ZREMRANGEBYSCORE', 'ends', 0, ARGV[1])
 
 
 @cache
-def configured(when_busy, group_context, approve_seconds, refunders):
+def configured(when_busy, group_context, approve_seconds, refunders, has_sinks):
     tools = ["tests.proof.product.tools"]
     return _Settings(
         redis_url="redis://127.0.0.1",
@@ -96,6 +97,7 @@ def configured(when_busy, group_context, approve_seconds, refunders):
             "hq": {"platform": "messenger", "token": "token-of-hq"},
             "shop": {"platform": "messenger", "token": "token-of-shop", "agent": "outside"},
         },
+        **(SINKS if has_sinks else {}),
     )
 
 

@@ -13,6 +13,7 @@ from lastword_shared.redis.lifelines import Lifelines
 from tests.proof.clockwork import SimulatedLoop
 from tests.proof.product.cast import WORLD
 from tests.proof.product.promises import INVARIANTS
+from tests.proof.product.sinks import simulate_sinks
 from tests.proof.product.steps import STEPS, someone_asks
 from tests.proof.product.world import CHATS, World
 from tests.proof.seeds import seeded
@@ -93,6 +94,7 @@ def _simulate_surroundings(patch):
     patch.setattr(aiohttp, "TCPConnector", lambda **_: None)
     patch.setattr(router, "guarding_against_freezes", nullcontext)
     patch.setattr(Lifelines, "run", go_without)
+    simulate_sinks(patch)
 
 
 def _complaint(error):

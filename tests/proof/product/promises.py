@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from tests.proof.clockwork import EPOCH
-from tests.proof.product.cast import GUARDED, Said
+from tests.proof.product.cast import GUARDED, MARK, PAUSE, Said
 from tests.proof.product.platforms import DOWNLOAD_SECONDS
 
 INVARIANTS = []
@@ -43,7 +43,8 @@ def _rests_at_a_prompt(question):
 def _was_told(question):
     """Whoever is denied is told only once a day, and a turn that goes on has an id of its own."""
     turns = {message.turn for message in question.chat.shown.values()}
-    return question.turn in turns or question.is_barred or question.waits_for
+    is_for_staff = question.has_met_a_pause
+    return question.turn in turns or question.is_barred or question.waits_for or is_for_staff
 
 
 @invariant
@@ -83,6 +84,70 @@ def answers_keep_the_order_of_their_questions(world):
 def every_call_in_a_history_has_its_result(world):
     for reading in world.readings:
         assert not reading.has_unanswered_call, f"a call has no result: at {reading.at:.1f} s"
+
+
+def _asked_in_a_pause(world):
+    for question in (each for each in world.questions if each.by):
+        for pause in question.chat.pauses:
+            if pause.since <= question.at < pause.at_least_until:
+                yield question, pause
+
+
+@invariant
+def no_agent_answers_in_a_paused_chat(world):
+    for question, pause in _asked_in_a_pause(world):
+        if not any(erasure.at >= pause.since for erasure in world.erasures):  # That ends a pause.
+            for reading in (each for each in world.readings if question in each.questions):
+                assert reading.at >= pause.at_least_until, f"an agent took up: {question}"
+
+
+@invariant
+def what_was_said_in_a_pause_reaches_the_agent_with_the_next_question(world):
+    read = {mark for reading in world.readings for mark in reading.marks}
+    for question, _ in _asked_in_a_pause(world):
+        is_owed = question.excuse == PAUSE and question in world.questions_owed_an_answer
+        if is_owed and question.is_accepted and question.word not in read:
+            later = [q for q in question.chat.questions if q.at > question.at and q.answered_at]
+            assert not any(q.by for q in later), f"the agent never heard of: {question}"
+
+
+# The record
+
+
+@invariant
+def a_hook_hears_of_every_question_and_every_run_in_order(world):
+    if not world.options["has_sinks"]:
+        return
+    events = world.backend.events()
+    heard = {event["turn"] for event in events if event["type"] == "message.received"}
+    for question in world.questions_owed_an_answer:
+        is_owed = question.by and question.answered_at
+        assert not is_owed or question.turn in heard, f"a hook missed a question: {question}"
+    called = Counter(event["tool"] for event in events if event["type"] == "tool.called")
+    ran = (world.owners[run.call.word] for run in world.runs)
+    ran = Counter(
+        run.call.tool
+        for run, by in zip(world.runs, ran, strict=True)
+        if by.chat.customer.agent != "outside" and not by.is_erased
+    )
+    assert ran <= called, f"a hook missed a call: {ran - called}"
+    for chat in {event["chat"] for event in events} - {None}:
+        times = [event["at"] for event in events if event["chat"] == chat]
+        assert times == sorted(times), f"a hook's events are out of order: {chat}"
+
+
+@invariant
+def the_archive_has_each_question_and_each_decision_once(world):
+    if not world.options["has_sinks"]:
+        return
+    turns, audit = world.archive.tables.values()
+    asked = Counter(mark for row in turns for mark in MARK.findall(row["question"]))
+    for question in world.questions_owed_an_answer:
+        if question.answered_at and question.by:
+            assert asked[question.word] == 1, f"the archive lost or doubled: {question}"
+    decided = [event["id"] for event in world.backend.events() if event["type"] == "prompt.decided"]
+    audited = [row["id"] for row in audit if row["type"] == "prompt.decided"]
+    assert sorted(audited) == sorted(decided), "the audit and the hook differ in their decisions"
 
 
 # Actions
@@ -187,6 +252,20 @@ def a_chat_shows_only_its_own_words(world):
 
 
 @invariant
+def a_customer_is_told_only_of_its_own(world):
+    """That is by its token and by its hook. As in a chat, the staff decide under their names."""
+    staff = {mark for mark, each in world.owners.items() if world.is_on_the_staff(each)}
+    postings = [each for each in world.backend.postings if each.hook == "shop"]
+    assert all(each.event["account"] == "shop" for each in postings), "a hook got another's event"
+    shop = world.customer_named("shop")
+    for customer, marks in [*world.lookups, *((shop, each.marks) for each in postings)]:
+        is_own = _customers_of(world, marks - staff) <= {customer}
+        assert is_own or customer is world.staff_chat.customer, (
+            f"another's words went to: {customer}"
+        )
+
+
+@invariant
 def a_new_conversation_has_nothing_of_the_old(world):
     for reading in world.readings:
         for question in (each for each in reading.questions if each.by):
@@ -220,6 +299,17 @@ def no_agent_reads_what_was_erased(world):
         for reading in (each for each in world.readings if each.at > erasure.at):
             read = sorted(reading.marks & erasure.marks)
             assert not read, f"an agent read what was erased: {read} at {reading.at:.1f} s"
+
+
+@invariant
+def no_sink_gets_or_keeps_what_was_erased(world):
+    if not (world.options["has_sinks"] and world.erasures):
+        return
+    archived = set(MARK.findall(str(world.archive.tables)))
+    for erasure in world.erasures:
+        sent = {m for each in world.backend.postings if each.at > erasure.at for m in each.marks}
+        assert not sent & erasure.marks, f"a hook got what was erased: {sent & erasure.marks}"
+        assert not archived & erasure.marks, f"the archive keeps: {archived & erasure.marks}"
 
 
 @invariant

@@ -7,6 +7,9 @@ and notes on a question whatever may rightly change its answer. With nothing to 
 import asyncio
 from contextlib import suppress
 
+from lastword_producer.operations import OPERATIONS, Context
+from lastword_producer.operations.callers import Caller
+from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_shared.errors import Conflict, NotFound
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.recurrence import Recurrence
@@ -16,7 +19,7 @@ from lastword_shared.store.intake.schedule import Terms
 from lastword_shared.store.people.erasure import forget_chat
 from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH
-from tests.proof.product.cast import Erasure, Reminder, Throttle
+from tests.proof.product.cast import IDS, MARK, Erasure, Pause, Reminder, Throttle
 from tests.proof.product.deployment import FILE_BYTES, ROLES, configured
 from tests.support.operating import listed
 from tests.support.operations import forget_person, operate, set_rule
@@ -253,7 +256,74 @@ async def the_rule_for_refunds_changes(world, dice):
     world.deployment.kill_all()
 
 
+# Hand-over
+
+
+@step(weight=2)
+async def staff_take_over(world, dice):
+    """They may write, and they hand the chat back or leave the pause to end by itself."""
+    chat, seconds = dice.choice(world.busy_chats), dice.choice([2, 6])
+    writes, hands_back, registry = (
+        dice.random() < 0.5,
+        dice.random() < 0.7,
+        world.deployment.registry,
+    )
+    if any(each.until > now() for each in chat.pauses):
+        return
+    world.tell(f"Staff take {chat} for {seconds} s. Write: {writes}. Hand back: {hands_back}.")
+    await operate(registry, "pause_chat", chat=str(chat), seconds=60 if hands_back else seconds)
+    chat.pauses.append(pause := Pause(at_least_until=now() + seconds - 0.2))
+
+    async def attend():
+        await asyncio.sleep(seconds)
+        if writes:
+            await retry_redis(lambda: _write_as_staff(world, chat))
+        if hands_back:
+            await retry_redis(lambda: operate(registry, "resume_chat", chat=str(chat)))
+        await world.wait_until(lambda: str(chat) not in world.deployment.listed("paused"), 60)
+        pause.until = now()
+
+    world.start(attend())
+
+
+async def _write_as_staff(world, chat):
+    programs = Programs(world.deployment.store, world.deployment.settings)
+    sending = SendOptions(f"staff {len(chat.pauses)}", author="Support")
+    async with programs.turn(chat.address, sending) as turn:
+        if not turn.repeated:
+            turn.text("A colleague is looking into it.")
+
+
 # Access and caps
+
+
+@step(weight=1)
+async def a_customer_reads_all_that_its_token_may(world, dice):
+    customer, registry = dice.choice(world.present_customers), world.deployment.registry
+    world.tell(f"{customer} reads every list and turn with a token for its own account.")
+    caller = Caller("customer", accounts=frozenset([customer.account]))
+    context = Context(
+        registry.store, registry, Programs(registry.store, registry.settings), caller=caller
+    )
+    lists = (
+        "find_chats",
+        "list_prompts",
+        "list_paused",
+        "list_failed",
+        "list_dead",
+        "list_scheduled",
+        "get_usage",
+        "get_status",
+    )
+    for operation, given in (
+        *((name, {}) for name in lists),
+        *(("find_turns", {"sender": person}) for person in IDS),
+        *(("get_transcript", {"chat": str(chat)}) for chat in world.busy_chats),
+        *(("get_timeline", {"turn": question.turn}) for question in world.questions[-3:]),
+    ):
+        with suppress(NotFound):
+            report = await OPERATIONS[operation].run(context, **given)
+            world.lookups.append((customer, set(MARK.findall(str(report)))))
 
 
 @step(weight=1)
@@ -338,7 +408,8 @@ async def an_account_is_removed_and_its_name_reused(world, dice):
     if dice.random() < 0.6:
         erasing = operate(world.deployment.store, "erase_account", name="acme")
         await _erase(world, "the account acme", erasing, said, customer.people.values())
-    successor = world.add_customer("acme", f"token-{len(world.customers)}-of-acme", customer.agent)
+    agent = "own" if customer.has_own_agent else customer.agent
+    successor = world.add_customer("acme", f"token-{len(world.customers)}-of-acme", agent)
     try:
         await world.open_account(successor)
         world.tell("Another customer is given the name acme.")
@@ -419,6 +490,13 @@ async def redis_is_away(world, dice):
     world.deployment.redis.away_until = now() + seconds
     world.deployment.disturbances += [now(), now() + seconds]
     await world.pass_time(seconds)
+
+
+@step(weight=1)
+async def a_sink_is_down(world, dice):
+    name, seconds = dice.choice(["backend", "archive"]), dice.choice([3, 20])
+    world.tell(f"The {name} is down for {seconds} s.")
+    getattr(world, name).down_until = now() + seconds
 
 
 @step(weight=1)

@@ -6,10 +6,21 @@ import itertools
 from lastword_shared.model.address import Address
 from lastword_shared.model.prompts import Decision
 from tests.proof.agents import now
-from tests.proof.product.cast import IDS, MARK, Approval, Chat, Customer, Said, Shown, Someone
+from tests.proof.product.cast import (
+    IDS,
+    MARK,
+    PAUSE,
+    Approval,
+    Chat,
+    Customer,
+    Said,
+    Shown,
+    Someone,
+)
 from tests.proof.product.deployment import ROLES, STAFF_CHAT, Deployment, configured
 from tests.proof.product.platforms import Browsers, Letter, Messenger
 from tests.proof.product.responders import Model, OutsideAgent
+from tests.proof.product.sinks import Backend, RecordedArchive
 from tests.support.operations import put_account
 
 MEMBERS = {"ann": ("ann",), "bob": ("bob",), "visit": ("ann",), "staff": ("mia", "max")}
@@ -30,12 +41,14 @@ class World:
             "group_context": dice.choice([0, 5]),
             "approve_seconds": dice.choice([15, 86_400, 86_400]),
             "refunders": ("mia", "max"),
+            "has_sinks": dice.random() < 0.5,
         }
         self.deployment = Deployment(server, dice, configured(**self.options))
         self.messenger, self.browsers = Messenger(self), Browsers(self)
         style = dice.choice(["call", "review", "plain"])
         can_be_rejoined = dice.random() < 0.5
         self.model, self.outside_agent = Model(self), OutsideAgent(self, style, can_be_rejoined)
+        self.backend, self.archive = Backend(), RecordedArchive()
         self._numbers, self._tasks = itertools.count(1), []
 
         self.story = [f"The settings are {self.options}. The outside agent asks by {style}."]
@@ -48,18 +61,23 @@ class World:
         """The chat and the marks of each text that was ever shown."""
         self.readings, self.approvals, self.runs, self.erasures = [], [], [], []
         self.throttles, self.reminders = [], []
+        self.lookups = []
+        """The customer and the marks of each report that a narrow token was given."""
 
         self.customers, self.chats = {}, []
         self.add_customer("hq", "token-of-hq", "default")
         self.add_customer("shop", "token-of-shop", "outside")
         self.add_customer("web", "web", "default")
-        self.add_customer("acme", "first-token-of-acme", dice.choice(["concierge", "outside"]))
+        self.add_customer(
+            "acme", "first-token-of-acme", dice.choice(["concierge", "outside", "own"])
+        )
         self._busy = busy_chats
         self.staff_chat = self.chat_named(STAFF_CHAT)
 
     # Who is there
 
     def add_customer(self, account, token, agent):
+        agent = token if agent == "own" else agent
         customer = self.customers[token] = Customer(account, token, agent)
         for person in IDS:
             self.add_someone(customer, person)
@@ -72,6 +90,8 @@ class World:
 
     async def open_account(self, customer):
         given = {"platform": "messenger", "token": customer.token, "agent": customer.agent}
+        if customer.has_own_agent:
+            given |= {"agent": {"system_prompt": customer.agent}, "tools_from": "concierge"}
         await put_account(self.deployment.registry, customer.account, given)
 
     def customer_named(self, account):
@@ -225,11 +245,16 @@ class World:
         """The faults stop, and all work must then end. The operator cancels what stays open."""
         for process in self.deployment.processes.values():
             process.dies_in = None
-        await self._wait_for_the_end_of("unacked", "scheduled", "relays")
+        await self._wait_for_the_end_of("unacked", "scheduled", "relays", "paused")
         prompts = self.deployment.store.prompts
         for asked in await prompts.waiting():
             await prompts.decide(asked.prompt.id, Decision("cancelled", "command"))
         await self._wait_for_the_end_of("unacked", "relays", "tainted")
+        for question in (each for each in self.questions if each.has_met_a_pause):
+            question.excuse = question.excuse or PAUSE
+        journal = self.deployment.store.journal
+        for sink in self.deployment.settings.sink_names:
+            assert await journal.wait_for(sink, SECONDS_TO_SETTLE), f"a sink hangs: {sink}"
 
     async def _wait_for_the_end_of(self, *lists):
         def has_ended():
