@@ -255,6 +255,11 @@ class Writer:
         a segment marker that was added just before."""
         await self._commit(fields)
 
+    async def journal_calls(self) -> None:
+        """Waits until the journal has the calls so far, so that no crash can hide one from it."""
+        if self._publisher.store.settings.sink_names:
+            await self._commit(None)
+
     async def finish(self, closing: Closing, fields: Mapping[str, str] | None = None) -> None:
         try:
             await self._commit(fields, closing)
