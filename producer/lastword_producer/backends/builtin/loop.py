@@ -176,6 +176,7 @@ class ToolLoop:
     ) -> ToolResult:
         writer, turn, tool = assignment.writer, assignment.turn, Tool(call.id, call.name)
         writer.tool(tool)
+        await writer.journal_calls()
         metadata = deepcopy(assignment.terms.metadata)  # A tool may change what it is given.
         question = Question(turn.chat, turn.message.sender, turn.id, metadata)
         with collecting_hand_overs() as wishes:
