@@ -30,6 +30,7 @@ def brisk(monkeypatch):
 
 async def keys_of(store, *words):
     found = await stored(store.link)
+    found.pop(store.link.key("unlogged"), None)  # The actions wait there for a watchdog's log.
     return [key for key, value in found.items() if any(word in f"{key} {value}" for word in words)]
 
 
