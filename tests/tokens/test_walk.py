@@ -124,7 +124,7 @@ def streaming_calls(own, named):
 def calls_naming(named, own):
     routed = (operation for operation in OPERATIONS.values() if operation.route)
     made = (call for operation in routed for call in calls_of(operation, own, named))
-    return [*streaming_calls(own, named), *made]
+    return list({repr(call): call for call in (*streaming_calls(own, named), *made)}.values())
 
 
 def all_calls(own, other):
