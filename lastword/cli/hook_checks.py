@@ -54,7 +54,7 @@ async def _progress(hook: HookSettings, settings: Settings) -> list[Finding]:
         return [Finding("warning", f"no watchdog serves it: {advice}")]
     if sink.error:
         advice = "see the endpoint's log, and check that it has the same secret"
-        return [Finding("problem", f"{behind} ({sink.error}): {advice}")]
+        return [Finding("problem", f"{sink.error}, so {behind}: {advice}")]
     if sink.behind_seconds > LATE_SECONDS:
         return [Finding("warning", f"{behind}: have the endpoint answer first, and work later")]
     return [Finding("ok", "it is up to date")]

@@ -102,6 +102,20 @@ async def test_an_approval_arrives_step_by_step_with_its_words(serve, office, en
     assert answered.usage.input_tokens > 0
 
 
+async def test_a_hand_over_names_its_reason_and_who_waits(serve, pipeline, endpoint):
+    store = await serve()
+    await pipeline.start()
+    await operate(store, "pause_chat", chat=str(CHAT), reason="A refund")
+    await pipeline.ask("Anyone?", sender="7")
+    await endpoint.has(2)
+    await operate(store, "resume_chat", chat=str(CHAT))
+    await endpoint.has(3)
+    paused, waiting, resumed = typed(endpoint)[:3]
+    assert (paused.type, paused.reason, paused.means) == ("chat.paused", "A refund", "command")
+    assert (waiting.text, waiting.sender.id, waiting.is_paused) == ("Anyone?", "7", True)
+    assert (resumed.type, resumed.token) == ("chat.resumed", "(command line)")
+
+
 async def test_a_dead_letter_has_its_reason_and_no_secret(serve, pipeline, endpoint):
     await serve()
     pipeline.telegram.refuse(403, "Forbidden: bot was blocked by the user")
