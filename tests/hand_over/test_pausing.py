@@ -267,6 +267,9 @@ async def test_forget_reaches_what_a_member_said_during_a_pause(desk, is_read):
         await desk.resume(GROUP)
         await desk.ask("What has she?", "Sam", **in_group)
         assert "quinsy" in desk.asked
+        missed = [m["turn"] for m in (await desk.transcript(GROUP))["messages"] if m["is_missed"]]
+        await desk.store.shards.of_chat(GROUP).script("shed", turns=missed, age=0, whole=True)
+        assert await desk.store.turns.get(missed[0]) is None
     await desk.forget()
     assert await desk.index() == []
     assert bool(await desk.store.pauses.get(GROUP)) != is_read

@@ -1,6 +1,6 @@
 -- What a chat's agent has missed: the messages of a pause, and whatever staff wrote. The chat lists
 -- their turns until an answer that has read them is in the history.
--- Includes: chat_memory, jobs, requests, turn_end.
+-- Includes: chat_memory, erasure_marks, jobs, requests, turn_end.
 
 local MOST_MISSED = 500
 
@@ -26,6 +26,17 @@ local function note_missed(chat, turn)
   return place
 end
 
+-- The fingerprints of a question's sender and of all whom it quotes, with spaces between them.
+local function people_in(turn)
+  local request, people = request_fields(turn, 'sender', 'message'), {}
+  local function add(person)
+    if (person or '') ~= '' then people[#people + 1] = fingerprint(person) end
+  end
+  add(request.sender)
+  for _, passage in ipairs(request.message and cjson.decode(request.message).passages or {}) do add(passage.author.id) end
+  return table.concat(people, ' ')
+end
+
 local function missed_by(turn)
   local turns = {}
   for each in string.gmatch(request_fields(turn, 'missed').missed or '', '%S+') do turns[#turns + 1] = each end
@@ -33,18 +44,26 @@ local function missed_by(turn)
 end
 
 -- Hands them to a question that starts, behind those that it had when it was asked before. One that
--- is still being written is left for the next question.
+-- is still being written is left for the next question. The request also notes whose words they
+-- hold, since its answer must be erased with any of those people, and may outlast their turns.
 local function attach_missed(chat, question)
   local listed = call('ZRANGE', K.missed(chat), 0, -1)
   if not listed[1] or call('HGET', K.turn(question), 'resumes') then return end
-  local turns, is_attached = missed_by(question), {}
+  local turns, people, is_attached = missed_by(question), {}, {}
+  local function add_people(fingerprints)
+    for person in string.gmatch(fingerprints or '', '%S+') do
+      if not is_attached[person] then people[#people + 1], is_attached[person] = person, true end
+    end
+  end
+  add_people(request_fields(question, 'missed_people').missed_people)
   for _, turn in ipairs(turns) do is_attached[turn] = true end
   for _, turn in ipairs(listed) do
-    if not (is_attached[turn] or is_unfinished(call('HGET', K.turn(turn), 'state'))) then turns[#turns + 1] = turn end
+    local t = fields(K.turn(turn), 'state', 'people')
+    if not (is_attached[turn] or is_unfinished(t.state)) then turns[#turns + 1] = turn end
+    add_people(t.people)
   end
-  if turns[1] then
-    call('HSET', K.request(request_of(question)), 'missed', table.concat(turns, ' ', math.max(1, #turns - MOST_MISSED + 1)))
-  end
+  local missed = table.concat(turns, ' ', math.max(1, #turns - MOST_MISSED + 1))
+  call('HSET', K.request(request_of(question)), 'missed', missed, 'missed_people', table.concat(people, ' '))
 end
 
 -- Notes that staff write a turn. In a paused chat, that puts off the end. It answers whoever waits,

@@ -167,12 +167,6 @@ def _without_answer(turn: StoredTurn, keeps_prompts: bool) -> dict[str, str]:
     return {name: codec.dump(value) for name, value in changes.items()}
 
 
-def _has_read(turn: TurnRecord, missed: set[str]) -> bool:
-    """Whether its model may have been given any of these turns from a pause."""
-    has_begun = turn.progress.attempt and not turn.missed_at
-    return bool(has_begun) and not missed.isdisjoint(turn.request.missed.split())
-
-
 SOMEONE_ERASED = Person(name="Someone who was erased")
 
 
@@ -206,7 +200,7 @@ class Redaction:
                 found.own_turns.append(turn.record.id)
                 continue
             is_resent = turn.record.source == "retry" and turn.record.retry_of in found.tainted
-            if is_resent or _has_read(turn.record, {*found.own_turns, *quoting}):
+            if is_resent or await self._was_read_as_missed(turn.record, quoting):
                 await self._taint(turn.record.id, found)
             for prompt in filter(self._has_decided, turn.record.prompts):
                 if original := await self._turn_of(prompt.copy_of):
@@ -256,6 +250,15 @@ class Redaction:
         has_asked = self._is_at_home and turn.request.sender == self.person
         is_resent = turn.source == "retry" and turn.retry_of in found.own_turns
         return has_asked or is_resent or turn.about == self._name
+
+    async def _was_read_as_missed(self, turn: TurnRecord, quoting: Iterable[str]) -> bool:
+        """Whether the turn's model may have been given the person's words from a pause, or one of
+        the questions that are `quoting` an answer to them."""
+        missed = set(turn.request.missed.split())
+        if not (missed and turn.progress.attempt and self._is_at_home) or turn.missed_at:
+            return False
+        has_read = partial(self.chat.link.script, "has_read_person", turn=turn.id)
+        return not missed.isdisjoint(quoting) or bool(await has_read(person=self.person))
 
     def _has_decided(self, prompt: Prompt) -> bool:
         return decider_of(prompt, self.chat.name) == (self.account, self.person)
