@@ -240,6 +240,7 @@ class TurnReport(TypedDict):
     source: str
     sender: str | None
     sender_name: str | None
+    author: str | None
     accepted_at: str
     owner: str | None
     question: str
@@ -276,6 +277,7 @@ def _view_turn(turn: Report) -> list[Table]:
         "turn": turn["id"],
         "chat": turn["chat"],
         "sender": _sender_of(turn),
+        "author": turn["author"],
         "owner": turn["owner"],
         "source": turn["source"],
         "retry of": turn["retry_of"],
@@ -370,6 +372,7 @@ def _described(at: TurnSnapshot) -> TurnReport:
         "source": turn.source,
         "sender": turn.request.sender or None,
         "sender_name": sender_name or None,
+        "author": turn.author or None,
         "accepted_at": moment(turn.accepted_at, "milliseconds"),
         "owner": None if turn.settled else owner_of(at),
         "question": question,
