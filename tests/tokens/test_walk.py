@@ -177,15 +177,14 @@ def marks_of(customer):
 async def holdings(world):
     """The keys of the other customer with their content, and what shared keys say of them."""
     marks, found = marks_of(world.other), set()
-    for link in world.store.shards:
-        fleeting = tuple(link.key(kind) for kind in FLEETING)
-        for key, content in (await stored(link)).items():
-            if key.startswith(fleeting):
-                continue
-            if any(mark in key for mark in marks):
-                found.add((key, content))
-            else:
-                found |= {(key, mark) for mark in marks if mark in content}
+    fleeting = tuple(link.key(kind) for link in world.store.shards for kind in FLEETING)
+    for key, content in (await stored(world.store.link)).items():
+        if key.startswith(fleeting):
+            continue
+        if any(mark in key for mark in marks):
+            found.add((key, content))
+        else:
+            found |= {(key, mark) for mark in marks if mark in content}
     return found
 
 

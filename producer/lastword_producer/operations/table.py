@@ -219,8 +219,6 @@ class Operation:
     """Whether its command starts the Redis of a `lastword up` that has stopped."""
     in_body: bool = False
     """Whether its keyword-only parameters come in a JSON body, and not in the query."""
-    also_needs: Sequence[Scope] = ()
-    """A token needs these scopes beside `scope`."""
     own_scopes: Sequence[Scope] = ()
     """Any of these is enough for a turn or a prompt that the token itself has begun."""
     if_missing: Callable[[str], Report] | None = None
@@ -309,8 +307,6 @@ class Operation:
         """Refuses a caller who may not run it with any arguments."""
         if self.scope and caller.scopes.isdisjoint(self.own_scopes):
             caller.check_scope(self.scope)
-        for scope in self.also_needs:
-            caller.check_scope(scope)
         if self.is_fleet_wide and caller.accounts is not None:
             raise Forbidden("this is about the whole fleet, so it needs a token for all accounts")
 

@@ -51,12 +51,10 @@ class Endpoint:
     operation: Operation | None = None
 
     @property
-    def scopes(self) -> list[list[Scope]]:
-        """A token needs all the scopes of one of these lists."""
-        first = [self.scope] if self.scope else []
-        if not (operation := self.operation):
-            return [first]
-        return [[*first, *operation.also_needs], *([scope] for scope in operation.own_scopes)]
+    def scopes(self) -> list[Scope]:
+        """A token needs one of these, if there are any."""
+        own = self.operation.own_scopes if self.operation else ()
+        return [self.scope, *own] if self.scope else []
 
     @classmethod
     def of(cls, operation: Operation, handler: Handler) -> Self:
@@ -98,7 +96,7 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
             "operationId": to_camel(function.__name__.lstrip("_")),
             "summary": summary,
             "description": f"{more}\n\n{_needs(each)}".strip(),
-            "security": [{"token": scopes} for scopes in each.scopes],
+            "security": [{"token": [scope]} for scope in each.scopes] or [{"token": []}],
             "parameters": list(_parameters(each)),
             "responses": {
                 "200": {"description": "It is done.", **content(each.answers)},
@@ -122,8 +120,10 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
 
 
 def _needs(endpoint: Endpoint) -> str:
-    usual, *own = (" and ".join(f"`{scope}`" for scope in each) for each in endpoint.scopes)
-    needs = f"It needs the scope {usual}" if usual else "It needs no scope"
+    if not endpoint.scopes:
+        return "It needs no scope."
+    usual, *own = (f"`{scope}`" for scope in endpoint.scopes)
+    needs = f"It needs the scope {usual}"
     if own:
         needs += f", or {' or '.join(own)} for what the token itself has begun"
     if endpoint.operation and endpoint.operation.is_fleet_wide:
