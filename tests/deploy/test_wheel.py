@@ -19,6 +19,7 @@ def test_the_wheel_is_whole_and_chats_outside_the_checkout(tmp_path):
         return {file.name for file in folder.rglob("*.lua")}
 
     assert scripts(site) == scripts(ROOT / "shared") != set()
+    assert (site / "lastword_shared/archive/migrations/versions/v1_tables.py").exists()
     for folder, page in [
         ("producer", "lastword_producer/http/console/page"),
         ("platforms", "lastword_platforms/web/page"),
