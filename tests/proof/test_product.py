@@ -14,9 +14,13 @@ from lastword_producer.backends.agui import interrupts
 from lastword_producer.backends.agui.progress import RunState
 from lastword_producer.ingress.decisions import DecisionHandler
 from lastword_producer.operations import accounts
+from lastword_producer.operations.callers import Caller
+from lastword_shared.archive import erasing
 from lastword_shared.model import history
 from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.store.files import quota
+from lastword_shared.store.intake.pauses import Pauses
+from lastword_workers.journal.hooks import sink
 from tests.proof.product import promises, steps
 from tests.proof.product.history import History
 from tests.proof.seeds import in_batches
@@ -80,6 +84,22 @@ def a_stop_only_hangs_up(monkeypatch):
     monkeypatch.setattr(AgentRouter, "stop_run", do_nothing)
 
 
+def a_hook_is_not_tried_again(monkeypatch):
+    monkeypatch.setattr(sink._ShardSender, "_gives_up", lambda *_: True)
+
+
+def the_archive_forgets_nobody(monkeypatch):
+    monkeypatch.setattr(erasing, "erase", do_nothing)
+
+
+def a_token_sees_every_account(monkeypatch):
+    monkeypatch.setattr(Caller, "may_see", lambda *_: True)
+
+
+def a_pause_is_not_stored(monkeypatch):
+    monkeypatch.setattr(Pauses, "pause", lambda *_, **__: do_nothing())
+
+
 ONCE_FOR_EACH_APPROVAL = promises.a_guarded_call_runs_at_most_once_for_each_approval
 PLANTED = {
     a_yes_to_a_colleague_approves: (
@@ -123,6 +143,26 @@ PLANTED = {
         promises.a_run_that_can_be_rejoined_is_started_once,
     ),
     a_stop_only_hangs_up: ([steps.someone_stops], "shop:ann", promises.no_run_outlasts_its_turn),
+    a_hook_is_not_tried_again: (
+        [steps.a_sink_is_down],
+        "hq:ann",
+        promises.a_hook_hears_of_every_question_and_every_run_in_order,
+    ),
+    the_archive_forgets_nobody: (
+        [steps.someone_is_forgotten],
+        "hq:ann",
+        promises.no_sink_gets_or_keeps_what_was_erased,
+    ),
+    a_token_sees_every_account: (
+        [steps.a_customer_reads_all_that_its_token_may],
+        "hq:ann",
+        promises.a_customer_is_told_only_of_its_own,
+    ),
+    a_pause_is_not_stored: (
+        [steps.staff_take_over],
+        "hq:ann",
+        promises.no_agent_answers_in_a_paused_chat,
+    ),
     files_may_fill_redis: (
         [steps.someone_floods_with_files],
         "hq:ann",

@@ -19,6 +19,8 @@ from lastword_shared.settings.masking import MASK, Scrubber
 # Below warning, these log payloads, URLs or job arguments.
 _TALKATIVE = (
     "aiohttp.access",
+    "aiosqlite",
+    "alembic",
     "anthropic",
     "arq",
     "fakeredis",
