@@ -5,6 +5,7 @@ import sys
 import uvloop
 
 from benchmarks.accounts import idle_accounts
+from benchmarks.archive import archive_search
 from benchmarks.growth import BENCHMARKS
 from benchmarks.jobs import long_job
 from benchmarks.journal import journal
@@ -13,7 +14,7 @@ from benchmarks.limits import longest_script
 from benchmarks.terminal import terminal
 from tests.support.redis import PROGRAM
 
-OTHERS = terminal, longest_script, idle_accounts, long_job, journal
+OTHERS = terminal, longest_script, idle_accounts, long_job, journal, archive_search
 known = {benchmark.__name__: benchmark for benchmark in [*HEADLINES, *BENCHMARKS, *OTHERS]}
 chosen = sys.argv[1:] or [benchmark.__name__ for benchmark in HEADLINES]
 if chosen == ["all"]:

@@ -39,6 +39,7 @@ from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.settings.sources import dotenv
 from lastword_shared.store import Store
 from lastword_shared.telemetry import tracing
+from .archive_checks import check_archive
 from .hook_checks import check_hook
 from .redis_checks import Finding, check_redis
 
@@ -127,6 +128,7 @@ async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
         ("approvers' chats", _approvers_chats(settings, tools, seconds)),
         ("schedules", _schedules(settings)),
         *((f"hook {hook.name}", check_hook(hook, settings)) for hook in settings.hooks),
+        ("archive", check_archive(settings)),
         ("transcription", _transcription(settings)),
         ("tracing", _tracing()),
         # Last, or its short timeouts would run while the others import their SDKs.
