@@ -61,12 +61,17 @@ def _quoted(turn: TurnRecord, characters: int) -> Passage | None:
 
 
 async def _missed_turns(question: TurnRecord, store: Store) -> AsyncIterator[TurnRecord]:
-    """The latest comes first. The question itself is left out, if it is one of them asked again."""
+    """The latest comes first. The question itself is left out, if it is one of them asked
+    again, and so is whoever is being erased."""
     names = question.request.missed.split()[::-1]
     for start in range(0, len(names), _TURNS_AT_ONCE):
         reads = (partial(store.turns.get, name) for name in names[start : start + _TURNS_AT_ONCE])
-        for turn in await asyncio.gather(*map(retry_redis, reads)):
-            if turn and turn.request.id != question.request.id:
+        turns = [turn for turn in await asyncio.gather(*map(retry_redis, reads)) if turn]
+        senders = {turn.request.sender for turn in turns} - {""}
+        erased_at = await retry_redis(partial(store.erasures.of_people, question.chat, senders))
+        for turn in turns:
+            is_erased = erased_at.get(turn.request.sender, 0) >= turn.first_asked_at
+            if turn.request.id != question.request.id and not is_erased:
                 yield turn
 
 

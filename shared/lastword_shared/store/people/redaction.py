@@ -90,8 +90,9 @@ async def show_again(store: Store, chat: StoredChat, turn: TurnRecord) -> None:
         await store.chats.report_late_write(turn.id, chat.address, page)
 
 
-async def taint(link: Link, turn: str) -> None:
-    await link.command("ZADD", link.key("tainted"), "NX", ms(clock.now()), turn)
+async def taint(link: Link, turn: str) -> bool:
+    """False if it was tainted already."""
+    return bool(await link.command("ZADD", link.key("tainted"), "NX", ms(clock.now()), turn))
 
 
 async def list_tainted(link: Link) -> list[str]:
@@ -255,7 +256,8 @@ class Redaction:
         """Whether the turn's model may have been given the person's words from a pause, or one of
         the questions that are `quoting` an answer to them."""
         missed = set(turn.request.missed.split())
-        if not (missed and turn.progress.attempt and self._is_at_home) or turn.missed_at:
+        has_an_answer = turn.progress.attempt and not (turn.missed_at or turn.progress.erased_at)
+        if not (missed and has_an_answer and self._is_at_home):
             return False
         has_read = partial(self.chat.link.script, "has_read_person", turn=turn.id)
         return not missed.isdisjoint(quoting) or bool(await has_read(person=self.person))
@@ -306,7 +308,7 @@ class Redaction:
         )
 
     async def _taint(self, turn: str, found: Findings) -> None:
-        await taint(self.chat.link, turn)
+        found.was_changed |= await taint(self.chat.link, turn)
         found.tainted.add(turn)
 
     def _unquoted_checkpoints(self, turn: StoredTurn, message: StoredMessage) -> dict[str, str]:
