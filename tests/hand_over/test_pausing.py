@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import lastword
+from lastword_producer.writing.timing import Timing
 from lastword_shared.model.notices import TAKEN_OVER
 from lastword_shared.store.intake.pauses import HANDED_BACK, NOBODY_CAME
 from tests.erasure.conftest import GROUP
@@ -281,3 +282,13 @@ async def test_forgetting_a_chat_ends_its_pause(desk):
     await desk.forget()
     assert await desk.keys_with("quinsy", "missed") == []
     assert [await desk.system.redis("ZCARD", kind) for kind in ("paused", "pause_ends")] == [0, 0]
+
+
+async def test_a_reminder_is_not_quoted_to_someone_who_has_joined_its_owners_chat(desk):
+    await desk.start()
+    await desk.ask("Hello")
+    await desk.write("Your pills", author=None, timing=Timing(at="2020-01-01T00:00Z", owner="Ann"))
+    await desk.store.schedule.start_due(desk.store.shards.of_chat(CHAT))
+    assert (await desk.seen())[-1] == "Your pills"
+    await desk.ask("And me?", "Bob")
+    assert "pills" not in desk.asked

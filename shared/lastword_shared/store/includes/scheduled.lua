@@ -1,6 +1,6 @@
 -- How a turn waits for its time, and what becomes of it then. One that recurs stays `scheduled`, and
 -- each of its firings is a turn of its own.
--- Includes: finish, inbox, missed, person_index, requests, sent_turns, talk, turn_state.
+-- Includes: erasure_marks, finish, inbox, missed, person_index, requests, sent_turns, talk, turn_state.
 
 -- Lists a scheduled turn under its next time. A chat's turns for one time keep their order.
 local function wait_until(chat, turn, at)
@@ -42,11 +42,11 @@ local function start_now(turn, t, worker, question_chars)
     queue_question(chat, turn)
     return quote_talk(chat, turn, question_chars)
   end
-  -- In another person's question, an owner's words would be out of the reach of their erasure.
-  local may_be_quoted = not t.about or call('HGET', K.state(chat), 'only_person') == owner_of(t)
+  local is_remembered = t.remember and may_be_quoted(chat, t.about)
   if t.author then
-    note_staff(chat, turn, t.author, t.remember and may_be_quoted)
-  elseif t.remember and may_be_quoted then
+    note_staff(chat, turn, t.author, is_remembered)
+    if t.about then call('HSET', K.turn(turn), 'people', fingerprint(owner_of(t))) end
+  elseif is_remembered then
     note_sent(chat, turn)
   end
   start_attempt(chat, turn, worker)
