@@ -38,7 +38,7 @@ async def test_the_audit_is_filtered_by_tool_person_and_kind(page, archiving, pi
     await press(page, "button", "Filter")
     await expect(page.locator("tbody tr")).to_have_count(1)
     await expect(page.locator("tbody pre")).to_contain_text("A-1")
-    await page.get_by_label("Person").fill("1001")
+    await page.get_by_label("A person's id").fill("1001")
     await page.keyboard.press("Enter")
     await expect(page.locator("main")).to_contain_text("No entry matches.")
 
@@ -67,3 +67,4 @@ async def test_a_search_leads_to_the_archived_chat(page, archiving, pipeline):
     await expect(page.locator(".text")).to_have_text(["My teapot is cracked", "It is on its way."])
     await press(page, "link", "From its beginning")
     await expect(page.get_by_text("You asked:")).to_be_visible()
+    await expect(page.locator("#age")).to_contain_text("Paused.")  # Each load is in the audit.

@@ -71,7 +71,7 @@ async def test_a_view_that_is_held_says_why_and_how_old_it_is(page, fleet):
 
     await page.evaluate("getSelection().removeAllRanges()")
     await expect(page.locator(".text")).to_have_count(2)
-    await press(page, "button", "Pause")
+    await press(page, "button", "Pause view")
     await expect(age).to_contain_text("Paused. This is")
     await press(page, "button", "Go live")
     await expect(age).to_have_text("Live")
@@ -80,7 +80,7 @@ async def test_a_view_that_is_held_says_why_and_how_old_it_is(page, fleet):
 async def test_the_same_search_again_loads_it_afresh(page, fleet, pipeline):
     await sign_in(page, fleet, view="chats?sender=grace")
     await expect(page.locator("main")).to_contain_text("Nobody with this id or name")
-    await press(page, "button", "Pause")
+    await press(page, "button", "Pause view")
     writes(pipeline.telegram, "Hello?", chat=2002, name="Grace")
     await until(lambda: pipeline.telegram.shown(2002))
     await page.get_by_role("searchbox").press("Enter")

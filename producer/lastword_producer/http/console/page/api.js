@@ -24,6 +24,9 @@ export const keepToken = (token) => sessionStorage.setItem(KEY, token);
 export const may = (scope) => me.scopes.includes(scope);
 export const seesFleet = () => me.accounts === null;
 
+/** The token in the settings and the command line have fixed names, which are in brackets. */
+export const isOperator = (token) => token.startsWith("(");
+
 export async function identify() {
   me = await get("me");
 }

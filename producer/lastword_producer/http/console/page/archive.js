@@ -18,13 +18,13 @@ const KINDS = {
 };
 
 /** Makes a view that says so if there is no archive. */
-const ofArchive = (title, under, bodyOf) => async (query) => {
+const ofArchive = (view, bodyOf) => async (query) => {
   const body = await bodyOf(query).catch((error) => {
     if (error.code !== "closed") throw error;
     const remedy = seesFleet() ? "Set LASTWORD_ARCHIVE__URL to start one." : "The operator can start one.";
     return h("section", {}, h("p", {}, `There is no archive, so there is no audit and nothing to search. ${remedy}`));
   });
-  return { title, body, under, seconds: SECONDS };
+  return { ...view, body, seconds: SECONDS };
 };
 
 /** The day is the browser's own, as all times are. */
@@ -32,7 +32,7 @@ const within = (day, time) => day && (new Date(`${day}T${time}`).toJSON() ?? day
 
 const ifBehind = (found) => warnings(found.is_behind ? ["The archive is behind, so the latest entries may be missing."] : []);
 
-export const audit = ofArchive("Audit", "audit", async ({ from, to, person: who, tool, type, chat, after }) => {
+export const audit = ofArchive({ title: "Audit" }, async ({ from, to, person: who, tool, type, chat, after }) => {
   const period = { from: within(from, "00:00"), to: within(to, "23:59:59.999") };
   const found = await getPage("audit", { ...period, person: who, tool, type, chat, after });
   const list = table(found.entries, (entry) => entry.id, {
@@ -45,11 +45,10 @@ export const audit = ofArchive("Audit", "audit", async ({ from, to, person: who,
       entry.is_erased && !entry.person ? "Someone who was erased" : entry.person && person(entry.person_name, entry.person),
       entry.chat ? link(entry.chat, "archived", { chat: entry.chat }) : entry.account,
     ),
-    Token: (entry) => quoted(entry.token),
   }, "No entry matches.");
   const fields = {
     ...PERIOD,
-    person: { label: "Person" },
+    person: { label: "A person's id" },
     tool: { label: "Tool" },
     chat: { label: "Chat" },
     type: { label: "Kind", options: KINDS },
@@ -57,7 +56,7 @@ export const audit = ofArchive("Audit", "audit", async ({ from, to, person: who,
   return [filters(fields, "Filter"), ifBehind(found), card("Latest first", list, pager(found.next))];
 });
 
-export const search = ofArchive("Search the archive", "search", async ({ words, chat, after }) => {
+export const search = ofArchive({ title: "Search the archive" }, async ({ words, chat, after }) => {
   // With nothing to search for yet, the audit tells whether there is an archive.
   const found = await (words ? getPage("search", { words, chat, after }) : get("audit", { limit: 1 }));
   const fields = {
@@ -74,7 +73,8 @@ export const search = ofArchive("Search the archive", "search", async ({ words, 
   ];
 });
 
-export const archived = ofArchive("An archived chat", "search", async ({ chat, from, after }) => {
+// Each load is an export, which the audit records, so this view is not live unless one asks for that.
+export const archived = ofArchive({ title: "An archived chat", under: "search", startsPaused: true }, async ({ chat, from, after }) => {
   const found = await getPage("export", { chat, from, after });
   const links = [from && link("From its beginning", "archived", { chat }), link("The chat as it is now", "chat", { chat })];
   return [
@@ -90,7 +90,7 @@ export const archived = ofArchive("An archived chat", "search", async ({ chat, f
 
 function messagesOf(turn) {
   const role = turn.author ? "staff" : turn.source === "agent" ? "agent" : "program";
-  const question = { ...turn, role: "person", name: turn.sender_name, text: turn.question };
+  const question = { ...turn, role: "person", status: null, name: turn.sender_name, text: turn.question };
   const answer = { ...turn, role, name: turn.author, sender: null, text: turn.answer || turn.notice, files: turn.answer_files };
   return [question, { ...answer, at: turn.finished_at || turn.at }].filter(({ text, files }) => text || files.length);
 }

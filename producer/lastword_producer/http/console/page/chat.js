@@ -1,6 +1,6 @@
 // A chat's transcript, where a person takes over from the agent, and the chats that wait for one.
 
-import { call, getPage, may, path } from "./api.js";
+import { call, getPage, isOperator, may, path } from "./api.js";
 import { actions, pager } from "./controls.js";
 import { h } from "./dom.js";
 import { counted, moment, quoted, shortened } from "./format.js";
@@ -11,8 +11,9 @@ import {
 import { focusReply, hasDraft, replyBox } from "./reply.js";
 
 const MESSAGE_CHARACTERS = 20000;
-const SPEAKERS = { person: "A person", agent: "The agent", program: "A program", notice: "A notice", decision: "A decision" };
-const PAUSED_BY = { tool: "A tool", agent: "The agent", command: "The command line" };
+const SPEAKERS = { person: "A person", agent: "The agent", program: "A program", notice: "A notice", decision: "It was" };
+const PAUSED_BY = { tool: "a tool", agent: "the agent" };
+const AFTER_A_NAME = { staff: ", staff", decision: " decided" };
 
 export async function chat({ chat: name = "", after }) {
   const { pause, messages, next } = await getPage(path`chats/${name}/transcript`, { after });
@@ -36,10 +37,11 @@ export async function chat({ chat: name = "", after }) {
       h(
         "div",
         { class: "row wraps" },
-        h("p", {}, pause ? [stateOf(pause), " ", describe(pause)] : [badge("with the agent", "good"), " The agent answers here."]),
+        h("p", {}, pause
+          ? stacked([stateOf(pause), " ", quoted(pause.reason)], describe(pause))
+          : [badge("with the agent", "good"), " The agent answers here."]),
         pause && may("send") && actions([["Hand back", handBack]]),
       ),
-      pause?.reason && h("p", {}, "Reason: ", quoted(pause.reason)),
     ),
     h(
       "section",
@@ -67,10 +69,10 @@ export async function chat({ chat: name = "", after }) {
 const stateOf = (pause) =>
   (pause.answered_by && !pause.waiting_since ? badge("with staff", "good") : badge("waits for a person", "busy"));
 
-const pauser = (pause) => PAUSED_BY[pause.means] ?? quoted(pause.token || "A program");
+const pauser = (pause) => PAUSED_BY[pause.means] ?? (pause.token && !isOperator(pause.token) ? pause.token : "the operator");
 
 const describe = (pause) =>
-  [pauser(pause), " paused the agent at ", moment(pause.since), ". If nobody writes, it is back at ", moment(pause.until), "."];
+  [`Paused by ${pauser(pause)} at `, moment(pause.since), ". Unless staff write, the agent is back at ", moment(pause.until), "."];
 
 /** With `isStored`, each message's time leads to its turn. */
 export function conversation(messages, isStored = true) {
@@ -81,7 +83,8 @@ export function conversation(messages, isStored = true) {
       "small",
       {},
       h("b", {}, quoted(message.name || message.sender || SPEAKERS[message.role])),
-      message.role === "staff" ? ", staff · " : " · ",
+      AFTER_A_NAME[message.role],
+      " · ",
       isStored ? h("a", { href: address("turn", { id: message.turn }) }, moment(message.at)) : moment(message.at),
       " ",
       progress(message),
@@ -92,11 +95,12 @@ export function conversation(messages, isStored = true) {
   return h("div", { class: "messages" }, messages.map(shown));
 }
 
-function progress({ role, state, status }) {
-  if (role === "person" || role === "decision") return null;
+/** Only an answer has a status. */
+function progress({ state, status }) {
+  if (!status) return ["queued", "running"].includes(state) && badge("being answered", "busy");
   if (state === "dead") return badge("not delivered", "bad");
-  if (state !== "delivered") return badge(state === "finished" ? "on its way" : "being written", "busy");
-  return status && status !== "done" && badge(status, status === "failed" ? "bad" : "busy");
+  if (state !== "delivered") return badge("on its way", "busy");
+  return status !== "done" && badge(status, status === "failed" ? "bad" : "busy");
 }
 
 export async function waiting({ after }) {

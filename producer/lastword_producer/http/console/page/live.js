@@ -13,7 +13,8 @@ let triedAt;
 let isLoading = false;
 let isPaused = false;
 
-/** From now on, `loader` is called whenever a refresh is due. It tells `shown` when it has drawn. */
+/** From now on, `loader` is called whenever a refresh is due. It asks its argument whether it may
+ * draw, and tells `shown` when it has. */
 export function follow(loader) {
   load = loader;
   isPaused = false;
@@ -22,7 +23,8 @@ export function follow(loader) {
   return refresh();
 }
 
-export function shown(seconds = USUAL_SECONDS) {
+export function shown({ seconds = USUAL_SECONDS, startsPaused = false }) {
+  if (shownAt === undefined) isPaused = startsPaused;
   shownAt = Date.now();
   periodMs = seconds * 1000;
 }
@@ -53,10 +55,9 @@ function sayAge() {
   note.parentNode.hidden = shownAt === undefined;
   note.textContent = reason ? `${reason}. This is ${duration(Math.round(age / 1000))} old.` : "Live";
   note.className = reason ? "busy" : "good";
-  button.textContent = isPaused ? "Go live" : "Pause";
+  button.textContent = isPaused ? "Go live" : "Pause view";
 }
 
-// A view that is held is still loaded, so that a revoked token is noticed.
 function tick() {
   if (document.hidden) return;
   if (!isLoading && Date.now() - triedAt >= periodMs - TICK_MS / 2) refresh({ isAsked: false });

@@ -1,8 +1,8 @@
 // Signs in, and shows the view that the address names.
-// A view is a function from the address's query to {title, body, under, seconds}. `under` names its
-// entry in the navigation, and `seconds` is the time between its refreshes.
+// A view is a function from the address's query to {title, body, under, seconds, startsPaused}. `under` names
+// its entry in the navigation, and `seconds` is the time between its refreshes.
 
-import { hasToken, identify, keepToken, may, me, signOut } from "./api.js";
+import { hasToken, identify, isOperator, keepToken, may, me, signOut } from "./api.js";
 import { archived, audit, search } from "./archive.js";
 import { chat, waiting } from "./chat.js";
 import { h, patchChildren } from "./dom.js";
@@ -34,13 +34,16 @@ function show() {
   follow(async (mayDraw) => {
     const mine = ++latest;
     try {
-      if (!me || !may("read")) await identify();
+      const isHeld = () => isDrawn && !mayDraw();
+      // Without a view to load, this is how a revoked token is noticed.
+      if (!me || !may("read") || isHeld()) await identify();
+      if (isHeld()) return;
       const view = may("read") ? await VIEWS.get(name)(query) : nothingToRead();
       if (mine !== latest) return;
       complain("");
-      if (isDrawn && !mayDraw()) return;
+      if (isHeld()) return;
       draw(view, name, isDrawn);
-      shown(view.seconds);
+      shown(view);
       isDrawn = true;
     } catch (error) {
       if (mine !== latest) return;
@@ -79,8 +82,7 @@ function drawFrame(current) {
   session.hidden = !hasToken();
   nav.hidden = !me || !may("read");
   for (const link of nav.children) link.ariaCurrent = link.hash === `#/${current}` ? "page" : null;
-  const isNamed = me && !me.name.startsWith("("); // The token in the settings is called "(settings)".
-  who.textContent = isNamed ? [me.name, me.accounts?.join(", ")].filter(Boolean).join(" · ") : "";
+  who.textContent = me && !isOperator(me.name) ? [me.name, me.accounts?.join(", ")].filter(Boolean).join(" · ") : "";
 }
 
 // The field has no name, so not even a form that is sent could put the token into an address.

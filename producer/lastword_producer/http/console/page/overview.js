@@ -1,6 +1,6 @@
 // The state of the fleet, now and over the last hour.
 
-import { get, seesFleet } from "./api.js";
+import { get, getPage, seesFleet } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { count, duration } from "./format.js";
@@ -13,7 +13,11 @@ const BEHIND_SECONDS = 60;
 
 export async function overview() {
   // The samples lie in one shard, and the status is worth seeing while that is away.
-  const [status, trend] = await Promise.all([get("status"), seesFleet() && get("trend").catch(() => null)]);
+  const [status, trend, pauses] = await Promise.all([
+    get("status"),
+    seesFleet() && get("trend").catch(() => null),
+    getPage("paused").catch(() => null),
+  ]);
   const { backlog } = status;
   const alarm = (number) => (number ? "bad" : "");
   const running = Object.entries(status.workers).map(
@@ -28,6 +32,7 @@ export async function overview() {
       tile("wait for an agent", count(backlog.jobs_waiting)),
       tile("wait for a model", count(backlog.waiting_for_model), alarm(backlog.waiting_for_model)),
       tile("wait for delivery", count(backlog.finals)),
+      pauses && tile("paused chats", `${pauses.paused.length}${pauses.next ? "+" : ""}`, pauses.paused.length ? "busy" : "", "#/waiting"),
       tile("failed turns", count(backlog.failed), alarm(backlog.failed), "#/failures"),
       tile("dead letters", count(backlog.dead), alarm(backlog.dead), "#/failures"),
     ),
