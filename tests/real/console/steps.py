@@ -58,6 +58,11 @@ async def offer(fleet, chat=CHAT, **prompt):
     return (await call(fleet, "POST", f"chats/{chat}/prompts", prompt))["id"]
 
 
+async def token_for(fleet, *scopes, accounts=None):
+    wanted = {"name": "desk", "scopes": scopes, "accounts": accounts}
+    return (await call(fleet, "POST", "tokens", wanted))["token"]
+
+
 def writes(telegram, text, chat=USER, name="Ada"):
     update = telegram.update(text, chat)
     update["message"]["from"]["first_name"] = name

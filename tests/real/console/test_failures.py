@@ -12,7 +12,9 @@ BLOCKED = 403, "Forbidden: bot was blocked by the user"
 async def test_rows_name_the_person_and_the_question_and_are_retried(page, fleet, pipeline):
     await sign_in(page, fleet, view="failures")
     await expect(row(page, fleet.failed).locator("td")).to_contain_text(["Ada <img", "<img src=x"])
-    await expect(row(page, fleet.dead).locator("td")).to_contain_text(["Ada <img", "Sends: Your parcel"])
+    await expect(row(page, fleet.dead).locator("td")).to_contain_text(
+        ["Ada <img", "Sends: Your parcel"]
+    )
     for button, text in [
         ("Ask again", "It is on its way."),
         ("Send again", "Your parcel is on its way."),

@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from tests.real.console.steps import call, lose_a_response, press, row, sign_in, writes
+from tests.real.console.steps import call, lose_a_response, press, row, sign_in, token_for, writes
 from tests.support.console import MARKUP
 from tests.support.pipeline import CHAT
 
@@ -11,7 +11,9 @@ TRANSCRIPT = f"chat?chat={CHAT}"
 
 async def test_a_chat_is_taken_over_and_handed_back_by_keyboard(page, fleet, pipeline):
     telegram, asked_before = pipeline.telegram, len(pipeline.model.requests)
-    await sign_in(page, fleet, view="chats")
+    await sign_in(
+        page, fleet, await token_for(fleet, "read", "send", accounts=["telegram"]), "chats"
+    )
     await press(page, "link", str(CHAT))
     await expect(page.get_by_role("log")).to_contain_text("not delivered")
     await press(page, "button", "Take over")

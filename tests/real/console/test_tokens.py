@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from tests.real.console.steps import call, offer, sign_in, visit
+from tests.real.console.steps import call, offer, sign_in, token_for, visit
 from tests.support.pipeline import CHAT
 
 VIEWS = {
@@ -18,11 +18,6 @@ VIEWS = {
     "audit": "Latest first",
     "search?words=asked": "No archived turn",
 }
-
-
-async def token_for(fleet, *scopes, accounts=None):
-    wanted = {"name": "desk", "scopes": scopes, "accounts": accounts}
-    return (await call(fleet, "POST", "tokens", wanted))["token"]
 
 
 async def test_a_token_for_one_account_sees_no_other_and_is_refused_nothing(page, archiving):

@@ -178,7 +178,9 @@ async def test_a_waiting_turn_says_why_and_follows_it_to_the_ack(browser, fleet,
 async def test_every_view_fits_a_phone_and_shows_markup_as_text(browser, archiving, scheme):
     fleet = archiving
     choices = {"yes": "<img src=x>", "no": "No"}
-    await offer(fleet, text=MARKUP, detail=MARKUP * 20, choices=choices, takes_text=True)
+    prompt = {"text": MARKUP, "detail": MARKUP * 20, "choices": choices, "takes_text": True}
+    decided, _ = await offer(fleet, **prompt), await offer(fleet, **prompt)
+    await call(fleet, "POST", f"prompts/{decided}/decision", {"text": MARKUP, "by": MARKUP})
     await schedule(fleet)
     await call(fleet, "POST", f"chats/{CHAT}/pause", {"reason": MARKUP + "x" * 300})
     async with watched_page(browser, color_scheme=scheme, **PHONE) as page:

@@ -20,12 +20,16 @@ export class Refusal extends Error {
 export let me = null;
 
 export const hasToken = () => sessionStorage.getItem(KEY) !== null;
-export const keepToken = (token) => sessionStorage.setItem(KEY, token);
 export const may = (scope) => me.scopes.includes(scope);
 export const seesFleet = () => me.accounts === null;
 
 /** The token in the settings and the command line have fixed names, which are in brackets. */
 export const isOperator = (token) => token.startsWith("(");
+
+export function keepToken(token) {
+  sessionStorage.setItem(KEY, token);
+  me = null;
+}
 
 export async function identify() {
   me = await get("me");

@@ -38,7 +38,12 @@ export const audit = ofArchive({ title: "Audit" }, async ({ from, to, person: wh
   const list = table(found.entries, (entry) => entry.id, {
     When: (entry) => stacked(moment(entry.at), KINDS[entry.type]),
     What: (entry) => [
-      stacked(sentence(entry.summary), entry.text && quoted(entry.text), entry.reply && ["Answer: ", quoted(entry.reply)]),
+      stacked(
+        sentence(entry.summary),
+        entry.by_name && !entry.by && ["In the name of ", quoted(entry.by_name)],
+        entry.text && quoted(entry.text),
+        entry.reply && ["Answer: ", quoted(entry.reply)],
+      ),
       entry.detail && h("pre", { tabindex: "0" }, entry.detail),
     ],
     Concerns: (entry) => stacked(

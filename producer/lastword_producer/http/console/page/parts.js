@@ -37,6 +37,8 @@ export const ASKED = {
 };
 
 const IN_A_SENTENCE = /(`[^`]+`|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z|(?<=[Tt]urn )[0-9a-f]{20}\b)/;
+// A sentence may quote a name, which must not turn the words after it around.
+const DIRECTION_MARKS = /[\u202a-\u202e\u2066-\u2069]/g;
 
 /** A sentence of the server's, with its times made local and its turns made links. */
 export function sentence(text) {
@@ -46,7 +48,7 @@ export function sentence(text) {
     if (!part.endsWith("Z")) return turnLink(part);
     return Date.parse(part) ? moment(part) : part; // An error may quote anything.
   };
-  return h("bdi", { dir: "ltr" }, text.split(IN_A_SENTENCE).map(shown));
+  return h("bdi", { dir: "ltr" }, text.replace(DIRECTION_MARKS, "").split(IN_A_SENTENCE).map(shown));
 }
 
 export function stateOf(turn) {

@@ -60,7 +60,8 @@ export function replyBox(chat) {
     field.readOnly = true;
     failure.replaceChildren();
     try {
-      await call("POST", path`chats/${chat}/turns`, { ...draft, query: { author: name.value.trim() } });
+      // With `resume`, the same key also mends a reply whose first request broke off.
+      await call("POST", path`chats/${chat}/turns`, { ...draft, query: { author: name.value.trim(), resume: true } });
       field.value = "";
       keep();
       if (form.isConnected) go(address("chat", { chat }));
