@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -10,9 +11,13 @@ import pytest
 
 from lastword_client import AsyncClient, Refused
 from lastword_producer.http.api.sessions import Session
+from lastword_shared import clock
 from lastword_shared.errors import Unavailable
+from lastword_shared.model.events import Final
+from lastword_shared.model.prompts import APPROVE, OPERATOR, Prompt, ready_to_ask
 from lastword_shared.runtime import account_names
 from lastword_shared.store.tokens.tokens import MOST_TOKENS, Tokens
+from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.telemetry import logs
 from tests.api.conftest import TOKEN
 from tests.support.models import ModelServer, Say
@@ -242,6 +247,28 @@ async def test_an_ask_token_gets_its_answer_past_an_approval_that_names_the_deci
     assert decided["summary"].startswith("The token manager chose Approve over the API at 20")
     assert decided["summary"].endswith(r', in the name of "Ada (1001)\", and the token \"boss".')
     assert asker.token not in caplog.text
+
+
+async def test_a_narrow_token_only_cancels_what_is_decided_outside_its_accounts(operator, pipeline):
+    own = await operator.make("own", accounts=["telegram"])
+    wider = await operator.make("wider", accounts=["telegram", "staff"])
+
+    async def ask(**where):
+        writer = await pipeline.writer()
+        prompt = Prompt("Refund?", (APPROVE,), **where)
+        asked = ready_to_ask([prompt], CHAT, writer.attempt.turn, "", clock.now())
+        await writer.finish(Closing(Final(prompts=asked)))
+        return f"/prompts/{asked[0].id}"
+
+    elsewhere = await ask(ask_in="staff:7", approvers=("boss",))
+    operators = await ask(approvers=(OPERATOR,))
+    for path in (elsewhere, "/prompts", f"/turns?chat={CHAT}"):
+        assert not re.search("staff|boss", str(await own.ok("GET", path)))
+        assert "staff:7" in str(await wider.ok("GET", path))
+    for prompt in (elsewhere, operators):
+        assert await own.refusal("POST", f"{prompt}/decision", {"choice": "approve"}) == FORBIDDEN
+    assert (await wider.ok("POST", f"{elsewhere}/decision", {"choice": "approve"}))["counted"]
+    assert (await own.ok("POST", f"{operators}/decision", {"cancel": True}))["counted"]
 
 
 async def test_a_token_may_precede_its_account_and_does_not_outlive_it(operator):

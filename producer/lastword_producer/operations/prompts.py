@@ -28,7 +28,7 @@ from lastword_shared.model.turn import turn_id
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.prompts.prompts import AskedPrompt
 from lastword_shared.tasks import until
-from .callers import COMMAND_LINE, LIBRARY
+from .callers import COMMAND_LINE, LIBRARY, Caller, Forbidden
 from .table import (
     Chat,
     Context,
@@ -222,9 +222,11 @@ async def decide_in_words(
 async def _decide(
     context: Context, prompt: str, answer: Answer, means: Means, key: str | None = None
 ) -> tuple[bool, AskedPrompt]:
-    """Stores a decision of the operator's, who may decide any prompt."""
+    """Stores a decision, whoever the prompt's approvers are."""
     if answer.cancel and (answer.choice or answer.text):
         raise InvalidInput("a prompt is either answered or cancelled, not both")
+    if context.caller.accounts is not None and not answer.cancel:
+        _check_not_the_operators(context.caller, await get_prompt(context, prompt))
     decision = Decision(
         "cancelled" if answer.cancel else "answered",
         means,
@@ -235,3 +237,13 @@ async def _decide(
         token=context.caller.name,
     )
     return await retry_redis(lambda: context.store.prompts.decide(prompt, decision), BRIEFLY)
+
+
+def _check_not_the_operators(caller: Caller, prompt: Prompt) -> None:
+    """A customer's token must not approve what the operator's rule keeps from that customer."""
+    is_elsewhere = prompt.ask_in and not caller.may_see(Address.parse(prompt.ask_in).account)
+    if is_elsewhere or prompt.is_for_the_operator:
+        raise Forbidden(
+            "the operator's rules have this prompt decided outside this token's accounts, so the "
+            "token can only cancel it"
+        )

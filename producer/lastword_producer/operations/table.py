@@ -40,9 +40,11 @@ from pydantic.alias_generators import to_pascal
 from lastword_producer.writing.programs import Programs
 from lastword_shared.errors import InvalidInput, NotFound, describe_invalid
 from lastword_shared.model.address import Address
+from lastword_shared.model.prompts import OPERATOR
 from lastword_shared.model.tokens import Scope
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
+from lastword_shared.runtime.fairness import FairSemaphore
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store import Store
@@ -188,6 +190,8 @@ class Context:
     """Where a browser reaches ingress, unless the account says."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     caller: Caller = COMMAND_LINE
+    archive_readers: FairSemaphore = field(default_factory=lambda: FairSemaphore(4))
+    """Each takes a connection, so no token can use up those of the archive's database."""
 
     @classmethod
     def of(cls, store: Store, catalog: Catalog, caller: Caller = COMMAND_LINE) -> Self:
@@ -301,7 +305,10 @@ class Operation:
         result = await self.function(context, **arguments)
         if self.is_recorded:
             await self._record(context, target)
-        return dict(self._output.dump_python(result, mode="json", warnings=False))
+        report = dict(self._output.dump_python(result, mode="json", warnings=False))
+        if context.caller.accounts is not None:
+            _hide_other_chats(report, context.caller)
+        return report
 
     def check_caller(self, caller: Caller) -> None:
         """Refuses a caller who may not run it with any arguments."""
@@ -351,8 +358,7 @@ class Operation:
     async def _record(self, context: Context, target: dict[str, str]) -> None:
         named = {"account": target.get("account", "")} if self.erases else target
         name, token = self.recorded_as or self.name, context.caller.name
-        record = partial(context.store.journal.record_action, name, token=token, **named)
-        await retry_redis(record, BRIEFLY)
+        await context.store.journal.record_action(name, token=token, **named)
 
     @cached_property
     def _output(self) -> TypeAdapter[Any]:
@@ -368,6 +374,16 @@ class Operation:
             default = overrides.pop("default", ... if each.default is each.empty else each.default)
             fields[each.name] = Annotated[each.annotation, Field(**overrides)], default
         return create_model(self.name, __config__=_STRICT, **fields)
+
+
+def _hide_other_chats(value: object, caller: Caller) -> None:
+    """A prompt that is asked on another account looks like one that is for the operator."""
+    if isinstance(value, dict):
+        if (chat := value.get("ask_in")) and not caller.may_see(str(chat).partition(":")[0]):
+            value |= {"ask_in": "", "approvers": [OPERATOR]}
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        _hide_other_chats(item, caller)
 
 
 def _named_by(annotation: Any) -> Names | None:

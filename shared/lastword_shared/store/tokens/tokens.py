@@ -52,7 +52,7 @@ class Tokens:
     async def each(
         self, accounts: Collection[str] | None, start: str = ""
     ) -> AsyncIterator[tuple[str, Token]]:
-        """Yields each entry after `start` with its token: all, or those that name these accounts."""
+        """Yields each entry after `start` with its token: all, or those of these accounts."""
         home = self.shards.home
         keys = [home.key("tokens_of", account) for account in accounts or ()]
         while True:
