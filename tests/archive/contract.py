@@ -26,9 +26,10 @@ from lastword_shared.store import Store
 from lastword_workers.journal import archive as sink
 from tests.erasure.conftest import GROUP, NOOR, SECRET, Clinic, her_file, her_words
 from tests.support.models import Say
+from tests.support.pipeline import CHAT
 
 DAY = 86_400_000
-HERS, BOSSES = Address("telegram", "9"), Address("telegram", "77")
+HERS = Address("telegram", "9")
 
 
 class Archive:
@@ -369,7 +370,7 @@ class WithTheRoles:
         await desk.system.redis("HSET", "turn", writers[1].attempt.turn, "cached_tokens", 2**70)
         await asyncio.gather(*map(desk.system.finish, writers))
         await desk.archived()
-        turns = (await archive.run("export", chat=writers[0].attempt.chat))["turns"]
+        turns = (await archive.run("export", chat=str(CHAT)))["turns"]
         assert {turn["answer"] for turn in turns} == {"a\ufffdb \ufffd", UNSTORABLE, "fine"}
 
     async def test_forget_reaches_what_redis_has_dropped_and_no_replay_brings_it_back(

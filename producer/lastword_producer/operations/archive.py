@@ -7,7 +7,7 @@ from datetime import datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 from typing_extensions import TypedDict
 
 from lastword_shared.archive.rows import AUDITED, AuditRow, Row, TurnRow, Wanted, storable
@@ -172,6 +172,20 @@ def _if_behind(report: Report) -> list[Table]:
     return [[[BEHIND]]] if report["is_behind"] else []
 
 
+def _read_words(given: object) -> object:
+    """A query has one text, and a command line may have several."""
+    words = [given] if isinstance(given, str) else given
+    if isinstance(words, list) and len(" ".join(map(str, words))) > SEARCH_CHARACTERS:
+        raise ValueError(f"a search may have {SEARCH_CHARACTERS} characters")
+    return words
+
+
+Words = Annotated[
+    list[str],
+    BeforeValidator(_read_words),
+    WithJsonSchema({"type": "string", "maxLength": SEARCH_CHARACTERS}),
+    Field(description="Any text."),
+]
 PersonId = Annotated[str | None, Field(title="ID", min_length=1, max_length=ID_CHARACTERS)]
 
 
@@ -253,9 +267,7 @@ async def list_audit(
 @operation("read", route="GET /search", command="search", view=_view_search, starts_redis=True)
 async def search(
     context: Context,
-    words: Annotated[
-        str, Field(max_length=SEARCH_CHARACTERS, description="Any text. Put several in quotes.")
-    ],
+    words: Words,
     *,
     chat: OneChat = None,
     account: OneAccount = None,
@@ -264,15 +276,15 @@ async def search(
 ) -> SearchResult:
     """Find the archived turns that have all of these words, the latest first."""
     wanted = _wanted(context, "search", after, chat, account)
-    terms = words_of(storable(words), is_query=True)
+    terms = words_of(storable(" ".join(words)), is_query=True)
     async with _open(context) as database:
         from lastword_shared.archive.queries import search_turns
 
         rows = await search_turns(database, wanted, limit + 1, terms)
-    found = [
-        _found(row, excerpt(row.question, terms), excerpt(row.answer, terms))
-        for row in rows[:limit]
-    ]
+    excerpts = (
+        _found(r, excerpt(r.question, terms), excerpt(r.answer, terms)) for r in rows[:limit]
+    )
+    found = await asyncio.to_thread(list, excerpts)  # A long turn takes a while.
     return {"turns": found, "next": _next("search", rows, limit)}
 
 
@@ -290,7 +302,10 @@ async def _open(context: Context) -> AsyncIterator["Database"]:
     from lastword_shared.archive.database import ArchiveAway, Database
 
     try:
-        async with aclosing(Database(settings)) as database:
+        async with (
+            context.archive_readers.hold(context.caller.name, ""),
+            aclosing(Database(settings)) as database,
+        ):
             yield database
     except ArchiveAway:
         if context.caller.accounts is None:

@@ -35,7 +35,7 @@ async def _wait_for_archive(store: Store) -> str:
     is_done = await journal.wait_for(ARCHIVE, BRIEF_SECONDS)
     sink = next((each for each in await journal.list_sinks() if each.name == ARCHIVE), None)
     if sink is None:
-        return NOT_IN_USE if store.settings.archive.url else ""
+        return NOT_IN_USE if ARCHIVE in store.settings.sink_names else ""
     if is_done:
         return ""
     if sink.error or not sink.is_served:

@@ -3,6 +3,7 @@
 A turn's account and its chat are words of it too, so a filter narrows a search and never slows it.
 """
 
+import asyncio
 from collections.abc import Collection, Mapping
 
 from sqlalchemy import func, select, text
@@ -14,7 +15,7 @@ from .tables import words
 from .words import word_for, words_of
 
 FIRST_WINDOW = 2000
-WIDEST_WINDOW = 256_000
+WIDEST_WINDOW = 128_000
 
 _INTO_SQLITE = text("INSERT INTO lastword_words (rowid, words) VALUES (:seq, :words)")
 _INTO_POSTGRESQL = text("INSERT INTO lastword_words VALUES (:seq, string_to_array(:words, ' '))")
@@ -38,7 +39,7 @@ async def index(connection: AsyncConnection, rows: Mapping[int, TurnRow]) -> Non
     """Enters turns by their `seq`."""
     if rows:
         statement = _INTO_SQLITE if is_sqlite(connection) else _INTO_POSTGRESQL
-        values = [{"seq": seq, "words": _words(row)} for seq, row in sorted(rows.items())]
+        values = await asyncio.to_thread(_as_values, rows)  # A long turn takes a while.
         await connection.execute(statement, values)
 
 
@@ -79,6 +80,10 @@ async def _find_in_postgresql(
         found += await connection.scalars(statement, window | {"words": wanted, "any_of": any_of})
         before, width = before - width, min(4 * width, WIDEST_WINDOW)
     return found
+
+
+def _as_values(rows: Mapping[int, TurnRow]) -> list[dict[str, object]]:
+    return [{"seq": seq, "words": _words(row)} for seq, row in sorted(rows.items())]
 
 
 def _words(row: TurnRow) -> str:

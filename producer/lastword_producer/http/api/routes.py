@@ -58,7 +58,7 @@ BODY_BYTES = 500_000
 """For the JSON of an operation. A question may have `limits.request_bytes`."""
 
 
-_NEVER_EMPTY = ("chat", "sender", "author", *Timing.model_fields)
+_NEVER_EMPTY = ("chat", "sender", "person", "author", *Timing.model_fields)
 """To take an empty one for none would widen a search to everyone, or send at once."""
 
 

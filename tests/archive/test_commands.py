@@ -1,0 +1,164 @@
+"""The archive as an operator and a program meet it: its setting, its commands and its routes."""
+
+import json
+import subprocess
+import sys
+
+import aiohttp
+import pytest
+
+from lastword.local.stack import running
+from lastword_shared.errors import SettingsError
+from lastword_shared.settings import archive as archive_settings
+from lastword_shared.settings import masked, secrets_of
+from tests.erasure.conftest import GROUP, SECRET
+from tests.operate.conftest import cli
+from tests.support.operations import operate
+
+__all__ = ["cli"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("sqlite:///a.db", "sqlite:///{here}/a.db"),
+        ("SQLite+aiosqlite:///./a.db", "sqlite:///{here}/a.db"),
+        ("sqlite:///{here}/new/a.db", "sqlite:///{here}/new/a.db"),
+        ("sqlite://{here}/a.db", "sqlite:///{here}/a.db"),
+        ("sqlite:///~/a.db", "sqlite:///{here}/home/a.db"),
+        ("postgres://u:p@ss@db:5432/a/", "postgresql://u:p%40ss@db:5432/a"),
+        ("postgresql+psycopg2://u:p%2F@a,[::1]:1/a", "postgresql://u:p%2F@a,[::1]:1/a"),
+        ("postgresql://db/a?ssl=true", "postgresql://db/a?sslmode=require"),
+        (
+            "postgresql://db/a?sslmode=Verify-Full&channel_binding=require",
+            "postgresql://db/a?sslmode=verify-full",
+        ),
+        ("postgresql:///a?host=/run/postgresql", "postgresql:///a?host=%2Frun%2Fpostgresql"),
+    ],
+)
+def test_a_url_is_read_as_people_type_it(make_settings, tmp_path, monkeypatch, typed, read):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", f"{tmp_path}/home")
+    url = make_settings(archive={"url": typed.format(here=tmp_path)}).archive.url
+    assert url.get_secret_value() == read.format(here=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("archive.db", "must be sqlite:///PATH"),
+        ("mysql://u:hunter2@db/a", "must be sqlite:///PATH"),
+        ("sqlite:///:memory:", "path of a file"),
+        ("postgresql://u:hunter2/x@db/a", "percent-encode"),
+        ("postgresql://u:hunter2@db/a?sslmode=yes", "sslmode one of"),
+    ],
+)
+def test_a_wrong_url_is_refused_with_its_cause(make_settings, typed, cause):
+    with pytest.raises(ValueError, match=cause) as refusal:
+        make_settings(archive={"url": typed})
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_its_password_is_a_secret(make_settings):
+    settings = make_settings(archive={"url": "postgres://u:hunter@2@db/a"})
+    assert masked(settings)["archive"]["url"] == "postgresql://u:***@db/a"
+    assert "hunter@2" in secrets_of(settings)
+
+
+async def test_a_missing_extra_stops_a_role_at_its_start(make_settings, archive_url, monkeypatch):
+    monkeypatch.setattr(archive_settings, "find_spec", lambda name: name != "alembic")
+    with pytest.raises(SettingsError, match='the "archive" extra'):
+        await running(make_settings(archive={"url": archive_url}), ["watchdog"]).__aenter__()
+
+
+def test_only_a_watchdog_that_has_an_archive_loads_its_libraries(archive_url):
+    program = f"""
+import asyncio, sys
+from lastword.local.stack import build
+from lastword.settings import AllSettings
+from lastword_shared.store import Store
+import lastword.cli
+
+async def has_loaded(roles, **more):
+    settings = AllSettings(redis_url="redis://127.0.0.1:1", **more)
+    build(Store(settings), settings, roles)
+    return "sqlalchemy" in sys.modules
+
+async def main():
+    others, on = ["ingress", "agent", "delivery"], dict(archive=dict(url={archive_url!r}))
+    print(await has_loaded([*others, "watchdog"]), await has_loaded(others, **on))
+
+asyncio.run(main())
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "False False\n", done.stderr
+
+
+async def test_the_commands_say_what_is_missing(cli, archive_url):
+    assert "set LASTWORD_ARCHIVE__URL" in (await cli("audit")).err
+    cli.set(ARCHIVE__URL=archive_url)
+    assert "the watchdog makes it" in (await cli("export", "shop:1")).err
+    assert "no role runs with" in (await cli("forget", "shop:1")).out
+
+
+async def test_the_commands_print_what_people_wrote_as_text(cli, archive, archive_url):
+    cli.set(ARCHIVE__URL=archive_url)
+    forged = "Hi\x1b[2J\n2020-01-01T00:00:00Z  shop:1"
+    asked = archive.turn(forged, "shop:1", "ann", answer="Hello", files=["a.pdf"], author="Eve")
+    by_boss = {"decider": "7", "decider_name": "Boss"}
+    await archive.write(asked, archive.decision("shop:1", "ann", **by_boss))
+    assert (await cli("export", "shop", "--person", "ann")).out.splitlines()[1:] == [
+        "  (ann):",
+        "    Hi\\x1b[2J",
+        "    2020-01-01T00:00:00Z  shop:1",
+        "    [file: a.pdf]",
+        "  Eve:",
+        "    Hello",
+    ]
+    assert "    Hello" in (await cli("search", "hello", "hi")).out
+    assert "Boss (7) approved pay." in (await cli("audit", "--tool", "pay")).out
+    assert (await cli.json("audit", "--from", "2020-01-01", "--to", "2020-01-31"))["entries"] == []
+    assert (await cli("export", "shop")).code == 2
+
+
+async def test_a_pause_is_archived_and_a_command_with_no_setting_erases_it(desk, archive, cli):
+    await desk.open("unused")
+    await operate(desk.store, "pause_chat", chat=str(GROUP))
+    await desk.ask(f"I have {SECRET}", "Noor")
+    await desk.archived()
+    (turn,) = (await archive.run("export", chat=str(GROUP)))["turns"]
+    assert (turn["question"], turn["answer"], turn["state"]) == (f"I have {SECRET}", "", "missed")
+    await desk.archived()
+    summaries = [entry["summary"] for entry in await archive.audit(chat=str(GROUP))]
+    assert summaries[0] == f"The token reader ran export on {GROUP}."
+    assert "The token (command line) paused the chat." in summaries
+
+    assert "archive" not in (await cli("forget", str(GROUP))).out
+    assert await archive.questions("export", chat=str(GROUP)) == []
+    await desk.archived()
+    assert not [each for each in (SECRET, str(GROUP)) if each in await archive.everything()]
+
+
+async def test_the_routes_give_pages(archive, make_settings, archive_url):
+    await archive.write(*(archive.turn("what's up") for _ in range(101)), archive.decision())
+    http = {"port": 0, "api_token": "token"}
+    settings = make_settings(archive={"url": archive_url}, http=http)
+    async with running(settings, ["ingress"]) as service, aiohttp.ClientSession() as session:
+
+        async def get(path, **query):
+            url, login = f"http://127.0.0.1:{service.port}/v1{path}", "Bearer token"
+            async with session.get(url, params=query, headers={"Authorization": login}) as reply:
+                return json.loads(await reply.text())
+
+        assert len((await get("/audit", **{"from": "2020-01-01"}))["entries"]) == 1
+        assert len((await get("/search", words="what's"))["turns"]) == 20
+        first = await get("/export", chat="shop:1")
+        last = await get("/export", chat="shop:1", after=first["next"])
+        assert (len(first["turns"]), len(last["turns"]), last["next"]) == (100, 1, None)
+        for path, query in [
+            ("/export", {"chat": "shop:1", "limit": 101}),
+            ("/search", {"words": "x" * 501}),
+            ("/audit", {"after": first["next"]}),
+            ("/audit", {"person": ""}),
+        ]:
+            assert (await get(path, **query))["error"]["code"] == "invalid", query
