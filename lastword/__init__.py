@@ -15,7 +15,6 @@ from lastword_producer.backends.builtin.tools.context import (
     report_progress,
     tool,
 )
-from lastword_producer.backends.builtin.tools.hand_over import pause_chat, resume_chat
 from lastword_shared.errors import (
     Conflict,
     Fenced,
@@ -65,6 +64,7 @@ __all__ = [
 if TYPE_CHECKING:
     from lastword.client import Client, DeadLetter, Event, Turn, TurnWriter, connect
     from lastword_client.values import Scheduled
+    from lastword_producer.backends.builtin.tools.hand_over import pause_chat, resume_chat
     from lastword_shared.model.events import Final, Media, Segment, Tool
     from lastword_shared.model.messages import File
     from lastword_shared.model.prompts import Choice, Decision, Prompt
@@ -75,6 +75,7 @@ else:
         "lastword_shared.model.events": ("Final", "Media", "Segment", "Tool"),
         "lastword_shared.model.messages": ("File",),
         "lastword_client.values": ("Scheduled",),
+        "lastword_producer.backends.builtin.tools.hand_over": ("pause_chat", "resume_chat"),
         "lastword_shared.model.prompts": ("Choice", "Decision", "Prompt"),
     }
 

@@ -39,9 +39,8 @@ from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.settings.sources import dotenv
 from lastword_shared.store import Store
 from lastword_shared.telemetry import tracing
-from .archive_checks import check_archive
-from .hook_checks import check_hook
 from .redis_checks import Finding, check_redis
+from .sink_checks import check_archive, check_hook
 
 
 async def _check_chats(settings: Settings, chats: Mapping[str, str]) -> list[Finding]:

@@ -12,6 +12,7 @@ BODIES = {
     "setRule": {"rule": "deny"},
     "putAccount": {"platform": "web", "enabled": True},
 }
+QUERIES = {"replayHook": {"from": "2027-01-01"}}
 
 
 @pytest.fixture
@@ -48,7 +49,8 @@ async def test_in_a_body(http, routes, final_of):
     for method, path, name in routes:
         if method != "get" and name != "deliver":
             body = BODIES.get(name, {}) | {"every": "day"}
-            await assert_refused(await http.request(method, path, json=body), "every")
+            query = QUERIES.get(name)
+            await assert_refused(await http.request(method, path, params=query, json=body), "every")
     assert await final_of(CHAT) is None
 
 

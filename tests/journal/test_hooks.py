@@ -10,7 +10,7 @@ from aiohttp import web
 from prometheus_client import REGISTRY
 from standardwebhooks import Webhook
 
-from lastword.cli.hook_checks import check_hook
+from lastword.cli.sink_checks import check_hook
 from lastword_client import hooks, verify_event
 from lastword_shared.errors import Fenced, InvalidInput, NotFound
 from lastword_shared.model.address import Address

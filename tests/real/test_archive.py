@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 import pytest
 
-from lastword.cli.archive_checks import check_archive
+from lastword.cli.sink_checks import check_archive
 from lastword_shared.archive.database import ArchiveAway, Database
 from lastword_shared.model.address import Address
 from lastword_shared.model.journal import ARCHIVE

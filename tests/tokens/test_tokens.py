@@ -303,7 +303,7 @@ async def test_a_removed_name_passes_on_with_only_the_token_that_adds_it_or_if_i
 
 
 async def test_each_action_is_recorded_once_under_its_token(operator, reading, cli):
-    sink = await reading("archive")
+    sink = await reading("hook:crm")  # An erasure would wait for an archive.
     ci = await operator.make("ci", accounts=["telegram"])
     ask = partial(ci.ok, "POST", f"/chats/{CHAT}/messages")
     now = (await ask({"text": "Now?"}))["turn"]
