@@ -52,8 +52,10 @@ def no_socket_in_a_fast_test(request, monkeypatch):
 def redis_url(tmp_path_factory):
     """One server for all tests, which keep apart by their prefix."""
     if redis.PROGRAM:
-        with redis.RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        log = tmp_path_factory.mktemp("redis") / "redis.log"
+        with redis.RedisServer(log.parent, "--logfile", str(log)) as server:
             yield server.url
+            assert server.process.poll() is None, f"the tests' Redis has ended: {log.read_text()}"
     else:
         with redis.fake_on_a_port() as url:
             yield url

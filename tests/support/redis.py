@@ -6,7 +6,7 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -15,10 +15,21 @@ PROGRAM = None if os.environ.get("TEST_WITH_FAKEREDIS") else shutil.which("redis
 needs_real_redis = pytest.mark.skipif(not PROGRAM, reason="needs redis-server on PATH")
 
 
+_claims = []
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Claims the number for UDP, so that no other worker gets it before a server listens there."""
+    claim = socket.socket(type=socket.SOCK_DGRAM)
+    _claims.append(claim)
+    if len(_claims) > 50:
+        _claims.pop(0).close()
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            with suppress(OSError):
+                claim.bind(probe.getsockname())
+                return probe.getsockname()[1]
 
 
 class RedisServer:
