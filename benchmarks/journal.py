@@ -36,7 +36,7 @@ async def _endpoint():
     await runner.cleanup()
 
 
-async def _play(has_sinks):
+async def _play(has_sinks, start):
     """Returns the CPU for a delta, the median time to a first word, and the watchdog's memory."""
     async with _endpoint() as (hook, events), fleet(telegram=TimedTelegram) as running:
         sinks = {"HOOKS": codec.dump([hook]), "ARCHIVE__URL": "sqlite:///archive.db"}
@@ -55,6 +55,7 @@ async def _play(has_sinks):
             return chats
 
         await ask(1)  # It pays for what is loaded lazily.
+        await start.wait()
         cpu = running.cpu()
         chats = await ask(CHATS)
         cpu = (running.cpu() - cpu) / (CHATS * len(DELTAS))
@@ -64,14 +65,19 @@ async def _play(has_sinks):
 
 
 async def journal():
-    """The load of `capacity`, in turn with no sink, and with one hook and a SQLite archive."""
-    rounds = [(await _play(False), await _play(True)) for _ in range(ROUNDS)]
-    plain, full = ([*map(min, zip(*runs, strict=True))] for runs in zip(*rounds, strict=True))
+    """The load of `capacity` on two fleets: with no sink, and with a hook and a SQLite archive."""
+    # They run at once, since a shared machine's speed drifts by more than the sinks cost.
+    start = asyncio.Barrier(2)
+    rounds = [await asyncio.gather(_play(False, start), _play(True, start)) for _ in range(ROUNDS)]
+    plain, full = (
+        [*map(statistics.mean, zip(*runs, strict=True))] for runs in zip(*rounds, strict=True)
+    )
     for name, (cpu, first_word, memory) in (("with neither", plain), ("with both", full)):
         print(
             f"  {name}: {cpu * 1e6:.1f} us of CPU a delta, first word in {first_word:.3f} s, "
             f"watchdog {memory:.0f} MB"
         )
     extra = full[0] / plain[0] - 1
-    print(f"  {extra:.1%} more CPU, of {MOST_EXTRA_CPU:.0%} allowed")
+    each = ", ".join(f"{both[0] / neither[0] - 1:.1%}" for neither, both in rounds)
+    print(f"  {extra:.1%} more CPU, of {MOST_EXTRA_CPU:.0%} allowed; by round {each}")
     return extra <= MOST_EXTRA_CPU and full[1] <= plain[1] + NOISE_SECONDS
