@@ -65,7 +65,8 @@ async def _check_endpoint(hook: HookSettings) -> Finding:
 async def _check_database(settings: Settings) -> Finding:
     from lastword_shared.archive.database import ArchiveAway, Database
 
-    if (file := settings.archive.file) and not file.exists():  # It would be this user's alone.
+    if settings.archive.is_yet_to_be_made():  # If made here, it would be this user's alone.
+        file = settings.archive.file
         return Finding("warning", f"there is no {file} yet: the watchdog makes it when it starts")
     try:
         async with aclosing(Database(settings.archive)) as database, database.writing():

@@ -3,11 +3,14 @@
 import json
 import subprocess
 import sys
+from contextlib import aclosing
 
 import aiohttp
 import pytest
 
+from lastword.cli.sink_checks import check_archive
 from lastword.local.stack import running
+from lastword_shared.archive.database import ArchiveAway, Database
 from lastword_shared.errors import SettingsError
 from lastword_shared.settings import archive as archive_settings
 from lastword_shared.settings import masked, secrets_of
@@ -49,6 +52,8 @@ def test_a_url_is_read_as_people_type_it(make_settings, tmp_path, monkeypatch, t
         ("archive.db", "must be sqlite:///PATH"),
         ("mysql://u:hunter2@db/a", "must be sqlite:///PATH"),
         ("sqlite:///:memory:", "path of a file"),
+        ("sqlite:///archive.db  # one machine", "has a comment"),
+        ("sqlite:///~archive.db", "home folder"),
         ("postgresql://u:hunter2/x@db/a", "percent-encode"),
         ("postgresql://u:hunter2@db/a?sslmode=yes", "sslmode one of"),
     ],
@@ -57,6 +62,26 @@ def test_a_wrong_url_is_refused_with_its_cause(make_settings, typed, cause):
     with pytest.raises(ValueError, match=cause) as refusal:
         make_settings(archive={"url": typed})
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "hosts", ["127.0.0.1:99999/a", "127.0.0.1:1,/a", "/a?host=127.0.0.1&port=x"]
+)
+async def test_a_port_that_cannot_exist_is_not_taken_for_a_rows_fault(make_settings, hosts):
+    settings = make_settings(archive={"url": f"postgresql://u:hunter2@{hosts}"})
+    async with aclosing(Database(settings.archive)) as database:
+        with pytest.raises(ArchiveAway, match="a host or a port"):
+            await database.writing().__aenter__()
+
+
+async def test_a_file_that_cannot_be_looked_for_is_reported_with_the_cause(
+    cli, make_settings, tmp_path
+):
+    url = f"sqlite:///{tmp_path}/{'x' * 300}/a.db"  # Unlike a folder's mode, this stops root too.
+    cli.set(ARCHIVE__URL=url)
+    assert "cannot be used: [Errno" in (await cli("audit")).err
+    found = await check_archive(make_settings(archive={"url": url}))
+    assert "cannot be used: [Errno" in str(found[0])
 
 
 def test_its_password_is_a_secret(make_settings):

@@ -296,7 +296,7 @@ async def _open(context: Context) -> AsyncIterator["Database"]:
         raise Disabled("there is no archive: set LASTWORD_ARCHIVE__URL, here and for the roles")
     settings.require_extra()
     # A command in another folder, or of another user, must not make a file and find it empty.
-    if context.caller == COMMAND_LINE and settings.file and not settings.file.exists():
+    if context.caller == COMMAND_LINE and settings.is_yet_to_be_made():
         raise NotFound(f"there is no {settings.file}: the watchdog makes it when it starts")
     await asyncio.to_thread(import_module, "lastword_shared.archive.queries")  # Chats go on.
     from lastword_shared.archive.database import ArchiveAway, Database

@@ -4,7 +4,6 @@ import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -217,9 +216,17 @@ async def _use_wal(connection: AsyncConnection) -> None:
 
 def _open_postgresql(url: str) -> AsyncEngine:
     """asyncpg reads the URL itself, since it knows `sslmode` and several hosts."""
-    connect = partial(
-        asyncpg.connect, url, timeout=CONNECT_SECONDS, command_timeout=STATEMENT_SECONDS
-    )
+
+    async def connect() -> Any:
+        try:
+            return await asyncpg.connect(
+                url, timeout=CONNECT_SECONDS, command_timeout=STATEMENT_SECONDS
+            )
+        except (OSError, *_OF_ASYNCPG):
+            raise
+        except (OverflowError, ValueError, IndexError):  # These would pass for a row's fault.
+            raise OSError("its URL has a host or a port that cannot exist") from None
+
     return create_async_engine("postgresql+asyncpg://", async_creator=connect, **_OPTIONS)
 
 

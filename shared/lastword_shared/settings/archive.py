@@ -1,5 +1,6 @@
 """Where the archive is, and how long it keeps each kind of row. See docs/archive.md."""
 
+import os.path
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -35,9 +36,14 @@ def _sqlite_file(rest: str) -> Path:
     typed = rest.removeprefix("/")
     if not typed or typed.endswith("/") or ":memory:" in typed or "?" in typed:
         raise ValueError("needs the path of a file and no options, as in sqlite:///archive.db")
-    file = Path(typed).expanduser()
+    if re.search(r"\s#", typed):  # systemd and `docker --env-file` leave it in the value.
+        raise ValueError("has a comment behind its path: put that on a line of its own")
+    try:
+        file = Path(typed).expanduser()
+    except RuntimeError:
+        raise ValueError("names a home folder that does not exist: write the whole path") from None
     # An absolute path makes a fourth slash, which people often leave out.
-    if not file.parent.is_dir() and ("/" / file).parent.is_dir():
+    if not os.path.isdir(file.parent) and os.path.isdir(("/" / file).parent):  # noqa: PTH112
         return "/" / file
     return file.absolute()
 
@@ -78,6 +84,13 @@ class ArchiveSettings(Section):
         """The SQLite file, if that is what the URL names."""
         url = self.url.get_secret_value() if self.url else ""
         return Path(url.removeprefix(_SQLITE)) if url.startswith(_SQLITE) else None
+
+    def is_yet_to_be_made(self) -> bool:
+        """Whether it is a file that is not there. One in another user's folder may well be."""
+        try:
+            return bool(self.file and not self.file.exists())
+        except OSError:
+            return False
 
     def require_extra(self) -> None:
         """Raises SettingsError if there is to be an archive, and its libraries are missing."""
