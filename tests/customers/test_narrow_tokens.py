@@ -10,6 +10,7 @@ from lastword_shared.errors import Conflict
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.prompts import Decision, approval_prompt, as_asked_in
 from lastword_shared.model.usage import Cost
+from lastword_shared.runtime import added_secrets
 from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.settings.terms import Terms, TermsSettings
 from lastword_shared.telemetry import logs
@@ -156,3 +157,23 @@ async def test_a_customers_key_is_masked_and_a_word_that_it_calls_one_is_not(des
     providers = [{"api": "echo", "api_key": key} for key in ("refund", "sk-of-acme-123456")]
     assert await desk.customer_puts(agent={"providers": providers}) == (200, "")
     assert logs.SCRUBBER("refund sk-of-acme-123456") == "refund ***"
+
+
+async def test_what_a_customer_calls_a_secret_is_masked_for_no_other_account(desk, start, model):
+    await desk.put("globex", metadata={"team": "CUSTOMER-SUPPORT"})
+    await desk.customer_puts(metadata={"token": "CUSTOMER-SUPPORT"})
+    await start("agent")
+    for account, expected in [("acme", "***"), ("globex", "CUSTOMER-SUPPORT")]:
+        model.script(Say(calls=[("whose", {})]), "CUSTOMER-SUPPORT")
+        await desk.answer(account)
+        assert model.requests[-1].messages[-1]["content"] == expected
+        _, listed = await desk.call("GET", f"/turns?chat={account}:ann")
+        assert listed["turns"][0]["answer"] == expected
+
+
+def test_a_customer_cannot_give_the_log_ever_more_to_mask(monkeypatch):
+    monkeypatch.setattr(added_secrets, "MOST_OF_AN_ACCOUNT", 2)
+    keys = [f"the-rotated-key-{n}" for n in range(3)]
+    for key in (keys[0], *keys):
+        added_secrets.learn([key], "restless")
+    assert logs.SCRUBBER(" ".join(keys)) == f"*** *** {keys[2]}"

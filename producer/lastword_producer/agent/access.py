@@ -116,7 +116,7 @@ async def _read(
     if not record.has_terms:
         return record.identity, NO_TERMS
     try:
-        return record.identity, Given.unsealed(settings, name, record).read_terms(settings)
+        return record.identity, Given.unsealed(settings, name, record).read_terms(settings, name)
     except (InvalidInput, SettingsError) as error:
         raise FactAway(f"this worker cannot read the account {name}: {error}") from None
 

@@ -1,6 +1,6 @@
 """The agents of one process, and which of them answers a turn."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +10,7 @@ from lastword_producer.backends.builtin.loop import ToolLoop
 from lastword_producer.backends.builtin.providers.chain import Chain
 from lastword_producer.backends.builtin.tools.freezes import guarding_against_freezes
 from lastword_producer.backends.builtin.tools.name_check import NameCheck
-from lastword_producer.backends.builtin.tools.toolbox import Toolbox
+from lastword_producer.backends.builtin.tools.toolbox import Mask, Toolbox
 from lastword_producer.backends.responder import (
     Assignment,
     Checkpoint,
@@ -20,12 +20,12 @@ from lastword_producer.backends.responder import (
     RunStopper,
 )
 from lastword_producer.backends.rules import ApprovalRules
+from lastword_shared.runtime import added_secrets
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber, plain_values
 from lastword_shared.settings.terms import Terms, is_own_agent
 from lastword_shared.store import Store
 from lastword_shared.tasks import in_background
-from lastword_shared.telemetry import logs
 from .approval_check import ApprovalCheck, Reviewer
 from .own_agents import Blueprint, OwnAgents
 
@@ -109,10 +109,10 @@ async def open_router(settings: Settings, store: Store, stack: AsyncExitStack) -
     return router
 
 
-def _mask_for(settings: Settings) -> Callable[[str], str]:
-    """Masks the secrets in the settings, and those of run-time accounts that the log knows."""
+def _mask_for(settings: Settings) -> Mask:
+    """Masks the secrets in the settings, and those of accounts added at run time."""
     scrub, plain = Scrubber(secrets_of(settings)), plain_values(settings)
-    return lambda text: logs.SCRUBBER(scrub(text, but=plain), but=plain)
+    return lambda text, account: added_secrets.mask(scrub(text, but=plain), account, but=plain)
 
 
 def _open_loop(settings: Settings, toolbox: Toolbox, stack: AsyncExitStack) -> ToolLoop:

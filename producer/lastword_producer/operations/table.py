@@ -44,6 +44,7 @@ from lastword_shared.model.prompts import OPERATOR
 from lastword_shared.model.tokens import Scope
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
+from lastword_shared.runtime import added_secrets
 from lastword_shared.runtime.fairness import FairSemaphore
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.masking import Scrubber
@@ -60,12 +61,16 @@ View = Callable[[Report], Iterable[Table]]
 _QUOTING = {"summary", "question", "answer", "error", "reason", "detail", "preview", "text"}
 
 
-def scrubbed(value: Any, scrub: Scrubber, name: str = "") -> Any:
+def scrubbed(value: Any, scrub: Scrubber, name: str = "", account: str = "") -> Any:
+    """A report without the settings' secrets, and each row without those of its own account."""
     if isinstance(value, dict):
-        return {key: scrubbed(item, scrub, key) for key, item in value.items()}
+        account = str(value.get("chat") or value.get("account") or account).partition(":")[0]
+        return {key: scrubbed(item, scrub, key, account) for key, item in value.items()}
     if isinstance(value, list):
-        return [scrubbed(item, scrub) for item in value]
-    return scrub(value) if isinstance(value, str) and name in _QUOTING else value
+        return [scrubbed(item, scrub, account=account) for item in value]
+    if isinstance(value, str) and name in _QUOTING:
+        return added_secrets.mask(scrub(value), account)
+    return value
 
 
 def moment(seconds: float, precision: str = "seconds") -> str:

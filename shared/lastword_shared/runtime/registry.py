@@ -4,7 +4,6 @@ import asyncio
 import base64
 import logging
 import os
-import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -32,7 +31,7 @@ from lastword_shared.settings.terms import Terms, TermsSettings
 from lastword_shared.store import Store
 from lastword_shared.store.people.accounts import AccountRecord
 from lastword_shared.tasks import SingleFlight
-from lastword_shared.telemetry import logs
+from . import added_secrets
 
 # The library takes 9 MB, so only a process that meets a sealed account imports it.
 if TYPE_CHECKING:
@@ -85,8 +84,6 @@ def _cipher(key: SecretStr) -> "AESGCM":
 
 
 SETTINGS_BYTES = 32_000
-_CREDENTIAL = re.compile(r"\S{12,}")
-_MOST_CREDENTIALS = 16
 
 
 class Given(NamedTuple):
@@ -109,19 +106,20 @@ class Given(NamedTuple):
     def operators_terms(self) -> Json:
         return _terms_in(self.settings) if self.operator is None else self.operator
 
-    def read_terms(self, settings: Settings) -> Terms:
+    def read_terms(self, settings: Settings, name: str) -> Terms:
         """Reads only what an agent worker needs, which need not know the platform."""
-        operator = _read(TermsSettings, self.operators_terms, is_trusted=True)
+        operator = _read(TermsSettings, self.operators_terms)
         if self.operator is None:
             return Terms(operator)
-        token = _read(TermsSettings, _terms_in(self.settings), is_trusted=False)
+        token = _read(TermsSettings, _terms_in(self.settings), customer=name)
         return Terms(operator, token, Guard(settings.private_addresses))
 
     def read_account(self, settings: Settings, catalog: Catalog, name: str) -> Account:
         platform = self.settings.get("platform", name)
         if not (isinstance(platform, str) and platform in catalog.settings):
             raise InvalidInput(f"platform: must be one of {', '.join(catalog.settings)}")
-        account = _read(catalog.settings[platform], self.settings, self.operator is None)
+        customer = None if self.operator is None else name
+        account = _read(catalog.settings[platform], self.settings, customer)
         for setting, value in account:
             if isinstance(value, Path):
                 raise InvalidInput(
@@ -130,7 +128,7 @@ class Given(NamedTuple):
                 )
         if self.operator is None:
             return account
-        operator = _read(TermsSettings, self.operator, is_trusted=True)
+        operator = _read(TermsSettings, self.operator)
         return account.under(operator, Guard(settings.private_addresses))
 
 
@@ -138,20 +136,16 @@ def _terms_in(settings: Json) -> Json:
     return {name: value for name, value in settings.items() if name in TermsSettings.model_fields}
 
 
-def _read(kind: type[S], given: Json, is_trusted: bool) -> S:
-    """From here on, this process keeps the secrets in `given` out of its log and tools' results.
+def _read(kind: type[S], given: Json, customer: str | None = None) -> S:
+    """Validates settings, whose secrets this process masks from here on.
 
-    A customer could call any word a secret, and so have it masked for every other. So only a few
-    of theirs count, which look like credentials, and their own clients mask the rest.
+    `customer` names the account if a narrow token gave them.
     """
     try:
         section = kind.model_validate(given)
     except ValidationError as error:
         raise InvalidInput(describe_invalid(error, "the account", "setting")) from None
-    secrets = sorted(secrets_of(section), key=len)
-    logs.hide(
-        secrets if is_trusted else [*filter(_CREDENTIAL.fullmatch, secrets)][:_MOST_CREDENTIALS]
-    )
+    added_secrets.learn(secrets_of(section), customer)
     return section
 
 

@@ -38,7 +38,6 @@ from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store import Store
 from lastword_shared.store.turns.follow import Followers, position_of
 from lastword_shared.tasks import until
-from lastword_shared.telemetry import logs
 from . import events
 from .body import RequestBody, check_values, media_type, unsupported
 from .guard import Refusal, error_response, guard
@@ -164,8 +163,8 @@ class Api:
                 await session.confirm(chat.account if chat else None)
             else:
                 report = await run()
-        if operation.is_masked:  # The log also knows the secrets of accounts added at run time.
-            report = scrubbed(scrubbed(report, self._scrub), logs.SCRUBBER)
+        if operation.is_masked:
+            report = scrubbed(report, self._scrub)
         return web.json_response(report, headers={"Cache-Control": "no-store"})
 
     async def _read_question(

@@ -37,12 +37,16 @@ LAST_REPORT_SECONDS = 2.0
 INSTRUCTION_CHARS = 8000
 WITHHELD = "No tool can be used until whoever runs the bot has mended its settings for approvals."
 
+Mask = Callable[[str, str], str]
+"""Hides the secrets in a text that a tool says, given the account on which it was called."""
+
+
+def _unmasked(text: str, account: str) -> str:
+    return text
+
 
 class Toolbox:
-    def __init__(
-        self, agent: AgentSettings, limits: Limits, mask: Callable[[str], str] = str
-    ) -> None:
-        """`mask` hides secrets in all that a tool says."""
+    def __init__(self, agent: AgentSettings, limits: Limits, mask: Mask = _unmasked) -> None:
         self._mask = mask
         self._seconds = agent.tool_seconds
         self._limits = limits
@@ -57,9 +61,7 @@ class Toolbox:
         """While this says no, no tool is offered or run."""
 
     @classmethod
-    async def open(
-        cls, agent: AgentSettings, limits: Limits, mask: Callable[[str], str] = str
-    ) -> Self:
+    async def open(cls, agent: AgentSettings, limits: Limits, mask: Mask = _unmasked) -> Self:
         """Raises SettingsError for a file or module that does not load. Waits for no server."""
         toolbox = cls(agent, limits, mask)
         if agent.mcp_servers:
@@ -81,7 +83,7 @@ class Toolbox:
         servers = [] if await self._is_withheld() else self._servers
         return "\n\n".join(
             f"The MCP server {server.name} says this of its tools:\n"
-            + code_block(as_data(self._mask(server.instructions)[:INSTRUCTION_CHARS]))
+            + code_block(as_data(self._mask(server.instructions, "")[:INSTRUCTION_CHARS]))
             for server in servers
             if server.tools and server.instructions.strip()
         )
@@ -126,11 +128,18 @@ class Toolbox:
         # A model may write anything as a name, so a trace gets only that of a real tool.
         name = call.name if call.name in self._tools else "unknown"
         facts = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
+        account = question.chat.partition(":")[0] if question else ""
+
+        def mask(text: str) -> str:
+            return self._mask(text, account)
+
         with tracing.step(f"execute_tool {name}", "internal", facts) as span:
-            result = await self._outcome(call, question, on_progress, is_approved, guarded)
+            result = await self._outcome(
+                call, question, lambda text: on_progress(mask(text)), is_approved, guarded
+            )
             if result.is_error:
                 span.fail("tool_error")
-        return within(self._limits, masked(self._mask, result))
+        return within(self._limits, masked(mask, result))
 
     async def first_connections(self) -> None:
         """Waits until each server has been tried, but only in the first moments after `open`."""
@@ -222,7 +231,7 @@ class Toolbox:
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    await _pass_on_progress(running, context, lambda t: on_progress(self._mask(t)))
+                    await _pass_on_progress(running, context, on_progress)
         finally:
             running.cancel()
         if not running.done():
