@@ -59,7 +59,7 @@ async def test_a_web_visitor_is_taken_over_and_handed_back(api, port, desk):
 
 async def test_bad_input_is_refused_with_its_cause_and_changes_nothing(api):
     refusals = {
-        "an author is a name": [f"/turns?author={name}" for name in ("", "%20%0A", "x" * 65)],
+        "an author is a name": [f"/turns?author={n}" for n in ("", "%20%0A", "\u200b", "x" * 65)],
         "reason": [{"reason": "x" * 501}],
         "seconds": [{"seconds": 0}, {"seconds": 1e9}, {"seconds": "soon"}],
     }
@@ -156,6 +156,16 @@ async def test_staff_keep_their_name_on_a_turn_that_is_scheduled_or_sent_again(d
     assert await desk.seen() == ["Dana:\n\nLater."]
     await desk.ask("Who?")
     assert 'by="staff" from="Dana"' in desk.asked
+
+
+async def test_a_programs_dead_letter_that_is_sent_again_is_not_shown_as_the_agents(desk):
+    blocked = desk.system.telegram.refuse(403, "Forbidden: bot was blocked by the user", times=99)
+    await desk.start()
+    turn = await desk.write("Your receipt.", author=None)
+    await desk.system.state(turn, "dead")
+    blocked.times = 0
+    await desk.store.inspector.retry(turn)
+    assert said(await desk.transcript()) == [("program", None, "Your receipt.")] * 2
 
 
 async def test_the_commands(cli, desk):

@@ -247,17 +247,18 @@ async def _read_messages(
     found: list[tuple[object, ChatMessage]] = []
     for start in range(0, len(page.rows), TURNS_AT_ONCE):
         turns = await asyncio.gather(*map(store.turns.get, page.rows[start:][:TURNS_AT_ONCE]))
-        found += (
+        for turn in filter(None, turns):
             # The stream orders what happened within one millisecond.
-            ((said.at, entry_order(turn.progress.start_id or "0")), _shown(turn, said, characters))
-            for turn in filter(None, turns)
-            for said in _said_in(turn)
-            if said.text or said.files
-        )
+            place = entry_order(turn.progress.start_id or "0")
+            found += (
+                ((said.at, place), _shown(turn, said, characters))
+                for said in _said_in(turn, await _role_of(store, turn))
+                if said.text or said.files
+            )
     return [message for _, message in sorted(found, key=itemgetter(0))], page.next
 
 
-def _said_in(turn: TurnRecord) -> Iterator[_Said]:
+def _said_in(turn: TurnRecord, role: Role) -> Iterator[_Said]:
     """A turn's question, unless an earlier turn asked it, and then its answer and its decisions."""
     if turn.request.id == turn.id and turn.request.message_json:
         message = turn.message
@@ -274,13 +275,16 @@ def _said_in(turn: TurnRecord) -> Iterator[_Said]:
     text = "\n\n".join(filter(None, [final.text, final.ending, *asked]))
     at = turn.progress.first_text_at or turn.progress.finished_at or turn.accepted_at
     files = [media.name for media in final.media]
-    yield _Said(at, _role_of(turn), Person(name=turn.author), text, files)
+    yield _Said(at, role, Person(name=turn.author), text, files)
     for prompt in final.prompts if turn.source != "retry" else ():
         if made := prompt.decision:
             yield _Said(made.at, "decision", made.by, _worded(prompt, made))
 
 
-def _role_of(turn: TurnRecord) -> Role:
+async def _role_of(store: Store, turn: TurnRecord) -> Role:
+    """Who wrote a turn's final. A dead letter that is sent again is still its first writer's."""
+    while turn.source == "retry" and (dead := await store.turns.get(turn.retry_of)):
+        turn = dead
     if turn.author:
         return "staff"
     if turn.source == "notice" or turn.request.kind in ("new", "too long"):

@@ -1,5 +1,6 @@
 """A paused chat, which staff answer in place of its agent, and the names that they write under."""
 
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -44,7 +45,8 @@ class HandOver:
 def read_author(typed: str) -> str:
     """A name as it is stored: on one line, and without control characters."""
     name = one_line(valid_text(typed[: 10 * AUTHOR_CHARACTERS])) if isinstance(typed, str) else ""
-    if not 0 < len(name) <= AUTHOR_CHARACTERS or len(typed) > 10 * AUTHOR_CHARACTERS:
+    is_invisible = all(unicodedata.category(each) in ("Cf", "Zs") for each in name)
+    if is_invisible or len(name) > AUTHOR_CHARACTERS or len(typed) > 10 * AUTHOR_CHARACTERS:
         raise InvalidInput(f"an author is a name of 1 to {AUTHOR_CHARACTERS} characters")
     return name
 
