@@ -7,6 +7,7 @@ from tests.support.agui import STARTED, calls, event, interrupted, run, says
 from tests.support.models import Gate
 from tests.support.pipeline import CHAT
 from tests.support.served import served
+from tests.support.waiting import until
 
 
 async def test_a_function_hands_over_and_then_reads_what_was_said(desk):
@@ -46,6 +47,25 @@ async def test_a_run_that_staff_cut_off_leaves_no_thread_and_cannot_undo_their_p
     assert (await desk.resume())["changed"]
     assert await desk.seen() == ["One", "Two"]
     assert shop.threads[0] == shop.threads[1] != shop.threads[2]
+
+
+async def test_an_agent_cannot_take_back_a_pause_that_staff_have_repeated(desk, shop):
+    pause, resume = (event("CUSTOM", name=f"lastword.{each}") for each in ("pause", "resume"))
+    await shop.start(run(pause, gate := Gate(), resume, *says("One")))
+    await desk.say("Help")
+    await until(lambda: desk.store.pauses.get(CHAT))
+    await desk.pause()
+    gate.open()
+    assert await desk.seen() == ["One"]
+    assert await desk.store.pauses.get(CHAT)
+
+
+async def test_the_chat_is_told_of_a_call_that_the_pause_cut_off(desk, shop):
+    await shop.start(run(*calls("c", "refund"), Gate()))
+    turn = await desk.system.ask()
+    await until(lambda: desk.system.redis("HGET", "turn", turn, "checkpoint"))
+    await desk.pause()
+    assert await desk.seen() == [f"{TAKEN_OVER} This had begun, and its effect is unknown: refund."]
 
 
 async def test_an_agent_that_waits_for_an_approval_is_not_called_again(desk, shop):

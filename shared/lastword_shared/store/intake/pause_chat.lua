@@ -1,12 +1,13 @@
 -- Pauses a chat: its agent's questions go to staff, and its agent's prompts are cancelled. `turn` is
--- the answer that hands over, which may finish. A repeat changes only the reason and the time that
--- it names. With `by_turn` it counts once, and only while that turn is the chat's.
+-- the answer that hands over, which may finish. A repeat changes the reason and the time that it
+-- names. Unless it comes from the answer that paused, that can no longer take the pause back.
+-- With `by_turn` it counts once, and only while that turn is the chat's.
 -- Input: chat, reason, ms, default_ms, means, token, turn, by_turn.
 -- Output: 1 if the chat was not paused before.
 -- Includes: chat_memory, decisions, inbox, journal, turn_state.
 
 local chat, key = args.chat, K.state(args.chat)
-local state = fields(key, 'paused', 'answering', 'kept')
+local state = fields(key, 'paused', 'pause_turn', 'answering', 'kept')
 local handing_over = args.turn == state.answering and args.turn or nil
 if args.by_turn then
   local is_in_charge = handing_over and not (state.paused or call('HGET', K.turn(args.turn), 'taken_over_at'))
@@ -19,7 +20,10 @@ if args.ms or not state.paused then
   call('HSET', key, 'pause_ms', int(args.ms or args.default_ms))
   call('ZADD', K.pause_ends, int(now + (args.ms or args.default_ms)), chat)
 end
-if state.paused then return 0 end
+if state.paused then
+  if args.turn ~= state.pause_turn then call('HDEL', key, 'pause_turn') end
+  return 0
+end
 
 set_fields(key, {paused = int(now), pause_means = args.means, pause_token = args.token, pause_turn = handing_over})
 call('ZADD', K.paused, int(now), chat)
