@@ -1,6 +1,7 @@
 """No agent answers in a paused chat, and nothing that is said there is lost."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,9 +9,17 @@ import pytest
 import lastword
 from lastword_producer.writing.timing import Timing
 from lastword_shared.model.notices import TAKEN_OVER
+from lastword_shared.model.recurrence import Recurrence
+from lastword_shared.platform.inbound import Edit
 from lastword_shared.store.intake.pauses import HANDED_BACK, NOBODY_CAME
+from lastword_shared.store.intake.schedule import Terms
+from lastword_workers.watchdog import Watchdog
+from tests.agent.test_files import VOICE
+from tests.agent.test_files import whisper as whisper
+from tests.agui.conftest import shop as shop
 from tests.erasure.conftest import GROUP
 from tests.journal.conftest import reading as reading
+from tests.support.agui import calls, event, result, run
 from tests.support.documents import PNG, pdf, remote
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
@@ -139,6 +148,117 @@ async def test_an_answer_that_is_being_written_gets_no_further_word(desk):
     assert desk.model.requests[-1].messages[1]["content"].strip() == "Half"
 
 
+async def test_the_history_has_no_word_that_came_with_a_call_after_the_pause(desk):
+    gate = Gate(after=1)
+    desk.model.script(Say("Half and I pay", calls=[("pay", {"to": "Eve"})], gate=gate), "ok")
+    await desk.start(approve=[])
+    await desk.say("Hello")
+    await desk.system.shows("Half")
+    await desk.pause()
+    gate.open()
+    assert await desk.seen() == [f"Half\n\n{TAKEN_OVER}"]
+    await desk.resume()
+    await desk.ask("Again")
+    assert (desk.runs, desk.model.requests[-1].messages[1]["content"].strip()) == ([], "Half")
+
+
+async def test_no_file_or_reasoning_from_after_the_pause_is_sent(desk, shop):
+    file = event("CUSTOM", name="lastword.file", value={"name": "a", "mime": "a/b", "data": "YQ=="})
+    thought = event("REASONING_MESSAGE_CHUNK", messageId="r", delta="Late")
+    await shop.start(run(*calls("c"), gate := Gate(), thought, file, result("c")))
+    turn = await desk.system.ask()
+    await gate.reached.wait()
+    await until(lambda: desk.system.redis("HGET", "turn", turn, "checkpoint"))
+    await desk.pause()
+    gate.open()
+    final = (await desk.system.state(turn, "delivered")).final
+    assert (final.media, {each.reasoning for each in final.segments}) == ((), {""})
+
+
+async def test_an_answer_whose_worker_is_lost_ends_as_any_that_staff_cut_off(desk):
+    desk.model.script(Say(calls=[("look", {})]), Say("Half of it", gate=Gate(after=1)), "ok")
+    await desk.start("delivery")
+    await desk.write("We have met.")
+    agent = await desk.system.process("agent", AGENT__TOOLS=str(desk.folder / "tools.py"))
+    turn = await desk.system.ask()
+    await desk.system.shows("Half")
+    agent.kill()
+    await agent.wait()
+    await desk.pause()
+    await desk.system.redis("HSET", "turn", turn, "lease_until", 1)
+    await Watchdog(desk.store, desk.system.settings()).sweep()
+    assert (await desk.seen())[-1] == f"Half\n\n{TAKEN_OVER}"
+    await desk.resume()
+    await desk.start("agent")
+    await desk.ask("Again")
+    assert str(desk.model.requests[-1].messages).count("We have met.") == 1
+
+
+async def test_an_edit_corrects_a_message_of_the_pause_and_no_other(desk):
+    await desk.start()
+    before = await desk.say("Hello")
+    await desk.at_rest()
+    await desk.pause()
+    messages = before, await desk.say("Order 12"), await desk.say("Cancel it")
+    for message, text in zip(messages, ("Goodbye", "Order 21", "Keep it"), strict=True):
+        await desk.pipeline.hand_in(Edit(replace(message, text=text, key=text), message.sent_at))
+    texts = [each["text"] for each in (await desk.transcript())["messages"]]
+    assert texts == ["Hello", "ok", "Order 21", "Keep it"]
+    await desk.resume()
+    await desk.at_rest()
+    assert [text for _, text in quotes_in(desk.asked)] == ["Order 21"]
+    assert desk.model.requests[-1].question == "Keep it"
+
+
+async def test_a_missed_message_that_the_model_refuses_does_not_fail_the_chat_for_good(desk):
+    desk.model.script(lambda request: Say(status=400) if "vile" in str(request.body) else "ok")
+    await desk.start()
+    await desk.pause()
+    await desk.say("Something vile")
+    await desk.write("Calm down.")
+    await desk.resume()
+    for _ in range(3):
+        await desk.ask("Well?")
+    assert [text == "ok" for text in (await desk.seen())[1:]] == [False, False, True]
+
+
+async def test_one_refused_question_does_not_cost_what_the_agent_has_missed(desk):
+    desk.model.script(lambda request: Say(status=400) if "vile" in str(request.body) else "ok")
+    await desk.start()
+    await desk.write("It is refunded.")
+    await desk.ask("Something vile")
+    await desk.ask("Sorry")
+    assert "It is refunded." in desk.asked
+
+
+@pytest.mark.parametrize(("failures", "heard"), [(1, "the next train"), (99, "could not be read")])
+async def test_a_missed_voice_note_is_waited_for_only_once(desk, whisper, failures, heard):
+    whisper.statuses = [503] * failures
+    await desk.system.start(transcription=whisper.settings)
+    await desk.pause()
+    await desk.say(files=(VOICE,))
+    await desk.say("Well?")
+    await desk.resume()
+    assert await desk.seen() == ["ok"]
+    assert heard in desk.asked
+
+
+async def test_a_firing_that_met_the_pause_gives_way_to_a_later_time(desk):
+    link, schedule = desk.store.shards.of_chat(CHAT), desk.store.schedule
+    yearly = await schedule.add_question(
+        CHAT, "News?", "k", 1, Terms(Recurrence("0 0 1 1 *", "UTC"))
+    )
+    await schedule.start_due(link)
+    await desk.pause()
+    await desk.system.redis("HSET", "turn", yearly, "scheduled_for", 2000)
+    await desk.start()
+    await desk.resume()
+    await desk.at_rest()
+    await link.command("ZADD", link.key("scheduled"), 1, yearly)
+    await schedule.start_due(link)
+    assert await desk.seen() == ["ok"]
+
+
 async def test_a_tool_hands_over_and_its_answer_is_finished(desk, reading):
     desk.model.script(Say(calls=[("hand_over", {"reason": "Wants\na refund"})]), "One moment.")
     await desk.start(tools=EXAMPLE, approve=[])
@@ -222,6 +342,7 @@ async def test_a_pause_that_nobody_attends_to_ends_and_the_person_is_told(desk):
     await desk.let_the_time_run_out()
     await desk.start("watchdog")
     await until(lambda: desk.system.telegram.shown() == [NOBODY_CAME, "ok"])
+    assert quotes_in(desk.asked) == [('kind="sent" by="you"', NOBODY_CAME)]
     assert await desk.store.pauses.get(CHAT) is None
 
 

@@ -19,6 +19,7 @@ from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.model_text import word_message
 from lastword_shared.model.notices import (
     NOT_STOPPED,
+    taken_over_notice,
     tool_name,
     with_effects,
     with_repeats,
@@ -223,6 +224,8 @@ class Watchdog(Role):
         media = {event.media.ref: event.media for event in events if isinstance(event, MediaAdded)}
         error, notice = _explain_loss(turn)
         final = Final(segments, status, tuple(media.values()), notice)
+        if turn.progress.taken_over_at:
+            final = replace(final, notice=taken_over_notice(turn))
         progress = codec.load(_CheckpointView, turn.progress.checkpoint or "{}")
         turns = await self._store.turns.with_earlier(turn)
         final = with_effects(final, turns, progress.never_ran, bool(turn.prompting.approved_call))
@@ -240,6 +243,8 @@ class Watchdog(Role):
             rest = said.open.text if turn.progress.checkpoint else final.text
             entry = history.remembered(turn, messages, rest, earlier, agent.history_chars)
             closing = replace(closing, history=entry, keep=agent.history_turns)
+            # Only a checkpoint has the question as the model read it, with what it had missed.
+            closing = replace(closing, has_caught_up=bool(progress.messages))
         if await self._store.sweeper.abandon(turn, closing, error):
             _report(turn.id, turn.chat, "closed")
             if notice:

@@ -34,6 +34,7 @@ from lastword_shared.model.model_text import authors_in
 from lastword_shared.model.notices import (
     NOT_STOPPED,
     UNSEEN_STEP,
+    taken_over_notice,
     with_effects,
     with_repeats,
     with_sentence,
@@ -58,7 +59,7 @@ from .files.question import QuestionReader
 from .files.transcription import NotTranscribed
 from .meanwhile import Meanwhile
 from .remarks import list_remarks, settle_remarks, was_answered
-from .taken_over import as_published, leave_calls_undone, notice_for
+from .taken_over import as_published, cut_replies, leave_calls_undone
 
 log = logging.getLogger(__name__)
 
@@ -415,11 +416,9 @@ class _RunningAttempt:
         if not (turn := await self._if_taken_over()):
             return final
         events = await in_time(partial(self._store.sweeper.events_of, turn), LATE_SECONDS)
-        messages = self._checkpoint.messages
-        if messages[-1].role == "assistant" and not messages[-1].calls:
-            messages.pop()
-        segments = as_published(final.segments, events)
-        return replace(final, segments=segments, notice=notice_for(turn))
+        published = as_published(final, events)
+        cut_replies(self._checkpoint, final.segments, published.segments)
+        return replace(published, notice=taken_over_notice(turn))
 
     async def _finish(self, ending: Ending) -> None:
         """Makes the final, and stores it with the history or with the prompts that now wait."""
@@ -458,6 +457,8 @@ class _RunningAttempt:
             closing = Closing(final, entry, agent.history_turns)
             if self._turn.request.missed:
                 closing = replace(closing, has_caught_up=self._has_read_question)
+        elif not ending.remembered and self._turn.request.missed:
+            closing = replace(closing, was_refused=self._has_read_question)
         outcome = {
             "provider": state.provider,
             "input_tokens": str(state.input_tokens),

@@ -4,32 +4,56 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from lastword_producer.backends.responder import Checkpoint
-from lastword_shared.model.events import Event, Segment, SegmentClosed, SegmentReset, TextAdded
+from lastword_shared.model.events import (
+    Event,
+    Final,
+    MediaAdded,
+    ReasoningAdded,
+    Segment,
+    SegmentClosed,
+    SegmentReset,
+    TextAdded,
+)
 from lastword_shared.model.history import unanswered
 from lastword_shared.model.messages import ModelMessage
-from lastword_shared.model.notices import TAKEN_OVER, tool_name
-from lastword_shared.model.turn import TurnRecord
 
 NOT_RUN = "Staff took the chat over, so this call did not run."
 
 
-def as_published(segments: Sequence[Segment], events: Iterable[Event]) -> tuple[Segment, ...]:
-    """The segments without the text that never reached the stream, which takes none after a pause.
-    Their tools stay, since those have run."""
-    closed = length = 0
+def as_published(final: Final, events: Iterable[Event]) -> Final:
+    """The final without the words and files that never reached the stream, which takes none after
+    a pause. Its tools stay, since those have run."""
+    closed = written = reasoned = 0
+    refs = set()
     for event in events:
         match event:
             case TextAdded(text=text):
-                length += len(text)
+                written += len(text)
+            case ReasoningAdded(text=text):
+                reasoned += len(text)
+            case MediaAdded(media=media):
+                refs.add(media.ref)
             case SegmentClosed():
-                closed, length = closed + 1, 0
+                closed, written, reasoned = closed + 1, 0, 0
             case SegmentReset(keep=keep):
-                closed, length = closed if keep is None else keep, 0
-    rest = (
-        replace(segment, text="" if place else segment.text[:length])
-        for place, segment in enumerate(segments[closed:])
-    )
-    return (*segments[:closed], *rest)
+                closed, written, reasoned = closed if keep is None else keep, 0, 0
+    segments = list(final.segments[:closed])
+    for each in final.segments[closed:]:
+        segments.append(Segment(each.text[:written], each.reasoning[:reasoned], each.tools))
+        written = reasoned = 0
+    files = tuple(media for media in final.media if media.ref in refs)
+    return replace(final, segments=tuple(segments), media=files)
+
+
+def cut_replies(state: Checkpoint, whole: Sequence[Segment], cut: Sequence[Segment]) -> None:
+    """Leaves the model's replies only the words that the chat has. One without calls goes whole."""
+    messages = state.messages
+    if messages[-1].role == "assistant" and not messages[-1].calls:
+        messages.pop()
+    shown = {a.text.strip(): b.text for a, b in zip(whole, cut, strict=True) if a.text != b.text}
+    for place, message in enumerate(messages):
+        if message.calls and message.text.strip() in shown:
+            messages[place] = replace(message, text=shown[message.text.strip()], native=None)
 
 
 def leave_calls_undone(state: Checkpoint) -> None:
@@ -37,10 +61,3 @@ def leave_calls_undone(state: Checkpoint) -> None:
     for call in unanswered(state.messages):
         state.messages.append(ModelMessage("tool", NOT_RUN, call_id=call.id, is_error=True))
         state.never_ran.append(call.id)
-
-
-def notice_for(turn: TurnRecord) -> str:
-    """It names what was approved and had not begun, since that will never run."""
-    unused = (p for p in turn.resumed_prompts if p.is_approved and p.id not in turn.prompting.spent)
-    names = ", ".join(tool_name(p.tools[0][:64]) if p.tools else "a step" for p in unused)
-    return f"{TAKEN_OVER} What was approved did not run: {names}." if names else TAKEN_OVER

@@ -55,6 +55,13 @@ def with_sentence(final: Final, sentence: str) -> Final:
     return replace(final, notice=f"{final.ending} {sentence}".lstrip())
 
 
+def taken_over_notice(turn: TurnRecord) -> str:
+    """Ends an answer that a pause has stopped. It names what was approved and will never run."""
+    unused = (p for p in turn.resumed_prompts if p.is_approved and p.id not in turn.prompting.spent)
+    names = ", ".join(tool_name(p.tools[0][:64]) if p.tools else "a step" for p in unused)
+    return f"{TAKEN_OVER} What was approved did not run: {names}." if names else TAKEN_OVER
+
+
 def tool_name(written: str) -> str:
     """A tool's name for a notice. A model wrote it, so it may hold anything."""
     return "`{}`".format(re.sub(r"[^\w.-]", "_", written))

@@ -191,10 +191,13 @@ class QuestionReader:
         """The latest of what the agent has missed that fits, with as many files as one turn has."""
         room, heading = self.settings.agent.history_chars // MISSED_SHARE, MISSED
         missed, files = ModelMessage("user"), 0
+        # A recording is waited for only once, or it could fail each of the chat's later questions.
+        may_wait = self.settings.agent.wait_seconds > 0 and not question.progress.waiting_since
         async for turn in _missed_turns(question, self.contents.store):
             files += len(turn.message.files)
+            keeps_files = files <= self.settings.limits.files_per_turn
             read = await self._read_missed_turn(
-                turn, max(room, 4 * _SHORTEST), files <= self.settings.limits.files_per_turn
+                turn, max(room, 4 * _SHORTEST), keeps_files, may_wait
             )
             room -= len(read.text) + sum(len(each.excerpt) for each in read.documents)
             if room < 0:
@@ -204,19 +207,25 @@ class QuestionReader:
         return _joined(ModelMessage("user", heading), missed) if missed.text else missed
 
     async def _read_missed_turn(
-        self, turn: TurnRecord, characters: int, keeps_files: bool
+        self, turn: TurnRecord, characters: int, keeps_files: bool, may_wait: bool
     ) -> ModelMessage:
         parts = _Parts(turn.request.id, characters // 8, characters // 8)
         message = _cut(turn.message, characters, keeps_files)
         passages = await sent_before(turn, self.contents.store, characters)
-        passages += [await self._read_passage(turn, each, parts, None) for each in message.passages]
+        for passage in message.passages:
+            passages.append(await self._read_passage(turn, passage, parts, None, may_wait))
         if turn.author and (written := _quoted(turn, characters // 2)):
             passages.append(written)
         text = word_missed(replace(message, passages=tuple(passages)), parts.texts, self._zone)
         return replace(parts.with_text(text), people=people_in(message))
 
     async def _read_passage(
-        self, turn: TurnRecord, passage: Passage, parts: _Parts, writer: Writer | None
+        self,
+        turn: TurnRecord,
+        passage: Passage,
+        parts: _Parts,
+        writer: Writer | None,
+        may_wait: bool = True,
     ) -> Passage:
         """What the asker sent must be read. A file that they only point at may be just named, and
         so may one of a missed turn, which has no writer."""
@@ -230,7 +239,7 @@ class QuestionReader:
                     raise
                 parts.texts[attachment.ref] = f"[This file could not be read. {problem}]"
             except NotTranscribed as error:
-                if is_needed or error.kind.passing:
+                if is_needed or (error.kind.passing and may_wait):
                     raise
                 log.warning("a quoted recording goes without its words: %s", error)
                 parts.texts[attachment.ref] = f"[This file could not be read. {error.notice}]"

@@ -77,6 +77,7 @@ local function finish(chat, turn, closing)
     call('RPUSH', K.history(chat), closing.history)
     if closing.has_caught_up then drop_missed(chat, missed_by(turn)) end
   end
+  if closing.was_refused then note_refused_with(turn) end
   if closing.kept then keep_for_agent(chat, turn, closing.kept) end
   if closing.keep == 0 then
     call('DEL', K.history(chat))

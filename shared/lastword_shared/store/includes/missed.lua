@@ -43,6 +43,21 @@ local function missed_by(turn)
   return turns
 end
 
+-- Notes that a model has refused a question with its missed turns. The fault may be the question's,
+-- so they go with one more. They are then dropped, or one of them could fail every later question.
+local function note_refused_with(question)
+  for _, turn in ipairs(missed_by(question)) do
+    local chat = call('HGET', K.turn(turn), 'chat')
+    if chat and call('HSETNX', K.turn(turn), 'was_refused', 1) == 0 then drop_missed(chat, {turn}) end
+  end
+end
+
+-- Whether a turn is a message of the present pause, which its sender may still edit.
+local function waits_for_staff(chat, turn)
+  local missed_at, paused = call('HGET', K.turn(turn), 'missed_at'), call('HGET', K.state(chat), 'paused')
+  return missed_at and paused and tonumber(missed_at) >= tonumber(paused)
+end
+
 -- Hands them to a question that starts, behind those that it had when it was asked before. One that
 -- is still being written is left for the next question. The request also notes whose words they
 -- hold, since its answer must be erased with any of those people, and may outlast their turns.

@@ -1,11 +1,13 @@
 -- Changes a question that the chat has seen no answer to, or holds it back for a further part.
 -- Input: chat, turn, revision, arrival, request, part, mark, hold.
 -- Output: 1, or 0 if it is too late or the question has changed, or what `erasure_verdict` says.
--- Includes: chat_memory, erasure_marks, jobs, journal, person_index, requests, turn_state.
+-- Includes: chat_memory, erasure_marks, jobs, journal, missed, person_index, requests, turn_state.
 
 local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
 local t = fields(key, 'state', 'lease_until')
-if not can_be_amended(turn) or (args.revision and tonumber(request_fields(turn, 'revision').revision) ~= args.revision) then
+local is_an_edit = args.request and not args.part
+local is_open = can_be_amended(turn) or (is_an_edit and waits_for_staff(chat, turn))
+if not is_open or (args.revision and tonumber(request_fields(turn, 'revision').revision) ~= args.revision) then
   return 0
 end
 

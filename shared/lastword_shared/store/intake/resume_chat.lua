@@ -22,6 +22,7 @@ if notice and not is_known(chat, notice.turn) then
   create_turn(chat, notice.turn, 'notice')
   start_attempt(chat, notice.turn, notice.worker)
   finish(chat, notice.turn, state.pause_waiting_from and notice.if_waiting or notice.otherwise)
+  note_sent(chat, notice.turn) -- Or the agent would go on saying that someone will come.
 end
 
 local function was_heard(remark, answer)
@@ -34,6 +35,11 @@ local function is_an_answer(turn, t)
   return t.first_text_at or is_unfinished(t.state) or call('EXISTS', K.files(turn)) == 1
 end
 
+-- Whether a firing's schedule is due again, and so will stand for it, or has been cancelled.
+local function is_superseded(t)
+  return t.firing_of and lapsed(call('HGET', K.turn(t.firing_of), 'scheduled_for'))
+end
+
 -- Each person's last message since staff wrote, and any scheduled question, the latest first. Their
 -- earlier messages reach the agent with these.
 local function list_unanswered()
@@ -41,9 +47,10 @@ local function list_unanswered()
   local unanswered, is_served, is_answered = {}, {}, false
   for i = #listed - 1, 1, -2 do
     local turn = listed[i]
-    local t = fields(K.turn(turn), 'state', 'author', 'first_text_at', 'missed_at', 'stop', 'scheduled_for', 'remark_on', 'request')
+    local t = fields(K.turn(turn), 'state', 'author', 'first_text_at', 'missed_at', 'stop', 'scheduled_for',
+      'firing_of', 'remark_on', 'request')
     is_answered = is_answered or listed[i + 1] / 1000 < tonumber(state.paused) or is_an_answer(turn, t)
-    local waits = t.missed_at and not t.stop and (t.scheduled_for or not is_answered)
+    local waits = t.missed_at and not t.stop and (t.scheduled_for or not is_answered) and not is_superseded(t)
     if waits and #unanswered < MOST_ANSWERED and not was_heard(turn, t.remark_on) then
       local asker = t.scheduled_for and turn or call('HGET', K.request(t.request or turn), 'sender') or ''
       if not is_served[asker] then unanswered[#unanswered + 1], is_served[asker] = turn, true end

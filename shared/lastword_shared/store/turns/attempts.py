@@ -39,6 +39,8 @@ class Closing:
     """It names the agent that paused, which alone may go on."""
     has_caught_up: bool = False
     """Whether `history` has what the agent had missed, which no later question then gets."""
+    was_refused: bool = False
+    """Whether a model has refused the question together with what the agent had missed."""
 
     def as_argument(self) -> dict[str, object]:
         argument = {
@@ -47,6 +49,7 @@ class Closing:
             "has_text": bool(self.final.text),
             "history": codec.dump(self.history) if self.history else None,
             "has_caught_up": self.has_caught_up or None,
+            "was_refused": self.was_refused or None,
             "keep": self.keep,
             "agent": self.agent,
             "kept": codec.dump(self.kept) if self.kept else None,
