@@ -164,6 +164,14 @@ async def test_a_pause_is_archived_and_a_command_with_no_setting_erases_it(desk,
     assert not [each for each in (SECRET, str(GROUP)) if each in await archive.everything()]
 
 
+async def test_each_page_of_an_export_is_recorded(archive):
+    await archive.write(archive.turn("first"), archive.turn("second"))
+    first = await archive.run("export", chat="shop:1", limit=1)
+    await archive.run("export", chat="shop:1", after=first["next"])
+    lines = await archive.store.journal.take_lines(archive.store.shards.of_chat("shop:1"))
+    assert [line["operation"] for line in lines] == ["export", "export"]
+
+
 async def test_the_routes_give_pages(archive, make_settings, archive_url):
     await archive.write(*(archive.turn("what's up") for _ in range(101)), archive.decision())
     http = {"port": 0, "api_token": "token"}
@@ -185,5 +193,7 @@ async def test_the_routes_give_pages(archive, make_settings, archive_url):
             ("/search", {"words": "x" * 501}),
             ("/audit", {"after": first["next"]}),
             ("/audit", {"person": ""}),
+            ("/audit", {"account": "Shop"}),
+            ("/search", {"words": "up", "account": "shop:1"}),
         ]:
             assert (await get(path, **query))["error"]["code"] == "invalid", query

@@ -1,6 +1,7 @@
 """Reads the archive: a transcript, the audit and a search. See docs/archive.md."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import datetime
@@ -13,7 +14,7 @@ from typing_extensions import TypedDict
 from lastword_shared.archive.rows import AUDITED, AuditRow, Row, TurnRow, Wanted, storable
 from lastword_shared.archive.words import excerpt, words_of
 from lastword_shared.errors import Disabled, InvalidInput, NotFound, Unavailable, Unreachable
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import ACCOUNT_PATTERN, Address
 from lastword_shared.model.journal import ARCHIVE
 from lastword_shared.store.lists.paging import Position
 from .callers import COMMAND_LINE
@@ -221,7 +222,7 @@ async def export(
             rows += (page := await read_turns(database, wanted.past(rows), count, who))
             if len(page) < count:
                 break
-    if rows and not after:  # An export of someone who was erased must not enter their id again.
+    if rows:  # An export of someone who was erased must not enter their id again.
         named = {"subject": person} if person else {"chat": chat}
         journal, token = context.store.journal, context.caller.name
         await journal.record_action("export", token=token, account=account, **named)
@@ -333,10 +334,12 @@ def _wanted(
 ) -> Wanted:
     if since and until and since > until:
         raise WrongUsage("from is later than to")
+    if account is not None and not re.fullmatch(ACCOUNT_PATTERN, account):
+        raise InvalidInput("account: give an account's name in lower case, such as telegram")
     last = Position.read(after, name)
     return Wanted(
         after=last and (int(max(0, min(last.score, Wanted.until))), last.id),
-        accounts=context.caller.accounts if account is None else {storable(account)},
+        accounts=context.caller.accounts if account is None else {account},
         chat=None if chat is None else str(Address.parse(chat)),
         since=round(since.timestamp() * 1000) if since else 0,
         until=round(until.timestamp() * 1e6) // 1000 if until else Wanted.until,
