@@ -262,6 +262,25 @@ class Reading:
         assert await archive.found("hi") == ["hi old1"]
         assert "old3" not in await archive.everything()
 
+    async def test_no_checksum_of_a_person_outlasts_their_mark(self, archive):
+        at, ann = round(time.time() * 1000) - 40 * DAY, digest_of("shop", "ann")
+        await archive.write(
+            archive.turn("quoting", id="before", at=at - 1),
+            Mention("before", ann, at - 1),
+            Mention("before", digest_of("shop", "bob"), at - 1),
+            Mention("afterwards", ann, at + 1),
+        )
+        await erase(
+            archive.database, replace(archive.erasure("person", person="ann"), at=at / 1000)
+        )
+        await expire(archive.database, 60)
+        async with archive.database.reading() as connection:
+            assert not (await connection.execute(select(tables.erasures))).all()
+            kept = {
+                (row.turn, row.digest) for row in await connection.execute(select(tables.mentions))
+            }
+        assert kept == {("before", digest_of("shop", "bob")), ("afterwards", ann)}
+
 
 async def erase_around(archive, entry, rows, is_late):
     """The rows come before the erasure or after it, and then both come again."""

@@ -225,6 +225,12 @@ async def expire(database: Database, journal_seconds: float) -> bool:
         counts = [await _delete_some(connection, table, which) for table, which in expired]
         await connection.execute(delete(mentions).where(is_older(mentions, needed)))
         is_spent = is_older(erasures, MARK_DAYS + journal_seconds / DAY)
+        # A mention has the same checksum as its mark, and no use without that.
+        marks = select(erasures.c.digest).where(is_spent)
+        is_covered = marks.where(
+            erasures.c.digest == mentions.c.digest, erasures.c.at >= mentions.c.at
+        ).exists()
+        await connection.execute(delete(mentions).where(mentions.c.digest.in_(marks), is_covered))
         await connection.execute(delete(erasures).where(is_spent))
     return AT_ONCE in counts
 
