@@ -199,6 +199,7 @@ async def test_a_cursor_of_no_list_or_of_another_is_refused(fleet):
     for cursor in (other, other[:-3], "é", "5", "W10"):
         with pytest.raises(InvalidInput, match="no cursor of this list"):
             await fleet.run("list_dead", after=cursor)
+    assert await fleet.run("list_dead", after=paging.Position(True, "x").as_cursor("dead"))
 
 
 async def test_a_command_says_how_to_get_its_next_page(fleet, cli):
@@ -268,6 +269,7 @@ async def test_usage_takes_a_period_in_the_fleets_zone(store, make_settings, cli
     assert await used(from_=days[2], to=f" {days[1]} ") == (110, None)
     assert await used(to=days[1], days=1) == (10, None)
     assert await used(from_=f"{days[1]}T10:00:00Z") == (1, None)
+    assert await used(from_=f"{days[1]}T10:00:00 14:00") == (11, None)
     assert await used(from_="9999-12-31") == (0, None)
     warning = (
         f"Usage is kept for 5 days (usage_days), so the days before {days[4]} are not counted."

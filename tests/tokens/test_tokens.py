@@ -53,7 +53,7 @@ async def names(bearer, query=""):
 async def test_a_command_makes_lists_and_revokes_a_token_of_which_only_a_digest_is_stored(
     operator, cli, store
 ):
-    words = ["--name", "ci", "--scopes", "send, ask", "--scopes", "send", "--accounts", "api"]
+    words = ["--name", "ci", "--scopes", "Send, ASK", "--scopes", "send", "--accounts", "api"]
     ci = replace(operator, token=(await cli("tokens", "create", *words)).out.strip())
     assert await ci.ok("GET", "/me") == {
         "name": "ci",
@@ -80,6 +80,7 @@ async def test_a_bad_request_for_a_token_is_told_its_fault(operator):
     await operator.make("ci")
     for fields, status, words in [
         ({"name": "ci"}, 409, "already"),
+        ({"accounts": "Acme"}, 400, "lower case"),
         ({"name": "(settings)"}, 400, "name: it is a letter"),
         ({"scopes": []}, 400, "scopes"),
         ({"scopes": ["write"]}, 400, "'send', 'ask'"),
@@ -260,7 +261,13 @@ async def test_a_narrow_token_only_cancels_what_is_decided_outside_its_accounts(
         await writer.finish(Closing(Final(prompts=asked)))
         return f"/prompts/{asked[0].id}"
 
+    async def final_event(bearer):
+        async with bearer.request("GET", f"/chats/{CHAT}/events") as stream:
+            return await anext(line.decode() async for line in stream.content if b"Refund" in line)
+
     elsewhere = await ask(ask_in="staff:7", approvers=("boss",))
+    assert not re.search("staff|boss", await final_event(own))
+    assert "staff:7" in await final_event(wider)
     operators = await ask(approvers=(OPERATOR,))
     for path in (elsewhere, "/prompts", f"/turns?chat={CHAT}"):
         assert not re.search("staff|boss", str(await own.ok("GET", path)))

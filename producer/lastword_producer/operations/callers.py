@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from lastword_shared.errors import LastwordError, NotFound
+from lastword_shared.model.prompts import OPERATOR
 from lastword_shared.model.tokens import SCOPES, Scope, Token
 from lastword_shared.model.turn import turn_id
 
@@ -53,6 +54,17 @@ class Caller:
             raise UnknownAccount(
                 f"there is no account named {account[:40]!r} for this token: see /v1/me"
             )
+
+    def hide_other_chats(self, value: object) -> None:
+        """Changes plain JSON, so that a prompt asked on another account seems the operator's."""
+        if self.accounts is None:
+            return
+        if isinstance(value, dict):
+            if (chat := value.get("ask_in")) and not self.may_see(str(chat).partition(":")[0]):
+                value |= {"ask_in": "", "approvers": [OPERATOR]}
+            value = list(value.values())
+        for item in value if isinstance(value, list) else ():
+            self.hide_other_chats(item)
 
     def own_key(self, key: str | None) -> str | None:
         """Each token has idempotency keys of its own, so none can find or resume another's turn."""

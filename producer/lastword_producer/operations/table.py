@@ -40,7 +40,6 @@ from pydantic.alias_generators import to_pascal
 from lastword_producer.writing.programs import Programs
 from lastword_shared.errors import InvalidInput, NotFound, describe_invalid
 from lastword_shared.model.address import Address
-from lastword_shared.model.prompts import OPERATOR
 from lastword_shared.model.tokens import Scope
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
@@ -148,12 +147,16 @@ After = Annotated[
 ]
 
 
+def iso_text(given: str) -> str:
+    """A typed date or time, ready to parse. In a query, an offset's plus may arrive as a space."""
+    return re.sub(r"(:[0-9.]+) (?=[0-9:]{2,5}$)", r"\1+", given.strip()[:64].upper())
+
+
 def _read_time(time_of_day: time, given: object) -> object:
     """Reads an ISO time, or a date as that time of its day. Without an offset, it is in UTC."""
     if not isinstance(given, str):
         return given
-    # In a query, the plus of an offset arrives as a space unless it was escaped.
-    text = re.sub(r"(:[0-9.]+) (?=[0-9:]{2,5}$)", r"\1+", given.strip()[:64].upper())
+    text = iso_text(given)
     try:
         is_date = len(text) <= len("2026-03-31")
         read = (
@@ -311,8 +314,7 @@ class Operation:
         if self.is_recorded:
             await self._record(context, target)
         report = dict(self._output.dump_python(result, mode="json", warnings=False))
-        if context.caller.accounts is not None:
-            _hide_other_chats(report, context.caller)
+        context.caller.hide_other_chats(report)
         return report
 
     def check_caller(self, caller: Caller) -> None:
@@ -379,16 +381,6 @@ class Operation:
             default = overrides.pop("default", ... if each.default is each.empty else each.default)
             fields[each.name] = Annotated[each.annotation, Field(**overrides)], default
         return create_model(self.name, __config__=_STRICT, **fields)
-
-
-def _hide_other_chats(value: object, caller: Caller) -> None:
-    """A prompt that is asked on another account looks like one that is for the operator."""
-    if isinstance(value, dict):
-        if (chat := value.get("ask_in")) and not caller.may_see(str(chat).partition(":")[0]):
-            value |= {"ask_in": "", "approvers": [OPERATOR]}
-        value = list(value.values())
-    for item in value if isinstance(value, list) else ():
-        _hide_other_chats(item, caller)
 
 
 def _named_by(annotation: Any) -> Names | None:

@@ -40,7 +40,7 @@ def _check_name(name: str) -> str:
 
 def _check_account(name: str) -> str:
     if not re.fullmatch(ACCOUNT_PATTERN, name):
-        raise ValueError("it is not an account's name, such as telegram")
+        raise ValueError("it is not an account's name, which is in lower case, such as telegram")
     return name
 
 
@@ -52,6 +52,10 @@ def _as_words(given: object) -> object:
     return list(dict.fromkeys(" ".join(texts).replace(",", " ").split()))
 
 
+def _in_lower_case(given: object) -> object:
+    return given.lower() if isinstance(given, str) else given
+
+
 TokenName = Annotated[
     str,
     Names.SUBJECT,
@@ -59,7 +63,7 @@ TokenName = Annotated[
     Field(title="NAME", description="A token's name, as records will show it."),
 ]
 Scopes = Annotated[
-    list[Scope],
+    list[Annotated[Scope, BeforeValidator(_in_lower_case)]],
     Field(min_length=1, title="SCOPES", description=f"Any of {', '.join(SCOPES)}."),
     BeforeValidator(_as_words),
 ]
@@ -140,7 +144,12 @@ async def create_token(
 
 
 @operation(
-    "manage", route="GET /tokens", command="tokens list", view=_view_tokens, is_recorded=False
+    "manage",
+    route="GET /tokens",
+    command="tokens list",
+    view=_view_tokens,
+    starts_redis=True,
+    is_recorded=False,
 )
 async def list_tokens(
     context: Context, *, account: OneAccount = None, limit: Limit = 100, after: After = None
@@ -156,7 +165,7 @@ async def list_tokens(
     return {"tokens": tokens, "next": None}
 
 
-@operation("manage", route="DELETE /tokens/{name}", command="tokens revoke")
+@operation("manage", route="DELETE /tokens/{name}", command="tokens revoke", starts_redis=True)
 async def revoke_token(
     context: Context, name: TokenName, *, account: OneAccount = None
 ) -> RevokedToken:

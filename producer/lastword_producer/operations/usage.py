@@ -23,6 +23,7 @@ from .table import (
     Table,
     WrongUsage,
     counted,
+    iso_text,
     operation,
     short_name,
 )
@@ -184,7 +185,7 @@ def _period(
 def _read_day(name: str, given: str, time_zone: str) -> date:
     """Usage is counted by the day, so a time stands for the whole day in which it falls."""
     with suppress(ValueError, OverflowError):
-        read = datetime.fromisoformat(given.strip()[:64].upper())
+        read = datetime.fromisoformat(iso_text(given))
         if read.year >= 1970:
             return (read.astimezone(ZoneInfo(time_zone)) if read.tzinfo else read).date()
     raise InvalidInput(f"{name} must be a day since 1970, as in 2026-03-31, not {given[:40]!r}")

@@ -20,6 +20,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
+from lastword_producer.operations.callers import Caller
 from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn
 from lastword_producer.writing.writer import MARKER_CHARACTERS
 from lastword_shared.decoding import valid_json, valid_value
@@ -285,7 +286,11 @@ class SentEvent(TypedDict):
 
 
 async def relay(
-    followers: Followers, chat: Address, after: Position, send: Callable[[bytes], Awaitable[None]]
+    followers: Followers,
+    chat: Address,
+    after: Position,
+    caller: Caller,
+    send: Callable[[bytes], Awaitable[None]],
 ) -> None:
     """Runs until a write finds that the client has left."""
     await send(_KEEP_ALIVE)
@@ -295,10 +300,10 @@ async def relay(
                 events, after = await followers.read(chat, after)
         except TimeoutError:
             events = []
-        await send(b"".join(map(_frame, events)) or _KEEP_ALIVE)
+        await send(b"".join(_frame(event, caller) for event in events) or _KEEP_ALIVE)
 
 
-def _frame(event: Event) -> bytes:
+def _frame(event: Event, caller: Caller) -> bytes:
     fields: dict[str, object] = {
         name: getattr(event, name) for name in ("v", "turn", "attempt", "seq", "type")
     }
@@ -312,7 +317,10 @@ def _frame(event: Event) -> bytes:
         case MediaAdded():
             fields |= asdict(event.media)
         case Finished():
-            fields["final"] = event.final.as_json()
+            final = fields["final"] = event.final.as_json()
+            if event.final.prompts:
+                final["prompts"] = [asdict(prompt) for prompt in event.final.prompts]
+                caller.hide_other_chats(final["prompts"])
         case Decided():
             fields |= {"prompt": event.prompt, "decision": event.decision}
         case SegmentReset():

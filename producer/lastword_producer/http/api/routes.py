@@ -247,7 +247,8 @@ class Api:
             with suppress(ConnectionError, Unavailable, Busy, Unauthorized, UnknownAccount):
                 await start_stream(request, response)
                 async with session.watching(chat.account):
-                    await until(self._stopping, events.relay(self._followers, chat, after, send))
+                    relaying = events.relay(self._followers, chat, after, session.caller, send)
+                    await until(self._stopping, relaying)
         except Exception:  # too late for an error's status; the client will reconnect
             log.exception("could not follow a chat")
 

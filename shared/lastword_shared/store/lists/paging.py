@@ -48,7 +48,7 @@ class Position(NamedTuple):
             fields = None
         match fields:
             case [str(of), int(score) | float(score), str(row)] if of == name:
-                return cls(score, row)
+                return cls(float(score), row)
         raise InvalidInput("after is no cursor of this list: give the `next` of the page before")
 
 
