@@ -173,7 +173,7 @@ class Reading:
     async def test_pages_give_each_row_once_though_all_have_one_time(
         self, archive, operation, given, monkeypatch
     ):
-        monkeypatch.setattr(search, "FIRST_WINDOW", 1)
+        monkeypatch.setattr(search, "BLOCK_TURNS", 2)
         rows = [row for _ in range(7) for row in (archive.turn("hi"), archive.decision())]
         await archive.write(*(replace(row, at=rows[0].at) for row in rows))
         seen, page = [], {"next": None}

@@ -14,8 +14,8 @@ from .rows import TurnRow
 from .tables import words
 from .words import word_for, words_of
 
-FIRST_WINDOW = 2000
-WIDEST_WINDOW = 128_000
+BLOCK_TURNS = 32_768
+"""So many turns in a row share a word that names their block. It is stored, so it cannot change."""
 
 _INTO_SQLITE = text("INSERT INTO lastword_words (rowid, words) VALUES (:seq, :words)")
 _INTO_POSTGRESQL = text("INSERT INTO lastword_words VALUES (:seq, string_to_array(:words, ' '))")
@@ -24,14 +24,11 @@ _IN_SQLITE = text(
     "ORDER BY rowid DESC LIMIT :count"
 )
 _IN_POSTGRESQL = """
-    WITH found AS MATERIALIZED (
-        SELECT rowid FROM lastword_words
-        WHERE rowid >= :start AND rowid < :before AND words @> :words {}
-    ) SELECT rowid FROM found ORDER BY rowid DESC LIMIT :count
+    WITH found AS MATERIALIZED (SELECT rowid FROM lastword_words WHERE words @> :words {})
+    SELECT rowid FROM found WHERE rowid < :before ORDER BY rowid DESC LIMIT :count
 """
-_PLAN_EACH_TIME = text(
-    "SELECT set_config('plan_cache_mode', 'force_custom_plan', true), "
-    "set_config('jit', 'off', true)"
+_USE_THE_INDEX = text(
+    "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
 )
 
 
@@ -65,25 +62,32 @@ async def find(
 async def _find_in_postgresql(
     connection: AsyncConnection, wanted: list[str], any_of: list[str], before: int, count: int
 ) -> list[int]:
-    """Looks through ever wider windows, from the latest turn back.
+    """Looks through one block of turns at a time, from the latest back.
 
     Its index has no order. Asked in one statement, it would either fetch every turn that has a
     common word, or read the whole table backwards for a rare one.
     """
-    await connection.execute(_PLAN_EACH_TIME)
+    await connection.execute(_USE_THE_INDEX)
     statement = text(_IN_POSTGRESQL.format("AND words && :any_of" if any_of else ""))
     first = await connection.scalar(select(func.min(words.c.rowid))) or before
     found: list[int] = []
-    width = FIRST_WINDOW
     while len(found) < count and before > first:
-        window = {"start": before - width, "before": before, "count": count - len(found)}
-        found += await connection.scalars(statement, window | {"words": wanted, "any_of": any_of})
-        before, width = before - width, min(4 * width, WIDEST_WINDOW)
+        values = {"before": before, "count": count - len(found), "any_of": any_of}
+        values["words"] = [*wanted, _block_word(before - 1)]
+        found += await connection.scalars(statement, values)
+        before = (before - 1) // BLOCK_TURNS * BLOCK_TURNS
     return found
 
 
+def _block_word(seq: int) -> str:
+    return word_for(f"#{seq // BLOCK_TURNS}")
+
+
 def _as_values(rows: Mapping[int, TurnRow]) -> list[dict[str, object]]:
-    return [{"seq": seq, "words": _words(row)} for seq, row in sorted(rows.items())]
+    return [
+        {"seq": seq, "words": f"{_words(row)} {_block_word(seq)}"}
+        for seq, row in sorted(rows.items())
+    ]
 
 
 def _words(row: TurnRow) -> str:

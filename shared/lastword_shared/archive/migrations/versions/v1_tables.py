@@ -74,4 +74,7 @@ def upgrade() -> None:
         op.execute(
             'CREATE TABLE lastword_words (rowid bigint PRIMARY KEY, words text[] COLLATE "C")'
         )
-        op.execute("CREATE INDEX lastword_words_by_word ON lastword_words USING gin (words)")
+        op.execute(  # Every statement reads the whole list of pending entries, so it is short.
+            "CREATE INDEX lastword_words_by_word ON lastword_words USING gin (words) "
+            "WITH (gin_pending_list_limit = 1024)"
+        )
