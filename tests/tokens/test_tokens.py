@@ -278,6 +278,17 @@ async def test_a_narrow_token_only_cancels_what_is_decided_outside_its_accounts(
     assert (await own.ok("POST", f"{operators}/decision", {"cancel": True}))["counted"]
 
 
+async def test_a_prompt_for_another_accounts_chat_is_listed_once_for_each(operator, pipeline):
+    writer = await pipeline.writer()
+    prompt = Prompt("Refund?", (APPROVE,), ask_in="api:managers", approvers=("boss",))
+    asked = ready_to_ask([prompt], CHAT, writer.attempt.turn, "", clock.now())
+    await writer.finish(Closing(Final(prompts=asked)))
+    await pipeline.store.prompts.relay(asked[0].id)
+    for accounts, chat in [(["api"], "api:managers"), (["api", "telegram"], str(CHAT))]:
+        bearer = await operator.make("-".join(accounts), accounts=accounts)
+        assert [each["chat"] for each in (await bearer.ok("GET", "/prompts"))["prompts"]] == [chat]
+
+
 async def test_a_token_may_precede_its_account_and_does_not_outlive_it(operator):
     alone = await operator.make("alone", accounts=["acme"])
     both = await operator.make("both", accounts=["acme", "api"])

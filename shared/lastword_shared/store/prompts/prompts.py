@@ -108,9 +108,18 @@ class Prompts:
         """The open prompts of one chat, oldest first, or of all chats, soonest to expire first."""
         found: dict[str, AskedPrompt] = {}
 
+        async def is_repeat(shown: Prompt) -> bool:
+            """Whether it is the copy of a prompt that the list has too."""
+            if chat or not shown.copy_of:
+                return False
+            if query.accounts is None:
+                return True
+            original = await self.get(shown.copy_of)
+            return not original or original.chat.partition(":")[0] in query.accounts
+
         async def is_listed(prompt: str) -> bool:
             asked = await self.get(prompt)
-            if asked and not asked.prompt.decision and (chat or not asked.prompt.copy_of):
+            if asked and not asked.prompt.decision and not await is_repeat(asked.prompt):
                 found[prompt] = asked
             return prompt in found
 
