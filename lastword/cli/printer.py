@@ -41,5 +41,9 @@ def _aligned(table: Table) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+# Persian, French and many emoji need these joiners and no-break spaces.
+_OF_WORDS = "\u200c\u200d\u00a0\u202f"
+
+
 def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(c if c.isprintable() or c in _OF_WORDS else ascii(c)[1:-1] for c in text)

@@ -156,12 +156,18 @@ async def test_a_pause_is_archived_and_a_command_with_no_setting_erases_it(desk,
     await desk.archived()
     summaries = [entry["summary"] for entry in await archive.audit(chat=str(GROUP))]
     assert summaries[0] == f"The token reader ran export on {GROUP}."
-    assert "The token (command line) paused the chat." in summaries
+    assert [each for each in summaries if "pause" in each] == ["The command line paused the chat."]
 
     assert "archive" not in (await cli("forget", str(GROUP))).out
     assert await archive.questions("export", chat=str(GROUP)) == []
     await desk.archived()
     assert not [each for each in (SECRET, str(GROUP)) if each in await archive.everything()]
+
+
+async def test_an_export_prints_the_joiners_that_words_need(archive, archive_url, cli):
+    cli.set(ARCHIVE__URL=archive_url)
+    await archive.write(archive.turn(persian := "\u0645\u06cc\u200c\u0631\u0648\u0645"))
+    assert persian in (await cli("export", "shop:1")).out
 
 
 async def test_each_page_of_an_export_is_recorded(archive):

@@ -17,7 +17,7 @@ from lastword_shared.errors import Disabled, InvalidInput, NotFound, Unavailable
 from lastword_shared.model.address import ACCOUNT_PATTERN, Address
 from lastword_shared.model.journal import ARCHIVE
 from lastword_shared.store.lists.paging import Position
-from .callers import COMMAND_LINE
+from .callers import API_TOKEN, COMMAND_LINE, LIBRARY
 from .people import ID_CHARACTERS, person_named
 from .table import (
     After,
@@ -400,10 +400,15 @@ def _entry(row: AuditRow) -> AuditEntry:
 
 
 _CHOICES = {"approve": "approved", "deny": "denied"}
+_OPERATORS = {
+    API_TOKEN.name: "The operator's token",
+    COMMAND_LINE.name: "The command line",
+    LIBRARY.name: "A program on Redis",
+}
 
 
 def _summary(row: AuditRow) -> str:
-    token = f"The token {row.token}" if row.token else ""
+    token = _OPERATORS.get(row.token, row.token and f"The token {row.token}")
     match row.type:
         case "prompt.decided":
             what = row.tool or "a prompt"

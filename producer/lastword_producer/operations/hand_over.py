@@ -114,9 +114,7 @@ HandingOver = Annotated[
 ]
 
 
-@operation(
-    "send", route="POST /chats/{chat}/pause", command="pause", in_body=True, is_recorded=True
-)
+@operation("send", route="POST /chats/{chat}/pause", command="pause", in_body=True)
 async def pause_chat(
     context: Context,
     chat: Chat,
@@ -137,7 +135,7 @@ async def pause_chat(
     return {"chat": chat, "changed": changed, "pause": state, "summary": summary}
 
 
-@operation("send", route="POST /chats/{chat}/resume", command="resume", is_recorded=True)
+@operation("send", route="POST /chats/{chat}/resume", command="resume")
 async def resume_chat(context: Context, chat: Chat) -> PauseChange:
     """Give a paused chat back to its agent, which answers whoever staff have not answered."""
     resume = partial(context.store.pauses.resume, Address.parse(chat), *_means(context))

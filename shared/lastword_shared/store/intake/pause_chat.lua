@@ -28,7 +28,7 @@ end
 set_fields(key, {paused = int(now), pause_means = args.means, pause_token = args.token, pause_turn = handing_over})
 call('ZADD', K.paused, int(now), chat)
 keep_chat(chat)
-journal('chat.paused', chat, {key = int(now), means = args.means, token = args.token, turn = handing_over})
+audit('chat.paused', chat, {key = int(now), operation = 'pause_chat', means = args.means, token = args.token, turn = handing_over})
 
 if handing_over then
   call('HSET', key, 'pause_waiting_from', int(1000 * now))

@@ -16,7 +16,7 @@ if not state.paused then return 0 end
 call('HDEL', key, 'paused', 'pause_ms', 'pause_reason', 'pause_means', 'pause_token', 'pause_turn',
   'pause_waiting_from', 'pause_answered_by', 'pause_answered_at')
 if args.by_turn then call('HDEL', K.turn(args.by_turn), 'has_paused') end
-journal('chat.resumed', chat, {key = state.paused, means = args.means, token = args.token})
+audit('chat.resumed', chat, {key = state.paused, operation = 'resume_chat', means = args.means, token = args.token})
 
 if notice and not is_known(chat, notice.turn) then
   create_turn(chat, notice.turn, 'notice')
