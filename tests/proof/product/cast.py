@@ -70,8 +70,8 @@ class Chat:
     said: list["Said"] = field(default_factory=list)
     shown: dict[str, "Shown"] = field(default_factory=dict)
     """The bot's messages by their ids, oldest first."""
-    conversation: int = 0
-    """How often `/new` has been sent."""
+    fresh_starts: list["Someone"] = field(default_factory=list)
+    """Who has sent each `/new`."""
     pauses: list["Pause"] = field(default_factory=list)
 
     @property

@@ -267,9 +267,15 @@ def a_customer_is_told_only_of_its_own(world):
 
 @invariant
 def a_new_conversation_has_nothing_of_the_old(world):
+    """A `/new` that waits behind its sender's file is erased with them, and is never confirmed."""
+
+    def are_apart(earlier, later):
+        senders = later.chat.fresh_starts[earlier.conversation : later.conversation]
+        return any(each is each.customer.people[each.id] for each in senders)
+
     for reading in world.readings:
         for question in (each for each in reading.questions if each.by):
-            old = [q for q in reading.earlier if q.by and q.conversation < question.conversation]
+            old = [q for q in reading.earlier if q.by and are_apart(q, question)]
             old = [each.word for each in old if not each.failed_after]  # The operator may retry it.
             assert not old, f"a question outlasted /new: {old}"
 

@@ -145,7 +145,7 @@ async def someone_starts_afresh(world, dice):
     someone, chat = _someone_somewhere(world, dice)
     if not someone.is_denied:
         _command(world, someone, chat, "/new")
-        chat.conversation += 1
+        chat.fresh_starts.append(someone)
 
 
 @step(weight=1)

@@ -144,7 +144,7 @@ class World:
         said = Said(next(self._numbers), chat, someone, **details)
         said.file = file + f" {said.file_mark} ".encode() if file else b""
         said.found_chat_idle = self.is_idle(chat) and not self.deployment.has("asking", chat)
-        said.conversation = chat.conversation
+        said.conversation = len(chat.fresh_starts)
         chat.said.append(said)
         self.owners |= dict.fromkeys(said.marks, said)
         return said
