@@ -135,22 +135,10 @@ async def test_questions_that_had_no_word_yet_end_in_silence_and_are_answered_la
     assert desk.model.requests[-1].question == "Second"
 
 
-async def test_an_answer_that_is_being_written_gets_no_further_word(desk):
-    desk.model.script(Say("Half and then the rest", gate=(gate := Gate(after=1))), "ok")
-    await desk.start()
-    await desk.say("Hello")
-    await desk.system.shows("Half")
-    await desk.pause()
-    gate.open()
-    assert await desk.seen() == [f"Half\n\n{TAKEN_OVER}"]
-    await desk.resume()
-    await desk.ask("Again")
-    assert desk.model.requests[-1].messages[1]["content"].strip() == "Half"
-
-
-async def test_the_history_has_no_word_that_came_with_a_call_after_the_pause(desk):
+@pytest.mark.parametrize("late_calls", [[], [("pay", {"to": "Eve"})]], ids=["words", "a call"])
+async def test_an_answer_that_is_being_written_gets_no_further_word(desk, late_calls):
     gate = Gate(after=1)
-    desk.model.script(Say("Half and I pay", calls=[("pay", {"to": "Eve"})], gate=gate), "ok")
+    desk.model.script(Say("Half and then the rest", calls=late_calls, gate=gate), "ok")
     await desk.start(approve=[])
     await desk.say("Hello")
     await desk.system.shows("Half")
