@@ -1,14 +1,14 @@
 import pytest
 
 from lastword_shared.model.events import Tool
-from lastword_workers.watchdog import Watchdog
 from tests.support.pipeline import CHAT
 from tests.support.sharding import lapse
+from tests.support.sweeping import sweep
 
 
 @pytest.fixture
-def watchdog(pipeline):
-    return Watchdog(pipeline.store, pipeline.settings(agent={"max_tries": 2}))
+def terms(pipeline):
+    return pipeline.settings(agent={"max_tries": 2})
 
 
 @pytest.mark.parametrize("lost", [["due"], ["events"], ["due", "events", "state"]])
@@ -20,10 +20,10 @@ async def test_a_final_that_lacks_its_ack_is_delivered_whatever_else_was_lost(pi
     assert await pipeline.delivered(turn) == ["Hello"]
 
 
-async def test_a_final_that_is_scheduled_is_left_alone(pipeline, watchdog):
+async def test_a_final_that_is_scheduled_is_left_alone(pipeline, terms):
     await pipeline.say("Hello")
     before = await pipeline.redis("XLEN", "events", CHAT)
-    await watchdog.sweep()
+    await sweep(terms)
     assert await pipeline.redis("XLEN", "events", CHAT) == before
 
 
@@ -38,7 +38,7 @@ async def test_questions_whose_jobs_were_lost_are_answered(pipeline, lost):
     assert sorted(await pipeline.delivered(turns[1])) == ["One", "Two"]
 
 
-async def test_an_outside_agent_that_dies_leaves_its_text_marked_as_interrupted(pipeline, watchdog):
+async def test_an_outside_agent_that_dies_leaves_its_text_marked_as_interrupted(pipeline, terms):
     await pipeline.start("delivery")
     writer = await pipeline.writer()
     writer.text("One")
@@ -48,27 +48,27 @@ async def test_an_outside_agent_that_dies_leaves_its_text_marked_as_interrupted(
     await writer.save({})
     writer.leave()
     await lapse(pipeline.store, writer.attempt.turn)
-    await watchdog.sweep()
+    await sweep(terms)
     shown = await pipeline.delivered(writer.attempt.turn)
     notice = "⚠️ The answer was interrupted. This had begun, and its effect is unknown: lookup."
     assert shown == ["One", f"Two\n\n{notice}"]
 
 
-async def test_nobody_is_judged_gone_just_after_an_outage(pipeline, watchdog):
+async def test_nobody_is_judged_gone_just_after_an_outage(pipeline, terms):
     writer = await pipeline.writer()
     writer.leave()
     await lapse(pipeline.store, writer.attempt.turn)
-    await watchdog.sweep(judge=False)
+    await sweep(terms, judge=False)
     assert (await pipeline.store.turns.get(writer.attempt.turn)).state == "running"
 
 
-async def test_a_question_that_kills_each_worker_fails_and_the_next_is_answered(pipeline, watchdog):
+async def test_a_question_that_kills_each_worker_fails_and_the_next_is_answered(pipeline, terms):
     poison, following = await pipeline.ask("Poison"), await pipeline.ask("Next")
     for _ in range(2):
         (attempt,), _ = await pipeline.store.turns.claim(5, max_tries=2)
         await lapse(pipeline.store, attempt.turn)
     assert (await pipeline.store.turns.claim(5, max_tries=2))[0] == []
-    await watchdog.sweep()
+    await sweep(terms)
     assert (await pipeline.store.turns.get(poison)).final.status == "failed"
     await pipeline.start()
     notice, answer = await pipeline.delivered(following)
@@ -76,11 +76,11 @@ async def test_a_question_that_kills_each_worker_fails_and_the_next_is_answered(
     assert "Poison" not in str(pipeline.model.requests[-1].messages)
 
 
-async def test_a_stopped_turn_whose_worker_died_is_not_resumed(pipeline, watchdog):
+async def test_a_stopped_turn_whose_worker_died_is_not_resumed(pipeline, terms):
     turn = await pipeline.ask()
     await pipeline.store.turns.claim(5, max_tries=2)
     await pipeline.store.intake.stop(CHAT)
     await lapse(pipeline.store, turn)
     assert (await pipeline.store.turns.claim(5, max_tries=2))[0] == []
-    await watchdog.sweep()
+    await sweep(terms)
     assert (await pipeline.store.turns.get(turn)).final.status == "stopped"

@@ -3,11 +3,10 @@
 import pytest
 
 from lastword_shared.model.address import Address
-from lastword_shared.store import Store
 from lastword_shared.store.turns.attempts import Occupancy
-from lastword_workers.watchdog import Watchdog
 from tests.support.models import Gate, Say
 from tests.support.sharding import lapse
+from tests.support.sweeping import sweep
 from tests.support.waiting import until
 
 TOOLS = """
@@ -44,17 +43,14 @@ async def test_only_the_turn_whose_tool_takes_down_its_agent_fails_and_it_is_nam
     await until(lambda: runs.read_text() == "xx")
 
     settings = pipeline.settings(agent={"max_tries": 2})
-    # The test's own link may have been idle for so long that it would grant a grace.
-    store = Store(settings)
 
     async def is_closed():
         # A renewal that was on its way when the process died may land after a lapse.
         await lapse(pipeline.store, *others, poison)
-        await Watchdog(store, settings).sweep()
-        return await store.turns.state(poison) == "finished"
+        await sweep(settings)
+        return await pipeline.store.turns.state(poison) == "finished"
 
     await until(is_closed)
-    await store.close()
     slow.gate.open()
     await pipeline.start(agent={"max_tries": 2})
     for turn in others:

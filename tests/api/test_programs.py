@@ -16,10 +16,10 @@ from lastword.local.stack import running
 from lastword.terminal.safe import printable_pieces
 from lastword_shared.decoding import Decoder
 from lastword_shared.settings import Settings
-from lastword_workers.watchdog import Watchdog
 from tests.support.models import ModelServer, Say
 from tests.support.redis import needs_real_redis
 from tests.support.sharding import on_key
+from tests.support.sweeping import sweep
 from tests.support.waiting import until
 
 CHAT = "telegram:1001"
@@ -65,7 +65,7 @@ async def test_a_sender_that_is_killed_leaves_its_text_marked_and_no_cursor(
     if ending == signal.SIGKILL:
         (turn,) = await on_key(store, "ZRANGE", "unacked", "", 0, -1)
         await on_key(store, "HSET", "turn", turn, "lease_until", 0)  # 5 s on
-        await Watchdog(store, settings).sweep()
+        await sweep(settings)
     await until(lambda: telegram.shown() == [f"{OPENING}\n\n⚠️ The answer was interrupted."])
 
 

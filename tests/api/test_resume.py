@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import lastword
-from lastword_workers.watchdog import Watchdog
+from tests.support.sweeping import sweep
 from tests.support.waiting import until
 
 CHAT = "telegram:1001"
@@ -31,7 +31,7 @@ def swept(store, settings):
         await link.command(
             "HINCRBY", link.key("turn", turn.id), "lease_until", -1000 * (seconds + 5)
         )
-        await Watchdog(store, settings).sweep()
+        await sweep(settings)
         return await store.turns.get(turn.id)
 
     return swept

@@ -16,6 +16,7 @@ from tests.erasure.conftest import GROUP, NOOR, SECRET, her_file, her_words
 from tests.support.agui import AgentServer, calls, event, interrupted, result, run, says
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
+from tests.support.sweeping import sweep
 
 BOSSES = Address("telegram", "77")
 PAY = Say(calls=[("pay", {"to": "Bob"})])
@@ -183,7 +184,7 @@ async def test_a_turn_that_the_watchdog_closed_is_its_askers_alone(clinic):
     await clinic.store.intake.stop(GROUP)
     await clinic.system.redis("HSET", "turn", attempt.turn, "lease_until", 1)
     await clinic.start("delivery")
-    await Watchdog(clinic.store, clinic.system.settings()).sweep()
+    await sweep(clinic.system.settings())
     await clinic.start("agent")
     await clinic.ask(f"I have {SECRET}", "Noor")
     await clinic.forget()

@@ -13,7 +13,6 @@ from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.platform.inbound import Edit
 from lastword_shared.store.intake.pauses import HANDED_BACK, NOBODY_CAME
 from lastword_shared.store.intake.schedule import Terms
-from lastword_workers.watchdog import Watchdog
 from tests.agent.test_files import VOICE
 from tests.agent.test_files import whisper as whisper
 from tests.agui.conftest import shop as shop
@@ -23,6 +22,7 @@ from tests.support.agui import calls, event, result, run
 from tests.support.documents import PNG, pdf, remote
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
+from tests.support.sweeping import sweep
 from tests.support.waiting import until
 
 EXAMPLE = str(Path(__file__).parents[2] / "examples" / "hand_over.py")
@@ -174,7 +174,7 @@ async def test_an_answer_whose_worker_is_lost_ends_as_any_that_staff_cut_off(des
     await agent.wait()
     await desk.pause()
     await desk.system.redis("HSET", "turn", turn, "lease_until", 1)
-    await Watchdog(desk.store, desk.system.settings()).sweep()
+    await sweep(desk.system.settings())
     assert (await desk.seen())[-1] == f"Half\n\n{TAKEN_OVER}"
     await desk.resume()
     await desk.start("agent")
