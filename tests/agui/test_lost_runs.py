@@ -8,7 +8,7 @@ from lastword_client import agent_app
 from lastword_producer.agent import meanwhile
 from lastword_producer.backends.agui import agent
 from lastword_shared.model.address import Person
-from lastword_shared.model.notices import NOT_STOPPED, UNSEEN_STEP
+from lastword_shared.model.effects import NOT_STOPPED, UNSEEN_STEP
 from lastword_shared.platform.inbound import Quote
 from lastword_shared.store.people.erasure import forget_chat
 from tests.support.jobs import STEPS, Job
@@ -75,7 +75,7 @@ async def test_a_stop_that_does_not_reach_the_agent_is_reported(stage, job, pipe
     await stage.start()
     turn = await stage.ask_for_the_job()
     await pipeline.store.intake.stop(CHAT)
-    assert NOT_STOPPED in (await stage.final(turn)).notice
+    assert NOT_STOPPED in (await stage.final(turn)).notices
 
 
 async def test_the_run_that_replaces_a_lost_one_is_rejoined_too(stage, job):
@@ -100,7 +100,7 @@ async def test_a_stop_during_a_deploy_says_that_a_step_may_be_cut_off(stage, job
     await end_worker()
     await pipeline.store.intake.stop(CHAT)
     await stage.start("agent")
-    assert UNSEEN_STEP in (await stage.final(turn)).notice
+    assert UNSEEN_STEP in (await stage.final(turn)).notices
     assert job.cancellations == 1
 
 

@@ -1,7 +1,7 @@
 """An outside agent hands over, and learns what its own thread lacks."""
 
 from lastword_client import agent_app
-from lastword_shared.model.notices import TAKEN_OVER
+from lastword_shared.model.effects import TAKEN_OVER
 from tests.agui.conftest import shop as shop
 from tests.support.agui import STARTED, calls, event, interrupted, run, says
 from tests.support.models import Gate
@@ -74,7 +74,7 @@ async def test_an_agent_that_waits_for_an_approval_is_not_called_again(desk, sho
     await desk.say("Refund it")
     await desk.shown()
     await desk.pause()
-    assert (await desk.seen())[-1] == TAKEN_OVER
+    assert (await desk.seen())[-1] == str(TAKEN_OVER)
     assert len(shop.runs) == 1
     await desk.resume()
     await desk.ask("Did you?")

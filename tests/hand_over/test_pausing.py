@@ -8,7 +8,7 @@ import pytest
 
 import lastword
 from lastword_producer.writing.timing import Timing
-from lastword_shared.model.notices import TAKEN_OVER
+from lastword_shared.model.effects import TAKEN_OVER
 from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.platform.inbound import Edit
 from lastword_shared.store.intake.pauses import HANDED_BACK, NOBODY_CAME
@@ -284,7 +284,7 @@ async def test_nothing_runs_that_waited_for_an_approval_or_a_worker(desk, is_app
     else:
         await desk.pause()
         assert await desk.press(asked) == "This question is no longer open."
-    notice = f"{TAKEN_OVER} What was approved did not run: pay." if is_approved else TAKEN_OVER
+    notice = f"{TAKEN_OVER} What was approved did not run: pay." if is_approved else str(TAKEN_OVER)
     assert (await desk.seen())[-1] == notice
     await desk.resume()
     await desk.ask("Did you?")

@@ -14,17 +14,17 @@ from zoneinfo import ZoneInfo
 from lastword_shared import clock, codec
 from lastword_shared.errors import Unavailable
 from lastword_shared.model import history
-from lastword_shared.model.events import Final, MediaAdded, Segment, Status
-from lastword_shared.model.messages import ModelMessage
-from lastword_shared.model.model_text import word_message
-from lastword_shared.model.notices import (
+from lastword_shared.model.effects import (
     NOT_STOPPED,
-    taken_over_notice,
+    taken_over,
     tool_name,
     with_effects,
     with_repeats,
     with_sentence,
 )
+from lastword_shared.model.events import Final, MediaAdded, Segment, Status
+from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.model_text import word_message
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.persistence import rewrite_files
@@ -225,7 +225,7 @@ class Watchdog(Role):
         error, notice = _explain_loss(turn)
         final = Final(segments, status, tuple(media.values()), notice)
         if turn.progress.taken_over_at:
-            final = replace(final, notice=taken_over_notice(turn))
+            final = taken_over(final, turn)
         progress = codec.load(_CheckpointView, turn.progress.checkpoint or "{}")
         turns = await self._store.turns.with_earlier(turn)
         final = with_effects(final, turns, progress.never_ran, bool(turn.prompting.approved_call))

@@ -27,18 +27,18 @@ from lastword_shared.errors import Fenced, InvalidInput, LimitExceeded, Outdated
 from lastword_shared.model import history
 from lastword_shared.model.address import TERMINAL
 from lastword_shared.model.checkpoints import CheckpointLog
-from lastword_shared.model.events import Final, Media, Segment
-from lastword_shared.model.hand_over import HandOver
-from lastword_shared.model.messages import File, ModelMessage
-from lastword_shared.model.model_text import authors_in
-from lastword_shared.model.notices import (
+from lastword_shared.model.effects import (
     NOT_STOPPED,
     UNSEEN_STEP,
-    taken_over_notice,
+    taken_over,
     with_effects,
     with_repeats,
     with_sentence,
 )
+from lastword_shared.model.events import Final, Media, Segment
+from lastword_shared.model.hand_over import HandOver
+from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.model.model_text import authors_in
 from lastword_shared.model.prompts import Prompt, ready_to_ask
 from lastword_shared.model.steps import Steps, worded_time
 from lastword_shared.model.turn import AROUND_NO_REPLY, NO_REPLY, TurnRecord, turn_id
@@ -418,7 +418,7 @@ class _RunningAttempt:
         events = await in_time(partial(self._store.sweeper.events_of, turn), LATE_SECONDS)
         published = as_published(final, events)
         cut_replies(self._checkpoint, final.segments, published.segments)
-        return replace(published, notice=taken_over_notice(turn))
+        return taken_over(published, turn)
 
     async def _finish(self, ending: Ending) -> None:
         """Makes the final, and stores it with the history or with the prompts that now wait."""

@@ -8,8 +8,8 @@ from lastword_producer.writing.writer import Writer
 from lastword_shared import clock
 from lastword_shared.errors import LimitExceeded, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
+from lastword_shared.model.effects import QUESTION_WAITS, tool_name
 from lastword_shared.model.history import people_in, people_of
-from lastword_shared.model.notices import QUESTION_WAITS, tool_name
 from lastword_shared.model.steps import worded_count, worded_time
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.store import Store

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InboxFull
+from lastword_shared.model.effects import QUESTION_WAITS
 from lastword_shared.model.model_text import NAME_CHARACTERS, shorten
-from lastword_shared.model.notices import QUESTION_WAITS
 from lastword_shared.model.request import Passage, StoredMessage
 from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.file_types import cannot_read

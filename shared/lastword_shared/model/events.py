@@ -1,10 +1,12 @@
 """The event format: what a producer appends to a chat's stream. See docs/events.md."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Self
 
 from lastword_shared import codec
+from lastword_shared.notices import ENGLISH, Notice, Wording
+from .offers import Offers
 from .prompts import Decision, Prompt
 from .steps import Step, Steps
 
@@ -60,6 +62,25 @@ class Final:
     """What the turn asks of a person. They are shown last."""
     answered_in: str = ""
     """A message that steered an answer has no text of its own, and names that answer's turn."""
+    offers: Offers = field(default_factory=Offers)
+    notices: tuple[Notice, ...] = field(default=(), compare=False)
+    says: Notice | None = field(default=None, compare=False)
+    """Where `notice` or the whole text is the bot's own, it is the English of these. A chat gets
+    them in its language."""
+
+    @classmethod
+    def saying(cls, notice: Notice) -> Self:
+        """A turn that is one of the bot's own sentences."""
+        return cls((Segment(str(notice)),), says=notice)
+
+    def ending_with(self, *notices: Notice) -> Self:
+        """The same, with these in the place of its ending."""
+        return replace(self, notice=ENGLISH.say(*notices), notices=notices)
+
+    def in_words(self, wording: Wording) -> Self:
+        """The same, with the bot's own sentences as a chat is to read them."""
+        segments = (Segment(wording.say(self.says)),) if self.says else self.segments
+        return replace(self, segments=segments, notice=wording.say(*self.endings))
 
     @property
     def text(self) -> str:
@@ -68,24 +89,30 @@ class Final:
     @property
     def ending(self) -> str:
         """What tells the reader that the answer is not whole; empty if it is."""
-        return self.notice or _ENDINGS[self.status]
+        return self.notice or ENGLISH.say(*self.endings)
+
+    @property
+    def endings(self) -> tuple[Notice, ...]:
+        if self.notice:
+            return self.notices or (Notice.verbatim(self.notice),)
+        return _ENDINGS[self.status]
 
     def as_json(self) -> dict[str, object]:
         """Its stored and documented form, which leaves out the rarer fields when they are empty."""
-        rarer = {"prompts": self.prompts, "answered_in": self.answered_in}
+        rarer = ("prompts", "answered_in", "offers", "notices", "says")
         return {
             "segments": self.segments,
             "status": self.status,
             "media": self.media,
             "notice": self.notice,
-        } | {name: value for name, value in rarer.items() if value}
+        } | {name: value for name in rarer if (value := getattr(self, name))}
 
 
-_ENDINGS: dict[Status, str] = {
-    "done": "",
-    "stopped": "⏹ Stopped.",
-    "truncated": "✂️ The answer was cut short.",
-    "failed": "⚠️ The answer was interrupted.",
+_ENDINGS: dict[Status, tuple[Notice, ...]] = {
+    "done": (),
+    "stopped": (Notice("ending.stopped"),),
+    "truncated": (Notice("ending.truncated"),),
+    "failed": (Notice("ending.failed"),),
 }
 
 
@@ -161,6 +188,8 @@ class Postponed(_Head):
 
     type: ClassVar[str] = "waiting"
     text: str
+    notice: Notice | None = field(default=None, compare=False)
+    """If it is there, `text` is its English."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,7 +259,8 @@ def read_event(entry_id: str, fields: Mapping[str, str]) -> Event:
                 keep = int(fields["keep"]) if "keep" in fields else None
                 return SegmentReset(*head, keep, v=version)
             case Postponed.type:
-                return Postponed(*head, text, v=version)
+                notice = codec.load(Notice, fields["notice"]) if "notice" in fields else None
+                return Postponed(*head, text, notice, v=version)
             case Finished.type:
                 return Finished(*head, codec.load(Final, fields["final"]), v=version, first=first)
             case Decided.type:

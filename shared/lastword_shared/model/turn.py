@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, Json
 from lastword_shared import codec
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput
+from .address import Person
 from .checkpoints import change_fields, with_changes
 from .events import Final
 from .model_text import word_plainly
@@ -69,6 +70,8 @@ class Request(_Record):
     sender: str = ""
     message_json: str = Field("", validation_alias="message")
     reply_to: str = ""
+    language: str = ""
+    """The account's setting or else the asker's own, as a tag such as `pt-BR`, if known."""
     agent: str = ""
     """It names the entry of `agents` that is to answer."""
     sent: str = ""
@@ -171,7 +174,10 @@ class DeliveryRecord(_Record):
 
     stream: bool | None = None
     reasoning: bool | None = None
-    """These two are the chat's preferences as they were when the turn began."""
+    language: str = ""
+    """These three are the chat's preferences as they were when the turn began."""
+    mentions: Json[tuple[Person, ...]] = ()
+    """The people whom its first message alerts."""
     receipts: str = ""
     touched: str = ""
     """The messages that workers wrote after they had lost the chat."""
@@ -262,6 +268,11 @@ class TurnRecord(_Record):
     @property
     def settled(self) -> bool:
         return self.state in ("delivered", "dead")
+
+    @property
+    def language(self) -> str:
+        """That of whoever it answers, as a tag. It is empty if nobody has told it."""
+        return self.request.language or self.delivery.language
 
     @property
     def first_asked_at(self) -> float:

@@ -13,6 +13,7 @@ from typing import Literal
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import CallKind
+from lastword_shared.notices import ENGLISH, Wording
 from lastword_shared.text.body import Body, Layout
 
 
@@ -55,8 +56,10 @@ class Capabilities:
     files: bool = False
     """Whether `send_file` works. If not, the text names each file that was left out."""
     buttons: bool = False
-    """Whether `send` and `edit` show `Body.buttons`, and the source hands in their presses. If
-    not, a prompt lists its choices and asks for a typed reply."""
+    """Whether `send` and `edit` show `Body.buttons` and `Body.links`, and the source hands in the
+    presses. If not, the text lists them, and a prompt asks for a typed reply."""
+    mentions: bool = False
+    """Whether `send` and `edit` show `Body.mentions`. If not, the text names those people."""
     dedupe: Literal["none", "key", "lookup"] = "none"
     """After an unknown send: `key` repeats it with the same key, `lookup` first calls `find`."""
     edit_interval: float = 1
@@ -85,6 +88,8 @@ class Origin:
     """The status of the turn's final, once it has one."""
     pages: int = 0
     """How many pages the turn has, once it has its final."""
+    wording: Wording = ENGLISH
+    """It is for an adapter that has words of its own to add, such as an email's subject."""
 
 
 @dataclass(frozen=True, slots=True)

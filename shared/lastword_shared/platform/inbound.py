@@ -11,10 +11,15 @@ from enum import Enum, auto
 
 from lastword_shared import clock
 from lastword_shared.model.address import Address, Person, Place
+from lastword_shared.notices import Notice
 
 
 class Unreadable(Exception):
-    """Asking again would not help. The message is a sentence for the sender."""
+    """Asking again would not help. The notice tells the sender why."""
+
+    def __init__(self, notice: Notice | str) -> None:
+        super().__init__(notice)
+        self.notice = Notice.verbatim(notice) if isinstance(notice, str) else notice
 
 
 class FetchFailed(Exception):
@@ -93,6 +98,8 @@ class Message:
     heard_at: float = field(default_factory=clock.now, compare=False)
     """When ingress first heard it. If its sender has been erased since, it is not stored."""
     place: Place = field(default_factory=Place)
+    language: str = ""
+    """The sender's language as a tag such as `pt-BR`, where the platform tells it."""
     addressed: Addressed = Addressed.DIRECTLY
     mentions_bot: bool = False
     """Whether the sender named the bot. The ping that a client adds to a reply does not count."""
@@ -152,7 +159,7 @@ class StopDraft:
 
 @dataclass(frozen=True, slots=True)
 class Choose:
-    """A button under a prompt."""
+    """A button under a prompt or an answer."""
 
     value: str
     """It is the button's value as the platform gave it back, unchecked."""
@@ -170,6 +177,9 @@ class Press:
     claim: PressKind
     sender: Person | None = None
     """None where the platform does not say who pressed."""
+    place: Place = field(default_factory=Place)
+    language: str = ""
+    """These two are as for a message, since a suggested reply becomes one."""
     answer: Callable[[str], Awaitable[None]] | None = None
     """Tells the person who pressed what came of it; the text is empty if there is nothing to say.
     It may raise `FetchFailed`."""

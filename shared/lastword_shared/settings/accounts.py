@@ -11,9 +11,10 @@ from lastword_shared.model.address import check_account_name
 from .fields import Section
 from .guard import Guard
 from .terms import Terms, TermsSettings
+from .voice import Voice
 
 
-class Account(TermsSettings):
+class Account(TermsSettings, Voice):
     """One bot or sender. Each platform's subclass fixes `platform` to its own name."""
 
     platform: str

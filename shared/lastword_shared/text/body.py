@@ -1,12 +1,16 @@
 """The content of one message, a platform's rules for it, and how it is cut and joined."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-Markup = Literal["spans", "markdown", "plain"]
-"""`spans`: rendered text with formatting beside it. `markdown`: the source, mended for a platform
-that renders it, with code fences closed and reopened across pages. `plain`: the source, cut."""
+from lastword_shared.model.address import Person
+from lastword_shared.model.offers import Link
+
+Markup = Literal["spans", "blocks", "markdown", "plain"]
+"""`spans`: rendered text with formatting beside it. `blocks`: the same, from which `blocks_of`
+gives headings, lists, code and tables. `markdown`: the source, mended for a platform that renders
+it, with code fences closed and reopened across pages. `plain`: the source, cut."""
 
 Style = Literal[
     "bold",
@@ -46,6 +50,7 @@ class Button:
     value: str
     """A press brings this back. It has at most 52 bytes of `[A-Za-z0-9:-]`, and no other button
     has the same."""
+    kind: Literal["choice", "suggestion", "feedback"] = "choice"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +60,13 @@ class Body:
     markup: Markup = "plain"
     buttons: tuple[Button, ...] = ()
     """There are at most ten. An edit to a body with none must remove those that the message has."""
+    links: tuple[Link, ...] = ()
+    """At most five buttons that open an address. They stand above the others."""
+    mentions: tuple[Person, ...] = ()
+    """The people whom the adapter names before the text, so that the platform alerts them. The
+    page has room for each one's id and name, and 8 more. Nothing in `text` may alert anyone."""
+    is_status: bool = False
+    """Whether it only says what is going on, as a list of steps does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,7 +152,7 @@ def plain_text(body: Body) -> str:
 
 def without_spans(body: Body) -> Body:
     """The same page plain, with each link's URL written out after its text."""
-    return Body(plain_text(body), (), body.markup, body.buttons)
+    return replace(body, text=plain_text(body), spans=())
 
 
 def write_out_links(body: Body, unwanted: Callable[[str], bool]) -> Body:

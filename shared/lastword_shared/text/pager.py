@@ -10,7 +10,12 @@ from .body import Body, Layout, join, plain_text, write_out_links
 from .cuts import Cutter
 from .mended import read_mended
 
-_READERS = {"spans": read_rendered, "markdown": read_mended, "plain": read_verbatim}
+_READERS = {
+    "spans": read_rendered,
+    "blocks": read_rendered,
+    "markdown": read_mended,
+    "plain": read_verbatim,
+}
 _LEAST_ROOM = 8
 _HALF_A_MARKER = re.compile(r"\s{0,8}+(?:#{1,6}|`{1,2})\s{0,8}")
 _SURROGATE = re.compile("[\ud800-\udfff]")

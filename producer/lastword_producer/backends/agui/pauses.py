@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from lastword_producer.backends.builtin.providers.loose import arguments_object
 from lastword_shared.codec import Json, as_object
 from lastword_shared.decoding import valid_json
+from lastword_shared.model.effects import tool_name
 from lastword_shared.model.messages import ToolCall
-from lastword_shared.model.notices import tool_name
 
 UNANSWERED = (
     "The agent stopped at a call of {}, and neither ran it nor asked about it. Whoever runs the "

@@ -8,9 +8,9 @@ from lastword_producer.backends.approvals import CANCELLED, DENIED, EXPIRED, App
 from lastword_producer.backends.responder import Assignment, OpenRun
 from lastword_shared.codec import as_string
 from lastword_shared.decoding import valid_text
+from lastword_shared.model.effects import tool_name
 from lastword_shared.model.history import kept_after_erasure
 from lastword_shared.model.messages import ModelMessage, Native
-from lastword_shared.model.notices import tool_name
 from lastword_shared.model.prompts import Prompt
 from .messages import paired, waiting_calls
 from .recent import KEPT_MESSAGES, latest

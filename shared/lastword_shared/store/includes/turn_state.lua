@@ -35,7 +35,7 @@ local function start_attempt(chat, turn, worker)
     'attempt:' .. attempt, int(now) .. ' ' .. worker)
   if call('HSETNX', key, 'start_id', add_event(chat, turn, attempt, 0, 'start')) == 1 then
     -- The turn keeps the preferences that it began with, so its pages never shift.
-    for name, value in pairs(fields(K.state(chat), 'stream', 'reasoning')) do
+    for name, value in pairs(fields(K.state(chat), 'stream', 'reasoning', 'language')) do
       if value then call('HSET', key, name, value) end
     end
   end

@@ -29,6 +29,7 @@ if not (is_for_staff or has_room()) then
   return 'full'
 end
 
+if request.language and args.is_direct then call('HSET', K.state(chat), 'language', request.language) end
 local current = call('HGET', K.state(chat), 'answering')
 -- The turn that takes a cancellation in goes first, so that the history stays in order.
 cancel_prompts(chat, request.sender or '', request.kind == 'new')

@@ -1,6 +1,6 @@
 -- Makes a turn that is finished from the start, such as a notice, once. The chat's preferences
 -- change in the same step, so a repeated update cannot undo a later one.
--- Input: chat, turn, preferences, about, worker, closing.
+-- Input: chat, turn, preferences, language, about, worker, closing.
 -- Output: 1 if it made the turn.
 -- Includes: chat_memory, finish, person_index, turn_state.
 
@@ -17,5 +17,6 @@ if waiting >= 8 then return 0 end
 create_turn(chat, turn, 'notice')
 note_about(chat, turn, args.about)
 start_attempt(chat, turn, args.worker)
+if args.language then call('HSET', K.turn(turn), 'language', args.language) end
 finish(chat, turn, args.closing)
 return 1

@@ -8,11 +8,12 @@ from lastword_shared import codec
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InboxFull, InvalidInput, LimitExceeded
 from lastword_shared.model.address import Address, Person
-from lastword_shared.model.events import Final, Segment
+from lastword_shared.model.events import Final
 from lastword_shared.model.messages import File
 from lastword_shared.model.model_text import NAME_CHARACTERS
 from lastword_shared.model.request import Attachment, Passage, StoredMessage
 from lastword_shared.model.turn import TurnRecord, turn_id
+from lastword_shared.notices import Notice
 from lastword_shared.redis.link import as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
@@ -180,16 +181,19 @@ class Intake:
     async def notify(
         self,
         chat: Address,
-        text: str,
+        notice: Notice | str,
         key: str | None = None,
         preferences: Mapping[str, bool] | None = None,
         about: str = "",
+        language: str = "",
     ) -> str:
         """Delivers a notice, once for each key, and sets the chat's preferences with it.
 
         It is left out while eight others wait in the chat, or a flood would hold up the answers.
         `about` is the id of a person whom it names or answers, and with whom it is erased.
+        Without that person's `language`, it is worded in the chat's.
         """
+        notice = Notice.verbatim(valid_text(notice)) if isinstance(notice, str) else notice
         link = self.shards.of_chat(chat)
         turn = turn_id(str(chat), key)
         await link.admit(
@@ -198,7 +202,8 @@ class Intake:
             chat=str(chat),
             turn=turn,
             worker=self.shards.worker,
-            closing=Closing(Final((Segment(valid_text(text)),))).as_argument(),
+            language=language or None,
+            closing=Closing(Final.saying(notice)).as_argument(),
             preferences={name: "on" if on else "off" for name, on in (preferences or {}).items()},
         )
         return turn

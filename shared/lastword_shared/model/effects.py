@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
+from lastword_shared.notices import Notice
 from .events import Final, Tool
 from .turn import TurnRecord
 
 MOST_NAMED = 10
 QUESTION_WAITS = "your question waits until I have finished an earlier one."
-NOT_STOPPED = "I could not tell the agent to stop its job, so that may go on for a while."
-TAKEN_OVER = "⏹ I stopped here, since our staff are taking over."
-UNSEEN_STEP = "A step may have been cut off, and its effect is unknown."
+NOT_STOPPED = Notice("ending.job_not_stopped")
+TAKEN_OVER = Notice("ending.taken_over")
+UNSEEN_STEP = Notice("ending.unseen_step")
 
 
 def with_effects(
@@ -34,32 +34,31 @@ def with_effects(
     left_out = {*never_ran, *(call for pair in pairwise(turns) for call in _refused_calls(*pair))}
     tools = [tool for tool in calls.values() if tool.call not in left_out]
 
-    sentences = [final.ending]
-    if final.status != "stopped" and (ran := _named(t for t in tools if t.state != "running")):
-        sentences.append(f"This had already run: {ran}.")
-    if cut_off := _named(tool for tool in tools if tool.state == "running"):
-        sentences.append(f"This had begun, and its effect is unknown: {cut_off}.")
-    elif is_approval_open:
-        sentences.append("What was approved had begun, and its effect is unknown.")
-    return replace(final, notice=" ".join(sentences)) if sentences[1:] else final
+    if final.status != "stopped" and (ran := [t for t in tools if t.state != "running"]):
+        final = with_sentence(final, Notice("ending.had_run", tools=_named(ran)))
+    if cut_off := [tool for tool in tools if tool.state == "running"]:
+        return with_sentence(final, Notice("ending.had_begun", tools=_named(cut_off)))
+    return with_sentence(final, Notice("ending.approved_had_begun")) if is_approval_open else final
 
 
 def with_repeats(final: Final, tools: Iterable[str]) -> Final:
     """Adds to the notice of any final that these tools were run a second time."""
-    if not (names := ", ".join(dict.fromkeys(map(tool_name, tools)))):
-        return final
-    return with_sentence(final, f"↻ I was interrupted, so I ran {names} again.")
+    names = _once_each(tools)
+    return with_sentence(final, Notice("ending.ran_again", tools=names)) if names else final
 
 
-def with_sentence(final: Final, sentence: str) -> Final:
-    return replace(final, notice=f"{final.ending} {sentence}".lstrip())
+def with_sentence(final: Final, sentence: Notice) -> Final:
+    return final.ending_with(*final.endings, sentence)
 
 
-def taken_over_notice(turn: TurnRecord) -> str:
+def taken_over(final: Final, turn: TurnRecord) -> Final:
     """Ends an answer that a pause has stopped. It names what was approved and will never run."""
     unused = (p for p in turn.resumed_prompts if p.is_approved and p.id not in turn.prompting.spent)
-    names = ", ".join(tool_name(p.tools[0][:64]) if p.tools else "a step" for p in unused)
-    return f"{TAKEN_OVER} What was approved did not run: {names}." if names else TAKEN_OVER
+    names = [Notice.tool(p.tools[0][:64]) if p.tools else Notice("ending.a_step") for p in unused]
+    final = final.ending_with(TAKEN_OVER)
+    return (
+        with_sentence(final, Notice("ending.approved_did_not_run", tools=names)) if names else final
+    )
 
 
 def tool_name(written: str) -> str:
@@ -81,7 +80,11 @@ def _tools_in(final: Final) -> list[Tool]:
     return [tool for segment in final.segments for tool in segment.tools]
 
 
-def _named(tools: Iterable[Tool]) -> str:
-    names = list(dict.fromkeys(tool_name(tool.name) for tool in tools))
-    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more
+def _once_each(tools: Iterable[str]) -> list[Notice]:
+    return list(dict.fromkeys(map(Notice.tool, tools)))
+
+
+def _named(tools: Iterable[Tool]) -> Notice | list[Notice]:
+    names = _once_each(tool.name for tool in tools)
+    more = len(names) - MOST_NAMED
+    return Notice("lists.more", items=names[:MOST_NAMED], count=more) if more > 0 else names
