@@ -10,7 +10,7 @@ from typing import Literal
 
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput, LimitExceeded
-from lastword_shared.notices import Notice
+from lastword_shared.notices import Notice, Wording
 from .address import Address, Person
 
 MOST_PROMPTS = 10
@@ -175,7 +175,14 @@ _WORD = re.compile(r"\\(?:u[0-9a-f]{4}|.)|([^\W\d_]+)")
 def approval_prompt(name: str, arguments: object, ref: str) -> Prompt:
     """Asks whether to run a call. Its detail is JSON that reads back as exactly `arguments`."""
     tool = re.sub(r"[^A-Za-z0-9_.-]", lambda found: _escaped(found[0]), name)
-    return Prompt(f"May I run `{tool}`?", (APPROVE, DENY), plain_json(arguments), ref=ref)
+    says = Notice("prompt.may_i_run", tool=Notice.tool(name) if tool == name else f"`{tool}`")
+    return Prompt(str(says), (APPROVE, DENY), plain_json(arguments), ref=ref, says=says)
+
+
+def label_of(choice: Choice, wording: Wording) -> str:
+    """What a chat calls a choice. Only the bot's own are translated."""
+    is_own = choice in (APPROVE, DENY, YES, NO, SKIP)
+    return wording.say(Notice(f"choice.{choice.label.lower()}")) if is_own else choice.label
 
 
 def plain_json(value: object) -> str:
