@@ -74,6 +74,15 @@ async def half_posted(url, token, body, *headers):
         yield finish
 
 
+def text_of(entry):
+    """A question's text, or an answer's with a line for each block and for each row of a table."""
+    lines = [entry["text"]] if "text" in entry else []
+    for block in entry.get("blocks", ()):
+        rows = [" | ".join(cell["text"] for cell in row) for row in block.get("rows", ())]
+        lines += rows or [" ".join(filter(None, (block.get("marker"), block.get("text"))))]
+    return "\n".join(lines)
+
+
 class Visitor:
     def __init__(self, url):
         self.site, _, self.token = url.partition("#")
@@ -108,7 +117,7 @@ class Visitor:
 
     @property
     def texts(self):
-        return [entry["text"] for entry in self.entries if entry.get("text")]
+        return [text for entry in self.entries if (text := text_of(entry))]
 
     @asynccontextmanager
     async def feed(self):

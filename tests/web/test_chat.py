@@ -139,7 +139,7 @@ async def test_bad_posts_are_refused_with_their_cause_and_leave_nothing(serving)
 def test_spans_count_as_javascript_does_and_only_safe_links_remain():
     links = ["https://a.example", "MAILTO:a@b.example", "javascript:alert(1)", "tg://x", "data:,"]
     body = Body("😀 link", tuple(Span("text_link", 2, 6, link) for link in links), "spans")
-    spans = json.loads(answer_entry(body))["spans"]
+    spans = json.loads(answer_entry(body))["blocks"][0]["spans"]
     assert [(span["start"], span["end"], span["detail"]) for span in spans] == [
         (3, 7, link) for link in links[:2]
     ]

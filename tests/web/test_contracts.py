@@ -28,7 +28,7 @@ from tests.platforms.contract import (
     Subject,
     origin,
 )
-from tests.support.web import OPEN, Visitor, site_is_up
+from tests.support.web import OPEN, Visitor, site_is_up, text_of
 
 
 class Pages(Harness):
@@ -63,7 +63,7 @@ class Pages(Harness):
         self._fault = "after"
 
     def shown(self):
-        return [entry["text"] for entry in self._entries().values() if "text" in entry]
+        return [text_of(entry) for entry in self._entries().values() if "blocks" in entry]
 
     def buttons(self):
         shown = (entry.get("buttons", ()) for entry in self._entries().values())

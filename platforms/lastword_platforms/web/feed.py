@@ -1,7 +1,7 @@
 """A visit with a pass, and the server-sent events that show it a chat's entries as they change."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -126,8 +126,9 @@ _HEADERS = {
 
 
 class Feeds:
-    def __init__(self, hosting: Hosting, title: str) -> None:
-        self._hosting, self._title = hosting, title
+    def __init__(self, hosting: Hosting, greeting: Callable[[Visit], dict[str, object]]) -> None:
+        """The fields that `greeting` gives are added to each feed's first event."""
+        self._hosting, self._own_greeting = hosting, greeting
         self._news = hosting.chats.open_news()
         self._places = EvictingSemaphore(MOST_FEEDS_OF_A_CHAT, depth=1)
         self._is_closed = False
@@ -140,7 +141,7 @@ class Feeds:
             visit.traffic.streams.take(visit.owner),
             visit.streaming(response),
         ):
-            await visit.send(response, _event(self._greeting(visit.person)))
+            await visit.send(response, _event(self._greeting(visit)))
             await self._relay(visit, response)
         return response
 
@@ -164,15 +165,14 @@ class Feeds:
                     pause = ANSWERING_SECONDS if changes.is_answering else IDLE_SECONDS
                     await wait_for(bell, pause)
 
-    def _greeting(self, person: Person) -> dict[str, object]:
+    def _greeting(self, visit: Visit) -> dict[str, object]:
         settings = self._hosting.settings
         limits = {"question_chars", "file_bytes", "files_per_turn", "request_bytes"}
         return {
             "type": "greeting",
-            "title": self._title,
-            "person": person,
-            "cursor": settings.streaming.cursor,
+            "person": visit.person,
             "limits": settings.limits.model_dump(include=limits),
+            **self._own_greeting(visit),
         }
 
 
@@ -189,6 +189,7 @@ def _described(changes: Changes) -> dict[str, object]:
         "kept": changes.kept,
         "entries": [
             {"id": entry.id, "place": entry.place, **orjson.loads(entry.content)}
+            | ({"turn": entry.turn} if entry.turn else {})
             for entry in changes.entries
         ],
         "has_more": changes.has_more,

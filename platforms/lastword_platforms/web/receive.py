@@ -148,7 +148,7 @@ class _Site:
         self._chats = inlet.hosting.chats
         self._limits = inlet.hosting.settings.limits
         self._page = StaticFiles(files(__package__) / "page", account.origins)
-        self._feeds = Feeds(inlet.hosting, account.title)
+        self._feeds = Feeds(inlet.hosting, lambda visit: {"title": account.title})
         self._places = EvictingSemaphore(MOST_REQUESTS_OF_A_CHAT, depth=1)
 
     async def answer(self, request: web.Request, path: str, traffic: Traffic) -> web.StreamResponse:

@@ -24,7 +24,7 @@ from .entries import answer_entry, file_entry
 
 _CAPABILITIES = Capabilities(
     # Each preview carries its whole page, so a longer page would cost more for each word.
-    layouts=(Layout("spans", 8000, max_spans=500),),
+    layouts=(Layout("blocks", 8000, max_spans=500),),
     edits=True,
     files=True,
     buttons=True,

@@ -30,6 +30,8 @@ class HostedEntry(NamedTuple):
     place: int
     """It orders the chat, and is the time at which the entry was added, in microseconds."""
     content: str
+    turn: str = ""
+    """The turn whose page or file it is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,12 +69,12 @@ class HostedChats:
         turn: str | None = None,
     ) -> None:
         """Does nothing if the chat has an entry with this id. `author` is a person's id, and
-        nothing is stored if they were erased since `heard_at`. Nor is a text of a `turn` that was
+        nothing is stored if they were erased since `heard_at`. Nor is an entry of a `turn` that was
         erased. A file may raise `OverQuota`."""
         if file is None:
             await self._write(chat, "add", entry, content, author, heard_at, turn)
         else:
-            await self._add_files(chat, {entry: (content, file)}, author, heard_at)
+            await self._add_files(chat, {entry: (content, file)}, author, heard_at, turn)
 
     async def add_sent_files(
         self,
@@ -122,7 +124,7 @@ class HostedChats:
             page.removal,
             None if page.removal == since.removal else page.kept,
             [
-                HostedEntry(each.id, int(each.place), each.content)
+                HostedEntry(each.id, int(each.place), each.content, each.turn)
                 for each in map(named, page.entries)
             ],
             has_more=bool(page.has_more),
@@ -165,6 +167,7 @@ class HostedChats:
         files: Mapping[str, tuple[str, bytes]],
         author: str | None,
         heard_at: float | None,
+        turn: str | None = None,
     ) -> None:
         new = {entry: file for entry, file in files.items() if await self.get(chat, entry) is None}
         sizes = {entry: len(data) for entry, (_, data) in new.items()}
@@ -174,7 +177,7 @@ class HostedChats:
             for entry, (content, data) in new.items():
                 dropped = await self._files.store_hosted(chat, entry, data, room, author, heard_at)
                 await self._quota.release_copies(chat, dropped)
-                await self._write(chat, "add", entry, content, author, heard_at)
+                await self._write(chat, "add", entry, content, author, heard_at, turn)
 
 
 class ChangeListener:

@@ -13,8 +13,10 @@ local found, bytes, revision = {}, 0, args.after
 local changed = call('ZRANGEBYSCORE', K.hosted_changes(chat), '(' .. args.after, '+inf', 'WITHSCORES')
 for i = 1, #changed, 2 do
   if bytes > PAGE_BYTES then break end
-  local content = call('HGET', entries, changed[i]) or '{}'
-  found[#found + 1] = named{id = changed[i], place = int(tonumber(call('ZSCORE', order, changed[i])) or 0), content = content}
+  local id = changed[i]
+  local stored = call('HMGET', entries, id, id .. ':turn')
+  local content = stored[1] or '{}'
+  found[#found + 1] = named{id = id, place = int(tonumber(call('ZSCORE', order, id)) or 0), content = content, turn = stored[2] or ''}
   bytes, revision = bytes + #content + ENTRY_BYTES, int(tonumber(changed[i + 1]))
 end
 return named{

@@ -13,7 +13,10 @@ if args.action == 'add' and is_erased_since(chat, args.author, age) then
   drop_file(id)
   return 0
 end
-if args.turn and call('ZSCORE', K.seen(chat), args.turn) and call('EXISTS', K.turn(args.turn)) == 0 then return 0 end
+if args.turn and call('ZSCORE', K.seen(chat), args.turn) and call('EXISTS', K.turn(args.turn)) == 0 then
+  drop_file(id)
+  return 0
+end
 if args.action == 'remove' then
   drop_entry(id)
 else
@@ -24,6 +27,7 @@ else
   if args.action == 'add' then
     call('ZADD', order, revision, id)
     if args.author then call('HSET', entries, id .. ':author', args.author) end
+    if args.turn then call('HSET', entries, id .. ':turn', args.turn) end
     note_asker(chat, args.author, true)
     for _, old in ipairs(call('ZRANGE', order, 0, -args.most - 1)) do drop_entry(old) end
     for _, old in ipairs(call('ZRANGEBYSCORE', order, 0, int((now - RETENTION) * 1000))) do drop_entry(old) end

@@ -27,7 +27,7 @@ end
 
 local function drop_entry(id)
   drop_file(id)
-  call('HDEL', entries, id, id .. ':author')
+  call('HDEL', entries, id, id .. ':author', id .. ':turn')
   call('ZREM', order, id)
   call('ZREM', changes, id)
   call('HSET', entries, ':removal', next_revision())
