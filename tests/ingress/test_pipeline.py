@@ -118,7 +118,7 @@ async def test_new_waits_its_turn_and_help_lists_the_commands(talk, store):
         ({"text": "  "}, "Write a question"),
         ({"text": "x" * 101}, "100 characters"),
         ({"forwards": [Quote(text="x" * 101)]}, "100 characters"),
-        ({"unreadable": "stickers"}, "I cannot read stickers."),
+        ({"unreadable": "sticker"}, "I cannot read stickers."),
         ({"files": [file(b"PK\0\0")]}, "that kind of file"),
         ({"files": [file("Müller".encode("cp1252"), "text/csv")]}, "UTF-8"),
         ({"files": [file(b"x")] * 11}, "at most 10"),

@@ -25,6 +25,7 @@ from lastword_shared.platform.inbound import (
     Press,
     Quote,
     RemoteFile,
+    UnreadableKind,
 )
 from lastword_shared.text.body import utf16_length
 from .send import USER_AGENT
@@ -192,10 +193,10 @@ def _replied_to(said: discord.Message) -> discord.Message | None:
     return target if isinstance(target, discord.Message) else None
 
 
-def _unreadable(said: discord.Message) -> str:
+def _unreadable(said: discord.Message) -> UnreadableKind | None:
     if said.poll is not None:
-        return "polls"
-    return "stickers" if said.stickers and not said.content else ""
+        return "poll"
+    return "sticker" if said.stickers and not said.content else None
 
 
 def _words(said: discord.Message | MessageSnapshot) -> str:

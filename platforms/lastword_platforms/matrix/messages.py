@@ -199,7 +199,7 @@ class RoomReader:
             mentions_bot=(words.names if event.replies_to else words.mentions)(self.bot),
             text=text,
             files=self._files(content),
-            unreadable="stickers" if is_sticker else "",
+            unreadable="sticker" if is_sticker else None,
             answer_to=event.id if event.thread_root or not is_direct else "",
             thread=partial(self._thread_before, event) if event.thread_root else None,
         )

@@ -22,6 +22,7 @@ from lastword_shared.platform.inbound import (
     Quote,
     RemoteFile,
     TooLarge,
+    UnreadableKind,
 )
 from . import GROUP_PREFIX, SignalSettings, is_chat
 from .client import SignalServer
@@ -91,8 +92,8 @@ class _Content(_Model):
     contacts: object = None
 
     @property
-    def unreadable(self) -> str:
-        return "stickers" if self.sticker else "contact cards" if self.contacts else ""
+    def unreadable(self) -> UnreadableKind | None:
+        return "sticker" if self.sticker else "contact" if self.contacts else None
 
 
 class _Edit(_Model):

@@ -25,6 +25,7 @@ from lastword_shared.platform.inbound import (
     RemoteFile,
     StopDraft,
     TooLarge,
+    UnreadableKind,
 )
 from lastword_shared.text.body import utf16_length
 from . import GENERAL_TOPIC, SUBSCRIBER, draft_id
@@ -100,19 +101,19 @@ CUT_UNITS = 3500
 
 _COMMAND = re.compile(r"/(?P<name>\w+)(?P<bot>@\w+)?(?!\S)")
 _VERBATIM = ("code", "pre", "url", "email")
-_UNREADABLE = {
-    "video_note": "video messages",
-    "sticker": "stickers",
-    "animation": "animations",
-    "video": "videos",
-    "story": "stories",
-    "paid_media": "paid media",
-    "location": "locations",
-    "contact": "contacts",
-    "poll": "polls",
-    "checklist": "checklists",
-    "dice": "dice",
-    "game": "games",
+_UNREADABLE: dict[str, UnreadableKind] = {
+    "video_note": "video",
+    "sticker": "sticker",
+    "animation": "animation",
+    "video": "video",
+    "story": "story",
+    "paid_media": "other",
+    "location": "location",
+    "contact": "contact",
+    "poll": "poll",
+    "checklist": "other",
+    "dice": "other",
+    "game": "other",
 }
 
 
@@ -189,7 +190,9 @@ class UpdateReader:
         if sender is None or sender.is_bot or message.is_automatic_forward:
             return None
         content = self._quote(message)
-        unreadable = next((v for k, v in _UNREADABLE.items() if k in message.model_fields_set), "")
+        unreadable = next(
+            (v for k, v in _UNREADABLE.items() if k in message.model_fields_set), None
+        )
         if not (content.text or content.files or unreadable):
             return None  # It is a service message, such as that someone joined.
         address = self._address(chat, message.message_thread_id if message.is_topic_message else 0)

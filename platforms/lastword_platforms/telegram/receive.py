@@ -17,7 +17,7 @@ from aiogram.types import BotCommand
 
 from lastword_shared.codec import Json
 from lastword_shared.errors import Unavailable
-from lastword_shared.platform.inbound import COMMANDS, GroupMoved, Inbound
+from lastword_shared.platform.inbound import GroupMoved, Inbound, command_menu
 from lastword_shared.platform.source import Inlet, NotSigned, Post, Source
 from lastword_shared.tasks import cancel, wait_for
 from . import TelegramSettings
@@ -85,7 +85,7 @@ _SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 
 class TelegramSource(Source):
     def __init__(self, name: str, account: TelegramSettings) -> None:
-        self._name, self._url = name, account.webhook_url
+        self._name, self._account, self._url = name, account, account.webhook_url
         self._secret = account.webhook_secret.get_secret_value() if account.webhook_secret else ""
         self._client = BotClient(name, account)
         self._reader: UpdateReader
@@ -117,7 +117,8 @@ class TelegramSource(Source):
         return None if isinstance(heard, GroupMoved) else heard
 
     async def _set_menu(self) -> None:
-        menu = [BotCommand(command=name, description=use) for name, use in COMMANDS.items() if use]
+        lines = command_menu(self._account)
+        menu = [BotCommand(command=name, description=use) for name, use in lines.items()]
         try:
             await self._client.bot(SetMyCommands(commands=menu))
         except ERRORS as error:

@@ -10,8 +10,7 @@ from lastword_shared.model.effects import QUESTION_WAITS
 from lastword_shared.model.model_text import NAME_CHARACTERS, shorten
 from lastword_shared.model.request import Passage, StoredMessage
 from lastword_shared.model.turn import turn_id
-from lastword_shared.platform.file_types import cannot_read
-from lastword_shared.platform.inbound import Inbound, Message, Quote, Unreadable
+from lastword_shared.platform.inbound import UNREADABLE, Inbound, Message, Quote, Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.files.quota import OverQuota
@@ -105,7 +104,7 @@ class QuestionBuilder:
         come first, in case there is no room for all.
         """
         if message.unreadable:
-            raise cannot_read(message.unreadable)
+            raise Unreadable(UNREADABLE[message.unreadable])
         own = Quote(text=message.text, files=message.files, id=message.id)
         sent = [await downloads.sent("own", own)]
         sent += [await downloads.sent("forward", quote) for quote in message.forwards]

@@ -1,4 +1,4 @@
-"""What a source makes of its platform's payloads: a message, an edit or a press.
+"""What a source makes of its platform's payloads: a message, an edit, a deletion or a press.
 
 Whatever costs a call to the platform is a function here. Ingress runs it only for a message that
 it will keep, so a stranger or a bystander causes no call.
@@ -8,10 +8,12 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Literal
 
 from lastword_shared import clock
 from lastword_shared.model.address import Address, Person, Place
 from lastword_shared.notices import Notice
+from lastword_shared.settings.voice import Voice
 
 
 class Unreadable(Exception):
@@ -79,6 +81,21 @@ class Addressed(Enum):
     album, or be kept for `group_context`."""
 
 
+UnreadableKind = Literal[
+    "sticker", "animation", "video", "story", "poll", "location", "contact", "other"
+]
+UNREADABLE: dict[UnreadableKind, Notice] = {
+    "sticker": Notice("unreadable.sticker"),
+    "animation": Notice("unreadable.animation"),
+    "video": Notice("unreadable.video"),
+    "story": Notice("unreadable.story"),
+    "poll": Notice("unreadable.poll"),
+    "location": Notice("unreadable.location"),
+    "contact": Notice("unreadable.contact"),
+    "other": Notice("unreadable.other"),
+}
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
     """What a person wrote. A source leaves out what bots write, and service messages."""
@@ -107,8 +124,8 @@ class Message:
     """The sender's own words as Markdown, with the addresses of links and the names of those
     mentioned, and without the bot's own mention."""
     files: Sequence[RemoteFile] = ()
-    unreadable: str = ""
-    """What it holds that is neither text nor a file, in the plural, such as `stickers`."""
+    unreadable: UnreadableKind | None = None
+    """What it holds that is neither text nor a file."""
     reply_to: Quote | None = None
     forwards: Sequence[Quote] = ()
     """What the sender passed on. A bare forward has its words and files here, and no `text`."""
@@ -150,6 +167,21 @@ class Edit:
 
 
 @dataclass(frozen=True, slots=True)
+class Deletion:
+    """A message was deleted. Hand in every one: ingress knows which it has kept."""
+
+    chat: Address
+    """Where the message was written. Leave out the thread if the platform does not tell it."""
+    id: str
+    """As the deleted `Message` had it."""
+    payload: object = field(default=None, compare=False, repr=False)
+    sender: Person | None = None
+    """Give it where the platform has not checked the right to delete. Then only a message of this
+    person's goes."""
+    heard_at: float = field(default_factory=clock.now, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
 class StopDraft:
     """The Stop button of a draft."""
 
@@ -188,7 +220,7 @@ class Press:
     """These two are as for a message."""
 
 
-Inbound = Message | Edit | Press
+Inbound = Message | Edit | Deletion | Press
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,22 +231,31 @@ class GroupMoved:
     new: Address
 
 
-def message_or_press(inbound: Inbound) -> Message | Press:
+def message_or_press(inbound: Inbound) -> Message | Deletion | Press:
     """The part that has the chat, the sender and the payload."""
     return inbound.message if isinstance(inbound, Edit) else inbound
 
 
 COMMANDS = {
-    "new": "Forget our conversation",
-    "stop": "Stop the answer that I am writing",
-    "retry": "Answer your last question afresh",
-    "stream": "Show answers as they are written: on or off",
-    "reasoning": "Show my reasoning: on or off",
-    "usage": "Show how much you have used",
-    "help": "List the commands",
-    "start": "",
+    "new": Notice("menu.new"),
+    "stop": Notice("menu.stop"),
+    "retry": Notice("menu.retry"),
+    "stream": Notice("menu.stream"),
+    "reasoning": Notice("menu.reasoning"),
+    "usage": Notice("menu.usage"),
+    "help": Notice("menu.help"),
+    "start": None,
 }
-"""Each command, with its line in a platform's menu if it has one."""
+"""Each command, with its line in a menu if it has one."""
 
 # Some platforms keep `/` for their own commands, so `!` works too.
 COMMAND = re.compile(rf"([/!])({'|'.join(COMMANDS)})(?:\s+(\S+))?", re.IGNORECASE)
+
+
+def command_menu(account: Voice, language: str = "") -> dict[str, str]:
+    """The commands that an account lists, each with its line for someone with this language tag.
+
+    It may be empty. If the account has a language of its own, every tag gives the same menu.
+    """
+    wording = account.wording(language)
+    return {name: wording.say(line) for name in account.listed_commands if (line := COMMANDS[name])}

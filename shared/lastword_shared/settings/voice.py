@@ -35,6 +35,10 @@ class Voice(Section):
     feedback: bool = False
     """Whether its agent's answers get thumbs."""
 
+    @property
+    def listed_commands(self) -> tuple[str, ...]:
+        return ("new", "stop", "retry", "help") if self.commands is None else self.commands
+
     def wording(self, persons_language: str = "") -> Wording:
         language = spoken_language(self.language or persons_language) or "en"
         sentences = {
