@@ -9,7 +9,7 @@ from lastword_producer.backends.agui.wording import asks_for_information
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.messages import ToolCall
 from lastword_shared.model.prompts import Decision, check_decision, check_prompt, choice_in
-from lastword_workers.delivery.render import prompt_texts
+from lastword_workers.delivery.prompts import prompt_texts
 from tests.agui.test_frameworks import CANCELLED, EXPIRED, FINE, ID, OTHER_ID, announced, raised
 from tests.prompts.conftest import Office
 from tests.support.agui import calls, interrupted, run

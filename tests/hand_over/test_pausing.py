@@ -329,8 +329,8 @@ async def test_a_pause_that_nobody_attends_to_ends_and_the_person_is_told(desk):
     await desk.ask("Anyone?")
     await desk.let_the_time_run_out()
     await desk.start("watchdog")
-    await until(lambda: desk.system.telegram.shown() == [NOBODY_CAME, "ok"])
-    assert quotes_in(desk.asked) == [('kind="sent" by="you"', NOBODY_CAME)]
+    await until(lambda: desk.system.telegram.shown() == [str(NOBODY_CAME), "ok"])
+    assert quotes_in(desk.asked) == [('kind="sent" by="you"', str(NOBODY_CAME))]
     assert await desk.store.pauses.get(CHAT) is None
 
 
@@ -345,7 +345,7 @@ async def test_staff_who_write_put_the_end_off_and_a_program_does_not(desk):
     await desk.let_the_time_run_out()
     await desk.write("Your parcel has left.", author=None)
     await desk.store.pauses.end_unattended(link)
-    assert (await desk.seen())[1:] == ["Your parcel has left.", HANDED_BACK]
+    assert (await desk.seen())[1:] == ["Your parcel has left.", str(HANDED_BACK)]
 
 
 async def test_nothing_of_a_pause_expires_until_it_has_ended(desk):

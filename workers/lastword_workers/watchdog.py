@@ -17,7 +17,6 @@ from lastword_shared.model import history
 from lastword_shared.model.effects import (
     NOT_STOPPED,
     taken_over,
-    tool_name,
     with_effects,
     with_repeats,
     with_sentence,
@@ -26,6 +25,7 @@ from lastword_shared.model.events import Final, MediaAdded, Segment, Status
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.model_text import word_message
 from lastword_shared.model.turn import TurnRecord
+from lastword_shared.notices import Notice
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.redis.scripts import LEASE_SECONDS
@@ -223,7 +223,7 @@ class Watchdog(Role):
         status: Status = "stopped" if turn.progress.stopped_at else "failed"
         media = {event.media.ref: event.media for event in events if isinstance(event, MediaAdded)}
         error, notice = _explain_loss(turn)
-        final = Final(segments, status, tuple(media.values()), notice)
+        final = Final(segments, status, tuple(media.values())).ending_with(*filter(None, [notice]))
         if turn.progress.taken_over_at:
             final = taken_over(final, turn)
         progress = codec.load(_CheckpointView, turn.progress.checkpoint or "{}")
@@ -275,16 +275,16 @@ async def _all_of(tasks: list[asyncio.Task[None]]) -> None:
     await asyncio.gather(*tasks)
 
 
-def _explain_loss(turn: TurnRecord) -> tuple[str, str]:
+def _explain_loss(turn: TurnRecord) -> tuple[str, Notice | None]:
     """Returns why the turn is closed, for the operator, and a notice if it has had its tries."""
     if turn.source != "agent" or turn.progress.stopped_at:
-        return "its producer was lost", ""
-    where = f" in the tool {tool_name(turn.progress.tool)}" if turn.progress.tool else ""
-    return (
-        f"its agent crashed or froze{where} on every try, {turn.progress.losses + 1} in all",
-        f"⚠️ The answer was interrupted: I crashed or froze{where} on every try."
-        " Please ask something else, and tell whoever runs the bot.",
-    )
+        return "its producer was lost", None
+    on_every_try = f"on every try, {turn.progress.losses + 1} in all"
+    if not turn.progress.tool:
+        return f"its agent crashed or froze {on_every_try}", Notice("watchdog.crashed")
+    tool = Notice.tool(turn.progress.tool)
+    error = f"its agent crashed or froze in the tool {tool} {on_every_try}"
+    return error, Notice("watchdog.crashed_in_tool", tool=tool)
 
 
 def _report(turn: str, chat: str, repair: str) -> None:

@@ -77,6 +77,12 @@ class Final:
         """The same, with these in the place of its ending."""
         return replace(self, notice=ENGLISH.say(*notices), notices=notices)
 
+    def offering(self, thumbs: bool) -> Offers:
+        """Its offers, with `thumbs` if it is a whole answer and has not said whether it has any."""
+        is_whole = self.status == "done" and not self.prompts and bool(self.text)
+        is_added = thumbs and is_whole and self.offers.feedback is None
+        return replace(self.offers, feedback=True) if is_added else self.offers
+
     def in_words(self, wording: Wording) -> Self:
         """The same, with the bot's own sentences as a chat is to read them."""
         segments = (Segment(wording.say(self.says)),) if self.says else self.segments

@@ -18,6 +18,7 @@ URL_CHARACTERS = 512
 """Discord takes no longer address on a button."""
 
 Rating = Literal["up", "down"]
+THUMBS: dict[str, Rating] = {"👍": "up", "👎": "down"}
 
 _VALUE = re.compile(r"(?:s:([A-Za-z0-9]{1,44}):([0-9]))|(?:f:([A-Za-z0-9]{1,44}):(up|down))")
 _PERSON = re.compile(r"[A-Za-z0-9_.@+=/#|:-]{1,128}")

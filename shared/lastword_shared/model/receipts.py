@@ -70,7 +70,7 @@ class Receipts:
 
     # What the platform would not have.
     refused: tuple[str, ...] = ()
-    """It holds kinds of call, `preview`, `buttons`, and `file:<ref>`."""
+    """It holds kinds of call, `preview`, `buttons`, `offers` and `file:<ref>`."""
     plain: tuple[int, ...] = ()
     """Pages that go without formatting; a photo then goes as a document."""
     layout: int = 0

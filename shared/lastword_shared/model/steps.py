@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from lastword_shared.notices import Notice
+
 SHOWN_STEPS = 5
 MOST_RUNNING = 50
 MOST_PLANNED = 30
@@ -65,13 +67,15 @@ class Steps:
         return result
 
 
-def worded_count(count: int) -> str:
-    return f"{count:,} step{'' if count == 1 else 's'}"
+def worded_count(count: int) -> Notice:
+    return Notice("progress.steps", count=count)
 
 
-def worded_time(seconds: float) -> str:
+def worded_time(seconds: float) -> Notice:
     """A length of time, which is the coarser the longer it is."""
     hours, minutes = divmod(int(seconds // 60), 60)
     if hours:
-        return f"{hours} h {minutes} min"
-    return f"{minutes} min" if minutes else f"{int(seconds)} s"
+        return Notice("progress.hours", hours=hours, minutes=minutes)
+    if minutes:
+        return Notice("progress.minutes", minutes=minutes)
+    return Notice("progress.seconds", seconds=int(seconds))

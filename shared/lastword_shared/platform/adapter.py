@@ -52,6 +52,8 @@ class Capabilities:
     """The preferred layout, then those to fall back on when the platform rejects it."""
     edits: bool = False
     """Whether messages can be edited and deleted. If not, a turn is sent once, at its final."""
+    cursor: bool = True
+    """Whether a page that is still being written should end with the cursor."""
     drafts: bool = False
     files: bool = False
     """Whether `send_file` works. If not, the text names each file that was left out."""

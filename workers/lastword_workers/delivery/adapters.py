@@ -24,6 +24,7 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.accounts import Account
+from lastword_shared.settings.voice import PLAIN_VOICE, Voice
 from lastword_shared.text.body import Body, Layout
 
 log = logging.getLogger(__name__)
@@ -84,6 +85,10 @@ class AdapterHandle:
     """What the registry had under the account's name."""
     ends_at: float = math.inf
     opened: _Opened | None = None
+
+    @property
+    def voice(self) -> Voice:
+        return self.based_on or PLAIN_VOICE
 
 
 class Adapters:

@@ -23,6 +23,7 @@ from lastword_shared.model.events import (
     entry_order,
 )
 from lastword_shared.model.steps import Steps
+from lastword_shared.notices import Notice
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ class Transcript:
     """The attempt and seq of the last event that was folded."""
     finished_at: float | None = None
     """When the turn got its final. A final that is appended again does not move this."""
-    waiting: str = ""
+    waiting: Notice | None = None
     """It says what the turn waits for, until the turn has something new to show."""
     progress: str = ""
     """What the running tool last said of its work."""
@@ -66,23 +67,23 @@ def fold(transcript: Transcript, events: Iterable[Event]) -> Transcript:
                 if not (text or parts):
                     opened_at = _time_of(event)
                 parts.append(event.text)
-                waiting = ""
+                waiting = None
             case ToolChanged():
                 tools, progress = tools.with_tool(event.tool), event.progress
                 steps = steps.with_step(event.tool.as_step())
             case StepsChanged():
-                steps, waiting = event.steps, ""
+                steps, waiting = event.steps, None
             case SegmentClosed():
                 closed += (Segment("".join(text), "".join(reasoning), tools.tools),)
                 tools, text, reasoning = Segment(), [], []
-                waiting = ""
+                waiting = None
             case SegmentReset():
                 text, reasoning = [], []
                 if event.keep is not None:
                     closed, tools = closed[: event.keep], Segment()
                     steps = Steps().with_steps(t.as_step() for s in closed for t in s.tools)
             case Postponed():
-                waiting = event.text
+                waiting = event.notice or Notice.verbatim(event.text)
             case Finished(final=final):
                 finished_at = transcript.finished_at or _time_of(event)
                 return Transcript(final.segments, final=final, finished_at=finished_at)

@@ -13,6 +13,7 @@ from lastword_shared.model.steps import (
     worded_count,
     worded_time,
 )
+from lastword_shared.notices import Notice, Wording
 from lastword_shared.text.fences import close_fences
 
 SHOWN_PLAN = 6
@@ -37,32 +38,37 @@ def pace(seconds: float) -> float:
     return min(seconds / 20, SLOWEST_SECONDS)
 
 
-def step_line(step: Step, escape: Escape = str) -> str:
-    words = (" ".join(text.split()) for text in (step.name, step.title) if text)
+def step_line(step: Step, wording: Wording, escape: Escape = str) -> str:
+    name = wording.tool_names.get(step.name, step.name)
+    words = (" ".join(text.split()) for text in (name, step.title) if text)
     return f"{MARKS[step.state]} {': '.join(map(escape, words))}"
 
 
-def step_list(steps: Steps, progress: str, seconds: int, escape: Escape = str) -> str:
+def step_list(
+    steps: Steps, progress: str, seconds: int, wording: Wording, escape: Escape = str
+) -> str:
     """The plan, the latest steps, and how many there have been in what time."""
     latest = list(steps.latest[-SHOWN_STEPS:])
     if latest and progress and latest[-1].state == "running":
         latest[-1] = replace(latest[-1], title=progress)
-    time = [worded_time(seconds)] if seconds else []
+    time = [wording.say(worded_time(seconds))] if seconds else []
     if steps.count == 1 and not steps.plan:  # A quick one that has ended is worth no edit.
         step = latest[0] if seconds else replace(latest[0], state="running")
-        return " · ".join([step_line(step, escape), *time])
-    total = " · ".join([worded_count(steps.count)] * bool(steps.count) + time)
-    lines = [step_line(step, escape) for step in latest] + [f"⏱ {total}"] * bool(total)
-    return "\n\n".join(filter(None, map("\n".join, (_plan_lines(steps.plan, escape), lines))))
+        return " · ".join([step_line(step, wording, escape), *time])
+    total = " · ".join([wording.say(worded_count(steps.count))] * bool(steps.count) + time)
+    lines = [step_line(step, wording, escape) for step in latest] + [f"⏱ {total}"] * bool(total)
+    plan = _plan_lines(steps.plan, wording, escape)
+    return "\n\n".join(filter(None, map("\n".join, (plan, lines))))
 
 
-def _plan_lines(plan: Sequence[PlanItem], escape: Escape) -> Iterator[str]:
+def _plan_lines(plan: Sequence[PlanItem], wording: Wording, escape: Escape) -> Iterator[str]:
     current = next((n for n, item in enumerate(plan) if item.state != "done"), len(plan))
     start = max(0, min(current - 1, len(plan) - SHOWN_PLAN))
     for item in plan[start : start + SHOWN_PLAN]:
         yield f"{_PLAN_MARKS[item.state]} {escape(item.text)}"
     if len(plan) > SHOWN_PLAN:
-        yield f"{sum(item.state == 'done' for item in plan)} of {len(plan)} done"
+        done = sum(item.state == "done" for item in plan)
+        yield wording.say(Notice("progress.plan", done=done, count=len(plan)))
 
 
 class Gatherer:

@@ -27,6 +27,7 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
+from lastword_shared.settings.voice import PLAIN_VOICE, Voice
 from lastword_shared.store import Store
 from lastword_shared.store.delivery.chats import Denial, Lease, NewDecision, Park
 from lastword_shared.tasks import beat_for, on_the_beat, wait_for
@@ -97,10 +98,16 @@ NEARLY_FULL = 0.9
 
 class Owner:
     def __init__(
-        self, store: Store, settings: Settings, adapter: Adapter, lease: Lease, peers: Sized = ()
+        self,
+        store: Store,
+        settings: Settings,
+        adapter: Adapter,
+        lease: Lease,
+        peers: Sized = (),
+        voice: Voice = PLAIN_VOICE,
     ) -> None:
         """`peers` are all the owners in this process."""
-        self._peers = peers
+        self._peers, self._voice = peers, voice
         self.lease = lease
         self.bell = asyncio.Event()
         self.leaving = False
@@ -181,7 +188,7 @@ class Owner:
 
     def _own(self, stored: TurnRecord) -> OwnedTurn:
         can = self._adapter.capabilities(Address.parse(stored.chat))
-        turn = OwnedTurn(stored, can, self._settings)
+        turn = OwnedTurn(stored, can, self._settings, self._voice)
         telemetry.loaded(turn)
         return turn
 

@@ -138,7 +138,8 @@ class _Planner:
                 return Wait(opens_at)
             # A send may be repeated, so it holds only a few words and no cursor.
             stub = opening(page.body, STUB_CHARACTERS) if call == "send" else None
-            page = replace(page, body=stub or self._preview(call, page))
+            body = replace(stub, mentions=page.body.mentions) if stub else self._preview(call, page)
+            page = replace(page, body=body)
             return self._act(call, index, page, Priority.FIRST_WORDS)
 
         if shown and self.now < (next_at := receipts.shown_at + rules.edit_interval):
@@ -183,13 +184,16 @@ class _Planner:
     def _can_edit(self, receipt: Receipt | None, page: Page) -> bool:
         if not (receipt and receipt.message_id) or "file" in (receipt.kind, page.kind):
             return False
-        if (receipt.kind, page.kind) == ("status", "text") and self.now > receipt.reuse_until:
+        must_alert = self.now > receipt.reuse_until or page.body.mentions  # An edit alerts nobody.
+        if (receipt.kind, page.kind) == ("status", "text") and must_alert:
             return False
         return self.rules.can.edits and "edit" not in self.receipts.refused
 
     def _preview(self, call: CallKind, page: Page) -> Body:
         plain = call == "draft" or page.kind == "status"
-        return page.body if plain else with_cursor(page.body, self.rules.cursor)
+        if plain or not self.rules.cursor:
+            return page.body
+        return replace(with_cursor(page.body, self.rules.cursor), mentions=page.body.mentions)
 
     def _act(self, call: CallKind, index: int, page: Page, priority: Priority) -> Act:
         intent = Intent(
@@ -201,7 +205,7 @@ class _Planner:
             page.kind,
             formatted=index not in self.receipts.plain if page.media else bool(page.body.spans),
             live=page.live,
-            has_buttons=bool(page.body.buttons),
+            has_buttons=bool(page.body.buttons or page.body.links),
             ref=page.media.ref if page.media else "",
             prompt=page.prompt,
         )

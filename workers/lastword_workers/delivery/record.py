@@ -182,6 +182,8 @@ def _gone(receipts: Receipts, intent: Intent, can: Capabilities, now: float) -> 
 
 
 def _rejected(receipts: Receipts, intent: Intent, can: Capabilities, now: float) -> Receipts:
+    if intent.has_buttons and not intent.prompt:  # A platform may refuse a link's address.
+        return _refuse(receipts, "offers")
     if intent.formatted and intent.page is not None:
         return receipts.but(plain=(*receipts.plain, intent.page))
     if intent.kind != "file" and receipts.layout + 1 < len(can.layouts):

@@ -105,7 +105,7 @@ class Delivery(Role):
     def _own(self, lease: Lease, shard: int, handle: AdapterHandle) -> None:
         if lease.taken_over:
             metrics.TAKEOVERS.labels(self.name).inc()
-        owner = Owner(self._store, self._settings, handle.adapter, lease, self._tasks)
+        owner = Owner(self._store, self._settings, handle.adapter, lease, self._tasks, handle.voice)
         self._by_chat[lease.chat], self._handles[owner] = owner, handle
         self._by_shard[shard][owner] = None
         self._tasks[owner] = asyncio.create_task(self._run(owner, shard))

@@ -13,6 +13,7 @@ from lastword_shared.model.receipts import Intent, Receipts, key_prefix
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.adapter import Capabilities, Origin
 from lastword_shared.settings import Settings
+from lastword_shared.settings.voice import Voice
 from .fold import Transcript, fold
 from .plan import Step, plan
 from .record import inherit
@@ -28,10 +29,12 @@ def entries_of(events: Sequence[Event]) -> Iterator[str]:
 
 
 class OwnedTurn:
-    def __init__(self, stored: TurnRecord, can: Capabilities, settings: Settings) -> None:
+    def __init__(
+        self, stored: TurnRecord, can: Capabilities, settings: Settings, voice: Voice
+    ) -> None:
         self.id = stored.id
         self.stored = stored
-        self.rules = Rules.of(can, settings, stored)
+        self.rules = Rules.of(can, settings, stored, voice)
         self.transcript = Transcript()
         self.entries: set[str] = set()
         self.fetched: dict[Media, File | None] = {}
@@ -112,4 +115,5 @@ class OwnedTurn:
             self.stored.accepted_at,
             final.status if final else "",
             len(self._renderer.render(self.transcript, self.receipts).pages) if final else 0,
+            self.rules.wording,
         )

@@ -4,9 +4,10 @@ import logging
 from dataclasses import dataclass
 
 from lastword_shared.model.address import Address
-from lastword_shared.model.events import Final, Segment
+from lastword_shared.model.events import Final
 from lastword_shared.model.hand_over import HandOver, Pause, PauseMeans, as_reason
 from lastword_shared.model.turn import TurnRecord, turn_id
+from lastword_shared.notices import Notice
 from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
@@ -16,8 +17,7 @@ from lastword_shared.store.turns.attempts import Closing
 
 log = logging.getLogger(__name__)
 
-NOBODY_CAME = "Nobody from our staff could answer in time, so the assistant is answering again."
-HANDED_BACK = "Our staff have left this chat, so the assistant is answering again."
+NOBODY_CAME, HANDED_BACK = Notice("watchdog.nobody_came"), Notice("watchdog.handed_back")
 ENDED_AT_ONCE = 50
 
 
@@ -97,8 +97,8 @@ class Pauses:
             notice = {
                 "turn": turn_id(chat, f"pause ended:{end}"),
                 "worker": link.worker,
-                "if_waiting": Closing(Final((Segment(NOBODY_CAME),))).as_argument(),
-                "otherwise": Closing(Final((Segment(HANDED_BACK),))).as_argument(),
+                "if_waiting": Closing(Final.saying(NOBODY_CAME)).as_argument(),
+                "otherwise": Closing(Final.saying(HANDED_BACK)).as_argument(),
             }
             if await _confirmed(link, "resume_chat", chat=chat, means="expiry", notice=notice):
                 log.info("ended a pause that nobody attended to", extra={"chat": chat})
