@@ -135,6 +135,17 @@ class PromptDecided(PromptEvent):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FeedbackGiven(HookEvent):
+    rating: str = ""
+    """It is `up` or `down`, and replaces any that this person gave the turn before."""
+    person: str = ""
+    """The id of whoever rated it."""
+    question: str = ""
+    text: str = ""
+    """It is the answer that was rated."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ChatPaused(HookEvent):
     means: str = ""
     token: str = ""
@@ -168,6 +179,7 @@ _TYPES: dict[str, type[HookEvent]] = {
     "tool.called": ToolCalled,
     "prompt.opened": PromptOpened,
     "prompt.decided": PromptDecided,
+    "feedback.given": FeedbackGiven,
     "chat.paused": ChatPaused,
     "chat.resumed": ChatResumed,
     "person.erased": PersonErased,

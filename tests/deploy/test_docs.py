@@ -9,9 +9,9 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.turn import KEY_CHARACTERS
 from lastword_shared.runtime.traffic import MOST_STREAMS
 from lastword_shared.settings import Limits, Settings, entries
+from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.entries import fields_of, settings_under
 from lastword_shared.settings.sources import MAX_FILE_BYTES
-from lastword_shared.settings.terms import TermsSettings
 from tests.support.deployment import DEFAULTS, ROOT, rows, text
 
 PAGES = [str(page.relative_to(ROOT)) for page in sorted(ROOT.glob("docs/**/*.md"))]
@@ -50,7 +50,7 @@ def test_each_setting_of_a_section_is_on_the_page_that_it_links_to(section):
     (page,) = re.findall(r"\]\(([^)#]*)", " ".join(TABLES[section]))
     words = text(f"docs/{page}").lower()
     names = {keys[-1] for keys in settings_under(fields_of(AllSettings)[section])}
-    of_any_account = {keys[-1] for keys in settings_under(TermsSettings)}
+    of_any_account = {keys[-1] for keys in settings_under(Account)}
     assert {name for name in names if name not in words} <= {"platform", *of_any_account}
 
 

@@ -83,7 +83,7 @@ def test_a_long_call_is_shown_whole_with_the_buttons_after_its_end():
 
 def test_buttons_that_the_platform_rejects_become_a_list():
     can = Capabilities((Layout("plain", 300),), edits=True, buttons=True)
-    sending = Receipts(intent=Intent("send", 0, 0, has_buttons=True))
+    sending = Receipts(intent=Intent("send", 0, 0, has_buttons=True, prompt=PAY.id))
     refused = record(sending, BadContent("no keyboard here"), can, 0).refused
     (page,) = pages_of(PAY, refused, edits=True, buttons=True)
     assert (page.buttons, "1. Approve" in page.text) == ((), True)

@@ -251,7 +251,7 @@ async def list_audit(
     limit: Annotated[Limit, OverHttp(le=200)] = 100,
     after: After = None,
 ) -> Audit:
-    """List decisions, tool calls, pauses and operators' actions, the latest first."""
+    """List decisions, tool calls, feedback, pauses and operators' actions, the latest first."""
     if type is not None and type not in AUDITED:
         raise InvalidInput(f"type: it is one of {', '.join(AUDITED)}")
     wanted = _wanted(context, "audit", after, chat, account, from_, to)
@@ -420,6 +420,8 @@ def _summary(row: AuditRow) -> str:
             return f"{who} {_CHOICES.get(row.choice, row.outcome)} {what}."
         case "tool.called":
             return f"The agent called {row.tool}."
+        case "feedback.given":
+            return f"{row.decider or 'Someone who was erased'} gave a thumbs {row.choice}."
         case "operation.run":
             target = row.subject or row.turn or row.chat or row.account
             return f"{token} ran {row.operation}{target and f' on {target}'}."

@@ -18,6 +18,7 @@ from lastword_shared.model.request import ERASED
 from .database import Database, insert_into, note_unpurged
 from .queries import Condition, fetch, has_decided, is_about, is_in_any, own_chats, select_rows
 from .rows import (
+    ACTIONS,
     AuditRow,
     Batch,
     Quotation,
@@ -212,12 +213,12 @@ async def expire(database: Database, journal_seconds: float) -> bool:
     def is_older(table: Table, days: float) -> Condition:
         return table.c.at < milliseconds(now - days * DAY)
 
-    actions = ("operation.run", "chat.paused", "chat.resumed")
     expired = (
         (turns, is_older(turns, keep.transcript_days)),
+        (audit, is_older(audit, keep.transcript_days) & (audit.c.type == "feedback.given")),
         (audit, is_older(audit, keep.decision_days) & (audit.c.type == "prompt.decided")),
         (audit, is_older(audit, keep.tool_days) & (audit.c.type == "tool.called")),
-        (audit, is_older(audit, keep.action_days) & audit.c.type.in_(actions)),
+        (audit, is_older(audit, keep.action_days) & audit.c.type.in_(ACTIONS)),
     )
     # A decision may come long after the question that quoted someone.
     needed = max(keep.transcript_days, keep.decision_days) + MARK_DAYS

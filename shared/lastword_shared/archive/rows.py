@@ -21,7 +21,8 @@ ID_CHARACTERS = 256
 NEVER = 2**62
 ENDINGS = ("turn.delivered", "turn.dead", "turn.missed")
 """A turn is archived once, with one of these entries, and only an erasure changes it then."""
-AUDITED = ("prompt.decided", "tool.called", "chat.paused", "chat.resumed", "operation.run")
+ACTIONS = ("chat.paused", "chat.resumed", "operation.run")
+AUDITED = ("prompt.decided", "tool.called", "feedback.given", *ACTIONS)
 
 
 @dataclass(kw_only=True, repr=False)
@@ -235,6 +236,9 @@ class RowMaker:
         elif row.subject and row.account:  # It may be a person's id, or the name of their chat.
             row.person_account = row.account
             row.person = row.subject.removeprefix(f"{row.account}:")
+        if entry.type == "feedback.given":  # Whoever rates is erased as one who decides.
+            row.decider_account, row.decider = row.account, storable_id(entry.facts["person"])
+            row.choice = storable_id(entry.facts["rating"])
         prompts = record.prompts if record else ()
         prompt = next((each for each in prompts if each.id == entry.facts.get("prompt")), None)
         if prompt and (decision := prompt.decision):

@@ -8,6 +8,7 @@
 | `tool.called` | `tool`, `call` |
 | `prompt.opened` | `prompt`, `tool` |
 | `prompt.decided` | `prompt`, `tool`, `outcome`, `means`, `token`, and `choice` for an approval |
+| `feedback.given` | `person`, `rating` |
 | `chat.paused`, `chat.resumed` | `means`, `token` |
 | `person.erased` | `person`, `copy`, and `chats` with spaces between those that went whole |
 | `chat.erased`, `account.erased` | `copy` |
@@ -33,6 +34,7 @@ EventType = Literal[
     "tool.called",
     "prompt.opened",
     "prompt.decided",
+    "feedback.given",
     "chat.paused",
     "chat.resumed",
     "person.erased",

@@ -29,6 +29,7 @@ from .people.usage import UsageLedger
 from .prompts.prompts import Prompts
 from .tokens.tokens import Tokens
 from .turns.attempts import Turns
+from .turns.feedback import Feedback
 from .turns.inspect import Inspector
 from .turns.sweep import Sweeper
 
@@ -47,6 +48,7 @@ class Store:
         self.schedule = Schedule(self.shards, self.intake)
         self.sources = Sources(self.shards)
         self.turns = Turns(self.shards)
+        self.feedback = Feedback(self.shards)
         self.files = Files(self.shards)
         self.chats = Chats(self.shards)
         self.hosted = HostedChats(self.shards, settings.limits)

@@ -55,6 +55,9 @@ class Payloads:
                 words = self._message(turn)
             case "turn.delivered" | "turn.failed" | "turn.dead":
                 words = self._answer(turn)
+            case "feedback.given":
+                answer = self._answer(turn)
+                words = {"question": answer["question"], "text": answer["text"]}
             case "prompt.opened" | "prompt.decided":
                 if (prompt := self._prompt(entry, turn)) is None:
                     return None

@@ -12,6 +12,7 @@ const KINDS = {
   "": "Everything",
   "prompt.decided": "Decision",
   "tool.called": "Tool call",
+  "feedback.given": "Feedback",
   "chat.paused": "Take-over",
   "chat.resumed": "Hand-back",
   "operation.run": "Operator's action",
