@@ -78,7 +78,7 @@ async def test_a_deny_wins_over_a_star_and_over_a_waiting_question(store, settin
     async def final():
         return (await store.turns.get(turn)).final
 
-    assert (await until(final)).notice == NO_LONGER_ALLOWED
+    assert (await until(final)).notice == str(NO_LONGER_ALLOWED)
 
 
 @pytest.mark.parametrize("is_denied", [False, True])

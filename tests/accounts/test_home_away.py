@@ -110,7 +110,7 @@ async def test_queued_questions_wait_past_every_limit_and_then_meet_their_deny_o
         await start("agent", "watchdog")
         for turn in turns.values():
             await put_back_twice(store, turn)
-    assert (await final_of(store, turns["denied"])).notice == NO_LONGER_ALLOWED
+    assert (await final_of(store, turns["denied"])).notice == str(NO_LONGER_ALLOWED)
     assert "daily limit" in (await final_of(store, turns["capped"])).notice
     assert (await final_of(store, turns["welcome"])).text == "Hello"
 
@@ -154,7 +154,7 @@ async def test_a_newer_list_of_users_holds_while_the_accounts_shard_is_away(
     await store.access.announce(account, ["Ann"])
     with shard_away(monkeypatch, away):
         await start("agent")
-        assert (await final_of(store, turn)).notice == NO_LONGER_ALLOWED
+        assert (await final_of(store, turn)).notice == str(NO_LONGER_ALLOWED)
 
 
 @pytest.fixture(autouse=True)

@@ -32,7 +32,7 @@ async def test_a_removed_accounts_question_has_its_own_agent_and_after_the_drain
     await store.accounts.remove("acme")
     await pipeline.start("agent", "watchdog", agents=AGENTS)
     notice = (await pipeline.state(turn, "finished")).final.notice
-    assert (prompts(pipeline), notice) == (asked, "" if asked else NO_ACCOUNT)
+    assert (prompts(pipeline), notice) == (asked, "" if asked else str(NO_ACCOUNT))
 
 
 async def test_a_scheduled_question_gets_the_agent_that_its_account_has_by_then(pipeline, store):
@@ -68,5 +68,5 @@ async def test_an_unknown_accounts_question_fails_with_no_agent(pipeline, monkey
     before = count() or 0
     await pipeline.start("agent", agents=AGENTS)
     failed = await pipeline.state(await pipeline.ask(chat=ANN), "finished")
-    assert (failed.final.notice, prompts(pipeline)) == (NO_ACCOUNT, [])
+    assert (failed.final.notice, prompts(pipeline)) == (str(NO_ACCOUNT), [])
     await until(lambda: count() == before + 1)

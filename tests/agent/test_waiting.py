@@ -8,6 +8,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from lastword_shared.model.address import Address
+from lastword_shared.notices import Notice
 from lastword_shared.redis.link import Link
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
@@ -106,7 +107,9 @@ async def test_a_wait_has_an_end_and_its_line_gives_way_to_the_notice(pipeline):
 async def test_200_waiting_turns_come_back_spread_out_and_after_the_time_asked_for(pipeline):
     attempts = await claimed_turns(pipeline, 200)
     began = int((await pipeline.store.link.command("TIME"))[0])
-    await asyncio.gather(*(pipeline.store.turns.postpone(a, "Wait.", 60, 300) for a in attempts))
+    await asyncio.gather(
+        *(pipeline.store.turns.postpone(a, Notice.verbatim("Wait."), 60, 300) for a in attempts)
+    )
     due = (await pipeline.redis("ZRANGE", "jobs", "", 0, -1, "WITHSCORES"))[1::2]
     each_second = Counter(int(at) // 1000 for at in due)
     assert min(each_second) >= began + 60

@@ -66,7 +66,7 @@ async def test_a_waiting_approval_follows_the_accounts_rule(desk, start, model, 
     _, decided = await store.prompts.decide(prompt.id, by_bob)
     await desk.customer_puts(approvals=paying({"approvers": "Eve"}))
     await start("agent")
-    assert (await desk.ended(decided.resumed_as)).final.notice.startswith(ASKING_AGAIN)
+    assert (await desk.ended(decided.resumed_as)).final.notice.startswith(str(ASKING_AGAIN))
     assert await approvers() == [("Eve",)] and len(model.requests) == 1
 
 

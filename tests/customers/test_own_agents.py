@@ -132,7 +132,7 @@ async def test_an_approval_is_not_resumed_with_another_kind_of_agent(
     (prompt,) = (await desk.answer()).prompts
     await desk.put(agent={"url": own_agent.url})
     _, decided = await store.prompts.decide(prompt.id, Decision("answered", "api", "approve"))
-    assert (await desk.ended(decided.resumed_as)).final.notice == REPLACED
+    assert (await desk.ended(decided.resumed_as)).final.notice == str(REPLACED)
     assert not own_agent.runs
 
 

@@ -12,8 +12,10 @@ from lastword_producer.backends.rules import ApprovalRules, Asker
 from lastword_shared import clock
 from lastword_shared.errors import NotFound, Unavailable
 from lastword_shared.model.address import API, TERMINAL, Address
+from lastword_shared.model.composing import introduced, sentences
 from lastword_shared.model.prompts import DENY, Decision, Prompt, as_asked_in
 from lastword_shared.model.turn import TurnRecord
+from lastword_shared.notices import Notice
 from lastword_shared.platform.hosted import HostedAccount
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.outage import retry_redis
@@ -29,14 +31,7 @@ from .access import terms_of
 
 log = logging.getLogger(__name__)
 
-ASKING_AGAIN = "The rule on who decides has changed, so I am asking again."
-ALREADY_RAN = "⚠️ This call already ran for this question. An approval runs it again."
-RAN_OTHERWISE = "⚠️ This tool already ran for this question, with other arguments."
-NOT_RUN = "What was approved did not run, since the rest was cancelled: {}."
-OTHERS_DECIDE = (
-    "⚠️ This is for {} to decide, not for you, and it is shown only here. If they are not in this "
-    "chat, send /stop and ask in a group with them, or have whoever runs the bot decide it."
-)
+ASKING_AGAIN = Notice("approval.asking_again")
 
 _MOST_NAMED = 5
 _OPERATORS_MEANS = ("api", "command", "terminal")
@@ -106,9 +101,9 @@ class ApprovalCheck:
     async def _prepare(self, prompt: Prompt, turn: TurnRecord, is_one_go: bool) -> Prompt:
         """Gives a new prompt its approvers, its expiry, and a warning if its call ran before."""
         latest = clock.now() + self.rules.seconds
+        ruled = await self._apply_rules(prompt, turn.chat, turn.request.sender)
         return replace(
-            await self._apply_rules(prompt, turn.chat, turn.request.sender),
-            text="\n\n".join(filter(None, [_warning(prompt, turn, is_one_go), prompt.text])),
+            introduced(ruled, _warning(prompt, turn, is_one_go)),
             expires_at=min(prompt.expires_at or latest, latest),
         )
 
@@ -149,19 +144,19 @@ def _with_cancelled(turn: TurnRecord, invalid: Sequence[Prompt]) -> TurnRecord:
     return turn.model_copy(update={"prompting": prompting})
 
 
-def _what_did_not_run(invalid: Sequence[Prompt]) -> str:
-    tools = [literal(p.tools[0][:64]) for p in invalid if p.tools and p.lets_it_go_on]
-    return NOT_RUN.format(", ".join(tools)) if tools else ""
+def _what_did_not_run(invalid: Sequence[Prompt]) -> Notice | None:
+    tools = [Notice.tool(p.tools[0][:64]) for p in invalid if p.tools and p.lets_it_go_on]
+    return Notice("approval.rest_cancelled", tools=tools) if tools else None
 
 
-def _warning(prompt: Prompt, turn: TurnRecord, is_one_go: bool) -> str:
+def _warning(prompt: Prompt, turn: TurnRecord, is_one_go: bool) -> Notice | None:
     """A job asks for one tool many times, so in one go only the very same call is news."""
     call, spent = call_of(prompt), turn.prompting.spent.values()
     if call not in spent:
         has_run = prompt.tools and any(tool == call[0] for tool, _ in spent)
-        return RAN_OTHERWISE if has_run and not is_one_go else ""
+        return Notice("approval.ran_otherwise") if has_run and not is_one_go else None
     if prompt.tools:
-        return ALREADY_RAN
+        return Notice("approval.already_ran")
     return APPROVED_BEFORE if DENY in prompt.choices else ANSWERED_BEFORE
 
 
@@ -172,8 +167,9 @@ def _saying_who_decides(ending: Ending, turn: TurnRecord) -> Ending:
     others = [p for p in shown if not (p.ask_in or p.is_for_the_operator or p.allows(asker))]
     if not (others and place and place.kind == "direct"):
         return ending
-    who = " or ".join(map(literal, others[0].approvers[:_MOST_NAMED])) or "someone else"
-    return replace(ending, notice=f"{ending.notice} {OTHERS_DECIDE.format(who)}".lstrip())
+    named = [literal(approver) for approver in others[0].approvers[:_MOST_NAMED]]
+    told = Notice("approval.others_decide", who=named or Notice("approval.someone_else"))
+    return replace(ending, notice=sentences(ending.notice, told))
 
 
 def _account(prompt: Prompt, turn: TurnRecord) -> str:

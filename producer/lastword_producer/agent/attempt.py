@@ -40,8 +40,10 @@ from lastword_shared.model.hand_over import HandOver
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.model_text import authors_in
 from lastword_shared.model.prompts import Prompt, ready_to_ask
-from lastword_shared.model.steps import Steps, worded_time
+from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import AROUND_NO_REPLY, NO_REPLY, TurnRecord, turn_id
+from lastword_shared.model.turn_limits import could_not_ask, cut_short, time_limit
+from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
@@ -63,11 +65,8 @@ from .taken_over import as_published, cut_replies, leave_calls_undone
 
 log = logging.getLogger(__name__)
 
-PASTE_TOO_LONG = "A question may have {:,} characters. Please send a shorter one."
-NO_LONGER_ALLOWED = "I did not answer, since you are no longer on this bot's list of users."
-NO_ACCOUNT = "I did not answer, since this chat's account is removed or unknown."
-NEW_CONVERSATION = "This is a new conversation."
-WAITING = "{} I will answer as soon as I can."
+NO_LONGER_ALLOWED = Notice("attempt.no_longer_allowed")
+NO_ACCOUNT = Notice("attempt.no_account")
 BRIEF_WAIT_SECONDS = 3
 """Someone at a terminal would rather be told than wait longer, and can ask again with one key."""
 
@@ -207,10 +206,10 @@ class _RunningAttempt:
     async def _closing_without_responder(self) -> Closing | None:
         """How the turn ends at once, if it needs no answer or may have none."""
         if self._turn.request.kind == "new":
-            return Closing(Final((Segment(NEW_CONVERSATION),)), keep=0)
+            return Closing(Final.saying(Notice("attempt.new_conversation")), keep=0)
         if self._turn.request.kind == "too long":
-            notice = PASTE_TOO_LONG.format(self._settings.limits.question_chars)
-            return Closing(Final(status="failed", notice=notice))
+            notice = Notice("attempt.question_too_long", most=self._settings.limits.question_chars)
+            return Closing(Final(status="failed").ending_with(notice))
         if await retry_redis(lambda: was_answered(self._store, self._turn)):
             return Closing(Final(answered_in=self._turn.remark_on))
         is_removed, account = await asyncio.gather(  # They share one round trip.
@@ -219,7 +218,7 @@ class _RunningAttempt:
         )
         if not account:
             log.warning("left a question, since its account is removed or unknown")
-            return Closing(Final(status="failed", notice=NO_ACCOUNT))
+            return Closing(Final(status="failed").ending_with(NO_ACCOUNT))
         self._account = account
         if self._turn.progress.taken_over_at:
             return None  # It only stops, so no cap or rule has anything to say.
@@ -227,10 +226,10 @@ class _RunningAttempt:
             log.info("left the question of %s, who is no longer allowed", self._turn.request.sender)
             if self._turn.firing_of:  # The notice would come again at each of its times.
                 return Closing(Final())
-            return Closing(Final(status="stopped", notice=NO_LONGER_ALLOWED))
+            return Closing(Final(status="stopped").ending_with(NO_LONGER_ALLOWED))
         if cap_notice := await self._meter.cap_notice(account.terms):
             log.info("left a question, since a daily cap is reached")
-            return Closing(Final(status="stopped", notice=cap_notice))
+            return Closing(Final(status="stopped").ending_with(cap_notice))
         return None
 
     async def _respond_until_stopped(self) -> Ending | PassingFault:
@@ -256,12 +255,11 @@ class _RunningAttempt:
         if writer.interrupted.is_set():
             return Ending("stopped")
         if work.cancelled():
-            limit = worded_time(seconds) if seconds >= 3600 else f"{seconds:g} s"
-            return Ending("truncated", f"✂️ I stopped at my time limit of {limit}.")
+            return Ending("truncated", Notice("attempt.out_of_time", limit=time_limit(seconds)))
         try:
             return work.result()
         except LimitExceeded as limit:
-            return Ending("truncated", f"✂️ The answer was cut short: {limit}.")
+            return Ending("truncated", cut_short(limit))
         except Exception as error:
             log.exception("the agent raised")
             return Ending("failed", error=f"the agent raised {type(error).__name__}")
@@ -280,7 +278,7 @@ class _RunningAttempt:
         try:
             question, self._files = await self._read_question()
         except Unreadable as problem:
-            return Ending("failed", str(problem), remembered=False)
+            return Ending("failed", problem.notice, remembered=False)
         except NotTranscribed as error:
             return error.outcome
         # A model that has begun sees its question unchanged.
@@ -399,8 +397,8 @@ class _RunningAttempt:
     async def _postpone(self, fault: PassingFault) -> None:
         await self._writer.save({"error": valid_text(fault.ending.error)})
         self._writer.leave()
-        text = WAITING.format(fault.cause)
-        postpone = partial(self._store.turns.postpone, self._attempt, text)
+        notice = Notice("attempt.waiting", cause=fault.cause)
+        postpone = partial(self._store.turns.postpone, self._attempt, notice)
         await in_time(lambda: postpone(fault.retry_after, self._wait_seconds), LATE_SECONDS)
         tracing.current().note({"lastword.status": "waiting"})
         if self._waiting_since is None:
@@ -423,7 +421,8 @@ class _RunningAttempt:
     async def _finish(self, ending: Ending) -> None:
         """Makes the final, and stores it with the history or with the prompts that now wait."""
         agent, writer, state = self._settings.agent, self._writer, self._checkpoint
-        final = Final(writer.segments, ending.status, tuple(writer.media), ending.notice)
+        final = Final(writer.segments, ending.status, tuple(writer.media))
+        final = final.ending_with(ending.notice) if ending.notice else final
         if writer.closed:
             raise Fenced(f"turn {self._turn.id} has another producer")
         shown = writer.open_segment.text
@@ -447,8 +446,7 @@ class _RunningAttempt:
             try:
                 closing, saved = pause(self._turn, replace(final, prompts=ending.prompts), state)
             except (InvalidInput, LimitExceeded) as problem:
-                notice = f"⚠️ I had something to ask, and could not: {problem}."
-                return await self._finish(Ending("failed", notice, str(problem)))
+                return await self._finish(Ending("failed", could_not_ask(problem), str(problem)))
         elif ending.remembered and not _leaves_no_trace(self._turn, final):
             rest = _text_beyond(state, shown)
             entry = history.remembered(

@@ -12,14 +12,12 @@ from lastword_shared.model.events import Segment
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.model.usage import Cost, next_midnight, today
+from lastword_shared.notices import Notice
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.shards import FactAway, require, unless_away
 from lastword_shared.settings import Settings
 from lastword_shared.settings.terms import Terms
 from lastword_shared.store import Store
-
-PERSON_CAP = "You have reached your daily limit of {:,} tokens. It lifts {}."
-ACCOUNT_CAP = "This bot has reached its daily limit. It lifts {}."
 
 
 class Meter:
@@ -29,7 +27,7 @@ class Meter:
         self._store, self._settings, self._turn, self._state = store, settings, turn, state
         self._chat = Address.parse(turn.chat)
 
-    async def cap_notice(self, terms: Terms) -> str | None:
+    async def cap_notice(self, terms: Terms) -> Notice | None:
         """Says which cap keeps the turn from starting. With no cap set, Redis is not asked.
 
         A turn that has begun is finished, since what it has cost would otherwise be wasted.
@@ -44,9 +42,9 @@ class Meter:
             lambda: require(self._store.shards, self._chat, self._read), unless=FactAway
         )
         if own_cap and own.tokens >= own_cap:
-            return PERSON_CAP.format(own_cap, next_midnight(zone))
+            return Notice("attempt.person_cap", tokens=own_cap, when=next_midnight(zone))
         if shared_cap and shared.tokens >= shared_cap:
-            return ACCOUNT_CAP.format(next_midnight(zone))
+            return Notice("attempt.account_cap", when=next_midnight(zone))
         return None
 
     async def charge(self) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from lastword_producer.backends.builtin.loop import ToolLoop
+from lastword_producer.backends.builtin.providers.base import TELL
 from lastword_producer.backends.builtin.providers.chain import Chain
 from lastword_producer.backends.builtin.tools.freezes import guarding_against_freezes
 from lastword_producer.backends.builtin.tools.name_check import NameCheck
@@ -20,6 +21,7 @@ from lastword_producer.backends.responder import (
     RunStopper,
 )
 from lastword_producer.backends.rules import ApprovalRules
+from lastword_shared.notices import Notice
 from lastword_shared.runtime import added_secrets
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.masking import Scrubber, plain_values
@@ -32,8 +34,8 @@ from .own_agents import Blueprint, OwnAgents
 if TYPE_CHECKING:
     from lastword_producer.backends.agui.agent import OutsideAgent
 
-MISSING = "The agent of this chat is not set up."
-REPLACED = "⚠️ The agent of this chat was replaced before it had finished. Please ask again."
+MISSING = Notice("attempt.no_agent")
+REPLACED = Notice("attempt.agent_replaced")
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class AgentRouter:
             # The turn goes back to the queue, where a worker with newer settings may find it.
             lacking = blueprint.tools_from if blueprint else name
             error = f"this agent worker has no agent {lacking!r} in `agents`"
-            notice = f"⚠️ {MISSING} Please tell whoever runs the bot."
+            notice = Notice("parts.warning", cause=MISSING, remedy=TELL)
             return PassingFault(MISSING, Ending("failed", notice, error, remembered=False))
         if not blueprint:
             return await check.respond(self.responders[name], assignment)

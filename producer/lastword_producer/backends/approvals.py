@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from lastword_shared import codec
 from lastword_shared.model.messages import ToolCall
 from lastword_shared.model.prompts import Prompt
+from lastword_shared.notices import Notice
 from .responder import Assignment
 
 DENIED = "A person refused this call, so it did not run. Do not try it again unless asked to."
@@ -18,9 +19,9 @@ INTERRUPTED = (
     "This call was approved and began, but its worker was lost, so it may or may not have had its "
     "effect. It was not run again. Tell the person so."
 )
-LEFT_UNDONE = "I left that undone, since it was not approved."
-APPROVED_BEFORE = "⚠️ This was approved once before, and may already have had its effect."
-ANSWERED_BEFORE = "⚠️ This was answered once before, which may already have had its effect."
+LEFT_UNDONE = Notice("approval.left_undone")
+APPROVED_BEFORE = Notice("approval.approved_before")
+ANSWERED_BEFORE = Notice("approval.answered_before")
 MOST_SPENT = 200
 
 
@@ -90,7 +91,9 @@ def call_of(prompt: Prompt) -> tuple[str, str]:
     A prompt that names no tool is known by its words, whatever warning stands before them.
     """
     if not prompt.tools:
-        text = prompt.text.removeprefix(APPROVED_BEFORE).removeprefix(ANSWERED_BEFORE)
+        parts = prompt.says.params if prompt.says else {}
+        is_warned = parts.get("first") in (APPROVED_BEFORE, ANSWERED_BEFORE)
+        text = str(parts["second"]) if is_warned else prompt.text
         return "", _digest(json.dumps([text.strip(), prompt.detail]))
     arguments = prompt.detail
     with suppress(ValueError, RecursionError):

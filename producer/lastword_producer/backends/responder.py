@@ -17,6 +17,7 @@ from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.prompts import Prompt
 from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import TurnRecord
+from lastword_shared.notices import ENGLISH, Notice, Wording
 from lastword_shared.settings.terms import Terms
 from .builtin.providers.base import ModelRequest
 from .builtin.providers.chain import Health
@@ -152,6 +153,10 @@ class Assignment:
     """Pauses the turn's chat, or takes that back. The answer goes on either way."""
     terms: Terms
     """They are the account's, as they stood when this attempt began."""
+    language: str = ""
+    """It is the account's or else the asker's, as a tag such as `pt-BR`, if either is known."""
+    wording: Wording = ENGLISH
+    """It words the bot's own lines within an answer, which are stored as text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,7 +164,7 @@ class Ending:
     """The turn ends with what has been written."""
 
     status: Status
-    notice: str = ""
+    notice: Notice | None = None
     error: str = ""
     """This is for the operator, and never reaches the chat."""
     remembered: bool = True
@@ -173,7 +178,7 @@ class Ending:
 class PassingFault:
     """There is no answer now, but another attempt from the last checkpoint may well get one."""
 
-    cause: str
+    cause: Notice
     """This sentence tells the chat what it waits for."""
     ending: Ending
     """The turn ends so if it may wait no longer."""

@@ -14,6 +14,8 @@ from lastword_shared.model.events import Media, Segment, Tool
 from lastword_shared.model.messages import File
 from lastword_shared.model.model_text import one_line
 from lastword_shared.model.steps import FEW_STEPS, MOST_PLANNED, TITLE_CHARACTERS, PlanItem, Steps
+from lastword_shared.model.turn_limits import TurnLimit
+from lastword_shared.notices import Notice
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
@@ -410,7 +412,7 @@ class Writer:
             raise Fenced(f"turn {self.attempt.turn} has ended, or has another producer")
 
     def _full(self) -> LimitExceeded:
-        return LimitExceeded(f"a turn may have {self._publisher.limits.turn_chars:,} characters")
+        return TurnLimit(Notice("turn_limit.characters", most=self._publisher.limits.turn_chars))
 
 
 def _bounded(tool: Tool) -> Tool:

@@ -10,6 +10,7 @@ from lastword_producer.backends.builtin.providers.base import Failure, FailureKi
 from lastword_producer.backends.responder import Ending, PassingFault
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import File
+from lastword_shared.notices import Notice
 from lastword_shared.platform.http import Http, Response
 from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.settings.masking import Scrubber
@@ -49,8 +50,9 @@ class NotTranscribed(Exception):
 
     @property
     def outcome(self) -> Ending | PassingFault:
-        ending = Ending("failed", f"⚠️ {self.notice}", str(self), remembered=False)
-        return PassingFault(_AWAY, ending, self._retry_after) if self.kind.passing else ending
+        notice, cause = Notice.verbatim(f"⚠️ {self.notice}"), Notice.verbatim(_AWAY)
+        ending = Ending("failed", notice, str(self), remembered=False)
+        return PassingFault(cause, ending, self._retry_after) if self.kind.passing else ending
 
 
 async def transcribe(settings: TranscriptionSettings, sound: File) -> str:

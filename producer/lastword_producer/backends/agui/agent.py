@@ -21,7 +21,10 @@ from lastword_producer.backends.responder import (
 )
 from lastword_shared.codec import Json, as_string
 from lastword_shared.errors import Fenced, LimitExceeded
+from lastword_shared.model.composing import sentences
 from lastword_shared.model.messages import Native
+from lastword_shared.model.turn_limits import cut_short
+from lastword_shared.notices import Notice
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.guard import Guard
 from lastword_shared.settings.masking import Scrubber
@@ -47,10 +50,7 @@ log = logging.getLogger(__name__)
 MOST_STEPS = 10_000
 MALFORMED_TRIES = 3
 STOP_TRIES = 3
-JOB_LOST = (
-    "⚠️ The agent was restarted and lost this job, and I did not start it again. A command may have "
-    "run, so check that before you ask it to go on."
-)
+JOB_LOST = Notice("outside.job_lost")
 
 
 class OutsideAgent:
@@ -76,7 +76,7 @@ class OutsideAgent:
             raise
         except LimitExceeded as limit:  # There may be no room for another line.
             if line := progress.close_at_the_end():
-                return Ending("truncated", f"✂️ The answer was cut short: {limit}. {line}")
+                return Ending("truncated", sentences(cut_short(limit), line))
             raise
 
     async def stop_run(self, state: Checkpoint, terms: Terms) -> bool:

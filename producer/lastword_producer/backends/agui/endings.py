@@ -7,6 +7,7 @@ from lastword_producer.backends.approvals import LEFT_UNDONE
 from lastword_producer.backends.builtin.providers.base import (
     AGAIN,
     LATER,
+    REWORD,
     TELL,
     Failure,
     FailureKind,
@@ -22,6 +23,8 @@ from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.model_text import one_line
 from lastword_shared.model.turn import NO_REPLY
+from lastword_shared.model.turn_limits import could_not_ask
+from lastword_shared.notices import Notice
 from .interrupts import asks_for
 from .messages import waiting_calls
 from .progress import RunState
@@ -38,25 +41,19 @@ MOST_EXPIRIES = 3
 _ERROR_CHARACTERS = 300
 _SCRUBBED_CHARACTERS = 100_000
 
-STATE_DROPPED = "⚠️ The agent's state grew too large to keep, so it will start from an empty one."
+STATE_DROPPED = Notice("outside.state_dropped")
 _WORDS = {
-    FailureKind.DENIED: ("The agent refused this bot's credentials.", TELL),
-    FailureKind.NOT_FOUND: ("The agent is not at the address that this bot has for it.", TELL),
-    FailureKind.THROTTLED: ("The agent is limiting requests.", LATER),
-    FailureKind.UNAVAILABLE: ("The agent is out of reach.", LATER),
-    FailureKind.STALLED: ("The agent is not responding.", LATER),
-    FailureKind.TOO_LONG: (
-        "That is more than the agent takes at once.",
-        "Send less, or send /new.",
-    ),
-    FailureKind.REJECTED: ("The agent rejected the request.", f"If that goes on: {TELL.lower()}"),
-    FailureKind.UNFINISHED: ("The agent could not finish its answer.", AGAIN),
-    FailureKind.EMPTY: (
-        "The agent's answer was empty.",
-        "Please try again, or put it another way.",
-    ),
+    FailureKind.DENIED: (Notice("outside.denied"), TELL),
+    FailureKind.NOT_FOUND: (Notice("outside.not_found"), TELL),
+    FailureKind.THROTTLED: (Notice("outside.throttled"), LATER),
+    FailureKind.UNAVAILABLE: (Notice("outside.unavailable"), LATER),
+    FailureKind.STALLED: (Notice("outside.stalled"), LATER),
+    FailureKind.TOO_LONG: (Notice("outside.too_long"), Notice("outside.send_less")),
+    FailureKind.REJECTED: (Notice("outside.rejected"), Notice("outside.tell_if_it_goes_on")),
+    FailureKind.UNFINISHED: (Notice("outside.unfinished"), AGAIN),
+    FailureKind.EMPTY: (Notice("outside.empty"), REWORD),
 }
-_UNREADABLE = ("The agent's answer could not be read.", AGAIN)
+_UNREADABLE = (Notice("outside.broken"), AGAIN)
 
 
 async def ending_of(assignment: Assignment, progress: RunState, run: Run) -> Ending:
@@ -90,7 +87,7 @@ def _by_outcome(
         progress.say(progress.close_decisions())
         return Ending("done")
     if problem := run.pauses.problem(waiting):
-        return Ending("failed", f"⚠️ {problem}", f"{run.rules.name}: {problem}")
+        return Ending("failed", problem, f"{run.rules.name}: {problem}")
     has_answered = any(m.role == "assistant" and m.text.strip() for m in state.messages)
     if not (has_answered or assignment.writer.media or assignment.turn.resumes):
         if not assignment.turn.may_stay_silent:
@@ -114,8 +111,7 @@ def _pause(assignment: Assignment, progress: RunState, interrupts: list[Json]) -
     try:
         asks = asks_for(interrupts, waiting_calls(state.messages))
     except LimitExceeded as problem:
-        notice = f"⚠️ I had something to ask, and could not: {problem}."
-        return Ending("failed", notice, str(problem))
+        return Ending("failed", could_not_ask(problem), str(problem))
     keep_thread(assignment, progress, is_paused=True)
     state.exchange = Exchange(
         before.thread,
@@ -135,7 +131,9 @@ def ending_for(failure: Failure, rules: RunRules) -> Ending | PassingFault:
     cause, remedy = _WORDS.get(failure.kind, _UNREADABLE)
     error = f"{rules.name}: {rules.scrub(failure.detail)}"
     remembered = not failure.kind.blames_the_request
-    ending = Ending("failed", f"⚠️ {cause} {remedy}", error, remembered)
+    ending = Ending(
+        "failed", Notice("parts.warning", cause=cause, remedy=remedy), error, remembered
+    )
     return PassingFault(cause, ending, failure.retry_after) if failure.kind.passing else ending
 
 
@@ -146,7 +144,7 @@ def outcomes_of(assignment: Assignment) -> set[str]:
 def leave_undone(assignment: Assignment, progress: RunState) -> Ending:
     """Ends the question without the agent. Someone who has moved on needs no word of it."""
     progress.close_decisions()
-    assignment.checkpoint.messages.append(ModelMessage("assistant", LEFT_UNDONE))
+    assignment.checkpoint.messages.append(ModelMessage("assistant", str(LEFT_UNDONE)))
     if outcomes_of(assignment) != {"cancelled"}:
-        assignment.writer.text(LEFT_UNDONE)
+        assignment.writer.text(assignment.wording.say(LEFT_UNDONE))
     return Ending("done")

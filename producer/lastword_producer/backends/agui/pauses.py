@@ -9,25 +9,9 @@ from collections.abc import Mapping, Sequence
 from lastword_producer.backends.builtin.providers.loose import arguments_object
 from lastword_shared.codec import Json, as_object
 from lastword_shared.decoding import valid_json
-from lastword_shared.model.effects import tool_name
 from lastword_shared.model.messages import ToolCall
+from lastword_shared.notices import Notice
 
-UNANSWERED = (
-    "The agent stopped at a call of {}, and neither ran it nor asked about it. Whoever runs the "
-    "agent must {}."
-)
-UNREADABLE = (
-    "The agent paused to ask something, in a way that I cannot answer. Whoever runs the agent must "
-    "set `emit_interrupt_outcome=True` on its server."
-)
-_ADVICE = (
-    "have it run its own tools and report a pause as an interrupt, which some servers do only "
-    "with `emit_interrupt_outcome=True`"
-)
-_AGNO_ADVICE = (
-    "give that tool `requires_confirmation` in place of `requires_user_input` or "
-    "`external_execution`"
-)
 _NAME_CHARACTERS = 64
 _ADK_CALL = "adk_request_confirmation"
 _AGNO = "agno:paused"
@@ -76,15 +60,17 @@ class Pauses:
         ids = [] if self._needs_more else [call.id for call in calls]
         return [{"id": call, "reason": _AGNO, "toolCallId": call} for call in ids]
 
-    def problem(self, waiting: Mapping[str, ToolCall]) -> str:
+    def problem(self, waiting: Mapping[str, ToolCall]) -> Notice | None:
         """Says what to change, if the run has paused in any other way. Some servers never send
         results, so a call beside an answer is no pause."""
         if self._has_announced:
-            return UNREADABLE
+            return Notice("outside.pause_unreadable")
         if not (calls := self._left(waiting)) or (self._has_spoken and not self._needs_more):
-            return ""
-        name = tool_name(calls[0].name[:_NAME_CHARACTERS])
-        return UNANSWERED.format(name, _AGNO_ADVICE if self._is_agno else _ADVICE)
+            return None
+        tool = Notice.tool(calls[0].name[:_NAME_CHARACTERS])
+        if self._is_agno:
+            return Notice("outside.agno_call_left", tool=tool)
+        return Notice("outside.call_left", tool=tool)
 
     def _left(self, waiting: Mapping[str, ToolCall]) -> list[ToolCall]:
         return [call for call in waiting.values() if call.id in self._begun]

@@ -8,10 +8,10 @@ from lastword_producer.backends.approvals import CANCELLED, DENIED, EXPIRED, App
 from lastword_producer.backends.responder import Assignment, OpenRun
 from lastword_shared.codec import as_string
 from lastword_shared.decoding import valid_text
-from lastword_shared.model.effects import tool_name
 from lastword_shared.model.history import kept_after_erasure
 from lastword_shared.model.messages import ModelMessage, Native
 from lastword_shared.model.prompts import Prompt
+from lastword_shared.notices import Notice
 from .messages import paired, waiting_calls
 from .recent import KEPT_MESSAGES, latest
 
@@ -20,11 +20,6 @@ UNKNOWN = (
     "again, and to run it again takes a new approval."
 )
 NOT_PASSED_ON = "This call did not run, since something that was asked with it was not approved."
-LOST = (
-    "⚠️ The result of {} never came, so its effect is unknown. To do it again takes a new approval."
-)
-STARTING_AGAIN = "⚠️ The agent broke off and is starting again, so {} may run a second time."
-RUN_LOST = "⚠️ The agent lost this job and is starting again, so its steps may run a second time."
 _MOST_NAMED = 5
 _TOOL_NAME_CHARACTERS = 64
 
@@ -110,7 +105,7 @@ class RunState:
         if not self._has_reached_a_tool:
             exchange.runs += 1
         exchange.begun, self._has_reached_a_tool = [], True
-        self._say_once(RUN_LOST)
+        self._say_once(Notice("outside.run_lost"))
         await self._save()
 
     async def note_tool(self, name: str) -> None:
@@ -138,12 +133,12 @@ class RunState:
         writer.withdraw(self._segments)
         writer.restore(tools, steps)
 
-    def close_decisions(self) -> str:
+    def close_decisions(self) -> Notice | None:
         """Puts what became of the open decisions into the messages, so that they are never sent
         again. Returns what the chat must be told."""
         exchange, decisions, lost = self._state.exchange, self.open_decisions, self._lost()
         if not decisions:
-            return ""
+            return None
         results = {call: self._result_of(p) for p in decisions for call in self._calls_of(p)}
         retold = [self._retell(p) for p in decisions if not self._calls_of(p)]
         told = [ModelMessage("assistant", "\n".join(retold))] if retold else []
@@ -152,25 +147,26 @@ class RunState:
         exchange.approved |= {prompt.ref: prompt.lets_it_go_on for prompt in decisions}
         exchange.approved = {ref: False for ref, given in exchange.approved.items() if not given}
         exchange.interrupts, self._state.approved_call = [], ""
-        names = _listed(tool for prompt in lost for tool in prompt.tools)
-        return LOST.format(names or "what was approved") if lost else ""
+        if tools := [tool for prompt in lost for tool in prompt.tools]:
+            return Notice("outside.result_lost", tools=_listed(tools))
+        return Notice("outside.approved_result_lost") if lost else None
 
-    def close_at_the_end(self) -> str:
+    def close_at_the_end(self) -> Notice | None:
         """Closes the decisions of a turn that ends short. Its notice names the calls that were cut
         off, so this returns a line only for an approval whose call the chat has not seen."""
         named = waiting_calls(self._state.messages).keys() & self._state.exchange.shown_calls
         is_named = all(named.intersection(self._calls_of(prompt)) for prompt in self._lost())
         line = self.close_decisions()
-        return "" if is_named else line
+        return None if is_named else line
 
-    def say(self, line: str) -> None:
+    def say(self, line: Notice | None) -> None:
         """Tells the chat something in a message of its own, which no later break withdraws."""
         if not line:
             return
         writer = self._writer
         if writer.open_segment.text:
             writer.segment()
-        writer.text(line)
+        writer.text(self._assignment.wording.say(line))
         writer.segment()
         self._segments, self._state.tools = len(writer.closed_segments), []
         self._state.steps = writer.steps
@@ -193,11 +189,12 @@ class RunState:
         exchange.repeated_at = len(messages) if len(messages) > 1 else 0
         if begun := exchange.begun:
             exchange.begun = []
-            self._say_once(STARTING_AGAIN.format(_listed(begun)))
+            self._say_once(Notice("outside.starting_again", tools=_listed(begun)))
             await self._save()
 
-    def _say_once(self, line: str) -> None:
-        if not any(each.text == line for each in self._writer.closed_segments[-1:]):
+    def _say_once(self, line: Notice) -> None:
+        text = self._assignment.wording.say(line)
+        if not any(each.text == text for each in self._writer.closed_segments[-1:]):
             self.say(line)
 
     def _count_tool(self, name: str) -> bool:
@@ -270,6 +267,6 @@ class RunState:
         await self._assignment.save_checkpoint(is_progress=False)
 
 
-def _listed(tools: Iterable[str]) -> str:
-    names = [tool_name(name[:_TOOL_NAME_CHARACTERS]) for name in dict.fromkeys(tools)]
-    return ", ".join(names[:_MOST_NAMED]) + (" and more" if names[_MOST_NAMED:] else "")
+def _listed(tools: Iterable[str]) -> Notice | list[Notice]:
+    names = [Notice.tool(name[:_TOOL_NAME_CHARACTERS]) for name in dict.fromkeys(tools)]
+    return Notice("outside.and_more", tools=names[:_MOST_NAMED]) if names[_MOST_NAMED:] else names

@@ -9,8 +9,9 @@ import orjson
 from lastword_producer.backends.responder import Exchange
 from lastword_shared import codec
 from lastword_shared.codec import as_object, dig
-from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.messages import ModelMessage, Native
+from lastword_shared.model.turn_limits import TurnLimit
+from lastword_shared.notices import Notice
 from .grammar import malformed
 from .messages import MOST_MESSAGES, MessageBuilder, from_wire
 
@@ -58,7 +59,7 @@ class RecentMessages:
         if len(self._draft.waiting_calls()) > MOST_MESSAGES:
             raise malformed(f"over {MOST_MESSAGES:,} calls have no result")
         if KEPT_CHARACTERS - self._room + self._settled_size + _size(draft) > STORED_CHARACTERS:
-            raise LimitExceeded(f"a turn's messages may have {STORED_CHARACTERS:,} characters")
+            raise TurnLimit(Notice("turn_limit.messages", most=STORED_CHARACTERS))
         return [*self._earlier, *self._settled, *draft]
 
     def _read(self, wire: Sequence[codec.Json]) -> list[ModelMessage]:
@@ -100,4 +101,4 @@ def _size(messages: Sequence[ModelMessage]) -> int:
     try:
         return len(codec.dump(messages))
     except orjson.JSONEncodeError:
-        raise LimitExceeded("a message's metadata may be nested 200 deep") from None
+        raise TurnLimit(Notice("turn_limit.metadata", most=200)) from None

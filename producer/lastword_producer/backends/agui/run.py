@@ -12,7 +12,6 @@ from lastword_producer.backends.responder import Assignment
 from lastword_shared import clock
 from lastword_shared.codec import Json, as_object, as_objects, as_string, dig
 from lastword_shared.decoding import SurrogateJoiner, valid_json, valid_text, valid_value
-from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.events import Tool
 from lastword_shared.model.hand_over import HandOver
 from lastword_shared.model.history import without_replies
@@ -20,7 +19,9 @@ from lastword_shared.model.messages import File
 from lastword_shared.model.model_text import shorten
 from lastword_shared.model.prompts import MOST_PROMPTS
 from lastword_shared.model.request import ERASED
-from lastword_shared.model.steps import PlanItem, worded_count
+from lastword_shared.model.steps import PlanItem
+from lastword_shared.model.turn_limits import TurnLimit
+from lastword_shared.notices import Notice
 from lastword_shared.settings import Limits
 from lastword_shared.store.intake.questions import check_files
 from .frameworks import INTERRUPT_CHARACTERS, announced_interrupt
@@ -162,7 +163,7 @@ class Run:
                 self._take_piece(event)
                 await self._progress.note_tool(event["toolCallName"])
                 if self._writer.steps.count > (most := self.rules.max_steps):
-                    raise LimitExceeded(f"a turn may have {worded_count(most)}")
+                    raise TurnLimit(Notice("turn_limit.steps", count=most))
             case _:
                 self._take_piece(event)
 
@@ -174,7 +175,7 @@ class Run:
             if not (found and all(isinstance(each.get("id"), str) for each in found)):
                 raise malformed("an outcome of interrupt needs interrupts, each with an id")
         if len(valid_json(found)) > INTERRUPT_CHARACTERS:
-            raise LimitExceeded(f"interrupts may have {INTERRUPT_CHARACTERS:,} characters")
+            raise TurnLimit(Notice("turn_limit.interrupts", most=INTERRUPT_CHARACTERS))
         return list({each["id"]: each for each in valid_value(found)}.values())
 
     async def settle(self) -> None:

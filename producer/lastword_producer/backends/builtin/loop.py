@@ -18,9 +18,10 @@ from lastword_shared.model.messages import File, ModelMessage, ToolCall
 from lastword_shared.model.model_text import as_data
 from lastword_shared.model.prompts import MOST_PROMPTS, Prompt
 from lastword_shared.model.turn import NO_REPLY
+from lastword_shared.notices import Notice
 from lastword_shared.settings.masking import masked_values
 from lastword_shared.settings.schema import AgentSettings
-from lastword_shared.text.fences import code_block, literal
+from lastword_shared.text.fences import code_block
 from .providers.base import ModelRequest, NoReply, Reply
 from .providers.chain import Chain
 from .providers.history import paragraphs
@@ -30,9 +31,10 @@ from .tools.hand_over import collecting_hand_overs
 from .tools.toolbox import Toolbox
 
 KEPT_FILES = 20
-EFFECT_UNKNOWN = "⚠️ {} was approved and began, but gave no result, so its effect is unknown."
-TOOL_AWAY = "The tool that was approved is out of reach."
-NOT_RUN = f"⚠️ {TOOL_AWAY} It did not run."
+TOOL_AWAY = PassingFault(
+    Notice("approval.tool_away"),
+    Ending("failed", Notice("approval.tool_did_not_run"), "a server is away"),
+)
 SCHEDULED = f"This question is scheduled, so if there is nothing to say, answer just {NO_REPLY}."
 METADATA = "This is the metadata of the account on which you answer:"
 
@@ -72,12 +74,10 @@ class ToolLoop:
                     messages.append(ModelMessage("tool", refusal, call_id=call.id, is_error=True))
                     if refusal == INTERRUPTED:
                         assignment.checkpoint.approved_call = ""
-                        _tell(assignment, EFFECT_UNKNOWN, call)
+                        _tell_effect_unknown(assignment, call)
                 elif approved := approvals.approval_of(call):
                     if await self.toolbox.is_away(call):
-                        return PassingFault(
-                            TOOL_AWAY, Ending("failed", NOT_RUN, "a server is away")
-                        )
+                        return TOOL_AWAY
                     files[place] = await self._run_approved(assignment, call, approved)
                 elif prompts := await self._prompts_for(calls, approvals):
                     return Ending("done", prompts=prompts)
@@ -87,10 +87,10 @@ class ToolLoop:
                     files[place] = (await self._run_tool(assignment, call)).for_model
             elif approvals.leaves_nothing_to_say:
                 # Strict servers refuse a question that comes straight after a tool's result.
-                messages.append(ModelMessage("assistant", LEFT_UNDONE))
+                messages.append(ModelMessage("assistant", str(LEFT_UNDONE)))
                 return Ending("done")
             elif sum(m.role == "assistant" for m in messages) >= self.settings.max_steps:
-                notice = f"✂️ I stopped at my limit of {self.settings.max_steps} steps."
+                notice = Notice("attempt.out_of_steps", most=self.settings.max_steps)
                 return Ending("truncated", notice)
             else:
                 await assignment.hear_remarks()
@@ -168,7 +168,7 @@ class ToolLoop:
         if result.effect == "none":
             await approvals.unspend(prompt)
         elif result.effect == "unknown":
-            _tell(assignment, EFFECT_UNKNOWN, call)
+            _tell_effect_unknown(assignment, call)
         return result.for_model
 
     async def _run_tool(
@@ -222,9 +222,10 @@ def _keep_conversation(assignment: Assignment) -> str:
     return name
 
 
-def _tell(assignment: Assignment, line: str, call: ToolCall) -> None:
-    """Puts a line about a call into the answer, since a model may leave that unsaid."""
-    assignment.writer.text(line.format(literal(call.name[:64])))
+def _tell_effect_unknown(assignment: Assignment, call: ToolCall) -> None:
+    """Puts that into the answer, since a model may leave it unsaid."""
+    line = Notice("approval.effect_unknown", tool=Notice.tool(call.name[:64]))
+    assignment.writer.text(assignment.wording.say(line))
     assignment.writer.segment()
 
 

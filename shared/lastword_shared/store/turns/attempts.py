@@ -17,6 +17,7 @@ from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.prompts import Prompt
 from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import Conversation, TurnRecord, TurnState
+from lastword_shared.notices import Notice
 from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
@@ -314,14 +315,17 @@ class Turns:
             "defer_job", turn=attempt.turn, attempt=attempt.number
         )
 
-    async def postpone(self, attempt: Attempt, text: str, retry_after: float, limit: float) -> None:
+    async def postpone(
+        self, attempt: Attempt, notice: Notice, retry_after: float, limit: float
+    ) -> None:
         """Ends the attempt, and makes the turn due again after a pause, but no later than `limit`
-        seconds after it began to wait. Its chat shows `text` meanwhile."""
+        seconds after it began to wait. Its chat shows `notice` meanwhile."""
         await self.shards[attempt.shard].script(
             "postpone_job",
             turn=attempt.turn,
             attempt=attempt.number,
-            text=text,
+            text=str(notice),
+            notice=codec.dump(notice),
             retry_after=ms(retry_after),
             limit=ms(limit),
             jitter=random.random(),

@@ -1,6 +1,6 @@
 -- Puts a running turn back in the queue to wait for a model, and tells its chat why. It then has no
 -- lease and no worker, and its try is refunded. A repeat of this script changes nothing.
--- Input: turn, attempt, retry_after, jitter, limit, text.
+-- Input: turn, attempt, retry_after, jitter, limit, text, notice.
 -- Output: none.
 -- Includes: chat_lease, events, jobs, paging, requests.
 
@@ -41,5 +41,6 @@ call('HSET', key, 'waiting_since', int(since), 'tries', 0)
 call('HDEL', key, 'lease_until', 'losses')
 write_job(turn, due)
 call('ZADD', K.waiting, int(due), turn)
-add_event(t.chat, turn, args.attempt, call('HINCRBY', key, 'seq', 1), 'waiting', 'text', args.text)
+local seq = call('HINCRBY', key, 'seq', 1)
+add_event(t.chat, turn, args.attempt, seq, 'waiting', 'text', args.text, 'notice', args.notice)
 wake(t.chat, true)

@@ -8,6 +8,7 @@ from typing import Any
 
 from lastword_shared.codec import Json
 from lastword_shared.model.messages import ModelMessage
+from lastword_shared.notices import Notice
 from lastword_shared.settings.guard import Guard
 
 
@@ -36,43 +37,31 @@ class FailureKind(Enum):
         return self in (FailureKind.TOO_LONG, FailureKind.REJECTED, FailureKind.DECLINED)
 
     @property
-    def cause(self) -> str:
+    def cause(self) -> Notice:
         """What went wrong, as a sentence for a chat."""
         return _WORDS[self][0]
 
     @property
-    def remedy(self) -> str:
+    def remedy(self) -> Notice:
         """What the reader can do about it."""
         return _WORDS[self][1]
 
 
-LATER, TELL = "Please try again in a few minutes.", "Please tell whoever runs the bot."
-AGAIN = "Please try again."
+LATER, TELL = Notice("model.try_later"), Notice("model.tell_the_operator")
+AGAIN, REWORD = Notice("model.try_again"), Notice("model.try_again_or_reword")
 _WORDS = {
-    FailureKind.DENIED: ("The model's provider refused this bot's key or account.", TELL),
-    FailureKind.NOT_FOUND: (
-        "The provider does not know the model that this bot is set to use.",
-        TELL,
-    ),
-    FailureKind.THROTTLED: ("The model's provider is limiting requests.", LATER),
-    FailureKind.UNAVAILABLE: ("The model's provider is overloaded or out of reach.", LATER),
-    FailureKind.STALLED: ("The model is not responding.", LATER),
-    FailureKind.UNFINISHED: ("The model's reply broke off.", AGAIN),
-    FailureKind.BROKEN: ("The model's reply could not be read.", AGAIN),
-    FailureKind.TOO_LONG: (
-        "That is more than the model can take in at once.",
-        "Please try something shorter.",
-    ),
-    FailureKind.REJECTED: (
-        "The model's provider rejected the request.",
-        "Please put it another way. If every question fails, tell whoever runs the bot.",
-    ),
-    FailureKind.DECLINED: ("The model declined to answer that.", "You can ask something else."),
-    FailureKind.EMPTY: ("The model's reply was empty.", "Please try again, or put it another way."),
-    FailureKind.CUT_OFF: (
-        "The model was stopped before it wrote an answer.",
-        "Please try a simpler question.",
-    ),
+    FailureKind.DENIED: (Notice("model.denied"), TELL),
+    FailureKind.NOT_FOUND: (Notice("model.not_found"), TELL),
+    FailureKind.THROTTLED: (Notice("model.throttled"), LATER),
+    FailureKind.UNAVAILABLE: (Notice("model.unavailable"), LATER),
+    FailureKind.STALLED: (Notice("model.stalled"), LATER),
+    FailureKind.UNFINISHED: (Notice("model.unfinished"), AGAIN),
+    FailureKind.BROKEN: (Notice("model.broken"), AGAIN),
+    FailureKind.TOO_LONG: (Notice("model.too_long"), Notice("model.try_shorter")),
+    FailureKind.REJECTED: (Notice("model.rejected"), Notice("model.reword_or_tell")),
+    FailureKind.DECLINED: (Notice("model.declined"), Notice("model.ask_something_else")),
+    FailureKind.EMPTY: (Notice("model.empty"), REWORD),
+    FailureKind.CUT_OFF: (Notice("model.cut_off"), Notice("model.try_simpler")),
 }
 
 
@@ -228,5 +217,5 @@ class NoReply(Exception):
         """Seconds until some provider is worth asking again, or 0 if nobody knows."""
 
     @property
-    def notice(self) -> str:
-        return f"⚠️ {self.kind.cause} {self.kind.remedy}"
+    def notice(self) -> Notice:
+        return Notice("parts.warning", cause=self.kind.cause, remedy=self.kind.remedy)
