@@ -6,7 +6,7 @@
         async def harness(self): ...
 
 `Edits` or `SendsOnce`; `DedupesByKey`, `DedupesByLookup` or `CannotDedupe`; `Files`; `Drafts`;
-`Buttons`.
+`Buttons` with `Links`; `Mentions`.
 """
 
 import time
@@ -20,9 +20,10 @@ import pytest
 from lastword.local.stack import running
 from lastword.settings import CATALOG
 from lastword_producer.writing.publisher import Publisher
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.events import Final, Tool
 from lastword_shared.model.messages import File
+from lastword_shared.model.offers import Link, Offers
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.adapter import (
@@ -97,6 +98,18 @@ class Harness(ABC):
         """For `Buttons`: the value of each button in the chat, by the label that people see."""
         raise NotImplementedError
 
+    def links(self) -> dict[str, str]:
+        """For `Links`: the address of each link button in the chat, by its label."""
+        raise NotImplementedError
+
+    def gather(self) -> Person:
+        """For `Mentions`: makes the chat a group if that matters, and returns a member."""
+        raise NotImplementedError
+
+    def alerted(self) -> list[str]:
+        """For `Mentions`: the id of each person whom the bot has alerted, and any other ping."""
+        raise NotImplementedError
+
 
 def origin(key="key-1"):
     return Origin(turn="0123456789abcdef0123", key=key, since=time.time() - 5, status="done")
@@ -139,9 +152,9 @@ class Pipeline:
     async def start(self):
         return await self.publisher.open(self.chat, turn_id(str(self.chat), None))
 
-    async def finish(self, writer):
+    async def finish(self, writer, **final):
         """Returns the turn's state once it has settled."""
-        await writer.finish(Closing(Final(writer.segments, media=tuple(writer.media))))
+        await writer.finish(Closing(Final(writer.segments, media=tuple(writer.media), **final)))
 
         async def settled():
             turn = await self.store.turns.get(writer.attempt.turn)
@@ -149,10 +162,10 @@ class Pipeline:
 
         return await until(settled)
 
-    async def answer(self, text):
+    async def answer(self, text, **final):
         writer = await self.start()
         writer.text(text)
-        return await self.finish(writer)
+        return await self.finish(writer, **final)
 
 
 def hurry(monkeypatch, adapter_class):
@@ -396,6 +409,59 @@ class Buttons:
         assert isinstance(await subject.call("send", body, origin()), Done)
         assert list(harness.buttons().items()) == list(values.items())
         assert harness.shown() == ["Which?"]
+
+
+class Links:
+    async def test_the_most_links_suggestions_and_thumbs_fit_one_message(self, subject, harness):
+        links = {f"{n} *a* &amp;".ljust(64, "界"): f"https://a.example/?{n}&" for n in range(5)}
+        links = {label: url.ljust(512, "x") for label, url in links.items()}
+        buttons = [Button(str(n).ljust(64, "w"), f"s:turn:{n}", "suggestion") for n in range(5)]
+        buttons += [Button("👍", "f:turn:up", "feedback"), Button("👎", "f:turn:down", "feedback")]
+        body = subject.body("Here it is.")
+        offering = replace(
+            body, buttons=tuple(buttons), links=tuple(map(Link, links, links.values()))
+        )
+        sent = await subject.call("send", offering, origin())
+        assert list(harness.links().items()) == list(links.items())
+        assert list(harness.buttons().items()) == [(each.label, each.value) for each in buttons]
+        assert isinstance(await subject.call("edit", sent.message_id, body), Done)
+        assert (harness.shown(), harness.links(), harness.buttons()) == (["Here it is."], {}, {})
+
+    async def test_a_link_that_a_platform_may_refuse_is_a_button_or_text(self, pipeline, harness):
+        offers = Offers((Link("Track it", url := "http://intranet/7"),), ("Cancel it",))
+        assert await pipeline.answer("It has shipped.", offers=offers) == "delivered"
+        (text,) = harness.shown()
+        reachable = f"{text} {harness.links()} {harness.buttons()}"
+        assert all(part in reachable for part in ("It has shipped.", "Track it", url, "Cancel it"))
+
+
+class Mentions:
+    async def test_a_mention_alerts_that_person_and_text_alerts_nobody(self, subject, harness):
+        member = harness.gather()
+        text = f"Ask @everyone, @room, <!here> or @noor_m, not <@{member.id}> or @{member.id}."
+        await subject.send(text, "key-0")
+        assert harness.alerted() == []
+        body = replace(subject.body("The disk is full, @everyone."), mentions=(member,))
+        assert isinstance(await subject.call("send", body, origin()), Done)
+        assert harness.alerted() == [member.id]
+        assert "The disk is full" in harness.shown()[-1]
+
+    async def test_an_id_that_cannot_be_mentioned_is_only_named(self, subject, harness):
+        harness.gather()
+        people = Person("no:such=id"), Person("a/b", "Kim <@everyone> `@noor_m")
+        body = replace(subject.body("The disk is full."), mentions=people)
+        assert isinstance(await subject.call("send", body, origin()), Done)
+        assert harness.alerted() == []
+        assert all(part in harness.shown()[0] for part in ("no:such=id", "Kim", "disk is full"))
+
+    async def test_the_room_that_a_page_leaves_for_mentions_is_enough(self, subject, harness):
+        people = (harness.gather(), *(Person(f"a/{n}", "*`" * 16) for n in range(9)))
+        for number, layout in enumerate(subject.capabilities.layouts):
+            room = layout.limit - sum(layout.measure(each.id + each.name) + 8 for each in people)
+            fit = bisect_right(range(1, room + 1), room, key=lambda n: layout.measure("w" * n))
+            page = Body("w" * fit, markup=layout.markup, mentions=people)
+            assert isinstance(await subject.call("send", page, origin(f"key-{number}")), Done)
+            assert harness.shown()[-1].endswith(page.text)
 
 
 class _Dedupes:

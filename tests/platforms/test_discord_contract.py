@@ -1,9 +1,18 @@
 import pytest
 from aiohttp import web
 
-from lastword_shared.model.address import Address
-from tests.platforms.contract import Buttons, Contract, DedupesByKey, Edits, Files, Harness
-from tests.support.discord import DM, TOKEN, Discord, too_many_requests
+from lastword_shared.model.address import Address, Person
+from tests.platforms.contract import (
+    Buttons,
+    Contract,
+    DedupesByKey,
+    Edits,
+    Files,
+    Harness,
+    Links,
+    Mentions,
+)
+from tests.support.discord import DM, TOKEN, USER, Discord, too_many_requests
 
 
 class DiscordHarness(Harness):
@@ -27,6 +36,15 @@ class DiscordHarness(Harness):
     def buttons(self):
         return self.discord.buttons()
 
+    def links(self):
+        return self.discord.links()
+
+    def gather(self):
+        return Person(USER)
+
+    def alerted(self):
+        return self.discord.pings
+
     def throttle(self, seconds):
         self.discord.answer_with(too_many_requests(seconds))
 
@@ -46,7 +64,7 @@ class DiscordHarness(Harness):
         await self.discord.stop()
 
 
-class TestContract(Contract, Edits, Files, Buttons, DedupesByKey):
+class TestContract(Contract, Edits, Files, Buttons, Links, Mentions, DedupesByKey):
     @pytest.fixture
     async def harness(self):
         # The contract lifts the budgets, so the window is shortened to match.

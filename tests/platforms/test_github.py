@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from lastword_platforms.github.format import defused, defused_length
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.adapter import (
     BadCredentials,
     Done,
@@ -18,7 +18,7 @@ from lastword_shared.platform.adapter import (
     Throttled,
     Unknown,
 )
-from tests.platforms.contract import Contract, DedupesByLookup, SendsOnce, origin
+from tests.platforms.contract import Contract, DedupesByLookup, Mentions, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 from tests.platforms.stand_in import HttpStandIn
 
@@ -84,6 +84,13 @@ class GitHub(HttpStandIn):
     def shown(self):
         return [comment["body"].partition(" -->\n\n")[2] for comment in self.comments]
 
+    def gather(self):
+        return Person("ann-lee", "Ann")
+
+    def alerted(self):
+        html = MarkdownIt().render("\n\n".join(self.shown()))
+        return re.findall(r"\B@(\w[\w-]*)", re.sub(r"<code>.*?</code>", "", html))
+
 
 @pytest.fixture
 async def harness():
@@ -96,7 +103,7 @@ async def find(harness, key="key-1", **changes):
         return await adapter.find(harness.chat, origin(key))
 
 
-class TestContract(Contract, SendsOnce, DedupesByLookup):
+class TestContract(Contract, SendsOnce, Mentions, DedupesByLookup):
     pass
 
 

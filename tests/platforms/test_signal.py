@@ -1,9 +1,11 @@
 import pytest
 
+from lastword_shared.model.address import Person
 from lastword_shared.model.messages import File
 from lastword_shared.platform.adapter import Done, Failed, Permanent, Throttled, Unknown
+from lastword_shared.text.body import Body
 from lastword_workers.delivery import owner
-from tests.platforms.contract import CannotDedupe, Contract, Files, SendsOnce, origin
+from tests.platforms.contract import CannotDedupe, Contract, Files, Mentions, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 from tests.support.signal_server import ANN, GROUP, SignalServer
 from tests.support.waiting import until
@@ -19,7 +21,18 @@ def missed(reason):
     return [{"timestamp": "5", "errors": {"recipients": [{"number": ANN, "reason": reason}]}}]
 
 
-class TestContract(Contract, SendsOnce, Files, CannotDedupe):
+class TestContract(Contract, SendsOnce, Files, Mentions, CannotDedupe):
+    async def test_someone_who_is_not_on_signal_is_named_at_the_next_try(self, subject, harness):
+        harness.unregistered.add("+15550122")
+        body = Body("Full.", mentions=(Person("+15550122", "Kim 😀"), harness.gather()))
+        assert isinstance(await subject.call("send", body, origin()), Failed)
+        assert isinstance(await subject.call("send", body, origin()), Done)
+        assert (harness.shown(), harness.alerted()) == (["Kim 😀, \ufffc\nFull."], [ANN])
+
+    async def test_a_direct_chat_has_names_in_place_of_mentions(self, subject, harness):
+        await subject.call("send", Body("Full.", mentions=(Person(ANN, "Ann"),)), origin())
+        assert (harness.shown(), harness.alerted()) == (["Ann\nFull."], [])
+
     async def test_the_bot_types_and_then_sends_pages_that_fit_in_bytes(self, pipeline, harness):
         harness.mode = "json-rpc"
         writer = await pipeline.start()

@@ -3,9 +3,23 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.messages import File
-from tests.platforms.contract import Buttons, CannotDedupe, Contract, Drafts, Edits, Files, Harness
+from lastword_shared.model.offers import Link, Offers
+from lastword_shared.platform.adapter import Done, Failed
+from lastword_shared.text.body import Body, Span
+from tests.platforms.contract import (
+    Buttons,
+    CannotDedupe,
+    Contract,
+    Drafts,
+    Edits,
+    Files,
+    Harness,
+    Links,
+    Mentions,
+    origin,
+)
 from tests.support.telegram import GROUP, TOKEN, USER, WRITES, Telegram
 
 
@@ -22,13 +36,23 @@ class TelegramHarness(Harness):
         return len(self.telegram.calls)
 
     def shown(self):
-        return self.telegram.shown()
+        return self.telegram.shown(int(self.chat.chat))
 
     def files(self):
         return [message.file for message in self.telegram.chats[USER].values() if message.file]
 
     def buttons(self):
         return self.telegram.buttons()
+
+    def links(self):
+        return self.telegram.links()
+
+    def gather(self):
+        self.chat = Address("telegram", str(GROUP))
+        return Person(str(USER), "Al 😀 [*x*]")
+
+    def alerted(self):
+        return self.telegram.alerted()
 
     def throttle(self, seconds):
         self.telegram.refuse(429, f"Too Many Requests: retry after {seconds}", retry_after=seconds)
@@ -49,7 +73,7 @@ class TelegramHarness(Harness):
         await self.telegram.stop()
 
 
-class TestContract(Contract, Edits, Drafts, Files, Buttons, CannotDedupe):
+class TestContract(Contract, Edits, Drafts, Files, Buttons, Links, Mentions, CannotDedupe):
     @pytest.fixture
     async def harness(self):
         async with Telegram() as telegram:
@@ -78,9 +102,44 @@ class TestContract(Contract, Edits, Drafts, Files, Buttons, CannotDedupe):
         assert await topic.answer("It is sunny.") == "delivered"
         assert harness.telegram.shown(new_id or GROUP) == ["It is sunny."]
 
+    async def test_a_refused_link_costs_the_answer_no_formatting(self, pipeline, harness):
+        offers = Offers((Link("Track it", "http://localhost/7"),))
+        assert await pipeline.answer("It has **shipped**.", offers=offers) == "delivered"
+        (message,) = harness.telegram.chats[USER].values()
+        assert "http://localhost/7" in message.text and message.keyboard == []
+        assert {"type": "bold", "offset": 7, "length": 7} in message.entities
+
+    async def test_someone_whom_telegram_does_not_know_is_named_at_the_next_try(
+        self, subject, harness
+    ):
+        harness.gather()
+        harness.telegram.unknown_users.add("5")
+        body = Body("The disk is full.", mentions=(Person("5", "Kim"),))
+        assert isinstance(await subject.call("send", body, origin()), Failed)
+        assert isinstance(await subject.call("send", body, origin()), Done)
+        assert harness.shown() == ["Kim\nThe disk is full."]
+
+    async def test_a_username_becomes_a_link_unless_it_is_in_code_or_an_address(
+        self, subject, harness
+    ):
+        harness.gather()
+        text = "😀 @noor_m @cached https://a.example/@noor_m a.example/@kim_l noor@a_b.example"
+        await subject.call("send", Body(text, (Span("code", 10, 17),), "spans"), origin())
+        assert harness.telegram.calls[0].params["entities"] == [
+            {"type": "text_link", "offset": 3, "length": 7, "url": "https://t.me/noor_m"},
+            {"type": "code", "offset": 11, "length": 7},
+        ]
+
     @pytest.fixture
     def rich_messages(self, harness):
         harness.account["rich_messages"] = True
+
+    @pytest.mark.usefixtures("rich_messages")
+    async def test_a_rich_message_alerts_only_those_it_is_meant_to(self, subject, harness):
+        people = harness.gather(), Person("6", "](tg://user?id=7)")
+        body = Body("Ask @noor_m.", markup="markdown", mentions=people)
+        await subject.call("send", body, origin())
+        assert harness.alerted() == [str(USER), "6"]
 
     @pytest.mark.usefixtures("rich_messages")
     async def test_an_old_server_gets_entities_in_place_of_a_rich_message(self, pipeline, harness):

@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
 from aiohttp import web
 
@@ -84,8 +85,14 @@ class Api:
         return [message.file for message in self.channels[channel].values() if message.file]
 
     def buttons(self, channel=DM):
+        return self._buttons(channel, "custom_id")
+
+    def links(self, channel=DM):
+        return self._buttons(channel, "url")
+
+    def _buttons(self, channel, kind):
         rows = [row for message in self.channels[channel].values() for row in message.components]
-        return {each["label"]: each["custom_id"] for row in rows for each in row["components"]}
+        return {b["label"]: b[kind] for row in rows for b in row["components"] if kind in b}
 
     def answer_with(self, response, calls=WRITES):
         """The next of these calls takes no effect, and gets this."""
@@ -206,7 +213,11 @@ class Api:
             return error(400, 50035, "Invalid Form Body")
         if not (content.strip() or file):
             return error(400, 50006, "Cannot send an empty message")
-        if allowed is None or any(allowed.values()):
+        users = (allowed or {}).get("users", [])
+        if len(set(users)) < len(users) or not all(each.isdecimal() for each in users):
+            return error(400, 50035, "Invalid Form Body")
+        self.pings += [each for each in users if f"<@{each}>" in content]
+        if allowed is None or any(value for name, value in allowed.items() if name != "users"):
             self.pings += re.findall(r"@everyone|@here|<@&?\d+>", content)
             self.pings += ["reply"] if "message_reference" in fields else []
         if not fields.get("flags", 0) & 4:
@@ -215,13 +226,24 @@ class Api:
 
 def _are_valid(rows):
     buttons = [button for row in rows for button in row["components"]]
+    ids = [button["custom_id"] for button in buttons if "custom_id" in button]
     return (
         len(rows) <= 5
         and all(row["type"] == 1 and 1 <= len(row["components"]) <= 5 for row in rows)
-        and all(each["type"] == 2 and each["style"] in (1, 2, 3, 4) for each in buttons)
-        and all(len(each["label"]) <= 80 and 1 <= len(each["custom_id"]) <= 100 for each in buttons)
-        and len({each["custom_id"] for each in buttons}) == len(buttons)
+        and all(map(_is_valid, buttons))
+        and len(set(ids)) == len(ids)
     )
+
+
+def _is_valid(button):
+    match button:
+        case {"custom_id": _, "url": _}:
+            return False
+        case {"type": 2, "style": 5, "label": label, "url": url}:
+            return len(label) <= 80 and len(url) <= 512 and "." in urlsplit(url).hostname
+        case {"type": 2, "style": 1 | 2 | 3 | 4, "label": label, "custom_id": value}:
+            return len(label) <= 80 and 1 <= len(value) <= 100
+    return False
 
 
 def _found(message):

@@ -8,7 +8,7 @@ import time
 
 from aiohttp import web
 
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from tests.platforms.stand_in import HttpStandIn
 
 BOT, ANN = "+15550100", "+15550111"
@@ -29,6 +29,7 @@ class SignalServer(HttpStandIn):
         self.mode, self.sockets = mode, []
         self.sent, self.typing, self.waiting = [], [], []
         self.attachments, self.contacts, self.only_admins_write = {}, [], False
+        self.unregistered = set()
         self.downloads_flow = asyncio.Event()
         self.downloads_flow.set()
         self.jvm_seconds, self._lock = 0, asyncio.Lock()
@@ -124,12 +125,24 @@ class SignalServer(HttpStandIn):
             return error(f"User is not allowed to send message to group: {group}")
         if self.chat_removed:
             return error(f'Failed to send message:\n{ANN}: Unregistered user "{ANN}"')
+        for mention in fields.get("mentions", ()):
+            if mention["author"] in self.unregistered:
+                return error(f"The user {mention['author']} is not registered.")
+            start, units = mention["start"] * 2, fields["message"].encode("utf-16-le")
+            assert units[start : start + mention["length"] * 2].decode("utf-16-le") == "\ufffc"
         assert len(fields["message"].encode()) <= 2000
         self.sent.append(fields)
         return web.json_response([{"timestamp": str(next(self._clock))}], status=201)
 
     def shown(self):
         return [fields["message"] for fields in self.sent if fields["message"]]
+
+    def gather(self):
+        self.chat = Address("signal", GROUP)
+        return Person(ANN, "Ann")
+
+    def alerted(self):
+        return [each["author"] for fields in self.sent for each in fields.get("mentions", ())]
 
     def files(self):
         urls = [url for fields in self.sent for url in fields.get("base64_attachments", ())]

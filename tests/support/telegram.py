@@ -19,6 +19,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 from aiohttp import web
 
@@ -51,6 +52,7 @@ class Message:
     reply_to: int | None = None
     file: tuple[str, bytes] | None = None
     keyboard: list = field(default_factory=list)
+    mentioned: list = field(default_factory=list)
 
 
 @dataclass
@@ -86,6 +88,9 @@ class Telegram:
         self.answers = {}
         """What each press was answered with, by its id. It is None until then."""
         self.webhook = None
+        self.menus = {}
+        """The description of each command, by the language of the menu."""
+        self.unknown_users = set()
         self.faults = []
         self._message_ids = itertools.count(10)
         self._uploads = {}
@@ -116,8 +121,17 @@ class Telegram:
         return [message.text for message in self.chats[chat].values() if not message.file]
 
     def buttons(self, chat=USER):
+        return self._keys(chat, "callback_data")
+
+    def links(self, chat=USER):
+        return self._keys(chat, "url")
+
+    def _keys(self, chat, kind):
         rows = [row for message in self.chats[chat].values() for row in message.keyboard]
-        return {key["text"]: key["callback_data"] for row in rows for key in row}
+        return {key["text"]: key[kind] for row in rows for key in row if kind in key}
+
+    def alerted(self, chat=GROUP):
+        return [who for message in self.chats[chat].values() for who in message.mentioned]
 
     def called(self, *methods):
         return [call for call in self.calls if call.method in methods]
@@ -225,7 +239,14 @@ class Telegram:
                     raise Refusal(400, "Bad Request: TEXTDRAFT_PEER_INVALID")
             case method if method in WRITES:
                 return self._write(call)
-            case method if method not in ("sendChatAction", "setMyCommands"):
+            case "setMyCommands":
+                menu = {each["command"]: each["description"] for each in call.params["commands"]}
+                if not all(1 <= len(description) <= 256 for description in menu.values()):
+                    raise Refusal(400, "Bad Request: BOT_COMMAND_DESCRIPTION_INVALID")
+                self.menus[call.params.get("language_code", "")] = menu
+            case "deleteMyCommands":
+                self.menus.pop(call.params.get("language_code", ""), None)
+            case method if method != "sendChatAction":
                 raise Refusal(404, "Not Found: method not found")
         return True
 
@@ -261,6 +282,8 @@ class Telegram:
                 raise Refusal(400, "Bad Request: message to delete not found")
             return True
         new = _content(call)
+        if self.unknown_users.intersection(new.mentioned):
+            raise Refusal(400, "Bad Request: ENTITY_MENTION_USER_INVALID")
         if call.method == EDIT:
             if not (old := messages.get(number)):
                 raise Refusal(400, "Bad Request: message to edit not found")
@@ -304,7 +327,25 @@ def _content(call):
         raise Refusal(400, "Bad Request: message thread not found")
     reply_to = params.get("reply_parameters", {}).get("message_id")
     keyboard = params.get("reply_markup", {}).get("inline_keyboard", [])
-    if not all(1 <= len(key["callback_data"].encode()) <= 64 for row in keyboard for key in row):
-        raise Refusal(400, "Bad Request: BUTTON_DATA_INVALID")
+    for key in (key for row in keyboard for key in row):
+        if "url" in key and "." not in urlsplit(key["url"]).hostname:
+            problem = f"inline keyboard button URL '{key['url']}' is invalid: Wrong HTTP URL"
+            raise Refusal(400, f"Bad Request: {problem}")
+        if "url" not in key and not 1 <= len(key["callback_data"].encode()) <= 64:
+            raise Refusal(400, "Bad Request: BUTTON_DATA_INVALID")
     thread = params.get("message_thread_id")
-    return Message(call.text.strip(), entities, thread, reply_to, file, keyboard)
+    return Message(call.text.strip(), entities, thread, reply_to, file, keyboard, _mentioned(call))
+
+
+def _mentioned(call):
+    """Those behind a link to a user, and each @name that is not in code or in a link."""
+    entities, rich = call.params.get("entities", [])[:100], call.params.get("rich_message", {})
+    links = call.text if rich else " ".join(entity.get("url", "") for entity in entities)
+    found = re.findall(r"tg://user\?id=(\d+)", links)
+    if not rich.get("skip_entity_detection"):
+        taken = [e for e in entities if e["type"] in ("code", "pre", "text_link")]
+        for name in re.finditer(r"\B@\w{4,32}\b", call.text):
+            at = len(call.text[: name.start()].encode("utf-16-le")) // 2
+            if not any(0 <= at - entity["offset"] < entity["length"] for entity in taken):
+                found.append(name[0])
+    return found

@@ -17,6 +17,7 @@ from lastword_shared import clock
 from lastword_shared.codec import Json
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
+from lastword_shared.model.offers import Link
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
     Adapter,
@@ -35,10 +36,12 @@ from lastword_shared.platform.adapter import (
     Unknown,
     Unsupported,
 )
+from lastword_shared.platform.buttons import button_rows
 from lastword_shared.platform.file_types import safe_name
 from lastword_shared.platform.http import Http, Response, seconds
+from lastword_shared.platform.mentions import markdown_name
 from lastword_shared.settings.masking import Scrubber
-from lastword_shared.text.body import Body
+from lastword_shared.text.body import Body, Button
 from . import DiscordSettings
 from .format import LAYOUT, content_of
 
@@ -119,20 +122,24 @@ def _refusal(request: DiscordRequest, status: int, code: int, reason: str) -> Ou
 
 
 USER_AGENT = {"User-Agent": f"DiscordBot (lastword, {version('lastword')})"}
-BUTTONS_IN_A_ROW = 5
+MOST_ROWS = 5
+ROW_CHARACTERS = 60
+"""A wider row of buttons reads better as a list."""
 
 _CAPABILITIES = Capabilities(
     (LAYOUT,),
     edits=True,
     files=True,
     buttons=True,
+    mentions=True,
     dedupe="key",
     edit_interval=1.4,
     typing_seconds=8,
 )
 _ID = re.compile(r"[0-9]{1,20}")
 _SUPPRESS_EMBEDS = 4
-_ROW, _BUTTON, _GREY = 1, 2, 2
+_ROW, _BUTTON = 1, 2
+_GREY, _LINK = 2, 5
 # An edit needs these too: without them, Discord looks for mentions afresh.
 _QUIET = {"allowed_mentions": {"parse": []}, "flags": _SUPPRESS_EMBEDS}
 
@@ -222,15 +229,27 @@ def _channel(chat: Address) -> str:
 
 def _content(body: Body) -> Json:
     """An edit keeps the buttons unless it names others, so an empty list is sent too."""
-    buttons = [
-        {"type": _BUTTON, "style": _GREY, "label": button.label, "custom_id": button.value}
-        for button in body.buttons
-    ]
     rows = [
-        {"type": _ROW, "components": buttons[first : first + BUTTONS_IN_A_ROW]}
-        for first in range(0, len(buttons), BUTTONS_IN_A_ROW)
+        {"type": _ROW, "components": list(map(_button, row))}
+        for row in button_rows(body, ROW_CHARACTERS, MOST_ROWS)
     ]
-    return {"content": content_of(body), "components": rows}
+    fields: Json = {"content": content_of(body), "components": rows}
+    if body.mentions:
+        alerted = list(dict.fromkeys(each.id for each in body.mentions if _is_user_id(each.id)))
+        names = (f"<@{p.id}>" if p.id in alerted else markdown_name(p) for p in body.mentions)
+        fields["content"] = f"{', '.join(names)}\n{fields['content']}"
+        fields["allowed_mentions"] = {"parse": [], "users": alerted}
+    return fields
+
+
+def _button(button: Link | Button) -> Json:
+    if isinstance(button, Link):
+        return {"type": _BUTTON, "style": _LINK, "label": button.label, "url": button.url}
+    return {"type": _BUTTON, "style": _GREY, "label": button.label, "custom_id": button.value}
+
+
+def _is_user_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text)) and 0 < int(text) < 2**63
 
 
 def _form(fields: Json, file: File) -> aiohttp.FormData:

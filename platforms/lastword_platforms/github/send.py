@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lastword_shared import clock
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
     Adapter,
@@ -26,6 +26,7 @@ from lastword_shared.platform.adapter import (
     Unsupported,
 )
 from lastword_shared.platform.http import Http, Response, by_status, seconds
+from lastword_shared.platform.mentions import markdown_name
 from lastword_shared.text.body import Body, Layout
 from . import OWNER_PATTERN, REPOSITORY_PATTERN, GitHubSettings
 from .format import defused, defused_length
@@ -37,9 +38,12 @@ CLOCK_SKEW_SECONDS = 300
 THROTTLED_SECONDS = 60
 
 _ISSUE = re.compile(rf"({OWNER_PATTERN})/({REPOSITORY_PATTERN})#([1-9][0-9]{{0,9}})")
+_LOGIN = re.compile(r"@?([A-Za-z0-9][A-Za-z0-9_-]{0,38})")
 _SLOW_DOWN = re.compile(r"rate limit|abuse|too quickly", re.IGNORECASE)
 # 65,536 characters, less room for the marker.
-_CAPABILITIES = Capabilities((Layout("markdown", 65_400, defused_length),), dedupe="lookup")
+_CAPABILITIES = Capabilities(
+    (Layout("markdown", 65_400, defused_length),), mentions=True, dedupe="lookup"
+)
 # A second between writes also keeps to 80 a minute; 50 at once and 450 more keep to 500 an hour.
 _WRITES = (Budget("writes", 1), Budget("hourly", 450 / 3600, 50))
 _READS = (Budget("reads", 1, 5),)
@@ -67,7 +71,9 @@ class GitHubAdapter(Adapter):
         if not isinstance(path := self._comments_path(chat), str):
             return path
         # Parsing a full page would hold up every other chat.
-        text = f"{_marker(origin)}\n\n{await asyncio.to_thread(defused, body.text)}"
+        page = await asyncio.to_thread(defused, body.text)
+        mentions = ", ".join(map(_mention, body.mentions))
+        text = "\n\n".join(filter(None, [_marker(origin), mentions, page]))
         response = await self._http.request("POST", path, json={"body": text})
         match _content(response):
             case {"id": int(number), "user": {"login": str(login)}}:
@@ -133,6 +139,11 @@ class GitHubAdapter(Adapter):
 
 def _marker(origin: Origin) -> str:
     return f"<!-- lastword:{origin.key} -->"
+
+
+def _mention(person: Person) -> str:
+    login = _LOGIN.fullmatch(person.id)
+    return f"@{login[1]}" if login else markdown_name(person)
 
 
 def _content(response: Response | Failed | Unknown) -> Any:

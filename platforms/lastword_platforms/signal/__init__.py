@@ -10,6 +10,8 @@ from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.fields import BaseUrl, Names
 
 GROUP_PREFIX = "group."
+MENTION_MARK = "\ufffc"
+"""It stands in a text for each mention, and a client shows the person's name in its place."""
 
 _NUMBER = r"\+[1-9][0-9]{5,14}"
 _PERSON = re.compile(_NUMBER + r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -18,6 +20,10 @@ _GROUP = re.compile(r"group\.[A-Za-z0-9+/]+={0,2}")
 
 def is_chat(name: str) -> bool:
     return len(name) <= 128 and bool(_PERSON.fullmatch(name) or _GROUP.fullmatch(name))
+
+
+def is_person(name: str) -> bool:
+    return bool(_PERSON.fullmatch(name))
 
 
 def _tidy(name: str) -> str:

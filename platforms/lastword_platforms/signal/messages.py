@@ -24,7 +24,7 @@ from lastword_shared.platform.inbound import (
     TooLarge,
     UnreadableKind,
 )
-from . import GROUP_PREFIX, SignalSettings, is_chat
+from . import GROUP_PREFIX, MENTION_MARK, SignalSettings, is_chat
 from .client import SignalServer
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,6 @@ REMEMBERED_EDITS = 1000
 
 _LONG_TEXT = "text/x-signal-plain"
 """A message of over 2,000 bytes is cut short, and has its whole text in such an attachment."""
-_MENTION_MARK = "\ufffc"
 
 
 class _Model(BaseModel):
@@ -211,7 +210,7 @@ class SignalReader:
             else f"@{self._names.get(mention.person) or 'someone'}"
             for mention in sorted(mentions or (), key=lambda mention: mention.start)
         )
-        return re.sub(_MENTION_MARK, lambda _: next(names, ""), text or "").strip()
+        return re.sub(MENTION_MARK, lambda _: next(names, ""), text or "").strip()
 
     def _files(self, attachments: list[_Attachment]) -> list[RemoteFile]:
         return [

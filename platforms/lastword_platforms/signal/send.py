@@ -5,7 +5,8 @@ import logging
 import re
 from collections.abc import Sequence
 
-from lastword_shared.model.address import Address
+from lastword_shared.codec import Json
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
@@ -26,8 +27,9 @@ from lastword_shared.platform.adapter import (
 from lastword_shared.platform.file_types import safe_mime, safe_name
 from lastword_shared.platform.http import Response, by_status
 from lastword_shared.platform.inbound import FetchFailed
-from lastword_shared.text.body import Body, Layout, plain_text, utf8_length
-from . import GROUP_PREFIX, SignalSettings
+from lastword_shared.platform.mentions import RefusedMentions, name_of
+from lastword_shared.text.body import Body, Layout, plain_text, utf8_length, utf16_length
+from . import GROUP_PREFIX, MENTION_MARK, SignalSettings, is_person
 from .client import SLOW_SECONDS, SignalServer
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,11 @@ log = logging.getLogger(__name__)
 THROTTLED_SECONDS = 60
 
 _CAPABILITIES = Capabilities(
-    (Layout("spans", 2000, utf8_length),), files=True, typing_seconds=10, call_seconds=SLOW_SECONDS
+    (Layout("spans", 2000, utf8_length),),
+    files=True,
+    mentions=True,
+    typing_seconds=10,
+    call_seconds=SLOW_SECONDS,
 )
 _NOT_REGISTERED = BadCredentials("the account's number is not registered with its server")
 _NO_CHAT = Permanent("there is no such user or group on Signal, or the bot is not a member")
@@ -58,6 +64,7 @@ class SignalAdapter(Adapter):
     def __init__(self, account: SignalSettings) -> None:
         self._account = account
         self._server = SignalServer(account)
+        self._refused_mentions = RefusedMentions()
 
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
@@ -69,8 +76,10 @@ class SignalAdapter(Adapter):
         return Budget(f"chat:{chat.chat}", 1, 3), Budget("calls", 2, 10)
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
-        # The server's styled mode would swallow the marks in `2*3*4` or `a || b`.
-        return await self._send(chat, {"message": plain_text(body), "text_mode": "normal"})
+        # Only a group has mentions.
+        allowed = self._refused_mentions.allow(chat, body.mentions) if _is_group(chat) else ()
+        alerted = [person for person in allowed if is_person(person.id)]
+        return await self._send(chat, _content(body, alerted), alerted)
 
     async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
         data = base64.b64encode(file.data).decode()
@@ -102,7 +111,7 @@ class SignalAdapter(Adapter):
     async def close(self) -> None:
         await self._server.http.close()
 
-    async def _send(self, chat: Address, content: dict[str, object]) -> Outcome:
+    async def _send(self, chat: Address, content: Json, alerted: Sequence[Person] = ()) -> Outcome:
         if not self._account.may_write_to(chat.chat):
             return _not_listed(chat)
         fields = {"number": self._account.number, "recipients": [chat.chat], **content}
@@ -111,7 +120,29 @@ class SignalAdapter(Adapter):
         )
         if not isinstance(response, Response):
             return response
-        return _sent(chat, response.json()) if response.status < 300 else _failure(response)
+        if response.status < 300:
+            return _sent(chat, response.json())
+        error = str(response.fields().get("error"))
+        if unknown := [each for each in alerted if f"The user {each.id} is not" in error]:
+            self._refused_mentions.note(chat, unknown)
+            return Failed("someone who is mentioned is not on Signal")
+        return _failure(response)
+
+
+def _is_group(chat: Address) -> bool:
+    return chat.chat.startswith(GROUP_PREFIX)
+
+
+def _content(body: Body, alerted: Sequence[Person]) -> Json:
+    line, mentions = "", []
+    for person in body.mentions:
+        line += ", " if line else ""
+        if person in alerted:
+            mentions.append({"start": utf16_length(line), "length": 1, "author": person.id})
+        line += MENTION_MARK if person in alerted else name_of(person)
+    # The server's styled mode would swallow the marks in `2*3*4` or `a || b`.
+    fields = {"message": "\n".join(filter(None, [line, plain_text(body)])), "text_mode": "normal"}
+    return {**fields, "mentions": mentions} if mentions else fields
 
 
 def _not_listed(chat: Address) -> Permanent:
@@ -122,7 +153,7 @@ def _sent(chat: Address, reply: object) -> Outcome:
     # Older servers answer with one result, and newer ones with a list.
     match reply[0] if isinstance(reply, list) and reply else reply:
         case {"errors": {"recipients": [*missed]}} if missed:
-            if not chat.chat.startswith(GROUP_PREFIX):
+            if not _is_group(chat):
                 return _verdict(str([entry.get("reason") for entry in missed]))
             # A repeat would go to every member, and one who has left Signal would never get it.
             log.warning("%d of the group's members did not get a message", len(missed))

@@ -30,10 +30,12 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.platform.file_types import safe_name
 from lastword_shared.platform.http import Http, Response, seconds
+from lastword_shared.platform.mentions import RefusedMentions
 from lastword_shared.settings.masking import Scrubber
-from lastword_shared.text.body import Body, Button, Layout, Span, utf16_length
+from lastword_shared.text.body import Body, Layout
 from . import GENERAL_TOPIC, SUBSCRIBER, TelegramSettings, draft_id
 from . import format as rich
+from .content import content, is_user_id, keyboard
 
 _NEW_MESSAGE = ("sendMessage", "sendRichMessage", "sendPhoto", "sendDocument")
 # Every server has these, so a 404 means that the token or the server's address is wrong.
@@ -51,6 +53,7 @@ _NO_CHAT = re.compile(
     r"|peer_id_invalid|chat_write_forbidden|chat_restricted|chat_send_plain_forbidden"
     r"|channel_private|user_is_blocked"
 )
+_NO_SUCH_USER = re.compile(r"entity_mention_user_invalid|user not found", re.IGNORECASE)
 _BAD_CONTENT = re.compile(r"entit|too.long|empty|utf-8")
 # Telegram quotes the URL or the markup that it objects to, which is message text.
 _QUOTATION = re.compile(r"(?<!\w)['\"].*", re.DOTALL)
@@ -132,8 +135,6 @@ def _bad_request(request: BotRequest, chat: Address, reason: str) -> Outcome:
 
 PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
 PHOTO_BYTES = 10_000_000
-ROW_CHARACTERS = 30
-"""A phone cuts labels short if one row of buttons has more than about this many."""
 
 _LAYOUTS = (Layout("spans", 4096), Layout("spans", 3000))
 _CHAT = re.compile(r"-?[0-9]{1,18}|@\w{4,32}")
@@ -146,11 +147,18 @@ class TelegramAdapter(Adapter):
         self._http = Http(f"{account.api_url}/bot{self._token}/", guard=account.guard)
         layouts = (rich.LAYOUT, *_LAYOUTS) if account.rich_messages else _LAYOUTS
         self._group = Capabilities(
-            layouts, edits=True, files=True, buttons=True, edit_interval=3, typing_seconds=4
+            layouts,
+            edits=True,
+            files=True,
+            buttons=True,
+            mentions=True,
+            edit_interval=3,
+            typing_seconds=4,
         )
         self._private = replace(self._group, drafts=True, edit_interval=1)
         burst = max(1, account.calls_per_second * 0.6)
         self._bot = Budget("bot", account.calls_per_second, burst, min(burst / 2, burst - 1))
+        self._refused_mentions = RefusedMentions()
 
     def capabilities(self, chat: Address) -> Capabilities:
         if _is_subscriber(chat):  # Telegram has no typing indicator there.
@@ -166,10 +174,10 @@ class TelegramAdapter(Adapter):
         return Budget(f"chat:{chat.chat}", per_second, burst, reserve=1), self._bot
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
-        fields = _content(body) | _keyboard(body.buttons) | _topic(chat) | _reply(origin)
+        fields = keyboard(body) | _topic(chat) | _reply(origin)
         if body.markup == "markdown":
-            return await self._call("sendRichMessage", chat, fields)
-        return await self._call("sendMessage", chat, fields | _NO_PREVIEW)
+            return await self._write("sendRichMessage", chat, body, fields)
+        return await self._write("sendMessage", chat, body, fields | _NO_PREVIEW)
 
     async def send_file(self, chat: Address, file: File, origin: Origin) -> Outcome:
         # Telegram judges a photo's dimensions, and one that it rejects comes back as a document.
@@ -179,16 +187,16 @@ class TelegramAdapter(Adapter):
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
         # An edit that names no keyboard removes the one that the message has.
-        fields = {"message_id": int(message_id)} | _content(body) | _keyboard(body.buttons)
-        return await self._call("editMessageText", chat, fields | _NO_PREVIEW)
+        fields = {"message_id": int(message_id)} | keyboard(body)
+        return await self._write("editMessageText", chat, body, fields | _NO_PREVIEW)
 
     async def delete(self, chat: Address, message_id: str) -> Outcome:
         return await self._call("deleteMessage", chat, {"message_id": int(message_id)})
 
     async def draft(self, chat: Address, body: Body, turn: str) -> Outcome:
         method = "sendRichMessageDraft" if body.markup == "markdown" else "sendMessageDraft"
-        fields = {"draft_id": draft_id(turn), "can_stop": True} | _content(body) | _topic(chat)
-        return await self._call(method, chat, fields)
+        fields = {"draft_id": draft_id(turn), "can_stop": True} | _topic(chat)
+        return await self._write(method, chat, body, fields)
 
     async def typing(self, chat: Address) -> Outcome:
         return await self._call("sendChatAction", chat, {"action": "typing"} | _topic(chat))
@@ -200,6 +208,16 @@ class TelegramAdapter(Adapter):
     async def close(self) -> None:
         await self._http.close()
 
+    async def _write(self, method: str, chat: Address, body: Body, fields: Json) -> Outcome:
+        allowed = self._refused_mentions.allow(chat, body.mentions)
+        alerted = [person for person in allowed if is_user_id(person.id)]
+        fields = fields | content(body, alerted, in_group=not _is_private(chat))
+        outcome = await self._call(method, chat, fields)
+        if alerted and isinstance(outcome, BadContent) and _NO_SUCH_USER.search(outcome.reason):
+            self._refused_mentions.note(chat, alerted)  # Telegram does not say which it was.
+            return Failed(outcome.reason)
+        return outcome
+
     async def _call(self, method: str, chat: Address, fields: Json) -> Outcome:
         if not _CHAT.fullmatch(chat.chat):
             return Permanent("a Telegram chat is a numeric id or an @channel")
@@ -207,8 +225,8 @@ class TelegramAdapter(Adapter):
             return Permanent("a Telegram topic is a numeric id")
         fields = {"chat_id": chat.chat if chat.chat[0] == "@" else int(chat.chat)} | fields
         has_file = method in ("sendPhoto", "sendDocument")
-        content: Json = {"data": _form(fields)} if has_file else {"json": fields}
-        response = await self._http.request("POST", method, **content)
+        request: Json = {"data": _form(fields)} if has_file else {"json": fields}
+        response = await self._http.request("POST", method, **request)
         return classify(BotRequest(method, self._token, chat, "rich_message" in fields), response)
 
 
@@ -237,34 +255,6 @@ def _reply(origin: Origin) -> Json:
         return {}
     target = {"message_id": int(origin.reply_to), "allow_sending_without_reply": True}
     return {"reply_parameters": target}
-
-
-def _content(body: Body) -> Json:
-    if body.markup == "markdown":
-        return {"rich_message": {"markdown": rich.sanitised(body.text)}}
-    if not body.spans:
-        return {"text": body.text}
-    return {"text": body.text, "entities": [_entity(body.text, span) for span in body.spans]}
-
-
-def _keyboard(buttons: Sequence[Button]) -> Json:
-    if not buttons:
-        return {}
-    keys = [{"text": button.label, "callback_data": button.value} for button in buttons]
-    width = len(buttons) * max(len(button.label) + 2 for button in buttons)
-    rows = [keys] if width <= ROW_CHARACTERS else [[key] for key in keys]
-    return {"reply_markup": {"inline_keyboard": rows}}
-
-
-def _entity(text: str, span: Span) -> Json:
-    entity: Json = {
-        "type": span.style,
-        "offset": utf16_length(text[: span.start]),
-        "length": utf16_length(text[span.start : span.end]),
-    }
-    if span.detail:
-        entity["url" if span.style == "text_link" else "language"] = span.detail
-    return entity
 
 
 def _form(fields: Json) -> aiohttp.FormData:
