@@ -95,10 +95,11 @@ def table(pieces: Sequence[Piece], width: int) -> list[Text]:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style="dim")
     grid.show_header = pieces[0].starts_table
     titles = cells.pop(0) if grid.show_header else []
+    align = pieces[0].line.align
     for number in range(columns):
         title = styled(render_inline("".join(titles[number : number + 1])))
-        right = number in pieces[0].line.right_aligned
-        grid.add_column(title, justify="right" if right else "left", overflow="fold")
+        justify = align[number] if number < len(align) else "left"
+        grid.add_column(title, justify=justify, overflow="fold")
     for row in cells:
         grid.add_row(*(styled(render_inline(cell)) for cell in row))
     drawn = _CONSOLE.render_lines(grid, _CONSOLE.options.update_width(width), pad=False)

@@ -3,6 +3,7 @@
 import html
 import itertools
 import re
+from dataclasses import replace
 
 import pytest
 import regex
@@ -14,6 +15,7 @@ from lastword_shared.text.body import Layout, is_blank, utf8_length, utf16_lengt
 from lastword_shared.text.cuts import opening, with_cursor
 from lastword_shared.text.fences import close_fences
 from lastword_shared.text.pager import Pager
+from lastword_shared.text.structure import blocks_of
 from lastword_shared.text.tex import readable
 
 seeded = settings(
@@ -68,7 +70,7 @@ setups = st.fixed_dictionaries(
     {
         "layout": st.builds(
             Layout,
-            markup=st.sampled_from(["spans", "spans", "markdown", "plain"]),
+            markup=st.sampled_from(["spans", "blocks", "blocks", "markdown", "plain"]),
             limit=st.sampled_from([48, 120, 700, 4096]),
             measure=st.sampled_from([utf16_length, utf8_length, escaped_length]),
             max_spans=st.sampled_from([1, 6, 100]),
@@ -116,7 +118,52 @@ def test_every_word_is_shown_once_and_in_order(source, setup):
         return WORD.findall(re.sub("/ж[0-9]{4}", "", text))
 
     shown = "".join(page.text for page in Pager(**setup).pages(source))
-    assert words(re.sub(r"[\s>`~]|py|sh|md|c", "", shown)) == words(source)
+    shown = words(re.sub(r"[\s>`~]|py|sh|md|c", "", shown))
+    if re.search(r"-\|", source):  # The names of a table's columns are repeated, among its values.
+        assert set(shown) >= set(words(source))
+    else:
+        assert shown == words(source)
+
+
+def words_of(blocks):
+    """The text of the blocks without white space, and without a header that is repeated."""
+    parts = []
+    for block in blocks:
+        parts += block.marker, block.text
+        parts += (cell.text for row in block.rows[block.continues :] for cell in row)
+    return "".join("".join(parts).split())
+
+
+@seeded
+@given(markdown, st.sampled_from([300, 700, 4096]), st.sampled_from([40, 500]))
+def test_the_blocks_of_all_pages_are_those_of_the_whole_text(source, limit, max_spans):
+    def blocks(limit, max_spans):
+        pages = Pager(Layout("blocks", limit, max_spans=max_spans)).pages(source)
+        return [block for page in pages for block in blocks_of(page)]
+
+    def shapes(blocks):
+        return [(b.kind, b.level, b.quoted, b.language) for b in blocks if not b.continues]
+
+    whole, paged = blocks(10**6, 10**6), blocks(limit, max_spans)
+    assert shapes(paged) == shapes(whole)
+    assert WORD.findall(words_of(paged)) == WORD.findall(words_of(whole))
+    unlinked = re.sub("/ж[0-9]{4}", "", source)
+    assert set(WORD.findall(words_of(whole))) >= set(WORD.findall(unlinked))
+    for above, block in itertools.pairwise(paged):
+        assert not block.continues or (block.kind, block.level) == (above.kind, above.level)
+
+
+@seeded
+@given(anything, setups)
+def test_every_form_of_a_page_has_sound_blocks(source, setup):
+    setup["layout"] = replace(setup["layout"], markup="blocks")
+    for page in Pager(**setup).pages(source):
+        for form in (page, opening(page, 12), with_cursor(page, " ▉"), without_spans(page)):
+            assert blocks_of(form)
+            for block in blocks_of(form):
+                assert all(len(row) == len(block.align) for row in block.rows)
+                for part in (block, *itertools.chain(*block.rows)):
+                    assert all(0 <= s.start < s.end <= len(part.text) for s in part.spans)
 
 
 @seeded

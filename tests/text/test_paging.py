@@ -15,7 +15,7 @@ def texts(source, markup="spans", limit=4096, **options):
     return [page.text for page in Pager(Layout(markup, limit), **options).pages(source)]
 
 
-@pytest.mark.parametrize("markup", ["spans", "markdown"])
+@pytest.mark.parametrize("markup", ["spans", "blocks", "markdown"])
 @pytest.mark.parametrize("source", ["", " \n\t", "\u200b\u2800\ufeff", "#", "``", "```", "```py\n"])
 def test_nothing_is_shown_for_whitespace_or_half_a_marker(source, markup):
     assert texts(source, markup) == []
@@ -70,7 +70,7 @@ def test_reasoning_is_one_quote_a_page():
     assert texts("a\n```\nb", "markdown", quote=True) == ["> a\n> ```\n> b\n> ```"]
 
 
-@pytest.mark.parametrize("markup", ["spans", "markdown", "plain"])
+@pytest.mark.parametrize("markup", ["spans", "blocks", "markdown", "plain"])
 @pytest.mark.parametrize(
     ("head", "unit"),
     [
@@ -99,7 +99,7 @@ def test_a_changed_ending_leaves_earlier_pages_alone():
     assert after[-1].text.endswith("Some words.\n\nright")
 
 
-@pytest.mark.parametrize("markup", ["spans", "markdown"])
+@pytest.mark.parametrize("markup", ["spans", "blocks", "markdown"])
 @pytest.mark.parametrize("unit", ["[", "[a](", "*", " *a", "> ", "- ", "`", "|", "\u0301", "\\"])
 def test_a_flood_of_one_mark_still_shows_the_words_around_it(markup, unit):
     pages = texts("first\n" + unit * (20_000 // len(unit)) + "last", markup)

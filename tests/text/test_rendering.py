@@ -113,8 +113,14 @@ def test_a_cell_that_ends_in_a_backslash_is_kept():
 def test_a_wide_table_is_one_record_per_row():
     words = "far too many words to fit across a phone"
     page = page_of(f"Name | Use | Cost\n-|-|-\na | {words} | 1\nb | | 2")
-    assert page.text == f"Name\n① Use\n② Cost\n\na\n① {words}\n② 1\n\nb\n② 2"
-    assert styled(page) == [("bold", "Name"), ("bold", "a"), ("bold", "b")]
+    assert page.text == f"Name: a\nUse: {words}\nCost: 1\n\nName: b\nCost: 2"
+    assert styled(page) == [("bold", "a"), ("bold", "b")]
+
+
+def test_the_first_record_names_every_column_in_full():
+    name = "long " * 20 + "name"
+    page = page_of(f"| | {name} | Notes |\n|-|-|-|\n| a | 1 |\n| b | 2 | | extra |")
+    assert page.text == f"a\n{name}: 1\nNotes:\n\nb\n{name[:59]}…: 2\nextra"
 
 
 def test_a_long_paragraph_dense_with_marks_shows_none_of_them():
@@ -124,7 +130,7 @@ def test_a_long_paragraph_dense_with_marks_shows_none_of_them():
 
 def test_a_line_break_in_a_cell_breaks_the_line():
     page = page_of("a | b\n-|-\nc | **d<br>e**<BR />`<br>`")
-    assert page.text == "a\n• b\n\nc\n• d\n    e\n    <br>"
+    assert page.text == "a: c\nb: d\n    e\n    <br>"
 
 
 def test_a_bar_in_a_formula_divides_no_cells_and_one_between_prices_does():

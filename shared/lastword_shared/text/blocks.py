@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from . import tables
-from .body import Body, Span, join
+from .body import Body, join, within
 from .fences import LOOKBEHIND, Fence, fence_opened_by
 from .inline import STRETCH, read_prose
 
@@ -32,9 +32,23 @@ class Line(NamedTuple):
     kind: Literal["text", "heading", "blank", "rule", "fence", "code", "table"] = "text"
     quoted: bool = False
     language: str = ""
-    right_aligned: tuple[int, ...] = ()
+    align: tuple[tables.Align, ...] = ()
     widths: tables.Widths | None = None
     """It is None for a table that is shown as records."""
+    names: tuple[str, ...] = ()
+    """What the records call the columns."""
+    level: int = 0
+    """That of a heading."""
+
+
+class Lists(NamedTuple):
+    """The lists that are open. Only the layout `blocks` keeps track of them."""
+
+    indents: tuple[int, ...] = ()
+    """The column of each one's last marker, outermost first."""
+    quoted: bool = False
+    in_item: bool = False
+    """Whether the line belongs to the paragraph that follows the last marker."""
 
 
 class LinePlace(NamedTuple):
@@ -46,6 +60,7 @@ class LinePlace(NamedTuple):
     """The code block or the table that is open."""
     line: Line | None = None
     """It is set in the middle of a long line."""
+    lists: Lists = Lists()
 
 
 class Piece(NamedTuple):
@@ -59,6 +74,8 @@ class Piece(NamedTuple):
     cells: Sequence[list[str]] = ()
     """The source of the table rows that `body` shows, for an output that draws its own tables."""
     starts_table: bool = False
+    start: int = 0
+    """Where the source of prose or code starts, after the marks at the start of its line."""
 
 
 class _Ahead(NamedTuple):
@@ -130,7 +147,7 @@ def _marked_line(source: str, place: LinePlace, text: str) -> Piece:
     if place.above == "gap" and not quote and not is_item and text.startswith(("    ", "\t")):
         return _text(source, LinePlace(place.offset + (1 if text[0] == "\t" else 4)), Line("code"))
     above: Above = "list" if is_item or (indent and place.above == "list") else "text"
-    line = Line("heading" if heading else "text", bool(quote))
+    line = Line("heading" if heading else "text", bool(quote), level=heading.count("#"))
     lead = indent.expandtabs(4) + _bulleted(bullet) + number
     return _text(source, LinePlace(place.offset + markers.end(), above), line, lead)
 
@@ -173,36 +190,35 @@ def _text(source: str, place: LinePlace, line: Line, lead: str = "") -> Piece:
         body = Body(body.text + "\n", body.spans)
     if lead:
         body = join([Body(lead), body])
-    if body.text and (line.quoted or line.kind == "code"):
-        block = Span("blockquote" if line.quoted else "pre", 0, len(body.text), line.language)
-        body = Body(body.text, (block, *body.spans))
+    if line.quoted or line.kind == "code":
+        body = within("blockquote" if line.quoted else "pre", body, line.language)
     after = LinePlace(end + ends_line, place.above, place.block, None if ends_line else line)
-    return Piece(body, after, max(horizon, end + 1), line, lead)
+    return Piece(body, after, max(horizon, end + 1), line, lead, start=place.offset)
 
 
 def _table(source: str, header: str, rule: _Ahead) -> Piece:
-    """A table's header, and the first rows too if they leave it narrow enough to align."""
+    """A table's header and first row, and more rows while they leave it narrow enough to align."""
     rows = [tables.cells(header)]
     widths = tables.widened((), rows[0])
     end = horizon = rule.horizon
-    while widths is not None and len(rows) <= _ROWS_THAT_SET_WIDTHS:
+    while len(rows) <= (1 if widths is None else _ROWS_THAT_SET_WIDTHS):
         text, horizon, whole = _look(source, end, _LONGEST_ROW)
         if not whole or "|" not in text or fence_opened_by(text):
             break
         rows.append(tables.cells(text))
-        widths, end = tables.widened(widths, rows[-1]), horizon
+        widths, end = None if widths is None else tables.widened(widths, rows[-1]), horizon
     if widths is None:
-        body, rows, end = tables.record(rows[0]), rows[:1], rule.horizon
+        body, names = tables.first_records(rows), tables.short_names(rows[0])
     else:
-        body = tables.aligned([rows[0], tables.header_rule(widths), *rows[1:]], widths)
-    line = Line("table", right_aligned=tables.right_aligned(rule.text), widths=widths)
+        body, names = tables.aligned([rows[0], tables.header_rule(widths), *rows[1:]], widths), ()
+    line = Line("table", align=tables.alignment(rule.text), widths=widths, names=names)
     return Piece(body, LinePlace(end, "text", line), horizon, line, cells=rows, starts_table=True)
 
 
 def _row(text: str, table: Line, after: LinePlace) -> Piece:
     row = tables.cells(text)
     if table.widths is None:
-        body = join([Body("\n"), tables.record(row)])
+        body = tables.next_record(table.names, row)
     else:
         body = tables.aligned([row], table.widths)
     return Piece(body, after, 0, table, cells=[row])

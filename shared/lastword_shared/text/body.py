@@ -1,7 +1,9 @@
 """The content of one message, a platform's rules for it, and how it is cut and joined."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Literal
 
 from lastword_shared.model.address import Person
@@ -21,6 +23,16 @@ Style = Literal[
     "text_link",
     "blockquote",
     "expandable_blockquote",
+    # Only the layout `blocks` has the rest. `structure.py` says what each means.
+    "heading",
+    "item",
+    "marker",
+    "indent",
+    "rule",
+    "table",
+    "header",
+    "cell",
+    "continued",
 ]
 
 
@@ -82,7 +94,7 @@ class Layout:
 _RANGES = ((0x00, 0x20), (0x2000, 0x200F), (0x2028, 0x202F), (0xE0000, 0xE007F))
 _INVISIBLE = "\x85\xa0\u030a\u0333\u033f\u1680\u180e\u205f\u2060\u2800\u3000\ufeff\ufffc"
 _INVISIBLE += "".join(chr(code) for first, last in _RANGES for code in range(first, last + 1))
-_BLOCK_STYLES = ("pre", "blockquote")
+_GROWING_STYLES = frozenset(("pre", "blockquote", "heading", "item", "indent", "table"))
 
 
 def is_blank(text: str) -> bool:
@@ -98,36 +110,55 @@ def clip(body: Body, start: int, end: int) -> Body:
         for span in body.spans
         if span.start < end and start < span.end and start < end
     ]
-    return Body(body.text[start:end], tuple(spans), body.markup)
+    return replace(body, text=body.text[start:end], spans=tuple(spans))
 
 
 def join(bodies: Iterable[Body]) -> Body:
-    """The bodies end to end. Code blocks or quotes that touch become one."""
+    """The bodies end to end. Blocks of one kind that touch become one."""
     texts: list[str] = []
     spans: list[Span] = []
     offset = 0
+    touching: dict[tuple[Style, str], int] = {}  # The blocks that end at `offset`, by their index.
     for body in bodies:
-        if not offset:
-            spans += body.spans
-        else:
-            for span in body.spans:
-                if span.start or not _extend_block(spans, span, offset):
-                    spans.append(_moved(span, offset))
+        if not body.text:
+            continue
+        size, above, touching = len(body.text), touching, {}
+        for span in body.spans:
+            index = len(spans)
+            if above and not span.start and (span.style, span.detail) in above:
+                index = above[span.style, span.detail]
+                spans[index] = Span(span.style, spans[index].start, offset + span.end, span.detail)
+            else:
+                spans.append(_moved(span, offset) if offset else span)
+            if span.end == size and span.style in _GROWING_STYLES:
+                touching[span.style, span.detail] = index
         texts.append(body.text)
-        offset += len(body.text)
+        offset += size
     return Body("".join(texts), tuple(spans))
+
+
+def within(style: Style, body: Body, detail: str = "") -> Body:
+    """`body` with one more span, which covers all of its text."""
+    if not body.text:
+        return body
+    return Body(body.text, (Span(style, 0, len(body.text), detail), *body.spans))
+
+
+def visible_range(text: str) -> tuple[int, int]:
+    """Where `text` starts and ends without the blank lines at its ends. It is 0, 0 if blank."""
+    first = len(text) - len(text.lstrip(_INVISIBLE))
+    if first == len(text):
+        return 0, 0
+    # Invisible characters that share a line with text stay: they may be part of an emoji.
+    line_end = text.find("\n", len(text.rstrip(_INVISIBLE)))
+    end = len((text if line_end < 0 else text[:line_end]).rstrip())
+    return text.rfind("\n", 0, first) + 1, end
 
 
 def trim(body: Body) -> Body:
     """`body` without blank lines at its ends or a line break at the end of a span."""
     text = body.text
-    first = len(text) - len(text.lstrip(_INVISIBLE))
-    if first == len(text):
-        return Body("")
-    # Invisible characters that share a line with text stay: they may be part of an emoji.
-    start = text.rfind("\n", 0, first) + 1
-    line_end = text.find("\n", len(text.rstrip(_INVISIBLE)))
-    end = len((text if line_end < 0 else text[:line_end]).rstrip())
+    start, end = visible_range(text)
     if start or end < len(text):
         body = clip(body, start, end)
         text = body.text
@@ -137,7 +168,7 @@ def trim(body: Body) -> Body:
             spans.append(span)
         elif kept := text[span.start : span.end].rstrip():
             spans.append(Span(span.style, span.start, span.start + len(kept), span.detail))
-    return Body(text, tuple(spans), body.markup)
+    return body if (kept_spans := tuple(spans)) == body.spans else replace(body, spans=kept_spans)
 
 
 def plain_text(body: Body) -> str:
@@ -157,25 +188,23 @@ def without_spans(body: Body) -> Body:
 
 def write_out_links(body: Body, unwanted: Callable[[str], bool]) -> Body:
     """`body` with the links to unwanted URLs made plain, and its other formatting kept."""
-    parts, done = [], 0
-    for span in body.spans:
-        if span.style == "text_link" and unwanted(span.detail):
-            parts += [clip(body, done, span.start), without_spans(clip(body, span.start, span.end))]
-            done = span.end
-    return join([*parts, clip(body, done, len(body.text))]) if parts else body
+    links = tuple(s for s in body.spans if s.style == "text_link" and unwanted(s.detail))
+    if not links:
+        return body
+    written = [link for link in links if body.text[link.start : link.end] != link.detail]
+    ends = [link.end for link in written]
+    added = [0, *accumulate(len(f" ({link.detail})") for link in written)]
+
+    def moved(offset: int) -> int:
+        return offset + added[bisect_right(ends, offset)]
+
+    spans = (
+        Span(span.style, moved(span.start), moved(span.end), span.detail)
+        for span in body.spans
+        if span not in links
+    )
+    return replace(body, text=plain_text(Body(body.text, links)), spans=tuple(spans))
 
 
 def _moved(span: Span, offset: int) -> Span:
     return Span(span.style, span.start + offset, span.end + offset, span.detail)
-
-
-def _extend_block(spans: list[Span], more: Span, offset: int) -> bool:
-    """Lengthen the block that `more` continues at `offset`, if there is one."""
-    if more.style not in _BLOCK_STYLES:
-        return False
-    for index in reversed(range(len(spans))):
-        block = spans[index]
-        if (block.style, block.end, block.detail) == (more.style, offset, more.detail):
-            spans[index] = Span(block.style, block.start, offset + more.end, block.detail)
-            return True
-    return False

@@ -2,17 +2,19 @@
 
 import re
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import regex
 
+from . import continued
 from .body import Body, Layout, Span, clip, plain_text, trim, without_spans
 from .fences import close_fences, open_fence, without_last_opener
 
 _GRAPHEME = regex.compile(r"\X")
 _LONGEST_GRAPHEME = 128
 _FLAG_HALVES = "".join(map(chr, range(0x1F1E6, 0x1F200)))
+_HOLD_THE_CURSOR = ("pre", "table", "header", "cell")
 _EMPTY_CODE = re.compile(
     r"[ \t>]*+(`{3,}+|~{3,}+)[\w+#.-]*+\s*?\n[ \t>]*+\1[`~]*+[ \t\r]*+(?:\n|\Z)"
 )
@@ -38,19 +40,23 @@ class Cutter:
             end, resume = self._break(text)
             if (page := self._page(clip(text, 0, end))).text:
                 full.append(page)
-            text = self._reopened(text.text[:end], clip(text, resume, len(text.text)))
+            if self.layout.markup == "blocks":
+                text = continued.rest_of(text, end, resume, self._can_repeat)
+            else:
+                text = self._reopened(text.text[:end], clip(text, resume, len(text.text)))
         return Cut(full, text, last)
 
     def _page(self, text: Body) -> Body:
         """`text` as a message of its own. Empty if there is nothing to see."""
         markup = self.layout.markup
-        text = trim(text)
+        text = continued.page_of(text) if markup == "blocks" else trim(text)
         if markup == "markdown":
             text = self._closed(text.text)
         if not self.quote or not text.text:
             page = Body(text.text, text.spans, markup)
-        elif markup == "spans":
-            page = Body(text.text, (Span("expandable_blockquote", 0, len(text.text)),), markup)
+        elif markup in ("spans", "blocks"):
+            quote = Span("expandable_blockquote", 0, len(text.text))
+            page = Body(text.text, (*text.spans, quote), markup)
         else:
             page = Body("> " + text.text.replace("\n", "\n> "), (), markup)
         return page if len(page.spans) <= self.layout.max_spans else without_spans(page)
@@ -69,8 +75,9 @@ class Cutter:
         """Where the first page ends, and where the next one starts."""
         ends = range(1, min(len(text.text), self.room + 1))
         most = bisect_left(ends, True, key=lambda end: not self._fitted(text, end))
+        breakable = continued.breakable(text)
         while most > 1:
-            end, resume = _best_break(text.text, most)
+            end, resume = _best_break(breakable, most)
             if self._fitted(text, end):
                 return end, resume
             most = end - 1  # a shorter text can be the larger page, with a fence to close
@@ -96,6 +103,9 @@ class Cutter:
 
     def _can_carry(self, fence_lines: str) -> bool:
         return self.layout.measure(fence_lines) <= self.room // 2
+
+    def _can_repeat(self, header: Body) -> bool:
+        return self._can_carry(plain_text(header)) and len(header.spans) < self.layout.max_spans / 2
 
 
 def _best_break(text: str, most: int) -> tuple[int, int]:
@@ -131,14 +141,22 @@ def _grapheme_start(text: str, index: int) -> int:
 
 
 def with_cursor(body: Body, cursor: str) -> Body:
-    """`body` with the cursor after its text. Markdown that ends in code has it in the code."""
+    """`body` with the cursor after its text. A page that ends in a block has it in the block."""
     text = body.text
     end = len(text)
     if body.markup == "markdown" and text.endswith(("```", "~~~")):
         above = text.rpartition("\n")[0]
         if open_fence(above):
             end = len(above)
-    return Body(text[:end] + cursor + text[end:], body.spans, body.markup)
+    spans = body.spans
+    if body.markup == "blocks":
+        spans = tuple(
+            replace(span, end=end + len(cursor))
+            if span.end == end and span.style in _HOLD_THE_CURSOR
+            else span
+            for span in spans
+        )
+    return replace(body, text=text[:end] + cursor + text[end:], spans=spans)
 
 
 def opening(body: Body, characters: int) -> Body:
@@ -150,7 +168,7 @@ def opening(body: Body, characters: int) -> Body:
         start = trim(clip(body, 0, word_break(words, most)[0]))
         if body.markup == "markdown":
             source = trim(Body(without_last_opener(start.text))).text
-            start = Body(close_fences(source), (), body.markup)
+            start = replace(body, text=close_fences(source))
         if start.text:
             return start
         most *= 2

@@ -1,14 +1,21 @@
 """Running text: emphasis, inline code and links as spans, in stretches that each render alone."""
 
 import re
+from itertools import pairwise
 
 from .body import Body, Span, Style, is_blank
-from .marks import BARE_URL, JOINER, LOOKAHEAD, OPENER, formula_at, parse
+from .marks import BARE_URL, JOINER, LOOKAHEAD, OPENER, formula_at, is_web_url, parse
 
 _STYLES: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _SURE_MARKS = ("*", "`", "](", "~~", "\\", "$")
 _LEADING_UNDERSCORE = re.compile(r"_(?<!\w_)")
 _ADDED_JOINER = re.compile(f"(?<=[*~]){JOINER}|{JOINER}(?=[-+>#=*~])")
+_IN_URL = r"[^\s<>`\"()\[\]\\|“”«»\u3000-\u303f\uff00-\uffef]"
+# Brackets belong to a URL in pairs, and punctuation only if more of the URL follows it.
+_SHOWN_URL = re.compile(
+    rf"https?://(?:{_IN_URL}|\({_IN_URL}{{0,200}}+\)|\[{_IN_URL}{{0,200}}+\]){{1,2000}}+"
+)
+_AFTER_URL = ".,;:!?'’…*"
 _OPEN_MARK = re.compile(
     r"(?=[*_~`\[\]])"  # Most characters fail this sooner than they would fail all that follows.
     r"(?:(?:(?<!\w)[*_]|(?<![A-Za-z0-9_])(?:\*\*|~~))[^\s*_]|`|\[[^\[\]]*+\Z|\]\([^)\]]*+\Z)"
@@ -41,8 +48,27 @@ def render_inline(source: str, *, bold: bool = False) -> Body:
             writer.text += token.content
     if bold:
         writer.close("bold")
-    spans = sorted(writer.spans, key=lambda span: (span.start, -span.end))
-    return Body(writer.text, tuple(spans))
+    return Body(writer.text, tuple(sorted(writer.spans, key=_outermost_first)))
+
+
+def with_bare_links(body: Body) -> Body:
+    """`body` with a link on each URL that stands in its text, outside code and other links."""
+    if "://" not in body.text:
+        return body
+    edges = {0, len(body.text), *(edge for span in body.spans for edge in (span.start, span.end))}
+    taken = [span for span in body.spans if span.style in ("code", "text_link")]
+    links = [
+        Span("text_link", found.start(), found.start() + len(url), url)
+        for start, end in pairwise(sorted(edges))
+        for found in _SHOWN_URL.finditer(body.text, start, end)
+        if is_web_url(url := found[0].rstrip(_AFTER_URL))
+        and not any(span.start <= start < span.end for span in taken)
+    ]
+    return Body(body.text, tuple(sorted([*body.spans, *links], key=_outermost_first)))
+
+
+def _outermost_first(span: Span) -> tuple[int, int]:
+    return span.start, -span.end
 
 
 def has_open_mark(rendered: Body) -> bool:

@@ -153,7 +153,7 @@ def misreadings(source: str) -> list[Misreading]:
     ]
 
 
-def _is_web_url(url: str) -> bool:
+def is_web_url(url: str) -> bool:
     found = _WEB_URL.fullmatch(url)
     return found is not None and url.isprintable() and int(found["port"] or 0) < 2**16
 
@@ -218,7 +218,7 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
 def _link(state: StateInline, silent: bool) -> bool:
     """A link or image on the web. Any other stays as written, so its target shows."""
     found = None if state.linkLevel else _LINK.match(state.src, state.pos, state.posMax)
-    if not found or not _is_web_url(url := found["bracketed"] or found["url"]):
+    if not found or not is_web_url(url := found["bracketed"] or found["url"]):
         return False
     end = state.posMax
     state.push("link_open", "a", 1)

@@ -9,10 +9,11 @@ from .blocks import LinePlace, Piece, read_rendered, read_verbatim
 from .body import Body, Layout, join, plain_text, write_out_links
 from .cuts import Cutter
 from .mended import read_mended
+from .structured import read_structured
 
 _READERS = {
     "spans": read_rendered,
-    "blocks": read_rendered,
+    "blocks": read_structured,
     "markdown": read_mended,
     "plain": read_verbatim,
 }

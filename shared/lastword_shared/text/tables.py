@@ -3,18 +3,20 @@
 import re
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Literal
 
 from rich.cells import cell_len
 
-from .body import Body, Span, join, plain_text
+from .body import Body, join, plain_text, within
 from .inline import render_inline
 from .marks import JOINER
 
 Widths = tuple[int, ...]
+Align = Literal["left", "center", "right"]
 
 _PHONE_COLUMNS = 42
-_DIVIDER = " | "
-_KEYS = "①②③④⑤⑥⑦⑧⑨⑩⑪⑫⑬⑭⑮⑯⑰⑱⑲⑳"
+_LONGEST_NAME = 60
+DIVIDER = " | "
 _CELL = re.compile(r"((?:[^|`\\]++|\\.?|`[^`]*+`|`)*+)\|")
 # In a row whose dividers have spaces around them, a bar with none may belong to a formula.
 _SPACED_CELL = re.compile(
@@ -49,8 +51,11 @@ def is_header_rule(line: str) -> bool:
     return all(_RULE_CELL.fullmatch(cell) for cell in cells(line))
 
 
-def right_aligned(rule: str) -> tuple[int, ...]:
-    return tuple(n for n, cell in enumerate(cells(rule)) if cell[-1] == ":" and cell[0] != ":")
+def alignment(rule: str) -> tuple[Align, ...]:
+    return tuple(
+        "left" if cell[-1] != ":" else "center" if cell[0] == ":" else "right"
+        for cell in cells(rule)
+    )
 
 
 def widened(widths: Widths, row: Sequence[str]) -> Widths | None:
@@ -61,30 +66,49 @@ def widened(widths: Widths, row: Sequence[str]) -> Widths | None:
     if any("\n" in cell for cell in row):
         return None
     widths = tuple(map(max, zip_longest(widths, map(cell_len, _plain(row)), fillvalue=0)))
-    total = sum(widths) + len(_DIVIDER) * (len(widths) - 1)
+    total = sum(widths) + len(DIVIDER) * (len(widths) - 1)
     return widths if total <= _PHONE_COLUMNS else None
 
 
 def aligned(rows: Sequence[Sequence[str]], widths: Widths) -> Body:
-    text = "".join(_aligned_row(_plain(row), widths) for row in rows)
-    return Body(text, (Span("pre", 0, len(text)),))
+    return within("pre", Body("".join(_aligned_row(_plain(row), widths) for row in rows)))
 
 
 def header_rule(widths: Widths) -> list[str]:
     return ["-" * width for width in widths]
 
 
-def record(row: Sequence[str]) -> Body:
-    """The first cell in bold, then a line for each other cell under its column's number.
+def short_names(header: Sequence[str]) -> tuple[str, ...]:
+    """The names of the columns, cut to a length that bears repeating in every record."""
+    return tuple(
+        name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+        for name in _plain(header)
+    )
 
-    The header's own record is the key to the numbers, so no word is said twice.
-    """
-    title, *fields = row or [""]
-    parts = [render_inline(title, bold=True), Body("\n")] if title else []
-    for column, field in enumerate(fields):
-        if field:
-            key = _KEYS[column] if len(fields) > 1 and column < len(_KEYS) else "•"
-            parts += [Body(f"{key} "), render_inline(field.replace("\n", "\n    ")), Body("\n")]
+
+def first_records(rows: Sequence[Sequence[str]]) -> Body:
+    """The rows after the header. The first names every column in full, so that no name is lost."""
+    header, *below = rows
+    first, *others = below or [()]
+    fields = zip_longest(_plain(header), first, fillvalue="")
+    names = short_names(header)
+    return join([_record(list(fields)), *(next_record(names, row) for row in others)])
+
+
+def next_record(names: Sequence[str], row: Sequence[str]) -> Body:
+    """A further row, without its empty cells."""
+    fields = zip_longest(names[: len(row)], row, fillvalue="")
+    return join([Body("\n"), _record([(value and name, value) for name, value in fields])])
+
+
+def _record(fields: Sequence[tuple[str, str]]) -> Body:
+    """A line for each value, beside the name of its column. The first column's value is bold."""
+    parts: list[Body] = []
+    for column, (name, value) in enumerate(fields):
+        if name or value:
+            label = name and f"{name.removesuffix(':')}:{value and ' '}"
+            shown = render_inline(value.replace("\n", "\n    "), bold=not column)
+            parts += Body(label), shown, Body("\n")
     return join(parts)
 
 
@@ -97,4 +121,4 @@ def _aligned_row(row: Sequence[str], widths: Widths) -> str:
         cell + " " * (width - cell_len(cell))
         for cell, width in zip(row, widths + (0,) * len(row), strict=False)
     )
-    return _DIVIDER.join(padded).rstrip() + "\n"
+    return DIVIDER.join(padded).rstrip() + "\n"
