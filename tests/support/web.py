@@ -83,11 +83,54 @@ def text_of(entry):
     return "\n".join(lines)
 
 
-class Visitor:
-    def __init__(self, url):
-        self.site, _, self.token = url.partition("#")
+def patched(old, patch):
+    """Applies a patch of the feed, as web/patches.py describes them."""
+    match patch:
+        case str():
+            return old + patch
+        case [value]:
+            return value
+        case [start, count, inserted, appended]:
+            units = old.encode("utf-16-le")
+            before, after = units[: 2 * start], units[2 * (start + count) :]
+            return before.decode("utf-16-le") + inserted + after.decode("utf-16-le") + appended
+    if isinstance(old, list):
+        items = patched({str(index): item for index, item in enumerate(old)}, patch)
+        return [items[str(index)] for index in range(items.get("length", len(items)))]
+    changed = {key: patched(old.get(key), inner) for key, inner in patch.items() if inner != []}
+    return {key: value for key, value in old.items() if key not in patch} | changed
+
+
+class Reader:
+    """What a page knows from the events of its feed."""
+
+    def __init__(self):
         self._entries = {}
         self.is_answering = None
+
+    @property
+    def entries(self):
+        return sorted(self._entries.values(), key=lambda entry: entry["place"])
+
+    @property
+    def texts(self):
+        return [text for entry in self.entries if (text := text_of(entry))]
+
+    def apply(self, event):
+        if "kept" in event:
+            self._entries = {key: e for key, e in self._entries.items() if key in event["kept"]}
+        self._entries |= {entry["id"]: entry for entry in event.get("entries", ())}
+        for key, patch in event.get("patches", {}).items():
+            self._entries[key] = patched(self._entries[key], patch)
+        self.is_answering = event.get("is_answering", self.is_answering)
+
+
+class Visitor(Reader):
+    def __init__(self, url):
+        super().__init__()
+        self.site, _, self.token = url.partition("#")
+        self.greeting = None
+        self.bytes_read = 0
 
     @classmethod
     async def of(cls, port, chat="web:ann", **wanted):
@@ -111,25 +154,22 @@ class Visitor:
             assert await status_of(reader) == 200
             yield
 
-    @property
-    def entries(self):
-        return sorted(self._entries.values(), key=lambda entry: entry["place"])
-
-    @property
-    def texts(self):
-        return [text for entry in self.entries if (text := text_of(entry))]
-
     @asynccontextmanager
     async def feed(self):
         """Gives `read_until(condition)`, which returns False if the feed ends first."""
 
         async def read_until(condition):
             async for line in response.content:
-                event = json.loads(line.removeprefix(b"data: ").strip() or b"{}")
-                if event.get("type") == "changes":
-                    self._apply(event)
-                    if not event["has_more"] and condition():
-                        return True
+                self.bytes_read += len(line)
+                if not line.strip():
+                    continue
+                event = json.loads(line.removeprefix(b"data: "))
+                if event.get("type") == "greeting":
+                    self.greeting = event
+                    continue
+                self.apply(event)
+                if not event.get("has_more") and condition():
+                    return True
             return False
 
         headers = {"Authorization": f"Bearer {self.token}"}
@@ -145,12 +185,6 @@ class Visitor:
 
     async def settled(self):
         return await self.read_until(lambda: not self.is_answering)
-
-    def _apply(self, event):
-        if event["kept"] is not None:
-            self._entries = {key: e for key, e in self._entries.items() if key in event["kept"]}
-        self._entries |= {entry["id"]: entry for entry in event["entries"]}
-        self.is_answering = event["is_answering"]
 
 
 def _question(text, files, key=None):

@@ -6,6 +6,7 @@ import pytest
 from lastword_platforms.web.entries import answer_entry
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
+from lastword_shared.model.turn import turn_id
 from lastword_shared.store import Store
 from lastword_shared.store.hosted import chats
 from lastword_shared.store.hosted.chats import Changes
@@ -48,6 +49,21 @@ async def test_another_replica_takes_over_in_mid_answer_and_no_word_shows_twice(
             assert await ann.settled() == await reloaded.settled() == ["Tell me", STORY]
 
 
+async def test_a_growing_answer_is_not_sent_again(serving, model):
+    story = "word " * 1000
+    model.script(Say(f"{story}middle {story[:100]}end", gate=(gate := Gate(after=1002))))
+    async with serving() as port:
+        ann = await Visitor.of(port)
+        await ann.say("Tell me")
+        async with ann.feed() as read_until:
+            await read_until(lambda: "middle" in ann.texts[-1])
+            before = ann.bytes_read
+            gate.open()
+            await read_until(lambda: not ann.is_answering)
+    assert ann.texts[-1].endswith("word end")
+    assert ann.bytes_read - before < len(story)
+
+
 async def test_a_change_wakes_an_idle_feed(serving, store, monkeypatch):
     monkeypatch.setattr("lastword_platforms.web.feed.IDLE_SECONDS", 3600)
     async with serving("ingress") as port:
@@ -78,11 +94,13 @@ async def test_files_go_both_ways_and_are_served_only_to_be_saved(serving, model
     picture = File("shot.png", PNG + bytes(range(256)) * 4000, "image/png")
     async with serving(agent=TOOLS) as port:
         ann, bob = await Visitor.of(port), await Visitor.of(port, "web:bob")
-        await ann.say("Note this", [picture])
+        await ann.say("Note this", [picture], key="k")
         await ann.settled()
         paths = [f"files/{entry['id']}" for entry in ann.entries if "file" in entry]
         sent, note = [await ann.call("GET", path) for path in paths]
         assert (await bob.call("GET", paths[1])).status == 404
+    turns = [entry.get("turn") for entry in ann.entries]
+    assert turns[:2] == [None, None] and set(turns[2:]) == {turn_id(str(ANN), "q_k")}
     assert "data:image/png" in json.dumps(model.requests[0].messages)
     assert sent.data == picture.data
     assert b"<script>" in note.data

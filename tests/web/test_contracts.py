@@ -28,6 +28,7 @@ from tests.platforms.contract import (
     Subject,
     origin,
 )
+from tests.support.waiting import until
 from tests.support.web import OPEN, Visitor, site_is_up, text_of
 
 
@@ -99,6 +100,17 @@ class TestAdapter(Contract, Edits, Files, Buttons, DedupesByKey):
     @pytest.fixture
     def subject(self, settings, harness, store):
         return Subject(CATALOG.open_adapter(settings.accounts["site"], store.hosted), harness)
+
+    async def test_a_turn_grows_in_one_message(self, pipeline, harness):
+        """It has no cursor, which the page draws itself."""
+        writer = await pipeline.start()
+        writer.text("The forecast for tomorrow morning is ")
+        await until(harness.shown)
+        writer.text("sunny")
+        await until(lambda: harness.shown() == ["The forecast for tomorrow morning is sunny"])
+        writer.text(".")
+        assert await pipeline.finish(writer) == "delivered"
+        assert harness.shown() == ["The forecast for tomorrow morning is sunny."]
 
     async def test_a_thread_is_permanent(self, subject):
         outcome = await subject.adapter.send(Address("site", "ann", "1"), Body("Hi"), origin())

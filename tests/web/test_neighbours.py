@@ -14,7 +14,7 @@ from lastword_platforms.web.entries import answer_entry, file_entry
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.runtime import traffic
-from lastword_shared.runtime.fairness import FairSemaphore
+from lastword_shared.runtime.fairness import EvictingSemaphore, FairSemaphore
 from lastword_shared.text.body import Body
 from tests.support.waiting import until
 from tests.support.web import API_TOKEN, Visitor, call, half_posted, site_is_up
@@ -148,6 +148,24 @@ async def test_whoever_has_most_feeds_gives_one_up(
         assert await (await Visitor.of(port, newcomer, sender={"id": "ann"})).read_until() == []
         with pytest.raises(aiohttp.ClientPayloadError):
             await oldest(lambda: False)
+
+
+@pytest.mark.parametrize(("room", "is_patched"), [(10_000, True), (1000, False)])
+async def test_a_feed_without_room_to_remember_a_page_sends_it_whole(
+    serving, store, monkeypatch, room, is_patched
+):
+    monkeypatch.setattr(feed, "_remembered", EvictingSemaphore(room))
+    page = "x" * 5000
+    async with serving("ingress") as port:
+        ann = await Visitor.of(port, str(TEAM))
+        await ann.say("Go on")  # Its turn stays open, since no agent runs.
+        await store.hosted.add(TEAM, "k", answer_entry(Body(page)), turn="t")
+        async with ann.feed() as read_until:
+            await read_until(lambda: True)
+            before = ann.bytes_read
+            await store.hosted.replace(TEAM, "k", answer_entry(Body(f"{page}y")))
+            assert await read_until(lambda: ann.texts[-1] == f"{page}y")
+    assert (ann.bytes_read - before < len(page)) == is_patched
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from lastword_shared.runtime.fairness import Busy, EvictingSemaphore, HolderPath
 from lastword_shared.runtime.traffic import SMALL_BYTES, Traffic, flush, hang_up, start_stream
 from lastword_shared.store.hosted.chats import Changes
 from lastword_shared.tasks import cancel, wait_for
+from .patches import Encoder
 
 PASS_SECONDS = 1
 """A response checks its pass again once the last check is this old."""
@@ -117,7 +118,10 @@ MOST_FEEDS_OF_A_CHAT = 20
 IDLE_SECONDS = 5
 ANSWERING_SECONDS = 0.4
 """No entry changes when a turn ends, so a feed looks this often while one is open."""
+REMEMBERED_BYTES = 32_000_000
+"""For the pages that all the resting feeds of a process remember, in order to patch them."""
 
+_remembered = EvictingSemaphore(REMEMBERED_BYTES)
 _HEADERS = {
     "Content-Type": "text/event-stream",
     "Cache-Control": "no-store",
@@ -150,7 +154,7 @@ class Feeds:
         await self._news.close()
 
     async def _relay(self, visit: Visit, response: web.StreamResponse) -> None:
-        changes, last_place = Changes(), 0
+        changes, encoder, last_place = Changes(), Encoder(), 0
         with self._news.watching(visit.chat) as bell:
             while not self._is_closed:
                 bell.clear()
@@ -159,11 +163,14 @@ class Feeds:
                 if place > last_place:  # Nothing that is said after a pass has ended may be shown.
                     await visit.check()
                     last_place = place
-                await _send_changes(visit, response, changes)
-                changes = replace(changes, entries=(), kept=None)  # An idle feed holds no text.
+                event = _event(encoder.encode(changes))
+                changes = replace(changes, entries=(), kept=None)
+                async with visit.traffic.backlog.take(visit.owner, len(event) + encoder.size):
+                    await visit.send(response, event)
+                del event  # An idle feed holds no text.
                 if not changes.has_more:
                     pause = ANSWERING_SECONDS if changes.is_answering else IDLE_SECONDS
-                    await wait_for(bell, pause)
+                    await _rest(visit, encoder, bell, pause)
 
     def _greeting(self, visit: Visit) -> dict[str, object]:
         settings = self._hosting.settings
@@ -176,25 +183,16 @@ class Feeds:
         }
 
 
-async def _send_changes(visit: Visit, response: web.StreamResponse, changes: Changes) -> None:
-    event = _event(_described(changes))
-    # Until the browser has taken it, the text is held both as entries and as the event.
-    async with visit.traffic.backlog.take(visit.owner, 2 * len(event)):
-        await visit.send(response, event)
-
-
-def _described(changes: Changes) -> dict[str, object]:
-    return {
-        "type": "changes",
-        "kept": changes.kept,
-        "entries": [
-            {"id": entry.id, "place": entry.place, **orjson.loads(entry.content)}
-            | ({"turn": entry.turn} if entry.turn else {})
-            for entry in changes.entries
-        ],
-        "has_more": changes.has_more,
-        "is_answering": changes.is_answering,
-    }
+async def _rest(visit: Visit, encoder: Encoder, bell: asyncio.Event, seconds: float) -> None:
+    """Waits for a change. What the encoder remembers is counted, and dropped if room is short."""
+    if not encoder.size:
+        await wait_for(bell, seconds)
+        return
+    try:
+        async with _remembered.take(visit.owner, encoder.size):
+            await wait_for(bell, seconds)
+    except Busy:
+        encoder.forget()
 
 
 def _event(fields: dict[str, object]) -> bytes:

@@ -23,13 +23,14 @@ from . import WebSettings
 from .entries import answer_entry, file_entry
 
 _CAPABILITIES = Capabilities(
-    # Each preview carries its whole page, so a longer page would cost more for each word.
+    # Each preview writes its whole page to Redis, so a longer page would cost more for each word.
     layouts=(Layout("blocks", 8000, max_spans=500),),
     edits=True,
     files=True,
     buttons=True,
     dedupe="key",
-    edit_interval=0.15,
+    cursor=False,
+    edit_interval=0.04,  # It is below a producer's tick, so no word waits for both.
 )
 
 
@@ -41,7 +42,7 @@ class WebAdapter(Adapter):
         return _CAPABILITIES
 
     def budgets(self, chat: Address, call: CallKind) -> Sequence[Budget]:
-        return [Budget(f"chat:{chat.chat}", per_second=20, burst=20, reserve=2)]
+        return [Budget(f"chat:{chat.chat}", per_second=25, burst=25, reserve=2)]
 
     async def send(self, chat: Address, body: Body, origin: Origin) -> Outcome:
         return await self._add(chat, origin, answer_entry(body))

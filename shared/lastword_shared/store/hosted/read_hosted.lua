@@ -1,7 +1,7 @@
 -- Reads a page of the entries that changed after a revision. If any were removed since the reader
 -- last asked, it also lists all that are left.
 -- Input: chat, removal, after.
--- Output: revision, removal, kept, entries, has_more, is_answering.
+-- Output: revision, removal, kept, entries (id, place, content, turn), has_more, is_answering.
 -- Includes: paging.
 
 local chat = args.chat
