@@ -89,6 +89,9 @@ STALE_SECONDS = 3
 """A permit older than this may have outlived its lease."""
 PREVIEW_OFFSET_SECONDS = 0.1
 """Previews come this long after the beat, when an agent on the same host has just published."""
+PREVIEWS_PER_SECOND = 200
+CROWDED_INTERVAL_SECONDS = 0.15
+"""A worker's chats share that many previews a second, until each is down to this pace."""
 TYPING_DELAY_SECONDS = 0.25
 """A busy worker spends no call on the typing indicator if the first words come within this time."""
 JOB_SECONDS = 120
@@ -209,6 +212,7 @@ class Owner:
     async def _step(self, turn: OwnedTurn) -> Wait | None:
         """Takes the turn's next step. Returns what to wait for, or None to go on at once."""
         try:
+            self._set_pace(turn)
             step = await turn.next_step(self._now)
             if isinstance(step, Ack | GiveUp):
                 await self._settle(turn, step.reason if isinstance(step, GiveUp) else None)
@@ -222,6 +226,13 @@ class Owner:
             return None
         except Exception as error:
             return await self._recover(turn, error)
+
+    def _set_pace(self, turn: OwnedTurn) -> None:
+        """Slows a fast platform's previews as the worker fills, unless the settings fix a pace."""
+        if self._settings.streaming.edit_interval is None:
+            share = min(len(self._peers) / PREVIEWS_PER_SECOND, CROWDED_INTERVAL_SECONDS)
+            if (interval := max(turn.rules.can.edit_interval, share)) != turn.rules.edit_interval:
+                turn.rules = replace(turn.rules, edit_interval=interval)
 
     async def _make_call(self, turn: OwnedTurn, act: Act) -> Wait | None:
         # A file is fetched before the call is permitted, since a slow fetch would outlast a permit.
