@@ -26,6 +26,7 @@ from tests.upgrade import snapshot
 from tests.upgrade.conftest import RECORDINGS
 
 CHAT = Address("api", "old")
+STEPS = ("split_file", "convert_turn", "replace_history", "note_people", "convert_answer")
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +73,7 @@ async def test_a_migration_that_is_killed_at_any_step_ends_as_a_whole_one_does(
     async def dying(link, name, /, *extra, **arguments):
         nonlocal left
         reply = await script(link, name, *extra, **arguments)
-        if name in ("split_file", "convert_turn", "replace_history", "note_people"):
+        if name in STEPS:
             left -= 1
             if left < 0:
                 raise asyncio.CancelledError

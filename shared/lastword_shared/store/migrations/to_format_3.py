@@ -2,8 +2,8 @@
 
 An older turn is known by its field `v`. It held its own question, as text, as a message or as both,
 and a file of it could be a single field. There was no index by person, and an account had no
-identity. A stream had `guard` entries, which stopped older workers. Every step leaves data of
-format 3 as it is.
+identity. A stream had `guard` entries, which stopped older workers. A web chat's answers had no
+blocks. Every step leaves data of format 3 as it is.
 """
 
 import asyncio
@@ -31,6 +31,7 @@ from lastword_shared.store.people.accounts import REMOVED
 from lastword_shared.store.people.index import StoredChat, copies_of, decider_of, scan_chats
 from lastword_shared.store.people.redaction import sift_events
 from lastword_shared.store.turns.shedding import stored_turns
+from .hosted_answers import convert_answers
 
 PEOPLE_AT_ONCE = 1000
 _REQUEST_FIELDS = (
@@ -74,6 +75,7 @@ async def convert(store: Store, between_steps: Callable[[], Awaitable[None]]) ->
             await between_steps()
             chat = StoredChat(store.shards, name)
             await _index_chat(chat, askers.get(name, set()))
+            await convert_answers(chat)
             await sift_events(chat, dropped_type="guard")
     await _identify_accounts(store)
     return converted

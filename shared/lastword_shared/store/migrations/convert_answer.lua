@@ -1,0 +1,8 @@
+-- Replaces an entry of a hosted chat with ARGV[2], unless it is gone, and names its turn.
+-- Input: chat, id, turn.
+-- Output: none.
+
+local entries = K.hosted(args.chat)
+if call('HEXISTS', entries, args.id) == 1 then
+  call('HSET', entries, args.id, ARGV[2], args.id .. ':turn', args.turn)
+end
