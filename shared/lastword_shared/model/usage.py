@@ -6,6 +6,7 @@ from typing import Self
 from zoneinfo import ZoneInfo
 
 from lastword_shared import clock
+from lastword_shared.notices import Notice
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +38,12 @@ def last_days(count: int, time_zone: str) -> list[date]:
     return [end - timedelta(back) for back in reversed(range(count))]
 
 
-def next_midnight(time_zone: str) -> str:
+def next_midnight(time_zone: str) -> Notice:
     """When the day's counts start afresh, in words for a chat."""
     now = datetime.fromtimestamp(clock.now(), ZoneInfo(time_zone))
     midnight = datetime.combine(now.date() + timedelta(1), datetime.min.time(), now.tzinfo)
     # Subtracting the two would miss a change of the clocks.
     hours, minutes = divmod(int(midnight.timestamp() - now.timestamp()) // 60 + 1, 60)
-    wait = f"{hours} h {minutes} min" if hours else f"{minutes} min"
-    return f"at midnight (00:00 {time_zone}), in {wait}"
+    if hours:
+        return Notice("usage.midnight_in_hours", zone=time_zone, hours=hours, minutes=minutes)
+    return Notice("usage.midnight_in_minutes", zone=time_zone, minutes=minutes)

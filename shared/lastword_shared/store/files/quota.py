@@ -18,6 +18,7 @@ from typing import Literal, NamedTuple
 
 from lastword_shared.errors import LimitExceeded, Unavailable
 from lastword_shared.model.address import Address
+from lastword_shared.notices import Notice
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
@@ -40,9 +41,9 @@ copies that give way are the oldest."""
 class OverQuota(LimitExceeded):
     """There is no room for these files. The message says when or how there will be."""
 
-    @property
-    def notice(self) -> str:
-        return f"I left that out: {self}. You can still ask without a file."
+    def __init__(self, cause: Notice) -> None:
+        super().__init__(cause)
+        self.notice = Notice("quota.left_out", cause=cause)
 
 
 class _Counted(NamedTuple):
@@ -177,7 +178,7 @@ class Quota:
     async def _reserve(self, chat: Address, files: Sequence[_Counted], room: _Room | None) -> None:
         person, wanted = files[0].person, sum(file.size for file in files)
         if room and not room.fits(wanted):
-            raise OverQuota(f"there is room for at most {room.beside(0):,} bytes of your files")
+            raise OverQuota(Notice("quota.too_large", bytes=room.beside(0)))
         reserve = partial(
             self.shards.of_account(chat.account).script,
             "quota_reserve",
@@ -330,25 +331,23 @@ def _giving_way(
 
 def _refusal(room: _Room, person: str, own: int, others: int, kept: list[_Counted]) -> OverQuota:
     """Finds the moment at which enough has expired. `own` includes the files that are refused."""
-    is_their_own = not room.fits(own)
-    whose = "more of your files" if is_their_own else "more files on this bot"
-    when = ""
+    cause = Notice("quota.bots_is_full") if room.fits(own) else Notice("quota.yours_is_full")
     for file in sorted(kept, key=lambda file: file.ends_in):
         if file.person == person:
             own -= file.size
         else:
             others -= file.size
         if room.fits(own, others):
-            when = f", in about {_duration(file.ends_in / 1000)}"
-            break
-    return OverQuota(f"there is no room for {whose} until earlier ones expire{when}")
+            return OverQuota(_with_wait(cause, file.ends_in / 1000))
+    return OverQuota(cause)
 
 
-def _duration(seconds: float) -> str:
-    units = (("day", 86_400), ("hour", 3600))
-    unit, size = next((each for each in units if seconds >= 2 * each[1]), ("minute", 60))
-    count = max(math.ceil(seconds / size), 1)
-    return f"{count} {unit}{'s' * (count > 1)}"
+def _with_wait(cause: Notice, seconds: float) -> Notice:
+    if seconds >= 2 * 86_400:
+        return Notice("quota.in_days", cause=cause, count=math.ceil(seconds / 86_400))
+    if seconds >= 2 * 3600:
+        return Notice("quota.in_hours", cause=cause, count=math.ceil(seconds / 3600))
+    return Notice("quota.in_minutes", cause=cause, count=max(math.ceil(seconds / 60), 1))
 
 
 def _digest(name: str) -> str:
