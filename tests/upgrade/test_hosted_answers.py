@@ -47,6 +47,13 @@ def test_code_quotations_formatting_and_buttons_are_kept():
     assert with_blocks(new) == new
 
 
+def test_reasoning_stays_folded_in_one_piece():
+    old = {"text": "Hm.\n\nSo.", "spans": [span("expandable_blockquote", 0, 8)], "buttons": []}
+    assert json.loads(with_blocks(json.dumps(old)))["blocks"] == [
+        {"kind": "paragraph", "text": "Hm.\n\nSo.", "quoted": True, "folded": True}
+    ]
+
+
 @pytest.mark.parametrize("stored", ['{"sender":null,"file":{}}', '{"text":"Hi"}', "[]", "{"])
 def test_any_other_entry_stays_as_it_is(stored):
     assert with_blocks(stored) == stored

@@ -12,6 +12,7 @@ from lastword_shared.store.hosted import chats
 from lastword_shared.store.hosted.chats import Changes
 from lastword_shared.text.body import Body, Span
 from tests.support.documents import PNG
+from tests.support.feeds import entry_of
 from tests.support.models import Gate, Say
 from tests.support.web import Visitor
 
@@ -160,6 +161,18 @@ def test_spans_count_as_javascript_does_and_only_safe_links_remain():
     spans = json.loads(answer_entry(body))["blocks"][0]["spans"]
     assert [(span["start"], span["end"], span["detail"]) for span in spans] == [
         (3, 7, link) for link in links[:2]
+    ]
+
+
+def test_an_entry_has_each_block_s_fields_but_for_defaults():
+    markdown = "## Title\n\n> - [x] Done\n\n```py\nx = 1\n```\n\n| a |\n|--:|\n| 😀 **b** |"
+    bold = {"style": "bold", "start": 3, "end": 4, "detail": ""}
+    rows = [[{"text": "a", "spans": []}], [{"text": "😀 b", "spans": [bold]}]]
+    assert json.loads(entry_of(markdown))["blocks"] == [
+        {"kind": "heading", "text": "Title", "level": 2},
+        {"kind": "item", "text": "Done", "level": 1, "marker": "☑", "quoted": True},
+        {"kind": "code", "text": "x = 1", "language": "py"},
+        {"kind": "table", "rows": rows, "align": ["right"]},
     ]
 
 

@@ -1,8 +1,8 @@
 """The JSON of a chat's entries, which the page shows as it is."""
 
 import re
-from collections.abc import Sequence
-from itertools import accumulate
+from bisect import bisect_left
+from dataclasses import fields
 from typing import Any
 
 import orjson
@@ -11,10 +11,13 @@ from lastword_shared.decoding import valid_text
 from lastword_shared.model.address import Person
 from lastword_shared.model.messages import File
 from lastword_shared.platform.file_types import safe_mime, safe_name
-from lastword_shared.text.body import Body, Span, utf16_length
-from lastword_shared.text.structure import Block, blocks_of
+from lastword_shared.text.body import Body
+from lastword_shared.text.structure import Block, Cell, blocks_of
 
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+"""Such a character takes two UTF-16 units."""
+_BLOCK_FIELDS = [field.name for field in fields(Block)]
 
 
 def answer_entry(body: Body) -> str:
@@ -40,40 +43,31 @@ def file_size(entry: str | None) -> int:
 
 def _block(block: Block) -> dict[str, object]:
     """The block's fields, without those that are at their default."""
-    fields = {
-        "kind": block.kind,
-        "text": block.text,
-        "spans": _spans(block.text, block.spans),
-        "level": block.level,
-        "marker": block.marker,
-        "language": block.language,
-        "quoted": block.quoted,
-        "rows": [
-            [{"text": cell.text, "spans": _spans(cell.text, cell.spans)} for cell in row]
+    described = {name: value for name in _BLOCK_FIELDS if (value := getattr(block, name))}
+    if described.pop("spans", None) and (spans := _spans(block)):
+        described["spans"] = spans
+    if block.rows:
+        described["rows"] = [
+            [{"text": cell.text, "spans": cell.spans and _spans(cell)} for cell in row]
             for row in block.rows
-        ],
-        "align": block.align,
-        "continues": block.continues,
-    }
-    return {name: value for name, value in fields.items() if value}
+        ]
+    return described
 
 
-def _spans(text: str, spans: Sequence[Span]) -> list[dict[str, object]]:
+def _spans(part: Block | Cell) -> list[dict[str, object]]:
     """The spans in UTF-16 units, as JavaScript counts, and without links that are not safe."""
-    offsets: Sequence[int] = range(len(text) + 1)
-    if spans and utf16_length(text) > len(text):
-        offsets = [0, *accumulate(map(utf16_length, text))]
+    pairs = [] if part.text.isascii() else [found.start() for found in _ASTRAL.finditer(part.text)]
     return [
         {
             "style": span.style,
-            "start": offsets[span.start],
-            "end": offsets[span.end],
+            "start": span.start + bisect_left(pairs, span.start),
+            "end": span.end + bisect_left(pairs, span.end),
             "detail": span.detail,
         }
-        for span in spans
+        for span in part.spans
         if span.style != "text_link" or _LINK.match(span.detail)
     ]
 
 
-def _dump(**fields: Any) -> str:
-    return orjson.dumps(fields).decode()
+def _dump(**entry: Any) -> str:
+    return orjson.dumps(entry).decode()

@@ -13,7 +13,7 @@ from lastword_shared.store.people.index import StoredChat
 
 _QUOTES = ("blockquote", "expandable_blockquote")
 _BLOCK_STYLES = ("pre", *_QUOTES)
-_CODE = re.compile(r"[^\n](?:.*[^\n])?", re.DOTALL)
+_ALL_LINES = re.compile(r"[^\n](?:.*[^\n])?", re.DOTALL)
 _PARAGRAPH = re.compile(r"[^\n]+(?:\n[^\n]+)*")
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _FILLER = "\ud800"
@@ -54,13 +54,15 @@ def _blocks(text: str, spans: list[dict[str, Any]]) -> Iterator[dict[str, object
     edges = {0, len(text), *(span[edge] for span in outer for edge in ("start", "end"))}
     for start, end in pairwise(sorted(edges)):
         over = {span["style"]: span["detail"] for span in _clipped(outer, start, end)}
-        for piece in (_CODE if "pre" in over else _PARAGRAPH).finditer(text, start, end):
+        is_one_block = "pre" in over or "expandable_blockquote" in over
+        for piece in (_ALL_LINES if is_one_block else _PARAGRAPH).finditer(text, start, end):
             block = {
                 "kind": "code" if "pre" in over else "paragraph",
                 "text": piece[0].replace(_FILLER, ""),
                 "spans": _clipped(inner, *piece.span()),
                 "language": over.get("pre"),
                 "quoted": any(style in over for style in _QUOTES),
+                "folded": "expandable_blockquote" in over,
             }
             yield {name: value for name, value in block.items() if value}
 
