@@ -4,14 +4,16 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal
 
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput, LimitExceeded
-from lastword_shared.notices import Notice, Wording
+from lastword_shared.notices import ENGLISH, LANGUAGES, Notice, Wording
 from .address import Address, Person
+from .answer_words import NO_WORDS, YES_WORDS, folded, only_hints
 
 MOST_PROMPTS = 10
 """A turn may end with this many. The last part of a prompt's id is one digit, here and in Lua."""
@@ -50,6 +52,16 @@ DENY = Choice("deny", "Deny")
 YES, NO = Choice("form:yes", "Yes"), Choice("form:no", "No")
 SKIP = Choice("form:skip", "Skip")
 """These three are for the fields of a form, where a no refuses nothing."""
+OWN_CHOICES = {
+    APPROVE: Notice("choice.approve"),
+    DENY: Notice("choice.deny"),
+    YES: Notice("choice.yes"),
+    NO: Notice("choice.no"),
+    SKIP: Notice("choice.skip"),
+}
+"""The bot's own choices, with their labels."""
+OwnLabels = Mapping[Choice, Sequence[str]]
+"""What an account calls them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,18 +163,6 @@ def read_button_value(value: str) -> tuple[str, int] | None:
 
 MOST_APPROVERS = 100
 _ID_CHARACTERS = 256
-_SYNONYMS = {APPROVE: ("yes", "y"), DENY: ("no", "n"), YES: ("y",), NO: ("n",)}
-_HINT_CHARACTERS = 80
-_HINT_WORDS = """
-    yes y yeah yea yep yup ya ok okay okey k kk sure fine good great cool perfect right alright all
-    agreed agree approved confirm confirmed correct absolutely definitely certainly of course lgtm
-    go ahead on for do it that this run proceed continue sounds looks is its thats you can may lets
-    no n nope nah not dont denied reject rejected now just i please pls plz thanks thank thx
-    ja nein bitte danke oui non merci daccord si sí vale claro gracias sim não nao por favor
-    да нет ок хорошо давай 好 好的 是 是的 可以 不 はい いいえ 네 아니요 نعم لا
-"""
-_HINTS = frozenset(_HINT_WORDS.split())
-_EMOJI_CODE = re.compile(r":[\w+-]+:")
 # Python calls these printable, though they show as nothing: fillers and variation selectors.
 _BLANKS = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
@@ -181,8 +181,7 @@ def approval_prompt(name: str, arguments: object, ref: str) -> Prompt:
 
 def label_of(choice: Choice, wording: Wording) -> str:
     """What a chat calls a choice. Only the bot's own are translated."""
-    is_own = choice in (APPROVE, DENY, YES, NO, SKIP)
-    return wording.say(Notice(f"choice.{choice.label.lower()}")) if is_own else choice.label
+    return wording.say(OWN_CHOICES[choice]) if choice in OWN_CHOICES else choice.label
 
 
 def plain_json(value: object) -> str:
@@ -268,7 +267,7 @@ def check_prompt(prompt: Prompt) -> None:
         _check_line("a choice's id", choice.id, _ID_CHARACTERS)
     for approver in prompt.approvers:
         _check_line("an approver's id", approver, _ID_CHARACTERS)
-    ids, labels = {c.id for c in prompt.choices}, {_folded(c.label) for c in prompt.choices}
+    ids, labels = {c.id for c in prompt.choices}, {folded(c.label) for c in prompt.choices}
     if min(len(ids), len(labels)) < len(prompt.choices):
         raise InvalidInput("two choices have the same id or the same label")
     if prompt.ask_in:
@@ -280,7 +279,7 @@ def choices_named(names: Sequence[str], *beside: Choice) -> tuple[Choice, ...]:
     a choice `beside` them, they are numbered."""
     labels = [visible(" ".join(name.split()))[:LABEL_CHARACTERS] for name in names]
     others = ["", *(choice.label for choice in beside)]
-    if len(set(map(_folded, labels + others))) < len(labels + others):
+    if len(set(map(folded, labels + others))) < len(labels + others):
         labels = [f"{n}: {label}"[:LABEL_CHARACTERS] for n, label in enumerate(labels, 1)]
     return tuple(Choice(str(place), label) for place, label in enumerate(labels))
 
@@ -309,41 +308,56 @@ def code_of(prompt: Prompt) -> str:
     return "#" + hashlib.sha256(prompt.id.encode()).hexdigest()[:4]
 
 
-def choice_in(reply: str, prompt: Prompt) -> Choice | None:
-    """The choice that a whole reply names. A label wins over a number, as it may be one itself."""
-    typed = _folded(reply)
-    for choice in prompt.choices:
-        if typed in (_folded(choice.label), *_SYNONYMS.get(choice, ())):
-            return choice
-    return dict(zip(marks_of(prompt), prompt.choices, strict=True)).get(typed)
+def choice_in(reply: str, prompt: Prompt, own_labels: OwnLabels | None = None) -> Choice | None:
+    """The choice that a whole reply names, in any of the bot's languages.
+
+    A label wins over a number, as it may be one itself, and both win over a word for yes or no.
+    """
+    typed = folded(reply)
+    meant = [choice for choice in prompt.choices if typed == folded(choice.label)]
+    meant += [c for mark, c in zip(marks_of(prompt), prompt.choices, strict=True) if typed == mark]
+    meant += [choice for choice in prompt.choices if typed in _names_of(choice, own_labels)]
+    return meant[0] if meant else None
 
 
-def reads_as_an_answer(reply: str, prompt: Prompt) -> bool:
+def reads_as_an_answer(reply: str, prompt: Prompt, own_labels: OwnLabels | None = None) -> bool:
     """Whether a reply names a choice or, like "ok", "yes please" and 👍, only hints at one."""
-    if choice_in(reply, prompt):
-        return True
-    if len(reply) > _HINT_CHARACTERS:
-        return False
-    labels = {word for choice in prompt.choices for word in _words(choice.label)}
-    return all(
-        word in _HINTS or word in labels or (word.isdecimal() and len(word) <= 2)
-        for word in _words(_EMOJI_CODE.sub("", reply))
-    )
+    names = [name for choice in prompt.choices for name in _names_of(choice, own_labels)]
+    return choice_in(reply, prompt, own_labels) is not None or only_hints(reply, names)
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", re.sub("['\u2019]", "", _folded(text)))
-
-
-def marks_of(prompt: Prompt) -> list[str]:
+def marks_of(prompt: Prompt, wording: Wording = ENGLISH) -> list[str]:
     """What to type for each choice: numbers, or letters if a label is itself a number."""
     if prompt.choices == (SKIP,):  # Any number or letter may be the answer itself.
-        return [SKIP.label.lower()]
-    has_numbers = any(_folded(choice.label).isdecimal() for choice in prompt.choices)
+        return [label_of(SKIP, wording).lower()]
+    has_numbers = any(folded(choice.label).isdecimal() for choice in prompt.choices)
     marks = "abcdefghij" if has_numbers else [str(n + 1) for n in range(MOST_CHOICES)]
     return list(marks[: len(prompt.choices)])
 
 
-def _folded(text: str) -> str:
-    plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return plain.strip("`*").rstrip(".!)") or plain
+def check_own_labels(own_labels: OwnLabels) -> None:
+    """Raises ValueError if typing one of an account's labels could make another choice."""
+    sides = ((APPROVE, YES), (DENY, NO), (SKIP,))
+    for choice, labels in own_labels.items():
+        code = OWN_CHOICES[choice].code
+        others = [other for side in sides if choice not in side for other in side]
+        for label in labels:
+            if (typed := folded(label)).isdecimal() or typed in tuple("abcdefghij"):
+                raise ValueError(f"{code} cannot be {label!r}, since choices are numbered so")
+            for other in others:
+                if typed in _names_of(other, own_labels):
+                    meaning = OWN_CHOICES[other].code
+                    raise ValueError(f"{code} cannot be {label!r}, which stands for {meaning}")
+
+
+def _names_of(choice: Choice, own_labels: OwnLabels | None) -> frozenset[str]:
+    """All that names a choice, folded."""
+    if choice not in OWN_CHOICES:
+        return frozenset([folded(choice.label)])
+    return _usual_names(choice).union(map(folded, (own_labels or {}).get(choice, ())))
+
+
+@cache
+def _usual_names(choice: Choice) -> frozenset[str]:
+    words = {APPROVE: YES_WORDS, YES: YES_WORDS, DENY: NO_WORDS, NO: NO_WORDS}.get(choice, ())
+    return frozenset([*words, *(folded(label_of(choice, Wording(each))) for each in LANGUAGES)])

@@ -42,7 +42,8 @@ class Account(TermsSettings, Voice):
     @property
     def servers(self) -> dict[str, str]:
         """The URLs that were given for the platform, by their settings."""
-        given = {name: str(getattr(self, name)) for name in sorted(self.model_fields_set)}
+        names = sorted(self.model_fields_set - Voice.model_fields.keys())
+        given = {name: str(getattr(self, name)) for name in names}
         return {name: url for name, url in given.items() if url.startswith(("http://", "https://"))}
 
     @property
