@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from lastword_producer.backends.builtin.tools.context import (
     Question,
+    add_offers,
     current_call_id,
     current_question,
     report_progress,
@@ -41,8 +42,11 @@ __all__ = [
     "InvalidInput",
     "LastwordError",
     "LimitExceeded",
+    "Link",
     "Media",
+    "Mention",
     "NotFound",
+    "Offers",
     "Prompt",
     "Question",
     "Scheduled",
@@ -52,6 +56,7 @@ __all__ = [
     "Turn",
     "TurnWriter",
     "Unavailable",
+    "add_offers",
     "connect",
     "current_call_id",
     "current_question",
@@ -63,10 +68,12 @@ __all__ = [
 
 if TYPE_CHECKING:
     from lastword.client import Client, DeadLetter, Event, Turn, TurnWriter, connect
+    from lastword_client.offers import Mention
     from lastword_client.values import Scheduled
     from lastword_producer.backends.builtin.tools.hand_over import pause_chat, resume_chat
     from lastword_shared.model.events import Final, Media, Segment, Tool
     from lastword_shared.model.messages import File
+    from lastword_shared.model.offers import Link, Offers
     from lastword_shared.model.prompts import Choice, Decision, Prompt
 else:
     # Every command passes through this module, so these are imported when they are first used.
@@ -74,6 +81,8 @@ else:
         "lastword.client": ("Client", "DeadLetter", "Event", "Turn", "TurnWriter", "connect"),
         "lastword_shared.model.events": ("Final", "Media", "Segment", "Tool"),
         "lastword_shared.model.messages": ("File",),
+        "lastword_shared.model.offers": ("Link", "Offers"),
+        "lastword_client.offers": ("Mention",),
         "lastword_client.values": ("Scheduled",),
         "lastword_producer.backends.builtin.tools.hand_over": ("pause_chat", "resume_chat"),
         "lastword_shared.model.prompts": ("Choice", "Decision", "Prompt"),

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 from typing import Any, Self
 
@@ -15,11 +15,11 @@ from lastword.settings import CATALOG, load_settings
 from lastword_client import values
 from lastword_client.client import BaseClient
 from lastword_client.streams.pieces import Reasoning, Text, ToolStatus
-from lastword_client.transport import RECURS, Channel, Marker, Sending, Transport
+from lastword_client.transport import RECURS, Channel, Sending, Transport, Written
 from lastword_client.writing import AsyncTurn, AsyncTurnWriter
 from lastword_producer.operations import OPERATIONS, Context
 from lastword_producer.operations.callers import LIBRARY
-from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn
+from lastword_producer.writing.program_turn import NEEDS_AN_APPROVAL, ProgramEnding, ProgramTurn
 from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_producer.writing.timing import Timing
 from lastword_shared import codec
@@ -27,14 +27,16 @@ from lastword_shared.codec import Json
 from lastword_shared.errors import (
     InvalidInput,
     LastwordError,
+    LimitExceeded,
     NotFound,
     SettingsError,
     Unavailable,
     describe_invalid,
 )
 from lastword_shared.model import events
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.events import VERSION, Final, Media, Tool
+from lastword_shared.model.given_offers import read_offers
 from lastword_shared.model.messages import File
 from lastword_shared.model.prompts import Decision, Prompt
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
@@ -127,7 +129,7 @@ class _RedisChannel(Channel):
     def stopped(self) -> bool:  # type: ignore[override]
         return self._turn.stopped
 
-    async def write(self, piece: Text | Reasoning | ToolStatus | values.File | Marker) -> None:
+    async def write(self, piece: Written) -> None:
         turn = self._turn
         match piece:
             case Text(delta, from_model):
@@ -138,6 +140,8 @@ class _RedisChannel(Channel):
                 turn.tool(Tool(call or name, name, state))
             case values.File(name, data, mime):
                 await turn.file(File(name, data, mime))
+            case values.Offers():
+                turn.add_offers(read_offers(asdict(piece)))
             case _:
                 (turn.segment if piece == "segment" else turn.reset)()
 
@@ -200,13 +204,16 @@ class RedisTransport(Transport[Final, Event, Prompt, Decision]):
     async def open(self, sending: Sending) -> AsyncIterator[Channel]:
         chat, programs = _address(sending.chat), self.context.programs
         await self.confirm()
+        mentions = tuple(Person(each.id, each.name) for each in sending.mentions)
+        timing = Timing(**sending.timing)
         options = SendOptions(
-            sending.key, Timing(**sending.timing), sending.resume, sending.remember, sending.author
+            sending.key, timing, sending.resume, sending.remember, sending.author, mentions
         )
         async with programs.turn(chat, options) as turn:
             yield (channel := _RedisChannel(turn, programs))
             cause = "its stream ended without a whole answer" if channel.status == "failed" else ""
-            turn.end(ProgramEnding(channel.status, channel.notice, cause))
+            notice = NEEDS_AN_APPROVAL if channel.needs_approval else None
+            turn.end(ProgramEnding(channel.status, notice, cause))
 
     async def delivered(self, turn: str) -> Final:
         if await retry_redis(lambda: self.store.schedule.recurs(turn)):
@@ -239,7 +246,8 @@ class RedisTransport(Transport[Final, Event, Prompt, Decision]):
         return codec.convert(Decision, fields)
 
     def refusal(self, error: Exception) -> Exception:
-        return InvalidInput(str(error))
+        is_past_a_limit = isinstance(error, values.Refused) and error.code == "too_large"
+        return (LimitExceeded if is_past_a_limit else InvalidInput)(str(error))
 
     async def close(self) -> None:
         if not self.store.shards.on_another_loop:  # Only the loop that uses it can end its turns.

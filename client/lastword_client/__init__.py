@@ -5,6 +5,7 @@ from .asgi import agent_app
 from .blocking import Client, Turn, TurnWriter
 from .client import AsyncClient
 from .hooks import BadSignature, HookEvent, verify_event
+from .offers import Mention
 from .question import Question, Sender
 from .values import (
     Approval,
@@ -14,6 +15,8 @@ from .values import (
     File,
     Final,
     LastwordError,
+    Link,
+    Offers,
     Prompt,
     Refused,
     Scheduled,
@@ -37,6 +40,9 @@ __all__ = [
     "Final",
     "HookEvent",
     "LastwordError",
+    "Link",
+    "Mention",
+    "Offers",
     "Prompt",
     "Question",
     "Refused",

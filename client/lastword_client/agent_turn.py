@@ -5,14 +5,14 @@ import base64
 import json
 import secrets
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Literal, assert_never, get_args
 
 from .event_log import EventLog
 from .question import calls_waiting, results_so_far
 from .repeats import Repeats
 from .streams.pieces import Piece, Reasoning, Text, ToolStatus, Unfinished
-from .values import Approval, File, Json, ToolState
+from .values import Approval, File, Json, Offers, ToolState
 from .writing import Writing
 
 PlanState = Literal["pending", "running", "done"]
@@ -167,10 +167,12 @@ class AgentTurn(Writing):
         outcome = {"outcome": {"type": "interrupt", "interrupts": interrupts}} if interrupts else {}
         return {"type": "RUN_FINISHED"} | outcome
 
-    async def _write(self, piece: Piece | File) -> None:
+    async def _write(self, piece: Piece | File | Offers) -> None:
         if isinstance(piece, File):
             data = base64.b64encode(piece.data).decode()
             self._emit(custom("file", {"name": piece.name, "mime": piece.mime, "data": data}))
+        elif isinstance(piece, Offers):
+            self._emit(custom("offers", asdict(piece)))
         else:
             for news, mark in self._repeats.sift(piece):
                 self._send(news, mark)

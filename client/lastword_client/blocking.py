@@ -12,6 +12,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from .client import AsyncClient
 from .http import DEFAULT_URL
+from .offers import Mentions
 from .transport import Transport
 from .values import Approval, Decision, Event, Final, Prompt
 from .writing import AsyncTurn, AsyncTurnWriter
@@ -66,6 +67,7 @@ class TurnWriter(Turn):
     reasoning = _blocking(AsyncTurnWriter[Final].reasoning)
     tool = _blocking(AsyncTurnWriter[Final].tool)
     file = _blocking(AsyncTurnWriter[Final].file)
+    add_offers = _blocking(AsyncTurnWriter[Final].add_offers)
     stream = _blocking(AsyncTurnWriter[Final].stream)
     segment = _blocking(AsyncTurnWriter[Final].segment)
     reset = _blocking(AsyncTurnWriter[Final].reset)
@@ -124,6 +126,7 @@ class Client:
         resume: bool = False,
         remember: bool = True,
         author: str | None = None,
+        mentions: Mentions = (),
     ) -> Iterator[TurnWriter]:
         block = self._async.turn(
             chat,
@@ -135,6 +138,7 @@ class Client:
             resume=resume,
             remember=remember,
             author=author,
+            mentions=mentions,
         )
         turn = _wait(block.__aenter__())
         try:

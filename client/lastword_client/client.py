@@ -3,16 +3,17 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import fields
+from dataclasses import asdict, fields
 from datetime import datetime, tzinfo
 from functools import partial
 from typing import Generic, Self
 
 from .http import DEFAULT_URL, HttpTransport
+from .offers import Links, Mentions, read_mentions, read_offers
 from .streams import Stream
 from .transport import DecisionT, EventT, FinalT, PromptT, Sending, Transport
-from .values import Decision, Event, Final, Json, Prompt, Refused, Scheduled
-from .writing import AsyncTurn, AsyncTurnWriter, reading
+from .values import Decision, Event, Final, Json, Offers, Prompt, Refused, Scheduled
+from .writing import AsyncTurn, AsyncTurnWriter, reading, refusing
 
 DAY_SECONDS = 86_400
 _WAIT_SECONDS = 25
@@ -47,11 +48,18 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         resume: bool = False,
         remember: bool = True,
         author: str | None = None,
+        mentions: Mentions = (),
+        links: Links = (),
+        suggestions: Sequence[str] = (),
+        feedback: bool | None = None,
     ) -> AsyncTurnWriter[FinalT]:
         """Streams an answer into a chat, and returns once all of it is stored.
 
         A stream that is not read to its end is closed: after a stop, an error or a repeated key.
+        The last three are as in `add_offers`, and the other options as in `turn`.
         """
+        with refusing(self._transport.refusal):
+            offers = read_offers(links, suggestions, feedback)
         async with (
             reading(stream, self._transport.refusal) as source,
             self.turn(
@@ -64,8 +72,11 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
                 resume=resume,
                 remember=remember,
                 author=author,
+                mentions=mentions,
             ) as turn,
         ):
+            if offers != Offers():
+                await turn._write(offers)
             await turn._copy(source)
         return turn
 
@@ -82,19 +93,21 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         resume: bool = False,
         remember: bool = True,
         author: str | None = None,
+        mentions: Mentions = (),
     ) -> AsyncIterator[AsyncTurnWriter[FinalT]]:
         """A turn to write piece by piece. It ends with the block, as interrupted if that raises.
 
         With `at` it is scheduled, and with `cron` it recurs. Either may have a `time_zone`, and an
         `owner` with whom it is erased. With `resume`, an interrupted turn waits to be written again
         under the same key. Without `remember`, the chat's agent does not learn of it. With
-        `author`, one of the staff writes it under that name.
+        `author`, one of the staff writes it under that name. It alerts the people in `mentions`.
         """
         if resume and key is None:
             problem = ValueError("resume needs a key, by which the next try finds the turn")
             raise self._transport.refusal(problem)
         timing = _timing(at, cron, time_zone, owner)
-        sending = Sending(chat, key, timing, resume, remember, author)
+        with refusing(self._transport.refusal):
+            sending = Sending(chat, key, timing, resume, remember, author, read_mentions(mentions))
         async with self._transport.open(sending) as channel:
             yield AsyncTurnWriter(self._transport, channel, chat)
 
@@ -157,6 +170,7 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         detail: str = "",
         takes_text: bool = False,
         approvers: Sequence[str] = (),
+        mentions: Mentions = (),
         expires_in: float = DAY_SECONDS,
         key: str | None = None,
     ) -> PromptT:
@@ -167,6 +181,8 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
         if isinstance(choices, str) or isinstance(approvers, str):
             raise self._transport.refusal(TypeError("choices and approvers are lists, not strings"))
         labels = choices.items() if isinstance(choices, Mapping) else map(_id_and_label, choices)
+        with refusing(self._transport.refusal):
+            people = [asdict(person) for person in read_mentions(mentions)]
         offer = {
             "text": text,
             "choices": [{"id": choice, "label": label} for choice, label in labels],
@@ -174,6 +190,7 @@ class BaseClient(Generic[FinalT, EventT, PromptT, DecisionT]):
             "takes_text": takes_text,
             "approvers": list(approvers),
             "expires_in": expires_in,
+            **({"mentions": people} if people else {}),
         }
         return self._transport.read_prompt(
             await self._transport.call("offer", chat=chat, body=offer, key=key)

@@ -9,14 +9,15 @@ import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 from urllib.parse import quote
 
 import httpx2
 
+from .offers import offers_in
 from .streams.pieces import Reasoning, Text, ToolStatus
-from .transport import RECURS, Channel, Marker, Sending, Transport
+from .transport import RECURS, Channel, Sending, Transport, Written
 from .values import (
     DeadLetter,
     Decision,
@@ -25,6 +26,7 @@ from .values import (
     Final,
     Json,
     LastwordError,
+    Offers,
     Prompt,
     Refused,
     Unavailable,
@@ -76,7 +78,8 @@ class JsonTransport(Transport[Final, Event, Prompt, Decision]):
             pause = min(1.5 * pause, 1)
         if found["state"] == "dead":
             raise DeadLetter(turn, found["reason"])
-        return Final(found["status"], found["text"], found.get("answered_in") or "")
+        offers = offers_in(found.get("offers"))
+        return Final(found["status"], found["text"], found.get("answered_in") or "", offers)
 
     def read_prompt(self, fields: Json) -> Prompt:
         choices = {choice["id"]: choice["label"] for choice in fields["choices"]}
@@ -211,7 +214,7 @@ class Upload(Channel):
         if self._reply:
             self._reply.add_done_callback(self._take_reply)
 
-    async def write(self, piece: Text | Reasoning | ToolStatus | File | Marker) -> None:
+    async def write(self, piece: Written) -> None:
         self.check_open()
         if self._reply and self._reply.done():
             self._reply.result()
@@ -231,7 +234,8 @@ class Upload(Channel):
     async def finish(self) -> None:
         self._is_open = False
         if self._reply:
-            self._add({"type": "final", "final": {"status": self.status, "notice": self.notice}})
+            paused = {"needs_approval": True} if self.needs_approval else {}
+            self._add({"type": "final", "final": {"status": self.status, **paused}})
             self._close()
             await self._reply
         self._take_reply(self._reply)
@@ -311,7 +315,7 @@ class Upload(Channel):
                     self._close()
 
 
-def _line(piece: Text | Reasoning | ToolStatus | File | Marker) -> Json:
+def _line(piece: Written) -> Json:
     match piece:
         case Text(delta, from_model):
             return {"type": "delta", "text": delta, "raw": from_model}
@@ -326,12 +330,18 @@ def _line(piece: Text | Reasoning | ToolStatus | File | Marker) -> Json:
                 "mime": mime,
                 "data": base64.b64encode(data).decode(),
             }
+        case Offers():
+            return {"type": "offers", **asdict(piece)}
     return {"type": piece}
 
 
 def _query(sending: Sending) -> dict[str, str | bool]:
-    staff = {} if sending.author is None else {"author": sending.author}
-    return {"resume": sending.resume, "remember": sending.remember, **staff, **sending.timing}
+    query: dict[str, str | bool] = {"resume": sending.resume, "remember": sending.remember}
+    if sending.author is not None:
+        query["author"] = sending.author
+    if sending.mentions:
+        query["mentions"] = json.dumps(list(map(asdict, sending.mentions)), ensure_ascii=False)
+    return {**query, **sending.timing}
 
 
 def _or_random(key: str | None) -> str:
@@ -366,5 +376,6 @@ def _event(event_id: str, data: str) -> Event:
     fields, final = json.loads(data), None
     if ending := fields.get("final"):
         texts = (segment["text"] for segment in ending["segments"] if segment["text"].strip())
-        final = Final(ending["status"], "\n\n".join(texts), ending.get("answered_in", ""))
+        offers = offers_in(ending.get("offers"))
+        final = Final(ending["status"], "\n\n".join(texts), ending.get("answered_in", ""), offers)
     return Event(event_id, fields["turn"], fields["type"], fields.get("text", ""), final, fields)

@@ -45,6 +45,8 @@ class Question:
     """The ids of the latest approvals that nobody decided. `decisions` has them as false."""
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """It is that of the chat's account."""
+    language: str = ""
+    """It is the account's or else the sender's, as a tag such as `pt-BR`, if either is known."""
 
     @classmethod
     def of(cls, run: Json) -> Self:
@@ -77,6 +79,7 @@ class Question:
             ours.get("scheduled") is True,
             frozenset(entry["interruptId"] for entry in resume if entry["status"] != "resolved"),
             ours.get("metadata") or {},
+            ours.get("language") or "",
         )
 
 

@@ -13,7 +13,7 @@ import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from hashlib import sha256
 from itertools import takewhile
@@ -23,9 +23,10 @@ from zoneinfo import ZoneInfo, available_timezones
 from .blocking import Client
 from .client import AsyncClient
 from .http import JsonTransport, key_header
+from .offers import Mention, joined
 from .streams.pieces import Reasoning, Text, ToolStatus
-from .transport import Channel, Marker, Sending
-from .values import Event, File, Final, Json, Refused, Status, Unavailable
+from .transport import Channel, Sending, Written
+from .values import Event, File, Final, Json, Offers, Refused, Status, Unavailable
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.01
@@ -59,6 +60,8 @@ class FakeTurn:
     tools: list[tuple[str, str]] = field(default_factory=list)
     """Each status that was shown, as the tool's name and its state."""
     files: list[File] = field(default_factory=list)
+    offers: Offers = field(default_factory=Offers)
+    mentions: tuple[Mention, ...] = ()
 
     @property
     def text(self) -> str:
@@ -73,7 +76,7 @@ class _FakeChannel(Channel):
     def stopped(self) -> bool:  # type: ignore[override]
         return not self.repeated and self._turn.status == "stopped"
 
-    async def write(self, piece: Text | Reasoning | ToolStatus | File | Marker) -> None:
+    async def write(self, piece: Written) -> None:
         self.check_open()
         turn = self._turn
         match None if self.repeated or turn.status else piece:
@@ -88,6 +91,8 @@ class _FakeChannel(Channel):
                 raise TypeError(f"a file's data must be bytes, not {type(data).__name__}")
             case File() as file:
                 turn.files.append(file)
+            case Offers() as offers:
+                turn.offers = joined(turn.offers, offers)
             case "segment":
                 turn.segments.append("")
             case "reset":
@@ -177,6 +182,7 @@ class FakeLastword(JsonTransport):
         self._check(sending.chat)
         turn = _new_turn("answer", sending.chat, sending.key, sending.timing)
         turn.resume, turn.remember, turn.author = sending.resume, sending.remember, sending.author
+        turn.mentions = sending.mentions
         if turn.author is not None and not 0 < len(turn.author.strip()) <= _AUTHOR_CHARACTERS:
             raise Refused("invalid", f"an author is a name of 1 to {_AUTHOR_CHARACTERS} characters")
         known = self._turns.get(turn.id)
@@ -208,7 +214,8 @@ class FakeLastword(JsonTransport):
                 ]
                 for turn, kind in steps[seen:]:
                     seen += 1
-                    final = Final(turn.status or "done", turn.text) if kind == "final" else None
+                    whole = Final(turn.status or "done", turn.text, offers=turn.offers)
+                    final = whole if kind == "final" else None
                     text = turn.text if kind == "delta" else ""
                     yield Event(
                         f"{seen}-0", turn.id, kind, text, final, {"turn": turn.id, "type": kind}
@@ -251,6 +258,7 @@ class FakeLastword(JsonTransport):
             "state": state,
             "status": found.status,
             "text": found.text,
+            "offers": asdict(found.offers),
             "reason": "the bot is blocked",
             "cron": found.cron,
         }

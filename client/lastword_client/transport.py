@@ -7,14 +7,16 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+from .offers import Mention
 from .streams.pieces import Reasoning, Text, ToolStatus
-from .values import File, Json, Status
+from .values import File, Json, Offers, Status
 
 FinalT = TypeVar("FinalT")
 EventT = TypeVar("EventT")
 PromptT = TypeVar("PromptT")
 DecisionT = TypeVar("DecisionT")
 Marker = Literal["segment", "reset"]
+Written = Text | Reasoning | ToolStatus | File | Offers | Marker
 
 RECURS = "turn {} recurs, and each firing is a turn of its own: follow the chat to see those"
 
@@ -30,6 +32,7 @@ class Sending:
     resume: bool
     remember: bool
     author: str | None = None
+    mentions: tuple[Mention, ...] = ()
 
 
 class Channel(ABC):
@@ -39,11 +42,11 @@ class Channel(ABC):
     repeated: bool = False
     stopped: bool = False
     status: Status = "done"
-    notice = ""
+    needs_approval = False
     """The turn ends with these two, unless something else has ended it."""
 
     @abstractmethod
-    async def write(self, piece: Text | Reasoning | ToolStatus | File | Marker) -> None:
+    async def write(self, piece: Written) -> None:
         """Does nothing after a stop or for a repeated key, and raises after any other end."""
 
     @abstractmethod

@@ -53,6 +53,23 @@ class File:
 
 
 @dataclass(frozen=True, slots=True)
+class Link:
+    label: str
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
+class Offers:
+    """What a turn offers under its text."""
+
+    links: tuple[Link, ...] = ()
+    suggestions: tuple[str, ...] = ()
+    """A press of one asks it as the question of whoever pressed."""
+    feedback: bool | None = None
+    """Whether it has thumbs. With None, an agent's answer has them if its account says so."""
+
+
+@dataclass(frozen=True, slots=True)
 class Final:
     """How a turn ended, and all its text."""
 
@@ -60,6 +77,7 @@ class Final:
     text: str
     answered_in: str = ""
     """A message that steered an answer has no text of its own, and names that answer's turn."""
+    offers: Offers = Offers()
 
 
 @dataclass(frozen=True, slots=True)

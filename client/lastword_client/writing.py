@@ -2,24 +2,26 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Generic, Protocol, get_args
 
+from .offers import Links, joined, read_offers
 from .streams import Stream, read_stream
-from .streams.pieces import PAUSED, Piece, Reasoning, Text, ToolStatus, Unfinished
+from .streams.pieces import Piece, Reasoning, Text, ToolStatus, Unfinished
 from .streams.source import Source
 from .transport import Channel, FinalT, Transport
-from .values import Approval, File, ToolState, UnreadableStream
+from .values import Approval, File, Offers, Refused, ToolState, UnreadableStream
 
 
 class Writing(ABC):
     _file_type: type = File
+    _offers = Offers()
 
     @abstractmethod
-    async def _write(self, piece: Piece | File) -> None: ...
+    async def _write(self, piece: Piece | File | Offers) -> None: ...
 
-    async def _add(self, piece: Piece | File) -> None:
+    async def _add(self, piece: Piece | File | Offers) -> None:
         """Writes what the caller gave piece by piece."""
         await self._write(piece)
 
@@ -44,6 +46,18 @@ class Writing(ABC):
             package = "lastword_client" if self._file_type is File else "lastword"
             raise self._refusal(TypeError(f"give a file as {package}.File(name, data)"))
         await self._add(File(file.name, file.data, file.mime))
+
+    async def add_offers(
+        self, *, links: Links = (), suggestions: Sequence[str] = (), feedback: bool | None = None
+    ) -> None:
+        """Puts links, suggested replies or thumbs under the answer. It may be called again.
+
+        If any is not valid, it raises and adds none, and the turn goes on.
+        """
+        with refusing(self._refusal):
+            offers = read_offers(links, suggestions, feedback)
+            self._offers = joined(self._offers, offers)
+        await self._add(offers)
 
     async def stream(self, stream: Stream) -> None:
         """Adds all of a stream, which is closed if it is not read to its end, as after a stop."""
@@ -77,6 +91,15 @@ class AnyFile(Protocol):
     def data(self) -> bytes: ...
     @property
     def mime(self) -> str: ...
+
+
+@contextmanager
+def refusing(refusal: Callable[[Exception], Exception]) -> Iterator[None]:
+    """Raises what the block refuses as the transport's own error."""
+    try:
+        yield
+    except Refused as error:
+        raise refusal(error) from None
 
 
 @asynccontextmanager
@@ -157,18 +180,18 @@ class AsyncTurnWriter(AsyncTurn[FinalT], Writing):
             raise self._refusal(RuntimeError(problem))
         return await super().delivered(timeout)
 
-    async def _write(self, piece: Piece | File) -> None:
+    async def _write(self, piece: Piece | File | Offers) -> None:
         channel = self._channel
         match piece:
             case Approval():
                 self.approvals.append(piece)
-                channel.status, channel.notice = "truncated", PAUSED
+                channel.status, channel.needs_approval = "truncated", True
             case Unfinished(status):
-                channel.status, channel.notice = status, ""
+                channel.status, channel.needs_approval = status, False
             case _:
                 await channel.write(piece)
 
-    async def _add(self, piece: Piece | File) -> None:
+    async def _add(self, piece: Piece | File | Offers) -> None:
         await self._write(piece)
         await self._channel.catch_up()
 

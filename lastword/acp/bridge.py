@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from lastword_client import AgentTurn, Question
 from lastword_shared import clock
+from lastword_shared.notices import Notice
 from lastword_shared.tasks import until
 from .options import Options
 from .records import Records, digest_of
 from .reply import Reply
 from .session import Session
 
-SHUT_DOWN = "⚠️ The agent was shut down in the middle of its work, so a command may have run."
+SHUT_DOWN = Notice("acp.shut_down")
 DOCTOR = "api:doctor"
 _TIDY_SECONDS = 0.5
 _EXPIRY_SECONDS = 3600
@@ -62,7 +63,7 @@ class Bridge:
             conversation = self._conversations[key] = _Conversation(question.chat, session)
         conversation.end_runs()
         conversation.runs.add(ended)
-        reply = Reply(turn, self._options)
+        reply = Reply(turn, self._options, question.language)
         try:
             await until(ended, self._answer(conversation, question, reply))
         finally:

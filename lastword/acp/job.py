@@ -8,6 +8,7 @@ from lastword_shared import clock
 from lastword_shared.codec import Json, as_objects, as_string, dig
 from lastword_shared.decoding import valid_json
 from lastword_shared.model.prompts import MOST_PROMPTS
+from lastword_shared.notices import Notice
 from . import prompts
 from .agent import Agent, Ended, Request
 from .calls import Call, Subject, new_id
@@ -24,9 +25,6 @@ RESULT_SECONDS = 5
 """A request waits so long for the results of the calls that were approved before it."""
 _MOST_TOO_LONG = 3
 _PLAN_STATES: dict[str, PlanState] = {"in_progress": "running", "completed": "done"}
-
-TOO_LONG = "⚠️ I refused a call of `{}`, since it is too long to show for approval."
-ONLY_ALWAYS = "⚠️ I refused a call of `{}`, since the agent has no way to allow it just once."
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,10 +132,10 @@ class Job:
         subject = call.subject(request.call)
         if not request.can_be_allowed:
             request.reject()
-            await reply.say(ONLY_ALWAYS.format(call.name))
+            await reply.say(Notice("acp.only_always", tool=Notice.tool(call.name)))
         elif not subject.fits_a_prompt:
             request.reject()
-            await reply.say(TOO_LONG.format(call.name))
+            await reply.say(Notice("acp.call_too_long", tool=Notice.tool(call.name)))
             self._too_long += 1
             self._notes += [prompts.TOO_LONG] if self._too_long <= _MOST_TOO_LONG else []
         elif grant := next((g for g in self._grants if g.digest == subject.digest), None):

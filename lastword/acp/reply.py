@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from lastword_client import AgentTurn, File
 from lastword_shared.codec import Json, as_string, dig
 from lastword_shared.model.prompts import visible
+from lastword_shared.notices import Notice, Wording, spoken_language
 from lastword_shared.settings import Limits
 from lastword_shared.settings.masking import MASK
 from .options import Options
@@ -18,23 +19,25 @@ _NAME_CHARACTERS = 200
 
 
 class _NotSent(Exception):
-    """Its argument says why."""
+    """Its argument is the notice that says why."""
 
 
 class Reply:
-    def __init__(self, turn: AgentTurn, options: Options) -> None:
+    def __init__(self, turn: AgentTurn, options: Options, language: str) -> None:
+        self._wording = Wording(spoken_language(language) or "en")
         self.turn, self._directory, self._secrets = turn, options.directory, options.secrets
         self._speaker: object = None
         self._files = 0
         self.has_content = False
 
-    async def say(self, line: str) -> None:
+    async def say(self, line: Notice) -> None:
         """Adds a paragraph of the bridge's own."""
-        await self._text(line, speaker=object())
+        await self._text(self._wording.say(line), speaker=object())
 
-    async def fail(self, line: str, reason: str) -> None:
+    async def fail(self, line: Notice | None, reason: str) -> None:
         """`reason` reaches lastword's log and its doctor, and not the chat."""
-        await self.say(line)
+        if line:
+            await self.say(line)
         await self.turn.end_as("failed", reason)
 
     def end_paragraph(self) -> None:
@@ -50,7 +53,7 @@ class Reply:
         if block.get("type") == "text":
             await self._text(as_string(block.get("text")), speaker=("agent", message))
         elif block.get("type") == "resource_link" and address.startswith(("http:", "https:")):
-            await self.say(address)
+            await self.say(Notice.verbatim(address))
         else:
             await self.add_file(block)
 
@@ -60,15 +63,18 @@ class Reply:
         address, mime = as_string(source.get("uri")), as_string(source.get("mimeType"))
         unnamed = f"file-{self._files + 1}{mimetypes.guess_extension(mime) or ''}"
         name = unquote(address.rpartition("/")[2])[-_NAME_CHARACTERS:] or unnamed
+        shown = as_code(name)
         try:
-            if not (data := await self._data(block.get("type"), source)):
+            if not (data := await self._data(block.get("type"), source, shown)):
                 return None
             if len(data) > _LIMITS.file_bytes:
-                raise _NotSent(f"it has over {_LIMITS.file_bytes:,} bytes")
+                raise _NotSent(Notice("acp.file_too_large", name=shown, most=_LIMITS.file_bytes))
             if self._files >= _LIMITS.files_per_turn:
-                raise _NotSent(f"an answer may have {_LIMITS.files_per_turn} files")
+                raise _NotSent(
+                    Notice("acp.too_many_files", name=shown, most=_LIMITS.files_per_turn)
+                )
         except _NotSent as why:
-            return await self.say(f"⚠️ {as_code(name)} was not sent, since {why}.")
+            return await self.say(*why.args)
         self._files += 1
         self.has_content = True
         mime = mime or mimetypes.guess_type(name)[0] or "application/octet-stream"
@@ -82,25 +88,25 @@ class Reply:
             self._speaker, self.has_content = speaker, self.has_content or not text.isspace()
             await self.turn.text(gap + text)
 
-    async def _data(self, kind: object, source: Json) -> bytes:
+    async def _data(self, kind: object, source: Json, name: str) -> bytes:
         try:
             if kind == "resource_link":
-                return await asyncio.to_thread(self._read, as_string(source.get("uri")))
+                return await asyncio.to_thread(self._read, as_string(source.get("uri")), name)
             if kind == "resource" and "text" in source:
                 return as_string(source["text"]).encode(errors="replace")
             return base64.b64decode(as_string(source.get("blob") or source.get("data")))
         except (OSError, ValueError, RuntimeError):
-            raise _NotSent("it cannot be read") from None
+            raise _NotSent(Notice("acp.file_unreadable", name=name)) from None
 
-    def _read(self, address: str) -> bytes:
+    def _read(self, address: str, name: str) -> bytes:
         parts = urlsplit(address)
         if parts.scheme not in ("file", ""):
             return b""
         path = (self._directory / (unquote(parts.path) if parts.scheme else address)).resolve()
         if not path.is_relative_to(self._directory):
-            raise _NotSent("it is outside the working directory")
+            raise _NotSent(Notice("acp.file_outside", name=name))
         if not path.is_file():
-            raise _NotSent("it is no file")
+            raise _NotSent(Notice("acp.no_file", name=name))
         with path.open("rb") as file:
             return file.read(_LIMITS.file_bytes + 1)
 

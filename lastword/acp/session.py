@@ -10,6 +10,7 @@ from lastword_client import Question
 from lastword_shared import clock
 from lastword_shared.codec import Json
 from lastword_shared.errors import LastwordError
+from lastword_shared.notices import Notice
 from . import prompts
 from .agent import Agent, Ended, describe
 from .calls import new_id
@@ -21,24 +22,17 @@ from .reply import Reply, as_code
 
 log = logging.getLogger(__name__)
 
-DIED = "⚠️ The agent stopped in the middle of its work, so a command may have run."
-WAS_CUT_OFF = "⚠️ The agent's last job was cut off, so a command may have run."
-NOT_REPEATED = (
-    "⚠️ The agent was given this once before, so a command may have run. It is not given it again "
-    "unless you ask again."
-)
-ALREADY_USED = (
-    "⚠️ That decision was used before or is no longer known, so a command may have run. Nothing "
-    "was done this time."
-)
-NEW_SESSION = "⚠️ The agent's session could not be loaded. A new one has the chat's history."
-NOT_STARTED = "⚠️ The agent could not be started."
-NO_SUCH_MODE = "⚠️ The agent does not have the mode that it was to be started in."
-NOT_SIGNED_IN = "⚠️ The agent is not signed in."
-CANNOT_TAKE = "⚠️ This agent cannot take {}."
-DECLINED = "The agent declined to go on."
-LEFT_UNDONE = "I left that undone, since it was not approved."
-NO_WORDS = "The agent has finished, and said nothing."
+DIED = Notice("acp.died")
+WAS_CUT_OFF = Notice("acp.was_cut_off")
+NOT_REPEATED = Notice("acp.not_repeated")
+ALREADY_USED = Notice("acp.already_used")
+NEW_SESSION = Notice("acp.new_session")
+NOT_STARTED = Notice("acp.not_started")
+NO_SUCH_MODE = Notice("acp.no_such_mode")
+NOT_SIGNED_IN = Notice("acp.not_signed_in")
+DECLINED = Notice("acp.declined")
+NO_WORDS = Notice("acp.no_words")
+LEFT_UNDONE = Notice("approval.left_undone")
 _AUTH_REQUIRED = -32000
 
 
@@ -115,7 +109,7 @@ class Session:
         ]
         for file in question.files:
             if not (block := prompts.file_block(file, agent.capabilities)):
-                await reply.say(CANNOT_TAKE.format(as_code(file.name)))
+                await reply.say(Notice("acp.cannot_take", name=as_code(file.name)))
             blocks.append(block or prompts.text_block(f"[The file {file.name} was left out.]"))
         await self._prompt(question, reply, agent, blocks)
         await self._follow(question, reply, Job(agent))
@@ -252,7 +246,7 @@ class Session:
         self._records.save(self._key, self._record)
 
 
-def _line_for(error: RequestError) -> str:
+def _line_for(error: RequestError) -> Notice | None:
     """An error's own words may quote anything, so the chat gets only those of lastword."""
     is_about_signing_in = error.code == _AUTH_REQUIRED and "auth" in str(error).lower()
-    return NOT_SIGNED_IN if is_about_signing_in else ""
+    return NOT_SIGNED_IN if is_about_signing_in else None

@@ -48,6 +48,31 @@ def send(
     author: Annotated[
         str | None, typer.Option(metavar="NAME", help="Write as one of the staff, under this name.")
     ] = None,
+    links: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--links", "--link", metavar='"LABEL URL"', help="Add a link. Repeat for more."
+        ),
+    ] = None,
+    suggestions: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--suggestions",
+            "--suggestion",
+            metavar="TEXT",
+            help="Suggest a reply. Repeat for more.",
+        ),
+    ] = None,
+    feedback: Annotated[bool, typer.Option("--feedback", help="Add thumbs up and down.")] = False,
+    mentions: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--mentions",
+            "--mention",
+            metavar='"ID [NAME]"',
+            help="Alert a person. Repeat for more.",
+        ),
+    ] = None,
 ) -> None:
     """Stream standard input into a chat, and print the turn's id.
 
@@ -59,6 +84,12 @@ def send(
         stdio.say("reading from the terminal; end with Ctrl-D")
     timing: dict[str, Any] = {"at": at, "cron": cron, "time_zone": time_zone, "owner": owner}
     options = {"key": key, "resume": resume, "remember": remember, "author": author, **timing}
+    options |= {
+        "links": [_link(typed) for typed in links or ()],
+        "suggestions": suggestions or (),
+        "feedback": feedback or None,
+        "mentions": [typed.strip().partition(" ")[::2] for typed in mentions or ()],
+    }
     deliver = partial(lastword.Client.deliver, chat=chat, **options)
     try:
         status = run(_send(deliver, timeout if wait and not (at or cron) else None))
@@ -69,6 +100,14 @@ def send(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the loop that handled it is gone
     stdio.drain_input()
     raise typer.Exit(status)
+
+
+def _link(typed: str) -> tuple[str, str]:
+    """A url has no spaces, so all before the last one is the label."""
+    label, _, url = typed.strip().rpartition(" ")
+    if not label:
+        raise lastword.InvalidInput('a link is a label and a url, as in "Docs https://example.com"')
+    return label, url
 
 
 async def _send(

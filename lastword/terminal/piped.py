@@ -20,6 +20,7 @@ from . import background
 from .conversation import Conversation, ShownTurn, holding
 from .safe import printable
 from .speech import Speaker
+from .view import offered_lines
 
 _STOP_SECONDS = 3
 
@@ -94,7 +95,7 @@ class Piped:
                 await conversation.ack(turn, dead=str(error))
                 raise
         lines, failure = await conversation.save_files(turn)
-        for line in filter(None, [final.ending, turn.error, *lines]):
+        for line in filter(None, [final.ending, *offered_lines(final.offers), turn.error, *lines]):
             self._warn(line)
         await conversation.ack(turn, dead=failure)
         self._exit_code = 0 if final.status == "done" and not (failure or final.prompts) else 1

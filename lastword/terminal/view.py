@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from lastword_shared.model.events import Tool
+from lastword_shared.model.offers import Offers
 from lastword_shared.model.steps import FEW_STEPS
+from lastword_shared.notices import Notice
 from lastword_shared.settings import Settings
 from .conversation import ShownTurn
 from .progress import Add, Addition, Appender, Close, Open, OutputKind, Withdraw
@@ -25,6 +27,13 @@ def question_rows(text: str, width: int) -> list[Text]:
 
 def note_rows(text: str, width: int, style: str = "dim") -> list[Text]:
     return Shape(Text(_MARGIN), Text(_MARGIN), style).rows(Text(printable(text)), width)
+
+
+def offered_lines(offers: Offers) -> list[str]:
+    """A link's whole url is shown, so that no label can pass for another address."""
+    links = [f"🔗 {one_line(link.label)}: {one_line(link.url)}" for link in offers.links]
+    suggestions = [f"- {one_line(suggestion)}" for suggestion in offers.suggestions]
+    return [*links, *([str(Notice("answer.suggestions")), *suggestions] if suggestions else [])]
 
 
 def markdown_rows(text: str, width: int) -> list[Text]:
@@ -83,6 +92,8 @@ class TurnView:
         rows = [row for step in steps for row in self._take(step, width)]
         if final and final.ending:
             rows += note_rows(final.ending, width, "red" if final.status == "failed" else "yellow")
+        for line in offered_lines(final.offers) if final else ():
+            rows += note_rows(line, width, "cyan")
         if self.turn.error:
             rows += note_rows(self.turn.error, width)
         return rows

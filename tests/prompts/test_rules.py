@@ -162,7 +162,7 @@ async def test_the_asker_and_the_doctor_hear_of_an_approvers_chat_that_is_mistyp
     rule = paying(chat="telegram:bosses")
     await office.start("watchdog")
     await office.ask(PAY, **rule)
-    await office.system.shows(UNREACHED)
+    await office.system.shows(str(UNREACHED))
     rule["approvals"] += [{"tools": "pay", "chat": name} for name in ("telegarm:7", str(BOSSES))]
     report = await examine(office.system.settings(agent=rule, providers=[]), seconds=120)
     found = [each for each in report["checks"] if each["check"] == "approvers' chats"]

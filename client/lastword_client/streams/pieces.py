@@ -6,9 +6,6 @@ from typing import Any
 
 from lastword_client.values import Approval, Status, ToolState, UnreadableStream
 
-PAUSED = "⏸ This answer is not finished: it needs an approval."
-"""It ends a turn whose stream stopped at an `Approval`."""
-
 
 @dataclass(frozen=True, slots=True)
 class Text:

@@ -4,24 +4,30 @@ These facts may lie in another shard. While that is away, `FactAway` is raised a
 """
 
 import asyncio
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from pydantic import ValidationError
+
 from lastword_shared import clock
-from lastword_shared.errors import InvalidInput, SettingsError
+from lastword_shared.errors import InvalidInput, SettingsError, Unavailable
 from lastword_shared.model.address import API, TERMINAL, Address
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.outage import retry_redis
-from lastword_shared.redis.shards import FactAway, require
+from lastword_shared.redis.shards import FactAway, require, unless_away
 from lastword_shared.runtime.registry import Given
 from lastword_shared.settings import Settings
 from lastword_shared.settings.terms import NO_TERMS, Terms, is_own_agent
+from lastword_shared.settings.voice import PLAIN_VOICE, Voice
 from lastword_shared.store import Store
 from lastword_shared.store.people.accounts import AccountRecord, Identity
 
 ROLLOUT_SECONDS = 30
 """A question waits this long for some role to announce an account that none has had."""
 
+_LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,4}")
 _STARTED_AT = clock.monotonic()
 
 
@@ -45,6 +51,12 @@ class ResolvedAccount:
     agent: str
     """It answers a turn that has not begun."""
     terms: Terms = NO_TERMS
+    voice: Voice = PLAIN_VOICE
+
+    def language_for(self, turn: TurnRecord) -> str:
+        """The account's language or else the asker's. What a client sent may be no tag at all."""
+        tag = (self.voice.language or turn.language).strip()
+        return tag if _LANGUAGE_TAG.fullmatch(tag) else ""
 
 
 async def resolve_account(
@@ -57,9 +69,10 @@ async def resolve_account(
     """
     chat, routing, chosen = Address.parse(turn.chat), store.routing, turn.request.agent
     # Whoever accepted the question may not have known the chat's agent.
-    if chat.account in (API, TERMINAL, *(configured := settings.all_accounts())):
-        terms = configured[chat.account].terms if chat.account in configured else NO_TERMS
-        return ResolvedAccount(chosen or routing.agent_for(chat), terms)
+    if account := settings.all_accounts().get(chat.account):
+        return ResolvedAccount(chosen or routing.agent_for(chat), account.terms, account)
+    if chat.account in (API, TERMINAL):
+        return ResolvedAccount(chosen or routing.agent_for(chat))
     identify = partial(require, store.shards, chat, partial(store.identities.get, chat.account))
     try:
         identity = await retry_redis(identify, unless=FactAway)
@@ -75,8 +88,9 @@ async def resolve_account(
         if turn.progress.attempts[-1][0] - turn.accepted_at < ROLLOUT_SECONDS:
             raise FactAway(f"no role has announced the account {chat.account}")
         return None
-    identity, terms = await retry_redis(
-        partial(_read, store, settings, chat, identity), unless=FactAway
+    (identity, terms), voice = await asyncio.gather(
+        retry_redis(partial(_read, store, settings, chat, identity), unless=FactAway),
+        _voice_of(store, settings, chat, identity),
     )
     if identity.origin == "removed":
         return None
@@ -84,7 +98,7 @@ async def resolve_account(
     if identity.origin == "run time" and (is_own_agent(chosen) or chosen in settings.agents):
         chosen = ""
     agent = chosen or routing.bound_to(chat) or identity.agent or routing.default
-    return ResolvedAccount(agent, terms)
+    return ResolvedAccount(agent, terms, voice)
 
 
 async def terms_of(store: Store, settings: Settings, chat: Address) -> Terms:
@@ -119,6 +133,18 @@ async def _read(
         return record.identity, Given.unsealed(settings, name, record).read_terms(settings, name)
     except (InvalidInput, SettingsError) as error:
         raise FactAway(f"this worker cannot read the account {name}: {error}") from None
+
+
+async def _voice_of(store: Store, settings: Settings, chat: Address, identity: Identity) -> Voice:
+    """That of an account that was added at run time. No answer waits for it if it cannot be had."""
+    if identity.origin != "run time" or not settings.secret_key:
+        return PLAIN_VOICE
+    with suppress(Unavailable, InvalidInput, SettingsError, ValidationError):
+        fetch = partial(store.accounts.get, chat.account)
+        if record := await unless_away(store.shards, chat, fetch):
+            given = Given.unsealed(settings, chat.account, record).settings
+            return Voice.model_validate({n: v for n, v in given.items() if n in Voice.model_fields})
+    return PLAIN_VOICE
 
 
 async def _is_off_the_list(

@@ -38,7 +38,8 @@ from lastword_shared.model.effects import (
 from lastword_shared.model.events import Final, Media, Segment
 from lastword_shared.model.hand_over import HandOver
 from lastword_shared.model.messages import File, ModelMessage
-from lastword_shared.model.model_text import authors_in
+from lastword_shared.model.model_text import authors_in, with_language
+from lastword_shared.model.offers import Offers
 from lastword_shared.model.prompts import Prompt, ready_to_ask
 from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import AROUND_NO_REPLY, NO_REPLY, TurnRecord, turn_id
@@ -281,8 +282,10 @@ class _RunningAttempt:
             return Ending("failed", problem.notice, remembered=False)
         except NotTranscribed as error:
             return error.outcome
+        language = self._account.language_for(self._turn)
         # A model that has begun sees its question unchanged.
         if not self._turn.progress.checkpoint:
+            question = replace(question, text=with_language(question.text, language))
             self._checkpoint.messages[0], self._has_read_question = question, True
         self._history = await self._reader.with_recent_files(self._earlier)
         if clock.monotonic() - self._loaded_at > FRESH_SECONDS:
@@ -302,6 +305,8 @@ class _RunningAttempt:
             self._ending,
             self._hand_over,
             terms=self._account.terms,
+            language=language,
+            wording=self._account.voice.wording(language),
         )
         return await self._runner.responder.respond(assignment)
 
@@ -421,7 +426,7 @@ class _RunningAttempt:
     async def _finish(self, ending: Ending) -> None:
         """Makes the final, and stores it with the history or with the prompts that now wait."""
         agent, writer, state = self._settings.agent, self._writer, self._checkpoint
-        final = Final(writer.segments, ending.status, tuple(writer.media))
+        final = Final(writer.segments, ending.status, tuple(writer.media), offers=state.offers)
         final = final.ending_with(ending.notice) if ending.notice else final
         if writer.closed:
             raise Fenced(f"turn {self._turn.id} has another producer")
@@ -431,6 +436,8 @@ class _RunningAttempt:
             shown = "".join(each.text for each in final.segments[len(writer.closed_segments) :])
         if self._turn.may_stay_silent:
             final = without_no_reply(final)
+        if ending.prompts or not (final.text or final.media):  # There is no answer to offer more.
+            final = replace(final, offers=Offers())
         is_approval_open = state.exchange.can_rejoin and bool(state.approved_call)
         final = await self._after_stopping(final)
         if ending.status != "done":

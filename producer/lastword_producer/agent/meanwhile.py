@@ -1,5 +1,6 @@
 """Tells whoever asks during a slow answer what is being done, and that their question waits."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -8,10 +9,11 @@ from lastword_producer.writing.writer import Writer
 from lastword_shared import clock
 from lastword_shared.errors import LimitExceeded, Unavailable
 from lastword_shared.model.address import TERMINAL, Address
-from lastword_shared.model.effects import QUESTION_WAITS, tool_name
+from lastword_shared.model.composing import sentences
 from lastword_shared.model.history import people_in, people_of
 from lastword_shared.model.steps import worded_count, worded_time
 from lastword_shared.model.turn import TurnRecord
+from lastword_shared.notices import Notice
 from lastword_shared.store import Store
 from lastword_shared.text.fences import literal
 
@@ -50,35 +52,47 @@ class Meanwhile:
                 continue  # They see their answer being written.
             asked = await self.store.turns.get(question.turn)
             if asked and asked.message.place and not (asked.scheduled_for or asked.resumes):
-                text = f"{self._fate_of(asked)} {self._doing(seconds, is_own)}"
-                key = f"waits:{asked.id}"
-                await self.store.intake.notify(chat, text, key, about=question.sender)
+                notice = sentences(self._fate_of(asked), *self._doing(seconds, is_own))
+                await self.store.intake.notify(
+                    chat,
+                    notice,
+                    f"waits:{asked.id}",
+                    about=question.sender,
+                    language=asked.language,
+                )
             self._told.add(question.turn)
 
-    def _fate_of(self, asked: TurnRecord) -> str:
+    def _fate_of(self, asked: TurnRecord) -> Notice:
         exchange, message = self.state.exchange, asked.message
-        if asked.remark_on == self.turn.id and (exchange.can_rejoin or not exchange.thread):
-            fate = "your message goes into the answer that I am working on."
-        else:
-            fate = QUESTION_WAITS
+        joins = asked.remark_on == self.turn.id and (exchange.can_rejoin or not exchange.thread)
         if not (message.place and message.place.kind == "group"):
-            return fate[0].upper() + fate[1:]
-        return f"{literal((message.sender.name or message.sender.id)[:NAME_CHARACTERS])}, {fate}"
+            return Notice("meanwhile.joins") if joins else Notice("meanwhile.waits")
+        name = literal((message.sender.name or message.sender.id)[:NAME_CHARACTERS])
+        if joins:
+            return Notice("meanwhile.joins_in_a_group", name=name)
+        return Notice("meanwhile.waits_in_a_group", name=name)
 
-    def _doing(self, seconds: float, is_own: bool) -> str:
+    def _doing(self, seconds: float, is_own: bool) -> Iterator[Notice]:
         """The notice is erased with the one whom it answers. So it quotes a title or the plan only
         if those can come from nobody else's words."""
         steps = self.writer.steps
         people = {*people_in(self.turn.message), *people_of(self.state.messages)}
         may_quote = is_own and people <= {self.turn.request.sender}
-        count = f" and {worded_count(steps.count)}" if steps.count else ""
-        sentences = [f"That has taken {worded_time(seconds)}{count} so far."]
-        for place, item in enumerate(steps.plan, 1):
-            if item.state != "done":
-                text = f": {literal(item.text)}" if may_quote else ""
-                sentences.append(f"I am at part {place} of {len(steps.plan)}{text}.")
-                break
+        time = worded_time(seconds)
+        if steps.count:
+            yield Notice("meanwhile.has_taken_steps", time=time, steps=worded_count(steps.count))
+        else:
+            yield Notice("meanwhile.has_taken", time=time)
+        unfinished = [each for each in enumerate(steps.plan, 1) if each[1].state != "done"]
+        for place, item in unfinished[:1]:
+            part = {"place": place, "count": len(steps.plan)}
+            if may_quote:
+                yield Notice("meanwhile.at_named_part", text=literal(item.text), **part)
+            else:
+                yield Notice("meanwhile.at_part", **part)
         for step in steps.running[-1:]:
-            title = f": {literal(step.title)}" if may_quote and step.title else ""
-            sentences.append(f"I am running {tool_name(step.name)}{title}.")
-        return " ".join(sentences)
+            tool = Notice.tool(step.name)
+            if may_quote and step.title:
+                yield Notice("meanwhile.running_with_title", tool=tool, title=literal(step.title))
+            else:
+                yield Notice("meanwhile.running", tool=tool)

@@ -16,13 +16,14 @@ from lastword_shared.model.events import (
 )
 from lastword_shared.model.history import unanswered
 from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.offers import Offers
 
 NOT_RUN = "Staff took the chat over, so this call did not run."
 
 
 def as_published(final: Final, events: Iterable[Event]) -> Final:
-    """The final without the words and files that never reached the stream, which takes none after
-    a pause. Its tools stay, since those have run."""
+    """The final without the words, files and offers that never reached the stream, which takes none
+    after a pause. Its tools stay, since those have run."""
     closed = written = reasoned = 0
     refs = set()
     for event in events:
@@ -42,7 +43,7 @@ def as_published(final: Final, events: Iterable[Event]) -> Final:
         segments.append(Segment(each.text[:written], each.reasoning[:reasoned], each.tools))
         written = reasoned = 0
     files = tuple(media for media in final.media if media.ref in refs)
-    return replace(final, segments=tuple(segments), media=files)
+    return replace(final, segments=tuple(segments), media=files, offers=Offers())
 
 
 def cut_replies(state: Checkpoint, whole: Sequence[Segment], cut: Sequence[Segment]) -> None:

@@ -14,6 +14,7 @@ from lastword_producer.writing.writer import Writer
 from lastword_shared.model.events import Media, Segment, Status, Tool
 from lastword_shared.model.hand_over import HandOver
 from lastword_shared.model.messages import File, ModelMessage
+from lastword_shared.model.offers import Offers
 from lastword_shared.model.prompts import Prompt
 from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import TurnRecord
@@ -87,6 +88,8 @@ class Checkpoint:
     tools: list[Tool] = field(default_factory=list)
     """Those that have run since the last segment."""
     steps: Steps = field(default_factory=Steps)
+    offers: Offers = field(default_factory=Offers)
+    """They come under the answer, and so wait for the end of any pause."""
     tool_files: dict[str, list[Media]] = field(default_factory=dict)
     """The stored files that the model sees of each result, by the place of its message."""
     approved_call: str = ""

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.prompts import OPERATOR, Prompt
+from lastword_shared.settings.agents import ApprovalRule
 from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.settings.terms import NO_TERMS, Terms, TermsSettings
 from .builtin.tools.context import Approval
@@ -33,10 +34,7 @@ class ApprovalRules:
         self.seconds = agent.approve_seconds
         self._is_outside = own is None
         self._rules: list[tuple[Sequence[str], Approval]] = [
-            *(
-                (rule.tools, Approval(rule.approvers, rule.chat, rule.accounts, rule.self_approval))
-                for rule in agent.approvals
-            ),
+            *((rule.tools, _approval(rule)) for rule in agent.approvals),
             *(((name,), rule) for name, rule in (own or {}).items()),
             (agent.approve, Approval()),
         ]
@@ -67,14 +65,24 @@ class ApprovalRules:
         ]
         if not (prompt.tools or any(rule != Approval() for rule in rules)):
             return prompt
-        rule = _strictest(rules)
-        if not (asker.id and any(_excludes(each, asker.id) for each in rules)):
-            return replace(prompt, approvers=rule.approvers, ask_in=rule.chat or "", excluded="")
-        if not rule.approvers:
-            return replace(prompt, approvers=(), ask_in=rule.chat or "", excluded=asker.id)
-        if others := tuple(each for each in rule.approvers if each not in (asker.id, OPERATOR)):
-            return replace(prompt, approvers=others, ask_in=rule.chat or "", excluded="")
-        return replace(prompt, approvers=(OPERATOR,), ask_in="", excluded="")
+        ruled = _with_approvers(prompt, rules, asker)
+        alerts = any(rule.mention for rule in rules) and not ruled.is_for_the_operator
+        return replace(ruled, mentions=tuple(map(Person, ruled.approvers)) if alerts else ())
+
+
+def _approval(rule: ApprovalRule) -> Approval:
+    return Approval(rule.approvers, rule.chat, rule.accounts, rule.self_approval, rule.mention)
+
+
+def _with_approvers(prompt: Prompt, rules: Sequence[Approval], asker: Asker) -> Prompt:
+    rule = _strictest(rules)
+    if not (asker.id and any(_excludes(each, asker.id) for each in rules)):
+        return replace(prompt, approvers=rule.approvers, ask_in=rule.chat or "", excluded="")
+    if not rule.approvers:
+        return replace(prompt, approvers=(), ask_in=rule.chat or "", excluded=asker.id)
+    if others := tuple(each for each in rule.approvers if each not in (asker.id, OPERATOR)):
+        return replace(prompt, approvers=others, ask_in=rule.chat or "", excluded="")
+    return replace(prompt, approvers=(OPERATOR,), ask_in="", excluded="")
 
 
 def matches(names: Iterable[str], patterns: Sequence[str]) -> bool:
@@ -86,7 +94,7 @@ def _own(party: TermsSettings, names: Sequence[str]) -> Approval | None:
     """The first of one party's rules for an account that is about the tool with these names."""
     for rule in party.approvals:
         if matches(names, rule.tools):
-            return Approval(rule.approvers, rule.chat, (), rule.self_approval)
+            return replace(_approval(rule), accounts=())
     return Approval() if matches(names, party.approve) else None
 
 

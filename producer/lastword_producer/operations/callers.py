@@ -61,7 +61,7 @@ class Caller:
             return
         if isinstance(value, dict):
             if (chat := value.get("ask_in")) and not self.may_see(str(chat).partition(":")[0]):
-                value |= {"ask_in": "", "approvers": [OPERATOR]}
+                value |= {"ask_in": "", "approvers": [OPERATOR], "mentions": []}
             value = list(value.values())
         for item in value if isinstance(value, list) else ():
             self.hide_other_chats(item)

@@ -19,6 +19,7 @@ from lastword_shared.model.hand_over import (
     PauseMeans,
 )
 from lastword_shared.model.model_text import shorten
+from lastword_shared.model.offers import Offers
 from lastword_shared.model.prompts import Decision, Prompt
 from lastword_shared.model.turn import TurnRecord, TurnState
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
@@ -75,6 +76,7 @@ class ChatMessage(TypedDict):
     name: str | None
     text: str
     files: list[str]
+    offers: Offers | None
     state: TurnState
     status: Status | None
     is_missed: bool
@@ -235,6 +237,7 @@ class _Said(NamedTuple):
     by: Person
     text: str
     files: Sequence[str] = ()
+    offers: Offers | None = None
 
 
 async def _read_messages(
@@ -251,7 +254,7 @@ async def _read_messages(
             found += (
                 ((said.at, place), _shown(turn, said, characters))
                 for said in _said_in(turn, await _role_of(store, turn))
-                if said.text or said.files
+                if said.text or said.files or said.offers
             )
     return [message for _, message in sorted(found, key=itemgetter(0))], page.next
 
@@ -273,7 +276,7 @@ def _said_in(turn: TurnRecord, role: Role) -> Iterator[_Said]:
     text = "\n\n".join(filter(None, [final.text, final.ending, *asked]))
     at = turn.progress.first_text_at or turn.progress.finished_at or turn.accepted_at
     files = [media.name for media in final.media]
-    yield _Said(at, role, Person(name=turn.author), text, files)
+    yield _Said(at, role, Person(name=turn.author), text, files, final.offers or None)
     for prompt in final.prompts if turn.source != "retry" else ():
         if made := prompt.decision:
             yield _Said(made.at, "decision", made.by, _worded(prompt, made))
@@ -304,6 +307,7 @@ def _shown(turn: TurnRecord, said: _Said, characters: int) -> ChatMessage:
         "name": said.by.name or None,
         "text": shorten(said.text, characters),
         "files": list(said.files),
+        "offers": said.offers,
         "state": turn.state,
         "status": turn.final.status if turn.final and is_answer else None,
         "is_missed": turn.missed_at is not None,

@@ -8,8 +8,9 @@ from typing_extensions import TypedDict
 
 from lastword_producer.writing.timing import Timing
 from lastword_shared.errors import InvalidInput
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.events import Status
+from lastword_shared.model.offers import Offers
 from lastword_shared.model.turn import TurnState
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.intake.schedule import Scheduled
@@ -55,6 +56,8 @@ class TurnStatus(Accepted):
     state: TurnState
     status: Status | None
     text: str | None
+    offers: Offers | None
+    mentions: list[Person]
     reason: str | None
     prompts: list[str]
     resumed_as: str | None
@@ -108,6 +111,8 @@ async def get_turn(context: Context, turn: TurnId) -> TurnStatus:
         "state": record.state,
         "status": final.status if final else None,
         "text": final.text if final else None,
+        "offers": final.offers if final and final.offers else None,
+        "mentions": list(record.delivery.mentions),
         "reason": record.delivery.reason or None,
         "prompts": [prompt.id for prompt in record.prompts],
         "resumed_as": record.resumed_as or None,

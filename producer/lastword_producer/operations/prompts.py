@@ -14,6 +14,7 @@ from lastword_shared import clock
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import TERMINAL, Address, Person
+from lastword_shared.model.given_offers import Mentions
 from lastword_shared.model.prompts import (
     DEFAULT_SECONDS,
     LONGEST_SECONDS,
@@ -76,6 +77,7 @@ class Offer(_Input):
     detail: str = ""
     takes_text: bool = False
     approvers: tuple[str, ...] = ()
+    mentions: Mentions = ()
     expires_in: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] = DEFAULT_SECONDS
 
 
@@ -161,7 +163,13 @@ async def offer(context: Context, chat: Chat, body: Offer, key: Key = None) -> P
         raise InvalidInput(f"nothing can be offered in {chat}, which is a terminal's chat")
     expires_at = clock.now() + body.expires_in
     prompt = Prompt(
-        body.text, body.choices, body.detail, body.takes_text, body.approvers, "", expires_at
+        body.text,
+        body.choices,
+        body.detail,
+        body.takes_text,
+        body.approvers,
+        expires_at=expires_at,
+        mentions=body.mentions,
     )
     name = turn_id(f"offer {chat}", key)  # It is random without a key, and then safe to repeat.
     offered = await retry_redis(lambda: context.store.prompts.offer(address, prompt, name), BRIEFLY)

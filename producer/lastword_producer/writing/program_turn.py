@@ -11,18 +11,22 @@ from lastword_shared.errors import Fenced, InvalidInput, LastwordError, LimitExc
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final, Segment, Status, Tool
 from lastword_shared.model.messages import File
+from lastword_shared.model.offers import Offers
+from lastword_shared.model.turn_limits import TurnLimit, cut_short, time_limit
+from lastword_shared.notices import Notice
 from lastword_shared.platform.file_types import safe_name, true_mime, why_unsendable
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
-from lastword_shared.store.intake.questions import check_files
 from lastword_shared.store.intake.schedule import Terms
-from lastword_shared.store.turns.attempts import Attempt, Closing
+from lastword_shared.store.turns.attempts import Attempt, Closing, OpenOptions
 from lastword_shared.tasks import until, wait_for
 from lastword_shared.telemetry import metrics
 from .tags import TagFilter
-from .writer import Writer
+from .writer import Writer, check_room_for
 
+NEEDS_AN_APPROVAL = Notice("attempt.needs_an_approval")
+"""It ends a turn whose framework paused for an approval, which nobody here can pass on."""
 RAW_FACTOR = 10
 """A model's text may be this many times a turn's limit, since much of it may be left out."""
 
@@ -72,7 +76,7 @@ class ProgramText:
 
     def _sort(self, delta: str) -> None:
         if self.raw.chars > RAW_FACTOR * self._limits.turn_chars:
-            raise LimitExceeded(f"a turn may have {self._limits.turn_chars:,} characters")
+            raise TurnLimit(Notice("turn_limit.characters", most=self._limits.turn_chars))
         if delta:
             self._filter = self._filter or TagFilter(_AfterWhatIsThere(self._writer))
             self._filter.text(delta)
@@ -108,13 +112,19 @@ class ScheduledWriter(Writer):
         turn: str,
         at: float,
         terms: Terms,
-        remember: bool,
-        author: str,
+        options: OpenOptions,
     ) -> None:
         attempt = Attempt(turn, 0, shard=store.shards.of_chat(chat).shard)
         super().__init__(_Unpublished(store, limits), attempt)
         self._schedule = partial(
-            store.schedule.add_answer, chat, turn, at, remember=remember, terms=terms, author=author
+            store.schedule.add_answer,
+            chat,
+            turn,
+            at,
+            remember=options.remember,
+            terms=terms,
+            author=options.author,
+            mentions=options.mentions,
         )
         self._data: dict[str, bytes] = {}
 
@@ -130,7 +140,7 @@ class ScheduledWriter(Writer):
 @dataclass(frozen=True, slots=True)
 class ProgramEnding:
     status: Status
-    notice: str = ""
+    notice: Notice | None = None
     cause: str = ""
     """For the operator. It quotes neither the text nor the caller's exception."""
     segments: Sequence[Segment] | None = None
@@ -153,6 +163,7 @@ class ProgramTurn:
         self.task = asyncio.current_task()
         self.writer, self._limits, self._resume = writer, limits, resume
         self._text: ProgramText | None = None
+        self._offers = Offers()
 
     @property
     def repeated(self) -> bool:
@@ -190,10 +201,15 @@ class ProgramTurn:
                 self.segment()
         self._write(lambda writer: writer.tool(tool))
 
+    def add_offers(self, offers: Offers) -> None:
+        """Raises if the turn would then have too many, and adds none of them."""
+        if self.open_writer():
+            self._offers = self._offers.adding(offers)
+
     async def file(self, file: File) -> None:
         if writer := self.open_writer():
             if isinstance(file.data, bytes | bytearray):
-                check_files([file], self._limits)
+                check_room_for([file], self._limits)
             name = safe_name(file)
             if problem := why_unsendable(file, self._limits):
                 raise InvalidInput(f"The file {name} was not sent: {problem}")
@@ -216,7 +232,8 @@ class ProgramTurn:
         """Stores the ending as soon as there is one, whatever the caller is busy with."""
         await until(self.ended, wait_for(writer.interrupted, writer.deadline - clock.monotonic()))
         if not writer.interrupted.is_set():
-            self.cut_short(LimitExceeded(f"a turn may take {self._limits.turn_seconds:g} s"))
+            most = time_limit(self._limits.turn_seconds)
+            self.cut_short(TurnLimit(Notice("turn_limit.time", most=most)))
         ending = self.end(ProgramEnding("failed" if writer.closed else "stopped"))
         try:
             async with asyncio.timeout(FINAL_SECONDS):
@@ -250,7 +267,8 @@ class ProgramTurn:
             await writer.save(fields)
             return
         segments = writer.segments if ending.segments is None else tuple(ending.segments)
-        final = Final(segments, ending.status, tuple(writer.media), ending.notice)
+        final = Final(segments, ending.status, tuple(writer.media), offers=self._offers)
+        final = final.ending_with(ending.notice) if ending.notice else final
         await writer.finish(Closing(final), fields)
         metrics.TURNS.labels(ending.status).inc()
 
@@ -278,4 +296,4 @@ class ProgramTurn:
 
 
 def _cut_short(limit: LimitExceeded) -> ProgramEnding:
-    return ProgramEnding("truncated", f"✂️ The answer was cut short: {limit}.")
+    return ProgramEnding("truncated", cut_short(limit))

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from lastword_shared.errors import InboxFull, InvalidInput, NotFound, Unavailable
-from lastword_shared.model.address import TERMINAL, Address
+from lastword_shared.model.address import TERMINAL, Address, Person
 from lastword_shared.model.hand_over import read_author
+from lastword_shared.model.offers import check_mentions
 from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Settings
@@ -34,6 +35,7 @@ class SendOptions:
     remember: bool = True
     author: str | None = None
     """The name under which one of the staff writes it, as it was typed."""
+    mentions: tuple[Person, ...] = ()
 
     @property
     def staff_name(self) -> str:
@@ -161,15 +163,16 @@ class Programs:
         store, limits, author = self._store, self._settings.limits, sending.staff_name
         if sending.resume and sending.key is None:
             raise InvalidInput("resume needs a key, by which the next try finds the turn")
+        wait, tries = limits.resume_seconds if sending.resume else 0, self._settings.agent.max_tries
+        check_mentions(sending.mentions)
+        options = OpenOptions(
+            limits.open_turns, sending.remember, wait, tries, author, sending.mentions
+        )
         if not sending.timing.is_now:
             at, terms = await self._read(sending.timing)
             if await retry_redis(lambda: store.schedule.knows(chat, turn), BRIEFLY):
                 return None
-            return ScheduledWriter(store, limits, chat, turn, at, terms, sending.remember, author)
-        wait = limits.resume_seconds if sending.resume else 0
-        options = OpenOptions(
-            limits.open_turns, sending.remember, wait, self._settings.agent.max_tries, author
-        )
+            return ScheduledWriter(store, limits, chat, turn, at, terms, options)
         return await self._publisher.open(chat, turn, options)
 
 

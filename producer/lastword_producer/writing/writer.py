@@ -19,7 +19,6 @@ from lastword_shared.notices import Notice
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
-from lastword_shared.store.intake.questions import check_files
 from lastword_shared.store.turns.attempts import (
     BATCH_WEIGHT,
     Attempt,
@@ -240,7 +239,7 @@ class Writer:
     async def file(self, file: File) -> None:
         """Stores a file, which reaches the chat after the text."""
         self._check_open()
-        check_files([file], self._publisher.limits, already=len(self.media))
+        check_room_for([file], self._publisher.limits, already=len(self.media))
         name, mime = valid_text(file.name)[:200], valid_text(file.mime)[:100]
         media = Media(str(len(self.media)), name, mime)
         await self.store_file(media.ref, file.data)
@@ -413,6 +412,14 @@ class Writer:
 
     def _full(self) -> LimitExceeded:
         return TurnLimit(Notice("turn_limit.characters", most=self._publisher.limits.turn_chars))
+
+
+def check_room_for(files: Sequence[File], limits: Limits, already: int = 0) -> None:
+    """Raises if an answer that has `already` files cannot take these too."""
+    if already + len(files) > limits.files_per_turn:
+        raise TurnLimit(Notice("turn_limit.files", most=limits.files_per_turn))
+    if any(len(file.data) > limits.file_bytes for file in files):
+        raise TurnLimit(Notice("turn_limit.file_bytes", most=limits.file_bytes))
 
 
 def _bounded(tool: Tool) -> Tool:

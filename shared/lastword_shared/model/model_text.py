@@ -49,6 +49,15 @@ def word_message(message: StoredMessage, contents: Mapping[str, str], zone: tzin
     return "\n".join([*lines, as_data(message.own_text)]).rstrip("\n")
 
 
+def with_language(worded: str, language: str) -> str:
+    """A worded message whose `<message/>` line also has its sender's language, if that is known.
+
+    A system prompt that said it would differ from one asker to the next, and so defeat the cache.
+    """
+    said = _attributes({"language": language and f"{language}, unless they write in another"})
+    return _HEADER.sub(lambda header: header[0].replace("/>", f"{said}/>"), worded)
+
+
 def word_missed(message: StoredMessage, contents: Mapping[str, str], zone: tzinfo) -> str:
     """A message from a pause, for a later question. Its own words are a quotation there too."""
     passages = tuple(

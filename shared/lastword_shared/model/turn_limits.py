@@ -6,11 +6,10 @@ from .steps import worded_time
 
 
 class TurnLimit(LimitExceeded):
-    """A limit that a chat may hear of. The error's message is the English of its `reason`."""
+    """A limit that a chat may hear of. The error's message is the English of the notice."""
 
     def __init__(self, reason: Notice) -> None:
-        super().__init__(str(reason))
-        self.reason = reason
+        super().__init__(reason)
 
 
 def time_limit(seconds: float) -> Notice:
@@ -29,5 +28,6 @@ def could_not_ask(problem: LastwordError) -> Notice:
 
 
 def _reason_of(error: LastwordError) -> Notice:
-    reason = getattr(error, "reason", None)
-    return reason if isinstance(reason, Notice) else Notice.verbatim(str(error))
+    """An error that was made of a notice has that as its argument."""
+    cause = error.args[0]
+    return cause if isinstance(cause, Notice) else Notice.verbatim(str(error))

@@ -14,6 +14,7 @@ from pydantic import (
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import ACCOUNT_PATTERN, Address
+from lastword_shared.model.mentions import check_approvers_to_mention
 from lastword_shared.model.prompts import LONGEST_SECONDS
 from .fields import SECRET_PATH, VERBATIM, HttpUrl, Names, Section
 from .mcp import McpServerSettings as McpServerSettings
@@ -40,6 +41,14 @@ class ApprovalRule(Section):
     chat: Annotated[str, AfterValidator(lambda name: str(Address.parse(name)))] | None = None
     accounts: Annotated[Names, AfterValidator(_account_names)] = ()
     self_approval: bool | None = None
+    mention: bool = False
+    """Whether the prompt alerts the approvers."""
+
+    @model_validator(mode="after")
+    def _someone_to_mention(self) -> Self:
+        if self.mention:
+            check_approvers_to_mention(self.approvers)
+        return self
 
 
 DEFAULT = "default"

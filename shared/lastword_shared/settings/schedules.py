@@ -3,9 +3,12 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, ConfigDict, model_validator
 
+from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.address import TERMINAL, Address
+from lastword_shared.model.given_offers import GivenOffers, Links, Mentions, Suggestions
+from lastword_shared.model.offers import Offers
 from lastword_shared.model.recurrence import read_cron, read_zone
 from .fields import Section
 
@@ -27,14 +30,31 @@ TimeZone = Annotated[str, AfterValidator(read_zone)]
 
 
 class ScheduleSettings(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     chat: Annotated[str, AfterValidator(_reachable_chat)]
     cron: Annotated[str, AfterValidator(read_cron)]
     time_zone: TimeZone | None = None
     question: str = ""
     message: str = ""
+    links: Links = ()
+    suggestions: Suggestions = ()
+    feedback: bool | None = None
+    mentions: Mentions = ()
+
+    @property
+    def offers(self) -> Offers:
+        given = GivenOffers(links=self.links, suggestions=self.suggestions, feedback=self.feedback)
+        return given.offers
 
     @model_validator(mode="after")
     def _one_text(self) -> Self:
         if bool(self.question.strip()) == bool(self.message.strip()):
             raise ValueError("needs either a question for the agent or a message for the chat")
+        try:
+            has_more_than_text = self.offers or self.mentions
+        except LimitExceeded as limit:
+            raise ValueError(str(limit)) from None
+        if has_more_than_text and self.question.strip():
+            raise ValueError("links, suggestions, feedback and mentions go with a message")
         return self

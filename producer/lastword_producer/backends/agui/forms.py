@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from lastword_shared.codec import Json, as_object, as_string
-from lastword_shared.errors import LimitExceeded
+from lastword_shared.model.composing import lines
 from lastword_shared.model.prompts import (
     APPROVE,
     DENY,
@@ -19,6 +19,8 @@ from lastword_shared.model.prompts import (
     Prompt,
     choices_named,
 )
+from lastword_shared.model.turn_limits import TurnLimit
+from lastword_shared.notices import Notice
 from lastword_shared.text.fences import literal
 from .frameworks import has_only_words, is_langgraph, is_review, message_of
 from .values import Misfit, hint_for, is_json, options_of, read_value, resolved
@@ -45,8 +47,7 @@ class Field:
     """It makes a value of typed words, if those are an answer."""
     path: tuple[str, ...] = ()
     """It leads to the value's place in the payload. With none, the value is the payload."""
-    question: str = ""
-    """It is Markdown."""
+    question: Notice | None = None
     shown: Any = None
     """It is what the person must see as JSON in order to answer."""
 
@@ -61,7 +62,7 @@ class Field:
         if answer.chosen and answer.chosen in self.choices:
             return self.choices[answer.chosen]
         if not (self.read and answer.decision.text):
-            raise Misfit("That does not answer the question.")
+            raise Misfit(Notice("form.no_answer"))
         return self.read(answer.decision.text)
 
 
@@ -104,7 +105,7 @@ def _read_with_care(message: str, reply: str) -> str:
     if declines(reply):
         raise Refused
     if may_be_no_answer(reply, message):
-        raise Misfit("That may not be meant as an answer. If it is, put it in quotation marks.")
+        raise Misfit(Notice("form.perhaps_no_answer"))
     within = reply[1:-1] if reply[0] in _QUOTES and reply[-1] in _QUOTES else ""
     return within if may_be_no_answer(within, message) else reply
 
@@ -130,7 +131,7 @@ def _form_of_schema(root: Json) -> Form:
 def _fields(schema: Json, root: Json) -> list[Field]:
     fields = list(islice(_walk(schema, root, (), "", is_required=True), MOST_FIELDS + 1))
     if len(fields) > MOST_FIELDS:
-        raise LimitExceeded(f"a form may have {MOST_FIELDS} fields")
+        raise TurnLimit(Notice("turn_limit.fields", most=MOST_FIELDS))
     return fields
 
 
@@ -153,7 +154,7 @@ def _field(schema: Json, path: tuple[str, ...], title: str, is_required: bool) -
     skip = {} if is_required else {SKIP: _SKIPPED}
     heading = literal(title[:_TITLE_CHARACTERS]) if title.strip() else ""
     description = as_string(schema.get("description"))[:_DESCRIPTION_CHARACTERS]
-    options, hint = options_of(schema), ""
+    options, hint = options_of(schema), None
     if schema.get("type") == "boolean" and not options:
         field = Field({YES: True, NO: False, **skip})
     elif 0 < len(options) <= MOST_CHOICES - len(skip):
@@ -163,8 +164,8 @@ def _field(schema: Json, path: tuple[str, ...], title: str, is_required: bool) -
         listed = [name for name, _ in options or options_of(as_object(schema.get("items")))]
         shown = schema if is_json(schema) else listed
         field, hint = Field(skip, partial(read_value, schema), shown=shown), hint_for(schema)
-    lines = (f"{heading} (optional)" if skip else heading, description, hint)
-    return replace(field, path=path, question="\n".join(filter(None, lines)))
+    parts = Notice("form.optional", title=heading) if skip else heading, description.strip(), hint
+    return replace(field, path=path, question=lines(*parts) if any(parts) else None)
 
 
 def _required(schema: Json) -> list[Any]:

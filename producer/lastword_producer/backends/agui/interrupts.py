@@ -14,7 +14,7 @@ import orjson
 
 from lastword_producer.backends.builtin.providers.loose import arguments_object
 from lastword_shared.codec import Json, as_object, as_string
-from lastword_shared.errors import LimitExceeded
+from lastword_shared.model.composing import introduced, saying, sentences
 from lastword_shared.model.messages import ToolCall
 from lastword_shared.model.model_text import shorten
 from lastword_shared.model.prompts import (
@@ -27,6 +27,8 @@ from lastword_shared.model.prompts import (
     approval_prompt,
     plain_json,
 )
+from lastword_shared.model.turn_limits import TurnLimit
+from lastword_shared.notices import Notice
 from .forms import Field, Form, Refused, form_of, payload_of
 from .frameworks import (
     cannot_be_refused,
@@ -41,9 +43,8 @@ from .frameworks import (
 )
 from .values import Misfit
 
-NO_MESSAGE = "May I go on?"
-NO_QUESTION = "I need an answer to go on."
-MISFIT = "⚠️ {} Please answer again, or send /stop to leave it."
+NO_MESSAGE, NO_QUESTION = Notice("approval.may_i_go_on"), Notice("form.needs_an_answer")
+TOO_LONG = Notice("turn_limit.prompt_characters", most=PROMPT_CHARACTERS)
 SUBJECT_CHARACTERS = 8000
 MOST_QUESTIONS = 20
 """The interrupts of one run may ask this many things, counting each field of a form."""
@@ -86,8 +87,8 @@ def further_prompt(
                 break
             except Misfit as misfit:
                 again = _prompt(ref, interrupts, waiting)
-                text = f"{MISFIT.format(misfit)}\n\n{again.text}"
-                return replace(again, text=text, replaces=answer.id)
+                why = Notice("form.answer_again", why=misfit.why)
+                return replace(introduced(again, why), replaces=answer.id)
     return None
 
 
@@ -123,14 +124,14 @@ def _all_asks(interrupts: Sequence[Json], waiting: Mapping[str, ToolCall]) -> li
     _check_count(len(interrupts))
     made = [(each, ask) for each in interrupts for ask in _asks_of(each, waiting)]
     if len(made) > MOST_QUESTIONS:
-        raise LimitExceeded(f"a run may ask {MOST_QUESTIONS} things, counting a form's fields")
+        raise TurnLimit(Notice("turn_limit.questions", most=MOST_QUESTIONS))
     named = {call for _, ask in made for call in ask.calls}
     others = [call for call in waiting.values() if call.id not in named]
     tools, ids = tuple(dict.fromkeys(c.name for c in others)), tuple(c.id for c in others)
     asks = []
     for interrupt, ask in made:
         if len(ask.prompt.text) + len(ask.prompt.detail) > PROMPT_CHARACTERS:
-            raise LimitExceeded(f"a prompt may have {PROMPT_CHARACTERS:,} characters")
+            raise TurnLimit(TOO_LONG)
         # An approval that names no call was raised from within one of the others, if there are any.
         may_approve = DENY in ask.prompt.choices or has_only_words(interrupt)
         is_within = may_approve and not ask.prompt.tools
@@ -173,13 +174,17 @@ def _unsaid(interrupt: Json) -> Any:
 def _fields(interrupt: Json, form: Form, opening: Ask) -> Iterator[Ask]:
     """Makes a prompt of each field. The first also shows what the whole interrupt is about."""
     for place, (ref, field) in enumerate(zip(_refs(interrupt, form), form, strict=True)):
-        start = replace(opening.prompt, text="", detail="") if place else opening.prompt
-        question = f"({place + 1}/{len(form)}) {field.question}" if form[1:] else field.question
-        text = f"{start.text}\n\n{question}".strip()
+        start = replace(opening.prompt, text="", says=None, detail="") if place else opening.prompt
+        about, question = start.says or start.text, field.question
+        if form[1:]:
+            question = Notice(
+                "form.field", place=place + 1, count=len(form), question=question or ""
+            )
+        if not (about or question):
+            question = NO_MESSAGE if DENY in field.choices else NO_QUESTION
         shown = plain_json(_checked(field.shown)) if field.shown else ""
         prompt = replace(
-            start,
-            text=text or (NO_MESSAGE if DENY in field.choices else NO_QUESTION),
+            saying(start, about, question),
             detail="\n".join(filter(None, (start.detail, shown))),
             choices=tuple(field.choices),
             takes_text=field.takes_text,
@@ -192,9 +197,9 @@ def _about(asked: Prompt, calls: Sequence[ToolCall]) -> Ask:
     """Words a prompt for one call, or for several calls of one tool."""
     name, values = calls[0].name, [_arguments(call) for call in calls]
     shown = approval_prompt(name, _checked(values if len(calls) > 1 else values[0]), asked.ref)
-    times = f" It would run {len(calls)} times." if len(calls) > 1 else ""
-    text = f"{asked.text}\n\n{shown.text}{times}".strip()
-    prompt = replace(asked, text=text, detail=shown.detail, tools=(name,))
+    times = Notice("approval.would_run_times", count=len(calls)) if len(calls) > 1 else None
+    prompt = saying(asked, asked.text, sentences(shown.says, times))
+    prompt = replace(prompt, detail=shown.detail, tools=(name,))
     return Ask(prompt, tuple(call.id for call in calls if call.id))
 
 
@@ -268,7 +273,7 @@ def _shortened(subject: Any) -> Any:
 def _checked(value: Any) -> Any:
     """Refuses what no prompt can hold, before the slow work of escaping it."""
     if len(_indented(value)) > PROMPT_CHARACTERS:
-        raise LimitExceeded(f"a prompt may have {PROMPT_CHARACTERS:,} characters")
+        raise TurnLimit(TOO_LONG)
     return value
 
 
@@ -276,12 +281,12 @@ def _indented(value: Any) -> str:
     try:
         return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
     except orjson.JSONEncodeError:
-        raise LimitExceeded("its subject is nested too deeply") from None
+        raise TurnLimit(Notice("turn_limit.nesting")) from None
 
 
 def _check_count(prompts: int) -> None:
     if prompts > MOST_PROMPTS:
-        raise LimitExceeded(f"a turn may ask {MOST_PROMPTS} things at once")
+        raise TurnLimit(Notice("turn_limit.prompts", most=MOST_PROMPTS))
 
 
 def _moment(text: str) -> float:

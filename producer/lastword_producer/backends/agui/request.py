@@ -40,6 +40,8 @@ def request_for(assignment: Assignment, run: str, messages: list[Json], resume: 
         "attempt": assignment.writer.attempt.number,
         "sender": {"id": sender.id, "name": sender.name},
     }
+    if assignment.language:
+        about["language"] = assignment.language
     if turn.resumed_prompts:
         about["resumed"] = {"approved": approved(assignment), "results": state.exchange.results}
     if state.exchange.repeated_at:

@@ -8,7 +8,9 @@ from typing import Literal
 
 from lastword_producer.backends.builtin.providers.base import broken
 from lastword_producer.backends.builtin.providers.loose import as_count, as_text
+from lastword_producer.backends.offers import with_what_fits
 from lastword_producer.backends.responder import Assignment
+from lastword_producer.writing.writer import check_room_for
 from lastword_shared import clock
 from lastword_shared.codec import Json, as_object, as_objects, as_string, dig
 from lastword_shared.decoding import SurrogateJoiner, valid_json, valid_text, valid_value
@@ -23,7 +25,6 @@ from lastword_shared.model.steps import PlanItem
 from lastword_shared.model.turn_limits import TurnLimit
 from lastword_shared.notices import Notice
 from lastword_shared.settings import Limits
-from lastword_shared.store.intake.questions import check_files
 from .frameworks import INTERRUPT_CHARACTERS, announced_interrupt
 from .grammar import malformed
 from .messages import MOST_MESSAGES, MessageBuilder, failed, read_call
@@ -37,6 +38,8 @@ STREAMED_CHARACTERS = 2_000_000
 """The events between two tool results may add this much to the messages."""
 LIFE_SECONDS = 3
 """A run that is still heard so long after it was rejoined is not what ended the last attempt."""
+MOST_OFFER_EVENTS = 100
+"""A run's later ones are skipped, so that it cannot fill the log."""
 TITLE = "lastword.title"
 _SCRUBBED_CHARACTERS = 5000
 _READ_ITEMS = 200
@@ -85,6 +88,7 @@ class Run:
         self._state = State(assignment.checkpoint.kept["state"])
         self._question = assignment.checkpoint.messages[0].text
         self._files: list[File] = []
+        self._offers, self._offer_events = state.offers, 0
         self._sent_before = {media.name for media in self._writer.media if not self._is_rejoined}
         self._running = set(draft.waiting_calls() if self._is_rejoined else ())
         self._inner_agents: set[str] = set()
@@ -279,12 +283,15 @@ class Run:
                 self.is_truncated = True
             case "lastword.plan":
                 self._take_plan(as_objects(event.get("value"))[:_READ_ITEMS])
+            case "lastword.offers" if self._offer_events < MOST_OFFER_EVENTS:
+                self._offer_events += 1
+                self._offers = with_what_fits(self._offers, event.get("value"), self.rules.name)
             case "lastword.file":
                 file = _file(as_object(event.get("value")))
                 # An agent that starts over after a crash sends its files again.
                 if file.name not in self._sent_before:
                     self._files.append(file)
-                    check_files(self._files, self._limits, already=len(self._writer.media))
+                    check_room_for(self._files, self._limits, already=len(self._writer.media))
             case "on_interrupt" if interrupt := announced_interrupt(event):
                 # One too many is enough for the turn to refuse them.
                 self._announced = [*self._announced[:MOST_PROMPTS], interrupt]
@@ -292,6 +299,7 @@ class Run:
     async def _note(self) -> None:
         """Until this is called, the assignment has nothing that a broken run would leave behind."""
         self.note_messages()
+        self._assignment.checkpoint.offers = self._offers
         if not self._progress.may_know_the_erased:
             self._assignment.checkpoint.kept["state"] = self._state.to_keep()
         while self._files:

@@ -12,6 +12,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.decoding import valid_json
+from lastword_shared.notices import Notice
 from lastword_shared.text.fences import literal
 
 MOST_DIGITS = 15
@@ -20,39 +21,46 @@ MOST_BRACKETS = 200
 _PATTERN_CHARACTERS = 200
 _MOST_REFERENCES = 8
 _NUMBERS = {
-    "integer": (re.compile(r"[+-]?\d+"), "a whole number"),
-    "number": (re.compile(r"[+-]?(\d+(\.\d+)?|\.\d+)"), "a number, such as 12 or 0.5"),
+    "integer": (re.compile(r"[+-]?\d+"), Notice("form.integer")),
+    "number": (re.compile(r"[+-]?(\d+(\.\d+)?|\.\d+)"), Notice("form.number")),
 }
-_FORMATS: dict[str, tuple[str, Callable[[str], object], str]] = {
-    "email": (r"[^\s@]+@[^\s@.]+(\.[^\s@.]+)+", str, "an email address"),
-    "uri": (r"[A-Za-z][\w+.-]*:\S+", str, "a link, such as `https://example.com`"),
-    "date": (r"\d{4}-\d\d-\d\d", date.fromisoformat, "a date, such as 2030-12-31"),
+_FORMATS: dict[str, tuple[str, Callable[[str], object], Notice]] = {
+    "email": (r"[^\s@]+@[^\s@.]+(\.[^\s@.]+)+", str, Notice("form.email")),
+    "uri": (r"[A-Za-z][\w+.-]*:\S+", str, Notice("form.link")),
+    "date": (r"\d{4}-\d\d-\d\d", date.fromisoformat, Notice("form.date")),
     "date-time": (
         r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\S*",
         datetime.fromisoformat,
-        "a date and time, such as 2030-12-31T09:30:00Z",
+        Notice("form.date_and_time"),
     ),
 }
 _BOUNDS = {
-    "minimum": (operator.ge, "be at least {}"),
-    "maximum": (operator.le, "be at most {}"),
-    "exclusiveMinimum": (operator.gt, "be more than {}"),
-    "exclusiveMaximum": (operator.lt, "be less than {}"),
+    "minimum": (operator.ge, "form.at_least"),
+    "maximum": (operator.le, "form.at_most"),
+    "exclusiveMinimum": (operator.gt, "form.more_than"),
+    "exclusiveMaximum": (operator.lt, "form.less_than"),
 }
 _LENGTHS = {
-    "minLength": (operator.ge, "have at least {} characters"),
-    "maxLength": (operator.le, "have at most {} characters"),
+    "minLength": (operator.ge, "form.too_short"),
+    "maxLength": (operator.le, "form.too_long"),
 }
 _COUNTS = {
-    "minItems": (operator.ge, "have at least {} items"),
-    "maxItems": (operator.le, "have at most {} items"),
+    "minItems": (operator.ge, "form.too_few"),
+    "maxItems": (operator.le, "form.too_many"),
 }
-_CONTAINERS = {"object": dict, "array": list}
+_CONTAINERS = {
+    "object": (dict, Notice("form.json_object")),
+    "array": (list, Notice("form.json_array")),
+}
 _PLAIN = ("string", *_NUMBERS)
 
 
 class Misfit(Exception):
-    """An answer is not what was asked for. Its message tells the person why, as Markdown."""
+    """An answer is not what was asked for."""
+
+    def __init__(self, why: Notice) -> None:
+        super().__init__(why)
+        self.why = why
 
 
 def resolved(written: Any, root: Json) -> Json:
@@ -80,14 +88,14 @@ def is_json(schema: Json) -> bool:
     return kind in _CONTAINERS and not is_a_plain_list
 
 
-def hint_for(schema: Json) -> str:
+def hint_for(schema: Json) -> Notice | None:
     """Says how to type the value, unless any words will do."""
     if is_json(schema):
-        return "Type it as JSON."
+        return Notice("form.type_json")
     if _kind(schema) == "array":
-        return "Put commas or line breaks between the items."
+        return Notice("form.type_items")
     known = _NUMBERS.get(_kind(schema)) or _FORMATS.get(as_string(schema.get("format")))
-    return f"Type {known[-1]}." if known and not options_of(schema) else ""
+    return Notice("form.type", kind=known[-1]) if known and not options_of(schema) else None
 
 
 def read_value(schema: Json, text: str) -> Any:
@@ -140,16 +148,16 @@ def _option(options: list[tuple[str, Any]], text: str) -> Any:
     exact = [value for name, value in options if name == text]
     alike = [value for name, value in options if name.casefold() == text.casefold()]
     if not exact and len(alike) != 1:
-        raise Misfit("That is not among those that are listed.")
+        raise Misfit(Notice("form.not_listed"))
     return (exact or alike)[0]
 
 
 def _number(schema: Json, text: str) -> float:
     pattern, what = _NUMBERS[_kind(schema)]
     if not pattern.fullmatch(text):
-        raise Misfit(f"That is not {what}.")
+        raise Misfit(Notice("form.is_not", kind=what))
     if sum(map(str.isdecimal, text)) > MOST_DIGITS:
-        raise Misfit(f"A number may have {MOST_DIGITS} digits.")
+        raise Misfit(Notice("form.digits", limit=MOST_DIGITS))
     number = float(text) if "." in text else int(text)
     _check(schema, _BOUNDS, number)
     return number
@@ -165,35 +173,36 @@ def _string(schema: Json, text: str) -> str:
         except ValueError:
             fits = False
         if not fits:
-            raise Misfit(f"That is not {what}.")
+            raise Misfit(Notice("form.is_not", kind=what))
     if pattern := as_string(schema.get("pattern")):
         with suppress(SchemaError):  # This engine takes linear time, and so cannot look around.
             if not SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python(text):
-                raise Misfit(f"It must match {literal(pattern[:_PATTERN_CHARACTERS])}.")
+                raise Misfit(Notice("form.pattern", pattern=literal(pattern[:_PATTERN_CHARACTERS])))
     return text
 
 
 def _container(schema: Json, text: str) -> Any:
+    container, what = _CONTAINERS[_kind(schema)]
     if not is_json(schema):
         items = filter(None, map(str.strip, text.split("\n" if "\n" in text else ",")))
         typed = value if isinstance(value := _parsed(text), list) else items
         value = [read_value(schema["items"], _name_of(item)) for item in typed]
-    elif not isinstance(value := _parsed(text), _CONTAINERS[_kind(schema)]):
-        raise Misfit(f"That is not a JSON {_kind(schema)}.")
+    elif not isinstance(value := _parsed(text), container):
+        raise Misfit(Notice("form.is_not", kind=what))
     _check(schema, _COUNTS, len(value))
     return value
 
 
 def _check(schema: Json, limits: dict[str, tuple[Any, str]], measure: float) -> None:
-    for keyword, (holds, words) in limits.items():
+    for keyword, (holds, code) in limits.items():
         if type(limit := schema.get(keyword)) in (int, float) and not holds(measure, limit):
-            raise Misfit(f"It must {words.format(limit)}.")
+            raise Misfit(Notice(code, limit=str(limit)))
 
 
 def _parsed(text: str) -> Any:
     """The value that the text spells in JSON, or else the text."""
     if text.count("[") + text.count("{") > MOST_BRACKETS:  # It might be too deep to be sent.
-        raise Misfit(f"It may have {MOST_BRACKETS} opening brackets.")
+        raise Misfit(Notice("form.brackets", limit=MOST_BRACKETS))
     with suppress(orjson.JSONDecodeError):
         return orjson.loads(text)
     return text

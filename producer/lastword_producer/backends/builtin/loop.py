@@ -8,6 +8,7 @@ from functools import partial
 
 from lastword_producer.backends.approvals import INTERRUPTED, LEFT_UNDONE, Approvals
 from lastword_producer.backends.conversation import conversation_id
+from lastword_producer.backends.offers import with_what_fits
 from lastword_producer.backends.responder import Assignment, Ending, PassingFault, add_estimate
 from lastword_shared import codec
 from lastword_shared.decoding import valid_text
@@ -178,7 +179,7 @@ class ToolLoop:
         writer.tool(tool)
         await writer.journal_calls()
         metadata = deepcopy(assignment.terms.metadata)  # A tool may change what it is given.
-        question = Question(turn.chat, turn.message.sender, turn.id, metadata)
+        question = Question(turn.chat, turn.message.sender, turn.id, metadata, assignment.language)
         with collecting_hand_overs() as wishes:
             result = await self.toolbox.run(
                 call,
@@ -190,6 +191,9 @@ class ToolLoop:
             )
         for wish in wishes:
             await assignment.hand_over(wish)
+        if result.offers:
+            state = assignment.checkpoint
+            state.offers = with_what_fits(state.offers, result.offers, f"the tool {call.name}")
         text, failed = valid_text(result.text), result.is_error
         never_ran = [each for each in assignment.checkpoint.never_ran if each != call.id]
         assignment.checkpoint.never_ran = never_ran + [call.id] * (result.effect == "none")

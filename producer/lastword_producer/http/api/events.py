@@ -21,7 +21,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from lastword_producer.operations.callers import Caller
-from lastword_producer.writing.program_turn import ProgramEnding, ProgramTurn
+from lastword_producer.writing.program_turn import NEEDS_AN_APPROVAL, ProgramEnding, ProgramTurn
 from lastword_producer.writing.writer import MARKER_CHARACTERS
 from lastword_shared.decoding import valid_json, valid_value
 from lastword_shared.errors import InvalidInput, LimitExceeded, describe_invalid
@@ -46,7 +46,10 @@ from lastword_shared.model.events import (
     ToolState,
     Unrecognised,
 )
+from lastword_shared.model.given_offers import GivenOffers
 from lastword_shared.model.messages import File
+from lastword_shared.model.turn_limits import TurnLimit
+from lastword_shared.notices import Notice
 from lastword_shared.settings import Limits
 from lastword_shared.store.turns.follow import Followers, Position
 from .body import check_values
@@ -60,7 +63,7 @@ IDLE_EVENTS = 50_000
 
 _NOT_BLANK = re.compile(r"\S[^\n]*")
 
-_TYPES = "type must be start, delta, reasoning, tool, segment, media, reset or final"
+_TYPES = "type must be start, delta, reasoning, tool, segment, media, offers, reset or final"
 
 
 class _Line(BaseModel):
@@ -93,6 +96,11 @@ class MediaLine(_Line):
     data: bytes
 
 
+class OffersLine(GivenOffers):
+    type: Literal["offers"]
+    v: Literal[1] = 1
+
+
 class FinalFields(BaseModel):
     """It overrides the deltas, so a misspelt field, also in a segment, must not pass as unknown."""
 
@@ -104,7 +112,13 @@ class FinalFields(BaseModel):
     """These are skipped too, since a prompt is offered by a route of its own."""
     answered_in: object = None
     """It is skipped too, since it tells of the turn that was followed and not of this one."""
+    notices: object = None
+    says: object = None
+    """These two are skipped as well, since only the bot has sentences of its own."""
     status: Status = "done"
+    needs_approval: bool = False
+    """Whether the notice is to say that the program's own agent has paused for an approval."""
+    offers: GivenOffers = GivenOffers()
     notice: Annotated[str, Field(max_length=500)] = ""
     segments: tuple[Segment, ...] | None = None
 
@@ -133,7 +147,7 @@ class FinalLine(_Line):
         return self
 
 
-EventLine = TextLine | MarkerLine | ToolLine | MediaLine | FinalLine
+EventLine = TextLine | MarkerLine | ToolLine | MediaLine | OffersLine | FinalLine
 LINES = Annotated[EventLine, Field(discriminator="type")]
 LINE: TypeAdapter[EventLine] = TypeAdapter(LINES)
 
@@ -172,16 +186,29 @@ class _Writer:
                 problem = describe_invalid(error)
                 problem = _TYPES if problem == "it: its type is missing or unknown" else problem
                 raise InvalidInput(f"line {number}: {problem}") from None
+            if isinstance(line, OffersLine | FinalLine):
+                self._add_offers(
+                    number, line if isinstance(line, OffersLine) else line.final.offers
+                )
             await _apply(line, self._turn, self._limits)
             if self._turn.ending:
                 return
             self._events += 1
             is_empty = isinstance(line, TextLine) and not line.text
-            self._idle_events += is_empty or line.type == "start"
+            self._idle_events += is_empty or line.type in ("start", "offers")
             if self._idle_events > IDLE_EVENTS:
                 raise LimitExceeded(f"a request may have {IDLE_EVENTS:,} events that add nothing")
             if not self._events % 100:
                 await asyncio.sleep(0)  # A body that is all here must not keep others waiting.
+
+    def _add_offers(self, number: int, given: GivenOffers) -> None:
+        """An offer past a limit is a mistake in its line, and no answer that has grown too long."""
+        try:
+            self._turn.add_offers(given.offers)
+        except (InvalidInput, LimitExceeded) as problem:
+            if problem is self._turn.error:
+                raise
+            raise InvalidInput(f"line {number}: {problem}") from None
 
 
 def _parse(text: str) -> EventLine:
@@ -222,7 +249,9 @@ async def _apply(line: EventLine, turn: ProgramTurn, limits: Limits) -> None:
             # Many encoders write an empty list for one that is unset, and that must erase nothing.
             has_text = any(segment.text.strip() for segment in segments)
             said = segments if has_text else None
-            turn.end(ProgramEnding(final.status, final.notice, segments=said))
+            own = NEEDS_AN_APPROVAL if final.needs_approval else None
+            notice = Notice.verbatim(final.notice) if final.notice else own
+            turn.end(ProgramEnding(final.status, notice, segments=said))
 
 
 def _check_size(segments: tuple[Segment, ...], limits: Limits) -> None:
@@ -230,7 +259,7 @@ def _check_size(segments: tuple[Segment, ...], limits: Limits) -> None:
     text = sum(len(segment.text) for segment in segments) + MARKER_CHARACTERS * len(segments[1:])
     text += sum(max(MARKER_CHARACTERS, len(tool.call + tool.name)) for tool in tools)
     if max(text, sum(len(segment.reasoning) for segment in segments)) > limits.turn_chars:
-        raise LimitExceeded(f"a turn may have {limits.turn_chars:,} characters")
+        raise TurnLimit(Notice("turn_limit.characters", most=limits.turn_chars))
 
 
 class _Lines:
@@ -281,6 +310,7 @@ class SentEvent(TypedDict):
     seq: int
     type: str
     text: NotRequired[str]
+    notice: NotRequired[Notice]
     first: NotRequired[bool]
     final: NotRequired[Final]
 
@@ -308,7 +338,9 @@ def _frame(event: Event, caller: Caller) -> bytes:
         name: getattr(event, name) for name in ("v", "turn", "attempt", "seq", "type")
     }
     match event:
-        case TextAdded() | ReasoningAdded() | Postponed() | Unrecognised():
+        case Postponed():
+            fields |= {"text": event.text} | ({"notice": event.notice} if event.notice else {})
+        case TextAdded() | ReasoningAdded() | Unrecognised():
             fields |= {"text": event.text} if event.text else {}
         case ToolChanged():
             fields |= asdict(event.tool) | ({"progress": event.progress} if event.progress else {})

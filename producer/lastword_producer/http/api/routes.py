@@ -4,11 +4,13 @@ import asyncio
 import json
 import logging
 import math
+from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any, NotRequired, TypeVar
 
+import orjson
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
@@ -19,6 +21,7 @@ from lastword_producer.operations.table import OPERATIONS, Context, Operation, s
 from lastword_producer.writing.program_turn import ProgramTurn
 from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_producer.writing.timing import Timing
+from lastword_shared import codec
 from lastword_shared.errors import (
     InvalidInput,
     LastwordError,
@@ -29,6 +32,8 @@ from lastword_shared.errors import (
 )
 from lastword_shared.model.address import API, Address
 from lastword_shared.model.events import Status
+from lastword_shared.model.given_offers import GivenOffers, Mentions
+from lastword_shared.model.offers import Offers
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.runtime.fairness import Busy, HolderPath
 from lastword_shared.runtime.registry import Registry
@@ -71,6 +76,27 @@ class _WriteQuery(Timing):
     resume: bool = Field(False, description="The same key writes a broken turn again.")
     remember: bool = Field(True, description="The chat's agent learns of the turn.")
     author: str | None = Field(None, description="One of the staff writes it, under this name.")
+    links: str = Field(
+        "[]", description='As JSON: [{"label": "Docs", "url": "https://a.example"}].'
+    )
+    suggestions: str = Field("[]", description='Suggested replies, as JSON: ["Yes", "No"].')
+    feedback: bool | None = Field(None, description="Whether it has thumbs.")
+    mentions: str = Field("[]", description='As JSON: ["1001", {"id": "1002", "name": "Ann"}].')
+
+    def beside_the_text(self) -> "_BesideTheText":
+        given: dict[str, object] = {"feedback": self.feedback}
+        for name in ("links", "suggestions", "mentions"):
+            try:
+                given[name] = orjson.loads(getattr(self, name))
+            except orjson.JSONDecodeError:
+                raise InvalidInput(
+                    f"the query is not right ({name}: must be a JSON list)"
+                ) from None
+        return _checked_query(_BesideTheText, given)
+
+
+class _BesideTheText(GivenOffers):
+    mentions: Mentions = ()
 
 
 class _FindQuery(_WriteQuery):
@@ -186,7 +212,7 @@ class Api:
         if kind not in (*_TEXT, *_NDJSON):
             raise unsupported(request, "text/plain or application/x-ndjson")
         body = self._body(request, session, outage_seconds=math.inf)
-        sending = _sending(request, session, _read_query(request, _WriteQuery))
+        sending, offers = _sending(request, session, _read_query(request, _WriteQuery))
         note_own = partial(self._context_of(request, session).note_own, str(chat))
         if self._stopping.is_set():
             raise Unavailable("ingress is shutting down")
@@ -196,6 +222,7 @@ class Api:
                 await note_own(turn.id)
                 if turn.repeated:
                     return web.json_response({"turn": turn.id, "repeated": True})
+                turn.add_offers(offers)
                 async with session.watching(chat.account):
                     await until(turn.ended, self._write(body, kind, chat, turn))
             if not sending.timing.is_now:  # It exists only now.
@@ -265,10 +292,10 @@ class Api:
             found = await get_turn(context, turn)
         except NotFound as error:
             if query.check:
-                await self._programs.check(chat, _sending(request, session, query))
+                await self._programs.check(chat, _sending(request, session, query)[0])
             return error_response(error, turn)
         await context.note_own(str(chat), turn)  # The ingress that took it may have died first.
-        return web.json_response(found)
+        return web.json_response(found, dumps=codec.dump)
 
     async def _describe(self, request: web.Request) -> web.Response:
         _read_query(request, _Nothing)
@@ -311,15 +338,23 @@ def _owner(chat: Address) -> HolderPath:
     return chat.account, chat.chat
 
 
-def _sending(request: web.Request, session: Session, query: _WriteQuery) -> SendOptions:
+def _sending(
+    request: web.Request, session: Session, query: _WriteQuery
+) -> tuple[SendOptions, Offers]:
     key = session.caller.own_key(request.headers.get("Idempotency-Key"))
-    return SendOptions(key, query, query.resume, query.remember, query.author)
+    more = query.beside_the_text()
+    sending = SendOptions(key, query, query.resume, query.remember, query.author, more.mentions)
+    return sending, more.offers
 
 
 def _read_query(request: web.Request, kind: type[M]) -> M:
     """A parameter that is not known is refused. Of most others, an empty value counts as none."""
     optional = {f.alias or name for name, f in kind.model_fields.items()}.difference(_NEVER_EMPTY)
     given = {k: request.query[k] for k, v in request.query.items() if v or k not in optional}
+    return _checked_query(kind, given)
+
+
+def _checked_query(kind: type[M], given: Mapping[str, object]) -> M:
     try:
         return kind.model_validate(given)
     except ValidationError as error:

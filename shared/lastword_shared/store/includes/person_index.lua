@@ -32,6 +32,11 @@ local function note_about(chat, turn, about)
   note_person(chat, person, account)
 end
 
+-- Lists a chat under everyone in a JSON list of mentions, if there is one.
+local function note_mentioned(chat, mentions)
+  for _, person in ipairs(cjson.decode(mentions or '[]')) do note_person(chat, person.id) end
+end
+
 -- Lists a chat under everyone whom a message quotes.
 local function note_quoted(chat, arrival)
   for person in pairs(arrival and arrival.quoted or {}) do note_person(chat, person) end

@@ -20,12 +20,13 @@ local function schedule(chat, turn, given, draft)
   if next(given.request) then store_request(chat, turn, given.request) end
   if draft then call('HSET', K.turn(turn), 'draft', draft) end
   note_about(chat, turn, given.about)
+  note_mentioned(chat, given.fields.mentions)
   wait_until(chat, turn, given.at)
 end
 
 local function read_scheduled(turn)
   return fields(K.turn(turn), 'state', 'chat', 'accepted_at', 'scheduled_for', 'about', 'draft', 'draft_status',
-    'preview', 'remember', 'author', 'cron', 'time_zone', 'file_sizes', 'latest', 'latest_dead')
+    'preview', 'remember', 'author', 'mentions', 'cron', 'time_zone', 'file_sizes', 'latest', 'latest_dead')
 end
 
 local function owner_of(t)
@@ -42,6 +43,8 @@ local function start_now(turn, t, worker, question_chars)
     queue_question(chat, turn)
     return quote_talk(chat, turn, question_chars)
   end
+  set_fields(K.turn(turn), {mentions = t.mentions or nil})
+  note_mentioned(chat, t.mentions)
   local is_remembered = t.remember and may_be_quoted(chat, t.about)
   if t.author then
     note_staff(chat, turn, t.author, is_remembered)

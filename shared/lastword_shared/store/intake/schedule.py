@@ -6,7 +6,7 @@ erased as any other is. Each of its firings is a turn of its own.
 
 import asyncio
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,7 +18,7 @@ from zoneinfo import ZoneInfoNotFoundError
 from lastword_shared import codec
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import Conflict, InboxFull, Unavailable
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import File
 from lastword_shared.model.recurrence import Recurrence
@@ -94,9 +94,12 @@ class _Content:
         return cls(valid_text(question.text), {"source": "agent"}, question.as_request())
 
     @classmethod
-    def of_answer(cls, final: Final, remember: bool, **more: str) -> "_Content":
+    def of_answer(
+        cls, final: Final, remember: bool, mentions: Sequence[Person], **more: str
+    ) -> "_Content":
         fields = {"source": "outside", "draft_status": final.status, **more}
         fields |= {"remember": "1"} if remember else {}
+        fields |= {"mentions": codec.dump(mentions)} if mentions else {}
         return cls(final.text, fields, {}, (codec.dump(final.as_json()),))
 
     def as_argument(
@@ -137,12 +140,14 @@ class Schedule:
         remember: bool,
         terms: Terms = ONCE,
         author: str = "",
+        mentions: Sequence[Person] = (),
     ) -> None:
         await self.intake.stage_files(chat, turn, files, terms.owner)
         sizes = {ref: len(file.data) for ref, file in files.items()}
         more = {"file_sizes": codec.dump(sizes)} if files and terms.recurrence else {}
         more |= {"author": author} if author else {}
-        await self._add(chat, turn, at, terms, _Content.of_answer(final, remember, **more))
+        content = _Content.of_answer(final, remember, mentions, **more)
+        await self._add(chat, turn, at, terms, content)
 
     async def configure(self, link: Link, settings: Settings) -> None:
         """Makes a shard's entries of `schedules` those of these settings.
@@ -162,8 +167,8 @@ class Schedule:
             if entry.question:
                 content = _Content.of_question(PlainQuestion(entry.question))
             else:
-                final = Final((Segment(valid_text(entry.message)),))
-                content = _Content.of_answer(final, remember=True)
+                final = Final((Segment(valid_text(entry.message)),), offers=entry.offers)
+                content = _Content.of_answer(final, remember=True, mentions=entry.mentions)
             recurrence = Recurrence(entry.cron, entry.time_zone or settings.time_zone)
             chat, at = Address.parse(entry.chat), recurrence.after(await read_clock(link))
             given = content.as_argument(chat, at, Terms(recurrence), setting=name)

@@ -18,6 +18,7 @@ from lastword_shared.model.address import Person
 from lastword_shared.model.checkpoints import NO_CHANGE, change_fields
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.offers import Offers
 from lastword_shared.model.prompts import Decision, Prompt, read_prompt_id
 from lastword_shared.model.receipts import Receipts, key_prefix
 from lastword_shared.model.request import ERASED, StoredMessage
@@ -78,7 +79,8 @@ async def sift_events(chat: StoredChat, dropped_type: str | None = None) -> None
 
 async def rewrite_turn(chat: StoredChat, turn: StoredTurn, changes: Mapping[str, str]) -> bool:
     """False if the turn has changed or moved on since it was read, and nothing was written."""
-    changes = {name: turn.fields[name] for name in ("state", "attempt")} | dict(changes)
+    unchanged = {name: turn.fields[name] for name in ("state", "attempt") if name in turn.fields}
+    changes = unchanged | dict(changes)
     values = (text for name, new in changes.items() for text in (turn.fields.get(name, ""), new))
     names = list(changes)
     return bool(await chat.link.script("rewrite_fields", *values, turn=turn.record.id, names=names))
@@ -153,12 +155,12 @@ def _without_answer(turn: StoredTurn, keeps_prompts: bool) -> dict[str, str]:
     """The fields that hold what a model wrote. Each text leaves a note, so the pages keep apart."""
 
     def blank(prompt: Prompt) -> Prompt:
-        return replace(prompt, text=ERASED, detail="")
+        return replace(prompt, text=ERASED, says=None, detail="")
 
     record, final = turn.record, codec.load(Final, turn.fields["final"])
     segments = tuple(Segment(each.text and ERASED, tools=each.tools) for each in final.segments)
     prompts = final.prompts if keeps_prompts else tuple(map(blank, final.prompts))
-    final = replace(final, segments=segments, media=(), prompts=prompts)
+    final = replace(final, segments=segments, media=(), prompts=prompts, offers=Offers(), says=None)
     changes: dict[str, object] = {"final": final.as_json()}
     for name, decided in turn.decisions.items():
         if name == "decided" or not keeps_prompts:  # The others have yet to run.
@@ -288,11 +290,12 @@ class Redaction:
         if message != record.message and record.remark_on:  # That turn may have heard it.
             await self._taint(record.remark_on, found)
         changes = self._without_decisions(turn) | self._unquoted_checkpoints(turn, message)
+        changes |= self._without_mentions(turn)
         if not (changes := {name: new for name, new in changes.items() if new != fields.get(name)}):
             return True
         found.was_changed = True
         is_done = await rewrite_turn(self.chat, turn, changes)
-        if any(name.startswith("decision:") for name in changes):
+        if any(name.startswith(("decision:", "prompt:", "mentions")) for name in changes):
             await show_again(self.store, self.chat, record)
         return is_done
 
@@ -347,6 +350,26 @@ class Redaction:
             if (after := [(prompt, anonymous(prompt, made)) for prompt, made in before]) != before:
                 changes[name] = codec.dump(after)
         return changes
+
+    def _without_mentions(self, turn: StoredTurn) -> dict[str, str]:
+        """A program's turn stays, and no longer alerts or names the person."""
+
+        def others(people: tuple[Person, ...]) -> tuple[Person, ...]:
+            return tuple(p for p in people if not (self._is_at_home and p.id == self.person))
+
+        def unmentioned(prompt: Prompt) -> Prompt:
+            return prompt if prompt.ask_in else replace(prompt, mentions=others(prompt.mentions))
+
+        record, changes = turn.record, dict[str, object]()
+        if others(mentions := record.delivery.mentions) != mentions:
+            changes["mentions"] = others(mentions)
+        for place, prompt in enumerate(record.prompts):
+            if unmentioned(prompt) != prompt:
+                changes[f"prompt:{place}"] = replace(unmentioned(prompt), decision=None)
+                final = codec.load(Final, turn.fields["final"])
+                prompts = tuple(map(unmentioned, final.prompts))
+                changes["final"] = replace(final, prompts=prompts).as_json()
+        return {name: codec.dump(value) for name, value in changes.items()}
 
     async def _erase_history(self, found: Findings) -> bool:
         """An exchange goes whole, since the answer may repeat what the person wrote."""

@@ -1,6 +1,6 @@
--- Copies a page of a chat's events without those of erased turns, and with each decision as its
--- turn now has it. After the last page the copy replaces the stream, since XDEL and XTRIM would
--- leave the bytes in memory and on disk. Events of `dropped_type` are left out too.
+-- Copies a page of a chat's events without those of erased turns, and with prompts and decisions
+-- as their turn now has them. After the last page the copy replaces the stream, since XDEL and XTRIM
+-- would leave the bytes in memory and on disk. Events of `dropped_type` are left out too.
 -- Input: chat, token, after, erased_at, dropped_type.
 -- Output: after and erased_at, from which to go on, or false at the end.
 -- Includes: paging.
@@ -18,8 +18,9 @@ local function keep(id, words)
   for i = 1, #words, 2 do event[words[i]] = i + 1 end
   if args.dropped_type and words[event.type] == args.dropped_type then return end
   local key = K.turn(words[event.turn] or '')
-  local t = fields(key, 'state', 'erased_at')
+  local t = fields(key, 'state', 'erased_at', 'prompts')
   if not t.state or t.erased_at and not call('ZSCORE', K.open(chat), words[event.turn]) then return end
+  if event.final and t.prompts then words[event.final] = call('HGET', key, 'final') end
   if event.decision then
     words[event.decision] = call('HGET', key, 'decision:' .. string.sub(words[event.prompt], -1)) or '{}'
   end

@@ -1,5 +1,5 @@
 -- Makes a turn that only shows a prompt, once.
--- Input: chat, turn, origin, limit, source, about, worker, closing.
+-- Input: chat, turn, origin, limit, source, about, mentions, worker, closing.
 -- Output: posted, repeat, erased or full.
 -- Includes: chat_memory, erasure_marks, finish, person_index, turn_state.
 
@@ -10,6 +10,7 @@ if origin and erased_at(origin.chat, origin.sender) >= origin.at then return 'er
 if args.limit and call('ZCARD', K.asking(chat)) >= args.limit then return 'full' end
 create_turn(chat, turn, args.source)
 note_about(chat, turn, args.about)
+note_mentioned(chat, args.mentions)
 start_attempt(chat, turn, args.worker)
 finish(chat, turn, args.closing)
 return 'posted'

@@ -16,8 +16,9 @@ from typing import Any
 
 from lastword_shared import clock, codec
 from lastword_shared.errors import InboxFull, NotFound, Unavailable
-from lastword_shared.model.address import Address
-from lastword_shared.model.events import Final, Segment
+from lastword_shared.model.address import Address, Person
+from lastword_shared.model.composing import introduced
+from lastword_shared.model.events import Final
 from lastword_shared.model.prompts import (
     Decision,
     Prompt,
@@ -28,6 +29,7 @@ from lastword_shared.model.prompts import (
 )
 from lastword_shared.model.receipts import Receipts
 from lastword_shared.model.turn import read_prompt, turn_id, turn_of_copy
+from lastword_shared.notices import Notice
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import ms
@@ -41,10 +43,7 @@ OPEN_IN_A_CHAT = 100
 PAGE = 50
 EXPIRED = Decision("expired", "expiry")
 WITHDRAWN = Decision("cancelled", "rule")
-UNREACHED = (
-    "⚠️ I could not reach the chat in which this is decided, so nobody has been asked. Please tell "
-    "whoever runs the bot. The request waits meanwhile, and /stop cancels it."
-)
+UNREACHED = Notice("approval.chat_out_of_reach")
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +192,10 @@ class Prompts:
         turn = turn_id(str(chat), key)
         (ready,) = ready_to_ask([prompt], str(chat), turn, "", clock.now())
         verdict = await link.admit(
-            "post_prompt", limit=OPEN_IN_A_CHAT, **self._posting(str(chat), turn, ready, "outside")
+            "post_prompt",
+            limit=OPEN_IN_A_CHAT,
+            mentions=codec.dump(ready.mentions),
+            **self._posting(str(chat), turn, ready, "outside"),
         )
         if verdict == "full":
             raise InboxFull.at(OPEN_IN_A_CHAT, "prompts already wait")
@@ -318,13 +320,15 @@ class Prompts:
 
     async def _tell_unreached(self, prompt: str) -> None:
         if (asked := await self.get(prompt)) and not asked.prompt.decision:
+            asking = await Turns(self.shards).get(asked.turn)
             await self.shards.of_chat(asked.chat).script(
                 "post",
                 chat=asked.chat,
                 turn=turn_id(asked.chat, f"unreached:{asked.turn}"),
                 worker=self.shards.worker,
-                closing=Closing(Final((Segment(UNREACHED),))).as_argument(),
+                closing=Closing(Final.saying(UNREACHED)).as_argument(),
                 preferences={},
+                language=(asking and asking.language) or None,
                 about=_about(asked),
             )
 
@@ -337,16 +341,12 @@ class Prompts:
         link = self.shards.of_chat(asked.prompt.ask_in)
         if not (asking := await Turns(self.shards).get(asked.turn)):
             return  # It has just been erased.
-        sender = asking.message.sender
-        who = f"{literal(sender.name)} ({literal(sender.id)})" if sender.name else ""
-        who = who or literal(sender.id or "A program")
         original = asked.prompt
+        opening = Notice(
+            "approval.asked_in", who=_named(asking.message.sender), chat=literal(asked.chat)
+        )
         copy = replace(
-            original,
-            id=prompt_id(turn, 0),
-            text=f"{who} asked in {literal(asked.chat)}.\n\n{original.text}",
-            ask_in="",
-            copy_of=original.id,
+            introduced(original, opening), id=prompt_id(turn, 0), ask_in="", copy_of=original.id
         )
         posting = self._posting(original.ask_in, turn, copy, "notice")
         at = ms(asking.first_asked_at)
@@ -355,6 +355,7 @@ class Prompts:
             verdict = await link.script("post_prompt", about=_about(asked), **posting)
         if verdict == "repeat" and (shown := await self.get(copy.id)):
             current = replace(shown.prompt, approvers=copy.approvers, excluded=copy.excluded)
+            current = replace(current, mentions=copy.mentions)
             await self._rewrite(shown, current)
 
     def _posting(self, chat: str, turn: str, prompt: Prompt, source: str) -> dict[str, Any]:
@@ -368,6 +369,12 @@ async def _gets_done(step: Awaitable[None]) -> bool:
         await step
         return True
     return False
+
+
+def _named(sender: Person) -> Notice | str:
+    if sender.name:
+        return f"{literal(sender.name)} ({literal(sender.id)})"
+    return literal(sender.id) if sender.id else Notice("approval.a_program")
 
 
 def _about(asked: AskedPrompt) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from lastword_shared import codec
 from lastword_shared.errors import InboxFull
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.events import Final
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.prompts import Prompt
@@ -185,6 +185,7 @@ class OpenOptions:
     """For so long after its writer has gone, another may take it over."""
     max_tries: int = 1
     author: str = ""
+    mentions: tuple[Person, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -225,6 +226,7 @@ class Turns:
                 limit=options.limit,
                 remember=options.remember,
                 author=options.author or None,
+                mentions=codec.dump(options.mentions) if options.mentions else None,
                 resume=ms(options.resume_seconds) or None,
                 max_tries=options.max_tries,
                 **opener,

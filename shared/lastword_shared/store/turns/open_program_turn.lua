@@ -1,9 +1,9 @@
 -- Opens a turn that a program writes. With `resume`, it takes over an unfinished turn that was
 -- opened so too. The token lets a caller whose reply was lost ask again.
--- Input: chat, turn, token, resume, max_tries, limit, remember, author, trace, worker.
+-- Input: chat, turn, token, resume, max_tries, limit, remember, author, mentions, trace, worker.
 -- Output: its attempt, or 0 if the turn is someone else's, or 'full' if the chat has too many turns
 -- that are not settled.
--- Includes: missed, requests, sent_turns, turn_state.
+-- Includes: missed, person_index, requests, sent_turns, turn_state.
 
 local chat, turn, key = args.chat, args.turn, K.turn(args.turn)
 local t = fields(key, 'state', 'opened_by', 'attempt', 'resume_ms', 'stop')
@@ -21,6 +21,8 @@ else
   elseif args.remember then
     note_sent(chat, turn)
   end
+  set_fields(key, {mentions = args.mentions})
+  note_mentioned(chat, args.mentions)
   if args.trace then store_request(chat, turn, {trace = args.trace}) end
 end
 

@@ -5,13 +5,14 @@
 -- Includes: finish, person_index, requests, turn_state.
 
 local dead, turn = args.dead, args.turn
-local t = fields(K.turn(dead), 'chat', 'state', 'final', 'status', 'retried_as', 'about', 'author', 'prompts', 'undecided')
-local request = request_fields(dead, 'sender', 'reply_to')
+local t = fields(K.turn(dead), 'chat', 'state', 'final', 'status', 'retried_as', 'about', 'author', 'prompts', 'undecided',
+  'mentions', 'language')
+local request = request_fields(dead, 'sender', 'reply_to', 'language')
 if t.state ~= 'dead' then return false end
 if t.retried_as then return 0 end
 
 create_turn(t.chat, turn, 'retry')
-set_fields(K.turn(turn), {retry_of = dead, author = t.author or nil})
+set_fields(K.turn(turn), {retry_of = dead, author = t.author or nil, mentions = t.mentions or nil})
 if request.reply_to then store_request(t.chat, turn, {reply_to = request.reply_to}) end
 note_about(t.chat, turn, t.about or request.sender and string.match(t.chat, '^[^:]*:') .. request.sender)
 -- The prompts stay the dead turn's, which holds their decisions. This one only shows them.
@@ -24,6 +25,7 @@ if t.prompts then
   end
 end
 start_attempt(t.chat, turn, args.worker)
+set_fields(K.turn(turn), {language = request.language or t.language or nil})
 finish(t.chat, turn, {final = t.final, status = t.status})
 call('HSET', K.turn(dead), 'retried_as', turn)
 call('ZREM', K.dead, dead)

@@ -1,6 +1,7 @@
 """What every kind of tool has in common: its name, and a result that is masked and bounded."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, field, replace
@@ -8,9 +9,12 @@ from typing import Any, Literal
 
 from lastword_producer.backends.builtin.providers.base import ToolSpec
 from lastword_shared.model.messages import File
+from lastword_shared.model.offers import Link, Offers
 from lastword_shared.platform.file_types import PICTURE_TYPES, safe_name, true_mime, why_unsendable
 from lastword_shared.settings import Limits
 from .context import ToolOptions
+
+log = logging.getLogger(__name__)
 
 MAX_TOOLS = 128
 """OpenAI refuses a request with more."""
@@ -27,6 +31,7 @@ class ToolResult:
     """These go to the model. A file may be in both."""
     effect: Literal["known", "unknown", "none"] = "known"
     """It is unknown for a call that began and gave no result, and none for one that never began."""
+    offers: Offers = field(default_factory=Offers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +66,7 @@ def masked(mask: Callable[[str], str], result: ToolResult) -> ToolResult:
         text=mask(result.text),
         files=tuple(files[id(file)] for file in result.files),
         for_model=tuple(files[id(file)] for file in result.for_model),
+        offers=_without_secrets(mask, result.offers),
     )
 
 
@@ -90,11 +96,25 @@ def within(limits: Limits, result: ToolResult) -> ToolResult:
     is_error = result.is_error or len(files) < len(result.files)
     nothing = "[The tool returned only files.]" if for_model else "[The tool returned nothing.]"
     text = "\n".join(lines) or nothing
-    return ToolResult(text, is_error, tuple(files), tuple(for_model), result.effect)
+    return ToolResult(text, is_error, tuple(files), tuple(for_model), result.effect, result.offers)
 
 
 def is_image(file: File) -> bool:
     return true_mime(file) in PICTURE_TYPES
+
+
+def _without_secrets(mask: Callable[[str], str], offers: Offers) -> Offers:
+    """A masked link would lead nowhere, so an offer with a secret is left out."""
+    kept = replace(
+        offers,
+        links=tuple(
+            link for link in offers.links if Link(mask(link.label), mask(link.url)) == link
+        ),
+        suggestions=tuple(each for each in offers.suggestions if mask(each) == each),
+    )
+    if kept != offers:
+        log.warning("left out an offer of a tool, since it holds a secret")
+    return kept
 
 
 def _masked_file(mask: Callable[[str], str], file: File) -> File:

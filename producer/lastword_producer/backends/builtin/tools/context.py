@@ -1,11 +1,13 @@
 """What a tool can learn of its call, and say about it. Importing this is cheap."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
 from lastword_shared.model.address import Address, Person
+from lastword_shared.model.mentions import check_approvers_to_mention
+from lastword_shared.model.offers import Link, Offers
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,6 +23,8 @@ class Question:
     turn: str
     metadata: dict[str, Any] = field(default_factory=dict, hash=False, repr=False)
     """It is that of the chat's account."""
+    language: str = ""
+    """It is the account's or else the asker's, as a tag such as `pt-BR`, if either is known."""
 
 
 @dataclass(slots=True)
@@ -29,6 +33,7 @@ class RunningCall:
     question: Question | None = None
     progress: str = ""
     """The tool's latest report. Any thread may set it, and the toolbox reads it at its own pace."""
+    offers: Offers = field(default_factory=Offers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +46,8 @@ class Approval:
     """It covers the questions of these accounts alone, if it names any."""
     self_approval: bool | None = None
     """Whether the asker may decide. By default they may not if other approvers are listed too."""
+    mention: bool = False
+    """Whether the prompt alerts the approvers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +84,23 @@ def report_progress(text: str) -> None:
         call.progress = str(text)
 
 
+def add_offers(
+    *,
+    links: Sequence[Link | tuple[str, str] | Mapping[str, str]] | Mapping[str, str] = (),
+    suggestions: Sequence[str] = (),
+    feedback: bool | None = None,
+) -> None:
+    """Puts links, suggested replies or thumbs under the answer, unless this tool then fails.
+
+    It raises for an offer that is not valid, and does nothing else outside a tool.
+    """
+    from lastword_shared.model.given_offers import read_offers  # It brings pydantic.
+
+    offers = read_offers({"links": links, "suggestions": suggestions, "feedback": feedback})
+    if call := RUNNING_CALL.get():
+        call.offers = call.offers.adding(offers)
+
+
 @overload
 def tool(function: F, /) -> F: ...
 @overload
@@ -88,6 +112,7 @@ def tool(
     ask_in: str | None = None,
     accounts: Sequence[str] = (),
     self_approval: bool | None = None,
+    mention: bool = False,
 ) -> Callable[[F], F]: ...
 def tool(
     function: F | None = None,
@@ -99,11 +124,12 @@ def tool(
     ask_in: str | None = None,
     accounts: Sequence[str] = (),
     self_approval: bool | None = None,
+    mention: bool = False,
 ) -> F | Callable[[F], F]:
     """Sets a tool's options. `timeout` is in seconds, and replaces `agent.tool_seconds`.
 
     With any of the others, each call waits for approval: by `approvers` if there are any, and in
-    the chat `ask_in` if that is given. `accounts` and `self_approval` are as in `agent.approvals`.
+    the chat `ask_in` if that is given. The rest are as in `agent.approvals`.
     """
     if not (function is None or callable(function)):
         raise TypeError("options are given by name, as in @tool(timeout=300)")
@@ -115,7 +141,9 @@ def tool(
         raise TypeError('accounts is a list of names, as in accounts=["telegram"]')
     chat = None if ask_in is None else str(Address.parse(ask_in))
     needs_approval = approve or approvers or chat or accounts or self_approval is not None
-    rule = Approval(tuple(map(str, approvers)), chat, tuple(accounts), self_approval)
+    rule = Approval(tuple(map(str, approvers)), chat, tuple(accounts), self_approval, mention)
+    if mention:
+        check_approvers_to_mention(rule.approvers)
     approval = rule if needs_approval else None
 
     def mark(function: F) -> F:

@@ -240,7 +240,8 @@ class Toolbox:
             return ToolResult(text, is_error=True, effect="unknown")
         if running.cancelled():
             return ToolResult("The tool was cancelled.", is_error=True, effect="unknown")
-        return running.result()
+        result = running.result()
+        return result if result.is_error else replace(result, offers=context.offers)
 
 
 async def _pass_on_progress(
