@@ -5,11 +5,14 @@ A reader is imported only when a file of its kind comes, since some of their lib
 
 from importlib import import_module
 
+from lastword_shared.decoding import valid_text
 from .output import Output, Refused
 
 __all__ = ["KINDS", "Refused", "read_document"]
 
 KINDS = ("docx", "xlsx", "xls", "pptx", "odt", "ods", "rtf", "eml")
+
+_CONTROLS = {code: None for code in range(32) if chr(code) not in "\t\n"}
 
 
 def read_document(data: bytes, kind: str, most_characters: int) -> str:
@@ -22,8 +25,11 @@ def read_document(data: bytes, kind: str, most_characters: int) -> str:
         reader.read(data, output)
     except (Refused, MemoryError):
         raise
+    except RecursionError:
+        raise Refused("too large") from None
     except Exception as error:  # A damaged file makes the libraries raise almost anything.
         raise Refused("damage") from error
-    if not (text := output.text()):
+    text = output.text()
+    if not output.has_content:
         raise Refused("empty")
-    return text
+    return valid_text(text).translate(_CONTROLS)
