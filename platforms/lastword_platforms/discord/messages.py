@@ -12,20 +12,21 @@ import discord
 from aiohttp import ClientError
 from discord import ChannelType, MessageSnapshot, MessageType, Thread
 
-from lastword_shared.codec import Json
+from lastword_shared.codec import Json, dig
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.address import Address, Person, Place
+from lastword_shared.platform.cards import poll_card, unreadable_card, with_cards
 from lastword_shared.platform.http import Http, Response
 from lastword_shared.platform.inbound import (
     COMMAND,
     Addressed,
     Choose,
+    Deletion,
     FetchFailed,
     Message,
     Press,
     Quote,
     RemoteFile,
-    UnreadableKind,
 )
 from lastword_shared.text.body import utf16_length
 from .send import USER_AGENT
@@ -56,16 +57,16 @@ class DiscordReader:
         channel, replied_to = said.channel, _replied_to(said)
         is_direct = channel.type is ChannelType.private
         message = Message(
-            chat=self._address(said),
+            chat=self._address(channel),
             id=str(said.id),
             sender=_person(said),
             sent_at=said.created_at.timestamp(),
             place=Place() if is_direct else Place("group", getattr(channel, "name", "")),
             addressed=Addressed.DIRECTLY if is_direct else self._addressed(said),
             mentions_bot=self._without_own_mention(said) != said.content,
-            text=self._named(self._without_own_mention(said), said),
+            text=with_cards(self._named(self._without_own_mention(said), said), _poll(said)),
             files=self._files(said),
-            unreadable=_unreadable(said),
+            unreadable="sticker" if said.stickers and not said.content else None,
             reply_to=self._quote(replied_to) if replied_to else None,
             forwards=[self._forward(part, said) for part in said.message_snapshots],
             may_continue=utf16_length(valid_text(said.content)) >= CUT_UNITS,
@@ -76,12 +77,16 @@ class DiscordReader:
             return replace(message, complete=partial(self._with_author, message, said))
         return message
 
+    def deletion(self, fields: Json) -> Deletion:
+        channel = int(fields["channel_id"])
+        chat = self._address(self._client.get_channel(channel) or discord.Object(channel))
+        return Deletion(chat, str(fields["id"]), {"deletion": fields})
+
     @property
     def _bot(self) -> int:
         return self._client.user.id if self._client.user else 0
 
-    def _address(self, said: discord.Message) -> Address:
-        channel = said.channel
+    def _address(self, channel: discord.abc.Snowflake) -> Address:
         # An answer goes to the parent if its thread is gone, so a private thread names none.
         if isinstance(channel, Thread) and not channel.is_private():
             return Address(self._account, str(channel.parent_id), str(channel.id))
@@ -95,11 +100,12 @@ class DiscordReader:
         is_mentioned = self._bot in [user.id for user in said.mentions] or self._own_roles(said)
         if is_mentioned or (listener == self._bot and is_legible):
             return Addressed.DIRECTLY
-        takes_part = isinstance(said.channel, Thread) and said.channel.me is not None
-        names_others = said.mentions or _CROWD_MENTION.search(said.content)
-        is_ours = takes_part and is_legible and listener == said.author.id and not names_others
-        if is_ours or COMMAND.fullmatch(said.content.strip()):
+        if COMMAND.fullmatch(said.content.strip()):
             return Addressed.IMPLICITLY
+        names_others = said.mentions or _CROWD_MENTION.search(said.content)
+        is_for_others = names_others or listener != said.author.id
+        if isinstance(said.channel, Thread) and is_legible and not is_for_others:
+            return Addressed.AS_FOLLOW_UP
         return Addressed.NOT
 
     def _own_roles(self, said: discord.Message) -> list[int]:
@@ -193,10 +199,10 @@ def _replied_to(said: discord.Message) -> discord.Message | None:
     return target if isinstance(target, discord.Message) else None
 
 
-def _unreadable(said: discord.Message) -> UnreadableKind | None:
-    if said.poll is not None:
-        return "poll"
-    return "sticker" if said.stickers and not said.content else None
+def _poll(said: discord.Message | MessageSnapshot) -> str:
+    if not (isinstance(said, discord.Message) and (poll := said.poll) is not None):
+        return ""
+    return poll_card(poll.question, (answer.text for answer in poll.answers))
 
 
 def _words(said: discord.Message | MessageSnapshot) -> str:
@@ -206,13 +212,14 @@ def _words(said: discord.Message | MessageSnapshot) -> str:
         title = f"[{embed.title}]({embed.url})" if embed.title and embed.url else embed.title
         fields = [f"{field.name}: {field.value}" for field in embed.fields]
         lines += [embed.author.name, title, embed.description, *fields, embed.footer.text]
+    lines += [_poll(said), *(unreadable_card("sticker", each.name) for each in said.stickers)]
     return "\n".join(filter(None, lines))
 
 
 CALL_SECONDS = 5
 
 _COMPONENT = 3
-_THREADS = (10, 11, 12)
+_THREADS, _PRIVATE_THREAD = (10, 11, 12), 12
 _UPDATE_LATER = 6
 _EPHEMERAL = 1 << 6
 
@@ -228,7 +235,7 @@ class Presses:
         if interaction.get("type") != _COMPONENT:
             return None
         try:
-            chat, sender = self._address(interaction), _sender(interaction)
+            (chat, also_named), sender = self._names(interaction), _sender(interaction)
             claim, token = Choose(str(interaction["data"]["custom_id"])), interaction["token"]
             callback = f"/interactions/{interaction['id']}/{token}/callback"
             follow_up = f"/webhooks/{interaction['application_id']}/{token}"
@@ -237,13 +244,25 @@ class Presses:
             return None
         acknowledging = asyncio.create_task(self._post(callback, {"type": _UPDATE_LATER}))
         answer = partial(self._answer, acknowledging, follow_up)
-        return Press(chat=chat, claim=claim, sender=sender, answer=answer)
+        title = dig(interaction, str, "channel", "name")
+        return Press(
+            chat=chat,
+            also_named=also_named,
+            claim=claim,
+            sender=sender,
+            place=Place("group", title) if interaction.get("guild_id") else Place(),
+            language=dig(interaction, str, "locale"),
+            answer=answer,
+        )
 
-    def _address(self, interaction: Json) -> Address:
+    def _names(self, interaction: Json) -> tuple[Address, Address | None]:
+        """The chat's name as a message there has it, and the other name that a thread has."""
         channel = interaction.get("channel") or {"id": interaction["channel_id"]}
-        if channel.get("type") in _THREADS:
-            return Address(self._account, channel["parent_id"], channel["id"])
-        return Address(self._account, channel["id"])
+        alone = Address(self._account, channel["id"])
+        if channel.get("type") not in _THREADS:
+            return alone, None
+        nested = Address(self._account, channel["parent_id"], channel["id"])
+        return (alone, nested) if channel["type"] == _PRIVATE_THREAD else (nested, alone)
 
     async def _answer(self, acknowledging: asyncio.Task[bool], follow_up: str, text: str) -> None:
         if await acknowledging and text:

@@ -18,7 +18,7 @@ from discord.utils import snowflake_time, time_snowflake, utcnow
 
 from lastword_shared.codec import Json
 from lastword_shared.platform.http import Http, connector, proxy_for
-from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message
+from lastword_shared.platform.inbound import Deletion, Edit, FetchFailed, Inbound, Message
 from lastword_shared.platform.source import Inlet, until_stored
 from lastword_shared.tasks import Backoff, cancel, wait_for
 from . import DiscordSettings
@@ -97,6 +97,7 @@ class Session:
         self._awaited_servers: set[int] = set()
         self._held: dict[int, list[Json]] = {}
         """What came live in each channel whose history is still being read."""
+        self._held_deletions: dict[int, list[Deletion]] = {}
         self._unsaved: list[tuple[int, Message | None, asyncio.Future[bool] | None]] = []
         self._has_unsaved, self._has_all_servers = asyncio.Event(), asyncio.Event()
         self._turns_to_read = asyncio.Semaphore(CHANNELS_AT_ONCE)
@@ -139,9 +140,22 @@ class Session:
             case "raw_message_edit", (change,) if change.message.edited_at:
                 if edit := self._read_edit(change.data):
                     self._inlet.hand_in(edit)
+            case "raw_message_delete", (gone,):
+                self._delete(gone.channel_id, gone.message_id)
+            case "raw_bulk_message_delete", (gone,):
+                for message_id in gone.message_ids:
+                    self._delete(gone.channel_id, message_id)
             case "interaction", (interaction,):
                 if press := self._presses.read(interaction):
                     self._inlet.hand_in(press)
+
+    def _delete(self, channel: int, message_id: int) -> None:
+        """It waits for the channel's history, which may still bring the message."""
+        deletion = self._reader.deletion({"channel_id": str(channel), "id": str(message_id)})
+        if channel in self._held:
+            self._held_deletions.setdefault(channel, []).append(deletion)
+        else:
+            self._inlet.hand_in(deletion)
 
     def _catch_up_on_servers(self) -> None:
         """A server that invites the bot during the session has no questions from before."""
@@ -167,6 +181,8 @@ class Session:
         async def parse(payload: Json) -> Inbound | None:
             if "edit" in payload:
                 return self._read_edit(payload["edit"])
+            if "deletion" in payload:
+                return self._reader.deletion(payload["deletion"])
             return self._read(payload["message"])
 
         await wait_for(self._has_all_servers, SERVERS_SECONDS)
@@ -219,9 +235,12 @@ class Session:
                 if len(page) < PAGE_MESSAGES:
                     break
                 await asyncio.gather(*filter(None, stored))
+        deletions = {each.id: each for each in self._held_deletions.pop(channel.id, ())}
         for held in self._held.pop(channel.id, ()):
-            if int(held["id"]) > after:
+            if int(held["id"]) > after and held["id"] not in deletions:
                 self._hand_in(held)
+        for deletion in deletions.values():
+            self._inlet.hand_in(deletion)
 
     async def _read_archive(self, parent: discord.TextChannel | discord.ForumChannel) -> None:
         """A server's description lacks the threads that were archived during the gap."""

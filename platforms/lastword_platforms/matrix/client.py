@@ -6,9 +6,12 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from lastword_shared.codec import dig
+from lastword_shared.notices import Notice
 from lastword_shared.platform.http import Http, Response, seconds
 from lastword_shared.platform.inbound import FetchFailed, Unreadable
 from . import MatrixSettings
+
+CREATE, TOMBSTONE = "m.room.create", "m.room.tombstone"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +72,23 @@ class RoomEvent:
     @property
     def replaces(self) -> str:
         return self._related("m.replace")
+
+    @property
+    def refers_to(self) -> str:
+        return self._related("m.reference")
+
+    @property
+    def redacts(self) -> str:
+        """Before room version 11 it stands beside the content, which anyone could fill."""
+        if self.type != "m.room.redaction":
+            return ""
+        return dig(self.fields, str, "redacts") or dig(self.content, str, "redacts")
+
+    @property
+    def replacement_room(self) -> str:
+        """Anyone can send a message of this type, but only an administrator can set the state."""
+        is_tombstone = (self.type, self.fields.get("state_key")) == (TOMBSTONE, "")
+        return dig(self.content, str, "replacement_room") if is_tombstone else ""
 
     @property
     def replies_to(self) -> str:
@@ -153,6 +173,9 @@ class Homeserver:
     async def event(self, room: str, event_id: str) -> RoomEvent:
         return RoomEvent(await self.look_up(room_path(room, "event", event_id)))
 
+    async def state(self, room: str, *type_and_key: str) -> dict[str, Any]:
+        return await self.look_up(room_path(room, "state", *type_and_key))
+
     async def members(self, room: str, max_bytes: int) -> dict[str, str]:
         """The name of each member, by user id. It raises `TooLarge` or `FetchFailed`."""
         response = await self.http.download(
@@ -164,7 +187,7 @@ class Homeserver:
     async def download(self, mxc_url: str, max_bytes: int) -> bytes:
         """Every file comes through the bot's own homeserver, wherever it was uploaded."""
         if not (found := _MEDIA.fullmatch(mxc_url)):
-            raise Unreadable("I can read only files that were uploaded to Matrix, unencrypted.")
+            raise Unreadable(Notice("platforms.matrix_file_elsewhere"))
         url = f"{self._url}/client/v1/media/download/{quote(found[1], safe='')}/{found[2]}"
         return (await self.http.download(url, max_bytes)).body
 

@@ -1,4 +1,4 @@
-"""Turns a room's events into messages, edits and quotations."""
+"""Turns a room's events into messages, edits, deletions and quotations."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -10,15 +10,18 @@ from urllib.parse import unquote
 
 from lastword_shared.codec import dig
 from lastword_shared.model.address import Person, Place
+from lastword_shared.platform.cards import location_card, poll_card, unreadable_card
 from lastword_shared.platform.inbound import (
     COMMAND,
     Addressed,
+    Deletion,
     Edit,
     FetchFailed,
     Message,
     Quote,
     RemoteFile,
     TooLarge,
+    UnreadableKind,
 )
 from . import chat_of
 from .client import Homeserver, RoomEvent, room_path
@@ -117,11 +120,34 @@ def _whole(name: str) -> str:
     return rf"(?<![\w/])@?{re.escape(name)}(?![.-]?\w)"
 
 
+# Clients send polls and live locations under the names of their proposals.
+POLL, BEACON = "org.matrix.msc3381.poll.start", "org.matrix.msc3672.beacon"
+_LOCATION, _TEXT = "org.matrix.msc3488.location", "org.matrix.msc1767.text"
+_GEO_URI = re.compile(r"geo:(-?[0-9.]{1,32}),(-?[0-9.]{1,32})", re.IGNORECASE)
+
+
+def with_card(event: RoomEvent, content: dict[str, Any]) -> dict[str, Any]:
+    """The content, as that of a text if it is a place or a poll."""
+    is_place = event.type == BEACON or content.get("msgtype") == "m.location"
+    uri = dig(content, str, "geo_uri") or dig(content, str, _LOCATION, "uri")
+    if event.type == POLL and (poll := dig(content, dict, POLL)):
+        question = dig(poll, str, "question", _TEXT) or dig(poll, str, "question", "body")
+        card = poll_card(question, (dig(each, str, _TEXT) for each in dig(poll, list, "answers")))
+    elif is_place and (spot := _GEO_URI.match(uri)):
+        body = dig(content, str, "body")  # Element's only repeats the coordinates.
+        name = dig(content, str, _LOCATION, "description") or ("" if spot[0] in body else body)
+        card = location_card(spot[1], spot[2], name, is_live=event.type == BEACON)
+    else:
+        return content
+    return {"msgtype": "m.text"} | content | {"body": card, "formatted_body": ""}
+
+
 THREAD_MESSAGES = 50
 MEMBER_LIST_BYTES = 1_000_000
 
 # `m.notice` is not here: bots send it, and answering one could start a loop.
 _SPOKEN_TYPES = ("m.text", "m.emote", "m.location", *FILE_TYPES)
+_NOT_SHOWN: dict[str, UnreadableKind] = {"m.sticker": "sticker", f"{BEACON}_info": "location"}
 
 
 @dataclass
@@ -157,13 +183,17 @@ class RoomReader:
         message = await self._message(original, content)
         return Edit(self._with_payload(message, event), event.sent_at) if message else None
 
-    async def read(self, event: RoomEvent) -> Message | Edit | None:
+    async def read(self, event: RoomEvent) -> Message | Edit | Deletion | None:
+        if event.redacts:  # The server passes on only a redaction that it has applied.
+            kept = {"type": event.type, "redacts": event.redacts}
+            payload = {"room": self.room, "event": kept, "is_direct": False, "names": {}}
+            return Deletion(chat_of(self.account, self.room), event.redacts, payload)
         return await (self.edit if event.replaces else self.message)(event)
 
     @classmethod
     async def read_again(
         cls, server: Homeserver, account: str, bot: str, payload: dict[str, Any]
-    ) -> Message | Edit | None:
+    ) -> Message | Edit | Deletion | None:
         """The room may have other members by now, so the payload says whether it was direct."""
 
         async def was_allowed(sender: str) -> bool:
@@ -183,15 +213,18 @@ class RoomReader:
         return replace(message, payload=payload)
 
     async def _message(self, event: RoomEvent, content: dict[str, Any]) -> Message | None:
-        if not _is_spoken(event, content):
+        if not _is_spoken(event, content := with_card(event, content)):
             return None
         is_direct, is_sticker = await self._is_direct(), event.type == "m.sticker"
+        if event.type == BEACON and not (is_direct and event.refers_to):
+            return None
         words = Words(content, is_reply="m.relates_to" in event.content)
         text = "" if is_sticker else words.text_for(self.bot, self._names.get(self.bot, ""))
         addressed = Addressed.DIRECTLY if is_direct else await self._addressed(event, words, text)
         message = Message(
             chat=chat_of(self.account, self.room, event.thread_root),
-            id=event.id,
+            # All positions of one live location have one id, so the later ones are repeats.
+            id=event.refers_to if event.type == BEACON else event.id,
             sender=self._person(event.sender),
             sent_at=event.sent_at,
             place=Place("direct" if is_direct else "group"),
@@ -206,18 +239,23 @@ class RoomReader:
         return replace(message, complete=partial(self._complete, message, event))
 
     async def _addressed(self, event: RoomEvent, words: Words, text: str) -> Addressed:
-        if words.mentions(self.bot) or await self._points_at_bot(event, event.replies_to):
+        if words.mentions(self.bot) or await self._bots_own(event, event.replies_to):
             return Addressed.DIRECTLY
         if words.mentioned - {event.sender}:
             return Addressed.NOT
-        if COMMAND.fullmatch(text) or await self._points_at_bot(event, event.thread_root):
+        if COMMAND.fullmatch(text):
+            return Addressed.IMPLICITLY
+        # The bot's answer is a reply. A program's alert is none, and people discuss it themselves.
+        if (root := await self._bots_own(event, event.thread_root)) and root.replies_to:
             return Addressed.IMPLICITLY
         return Addressed.AS_FOLLOW_UP if event.thread_root else Addressed.NOT
 
-    async def _points_at_bot(self, event: RoomEvent, target: str) -> bool:
+    async def _bots_own(self, event: RoomEvent, target: str) -> RoomEvent | None:
+        """What the event points at, if the bot sent that."""
         if not (target and await self.allows(event.sender)):
-            return False
-        return (await self.server.event(self.room, target)).sender == self.bot
+            return None
+        found = await self.server.event(self.room, target)
+        return found if found.sender == self.bot else None
 
     async def _is_direct(self) -> bool:
         """Matrix has no direct chats as such, only rooms in which the bot has one companion."""
@@ -237,7 +275,7 @@ class RoomReader:
             quoted = await self.server.event(self.room, event.replies_to)
             message = replace(message, reply_to=self._quote(quoted))
         if message.place.kind == "group":
-            state = await self.server.look_up(room_path(self.room, "state", "m.room.name"))
+            state = await self.server.state(self.room, "m.room.name")
             message = replace(message, place=Place("group", dig(state, str, "name")))
         return message
 
@@ -249,8 +287,10 @@ class RoomReader:
         return [quote for other in (root, *earlier) if (quote := self._quote(other))]
 
     def _quote(self, event: RoomEvent) -> Quote | None:
-        content = event.latest_content
+        content = with_card(event, event.latest_content)
         text = Words(content, is_reply="m.relates_to" in event.content).text()
+        if kind := _NOT_SHOWN.get(event.type if content else ""):
+            text = unreadable_card(kind, text)
         files = self._files(content)
         if not (text or files):
             return None
@@ -282,4 +322,6 @@ class RoomReader:
 def _is_spoken(event: RoomEvent, content: dict[str, Any]) -> bool:
     if event.type == "m.sticker":
         return bool(content)
-    return event.type == "m.room.message" and content.get("msgtype") in _SPOKEN_TYPES
+    return (
+        event.type in ("m.room.message", POLL, BEACON) and content.get("msgtype") in _SPOKEN_TYPES
+    )

@@ -18,9 +18,10 @@ from lastword_shared.codec import dig
 from lastword_shared.platform.inbound import FetchFailed, Inbound
 from lastword_shared.platform.source import Inlet, Source, insist
 from . import MatrixSettings
-from .client import CallFailed, Homeserver, RoomEvent
+from .client import CREATE, CallFailed, Homeserver, RoomEvent
+from .joining import Joining, Summons
 from .messages import RoomReader
-from .room import EVENT_TYPES, Invitations, Room, RoomBatch
+from .room import EVENT_TYPES, Room, RoomBatch
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +31,13 @@ TIMELINE_EVENTS = 20
 
 class MatrixSource(Source):
     def __init__(self, name: str, account: MatrixSettings) -> None:
-        self._name, self._server = name, Homeserver(account)
+        self._name, self._server, self._wording = name, Homeserver(account), account.wording()
 
     async def run(self, inlet: Inlet) -> None:
         async def follow() -> None:
             bot = await insist(f"{self._name}: signing in", self._server.user_id)
             with inlet.parsing(partial(self._parse, bot)):
-                await _Stream(self._server, inlet, self._name, bot).follow()
+                await _Stream(Joining(self._server, inlet, self._name, self._wording), bot).follow()
 
         try:
             await inlet.lead(follow)
@@ -49,9 +50,9 @@ class MatrixSource(Source):
 
 
 class _Stream:
-    def __init__(self, server: Homeserver, inlet: Inlet, account: str, bot: str) -> None:
-        self._server, self._inlet, self._account, self._bot = server, inlet, account, bot
-        self._invitations = Invitations(server, inlet, account)
+    def __init__(self, joining: Joining, bot: str) -> None:
+        self._server, self._inlet, self._account = joining.server, joining.inlet, joining.account
+        self._joining, self._bot = joining, bot
         self._cursor_name = f"sync:{bot}"
         self._rooms: dict[str, Room] = {}
         self._tasks = asyncio.TaskGroup()
@@ -68,8 +69,8 @@ class _Stream:
         self._read_until = float(cursors.get(self._time_name, 0))
         async with self._tasks:
             self._tasks.create_task(self._save_tokens())
-            for room, inviter in (await self._invitations.unanswered()).items():
-                self._tasks.create_task(self._invitations.answer(room, inviter))
+            for summons in await self._joining.unanswered():
+                self._tasks.create_task(self._joining.answer(summons))
             while True:
                 self._take(await insist(f"{self._account}: sync", self._sync))
 
@@ -116,15 +117,17 @@ class _Stream:
         # The server puts the invitation itself last, after what the inviter says of the room.
         own = [event for event in state if event.member == self._bot]
         if own and own[-1].membership == "invite":
-            self._store_before_token(self._remember_invitation(room, own[-1].sender))
+            create = next((event.content for event in state if event.type == CREATE), {})
+            predecessor = dig(create, str, "predecessor", "room_id")
+            self._store_before_token(self._summon(Summons(room, own[-1].sender, predecessor)))
 
-    async def _remember_invitation(self, room: str, inviter: str) -> None:
-        await self._invitations.remember(room, inviter)
-        self._tasks.create_task(self._invitations.answer(room, inviter))
+    async def _summon(self, summons: Summons) -> None:
+        await self._joining.remember(summons)
+        self._tasks.create_task(self._joining.answer(summons))
 
     def _take_batch(self, room: str, batch: RoomBatch) -> None:
         if room not in self._rooms:
-            self._rooms[room] = Room(self._server, self._inlet, self._account, self._bot, room)
+            self._rooms[room] = Room(self._joining, self._summon, self._bot, room)
         self._store_before_token(self._rooms[room].take(batch))
 
     def _store_before_token(self, storing: Coroutine[Any, Any, None]) -> None:

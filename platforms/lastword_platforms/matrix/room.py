@@ -1,9 +1,8 @@
-"""Answers invitations, and hands in one room's events in order and with none left out."""
+"""Hands in one room's events in order and with none left out."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import dropwhile, takewhile
@@ -13,71 +12,23 @@ import orjson
 
 from lastword_shared.codec import dig
 from lastword_shared.errors import InvalidInput
-from lastword_shared.model.address import Person
-from lastword_shared.platform.inbound import FetchFailed, Inbound
-from lastword_shared.platform.source import Inlet, insist, until_stored
+from lastword_shared.notices import Notice
+from lastword_shared.platform.inbound import Inbound
+from lastword_shared.platform.source import insist, until_stored
 from . import chat_of
-from .client import CallFailed, Homeserver, RoomEvent, room_path
-from .messages import RoomReader
+from .client import TOMBSTONE, CallFailed, RoomEvent, room_path
+from .joining import Joining, Summons
+from .messages import BEACON, POLL, RoomReader
 
 log = logging.getLogger(__name__)
-
-CURSOR_PREFIX = "invited:"
-"""A sync tells of an invitation once, so it is kept as a cursor until it has been answered."""
-
-_REFUSAL = (
-    "You are not on this bot's list of users. Its owner can add you to allowed_users or, "
-    "if you were denied, use `lastword allow`."
-)
-
-
-@dataclass(frozen=True)
-class Invitations:
-    server: Homeserver
-    inlet: Inlet
-    account: str
-
-    async def remember(self, room: str, inviter: str) -> None:
-        await self.inlet.save_cursor(CURSOR_PREFIX + room, inviter)
-
-    async def unanswered(self) -> dict[str, str]:
-        """The inviter, by room."""
-        return {
-            name.removeprefix(CURSOR_PREFIX): inviter
-            for name, inviter in (await self.inlet.cursors()).items()
-            if name.startswith(CURSOR_PREFIX)
-        }
-
-    async def answer(self, room: str, inviter: str) -> None:
-        if await self._is_welcome(room, inviter):
-            await insist(f"{self.account}: joining {room!r}", lambda: self._join(room))
-        else:
-            log.warning(
-                "%s: declined an invitation from %r, who is not allowed", self.account, inviter
-            )
-            # An invitation that stays open cannot be sent again once its sender is allowed.
-            with suppress(FetchFailed):
-                await self.server.call("POST", room_path(room, "leave"), json={"reason": _REFUSAL})
-        await self.inlet.save_cursor(CURSOR_PREFIX + room, None)
-
-    async def _is_welcome(self, room: str, inviter: str) -> bool:
-        try:
-            return await self.inlet.admits(Person(inviter), chat_of(self.account, room))
-        except InvalidInput:  # The room's id is too long for a chat's name.
-            return False
-
-    async def _join(self, room: str) -> None:
-        try:
-            await self.server.call("POST", room_path(room, "join"), json={})
-        except CallFailed as failure:
-            if not failure.is_final:
-                raise
-            log.warning("%s: could not join %r: %s", self.account, room, failure)
-
 
 EVENT_TYPES = (
     "m.room.message",
     "m.sticker",
+    POLL,
+    BEACON,
+    "m.room.redaction",
+    TOMBSTONE,
     "m.room.member",
     "m.room.encryption",
     "m.room.encrypted",
@@ -86,7 +37,6 @@ PAGE_EVENTS = 25
 """With its bundled edit and thread, an event can take 256 KB of a response."""
 PAGES_BACK = 40
 """The most that is read backwards, where no token says how far to go."""
-ENCRYPTED_LABEL = "(cannot read encrypted rooms)"
 
 _FILTER = orjson.dumps({"types": EVENT_TYPES}).decode()
 
@@ -106,11 +56,14 @@ class RoomBatch:
 
 
 class Room:
-    def __init__(self, server: Homeserver, inlet: Inlet, account: str, bot: str, room: str) -> None:
-        self._server, self._inlet = server, inlet
-        self._account, self._bot, self._room = account, bot, room
-        self._reader = RoomReader(server, account, bot, room, self._allows)
-        self._subject = f"{account}: reading the room {room!r}"
+    def __init__(
+        self, joining: Joining, summon: Callable[[Summons], Awaitable[None]], bot: str, room: str
+    ) -> None:
+        """`summon` returns once a summons is stored, and has it answered in the background."""
+        self._joining, self._summon, self._bot, self._room = joining, summon, bot, room
+        self._server, self._inlet, self._account = joining.server, joining.inlet, joining.account
+        self._reader = RoomReader(self._server, self._account, bot, room, self._allows)
+        self._subject = f"{self._account}: reading the room {room!r}"
         self._in_order = asyncio.Lock()
         self._knows_of_encryption = False
 
@@ -139,6 +92,7 @@ class Room:
             page = await self._history(**{"dir": "f", "from": start, "to": batch.end})
             events = RoomEvent.listed(page, "chunk")
             for arrival in filter(self._is_arrival, events):
+                await insist(self._subject, partial(self._joining.move_in, self._room))
                 yield await self._written_while_invited(arrival, batch.end)
             yield events
             start = "" if page.get("end") == start else dig(page, str, "end")
@@ -181,6 +135,8 @@ class Room:
         try:
             if await self._shows_encryption(event):
                 await self._say_that_it_cannot_read()
+            if new := event.replacement_room:
+                await self._summon(Summons(new, event.sender, self._room, is_invitation=False))
             if event.sender == self._bot:
                 return None
             return await self._reader.read(event)
@@ -194,8 +150,9 @@ class Room:
         path = room_path(self._room, "state", "m.room.member", self._bot)
         member = await self._server.look_up(path)
         name = dig(member, str, "displayname") or self._bot
-        if member.get("membership") == "join" and not name.endswith(ENCRYPTED_LABEL):
-            renamed = member | {"displayname": f"{name[:200]} {ENCRYPTED_LABEL}"}
+        label = self._joining.wording.say(Notice("platforms.matrix_encrypted"))[:50]
+        if member.get("membership") == "join" and not name.endswith(label):
+            renamed = member | {"displayname": f"{name[:200]} {label}"}
             try:
                 await self._server.call("PUT", path, json=renamed)
             except CallFailed as failure:
@@ -212,8 +169,7 @@ class Room:
         if self._knows_of_encryption:
             return False
         if self._is_arrival(event):
-            path = room_path(self._room, "state", "m.room.encryption")
-            return bool(await self._server.look_up(path))
+            return bool(await self._server.state(self._room, "m.room.encryption"))
         if event.type == "m.room.encrypted":
             return await self._allows(event.sender)
         return event.type == "m.room.encryption"

@@ -1,4 +1,4 @@
-"""Turns what signal-cli received into messages and edits."""
+"""Turns what signal-cli received into messages, edits and deletions."""
 
 import asyncio
 import base64
@@ -14,15 +14,16 @@ from pydantic.alias_generators import to_camel
 
 from lastword_shared.decoding import NotText, decode
 from lastword_shared.model.address import Address, Person, Place
+from lastword_shared.platform.cards import contact_card, poll_card, unreadable_card, with_cards
 from lastword_shared.platform.inbound import (
     Addressed,
+    Deletion,
     Edit,
     FetchFailed,
     Message,
     Quote,
     RemoteFile,
     TooLarge,
-    UnreadableKind,
 )
 from . import GROUP_PREFIX, MENTION_MARK, SignalSettings, is_chat
 from .client import SignalServer
@@ -75,10 +76,51 @@ class _Quote(_Model):
     def thumbnails(self) -> list[_Attachment]:
         return [file.thumbnail for file in self.attachments or () if file.thumbnail]
 
+    @property
+    def cards(self) -> list[str]:
+        unseen = (file for file in self.attachments or () if not file.thumbnail)
+        return [unreadable_card("other", file.filename or file.content_type) for file in unseen]
+
 
 class _Group(_Model):
     group_id: str
     group_name: str | None = None
+
+
+class _Avatar(_Model):
+    attachment: _Attachment | None = None
+
+
+class _Contact(_Model):
+    name: dict[str, str | None] | None = None
+    organization: str | None = None
+    phone: list[dict[str, str | None]] = []
+    email: list[dict[str, str | None]] = []
+    address: list[dict[str, str | None]] = []
+    avatar: _Avatar | None = None
+
+    @property
+    def card(self) -> str:
+        name = _joined(self.name, "prefix", "given", "middle", "family", "suffix")
+        return contact_card(
+            name or _joined(self.name, "nickname"),
+            self.organization,
+            *(each.get("value") for each in (*self.phone, *self.email)),
+            *(_joined(each, "street", "postcode", "city", "country") for each in self.address),
+        )
+
+
+def _joined(fields: dict[str, str | None] | None, *names: str) -> str:
+    return " ".join(filter(None, map((fields or {}).get, names)))
+
+
+class _Poll(_Model):
+    question: str | None = None
+    options: list[str] = []
+
+
+class _RemoteDelete(_Model):
+    timestamp: int
 
 
 class _Content(_Model):
@@ -88,11 +130,17 @@ class _Content(_Model):
     quote: _Quote | None = None
     attachments: list[_Attachment] | None = None
     sticker: object = None
-    contacts: object = None
+    contacts: list[_Contact] | None = None
+    poll_create: _Poll | None = None
+    remote_delete: _RemoteDelete | None = None
 
     @property
-    def unreadable(self) -> UnreadableKind | None:
-        return "sticker" if self.sticker else "contact" if self.contacts else None
+    def cards(self) -> list[str]:
+        """A location needs none, since a client sends it as text with a link to a map."""
+        cards = [contact.card for contact in self.contacts or ()]
+        if poll := self.poll_create:
+            cards.append(poll_card(poll.question or "", poll.options))
+        return cards
 
 
 class _Edit(_Model):
@@ -116,8 +164,11 @@ class Envelope(_Model):
 
     @property
     def attachment_ids(self) -> list[str]:
-        quoted = self.content.quote.thumbnails if self.content.quote else ()
-        return [file.id for file in (*(self.content.attachments or ()), *quoted) if file.id]
+        content = self.content
+        quoted = content.quote.thumbnails if content.quote else ()
+        avatars = (each.avatar.attachment for each in content.contacts or () if each.avatar)
+        files = (*(content.attachments or ()), *quoted, *avatars)
+        return [file.id for file in files if file and file.id]
 
 
 class SignalReader:
@@ -128,12 +179,12 @@ class SignalReader:
         self._originals = FIFOCache[str, str](REMEMBERED_EDITS)
         """The id of the message that each recent edit changed. A second edit names the first."""
 
-    def read(self, envelope: Envelope) -> Message | Edit | None:
+    def read(self, envelope: Envelope) -> Message | Edit | Deletion | None:
         """None for receipts and reactions. Ingress decides in which chats the bot answers."""
         content, account = envelope.content, self._account
         ids = [known for known in (envelope.source_number, envelope.source_uuid) if known]
-        is_said = content.message or content.attachments or content.unreadable
-        if not (is_said and ids) or account.number in ids:
+        is_said = content.message or content.attachments or content.sticker or content.cards
+        if not ((is_said or content.remote_delete) and ids) or account.number in ids:
             return None
         chat = sender = self._id_among(ids)
         if group := content.group_info:
@@ -142,6 +193,10 @@ class SignalReader:
         is_for_us = not group or self._mentions_us(content) or self._is_ours(content.quote)
         if not is_chat(chat):
             return None
+        payload = envelope.model_dump(by_alias=True, exclude_none=True)
+        if deleted := content.remote_delete:  # The id names its author, so it is the sender's own.
+            target = f"{ids[-1]}:{deleted.timestamp}"
+            return Deletion(Address(self._name, chat), self._originals.get(target, target), payload)
         name = "" if envelope.source_name in ids else envelope.source_name
         if name and account.may_write_to(chat):  # Strangers could fill the memory with names.
             self._names |= dict.fromkeys(ids, name)
@@ -154,9 +209,9 @@ class SignalReader:
             place=Place("group", group.group_name or "") if group else Place(),
             addressed=Addressed.DIRECTLY if is_for_us else Addressed.NOT,
             mentions_bot=self._mentions_us(content),
-            unreadable=content.unreadable,
+            unreadable="sticker" if content.sticker else None,
             clean_up=partial(self.discard_attachments, envelope),
-            payload=envelope.model_dump(by_alias=True, exclude_none=True),
+            payload=payload,
         )
         if edit := envelope.edit_message:
             target = f"{ids[-1]}:{edit.target_sent_timestamp}"
@@ -185,7 +240,7 @@ class SignalReader:
     def _filled(self, message: Message, content: _Content) -> Message:
         return replace(
             message,
-            text=self._text(content.message, content.mentions),
+            text=with_cards(self._text(content.message, content.mentions), *content.cards),
             files=self._files(content.attachments or []),
             reply_to=self._quote(content.quote) if content.quote else None,
         )
@@ -195,7 +250,7 @@ class SignalReader:
         ids = [known for known in (quote.author_number, quote.author_uuid) if known]
         return Quote(
             author=Person(self._id_among(ids), self._names.get(author, "")),
-            text=self._text(quote.text, quote.mentions),
+            text=with_cards(self._text(quote.text, quote.mentions), *quote.cards),
             files=self._files(quote.thumbnails),
             sent_at=quote.id / 1000,
             id=f"{author}:{quote.id}",

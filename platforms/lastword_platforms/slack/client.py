@@ -157,37 +157,59 @@ LOOKUP_SECONDS = 1
 MOST_LOOKUPS = 25
 
 
-class NameCache:
-    """A name needs a scope that the app may lack, so a missing one is never an error."""
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """What Slack tells of a member or a channel. It is empty if Slack will not tell."""
+
+    name: str = ""
+    language: str = ""
+    is_person: bool = False
+
+
+class Profiles:
+    """A profile needs a scope that the app may lack, so a missing one is never an error."""
 
     def __init__(self, account: str, api: WebApi) -> None:
         self._account, self._api = account, api
-        self._known: TTLCache[str, str] = TTLCache(MOST_NAMES, KEEP_SECONDS)
+        self._known: TTLCache[str, Profile] = TTLCache(MOST_NAMES, KEEP_SECONDS)
 
-    async def of(self, ids: Iterable[str]) -> dict[str, str]:
+    async def names(self, ids: Iterable[str]) -> dict[str, str]:
         """The earlier ids are looked up first. One that has no name gets an empty one."""
         wanted = [each for each in dict.fromkeys(ids) if each]
         missing = [each for each in wanted if each not in self._known]
         with suppress(TimeoutError):
             async with asyncio.timeout(LOOKUP_SECONDS):
                 await asyncio.gather(*map(self._learn, missing[:MOST_LOOKUPS]))
-        return {each: self._known.get(each, "") for each in wanted}
+        return {each: self.known(each).name for each in wanted}
 
-    def known(self, subject: str) -> str:
-        """The name from an earlier look-up, or an empty one."""
-        return self._known.get(subject, "")
+    def known(self, subject: str) -> Profile:
+        """The profile from an earlier look-up, or an empty one."""
+        return self._known.get(subject, Profile())
+
+    async def look_up(self, subject: str) -> Profile:
+        """Raises `FetchFailed` if asking again may help."""
+        if subject not in self._known:
+            try:
+                self._known[subject] = await self._ask(subject)
+            except Declined as error:
+                if error.status != 200 or error.reply.may_pass:
+                    raise
+                log.debug("%s: no profile of %s: %s", self._account, subject, error)
+                self._known[subject] = Profile()
+        return self.known(subject)
 
     async def _learn(self, subject: str) -> None:
-        try:
-            self._known[subject] = await self._ask(subject)
-        except FetchFailed as error:
-            log.debug("%s: no name for %s: %s", self._account, subject, error)
-            if isinstance(error, Declined) and error.status == 200:  # asking again would not help
-                self._known[subject] = ""
+        with suppress(FetchFailed):
+            await self.look_up(subject)
 
-    async def _ask(self, subject: str) -> str:
-        if subject.startswith(("U", "W")):
-            user = (await self._api.fetch("users.info", "user", user=subject))["user"]
-            return (user.get("profile") or {}).get("display_name") or user.get("real_name") or ""
-        reply = await self._api.fetch("conversations.info", "channel", channel=subject)
-        return reply["channel"].get("name") or ""
+    async def _ask(self, subject: str) -> Profile:
+        if not subject.startswith(("U", "W")):
+            reply = await self._api.fetch("conversations.info", "channel", channel=subject)
+            return Profile(dig(reply, str, "channel", "name"))
+        reply = await self._api.fetch("users.info", "user", user=subject, include_locale=True)
+        user = dig(reply, dict, "user")
+        return Profile(
+            dig(user, str, "profile", "display_name") or dig(user, str, "real_name"),
+            dig(user, str, "locale"),
+            is_person=user.get("is_bot") is False,
+        )

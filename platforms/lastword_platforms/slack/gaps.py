@@ -8,15 +8,22 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from lastword_shared import clock
 from lastword_shared.codec import Json
-from lastword_shared.platform.inbound import Addressed, Edit, FetchFailed, Message, message_or_press
-from lastword_shared.platform.source import Inlet, until_stored
+from lastword_shared.platform.inbound import (
+    Addressed,
+    Deletion,
+    Edit,
+    FetchFailed,
+    Message,
+    message_or_press,
+)
+from lastword_shared.platform.source import Inlet, insist, until_stored
 from lastword_shared.tasks import Backoff, cancel, spawn, wait_for
 from .client import Declined, WebApi, next_cursor
 from .messages import SlackReader
@@ -125,10 +132,14 @@ IDLE_SECONDS, SAVE_SECONDS = 60, 1
 ORDER_SECONDS, TALK_SECONDS = 30, 2
 """A new question waits this long for the gap in its conversation, and mere talk this long. Slack
 repeats an event that is not acknowledged in 3 s."""
+PROFILE_SECONDS = 2
+"""A message that an app posted waits this long to be told from a bot's. Then it is read back."""
 CONVERSATIONS = 200
 """This many in which people asked are remembered, for an app that may not list them."""
 
 _BEGAN, _HEARD, _ASKED = "began", "heard", "asked:"
+
+Heard = Message | Edit | Deletion
 
 
 @dataclass
@@ -196,7 +207,7 @@ class Gaps:
         self._deaf_since = self._deaf_since or clock.now()
         self._is_hearing.clear()
 
-    def hand_in(self, heard: Message | Edit) -> asyncio.Future[bool]:
+    def hand_in(self, heard: Heard) -> asyncio.Future[bool]:
         """As `Inlet.hand_in`, but after what the gap holds of the same conversation."""
         channel, handed = message_or_press(heard).chat.chat, asyncio.Event()
         earlier, self._latest[channel] = self._latest.get(channel), handed
@@ -204,27 +215,42 @@ class Gaps:
         return asyncio.shield(task)
 
     async def _store(
-        self, heard: Message | Edit, earlier: asyncio.Event | None, handed: asyncio.Event
+        self, heard: Heard, earlier: asyncio.Event | None, handed: asyncio.Event
     ) -> bool:
         message = heard.message if isinstance(heard, Edit) else heard
         channel = message.chat.chat
-        if gap := self._gap:
-            if is_for_the_bot := message.addressed is not Addressed.NOT:
-                gap.hurry[channel].set()
-            seconds = ORDER_SECONDS if is_for_the_bot else TALK_SECONDS
-            await asyncio.wait([self._reading(gap, channel)], timeout=seconds)
+        if is_wanted := await self._is_wanted(message):
+            await self._wait_for_the_gap(message)
         if earlier:
             await earlier.wait()
-        stored = self._inlet.hand_in(heard)
+        stored = self._inlet.hand_in(heard) if is_wanted else None
         handed.set()
         if self._latest.get(channel) is handed:
             del self._latest[channel]
-        if is_stored := await stored:
-            await self._remember(message)
-        else:
+        is_settled = await stored if stored else is_wanted is False
+        if not is_settled:
             self._has_gap = True
+        elif is_wanted and isinstance(message, Message):
+            await self._remember(message)
         self._has_news.set()
-        return is_stored
+        return is_settled
+
+    async def _is_wanted(self, heard: Message | Deletion) -> bool | None:
+        """False for a bot's message, and None if Slack does not say in time whether it is one."""
+        if isinstance(heard, Deletion):
+            return True
+        with suppress(FetchFailed, TimeoutError):
+            async with asyncio.timeout(PROFILE_SECONDS):
+                return await self._reader.is_from_a_person(heard, self._inlet.allows)
+        return None
+
+    async def _wait_for_the_gap(self, heard: Message | Deletion) -> None:
+        if gap := self._gap:
+            channel = heard.chat.chat
+            if is_urgent := isinstance(heard, Message) and heard.addressed is not Addressed.NOT:
+                gap.hurry[channel].set()
+            seconds = ORDER_SECONDS if is_urgent else TALK_SECONDS
+            await asyncio.wait([self._reading(gap, channel)], timeout=seconds)
 
     async def _remember(self, message: Message) -> None:
         channel = message.chat.chat
@@ -285,7 +311,10 @@ class Gaps:
 
     async def _read_back(self, gap: _Gap, channel: str) -> None:
         for said in await self._history.between(channel, gap.since, gap.until, gap.hurry[channel]):
-            if message := self._missed(said | {"channel": channel}, gap):
+            if not (message := self._missed(said | {"channel": channel}, gap)):
+                continue
+            ask = partial(self._reader.is_from_a_person, message, self._inlet.allows)
+            if await insist(f"{self._account}: users.info", ask):
                 await until_stored(self._inlet, message, self._inlet.hand_in(message))
                 await self._remember(message)
 

@@ -1,4 +1,4 @@
-"""Turns Slack's events into messages, edits and presses.
+"""Turns Slack's events into messages, edits, deletions and presses.
 
 A message keeps its words in three places: `text`, `blocks` and `attachments`. `written` gathers
 them in Slack's own notation, and `markdown` then spells out its links and mentions.
@@ -6,7 +6,7 @@ them in Slack's own notation, and `markdown` then spells out its links and menti
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,11 +14,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from lastword_shared.codec import Json
+from lastword_shared.codec import Json, dig
 from lastword_shared.model.address import Address, Person, Place
+from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import (
     Addressed,
     Choose,
+    Deletion,
     Edit,
     FetchFailed,
     Inbound,
@@ -29,7 +31,7 @@ from lastword_shared.platform.inbound import (
     Unreadable,
 )
 from lastword_shared.text.body import Body
-from .client import CHANNEL_ID, TIMESTAMP, NameCache, WebApi, next_cursor
+from .client import CHANNEL_ID, TIMESTAMP, Profiles, WebApi, next_cursor
 from .format import content, escaped
 
 log = logging.getLogger(__name__)
@@ -153,11 +155,13 @@ _SECRET = re.compile(r"(.*_)?token|permalink_public|thumb_.*")
 _TS = f"^{TIMESTAMP.pattern}$"
 
 
-class _Ids(BaseModel):
+Allows = Callable[[str, Address], Awaitable[bool]]
+
+
+class _Where(BaseModel):
     """These become parts of a chat's name and of keys, so their form is checked."""
 
     channel: str = Field(pattern=f"^{CHANNEL_ID.pattern}$")
-    user: str = Field(pattern=r"^[A-Z0-9]{1,32}$")
     ts: str = Field(pattern=_TS)
     thread_ts: str | None = Field(default=None, pattern=_TS)
 
@@ -167,25 +171,68 @@ class _Ids(BaseModel):
         return None if self.thread_ts == self.ts else self.thread_ts
 
 
+class _Ids(_Where):
+    user: str = Field(pattern=r"^[A-Z0-9]{1,32}$")
+
+
 class SlackReader:
     def __init__(self, account: str, api: WebApi, bot: str) -> None:
         self._account, self._api, self._bot = account, api, bot
-        self._names = NameCache(account, api)
+        self._profiles = Profiles(account, api)
         self._own_mention = re.compile(rf"<@{re.escape(bot)}(?:\|[^<>]*)?>[,:]?[ \xa0]?")
 
     def read(self, payload: Json) -> list[Inbound]:
         """A payload that cannot be read is skipped, since sending it again would not help."""
         try:
             match payload:
+                case {"event": {"type": "message", "subtype": "message_deleted"} as event}:
+                    return self._deleted(event, event["deleted_ts"])
+                # A deleted message that has replies leaves a tombstone in its place.
+                case {"event": {"message": {"subtype": "tombstone", "ts": ts}} as event}:
+                    return self._deleted(event, ts)
                 case {"event": {"type": "message", "subtype": "message_changed"} as change}:
                     return self._changed(change)
                 case {"event": {"type": "message" | "app_mention"} as event}:
                     return self._said(event)
+                case {"type": "block_actions", "actions": [{"url": _}]}:
+                    pass  # Slack reports a click on a link too, and wants only its acknowledgement.
                 case {"type": "block_actions", "actions": [{"value": str(value)}]}:
                     return [self._pressed(payload, value)]
         except (ValueError, LookupError, TypeError, AttributeError):  # it may quote the message
             log.error("%s: skipped an event that cannot be read", self._account)
         return []
+
+    async def is_from_a_person(self, message: Message, allows: Allows) -> bool:
+        """Slack stamps `bot_id` also on what a person posts through an app, so only the sender's
+        profile tells. A stranger's is not asked for. It may raise `FetchFailed`."""
+        if not dig(message.payload, str, "event", "bot_id"):
+            return True
+        if not await allows(message.sender.id, message.chat):
+            return False
+        return (await self._profiles.look_up(message.sender.id)).is_person
+
+    async def with_profiles(self, press: Press) -> Press:
+        """The press with its sender's name and language, and its channel's name."""
+        assert press.sender
+        user, channel = press.sender.id, press.chat.chat if press.place.kind == "group" else ""
+        names = await self._profiles.names([user, channel])
+        return replace(
+            press,
+            sender=Person(user, names[user] or press.sender.name),
+            place=replace(press.place, title=names.get(channel, "")),
+            language=self._profiles.known(user).language,
+        )
+
+    def _deleted(self, event: Json, ts: str) -> list[Inbound]:
+        before = event.get("previous_message") or {}
+        if before.get("user") == self._bot:
+            return []
+        where = {"channel": event["channel"], "ts": ts, "thread_ts": before.get("thread_ts")}
+        ids = _Where.model_validate(where)
+        # The event holds the deleted words, which must not be stored.
+        kept: Json = {"type": "message", "subtype": "message_deleted", "channel": ids.channel}
+        kept |= {"deleted_ts": ts, "previous_message": {"thread_ts": ids.thread_ts}}
+        return [Deletion(Address(self._account, ids.channel, ids.root), ts, {"event": kept})]
 
     def _pressed(self, payload: Json, value: str) -> Press:
         user, message = payload["user"], payload["message"]
@@ -193,9 +240,13 @@ class SlackReader:
             message | {"channel": payload["channel"]["id"], "user": user["id"]}
         )
         chat = Address(self._account, ids.channel, ids.root)
-        sender = Person(ids.user, self._names.known(ids.user) or user.get("username") or "")
-        answer = partial(self._tell_only, ids.user, chat)
-        return Press(chat=chat, claim=Choose(value), sender=sender, answer=answer)
+        return Press(
+            chat=chat,
+            claim=Choose(value),
+            sender=Person(ids.user, user.get("username") or ""),
+            place=Place() if ids.channel.startswith("D") else Place("group"),
+            answer=partial(self._tell_only, ids.user, chat),
+        )
 
     async def _tell_only(self, user: str, chat: Address, text: str) -> None:
         if text:
@@ -211,8 +262,10 @@ class SlackReader:
 
     def _said(self, event: Json) -> list[Inbound]:
         """A mention comes both as a `message` and as an `app_mention`, with the same `ts`."""
-        is_a_persons = not event.get("bot_id") and event.get("user") not in (self._bot, _SLACKBOT)
-        if not is_a_persons or event.get("subtype") not in _FROM_PEOPLE:
+        if (
+            event.get("user") in (None, self._bot, _SLACKBOT)
+            or event.get("subtype") not in _FROM_PEOPLE
+        ):
             return []
         complete, payload = partial(self._complete, event), {"event": _without_tokens(event)}
         message = replace(self._message(event, {}), complete=complete, payload=payload)
@@ -230,6 +283,7 @@ class SlackReader:
             sender=_author(event, names),
             sent_at=float(ids.ts),
             place=Place() if is_direct else Place("group", names.get(ids.channel, "")),
+            language=self._profiles.known(ids.user).language,
             addressed=Addressed.DIRECTLY if is_direct else self._addressed(event, bool(root)),
             mentions_bot=bool(self._own_mention.search(event.get("text") or "")),
             text=text,
@@ -241,18 +295,18 @@ class SlackReader:
         )
 
     def _addressed(self, event: Json, in_thread: bool) -> Addressed:
+        """A thread under the bot's own message is like any other: that message is most often a
+        program's alert, which colleagues discuss among themselves."""
         text = event.get("text") or ""
-        # A reply that is also sent to the channel names its thread's author under `root`.
-        opener = event.get("parent_user_id") or (event.get("root") or {}).get("user")
         if self._own_mention.search(text):
             return Addressed.DIRECTLY
-        if not in_thread or (opener != self._bot and _ANY_MENTION.search(text)):
-            return Addressed.NOT
-        return Addressed.DIRECTLY if opener == self._bot else Addressed.AS_FOLLOW_UP
+        if in_thread and not _ANY_MENTION.search(text):
+            return Addressed.AS_FOLLOW_UP
+        return Addressed.NOT
 
     async def _complete(self, event: Json) -> Message:
         channel = "" if event["channel"].startswith("D") else event["channel"]
-        names = await self._names.of([channel, *_ids_in(event)])
+        names = await self._profiles.names([channel, *_ids_in(event)])
         files = event.get("files") or []
         with suppress(FetchFailed):  # the download asks again
             files = [await self._described(file) for file in files]
@@ -269,7 +323,7 @@ class SlackReader:
             earlier |= {said["ts"]: said for said in page["messages"] if said["ts"] < ids.ts}
             if not (cursor := next_cursor(page)):
                 break
-        names = await self._names.of(
+        names = await self._profiles.names(
             each for said in reversed(earlier.values()) for each in _ids_in(said)
         )
         return [
@@ -315,7 +369,7 @@ class SlackReader:
             if not is_a_page or file.get("mimetype") == "text/html":
                 return response.body
         log.error("%s: Slack withholds a file; the app needs the scope files:read", self._account)
-        raise Unreadable("Slack does not let me read that file.")
+        raise Unreadable(Notice("platforms.slack_file_withheld"))
 
 
 def _without_tokens(value: object) -> object:

@@ -18,18 +18,20 @@ from slack_sdk.signature import SignatureVerifier
 from lastword_shared import clock
 from lastword_shared.codec import Json
 from lastword_shared.errors import Unavailable
-from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message, Press
+from lastword_shared.platform.inbound import FetchFailed, Inbound, Press
 from lastword_shared.platform.source import Handshake, Inlet, NotSigned, Post, Source
-from lastword_shared.tasks import Backoff, cancel, wait_for
+from lastword_shared.tasks import Backoff, cancel, spawn, wait_for
 from . import SlackSettings
 from .client import Declined, WebApi
-from .gaps import Gaps, History
+from .gaps import Gaps, Heard, History
 from .messages import SlackReader
 
 log = logging.getLogger(__name__)
 
 SIGN_IN_SECONDS = 2
 """How long a posted event waits for the bot to sign in. Slack waits 3 s for the answer."""
+PROFILE_SECONDS = 1
+"""How long a press waits for the name and the language of whoever pressed."""
 PING_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 8
 
@@ -41,6 +43,7 @@ class SlackSource(Source):
         self._reader: SlackReader
         self._gaps: Gaps
         self._signed_in = asyncio.Event()
+        self._presses: set[asyncio.Task[None]] = set()
 
     async def run(self, inlet: Inlet) -> None:
         app_token, secret = self._account.app_token, self._account.signing_secret
@@ -55,6 +58,8 @@ class SlackSource(Source):
                 with inlet.parsing(self._parse):
                     await inlet.lead(partial(self._lead, inlet))
         finally:
+            if self._presses:  # Slack has had their acknowledgement.
+                await asyncio.wait(self._presses)
             await self._api.http.close()
 
     async def _lead(self, inlet: Inlet) -> None:
@@ -102,15 +107,22 @@ class SlackSource(Source):
             raise Unavailable("the bot has not signed in yet")
         return [self._gaps.hand_in(heard) for heard in self._read(inlet, payload)]
 
-    def _read(self, inlet: Inlet, payload: Json) -> list[Message | Edit]:
+    def _read(self, inlet: Inlet, payload: Json) -> list[Heard]:
         """Returns what must be stored before the payload is acknowledged.
 
         Slack gives a press 3 s and never sends it again, so its acknowledgement does not wait.
         """
         heard = self._reader.read(payload)
         for press in (each for each in heard if isinstance(each, Press)):
-            inlet.hand_in(press)
+            spawn(self._presses, self._hand_in_press(inlet, press))
         return [each for each in heard if not isinstance(each, Press)]
+
+    async def _hand_in_press(self, inlet: Inlet, press: Press) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PROFILE_SECONDS):
+                if press.sender and await inlet.allows(press.sender.id, press.chat):
+                    press = await self._reader.with_profiles(press)
+        inlet.hand_in(press)
 
     async def _connect(self, inlet: Inlet, app_token: str) -> None:
         backoff = Backoff(f"{self._name}: Socket Mode", LONGEST_PAUSE_SECONDS)

@@ -10,12 +10,15 @@ from pydantic import AfterValidator, PositiveFloat, SecretStr, model_validator
 
 from lastword_shared.platform.catalog import Platform
 from lastword_shared.settings.accounts import Account
-from lastword_shared.settings.fields import BaseUrl, NumericIds, secret
+from lastword_shared.settings.fields import BaseUrl, Names, secret
 
 GENERAL_TOPIC = "1"
 """It is the group itself, and Telegram refuses it as a thread's id."""
 SUBSCRIBER = "dm"
 """It starts the thread of one subscriber in a channel's direct messages, as in `dm1001`."""
+AS_CHAT = "as"
+"""It starts the id of whoever writes in a group's or a channel's name, as in `as-100123`. The
+chat's own id would let in the whole group."""
 
 _PUBLIC_API = "https://api.telegram.org"
 _TOKEN = secret(
@@ -31,12 +34,22 @@ def _webhook_secret(value: SecretStr) -> SecretStr:
     return value
 
 
+def _senders(users: tuple[str, ...]) -> tuple[str, ...]:
+    ids = tuple(word for entry in users for word in entry.split())
+    if not all(re.fullmatch(rf"\*|({AS_CHAT}-)?[1-9][0-9]*", each) for each in ids):
+        raise ValueError(
+            "takes the numeric ids of people, or *, and no @names or groups; "
+            "the bot tells anyone who writes to it their id"
+        )
+    return ids
+
+
 class TelegramSettings(Account):
     platform: Literal["telegram"] = "telegram"
     token: Annotated[SecretStr, _TOKEN]
     api_url: BaseUrl = _PUBLIC_API
     files_folder: Path | None = None
-    allowed_users: NumericIds = ()
+    allowed_users: Annotated[Names, AfterValidator(_senders)] = ()
     calls_per_second: PositiveFloat = 30
     rich_messages: bool = False
     webhook_url: BaseUrl | None = None

@@ -11,6 +11,7 @@ from aiogram.client.telegram import TelegramAPIServer
 from aiogram.methods import DeleteWebhook, GetUpdates, TelegramMethod
 from aiohttp import ClientSession
 
+from lastword_shared.notices import Notice
 from lastword_shared.platform.http import Http, connector, proxy_for
 from lastword_shared.platform.inbound import FetchFailed, TooLarge, Unreadable
 from lastword_shared.settings.guard import Guard
@@ -23,6 +24,7 @@ T = TypeVar("T")
 CALL_SECONDS = 35
 ANSWER_SECONDS = 5
 """Later updates are not confirmed while a press is being answered, so that call is short."""
+ANSWER_CHARACTERS = 200
 
 ERRORS = (exceptions.AiogramError, UnicodeDecodeError)
 """All that a call raises. Their text may hold the token or a message, so it is never logged."""
@@ -74,7 +76,7 @@ class BotClient:
             file = await self.bot.get_file(file_id)
         except ERRORS as error:
             if isinstance(error, exceptions.TelegramBadRequest) and "too big" in error.message:
-                raise Unreadable("Telegram does not let bots download a file so large.") from None
+                raise Unreadable(Notice("platforms.telegram_too_large")) from None
             raise FetchFailed(self.explain(error)) from None
         if not (file and file.file_path):
             raise FetchFailed("the server names no file")
@@ -93,7 +95,7 @@ class BotClient:
         """The button spins until this call, so it is made even when there is nothing to say."""
         try:
             await self.bot.answer_callback_query(
-                press_id, text or None, request_timeout=ANSWER_SECONDS
+                press_id, text[:ANSWER_CHARACTERS] or None, request_timeout=ANSWER_SECONDS
             )
         except ERRORS as error:
             raise FetchFailed(self.explain(error)) from None

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,8 +11,15 @@ from aiogram import types
 from aiogram.types import MessageEntity
 from pydantic import ValidationError
 
-from lastword_shared.codec import Json
+from lastword_shared.codec import Json, dig
 from lastword_shared.model.address import Address, Person, Place
+from lastword_shared.platform.cards import (
+    contact_card,
+    location_card,
+    poll_card,
+    unreadable_card,
+    with_cards,
+)
 from lastword_shared.platform.inbound import (
     COMMANDS,
     Addressed,
@@ -28,11 +36,12 @@ from lastword_shared.platform.inbound import (
     UnreadableKind,
 )
 from lastword_shared.text.body import utf16_length
-from . import GENERAL_TOPIC, SUBSCRIBER, draft_id
+from . import AS_CHAT, GENERAL_TOPIC, SUBSCRIBER, draft_id
 from .client import BotClient
 
 log = logging.getLogger(__name__)
 
+_VCARD_DETAIL = re.compile(r"^(?:\w+\.)?(?:TEL|EMAIL|ORG|URL)\b[^:\n]*:([^\r\n]*)", re.MULTILINE)
 _MARKS = {"bold": "**", "italic": "*", "strikethrough": "~~", "code": "`"}
 
 
@@ -95,11 +104,30 @@ def rich_text(node: object) -> str:
     return ""
 
 
+def card_of(fields: Json) -> str:
+    """The place, contact or poll in a message. It is read from the JSON, since aiogram refuses
+    the whole of one for a field that an older server leaves out."""
+    match fields:
+        case {"venue": {"location": {"latitude": north, "longitude": east}} as venue}:
+            return location_card(north, east, dig(venue, str, "title"), dig(venue, str, "address"))
+        case {"location": {"latitude": north, "longitude": east} as location}:
+            return location_card(north, east, is_live="live_period" in location)
+        case {"contact": {"phone_number": str(phone)} as contact}:
+            name = f"{dig(contact, str, 'first_name')} {dig(contact, str, 'last_name')}"
+            more = _VCARD_DETAIL.findall(dig(contact, str, "vcard"))
+            return contact_card(*dict.fromkeys([name, phone, *more]))
+        case {"poll": {"question": str(question), "options": list(options)}}:
+            return poll_card(question, (dig(option, str, "text") for option in options))
+    return ""
+
+
 KINDS = ["message", "edited_message", "callback_query", "stopped_message_generation"]
 CUT_UNITS = 3500
 """A client cuts a paste at a break before 4096 UTF-16 units, so the first part may be shorter."""
 
 _COMMAND = re.compile(r"/(?P<name>\w+)(?P<bot>@\w+)?(?!\S)")
+_WHERE = ("chat", "is_topic_message", "message_thread_id", "direct_messages_topic")
+_CARDS = ("location", "venue", "contact", "poll")
 _VERBATIM = ("code", "pre", "url", "email")
 _UNREADABLE: dict[str, UnreadableKind] = {
     "video_note": "video",
@@ -152,59 +180,60 @@ class UpdateReader:
 
     def _inbound(self, update: Json) -> Inbound | None:
         if fields := update.get("message"):
-            message = self._message(_parse(fields))
+            message = self._message(fields)
             return message and replace(
                 message, key=f"{update['update_id']}:{message.id}", payload=update
             )
         if fields := update.get("edited_message"):
-            message = self._message(_parse(fields))
+            message = self._message(fields)
             return message and Edit(
                 replace(message, payload=update), fields.get("edit_date", message.sent_at)
             )
         if fields := update.get("callback_query"):
             # The text of the prompt may name other people, and is not needed.
-            place = {"message": {"chat": fields["message"]["chat"]}} if "message" in fields else {}
+            kept = {k: v for k, v in fields.get("message", {}).items() if k in _WHERE}
+            place = {"message": kept} if kept else {}
             return replace(self._press(fields), payload={"callback_query": fields | place})
         if fields := update.get("stopped_message_generation"):
             press = types.MessageGenerationStopped.model_validate(fields)
             claim = StopDraft(lambda turn: draft_id(turn) == press.draft_id)
-            chat = self._address(press.chat, press.message_thread_id)
+            chat = self._address(press.chat.id, press.message_thread_id)
             return Press(chat=chat, claim=claim, payload=update)
         return None
 
     def _press(self, fields: Json) -> Press:
         """Of a message that is old or deleted, Telegram gives little more than the chat."""
         sender = types.User.model_validate(fields["from"])
-        chat = fields["message"]["chat"] if "message" in fields else {"id": sender.id}
-        name = chat.get("username")
+        message = fields.get("message") or {"chat": {"id": sender.id, "type": "private"}}
+        (chat, place), name = self._where(message), message["chat"].get("username")
         return Press(
-            chat=Address(self.account, str(chat["id"])),
+            chat=chat,
             also_named=Address(self.account, f"@{name}") if name else None,
             claim=Choose(str(fields.get("data", ""))),
             sender=_person(sender),
+            place=place,
+            language=sender.language_code or "",
             answer=partial(self.client.answer_press, fields["id"]),
         )
 
-    def _message(self, message: types.Message) -> Message | None:
-        sender, chat = message.from_user, message.chat
-        if sender is None or sender.is_bot or message.is_automatic_forward:
+    def _message(self, fields: Json) -> Message | None:
+        message = _parse(fields)
+        # For someone who writes as a group or a channel, `from` is a bot of Telegram's own.
+        user = None if message.sender_chat else message.from_user
+        if not (message.sender_chat or (user and not user.is_bot)) or message.is_automatic_forward:
             return None
-        content = self._quote(message)
-        unreadable = next(
-            (v for k, v in _UNREADABLE.items() if k in message.model_fields_set), None
-        )
+        content, unreadable = self._quote(message), _unreadable(message)
         if not (content.text or content.files or unreadable):
             return None  # It is a service message, such as that someone joined.
-        address = self._address(chat, message.message_thread_id if message.is_topic_message else 0)
-        if topic := message.direct_messages_topic:
-            address = replace(address, thread=f"{SUBSCRIBER}{topic.topic_id}")
-        is_private, target = chat.type == "private", self._reply(message)
+        address, place = self._where(fields)
+        is_private, target = message.chat.type == "private", self._reply(message)
         heard = Message(
             chat=address,
             id=str(message.message_id),
-            sender=_person(sender),
+            sender=_person(message.sender_chat or user),
             sent_at=message.date.timestamp(),
-            place=Place("direct" if is_private or topic else "group", chat.title or ""),
+            place=place,
+            language=(user and user.language_code) or "",
             addressed=Addressed.DIRECTLY if is_private else Addressed.NOT,
             unreadable=unreadable,
             reply_to=target,
@@ -252,11 +281,13 @@ class UpdateReader:
         # Every message in a topic replies to the one that created it, which may be the bot's.
         if target and not target.forum_topic_created:
             quote = self._quote(target)
+            quote = replace(quote, text=with_cards(quote.text, _not_shown(target)))
             if target.from_user and target.from_user.id == self.bot.id:
                 quote = replace(quote, by_bot=True)
         elif elsewhere := message.external_reply:
             author, sent_at = _author(elsewhere.origin), elsewhere.origin.date.timestamp()
-            quote = Quote(author=author, sent_at=sent_at, files=self._files(elsewhere))
+            text, files = _card(elsewhere) or _not_shown(elsewhere), self._files(elsewhere)
+            quote = Quote(author=author, text=text, sent_at=sent_at, files=files)
         if part:
             return replace(quote or Quote(), text=as_markdown(part.text, part.entities))
         return quote
@@ -266,7 +297,7 @@ class UpdateReader:
         is_forward = "forward_origin" in message.model_fields_set
         return Quote(
             author=_author(origin) if is_forward else _person(writer),
-            text=as_markdown(*_text(message)),
+            text=with_cards(as_markdown(*_text(message)), _card(message)),
             files=self._files(message),
             sent_at=(origin or message).date.timestamp(),
             id=str(message.message_id),
@@ -291,17 +322,29 @@ class UpdateReader:
         largest = max(fitting, key=lambda size: size.width)
         return await self.client.download(largest.file_id, max_bytes)
 
-    def _address(self, chat: types.Chat, topic: int | None) -> Address:
+    def _where(self, message: Json) -> tuple[Address, Place]:
+        chat, title = message["chat"]["id"], dig(message, str, "chat", "title")
+        if subscriber := dig(message, int, "direct_messages_topic", "topic_id"):
+            address = Address(self.account, str(chat), f"{SUBSCRIBER}{subscriber}")
+            return address, Place("direct", title)
+        topic = message.get("message_thread_id") if message.get("is_topic_message") else None
+        is_private = message["chat"].get("type") == "private"
+        return self._address(chat, topic), Place("direct" if is_private else "group", title)
+
+    def _address(self, chat: int, topic: int | None) -> Address:
         thread = str(topic) if topic and str(topic) != GENERAL_TOPIC else None
-        return Address(self.account, str(chat.id), thread)
+        return Address(self.account, str(chat), thread)
 
 
 def _parse(fields: Json) -> types.Message:
     """A field that does not fit is None, and still in `model_fields_set`. Raises ValidationError
     only if the message lacks what every message has."""
-    fields = _with_plain_text(fields)
+    fields = _simplified(fields)
+    if isinstance(elsewhere := fields.get("external_reply"), dict):
+        fields["external_reply"] = _simplified(elsewhere)
     if isinstance(target := fields.get("reply_to_message"), dict):
-        fields["reply_to_message"] = _with_plain_text(target)
+        with suppress(ValidationError):
+            fields["reply_to_message"] = _parse(target)
     try:
         return types.Message.model_validate(fields)
     except ValidationError as error:
@@ -310,11 +353,25 @@ def _parse(fields: Json) -> types.Message:
         return types.Message.model_validate(fields | dict.fromkeys(map(str, unfit)))
 
 
-def _with_plain_text(fields: Json) -> Json:
-    fields = {name: value for name, value in fields.items() if value is not None}
+def _simplified(fields: Json) -> Json:
+    """Turns a rich message into `text`, and a place, a contact or a poll into `card`."""
+    card = card_of(fields)
+    fields = {k: v for k, v in fields.items() if v is not None and not (card and k in _CARDS)}
     if "rich_message" in fields:
         fields["text"] = rich_text(fields.pop("rich_message")).strip()
-    return fields
+    return fields | {"card": card}
+
+
+def _card(message: types.Message | types.ExternalReplyInfo) -> str:
+    return dig(message.model_extra, str, "card")
+
+
+def _unreadable(message: types.Message | types.ExternalReplyInfo) -> UnreadableKind | None:
+    return next((v for k, v in _UNREADABLE.items() if k in message.model_fields_set), None)
+
+
+def _not_shown(message: types.Message | types.ExternalReplyInfo) -> str:
+    return unreadable_card(_unreadable(message), message.sticker.emoji if message.sticker else None)
 
 
 def _text(message: types.Message) -> tuple[str, list[types.MessageEntity]]:
@@ -322,7 +379,9 @@ def _text(message: types.Message) -> tuple[str, list[types.MessageEntity]]:
 
 
 def _person(who: types.User | types.Chat | None) -> Person:
-    return Person(str(who.id), who.full_name) if who else Person()
+    if who is None:
+        return Person()
+    return Person(f"{AS_CHAT}{who.id}" if who.id < 0 else str(who.id), who.full_name)
 
 
 def _author(origin: types.MessageOriginUnion | None) -> Person:

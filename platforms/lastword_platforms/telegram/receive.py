@@ -12,16 +12,16 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from aiogram.methods import GetMe, GetUpdates, SetMyCommands, SetWebhook
-from aiogram.types import BotCommand
+from aiogram.methods import GetMe, GetUpdates, SetWebhook
 
 from lastword_shared.codec import Json
 from lastword_shared.errors import Unavailable
-from lastword_shared.platform.inbound import GroupMoved, Inbound, command_menu
+from lastword_shared.platform.inbound import GroupMoved, Inbound
 from lastword_shared.platform.source import Inlet, NotSigned, Post, Source
 from lastword_shared.tasks import cancel, wait_for
 from . import TelegramSettings
-from .client import ERRORS, BotClient
+from .client import BotClient
+from .menu import set_menus
 from .messages import KINDS, UpdateReader, warm_up
 
 log = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ class TelegramSource(Source):
         warm_up()
 
     async def run(self, inlet: Inlet) -> None:
-        menu = asyncio.create_task(self._set_menu())
+        menu = asyncio.create_task(set_menus(self._name, self._account, self._client, inlet))
         try:
             with inlet.serving(partial(self._posted, inlet)) if self._url else nullcontext():
                 await self._sign_in()
@@ -115,15 +115,6 @@ class TelegramSource(Source):
     async def _parse(self, update: Json) -> Inbound | None:
         heard = self._reader.read(update)
         return None if isinstance(heard, GroupMoved) else heard
-
-    async def _set_menu(self) -> None:
-        lines = command_menu(self._account)
-        menu = [BotCommand(command=name, description=use) for name, use in lines.items()]
-        try:
-            await self._client.bot(SetMyCommands(commands=menu))
-        except ERRORS as error:
-            trouble = self._client.explain(error)
-            log.info("%s: the command menu was not set: %s", self._name, trouble)
 
     async def _register_webhook(self, url: str) -> None:
         url = url if urlsplit(url).path else f"{url}/webhooks/{self._name}"
