@@ -209,3 +209,10 @@ async def test_settings_that_reach_too_far_are_refused_with_their_cause(desk):
     ]:
         status, reply = await desk.call("PUT", "/accounts/acme", WEB | settings)
         assert status == 400 and cause in reply["error"]["message"], settings
+
+
+async def test_a_programs_question_gets_the_language_of_an_added_account(desk, start, model):
+    await start("agent")
+    await desk.put(language="pt-BR")
+    await desk.answer(by="")
+    assert 'language="pt-BR, unless' in str(model.requests[-1].messages)

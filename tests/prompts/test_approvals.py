@@ -58,7 +58,7 @@ async def test_a_call_waits_with_no_worker_and_runs_once_for_many_presses(office
 
     assert await office.press(asked) == ""
     told = await asyncio.gather(office.press(asked), office.press(asked, 1))
-    assert told == ["", decisions.TOO_LATE]
+    assert told == ["", str(decisions.TOO_LATE)]
     await office.at_rest()
     assert office.runs == [["pay", "Eve"]]
     first, prompt, last = office.system.telegram.shown()
@@ -89,12 +89,12 @@ async def test_a_follower_gets_the_final_in_the_first_format(office):
 
 async def test_nobody_elses_press_counts(office):
     (asked,) = await office.ask(PAY, "Hello, Bob.")
-    assert await office.press(asked, by="Bob") == decisions.NOT_YOURS
-    assert await office.press(asked, by="Stranger") == decisions.NOT_YOURS
-    assert await office.press(asked, chat=BOSSES) == decisions.GONE
-    assert await office.press(asked, 2) == decisions.GONE
+    assert await office.press(asked, by="Bob") == str(decisions.NOT_YOURS)
+    assert await office.press(asked, by="Stranger") == str(decisions.NOT_YOURS)
+    assert await office.press(asked, chat=BOSSES) == str(decisions.GONE)
+    assert await office.press(asked, 2) == str(decisions.GONE)
     for forged in ("", "x", "0" * 20 + "-0:0", f"{asked.turn}-1:0", "\ud800"):
-        assert await office.press(asked, value=forged) == decisions.GONE
+        assert await office.press(asked, value=forged) == str(decisions.GONE)
     await office.say("yes", by="Bob")
     await office.system.shows("Hello, Bob.")
     assert roles(office.model.requests[-1]) == ["user"]
@@ -133,7 +133,7 @@ async def test_moving_on_cancels_and_leaves_a_history_that_strict_servers_take(o
     (asked,) = await office.ask(Say(calls=[("pay", {"to": "Eve"}), ("look", {})]), "Fine.")
     await office.say(text)
     await office.system.shows("This was cancelled.")
-    assert await office.press(asked) == decisions.GONE
+    assert await office.press(asked) == str(decisions.GONE)
     if text.startswith("/"):
         await office.say("Hello")
     await office.at_rest()
@@ -168,7 +168,7 @@ async def test_expiry_is_a_refusal(office, noticed_by):
     await office.say("Pay Eve")
     (asked,) = await office.prompts()
     if noticed_by == "press":
-        assert await office.press(asked) == decisions.GONE
+        assert await office.press(asked) == str(decisions.GONE)
     else:
         await office.start("watchdog")
     await office.system.shows("Not paid.")
@@ -223,7 +223,7 @@ async def test_an_approved_call_waits_for_its_server(office, tmp_path):
     await office.restart(**agent)
     office.model.script("Done.")
     await office.press(asked)
-    await office.system.shows(loop.TOOL_AWAY)
+    await office.system.shows(str(loop.TOOL_AWAY.cause))
     resumed = (await office.store.prompts.get(asked.prompt.id)).resumed_as
     assert (await office.store.turns.get(resumed)).prompting.spent == {}
 
@@ -272,8 +272,8 @@ async def test_named_approvers_are_asked_in_their_own_chat(office, monkeypatch, 
     assert copy.prompt.text.startswith("Ann (Ann) asked in")
     assert await office.store.prompts.waiting() == [asked]
     await office.say("Hello?")  # The asker is not the one to decide, so this cancels nothing.
-    assert await office.press(asked, by="Boss") == decisions.GONE
-    assert await office.press(copy, by="Ann", chat=BOSSES) == decisions.NOT_YOURS
+    assert await office.press(asked, by="Boss") == str(decisions.GONE)
+    assert await office.press(copy, by="Ann", chat=BOSSES) == str(decisions.NOT_YOURS)
     await office.press(copy, by="Boss", chat=BOSSES)
     await complete()
     await office.system.shows("Refunded.")
@@ -290,7 +290,7 @@ async def test_forget_erases_prompts_and_a_copy_then_decides_nothing(office):
     await forget_chat(office.store, CHAT)
     assert await office.store.prompts.waiting() == []
     assert await office.store.prompts.open_in(BOSSES) == []
-    assert await office.press(copy, by="Boss", chat=BOSSES) == decisions.GONE
+    assert await office.press(copy, by="Boss", chat=BOSSES) == str(decisions.GONE)
     assert not await office.system.redis("EXISTS", "prompts")
     assert not await office.system.redis("EXISTS", "asking", CHAT)
     assert office.runs == []

@@ -2,10 +2,10 @@
 
 import pytest
 
-from lastword_producer.agent import approval_check
 from lastword_producer.ingress import decisions
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
+from lastword_shared.notices import Notice
 from tests.support.documents import PNG
 from tests.support.models import Gate, Say
 from tests.support.operating import listed
@@ -45,7 +45,7 @@ async def test_what_new_leaves_open_for_its_number_cannot_be_approved(office):
         await office.say("Pay")
         await office.prompts(count)
     await office.say("/new")
-    assert await office.press(*await office.prompts(), by="Boss") == decisions.GONE
+    assert await office.press(*await office.prompts(), by="Boss") == str(decisions.GONE)
     await office.start("delivery")
     assert (await starts_afresh(office), office.runs) == (True, [])
 
@@ -55,7 +55,7 @@ async def test_an_approval_does_not_run_after_the_rest_is_stopped(office, comman
     first, _ = await office.ask(Say(calls=CALLS * 2), "Fine.", count=2)
     await office.press(first)
     await office.say(command)
-    await office.system.shows(approval_check.NOT_RUN.format("pay"))
+    await office.system.shows("did not run, since the rest was cancelled: pay.")
     await office.at_rest()
     assert office.runs == []
 
@@ -77,7 +77,7 @@ async def test_retry_closes_its_own_prompt_in_another_chat_and_no_other(office):
     (old,) = await office.prompts(chat=BOSSES)
     await office.say("/retry")
     await until(lambda: len(office.model.requests) == 3)
-    assert await office.press(old, by="Boss", chat=BOSSES) == decisions.GONE
+    assert await office.press(old, by="Boss", chat=BOSSES) == str(decisions.GONE)
     assert (await office.prompts(2))[0] == earlier
     await office.press(*await office.prompts(chat=BOSSES), by="Boss", chat=BOSSES)
     await office.system.shows("Refunded.")
@@ -85,7 +85,7 @@ async def test_retry_closes_its_own_prompt_in_another_chat_and_no_other(office):
 
 
 @pytest.mark.parametrize(
-    ("to", "warning"), [("Eve", approval_check.ALREADY_RAN), ("Al", approval_check.RAN_OTHERWISE)]
+    ("to", "warning"), [("Eve", "⚠️ This call already ran"), ("Al", "⚠️ This tool already ran")]
 )
 async def test_after_a_retry_the_prompt_says_what_already_ran(office, to, warning):
     await office.press(*await office.ask(PAY, "Paid.", Say(calls=[("pay", {"to": to})])))
@@ -105,6 +105,6 @@ async def test_a_turn_with_a_file_that_fails_after_an_approval_is_retried(office
     assert await office.system.redis("PTTL", "files", asked.turn) > 86_400_000
     await office.store.retries.retry_failed(await office.store.turns.get(failed))
     (again,) = await office.prompts(chat=CHAT)
-    assert again.prompt.text.startswith(approval_check.ALREADY_RAN)
+    assert again.prompt.text.startswith(str(Notice("approval.already_ran")))
     assert office.model.requests[2].messages == office.model.requests[0].messages
     assert await listed(office.store, "failed") == []

@@ -15,6 +15,7 @@ from lastword_producer.operations.prompts import Answer
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
 from lastword_shared.model.prompts import OPERATOR, approval_prompt, as_asked_in
+from lastword_shared.notices import Notice
 from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.store.people.accounts import Identity
 from lastword_shared.store.prompts.prompts import UNREACHED
@@ -88,7 +89,7 @@ async def test_todays_approver_decides_an_open_prompt_and_yesterdays_does_not(of
     (asked,) = await office.ask(PAY, "Paid.", **paying(approvers="Bob"))
     await office.restart(**paying(approvers="Boss"))
     await allowed(office, asked, "Boss")
-    assert await office.press(asked, by="Bob") == decisions.NOT_YOURS
+    assert await office.press(asked, by="Bob") == str(decisions.NOT_YOURS)
     assert await office.press(asked, by="Boss") == ""
     await office.system.shows("Paid.")
     assert office.runs == [["pay", "Eve"]]
@@ -101,7 +102,7 @@ async def test_a_tools_own_rule_changes_its_copy_too(office):
     tools.write_text(tools.read_text().replace('["Boss"]', '["Bob"]'))
     await office.restart()
     await allowed(office, copy, "Bob")
-    assert await office.press(copy, by="Boss", chat=BOSSES) == decisions.NOT_YOURS
+    assert await office.press(copy, by="Boss", chat=BOSSES) == str(decisions.NOT_YOURS)
     await office.press(copy, by="Bob", chat=BOSSES)
     await office.system.shows("Refunded.")
 
@@ -123,7 +124,7 @@ async def test_a_decision_that_no_longer_holds_is_asked_again_and_the_others_sta
     await office.press(look)
     await office.start(**rules, **paying(approvers="Boss"))
     (again,) = await office.prompts()
-    await office.system.shows(approval_check.ASKING_AGAIN)
+    await office.system.shows(str(approval_check.ASKING_AGAIN))
     assert (again.prompt.detail, office.runs) == (pay.prompt.detail, [])
     await office.press(again, by="Boss")
     await office.system.shows("Done.")
@@ -133,7 +134,7 @@ async def test_a_decision_that_no_longer_holds_is_asked_again_and_the_others_sta
 async def test_a_call_that_no_rule_covers_on_this_account_waits_for_the_operator(office):
     (asked,) = await office.ask(PAY, "Paid.", **paying(chat="acme:7"))
     assert await office.store.prompts.open_in(Address("acme", "7")) == []
-    assert await office.press(asked) == decisions.NOT_YOURS
+    assert await office.press(asked) == str(decisions.NOT_YOURS)
     answer = Answer(choice="approve", by="Boss")
     await operate(office.store, "decide", prompt=asked.prompt.id, body=answer)
     await office.system.shows("Paid.")
@@ -254,4 +255,4 @@ async def test_an_asker_who_is_alone_with_anothers_prompt_is_told_who_decides(of
     await office.say("Pay Eve", heard=heard)
     (asked,) = await office.prompts()
     notice = (await office.store.turns.get(asked.turn)).final.notice
-    assert notice == ("" if heard else approval_check.OTHERS_DECIDE.format("Boss"))
+    assert notice == ("" if heard else str(Notice("approval.others_decide", who=["Boss"])))

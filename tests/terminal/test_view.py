@@ -12,6 +12,7 @@ from lastword.terminal.rows import MarkdownStream
 from lastword.terminal.safe import printable
 from lastword.terminal.view import TurnView
 from lastword_shared.model.events import Final, Segment, Tool
+from lastword_shared.model.offers import Link, Offers
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.settings import Settings
 from lastword_shared.text import blocks as stream_module
@@ -197,3 +198,9 @@ def test_a_step_handles_no_more_text_late_in_an_answer_than_early(start, unit, m
         view.advance(60)
         view.preview(60)
     assert 0 < max(handled[60:]) <= 1.2 * max(handled[:20])
+
+
+def test_offers_are_listed_with_whole_addresses_and_nothing_that_steers_the_terminal():
+    offers = Offers((Link("Docs\u202e", "https://example.com"),), ("[red]More\x1b[2J",), True)
+    listed = ["🔗 Docs: https://example.com", "You could reply:", "- [red]More"]
+    assert printed(final("Hi.", offers=offers)) == [*box("Hi."), *listed]
