@@ -2,20 +2,39 @@
 
 import asyncio
 import base64
+import io
 import json
+import re
+import subprocess
+import sys
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from openpyxl import Workbook
+from PIL import Image
 
 from lastword.cli import doctor
-from lastword_producer.agent.files import pdf as pdf_module
-from lastword_producer.agent.files.pdf import PdfReader
+from lastword_producer.agent.files import reading
+from lastword_producer.agent.files.reading import FileReader
 from lastword_shared.model.address import Address
+from lastword_shared.model.messages import File
+from lastword_shared.platform.file_types import PDF
 from lastword_shared.platform.inbound import Quote, Unreadable
 from lastword_shared.settings import Limits
 from lastword_shared.tasks import cancel
-from tests.support.documents import OGG, encrypted, pdf, remote
+from tests.support.documents import (
+    OGG,
+    SCAN,
+    drawn,
+    encrypted,
+    mp4,
+    pdf,
+    photo,
+    printed,
+    remote,
+    saved,
+)
 from tests.support.models import Gate, Say
 from tests.support.talk import CHAT, Talk
 from tests.support.waiting import until
@@ -63,12 +82,29 @@ async def whisper():
         yield server
 
 
+@pytest.fixture
+def children(monkeypatch):
+    """The kind of each file for which a child process was started."""
+    kinds, run = [], FileReader._run
+
+    def note_and_run(reader, data, kind):
+        kinds.append(kind)
+        return run(reader, data, kind)
+
+    monkeypatch.setattr(FileReader, "_run", note_and_run)
+    return kinds
+
+
 async def latest_turn(pipeline):
     return (await pipeline.redis("ZRANGE", "turns", CHAT, 0, -1))[-1]
 
 
 def sent(pipeline):
     return json.dumps(pipeline.model.requests[-1].messages)
+
+
+def pictures_sent(pipeline):
+    return list(map(base64.b64decode, re.findall(r"base64,([^\"]+)", sent(pipeline))))
 
 
 async def test_a_long_table_is_read_whole_and_outlasts_its_turns_files(pipeline, answer):
@@ -112,13 +148,59 @@ async def test_a_locked_pdf_is_refused_unless_it_is_only_replied_to(pipeline, an
     assert "password" in sent(pipeline) and "Sum up" not in sent(pipeline)
 
 
-async def test_a_scan_says_so_and_a_pdf_that_opens_with_no_password_goes_as_text():
-    reader = PdfReader(Limits())
-    scan, guarded = await asyncio.gather(
-        reader.read(pdf(""), "shop", "ann"), reader.read(encrypted(pdf("Hi"), ""), "shop", "bob")
+async def test_a_workbook_from_a_program_is_known_by_its_bytes_and_read_once(pipeline, children):
+    book, output = Workbook(), io.BytesIO()
+    for row in ("article", "price"), ("00123", 7):
+        book.active.append(row)
+    book.save(output)
+    await pipeline.start("agent", limits={"question_chars": 10})
+    for files in [File("export", output.getvalue())], []:
+        await pipeline.state(await pipeline.ask("Sum up", files=files), "finished")
+        assert "00123" in sent(pipeline)
+    assert children == ["xlsx"]
+
+
+async def test_a_photo_is_prepared_once_and_an_ordinary_one_never(pipeline, answer, children):
+    ordinary = saved(Image.new("RGB", (1179, 2556)), "PNG")
+    await pipeline.start("agent")
+    turn = await answer("Compare", files=[remote(photo() + bytes(6_000_000)), remote(ordinary)])
+    prepared, untouched = first = pictures_sent(pipeline)
+    assert untouched == ordinary and Image.open(io.BytesIO(prepared)).size == (48, 64)
+    await answer("And the colours?")
+    assert pictures_sent(pipeline) == first and children == ["image/jpeg"]
+    await pipeline.redis("HDEL", "files", turn.id, f"{turn.message.files[0].ref}.text:pieces")
+    await answer("Without its copy, the photo must still not go as it came.")
+    assert pictures_sent(pipeline) == first
+
+
+async def test_scans_share_the_limit_and_both_sides_are_told(pipeline, answer, children):
+    files = [remote(drawn(SCAN, printed("Rent: 900"), SCAN), name) for name in "ab"]
+    await pipeline.start("agent", limits={"scan_pages": 3})
+    await answer("Sum up", files=files)
+    await answer("And the deposit?")
+    assert len(pictures_sent(pipeline)) == 3 and children == ["pdf", "pdf"]
+    assert "Rent: 900" in sent(pipeline)
+    assert "pictures of 'a', in order: page 1, page 3." in sent(pipeline)
+    assert "cannot see these scans or pictures of 'b': page 3." in sent(pipeline)
+    events = await pipeline.redis("XRANGE", "events", CHAT, "-", "+")
+    assert "first 3 of 4 scanned pages" in str(events)
+
+
+async def test_nothing_is_left_out_for_a_provider_that_takes_the_pdf(pipeline, answer):
+    provider, data = pipeline.model.provider("anthropic"), drawn(SCAN, SCAN)
+    await pipeline.start("agent", providers=[provider], limits={"scan_pages": 1})
+    await answer("Sum up", files=[remote(data)])
+    body = str(pipeline.model.requests[-1].body)
+    assert base64.b64encode(data).decode() in body and "image" not in body
+    assert len(await pipeline.redis("ZRANGE", "turns", CHAT, 0, -1)) == 1
+
+
+def test_the_agent_imports_no_library_that_opens_files():
+    libraries = "{'PIL', 'pypdf', 'pypdfium2', 'pillow_heif', 'lxml', 'openpyxl', 'xlrd'}"
+    code = (
+        f"import sys, lastword_producer.agent.files.question; print({libraries} & {{*sys.modules}})"
     )
-    assert "scan" in scan.text and scan.goes_whole
-    assert (guarded.text, guarded.goes_whole) == ("[Page 1]\nHi", False)
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 @pytest.mark.parametrize(
@@ -133,17 +215,17 @@ async def test_a_scan_says_so_and_a_pdf_that_opens_with_no_password_goes_as_text
 )
 async def test_a_pdf_past_a_limit_says_which(data, limits, notice):
     with pytest.raises(Unreadable, match=notice):
-        await PdfReader(Limits(**limits)).read(data, "shop", "ann")
+        await FileReader(Limits(**limits)).read(data, PDF, "shop", "ann")
 
 
 async def test_one_persons_pdfs_leave_a_reader_for_anothers(pipeline, talk, monkeypatch):
-    slow, begun, run = pdf("Slow"), [], PdfReader._run
+    slow, begun, run = pdf("Slow"), [], FileReader._run
 
-    async def run_or_hang(reader, data):
+    async def run_or_hang(reader, data, kind):
         begun.append(data)
-        return await (asyncio.Future() if data == slow else run(reader, data))
+        return await (asyncio.Future() if data == slow else run(reader, data, kind))
 
-    monkeypatch.setattr(PdfReader, "_run", run_or_hang)
+    monkeypatch.setattr(FileReader, "_run", run_or_hang)
     await pipeline.start("agent", agent={"grace_seconds": 0})
     for number in range(3):
         await talk.say(files=[remote(slow)], chat=Address("api", f"other{number}"))
@@ -154,9 +236,9 @@ async def test_one_persons_pdfs_leave_a_reader_for_anothers(pipeline, talk, monk
 
 
 async def test_a_pdfs_reader_cannot_fill_the_memory(monkeypatch):
-    monkeypatch.setattr(pdf_module, "MEMORY_BYTES", 2**20)
+    monkeypatch.setattr(reading, "MEMORY_BYTES", 2**20)
     with pytest.raises(Unreadable, match="memory"):
-        await PdfReader(Limits()).read(pdf("a" * 5_000_000), "shop", "ann")
+        await FileReader(Limits()).read(pdf("a" * 5_000_000), PDF, "shop", "ann")
 
 
 async def test_a_voice_note_is_transcribed_once_and_kept_as_words(pipeline, talk, answer, whisper):
@@ -186,6 +268,12 @@ async def test_the_language_goes_in_the_field_of_its_model(pipeline, answer, whi
     await pipeline.start("agent", transcription=settings)
     assert (await answer(files=[VOICE])).progress.status == "done"
     assert whisper.forms[0][field] == "de"
+
+
+async def test_an_android_recording_is_sent_as_the_sound_that_it_is(pipeline, answer, whisper):
+    await pipeline.start("agent", transcription=whisper.settings)
+    await answer("Sum up", files=[remote(mp4(b"mp42", b"soun"), "Meeting", "video/mp4")])
+    assert whisper.forms[0]["file"][0] == "voice.m4a" and "next train" in sent(pipeline)
 
 
 async def test_a_passing_fault_of_the_service_is_waited_out(pipeline, answer, whisper):

@@ -12,6 +12,7 @@ from lastword_shared.model.address import Person
 from lastword_shared.model.messages import File
 from lastword_shared.model.model_text import NAME_CHARACTERS, shorten
 from lastword_shared.model.request import Attachment, Passage, PassageKind
+from lastword_shared.notices import Notice
 from lastword_shared.platform.file_types import identify, refusal
 from lastword_shared.platform.inbound import (
     FetchFailed,
@@ -89,7 +90,7 @@ DOWNLOAD_SECONDS = 30
 """For all the files of a message together."""
 DETAIL_SECONDS = 10
 TRIES = 3
-FAILED = "I could not download that file. Please send it again."
+FAILED = Notice("files.not_downloaded")
 BYTES_AT_ONCE, BYTES_OF_AN_ACCOUNT, BYTES_OF_A_PERSON = 300_000_000, 200_000_000, 100_000_000
 
 _memory = FairSemaphore(BYTES_AT_ONCE, BYTES_OF_A_PERSON, BYTES_OF_AN_ACCOUNT)
@@ -105,6 +106,11 @@ def room_for_files(
     """
     most = min(count, limits.files_per_turn) * limits.file_bytes
     return _memory.hold(account, person, most) if count else nullcontext()
+
+
+def _bytes_of_a_message(limits: Limits) -> int:
+    """It is a person's share of the memory, unless the operator allows larger files."""
+    return max(BYTES_OF_A_PERSON, 4 * limits.file_bytes)
 
 
 async def fetch_or(account: str, fetch: Callable[[], Awaitable[T]] | None, otherwise: T) -> T:
@@ -152,7 +158,7 @@ class Downloads:
 
     def _check(self, files: Sequence[RemoteFile]) -> None:
         if len(self.files) + len(files) > (most := self._limits.files_per_turn):
-            raise Unreadable(f"That is too many files. Please send at most {most} at a time.")
+            raise Unreadable(Notice("files.too_many", most=most))
         for file in files:
             if (file.size or 0) > self._limits.file_bytes:
                 # A smaller video would be no use either.
@@ -168,6 +174,9 @@ class Downloads:
         except TimeoutError:
             log.warning("%s: a download took over %d s", self._account, DOWNLOAD_SECONDS)
             raise Unreadable(FAILED) from None
+        held = sum(len(file.data) for file in self.files.values())
+        if held + len(data) > (most := _bytes_of_a_message(self._limits)):
+            raise Unreadable(Notice("files.too_large_together", most=most))
         ref = f"{self._ref_prefix}{len(self.files)}"
         attachment = replace(describe(remote), ref=ref, size=len(data))
         file = File(attachment.name, data, attachment.mime)
@@ -187,5 +196,4 @@ class Downloads:
         raise Unreadable(FAILED)
 
     def _too_large(self) -> Unreadable:
-        most = self._limits.file_bytes
-        return Unreadable(f"That file is too large. Please send one of at most {most:,} bytes.")
+        return Unreadable(Notice("files.too_large", most=self._limits.file_bytes))

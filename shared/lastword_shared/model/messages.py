@@ -1,6 +1,6 @@
 """The conversation as the agent keeps it, in no provider's format."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from .events import Media
@@ -15,6 +15,20 @@ class File:
     mime: str = "application/octet-stream"
     text: str = field(default="", repr=False)
     """A document's extracted text, which a model that cannot take the file gets in its place."""
+    pages: "tuple[File, ...]" = field(default=(), repr=False)
+    """The pictures that such a model gets too: a scan's pages, or the parts of a long picture.
+    Each is named as in "page 3". One that is past a limit has no bytes."""
+    note: str = field(default="", repr=False)
+    """What a model is told beside the file itself, such as the values of a form."""
+
+    @property
+    def shown_pages(self) -> "tuple[File, ...]":
+        return tuple(page for page in self.pages if page.data)
+
+    def with_pages(self, most: int) -> "File":
+        """The file with no bytes in the pages after the first so many."""
+        rest = (replace(page, data=b"") for page in self.pages[most:])
+        return replace(self, pages=(*self.pages[:most], *rest))
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,11 +38,15 @@ class Photo:
     turn: str
     media: Media
     size: int
+    is_prepared: bool = False
+    """Whether a model gets a copy that was scaled or converted, and never the file itself."""
+    pages: int = 0
+    """So many of its pages or parts go to a model."""
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """A question's PDF or long text. It is whole for as long as its turn keeps its files."""
+    """A question's PDF or long document. It is whole for as long as its turn keeps its files."""
 
     turn: str
     media: Media
@@ -38,6 +56,8 @@ class Document:
     """The characters of its text."""
     excerpt: str = field(repr=False)
     """The start of its text, or all of it, which lasts as long as the history."""
+    pages: int = 0
+    """So many of its pages go to a model as pictures."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,16 +7,30 @@ stores the bytes as they came, with their true type, and the agent reads them fo
 import mimetypes
 import re
 
-import filetype
 import regex
 
 from lastword_shared.decoding import NotText, decode
 from lastword_shared.model.messages import File
+from lastword_shared.notices import Notice
 from lastword_shared.settings import Limits
+from . import signatures
 from .inbound import Unreadable
+from .signatures import mail_headers, type_by_bytes
 
 PICTURE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-PDF = "application/pdf"
+"""Models take these."""
+READABLE_PICTURES = (*PICTURE_TYPES, signatures.HEIC, "image/avif", "image/tiff", "image/bmp")
+PDF = signatures.PDF
+OFFICE_KINDS = {
+    signatures.DOCX: "docx",
+    signatures.XLSX: "xlsx",
+    signatures.XLS: "xls",
+    signatures.PPTX: "pptx",
+    signatures.ODT: "odt",
+    signatures.ODS: "ods",
+    signatures.RTF: "rtf",
+    signatures.EML: "eml",
+}
 
 UNKNOWN_TYPE = "application/octet-stream"
 
@@ -27,26 +41,27 @@ _UNSAFE_IN_A_NAME = regex.compile(r"[^\w\p{So} .()+-]")
 # A container's type would have a mail program read the bytes as further headers and parts.
 _MIME = re.compile(r"(?!multipart/|message/)[a-z]{1,20}/[a-z0-9.+-]{1,100}")
 
-_ANYTHING = "Send me text, a photo, a PDF or a text file."
-# The first entry with a word that is part of a file's type says what to do about that file.
-_CURES = (
-    (("msword", "wordprocessing", "opendocument.text", "rtf"), "Word documents", "a PDF or text"),
-    (("ms-excel", "spreadsheet"), "Excel workbooks", "CSV UTF-8"),
-    (("ms-powerpoint", "presentation"), "slide decks", "a PDF"),
-    (("image/hei",), "HEIC pictures", "a JPEG"),
-    (("image/",), "pictures in that format", "a JPEG or a PNG"),
-)
 _ARCHIVES = ("/zip", "/gzip", "x-tar", "x-rar", "x-7z", "x-bzip", "x-xz", "zstd")
+_OTHER_FORMATS = {
+    signatures.DOC: ("Word 97-2003 (.doc)", "DOCX", "PDF"),
+    signatures.PPT: ("PowerPoint 97-2003 (.ppt)", "PPTX", "PDF"),
+    signatures.XLSB: ("XLSB", "XLSX", "CSV UTF-8"),
+    signatures.MSG: ("Outlook (.msg)", "EML", "PDF"),
+    signatures.IWORK: ("Pages/Numbers/Keynote", "DOCX", "XLSX", "PPTX", "PDF"),
+    "application/vnd.oasis.opendocument.presentation": ("ODP", "PPTX", "PDF"),
+    "application/vnd.oasis.opendocument.graphics": ("ODG", "PDF"),
+    "application/epub+zip": ("EPUB", "PDF"),
+}
+"""The name of each, and then the formats to save it in."""
 
-
-def cannot_read(kind: str, cure: str = _ANYTHING) -> Unreadable:
-    return Unreadable(f"I cannot read {kind}. {cure}")
-
-
-def type_by_bytes(data: bytes) -> str:
-    """It is empty for a format that has no signature, such as text."""
-    mime: str = filetype.guess_mime(data) or ""
-    return "image/png" if mime == "image/apng" else mime
+_RAW_PHOTO = "image/x-dcraw"
+# Python itself knows no type for these names, and a slim image has no list of types.
+_SUFFIXES = {
+    **{kind: mime for mime, kind in OFFICE_KINDS.items()},
+    **dict.fromkeys(("pages", "numbers"), signatures.IWORK),
+    **dict.fromkeys(("dng", "nef", "arw", "cr3"), _RAW_PHOTO),
+    "heic": signatures.HEIC,
+}
 
 
 def is_sound(mime: str) -> bool:
@@ -56,58 +71,79 @@ def is_sound(mime: str) -> bool:
 def identify(file: File, is_voice: bool, limits: Limits) -> str:
     """The file's true type. Raises `Unreadable`."""
     if not file.data:
-        raise Unreadable("That file is empty. Please send it again.")
-    mime = type_by_bytes(file.data)
+        raise Unreadable(Notice("files.empty"))
+    mime, named = type_by_bytes(file.data), _named_type(file)
     if is_voice:  # Some platforms record into a container that is also used for video.
         return mime or file.mime
-    if mime == PDF:
+    if _is_mail(file.data, named):
+        return signatures.EML
+    if mime == PDF or mime in OFFICE_KINDS:
         return mime
-    if mime == "application/rtf":
-        raise refusal(mime)
+    is_media = mime in READABLE_PICTURES or is_sound(mime)
     # Text comes before the other signatures, which are so short that a table may begin with one.
     try:
-        text = decode(file.data, "I cannot read that file")
-    except NotText as error:
-        is_media = mime in PICTURE_TYPES or is_sound(mime)
-        if b"\0" not in file.data and (_named_type(file).startswith("text/") or not is_media):
-            raise Unreadable(f"{error}.") from None
+        text = read_text(file.data)
+    except Unreadable:
+        if b"\0" not in file.data and (named.startswith("text/") or not is_media):
+            raise
     else:
         if "\0" not in text:
             check_length(text, limits)
             return _text_type(file)
-    if mime in PICTURE_TYPES or is_sound(mime):
+    if mime == "image/tiff" and named == _RAW_PHOTO:  # Only its thumbnail could be read.
+        raise refusal(named)
+    if is_media:
         return mime
-    # Office files are archives, and do not always say so in their first bytes.
-    raise refusal(_named_type(file) if mime in ("", "application/zip") else mime)
+    if not mime and is_sound(file.mime):  # A transcriber knows more formats than we do.
+        return file.mime
+    raise refusal(named if mime in ("", signatures.ZIP) else mime)
+
+
+def read_text(data: bytes) -> str:
+    """Raises `Unreadable`, which names the first line that is not UTF-8."""
+    try:
+        return decode(data, "the file")
+    except NotText:
+        before = data.decode(errors="replace").partition("\N{REPLACEMENT CHARACTER}")[0]
+        raise Unreadable(Notice("files.not_utf8", line=before.count("\n") + 1)) from None
 
 
 def check_length(text: str, limits: Limits) -> None:
-    if len(text) > (most := limits.document_chars):
-        raise Unreadable(f"That file is too long. Please send at most {most:,} characters of it.")
+    if len(text) > limits.document_chars:
+        raise Unreadable(Notice("files.too_long", most=limits.document_chars))
 
 
 def refusal(mime: str) -> Unreadable:
     """Why a file of this type cannot be read, and what to send in its place."""
-    if mime in (*PICTURE_TYPES, PDF) or is_sound(mime):
-        return cannot_read("that file, which seems to be damaged", "Please send it again.")
-    if mime.startswith("text/"):
-        cure = "Save it as plain text with the encoding UTF-8."
-        return cannot_read("that file, which has NUL bytes in its text", cure)
-    if mime.startswith("video/"):
-        return cannot_read("videos", "Send me a screenshot, or tell me what it shows.")
+    if mime in (*READABLE_PICTURES, PDF, *OFFICE_KINDS) or is_sound(mime):
+        return Unreadable(Notice("files.damaged"))
+    if mime == signatures.LOCKED:
+        return Unreadable(Notice("files.locked"))
+    if mime in _OTHER_FORMATS:
+        name, *better = _OTHER_FORMATS[mime]
+        return Unreadable(Notice("files.other_format", format=name, better=better))
     if any(word in mime for word in _ARCHIVES):
-        return cannot_read("archives", "Unpack it, and send me the files.")
-    for words, kind, better in _CURES:
-        if any(word in mime for word in words):
-            return cannot_read(kind, f"Save it as {better}, and send me that.")
-    return cannot_read("that kind of file")
+        return Unreadable(Notice("files.archive"))
+    match mime.partition("/")[0]:
+        case "text":
+            return Unreadable(Notice("files.nul_bytes"))
+        case "video":
+            return Unreadable(Notice("files.video"))
+        case "image":
+            return Unreadable(Notice("files.other_picture"))
+    return Unreadable(Notice("files.unknown_kind"))
+
+
+def _is_mail(data: bytes, named: str) -> bool:
+    """A note may begin with From and Subject too, so it takes a name or a header of a machine's."""
+    headers = mail_headers(data)
+    is_from_a_program = bool(headers & {b"mime-version", b"message-id", b"received"})
+    return bool(headers & {b"from", b"subject"}) and (is_from_a_program or named == signatures.EML)
 
 
 def _named_type(file: File) -> str:
-    """Python itself knows no type for these names, and a slim image has no list of types."""
-    office = {"docx": "application/msword", "xlsx": "application/vnd.ms-excel"}
     suffix = file.name.rpartition(".")[2].lower()
-    return office.get(suffix) or mimetypes.guess_type(file.name)[0] or file.mime
+    return _SUFFIXES.get(suffix) or mimetypes.guess_type(file.name)[0] or file.mime
 
 
 def _text_type(file: File) -> str:
@@ -142,7 +178,8 @@ def why_unsendable(file: File, limits: Limits) -> str | None:
 def true_mime(file: File) -> str:
     """The type of a file that a tool or a program gives."""
     # A provider refuses a picture whose bytes are not of the type that it is said to have.
-    found = type_by_bytes(file.data) if isinstance(file.data, bytes | bytearray) else ""
+    start = bytes(file.data[:64]) if isinstance(file.data, bytes | bytearray) else b""
+    found = type_by_bytes(start)
     if found in PICTURE_TYPES and b"\0" in file.data:
         return found
     given = str(file.mime).partition(";")[0].strip()

@@ -16,6 +16,7 @@ from yarl import URL
 
 from lastword_shared import clock
 from lastword_shared.codec import as_object
+from lastword_shared.notices import Notice
 from lastword_shared.settings.guard import Guard, PrivateAddress
 from .adapter import CALL_SECONDS, BadContent, BadCredentials, Failed, Outcome, Throttled, Unknown
 from .inbound import FetchFailed, TooLarge, Unreadable
@@ -175,7 +176,7 @@ class Http:
             for _ in range(1 + MAX_REDIRECTS):
                 target = target.join(URL(url))
                 if only_from and not only_from(target):
-                    raise Unreadable("I can read only files that were uploaded to this chat.")
+                    raise Unreadable(Notice("files.not_uploaded"))
                 trusted = only_from or target.origin() == server.origin()
                 async with self._session.get(
                     target,

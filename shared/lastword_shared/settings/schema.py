@@ -68,15 +68,16 @@ class Limits(Section):
     turn_chars: PositiveInt = 400_000
     turn_seconds: PositiveFloat = 900
     tool_result_chars: PositiveInt = 50_000
-    file_bytes: PositiveInt = 10_000_000
+    file_bytes: PositiveInt = 21_000_000
     files_per_turn: PositiveInt = 10
     user_file_bytes: PositiveInt = 150_000_000
     account_file_bytes: PositiveInt = 1_000_000_000
     document_chars: PositiveInt = 500_000
     pdf_pages: PositiveInt = 300
     pdf_seconds: PositiveFloat = 30
+    scan_pages: PositiveInt = 20
     recent_photos: NonNegativeInt = 4
-    request_bytes: PositiveInt = 16_000_000
+    request_bytes: PositiveInt = 29_000_000
     user_tokens_per_day: PositiveInt | None = None
     account_tokens_per_day: PositiveInt | None = None
     journal_seconds: Annotated[float, Field(gt=0, le=30 * 86_400)] = 7 * 86_400

@@ -15,12 +15,14 @@ from lastword_shared.model.model_text import shorten, word_message, word_missed
 from lastword_shared.model.recurrence import zone_named
 from lastword_shared.model.request import Attachment, Passage, StoredMessage
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
+from lastword_shared.platform.file_types import PDF
 from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from .contents import Contents
+from .extract import REQUEST_BYTES
+from .left_out import tell_of_pages_left_out
 from .transcription import NotTranscribed
 
 log = logging.getLogger(__name__)
@@ -108,29 +110,43 @@ class _Parts:
     turn: str
     inline_room: int
     excerpt_room: int
+    page_room: int
+    page_bytes: int = REQUEST_BYTES
     texts: dict[str, str] = field(default_factory=dict)
     files: list[File] = field(default_factory=list)
     photos: list[Photo] = field(default_factory=list)
     documents: list[Document] = field(default_factory=list)
 
-    def add(self, attachment: Attachment, file: File) -> str:
+    def add(self, attachment: Attachment, file: File, is_prepared: bool) -> str:
         """Returns the words of a voice note, which belong to its passage."""
-        if file.mime in PICTURE_TYPES and not file.text:
+        file = self._with_pages_that_fit(file)
+        pages = len(file.shown_pages)
+        size = max(len(file.data), sum(len(page.data) for page in file.pages))
+        # A copy of a picture is a JPEG, whatever the stored file is.
+        media = attachment.media if is_prepared else replace(attachment.media, mime=file.mime)
+        if file.mime.startswith("image/") and not file.text:
             self.files.append(file)
-            self.photos.append(Photo(self.turn, attachment.media, len(file.data)))
+            self.photos.append(Photo(self.turn, media, size, is_prepared, pages))
         elif file.mime == PDF or len(file.text) > self.inline_room:
             # Apart from the question, it can be cut to fit a model, and swells no checkpoint.
             excerpt = file.text[: self.excerpt_room]
             self.excerpt_room -= len(excerpt)
             self.files.append(file)
-            self.documents.append(
-                Document(self.turn, attachment.media, len(file.data), len(file.text), excerpt)
-            )
+            self.documents.append(Document(self.turn, media, size, len(file.text), excerpt, pages))
         else:
             self.inline_room -= len(file.text)
             self.texts[attachment.ref] = TRANSCRIBED if attachment.is_voice else file.text
             return file.text if attachment.is_voice else ""
         return ""
+
+    def _with_pages_that_fit(self, file: File) -> File:
+        fitting = 0
+        for page in file.shown_pages[: self.page_room]:
+            if len(page.data) > self.page_bytes:
+                break
+            fitting, self.page_bytes = fitting + 1, self.page_bytes - len(page.data)
+        self.page_room -= fitting
+        return file.with_pages(fitting)
 
     def with_text(self, text: str) -> ModelMessage:
         photos, documents = tuple(self.photos), tuple(self.documents)
@@ -154,9 +170,8 @@ class QuestionReader:
         If that file is at fault, the turn's files are removed first.
         """
         settings = self.settings
-        parts = _Parts(
-            turn.request.id, settings.limits.question_chars, settings.agent.history_chars // 3
-        )
+        limits, excerpt_room = settings.limits, settings.agent.history_chars // 3
+        parts = _Parts(turn.request.id, limits.question_chars, excerpt_room, limits.scan_pages)
         passages = await sent_before(turn, self.contents.store, settings.agent.history_chars)
         try:
             for passage in turn.message.passages:
@@ -167,6 +182,7 @@ class QuestionReader:
             if is_refused and not may_hold_an_answers:
                 await self.contents.discard(turn)
             raise
+        await tell_of_pages_left_out(turn, parts.files, self.contents.store, settings)
         text = word_message(
             replace(turn.message, passages=tuple(passages)), parts.texts, self._zone
         )
@@ -190,15 +206,16 @@ class QuestionReader:
     async def _read_missed(self, question: TurnRecord) -> ModelMessage:
         """The latest of what the agent has missed that fits, with as many files as one turn has."""
         room, heading = self.settings.agent.history_chars // MISSED_SHARE, MISSED
-        missed, files = ModelMessage("user"), 0
+        missed, files, pages = ModelMessage("user"), 0, self.settings.limits.scan_pages
         # A recording is waited for only once, or it could fail each of the chat's later questions.
         may_wait = self.settings.agent.wait_seconds > 0 and not question.progress.waiting_since
         async for turn in _missed_turns(question, self.contents.store):
             files += len(turn.message.files)
             keeps_files = files <= self.settings.limits.files_per_turn
             read = await self._read_missed_turn(
-                turn, max(room, 4 * _SHORTEST), keeps_files, may_wait
+                turn, max(room, 4 * _SHORTEST), pages, keeps_files, may_wait
             )
+            pages -= sum(len(file.shown_pages) for file in read.files)
             room -= len(read.text) + sum(len(each.excerpt) for each in read.documents)
             if room < 0:
                 heading = f"{MISSED}\n{EARLIER_LEFT_OUT}"
@@ -207,9 +224,9 @@ class QuestionReader:
         return _joined(ModelMessage("user", heading), missed) if missed.text else missed
 
     async def _read_missed_turn(
-        self, turn: TurnRecord, characters: int, keeps_files: bool, may_wait: bool
+        self, turn: TurnRecord, characters: int, pages: int, keeps_files: bool, may_wait: bool
     ) -> ModelMessage:
-        parts = _Parts(turn.request.id, characters // 8, characters // 8)
+        parts = _Parts(turn.request.id, characters // 8, characters // 8, pages)
         message = _cut(turn.message, characters, keeps_files)
         passages = await sent_before(turn, self.contents.store, characters)
         for passage in message.passages:
@@ -232,8 +249,8 @@ class QuestionReader:
         is_needed, words = writer and passage.kind in ("own", "forward"), [passage.text]
         for attachment in (file for file in passage.files if file.ref):
             try:
-                file = await self.contents.read(turn, writer, attachment)
-                words.append(parts.add(attachment, file))
+                file, is_prepared = await self.contents.read(turn, writer, attachment)
+                words.append(parts.add(attachment, file, is_prepared))
             except Unreadable as problem:
                 if is_needed:
                     raise
@@ -242,31 +259,35 @@ class QuestionReader:
                 if is_needed or (error.kind.passing and may_wait):
                     raise
                 log.warning("a quoted recording goes without its words: %s", error)
-                parts.texts[attachment.ref] = f"[This file could not be read. {error.notice}]"
+                parts.texts[attachment.ref] = f"[This file could not be read. {error.cause}]"
         return replace(passage, text="\n".join(filter(None, words)))
 
     async def _recent_photos(self, photos: Sequence[Photo]) -> dict[Photo, File]:
-        """The latest have their bytes, up to the size of one file in all. For each of the others
+        """The latest have their bytes, as far as a request has room. For each of the others
         the model gets a note."""
         limits = self.settings.limits
         files = {photo: File(photo.media.name, b"", photo.media.mime) for photo in photos}
-        room = limits.file_bytes
+        room, pages = min(limits.file_bytes, REQUEST_BYTES), limits.scan_pages
         for photo in photos[::-1][: limits.recent_photos]:
             if (room := room - photo.size) >= 0:
-                files[photo] = await self.contents.load(photo.turn, photo.media)
+                files[photo] = (await self.contents.see_again(photo)).with_pages(pages)
+                pages -= len(files[photo].shown_pages)
         return files
 
     async def _recent_documents(self, documents: Sequence[Document]) -> dict[Document, File]:
-        """The latest are whole, up to the limits of one file in all. The others are excerpts."""
+        """The latest are whole, as far as a request has room. The others are excerpts."""
         limits = self.settings.limits
         files = {document: _excerpt_of(document) for document in documents}
-        size, length = limits.file_bytes, limits.document_chars
+        size = min(limits.file_bytes, REQUEST_BYTES)
+        length, pages = limits.document_chars, limits.scan_pages
         for document in documents[::-1][: limits.files_per_turn]:
             if min(size, length) <= 0 or document.size > size:
                 break
             size, length = size - document.size, length - document.length
             if document.size or len(document.excerpt) < document.length:
-                files[document] = await self.contents.read_again(document) or files[document]
+                file = await self.contents.read_again(document) or files[document]
+                files[document] = file.with_pages(pages)
+                pages -= len(files[document].shown_pages)
         return files
 
     @property

@@ -16,22 +16,12 @@ from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.settings.providers import TRANSCRIBER, TranscriptionSettings
 
-NOT_CONFIGURED = (
-    "I cannot listen to voice messages, because this bot has no transcription set up. "
-    "Please type your question."
-)
-NO_WORDS = "I could not hear any words in that. Please record it again, or type your question."
-
 _PATH = "/audio/transcriptions"
-_AWAY = "The service that transcribes voice messages is overloaded or out of reach."
-_MISCONFIGURED = (
-    "The service that transcribes voice messages is not set up correctly. "
-    "Please type your question, and tell whoever runs the bot."
-)
-_REFUSED = (
-    "That recording could not be transcribed. It may be too long, or in a format that the "
-    "service does not take. Please record a shorter one, or type your question."
-)
+_SUFFIXES = {"audio/mp4": "m4a", "audio/amr-wb": "amr", "audio/x-caf": "caf"}
+_AWAY = Notice("files.transcriber_away"), Notice("files.try_later_or_type")
+_MISCONFIGURED = Notice("files.transcriber_misconfigured"), Notice("files.type_and_tell")
+_REFUSED = Notice("files.recording_refused"), Notice("files.record_less_or_type")
+"""Each is a cause and its remedy."""
 
 
 class NotTranscribed(Exception):
@@ -41,24 +31,20 @@ class NotTranscribed(Exception):
         detail = " ".join(scrub(failure.detail).split())[:300]
         super().__init__(f"transcription: {''.join(filter(str.isprintable, detail))}")
         self.kind, self._retry_after = failure.kind, failure.retry_after
-
-    @property
-    def notice(self) -> str:
-        if self.kind.passing:
-            return f"{_AWAY} Please try again in a few minutes, or type your question."
-        return _REFUSED if self.kind.blames_the_request else _MISCONFIGURED
+        lasting = _REFUSED if self.kind.blames_the_request else _MISCONFIGURED
+        self.cause, self._remedy = _AWAY if self.kind.passing else lasting
 
     @property
     def outcome(self) -> Ending | PassingFault:
-        notice, cause = Notice.verbatim(f"⚠️ {self.notice}"), Notice.verbatim(_AWAY)
+        notice = Notice("parts.warning", cause=self.cause, remedy=self._remedy)
         ending = Ending("failed", notice, str(self), remembered=False)
-        return PassingFault(cause, ending, self._retry_after) if self.kind.passing else ending
+        return PassingFault(self.cause, ending, self._retry_after) if self.kind.passing else ending
 
 
 async def transcribe(settings: TranscriptionSettings, sound: File) -> str:
     """Raises `NotTranscribed`, or `Unreadable` if there is no service to ask."""
     if not settings.base_url:
-        raise Unreadable(NOT_CONFIGURED)
+        raise Unreadable(Notice("files.no_transcription"))
     key = settings.api_key.get_secret_value() if settings.api_key else ""
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     http = Http(settings.base_url.removesuffix(_PATH), headers)
@@ -95,6 +81,6 @@ def _form(settings: TranscriptionSettings, sound: File) -> aiohttp.FormData:
         takes_a_list = settings.model_in_use.startswith(TRANSCRIBER)
         form.add_field("languages[]" if takes_a_list else "language", settings.language)
     # OpenAI tells the format by the file's name, which the platforms leave out or get wrong.
-    name = f"voice.{filetype.guess_extension(sound.data) or 'mp3'}"
-    form.add_field("file", io.BytesIO(sound.data), filename=name)
+    suffix = _SUFFIXES.get(sound.mime) or filetype.guess_extension(sound.data) or "mp3"
+    form.add_field("file", io.BytesIO(sound.data), filename=f"voice.{suffix}")
     return form

@@ -9,7 +9,8 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from lastword_producer.backends.builtin.providers.history import base64_of, keep_files
+from lastword_producer.backends.builtin.providers.files import fit_files
+from lastword_producer.backends.builtin.providers.history import base64_of
 from lastword_producer.backends.builtin.providers.loose import arguments_object, as_text
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.decoding import valid_value
@@ -109,7 +110,7 @@ def failed(result: Json) -> bool:
 
 
 def _question(message: ModelMessage, name: str) -> Json:
-    message = keep_files(message, (*PICTURE_TYPES, PDF))
+    message = fit_files(message, (*PICTURE_TYPES, PDF))
     # A question changes when its photo is no longer kept. Under the same id, LangGraph would take
     # that for an edit, and answer the old question again.
     digest = hashlib.sha256(f"{len(message.files)} {message.text}".encode()).hexdigest()[:8]

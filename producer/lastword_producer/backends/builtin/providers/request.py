@@ -8,11 +8,12 @@ from itertools import chain
 
 from lastword_shared.codec import Json
 from lastword_shared.decoding import valid_text
-from lastword_shared.model.messages import ModelMessage
+from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from lastword_shared.settings.providers import ProviderSettings
 from .base import ModelRequest
-from .history import calls_as_text, has_answer, keep_files, tidy
+from .files import fit_files
+from .history import calls_as_text, has_answer, tidy
 from .loose import dumps
 from .parser import Dialect
 
@@ -35,7 +36,8 @@ def window(request: ModelRequest, room: int | None) -> ModelRequest:
     """
     if room is None:
         return replace(request, earlier=_from_a_block(request.earlier))
-    results = sum((m.role == "tool") + sum(bool(f.text) for f in m.files) for m in request.messages)
+    documents = sum(bool(file.text or file.pages) for m in request.messages for file in m.files)
+    results = documents + sum(message.role == "tool" for message in request.messages)
     longest = max(room // 2 // _power_of_two(max(2 * results - 1, 1)), _SHORTEST_RESULT)
     messages = [_cut(message, longest) for message in request.messages]
     room -= sum(map(_size, messages))
@@ -70,19 +72,22 @@ def _power_of_two(at_most: int) -> int:
 def _size(message: ModelMessage) -> int:
     arguments = sum(len(call.arguments) for call in message.calls)
     files = sum(len(file.text) or _FILE_CHARS for file in message.files)
-    return _MESSAGE_CHARS + len(message.text) + arguments + files
+    pages = _FILE_CHARS * sum(len(file.shown_pages) for file in message.files)
+    return _MESSAGE_CHARS + len(message.text) + arguments + files + pages
 
 
 def _cut(message: ModelMessage, longest: int) -> ModelMessage:
-    # A document that is cut loses its data, or it would be sent whole.
-    files = tuple(
-        replace(file, data=b"", text=_start_of(file.text, longest))
-        if len(file.text) > longest
-        else file
-        for file in message.files
-    )
+    files = tuple(_cut_file(file, longest) for file in message.files)
     text = _start_of(message.text, longest) if message.role == "tool" else message.text
     return replace(message, text=text, files=files)
+
+
+def _cut_file(file: File, longest: int) -> File:
+    """A document that is cut loses its data, or it would be sent whole."""
+    pages = max(longest // _FILE_CHARS, 1)
+    if len(file.text) <= longest and len(file.shown_pages) <= pages:
+        return file
+    return replace(file.with_pages(pages), data=b"", text=_start_of(file.text, longest))
 
 
 def _start_of(text: str, longest: int) -> str:
@@ -181,7 +186,7 @@ def _messages(
     for message in chain(earlier, request.messages):
         if message.native and message.native.provider != owner:
             message = replace(message, native=None)
-        yield keep_files(message, types)
+        yield fit_files(message, types)
 
 
 def _add_placeholders(messages: list[Json], repairs: frozenset[Repair]) -> None:

@@ -1,0 +1,99 @@
+"""A PDF's text, page by page, with pictures of the pages whose text cannot be had."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import pypdfium2 as pdfium
+from pypdfium2 import raw
+
+from lastword_producer.agent.files.extract import REQUEST_BYTES, Extract, NotRead
+from .pdf_forms import entries_on, xfa_data
+
+NATIVE_PAGES = 100
+"""Anthropic refuses a PDF with more."""
+SCANNED = "[This page is a scan or a picture, whose words are not in this text.]"
+
+_STAMP_CHARACTERS, _CAPTION_CHARACTERS = 600, 100
+"""A page with less text is a scan if pictures cover much of it, or else any notable part of it."""
+_MUCH, _NOTABLE = 0.4, 0.05
+_OUTLINES = 200
+"""So many shapes are words that were turned into outlines, or a drawing."""
+_PAGE_PIXELS, _PAGE_SIDE = 2_200_000, 2000
+"""That is A4 at 150 dpi."""
+_ANYWHERE = (-1e9, -1e9, 1e9, 1e9)
+_TIDY = str.maketrans({"\r": None, "\0": None, "\x02": "-\n", "\ufffe": "-\n"})
+"""PDFium marks a hyphen at the end of a line with either of the last two."""
+
+
+def read_pdf(data: bytes, most_pages: int, most_characters: int) -> Extract:
+    document = _open(data)
+    if len(document) > most_pages:
+        raise NotRead("pages")
+    texts, filled_in, scans = [], [], []
+    for number, page in enumerate(document, 1):
+        with closing(page):
+            words = page.get_textpage()
+            text = words.get_text_bounded(*_ANYWHERE).translate(_TIDY).strip()
+            entries = "\n".join(entries_on(page, words)).translate(_TIDY)
+            if is_scan := _is_scan(page, len(text)):
+                scans.append(number)
+        if (most_characters := most_characters - len(text) - len(entries)) < 0:
+            raise NotRead("too long")
+        if entries:
+            filled_in.append(entries := f"[Filled in on page {number}:]\n{entries}")
+        lines = "\n".join(filter(None, [SCANNED * is_scan, text, entries])) or "[No text.]"
+        texts.append(f"[Page {number}]\n{lines}")
+    if xml := xfa_data(document).translate(_TIDY):
+        if len(xml) > most_characters:
+            raise NotRead("too long")
+        for each in texts, filled_in:
+            each.append(f"[The values of this form, as XML:]\n{xml}")
+    # Providers refuse an encrypted PDF, even one that opens without a password.
+    is_encrypted = raw.FPDF_GetSecurityHandlerRevision(document) != -1
+    return Extract(
+        "\n\n".join(texts),
+        len(document) <= NATIVE_PAGES and len(data) <= REQUEST_BYTES and not is_encrypted,
+        "\n".join(filled_in),
+        [f"page {number}" for number in scans],
+        _pictures(document, scans),
+    )
+
+
+def _open(data: bytes) -> pdfium.PdfDocument:
+    try:
+        document = pdfium.PdfDocument(data)
+    except pdfium.PdfiumError as error:
+        is_locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
+        raise NotRead("password" if is_locked else "damage") from None
+    document.init_forms()
+    return document
+
+
+def _is_scan(page: pdfium.PdfPage, characters: int) -> bool:
+    """A stamp or a page number does not make it a page of text. Recognised text (OCR) does."""
+    if characters >= _STAMP_CHARACTERS:
+        return False
+    has_few_words = characters < _CAPTION_CHARACTERS
+    uncovered = math.prod(page.get_size()) * (_NOTABLE if has_few_words else _MUCH)
+    shapes, scales = 0, [1.0]
+    for each in page.get_objects():
+        shapes += each.type == raw.FPDF_PAGEOBJ_PATH
+        if each.type in (raw.FPDF_PAGEOBJ_FORM, raw.FPDF_PAGEOBJ_IMAGE):
+            # A picture is a unit square, which its matrix and those of its containers stretch.
+            a, b, c, d, _, _ = each.get_matrix().get()
+            scales[each.level + 1 :] = [scales[each.level] * abs(a * d - b * c)]
+            uncovered -= scales[-1] * (each.type == raw.FPDF_PAGEOBJ_IMAGE)
+        if uncovered <= 0 or (has_few_words and shapes >= _OUTLINES):
+            return True
+    return False
+
+
+def _pictures(document: pdfium.PdfDocument, numbers: Sequence[int]) -> Iterator[bytes]:
+    for number in numbers:
+        from .pictures import as_jpeg  # A PDF of text needs no Pillow.
+
+        with closing(document[number - 1]) as page:
+            size = page.get_size()
+            scale = min(math.sqrt(_PAGE_PIXELS / math.prod(size)), (_PAGE_SIDE - 1) / max(size))
+            yield as_jpeg(page.render(scale).to_pil())
