@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import cycle
 
 import aiohttp
 import pytest
@@ -87,7 +88,7 @@ async def test_slow_uploads_that_fill_the_room_give_way_to_another_account(
 
 
 async def test_an_upload_that_stalls_loses_its_room(serving, reserved, monkeypatch):
-    monkeypatch.setattr("lastword_platforms.web.receive.STALL_SECONDS", 0.3)
+    monkeypatch.setattr("lastword_platforms.web.posts.STALL_SECONDS", 0.3)
     async with serving("ingress") as port, (await Visitor.of(port)).uploading(100_000) as finish:
         await until(lambda: reserved)
         await until(lambda: not reserved)
@@ -148,6 +149,35 @@ async def test_whoever_has_most_feeds_gives_one_up(
         assert await (await Visitor.of(port, newcomer, sender={"id": "ann"})).read_until() == []
         with pytest.raises(aiohttp.ClientPayloadError):
             await oldest(lambda: False)
+
+
+@pytest.mark.parametrize("cause", ["its pass ends", "the backlog is full"])
+async def test_a_feed_that_stalls_on_small_events_ends(serving, store, monkeypatch, cause):
+    monkeypatch.setattr(feed, "MOST_FEEDS_OF_A_CHAT", 1)
+    monkeypatch.setattr(feed, "PASS_SECONDS", 0.02)
+    monkeypatch.setattr(feed, "STALL_SECONDS", 3600)
+    monkeypatch.setattr(traffic, "BACKLOG_BYTES", 10**6 if cause == "its pass ends" else 1000)
+    take, counted, letters = EvictingSemaphore.take, [], cycle("abc")
+
+    def noting(semaphore, owner, weight=1, since=0):
+        counted.append(weight)
+        return take(semaphore, owner, weight, since)
+
+    async def stalls():
+        await store.hosted.replace(TEAM, "k", answer_entry(Body(next(letters) * 50_000)))
+        return max(counted) > 50_000
+
+    monkeypatch.setattr(EvictingSemaphore, "take", noting)
+    await store.hosted.add(TEAM, "k", answer_entry(Body("x")))
+    async with serving("ingress") as port:
+        eve = await Visitor.of(port, str(TEAM))
+        async with eve.stalling("feed"):
+            await until(stalls)
+            if cause == "its pass ends":
+                await store.passes.revoke(TEAM)
+            await store.hosted.remove(TEAM, "k")
+            ann = await Visitor.of(port, str(TEAM))
+            await until(lambda: opens(ann))
 
 
 @pytest.mark.parametrize(("room", "is_patched"), [(10_000, True), (1000, False)])

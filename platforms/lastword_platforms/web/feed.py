@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import partial
+from typing import Self, cast
 
 import orjson
 from aiohttp import web
+from aiohttp.http import StreamWriter
 
 from lastword_shared import clock
 from lastword_shared.errors import Unavailable
@@ -84,18 +86,40 @@ class Visit:
     async def send(self, response: web.StreamResponse, data: bytes) -> None:
         """Writes for as long as the pass holds and the browser reads."""
         for start in range(0, len(data), SMALL_BYTES):
-            if clock.monotonic() - self._checked_at > PASS_SECONDS:
-                await self.check()
-            piece = data[start : start + SMALL_BYTES]
-            writing = asyncio.create_task(flush(self.request, response, piece))
+            await self._check_if_due()
+            await self._flush(response, data[start : start + SMALL_BYTES])
+
+    async def send_event(self, response: web.StreamResponse, event: bytes, beside: int = 0) -> None:
+        """As `send`. While it waits for the browser, the event counts toward the backlog with the
+        bytes that are held `beside` it. Most events leave at once, and are spared that cost."""
+        room = partial(self.traffic.backlog.take, self.owner, len(event) + beside)
+        if len(event) > SMALL_BYTES:
+            async with room():
+                return await self.send(response, event)
+        await self._check_if_due()
+        await cast(StreamWriter, self.request.writer).write(event, drain=False)
+        if self.request.transport and self.request.transport.get_write_buffer_size():
             try:
-                async with asyncio.timeout(STALL_SECONDS):
-                    while not (await asyncio.wait([writing], timeout=PASS_SECONDS))[0]:
-                        await self.check()
-            except BaseException:
-                await cancel(writing)
+                async with room():
+                    await self._flush(response, b"")
+            except Busy:  # To end the response would be to wait for the browser.
+                hang_up(self.request)
                 raise
-            writing.result()
+
+    async def _flush(self, response: web.StreamResponse, piece: bytes) -> None:
+        writing = asyncio.create_task(flush(self.request, response, piece))
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                while not (await asyncio.wait([writing], timeout=PASS_SECONDS))[0]:
+                    await self.check()
+        except BaseException:
+            await cancel(writing)
+            raise
+        writing.result()
+
+    async def _check_if_due(self) -> None:
+        if clock.monotonic() - self._checked_at > PASS_SECONDS:
+            await self.check()
 
     async def _check_access(self) -> None:
         try:
@@ -165,8 +189,7 @@ class Feeds:
                     last_place = place
                 event = _event(encoder.encode(changes))
                 changes = replace(changes, entries=(), kept=None)
-                async with visit.traffic.backlog.take(visit.owner, len(event) + encoder.size):
-                    await visit.send(response, event)
+                await visit.send_event(response, event, beside=encoder.size)
                 del event  # An idle feed holds no text.
                 if not changes.has_more:
                     pause = ANSWERING_SECONDS if changes.is_answering else IDLE_SECONDS
@@ -185,11 +208,11 @@ class Feeds:
 
 async def _rest(visit: Visit, encoder: Encoder, bell: asyncio.Event, seconds: float) -> None:
     """Waits for a change. What the encoder remembers is counted, and dropped if room is short."""
-    if not encoder.size:
+    if not (size := encoder.size):
         await wait_for(bell, seconds)
         return
     try:
-        async with _remembered.take(visit.owner, encoder.size):
+        async with _remembered.take(visit.owner[:2], size):
             await wait_for(bell, seconds)
     except Busy:
         encoder.forget()
