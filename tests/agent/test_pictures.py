@@ -108,7 +108,7 @@ def test_a_long_screenshot_keeps_its_width_and_its_parts_overlap():
             (1, 1, 1),
         ),
         (
-            lambda: saved(RED, "GIF", save_all=True, append_images=[RED.rotate(9)], duration=9),
+            lambda: saved(RED, "GIF", save_all=True, append_images=[RED.rotate(9)], duration=90),
             (2, 0, 0),
         ),
     ],
