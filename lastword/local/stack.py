@@ -74,22 +74,18 @@ async def running(
 
 
 CHAT = Address("web", "local")
-PASS_SECONDS = 86_400
-
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 def with_local_chat(settings: Settings) -> Settings | None:
     """Returns None if the settings say anything about accounts, or others could reach the port."""
-    # With a key, accounts may be added at run time.
-    has_accounts = settings.all_accounts() or settings.secret_key
-    if has_accounts or getattr(settings, CHAT.account) or settings.http.host not in _LOOPBACK:
-        return None
-    return settings.model_copy(update={CHAT.account: WebSettings(enabled=True)})
+    from lastword_producer.operations.passes import local_account
+
+    account = local_account(settings, WebSettings)
+    return settings.model_copy(update={CHAT.account: account}) if account else None
 
 
 async def local_link(settings: Settings, port: int) -> str:
-    account, wanted = settings.all_accounts()[CHAT.account], PassRequest(seconds=PASS_SECONDS)
+    account, wanted = settings.all_accounts()[CHAT.account], PassRequest()
     store, url = Store(settings), own_url(settings.http.host, port)
     try:
         issued = await retry_redis(lambda: issue_pass(store.passes, account, CHAT, wanted, url))

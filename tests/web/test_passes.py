@@ -189,17 +189,18 @@ async def test_up_prints_a_link_that_works_with_no_settings_and_no_redis(tmp_pat
         assert fleet.log("up").count(visitor.token) == 1
 
 
-async def test_the_command_prints_a_link(serving, settings, tmp_path):
+@pytest.mark.parametrize(("name", "web"), [("ann", {"web__enabled": "true"}), ("local", {})])
+async def test_the_command_prints_a_link(serving, settings, tmp_path, name, web):
     async with serving("ingress") as port:
         given = {"redis_url": settings.redis_url.get_secret_value(), "prefix": settings.prefix}
         given |= {"shards": str(settings.shards)} if settings.shards else {}
-        async with Fleet(tmp_path, **given, web__enabled="true") as fleet:
-            process = await fleet.run("link", "web:ann", "--name", "Ann", "--json", port=port)
+        async with Fleet(tmp_path, **given, **web) as fleet:
+            process = await fleet.run("link", f"web:{name}", "--name", "Ann", "--json", port=port)
             assert await process.wait() == 0, fleet.log("link")
         ann = Visitor(json.loads(fleet.log("link"))["url"])
         await ann.say("Hello")
         await ann.read_until()
-    assert ann.entries[0]["sender"] == {"id": "ann", "name": "Ann"}
+    assert ann.entries[0]["sender"] == {"id": name, "name": "Ann"}
 
 
 async def test_a_web_account_can_be_added_at_run_time(serving):

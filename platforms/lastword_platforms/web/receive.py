@@ -1,118 +1,27 @@
-"""Serves the page, checks what it posts, and turns that into messages and presses."""
+"""Serves the page, and turns what it posts into messages and presses."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from importlib.resources import files
-from typing import Annotated, TypeVar
+from collections.abc import Sequence
+from hashlib import sha256
 
+import orjson
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lastword_shared import clock
-from lastword_shared.errors import InvalidInput, LimitExceeded, Unavailable, describe_invalid
+from lastword_shared.errors import InvalidInput, Unavailable
 from lastword_shared.model.messages import File
+from lastword_shared.model.offers import Suggested, read_offer
+from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import Choose, Inbound, Message, Press, RemoteFile
 from lastword_shared.platform.source import Inlet, Source
 from lastword_shared.runtime.fairness import Busy, EvictingSemaphore
-from lastword_shared.runtime.static import StaticFiles
-from lastword_shared.runtime.traffic import SMALL_BYTES, Traffic, body_bytes
-from lastword_shared.settings import Limits
-from lastword_shared.store.intake.questions import check_files
+from lastword_shared.runtime.traffic import Traffic
+from lastword_shared.store.files.quota import OverQuota
 from . import WebSettings
 from .entries import file_entry, file_size, question_entry
-from .feed import STALL_SECONDS, Feeds, Visit
-
-UPLOAD_SECONDS = 300
-SMALL_POST_BYTES = 1000
-_MOST_MARKS = 100_000
-"""A JSON value takes two bytes to send and far more to read, so their number has a limit too."""
-
-_Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9-]{1,64}$")]
-"""The page makes it up, and repeats it with each repeat of the post."""
-
-
-class _Post(BaseModel):
-    model_config = ConfigDict(extra="forbid", val_json_bytes="base64")
-
-
-class Upload(_Post):
-    name: Annotated[str, Field(max_length=255)]
-    mime: Annotated[str, Field(max_length=255)] = ""
-    data: bytes
-
-
-class PostedQuestion(_Post):
-    id: _Id
-    text: str = ""
-    files: Annotated[list[Upload], Field(fail_fast=True)] = []
-
-    def checked_files(self, limits: Limits) -> list[File]:
-        """Raises unless the whole question is within the limits."""
-        if not (self.text.strip() or self.files):
-            raise InvalidInput("the message is empty")
-        if len(self.text) > limits.question_chars:
-            raise LimitExceeded(f"a message may have {limits.question_chars:,} characters")
-        files = [File(each.name, each.data, each.mime) for each in self.files]
-        check_files(files, limits)
-        return files
-
-
-class Stop(_Post):
-    id: _Id
-
-
-class PostedChoice(_Post):
-    value: Annotated[str, Field(max_length=52)]
-
-
-P = TypeVar("P", bound=_Post)
-
-
-@asynccontextmanager
-async def posted(
-    visit: Visit, kind: type[P], max_bytes: int = SMALL_POST_BYTES
-) -> AsyncIterator[P]:
-    """Gives what was posted, if its pass has outlasted the upload. Its room lasts for the block."""
-    _check_size(visit.request.content_length or 0, max_bytes)
-    size = body_bytes(visit.request, max_bytes)
-    async with visit.traffic.reserve(visit.owner, size) as on_the_wire:
-        async with on_the_wire():
-            post = _parse(await _read(visit.request, max_bytes), kind)
-        await visit.check()
-        yield post
-
-
-async def _read(request: web.Request, max_bytes: int) -> bytearray:
-    body = bytearray()
-    try:
-        async with asyncio.timeout(UPLOAD_SECONDS):
-            while not request.content.at_eof():
-                goal = len(body) + SMALL_BYTES
-                async with asyncio.timeout(STALL_SECONDS):
-                    while len(body) < goal and (chunk := await request.content.readany()):
-                        body += chunk
-                _check_size(len(body), max_bytes)
-    except (web.RequestPayloadError, HttpProcessingError, OSError, RuntimeError):
-        # The last is raised if the browser had left before the read.
-        raise web.HTTPRequestTimeout(text="the request did not arrive whole") from None
-    return body
-
-
-def _check_size(size: int, max_bytes: int) -> None:
-    if size > max_bytes:
-        raise LimitExceeded(f"a request may have {max_bytes:,} bytes")
-
-
-def _parse(body: bytearray, kind: type[P]) -> P:
-    if sum(map(body.count, b",[{")) > _MOST_MARKS:
-        raise LimitExceeded(f"a request may have {_MOST_MARKS:,} commas and brackets")
-    try:
-        return kind.model_validate_json(body)
-    except ValidationError as error:
-        raise InvalidInput(describe_invalid(error, "the body")) from None
-
+from .feed import Feeds, Visit
+from .look import Look, browser_language
+from .posts import PostedChoice, PostedQuestion, Refusal, Stop, posted
 
 MOST_REQUESTS_OF_A_CHAT = 8
 """In progress in one process, beside the feeds."""
@@ -147,23 +56,24 @@ class _Site:
         self._name, self._inlet = name, inlet
         self._chats = inlet.hosting.chats
         self._limits = inlet.hosting.settings.limits
-        self._page = StaticFiles(files(__package__) / "page", account.origins)
-        self._feeds = Feeds(inlet.hosting, lambda visit: {"title": account.title})
+        self._look = Look(name, account)
+        self._feeds = Feeds(inlet.hosting, lambda visit: self._look.greeting(visit.request))
         self._places = EvictingSemaphore(MOST_REQUESTS_OF_A_CHAT, depth=1)
 
     async def answer(self, request: web.Request, path: str, traffic: Traffic) -> web.StreamResponse:
         if request.method in ("GET", "HEAD") and not path.startswith("api/"):
-            return self._page.response(request, path)
+            return self._look.response(request, path)
         try:
             visit = await Visit.admit(request, traffic, self._name, self._inlet)
             if (request.method, path) == ("GET", "api/feed"):
                 return await self._feeds.serve(visit)
             async with self._places.take(visit.owner_in_chat), traffic.requests.take(visit.owner):
                 return await self._obey(visit, path)
+        except Refusal as refusal:
+            text = self._look.wording(request).say(refusal.notice)
+            return web.Response(status=refusal.status, text=text)
         except InvalidInput as error:
             return web.Response(status=400, text=str(error))
-        except LimitExceeded as error:
-            return web.Response(status=413, text=str(error))
         except Busy as error:
             return web.Response(status=429, text=str(error))
         except Unavailable:  # Its text may name Redis's address.
@@ -176,6 +86,8 @@ class _Site:
         match visit.request.method, *path.split("/"):
             case "GET", "api", "files", entry:
                 return await self._download(visit, entry)
+            case "GET", "api", "logo" if logo := self._look.logo:
+                return web.Response(body=logo.data, headers=_FILE_HEADERS)
             case "POST", "api", "messages":
                 async with posted(visit, PostedQuestion, self._limits.request_bytes) as question:
                     await self._ask(visit, question)
@@ -209,7 +121,10 @@ class _Site:
         """That takes a while, so they are taken back if the pass has ended meanwhile."""
         chat, person = visit.chat, visit.person
         described = [(file_entry(file, person), file.data) for file in attached]
-        await self._chats.add_sent_files(chat, entry, described, person.id, visit.began_at)
+        try:
+            await self._chats.add_sent_files(chat, entry, described, person.id, visit.began_at)
+        except OverQuota as error:
+            raise Refusal(Notice("web.no_room", cause=error.notice.params["cause"])) from None
         try:
             await visit.check()
         except web.HTTPException:
@@ -225,9 +140,35 @@ class _Site:
             nonlocal notice
             notice = text
 
-        claim = Choose(choice.value)
-        await self._store(Press(chat=visit.chat, claim=claim, sender=visit.person, answer=note))
+        if isinstance(read_offer(choice.value), Suggested):
+            if not (label := await self._label_of(visit, choice)):
+                return self._look.wording(visit.request).say(Notice("web.suggestion_gone"))
+            await self._show_as_question(visit, choice, label)
+        press = Press(
+            chat=visit.chat,
+            claim=Choose(choice.value),
+            sender=visit.person,
+            language=browser_language(visit.request),
+            answer=note,
+            heard_at=visit.began_at,
+        )
+        await self._store(press)
         return notice
+
+    async def _label_of(self, visit: Visit, choice: PostedChoice) -> str:
+        """What the button says in this chat, or empty if it has no such button."""
+        entry = orjson.loads(await self._chats.get(visit.chat, choice.entry) or "{}")
+        labels = {button["value"]: button["label"] for button in entry.get("buttons", ())}
+        return str(labels.get(choice.value, ""))
+
+    async def _show_as_question(self, visit: Visit, choice: PostedChoice, label: str) -> None:
+        """A model may have written the label, so it is only shown, and the press does the asking.
+        The entry's id tells the page that it is no command, and is the same for a repeat."""
+        chat, person = visit.chat, visit.person
+        entry = "s_" + sha256(f"{choice.value} {person.id}".encode()).hexdigest()[:24]
+        content = question_entry(person, label, is_asked=True)
+        await self._chats.check_room(chat)
+        await self._chats.add(chat, entry, content, author=person.id, heard_at=visit.began_at)
 
     async def _download(self, visit: Visit, entry: str) -> web.StreamResponse:
         is_an_id = entry.isascii() and ":" not in entry
@@ -256,6 +197,7 @@ def _message(visit: Visit, entry: str, text: str, attached: Sequence[File] = ())
         sender=visit.person,
         sent_at=clock.now(),
         heard_at=visit.began_at,
+        language=browser_language(visit.request),
         text=text,
         files=[_at_hand(file) for file in attached],
     )

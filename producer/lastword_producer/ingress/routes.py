@@ -62,9 +62,12 @@ def site_route(pipelines: Mapping[str, Pipeline], limits: Limits) -> web.RouteDe
     traffic = Traffic(limits)
 
     async def visited(request: web.Request) -> web.StreamResponse:
-        pipeline = pipelines.get(request.match_info["account"])
+        account, path = request.match_info["account"], request.match_info["path"]
+        pipeline = pipelines.get(account)
         if not (pipeline and pipeline.site):
             raise web.HTTPNotFound
-        return await pipeline.site(request, request.match_info["path"], traffic)
+        if not path:  # A site's addresses are relative, so that a proxy may serve it anywhere.
+            raise web.HTTPFound(f"{account}/")
+        return await pipeline.site(request, path.removeprefix("/"), traffic)
 
-    return web.route("*", SITES + "/{account}/{path:.*}", visited)
+    return web.route("*", SITES + "/{account}{path:(/.*)?}", visited)

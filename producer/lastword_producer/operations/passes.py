@@ -8,10 +8,29 @@ from typing_extensions import TypedDict
 from lastword_shared.errors import InvalidInput, describe_invalid
 from lastword_shared.model.address import API, Address
 from lastword_shared.platform import hosted
-from lastword_shared.platform.hosted import IssuedPass, PassRequest
+from lastword_shared.platform.hosted import HostedAccount, IssuedPass, PassRequest
+from lastword_shared.settings import Settings
 from .table import Context, Names, operation
 
 WebChat = Annotated[str, Names.CHAT, Field(description="A web chat, such as web:customer-42.")]
+
+LOCAL = "local"
+"""The name of the chat that `lastword up` serves when it has no account."""
+LOCAL_PASS_SECONDS = 86_400
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+def local_account(settings: Settings, kind: type[HostedAccount]) -> HostedAccount | None:
+    """The account that `lastword up` adds to these settings for its local chat.
+
+    It is None if the settings say anything about accounts, or others could reach the port.
+    """
+    account = kind.model_validate({"enabled": True, "pass_seconds": LOCAL_PASS_SECONDS})
+    # With a key, accounts may be added at run time.
+    has_accounts = settings.all_accounts() or settings.secret_key
+    if has_accounts or getattr(settings, account.platform) or settings.http.host not in _LOOPBACK:
+        return None
+    return account
 
 
 class Revoked(TypedDict):
@@ -48,7 +67,20 @@ async def make_link(
         )
     except ValidationError as error:
         raise InvalidInput(describe_invalid(error)) from None
+    address = Address.parse(chat)
+    if local := _local_account_of(context, address):
+        return await hosted.issue_pass(
+            context.store.passes, local, address, wanted, context.own_url
+        )
     return await issue_pass(context, chat, wanted)
+
+
+def _local_account_of(context: Context, chat: Address) -> HostedAccount | None:
+    """No settings name that account, so a command beside `lastword up` has to infer it."""
+    kind = context.registry.catalog.settings.get(chat.account)
+    if chat.chat == LOCAL and kind and issubclass(kind, HostedAccount):
+        return local_account(context.registry.settings, kind)
+    return None
 
 
 @operation("manage", route="DELETE /chats/{chat}/tokens")

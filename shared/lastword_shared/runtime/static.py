@@ -1,7 +1,8 @@
 """Serves the files of a page that ships in the wheel, under a strict content security policy."""
 
 import hashlib
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from importlib.resources.abc import Traversable
 from pathlib import PurePath
 
@@ -19,6 +20,7 @@ _POLICY = (
     "connect-src 'self'; base-uri 'none'; form-action 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
+_BLANK = re.compile(rb"__([A-Z][A-Z_]*[A-Z])__")
 
 
 class StaticFiles:
@@ -35,14 +37,20 @@ class StaticFiles:
             "Content-Security-Policy": f"{_POLICY}; frame-ancestors {ancestors}",
             "Referrer-Policy": "no-referrer",
             "X-Content-Type-Options": "nosniff",
+            "X-DNS-Prefetch-Control": "off",  # Or a browser may look up the host of any link.
             "Cache-Control": "no-cache",
         }
 
-    def response(self, request: web.Request, name: str) -> web.Response:
-        """An empty name stands for `index.html`."""
+    def response(
+        self, request: web.Request, name: str, blanks: Mapping[str, str] | None = None
+    ) -> web.Response:
+        """An empty name stands for `index.html`. With `blanks`, each `__NAME__` in the file becomes
+        their `name`, which the caller has escaped."""
         if not (found := self._files.get(name or "index.html")):
             raise web.HTTPNotFound
         data, kind = found
+        if blanks:
+            data = _BLANK.sub(lambda blank: blanks[blank[1].decode().lower()].encode(), data)
         tag = f'"{hashlib.sha256(data).hexdigest()[:20]}"'
         headers = self._headers | {"ETag": tag}
         if request.headers.get("If-None-Match") == tag:

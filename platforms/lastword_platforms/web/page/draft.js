@@ -1,9 +1,10 @@
-// What a person has written and the server does not have yet. It outlasts a reload, and is given
-// back only to the same person in the same chat.
+// What a person has written and the server does not have yet, and the thumbs that they have pressed.
+// It outlasts a reload, and is given back only to the same person in the same chat.
 
 import { holder } from "./pass.js";
 
 const KEY = `lastword:${location.pathname}:${holder}`;
+const RATINGS_KEY = `${KEY}:ratings`;
 // In a private window, a frame of another site may use no storage but a partitioned cookie.
 const COOKIE = "lastword_draft=";
 const COOKIE_CHARACTERS = 4000;
@@ -29,6 +30,23 @@ export function saveDraft(text, messages) {
     else sessionStorage.removeItem(KEY);
   } catch {
     writeCookie(kept);
+  }
+}
+
+/** Returns the value of the thumb that was pressed, by turn. */
+export function loadRatings() {
+  try {
+    return JSON.parse(sessionStorage.getItem(RATINGS_KEY)) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+export function saveRatings(ratings) {
+  try {
+    sessionStorage.setItem(RATINGS_KEY, JSON.stringify(ratings));
+  } catch {
+    // Without storage, a thumb looks pressed until the next reload.
   }
 }
 

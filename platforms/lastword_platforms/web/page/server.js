@@ -1,5 +1,6 @@
 // Every request to the server.
 
+import { createDecoder } from "./feed.js";
 import { pass } from "./pass.js";
 
 const SILENCE_MS = 20_000; // The feed says something every 5 s.
@@ -20,7 +21,7 @@ async function request(path, options) {
   const response = await fetch(`api/${path}`, { ...options, headers, cache: "no-store" });
   if (response.ok) return response;
   const reason = (await response.text()).slice(0, 300);
-  const isFinal = [400, 401, 403, 413].includes(response.status) || (response.status === 404 && path.startsWith("files/"));
+  const isFinal = [400, 401, 403, 413].includes(response.status) || (response.status === 404 && /^(files|logo)\b/.test(path));
   if (isFinal && pass === used) throw new Refusal(response.status, reason);
   throw new Error(`status ${response.status}`);
 }
@@ -30,13 +31,14 @@ function pause(failures) {
   return new Promise((resume) => setTimeout(resume, ms));
 }
 
-async function untilAnswered(attempt) {
+async function untilAnswered(attempt, onFailure) {
   for (let failures = 0; ; failures++) {
     try {
       return await attempt();
     } catch (error) {
       if (error instanceof Refusal) throw error;
     }
+    onFailure?.();
     await pause(failures);
   }
 }
@@ -50,9 +52,9 @@ export function post(path, fields) {
   });
 }
 
-/** Returns an address for an entry's file, under a type that the caller knows to be harmless. */
-export async function download(entry, type) {
-  const bytes = await untilAnswered(async () => (await request(`files/${encodeURIComponent(entry)}`)).arrayBuffer());
+/** Returns an address for a file, under a type that the caller knows to be harmless. */
+export async function download(path, type, onFailure) {
+  const bytes = await untilAnswered(async () => (await request(path)).arrayBuffer(), onFailure);
   return URL.createObjectURL(new Blob([bytes], { type }));
 }
 
@@ -64,13 +66,14 @@ async function readFeed(onEvent) {
   document.addEventListener("visibilitychange", giveUp, { signal: abort.signal });
   try {
     const response = await request("feed", { signal: abort.signal });
+    const decode = createDecoder();
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     for (let rest = "", read; !(read = await reader.read()).done; ) {
       clearTimeout(timer);
       timer = setTimeout(giveUp, SILENCE_MS);
       const events = (rest + read.value).split("\n\n");
       rest = events.pop();
-      for (const event of events) onEvent(JSON.parse(event.slice("data: ".length)));
+      for (const event of events) onEvent(decode(JSON.parse(event.slice("data: ".length))));
     }
   } finally {
     clearTimeout(timer);

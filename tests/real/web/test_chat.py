@@ -3,10 +3,8 @@
 import asyncio
 import json
 import re
-from contextlib import asynccontextmanager
 from pathlib import Path
 
-import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 from playwright.async_api import expect
@@ -16,47 +14,18 @@ from tests.support.models import Gate, Say
 from tests.support.redis import free_port
 from tests.support.waiting import until
 from tests.support.web import API_TOKEN, ask_for_pass, call
-from tests.web.conftest import model, serving  # noqa: F401
+from .steps import PICTURE, STORY, TOOLS, opened, say, texts
 
-STORY = " ".join(f"word{number}" for number in range(40))
-TOOLS = {"tools": "examples/tools.py"}
 HOSTILE = "<img src=x onerror=alert(1)> <script>alert(2)</script> 😀"
-PICTURE = Path("docs/terminal.png")
 
 
-@pytest.fixture
-def roles(serving):  # noqa: F811
-    return serving
-
-
-@pytest.fixture
-def script(model):  # noqa: F811
-    return model.script
-
-
-@asynccontextmanager
-async def opened(url, **options):
-    async with chromium() as browser, watched_page(browser, **options) as page:
-        await page.goto(url)
-        yield page
-
-
-async def say(page, text):
-    await page.get_by_role("textbox", name="Message").fill(text)
-    await page.get_by_role("textbox", name="Message").press("Enter")
-
-
-def texts(page):
-    return page.locator("#entries .text")
-
-
-async def test_a_reload_and_a_restart_in_mid_answer_show_every_word_once(roles, script):
-    script(Say(STORY, gate=(gate := Gate(after=20))), "Second.")
+async def test_a_reload_and_a_restart_in_mid_answer_show_every_word_once(serving, model):
+    model.script(Say(STORY, gate=(gate := Gate(after=20))), "Second.")
     http = {"port": free_port(), "api_token": API_TOKEN}
-    async with roles("agent", "delivery"), chromium() as browser, watched_page(browser) as page:
+    async with serving("agent", "delivery"), chromium() as browser, watched_page(browser) as page:
         addresses = []
         page.on("request", lambda request: addresses.append(request.url))
-        async with roles("ingress", http=http) as port:
+        async with serving("ingress", http=http) as port:
             issued = await ask_for_pass(port)
             await page.goto(issued["url"])
             await say(page, "Tell me")
@@ -68,7 +37,7 @@ async def test_a_reload_and_a_restart_in_mid_answer_show_every_word_once(roles, 
         await say(page, "And then?")
         await expect(page.get_by_text("Sending…")).to_be_visible()
         gate.open()
-        async with roles("ingress", http=http):
+        async with serving("ingress", http=http):
             await expect(texts(page)).to_have_text(["Tell me", STORY, "And then?", "Second."])
             await expect(page.get_by_role("log")).to_contain_text("Second.")
             await expect(page.get_by_text("Sending…")).to_be_hidden()
@@ -76,9 +45,9 @@ async def test_a_reload_and_a_restart_in_mid_answer_show_every_word_once(roles, 
         assert all(address.startswith(f"http://127.0.0.1:{port}/") for address in addresses)
 
 
-async def test_a_question_whose_response_is_lost_is_asked_once_after_a_reload(roles, script):
-    script("First.", "Second.")
-    async with roles() as port, opened((await ask_for_pass(port))["url"]) as page:
+async def test_a_question_whose_response_is_lost_is_asked_once_after_a_reload(serving, model):
+    model.script("First.", "Second.")
+    async with serving() as port, opened((await ask_for_pass(port))["url"]) as page:
         posts = []
 
         async def lose(route):
@@ -96,15 +65,15 @@ async def test_a_question_whose_response_is_lost_is_asked_once_after_a_reload(ro
         await expect(texts(page)).to_have_text(["Once", "First.", "Twice", "Second."])
 
 
-async def test_what_people_and_models_write_stays_text_on_a_phone(roles, script):
+async def test_what_people_and_models_write_stays_text_on_a_phone(serving, model):
     links = "[a](javascript:alert(3)) [b](https://example.com/b) https://example.com/c."
-    script(f"{HOSTILE} **bold** {links}\n\n```html\n{HOSTILE * 5}\n```\n\n{'x' * 300} end")
-    async with roles(web={"enabled": True, "title": HOSTILE}) as port:
+    model.script(f"{HOSTILE} **bold** {links}\n\n```html\n{HOSTILE * 5}\n```\n\n{'x' * 300} end")
+    async with serving(web={"enabled": True, "title": HOSTILE}) as port:
         url = (await ask_for_pass(port))["url"]
         async with opened(url, color_scheme="dark", **PHONE) as page:
             await say(page, HOSTILE)
             await expect(texts(page)).to_have_text([HOSTILE, re.compile("x end$")])
-            await expect(page.get_by_role("heading")).to_have_text(HOSTILE)
+            await expect(page.get_by_role("heading", level=1)).to_have_text(HOSTILE)
             await expect(page.locator("#entries strong")).to_have_text("bold")
             await expect(page.locator("#entries pre")).to_have_text(HOSTILE * 5)
             assert await page.locator("#entries :is(img, script)").count() == 0
@@ -114,11 +83,11 @@ async def test_what_people_and_models_write_stays_text_on_a_phone(roles, script)
             assert await page.locator("main").evaluate("m => m.scrollWidth <= m.clientWidth")
 
 
-async def test_buttons_stop_and_files_by_keyboard(roles, script):
+async def test_buttons_stop_and_files_by_keyboard(serving, model):
     note = ("write_note", {"title": "plan", "text": "Go."})
-    script(Say(calls=[note]), "Here it is.", Say(STORY, gate=Gate(after=20)))
+    model.script(Say(calls=[note]), "Here it is.", Say(STORY, gate=Gate(after=20)))
     agent = TOOLS | {"approve": "write_note"}
-    async with roles(agent=agent) as port, opened((await ask_for_pass(port))["url"]) as page:
+    async with serving(agent=agent) as port, opened((await ask_for_pass(port))["url"]) as page:
         async with page.expect_file_chooser() as choosing:
             await expect(page.get_by_role("textbox")).to_be_focused()
             await page.keyboard.press("Shift+Tab")
@@ -141,29 +110,29 @@ async def test_buttons_stop_and_files_by_keyboard(roles, script):
         await expect(texts(page).last).not_to_contain_text("word39")
 
 
-async def test_a_message_past_the_quota_is_explained_and_stays_in_the_box(roles):
+async def test_a_message_past_the_quota_is_explained_and_stays_in_the_box(serving):
     limits = {"user_file_bytes": 1000}
-    async with roles(limits=limits) as port, opened((await ask_for_pass(port))["url"]) as page:
+    async with serving(limits=limits) as port, opened((await ask_for_pass(port))["url"]) as page:
         await page.get_by_role("textbox").fill("Look")
         await page.locator("#picker").set_input_files(PICTURE)
         await page.get_by_role("textbox").press("Enter")
-        await expect(page.get_by_role("alert")).to_contain_text("That was not sent: there is")
+        await expect(page.get_by_role("alert")).to_contain_text("The files do not fit: there is")
         await expect(page.get_by_role("textbox")).to_have_value("Look")
         await expect(page.get_by_role("button", name=f"Remove {PICTURE.name}")).to_be_visible()
         await expect(page.locator("#entries li")).to_have_count(0)
 
 
-async def test_a_running_tool_shows_until_the_answer_takes_its_place(roles, script):
+async def test_a_running_tool_shows_until_the_answer_takes_its_place(serving, model):
     dates = {"start": "2026-01-01", "end": "2026-01-03"}
-    script(Say(calls=[("days_between", dates)]), Say("Two days.", gate=(gate := Gate())))
-    async with roles(agent=TOOLS) as port, opened((await ask_for_pass(port))["url"]) as page:
+    model.script(Say(calls=[("days_between", dates)]), Say("Two days.", gate=(gate := Gate())))
+    async with serving(agent=TOOLS) as port, opened((await ask_for_pass(port))["url"]) as page:
         await say(page, "How long?")
         await expect(page.locator(".status")).to_contain_text("days_between")
         gate.open()
         await expect(texts(page)).to_have_text(["How long?", "Two days."])
 
 
-async def test_the_manuals_steps_put_a_chat_in_a_page_and_renew_its_pass(roles):
+async def test_the_manuals_steps_put_a_chat_in_a_page_and_renew_its_pass(serving):
     manual = await asyncio.to_thread(Path("docs/platforms/web.md").read_text)
     frame, wanted = re.search("<iframe.*</iframe>", manual)[0], re.search("-d '(.*)'", manual)[1]
 
@@ -179,7 +148,7 @@ async def test_the_manuals_steps_put_a_chat_in_a_page_and_renew_its_pass(roles):
     app.router.add_get("/", shop)
     async with Server(app) as server, chromium() as browser:
         origin = f"http://localhost:{server.port}"
-        async with roles(web={"enabled": True, "origins": origin}) as port:
+        async with serving(web={"enabled": True, "origins": origin}) as port:
             async with watched_page(browser) as page:
                 await page.goto(origin)
                 chat = page.frame_locator("iframe")

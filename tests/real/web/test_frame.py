@@ -1,25 +1,16 @@
 """The web chat in a frame of another site, in Chromium: renewals, other people, and going back."""
 
 import asyncio
-import re
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
 
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestServer as Server
 from playwright.async_api import expect
 
 from tests.real.browser import chromium, watched_page
-from tests.real.test_web_chat import PICTURE, roles, say, texts  # noqa: F401
 from tests.support.waiting import until
-from tests.support.web import API_TOKEN, Visitor, ask_for_pass, call
-from tests.web.conftest import model, serving  # noqa: F401
+from .shop import RENEWAL
+from .steps import PICTURE, box, say, texts
 
-MANUAL = re.findall("```html\n(.*?)```", Path("docs/platforms/web.md").read_text(), re.DOTALL)
-FRAME, RENEWAL = MANUAL
-COUNTER = "<script>expiries = 0; addEventListener('message', () => expiries++)</script>"
 # A browser that does not tell a page of its navigations.
 OLDER = "Object.defineProperty(window, 'navigation', {value: undefined})"
 # Once they are back from the cache, the frame tells the site all that it shows from then on.
@@ -34,57 +25,6 @@ addEventListener("message", ({data}) => data.shown && fetch(`/report?${new URLSe
 </script>"""
 
 
-@dataclass
-class Shop:
-    """A site whose pages show the chat of whoever is signed in."""
-
-    port: int = 0
-    origin: str = ""
-    user: str = "ann"
-    frame: str = FRAME
-    script: str = ""
-    caching: str = "no-store"
-    reports: list[str] = field(default_factory=list)
-
-    async def link(self):
-        issued = await ask_for_pass(self.port, f"web:{self.user}", sender={"id": self.user})
-        return issued["url"]
-
-    async def serve(self, request):
-        if request.path == "/chat-link":
-            return web.Response(text=await self.link())
-        if request.path == "/report":
-            self.reports.append(request.query["shown"])
-            return web.Response()
-        html = "Elsewhere"
-        if request.path != "/elsewhere":
-            html = COUNTER + self.frame.replace("URL", await self.link()) + self.script
-        headers = {"Cache-Control": self.caching}
-        return web.Response(text=html, content_type="text/html", headers=headers)
-
-    async def set_src(self, page):
-        await page.locator("iframe").evaluate("(frame, url) => frame.src = url", await self.link())
-
-    async def end(self, route):
-        assert (await call("DELETE", f"http://127.0.0.1:{self.port}/v1/{route}", API_TOKEN)).ok
-
-    async def stored(self, user):
-        return await (await Visitor.of(self.port, f"web:{user}")).settled()
-
-
-@pytest.fixture
-async def shop(roles, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("lastword_platforms.web.feed.IDLE_SECONDS", 0.3)
-    monkeypatch.setattr("lastword_platforms.web.feed.PASS_SECONDS", 0.1)
-    shop, app = Shop(), web.Application()
-    app.router.add_get("/{path:.*}", shop.serve)
-    async with Server(app) as server:
-        shop.origin = f"http://localhost:{server.port}"
-        origins = [shop.origin, f"http://127.0.0.1:{server.port}"]
-        async with roles(web={"enabled": True, "origins": origins}) as shop.port:
-            yield shop
-
-
 @asynccontextmanager
 async def chatting(shop, browser_script="", **options):
     """Ann has asked a question. Gives the site's page and the frame."""
@@ -97,10 +37,6 @@ async def chatting(shop, browser_script="", **options):
         await say(chat, "Ann's secret")
         await expect(texts(chat)).to_have_text(["Ann's secret", "ok"])
         yield page, chat
-
-
-def box(chat):
-    return chat.locator("textarea")
 
 
 async def go_back(page):
