@@ -80,6 +80,18 @@ class People(ABC):
     async def edit(self, sent, text, *, mention=False):
         raise NotImplementedError
 
+    async def delete(self, sent):
+        """Its sender deletes it for everyone."""
+        raise NotImplementedError
+
+    async def start_poll(self, who, question, options) -> Sent:
+        """In the direct chat."""
+        raise NotImplementedError
+
+    async def alert(self, text) -> Sent:
+        """A program's message in the group, which the bot has sent."""
+        raise NotImplementedError
+
     async def forward(self, who, author, text) -> Sent:
         """In the direct chat, `who` passes on what `author` wrote, with no comment."""
         raise NotImplementedError
@@ -334,6 +346,38 @@ class EditContract(_WithIngress):
             assert await heard.texts(sent) == ["Trains?"]
 
 
+class DeletionContract(_WithIngress):
+    @pytest.mark.parametrize("group", [False, True])
+    async def test_a_deleted_question_that_waits_is_not_asked(self, people, ingress, store, group):
+        async def ask(text):
+            if group:
+                return await people.call_beside(people.ann, text, first)
+            return await people.say(people.ann, text)
+
+        async def still_asked():
+            waiting = [turn for turn in await turns(store, first.chat) if not turn.final]
+            return [turn.message.own_text for turn in waiting if not turn.progress.stopped_at]
+
+        async with ingress() as heard:
+            first = await people.say(people.ann, "Trains?", group=group, mention=group)
+            regretted = await ask("My password is 1234")
+            await heard.questions(first, 2)
+            await people.delete(regretted)
+            await ask("Buses?")
+
+            async def is_gone():
+                return await still_asked() == ["Trains?", "Buses?"]
+
+            await until(is_gone)
+
+
+class PollContract(_WithIngress):
+    async def test_a_poll_is_read_with_its_options(self, people, ingress):
+        async with ingress() as heard:
+            sent = await people.start_poll(people.ann, "Lunch?", ["Pizza", "Soup"])
+            assert await heard.texts(sent) == ["[Poll: Lunch?; (1) Pizza; (2) Soup]"]
+
+
 class ForwardContract(_WithIngress):
     async def test_a_forwarded_command_is_a_quotation(self, people, ingress):
         async with ingress() as heard:
@@ -365,6 +409,19 @@ class LinkContract(_WithIngress):
 
 
 class ThreadContract(_WithIngress):
+    async def test_under_an_alert_only_those_who_call_on_the_bot_are_answered(
+        self, people, ingress, store
+    ):
+        async with ingress() as heard:
+            alert = await people.alert("The build failed.")
+            await people.say_in_thread(people.ann, "On it.", alert)
+            await people.say_in_thread(people.stranger, "Thanks!", alert)
+            sent = await people.say_in_thread(people.ann, "Why?", alert, mention=True)
+            await people.say_in_thread(people.bob, "I wonder too.", alert)
+            await people.say_in_thread(people.ann, "And the fix?", alert)
+            assert await heard.texts(sent, 2) == ["Why?", "And the fix?"]
+        assert await notices(store, sent.chat) == await notices(store, alert.chat) == []
+
     async def test_a_call_into_a_thread_brings_the_thread_so_far(self, people, ingress):
         async with ingress() as heard:
             root = await people.say(people.stranger, "The disk is full.", group=True)

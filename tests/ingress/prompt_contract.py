@@ -14,14 +14,19 @@ from lastword.settings import CATALOG
 from lastword_producer.ingress.decisions import GONE, NOT_YOURS, TOO_LATE
 from lastword_shared.model.address import Address
 from lastword_shared.model.prompts import Choice, Prompt
+from lastword_shared.platform.inbound import Press
 from tests.ingress.contract import Hearing
 from tests.platforms.contract import hurry
+from tests.support.heard import watch_hand_ins
 from tests.support.waiting import until
 
 CHOICES = (Choice("now", "Now"), Choice("later", "Later"))
 
 
 class Pressing(Protocol):
+    language: str
+    """Ann's, as the platform tells it."""
+
     def buttons(self, sent) -> dict[str, str]:
         """The value of each button in the chat of `sent`, by its label."""
 
@@ -82,7 +87,7 @@ class PressContract(_WithPrompt):
     async def test_only_the_first_press_of_the_right_person_decides(self, people, asking, store):
         async def answer_to(who, value, expected):
             press = await people.press(who, sent, value)
-            await until(lambda: people.told(press) == expected)
+            await until(lambda: people.told(press) == str(expected))
 
         async with asking(group=True, mention=True) as (sent, prompt):
             buttons = await until(lambda: people.buttons(sent))
@@ -97,8 +102,14 @@ class PressContract(_WithPrompt):
         decision = await decision_of(store, prompt)
         assert (decision.choice, decision.means, decision.by) == ("later", "press", people.ann)
 
-    async def test_a_press_in_a_direct_chat_decides(self, people, asking, store):
-        async with asking() as (sent, prompt):
-            buttons = await until(lambda: people.buttons(sent))
+    @pytest.mark.parametrize("kind", ["direct", "group"])
+    async def test_a_press_decides_and_tells_its_place_and_language(
+        self, people, asking, store, monkeypatch, kind
+    ):
+        async with asking(group=kind == "group", mention=kind == "group") as (sent, prompt):
+            buttons, seen = await until(lambda: people.buttons(sent)), watch_hand_ins(monkeypatch)
             await people.press(people.ann, sent, buttons["Now"])
             assert (await until(lambda: decision_of(store, prompt))).choice == "now"
+        (press,) = [each for each in seen if isinstance(each, Press)]
+        assert (str(press.chat), press.place.kind) == (sent.chat, kind)
+        assert press.language == people.language

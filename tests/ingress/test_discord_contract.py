@@ -3,11 +3,13 @@ import pytest
 from lastword_shared.model.address import Person
 from tests.ingress import contract, prompt_contract
 from tests.support.discord import BOT, CHANNEL, PRIVATE_THREAD, THREAD, Discord
+from tests.support.heard import watch_hand_ins
 from tests.support.waiting import until
 
 
 class People(contract.People):
     ann, bob, stranger = (Person(number, f"user{number}") for number in ("211", "212", "213"))
+    language = "en-GB"
 
     def __init__(self, discord):
         self.discord = discord
@@ -47,6 +49,17 @@ class People(contract.People):
         said = sent.payload
         await self.discord.change(said["id"], f"<@{BOT}> " * mention + text, said["channel_id"])
 
+    async def delete(self, sent):
+        await self.discord.delete(sent.payload["id"], channel=sent.payload["channel_id"])
+
+    async def start_poll(self, who, question, options):
+        answers = [{"answer_id": n, "poll_media": {"text": x}} for n, x in enumerate(options, 1)]
+        poll = {"question": {"text": question}, "answers": answers, "layout_type": 1}
+        return await self.say(who, "", poll=poll | {"expiry": "2099-01-01T00:00:00+00:00"})
+
+    async def alert(self, text):
+        return await self.say(Person(BOT), text, group=True)
+
     async def forward(self, who, author, text):
         original = self.discord.message(text, CHANNEL, author.id)
         return await self.say(who, "", **self.discord.forward_of(original))
@@ -82,6 +95,8 @@ class TestDiscord(
     contract.AlbumContract,
     contract.RepliedFileContract,
     contract.EditContract,
+    contract.DeletionContract,
+    contract.PollContract,
     contract.ForwardContract,
     contract.LinkContract,
     contract.ThreadContract,
@@ -89,7 +104,9 @@ class TestDiscord(
     prompt_contract.PressContract,
 ):
     @pytest.mark.parametrize("thread", [THREAD, PRIVATE_THREAD])
-    async def test_a_press_in_a_thread_decides(self, people, asking, store, thread):
+    async def test_a_press_in_a_thread_decides(self, people, asking, store, thread, monkeypatch):
         async with asking(thread=thread, mention=True) as (sent, prompt):
+            seen = watch_hand_ins(monkeypatch)
             await people.press(people.ann, sent, (await until(lambda: people.buttons(sent)))["Now"])
             assert (await until(lambda: prompt_contract.decision_of(store, prompt))).choice == "now"
+        assert [str(press.chat) for press in seen] == [sent.chat]

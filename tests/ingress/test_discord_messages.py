@@ -84,7 +84,8 @@ async def test_another_bot_is_ignored_even_if_it_is_allowed(heard, discord):
     assert await heard(DIRECT) == []
 
 
-async def test_a_thread_needs_no_mention_once_the_bot_is_in_it(heard, discord, store):
+async def test_a_thread_needs_no_mention_from_someone_who_has_asked_there(heard, discord, store):
+    await discord.say(f"<@{BOT}> Why?", THREAD)
     for thread in (THREAD, JOINED_THREAD):
         await discord.say("And then?", thread)
         await discord.say(f"<@{STRANGER}> look at this", thread)
@@ -92,9 +93,26 @@ async def test_a_thread_needs_no_mention_once_the_bot_is_in_it(heard, discord, s
         await discord.say(f"<@&{TEAM_ROLE}> look at this", thread)
         await discord.say("Agreed", thread, replying_to=STRANGER)
         await discord.say("Nice", thread, author=STRANGER)
-    assert await heard(f"{GENERAL}:{THREAD}") == []
-    assert await heard(f"{GENERAL}:{JOINED_THREAD}") == ["And then?"]
-    assert await notices(store, f"{GENERAL}:{JOINED_THREAD}") == []
+    assert await heard(f"{GENERAL}:{THREAD}") == ["Why?", "And then?"]
+    assert await heard(f"{GENERAL}:{JOINED_THREAD}") == []
+    assert await notices(store, f"{GENERAL}:{THREAD}") == []
+
+
+async def test_a_purge_is_a_deletion_of_each_message_in_its_thread(heard, discord, monkeypatch):
+    ids = [await discord.say(text, THREAD) for text in ("one", "two")]
+    await heard(chat := f"{GENERAL}:{THREAD}")
+    seen = watch_hand_ins(monkeypatch)
+    await discord.delete(*ids, channel=THREAD)
+    await until(lambda: len(seen) == 2)
+    assert {(str(each.chat), each.id) for each in seen} == {(chat, each) for each in ids}
+
+
+async def test_a_reply_to_a_sticker_is_not_blank(heard, discord, store):
+    sticker = discord.message("", sticker_items=[{"id": "1", "name": "Hi", "format_type": 1}])
+    await discord.say("Meaning?", replying_to=sticker)
+    await heard(DIRECT)
+    message, _ = await messages(store, DIRECT)
+    assert quoted(message, "reply") == [(f"user{USER}", "[Not shown: sticker; Hi]")]
 
 
 async def test_a_private_thread_is_a_chat_with_no_parent_to_fall_back_on(heard, discord):

@@ -4,9 +4,10 @@ from aiohttp import web
 from lastword.local.stack import running
 from lastword_platforms.matrix import chat_of
 from lastword_platforms.matrix.messages import Words
-from lastword_platforms.matrix.room import ENCRYPTED_LABEL
 from lastword_shared.model.address import Person
+from lastword_shared.platform.inbound import GroupMoved
 from tests.ingress import contract, prompt_contract
+from tests.support.heard import watch_hand_ins
 from tests.support.inbox import notices, turns
 from tests.support.matrix import (
     ADA,
@@ -26,6 +27,7 @@ from tests.support.waiting import until
 
 NEW_ROOM = "!new:example.org"
 DIRECT_ROOMS = {ADA: DIRECT, BOB: "!bob:example.org", EVE: "!eve:example.org"}
+ENCRYPTED_LABEL = "(cannot read encrypted rooms)"
 MEGOLM = {"algorithm": "m.megolm.v1.aes-sha2"}
 
 
@@ -74,6 +76,21 @@ class People(contract.People):
         event, new = sent.payload, to_the_bot(text) if mention else {"body": text}
         self.server.say("", event["room_id"], event["sender"], replacing(event["event_id"], new))
 
+    async def delete(self, sent):
+        event = sent.payload
+        self.server.redact(event["event_id"])
+        redacts = {"redacts": event["event_id"]}
+        self.server.add(event["room_id"], event["sender"], "m.room.redaction", redacts, **redacts)
+
+    async def start_poll(self, who, question, options):
+        kind, text = "org.matrix.msc3381.poll.start", "org.matrix.msc1767.text"
+        poll = {"question": {text: question}, "answers": [{"id": x, text: x} for x in options]}
+        self.server.add(DIRECT_ROOMS[who.id], who.id, kind, {kind: poll, text: question})
+        return in_chat(DIRECT_ROOMS[who.id])
+
+    async def alert(self, text):
+        return self._send(Person(BOT), GROUP, {"msgtype": "m.notice", "body": text})
+
     async def say_with_link(self, who, label, url):
         link = {
             "format": "org.matrix.custom.html",
@@ -107,6 +124,8 @@ class TestContract(
     contract.FileContract,
     contract.RepliedFileContract,
     contract.EditContract,
+    contract.DeletionContract,
+    contract.PollContract,
     prompt_contract.TypedReplyContract,
     contract.LinkContract,
     contract.ThreadContract,
@@ -255,6 +274,78 @@ async def test_in_an_encrypted_room_the_bots_name_says_that_it_cannot_read(
     assert server.name_in(GROUP) == "The Bot"
 
 
+def moves_in(seen):
+    return {(str(move.old), str(move.new)) for move in seen if isinstance(move, GroupMoved)}
+
+
+async def test_the_bot_follows_an_upgrade_even_across_a_restart(
+    server, ingress, caught_up, monkeypatch
+):
+    seen = watch_hand_ins(monkeypatch)
+    async with ingress():
+        await caught_up()
+        server.hold(asks_for("/join/"))
+        server.upgrade(GROUP, NEW_ROOM)
+        await until(lambda: server.called("/join/"))
+    async with ingress():
+        await until(lambda: server.membership(NEW_ROOM) == "join")
+        await caught_up()
+    assert moves_in(seen) == {(in_chat(GROUP).chat, in_chat(NEW_ROOM).chat)}
+    assert server.called("/join/")[-1].query["via"] == "example.org"
+
+
+async def test_an_allowed_private_room_is_followed_once_the_bot_is_invited(
+    server, store, listening, heard, caught_up
+):
+    await store.access.set_rule("matrix", chat_of("matrix", GROUP).chat, "allow")
+    server.upgrade(GROUP, NEW_ROOM, by=EVE, join_rule="invite")
+    await caught_up()
+    assert server.membership(NEW_ROOM) is None
+    server.set_membership(NEW_ROOM, BOT, "invite", by=EVE)
+    server.say("", NEW_ROOM, EVE, to_the_bot("Still there?"))
+    assert await heard.texts(in_chat(NEW_ROOM)) == ["Still there?"]
+
+
+async def test_a_false_or_a_strangers_upgrade_moves_nothing(
+    server, listening, caught_up, monkeypatch
+):
+    seen = watch_hand_ins(monkeypatch)
+    server.upgrade(DIRECT_ROOMS[EVE], "!eves:example.org", by=EVE)
+    server.upgrade(DIRECT, NEW_ROOM, predecessor=GROUP)
+    server.add(GROUP, ADA, "m.room.tombstone", {"replacement_room": NEW_ROOM})  # It is no state.
+    await until(lambda: server.membership(NEW_ROOM) == "leave")
+    server.add(GROUP, ADA, "m.room.create", {"room_version": "11"}, state_key="")
+    server.add(
+        DIRECT_ROOMS[BOB], BOB, "m.room.tombstone", {"replacement_room": GROUP}, state_key=""
+    )
+    await caught_up()
+    assert (server.membership("!eves:example.org"), server.membership(GROUP)) == (None, "join")
+    assert not moves_in(seen)
+
+
+async def test_a_place_is_read_and_a_live_one_is_asked_once(server, listening, heard, caught_up):
+    pin = {"msgtype": "m.location", "geo_uri": "geo:51.5,-0.12;u=35"}
+    place = server.say("The Mill", content=pin)
+    server.say("Location geo:51.5,-0.12;u=35 at noon", content=pin)
+    for room in (DIRECT, GROUP):
+        live = server.add(
+            room, ADA, "org.matrix.msc3672.beacon_info", {"live": True}, state_key=ADA
+        )
+        for north in (48, 49):
+            beacon = {"org.matrix.msc3488.location": {"uri": f"geo:{north},2"}}
+            beacon["m.relates_to"] = {"rel_type": "m.reference", "event_id": live}
+            server.add(room, ADA, "org.matrix.msc3672.beacon", beacon)
+    server.say("Far?", content=in_reply_to(place))
+    await caught_up()
+    assert await heard.texts(in_chat(DIRECT)) == [
+        mill := "[Location: The Mill; latitude 51.5, longitude -0.12]",
+        "[Location: latitude 51.5, longitude -0.12]",
+        "[Live location, as it was when sent: latitude 48, longitude 2]",
+        "Far?",
+    ]
+    assert [quote.text for quote in await heard.quotes(in_chat(DIRECT), "reply")] == [mill]
+
+
 async def test_a_direct_chat_becomes_a_group_and_back(server, listening, heard, caught_up):
     server.say("One")
     await caught_up()
@@ -286,7 +377,8 @@ async def test_the_asker_goes_on_in_a_thread_without_a_mention(server, listening
 
 
 async def test_a_thread_on_an_old_answer_is_for_the_bot(server, ingress, heard, caught_up):
-    answer = server.say("It is sunny.", GROUP, BOT, {"msgtype": "m.notice"})
+    question = in_reply_to(server.say("", GROUP, ADA, to_the_bot("Sunny?")))
+    answer = server.say("It is sunny.", GROUP, BOT, {"msgtype": "m.notice"} | question)
     async with ingress():
         await caught_up()
         server.say("Is it?", GROUP, EVE, in_thread(answer))

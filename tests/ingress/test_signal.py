@@ -119,6 +119,23 @@ async def test_a_long_question_is_whole_and_no_attachment_stays_on_the_server(
     await until(lambda: not server.attachments)
 
 
+async def test_a_contact_is_read_and_a_quoted_file_is_named(ingress, server, store, caught_up):
+    contact = {
+        "name": {"nickname": None, "given": "Kim", "family": "Lee", "prefix": None},
+        "phone": [{"value": "+15550133", "type": "MOBILE", "label": None}],
+        "address": [{"type": "HOME", "street": "1 Quay", "city": "Oslo", "region": None}],
+        "avatar": {"attachment": server.attachment(b"face", "image/jpeg"), "isProfile": False},
+        "organization": None,
+    }
+    await server.say(None, contacts=[contact])
+    lease = {"contentType": "application/pdf", "filename": "lease.pdf"}
+    await server.say("Fair?", quote={"id": 1, "authorNumber": ANN, "attachments": [lease]})
+    assert await caught_up() == ["[Contact: Kim Lee; +15550133; 1 Quay Oslo]", "Fair?"]
+    ((_, text),) = quoted((await messages(store, PRIVATE))[1], "reply")
+    assert text == "[Not shown: an attachment; lease.pdf]"
+    await until(lambda: not server.attachments)
+
+
 async def test_sound_is_handed_in_as_a_voice_note(ingress, server, monkeypatch):
     seen = watch_hand_ins(monkeypatch)
     files = [server.attachment(b"a", "audio/aac"), server.attachment(b"b", "text/plain", "b.txt")]

@@ -57,6 +57,15 @@ class People(contract.People):
     def downloads(self):
         return sum(r.method == "GET" and "attachments" in r.path for r in self.server.requests)
 
+    async def delete(self, sent):
+        envelope = sent.payload["envelope"]
+        who, target = Person(envelope["sourceNumber"]), {"timestamp": envelope["timestamp"]}
+        await self.say(who, "", group=GROUP in sent.chat, remoteDelete=target)
+
+    async def start_poll(self, who, question, options):
+        poll = {"question": question, "allowMultiple": False, "options": options}
+        return await self.say(who, "", pollCreate=poll)
+
     async def edit(self, sent, text, *, mention=False):
         envelope = sent.payload["envelope"]
         who = Person(envelope["sourceNumber"], envelope["sourceName"])
@@ -76,6 +85,8 @@ class TestSignal(
     contract.AlbumContract,
     contract.RepliedFileContract,
     contract.EditContract,
+    contract.DeletionContract,
+    contract.PollContract,
     prompt_contract.TypedReplyContract,
 ):
     """Signal has no threads and no hidden links, and does not mark a forward."""

@@ -9,6 +9,7 @@ from tests.support.waiting import until
 class People(contract.People):
     ann, bob = Person("U0ANN00001", "Ann"), Person("U0BOB00001", "Bob")
     stranger = Person("U0SAM00001", "Sam")
+    language = "en-GB"
 
     def __init__(self, slack):
         self.slack = slack
@@ -52,6 +53,12 @@ class People(contract.People):
     async def edit(self, sent, text, *, mention=False):
         await self.slack.push(self.slack.change(sent.payload, f"<@{BOT}> " * mention + text))
 
+    async def delete(self, sent):
+        await self.slack.push(self.slack.remove(sent.payload))
+
+    async def alert(self, text):
+        return contract.Sent(f"slack:{CHANNEL}", self.slack.add(text, user=BOT))
+
     async def forward(self, who, author, text):
         share = {"is_share": True, "author_id": author.id, "text": text, "ts": "5.000001"}
         return await self.say(who, "", attachments=[share])
@@ -92,6 +99,7 @@ class TestSlack(
     contract.FileContract,
     contract.AlbumContract,
     contract.EditContract,
+    contract.DeletionContract,
     contract.ForwardContract,
     contract.LinkContract,
     contract.ThreadContract,

@@ -108,7 +108,7 @@ async def test_a_direct_message_and_each_of_its_threads_are_chats(webhook, slack
     assert await texts(store, thread_of(first)) == ["aside"]
 
 
-async def test_in_a_channel_only_a_mention_or_a_reply_to_the_bot_counts(webhook, slack, store):
+async def test_in_a_channel_only_a_mention_and_what_its_sender_adds_count(webhook, slack, store):
     root = slack.add("Lunch?")
     inside = {"thread_ts": root["ts"]}
     await webhook.tell(
@@ -118,7 +118,7 @@ async def test_in_a_channel_only_a_mention_or_a_reply_to_the_bot_counts(webhook,
         slack.add(f"&lt;@{BOT}&gt; hello", **inside),
         slack.add("!stop", **inside),
         slack.add(f"ask <@{BOT}|lastword> where", **inside, subtype="thread_broadcast"),
-        slack.add("and when?", **inside, parent_user_id=BOT),
+        slack.add("and when?", **inside),
     )
     assert await texts(store, thread_of(root)) == ["ask where", "and when?"]
     assert await notices(store, thread_of(root)) == []
@@ -128,7 +128,9 @@ async def test_bots_and_unreadable_events_are_acknowledged_and_ignored(
     webhook, slack, store, caplog
 ):
     variants = [
-        {"bot_id": "B0OTHER"},
+        {"bot_id": "B0OTHER", "user": "U0OTHERBOT"},
+        {"bot_id": "B0OTHER", "subtype": "bot_message"},
+        {"subtype": "message_deleted"},
         {"user": BOT},
         {"user": "USLACKBOT"},
         {"subtype": "message_changed"},
@@ -143,6 +145,55 @@ async def test_bots_and_unreadable_events_are_acknowledged_and_ignored(
     await webhook.tell(*(slack.add("private words", DM) | odd for odd in variants), None, [])
     assert await turns(store, DIRECT) == []
     assert "private words" not in caplog.text
+
+
+async def test_what_a_person_posts_through_an_app_is_told_from_a_bots(make_settings, slack, store):
+    slack.names["U0OTHERBOT"] = "Another bot"
+    slack.bots.add("U0OTHERBOT")
+    stamp = {"bot_id": "B0LAUNCHER", "bot_profile": {"name": "Launcher"}}
+    settings = make_settings(slack=slack.account(signing_secret=SECRET, allowed_users="*"))
+    async with webhook_of(settings) as webhook:
+        own = slack.add("From my launcher", DM, **stamp)
+        slack.answer_with(502, "Busy", ["users.info"])
+        assert (await webhook.post(callback(own)))[0] == 503
+        await webhook.tell(slack.add("Beep", DM, user="U0OTHERBOT", **stamp), own)
+    (message,) = await messages(store, DIRECT)
+    assert (message.own_text, message.sender.name) == ("From my launcher", "Ann")
+
+
+async def test_only_an_allowed_persons_language_is_asked_for(webhook, slack, monkeypatch):
+    seen, slack.locales[USER] = watch_hand_ins(monkeypatch), "de-DE"
+    await webhook.tell(
+        slack.add("Hallo", DM, user="U0STRANGER"),
+        slack.add("Hallo", DM, user="U0STRANGER", bot_id="B0LAUNCHER"),
+    )
+    assert "users.info" not in slack.calls
+    await webhook.tell(slack.add("Hallo", DM), slack.add("!help", DM))
+    assert (await seen[1].complete()).language == seen[2].language == "de-DE"
+    assert slack.calls.count("users.info") == 1
+
+
+@pytest.mark.parametrize("has_replies", [False, True])
+async def test_a_deleted_mention_is_withdrawn_and_its_words_are_not_kept(
+    webhook, slack, store, monkeypatch, has_replies
+):
+    await webhook.tell(asked := slack.add(f"<@{BOT}> my password is 1234"))
+    if has_replies:
+        slack.add("Oops", thread_ts=asked["ts"])
+    seen = watch_hand_ins(monkeypatch)
+    await webhook.tell(slack.remove(asked))
+    assert [(each.id, "password" in str(each.payload)) for each in seen] == [(asked["ts"], False)]
+    assert all(t.final or t.progress.stopped_at for t in await turns(store, thread_of(asked)))
+
+
+@pytest.mark.parametrize("more", [{}, {"value": "link-0"}])
+async def test_a_click_on_a_link_is_only_acknowledged(webhook, slack, monkeypatch, more):
+    slack.add("It has shipped.", DM)
+    seen, click = watch_hand_ins(monkeypatch), slack.press("", channel=DM)
+    click["actions"] = [{"type": "button", "action_id": "a", "url": "https://a.example"} | more]
+    assert await webhook.post(urlencode({"payload": json.dumps(click)}).encode()) == (200, "")
+    await webhook.tell(slack.add("Thanks", DM))
+    assert ([each.text for each in seen], slack.ephemeral) == (["Thanks"], [])
 
 
 async def test_the_model_gets_the_text_as_it_was_typed(webhook, slack, store):
@@ -378,7 +429,7 @@ async def test_a_posted_press_is_acknowledged_before_its_note_is_out(webhook, sl
     assert await webhook.post(form) == (200, "")
     (note,) = await until(lambda: slack.ephemeral)
     release.set()
-    assert (note["channel"], note["user"], note["text"]) == (DM, USER, GONE)
+    assert (note["channel"], note["user"], note["text"]) == (DM, USER, str(GONE))
     assert (await webhook.post(b"payload="))[0] == 400
 
 

@@ -9,6 +9,7 @@ from tests.support.telegram import GROUP, Telegram
 
 class People(contract.People):
     ann, bob, stranger = Person("1001", "Ann"), Person("1002", "Bob"), Person("666", "Sam")
+    language = "en-GB"
 
     def __init__(self, telegram):
         self.telegram = telegram
@@ -60,6 +61,10 @@ class People(contract.People):
         link = {"type": "text_link", "offset": 0, "length": len(label), "url": url}
         return await self.say(who, label, entities=[link])
 
+    async def start_poll(self, who, question, options):
+        poll = {"id": "1", "question": question, "options": [{"text": each} for each in options]}
+        return await self.say(who, "", poll=poll)
+
     def buttons(self, sent):
         return self.telegram.buttons(sent.payload["message"]["chat"]["id"])
 
@@ -71,7 +76,12 @@ class People(contract.People):
 
 
 def user(person):
-    return {"id": int(person.id), "is_bot": False, "first_name": person.name}
+    return {
+        "id": int(person.id),
+        "is_bot": False,
+        "first_name": person.name,
+        "language_code": People.language,
+    }
 
 
 @pytest.fixture
@@ -87,6 +97,7 @@ class TestTelegram(
     contract.AlbumContract,
     contract.RepliedFileContract,
     contract.EditContract,
+    contract.PollContract,
     contract.ForwardContract,
     contract.LinkContract,
     prompt_contract.TypedReplyContract,

@@ -4,7 +4,8 @@ import pytest
 
 from lastword.local.stack import running
 from lastword_platforms.telegram import draft_id
-from tests.support.heard import spool_emptied
+from lastword_shared.model.address import Person
+from tests.support.heard import messages, quoted, spool_emptied, texts, watch_hand_ins
 from tests.support.inbox import contents, media_of, notices, questions, stored_files, turns
 from tests.support.telegram import BOT, GROUP, TOKEN, USER, Telegram
 from tests.support.waiting import until
@@ -148,6 +149,90 @@ async def test_what_cannot_be_read_gets_a_notice(telegram, hear, store):
         *["That file is too large"] * 2,
     ]
     assert len(telegram.called("download")) == 1
+
+
+async def test_a_place_or_a_contact_is_read_sent_forwarded_or_replied_to(telegram, hear, store):
+    spot, at = {"latitude": 51.5, "longitude": -0.12}, "latitude 51.5, longitude -0.12"
+    vcard = "BEGIN:VCARD\r\nTEL;CELL:+4420\r\nitem1.EMAIL;type=HOME:kim@a.example\r\nEND:VCARD"
+    cards = {
+        f"[Location: {at}]": {"location": spot},
+        f"[Live location, as it was when sent: {at}]": {"location": spot | {"live_period": 900}},
+        f"[Location: The Mill; 2 Lane; {at}]": {
+            "location": spot,
+            "venue": {"location": spot, "title": "The Mill", "address": "2\nLane"},
+        },
+        "[Contact: Kim; +4420; kim@a.example]": {
+            "contact": {"phone_number": "+4420", "first_name": "Kim", "vcard": vcard}
+        },
+    }
+    origin = {"type": "hidden_user", "date": 5, "sender_user_name": "Noor"}
+    for fields in cards.values():
+        telegram.say(**fields)
+        telegram.say("@the_bot ?", GROUP, reply_to_message=message_from(OTHER_BOT, **fields))
+    telegram.say("@the_bot ?", GROUP, external_reply={"origin": origin, "location": spot})
+    telegram.say("@the_bot ?", GROUP, reply_to_message=message_from(OTHER_BOT, video={"odd": 1}))
+    telegram.say(location=spot, forward_origin=origin, date=2 * 10**9)
+    await hear()
+    assert await texts(store, PRIVATE) == [*cards, ""]
+    assert quoted((await messages(store, PRIVATE))[-1], "forward") == [
+        ("Noor", f"[Location: {at}]")
+    ]
+    replied_to = [quoted(each, "reply")[0][1] for each in await messages(store, ROOM)]
+    assert replied_to == [*cards, f"[Location: {at}]", "[Not shown: video]"]
+
+
+async def test_a_deep_link_and_the_senders_language_are_handed_in(telegram, hear, monkeypatch):
+    seen, command = watch_hand_ins(monkeypatch), {"type": "bot_command", "offset": 0}
+    sender = {"from": {"id": USER, "is_bot": False, "first_name": "Al", "language_code": "pt-br"}}
+    telegram.say("/start promo_SUMMER-1", entities=[command | {"length": 6}], **sender)
+    telegram.say(
+        "/start@the_bot promo_SUMMER-1", GROUP, entities=[command | {"length": 14}], **sender
+    )
+    await hear()
+    assert [(each.text, each.language) for each in seen] == [("/start promo_SUMMER-1", "pt-br")] * 2
+
+
+class TestWritingAsAChat:
+    @pytest.fixture
+    def settings(self, make_settings, telegram):
+        return make_settings(telegram=telegram.account(allowed_users=f"{USER}, as{GROUP}"))
+
+    async def test_it_has_an_id_of_its_own_that_lets_in_nobody_else(self, telegram, hear, store):
+        stand_in = {"from": {"id": 1087968824, "is_bot": True, "first_name": "Group"}}
+        group = {"id": GROUP, "type": "supergroup", "title": "Team"}
+        channel = {"id": -100456, "type": "channel", "title": "News"}
+        telegram.say("@the_bot from an admin", GROUP, sender_chat=group, **stand_in)
+        telegram.say("@the_bot from a channel", GROUP, sender_chat=channel, **stand_in)
+        telegram.say("@the_bot a post", GROUP, sender_chat=channel, is_automatic_forward=True)
+        telegram.say("@the_bot from a member", GROUP, user=666)
+        await hear()
+        (message,) = await messages(store, ROOM)
+        assert (message.own_text, message.sender) == ("from an admin", Person(f"as{GROUP}", "Team"))
+        for_the_channel, for_the_member = await notices(store, ROOM)
+        assert "`as-100456`" in for_the_channel and "`666`" in for_the_member
+
+
+async def test_the_menus_follow_the_account_in_each_language(make_settings, telegram, store):
+    async def start(**voice):
+        before = await store.sources.cursors("telegram")
+        async with running(
+            make_settings(telegram=telegram.account(**voice)), ["ingress"], http=False
+        ):
+
+            async def is_set():
+                return await store.sources.cursors("telegram") != before
+
+            await until(is_set)
+
+    await start(commands="new, help")
+    assert set(telegram.menus) == {"", "de", "es", "fr", "pt", "ru", "ja", "zh"}
+    assert list(telegram.menus[""]) == list(telegram.menus["de"]) == ["new", "help"]
+    german = telegram.menus["de"]
+    assert german != telegram.menus[""]
+    await start(commands="new, help", language="de")
+    assert telegram.menus == {"": german}
+    await start(commands=[])
+    assert telegram.menus == {}
 
 
 async def test_a_strangers_file_is_never_downloaded(telegram, hear, store):

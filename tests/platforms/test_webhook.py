@@ -1,5 +1,6 @@
 import asyncio
 import base64
+from dataclasses import replace
 
 import pytest
 from aiohttp import web
@@ -7,8 +8,9 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from lastword.local.stack import running
 from lastword_shared.model.address import Address
+from lastword_shared.model.offers import Link, Offers
 from lastword_shared.platform.adapter import BadCredentials, Failed, Throttled
-from tests.platforms.contract import REPORT, Contract, DedupesByKey, SendsOnce
+from tests.platforms.contract import REPORT, Contract, DedupesByKey, SendsOnce, origin
 from tests.platforms.sending import send
 from tests.platforms.stand_in import HttpStandIn
 from tests.support.waiting import until
@@ -68,6 +70,16 @@ class TestContract(Contract, SendsOnce, DedupesByKey):
             "pages": 1,
             "text": "**Sunny**\n\n📎 The file report.txt could not be sent here.",
         }
+
+    async def test_the_last_page_has_the_links_and_suggestions_as_data(self, subject, harness):
+        offers = Offers((Link("Track it", "https://a.example/7"),), ("Cancel it",))
+        for page in range(2):
+            where = replace(origin(f"key-{page}"), page=page, pages=2, offers=offers)
+            await subject.call("send", subject.body("It has shipped."), where)
+        first, last = (event["data"] for event in harness.events.values())
+        assert last.keys() - first.keys() == {"links", "suggestions"}
+        assert last["links"] == [{"label": "Track it", "url": "https://a.example/7"}]
+        assert last["suggestions"] == ["Cancel it"]
 
     async def test_a_long_answer_is_one_request_unless_the_receiver_objects(
         self, pipeline, harness

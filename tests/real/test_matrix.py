@@ -11,7 +11,6 @@ import pytest
 from redis.asyncio import Redis
 
 from lastword_platforms.matrix import chat_of
-from lastword_platforms.matrix.room import ENCRYPTED_LABEL
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.text.body import Layout
 from lastword_shared.text.pager import Pager
@@ -260,6 +259,52 @@ async def test_an_edit_can_ask_and_a_deleted_answer_comes_back(scene, model):
     assert await ada.reads(room, bot) == ["At nine, and at ten."]
 
 
+async def test_a_deleted_question_is_not_asked(scene, model):
+    ada, room, gate = scene.ada, await scene.direct_chat(), Gate(after=2)
+    model.script(Say("At nine, and at ten.", gate=gate), "At noon.")
+    await ada.say(room, "Trains?")
+    await until(lambda: ada.sees(room, scene.bot), PATIENCE)
+    regretted = await ada.say(room, "My password is hunter2.")
+    await ada.call("PUT", f"{V3}/rooms/{room}/redact/{regretted}/1", json={})
+    await ada.say(room, "Buses?")
+
+    async def has_heard_all():
+        return "Buses?" in [turn["question"] for turn in await scene.turns(room)]
+
+    async def has_answered():
+        return "At noon." in await ada.reads(room, scene.bot)
+
+    await until(has_heard_all, PATIENCE)
+    gate.open()
+    await until(has_answered, PATIENCE)
+    assert "hunter2" not in str([request.messages for request in model.requests])
+
+
+@pytest.mark.parametrize(("join_rule", "version"), [("public", "12"), ("invite", "11")])
+async def test_the_conversation_goes_on_in_an_upgraded_room(scene, model, join_rule, version):
+    ada, bot = scene.ada, scene.bot
+    rule = {"type": "m.room.join_rules", "state_key": "", "content": {"join_rule": join_rule}}
+    old = await ada.create_room(bot, initial_state=[rule], room_version="10")
+    await ada.waits_for(old, bot, "join")
+    model.script("At nine.", "At ten.")
+    await ada.say(old, "Trains?")
+    await scene.delivered(old)
+
+    upgrade = await ada.call("POST", f"{V3}/rooms/{old}/upgrade", json={"new_version": version})
+    new = upgrade["replacement_room"]
+    if join_rule == "invite":
+        await ada.call("POST", f"{V3}/rooms/{new}/invite", json={"user_id": bot.id})
+
+    async def has_followed():
+        await asyncio.sleep(0.2)
+        return new in (await bot.call("GET", f"{V3}/joined_rooms"))["joined_rooms"]
+
+    await until(has_followed, PATIENCE)
+    await ada.say(new, "And buses?")
+    await until(lambda: ada.sees(new, bot), PATIENCE)
+    assert "At nine." in str(model.requests[1].messages)
+
+
 async def dead_letter(scene, room):
     async def dead():
         await asyncio.sleep(0.1)
@@ -272,7 +317,7 @@ async def dead_letter(scene, room):
 async def test_an_encrypted_room_gets_no_plain_text_and_the_bots_name_says_why(scene):
     async def is_renamed():
         await asyncio.sleep(0.2)
-        return ENCRYPTED_LABEL in (await ada.membership(room, scene.bot))["displayname"]
+        return "cannot read encrypted" in (await ada.membership(room, scene.bot))["displayname"]
 
     ada, state = scene.ada, [{"type": "m.room.encryption", "state_key": "", "content": MEGOLM}]
     room = await ada.create_room(scene.bot, initial_state=state)

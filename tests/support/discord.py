@@ -23,6 +23,7 @@ TEAM_ROLE = "302"
 MESSAGE_CONTENT = 1 << 15
 WRITES = ("send", "edit", "delete")
 
+_IN_GUILD = (CHANNEL, THREAD, JOINED_THREAD, PRIVATE_THREAD)
 _DISCORD_EPOCH = 1_420_070_400_000
 _NOW = "2026-01-01T00:00:00+00:00"
 
@@ -326,7 +327,7 @@ class Discord(Api):
             "tts": False,
             "pinned": False,
         }
-        if channel in (CHANNEL, THREAD, JOINED_THREAD, PRIVATE_THREAD):
+        if channel in _IN_GUILD:
             message["guild_id"] = GUILD
         if replying_to:
             target = replying_to  # a message, or only the id of its author
@@ -353,6 +354,15 @@ class Discord(Api):
         edited = {"edited_timestamp": datetime.now(UTC).isoformat()}
         await self._announce("MESSAGE_UPDATE", now | edited)
 
+    async def delete(self, *message_ids, channel=DM):
+        for each in message_ids:
+            del self.history[channel][each]
+        where = {"channel_id": channel} | ({"guild_id": GUILD} if channel in _IN_GUILD else {})
+        if len(message_ids) == 1:
+            await self.dispatch("MESSAGE_DELETE", where | {"id": message_ids[0]})
+        else:
+            await self.dispatch("MESSAGE_DELETE_BULK", where | {"ids": message_ids})
+
     async def press(self, custom_id, channel=DM, author=USER):
         """Someone presses a button. Returns the interaction's token."""
         number = self.snowflake()
@@ -365,6 +375,7 @@ class Discord(Api):
         else:
             where = {"channel": {"id": channel, "type": 1}, "user": user(author)}
         interaction = {"id": number, "application_id": BOT, "type": 3, "token": token, "version": 1}
+        interaction["locale"] = "en-GB"
         interaction["data"] = {"custom_id": custom_id, "component_type": 2}
         await self.dispatch("INTERACTION_CREATE", interaction | where | {"channel_id": channel})
         return token

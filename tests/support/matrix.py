@@ -102,6 +102,7 @@ class Homeserver:
             ("GET", "/_matrix/client/v1/media/download/example.org/{id}", self._download),
             ("GET", "/_matrix/client/v1/rooms/{room}/relations/{id}/m.thread", self._thread),
             ("POST", room + "/{change:join|leave}", self._change_membership),
+            ("POST", "/_matrix/client/v3/{change:join}/{room}", self._change_membership),
             ("PUT", room + "/send/{type}/{transaction}", self._send),
             ("PUT", room + "/redact/{id}/{transaction}", self._redact),
             ("PUT", room + "/typing/{user}", self._set_typing),
@@ -139,6 +140,12 @@ class Homeserver:
     def files(self, room=DIRECT):
         return [(c["filename"], self.media[c["url"]]) for c in self.contents(room) if "url" in c]
 
+    def alerted(self):
+        """Whom the bot's events notify as a mention, by the default push rules."""
+        contents = [event["content"] for event in self.events if event["sender"] == BOT]
+        unmuted = [content for content in contents if content.get("msgtype") != "m.notice"]
+        return [user for each in unmuted for user in each.get("m.mentions", {}).get("user_ids", ())]
+
     def called(self, part):
         return [request for request in self.requests if part in request.path]
 
@@ -171,6 +178,13 @@ class Homeserver:
     def create_room(self, room, *members):
         for user in members:
             self.set_membership(room, user, "join")
+
+    def upgrade(self, old, new, by=ADA, join_rule="public", predecessor=None):
+        create = {"room_version": "11", "predecessor": {"room_id": predecessor or old}}
+        self.add(new, by, "m.room.create", create, state_key="")
+        self.add(new, by, "m.room.join_rules", {"join_rule": join_rule}, state_key="")
+        self.create_room(new, by)
+        self.add(old, by, "m.room.tombstone", {"replacement_room": new}, state_key="")
 
     def set_membership(self, room, user, membership, by=None):
         before = self._state(room).get(("m.room.member", user))
@@ -277,8 +291,10 @@ class Homeserver:
                 timeline = {"events": latest, "limited": bool(own) or latest != events}
                 rooms["join"][room] = {"timeline": timeline}
             elif own:
-                stripped = {k: own[-1][k] for k in ("type", "state_key", "sender", "content")}
-                rooms[membership][room] = {"invite_state": {"events": [stripped]}}
+                told = [*(e for e in self._in(room) if e["type"] == "m.room.create"), own[-1]]
+                kept = ("type", "state_key", "sender", "content")
+                stripped = [{name: event[name] for name in kept} for event in told]
+                rooms[membership][room] = {"invite_state": {"events": stripped}}
         return {"next_batch": f"s{len(self.events)}", "rooms": rooms}
 
     async def _messages(self, request):
@@ -327,7 +343,8 @@ class Homeserver:
 
     async def _change_membership(self, request):
         room = request.match_info["room"]
-        if self.membership(room) not in ("invite", "join"):
+        is_public = self._state(room).get(("m.room.join_rules", "")) == {"join_rule": "public"}
+        if not is_public and self.membership(room) not in ("invite", "join"):
             raise Refusal(403, "M_FORBIDDEN")
         self.set_membership(room, BOT, request.match_info["change"])
         return {"room_id": room}

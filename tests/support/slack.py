@@ -51,15 +51,27 @@ def signed(body, secret=SECRET, age=0):
 
 
 def visible(message):
-    """The text that a reader sees."""
+    """The text that a reader sees, with a line for each block, item or row."""
     if not message.get("blocks"):
         return html.unescape(message["text"])
-    lines = [
-        "".join(element.get("text") or element["url"] for element in container["elements"])
-        + ("" if container["type"] == "rich_text_section" else "\n")
-        for container in message["blocks"][0]["elements"]
-    ]
-    return "".join(lines).removesuffix("\n")
+    return "\n".join(_seen(block) for block in message["blocks"] if block["type"] != "actions")
+
+
+def _seen(part):
+    match part["type"]:
+        case "rich_text" | "rich_text_list":
+            return "\n".join(map(_seen, part["elements"]))
+        case "table":
+            return "\n".join(" | ".join(map(_seen, row)) for row in part["rows"])
+        case "header":
+            return part["text"]["text"]
+        case "divider":
+            return "---"
+        case "user":
+            return f"@{part['user_id']}"
+        case kind if kind in _CONTAINERS:
+            return "".join(map(_seen, part["elements"]))
+    return part.get("text") or part["url"]
 
 
 class Slack:
@@ -73,6 +85,7 @@ class Slack:
         self.page_size = 999
         self.statuses = {}
         self.names = {USER: "Ann", CHANNEL: "general"}
+        self.locales, self.bots = {}, {BOT}
         self.optional_scopes = {"users:read", *_READ_SCOPES.values()}
         self.rates = dict(_RATES)
         self._recent = defaultdict(list)
@@ -110,10 +123,11 @@ class Slack:
         ours = [m for m in self.messages(channel, thread) if m.get("user") == BOT]
         return [visible(message) for message in ours if "files" not in message]
 
-    def buttons(self, channel=CHANNEL, thread=None):
+    def buttons(self, channel=CHANNEL, thread=None, field="value"):
+        """With `url` as the field, the link buttons."""
         blocks = [block for m in self.messages(channel, thread) for block in m.get("blocks", ())]
         buttons = [each for b in blocks if b["type"] == "actions" for each in b["elements"]]
-        return {button["text"]["text"]: button["value"] for button in buttons}
+        return {button["text"]["text"]: button[field] for button in buttons if field in button}
 
     def shared(self, channel=CHANNEL, thread=None):
         ids = [f["id"] for m in self.messages(channel, thread) for f in m.get("files", ())]
@@ -152,6 +166,18 @@ class Slack:
         now |= {"text": text, "edited": {"user": now["user"], "ts": at}}
         change = {"type": "message", "subtype": "message_changed", "channel": channel, "ts": at}
         return change | {"message": dict(now), "previous_message": before}
+
+    def remove(self, event):
+        """Deletes a message, and returns the event for that. One with replies leaves a mark."""
+        channel, ts = event["channel"], event["ts"]
+        gone = {"type": "message", "channel": channel, "ts": self._next_ts(), "hidden": True}
+        gone["previous_message"] = self.channels[channel].pop(ts)
+        if not self.messages(channel, ts):
+            return gone | {"subtype": "message_deleted", "deleted_ts": ts}
+        mark = {"type": "message", "subtype": "tombstone", "user": "USLACKBOT", "ts": ts}
+        mark |= {"thread_ts": ts, "text": "This message was deleted."}
+        self.channels[channel][ts] = mark
+        return gone | {"subtype": "message_changed", "message": mark}
 
     def press(self, value, user=USER, channel=CHANNEL, thread=None):
         """The payload for a press under the last message."""
@@ -257,8 +283,10 @@ class Slack:
     def _content(self, fields, default_parse):
         text, blocks = fields.get("text", ""), fields.get("blocks", [])
         _require(text or blocks, "no_text")
-        _check_blocks(blocks)
-        self.pings += re.findall(r"<[@!][^>]*>", text)
+        check_blocks(blocks)
+        users = re.findall(r'"type": "user", "user_id": "(\w+)"', json.dumps(blocks))
+        named = [*re.findall(r"<[@!][^>]*>", text), *(f"<@{user}>" for user in users)]
+        self.pings += dict.fromkeys(named)
         if fields.get("link_names") or fields.get("parse", default_parse) != "none":
             self.pings += re.findall(r"@\w+", text)
         return {"text": text, "blocks": blocks}
@@ -275,7 +303,10 @@ class Slack:
     def _users_info(self, fields):
         _require("users:read" in self.optional_scopes, "missing_scope")
         _require(name := self.names.get(fields["user"]), "user_not_found")
-        return {"user": {"id": fields["user"], "real_name": name, "profile": {"display_name": ""}}}
+        user = {"id": fields["user"], "real_name": name, "profile": {"display_name": ""}}
+        if fields.get("include_locale") == "true":
+            user["locale"] = self.locales.get(fields["user"], "en-GB")
+        return {"user": user | {"is_bot": fields["user"] in self.bots}}
 
     def _conversations_info(self, fields):
         _require("channels:read" in self.optional_scopes, "missing_scope")
@@ -313,7 +344,8 @@ class Slack:
         _require(message, "message_not_found")
         _require(len(fields.get("text", "").encode()) <= 4000, "msg_too_long")
         # Rich text may be replaced only by rich text.
-        _require(fields.get("blocks") or not message["blocks"], "block_mismatch")
+        old, new = ({block["type"] for block in m.get("blocks", ())} for m in (message, fields))
+        _require("rich_text" in new or "rich_text" not in old, "block_mismatch")
         message |= self._content(fields, "client")
         return {"ts": message["ts"]}
 
@@ -379,7 +411,7 @@ class Slack:
     def _files_completeuploadexternal(self, fields):
         files, blocks = json.loads(fields["files"]), json.loads(fields.get("blocks", "[]"))
         _require(all(self.files[file["id"]][1] for file in files), "file_not_found")
-        _check_blocks(blocks)
+        check_blocks(blocks)
         self._post(
             fields["channel_id"], fields.get("thread_ts"), text="", files=files, blocks=blocks
         )
@@ -414,22 +446,47 @@ def _require(condition, code):
         raise Refusal(code)
 
 
-def _check_blocks(blocks):
-    """Takes only buttons, and rich text with text and links in it, which cannot ping."""
+def check_blocks(blocks):
+    """Takes only the blocks whose text Slack does not parse."""
     _require(len(json.dumps(blocks, ensure_ascii=False)) <= 13_000, "msg_blocks_too_long")
+    tables = [block for block in blocks if block["type"] == "table"]
+    _require(len(blocks) <= 50 and len(tables) <= 1, "invalid_blocks")
     for block in blocks:
-        if block["type"] == "actions":
-            _check_buttons(block["elements"])
-            continue
-        _require(block["type"] == "rich_text" and block["elements"], "invalid_blocks")
-        for container in block["elements"]:
+        match block:
+            case {"type": "actions"}:
+                _check_buttons(block["elements"])
+            case {"type": "header", "text": {"type": "plain_text", "text": text}}:
+                _require(1 <= len(text) <= 150, "invalid_blocks")
+            case {"type": "table"}:
+                _check_table(block)
+            case _ if block["type"] != "divider":
+                _check_rich_text(block)
+
+
+def _check_table(table):
+    rows, columns = table["rows"], table.get("column_settings", ())
+    _require(1 <= len(rows) <= 100 and len(columns) <= 20, "invalid_blocks")
+    _require(all(1 <= len(row) == len(rows[0]) <= 20 for row in rows), "invalid_blocks")
+    for cell in itertools.chain(*rows):
+        if cell["type"] == "raw_text":
+            _require(cell["text"], "invalid_blocks")
+        else:
+            _check_rich_text(cell)
+
+
+def _check_rich_text(block):
+    _require(block["type"] == "rich_text" and block["elements"], "invalid_blocks")
+    for part in block["elements"]:
+        is_list = part["type"] == "rich_text_list"
+        if is_list:
+            fits = 0 <= part.get("indent", 0) <= 8 and part.get("offset", 0) >= 0
+            _require(part["style"] in ("bullet", "ordered") and fits, "invalid_blocks")
+        for container in part["elements"] if is_list else [part]:
             _require(container["type"] in _CONTAINERS and container["elements"], "invalid_blocks")
             for element in container["elements"]:
-                content = element.get({"text": "text", "link": "url"}.get(element["type"]))
-                styles = set(element.get("style", ()))
-                _require(
-                    content and styles <= {"bold", "italic", "strike", "code"}, "invalid_blocks"
-                )
+                field = {"text": "text", "link": "url", "user": "user_id"}.get(element["type"])
+                known = set(element.get("style", ())) <= {"bold", "italic", "strike", "code"}
+                _require(element.get(field) and known, "invalid_blocks")
 
 
 def _check_buttons(buttons):
@@ -437,6 +494,7 @@ def _check_buttons(buttons):
     _require(1 <= len(buttons) == len(ids) <= 25, "invalid_blocks")
     for button in buttons:
         label = button["text"]
-        fits = 1 <= len(label["text"]) <= 75 and len(button["value"]) <= 2000
+        fits = 1 <= len(label["text"]) <= 75 and len(button.get("value", "")) <= 2000
+        _require(len(button.get("url", "")) <= 3000, "invalid_blocks")
         _require(label["type"] == "plain_text" and fits, "invalid_blocks")
         _require(len(button["action_id"]) <= 255, "invalid_blocks")

@@ -18,7 +18,7 @@ from discord.utils import snowflake_time, time_snowflake, utcnow
 
 from lastword_shared.codec import Json
 from lastword_shared.platform.http import Http, connector, proxy_for
-from lastword_shared.platform.inbound import Deletion, Edit, FetchFailed, Inbound, Message
+from lastword_shared.platform.inbound import Edit, FetchFailed, Inbound, Message
 from lastword_shared.platform.source import Inlet, until_stored
 from lastword_shared.tasks import Backoff, cancel, wait_for
 from . import DiscordSettings
@@ -97,7 +97,6 @@ class Session:
         self._awaited_servers: set[int] = set()
         self._held: dict[int, list[Json]] = {}
         """What came live in each channel whose history is still being read."""
-        self._held_deletions: dict[int, list[Deletion]] = {}
         self._unsaved: list[tuple[int, Message | None, asyncio.Future[bool] | None]] = []
         self._has_unsaved, self._has_all_servers = asyncio.Event(), asyncio.Event()
         self._turns_to_read = asyncio.Semaphore(CHANNELS_AT_ONCE)
@@ -150,12 +149,8 @@ class Session:
                     self._inlet.hand_in(press)
 
     def _delete(self, channel: int, message_id: int) -> None:
-        """It waits for the channel's history, which may still bring the message."""
-        deletion = self._reader.deletion({"channel_id": str(channel), "id": str(message_id)})
-        if channel in self._held:
-            self._held_deletions.setdefault(channel, []).append(deletion)
-        else:
-            self._inlet.hand_in(deletion)
+        fields = {"channel_id": str(channel), "id": str(message_id)}
+        self._inlet.hand_in(self._reader.deletion(fields))
 
     def _catch_up_on_servers(self) -> None:
         """A server that invites the bot during the session has no questions from before."""
@@ -235,12 +230,9 @@ class Session:
                 if len(page) < PAGE_MESSAGES:
                     break
                 await asyncio.gather(*filter(None, stored))
-        deletions = {each.id: each for each in self._held_deletions.pop(channel.id, ())}
         for held in self._held.pop(channel.id, ()):
-            if int(held["id"]) > after and held["id"] not in deletions:
+            if int(held["id"]) > after:
                 self._hand_in(held)
-        for deletion in deletions.values():
-            self._inlet.hand_in(deletion)
 
     async def _read_archive(self, parent: discord.TextChannel | discord.ForumChannel) -> None:
         """A server's description lacks the threads that were archived during the gap."""

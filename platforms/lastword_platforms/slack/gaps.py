@@ -219,7 +219,8 @@ class Gaps:
     ) -> bool:
         message = heard.message if isinstance(heard, Edit) else heard
         channel = message.chat.chat
-        if is_wanted := await self._is_wanted(message):
+        is_wanted = isinstance(message, Deletion) or await self._is_from_a_person(message)
+        if is_wanted and isinstance(message, Message):
             await self._wait_for_the_gap(message)
         if earlier:
             await earlier.wait()
@@ -235,21 +236,19 @@ class Gaps:
         self._has_news.set()
         return is_settled
 
-    async def _is_wanted(self, heard: Message | Deletion) -> bool | None:
-        """False for a bot's message, and None if Slack does not say in time whether it is one."""
-        if isinstance(heard, Deletion):
-            return True
+    async def _is_from_a_person(self, message: Message) -> bool | None:
+        """None if Slack does not say in time."""
         with suppress(FetchFailed, TimeoutError):
             async with asyncio.timeout(PROFILE_SECONDS):
-                return await self._reader.is_from_a_person(heard, self._inlet.allows)
+                return await self._reader.is_from_a_person(message, self._inlet.allows)
         return None
 
-    async def _wait_for_the_gap(self, heard: Message | Deletion) -> None:
+    async def _wait_for_the_gap(self, message: Message) -> None:
         if gap := self._gap:
-            channel = heard.chat.chat
-            if is_urgent := isinstance(heard, Message) and heard.addressed is not Addressed.NOT:
+            channel = message.chat.chat
+            if is_for_the_bot := message.addressed is not Addressed.NOT:
                 gap.hurry[channel].set()
-            seconds = ORDER_SECONDS if is_urgent else TALK_SECONDS
+            seconds = ORDER_SECONDS if is_for_the_bot else TALK_SECONDS
             await asyncio.wait([self._reading(gap, channel)], timeout=seconds)
 
     async def _remember(self, message: Message) -> None:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import orjson
 
+from lastword_shared.codec import Json
 from lastword_shared.model.address import Address
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.platform.adapter import (
@@ -64,16 +65,17 @@ class WebhookAdapter(Adapter):
 
 def _payload(chat: Address, body: Body, origin: Origin) -> bytes:
     """Holds nothing of the attempt, so that a repeat has the same bytes."""
-    event = {
-        "type": "turn.finished",
-        "timestamp": datetime.fromtimestamp(origin.since, UTC),
-        "data": {
-            "chat": str(chat),
-            "turn": origin.turn,
-            "status": origin.status,
-            "page": origin.page + 1,
-            "pages": origin.pages,
-            "text": body.text,
-        },
+    data: Json = {
+        "chat": str(chat),
+        "turn": origin.turn,
+        "status": origin.status,
+        "page": origin.page + 1,
+        "pages": origin.pages,
+        "text": body.text,
     }
+    if data["page"] == origin.pages:
+        offered = {"links": origin.offers.links, "suggestions": origin.offers.suggestions}
+        data |= {name: items for name, items in offered.items() if items}
+    timestamp = datetime.fromtimestamp(origin.since, UTC)
+    event = {"type": "turn.finished", "timestamp": timestamp, "data": data}
     return orjson.dumps(event, option=orjson.OPT_UTC_Z)

@@ -6,12 +6,13 @@ sleeps, and maps every response and every network error to an outcome. The plann
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
 
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
+from lastword_shared.model.offers import Offers
 from lastword_shared.model.receipts import CallKind
 from lastword_shared.notices import ENGLISH, Wording
 from lastword_shared.text.body import Body, Layout
@@ -92,6 +93,8 @@ class Origin:
     """How many pages the turn has, once it has its final."""
     wording: Wording = ENGLISH
     """It is for an adapter that has words of its own to add, such as an email's subject."""
+    offers: Offers = field(default_factory=Offers)
+    """Those of the turn's final, for an adapter that passes them on as data."""
 
 
 @dataclass(frozen=True, slots=True)
