@@ -28,6 +28,7 @@ from lastword.local.data_folders import Instance, folder_of, known_folders
 from lastword.local.own_redis import joining_redis, with_prefix_of, with_redis
 from lastword.local.stack import own_url
 from lastword.settings import CATALOG, load_settings
+from lastword_producer.operations.sentences import sentences_in
 from lastword_producer.operations.table import (
     OPERATIONS,
     Context,
@@ -197,6 +198,14 @@ def doctor(as_json: AsJson = False) -> None:
             report, secrets = run(doctor.examine(settings)), secrets_of(settings)
     Printer(as_json, secrets).show(report, doctor.view)
     raise typer.Exit(0 if report["ok"] else 1)
+
+
+@app.command(help=OPERATIONS["list_sentences"].help)
+def sentences(
+    language: Annotated[str, typer.Option(metavar="TAG", help="Such as de.")] = "en",
+    as_json: AsJson = False,
+) -> None:
+    Printer(as_json).show(dict(sentences_in(language)), OPERATIONS["list_sentences"].view)
 
 
 @app.command()

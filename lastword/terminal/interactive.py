@@ -16,6 +16,7 @@ from lastword_shared.model.turn import turn_id
 from lastword_shared.platform.inbound import Message
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.settings import Settings
+from lastword_shared.settings.voice import COMMAND_NAMES, Voice
 from lastword_shared.store import Store
 from lastword_shared.tasks import first_of
 from . import background
@@ -121,7 +122,8 @@ class Interactive:
             )
 
     async def _send(self) -> None:
-        pipeline = Pipeline(self._chat.account, ["*"], self._store, self._settings)
+        voice = Voice(commands=COMMAND_NAMES)  # Whoever sits here is no customer.
+        pipeline = Pipeline(self._chat.account, ["*"], self._store, self._settings, voice=voice)
         while True:
             await self._send_one(pipeline, await self._typed.get())
             self._typed.task_done()

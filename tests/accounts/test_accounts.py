@@ -101,7 +101,7 @@ async def test_a_message_in_a_removed_accounts_spool_gets_a_notice(
     await until(lambda: download.hits)
     await call("DELETE", "/accounts/shop")
     await spool_emptied(store)
-    assert await notices(store, SHOP) == [spooling.LOST]
+    assert await notices(store, SHOP) == [str(spooling.LOST)]
 
 
 async def test_what_is_left_after_the_drain_is_a_dead_letter(

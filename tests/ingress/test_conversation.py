@@ -76,7 +76,7 @@ async def test_notices_do_not_wait_for_a_long_tool(pipeline, tmp_path):
     await shows("dig")
     telegram.say("/help", GROUP, **BOB)
     telegram.say("@the_bot and me?", GROUP, **BOB)
-    await shows("/reasoning")
+    await shows("/retry")
     await shows("Bob, your question waits")
     telegram.say("/stop", GROUP)
     await shows("Bob's answer")

@@ -182,10 +182,13 @@ async def test_a_question_is_asked_even_if_its_details_cannot_be_had(talk, store
     assert (await questions(store, CHAT), await notices(store, CHAT)) == (["Why?"], [])
 
 
-async def test_by_default_talk_in_a_group_leaves_nothing_in_redis(talk, store):
+async def test_by_default_talk_in_a_group_leaves_no_word_in_redis(talk, store):
     await talk.say("lunch?", heard="NOT")
     await talk.say("yes", "Sam", heard="NOT")
-    assert await store.link.command("KEYS", f"{store.link.key.prefix}:*") == []
+    key = store.link.key("unaddressed", "api")
+    assert await store.link.command("KEYS", f"{store.settings.prefix}:*") == [key]
+    (entry,) = await store.link.command("ZRANGE", key, 0, -1)
+    assert ("Ann" in entry, "lunch" in entry) == (True, False)
 
 
 class TestGroupContext:

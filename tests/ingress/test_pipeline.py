@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from dataclasses import replace
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from lastword_producer.ingress import leader, pipeline
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Person
-from lastword_shared.platform.inbound import COMMANDS, Press, Quote, RemoteFile, StopDraft
+from lastword_shared.platform.inbound import Press, Quote, RemoteFile, StopDraft
 from lastword_shared.platform.source import Source
 from lastword_shared.store.intake.sources import Sources
 from lastword_shared.tasks import cancel
@@ -99,14 +100,14 @@ async def test_a_press_stops_only_its_own_turn_and_is_answered(talk, store):
 
 
 async def test_new_waits_its_turn_and_help_lists_the_commands(talk, store):
-    for text in ("first", "/new", "/start"):
+    for text in ("first", "/new", "/help"):
         await talk.say(text)
     assert [turn.request.kind for turn in await turns(store, CHAT) if turn.request.kind] == [
         "question",
         "new",
     ]
     (notice,) = await notices(store, CHAT)
-    assert all(f"/{name}" in notice for name in COMMANDS.keys() - {"start"})
+    assert re.findall(r"/(\w+)", notice) == ["new", "stop", "retry", "help"]
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,7 @@ async def test_a_flood_is_refused_aloud_and_leaves_room_for_others(
     telegram.say("@the_bot mine", chat=GROUP, **{"from": NOOR})
     async with ingress(settings):
         await confirmed(telegram)
-        assert pipeline.TOO_MANY in await notices(store, IN_GROUP)
+        assert str(pipeline.TOO_MANY) in await notices(store, IN_GROUP)
         download.release()
         assert await asked(store, IN_GROUP) == ["0", "1", "mine"]
     telegram.push(flood[-1])  # It is heard again, and its sender was told that it is left out.
@@ -192,7 +192,7 @@ async def test_erasing_a_person_takes_their_payloads_and_those_that_quote_them(
     download.release()
     async with ingress(settings):
         assert await asked(store, IN_GROUP) == ["one", "two"]
-    assert await notices(store, IN_GROUP) == [spooling.LOST]
+    assert await notices(store, IN_GROUP) == [str(spooling.LOST)]
 
 
 async def test_erasing_a_chat_takes_its_topics_and_no_chat_whose_name_is_longer(
@@ -232,7 +232,7 @@ async def test_a_payload_expires_and_its_sender_is_told(settings, telegram, stor
     await link.command("ZADD", rows, 0, f"{chat}\t{int(arrival) - day}\t{rest}")
     async with ingress(settings):
         assert await asked(store, PRIVATE) == ["two"]
-    assert await notices(store, PRIVATE) == [spooling.LOST]
+    assert await notices(store, PRIVATE) == [str(spooling.LOST)]
 
 
 async def test_the_spool_moves_with_its_chats_to_other_shards(

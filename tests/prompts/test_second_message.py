@@ -219,4 +219,5 @@ class TestRetry:
             await office.say(text, by=by)
             await office.at_rest()
         _, bobs, expired, _, forgotten = await shown(office)
-        assert (bobs, expired, forgotten) == (NOTHING_TO_RETRY, NO_LONGER_KEPT, NOTHING_TO_RETRY)
+        assert (bobs, forgotten) == (str(NOTHING_TO_RETRY),) * 2
+        assert expired == str(NO_LONGER_KEPT)

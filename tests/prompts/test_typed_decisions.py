@@ -62,10 +62,10 @@ async def test_in_a_group_only_a_reply_to_the_prompt_decides_without_a_mention(o
     other, prompt = await quotes_of(office, asked)
     for heard, by in ("AS_FOLLOW_UP", "Boss"), ("AS_FOLLOW_UP", "Ann"), ("DIRECTLY", "Ann"):
         await office.say("yes", by, heard=heard, mentions_bot=False)
-    assert await times_told(office, decisions.HOW_TO_DECIDE) == 1
+    assert await times_told(office, str(decisions.HOW_TO_DECIDE)) == 1
     await office.say("yes", heard="DIRECTLY", mentions_bot=False, reply_to=other)
     await office.say("yes", "Bob", heard="DIRECTLY", mentions_bot=False, reply_to=prompt)
-    assert await times_told(office, decisions.NOT_YOURS) == 1
+    assert await times_told(office, str(decisions.NOT_YOURS)) == 1
     assert (await office.prompts(), len(office.model.requests)) == ([asked], 1)
     await office.say("yes", heard="DIRECTLY", mentions_bot=False, reply_to=prompt)
     await office.system.shows("Paid.")
@@ -110,7 +110,7 @@ async def test_a_reply_to_a_decided_prompt_does_not_decide_the_next(office, hear
     quote, _ = await quotes_of(office, first)
     for _ in range(2):
         await office.say("yes", heard=heard, reply_to=replace(quote, sent_at=time.time()))
-    assert await times_told(office, decisions.NOT_THAT_ONE) == 1
+    assert await times_told(office, str(decisions.NOT_THAT_ONE)) == 1
     assert await office.prompts() == [second]
 
 
@@ -121,7 +121,7 @@ async def test_talk_in_a_thread_is_no_answer_in_words(office):
     )
     await office.shown()
     await office.say("lunch at one", heard="IMPLICITLY")
-    assert await times_told(office, decisions.HOW_TO_DECIDE) == 1
+    assert await times_told(office, str(decisions.HOW_TO_DECIDE)) == 1
     await office.say("the red one", heard="DIRECTLY", mentions_bot=True)
     assert (await office.store.prompts.get(prompt)).prompt.decision.text == "the red one"
 
@@ -146,7 +146,7 @@ async def test_a_yes_approves_nothing_that_the_chat_has_yet_to_show(office):
     (asked,) = await office.prompts()
     await office.say("yes")
     await office.start("delivery")
-    await office.system.shows(decisions.TOO_EARLY)
+    await office.system.shows(str(decisions.TOO_EARLY))
     assert await office.prompts() == [asked]
 
 
@@ -159,14 +159,14 @@ async def test_a_yes_that_was_heard_just_before_the_prompt_showed_approves_nothi
     await office.start("delivery")
     (asked,) = await office.shown()
     assert await office.pipeline.hand_in(replace(early, sent_at=time.time()))
-    await office.system.shows(decisions.TOO_EARLY)
+    await office.system.shows(str(decisions.TOO_EARLY))
     assert await office.prompts() == [asked]
 
 
 async def test_a_channel_is_told_its_codes_in_the_channel_and_they_count_in_any_thread(office):
     await office.start("delivery")
     pay = replace(approval_prompt("pay", {}, ""), tools=("pay",))
-    for prompt in pay, replace(pay, text="Ship *it*?", tools=()):
+    for prompt in pay, replace(pay, text="Ship *it*?", tools=(), says=None):
         await office.store.prompts.offer(CHAT, prompt)
     # Two prompts of one millisecond are listed by their ids.
     first, second = sorted(await office.shown(2), key=lambda asked: not asked.prompt.tools)

@@ -62,7 +62,7 @@ async def test_a_chat_that_asks_for_its_usage_is_not_held_up_by_the_ledger(
     await store.access.announce("api", ["Ann"])
     with shard_away(monkeypatch, store.shards.home):
         talk.pipeline.hand_in(talk.message("/usage", chat=chat))
-        assert await until(lambda: notices(store, chat)) == [NO_USAGE]
+        assert await until(lambda: notices(store, chat)) == [str(NO_USAGE)]
 
 
 async def test_a_prompt_for_an_absent_chat_holds_up_no_scheduled_turn(

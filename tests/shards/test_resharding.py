@@ -140,6 +140,7 @@ async def test_every_kind_of_key_arrives_unless_it_is_fleeting(store, make_setti
     link, chat, turn = store.link, str(CHATS[0]), "abc123"
     names = dict.fromkeys(keys.NAMES, "telegram")
     names |= dict.fromkeys(keys.OF_A_CHAT, chat) | dict.fromkeys(keys.OF_A_TURN, turn)
+    names |= dict.fromkeys(keys.OF_A_GROUP, chat)
     members = dict.fromkeys(keys.LISTS_OF_CHATS, chat) | dict.fromkeys(keys.LISTS_OF_TURNS, turn)
     for kind in names.keys() - {"shards", "nothing", "workers", "format", "sinks"}:
         words = ("ZADD", 1, members[kind]) if kind in members else ("HSET", "chat", chat)

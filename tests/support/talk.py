@@ -5,13 +5,15 @@ import itertools
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.model.address import Address, Person, Place
 from lastword_shared.platform.inbound import Addressed, Message
+from lastword_shared.settings.voice import Voice
 
 CHAT = Address("api", "1")
 
 
 class Talk:
-    def __init__(self, store, settings, allowed=("Ann", "Bob")):
-        self.pipeline = Pipeline("api", allowed, store, settings)
+    def __init__(self, store, settings, allowed=("Ann", "Bob"), **voice):
+        self.voice = Voice(**voice)
+        self.pipeline = Pipeline("api", allowed, store, settings, voice=self.voice)
         self._ids = map(str, itertools.count())
         self.now = 1000
 

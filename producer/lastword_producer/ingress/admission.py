@@ -9,9 +9,11 @@ from functools import partial
 from typing import assert_never
 
 from lastword_shared import clock
+from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import (
     Addressed,
     Choose,
+    Deletion,
     Edit,
     FetchFailed,
     Inbound,
@@ -22,13 +24,15 @@ from lastword_shared.settings import Settings
 from lastword_shared.settings.terms import Terms
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import MessageLookup
+from lastword_shared.store.people.ignored import Reason
 from lastword_shared.tasks import in_background
-from .commands import CommandHandler, command_in
+from .commands import ChatCommand, CommandHandler, as_question, command_in
 from .decisions import DecisionHandler
 from .fetching import fetch_or, overheard
 from .gate import Admittance, Gate
 from .gathering import RecentParts, continues
 from .questions import QuestionBuilder
+from .replies import Replies
 from .spooling import RedisRetry
 
 log = logging.getLogger(__name__)
@@ -37,15 +41,12 @@ EDIT_SECONDS = 86_400
 """An edit asks no message older than this, as Redis may have forgotten that it was asked."""
 PRESS_SECONDS = 2
 """A press is answered within this time, even if it cannot be stored yet."""
-STILL_STORING = "I have your press, and will act on it as soon as I can."
-UNLISTED = (
-    "You are not on this bot's list of users. Your id is `{sender}`; "
-    "its owner can add that to `allowed_users`."
-)
-DENIED = (
-    "You are not on this bot's list of users, since you or this chat were denied. Your id is "
-    "`{sender}`; its owner can lift the deny with `lastword allow`."
-)
+STILL_STORING = Notice("ingress.still_storing")
+_REASONS: dict[Admittance, Reason] = {
+    "unlisted": "not_allowed",
+    "denied": "denied",
+    "unanswerable": "chat_not_listed",
+}
 
 Check = Callable[[], Awaitable[None]]
 
@@ -59,12 +60,13 @@ class Admission:
         settings: Settings,
         retry: RedisRetry,
         terms: Terms,
+        replies: Replies,
     ) -> None:
-        self._gate = gate
+        self._gate, self._replies = gate, replies
         self._store, self._settings, self._retry = store, settings, retry
-        self._questions = QuestionBuilder(account, store, settings, retry)
-        self._commands = CommandHandler(store, settings, terms)
-        self._decisions = DecisionHandler(store, gate.allows)
+        self._questions = QuestionBuilder(account, store, settings, retry, replies)
+        self._commands = CommandHandler(store, settings, terms, replies)
+        self._decisions = DecisionHandler(store, gate.allows, replies)
         self._account, self._recent_parts = account, RecentParts()
 
     async def receive(
@@ -84,6 +86,10 @@ class Admission:
             case Edit(message, edited_at):
                 message = replace(message, key=message.key or message.id)
                 await self._edit(message, edited_at, check_order)
+            case Deletion(chat, message_id):
+                if check_order:
+                    await self._retry(check_order)
+                await self._retry(lambda: self._store.deletions.take_out(chat, message_id))
             case Press():
                 await self._press(inbound)
             case _:
@@ -94,15 +100,17 @@ class Admission:
             await asyncio.wait([storing], timeout=PRESS_SECONDS)
             if press.answer:
                 has_result = storing.done() and not storing.exception()
+                notice = storing.result() if has_result else STILL_STORING
+                wording = self._replies.voice.wording(press.language)
                 with suppress(FetchFailed):
-                    await press.answer(storing.result() if has_result else STILL_STORING)
+                    await press.answer(wording.say(notice) if notice else "")
             await storing
 
-    async def _obey_press(self, press: Press) -> str:
+    async def _obey_press(self, press: Press) -> Notice | None:
         if isinstance(press.claim, Choose):
             return await self._decisions.press(press, press.claim.value)
         await self._commands.stop_draft(press.chat, press.claim)
-        return ""
+        return None
 
     async def _handle_if_decision(self, message: Message, lookup: MessageLookup) -> bool:
         """Handles the message, and returns True, if it answers a prompt or could be taken to."""
@@ -112,7 +120,9 @@ class Admission:
             return False
         if _is_for_the_bot(message, lookup):  # This brings its sender's name, and its quotation.
             whole = await fetch_or(self._account, message.complete, message)
-            message = replace(message, sender=whole.sender, reply_to=whole.reply_to)
+            message = replace(
+                message, sender=whole.sender, reply_to=whole.reply_to, language=whole.language
+            )
         return await self._retry(lambda: self._decisions.take(message, waiting))
 
     async def _message(
@@ -122,21 +132,32 @@ class Admission:
         if verdict != "allowed":
             await self._turn_away(message, verdict, lookup)
             if message.addressed is not Addressed.NOT:
+                await self._replies.note_ignored(message, _REASONS[verdict])
                 note = partial(self._store.sources.note_left_out, message.chat, message.key)
                 await self._retry(note)
             return
         if lookup.is_repeat:
             return
         is_for_the_bot = _is_for_the_bot(message, lookup)
-        if is_for_the_bot and command_in(message):
-            await self._retry(lambda: self._commands.obey(message))
+        if is_for_the_bot and (command := command_in(message)) and not _is_pasted(message, lookup):
+            if await self._obey(message, command):
+                question = self._recent_parts.claim(as_question(message))
+                await self._questions.ask(question, replace(lookup, question=None), following)
         elif await self._handle_if_decision(message, lookup):
             return
         elif is_for_the_bot or continues(lookup.question, message) or self._is_late(message):
             await self._questions.ask(self._recent_parts.claim(message), lookup, following)
         else:
             self._recent_parts.keep(message)
+            await self._replies.note_ignored(message, "not_addressed")
             await self._overhear(message)
+
+    async def _obey(self, message: Message, command: ChatCommand) -> bool:
+        """A platform may tell the sender's language only by a call, for which no stop waits."""
+        if not (self._replies.language_of(message) or command.name == "stop"):
+            whole = await fetch_or(self._account, message.complete, message)
+            message = replace(message, language=whole.language)
+        return await self._retry(lambda: self._commands.obey(message, command))
 
     def _is_late(self, message: Message) -> bool:
         return self._recent_parts.is_late(message) and not command_in(message)
@@ -146,11 +167,15 @@ class Admission:
         verdict, lookup = await self._look_up(message, check_order, edited=True)
         if verdict in ("denied", "unanswerable"):
             return None
-        if verdict == "unlisted" or command_in(message) or message.unreadable:
+        command = command_in(message)
+        is_a_command = command is not None and not (command.asks and lookup.was_asked)
+        if verdict == "unlisted" or is_a_command or message.unreadable:
             return await self._overhear(message, edited_at)
         if lookup.question:
-            await self._questions.correct(message, edited_at)
-        elif lookup.was_asked or lookup.is_repeat:
+            await self._questions.correct(as_question(message), edited_at)
+        elif lookup.was_asked:
+            await self._replies.note_ignored(message, "late_edit")
+        elif lookup.is_repeat:
             return None
         elif _newly_calls_on_the_bot(message, edited_at):
             if not await self._handle_if_decision(message, lookup):
@@ -206,8 +231,10 @@ class Admission:
         key = f"refused:{sender}:{clock.now() // 86_400:.0f}:{lookup.last_asked_at}"
         if not await self._store.intake.has_turn(chat, key):
             log.info("refused %s, who is not allowed", sender, extra={"chat": str(chat)})
-            text = (DENIED if verdict == "denied" else UNLISTED).format(sender=sender)
-            await self._store.intake.notify(chat, text, key, about=sender)
+            notice = Notice("ingress.unlisted", sender=sender)
+            if verdict == "denied":
+                notice = Notice("ingress.denied", sender=sender)
+            await self._replies.tell(message, notice, key, chat)
 
     async def _overhear(self, message: Message, edited_at: float = 0) -> None:
         most, has_content = self._settings.group_context, message.text or message.files
@@ -223,6 +250,13 @@ def _is_for_the_bot(message: Message, lookup: MessageLookup) -> bool:
         stops = command is not None and command.name == "stop" and lookup.is_answering
         return stops or lookup.last_asked_at > 0
     return message.addressed is not Addressed.NOT
+
+
+def _is_pasted(message: Message, lookup: MessageLookup) -> bool:
+    """Whether it is the rest of a long paste, which only happens to start like a command."""
+    command, earlier = command_in(message), lookup.question
+    is_rest = earlier is not None and earlier.message.ending.is_cut and continues(earlier, message)
+    return is_rest and command is not None and command.has_more
 
 
 def _newly_calls_on_the_bot(message: Message, edited_at: float) -> bool:

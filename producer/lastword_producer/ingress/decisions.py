@@ -8,8 +8,12 @@ from lastword_shared import clock
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import LimitExceeded, NotFound
 from lastword_shared.model.address import Address, Person
+from lastword_shared.model.answer_words import folded
 from lastword_shared.model.prompts import (
+    OWN_CHOICES,
+    PROMPT_CHARACTERS,
     Decision,
+    OwnLabels,
     Prompt,
     choice_in,
     code_of,
@@ -18,46 +22,35 @@ from lastword_shared.model.prompts import (
     visible,
 )
 from lastword_shared.model.turn import turn_id
+from lastword_shared.notices import LANGUAGES, Notice, Wording
 from lastword_shared.platform.inbound import Message, Press
+from lastword_shared.settings.voice import Voice
 from lastword_shared.store import Store
 from lastword_shared.store.fleet.workers import read_clock
 from lastword_shared.store.prompts.prompts import AskedPrompt, ShownPrompts
 from lastword_shared.text.fences import literal
+from .replies import Replies
 
 CLOCK_SECONDS = 2
 """A platform's clock may be this far behind that of Redis, its rounding included."""
 DECIDER_NAME_CHARACTERS = 128
 SUBJECT_CHARACTERS = 60
 
-GONE = "This question is no longer open."
-NOT_YOURS = "This question is for someone else to answer."
-TOO_LATE = "This was decided already."
-WHICH = (
-    "Several questions wait. Please answer again, and end with the code of the one you mean. "
-    "The oldest is first.\n\n{}"
-)
-UNCLEAR = "I need a clear answer, so nothing is decided yet. Please answer with just {}."
-TOO_EARLY = "You wrote that before my question was there, so it decides nothing."
-NOT_THAT_ONE = "That replies to another message, so nothing is decided. My question still waits."
-TALKED_SINCE = (
-    "There has been other talk since I asked, so that may be about something else and decides "
-    "nothing. To decide {}, use its buttons, reply to it, or end your answer with `{}`."
-)
-HOW_TO_DECIDE = (
-    "That may be meant for someone else, so it decides nothing and my question still waits. "
-    "To decide, mention me with your answer, or use the question's buttons if it has any."
-)
+GONE, TOO_LATE = Notice("decision.gone"), Notice("decision.too_late")
+NOT_YOURS, NOT_THAT_ONE = Notice("decision.not_yours"), Notice("decision.not_that_one")
+TOO_EARLY, HOW_TO_DECIDE = Notice("decision.too_early"), Notice("decision.how_to_decide")
 
-_CODE = re.compile(r"#[0-9a-f]{4}\Z", re.IGNORECASE)
-_CODE_HINT = re.compile(r"end with `?(#[0-9a-f]{4})`?\.\s*\Z")
+# A keyboard for Japanese or Chinese may give any of these characters in its wide form.
+_CODE = re.compile(r"`?([#\uff03]\w{4})`?[.!\u3002\uff01\uff0e]?\Z")
 
 
 @dataclass(frozen=True)
 class DecisionHandler:
     store: Store
     allows: Callable[[str, Address], Awaitable[bool]]
+    replies: Replies
 
-    async def press(self, press: Press, value: str) -> str:
+    async def press(self, press: Press, value: str) -> Notice | None:
         """Returns what to tell the person who pressed, which is nothing if their choice counts."""
         chat, person = press.chat, press.sender
         prompt_id, place = read_button_value(value) or ("", 0)
@@ -97,7 +90,7 @@ class DecisionHandler:
     async def take(self, message: Message, waiting: Sequence[AskedPrompt]) -> bool:
         """Handles a message if it is about these prompts, and tells whether it is."""
         showing = await self.store.prompts.showing(waiting)
-        replied_to = _prompt_replied_to(message, waiting, showing)
+        replied_to = _prompt_replied_to(message, waiting, showing, self.replies.voice)
         if message.place.kind != "group" or message.mentions_bot or replied_to:
             is_taken = await self._take_answer(message, waiting, showing, replied_to)
         else:
@@ -110,25 +103,33 @@ class DecisionHandler:
         self, message: Message, waiting: Sequence[AskedPrompt], showing: ShownPrompts, named: str
     ) -> bool:
         """The message is meant for the bot, so it decides if it is clear."""
-        sender = message.sender
+        sender, labels = message.sender, self.replies.voice.own_labels
+        wording = self.replies.voice.wording(message.language)
+        notice: Notice | None
         text, meant = _narrowed(message, waiting, named)
         own = [prompt for prompt in meant if prompt.allows(sender.id)]
         written_at = await self._written_at(message)
         seen = [prompt for prompt in own if written_at >= showing.since(prompt.id)]
-        answers = _answers(text, seen)
+        answers = _answers(text, seen, labels)
         if len(answers) == 1:
             ((prompt, made),) = answers
             if not named and await self._is_in_doubt(message, prompt, waiting):
-                notice = TALKED_SINCE.format(_subject(prompt), code_of(prompt))
+                notice = Notice(
+                    "decision.talked_since", subject=_subject(prompt, wording), code=code_of(prompt)
+                )
             else:
                 key = turn_id(str(message.chat), message.key)
                 notice = await self._decide(prompt, replace(made, by=_stored(sender), key=key))
         elif answers:
-            notice = WHICH.format("\n".join(f"- `{code_of(p)}` {_subject(p)}" for p, _ in answers))
-        elif hinted := [prompt for prompt in own if reads_as_an_answer(text, prompt)]:
-            labels = " or ".join(literal(choice.label) for choice in hinted[0].choices)
-            notice = UNCLEAR.format(labels) if hinted[0] in seen else TOO_EARLY
-        elif not any(reads_as_an_answer(text, asked.prompt) for asked in waiting):
+            lines = [
+                Notice("decision.listed", code=code_of(p), subject=_subject(p, wording))
+                for p, _ in answers
+            ]
+            notice = Notice("decision.which", questions=lines)
+        elif hinted := [prompt for prompt in own if reads_as_an_answer(text, prompt, labels)]:
+            choices = [OWN_CHOICES.get(each) or literal(each.label) for each in hinted[0].choices]
+            notice = Notice("decision.unclear", choices=choices) if hinted[0] in seen else TOO_EARLY
+        elif not any(reads_as_an_answer(text, asked.prompt, labels) for asked in waiting):
             return False
         elif not meant and any(asked.prompt.allows(sender.id) for asked in waiting):
             notice = NOT_THAT_ONE
@@ -137,7 +138,8 @@ class DecisionHandler:
         else:
             return False
         if notice:
-            await self.store.intake.notify(message.written_in, notice, message.key, about=sender.id)
+            await self.replies.note_ignored(message, "about_a_prompt")
+            await self.replies.tell(message, notice, chat=message.written_in)
         return True
 
     async def _written_at(self, message: Message) -> float:
@@ -160,27 +162,31 @@ class DecisionHandler:
 
     async def _take_talk(self, message: Message, prompts: Sequence[Prompt]) -> bool:
         """The message may be for a colleague, so it neither decides nor, as a question, cancels."""
-        sender, text = message.sender.id, _CODE.sub("", message.text.strip().rstrip("`"))
+        sender, text = message.sender.id, _without_code(message)
+        labels, language = self.replies.voice.own_labels, self.replies.language_of(message)
         is_to_the_bot = message.reply_to is not None and message.reply_to.by_bot
         for prompt in prompts:
             could_be_the_text = prompt.takes_text and prompt.approvers == (sender,)
-            if (could_be_the_text or reads_as_an_answer(text, prompt)) and (
+            if (could_be_the_text or reads_as_an_answer(text, prompt, labels)) and (
                 prompt.allows(sender) or not is_to_the_bot
             ):
                 key = message.key if is_to_the_bot else f"how to decide:{prompt.id}"
-                await self.store.intake.notify(message.written_in, HOW_TO_DECIDE, key)
+                await self.replies.note_ignored(message, "about_a_prompt")
+                await self.store.intake.notify(
+                    message.written_in, HOW_TO_DECIDE, key, language=language
+                )
                 return True
         return False
 
-    async def _decide(self, prompt: Prompt, decision: Decision) -> str:
+    async def _decide(self, prompt: Prompt, decision: Decision) -> Notice | None:
         try:
             counts, asked = await self.store.prompts.decide(prompt.id, decision)
         except NotFound:
             return GONE
-        except LimitExceeded as limit:
-            return f"That is too long: {limit}."
+        except LimitExceeded:
+            return Notice("decision.too_long", count=PROMPT_CHARACTERS)
         if counts:
-            return ""
+            return None
         earlier = asked.prompt.decision
         return TOO_LATE if earlier and earlier.outcome == "answered" else GONE
 
@@ -197,7 +203,7 @@ def _is_shown_in(asked: AskedPrompt, press: Press) -> bool:
 
 
 def _prompt_replied_to(
-    message: Message, waiting: Sequence[AskedPrompt], showing: ShownPrompts
+    message: Message, waiting: Sequence[AskedPrompt], showing: ShownPrompts, voice: Voice
 ) -> str:
     if not ((quote := message.reply_to) and quote.by_bot):
         return ""
@@ -205,13 +211,28 @@ def _prompt_replied_to(
     if shown := showing.prompts.get(quote.id) or showing.prompts.get(quote.id.rpartition(":")[2]):
         return shown
     # A prompt without buttons can be told by its last words, even if it has no receipt.
-    hint = _CODE_HINT.search(quote.text)
-    return next((a.prompt.id for a in waiting if hint and code_of(a.prompt) == hint[1]), "")
+    return next((a.prompt.id for a in waiting if _ends_as(quote.text, a.prompt, voice)), "")
+
+
+def _ends_as(text: str, prompt: Prompt, voice: Voice) -> bool:
+    """Whether a text ends with the prompt's hint at its code, in any language and any markup."""
+    if (code := code_of(prompt)) not in text:
+        return False
+    hints = (voice.wording(each).say(Notice("prompt.code_hint", code=code)) for each in LANGUAGES)
+    return any(code in hint and _letters(text).endswith(_letters(hint)) for hint in hints)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text)
 
 
 def _code_in(message: Message) -> str:
-    found = _CODE.search(message.text.strip().rstrip("`"))
-    return found[0].lower() if found else ""
+    found = _CODE.search(message.text.strip())
+    return folded(found[1]) if found else ""
+
+
+def _without_code(message: Message) -> str:
+    return _CODE.sub("", message.text.strip()).rstrip()
 
 
 def _narrowed(
@@ -220,21 +241,26 @@ def _narrowed(
     """The reply without its code, and the prompts that the code or a quoted message leaves."""
     text, prompts = message.text.strip(), [asked.prompt for asked in waiting]
     if coded := [prompt for prompt in prompts if code_of(prompt) == _code_in(message)]:
-        return text.rpartition("#")[0].rstrip("` \n"), coded
+        return _without_code(message), coded
     if message.reply_to and message.reply_to.by_bot:
         return text, [prompt for prompt in prompts if prompt.id == named]
     return text, prompts
 
 
-def _subject(prompt: Prompt) -> str:
+def _subject(prompt: Prompt, wording: Wording) -> Notice | str:
     """A prompt's tool, or the first words of its last paragraph, which is what it asks."""
-    words = prompt.tools[0] if prompt.tools else prompt.text.strip().rpartition("\n\n")[2]
-    return literal(visible(" ".join(words.split())[:SUBJECT_CHARACTERS]))
+    if prompt.tools:
+        return Notice.tool(prompt.tools[0][:SUBJECT_CHARACTERS])
+    question = wording.say(prompt.says) if prompt.says else prompt.text
+    words = question.strip().rpartition("\n\n")[2].split()
+    return literal(visible(" ".join(words)[:SUBJECT_CHARACTERS]))
 
 
-def _answers(text: str, prompts: Sequence[Prompt]) -> list[tuple[Prompt, Decision]]:
+def _answers(
+    text: str, prompts: Sequence[Prompt], labels: OwnLabels
+) -> list[tuple[Prompt, Decision]]:
     """The prompts that these words answer, with the decisions. A choice goes before free text."""
-    if chosen := [(p, choice) for p in prompts if (choice := choice_in(text, p))]:
+    if chosen := [(p, choice) for p in prompts if (choice := choice_in(text, p, labels))]:
         return [(prompt, Decision("answered", "reply", choice.id)) for prompt, choice in chosen]
     written = Decision("answered", "reply", text=valid_text(text))
     return [(prompt, written) for prompt in prompts if prompt.takes_text and text]

@@ -17,9 +17,11 @@ from typing import Any
 from lastword_shared import clock
 from lastword_shared.errors import Closed, InvalidInput
 from lastword_shared.model.address import Address, Person
+from lastword_shared.notices import Notice
 from lastword_shared.platform.hosted import Hosting, Site
 from lastword_shared.platform.inbound import (
     Addressed,
+    Deletion,
     GroupMoved,
     Inbound,
     Message,
@@ -29,12 +31,14 @@ from lastword_shared.platform.inbound import (
 from lastword_shared.platform.source import PayloadParser, Source, Webhook
 from lastword_shared.settings import Settings
 from lastword_shared.settings.terms import NO_TERMS, Terms
+from lastword_shared.settings.voice import PLAIN_VOICE, Voice
 from lastword_shared.store import Store
 from lastword_shared.tasks import cancel
 from .admission import Admission
 from .gate import Gate
 from .gathering import PasteThreads, place_in_thread
 from .leader import SharedLease
+from .replies import Replies
 from .spooling import RedisRetry, Spooler
 
 log = logging.getLogger(__name__)
@@ -45,11 +49,7 @@ FAIR_SHARE = 100
 """A person or a chat that has this many slots also gets none from the second half."""
 OVERDUE_SECONDS = 0.5
 CLOSING_SECONDS = 2
-BROKEN = "Something went wrong as I read that message. Please send it again, or in other words."
-TOO_MANY = (
-    "I left out what you sent last, since too many messages already wait to be read. "
-    "Send it again when I have caught up."
-)
+BROKEN, TOO_MANY = Notice("ingress.broken"), Notice("ingress.too_many")
 
 
 class _Behind(Exception):
@@ -80,6 +80,7 @@ class Pipeline:
         may_write_to: Callable[[str], bool] = lambda chat: True,
         lease: SharedLease | None = None,
         terms: Terms = NO_TERMS,
+        voice: Voice = PLAIN_VOICE,
     ) -> None:
         """Without a `lease`, the account has one of its own, under its name."""
         self.webhook: Webhook | None = None
@@ -89,12 +90,15 @@ class Pipeline:
         self._retry = RedisRetry(account)
         self._lease = lease or SharedLease(store, account)
         self._gate = Gate(account, allowed_users, store, may_write_to)
-        self._admission = Admission(account, self._gate, store, settings, self._retry, terms)
+        self._replies = Replies(store, voice)
+        self._admission = Admission(
+            account, self._gate, store, settings, self._retry, terms, self._replies
+        )
         self._tasks: set[asyncio.Task[None]] = set()
         self._slots: Counter[str] = Counter()
         self._latest: dict[Hashable, _Waiting] = {}
         self._moves: dict[str, asyncio.Future[bool]] = {}
-        """By their new names, the groups whose rules are being carried over."""
+        """By their new names, the groups that are being carried over."""
         self._paste_threads = PasteThreads()
         self.spooler = Spooler(store, self._retry, self._handle)
 
@@ -195,7 +199,11 @@ class Pipeline:
         await cancel(*self._tasks, *self.spooler.tasks)
 
     def _follow(self, move: GroupMoved) -> asyncio.Future[bool]:
-        """Carries the group's rule over, before anything is judged under its new name."""
+        """Carries the group over, before anything is judged under its new name."""
+
+        async def carry() -> None:
+            await self._gate.carry_rule(move)
+            await self._store.moves.carry(move.old, move.new)
 
         def settle(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
@@ -203,7 +211,7 @@ class Pipeline:
             carried.set_result(not (task.cancelled() or task.exception()))
 
         carried = self._moves[move.new.room] = asyncio.get_running_loop().create_future()
-        task = asyncio.create_task(self._retry(partial(self._gate.carry_rule, move)))
+        task = asyncio.create_task(self._retry(carry))
         self._tasks.add(task)
         task.add_done_callback(settle)
         return asyncio.shield(carried)
@@ -273,7 +281,7 @@ class Pipeline:
                 return
             await asyncio.sleep(OVERDUE_SECONDS)
         if verdict != "stored":
-            await self._leave_out(waiting)
+            await (handle() if isinstance(waiting.inbound, Deletion) else self._leave_out(waiting))
 
     async def _leave_out(self, waiting: _Waiting) -> None:
         """Refuses the flood of one person or chat, since holding it would hold everyone."""
@@ -283,6 +291,7 @@ class Pipeline:
         if len(self._store.shards) > 1:  # The notice must not hold the cursor for its shard.
             asyncio.get_running_loop().call_later(OVERDUE_SECONDS, waiting.confirm)
         if message.addressed is not Addressed.NOT:
+            await self._replies.note_ignored(message, "too_many")
             await self._tell(message, TOO_MANY, f"{message.sender.id}:{clock.now() // 60:.0f}")
             note = self._store.sources.note_left_out
             await self._retry(lambda: note(message.chat, message.key or message.id))
@@ -309,6 +318,7 @@ class Pipeline:
         except Exception as error:  # It would fail again. The error's text may quote the message.
             self._log_unstored(inbound, f"it raised {type(error).__name__}")
             if isinstance(inbound, Message) and self._matters(inbound):
+                await self._replies.note_ignored(inbound, "error")
                 with suppress(InvalidInput):  # The fault may be in the message's key.
                     await self._tell(inbound, BROKEN, inbound.key or inbound.id)
         if isinstance(heard, Message) and heard.clean_up:
@@ -339,9 +349,8 @@ class Pipeline:
             return True
         return len(self._store.shards) > 1
 
-    async def _tell(self, message: Message, text: str, key: str) -> None:
-        notify = self._store.intake.notify
-        await self._retry(lambda: notify(message.chat, text, key, about=message.sender.id))
+    async def _tell(self, message: Message, notice: Notice, key: str) -> None:
+        await self._retry(lambda: self._replies.tell(message, notice, key))
 
     def _settle(self, waiting: _Waiting, lines: list[Hashable], task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -366,8 +375,8 @@ class Pipeline:
 
     def _matters(self, inbound: Inbound) -> bool:
         heard = message_or_press(inbound)
-        if isinstance(heard, Press):
-            return True
+        if not isinstance(heard, Message):
+            return isinstance(heard, Press)
         return heard.addressed is not Addressed.NOT and self._gate.expects(heard.sender.id)
 
     def _log_unstored(self, inbound: Inbound, why: str) -> None:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InboxFull
-from lastword_shared.model.effects import QUESTION_WAITS
 from lastword_shared.model.model_text import NAME_CHARACTERS, shorten
 from lastword_shared.model.request import Passage, StoredMessage
 from lastword_shared.model.turn import turn_id
+from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import UNREADABLE, Inbound, Message, Quote, Unreadable
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -29,6 +29,7 @@ from .fetching import (
     within,
 )
 from .gathering import continues, ending_of, seconds_to_hold
+from .replies import Replies
 from .spooling import RedisRetry
 
 MOST_PASSAGES = 250
@@ -37,9 +38,12 @@ THREAD_FILES = 3
 
 
 class QuestionBuilder:
-    def __init__(self, account: str, store: Store, settings: Settings, retry: RedisRetry) -> None:
+    def __init__(
+        self, account: str, store: Store, settings: Settings, retry: RedisRetry, replies: Replies
+    ) -> None:
         self._account, self._store, self._retry = account, store, retry
         self._settings, self._limits = settings, settings.limits
+        self._replies = replies
 
     async def lookup(self, message: Message, edited: bool = False) -> MessageLookup:
         return await self._store.intake.lookup(
@@ -77,7 +81,7 @@ class QuestionBuilder:
                 if await self._keep(message, stored, downloads, part, may_join=bool(earlier)):
                     return
         except Unreadable as problem:
-            await self._refuse(message, str(problem))
+            await self._refuse(message, problem.notice)
         except OverQuota as over:
             await self._refuse(message, over.notice)
         if earlier:  # It goes on without this part.
@@ -187,22 +191,23 @@ class QuestionBuilder:
     async def _accept(self, message: Message, stored: StoredMessage, part: Part) -> None:
         most, intake = self._limits.question_chars, self._store.intake
         if stored.length > most:
-            raise Unreadable(f"That is too long. Please send at most {most:,} characters.")
+            raise Unreadable(Notice("ingress.too_long", count=most))
         if (count := self._settings.group_context) and not message.thread:
             context = await intake.overheard(message.written_in, count)
             known = {passage.id for passage in stored.passages}
             context = within([passage for passage in context if passage.id not in known], most)
             stored = replace(stored, passages=(*context, *stored.passages))
         if not any(passage.text or passage.files for passage in stored.passages):
-            raise Unreadable("Write a question, and I will answer it.")
+            raise Unreadable(Notice("ingress.empty"))
         accepting = intake.accept_message(
             message.chat,
             stored,
             part,
             reply_to=message.answer_to,
             in_thread=message.starts_thread or message.thread is not None,
+            language=self._replies.language_of(message),
         )
-        if await accept_or_explain(self._store, message, accepting):
+        if await accept_or_explain(self._store, self._replies, message, accepting):
             await self._say_that_it_waits(message)
         else:
             await self._drop_copies(message)
@@ -216,18 +221,18 @@ class QuestionBuilder:
         own = [each.turn for each in unfinished if each.sender == message.sender.id]
         # Someone who was erased on the way has none, and the notice would bring their name back.
         if own and unfinished[0].is_stalled and unfinished[0].turn not in own:
-            text = f"{as_text(message.sender.name or message.sender.id)}, {QUESTION_WAITS}"
-            notify = self._store.intake.notify
-            await notify(message.chat, text, f"waits:{own[-1]}", about=message.sender.id)
+            name = as_text(message.sender.name or message.sender.id)
+            notice = Notice("ingress.question_waits", name=name)
+            await self._replies.tell(message, notice, f"waits:{own[-1]}")
 
     async def _hold(self, message: Message, question: OpenQuestion, seconds: float) -> None:
         await self._retry(lambda: self._store.intake.hold(message.chat, question.turn, seconds))
 
-    async def _refuse(self, message: Message, text: str) -> None:
+    async def _refuse(self, message: Message, notice: Notice) -> None:
         """Drops the files, and only then sends the notice that marks the message as handled."""
-        notify, sender = self._store.intake.notify, message.sender.id
+        await self._replies.note_ignored(message, "unreadable")
         await self._retry(lambda: self._drop_copies(message))
-        await self._retry(lambda: notify(message.chat, text, message.key, about=sender))
+        await self._retry(lambda: self._replies.tell(message, notice))
         # A notice is dropped while many others wait, and then marks nothing.
         await self._retry(lambda: self._store.sources.note_left_out(message.chat, message.key))
 
@@ -237,15 +242,18 @@ class QuestionBuilder:
             await self._store.hosted.drop_sent_files(message.chat, [message.id])
 
 
-async def accept_or_explain(store: Store, message: Message, accepting: Awaitable[object]) -> bool:
+async def accept_or_explain(
+    store: Store, replies: Replies, message: Message, accepting: Awaitable[object]
+) -> bool:
     """Whether the question was accepted. If not, the sender has been told why."""
     try:
         await accepting
-    except InboxFull as full:
+    except InboxFull:
         # One notice for each turn that the inbox waits on, or a flood would be echoed.
         head = "".join((await store.intake.open_turns(message.chat))[:1])
-        text = f"I left out what you sent last: {full}. Send it again when I have caught up."
-        await store.intake.notify(message.chat, text, f"full:{head}", about=message.sender.id)
+        notice = Notice("ingress.inbox_full", count=store.intake.limits.inbox_depth)
+        await replies.note_ignored(message, "too_many")
+        await replies.tell(message, notice, f"full:{head}")
         await store.sources.note_left_out(message.chat, message.key)
         return False
     return True

@@ -115,7 +115,7 @@ class Receivers:
         users = getattr(account, "allowed_users", ())
         store, settings = registry.store, registry.settings
         self.pipelines[name] = Pipeline(
-            name, users, store, settings, account.may_write_to, lease, account.terms
+            name, users, store, settings, account.may_write_to, lease, account.terms, account
         )
         return self.pipelines[name]
 

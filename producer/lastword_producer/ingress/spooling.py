@@ -20,7 +20,15 @@ from redis.exceptions import RedisError
 
 from lastword_shared.errors import Closed, Unavailable
 from lastword_shared.model.address import Address
-from lastword_shared.platform.inbound import Edit, Inbound, Message, Press, message_or_press
+from lastword_shared.notices import Notice
+from lastword_shared.platform.inbound import (
+    Deletion,
+    Edit,
+    Inbound,
+    Message,
+    Press,
+    message_or_press,
+)
 from lastword_shared.platform.source import PayloadParser
 from lastword_shared.redis.link import RENEW_SECONDS, Link
 from lastword_shared.redis.outage import retry_redis
@@ -61,7 +69,7 @@ class RedisRetry:
 
 SWEEP_SECONDS = 2
 RELEASE_SECONDS = 0.5
-LOST = "I could no longer read one of your last messages. Please send it again."
+LOST = Notice("ingress.lost")
 
 Handle = Callable[[Inbound, Callable[[], Inbound | None]], Awaitable[object]]
 """Deals with what was heard. It also gets a way to see what follows that in its chat."""
@@ -181,7 +189,7 @@ class Spooler:
             return False
         elif inbound := await _read_again(entry, self.parse):
             await self._handle(inbound, following)
-        else:
+        elif entry.people[0]:  # A deletion has no sender to tell.
             notify, key = self._store.intake.notify, f"lost:{entry.id}"
             await self._retry(lambda: notify(entry.chat, LOST, key, about=entry.people[0]))
         queue.at_hand.pop(entry.id, None)
@@ -256,6 +264,6 @@ async def _read_again(entry: SpoolEntry, parse: PayloadParser) -> Inbound | None
     match inbound:
         case Edit(message):
             return replace(inbound, message=replace(message, heard_at=entry.heard_at))
-        case Message() | Press():
+        case Message() | Deletion() | Press():
             return replace(inbound, chat=entry.chat, heard_at=entry.heard_at)
     return None

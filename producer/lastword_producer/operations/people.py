@@ -34,10 +34,9 @@ from .table import (
     shortened,
     table,
 )
-from .turns import Sender
+from .turns import ACCOUNTS_AT_ONCE, Sender
 
 ID_CHARACTERS = 255
-ACCOUNTS_AT_ONCE = 20
 
 STILL_OPEN = "Others' turns that quoted them and are open: {}. Each answer is erased as it ends."
 KEPT_COMING = "More of theirs kept coming: deny them, and run this again."
@@ -301,8 +300,11 @@ async def forget(
     if person is not None:
         return await forget_person(context, chat, person)
     erased = await erasure.forget_chat(context.store, Address.parse(chat))
-    turns, threads = sum(erased.values()), [name for name in erased if name != chat]
+    turns, others = sum(erased.values()), [name for name in erased if name != chat]
+    threads = [name for name in others if Address.parse(name).thread]
     also = f" and its {counted(len(threads), 'thread')}" if threads else ""
+    if names := [name for name in others if name not in threads]:
+        also += f", also under the name {' and '.join(names)}"
     caveat = await complete_erasure(context.store)
     sentence = f"Erased {chat}{also}: {counted(turns, 'turn')}. {caveat}".strip()
     return {"chat": chat, "threads": threads, "turns": turns, "summary": sentence}

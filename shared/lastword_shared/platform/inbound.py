@@ -8,7 +8,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Literal
+from typing import ClassVar, Literal
 
 from lastword_shared import clock
 from lastword_shared.model.address import Address, Person, Place
@@ -175,9 +175,8 @@ class Deletion:
     id: str
     """As the deleted `Message` had it."""
     payload: object = field(default=None, compare=False, repr=False)
-    sender: Person | None = None
-    """Give it where the platform has not checked the right to delete. Then only a message of this
-    person's goes."""
+    sender: ClassVar[None] = None
+    """The platform has judged the right to delete, so it does not matter who did."""
     heard_at: float = field(default_factory=clock.now, compare=False)
 
 
@@ -249,7 +248,8 @@ COMMANDS = {
 """Each command, with its line in a menu if it has one."""
 
 # Some platforms keep `/` for their own commands, so `!` works too.
-COMMAND = re.compile(rf"([/!])({'|'.join(COMMANDS)})(?:\s+(\S+))?", re.IGNORECASE)
+COMMAND = re.compile(rf"[/!](?:new\s.*|(?:{'|'.join(COMMANDS)})(?:\s+\S+)?)", re.I | re.S)
+"""A whole message of this form calls on the bot in a group, also without a mention."""
 
 
 def command_menu(account: Voice, language: str = "") -> dict[str, str]:

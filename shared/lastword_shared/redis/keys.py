@@ -20,6 +20,7 @@ OF_A_CHAT = {
     "open": "{prefix}:chat:{}:open",  # those of them that are neither acked nor dead
     "seen": "{prefix}:chat:{}:seen",  # sorted set of what was heard lately, and from whom
     "overheard": "{prefix}:chat:{}:overheard",  # sorted set of a group's talk, for group_context
+    "threaded": "{prefix}:chat:{}:threaded",  # sorted set of the latest messages in its threads
     "missed": "{prefix}:chat:{}:missed",  # sorted set of the turns that its agent has yet to read
     "asking": "{prefix}:chat:{}:asking",  # sorted set of its open prompts, by when they were asked
     "upcoming": "{prefix}:chat:{}:upcoming",  # sorted set of its scheduled turns, by their time
@@ -30,6 +31,10 @@ OF_A_CHAT = {
     "hosted_pieces": "{prefix}:chat:{}:hosted_pieces",  # hash: those files, in base64
     "passes": "{prefix}:chat:{}:passes",  # sorted set of the digests of its passes, by expiry
     "spool": "{prefix}:chat:{}:spool",  # hash: the platform's payloads that are not turns yet
+}
+# This is named by a group, and lies in its shard. Like a rule, it outlasts the group's chats.
+OF_A_GROUP = {
+    "move": "{prefix}:move:{}",  # hash: the ids that it had before, and the one that it got next
 }
 # Each of these is named by a turn, and lies in the shard of that turn's chat.
 OF_A_TURN = {
@@ -56,6 +61,8 @@ OF_THE_FLEET = {
     "access": "{prefix}:access:{}",  # sorted set of an account's rules on who may ask
     "refused": "{prefix}:refused:{}",  # sorted set of those whom it refused lately
     "refusals": "{prefix}:refusals:{}",  # hash: what is known of each of them
+    "ignored": "{prefix}:ignored:{}",  # sorted set of why its latest messages became no question
+    "unaddressed": "{prefix}:unaddressed:{}",  # the same, for talk that did not call on the bot
     "token": "{prefix}:token:{}",  # a token of the API as JSON, under the digest of its secret
     "tokens": "{prefix}:tokens",  # sorted set of each one's name and digest
     "tokens_of": "{prefix}:tokens:{}",  # those of them that are for one account, or with * for all
@@ -133,6 +140,7 @@ _COUNT = {
 }
 NAMES = {
     **OF_A_CHAT,
+    **OF_A_GROUP,
     **OF_A_TURN,
     **OF_AN_ACCOUNT,
     **OF_THE_FLEET,

@@ -14,6 +14,8 @@ from .fleet.providers import Providers
 from .fleet.workers import Fleet, Samples
 from .hosted.chats import HostedChats
 from .hosted.passes import Passes
+from .intake.deletions import Deletions
+from .intake.moves import Moves
 from .intake.pauses import Pauses
 from .intake.questions import Intake
 from .intake.retries import Retries
@@ -23,6 +25,7 @@ from .journal.journal import Journal
 from .people.access import Access
 from .people.accounts import Accounts, Identities
 from .people.askers import Askers
+from .people.ignored import Ignored
 from .people.index import PersonIndex
 from .people.marks import ErasureMarks
 from .people.usage import UsageLedger
@@ -44,7 +47,11 @@ class Store:
         self.link = self.shards.home
         """This is only for facts of the whole fleet. `shards` finds the link of anything else."""
         self.routing = Routing(settings)
-        self.intake = Intake(self.shards, settings.limits, self.routing)
+        self.pauses = Pauses(self.shards, settings.limits)
+        has_bound_chats = any(agent.chats for agent in settings.agents.values())
+        self.moves = Moves(self.shards, self.pauses, self.routing, has_bound_chats)
+        self.intake = Intake(self.shards, settings.limits, self.routing, self.moves)
+        self.deletions = Deletions(self.intake)
         self.schedule = Schedule(self.shards, self.intake)
         self.sources = Sources(self.shards)
         self.turns = Turns(self.shards)
@@ -52,7 +59,6 @@ class Store:
         self.files = Files(self.shards)
         self.chats = Chats(self.shards)
         self.hosted = HostedChats(self.shards, settings.limits)
-        self.pauses = Pauses(self.shards, settings.limits)
         self.passes = Passes(self.shards)
         self.prompts = Prompts(self.shards)
         self.providers = Providers(self.shards)
@@ -65,6 +71,7 @@ class Store:
         self.accounts = Accounts(self.link)
         self.tokens = Tokens(self.shards)
         self.access = Access(self.shards)
+        self.ignored = Ignored(self.shards)
         self.usage = UsageLedger(self.link, settings)
         self.sweeper = Sweeper(self.shards)
         self.fleet = Fleet(self.shards)

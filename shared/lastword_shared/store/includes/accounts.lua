@@ -6,7 +6,7 @@ local function next_revision()
   return revision
 end
 
--- The keys that say who may ask on an account, and who was refused.
+-- The keys that say who may ask on an account, and who was refused or ignored.
 local function keys_of_people(account)
-  return {K.access(account), K.refused(account), K.refusals(account)}
+  return {K.access(account), K.refused(account), K.refusals(account), K.ignored(account), K.unaddressed(account)}
 end

@@ -30,8 +30,24 @@ local function is_known(chat, turn)
   return call('EXISTS', K.turn(turn), K.request(turn)) > 0 or call('ZSCORE', K.seen(chat), turn) ~= false
 end
 
+-- Lists a thread's message under its room, since a deletion may not say in which thread it was.
+local function note_thread(chat, mark)
+  local MOST, DAY, room = 500, 86400000, string.match(chat, '^([^:]*:[^:]*):')
+  if not room then return end
+  local key = K.threaded(room)
+  call('ZADD', key, int(now), chat .. '\t' .. mark)
+  for _, surplus in ipairs(call('ZRANGE', key, 0, -MOST - 1)) do call('ZREM', key, surplus) end
+  call('PEXPIRE', key, int(math.min(RETENTION, DAY)))
+end
+
+-- Whether the platform has said that the message with this mark was deleted.
+local function was_deleted(chat, mark)
+  return call('ZSCORE', K.seen(string.match(chat, '^[^:]*:[^:]*')), 'deleted:' .. mark) ~= false
+end
+
 -- Notes that a message is a part of a turn's question, so that its edits can find their way.
 local function note_asked(chat, turn, mark)
   first_sight(chat, mark)
+  note_thread(chat, mark)
   call('HSET', K.request(turn), 'marks', (call('HGET', K.request(turn), 'marks') or '') .. mark .. '\n')
 end

@@ -7,7 +7,7 @@
 
 local chat, turn, request = args.chat, args.turn, args.request
 if is_known(chat, turn) then return 'repeat' end
-local erasure = erasure_verdict(chat, args.arrival)
+local erasure = args.mark and was_deleted(chat, args.mark) and 'erased' or erasure_verdict(chat, args.arrival)
 if erasure then
   call('DEL', K.files(turn))
   return erasure

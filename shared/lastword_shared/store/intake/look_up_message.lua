@@ -41,7 +41,7 @@ local function edited_for_staff()
 end
 
 return named{
-  is_repeat = is_known(chat, args.turn),
+  is_repeat = is_known(chat, args.turn) or was_deleted(chat, args.mark),
   was_asked = call('ZSCORE', seen, args.mark) ~= false,
   last_asked_at = tonumber(call('ZSCORE', seen, 'asker:' .. args.sender)) or 0,
   is_answering = call('EXISTS', K.open(chat)) == 1,

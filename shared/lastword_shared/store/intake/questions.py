@@ -24,6 +24,7 @@ from lastword_shared.store.files.quota import Quota
 from lastword_shared.store.people.marks import Arrival, ErasureMarks, HeardAt
 from lastword_shared.store.turns.attempts import Closing
 from lastword_shared.telemetry import tracing
+from .moves import Moves
 
 STAGING_SECONDS = 60
 QUOTES_THE_ERASED = "quotes the erased"
@@ -42,6 +43,7 @@ class PlainQuestion:
     sender: str = ""
     reply_to: str = ""
     """The platform's id of the message that asks."""
+    language: str = ""
 
     def as_request(self) -> dict[str, str]:
         """The fields of its request. The refs of its files are `in0`, `in1` and so on."""
@@ -56,6 +58,7 @@ class PlainQuestion:
             "message": message,
             "sender": self.sender,
             "reply_to": self.reply_to,
+            **_language_field(self.language),
         }
 
 
@@ -109,7 +112,12 @@ class UnfinishedQuestion(NamedTuple):
     """Whether it is the one to be answered, was asked over 10 s ago, and has no worker."""
 
 
-def _asked_mark(message_id: str) -> str:
+def _language_field(language: str) -> dict[str, str]:
+    return {"language": language} if language else {}
+
+
+def asked_mark(message_id: str) -> str:
+    """What a chat remembers a platform's message by."""
     return f"asked:{message_id}"
 
 
@@ -118,6 +126,7 @@ class Intake:
     shards: Shards
     limits: Limits
     routing: Routing
+    moves: Moves
 
     async def accept(self, chat: Address, question: PlainQuestion, key: str | None = None) -> str:
         """Returns the turn that will answer. The same key again adds nothing."""
@@ -141,7 +150,8 @@ class Intake:
         """
         link = self.shards.of_chat(chat)
         turn, depth = turn_id(str(chat), key), self.limits.inbox_depth
-        if agent := self.routing.agent_for(chat):
+        known_as = await self.moves.name_in_settings(chat)
+        if agent := self.routing.agent_for(known_as):
             request = {**request, "agent": agent}
         with tracing.accepting(str(chat), turn) as span:
             if span.trace:
@@ -155,7 +165,7 @@ class Intake:
                 request=request,
                 depth=depth,
                 question_chars=self.limits.question_chars,
-                when_busy=self.routing.when_busy_in(chat),
+                when_busy=self.routing.when_busy_in(known_as),
                 arrival=arrival and arrival.as_argument(),
                 **more,
             )
@@ -248,7 +258,7 @@ class Intake:
             chat=str(chat),
             sender=sender,
             turn=turn_id(str(chat), key),
-            mark=_asked_mark(message_id),
+            mark=asked_mark(message_id),
             edited=edited,
         )
         found, question = named(reply), None
@@ -286,17 +296,18 @@ class Intake:
         *,
         reply_to: str,
         in_thread: bool,
+        language: str,
     ) -> None:
         """As `accept`, for a person's message, with what it quotes."""
         asker = {"kind": "question", "sender": message.sender.id, "reply_to": reply_to}
         _, verdict = await self._accept(
             chat,
             part.key,
-            asker | {"message": codec.dump(message)},
+            asker | {"message": codec.dump(message)} | _language_field(language),
             part.files,
             Arrival(chat, message, part.heard),
             is_direct=message.place is not None and message.place.kind == "direct",
-            mark=_asked_mark(part.message_id),
+            mark=asked_mark(part.message_id),
             read_until=str(message.sent_at) if in_thread else None,
             hold=ms(part.hold),
             sender_name=valid_text(message.sender.name)[:NAME_CHARACTERS],
@@ -305,7 +316,9 @@ class Intake:
             message = await ErasureMarks(self.shards).without_the_erased(chat, message)
             files = {file.ref: part.files[file.ref] for file in message.files}
             part = replace(part, files=files)
-            await self.accept_message(chat, message, part, reply_to=reply_to, in_thread=in_thread)
+            await self.accept_message(
+                chat, message, part, reply_to=reply_to, in_thread=in_thread, language=language
+            )
 
     async def hold(self, chat: Address, turn: str, seconds: float) -> bool:
         """Keeps a question from the agent for so long. False if it is too late for that."""
@@ -322,7 +335,7 @@ class Intake:
             return False
         arrival = Arrival(chat, replace(question.message, passages=()), part.heard)
         await self.stage_files(chat, question.turn, part.files, question.message.sender.id, arrival)
-        seen_as, mark = turn_id(str(chat), part.key), _asked_mark(part.message_id)
+        seen_as, mark = turn_id(str(chat), part.key), asked_mark(part.message_id)
         return await self._amend(
             chat, question, part.heard, part=seen_as, mark=mark, hold=ms(part.hold)
         )
@@ -346,6 +359,7 @@ class Intake:
             chat=str(chat),
             most=most,
             passage=passage and codec.dump(passage),
+            mark=passage and asked_mark(passage.id),
             author=passage and passage.author.id,
             written_at=passage and ms(passage.edited_at or passage.sent_at),
         )

@@ -7,7 +7,7 @@
 local TURNS = 100
 local chat = args.chat
 local only_person = call('HGET', K.state(chat), 'only_person')
-for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.parked, K.asking, K.missed}) do call('DEL', key(chat)) end
+for _, key in ipairs({K.state, K.inbox, K.history, K.overheard, K.threaded, K.parked, K.asking, K.missed}) do call('DEL', key(chat)) end
 for _, key in ipairs({K.passes, K.hosted, K.hosted_order, K.hosted_changes, K.hosted_files}) do call('DEL', key(chat)) end
 for _, list in ipairs({K.due, K.paused, K.pause_ends}) do call('ZREM', list, chat) end
 if only_person then -- It stays to the last, so that an interrupted erasure still knows whose chat it is.

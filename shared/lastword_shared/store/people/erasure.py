@@ -24,7 +24,17 @@ MOST_LOOKS = 10
 
 
 async def forget_chat(store: Store, chat: Address) -> dict[str, int]:
-    """Erases a chat and its threads, or one thread. Returns how many turns each had."""
+    """Erases a chat and its threads, or one thread. Returns how many turns each had.
+
+    A group that has moved is one conversation, so it goes under all of its names.
+    """
+    erased = await _forget_named(store, chat)
+    for other in () if chat.thread else await store.moves.other_names(chat):
+        erased |= await _forget_named(store, other)
+    return erased
+
+
+async def _forget_named(store: Store, chat: Address) -> dict[str, int]:
     await store.erasures.mark_chat(chat)
     await store.sources.spool.erase_chat(chat)
     threads = () if chat.thread else await scan_chats(store.shards.of_chat(chat), f"{chat}:*:")
@@ -38,6 +48,7 @@ async def forget_chat(store: Store, chat: Address) -> dict[str, int]:
     for stranger, _ in await store.access.refused(chat.account):
         if stranger.chat == str(chat):
             await store.access.forget_refused(chat.account, stranger.id)
+    await store.ignored.forget(chat.account, chat=str(chat))
     await store.journal.record_erasure(chat.account, chat=str(chat))
     return erased
 
@@ -55,7 +66,10 @@ async def forget_person(store: Store, account: str, person: str) -> "PersonErasu
     erasure.turns = sum((await _erase_chats(store, account, own)).values())
     for room in rooms:
         await store.quota.forget_chat(room)
+    for group in {Address.parse(Address.parse(chat).room) for chat in chats - own}:
+        chats.update(map(str, await store.moves.other_names(group)))
     await erasure.sift(chats - own)
+    await store.ignored.forget(account, person=person)
     await store.usage.forget(lambda row: (row.account, row.person.id) == (account, person))
     await store.access.forget_refused(account, person)
     await store.people.forget(account, person)
@@ -75,6 +89,8 @@ async def forget_account(store: Store, account: str) -> dict[str, int]:
     for link in store.shards:
         await store.index.prune_account(link, account)
     await store.quota.forget_account(account)
+    await store.ignored.forget(account)
+    await store.moves.forget_account(account)
     await store.journal.record_erasure(account)
     return erased
 
@@ -90,6 +106,7 @@ class PersonErasure:
     turns: int = 0
     unfinished: Collection[str] = ()
     tainted: dict[Link, set[str]] = field(default_factory=dict)
+    ever_tainted: set[str] = field(default_factory=set)
 
     async def sift(self, chats: Collection[str]) -> None:
         give_up_at = clock.monotonic() + SETTLE_SECONDS
@@ -118,7 +135,7 @@ class PersonErasure:
         store, who = self.store, (self.account, self.person)
         redactions, turns, again = [], [], set()
         for chat in sorted(chats):
-            redaction = Redaction(store, StoredChat(store.shards, chat), *who)
+            redaction = Redaction(store, StoredChat(store.shards, chat), *who, self.ever_tainted)
             # An erasure that was interrupted may have left only the steps below undone.
             is_first_look = chat not in self.chats
             found = await redaction.sift()
@@ -131,6 +148,7 @@ class PersonErasure:
                 redactions.append(redaction)
                 turns += [(redaction.chat, turn) for turn in found.own_turns]
                 self.tainted.setdefault(redaction.chat.link, set()).update(found.tainted)
+                self.ever_tainted |= found.tainted
                 again |= {chat, *found.decided_for}
         self.turns += await _end_and_erase(store, turns, give_up_at)
         for redaction in redactions:

@@ -6,7 +6,7 @@ that, so it is kept out of the history, and listed until its chat has it and it 
 """
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -193,6 +193,8 @@ class Redaction:
     chat: StoredChat
     account: str
     person: str
+    tainted_elsewhere: Collection[str]
+    """The history of a group that has moved holds turns of the chat that it was before."""
 
     async def sift(self) -> Findings:
         """Removes all of the person but their own turns, which must end first, and lists those."""
@@ -374,6 +376,7 @@ class Redaction:
     async def _erase_history(self, found: Findings) -> bool:
         """An exchange goes whole, since the answer may repeat what the person wrote."""
         erased, tainted = 0, {*found.tainted, *await list_tainted(self.chat.link)}
+        tainted.update(self.tainted_elsewhere)
         for entry, messages in (await self.chat.history()).items():
             if self.person in history.people_of(messages) or messages[0].turn in tainted:
                 erased += await self.chat.link.command("LREM", self.chat.key("history"), 0, entry)
