@@ -6,6 +6,7 @@ import uvloop
 
 from benchmarks.accounts import idle_accounts
 from benchmarks.archive import archive_search
+from benchmarks.documents import documents
 from benchmarks.growth import BENCHMARKS
 from benchmarks.jobs import long_job
 from benchmarks.journal import journal
@@ -14,7 +15,7 @@ from benchmarks.limits import longest_script
 from benchmarks.terminal import terminal
 from tests.support.redis import PROGRAM
 
-OTHERS = terminal, longest_script, idle_accounts, long_job, journal, archive_search
+OTHERS = terminal, longest_script, idle_accounts, long_job, journal, archive_search, documents
 known = {benchmark.__name__: benchmark for benchmark in [*HEADLINES, *BENCHMARKS, *OTHERS]}
 chosen = sys.argv[1:] or [benchmark.__name__ for benchmark in HEADLINES]
 if chosen == ["all"]:

@@ -12,7 +12,9 @@ __all__ = ["KINDS", "Refused", "read_document"]
 
 KINDS = ("docx", "xlsx", "xls", "pptx", "odt", "ods", "rtf", "eml")
 
-_CONTROLS = {code: None for code in range(32) if chr(code) not in "\t\n"}
+_CONTROLS = dict.fromkeys(range(32), "") | str.maketrans(
+    {"\t": "\t"} | dict.fromkeys("\n\r\v\f", "\n")
+)
 
 
 def read_document(data: bytes, kind: str, most_characters: int) -> str:
@@ -32,4 +34,4 @@ def read_document(data: bytes, kind: str, most_characters: int) -> str:
     text = output.text()
     if not output.has_content:
         raise Refused("empty")
-    return valid_text(text).translate(_CONTROLS)
+    return valid_text(text).replace("\r\n", "\n").translate(_CONTROLS)

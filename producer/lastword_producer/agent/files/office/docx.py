@@ -137,6 +137,8 @@ class _Story:
         settings = child(paragraph, "pPr")
         properties = self._document.styles.resolve(settings)
         text, self._carried = self._carried + joined(self._runs(paragraph, properties)), ""
+        for unfinished in self._fields:  # One that lacks its end must not swallow the rest.
+            unfinished.has_result = True
         if next(children(child(settings, "rPr"), *_DELETIONS), None) is not None:
             self._carried = text
         else:
@@ -178,7 +180,8 @@ class _Story:
                 yield from self._run(element, paragraph)
             elif kind == "hyperlink":
                 text = joined(self._runs(element, paragraph))
-                yield link(text, self._part.address(element)), PLAIN
+                address, anchor = self._part.address(element), attribute(element, "anchor")
+                yield link(text, f"{address}#{anchor}" if address and anchor else address), PLAIN
             elif kind == "fldSimple":
                 text = joined(self._runs(element, paragraph))
                 yield link(text, field_address(attribute(element, "instr"))), PLAIN

@@ -1,9 +1,11 @@
 """Mails, with those of their attachments that are text, mails or office documents."""
 
 import codecs
-from email import message_from_bytes, policy
+from email import message_from_bytes
 from email.errors import CloseBoundaryNotFoundDefect
 from email.message import EmailMessage, MIMEPart
+from email.policy import EmailPolicy
+from itertools import count
 from pathlib import PurePosixPath
 
 import webencodings
@@ -29,7 +31,7 @@ _CAUSES = {
 }
 
 
-class _Policy(policy.EmailPolicy):
+class _Policy(EmailPolicy):
     def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
         """Parsing a header can take the square of its length, so a long one is cut."""
         name, value = super().header_source_parse(sourcelines)
@@ -37,17 +39,15 @@ class _Policy(policy.EmailPolicy):
 
 
 def read(data: bytes, output: Output) -> None:
-    parts = 0
+    parts = count(1)
 
-    def count_part(policy: policy.EmailPolicy) -> EmailMessage:
-        nonlocal parts
-        if (parts := parts + 1) > MOST_PARTS:
+    def new_part(policy: EmailPolicy) -> EmailMessage:
+        if next(parts) > MOST_PARTS:
             raise Refused("too large")
         return EmailMessage(policy)
 
-    mail = message_from_bytes(
-        data.removeprefix(codecs.BOM_UTF8).lstrip(), count_part, policy=_Policy()
-    )
+    source = data.removeprefix(codecs.BOM_UTF8).lstrip()
+    mail: EmailMessage = message_from_bytes(source, policy=_Policy(message_factory=new_part))
     if not any(name in mail for name in HEADERS):
         raise Refused("damage")
     if any(isinstance(defect, CloseBoundaryNotFoundDefect) for defect in mail.defects):
@@ -108,7 +108,7 @@ class _Reader:
         if part.get_content_type() == "text/html":
             write_html(text, output)
         else:
-            output.paragraph(text.replace("\r\n", "\n"))
+            output.paragraph(text)
 
     def _write_attachment(self, part: MIMEPart, output: Output) -> None:
         name, kind = " ".join((part.get_filename() or "").split()), part.get_content_type()
@@ -144,7 +144,7 @@ class _Reader:
 
 def _header(raw: str) -> str:
     """Decoded as plain text, so that an address which breaks the rules stays as it was written."""
-    return " ".join(str(policy.default.header_fetch_parse("Subject", raw)).split())
+    return " ".join(str(EmailPolicy().header_fetch_parse("Subject", raw)).split())
 
 
 def _content(part: MIMEPart) -> bytes:

@@ -150,6 +150,8 @@ class _Writer:
                     raise Refused("too large")
                 covered |= dict.fromkeys(range(len(cells), len(cells) + width), number + height - 1)
                 cells += [self._text_in(cell), *[MERGED_LEFT] * (width - 1)]
+            while covered.get(len(cells), -1) >= number:
+                cells.append(MERGED_ABOVE)
             self._output.row(cells)
         self._output.end_table()
 

@@ -60,11 +60,10 @@ def repeats(element: Element, what: str) -> int:
 
 
 class Text:
-    """Writes the text of one file, whose styles, lists, changes and notes it keeps track of."""
+    """Writes the text of one file, whose styles, lists and changes it keeps track of."""
 
     def __init__(self, package: Package, output: Output) -> None:
         self.styles = Styles()
-        self.notes: list[str] = []
         self._package, self._output = package, output
         self._lists: dict[str, Counter] = {}
         """By the list's id, and the latest of each style by that style's name."""
@@ -227,8 +226,8 @@ class Text:
                 yield " " * min(int(attribute(element, "c", "1")), _MOST_SPACES), look
             elif kind in _CHARACTERS:
                 yield _CHARACTERS[kind], look
-            elif (text := self._insert(element)) is not None:
-                yield text, PLAIN
+            elif (inserted := self._insert(element)) is not None:
+                yield inserted, PLAIN
             else:
                 yield from self._runs(element, properties)
             yield run(element.tail)
@@ -237,8 +236,7 @@ class Text:
         """What stands in a paragraph for a note, a comment or a drawing, if it is one."""
         kind = name_of(element)
         if kind == "note":
-            self.notes.append(self.text_in(children(element, "note-body")))
-            return f"[^{len(self.notes)}]"
+            return self._output.footnote(self.text_in(children(element, "note-body")))
         if kind == "annotation":
             return f" {self.comment(element)} "
         if kind == "control":

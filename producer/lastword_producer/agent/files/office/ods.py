@@ -13,7 +13,7 @@ from .odf_styles import DEFINITIONS
 from .output import TRACKED_CHANGES, Output, Refused
 from .package import Element, Part, attribute, child, children, is_true, name_of
 from .sheet import MOST_CELLS, Sheet, unsaved
-from .values import duration, exact, moment, plain
+from .values import DAY_SECONDS, LONGEST_DURATION_DAYS, duration, exact, moment, plain
 
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -24,6 +24,7 @@ _IN_A_SHEET = ("table-column", "table-row", "shapes")
 _BESIDE_THE_SHEETS = ("tracked-changes", "dde-links")
 _DURATION = re.compile(r"(-?)P(?:(\d+)D)?T?(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?")
 _ONLY_A_NUMBER = re.compile(r"[-−+(\s]*([\d.,'’/\s]*(E[+-]?\d+)?|#+)[-)\s]*")
+_NUMBERS = re.compile(r"-?\d[\d.,]*")
 _PADDED = re.compile(r"-?0\d+")
 
 
@@ -125,7 +126,9 @@ def _value(cell: Element, shown: str) -> str:
     if kind == "time" and (found := _DURATION.fullmatch(cell.get(f"{_OFFICE}time-value", ""))):
         days, hours, minutes, seconds = (float(part or 0) for part in found.groups()[1:])
         total = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-        return duration(-total if found[1] else total)
+        text = duration(-total if found[1] else total)
+        # A date and time whose format shows only the time is saved as the hours since 1899.
+        return text if total < LONGEST_DURATION_DAYS * DAY_SECONDS else f"{text} (shown as {shown})"
     return shown or cell.get(f"{_OFFICE}string-value", "")
 
 
@@ -133,6 +136,8 @@ def _number(value: str, shown: str) -> str:
     """The value, with the zeros, the unit or the words that its format adds."""
     if _ONLY_A_NUMBER.fullmatch(shown) and not _PADDED.fullmatch(shown):
         return value
+    if _NUMBERS.findall(shown) == [value]:
+        return shown
     digits = re.sub(r"\D", "", shown)
     if digits and digits.lstrip("0") == value.lstrip("0") and not re.search(r"\d[.,]\d", shown):
         return shown

@@ -21,7 +21,5 @@ def read(data: bytes, output: Output) -> None:
     for header in dict.fromkeys(margins["header"]):
         output.paragraph(aside("Page header", header))
     text.write(Part(package, "content.xml").stream(*DEFINITIONS, *BLOCKS), output)
-    for number, note in enumerate(text.notes, 1):
-        output.paragraph(f"[^{number}]: {note}")
     for footer in dict.fromkeys(margins["footer"]):
         output.paragraph(aside("Page footer", footer))

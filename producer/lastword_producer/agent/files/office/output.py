@@ -11,6 +11,7 @@ TRACKED_CHANGES = "[This document has tracked changes. It is shown with all of t
 MERGED_LEFT = "[merged with left]"
 MERGED_ABOVE = "[merged with above]"
 MOST_COLUMNS = 16_384
+_BETWEEN_CELLS = " | "
 
 
 class Refused(Exception):
@@ -30,6 +31,7 @@ class Output:
         self._gap = gap
         self._notes: list[str] = []
         self._pieces: list[str] = []
+        self._footnotes: list[str] = []
         self._rows: list[list[str]] = []
         self._is_in_list = False
 
@@ -42,6 +44,13 @@ class Output:
         if text not in self._notes:
             self._spend(len(text) + len(self._gap))
             self._notes.append(text)
+
+    def footnote(self, text: str) -> str:
+        """Adds a note at the end, and returns the mark that refers to it."""
+        mark = f"[^{len(self._footnotes) + 1}]"
+        self._footnotes.append(note := f"{mark}: {text}")
+        self._spend(len(note) + len(self._gap))
+        return mark
 
     def label(self, text: str) -> None:
         """Adds words of our own, such as a slide's number. A file with no others is empty."""
@@ -65,9 +74,11 @@ class Output:
 
     def row(self, cells: Iterable[str]) -> None:
         """Adds a row to the open table, which `end_table` or any other text closes."""
-        row = [cell.strip().replace("|", r"\|").replace("\n", "<br>") for cell in cells]
-        self._spend(_length(row))
-        self._rows.append(row)
+        self._spend(_length([]))
+        self._rows.append(row := [])
+        for cell in cells:
+            row.append(text := "<br>".join(cell.strip().replace("|", r"\|").splitlines()))
+            self._spend(len(text) + len(_BETWEEN_CELLS))
 
     def end_table(self) -> None:
         rows, self._rows = self._rows, []
@@ -77,13 +88,13 @@ class Output:
         width = max(map(len, rows))
         rows.insert(1, ["---"] * width)
         for number, row in enumerate(rows):
-            line = f"| {' | '.join(row + [''] * (width - len(row)))} |"
+            line = f"| {_BETWEEN_CELLS.join(row + [''] * (width - len(row)))} |"
             self._add(line, gap="\n" if number else "")
         self.has_content = True
 
     def text(self) -> str:
         self.end_table()
-        return self._gap.join([*self._notes, "".join(self._pieces)])
+        return self._gap.join([*self._notes, "".join(self._pieces), *self._footnotes])
 
     def _add(self, text: str, is_item: bool = False, gap: str = "") -> None:
         if self._pieces:
@@ -99,7 +110,7 @@ class Output:
 
 
 def _length(row: Sequence[str]) -> int:
-    return sum(map(len, row)) + 3 * len(row) + 1
+    return sum(map(len, row)) + len(_BETWEEN_CELLS) * len(row) + 1
 
 
 class Look(NamedTuple):
@@ -155,5 +166,5 @@ def link(text: str, address: str) -> str:
 
 def field_address(instruction: str) -> str:
     """Where a field of Word leads, if it is a link to the outside."""
-    found = re.match(r'\s*HYPERLINK\s+"?([^"\\\s][^"\s]*)', instruction)
+    found = re.match(r'\s*HYPERLINK\s+"?([^"#\\\s][^"\s]*)', instruction)
     return found[1] if found else ""

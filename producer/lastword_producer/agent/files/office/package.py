@@ -125,15 +125,16 @@ class Part:
     def tree(self) -> Element:
         if self.package.size_of(self.name) > TREE_BYTES:
             raise Refused("too large")
-        parser = _parser(events=())
+        parser = _parser()
         with self.package.open(self.name) as source:
             while chunk := source.read(_CHUNK_BYTES):
                 _feed(parser, chunk)
-        return _without_entities(parser.close())
+        _refuse_entities(root := parser.close())
+        return root
 
     def stream(self, *names: str) -> Iterator[Element]:
         """The outermost elements with these names, in order. Those that are past are freed."""
-        parser = _parser(events=("start", "end"), tags=[f"{{*}}{name}" for name in names])
+        parser = _parser(*names)
         depth = held = 0
         with self.package.open(self.name) as source:
             while chunk := source.read(_CHUNK_BYTES):
@@ -144,7 +145,9 @@ class Part:
                 for event, element in parser.read_events():
                     depth += 1 if event == "start" else -1
                     if not depth:
-                        yield (latest := _without_entities(element) if latest is None else element)
+                        if latest is None:
+                            _refuse_entities(element)
+                        yield (latest := element)
                 if latest is not None:
                     _free_all_before(latest)
                     held = 0
@@ -179,10 +182,11 @@ class Part:
         return found
 
 
-def _parser(events: tuple[str, ...], tags: list[str] | None = None) -> etree.XMLPullParser:
+def _parser(*names: str) -> etree.XMLPullParser:
+    """One that reports where the elements with these names start and end."""
     return etree.XMLPullParser(
-        events or ("start-ns",),
-        tag=tags,
+        ("start", "end") if names else ("pi",),
+        tag=[f"{{*}}{name}" for name in names] or None,
         resolve_entities=False,
         remove_comments=True,
         remove_pis=True,
@@ -201,11 +205,10 @@ def _feed(parser: etree.XMLPullParser, chunk: bytes) -> None:
         raise
 
 
-def _without_entities(element: Element) -> Element:
+def _refuse_entities(element: Element) -> None:
     """No office program declares entities, and unexpanded ones would leave gaps in the text."""
     if (declarations := element.getroottree().docinfo.internalDTD) and declarations.entities():
         raise Refused("damage")
-    return element
 
 
 def _free_all_before(element: Element) -> None:

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 
 from lxml import etree
+from pptx.oxml.ns import qn
 from pptx.package import Package as Deck
 from pptx.shapes.autoshape import Shape
 from pptx.shapes.base import BaseShape
@@ -45,10 +46,9 @@ def read(data: bytes, output: Output) -> None:
         for part in main.related("commentAuthors") + main.related("authors")
         for author in part.tree()
     }
-    # The library renames the slides' parts once they are asked for.
-    entries = list(children(child(deck.element, "sldIdLst"), "sldId"))
-    for number, entry in enumerate(entries, 1):
-        slide = deck.part.related_slide(entry.rId)
+    # `deck.slides` would rename the parts, by whose names their charts and comments are found.
+    for number, entry in enumerate(children(child(deck.element, "sldIdLst"), "sldId"), 1):
+        slide = deck.part.related_slide(entry.get(qn("r:id")))
         part = Part(package, slide.part.partname.membername)
         is_hidden = not is_true(slide.element.get("show", "1"))
         output.label(f"## Slide {number}{' (hidden)' if is_hidden else ''}")

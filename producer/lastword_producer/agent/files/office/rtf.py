@@ -35,6 +35,7 @@ _TOKEN = re.compile(
     re.S,
 )
 _ESCAPE = re.compile(rb"\\'(..)|\\(.)|[\r\n]+")
+_HEADING_STYLE = re.compile(rb"\{\\s(\d{1,9})\\[^{};]* [hH]eading ([1-9]);")
 _TO_A_BRACE = re.compile(rb"[{}]|\\[\\{}]|\\bin(\d+) ?")
 
 _MARGINS = {f"{edge}{page}": edge for edge in ("header", "footer") for page in ("", *"lrf")}
@@ -69,6 +70,7 @@ _LOOKS = {
     "super": "is_raised",
     "sub": "is_lowered",
 }
+_WESTERN = "cp1252"
 _CODE_PAGES = {"mac": "mac_roman", "pc": "cp437", "pca": "cp850"}
 _CHARACTERS = {
     word: sign
@@ -128,13 +130,14 @@ class _Reader:
         self._groups = [_Group(self._body)]
         self._fonts: defaultdict[int | None, _Font] = defaultdict(_Font)
         self._default_font: int | None = None
-        self._encoding = "cp1252"
+        self._encoding = _WESTERN
         self._to_skip = 0
         self._is_optional = False
         """Whether the next word starts a group that is to be skipped if it is not known."""
+        self._headings: dict[int, int] = {}
+        """The outline level of each style that is a heading."""
         self._author = ""
         self._form = _Form()
-        self._notes: list[str] = []
         self._margins: list[str] = []
 
     def run(self) -> None:
@@ -152,8 +155,6 @@ class _Reader:
             else:
                 self._obey("par" if symbol in "\r\n" else symbol, None)
         self._body.close()
-        for number, note in enumerate(self._notes, 1):
-            self._output.paragraph(f"[^{number}]: {note}")
         for margin in dict.fromkeys(self._margins):
             self._output.paragraph(margin)
 
@@ -208,10 +209,10 @@ class _Reader:
         elif group.kind != "footnote":
             self._insert(text and f" {aside('Text box', text)} ")
         elif not outer.is_deleted:
-            self._notes.append(text)
-            self._insert(f"[^{len(self._notes)}]")
+            self._insert(self._output.footnote(text))
 
     def _obey(self, word: str, number: int | None) -> None:
+        """Does what a control word says. One that is not known changes nothing."""
         group = self._groups[-1]
         is_optional, self._is_optional = self._is_optional, False
         if word in _COLLECTED or word in _ENTERED:
@@ -223,6 +224,13 @@ class _Reader:
             self._position = self._data.index(b"{", self._position) + 1
             self._open()
             self._skip_group()
+        elif word == "stylesheet":
+            start = self._position
+            self._skip_group()
+            headings = _HEADING_STYLE.findall(self._data, start, self._position)
+            self._headings = {int(style): int(level) - 1 for style, level in headings}
+        elif word == "s" and number in self._headings:
+            group.story.obey("outlinelevel", self._headings[number], group.is_deleted)
         elif word in _SKIPPED or (is_optional and word != "cs"):
             self._skip_group()
         elif word == "bin":
@@ -261,8 +269,8 @@ class _Reader:
             self._default_font = number
         elif word == "fonttbl":
             group.is_font_table = True
-        elif word == "fcharset" and number:
-            self._fonts[group.font].encoding = _known(charset_map.get(number, ""))
+        elif word == "fcharset":
+            self._fonts[group.font].encoding = _known(charset_map.get(number or 0, ""))
         elif word == "ansicpg" or word in _CODE_PAGES:
             self._encoding = _known(_CODE_PAGES.get(word, f"cp{number}")) or self._encoding
         elif word in ("fftype", "ffres", "ffdefres"):
@@ -277,14 +285,18 @@ class _Reader:
         elif is_symbol_font(font.name):
             self._add(symbols(data.decode("latin-1"), font.name))
         else:
-            self._add(data.decode(font.encoding or self._encoding, "replace"))
+            # Simple programs call their only font Western, whatever code page they write in.
+            is_nominal = self._groups[-1].font is None and font.encoding == _WESTERN
+            encoding = self._encoding if is_nominal or not font.encoding else font.encoding
+            self._add(data.decode(encoding, "replace"))
 
     def _font(self) -> _Font:
         chosen = self._groups[-1].font
         return self._fonts[self._default_font if chosen is None else chosen]
 
     def _in_font(self, sign: str) -> str:
-        return symbols(sign, self._font().name) if "\uf000" <= sign <= "\uf0ff" else sign
+        font = self._font().name
+        return symbols(sign, font) if is_symbol_font(font) or "\uf000" <= sign <= "\uf0ff" else sign
 
     def _add(self, text: str) -> None:
         group = self._groups[-1]

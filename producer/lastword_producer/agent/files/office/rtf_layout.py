@@ -45,6 +45,8 @@ class Story:
         if word in ("par", "sect", "page"):
             if not is_deleted:
                 self._end_paragraph()
+            elif not self._runs:
+                self.marker = ""
         elif word == "pard":
             self._depth, self._level, self._is_in_table = 0, None, False
         elif word == "ilvl":

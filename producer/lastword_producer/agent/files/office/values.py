@@ -15,9 +15,9 @@ from functools import lru_cache
 from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 
-_DAY_SECONDS = 86_400
+DAY_SECONDS = 86_400
 _LONGEST_FORMAT = 255
-_LONGEST_DURATION_DAYS = 1000
+LONGEST_DURATION_DAYS = 1000
 """A cell that shows only a time of day holds a date as well if it is larger than this."""
 _REGIONAL_FORMATS = {
     **dict.fromkeys([*range(27, 37), *range(50, 59), *range(71, 75), 77, 81], "yyyy-mm-dd"),
@@ -38,6 +38,8 @@ _COMPARISONS = {
     ">": operator.gt,
     "=": operator.eq,
 }
+_NOISE = re.compile(r"\.\d*?(0{6,}|9{6,})\d{1,5}$")
+"""What a subtraction leaves behind, as in 0.0599999999999454 for 1234.56 - 1234.5."""
 _DIGITS = ("0", "#", "?", "general")
 
 
@@ -52,11 +54,14 @@ def exact(saved: str | float) -> Decimal:
     number = float(saved)
     if number.is_integer() and abs(number) <= 2**53:
         return Decimal(int(number))
-    return Decimal(f"{number:.15g}")
+    digits = f"{number:.15g}"
+    if len(Decimal(digits).as_tuple().digits) >= 14 and (noise := _NOISE.search(digits)):
+        digits = f"{number:.{noise.start(1) - digits.index('.') + 4}f}"
+    return Decimal(digits)
 
 
 def plain(number: Decimal) -> str:
-    if abs(number.adjusted()) > 30 and number.as_tuple().exponent != 0:
+    if number and not -10 < number.adjusted() < 30 and number.as_tuple().exponent != 0:
         return str(number)
     text = f"{number:f}"
     return text.rstrip("0").removesuffix(".") if "." in text else text
@@ -146,33 +151,45 @@ def _sections(code: str) -> list[_Section]:
 
 
 def _parse(tokens: list[str]) -> _Section:
+    tokens = _without_parts_of_seconds(tokens)
     letters = {token.lower() for token in tokens}
-    is_elapsed = any(map(_ELAPSED.fullmatch, tokens))
-    has_time = is_elapsed or bool(letters & {"h", "s"})
     places = [at for at, token in enumerate(tokens) if token in _DIGITS]
     first, end = (places[0], places[-1] + 1) if places else (len(tokens), len(tokens))
     if places and tokens[first - 1 : first] == ["."]:
         first -= 1
     middle, after = tokens[first:end], tokens[end:]
-    if letters & {"e+", "e-"} or ("/" in middle and "?" in middle):
-        middle = ["0"]  # An exponent or a fraction is only another way to write the number.
-    if after[:1] == [","]:
-        middle, after = ["0"], []  # It is shown in thousands, and their unit would be wrong here.
     point = middle.index(".") if "." in middle else len(middle)
+    whole, fraction = middle[:point], middle[point:]
+    if places and ("/" in letters or "," in whole[-1:] + after[:1]):
+        # It is shown as a fraction or in thousands, and what follows would be wrong here.
+        whole, fraction, after = ["0"], [], []
+    elif letters & {"e+", "e-"}:
+        whole, fraction = ["0"], []
+    elif "," in whole or (places and not whole):
+        whole = ["0"]
+    is_elapsed = any(map(_ELAPSED.fullmatch, tokens))
+    has_time = is_elapsed or bool(letters & {"h", "s"})
+    has_date = bool(letters & {"y", "d", "e"}) or ("m" in letters and not has_time)
     condition = next(filter(None, map(_CONDITION.fullmatch, tokens)), None)
-    is_grouped = "," in middle
     return _Section(
         condition=(condition[1], Decimal(condition[2])) if condition else None,
-        has_date=not places
-        and bool(letters & {"y", "d", "e"} or ("m" in letters and not has_time)),
-        has_time=has_time and (not places or "s" in letters or is_elapsed),
+        has_date=has_date and not places,
+        has_time=has_time and not places,
         is_elapsed=is_elapsed,
         is_percentage="%" in tokens,
         prefix="".join(map(_literal, tokens[:first])),
         suffix="".join(_literal(token) for token in after if token != "."),
-        template=("0",) if is_grouped or (places and not point) else tuple(middle[:point]),
-        decimals=middle[point:].count("0"),
+        template=tuple(whole),
+        decimals=fraction.count("0"),
     )
+
+
+def _without_parts_of_seconds(tokens: list[str]) -> list[str]:
+    """Cuts mm:ss.00 short, so that only a number's format has places for digits."""
+    for at, token in enumerate(tokens):
+        if token.lower() in ("s", "[s]", "[ss]") and tokens[at + 1 : at + 3] == [".", "0"]:
+            return tokens[: at + 1] + [later for later in tokens[at + 2 :] if later != "0"]
+    return tokens
 
 
 def _literal(token: str) -> str:
@@ -193,13 +210,15 @@ def _section_for(number: Decimal, sections: list[_Section]) -> _Section:
             if _COMPARISONS[comparison](number, bound):
                 return section
         return _parse(["general"])
-    wanted = 1 if number < 0 else 2 if number == 0 else 0
-    return sections[wanted] if wanted < len(sections) else sections[0]
+    if number < 0 and len(sections) > 1:
+        return sections[1]
+    is_dash = "?" in sections[-1].template  # Accounts show a zero as "-"??.
+    return sections[2] if number == 0 and len(sections) > 2 and not is_dash else sections[0]
 
 
 def _show_time(days: float, section: _Section, is_1904: bool) -> str:
-    if section.is_elapsed or (not section.has_date and abs(days) < _LONGEST_DURATION_DAYS):
-        return duration(days * _DAY_SECONDS)
+    if section.is_elapsed or (not section.has_date and abs(days) < LONGEST_DURATION_DAYS):
+        return duration(days * DAY_SECONDS)
     try:
         when = from_excel(days, MAC_EPOCH if is_1904 else WINDOWS_EPOCH)
     except (OverflowError, ValueError):

@@ -45,7 +45,7 @@ def _open(data: bytes) -> xlrd.Book:
             ragged_rows=True,
             ignore_workbook_corruption=True,  # Some libraries write sectors that overlap.
         )
-    except xlrd.XLRDError as error:
+    except xlrd.biffh.XLRDError as error:
         raise Refused("password" if "encrypted" in str(error) else "damage") from error
 
 

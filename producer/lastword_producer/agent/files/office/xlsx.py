@@ -112,7 +112,8 @@ class _Workbook:
         if "f" in parts and not saved and (kind != "str" or "v" not in parts):
             return unsaved(text_of(parts["f"]))
         if "f" in parts and saved == "0" and self._is_uncalculated:
-            return unsaved(text_of(parts["f"]))  # Libraries that cannot calculate save a zero.
+            # Libraries that cannot calculate save a zero, and ask Excel to calculate it all.
+            return f"0 [Formula that may never have been calculated: ={text_of(parts['f'])}]"
         if not saved:
             return ""
         if kind == "s":
@@ -178,13 +179,13 @@ def _rich_text(item: Element | None) -> str:
     runs = []
     for run in children(item, "t", "r"):
         if name_of(run) == "t":
-            return unescape(run.text or "").replace("\r\n", "\n")
+            return unescape(run.text or "")
         position = attribute(child(run, "rPr", "vertAlign"), "val")
         strike = child(run, "rPr", "strike")
         is_struck = strike is not None and is_true(strike.get("val", "1"))
         look = Look(is_struck, False, position == "superscript", position == "subscript")
         runs.append((text_of(child(run, "t")), look))
-    return unescape(joined(runs)).replace("\r\n", "\n")
+    return unescape(joined(runs))
 
 
 def _iso_value(saved: str) -> str:
