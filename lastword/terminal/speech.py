@@ -142,7 +142,7 @@ async def _run(words: Sequence[str], stdin: bytes) -> None:
 LONGEST = 400
 _END = re.compile(r"""[.!?…]["'”’)]*\s|[。！？][”」』]?|\n""")
 _NO_END = re.compile(r"(?i)(\b(mr|mrs|ms|dr|prof|st|vs|e\.g|i\.e)|^\s*\d+)\. \Z")
-_UNSPOKEN = re.compile(r"https?://\S+|[|①-⑳•]")
+_UNSPOKEN = re.compile(r"https?://\S+|[|•]")
 
 
 class Sentences:

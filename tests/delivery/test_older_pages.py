@@ -14,9 +14,11 @@ from lastword_workers.delivery.plan import Ack, Act, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, record
 from lastword_workers.delivery.render import Renderer, Rules
 
-# TeX shrinks when it is rendered, and a cell that is broken into lines grows.
+# TeX shrinks when it is rendered, and a table grows by the names of its columns.
 SHRINKS = "\n\n".join(rf"w{n} \(\alpha \times \beta \rightarrow \gamma\)" for n in range(16))
-GROWS = "a | b\n-|-\n" + "\n".join(f"w{n}|" + ".<br>" * 8 + "." for n in range(16))
+GROWS = "the name of the column | and that of another\n-|-\n" + "\n".join(
+    f"w{n}|." for n in range(16)
+)
 WORDS = [f"w{n}" for n in range(16)]
 
 
@@ -60,11 +62,12 @@ class Chat:
 
 
 @pytest.mark.parametrize("text", [SHRINKS, GROWS], ids=["fewer pages", "more pages"])
+@pytest.mark.parametrize("markup", ["spans", "blocks"])
 @pytest.mark.parametrize("edits", [True, False])
 @pytest.mark.parametrize("dedupe", ["key", "lookup", "none"])
 @pytest.mark.parametrize("last_call_confirmed", [True, False])
-def test_the_turn_ends_with_all_of_its_text(text, edits, dedupe, last_call_confirmed):
-    new = Capabilities((Layout("spans", 200),), edits=edits, dedupe=dedupe)
+def test_the_turn_ends_with_all_of_its_text(text, markup, edits, dedupe, last_call_confirmed):
+    new = Capabilities((Layout(markup, 200),), edits=edits, dedupe=dedupe)
     old = replace(new, layouts=(Layout("plain", 200),))  # It shows both texts as they are written.
     old_count = len(Chat(text).pages(old).pages)
     expected = [page.body.text for page in Chat(text).pages(new).pages]

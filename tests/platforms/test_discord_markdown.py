@@ -34,7 +34,7 @@ def content(source):
         ("| a | bb |\n|---|---|\n| 11 | 2 |", "```\na  | bb\n-- | --\n11 | 2\n```"),
         (
             f"| Plan | Price |\n|-|-|\n| A | {'x' * 50} |",
-            f"**Plan**\n• Price\n\n**A**\n• {'x' * 50}",
+            f"Plan: **A**\nPrice: {'x' * 50}",
         ),
     ],
 )

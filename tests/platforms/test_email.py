@@ -1,14 +1,18 @@
 import asyncio
+import re
 import ssl
+from dataclasses import replace
 from email import message_from_bytes, policy
 
 import pytest
 import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 
+from lastword_platforms.email.format import LAYOUT
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
+from lastword_shared.notices import Wording
 from lastword_shared.platform.adapter import (
     BadContent,
     BadCredentials,
@@ -17,6 +21,8 @@ from lastword_shared.platform.adapter import (
     Permanent,
     Throttled,
 )
+from lastword_shared.text.body import Body
+from lastword_shared.text.pager import Pager
 from tests.platforms.contract import CannotDedupe, Contract, Files, Harness, SendsOnce, origin
 from tests.platforms.sending import adapter_for, send
 
@@ -104,7 +110,7 @@ class MailServer(Harness):
         return [message_from_bytes(raw, policy=policy.default) for raw in self.raw]
 
     def shown(self):
-        texts = [mail.get_content() for mail in self.mails if not mail.is_multipart()]
+        texts = [part.get_content() for mail in self.mails if (part := mail.get_body(["plain"]))]
         return [text.replace("\r\n", "\n").removesuffix("\n") for text in texts]
 
     def files(self):
@@ -137,6 +143,12 @@ async def harness(authority):
 
 
 class TestContract(Contract, SendsOnce, Files, CannotDedupe):
+    async def test_a_mail_whose_html_is_refused_goes_without_it(self, pipeline, harness):
+        harness.faults["DATA"] = "550 5.7.1 No HTML here"
+        assert await pipeline.answer("It is **sunny**.") == "delivered"
+        assert harness.shown() == ["It is sunny."]
+        assert not harness.mails[0].is_multipart()
+
     async def test_a_turn_whose_response_is_lost_is_repeated_and_not_lost(self, pipeline, harness):
         await super().test_a_turn_whose_response_is_lost_is_repeated_and_not_lost(pipeline, harness)
         first, repeat = harness.mails
@@ -156,9 +168,54 @@ async def test_a_chats_mails_form_one_thread(harness):
     assert b"=?" not in harness.raw[0]
 
 
-async def test_a_formula_is_readable_and_all_else_is_as_written(harness):
-    await send(harness, "**So** \\(\\frac{a+b}{c}\\) is $5, `$x$`\n```\n$x$\n```")
-    assert harness.shown() == ["**So** (a+b)/c is $5, `$x$`\n```\n$x$\n```"]
+async def mailed(harness, source):
+    """The HTML of the mail for this Markdown, without its styles."""
+    async with adapter_for(harness) as adapter:
+        await adapter.send(harness.chat, *Pager(LAYOUT).pages(source), origin())
+    return re.sub(' style="[^"]*"', "", harness.mails[0].get_body(["html"]).get_content())
+
+
+async def test_a_mail_has_html_and_a_plain_part_that_says_the_same(harness):
+    words = "far too many words to fit across a phone"
+    source = (
+        "# Plan\n**So** \\(\\frac{a+b}{c}\\), see [this](https://a.example).\n> Wise\n\n"
+        f"- one\n```\n\t$x$\n```\nName | Use\n-|-:\nTeam | {words}"
+    )
+    html = await mailed(harness, source)
+    assert harness.shown() == [
+        "Plan\nSo (a+b)/c, see this (https://a.example).\n│ Wise\n\n"
+        f"• one\n\t$x$\n\nName | Use\n\nName: Team\nUse: {words}"
+    ]
+    for part in (
+        '<h1>Plan</h1><p><strong>So</strong> (a+b)/c, see <a href="https://a.example">this</a>.',
+        "<blockquote><p>Wise</p></blockquote><ul><li>one</li></ul><pre><code>\t$x$</code></pre>",
+        f'<tr><td align="left">Team</td><td align="right">{words}</td></tr>',
+    ):
+        assert part in html
+
+
+async def test_a_models_html_stays_text_and_its_image_is_only_a_link(harness):
+    html = await mailed(
+        harness, '<img src=x> ![a](https://a.example/"><img/src=y>)\n\n```"><img\nb'
+    )
+    assert set(re.findall(r"<(\w+)", html.partition("<div")[2])) == {"p", "a", "pre", "code"}
+    assert "&lt;img src=x&gt;" in html
+
+
+@pytest.mark.parametrize(
+    ("wording", "account", "subject"),
+    [
+        (Wording("de"), {}, "Ihr Assistent"),
+        (Wording("de"), {"subject": "Orders"}, "Orders"),
+        (Wording("en", {"email.subject": "a\nb =?utf-8?q?=0A?="}), {}, "a b = ?utf-8?q?=0A?="),
+    ],
+)
+async def test_the_subject_is_the_accounts_or_in_the_turns_language(
+    harness, wording, account, subject
+):
+    async with adapter_for(harness, **account) as adapter:
+        await adapter.send(harness.chat, Body("Hello"), replace(origin(), wording=wording))
+    assert harness.mails[0]["Subject"] == subject
 
 
 async def test_text_and_file_names_cannot_add_a_header_or_end_the_mail(harness):

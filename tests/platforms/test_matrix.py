@@ -6,8 +6,8 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from lastword_platforms.matrix import MatrixSettings, chat_of, room_id, thread_root_id
-from lastword_platforms.matrix.send import LAYOUT, content_of
-from lastword_shared.model.address import Address
+from lastword_platforms.matrix.format import LAYOUT, content_of
+from lastword_shared.model.address import Address, Person
 from lastword_shared.model.messages import File
 from lastword_shared.platform.adapter import (
     BadContent,
@@ -19,7 +19,16 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.text.body import Body, Span
 from lastword_shared.text.pager import Pager
-from tests.platforms.contract import REPORT, Contract, DedupesByKey, Edits, Files, Harness, origin
+from tests.platforms.contract import (
+    REPORT,
+    Contract,
+    DedupesByKey,
+    Edits,
+    Files,
+    Harness,
+    Mentions,
+    origin,
+)
 from tests.support.matrix import ADA, BOT, DIRECT, TOKEN, Homeserver, in_thread
 from tests.support.waiting import until
 
@@ -48,6 +57,12 @@ class MatrixHarness(Harness):
 
     def files(self):
         return self.server.files()
+
+    def gather(self):
+        return Person(ADA, "Ada")
+
+    def alerted(self):
+        return self.server.alerted()
 
     def throttle(self, seconds):
         self.server.refuse(429, "M_LIMIT_EXCEEDED", retry_after_ms=seconds * 1000)
@@ -84,7 +99,7 @@ def chat():
     return CHAT
 
 
-class TestContract(Contract, Edits, Files, DedupesByKey):
+class TestContract(Contract, Edits, Files, Mentions, DedupesByKey):
     @pytest.fixture
     def harness(self, server):
         return MatrixHarness(server)
@@ -101,8 +116,19 @@ def html_of(markdown):
         ("no marks <b>", None),
         ("**a *b* c** <img>", "<strong>a <em>b</em> c</strong> &lt;img&gt;"),
         ('[a](https://x.org/?q="1"&r)', '<a href="https://x.org/?q=&quot;1&quot;&amp;r">a</a>'),
-        ("```py\nif a:\n  b\n```\nc", '<pre><code class="language-py">if a:\n  b</code></pre>c'),
-        ("> **a**\n> b", "<blockquote><strong>a</strong><br>b</blockquote>"),
+        ("```py\nif a:\n\t<b\n```", '<pre><code class="language-py">if a:\n\t&lt;b</code></pre>'),
+        ("> **a**\n> b", "<blockquote><p><strong>a</strong><br>b</p></blockquote>"),
+        ("## <i>\nb\n\n---\n", "<h2>&lt;i&gt;</h2><p>b</p><hr>"),
+        (
+            "3. a\n   - [x] b\n\n   c\n4. d\n9. e",
+            '<ol start="3"><li>a<ul><li>☑ b</li></ul><p>c</p></li><li>d</li></ol>'
+            '<ol start="9"><li>e</li></ol>',
+        ),
+        (
+            "a | b\n-|-:\n*c* | <td>",
+            "<table><thead><tr><th>a</th><th>b</th></tr></thead>"
+            "<tbody><tr><td><em>c</em></td><td>&lt;td&gt;</td></tr></tbody></table>",
+        ),
     ],
 )
 def test_markdown_becomes_html_and_text_stays_text(markdown, html):
@@ -110,17 +136,33 @@ def test_markdown_becomes_html_and_text_stays_text(markdown, html):
 
 
 def test_spans_that_cross_still_give_nested_tags():
-    body = Body("abc", (Span("bold", 0, 2), Span("italic", 1, 3), Span("pre", 0, 3, '"><a')))
-    inside = "<strong>a<em>b</em></strong><em>c</em>"
-    assert content_of(body)["formatted_body"] == f"<pre><code>{inside}</code></pre>"
+    body = Body("abc", (Span("bold", 0, 2), Span("italic", 1, 3)), "blocks")
+    assert content_of(body)["formatted_body"] == "<strong>a<em>b</em></strong><em>c</em>"
+
+
+async def test_a_mention_is_a_pill_that_an_edit_keeps_and_does_not_repeat(adapter, server):
+    body = Body("Full", markup="blocks", mentions=(Person(ADA, "<Ada>"),))
+    sent = await adapter.send(CHAT, body, origin())
+    await adapter.edit(CHAT, sent.message_id, replace(body, text="Full disk"))
+    (shown,) = server.contents()
+    pill = f'<a href="https://matrix.to/#/{ADA}">&lt;Ada&gt;</a>'
+    assert (shown["body"], shown["formatted_body"]) == ("<Ada>\nFull disk", f"{pill}<br>Full disk")
+    assert shown["m.mentions"] == {"user_ids": [ADA]}
+    assert server.alerted() == [ADA]
 
 
 @pytest.mark.parametrize(
     "unit",
-    ["'\"&\x01 **a** ", "\\ `界`\n  ", "[https://x.org/{0}](https://x.org/{0}) ".format("a" * 200)],
+    [
+        "'\"&\x01 **a** ",
+        "\\ `界`\n  ",
+        "[https://x.org/{0}](https://x.org/{0}) ".format("a" * 200),
+        "a|\n" + "-|" * 50 + "\n" + "a|\n" * 150,
+    ],
+    ids=["escapes", "indents", "links", "empty cells"],
 )
 async def test_the_largest_page_fits_in_an_edit(adapter, unit):
-    page = Pager(LAYOUT).pages(unit * (20_000 // len(unit)))[0]
+    page = Pager(LAYOUT).pages(unit * (1 if "|" in unit else 13_000 // len(unit)))[0]
     sent = await adapter.send(CHAT, Body("…"), origin())
     assert await adapter.edit(CHAT, sent.message_id, page) == sent
 

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import re
 import sys
 import time
 
@@ -32,7 +33,7 @@ from lastword_shared.text.body import Body
 from lastword_shared.text.pager import Pager
 from tests.platforms.contract import REPORT, Pipeline, origin
 from tests.support import sharding
-from tests.support.slack import CHANNEL, DM, READS, TOKEN, Slack, visible
+from tests.support.slack import CHANNEL, DM, READS, TOKEN, Slack, check_blocks, visible
 from tests.support.waiting import until
 
 CHAT = Address("slack", CHANNEL)
@@ -73,44 +74,126 @@ def text(words, *styles):
     )
 
 
+def section(*elements):
+    return {"type": "rich_text_section", "elements": list(elements)}
+
+
+def listed(style, indent, *words, **more):
+    items = [section(text(each)) for each in words]
+    return {"type": "rich_text_list", "style": style, "indent": indent, "elements": items, **more}
+
+
+async def posted(adapter, slack, source):
+    """The blocks of each message that shows the source."""
+    slack.rates.clear()
+    for body in Pager(LAYOUTS[0]).pages(source):
+        assert isinstance(await adapter.send(CHAT, body, origin()), Done)
+    return [message["blocks"] for message in slack.messages()]
+
+
 async def test_markdown_is_shown_as_formatting_and_code_as_written(adapter, slack):
-    code = 'if a < b && *p != "```": # <!here> &amp; https://example.com'
+    code = 'if a < b && *p != "```":\n\t# <!here> &amp; https://example.com'
     source = (
         "# Plan\n**Bold _both_** ~~no~~ `a<b>*c*` [docs](https://example.com/a?b&c)\n"
-        f"````c\n{code}\n````\n> Wise\n\n- See https://example.com/x_(y)."
+        f"````c\n{code}\n````\n> Wise\n\n#### <!here>\nSee https://example.com/x_(y).\n\n---\n"
     )
-    await adapter.send(CHAT, page(source), origin())
-    ((block,),) = [message["blocks"] for message in slack.messages()]
-    assert [(part["type"], part["elements"]) for part in block["elements"]] == [
-        (
-            "rich_text_section",
-            [
-                *(text("Plan", "bold"), text("\n"), text("Bold ", "bold")),
-                *(text("both", "bold", "italic"), text(" "), text("no", "strike"), text(" ")),
-                *(text("a<b>*c*", "code"), text(" ")),
-                {"type": "link", "url": "https://example.com/a?b&c", "text": "docs"},
-                text("\n"),
-            ],
+    ((header, block, rule),) = await posted(adapter, slack, source)
+    assert (header["type"], header["text"]["text"], rule["type"]) == ("header", "Plan", "divider")
+    url = "https://example.com/x_(y)"
+    assert block["elements"] == [
+        section(
+            *(text("Bold ", "bold"), text("both", "bold", "italic"), text(" ")),
+            *(text("no", "strike"), text(" "), text("a<b>*c*", "code"), text(" ")),
+            {"type": "link", "url": "https://example.com/a?b&c", "text": "docs"},
         ),
-        ("rich_text_preformatted", [text(code)]),
-        ("rich_text_quote", [text("Wise")]),
-        (
-            "rich_text_section",
-            [text("\n• See "), {"type": "link", "url": "https://example.com/x_(y)"}, text(".")],
+        {"type": "rich_text_preformatted", "elements": [text(code)], "language": "c"},
+        {"type": "rich_text_quote", "elements": [text("Wise")]},
+        section(
+            *(text("<!here>", "bold"), text("\n"), text("See ")),
+            *({"type": "link", "url": url, "text": url}, text(".")),
         ),
     ]
     assert slack.unfurled == []
 
 
+async def test_a_list_keeps_its_depths_and_its_numbers(adapter, slack):
+    ((block,),) = await posted(adapter, slack, "1. a\n2. b\n   - c\n   - d\n3. e\n7. f\n> - g")
+    assert block["elements"] == [
+        listed("ordered", 0, "a", "b", offset=0),
+        listed("bullet", 1, "c", "d"),
+        listed("ordered", 0, "e", offset=2),
+        listed("ordered", 0, "f", offset=6),
+        listed("bullet", 0, "g", border=1),
+    ]
+
+
+async def test_a_table_is_drawn_with_its_alignment(adapter, slack):
+    ((table,),) = await posted(adapter, slack, "Plan | Price\n-|-:\n`a` | 5\n<!here> | |")
+    assert [column["align"] for column in table["column_settings"]] == ["left", "right"]
+    assert [[cell.get("text") or cell["elements"] for cell in row] for row in table["rows"]] == [
+        [[section(text("Plan", "bold"))], [section(text("Price", "bold"))]],
+        [[section(text("a", "code"))], "5"],
+        [[section(text("<!here>"))], " "],
+    ]
+
+
+async def test_each_table_has_a_message_and_takes_its_heading_along(adapter, slack):
+    await posted(adapter, slack, "## A\n\nb|c\n-|-\n1|2\n\n## D\n\ne|f\n-|-\n3|4\n\nEnd")
+    assert slack.shown() == ["A\nb | c\n1 | 2", "D\ne | f\n3 | 4\nEnd"]
+
+
+async def test_a_long_table_goes_on_under_its_header(adapter, slack):
+    rows = [f"{n} | x" for n in range(250)]
+    await posted(adapter, slack, "\n".join(["a | b", "-|-", *rows]))
+    pages = [shown.split("\n") for shown in slack.shown()]
+    assert [page[0] for page in pages] == ["a | b"] * 3
+    assert [row for page in pages for row in page[1:]] == rows
+
+
+async def test_columns_past_the_twentieth_share_the_last(adapter, slack):
+    header, row = ("|".join(f"{letter}{n}" for n in range(22)) for letter in "cv")
+    await posted(adapter, slack, f"{header}\n-|-\n{row}")
+    assert slack.shown()[0].endswith("v18 | c19: v19\nc20: v20\nc21: v21")
+
+
+@pytest.mark.parametrize("unit", ["# w\nw\n", "- w\n  1. w\n", "w\n\n---\n", "`w`|**w**\n-|-\n\n"])
+async def test_a_flood_of_blocks_is_cut_into_messages_that_slack_takes(adapter, slack, unit):
+    await posted(adapter, slack, unit * 60)
+    assert "".join(slack.shown()).count("w") == unit.count("w") * 60
+
+
+async def test_a_line_that_grows_into_a_table_is_edited_to_one(adapter, slack):
+    sent = await adapter.send(CHAT, page("a | b"), origin())
+    assert await adapter.edit(CHAT, sent.message_id, page("a | b\n-|-\n1 | 2")) == Done()
+    assert slack.messages()[0]["blocks"][0]["type"] == "table"
+
+
+async def test_a_table_that_slack_refuses_names_each_value(pipeline, slack):
+    slack.refuse("invalid_blocks")
+    words = "far too many words to fit across a phone"
+    assert await pipeline.answer(f"Plan | Use\n-|-\nTeam | {words}") == "delivered"
+    assert slack.shown() == [f"Plan | Use\n\nPlan: Team\nUse: {words}"]
+
+
 PIECES = ["**", "_", "`", "\n```\n", "\n> ", "\n", " ", "a", "界", "<&", "|", "http://a.bc", "~~"]
+PIECES += [
+    "[a](http://a.bc)",
+    "\n# ",
+    "\n- ",
+    "\n  - ",
+    "\n1. ",
+    "\n0. ",
+    "\na|a\n-|-\n",
+    "\n---\n",
+]
 
 
 @hypothesis_settings(derandomize=True, max_examples=100, deadline=None, database=None)
-@given(st.lists(st.sampled_from([*PIECES, "[a](http://a.bc)"]), max_size=40).map("".join))
-def test_rich_text_drops_and_adds_nothing(source):
+@given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
+def test_blocks_are_valid_and_drop_and_add_no_word(source):
     for body in Pager(LAYOUTS[0]).pages(source):
-        shown, written = visible(content(body)).split("\n"), body.text.split("\n")
-        assert [line.rstrip() for line in shown] == [line.rstrip() for line in written]
+        check_blocks(content(body)["blocks"])
+        assert re.findall("[a-z界<&]", visible(content(body))) == re.findall("[a-z界<&]", body.text)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: layout.markup)

@@ -2,9 +2,18 @@ import math
 
 import pytest
 
-from lastword_shared.model.address import Address
-from tests.platforms.contract import Buttons, Contract, DedupesByLookup, Edits, Files, Harness
-from tests.support.slack import CHANNEL, TOKEN, WRITES, Slack
+from lastword_shared.model.address import Address, Person
+from tests.platforms.contract import (
+    Buttons,
+    Contract,
+    DedupesByLookup,
+    Edits,
+    Files,
+    Harness,
+    Links,
+    Mentions,
+)
+from tests.support.slack import CHANNEL, TOKEN, USER, WRITES, Slack
 
 
 class SlackHarness(Harness):
@@ -28,6 +37,15 @@ class SlackHarness(Harness):
     def buttons(self):
         return self.slack.buttons(thread=self.chat.thread)
 
+    def links(self):
+        return self.slack.buttons(thread=self.chat.thread, field="url")
+
+    def gather(self):
+        return Person(USER, "Ann")
+
+    def alerted(self):
+        return [ping.strip("<@>") for ping in self.slack.pings]
+
     def throttle(self, seconds):
         self.slack.throttle(seconds)
 
@@ -47,7 +65,7 @@ class SlackHarness(Harness):
         await self.slack.stop()
 
 
-class TestContract(Contract, Edits, Files, Buttons, DedupesByLookup):
+class TestContract(Contract, Edits, Files, Buttons, Links, Mentions, DedupesByLookup):
     @pytest.fixture
     async def harness(self):
         async with Slack() as slack:

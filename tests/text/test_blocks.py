@@ -130,6 +130,7 @@ def test_a_page_that_starts_with_a_new_block_continues_nothing():
         ("(see https://a.example/x), then", "https://a.example/x"),
         ("**https://a.example/?a[]=1**!", "https://a.example/?a[]=1"),
         ("见https://a.example/x。好", "https://a.example/x"),
+        ("At http://localhost:3000/.", "http://localhost:3000/"),
         ("`https://a.example/`", None),
     ],
 )
@@ -156,6 +157,27 @@ def test_a_page_gone_plain_can_still_be_read():
     (page,) = pages_of("# a\n1. [b](https://a.example)\n   - c\n\nd|e\n-|-\nf|g")
     texts = [block.text for block in blocks_of(without_spans(page))]
     assert texts == ["a\n1. b (https://a.example)\n  • c", "d | e\nf | g"]
+
+
+def test_a_wide_table_gone_plain_names_each_value_and_a_narrow_one_keeps_its_rows():
+    source = "Name | | Use\n-|-|-\n" + "[a](https://a.example) | b | " + "word " * 9
+    source += "\n| | | c\n" + "d | | e\n" * 9
+    first, *others = (without_spans(page).text for page in pages_of(source, 150))
+    assert first.startswith("Name |  | Use\n\nName: a (https://a.example)\nb\nUse: word word")
+    assert "word\n\nUse: c\n\nName: d\nUse: e" in first
+    assert all(page.startswith("Name |  | Use\nd |  | e") for page in others)
+
+
+def test_a_header_that_is_longer_than_a_page_loses_no_name():
+    names = [f"name{n}" for n in range(12)]
+    tables = [t for p in pages_of("|".join(names) + "\n-|-", 40) for t in blocks_of(p)]
+    shown = [text for table in tables for row in cells(table)[table.continues :] for text in row]
+    assert "".join(shown) == "".join(names)
+
+
+def test_no_page_ends_with_a_heading():
+    pages = pages_of("Some words come first.\n\n## Title\n\nAnd more words follow.", 40)
+    assert [page.text for page in pages][1] == "Title\n\nAnd more words follow."
 
 
 def test_reasoning_is_one_folded_quotation_as_it_was_written():

@@ -118,7 +118,7 @@ def test_every_word_is_shown_once_and_in_order(source, setup):
         return WORD.findall(re.sub("/ж[0-9]{4}", "", text))
 
     shown = "".join(page.text for page in Pager(**setup).pages(source))
-    shown = words(re.sub(r"[\s>`~]|py|sh|md|c", "", shown))
+    shown = words(re.sub(r"[\s>│`~]|py|sh|md|c", "", shown))
     if re.search(r"-\|", source):  # The names of a table's columns are repeated, among its values.
         assert set(shown) >= set(words(source))
     else:

@@ -53,7 +53,7 @@ class EmailSettings(Account):
     password: SecretStr | None = None
     sender: Annotated[str, AfterValidator(_sender)]
     recipients: Annotated[Names, AfterValidator(_recipients)] = ()
-    subject: Annotated[str, Field(max_length=200), AfterValidator(_header)] = "Your assistant"
+    subject: Annotated[str, Field(max_length=200), AfterValidator(_header)] | None = None
     calls_per_second: PositiveFloat = 0.5
 
     @model_validator(mode="after")

@@ -16,6 +16,7 @@ from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import CallKind
+from lastword_shared.notices import Notice
 from lastword_shared.platform.adapter import (
     Adapter,
     BadContent,
@@ -32,15 +33,15 @@ from lastword_shared.platform.adapter import (
 )
 from lastword_shared.platform.file_types import safe_mime, safe_name
 from lastword_shared.platform.http import cause_of
-from lastword_shared.text.body import Body, Layout, utf8_length
-from lastword_shared.text.mended import with_readable_maths
+from lastword_shared.text.body import Body, plain_text
 from . import MAILBOX, EmailSettings
+from .format import LAYOUT, html_of
 
 ENVELOPE_SECONDS = 15
 """Within the deadline of a call, so that a server that stalls early is a certain failure."""
 THROTTLED_SECONDS = 60
 
-_CAPABILITIES = Capabilities((Layout("plain", 500_000, utf8_length),), files=True)
+_CAPABILITIES = Capabilities((LAYOUT,), files=True)
 # Folding would encode a long id, and mail programs would no longer thread by it.
 _POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
 _ENHANCED_CODE = re.compile(r"[45]\.\d{1,3}\.\d{1,3}")
@@ -137,7 +138,7 @@ class EmailAdapter(Adapter):
         mail = EmailMessage(_POLICY)
         mail["From"] = self._sender
         mail["To"] = chat.chat
-        mail["Subject"] = ": ".join(filter(None, [self._account.subject, chat.thread]))
+        mail["Subject"] = ": ".join(filter(None, [self._subject(origin), chat.thread]))
         mail["Date"] = formatdate(usegmt=True)
         mail["Auto-Submitted"] = "auto-generated"
         # Every mail of a chat answers one that was never sent, so threading needs no memory.
@@ -145,11 +146,19 @@ class EmailAdapter(Adapter):
         for header, name in ("Message-ID", origin.key), ("In-Reply-To", root), ("References", root):
             mail.set_raw(header, f"<{name}@{self._sender.domain}>")
         if isinstance(content, Body):
-            mail.set_content(with_readable_maths(content.text))
+            mail.set_content(plain_text(content))
+            if content.spans:
+                mail.add_alternative(html_of(content), "html")
         else:
             kind, subtype = safe_mime(content).split("/")
             mail.add_attachment(content.data, kind, subtype, filename=safe_name(content))
         return mail.as_bytes()
+
+    def _subject(self, origin: Origin) -> str:
+        if self._account.subject is not None:
+            return self._account.subject
+        # An account may replace the sentence, and =?...?= could spell a line break in a header.
+        return " ".join(origin.wording.say(Notice("email.subject")).split()).replace("=?", "= ?")
 
 
 async def _quit(smtp: aiosmtplib.SMTP) -> None:

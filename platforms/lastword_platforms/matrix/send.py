@@ -1,15 +1,10 @@
 """Writes to rooms. A send's key is its transaction id, so the homeserver drops a repeat."""
 
-import html
-import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
 from typing import Literal
-
-import orjson
 
 from lastword_shared.codec import Json, dig
 from lastword_shared.model.address import Address
@@ -35,70 +30,10 @@ from lastword_shared.platform.adapter import (
 from lastword_shared.platform.file_types import safe_mime, safe_name
 from lastword_shared.platform.http import Response, by_status
 from lastword_shared.platform.inbound import FetchFailed
-from lastword_shared.text.body import Body, Layout, Span, plain_text
+from lastword_shared.text.body import Body
 from . import MatrixSettings, room_id, thread_root_id
 from .client import WHOAMI, Homeserver, describe, error_code, room_path, wait_of
-
-_TAGS = {
-    "bold": ("<strong>", "</strong>"),
-    "italic": ("<em>", "</em>"),
-    "strikethrough": ("<del>", "</del>"),
-    "code": ("<code>", "</code>"),
-    "pre": ("<pre><code>", "</code></pre>"),
-    "blockquote": ("<blockquote>", "</blockquote>"),
-    "expandable_blockquote": ("<details><summary>Reasoning</summary>", "</details>"),
-}
-_BLOCKS = ("pre", "blockquote", "expandable_blockquote")
-_LANGUAGE = re.compile(r"[A-Za-z0-9+#_-]{1,24}")
-_INDENT = re.compile(r"(?<=\n) +")
-
-
-def _escaped(text: str) -> str:
-    """HTML would collapse the spaces that indent a nested list."""
-    indented = _INDENT.sub(lambda spaces: "\xa0" * len(spaces[0]), html.escape(text))
-    return indented.replace("\n", "<br>")
-
-
-# An event holds 65,536 bytes of JSON. An edit has the text twice and the HTML once, a link's
-# address may be in the HTML twice, and the rest is left for tags and signatures.
-LAYOUT = Layout("spans", 12_000, lambda text: len(orjson.dumps(_escaped(text))) - len('""'))
-
-
-def content_of(body: Body) -> dict[str, object]:
-    # With an empty `m.mentions`, the server looks for no name and no @room in the text.
-    content: dict[str, object] = {"msgtype": "m.notice", "body": plain_text(body), "m.mentions": {}}
-    if body.spans:
-        content |= {"format": "org.matrix.custom.html", "formatted_body": _html(body)}
-    return content
-
-
-def _html(body: Body) -> str:
-    outermost_first = sorted(body.spans, key=lambda s: (s.start, -s.end, s.style not in _BLOCKS))
-    edges = {0, len(body.text), *(edge for s in body.spans for edge in (s.start, s.end))}
-    block_ends = {span.end for span in body.spans if span.style in _BLOCKS}
-    parts: list[str] = []
-    opened: list[Span] = []
-    for start, end in pairwise(sorted(edges)):
-        covering = [span for span in outermost_first if span.start <= start < span.end]
-        while opened != covering[: len(opened)]:
-            parts.append(_tags(opened.pop())[1])
-        parts += [_tags(span)[0] for span in covering[len(opened) :]]
-        opened, text = covering, body.text[start:end]
-        if any(span.style == "pre" for span in covering):
-            parts.append(html.escape(text))
-        else:
-            # The end of a block is a line break already.
-            parts.append(_escaped(text).removeprefix("<br>" if start in block_ends else ""))
-    return "".join(parts + [_tags(span)[1] for span in reversed(opened)])
-
-
-def _tags(span: Span) -> tuple[str, str]:
-    if span.style == "text_link":
-        return f'<a href="{html.escape(span.detail)}">', "</a>"
-    if span.style == "pre" and _LANGUAGE.fullmatch(span.detail):
-        return f'<pre><code class="language-{span.detail}">', "</code></pre>"
-    return _TAGS[span.style]
-
+from .format import LAYOUT, content_of, edit_of
 
 Action = Literal["send", "edit", "delete", "upload", "typing", "check"]
 
@@ -167,7 +102,9 @@ def _refusal(action: Action, response: Response, chat: Address) -> Outcome:
     return BadContent(reason)
 
 
-_CAPABILITIES = Capabilities((LAYOUT,), edits=True, files=True, dedupe="key", typing_seconds=4)
+_CAPABILITIES = Capabilities(
+    (LAYOUT,), edits=True, files=True, mentions=True, dedupe="key", typing_seconds=4
+)
 # A message does not end the typing indicator, so it is set to lapse soon after its renewal is due.
 _TYPING = {"typing": True, "timeout": 5000}
 _MESSAGE_TYPES = {"image": "m.image", "audio": "m.audio", "video": "m.video"}
@@ -211,14 +148,7 @@ class MatrixAdapter(Adapter):
         return await self._write("send", chat, content | _relation(chat, origin), origin.key)
 
     async def edit(self, chat: Address, message_id: str, body: Body) -> Outcome:
-        new = content_of(body)
-        content: Json = {
-            "msgtype": new["msgtype"],
-            "body": f"* {new['body']}",
-            "m.mentions": {},
-            "m.new_content": new,
-            "m.relates_to": {"rel_type": "m.replace", "event_id": message_id},
-        }
+        content = edit_of(body, message_id)
         outcome = await self._write("edit", chat, content, secrets.token_hex(12))
         if not isinstance(outcome, Done):
             return outcome

@@ -1,30 +1,28 @@
-"""A page as Slack takes it.
-
-Formatting travels as a `rich_text` block, whose text is never parsed. In mrkdwn or Markdown, code
-could not keep its `*` and backticks, and `<!channel>` would have to be altered to ping nobody.
-"""
+"""A page as Slack takes it: its blocks, its buttons, whom it mentions, and Slack's limits."""
 
 import html
 import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
+
+import orjson
 
 from lastword_shared.codec import Json
-from lastword_shared.text.body import Body, Button, Layout, clip, utf8_length
+from lastword_shared.model.address import Person
+from lastword_shared.model.offers import Link
+from lastword_shared.platform.mentions import name_of
+from lastword_shared.text.body import Body, Button, Layout, utf8_length
+from lastword_shared.text.structure import blocks_of
+from .blocks import block_kit, one_section, rich_text, text_element
 
 EDIT_BYTES = 4000
 """The limit of `chat.update` on `text`, also beside blocks. A post may be longer."""
+BLOCK_BYTES = 10_000
+"""Slack refuses blocks of over about 13,000 characters. The rest is for buttons and mentions."""
+MOST_BLOCKS = 44
+"""Slack takes 50. The rest are for buttons and mentions."""
+MOST_ROWS = 100
 
-_CONTAINERS = {
-    "pre": "rich_text_preformatted",
-    "blockquote": "rich_text_quote",
-    "expandable_blockquote": "rich_text_quote",
-}
-_STYLES = {"bold": "bold", "italic": "italic", "strikethrough": "strike", "code": "code"}
-_LINE_END = re.compile(r"[^\S\n]*\n")
-_BARE_URL = re.compile(
-    r"(https?://[A-Za-z0-9](?:[\w#$%&*+,./:;=?@!~-]|\([\w,.%-]*\))*(?<![*,.:;?!]))"
-)
+_USER_ID = re.compile(r"[UW][A-Z0-9]{2,}")
 # `chat.update` has other defaults than `chat.postMessage`, so both are told.
 _INERT = {
     "parse": "none",
@@ -43,73 +41,63 @@ def _size(text: str) -> int:
     return utf8_length(escaped(text))
 
 
-# Each span adds about 120 characters of JSON, and Slack refuses blocks of over about 13,000.
-LAYOUTS = (Layout("spans", EDIT_BYTES, _size, max_spans=60), Layout("plain", EDIT_BYTES, _size))
+def _fits_a_message(page: Body) -> bool:
+    blocks = blocks_of(page)
+    tables = [block for block in blocks if block.kind == "table"]
+    if len(tables) > 1 or any(len(table.rows) > MOST_ROWS for table in tables):
+        return False
+    kit = block_kit(blocks)
+    return len(kit) <= MOST_BLOCKS and len(orjson.dumps(kit)) <= BLOCK_BYTES
 
 
-def content(body: Body) -> Json:
+LAYOUTS = (
+    Layout("blocks", EDIT_BYTES, _size, max_spans=500, accepts=_fits_a_message),
+    Layout("plain", EDIT_BYTES, _size),
+)
+
+
+def content(body: Body, *, needs_rich_text: bool = False) -> Json:
     """The arguments of a post or an edit. Beside blocks, `text` is what a notification shows."""
-    blocks = [rich_text(body)] if body.markup == "spans" or body.buttons else []
-    if body.buttons:
-        blocks.append(_actions(body.buttons))
-    return {"text": escaped(body.text), "blocks": blocks, **_INERT}
+    names = ", ".join(
+        f"<@{person.id}>" if _USER_ID.fullmatch(person.id) else escaped(name_of(person))
+        for person in body.mentions
+    )
+    blocks: list[Json] = []
+    if body.markup == "blocks" or body.buttons or body.links or needs_rich_text:
+        blocks = [*_mentions(body.mentions), *block_kit(blocks_of(body))]
+    if needs_rich_text and all(block["type"] != "rich_text" for block in blocks):
+        blocks.append(rich_text(" "))
+    text = (names and f"{names}\n") + escaped(body.text)
+    return {"text": text, "blocks": [*blocks, *_actions(body)], **_INERT}
 
 
-def _actions(buttons: Sequence[Button]) -> Json:
-    elements = [
-        {
-            "type": "button",
-            "text": {"type": "plain_text", "text": button.label, "emoji": False},
-            "action_id": button.value,
-            "value": button.value,
-        }
-        for button in buttons
+def _mentions(people: Sequence[Person]) -> list[Json]:
+    elements: list[Json] = []
+    for person in people:
+        user: Json = {"type": "user", "user_id": person.id}
+        named = user if _USER_ID.fullmatch(person.id) else text_element(name_of(person))
+        elements += text_element(", "), named
+    return [one_section(elements[1:])] if elements else []
+
+
+def _actions(body: Body) -> list[Json]:
+    """A row for the links, and one for each kind of button."""
+    kinds = dict.fromkeys(button.kind for button in body.buttons)
+    rows = [
+        [_link(link, place) for place, link in enumerate(body.links)],
+        *([_button(each) for each in body.buttons if each.kind == kind] for kind in kinds),
     ]
-    return {"type": "actions", "elements": elements}
+    return [{"type": "actions", "elements": row} for row in rows if row]
 
 
-def rich_text(body: Body) -> Json:
-    containers = [
-        {"type": kind, "elements": list(_elements(part, is_code=kind == _CONTAINERS["pre"]))}
-        for kind, part in _parts(body)
-        if part.text
-    ]
-    return {"type": "rich_text", "elements": containers}
+def _link(link: Link, place: int) -> Json:
+    """Slack reports a click on it too. With no `value`, that is not taken for a press."""
+    return _labelled(link.label) | {"action_id": f"link_{place}", "url": link.url}
 
 
-def _parts(body: Body) -> Iterator[tuple[str, Body]]:
-    """Code blocks and quotes, and the prose between them."""
-    done = 0
-    for span in body.spans:
-        if span.style in _CONTAINERS:
-            yield "rich_text_section", clip(body, done, span.start)
-            yield _CONTAINERS[span.style], clip(body, span.start, span.end)
-            line_end = _LINE_END.match(body.text, span.end)  # a container ends its line itself
-            done = line_end.end() if line_end else span.end
-    yield "rich_text_section", clip(body, done, len(body.text))
+def _button(button: Button) -> Json:
+    return _labelled(button.label) | {"action_id": button.value, "value": button.value}
 
 
-def _elements(part: Body, is_code: bool) -> Iterator[Json]:
-    """One element for each run of text whose formatting is the same throughout."""
-    edges = {0, len(part.text), *(edge for span in part.spans for edge in (span.start, span.end))}
-    for start, end in pairwise(sorted(edges)):
-        text = part.text[start:end]
-        marks = {span.style: span.detail for span in part.spans if span.start <= start < span.end}
-        style = {name: True for mark, name in _STYLES.items() if mark in marks}
-        if "text_link" in marks:
-            elements = [{"type": "link", "url": marks["text_link"], "text": text}]
-        elif is_code or "code" in marks:
-            elements = [{"type": "text", "text": text}]
-        else:
-            elements = _linked(text)
-        for element in elements:
-            yield {**element, "style": style} if style else element
-
-
-def _linked(text: str) -> list[dict[str, str]]:
-    """Since the text is not parsed, a bare URL is a link only if it is sent as one."""
-    return [
-        {"type": "link", "url": piece} if index % 2 else {"type": "text", "text": piece}
-        for index, piece in enumerate(_BARE_URL.split(text))
-        if piece
-    ]
+def _labelled(label: str) -> Json:
+    return {"type": "button", "text": {"type": "plain_text", "text": label, "emoji": False}}

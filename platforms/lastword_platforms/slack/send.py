@@ -30,8 +30,9 @@ from lastword_shared.platform.http import Http, Response
 from lastword_shared.settings.guard import Guard
 from lastword_shared.text.body import Body
 from . import SlackSettings
+from .blocks import rich_text
 from .client import CHANNEL_ID, TIMESTAMP, SlackReply, WebApi, next_cursor
-from .format import LAYOUTS, content, rich_text
+from .format import LAYOUTS, content
 
 Purpose = Literal["send", "edit", "delete", "find", "upload", "status", "check"]
 
@@ -118,7 +119,7 @@ CLOCK_SKEW_SECONDS = 300
 _MARK = "lastword_page"
 """Each message carries the key of its send under this name, so that a look-up can find it."""
 _CAPABILITIES = Capabilities(
-    LAYOUTS, edits=True, files=True, buttons=True, dedupe="lookup", edit_interval=1.5
+    LAYOUTS, edits=True, files=True, buttons=True, mentions=True, dedupe="lookup", edit_interval=1.5
 )
 # A status lapses after two minutes, and when the bot posts.
 _IN_A_THREAD = replace(_CAPABILITIES, typing_seconds=60)
@@ -176,7 +177,7 @@ class SlackAdapter(Adapter):
         if trouble := await _transfer(url, file.data, self._guard):
             return trouble
         # An upload takes no metadata, so the id of its caption's block holds the key.
-        caption = rich_text(Body(f"📎 {name}")) | {"block_id": f"{_MARK}:{origin.key}"}
+        caption = rich_text(f"📎 {name}") | {"block_id": f"{_MARK}:{origin.key}"}
         reply = await self._api.call(
             "files.completeUploadExternal",
             files=[{"id": file_id, "title": name}],
@@ -191,8 +192,8 @@ class SlackAdapter(Adapter):
         update = partial(self._api.call, "chat.update", channel=chat.chat, ts=message_id)
         reply = await update(**content(body))
         if isinstance(reply, SlackReply) and reply.error == "block_mismatch":
-            # Only rich text can replace rich text, so a plain page goes as that, with no styles.
-            reply = await update(**content(replace(body, markup="spans")))
+            # Only rich text can replace rich text, which a plain page or a lone table lacks.
+            reply = await update(**content(body, needs_rich_text=True))
         return _outcome(judge("edit", reply, chat))
 
     async def delete(self, chat: Address, message_id: str) -> Outcome:

@@ -36,7 +36,7 @@ class Line(NamedTuple):
     widths: tables.Widths | None = None
     """It is None for a table that is shown as records."""
     names: tuple[str, ...] = ()
-    """What the records call the columns."""
+    """What stands before the value of each column in a record."""
     level: int = 0
     """That of a heading."""
 
@@ -208,7 +208,7 @@ def _table(source: str, header: str, rule: _Ahead) -> Piece:
         rows.append(tables.cells(text))
         widths, end = None if widths is None else tables.widened(widths, rows[-1]), horizon
     if widths is None:
-        body, names = tables.first_records(rows), tables.short_names(rows[0])
+        body, names = tables.first_records(rows), tables.labels(rows[0])
     else:
         body, names = tables.aligned([rows[0], tables.header_rule(widths), *rows[1:]], widths), ()
     line = Line("table", align=tables.alignment(rule.text), widths=widths, names=names)

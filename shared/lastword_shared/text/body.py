@@ -1,7 +1,7 @@
 """The content of one message, a platform's rules for it, and how it is cut and joined."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
@@ -88,12 +88,16 @@ class Layout:
     measure: Callable[[str], int] = utf16_length
     """The size that the platform will count, after any escaping that its adapter does."""
     max_spans: int = 100
+    accepts: Callable[[Body], bool] = lambda page: True
+    """Whether a page is within the platform's other limits, such as those on its tables."""
 
 
 # A platform may delete these or turn them into spaces, and refuse a message that has no others.
 _RANGES = ((0x00, 0x20), (0x2000, 0x200F), (0x2028, 0x202F), (0xE0000, 0xE007F))
 _INVISIBLE = "\x85\xa0\u030a\u0333\u033f\u1680\u180e\u205f\u2060\u2800\u3000\ufeff\ufffc"
 _INVISIBLE += "".join(chr(code) for first, last in _RANGES for code in range(first, last + 1))
+PHONE_COLUMNS = 42
+_LONGEST_LABEL = 60
 _GROWING_STYLES = frozenset(("pre", "blockquote", "heading", "item", "indent", "table"))
 
 
@@ -118,20 +122,25 @@ def join(bodies: Iterable[Body]) -> Body:
     texts: list[str] = []
     spans: list[Span] = []
     offset = 0
-    touching: dict[tuple[Style, str], int] = {}  # The blocks that end at `offset`, by their index.
+    touching: dict[tuple[Style, str], int] = {}  # The spans that end at `offset`, by their index.
     for body in bodies:
         if not body.text:
             continue
-        size, above, touching = len(body.text), touching, {}
-        for span in body.spans:
-            index = len(spans)
-            if above and not span.start and (span.style, span.detail) in above:
-                index = above[span.style, span.detail]
-                spans[index] = Span(span.style, spans[index].start, offset + span.end, span.detail)
-            else:
-                spans.append(_moved(span, offset) if offset else span)
-            if span.end == size and span.style in _GROWING_STYLES:
-                touching[span.style, span.detail] = index
+        size, above = len(body.text), touching
+        if not offset:
+            spans += body.spans
+            touching = {(s.style, s.detail): n for n, s in enumerate(spans) if s.end == size}
+        else:
+            touching = {}
+            for span in body.spans:
+                index, key = len(spans), (span.style, span.detail)
+                if not span.start and key in above and span.style in _GROWING_STYLES:
+                    index = above[key]
+                    spans[index] = Span(key[0], spans[index].start, offset + span.end, key[1])
+                else:
+                    spans.append(_moved(span, offset))
+                if span.end == size:
+                    touching[key] = index
         texts.append(body.text)
         offset += size
     return Body("".join(texts), tuple(spans))
@@ -172,13 +181,56 @@ def trim(body: Body) -> Body:
 
 
 def plain_text(body: Body) -> str:
-    """The text, with each link's URL written out after it."""
+    """The text, with each link's URL written out after it.
+
+    A page of blocks also gets a bar beside its quotations, and records for its wide tables.
+    """
+    changes = [
+        (span.end, span.end, f" ({span.detail})")
+        for span in body.spans
+        if span.style == "text_link" and body.text[span.start : span.end] != span.detail
+    ]
+    if body.markup == "blocks":
+        changes = sorted([*changes, *_quote_bars(body), *_records(body)], key=lambda c: c[:2])
     parts, done = [], 0
-    for span in body.spans:
-        if span.style == "text_link" and body.text[span.start : span.end] != span.detail:
-            parts += [body.text[done : span.end], f" ({span.detail})"]
-            done = span.end
+    for start, end, text in changes:
+        parts += [body.text[done:start], text]
+        done = end
     return "".join(parts) + body.text[done:]
+
+
+def label_of(name: str, longest: int = _LONGEST_LABEL) -> str:
+    """What stands before a value of this column in a record, short enough to bear repeating."""
+    name = name.replace("\n", " ").removesuffix(":")
+    return name and (f"{name}: " if len(name) <= longest else f"{name[: longest - 1]}…: ")
+
+
+def _quote_bars(body: Body) -> Iterator[tuple[int, int, str]]:
+    """A Matrix client would hide lines that start with `>`, as the quote that a reply has."""
+    for span in body.spans:
+        if span.style in ("blockquote", "expandable_blockquote"):
+            start = span.start
+            for line in body.text[start : span.end].split("\n"):
+                yield start, start, "│ "
+                start += len(line) + 1
+
+
+def _records(body: Body) -> Iterator[tuple[int, int, str]]:
+    """In a table that is too wide for a phone, a label in place of the divider before each cell."""
+    is_wide, header_end, done = False, 0, 0
+    labels: dict[str, str] = {}
+    for span in body.spans:
+        if span.style == "table":
+            rows = body.text[span.start : span.end].split("\n")
+            is_wide, labels = max(map(len, rows)) > PHONE_COLUMNS, {}
+        elif span.style == "header":
+            header_end = done = span.end
+        elif span.style == "cell" and span.end <= header_end:
+            labels[span.detail] = label_of(body.text[span.start : span.end])
+        elif span.style == "cell" and is_wide and labels:
+            gap = "\n\n" if "\n" in body.text[done : span.start] else "\n"
+            yield done, span.start, gap + labels.get(span.detail, "")
+            done = span.end
 
 
 def without_spans(body: Body) -> Body:

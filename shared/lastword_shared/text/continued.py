@@ -6,19 +6,25 @@ from .body import Body, Span, clip, join, trim, visible_range
 from .structure import is_one_block, joint_of
 
 _LONGEST_JOINT = 1000
-_UNBROKEN = str.maketrans(" \n", "__")
+_LINE_BREAKS, _ALL_BREAKS = str.maketrans("\n", "_"), str.maketrans(" \n", "__")
 
 
 def breakable(text: Body) -> str:
-    """The text without the breaks at which no page should end: in a cell or a table's header."""
+    """The text without the breaks at which no page should end.
+
+    Those are in a cell, in a table's header, and below a header or a heading.
+    """
     parts, done = [], 0
     for span in text.spans:
-        if span.style in ("header", "cell") and span.start >= done:
-            end = span.end + (span.style == "header")
-            part = text.text[span.start : end]
-            part = part.translate(_UNBROKEN) if span.style == "header" else part.replace("\n", "_")
-            parts += [text.text[done : span.start], part]
-            done = end
+        if span.style not in ("cell", "header", "heading") or span.start < done:
+            continue
+        start, end, breaks = span.start, span.end, _LINE_BREAKS
+        if span.style == "header":
+            end, breaks = end + 1, _ALL_BREAKS
+        elif span.style == "heading":
+            start, end = end - 1, end + text.text.startswith("\n", end)
+        parts += [text.text[done:start], text.text[start:end].translate(breaks)]
+        done = end
     return "".join(parts) + text.text[done:]
 
 
@@ -29,10 +35,15 @@ def rest_of(text: Body, end: int, resume: int, can_repeat: Callable[[Body], bool
     in text that has yet to come.
     """
     kept = resume - 1 if end < resume and text.text[resume - 1] == "\n" else resume
-    rest = clip(text, kept, len(text.text))
     shown = visible_range(text.text[:end])[1]
     joint = "" if shown else joint_of(text)
-    if joint is None or not rest.text or not is_one_block(clip(text, max(shown - 1, 0), kept + 1)):
+    if joint is None or not is_one_block(clip(text, max(shown - 1, 0), kept + 1)):
+        return clip(text, resume, len(text.text))
+    rest = clip(text, kept, len(text.text))
+    if any(span.style == "header" and span.start < kept < span.end for span in text.spans):
+        # The rest of a header that was cut is a row, or it would pass for a repeated one.
+        rest = Body(rest.text, tuple(s for s in rest.spans if s.start or s.style != "header"))
+    if not rest.text:
         return rest
     if (header := _header_above(text, kept)) and can_repeat(header):
         below = clip(rest, int(rest.text[0] == "\n"), len(rest.text))

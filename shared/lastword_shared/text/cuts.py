@@ -69,7 +69,8 @@ class Cutter:
             return None
         page = self._page(text if end == len(text.text) else clip(text, 0, end))
         forms = (page.text, plain_text(page)) if page.spans else (page.text,)
-        return page if max(map(self.layout.measure, forms)) <= self.room else None
+        fits = max(map(self.layout.measure, forms)) <= self.room
+        return page if fits and self.layout.accepts(page) else None
 
     def _break(self, text: Body) -> tuple[int, int]:
         """Where the first page ends, and where the next one starts."""

@@ -61,7 +61,7 @@ def with_bare_links(body: Body) -> Body:
         Span("text_link", found.start(), found.start() + len(url), url)
         for start, end in pairwise(sorted(edges))
         for found in _SHOWN_URL.finditer(body.text, start, end)
-        if is_web_url(url := found[0].rstrip(_AFTER_URL))
+        if is_web_url(url := found[0].rstrip(_AFTER_URL), may_be_local=True)
         and not any(span.start <= start < span.end for span in taken)
     ]
     return Body(body.text, tuple(sorted([*body.spans, *links], key=_outermost_first)))

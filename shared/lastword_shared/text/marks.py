@@ -122,7 +122,8 @@ _LINK = re.compile(
 )
 _WEB_URL = re.compile(
     r"(?i:https?)://"
-    r"(?:(?:[^\W_][\w-]{0,62}\.)+[^\W\d_][\w-]{1,62}|(?:[0-9]{1,3}\.){3}[0-9]{1,3})"
+    r"(?:(?:[^\W_][\w-]{0,62}\.)+[^\W\d_][\w-]{1,62}|(?:[0-9]{1,3}\.){3}[0-9]{1,3}"
+    r"|(?P<local>[A-Za-z][A-Za-z0-9-]{0,62}))"
     r"(?::(?P<port>[1-9][0-9]{0,4}))?(?:[/?#][^\\]*)?"
 )
 
@@ -153,9 +154,12 @@ def misreadings(source: str) -> list[Misreading]:
     ]
 
 
-def is_web_url(url: str) -> bool:
+def is_web_url(url: str, *, may_be_local: bool = False) -> bool:
+    """A local one names a host with no dot, such as `localhost`, which some platforms refuse."""
     found = _WEB_URL.fullmatch(url)
-    return found is not None and url.isprintable() and int(found["port"] or 0) < 2**16
+    if found is None or (found["local"] and not may_be_local):
+        return False
+    return url.isprintable() and int(found["port"] or 0) < 2**16
 
 
 def _text(state: StateInline, silent: bool) -> bool:

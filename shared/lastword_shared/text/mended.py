@@ -5,7 +5,6 @@ formulas, marks beside Chinese, Japanese or Korean, table cells, and a fence tha
 """
 
 import re
-from collections.abc import Callable
 
 from . import tables
 from .blocks import LinePlace, Piece, read_rendered
@@ -22,7 +21,7 @@ def read_mended(source: str, place: LinePlace) -> Piece:
     piece = read_rendered(source, place)
     text = source[place.offset : piece.after.offset]
     if piece.line.kind in ("text", "heading"):
-        text = _replaced(text, _as_markdown)
+        text = _mended(text)
     elif piece.line.kind == "table":
         text = "\n".join(map(_mended_row, text.split("\n")))
     elif piece.line.kind == "fence":
@@ -32,28 +31,13 @@ def read_mended(source: str, place: LinePlace) -> Piece:
     return Piece(Body(text), piece.after, piece.horizon)
 
 
-def with_readable_maths(source: str) -> str:
-    """The source with its formulas as text, for people who read the Markdown itself."""
-    parts, place = [], LinePlace()
-    while place.offset < len(source):
-        piece = read_rendered(source, place)
-        text = source[place.offset : piece.after.offset]
-        parts.append(text if piece.line.kind in ("code", "fence") else _replaced(text, _as_text))
-        place = piece.after
-    return "".join(parts)
-
-
-def _replaced(source: str, replacement: Callable[[str, Misreading], str]) -> str:
+def _mended(source: str) -> str:
     parts: list[str] = []
     done = 0
     for found in misreadings(source) if _MAY_BE_MISREAD.search(source) else ():
-        parts += source[done : found.start], replacement(source[found.start : found.end], found)
+        parts += source[done : found.start], _as_markdown(source[found.start : found.end], found)
         done = found.end
     return "".join(parts) + source[done:]
-
-
-def _as_text(written: str, found: Misreading) -> str:
-    return (found.formula and found.formula.text) or written
 
 
 def _as_markdown(written: str, found: Misreading) -> str:
@@ -68,7 +52,7 @@ def _as_markdown(written: str, found: Misreading) -> str:
 def _mended_row(line: str) -> str:
     """A cell keeps to one line, and every bar in it is escaped, or the row would lose its end."""
     cells = [
-        _replaced(cell, _as_markdown).replace("\n", tables.BREAK_IN_LINE).replace("|", "\\|")
+        _mended(cell).replace("\n", tables.BREAK_IN_LINE).replace("|", "\\|")
         for cell in tables.cells(line)
     ]
     if cells == tables.written_cells(line):

@@ -108,16 +108,18 @@ class Pager:
         """Move the progress past `pieces`, and return the pages that they fill."""
         if not pieces:
             return []
-        layout, filled = self._cutter.layout, []
+        layout, room, filled = self._cutter.layout, self._cutter.room, []
         _, _, full_pages, rest, size, spans = self._progress
         parts = [rest]
         for body, place, horizon, *_ in pieces:
             parts.append(body)
             size += layout.measure(plain_text(body))
             spans += len(body.spans)
-            if size > self._cutter.room or spans > layout.max_spans:
+            if size > room or spans > layout.max_spans:
                 pages, rest, _ = self._cutter.cut(join(parts))
-                parts, size, spans = [rest], layout.measure(plain_text(rest)), len(rest.spans)
+                # Blank lines can be over the room and yet fit, and each must not cost another try.
+                size = min(layout.measure(plain_text(rest)), room - room // 8)
+                parts, spans = [rest], len(rest.spans)
                 if pages:
                     filled += pages
                     full_pages += len(pages)

@@ -17,6 +17,7 @@ Lines with none of these are paragraphs, which blank lines divide.
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -70,6 +71,16 @@ class Block:
     folded: bool = False
     """Whether it is a model's reasoning, which is quoted and best shown collapsed."""
 
+    @property
+    def number(self) -> int | None:
+        """That of an item in a numbered list."""
+        digits = self.marker.rstrip(".)")
+        return int(digits) if digits.isdigit() else None
+
+    @property
+    def is_task(self) -> bool:
+        return self.marker in ("☐", "☑")
+
 
 class _Extent(NamedTuple):
     """The lines `text[start:end]`, with the spans that cover the start of the first."""
@@ -93,6 +104,18 @@ def blocks_of(body: Body) -> tuple[Block, ...]:
     if blocks and (joint := joint_of(body)) is not None:
         blocks[0] = replace(blocks[0], continues=True, joint=joint)
     return tuple(blocks)
+
+
+def runs_of(part: Block | Cell) -> Iterator[tuple[str, list[Span]]]:
+    """Each stretch of its text that has one formatting, with its spans, outermost first."""
+    ahead = sorted(part.spans, key=lambda span: (span.start, -span.end))[::-1]
+    edges = {0, len(part.text), *(edge for span in ahead for edge in (span.start, span.end))}
+    covering: list[Span] = []
+    for start, end in pairwise(sorted(edges)):
+        covering = [span for span in covering if start < span.end]
+        while ahead and ahead[-1].start <= start:
+            covering.append(ahead.pop())
+        yield part.text[start:end], [*covering]
 
 
 def joint_of(body: Body) -> str | None:
@@ -131,8 +154,8 @@ def _lines(body: Body) -> Iterator[_Extent]:
         while ahead and ahead[-1].start <= start:
             span = ahead.pop()
             covering[span.style] = span
-        kind = next((_KINDS[style] for style in covering if style in _KINDS), "paragraph")
-        yield _Extent(start, start + len(line), kind, covering)
+        kinds = [_KINDS[style] for style in covering if style in _KINDS]
+        yield _Extent(start, start + len(line), kinds[0] if kinds else "paragraph", covering)
         start += len(line) + 1
 
 

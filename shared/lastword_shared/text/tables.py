@@ -7,15 +7,13 @@ from typing import Literal
 
 from rich.cells import cell_len
 
-from .body import Body, join, plain_text, within
+from .body import PHONE_COLUMNS, Body, join, label_of, plain_text, within
 from .inline import render_inline
 from .marks import JOINER
 
 Widths = tuple[int, ...]
 Align = Literal["left", "center", "right"]
 
-_PHONE_COLUMNS = 42
-_LONGEST_NAME = 60
 DIVIDER = " | "
 _CELL = re.compile(r"((?:[^|`\\]++|\\.?|`[^`]*+`|`)*+)\|")
 # In a row whose dividers have spaces around them, a bar with none may belong to a formula.
@@ -67,7 +65,7 @@ def widened(widths: Widths, row: Sequence[str]) -> Widths | None:
         return None
     widths = tuple(map(max, zip_longest(widths, map(cell_len, _plain(row)), fillvalue=0)))
     total = sum(widths) + len(DIVIDER) * (len(widths) - 1)
-    return widths if total <= _PHONE_COLUMNS else None
+    return widths if total <= PHONE_COLUMNS else None
 
 
 def aligned(rows: Sequence[Sequence[str]], widths: Widths) -> Body:
@@ -78,20 +76,16 @@ def header_rule(widths: Widths) -> list[str]:
     return ["-" * width for width in widths]
 
 
-def short_names(header: Sequence[str]) -> tuple[str, ...]:
-    """The names of the columns, cut to a length that bears repeating in every record."""
-    return tuple(
-        name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
-        for name in _plain(header)
-    )
+def labels(header: Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(label_of, _plain(header)))
 
 
 def first_records(rows: Sequence[Sequence[str]]) -> Body:
     """The rows after the header. The first names every column in full, so that no name is lost."""
     header, *below = rows
     first, *others = below or [()]
-    fields = zip_longest(_plain(header), first, fillvalue="")
-    names = short_names(header)
+    in_full = (label_of(name, len(name)) for name in _plain(header))
+    fields, names = zip_longest(in_full, first, fillvalue=""), labels(header)
     return join([_record(list(fields)), *(next_record(names, row) for row in others)])
 
 
@@ -104,11 +98,10 @@ def next_record(names: Sequence[str], row: Sequence[str]) -> Body:
 def _record(fields: Sequence[tuple[str, str]]) -> Body:
     """A line for each value, beside the name of its column. The first column's value is bold."""
     parts: list[Body] = []
-    for column, (name, value) in enumerate(fields):
-        if name or value:
-            label = name and f"{name.removesuffix(':')}:{value and ' '}"
+    for column, (label, value) in enumerate(fields):
+        if label or value:
             shown = render_inline(value.replace("\n", "\n    "), bold=not column)
-            parts += Body(label), shown, Body("\n")
+            parts += Body(label if value else label.rstrip()), shown, Body("\n")
     return join(parts)
 
 
