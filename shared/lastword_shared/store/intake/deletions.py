@@ -47,8 +47,9 @@ class Deletions:
                 return None
             if not any(passage.kind == "own" for passage in after.passages):
                 empty = codec.dump(replace(after, passages=()))
-                which = {"chat": chat.name, "turn": turn, "revision": int(revision)}
-                await chat.link.script("withdraw", message=empty, **which)
+                await chat.link.script(
+                    "withdraw", chat=chat.name, turn=turn, revision=int(revision), message=empty
+                )
                 continue
             question = OpenQuestion(turn, int(revision), after, kind == "too long")
             if await self.intake.correct(chat.address, question):
