@@ -1,7 +1,10 @@
 import asyncio
+import io
 import json
+import random
 
 import pytest
+from PIL import Image
 
 from lastword_platforms.web.entries import answer_entry
 from lastword_shared.model.address import Address
@@ -11,7 +14,6 @@ from lastword_shared.store import Store
 from lastword_shared.store.hosted import chats
 from lastword_shared.store.hosted.chats import Changes
 from lastword_shared.text.body import Body, Span
-from tests.support.documents import PNG
 from tests.support.feeds import entry_of
 from tests.support.models import Gate, Say
 from tests.support.web import Visitor
@@ -92,7 +94,9 @@ async def test_stop_ends_the_answer_and_leaves_no_message_of_its_own(serving, mo
 async def test_files_go_both_ways_and_are_served_only_to_be_saved(serving, model):
     call = ("write_note", {"title": "<b>", "text": "<script>alert(1)</script>"})
     model.script(Say(calls=[call]), "Here it is.")
-    picture = File("shot.png", PNG + bytes(range(256)) * 4000, "image/png")
+    noise = Image.frombytes("L", (1000, 1000), random.Random(0).randbytes(1_000_000))
+    noise.save(png := io.BytesIO(), "PNG")
+    picture = File("shot.png", png.getvalue(), "image/png")
     async with serving(agent=TOOLS) as port:
         ann, bob = await Visitor.of(port), await Visitor.of(port, "web:bob")
         await ann.say("Note this", [picture], key="k")
