@@ -208,7 +208,8 @@ class Contract:
         expected |= {Files} if declared.files else set()
         expected |= {Drafts} if declared.drafts else set()
         expected |= {Buttons} if declared.buttons else set()
-        mixins = {Edits, SendsOnce, Files, Drafts, Buttons, *dedupe.values()}
+        expected |= {Mentions} if declared.mentions else set()
+        mixins = {Edits, SendsOnce, Files, Drafts, Buttons, Mentions, *dedupe.values()}
         assert {mixin for mixin in mixins if isinstance(self, mixin)} == expected
 
     async def test_what_is_not_declared_is_refused_without_a_call(self, subject):

@@ -137,7 +137,8 @@ class TestContract(Contract, Edits, Drafts, Files, Buttons, Links, Mentions, Can
     @pytest.mark.usefixtures("rich_messages")
     async def test_a_rich_message_alerts_only_those_it_is_meant_to(self, subject, harness):
         people = harness.gather(), Person("6", "](tg://user?id=7)")
-        body = Body("Ask @noor_m.", markup="markdown", mentions=people)
+        text = "Ask @noor_m, [a](tg://user?id=8), [b](&#116;g://user?id=8) or [c].\n\n"
+        body = Body(f"{text}[c]: tg://user?id=8", markup="markdown", mentions=people)
         await subject.call("send", body, origin())
         assert harness.alerted() == [str(USER), "6"]
 

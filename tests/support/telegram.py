@@ -22,6 +22,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from markdown_it import MarkdownIt
 
 TOKEN = "77:stand-in_TOKEN-0123456789"
 BOT = {"id": 77, "is_bot": True, "first_name": "The Bot", "username": "the_bot"}
@@ -340,7 +341,9 @@ def _content(call):
 def _mentioned(call):
     """Those behind a link to a user, and each @name that is not in code or in a link."""
     entities, rich = call.params.get("entities", [])[:100], call.params.get("rich_message", {})
-    links = call.text if rich else " ".join(entity.get("url", "") for entity in entities)
+    links = " ".join(entity.get("url", "") for entity in entities)
+    if rich:
+        links = " ".join(re.findall(r'href="(.*?)"', MarkdownIt().render(call.text)))
     found = re.findall(r"tg://user\?id=(\d+)", links)
     if not rich.get("skip_entity_detection"):
         taken = [e for e in entities if e["type"] in ("code", "pre", "text_link")]

@@ -19,6 +19,9 @@ LAST_USER_ID = 2**40 - 1
 
 # The first half passes over a URL, in which Telegram finds no mention.
 _USERNAME = re.compile(r"(?:https?://|\w\.\w++/)\S*|(?<!\w)@(?P<name>[A-Za-z0-9_]{4,32})\b")
+# Between the label and the address of a Markdown link to `tg:`, however that is spelled.
+_LINK_INTO_TELEGRAM = re.compile(r"(?<=\])(?=[(:][\s>]*+(?:tg[:&\\]|t?&#))", re.IGNORECASE)
+_WORD_JOINER = "\u2060"
 _UNPARSED = ("code", "pre", "text_link")
 
 
@@ -59,7 +62,7 @@ def _rich_message(body: Body, alerted: Collection[Person], in_group: bool) -> Js
         label = re.sub(r"[^\w ]|_", lambda found: f"&#{ord(found[0])};", name_of(person))
         return f"[{label}]({_link_to(person)})" if person in alerted else markdown_name(person)
 
-    text = rich.sanitised(body.text)
+    text = _LINK_INTO_TELEGRAM.sub(_WORD_JOINER, rich.sanitised(body.text))
     if body.mentions:
         text = f"{', '.join(map(named, body.mentions))}\n\n{text}"
     if in_group and any(found["name"] for found in _USERNAME.finditer(text)):
