@@ -43,7 +43,7 @@ async def test_all_that_an_agent_makes_is_streamed_and_its_stop_reasons_count(br
 async def test_files_go_both_ways_but_none_leaves_from_outside_the_folder(bridge, thread):
     await bridge.start()
     (bridge.work / "my report.txt").write_text("inside")
-    (bridge.work / "large.bin").write_bytes(bytes(10_000_001))
+    (bridge.work / "large.bin").write_bytes(bytes(21_000_001))
     (bridge.home / "key").write_text("outside")
     (bridge.work / "shortcut").symlink_to(bridge.home / "key")
     picture = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(b"png").decode()}
@@ -59,7 +59,7 @@ async def test_files_go_both_ways_but_none_leaves_from_outside_the_folder(bridge
     run = await thread.ask([{"type": "text", "text": "\n".join(steps)}, *files])
     sent = [(file["name"], base64.b64decode(file["data"])) for file in run.custom("file")]
     assert sent == [("file-1.png", b"png"), ("my report.txt", b"inside")]
-    assert run.text.count("outside the working directory") == 2 and "10,000,000" in run.text
+    assert run.text.count("outside the working directory") == 2 and "21,000,000" in run.text
     assert bridge.noted("prompt", "types") == [["text", "image", "text"]]
     assert "cannot take `b.pdf`" in run.text
 

@@ -63,6 +63,12 @@ def test_a_pdf_that_opens_with_no_password_goes_as_text():
     assert (extract.text, extract.goes_whole) == ("[Page 1]\nHi", False)
 
 
+def test_an_arabic_ligature_keeps_the_order_of_its_letters():
+    cmap = "3 beginbfchar <61> <062B> <62> <06440627> <63> <0629> endbfchar"
+    data = drawn(printed("caba"), annotations=[stream(cmap)], font="/ToUnicode 100 0 R")
+    assert read(data).text == "[Page 1]\nثلاثة"
+
+
 def test_a_forms_values_stand_beside_their_labels():
     labels = [
         *(("Surname:", 72, 700), ("Town:", 300, 700), ("Notes", 72, 674), ("I agree", 90, 620)),

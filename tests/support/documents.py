@@ -37,7 +37,7 @@ def pdf(*pages):
     return pdf_of(objects)
 
 
-def drawn(*pages, annotations=(), form=""):
+def drawn(*pages, annotations=(), form="", font=""):
     """Each page has its own commands, and may draw the picture /I, or /X, which holds that picture
     at a tenth of its size. The first page has the annotations, which are objects 100 and on."""
     kids = " ".join(f"{6 + 2 * n} 0 R" for n in range(len(pages)))
@@ -45,7 +45,7 @@ def drawn(*pages, annotations=(), form=""):
     objects = [
         f"<</Type/Catalog/Pages 2 0 R{form and f'/AcroForm<<{form}/Fields[{listed}]>>'}>>",
         f"<</Type/Pages/Kids[{kids}]/Count {len(pages)}/MediaBox[0 0 612 792]>>",
-        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+        f"<</Type/Font/Subtype/Type1/BaseFont/Helvetica{font}>>",
         stream("!~", "/Subtype/Image/Width 2/Height 1/ColorSpace/DeviceGray/BitsPerComponent 8"),
         stream(".1 0 0 .1 0 0 cm /I Do", "/Subtype/Form/BBox[0 0 1 1]"),
     ]

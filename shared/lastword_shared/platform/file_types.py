@@ -6,6 +6,7 @@ stores the bytes as they came, with their true type, and the agent reads them fo
 
 import mimetypes
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 
 import regex
 
@@ -80,16 +81,15 @@ def identify(file: File, is_voice: bool, limits: Limits) -> str:
     if mime == PDF or mime in OFFICE_KINDS:
         return mime
     is_media = mime in READABLE_PICTURES or is_sound(mime)
+    may_be_text = b"\0" not in file.data or file.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
     # Text comes before the other signatures, which are so short that a table may begin with one.
     try:
-        text = read_text(file.data)
-    except Unreadable:
-        if b"\0" not in file.data and (named.startswith("text/") or not is_media):
-            raise
-    else:
-        if "\0" not in text:
+        if may_be_text and "\0" not in (text := decode(file.data, "the file")):
             check_length(text, limits)
             return _text_type(file)
+    except NotText:
+        if b"\0" not in file.data and (named.startswith("text/") or not is_media):
+            raise Unreadable(Notice("files.not_utf8", line=_first_bad_line(file.data))) from None
     if mime == "image/tiff" and named == _RAW_PHOTO:  # Only its thumbnail could be read.
         raise refusal(named)
     if is_media:
@@ -97,15 +97,6 @@ def identify(file: File, is_voice: bool, limits: Limits) -> str:
     if not mime and is_sound(file.mime):  # A transcriber knows more formats than we do.
         return file.mime
     raise refusal(named if mime in ("", signatures.ZIP) else mime)
-
-
-def read_text(data: bytes) -> str:
-    """Raises `Unreadable`, which names the first line that is not UTF-8."""
-    try:
-        return decode(data, "the file")
-    except NotText:
-        before = data.decode(errors="replace").partition("\N{REPLACEMENT CHARACTER}")[0]
-        raise Unreadable(Notice("files.not_utf8", line=before.count("\n") + 1)) from None
 
 
 def check_length(text: str, limits: Limits) -> None:
@@ -132,6 +123,14 @@ def refusal(mime: str) -> Unreadable:
         case "image":
             return Unreadable(Notice("files.other_picture"))
     return Unreadable(Notice("files.unknown_kind"))
+
+
+def _first_bad_line(data: bytes) -> int:
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        return data.count(b"\n", 0, error.start) + 1
+    return 1
 
 
 def _is_mail(data: bytes, named: str) -> bool:

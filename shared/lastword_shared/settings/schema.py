@@ -77,7 +77,7 @@ class Limits(Section):
     pdf_seconds: PositiveFloat = 30
     scan_pages: PositiveInt = 20
     recent_photos: NonNegativeInt = 4
-    request_bytes: PositiveInt = 29_000_000
+    request_bytes: PositiveInt = 16_000_000
     user_tokens_per_day: PositiveInt | None = None
     account_tokens_per_day: PositiveInt | None = None
     journal_seconds: Annotated[float, Field(gt=0, le=30 * 86_400)] = 7 * 86_400

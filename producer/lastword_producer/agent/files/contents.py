@@ -7,19 +7,14 @@ from functools import partial
 from itertools import zip_longest
 
 from lastword_producer.writing.writer import Writer
+from lastword_shared.decoding import decode
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Media
 from lastword_shared.model.messages import Document, File, Photo
 from lastword_shared.model.request import Attachment
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.notices import Notice
-from lastword_shared.platform.file_types import (
-    PICTURE_TYPES,
-    check_length,
-    identify,
-    is_sound,
-    read_text,
-)
+from lastword_shared.platform.file_types import PICTURE_TYPES, check_length, identify, is_sound
 from lastword_shared.platform.inbound import Unreadable
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.runtime.fairness import FairSemaphore
@@ -80,7 +75,7 @@ class Contents:
         file = await self.load(turn, media)
         if not (file.data and file.mime.startswith("text/")):
             return None
-        return replace(file, data=b"", text=await asyncio.to_thread(read_text, file.data))
+        return replace(file, data=b"", text=await asyncio.to_thread(decode, file.data, file.name))
 
     async def see_again(self, photo: Photo) -> File:
         """The picture of an earlier turn. It has no bytes if that turn's files have expired."""
@@ -113,7 +108,7 @@ class Contents:
         it needs no more. A text and an ordinary picture do not."""
         file = replace(file, mime=identify(file, is_voice, self.settings.limits))
         if file.mime.startswith("text/") and not is_voice:
-            return replace(file, data=b"", text=read_text(file.data)), True
+            return replace(file, data=b"", text=decode(file.data, file.name)), True
         return file, file.mime in PICTURE_TYPES and not is_voice and is_ready(file.data)
 
     async def _extract(self, turn: TurnRecord, file: File, is_voice: bool = False) -> Extract:

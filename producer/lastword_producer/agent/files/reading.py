@@ -63,6 +63,7 @@ class FileReader:
                     process.stdin.close()
                     while chunk := await process.stdout.read(2**20):
                         output += chunk
+                    await process.wait()
             return bytes(output)
         finally:
             with suppress(ProcessLookupError):

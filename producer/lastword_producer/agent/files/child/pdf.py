@@ -1,14 +1,22 @@
 """A PDF's text, page by page, with pictures of the pages whose text cannot be had."""
 
+import io
 import math
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import cache
+from typing import TYPE_CHECKING
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from lastword_producer.agent.files.extract import REQUEST_BYTES, Extract, NotRead
+from lastword_shared.decoding import valid_text
 from .pdf_forms import entries_on, xfa_data
+
+if TYPE_CHECKING:
+    import pypdf
 
 NATIVE_PAGES = 100
 """Anthropic refuses a PDF with more."""
@@ -24,6 +32,7 @@ _PAGE_PIXELS, _PAGE_SIDE = 2_200_000, 2000
 _ANYWHERE = (-1e9, -1e9, 1e9, 1e9)
 _TIDY = str.maketrans({"\r": None, "\0": None, "\x02": "-\n", "\ufffe": "-\n"})
 """PDFium marks a hyphen at the end of a line with either of the last two."""
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
 def read_pdf(data: bytes, most_pages: int, most_characters: int) -> Extract:
@@ -34,7 +43,11 @@ def read_pdf(data: bytes, most_pages: int, most_characters: int) -> Extract:
     for number, page in enumerate(document, 1):
         with closing(page):
             words = page.get_textpage()
-            text = words.get_text_bounded(*_ANYWHERE).translate(_TIDY).strip()
+            text = words.get_text_bounded(*_ANYWHERE)
+            if _RIGHT_TO_LEFT.search(text):
+                with suppress(Exception):  # A damaged file makes pypdf raise almost anything.
+                    text = valid_text(_in_pypdf(data).pages[number - 1].extract_text()) or text
+            text = text.translate(_TIDY).strip()
             entries = "\n".join(entries_on(page, words)).translate(_TIDY)
             if is_scan := _is_scan(page, len(text)):
                 scans.append(number)
@@ -68,6 +81,14 @@ def _open(data: bytes) -> pdfium.PdfDocument:
         raise NotRead("password" if is_locked else "damage") from None
     document.init_forms()
     return document
+
+
+@cache
+def _in_pypdf(data: bytes) -> "pypdf.PdfReader":
+    """It is far slower, but PDFium turns round some words and ligatures of Hebrew and Arabic."""
+    import pypdf
+
+    return pypdf.PdfReader(io.BytesIO(data))
 
 
 def _is_scan(page: pdfium.PdfPage, characters: int) -> bool:

@@ -13,7 +13,7 @@ from pypdfium2 import raw
 
 _BOXES = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
-_REACH, _LINE = 250, 14
+_REACH, _LINE = 450, 14
 """A label is within so many points to the side of its field, or within a line above it."""
 _LABEL_CHARACTERS = 120
 
