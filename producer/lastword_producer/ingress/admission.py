@@ -131,8 +131,9 @@ class Admission:
         verdict, lookup = await self._look_up(message, check_order)
         if verdict != "allowed":
             await self._turn_away(message, verdict, lookup)
-            if message.addressed is not Addressed.NOT:
+            if message.addressed in (Addressed.DIRECTLY, Addressed.IMPLICITLY):
                 await self._replies.note_ignored(message, _REASONS[verdict])
+            if message.addressed is not Addressed.NOT:
                 note = partial(self._store.sources.note_left_out, message.chat, message.key)
                 await self._retry(note)
             return
