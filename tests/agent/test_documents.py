@@ -16,11 +16,14 @@ from tests.support.office_files import (
     edited,
     odt,
     paragraph,
+    parts_of,
     read,
     refusal,
+    relationships,
     run,
     saved,
     xlsx,
+    zipped,
 )
 
 BY = 'w:id="1" w:author="Legal"'
@@ -258,6 +261,7 @@ def test_an_rtf_is_shown_with_its_tracked_changes_accepted(source):
         (rb"{\upr{?}{\*\ud{\u945?}}}{\*\unknown no}{\info{\title no}}", "α"),
         (rb"a{\*\shppict{\pict\bin2 }}}}{\nonshppict{\pict 00}}b", "a[Picture left out]b"),
         (rb"{\stylesheet{\s2\b Heading 2;}}\s2 Terms\par\pard Pay", "## Terms\n\nPay"),
+        (rb"{\field{\*\fldinst FORMCHECKBOX {\*\formfield{\fftype1\ffres1}}}{\fldrslt}}", "☒"),
         (rb"\outlinelevel0 Terms\par\pard{\listtext 4.1\tab}Pay\par", "# Terms\n\n4.1 Pay"),
         (
             rb'{\field{\*\fldinst{HYPERLINK "https://example.org"}}{\fldrslt here}}',
@@ -320,6 +324,25 @@ def test_slides_are_read_in_the_order_in_which_they_are_shown(deck, form):
         "[Chart (pie)]",
         "|  | Share |\n| --- | --- |\n| North | 15% |",
     ]
+
+
+def test_a_slides_numbers_comments_and_shapes_that_are_saved_twice_are_read():
+    deck = Presentation()
+    deck.slides.add_slide(deck.slide_layouts[1]).placeholders[1].text = "Hire\nTrain"
+    number = '<a:pPr><a:buAutoNum type="alphaLcPeriod" startAt="3"/></a:pPr>'
+    shape = "<p:sp><p:txBody><a:p><a:r><a:t>Once</a:t></a:r></a:p></p:txBody></p:sp>"
+    twice = (
+        '<AlternateContent xmlns="http://schemas.openxmlformats.org/markup-compatibility/2006">'
+        f"<Choice>{shape}</Choice><Fallback>{shape}</Fallback></AlternateContent></p:spTree>"
+    )
+    parts = parts_of(
+        edited(saved(deck), ("<a:p><a:r>", f"<a:p>{number}<a:r>"), ("</p:spTree>", twice))
+    )
+    parts["ppt/slides/_rels/slide1.xml.rels"] = relationships({"comments": "../notes.xml"})
+    parts["ppt/notes.xml"] = "<cmLst><cm><text>Sure?</text></cm></cmLst>"
+    assert (
+        read(zipped(parts), "pptx") == "## Slide 1\n\nc. Hire\nd. Train\n\nOnce\n\n[Comment: Sure?]"
+    )
 
 
 def _mail(text="Hello"):
@@ -417,6 +440,15 @@ def test_attachments_are_read_or_else_named_with_the_cause():
         "[Attachment: long.txt (text/plain), left out because it is too long]",
         "[Attachment: scan.pdf (application/pdf), left out]",
     ]
+
+
+@pytest.mark.parametrize("name", ["=?utf-8?q?Gr=C3=BC=C3=9Fe.txt?=", "Grüße.txt"])
+def test_an_attachments_name_is_read_as_mail_programs_write_it(name):
+    source = (
+        f'Subject: Offer\nContent-Type: text/plain;\n name="{name}"\n'
+        "Content-Transfer-Encoding: Base64 \n\nSGVsbG8="
+    )
+    assert "[Attachment: Grüße.txt (text/plain)]\n\nHello\n" in read(source.encode(), "eml")
 
 
 def test_an_encrypted_mail_is_refused_as_locked():

@@ -147,7 +147,7 @@ ORDERS = """\
 _MAIN = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet.main"
 _FORMATTED_ROWS = "".join(
     f'<row r="{row}" s="1" customFormat="1" hidden="1"><c r="A{row}" s="1"/></row>'
-    for row in range(10, 20_000)
+    for row in range(10, 5000)
 )
 FORMS = {
     "plain": lambda data: data,
@@ -212,11 +212,9 @@ def test_a_thread_of_comments_replaces_its_copy_for_old_programs():
 
 
 def test_one_distant_cell_adds_one_row_and_one_column():
-    def fill(_, sheet):
-        sheet.write("A1", "near")
-        sheet.write("XFD1048576", "far")
-
-    assert rows(read(xlsx(fill), "xlsx")) == [
+    near = xlsx(lambda _, sheet: sheet.write("A1", "near"))
+    far = '<row r="1048576"><c r="XFD1048576" t="str"><v>far</v></c></row></sheetData>'
+    assert rows(read(edited(near, ("</sheetData>", far)), "xlsx")) == [
         "| Row | A | XFD |",
         "| 1 | near |  |",
         "| 1048576 |  | far |",

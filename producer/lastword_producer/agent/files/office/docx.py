@@ -1,6 +1,6 @@
 """Word documents since 2007, with their templates and those that hold macros.
 
-The body is streamed. mammoth holds all of it at about 70 times its size, and drops page headers
+The body is streamed. mammoth holds all of it at about 50 times its size, and drops page headers
 and the numbers of clauses.
 """
 

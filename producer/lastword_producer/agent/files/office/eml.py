@@ -4,9 +4,10 @@ import codecs
 from email import message_from_bytes
 from email.errors import CloseBoundaryNotFoundDefect
 from email.message import EmailMessage, MIMEPart
-from email.policy import EmailPolicy
+from email.policy import EmailPolicy, Policy
 from itertools import count
 from pathlib import PurePosixPath
+from typing import Any
 
 import webencodings
 
@@ -21,7 +22,9 @@ MOST_READ = 10
 LONGEST_HEADER = 20_000
 CUT_SHORT = "[This mail was cut short, so its end is missing.]"
 UNDECODED = "[Some bytes of this mail are not in the charset that it declares, and are shown as �.]"
+_LONGEST_MIME_HEADER = 4000
 _ROOM_FOR_NAMES = 5000
+"""An attachment leaves this much of the limit, so that those after it can still be named."""
 _CAUSES = {
     "password": "it has a password",
     "damage": "it is damaged",
@@ -32,22 +35,22 @@ _CAUSES = {
 
 
 class _Policy(EmailPolicy):
-    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
-        """Parsing a header can take the square of its length, so a long one is cut."""
-        name, value = super().header_source_parse(sourcelines)
-        return name, value if len(value) <= LONGEST_HEADER else f"{value[:LONGEST_HEADER]}..."
+    def header_fetch_parse(self, name: str, value: str) -> str:
+        """Leaves a header as text. The usual policy parses it anew, and slowly, at every look."""
+        return "".join(value[:_LONGEST_MIME_HEADER].splitlines()).strip()
 
 
 def read(data: bytes, output: Output) -> None:
     parts = count(1)
 
-    def new_part(policy: EmailPolicy) -> EmailMessage:
+    def new_part(policy: "Policy[Any]") -> EmailMessage:
         if next(parts) > MOST_PARTS:
             raise Refused("too large")
         return EmailMessage(policy)
 
     source = data.removeprefix(codecs.BOM_UTF8).lstrip()
-    mail: EmailMessage = message_from_bytes(source, policy=_Policy(message_factory=new_part))
+    mail = message_from_bytes(source, policy=_Policy(message_factory=new_part))
+    assert isinstance(mail, EmailMessage)
     if not any(name in mail for name in HEADERS):
         raise Refused("damage")
     if any(isinstance(defect, CloseBoundaryNotFoundDefect) for defect in mail.defects):
@@ -76,7 +79,7 @@ class _Reader:
             return self._write_alternative(part, output)
         if part.get_content_maintype() == "multipart" and part.is_multipart():
             return [file for inner in part.iter_parts() for file in self._write_body(inner, output)]
-        is_file = part.is_attachment() or part.get_filename()
+        is_file = part.get_content_disposition() == "attachment" or part.get_filename()
         if is_file or not kind.startswith(("text/plain", "text/html", "multipart/")):
             return [part]
         self._write_text(part, output)
@@ -111,7 +114,7 @@ class _Reader:
             output.paragraph(text)
 
     def _write_attachment(self, part: MIMEPart, output: Output) -> None:
-        name, kind = " ".join((part.get_filename() or "").split()), part.get_content_type()
+        name, kind = _header(part.get_filename() or ""), part.get_content_type()
         title = f"Attachment: {name} ({kind})" if name else f"Attachment: {kind}"
         try:
             text = self._text_of(part, name, output.room - _ROOM_FOR_NAMES)
@@ -144,7 +147,8 @@ class _Reader:
 
 def _header(raw: str) -> str:
     """Decoded as plain text, so that an address which breaks the rules stays as it was written."""
-    return " ".join(str(EmailPolicy().header_fetch_parse("Subject", raw)).split())
+    text = " ".join(EmailPolicy().header_fetch_parse("Subject", raw[:LONGEST_HEADER]).split())
+    return text if len(raw) <= LONGEST_HEADER else f"{text} [The rest is left out]"
 
 
 def _content(part: MIMEPart) -> bytes:

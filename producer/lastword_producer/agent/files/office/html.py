@@ -20,6 +20,7 @@ from .output import (
 )
 from .package import Element
 
+MOST_TAGS = 200_000
 _UNSHOWN = {"head", "script", "style", "template", "title"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {
@@ -35,6 +36,8 @@ _MOST_SPAN = 1000
 
 
 def write_html(html: str, output: Output) -> None:
+    if html.count("<") > MOST_TAGS:
+        raise Refused("too large")
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
     root = etree.fromstring(html.encode(errors="replace"), parser)
     if parser.error_log.filter_from_fatals():  # It has dropped what lies too deep, or did not fit.

@@ -25,7 +25,7 @@ class Sheet:
 
     def __init__(self, output: Output, name: str, is_hidden: bool) -> None:
         self.hidden_rows: set[int] = set()
-        self.hidden_columns: set[int] = set()
+        self._hidden_columns = bytearray(MOST_COLUMNS + 1)
         self._output = output
         self._rows: defaultdict[int, dict[int, str]] = defaultdict(dict)
         self._length = 0
@@ -54,14 +54,15 @@ class Sheet:
             self.annotate(row, column, f"[merged {cells}]")
 
     def hide_columns(self, first: int, last: int) -> None:
-        self.hidden_columns.update(range(first, min(last, MOST_COLUMNS) + 1))
+        columns = slice(first, last + 1)
+        self._hidden_columns[columns] = b"\1" * len(self._hidden_columns[columns])
 
     def write(self) -> None:
         if not self._rows:
             self._output.label("[No cells]")
             return
         columns = sorted({column for cells in self._rows.values() for column in cells})
-        letters = (get_column_letter(c) + _hidden(c in self.hidden_columns) for c in columns)
+        letters = (get_column_letter(c) + _hidden(self._hidden_columns[c] == 1) for c in columns)
         self._output.row(["Row", *letters])
         for row, cells in sorted(self._rows.items()):
             number = f"{row}{_hidden(row in self.hidden_rows)}"

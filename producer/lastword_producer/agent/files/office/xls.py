@@ -67,7 +67,9 @@ def _value(cell: xlrd.sheet.Cell, formats: list[str], is_1904: bool) -> str:
 
 def _annotate(sheet: Sheet, source: xlrd.sheet.Sheet) -> None:
     sheet.hidden_rows.update(at + 1 for at, row in source.rowinfo_map.items() if row.hidden)
-    sheet.hidden_columns.update(at + 1 for at, c in source.colinfo_map.items() if c.hidden)
+    for column, settings in source.colinfo_map.items():
+        if settings.hidden:
+            sheet.hide_columns(column + 1, column + 1)
     for (row, column), target in source.hyperlink_map.items():
         if target.type == "url":
             text = link(sheet.get(row + 1, column + 1), str(target.url_or_path))
