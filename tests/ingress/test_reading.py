@@ -104,7 +104,7 @@ NOTE = b"From: Ann\r\nSubject: Lunch,\r\n today\r\n\r\nAt noon?"
         (WEBM + b"\x86\x86A_OPUS\x86\x85V_VP8", "a.weba", "videos"),
         (b"\0\xff", "file", "that kind of file"),
         (b"\0\0\0\x18ftypmp42\0\0\0\0mp42isom", "file", "videos.*screenshot"),
-        (archive("a.txt"), "a.zip", "Unpack"),
+        (archive("a.txt"), "file", "Unpack"),
         (bytes(50), "a.png", "damaged"),
         (b"", "a.txt", "empty"),
         (b"x" * 1001, "a.txt", "1,000 characters"),

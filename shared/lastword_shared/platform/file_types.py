@@ -96,7 +96,8 @@ def identify(file: File, is_voice: bool, limits: Limits) -> str:
         return mime
     if not mime and is_sound(file.mime):  # A transcriber knows more formats than we do.
         return file.mime
-    raise refusal(named if mime in ("", signatures.ZIP) else mime)
+    is_a_broken_document = mime == signatures.ZIP and named in (*OFFICE_KINDS, *_OTHER_FORMATS)
+    raise refusal(named if is_a_broken_document or not mime else mime)
 
 
 def check_length(text: str, limits: Limits) -> None:
