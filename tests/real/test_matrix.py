@@ -5,15 +5,20 @@ import json
 import re
 import secrets
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 from redis.asyncio import Redis
 
-from lastword_platforms.matrix import chat_of
+from lastword_platforms.matrix import MatrixSettings, chat_of
+from lastword_platforms.matrix.format import LAYOUT
+from lastword_platforms.matrix.send import MatrixAdapter
+from lastword_shared.model.address import Person
 from lastword_shared.model.turn import TurnRecord
-from lastword_shared.text.body import Layout
+from lastword_shared.platform.adapter import Done
+from lastword_shared.text.body import Layout, plain_text
 from lastword_shared.text.pager import Pager
+from tests.platforms.contract import origin
 from tests.real.matrix_client import V3, MatrixUser
 from tests.real.servers import llama_server, synapse
 from tests.support.fleet import ROLES, Fleet
@@ -119,8 +124,8 @@ async def scene(stage, model):
 
 def as_rendered(turn):
     (segment,) = json.loads(turn["final"])["segments"]
-    (page,) = Pager(Layout("spans", 100_000, max_spans=1000)).pages(segment["text"])
-    return page.text
+    (page,) = Pager(Layout("blocks", 100_000, max_spans=1000)).pages(segment["text"])
+    return plain_text(page)
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -222,6 +227,26 @@ async def test_a_group_gets_replies_and_threads_and_nobody_is_pinged(scene, mode
     assert all(words in str(model.requests[1].messages[-1]) for words in ("made of cheese", "Brie"))
     _, summary = await ada.sees(room, bot)
     assert (summary["body"], summary["m.relates_to"]["event_id"]) == ("In short: no.", claim)
+
+
+async def test_a_mention_on_the_fullest_page_highlights_once_however_it_is_edited(homeserver):
+    bot, ada = [await MatrixUser.register(homeserver, name) for name in ("bot", "ada")]
+    room = await ada.create_room(bot)
+    await bot.join(room)
+    first, second, *_ = Pager(LAYOUT).pages(
+        "a | b | c\n-|-|-\n" + '`"` | https://a.example/x\n' * 900
+    )
+    people, chat = (Person(ada.id, "Ada"),), chat_of("matrix", room)
+    account = MatrixSettings(homeserver=homeserver, token=bot.token)
+    adapter = MatrixAdapter(account)
+    sent = await adapter.send(chat, replace(first, mentions=people), origin())
+    edited = await adapter.edit(chat, sent.message_id, replace(second, mentions=people))
+    await adapter.close()
+    assert edited == Done(sent.message_id)
+    (shown,) = await ada.sees(room, bot)
+    assert "</a></p><table><thead>" in shown["formatted_body"]
+    notified = (await ada.call("GET", f"{V3}/notifications?only=highlight"))["notifications"]
+    assert [note["event"]["event_id"] for note in notified] == [sent.message_id]
 
 
 async def test_a_long_stream_stays_within_the_servers_limits(scene, model, synapse_folder):
