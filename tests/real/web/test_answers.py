@@ -78,7 +78,7 @@ async def test_an_answer_has_its_structure_on_a_phone_and_is_copied_as_markdown(
 
 
 async def test_long_code_is_one_block_that_keeps_a_selection_while_it_grows(chat, model):
-    lines = [f"    total += price({number})  # line {number}\n" for number in range(600)]
+    lines = [f"    total += price({number})  # line {number}\n\n" for number in range(600)]
     model.script(
         Say(["```python\n", *lines, "```\n\nDone."], gate=(gate := Gate(after=100))), "Later."
     )
@@ -94,7 +94,11 @@ async def test_long_code_is_one_block_that_keeps_a_selection_while_it_grows(chat
         )
         assert await page.evaluate("String(getSelection())") == "    total"
         await expect(page.locator("pre")).to_have_count(1)
-        assert await copied(page, "Copy") == "".join(lines).removesuffix("\n")
+        await expect(page.locator("pre .comment")).to_have_count(600)
+        code = "".join(lines).rstrip()
+        assert await copied(page, "Copy") == code
+        await page.locator("pre").select_text()
+        assert await page.evaluate("String(getSelection())") == code
 
 
 async def test_a_paragraph_and_a_table_that_span_pages_are_whole(chat, model):
@@ -138,7 +142,7 @@ async def test_colouring_drops_no_text_and_copes_with_what_never_closes(chat):
       const { highlighted } = await import("./highlight.js");
       const languages = "js py java c go rust php rb sh sql json yaml toml css html diff valueOf";
       const units = ['"', "'", "`", "/* ", "<!-- ", '"\\\\', "a", "a-", "1.", "<", "$", "😀 #"];
-      const text = (parts) => parts.map((part) => part.children?.[0] ?? part).join("");
+      const text = (parts) => parts.map((part) => part.tag ? text(part.children) : part).join("");
       return languages.split(" ").flatMap((language) => units.filter((unit) => {
         const code = unit.repeat(120_000 / unit.length);
         return text(highlighted(code, language)) !== code;

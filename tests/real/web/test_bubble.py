@@ -111,6 +111,19 @@ async def test_a_site_that_gives_no_good_pass_is_not_asked_without_end(shop, ans
     assert len(asked) == tries
 
 
+async def test_a_chat_that_does_not_load_can_be_closed_and_tried_again(shop):
+    async with visiting(shop, **PHONE) as (page, chat):
+        await page.clock.install()
+        await page.route("**/chat/web/", lambda route: route.abort())
+        async with page.expect_event("requestfailed"):
+            await button(page, "Open the chat").tap()
+        await expect(button(page.get_by_role("dialog"), "Close the chat")).to_be_visible()
+        await page.unroute_all()
+        await page.clock.fast_forward("00:20")
+        await button(page, "Try again").tap()
+        await expect(box(chat)).to_be_enabled()
+
+
 async def test_it_fills_a_phone_and_tells_of_an_answer_while_it_is_closed(shop, model):
     model.script(Say("Soon.", gate=(gate := Gate())))
     async with visiting(shop, **PHONE) as (page, chat):

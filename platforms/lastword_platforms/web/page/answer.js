@@ -52,7 +52,7 @@ function section(run, press) {
 
 /** A model may have written the label, so the host stands beside it. */
 function linkButton({ label, url }) {
-  const host = URL.canParse(url) ? new URL(url).host : "";
+  const { host } = Object.assign(document.createElement("a"), { href: url });
   return link(url, { className: "pill" }, h("span", {}, `${label} `), h("small", {}, host), icon("leave"));
 }
 

@@ -5,7 +5,7 @@
 
 ((look, script) => {
   const PHONE = "(max-width: 520px), (max-height: 480px)";
-  const ASKING_MS = 15_000;
+  const WAITING_MS = 15_000;
   /** A pass whose end is known is renewed when this share of its time has gone. */
   const RENEWAL_SHARE = 0.9;
   const SOONEST_RENEWAL_MS = 30_000;
@@ -92,7 +92,7 @@
   let frame = null;
   let isAsking = false;
   let refusals = 0;
-  let renewal;
+  let renewal, loading;
 
   function hasFocus() {
     return panel.contains(host.shadowRoot.activeElement);
@@ -107,6 +107,7 @@
 
   /** The panel shows the `chat`, or that it is `waiting` for a pass, or that it has `failed` to get one. */
   function show(state) {
+    if (state === "chat" && cover.hidden) return;
     const hadFocus = hasFocus();
     cover.hidden = state === "chat";
     spinner.hidden = state !== "waiting";
@@ -141,7 +142,7 @@
     if (callback) {
       if (typeof window[callback] !== "function") throw new Error(`there is no global function ${callback}`);
       issued = await window[callback]();
-    } else issued = await fetch(link, { cache: "no-store", signal: AbortSignal.timeout(ASKING_MS) });
+    } else issued = await fetch(link, { cache: "no-store", signal: AbortSignal.timeout(WAITING_MS) });
     if (issued instanceof Response) {
       if (!issued.ok) throw new Error(`${issued.url} answered with status ${issued.status}`);
       issued = (await issued.text()).trim();
@@ -170,9 +171,27 @@
   }
 
   function give(address) {
-    if (frame) frame.contentWindow.location.replace(address);
-    else frame = panel.appendChild(element("iframe", { name: "lastword-bubble", title: words.chat, allow: "clipboard-write", src: address }));
-    if (!cover.hidden) show("chat");
+    if (frame) {
+      frame.contentWindow.location.replace(address);
+      if (!loading) show("chat");
+      return;
+    }
+    // It stays covered until it speaks, since a browser's page of error has no button that closes it.
+    const properties = { name: "lastword-bubble", title: words.chat, allow: "clipboard-write", hidden: true, src: address };
+    frame = panel.appendChild(element("iframe", properties));
+    loading = setTimeout(notLoaded, WAITING_MS);
+  }
+
+  function loaded() {
+    loading = clearTimeout(loading);
+    if (again.hidden) show("chat");
+  }
+
+  function notLoaded() {
+    report(`${page} did not load`);
+    frame.remove();
+    frame = loading = null;
+    show("failed");
   }
 
   function accepted() {
@@ -188,12 +207,14 @@
 
   addEventListener("message", ({ source, origin, data }) => {
     if (!frame || source !== frame.contentWindow || origin !== page.origin) return;
+    if (data?.type === "lastword:loaded") loaded();
     if (data?.type === "lastword:ready") accepted();
     if (data?.type === "lastword:expired") refused();
     if (data?.type === "lastword:answered") showLauncher(!panel.open);
     if (data?.type === "lastword:close") close();
   });
 
+  cover.addEventListener("keydown", ({ key }) => key === "Escape" && close());
   showLauncher();
   if (document.body) document.body.append(host);
   else addEventListener("DOMContentLoaded", () => document.body.append(host));

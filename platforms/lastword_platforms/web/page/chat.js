@@ -186,6 +186,7 @@ passes.addEventListener("replaced", () => {
   saveDraft("", []);
   end();
 });
+if (isInBubble) tellTheSite("loaded");
 
 for (;;) {
   const refusal = await follow(hear, showReconnecting);

@@ -58,15 +58,17 @@ export class Conversation {
     else this.draw();
   }
 
-  /** Takes in an event of the feed. Those of the first read bring no news of what is being written. */
+  /** Takes in an event of the feed. In the first read, only the last entry can be one that is being written. */
   apply({ kept, entries, has_more, is_answering }, isFirstRead) {
     const keep = kept && new Set(kept);
     for (const { id, isLocal } of keep ? this.#entries.values() : []) {
       if (!keep.has(id) && !isLocal) this.#entries.delete(id);
     }
-    for (const entry of entries) this.#entries.set(entry.id, entry);
+    // Each connection starts with the whole chat, most of which is no news.
+    const changed = entries.filter((entry) => JSON.stringify(entry) !== JSON.stringify(this.get(entry.id)));
+    for (const entry of changed) this.#entries.set(entry.id, entry);
     if (has_more) return;
-    const news = new Set(isFirstRead ? [this.#sorted().findLast(({ isLocal }) => !isLocal)] : entries);
+    const news = new Set(isFirstRead ? [this.#sorted().findLast(({ isLocal }) => !isLocal)] : changed);
     const latest = this.#messages().findLast((message) => !message.sender && message.entries.some((entry) => news.has(entry)));
     this.isAnswering = is_answering;
     this.#growing = is_answering ? (latest?.key ?? this.#growing) : null;

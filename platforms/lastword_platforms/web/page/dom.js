@@ -6,7 +6,7 @@ const SVG = "http://www.w3.org/2000/svg";
 /** The name and the description with which each node was last drawn. */
 const drawn = new WeakMap();
 
-export const ui = Object.fromEntries([...document.querySelectorAll("body [id]")].map((node) => [node.id, node]));
+export const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((node) => [node.id, node]));
 
 /**
  * Describes an element. A child is a description, a text, a list of those, or something false.

@@ -7,6 +7,8 @@ import { h } from "./dom.js";
 
 /** Past this, code has no colours. */
 const COLOURED_CHARACTERS = 100_000;
+/** Code is drawn in chunks of about this size, so that only the last is worked on while it grows. */
+const CHUNK_CHARACTERS = 1000;
 
 const SLASHES = ["comment", /\/\/.*/];
 const STARS = ["comment", /\/\*[^]*?(?:\*\/|$)/];
@@ -116,6 +118,8 @@ const grammars = new Map(
   }),
 );
 
+let latest = { code: "", chunks: [] };
+
 function kindOf(found, { kinds, words, keys, ignoresCase }) {
   const kind = kinds[found.indexOf(found[0], 1) - 1];
   const end = found.index + found[0].length;
@@ -125,16 +129,32 @@ function kindOf(found, { kinds, words, keys, ignoresCase }) {
   return words.get(ignoresCase ? found[0].toLowerCase() : found[0]) ?? (following.startsWith("(") ? "call" : "");
 }
 
-/** The code as texts, and as spans whose class is their kind. */
-export function highlighted(code, language = "") {
-  const grammar = grammars.get(language.toLowerCase());
+function lineEnd(code, from) {
+  return code.indexOf("\n", from) + 1 || code.length;
+}
+
+/** The lines from `start` on. They end between tokens, so the next chunk needs nothing of them. */
+function chunkAt(code, start, grammar) {
   const parts = [];
-  let done = 0;
-  for (const found of grammar ? code.slice(0, COLOURED_CHARACTERS).matchAll(grammar.token) : []) {
-    const kind = kindOf(found, grammar);
+  let [done, end] = [start, lineEnd(code, start + CHUNK_CHARACTERS)];
+  const coloured = code.slice(0, COLOURED_CHARACTERS);
+  if (grammar) grammar.token.lastIndex = start;
+  for (let found; (found = grammar?.token.exec(coloured)) && found.index < end; ) {
+    const [kind, after] = [kindOf(found, grammar), found.index + found[0].length];
+    if (after >= end) end = lineEnd(code, after);
     if (!kind) continue;
     parts.push(code.slice(done, found.index), h("span", { className: kind }, found[0]));
-    done = found.index + found[0].length;
+    done = after;
   }
-  return [...parts, code.slice(done)];
+  return { end, view: h("span", { className: "lines" }, parts, code.slice(done, end)) };
+}
+
+/** The code as chunks of lines, in which each token is a span whose class is its kind. */
+export function highlighted(code, language = "") {
+  const grammar = grammars.get(language.toLowerCase());
+  const hasGrown = latest.grammar === grammar && code.startsWith(latest.code);
+  const chunks = hasGrown ? latest.chunks.slice(0, -1) : [];
+  for (let start; (start = chunks.at(-1)?.end ?? 0) < code.length; ) chunks.push(chunkAt(code, start, grammar));
+  latest = { code, grammar, chunks };
+  return chunks.map(({ view }) => view);
 }
