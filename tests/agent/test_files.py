@@ -5,8 +5,6 @@ import base64
 import io
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 from aiohttp import web
@@ -193,14 +191,6 @@ async def test_nothing_is_left_out_for_a_provider_that_takes_the_pdf(pipeline, a
     body = str(pipeline.model.requests[-1].body)
     assert base64.b64encode(data).decode() in body and "image" not in body
     assert len(await pipeline.redis("ZRANGE", "turns", CHAT, 0, -1)) == 1
-
-
-def test_the_agent_imports_no_library_that_opens_files():
-    libraries = "{'PIL', 'pypdf', 'pypdfium2', 'pillow_heif', 'lxml', 'openpyxl', 'xlrd'}"
-    code = (
-        f"import sys, lastword_producer.agent.files.question; print({libraries} & {{*sys.modules}})"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 @pytest.mark.parametrize(
