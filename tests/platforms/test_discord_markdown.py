@@ -79,3 +79,11 @@ def test_every_page_fits_once_it_is_escaped_and_no_word_is_lost(pieces):
     pages = [content_of(page) for page in Pager(LAYOUT, reserve=2).pages(source)]
     assert all(page.strip() and utf16_length(page) <= 1998 for page in pages)
     assert re.findall(r"w\d+w", "".join(pages)) == re.findall(r"w\d+w", source)
+
+
+def test_a_wide_table_names_its_values_on_every_page():
+    words = "far too many words to fit across a phone"
+    source = "| Plan | Use |\n|-|-|\n" + "".join(f"| p{n} | {words} |\n" for n in range(90))
+    pages = [content_of(page) for page in Pager(LAYOUT).pages(source)]
+    assert len(pages) > 2
+    assert "\n\n".join(pages) == "\n\n".join(f"Plan: **p{n}**\nUse: {words}" for n in range(90))

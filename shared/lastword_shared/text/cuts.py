@@ -10,6 +10,7 @@ import regex
 from . import continued
 from .body import Body, Layout, Span, clip, plain_text, trim, without_spans
 from .fences import close_fences, open_fence, without_last_opener
+from .tables import open_header
 
 _GRAPHEME = regex.compile(r"\X")
 _LONGEST_GRAPHEME = 128
@@ -42,8 +43,10 @@ class Cutter:
                 full.append(page)
             if self.layout.markup == "blocks":
                 text = continued.rest_of(text, end, resume, self._can_repeat)
+            elif self.layout.markup == "markdown":
+                text = self._reopened(text.text, end, resume)
             else:
-                text = self._reopened(text.text[:end], clip(text, resume, len(text.text)))
+                text = clip(text, resume, len(text.text))
         return Cut(full, text, last)
 
     def _page(self, text: Body) -> Body:
@@ -92,9 +95,15 @@ class Cutter:
             source = close_fences(source)
         return Body("" if _EMPTY_CODE.fullmatch(source) else source)
 
-    def _reopened(self, before: str, rest: Body) -> Body:
-        fence = open_fence(before) if self.layout.markup == "markdown" else None
-        if not fence or not self._can_carry(fence.opener + fence.closer):
+    def _reopened(self, text: str, end: int, resume: int) -> Body:
+        """The Markdown after a cut, under the fence or the table's header that it stood under."""
+        before, rest = text[:end], Body(text[resume:])
+        if not (fence := open_fence(before)):
+            is_row = text[end:resume] == "\n" and "|" in rest.text.partition("\n")[0]
+            header = open_header(before) if is_row and not self.quote else ""
+            repeats = header and len(header) < len(before) and self._can_carry(header)
+            return Body(f"{header}\n{rest.text}") if repeats else rest
+        if not self._can_carry(fence.opener + fence.closer):
             return rest
         if len(before) <= len(fence.opener) + 1:
             return rest  # reopening would undo the cut
@@ -102,8 +111,8 @@ class Cutter:
         empty = _EMPTY_CODE.match(source)
         return Body(source[empty.end() :] if empty and empty[0].endswith("\n") else source)
 
-    def _can_carry(self, fence_lines: str) -> bool:
-        return self.layout.measure(fence_lines) <= self.room // 2
+    def _can_carry(self, lines: str) -> bool:
+        return self.layout.measure(lines) <= self.room // 2
 
     def _can_repeat(self, header: Body) -> bool:
         return self._can_carry(plain_text(header)) and len(header.spans) < self.layout.max_spans / 2

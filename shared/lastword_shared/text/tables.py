@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, takewhile, zip_longest
 from typing import Literal
 
 from rich.cells import cell_len
@@ -47,6 +47,12 @@ def is_header_rule(line: str) -> bool:
     if "|" not in line or "-" not in line:
         return False
     return all(_RULE_CELL.fullmatch(cell) for cell in cells(line))
+
+
+def open_header(source: str) -> str:
+    """The header and its rule, as written, of the table with which `source` ends, if any."""
+    rows = list(takewhile(lambda line: "|" in line, reversed(source.split("\n"))))[::-1]
+    return next((f"{above}\n{line}" for above, line in pairwise(rows) if is_header_rule(line)), "")
 
 
 def alignment(rule: str) -> tuple[Align, ...]:
