@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import date, timedelta
 from email.message import EmailMessage
+from statistics import median
 
 import xlwt
 from pptx import Presentation
@@ -17,7 +18,7 @@ _FONT = (
     '<w:rFonts w:ascii="Arial" w:hAnsi="Arial" w:cs="Arial"/><w:sz w:val="22"/><w:lang w:val="en"/>'
 )
 _FORMATS = ("General", "00000", "yyyy-mm-dd", '"$"#,##0.00', "0%")
-_TRIES = 3
+_TRIES = 7
 # Each reading has a process of its own, whose VmHWM is its peak. `ru_maxrss` would be inherited.
 _PROGRAM = """
 import importlib, json, pathlib, re, sys, time
@@ -109,22 +110,29 @@ _USUAL = {
 }
 
 
-def _measure(kind, data):
-    """The fastest try's CPU seconds for reading and for starting, its peak MB and characters."""
+def _measure(kind, samples):
+    """For each, the median CPU seconds for reading and for starting, peak MB and characters.
+
+    The samples take turns, so that each meets the same machine.
+    """
     command = [sys.executable, "-c", _PROGRAM, kind]
-    return min(json.loads(subprocess.check_output(command, input=data)) for _ in range(_TRIES))
+    rounds = [
+        [json.loads(subprocess.check_output(command, input=data)) for data in samples]
+        for _ in range(_TRIES)
+    ]
+    return [map(median, zip(*tries, strict=True)) for tries in zip(*rounds, strict=True)]
 
 
 async def documents():
     """An office document of a usual size, then one of ten times that, in each format."""
     in_step = True
     for kind, (write, usual, unit) in _USUAL.items():
-        costs = []
-        for size in (usual, 10 * usual):
-            seconds, start, peak, length = _measure(kind, write(size))
+        sizes, costs = (usual, 10 * usual), []
+        results = _measure(kind, [write(size) for size in sizes])
+        for size, (seconds, start, peak, length) in zip(sizes, results, strict=True):
             costs.append(seconds / size)
             print(
-                f"  {kind}, {size:,} {unit}, {length:,} characters: {seconds:.2f} s of CPU "
+                f"  {kind}, {size:,} {unit}, {length:,} characters: {seconds:.3f} s of CPU "
                 f"after {start:.2f} s to start, and {peak:.0f} MB"
             )
         in_step &= costs[1] <= costs[0] * NOISE
