@@ -22,7 +22,13 @@ FAST = (
     *("providers/test_settings", "tools/test_schemas", "platforms/test_discord_markdown"),
     *("settings/test_masking", "settings/test_sources", "store/test_scripts", "terminal/test_view"),
     *("deploy/test_links", "test_claiming", "test_fair_semaphore", "test_logs", "test_pages"),
-    *("test_recurrence", "delivery/test_jobs", "test_notices", "delivery/test_offers"),
+    *(
+        "test_recurrence",
+        "delivery/test_jobs",
+        "test_notices",
+        "delivery/test_offers",
+        "text/test_blocks",
+    ),
 )
 """The files of `make test-fast`, which need no server."""
 

@@ -138,8 +138,7 @@ class _Planner:
                 return Wait(opens_at)
             # A send may be repeated, so it holds only a few words and no cursor.
             stub = opening(page.body, STUB_CHARACTERS) if call == "send" else None
-            body = replace(stub, mentions=page.body.mentions) if stub else self._preview(call, page)
-            page = replace(page, body=body)
+            page = replace(page, body=stub or self._preview(call, page))
             return self._act(call, index, page, Priority.FIRST_WORDS)
 
         if shown and self.now < (next_at := receipts.shown_at + rules.edit_interval):
@@ -191,9 +190,7 @@ class _Planner:
 
     def _preview(self, call: CallKind, page: Page) -> Body:
         plain = call == "draft" or page.kind == "status"
-        if plain or not self.rules.cursor:
-            return page.body
-        return replace(with_cursor(page.body, self.rules.cursor), mentions=page.body.mentions)
+        return page.body if plain else with_cursor(page.body, self.rules.cursor)
 
     def _act(self, call: CallKind, index: int, page: Page, priority: Priority) -> Act:
         intent = Intent(

@@ -9,6 +9,7 @@ from lastword_shared import codec
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Event, Final, Media, StepsChanged
 from lastword_shared.model.messages import File
+from lastword_shared.model.offers import Offers
 from lastword_shared.model.receipts import Intent, Receipts, key_prefix
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.adapter import Capabilities, Origin
@@ -116,4 +117,5 @@ class OwnedTurn:
             final.status if final else "",
             len(self._renderer.render(self.transcript, self.receipts).pages) if final else 0,
             self.rules.wording,
+            final.offers if final else Offers(),
         )
