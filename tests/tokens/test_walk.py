@@ -33,6 +33,7 @@ VALUES = {
     "name": lambda of: [*of.accounts[:3], f"{of.name}-ci"],
     "accounts": lambda of: [of.accounts[:1], [OWN, of.name]],
     "turn": lambda of: of.turns,
+    "language": lambda of: ["de"],
     "prompt": lambda of: of.prompts,
     "person": lambda of: [of.person],
     "subject": lambda of: [f"7{of.person}", of.chats[0]],

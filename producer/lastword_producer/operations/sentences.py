@@ -30,7 +30,7 @@ def _view_sentences(report: Report) -> list[Table]:
     return [[("CODE", "SENTENCE"), *rows]]
 
 
-@operation(None, route="GET /sentences", view=_view_sentences)
+@operation("read", route="GET /sentences", view=_view_sentences)
 async def list_sentences(
     context: Context, *, language: Annotated[str, Field(description="Such as de.")] = "en"
 ) -> SentenceList:
