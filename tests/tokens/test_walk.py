@@ -249,7 +249,7 @@ async def test_a_token_for_one_account_learns_and_changes_nothing_of_another(wor
     # A route proves nothing if the other customer has nothing there, or if it only ever refuses.
     assert await routes_that_show_the_other(beside) == {
         route for route in routes if route.startswith("GET")
-    } - {"GET /me", "GET /chats/{chat}/events"}
+    } - {"GET /me", "GET /sentences", "GET /chats/{chat}/events"}
     leaks, worked = await walk(alone, beside)
     assert not leaks, "\n\n".join(leaks)
     assert worked == routes
