@@ -198,7 +198,7 @@ async def test_a_tools_image_follows_the_text_and_a_path_in_the_text_is_not_open
 
 async def test_a_users_photo_reaches_the_model_and_stays_out_of_the_history(pipeline):
     await pipeline.start()
-    await pipeline.ask("What is this?", files=[File("a.png", b"picture", "image/png")])
+    await pipeline.ask("What is this?", files=[File("a.png", b"\x89PNG\r\npicture", "image/png")])
     await pipeline.delivered(await pipeline.ask("Thanks"))
     assert "cGljdHVyZQ" in str(pipeline.model.requests[0].messages)
     assert "cGljdHVyZQ" not in await pipeline.redis("LINDEX", "history", CHAT, 0)

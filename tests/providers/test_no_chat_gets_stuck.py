@@ -14,7 +14,7 @@ import asyncio
 from lastword import File
 
 async def look(): return "Something."
-async def draw(): return File("plot.png", b"picture", "image/png")
+async def draw(): return File("plot.png", bytes([137, 80, 78, 71]), "image/png")
 async def hang(): await asyncio.Future()
 """
 CALLS = [("look", "{}"), ("look", '{"a": '), ("look", "[]"), ("draw", "{}"), ("no.such", "")]
