@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 from benchmarks.fleet import DELTAS_PER_SECOND, answer, fleet
+from lastword_shared.notices import Notice
 
 WORKERS = "agent", "delivery", "watchdog"
 NOISE = 1.3
@@ -71,8 +72,8 @@ async def idle_chats():
 async def _drain(finals):
     async with fleet("watchdog") as running:
         for _ in range(finals // 100):
-            notify = running.store.intake.notify
-            await asyncio.gather(*(notify(running.new_chat(), "Done. " * 50) for _ in range(100)))
+            notify, done = running.store.intake.notify, Notice.verbatim("Done. " * 50)
+            await asyncio.gather(*(notify(running.new_chat(), done) for _ in range(100)))
         await running.start("delivery")
         began, cpu, sent = time.monotonic(), running.cpu(), len(running.telegram.chats)
         await running.settle()

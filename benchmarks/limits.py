@@ -25,6 +25,7 @@ from lastword_shared.model.prompts import (
 from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.model.turn import turn_id
 from lastword_shared.model.usage import Cost
+from lastword_shared.notices import Notice
 from lastword_shared.platform.adapter import Budget, Priority
 from lastword_shared.redis.scripts import compile_script, script_paths
 from lastword_shared.settings import Settings
@@ -163,7 +164,7 @@ async def deepest_backlog(store):
     watchdog, followers = Watchdog(store, SETTINGS), Followers(store.shards)
     await watchdog.sweep()
     await store.intake.stop(CHAT)
-    await store.intake.notify(CHAT, "Noted.")
+    await store.intake.notify(CHAT, Notice.verbatim("Noted."))
     await followers.beginning(CHAT)
     await followers.read(CHAT, (0, 0))
     await followers.close()

@@ -28,6 +28,7 @@ FAST = (
         "test_notices",
         "delivery/test_offers",
         "text/test_blocks",
+        "client/test_offers",
     ),
 )
 """The files of `make test-fast`, which need no server."""

@@ -12,6 +12,7 @@ from lastword.local.own_redis import joining_redis, with_redis
 from lastword.settings import AllSettings
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
+from lastword_shared.notices import Notice
 from lastword_shared.store import Store
 from tests.support.redis import needs_real_redis
 
@@ -79,7 +80,7 @@ def test_bots_that_their_prefixes_kept_apart_both_find_their_old_data(enter, tmp
 @needs_real_redis
 async def test_two_bots_share_nothing_and_the_first_finds_what_was_stored_before(enter):
     async with up(enter("a", "1:x"), own_home=False) as older:
-        turn = await older.intake.notify(CHAT, "Private.")
+        turn = await older.intake.notify(CHAT, Notice.verbatim("Private."))
     async with up(enter("a", "1:x")) as one:
         assert joining_redis(enter("elsewhere")).redis_url == one.url
         async with up(enter("b", "2:x")) as two:

@@ -11,6 +11,7 @@ from redis import Redis
 from lastword.local.own_redis import fake_redis, joining_redis, with_redis
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import Address
+from lastword_shared.notices import Notice
 from lastword_shared.redis.persistence import rewrite_files
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
@@ -57,7 +58,7 @@ def test_a_redis_that_is_set_is_used_as_it_is(settings, folder):
 async def test_what_was_stored_is_there_at_the_next_launch(home, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", home)
     async with own_store() as store:
-        turn = await store.intake.notify(CHAT, "Kept.")
+        turn = await store.intake.notify(CHAT, Notice.verbatim("Kept."))
     await until(lambda: not is_running())
     async with own_store() as store:
         assert await store.intake.open_turns(CHAT) == [turn]
@@ -71,7 +72,7 @@ async def test_the_server_outlives_a_killed_starter_and_ends_with_its_last_user(
         async with own_store() as store:
             starter.kill()
             starter.wait()
-            assert await store.intake.notify(CHAT, "Still here.")
+            assert await store.intake.notify(CHAT, Notice.verbatim("Still here."))
     await until(lambda: not is_running())
 
 

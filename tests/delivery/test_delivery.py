@@ -10,6 +10,7 @@ from lastword_shared import codec
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.receipts import Receipts
+from lastword_shared.notices import Notice
 from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_workers.delivery import adapters, record, render
 from tests.support.pipeline import CHAT
@@ -205,7 +206,9 @@ async def test_a_file_follows_the_streamed_text_although_the_worker_was_killed_b
 
 async def test_a_chat_can_turn_streaming_off_and_reasoning_on_for_itself(pipeline):
     await pipeline.start("delivery")
-    await pipeline.store.intake.notify(CHAT, "OK", "1", {"stream": False, "reasoning": True})
+    await pipeline.store.intake.notify(
+        CHAT, Notice.verbatim("OK"), "1", {"stream": False, "reasoning": True}
+    )
     writer = await pipeline.writer()
     writer.reasoning("Hmm.")
     writer.text("Yes")

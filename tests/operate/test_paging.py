@@ -15,6 +15,7 @@ from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.events import Final
 from lastword_shared.model.usage import Cost, today
+from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import Message
 from lastword_shared.store import Store
 from lastword_shared.store.fleet.providers import name_for
@@ -146,7 +147,7 @@ async def test_a_narrow_status_counts_as_the_fleets_does_and_names_no_worker(fle
     for chat in "12":
         await fleet.ask(Address("acme", chat))
     (running,), _ = await fleet.store.turns.claim(1, max_tries=3)
-    await fleet.store.intake.notify(Address("acme", "3"), "Noted.")
+    await fleet.store.intake.notify(Address("acme", "3"), Notice.verbatim("Noted."))
     await fleet.store.providers.note_fault(name_for("own", "acme"), attempt, "overloaded", 9, 3)
     await fleet.store.fleet.heartbeat(["agent"])
     wide, narrow = [await fleet.run("get_status", accounts) for accounts in (None, ["acme"])]

@@ -2,6 +2,7 @@ import asyncio
 
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
+from lastword_shared.notices import Notice
 from lastword_shared.platform.adapter import Budget, Priority
 from lastword_shared.store.delivery.chats import Park
 from tests.support.models import Gate, Say
@@ -56,7 +57,9 @@ async def test_forget_erases_a_chat_and_its_threads_and_no_neighbour(pipeline, s
     for chat in (room, thread, neighbour):
         photo = File("a.png", b"png", "image/png")
         turns[chat] = [await pipeline.ask(chat=chat, files=[photo]) for _ in range(2)]
-        dead = await store.intake.notify(chat, "Noted.", preferences={"stream": False})
+        dead = await store.intake.notify(
+            chat, Notice.verbatim("Noted."), preferences={"stream": False}
+        )
         turns[chat] += [dead, await pipeline.say("Hello.", chat)]
         await store.intake.stop(chat, key="stop")
         lease = await store.chats.take(chat)

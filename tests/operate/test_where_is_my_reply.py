@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from lastword_shared.model.address import Address
+from lastword_shared.notices import Notice
 from lastword_shared.store.delivery.chats import Park
 from tests.support.models import Gate, Say
 from tests.support.pipeline import CHAT
@@ -77,7 +78,7 @@ async def test_lost_workers_and_lost_schedules_are_told_apart(pipeline, store, c
     await says(cli, turn, "left it, so it waits for the next agent to resume")
 
     other = Address("telegram", "2")
-    notice = await store.intake.notify(other, "Hello.")
+    notice = await store.intake.notify(other, Notice.verbatim("Hello."))
     await says(cli, notice, "the chat is due")
     await pipeline.redis("ZREM", "due", "", str(other))
     await says(cli, notice, "for the watchdog to schedule its chat, and no `lastword watchdog`")

@@ -9,6 +9,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from lastword.local.stack import running
 from lastword_shared.model.address import Address
 from lastword_shared.model.offers import Link, Offers
+from lastword_shared.notices import Notice
 from lastword_shared.platform.adapter import BadCredentials, Failed, Throttled
 from tests.platforms.contract import REPORT, Contract, DedupesByKey, SendsOnce, origin
 from tests.platforms.sending import send
@@ -130,10 +131,12 @@ class TestTwoAccounts:
 
     async def test_each_has_its_own_budget(self, settings, store, harness, other):
         async with running(settings, ["delivery"], http=False):
-            await store.intake.notify(Address("shop", "a"), "Spends the shop's hour")
+            await store.intake.notify(
+                Address("shop", "a"), Notice.verbatim("Spends the shop's hour")
+            )
             await until(harness.shown)
-            await store.intake.notify(Address("shop", "b"), "Must wait")
-            await store.intake.notify(Address("crm", "a"), "Need not wait")
+            await store.intake.notify(Address("shop", "b"), Notice.verbatim("Must wait"))
+            await store.intake.notify(Address("crm", "a"), Notice.verbatim("Need not wait"))
             await until(other.shown)
             await asyncio.sleep(0.2)  # for the one that must wait to arrive, if it were going to
         assert harness.shown() == ["Spends the shop's hour"]

@@ -7,6 +7,7 @@ import pytest
 from lastword.cli.redis_checks import check_redis
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
+from lastword_shared.notices import Notice
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.turns import shedding
@@ -47,7 +48,11 @@ async def test_intake_stops_before_the_limit_and_goes_on_once_there_is_room(own)
     await tell(own.port, "SET", "ballast", secrets.token_hex(10_000_000))
     turn = await own.ask()
     await fill(own, 0.93)
-    for new_work in (own.ask(), own.writer(), own.store.intake.notify(CHAT, "Hello.")):
+    for new_work in (
+        own.ask(),
+        own.writer(),
+        own.store.intake.notify(CHAT, Notice.verbatim("Hello.")),
+    ):
         with pytest.raises(Unavailable, match="Redis is full"):
             await new_work
     assert await own.store.intake.open_turns(CHAT) == [turn]

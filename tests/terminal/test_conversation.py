@@ -7,6 +7,7 @@ from lastword.terminal.launch import for_chat, launch
 from lastword_shared.errors import InvalidInput, LastwordError
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
+from lastword_shared.notices import Notice
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.store import Store
 from lastword_shared.store.intake.questions import PlainQuestion
@@ -30,7 +31,7 @@ async def test_a_second_terminal_on_the_same_name_is_refused(store, monkeypatch)
 
 
 async def test_an_answer_that_was_read_and_never_acked_is_shown_by_the_next_terminal(store):
-    turn_id = await store.intake.notify(CHAT, "Kept.")
+    turn_id = await store.intake.notify(CHAT, Notice.verbatim("Kept."))
     async with holding(store, CHAT) as first:
         await anext(first.news())
     async with holding(store, CHAT) as second:

@@ -68,11 +68,12 @@ async def resolve_account(
     which of several agents is its own.
     """
     chat, routing, chosen = Address.parse(turn.chat), store.routing, turn.request.agent
+    known_as = await retry_redis(partial(store.moves.name_in_settings, chat))
     # Whoever accepted the question may not have known the chat's agent.
     if account := settings.all_accounts().get(chat.account):
-        return ResolvedAccount(chosen or routing.agent_for(chat), account.terms, account)
+        return ResolvedAccount(chosen or routing.agent_for(known_as), account.terms, account)
     if chat.account in (API, TERMINAL):
-        return ResolvedAccount(chosen or routing.agent_for(chat))
+        return ResolvedAccount(chosen or routing.agent_for(known_as))
     identify = partial(require, store.shards, chat, partial(store.identities.get, chat.account))
     try:
         identity = await retry_redis(identify, unless=FactAway)
@@ -81,10 +82,10 @@ async def resolve_account(
         needs_home = partial(store.access.needs_home, chat.account, chat)
         if not turn.request.sender or await retry_redis(needs_home):
             raise
-        return ResolvedAccount(chosen or routing.agent_for(chat))
+        return ResolvedAccount(chosen or routing.agent_for(known_as))
     if identity is None:
-        if turn.request.sender or chosen or routing.bound_to(chat) or not settings.agents:
-            return ResolvedAccount(chosen or routing.agent_for(chat))
+        if turn.request.sender or chosen or routing.bound_to(known_as) or not settings.agents:
+            return ResolvedAccount(chosen or routing.agent_for(known_as))
         if turn.progress.attempts[-1][0] - turn.accepted_at < ROLLOUT_SECONDS:
             raise FactAway(f"no role has announced the account {chat.account}")
         return None
@@ -97,7 +98,7 @@ async def resolve_account(
     # An added account may have changed since. But an agent that this worker lacks is waited for.
     if identity.origin == "run time" and (is_own_agent(chosen) or chosen in settings.agents):
         chosen = ""
-    agent = chosen or routing.bound_to(chat) or identity.agent or routing.default
+    agent = chosen or routing.bound_to(known_as) or identity.agent or routing.default
     return ResolvedAccount(agent, terms, voice)
 
 

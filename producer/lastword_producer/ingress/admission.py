@@ -9,6 +9,7 @@ from functools import partial
 from typing import assert_never
 
 from lastword_shared import clock
+from lastword_shared.model.offers import Rated, Suggested, read_offer
 from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import (
     Addressed,
@@ -31,6 +32,7 @@ from .decisions import DecisionHandler
 from .fetching import fetch_or, overheard
 from .gate import Admittance, Gate
 from .gathering import RecentParts, continues
+from .offers import GONE, OfferHandler
 from .questions import QuestionBuilder
 from .replies import Replies
 from .spooling import RedisRetry
@@ -67,6 +69,7 @@ class Admission:
         self._questions = QuestionBuilder(account, store, settings, retry, replies)
         self._commands = CommandHandler(store, settings, terms, replies)
         self._decisions = DecisionHandler(store, gate.allows, replies)
+        self._offers = OfferHandler(store, replies)
         self._account, self._recent_parts = account, RecentParts()
 
     async def receive(
@@ -107,9 +110,23 @@ class Admission:
             await storing
 
     async def _obey_press(self, press: Press) -> Notice | None:
-        if isinstance(press.claim, Choose):
-            return await self._decisions.press(press, press.claim.value)
-        await self._commands.stop_draft(press.chat, press.claim)
+        if not isinstance(press.claim, Choose):
+            await self._commands.stop_draft(press.chat, press.claim)
+            return None
+        if offer := read_offer(press.claim.value):
+            return await self._take_offer(press, offer)
+        return await self._decisions.press(press, press.claim.value)
+
+    async def _take_offer(self, press: Press, offer: Suggested | Rated) -> Notice | None:
+        """A model may have written a suggestion, so that is never a command or a decision."""
+        if not ((sender := press.sender) and await self._gate.allows(sender.id, press.chat)):
+            return Notice("answer.button_not_yours")
+        if isinstance(offer, Rated):
+            return await self._offers.rate(press, sender, offer)
+        if not (question := await self._offers.question_of(press, sender, offer)):
+            return GONE
+        if not (lookup := await self._questions.lookup(question)).is_repeat:
+            await self._questions.ask(question, replace(lookup, question=None), lambda: None)
         return None
 
     async def _handle_if_decision(self, message: Message, lookup: MessageLookup) -> bool:
@@ -144,7 +161,9 @@ class Admission:
             if await self._obey(message, command):
                 question = self._recent_parts.claim(as_question(message))
                 await self._questions.ask(question, replace(lookup, question=None), following)
-        elif await self._handle_if_decision(message, lookup):
+        elif await self._handle_if_decision(message, lookup) or (
+            is_for_the_bot and await self._retry(lambda: self._offers.take_thumb(message))
+        ):
             return
         elif is_for_the_bot or continues(lookup.question, message) or self._is_late(message):
             await self._questions.ask(self._recent_parts.claim(message), lookup, following)

@@ -192,14 +192,7 @@ class DecisionHandler:
 
 
 def _is_shown_in(asked: AskedPrompt, press: Press) -> bool:
-    """Platforms differ in which thread they name for a press, so only the room must be the same.
-
-    Where a thread is a channel of its own, a chat may also be named by that thread alone.
-    """
-    shown, chat, alias = Address.parse(asked.chat), press.chat, press.also_named
-    is_its_alias = alias is not None and shown.room.lower() == alias.room.lower()
-    is_the_thread = (shown.account, shown.chat) == (chat.account, chat.thread)
-    return not asked.prompt.ask_in and (shown.room == chat.room or is_the_thread or is_its_alias)
+    return not asked.prompt.ask_in and press.is_in(Address.parse(asked.chat))
 
 
 def _prompt_replied_to(

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
@@ -39,6 +40,11 @@ def clean_name(name: str) -> str:
     return valid_text(name[:NAME_CHARACTERS])
 
 
+def trimmed(text: str) -> str:
+    """The text without blank lines at its ends. Its first line keeps its indent, as code must."""
+    return re.sub(r"\A\s*\n", "", valid_text(text).rstrip())
+
+
 def clean_person(person: Person) -> Person:
     return Person(valid_text(person.id[:255]), clean_name(person.name))
 
@@ -51,7 +57,7 @@ def describe(file: RemoteFile) -> Attachment:
 
 
 def as_passage(kind: PassageKind, quote: Quote, files: Sequence[Attachment]) -> Passage:
-    text, author = valid_text(quote.text.strip()), clean_person(quote.author)
+    text, author = trimmed(quote.text), clean_person(quote.author)
     return Passage(kind, text, tuple(files), author, quote.by_bot, quote.id, quote.sent_at)
 
 

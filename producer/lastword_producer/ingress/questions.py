@@ -4,7 +4,6 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InboxFull
 from lastword_shared.model.model_text import NAME_CHARACTERS, shorten
 from lastword_shared.model.request import Passage, StoredMessage
@@ -25,6 +24,7 @@ from .fetching import (
     describe,
     fetch_or,
     room_for_files,
+    trimmed,
     unread_part,
     within,
 )
@@ -273,7 +273,7 @@ def _corrected(
 ) -> OpenQuestion | None:
     """None if the edit changes nothing, or a later one has come first."""
     passages: list[Passage] = list(question.message.passages)
-    text = valid_text(text.strip())
+    text = trimmed(text)
     for index, old in enumerate(passages):
         if (old.kind, old.id) == ("own", message_id) and old.edited_at <= edited_at:
             if text in ("", old.text):

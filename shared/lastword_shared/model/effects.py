@@ -1,6 +1,5 @@
 """Tells a chat which tools ran twice, or had run before its answer broke off."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
@@ -9,7 +8,6 @@ from .events import Final, Tool
 from .turn import TurnRecord
 
 MOST_NAMED = 10
-QUESTION_WAITS = "your question waits until I have finished an earlier one."
 NOT_STOPPED = Notice("ending.job_not_stopped")
 TAKEN_OVER = Notice("ending.taken_over")
 UNSEEN_STEP = Notice("ending.unseen_step")
@@ -59,11 +57,6 @@ def taken_over(final: Final, turn: TurnRecord) -> Final:
     return (
         with_sentence(final, Notice("ending.approved_did_not_run", tools=names)) if names else final
     )
-
-
-def tool_name(written: str) -> str:
-    """A tool's name for a notice. A model wrote it, so it may hold anything."""
-    return "`{}`".format(re.sub(r"[^\w.-]", "_", written))
 
 
 def _refused_calls(resuming: TurnRecord, asking: TurnRecord) -> list[str]:

@@ -280,6 +280,11 @@ class TurnRecord(_Record):
         return self.request.asked_at or self.accepted_at
 
     @property
+    def is_an_answer(self) -> bool:
+        """Whether an agent has written it, to answer a question."""
+        return self.request.kind == "question"
+
+    @property
     def may_stay_silent(self) -> bool:
         """Nobody waits for the answer to a scheduled question, so it may have none."""
         return self.source == "agent" and self.scheduled_for is not None

@@ -19,9 +19,9 @@ from lastword_shared.settings.voice import Voice
 class Unreadable(Exception):
     """Asking again would not help. The notice tells the sender why."""
 
-    def __init__(self, notice: Notice | str) -> None:
+    def __init__(self, notice: Notice) -> None:
         super().__init__(notice)
-        self.notice = Notice.verbatim(notice) if isinstance(notice, str) else notice
+        self.notice = notice
 
 
 class FetchFailed(Exception):
@@ -217,6 +217,16 @@ class Press:
     heard_at: float = field(default_factory=clock.now, compare=False)
     payload: object = field(default=None, compare=False, repr=False)
     """These two are as for a message."""
+
+    def is_in(self, shown: Address) -> bool:
+        """Platforms differ in which thread they name for a press, so only the room must match.
+
+        Where a thread is a channel of its own, a chat may also be named by that thread alone.
+        """
+        chat, alias = self.chat, self.also_named
+        is_its_alias = alias is not None and shown.room.lower() == alias.room.lower()
+        is_the_thread = (shown.account, shown.chat) == (chat.account, chat.thread)
+        return shown.room == chat.room or is_the_thread or is_its_alias
 
 
 Inbound = Message | Edit | Deletion | Press

@@ -130,6 +130,7 @@ class Said:
 
     is_accepted: bool = False
     is_erased: bool = False
+    is_deleted: bool = False
     is_barred: bool = False
     """It was asked by someone who was denied or capped, so no agent may answer it."""
     excuse: str = ""
@@ -200,6 +201,8 @@ class Shown:
     buttons: tuple = ()
     first_buttons: tuple = ()
     """A screen that is behind still has these."""
+    offers: tuple = ()
+    """Its suggested replies and its thumbs."""
     at: float = field(default_factory=now)
     is_refused: bool = False
     """A press on its Deny has counted."""

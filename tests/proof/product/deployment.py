@@ -92,9 +92,9 @@ def configured(when_busy, group_context, approve_seconds, refunders, has_sinks):
             "concierge": {"system_prompt": "concierge", "tools": tools},
             "outside": {"url": "http://127.0.0.1/agent"},
         },
-        web={"enabled": True},
+        web={"enabled": True, "feedback": True},
         accounts={
-            "hq": {"platform": "messenger", "token": "token-of-hq"},
+            "hq": {"platform": "messenger", "token": "token-of-hq", "feedback": True},
             "shop": {"platform": "messenger", "token": "token-of-shop", "agent": "outside"},
         },
         **(SINKS if has_sinks else {}),

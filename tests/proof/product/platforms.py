@@ -19,7 +19,15 @@ from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import PassHolder, Place
 from lastword_shared.platform.adapter import Adapter, Capabilities, Done, Gone, Throttled
 from lastword_shared.platform.catalog import Catalog, Platform
-from lastword_shared.platform.inbound import Addressed, Choose, Message, Press, Quote, RemoteFile
+from lastword_shared.platform.inbound import (
+    Addressed,
+    Choose,
+    Deletion,
+    Message,
+    Press,
+    Quote,
+    RemoteFile,
+)
 from lastword_shared.platform.source import Source
 from lastword_shared.settings.accounts import Account
 from lastword_shared.settings.fields import Names
@@ -43,6 +51,9 @@ class Letter:
     addressed: Addressed = Addressed.DIRECTLY
     replies_to: Shown | None = None
     button: str = ""
+    entry: str = ""
+    """The message under which that button is."""
+    deletes: str = ""
     on_answer: Callable[[str], None] = lambda notice: None
     at: float = field(default_factory=now)
     is_withdrawn: bool = False
@@ -92,6 +103,8 @@ class Messenger:
 
 def _inbound(letter):
     """Its payload holds all that the real one would, since ingress may store that."""
+    if letter.deletes:
+        return Deletion(letter.chat.address, letter.deletes, {"id": letter.id})
     inbound = _press(letter) if letter.button else _message(letter)
     return replace(
         inbound, payload={"id": letter.id, "content": " ".join(MARK.findall(repr(inbound)))}
@@ -103,7 +116,12 @@ def _press(letter):
         letter.on_answer(notice)
 
     claim = Choose(letter.button)
-    return Press(chat=letter.chat.address, claim=claim, sender=letter.by.person, answer=answer)
+    chat, sender = letter.chat, letter.by.person
+    return Press(chat=chat.address, claim=claim, sender=sender, place=_place(chat), answer=answer)
+
+
+def _place(chat):
+    return Place("group" if chat.is_group else "direct")
 
 
 def _message(letter):
@@ -121,7 +139,7 @@ def _message(letter):
         id=letter.id,
         sender=letter.by.person,
         sent_at=EPOCH + letter.at,
-        place=Place("group" if chat.is_group else "direct"),
+        place=_place(chat),
         addressed=letter.addressed,
         mentions_bot=chat.is_group and letter.addressed is Addressed.DIRECTLY and not quote,
         text=letter.text,
@@ -256,7 +274,7 @@ class Browsers:
             raise Unavailable("the page has been cleared")
         post = partial(_post, deployment.http, token)
         if letter.button:
-            return await post("presses", {"value": letter.button})
+            return await post("presses", {"value": letter.button, "entry": letter.entry})
         files = [said] if said and said.file else []
         uploads = [
             {"name": each.file_mark, "data": base64.b64encode(each.file).decode()} for each in files

@@ -137,6 +137,17 @@ def a_hook_hears_of_every_question_and_every_run_in_order(world):
 
 
 @invariant
+def each_rating_reaches_the_hook_and_the_archive(world):
+    if world.options["has_sinks"]:
+        events = [each for each in world.backend.events() if each["type"] == "feedback.given"]
+        lost = world.ratings - {(each["turn"], each["person"], each["rating"]) for each in events}
+        assert not lost, f"a hook missed a rating: {lost}"
+        _, audit = world.archive.tables.values()
+        audited = sorted(row["id"] for row in audit if row["type"] == "feedback.given")
+        assert audited == sorted(each["id"] for each in events), "the audit's ratings differ"
+
+
+@invariant
 def the_archive_has_each_question_and_each_decision_once(world):
     if not world.options["has_sinks"]:
         return

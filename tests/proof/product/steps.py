@@ -12,6 +12,7 @@ from lastword_producer.operations.callers import Caller
 from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_shared.errors import Conflict, NotFound
 from lastword_shared.model.events import Final, Segment
+from lastword_shared.model.offers import THUMBS, Link, Offers
 from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.platform.inbound import Addressed
 from lastword_shared.redis.outage import retry_redis
@@ -38,6 +39,7 @@ TOOLS = (
 )
 TEXT, PHOTO, ARCHIVE = b"These are notes.", b"\xff\xd8\xff\xe0\0", b"PK\x03\x04\0"
 """How each kind of file begins. An archive is refused."""
+YES = ("yes", "はい")
 THROTTLE_SECONDS = 15
 SEND_SECONDS = 0.2
 """A send takes at most this long, with the round trips to Redis before it."""
@@ -137,6 +139,50 @@ async def someone_has_a_reminder_that_recurs(world, dice):
     world.start(cancel_it())
 
 
+@step(weight=1)
+async def someone_deletes_their_message(world, dice):
+    someone, chat = _someone_somewhere(world, dice)
+    if (theirs := [said for said in chat.said if said.by is someone]) and not chat.is_hosted:
+        world.tell(f"{someone} deletes {theirs[-1]} in {chat}.")
+        theirs[-1].is_deleted, theirs[-1].excuse = True, "its deletion"
+        world.send(chat, someone, deletes=theirs[-1].id)
+
+
+# Buttons and mentions
+
+
+@step(weight=2)
+async def someone_presses_a_suggested_yes(world, dice):
+    """A program suggests it, while a prompt may be open, in a message that mentions them."""
+    someone, prompt = await _someone_at_a_prompt(world, dice)
+    someone, chat = (someone, prompt.chat) if prompt else _someone_somewhere(world, dice)
+    world.tell(f"A program mentions {someone} in {chat}, who presses its suggestion 'yes'.")
+    programs = Programs(world.deployment.store, world.deployment.settings)
+    async with programs.turn(chat.address, SendOptions(mentions=(someone.person,))) as turn:
+        turn.text("Shall I go on?")
+        turn.add_offers(Offers((Link("Help", "https://help.example"),), ("yes",)))
+
+    def shown():
+        return [each for each in chat.shown.values() if each.turn == turn.id and each.offers]
+
+    if await world.wait_until(shown, 3):
+        world.send(chat, someone, button=shown()[0].offers[0].value, entry=shown()[0].id)
+
+
+@step(weight=1)
+async def someone_rates_an_answer(world, dice):
+    someone, chat = _someone_somewhere(world, dice)
+    if rated := [(m, b) for m in chat.shown.values() for b in m.offers if b.kind == "feedback"]:
+        message, thumb = dice.choice(rated)
+        world.tell(f"{someone} presses {thumb.label} in {chat}.")
+
+        def on_answer(notice):
+            if "Thank" in notice:
+                world.ratings.add((message.turn, someone.id, THUMBS[thumb.label]))
+
+        world.send(chat, someone, button=thumb.value, on_answer=on_answer)
+
+
 # Commands
 
 
@@ -214,16 +260,16 @@ async def someone_types_a_decision(world, dice):
     someone, prompt = await _someone_at_a_prompt(world, dice)
     if not prompt:
         return
-    chat, text = prompt.chat, dice.choice(["yes", "yes", "no", "ok"])
+    chat, text = prompt.chat, dice.choice([*YES, "no", "ok"])
     if dice.random() < 0.5 and not chat.is_hosted:
         world.tell(f"{someone} replies {text!r} to {_subject(prompt)}.")
         meant, replies_to = [prompt], prompt
     else:
         world.tell(f"{someone} says {text!r} to the bot in {chat}.")
         meant, replies_to = chat.open_prompts, None
-        if text == "yes":
+        if text in YES:
             world.start(_approve_what_is_on_its_way(world, someone, chat))
-    for each in meant * (text == "yes"):
+    for each in meant * (text in YES):
         world.approve(someone, each)
     world.send(chat, someone, text, replies_to=replies_to)
 

@@ -61,6 +61,8 @@ class World:
         """The chat and the marks of each text that was ever shown."""
         self.readings, self.approvals, self.runs, self.erasures = [], [], [], []
         self.throttles, self.reminders = [], []
+        self.ratings = set()
+        """The turn, the person's id and the rating of each press that was thanked for."""
         self.lookups = []
         """The customer and the marks of each report that a narrow token was given."""
 
@@ -133,7 +135,8 @@ class World:
 
     @property
     def questions_owed_an_answer(self):
-        return [q for q in self.questions if not (q.is_erased or q.chat.customer.is_removed)]
+        kept = (q for q in self.questions if not (q.is_erased or q.is_deleted))
+        return [q for q in kept if not q.chat.customer.is_removed]
 
     # What people do
 
@@ -194,8 +197,10 @@ class World:
             chat.shown.pop(message_id, None)
             return
         message = chat.shown.setdefault(message_id, Shown(chat, message_id, turn))
-        message.text, message.buttons = body.text, body.buttons
-        message.first_buttons = message.first_buttons or body.buttons
+        message.text = body.text
+        message.buttons = tuple(each for each in body.buttons if each.kind == "choice")
+        message.offers = tuple(each for each in body.buttons if each.kind != "choice")
+        message.first_buttons = message.first_buttons or message.buttons
         self.showings.append((chat, set(MARK.findall(body.text))))
         for question in chat.questions:
             if question.answer[-1] in body.text:

@@ -63,7 +63,7 @@ def _open(prompt: Prompt, has_buttons: bool, wording: Wording) -> PromptText:
         buttons = (Button(label, button_value(prompt.id, n)) for n, label in enumerate(labels))
         hint = wording.say(Notice("prompt.can_type"), code_hint) if prompt.takes_text else ""
         return _text(prompt, wording, hint)._replace(buttons=tuple(buttons))
-    marks = marks_of(prompt)
+    marks = marks_of(prompt, wording)
     marked = zip(marks, labels, strict=True)
     listed = [f"{mark}. {literal(label)}" for mark, label in marked if mark != label.lower()]
     ways = [*(f"`{mark}`" for mark in marks), *[Notice("prompt.own_words")] * prompt.takes_text]

@@ -68,7 +68,7 @@ class Rules:
             voice.wording(turn.language),
             turn.id,
             turn.delivery.mentions,
-            voice.feedback and turn.request.kind == "question",
+            voice.feedback and turn.is_an_answer,
         )
 
     def can_alert(self, mentions: Sequence[Person]) -> bool:

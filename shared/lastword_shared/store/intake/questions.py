@@ -191,7 +191,7 @@ class Intake:
     async def notify(
         self,
         chat: Address,
-        notice: Notice | str,
+        notice: Notice,
         key: str | None = None,
         preferences: Mapping[str, bool] | None = None,
         about: str = "",
@@ -203,7 +203,6 @@ class Intake:
         `about` is the id of a person whom it names or answers, and with whom it is erased.
         Without that person's `language`, it is worded in the chat's.
         """
-        notice = Notice.verbatim(valid_text(notice)) if isinstance(notice, str) else notice
         link = self.shards.of_chat(chat)
         turn = turn_id(str(chat), key)
         await link.admit(
