@@ -59,7 +59,7 @@ async def test_files_go_both_ways_but_none_leaves_from_outside_the_folder(bridge
     run = await thread.ask([{"type": "text", "text": "\n".join(steps)}, *files])
     sent = [(file["name"], base64.b64decode(file["data"])) for file in run.custom("file")]
     assert sent == [("file-1.png", b"png"), ("my report.txt", b"inside")]
-    assert run.text.count("outside the working directory") == 2 and "21,000,000" in run.text
+    assert run.text.count("outside the working directory") == 2 and "10,000,000" in run.text
     assert bridge.noted("prompt", "types") == [["text", "image", "text"]]
     assert "cannot take `b.pdf`" in run.text
 

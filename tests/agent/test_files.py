@@ -14,7 +14,9 @@ from PIL import Image
 
 from lastword.cli import doctor
 from lastword_producer.agent.files import reading
+from lastword_producer.agent.files.contents import Contents
 from lastword_producer.agent.files.reading import FileReader
+from lastword_producer.backends.builtin.tools.toolbox import Toolbox
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.platform.file_types import PDF
@@ -24,6 +26,7 @@ from lastword_shared.tasks import cancel
 from tests.support.documents import (
     OGG,
     SCAN,
+    archive,
     drawn,
     encrypted,
     mp4,
@@ -299,3 +302,25 @@ async def test_the_doctor_tries_the_service(make_settings, whisper):
         found += [each["level"] for each in report["checks"] if each["check"] == "transcription"]
         assert "whispered-key" not in str(report)
     assert found == ["problem", "ok"]
+
+
+async def test_a_tools_picture_is_prepared_as_a_persons_is(pipeline, answer, tmp_path):
+    (tools := tmp_path / "camera.py").write_text(
+        f"import lastword\ndef snap():\n    return lastword.File('a.jpg', {photo()!r})"
+    )
+    pipeline.model.script(Say(calls=[("snap", {})]), "ok")
+    await pipeline.start("agent", agent={"tools": str(tools)})
+    await answer("Look")
+    (picture,) = pictures_sent(pipeline)
+    assert Image.open(io.BytesIO(picture)).size == (48, 64)
+
+
+async def test_a_tools_document_is_read_masked_and_cut(pipeline):
+    settings = pipeline.settings(limits={"tool_result_chars": 40})
+    turn = await pipeline.store.turns.get(await pipeline.ask())
+    contents = Contents(pipeline.store, settings, FileReader(settings.limits))
+    toolbox = Toolbox(settings.agent, settings.limits, lambda text, _: text.replace("s3cret", "*"))
+    read = await contents.read_result(turn, File("a", b"{\\rtf1 Key: s3cret " + b"x" * 50 + b"}"))
+    text = toolbox.as_result(read, "api").text
+    assert text.startswith("Key: * x") and "[Cut: the first 40 of" in text
+    assert "archives" in (await contents.read_result(turn, File("a", archive("b")))).text

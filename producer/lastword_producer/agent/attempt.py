@@ -57,8 +57,8 @@ from .access import ResolvedAccount, resolve_account, was_removed
 from .breaker import CircuitBreaker
 from .cost import Meter, estimate_if_uncounted
 from .files.contents import Contents
-from .files.pdf import PdfReader
 from .files.question import QuestionReader
+from .files.reading import FileReader
 from .files.transcription import NotTranscribed
 from .meanwhile import Meanwhile
 from .remarks import list_remarks, settle_remarks, was_answered
@@ -87,7 +87,7 @@ class AttemptRunner:
 
     @cached_property
     def contents(self) -> Contents:
-        return Contents(self.store, self.settings, PdfReader(self.settings.limits))
+        return Contents(self.store, self.settings, FileReader(self.settings.limits))
 
     @cached_property
     def turn_seconds(self) -> dict[str, float]:
@@ -299,6 +299,7 @@ class _RunningAttempt:
             health,
             self._save_checkpoint,
             lambda media: self._runner.contents.load(*where_stored(self._turn, media)),
+            partial(self._runner.contents.read_result, self._turn),
             self._hear_remarks,
             self._list_remarks,
             self._note_life,

@@ -143,6 +143,8 @@ class Assignment:
     With `is_progress=False` it stores no segment, and the turn's tries and wait go on."""
     load_file: Callable[[Media], Awaitable[File]]
     """Reads one of the turn's stored files."""
+    read_file: Callable[[File], Awaitable[File]]
+    """Makes a tool's file into what a model takes, as is done with a person's."""
     hear_remarks: Callable[[], Awaitable[None]]
     """Adds to the messages what the asker has written since, to steer the answer. Call it just
     before a model is asked. What is never heard gets a turn of its own."""

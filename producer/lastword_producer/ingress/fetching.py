@@ -114,11 +114,6 @@ def room_for_files(
     return _memory.hold(account, person, most) if count else nullcontext()
 
 
-def _bytes_of_a_message(limits: Limits) -> int:
-    """It is a person's share of the memory, unless the operator allows larger files."""
-    return max(BYTES_OF_A_PERSON, 4 * limits.file_bytes)
-
-
 async def fetch_or(account: str, fetch: Callable[[], Awaitable[T]] | None, otherwise: T) -> T:
     """A question without its details is better than none."""
     if fetch is None:
@@ -180,9 +175,6 @@ class Downloads:
         except TimeoutError:
             log.warning("%s: a download took over %d s", self._account, DOWNLOAD_SECONDS)
             raise Unreadable(FAILED) from None
-        held = sum(len(file.data) for file in self.files.values())
-        if held + len(data) > (most := _bytes_of_a_message(self._limits)):
-            raise Unreadable(Notice("files.too_large_together", most=most))
         ref = f"{self._ref_prefix}{len(self.files)}"
         attachment = replace(describe(remote), ref=ref, size=len(data))
         file = File(attachment.name, data, attachment.mime)

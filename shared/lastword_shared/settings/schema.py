@@ -68,7 +68,7 @@ class Limits(Section):
     turn_chars: PositiveInt = 400_000
     turn_seconds: PositiveFloat = 900
     tool_result_chars: PositiveInt = 50_000
-    file_bytes: PositiveInt = 21_000_000
+    file_bytes: PositiveInt = 10_000_000
     files_per_turn: PositiveInt = 10
     user_file_bytes: PositiveInt = 150_000_000
     account_file_bytes: PositiveInt = 1_000_000_000

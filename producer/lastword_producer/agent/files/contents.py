@@ -66,6 +66,18 @@ class Contents:
                     await writer.store_file(extract_of(media.ref), stored, for_request=True)
         return _with(extract, file), not (extract.goes_whole or extract.text)
 
+    async def read_result(self, turn: TurnRecord, file: File) -> File:
+        """A tool's file as a model takes it. One that cannot be read says why, in its `text`."""
+        if not file.data:
+            return file
+        try:
+            file, is_done = await asyncio.to_thread(self._examine, file)
+            if is_done or is_sound(file.mime):
+                return file
+            return _with(await self._extract(turn, file), file)
+        except Unreadable as problem:
+            return replace(file, data=b"", text=f"[This file could not be read. {problem}]")
+
     async def read_again(self, document: Document) -> File | None:
         """The document of an earlier turn, unless that turn's files have expired."""
         turn, media = document.turn, document.media

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 
-from lastword_producer.backends.builtin.providers.files import takes_pdfs
 from lastword_shared.errors import LimitExceeded, Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
@@ -46,4 +45,7 @@ def _gets_pdfs(agent: str, settings: Settings) -> bool:
         return False
     if agent and settings.agents[agent].url:
         return True
+    # It brings the HTTP client, without which an agent that only echoes starts sooner.
+    from lastword_producer.backends.builtin.providers.remote import takes_pdfs
+
     return any(map(takes_pdfs, settings.of_agent(agent).providers[:1]))

@@ -64,7 +64,8 @@ class ToolLoop:
         # These are the files that the model sees, by the place of their message in the turn.
         files: dict[int, tuple[File, ...]] = {}
         for key, stored in assignment.checkpoint.tool_files.items():
-            files[int(key)] = tuple([await assignment.load_file(media) for media in stored])
+            loaded = [await assignment.load_file(media) for media in stored]
+            files[int(key)] = await self._read_files(assignment, loaded)
         approvals = Approvals(assignment)
         # An earlier attempt may have been lost in the call that follows its checkpoint.
         lost_at = len(messages) if assignment.turn.progress.tool else None
@@ -100,7 +101,14 @@ class ToolLoop:
                     return Ending("truncated" if reply.truncated else "done")
                 writer.segment()
             await assignment.save_checkpoint()
+            if calls and place in files:  # A crash while they are read must not repeat the call.
+                files[place] = await self._read_files(assignment, files[place])
         return Ending("stopped")
+
+    async def _read_files(self, assignment: Assignment, files: Sequence[File]) -> tuple[File, ...]:
+        account = assignment.turn.chat.partition(":")[0]
+        read = [await assignment.read_file(file) for file in files]
+        return tuple(self.toolbox.as_result(file, account) for file in read)
 
     async def _ask_model(self, assignment: Assignment, files: dict[int, tuple[File, ...]]) -> Reply:
         state = assignment.checkpoint

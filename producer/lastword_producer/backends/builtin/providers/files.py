@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.model_text import as_data
-from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.text.fences import code_block
 from .history import keep_files, paragraphs
 
@@ -29,12 +28,6 @@ def fit_files(message: ModelMessage, types: Container[str]) -> ModelMessage:
             words.append(_about_pages(name, shown, file.pages[len(shown) :]))
     kept = keep_files(replace(message, files=tuple(files)), types)
     return replace(kept, text=paragraphs(kept.text, *words))
-
-
-def takes_pdfs(provider: ProviderSettings) -> bool:
-    from .remote import _DIALECTS  # It imports this module, and echo needs no HTTP client.
-
-    return provider.api in _DIALECTS and _DIALECTS[provider.api].takes_pdfs(provider)
 
 
 def _about_pages(name: str, shown: Sequence[File], unseen: Sequence[File]) -> str:

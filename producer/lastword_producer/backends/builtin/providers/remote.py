@@ -133,3 +133,7 @@ def _with_stub_files(request: ModelRequest) -> ModelRequest:
         for turn in (*request.earlier, request.messages)
     )
     return replace(request, messages=messages, earlier=earlier)
+
+
+def takes_pdfs(provider: ProviderSettings) -> bool:
+    return provider.api in _DIALECTS and _DIALECTS[provider.api].takes_pdfs(provider)

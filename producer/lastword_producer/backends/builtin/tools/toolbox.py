@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from lastword_producer.backends.builtin.providers.base import ToolSpec
 from lastword_producer.backends.rules import ApprovalRules, matches
-from lastword_shared.model.messages import ToolCall
+from lastword_shared.model.messages import File, ToolCall
 from lastword_shared.model.model_text import as_data
 from lastword_shared.model.prompts import PROMPT_CHARACTERS, Prompt, approval_prompt
 from lastword_shared.settings.schema import AgentSettings, Limits
@@ -140,6 +140,14 @@ class Toolbox:
             if result.is_error:
                 span.fail("tool_error")
         return within(self._limits, masked(mask, result))
+
+    def as_result(self, file: File, account: str) -> File:
+        """A tool's file whose text has been read since, masked and bounded as any result is."""
+        text, note = (
+            within(self._limits, ToolResult(self._mask(each, account))).text if each.strip() else ""
+            for each in (file.text, file.note)
+        )
+        return replace(file, text=text, note=note)
 
     async def first_connections(self) -> None:
         """Waits until each server has been tried, but only in the first moments after `open`."""

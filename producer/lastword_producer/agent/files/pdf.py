@@ -1,3 +1,0 @@
-from .reading import FileReader as PdfReader
-
-__all__ = ["PdfReader"]
