@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from cachetools import TTLCache
 
+from lastword_shared import clock
 from lastword_shared.model.address import Address, Person
 from lastword_shared.text.fences import literal
 
@@ -26,7 +27,7 @@ class RefusedMentions:
     """
 
     def __init__(self) -> None:
-        self._refused = TTLCache[tuple[str, str], bool](REMEMBERED, REMEMBERED_SECONDS)
+        self._refused = TTLCache[tuple[str, str], bool](REMEMBERED, REMEMBERED_SECONDS, clock.now)
 
     def note(self, chat: Address, people: Iterable[Person]) -> None:
         self._refused.update({(chat.chat, person.id): True for person in people})

@@ -66,7 +66,8 @@ def _open(prompt: Prompt, has_buttons: bool, wording: Wording) -> PromptText:
     marks = marks_of(prompt, wording)
     marked = zip(marks, labels, strict=True)
     listed = [f"{mark}. {literal(label)}" for mark, label in marked if mark != label.lower()]
-    ways = [*(f"`{mark}`" for mark in marks), *[Notice("prompt.own_words")] * prompt.takes_text]
+    ways: list[str | Notice] = [f"`{mark}`" for mark in marks]
+    ways += [Notice("prompt.own_words")] * prompt.takes_text
     hint = wording.say(Notice("prompt.reply_with", ways=ways), code_hint)
     return _text(prompt, wording, "\n".join(listed), hint)
 
