@@ -142,6 +142,14 @@ async def test_each_table_has_a_message_and_takes_its_heading_along(adapter, sla
     assert slack.shown() == ["A\nb | c\n1 | 2", "D\ne | f\n3 | 4\nEnd"]
 
 
+async def test_a_flood_of_tables_shares_messages_and_loses_no_value(adapter, slack):
+    values = [f"v{n}" + "w" * 50 * (n % 2) for n in range(40)]
+    await posted(adapter, slack, "".join(f"a|b\n-|-\n1|{value}\n\n" for value in values))
+    assert len(slack.shown()) == 10
+    assert [word for word in " ".join(slack.shown()).split() if word[0] == "v"] == values
+    assert f"b: {values[-1]}" in slack.shown()[-1]
+
+
 async def test_a_long_table_goes_on_under_its_header(adapter, slack):
     rows = [f"{n} | x" for n in range(250)]
     await posted(adapter, slack, "\n".join(["a | b", "-|-", *rows]))

@@ -21,6 +21,8 @@ BLOCK_BYTES = 10_000
 MOST_BLOCKS = 44
 """Slack takes 50. The rest are for buttons and mentions."""
 MOST_ROWS = 100
+MOST_TABLES = 10
+"""A message holds one table, so an answer's further tables are text, which can share one."""
 
 _USER_ID = re.compile(r"[UW][A-Z0-9]{2,}")
 # `chat.update` has other defaults than `chat.postMessage`, so both are told.
@@ -51,7 +53,9 @@ def _fits_a_message(page: Body) -> bool:
 
 
 LAYOUTS = (
-    Layout("blocks", EDIT_BYTES, _size, max_spans=500, accepts=_fits_a_message),
+    Layout(
+        "blocks", EDIT_BYTES, _size, max_spans=500, accepts=_fits_a_message, max_tables=MOST_TABLES
+    ),
     Layout("plain", EDIT_BYTES, _size),
 )
 

@@ -61,6 +61,8 @@ class LinePlace(NamedTuple):
     line: Line | None = None
     """It is set in the middle of a long line."""
     lists: Lists = Lists()
+    tables: int = 0
+    """How many have started. Only the layout `blocks` counts them."""
 
 
 class Piece(NamedTuple):

@@ -1,5 +1,6 @@
 """The content of one message, a platform's rules for it, and how it is cut and joined."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -90,6 +91,8 @@ class Layout:
     max_spans: int = 100
     accepts: Callable[[Body], bool] = lambda page: True
     """Whether a page is within the platform's other limits, such as those on its tables."""
+    max_tables: float = math.inf
+    """So many tables of a text stay tables in `blocks`. Later ones are laid out as in `spans`."""
 
 
 # A platform may delete these or turn them into spaces, and refuse a message that has no others.

@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from .blocks import LinePlace, Piece, read_rendered, read_verbatim
@@ -11,15 +12,15 @@ from .cuts import Cutter
 from .mended import read_mended
 from .structured import read_structured
 
-_READERS = {
-    "spans": read_rendered,
-    "blocks": read_structured,
-    "markdown": read_mended,
-    "plain": read_verbatim,
-}
 _LEAST_ROOM = 8
 _HALF_A_MARKER = re.compile(r"\s{0,8}+(?:#{1,6}|`{1,2})\s{0,8}")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _reader(layout: Layout) -> Callable[[str, LinePlace], Piece]:
+    if layout.markup == "blocks":
+        return partial(read_structured, max_tables=layout.max_tables)
+    return {"spans": read_rendered, "markdown": read_mended, "plain": read_verbatim}[layout.markup]
 
 
 class _Progress(NamedTuple):
@@ -50,7 +51,7 @@ class Pager:
                 f"leaves less than {_LEAST_ROOM} for the text of a page"
             )
         self._cutter = Cutter(layout, room, quote)
-        self._read = read_verbatim if quote else _READERS[layout.markup]
+        self._read = read_verbatim if quote else _reader(layout)
         self._source = ""
         self._pages: tuple[Body, ...] = ()
         self._progress = _Progress()

@@ -20,15 +20,17 @@ _MARGIN = re.compile(r"[ \t]{0,80}+")
 _LINE_END = Body("\n")
 
 
-def read_structured(source: str, place: LinePlace) -> Piece:
+def read_structured(source: str, place: LinePlace, max_tables: float) -> Piece:
     piece = read_rendered(source, place)
     lists = _lists_at(source, place, piece)
-    body = _content(source, piece, lists)
+    tables = place.tables + piece.starts_table
+    is_table_as_text = piece.line.kind == "table" and tables > max_tables
+    body = piece.body if is_table_as_text else _content(source, piece, lists)
     if lists.indents and piece.line.kind not in ("blank", "heading"):
         body = within("item" if lists.in_item else "indent", body, str(len(lists.indents)))
     if lists.quoted and piece.line.kind != "blank":
         body = within("blockquote", body)
-    return Piece(body, piece.after._replace(lists=lists), piece.horizon)
+    return Piece(body, piece.after._replace(lists=lists, tables=tables), piece.horizon)
 
 
 def _lists_at(source: str, place: LinePlace, piece: Piece) -> Lists:
