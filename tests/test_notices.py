@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lastword_shared import codec
-from lastword_shared.model.events import Final
+from lastword_shared.model.events import Final, read_event
 from lastword_shared.notices import LANGUAGES, Notice, Wording, check_sentence
 from lastword_shared.notices.catalogue import all_codes, forms_of, placeholders, translations
 
@@ -69,6 +69,27 @@ def test_a_stored_final_is_worded_as_the_first_one_is():
     assert stored.notice == "Out of paper. This had already run: `pay`."
     own = Wording("fr", {"ending.had_run": "Déjà fait : {tools}"})
     assert stored.in_words(own).notice == "Out of paper. Déjà fait : `pay`"
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        {"code": "renamed.since", "params": {}},
+        {"code": "ending.had_run", "params": {"tool": "pay"}},
+        {"code": "ending.had_run", "params": {"tools": [{"code": "tool", "params": {}}]}},
+        {"code": "ending.had_run", "params": {"tools": 1.5}},
+        "Hello.",
+    ],
+)
+def test_a_stored_notice_that_this_version_cannot_word_leaves_its_english(notice):
+    stored = {"segments": [{"text": "Text."}], "says": notice, "notice": "End."}
+    stored |= {"notices": [Notice("ending.stopped"), notice]}
+    stored |= {"prompts": [{"text": "Asked?", "says": notice}]}
+    final = codec.load(Final, codec.dump(stored)).in_words(Wording("de"))
+    assert (final.text, final.ending, final.prompts[0].says) == ("Text.", "End.", None)
+    head = {"v": "1", "type": "waiting", "turn": "t", "attempt": "1", "seq": "1"}
+    waiting = read_event("1-0", head | {"text": "Wait.", "notice": codec.dump(notice)})
+    assert (waiting.text, waiting.notice) == ("Wait.", None)
 
 
 @pytest.mark.parametrize(

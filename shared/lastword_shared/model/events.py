@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, Self
 
 from lastword_shared import codec
 from lastword_shared.notices import ENGLISH, Notice, Wording
+from lastword_shared.notices.stored import StoredNotice, StoredNotices, read_notice
 from .offers import Offers
 from .prompts import Decision, Prompt
 from .steps import Step, Steps
@@ -63,8 +64,8 @@ class Final:
     answered_in: str = ""
     """A message that steered an answer has no text of its own, and names that answer's turn."""
     offers: Offers = field(default_factory=Offers)
-    notices: tuple[Notice, ...] = field(default=(), compare=False)
-    says: Notice | None = field(default=None, compare=False)
+    notices: StoredNotices = field(default=(), compare=False)
+    says: StoredNotice = field(default=None, compare=False)
     """Where `notice` or the whole text is the bot's own, it is the English of these. A chat gets
     them in its language."""
 
@@ -265,7 +266,7 @@ def read_event(entry_id: str, fields: Mapping[str, str]) -> Event:
                 keep = int(fields["keep"]) if "keep" in fields else None
                 return SegmentReset(*head, keep, v=version)
             case Postponed.type:
-                notice = codec.load(Notice, fields["notice"]) if "notice" in fields else None
+                notice = read_notice(fields["notice"]) if "notice" in fields else None
                 return Postponed(*head, text, notice, v=version)
             case Finished.type:
                 return Finished(*head, codec.load(Final, fields["final"]), v=version, first=first)

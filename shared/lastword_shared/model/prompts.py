@@ -12,6 +12,7 @@ from typing import Literal
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import InvalidInput, LimitExceeded
 from lastword_shared.notices import ENGLISH, LANGUAGES, Notice, Wording
+from lastword_shared.notices.stored import StoredNotice
 from .address import Address, Person
 from .answer_words import NO_WORDS, YES_WORDS, folded, only_hints
 
@@ -109,7 +110,7 @@ class Prompt:
     replaces: str = ""
     """It is the id of the prompt in whose place this one is asked, as under a changed rule. The
     other decisions of that one's turn stand."""
-    says: Notice | None = field(default=None, compare=False)
+    says: StoredNotice = field(default=None, compare=False)
     """Where the question is the bot's own, `text` is the English of this. Each chat that shows it
     words it in its own language, and with its own account's sentences."""
     mentions: tuple[Person, ...] = ()
