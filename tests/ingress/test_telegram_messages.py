@@ -131,6 +131,7 @@ async def test_what_cannot_be_read_gets_a_notice(telegram, hear, store):
     sticker = {"type": "regular", "width": 1, "height": 1, "is_animated": False, "is_video": False}
     telegram.say(sticker=telegram.upload(b"webp", **sticker))
     telegram.say(video={"in a shape": "that aiogram does not know"})
+    telegram.say(giveaway={"chats": [], "winners_selection_date": 1, "winner_count": 1})
     telegram.say(document=telegram.upload(bytes(101)))
     telegram.say(document=telegram.upload(bytes(101), file_size=None))
     lost = telegram.say(document=telegram.upload(b"text"))["message"]["document"]["file_id"]
@@ -144,6 +145,7 @@ async def test_what_cannot_be_read_gets_a_notice(telegram, hear, store):
     await hear()
     assert sorted(notice.split(".")[0] for notice in await notices(store, PRIVATE)) == [
         "I cannot read stickers",
+        "I cannot read that kind of message",
         "I cannot read videos",
         "I could not download that file",
         *["That file is too large"] * 2,
@@ -197,7 +199,10 @@ class TestWritingAsAChat:
     def settings(self, make_settings, telegram):
         return make_settings(telegram=telegram.account(allowed_users=f"{USER}, as{GROUP}"))
 
-    async def test_it_has_an_id_of_its_own_that_lets_in_nobody_else(self, telegram, hear, store):
+    async def test_it_has_an_id_of_its_own_that_lets_in_nobody_else(
+        self, telegram, hear, store, monkeypatch
+    ):
+        seen = watch_hand_ins(monkeypatch)
         stand_in = {"from": {"id": 1087968824, "is_bot": True, "first_name": "Group"}}
         group = {"id": GROUP, "type": "supergroup", "title": "Team"}
         channel = {"id": -100456, "type": "channel", "title": "News"}
@@ -210,6 +215,7 @@ class TestWritingAsAChat:
         assert (message.own_text, message.sender) == ("from an admin", Person(f"as{GROUP}", "Team"))
         for_the_channel, for_the_member = await notices(store, ROOM)
         assert "`as-100456`" in for_the_channel and "`666`" in for_the_member
+        assert [each.is_anonymous for each in seen[:3]] == [True, True, False]
 
 
 async def test_the_menus_follow_the_account_in_each_language(make_settings, telegram, store):

@@ -177,3 +177,20 @@ async def test_a_channel_is_told_its_codes_in_the_channel_and_they_count_in_any_
     assert await office.system.redis("ZCARD", "turns", thread) == 0
     await office.say(f"yes {code_of(second.prompt)}", chat=thread, heard="DIRECTLY")
     assert await office.prompts() == [first]
+
+
+async def test_what_an_app_posts_in_the_approvers_name_decides_nothing(office):
+    (asked,) = await office.ask(PAY, "Paid.")
+    await office.say("yes", is_via_app=True)
+    assert await office.store.prompts.open_in(CHAT) == [asked]
+    await office.system.shows("I cannot tell who wrote that")
+    await office.say("yes", is_anonymous=True)  # The prompt names this very sender.
+    await office.system.shows("Paid.")
+
+
+async def test_an_asker_cannot_be_the_second_person_under_a_channels_name(office):
+    (asked,) = await office.ask(PAY, "Paid.", approvals=[{"tools": "pay", "self_approval": False}])
+    await office.say("yes", by="Bob", heard="DIRECTLY", is_anonymous=True)
+    assert await office.store.prompts.open_in(CHAT) == [asked]
+    await office.say("yes", by="Bob", heard="DIRECTLY")
+    await office.system.shows("Paid.")

@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from lastword_shared.codec import Json, dig
+from lastword_shared.codec import Json
 from lastword_shared.model.address import Address, Person, Place
 from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import (
@@ -205,7 +205,7 @@ class SlackReader:
     async def is_from_a_person(self, message: Message, allows: Allows) -> bool:
         """Slack stamps `bot_id` also on what a person posts through an app, so only the sender's
         profile tells. A stranger's is not asked for. It may raise `FetchFailed`."""
-        if not dig(message.payload, str, "event", "bot_id"):
+        if not message.is_via_app:
             return True
         if not await allows(message.sender.id, message.chat):
             return False
@@ -281,6 +281,7 @@ class SlackReader:
             chat=Address(self._account, ids.channel, ids.ts if starts_thread else root),
             id=ids.ts,
             sender=_author(event, names),
+            is_via_app=bool(event.get("bot_id")),
             sent_at=float(ids.ts),
             place=Place() if is_direct else Place("group", names.get(ids.channel, "")),
             language=self._profiles.known(ids.user).language,

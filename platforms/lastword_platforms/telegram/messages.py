@@ -142,6 +142,9 @@ _UNREADABLE: dict[str, UnreadableKind] = {
     "checklist": "other",
     "dice": "other",
     "game": "other",
+    "invoice": "other",
+    "giveaway": "other",
+    "giveaway_winners": "other",
 }
 
 
@@ -231,6 +234,7 @@ class UpdateReader:
             chat=address,
             id=str(message.message_id),
             sender=_person(message.sender_chat or user),
+            is_anonymous=user is None,
             sent_at=message.date.timestamp(),
             place=place,
             language=(user and user.language_code) or "",

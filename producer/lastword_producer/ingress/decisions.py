@@ -113,7 +113,10 @@ class DecisionHandler:
         answers = _answers(text, seen, labels)
         if len(answers) == 1:
             ((prompt, made),) = answers
-            if not named and await self._is_in_doubt(message, prompt, waiting):
+            # An app may be a model's own tool, and someone anonymous may be the excluded asker.
+            if message.is_via_app or (message.is_anonymous and prompt.excluded):
+                notice = Notice("decision.not_in_person")
+            elif not named and await self._is_in_doubt(message, prompt, waiting):
                 notice = Notice(
                     "decision.talked_since", subject=_subject(prompt, wording), code=code_of(prompt)
                 )
@@ -200,8 +203,7 @@ def _prompt_replied_to(
 ) -> str:
     if not ((quote := message.reply_to) and quote.by_bot):
         return ""
-    # Where a message's id starts with its author, a receipt has only the rest.
-    if shown := showing.prompts.get(quote.id) or showing.prompts.get(quote.id.rpartition(":")[2]):
+    if shown := next(filter(None, map(showing.prompts.get, quote.ids_in_receipts)), None):
         return shown
     # A prompt without buttons can be told by its last words, even if it has no receipt.
     return next((a.prompt.id for a in waiting if _ends_as(quote.text, a.prompt, voice)), "")

@@ -1,6 +1,6 @@
 """Words for the model in place of what a chat shows as a card: a place, a contact or a poll.
 
-Each is in square brackets, so it can never be a command or a decision.
+Each is in square brackets, so it can never be a command or name a choice.
 """
 
 from collections.abc import Iterable

@@ -65,6 +65,11 @@ class Quote:
     by_bot: bool = False
     """Whether this account's own bot wrote it."""
 
+    @property
+    def ids_in_receipts(self) -> tuple[str, str]:
+        """Where a message's id starts with its author, a receipt has only the rest."""
+        return self.id, self.id.rpartition(":")[2]
+
 
 class Addressed(Enum):
     """How clearly a message is meant for the bot."""
@@ -75,7 +80,7 @@ class Addressed(Enum):
     """It is a bare command, or talk in the bot's own thread. A stranger is ignored."""
     AS_FOLLOW_UP = auto()
     """It is in a thread and names nobody. It counts if its sender has asked the bot there
-    before, or if it is `stop` while the bot is answering there."""
+    before, if it is `stop` while the bot is answering there, or if `is_the_bots_thread`."""
     NOT = auto()
     """It is talk among people. Hand it in all the same: it may be the rest of a paste or of an
     album, or be kept for `group_context`."""
@@ -110,6 +115,10 @@ class Message:
     sender: Person
     other_ids: Sequence[str] = ()
     """The sender's further ids, where a person has several. A deny of any of them holds."""
+    is_anonymous: bool = False
+    """Whether `sender` is a group or a channel, in whose name someone wrote."""
+    is_via_app: bool = False
+    """Whether an app posted it with the sender's token."""
     sent_at: float
     """In Unix seconds, by the platform's clock."""
     heard_at: float = field(default_factory=clock.now, compare=False)
@@ -123,6 +132,8 @@ class Message:
     text: str = ""
     """The sender's own words as Markdown, with the addresses of links and the names of those
     mentioned, and without the bot's own mention."""
+    is_from_button: bool = False
+    """Whether a button wrote `text`. A Stop that was pressed too late then gets no reply."""
     files: Sequence[RemoteFile] = ()
     unreadable: UnreadableKind | None = None
     """What it holds that is neither text nor a file."""
@@ -139,6 +150,8 @@ class Message:
     """The id of the message to which the answer should be a reply, if it should be one."""
     thread: Callable[[], Awaitable[Sequence[Quote]]] | None = None
     """Fetches the earlier messages of its thread, oldest first. It may raise `FetchFailed`."""
+    is_the_bots_thread: Callable[[], Awaitable[bool]] | None = None
+    """Tells whether any allowed person's follow-up counts there. It may raise `FetchFailed`."""
     complete: Callable[[], Awaitable["Message"]] | None = None
     """Gives the same message with the details that cost a call, such as names. If it raises
     `FetchFailed`, the message is used as it is."""
@@ -214,6 +227,8 @@ class Press:
     answer: Callable[[str], Awaitable[None]] | None = None
     """Tells the person who pressed what came of it; the text is empty if there is nothing to say.
     It may raise `FetchFailed`."""
+    on_rated: Callable[[], None] = field(default=lambda: None, compare=False)
+    """Called once a thumb is stored, for a platform that then shows it as pressed."""
     heard_at: float = field(default_factory=clock.now, compare=False)
     payload: object = field(default=None, compare=False, repr=False)
     """These two are as for a message."""
