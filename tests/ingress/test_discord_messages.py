@@ -84,7 +84,7 @@ async def test_another_bot_is_ignored_even_if_it_is_allowed(heard, discord):
     assert await heard(DIRECT) == []
 
 
-async def test_a_thread_needs_no_mention_from_someone_who_has_asked_there(heard, discord, store):
+async def test_a_thread_needs_no_mention_after_asking_or_with_the_bot_in_it(heard, discord, store):
     await discord.say(f"<@{BOT}> Why?", THREAD)
     for thread in (THREAD, JOINED_THREAD):
         await discord.say("And then?", thread)
@@ -94,8 +94,19 @@ async def test_a_thread_needs_no_mention_from_someone_who_has_asked_there(heard,
         await discord.say("Agreed", thread, replying_to=STRANGER)
         await discord.say("Nice", thread, author=STRANGER)
     assert await heard(f"{GENERAL}:{THREAD}") == ["Why?", "And then?"]
-    assert await heard(f"{GENERAL}:{JOINED_THREAD}") == []
-    assert await notices(store, f"{GENERAL}:{THREAD}") == []
+    assert await heard(f"{GENERAL}:{JOINED_THREAD}") == ["And then?"]
+    assert await notices(store, f"{GENERAL}:{JOINED_THREAD}") == []
+
+
+@pytest.mark.parametrize(
+    ("root", "asked"),
+    [({}, ["Why?"]), ({"author": BOT, "replying_to": USER}, ["Why?"]), ({"author": BOT}, [])],
+    ids=["a person's message", "an answer", "an alert"],
+)
+async def test_the_bots_thread_is_open_to_all_unless_it_is_on_an_alert(heard, discord, root, asked):
+    discord.history[CHANNEL][JOINED_THREAD] = discord.message("It failed.", CHANNEL, **root)
+    await discord.say("Why?", JOINED_THREAD)
+    assert await heard(f"{GENERAL}:{JOINED_THREAD}") == asked
 
 
 async def test_a_purge_is_a_deletion_of_each_message_in_its_thread(heard, discord, monkeypatch):

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 import discord
 from aiohttp import ClientError
-from discord import ChannelType, MessageSnapshot, MessageType, Thread
+from cachetools import LRUCache
+from discord import ChannelType, ForumChannel, MessageSnapshot, MessageType, Thread
 
 from lastword_shared.codec import Json, dig
 from lastword_shared.decoding import valid_text
@@ -37,6 +38,7 @@ CUT_UNITS = 1800
 """A paste is cut at a break before 2000 UTF-16 units, so the first part may be shorter."""
 THREAD_MESSAGES = 100
 """This many of the latest fit in one call."""
+REMEMBERED_THREADS = 1000
 
 _SAID = (MessageType.default, MessageType.reply)
 _MENTION = re.compile(r"<(@!?|@&|#)([0-9]{1,20})>")
@@ -49,6 +51,7 @@ class DiscordReader:
 
     def __init__(self, account: str, client: discord.Client, downloads: Http) -> None:
         self._account, self._client, self._downloads = account, client, downloads
+        self._on_alert = LRUCache[int, bool](REMEMBERED_THREADS)
 
     def read(self, said: discord.Message) -> Message | None:
         """None if it is not a person's."""
@@ -73,6 +76,8 @@ class DiscordReader:
             answer_to="" if is_direct else str(said.id),
             thread=partial(self._thread, said) if isinstance(channel, Thread) else None,
         )
+        if isinstance(channel, Thread) and channel.me:
+            message = replace(message, is_the_bots_thread=partial(self._is_on_no_alert, channel))
         if message.forwards:
             return replace(message, complete=partial(self._with_author, message, said))
         return message
@@ -166,6 +171,18 @@ class DiscordReader:
             channel = self._client.get_partial_messageable(source.channel_id)
             author = _person(await channel.fetch_message(source.message_id))
         return replace(message, forwards=[replace(one, author=author) for one in message.forwards])
+
+    async def _is_on_no_alert(self, thread: Thread) -> bool:
+        """An alert is a bot's message that replies to nobody. People discuss it themselves."""
+        if thread.id not in self._on_alert:
+            # A thread has the id of its first message, which is in its channel, or else in itself.
+            is_post = isinstance(thread.parent, ForumChannel)
+            home = self._client.get_partial_messageable(thread.id if is_post else thread.parent_id)
+            root = None
+            with fetching(), suppress(discord.NotFound):
+                root = await home.fetch_message(thread.id)
+            self._on_alert[thread.id] = bool(root and root.author.bot and not root.reference)
+        return not self._on_alert[thread.id]
 
     async def _thread(self, said: discord.Message) -> Sequence[Quote]:
         with fetching():

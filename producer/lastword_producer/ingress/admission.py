@@ -157,6 +157,8 @@ class Admission:
         if lookup.is_repeat:
             return
         is_for_the_bot = _is_for_the_bot(message, lookup)
+        if not is_for_the_bot and message.addressed is Addressed.AS_FOLLOW_UP:
+            is_for_the_bot = await fetch_or(self._account, message.is_the_bots_thread, False)
         if is_for_the_bot and (command := command_in(message)) and not _is_pasted(message, lookup):
             if await self._obey(message, command):
                 question = self._recent_parts.claim(as_question(message))
