@@ -85,3 +85,17 @@ async def test_either_name_erases_both_and_the_agent_stays(talk, store, name):
     assert await store.moves.name_in_settings(NEW) == OLD
     await erasure.forget_account(store, "api")
     assert await store.moves.name_in_settings(NEW) == NEW
+
+
+async def test_a_repeat_does_not_undo_a_rule_that_was_made_since(talk, store):
+    await move(talk)
+    await store.access.set_rule("api", OLD.chat, "deny")
+    await move(talk)
+    assert await talk.pipeline.allows("Ann", NEW)
+
+
+async def test_a_direct_chat_that_has_moved_is_still_erased_whole_with_its_person(talk, store):
+    await talk.say("Hi", chat=OLD)
+    await move(talk)
+    await erasure.forget_person(store, "api", "Ann")
+    assert await remembered(store, NEW) == []

@@ -202,8 +202,9 @@ class Pipeline:
         """Carries the group over, before anything is judged under its new name."""
 
         async def carry() -> None:
-            await self._gate.carry_rule(move)
-            await self._store.moves.carry(move.old, move.new)
+            if not await self._store.moves.was_carried(move.old):
+                await self._gate.carry_rule(move)
+                await self._store.moves.carry(move.old, move.new)
 
         def settle(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)

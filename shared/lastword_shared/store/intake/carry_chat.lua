@@ -1,7 +1,7 @@
 -- Gives a group's new name what the old one had, once. An erasure that is under way cannot know of
 -- the new name, so whatever was erased lately stays behind.
--- Input: chat, old, former, preferences, kept, people, and the history's entries, oldest first, as
--- further arguments. `people` has a list for each entry.
+-- Input: chat, old, former, preferences, kept, only_person, people, and the history's entries, oldest
+-- first, as further arguments. `people` has a list for each entry.
 -- Output: 1 unless it is a repeat.
 -- Includes: chat_memory, erasure_marks, person_index.
 
@@ -10,7 +10,11 @@ local chat = args.chat
 if call('HSETNX', K.move(chat), 'from', args.former) == 0 then return 0 end
 
 for name, value in pairs(args.preferences) do call('HSETNX', K.state(chat), name, value) end
-call('HSET', K.state(chat), 'only_person', '')
+if args.only_person ~= '' and person_erased_at(chat, args.only_person) < now - LATELY then
+  note_asker(chat, args.only_person, true)
+else
+  call('HSET', K.state(chat), 'only_person', '')
+end
 if call('EXISTS', K.history(chat)) == 0 and erased_at(args.old) < now - LATELY then
   local is_whole = true
   for place, people in ipairs(args.people) do

@@ -24,17 +24,20 @@ class Moves:
     has_bound_chats: bool
     """Whether any entry of `agents` names chats."""
 
+    async def was_carried(self, old: Address) -> bool:
+        return bool(await self._read(old, "to"))
+
     async def carry(self, old: Address, new: Address) -> None:
         """Gives the new name the old one's history, preferences, pause and agent.
 
-        It does so once. A chat that has a conversation of its own by then keeps that.
+        A chat that has a conversation of its own by then keeps that.
         """
-        if old.room == new.room or await self._read(old, "to"):
+        if old.room == new.room:
             return
         if pause := await self.pauses.get(old):
             await self.pauses.pause(new, pause.means, pause.token)
         source = StoredChat(self.shards, old.room)
-        names = (*_PREFERENCES, "kept")
+        names = (*_PREFERENCES, "kept", "only_person")
         values = await source.link.command("HMGET", source.key("state"), *names)
         state = {name: value for name, value in zip(names, values, strict=True) if value}
         former, entries, room = await self._former_names(old), [], CARRIED_BYTES
@@ -54,6 +57,7 @@ class Moves:
                 former=codec.dump([old.chat, *former][:MOST_NAMES]),
                 people=[people for _, people in entries],
                 kept=state.pop("kept", None),
+                only_person=state.pop("only_person", ""),
                 preferences=state,
             )
         await source.link.command("HSETNX", source.link.key("move", old.room), "to", new.chat)
