@@ -4,9 +4,11 @@ import pytest
 
 from lastword_client import hooks, verify_event
 from lastword_producer.ingress.pipeline import Pipeline
+from lastword_producer.operations.turns import receipts_of
 from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_shared.model.address import Address
 from lastword_shared.model.offers import Offers, Rated, Suggested
+from lastword_shared.platform.inbound import Quote
 from lastword_shared.settings.voice import Voice
 from lastword_workers.journal.hooks import sink
 from tests.archive.conftest import archive, archive_url, desk
@@ -101,6 +103,15 @@ async def test_a_typed_thumb_rates_the_last_answer_if_that_has_thumbs(office, re
     ratings = [each.facts["rating"] for each in await journal.read() if "rating" in each.facts]
     expected = (["up"], THANKS) if has_thumbs else ([], "Glad to hear it.")
     assert (ratings, office.system.telegram.shown()[-1]) == expected
+
+
+async def test_a_thumb_in_reply_to_an_earlier_answer_rates_that_one(office, reading):
+    await office.start()
+    earlier, _ = [await offered(office, feedback=True) for _ in range(2)]
+    await office.at_rest()
+    journal, (page,) = await reading(), receipts_of(await office.store.turns.get(earlier)).pages
+    await office.say("👎", reply_to=Quote(id=page.message_id, by_bot=True))
+    assert [e.turn for e in await journal.read() if "rating" in e.facts] == [earlier]
 
 
 async def test_a_hook_gets_a_rating_with_the_answer(office, monkeypatch):

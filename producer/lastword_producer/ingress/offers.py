@@ -1,15 +1,18 @@
 """What a press of a suggested reply or a thumb means. Each step is safe to repeat."""
 
+import asyncio
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 
+from lastword_shared import codec
 from lastword_shared.errors import NotFound
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.offers import THUMBS, Offers, Rated, Suggested
+from lastword_shared.model.receipts import Receipts
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.notices import Notice
-from lastword_shared.platform.inbound import Message, Press
+from lastword_shared.platform.inbound import Message, Press, Quote
 from lastword_shared.store import Store
 from .replies import Replies
 
@@ -47,15 +50,16 @@ class OfferHandler:
         if turn and self._offers_of(turn).feedback:
             with suppress(NotFound):
                 await self.store.feedback.give(turn, sender.id, pressed.rating, press.heard_at)
+                press.on_rated()
                 return THANKS
         return GONE
 
     async def take_thumb(self, message: Message) -> bool:
-        """Handles a message that is only a thumb, if the chat's last answer has asked for one."""
+        """Handles a message that is only a thumb, if the answer that it means has asked for one."""
         rating = THUMBS.get(_SKIN_TONE.sub("", message.text.strip()))
         if not rating or message.files or message.forwards:
             return False
-        turn = await self._last_answer(message.chat)
+        turn = await self._answer_meant_by(message)
         if not (turn and self._offers_of(turn).feedback):
             return False
         with suppress(NotFound):
@@ -73,8 +77,15 @@ class OfferHandler:
         turn = await self.store.turns.get(turn_id)
         return turn if turn and press.is_in(Address.parse(turn.chat)) else None
 
-    async def _last_answer(self, chat: Address) -> TurnRecord | None:
-        for turn_id in await self.store.feedback.latest_turns(chat):
-            if (turn := await self.store.turns.get(turn_id)) and turn.source != "notice":
-                return turn
-        return None
+    async def _answer_meant_by(self, message: Message) -> TurnRecord | None:
+        """The one of the chat's latest answers that it replies to, or else the last."""
+        ids = await self.store.feedback.latest_turns(message.chat)
+        turns = await asyncio.gather(*map(self.store.turns.get, ids))
+        answers = [turn for turn in turns if turn and turn.source != "notice"]
+        quoted = [turn for turn in answers if message.reply_to and _shows(turn, message.reply_to)]
+        return next(iter(quoted or answers), None)
+
+
+def _shows(turn: TurnRecord, quote: Quote) -> bool:
+    pages = codec.load(Receipts, turn.delivery.receipts or "{}").pages
+    return any(page.message_id in quote.ids_in_receipts for page in pages)
