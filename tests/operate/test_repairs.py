@@ -41,6 +41,17 @@ async def test_a_retried_dead_letter_arrives_once_with_its_file(pipeline, store,
         assert "is not a dead letter: it is delivered" in refused.err
 
 
+async def test_a_resent_answer_is_still_one_and_so_gets_the_accounts_thumbs(pipeline, store):
+    pipeline.telegram.refuse(403, "Forbidden: bot was blocked by the user", times=99)
+    pipeline.model.script("Hello.")
+    await pipeline.start()
+    turn = await pipeline.ask()
+    for _ in range(2):
+        await pipeline.state(turn, "dead")
+        turn, _ = await store.inspector.retry(turn)
+        assert (await store.turns.get(turn)).is_an_answer
+
+
 async def test_a_dropped_letter_is_not_sent_but_can_still_be_retried(pipeline, cli, dead_turn):
     assert (await cli.json("dead", "drop", dead_turn))["changed"]
     assert not (await cli.json("dead", "drop", dead_turn))["changed"]
@@ -109,3 +120,8 @@ async def test_workers_do_not_write_back_a_chat_forgotten_in_mid_answer(pipeline
     await pipeline.start()
     assert (await pipeline.delivered(await pipeline.ask("Hi.")))[-1] == "Nice to meet you."
     assert len(pipeline.model.requests[-1].messages) == 1
+
+
+async def test_a_rule_can_be_made_for_the_local_chat_that_no_settings_name(cli, store):
+    assert (await cli("deny", "web", "local")).code == 0
+    assert [rule["id"] for rule in (await cli.json("access", "list", "web"))["rules"]] == ["local"]

@@ -9,6 +9,7 @@ from lastword_shared.errors import InvalidInput, describe_invalid
 from lastword_shared.model.address import API, Address
 from lastword_shared.platform import hosted
 from lastword_shared.platform.hosted import HostedAccount, IssuedPass, PassRequest
+from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings import Settings
 from .table import Context, Names, operation
 
@@ -68,18 +69,18 @@ async def make_link(
     except ValidationError as error:
         raise InvalidInput(describe_invalid(error)) from None
     address = Address.parse(chat)
-    if local := _local_account_of(context, address):
+    if address.chat == LOCAL and (local := infer_local(context.registry, address.account)):
         return await hosted.issue_pass(
             context.store.passes, local, address, wanted, context.own_url
         )
     return await issue_pass(context, chat, wanted)
 
 
-def _local_account_of(context: Context, chat: Address) -> HostedAccount | None:
+def infer_local(registry: Registry, account: str) -> HostedAccount | None:
     """No settings name that account, so a command beside `lastword up` has to infer it."""
-    kind = context.registry.catalog.settings.get(chat.account)
-    if chat.chat == LOCAL and kind and issubclass(kind, HostedAccount):
-        return local_account(context.registry.settings, kind)
+    kind = registry.catalog.settings.get(account)
+    if kind and issubclass(kind, HostedAccount):
+        return local_account(registry.settings, kind)
     return None
 
 

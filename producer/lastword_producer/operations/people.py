@@ -16,6 +16,7 @@ from lastword_shared.store.people import erasure
 from lastword_shared.store.people.access import MOST_RULES, Rule, Scope, Stranger
 from lastword_shared.store.people.askers import PersonSearch
 from .caveats import complete_erasure
+from .passes import infer_local
 from .table import (
     AccountName,
     After,
@@ -189,7 +190,7 @@ async def clear_rule(context: Context, account: AccountName, subject: PersonOrGr
 
 async def _set_rule(registry: Registry, account: str, typed: str, rule: Rule | None) -> RuleSet:
     await registry.refresh()
-    known, typed = registry.get(account), typed.strip()
+    known, typed = _account_named(registry, account), typed.strip()
     bare = read_id(known, typed.removeprefix(f"{account}:"))
     scope: Scope = ""
     if isinstance(known, HostedAccount):  # An app names its people and its chats as it likes.
@@ -208,7 +209,7 @@ async def list_rules(
     """List who is allowed on an account, and who is denied. allowed_users is on the first page."""
     registry = context.registry
     await registry.refresh()
-    listed = getattr(registry.get(account), "allowed_users", ())
+    listed = getattr(_account_named(registry, account), "allowed_users", ())
     rules = await registry.store.access.rules(account)
     page = ListQuery(limit, after).cut("rules", rules, lambda rule: Position(rule.at, rule.id))
     return {
@@ -308,6 +309,10 @@ async def forget(
     caveat = await complete_erasure(context.store)
     sentence = f"Erased {chat}{also}: {counted(turns, 'turn')}. {caveat}".strip()
     return {"chat": chat, "threads": threads, "turns": turns, "summary": sentence}
+
+
+def _account_named(registry: Registry, name: str) -> Account:
+    return infer_local(registry, name) or registry.get(name)
 
 
 def _shown(account: str, stored: str) -> str:

@@ -223,6 +223,8 @@ class TurnRecord(_Record):
     cron: str = ""
     time_zone: str = ""
     """With these two it recurs. It then stays scheduled, and each firing is a turn of its own."""
+    resends_answer: bool = False
+    """Whether it delivers a dead letter that was an agent's answer."""
 
     # Each of these names another turn.
     firing_of: str = ""
@@ -282,7 +284,7 @@ class TurnRecord(_Record):
     @property
     def is_an_answer(self) -> bool:
         """Whether an agent has written it, to answer a question."""
-        return self.request.kind == "question"
+        return self.request.kind == "question" or self.resends_answer
 
     @property
     def may_stay_silent(self) -> bool:

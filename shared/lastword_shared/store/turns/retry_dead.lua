@@ -6,13 +6,14 @@
 
 local dead, turn = args.dead, args.turn
 local t = fields(K.turn(dead), 'chat', 'state', 'final', 'status', 'retried_as', 'about', 'author', 'prompts', 'undecided',
-  'mentions', 'language')
-local request = request_fields(dead, 'sender', 'reply_to', 'language')
+  'mentions', 'language', 'resends_answer')
+local request = request_fields(dead, 'kind', 'sender', 'reply_to', 'language')
 if t.state ~= 'dead' then return false end
 if t.retried_as then return 0 end
 
 create_turn(t.chat, turn, 'retry')
 set_fields(K.turn(turn), {retry_of = dead, author = t.author or nil, mentions = t.mentions or nil})
+if request.kind == 'question' or t.resends_answer then call('HSET', K.turn(turn), 'resends_answer', 1) end
 if request.reply_to then store_request(t.chat, turn, {reply_to = request.reply_to}) end
 note_about(t.chat, turn, t.about or request.sender and string.match(t.chat, '^[^:]*:') .. request.sender)
 -- The prompts stay the dead turn's, which holds their decisions. This one only shows them.
