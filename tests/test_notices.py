@@ -39,6 +39,8 @@ def test_each_sentence_is_in_every_language_with_the_same_parameters():
             for form in forms_of(sentence):
                 assert form.count("{") == form.count("}"), (code, language)
                 assert form.count("`") % 2 == 0, (code, language)
+                if not code.startswith("acp."):
+                    check_sentence(code, form)
 
 
 def test_each_notice_in_the_source_has_a_sentence_and_gives_its_parameters():
@@ -99,6 +101,10 @@ def test_a_stored_notice_that_this_version_cannot_word_leaves_its_english(notice
         ("../ending.stopped", "Halt.", "no sentence has the code"),
         ("ending.had_run", "Ran {tool}.", r"has no parameter \{tool\}; it has \{tools\}"),
         ("ending.stopped", " ", "must have 1 to 2,000 characters"),
+        ("prompt.may_i_run", "All well?", r"must have \{tool\} once"),
+        ("parts.paragraphs", "{first}", r"must have \{second\} once"),
+        ("attempt.waiting", "{cause}" * 3, r"may have \{cause\} 2 times"),
+        ("acp.died", "Oops.", "knows no account's sentences"),
     ],
 )
 def test_a_sentence_that_cannot_replace_another_is_refused_with_the_cause(code, sentence, cause):

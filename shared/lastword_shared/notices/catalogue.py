@@ -19,6 +19,10 @@ PLACEHOLDER = re.compile(r"\{(\w+)(?::(or|lines))?\}")
 
 Sentence = str | Mapping[str, str]
 
+_MOST_USES = 2
+"""Sentences nest, so a parameter that is repeated multiplies a message's length."""
+_DECIDING = ("approval", "decision", "form", "parts", "prompt")
+"""People decide by the sentences of these subjects, so a replacement may leave nothing out."""
 _FOLDER = files(__package__) / "sentences"
 
 
@@ -59,6 +63,14 @@ def check_sentence(code: str, sentence: str) -> None:
     if unknown := sorted(placeholders(sentence) - known):
         offered = ", ".join(f"{{{name}}}" for name in sorted(known)) or "none"
         raise ValueError(f"{code} has no parameter {{{unknown[0][:40]}}}; it has {offered}")
+    subject, uses = code.partition(".")[0], [name for name, _ in PLACEHOLDER.findall(sentence)]
+    if subject == "acp":
+        raise ValueError(f"{code} is said by `lastword acp`, which knows no account's sentences")
+    for name in sorted(known):
+        if subject in _DECIDING and uses.count(name) != 1:
+            raise ValueError(f"{code} must have {{{name}}} once, since people decide by it")
+        if uses.count(name) > _MOST_USES:
+            raise ValueError(f"{code} may have {{{name}}} {_MOST_USES} times")
 
 
 @cache
