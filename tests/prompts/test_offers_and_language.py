@@ -8,10 +8,16 @@ from pydantic import ValidationError
 
 from lastword_producer.backends.rules import ApprovalRules, Asker
 from lastword_producer.operations.callers import Caller
+from lastword_producer.operations.table import scrubbed
+from lastword_shared import codec
+from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.address import Address, Person
+from lastword_shared.model.composing import introduced
 from lastword_shared.model.offers import Link, Offers
-from lastword_shared.model.prompts import Decision, approval_prompt
-from lastword_shared.notices import Wording
+from lastword_shared.model.prompts import Decision, approval_prompt, ready_to_ask
+from lastword_shared.model.turn_limits import could_not_ask
+from lastword_shared.notices import Notice, Wording
+from lastword_shared.settings.masking import Scrubber
 from lastword_shared.settings.schema import AgentSettings
 from tests.support.models import Say
 
@@ -89,3 +95,17 @@ def test_a_narrow_token_does_not_learn_whom_another_account_mentions():
     prompt = {"ask_in": "staff:1", "approvers": ["Boss"], "mentions": [{"id": "Boss"}]}
     Caller("acme", accounts=frozenset({"acme"})).hide_other_chats(prompt)
     assert "Boss" not in json.dumps(prompt)
+
+
+def test_a_report_masks_a_secret_in_a_prompts_sentence_as_in_its_text():
+    secret = "sk-0123456789"
+    opening = Notice("approval.asked_in", who=secret, chat=[secret])
+    report = json.loads(codec.dump(introduced(approval_prompt("pay", {}, ""), opening)))
+    assert secret not in json.dumps(scrubbed(report, Scrubber([secret])))
+
+
+@pytest.mark.parametrize(("count", "size", "cause"), [(11, 1, "10 件"), (1, 16_000, "16,000 文字")])
+def test_why_something_cannot_be_asked_is_said_in_the_chats_language(count, size, cause):
+    with pytest.raises(LimitExceeded) as raised:
+        ready_to_ask([approval_prompt("pay", "x" * size, "")] * count, "api:1", "t", "", 0)
+    assert cause in Wording("ja").say(could_not_ask(raised.value))

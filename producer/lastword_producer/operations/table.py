@@ -64,9 +64,10 @@ def scrubbed(value: Any, scrub: Scrubber, name: str = "", account: str = "") -> 
     """A report without the settings' secrets, and each row without those of its own account."""
     if isinstance(value, dict):
         account = str(value.get("chat") or value.get("account") or account).partition(":")[0]
-        return {key: scrubbed(item, scrub, key, account) for key, item in value.items()}
+        is_text = name == "params"  # A notice's text is made of these.
+        return {k: scrubbed(v, scrub, "text" if is_text else k, account) for k, v in value.items()}
     if isinstance(value, list):
-        return [scrubbed(item, scrub, account=account) for item in value]
+        return [scrubbed(item, scrub, name, account) for item in value]
     if isinstance(value, str) and name in _QUOTING:
         return added_secrets.mask(scrub(value), account)
     return value

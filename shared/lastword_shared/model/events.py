@@ -66,7 +66,7 @@ class Final:
     offers: Offers = field(default_factory=Offers)
     notices: StoredNotices = field(default=(), compare=False)
     says: StoredNotice = field(default=None, compare=False)
-    """Where `notice` or the whole text is the bot's own, it is the English of these. A chat gets
+    """Where `notice` or each text is the bot's own, it is the English of these. A chat gets
     them in its language."""
 
     @classmethod
@@ -86,7 +86,8 @@ class Final:
 
     def in_words(self, wording: Wording) -> Self:
         """The same, with the bot's own sentences as a chat is to read them."""
-        segments = (Segment(wording.say(self.says)),) if self.says else self.segments
+        said = wording.say(self.says) if self.says else ""
+        segments = tuple(replace(s, text=said) if said and s.text else s for s in self.segments)
         return replace(self, segments=segments, notice=wording.say(*self.endings))
 
     @property

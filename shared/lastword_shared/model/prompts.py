@@ -15,6 +15,7 @@ from lastword_shared.notices import ENGLISH, LANGUAGES, Notice, Wording
 from lastword_shared.notices.stored import StoredNotice
 from .address import Address, Person
 from .answer_words import NO_WORDS, YES_WORDS, folded, only_hints
+from .turn_limits import TurnLimit
 
 MOST_PROMPTS = 10
 """A turn may end with this many. The last part of a prompt's id is one digit, here and in Lua."""
@@ -38,6 +39,8 @@ OPERATOR = "(the operator)"
 """As a prompt's one approver, this lets nobody in a chat decide it."""
 NO_PROMPT = "(none)"
 """As what a prompt replaces, this lets all the decisions so far stand while it is asked."""
+SOMEONE_ERASED = Person(name="Someone who was erased")
+"""It takes the place of whoever decided."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,7 +229,7 @@ def ready_to_ask(
 ) -> tuple[Prompt, ...]:
     """The prompts as a turn stores them: checked, and with their ids, approvers and expiries."""
     if len(prompts) > MOST_PROMPTS:
-        raise LimitExceeded(f"a turn may ask {MOST_PROMPTS} things at once")
+        raise TurnLimit(Notice("turn_limit.prompts", most=MOST_PROMPTS))
     ready = []
     for place, prompt in enumerate(prompts):
         check_prompt(prompt)
@@ -256,7 +259,7 @@ def check_prompt(prompt: Prompt) -> None:
     if not prompt.text.strip():
         raise InvalidInput("the prompt's text is empty")
     if len(prompt.text) + len(prompt.detail) > PROMPT_CHARACTERS:
-        raise LimitExceeded(f"a prompt may have {PROMPT_CHARACTERS:,} characters")
+        raise TurnLimit(Notice("turn_limit.prompt_characters", most=PROMPT_CHARACTERS))
     if not (prompt.choices or prompt.takes_text):
         raise InvalidInput("a prompt needs choices, unless it takes text")
     if len(prompt.choices) > MOST_CHOICES:

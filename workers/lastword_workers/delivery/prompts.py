@@ -7,6 +7,7 @@ from lastword_shared.model.address import Person
 from lastword_shared.model.prompts import (
     APPROVE,
     DENY,
+    SOMEONE_ERASED,
     Decision,
     Prompt,
     button_value,
@@ -80,9 +81,7 @@ def _text(prompt: Prompt, wording: Wording, *below: str) -> PromptText:
 
 
 def _verdict(prompt: Prompt, decision: Decision, wording: Wording) -> str:
-    route = _ROUTES.get(decision.means, "")
-    name = visible(" ".join(decision.by.name.split())[:NAME_CHARACTERS]) or decision.by.id
-    who = literal(name) if name else Notice("prompt.the_operator")
+    who, route = _named(decision.by), _ROUTES.get(decision.means, "")
     if decision.outcome == "expired":
         verdict = Notice("prompt.expired")
     elif decision.means == "rule":
@@ -95,3 +94,10 @@ def _verdict(prompt: Prompt, decision: Decision, wording: Wording) -> str:
     else:
         verdict = Notice("prompt.answered", name=who, route=route)
     return wording.say(verdict)
+
+
+def _named(decider: Person) -> Notice | str:
+    if decider == SOMEONE_ERASED:
+        return Notice("prompt.someone_erased")
+    name = visible(" ".join(decider.name.split())[:NAME_CHARACTERS]) or decider.id
+    return literal(name) if name else Notice("prompt.the_operator")

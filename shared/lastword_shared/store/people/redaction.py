@@ -19,10 +19,11 @@ from lastword_shared.model.checkpoints import NO_CHANGE, change_fields
 from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.offers import Offers
-from lastword_shared.model.prompts import Decision, Prompt, read_prompt_id
+from lastword_shared.model.prompts import SOMEONE_ERASED, Decision, Prompt, read_prompt_id
 from lastword_shared.model.receipts import Receipts, key_prefix
 from lastword_shared.model.request import ERASED, StoredMessage
 from lastword_shared.model.turn import TurnRecord
+from lastword_shared.notices import Notice
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.store import Store
@@ -153,14 +154,15 @@ async def _erase_answer(
 
 def _without_answer(turn: StoredTurn, keeps_prompts: bool) -> dict[str, str]:
     """The fields that hold what a model wrote. Each text leaves a note, so the pages keep apart."""
+    note = Notice("answer.erased")
 
     def blank(prompt: Prompt) -> Prompt:
-        return replace(prompt, text=ERASED, says=None, detail="")
+        return replace(prompt, text=ERASED, says=note, detail="")
 
     record, final = turn.record, codec.load(Final, turn.fields["final"])
     segments = tuple(Segment(each.text and ERASED, tools=each.tools) for each in final.segments)
     prompts = final.prompts if keeps_prompts else tuple(map(blank, final.prompts))
-    final = replace(final, segments=segments, media=(), prompts=prompts, offers=Offers(), says=None)
+    final = replace(final, segments=segments, media=(), prompts=prompts, offers=Offers(), says=note)
     changes: dict[str, object] = {"final": final.as_json()}
     for name, decided in turn.decisions.items():
         if name == "decided" or not keeps_prompts:  # The others have yet to run.
@@ -168,9 +170,6 @@ def _without_answer(turn: StoredTurn, keeps_prompts: bool) -> dict[str, str]:
     for place, prompt in enumerate(() if keeps_prompts else record.prompts):
         changes[f"prompt:{place}"] = replace(blank(prompt), decision=None)
     return {name: codec.dump(value) for name, value in changes.items()}
-
-
-SOMEONE_ERASED = Person(name="Someone who was erased")
 
 
 @dataclass
