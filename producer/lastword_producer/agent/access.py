@@ -4,7 +4,6 @@ These facts may lie in another shard. While that is away, `FactAway` is raised a
 """
 
 import asyncio
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -26,8 +25,6 @@ from lastword_shared.store.people.accounts import AccountRecord, Identity
 
 ROLLOUT_SECONDS = 30
 """A question waits this long for some role to announce an account that none has had."""
-
-_LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,4}")
 _STARTED_AT = clock.monotonic()
 
 
@@ -52,11 +49,6 @@ class ResolvedAccount:
     """It answers a turn that has not begun."""
     terms: Terms = NO_TERMS
     voice: Voice = PLAIN_VOICE
-
-    def language_for(self, turn: TurnRecord) -> str:
-        """The account's language or else the asker's. What a client sent may be no tag at all."""
-        tag = (self.voice.language or turn.language).strip()
-        return tag if _LANGUAGE_TAG.fullmatch(tag) else ""
 
 
 async def resolve_account(

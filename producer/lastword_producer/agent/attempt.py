@@ -282,7 +282,7 @@ class _RunningAttempt:
             return Ending("failed", problem.notice, remembered=False)
         except NotTranscribed as error:
             return error.outcome
-        language = self._account.language_for(self._turn)
+        language = self._account.voice.language_for(self._turn.language)
         # A model that has begun sees its question unchanged.
         if not self._turn.progress.checkpoint:
             question = replace(question, text=with_language(question.text, language))
