@@ -106,6 +106,26 @@ def test_a_forms_values_stand_beside_their_labels():
     assert extract.text.endswith(extract.note)
 
 
+def test_a_form_that_lost_its_list_of_fields_in_a_merge_keeps_its_values():
+    data = drawn(printed("Town:"), annotations=[widget(130, 720, 90, "/FT/Tx/T(t)/V(Oslo)")])
+    assert read(data).text.endswith("Town (field t): Oslo")
+
+
+@pytest.mark.parametrize("blank", ["", " ____________", " ........................"])
+def test_a_flattened_forms_values_are_put_back_in_their_rows(blank):
+    labels = [("Surname:", 72, 700), ("Town:", 300, 700), ("Age:", 72, 680), ("Sum:", 72, 660)]
+    page = "".join(printed(label + blank, x, y) for label, x, y in labels)
+    page += printed("van Berg", 130, 699) + printed("Oslo", 350, 700) + printed("12.50", 130, 662)
+    assert read(drawn(page)).text.endswith("side:]\nSurname: van Berg Town: Oslo\nSum: 12.50")
+
+
+def test_a_comment_is_read_and_a_bare_highlight_is_not():
+    note = "<</Type/Annot/Subtype/Text/Rect[130 717 150 731]/Contents(Make it 1000)>>"
+    mark = "<</Type/Annot/Subtype/Highlight/Rect[72 717 90 731]>>"
+    extract = read(drawn(printed("Pay 100"), annotations=[note, mark]))
+    assert extract.note.splitlines()[1:] == ["Pay 100 (comment): Make it 1000"]
+
+
 def test_a_dynamic_forms_values_are_read_from_its_xml():
     data = drawn(
         printed("Please wait"),

@@ -13,7 +13,7 @@ from pypdfium2 import raw
 
 from lastword_producer.agent.files.extract import REQUEST_BYTES, Extract, NotRead
 from lastword_shared.decoding import valid_text
-from .pdf_forms import entries_on, xfa_data
+from .pdf_forms import FormDocument, entries_on, rows_of_a_flat_form, xfa_data
 
 if TYPE_CHECKING:
     import pypdf
@@ -44,13 +44,15 @@ def read_pdf(data: bytes, most_pages: int, most_characters: int) -> Extract:
         with closing(page):
             words = page.get_textpage()
             text = words.get_text_bounded(*_ANYWHERE)
-            if _RIGHT_TO_LEFT.search(text):
+            if is_right_to_left := _RIGHT_TO_LEFT.search(text):
                 with suppress(Exception):  # A damaged file makes pypdf raise almost anything.
                     text = valid_text(_in_pypdf(data).pages[number - 1].extract_text()) or text
             text = text.translate(_TIDY).strip()
             entries = "\n".join(entries_on(page, words)).translate(_TIDY)
             if is_scan := _is_scan(page, len(text)):
                 scans.append(number)
+            if not is_right_to_left and (rows := "\n".join(rows_of_a_flat_form(text, words))):
+                text += f"\n[On the page, these stand side by side:]\n{rows.translate(_TIDY)}"
         if (most_characters := most_characters - len(text) - len(entries)) < 0:
             raise NotRead("too long")
         if entries:
@@ -75,7 +77,7 @@ def read_pdf(data: bytes, most_pages: int, most_characters: int) -> Extract:
 
 def _open(data: bytes) -> pdfium.PdfDocument:
     try:
-        document = pdfium.PdfDocument(data)
+        document = FormDocument(data)
     except pdfium.PdfiumError as error:
         is_locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
         raise NotRead("password" if is_locked else "damage") from None

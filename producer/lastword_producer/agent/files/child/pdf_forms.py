@@ -1,21 +1,43 @@
-"""What people have filled in on a PDF: its fields' values, and text that was typed onto a page.
+"""What people have filled in on a PDF: its fields' values, text typed onto a page, and comments.
 
 None of that is part of a page's text. A field's own name is often just `Text7`, so each entry also
 gets the words that are printed beside it.
 """
 
 import ctypes
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
+from lastword_shared.decoding import valid_text
+
 _BOXES = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
 _REACH, _LINE = 450, 14
 """A label is within so many points to the side of its field, or within a line above it."""
 _LABEL_CHARACTERS = 120
+_TYPED = {
+    raw.FPDF_ANNOT_FREETEXT: "typed onto the page",
+    raw.FPDF_ANNOT_TEXT: "comment",
+    raw.FPDF_ANNOT_HIGHLIGHT: "comment",
+    raw.FPDF_ANNOT_UNDERLINE: "comment",
+    raw.FPDF_ANNOT_STRIKEOUT: "comment on what is struck out",
+    raw.FPDF_ANNOT_CARET: "to be inserted",
+}
+_BLANK = re.compile(r"_{3,}|\.{4,}")
+_BARE_LABELS = re.compile(r"(?:[:\uff1a]|___|\.{4}) ?\n.*(?:[:\uff1a]|___|\.{4}) ?$", re.MULTILINE)
+"""Two lines in a row that end where a value would follow."""
+
+
+class FormDocument(pdfium.PdfDocument):  # type: ignore[misc]
+    """Merging or splitting a PDF often loses its list of fields, though its pages keep them.
+    PDFium finds those too, but `init_forms` does not ask it to unless there is a form."""
+
+    def get_formtype(self) -> int:
+        return int(super().get_formtype() or raw.FORMTYPE_ACRO_FORM)
 
 
 class _Rect(NamedTuple):
@@ -31,17 +53,33 @@ class _Rect(NamedTuple):
 class _Entry(NamedTuple):
     rect: _Rect
     value: str
-    name: str = ""
+    source: str
     is_box: bool = False
 
 
 def entries_on(page: pdfium.PdfPage, words: pdfium.PdfTextPage) -> Iterator[str]:
     """A line for each, from the top of the page, such as `Surname (field last_name): Berg`."""
     entries = sorted(_entries(page), key=lambda each: (-round(each.rect.top / 4), each.rect.left))
+    rects = [entry.rect for entry in entries]
     for entry in entries:
-        label = _label(entry, [each.rect for each in entries], words)
-        source = f"field {entry.name}" if entry.name else "typed onto the page"
-        yield f"{label} ({source}): {entry.value}".lstrip()
+        yield f"{_label(entry, rects, words)} ({entry.source}): {entry.value}".lstrip()
+
+
+def rows_of_a_flat_form(text: str, words: pdfium.PdfTextPage) -> Iterator[str]:
+    """A form that was flattened or printed has its values in its text, but after all its labels.
+    This gives each row whose words are apart in `text`, from the top of the page."""
+    if not _BARE_LABELS.search(text):
+        return
+    rows: list[list[tuple[_Rect, str]]] = []
+    for rect, word in sorted(_upright_words(words), key=lambda each: -each[0].top):
+        if not (rows and rect.is_level_with(rows[-1][0][0])):
+            rows.append([])
+        rows[-1].append((rect, word))
+    in_order = "".join(_BLANK.sub("", text).split())
+    for row in rows:
+        line = valid_text(" ".join(word for _, word in sorted(row)))
+        if line.replace(" ", "") not in in_order:
+            yield line
 
 
 def xfa_data(document: pdfium.PdfDocument) -> str:
@@ -59,6 +97,14 @@ def xfa_data(document: pdfium.PdfDocument) -> str:
     return ""
 
 
+def _upright_words(words: pdfium.PdfTextPage) -> Iterator[tuple[_Rect, str]]:
+    """Each comes with the place of its first letter."""
+    letters = "".join(chr(raw.FPDFText_GetUnicode(words, n)) for n in range(words.count_chars()))
+    for word in re.finditer(r"\S+", _BLANK.sub(lambda blank: " " * len(blank[0]), letters)):
+        if not raw.FPDFText_GetCharAngle(words, word.start()):
+            yield _Rect(*words.get_charbox(word.start(), loose=True)), word[0]
+
+
 def _entries(page: pdfium.PdfPage) -> Iterator[_Entry]:
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
@@ -67,9 +113,10 @@ def _entries(page: pdfium.PdfPage) -> Iterator[_Entry]:
             pass
         elif kind == raw.FPDF_ANNOT_WIDGET and page.formenv:
             yield from _field(page.formenv, annotation)
-        elif kind == raw.FPDF_ANNOT_FREETEXT:
-            typed = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
-            yield _Entry(_rect(annotation), typed or "[empty]")
+        elif kind in _TYPED and (
+            typed := _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
+        ):
+            yield _Entry(_rect(annotation), typed, _TYPED[kind])
         raw.FPDFPage_CloseAnnot(annotation)
 
 
@@ -89,7 +136,7 @@ def _field(form: Any, widget: Any) -> Iterator[_Entry]:
         value = "; ".join(labels) or value
     elif kind != raw.FPDF_FORMFIELD_TEXTFIELD:
         return
-    yield _Entry(_rect(widget), value or "[empty]", name or "without a name", kind in _BOXES)
+    yield _Entry(_rect(widget), value or "[empty]", f"field {name}".rstrip(), kind in _BOXES)
 
 
 def _label(entry: _Entry, others: list[_Rect], words: pdfium.PdfTextPage) -> str:
