@@ -94,7 +94,8 @@ def identify(file: File, is_voice: bool, limits: Limits) -> str:
         raise refusal(named)
     if is_media:
         return mime
-    if not mime and is_sound(file.mime):  # A transcriber knows more formats than we do.
+    # A transcriber knows more formats than we do, and a WMA has the signature of a WMV.
+    if mime in ("", "video/x-ms-wmv") and is_sound(file.mime):
         return file.mime
     is_a_broken_document = mime == signatures.ZIP and named in (*OFFICE_KINDS, *_OTHER_FORMATS)
     raise refusal(named if is_a_broken_document or not mime else mime)
@@ -135,9 +136,12 @@ def _first_bad_line(data: bytes) -> int:
 
 
 def _is_mail(data: bytes, named: str) -> bool:
-    """A note may begin with From and Subject too, so it takes a name or a header of a machine's."""
+    """A note may begin with From and Subject too, so it takes a name or a header of a machine's.
+    What is saved as text stays text, since reading it as a mail would drop most of its headers."""
+    if named.startswith("text/"):
+        return False
     headers = mail_headers(data)
-    is_from_a_program = bool(headers & {b"mime-version", b"message-id", b"received"})
+    is_from_a_program = bool(headers & {b"mime-version", b"message-id"})
     return bool(headers & {b"from", b"subject"}) and (is_from_a_program or named == signatures.EML)
 
 
