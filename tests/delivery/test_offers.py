@@ -114,6 +114,12 @@ def test_people_are_named_in_the_text_where_they_cannot_be_alerted(can, people):
     assert not any(body.mentions for body in shown)
 
 
+@pytest.mark.parametrize(("can", "text", "alerted"), [(BUTTONS, "🔔", ANN), (EDITS, "🔔 Ann", ())])
+def test_files_that_come_without_text_still_mention_people(can, text, alerted):
+    line, _ = bodies(Turn(can, mentions=ANN).end(media=(Media("m", "a.png", "image/png"),)))
+    assert (line.text, line.mentions) == (text, alerted)
+
+
 def test_a_prompt_alerts_only_where_it_is_asked():
     here, there = replace(PAY, mentions=ANN), replace(PAY, mentions=ANN, ask_in="slack:C1")
     assert [b.mentions for b in bodies(Turn(BUTTONS).end(prompts=(here, there)))] == [ANN, ()]

@@ -12,7 +12,8 @@ from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.plan import Ack, Act, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, record
-from lastword_workers.delivery.render import Renderer, Rules
+from lastword_workers.delivery.render import Renderer
+from lastword_workers.delivery.screen import Rules
 
 # TeX shrinks when it is rendered, and a table grows by the names of its columns.
 SHRINKS = "\n\n".join(rf"w{n} \(\alpha \times \beta \rightarrow \gamma\)" for n in range(16))

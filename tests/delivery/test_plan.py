@@ -14,7 +14,8 @@ from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript, fold
 from lastword_workers.delivery.plan import Ack, Act, GiveUp, Wait, plan
 from lastword_workers.delivery.record import inherit, intend, login_pause, record
-from lastword_workers.delivery.render import Renderer, Rules
+from lastword_workers.delivery.render import Renderer
+from lastword_workers.delivery.screen import Rules
 from tests.support.events import event_of
 
 EDITS = base.Capabilities((Layout("spans", 200),), edits=True, files=True)

@@ -23,7 +23,8 @@ from lastword_shared.platform.adapter import BadContent, Capabilities
 from lastword_shared.text.body import Layout
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.record import record
-from lastword_workers.delivery.render import Renderer, Rules
+from lastword_workers.delivery.render import Renderer
+from lastword_workers.delivery.screen import Rules
 
 PAY = replace(approval_prompt("pay", {"to": "Eve"}, ""), id="turn-0")
 TEXT = st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from("`\\aа\u202e\n"))

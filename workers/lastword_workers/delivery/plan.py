@@ -13,7 +13,7 @@ from lastword_shared.model.receipts import CallKind, Intent, Receipt, Receipts
 from lastword_shared.platform.adapter import Priority
 from lastword_shared.text.body import Body
 from lastword_shared.text.cuts import opening, with_cursor
-from .render import Page, Rules, Screen
+from .screen import Page, Rules, Screen
 
 OPENING_SECONDS = 0.2
 STUB_CHARACTERS = 100

@@ -1,11 +1,8 @@
 """screen = render(transcript, receipts): the pages that the chat should show."""
 
-import hashlib
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal, Self
+from dataclasses import replace
 
 from lastword_shared.model.address import Person
 from lastword_shared.model.events import Final, Media, Segment
@@ -13,108 +10,21 @@ from lastword_shared.model.offers import Offers
 from lastword_shared.model.prompts import Prompt
 from lastword_shared.model.receipts import PageKind, Receipts
 from lastword_shared.model.steps import FEW_STEPS, worded_time
-from lastword_shared.model.turn import AROUND_NO_REPLY, NO_REPLY, TurnRecord
-from lastword_shared.notices import ENGLISH, Notice, Wording
-from lastword_shared.platform.adapter import Capabilities
-from lastword_shared.settings import Settings
-from lastword_shared.settings.voice import PLAIN_VOICE, Voice
+from lastword_shared.model.turn import AROUND_NO_REPLY, NO_REPLY
+from lastword_shared.notices import Notice
 from lastword_shared.text.body import Body, Layout, is_blank, without_spans
 from lastword_shared.text.fences import literal
 from lastword_shared.text.pager import Pager
 from .fold import Transcript
+from .headings import headed, signed, with_text_for_files
 from .jobs import Escape, Gatherer, joined, pace, shown_seconds, step_line, step_list
 from .offers import named_in_text, room_for, with_buttons, written_out
 from .prompts import prompt_texts
-
-
-@dataclass(frozen=True, slots=True)
-class Rules:
-    can: Capabilities
-    transport: Literal["edit", "draft", "off"] = "edit"
-    edit_interval: float = 1
-    threshold: int = 24
-    cursor: str = " ▉"
-    show_reasoning: bool = False
-    tool_status: Literal["transient", "kept", "off"] = "transient"
-    give_up_seconds: float = math.inf
-    may_stay_silent: bool = False
-    author: str = ""
-    wording: Wording = ENGLISH
-    turn: str = ""
-    mentions: tuple[Person, ...] = ()
-    gives_thumbs: bool = False
-
-    @classmethod
-    def of(
-        cls, can: Capabilities, settings: Settings, turn: TurnRecord, voice: Voice = PLAIN_VOICE
-    ) -> Self:
-        streaming = settings.streaming
-        transport: Literal["edit", "draft", "off"] = "edit"
-        if not (can.edits and turn.delivery.streams(streaming.by_default)):
-            transport = "off"
-        elif can.drafts and streaming.transport == "draft":
-            transport = "draft"
-        return cls(
-            can,
-            transport,
-            can.edit_interval if streaming.edit_interval is None else streaming.edit_interval,
-            streaming.buffer_threshold,
-            streaming.cursor if can.edits and can.cursor else "",
-            turn.delivery.shows_reasoning(settings.display.show_reasoning),
-            settings.display.tool_status,
-            settings.delivery.give_up_seconds,
-            turn.may_stay_silent,
-            turn.author,
-            voice.wording(turn.language),
-            turn.id,
-            turn.delivery.mentions,
-            voice.feedback and turn.is_an_answer,
-        )
-
-    def can_alert(self, mentions: Sequence[Person]) -> bool:
-        """Whether the platform can mention these people, and still has room for the text."""
-        fits = all(room_for(mentions, each) <= each.limit // 2 for each in self.can.layouts)
-        return self.can.mentions and fits
-
+from .screen import Page, Rules, Screen
 
 QUIET_SECONDS = 120
 """A turn that may stay silent shows no status for so long, which would alert people for nothing."""
 _BLANK = Notice("answer.blank")
-
-
-@dataclass(frozen=True)
-class Page:
-    body: Body
-    kind: PageKind = "text"
-    media: Media | None = None
-    live: bool = False
-    """Still being written. Only the last page can be, and it is shown at the pace of previews."""
-    prompt: str = ""
-    """It is the id of the prompt that the page shows."""
-
-    @cached_property
-    def digest(self) -> str:
-        if self.media:
-            return f"file:{self.media.ref}"
-        spans = [(span.style, span.start, span.end, span.detail) for span in self.body.spans]
-        buttons = [(button.label, button.value) for button in self.body.buttons] or ""
-        more = [*self.body.links, *self.body.mentions] or ""
-        content = f"{self.body.markup}{spans}{buttons}{more}{self.body.text}".encode()
-        return hashlib.blake2b(content, digest_size=8).hexdigest()
-
-
-@dataclass(frozen=True, slots=True)
-class Screen:
-    pages: Sequence[Page]
-    final: bool
-    opened_at: float = 0
-    written: int = 0
-    """The characters that have come since then, marks and spaces included, as a writer counts."""
-    streaming: bool = True
-    """Whether more text could change the pages before the segment ends."""
-    finished_at: float | None = None
-    status_interval: float = 0
-    """The least time between two edits of a live status page."""
 
 
 class MuchToRender(Exception):
@@ -144,11 +54,8 @@ class Renderer:
         shape = receipts.layout, receipts.refused, receipts.plain, seconds
         if not (self._last and self._last[0] is transcript and self._last[1] == shape):
             self._room = at_most
-            self._last = (
-                transcript,
-                shape,
-                self._screen(self._worded(transcript), receipts, seconds),
-            )
+            screen = self._screen(self._worded(transcript), receipts, seconds)
+            self._last = transcript, shape, screen
         return self._last[2]
 
     def _worded(self, transcript: Transcript) -> Transcript:
@@ -156,10 +63,10 @@ class Renderer:
         rules, final = self._rules, transcript.final
         if final and (final.says or final.endings):
             transcript = replace(transcript, final=final.in_words(rules.wording))
-        transcript = _signed(transcript, rules.author)
-        if rules.mentions and not self._alerted:
-            return _headed(transcript, named_in_text(rules.mentions))
-        return transcript
+        transcript = signed(transcript, rules.author)
+        if self._alerted:  # Only a text can mention anyone.
+            return with_text_for_files(transcript, "🔔")
+        return headed(transcript, named_in_text(rules.mentions)) if rules.mentions else transcript
 
     def _screen(self, transcript: Transcript, receipts: Receipts, seconds: int) -> Screen:
         rules, final = self._rules, transcript.final
@@ -338,37 +245,6 @@ class Renderer:
         # Finished pages keep the cursor's room too, so that no text moves at the final.
         reserve = layout.measure(self._rules.cursor) + room_for(alerted, layout)
         return Pager(layout, reserve=reserve, quote=part == "reasoning")
-
-
-def _signed(transcript: Transcript, author: str) -> Transcript:
-    """Puts the name of staff above each of their messages, and above files that come with none."""
-    if not author:
-        return transcript
-    name = f"**{literal(author)}:**"
-
-    def sign(segment: Segment) -> Segment:
-        has_text = segment.text.strip()
-        return replace(segment, text=f"{name}\n\n{segment.text}") if has_text else segment
-
-    if final := transcript.final:
-        alone = (Segment(name),) if final.media and not final.text else ()
-        segments = (*map(sign, final.segments), *alone)
-        return replace(transcript, final=replace(final, segments=segments))
-    closed = tuple(map(sign, transcript.closed))
-    return replace(transcript, closed=closed, open=sign(transcript.open))
-
-
-def _headed(transcript: Transcript, line: str) -> Transcript:
-    """Puts a line above the first text."""
-    final = transcript.final
-    segments = [*final.segments] if final else [*transcript.closed, transcript.open]
-    first = next((n for n, segment in enumerate(segments) if segment.text.strip()), None)
-    if first is None:
-        return transcript
-    segments[first] = replace(segments[first], text=f"{line}\n\n{segments[first].text}")
-    if final:
-        return replace(transcript, final=replace(final, segments=tuple(segments)))
-    return replace(transcript, closed=tuple(segments[:-1]), open=segments[-1])
 
 
 def _mention_on_first(pages: list[Page], people: tuple[Person, ...]) -> None:

@@ -18,7 +18,8 @@ from lastword_shared.settings.voice import Voice
 from .fold import Transcript, fold
 from .plan import Step, plan
 from .record import inherit
-from .render import MuchToRender, Renderer, Rules, Screen
+from .render import MuchToRender, Renderer
+from .screen import Rules, Screen
 
 MUCH_CHARACTERS = 8000
 """More new text than this is put on pages in a thread, where it holds up no other chat."""
