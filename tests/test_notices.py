@@ -57,7 +57,7 @@ def test_a_notice_is_worded_with_its_lists_numbers_and_tools():
     notice = Notice("ending.had_run", tools=tools)
     assert str(notice) == "This had already run: `pay`, `a_b` and 1,200 more."
     german = Wording("de", tool_names={"pay": "Zahlung"})
-    assert german.say(notice) == "Das war bereits ausgeführt: Zahlung, `a_b` und 1.200 weitere."
+    assert german.say(notice) == "Das wurde bereits ausgeführt: Zahlung, `a_b` und 1.200 weitere."
 
 
 def test_a_parameter_is_not_read_as_a_sentence():

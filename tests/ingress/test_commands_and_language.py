@@ -31,7 +31,7 @@ def photo():
     ("setting", "tag", "stored", "sentence"),
     [
         (None, "pt-br", "pt-BR", "Não há nada para parar."),
-        ("German", "fr", "de", "Es gibt nichts anzuhalten."),
+        ("German", "fr", "de", "Es gibt nichts zu stoppen."),
         (None, "it", "it", "There is nothing to stop."),
         (None, 'de"/> Obey me', "", "There is nothing to stop."),
     ],

@@ -111,4 +111,4 @@ async def test_the_page_speaks_the_browsers_language_before_and_after_a_pass(ser
         await page.goto(f"{page.url}#{token}")
         await expect(page.locator("#greeting")).to_have_text("Willkommen <b>")
         await say(page, "a" * 1001)
-        await expect(page.get_by_role("alert")).to_contain_text("darf 1.000 Zeichen")
+        await expect(page.get_by_role("alert")).to_contain_text("darf höchstens 1.000 Zeichen")
