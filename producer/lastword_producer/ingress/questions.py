@@ -222,7 +222,7 @@ class QuestionBuilder:
         # Someone who was erased on the way has none, and the notice would bring their name back.
         if own and unfinished[0].is_stalled and unfinished[0].turn not in own:
             name = as_text(message.sender.name or message.sender.id)
-            notice = Notice("ingress.question_waits", name=name)
+            notice = Notice("meanwhile.waits_in_a_group", name=name)
             await self._replies.tell(message, notice, f"waits:{own[-1]}")
 
     async def _hold(self, message: Message, question: OpenQuestion, seconds: float) -> None:
