@@ -91,6 +91,14 @@ async def test_stop_ends_the_answer_and_leaves_no_message_of_its_own(serving, mo
     assert "word39" not in answer
 
 
+async def test_a_stop_that_comes_too_late_is_answered_only_if_it_was_typed(serving):
+    async with serving("ingress", "delivery") as port:
+        ann = await Visitor.of(port)
+        assert (await ann.call("POST", "stop", json={"id": "s"})).ok
+        await ann.say("/stop")
+        assert await ann.settled() == ["/stop", "There is nothing to stop."]
+
+
 async def test_files_go_both_ways_and_are_served_only_to_be_saved(serving, model):
     call = ("write_note", {"title": "<b>", "text": "<script>alert(1)</script>"})
     model.script(Say(calls=[call]), "Here it is.")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from hashlib import sha256
 
 import orjson
@@ -93,10 +94,11 @@ class _Site:
                     await self._ask(visit, question)
             case "POST", "api", "stop":
                 async with posted(visit, Stop) as stop:
-                    await self._store(_message(visit, f"stop_{stop.id}", "/stop"))
+                    message = _message(visit, f"stop_{stop.id}", "/stop")
+                    await self._store(replace(message, is_from_button=True))
             case "POST", "api", "presses":
                 async with posted(visit, PostedChoice) as choice:
-                    return web.json_response({"notice": await self._press(visit, choice)})
+                    return web.json_response(await self._press(visit, choice))
             case _:
                 raise web.HTTPNotFound
         return web.json_response({})
@@ -133,16 +135,17 @@ class _Site:
                     await self._chats.remove(chat, f"{entry}_{number}")
             raise
 
-    async def _press(self, visit: Visit, choice: PostedChoice) -> str:
-        notice = ""
+    async def _press(self, visit: Visit, choice: PostedChoice) -> dict[str, object]:
+        """Returns the `notice` for the person, and `is_rated` if a thumb was stored."""
+        outcome: dict[str, object] = {"notice": ""}
 
         async def note(text: str) -> None:
-            nonlocal notice
-            notice = text
+            outcome["notice"] = text
 
         if isinstance(read_offer(choice.value), Suggested):
             if not (label := await self._label_of(visit, choice)):
-                return self._look.wording(visit.request).say(Notice("web.suggestion_gone"))
+                wording = self._look.wording(visit.request)
+                return {"notice": wording.say(Notice("web.suggestion_gone"))}
             await self._show_as_question(visit, choice, label)
         press = Press(
             chat=visit.chat,
@@ -150,10 +153,11 @@ class _Site:
             sender=visit.person,
             language=browser_language(visit.request),
             answer=note,
+            on_rated=lambda: outcome.update(is_rated=True),
             heard_at=visit.began_at,
         )
         await self._store(press)
-        return notice
+        return outcome
 
     async def _label_of(self, visit: Visit, choice: PostedChoice) -> str:
         """What the button says in this chat, or empty if it has no such button."""

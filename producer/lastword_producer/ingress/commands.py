@@ -186,7 +186,8 @@ class CommandHandler:
             return
         verdict = await self._store.intake.stop(chat, turn=own, key=key)
         if verdict == "idle" and not await self._store.prompts.cancel_own(chat, sender.id):
-            await self._tell(message, Notice("commands.nothing_to_stop"))
+            if not message.is_from_button:
+                await self._tell(message, Notice("commands.nothing_to_stop"))
         elif verdict == "stopped" and questions and questions[0].sender not in ("", sender.id):
             name = as_text(sender.name or sender.id)
             skipped = Notice("commands.skipped", name=name)

@@ -7,8 +7,8 @@ from playwright.async_api import expect
 
 from lastword_platforms.web.entries import answer_entry
 from lastword_shared.model.address import Address
-from lastword_shared.model.offers import Link
-from lastword_shared.text.body import Body
+from lastword_shared.model.offers import Link, Rated
+from lastword_shared.text.body import Body, Button
 from tests.real.browser import PHONE, scrolls_sideways
 from tests.support.models import Gate, Say
 from tests.support.web import API_TOKEN, call
@@ -75,6 +75,14 @@ async def test_an_answer_has_its_structure_on_a_phone_and_is_copied_as_markdown(
         assert await overflows(answer.get_by_role("group", name="Table"))
         assert not await overflows(page.locator("main"))
         assert not await scrolls_sideways(page)
+
+
+async def test_a_copy_reads_the_same_in_any_other_markdown(chat, model):
+    rest = "\n\n| A |\n| --- |\n| one<br>two |\n\n- \n    ```sh\n    ls\n    ```"
+    model.script("**Run `make` first**" + rest)
+    async with chat(CLIPBOARD) as page:
+        await say(page, "How?")
+        assert await copied(page, "Copy the answer") == "**Run** `make` **first**" + rest
 
 
 async def test_long_code_is_one_block_that_keeps_a_selection_while_it_grows(chat, model):
@@ -221,6 +229,17 @@ async def test_a_thumb_stays_pressed_until_the_other_is(chat):
         await expect(page.get_by_role("button", pressed=True)).to_have_accessible_name("Bad answer")
         await page.reload()
         await expect(page.get_by_role("button", pressed=True)).to_have_accessible_name("Bad answer")
+
+
+async def test_a_thumb_that_is_refused_is_not_shown_as_pressed(chat, store):
+    expired = Button("👍", Rated("expired", "up").value, "feedback")
+    entry = answer_entry(Body("Long ago.", buttons=(expired,)))
+    await store.hosted.add(Address("web", "ann"), "a", entry)
+    async with chat(web={"feedback": True}) as page:
+        await button(page, "Good answer").click()
+        await expect(page.get_by_role("alert")).not_to_be_empty()
+        await expect(button(page, "Good answer")).to_be_enabled()
+        assert await button(page, "Good answer").get_attribute("aria-pressed") == "false"
 
 
 async def test_a_suggested_reply_is_asked_as_a_question_and_never_as_a_command(chat, model):

@@ -140,6 +140,15 @@ async def test_it_fills_a_phone_and_tells_of_an_answer_while_it_is_closed(shop, 
     assert shop.links == 1
 
 
+async def test_a_logo_that_is_opened_in_a_tab_does_not_run_as_the_chat(chat):
+    svg = b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
+    logo = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+    async with chat(web={"logo": logo}) as page:
+        await expect(page.locator("header img")).to_have_js_property("naturalWidth", 9)
+        await page.goto(await page.locator("header img").get_attribute("src"))
+        assert await page.evaluate("origin") == "null"
+
+
 async def test_it_heeds_only_its_own_frame(shop):
     post = "(type) => postMessage({type}, '*')"
     async with visiting(shop) as (page, chat):

@@ -8,7 +8,7 @@ import { loadDraft, saveDraft } from "./draft.js";
 import { Outbox, entryOf, newId, refused } from "./outbox.js";
 import { forgetPass, pass, passes, person, renewal } from "./pass.js";
 import { followTheEnd } from "./scrolling.js";
-import { download, follow, post } from "./server.js";
+import { dataUrlOf, download, follow, post } from "./server.js";
 import { complain, look, remark, say } from "./words.js";
 
 /** Further clicks on Stop within this time are the same stop, unless another question was asked. */
@@ -71,13 +71,13 @@ function command(name) {
   if (!outbox.unsent.some((message) => message.text === text)) outbox.send({ id: newId(), text, files: [] });
 }
 
-/** Returns whether the server took the press. */
+/** Returns whether the server has stored it as a rating. */
 async function press(entry, { value, kind }) {
   if (kind === "suggestion") followTheEnd();
   try {
-    const { notice } = await post("presses", { value, entry: entry.id });
-    (kind === "feedback" ? remark : complain)(notice);
-    return true;
+    const { notice, is_rated } = await post("presses", { value, entry: entry.id });
+    (is_rated ? remark : complain)(notice);
+    return is_rated;
   } catch (refusal) {
     refused(refusal);
     return false;
@@ -102,7 +102,9 @@ function greet(greeting) {
   document.body.classList.toggle("branded", Boolean(greeting.logo));
 }
 
-function showLogo(address) {
+/** Opened in a tab of its own, an SVG at a `blob:` address would run its scripts as this origin. */
+async function showLogo(blob) {
+  const address = await dataUrlOf(blob);
   for (const holder of [ui.logo, ui.mark]) holder.querySelector("img").src = address;
   document.querySelector("link[rel=icon]").href = address;
 }

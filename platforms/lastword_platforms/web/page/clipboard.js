@@ -41,14 +41,15 @@ function inline({ text = "", spans = [] }) {
   const wrap = ({ style, detail }, parts) => {
     const inner = parts.join("");
     if (style === "text_link") return inner === detail ? inner : `[${inner}](${detail})`;
-    const mark = style === "code" ? fence(inner, 1) : (MARKS[style] ?? "");
-    return style === "code" && inner.includes("`") ? `${mark} ${inner} ${mark}` : mark + inner + mark;
+    if (style === "code") return [fence(inner, 1), inner, fence(inner, 1)].join(inner.includes("`") ? " " : "");
+    // Markdown takes no mark that has a space on its inner side.
+    return inner.replace(/\S(?:.*\S)?/s, (words) => MARKS[style] + words + MARKS[style]);
   };
   return nest(text, spans, wrap).join("");
 }
 
 function table({ rows: [header, ...rows], align = [] }) {
-  const cells = (row) => row.map((cell) => inline(cell).replaceAll("|", "\\|").replaceAll("\n", " "));
+  const cells = (row) => row.map((cell) => inline(cell).replaceAll("|", "\\|").replaceAll("\n", "<br>"));
   const lines = [cells(header), header.map((_, column) => RULES[align[column]] ?? "---"), ...rows.map(cells)];
   return lines.map((line) => `| ${line.join(" | ")} |`).join("\n");
 }
@@ -65,7 +66,7 @@ function source(block) {
 function gapBetween(before, { kind, quoted }) {
   if (!before) return "";
   if (before.quoted !== quoted) return "\n\n";
-  if (before.kind === "item" && kind === "item") return "\n";
+  if (before.kind === "item" && (kind === "item" || (kind === "code" && !before.text))) return "\n";
   return quoted ? "\n>\n" : "\n\n";
 }
 

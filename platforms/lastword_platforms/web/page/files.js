@@ -14,7 +14,7 @@ function pathOf(id) {
 async function save({ id, file: { name } }) {
   const waiting = say("file_waits", { name });
   try {
-    const href = await download(pathOf(id), "application/octet-stream", () => complain(waiting));
+    const href = URL.createObjectURL(await download(pathOf(id), "application/octet-stream", () => complain(waiting)));
     retract(waiting);
     Object.assign(document.createElement("a"), { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), SAVING_MS);
@@ -29,7 +29,7 @@ function picture({ id, file }) {
     const nearby = new IntersectionObserver((sightings) => {
       if (!sightings.some((each) => each.isIntersecting)) return;
       nearby.disconnect();
-      download(pathOf(id), file.mime).then((address) => (frame.firstChild.src = address), () => {});
+      download(pathOf(id), file.mime).then((blob) => (frame.firstChild.src = URL.createObjectURL(blob)), () => {});
     });
     nearby.observe(frame);
   };

@@ -1,7 +1,7 @@
 // The messages that the server does not have yet. They go one after another, so they keep their order.
 
 import { renewal } from "./pass.js";
-import { post } from "./server.js";
+import { dataUrlOf, post } from "./server.js";
 import { complain, say } from "./words.js";
 
 export function newId() {
@@ -49,11 +49,10 @@ async function deliver(message) {
   }
 }
 
-function encoded(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, mime: file.type, data: reader.result.split(",")[1] ?? "" });
-    reader.onerror = () => reject(new Error(say("file_unreadable", { name: file.name })));
-    reader.readAsDataURL(file);
-  });
+async function encoded(file) {
+  try {
+    return { name: file.name, mime: file.type, data: (await dataUrlOf(file)).split(",")[1] ?? "" };
+  } catch {
+    throw new Error(say("file_unreadable", { name: file.name }));
+  }
 }

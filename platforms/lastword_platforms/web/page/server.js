@@ -52,10 +52,17 @@ export function post(path, fields) {
   });
 }
 
-/** Returns an address for a file, under a type that the caller knows to be harmless. */
+/** Returns a file as a blob, under a type that the caller knows to be harmless. */
 export async function download(path, type, onFailure) {
   const bytes = await untilAnswered(async () => (await request(path)).arrayBuffer(), onFailure);
-  return URL.createObjectURL(new Blob([bytes], { type }));
+  return new Blob([bytes], { type });
+}
+
+export function dataUrlOf(blob) {
+  return new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result), onerror: reject });
+    reader.readAsDataURL(blob);
+  });
 }
 
 async function readFeed(onEvent) {
