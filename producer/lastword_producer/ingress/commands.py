@@ -33,11 +33,11 @@ async def describe_usage(
     said = Notice("usage.today", cost=_worded(costs[-1]))
     if len(days) > 1:
         lately = Notice("usage.lately", days=len(days), cost=_worded(sum(costs, Cost())))
-        said = Notice("usage.both", first=said, second=lately)
+        said = Notice("parts.sentences", first=said, second=lately)
     if cap := terms.caps(settings.limits).user_tokens_per_day:
         left, when = max(0, cap - costs[-1].tokens), next_midnight(settings.time_zone)
         remaining = Notice("usage.left", cap=cap, left=left, when=when)
-        said = Notice("usage.both", first=said, second=remaining)
+        said = Notice("parts.sentences", first=said, second=remaining)
     return said
 
 
