@@ -123,11 +123,12 @@ class TestContract(Contract, Edits, Drafts, Files, Buttons, Links, Mentions, Can
         self, subject, harness
     ):
         harness.gather()
-        text = "😀 @noor_m @cached https://a.example/@noor_m a.example/@kim_l noor@a_b.example"
+        text = "😀 @noor_m @cached https://a.example/@noor_m v1.2/@kim_l noor@a_b.example"
         await subject.call("send", Body(text, (Span("code", 10, 17),), "spans"), origin())
         assert harness.telegram.calls[0].params["entities"] == [
             {"type": "text_link", "offset": 3, "length": 7, "url": "https://t.me/noor_m"},
             {"type": "code", "offset": 11, "length": 7},
+            {"type": "text_link", "offset": 50, "length": 6, "url": "https://t.me/kim_l"},
         ]
 
     @pytest.fixture
@@ -141,6 +142,13 @@ class TestContract(Contract, Edits, Drafts, Files, Buttons, Links, Mentions, Can
         body = Body(f"{text}[c]: tg://user?id=8", markup="markdown", mentions=people)
         await subject.call("send", body, origin())
         assert harness.alerted() == [str(USER), "6"]
+
+    @pytest.mark.usefixtures("rich_messages")
+    async def test_marks_around_a_name_do_not_get_it_past_the_guard(self, subject, harness):
+        harness.gather()
+        for text in ("_@noor_m_", "@**noor_m**", "&#64;noor_m"):
+            await subject.call("send", Body(text, markup="markdown"), origin())
+            assert harness.telegram.calls[-1].params["rich_message"]["skip_entity_detection"]
 
     @pytest.mark.usefixtures("rich_messages")
     async def test_an_old_server_gets_entities_in_place_of_a_rich_message(self, pipeline, harness):

@@ -1,5 +1,6 @@
 """A body as the fields of a Bot API call: its text, entities, mentions and keyboard."""
 
+import html
 import re
 from collections.abc import Collection
 
@@ -17,8 +18,14 @@ MOST_ENTITIES = 100
 """Telegram drops any further ones."""
 LAST_USER_ID = 2**40 - 1
 
-# The first half passes over a URL, in which Telegram finds no mention.
-_USERNAME = re.compile(r"(?:https?://|\w\.\w++/)\S*|(?<!\w)@(?P<name>[A-Za-z0-9_]{4,32})\b")
+# Telegram finds no mention in a URL, so these pass over what it surely takes for one.
+_URL = (
+    r"(?<![^\s(])(?:https?://(?:[a-z0-9]++(?:-[a-z0-9]++)*+\.)++[a-z]{2,}+"
+    r"|(?:[a-z0-9]++\.)++(?:com|org|net))/[A-Za-z0-9_/.@%=?#+~-]*+"
+)
+_USERNAME = re.compile(rf"{_URL}|(?<!\w)@(?P<name>[A-Za-z0-9_]{{4,32}})\b")
+# In Markdown, marks may stand before a name or inside it.
+_AT_SIGN = re.compile(rf"{_URL}|(?<![^\W_])(?P<sign>@)")
 # Between the label and the address of a Markdown link to `tg:`, however that is spelled.
 _LINK_INTO_TELEGRAM = re.compile(r"(?<=\])(?=[(:][\s>]*+(?:tg[:&\\]|t?&#))", re.IGNORECASE)
 _WORD_JOINER = "\u2060"
@@ -65,7 +72,7 @@ def _rich_message(body: Body, alerted: Collection[Person], in_group: bool) -> Js
     text = _LINK_INTO_TELEGRAM.sub(_WORD_JOINER, rich.sanitised(body.text))
     if body.mentions:
         text = f"{', '.join(map(named, body.mentions))}\n\n{text}"
-    if in_group and any(found["name"] for found in _USERNAME.finditer(text)):
+    if in_group and any(found["sign"] for found in _AT_SIGN.finditer(html.unescape(text))):
         return {"markdown": text, "skip_entity_detection": True}
     return {"markdown": text}
 
