@@ -11,8 +11,11 @@ from lastword_shared.decoding import valid_text
 from lastword_shared.model.address import Person
 from lastword_shared.model.messages import File
 from lastword_shared.platform.file_types import safe_mime, safe_name
-from lastword_shared.text.body import Body
+from lastword_shared.text.body import Body, Layout
 from lastword_shared.text.structure import Block, Cell, blocks_of
+
+LAYOUT = Layout("blocks", 8000, max_spans=500)
+"""Each preview writes its whole page to Redis, so a longer page would cost more for each word."""
 
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")

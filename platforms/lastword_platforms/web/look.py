@@ -13,10 +13,9 @@ from lastword_shared.errors import SettingsError
 from lastword_shared.notices import Notice, Wording, spoken_language
 from lastword_shared.notices.catalogue import all_codes, placeholders, translations
 from lastword_shared.runtime.static import StaticFiles
-from lastword_shared.text.body import Layout
 from lastword_shared.text.pager import Pager
 from . import WebSettings
-from .entries import answer_entry
+from .entries import LAYOUT, answer_entry
 from .logo import Logo, load_logo
 
 log = logging.getLogger(__name__)
@@ -28,7 +27,6 @@ _RANGE = re.compile(
     r"\s*([a-z]{2,3}(?:-[a-z0-9]{1,8}){0,3})\s*(?:;\s*q=([01](?:\.\d*)?))?\s*", re.I
 )
 _TEMPLATES = ("index.html", "bubble.js")
-_GREETING = Layout("blocks", 8000, max_spans=500)
 
 
 def browser_language(request: web.Request) -> str:
@@ -66,7 +64,7 @@ class Look:
         """What a feed's first event says of the account."""
         account, language = self._account, browser_language(request)
         own = account.greeting_for(language)
-        pages = Pager(_GREETING).pages(account.wording(language).say(own)) if own else ()
+        pages = Pager(LAYOUT).pages(account.wording(language).say(own)) if own else ()
         return {
             "title": account.title,
             "logo": self.logo and self.logo.mime,

@@ -18,13 +18,12 @@ from lastword_shared.platform.adapter import (
     Unknown,
 )
 from lastword_shared.store.hosted.chats import HostedChats
-from lastword_shared.text.body import Body, Layout
+from lastword_shared.text.body import Body
 from . import WebSettings
-from .entries import answer_entry, file_entry
+from .entries import LAYOUT, answer_entry, file_entry
 
 _CAPABILITIES = Capabilities(
-    # Each preview writes its whole page to Redis, so a longer page would cost more for each word.
-    layouts=(Layout("blocks", 8000, max_spans=500),),
+    layouts=(LAYOUT,),
     edits=True,
     files=True,
     buttons=True,
