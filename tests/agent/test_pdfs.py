@@ -40,11 +40,17 @@ def box(x, y, entries, on="Yes"):
         ("q 6120 0 0 7920 0 0 cm /X Do Q", True),
         ("q 240 0 0 150 72 500 cm /I Do Q" + printed("My passport"), True),
         ("".join(f"{n} {n} 1 1 re f " for n in range(300)), True),
+        (SCAN + "".join(printed("Filed with the court. " * 5, 9, 9 * n) for n in range(9)), True),
+        ("q 100 0 0 200 50 400 cm /I Do Q", True),
+        ("".join(f"{n} {n} m {n} 9 l " for n in range(600)) + "f", True),
         (SCAN + "3 Tr " + PROSE, False),
         ("q 612 0 0 792 0 0 cm /X Do Q" + printed("A letter under a logo"), False),
         ("", False),
     ],
-    ids=["bare", "number", "stamp", "nested", "card", "outlines", "OCR", "logo", "blank"],
+    ids=[
+        *("bare", "number", "stamp", "nested", "card", "outlines", "small print", "receipt"),
+        *("one outline", "OCR", "logo", "blank"),
+    ],
 )
 def test_a_page_is_a_scan_if_its_text_is_not_what_it_says(page, is_scan):
     extract = read(drawn(PROSE, page))

@@ -25,8 +25,10 @@ SCANNED = "[This page is a scan or a picture, whose words are not in this text.]
 _STAMP_CHARACTERS, _CAPTION_CHARACTERS = 600, 100
 """A page with less text is a scan if pictures cover much of it, or else any notable part of it."""
 _MUCH, _NOTABLE = 0.4, 0.05
-_OUTLINES = 200
-"""So many shapes are words that were turned into outlines, or a drawing."""
+_MARGIN = 0.12
+"""A stamp may be of any length within this share of a page's edges."""
+_OUTLINES = 1000
+"""So many segments of paths are words that were turned into outlines, or a drawing."""
 _PAGE_PIXELS, _PAGE_SIDE = 2_200_000, 2000
 """That is A4 at 150 dpi."""
 _ANYWHERE = (-1e9, -1e9, 1e9, 1e9)
@@ -49,7 +51,7 @@ def read_pdf(data: bytes, most_pages: int, most_characters: int) -> Extract:
                     text = valid_text(_in_pypdf(data).pages[number - 1].extract_text()) or text
             text = text.translate(_TIDY).strip()
             entries = "\n".join(entries_on(page, words)).translate(_TIDY)
-            if is_scan := _is_scan(page, len(text)):
+            if is_scan := _is_scan(page, words, len(text)):
                 scans.append(number)
             if not is_right_to_left and (rows := "\n".join(rows_of_a_flat_form(text, words))):
                 text += f"\n[On the page, these stand side by side:]\n{rows.translate(_TIDY)}"
@@ -93,21 +95,26 @@ def _in_pypdf(data: bytes) -> "pypdf.PdfReader":
     return pypdf.PdfReader(io.BytesIO(data))
 
 
-def _is_scan(page: pdfium.PdfPage, characters: int) -> bool:
+def _is_scan(page: pdfium.PdfPage, words: pdfium.PdfTextPage, characters: int) -> bool:
     """A stamp or a page number does not make it a page of text. Recognised text (OCR) does."""
-    if characters >= _STAMP_CHARACTERS:
+    left, bottom, right, top = page.get_bbox()
+    across, down = _MARGIN * (right - left), _MARGIN * (top - bottom)
+    body = words.get_text_bounded(left + across, bottom + down, right - across, top - down)
+    if len(body) >= _STAMP_CHARACTERS:
         return False
     has_few_words = characters < _CAPTION_CHARACTERS
-    uncovered = math.prod(page.get_size()) * (_NOTABLE if has_few_words else _MUCH)
-    shapes, scales = 0, [1.0]
+    share = _NOTABLE if has_few_words else _MUCH
+    uncovered = share * math.prod(page.get_size()) if characters else 1
+    segments, scales = 0, [1.0]
     for each in page.get_objects():
-        shapes += each.type == raw.FPDF_PAGEOBJ_PATH
-        if each.type in (raw.FPDF_PAGEOBJ_FORM, raw.FPDF_PAGEOBJ_IMAGE):
+        if each.type == raw.FPDF_PAGEOBJ_PATH:
+            segments += raw.FPDFPath_CountSegments(each)
+        elif each.type in (raw.FPDF_PAGEOBJ_FORM, raw.FPDF_PAGEOBJ_IMAGE):
             # A picture is a unit square, which its matrix and those of its containers stretch.
             a, b, c, d, _, _ = each.get_matrix().get()
             scales[each.level + 1 :] = [scales[each.level] * abs(a * d - b * c)]
             uncovered -= scales[-1] * (each.type == raw.FPDF_PAGEOBJ_IMAGE)
-        if uncovered <= 0 or (has_few_words and shapes >= _OUTLINES):
+        if uncovered <= 0 or (has_few_words and segments >= _OUTLINES):
             return True
     return False
 
