@@ -149,7 +149,7 @@ async def test_a_locked_pdf_is_refused_unless_it_is_only_replied_to(pipeline, an
     assert "password" in sent(pipeline) and "Sum up" not in sent(pipeline)
 
 
-async def test_a_workbook_from_a_program_is_known_by_its_bytes_and_read_once(pipeline, children):
+async def test_a_workbook_without_a_type_is_known_by_its_bytes_and_read_once(pipeline, children):
     book, output = Workbook(), io.BytesIO()
     for row in ("article", "price"), ("00123", 7):
         book.active.append(row)

@@ -116,7 +116,7 @@ class Contents:
         await retry_redis(partial(self.store.files.drop_all, chat, turn.request.id))
 
     def _examine(self, file: File, is_voice: bool = False) -> tuple[File, bool]:
-        """The file with its true type, which nobody has checked if a program sent it, and whether
+        """The file with its true type, which nobody has checked if a tool gave it, and whether
         it needs no more. A text and an ordinary picture do not."""
         file = replace(file, mime=identify(file, is_voice, self.settings.limits))
         if file.mime.startswith("text/") and not is_voice:

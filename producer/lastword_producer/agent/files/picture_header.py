@@ -1,4 +1,8 @@
-"""Whether a picture may go to a model as it is, told from its header and without decoding it."""
+"""Whether a picture may go to a model as it is, told from its header and without decoding it.
+
+This spares most pictures a child process. Pillow cannot do it in the agent's own, since
+`Image.open` unpacks all of a picture's metadata, and a file can make that take many seconds.
+"""
 
 import re
 import struct

@@ -24,7 +24,7 @@ PIECE_BYTES = 750_000
 
 
 def extract_of(ref: str) -> str:
-    """The ref under which the text of a PDF or a recording is stored beside it."""
+    """The ref under which the text and pictures that are made of a file are stored beside it."""
     return f"{ref}.text"
 
 
