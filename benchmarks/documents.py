@@ -24,7 +24,7 @@ _PROGRAM = """
 import importlib, json, pathlib, re, sys, time
 from lastword_producer.agent.files import office
 kind, data = sys.argv[1], sys.stdin.buffer.read()
-importlib.import_module(f"{office.__name__}.{kind}")
+importlib.import_module(f"{office.__name__}.{office._MODULES.get(kind, kind)}")
 start = time.process_time()
 text = office.read_document(data, kind, 500_000)
 peak = re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]

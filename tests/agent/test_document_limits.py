@@ -10,6 +10,7 @@ import pytest
 from pptx import Presentation
 
 from lastword_producer.agent.files.office import KINDS
+from lastword_producer.agent.files.office.docx import MOST_ELEMENTS, PART_BYTES
 from tests.support.office_files import (
     docx,
     edited,
@@ -60,8 +61,9 @@ def test_a_text_may_be_as_long_as_the_limit_and_no_longer(kind):
     assert refusal(sample(kind), kind, len(text) - 1) == "too long"
 
 
-def test_reading_stops_at_the_limit_and_never_comes_to_later_damage():
-    assert refusal(docx(paragraph("Ten crates") * 5000 + "<broken"), "docx", 100) == "too long"
+def test_a_workbook_stops_at_the_limit_and_never_comes_to_later_damage():
+    data = xlsx(lambda _, sheet: sheet.write_column(0, 0, range(10_000)))
+    assert refusal(edited(data, ("</sheetData>", "<broken")), "xlsx", 100) == "too long"
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -104,9 +106,9 @@ def test_a_zip_bomb_is_refused_by_the_size_that_it_declares(kind):
     assert refusal(bytes(data), kind) == "too large"
 
 
-def test_one_paragraph_that_would_fill_the_memory_is_too_large():
-    spaces = f"<w:r>{' ' * 1_000_000}</w:r>"
-    assert refusal(docx(paragraph(spaces * 17)), "docx") == "too large"
+def test_a_docx_that_would_fill_the_memory_is_too_large():
+    assert refusal(docx(" " * PART_BYTES), "docx") == "too large"
+    assert refusal(docx(paragraph("<w:tab/>" * MOST_ELEMENTS)), "docx") == "too large"
 
 
 def test_a_part_in_a_compression_that_unpacks_without_bounds_is_not_opened(tmp_path):
@@ -153,4 +155,4 @@ def test_the_text_holds_no_control_character_and_no_half_of_a_pair():
 def test_no_library_is_imported_before_a_file_needs_it():
     program = "import sys, lastword_producer.agent.files.office; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"lxml", "openpyxl", "pptx", "xlrd", "striprtf"} & set(modules)
+    assert not {"lxml", "mammoth", "openpyxl", "pptx", "xlrd", "striprtf"} & set(modules)

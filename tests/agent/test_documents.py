@@ -9,7 +9,7 @@ from pptx import Presentation
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
-from lastword_producer.agent.files.office.output import TRACKED_CHANGES
+from lastword_producer.agent.files.office.output import NO_NUMBERING, TRACKED_CHANGES
 from tests.support.office_files import (
     as_strict,
     docx,
@@ -28,9 +28,9 @@ from tests.support.office_files import (
 
 BY = 'w:id="1" w:author="Legal"'
 MERGED_TABLE = """\
-| Head | [merged with left] | Tall |
+| Head | [merged] | Tall |
 | --- | --- | --- |
-| a\\|b |  | [merged with above] |"""
+| a\\|b |  | [merged] |"""
 
 
 def _deleted(text, kind="del"):
@@ -43,23 +43,16 @@ def _row(*cells, properties=""):
     return f"<w:tr><w:trPr>{properties}</w:trPr>{inside}</w:tr>"
 
 
-def _item(text, depth=0, number=1, properties=""):
-    numbering = f'<w:numPr><w:ilvl w:val="{depth}"/><w:numId w:val="{number}"/></w:numPr>'
-    return paragraph(text, numbering + properties)
+def _item(text, properties=""):
+    return paragraph(
+        text, f'<w:numPr><w:ilvl w:val="0"/><w:numId w:val="1"/></w:numPr>{properties}'
+    )
 
 
 CLAUSES = (
-    '<w:abstractNum w:abstractNumId="0">'
-    + "".join(
-        f'<w:lvl w:ilvl="{depth}"><w:start w:val="{start}"/><w:numFmt w:val="{kind}"/>'
-        f'<w:lvlText w:val="{template}"/></w:lvl>'
-        for depth, (start, kind, template) in enumerate(
-            [(4, "upperRoman", "%1."), (1, "decimal", "%1.%2"), (1, "lowerLetter", "(%3)")]
-        )
-    )
-    + '</w:abstractNum><w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
-    '<w:num w:numId="2"><w:abstractNumId w:val="0"/><w:lvlOverride w:ilvl="0">'
-    '<w:startOverride w:val="1"/></w:lvlOverride></w:num>'
+    '<w:abstractNum w:abstractNumId="0"><w:lvl w:ilvl="0"><w:start w:val="4"/>'
+    '<w:numFmt w:val="upperRoman"/></w:lvl></w:abstractNum>'
+    '<w:num w:numId="1"><w:abstractNumId w:val="0"/></w:num>'
 )
 
 
@@ -75,20 +68,27 @@ def test_a_docx_is_shown_with_its_tracked_changes_accepted():
     )
     footnotes = f'<w:footnote w:id="2">{paragraph("Of 5%")}</w:footnote>'
     assert read(docx(body, numbering=CLAUSES, footnotes=footnotes), "docx") == (
-        f"{TRACKED_CHANGES}\n\nIV. Pay in 60 days\nV. Joined up\n\n| kept |\n| --- |"
+        f"{TRACKED_CHANGES}\n\n{NO_NUMBERING}\n\n- Pay in 60 days\n- Joined up\n\n| kept |\n| --- |"
     )
 
 
-def test_the_clauses_of_a_docx_have_the_numbers_that_word_shows():
-    styles = (
-        '<w:style w:styleId="berschrift1"><w:name w:val="heading 1"/>'
-        '<w:pPr><w:numPr><w:numId w:val="1"/></w:numPr></w:pPr></w:style>'
-        '<w:style w:styleId="Own"><w:basedOn w:val="berschrift1"/></w:style>'
+def test_the_text_of_a_last_paragraph_whose_end_is_deleted_is_kept():
+    assert read(docx(paragraph("Kept", f"<w:rPr><w:del {BY}/></w:rPr>")), "docx").endswith("Kept")
+
+
+def test_cells_of_a_docx_keep_their_columns_where_some_are_missing_or_deleted():
+    late = _row(("b", ""), properties='<w:gridBefore w:val="1"/>')
+    cut = _row(("gone", f"<w:cellDel {BY}/>"), ("d", ""))
+    assert read(docx(f"<w:tbl>{late}{cut}</w:tbl>"), "docx").endswith(
+        "|  | b |\n| --- | --- |\n|  | d |"
     )
-    body = paragraph("Terms", '<w:pStyle w:val="Own"/>') + _item("a", 1) + _item("b", 2)
-    body += paragraph("Between") + _item("c", 1) + _item("d", 2) + _item("again", number=2)
-    assert read(docx(body, numbering=CLAUSES, styles=styles), "docx") == (
-        "# IV. Terms\n\n  IV.1 a\n    (a) b\n\nBetween\n\n  IV.2 c\n    (a) d\nI. again"
+
+
+def test_a_numbered_heading_of_a_docx_says_that_its_number_is_missing():
+    styles = '<w:style w:styleId="berschrift1"><w:name w:val="heading 1"/></w:style>'
+    body = _item("Terms", '<w:pStyle w:val="berschrift1"/>')
+    assert (
+        read(docx(body, numbering=CLAUSES, styles=styles), "docx") == f"{NO_NUMBERING}\n\n# Terms"
     )
 
 
@@ -111,9 +111,9 @@ def test_what_stands_beside_the_text_of_a_docx_is_read_once(form):
     )
     assert read(form(data), "docx").split("\n\n") == [
         "[Page header: Draft]",
-        "[Terms](https://example.org/terms)[^1] [Comment by Legal: Sure?] [Text box: Boxed] "
+        "[Terms](https://example.org/terms)[Note: Of 2024][Comment by Legal: Sure?]"
         "[Picture left out: A map]",
-        "[^1]: Of 2024",
+        "Boxed",
         "[Page footer: Confidential]",
     ]
 
@@ -134,8 +134,11 @@ def _field(instruction, result="", form=""):
         ),
         (run("aside", "<w:vanish/>"), "[Hidden: aside]"),
         (run("5 ") + '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>' + run("g"), "5 μg"),
-        (run("m", '<w:rFonts w:ascii="Symbol"/>') + run("g"), "μg"),
-        (_field('HYPERLINK "https://example.org"', "here"), "here (https://example.org)"),
+        (run("m", '<w:rFonts w:ascii="Symbol"/>') + run("g"), "[In the Symbol font: m]g"),
+        (run("9", "<w:dstrike/>"), "~~9~~"),
+        (f'<w:fldSimple w:instr="REF total">{run("500")}</w:fldSimple>', "500"),
+        ("<w:r><w:drawing><a:chart/></w:drawing></w:r>", "[Chart left out]"),
+        (_field('HYPERLINK "https://example.org"', "here"), "[here](https://example.org)"),
         (
             _field(
                 "FORMCHECKBOX", form="<w:ffData><w:checkBox><w:checked/></w:checkBox></w:ffData>"
@@ -143,13 +146,9 @@ def _field(instruction, result="", form=""):
             "☒",
         ),
         (
-            f"<w:sdt><w:sdtPr><w:showingPlcHdr/></w:sdtPr><w:sdtContent>{run('Name')}</w:sdtContent></w:sdt>",
-            "[Not filled in: Name]",
-        ),
-        (
             "<m:oMath><m:f><m:num><m:r><m:t>1</m:t></m:r></m:num>"
             "<m:den><m:r><m:t>2</m:t></m:r></m:den></m:f></m:oMath>",
-            "(1)/(2)",
+            "[Equation left out]",
         ),
     ],
 )
@@ -171,14 +170,9 @@ def test_merged_cells_keep_their_columns_in_every_kind_of_text():
     first += cell('table:number-rows-spanned="2"', "Tall")
     second = cell("", "a|b") + cell("", "") + covered
     writer = "".join(f"<table:table-row>{row}</table:table-row>" for row in (first, second))
-    rich = (
-        rb"{\rtf1\trowd\cellx2000\clvmgf\cellx3000\pard\intbl Head\cell Tall\cell\row"
-        rb"\trowd\cellx1000\cellx2010\clvmrg\cellx3000\pard\intbl a|b\cell\cell\cell\row}"
-    )
     html = "<table><tr><th colspan=2>Head<th rowspan=2>Tall<tr><td>a|b<td></table>"
     assert read(docx(f"<w:tbl>{word}</w:tbl>"), "docx") == MERGED_TABLE
     assert read(odt(f"<table:table>{writer}</table:table>"), "odt") == MERGED_TABLE
-    assert read(rich, "rtf") == MERGED_TABLE
     assert _body(html) == MERGED_TABLE
 
 
@@ -227,13 +221,13 @@ def test_an_odt_keeps_its_structure_and_what_stands_beside_its_text():
     )
     header = "<style:header><text:p>Draft</text:p></style:header>"
     assert read(odt(body, styles=styles, master=header), "odt").split("\n\n") == [
+        NO_NUMBERING,
         "[Page header: Draft]",
         "## Terms",
-        "1. one\n  1.a 1",
-        "10^(3)  [terms](https://example.org/t)[^1] [Comment by Legal: Sure?] "
-        "[Picture left out: A map] [Text box: Boxed]",
-        "2. two",
-        "[^1]: Of 2024",
+        "- one\n  - 1",
+        "10^(3)  [terms](https://example.org/t)[Note: Of 2024][Comment by Legal: Sure?]"
+        "[Picture left out: A map][Text box: Boxed]",
+        "- two",
     ]
 
 
@@ -244,7 +238,7 @@ def test_an_odt_keeps_its_structure_and_what_stands_beside_its_text():
         rb"Pay in \deleted 30\deleted0 60 days",
         rb"Pay in \deleted 30\plain 60 days",
         rb"Pay in {\mvf 30}60{\deleted\chftn{\footnote\pard\plain Or 90}} days",
-        rb"{\listtext 1.\tab}{\deleted A penalty\par}Pay in 60 days",
+        rb"{\deleted A penalty\par}Pay in 60 days",
     ],
 )
 def test_an_rtf_is_shown_with_its_tracked_changes_accepted(source):
@@ -257,22 +251,24 @@ def test_an_rtf_is_shown_with_its_tracked_changes_accepted(source):
         (rb"\ansicpg1251\deff0{\fonttbl{\f0\fcharset0 Arial;}}\'c4\'e0 {\f0 caf\'e9}", "Да café"),
         (rb"{\fonttbl{\f1\fcharset128 Mincho;}}\f1\'95\\\'8e\'a6", "表示"),
         (rb"\u8364?5 {\uc2\u26085\'93\'fa} \uc0\u-10179\u-8704", "€5 日 😀"),
-        (rb"{\fonttbl{\f2\fcharset2 Symbol;}}5 {\f2 m}g \{x\} 10{\super 3}", "5 μg {x} 10^(3)"),
-        (rb"{\upr{?}{\*\ud{\u945?}}}{\*\unknown no}{\info{\title no}}", "α"),
-        (rb"a{\*\shppict{\pict\bin2 }}}}{\nonshppict{\pict 00}}b", "a[Picture left out]b"),
-        (rb"{\stylesheet{\s2\b Heading 2;}}\s2 Terms\par\pard Pay", "## Terms\n\nPay"),
-        (rb"{\field{\*\fldinst FORMCHECKBOX {\*\formfield{\fftype1\ffres1}}}{\fldrslt}}", "☒"),
-        (rb"\outlinelevel0 Terms\par\pard{\listtext 4.1\tab}Pay\par", "# Terms\n\n4.1 Pay"),
+        (rb"\{x\} 10{\super 3} {\strike 9}{\v no}", "{x} 10^(3) ~~9~~[Hidden: no]"),
+        (rb"10{\super 3}{\super\chftn{\*\footnote\plain Soon}}", "10^(3)[Note: Soon]"),
+        (rb"a{\*\unknown no}{\info{\title no}}", "a"),
+        (
+            rb"a{\*\shppict{\pict\bin2 }}}}{\nonshppict{\pict 00}}b",
+            "[This document has pictures, which are left out.]\n\nab",
+        ),
+        (rb"Terms\par\pard{\listtext 4.1\tab}Pay\par", "Terms\n4.1\tPay"),
+        (rb"a\cell\cell c\cell\row d\cell e\cell f\cell\row", "a |  | c |\nd | e | f |"),
         (
             rb'{\field{\*\fldinst{HYPERLINK "https://example.org"}}{\fldrslt here}}',
-            "here (https://example.org)",
+            "(https://example.org) here",
         ),
         (
             rb"{\header Draft\par}Pay\chftn{\footnote\chftn Soon}{\*\atnauthor Legal}"
             rb"{\*\annotation Sure?}{\shp{\*\shpinst{\sp{\sn a}{\sv 1}}{\shptxt Boxed}}"
             rb"{\shprslt Boxed}}",
-            "Pay[^1] [Comment by Legal: Sure?] [Text box: Boxed]\n\n[Page header: Draft]\n\n"
-            "[^1]: Soon",
+            "[Page header: Draft]Pay[Note: Soon][Comment: Sure?][Text box: Boxed]",
         ),
     ],
 )
@@ -314,19 +310,19 @@ def test_slides_are_read_in_the_order_in_which_they_are_shown(deck, form):
     assert read(data, "pptx").split("\n\n") == [
         "## Slide 1",
         "### Plan",
-        "- Hire\n  - Train",
+        "Hire\n  Train",
         "Grouped",
         "[Picture left out: image.png]",
         "[Speaker notes: Speak slowly]",
         "## Slide 2 (hidden)",
         "### Figures",
-        "| 00123 | [merged with left] |\n| --- | --- |",
-        "[Chart (pie)]",
+        "| 00123 | [merged] |\n| --- | --- |",
+        "[Chart]",
         "|  | Share |\n| --- | --- |\n| North | 15% |",
     ]
 
 
-def test_a_slides_numbers_comments_and_shapes_that_are_saved_twice_are_read():
+def test_a_slides_comments_and_shapes_that_are_saved_twice_are_read():
     deck = Presentation()
     deck.slides.add_slide(deck.slide_layouts[1]).placeholders[1].text = "Hire\nTrain"
     number = '<a:pPr><a:buAutoNum type="alphaLcPeriod" startAt="3"/></a:pPr>'
@@ -341,7 +337,8 @@ def test_a_slides_numbers_comments_and_shapes_that_are_saved_twice_are_read():
     parts["ppt/slides/_rels/slide1.xml.rels"] = relationships({"comments": "../notes.xml"})
     parts["ppt/notes.xml"] = "<cmLst><cm><text>Sure?</text></cm></cmLst>"
     assert (
-        read(zipped(parts), "pptx") == "## Slide 1\n\nc. Hire\nd. Train\n\nOnce\n\n[Comment: Sure?]"
+        read(zipped(parts), "pptx")
+        == f"{NO_NUMBERING}\n\n## Slide 1\n\nHire\nTrain\n\nOnce\n\n[Comment: Sure?]"
     )
 
 

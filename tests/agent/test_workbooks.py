@@ -6,9 +6,9 @@ import openpyxl
 import pytest
 import xlwt
 
-from lastword_producer.agent.files.office.values import built_in_format, show_number
+from lastword_producer.agent.files.office.cells import built_in_format, show_number
+from lastword_producer.agent.files.office.excel import DRAWINGS
 from tests.support.office_files import (
-    RELATIONSHIPS,
     as_strict,
     edited,
     ods,
@@ -16,16 +16,15 @@ from tests.support.office_files import (
     parts_of,
     read,
     refusal,
-    relationships,
     saved,
     xls,
     xlsx,
-    zipped,
 )
 
 ACCOUNTING = '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)'
 NUMBERS = [
     (123, "00000", "00123"),
+    (123, "[<=99999]00000;00000-0000", "00123"),
     (123, "@", "123"),
     (42, '"INV-"0000', "INV-0042"),
     (12345678, "000-00-0000", "012-34-5678"),
@@ -96,11 +95,11 @@ def test_a_number_in_xls_is_shown_as_its_format_means_it():
 
 
 def test_an_id_keeps_all_the_digits_that_were_saved():
-    assert show_number("12345678901234567891", "0") == "12345678901234567891"
+    assert show_number(12345678901234567891, "0") == "12345678901234567891"
 
 
 def test_a_japanese_date_format_that_is_saved_only_by_its_number_gives_a_date():
-    assert show_number("45352", built_in_format(31)) == "2024-03-01"
+    assert show_number(45352, built_in_format(31)) == "2024-03-01"
 
 
 def test_a_date_is_the_same_in_the_epoch_of_1904():
@@ -137,7 +136,7 @@ ORDERS = """\
 | 1 | Orders [merged A1:C1] |  |  |  |
 | 3 | 00123 | [Comment by Sales: Ask again] | NA | TRUE |
 | 4 | a\\|b | one<br>two | _x0041_ | #N/A |
-| 5 (hidden) | 3 | [shop](https://example.org/a) |  |  |
+| 5 (hidden) | 3 | shop [Link: https://example.org/a] |  |  |
 
 ## Sheet: Costs (hidden)
 
@@ -198,17 +197,10 @@ def test_a_formula_that_was_never_calculated_is_labelled():
     assert column(read(edited(zero, (' fullCalcOnLoad="1"', "")), "xlsx")) == ["0"]
 
 
-def test_a_thread_of_comments_replaces_its_copy_for_old_programs():
-    parts = parts_of(xlsx(lambda _, sheet: sheet.write_comment("A1", "[Threaded comment] ...")))
-    links = relationships({"threadedComment": "../thread.xml", "comments": "../comments1.xml"})
-    parts["xl/worksheets/_rels/sheet1.xml.rels"] = links
-    parts["xl/people.xml"] = '<personList><person id="p" displayName="Sales"/></personList>'
-    entry = '<threadedComment ref="A1" personId="p"><text>{}</text></threadedComment>'
-    parts["xl/thread.xml"] = f"<all>{entry.format('Why?')}{entry.format('Tax.')}</all>"
-    people = f'<Relationship Id="p" Type="{RELATIONSHIPS}/person" Target="people.xml"/>'
-    styles = '<Relationship Id="rId2" Type="' + RELATIONSHIPS + "/theme"
-    data = edited(zipped(parts), (styles, people + styles))
-    assert column(read(data, "xlsx")) == ["[Comment by Sales: Why?] [Comment by Sales: Tax.]"]
+def test_a_struck_cell_is_marked():
+    new = xlsx(lambda book, sheet: sheet.write(0, 0, 9, book.add_format({"font_strikeout": True})))
+    old = xls(lambda _, sheet: sheet.write(0, 0, 9, xlwt.easyxf("font: struck_out on")))
+    assert column(read(new, "xlsx")) == column(read(old, "xls")) == ["~~9~~"]
 
 
 def test_one_distant_cell_adds_one_row_and_one_column():
@@ -221,7 +213,7 @@ def test_one_distant_cell_adds_one_row_and_one_column():
     ]
 
 
-def test_a_chart_sheet_and_a_text_box_are_read():
+def test_a_chart_sheet_and_a_text_box_are_said_to_be_left_out():
     def fill(book, sheet):
         sheet.write_row("A1", ["North", 5])
         sheet.insert_textbox("D1", "Draft figures")
@@ -231,8 +223,8 @@ def test_a_chart_sheet_and_a_text_box_are_read():
         book.add_chartsheet("Pie").set_chart(chart)
 
     text = read(xlsx(fill), "xlsx")
-    assert "[Text box: Draft figures]\n\n## Sheet: Pie" in text
-    assert text.endswith("[Chart (pie): By region]\n\n|  | Sales |\n| --- | --- |\n| North | 5 |")
+    assert text.startswith(DRAWINGS)
+    assert rows(text) == ["| Row | A | B |", "| 1 | North | 5 |"]
 
 
 def test_an_xls_labels_what_is_hidden_or_merged():

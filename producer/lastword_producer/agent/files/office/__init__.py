@@ -12,6 +12,7 @@ __all__ = ["KINDS", "Refused", "read_document"]
 
 KINDS = ("docx", "xlsx", "xls", "pptx", "odt", "ods", "rtf", "eml")
 
+_MODULES = {"xlsx": "excel", "xls": "excel", "odt": "opendocument", "ods": "opendocument"}
 _CONTROLS = dict.fromkeys(range(32), "") | str.maketrans(
     {"\t": "\t"} | dict.fromkeys("\n\r\v\f", "\n")
 )
@@ -19,19 +20,18 @@ _CONTROLS = dict.fromkeys(range(32), "") | str.maketrans(
 
 def read_document(data: bytes, kind: str, most_characters: int) -> str:
     """The text of a file of one of the `KINDS`. Raises `Refused` or `MemoryError`."""
-    reader = import_module(f".{kind}", __name__)
+    read = getattr(import_module(f".{_MODULES.get(kind, kind)}", __name__), f"read_{kind}")
     if not data:
         raise Refused("empty")
     output = Output(most_characters)
     try:
-        reader.read(data, output)
+        read(data, output)
     except (Refused, MemoryError):
         raise
     except RecursionError:
         raise Refused("too large") from None
     except Exception as error:  # A damaged file makes the libraries raise almost anything.
         raise Refused("damage") from error
-    text = output.text()
     if not output.has_content:
         raise Refused("empty")
-    return valid_text(text).replace("\r\n", "\n").translate(_CONTROLS)
+    return valid_text(output.text()).replace("\r\n", "\n").translate(_CONTROLS)

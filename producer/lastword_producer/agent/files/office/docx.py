@@ -1,283 +1,179 @@
-"""Word documents since 2007, with their templates and those that hold macros.
+"""Word documents since 2007, read by mammoth, which accepts their tracked changes.
 
-The body is streamed. mammoth holds all of it at about 50 times its size, and drops page headers
-and the numbers of clauses.
+mammoth takes much memory for each element, and skips what it does not know. So it gets a copy
+without the formatting, in which a remark stands for each thing that it would skip.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from typing import Any
 
-from . import drawing
-from .docx_styles import Numbering, Properties, Styles, look_of, value
-from .equations import linear
-from .output import (
-    MERGED_ABOVE,
-    MERGED_LEFT,
-    MOST_COLUMNS,
-    PLAIN,
-    TRACKED_CHANGES,
-    Output,
-    Refused,
-    Run,
-    aside,
-    comment,
-    field_address,
-    joined,
-    left_out,
-    link,
-)
-from .package import (
-    Element,
-    Package,
-    Part,
-    attribute,
-    child,
-    children,
-    descendants,
-    is_true,
-    name_of,
-)
-from .symbols import symbols
+import mammoth
+from lxml import etree
+from mammoth.documents import Paragraph
 
-_BLOCKS = ("p", "tr", "altChunk", "AlternateContent", "del", "moveFrom")
-_CHANGES = ("ins", "del", "moveFrom", "moveTo", "cellDel", "cellIns")
-_DELETIONS = ("del", "moveFrom")
-_CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-_BODY_TEXT_LEVEL = 9
+from .html import parse, write_html
+from .output import NO_NUMBERING, TRACKED_CHANGES, Output, Refused, aside, left_out
+from .package import Element, Package, any_of, links_of, name_of, zipped
+
+PART_BYTES = 32_000_000
+MOST_ELEMENTS = 200_000
+"""In the copy. So many fit into the reader's memory."""
+MOST_PARAGRAPHS = 50_000
+"""With the rows of tables, in one part."""
+
+_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_PROPERTIES = any_of("rPr", "pPr", "tcPr", "trPr", "tblPr", "numPr")
+_MEANINGFUL = {"pStyle", "rStyle", "numPr", "numId", "ilvl", "rPr", "del", "cellDel", "strike"}
+_MEANINGFUL |= {"vertAlign", "gridSpan", "gridBefore", "vMerge"}
+_CLUTTER = any_of("proofErr", "bookmarkStart", "bookmarkEnd", "lastRenderedPageBreak", "rt")
+_WRAPPERS = any_of("fldSimple", "dir", "bdo", "ruby", "rubyBase", "AlternateContent", "Choice")
+_SAME_AS = {"dstrike": "strike", "cr": "br", "ptab": "tab"}
+_GRAPHICS = {"OLEObject": "Embedded object", "chart": "Chart", "relIds": "Diagram"}
+_GRAPHICS |= {"blip": "Picture", "imagedata": "Picture", "control": "Form field"}
+_AFTER_AUTHOR = "#"
+"""mammoth labels a comment with initials and a number, so the initials become the name and this."""
+_STYLE_MAP = """
+comment-reference => span
+b =>
+i =>
+br[type='page'] => br
+br[type='column'] => br
+highlight[color='hidden'] => aside[title='Hidden']
+highlight[color='symbol'] => aside[title='In the Symbol font']
+r[style-name='Placeholder Text'] => aside[title='Not filled in']
+"""
 
 
-def read(data: bytes, output: Output) -> None:
-    part = Package(data).main_part()
-    document = _Document(part, output, Styles(part), Numbering(part))
-    document.write_margins("header")
-    _Story(document, part, output).write(part.stream(*_BLOCKS))
-    document.write_notes()
-    document.write_margins("footer")
+def read_docx(data: bytes, output: Output) -> None:
+    package = Package(data)
+    main = package.related("", "officeDocument")[0]
+    texts = [main, *package.related(main, "footnotes", "endnotes", "comments")]
+    names = [*texts, *package.related(main, "styles", "numbering"), *map(links_of, ["", *texts])]
+    parts, elements = {}, 0
+    for name in filter(package.__contains__, names):
+        root = _simplified(package, name, output)
+        if (elements := elements + sum(1 for _ in root.iter())) > MOST_ELEMENTS:
+            raise Refused("too large")
+        parts[name] = etree.tostring(root, encoding="utf-8")
+
+    def note_numbering(document: Any) -> Any:
+        paragraphs = mammoth.transforms.get_descendants_of_type(document, Paragraph)
+        if any(paragraph.numbering and paragraph.numbering.is_ordered for paragraph in paragraphs):
+            output.note(NO_NUMBERING)
+        return document
+
+    _write_margins(package, main, "header", output)
+    html = mammoth.convert_to_html(
+        zipped(parts), style_map=_STYLE_MAP, transform_document=note_numbering
+    )
+    write_html(_with_notes_in_place(parse(html.value)), output)
+    _write_margins(package, main, "footer", output)
 
 
-@dataclass
-class _Document:
-    part: Part
-    output: Output
-    styles: Styles
-    numbering: Numbering
-    notes: dict[tuple[str, str], int] = field(default_factory=dict)
-    """The number of each footnote or endnote to which the standing text refers."""
-    comments: dict[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        length = 0
-        for part in self.part.related("comments"):
-            for entry in part.stream("comment"):
-                text = comment(attribute(entry, "author"), self.text_in(entry, part))
-                if (length := length + len(text)) > self.output.room:
-                    raise Refused("too long")
-                self.comments[attribute(entry, "id")] = text
-
-    def text_in(self, container: Element, part: Part) -> str:
-        output = self.output.inner()
-        _Story(self, part, output).write(container)
-        return output.text()
-
-    def write_margins(self, kind: str) -> None:
-        texts = (self.text_in(part.tree(), part) for part in self.part.related(kind))
-        for text in dict.fromkeys(texts):
-            self.output.paragraph(aside(f"Page {kind}", text))
-
-    def write_notes(self) -> None:
-        for kind in ("footnote", "endnote"):
-            for part in self.part.related(f"{kind}s"):
-                for note in part.stream(kind):
-                    if number := self.notes.get((kind, attribute(note, "id"))):
-                        self.output.paragraph(f"[^{number}]: {self.text_in(note, part)}")
+def _with_notes_in_place(page: Element) -> Element:
+    """Moves each note and comment from the end, where mammoth puts it, to its mark."""
+    notes = {note.get("id"): note for note in page.iter("li", "dt")}
+    for anchor in list(page.iter("a")):
+        address = anchor.get("href", "")
+        if (note := notes.get(address.removeprefix("#"))) is not None:
+            author = (anchor.text or "")[1:].rpartition(_AFTER_AUTHOR)[0]
+            title = "Note" if note.tag == "li" else f"Comment by {author}".removesuffix(" by ")
+            anchor.tag, anchor.text, anchor.attrib["title"] = "aside", "", title
+            anchor.extend(list(note if note.tag == "li" else next(note.itersiblings())))
+            note.text = ""
+            if (raised := next(anchor.iterancestors())).tag == "sup":
+                raised.tag = "span"
+        elif address.startswith("#") and anchor.text == "↑":  # It leads back from a note.
+            anchor.text = ""
+    return page
 
 
-@dataclass
-class _Field:
-    """A value that Word fills in. It is saved as an instruction, and then its latest result."""
-
-    instruction: str = ""
-    has_result: bool = False
-
-
-class _Story:
-    """One flow of text: the body, a cell, a note, a header or a text box."""
-
-    def __init__(self, document: _Document, part: Part, output: Output) -> None:
-        self._document, self._part, self._output = document, part, output
-        self._fields: list[_Field] = []
-        self._table: Element | None = None
-        self._carried = ""
-        """The text of a paragraph whose end was deleted, which joins the next one."""
-        self._graphics: list[Element] = []
-
-    def write(self, blocks: Iterable[Element]) -> None:
-        self._write_blocks(blocks)
-        self._output.paragraph(self._carried)
-
-    def _write_blocks(self, blocks: Iterable[Element]) -> None:
-        for block in blocks:
-            kind = name_of(block)
-            if kind == "p":
-                self._write_paragraph(block)
-            elif kind == "tr":
-                self._write_row(block)
-            elif kind == "altChunk":
-                self._output.paragraph(left_out("Embedded document"))
-            elif kind == "AlternateContent":
-                self._write_blocks(block[:1])
-            elif kind in _DELETIONS:
-                self._document.output.note(TRACKED_CHANGES)
-            elif not kind.endswith("Pr"):
-                self._write_blocks(block)
-
-    def _write_paragraph(self, paragraph: Element) -> None:
-        if next(descendants(paragraph, *_CHANGES), None) is not None:
-            self._document.output.note(TRACKED_CHANGES)
-        settings = child(paragraph, "pPr")
-        properties = self._document.styles.resolve(settings)
-        text, self._carried = self._carried + joined(self._runs(paragraph, properties)), ""
-        for unfinished in self._fields:  # One that lacks its end must not swallow the rest.
-            unfinished.has_result = True
-        if next(children(child(settings, "rPr"), *_DELETIONS), None) is not None:
-            self._carried = text
-        else:
-            marker, depth = self._document.numbering.count(properties) or ("", 0)
-            level = int(properties.get("outlineLvl", _BODY_TEXT_LEVEL))
-            if level < _BODY_TEXT_LEVEL and text.strip():
-                self._output.heading(f"{marker} {text}", level + 1)
-            elif marker:
-                self._output.item(marker, text, depth)
-            else:
-                self._output.paragraph(text)
-        while self._graphics:
-            drawing.write_graphic(self._graphics.pop(0), self._part, self._output)
-
-    def _write_row(self, row: Element) -> None:
-        if (table := next(row.iterancestors("{*}tbl"), None)) is not self._table:
-            self._output.end_table()
-            self._table = table
-        if child(row, "trPr", "del") is not None:
-            self._document.output.note(TRACKED_CHANGES)
-            return
-        cells = [""] * _count(value(row, "trPr", "gridBefore") or "0")
-        for cell in _outermost(row, "tc"):
-            settings = child(cell, "tcPr")
-            text = self._document.text_in(cell, self._part)
-            if child(settings, "cellDel") is not None:
-                self._document.output.note(TRACKED_CHANGES)
-                text = ""
-            for name, note in (("vMerge", MERGED_ABOVE), ("hMerge", MERGED_LEFT)):
-                if child(settings, name) is not None and value(settings, name) != "restart":
-                    text = text or note
-            cells += [text, *[MERGED_LEFT] * (_count(value(settings, "gridSpan") or "1") - 1)]
-        self._output.row(cells)
-
-    def _runs(self, container: Element, paragraph: Properties) -> Iterator[Run]:
-        for element in container:
-            kind = name_of(element)
-            if kind == "r":
-                yield from self._run(element, paragraph)
-            elif kind == "hyperlink":
-                text = joined(self._runs(element, paragraph))
-                address, anchor = self._part.address(element), attribute(element, "anchor")
-                yield link(text, f"{address}#{anchor}" if address and anchor else address), PLAIN
-            elif kind == "fldSimple":
-                text = joined(self._runs(element, paragraph))
-                yield link(text, field_address(attribute(element, "instr"))), PLAIN
-            elif kind == "sdt" and child(element, "sdtPr", "showingPlcHdr") is not None:
-                yield aside("Not filled in", joined(self._runs(element, paragraph))), PLAIN
-            elif kind == "oMath":
-                yield linear(element), PLAIN
-            elif kind == "AlternateContent":
-                yield from self._runs(element[0], paragraph)
-            elif kind not in _DELETIONS and not kind.endswith("Pr"):
-                yield from self._runs(element, paragraph)
-
-    def _run(self, run: Element, paragraph: Properties) -> Iterator[Run]:
-        properties = paragraph | self._document.styles.resolve(child(run, "rPr"))
-        look = look_of(properties)
-        for element in run:
-            kind = name_of(element)
-            if kind == "fldChar":
-                yield self._follow_field(element), PLAIN
-            elif self._fields and not self._fields[-1].has_result:
-                if kind == "instrText":
-                    self._fields[-1].instruction += element.text or ""
-            elif kind == "t":
-                text, font = element.text or "", properties.get("symbols")
-                yield symbols(text, font) if font else text, look
-            elif kind in _CHARACTERS:
-                yield _CHARACTERS[kind], look
-            elif kind == "sym":
-                sign = chr(int(attribute(element, "char", "0"), 16))
-                yield symbols(sign, attribute(element, "font")), look
-            elif kind == "ruby":
-                for base in children(element, "rubyBase"):
-                    yield from self._runs(base, paragraph)
-            elif kind != "rPr":
-                yield self._insert(element), PLAIN
-
-    def _insert(self, element: Element) -> str:
-        """What stands in a run for a note, a comment or a drawing."""
-        kind, document = name_of(element), self._document
-        if kind in ("footnoteReference", "endnoteReference"):
-            key = kind.removesuffix("Reference"), attribute(element, "id")
-            return f"[^{document.notes.setdefault(key, len(document.notes) + 1)}]"
-        if kind == "commentReference":
-            text = document.comments.pop(attribute(element, "id"), "")
-            return text and f" {text}"
-        if kind == "AlternateContent":  # Its other branches say the same for older programs.
-            return "".join(map(self._insert, element[0]))
-        if kind == "object":
-            return left_out("Embedded object")
-        if kind not in ("drawing", "pict"):
-            return ""
-        boxes = [document.text_in(box, self._part) for box in _outermost(element, "txbxContent")]
-        boxes += [attribute(art, "string") for art in descendants(element, "textpath")]
-        if boxes:
-            return "".join(f" {aside('Text box', text)} " for text in boxes if text)
-        if next(descendants(element, "chart", "relIds"), None) is not None:
-            self._graphics.append(element)  # A chart's table cannot stand inside a paragraph.
-        elif next(descendants(element, "blip", "imagedata"), None) is not None:
-            return left_out("Picture", drawing.description_of(element))
-        return ""
-
-    def _follow_field(self, mark: Element) -> str:
-        kind = attribute(mark, "fldCharType")
-        if kind == "begin":
-            is_in_instruction = bool(self._fields) and not self._fields[-1].has_result
-            self._fields.append(_Field())
-            return "" if is_in_instruction else _form_value(child(mark, "ffData"))
-        if not self._fields:
-            return ""
-        if kind == "separate":
-            self._fields[-1].has_result = len(self._fields) == 1 or self._fields[-2].has_result
-            return ""
-        address = field_address(self._fields.pop().instruction)
-        return address and f" ({address})"
+def _write_margins(package: Package, main: str, kind: str, output: Output) -> None:
+    texts = []
+    for name in package.related(main, kind):
+        root = _simplified(package, name, output)
+        etree.strip_elements(root, *any_of("del", "moveFrom", "instrText"))
+        pieces = (
+            e.text or "" if name_of(e) == "t" else " "
+            for e in root.iter(any_of("p", "tab", "br", "t"))
+        )
+        texts.append(" ".join("".join(pieces).split()))
+    for text in dict.fromkeys(texts):
+        output.paragraph(aside(f"Page {kind}", text))
 
 
-def _form_value(form: Element | None) -> str:
-    """The state of a form's check box or list, which has no text of its own."""
-    if (box := child(form, "checkBox")) is not None:
-        states = [*children(box, "checked"), *children(box, "default")]
-        return "☒" if states and is_true(attribute(states[0], "val", "1")) else "☐"
-    choices = child(form, "ddList")
-    entries = [attribute(entry, "val") for entry in children(choices, "listEntry")]
-    chosen = int(value(choices, "result") or value(choices, "default") or 0)
-    return entries[chosen] if chosen < len(entries) else ""
+def _simplified(package: Package, name: str, output: Output) -> Element:
+    """Each paragraph is simplified as soon as it is parsed, so the whole tree is never held."""
+    for count, element in enumerate(package.elements(name, "p", "tr", most_bytes=PART_BYTES)):
+        if count > MOST_PARAGRAPHS:
+            raise Refused("too large")
+        if next(element.iter(any_of("ins", "del", "moveFrom")), None) is not None:
+            output.note(TRACKED_CHANGES)
+        if name_of(element) == "p":
+            _simplify_paragraph(element)
+        elif name_of(element) == "tr":
+            _simplify_row(element)
+    for note in element.iter(f"{_W}comment"):
+        note.set(f"{_W}initials", note.get(f"{_W}author", "") + _AFTER_AUTHOR)
+    for style in element.iterchildren(f"{_W}style"):
+        style.set(f"{_W}type", style.get(f"{_W}type", "paragraph"))
+    for chunk in element.iter(f"{_W}altChunk"):
+        chunk.tag, chunk.text = f"{_W}t", left_out("Embedded document")
+    for mark in element.findall(f".//{_W}p/{_W}pPr/{_W}rPr/{_W}del"):
+        following = next(mark.iterancestors(f"{_W}p")).getnext()
+        if following is None or name_of(following) != "p":
+            mark.tag = f"{_W}ins"  # There is no paragraph to join, and this one's text would stray.
+    etree.strip_elements(element, *any_of("latentStyles", "tblStylePr", "tblGrid", "sectPr"))
+    return element
 
 
-def _outermost(container: Element, name: str) -> Iterator[Element]:
-    for element in container:
-        if name_of(element) == name:
-            yield element
-        else:
-            yield from _outermost(element, name)
+def _simplify_paragraph(paragraph: Element) -> None:
+    for choice in list(paragraph.iter("{*}Choice")):
+        if choice.getnext() is not None:
+            choice.clear()  # Its fallback says the same.
+    etree.strip_elements(paragraph, *_CLUTTER)
+    etree.strip_tags(paragraph, "{*}Fallback", *_WRAPPERS)
+    for element in list(paragraph.iter(any_of("drawing", "pict", "object", "oMathPara", "oMath"))):
+        _replace_graphic(element)
+    for element in paragraph.iter(any_of(*_SAME_AS)):
+        element.tag = _W + _SAME_AS[name_of(element)]
+    for element in paragraph.iter(any_of("p", "r", "t")):
+        element.attrib.clear()
+    _drop_formatting(paragraph)
 
 
-def _count(columns: str) -> int:
-    if int(columns) > MOST_COLUMNS:
-        raise Refused("too large")
-    return int(columns)
+def _simplify_row(row: Element) -> None:
+    """Keeps the cells in their columns, also where some are missing or deleted."""
+    for cell in row.iterfind(f"{_W}tc/{_W}tcPr/{_W}cellDel/../.."):
+        del cell[1:]
+    for gap in row.iterfind(f"{_W}trPr/{_W}gridBefore"):
+        row[:0] = [etree.Element(f"{_W}tc") for _ in range(min(int(gap.get(f"{_W}val", 0)), 63))]
+    row.attrib.clear()
+    _drop_formatting(row)
+
+
+def _drop_formatting(element: Element) -> None:
+    """What mammoth cannot tell becomes a highlight, which the style map turns into a remark."""
+    for properties in reversed(list(element.iter(_PROPERTIES))):
+        for entry in list(properties):
+            name, value = name_of(entry), entry.get(f"{_W}val")
+            if name == "vanish" and value not in ("0", "false"):
+                entry.tag, entry.attrib[f"{_W}val"] = f"{_W}highlight", "hidden"
+            elif name == "rFonts" and entry.get(f"{_W}ascii") == "Symbol":
+                entry.tag, entry.attrib[f"{_W}val"] = f"{_W}highlight", "symbol"
+            elif name not in _MEANINGFUL and value not in ("hidden", "symbol"):
+                properties.remove(entry)
+        if not len(properties) and (parent := properties.getparent()) is not None:
+            parent.remove(properties)
+
+
+def _replace_graphic(graphic: Element) -> None:
+    """Leaves a remark, and the text boxes in the form in which mammoth reads them."""
+    names = {name_of(element) for element in graphic.iter()}
+    kind = next((kind for name, kind in _GRAPHICS.items() if name in names), "")
+    kind = "Equation" if "oMath" in names else kind
+    description = next((found for e in graphic.iter() if (found := e.get("descr"))), "")
+    boxes = list(graphic.iter(f"{_W}txbxContent"))
+    graphic.clear()
+    graphic.tag = f"{_W}r"
+    etree.SubElement(graphic, f"{_W}t").text = kind and left_out(kind, description)
+    etree.SubElement(graphic, f"{_W}pict").extend(boxes)

@@ -1,6 +1,5 @@
 """The text that a reader writes, its notation, and the reasons for which a reader stops."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -8,10 +7,8 @@ from typing import Literal, NamedTuple
 Cause = Literal["password", "damage", "empty", "too long", "too large"]
 
 TRACKED_CHANGES = "[This document has tracked changes. It is shown with all of them accepted.]"
-MERGED_LEFT = "[merged with left]"
-MERGED_ABOVE = "[merged with above]"
-MOST_COLUMNS = 16_384
-_BETWEEN_CELLS = " | "
+NO_NUMBERING = "[The automatic numbers of lists and headings are left out.]"
+MERGED = "[merged]"
 
 
 class Refused(Exception):
@@ -23,124 +20,98 @@ class Refused(Exception):
 
 
 class Output:
-    """Paragraphs and tables, up to a limit. Past it the file is refused, and not read in part."""
+    """Paragraphs, up to a limit. Past it the file is refused, and not read in part."""
 
-    def __init__(self, most_characters: int, gap: str = "\n\n") -> None:
-        self.room = most_characters
+    def __init__(self, most_characters: int) -> None:
         self.has_content = False
-        self._gap = gap
+        self.room = most_characters + 2  # The last paragraph has no blank line after it.
         self._notes: list[str] = []
-        self._pieces: list[str] = []
-        self._footnotes: list[str] = []
-        self._rows: list[list[str]] = []
-        self._is_in_list = False
-
-    def inner(self) -> "Output":
-        """An output for the text of a cell, a note or a box, which may fill what is left."""
-        return Output(self.room, gap="\n")
+        self._paragraphs: list[str] = []
 
     def note(self, text: str) -> None:
         """Says something about the whole file, once, at its start."""
         if text not in self._notes:
-            self._spend(len(text) + len(self._gap))
-            self._notes.append(text)
-
-    def footnote(self, text: str) -> str:
-        """Adds a note at the end, and returns the mark that refers to it."""
-        mark = f"[^{len(self._footnotes) + 1}]"
-        self._footnotes.append(note := f"{mark}: {text}")
-        self._spend(len(note) + len(self._gap))
-        return mark
+            self._add(text, self._notes)
 
     def label(self, text: str) -> None:
         """Adds words of our own, such as a slide's number. A file with no others is empty."""
-        self.end_table()
-        self._add(text)
+        self._add(text, self._paragraphs)
 
     def paragraph(self, text: str) -> None:
         if text := text.strip():
-            self.label(text)
+            self._add(text, self._paragraphs)
             self.has_content = True
 
-    def heading(self, text: str, level: int) -> None:
-        if words := " ".join(text.split()):
-            self.paragraph(f"{'#' * min(level, 6)} {words}")
-
-    def item(self, marker: str, text: str, depth: int) -> None:
-        if text := text.strip():
-            self.end_table()
-            self._add(f"{'  ' * min(depth, 9)}{marker} {text}", is_item=True)
-            self.has_content = True
-
-    def row(self, cells: Iterable[str]) -> None:
-        """Adds a row to the open table, which `end_table` or any other text closes."""
-        self._spend(_length([]))
-        self._rows.append(row := [])
-        for cell in cells:
-            row.append(text := "<br>".join(cell.strip().replace("|", r"\|").splitlines()))
-            self._spend(len(text) + len(_BETWEEN_CELLS))
-
-    def end_table(self) -> None:
-        rows, self._rows = self._rows, []
-        self.room += sum(map(_length, rows))
-        if not any(map(any, rows)):
-            return
-        width = max(map(len, rows))
-        rows.insert(1, ["---"] * width)
-        for number, row in enumerate(rows):
-            line = f"| {_BETWEEN_CELLS.join(row + [''] * (width - len(row)))} |"
-            self._add(line, gap="\n" if number else "")
-        self.has_content = True
-
-    def text(self) -> str:
-        self.end_table()
-        return self._gap.join([*self._notes, "".join(self._pieces), *self._footnotes])
-
-    def _add(self, text: str, is_item: bool = False, gap: str = "") -> None:
-        if self._pieces:
-            text = (gap or ("\n" if is_item and self._is_in_list else self._gap)) + text
-        self._spend(len(text))
-        self._pieces.append(text)
-        self._is_in_list = is_item
-
-    def _spend(self, characters: int) -> None:
-        self.room -= characters
-        if self.room < 0:
+    def expect(self, characters: int) -> None:
+        """Refuses the file if so many more would not fit."""
+        if characters > self.room:
             raise Refused("too long")
 
+    def text(self) -> str:
+        return "\n\n".join(self._notes + self._paragraphs)
 
-def _length(row: Sequence[str]) -> int:
-    return sum(map(len, row)) + len(_BETWEEN_CELLS) * len(row) + 1
+    def _add(self, text: str, place: list[str]) -> None:
+        self.expect(len(text) + 2)
+        self.room -= len(text) + 2
+        place.append(text)
 
 
 class Look(NamedTuple):
     """The formatting without which a text would mean something else."""
 
     is_struck: bool = False
-    is_hidden: bool = False
     is_raised: bool = False
     is_lowered: bool = False
+    is_hidden: bool = False
+
+    def mark(self, text: str) -> str:
+        if not any(self) or not (core := text.strip()):
+            return text
+        before, _, after = text.partition(core)
+        if self.is_raised or self.is_lowered:
+            core = f"{'^' if self.is_raised else '_'}({core})"
+        if self.is_struck:
+            core = f"~~{core}~~"
+        return before + (aside("Hidden", tidy(core)) if self.is_hidden else core) + after
 
 
-PLAIN = Look()
-Run = tuple[str, Look]
-
-
-def joined(runs: Iterable[Run]) -> str:
+def joined(runs: Iterable[tuple[str, Look]]) -> str:
     """The text of a paragraph. Neighbours that look alike are marked together."""
     groups = groupby((run for run in runs if run[0]), key=lambda run: run[1])
-    return "".join(_marked("".join(text for text, _ in group), look) for look, group in groups)
+    return "".join(look.mark("".join(text for text, _ in group)) for look, group in groups)
 
 
-def _marked(text: str, look: Look) -> str:
-    if look == PLAIN or not (core := text.strip()):
-        return text
-    before, _, after = text.partition(core)
-    if look.is_raised or look.is_lowered:
-        core = f"{'^' if look.is_raised else '_'}({core})"
-    if look.is_struck:
-        core = f"~~{core}~~"
-    return before + (aside("Hidden", core) if look.is_hidden else core) + after
+def tidy(text: str) -> str:
+    """The text with one blank line between its paragraphs, and no space at their ends."""
+    lines = "\n".join(map(str.rstrip, text.split("\n")))
+    return "\n\n".join(filter(None, map(str.strip, lines.split("\n\n"))))
+
+
+def block(text: str) -> str:
+    return f"\n\n{text}\n\n"
+
+
+def heading(text: str, level: int) -> str:
+    return f"{'#' * min(level, 6)} {' '.join(text.split())}" if text.strip() else ""
+
+
+def item(text: str, marker: str = "-") -> str:
+    """An item of a list, with the line break before it."""
+    text = tidy(text).replace("\n\n", "\n").replace("\n", "\n  ")
+    return text and f"\n{marker} {text}"
+
+
+def table(rows: Iterable[Sequence[str]]) -> str:
+    cells = [[_cell(text) for text in row] for row in rows]
+    if not any(map(any, cells)):
+        return ""
+    width = max(map(len, cells))
+    cells[:1] = [cells[0] + [""] * (width - len(cells[0])), ["---"] * width]
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+
+
+def _cell(text: str) -> str:
+    return "<br>".join(filter(str.strip, text.strip().replace("|", r"\|").splitlines()))
 
 
 def aside(kind: str, text: str) -> str:
@@ -157,14 +128,11 @@ def left_out(kind: str, description: str = "") -> str:
 
 
 def link(text: str, address: str) -> str:
-    words = text.strip()
-    if not (words and address) or words in (address.removeprefix("mailto:"), address.rstrip("/")):
+    words, is_outside = text.strip(), address and not address.startswith("#")
+    if not (words and is_outside) or words in (
+        address.removeprefix("mailto:"),
+        address.rstrip("/"),
+    ):
         return text
     before, _, after = text.partition(words)
     return f"{before}[{words}]({address}){after}"
-
-
-def field_address(instruction: str) -> str:
-    """Where a field of Word leads, if it is a link to the outside."""
-    found = re.match(r'\s*HYPERLINK\s+"?([^"#\\\s][^"\s]*)', instruction)
-    return found[1] if found else ""

@@ -1,166 +1,148 @@
-"""PowerPoint decks since 2007, with their shows, their templates and those that hold macros."""
+"""PowerPoint decks since 2007, read by python-pptx from a copy that holds only their text."""
 
-import io
-import re
-import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from lxml import etree
-from pptx.oxml.ns import qn
 from pptx.package import Package as Deck
 from pptx.shapes.autoshape import Shape
 from pptx.shapes.base import BaseShape
 from pptx.shapes.graphfrm import GraphicFrame
 from pptx.shapes.group import GroupShape
-from pptx.slide import Slide
 
-from . import drawing
-from .lists import Counter, numeral
-from .output import MERGED_ABOVE, MERGED_LEFT, Output, Refused, aside, comment, left_out
-from .package import (
-    TREE_BYTES,
-    Element,
-    Package,
-    Part,
-    attribute,
-    child,
-    children,
-    descendants,
-    is_true,
-    name_of,
-    text_of,
+from .cells import hidden, show_number
+from .output import (
+    MERGED,
+    NO_NUMBERING,
+    Look,
+    Output,
+    Refused,
+    aside,
+    heading,
+    joined,
+    left_out,
+    link,
+    table,
 )
+from .package import RELATIONSHIP, TREE_BYTES, Element, Package, any_of, links_of, name_of, zipped
 
-_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
-_STRUCTURE = re.compile(r".*\.rels|\[content_types\]\.xml", re.I)
-_ONLY_LOOKS = ("{*}custGeom", "{*}timing", "{*}extLst", "{*}transition")
-_NUMERALS = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
+_TRUE = ("1", "true")
+_ONLY_LOOKS = any_of("custGeom", "timing", "extLst", "transition", "Fallback")
 
 
-def read(data: bytes, output: Output) -> None:
+def read_pptx(data: bytes, output: Output) -> None:
     package = Package(data)
-    main = package.main_part()
-    deck = Deck.open(_text_parts(package, main)).main_document_part.presentation
-    authors = {
-        attribute(author, "id"): attribute(author, "name")
-        for part in main.related("commentAuthors") + main.related("authors")
-        for author in part.tree()
-    }
+    deck = Deck.open(zipped(dict(_text_parts(package)))).main_document_part.presentation
     # `deck.slides` would rename the parts, by whose names their charts and comments are found.
-    for number, entry in enumerate(children(child(deck.element, "sldIdLst"), "sldId"), 1):
-        slide = deck.part.related_slide(entry.get(qn("r:id")))
-        part = Part(package, slide.part.partname.membername)
-        is_hidden = not is_true(slide.element.get("show", "1"))
-        output.label(f"## Slide {number}{' (hidden)' if is_hidden else ''}")
-        _write_slide(slide, part, output)
-        for text in _comments(part, authors):
-            output.paragraph(text)
+    for number, entry in enumerate(deck.element.iterfind("{*}sldIdLst/{*}sldId"), 1):
+        slide = deck.part.related_slide(entry.get(f"{RELATIONSHIP}id"))
+        name = slide.part.partname.membername
+        targets = package.targets(name, "hyperlink", "chart", "diagramData")
+        output.label(f"## Slide {number}{hidden(slide.element.get('show', '1') not in _TRUE)}")
+        for shape in sorted(_ungrouped(slide.shapes), key=lambda shape: not _is_title(shape)):
+            is_hidden = any(e.get("hidden") in _TRUE for e in shape.element.iter("{*}cNvPr"))
+            output.paragraph(Look(is_hidden=is_hidden).mark(_shape(shape, package, targets)))
+        if slide.element.find(".//{*}p/{*}pPr/{*}buAutoNum") is not None:
+            output.note(NO_NUMBERING)
+        if slide.has_notes_slide and (notes := slide.notes_slide.notes_placeholder) is not None:
+            output.paragraph(aside("Speaker notes", _text(notes.element, {})))
+        for comments in map(package.tree, package.related(name, "comments")):
+            for body in comments.iter(any_of("text", "txBody")):
+                output.paragraph(aside("Comment", _text(body, {}) or body.text or ""))
 
 
-def _text_parts(package: Package, main: Part) -> io.BytesIO:
-    """A copy for python-pptx, which unpacks all that it is given and knows no strict Open XML."""
-    slides = main.related("slide")
-    notes = [part for slide in slides for part in slide.related("notesSlide")]
-    structure = [Part(package, name) for name in package.names() if _STRUCTURE.fullmatch(name)]
-    copy, room = io.BytesIO(), TREE_BYTES
-    with zipfile.ZipFile(copy, "w") as archive:
-        for part in {part.name: part for part in [*structure, main, *slides, *notes]}.values():
-            tree = part.tree()
-            etree.strip_elements(tree, *_ONLY_LOOKS)
-            _choose_first_alternatives(tree)
-            xml = _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", etree.tostring(tree))
-            if (room := room - len(xml)) < 0:
-                raise Refused("too large")
-            archive.writestr(part.name, xml)
-    return copy
-
-
-def _choose_first_alternatives(tree: Element) -> None:
-    """A shape with an equation is saved twice, and python-pptx would skip both."""
-    for alternatives in list(descendants(tree, "AlternateContent")):
-        for shape in list(children(child(alternatives, "Choice"), "*")):
-            alternatives.addprevious(shape)
-        alternatives.clear()
-
-
-def _write_slide(slide: Slide, part: Part, output: Output) -> None:
-    shapes = list(_ungrouped(slide.shapes))
-    for shape in sorted(shapes, key=lambda shape: not _is_title(shape)):
-        if is_true(attribute(next(descendants(shape.element, "cNvPr"), None), "hidden")):
-            _write_shape(shape, part, hidden := output.inner())
-            output.paragraph(aside("Hidden", hidden.text()))
-        else:
-            _write_shape(shape, part, output)
-    if slide.has_notes_slide and (notes := slide.notes_slide.notes_placeholder) is not None:
-        notes_part = part.related("notesSlide")[0]
-        output.paragraph(aside("Speaker notes", drawing.body_text(notes.element, notes_part)))
+def _text_parts(package: Package) -> Iterator[tuple[str, bytes]]:
+    main = package.related("", "officeDocument")[0]
+    slides = package.related(main, "slide")
+    names = [main, *slides, *(n for slide in slides for n in package.related(slide, "notesSlide"))]
+    room = TREE_BYTES
+    for name in filter(
+        package.__contains__, ["[Content_Types].xml", *names, *map(links_of, ["", *names])]
+    ):
+        tree = package.tree(name)
+        etree.strip_elements(tree, *_ONLY_LOOKS)
+        etree.strip_tags(tree, *any_of("AlternateContent", "Choice"))  # python-pptx skips these.
+        if (room := room - len(xml := etree.tostring(tree))) < 0:
+            raise Refused("too large")
+        yield name, xml
 
 
 def _ungrouped(shapes: Iterable[BaseShape]) -> Iterator[BaseShape]:
     for shape in shapes:
-        if isinstance(shape, GroupShape):
-            yield from _ungrouped(shape.shapes)
-        else:
-            yield shape
+        yield from _ungrouped(shape.shapes) if isinstance(shape, GroupShape) else [shape]
 
 
 def _is_title(shape: BaseShape) -> bool:
-    return attribute(next(descendants(shape.element, "ph"), None), "type") in ("title", "ctrTitle")
+    return any(e.get("type") in ("title", "ctrTitle") for e in shape.element.iter("{*}ph"))
 
 
-def _write_shape(shape: BaseShape, part: Part, output: Output) -> None:
+def _shape(shape: BaseShape, package: Package, targets: dict[str, str]) -> str:
     element = shape.element
-    if _is_title(shape):
-        output.heading(drawing.body_text(element, part), 3)
-    elif isinstance(shape, Shape):
-        _write_text(child(element, "txBody"), part, output)
-    elif isinstance(shape, GraphicFrame) and shape.has_table:
-        _write_table(element, part, output)
-    elif name_of(element) == "pic":
-        is_recording = next(descendants(element, "videoFile", "audioFile"), None) is not None
-        kind = "Recording" if is_recording else "Picture"
-        output.paragraph(left_out(kind, drawing.description_of(element)))
-    else:
-        drawing.write_graphic(element, part, output)
+    if isinstance(shape, Shape):
+        text = _text(element, targets)
+        return heading(text, 3) if _is_title(shape) else text
+    if isinstance(shape, GraphicFrame) and shape.has_table:
+        rows = (row.cells for row in shape.table.rows)
+        return table(
+            [MERGED if c.is_spanned else _text(c._tc, targets) for c in row] for row in rows
+        )
+    for graphic in element.iter(any_of("chart", "relIds")):
+        part = targets.get(
+            graphic.get(f"{RELATIONSHIP}id") or graphic.get(f"{RELATIONSHIP}dm", ""), ""
+        )
+        if part not in package:
+            return left_out("Chart")
+        tree = package.tree(part)
+        return _chart(tree) if name_of(graphic) == "chart" else aside("Diagram", _text(tree, {}))
+    kind = {"pic": "Picture", "cxnSp": ""}.get(name_of(element), "Embedded object")
+    if next(element.iter(any_of("videoFile", "audioFile")), None) is not None:
+        kind = "Recording"
+    return kind and left_out(kind, "".join(e.get("descr", "") for e in element.iter("{*}cNvPr")))
 
 
-def _write_text(body: Element | None, part: Part, output: Output) -> None:
-    """Several paragraphs in one shape are written as a list, to show that they belong together."""
-    paragraphs = [(p, drawing.paragraph_text(p, part)) for p in children(body, "p")]
-    paragraphs = [(paragraph, text) for paragraph, text in paragraphs if text.strip()]
-    counter = Counter()
-    for paragraph, text in paragraphs:
-        depth = int(attribute(child(paragraph, "pPr"), "lvl", "0"))
-        numbering = child(paragraph, "pPr", "buAutoNum")
-        start = int(attribute(numbering, "startAt", "1"))
-        counter.advance(depth, start)
-        if numbering is not None:
-            style = _NUMERALS.get(attribute(numbering, "type")[:7], "1")
-            output.item(f"{numeral(counter.at(depth, start), style)}.", text, depth)
-            continue
-        counter.restart(depth)
-        if len(paragraphs) > 1:
-            output.item("-", text, depth)
-        else:
-            output.paragraph(text)
+def _text(body: Element, targets: dict[str, str]) -> str:
+    """A line for each paragraph, indented by its level."""
+    lines = []
+    for paragraph in body.iter("{*}p"):
+        level = sum(int(e.get("lvl", 0)) for e in paragraph.iterchildren("{*}pPr"))
+        runs = paragraph.iterchildren(any_of("r", "fld", "br", "m"))
+        lines.append("  " * min(level, 8) + joined(_run(run, targets) for run in runs))
+    return "\n".join(filter(str.strip, lines))
 
 
-def _write_table(frame: Element, part: Part, output: Output) -> None:
-    for row in descendants(frame, "tr"):
-        output.row(_cell_text(cell, part) for cell in children(row, "tc"))
-    output.end_table()
+def _run(run: Element, targets: dict[str, str]) -> tuple[str, Look]:
+    text = {"br": "\n", "m": left_out("Equation")}.get(name_of(run)) or run.findtext("{*}t", "")
+    if (properties := run.find("{*}rPr")) is None:
+        return text, Look()
+    for click in properties.iter("{*}hlinkClick"):
+        text = link(text, targets.get(click.get(f"{RELATIONSHIP}id", ""), ""))
+    baseline = float(properties.get("baseline", "0").removesuffix("%"))
+    return text, Look(
+        properties.get("strike", "noStrike") != "noStrike", baseline > 0, baseline < 0
+    )
 
 
-def _cell_text(cell: Element, part: Part) -> str:
-    if is_true(cell.get("hMerge")):
-        return MERGED_LEFT
-    return MERGED_ABOVE if is_true(cell.get("vMerge")) else drawing.body_text(cell, part)
+def _chart(chart: Element) -> str:
+    """The titles, and each series' saved values. python-pptx knows no 3D chart, and no x values."""
+    is_1904 = any(epoch.get("val", "1") in _TRUE for epoch in chart.iter("{*}date1904"))
+    titles = "; ".join(filter(None, (_text(title, {}) for title in chart.iter("{*}title"))))
+    blocks = [aside("Chart", titles) or "[Chart]"]
+    for series in chart.iter("{*}ser"):
+        categories = _points(series.iterchildren(any_of("cat", "xVal")), is_1904)
+        values = _points(series.iterchildren(any_of("val", "yVal")), is_1904)
+        rows = [[categories.get(at, str(at + 1)), value] for at, value in sorted(values.items())]
+        blocks.append(table([["", series.findtext("{*}tx//{*}v", "Values")], *rows]))
+    return "\n\n".join(blocks)
 
 
-def _comments(slide: Part, authors: dict[str, str]) -> Iterator[str]:
-    for part in slide.related("comments"):
-        for thread in part.stream("cm"):
-            for entry in (thread, *descendants(thread, "reply")):
-                body = drawing.body_text(child(entry, "txBody"), part)
-                text = body or text_of(child(entry, "text"))
-                yield comment(authors.get(attribute(entry, "authorId"), ""), text)
+def _points(sources: Iterable[Element], is_1904: bool) -> dict[int, str]:
+    """Values or categories by their index. Levels of categories go outermost first."""
+    points: dict[int, str] = {}
+    for source in sources:
+        code = source.findtext(".//{*}formatCode")
+        for point in source.iter("{*}pt"):
+            text, at = point.findtext("{*}v", ""), int(point.get("idx", 0))
+            with suppress(ValueError):  # It is an error, such as #N/A.
+                text = show_number(float(text), code, is_1904) if code else text
+            points[at] = f"{text} / {points[at]}" if at in points else text
+    return points
