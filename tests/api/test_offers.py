@@ -13,7 +13,7 @@ from lastword_shared.model.offers import Link, Offers
 from lastword_shared.settings import Settings
 from tests.api.conftest import TOKEN
 from tests.api.test_recurring import SELDOM, come_due  # noqa: F401
-from tests.api.test_scheduling import CHAT, TOMORROW
+from tests.api.test_scheduling import CHAT, LASTWORD, TOMORROW
 from tests.support.operations import operate
 
 URL = "https://example.com/7"
@@ -51,6 +51,15 @@ async def test_each_way_in_stores_the_same_and_readers_get_it(client, ingress, h
     line = json.dumps(followed.fields)
     sent_on = await (await http.post("/v1/chats/api:2/turns", data=line, headers=NDJSON)).json()
     assert await beside_the_text(store, sent_on["turn"]) == (OFFERS, ())
+
+
+async def test_the_command_takes_them_as_the_manual_writes_them(spawn, store):
+    offers = "--link", f"Track {URL}", "--suggestion", "Später", "--feedback"
+    people = "--mention", "1001", "--mention", "1002 Änn"
+    process = await spawn(LASTWORD, "send", "api:1", "--no-wait", *offers, *people)
+    turn, errors = await process.communicate(b"Shipped.")
+    assert process.returncode == 0, errors
+    assert await beside_the_text(store, turn.decode().strip()) == (OFFERS, PEOPLE)
 
 
 async def test_a_bad_offer_is_refused_with_its_cause_and_costs_no_key_or_text(client, http, store):
