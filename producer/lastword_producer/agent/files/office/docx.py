@@ -4,6 +4,7 @@ mammoth takes much memory for each element, and skips what it does not know. So 
 without the formatting, in which a remark stands for each thing that it would skip.
 """
 
+import gc
 from typing import Any
 
 import mammoth
@@ -15,7 +16,7 @@ from .output import NO_NUMBERING, TRACKED_CHANGES, Output, Refused, aside, left_
 from .package import Element, Package, any_of, links_of, name_of, zipped
 
 PART_BYTES = 32_000_000
-MOST_ELEMENTS = 200_000
+MOST_ELEMENTS = 175_000
 """In the copy. So many fit into the reader's memory."""
 MOST_PARAGRAPHS = 50_000
 """With the rows of tables, in one part."""
@@ -62,9 +63,13 @@ def read_docx(data: bytes, output: Output) -> None:
         return document
 
     _write_margins(package, main, "header", output)
-    html = mammoth.convert_to_html(
-        zipped(parts), style_map=_STYLE_MAP, transform_document=note_numbering
-    )
+    gc.disable()  # It would search mammoth's growing trees over and over, and find nothing.
+    try:
+        html = mammoth.convert_to_html(
+            zipped(parts), style_map=_STYLE_MAP, transform_document=note_numbering
+        )
+    finally:
+        gc.enable()
     write_html(_with_notes_in_place(parse(html.value)), output)
     _write_margins(package, main, "footer", output)
 
