@@ -451,3 +451,17 @@ def test_an_attachments_name_is_read_as_mail_programs_write_it(name):
 def test_an_encrypted_mail_is_refused_as_locked():
     mail = b"Subject: Offer\nContent-Type: application/pkcs7-mime; smime-type=enveloped-data\n\nMIA"
     assert refusal(mail, "eml") == "password"
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_letters_in_the_symbol_font_get_a_remark(is_used):
+    fonts = rb"{\rtf1{\fonttbl{\f0 Arial;}{\f3\froman\fcharset2{\*\panose 0505}Symbol;}}"
+    rtf = fonts + rb"{\f3 \'b7} 5 {\f%d\fs20 m}g}" % (3 * is_used)
+    font = "Symbol" if is_used else "Arial"
+    style = (
+        '<style:style style:name="T1" style:family="text">'
+        f'<style:text-properties style:font-name="{font}"/></style:style>'
+    )
+    body = '<text:p>5 <text:span text:style-name="T1">m</text:span>g</text:p>'
+    for text in (read(rtf, "rtf"), read(odt(body, styles=style), "odt")):
+        assert ("5 mg" in text, "Symbol font" in text) == (True, is_used)

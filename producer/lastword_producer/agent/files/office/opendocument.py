@@ -12,6 +12,7 @@ from .cells import LONGEST_DURATION, Sheet, duration, moment, plain, unsaved
 from .output import (
     MERGED,
     NO_NUMBERING,
+    SYMBOL_FONT,
     TRACKED_CHANGES,
     Look,
     Output,
@@ -150,6 +151,8 @@ class _Document:
     def look(self, element: Element, outer: Look = _PLAIN) -> Look:
         if not (style := self.style(element)):
             return outer
+        if element.text and style.get("font-name", "").rstrip("0123456789") == "Symbol":
+            self._output.note(SYMBOL_FONT)
         strike, position = style.get("text-line-through-style"), style.get("text-position", "0")
         is_lowered = position.startswith(("-", "sub"))
         is_struck = outer.is_struck if strike is None else strike != "none"

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 Cause = Literal["password", "damage", "empty", "too long", "too large"]
 
+SYMBOL_FONT = "[Some letters are in the Symbol font, and read as Latin here: an m may stand for μ.]"
 TRACKED_CHANGES = "[This document has tracked changes. It is shown with all of them accepted.]"
 NO_NUMBERING = "[The automatic numbers of lists and headings are left out.]"
 MERGED = "[merged]"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from striprtf.striprtf import rtf_to_text
 
-from .output import TRACKED_CHANGES, Look, Output, Refused, joined, tidy
+from .output import SYMBOL_FONT, TRACKED_CHANGES, Look, Output, Refused, joined, tidy
 
 MOST_BYTES = 8_000_000
 """Without pictures and embedded objects."""
@@ -31,6 +31,7 @@ _LEFT_OUT = {"pict": "pictures", "object": "embedded objects", "formfield": "for
 _LEFT_OUT |= {"mmath": "equations", "dptxbxtext": "old text boxes"}
 
 _TOKEN = re.compile(r"(?:\\\*\s*)?\\([a-zA-Z]+)(-?\d+)? ?|\\'..|\\.|[{}]|[^\\{}]+", re.S)
+_SYMBOL_FONT = re.compile(r"\\f(\d+)\b[^;]{0,200}?[ }]Symbol;")
 _LINK = re.compile(r'(?=\{\\\*\\fldinst[^"]{0,300}?HYPERLINK +"(?!#)([^"{}\\]+)")')
 _HIGH_BYTE = re.compile(r"(?:\\'[89a-fA-F].|[\x80-\xff])+(?:[@-\[\]-z|~]|\\[\\{}])?")
 
@@ -39,6 +40,9 @@ def read_rtf(data: bytes, output: Output) -> None:
     source = data.removeprefix(b"\xef\xbb\xbf").lstrip().decode("latin-1")
     if not source.startswith("{\\rtf"):
         raise Refused("damage")
+    font = _SYMBOL_FONT.search(source)
+    if font and re.search(rf"\\f{font[1]}(?:\s?\\\w+){{0,30}}\s+[A-Za-z]", source[font.end() :]):
+        output.note(SYMBOL_FONT)
     marked = _LINK.sub(r"(\1) ", _HIGH_BYTE.sub(_escaped, "".join(_marked(source, output))))
     text = rtf_to_text(marked, errors="replace")  # type: ignore[no-untyped-call]
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
