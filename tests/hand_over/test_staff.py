@@ -53,7 +53,7 @@ async def test_a_web_visitor_is_taken_over_and_handed_back(api, port, desk):
     assert (row["waiting_since"], row["answered_by"]) == (None, "Zoë")
     await api("POST", "/chats/web:ann/resume")
     await desk.at_rest()
-    assert await visitor.settled() == ["Help", "Zoë:\n\nI am here."]
+    assert await visitor.settled() == ["Help", "Zoë:\nI am here."]
     assert await api("GET", "/paused") == {"paused": [], "next": None}
 
 

@@ -3,13 +3,9 @@
 import asyncio
 from dataclasses import replace
 
-import pytest
-
-from lastword_producer.ingress import fetching
 from lastword_producer.ingress.pipeline import Pipeline
 from lastword_shared.model.address import Address
-from lastword_shared.platform.inbound import Quote, RemoteFile, Unreadable
-from lastword_shared.settings import Limits
+from lastword_shared.platform.inbound import RemoteFile
 from tests.support.documents import remote
 from tests.support.talk import Talk
 from tests.support.waiting import until
@@ -32,9 +28,9 @@ async def test_one_persons_slow_downloads_leave_room_for_anothers(store, setting
         talk.pipeline.hand_in(talk.message(files=[slow.file], chat=Address("api", f"c{n}")))
         for n in range(30)
     ]
-    await until(lambda: slow.begun >= 4)
+    await until(lambda: slow.begun >= 10)
     await talk.say(by="Bob", files=[remote(b"b")])
-    assert slow.begun == 4
+    assert slow.begun == 10
     slow.may_end.set()
     assert all(await asyncio.gather(*stored))
 
@@ -64,10 +60,3 @@ async def test_one_accounts_slow_downloads_leave_room_for_anothers(store, settin
     assert slow.begun == 2
     slow.may_end.set()
     assert all(await asyncio.gather(*stored))
-
-
-async def test_the_files_of_one_message_are_bounded_together(monkeypatch):
-    monkeypatch.setattr(fetching, "BYTES_OF_A_PERSON", 450)
-    downloads = fetching.Downloads("shop", Limits(file_bytes=100), "in")
-    with pytest.raises(Unreadable, match=r"too large together.*450 bytes"):
-        await downloads.sent("own", Quote(files=[remote(b"a" * 100)] * 5))

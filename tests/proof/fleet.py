@@ -256,7 +256,7 @@ class Fleet:
         if turn.progress.status == "done":
             live = fold(Transcript(), [e for e in own if not isinstance(e, Finished)])
             shown = [segment.text for segment in (*live.closed, live.open)]
-            assert (shown, live.waiting) == (asked.answer, ""), "the stream is not the answer"
+            assert (shown, live.waiting) == (asked.answer, None), "the stream is not the answer"
 
     def check_probes(self):
         """Once a hang is known, only one turn at a time is left to wait for it."""

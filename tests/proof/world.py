@@ -13,7 +13,8 @@ from lastword_shared.tasks import cancel
 from lastword_shared.text.body import is_blank
 from lastword_workers.delivery.fold import Transcript
 from lastword_workers.delivery.owner import Owner
-from lastword_workers.delivery.render import Renderer, Rules
+from lastword_workers.delivery.render import Renderer
+from lastword_workers.delivery.screen import Rules
 from lastword_workers.watchdog import Watchdog
 from tests.proof.author import Author, words_in
 from tests.proof.clockwork import Process

@@ -305,7 +305,7 @@ async def test_with_retention_elapsed_no_key_of_a_chat_remains(on, redis_url, mo
         await live_through_everything(pipeline, monkeypatch)
         link = pipeline.store.link
         shards, kinds = pipeline.store.shards, ("bot", "workers", "loads", "lifelines", "leader")
-        kinds += "doorbell", "identity", "retention", "needs_home", "format"
+        kinds += "doorbell", "identity", "retention", "needs_home", "format", "cursors"
         of_live_workers = tuple(each.key(kind) for each in shards for kind in kinds)
         of_usage = link.key("usage"), link.key("spenders")  # These are kept for `usage_days`.
 

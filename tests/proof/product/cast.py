@@ -124,6 +124,8 @@ class Said:
     """The agent calls these before it answers."""
     file: bytes = b""
     quotes: "Said | None" = None
+    is_a_reply: bool = False
+    """It replies to the answer to what it quotes."""
     is_costly: bool = False
     """Its answer uses up its asker's daily cap."""
     at: float = field(default_factory=now)

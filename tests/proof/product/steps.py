@@ -92,7 +92,9 @@ async def someone_replies_to_an_answer(world, dice):
     asked = [each for each in chat.questions if each.by and not each.is_erased]
     if (answered := [each for each in asked if each.turn in messages]) and not chat.is_hosted:
         earlier = dice.choice(answered)
-        question = _ask(world, someone, chat, messages[earlier.turn], quotes=earlier)
+        question = _ask(
+            world, someone, chat, messages[earlier.turn], quotes=earlier, is_a_reply=True
+        )
         world.tell(f"{someone} asks {question} in {chat}, in reply to the answer to {earlier}.")
 
 
@@ -432,6 +434,9 @@ async def _erase(world, what, erasing, said, people=()):
         if letter.by in people or (letter.said and letter.said.quotes in said):
             letter.is_withdrawn = True
     marks = {mark for each in said for mark in each.marks} | {each.name for each in people}
+    if world.has_shed:  # It is a stated limit that a reply to an answer which was shed stays.
+        replied_to = (each.quotes for each in world.said if each.is_a_reply and not each.is_erased)
+        marks -= {mark for each in replied_to for mark in (each.word, each.by.name)}
     redis, spared = world.deployment.redis, world.questions_owed_an_answer
     before = redis.keys_by_mark()
     is_complete = not (await erasing).get("still_open")
@@ -572,6 +577,6 @@ async def the_operator_retries_what_failed(world, dice):
 async def redis_sheds(world, dice):
     await world.pass_time(30)
     world.tell("Redis is nearly full for 5 s, and sheds what is over 30 s old.")
-    world.deployment.redis.is_nearly_full = True
+    world.deployment.redis.is_nearly_full = world.has_shed = True
     await world.pass_time(5)
     world.deployment.redis.is_nearly_full = False

@@ -60,7 +60,7 @@ class World:
         self.showings = []
         """The chat and the marks of each text that was ever shown."""
         self.readings, self.approvals, self.runs, self.erasures = [], [], [], []
-        self.throttles, self.reminders = [], []
+        self.throttles, self.reminders, self.has_shed = [], [], False
         self.ratings = set()
         """The turn, the person's id and the rating of each press that was thanked for."""
         self.lookups = []

@@ -3,6 +3,6 @@
 -- Output: none.
 
 local entries = K.hosted(args.chat)
-if call('HEXISTS', entries, args.id) == 1 then
+if call('HGET', entries, args.id) then
   call('HSET', entries, args.id, ARGV[2], args.id .. ':turn', args.turn)
 end

@@ -35,4 +35,4 @@ class Feedback:
         """The chat's last few turns, the latest first."""
         link = self.shards.of_chat(chat)
         turns = link.key("turns", str(chat))
-        return list(await link.command("ZREVRANGE", turns, 0, LATEST_TURNS - 1))
+        return list(await link.command("ZRANGE", turns, -LATEST_TURNS, -1))[::-1]
