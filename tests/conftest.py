@@ -1,9 +1,11 @@
+import gc
 import os
 import secrets
 import socket
 from pathlib import Path
 
 import pytest
+import trustme
 
 from lastword.settings import AllSettings
 from lastword_shared.clock import using
@@ -41,6 +43,12 @@ def pytest_addoption(parser):
 def pytest_ignore_collect(collection_path, config):
     is_a_test = collection_path.name.startswith("test_") and collection_path.suffix == ".py"
     return (config.getoption("fast") and is_a_test and not _is_fast(collection_path)) or None
+
+
+def pytest_collection_finish():
+    """The collector need not walk thousands of tests and their libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _is_fast(path):
@@ -100,6 +108,20 @@ def no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("LASTWORD_", "OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def one_authority(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tls") / "ca.pem"
+    trustme.CA().cert_pem.write_to_path(path)
+    return str(path)
+
+
+@pytest.fixture(autouse=True)
+def no_public_authority(request, monkeypatch, one_authority):
+    """Each client would take 30 ms to load them. Only the tests of real servers download."""
+    if Path(__file__).parent / "real" not in request.path.parents:
+        monkeypatch.setenv("SSL_CERT_FILE", one_authority)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The `lastword` command."""
 
+import gc
 import sys
 from typing import Annotated, Any
 
@@ -57,6 +58,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # Imports and calls in flight make many objects that are no garbage.
     stdio.fill_closed()
     try:
         app()

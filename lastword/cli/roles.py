@@ -125,7 +125,6 @@ async def _serve(
         if "agent" in roles and any(map(settings.echoes, settings.agents or [""])):
             log.warning(ECHO_NOTICE)
         gc.freeze()  # the SDKs' many classes need not be walked by every collection
-        gc.set_threshold(10_000)  # nor the objects of every call in flight
         # It waits for Redis, which must not keep a signal from being obeyed.
         greetings = [asyncio.create_task(greet(settings, service.port or 0))] if greet else []
         try:

@@ -1,18 +1,15 @@
 """aiogram's models are built on first use, and then behave as if aiogram had built them.
 
-Each program runs in a new interpreter, since a module is imported only once.
+Each program runs in a new interpreter, since a module is imported only once. The slow comparisons
+with aiogram as it builds itself are in tests/real/test_aiogram.py.
 """
 
-import json
 import subprocess
 import sys
 
-import pytest
-
 IMPORT_LASTWORD = "import lastword_platforms.telegram.receive"
-IMPORT_AIOGRAM = "import aiogram"
 
-_PRELUDE = """
+PRELUDE = """
 import json
 from aiogram import Bot, methods, types
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -25,7 +22,7 @@ FILE = {"file_id": "f", "file_unique_id": "u"}
 PLAIN = {"message_id": 1, "date": 1700000000, "chat": CHAT, "from": USER, "text": "hello"}
 """
 
-_WHAT_LASTWORD_USES = """
+WHAT_LASTWORD_USES = """
 from lastword_platforms.telegram.receive import _GetRawUpdates
 
 def dump(value):
@@ -81,38 +78,6 @@ for model, fields, result in [
     assert dump(bot.session.check_response(bot, method, 200, body).result) == result, model
 """
 
-_A_PROGRAM_OF_A_USER = """
-import asyncio
-from aiogram import Dispatcher, F
-
-class Saved(BaseModel):
-    query: types.CallbackQuery
-
-class Tagged(types.Message):
-    tag: str
-
-query = {"id": "1", "from": USER, "chat_instance": "c", "message": PLAIN}
-assert Saved(query=query).query.message.from_user.full_name == "Ada"
-assert Tagged(**PLAIN, tag="t").chat.id == 7
-try:
-    types.Poll(id="1")
-except ValidationError:
-    pass
-else:
-    raise AssertionError("a poll without a question was accepted")
-
-bot, dispatcher = Bot("1:token"), Dispatcher()
-
-@dispatcher.message(F.text == "hello")
-async def greet(message):
-    assert message.chat.bot is bot
-    button = types.InlineKeyboardButton(text="Yes", callback_data="y")
-    return message.answer("hi", reply_markup=types.InlineKeyboardMarkup(inline_keyboard=[[button]]))
-
-answer = asyncio.run(dispatcher.feed_raw_update(bot, {"update_id": 1, "message": PLAIN}))
-assert answer.model_dump(warnings=False)["reply_markup"]["inline_keyboard"][0][0]["text"] == "Yes"
-"""
-
 
 def run(*parts: str) -> str:
     program = "\n".join(parts)
@@ -129,37 +94,10 @@ assert vars(BaseModel)["model_rebuild"] is before["model_rebuild"] and not BaseM
 assert len(MODELS) > 500
 print(*(model.__name__ for model in MODELS if model.__pydantic_complete__))
 """
-    built = run(before, IMPORT_LASTWORD, _PRELUDE, after).split()
+    built = run(before, IMPORT_LASTWORD, PRELUDE, after).split()
     # aiogram's two envelopes are plain pydantic models, and lastword subclasses the other two.
     assert set(built) <= {"Request", "Response", "GetUpdates", "TelegramMethod"}
 
 
-def test_every_model_can_be_built_later_and_has_the_fields_that_aiogram_gives_it():
-    describe = """
-import re
-
-for model in MODELS:
-    model.model_rebuild()
-print(json.dumps({
-    model.__name__: {
-        name: [field.alias, field.is_required(), re.sub(r" at 0x\\w+", "", str(field.annotation))]
-        for name, field in model.model_fields.items()
-    }
-    for model in MODELS
-}))
-"""
-    deferred = json.loads(run(IMPORT_LASTWORD, _PRELUDE, describe))
-    assert deferred == json.loads(run(IMPORT_AIOGRAM, _PRELUDE, describe))
-
-
 def test_the_models_and_methods_that_lastword_uses_validate_and_serialise():
-    run(IMPORT_LASTWORD, _PRELUDE, _WHAT_LASTWORD_USES)
-
-
-@pytest.mark.parametrize(
-    "imports",
-    [(IMPORT_AIOGRAM, IMPORT_LASTWORD), (IMPORT_LASTWORD, IMPORT_AIOGRAM)],
-    ids=["before lastword", "after lastword"],
-)
-def test_a_program_may_use_aiogram_itself(imports):
-    run(*imports, _PRELUDE, _A_PROGRAM_OF_A_USER, _WHAT_LASTWORD_USES)
+    run(IMPORT_LASTWORD, PRELUDE, WHAT_LASTWORD_USES)

@@ -5,6 +5,7 @@ A key's group says which shard holds it, and so how `lastword reshard` moves it.
 
 import hashlib
 import itertools
+import re
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -164,9 +165,9 @@ class Keys:
 
     def as_lua(self, script: str) -> str:
         """The table `K`, with the keys that `script` uses: `K.due`, `K.events(chat)`."""
-        entries = []
+        entries, used = [], set(re.findall(r"K\.(\w+)", script))
         for kind, pattern in NAMES.items():
-            if f"K.{kind}" not in script:
+            if kind not in used:
                 continue
             head, hole, tail = pattern.replace("{prefix}", self.prefix).partition("{}")
             value = (

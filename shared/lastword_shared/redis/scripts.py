@@ -37,10 +37,7 @@ def compile_script(
 
     Only a role goes by its own retention. Any other process goes by the fleet's, if there is one.
     """
-    *shared, own = read_script(name)
-    if keys.shard is not None:
-        own = f"local function main()\n{own}\nend return {{main() or false, RINGS}}"
-    body = _COMMENT.sub("", "".join([*shared, own]))
+    body = _body(name, returns_rings=keys.shard is not None)
     transitions = ", ".join(f"['{t.name} {t.before or ''}'] = '{t.after}'" for t in TRANSITIONS)
     retention = ms(retention_seconds) if is_role else _fleets_retention(keys, retention_seconds)
     constants = {
@@ -54,6 +51,14 @@ def compile_script(
     used = [f"local {name} = {value}" for name, value in constants.items() if name in body]
     source = " ".join([*used, keys.as_lua(body), body])
     return hashlib.sha1(source.encode()).hexdigest(), source
+
+
+@cache
+def _body(name: str, returns_rings: bool) -> str:
+    *shared, own = read_script(name)
+    if returns_rings:
+        own = f"local function main()\n{own}\nend return {{main() or false, RINGS}}"
+    return _COMMENT.sub("", "".join([*shared, own]))
 
 
 def read_script(name: str) -> list[str]:
