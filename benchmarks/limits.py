@@ -153,6 +153,8 @@ async def full_history_and_inbox(store):
         turn = await store.intake.accept(CHAT, question)
     await store.turns.load(turn, agent.history_turns, agent.history_chars)
     await store.intake.unfinished(CHAT)
+    await store.deletions.take_out(CHAT, "1")
+    await store.moves.carry(CHAT, Address(CHAT.account, "moved"))
 
 
 async def deepest_backlog(store):

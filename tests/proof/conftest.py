@@ -1,4 +1,3 @@
-import gc
 import logging
 
 import pytest
@@ -10,9 +9,6 @@ from tests.support.redis import RedisServer
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    # A history leaves many cycles behind, and looking for them so often is a tenth of its cost.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(50_000)
     logging.disable()
     with (
         RedisServer(tmp_path_factory.mktemp("redis")) as redis,
@@ -23,4 +19,3 @@ def server(tmp_path_factory):
         yield server
         server.close()
     logging.disable(logging.NOTSET)
-    gc.set_threshold(*thresholds)

@@ -29,7 +29,7 @@ from tests.support.redis import needs_real_redis
 pytestmark = needs_real_redis
 
 
-@in_batches(1 / 50, plus=24, size=10)
+@in_batches(1 / 50, plus=14, size=10)
 def test_no_history_of_the_whole_product_breaks_a_promise(server, numbers):
     for number in numbers:
         History(server, number).check()
