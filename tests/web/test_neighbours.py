@@ -180,12 +180,12 @@ async def test_a_feed_that_stalls_on_small_events_ends(serving, store, monkeypat
             await until(lambda: opens(ann))
 
 
-@pytest.mark.parametrize(("room", "is_patched"), [(10_000, True), (1000, False)])
+@pytest.mark.parametrize(("room", "is_patched"), [(20_000, True), (1000, False)])
 async def test_a_feed_without_room_to_remember_a_page_sends_it_whole(
     serving, store, monkeypatch, room, is_patched
 ):
     monkeypatch.setattr(feed, "_remembered", EvictingSemaphore(room))
-    page = "x" * 5000
+    page = "x" * feed.UNCOUNTED_BYTES
     async with serving("ingress") as port:
         ann = await Visitor.of(port, str(TEAM))
         await ann.say("Go on")  # Its turn stays open, since no agent runs.

@@ -144,6 +144,9 @@ ANSWERING_SECONDS = 0.4
 """No entry changes when a turn ends, so a feed looks this often while one is open."""
 REMEMBERED_BYTES = 32_000_000
 """For the pages that all the resting feeds of a process remember, in order to patch them."""
+UNCOUNTED_BYTES = 8000
+"""A feed may remember so much unasked, since it costs less than its socket and there are only so
+many feeds."""
 
 _remembered = EvictingSemaphore(REMEMBERED_BYTES)
 _HEADERS = {
@@ -208,7 +211,7 @@ class Feeds:
 
 async def _rest(visit: Visit, encoder: Encoder, bell: asyncio.Event, seconds: float) -> None:
     """Waits for a change. What the encoder remembers is counted, and dropped if room is short."""
-    if not (size := encoder.size):
+    if (size := encoder.size) <= UNCOUNTED_BYTES:
         await wait_for(bell, seconds)
         return
     try:

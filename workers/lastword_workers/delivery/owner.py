@@ -89,7 +89,7 @@ STALE_SECONDS = 3
 """A permit older than this may have outlived its lease."""
 PREVIEW_OFFSET_SECONDS = 0.1
 """Previews come this long after the beat, when an agent on the same host has just published."""
-PREVIEWS_PER_SECOND = 200
+PREVIEWS_PER_SECOND = 160
 CROWDED_INTERVAL_SECONDS = 0.15
 """A worker's chats share that many previews a second, until each is down to this pace."""
 TYPING_DELAY_SECONDS = 0.25
