@@ -121,7 +121,7 @@ async def erasure_in_a_group(store):
         writer.text("word " * 4)
         writer.batch()
     await _finish(writer)
-    redaction = Redaction(store, StoredChat(store.shards, str(CHAT)), CHAT.account, "1")
+    redaction = Redaction(store, StoredChat(store.shards, str(CHAT)), CHAT.account, "1", ())
     await redaction.sift()
     await redaction.outdate()
     await sift_events(redaction.chat)
