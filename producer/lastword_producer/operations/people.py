@@ -16,6 +16,7 @@ from lastword_shared.store.people import erasure
 from lastword_shared.store.people.access import MOST_RULES, Rule, Scope, Stranger
 from lastword_shared.store.people.askers import PersonSearch
 from .caveats import complete_erasure
+from .ignored import ACCOUNTS_AT_ONCE
 from .passes import infer_local
 from .table import (
     AccountName,
@@ -35,7 +36,7 @@ from .table import (
     shortened,
     table,
 )
-from .turns import ACCOUNTS_AT_ONCE, Sender
+from .turns import Sender
 
 ID_CHARACTERS = 255
 

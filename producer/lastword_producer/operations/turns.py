@@ -1,6 +1,5 @@
 """Where turns are: each with what it waits for, its timeline and its receipts."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -10,16 +9,15 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from lastword_shared import codec
-from lastword_shared.model.address import API, TERMINAL, Address
+from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.model.events import Final
 from lastword_shared.model.prompts import Decision
 from lastword_shared.model.receipts import Receipt, Receipts
 from lastword_shared.model.turn import TurnRecord, TurnState
 from lastword_shared.store.lists.paging import ListQuery
-from lastword_shared.store.people.askers import PersonSearch
-from lastword_shared.store.people.ignored import Reason
 from lastword_shared.store.prompts.prompts import AskedPrompt
 from lastword_shared.store.turns.inspect import TurnSnapshot
+from .ignored import IgnoredReport, list_ignored
 from .prompts import ExplainedPrompt, explained, view_prompts
 from .table import (
     After,
@@ -40,20 +38,6 @@ from .table import (
 )
 
 UNNAMED_WORKER = "a worker"
-ACCOUNTS_AT_ONCE = 20
-
-_WHY_IGNORED: dict[Reason, str] = {
-    "not_addressed": "It did not call on the bot: in a group, mention it or reply to it.",
-    "not_allowed": "The sender is not allowed: `lastword allow` lets them ask.",
-    "denied": "The sender or the chat is denied: see `lastword access list`.",
-    "chat_not_listed": "The account may not write to this chat: `lastword allow` lets it.",
-    "unreadable": "It was empty, too long, or not to be read or kept. They were told why.",
-    "too_many": "Too many messages already waited. They were told to send it again.",
-    "not_offered": "It was a command that is not among the account's `commands`.",
-    "about_a_prompt": "It read as an answer to an open prompt, and decided nothing.",
-    "late_edit": "It was an edit of a question whose answer had begun.",
-    "error": "Reading it failed, as the log of ingress says. They were told to send it again.",
-}
 
 
 def as_seen_by(caller: Caller, at: TurnSnapshot) -> TurnSnapshot:
@@ -283,15 +267,6 @@ class TurnReport(TypedDict):
     delivery: DeliveryReport
 
 
-class IgnoredReport(TypedDict):
-    chat: str
-    sender: str
-    sender_name: str | None
-    at: str
-    reason: Reason
-    summary: str
-
-
 class TurnList(TypedDict):
     chat: str | None
     sender: str | None
@@ -393,42 +368,8 @@ async def find_turns(
     turns = [_described(as_seen_by(context.caller, at)) for at in page.rows]
     report: TurnList = {"chat": chat, "sender": sender, "turns": turns, "next": page.next}
     if sender is not None:
-        report["ignored"] = [] if after else await _ignored(context, sender, address, limit)
+        report["ignored"] = [] if after else await list_ignored(context, sender, address, limit)
     return report
-
-
-async def _ignored(
-    context: Context, sender: str, chat: Address | None, limit: int
-) -> list[IgnoredReport]:
-    """The latest few, of which the oldest comes first."""
-    await context.registry.refresh()
-    accounts = [chat.account] if chat else [API, *context.registry.accounts]
-    accounts, search, found = (
-        list(filter(context.caller.may_see, accounts)),
-        PersonSearch(sender),
-        [],
-    )
-    for start in range(0, len(accounts), ACCOUNTS_AT_ONCE):
-        some = accounts[start : start + ACCOUNTS_AT_ONCE]
-        lists = await asyncio.gather(*map(context.store.ignored.of_account, some))
-        found += [
-            (at, each)
-            for account, rows in zip(some, lists, strict=True)
-            for each, at in rows
-            if search.matches(account, each.sender.id, each.sender.name)
-            and (chat is None or each.chat == str(chat))
-        ]
-    return [
-        IgnoredReport(
-            chat=each.chat,
-            sender=each.sender.id,
-            sender_name=each.sender.name or None,
-            at=moment(at),
-            reason=each.reason,
-            summary=_WHY_IGNORED[each.reason],
-        )
-        for at, each in sorted(found, key=lambda row: row[0])[-limit:]
-    ]
 
 
 def _described(at: TurnSnapshot) -> TurnReport:

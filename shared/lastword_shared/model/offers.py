@@ -1,7 +1,6 @@
 """What a turn offers beside its text: links, suggested replies and thumbs. See docs/buttons.md."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
@@ -9,11 +8,11 @@ from urllib.parse import urlsplit
 
 from lastword_shared.errors import InvalidInput, LimitExceeded
 from .address import Person
+from .labels import check_line
 
 MOST_LINKS = 5
 MOST_SUGGESTIONS = 5
 MOST_MENTIONS = 10
-LABEL_CHARACTERS = 64
 URL_CHARACTERS = 512
 """Discord takes no longer address on a button."""
 
@@ -57,10 +56,10 @@ class Offers:
         if len(self.suggestions) > MOST_SUGGESTIONS:
             raise LimitExceeded(f"a turn may have {MOST_SUGGESTIONS} suggested replies")
         for link in self.links:
-            _check_label("a link's label", link.label)
+            check_line("a link's label", link.label)
             _check_url(link.url)
         for suggestion in self.suggestions:
-            _check_label("a suggested reply", suggestion)
+            check_line("a suggested reply", suggestion)
 
 
 def check_mentions(people: Sequence[Person]) -> None:
@@ -70,14 +69,14 @@ def check_mentions(people: Sequence[Person]) -> None:
         if not _PERSON.fullmatch(person.id):
             raise InvalidInput("a mention is a person's id on the platform, as in allowed_users")
         if person.name:
-            _check_label("a mention's name", person.name)
+            check_line("a mention's name", person.name)
 
 
-def _check_label(what: str, text: str) -> None:
-    if len(text) > LABEL_CHARACTERS:
-        raise LimitExceeded(f"{what} may have {LABEL_CHARACTERS} characters")
-    if not text.strip() or any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in text):
-        raise InvalidInput(f"{what} must be one line of text")
+def check_approvers_to_mention(approvers: Sequence[str]) -> None:
+    """Raises ValueError, with the cause, unless a prompt can mention all of these."""
+    if not 0 < len(approvers) <= MOST_MENTIONS:
+        raise ValueError(f"mention needs 1 to {MOST_MENTIONS} approvers")
+    check_mentions([Person(approver) for approver in approvers])
 
 
 def _check_url(url: str) -> None:

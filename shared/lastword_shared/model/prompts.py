@@ -15,12 +15,12 @@ from lastword_shared.notices import ENGLISH, LANGUAGES, Notice, Wording
 from lastword_shared.notices.stored import StoredNotice
 from .address import Address, Person
 from .answer_words import NO_WORDS, YES_WORDS, folded, only_hints
+from .labels import LABEL_CHARACTERS, check_line
 from .turn_limits import TurnLimit
 
 MOST_PROMPTS = 10
 """A turn may end with this many. The last part of a prompt's id is one digit, here and in Lua."""
 MOST_CHOICES = 10
-LABEL_CHARACTERS = 64
 PROMPT_CHARACTERS = 16_000
 """A prompt's text and its detail may have this many together, and so may an answer in words."""
 DEFAULT_SECONDS = 86_400
@@ -267,10 +267,10 @@ def check_prompt(prompt: Prompt) -> None:
     if len(prompt.approvers) > MOST_APPROVERS:
         raise LimitExceeded(f"a prompt may have {MOST_APPROVERS} approvers")
     for choice in prompt.choices:
-        _check_line("a choice's label", choice.label, LABEL_CHARACTERS)
-        _check_line("a choice's id", choice.id, _ID_CHARACTERS)
+        check_line("a choice's label", choice.label, LABEL_CHARACTERS)
+        check_line("a choice's id", choice.id, _ID_CHARACTERS)
     for approver in prompt.approvers:
-        _check_line("an approver's id", approver, _ID_CHARACTERS)
+        check_line("an approver's id", approver, _ID_CHARACTERS)
     ids, labels = {c.id for c in prompt.choices}, {folded(c.label) for c in prompt.choices}
     if min(len(ids), len(labels)) < len(prompt.choices):
         raise InvalidInput("two choices have the same id or the same label")
@@ -286,13 +286,6 @@ def choices_named(names: Sequence[str], *beside: Choice) -> tuple[Choice, ...]:
     if len(set(map(folded, labels + others))) < len(labels + others):
         labels = [f"{n}: {label}"[:LABEL_CHARACTERS] for n, label in enumerate(labels, 1)]
     return tuple(Choice(str(place), label) for place, label in enumerate(labels))
-
-
-def _check_line(what: str, text: str, most: int) -> None:
-    if len(text) > most:
-        raise LimitExceeded(f"{what} may have {most} characters")
-    if not text.strip() or any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in text):
-        raise InvalidInput(f"{what} must be one line of text")
 
 
 def check_decision(prompt: Prompt, decision: Decision) -> None:

@@ -14,7 +14,7 @@ from pydantic import (
 
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import ACCOUNT_PATTERN, Address
-from lastword_shared.model.mentions import check_approvers_to_mention
+from lastword_shared.model.offers import check_approvers_to_mention
 from lastword_shared.model.prompts import LONGEST_SECONDS
 from .fields import SECRET_PATH, VERBATIM, HttpUrl, Names, Section
 from .mcp import McpServerSettings as McpServerSettings

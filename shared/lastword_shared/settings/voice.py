@@ -1,14 +1,14 @@
 """How an account's bot speaks: its language, its own sentences, and what it offers."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from lastword_shared.model.labels import LABEL_CHARACTERS, has_controls
 from lastword_shared.model.languages import language_tag, typed_language
-from lastword_shared.model.prompts import LABEL_CHARACTERS, OWN_CHOICES, Choice, check_own_labels
+from lastword_shared.model.prompts import OWN_CHOICES, Choice, check_own_labels
 from lastword_shared.notices import LANGUAGES, Notice, Wording, check_sentence, spoken_language
 from lastword_shared.notices.catalogue import SENTENCE_CHARACTERS, all_codes
 from .fields import VERBATIM, Names, Section
@@ -37,8 +37,7 @@ def _language_or_none(typed: str) -> str | None:
 
 
 def _check_line(what: str, text: str, most: int) -> None:
-    has_controls = any(unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") for c in text)
-    if has_controls or not 0 < len(text) <= most:
+    if has_controls(text) or not 0 < len(text) <= most:
         raise ValueError(f"{what} must be one line of 1 to {most} characters")
 
 

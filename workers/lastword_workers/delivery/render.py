@@ -139,8 +139,9 @@ class Renderer:
         is_listed = rules.tool_status != "off" and not is_quiet
         is_job = steps.count > FEW_STEPS or steps.plan
         if is_job and self._gatherer.is_short(said := self._source_of(replace(segment, tools=()))):
-            listed = step_list(steps, transcript.progress, seconds, rules.wording, literal)
-            status = self._waiting(transcript) or (listed if is_listed else "")
+            status = self._waiting(transcript)
+            if is_listed and not status:
+                status = step_list(steps, transcript.progress, seconds, rules.wording, literal)
             return self._pages(layout, "job", index, joined([pending, said, status]))
         pages = self._pages(layout, "text", index, pending) if pending else []
         index += bool(pending)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
 from lastword_shared.model.address import Address, Person
-from lastword_shared.model.mentions import check_approvers_to_mention
-from lastword_shared.model.offers import Link, Offers
+from lastword_shared.model.offers import Link, Offers, check_approvers_to_mention
 
 F = TypeVar("F", bound=Callable[..., Any])
 
