@@ -20,7 +20,7 @@ patches:
 images:
   - name: lastword
     newName: registry.example.com/lastword  # where you pushed the image
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # Mounted in each role's working folder. Add tool files to the list. A change restarts the pods.
 configMapGenerator:
