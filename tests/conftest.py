@@ -14,7 +14,7 @@ from tests.support import redis, sharding
 from tests.support.clock import MovableClock
 
 # These install and run real servers, so pytest collects them only when it is given their path.
-collect_ignore = ["real"]
+collect_ignore = ["containers", "real"]
 
 gc.set_threshold(50_000)  # Imports and tests make many objects that are no garbage.
 
@@ -130,7 +130,7 @@ def one_authority(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_public_authority(request, monkeypatch, one_authority):
     """Each client would take 30 ms to load them. Only the tests of real servers download."""
-    if Path(__file__).parent / "real" not in request.path.parents:
+    if not any(Path(__file__).parent / name in request.path.parents for name in collect_ignore):
         monkeypatch.setenv("SSL_CERT_FILE", one_authority)
 
 
