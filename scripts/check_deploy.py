@@ -8,66 +8,33 @@ import json
 import os
 import secrets
 import shutil
-import socket
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import yaml
-
-ROOT = Path(__file__).resolve().parent.parent
-TOOLS = ROOT / ".tools"
-START_SECONDS = 120
-CONDA_PACKAGES = {
-    "docker-compose": "docker-compose",
-    "etcd": "etcd",
-    "kube-apiserver": "kubernetes-server",
-    "kubectl": "kubernetes-client",
-    "openssl": "openssl",
-}
+from control_plane import ROOT, TOOLS, Failure, api_server, install, run
 
 Manifest = dict[str, Any]
 Kubectl = Callable[..., str]
 
 
-class Failure(Exception):
-    pass
-
-
 def main() -> None:
-    own = [TOOLS / "conda/bin", TOOLS / "debian/usr/bin"]
-    os.environ["PATH"] = os.pathsep.join([os.environ["PATH"], *map(str, own)])
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        install_programs(folder)
+        install("docker-compose")
+        install_promtool(folder)
         check_compose(folder)
         check_alerts()
-        with api_server(folder) as kubectl:
-            check_kubernetes(kubectl)
+        with api_server(folder) as api:
+            check_kubernetes(api.kubectl)
 
 
-def run(*command: object, **options: Any) -> str:
-    words = [str(word) for word in command]
-    done = subprocess.run(words, capture_output=True, text=True, **options)
-    if done.returncode:
-        raise Failure(f"{' '.join(words)}\n{done.stdout}{done.stderr}")
-    return str(done.stdout)
-
-
-def install_programs(folder: Path) -> None:
-    if missing := [name for name in CONDA_PACKAGES if not shutil.which(name)]:
-        if not shutil.which("micromamba"):
-            raise Failure(f"put {', '.join(missing)} on PATH, or micromamba to install them")
-        print(f"Installing {', '.join(missing)} into .tools ...")
-        verb = "install" if (TOOLS / "conda/conda-meta").exists() else "create"
-        packages = [CONDA_PACKAGES[name] for name in missing]
-        run("micromamba", verb, "-y", "-p", TOOLS / "conda", "-c", "conda-forge", *packages)
+def install_promtool(folder: Path) -> None:
+    os.environ["PATH"] += f"{os.pathsep}{TOOLS / 'debian/usr/bin'}"
     if not shutil.which("promtool"):  # conda-forge's prometheus comes without it
         if not shutil.which("apt-get"):
             raise Failure("put promtool, which comes with Prometheus, on PATH")
@@ -163,56 +130,6 @@ def pod_of(workload: Manifest) -> Manifest:
         volume = {"name": name, "persistentVolumeClaim": {"claimName": name}}
         spec.setdefault("volumes", []).append(volume)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": workload["metadata"], "spec": spec}
-
-
-@contextmanager
-def api_server(folder: Path) -> Iterator[Kubectl]:
-    store, peer, port = free_ports(3)
-    store_url, peer_url = f"http://127.0.0.1:{store}", f"http://127.0.0.1:{peer}"
-    url, token = f"https://127.0.0.1:{port}", secrets.token_hex(16)
-    (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
-    (folder / "kubeconfig").touch()
-    run("openssl", "genrsa", "-out", folder / "accounts.key", 2048)
-    etcd = f"""etcd --data-dir etcd --initial-cluster default={peer_url}
-        --listen-client-urls {store_url} --advertise-client-urls {store_url}
-        --listen-peer-urls {peer_url} --initial-advertise-peer-urls {peer_url}"""
-    apiserver = f"""kube-apiserver --etcd-servers {store_url} --secure-port {port} --cert-dir certs
-        --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none
-        --token-auth-file tokens.csv --authorization-mode RBAC --service-account-issuer {url}
-        --service-account-key-file accounts.key --service-account-signing-key-file accounts.key
-        --service-cluster-ip-range 127.77.0.0/24"""
-    login = [f"--server={url}", f"--token={token}", f"--kubeconfig={folder}/kubeconfig"]
-    login += [f"--certificate-authority={folder}/certs/apiserver.crt", f"--cache-dir={folder}"]
-
-    def kubectl(*words: object, **options: Any) -> str:
-        return run("kubectl", *login, *words, **options)
-
-    def is_ready() -> bool:
-        try:
-            return kubectl("get", "--raw=/readyz") == "ok"
-        except Failure:
-            return False
-
-    log = folder / "servers.log"
-    with ExitStack() as stack:
-        output = stack.enter_context(log.open("w"))
-        servers = []
-        for command in (etcd, apiserver):
-            server = subprocess.Popen(command.split(), cwd=folder, stdout=output, stderr=output)
-            servers.append(stack.enter_context(server))
-            stack.callback(server.kill)
-        deadline = time.monotonic() + START_SECONDS
-        while not is_ready():
-            if time.monotonic() > deadline or any(s.poll() is not None for s in servers):
-                raise Failure(f"the API server did not start:\n{log.read_text()[-2000:]}")
-            time.sleep(0.5)
-        yield kubectl
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        probes = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [probe.getsockname()[1] for probe in probes]
 
 
 if __name__ == "__main__":
