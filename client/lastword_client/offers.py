@@ -1,4 +1,4 @@
-"""What a turn offers beside its text, and whom it mentions. See docs/buttons.md.
+"""What a turn offers beside its text, and whom it mentions. See docs/formatting.md.
 
 The server checks these too. They are checked here so that a mistake is raised where it is made,
 and neither breaks a turn off nor uses up its key.
