@@ -1,4 +1,4 @@
-"""What a turn offers beside its text: links, suggested replies and thumbs. See docs/formatting.md."""
+"""A turn's offers beside its text: links, suggested replies and thumbs. See docs/formatting.md."""
 
 import re
 from collections.abc import Sequence
