@@ -1,4 +1,4 @@
-"""Reaches a lastword server over HTTP, and serves an agent to it. See docs/client.md."""
+"""Reaches a lastword server over HTTP, and serves an agent to it. See docs/python-api.md."""
 
 from .agent_turn import AgentTurn
 from .asgi import agent_app
