@@ -1,6 +1,5 @@
 """People who write to the ingress pipeline itself, with no platform in between."""
 
-import asyncio
 import itertools
 
 from lastword.settings import CATALOG
@@ -32,7 +31,6 @@ class Talk:
         return Message(sender=Person(by, by), text=text, **usual | fields)
 
     async def say(self, *arguments, **fields):
-        await asyncio.sleep(0.002)  # /retry cannot order turns of the same millisecond.
         message = self.message(*arguments, **fields)
         assert await self.pipeline.hand_in(message)
         return message

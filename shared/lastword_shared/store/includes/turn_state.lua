@@ -9,11 +9,17 @@ local function move(turn, transition)
   call('HSET', K.turn(turn), 'state', after)
 end
 
+-- The score that puts a turn last among its chat's. Fractions order those of one millisecond.
+local function last_place(chat, accepted_at)
+  local last = tonumber(call('ZRANGE', K.turns(chat), -1, -1, 'WITHSCORES')[2]) or 0
+  return math.floor(last) == tonumber(accepted_at) and string.format('%.3f', last + 0.001) or accepted_at
+end
+
 -- Lists a turn as open, and keeps its chat's keys from expiring.
 local function list_as_open(chat, turn, accepted_at)
   call('ZADD', K.unacked, accepted_at, turn)
   call('ZADD', K.open(chat), accepted_at, turn)
-  call('ZADD', K.turns(chat), 'NX', accepted_at, turn) -- One that is reopened keeps its place.
+  call('ZADD', K.turns(chat), 'NX', last_place(chat, accepted_at), turn) -- One that is reopened keeps its place.
   call('PERSIST', K.events(chat))
   keep_chat(chat)
 end

@@ -5,14 +5,12 @@
 -- Includes: requests.
 
 local LOOK_BACK = 500
-local latest, asked_at, forgotten_at = false, 0, 0
-for _, turn in ipairs(call('ZRANGE', K.turns(args.chat), -LOOK_BACK, -1)) do
-  local t, request = fields(K.turn(turn), 'source', 'accepted_at', 'resumes', 'answered_in'), request_fields(turn, 'kind', 'sender')
-  local at = tonumber(t.accepted_at) or 0
-  if request.kind == 'new' then
-    forgotten_at = math.max(forgotten_at, at)
-  elseif request.kind == 'question' and t.source == 'agent' and request.sender == args.sender then
-    if at >= asked_at and not (t.resumes or t.answered_in) then latest, asked_at = turn, at end
-  end
+local turns = call('ZRANGE', K.turns(args.chat), -LOOK_BACK, -1)
+for place = #turns, 1, -1 do
+  local turn = turns[place]
+  local t, request = fields(K.turn(turn), 'source', 'resumes', 'answered_in'), request_fields(turn, 'kind', 'sender')
+  if request.kind == 'new' then break end
+  local is_theirs = request.kind == 'question' and t.source == 'agent' and request.sender == args.sender
+  if is_theirs and not (t.resumes or t.answered_in) then return turn end
 end
-return asked_at > forgotten_at and latest
+return false
