@@ -1,4 +1,8 @@
-"""Runs the reconciler for one chat, for as long as this worker holds its lease."""
+"""Runs the reconciler for one chat, for as long as this worker holds its lease.
+
+While an answer streams, the owner reads just before each preview, and ordinary deltas do not wake
+it. So a preview costs two round trips to Redis, however many deltas came.
+"""
 
 import asyncio
 import logging

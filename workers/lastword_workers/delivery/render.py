@@ -1,4 +1,8 @@
-"""screen = render(transcript, receipts): the pages that the chat should show."""
+"""screen = render(transcript, receipts): the pages that the chat should show.
+
+Paging depends on the text alone. So a new owner gets the same pages from the same events, and a
+receipt need not say which part of the text it covers.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,6 +1,6 @@
 -- How a script enters a fact in the journal and in the log. See model/journal.py.
 
-local MOST_UNLOGGED = 2000
+local MOST_UNLOGGED = 2000 -- While no watchdog runs, a shard keeps this many lines for its log.
 
 -- The stream exists only while there is a sink.
 local function has_sinks()

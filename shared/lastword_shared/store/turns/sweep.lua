@@ -1,5 +1,9 @@
 -- Looks at a page of the unacked turns and restarts whatever has stalled. It stops early once it
 -- has handled many bytes of finals, and says how far it came.
+--
+-- A repair is a `job` for a question that has none, a `final` that the stream has lost, a
+-- `schedule` for a chat that is neither held nor due, or `dead` for a turn whose terminal never
+-- came back. An orphan is a lapsed turn that no attempt will take up, which the caller closes.
 -- Input: give_up, steady, max_tries, offset, count.
 -- Output: next_offset, repairs, orphans.
 -- Includes: chat_lease, events, inbox, jobs, paging, turn_end, turn_state.
