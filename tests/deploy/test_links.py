@@ -11,7 +11,8 @@ from markdown_it import MarkdownIt
 from tests.support.deployment import ROOT
 
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
-PAGES = [ROOT / "README.md", ROOT / "client/README.md", *ROOT.glob("examples/*/README.md"), *MANUAL]
+READMES = [ROOT / "README.md", ROOT / "client/README.md", *ROOT.glob("examples/*/README.md")]
+PAGES = [*READMES, ROOT / "CONTRIBUTING.md", *MANUAL]
 
 
 @cache
