@@ -174,7 +174,10 @@ def reshard(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Move a stopped deployment onto the shards that the settings name. It can be repeated."""
+    """Move a stopped deployment onto the shards that the settings name.
+
+    It can be repeated.
+    """
 
     settings = fleet_settings()
     if not settings.redis_url:

@@ -18,9 +18,13 @@ _TOKEN = secret(
 class DiscordSettings(Account):
     platform: Literal["discord"] = "discord"
     token: Annotated[SecretStr, _TOKEN]
+    """The bot's token."""
     api_url: BaseUrl = "https://discord.com/api/v10"
+    """The API's address."""
     allowed_users: NumericIds = ()
+    """Numeric user ids."""
     calls_per_second: PositiveFloat = 50
+    """The bot's rate limit, across all workers."""
 
     @property
     def identity(self) -> str | None:

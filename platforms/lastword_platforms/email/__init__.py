@@ -89,33 +89,60 @@ Line = Annotated[str, Field(min_length=1), AfterValidator(_header)]
 class EmailSettings(Account):
     platform: Literal["email"] = "email"
     host: Host
+    """The SMTP server."""
     port: Port | None = None
+    """Its port. Unset, it is 587, or 465 with `implicit` TLS, or 25 with none."""
     tls: Literal["auto", "starttls", "implicit", "off"] = "auto"
+    """SMTP's encryption: `starttls`, `implicit` or `off`. `auto` picks by the port."""
     ca_file: Path | None = None
+    """A PEM file that replaces the system's authorities."""
     username: str | None = None
+    """The SMTP login."""
     password: SecretStr | None = None
+    """Its password."""
     sender: Annotated[str, AfterValidator(_sender)]
+    """The `From` address."""
     recipients: Annotated[Names, AfterValidator(_recipients)] = ()
+    """Whom programs may write to, such as `*@example.com`."""
     subject: Annotated[str, Field(max_length=200), AfterValidator(_header)] | None = None
+    """The subject of a program's mail. Unset, it is "Your assistant"."""
     calls_per_second: PositiveFloat = 0.5
+    """The rate of sending."""
 
     imap_host: Host | None = None
+    """The IMAP server, from which questions are read."""
     imap_port: Port | None = None
+    """Its port. Unset, it is 993, or 143 with `starttls` or `off`."""
     imap_tls: Literal["auto", "starttls", "implicit", "off"] = "auto"
+    """IMAP's encryption, with the same choices as `tls`."""
     imap_username: str | None = None
+    """The IMAP login, if it differs."""
     imap_password: SecretStr | None = None
+    """Its password."""
     folder: Line = "INBOX"
+    """The folder that is read."""
     authserv_id: Annotated[str, AfterValidator(_authserv_id)] | None = None
+    """The first word of your server's `Authentication-Results` header. Gmail's and Microsoft's are
+    known."""
     allowed_users: Annotated[Names, AfterValidator(_askers)] = ()
+    """Addresses or domains."""
     mail_bytes: Annotated[int, Field(ge=1, le=100_000_000)] = 25_000_000
+    """The largest mail that is read."""
     mails_per_day: Annotated[int, Field(ge=1, le=2000)] = 100
+    """How many mails one sender gets answered daily."""
     poll_seconds: Annotated[float, Field(ge=1, le=600)] = 30
+    """How often to look for mail, beside IDLE."""
 
     oauth_client_id: str | None = None
+    """The OAuth client, in place of a password."""
     oauth_client_secret: SecretStr | None = None
+    """Its secret."""
     oauth_refresh_token: SecretStr | None = None
+    """The refresh token, for Gmail."""
     oauth_tenant: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")] | None = None
+    """The tenant, for Microsoft 365."""
     oauth_token_url: HttpUrl | None = None
+    """Another token endpoint."""
 
     @model_validator(mode="after")
     def _login_is_whole(self) -> Self:

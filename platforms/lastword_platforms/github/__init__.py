@@ -25,9 +25,13 @@ def _repositories(typed: tuple[str, ...]) -> tuple[str, ...]:
 class GitHubSettings(Account):
     platform: Literal["github"] = "github"
     token: Annotated[SecretStr, _TOKEN]
+    """A token that may write to issues or pull requests."""
     repositories: Annotated[Names, AfterValidator(_repositories)] = ()
+    """Where it may comment, such as `acme/shop` or `acme/*`."""
     login: Annotated[str, AfterValidator(lambda login: login.removeprefix("@"))] | None = None
+    """Whose token it is. Unset, GitHub is asked."""
     api_url: BaseUrl = "https://api.github.com"
+    """The API's address. For Enterprise Server, it is `https://HOST/api/v3`."""
 
 
 PLATFORM = Platform(

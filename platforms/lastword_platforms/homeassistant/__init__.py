@@ -27,9 +27,13 @@ def _targets(names: tuple[str, ...]) -> tuple[str, ...]:
 class HomeAssistantSettings(Account):
     platform: Literal["homeassistant"] = "homeassistant"
     url: Annotated[BaseUrl, AfterValidator(lambda url: url.removesuffix("/api"))]
+    """The server."""
     token: Annotated[SecretStr, _TOKEN]
+    """A long-lived access token."""
     services: Annotated[Names, AfterValidator(_targets)] = ()
+    """The notify services that may be called."""
     entities: Annotated[Names, AfterValidator(_targets)] = ()
+    """The notify entities that may be sent to."""
 
 
 PLATFORM = Platform(

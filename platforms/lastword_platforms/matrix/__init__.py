@@ -40,13 +40,21 @@ def _public_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
 class MatrixSettings(Account):
     platform: Literal["matrix"] = "matrix"
     homeserver: Annotated[BaseUrl, AfterValidator(_without_api_path)]
+    """The address of the client API."""
     token: Annotated[SecretStr, _TOKEN]
+    """An access token that does not expire."""
     allowed_users: Annotated[Names, AfterValidator(_user_ids)] = ()
+    """Whole user ids. `*` includes every federated server."""
     messages_per_second: PositiveFloat = 0.2
+    """The rate that the homeserver allows."""
     message_burst: PositiveInt = 10
+    """The burst that it allows."""
     encryption: bool = True
+    """Whether the bot answers in encrypted rooms."""
     trusted_keys: Annotated[Names, AfterValidator(_public_keys)] = ()
+    """The public keys of further identities or devices to accept, or `*`."""
     password: SecretStr | None = None
+    """The bot's password. Set it only to replace its identity."""
 
     @property
     def server(self) -> str:

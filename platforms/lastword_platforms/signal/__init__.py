@@ -59,9 +59,13 @@ def _recipients(typed: tuple[str, ...]) -> tuple[str, ...]:
 class SignalSettings(Account):
     platform: Literal["signal"] = "signal"
     api_url: BaseUrl
+    """The address of signal-cli-rest-api."""
     number: Annotated[str, AfterValidator(_number)]
+    """The bot's number, with its country code."""
     allowed_users: Annotated[Names, AfterValidator(_users)] = ()
+    """Numbers or UUIDs."""
     recipients: Annotated[Names, AfterValidator(_recipients)] = ()
+    """The bot's groups, and other people who may be written to."""
 
     @property
     def identity(self) -> str:

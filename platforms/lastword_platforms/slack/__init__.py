@@ -32,10 +32,15 @@ _SIGNING_SECRET = secret(
 class SlackSettings(Account):
     platform: Literal["slack"] = "slack"
     token: Annotated[SecretStr, _BOT_TOKEN]
+    """The Bot User OAuth Token."""
     app_token: Annotated[SecretStr, _APP_TOKEN] | None = None
+    """With it, questions come by Socket Mode."""
     signing_secret: Annotated[SecretStr, _SIGNING_SECRET] | None = None
+    """With it, they come by the Events API."""
     api_url: BaseUrl = "https://slack.com/api"
+    """The API's address."""
     allowed_users: Annotated[Names, AfterValidator(_member_ids)] = ()
+    """Member ids."""
 
     def group_named(self, typed: str) -> str | None:
         found = re.fullmatch(r"(?:<#)?([CG][A-Z0-9]{8,})(?:\|[^>]*)?>?", typed)

@@ -42,13 +42,21 @@ _CLIENT_SECRET = secret(
 class TeamsSettings(Account):
     platform: Literal["teams"] = "teams"
     app_id: Annotated[str, AfterValidator(_guid)]
+    """The id of the bot's app in Entra."""
     tenant_id: Annotated[str, AfterValidator(_guid)]
+    """The id of its tenant."""
     client_secret: Annotated[SecretStr, _CLIENT_SECRET]
+    """Its secret."""
     allowed_users: Annotated[Names, AfterValidator(_object_ids)] = ()
+    """Object ids in Entra."""
     service_url: BaseUrl = "https://smba.trafficmanager.net/teams"
+    """The Bot Connector, until Teams names the tenant's own."""
     login_url: BaseUrl = "https://login.microsoftonline.com"
+    """Where the bot signs in."""
     keys_url: BaseUrl = "https://login.botframework.com/v1/.well-known/keys"
+    """The keys that sign Teams' posts."""
     issuer: BaseUrl = "https://api.botframework.com"
+    """The issuer of those posts' tokens."""
 
     @property
     def identity(self) -> str:

@@ -47,13 +47,21 @@ def _senders(users: tuple[str, ...]) -> tuple[str, ...]:
 class TelegramSettings(Account):
     platform: Literal["telegram"] = "telegram"
     token: Annotated[SecretStr, _TOKEN]
+    """The token from @BotFather."""
     api_url: BaseUrl = _PUBLIC_API
+    """The Bot API server."""
     files_folder: Path | None = None
+    """Where ingress finds the files of your own server."""
     allowed_users: Annotated[Names, AfterValidator(_senders)] = ()
+    """Numeric user ids, and not @names or groups."""
     calls_per_second: PositiveFloat = 30
+    """The bot's rate limit, across all workers."""
     rich_messages: bool = False
+    """Whether answers are sent as rich messages."""
     webhook_url: BaseUrl | None = None
+    """With it, updates come by webhook, and not by polling."""
     webhook_secret: Annotated[SecretStr, AfterValidator(_webhook_secret)] | None = None
+    """The secret that `webhook_url` needs."""
 
     @model_validator(mode="after")
     def _webhook_has_a_secret(self) -> Self:

@@ -35,13 +35,17 @@ def _colour(typed: str) -> str:
 class WebSettings(HostedAccount):
     platform: Literal["web"] = "web"
     enabled: bool = False
+    """Whether the account exists. Ingress and delivery both need it."""
     origins: Annotated[Names, AfterValidator(_origins)] = ()
-    """The sites that may show the page in a frame or as a bubble."""
+    """The sites that may embed the page."""
     title: Annotated[str, Field(min_length=1, max_length=64)] = "lastword"
+    """The page's heading."""
     colour: Annotated[str, AfterValidator(_colour)] = "#3b5bdb"
+    """The page's accent colour. Quote it in YAML."""
     logo: Annotated[str | Path, AfterValidator(checked_logo)] | None = None
+    """A picture of up to 200 kB, as a file or a `data:` URL."""
     allowed_users: Names = ("*",)
-    """Nobody gets in without a pass, so by default a pass is enough."""
+    """The senders who may ask, if they have a pass."""
 
     @classmethod
     def in_our_words(cls, typed: dict[str, Any]) -> dict[str, Any]:

@@ -13,8 +13,11 @@ from lastword_shared.settings.signing import SigningSecret
 class WebhookSettings(Account):
     platform: Literal["webhook"] = "webhook"
     url: EndpointUrl
+    """The endpoint that gets the answers."""
     secret: SigningSecret
+    """The signing secret: 24 to 64 bytes in base64."""
     calls_per_second: PositiveFloat = 10
+    """The rate of sending."""
 
 
 PLATFORM = Platform(

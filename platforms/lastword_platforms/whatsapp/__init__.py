@@ -48,16 +48,23 @@ _LANGUAGE = _matching(
 class WhatsAppSettings(Account):
     platform: Literal["whatsapp"] = "whatsapp"
     token: Annotated[SecretStr, _TOKEN]
+    """The access token."""
     phone_number_id: Annotated[str, _NUMBER_ID]
+    """Meta's id of the bot's number."""
     app_secret: Annotated[SecretStr, _APP_SECRET]
+    """It checks the signature of Meta's posts."""
     verify_token: Annotated[SecretStr, _VERIFY_TOKEN]
+    """Any text that you also give Meta."""
     api_url: Annotated[BaseUrl, AfterValidator(_with_version)] = _GRAPH_WITH_VERSION
+    """The API's address."""
     allowed_users: Annotated[Names, BeforeValidator(read_people)] = ()
+    """Numbers with their country code, or user ids."""
     template: Annotated[str, _NAME] | None = None
-    """The approved template that carries words outside the 24-hour window."""
+    """The approved template for messages outside the 24-hour window."""
     template_language: Annotated[str, _LANGUAGE, AfterValidator(_language_code)] | None = None
+    """Its language, such as `en_US`."""
     template_parameter: Annotated[str, _NAME] | None = None
-    """The name of the one parameter in its body, if that is not `{{1}}`."""
+    """Its parameter's name, if that is not `{{1}}`."""
 
     @model_validator(mode="after")
     def _check_template(self) -> Self:

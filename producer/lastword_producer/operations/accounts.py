@@ -107,7 +107,10 @@ async def list_accounts(
     limit: Annotated[int, Field(ge=1, le=10_000, description="How many to show.")] = MOST_ACCOUNTS,
     after: After = None,
 ) -> AccountList:
-    """List the accounts in the settings, and those that were added at run time."""
+    """List the accounts.
+
+    They are those in the settings, and those that were added at run time.
+    """
     registry, configured = context.registry, context.registry.configured
     await registry.refresh()
     names = filter(
@@ -134,7 +137,10 @@ async def list_accounts(
 
 @operation("manage", route="PUT /accounts/{name}")
 async def put_account(context: Context, name: AccountName, body: AccountSettings) -> AccountPut:
-    """Add an account, or replace its settings. Its credentials are tried first."""
+    """Add an account, or replace its settings.
+
+    Its credentials are tried first.
+    """
     registry, store = context.registry, context.store
     _check_changeable(registry, name)
     given, replaces = Given(_as_json(body)), None
@@ -175,7 +181,10 @@ async def put_account(context: Context, name: AccountName, body: AccountSettings
 
 @operation("manage", route="DELETE /accounts/{name}", command="accounts remove")
 async def remove_account(context: Context, name: AccountName) -> AccountRemoved:
-    """Remove an account, and all that recurs on it. The turns it has accepted are delivered."""
+    """Remove an account, and all that recurs on it.
+
+    The turns it has accepted are delivered.
+    """
     registry = context.registry
     _check_changeable(registry, name)
     if context.caller.accounts is not None:
@@ -217,7 +226,10 @@ async def erase_account(context: Context, name: AccountName) -> AccountErased:
     is_fleet_wide=True,
 )
 async def keep_account(context: Context, name: AccountName) -> AccountChange:
-    """Let the next account of this name have its data, since it is the same customer."""
+    """Let the next account of this name have its data.
+
+    Do that only if it is the same customer.
+    """
     check_account_name(name)
     identities = context.store.identities
     await identities.put(name, replace(await identities.get(name) or REMOVED, is_kept=True))

@@ -205,7 +205,10 @@ async def export(
     ] = None,
     after: After = None,
 ) -> Export:
-    """Give what the archive has of a chat and its threads, or of a person, the oldest first."""
+    """Export a chat or a person from the archive.
+
+    A chat comes with its threads, and the oldest row comes first.
+    """
     chat, account = chat.strip(), chat.strip().partition(":")[0]
     if (person is None) == (chat == account):
         raise WrongUsage("name a chat, such as telegram:1001, or else an account and a person")
@@ -275,7 +278,10 @@ async def search(
     limit: TurnLimit = 20,
     after: After = None,
 ) -> SearchResult:
-    """Find the archived turns that have all of these words, the latest first."""
+    """Search the archive.
+
+    It finds the turns that have all of these words, the latest first.
+    """
     wanted = _wanted(context, "search", after, chat, account)
     terms = words_of(storable(" ".join(words)), is_query=True)
     async with _open(context) as database:

@@ -265,7 +265,10 @@ async def list_shards(context: Context, chat: OneChat = None) -> ShardList:
 
 @operation("manage", command="migrate", starts_redis=True, is_fleet_wide=True)
 async def migrate(context: Context) -> Migrated:
-    """Bring the stored data to this release's format. The roles do that too, as they start."""
+    """Bring the stored data to this release's format.
+
+    The roles do that too, as they start.
+    """
     # A worker that was killed counts as live for one lease, and so does a killed migration.
     turns = await retry_redis(lambda: migrations.migrate(context.store), LEASE_SECONDS + 1)
     done = f"Migrated {counted(turns, 'turn')}. " if turns else ""

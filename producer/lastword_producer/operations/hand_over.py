@@ -125,7 +125,10 @@ async def pause_chat(
     seconds: Seconds = None,
     turn: HandingOver = None,
 ) -> PauseChange:
-    """Leave a chat to staff. No agent answers in it, and all that is said is kept for the agent."""
+    """Leave a chat to staff.
+
+    No agent answers in it, and all that is said is kept for the agent.
+    """
     check_reach(address := Address.parse(chat))
     pauses, by = context.store.pauses, _means(context)
     pause = partial(pauses.pause, address, *by, reason=reason, seconds=seconds, turn=turn)
@@ -139,7 +142,10 @@ async def pause_chat(
 
 @operation("send", route="POST /chats/{chat}/resume", command="resume")
 async def resume_chat(context: Context, chat: Chat) -> PauseChange:
-    """Give a paused chat back to its agent, which answers whoever staff have not answered."""
+    """Give a paused chat back to its agent.
+
+    The agent answers whoever staff have not answered.
+    """
     resume = partial(context.store.pauses.resume, Address.parse(chat), *_means(context))
     changed = await retry_redis(resume, BRIEFLY)
     summary = f"{chat} is its agent's again." if changed else f"{chat} was not paused."
@@ -191,7 +197,10 @@ def _view_transcript(report: Report) -> list[Table]:
 async def get_transcript(
     context: Context, chat: Chat, *, limit: TurnLimit = 30, after: After = None
 ) -> ChatTranscript:
-    """Show who said what in a chat's latest turns. Each further page is of earlier ones."""
+    """Show who said what in a chat's latest turns.
+
+    Each further page is of earlier ones.
+    """
     store = context.store
     (messages, cursor), pause = await asyncio.gather(
         _read_messages(store, str(Address.parse(chat)), ListQuery(limit, after)),

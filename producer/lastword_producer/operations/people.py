@@ -166,7 +166,10 @@ def _nobody(report: Report) -> str:
 async def find_chats(
     context: Context, *, sender: Sender = None, limit: TurnLimit = 20, after: After = None
 ) -> ChatList:
-    """List the chats and threads in which someone has asked, the latest first."""
+    """List the chats in which someone has asked.
+
+    Threads count as chats, and the latest comes first.
+    """
     page = await context.store.people.list_chats(
         sender, ListQuery(limit, after, context.caller.accounts)
     )
@@ -211,7 +214,10 @@ async def _set_rule(registry: Registry, account: str, typed: str, rule: Rule | N
 async def list_rules(
     context: Context, account: AccountName, *, limit: RuleLimit = MOST_RULES, after: After = None
 ) -> RuleList:
-    """List who is allowed on an account, and who is denied. allowed_users is on the first page."""
+    """List who is allowed on an account, and who is denied.
+
+    allowed_users is on the first page.
+    """
     registry = context.registry
     await registry.refresh()
     listed = getattr(_account_named(registry, account), "allowed_users", ())
@@ -237,7 +243,10 @@ async def list_refused(
     limit: Limit = 500,
     after: After = None,
 ) -> RefusedList:
-    """List the people who have written lately and were not let in, the latest first."""
+    """List the people who were not let in.
+
+    The one who wrote last comes first.
+    """
     registry, search = context.registry, None if sender is None else PersonSearch(sender)
     await registry.refresh()
     if account:

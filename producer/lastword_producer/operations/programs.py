@@ -156,7 +156,10 @@ async def list_scheduled(
     if_missing=lambda turn: {"turn": turn, "cancelled": False},
 )
 async def cancel_scheduled(context: Context, turn: TurnId) -> Cancelled:
-    """Erase a scheduled message or question. `cancelled` is false if none such waits."""
+    """Erase a scheduled message or question.
+
+    `cancelled` is false if none such waits.
+    """
     return {"turn": turn, "cancelled": await context.programs.cancel(turn)}
 
 

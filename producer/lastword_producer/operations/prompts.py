@@ -158,7 +158,10 @@ def view_prompts(prompts: list[Report]) -> Iterator[Table]:
 
 @operation("send", route="POST /chats/{chat}/prompts")
 async def offer(context: Context, chat: Chat, body: Offer, key: Key = None) -> PromptReport:
-    """Ask a chat to choose. The same key again asks nothing, and returns the same prompt."""
+    """Ask a chat to choose.
+
+    The same key again asks nothing, and returns the same prompt.
+    """
     if (address := Address.parse(chat)).account == TERMINAL:
         raise InvalidInput(f"nothing can be offered in {chat}, which is a terminal's chat")
     expires_at = clock.now() + body.expires_in
@@ -200,7 +203,10 @@ async def get_prompt(
 async def decide(
     context: Context, prompt: PromptId, body: Answer, key: Key = None
 ) -> DecidedPrompt:
-    """Decide a prompt, whoever its approvers are. `counted` is false if it was decided before."""
+    """Decide a prompt, whoever its approvers are.
+
+    `counted` is false if it was decided before.
+    """
     counts, asked = await _decide(context, prompt, body, "api", key)
     return DecidedPrompt.of(asked, counted=counts)
 

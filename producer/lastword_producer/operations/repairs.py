@@ -131,7 +131,10 @@ def _view_all_retried(report: Report) -> list[Table]:
 async def list_failed(
     context: Context, *, limit: TurnLimit = 20, after: After = None
 ) -> FailedTurns:
-    """List the latest failed turns that were not asked again, and why each failed."""
+    """List the failed turns, and why each failed.
+
+    Those that were asked again are left out.
+    """
     counts, found = await _list(context, "failed", limit, after)
     turns: list[FailedTurn] = [
         {
@@ -146,14 +149,20 @@ async def list_failed(
 
 @operation("manage", route="POST /turns/{id}/retry")
 async def retry_turn(context: Context, turn: TurnId) -> Retried:
-    """Ask the question of a failed turn again, with its files, as a new turn."""
+    """Ask a failed turn's question again.
+
+    It becomes a new turn, with the same files.
+    """
     again, made = await context.programs.retry(turn)
     return {"turn": again, "repeated": not made}
 
 
 @operation("manage", command="retry", recorded_as="retry_turn")
 async def ask_again(context: Context, turn: TurnId) -> Repaired:
-    """Ask the question of a failed turn again, with its files, as a new turn."""
+    """Ask a failed turn's question again.
+
+    It becomes a new turn, with the same files.
+    """
     failed = (await context.store.inspector.snapshot(turn)).turn
     return _asked_again(turn, *await context.store.retries.retry_failed(failed))
 
@@ -183,7 +192,10 @@ async def list_dead(context: Context, *, limit: TurnLimit = 20, after: After = N
 
 @operation("manage", route="POST /dead/{id}/retry", command="dead retry")
 async def retry_dead(context: Context, turn: TurnId) -> Repaired:
-    """Deliver a dead letter again, as a new turn. If its answer had failed, ask that again."""
+    """Deliver a dead letter again, as a new turn.
+
+    If its answer had failed, ask that again.
+    """
     return await _retry_dead(context, await context.store.inspector.get_dead(turn))
 
 
@@ -194,7 +206,10 @@ async def retry_all_dead(
     *,
     limit: Annotated[int, Field(ge=1, le=1000, description="How many at most.")] = 1000,
 ) -> AllRetried:
-    """Retry the dead letters, oldest first. One that cannot be retried stays, and is named."""
+    """Retry the dead letters, oldest first.
+
+    One that cannot be retried stays, and is named.
+    """
     shards, accounts = context.store.shards, context.caller.accounts
     if account is not None:
         accounts = frozenset(filter(context.caller.may_see, [account]))

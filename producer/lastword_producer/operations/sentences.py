@@ -34,5 +34,8 @@ def _view_sentences(report: Report) -> list[Table]:
 async def list_sentences(
     context: Context, *, language: Annotated[str, Field(description="Such as de.")] = "en"
 ) -> SentenceList:
-    """List the bot's own sentences by their codes, with which an account can replace them."""
+    """List the bot's own sentences.
+
+    Each has a code, with which an account can replace it.
+    """
     return sentences_in(language)

@@ -130,7 +130,10 @@ async def get_caller(context: Context) -> Rights:
 async def create_token(
     context: Context, *, name: TokenName, scopes: Scopes, accounts: Accounts = None
 ) -> MadeToken:
-    """Make a token, and show it. Only its digest is stored, so it is never shown again."""
+    """Make a token, and show it once.
+
+    Only its digest is stored, so it is never shown again.
+    """
     caller, secret = context.caller, new_secret()
     for scope in scopes:
         caller.check_scope(scope)
@@ -169,7 +172,10 @@ async def list_tokens(
 async def revoke_token(
     context: Context, name: TokenName, *, account: OneAccount = None
 ) -> RevokedToken:
-    """Revoke a token at once, and end its streams. The tokens that it has made stay."""
+    """Revoke a token at once, and end its streams.
+
+    The tokens that it has made stay.
+    """
     entries = []
     async for entry, token in _visible(context, account, name):
         if token.name != name:

@@ -340,7 +340,10 @@ def _view_turns(report: Report) -> list[Table]:
 
 @operation("read", route="GET /turns/{id}/timeline", command="turn", view=_view_turn)
 async def get_timeline(context: Context, turn: TurnId) -> TurnReport:
-    """Say where a turn is and what it waits for, with its timeline and receipts."""
+    """Say where a turn is and what it waits for.
+
+    Its timeline and its receipts come with that.
+    """
     return _described(as_seen_by(context.caller, await context.store.inspector.snapshot(turn)))
 
 
@@ -353,9 +356,9 @@ async def find_turns(
     limit: TurnLimit = 20,
     after: After = None,
 ) -> TurnList:
-    """List the latest turns of a chat or of a person, and where each is. The oldest comes first.
+    """List the latest turns of a chat or of a person, and where each is.
 
-    For a person it also says why other messages of theirs were ignored.
+    The oldest comes first. For a person it also says why other messages of theirs were ignored.
     """
     store, address = context.store, None if chat is None else Address.parse(chat)
     query = ListQuery(limit, after, context.caller.accounts)

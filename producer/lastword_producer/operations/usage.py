@@ -122,7 +122,10 @@ async def get_usage(
     limit: Annotated[int, Field(ge=1, le=10_000, description="How many rows to show.")] = 100,
     after: After = None,
 ) -> UsageReport:
-    """Show tokens and turns by person, chat, account or day. Days are the fleet's time zone's."""
+    """Show tokens and turns by person, chat, account or day.
+
+    A day ends at midnight in the setting time_zone.
+    """
     store = context.store
     fleet = await Retention(store.shards, context.registry.settings).of_usage()
     first, last = _period(fleet, days, from_, to)

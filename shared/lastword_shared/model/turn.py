@@ -61,15 +61,19 @@ class _Record(BaseModel):
 
 
 class Request(_Record):
-    """What was asked. It has a hash of its own, to which every turn that answers it points."""
+    """What was asked. It has a hash of its own, to which every turn that answers it points.
+
+    Only scripts read its `chat`, and its `missed_people`: digests of the people in `missed`.
+    """
 
     id: str
     """It is that of the turn that first asked it, among whose files its own are."""
     kind: str = ""
-    """It is `question`, `new` or `too long`, and empty for a turn that nobody asked for."""
+    """It is `question`, `new`, `too long` or `deleted`, and empty if nobody asked for the turn."""
     sender: str = ""
     message_json: str = Field("", validation_alias="message")
     reply_to: str = ""
+    """The platform's message to which the answer replies."""
     language: str = ""
     """The account's setting or else the asker's own, as a tag such as `pt-BR`, if known."""
     agent: str = ""
@@ -90,7 +94,16 @@ class Request(_Record):
 
 
 class Progress(_Record):
-    """How far the answer has been written."""
+    """How far the answer has been written. The scripts keep these fields beside it:
+
+    changes, version  the number of fields `change:N`, and a mark of the checkpoint's last write
+    steps_id          the id of its `steps` event
+    calls:N           how many of that attempt's tool calls are in the journal
+    begun_by          the name of the token that began it, if that was made at run time
+    has_paused        that it has paused its chat itself
+    people            digests of the people in a turn that was missed in a pause
+    was_refused       that a model has once refused the question that quoted such a turn
+    """
 
     # Who writes it.
     attempt: int = 0
@@ -104,9 +117,11 @@ class Progress(_Record):
     """How many attempts in a row were lost with their process, before the current one."""
     lease_until: Moment | None = None
     hold_until: Moment | None = None
+    """Until then it waits for the rest of a long message."""
     waiting_since: Moment | None = None
     """Since then no model has been there to answer."""
     opened_by: str = ""
+    """The fencing token of the program that writes it."""
     resume_ms: int = 0
     """For so long after its lease, a program's turn waits for the next try."""
     stopped_at: Moment | None = Field(None, validation_alias="stop")
@@ -115,6 +130,7 @@ class Progress(_Record):
 
     # What has been written.
     seq: int = 0
+    """The number of its last event. `start_id` and `final_id` are ids in the chat's stream."""
     start_id: str = ""
     first_text_at: Moment | None = None
     checkpoint: str = ""
@@ -150,11 +166,15 @@ class Progress(_Record):
 
 
 class Prompting(_Record):
-    """The part of a turn's progress that waits for people, or goes on from their decisions."""
+    """The part of a turn's progress that waits for people, or goes on from their decisions.
+
+    In the hash, `prompts` counts the prompts, and `owner:N` says whose next question cancels one.
+    """
 
     prompts_json: tuple[tuple[str, str], ...] = ()
     """The prompts with which this turn ended, from the fields `prompt:N` and `decision:N`."""
     undecided: int = 0
+    """The turn does not expire while any of its prompts is open."""
     saved: str = ""
     resume_as: str = ""
     """These two are the checkpoint and the id of the turn that will go on after the decisions."""
@@ -179,8 +199,9 @@ class DeliveryRecord(_Record):
     mentions: Json[tuple[Person, ...]] = ()
     """The people whom its first message alerts."""
     receipts: str = ""
+    """As JSON: each page's message id and digest, the call in flight and the last error."""
     touched: str = ""
-    """The messages that workers wrote after they had lost the chat."""
+    """The messages that workers wrote after they had lost the chat, or that did not arrive."""
     acked_at: Moment | None = None
     dead_at: Moment | None = None
     reason: str = ""
@@ -195,7 +216,21 @@ class DeliveryRecord(_Record):
 
 
 class Conversation(_Record):
-    """What an attempt needs of its chat's state."""
+    """What an attempt needs of its chat's state. That hash also has these fields:
+
+    owner, token, lease_until  the lease of the delivery worker that holds the chat
+    listening                  that the owner wants its bell rung for any new text
+    call                       the kind of call that the owner is making
+    not_before                 when a worker may next take the chat
+    answering                  the turn that the agent is on
+    paused, pause_*            its pause, as store/intake/pauses.py describes it
+    sent                       the turns that programs have sent since the last question
+    thread_read_until          how far the thread has been quoted
+    stream, reasoning          what `/stream` and `/reasoning` have set
+    language                   in a direct chat, the language of its last question
+    new_at                     when `/new` last came
+    only_person                the person with whom it is erased. It is empty for a shared chat
+    """
 
     kept: Json[dict[str, str]] = {}
     """What an outside agent keeps with the conversation."""
@@ -204,7 +239,10 @@ class Conversation(_Record):
 
 
 class TurnRecord(_Record):
-    """A turn is a request, its progress and its delivery. The last two lie in the turn's hash."""
+    """A turn is a request, its progress and its delivery. The last two lie in the turn's hash.
+
+    store/includes/scheduled.lua describes the further fields of a scheduled turn.
+    """
 
     id: str
     chat: str = ""
@@ -231,9 +269,12 @@ class TurnRecord(_Record):
     resumes: str = ""
     resumed_as: str = ""
     retry_of: str = ""
+    """The dead or failed turn that it repeats."""
     retried_as: str = ""
+    """The turn that delivers it again."""
     asked_again_as: str = ""
     remark_on: str = ""
+    """The turn that it came to steer. `answered_in` then names the turn that has its answer."""
     answered_in: str = ""
 
     request: Request

@@ -37,8 +37,9 @@ and the limits that all the sites of this process share."""
 
 class HostedAccount(Account):
     url: BaseUrl | None = None
-    """Where browsers reach ingress."""
+    """Where browsers reach ingress. Unset, it is where the pass was asked for."""
     pass_seconds: Lifetime = 3600
+    """How long a pass lasts."""
 
     @property
     def servers(self) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """Every Redis key. Python reads this table through `Keys`, and Lua through `K`.
 
-A key's group says which shard holds it, and so how `lastword reshard` moves it.
+A key's group says which shard holds it, and so how `lastword reshard` moves it. The comment
+above a key gives its type, what stands for its `{}`, and what it holds. `make docs` copies that
+into docs/redis-cli.md.
 """
 
 import hashlib
@@ -13,132 +15,230 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 # Each of these is named by a chat, and lies in that chat's shard.
 OF_A_CHAT = {
-    "events": "{prefix}:chat:{}:events",  # stream, with the group `delivery`
-    "state": "{prefix}:chat:{}:state",  # hash: delivery lease, the agent's turn, preferences
-    "inbox": "{prefix}:chat:{}:inbox",  # list of the turns that wait for the agent
-    "history": "{prefix}:chat:{}:history",  # list: each turn's messages, as JSON
-    "turns": "{prefix}:chat:{}:turns",  # sorted set of all its turns, by acceptance
-    "open": "{prefix}:chat:{}:open",  # those of them that are neither acked nor dead
-    "seen": "{prefix}:chat:{}:seen",  # sorted set of what was heard lately, and from whom
-    "overheard": "{prefix}:chat:{}:overheard",  # sorted set of a group's talk, for group_context
-    "threaded": "{prefix}:chat:{}:threaded",  # sorted set of the latest messages in its threads
-    "missed": "{prefix}:chat:{}:missed",  # sorted set of the turns that its agent has yet to read
-    "asking": "{prefix}:chat:{}:asking",  # sorted set of its open prompts, by when they were asked
-    "upcoming": "{prefix}:chat:{}:upcoming",  # sorted set of its scheduled turns, by their time
-    "hosted": "{prefix}:chat:{}:hosted",  # hash: what a hosted chat shows, by entry
-    "hosted_order": "{prefix}:chat:{}:hosted_order",  # sorted set of those entries, by creation
-    "hosted_changes": "{prefix}:chat:{}:hosted_changes",  # the same, by their last change
-    "hosted_files": "{prefix}:chat:{}:hosted_files",  # those of them that have a file, by time
-    "hosted_pieces": "{prefix}:chat:{}:hosted_pieces",  # hash: those files, in base64
-    "passes": "{prefix}:chat:{}:passes",  # sorted set of the digests of its passes, by expiry
-    "spool": "{prefix}:chat:{}:spool",  # hash: the platform's payloads that are not turns yet
+    # stream for each chat: Its events, which the group `delivery` reads.
+    "events": "{prefix}:chat:{}:events",
+    # hash for each chat: Its lease, current turn, pause and preferences.
+    "state": "{prefix}:chat:{}:state",
+    # list for each chat: The turns that wait for the agent.
+    "inbox": "{prefix}:chat:{}:inbox",
+    # list for each chat: Each turn's messages, as JSON.
+    "history": "{prefix}:chat:{}:history",
+    # sorted set for each chat: All its turns, by acceptance.
+    "turns": "{prefix}:chat:{}:turns",
+    # sorted set for each chat: Those that are neither acked nor dead.
+    "open": "{prefix}:chat:{}:open",
+    # sorted set for each chat: The messages that were handled lately, and who asked.
+    "seen": "{prefix}:chat:{}:seen",
+    # sorted set for each chat: A group's talk, for `group_context`.
+    "overheard": "{prefix}:chat:{}:overheard",
+    # sorted set for each chat: The thread of each recent message.
+    "threaded": "{prefix}:chat:{}:threaded",
+    # sorted set for each chat: The turns that its agent has yet to read.
+    "missed": "{prefix}:chat:{}:missed",
+    # sorted set for each chat: Its open prompts.
+    "asking": "{prefix}:chat:{}:asking",
+    # sorted set for each chat: Its scheduled turns, by their time.
+    "upcoming": "{prefix}:chat:{}:upcoming",
+    # hash for each chat: A web chat's messages, as JSON.
+    "hosted": "{prefix}:chat:{}:hosted",
+    # sorted set for each chat: Those messages, by creation.
+    "hosted_order": "{prefix}:chat:{}:hosted_order",
+    # sorted set for each chat: Those messages, by their last change.
+    "hosted_changes": "{prefix}:chat:{}:hosted_changes",
+    # sorted set for each chat: Those that have a file.
+    "hosted_files": "{prefix}:chat:{}:hosted_files",
+    # hash for each chat: Those files, in base64.
+    "hosted_pieces": "{prefix}:chat:{}:hosted_pieces",
+    # sorted set for each chat: The digests of its passes, by expiry.
+    "passes": "{prefix}:chat:{}:passes",
+    # hash for each chat: The platform's payloads that are not turns yet.
+    "spool": "{prefix}:chat:{}:spool",
 }
 # This is named by a group, and lies in its shard. Like a rule, it outlasts the group's chats.
 OF_A_GROUP = {
-    "move": "{prefix}:move:{}",  # hash: the ids that it had before, and the one that it got next
+    # hash for each chat: A group's earlier ids, and its next one.
+    "move": "{prefix}:move:{}",
 }
-# Each of these is named by a turn, and lies in the shard of that turn's chat.
+# Each of these is named by a turn, and lies in the shard of that turn's chat. arq fixes the
+# start of the last two.
 OF_A_TURN = {
-    "turn": "{prefix}:turn:{}",  # hash
-    "request": "{prefix}:request:{}",  # hash: what it asks. Turns that resume or retry point to it
-    "files": "{prefix}:turn:{}:files",  # hash of base64, by ref and piece
-    "job": "arq:job:{prefix}:{}",  # arq fixes the start of these two
+    # hash for each id: Its state, answer, prompts and receipts.
+    "turn": "{prefix}:turn:{}",
+    # hash for each id: What was asked. Retries point to it.
+    "request": "{prefix}:request:{}",
+    # hash for each id: Its files, in base64.
+    "files": "{prefix}:turn:{}:files",
+    # string for each id: Its job in the queue library arq.
+    "job": "arq:job:{prefix}:{}",
+    # string for each id: That job's count of tries.
     "job_tries": "arq:retry:{prefix}:{}",
 }
 # The name of each of these starts with an account, and it lies in that account's shard.
 OF_AN_ACCOUNT = {
-    "cursors": "{prefix}:cursors:{}",  # hash: how far an account has been read
-    "note": "{prefix}:note:{}",  # hash: one thing that its platform remembers, and whom it is about
-    "quota": "{prefix}:quota:{}",  # hash: the bytes of its stored files, in all, by person and file
-    "quota_ends": "{prefix}:quota_ends:{}",  # sorted set of those files, by when they should go
-    "quota_owners": "{prefix}:quota_owners:{}",  # the same, by the digest of their person
+    # hash for each account: How far the account has been read.
+    "cursors": "{prefix}:cursors:{}",
+    # hash for each name: One thing that its platform remembers.
+    "note": "{prefix}:note:{}",
+    # hash for each account: The bytes of its stored files.
+    "quota": "{prefix}:quota:{}",
+    # sorted set for each account: Those files, by expiry.
+    "quota_ends": "{prefix}:quota_ends:{}",
+    # sorted set for each account: Those files, by the digest of their person.
+    "quota_owners": "{prefix}:quota_owners:{}",
 }
 # These lie in the first shard.
 OF_THE_FLEET = {
-    "accounts": "{prefix}:accounts",  # sorted set of the accounts made at run time, by revision
-    "revision": "{prefix}:revision",  # changes whenever they do
-    "account": "{prefix}:account:{}",  # its sealed record
-    "removed": "{prefix}:removed:{}",  # the same, for a few minutes after its removal
-    "identity": "{prefix}:identity:{}",  # whose data lies under an account's name, as JSON
-    "access": "{prefix}:access:{}",  # sorted set of an account's rules on who may ask
-    "refused": "{prefix}:refused:{}",  # sorted set of those whom it refused lately
-    "refusals": "{prefix}:refusals:{}",  # hash: what is known of each of them
-    "ignored": "{prefix}:ignored:{}",  # sorted set of why its latest messages became no question
-    "unaddressed": "{prefix}:unaddressed:{}",  # the same, for talk that did not call on the bot
-    "token": "{prefix}:token:{}",  # a token of the API as JSON, under the digest of its secret
-    "tokens": "{prefix}:tokens",  # sorted set of each one's name and digest
-    "tokens_of": "{prefix}:tokens:{}",  # those of them that are for one account, or with * for all
-    "usage": "{prefix}:usage:{}",  # hash: the tokens of one day
-    "spenders": "{prefix}:spenders:{}",  # sorted set of that hash's rows
-    "charged": "{prefix}:charged:{}",  # the tokens of a turn that have been counted
+    # sorted set: The accounts that were added at run time.
+    "accounts": "{prefix}:accounts",
+    # string: The number of their latest change.
+    "revision": "{prefix}:revision",
+    # string for each account: Such an account, with its encrypted settings.
+    "account": "{prefix}:account:{}",
+    # string for each account: The same, for a few minutes after its removal.
+    "removed": "{prefix}:removed:{}",
+    # string for each account: Whose data lies under this name.
+    "identity": "{prefix}:identity:{}",
+    # sorted set for each account: Who is allowed or denied. A deny's score is negative.
+    "access": "{prefix}:access:{}",
+    # sorted set for each account: Who was turned away lately.
+    "refused": "{prefix}:refused:{}",
+    # hash for each account: Their names and chats.
+    "refusals": "{prefix}:refusals:{}",
+    # sorted set for each account: Why recent messages became no question.
+    "ignored": "{prefix}:ignored:{}",
+    # sorted set for each account: Recent talk that did not call on the bot.
+    "unaddressed": "{prefix}:unaddressed:{}",
+    # string for each digest: An API token's name, scopes and accounts.
+    "token": "{prefix}:token:{}",
+    # sorted set: Each token's name and digest.
+    "tokens": "{prefix}:tokens",
+    # sorted set for each account: The tokens of one account, or of `*`.
+    "tokens_of": "{prefix}:tokens:{}",
+    # hash for each day: The day's turns and tokens, by account, person and chat.
+    "usage": "{prefix}:usage:{}",
+    # sorted set for each day: That hash's rows, oldest first.
+    "spenders": "{prefix}:spenders:{}",
+    # string for each digest: What one turn has been charged.
+    "charged": "{prefix}:charged:{}",
 }
 # Each shard has its own, with its own chats as the members.
 LISTS_OF_CHATS = {
-    "due": "{prefix}:due",  # sorted set of the chats that need a delivery worker, by when
-    "people": "{prefix}:people",  # sorted set of chat, sender and name, by their last question
-    "traces": "{prefix}:traces",  # sorted set of account, person and a chat that holds their data
-    "paused": "{prefix}:paused",  # sorted set of the chats that staff answer, by since when
-    "pause_ends": "{prefix}:pause_ends",  # the same, by when the pause ends if nobody attends
-    "spooled": "{prefix}:spooled",  # sorted set of the spools' payloads, by chat and arrival
+    # sorted set: The chats that need a delivery worker.
+    "due": "{prefix}:due",
+    # sorted set: Who has asked in which chat, with their name.
+    "people": "{prefix}:people",
+    # sorted set: The chats that hold each person's data, for erasing.
+    "traces": "{prefix}:traces",
+    # sorted set: The paused chats, by since when.
+    "paused": "{prefix}:paused",
+    # sorted set: Those chats, by when the pause ends.
+    "pause_ends": "{prefix}:pause_ends",
+    # sorted set: The payloads in the chats' spools.
+    "spooled": "{prefix}:spooled",
 }
 # Each shard has its own. A member is one of its turns, or a job or a prompt of one.
 LISTS_OF_TURNS = {
-    "jobs": "{prefix}:jobs",  # arq's queue
-    "waiting": "{prefix}:waiting",  # sorted set of the turns that wait for a model, by next attempt
-    "scheduled": "{prefix}:scheduled",  # sorted set of the turns that wait for their time, by it
-    "configured": "{prefix}:configured",  # sorted set of those that are entries of `schedules`
-    "failed": "{prefix}:failed",  # sorted set of the questions whose answer failed, by their end
-    "prompts": "{prefix}:prompts",  # sorted set of the open prompts, by expiry
-    "relays": "{prefix}:relays",  # sorted set of the prompts whose copy in another chat is behind
-    "unacked": "{prefix}:unacked",  # sorted set of turns, by acceptance
-    "finals": "{prefix}:finals",  # those of them that have their final, by its time
-    "tainted": "{prefix}:tainted",  # sorted set of the turns whose answer is yet to be erased
-    "dead": "{prefix}:dead",  # sorted set of turns, by death
-    "held": "{prefix}:held",  # sorted set of those kept past the retention for a sink, by their end
+    # sorted set: The agents' queue of jobs.
+    "jobs": "{prefix}:jobs",
+    # sorted set: The turns that wait for a model.
+    "waiting": "{prefix}:waiting",
+    # sorted set: The scheduled turns, by their time.
+    "scheduled": "{prefix}:scheduled",
+    # sorted set: Those that come from `schedules`.
+    "configured": "{prefix}:configured",
+    # sorted set: The failed turns that were not asked again.
+    "failed": "{prefix}:failed",
+    # sorted set: The open prompts, by expiry.
+    "prompts": "{prefix}:prompts",
+    # sorted set: The prompts whose copy for approvers is out of date.
+    "relays": "{prefix}:relays",
+    # sorted set: The turns that lack an ack, by acceptance.
+    "unacked": "{prefix}:unacked",
+    # sorted set: Those that have their final.
+    "finals": "{prefix}:finals",
+    # sorted set: The turns whose answer is yet to be erased.
+    "tainted": "{prefix}:tainted",
+    # sorted set: The dead letters.
+    "dead": "{prefix}:dead",
+    # sorted set: The turns that are kept until the sinks have read them.
+    "held": "{prefix}:held",
 }
 # Each shard has its own. They are not moved, so the sinks must have caught up first.
 OF_THE_JOURNAL = {
-    "journal": "{prefix}:journal",  # stream, with a group for each sink. It exists only for them
-    "journal_bound": "{prefix}:journal_bound",  # how many ms its entries and turns wait for them
-    "sinks": "{prefix}:sinks",  # sorted set of the sinks, by when a role last named them
-    "sink": "{prefix}:sink:{}",  # hash: its lease, its trouble, and how far it has read
-    "unlogged": "{prefix}:unlogged",  # list of the decisions and actions that wait for the log
+    # stream: The entries, with a group for each sink.
+    "journal": "{prefix}:journal",
+    # string: How many milliseconds an entry waits for a sink.
+    "journal_bound": "{prefix}:journal_bound",
+    # sorted set: The sinks: each hook, and the archive.
+    "sinks": "{prefix}:sinks",
+    # hash for each name: A sink's lease, position and last error.
+    "sink": "{prefix}:sink:{}",
+    # list: The decisions and actions that wait for the log.
+    "unlogged": "{prefix}:unlogged",
 }
 # Each shard has a copy of what bears on its chats.
 IN_EVERY_SHARD = {
-    "format": "{prefix}:format",  # the number of the format in which all else is stored
-    "parked": "{prefix}:parked:{}",  # a room or an account, until the key expires
-    "erasures": "{prefix}:erasures",  # sorted set of digests of who or what was erased, by when
-    "users": "{prefix}:users:{}",  # hash: who may ask on an account, and since when
-    "retention": "{prefix}:retention",  # hash: how long each role keeps things, for programs
+    # string: The number of the stored format.
+    "format": "{prefix}:format",
+    # string for each name: A chat or an account waits until this expires.
+    "parked": "{prefix}:parked:{}",
+    # sorted set: Digests of who or what was erased lately.
+    "erasures": "{prefix}:erasures",
+    # hash for each account: The `allowed_users` with which ingress last started.
+    "users": "{prefix}:users:{}",
+    # hash: How long each role keeps things.
+    "retention": "{prefix}:retention",
 }
 # Nothing is lost with these, so they are not moved.
 FLEETING = {
-    "providers": "{prefix}:providers",  # sorted set of those that failed lately, by expiry
-    "provider": "{prefix}:provider:{}",  # hash: its faults, and the turn that probes it
-    "workers": "{prefix}:workers",  # sorted set of live processes, by when they count as gone
-    "loads": "{prefix}:loads",  # hash: how many chats each delivery worker holds
-    "lifelines": "{prefix}:lifelines",  # sorted set of the delivery workers that have had one
-    "lifeline": "{prefix}:lifeline:{}",  # a channel, to which only that worker subscribes
-    "latencies": "{prefix}:latencies",  # stream: how long the latest acked turns took
-    "samples": "{prefix}:samples",  # sorted set of the fleet's samples as JSON, by their time
-    "doorbell": "{prefix}:doorbell:{}",  # list that the workers of a role block on
-    "bell": "{prefix}:bell:{}",  # list of one worker's chats that have news
-    "hosted_news": "{prefix}:hosted_news",  # stream of the hosted chats that just changed
-    "leader": "{prefix}:leader:{}",  # the replica that polls an account
-    "bot": "{prefix}:bot:{}",  # the bot that running processes serve under an account's name
-    "spool_lease": "{prefix}:spool_lease:{}",  # the replica that works through a chat's spool
-    "long_post": "{prefix}:long_post:{}",  # for a minute, the thread for the rest of a paste
-    "needs_home": "{prefix}:needs_home",  # hash: whether an account's questions need shard 0
-    "rebuilt": "{prefix}:rebuilt:{}",  # stream: a chat's events, while an erasure sifts them
-    "marker": "{prefix}:marker",  # written for a second, so that there is a write to wait for
-    "nothing": "{prefix}:nothing",  # never exists
-    "budget": "{prefix}:budget:{}",  # when the bucket will be full again
-    "line": "{prefix}:line:{}",  # sorted set of the chats that wait for that budget
-    "line_returns": "{prefix}:returns:{}",  # and when each is expected to ask again
+    # sorted set: The providers that have failed lately.
+    "providers": "{prefix}:providers",
+    # hash for each name: A provider's faults, and the turn that probes it.
+    "provider": "{prefix}:provider:{}",
+    # sorted set: The live processes, by when they count as gone.
+    "workers": "{prefix}:workers",
+    # hash: How many chats each delivery worker holds.
+    "loads": "{prefix}:loads",
+    # sorted set: The delivery workers that have had a lifeline.
+    "lifelines": "{prefix}:lifelines",
+    # channel for each worker: Nothing. Only that worker subscribes to it.
+    "lifeline": "{prefix}:lifeline:{}",
+    # stream: How long the latest turns took.
+    "latencies": "{prefix}:latencies",
+    # sorted set: The console's samples of the last hour.
+    "samples": "{prefix}:samples",
+    # list for each role: What wakes a role's idle workers.
+    "doorbell": "{prefix}:doorbell:{}",
+    # list for each worker: A worker's chats that have news.
+    "bell": "{prefix}:bell:{}",
+    # stream: The web chats that have just changed.
+    "hosted_news": "{prefix}:hosted_news",
+    # string for each account: The ingress that polls the account.
+    "leader": "{prefix}:leader:{}",
+    # string for each account: A digest of the bot that is served under this name.
+    "bot": "{prefix}:bot:{}",
+    # string for each chat: The ingress that works through the chat's spool.
+    "spool_lease": "{prefix}:spool_lease:{}",
+    # string for each name: The thread for the rest of a paste.
+    "long_post": "{prefix}:long_post:{}",
+    # hash: Whether each account's questions need shard 0.
+    "needs_home": "{prefix}:needs_home",
+    # stream for each token: A chat's events, while an erasure sifts them.
+    "rebuilt": "{prefix}:rebuilt:{}",
+    # string: A write for `WAIT` to wait for.
+    "marker": "{prefix}:marker",
+    # none: Scripts delete it to be let into a full Redis.
+    "nothing": "{prefix}:nothing",
+    # string for each name: When a rate budget will be full again.
+    "budget": "{prefix}:budget:{}",
+    # sorted set for each name: The chats that wait for that budget.
+    "line": "{prefix}:line:{}",
+    # sorted set for each name: When each of them will ask again.
+    "line_returns": "{prefix}:returns:{}",
 }
 _COUNT = {
-    "shards": "{prefix}:shards",  # their count. This key alone lies outside of them
+    # string: The number of shards. It never has a shard's prefix.
+    "shards": "{prefix}:shards",
 }
 NAMES = {
     **OF_A_CHAT,

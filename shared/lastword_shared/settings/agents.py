@@ -37,10 +37,15 @@ ToolPatterns = Annotated[Names, AfterValidator(_at_spaces)]
 
 class ApprovalRule(Section):
     tools: Annotated[ToolPatterns, Field(min_length=1)]
+    """The tools that it covers."""
     approvers: Annotated[Names, Field(max_length=100)] = ()
+    """The ids of those who may decide."""
     chat: Annotated[str, AfterValidator(lambda name: str(Address.parse(name)))] | None = None
+    """The chat in which to ask."""
     accounts: Annotated[Names, AfterValidator(_account_names)] = ()
+    """The accounts whose questions it covers, or `*`."""
     self_approval: bool | None = None
+    """Whether an asker may decide their own call."""
     mention: bool = False
     """Whether the prompt alerts the approvers."""
 
@@ -74,21 +79,39 @@ class NamedAgent(Section):
     """A setting that is None is taken from the `agent` section. Tools never are."""
 
     url: Annotated[HttpUrl | None, SECRET_PATH] = None
+    """The AG-UI endpoint of an outside agent."""
     headers: Headers = {}
+    """The headers that are sent there."""
     chats: Annotated[Names, AfterValidator(_chat_names)] = ()
-    """It answers in these chats and their topics, whichever agent their account has."""
+    """The chats that it answers, whichever agent their account has.
+
+    Their topics count too.
+    """
     system_prompt: Annotated[str | None, VERBATIM] = None
+    """It replaces `agent.system_prompt`."""
     providers: tuple[ProviderSettings, ...] = ()
+    """It replaces `providers`."""
     tools: Names = ()
+    """Its tools. It inherits none."""
     mcp_servers: dict[str, McpServerSettings] = {}
+    """Its MCP servers. It inherits none."""
     approve: ToolPatterns = ()
+    """It adds to `agent.approve`."""
     approvals: tuple[ApprovalRule, ...] = ()
+    """These come before `agent.approvals`."""
     approve_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS)] | None = None
+    """It replaces `agent.approve_seconds`."""
     turn_seconds: PositiveFloat | None = None
+    """It replaces `limits.turn_seconds`. With neither set, an outside agent has 12 hours."""
     tool_seconds: PositiveFloat | None = None
+    """It replaces `agent.tool_seconds`. By default, an outside agent's tool may be silent for an
+    hour."""
     stall_seconds: PositiveFloat | None = None
+    """It replaces `agent.stall_seconds`."""
     max_steps: PositiveInt | None = None
+    """It replaces `agent.max_steps`. By default, an outside agent has 10,000 tool calls."""
     when_busy: WhenBusy | None = None
+    """It replaces `agent.when_busy`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -73,11 +73,15 @@ Days = Annotated[float, Field(gt=0, le=36_500)]
 
 class ArchiveSettings(Section):
     url: Annotated[SecretStr, AfterValidator(_archive_url)] | None = None
+    """`sqlite:///PATH` or `postgresql://USER:PASSWORD@HOST/DATABASE` turns the archive on."""
     transcript_days: Days = 365
+    """How long turns and ratings are kept."""
     decision_days: Days = 730
+    """How long decisions are kept."""
     tool_days: Days = 365
+    """How long tool calls are kept."""
     action_days: Days = 730
-    """It holds for operators' actions, and for pauses."""
+    """How long operators' actions and pauses are kept."""
 
     @property
     def file(self) -> Path | None:

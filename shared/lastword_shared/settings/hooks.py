@@ -53,12 +53,19 @@ def _not_empty(names: tuple[str, ...]) -> tuple[str, ...]:
 
 class HookSettings(Section):
     url: EndpointUrl
+    """The endpoint."""
     secret: SigningSecret
+    """The signing secret: `whsec_` and 24 to 64 bytes in base64."""
     spare_secret: SigningSecret | None = None
+    """A second signing secret, for a rotation."""
     name: Annotated[str, AfterValidator(_hook_name)] = ""
+    """The name of its backlog. Set it if the URL may change."""
     accounts: Annotated[Names, AfterValidator(_not_empty), AfterValidator(_account_names)] = ("*",)
+    """The accounts whose events it gets."""
     events: Annotated[Names, AfterValidator(_not_empty), AfterValidator(_known_events)] = EVENTS
+    """The events that it gets. `turn.*` works too."""
     timeout_seconds: Annotated[float, Field(gt=0, le=300)] = 15
+    """How long a request may take."""
 
     @model_validator(mode="after")
     def _named_after_its_url(self) -> Self:

@@ -61,17 +61,29 @@ class McpServerSettings(Section):
     """A `command` to start and speak to over stdio, or the `url` of an HTTP server."""
 
     type: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(_transport)] = None
+    """It forces the transport `stdio`, `http` or `sse`."""
     command: str | None = None
+    """The program to start, without a shell."""
     args: Annotated[tuple[str, ...], BeforeValidator(_words)] = ()
+    """Its arguments."""
     env: dict[str, SecretStr] = {}
+    """Its environment variables."""
     cwd: str | None = None
+    """Its working folder."""
     url: HttpUrl | None = None
+    """The endpoint of an HTTP server."""
     headers: dict[str, SecretStr] = {}
+    """The headers that are sent there."""
     tool_seconds: PositiveFloat | None = None
+    """It replaces `agent.tool_seconds`."""
     include_tools: Names | None = None
+    """Only these tools are offered."""
     exclude_tools: Names = ()
+    """These tools are never offered."""
     enabled: bool = True
+    """Whether the server is used."""
     disabled: bool = False
+    """The opposite of `enabled`."""
 
     @property
     def is_on(self) -> bool:

@@ -71,21 +71,37 @@ Headers = Annotated[dict[str, _HeaderValue], AfterValidator(_header_names)]
 
 class ProviderSettings(Section):
     api: Literal["openai-chat", "openai-responses", "anthropic", "echo"] = "openai-chat"
+    """The protocol: `openai-chat`, `openai-responses`, `anthropic` or `echo`. OpenAI's own server
+    defaults to `openai-responses`."""
     base_url: BaseUrl | None = None
+    """The server. Unset, it is the vendor's."""
     api_key: _HeaderValue | None = None
+    """Its key. Unset, the vendor's variable serves, but only for that variable's server."""
     model: str = ""
+    """The model, which only `echo` can do without."""
     stream: bool = True
+    """Whether replies are streamed."""
     max_tokens: PositiveInt | None = None
+    """The length of a reply. Unset, it is 16,000 for `anthropic`."""
     params: dict[str, JsonValue] = {}
-    """Added to every request. A null removes a parameter that we would send."""
+    """Fields to add to each request. `null` removes one."""
     headers: Headers = {}
+    """Headers to add to each request."""
     require_end_marker: bool = True
-    """Off for a server that never says that a reply is complete."""
+    """With `false`, a reply that was cut off can pass as whole.
+
+    It is for a server that never says that a reply is complete.
+    """
     conversation_header: Annotated[str, AfterValidator(_free_header)] | None = None
+    """The header that carries the conversation's id.
+
+    This and the next two are for an agent with a memory of its own. No other server learns anything
+    of a chat.
+    """
     conversation_param: Annotated[str, AfterValidator(_free_param)] | None = None
+    """The body field that carries that id."""
     idempotency_header: Annotated[str, AfterValidator(_free_header)] | None = None
-    """These three say where an agent with a memory of its own is told of the conversation and the
-    request. No other server learns anything of a chat."""
+    """The header that carries a request's idempotency key."""
 
     @property
     def name(self) -> str:
@@ -190,10 +206,15 @@ class TranscriptionSettings(Section):
     """An OpenAI-compatible endpoint. With no `base_url`, no recording is sent anywhere."""
 
     base_url: BaseUrl | None = None
+    """A server with OpenAI's transcription API. Unset, voice notes are refused."""
     api_key: SecretStr | None = None
+    """Its key."""
     model: str | None = None
+    """Its model. Unset, it is `gpt-transcribe` at OpenAI and `whisper-1` elsewhere."""
     language: str | None = None
+    """The spoken language. Unset, the server detects it."""
     seconds: PositiveFloat = 120
+    """How long one recording may take."""
 
     @property
     def model_in_use(self) -> str:
@@ -232,11 +253,17 @@ class SpeechSettings(Section):
     """A `command` that reads text on its standard input, or the `base_url` of an endpoint."""
 
     command: _CommandLine | None = None
+    """A program that speaks its input. Unset, `espeak-ng`, `espeak` or `say` does."""
     base_url: BaseUrl | None = None
+    """A server with OpenAI's speech API, instead."""
     api_key: SecretStr | None = None
+    """Its key. Unset, a provider with that URL lends one."""
     model: str = "tts-1"
+    """Its model."""
     voice: str = "alloy"
+    """Its voice."""
     player: _CommandLine | None = None
+    """The program that plays its audio. Unset, lastword looks for one."""
 
     @property
     def retirement(self) -> str:

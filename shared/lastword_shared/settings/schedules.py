@@ -33,14 +33,23 @@ class ScheduleSettings(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     chat: Annotated[str, AfterValidator(_reachable_chat)]
+    """Where it goes."""
     cron: Annotated[str, AfterValidator(read_cron)]
+    """When it recurs."""
     time_zone: TimeZone | None = None
+    """It replaces the general `time_zone`."""
     question: str = ""
+    """A question for the chat's agent."""
     message: str = ""
+    """A message for the chat, instead."""
     links: Links = ()
+    """The message's link buttons."""
     suggestions: Suggestions = ()
+    """Its suggested replies."""
     feedback: bool | None = None
+    """Whether it has thumbs."""
     mentions: Mentions = ()
+    """The people whom it alerts."""
 
     @property
     def offers(self) -> Offers:

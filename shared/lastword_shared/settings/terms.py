@@ -44,9 +44,13 @@ class OwnAgent(Section):
     """The built-in agent with a prompt and perhaps a model of its own, or an outside agent."""
 
     system_prompt: Annotated[str | None, VERBATIM] = None
+    """Its prompt. Unset, it gets lastword's default, and never the operator's."""
     providers: Annotated[tuple[ProviderSettings, ...], Field(max_length=MOST_PROVIDERS)] = ()
+    """Its fallback chain. Unset, the operator's answers."""
     url: Annotated[HttpUrl | None, SECRET_PATH] = None
+    """An outside agent, instead of those two."""
     headers: Headers = {}
+    """The headers that are sent there."""
 
     @classmethod
     def in_our_words(cls, typed: dict[str, Any]) -> dict[str, Any]:
@@ -96,20 +100,28 @@ def _small(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 class Caps(Section):
     user_tokens_per_day: PositiveInt | None = None
+    """It replaces the general limit."""
     account_tokens_per_day: PositiveInt | None = None
+    """It replaces the general limit."""
 
 
 class TermsSettings(Section):
     """The terms as one party has set them. Every account's settings have these."""
 
     agent: Annotated[str | OwnAgent | None, BeforeValidator(_name_or_own)] = None
-    """A name is that of an entry of `agents`. Without any, the `agent` section answers."""
+    """A name in `agents`, or its own agent with the `agent.` settings below.
+
+    Without any, the `agent` section answers.
+    """
     tools_from: str | None = None
-    """It names the agent whose tools the account's own agent may use."""
+    """The agent whose tools its own agent may use."""
     limits: Caps = Caps()
     approve: ToolPatterns = ()
+    """Further tools that need approval."""
     approvals: Annotated[tuple[ApprovalRule, ...], Field(max_length=MOST_RULES)] = ()
+    """Further approval rules."""
     metadata: Annotated[dict[str, JsonValue], AfterValidator(_small)] = {}
+    """Values that tools and outside agents receive."""
 
     @property
     def has_terms(self) -> bool:

@@ -118,17 +118,22 @@ class Voice(Section):
     """Every account's settings have these."""
 
     language: Annotated[str, AfterValidator(_language_or_none)] | None = None
-    """Without one, the bot speaks each person's own, where the platform tells it."""
+    """The bot's language. Unset, it is each person's own."""
     sentences: Annotated[dict[str, _ByName], BeforeValidator(_sentences)] = {}
-    """By their codes: one sentence for every language, or one for each of some."""
+    """Replacements for the bot's own sentences, by code.
+
+    Each is one sentence for every language, or one for each of some.
+    """
     greeting: (
         Annotated[str, Field(max_length=SENTENCE_CHARACTERS), AfterValidator(str.strip)] | None
     ) = None
+    """What `/start` and an empty web chat say."""
     commands: Annotated[Names, AfterValidator(_commands)] | None = None
-    """The commands that it lists and obeys. Without a list it obeys all, and lists the usual."""
+    """The chat commands that it lists and obeys. Unset, it obeys all."""
     tool_names: Annotated[dict[str, str], AfterValidator(_tool_names)] = {}
+    """What the bot calls each tool."""
     feedback: bool = False
-    """Whether its agent's answers get thumbs."""
+    """Whether answers get thumbs."""
 
     @property
     def listed_commands(self) -> tuple[str, ...]:

@@ -1,5 +1,12 @@
 -- How a turn waits for its time, and what becomes of it then. One that recurs stays `scheduled`, and
--- each of its firings is a turn of its own.
+-- each of its firings is a turn of its own. Beside those of model/turn.py, it has these fields:
+--   draft, draft_status  the final that it is to get, and that final's status
+--   preview, remember    the start of its text, and whether the next question will quote it
+--   setting              the entry of `schedules` that it is
+--   latest, latest_dead  its latest firing, and the latest before that which became a dead letter
+--   file_sizes           its files' bytes, for the quota
+--   unreachable_times    how many of its times have come since its chat was last reached
+--   files_from           on a firing, the turn that holds its files
 -- Includes: erasure_marks, finish, inbox, missed, person_index, requests, sent_turns, talk, turn_state.
 
 -- Lists a scheduled turn under its next time. A chat's turns for one time keep their order.

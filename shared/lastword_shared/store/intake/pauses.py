@@ -1,4 +1,14 @@
-"""Pausing a chat so that staff answer it, and giving it back to its agent."""
+"""Pausing a chat so that staff answer it, and giving it back to its agent.
+
+A pause is these fields of the chat's state:
+
+paused                                 since when staff answer
+pause_reason, pause_means              why and by what means it was paused
+pause_token, pause_turn                the token or the turn that paused it
+pause_ms                               how long staff may be silent
+pause_waiting_from                     from which microsecond someone has waited for staff
+pause_answered_by, pause_answered_at   who of the staff wrote last, and when
+"""
 
 import logging
 from dataclasses import dataclass
