@@ -11,7 +11,7 @@ UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo $(OWN_UV))
 SYNC := UV_PROJECT_ENVIRONMENT=.venv "$(UV)" sync --quiet --frozen --inexact --all-extras
 export UV_PYTHON_DOWNLOADS := never
 
-.PHONY: uv help run install test-fast test test-real lint check-deploy soak bench
+.PHONY: uv help run install test-fast test test-real lint docs check-deploy soak bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1:/p' Makefile | awk -F: '{ printf "%-20s%s\n", $$1, $$2 }'
@@ -38,6 +38,9 @@ lint: .venv/.installed-dev ## Check the lock file, style, types and import rules
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+docs: .venv/.installed-dev ## Rewrite the manual's tables of settings, commands, routes and keys
+	$(BIN)/python -m scripts.make_docs
 
 check-deploy: install ## Check the manifests, the compose file and the alert rules with the real programs
 	$(BIN)/python scripts/check_deploy.py

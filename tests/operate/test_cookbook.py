@@ -10,7 +10,6 @@ import pytest
 
 from lastword.platform.testing.waiting import until
 from lastword_shared.model.prompts import approval_prompt
-from lastword_shared.model.turn import DeliveryRecord, Progress, Prompting, Request, TurnRecord
 from lastword_shared.redis import keys
 from tests.support.models import Gate, Say
 from tests.support.operating import DOCS
@@ -19,6 +18,10 @@ from tests.support.redis import needs_real_redis
 
 PAGE = (DOCS / "redis-cli.md").read_text()
 RECIPES = dict(re.findall(r"^### (.*?)\n.*?```sh\n(.*?)```", PAGE, re.S | re.M))
+TYPES = {
+    re.sub(r"<\w+>", "{}", key).replace("lastword", "{prefix}"): kind
+    for key, kind in re.findall(r"^`((?:lastword|arq):\S+)` \| (.*?) \|", PAGE, re.M)
+}
 
 
 @pytest.fixture
@@ -102,16 +105,15 @@ async def test_following_a_chat_shows_each_new_event_once(pipeline, store, start
 
 
 def test_every_key_is_in_the_table():
-    named = {re.sub(r"<\w+>", "{}", key) for key in re.findall(r"`((?:lastword|arq):\S+)`", PAGE)}
-    assert named == {name.replace("{prefix}", "lastword") for name in keys.NAMES.values()}
+    assert TYPES.keys() == set(keys.NAMES.values())
 
 
-def test_every_field_of_a_turn_is_in_a_table():
-    named = set(re.findall(r"`(\w+)`", PAGE.partition("## Fields of a turn")[2]))
-    records = TurnRecord, Request, Progress, Prompting, DeliveryRecord
-    stored = {
-        f.validation_alias or name for each in records for name, f in each.model_fields.items()
-    }
-    # These come from the turn's key and from numbered fields, or are records themselves.
-    others = {"id", "attempts", "prompts_json", "progress", "prompting", "delivery", "conversation"}
-    assert stored - named == others
+@needs_real_redis
+async def test_the_keys_that_a_turn_writes_have_their_listed_types(store, dead_turn):
+    link, checked = store.shards.of_chat(CHAT), set()
+    for kind, pattern in keys.NAMES.items():
+        for key in await link.command("KEYS", link.key(kind, "*")):
+            listed = TYPES[pattern].replace("sorted set", "zset")
+            assert await link.command("TYPE", key) in (listed, "none"), key  # It may have expired.
+            checked.add(kind)
+    assert checked >= {"events", "turn", "files", "dead"}

@@ -299,11 +299,11 @@ class Api:
 
     async def _describe(self, request: web.Request) -> web.Response:
         _read_query(request, _Nothing)
-        return web.json_response(text=self._description)
+        return web.json_response(text=self.description)
 
     @cached_property
-    def _description(self) -> str:
-        """It is made once, since that holds up the event loop and its route needs no token."""
+    def description(self) -> str:
+        """The OpenAPI JSON, made once: that holds up the event loop, and anyone may ask for it."""
         return json.dumps(describe(self._endpoints))
 
     def _chat(self, request: web.Request, session: Session) -> Address:

@@ -4,7 +4,8 @@
 -- Output: 1 if it counted, 0 if it changed nothing, and false if the turn is gone.
 -- Includes: erasure_marks, journal.
 
-local MOST_RATERS, MOST_CHANGES = 500, 20
+local MOST_RATERS = 500
+local MOST_CHANGES = 20
 local chat, key = args.chat, K.turn(args.turn)
 if call('EXISTS', key) == 0 or is_erased_since(chat, args.person, args.age) then return false end
 
