@@ -106,9 +106,9 @@ class Machine:
         with path.open("wb") as file:
             subprocess.run([*self.ssh, script], stdin=subprocess.DEVNULL, stdout=file, check=True)
 
-    def forward_in(self, port):
+    def forward_in(self, port, outside=None):
         """Returns a port on the host's loopback that leads to this port of the machine."""
-        outside = free_port()
+        outside = outside or free_port()
         run(*self.ssh, "-O", "forward", "-L", f"127.0.0.1:{outside}:127.0.0.1:{port}")
         return outside
 
