@@ -7,6 +7,7 @@ import uvloop
 from benchmarks.accounts import idle_accounts
 from benchmarks.archive import archive_search
 from benchmarks.documents import documents
+from benchmarks.endurance import endurance
 from benchmarks.growth import BENCHMARKS
 from benchmarks.jobs import long_job
 from benchmarks.journal import journal
@@ -20,14 +21,15 @@ known = {benchmark.__name__: benchmark for benchmark in [*HEADLINES, *BENCHMARKS
 chosen = sys.argv[1:] or [benchmark.__name__ for benchmark in HEADLINES]
 if chosen == ["all"]:
     chosen = list(known)
+known["endurance"] = endurance  # It takes an hour, so it is no part of `all`.
 if not PROGRAM:
     sys.exit("The benchmarks need redis-server on PATH.")
 if unknown := set(chosen) - set(known):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. There are: {', '.join(known)}.")
 
-grew = []
+failed = []
 for name in chosen:
     print(f"{name}: {known[name].__doc__}", flush=True)
     if not uvloop.run(known[name]()):
-        grew.append(name)
-sys.exit(f"Out of step with its work: {', '.join(grew)}" if grew else 0)
+        failed.append(name)
+sys.exit(f"Missed its target: {', '.join(failed)}" if failed else 0)

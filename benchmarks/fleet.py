@@ -35,6 +35,11 @@ def answer(characters, delta=4):
     )
 
 
+def megabytes(pid, measure="VmRSS"):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition(f"{measure}:")[2].split()[0]) / 1024
+
+
 class Fleet:
     def __init__(self, folder, redis, telegram, model, calls_per_second):
         self.telegram, self.model = telegram, model
@@ -96,8 +101,7 @@ class Fleet:
     def megabytes(self, role, measure="VmRSS"):
         """The resident memory now, or with `VmHWM` at its peak."""
         (process,) = (process for name, process in self.processes if name == role)
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        return int(status.partition(f"{measure}:")[2].split()[0]) / 1024
+        return megabytes(process.pid, measure)
 
     async def redis_bytes(self):
         return int((await self.redis("INFO", "memory")).partition("used_memory:")[2].split()[0])

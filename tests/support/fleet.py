@@ -63,6 +63,9 @@ class Fleet:
                 process.kill()
         await asyncio.gather(*(process.wait() for process in processes))
 
+    def process(self, command):
+        return self._processes[command]
+
     def log(self, command):
         return (self._folder / f"{command}.log").read_text()
 

@@ -1,0 +1,73 @@
+"""Samples what must not grow, and compares the run's last quarter with its second."""
+
+import re
+import statistics
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import aiohttp
+from redis.exceptions import ConnectionError as RedisIsAway
+
+from benchmarks.fleet import megabytes
+from lastword_shared.redis.keys import NAMES
+from tests.support.fleet import ROLES
+
+ALLOWED = {"MB": 3, "descriptors": 5, "MB in Redis": 1, "keys": 200}
+"""By how much a figure's median may rise, by the end of its name."""
+KEPT_LONGER = ("usage", "spenders", "erasures", "samples")
+"""These keys fill for an hour or for days whatever the retention, so their bytes are left out."""
+
+_KINDS = re.compile(
+    "|".join(
+        f"(?P<{kind}>{pattern.format('.+', prefix='lastword')})"
+        for kind, pattern in sorted(NAMES.items(), key=lambda item: -len(item[1]))
+    )
+)
+
+
+async def sample(world):
+    """Returns each figure by its name. Those of Redis are missing while it is away."""
+    figures = {}
+    for role in ROLES:
+        pid = world.processes.spared.process(role).pid
+        figures[f"{role} MB"] = megabytes(pid)
+        figures[f"{role} descriptors"] = len(list(Path(f"/proc/{pid}/fd").iterdir()))
+    with suppress(RedisIsAway):
+        used = (await world.redis.info("memory"))["used_memory"]
+        keys, sizes = await by_kind(world.redis)
+        figures["MB in Redis"] = (used - sum(sizes[kind] for kind in KEPT_LONGER)) / 2**20
+        figures["keys"] = keys.total()
+        with (world.folder / "keys.log").open("a") as log:
+            print(*(f"{kind}={keys[kind]}/{sizes[kind]}" for kind in sorted(keys)), file=log)
+    return figures
+
+
+async def by_kind(redis):
+    """The number of keys and their bytes, by their name in the table of keys."""
+    names, pipeline = await redis.keys(), redis.pipeline(transaction=False)
+    for name in names:
+        pipeline.memory_usage(name, samples=0)
+    keys, sizes = Counter(), Counter()
+    for name, size in zip(names, await pipeline.execute(), strict=True):
+        kind = found.lastgroup if (found := _KINDS.fullmatch(name.decode())) else "other"
+        keys[kind] += 1
+        sizes[kind] += size or 0
+    return keys, sizes
+
+
+async def scrape(world):
+    """Reads the metrics of every process that is up, as Prometheus would."""
+    for port in (port for role in ROLES for port in world.processes.ports(role)):
+        with suppress(aiohttp.ClientError):
+            async with world.http.get(f"http://127.0.0.1:{port}/metrics") as response:
+                world.counts["scrapes"] += "lastword_" in await response.text()
+
+
+def compare(samples):
+    """Yields each figure's name, its two medians and the rise that is allowed."""
+    quarter = len(samples) // 4
+    windows = samples[quarter : 2 * quarter], samples[-quarter:]
+    for name in max(samples, key=len):
+        early, late = (statistics.median(s[name] for s in each if name in s) for each in windows)
+        yield name, early, late, ALLOWED.get(name) or ALLOWED[name.split()[-1]]
