@@ -35,7 +35,7 @@ async def endurance():
     _report(world, visitors)
     _report_growth(world, samples, is_judged=seconds >= SHORTEST_JUDGED)
     print(f"  failures: {len(world.failures)}")
-    if not world.failures and not os.environ.get("KEEP"):
+    if not world.failures:
         shutil.rmtree(folder)
     return not world.failures
 
@@ -54,7 +54,7 @@ async def _play(world, visitors, seconds):
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(visitors.run())
         tasks.create_task(keep_striking(world.dice("faults")))
-        while (elapsed := time.monotonic() - began) < seconds:
+        while time.monotonic() - began < seconds:
             await asyncio.sleep(SAMPLE_SECONDS)
             _require_the_spared(world)
             await growth.scrape(world)
@@ -62,10 +62,7 @@ async def _play(world, visitors, seconds):
             world.forget_calls()
             if len(samples) % 6 == 0:
                 figures = ", ".join(f"{name} {value:.4g}" for name, value in samples[-1].items())
-                print(
-                    f"  {elapsed / 60:.0f} min, {len(world.questions)} answers: {figures}",
-                    flush=True,
-                )
+                print(f"  {len(world.questions)} answers so far; {figures}", flush=True)
         visitors.is_over = True
     return samples
 

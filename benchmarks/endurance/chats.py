@@ -5,6 +5,7 @@ import base64
 import json
 import secrets
 from contextlib import suppress
+from functools import partial
 
 import aiohttp
 
@@ -260,10 +261,8 @@ class CustomersChat(WebChat):
         account = {"platform": "web", "enabled": True, "feedback": True} | terms
         await self.api.call("PUT", f"/v1/accounts/{name}", json=account)
         wanted = {"name": name, "scopes": ["manage"], "accounts": [name]}
-        # A token whose response was lost holds the name.
-        while not (
-            made := await self.api.call("POST", "/v1/tokens", expect=(200, 409), json=wanted)
-        ):
+        create = partial(self.api.call, "POST", "/v1/tokens", expect=(200, 409), json=wanted)
+        while not (made := await create()):  # A token whose response was lost holds the name.
             await self._revoke()
         self.token = made["token"]
         await super().open()

@@ -32,10 +32,10 @@ async def sample(world):
     for role in ROLES:
         pid = world.processes.spared.process(role).pid
         figures[f"{role} MB"] = megabytes(pid)
-        figures[f"{role} descriptors"] = len(list(Path(f"/proc/{pid}/fd").iterdir()))
+        figures[f"{role} descriptors"] = _descriptors(pid)
     with suppress(RedisIsAway):
         used = (await world.redis.info("memory"))["used_memory"]
-        keys, sizes = await by_kind(world.redis)
+        keys, sizes = await _by_kind(world.redis)
         figures["MB in Redis"] = (used - sum(sizes[kind] for kind in KEPT_LONGER)) / 2**20
         figures["keys"] = keys.total()
         with (world.folder / "keys.log").open("a") as log:
@@ -43,7 +43,11 @@ async def sample(world):
     return figures
 
 
-async def by_kind(redis):
+def _descriptors(pid):
+    return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+
+async def _by_kind(redis):
     """The number of keys and their bytes, by their name in the table of keys."""
     names, pipeline = await redis.keys(), redis.pipeline(transaction=False)
     for name in names:
