@@ -12,7 +12,7 @@ from tests.support.deployment import ROOT
 
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 READMES = [ROOT / "README.md", ROOT / "client/README.md", *ROOT.glob("examples/*/README.md")]
-PAGES = [*READMES, ROOT / "CONTRIBUTING.md", *MANUAL]
+PAGES = [*READMES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 
 
 @cache

@@ -1,12 +1,26 @@
 import os
+import re
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from zipfile import ZipFile
 
 from hatchling.builders.wheel import WheelBuilder
 
-from tests.support.deployment import ROOT
+from tests.support.deployment import ROOT, documents, text
+
+
+def test_both_packages_the_image_and_the_changelog_have_one_version():
+    projects = [tomllib.loads(text(f"{each}/pyproject.toml")) for each in (".", "client")]
+    (kustomization,), guide = documents("k8s/base/kustomization.yaml"), text("docs/deploy.md")
+    versions = {
+        *(each["project"]["version"] for each in projects),
+        kustomization["images"][0]["newTag"],
+        *re.findall(r"/lastword:([\d.]+)", guide),
+        re.findall(r"^## ([\d.]+)", text("CHANGELOG.md"), re.MULTILINE)[0],
+    }
+    assert len(versions) == 1, versions
 
 
 def test_the_wheel_is_whole_and_chats_outside_the_checkout(tmp_path):
