@@ -11,7 +11,7 @@ UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo $(OWN_UV))
 SYNC := UV_PROJECT_ENVIRONMENT=.venv "$(UV)" sync --quiet --frozen --inexact --all-extras
 export UV_PYTHON_DOWNLOADS := never
 
-.PHONY: uv help run install test-fast test test-real lint docs check-deploy soak bench
+.PHONY: uv help run install test-fast test test-real test-containers lint docs check-deploy soak bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1:/p' Makefile | awk -F: '{ printf "%-20s%s\n", $$1, $$2 }'
@@ -31,6 +31,9 @@ test: .venv/.installed-dev ## Run the tests
 test-real: .venv/.installed-dev ## Install real servers into .tools, and run the tests against them
 	$(BIN)/python -m tests.real.install
 	$(BIN)/pytest --timeout=900 tests/real
+
+test-containers: .venv/.installed-dev ## Run the image, Compose and Kubernetes in an emulated machine, as root
+	$(BIN)/pytest --timeout=0 --verbose tests/containers
 
 lint: .venv/.installed-dev ## Check the lock file, style, types and import rules
 	"$(UV)" lock --check --quiet
@@ -55,7 +58,7 @@ uv: | $(filter $(OWN_UV),$(UV))
 
 .venv/.installed: pyproject.toml uv.lock | uv
 	@echo "Installing lastword into .venv ..." >&2
-	@$(SYNC) --no-dev
+	@$(SYNC) --no-dev --no-extra heic --no-extra testing
 	@touch $@
 
 .venv/.installed-dev: .venv/.installed
