@@ -43,10 +43,8 @@ class DiscordSource(Source):
         self._http = Http(account.api_url, guard=account.guard)
 
     async def run(self, inlet: Inlet) -> None:
-        try:
+        async with self._http:
             await inlet.lead(partial(self._listen, inlet))
-        finally:
-            await self._http.close()
 
     async def _listen(self, inlet: Inlet) -> None:
         while True:

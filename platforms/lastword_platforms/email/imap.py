@@ -20,9 +20,10 @@ from imapclient.exceptions import LoginError
 from lastword_shared import clock
 from lastword_shared.platform.adapter import BadCredentials, Failed
 from lastword_shared.platform.http import cause_of
+from lastword_shared.platform.oauth import AccessTokens
 from . import EmailSettings
 from .headers import HEADER_BYTES
-from .login import AccessTokens, NoAccess, tls_context, untrusted
+from .login import NoAccess, require_token, tls_context, untrusted
 
 T = TypeVar("T")
 
@@ -102,7 +103,7 @@ class Mailbox:
         """This and all that the folder does raise `NoAccess`."""
         account = self._account
         password = account.imap_secret
-        secret = password.get_secret_value() if password else await self._tokens.get()
+        secret = password.get_secret_value() if password else await require_token(self._tokens)
         folder = Folder(await self._open_socket())
         try:
             try:

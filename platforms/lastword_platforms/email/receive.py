@@ -25,7 +25,7 @@ from . import EmailSettings
 from .content import MALFORMED
 from .headers import Header
 from .imap import HEADERS_AT_ONCE, Declined, Folder, Listed, Mailbox
-from .login import AccessTokens, NoAccess
+from .login import NoAccess, access_tokens
 from .messages import empty_message, read_message, refused
 from .progress import PAGE_SIZE, REMEMBERED, Position, Progress
 from .threads import Placement, Thread, Threads
@@ -50,7 +50,8 @@ _readers = FairSemaphore(3, 1, 2)
 class EmailSource(Source):
     def __init__(self, name: str, account: EmailSettings) -> None:
         self.name, self.account = name, account
-        self.mailbox = Mailbox(account, AccessTokens(account))
+        self._tokens = access_tokens(account)
+        self.mailbox = Mailbox(account, self._tokens)
         self.backoff = Backoff(f"{name}: reading mail", longest=30)
         self.started_at = clock.now()
         self.failures: Counter[int] = Counter()
@@ -59,7 +60,10 @@ class EmailSource(Source):
         """By their UIDs, when to ask again for the headers that the server has not given."""
 
     async def run(self, inlet: Inlet) -> None:
-        await inlet.lead(partial(self._keep_reading, inlet))
+        try:
+            await inlet.lead(partial(self._keep_reading, inlet))
+        finally:
+            await self._tokens.close()
 
     def forget_uids(self) -> None:
         self.failures.clear()

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from email import headerregistry, policy
 from email.message import EmailMessage
 from email.utils import formatdate, parseaddr
+from functools import partial
 
 import aiosmtplib
 
@@ -37,7 +38,7 @@ from lastword_shared.platform.http import cause_of
 from lastword_shared.text.body import Body, plain_text
 from . import MAILBOX, EmailSettings
 from .format import LAYOUT, html_of
-from .login import AccessTokens, NoAccess, tls_context, untrusted
+from .login import NoAccess, access_tokens, require_token, tls_context, untrusted
 from .threads import Thread, Threads, token_of
 
 ENVELOPE_SECONDS = 15
@@ -58,7 +59,7 @@ class EmailAdapter(Adapter):
         self._account, self._threads = account, Threads(notes)
         name, mailbox = parseaddr(account.sender)
         self._sender = headerregistry.Address(name, addr_spec=mailbox)
-        self._tls, self._tokens = tls_context(account), AccessTokens(account)
+        self._tls, self._tokens = tls_context(account), access_tokens(account)
 
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
@@ -81,6 +82,9 @@ class EmailAdapter(Adapter):
                 return _not_sent(error)
             await _quit(smtp)
         return await self._check_mailbox() if self._account.imap_host else Done()
+
+    async def close(self) -> None:
+        await self._tokens.close()
 
     async def _check_mailbox(self) -> Outcome:
         from .imap import Mailbox
@@ -126,13 +130,13 @@ class EmailAdapter(Adapter):
         return None
 
     def _client(self) -> aiosmtplib.SMTP:
-        account = self._account
+        account, get_token = self._account, partial(require_token, self._tokens)
         return aiosmtplib.SMTP(
             hostname=account.host,
             local_hostname=self._sender.domain,
             username=account.username,
             password=account.password.get_secret_value() if account.password else None,
-            oauth_token_generator=self._tokens.get if account.oauth_client_id else None,
+            oauth_token_generator=get_token if account.oauth_client_id else None,
             use_tls=account.encryption == "implicit",
             start_tls=account.encryption == "starttls",
             tls_context=self._tls,

@@ -236,7 +236,5 @@ class Homeserver:
 
 async def identify(account: MatrixSettings) -> str:
     server = Homeserver(account)
-    try:
+    async with server.http:
         return await server.user_id()
-    finally:
-        await server.http.close()

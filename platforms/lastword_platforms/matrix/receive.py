@@ -43,10 +43,8 @@ class MatrixSource(Source):
             with inlet.parsing(partial(self._parse, reading, bot)):
                 await _Stream(joining, bot).follow()
 
-        try:
+        async with self._server.http:
             await inlet.lead(follow)
-        finally:
-            await self._server.http.close()
 
     async def _parse(self, reading: Reading, bot: str, payload: dict[str, Any]) -> Inbound | None:
         read_again = partial(RoomReader.read_again, reading, bot, payload)

@@ -124,10 +124,8 @@ class WebApi:
 
 async def identify(account: SlackSettings) -> str:
     api = WebApi(account)
-    try:
+    async with api.http:
         bot = await api.fetch("auth.test", "user_id")
-    finally:
-        await api.http.close()
     return f"{bot.get('team_id')} {bot['user_id']}"
 
 

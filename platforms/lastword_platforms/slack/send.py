@@ -314,11 +314,8 @@ class SlackAdapter(Adapter):
 
 async def _transfer(url: str, data: bytes, guard: Guard | None) -> Failed | Unsupported | None:
     """The address grants the upload, so the request carries no token."""
-    http = Http(url, guard=guard)
-    try:
+    async with Http(url, guard=guard) as http:
         response = await http.request("POST", data=data)
-    finally:
-        await http.close()
     if not isinstance(response, Response):
         return Failed(f"the upload broke off: {response.reason}")
     if response.status == 200:

@@ -4,28 +4,18 @@ Every address that gets the token starts with `service_url`, or with a `serviceU
 has signed, or is an attachment on the host of one.
 """
 
-import asyncio
-import math
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from urllib.parse import quote, urlencode
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from urllib.parse import quote
 
 from yarl import URL
 
-from lastword_shared import clock
 from lastword_shared.codec import Json, dig
-from lastword_shared.platform.adapter import BadCredentials, Done, Failed, Throttled, Unknown
-from lastword_shared.platform.http import Http, Response, seconds
+from lastword_shared.platform.adapter import BadCredentials, Done, Failed, Unknown
+from lastword_shared.platform.http import Http, Response
 from lastword_shared.platform.inbound import FetchFailed
-from lastword_shared.tasks import SingleFlight
+from lastword_shared.platform.oauth import AccessTokens, NoToken
 from . import TeamsSettings
-
-RENEWAL_SECONDS = 300
-"""A token is renewed this long before it expires."""
-LOGIN_SECONDS = 10
-
-NotSignedIn = BadCredentials | Throttled | Failed
 
 _ATTACHMENT = re.compile(r"(?:/[\w-]+){0,2}/v3/attachments(?:/[\w=-]+)+")
 
@@ -56,29 +46,35 @@ class Connector:
         self._account = account
         self._origin = URL(account.service_url).origin()
         self._service = Http(str(self._origin), guard=account.guard)
-        self._login = Http(account.login_url, guard=account.guard)
-        self._signing_in = SingleFlight(self._fetch_token)
-        self._last_login: Done | NotSignedIn = Done()
-        self._authorization: dict[str, str] = {}
-        self._renew_at = -math.inf
+        self._tokens = AccessTokens(
+            f"{account.login_url}/{account.tenant_id}/oauth2/v2.0/token",
+            {
+                "grant_type": "client_credentials",
+                "client_id": account.app_id,
+                "client_secret": account.client_secret.get_secret_value(),
+                "scope": f"{account.issuer}/.default",
+            },
+            guard=account.guard,
+            check="login_url, app_id, tenant_id and client_secret, which expires",
+        )
 
-    async def sign_in(self) -> Done | NotSignedIn:
-        """Gets a new token. Those who ask at the same time share one request."""
-        await asyncio.shield(self._signing_in.start())
-        return self._last_login
+    async def sign_in(self) -> Done | NoToken:
+        """Tries the credentials, by getting a new token."""
+        self._tokens.discard()
+        return Done() if isinstance(token := await self._tokens.get(), str) else token
 
     async def request(
         self, method: str, url: str, activity: Json | None = None
-    ) -> Response | NotSignedIn | Unknown:
-        is_new = clock.monotonic() >= self._renew_at
-        if is_new and not isinstance(login := await self.sign_in(), Done):
-            return login
-        path, headers = URL(url).raw_path, self._authorization
+    ) -> Response | NoToken | Unknown:
+        is_new = not self._tokens.has_token
+        if not isinstance(token := await self._tokens.get(), str):
+            return token
+        path, headers = URL(url).raw_path, {"Authorization": f"Bearer {token}"}
         async with self._connected(URL(url).origin()) as http:
             response = await http.request(method, path, json=activity, headers=headers)
         if not (isinstance(response, Response) and response.status == 401):
             return response
-        self._renew_at = -math.inf
+        self._tokens.discard()
         if not is_new:
             return Failed("HTTP 401: the access token has lapsed, and will be renewed")
         return BadCredentials(
@@ -88,17 +84,16 @@ class Connector:
 
     async def download(self, url: str, max_bytes: int) -> bytes:
         """Fetches with the token, which follows no redirect to another host."""
-        if clock.monotonic() >= self._renew_at and not isinstance(await self.sign_in(), Done):
+        if not isinstance(token := await self._tokens.get(), str):
             raise FetchFailed("the app could not sign in")
-        http = Http(str(URL(url).origin()), self._authorization, guard=self._account.guard)
+        origin, headers = str(URL(url).origin()), {"Authorization": f"Bearer {token}"}
         try:
-            return (await http.download(url, max_bytes)).body
+            async with Http(origin, headers, guard=self._account.guard) as http:
+                return (await http.download(url, max_bytes)).body
         except FetchFailed as failure:
             if failure.status == 401:
-                self._renew_at = -math.inf
+                self._tokens.discard()
             raise
-        finally:
-            await http.close()
 
     async def download_shared(self, url: str, max_bytes: int) -> bytes:
         """Fetches a OneDrive address, which is signed and needs no token."""
@@ -108,55 +103,11 @@ class Connector:
         return fetched.body
 
     async def close(self) -> None:
-        await self._signing_in.close()
+        await self._tokens.close()
         await self._service.close()
-        await self._login.close()
 
-    @asynccontextmanager
-    async def _connected(self, origin: URL) -> AsyncIterator[Http]:
+    def _connected(self, origin: URL) -> AbstractAsyncContextManager[Http]:
         """Only the host of `service_url` keeps its connections, so that their number is bounded."""
         if origin == self._origin:
-            yield self._service
-            return
-        http = Http(str(origin), guard=self._account.guard)
-        try:
-            yield http
-        finally:
-            await http.close()
-
-    async def _fetch_token(self) -> None:
-        account = self._account
-        form = {
-            "grant_type": "client_credentials",
-            "client_id": account.app_id,
-            "client_secret": account.client_secret.get_secret_value(),
-            "scope": f"{account.issuer}/.default",
-        }
-        response = await self._login.request(
-            "POST",
-            f"/{account.tenant_id}/oauth2/v2.0/token",
-            data=urlencode(form).encode(),
-            headers={"Content-Type": "application/x-www-form-urlencoded"},
-            silence=LOGIN_SECONDS,
-        )
-        reply = response.fields() if isinstance(response, Response) else {}
-        if not re.fullmatch("[!-~]+", token := dig(reply, str, "access_token")):
-            self._last_login = _refused_login(response)
-            return
-        lifetime = seconds(reply.get("expires_in"), 3600)
-        self._renew_at = clock.monotonic() + max(lifetime - RENEWAL_SECONDS, lifetime / 2)
-        self._authorization, self._last_login = {"Authorization": f"Bearer {token}"}, Done()
-
-
-def _refused_login(response: Response | Failed | Unknown) -> NotSignedIn:
-    """Whatever became of the login, the call that needed it was not made."""
-    if not isinstance(response, Response):
-        return Failed(f"signing in: {response.reason}")
-    if response.status == 429:
-        return Throttled(response.retry_after(5), whole_account=True)
-    reply, reason = response.fields(), f"signing in: HTTP {response.status}"
-    if response.status not in (400, 401) or "error" not in reply:
-        return Failed(f"{reason}; if this lasts, check login_url")
-    if code := re.match(r"AADSTS[0-9]{1,10}", dig(reply, str, "error_description")):
-        reason += f" {code[0]}"
-    return BadCredentials(f"{reason}; check app_id, tenant_id and client_secret, which expires")
+            return nullcontext(self._service)
+        return Http(str(origin), guard=self._account.guard)

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -104,13 +104,19 @@ def seconds(value: Any, default: float) -> float:
 
 
 class Http:
-    """One account's connections to one server."""
+    """One account's connections to one server. `async with` closes them at its end."""
 
     def __init__(
         self, base_url: str, headers: Mapping[str, str] | None = None, *, guard: Guard | None = None
     ) -> None:
         self._base_url, self._headers, self._guard = base_url, dict(headers or {}), guard
         self._proxy = proxy_for(base_url, guard)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
