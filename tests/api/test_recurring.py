@@ -283,6 +283,36 @@ async def test_the_question_of_an_owner_who_is_denied_reaches_neither_agent_nor_
     assert (turn.state, turn.final.text, telegram.shown()) == ("delivered", "", [])
 
 
+async def test_the_message_of_an_owner_who_is_denied_is_skipped_until_the_rule_is_cleared(
+    client, store, come_due
+):
+    sent = await client.deliver("telegram:-5", "Buy my tea.", cron=SELDOM, owner="4711")
+    await store.access.set_rule("telegram", "4711", "deny")
+    assert (await come_due(sent.id), await is_due(client)) == ([], False)
+    await store.access.set_rule("telegram", "4711", None)
+    assert [each.final.text for each in await come_due(sent.id)] == ["Buy my tea."]
+
+
+@pytest.mark.parametrize("sections", [{"limits": {"user_tokens_per_day": 1}}])
+async def test_a_question_past_the_cap_tells_its_chat_once_a_day(
+    client, start, store, telegram, come_due
+):
+    async def has_nothing_open():
+        return not await store.intake.open_turns(Address.parse(CHAT))
+
+    async def fire():
+        turn = await settled(store, (await come_due(asked.id))[-1])
+        await until(has_nothing_open)
+        return turn.final.text
+
+    asked = await client.ask(CHAT, "Any news?", cron=SELDOM, owner="4711")
+    await start("agent", "delivery")
+    assert "Any news?" in await fire()
+    assert [await fire() for _ in range(3)] == ["", "", ""]
+    _, notice = telegram.shown()
+    assert "midnight" in notice
+
+
 async def test_the_settings_add_change_and_remove_entries_at_a_start(
     client, make_settings, start, store, come_due
 ):

@@ -230,6 +230,10 @@ class _RunningAttempt:
             return Closing(Final(status="stopped").ending_with(NO_LONGER_ALLOWED))
         if cap_notice := await self._meter.cap_notice(account.terms):
             log.info("left a question, since a daily cap is reached")
+            if self._turn.firing_of:
+                with suppress(Unavailable):  # The firing then has the notice itself.
+                    await self._meter.tell_once_a_day(cap_notice)
+                    return Closing(Final())
             return Closing(Final(status="stopped").ending_with(cap_notice))
         return None
 

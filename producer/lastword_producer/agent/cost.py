@@ -47,6 +47,14 @@ class Meter:
             return Notice("attempt.account_cap", when=next_midnight(zone))
         return None
 
+    async def tell_once_a_day(self, cap_notice: Notice) -> None:
+        """Posts the notice for a recurring question, unless another of its firings has today."""
+        turn = self._turn
+        key = f"cap:{turn.firing_of}:{today(self._settings.time_zone)}"
+        await self._store.intake.notify(
+            self._chat, cap_notice, key, about=turn.request.sender, language=turn.language
+        )
+
     async def charge(self) -> None:
         """Counts the turn as far as it has come. The answer does not wait for a ledger that is
         away on another primary, and the charge is then repeated behind it."""

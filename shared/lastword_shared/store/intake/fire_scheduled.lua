@@ -1,7 +1,7 @@
 -- Makes the turn for one time of a recurring one, and in the same step moves that on to its next
 -- time. It has one firing under way at most, so none pile up.
--- Input: schedule, turn, at, cron, time_zone, next_at, depth, question_chars, worker.
--- Output: fired, skipped, unreachable, or one of these, which leave it due: waits, stale. Or erased.
+-- Input: schedule, turn, at, cron, time_zone, next_at, is_denied, depth, question_chars, worker.
+-- Output: fired, skipped, unreachable, denied, erased, or one of these, which leave it due: waits, stale.
 -- Includes: chat_memory, erasure_marks, scheduled, turn_end.
 
 local schedule, turn = args.schedule, args.turn
@@ -11,6 +11,10 @@ if not is_as_read or args.next_at <= now then return 'stale' end
 if t.about and person_erased_at(chat, owner_of(t)) >= tonumber(t.accepted_at) then
   delete_turn(chat, schedule)
   return 'erased'
+end
+if args.is_denied then
+  wait_until(chat, schedule, args.next_at)
+  return 'denied'
 end
 
 local function is_open(firing)

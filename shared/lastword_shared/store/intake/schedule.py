@@ -26,11 +26,12 @@ from lastword_shared.model.turn import turn_id
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.outage import Full
 from lastword_shared.redis.scripts import ms
-from lastword_shared.redis.shards import Shards, unless_away
+from lastword_shared.redis.shards import FactAway, Shards, unless_away
 from lastword_shared.settings import Settings
 from lastword_shared.store.files.quota import Quota
 from lastword_shared.store.fleet.workers import read_clock
 from lastword_shared.store.lists.paging import Listing, ListQuery, SortedList
+from lastword_shared.store.people.access import Access
 from lastword_shared.store.people.accounts import Identities
 from lastword_shared.telemetry import tracing
 from .questions import Intake, PlainQuestion
@@ -46,6 +47,7 @@ _LISTED = (
 _WHY_SKIPPED = {
     "skipped": "the firing before is still under way",
     "unreachable": "the last answers did not reach the chat",
+    "denied": "its owner is denied",
 }
 
 
@@ -245,7 +247,7 @@ class Schedule:
                 await link.script("cancel_scheduled", turn=each.turn, has_left_the_settings=True)
                 continue
             try:
-                with suppress(Full):  # It stays due, and fires once when there is room again.
+                with suppress(Full, FactAway):  # It stays due, and fires once when that is over.
                     await self._fire(link, each, page.now / 1000)
             except ZoneInfoNotFoundError:
                 log.error("turn %s waits, since this machine lacks %s", each.turn, each.time_zone)
@@ -274,6 +276,7 @@ class Schedule:
             cron=due.cron,
             time_zone=due.time_zone,
             next_at=ms(Recurrence(due.cron, due.time_zone).after(now)),
+            is_denied=await self._is_denied(due),
             depth=self.intake.limits.inbox_depth,
             question_chars=self.intake.limits.question_chars,
             worker=link.worker,
@@ -285,6 +288,17 @@ class Schedule:
             with suppress(Unavailable):
                 quota = Quota(self.shards, self.intake.limits)
                 await quota.keep_counting(chat, due.owner or "", due.turn, sizes)
+
+    async def _is_denied(self, due: SimpleNamespace) -> bool:
+        """Whether a rule shuts out the owner of a message. The agent role judges a question.
+
+        A program may send for someone who cannot ask, so `allowed_users` has no say.
+        """
+        if not (due.is_message and due.owner):
+            return False
+        chat = Address.parse(due.chat)
+        rules = await Access(self.shards).rules_for(chat.account, due.owner, chat)
+        return "deny" in rules.values()
 
     async def _is_removed(self, chat: Address) -> bool:
         """If that cannot be told now, the agent and delivery still check it for themselves."""

@@ -14,7 +14,7 @@ for _, turn in ipairs(call('ZRANGEBYSCORE', K.scheduled, 0, int(now), 'LIMIT', 0
     call('ZADD', K.scheduled, int(now + LEASE + seen), turn)
     recurring[#recurring + 1] = named{
       turn = turn, chat = t.chat, at = t.scheduled_for, cron = t.cron, time_zone = t.time_zone,
-      owner = owner_of(t), file_sizes = t.file_sizes,
+      owner = owner_of(t), is_message = t.draft and 1, file_sizes = t.file_sizes,
     }
     room = room - #(t.draft or '')
   elseif t.state == 'scheduled' and not t.draft and is_paused(t.chat) then
