@@ -13,7 +13,7 @@ from lastword_shared.model.effects import TAKEN_OVER
 from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.platform.inbound import Edit
 from lastword_shared.store.intake.pauses import HANDED_BACK, NOBODY_CAME
-from lastword_shared.store.intake.schedule import Terms
+from lastword_shared.store.intake.schedule import ScheduleOptions
 from tests.agent.test_files import VOICE
 from tests.agent.test_files import whisper as whisper
 from tests.agui.conftest import shop as shop
@@ -234,7 +234,7 @@ async def test_a_missed_voice_note_is_waited_for_only_once(desk, whisper, failur
 async def test_a_firing_that_met_the_pause_gives_way_to_a_later_time(desk):
     link, schedule = desk.store.shards.of_chat(CHAT), desk.store.schedule
     yearly = await schedule.add_question(
-        CHAT, "News?", "k", 1, Terms(Recurrence("0 0 1 1 *", "UTC"))
+        CHAT, "News?", "k", 1, ScheduleOptions(Recurrence("0 0 1 1 *", "UTC"))
     )
     await schedule.start_due(link)
     await desk.pause()

@@ -18,7 +18,7 @@ from lastword_shared.platform.file_types import safe_name, true_mime, why_unsend
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.settings import Limits
 from lastword_shared.store import Store
-from lastword_shared.store.intake.schedule import Terms
+from lastword_shared.store.intake.schedule import ScheduleOptions
 from lastword_shared.store.turns.attempts import Attempt, Closing, OpenOptions
 from lastword_shared.tasks import until, wait_for
 from lastword_shared.telemetry import metrics
@@ -111,7 +111,7 @@ class ScheduledWriter(Writer):
         chat: Address,
         turn: str,
         at: float,
-        terms: Terms,
+        scheduling: ScheduleOptions,
         options: OpenOptions,
     ) -> None:
         attempt = Attempt(turn, 0, shard=store.shards.of_chat(chat).shard)
@@ -122,7 +122,7 @@ class ScheduledWriter(Writer):
             turn,
             at,
             remember=options.remember,
-            terms=terms,
+            scheduling=scheduling,
             author=options.author,
             mentions=options.mentions,
         )

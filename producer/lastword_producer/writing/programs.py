@@ -16,7 +16,7 @@ from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.fleet.announcements import Retention
 from lastword_shared.store.intake.questions import PlainQuestion
-from lastword_shared.store.intake.schedule import Terms
+from lastword_shared.store.intake.schedule import ScheduleOptions
 from lastword_shared.store.turns.attempts import OpenOptions
 from lastword_shared.tasks import cancel
 from .program_turn import ProgramEnding, ProgramTurn, ScheduledWriter
@@ -112,8 +112,8 @@ class Programs:
         name = _turn_id("question", chat, key)  # random without a key, and then safe to repeat
         accept = partial(self._store.intake.accept, chat, PlainQuestion(text), name)
         if not timing.is_now:
-            at, terms = await self._read(timing)
-            accept = partial(self._store.schedule.add_question, chat, text, name, at, terms)
+            at, scheduling = await self._read(timing)
+            accept = partial(self._store.schedule.add_question, chat, text, name, at, scheduling)
         return await retry_redis(accept, BRIEFLY)
 
     async def get(self, turn: str) -> TurnRecord:
@@ -150,7 +150,7 @@ class Programs:
         await cancel(*self._open)
         await self._publisher.close()
 
-    async def _read(self, timing: Timing) -> tuple[float, Terms]:
+    async def _read(self, timing: Timing) -> tuple[float, ScheduleOptions]:
         """The default zone is the fleet's, since a program's own settings may be the defaults."""
         shards, zone = self._store.shards, self._settings.time_zone
         if timing.cron and not (timing.time_zone or shards.home.is_role):
@@ -169,10 +169,10 @@ class Programs:
             limits.open_turns, sending.remember, wait, tries, author, sending.mentions
         )
         if not sending.timing.is_now:
-            at, terms = await self._read(sending.timing)
+            at, scheduling = await self._read(sending.timing)
             if await retry_redis(lambda: store.schedule.knows(chat, turn), BRIEFLY):
                 return None
-            return ScheduledWriter(store, limits, chat, turn, at, terms, options)
+            return ScheduledWriter(store, limits, chat, turn, at, scheduling, options)
         return await self._publisher.open(chat, turn, options)
 
 

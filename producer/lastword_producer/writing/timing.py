@@ -11,7 +11,7 @@ from lastword_shared import clock
 from lastword_shared.errors import InvalidInput, LimitExceeded
 from lastword_shared.model.recurrence import Recurrence, read_cron, read_zone, zone_named
 from lastword_shared.settings import Limits
-from lastword_shared.store.intake.schedule import Terms
+from lastword_shared.store.intake.schedule import ScheduleOptions
 
 OWNER_CHARACTERS = 255
 
@@ -39,17 +39,17 @@ class Timing(BaseModel):
         """Whether nothing is said, so that the turn is not scheduled."""
         return all(getattr(self, name) is None for name in Timing.model_fields)
 
-    def read(self, default_zone: str, limits: Limits) -> tuple[float, Terms]:
-        """Returns the turn's first time in Unix seconds, and its terms. Raises with the cause."""
+    def read(self, default_zone: str, limits: Limits) -> tuple[float, ScheduleOptions]:
+        """Returns the turn's first time in Unix seconds, and the rest. Raises with the cause."""
         zone, owner = self._zone(), self._owner()
         at = None if self.at is None else _unix_time(self.at, zone, limits)
         if self.cron is not None:
             recurrence = Recurrence(read_cron(self.cron), zone or default_zone)
             start = clock.now() if at is None else max(clock.now(), at - 0.001)
-            return recurrence.after(start), Terms(recurrence, owner)
+            return recurrence.after(start), ScheduleOptions(recurrence, owner)
         if at is None:
             raise InvalidInput(f"{'time_zone' if zone else 'owner'} goes with at or cron")
-        return at, Terms(owner=owner)
+        return at, ScheduleOptions(owner=owner)
 
     def _zone(self) -> str | None:
         try:

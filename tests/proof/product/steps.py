@@ -16,7 +16,7 @@ from lastword_shared.model.offers import THUMBS, Link, Offers
 from lastword_shared.model.recurrence import Recurrence
 from lastword_shared.platform.inbound import Addressed
 from lastword_shared.redis.outage import retry_redis
-from lastword_shared.store.intake.schedule import Terms
+from lastword_shared.store.intake.schedule import ScheduleOptions
 from lastword_shared.store.people.erasure import forget_chat
 from tests.proof.agents import now
 from tests.proof.clockwork import EPOCH
@@ -131,8 +131,10 @@ async def someone_has_a_reminder_that_recurs(world, dice):
         reminder.times[0] = first = first + 10  # Or it could be late enough to stand for two.
     world.tell(f"{said.by} is to be reminded of {said} in {said.chat}, at {first:.0f} s and on.")
     schedule, final = world.deployment.store.schedule, Final((Segment(reminder.text),))
-    terms = Terms(Recurrence("* * * * *", "UTC"), said.by.id)
-    await schedule.add_answer(said.chat.address, said.turn, EPOCH + first, final, {}, True, terms)
+    scheduling = ScheduleOptions(Recurrence("* * * * *", "UTC"), said.by.id)
+    await schedule.add_answer(
+        said.chat.address, said.turn, EPOCH + first, final, {}, True, scheduling
+    )
 
     async def cancel_it():
         await asyncio.sleep(reminder.times[-1] + 15 - now())

@@ -70,7 +70,7 @@ class Scheduled:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class ScheduleOptions:
     """What a scheduled turn may have beside its first time."""
 
     recurrence: Recurrence | None = None
@@ -78,7 +78,7 @@ class Terms:
     """The person for whom it is asked or sent, and with whom it is erased."""
 
 
-ONCE = Terms()
+ONCE = ScheduleOptions()
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,13 +105,13 @@ class _Content:
         return cls(final.text, fields, {}, (codec.dump(final.as_json()),))
 
     def as_argument(
-        self, chat: Address, at: float, terms: Terms, trace: str = "", **more: str
+        self, chat: Address, at: float, scheduling: ScheduleOptions, trace: str = "", **more: str
     ) -> dict[str, object]:
         fields = {**self.fields, "preview": self.text.strip()[:PREVIEW_CHARACTERS], **more}
-        if recurrence := terms.recurrence:
+        if recurrence := scheduling.recurrence:
             fields |= {"cron": recurrence.cron, "time_zone": recurrence.time_zone}
         request = {**self.request, "trace": trace} if trace else self.request
-        about = terms.owner and f"{chat.account}:{terms.owner}"
+        about = scheduling.owner and f"{chat.account}:{scheduling.owner}"
         return {"at": ms(at), "fields": fields, "request": request, "about": about}
 
 
@@ -121,15 +121,15 @@ class Schedule:
     intake: Intake
 
     async def add_question(
-        self, chat: Address, text: str, key: str, at: float, terms: Terms = ONCE
+        self, chat: Address, text: str, key: str, at: float, scheduling: ScheduleOptions = ONCE
     ) -> str:
         """As `Intake.accept`, which names the same turn for the same key.
 
         Its agent is chosen when its time has come, as the account then stands.
         """
-        self.intake.check(question := PlainQuestion(text, sender=terms.owner))
+        self.intake.check(question := PlainQuestion(text, sender=scheduling.owner))
         turn = turn_id(str(chat), key)
-        await self._add(chat, turn, at, terms, _Content.of_question(question))
+        await self._add(chat, turn, at, scheduling, _Content.of_question(question))
         return turn
 
     async def add_answer(
@@ -140,16 +140,16 @@ class Schedule:
         final: Final,
         files: Mapping[str, File],
         remember: bool,
-        terms: Terms = ONCE,
+        scheduling: ScheduleOptions = ONCE,
         author: str = "",
         mentions: Sequence[Person] = (),
     ) -> None:
-        await self.intake.stage_files(chat, turn, files, terms.owner)
+        await self.intake.stage_files(chat, turn, files, scheduling.owner)
         sizes = {ref: len(file.data) for ref, file in files.items()}
-        more = {"file_sizes": codec.dump(sizes)} if files and terms.recurrence else {}
+        more = {"file_sizes": codec.dump(sizes)} if files and scheduling.recurrence else {}
         more |= {"author": author} if author else {}
         content = _Content.of_answer(final, remember, mentions, **more)
-        await self._add(chat, turn, at, terms, content)
+        await self._add(chat, turn, at, scheduling, content)
 
     async def configure(self, link: Link, settings: Settings) -> None:
         """Makes a shard's entries of `schedules` those of these settings.
@@ -173,7 +173,7 @@ class Schedule:
                 content = _Content.of_answer(final, remember=True, mentions=entry.mentions)
             recurrence = Recurrence(entry.cron, entry.time_zone or settings.time_zone)
             chat, at = Address.parse(entry.chat), recurrence.after(await read_clock(link))
-            given = content.as_argument(chat, at, Terms(recurrence), setting=name)
+            given = content.as_argument(chat, at, ScheduleOptions(recurrence), setting=name)
             async with link.confirming():
                 await link.script(
                     "configure_scheduled", *content.draft, chat=entry.chat, turn=turn, given=given
@@ -307,12 +307,12 @@ class Schedule:
         return identity is not None and identity.origin == "removed"
 
     async def _add(
-        self, chat: Address, turn: str, at: float, terms: Terms, content: _Content
+        self, chat: Address, turn: str, at: float, scheduling: ScheduleOptions, content: _Content
     ) -> None:
         link, limit = self.shards.of_chat(chat), self.intake.limits.scheduled_turns
         self.shards.remember(turn, link)
         with tracing.accepting(str(chat), turn) as span:
-            given = content.as_argument(chat, at, terms, span.trace)
+            given = content.as_argument(chat, at, scheduling, span.trace)
             verdict = await link.admit(
                 "schedule_turn", *content.draft, chat=str(chat), turn=turn, limit=limit, given=given
             )
