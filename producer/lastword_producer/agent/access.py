@@ -29,8 +29,8 @@ ROLLOUT_SECONDS = 30
 _STARTED_AT = clock.monotonic()
 
 
-async def was_removed(store: Store, settings: Settings, turn: TurnRecord) -> bool:
-    """A deny wins, and an allow makes up for a place in `allowed_users`."""
+async def has_lost_access(store: Store, settings: Settings, turn: TurnRecord) -> bool:
+    """Whether the sender may no longer ask. A deny wins, and an allow stands for being listed."""
     if not turn.request.sender:
         return False
     chat = Address.parse(turn.chat)
@@ -107,7 +107,7 @@ async def terms_of(store: Store, settings: Settings, chat: Address) -> Terms:
 async def _read(
     store: Store, settings: Settings, chat: Address, identity: Identity
 ) -> tuple[Identity, Terms]:
-    """A removed account counts as present for as long as its turns are still delivered."""
+    """Reads an account's terms. A removed one counts as present while its turns are delivered."""
     name, accounts = chat.account, store.accounts
 
     async def fetch() -> AccountRecord | None:
@@ -130,7 +130,7 @@ async def _read(
 
 
 async def _voice_of(store: Store, settings: Settings, chat: Address, identity: Identity) -> Voice:
-    """That of an account that was added at run time. No answer waits for it if it cannot be had."""
+    """The voice of an account that was added at run time. No answer waits for it."""
     if identity.origin != "run time" or not settings.secret_key:
         return PLAIN_VOICE
     with suppress(Unavailable, InvalidInput, SettingsError, ValidationError):
@@ -144,7 +144,7 @@ async def _voice_of(store: Store, settings: Settings, chat: Address, identity: I
 async def _is_off_the_list(
     store: Store, settings: Settings, turn: TurnRecord, chat: Address
 ) -> bool:
-    """Only a list that is newer than the question counts, since the question passed the one before.
+    """Whether a list of users that is newer than the question lacks its sender.
 
     Ingress announces its list when it starts. This process may have started sooner, so its own
     list counts too, if it was given one. A scheduled question has passed no list, so any counts.

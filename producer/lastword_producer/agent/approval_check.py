@@ -123,14 +123,14 @@ class ApprovalCheck:
         )
 
     async def _is_added(self, account: str) -> bool:
-        """This role need not have the accounts' settings, so it waits for Redis to tell."""
+        """Whether it was added at run time. This role may lack its settings, so Redis tells."""
         if account in (API, TERMINAL, *self.settings.all_accounts()):
             return False
         identity = await retry_redis(lambda: self.store.identities.get(account))
         return identity is None or identity.origin != "settings"
 
     async def _is_hosted(self, chat: Address) -> bool:
-        """The ids of a deployment's only account cannot be mistaken for another's."""
+        """Whether an app chooses the chat's ids, which another account could then have too."""
         accounts = self.settings.all_accounts()
         if account := accounts.get(chat.account):
             return isinstance(account, HostedAccount) and len(accounts) > 1
@@ -150,7 +150,7 @@ def _what_did_not_run(invalid: Sequence[Prompt]) -> Notice | None:
 
 
 def _warning(prompt: Prompt, turn: TurnRecord, is_one_go: bool) -> Notice | None:
-    """A job asks for one tool many times, so in one go only the very same call is news."""
+    """Says that the call or its tool ran before. A job may use one tool many times in one go."""
     call, spent = call_of(prompt), turn.prompting.spent.values()
     if call not in spent:
         has_run = prompt.tools and any(tool == call[0] for tool, _ in spent)
@@ -161,7 +161,7 @@ def _warning(prompt: Prompt, turn: TurnRecord, is_one_go: bool) -> Notice | None
 
 
 def _saying_who_decides(ending: Ending, turn: TurnRecord) -> Ending:
-    """In a direct chat, those who may decide a prompt will hardly see it. So its asker is told."""
+    """Tells the asker in a direct chat that others must decide, who will hardly see the prompt."""
     asker, place = turn.request.sender, turn.message.place
     shown = (as_asked_in(prompt, turn.chat, asker) for prompt in ending.prompts)
     others = [p for p in shown if not (p.ask_in or p.is_for_the_operator or p.allows(asker))]

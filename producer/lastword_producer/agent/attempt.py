@@ -35,14 +35,12 @@ from lastword_shared.model.effects import (
     with_repeats,
     with_sentence,
 )
-from lastword_shared.model.events import Final, Media, Segment
+from lastword_shared.model.events import Final
 from lastword_shared.model.hand_over import HandOver
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.model.model_text import authors_in, with_language
 from lastword_shared.model.offers import Offers
-from lastword_shared.model.prompts import Prompt, ready_to_ask
-from lastword_shared.model.steps import Steps
-from lastword_shared.model.turn import AROUND_NO_REPLY, NO_REPLY, TurnRecord, turn_id
+from lastword_shared.model.turn import TurnRecord
 from lastword_shared.model.turn_limits import could_not_ask, cut_short, time_limit
 from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import Unreadable
@@ -53,8 +51,15 @@ from lastword_shared.store.turns.attempts import Attempt, Closing
 from lastword_shared.tasks import in_background
 from lastword_shared.telemetry import logs, metrics, tracing
 from lastword_shared.telemetry.tracing import Attributes
-from .access import ResolvedAccount, resolve_account, was_removed
+from .access import ResolvedAccount, has_lost_access, resolve_account
 from .breaker import CircuitBreaker
+from .closing import (
+    closing_with_history,
+    closing_with_prompts,
+    outcome_fields,
+    where_stored,
+    without_no_reply,
+)
 from .cost import Meter, estimate_if_uncounted
 from .files.contents import Contents
 from .files.question import QuestionReader
@@ -186,7 +191,7 @@ class _RunningAttempt:
         return True
 
     async def _after_stopping(self, final: Final) -> Final:
-        """A run that nobody has followed since its checkpoint may be in a step that nobody saw."""
+        """Stops an outside run, and has the final say if it goes on or was in an unseen step."""
         is_unseen = self._attempt.number > 1 and self._checkpoint.exchange.can_rejoin
         if not await self._stop_run():
             return with_sentence(final, NOT_STOPPED)
@@ -194,7 +199,7 @@ class _RunningAttempt:
         return with_sentence(final, UNSEEN_STEP) if is_unseen else final
 
     async def _stop_run(self) -> bool:
-        """An outside agent's run may go on by itself. Returns False if it could not be stopped."""
+        """Stops an outside agent's run, which may go on by itself. False if it could not."""
         responder = self._runner.responder
         if not (self._checkpoint.exchange.run and isinstance(responder, RunStopper)):
             return True
@@ -213,8 +218,8 @@ class _RunningAttempt:
             return Closing(Final(status="failed").ending_with(notice))
         if await retry_redis(lambda: was_answered(self._store, self._turn)):
             return Closing(Final(answered_in=self._turn.remark_on))
-        is_removed, account = await asyncio.gather(  # They share one round trip.
-            was_removed(self._store, self._settings, self._turn),
+        is_shut_out, account = await asyncio.gather(  # They share one round trip.
+            has_lost_access(self._store, self._settings, self._turn),
             resolve_account(self._store, self._settings, self._turn),
         )
         if not account:
@@ -223,7 +228,7 @@ class _RunningAttempt:
         self._account = account
         if self._turn.progress.taken_over_at:
             return None  # It only stops, so no cap or rule has anything to say.
-        if is_removed:
+        if is_shut_out:
             log.info("left the question of %s, who is no longer allowed", self._turn.request.sender)
             if self._turn.firing_of:  # The notice would come again at each of its times.
                 return Closing(Final())
@@ -420,7 +425,7 @@ class _RunningAttempt:
         return turn if turn and turn.progress.taken_over_at else None
 
     async def _cut_if_taken_over(self, final: Final) -> Final:
-        """Neither the chat nor the history gets what a model wrote after the pause."""
+        """Cuts what a model wrote after its chat was paused, from the final and the messages."""
         if not (turn := await self._if_taken_over()):
             return final
         events = await in_time(partial(self._store.sweeper.events_of, turn), LATE_SECONDS)
@@ -456,30 +461,21 @@ class _RunningAttempt:
         answered_remarks = settle_remarks(state, ending.status)
         if ending.prompts:
             try:
-                closing, saved = pause(self._turn, replace(final, prompts=ending.prompts), state)
+                asking = replace(final, prompts=ending.prompts)
+                closing, saved = closing_with_prompts(self._turn, asking, state)
             except (InvalidInput, LimitExceeded) as problem:
                 return await self._finish(Ending("failed", could_not_ask(problem), str(problem)))
-        elif ending.remembered and not _leaves_no_trace(self._turn, final):
-            rest = _text_beyond(state, shown)
-            entry = history.remembered(
-                self._turn, state.messages, rest, self._earlier, agent.history_chars
-            )
-            closing = Closing(final, entry, agent.history_turns)
-            if self._turn.request.missed:
-                closing = replace(closing, has_caught_up=self._has_read_question)
-        elif not ending.remembered and self._turn.request.missed:
-            closing = replace(closing, was_refused=self._has_read_question)
-        outcome = {
-            "provider": state.provider,
-            "input_tokens": str(state.input_tokens),
-            "output_tokens": str(state.output_tokens),
-            "cached_tokens": str(state.cached_tokens),
-            "error": valid_text(ending.error),
-        }
+        else:
+            if ending.remembered:
+                closing = closing_with_history(
+                    self._turn, final, state, shown, self._earlier, agent
+                )
+            if self._turn.request.missed and self._has_read_question:
+                is_kept = ending.remembered
+                closing = replace(closing, has_caught_up=is_kept, was_refused=not is_kept)
+        fields = outcome_fields(state, ending) | saved | answered_remarks
         try:
-            await writer.finish(
-                replace(closing, kept=state.kept), outcome | saved | answered_remarks
-            )
+            await writer.finish(replace(closing, kept=state.kept), fields)
         except Outdated:
             await self._heed_erasures()
             return await self._finish(Ending("stopped") if await self._if_taken_over() else ending)
@@ -492,59 +488,3 @@ class _RunningAttempt:
             tracing.current().fail(ending.status)
             log.error("a turn failed: %s", ending.error)
         log.info("answered", extra={"status": ending.status, "provider": state.provider})
-
-
-def without_no_reply(final: Final) -> Final:
-    *earlier, last = final.segments or (Segment(),)
-    if last.text.strip(AROUND_NO_REPLY) not in (NO_REPLY, ""):
-        return final
-    return replace(final, segments=(*earlier, Segment(tools=last.tools)))
-
-
-def _text_beyond(state: Checkpoint, shown: str) -> str:
-    """What the chat's last message has of a reply that is not among the messages."""
-    replies = [message for message in state.messages if message.role == "assistant"]
-    has_ended = state.messages[-1].role == "assistant" and not state.messages[-1].calls
-    return "" if has_ended or any(reply.text.endswith(shown) for reply in replies) else shown
-
-
-def _leaves_no_trace(turn: TurnRecord, final: Final) -> bool:
-    """Frequent checks with nothing to say would push the conversation out of the history. But what
-    a question quotes is kept nowhere else."""
-    is_silent = turn.may_stay_silent and not (final.text or final.media or final.ending)
-    has_quotations = len(turn.message.passages) > 1 or turn.request.sent or turn.request.missed
-    return is_silent and not has_quotations
-
-
-def pause(turn: TurnRecord, final: Final, state: Checkpoint) -> tuple[Closing, dict[str, str]]:
-    """Ends a turn with prompts, and leaves its state to the turn that resumes. Returns the closing
-    and the fields to store with it, and raises for a prompt that is not valid.
-
-    The history gets nothing yet, so it never holds a call without a result.
-    """
-    prompts = ready_to_ask(final.prompts, turn.chat, turn.id, turn.request.sender, clock.now())
-    tool_files = {
-        place: [m if "/" in m.ref else replace(m, ref=f"{turn.id}/{m.ref}") for m in stored]
-        for place, stored in state.tool_files.items()
-    }
-    saved = replace(state, segments=[], media=[], tools=[], ran_again=[], tool_files=tool_files)
-    saved.steps = Steps()
-    saved.input_tokens = saved.output_tokens = saved.cached_tokens = 0
-    saved.estimated_input_tokens = saved.estimated_output_tokens = 0
-    fields = {"saved": codec.dump(saved), "resume_as": turn_id(turn.chat, f"resume:{turn.id}")}
-    fields["carried"] = _carried(turn, prompts)
-    final = replace(final, prompts=prompts)
-    return Closing(final, asker=turn.request.sender, agent=state.agent), fields
-
-
-def _carried(turn: TurnRecord, prompts: tuple[Prompt, ...]) -> str:
-    """The decisions that stand while others of their batch are asked again, or nothing."""
-    replaced = {prompt.replaces for prompt in prompts} - {""}
-    standing = [pair for pair in turn.prompting.decided if pair[0].id not in replaced]
-    return codec.dump(standing) if replaced and standing else ""
-
-
-def where_stored(turn: TurnRecord, media: Media) -> tuple[str, Media]:
-    """A file from before a pause stays with the turn that stored it, which its ref then names."""
-    earlier, _, ref = media.ref.rpartition("/")
-    return earlier or turn.id, replace(media, ref=ref)

@@ -31,7 +31,7 @@ class Meanwhile:
     _told: set[str] = field(default_factory=set)
 
     async def keep_telling(self) -> None:
-        """A terminal needs none of this, since it shows its own status."""
+        """Tells each question that comes to wait, except in a terminal, which shows a status."""
         attempts = self.turn.progress.attempts
         began = clock.monotonic() - (attempts[-1][0] - attempts[0][0])
         while not self.turn.chat.startswith(f"{TERMINAL}:"):

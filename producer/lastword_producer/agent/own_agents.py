@@ -133,7 +133,7 @@ class OwnAgents:
         return _Opened(name, blueprint, self._open_loop(blueprint, clients), clients)
 
     def _open_loop(self, blueprint: Blueprint, clients: AsyncExitStack) -> ToolLoop:
-        """It never has the operator's system prompt, which the account's server would read."""
+        """Builds it without the operator's system prompt, which the account's server would read."""
         agent, lender = blueprint.agent, self._lenders[blueprint.tools_from or DEFAULT]
         chain = lender.chain
         if agent.providers:
@@ -159,6 +159,6 @@ class OwnAgents:
 
 
 async def _import_sdks(agent: OwnAgent) -> None:
-    """An SDK takes a second to import, for which every other chat would wait."""
+    """Imports them in a thread, since each takes a second for which every chat would wait."""
     for sdk in {each.api.partition("-")[0] for each in agent.providers} - {"echo"}:
         await asyncio.to_thread(import_module, sdk)

@@ -19,7 +19,7 @@ from .files.question import QuestionReader
 async def list_remarks(
     store: Store, reader: QuestionReader, turn: TurnRecord, state: Checkpoint
 ) -> list[Remark]:
-    """Those that have not been heard yet."""
+    """Reads the remarks that the turn has not heard yet."""
     remarks = []
     for name in await store.intake.list_remarks(turn):
         remark = None if name in state.remarks else await store.turns.get(name)
@@ -44,6 +44,6 @@ def settle_remarks(state: Checkpoint, status: Status) -> dict[str, str]:
 
 
 async def was_answered(store: Store, remark: TurnRecord) -> bool:
-    """It was not, if it has been edited or added to since it was heard."""
+    """Whether the answer that it steered has heard it, with no edit or addition since."""
     answer = await store.turns.get(remark.remark_on) if remark.remark_on else None
     return answer is not None and answer.progress.heard.get(remark.id) == remark.request.revision

@@ -77,7 +77,7 @@ class AgentRouter:
 
 
 def _was_replaced(assignment: Assignment, blueprint: Blueprint | None) -> bool:
-    """An outside agent and the built-in one can make no sense of each other's checkpoints."""
+    """Whether the account's agent has gone, or is now of a kind that cannot read the checkpoint."""
     if not assignment.turn.progress.checkpoint:
         return False
     return not blueprint or bool(blueprint.agent.url) != bool(assignment.checkpoint.exchange.thread)

@@ -34,7 +34,7 @@ JPEG = "image/jpeg"
 
 @dataclass(frozen=True)
 class Contents:
-    """What is made of a file is stored beside it, so it is made only once."""
+    """Reads stored files. What is made of one is stored beside it, so it is made only once."""
 
     store: Store
     settings: Settings
