@@ -163,6 +163,22 @@ class Assignment:
     wording: Wording = ENGLISH
     """It words the bot's own lines within an answer, which are stored as text."""
 
+    @property
+    def conversation_id(self) -> str:
+        """The id by which an agent with a memory of its own knows the conversation, until /new.
+
+        A conversation is named after its first turn, and so is its first thread.
+        """
+        turn, state = self.turn, self.checkpoint
+        names = (
+            turn.conversation.kept.get("conversation"),
+            state.kept.get("conversation"),
+            turn.conversation.kept.get("thread"),
+            turn.resumes and state.exchange.thread,
+            self.history and self.history[0][0].turn,
+        )
+        return next((name for name in names if isinstance(name, str) and name), turn.id)
+
 
 @dataclass(frozen=True, slots=True)
 class Ending:

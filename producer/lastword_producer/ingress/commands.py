@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lastword_shared.errors import Conflict, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.answer_words import NO_WORDS, YES_WORDS, folded
+from lastword_shared.model.composing import sentences
 from lastword_shared.model.turn import turn_id
 from lastword_shared.model.usage import Cost, last_days, next_midnight
 from lastword_shared.notices import Notice
@@ -27,17 +28,16 @@ DAYS = 30
 async def describe_usage(
     store: Store, settings: Settings, terms: Terms, account: str, person: str
 ) -> Notice:
-    """It tells a person of their own usage only."""
+    """Words the answer to `/usage`, which tells a person of their own usage only."""
     days = last_days(min(DAYS, settings.usage_days), settings.time_zone)
     costs = await asyncio.gather(*(store.usage.of_person(account, person, day) for day in days))
     said = Notice("usage.today", cost=_worded(costs[-1]))
     if len(days) > 1:
         lately = Notice("usage.lately", days=len(days), cost=_worded(sum(costs, Cost())))
-        said = Notice("parts.sentences", first=said, second=lately)
+        said = sentences(said, lately)
     if cap := terms.caps(settings.limits).user_tokens_per_day:
         left, when = max(0, cap - costs[-1].tokens), next_midnight(settings.time_zone)
-        remaining = Notice("usage.left", cap=cap, left=left, when=when)
-        said = Notice("parts.sentences", first=said, second=remaining)
+        said = sentences(said, Notice("usage.left", cap=cap, left=left, when=when))
     return said
 
 

@@ -198,17 +198,17 @@ class Writer:
         self.closed_segments.append(self.open_segment)
         self._tools, self._text, self._reasoning = Segment(), _Text(), _Text()
 
-    def tool(self, tool: Tool, title: str = "") -> None:
+    def tool(self, tool: Tool) -> None:
         self._check_open()
         tool = _bounded(tool)
-        steps = self.steps.with_step(tool.as_step(_line(title, TITLE_CHARACTERS)))
+        steps = self.steps.with_step(tool.as_step())
         if steps.count <= LISTED_CALLS or self._must_list(tool):
             self._list(tool)
         if steps.count > self.steps.count:
             self._calls += 1
             self._unconfirmed_calls.append((self._calls, tool.call, tool.name))
         self.steps = steps
-        self._steps_changed(say_more=bool(title) or steps.count > LISTED_CALLS)
+        self._steps_changed(say_more=steps.count > LISTED_CALLS)
 
     def title(self, call: str, title: str) -> None:
         """Says what a call is about, after it has begun."""

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import orjson
 
-from lastword_producer.backends.conversation import conversation_id
 from lastword_producer.backends.responder import Assignment
 from lastword_shared.codec import Json
 from .messages import paired, to_wire
@@ -96,7 +95,7 @@ def take_up_conversation(assignment: Assignment, agent: str) -> None:
         is_usable = thread and not (thread.startswith(_PAUSED) or turn.retry_of)
         state.exchange.thread = thread if is_usable else turn.id
         state.exchange.erased_at = assignment.writer.erased_at or ""
-    lasting = {"agent": agent, "conversation": conversation_id(assignment), "state": value}
+    lasting = {"agent": agent, "conversation": assignment.conversation_id, "state": value}
     # The chat has no thread unless a run ends cleanly, however else the turn may end.
     state.kept = lasting | before | {"thread": ""}
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lastword_producer.backends.approvals import INTERRUPTED, LEFT_UNDONE, Approvals
-from lastword_producer.backends.conversation import conversation_id
 from lastword_producer.backends.offers import with_what_fits
 from lastword_producer.backends.responder import Assignment, Ending, PassingFault, add_estimate
 from lastword_shared import codec
@@ -229,7 +228,7 @@ def _about(assignment: Assignment) -> str:
 
 def _keep_conversation(assignment: Assignment) -> str:
     """Returns the conversation's id, and leaves it to the chat's next turn."""
-    state, name = assignment.checkpoint, conversation_id(assignment)
+    state, name = assignment.checkpoint, assignment.conversation_id
     state.kept = assignment.turn.conversation.kept | state.kept | {"conversation": name}
     return name
 
