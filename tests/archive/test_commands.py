@@ -146,6 +146,36 @@ async def test_the_commands_print_what_people_wrote_as_text(cli, archive, archiv
     assert (await cli("export", "shop")).code == 2
 
 
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        (["+1 555 010 0199"], "+15550100199"),
+        (["sms:+1 555 010 0199"], "+15550100199"),
+        (["Ann@Example.com"], "ann@example.com"),
+        (["Ann@Example.com", "--account", "mail"], "ann@example.com"),
+    ],
+)
+async def test_the_audit_reads_an_id_as_forget_does(cli, archive, archive_url, typed, stored):
+    signal = {"platform": "signal", "api_url": "http://127.0.0.1:1", "number": "+15550100100"}
+    mail = {"platform": "email", "sender": "bot@example.com", "host": "127.0.0.1"}
+    cli.set(ARCHIVE__URL=archive_url, ACCOUNTS={"sms": signal, "mail": mail})
+    people = [
+        ("sms:1", "+15550100199"),
+        ("mail:1", "ann@example.com"),
+        ("mail:2", "bo@example.com"),
+    ]
+    await archive.write(*(archive.decision(*each) for each in people))
+    entries = (await cli.json("audit", "--person", *typed))["entries"]
+    assert [entry["person"] for entry in entries] == [stored]
+
+
+async def test_an_export_reads_a_chats_name_as_forget_does(cli, archive, archive_url):
+    secrets = dict.fromkeys(("token", "app_secret", "verify_token"), "0123456789abcdef" * 2)
+    cli.set(ARCHIVE__URL=archive_url, WHATSAPP=secrets | {"phone_number_id": "1234567890"})
+    await archive.write(archive.turn("Hello", "whatsapp:15550100199"))
+    assert "Hello" in (await cli("export", "whatsapp:+15550100199")).out
+
+
 async def test_a_pause_is_archived_and_a_command_with_no_setting_erases_it(desk, archive, cli):
     await desk.open("unused")
     await operate(desk.store, "pause_chat", chat=str(GROUP))

@@ -18,7 +18,7 @@ from lastword_shared.model.address import ACCOUNT_PATTERN, PERSON_ID_CHARACTERS,
 from lastword_shared.model.journal import ARCHIVE
 from lastword_shared.store.lists.paging import Position
 from .callers import API_TOKEN, COMMAND_LINE, LIBRARY
-from .people import person_named
+from .person_ids import ids_meant_by, person_named
 from .table import (
     After,
     Context,
@@ -187,7 +187,7 @@ Words = Annotated[
     WithJsonSchema({"type": "string", "maxLength": SEARCH_CHARACTERS}),
     Field(description="Any text."),
 ]
-PersonId = Annotated[str | None, Field(title="ID", min_length=1, max_length=PERSON_ID_CHARACTERS)]
+OnePerson = Annotated[str | None, Field(title="ID", min_length=1, max_length=PERSON_ID_CHARACTERS)]
 
 
 @operation("read", route="GET /export", command="export", view=_view_export, starts_redis=True)
@@ -195,7 +195,9 @@ async def export(
     context: Context,
     chat: Annotated[str, Field(description="Such as telegram:1001. With a person, an account.")],
     *,
-    person: Annotated[PersonId, Field(description="Export this person from all its chats.")] = None,
+    person: Annotated[
+        OnePerson, Field(description="Export this person from all its chats.")
+    ] = None,
     from_: Since = None,
     to: Until = None,
     limit: Annotated[
@@ -209,7 +211,8 @@ async def export(
 
     A chat comes with its threads, and the oldest row comes first.
     """
-    chat, account = chat.strip(), chat.strip().partition(":")[0]
+    chat = context.registry.chat_named(chat.strip())
+    account = chat.partition(":")[0]
     if (person is None) == (chat == account):
         raise WrongUsage("name a chat, such as telegram:1001, or else an account and a person")
     context.caller.check_account(account)
@@ -244,7 +247,7 @@ async def list_audit(
     *,
     from_: Since = None,
     to: Until = None,
-    person: Annotated[PersonId, Field(description="Only what they asked or decided.")] = None,
+    person: Annotated[OnePerson, Field(description="Only what they asked or decided.")] = None,
     tool: Annotated[str | None, Field(max_length=256, description="Only this tool.")] = None,
     type: Annotated[  # noqa: A002
         str | None, Field(description=f"Only one of {', '.join(AUDITED)}.")
@@ -259,11 +262,13 @@ async def list_audit(
         raise InvalidInput(f"type: it is one of {', '.join(AUDITED)}")
     wanted = _wanted(context, "audit", after, chat, account, from_, to)
     is_behind = await _catch_up(context, after)
+    person_ids = await ids_meant_by(context, person.strip()) if person else []
     async with _open(context) as database:
         from lastword_shared.archive.queries import read_audit
 
-        filters = person and person.strip(), tool and tool.strip(), type
-        rows = await read_audit(database, wanted, limit + 1, *filters)
+        rows = await read_audit(
+            database, wanted, limit + 1, person_ids, tool and tool.strip(), type
+        )
     entries = [_entry(row) for row in rows[:limit]]
     return {"entries": entries, "next": _next("audit", rows, limit), "is_behind": is_behind}
 

@@ -3,16 +3,11 @@
 import asyncio
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import (
-    API,
-    PERSON_ID_CHARACTERS,
-    TERMINAL,
     Address,
-    check_account_name,
 )
 from lastword_shared.platform.hosted import HostedAccount
 from lastword_shared.runtime.registry import Registry
@@ -24,6 +19,7 @@ from lastword_shared.store.people.askers import PersonSearch
 from .caveats import complete_erasure
 from .ignored import ACCOUNTS_AT_ONCE
 from .passes import infer_local
+from .person_ids import person_named, read_id
 from .table import (
     AccountName,
     After,
@@ -334,41 +330,3 @@ def _shown(account: str, stored: str) -> str:
     if stored.startswith("chat "):
         return f"{account}:{stored.removeprefix('chat ')}"
     return stored.removeprefix("person ")
-
-
-def read_id(account: Account, typed: str) -> str:
-    """A person's id as `allowed_users` would read it, or a group's part of its chat's name."""
-    if not (typed and typed.isprintable() and len(typed) <= PERSON_ID_CHARACTERS):
-        raise InvalidInput(f"an id is one line of 1 to {PERSON_ID_CHARACTERS} characters")
-    if typed == "*":
-        raise InvalidInput("a rule is for one person or one group; * belongs in allowed_users")
-    if group := account.group_named(typed):
-        return group
-    if not (field := type(account).model_fields.get("allowed_users")):
-        return typed
-    try:
-        ids: tuple[str, ...] = TypeAdapter(field.rebuild_annotation()).validate_python([typed])
-    except ValidationError:
-        ids = ()
-    if any(each.startswith("*@") for each in ids):
-        raise InvalidInput("that is a domain, which only allowed_users takes: name one address")
-    if len(ids) != 1 or ids[0] == "*":
-        raise InvalidInput(
-            f"{typed[:80]!r} is not the id of one person or one group on {account.platform}: "
-            "`lastword refused` shows the ids of those who have written"
-        )
-    return ids[0]
-
-
-async def person_named(registry: Registry, account: str, typed: str) -> str:
-    """An account that no longer exists may still have people to erase."""
-    if account not in (API, TERMINAL):
-        check_account_name(account)
-    if not (typed := typed.strip()):
-        raise InvalidInput("the person's id is empty")
-    await registry.refresh()
-    if not (known := registry.accounts.get(account)):
-        return typed
-    if known.group_named(typed):
-        raise InvalidInput("that is a group: erase it by its chat's name, with `lastword forget`")
-    return read_id(known, typed)

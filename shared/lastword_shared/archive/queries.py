@@ -1,16 +1,14 @@
 """Reads pages of transcripts, of the audit and of a search."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Select, Table, false, func, or_, select, union
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from lastword_shared.model.address import ACCOUNT_PATTERN
 from .database import Database
-from .rows import NEVER, AuditRow, Row, TurnRow, Wanted, room_of, storable_id
+from .rows import NEVER, AuditRow, PersonId, Row, TurnRow, Wanted, room_of, storable_id
 from .search import find
 from .tables import audit, turns
 
@@ -35,18 +33,14 @@ async def read_audit(
     database: Database,
     wanted: Wanted,
     count: int,
-    person: str | None,
+    person_ids: Sequence[PersonId],
     tool: str | None,
     kind: str | None,
 ) -> list[AuditRow]:
-    """The latest comes first. A person has asked or decided, and is an id or `ACCOUNT:ID`."""
+    """Reads the audit, latest first. With ids, only what one of them has asked or decided."""
     query = _page(audit, AuditRow, wanted, is_descending=True).limit(count)
-    if person is not None:
-        person = storable_id(person)
-        ways = [audit.c.person == person, audit.c.decider == person]
-        if named := re.fullmatch(f"({ACCOUNT_PATTERN}):(.+)", person):
-            ways += [is_about(audit, named[1], named[2]), has_decided(named[1], named[2])]
-        query = query.where(or_(*ways))
+    if person_ids:
+        query = query.where(or_(*map(_has_asked_or_decided, person_ids)))
     if tool is not None:
         query = query.where(func.lower(audit.c.tool) == func.lower(storable_id(tool)))
     if kind is not None:
@@ -115,6 +109,14 @@ def is_in_any(table: Table, chats: Collection[str]) -> Condition:
         return false()
     rooms, named = sorted(set(map(room_of, chats))), sorted(chats)
     return table.c.room.in_(rooms) & (table.c.room.in_(named) | table.c.chat.in_(named))
+
+
+def _has_asked_or_decided(person: PersonId) -> Condition:
+    asked, decided = (each == storable_id(person.id) for each in (audit.c.person, audit.c.decider))
+    if person.accounts is not None:
+        asked &= audit.c.person_account.in_(person.accounts)
+        decided &= audit.c.decider_account.in_(person.accounts)
+    return asked | decided
 
 
 def is_about(table: Table, account: str, person: str) -> Condition:

@@ -10,7 +10,7 @@ from typing import Any, Self, TypedDict
 
 from lastword_shared import codec
 from lastword_shared.decoding import valid_text
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, room_of
 from lastword_shared.model.events import Final
 from lastword_shared.model.journal import Entry
 from lastword_shared.model.receipts import Receipts
@@ -145,6 +145,14 @@ def storable(text: str) -> str:
     return valid_text(text).replace("\0", "\ufffd")
 
 
+@dataclass(frozen=True, slots=True)
+class PersonId:
+    """A person's id, on any of these accounts. With None, it is on any at all."""
+
+    id: str
+    accounts: Collection[str] | None = None
+
+
 def storable_id(text: str) -> str:
     return storable(text[:ID_CHARACTERS])
 
@@ -272,10 +280,6 @@ class RowMaker:
 def _place(entry: Entry) -> dict[str, Any]:
     chat = storable(entry.chat)
     return {"account": storable(entry.account), "room": room_of(chat), "chat": chat}
-
-
-def room_of(chat: str) -> str:
-    return ":".join(chat.split(":")[:2])
 
 
 def _mentions(record: TurnRecord) -> list[Mention]:
