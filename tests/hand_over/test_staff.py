@@ -168,8 +168,17 @@ async def test_a_programs_dead_letter_that_is_sent_again_is_not_shown_as_the_age
     assert said(await desk.transcript()) == [("program", None, "Your receipt.")] * 2
 
 
+async def test_the_command_pauses_only_on_an_account_that_the_fleet_has(cli, port, store):
+    mistyped = await cli("pause", "wbe:ann")
+    assert (mistyped.code, await store.pauses.get("wbe:ann")) == (1, None)
+    assert "there is no account named 'wbe'" in mistyped.err
+    for chat in ("web:ann", "api:ann"):  # The command's own settings name no account.
+        assert "is paused" in (await cli("pause", chat)).out
+
+
 async def test_the_commands(cli, desk):
     chat = str(CHAT)
+    cli.set(TELEGRAM__TOKEN="1:token")
     assert "is paused, until" in (await cli("pause", chat, "--reason", "Angry\x1b[2J")).out
     await desk.say("Help\nme")
     await desk.write("Yes?")

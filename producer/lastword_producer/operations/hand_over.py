@@ -10,7 +10,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from lastword_producer.writing.programs import check_reach
-from lastword_shared.model.address import Address, Person
+from lastword_shared.model.address import API, Address, Person
 from lastword_shared.model.events import Status, entry_order
 from lastword_shared.model.hand_over import (
     LONGEST_PAUSE_SECONDS,
@@ -26,7 +26,7 @@ from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.lists.paging import ListQuery, SortedList
 from lastword_shared.store.turns.inspect import TURNS_AT_ONCE
-from .callers import COMMAND_LINE
+from .callers import COMMAND_LINE, UnknownAccount
 from .table import (
     After,
     Chat,
@@ -130,6 +130,8 @@ async def pause_chat(
     No agent answers in it, and all that is said is kept for the agent.
     """
     check_reach(address := Address.parse(chat))
+    if context.caller == COMMAND_LINE:  # The API checks the account of every chat in its paths.
+        await _check_account(context, address.account)
     pauses, by = context.store.pauses, _means(context)
     pause = partial(pauses.pause, address, *by, reason=reason, seconds=seconds, turn=turn)
     changed = await retry_redis(pause, BRIEFLY)
@@ -207,6 +209,15 @@ async def get_transcript(
         _read_pause(store, chat),
     )
     return {"chat": chat, "pause": pause, "messages": messages, "next": cursor}
+
+
+async def _check_account(context: Context, name: str) -> None:
+    """Raises unless the account exists. A command's own settings need not be the fleet's."""
+    if name == API or name in context.registry.accounts:
+        return
+    identity = await context.store.identities.get(name)
+    if identity is None or identity.origin == "removed":
+        raise UnknownAccount(f"there is no account named {name!r}: see `lastword accounts list`")
 
 
 def _means(context: Context) -> tuple[PauseMeans, str]:
