@@ -78,8 +78,7 @@ class JsonTransport(Transport[Final, Event, Prompt, Decision]):
             pause = min(1.5 * pause, 1)
         if found["state"] == "dead":
             raise DeadLetter(turn, found["reason"])
-        offers = offers_in(found.get("offers"))
-        return Final(found["status"], found["text"], found.get("answered_in") or "", offers)
+        return _final(found, found["text"])
 
     def read_prompt(self, fields: Json) -> Prompt:
         choices = {choice["id"]: choice["label"] for choice in fields["choices"]}
@@ -88,8 +87,7 @@ class JsonTransport(Transport[Final, Event, Prompt, Decision]):
         return Prompt(prompt, chat, text, detail, choices, fields["expires_at"], decision)
 
     def read_decision(self, fields: Json) -> Decision:
-        said, by = (fields[name] for name in ("outcome", "choice", "text")), fields["by"]
-        outcome, choice, text = said
+        outcome, choice, text, by = (fields[name] for name in ("outcome", "choice", "text", "by"))
         return Decision(outcome, choice, text, by["id"], by["name"], fields["at"])
 
 
@@ -372,10 +370,15 @@ def error_in(response: httpx2.Response) -> LastwordError:
     return Unavailable(refusal.message) if response.status_code in (502, 503, 504) else refusal
 
 
+def _final(fields: Json, text: str) -> Final:
+    """Reads the fields that a turn's state and its last event have in common."""
+    answered_in, notice = fields.get("answered_in") or "", fields.get("notice") or ""
+    return Final(fields["status"], text, answered_in, offers_in(fields.get("offers")), notice)
+
+
 def _event(event_id: str, data: str) -> Event:
     fields, final = json.loads(data), None
     if ending := fields.get("final"):
         texts = (segment["text"] for segment in ending["segments"] if segment["text"].strip())
-        offers = offers_in(ending.get("offers"))
-        final = Final(ending["status"], "\n\n".join(texts), ending.get("answered_in", ""), offers)
+        final = _final(ending, "\n\n".join(texts))
     return Event(event_id, fields["turn"], fields["type"], fields.get("text", ""), final, fields)

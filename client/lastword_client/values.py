@@ -78,6 +78,8 @@ class Final:
     answered_in: str = ""
     """A message that steered an answer has no text of its own, and names that answer's turn."""
     offers: Offers = Offers()
+    notice: str = field(default="", compare=False)
+    """A line that the chat shows after the text, such as that a daily cap is reached."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -101,6 +101,17 @@ async def test_a_stop_ends_the_stream_and_closes_it(world):
     assert await turn.delivered(30) == Final("stopped", OPENING)
 
 
+@pytest.mark.parametrize("sections", [{"limits": {"account_tokens_per_day": 1}}])
+async def test_a_question_past_a_daily_cap_says_so(remote, start):
+    await start("agent", "delivery")
+    assert (await (await remote.ask("api:1", "Hello?")).delivered(30)).notice == ""
+    turn = await remote.ask("api:1", "Again?")
+    final = await turn.delivered(30)
+    assert (final.status, final.text, "midnight" in final.notice) == ("stopped", "", True)
+    followed = (event.final async for event in remote.follow("api:1") if event.final)
+    assert (await anext(followed)).notice == final.notice
+
+
 async def test_a_question_is_followed_to_its_final(world):
     turn = await world.client.ask("api:a/b#c", "Echo this.")
     async for event in world.client.follow("api:a/b#c"):

@@ -56,6 +56,7 @@ class TurnStatus(Accepted):
     state: TurnState
     status: Status | None
     text: str | None
+    notice: str | None
     offers: Offers | None
     mentions: list[Person]
     reason: str | None
@@ -111,6 +112,7 @@ async def get_turn(context: Context, turn: TurnId) -> TurnStatus:
         "state": record.state,
         "status": final.status if final else None,
         "text": final.text if final else None,
+        "notice": (final and final.notice) or None,
         "offers": final.offers if final and final.offers else None,
         "mentions": list(record.delivery.mentions),
         "reason": record.delivery.reason or None,
