@@ -1,6 +1,7 @@
 """Where and who: chat names such as `account:chat:thread`, people and places."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self
 from urllib.parse import quote, unquote
@@ -88,6 +89,26 @@ class Address:
 
     def __str__(self) -> str:
         return f"{self.room}:{self.thread}" if self.thread else self.room
+
+
+def room_of(chat: str) -> str:
+    """A chat's name without its thread. Unlike `Address.parse`, it takes any text."""
+    return ":".join(chat.split(":")[:2])
+
+
+def rooms_named_after(account: str, person: str) -> set[str]:
+    """The chats whose name is a person's id, as it is or escaped."""
+    rooms = set()
+    for part in (person, escaped(person)):
+        with suppress(InvalidInput):
+            if not (named := Address.parse(f"{account}:{part}")).thread:
+                rooms.add(named.room)
+    return rooms
+
+
+def ignores_case(person: str) -> bool:
+    """Whether an id names the same person in any case, as a mail address does on any platform."""
+    return "@" in person
 
 
 @dataclass(frozen=True, slots=True)
