@@ -249,15 +249,22 @@ async def _added_accounts(settings: Settings) -> list[Finding]:
 
 
 async def _account(name: str, account: Account, settings: Settings) -> list[Finding]:
+    """Tries its credentials. Only an adapter that reads its notes makes this connect to Redis."""
     await CATALOG.check(name, account)
-    adapter = CATALOG.open_adapter(account)
-    try:
+    async with AsyncExitStack() as stack:
+        notes: Notes = NO_NOTES
+        if settings.redis_url:
+            notes = (await stack.enter_async_context(aclosing(Store(settings)))).notes_of(name)
+        adapter = CATALOG.open_adapter(account, notes=notes)
+        stack.push_async_callback(adapter.close)
         outcome = await adapter.check()
-    finally:
-        await adapter.close()
+        # Without its sealed notes, an adapter would warn of keys that are only out of reach.
+        lacks_its_notes = settings.secret_key and not settings.redis_url
+        may_warn = isinstance(outcome, Done) and not lacks_its_notes
+        warnings = await adapter.warnings() if may_warn else []
     match outcome:
         case Done():
-            findings = [*account.findings(), *await _warnings(name, account, settings)]
+            findings = [*account.findings(), *(("warning", text) for text in warnings)]
             return [Finding("ok", "its credentials work"), *starmap(Finding, findings)]
         case Unsupported(reason):
             return [Finding("warning", f"not checked ({reason}): try it with `lastword send`")]
@@ -268,19 +275,6 @@ async def _account(name: str, account: Account, settings: Settings) -> list[Find
         case _:
             why = getattr(outcome, "reason", "an unexpected answer")
             return [Finding("problem", f"the call failed ({why}): check its URL and the network")]
-
-
-async def _warnings(name: str, account: Account, settings: Settings) -> list[tuple[str, str]]:
-    """Only an adapter that reads its notes makes this connect to Redis."""
-    if settings.secret_key and not settings.redis_url:  # Its sealed notes are out of reach.
-        return []
-    async with AsyncExitStack() as stack:
-        notes: Notes = NO_NOTES
-        if settings.redis_url:
-            notes = (await stack.enter_async_context(aclosing(Store(settings)))).notes_of(name)
-        adapter = CATALOG.open_adapter(account, notes=notes)
-        stack.push_async_callback(adapter.close)
-        return [("warning", text) for text in await adapter.warnings()]
 
 
 async def _provider(
