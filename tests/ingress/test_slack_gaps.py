@@ -102,7 +102,7 @@ async def test_a_throttled_gap_loses_no_page_and_waits_for_no_other_thread(
 ):
     async with ingress():
         await caught_up(await say(slack, "before", DM))
-    monkeypatch.setattr(history, "CALL_SECONDS", 0)
+    monkeypatch.setattr(history, "PACE_SECONDS", 0)
     roots = [slack.add(text, DM) for text in ("one", "two")]
     for root in roots:
         slack.add("aside", DM, thread_ts=root["ts"])
@@ -206,7 +206,7 @@ async def test_a_new_question_has_its_conversation_read_ahead_of_the_pace(
     async with ingress():
         await caught_up(await say(slack, "before", DM))
     monkeypatch.setattr(history, "BURST", 0)
-    monkeypatch.setattr(history, "CALL_SECONDS", 3600)
+    monkeypatch.setattr(history, "PACE_SECONDS", 3600)
     slack.add("missed", DM)
     async with ingress():
         await say(slack, "new", DM)

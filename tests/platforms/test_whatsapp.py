@@ -12,7 +12,7 @@ from lastword.platform.testing.adapters import origin
 from lastword.settings import load_settings
 from lastword_platforms.whatsapp import WhatsAppSettings, content
 from lastword_platforms.whatsapp.client import may_get_token
-from lastword_platforms.whatsapp.errors import classify, retry_after
+from lastword_platforms.whatsapp.errors import classify, resend_delay
 from lastword_platforms.whatsapp.format import layout_for, marked
 from lastword_platforms.whatsapp.send import WhatsAppAdapter
 from lastword_platforms.whatsapp.sends import Sends
@@ -183,7 +183,7 @@ def test_each_error_has_its_outcome_at_once_and_late():
                 if kind is Throttled
                 else str(code) in outcome.reason
             )
-            assert (retry_after(code) is not None) == is_retried_late, code
+            assert (resend_delay(code) is not None) == is_retried_late, code
     wrong_number = Response(400, {}, orjson.dumps(Refused(100, error_subcode=33).body))
     assert "phone_number_id" in classify(wrong_number).reason
     assert isinstance(classify(Response(502, {}, b"<html>")), Unknown)

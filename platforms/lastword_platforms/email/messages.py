@@ -14,8 +14,8 @@ from lastword_shared.platform.inbound import (
     Message,
     Quote,
     RemoteFile,
-    TooLarge,
     Unreadable,
+    file_in_memory,
 )
 from . import EmailSettings
 from .content import Content, read_content
@@ -76,13 +76,13 @@ def read_message(
     message = replace(
         empty_message(header, placement),
         text=without_last_pictures(words),
-        files=[_in_memory(file) for file in content.attachments],
+        files=[file_in_memory(file) for file in content.attachments],
         reply_to=_quote(header, placement, parts),
         forwards=[Quote(text=parts.forwarded)] if parts.forwarded else (),
     )
 
     async def complete() -> Message:
-        return replace(message, text=whole, files=[*message.files, *map(_in_memory, pictures)])
+        return replace(message, text=whole, files=[*message.files, *map(file_in_memory, pictures)])
 
     if header.is_also_to_others(account) and not placement.answers_us:
         # Its "Yes" may be for them, and decides nothing. A question is still answered in private.
@@ -120,12 +120,3 @@ def _pictures(content: Content, words: str, parts: Parts) -> Sequence[File]:
     room = max(MOST_FILES - len(content.attachments), 0)
     largest = sorted(shown, key=lambda file: -len(file.data))[:room]
     return [file for file in shown if any(file is each for each in largest)]
-
-
-def _in_memory(file: File) -> RemoteFile:
-    async def fetch(most: int) -> bytes:
-        if len(file.data) > most:
-            raise TooLarge
-        return file.data
-
-    return RemoteFile(file.name, file.mime, len(file.data), fetch, is_in_memory=True)

@@ -31,7 +31,7 @@ from lastword_shared.platform.adapter import (
     Unknown,
     Unsupported,
 )
-from lastword_shared.platform.file_types import safe_mime, safe_name
+from lastword_shared.platform.file_types import UNKNOWN_TYPE, safe_mime, safe_name
 from lastword_shared.platform.http import Response, by_status
 from lastword_shared.platform.inbound import FetchFailed
 from lastword_shared.text.body import Body
@@ -197,7 +197,7 @@ class MatrixAdapter(Adapter):
             upload, sealed = await self._upload(chat, file.data, mime, filename=name), None
         else:
             ciphertext, sealed = await asyncio.to_thread(encrypt_file, file.data)
-            upload = await self._upload(chat, ciphertext, "application/octet-stream")
+            upload = await self._upload(chat, ciphertext, UNKNOWN_TYPE)
         if not isinstance(upload, Done):
             # An upload shows nothing in the room, whatever came of it.
             return Failed(upload.reason) if isinstance(upload, Unknown) else upload

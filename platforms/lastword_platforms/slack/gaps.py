@@ -31,7 +31,7 @@ from .messages import SlackReader
 log = logging.getLogger(__name__)
 
 PAGE_SIZE = 200
-BURST, CALL_SECONDS = 15, 3
+BURST, PACE_SECONDS = 15, 3
 """Slack allows each of these methods about 50 calls a minute, for the whole app."""
 
 _SCOPES = {
@@ -113,7 +113,7 @@ class History:
                     return
                 await backoff.failed("" if error.status == 429 else str(error), error.wait)
                 if error.wait:  # The next call is left to a look-up or a question that waits too.
-                    await wait_for(hurry, CALL_SECONDS)
+                    await wait_for(hurry, PACE_SECONDS)
             except FetchFailed as error:
                 await backoff.failed(str(error))
             else:
@@ -125,8 +125,8 @@ class History:
     def _take_turn(self, method: str) -> float:
         """Counts a call, and returns the seconds until the pace allows it."""
         now = clock.monotonic()
-        self._rested_at[method] = max(now, self._rested_at.get(method, 0)) + CALL_SECONDS
-        return max(0, self._rested_at[method] - now - BURST * CALL_SECONDS)
+        self._rested_at[method] = max(now, self._rested_at.get(method, 0)) + PACE_SECONDS
+        return max(0, self._rested_at[method] - now - BURST * PACE_SECONDS)
 
     def _explain(self, lack: str) -> None:
         if lack not in self._explained:

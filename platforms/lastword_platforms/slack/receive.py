@@ -154,8 +154,7 @@ class SlackSource(Source):
                         break
                     case {"envelope_id": str(envelope), "payload": dict(payload)}:
                         stored = [self._gaps.hand_in(each) for each in self._read(inlet, payload)]
-                        acks.add(ack := asyncio.create_task(_acknowledge(socket, envelope, stored)))
-                        ack.add_done_callback(acks.discard)
+                        spawn(acks, _acknowledge(socket, envelope, stored))
             return ""
         finally:
             self._gaps.ceased_to_hear()

@@ -13,7 +13,7 @@ from lastword_shared.codec import Json, dig
 from lastword_shared.errors import Unavailable
 from lastword_shared.notices import Notice
 from lastword_shared.platform.inbound import Inbound, Press
-from lastword_shared.platform.source import Inlet, NotSigned, Post, Reply, Source
+from lastword_shared.platform.source import Inlet, NotSigned, Post, Reply, Source, unavailable_after
 from lastword_shared.text.body import Body
 from . import TeamsSettings
 from .connector import Connector, conversation_path
@@ -57,19 +57,16 @@ class TeamsSource(Source):
         activity = await self._verify(post)
         if activity.get("type") == "invoke" and activity.get("name") == "adaptiveCard/action":
             return await self._press(inlet, activity)
-        try:
-            async with asyncio.timeout(REDIS_SECONDS):
-                if activity.get("type") == "invoke":
-                    return await self._vote(inlet, activity)
-                # This comes first, so that the message waits in memory if Redis is away.
-                inbound = self._reader.read(activity)
-                if isinstance(inbound, Press):
-                    inbound = replace(inbound, answer=partial(self._tell, activity))
-                stored = [inlet.hand_in(inbound)] if inbound else []
-                await self._keep_service(inlet, activity)
-                return stored
-        except TimeoutError:
-            raise Unavailable("Redis is unavailable") from None
+        async with unavailable_after(REDIS_SECONDS):
+            if activity.get("type") == "invoke":
+                return await self._vote(inlet, activity)
+            # This comes first, so that the message waits in memory if Redis is away.
+            inbound = self._reader.read(activity)
+            if isinstance(inbound, Press):
+                inbound = replace(inbound, answer=partial(self._tell, activity))
+            stored = [inlet.hand_in(inbound)] if inbound else []
+            await self._keep_service(inlet, activity)
+            return stored
 
     async def _verify(self, post: Post) -> Json:
         """Teams shows nobody the response, so each kind of refusal is logged, once."""

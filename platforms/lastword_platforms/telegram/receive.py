@@ -4,7 +4,6 @@ import lastword_platforms.telegram.lazy_aiogram  # noqa: F401
 
 # isort: split
 import asyncio
-import hmac
 import logging
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -17,7 +16,7 @@ from aiogram.methods import GetMe, GetUpdates, SetWebhook
 from lastword_shared.codec import Json
 from lastword_shared.errors import Unavailable
 from lastword_shared.platform.inbound import GroupMoved, Inbound
-from lastword_shared.platform.source import Inlet, NotSigned, Post, Source
+from lastword_shared.platform.source import Inlet, NotSigned, Post, Source, matches_secret
 from lastword_shared.tasks import cancel, wait_for
 from . import TelegramSettings
 from .client import BotClient
@@ -124,8 +123,7 @@ class TelegramSource(Source):
         log.info("%s: the webhook is registered", self._name)
 
     async def _posted(self, inlet: Inlet, post: Post) -> list[asyncio.Future[bool]]:
-        given = post.headers.get(_SECRET_HEADER, "")
-        if not (given.isascii() and hmac.compare_digest(given, self._secret)):
+        if not matches_secret(post.headers.get(_SECRET_HEADER), self._secret):
             raise NotSigned(f"{_SECRET_HEADER} is missing or wrong")
         update = post.fields()
         if not await wait_for(self._signed_in, SIGN_IN_SECONDS):

@@ -15,7 +15,7 @@ from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address, Person
 from lastword_shared.platform.hosted import Hosting
-from lastword_shared.platform.source import Inlet
+from lastword_shared.platform.source import Inlet, unavailable_after
 from lastword_shared.runtime.fairness import Busy, EvictingSemaphore, HolderPath
 from lastword_shared.runtime.traffic import SMALL_BYTES, Traffic, flush, hang_up, start_stream
 from lastword_shared.store.hosted.chats import Changes
@@ -122,11 +122,8 @@ class Visit:
             await self.check()
 
     async def _check_access(self) -> None:
-        try:
-            async with asyncio.timeout(RULES_SECONDS):
-                is_allowed = await self._inlet.admits(self.person, self.chat)
-        except TimeoutError:
-            raise Unavailable("the rules of access cannot be read") from None
+        async with unavailable_after(RULES_SECONDS):
+            is_allowed = await self._inlet.admits(self.person, self.chat)
         if not is_allowed:
             text = f"you are not on this bot's list of users, and your id is {self.person.id}"
             raise web.HTTPForbidden(text=text)

@@ -13,7 +13,7 @@ from lastword_shared.errors import InvalidInput, Unavailable
 from lastword_shared.model.messages import File
 from lastword_shared.model.offers import Suggested, read_offer
 from lastword_shared.notices import Notice
-from lastword_shared.platform.inbound import Choose, Inbound, Message, Press, RemoteFile
+from lastword_shared.platform.inbound import Choose, Inbound, Message, Press, file_in_memory
 from lastword_shared.platform.source import Inlet, Source
 from lastword_shared.runtime.fairness import Busy, EvictingSemaphore
 from lastword_shared.runtime.traffic import Traffic
@@ -203,12 +203,5 @@ def _message(visit: Visit, entry: str, text: str, attached: Sequence[File] = ())
         heard_at=visit.began_at,
         language=browser_language(visit.request),
         text=text,
-        files=[_at_hand(file) for file in attached],
+        files=[file_in_memory(file) for file in attached],
     )
-
-
-def _at_hand(file: File) -> RemoteFile:
-    async def fetch(max_bytes: int) -> bytes:
-        return file.data
-
-    return RemoteFile(file.name, file.mime or None, len(file.data), fetch, is_in_memory=True)

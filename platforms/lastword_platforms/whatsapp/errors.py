@@ -109,12 +109,12 @@ def failed_with(code: int) -> Outcome | WindowClosed:
     """The outcome of a send whose status has told of its failure before its response came."""
     if code == OUTSIDE_THE_WINDOW:
         return WindowClosed()
-    if (wait := retry_after(code)) is None:
+    if (wait := resend_delay(code)) is None:
         return Permanent(reason_for(code))
     return Throttled(wait) if wait else Failed(reason_for(code))
 
 
-def retry_after(code: int | None) -> float | None:
+def resend_delay(code: int | None) -> float | None:
     """The wait before a message that failed late is sent again, or None if it would fail again."""
     verdict = _MEANINGS[code].verdict if code in _MEANINGS else None
     if isinstance(verdict, Throttled):

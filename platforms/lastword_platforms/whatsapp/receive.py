@@ -5,8 +5,8 @@ import hashlib
 import hmac
 import json
 import logging
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from weakref import WeakValueDictionary
@@ -18,12 +18,19 @@ from lastword_shared.model.address import Address, Person
 from lastword_shared.model.notes import Note
 from lastword_shared.platform.adapter import Done
 from lastword_shared.platform.inbound import Edit, Inbound, Press, Undelivered
-from lastword_shared.platform.source import Inlet, NotSigned, Post, Source
+from lastword_shared.platform.source import (
+    Inlet,
+    NotSigned,
+    Post,
+    Source,
+    matches_secret,
+    unavailable_after,
+)
 from lastword_shared.settings.accounts import Account
 from . import WhatsAppSettings, content
 from .client import CloudApi, message_id
 from .contacts import WINDOW_SECONDS, Contacts
-from .errors import OUTSIDE_THE_WINDOW, code_of, reason_for, retry_after
+from .errors import OUTSIDE_THE_WINDOW, code_of, reason_for, resend_delay
 from .messages import Heard, Update, inbound_of, pressed_value, quoted_id, updates_in
 from .sends import Sends, Tracker
 
@@ -57,14 +64,15 @@ class WhatsAppSource(Source):
 
     def _handshake(self, query: Mapping[str, str]) -> str:
         token = self._account.verify_token.get_secret_value()
-        if query.get("hub.mode") != "subscribe" or not _same(query.get("hub.verify_token"), token):
+        is_ours = matches_secret(query.get("hub.verify_token"), token)
+        if query.get("hub.mode") != "subscribe" or not is_ours:
             raise NotSigned("hub.mode must be subscribe, and hub.verify_token the verify_token")
         return query.get("hub.challenge", "")
 
     async def _webhook(self, inlet: Inlet, post: Post) -> list[asyncio.Future[bool]]:
         secret = self._account.app_secret
         digest = hmac.new(secret.get_secret_value().encode(), post.body, hashlib.sha256).hexdigest()
-        if not _same(post.headers.get("X-Hub-Signature-256"), f"sha256={digest}"):
+        if not matches_secret(post.headers.get("X-Hub-Signature-256"), f"sha256={digest}"):
             raise NotSigned("X-Hub-Signature-256 is missing, or was not made with the app_secret")
         handed_in = []
         for number, values in _values_by_number(post.body).items():
@@ -83,10 +91,6 @@ class WhatsAppSource(Source):
         """The same secret proves that a post's signer may speak for that account too."""
         wanted = number, self._account.app_secret
         return isinstance(other, WhatsAppSettings) and (other.identity, other.app_secret) == wanted
-
-
-def _same(given: str | None, expected: str) -> bool:
-    return hmac.compare_digest((given or "").encode(errors="replace"), expected.encode())
 
 
 def _values_by_number(body: bytes) -> dict[str, list[Json]]:
@@ -134,14 +138,14 @@ class _Listener:
         updates = [update for value in values for update in updates_in(value)]
         for update in sorted(updates, key=lambda update: update.seen.at):
             lock = self._locks.setdefault(update.seen.user_id or update.seen.number, asyncio.Lock())
-            async with _impatient(), lock:
+            async with unavailable_after(REDIS_SECONDS), lock:
                 if heard := await self._hear(update):
                     inbound = self._inbound(heard, update.seen.heard_at)
                     handed_in.append(self._inlet.hand_in(inbound))
         statuses = [each for value in values for each in as_objects(value.get("statuses"))]
         # Failures come last, since another status may show that the message has arrived.
         for status in sorted(statuses, key=lambda status: status.get("status") == "failed"):
-            async with _impatient():
+            async with unavailable_after(REDIS_SECONDS):
                 if failure := await self._note_status(status):
                     handed_in.append(self._inlet.hand_in(failure))
         return handed_in
@@ -200,7 +204,7 @@ class _Listener:
         answer = ascii([pressed_value(heard.message), words]).encode()
         said = hashlib.blake2b(answer, digest_size=8).hexdigest()
         try:
-            async with _impatient():
+            async with unavailable_after(REDIS_SECONDS):
                 contact = await self._contacts.of(chat)
                 stored = (await notes.get(name)).get(name)
                 if said in (earlier := (stored or "").split()):
@@ -233,20 +237,10 @@ class _Listener:
         # A message may fail on one of a person's devices, and reach another.
         if state != "failed" or (progress and sent in progress.arrived):
             return None
-        wait = retry_after(code)
+        wait = resend_delay(code)
         if code == OUTSIDE_THE_WINDOW and progress and tracker.wrote_at is not None:
             # The adapter goes by this note, and sends a template or says why it cannot.
             chat = Address.parse(progress.chat)
             await self._contacts.close_window(chat, tracker.wrote_at, progress.tried_at)
             wait = 0
         return Undelivered(tracker.turn, tracker.first_id or sent, reason_for(code), wait)
-
-
-@asynccontextmanager
-async def _impatient() -> AsyncIterator[None]:
-    """Raises `Unavailable` where the inlet would wait out an outage of Redis."""
-    try:
-        async with asyncio.timeout(REDIS_SECONDS):
-            yield
-    except TimeoutError:
-        raise Unavailable("Redis is unavailable") from None

@@ -165,7 +165,7 @@ def safe_name(file: File) -> str:
 
 def safe_mime(file: File) -> str:
     mime = file.mime.partition(";")[0].strip().lower()
-    return mime if _MIME.fullmatch(mime) else "application/octet-stream"
+    return mime if _MIME.fullmatch(mime) else UNKNOWN_TYPE
 
 
 def why_unsendable(file: File, limits: Limits) -> str | None:

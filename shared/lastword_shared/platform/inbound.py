@@ -12,6 +12,7 @@ from typing import ClassVar, Literal
 
 from lastword_shared import clock
 from lastword_shared.model.address import Address, Person, Place
+from lastword_shared.model.messages import File
 from lastword_shared.model.turn import KEY_CHARACTERS, as_key
 from lastword_shared.notices import Notice
 from lastword_shared.settings.voice import Voice
@@ -57,6 +58,17 @@ class RemoteFile:
     """Whether it is a voice note, as opposed to an audio file that someone attached."""
     is_in_memory: bool = False
     """Whether the source holds its bytes already, so that fetching them takes no further room."""
+
+
+def file_in_memory(file: File) -> RemoteFile:
+    """Describes a file that came whole with its message."""
+
+    async def fetch(max_bytes: int) -> bytes:
+        if len(file.data) > max_bytes:
+            raise TooLarge
+        return file.data
+
+    return RemoteFile(file.name, file.mime or None, len(file.data), fetch, is_in_memory=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

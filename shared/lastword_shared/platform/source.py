@@ -5,9 +5,18 @@ may ask, keeps each chat's order, gathers, downloads and stores.
 """
 
 import asyncio
+import hmac
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Coroutine,
+    Mapping,
+    Sequence,
+)
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -132,6 +141,21 @@ class Source(ABC):
     @abstractmethod
     async def run(self, inlet: Inlet) -> None:
         """Works until it is cancelled, through any outage, and then closes its connections."""
+
+
+def matches_secret(given: str | None, expected: str) -> bool:
+    """Compares a request's signature or token with the right one, in constant time."""
+    return hmac.compare_digest((given or "").encode(errors="replace"), expected.encode())
+
+
+@asynccontextmanager
+async def unavailable_after(seconds: float) -> AsyncIterator[None]:
+    """Raises `Unavailable` if the block takes longer, as when the inlet waits out an outage."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise Unavailable("Redis is unavailable") from None
 
 
 async def until_stored(inlet: Inlet, inbound: Inbound, stored: asyncio.Future[bool]) -> None:

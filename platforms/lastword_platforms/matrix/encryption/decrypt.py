@@ -1,6 +1,5 @@
 """Decrypts a room's events, and says of each whether it is surely its sender's."""
 
-import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from lastword_shared import clock
 from lastword_shared.codec import Json, as_object, dig
 from lastword_shared.model.address import Address
 from lastword_shared.platform.inbound import FetchFailed
+from lastword_shared.tasks import wait_for
 from .encoding import MEGOLM
 from .inbox import Inbox
 from .olm import Olm, Recipient
@@ -52,9 +52,7 @@ class Decryptor:
             seconds = 0 if heard_at is None else self.inbox.seconds_to_wait(heard_at)
             if index is not None or seconds <= 0:
                 break
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await arrival.wait()
+            await wait_for(arrival, seconds)
         if index is None:
             with suppress(FetchFailed):
                 await self._ask_for_keys(room, event.sender)
