@@ -5,7 +5,7 @@ import pytest
 from lastword.platform.testing.waiting import until
 from lastword.settings import CATALOG
 from lastword_producer.agent.attempt import NO_LONGER_ALLOWED
-from lastword_producer.operations.people import read_id
+from lastword_producer.operations.person_ids import read_id
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address
 from lastword_shared.store.people.access import MOST_REFUSED, Stranger

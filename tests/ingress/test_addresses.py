@@ -6,7 +6,7 @@ import pytest
 
 from lastword_platforms.email import EmailSettings
 from lastword_producer.ingress.gate import Gate
-from lastword_producer.operations.people import read_id
+from lastword_producer.operations.person_ids import read_id
 from lastword_shared.errors import InvalidInput
 from lastword_shared.model.address import Address
 from lastword_shared.notices import Notice

@@ -4,7 +4,7 @@ import pytest
 
 from lastword_client import hooks, verify_event
 from lastword_producer.ingress.pipeline import Pipeline
-from lastword_producer.operations.turns import receipts_of
+from lastword_producer.operations.whereabouts import receipts_of
 from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_shared.model.address import Address
 from lastword_shared.model.offers import Offers, Rated, Suggested

@@ -15,7 +15,7 @@ from lastword_platforms.email.headers import HEADER_BYTES, Header
 from lastword_platforms.email.messages import LOGO_BYTES, empty_message, read_message
 from lastword_platforms.email.progress import Progress
 from lastword_platforms.email.threads import Placement
-from lastword_producer.operations.people import read_id
+from lastword_producer.operations.person_ids import read_id
 from lastword_shared.model.address import Address
 from lastword_shared.platform.inbound import Addressed, Unreadable
 from tests.support.documents import PNG

@@ -6,7 +6,7 @@ import pytest
 
 from lastword.platform import Account, Address, InvalidInput, Names, Notice
 from lastword.platform.testing.stored import notices
-from lastword_producer.operations.people import read_id
+from lastword_producer.operations.person_ids import read_id
 from lastword_shared.store.people.erasure import forget_person
 from tests.support.inbox import questions
 from tests.support.talk import CHAT, Talk

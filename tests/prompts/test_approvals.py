@@ -10,7 +10,7 @@ from lastword.settings import CATALOG
 from lastword_producer.backends import approvals
 from lastword_producer.backends.builtin import loop
 from lastword_producer.ingress import decisions
-from lastword_producer.operations.turns import whereabouts
+from lastword_producer.operations.whereabouts import whereabouts
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Finished
 from lastword_shared.model.messages import File

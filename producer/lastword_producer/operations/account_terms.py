@@ -45,7 +45,7 @@ async def check_setting(registry: Registry, account: Account, guard: Guard) -> N
 
 
 async def check_unrestricted(registry: Registry, name: str, action: str) -> None:
-    """An account that was removed and added again would be free of the operator's terms."""
+    """Raises if the operator has set terms, which the action would free the account of."""
     identity = await registry.store.identities.get(name)
     if identity and identity.is_restricted:
         raise Forbidden(RESTRICTED.format(name, action))

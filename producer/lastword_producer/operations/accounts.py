@@ -322,7 +322,7 @@ async def _find_twin(registry: Registry, name: str, account: Account, bot: str) 
 
 
 async def _try_credentials(catalog: Catalog, account: Account) -> bool:
-    """Returns whether there was a way to."""
+    """Raises unless the platform takes the credentials. False if it has no way to try them."""
     try:
         adapter = catalog.open_adapter(account)
     except SettingsError as error:

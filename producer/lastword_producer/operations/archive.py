@@ -29,7 +29,7 @@ from .table import (
     Report,
     Since,
     Table,
-    TurnLimit,
+    TurnPageLimit,
     Until,
     WrongUsage,
     moment,
@@ -280,7 +280,7 @@ async def search(
     *,
     chat: OneChat = None,
     account: OneAccount = None,
-    limit: TurnLimit = 20,
+    limit: TurnPageLimit = 20,
     after: After = None,
 ) -> SearchResult:
     """Search the archive.
@@ -302,7 +302,7 @@ async def search(
 
 @asynccontextmanager
 async def _open(context: Context) -> AsyncIterator["Database"]:
-    """Ingress seldom reads the archive, so it loads the libraries late and keeps no connection."""
+    """Opens the archive for one reading. Ingress seldom needs it, so its libraries load late."""
     settings = context.store.settings.archive
     if not settings.url:
         raise Disabled("there is no archive: set LASTWORD_ARCHIVE__URL, here and for the roles")

@@ -49,7 +49,7 @@ class Caller:
             raise Forbidden(f"this needs the scope {scope}, which the token {self.name} lacks")
 
     def check_account(self, account: str) -> None:
-        """It reads nothing, so the refusal is the same whether or not the account exists."""
+        """Raises unless it may see the account, in the same words whether or not that exists."""
         if not self.may_see(account):
             raise UnknownAccount(
                 f"there is no account named {account[:40]!r} for this token: see /v1/me"

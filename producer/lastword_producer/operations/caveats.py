@@ -30,7 +30,7 @@ async def complete_erasure(store: Store) -> str:
 
 
 async def _wait_for_archive(store: Store) -> str:
-    """The watchdog erases there, by the journal, so this process needs no setting for it."""
+    """Waits for the watchdog to erase in the archive, and says why if that is not done."""
     journal = store.journal
     is_done = await journal.wait_for(ARCHIVE, BRIEF_SECONDS)
     sink = next((each for each in await journal.list_sinks() if each.name == ARCHIVE), None)

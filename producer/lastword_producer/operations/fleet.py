@@ -16,9 +16,9 @@ from lastword_shared.store.journal.journal import SinkStatus
 from lastword_shared.store.lists.paging import ListQuery
 from lastword_shared.store.migrations import FORMAT
 from lastword_shared.store.turns.inspect import TurnSnapshot
+from .callers import Caller
 from .repairs import list_away
 from .table import (
-    Caller,
     Context,
     OneChat,
     Report,
@@ -29,7 +29,8 @@ from .table import (
     operation,
     table,
 )
-from .turns import as_seen_by, name_and_question, whereabouts
+from .turns import name_and_question
+from .whereabouts import as_seen_by, whereabouts
 
 OLDEST_SHOWN = 5
 _HEADINGS = ("FROM", "WORKERS", "UNACKED", "FOR AN AGENT", "FIRST TEXT P95", "FINAL TO ACK P95")

@@ -27,13 +27,14 @@ from lastword_shared.store import Store
 from lastword_shared.store.lists.paging import ListQuery, SortedList
 from lastword_shared.store.turns.inspect import TURNS_AT_ONCE
 from .callers import COMMAND_LINE, UnknownAccount
+from .repairs import original_of
 from .table import (
     After,
     Chat,
     Context,
     Report,
     Table,
-    TurnLimit,
+    TurnPageLimit,
     moment,
     operation,
     short_name,
@@ -168,7 +169,7 @@ def _view_paused(report: Report) -> list[Table]:
 
 @operation("read", route="GET /paused", command="paused", view=_view_paused)
 async def list_paused(
-    context: Context, *, limit: TurnLimit = 50, after: After = None
+    context: Context, *, limit: TurnPageLimit = 50, after: After = None
 ) -> PausedChats:
     """List the chats that are left to staff, longest first."""
     store = context.store
@@ -197,7 +198,7 @@ def _view_transcript(report: Report) -> list[Table]:
     "read", route="GET /chats/{chat}/transcript", command="transcript", view=_view_transcript
 )
 async def get_transcript(
-    context: Context, chat: Chat, *, limit: TurnLimit = 30, after: After = None
+    context: Context, chat: Chat, *, limit: TurnPageLimit = 30, after: After = None
 ) -> ChatTranscript:
     """Show who said what in a chat's latest turns.
 
@@ -273,7 +274,7 @@ async def _read_messages(
             place = entry_order(turn.progress.start_id or "0")
             found += (
                 ((said.at, place), _shown(turn, said, characters))
-                for said in _said_in(turn, await _role_of(store, turn))
+                for said in _said_in(turn, _role_of(await original_of(store, turn)))
                 if said.text or said.files or said.offers
             )
     return [message for _, message in sorted(found, key=itemgetter(0))], page.next
@@ -302,10 +303,8 @@ def _said_in(turn: TurnRecord, role: Role) -> Iterator[_Said]:
             yield _Said(made.at, "decision", made.by, _worded(prompt, made))
 
 
-async def _role_of(store: Store, turn: TurnRecord) -> Role:
-    """Who wrote a turn's final. A dead letter that is sent again is still its first writer's."""
-    while turn.source == "retry" and (dead := await store.turns.get(turn.retry_of)):
-        turn = dead
+def _role_of(turn: TurnRecord) -> Role:
+    """Who wrote a turn's final."""
     if turn.author:
         return "staff"
     if turn.source == "notice" or turn.request.kind in ("new", "too long"):

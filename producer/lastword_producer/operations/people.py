@@ -29,7 +29,7 @@ from .table import (
     OneAccount,
     Report,
     Table,
-    TurnLimit,
+    TurnPageLimit,
     WrongUsage,
     counted,
     moment,
@@ -160,7 +160,7 @@ def _nobody(report: Report) -> str:
 
 @operation("read", route="GET /chats", command="chats", view=_view_chats)
 async def find_chats(
-    context: Context, *, sender: Sender = None, limit: TurnLimit = 20, after: After = None
+    context: Context, *, sender: Sender = None, limit: TurnPageLimit = 20, after: After = None
 ) -> ChatList:
     """List the chats in which someone has asked.
 

@@ -139,7 +139,7 @@ def explained(asked: AskedPrompt) -> ExplainedPrompt:
 
 
 def view_prompts(prompts: list[Report]) -> Iterator[Table]:
-    """The detail is shown whole, since an operator may approve by it."""
+    """A table for each prompt. The detail is shown whole, since an operator may approve by it."""
     for prompt in prompts:
         choices = [choice["id"] for choice in prompt["choices"]]
         rows = [

@@ -19,7 +19,7 @@ from .table import (
     Report,
     Table,
     TurnId,
-    TurnLimit,
+    TurnPageLimit,
     View,
     counted,
     moment,
@@ -27,7 +27,8 @@ from .table import (
     short_name,
     shortened,
 )
-from .turns import final_of, has_failed, name_and_question
+from .turns import final_of, name_and_question
+from .whereabouts import has_failed
 
 RESENDS_FOLLOWED = 20
 """A letter that was resent points to the one before it, and only the first has the question."""
@@ -129,7 +130,7 @@ def _view_all_retried(report: Report) -> list[Table]:
     "read", route="GET /failed", command="failed", view=_view("failed turn", "failed_at", "error")
 )
 async def list_failed(
-    context: Context, *, limit: TurnLimit = 20, after: After = None
+    context: Context, *, limit: TurnPageLimit = 20, after: After = None
 ) -> FailedTurns:
     """List the failed turns, and why each failed.
 
@@ -175,7 +176,9 @@ def _asked_again(turn: str, again: str, made: bool) -> Repaired:
 @operation(
     "read", route="GET /dead", command="dead list", view=_view("dead letter", "dead_at", "reason")
 )
-async def list_dead(context: Context, *, limit: TurnLimit = 20, after: After = None) -> DeadLetters:
+async def list_dead(
+    context: Context, *, limit: TurnPageLimit = 20, after: After = None
+) -> DeadLetters:
     """List the latest dead letters, and why each died."""
     counts, found = await _list(context, "dead", limit, after)
     turns: list[DeadTurn] = [
@@ -262,6 +265,15 @@ async def whose(store: Store, chat: str, person: str | None, name: str = "") -> 
     return {"person": person or None, "person_name": name or None}
 
 
+async def original_of(store: Store, turn: TurnRecord) -> TurnRecord:
+    """The turn that this one sends again, or else itself."""
+    for _ in range(RESENDS_FOLLOWED):
+        if turn.source != "retry" or not (earlier := await store.turns.get(turn.retry_of)):
+            break
+        turn = earlier
+    return turn
+
+
 async def _retry_dead(context: Context, dead: TurnRecord) -> Repaired:
     if has_failed(dead) and not dead.retried_as:  # All that it could deliver is an old notice.
         again, made = await context.programs.retry(dead.id)
@@ -288,11 +300,7 @@ async def _list(
 
 
 async def _row_of(store: Store, turn: TurnRecord) -> _TurnRow:
-    first = turn
-    for _ in range(RESENDS_FOLLOWED):
-        if first.source != "retry" or not (earlier := await store.turns.get(first.retry_of)):
-            break
-        first = earlier
+    first = await original_of(store, turn)
     name, question = name_and_question(first)
     account, _, about = turn.about.partition(":")
     person = first.request.sender or (about if turn.chat.startswith(f"{account}:") else None)

@@ -48,8 +48,7 @@ from lastword_shared.runtime.fairness import FairSemaphore
 from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store import Store
-from .callers import COMMAND_LINE, Forbidden
-from .callers import Caller as Caller
+from .callers import COMMAND_LINE, Caller, Forbidden
 
 Report = dict[str, Any]
 Table = Sequence[Sequence[object]]
@@ -140,7 +139,7 @@ class OverHttp:
 
 
 Limit = Annotated[int, Field(ge=1, le=1000, description="How many to show.")]
-TurnLimit = Annotated[Limit, OverHttp(le=100)]
+TurnPageLimit = Annotated[Limit, OverHttp(le=100)]
 """A turn comes with its whole answer, and ingress has other work than to carry those."""
 After = Annotated[
     str | None,
@@ -345,7 +344,7 @@ class Operation:
                 return await self._reach_turn(context, kind, value)
 
     async def _reach_turn(self, context: Context, kind: Names, value: str) -> dict[str, str]:
-        """A turn that is out of reach and one that does not exist get the same refusal."""
+        """`_reach` for a turn or a prompt. One that is out of reach seems not to exist."""
         caller = context.caller
         has_scope = self.scope in caller.scopes
         sees_all = has_scope and caller.accounts is None

@@ -27,7 +27,7 @@ from .table import (
     table,
 )
 
-MOST_ACCOUNTS = 100
+ACCOUNTS_PER_TOKEN = 100
 _DIGEST_LEFT_OUT = 56
 """A cursor has only the start of a digest, which is enough to tell namesakes apart."""
 
@@ -69,7 +69,7 @@ Scopes = Annotated[
 ]
 Accounts = Annotated[
     list[Annotated[str, AfterValidator(_check_account)]] | None,
-    Field(min_length=1, max_length=MOST_ACCOUNTS),
+    Field(min_length=1, max_length=ACCOUNTS_PER_TOKEN),
     Field(title="ACCOUNTS", description="Only these accounts. Without any, it is for all."),
     BeforeValidator(_as_words),
 ]
