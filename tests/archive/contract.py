@@ -16,9 +16,9 @@ from lastword_producer.operations.callers import Caller, UnknownAccount
 from lastword_shared.archive import search, tables
 from lastword_shared.archive.database import ArchiveAway, Database
 from lastword_shared.archive.erasing import erase, expire
-from lastword_shared.archive.rows import AuditRow, Batch, Mention, TurnRow, digest_of, room_of
+from lastword_shared.archive.rows import AuditRow, Batch, Mention, TurnRow, digest_of
 from lastword_shared.archive.writing import UNSTORABLE, write
-from lastword_shared.model.address import Address
+from lastword_shared.model.address import Address, room_of
 from lastword_shared.model.journal import ARCHIVE, Entry
 from lastword_shared.model.request import ERASED
 from lastword_shared.platform.inbound import Quote
@@ -261,6 +261,19 @@ class Reading:
         assert [len(await archive.audit(type=kind)) for kind in types] == [2, 3, 4, 4]
         assert await archive.found("hi") == ["hi old1"]
         assert "old3" not in await archive.everything()
+
+    @pytest.mark.parametrize(
+        ("person", "chat"), [("ann@example.com", "Ann@Example.com:order-7"), ("29:a", "29=3Aa")]
+    )
+    async def test_a_chat_that_spells_a_persons_id_otherwise_is_theirs(self, archive, person, chat):
+        await archive.write(
+            archive.turn("a mail to her", f"shop:{chat}"),
+            archive.turn("a mail to another", "shop:ann@example.com.au"),
+            archive.turn("a mail to a namesake", f"bank:{chat}"),
+        )
+        assert await archive.questions("export", chat="shop", person=person) == ["a mail to her"]
+        await erase(archive.database, archive.erasure("person", person=person))
+        assert await archive.found("mail") == ["a mail to a namesake", "a mail to another"]
 
     async def test_no_checksum_of_a_person_outlasts_their_mark(self, archive):
         at, ann = round(time.time() * 1000) - 40 * DAY, digest_of("shop", "ann")

@@ -16,7 +16,16 @@ from lastword_shared import clock
 from lastword_shared.model.journal import Entry
 from lastword_shared.model.request import ERASED
 from .database import Database, insert_into, note_unpurged
-from .queries import Condition, fetch, has_decided, is_about, is_in_any, own_chats, select_rows
+from .queries import (
+    Condition,
+    fetch,
+    has_decided,
+    is_about,
+    is_in_any,
+    is_of_account,
+    own_chats,
+    select_rows,
+)
 from .rows import (
     ACTIONS,
     AuditRow,
@@ -76,7 +85,7 @@ class _Erasure:
 
     async def of_account(self, account: str) -> None:
         await self._mark([digest_of(account)])
-        await self._delete(turns.c.room.between(f"{account}:", f"{account};"))
+        await self._delete(is_of_account(turns, account))
         await self._delete(turns.c.person_account == account)
         await self._blank(audit.c.account == account, _NO_ACCOUNT)
         await self._blank(audit.c.person_account == account, _NO_PERSON)

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Select, Table, false, func, or_, select, union
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from lastword_shared.model.address import ignores_case, room_of, rooms_named_after
 from .database import Database
-from .rows import NEVER, AuditRow, PersonId, Row, TurnRow, Wanted, room_of, storable_id
+from .rows import NEVER, AuditRow, PersonId, Row, TurnRow, Wanted, storable_id
 from .search import find
 from .tables import audit, turns
 
@@ -88,7 +89,16 @@ async def own_chats(
         for table in (turns, audit)
     )
     chats = set(await connection.scalars(union(*asked)))
-    chats |= set() if ":" in person else {f"{account}:{person}"}
+    chats |= (named := rooms_named_after(account, person))
+    if ignores_case(person):
+        spellings = (
+            select(table.c.room).where(
+                is_of_account(table, account),
+                func.lower(table.c.room).in_(sorted(map(str.lower, named))),
+            )
+            for table in (turns, audit)
+        )
+        chats.update(await connection.scalars(union(*spellings)))
     others = (
         select(table.c.chat).where(
             table.c.room.in_({room_of(chat) for chat in chats}),
@@ -117,6 +127,11 @@ def _has_asked_or_decided(person: PersonId) -> Condition:
         asked &= audit.c.person_account.in_(person.accounts)
         decided &= audit.c.decider_account.in_(person.accounts)
     return asked | decided
+
+
+def is_of_account(table: Table, account: str) -> Condition:
+    """Whether a row is in one of the account's chats, in a form that the index of rooms serves."""
+    return table.c.room.between(f"{account}:", f"{account};")
 
 
 def is_about(table: Table, account: str, person: str) -> Condition:

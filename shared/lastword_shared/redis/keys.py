@@ -13,6 +13,8 @@ from functools import cache, lru_cache
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
+from lastword_shared.model.address import room_of
+
 # Each of these is named by a chat, and lies in that chat's shard.
 OF_A_CHAT = {
     # stream for each chat: Its events, which the group `delivery` reads.
@@ -285,8 +287,7 @@ _NEAR = 16
 @lru_cache(maxsize=10_000)
 def shard_of(name: str, count: int) -> int:
     """A thread counts as its room, so that the topics of a group stay with the group's budget."""
-    room = ":".join(name.split(":")[:2])
-    return int(hashlib.sha1(room.encode()).hexdigest()[:8], 16) % count
+    return int(hashlib.sha1(room_of(name).encode()).hexdigest()[:8], 16) % count
 
 
 @cache

@@ -13,6 +13,7 @@ from itertools import chain, compress
 from typing import Self
 
 from lastword_shared.errors import InvalidInput
+from lastword_shared.model.address import ignores_case
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.shards import Shards
 from lastword_shared.store.lists.paging import BATCH, Listing, ListQuery, Position, SortedList
@@ -36,7 +37,7 @@ class PersonSearch:
     def matches(self, account: str, person: str, name: str) -> bool:
         name = _folded(name)
         ids = person, f"{account}:{person}"
-        has_the_id = self._wanted in ids or ("@" in person and self._wanted.lower() in ids)
+        has_the_id = self._wanted in ids or (ignores_case(person) and self._wanted.lower() in ids)
         return has_the_id or all(word in name for word in self._words)
 
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from lastword_shared import clock
-from lastword_shared.errors import InvalidInput, NotFound
-from lastword_shared.model.address import Address
+from lastword_shared.errors import NotFound
+from lastword_shared.model.address import Address, ignores_case, room_of, rooms_named_after
 from lastword_shared.platform.aliases import aliases_of
 from lastword_shared.redis.link import Link, named
 from lastword_shared.store import Store
@@ -88,7 +88,7 @@ async def _forget_id(store: Store, account: str, person: str) -> "PersonErasure"
     for room in rooms:
         await store.quota.forget_chat(room)
         await _erase_budgets(store, room)
-    for group in {Address.parse(Address.parse(chat).room) for chat in chats - own}:
+    for group in {Address.parse(room_of(chat)) for chat in chats - own}:
         chats.update(map(str, await store.moves.other_names(group)))
     await erasure.sift(chats - own)
     await store.ignored.forget(account, person=person)
@@ -191,11 +191,8 @@ async def _own_chats(store: Store, account: str, person: str, listed: set[str]) 
     own = {c for c in listed if await StoredChat(store.shards, c).only_person() == person}
     own = {chat for chat in own if chat.startswith(f"{account}:")}
     rooms = {chat for chat in own if not Address.parse(chat).thread}
-    with suppress(InvalidInput):
-        if not (named := Address.parse(f"{account}:{person}")).thread:
-            rooms |= {named.room, *await _other_spellings(store, named)}
-    with suppress(InvalidInput):
-        rooms.add(Address.of(account, person).room)
+    for room in rooms_named_after(account, person):
+        rooms |= {room, *await _in_any_case(store, room)} if ignores_case(person) else {room}
     for room in rooms:
         if await StoredChat(store.shards, room).only_person() in (None, person):
             for chat in await scan_chats(store.shards.of_chat(room), f"{room}:"):
@@ -204,13 +201,11 @@ async def _own_chats(store: Store, account: str, person: str, listed: set[str]) 
     return own
 
 
-async def _other_spellings(store: Store, room: Address) -> set[str]:
-    """A program may have written a mail address in any case, and each spelling is a chat."""
-    if "@" not in room.chat:
-        return set()
-    pattern = "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in room.chat)
-    found = [await scan_chats(link, f"{room.account}:{pattern}:") for link in store.shards]
-    return {Address.parse(chat).room for chats in found for chat in chats}
+async def _in_any_case(store: Store, room: str) -> set[str]:
+    """The stored rooms whose names differ from this one at most in their case."""
+    pattern = "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in room)
+    found = [await scan_chats(link, f"{pattern}:") for link in store.shards]
+    return {room_of(chat) for chats in found for chat in chats}
 
 
 async def _erase_chats(store: Store, account: str, chats: Iterable[str]) -> dict[str, int]:
