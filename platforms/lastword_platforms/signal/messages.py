@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from cachetools import FIFOCache
+from cachetools import FIFOCache, LRUCache
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 LONG_TEXT_BYTES = 1_000_000
 CONTACTS_SECONDS = 8
+REMEMBERED_NAMES = 20_000
 REMEMBERED_EDITS = 1000
 
 _LONG_TEXT = "text/x-signal-plain"
@@ -174,7 +175,7 @@ class Envelope(_Model):
 class SignalReader:
     def __init__(self, name: str, account: SignalSettings, server: SignalServer) -> None:
         self._name, self._account, self._server = name, account, server
-        self._names: dict[str, str] = {}
+        self._names = LRUCache[str, str](REMEMBERED_NAMES)
         """By number and by UUID, for those who write in the bot's chats or are named there."""
         self._originals = FIFOCache[str, str](REMEMBERED_EDITS)
         """The id of the message that each recent edit changed. A second edit names the first."""
@@ -199,7 +200,7 @@ class SignalReader:
             return Deletion(Address(self._name, chat), self._originals.get(target, target), payload)
         name = "" if envelope.source_name in ids else envelope.source_name
         if name and account.may_write_to(chat):  # Strangers could fill the memory with names.
-            self._names |= dict.fromkeys(ids, name)
+            self._names.update(dict.fromkeys(ids, name))
         message = Message(
             chat=Address(self._name, chat),
             id=f"{ids[-1]}:{envelope.timestamp}",
@@ -303,7 +304,7 @@ class SignalReader:
         with suppress(FetchFailed, TimeoutError):
             async with asyncio.timeout(CONTACTS_SECONDS):
                 contacts = await self._server.get(f"/v1/contacts/{self._account.number}")
-            self._names |= dict.fromkeys(unknown, "")
+            self._names.update(dict.fromkeys(unknown, ""))
             for contact in contacts:
                 profile = contact.get("profile") or {}
                 name = f"{profile.get('given_name', '')} {profile.get('lastname', '')}".strip()
