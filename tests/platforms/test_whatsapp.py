@@ -15,7 +15,7 @@ from lastword_platforms.whatsapp.client import may_get_token
 from lastword_platforms.whatsapp.errors import classify, resend_delay
 from lastword_platforms.whatsapp.format import layout_for, marked
 from lastword_platforms.whatsapp.send import WhatsAppAdapter
-from lastword_platforms.whatsapp.sends import Sends
+from lastword_platforms.whatsapp.tracking import Sends
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.notes import NoNotes

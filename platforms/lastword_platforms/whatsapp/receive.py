@@ -32,7 +32,7 @@ from .client import CloudApi, message_id
 from .contacts import WINDOW_SECONDS, Contacts
 from .errors import OUTSIDE_THE_WINDOW, code_of, reason_for, resend_delay
 from .messages import Heard, Update, inbound_of, pressed_value, quoted_id, updates_in
-from .sends import Sends, Tracker
+from .tracking import Sends, Tracker
 
 log = logging.getLogger(__name__)
 

@@ -35,7 +35,7 @@ from .contacts import Contact, Contacts
 from .errors import OUTSIDE_THE_WINDOW, WindowClosed, failed_with, reason_for
 from .format import TEXT_CHARACTERS, layout_for
 from .ids import is_number, is_user_id
-from .sends import Sends, Tracker
+from .tracking import Sends, Tracker
 
 DOCUMENT_BYTES = 100_000_000
 
