@@ -15,7 +15,7 @@ from lastword.settings import CATALOG
 from lastword_producer.agent.files.transcription import NotTranscribed, silence, transcribe
 from lastword_producer.backends.agui.probe import probe_agent
 from lastword_producer.backends.builtin.providers.base import ToolSpec
-from lastword_producer.backends.builtin.providers.chain import probe
+from lastword_producer.backends.builtin.providers.probe import probe
 from lastword_producer.backends.builtin.tools.base import MAX_TOOLS, safe_tool_name
 from lastword_producer.backends.builtin.tools.functions import Threads, load_tools
 from lastword_producer.backends.builtin.tools.name_check import unmatched_names

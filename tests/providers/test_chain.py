@@ -13,7 +13,7 @@ from lastword_producer.backends.builtin.providers.base import (
     NoReply,
     TokenCounts,
 )
-from lastword_producer.backends.builtin.providers.chain import probe
+from lastword_producer.backends.builtin.providers.probe import probe
 from lastword_shared.model.messages import ModelMessage
 from tests.support.model_wire import chunk, encode
 from tests.support.models import Gate, Say
