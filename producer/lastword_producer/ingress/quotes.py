@@ -3,9 +3,8 @@
 import asyncio
 from dataclasses import replace
 
-from lastword_shared import codec
 from lastword_shared.model.address import Address
-from lastword_shared.model.receipts import Receipt, Receipts
+from lastword_shared.model.receipts import Receipt
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.platform.inbound import Quote
 from lastword_shared.store import Store
@@ -18,7 +17,7 @@ async def latest_turns(store: Store, chat: Address) -> list[TurnRecord]:
 
 
 def quoted_page(turn: TurnRecord, quote: Quote) -> Receipt | None:
-    pages = codec.load(Receipts, turn.delivery.receipts or "{}").pages
+    pages = turn.delivery.pages
     return next((page for page in pages if page.message_id in quote.ids_in_receipts), None)
 
 

@@ -8,12 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict
 
-from lastword_shared import codec
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.address import Address, room_of
 from lastword_shared.model.events import Final
 from lastword_shared.model.journal import Entry
-from lastword_shared.model.receipts import Receipts
 from lastword_shared.model.request import ERASED, Passage
 from lastword_shared.model.turn import TurnRecord
 
@@ -187,7 +185,6 @@ class RowMaker:
         passages = record.message.passages if record.request.id == record.id else ()
         own = [each for each in passages if each.kind == "own"]
         said = [final.text, *(prompt.text for prompt in final.prompts)]
-        pages = codec.load(Receipts, record.delivery.receipts or "{}").pages
         return TurnRow(
             id=record.id,
             at=milliseconds(record.accepted_at),
@@ -209,7 +206,7 @@ class RowMaker:
             answer_files=[self._text(file.name) for file in final.media],
             notice=self._text(final.ending),
             reason=self._text(record.delivery.reason),
-            pages=[storable_id(page.message_id) for page in pages if page.message_id],
+            pages=list(map(storable_id, record.delivery.message_ids)),
             finished_at=milliseconds(progress.finished_at),
             delivered_at=milliseconds(record.delivery.acked_at),
             provider=self._text(progress.provider),

@@ -284,3 +284,9 @@ def entry_order(entry_id: str) -> tuple[int, int]:
     """Stream ids do not sort as text."""
     milliseconds, _, count = entry_id.partition("-")
     return int(milliseconds), int(count or 0)
+
+
+def id_before(entry_id: str) -> str:
+    """The highest stream id below this one. A read that starts after it gets this entry too."""
+    milliseconds, count = entry_order(entry_id)
+    return f"{milliseconds}-{count - 1}" if count else f"{milliseconds - 1}-{2**64 - 1}"

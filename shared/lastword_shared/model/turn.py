@@ -17,6 +17,7 @@ from .checkpoints import change_fields, with_changes
 from .events import Final
 from .model_text import word_plainly
 from .prompts import Decision, Prompt
+from .receipts import Receipt, Receipts
 from .request import StoredMessage
 
 NO_REPLY = "NO_REPLY"
@@ -102,6 +103,7 @@ class Progress(_Record):
     begun_by          the name of the token that began it, if that was made at run time
     has_paused        that it has paused its chat itself
     people            digests of the people in a turn that was missed in a pause
+    rating:X, raters  each person's rating, under a digest of them, and how many have rated it
     was_refused       that a model has once refused the question that quoted such a turn
     """
 
@@ -207,6 +209,15 @@ class DeliveryRecord(_Record):
     reason: str = ""
     """Why it is a dead letter."""
     dropped_at: Moment | None = None
+
+    @property
+    def pages(self) -> tuple[Receipt, ...]:
+        """The receipts of the messages that show it. Raises ValueError if they are damaged."""
+        return codec.load(Receipts, self.receipts or "{}").pages
+
+    @property
+    def message_ids(self) -> list[str]:
+        return [page.message_id for page in self.pages if page.message_id]
 
     def streams(self, by_default: bool) -> bool:
         return by_default if self.stream is None else self.stream

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lastword_shared.errors import Fenced
-from lastword_shared.model.events import entry_order
+from lastword_shared.model.events import id_before
 from lastword_shared.model.journal import Entry
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.link import Link, as_dict, named
@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 
 ENTRIES_AT_ONCE = 1000
 TURNS_AT_ONCE = 100
-_LAST_SEQUENCE = 2**64 - 1
 
 
 class SinkReader:
@@ -77,14 +76,12 @@ class SinkReader:
 
     async def reread(self, start: str, count: int) -> list[Entry]:
         """Up to so many entries that were read and not acked, from this position on."""
-        milliseconds, sequence = entry_order(start)
-        before = (milliseconds, sequence - 1) if sequence else (milliseconds - 1, _LAST_SEQUENCE)
         while True:
             page = named(
                 await self._script(
                     "read_journal",
                     count=min(count, ENTRIES_AT_ONCE),
-                    pending_after="{}-{}".format(*before),
+                    pending_after=id_before(start),
                     only_pending=True,
                 )
             )

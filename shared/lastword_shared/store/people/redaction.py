@@ -20,7 +20,7 @@ from lastword_shared.model.events import Final, Segment
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.offers import Offers
 from lastword_shared.model.prompts import SOMEONE_ERASED, Decision, Prompt, read_prompt_id
-from lastword_shared.model.receipts import Receipts, key_prefix
+from lastword_shared.model.receipts import key_prefix
 from lastword_shared.model.request import ERASED, StoredMessage
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.notices import Notice
@@ -52,7 +52,7 @@ async def erase_turn(store: Store, chat: StoredChat, turn: str) -> bool:
     """Erases a turn in any state, with its pages in a hosted chat. False if it was gone."""
     if not (stored := await chat.turn(turn)):
         return False
-    await store.erasures.mark_answers(chat.address, _pages_of(stored.record))
+    await store.erasures.mark_answers(chat.address, stored.record.delivery.message_ids)
     erased = await chat.link.script("erase_turn", chat=chat.name, turn=turn, pages=key_prefix(turn))
     return bool(erased)
 
@@ -61,12 +61,6 @@ async def hosted_pages(chat: StoredChat, turn: TurnRecord) -> list[str]:
     """An entry's id is the key of its send, so this also finds one that has no receipt yet."""
     entries = await chat.link.command("ZRANGE", chat.key("hosted_order"), 0, -1)
     return [entry for entry in entries if entry.startswith(key_prefix(turn.id))]
-
-
-def _pages_of(turn: TurnRecord) -> list[str]:
-    """The platform's ids of the turn's messages."""
-    pages = codec.load(Receipts, turn.delivery.receipts or "{}").pages
-    return [page.message_id for page in pages if page.message_id]
 
 
 async def sift_events(chat: StoredChat, dropped_type: str | None = None) -> None:

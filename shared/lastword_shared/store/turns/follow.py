@@ -9,7 +9,7 @@ from typing import Any
 
 from lastword_shared.errors import Closed, InvalidInput
 from lastword_shared.model.address import Address
-from lastword_shared.model.events import Event, entry_order, read_event
+from lastword_shared.model.events import Event, entry_order, id_before, read_event
 from lastword_shared.redis.link import Link, as_dict, named
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import ms
@@ -27,7 +27,6 @@ RETURN_SECONDS = 0.005
 """The time that followers get to come back for more, before the next read goes without them."""
 FIRST_ENTRIES = 3
 CHATS_AT_ONCE = 100
-_LAST_COUNT = 2**64 - 1
 
 
 def position_of(event_id: str) -> Position:
@@ -56,8 +55,7 @@ class Followers:
         """Just before the chat's latest turn, its unfinished ones and `turn`."""
         link = self._shards.of_chat(chat)
         found = named(await link.script("follow_from", chat=str(chat), turn=turn))
-        starts = (just_before(entry_order(start)) for start in found.starts)
-        return min([entry_order(found.last), *starts])
+        return min(map(entry_order, [found.last, *map(id_before, found.starts)]))
 
     async def read(self, chat: Address, after: Position) -> FollowedPage:
         """Waits, through any outage, for entries. Returns their events and the next position."""
@@ -155,8 +153,3 @@ def events_in(entries: Sequence[Any]) -> list[Event]:
         with suppress(ValueError):
             events.append(read_event(entry_id, as_dict(fields)))
     return events
-
-
-def just_before(position: Position) -> Position:
-    milliseconds, count = position
-    return (milliseconds, count - 1) if count else (milliseconds - 1, _LAST_COUNT)

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from lastword_shared.model.events import Event, entry_order
+from lastword_shared.model.events import Event, id_before
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.redis.link import Link, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from .attempts import Closing
-from .follow import events_in, just_before
+from .follow import events_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ class Sweeper:
         """Reads the chat's stream from the turn's start, a page at a time."""
         link = self.shards.of_chat(turn.chat)
         events: list[Event] = []
-        after = "{}-{}".format(*just_before(entry_order(turn.progress.start_id)))
+        after = id_before(turn.progress.start_id)
         while True:
             (page,) = await link.script("read_ranges", ranges=[(turn.chat, after)], alone=True)
             if not page:
