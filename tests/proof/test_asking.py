@@ -18,7 +18,6 @@ from lastword_shared.model.turn import turn_id
 from lastword_shared.redis import link, scripts
 from lastword_shared.store.intake.questions import PlainQuestion
 from lastword_shared.store.turns.attempts import Closing
-from lastword_workers.watchdog import Watchdog
 from tests.proof.author import Author, words_in
 from tests.proof.clockwork import EPOCH
 from tests.proof.history import PAUSES, WHICH, History, step
@@ -79,7 +78,8 @@ class AskingWorld(World):
         return bool(attempts)
 
     async def sweep(self, judge):
-        await Watchdog(self.producer.store, self.settings).tend_prompts()
+        store = self.producer.store
+        await store.shards.ask_all(store.prompts.catch_up)
         while await self.answer_what_waits():
             pass
         await super().sweep(judge)

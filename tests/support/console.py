@@ -7,6 +7,7 @@ import aiohttp
 
 from lastword.local.stack import running
 from lastword.platform.testing.waiting import until
+from lastword_shared.store.lists.paging import ListQuery
 from tests.support.models import Say
 from tests.support.telegram import USER
 
@@ -20,15 +21,18 @@ async def operated(pipeline, name="Ada Lovelace", text="Where is my order?", **s
     settings = pipeline.settings(http={"port": 0, "api_token": TOKEN}, **sections)
     store, telegram = pipeline.store, pipeline.telegram
 
+    async def their_turns():
+        return set((await store.people.list_turns(str(USER), ListQuery(9))).rows)
+
     async def says(reply):
         pipeline.model.script(reply)
-        before = await store.people.find_turns(str(USER), 9)
+        before = await their_turns()
         update = telegram.update(text)
         update["message"]["from"]["first_name"] = name
         telegram.push(update)
 
         async def new_turns():
-            return (await store.people.find_turns(str(USER), 9))[len(before) :]
+            return await their_turns() - before
 
         (turn,) = await until(new_turns)
         await pipeline.state(turn, "delivered")

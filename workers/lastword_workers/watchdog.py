@@ -144,8 +144,8 @@ class Watchdog(Role):
             try:
                 if not (next(rounds) and await self._is_quiet(link)):
                     await self._sweep_shard(link, judge=clock.monotonic() > judge_from)
-                    await self._tend_prompts(link)
-                    await self._end_pauses(link)
+                    await _in_pages(self._store.prompts.catch_up, link)
+                    await _in_pages(self._store.pauses.end_unattended, link)
                     await self._start_scheduled(link)
                     self._backlogs[link] = await self._store.fleet.backlog_of(link)
                     self._away.discard(link)
@@ -171,9 +171,6 @@ class Watchdog(Role):
     async def sweep(self, judge: bool = True) -> None:
         await self._store.shards.ask_all(lambda link: self._sweep_shard(link, judge))
 
-    async def tend_prompts(self) -> None:
-        await self._store.shards.ask_all(self._tend_prompts)
-
     async def _sweep_shard(self, link: Link, judge: bool) -> None:
         for _ in range(PAGES_PER_ROUND):
             sweep = await self._store.sweeper.sweep(
@@ -192,24 +189,13 @@ class Watchdog(Role):
             if not sweep.next_offset:
                 return
 
-    async def _tend_prompts(self, link: Link) -> None:
-        for _ in range(PAGES_PER_ROUND):
-            if not await self._store.prompts.catch_up(link):
-                return
-
-    async def _end_pauses(self, link: Link) -> None:
-        for _ in range(PAGES_PER_ROUND):
-            if not await self._store.pauses.end_unattended(link):
-                return
-
     async def _start_scheduled(self, link: Link) -> None:
         """It first stores its `schedules`, once, so that in a rollout the newest watchdog wins."""
         if link in self._unconfigured:
             await self._store.schedule.configure(link, self._settings)
             self._unconfigured.discard(link)
-        for _ in range(4 * PAGES_PER_ROUND):  # Its pages are a quarter of a sweep's.
-            if not await self._store.schedule.start_due(link):
-                return
+        # Its pages are a quarter of a sweep's.
+        await _in_pages(self._store.schedule.start_due, link, most=4 * PAGES_PER_ROUND)
 
     async def _close(self, turn_id: str) -> None:
         """Gives a turn whose producer is gone a final, made of the text that it has."""
@@ -269,6 +255,15 @@ class Watchdog(Role):
         metrics.PROVIDER_DOWN.clear()
         for provider in down:
             metrics.PROVIDER_DOWN.labels(provider.name).set(provider.seconds)
+
+
+async def _in_pages(
+    do_page: Callable[[Link], Awaitable[bool]], link: Link, most: int = PAGES_PER_ROUND
+) -> None:
+    """Does a round's pages of some work in a shard, for as long as each says that more is due."""
+    for _ in range(most):
+        if not await do_page(link):
+            return
 
 
 async def _all_of(tasks: list[asyncio.Task[None]]) -> None:

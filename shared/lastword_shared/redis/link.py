@@ -11,9 +11,7 @@ from redis import exceptions
 from lastword_shared.errors import Unavailable
 from .keys import Keys
 from .outage import Full
-from .scripts import LEASE_SECONDS as LEASE_SECONDS
 from .scripts import compile_script
-from .scripts import ms as ms
 from .server import Route, Server
 
 RENEW_SECONDS = 1

@@ -8,7 +8,8 @@ from typing import Protocol
 
 from lastword_shared import clock
 from lastword_shared.errors import Fenced, Unavailable
-from lastword_shared.redis.link import LEASE_SECONDS, RENEW_SECONDS, Link
+from lastword_shared.redis.link import RENEW_SECONDS, Link
+from lastword_shared.redis.scripts import LEASE_SECONDS
 from lastword_shared.settings import Settings
 from lastword_shared.store import Store
 from lastword_shared.store.journal.journal import trim_journal

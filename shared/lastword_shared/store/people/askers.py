@@ -107,10 +107,6 @@ class Askers:
         page = query.cut("turns", found, lambda turn: turn, is_descending=True)
         return Listing([turn.id for turn in page.rows], page.next)
 
-    async def find_turns(self, wanted: str, count: int) -> list[str]:
-        """The latest turns of those people, oldest first."""
-        return (await self.list_turns(wanted, ListQuery(count))).rows[::-1]
-
     async def name_in(self, chat: str, person: str) -> str:
         """The name under which someone last asked in a chat, if that turn is still stored."""
         for latest in await self._turns_of(chat, person, None, 1):
