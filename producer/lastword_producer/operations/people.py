@@ -14,7 +14,7 @@ from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.accounts import Account
 from lastword_shared.store.lists.paging import ListQuery, Position
 from lastword_shared.store.people import erasure
-from lastword_shared.store.people.access import MOST_RULES, Rule, Scope, Stranger
+from lastword_shared.store.people.access import MOST_RULES, Rule, RuleScope, Stranger
 from lastword_shared.store.people.askers import PersonSearch
 from .caveats import complete_erasure
 from .ignored import ACCOUNTS_AT_ONCE
@@ -196,7 +196,7 @@ async def _set_rule(registry: Registry, account: str, typed: str, rule: Rule | N
     await registry.refresh()
     known, typed = _account_named(registry, account), typed.strip()
     bare = read_id(known, typed.removeprefix(f"{account}:"))
-    scope: Scope = ""
+    scope: RuleScope = ""
     if isinstance(known, HostedAccount):  # An app names its people and its chats as it likes.
         scope = "chat " if typed.startswith(f"{account}:") else "person "
     changed = await registry.store.access.set_rule(account, bare, rule, scope)

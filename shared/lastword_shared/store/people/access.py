@@ -18,7 +18,7 @@ MOST_REFUSED = 100
 """Both bounds are for one account."""
 
 Rule = Literal["allow", "deny"]
-Scope = Literal["", "person ", "chat "]
+RuleScope = Literal["", "person ", "chat "]
 """It stands before an id that could be a person's as well as a chat's, and says which is meant."""
 
 
@@ -114,7 +114,7 @@ class Access:
         return sorted(found, key=lambda rule: rule.at)
 
     async def set_rule(
-        self, account: str, subject: str, rule: Rule | None, scope: Scope = ""
+        self, account: str, subject: str, rule: Rule | None, scope: RuleScope = ""
     ) -> bool:
         """None clears it. Returns whether that changed anything.
 

@@ -21,7 +21,7 @@ MOST_TOKENS = 200
 _AT_ONCE = 100
 
 
-class Origin(NamedTuple):
+class TurnOrigin(NamedTuple):
     chat: str
     token: str | None
     """It names the token that began the turn, if that was made at run time."""
@@ -82,10 +82,10 @@ class Tokens:
         async with link.confirming():
             await link.script("note_origin", turn=turn, token=token)
 
-    async def read_origin(self, turn: str) -> Origin | None:
+    async def read_origin(self, turn: str) -> TurnOrigin | None:
         """Returns None if there is no such turn."""
         found = named(await (await self.shards.of_turn(turn)).script("read_origin", turn=turn))
-        return Origin(found.chat, found.token) if found.chat else None
+        return TurnOrigin(found.chat, found.token) if found.chat else None
 
     async def _get(self, digest: str) -> Token | None:
         stored = await self.shards.home.command("GET", self.shards.home.key("token", digest))
