@@ -1,5 +1,6 @@
 """The console with a narrow token."""
 
+import pytest
 from playwright.async_api import expect
 
 from tests.real.console.steps import call, offer, sign_in, token_for, visit
@@ -49,6 +50,14 @@ async def test_only_what_the_scopes_allow_is_offered(page, fleet):
         await visit(page, view)
         await expect(page.locator("main")).to_contain_text(words)
         await expect(page.locator("#content button")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("scope", "buttons"), [("send", []), ("manage", ["Cancel"])])
+async def test_to_cancel_what_is_scheduled_takes_manage(page, fleet, scope, buttons):
+    await call(fleet, "POST", f"chats/{CHAT}/messages", {"text": "Later", "cron": "0 9 29 feb *"})
+    await sign_in(page, fleet, await token_for(fleet, "read", scope), "scheduled")
+    await expect(page.locator("main")).to_contain_text("Later")
+    await expect(page.locator("#content button")).to_have_text(buttons)
 
 
 async def test_a_token_that_cannot_read_is_told_so(page, fleet):

@@ -13,7 +13,7 @@ export async function scheduled({ after }) {
     Recurs: (row) => (row.cron ? stacked(h("code", {}, row.cron), row.time_zone) : "No"),
     Chat: (row) => stacked(chatLink(row.chat), row.person && ["For ", person(row.person_name, row.person)]),
     Text: (row) => [row.kind === "question" ? "Asks: " : "Sends: ", quoted(row.preview)],
-    Cancel: may("send") && cancel,
+    Cancel: may("manage") && cancel,
   }, "Nothing is scheduled.");
   return { title: `Scheduled (${count(found.total)})`, body: [card("Soonest first", list, pager(found.next))] };
 }
