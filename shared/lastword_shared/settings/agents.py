@@ -17,7 +17,7 @@ from lastword_shared.model.address import ACCOUNT_PATTERN, Address
 from lastword_shared.model.offers import check_approvers_to_mention
 from lastword_shared.model.prompts import LONGEST_SECONDS
 from .fields import SECRET_PATH, VERBATIM, HttpUrl, Names, Section
-from .mcp import McpServerSettings as McpServerSettings
+from .mcp import McpServerSettings
 from .providers import Headers, ProviderSettings
 
 

@@ -11,9 +11,9 @@ from pydantic import BaseModel, SecretStr
 from pydantic_core import to_jsonable_python
 
 from lastword_shared.model import tokens
-from .agents import McpServerSettings
 from .archive import ArchiveSettings
 from .fields import SECRET_PATH, Section
+from .mcp import McpServerSettings
 from .schema import Settings
 
 MASK = "***"
@@ -167,8 +167,6 @@ def _field(section: BaseModel, name: str, hide: _Hide) -> Any:
             return _endpoint(url, hide)
         case ArchiveSettings(), "url", SecretStr() as url:  # Only its password is secret.
             return _url(url.get_secret_value(), hide)
-        case McpServerSettings(), "url", str(url):
-            return _endpoint(url, hide)
         case McpServerSettings(), "args", words:
             return _words(words, hide)
         case McpServerSettings(), "command", str(line):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, PositiveFloat, SecretStr, model_validator
 
 from lastword_shared.codec import as_object
-from .fields import HttpUrl, Names, Section
+from .fields import SECRET_PATH, HttpUrl, Names, Section
 
 # Other clients' keys are spelt here in lower case, and without `_` or `-`.
 _SYNONYMS = {
@@ -70,7 +70,7 @@ class McpServerSettings(Section):
     """Its environment variables."""
     cwd: str | None = None
     """Its working folder."""
-    url: HttpUrl | None = None
+    url: Annotated[HttpUrl | None, SECRET_PATH] = None
     """The endpoint of an HTTP server."""
     headers: dict[str, SecretStr] = {}
     """The headers that are sent there."""

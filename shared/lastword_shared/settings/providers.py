@@ -198,7 +198,7 @@ def _implied(api: str, model: str, environ: Mapping[str, str]) -> ProviderSettin
 
 
 def _is_openais(url: str | None) -> bool:
-    """Its regional hosts count too, such as eu.api.openai.com."""
+    """Whether a URL is OpenAI's, at any of its hosts, such as eu.api.openai.com."""
     return f".{urlsplit(url or '').hostname}".endswith(".api.openai.com")
 
 

@@ -24,7 +24,6 @@ from .agents import (
     DEFAULT,
     AgentName,
     ApprovalRule,
-    McpServerSettings,
     NamedAgent,
     ToolPatterns,
     WhenBusy,
@@ -35,6 +34,7 @@ from .archive import ArchiveSettings
 from .fields import VERBATIM, Names, RedisUrl, Section
 from .guard import PrivateAddresses
 from .hooks import Hooks
+from .mcp import McpServerSettings
 from .providers import ProviderSettings, SpeechSettings, TranscriptionSettings
 from .schedules import ScheduleName, ScheduleSettings, TimeZone
 
@@ -207,8 +207,8 @@ class DeliverySettings(Section):
 
 
 SHARDS_ON_A_CLUSTER = 16
-JOB_SECONDS = 12 * 3600
-STEP_SECONDS = 3600
+OUTSIDE_TURN_SECONDS = 12 * 3600
+OUTSIDE_TOOL_SECONDS = 3600
 """By default an outside agent may take so long for a turn, and be silent for so long in a tool."""
 
 
@@ -297,10 +297,12 @@ class Settings(Section):
         seconds = named.turn_seconds or self.limits.turn_seconds
         if named.url:  # An outside agent may work for hours, unless the operator has said how long.
             if not (named.turn_seconds or "turn_seconds" in self.limits.model_fields_set):
-                seconds = JOB_SECONDS
+                seconds = OUTSIDE_TURN_SECONDS
             patience = named.stall_seconds or self.agent.stall_seconds
             is_stated = named.stall_seconds or "stall_seconds" in self.agent.model_fields_set
-            own["tool_seconds"] = named.tool_seconds or (patience if is_stated else STEP_SECONDS)
+            own["tool_seconds"] = named.tool_seconds or (
+                patience if is_stated else OUTSIDE_TOOL_SECONDS
+            )
         parts = {
             "agent": self.agent.model_copy(update=own),
             "limits": self.limits.model_copy(update={"turn_seconds": seconds}),

@@ -28,7 +28,7 @@ def require_key(settings: Settings) -> SecretStr:
 
 
 def seal(settings: Settings, name: str, text: str) -> str:
-    """The result opens under this name only, so it cannot be moved to another."""
+    """Encrypts a text. It opens under this name only, so it cannot be moved to another."""
     nonce = os.urandom(_NONCE_BYTES)
     sealed = _cipher(require_key(settings)).encrypt(nonce, text.encode(), name.encode())
     return base64.b64encode(nonce + sealed).decode()

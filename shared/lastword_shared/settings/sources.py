@@ -173,7 +173,7 @@ def environment() -> dict[str, str]:
 
 
 def dotenv(file: Path) -> dict[str, str]:
-    """Nothing is expanded: a `$` in a secret stays."""
+    """Reads a `.env` file. Nothing is expanded, so a `$` in a secret stays."""
     if not file.exists() or file.is_dir():  # .env is also a common name for a virtual environment
         return {}
     variables = {}
@@ -190,7 +190,7 @@ def dotenv(file: Path) -> dict[str, str]:
 
 
 def secrets(folder: Path) -> dict[str, str]:
-    """There is one file for each variable. Kubernetes makes them links into its ..data folder."""
+    """Reads a folder with a file for each variable, or with a link, as Kubernetes makes them."""
     try:
         files = [file for file in sorted(folder.iterdir()) if _OURS.fullmatch(file.name)]
         filled = [file for file in files if file.is_file() and file.stat().st_size]

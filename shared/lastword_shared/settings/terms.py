@@ -26,7 +26,7 @@ from .guard import Guard
 from .providers import Headers, ProviderSettings
 
 MOST_PROVIDERS = 5
-MOST_RULES = 50
+MOST_APPROVAL_RULES = 50
 METADATA_BYTES = 4000
 _OWN = "@"
 
@@ -118,7 +118,7 @@ class TermsSettings(Section):
     limits: Caps = Caps()
     approve: ToolPatterns = ()
     """Further tools that need approval."""
-    approvals: Annotated[tuple[ApprovalRule, ...], Field(max_length=MOST_RULES)] = ()
+    approvals: Annotated[tuple[ApprovalRule, ...], Field(max_length=MOST_APPROVAL_RULES)] = ()
     """Further approval rules."""
     metadata: Annotated[dict[str, JsonValue], AfterValidator(_small)] = {}
     """Values that tools and outside agents receive."""
