@@ -18,7 +18,7 @@ from lastword_shared.codec import Json, as_object, as_objects, as_string, dig
 from lastword_shared.errors import LastwordError
 from lastword_shared.tasks import detach
 from .masking import ChunkMasker
-from .modes import NO_OFFER, Modes, Offer
+from .modes import NO_MODES, Modes, OfferedModes
 from .options import Options
 from .process import Process
 
@@ -84,7 +84,7 @@ Event = Json | Request | Ended
 
 
 class Agent:
-    """It is offered no files and no terminal, so it works with its own."""
+    """One process of a coding agent. It is offered no files and no terminal, so uses its own."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -108,7 +108,7 @@ class Agent:
         return not self._events.empty()
 
     @property
-    def offer(self) -> Offer:
+    def offer(self) -> OfferedModes:
         return self._modes.offer
 
     @property
@@ -118,7 +118,7 @@ class Agent:
         ways = {"session/resume": can_resume, "session/load": self.capabilities.get("loadSession")}
         return [method for method, is_offered in ways.items() if is_offered]
 
-    async def start(self, session: str, offer: Offer) -> bool:
+    async def start(self, session: str, offer: OfferedModes) -> bool:
         """Returns whether it has loaded that session. If not, it has begun a new one."""
         self._process = await Process.start(self._options)
         self._connection = Connection(self._handle, self._process)
@@ -129,7 +129,7 @@ class Agent:
         self.session = as_string(opened.get("sessionId")) if loaded is None else session
         if not self.session:
             raise AgentFault("it gave its session no id")
-        self._modes = Modes(opened, self._options.mode, NO_OFFER if loaded is None else offer)
+        self._modes = Modes(opened, self._options.mode, NO_MODES if loaded is None else offer)
         if self._modes.is_wrong:
             await self._set_mode()
         elif self._modes.wanted:  # After a load, an agent may name a mode that it is not in.
@@ -140,7 +140,7 @@ class Agent:
         return loaded is not None
 
     def prompt(self, blocks: list[Json]) -> None:
-        """Its events follow, and the last of them is `Ended`."""
+        """Starts a prompt. Its events follow, and the last of them is `Ended`."""
         self._events, self._mode_changes, self.is_cancelling = asyncio.Queue(), 0, False
         self._prompt = detach(self._run(blocks))
 
@@ -190,7 +190,7 @@ class Agent:
             return "it did not start"
         await self.stop()
         await self._connection.close()
-        return self._process.obituary()
+        return self._process.describe_exit()
 
     async def _initialize(self) -> None:
         about = {"name": "lastword", "version": version("lastword")}

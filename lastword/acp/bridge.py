@@ -46,7 +46,7 @@ class Bridge:
         self._is_closing = False
 
     def has_room(self, question: Question) -> bool:
-        """A chat's earlier run gives way to this one, and a cancellation needs no process."""
+        """Whether a run may start. Its chat's earlier one gives way, and a cancellation is free."""
         key, chat = _key(question), question.chat
         others = [
             each

@@ -124,7 +124,7 @@ class Subject:
 
 
 def _change(diff: Json) -> Json:
-    """Gemini CLI sends the whole file twice, which would seldom fit a prompt."""
+    """A change as a unified diff. Gemini CLI sends the whole file twice, too much for a prompt."""
     old, new = (as_string(diff.get(key)).split("\n") for key in ("oldText", "newText"))
     if not diff.get("oldText") or len(old) + len(new) > _DIFFED_LINES:
         return {key: diff.get(key) for key in ("path", "oldText", "newText")}

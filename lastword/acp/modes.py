@@ -15,7 +15,7 @@ class NoSuchMode(LastwordError):
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class OfferedModes:
     """The modes that a session has."""
 
     modes: tuple[str, ...] = ()
@@ -23,16 +23,20 @@ class Offer:
     """The id of the config option that sets them, unless they are offered as modes."""
 
 
-NO_OFFER = Offer()
+NO_MODES = OfferedModes()
 
 
 class Modes:
-    def __init__(self, session: Json, stated: str | None, earlier: Offer = NO_OFFER) -> None:
+    def __init__(self, session: Json, stated: str | None, earlier: OfferedModes = NO_MODES) -> None:
         """`session` is the agent's reply that opened the session. That of a load need not name the
         modes, and then the `earlier` ones count."""
         modes, option = dig(session, dict, "modes"), _mode_option(session)
         listed = [as_string(mode.get("id")) for mode in as_objects(modes.get("availableModes"))]
-        offer = Offer((*listed,)) if listed else Offer(_values(option), as_string(option.get("id")))
+        offer = (
+            OfferedModes((*listed,))
+            if listed
+            else OfferedModes(_values(option), as_string(option.get("id")))
+        )
         self.offer = offer if offer.modes else earlier
         self.current = as_string(modes.get("currentModeId") or option.get("currentValue"))
         self.wanted = stated or next((mode for mode in ASKING if mode in self.offer.modes), "")

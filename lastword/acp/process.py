@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 LINE_BYTES = 64_000_000
 _BACKLOG_BYTES = 16_000_000
-_LAST_WORDS_BYTES = 2000
+_STDERR_BYTES = 2000
 _EXIT_SECONDS = 1
 
 
@@ -32,7 +32,7 @@ class Process:
         self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
         self._lifeline, self._scrub = os.fdopen(lifeline, "wb"), scrub
         self._backlog, self._has_room = 0, asyncio.Event()
-        self._last_words = b""
+        self._stderr_tail = b""
         self._listening = detach(self._listen(process.stderr))
         self.has_ended = False
 
@@ -89,7 +89,7 @@ class Process:
         self._lifeline.close()
 
     async def close(self) -> None:
-        """Gives it a moment to save its session first."""
+        """Ends it, after a moment in which it may save its session."""
         try:
             self._stdin.close()
             await self._wait(_EXIT_SECONDS)
@@ -97,11 +97,11 @@ class Process:
             self.kill()
         await self._wait(keeper.GRACE_SECONDS + 2)
 
-    def obituary(self) -> str:
+    def describe_exit(self) -> str:
         """How it ended, for the log."""
-        last_words = self._scrub(self._last_words.decode(errors="replace")).strip()
+        tail = self._scrub(self._stderr_tail.decode(errors="replace")).strip()
         status = f"its exit status is {self._process.returncode}"
-        return f"{status}, and its standard error ends with: {last_words}" if last_words else status
+        return f"{status}, and its standard error ends with: {tail}" if tail else status
 
     async def _wait(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -111,7 +111,7 @@ class Process:
 
     async def _listen(self, stderr: asyncio.StreamReader) -> None:
         while chunk := await stderr.read(65_536):
-            self._last_words = (self._last_words + chunk)[-_LAST_WORDS_BYTES:]
+            self._stderr_tail = (self._stderr_tail + chunk)[-_STDERR_BYTES:]
 
 
 def _message_in(line: str) -> Json | None:

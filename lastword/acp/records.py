@@ -14,7 +14,7 @@ from lastword_client import Question
 from lastword_shared import clock, codec
 from lastword_shared.codec import dig
 from lastword_shared.errors import SettingsError
-from .modes import NO_OFFER, Offer
+from .modes import NO_MODES, OfferedModes
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Waiting:
 @dataclass(slots=True)
 class Record:
     session: str = ""
-    offer: Offer = NO_OFFER
+    offer: OfferedModes = NO_MODES
     generation: str = ""
     """It names the session in lastword's state, which an erasure empties."""
     is_confirmed: bool = False
@@ -112,7 +112,7 @@ def _prompt_id(question: Question) -> str:
 
 
 class Records:
-    """Each is a small file. It is written in the event loop, so that no two writes can cross."""
+    """A folder with a file for each record, written in the event loop so that no writes cross."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

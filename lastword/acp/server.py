@@ -83,7 +83,7 @@ def _listen(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def _without_pages(app: _App) -> _App:
-    """A browser names its page as the origin, and a page that rebinds its name is in `Host`."""
+    """Refuses web pages, which name an origin or, after DNS rebinding, another `Host`."""
 
     async def guarded(scope: _Message, receive: _Receive, send: _Send) -> None:
         headers = dict(scope.get("headers", ()))

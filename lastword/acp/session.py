@@ -41,7 +41,7 @@ class _NotStarted(Exception):
 
 
 class Session:
-    """Whoever uses it holds its lock."""
+    """One conversation with the agent. Whoever uses it holds its lock."""
 
     def __init__(
         self,

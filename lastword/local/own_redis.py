@@ -23,8 +23,14 @@ from lastword_shared.errors import SettingsError
 from lastword_shared.model.address import TERMINAL, Address
 from lastword_shared.redis.keys import Keys
 from lastword_shared.settings import Settings
-from .data_folders import Instance, assign_folder, folder_of, known_folders, make_private
-from .data_folders import data_folder as data_folder
+from .data_folders import (
+    Instance,
+    assign_folder,
+    data_folder,
+    folder_of,
+    known_folders,
+    make_private,
+)
 
 log = logging.getLogger(__name__)
 

@@ -78,7 +78,7 @@ CHAT = Address("web", "local")
 
 
 def with_local_chat(settings: Settings) -> Settings | None:
-    """Returns None if the settings say anything about accounts, or others could reach the port."""
+    """The settings with the local web chat added, or None if `local_account` allows none."""
     from lastword_producer.operations.passes import local_account
 
     account = local_account(settings, WebSettings)

@@ -170,7 +170,7 @@ class Conversation:
 
 @asynccontextmanager
 async def holding(store: Store, chat: Address, named: bool = True) -> AsyncIterator[Conversation]:
-    """A chat that its user did not name is unlikely to be resumed, so nothing stays open in it."""
+    """Holds the chat's lease. Nothing stays open in an unnamed chat, which is seldom resumed."""
     await store.shards.check_access()
     conversation = Conversation(store, chat, await _take(store, chat))
     renewing = asyncio.create_task(conversation.keep_lease())

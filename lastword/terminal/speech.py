@@ -37,14 +37,14 @@ class SpeechFailed(Exception):
     """The message is safe to show."""
 
 
-class Voice(Protocol):
+class Synthesizer(Protocol):
     async def prepare(self, sentence: str) -> bytes:
         """The part of the work that can be done while an earlier sentence is playing."""
 
     async def play(self, prepared: bytes) -> None: ...
 
 
-def voice_for(settings: Settings) -> Voice:
+def voice_for(settings: Settings) -> Synthesizer:
     speech = settings.speech
     if not speech.base_url:
         return CommandVoice(_program(speech.command, _SPEAKERS, "LASTWORD_SPEECH__COMMAND"))
@@ -210,7 +210,7 @@ class _Reading:
 
 
 class Speaker:
-    def __init__(self, voice: Voice) -> None:
+    def __init__(self, voice: Synthesizer) -> None:
         self._voice = voice
         self._reading = _Reading("")
         self._unsaid: deque[str] = deque()
