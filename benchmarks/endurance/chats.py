@@ -319,7 +319,11 @@ class MailChat(ProgramsChat):
     account, may_repeat = "email", True
 
     async def open(self):
-        self.place = f"u{self.person.id}@example.com"
+        self.place, self._texts = f"u{self.person.id}@example.com", []
 
     def messages(self):
-        return list(map(mail.text_in, self.world.outbox.to(Person(self.place))))
+        outbox = self.world.outbox
+        for sent in outbox.to(Person(self.place)):
+            outbox.mails.remove(sent)
+            self._texts += [mail.text_in(sent)] if sent.get_body(["plain"]) else []
+        return self._texts

@@ -13,7 +13,7 @@ from benchmarks.fleet import megabytes
 from lastword_shared.redis.keys import NAMES
 from tests.support.fleet import ROLES
 
-ALLOWED = {"MB": 3, "descriptors": 5, "MB in Redis": 1, "keys": 200}
+ALLOWED = {"MB": 3, "descriptors": 5, "MB in Redis": 1, "keys": 150}
 """By how much a figure's median may rise, by the end of its name."""
 KEPT_LONGER = ("usage", "spenders", "erasures", "samples")
 """These keys fill for an hour or for days whatever the retention, so their bytes are left out."""
