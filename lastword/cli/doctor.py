@@ -14,12 +14,12 @@ from lastword.local.stack import ECHO_NOTICE
 from lastword.settings import CATALOG
 from lastword_producer.agent.files.transcription import NotTranscribed, silence, transcribe
 from lastword_producer.backends.agui.probe import probe_agent
-from lastword_producer.backends.builtin.providers.base import ToolSpec
 from lastword_producer.backends.builtin.providers.probe import probe
 from lastword_producer.backends.builtin.tools.base import MAX_TOOLS, safe_tool_name
 from lastword_producer.backends.builtin.tools.functions import Threads, load_tools
 from lastword_producer.backends.builtin.tools.name_check import unmatched_names
-from lastword_producer.operations.table import Report, Table, counted
+from lastword_producer.backends.model_request import ToolSpec
+from lastword_producer.operations.reports import Report, Table, counted
 from lastword_shared.errors import LastwordError, NotFound, SettingsError, Unavailable
 from lastword_shared.model.address import API, Address
 from lastword_shared.model.notes import Notes

@@ -28,16 +28,9 @@ from lastword.local.data_folders import Instance, folder_of, known_folders
 from lastword.local.own_redis import joining_redis, with_prefix_of, with_redis
 from lastword.local.stack import own_url
 from lastword.settings import CATALOG, load_settings
+from lastword_producer.operations.reports import Report, short_name, summary
 from lastword_producer.operations.sentences import sentences_in
-from lastword_producer.operations.table import (
-    OPERATIONS,
-    Context,
-    Operation,
-    Report,
-    WrongUsage,
-    short_name,
-    summary,
-)
+from lastword_producer.operations.table import OPERATIONS, Context, Operation, WrongUsage
 from lastword_shared.decoding import decode
 from lastword_shared.errors import InvalidInput, LimitExceeded, SettingsError, Unavailable
 from lastword_shared.model.address import TERMINAL, Address

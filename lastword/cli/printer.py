@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable
 
-from lastword_producer.operations.table import Report, Table, View, scrubbed
+from lastword_producer.operations.reports import Report, Table, View, scrubbed
 from lastword_shared.settings.masking import Scrubber
 from .stdio import write_line
 

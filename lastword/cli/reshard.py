@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from pydantic import SecretStr, TypeAdapter, ValidationError
 
-from lastword_producer.operations.table import Report, counted
+from lastword_producer.operations.reports import Report, counted
 from lastword_shared.errors import InvalidInput, SettingsError, Unavailable, describe_invalid
 from lastword_shared.redis.outage import LoginRefused, WrongKind
 from lastword_shared.redis.resharding import (

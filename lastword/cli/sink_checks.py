@@ -4,7 +4,7 @@ import asyncio
 from contextlib import aclosing, suppress
 from urllib.parse import urlsplit
 
-from lastword_producer.operations.table import duration
+from lastword_producer.operations.reports import duration
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import API
 from lastword_shared.model.journal import ARCHIVE

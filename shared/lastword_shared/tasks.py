@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from lastword_shared.errors import Closed
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class SingleFlight:
@@ -179,3 +180,13 @@ async def first_of(*works: Coroutine[Any, Any, object]) -> None:
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     for task in ended:
         task.result()
+
+
+async def map_in_batches(
+    work: Callable[[T], Awaitable[U]], items: Sequence[T], size: int
+) -> AsyncIterator[tuple[T, U]]:
+    """Yields each item with its result, in order. It works on `size` of them at once."""
+    for start in range(0, len(items), size):
+        batch = items[start : start + size]
+        for pair in zip(batch, await asyncio.gather(*map(work, batch)), strict=True):
+            yield pair

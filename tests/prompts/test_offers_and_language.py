@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from lastword_producer.backends.rules import ApprovalRules, Asker
 from lastword_producer.operations.callers import Caller
-from lastword_producer.operations.table import scrubbed
+from lastword_producer.operations.reports import scrubbed
 from lastword_shared import codec
 from lastword_shared.errors import LimitExceeded
 from lastword_shared.model.address import Address, Person

@@ -38,7 +38,8 @@ from lastword_shared.store.people.accounts import (
 )
 from .account_terms import check_erasing, check_setting, check_unrestricted
 from .caveats import complete_erasure
-from .table import AccountName, After, Context, Report, Table, operation, table
+from .reports import Report, Table, table
+from .table import AccountName, After, Context, operation
 
 CHECK_SECONDS = 15
 

@@ -19,6 +19,7 @@ from lastword_shared.model.journal import ARCHIVE
 from lastword_shared.store.lists.paging import Position
 from .callers import API_TOKEN, COMMAND_LINE, LIBRARY
 from .person_ids import ids_meant_by, person_named
+from .reports import Report, Table, moment, short_name, shortened, table
 from .table import (
     After,
     Context,
@@ -26,17 +27,11 @@ from .table import (
     OneAccount,
     OneChat,
     OverHttp,
-    Report,
     Since,
-    Table,
     TurnPageLimit,
     Until,
     WrongUsage,
-    moment,
     operation,
-    short_name,
-    shortened,
-    table,
 )
 
 if TYPE_CHECKING:

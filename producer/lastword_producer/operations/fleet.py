@@ -18,17 +18,8 @@ from lastword_shared.store.migrations import FORMAT
 from lastword_shared.store.turns.inspect import TurnSnapshot
 from .callers import Caller
 from .repairs import list_away
-from .table import (
-    Context,
-    OneChat,
-    Report,
-    Table,
-    counted,
-    duration,
-    moment,
-    operation,
-    table,
-)
+from .reports import Report, Table, counted, duration, moment, table
+from .table import Context, OneChat, operation
 from .turns import name_and_question
 from .whereabouts import as_seen_by, whereabouts
 

@@ -26,21 +26,11 @@ from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.lists.paging import ListQuery, SortedList
 from lastword_shared.store.turns.inspect import TURNS_AT_ONCE
+from lastword_shared.tasks import map_in_batches
 from .callers import COMMAND_LINE, UnknownAccount
 from .repairs import original_of
-from .table import (
-    After,
-    Chat,
-    Context,
-    Report,
-    Table,
-    TurnPageLimit,
-    moment,
-    operation,
-    short_name,
-    shortened,
-    table,
-)
+from .reports import Report, Table, moment, short_name, shortened, table
+from .table import After, Chat, Context, TurnPageLimit, operation
 
 TEXT_CHARACTERS = 32_000
 """A longer message loses its middle. `GET /turns/{id}` has all of an answer."""
@@ -267,9 +257,8 @@ async def _read_messages(
     """The messages of a page of turns, oldest first, and the cursor of the earlier turns."""
     page = await SortedList(store.shards, "turns", chat, is_descending=True).page(query)
     found: list[tuple[object, ChatMessage]] = []
-    for start in range(0, len(page.rows), TURNS_AT_ONCE):
-        turns = await asyncio.gather(*map(store.turns.get, page.rows[start:][:TURNS_AT_ONCE]))
-        for turn in filter(None, turns):
+    async for _, turn in map_in_batches(store.turns.get, page.rows, TURNS_AT_ONCE):
+        if turn:
             # The stream orders what happened within one millisecond.
             place = entry_order(turn.progress.start_id or "0")
             found += (

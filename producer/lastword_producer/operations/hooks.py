@@ -10,19 +10,8 @@ from lastword_shared.settings import masked
 from lastword_shared.settings.hooks import SINK_PREFIX
 from lastword_shared.store.journal.journal import SinkStatus
 from lastword_shared.store.lists.paging import ListQuery, Position
-from .table import (
-    After,
-    Context,
-    Limit,
-    Names,
-    Report,
-    Since,
-    Table,
-    duration,
-    moment,
-    operation,
-    table,
-)
+from .reports import Report, Table, duration, moment, table
+from .table import After, Context, Limit, Names, Since, operation
 
 HookName = Annotated[str, Names.SUBJECT, Field(max_length=100, description="A hook's name.")]
 

@@ -1,13 +1,13 @@
 """Why a person's messages became no question, for `lastword turns --sender`."""
 
-import asyncio
-
 from typing_extensions import TypedDict
 
 from lastword_shared.model.address import API, Address
 from lastword_shared.store.people.askers import PersonSearch
 from lastword_shared.store.people.ignored import Reason
-from .table import Context, moment
+from lastword_shared.tasks import map_in_batches
+from .reports import moment
+from .table import Context
 
 ACCOUNTS_AT_ONCE = 20
 
@@ -43,17 +43,14 @@ async def list_ignored(
     await context.registry.refresh()
     accounts = [chat.account] if chat else [API, *context.registry.accounts]
     accounts = list(filter(context.caller.may_see, accounts))
-    search, found = PersonSearch(sender), []
-    for start in range(0, len(accounts), ACCOUNTS_AT_ONCE):
-        some = accounts[start : start + ACCOUNTS_AT_ONCE]
-        lists = await asyncio.gather(*map(context.store.ignored.of_account, some))
-        found += [
-            (at, each)
-            for account, rows in zip(some, lists, strict=True)
-            for each, at in rows
-            if search.matches(account, each.sender.id, each.sender.name)
-            and (chat is None or each.chat == str(chat))
-        ]
+    search, read = PersonSearch(sender), context.store.ignored.of_account
+    found = [
+        (at, each)
+        async for account, rows in map_in_batches(read, accounts, ACCOUNTS_AT_ONCE)
+        for each, at in rows
+        if search.matches(account, each.sender.id, each.sender.name)
+        and (chat is None or each.chat == str(chat))
+    ]
     return [
         IgnoredReport(
             chat=each.chat,

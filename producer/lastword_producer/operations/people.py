@@ -1,6 +1,5 @@
 """People: where they have asked, who is allowed, denied or refused, and erasing them."""
 
-import asyncio
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,12 +13,14 @@ from lastword_shared.runtime.registry import Registry
 from lastword_shared.settings.accounts import Account
 from lastword_shared.store.lists.paging import ListQuery, Position
 from lastword_shared.store.people import erasure
-from lastword_shared.store.people.access import MOST_RULES, Rule, RuleScope, Stranger
+from lastword_shared.store.people.access import MOST_RULES, Rule, RuleScope
 from lastword_shared.store.people.askers import PersonSearch
+from lastword_shared.tasks import map_in_batches
 from .caveats import complete_erasure
 from .ignored import ACCOUNTS_AT_ONCE
 from .passes import infer_local
 from .person_ids import person_named, read_id
+from .reports import Report, Table, counted, moment, short_name, shortened, table
 from .table import (
     AccountName,
     After,
@@ -27,16 +28,9 @@ from .table import (
     Limit,
     Names,
     OneAccount,
-    Report,
-    Table,
     TurnPageLimit,
     WrongUsage,
-    counted,
-    moment,
     operation,
-    short_name,
-    shortened,
-    table,
 )
 from .turns import Sender
 
@@ -248,16 +242,14 @@ async def list_refused(
     if account:
         registry.get(account)
     names = [account] if account else list(filter(context.caller.may_see, registry.accounts))
-    found: list[tuple[float, str, Stranger]] = []
-    for start in range(0, len(names), ACCOUNTS_AT_ONCE):
-        some = names[start : start + ACCOUNTS_AT_ONCE]
-        lists = await asyncio.gather(*map(registry.store.access.refused, some))
-        found += [
-            (at, name, who)
-            for name, rows in zip(some, lists, strict=True)
-            for who, at in rows
-            if not search or search.matches(name, who.id, who.name)
-        ]
+    found = [
+        (at, name, who)
+        async for name, rows in map_in_batches(
+            context.store.access.refused, names, ACCOUNTS_AT_ONCE
+        )
+        for who, at in rows
+        if not search or search.matches(name, who.id, who.name)
+    ]
     page = ListQuery(limit, after).cut(
         "refused", found, lambda row: Position(row[0], f"{row[1]}:{row[2].id}"), is_descending=True
     )

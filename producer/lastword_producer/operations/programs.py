@@ -16,23 +16,8 @@ from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.intake.schedule import Scheduled
 from lastword_shared.store.lists.paging import ListQuery
 from .repairs import Repaired, whose
-from .table import (
-    After,
-    Chat,
-    Context,
-    Key,
-    Limit,
-    OneChat,
-    OverHttp,
-    Report,
-    Table,
-    TurnId,
-    counted,
-    operation,
-    short_name,
-    shortened,
-    table,
-)
+from .reports import Report, Table, counted, short_name, shortened, table
+from .table import After, Chat, Context, Key, Limit, OneChat, OverHttp, TurnId, operation
 
 
 class NewQuestion(Timing):

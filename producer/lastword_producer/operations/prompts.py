@@ -30,17 +30,8 @@ from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.prompts.prompts import AskedPrompt
 from lastword_shared.tasks import until
 from .callers import COMMAND_LINE, LIBRARY, Caller, Forbidden
-from .table import (
-    Chat,
-    Context,
-    Key,
-    PromptId,
-    Report,
-    Table,
-    moment,
-    operation,
-    shortened,
-)
+from .reports import Report, Table, moment, shortened
+from .table import Chat, Context, Key, PromptId, operation
 
 LONGEST_WAIT_SECONDS = 50
 

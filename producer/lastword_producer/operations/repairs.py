@@ -12,21 +12,8 @@ from lastword_shared.redis.link import Link
 from lastword_shared.store import Store
 from lastword_shared.store.lists.paging import ListQuery, SortedList
 from lastword_shared.store.people.index import StoredChat
-from .table import (
-    After,
-    Context,
-    OneAccount,
-    Report,
-    Table,
-    TurnId,
-    TurnPageLimit,
-    View,
-    counted,
-    moment,
-    operation,
-    short_name,
-    shortened,
-)
+from .reports import Report, Table, View, counted, moment, short_name, shortened
+from .table import After, Context, OneAccount, TurnId, TurnPageLimit, operation
 from .turns import final_of, name_and_question
 from .whereabouts import has_failed
 

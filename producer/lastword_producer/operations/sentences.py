@@ -9,7 +9,8 @@ from lastword_shared.errors import InvalidInput
 from lastword_shared.model.languages import typed_language
 from lastword_shared.notices import LANGUAGES, spoken_language
 from lastword_shared.notices.catalogue import all_codes, forms_of, translations
-from .table import Context, Report, Table, operation
+from .reports import Report, Table
+from .table import Context, operation
 
 
 class SentenceList(TypedDict):

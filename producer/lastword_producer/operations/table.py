@@ -18,7 +18,7 @@ runs. A function that lists, or reads a name from anywhere else, asks `context.c
 import asyncio
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from enum import Enum, auto
@@ -43,68 +43,11 @@ from lastword_shared.model.address import Address
 from lastword_shared.model.tokens import Scope
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
-from lastword_shared.runtime import added_secrets
 from lastword_shared.runtime.fairness import FairSemaphore
 from lastword_shared.runtime.registry import Registry
-from lastword_shared.settings.masking import Scrubber
 from lastword_shared.store import Store
 from .callers import COMMAND_LINE, Caller, Forbidden
-
-Report = dict[str, Any]
-Table = Sequence[Sequence[object]]
-View = Callable[[Report], Iterable[Table]]
-"""How a report looks in a terminal."""
-
-# Only these can quote a user, a model or a server. Elsewhere a secret such as "dead" is chance.
-_QUOTING = {"summary", "question", "answer", "error", "reason", "detail", "preview", "text"}
-
-
-def scrubbed(value: Any, scrub: Scrubber, name: str = "", account: str = "") -> Any:
-    """A report without the settings' secrets, and each row without those of its own account."""
-    if isinstance(value, dict):
-        account = str(value.get("chat") or value.get("account") or account).partition(":")[0]
-        is_text = name == "params"  # A notice's text is made of these.
-        return {k: scrubbed(v, scrub, "text" if is_text else k, account) for k, v in value.items()}
-    if isinstance(value, list):
-        return [scrubbed(item, scrub, name, account) for item in value]
-    if isinstance(value, str) and name in _QUOTING:
-        return added_secrets.mask(scrub(value), account)
-    return value
-
-
-def moment(seconds: float, precision: str = "seconds") -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
-
-
-def duration(seconds: float) -> str:
-    for size, unit in ((86_400, "d"), (3600, "h"), (60, "min")):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def shortened(text: str, most: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= most else f"{line[: most - 1]}…"
-
-
-def summary(report: Report) -> list[Table]:
-    """The view of a report that is one sentence."""
-    return [[[report["summary"]]]]
-
-
-def table(heads: Sequence[str], rows: Table, if_empty: str, *below: str) -> list[Table]:
-    """The view of a list, with any sentences that are to stand below it."""
-    return [[heads, *rows], [[line] for line in below]] if rows else [[[if_empty]]]
-
-
-def short_name(name: str) -> str:
-    return shortened(name, 40) or "-"
-
+from .reports import Report, View, summary
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 

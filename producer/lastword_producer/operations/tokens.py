@@ -14,18 +14,8 @@ from lastword_shared.model.tokens import SCOPES, Scope, Token, new_secret
 from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store.lists.paging import Position
 from .callers import Caller, Forbidden
-from .table import (
-    After,
-    Context,
-    Limit,
-    Names,
-    OneAccount,
-    Report,
-    Table,
-    moment,
-    operation,
-    table,
-)
+from .reports import Report, Table, moment, table
+from .table import After, Context, Limit, Names, OneAccount, operation
 
 ACCOUNTS_PER_TOKEN = 100
 _DIGEST_LEFT_OUT = 56

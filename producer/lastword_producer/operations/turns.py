@@ -17,20 +17,8 @@ from lastword_shared.store.prompts.prompts import AskedPrompt
 from lastword_shared.store.turns.inspect import TurnSnapshot
 from .ignored import IgnoredReport, list_ignored
 from .prompts import ExplainedPrompt, explained, view_prompts
-from .table import (
-    After,
-    Context,
-    OneChat,
-    Report,
-    Table,
-    TurnId,
-    TurnPageLimit,
-    WrongUsage,
-    moment,
-    operation,
-    shortened,
-    table,
-)
+from .reports import Report, Table, moment, shortened, table
+from .table import After, Context, OneChat, TurnId, TurnPageLimit, WrongUsage, operation
 from .whereabouts import as_seen_by, owner_of, receipts_of, whereabouts
 
 Sender = Annotated[str | None, Field(description="A person's id, or words from their name.")]

@@ -15,18 +15,8 @@ from lastword_shared.model.usage import Cost, last_days, today
 from lastword_shared.store.fleet.announcements import Retention, UsageSettings
 from lastword_shared.store.lists.paging import ListQuery, Position
 from lastword_shared.store.people.usage import UsageRow
-from .table import (
-    After,
-    Context,
-    OneAccount,
-    Report,
-    Table,
-    WrongUsage,
-    counted,
-    iso_text,
-    operation,
-    short_name,
-)
+from .reports import Report, Table, counted, short_name
+from .table import After, Context, OneAccount, WrongUsage, iso_text, operation
 
 Grouping = Literal["person", "chat", "account", "day"]
 

@@ -1,7 +1,7 @@
 """Lists the prompts that wait for a decision, each with who asked and what."""
 
-import asyncio
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
@@ -12,9 +12,11 @@ from lastword_shared.redis.outage import BRIEFLY, retry_redis
 from lastword_shared.store import Store
 from lastword_shared.store.lists.paging import ListQuery
 from lastword_shared.store.prompts.prompts import AskedPrompt
+from lastword_shared.tasks import map_in_batches
 from .prompts import ExplainedPrompt, describe_decision, view_prompts
 from .repairs import whose
-from .table import After, Context, Limit, OneChat, OverHttp, Report, Table, operation
+from .reports import Report, Table
+from .table import After, Context, Limit, OneChat, OverHttp, operation
 from .turns import name_and_question
 
 ROWS_AT_ONCE = 50
@@ -51,10 +53,9 @@ async def list_prompts(
     query = ListQuery(offset + limit, after, context.caller.accounts)
 
     async def read() -> PromptList:
-        page, rows = await store.prompts.list_waiting(address, query), []
-        for start in range(offset, len(page.rows), ROWS_AT_ONCE):
-            some = page.rows[start : start + ROWS_AT_ONCE]
-            rows += await asyncio.gather(*(_row_of(store, asked) for asked in some))
+        page = await store.prompts.list_waiting(address, query)
+        found = map_in_batches(partial(_row_of, store), page.rows[offset:], ROWS_AT_ONCE)
+        rows = [row async for _, row in found]
         return {"prompts": rows, "next": page.next}
 
     return await retry_redis(read, BRIEFLY)

@@ -8,7 +8,7 @@ from lastword_shared.model.receipts import Receipts
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.store.turns.inspect import TurnSnapshot
 from .callers import Caller
-from .table import counted, duration, moment
+from .reports import counted, duration, moment
 
 UNNAMED_WORKER = "a worker"
 

@@ -17,7 +17,8 @@ from typing_extensions import TypedDict
 
 from lastword_producer.operations.callers import UnknownAccount
 from lastword_producer.operations.programs import TurnStatus, get_turn
-from lastword_producer.operations.table import OPERATIONS, Context, Operation, scrubbed
+from lastword_producer.operations.reports import scrubbed
+from lastword_producer.operations.table import OPERATIONS, Context, Operation
 from lastword_producer.writing.program_turn import ProgramTurn
 from lastword_producer.writing.programs import Programs, SendOptions
 from lastword_producer.writing.timing import Timing
