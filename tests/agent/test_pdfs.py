@@ -7,9 +7,9 @@ from PIL import Image
 
 from lastword_producer.agent.files.child.pdf import SCANNED, read_pdf
 from lastword_producer.backends.agui.messages import to_wire
-from lastword_producer.backends.builtin.providers.base import ModelRequest
-from lastword_producer.backends.builtin.providers.files import fit_files
 from lastword_producer.backends.builtin.providers.request import window
+from lastword_producer.backends.files import fit_files
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from tests.support.documents import SCAN, drawn, encrypted, pdf, printed, stream

@@ -8,9 +8,10 @@ import redis
 
 from lastword_producer.agent.role import Agent
 from lastword_producer.backends.builtin.loop import ToolLoop
-from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, Reply
+from lastword_producer.backends.builtin.providers.base import Reply
 from lastword_producer.backends.builtin.providers.chain import Chain
 from lastword_producer.backends.builtin.tools.base import ToolResult
+from lastword_producer.backends.failures import Failure, FailureKind
 from lastword_shared.errors import Closed
 from lastword_shared.model.messages import ModelMessage, ToolCall
 from lastword_shared.model.prompts import approval_prompt

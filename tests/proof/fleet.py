@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
-from lastword_producer.backends.builtin.providers.base import FailureKind
+from lastword_producer.backends.failures import FailureKind
 from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Finished, read_event

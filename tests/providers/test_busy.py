@@ -18,9 +18,9 @@ import uvloop
 
 from lastword.platform.testing.waiting import until
 from lastword_producer.backends.builtin.providers import transport
-from lastword_producer.backends.builtin.providers.base import ModelRequest
 from lastword_producer.backends.builtin.providers.chain import Chain
 from lastword_producer.backends.builtin.providers.transport import Transport
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.settings.providers import ProviderSettings
 from tests.support.models import APIS, ModelServer, Say

@@ -7,13 +7,10 @@ import sys
 import pytest
 from prometheus_client import REGISTRY
 
-from lastword_producer.backends.builtin.providers.base import (
-    FailureKind,
-    ModelRequest,
-    NoReply,
-    TokenCounts,
-)
+from lastword_producer.backends.builtin.providers.base import NoReply, TokenCounts
 from lastword_producer.backends.builtin.providers.probe import probe
+from lastword_producer.backends.failures import FailureKind
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_shared.model.messages import ModelMessage
 from tests.support.model_wire import chunk, encode
 from tests.support.models import Gate, Say

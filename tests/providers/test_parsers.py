@@ -10,7 +10,8 @@ from lastword_producer.backends.builtin.providers import (
     openai_chat,
     openai_responses,
 )
-from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, TokenCounts
+from lastword_producer.backends.builtin.providers.base import TokenCounts
+from lastword_producer.backends.failures import Failure, FailureKind
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.settings.providers import ProviderSettings
 from tests.support.model_wire import FORMATS, OUTPUT_TOKENS, Content, chunk, encode

@@ -6,12 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from lastword_producer.backends.builtin.providers.base import (
-    FailureKind,
-    ModelRequest,
-    NoReply,
-    ToolSpec,
-)
+from lastword_producer.backends.builtin.providers.base import NoReply
+from lastword_producer.backends.failures import FailureKind
+from lastword_producer.backends.model_request import ModelRequest, ToolSpec
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
 from tests.support.models import Gate, Say
 from tests.support.sinks import QUESTION, Screen

@@ -6,7 +6,8 @@ from dataclasses import replace
 import orjson
 import pytest
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, NoReply, ToolSpec
+from lastword_producer.backends.builtin.providers.base import NoReply
+from lastword_producer.backends.model_request import ModelRequest, ToolSpec
 from lastword_shared.model.messages import File, ModelMessage, Native, ToolCall
 from tests.support.model_wire import SIGNATURE, chunk
 from tests.support.models import Say

@@ -2,8 +2,8 @@
 
 import pytest
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest, ToolSpec
 from lastword_producer.backends.builtin.providers.chain import Chain
+from lastword_producer.backends.model_request import ModelRequest, ToolSpec
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.settings.providers import ProviderSettings
 from tests.real.servers import llama_server

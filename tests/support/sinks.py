@@ -2,7 +2,7 @@
 
 import asyncio
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_shared.model.messages import ModelMessage
 
 QUESTION = ModelRequest("Be brief.", [ModelMessage("user", "Hello?")])

@@ -8,8 +8,7 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from lastword_producer.backends.builtin.providers.base import FailureKind
-from lastword_producer.backends.builtin.providers.chain import Outage
+from lastword_producer.backends.failures import FailureKind, Outage
 from lastword_shared import clock
 from lastword_shared.errors import Unavailable
 from lastword_shared.store.fleet.providers import (

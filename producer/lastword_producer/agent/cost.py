@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from lastword_producer.backends.builtin.providers.base import ModelRequest
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_producer.backends.responder import Checkpoint, add_estimate
 from lastword_producer.writing.writer import LATE_SECONDS, in_time
 from lastword_shared.model.address import TERMINAL, Address

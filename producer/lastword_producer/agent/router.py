@@ -7,11 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from lastword_producer.backends.builtin.loop import ToolLoop
-from lastword_producer.backends.builtin.providers.base import TELL
 from lastword_producer.backends.builtin.providers.chain import Chain
 from lastword_producer.backends.builtin.tools.freezes import guarding_against_freezes
 from lastword_producer.backends.builtin.tools.name_check import NameCheck
 from lastword_producer.backends.builtin.tools.toolbox import Mask, Toolbox
+from lastword_producer.backends.failures import TELL
 from lastword_producer.backends.responder import (
     Assignment,
     Checkpoint,

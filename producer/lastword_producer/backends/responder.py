@@ -20,9 +20,8 @@ from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.notices import ENGLISH, Notice, Wording
 from lastword_shared.settings.terms import Terms
-from .builtin.providers.base import ModelRequest
-from .builtin.providers.chain import Health
-from .builtin.providers.request import size
+from .failures import Health
+from .model_request import ModelRequest, size
 
 CHARACTERS_PER_TOKEN = 4
 

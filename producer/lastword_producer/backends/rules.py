@@ -9,7 +9,7 @@ from lastword_shared.model.prompts import OPERATOR, Prompt
 from lastword_shared.settings.agents import ApprovalRule
 from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.settings.terms import NO_TERMS, Terms, TermsSettings
-from .builtin.tools.context import Approval
+from .approvers import Approval
 
 _BY_THE_OPERATOR = Approval((OPERATOR,))
 

@@ -14,12 +14,8 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from lastword_producer.backends.builtin.providers.base import (
-    Failure,
-    FailureKind,
-    Reply,
-    TokenCounts,
-)
+from lastword_producer.backends.builtin.providers.base import Reply, TokenCounts
+from lastword_producer.backends.failures import Failure, FailureKind
 from lastword_shared.model.messages import File, ModelMessage, ToolCall
 from lastword_shared.model.model_text import own_words
 from tests.proof.agents import PROCESS, now

@@ -6,7 +6,7 @@ import wave
 import aiohttp
 import filetype
 
-from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, classify
+from lastword_producer.backends.failures import Failure, FailureKind, classify
 from lastword_producer.backends.responder import Ending, PassingFault
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import File

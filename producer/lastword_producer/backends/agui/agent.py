@@ -6,11 +6,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
 
-from lastword_producer.backends.builtin.providers.base import (
-    Failure,
-    FailureKind,
-)
-from lastword_producer.backends.builtin.providers.chain import Outage
+from lastword_producer.backends.failures import Failure, FailureKind, Outage
 from lastword_producer.backends.responder import (
     Assignment,
     Checkpoint,

@@ -4,14 +4,7 @@ import logging
 from dataclasses import replace
 
 from lastword_producer.backends.approvals import LEFT_UNDONE
-from lastword_producer.backends.builtin.providers.base import (
-    AGAIN,
-    LATER,
-    REWORD,
-    TELL,
-    Failure,
-    FailureKind,
-)
+from lastword_producer.backends.failures import AGAIN, LATER, REWORD, TELL, Failure, FailureKind
 from lastword_producer.backends.responder import (
     Assignment,
     Ending,

@@ -11,9 +11,9 @@ from urllib.parse import quote
 
 import aiohttp
 
-from lastword_producer.backends.builtin.providers.base import Failure, FailureKind, broken
-from lastword_producer.backends.builtin.providers.loose import dumps, loads
-from lastword_producer.backends.builtin.providers.parser import Splitter
+from lastword_producer.backends.failures import Failure, FailureKind, broken
+from lastword_producer.backends.loose import dumps, loads
+from lastword_producer.backends.sse import Splitter
 from lastword_shared.codec import Json
 from lastword_shared.platform.http import NEVER_SENT, cause_of, connector, proxy_for, retry_after
 from lastword_shared.settings.agents import NamedAgent

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lastword_producer.backends.builtin.providers.base import Failure, broken
+from lastword_producer.backends.failures import Failure, broken
 from lastword_shared.codec import Json
 from .pauses import is_from_agno
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from lastword_producer.backends.builtin.providers.loose import arguments_object
+from lastword_producer.backends.loose import arguments_object
 from lastword_shared.codec import Json, as_object, as_string
 from lastword_shared.model.composing import introduced, saying, sentences
 from lastword_shared.model.messages import ToolCall

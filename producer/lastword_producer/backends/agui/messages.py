@@ -9,9 +9,8 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from lastword_producer.backends.builtin.providers.files import fit_files
-from lastword_producer.backends.builtin.providers.history import base64_of
-from lastword_producer.backends.builtin.providers.loose import arguments_object, as_text
+from lastword_producer.backends.files import base64_of, fit_files
+from lastword_producer.backends.loose import arguments_object, as_text
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.decoding import valid_value
 from lastword_shared.model.messages import File, ModelMessage, Native, ToolCall

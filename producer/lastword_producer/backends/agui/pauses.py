@@ -6,7 +6,7 @@ That is how ag-ui-adk 0.11.0 by default, and Agno 3.1 always, pause for an appro
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from lastword_producer.backends.builtin.providers.loose import arguments_object
+from lastword_producer.backends.loose import arguments_object
 from lastword_shared.codec import Json, as_object
 from lastword_shared.decoding import valid_json
 from lastword_shared.model.messages import ToolCall

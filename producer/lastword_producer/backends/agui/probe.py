@@ -2,7 +2,7 @@
 
 import secrets
 
-from lastword_producer.backends.builtin.providers.base import Failure, FailureKind
+from lastword_producer.backends.failures import Failure, FailureKind
 from lastword_shared.codec import Json
 from lastword_shared.model.model_text import one_line
 from lastword_shared.settings import Settings, secrets_of

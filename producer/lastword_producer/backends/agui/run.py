@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from lastword_producer.backends.builtin.providers.base import broken
-from lastword_producer.backends.builtin.providers.loose import as_count, as_text
+from lastword_producer.backends.failures import broken
+from lastword_producer.backends.loose import as_count, as_text
 from lastword_producer.backends.offers import with_what_fits
 from lastword_producer.backends.responder import Assignment
 from lastword_producer.writing.writer import check_room_for

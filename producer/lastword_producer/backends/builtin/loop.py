@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from lastword_producer.backends.approvals import INTERRUPTED, LEFT_UNDONE, Approvals
+from lastword_producer.backends.files import paragraphs
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_producer.backends.offers import with_what_fits
 from lastword_producer.backends.responder import Assignment, Ending, PassingFault, add_estimate
 from lastword_shared import codec
@@ -22,9 +24,8 @@ from lastword_shared.notices import Notice
 from lastword_shared.settings.masking import masked_values
 from lastword_shared.settings.schema import AgentSettings
 from lastword_shared.text.fences import code_block
-from .providers.base import ModelRequest, NoReply, Reply
+from .providers.base import NoReply, Reply
 from .providers.chain import Chain
-from .providers.history import paragraphs
 from .tools.base import ToolResult
 from .tools.context import Question
 from .tools.hand_over import collecting_hand_overs

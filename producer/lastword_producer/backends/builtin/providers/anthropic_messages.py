@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from lastword_producer.backends.failures import Failure, FailureKind
+from lastword_producer.backends.files import base64_of
+from lastword_producer.backends.loose import arguments_object, as_arguments, as_count, as_text
+from lastword_producer.backends.model_request import ModelRequest, ToolSpec
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
-from .base import Failure, FailureKind, ModelRequest, TokenCounts, ToolSpec
-from .history import base64_of
-from .loose import arguments_object, as_arguments, as_count, as_text
+from .base import TokenCounts
 from .parser import Dialect, PartialCall, ReplyParser
 
 MAX_TOKENS = 16_000

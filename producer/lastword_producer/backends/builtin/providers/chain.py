@@ -4,10 +4,11 @@ import asyncio
 import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from lastword_producer.backends.failures import Failure, FailureKind, Health, Outage
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_producer.writing.tags import Sink
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import ModelMessage
@@ -16,25 +17,7 @@ from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry import tracing
 from lastword_shared.telemetry.metrics import PROVIDER_FALLBACKS
 from lastword_shared.telemetry.tracing import Attributes
-from .base import Customer, Failure, FailureKind, ModelRequest, NoReply, Reply, label_of
-
-
-@dataclass(frozen=True, slots=True)
-class Outage:
-    kind: FailureKind
-    retry_after: float = 0
-    """Seconds until the provider is worth asking again, or 0 if nobody knows."""
-
-
-class Health(Protocol):
-    """Neither method may raise: a turn must be answered even if this memory is out of reach."""
-
-    async def outage(self, provider: str, last_resort: bool) -> Outage | None:
-        """Why this turn should skip the provider, or None if it should ask it."""
-
-    async def report(self, provider: str, outage: Outage | None) -> None:
-        """Note a provider's passing fault or, with None, that it is up."""
-
+from .base import Customer, NoReply, Reply, label_of
 
 _SECONDS_PER_WORD = 0.03
 _PACED_WORDS = 100  # the rest of a long paste comes at once

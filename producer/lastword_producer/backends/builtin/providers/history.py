@@ -1,17 +1,15 @@
 """Makes a conversation acceptable to a strict server, whichever providers wrote it."""
 
-import base64
 import hashlib
 import re
 import string
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from lastword_shared.decoding import valid_text
-from lastword_shared.model.messages import File, ModelMessage, ToolCall
-from lastword_shared.model.model_text import as_data
+from lastword_producer.backends.files import paragraphs
+from lastword_producer.backends.loose import arguments_object
+from lastword_shared.model.messages import ModelMessage, ToolCall
 from lastword_shared.text.fences import code_block
-from .loose import arguments_object
 
 _ID_LETTERS = string.ascii_letters + string.digits
 _ID_LENGTH = 9  # Mistral takes nine letters and digits, and nothing else.
@@ -58,10 +56,6 @@ def has_answer(turn: Sequence[ModelMessage]) -> bool:
     return turn[-1].role == "assistant"
 
 
-def paragraphs(*texts: str) -> str:
-    return "\n\n".join(text for text in texts if text.strip())
-
-
 def portable_id(seed: str) -> str:
     """The same seed gives the same id, so that the provider's prompt cache matches next time."""
     digest = hashlib.sha256(seed.encode()).digest()[:_ID_LENGTH]
@@ -91,31 +85,3 @@ def _well_formed(call: ToolCall, call_id: str) -> ToolCall:
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64]
     malformed = arguments_object(call.arguments) is None
     return ToolCall(call_id, name, "{}" if malformed else call.arguments)
-
-
-def keep_files(message: ModelMessage, types: Container[str]) -> ModelMessage:
-    """The message with its files of those types, and with words in place of the others."""
-    if not message.files:
-        return message
-    kept = tuple(file for file in message.files if file.data and file.mime in types)
-    words = (_in_words(file) for file in message.files if file not in kept)
-    return replace(message, text=paragraphs(message.text, *words), files=kept)
-
-
-def base64_of(file: File) -> str:
-    return base64.b64encode(file.data).decode()
-
-
-def data_url(file: File) -> str:
-    return f"data:{file.mime};base64,{base64_of(file)}"
-
-
-def _in_words(file: File) -> str:
-    name = as_data(repr(file.name))
-    if file.text.strip():
-        return (
-            f"[The text of the attached file {name}:]\n{code_block(as_data(valid_text(file.text)))}"
-        )
-    if file.mime.startswith("image/"):
-        return "[An image was attached that you cannot see.]"
-    return f"[The file {name} was attached, and you cannot read it.]"

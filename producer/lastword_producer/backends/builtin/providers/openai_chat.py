@@ -6,14 +6,16 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import urlsplit
 
+from lastword_producer.backends.failures import broken
+from lastword_producer.backends.files import data_url
+from lastword_producer.backends.loose import arguments_object, as_arguments, as_count, as_text
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
-from .base import ModelRequest, TokenCounts, broken
-from .history import data_url
-from .loose import arguments_object, as_arguments, as_count, as_text
+from .base import TokenCounts
 from .parser import Dialect, PartialCall, ReplyParser
 from .reasoning import ReasoningBlocks
 

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from lastword_producer.backends.failures import Failure, FailureKind, broken, classify
+from lastword_producer.backends.files import data_url, paragraphs
+from lastword_producer.backends.loose import as_arguments, as_count, as_text
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF
 from lastword_shared.settings.providers import ProviderSettings
-from .base import Failure, FailureKind, ModelRequest, TokenCounts, broken, classify
-from .history import data_url, paragraphs
-from .loose import as_arguments, as_count, as_text
+from .base import TokenCounts
 from .parser import Dialect, PartialCall, ReplyParser
 
 

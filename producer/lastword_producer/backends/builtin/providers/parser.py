@@ -8,49 +8,17 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from lastword_producer.backends.failures import Failure, FailureKind, broken, classify
+from lastword_producer.backends.loose import loads
+from lastword_producer.backends.model_request import ModelRequest
+from lastword_producer.backends.sse import MAX_FRAME_BYTES, Splitter
 from lastword_producer.writing.tags import TagFilter
 from lastword_shared.codec import Json, as_object, as_string
 from lastword_shared.decoding import SurrogateJoiner, valid_text, valid_value
 from lastword_shared.model.messages import ModelMessage, Native, ToolCall
 from lastword_shared.settings.providers import ProviderSettings
-from .base import Failure, FailureKind, ModelRequest, Reply, TokenCounts, broken, classify
+from .base import Reply, TokenCounts
 from .history import portable_id
-from .loose import loads
-
-MAX_FRAME_BYTES = 8_000_000
-
-
-class Splitter:
-    """Yields the data of each event. Every API repeats an event's name inside its data."""
-
-    def __init__(self, frame_bytes: int = MAX_FRAME_BYTES) -> None:
-        self._frame_bytes = frame_bytes
-        self._line = bytearray()
-        self._data = bytearray()
-
-    def feed(self, chunk: bytes) -> list[bytes]:
-        lines = chunk.split(b"\n")
-        unfinished = lines.pop()
-        if lines and self._line:
-            lines[0] = bytes(self._line) + lines[0]
-            self._line.clear()
-        self._line += unfinished
-        frames = []
-        data = self._data
-        for line in lines:
-            if line.startswith(b"data:"):
-                data += line[5:]
-            elif data and (not line or line == b"\r"):
-                frames.append(bytes(data))
-                data.clear()
-        if len(self._line) + len(data) > self._frame_bytes:
-            raise broken(f"an event is over {self._frame_bytes} bytes")
-        return frames
-
-    def finish(self) -> list[bytes]:
-        """The last event, if the server left out the blank line after it."""
-        return self.feed(b"\n\n")
-
 
 MAX_SOURCES = 100
 _MAX_URL_CHARS = 2000

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lastword_producer.backends.failures import Failure, FailureKind
+from lastword_producer.backends.model_request import ModelRequest, ToolSpec
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.settings.providers import ProviderSettings
-from .base import Failure, FailureKind, ModelRequest, ToolSpec
 from .chain import build_provider
 from .request import Repair
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from lastword_producer.backends.loose import as_text
 from lastword_shared.codec import Json, as_string
-from .loose import as_text
 
 _TEXT_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}
 """The types that come in fragments. Any other, such as encrypted reasoning, comes whole."""

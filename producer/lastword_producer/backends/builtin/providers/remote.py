@@ -6,14 +6,16 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
+from lastword_producer.backends.failures import Failure
+from lastword_producer.backends.loose import dumps
+from lastword_producer.backends.model_request import ModelRequest
 from lastword_producer.writing.tags import Sink, TagFilter
 from lastword_shared.settings.masking import MASK, Scrubber
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.telemetry.metrics import CACHED_TOKENS, TOKENS
 from lastword_shared.telemetry.tracing import Attributes
 from . import anthropic_messages, openai_chat, openai_responses
-from .base import Customer, Failure, ModelRequest, Reply, label_of
-from .loose import dumps
+from .base import Customer, Reply, label_of
 from .request import ProviderAttempt, Repair, body_of, headers_of
 from .retry import Cures, Ladder
 from .transport import Transport

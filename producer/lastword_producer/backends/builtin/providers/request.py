@@ -6,27 +6,20 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from itertools import chain
 
+from lastword_producer.backends.files import fit_files
+from lastword_producer.backends.loose import dumps
+from lastword_producer.backends.model_request import FILE_CHARS, ModelRequest, message_size
 from lastword_shared.codec import Json
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import File, ModelMessage
 from lastword_shared.platform.file_types import PDF, PICTURE_TYPES
 from lastword_shared.settings.providers import ProviderSettings
-from .base import ModelRequest
-from .files import fit_files
 from .history import calls_as_text, has_answer, tidy
-from .loose import dumps
 from .parser import Dialect
 
-_MESSAGE_CHARS = 20  # A chat template spends a few tokens on each message.
-_FILE_CHARS = 4000  # An image costs about as much as this much text.
 _SHORTEST_RESULT = 200
 
 _Turns = Sequence[Sequence[ModelMessage]]
-
-
-def size(request: ModelRequest) -> int:
-    """Roughly how much of a model's context the conversation takes, in characters."""
-    return sum(map(_size, chain(*request.earlier, request.messages)))
 
 
 def window(request: ModelRequest, room: int | None) -> ModelRequest:
@@ -40,11 +33,11 @@ def window(request: ModelRequest, room: int | None) -> ModelRequest:
     results = documents + sum(message.role == "tool" for message in request.messages)
     longest = max(room // 2 // _power_of_two(max(2 * results - 1, 1)), _SHORTEST_RESULT)
     messages = [_cut(message, longest) for message in request.messages]
-    room -= sum(map(_size, messages))
+    room -= sum(map(message_size, messages))
     newest_first = []
     for whole in reversed(request.earlier):
         turn = [_cut(message, longest) for message in whole]
-        if (room := room - sum(map(_size, turn))) < 0:
+        if (room := room - sum(map(message_size, turn))) < 0:
             break
         newest_first.append(turn)
     return replace(request, messages=messages, earlier=_from_a_block(newest_first[::-1]))
@@ -69,13 +62,6 @@ def _power_of_two(at_most: int) -> int:
     return 1 << at_most.bit_length() >> 1
 
 
-def _size(message: ModelMessage) -> int:
-    arguments = sum(len(call.arguments) for call in message.calls)
-    files = sum(len(file.text) or _FILE_CHARS for file in message.files)
-    pages = _FILE_CHARS * sum(len(file.shown_pages) for file in message.files)
-    return _MESSAGE_CHARS + len(message.text) + arguments + files + pages
-
-
 def _cut(message: ModelMessage, longest: int) -> ModelMessage:
     files = tuple(_cut_file(file, longest) for file in message.files)
     text = _start_of(message.text, longest) if message.role == "tool" else message.text
@@ -84,7 +70,7 @@ def _cut(message: ModelMessage, longest: int) -> ModelMessage:
 
 def _cut_file(file: File, longest: int) -> File:
     """A document that is cut loses its data, or it would be sent whole."""
-    pages = max(longest // _FILE_CHARS, 1)
+    pages = max(longest // FILE_CHARS, 1)
     if len(file.text) <= longest and len(file.shown_pages) <= pages:
         return file
     return replace(file.with_pages(pages), data=b"", text=_start_of(file.text, longest))

@@ -10,8 +10,9 @@ from dataclasses import replace
 
 from cachetools import TTLCache
 
-from .base import Failure, FailureKind, ModelRequest
-from .request import ProviderAttempt, Repair, room_below, size, window
+from lastword_producer.backends.failures import Failure, FailureKind
+from lastword_producer.backends.model_request import ModelRequest, size
+from .request import ProviderAttempt, Repair, room_below, window
 
 EMPTY_RETRIES = 3
 MAX_ATTEMPTS = 32

@@ -17,12 +17,13 @@ from urllib.request import getproxies
 import aiohttp
 import httpx2
 
+from lastword_producer.backends.failures import Failure, FailureKind, classify
+from lastword_producer.backends.loose import loads
 from lastword_shared.platform.http import connector, retry_after, unread_bytes
 from lastword_shared.settings.guard import Guard
 from lastword_shared.settings.providers import ProviderSettings
 from lastword_shared.tasks import on_the_beat
-from .base import Customer, Failure, FailureKind, classify
-from .loose import loads
+from .base import Customer
 from .parser import ReplyParser
 
 _CONNECT_SECONDS = 10

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from lastword_producer.backends.builtin.providers.base import ToolSpec
+from lastword_producer.backends.model_request import ToolSpec
 from lastword_shared.model.messages import File
 from lastword_shared.model.offers import Link, Offers
 from lastword_shared.platform.file_types import PICTURE_TYPES, safe_name, true_mime, why_unsendable

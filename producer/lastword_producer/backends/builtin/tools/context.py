@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
+from lastword_producer.backends.approvers import Approval
 from lastword_shared.model.address import Address, Person
 from lastword_shared.model.offers import Link, Offers, check_approvers_to_mention
 
@@ -33,20 +34,6 @@ class RunningCall:
     progress: str = ""
     """The tool's latest report. Any thread may set it, and the toolbox reads it at its own pace."""
     offers: Offers = field(default_factory=Offers)
-
-
-@dataclass(frozen=True, slots=True)
-class Approval:
-    """Who must approve a tool's calls, and where. By default it is the asker, in their own chat."""
-
-    approvers: tuple[str, ...] = ()
-    chat: str | None = None
-    accounts: tuple[str, ...] = ()
-    """It covers the questions of these accounts alone, if it names any."""
-    self_approval: bool | None = None
-    """Whether the asker may decide. By default they may not if other approvers are listed too."""
-    mention: bool = False
-    """Whether the prompt alerts the approvers."""
 
 
 @dataclass(frozen=True, slots=True)

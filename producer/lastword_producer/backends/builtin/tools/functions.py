@@ -20,7 +20,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from lastword_producer.backends.builtin.providers.base import ToolSpec
+from lastword_producer.backends.model_request import ToolSpec
 from lastword_shared.errors import SettingsError
 from lastword_shared.model.messages import File
 from .base import MAX_TOOLS, OfferedTool, ToolResult, is_image, safe_tool_name

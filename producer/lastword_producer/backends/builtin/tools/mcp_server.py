@@ -21,7 +21,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import SecretStr
 
-from lastword_producer.backends.builtin.providers.base import ToolSpec
+from lastword_producer.backends.model_request import ToolSpec
 from lastword_producer.backends.rules import matches
 from lastword_shared.settings.mcp import McpServerSettings
 from lastword_shared.settings.schema import Limits

@@ -11,7 +11,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
-from lastword_producer.backends.builtin.providers.base import ToolSpec
+from lastword_producer.backends.model_request import ToolSpec
 from lastword_producer.backends.rules import ApprovalRules, matches
 from lastword_shared.model.messages import File, ToolCall
 from lastword_shared.model.model_text import as_data

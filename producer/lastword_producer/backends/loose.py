@@ -7,7 +7,7 @@ from pydantic_core import from_json
 
 from lastword_shared.codec import DECODER, Json, as_string
 from lastword_shared.decoding import valid_json
-from .base import Failure, FailureKind, broken
+from .failures import Failure, FailureKind, broken
 
 
 def loads(data: bytes) -> Any:
