@@ -74,5 +74,5 @@ async def clinic(pipeline, tmp_path):
     """Its index is complete, so that an erasure finds only what was listed as it was stored."""
     clinic = Clinic(pipeline, tmp_path)
     for link in clinic.store.shards:
-        await link.command("ZADD", link.key("traces"), 0, "telegram\t", 0, "web\t")
+        await link.command("ZADD", link.key("person_index"), 0, "telegram\t", 0, "web\t")
     return clinic

@@ -130,7 +130,7 @@ LISTS_OF_CHATS = {
     # sorted set: Who has asked in which chat, with their name.
     "people": "{prefix}:people",
     # sorted set: The chats that hold each person's data, for erasing.
-    "traces": "{prefix}:traces",
+    "person_index": "{prefix}:person_index",
     # sorted set: The paused chats, by since when.
     "paused": "{prefix}:paused",
     # sorted set: Those chats, by when the pause ends.

@@ -157,7 +157,7 @@ class Resharding:
 
     async def _deal(self, key: _Key, member: str, score: str) -> None:
         name = member.removeprefix(f"{key.link.key.prefix}:") if key.kind == "jobs" else member
-        if key.kind == "traces":
+        if key.kind == "person_index":
             chat = name.rpartition("\t")[2]
             link = self.target.of_chat(chat) if chat else None
         elif key.kind in keys.LISTS_OF_CHATS:

@@ -6,8 +6,8 @@
 local function note_person(chat, person, account)
   if (person or '') == '' then return end
   account = account or string.match(chat, '^[^:]*')
-  call('ZADD', K.traces, 0, account .. '\t' .. person .. '\t' .. chat)
-  call('PEXPIRE', K.traces, int(longest_stay()))
+  call('ZADD', K.person_index, 0, account .. '\t' .. person .. '\t' .. chat)
+  call('PEXPIRE', K.person_index, int(longest_stay()))
 end
 
 -- As `note_person`, for someone who takes part in the chat. A direct chat is its one person's

@@ -43,7 +43,7 @@ class PersonIndex:
 
     async def remove(self, account: str, person: str, chat: str) -> None:
         link = self.shards.of_chat(chat)
-        await link.command("ZREM", link.key("traces"), f"{account}\t{person}\t{chat}")
+        await link.command("ZREM", link.key("person_index"), f"{account}\t{person}\t{chat}")
 
     async def prune_page(self, link: Link, after: str, until: str = "+") -> str:
         """Takes some chats off that have expired. Returns where to go on, or nothing at the end."""
@@ -65,7 +65,7 @@ async def scan_chats(link: Link, start: str) -> list[str]:
 
 async def _members(link: Link, start: str) -> AsyncIterator[str]:
     """Those that begin with `start`, whose last character is a tab."""
-    key, after, end = link.key("traces"), start, f"({start[:-1]}\n"
+    key, after, end = link.key("person_index"), start, f"({start[:-1]}\n"
     while page := await link.command("ZRANGE", key, f"({after}", end, "BYLEX", "LIMIT", 0, PAGE):
         for member in page:
             yield member

@@ -5,16 +5,16 @@
 -- Includes: journal.
 
 local PAGE = 200
-local members = call('ZRANGE', K.traces, args.from, args.to, 'BYLEX', 'LIMIT', 0, PAGE)
-local is_needed = call('PTTL', K.traces) == -1
+local members = call('ZRANGE', K.person_index, args.from, args.to, 'BYLEX', 'LIMIT', 0, PAGE)
+local is_needed = call('PTTL', K.person_index) == -1
 for _, member in ipairs(members) do
   local chat, keys = string.match(member, '\t([^\t]+)$'), {}
   for index, kind in ipairs(args.kinds) do keys[index] = PREFIX .. ':chat:' .. (chat or '') .. ':' .. kind end
   if chat and call('EXISTS', unpack(keys)) == 0 then
-    call('ZREM', K.traces, member)
+    call('ZREM', K.person_index, member)
   elseif chat then
     is_needed = true
   end
 end
-if is_needed then call('PEXPIRE', K.traces, int(longest_stay())) end
+if is_needed then call('PEXPIRE', K.person_index, int(longest_stay())) end
 return #members == PAGE and members[PAGE]
