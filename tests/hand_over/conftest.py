@@ -2,7 +2,9 @@ import time
 
 import pytest
 
+from lastword.settings import CATALOG
 from lastword_producer.writing.programs import Programs, SendOptions
+from lastword_shared.runtime.registry import Registry
 from lastword_shared.tasks import cancel
 from tests.erasure.conftest import Clinic
 from tests.support.model_wire import text_of
@@ -17,7 +19,8 @@ class Desk(Clinic):
         return super().message(text, by, **{"chat": CHAT, "heard": None} | fields)
 
     async def pause(self, chat=CHAT, **options):
-        return await operate(self.store, "pause_chat", chat=str(chat), **options)
+        registry = Registry(self.store, self.system.settings(), CATALOG)
+        return await operate(registry, "pause_chat", chat=str(chat), **options)
 
     async def resume(self, chat=CHAT):
         return await operate(self.store, "resume_chat", chat=str(chat))
