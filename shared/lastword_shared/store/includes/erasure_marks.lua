@@ -14,14 +14,22 @@ local function person_erased_at(chat, person)
   return tonumber(call('ZSCORE', K.erasures, fingerprint(string.match(chat, '^[^:]*') .. '\t' .. person))) or 0
 end
 
+-- The marks that would stand for the chat, its room, its account and this person.
+local function marks_of(chat, person)
+  local account, room = string.match(chat, '^[^:]*'), string.match(chat, '^[^:]*:[^:]*') or chat
+  return {fingerprint(chat), fingerprint(room), fingerprint(account), person and fingerprint(account .. '\t' .. person) or nil}
+end
+
+-- The latest time of any of these marks, or 0.
+local function marked_at(marks)
+  local latest = 0
+  for _, mark in ipairs(marks) do latest = math.max(latest, tonumber(call('ZSCORE', K.erasures, mark)) or 0) end
+  return latest
+end
+
 -- When the chat, its room, its account or this person was last erased, or 0.
 local function erased_at(chat, person)
-  if call('EXISTS', K.erasures) == 0 then return 0 end
-  local latest = person and person_erased_at(chat, person) or 0
-  for _, name in ipairs({chat, string.match(chat, '^[^:]*:[^:]*'), (string.match(chat, '^[^:]*'))}) do
-    latest = math.max(latest, tonumber(call('ZSCORE', K.erasures, fingerprint(name))) or 0)
-  end
-  return latest
+  return call('EXISTS', K.erasures) == 1 and marked_at(marks_of(chat, person)) or 0
 end
 
 -- Whether what was heard `age` ms ago has been erased on its way here.

@@ -1,7 +1,7 @@
 """Keeps the notes of model/notes.py. Each is a hash of its own, in its account's shard."""
 
 import hashlib
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from lastword_shared import clock
@@ -14,6 +14,8 @@ from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Settings
 from lastword_shared.settings.sealing import seal, unseal
+
+SUBJECTS_AT_ONCE = 25
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,21 @@ class AccountNotes:
         expected = expected or {}
         _check_count({*notes, *expected})
         _check_sizes([note for note in notes.values() if note])
-        changes = [self._change(self._stored_name(name), note) for name, note in notes.items()]
+        stored = {self._stored_name(name): note for name, note in notes.items()}
+        values = [self._stored_value(name, note) if note else "" for name, note in stored.items()]
         digests = {self._stored_name(name): _digest(value) for name, value in expected.items()}
         link = self._link
+
+        async def write(marks: list[list[str]] | None = None) -> object:
+            changes = [_change(name, note) for name, note in stored.items()]
+            return await link.script(
+                "write_notes", *values, changes=changes, expected=digests, marks=marks
+            )
+
         async with link.confirming():
-            return bool(await link.script("write_notes", changes=changes, expected=digests))
+            if (verdict := await write()) == "needs marks":
+                verdict = await write(await self._marks_of(stored.values()))
+        return verdict == 1
 
     async def forget(self, *, person: str = "", chats: Collection[str] = ()) -> None:
         """Erases those about this person, and about these chats or their threads."""
@@ -64,28 +76,46 @@ class AccountNotes:
     def _link(self) -> Link:
         return self.shards.of_account(self.account)
 
+    async def _marks_of(self, notes: Iterable[Note | None]) -> list[list[str]]:
+        """For each note, the marks of the erasures that would take it."""
+        subjects = [
+            [str(note.chat or f"{self.account}:"), *filter(None, [note.person])] if note else [""]
+            for note in notes
+        ]
+        marks = []
+        for first in range(0, len(subjects), SUBJECTS_AT_ONCE):
+            some = subjects[first : first + SUBJECTS_AT_ONCE]
+            marks += await self._link.script("fingerprint_notes", subjects=some)
+        return marks
+
     def _stored_name(self, name: str) -> str:
         if len(name) > limits.NAME_CHARACTERS:
             raise LimitExceeded(f"a note's name may have {limits.NAME_CHARACTERS:,} characters")
         return ":".join([self.account, *map(escaped, name.split(":"))])
 
-    def _change(self, name: str, note: Note | None) -> dict[str, object]:
-        if note is None:
-            return {"name": name}
-        fields = {"digest": _digest(note.value)}
+    def _stored_value(self, name: str, note: Note) -> str:
         if not note.is_secret:
-            fields["value"] = note.value
-        elif self.can_keep_secrets:
-            fields["sealed"] = seal(self.settings, name, note.value)
-        else:
+            return note.value
+        if not self.can_keep_secrets:
             raise SettingsError("a platform's secret can be kept only with LASTWORD_SECRET_KEY")
-        if note.chat:
-            fields["chat"] = str(note.chat)
-        if note.person:
-            fields["person"] = note.person
-        lifetime = 0 if note.seconds is None else max(ms(note.seconds), 1)
-        age = ms(max(clock.now() - note.made_at, 0))
-        return {"name": name, "fields": fields, "lifetime": lifetime, "age": age}
+        return seal(self.settings, name, note.value)
+
+
+def _change(name: str, note: Note | None) -> dict[str, object]:
+    if note is None:
+        return {"name": name}
+    fields = {"digest": _digest(note.value)}
+    if note.chat:
+        fields["chat"] = str(note.chat)
+    if note.person:
+        fields["person"] = note.person
+    return {
+        "name": name,
+        "fields": fields,
+        "form": "sealed" if note.is_secret else "value",
+        "lifetime": 0 if note.seconds is None else max(ms(note.seconds), 1),
+        "age": ms(max(clock.now() - note.made_at, 0)),
+    }
 
 
 async def reseal_notes(shards: Shards, settings: Settings) -> set[str]:
