@@ -95,17 +95,29 @@ async def _convert_turn(link: Link, turn: str) -> bool:
     request = {name: fields[name] for name in _REQUEST_FIELDS if name in fields}
     if "question" in fields and "message" not in fields:
         request["message"] = codec.dump(_message_of(fields))
-    split = partial(link.script, "split_file", size=PIECE_BYTES // 3 * 4)
     for holder, ref in _named_files(turn, request, fields):
-        await split(turn=holder, ref=ref)
+        await _split_file(link, holder, ref)
     for number in count():  # The files of an answer are numbered.
-        if not await split(turn=turn, ref=str(number)):
+        if not await _split_file(link, turn, str(number)):
             break
     dropped = ["v", "question", "attachments", *_REQUEST_FIELDS]
     changes = {"request": request, "changed": _prompts_with_tools(fields), "dropped": dropped}
     return bool(
         await link.script("convert_turn", alone=True, past_limit=True, turn=turn, **changes)
     )
+
+
+async def _split_file(link: Link, turn: str, ref: str) -> bool:
+    """Turns a file that is a single field into pieces. False if there is none in either form."""
+    key = link.key("files", turn)
+    whole, pieces = await link.command_alone("HMGET", key, ref, f"{ref}:pieces")
+    if whole is None:
+        return pieces is not None
+    starts = range(0, len(whole) or 1, size := PIECE_BYTES // 3 * 4)
+    for number, start in enumerate(starts):
+        text = whole[start : start + size]
+        await link.script("split_file", text, turn=turn, ref=ref, piece=number, pieces=len(starts))
+    return True
 
 
 def _message_of(fields: Mapping[str, str]) -> StoredMessage:
