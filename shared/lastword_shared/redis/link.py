@@ -166,6 +166,15 @@ class Link:
         return await send("EVAL", f"redis.call('DEL', '{self.key('nothing')}') {source}", *words)
 
 
+async def in_steps(script: Callable[..., Awaitable[Any]]) -> Any:
+    """Runs a script until it gives its verdict. One that has more to do than one step may take
+    returns a list, and gets the item in that, if there is one, as `so_far`."""
+    reply = await script()
+    while isinstance(reply, list):
+        reply = await script(so_far=next(iter(reply), None))
+    return reply
+
+
 def as_dict(flat: Sequence[str] | None) -> dict[str, str]:
     """A reply of alternating names and values."""
     return dict(zip(flat[::2], flat[1::2], strict=True)) if flat else {}

@@ -1,6 +1,9 @@
 -- How a prompt is decided.
 -- Includes: chat_lease, chat_memory, events, inbox, journal, person_index, requests, turn_end, turn_state.
 
+-- How much of prompts and of saved states this script has read.
+local bytes_read = 0
+
 -- Makes delivery look at the turn again, so that its page shows the decision.
 local function show_decision(chat, turn, prompt, decision)
   local key = K.turn(turn)
@@ -25,6 +28,7 @@ local function resume(chat, asking)
   local key = K.turn(asking)
   local t = fields(key, 'saved', 'resume_as', 'prompts', 'carried', 'spent')
   if not t.saved then return end
+  bytes_read = bytes_read + #t.saved
   -- It is joined only once, since the prompts may be long.
   local decided = {'[', t.carried and string.sub(t.carried, 2, -2) .. ',' or ''}
   for place = 0, t.prompts - 1 do
@@ -87,6 +91,7 @@ local function decide(prompt, decision)
   call('ZREM', K.asking(chat), prompt)
 
   local shown = cjson.decode(stored)
+  bytes_read = bytes_read + #stored
   call('ZADD', K.seen(chat), int(now), 'prompt closed')
   if decision.key and decision.key ~= '' then first_sight(chat, decision.key) end
   if shown.copy_of == '' and lapsed(shown.expires_at * 1000) then
@@ -109,28 +114,34 @@ local function decide(prompt, decision)
   return true
 end
 
--- Cancels some of a chat's open prompts in a person's name, and returns how many that was.
--- `is_meant` gets each one's owner, whether an agent waits for it, and who asked that agent.
+-- Cancels some of a chat's open prompts in a person's name. `is_meant` gets each one's owner, whether
+-- an agent waits for it, and who asked that agent.
+-- One turn may be a megabyte to resume, so it may stop between two turns. It then returns what
+-- the script must return to get a further step: see `in_steps`. Otherwise it returns false, and how
+-- many all steps have cancelled.
 local function cancel_some(chat, person, means, is_meant)
-  local cancelled = 0
+  local MOST, BYTES_IN_A_STEP = 20, 250000
+  local cancelled, last_turn = args.so_far or 0, nil
   for _, prompt in ipairs(call('ZRANGE', K.asking(chat), -200, -1)) do
     local turn, place = string.match(prompt, '(%w+)-(%d)')
     local owner, is_awaited = unpack(call('HMGET', K.turn(turn), 'owner:' .. place, 'resume_as'))
-    if cancelled < 20 and is_meant(owner, is_awaited, request_fields(turn, 'sender').sender) then
+    if cancelled < MOST and is_meant(owner, is_awaited, request_fields(turn, 'sender').sender) then
+      if turn ~= last_turn and bytes_read > BYTES_IN_A_STEP then return {cancelled} end
       decide(prompt, {outcome = 'cancelled', means = means, by = {id = person}})
-      cancelled = cancelled + 1
+      cancelled, last_turn = cancelled + 1, turn
     end
   end
-  return cancelled
+  return false, cancelled
 end
 
 -- Cancels what a person's question does: their own prompts or, for /new, all of an agent's too.
--- Any that /new leaves for their number can no longer be decided.
+-- Any that /new leaves for their number can no longer be decided. It stops as `cancel_some` does.
 local function cancel_prompts(chat, person, is_new)
-  cancel_some(chat, person, is_new and 'stop' or 'question', function(owner, is_awaited)
+  local unfinished = cancel_some(chat, person, is_new and 'stop' or 'question', function(owner, is_awaited)
     return owner == person or (is_new and is_awaited)
   end)
-  if is_new then call('HSET', K.state(chat), 'new_at', int(now)) end
+  if is_new and not unfinished then call('HSET', K.state(chat), 'new_at', int(now)) end
+  return unfinished
 end
 
 local function cancel_prompts_of_turn(turn)

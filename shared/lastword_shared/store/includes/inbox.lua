@@ -25,9 +25,10 @@ end
 -- Takes a question from the agent. One that has begun is stopped, since only a worker can say what
 -- it has done. True if the turn has ended.
 local function take_over(chat, turn)
-  local t = fields(K.turn(turn), 'state', 'first_text_at', 'checkpoint')
+  local t = fields(K.turn(turn), 'state', 'first_text_at', 'resumes', 'taken_over_at')
   if not is_unfinished(t.state) or request_fields(turn, 'kind').kind ~= 'question' then return false end
-  if not (t.first_text_at or t.checkpoint) then
+  -- The checkpoint may be a megabyte, so it is read last.
+  if not (t.first_text_at or t.resumes or t.taken_over_at or call('HGET', K.turn(turn), 'checkpoint')) then
     leave_to_staff(chat, turn)
     return true
   end

@@ -3,12 +3,14 @@
 -- Includes: chat_memory, erasure_marks, jobs, requests, turn_end.
 
 local MOST_MISSED = 500
+local MISSED_IN_A_STEP = 50
 
--- Lets a turn expire that was kept only for a pause.
+-- Lets a turn expire that was kept only for a pause, and tells whether it has just done so.
 local function expire_missed(turn)
-  if call('PTTL', K.turn(turn)) ~= -1 then return end
+  if call('PTTL', K.turn(turn)) ~= -1 then return false end
   local state = call('HGET', K.turn(turn), 'state')
-  if state == 'delivered' or state == 'dead' then expire_turn(turn) end
+  if state == 'delivered' or state == 'dead' then expire_turn(turn, true) end
+  return call('PTTL', K.turn(turn)) ~= -1
 end
 
 local function drop_missed(chat, turns)

@@ -21,11 +21,13 @@ local function quote_talk(chat, turn, characters)
   local talk, quoted, bytes = read_talk(chat), {}, 0
   if not talk[1] then return 0 end
   local has_erasures = call('EXISTS', K.erasures) == 1
+  for _, passage in ipairs(talk) do bytes = bytes + #passage.json end
   for place = #talk, 1, -1 do
     local passage = talk[place]
+    characters = characters - #string.gsub(passage.text, '[\128-\191]+', '')
+    if characters < 0 then break end
     local erased_at = has_erasures and person_erased_at(chat, passage.author.id) or 0
-    characters, bytes = characters - #string.gsub(passage.text, '[\128-\191]', ''), bytes + #passage.json
-    if characters >= 0 and erased_at <= 1000 * math.max(passage.sent_at, passage.edited_at) then
+    if erased_at <= 1000 * math.max(passage.sent_at, passage.edited_at) then
       table.insert(quoted, 1, passage.json .. ',')
       note_person(chat, passage.author.id)
     end

@@ -1,8 +1,8 @@
 -- Accepts a question once: from here on the turn ends acked or dead. A person's message has a mark,
 -- and leaves what later parts, edits and follow-ups need.
 -- Input: chat, turn, request, arrival, depth, is_direct, mark, read_until, hold, sender_name,
--- when_busy, question_chars.
--- Output: accepted, repeat, full, erased or 'quotes the erased'.
+-- when_busy, question_chars, so_far.
+-- Output: accepted, repeat, full, erased or 'quotes the erased'. Or a list, for a further step.
 -- Includes: busy_agent, chat_memory, decisions, erasure_marks, inbox, journal, missed, person_index, requests, sent_turns, talk, turn_state.
 
 local chat, turn, request = args.chat, args.turn, args.request
@@ -24,15 +24,21 @@ local function has_room()
   return true
 end
 local is_for_staff = request.kind == 'question' and is_paused(chat)
-if not (is_for_staff or has_room()) then
+-- The turns that an earlier step has resumed do not take its room.
+if not (is_for_staff or args.so_far or has_room()) then
   call('DEL', K.files(turn))
   return 'full'
 end
 
+if request.kind == 'new' and call('ZCARD', K.missed(chat)) > MISSED_IN_A_STEP then
+  drop_missed(chat, call('ZRANGE', K.missed(chat), 0, MISSED_IN_A_STEP - 1))
+  return {args.so_far}
+end
 if request.language and args.is_direct then call('HSET', K.state(chat), 'language', request.language) end
 local current = call('HGET', K.state(chat), 'answering')
 -- The turn that takes a cancellation in goes first, so that the history stays in order.
-cancel_prompts(chat, request.sender or '', request.kind == 'new')
+local unfinished = cancel_prompts(chat, request.sender or '', request.kind == 'new')
+if unfinished then return unfinished end
 create_turn(chat, turn, 'agent')
 request.asked_at = int(now)
 store_request(chat, turn, request)

@@ -1,7 +1,7 @@
 -- Asks the request of an earlier turn again as a new turn, once for each id. What the earlier asking
--- still does or waits for ends in the same step, so that only one of the two can be approved.
--- Input: earlier, turn, refs, depth, by_asker, remarks.
--- Output: accepted, repeat, full, paused, gone or 'files gone'.
+-- still does or waits for ends first, so that only one of the two can be approved.
+-- Input: earlier, turn, refs, depth, by_asker, remarks, so_far.
+-- Output: accepted, repeat, full, paused, gone or 'files gone'. Or a list, for a further step.
 -- Includes: chat_memory, decisions, erasure_marks, inbox, jobs, pieces, requests, turn_state.
 
 local earlier, turn = args.earlier, args.turn
@@ -14,7 +14,7 @@ for _, ref in ipairs(args.refs) do
   if not has_file(K.files(request_of(earlier)), ref) then return 'files gone' end
 end
 if is_paused(chat) then return 'paused' end
-if call('LLEN', K.inbox(chat)) >= args.depth then return 'full' end
+if not args.so_far and call('LLEN', K.inbox(chat)) >= args.depth then return 'full' end
 
 local last = earlier
 for _ = 1, 1000 do
@@ -25,7 +25,8 @@ end
 local t = fields(K.turn(last), 'state', 'spent')
 if is_unfinished(t.state) then stop_turn(last) end
 cancel_prompts_of_turn(last)
-if args.by_asker then cancel_prompts(chat, sender) end
+local unfinished = args.by_asker and cancel_prompts(chat, sender)
+if unfinished then return unfinished end
 
 create_turn(chat, turn, 'agent')
 share_request(turn, earlier)

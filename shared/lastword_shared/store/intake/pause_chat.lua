@@ -2,12 +2,20 @@
 -- the answer that hands over, which may finish. A repeat changes the reason and the time that it
 -- names. Unless it comes from the answer that paused, that can no longer take the pause back.
 -- With `by_turn` it counts once, and only while that turn is the chat's.
--- Input: chat, reason, ms, default_ms, means, token, turn, by_turn.
--- Output: 1 if the chat was not paused before.
+-- Input: chat, reason, ms, default_ms, means, token, turn, by_turn, so_far.
+-- Output: 1 if the chat was not paused before. Or a list, for a further step that only cancels.
 -- Includes: chat_memory, decisions, inbox, journal, turn_state.
 
 local chat, key = args.chat, K.state(args.chat)
 local state = fields(key, 'paused', 'pause_turn', 'answering', 'kept')
+
+local function cancel_the_agents_prompts()
+  local unfinished = cancel_some(chat, '', 'stop', function(_, is_awaited) return is_awaited end)
+  start_next_question(chat)
+  return unfinished or 1
+end
+
+if args.so_far then return state.paused and cancel_the_agents_prompts() or 1 end
 local handing_over = args.turn == state.answering and args.turn or nil
 if args.by_turn then
   local is_in_charge = handing_over and not (state.paused or call('HGET', K.turn(args.turn), 'taken_over_at'))
@@ -40,6 +48,4 @@ elseif state.answering and take_over(chat, state.answering) then
     call('HSET', key, 'kept', cjson.encode(kept))
   end
 end
-cancel_some(chat, '', 'stop', function(_, is_awaited) return is_awaited end)
-start_next_question(chat)
-return 1
+return cancel_the_agents_prompts()

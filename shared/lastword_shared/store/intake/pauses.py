@@ -12,13 +12,14 @@ pause_answered_by, pause_answered_at   who of the staff wrote last, and when
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 
 from lastword_shared.model.address import Address
 from lastword_shared.model.events import Final
 from lastword_shared.model.hand_over import HandOver, Pause, PauseMeans, as_reason
 from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.notices import Notice
-from lastword_shared.redis.link import Link, as_dict, named
+from lastword_shared.redis.link import Link, as_dict, in_steps, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
@@ -47,7 +48,8 @@ class Pauses:
         turn: str | None = None,
     ) -> bool:
         """False if the chat was paused already. Only `turn` may finish its answer."""
-        paused = await self.shards.of_chat(chat).admit(
+        pause = partial(
+            self.shards.of_chat(chat).admit,
             "pause_chat",
             chat=str(chat),
             means=means,
@@ -57,7 +59,7 @@ class Pauses:
             default_ms=ms(self.limits.pause_seconds),
             turn=turn,
         )
-        return bool(paused)
+        return bool(await in_steps(pause))
 
     async def resume(self, chat: Address, means: PauseMeans, token: str = "") -> bool:
         """False if the chat was not paused."""
@@ -117,5 +119,6 @@ class Pauses:
 
 async def _confirmed(link: Link, script: str, /, **arguments: object) -> bool:
     """Runs a script also in a full Redis, and waits until it would survive a failover."""
+    run = partial(link.script, script, alone=False, past_limit=True, **arguments)
     async with link.confirming():
-        return bool(await link.script(script, alone=False, past_limit=True, **arguments))
+        return bool(await in_steps(run))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 from lastword_shared import codec
@@ -14,7 +15,7 @@ from lastword_shared.model.model_text import NAME_CHARACTERS
 from lastword_shared.model.request import Attachment, Passage, StoredMessage
 from lastword_shared.model.turn import TurnRecord, turn_id
 from lastword_shared.notices import Notice
-from lastword_shared.redis.link import as_dict, named
+from lastword_shared.redis.link import as_dict, in_steps, named
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
@@ -160,7 +161,8 @@ class Intake:
                 request = {**request, "trace": span.trace}
             await self.stage_files(chat, turn, files, request.get("sender", ""), arrival)
             self.shards.remember(turn, link)
-            verdict = await link.admit(
+            accept = partial(
+                link.admit,
                 "accept",
                 chat=str(chat),
                 turn=turn,
@@ -171,6 +173,7 @@ class Intake:
                 arrival=arrival and arrival.as_argument(),
                 **more,
             )
+            verdict = await in_steps(accept)
         if verdict == "full":
             raise InboxFull.at(depth, "messages already wait")
         return turn, verdict

@@ -1,7 +1,7 @@
 -- Gives a paused chat back to its agent, which then answers whoever still waits. With `notice` the
 -- pause ends only if its time is up, and the chat is told. With `by_turn`, only if that turn made it.
 -- Input: chat, means, token, by_turn, notice.
--- Output: 1 if it ended a pause.
+-- Output: 1 if it ended a pause. Or a list, for a further step.
 -- Includes: chat_memory, finish, inbox, jobs, journal, missed, requests, sent_turns, turn_state.
 
 local MOST_ANSWERED = 20
@@ -9,6 +9,12 @@ local chat, key, notice = args.chat, K.state(args.chat), args.notice
 local state = fields(key, 'paused', 'pause_turn', 'pause_waiting_from', 'pause_answered_at')
 if args.by_turn and (state.pause_turn ~= args.by_turn or state.pause_answered_at) then return 0 end
 if notice and not lapsed(call('ZSCORE', K.pause_ends, chat)) then return 0 end
+-- The turns that were kept for the pause expire first, so that a lost caller leaves none for ever.
+local expired = 0
+for _, turn in ipairs(state.paused and call('ZRANGE', K.missed(chat), 0, -1) or {}) do
+  expired = expired + (expire_missed(turn) and 1 or 0)
+  if expired == MISSED_IN_A_STEP then return {} end
+end
 call('ZREM', K.paused, chat)
 call('ZREM', K.pause_ends, chat)
 if not state.paused then return 0 end
@@ -55,7 +61,6 @@ local function list_unanswered()
       local asker = t.scheduled_for and turn or call('HGET', K.request(t.request or turn), 'sender') or ''
       if not is_served[asker] then unanswered[#unanswered + 1], is_served[asker] = turn, true end
     end
-    expire_missed(turn)
   end
   return unanswered
 end

@@ -1,12 +1,14 @@
 """Asking a question again, because it failed or because its asker wants another answer."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from lastword_shared import codec
 from lastword_shared.errors import Conflict, InboxFull, InvalidInput, NotFound
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import ModelMessage
 from lastword_shared.model.turn import TurnRecord, turn_id
+from lastword_shared.redis.link import in_steps
 from lastword_shared.redis.shards import Shards
 from lastword_shared.settings import Limits
 from lastword_shared.store.turns.attempts import Turns
@@ -48,7 +50,8 @@ class Retries:
         if turn.request.kind != "question":
             raise InvalidInput(f"turn {turn.id} holds no question that could be asked again")
         again = turn_id(turn.chat, key)
-        verdict = await link.admit(
+        ask = partial(
+            link.admit,
             "ask_again",
             earlier=turn.id,
             turn=again,
@@ -57,6 +60,7 @@ class Retries:
             by_asker=by_asker,
             depth=self.limits.inbox_depth,
         )
+        verdict = await in_steps(ask)
         if verdict == "gone":
             raise NotFound(f"turn {turn.id} has expired")
         if verdict == "files gone":

@@ -30,7 +30,7 @@ from lastword_shared.model.prompts import (
 from lastword_shared.model.receipts import Receipts
 from lastword_shared.model.turn import read_prompt, turn_id, turn_of_copy
 from lastword_shared.notices import Notice
-from lastword_shared.redis.link import Link, named
+from lastword_shared.redis.link import Link, in_steps, named
 from lastword_shared.redis.outage import retry_redis
 from lastword_shared.redis.scripts import ms
 from lastword_shared.redis.shards import Shards
@@ -237,11 +237,9 @@ class Prompts:
         key of a stop. Tells whether there were any."""
         link = self.shards.of_chat(chat)
         update = f"stop:{turn_id(str(chat), key)}" if key else None
+        cancel = partial(link.script, "cancel_prompts", chat=str(chat), person=person)
         async with link.confirming():
-            found = await link.script(
-                "cancel_prompts", chat=str(chat), person=person, update=update
-            )
-        return bool(found)
+            return bool(await in_steps(partial(cancel, update=update)))
 
     async def cancel_copies(self, chat: Address) -> None:
         """Cancels what a chat has asked in others, and others in it, before that chat is erased."""
