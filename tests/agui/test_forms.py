@@ -201,6 +201,12 @@ def test_a_value_has_its_type_and_one_that_does_not_fit_is_asked_for_again(
             ["Oslo", "2"],
             {"to": {"city": "Oslo"}, "n": 2},
         ),
+        (
+            form(a={"anyOf": [STRING, {"type": "null"}]}, b={"$ref": "#/properties/a/anyOf/0"}),
+            ["1", "2"],
+            {"a": "1", "b": "2"},
+        ),
+        (form(zip={"$ref": "#/$defs/a~1b"}) | {"$defs": {"a/b": STRING}}, ["50"], {"zip": "50"}),
     ],
 )
 def test_the_payload_has_the_shape_of_the_schema(schema, replies, payload):

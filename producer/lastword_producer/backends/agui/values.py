@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
+from lastword_producer.backends.references import target_of
 from lastword_shared.codec import Json, as_object, as_objects, as_string
 from lastword_shared.decoding import valid_json
 from lastword_shared.notices import Notice
@@ -120,10 +121,9 @@ def _followed(written: Any, root: Json) -> Json:
     for _ in range(_MOST_REFERENCES):
         keyword = next((name for name in ("anyOf", "oneOf", "allOf") if name in schema), "")
         cases = [each for each in as_objects(schema.get(keyword)) if each.get("type") != "null"]
-        if (reference := as_string(schema.pop("$ref", ""))).startswith("#"):
-            target = root
-            for name in reference.split("/")[1:]:
-                target = as_object(target.get(name))
+        if "$ref" in schema:
+            target = as_object(target_of(schema, root))
+            del schema["$ref"]
             schema = target | schema
         elif len(cases) == 1:
             del schema[keyword]

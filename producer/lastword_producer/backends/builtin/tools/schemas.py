@@ -7,7 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from lastword_shared.codec import Json, as_object, as_string
+from lastword_producer.backends.references import target_of
+from lastword_shared.codec import Json, as_object
 
 _BRANCHES = ("allOf", "anyOf", "oneOf")
 _SUBSCHEMAS = (*_BRANCHES, "items", "prefixItems", "additionalProperties", "not")
@@ -73,7 +74,7 @@ def _shapes(schemas: list[Any], root: Json) -> list[Json]:
     while waiting:
         if isinstance(node := waiting.pop(), dict) and id(node) not in found:
             found[id(node)] = node
-            waiting += [_target(node, root), *_branches(node)]
+            waiting += [target_of(node, root), *_branches(node)]
     return list(found.values())
 
 
@@ -96,7 +97,7 @@ def _allows_null(schema: Any, root: Json, seen: tuple[int, ...] = ()) -> bool:
         "null" in _list(schema.get("type") or "null")
         and None in (_list(schema.get("enum")) or [None])
         and schema.get("const") is None
-        and all(map(allows, [_target(schema, root), *_list(schema.get("allOf"))]))
+        and all(map(allows, [target_of(schema, root), *_list(schema.get("allOf"))]))
         and all(any(map(allows, _list(schema[key]))) for key in ("anyOf", "oneOf") if key in schema)
     )
 
@@ -138,7 +139,7 @@ def _options(schema: Any, root: Json, seen: tuple[str, ...] = ()) -> Iterator[Js
     node = as_object(schema)
     if isinstance(reference := node.get("$ref"), str):
         if reference not in seen:
-            yield from _options(_target(node, root), root, (*seen, reference))
+            yield from _options(target_of(node, root), root, (*seen, reference))
     elif (branches := _branches(node)) and "type" not in node:
         for branch in branches:
             yield from _options(branch, root, seen)
@@ -148,18 +149,6 @@ def _options(schema: Any, root: Json, seen: tuple[str, ...] = ()) -> Iterator[Js
 
 def _branches(node: Json) -> list[Any]:
     return [branch for key in _BRANCHES for branch in _list(node.get(key))]
-
-
-def _target(node: Json, root: Json) -> Any:
-    """What the node's reference points to within the root, or None."""
-    reference = as_string(node.get("$ref"))
-    if reference != "#" and not reference.startswith("#/"):
-        return None
-    target: Any = root
-    for step in reference.split("/")[1:]:
-        steps = {str(n): v for n, v in enumerate(target)} if isinstance(target, list) else target
-        target = as_object(steps).get(step.replace("~1", "/").replace("~0", "~"))
-    return target
 
 
 def _property(name: str, options: list[Json]) -> Json:
