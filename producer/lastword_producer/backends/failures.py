@@ -33,14 +33,9 @@ class FailureKind(Enum):
         return self in (FailureKind.TOO_LONG, FailureKind.REJECTED, FailureKind.DECLINED)
 
     @property
-    def cause(self) -> Notice:
-        """What went wrong, as a sentence for a chat."""
-        return _WORDS[self][0]
-
-    @property
-    def remedy(self) -> Notice:
-        """What the reader can do about it."""
-        return _WORDS[self][1]
+    def words(self) -> tuple[Notice, Notice]:
+        """What went wrong with a model and what the reader can do about it, for a chat."""
+        return _WORDS[self]
 
 
 LATER, TELL = Notice("model.try_later"), Notice("model.tell_the_operator")

@@ -20,7 +20,7 @@ from lastword_shared.model.steps import Steps
 from lastword_shared.model.turn import TurnRecord
 from lastword_shared.notices import ENGLISH, Notice, Wording
 from lastword_shared.settings.terms import Terms
-from .failures import Health
+from .failures import FailureKind, Health
 from .model_request import ModelRequest, size
 
 CHARACTERS_PER_TOKEN = 4
@@ -216,6 +216,21 @@ class RunStopper(Protocol):
 
     async def stop_run(self, state: Checkpoint, terms: Terms) -> bool:
         """Stops the exchange's run. Returns False if that goes on, and was out of reach."""
+
+
+def outcome_of_failure(
+    kind: FailureKind,
+    words: tuple[Notice, Notice],
+    error: str,
+    retry_after: float,
+    *,
+    may_be_remembered: bool = True,
+) -> Ending | PassingFault:
+    """Fails the turn, or has it wait if the fault may pass. `words` are a cause and its remedy."""
+    cause, remedy = words
+    notice = Notice("parts.warning", cause=cause, remedy=remedy)
+    ending = Ending("failed", notice, error, may_be_remembered and not kind.blames_the_request)
+    return PassingFault(cause, ending, retry_after) if kind.passing else ending
 
 
 def add_estimate(state: Checkpoint, request: ModelRequest, reply: ModelMessage) -> None:

@@ -7,7 +7,7 @@ import aiohttp
 import filetype
 
 from lastword_producer.backends.failures import Failure, FailureKind, classify
-from lastword_producer.backends.responder import Ending, PassingFault
+from lastword_producer.backends.responder import Ending, PassingFault, outcome_of_failure
 from lastword_shared.decoding import valid_text
 from lastword_shared.model.messages import File
 from lastword_shared.notices import Notice
@@ -36,9 +36,10 @@ class NotTranscribed(Exception):
 
     @property
     def outcome(self) -> Ending | PassingFault:
-        notice = Notice("parts.warning", cause=self.cause, remedy=self._remedy)
-        ending = Ending("failed", notice, str(self), remembered=False)
-        return PassingFault(self.cause, ending, self._retry_after) if self.kind.passing else ending
+        words = self.cause, self._remedy
+        return outcome_of_failure(
+            self.kind, words, str(self), self._retry_after, may_be_remembered=False
+        )
 
 
 async def transcribe(settings: TranscriptionSettings, sound: File) -> str:

@@ -10,6 +10,7 @@ from lastword_producer.backends.responder import (
     Ending,
     Exchange,
     PassingFault,
+    outcome_of_failure,
 )
 from lastword_shared.codec import Json, as_object
 from lastword_shared.errors import LimitExceeded
@@ -121,13 +122,9 @@ def _pause(assignment: Assignment, progress: RunState, interrupts: list[Json]) -
 
 
 def ending_for(failure: Failure, rules: RunRules) -> Ending | PassingFault:
-    cause, remedy = _WORDS.get(failure.kind, _UNREADABLE)
+    words = _WORDS.get(failure.kind, _UNREADABLE)
     error = f"{rules.name}: {rules.scrub(failure.detail)}"
-    remembered = not failure.kind.blames_the_request
-    ending = Ending(
-        "failed", Notice("parts.warning", cause=cause, remedy=remedy), error, remembered
-    )
-    return PassingFault(cause, ending, failure.retry_after) if failure.kind.passing else ending
+    return outcome_of_failure(failure.kind, words, error, failure.retry_after)
 
 
 def outcomes_of(assignment: Assignment) -> set[str]:

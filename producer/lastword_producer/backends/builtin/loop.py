@@ -10,7 +10,13 @@ from lastword_producer.backends.approvals import INTERRUPTED, LEFT_UNDONE, Appro
 from lastword_producer.backends.files import paragraphs
 from lastword_producer.backends.model_request import ModelRequest
 from lastword_producer.backends.offers import with_what_fits
-from lastword_producer.backends.responder import Assignment, Ending, PassingFault, add_estimate
+from lastword_producer.backends.responder import (
+    Assignment,
+    Ending,
+    PassingFault,
+    add_estimate,
+    outcome_of_failure,
+)
 from lastword_shared import codec
 from lastword_shared.decoding import valid_text
 from lastword_shared.errors import LimitExceeded
@@ -50,11 +56,7 @@ class ToolLoop:
         try:
             return await self._run(assignment)
         except NoReply as error:
-            remembered = not error.kind.blames_the_request
-            ending = Ending("failed", error.notice, str(error), remembered)
-            if error.kind.passing:
-                return PassingFault(error.kind.cause, ending, error.retry_after)
-            return ending
+            return outcome_of_failure(error.kind, error.kind.words, str(error), error.retry_after)
 
     async def _run(self, assignment: Assignment) -> Ending | PassingFault:
         """Takes one step at a time, with a checkpoint after each: the next call that has no result,

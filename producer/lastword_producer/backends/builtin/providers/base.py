@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from lastword_producer.backends.failures import FailureKind
 from lastword_shared.model.messages import ModelMessage
-from lastword_shared.notices import Notice
 from lastword_shared.settings.guard import Guard
 
 
@@ -48,7 +47,3 @@ class NoReply(Exception):
         """If any provider's fault is passing, this is that fault."""
         self.retry_after = retry_after
         """Seconds until some provider is worth asking again, or 0 if nobody knows."""
-
-    @property
-    def notice(self) -> Notice:
-        return Notice("parts.warning", cause=self.kind.cause, remedy=self.kind.remedy)
