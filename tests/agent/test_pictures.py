@@ -17,8 +17,8 @@ from tests.support.documents import photo, saved
 RED = Image.new("RGB", (64, 48), "red")
 
 
-def read(data, most_pictures=20):
-    job = Job(type_by_bytes(data), 300, most_pictures, 1000, 30, 0)
+def read(data, most_pictures=20, most_pages=300):
+    job = Job(type_by_bytes(data), most_pages, most_pictures, 1000, 30, 0)
     return Extract.decode(b"".join(output_for(data, job)))
 
 
@@ -140,6 +140,17 @@ def test_a_fax_has_its_pages_in_their_true_shape():
         ((200, 200), 2),
         ((200, 200), 0),
     ]
+
+
+@pytest.mark.parametrize(("most", "pages"), [(1, []), (2, ["page 1", "page 2"])])
+def test_a_tiff_may_have_as_many_pages_as_a_pdf(most, pages):
+    def tiff(frames):
+        return saved(RED, "TIFF", save_all=True, append_images=[RED.copy()] * (frames - 1))
+
+    extract = read(tiff(most), most_pages=most)
+    assert (extract.pages, len(list(extract.pictures))) == (pages, most)
+    with pytest.raises(NotRead, match="too large"):
+        read(tiff(most + 1), most_pages=most)
 
 
 def test_a_picture_that_cannot_be_opened_says_why(monkeypatch):

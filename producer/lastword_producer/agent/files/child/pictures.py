@@ -132,9 +132,9 @@ def _begun(pictures: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _pages(tiff: Image.Image, most: int) -> list[int]:
-    """The numbers of its frames that are no thumbnails."""
+    """The numbers of its frames that are no thumbnails. It may have `most` frames in all."""
     frames = []
-    for frame in range(most):
+    for frame in range(most + 1):
         try:
             tiff.seek(frame)
         except EOFError:
