@@ -16,6 +16,7 @@ from tests.support import telegram as stand_in
 from tests.support.models import Gate, Say
 from tests.support.operating import stored
 from tests.support.operations import operate
+from tests.support.whatsapp import WhatsApp
 
 WEB = {"platform": "web", "enabled": True}
 ANN = Address("acme", "ann")
@@ -185,3 +186,11 @@ async def test_a_platform_that_answers_late_is_asked_again_which_bot_it_is(
             return (await store.identities.get("slack")).bot
 
         await until(named)
+
+
+async def test_a_command_reads_a_chats_name_as_its_added_account_does(store):
+    async with WhatsApp() as whatsapp:
+        await operate(store, "put_account", name="acme", body=whatsapp.account())
+    await store.intake.accept(Address("acme", "15551234567"), PlainQuestion("Hello?"))
+    erased = await operate(store, "forget", chat="acme:+15551234567")
+    assert (erased["chat"], erased["turns"]) == ("acme:15551234567", 1)

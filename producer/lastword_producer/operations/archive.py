@@ -206,7 +206,7 @@ async def export(
 
     A chat comes with its threads, and the oldest row comes first.
     """
-    chat = context.registry.chat_named(chat.strip())
+    chat = await context.registry.find_chat(chat.strip())
     account = chat.partition(":")[0]
     if (person is None) == (chat == account):
         raise WrongUsage("name a chat, such as telegram:1001, or else an account and a person")

@@ -246,7 +246,7 @@ class Operation:
             arguments["key"] = context.caller.own_key(arguments["key"])
         for name, kind in self.names.items():
             if kind is Names.CHAT and arguments[name]:
-                arguments[name] = context.registry.chat_named(arguments[name])
+                arguments[name] = await context.registry.find_chat(arguments[name])
         named = [(kind, arguments[name]) for name, kind in self.names.items() if arguments[name]]
         target: dict[str, str] = {}
         for kind, value in named:

@@ -17,6 +17,7 @@ from lastword_shared.errors import (
     Unavailable,
     describe_invalid,
 )
+from lastword_shared.model.address import API, TERMINAL
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.settings import Settings, secrets_of
 from lastword_shared.settings.accounts import Account
@@ -132,6 +133,14 @@ class Registry:
         name, colon, rest = typed.partition(":")
         account = self.accounts.get(name)
         return f"{name}:{account.chat_named(rest)}" if account and colon else typed
+
+    async def find_chat(self, typed: str) -> str:
+        """As `chat_named`, for a command, which has not yet read the accounts that were added."""
+        name = typed.partition(":")[0]
+        if name not in self.accounts and name not in (API, TERMINAL):
+            with suppress(Unavailable):  # The archive can be read without Redis.
+                await self.refresh()
+        return self.chat_named(typed)
 
     async def refresh(self) -> None:
         """Returns once it has every change that was made before the call."""
