@@ -159,6 +159,8 @@ async def test_the_description_has_every_route_and_each_needs_the_token(http, st
     _, description = await call(http, "GET", "/v1/openapi.json")
     described = {(method, path) for path, item in description["paths"].items() for method in item}
     assert routes == described | {("get", "/v1/openapi.json")}
+    search = description["paths"]["/v1/search"]["get"]["parameters"]
+    assert [each["name"] for each in search if each["required"]] == ["words"]
     for method, path in described:
         for given in ("", "Bearer", "Bearer api-toke", "Bearer é", "Basic api-token"):
             url = path.format(chat=CHAT, id="0", name="a")

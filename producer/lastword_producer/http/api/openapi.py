@@ -139,7 +139,8 @@ def _parameters(endpoint: Endpoint) -> Iterator[Json]:
         is_required = name in endpoint.required_headers
         schema = text | ({"maxLength": KEY_CHARACTERS} if name == "Idempotency-Key" else {})
         yield {"name": name, "in": "header", "required": is_required, "schema": schema}
-    query = endpoint.query.model_json_schema()["properties"] if endpoint.query else {}
-    for name, schema in query.items():
-        about = schema.pop("description", "")
-        yield {"name": name, "in": "query", "description": about, "schema": schema}
+    query = endpoint.query.model_json_schema() if endpoint.query else {"properties": {}}
+    for name, schema in query["properties"].items():
+        about, is_required = schema.pop("description", ""), name in query.get("required", ())
+        parameter = {"name": name, "in": "query", "required": is_required}
+        yield parameter | {"description": about, "schema": schema}
