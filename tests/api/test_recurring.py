@@ -366,7 +366,8 @@ async def test_the_commands_schedule_and_list_it(spawn):
 
 @pytest.mark.parametrize("sections", [{"secret_key": "the key that seals this test's accounts"}])
 async def test_removing_an_account_removes_what_recurs_on_it(client, http):
-    await http.put("/v1/accounts/shop", json={"platform": "web", "enabled": True})
+    added = await http.put("/v1/accounts/shop", json={"platform": "web", "enabled": True})
+    assert added.status == 200, await added.text()
     await client.ask("shop:ann:thread", "Any news?", cron="@daily")
     other = await client.ask("shop2:ann", "Any news?", cron="@daily")
     assert (await http.delete("/v1/accounts/shop")).status == 200
