@@ -190,7 +190,7 @@ async def test_a_platform_that_answers_late_is_asked_again_which_bot_it_is(
 
 async def test_a_command_reads_a_chats_name_as_its_added_account_does(store):
     async with WhatsApp() as whatsapp:
-        await operate(store, "put_account", name="acme", body=whatsapp.account())
+        await operate(store, "put_account", name="acme", body=whatsapp.account)
     await store.intake.accept(Address("acme", "15551234567"), PlainQuestion("Hello?"))
     erased = await operate(store, "forget", chat="acme:+15551234567")
     assert (erased["chat"], erased["turns"]) == ("acme:15551234567", 1)
