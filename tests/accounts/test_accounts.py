@@ -91,6 +91,13 @@ async def test_a_removed_account_takes_nothing_new_and_delivers_what_it_took(
     assert await store.link.command("PTTL", store.link.key("removed", "shop")) > 0
 
 
+async def test_an_account_that_another_replica_has_added_is_known_at_once(call, store, settings):
+    other = Registry(store, settings, CATALOG)
+    for name in ("first", "second", "third"):
+        await put_account(other, name, {"platform": "web", "enabled": True})
+        assert (await call("POST", f"/chats/{name}:ann/tokens"))[0] == 200
+
+
 async def test_a_message_in_a_removed_accounts_spool_gets_a_notice(
     call, telegram, store, monkeypatch
 ):

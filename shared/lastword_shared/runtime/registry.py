@@ -135,7 +135,7 @@ class Registry:
         return f"{name}:{account.chat_named(rest)}" if account and colon else typed
 
     async def find_chat(self, typed: str) -> str:
-        """As `chat_named`, for a command, which has not yet read the accounts that were added."""
+        """As `chat_named`, but it first reads the added accounts if it does not know this one."""
         name = typed.partition(":")[0]
         if name not in self.accounts and name not in (API, TERMINAL):
             with suppress(Unavailable):  # The archive can be read without Redis.

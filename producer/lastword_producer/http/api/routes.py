@@ -167,7 +167,7 @@ class Api:
         self, operation: Operation, request: web.Request, session: Session
     ) -> web.Response:
         """Runs an operation with the arguments in the path, the query, the key and the body."""
-        chat = self._chat(request, session) if "chat" in request.match_info else None
+        chat = await self._chat(request, session) if "chat" in request.match_info else None
         names = [each.name for each in operation.parameters]
         given: dict[str, Any] = dict(zip(names, request.match_info.values(), strict=False))
         if operation.name != "ask":
@@ -209,7 +209,7 @@ class Api:
 
     async def _deliver(self, request: web.Request, session: Session) -> web.Response:
         """Stream a turn into a chat, as text or as events. It ends with the body."""
-        chat, kind = self._chat(request, session), media_type(request)
+        chat, kind = await self._chat(request, session), media_type(request)
         if kind not in (*_TEXT, *_NDJSON):
             raise unsupported(request, "text/plain or application/x-ndjson")
         body = self._body(request, session, outage_seconds=math.inf)
@@ -247,7 +247,10 @@ class Api:
 
     async def _follow(self, request: web.Request, session: Session) -> web.StreamResponse:
         """Follow a chat's events, from its latest turn or from after `Last-Event-ID`."""
-        chat, response = self._chat(request, session), web.StreamResponse(headers=events.HEADERS)
+        chat, response = (
+            await self._chat(request, session),
+            web.StreamResponse(headers=events.HEADERS),
+        )
         _read_query(request, _Nothing)
         try:
             async with self._traffic.streams.take(_owner(chat)):
@@ -286,7 +289,7 @@ class Api:
         A client that cannot read while it uploads learns here beforehand what its turn's id will
         be, and whether it would be refused.
         """
-        chat, query = self._chat(request, session), _read_query(request, _FindQuery)
+        chat, query = await self._chat(request, session), _read_query(request, _FindQuery)
         key = session.caller.own_key(request.headers.get("Idempotency-Key", ""))
         turn, context = self._programs.id_of(chat, key or ""), self._context_of(request, session)
         try:
@@ -307,8 +310,9 @@ class Api:
         """The OpenAPI JSON, made once: that holds up the event loop, and anyone may ask for it."""
         return json.dumps(describe(self._endpoints))
 
-    def _chat(self, request: web.Request, session: Session) -> Address:
-        name, caller = self._registry.chat_named(request.match_info["chat"]), session.caller
+    async def _chat(self, request: web.Request, session: Session) -> Address:
+        """The chat in the path, whose account another replica may have only just added."""
+        name, caller = await self._registry.find_chat(request.match_info["chat"]), session.caller
         chat = Address.parse(name)
         caller.check_account(chat.account)
         if chat.account != API and chat.account not in self._registry.accounts:
