@@ -8,13 +8,14 @@ import os
 import shutil
 import tempfile
 import time
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 from tests.support.fleet import ROLES
 from . import growth, promises
 from .api import eventually
 from .visitors import Visitors
-from .world import RETENTION_SECONDS, running
+from .world import RETENTION_SECONDS, World
 
 SAMPLE_SECONDS = 10
 SHORTEST_JUDGED = 5 * RETENTION_SECONDS
@@ -26,8 +27,10 @@ async def endurance():
     seconds = 60 * float(os.environ.get("ENDURANCE_MINUTES", 60))
     folder = Path(tempfile.mkdtemp(prefix="endurance-"))
     print(f"  Logs are in {folder}, which stays if the run fails.", flush=True)
-    async with running(folder, os.environ.get("ENDURANCE_SEED", "0")) as world:
-        visitors = Visitors(world)
+    world = World(folder, os.environ.get("ENDURANCE_SEED", "0"))
+    visitors = Visitors(world)
+    async with AsyncExitStack() as stack:
+        await world.start(stack)
         samples = await _play(world, visitors, seconds)
         promises.check_words(world)
         promises.check_actions(world)

@@ -6,6 +6,7 @@ import json
 import secrets
 import time
 from contextlib import suppress
+from functools import partial
 
 import aiohttp
 
@@ -31,12 +32,13 @@ async def eventually(condition, what):
 
 class Api:
     def __init__(self, session, ports):
-        self._session, self._ports = session, itertools.cycle(ports)
+        self._session, self._urls = session, [f"http://127.0.0.1:{port}" for port in ports]
+        self._in_turn = itertools.cycle(self._urls)
 
     @property
     def url(self):
         """That of each ingress in turn, whether it is up or not."""
-        return f"http://127.0.0.1:{next(self._ports)}"
+        return next(self._in_turn)
 
     async def call(self, method, path, token=API_TOKEN, expect=(200,), headers=(), **options):
         """Returns the JSON of a 200, and None for another status that is expected."""
@@ -53,6 +55,17 @@ class Api:
         if status not in expect:
             raise Broken(f"{method} {path} answered {status}: {text}")
         return (json.loads(text) if text.startswith("{") else {}) if status == 200 else None
+
+    async def wait_for_page(self, path):
+        """Each ingress learns of a new account by itself, a moment after it was added."""
+
+        async def is_served(url):
+            with suppress(aiohttp.ClientError):
+                async with self._session.get(url + path) as response:
+                    return response.ok
+
+        for url in self._urls:
+            await eventually(partial(is_served, url), f"{url}{path}")
 
     async def follow(self, path, on_event, token=API_TOKEN):
         """Reads server-sent events until it is cancelled, and resumes after each break."""

@@ -266,6 +266,7 @@ class CustomersChat(WebChat):
             await self._revoke()
         self.token = made["token"]
         await super().open()
+        await self.api.wait_for_page(self._site)
 
     async def remove_account(self):
         await self._revoke()

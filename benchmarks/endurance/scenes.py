@@ -14,6 +14,8 @@ STOPPED = "⏹ Stopped."
 
 
 def scene(weight, suits=lambda chat: True):
+    """Adds a scene to those that are drawn, by their weights, for any chat that it suits."""
+
     def register(play):
         SCENES.append((play, weight, suits))
         return play
@@ -71,6 +73,7 @@ class Stage:
     async def settle(self):
         """Once the sinks know of each delivery, what the chat shows is final."""
         await self.expected.arrive()
+        self.chat.world.counts["events checked"] += self.expected.total
         await self.chat.catch_up()
         for question in self._questions:
             question.find_in(self.chat.text)

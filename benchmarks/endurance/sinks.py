@@ -43,24 +43,17 @@ class Expected:
         return sum(event["type"] == kind and mark in json.dumps(event) for event in new)
 
     async def arrive(self):
-        for name, count in (("hook", self._count_hooked), ("archive", self._count_archived)):
-            missing = {}
+        await _until_none(self._missing_at_the_hook, "the hook")
+        await _until_none(self._missing_in_the_archive, "the archive")
 
-            async def has_all(count=count, missing=missing):
-                missing.clear()
-                missing.update(await count())
-                return not missing
+    @property
+    def total(self):
+        return self._events.total()
 
-            try:
-                await eventually(has_all, name)
-            except Broken:
-                raise Broken(f"the {name} lacks {missing}") from None
-        self._world.counts["events checked"] += self._events.total()
-
-    async def _count_hooked(self):
+    async def _missing_at_the_hook(self):
         return self._events - Counter({key: self.at_the_hook(*key) for key in self._events})
 
-    async def _count_archived(self):
+    async def _missing_in_the_archive(self):
         turns = (await self._world.api.call("GET", "/v1/export", params=self._query))["turns"]
         audit = (await self._world.api.call("GET", "/v1/audit", params=self._query))["entries"]
         found = Counter()
@@ -72,3 +65,13 @@ class Expected:
             else:
                 found[kind, mark] = times
         return self._events - found
+
+
+async def _until_none(missing, sink):
+    async def has_all():
+        return not await missing()
+
+    try:
+        await eventually(has_all, sink)
+    except Broken:
+        raise Broken(f"{sink} lacks {list(await missing())}") from None

@@ -5,7 +5,6 @@ import random
 import re
 import sys
 from collections import Counter
-from contextlib import AsyncExitStack, asynccontextmanager
 
 import aiohttp
 from aiohttp import web
@@ -33,6 +32,8 @@ from .questions import Questions
 from .sinks import Hook
 
 RETENTION_SECONDS = 120
+_REDIS_OPTIONS = "--appendonly", "yes", "--appendfsync", "always", "--rdbcompression", "no"
+"""Without compression, a key's DUMP shows its words."""
 
 
 class _BalancedWhatsApp(WhatsApp):
@@ -51,6 +52,20 @@ class World:
         self.counts = Counter()
         """What was done, for the report."""
         self.failures = []
+
+    async def start(self, stack):
+        """All that it starts ends with the `AsyncExitStack`."""
+        enter = stack.enter_async_context
+        self.effects.touch()
+        os.environ["EFFECTS"] = str(self.effects)
+        await self._start_stand_ins(enter)
+        redis = stack.enter_context(RedisServer(self.folder, *_REDIS_OPTIONS))
+        self.redis = await enter(Redis.from_url(redis.url))
+        settings = self._settings(redis.url)
+        tracing = f"OTEL_EXPORTER_OTLP_ENDPOINT={self._services}\n"
+        self.processes = await enter(processes.started(self.folder, redis, settings, tracing))
+        self.http = await enter(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
+        self.api = self.whatsapp.api = Api(self.http, self.processes.ports("ingress"))
 
     def dice(self, name):
         return random.Random(f"{self.seed} {name}")
@@ -122,23 +137,3 @@ class World:
             "web": page,
             "accounts": {name: page | {"agent": name} for name in self._agent_urls},
         }
-
-
-@asynccontextmanager
-async def running(folder, seed):
-    world = World(folder, seed)
-    world.effects.touch()
-    os.environ["EFFECTS"] = str(world.effects)
-    # Without compression, a key's DUMP shows its words.
-    options = "--appendonly", "yes", "--appendfsync", "always", "--rdbcompression", "no"
-    async with AsyncExitStack() as stack:
-        enter = stack.enter_async_context
-        await world._start_stand_ins(enter)
-        redis = stack.enter_context(RedisServer(folder, *options))
-        world.redis = await enter(Redis.from_url(redis.url))
-        tracing = f"OTEL_EXPORTER_OTLP_ENDPOINT={world._services}\n"
-        settings = world._settings(redis.url)
-        world.processes = await enter(processes.started(folder, redis, settings, tracing))
-        world.http = await enter(aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)))
-        world.api = world.whatsapp.api = Api(world.http, world.processes.ports("ingress"))
-        yield world
