@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from lastword_platforms.web.entries import answer_entry
+from lastword_producer.http.api import Api
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.turn import turn_id
@@ -16,7 +17,7 @@ from lastword_shared.store.hosted.chats import Changes
 from lastword_shared.text.body import Body, Span
 from tests.support.feeds import entry_of
 from tests.support.models import Gate, Say
-from tests.support.web import Visitor
+from tests.support.web import Visitor, call
 
 ANN = Address("web", "ann")
 STORY = " ".join(f"word{number}" for number in range(40))
@@ -242,3 +243,17 @@ async def test_a_stranger_is_told_their_id_and_listed_and_reads_nothing(serving,
         response = await eve.call("GET", "feed")
     assert (response.status, b"your id is eve" in response.data) == (403, True)
     assert [stranger.id for stranger, _ in await store.access.refused("web")] == ["eve"]
+
+
+async def test_an_ingress_that_stops_tells_its_callers_to_try_again(serving, monkeypatch):
+    """It still listens while uploads end, and a platform may not repeat a post after a 404."""
+    statuses = []
+
+    async def drain(api):
+        for method, path in (("GET", "chat/web/"), ("POST", "webhooks/web"), ("GET", "chat/no/")):
+            statuses.append((await call(method, f"http://127.0.0.1:{port}/{path}")).status)
+
+    monkeypatch.setattr(Api, "drain", drain)
+    async with serving("ingress") as port:
+        pass
+    assert statuses == [503, 503, 404]

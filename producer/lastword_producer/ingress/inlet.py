@@ -32,6 +32,8 @@ class AccountInlet:
         self.webhook: Webhook | None = None
         self.handshake: Handshake | None = None
         self.site: Site | None = None
+        self.is_away = True
+        """Whether its source has yet to start, has failed or was stopped."""
         self.notes: Notes = store.notes_of(account)
         self.hosting = Hosting(store.hosted, store.passes, registry.settings)
         self._account, self._store, self._registry = account, store, registry
@@ -40,7 +42,15 @@ class AccountInlet:
 
     async def run(self, source: Source) -> None:
         """Works until it is cancelled."""
-        await self.pipeline.run(partial(source.run, self))
+        await self.pipeline.run(partial(self._listen, source))
+
+    async def _listen(self, source: Source) -> None:
+        self.is_away = False
+        try:
+            await source.run(self)
+        except BaseException:
+            self.is_away = True
+            raise
 
     def hand_in(self, inbound: Inbound | GroupMoved | Undelivered) -> asyncio.Future[bool]:
         return self.pipeline.hand_in(inbound)

@@ -136,8 +136,8 @@ class Ingress(Role):
     def mount(self, app: web.Application) -> None:
         self._api.mount(app)
         app.add_routes(self._console)
-        inlets, limits = self._receivers.inlets, self._registry.settings.limits
-        app.add_routes([*webhook_routes(inlets, limits), site_route(inlets, limits)])
+        served = self._receivers.inlets, self._registry.settings.limits, self.started
+        app.add_routes([*webhook_routes(*served), site_route(*served)])
 
     async def run(self) -> None:
         with suppress(Unavailable, TimeoutError):  # Once it is ready, the API knows every account.

@@ -16,13 +16,15 @@ from .inlet import AccountInlet
 BODY_SECONDS = 60
 
 
-def webhook_routes(inlets: Mapping[str, AccountInlet], limits: Limits) -> list[web.RouteDef]:
+def webhook_routes(
+    inlets: Mapping[str, AccountInlet], limits: Limits, started: asyncio.Event
+) -> list[web.RouteDef]:
     traffic = Traffic(limits)
 
     async def posted(request: web.Request) -> web.Response:
         inlet = inlets.get(request.match_info["account"])
         if not (inlet and inlet.webhook):
-            raise web.HTTPNotFound
+            raise _not_served(inlet, started)
         # Anyone can post, and a signature can be checked only once the body has been read.
         owner = request.match_info["account"], request.remote or ""
         try:
@@ -47,13 +49,20 @@ def webhook_routes(inlets: Mapping[str, AccountInlet], limits: Limits) -> list[w
     async def tried(request: web.Request) -> web.Response:
         inlet = inlets.get(request.match_info["account"])
         if not (inlet and inlet.handshake):
-            raise web.HTTPNotFound
+            raise _not_served(inlet, started)
         try:
             return _response(Reply(inlet.handshake(request.query)))
         except NotSigned as error:
             return web.Response(status=401, text=f"{error}\n")
 
     return [web.post("/webhooks/{account}", posted), web.get("/webhooks/{account}", tried)]
+
+
+def _not_served(inlet: AccountInlet | None, started: asyncio.Event) -> web.HTTPException:
+    """A platform may take a 404 as final, so an ingress that starts or stops answers 503."""
+    if inlet.is_away if inlet else not started.is_set():
+        return web.HTTPServiceUnavailable(headers={"Retry-After": "1"})
+    return web.HTTPNotFound()
 
 
 def _response(reply: Reply) -> web.Response:
@@ -63,14 +72,16 @@ def _response(reply: Reply) -> web.Response:
     return web.Response(text=reply.content, content_type=reply.content_type, headers=headers)
 
 
-def site_route(inlets: Mapping[str, AccountInlet], limits: Limits) -> web.RouteDef:
+def site_route(
+    inlets: Mapping[str, AccountInlet], limits: Limits, started: asyncio.Event
+) -> web.RouteDef:
     traffic = Traffic(limits)
 
     async def visited(request: web.Request) -> web.StreamResponse:
         account, path = request.match_info["account"], request.match_info["path"]
         inlet = inlets.get(account)
         if not (inlet and inlet.site):
-            raise web.HTTPNotFound
+            raise _not_served(inlet, started)
         if not path:  # A site's addresses are relative, so that a proxy may serve it anywhere.
             raise web.HTTPFound(f"{account}/")
         return await inlet.site(request, path.removeprefix("/"), traffic)
