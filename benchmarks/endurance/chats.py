@@ -21,6 +21,8 @@ class Chat:
     agent = "built-in"
     has_person = True
     """Otherwise a program asks, which has no commands and sends no files."""
+    is_shared = False
+    """Whether it outlasts the erasure of its person, with what programs have sent there."""
     has_thumbs = False
     may_repeat = False
     """Whether the manual allows that a send whose outcome is unknown shows twice."""
@@ -90,7 +92,7 @@ class TelegramChat(Chat):
 class SlackThread(Chat):
     """It lies in a channel that others use too. Events come by the Events API."""
 
-    account, may_repeat = "slack", True
+    account, is_shared, may_repeat = "slack", True, True
 
     async def open(self):
         self._channel = SLACK_CHANNELS[int(self.person.id) % len(SLACK_CHANNELS)]

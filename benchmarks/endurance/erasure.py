@@ -13,7 +13,7 @@ _MARK = re.compile(rb"Person\d+z|[qf]\d+z|a\d+w")
 
 
 def _marks_of(chat):
-    numbers = (question.number for question in chat.questions)
+    numbers = (q.number for q in chat.questions if not (chat.is_shared and q.is_a_programs))
     words = (mark for n in numbers for mark in (f"q{n}z", f"f{n}z", f"a{n}w"))
     return {mark.encode() for mark in (chat.person.name, *words)}
 

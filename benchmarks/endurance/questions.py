@@ -24,6 +24,8 @@ class Question:
     copies: int = 1
     """How often the chat is owed the whole answer."""
     is_stopped: bool = False
+    is_a_programs: bool = True
+    """Otherwise the chat's person asked it."""
     shown: list[int] = field(default_factory=list)
     """The places of the answer's words, in the order in which the chat last showed them."""
 

@@ -44,6 +44,7 @@ class Stage:
 
     async def ask(self, question=None, **more):
         question = question or self.new_question(**more)
+        question.is_a_programs = not self.chat.has_person
         self.expected.add("message.received", question.mark)
         await self.chat.say(f"What about {question.mark}?", question.file)
         return question
