@@ -66,10 +66,10 @@ async def failure_of(reaches):
     return "is broken" in receipts and receipts
 
 
-async def posted(service, account):
+async def answers(service, account, status):
     url = f"http://127.0.0.1:{service.port}/webhooks/{account}"
     async with aiohttp.request("POST", url) as response:
-        return response.status != 404 and response.status
+        return response.status == status
 
 
 @pytest.mark.parametrize(
@@ -83,8 +83,8 @@ async def test_others_are_served_and_its_answer_waits_with_the_cause(
     site.install("pager", fault)
     settings = start(pager__token=TOKEN)
     async with running(settings, ROLES) as service, aclosing(Store(settings)) as store:
-        assert await until(lambda: posted(service, "radio")) == 200
-        assert await until(lambda: posted(service, "pager")) == 503
+        await until(lambda: answers(service, "radio", 200))
+        await until(lambda: answers(service, "pager", 503))
         reaches = await write(store, settings, "pager:1", "Lost?")
         await (await write(store, settings, "radio:1", "Hello"))("delivered")
         reason = await until(lambda: failure_of(reaches))
@@ -133,7 +133,7 @@ async def test_its_name_and_its_answers_wait_for_the_repair(site, start, origin)
 async def test_an_identify_that_raises_stops_no_role(site, start, caplog):
     site.install("pager", NO_IDENTIFY)
     async with running(start(pager__token=TOKEN), ROLES) as service:
-        assert await until(lambda: posted(service, "radio")) == 200
+        await until(lambda: answers(service, "radio", 200))
     (error,) = [record for record in caplog.records if record.levelno == logging.ERROR]
     assert "acme 1.2 is broken: its identify raised ModuleNotFoundError" in error.getMessage()
 
