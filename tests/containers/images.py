@@ -12,7 +12,7 @@ from .machine import booted, overlay, system
 
 RELEASE = "7485822"
 CURRENT_TAG, RELEASE_TAG = "lastword:0.2.0", "lastword:0.1.0"
-ADDED_IN_THE_GUIDE = ["beautifulsoup4", "pillow-heif"]
+ADDED_IN_THE_GUIDE = ["pillow-heif"]
 BUILD_SECONDS = 2 * 3600
 
 

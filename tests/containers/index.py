@@ -21,7 +21,8 @@ from .machine import ADDRESS
 
 UV = shutil.which("uv") or TOOLS / "uv/bin/uv"
 PYTHON = {"python_version": "3.11", "python_full_version": "3.11.2"}
-PLATFORMS = "manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(36, 17, -1))
+# The newest first, so that pip chooses among a library's wheels as uv will.
+PLATFORMS = *(f"manylinux_2_{minor}_x86_64" for minor in range(36, 16, -1)), "manylinux2014_x86_64"
 SITE = """
 server {
     listen 443 ssl;
@@ -65,7 +66,7 @@ def site(projects, others):
             pages[f"simple/{name}/index.html"] += f'<a href="/{wheel.name}">{wheel.name}</a>\n'
         write(folder, {**pages, "server.pem": certificate})
 
-    return cached("index", (pinned, loose, certificate), make)
+    return cached("index", (pinned, loose, PLATFORMS, certificate), make)
 
 
 def locked(project):

@@ -36,8 +36,11 @@ systemctl disable nginx docker.service containerd  # Docker starts when its sock
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer
 systemctl mask getty.target systemd-networkd-wait-online
 """
-# With the same addresses in each process, qemu translates a library's code only once.
-KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off norandmaps quiet"
+KERNEL_OPTIONS = (
+    *("root=/dev/vda", "rw", "console=ttyS0", "quiet", "net.ifnames=0"),
+    # For speed. With the same addresses in each process, qemu translates a library only once.
+    *("norandmaps", "mitigations=off", "init_on_alloc=0", "tsc=reliable"),
+)
 
 
 def system():
@@ -173,7 +176,7 @@ def qemu(disk, shared, port, gigabytes, console):
         *("-accel", "tcg,thread=multi,tb-size=1024", "-cpu", "Westmere", "-smp", "2"),
         *("-m", f"{gigabytes}G", "-device", "virtio-rng-pci", "-serial", f"file:{console}"),
         *("-kernel", system() / "vmlinuz", "-initrd", system() / "initrd.img"),
-        *("-append", KERNEL_OPTIONS),
+        *("-append", " ".join(KERNEL_OPTIONS)),
         *("-drive", f"file={disk},if=virtio,format=qcow2,cache=unsafe"),
         *("-drive", f"file={shared},if=virtio,format=raw,readonly=on"),
         *("-nic", f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
