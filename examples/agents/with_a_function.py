@@ -10,8 +10,9 @@ from lastword_client import agent_app
 @agent_app
 async def app(question, turn):
     items = (question.state or {}).get("items", [])
-    if question.text != "clear":
-        items.append(question.text)
+    words = question.text.rpartition("</quote>")[2].strip()  # Any quotations come first.
+    if words != "clear":
+        items.append(words)
     elif "approval" not in question.decisions:
         return await turn.ask(f"Clear all {len(items)} items?")
     elif question.decisions["approval"]:

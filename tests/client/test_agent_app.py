@@ -3,12 +3,15 @@
 import asyncio
 import base64
 import json
+import runpy
 
+import aiohttp
 import pytest
 
 from lastword.platform.testing.waiting import until
 from lastword_client import File, Sender
-from tests.support.served import ASKED, RUN, events_of, of_type, text_of
+from tests.support.deployment import ROOT
+from tests.support.served import ASKED, RUN, events_of, of_type, served, text_of
 
 
 def used(tool):
@@ -310,3 +313,10 @@ async def test_the_call_that_was_asked_about_gets_the_result(serve, call, states
     )
     assert {event["toolCallId"] for event in events[1:-1]} == {start["toolCallId"]}
     assert len(of_type("TOOL_CALL_START", events)) == states.count("running")
+
+
+async def test_the_example_keeps_a_quotation_out_of_its_list():
+    app = runpy.run_path(ROOT / "examples/agents/with_a_function.py")["app"]
+    asked = ASKED | {"content": '<quote kind="sent" by="you">\nIt is done.\n</quote>\nmilk'}
+    async with served(app) as server, aiohttp.ClientSession(server.url) as http:
+        assert text_of(await events_of(http, messages=[asked])) == "Your list: milk."
