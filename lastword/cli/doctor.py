@@ -217,8 +217,8 @@ def _settings(settings: Settings) -> list[Finding]:
     findings += [Finding("warning", ending) for ending in endings if ending]
     for name, account in settings.all_accounts().items():
         if CATALOG.takes_questions(account) and getattr(account, "allowed_users", None) == ():
-            advice = "list their ids in its allowed_users, or use `lastword allow`"
-            findings.append(Finding("warning", f"nobody may write to {name}: {advice}"))
+            only = f"only those whom `lastword allow` has let in may write to {name}"
+            findings.append(Finding("warning", f"{only}, since its allowed_users is empty"))
     return findings
 
 

@@ -49,7 +49,7 @@ async def test_every_fault_is_listed_with_its_fix_and_no_secret(pipeline, cli, t
         result = await cli("doctor")
     assert result.code == 1
     for words in (
-        "nobody may write to telegram",
+        "only those whom `lastword allow` has let in may write to telegram",
         "its credentials are refused",
         "Check api_key",
         "No module named 'not_installed'",
