@@ -7,6 +7,7 @@ import pytest
 from lastword.platform.testing.waiting import until
 from lastword_shared.model.messages import File
 from lastword_shared.model.model_text import own_words
+from lastword_shared.store.delivery.chats import Chats
 from tests.support.models import APIS, Gate, Say
 from tests.support.pipeline import CHAT
 from tests.support.telegram import USER
@@ -257,11 +258,18 @@ async def test_on_sigterm_an_agent_finishes_its_turn_and_takes_no_other(pipeline
     assert (await pipeline.store.turns.get(waiting)).state == "queued"
 
 
-async def test_one_process_that_is_stopped_delivers_the_answer_that_it_waited_for(pipeline):
+async def test_one_process_that_is_stopped_delivers_the_answer_that_it_waited_for(
+    pipeline, monkeypatch
+):
+    async def read_slowly(*arguments, read=Chats.read_page, **options):
+        await asyncio.sleep(0.3)  # The agent has stopped before the owner sees the final.
+        return await read(*arguments, **options)
+
     gate = Gate(after=1)
     pipeline.model.script(Say(["Start ", "word " * 3000], gate=gate))
     async with pipeline.roles("agent", "delivery"):
         turn = await pipeline.ask()
-        await gate.reached.wait()
+        await until(pipeline.telegram.shown)
+        monkeypatch.setattr(Chats, "read_page", read_slowly)
         gate.open()
     assert (await pipeline.store.turns.get(turn)).state == "delivered"

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from lastword_shared import clock
 from lastword_shared.errors import Unavailable
-from lastword_shared.model.address import API, TERMINAL
+from lastword_shared.model.address import API, TERMINAL, Address
 from lastword_shared.platform.catalog import Catalog
 from lastword_shared.redis.lifelines import Lifelines
 from lastword_shared.redis.link import RENEW_SECONDS, Link
@@ -66,11 +66,22 @@ class Delivery(Role):
 
     async def catch_up(self) -> None:
         """Delivers the answers that the agent beside it has just finished."""
-        deadline = clock.monotonic() + CATCH_UP_SECONDS
-        while clock.monotonic() < deadline:
-            await asyncio.sleep(0.1)
-            if not any(owner.queue.has_a_final for owner in self._tasks):
-                return
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                while True:
+                    await asyncio.sleep(0.1)
+                    if not await self._holds_a_final():
+                        return
+
+    async def _holds_a_final(self) -> bool:
+        """An owner may not have read its final yet, so Redis has the last say."""
+        if any(owner.queue.has_a_final for owner in self._tasks):
+            return True
+        for chat in list(self._by_chat):
+            for turn in await self._store.intake.open_turns(Address.parse(chat)):
+                if await self._store.turns.state(turn) == "finished":
+                    return True
+        return False
 
     def _room(self) -> int:
         return self._shares.room(len(self._tasks))
