@@ -1,5 +1,6 @@
 """The agent role, on arq, through a real SDK."""
 
+import asyncio
 import signal
 
 import pytest
