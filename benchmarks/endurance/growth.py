@@ -1,5 +1,6 @@
 """Samples what must not grow, and compares the run's last quarter with its second."""
 
+import asyncio
 import re
 import statistics
 from collections import Counter
@@ -31,7 +32,8 @@ async def sample(world):
     figures = {}
     for role in ROLES:
         pid = world.processes.spared.process(role).pid
-        figures[f"{role} MB"] = megabytes(pid)
+        # The rest of the resident memory is code, which the kernel drops and reads back at will.
+        figures[f"{role} MB"] = megabytes(pid, "RssAnon")
         figures[f"{role} descriptors"] = _descriptors(pid)
     with suppress(RedisIsAway):
         used = (await world.redis.info("memory"))["used_memory"]
@@ -62,10 +64,17 @@ async def _by_kind(redis):
 
 async def scrape(world):
     """Reads the metrics of every process that is up, as Prometheus would."""
-    for port in (port for role in ROLES for port in world.processes.ports(role)):
-        with suppress(aiohttp.ClientError):
-            async with world.http.get(f"http://127.0.0.1:{port}/metrics") as response:
-                world.counts["scrapes"] += "lastword_" in await response.text()
+
+    async def read(port):
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with (
+                asyncio.timeout(5),
+                world.http.get(f"http://127.0.0.1:{port}/metrics") as got,
+            ):
+                return "lastword_" in await got.text()
+
+    ports = (port for role in ROLES for port in world.processes.ports(role))
+    world.counts["scrapes"] += (await asyncio.gather(*map(read, ports))).count(True)
 
 
 def compare(samples):
