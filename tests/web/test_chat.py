@@ -3,9 +3,11 @@ import io
 import json
 import random
 
+import aiohttp
 import pytest
 from PIL import Image
 
+from lastword_platforms.web import feed
 from lastword_platforms.web.entries import answer_entry
 from lastword_producer.http.api import Api
 from lastword_shared.model.address import Address
@@ -257,3 +259,17 @@ async def test_an_ingress_that_stops_tells_its_callers_to_try_again(serving, mon
     async with serving("ingress") as port:
         pass
     assert statuses == [503, 503, 404]
+
+
+async def test_a_page_that_leaves_before_its_feed_begins_is_no_error(serving, monkeypatch, caplog):
+    start_stream = feed.start_stream
+
+    async def after_a_hang_up(request, response):
+        request.transport.abort()
+        await start_stream(request, response)
+
+    monkeypatch.setattr(feed, "start_stream", after_a_hang_up)
+    async with serving("ingress") as port:
+        with pytest.raises(aiohttp.ClientError):
+            await (await Visitor.of(port)).read_until()
+    assert [record for record in caplog.records if record.levelname == "ERROR"] == []

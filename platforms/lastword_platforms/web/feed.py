@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self, cast
@@ -74,7 +74,8 @@ class Visit:
     async def streaming(self, response: web.StreamResponse) -> AsyncIterator[None]:
         """Starts the response. Whatever then goes wrong just ends it, and the page asks again."""
         try:
-            await start_stream(self.request, response)
+            with suppress(ConnectionError):  # The block's first write fails too.
+                await start_stream(self.request, response)
             yield
         except (web.HTTPException, Unavailable, Busy, ConnectionError, TimeoutError):
             if response.content_length:  # The browser would wait for the rest.
