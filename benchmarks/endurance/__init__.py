@@ -35,6 +35,7 @@ async def endurance():
         promises.check_words(world)
         promises.check_actions(world)
         await promises.check_people(world, visitors.erased)
+    world.counts["errors logged"] = sum(r["level"] == "error" for r in world.processes.records())
     _report(world, visitors)
     _report_growth(world, samples, is_judged=seconds >= SHORTEST_JUDGED)
     print(f"  failures: {len(world.failures)}")

@@ -10,6 +10,8 @@ from tests.support.fleet import ROLES, Fleet
 
 PAUSE_SECONDS = 5, 25
 """The least and the most time between two faults."""
+START_SECONDS = 900
+"""On a machine that is overloaded, a process may take minutes to start."""
 
 
 class Processes:
@@ -38,7 +40,7 @@ class Processes:
             process = self.victims.process(name)
             process.send_signal(how)
             await process.wait()
-            await self.victims.start(name)
+            await self.victims.start(name, within=START_SECONDS)
 
     def records(self):
         """Yields each line of JSON that any process has logged."""
@@ -57,5 +59,5 @@ async def started(folder, redis, settings, dotenv):
     ):
         for name, fleet in (("victims", victims), ("spared", spared)):
             (folder / name / ".env").write_text(dotenv)
-            await fleet.start(*ROLES)
+            await fleet.start(*ROLES, within=START_SECONDS)
         yield Processes(redis, spared, victims)

@@ -36,9 +36,9 @@ class Fleet:
     async def __aexit__(self, *error):
         await self.kill(*self._processes)
 
-    async def start(self, *roles):
+    async def start(self, *roles, within=180):
         """Returns once they are ready."""
-        await asyncio.gather(*map(self._start_role, roles))
+        await asyncio.gather(*(self._start_role(role, within) for role in roles))
 
     async def run(self, command, *arguments, port=0):
         """Starts any command, with a pipe for its standard input."""
@@ -69,7 +69,7 @@ class Fleet:
     def log(self, command):
         return (self._folder / f"{command}.log").read_text()
 
-    async def _start_role(self, role):
+    async def _start_role(self, role, within):
         port = self.ports[role]
         process = await self.run(role, port=port)
 
@@ -79,7 +79,7 @@ class Fleet:
             try:
                 async with aiohttp.request("GET", f"http://127.0.0.1:{port}/readyz") as response:
                     return response.ok
-            except aiohttp.ClientError:
+            except (aiohttp.ClientError, TimeoutError):
                 return False
 
-        await until(is_ready, within=180)
+        await until(is_ready, within)
