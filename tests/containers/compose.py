@@ -56,12 +56,12 @@ class Folder:
         """Returns the guide's first command that has this text."""
         return next(line for line in self.block(containing).splitlines() if containing in line)
 
-    def set_up(self):
-        """Makes .env as the guide says, fills it in, and starts the containers."""
+    def set_up(self, more=""):
+        """Makes .env as the guide says, runs any `more` steps, and starts the containers."""
         copy, *steps = self.block(".env.example").partition("docker")[0].splitlines()
         self.run(copy)
         self.add_settings(SETTINGS)
-        self.run("\n".join([*steps, self.line("up --build")]))
+        self.run("\n".join([*steps, more, self.line("up --build")]))
 
     def add_settings(self, lines):
         self.run("cat >> .env", stdin=lines)

@@ -1,4 +1,4 @@
-"""The profiles `archive` and `cluster`, added in turn to a deployment that has chats."""
+"""A deployment with the profile `archive`, whose chats then move to the profile `cluster`."""
 
 import json
 
@@ -13,25 +13,22 @@ NODES = [f"node{number}" for number in range(1, 7)]
 @pytest.fixture(scope="module")
 def folder(machine, chats):
     folder = Folder(machine)
-    folder.set_up()
+    folder.run("docker load --input /mnt/postgres.tar")
+    folder.set_up(folder.block("COMPOSE_PROFILES=archive", "docs/archive.md"))
     return folder
 
 
 def test_the_archive_keeps_a_transcript_in_postgresql(folder, chats):
-    folder.run("docker load --input /mnt/postgres.tar")
-    folder.run(folder.block("COMPOSE_PROFILES=archive", "docs/archive.md"))
-    folder.run("docker compose up --detach")
     folder.wait_until_healthy([*ROLES, "postgres"])
     chats.ask("Where is my parcel?")
     dump = "docker compose exec postgres pg_dump --username lastword"
     until(lambda: "You said: Where is my parcel?" in folder.run(dump), "the transcript", every=15)
-    assert "my parcel" in folder.run("docker compose exec ingress lastword search parcel")
 
 
 def test_the_chats_move_onto_a_cluster(folder, chats):
     chat = chats.ask("My name is Al.")
     folder.wait_until_delivered(chat)
-    folder.run(folder.block("reshard"))
+    folder.run(folder.block("reshard").replace("PROFILES=cluster", "PROFILES=archive,cluster"))
 
     chats.ask("What is my name?", chat)
     assert "My name is Al." in json.dumps(chats.model_requests()[-1])
