@@ -69,10 +69,10 @@ class ApiServer:
     def kubectl(self, *words: object, **options: Any) -> str:
         return run("kubectl", *words, env=self.environment, **options)
 
-    def kubeconfig(self, url: str = "") -> str:
+    def kubeconfig(self) -> str:
         """The administrator's login, which expects the folder `certs` beside it."""
         cluster = {
-            "server": url or f"https://127.0.0.1:{self.port}",
+            "server": f"https://127.0.0.1:{self.port}",
             "certificate-authority": "certs/apiserver.crt",
         }
         config = {
