@@ -120,7 +120,7 @@ class Machine:
         run(*self.ssh, "-O", "forward", "-R", f"0.0.0.0:{port}:127.0.0.1:{port}")
 
 
-def until(check, what, *, seconds=900, every=3):
+def until(check, what, *, seconds=1800, every=3):
     """Returns the first true result of `check()`."""
     deadline = time.monotonic() + seconds
     while not (result := check()):

@@ -67,7 +67,6 @@ def test_it_scales_to_three_and_status_lists_them(folder):
     folder.wait_until_healthy()
     workers = [each["ID"] for each in folder.containers("agent", "delivery")]
     status = folder.run(folder.line("lastword status"))
-    print(status)
     assert len(workers) == 6
     assert [worker for worker in workers if worker not in status] == []
 

@@ -48,7 +48,7 @@ def test_the_history_and_an_open_answer_outlive_the_upgrade(folder, chats, chat)
     assert "My name is Al." in json.dumps(chats.model_requests()[-1])
     assert chats.shown(chat) == ["You said: My name is Al.", "You said: What is my name?"]
     folder.wait_until_healthy()
-    print(folder.run("docker compose exec ingress lastword doctor"))
+    folder.run("docker compose exec ingress lastword doctor")
 
 
 def test_the_backup_is_the_way_back(folder, chats, chat):
