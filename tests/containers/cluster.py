@@ -14,7 +14,8 @@ from scripts.control_plane import ApiServer, api_server, free_ports, install, ru
 from .machine import ADDRESS, Machine, booted, make_disk, overlay, until
 
 NODE_PROGRAMS = "kubelet", "kube-proxy", "coredns"
-VOLUMES = 8
+VOLUMES = 2
+"""A volume is not used again, and each class of tests takes one."""
 ROLES = "--selector=app.kubernetes.io/name=lastword"
 API_FLAGS = (
     "--kubelet-preferred-address-types=Hostname",
@@ -65,12 +66,13 @@ def one_node(folder, images):
         stack.enter_context(running(folder / "controllers.log", *CONTROLLERS))
         shared = {"node": node_files(folder), "images": folder / "images"}
         configs = [unpack(each, folder / f"images/{n}") for n, each in enumerate(images.values())]
-        node = stack.enter_context(booted(overlay(folder / "disk.qcow2"), shared, gigabytes=10))
+        node = stack.enter_context(booted(overlay(folder / "disk.qcow2"), shared))
         stack.callback(node.download, "journalctl --unit 'node-*'", folder / "node.log")
 
         (kubelet_port,) = free_ports(1)
         node.forward_in(kubelet_port, outside=kubelet_port)
         node.forward_out(api.port)
+        node.run(f"mkdir -p /srv/volumes/{{1..{VOLUMES}}}")
         node.run(f"/mnt/node/start.sh {ADDRESS} {kubelet_port}")
         for number, (name, config) in enumerate(zip(images, configs, strict=True)):
             snapshot = node.run(f"/mnt/node/import.sh {name} /mnt/images/{number}.id", stdin=config)

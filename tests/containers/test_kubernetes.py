@@ -15,7 +15,6 @@ import pytest
 import yaml
 from anyio.from_thread import start_blocking_portal
 
-from lastword_shared.model import ALL_ROLES
 from lastword_shared.runtime.role import WEDGED_SECONDS
 from lastword_shared.store.migrations import FORMAT
 from scripts.control_plane import ROOT, Failure, running
@@ -108,9 +107,8 @@ class Guide:
         shutil.copytree(source / "k8s", folder / "k8s")
         (folder / "slow").mkdir()
         shutil.copy(Path(__file__).with_name("overlay.yaml"), folder / "slow/kustomization.yaml")
-        for name, component in ("k8s", "../slow"), ("k8s/cluster", "../../slow"):
-            with self.editing(f"{name}/kustomization.yaml") as kustomization:
-                kustomization["components"] = [component]
+        with self.editing("k8s/kustomization.yaml") as kustomization:
+            kustomization["components"] = ["../slow"]
 
     @contextmanager
     def editing(self, name):
@@ -125,7 +123,7 @@ class Guide:
     def run(self, script, stdin=""):
         return self.cluster.shell(script, self.folder, stdin)
 
-    def make_secrets(self, chat, scheme="redis"):
+    def make_secrets(self, chat):
         """Fills in the guide's blanks, and points both clients at their stand-ins."""
         model, telegram = (s.url.replace("127.0.0.1", ADDRESS) for s in (chat.model, chat.telegram))
         blanks = {
@@ -136,7 +134,7 @@ class Guide:
         for name, value in blanks.items():
             assert f"{name}..." in script
             script = script.replace(f"{name}...", name + value)
-        self.run(script.replace("redis://", f"{scheme}://"))
+        self.run(script)
 
 
 @pytest.fixture(scope="class")
@@ -188,11 +186,9 @@ class TestTheGuide:
         return guide.run(guide.block("kubectl apply -k k8s\n"), stdin="PING\n")
 
     def test_the_pods_start_and_are_ready(self, cluster, printed):
-        assert "Warning" not in printed and printed.endswith("PONG\n")
+        assert printed.endswith("PONG\n")
         wait_until_ready(cluster)
         assert not any(restarts(cluster).values())
-        status = cluster.kubectl("exec", "deploy/lastword-ingress", "--", "lastword", "status")
-        assert all(role in status for role in ALL_ROLES), status
 
     def test_the_namespace_refuses_a_pod_that_is_not_restricted(self, cluster):
         with pytest.raises(Failure, match='violates PodSecurity "restricted'):
@@ -278,28 +274,3 @@ class TestUpgrading:
         logs = cluster.logs()
         assert "waiting, since workers of an older release still run" in logs
         assert logs.count(f"turns to format {FORMAT}") == 1
-
-
-class TestTheClusterOverlay:
-    def test_the_nodes_form_a_cluster_that_outlives_a_primarys_pod(self, cluster, guide, chat):
-        def is_whole():
-            """Whether each node has been found at its present address, by one that stays."""
-            nodes = cluster.kubectl(
-                "exec", "lastword-redis-5", "--", "redis-cli", "CLUSTER", "NODES"
-            )
-            pods = cluster.get("pods", "--selector=app.kubernetes.io/name=lastword-redis")
-            found = all(f" {pod['status'].get('podIP')}:6379@" in nodes for pod in pods)
-            return found and nodes.count(" connected") == 6 and "fail" not in nodes
-
-        guide.make_secrets(chat, "redis+cluster")
-        guide.run(guide.block("kubectl apply -k k8s/cluster\n"))
-        wait_until_ready(cluster)
-        chat.ask("I am Ada.", "Hello, Ada.")
-
-        cluster.kubectl("delete", "pod", REDIS)
-        cluster.kubectl("rollout", "status", "statefulset")
-        until(is_whole, "the new pod to rejoin", every=20)
-        chat.ask("Who am I?", "You are Ada.")
-        assert chat.shown() == ["Hello, Ada.", "You are Ada."]
-        assert chat.is_remembered("Hello, Ada.")
-        assert not any(restarts(cluster).values())

@@ -10,10 +10,9 @@ service() {
     systemd-run --quiet --unit "node-$1" --same-dir -p Delegate=yes -E GOMAXPROCS=1 -E GOGC=400 "${@:2}"
 }
 
-modprobe -a overlay br_netfilter
+modprobe -a overlay br_netfilter nf_conntrack
 sysctl -q net.ipv4.ip_forward=1
 install -D pods.conflist /etc/cni/net.d/pods.conflist
-mkdir -p /srv/volumes/{1..8}
 
 service containerd -p Type=notify containerd --config containerd.toml
 # Each pod's first container only waits and reaps, as catatonit does with -P.
