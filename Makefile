@@ -58,7 +58,7 @@ uv: | $(filter $(OWN_UV),$(UV))
 
 .venv/.installed: pyproject.toml uv.lock | uv
 	@echo "Installing lastword into .venv ..." >&2
-	@$(SYNC) --no-dev --no-extra heic --no-extra testing
+	@$(SYNC) --no-dev
 	@touch $@
 
 .venv/.installed-dev: .venv/.installed
