@@ -34,5 +34,16 @@ def test_a_gap_and_a_repeat_in_an_answer_are_seen(places, whole_copies, repeats)
     ids=["warm-up", "a peak", "a leak"],
 )
 def test_only_a_lasting_rise_counts_as_growth(megabytes_at, has_grown):
-    ((_, early, late, allowed),) = compare([{"agent MB": megabytes_at(n)} for n in range(60)])
-    assert (late - early > allowed) == has_grown
+    assert grows({"answers": n, "agent MB": megabytes_at(n)} for n in range(60)) == has_grown
+
+
+@pytest.mark.parametrize(("late_pace", "has_grown"), [(1, True), (2, False)])
+def test_redis_may_hold_twice_the_keys_only_for_twice_the_answers(late_pace, has_grown):
+    early = [{"answers": n, "keys": 400} for n in range(30)]
+    late = [{"answers": 30 + n * late_pace, "keys": 800} for n in range(30)]
+    assert grows(early + late) == has_grown
+
+
+def grows(samples):
+    ((_, early, late, allowed),) = compare(list(samples))
+    return late - early > allowed

@@ -65,8 +65,8 @@ async def _play(world, visitors, seconds):
             samples.append(await growth.sample(world))
             world.forget_calls()
             if len(samples) % 6 == 0:
-                figures = ", ".join(f"{name} {value:.4g}" for name, value in samples[-1].items())
-                print(f"  {len(world.questions)} answers so far; {figures}", flush=True)
+                figures = (f"{name} {round(value, 1)}" for name, value in samples[-1].items())
+                print(f"  {', '.join(figures)}", flush=True)
         visitors.is_over = True
     return samples
 
@@ -86,6 +86,8 @@ def _report(world, visitors):
 def _report_growth(world, samples, is_judged):
     print(f"  {'median of':<24}{'2nd quarter':>12}{'4th quarter':>12}{'may rise':>10}")
     for name, early, late, allowed in growth.compare(samples):
-        print(f"  {name:<24}{early:>12.1f}{late:>12.1f}{allowed if is_judged else '-':>10}")
+        print(f"  {name:<24}{early:>12.1f}{late:>12.1f}{allowed:>10.1f}")
         if is_judged and late - early > allowed:
             world.fail(f"{name} grew")
+    if not is_judged:
+        print(f"  Growth is judged only in a run of {SHORTEST_JUDGED // 60} minutes or more.")

@@ -210,6 +210,10 @@ class WebChat(Chat):
         self._feed = asyncio.create_task(feed)
 
     async def close(self):
+        await self._stop_following()
+        await self.api.call("DELETE", f"/v1/chats/{self}/tokens", self.token)
+
+    async def _stop_following(self):
         self._feed.cancel()
         with suppress(asyncio.CancelledError):
             await self._feed
@@ -241,7 +245,7 @@ class WebChat(Chat):
                 await visitor.read_until()
                 return visitor
 
-        await self.close()
+        await self._stop_following()
         self._page = await eventually(load, "the page to load")
         self._follow()
 

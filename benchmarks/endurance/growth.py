@@ -14,8 +14,8 @@ from benchmarks.fleet import megabytes
 from lastword_shared.redis.keys import NAMES
 from tests.support.fleet import ROLES
 
-ALLOWED = {"MB": 3, "descriptors": 5, "MB in Redis": 1, "keys": 150}
-"""By how much a figure's median may rise, by the end of its name."""
+IN_A_PROCESS, IN_REDIS = {"MB": 3, "descriptors": 5}, {"MB in Redis": 1, "keys": 150}
+"""By how much a figure's median may rise."""
 KEPT_LONGER = ("usage", "spenders", "erasures", "samples")
 """These keys fill for an hour or for days whatever the retention, so their bytes are left out."""
 
@@ -29,7 +29,7 @@ _KINDS = re.compile(
 
 async def sample(world):
     """Returns each figure by its name. Those of Redis are missing while it is away."""
-    figures = {}
+    figures = {"answers": len(world.questions)}
     for role in ROLES:
         pid = world.processes.spared.process(role).pid
         # The rest of the resident memory is code, which the kernel drops and reads back at will.
@@ -78,9 +78,18 @@ async def scrape(world):
 
 
 def compare(samples):
-    """Yields each figure's name, its two medians and the rise that is allowed."""
+    """Yields each figure's name, its two medians and the rise that is allowed.
+
+    Redis holds the last minutes' turns. So if a machine's other work slowed the second quarter,
+    its figures may also rise in step with the answers.
+    """
     quarter = len(samples) // 4
     windows = samples[quarter : 2 * quarter], samples[-quarter:]
-    for name in max(samples, key=len):
+    early_answers, late_answers = (each[-1]["answers"] - each[0]["answers"] for each in windows)
+    busier_by = max(0, late_answers / max(1, early_answers) - 1)
+    for name in (name for name in max(samples, key=len) if name != "answers"):
         early, late = (statistics.median(s[name] for s in each if name in s) for each in windows)
-        yield name, early, late, ALLOWED.get(name) or ALLOWED[name.split()[-1]]
+        if name in IN_REDIS:
+            yield name, early, late, IN_REDIS[name] + early * busier_by
+        else:
+            yield name, early, late, IN_A_PROCESS[name.split()[-1]]
