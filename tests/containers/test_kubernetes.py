@@ -179,12 +179,15 @@ def rollout(cluster):
     assert not any(restarts(cluster).values())
 
 
-class TestTheGuide:
-    @pytest.fixture(scope="class", autouse=True)
-    def printed(self, guide, chat):
-        guide.make_secrets(chat)
-        return guide.run(guide.block("kubectl apply -k k8s\n"), stdin="PING\n")
+@pytest.fixture(scope="class")
+def printed(guide, chat):
+    """Deploys as the guide says, and returns what its commands have printed."""
+    guide.make_secrets(chat)
+    return guide.run(guide.block("kubectl apply -k k8s\n"), stdin="PING\n")
 
+
+@pytest.mark.usefixtures("printed")
+class TestTheGuide:
     def test_the_pods_start_and_are_ready(self, cluster, printed):
         assert printed.endswith("PONG\n")
         wait_until_ready(cluster)
