@@ -32,7 +32,7 @@ async def erasure_in_a_group(store):
     """One of 20,000 people is erased from a chat that has the longest stream."""
     members = (word for n in range(20_000) for word in (0, f"{CHAT.account}\t{n}\t{CHAT}"))
     for _ in range(20):
-        await store.link.command("ZADD", store.link.key("traces"), *islice(members, 2000))
+        await store.link.command("ZADD", store.link.key("person_index"), *islice(members, 2000))
     writer = await open_writer(store)
     for _ in range(int(LIMITS.turn_seconds * 20)):
         writer.text("word " * 4)
