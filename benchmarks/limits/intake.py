@@ -117,9 +117,14 @@ async def fullest_spool(store):
     """An account has all the messages waiting for their files that it may have."""
     spool, most = Spool(store.shards), SHARES[-1]
     payload = "x" * (most["bytes"] // most["count"])
-    for n in range(most["count"] + 1):
-        chat = Address("some", str(n % 1000))
-        await spool.add(SpoolEntry(chat, f"{n:032x}", time.time(), [str(n)], payload))
+    now, key = time.time(), store.link.key("spooled")
+    # Each addition reads all the rows, so only the last two go through the script.
+    for n in range(most["count"] - 1):
+        row = f"some:{n % 1000}", int(now * 1000), f"{n:032x}", len(payload), now, n
+        await store.link.command("ZADD", key, 0, "\t".join(map(str, row)))
+    chat = Address("some", "0")
+    for name, verdict in (("a", "stored"), ("b", "account")):
+        assert (await spool.add(SpoolEntry(chat, name, now, ["ann"], payload)))[0] == verdict
     await spool.abandoned()
     await spool.take_next(chat, "token", await spool.take_next(chat, "token", None))
     await spool.renew(chat, "token")
