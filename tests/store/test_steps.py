@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from lastword_shared.errors import Unavailable
 from lastword_shared.model.events import Final
 from lastword_shared.model.prompts import APPROVE, DENY, Prompt, ready_to_ask
 from lastword_shared.model.receipts import LateFailure
@@ -67,6 +68,24 @@ async def test_20_prompts_are_cancelled_one_large_turn_at_a_time(
     await cancel(pipeline.store)
     assert calls[script] == steps
     assert [each.turn for each in await pipeline.store.prompts.open_in(CHAT)] == [last] * 5
+
+
+async def test_a_repeated_pause_cancels_the_prompts_that_its_lost_step_left(pipeline, monkeypatch):
+    store, run = pipeline.store, Link.script
+
+    def lose_further_steps(link, name, /, *extra, **arguments):
+        if "so_far" in arguments:
+            raise Unavailable("Redis is unavailable")
+        return run(link, name, *extra, **arguments)
+
+    for _ in range(3):
+        await end_with_prompts(pipeline, 1)
+    with monkeypatch.context() as patch, pytest.raises(Unavailable):
+        patch.setattr(Link, "script", lose_further_steps)
+        await pause(store)
+    assert len(await store.prompts.open_in(CHAT)) == 2
+    await store.pauses.pause(CHAT, "api")
+    assert not await store.prompts.open_in(CHAT)
 
 
 async def test_a_question_waits_behind_the_turns_that_it_resumes_even_if_they_fill_the_inbox(

@@ -3,22 +3,24 @@
 -- names. Unless it comes from the answer that paused, that can no longer take the pause back.
 -- With `by_turn` it counts once, and only while that turn is the chat's.
 -- Input: chat, reason, ms, default_ms, means, token, turn, by_turn, so_far.
--- Output: 1 if the chat was not paused before. Or a list, for a further step that only cancels.
+-- Output: 1 if the chat was not paused before, and from any further step. Or a list, for a further
+-- step, which only cancels. A repeat cancels too, since an earlier caller may have missed a step.
 -- Includes: chat_memory, decisions, inbox, journal, turn_state.
 
 local chat, key = args.chat, K.state(args.chat)
 local state = fields(key, 'paused', 'pause_turn', 'answering', 'kept')
 
-local function cancel_the_agents_prompts()
+local function cancel_the_agents_prompts(verdict)
   local unfinished = cancel_some(chat, '', 'stop', function(_, is_awaited) return is_awaited end)
   start_next_question(chat)
-  return unfinished or 1
+  return unfinished or verdict
 end
 
-if args.so_far then return state.paused and cancel_the_agents_prompts() or 1 end
+if args.so_far then return state.paused and cancel_the_agents_prompts(1) or 1 end
 local handing_over = args.turn == state.answering and args.turn or nil
 if args.by_turn then
-  local is_in_charge = handing_over and not (state.paused or call('HGET', K.turn(args.turn), 'taken_over_at'))
+  if state.paused then return cancel_the_agents_prompts(0) end
+  local is_in_charge = handing_over and not call('HGET', K.turn(args.turn), 'taken_over_at')
   if not is_in_charge or is_terminal(chat) or call('HSETNX', K.turn(args.turn), 'has_paused', 1) == 0 then return 0 end
 end
 
@@ -30,7 +32,7 @@ if args.ms or not state.paused then
 end
 if state.paused then
   if args.turn ~= state.pause_turn then call('HDEL', key, 'pause_turn') end
-  return 0
+  return cancel_the_agents_prompts(0)
 end
 
 set_fields(key, {paused = int(now), pause_means = args.means, pause_token = args.token, pause_turn = handing_over})
@@ -48,4 +50,4 @@ elseif state.answering and take_over(chat, state.answering) then
     call('HSET', key, 'kept', cjson.encode(kept))
   end
 end
-return cancel_the_agents_prompts()
+return cancel_the_agents_prompts(1)
