@@ -7,18 +7,23 @@ import aiohttp
 import pytest
 from PIL import Image
 
+from lastword.local.stack import running
+from lastword.settings import CATALOG
 from lastword_platforms.web import feed
 from lastword_platforms.web.entries import answer_entry
+from lastword_platforms.web.receive import _Site
 from lastword_producer.http.api import Api
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.turn import turn_id
+from lastword_shared.runtime.registry import Registry
 from lastword_shared.store import Store
 from lastword_shared.store.hosted import chats
 from lastword_shared.store.hosted.chats import Changes
 from lastword_shared.text.body import Body, Span
 from tests.support.feeds import entry_of
 from tests.support.models import Gate, Say
+from tests.support.operations import put_account
 from tests.support.web import Visitor, call
 
 ANN = Address("web", "ann")
@@ -247,15 +252,16 @@ async def test_a_stranger_is_told_their_id_and_listed_and_reads_nothing(serving,
     assert [stranger.id for stranger, _ in await store.access.refused("web")] == ["eve"]
 
 
-async def test_an_ingress_that_stops_tells_its_callers_to_try_again(serving, monkeypatch):
-    """It still listens while uploads end, and a platform may not repeat a post after a 404."""
+@pytest.mark.parametrize("stage", [(_Site, "close"), (Api, "drain")], ids=["source", "uploads"])
+async def test_an_ingress_that_stops_tells_its_callers_to_try_again(serving, monkeypatch, stage):
+    """It still listens while these end, and a platform may not repeat a post after a 404."""
     statuses = []
 
-    async def drain(api):
+    async def ask(_):
         for method, path in (("GET", "chat/web/"), ("POST", "webhooks/web"), ("GET", "chat/no/")):
             statuses.append((await call(method, f"http://127.0.0.1:{port}/{path}")).status)
 
-    monkeypatch.setattr(Api, "drain", drain)
+    monkeypatch.setattr(*stage, ask)
     async with serving("ingress") as port:
         pass
     assert statuses == [503, 503, 404]
@@ -273,3 +279,15 @@ async def test_a_page_that_leaves_before_its_feed_begins_is_no_error(serving, mo
         with pytest.raises(aiohttp.ClientError):
             await (await Visitor.of(port)).read_until()
     assert [record for record in caplog.records if record.levelname == "ERROR"] == []
+
+
+async def test_an_ingress_that_starts_does_not_deny_an_added_account(make_settings, store):
+    """It opens them one by one, after it counts as started."""
+    settings = make_settings(secret_key="a key that is long enough to seal accounts")
+    registry = Registry(store, settings, CATALOG)
+    for number in range(40):
+        await put_account(registry, f"shop{number}", {"platform": "web", "enabled": True})
+    async with running(settings, ["ingress"]) as service:
+        pages = (f"http://127.0.0.1:{service.port}/chat/{name}/" for name in registry.accounts)
+        responses = await asyncio.gather(*(call("GET", page) for page in pages))
+    assert len(responses) >= 40 and {each.status for each in responses} <= {200, 503}

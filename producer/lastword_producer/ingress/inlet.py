@@ -33,7 +33,7 @@ class AccountInlet:
         self.handshake: Handshake | None = None
         self.site: Site | None = None
         self.is_away = True
-        """Whether its source has yet to start, has failed or was stopped."""
+        """Whether its source has yet to start, has failed, or is stopping or stopped."""
         self.notes: Notes = store.notes_of(account)
         self.hosting = Hosting(store.hosted, store.passes, registry.settings)
         self._account, self._store, self._registry = account, store, registry
@@ -79,6 +79,7 @@ class AccountInlet:
             yield
         finally:
             self.webhook = self.handshake = None
+            self.is_away = True
 
     @contextmanager
     def serving_site(self, site: Site) -> Iterator[None]:
@@ -87,6 +88,7 @@ class AccountInlet:
             yield
         finally:
             self.site = None
+            self.is_away = True
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         await self._lease.lead(work)

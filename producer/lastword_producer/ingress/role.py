@@ -36,6 +36,8 @@ HEALTHY_SECONDS = 60
 class Receivers:
     def __init__(self, registry: Registry) -> None:
         self.inlets: dict[str, AccountInlet] = {}
+        self.started = asyncio.Event()
+        """Set once the accounts that were known at the start have their inlets."""
         self._registry = registry
         self._running: dict[str, tuple[Account, asyncio.Task[None]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -59,6 +61,7 @@ class Receivers:
             while True:
                 self._registry.changed.clear()
                 await self._match_the_registry()
+                self.started.set()
                 await self._registry.changed.wait()
         finally:
             taking_over.cancel()
@@ -136,7 +139,7 @@ class Ingress(Role):
     def mount(self, app: web.Application) -> None:
         self._api.mount(app)
         app.add_routes(self._console)
-        served = self._receivers.inlets, self._registry.settings.limits, self.started
+        served = self._receivers.inlets, self._registry.settings.limits, self._receivers.started
         app.add_routes([*webhook_routes(*served), site_route(*served)])
 
     async def run(self) -> None:
