@@ -5,13 +5,13 @@ It has no network beyond itself. The one way in is SSH, from a port on the host'
 
 import shlex
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support.redis import free_port
 from . import debian
 from .cache import cached, run, write
 
@@ -181,8 +181,3 @@ def qemu(disk, shared, port, gigabytes, console):
         *("-drive", f"file={shared},if=virtio,format=raw,readonly=on"),
         *("-nic", f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
     )
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
