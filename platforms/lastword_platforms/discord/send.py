@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import aiohttp
 import orjson
+from cachetools import LRUCache
 
 from lastword_shared import clock
 from lastword_shared.codec import Json
@@ -44,6 +45,8 @@ from lastword_shared.settings.masking import Scrubber
 from lastword_shared.text.body import Body, Button
 from . import DiscordSettings
 from .format import LAYOUT, content_of
+
+REMEMBERED_CHANNELS = 10_000
 
 _NO_SUCH_ROUTE = 0
 _UNKNOWN_CHANNEL = 10003
@@ -156,7 +159,7 @@ class DiscordAdapter(Adapter):
         burst = max(1, account.calls_per_second * 0.2)
         self._bot = Budget("bot", account.calls_per_second * 0.8, burst, min(burst / 2, burst - 1))
         self._spent_until: dict[tuple[str, str], float] = {}
-        self._no_replies_in: set[str] = set()
+        self._no_replies_in = LRUCache[str, bool](REMEMBERED_CHANNELS)
 
     def capabilities(self, chat: Address) -> Capabilities:
         return _CAPABILITIES
@@ -211,7 +214,7 @@ class DiscordAdapter(Adapter):
         if isinstance(response, Response):
             self._note_if_spent(bucket, response)
             if forbids_replies(response):
-                self._no_replies_in.add(channel)
+                self._no_replies_in[channel] = True
         return classify(request, response, self._token)
 
     def _note_if_spent(self, bucket: tuple[str, str], response: Response) -> None:
