@@ -133,7 +133,7 @@ LISTS_OF_CHATS = {
     "person_index": "{prefix}:person_index",
     # sorted set: The paused chats, by since when.
     "paused": "{prefix}:paused",
-    # sorted set: Those chats, by when the pause ends.
+    # sorted set: Those chats, by when the pause ends, and any whose end has steps left.
     "pause_ends": "{prefix}:pause_ends",
     # sorted set: The payloads in the chats' spools.
     "spooled": "{prefix}:spooled",

@@ -9,7 +9,7 @@ local MISSED_IN_A_STEP = 50
 local function expire_missed(turn)
   if call('PTTL', K.turn(turn)) ~= -1 then return false end
   local state = call('HGET', K.turn(turn), 'state')
-  if state == 'delivered' or state == 'dead' then expire_turn(turn, true) end
+  if state == 'delivered' or state == 'dead' then expire_turn(turn) end
   return call('PTTL', K.turn(turn)) ~= -1
 end
 

@@ -42,9 +42,9 @@ end
 
 -- Lets a settled turn expire, unless it still waits for a decision or for the end of a pause. If the
 -- retention is too short for the journal's sinks, the turn is held until they have read it.
-local function expire_turn(turn, is_pause_ending)
+local function expire_turn(turn)
   local chat = call('HGET', K.turn(turn), 'chat') or ''
-  local is_kept = not is_pause_ending and call('ZSCORE', K.missed(chat), turn) and is_paused(chat)
+  local is_kept = call('ZSCORE', K.missed(chat), turn) and is_paused(chat)
   if is_kept or has_open_prompts(turn) then return end
   local lifetime = longest_stay()
   if lifetime > RETENTION then call('ZADD', K.held, int(now), turn) end

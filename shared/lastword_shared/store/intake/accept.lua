@@ -32,7 +32,7 @@ end
 
 if request.kind == 'new' and call('ZCARD', K.missed(chat)) > MISSED_IN_A_STEP then
   drop_missed(chat, call('ZRANGE', K.missed(chat), 0, MISSED_IN_A_STEP - 1))
-  return {args.so_far}
+  return {args.so_far or 0}
 end
 if request.language and args.is_direct then call('HSET', K.state(chat), 'language', request.language) end
 local current = call('HGET', K.state(chat), 'answering')

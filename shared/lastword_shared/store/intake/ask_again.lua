@@ -23,8 +23,11 @@ for _ = 1, 1000 do
   last = resumed
 end
 local t = fields(K.turn(last), 'state', 'spent')
-if is_unfinished(t.state) then stop_turn(last) end
-cancel_prompts_of_turn(last)
+-- In a further step, the last turn is the one that takes the first step's cancellation in.
+if not args.so_far then
+  if is_unfinished(t.state) then stop_turn(last) end
+  cancel_prompts_of_turn(last)
+end
 local unfinished = args.by_asker and cancel_prompts(chat, sender)
 if unfinished then return unfinished end
 

@@ -1,23 +1,32 @@
 -- Gives a paused chat back to its agent, which then answers whoever still waits. With `notice` the
 -- pause ends only if its time is up, and the chat is told. With `by_turn`, only if that turn made it.
--- Input: chat, means, token, by_turn, notice.
--- Output: 1 if it ended a pause. Or a list, for a further step.
+-- Input: chat, means, token, by_turn, notice, so_far.
+-- Output: 1 if it ended a pause. Or a list, for a further step, which only lets turns expire.
 -- Includes: chat_memory, finish, inbox, jobs, journal, missed, requests, sent_turns, turn_state.
 
 local MOST_ANSWERED = 20
 local chat, key, notice = args.chat, K.state(args.chat), args.notice
 local state = fields(key, 'paused', 'pause_turn', 'pause_waiting_from', 'pause_answered_at')
+
+-- The chat stays due until all that the pause kept can expire, so the watchdog takes any lost step.
+local function let_the_missed_expire(verdict)
+  local expired = 0
+  for _, turn in ipairs(call('ZRANGE', K.missed(chat), 0, -1)) do
+    expired = expired + (expire_missed(turn) and 1 or 0)
+    if expired == MISSED_IN_A_STEP then
+      call('ZADD', K.pause_ends, int(now), chat)
+      return {verdict}
+    end
+  end
+  call('ZREM', K.pause_ends, chat)
+  return verdict
+end
+
+if args.so_far then return state.paused and args.so_far or let_the_missed_expire(args.so_far) end
 if args.by_turn and (state.pause_turn ~= args.by_turn or state.pause_answered_at) then return 0 end
 if notice and not lapsed(call('ZSCORE', K.pause_ends, chat)) then return 0 end
--- The turns that were kept for the pause expire first, so that a lost caller leaves none for ever.
-local expired = 0
-for _, turn in ipairs(state.paused and call('ZRANGE', K.missed(chat), 0, -1) or {}) do
-  expired = expired + (expire_missed(turn) and 1 or 0)
-  if expired == MISSED_IN_A_STEP then return {} end
-end
 call('ZREM', K.paused, chat)
-call('ZREM', K.pause_ends, chat)
-if not state.paused then return 0 end
+if not state.paused then return let_the_missed_expire(0) end
 
 call('HDEL', key, 'paused', 'pause_ms', 'pause_reason', 'pause_means', 'pause_token', 'pause_turn',
   'pause_waiting_from', 'pause_answered_by', 'pause_answered_at')
@@ -84,4 +93,4 @@ for i = #unanswered, 1, -1 do ask_again(unanswered[i]) end
 drop_missed(chat, unanswered)
 start_next_question(chat)
 expire_if_settled(chat)
-return 1
+return let_the_missed_expire(1)
