@@ -175,12 +175,12 @@ class RedisTransport(Transport[Final, Event, Prompt, Decision]):
         """Each chat's last question, at whose turn a follower of that chat begins."""
         self._is_format_confirmed = False
 
-    def address(self, chat: str) -> Address:
+    async def address(self, chat: str) -> Address:
         if not isinstance(chat, str):
             raise InvalidInput(
                 f"a chat is named by a string such as 'telegram:1001', not {chat!r:.80}"
             )
-        return Address.parse(self.context.registry.chat_named(chat))
+        return Address.parse(await self.context.registry.find_chat(chat))
 
     async def confirm(self, seconds: float = BRIEFLY) -> None:
         """Checks the count of shards and the format, under either of which nobody else might see
@@ -209,7 +209,7 @@ class RedisTransport(Transport[Final, Event, Prompt, Decision]):
 
     @asynccontextmanager
     async def open(self, sending: Sending) -> AsyncIterator[Channel]:
-        chat, programs = self.address(sending.chat), self.context.programs
+        chat, programs = await self.address(sending.chat), self.context.programs
         await self.confirm()
         mentions = tuple(Person(each.id, each.name) for each in sending.mentions)
         timing = Timing(**sending.timing)
@@ -232,7 +232,7 @@ class RedisTransport(Transport[Final, Event, Prompt, Decision]):
         return record.final or Final()
 
     async def follow(self, chat: str, after: str | None) -> AsyncGenerator[Event, None]:
-        address = self.address(chat)
+        address = await self.address(chat)
         await self.confirm(math.inf)
         if after is None:
             asked = self._asked.get(chat)
@@ -286,4 +286,4 @@ class Client(BaseClient[Final, Event, Prompt, Decision]):
     async def stop(self, chat: str) -> bool:
         """Stops the chat's oldest unfinished turn, as `/stop` does. False if there is none."""
         await self._transport.confirm()
-        return await self._transport.context.programs.stop(self._transport.address(chat))
+        return await self._transport.context.programs.stop(await self._transport.address(chat))

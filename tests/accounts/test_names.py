@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from lastword.client import Client
 from lastword.platform.testing.waiting import until
 from lastword_shared.errors import Conflict, SettingsError, Unavailable
 from lastword_shared.model.address import Address, Person
@@ -194,3 +195,11 @@ async def test_a_command_reads_a_chats_name_as_its_added_account_does(store):
     await store.intake.accept(Address("acme", "15551234567"), PlainQuestion("Hello?"))
     erased = await operate(store, "forget", chat="acme:+15551234567")
     assert (erased["chat"], erased["turns"]) == ("acme:15551234567", 1)
+
+
+async def test_a_program_reads_a_chats_name_as_its_added_account_does(store):
+    async with WhatsApp() as whatsapp:
+        await operate(store, "put_account", name="acme", body=whatsapp.account)
+    async with Client(store.settings) as client:
+        turn = await client.deliver("acme:+15551234567", "Your order has left.")
+    assert (await store.turns.get(turn.id)).chat == "acme:15551234567"

@@ -128,19 +128,14 @@ class Registry:
             advice += ", and set LASTWORD_SECRET_KEY if it was added at run time"
         raise NotFound(f"there is no account named {name[:40]!r}: {advice}")
 
-    def chat_named(self, typed: str) -> str:
-        """The name that a chat is stored under, as far as this process knows its account."""
-        name, colon, rest = typed.partition(":")
-        account = self.accounts.get(name)
-        return f"{name}:{account.chat_named(rest)}" if account and colon else typed
-
     async def find_chat(self, typed: str) -> str:
-        """As `chat_named`, but it first reads the added accounts if it does not know this one."""
-        name = typed.partition(":")[0]
+        """The name that a chat is stored under. Its account may have only just been added."""
+        name, colon, rest = typed.partition(":")
         if name not in self.accounts and name not in (API, TERMINAL):
             with suppress(Unavailable):  # The archive can be read without Redis.
                 await self.refresh()
-        return self.chat_named(typed)
+        account = self.accounts.get(name)
+        return f"{name}:{account.chat_named(rest)}" if account and colon else typed
 
     async def refresh(self) -> None:
         """Returns once it has every change that was made before the call."""
