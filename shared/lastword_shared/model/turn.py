@@ -171,6 +171,7 @@ class Prompting(_Record):
     """The part of a turn's progress that waits for people, or goes on from their decisions.
 
     In the hash, `prompts` counts the prompts, and `owner:N` says whose next question cancels one.
+    `decided_at` is the time of the latest decision.
     """
 
     prompts_json: tuple[tuple[str, str], ...] = ()

@@ -101,6 +101,9 @@ local function decide(prompt, decision)
   if is_old then decision = {outcome = 'cancelled', means = 'stop'} end
   if decision.by then note_person(chat, decision.by.id, string.match(shown.ask_in, '^[^:]+')) end
   if (decision.at or 0) == 0 then decision.at = now / 1000 end
+  -- A chat without edits shows a turn's decisions by their times, so each must be later than the last.
+  decision.at = math.max(decision.at, (call('HGET', key, 'decided_at') or 0) + 0.0001)
+  call('HSET', key, 'decided_at', string.format('%.4f', decision.at))
   if shown.copy_of == '' then audit_decision(chat, turn, prompt, shown, decision) end
   decision = cjson.encode(decision)
   call('HSET', key, 'decision:' .. place, decision)
