@@ -9,12 +9,13 @@ from redis.exceptions import ConnectionError as RedisIsAway
 
 from .api import Broken, eventually
 
-_MARK = re.compile(rb"Person\d+z|[qf]\d+z|a\d+w")
+_MARK = re.compile(rb"(?:Person|quiz|file)\d+z|word\d+w")
+"""Each begins with a whole word, so that no random id can pass for one."""
 
 
 def _marks_of(chat):
     numbers = (q.number for q in chat.questions if not (chat.is_shared and q.is_a_programs))
-    words = (mark for n in numbers for mark in (f"q{n}z", f"f{n}z", f"a{n}w"))
+    words = (mark for n in numbers for mark in (f"quiz{n}z", f"file{n}z", f"word{n}w"))
     return {mark.encode() for mark in (chat.person.name, *words)}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from lastword_shared.model.messages import File
 
-_QUESTION = re.compile(r"\bq(\d+)z\b")
+_QUESTION = re.compile(r"\bquiz(\d+)z\b")
 _DECORATIONS = {3: "**{}**", 7: "`{}`", 29: "{}\n\n-", 35: "{}\n-", 41: "{}\n\n"}
 
 
@@ -31,14 +31,14 @@ class Question:
 
     @property
     def mark(self):
-        return f"q{self.number}z"
+        return f"quiz{self.number}z"
 
     @property
     def file_mark(self):
-        return f"f{self.number}z"
+        return f"file{self.number}z"
 
     def word(self, place):
-        return f"a{self.number}w{place}z"
+        return f"word{self.number}w{place}z"
 
     @property
     def last_word(self):
@@ -55,7 +55,7 @@ class Question:
         return "".join(self.deltas)
 
     def find_in(self, text):
-        self.shown = [int(place) for place in re.findall(rf"a{self.number}w(\d+)z", text)]
+        self.shown = [int(place) for place in re.findall(rf"word{self.number}w(\d+)z", text)]
 
     @property
     def whole_copies(self):

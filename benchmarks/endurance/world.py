@@ -103,7 +103,9 @@ class World:
         return web.Response(content_type="application/x-protobuf")
 
     async def _transcribe(self, request):
-        return web.json_response({"text": re.search(rb"f\d+z", await request.read())[0].decode()})
+        return web.json_response(
+            {"text": re.search(rb"file\d+z", await request.read())[0].decode()}
+        )
 
     def _settings(self, redis_url):
         anyone, thumbs = {"allowed_users": "*"}, {"feedback": True}
