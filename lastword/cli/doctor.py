@@ -14,6 +14,7 @@ from lastword.local.stack import ECHO_NOTICE
 from lastword.settings import CATALOG
 from lastword_producer.agent.files.transcription import NotTranscribed, silence, transcribe
 from lastword_producer.backends.agui.probe import probe_agent
+from lastword_producer.backends.builtin.providers.chain import import_sdks
 from lastword_producer.backends.builtin.providers.probe import probe
 from lastword_producer.backends.builtin.tools.base import MAX_TOOLS, safe_tool_name
 from lastword_producer.backends.builtin.tools.functions import Threads, load_tools
@@ -121,6 +122,9 @@ class _Inventory:
 
 
 async def examine(settings: Settings, seconds: float = CHECK_SECONDS) -> Report:
+    # On a slow machine, an import in one check would outlast the timeouts of the others.
+    for agent in ("", *settings.agents):
+        await import_sdks(settings.of_agent(agent).providers)
     tools = _Inventory()
     checks: list[_Check] = [
         *((f"account {n}", _account(n, a, settings)) for n, a in settings.all_accounts().items()),

@@ -1,11 +1,13 @@
 import asyncio
 import json
 import sys
+import time
 
 import pytest
 
 from lastword.cli.doctor import examine
 from lastword.local.own_redis import with_redis
+from lastword_producer.backends.builtin.providers import chain
 from lastword_shared.settings import Settings
 from tests.support import mcp_sdk_server
 from tests.support.models import Gate, Say
@@ -119,6 +121,19 @@ async def test_checks_run_at_once(pipeline):
     gate.open()
     held.release()
     assert (await examining)["ok"]
+
+
+async def test_a_slow_import_uses_up_no_checks_time(pipeline, monkeypatch):
+    calls_by_then = []
+
+    def import_slowly(sdk):
+        time.sleep(0.3)
+        calls_by_then.append((sdk, len(pipeline.telegram.calls)))
+
+    monkeypatch.setattr(chain, "import_module", import_slowly)
+    pipeline.model.script("one two")
+    assert (await examine(pipeline.settings(redis_url=None)))["ok"]
+    assert calls_by_then == [("openai", 0)]
 
 
 async def test_a_check_that_hangs_is_a_problem(pipeline):

@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from typing import Self
 
 from lastword_producer.backends.builtin.loop import ToolLoop
 from lastword_producer.backends.builtin.providers.base import Customer
-from lastword_producer.backends.builtin.providers.chain import Chain
+from lastword_producer.backends.builtin.providers.chain import Chain, import_sdks
 from lastword_producer.backends.builtin.tools.toolbox import Toolbox
 from lastword_producer.backends.responder import (
     Assignment,
@@ -88,7 +87,7 @@ class OwnAgents:
     @asynccontextmanager
     async def using(self, name: str, blueprint: Blueprint) -> AsyncIterator[_Opened]:
         if not self._is_open(name, blueprint):
-            await _import_sdks(blueprint.agent)
+            await import_sdks(blueprint.agent.providers)
         if not self._is_open(name, blueprint):
             self._current[name] = self._open(name, blueprint)
             self._opened.add(self._current[name])
@@ -156,9 +155,3 @@ class OwnAgents:
         )
         clients.push_async_callback(agent.close)
         return agent
-
-
-async def _import_sdks(agent: OwnAgent) -> None:
-    """Imports them in a thread, since each takes a second for which every chat would wait."""
-    for sdk in {each.api.partition("-")[0] for each in agent.providers} - {"echo"}:
-        await asyncio.to_thread(import_module, sdk)

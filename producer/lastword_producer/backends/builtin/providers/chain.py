@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Protocol
 
 from lastword_producer.backends.failures import Failure, FailureKind, Health, Outage
@@ -47,6 +48,12 @@ class Provider(Protocol):
     async def reply(self, request: ModelRequest, sink: Sink, last_resort: bool) -> Reply: ...
 
     async def close(self) -> None: ...
+
+
+async def import_sdks(providers: Sequence[ProviderSettings]) -> None:
+    """Imports them in a thread, since each takes a second for which the whole loop would wait."""
+    for sdk in {each.api.partition("-")[0] for each in providers} - {"echo"}:
+        await asyncio.to_thread(import_module, sdk)
 
 
 def build_provider(
