@@ -211,6 +211,8 @@ async def recurring(stage):
     entry = {"text": f"What about {asked.mark}?", "cron": "* * * * *"}
     turn = (await stage.post("messages", json=entry))["turn"]
     await stage.answered(asked)
+    # After a kill, the second answer may be acknowledged later than the one that follows it.
+    stage.expected.add("turn.delivered", asked.last_word)
     await stage.chat.api.call("DELETE", f"/v1/scheduled/{turn}")
     most = (datetime.now(UTC) - began) // timedelta(minutes=1) + 1
     await question(stage)  # Any firing that was on its way comes before this answer.
