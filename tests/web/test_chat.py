@@ -8,11 +8,13 @@ import pytest
 from PIL import Image
 
 from lastword.local.stack import running
+from lastword.platform.testing.waiting import until
 from lastword.settings import CATALOG
 from lastword_platforms.web import feed
 from lastword_platforms.web.entries import answer_entry
 from lastword_platforms.web.receive import _Site
 from lastword_producer.http.api import Api
+from lastword_shared.errors import Unavailable
 from lastword_shared.model.address import Address
 from lastword_shared.model.messages import File
 from lastword_shared.model.turn import turn_id
@@ -20,6 +22,7 @@ from lastword_shared.runtime.registry import Registry
 from lastword_shared.store import Store
 from lastword_shared.store.hosted import chats
 from lastword_shared.store.hosted.chats import Changes
+from lastword_shared.store.people.accounts import Accounts
 from lastword_shared.text.body import Body, Span
 from tests.support.feeds import entry_of
 from tests.support.models import Gate, Say
@@ -291,3 +294,26 @@ async def test_an_ingress_that_starts_does_not_deny_an_added_account(make_settin
         pages = (f"http://127.0.0.1:{service.port}/chat/{name}/" for name in registry.accounts)
         responses = await asyncio.gather(*(call("GET", page) for page in pages))
     assert len(responses) >= 40 and {each.status for each in responses} <= {200, 503}
+
+
+@pytest.mark.parametrize(("added", "status"), [("shop", 200), (None, 404)])
+async def test_an_ingress_denies_no_account_until_it_has_read_them(
+    make_settings, store, monkeypatch, added, status
+):
+    async def outage(_):
+        raise Unavailable("Redis is unavailable")
+
+    async def answers(status):
+        page = await call("GET", f"http://127.0.0.1:{service.port}/chat/shop/")
+        return page.status == status
+
+    settings = make_settings(secret_key="a key that is long enough to seal accounts")
+    if added:
+        account = {"platform": "web", "enabled": True}
+        await put_account(Registry(store, settings, CATALOG), added, account)
+    revision = Accounts.revision
+    monkeypatch.setattr(Accounts, "revision", outage)
+    async with running(settings, ["ingress"]) as service:
+        assert await answers(503)
+        monkeypatch.setattr(Accounts, "revision", revision)
+        await until(lambda: answers(status))

@@ -37,7 +37,7 @@ class Receivers:
     def __init__(self, registry: Registry) -> None:
         self.inlets: dict[str, AccountInlet] = {}
         self.started = asyncio.Event()
-        """Set once the accounts that were known at the start have their inlets."""
+        """Set once every account that existed at the start has its inlet."""
         self._registry = registry
         self._running: dict[str, tuple[Account, asyncio.Task[None]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -60,8 +60,10 @@ class Receivers:
         try:
             while True:
                 self._registry.changed.clear()
+                is_complete = self._registry.is_complete
                 await self._match_the_registry()
-                self.started.set()
+                if is_complete:
+                    self.started.set()
                 await self._registry.changed.wait()
         finally:
             taking_over.cancel()

@@ -114,9 +114,14 @@ class Registry:
         """It has a digest of the bot of each account that was added at run time."""
         self.changed = asyncio.Event()
         """It is set after each change to `accounts`. The one who follows them clears it."""
-        self._revision = ""
+        self._revision: str | None = None
         self._revisions: dict[str, str] = {}
         self._refresher = SingleFlight(self._read)
+
+    @property
+    def is_complete(self) -> bool:
+        """False until Redis has first said which accounts were added at run time."""
+        return not self.settings.secret_key or self._revision is not None
 
     def get(self, name: str) -> Account:
         if account := self.accounts.get(name):
