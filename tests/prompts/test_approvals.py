@@ -191,6 +191,25 @@ async def test_an_approved_call_that_lost_its_worker_does_not_run_again(office):
     assert "its effect is unknown" in office.system.telegram.shown()[-2]
 
 
+@pytest.mark.parametrize("ends_by", ["a deny", "a stop", "a pause"])
+async def test_the_chat_hears_of_a_lost_call_however_its_turn_ends(office, store, ends_by):
+    office.model.script(Say(calls=[("pay_slowly", {})]))
+    await office.start("delivery")
+    agent = await office.start("agent", grace_seconds=0)
+    await office.say("Pay")
+    await office.press(*await office.prompts())
+    await until(lambda: office.runs)
+    await cancel(agent)
+    await {
+        "a deny": lambda: store.access.set_rule(CHAT.account, CHAT.chat, "deny"),
+        "a stop": lambda: store.intake.stop(CHAT),
+        "a pause": lambda: store.pauses.pause(CHAT, "api"),
+    }[ends_by]()
+    await office.start("agent")
+    await office.system.shows("its effect is unknown")
+    assert office.runs == [["pay_slowly"]]
+
+
 async def test_the_chat_hears_that_an_approved_call_timed_out(office):
     await office.press(*await office.ask(Say(calls=[("pay_slowly", {})]), "Hm.", tool_seconds=0.01))
     await office.system.shows("Hm.")

@@ -141,6 +141,8 @@ class _RunningAttempt:
         if turn.conversation.kept and may_have_a_thread and not state.exchange.has_begun:
             # An outside agent's thread lasts only if its responder says so in this attempt.
             state.kept = turn.conversation.kept | {"thread": ""}
+        self._lost_approval = turn.prompting.approved_call
+        state.approved_call = state.approved_call or self._lost_approval
         self._reader = QuestionReader(runner.contents, self._settings)
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = runner.publisher.writer(attempt, state.segments, state.media)
@@ -163,12 +165,12 @@ class _RunningAttempt:
         try:
             if self._turn.retry_of:
                 await self._forget_replaced_answer()
-            if closing := await self._closing_without_responder():
-                closing = replace(closing, final=await self._after_stopping(closing.final))
-                answered_in = {"answered_in": closing.final.answered_in}
-                await self._writer.finish(replace(closing, kept=self._checkpoint.kept), answered_in)
-                metrics.TURNS.labels(closing.final.status).inc()
-                return
+            closing = await self._closing_without_responder()
+            if self._attempt.number > 1:  # However the turn ends, its final has what was done.
+                self._writer.start_over()
+                self._writer.restore(self._checkpoint.tools, self._checkpoint.steps)
+            if closing:
+                return await self._close(closing)
             self._writer.erased_at = self._turn.conversation.erased_at
             match await self._respond_until_stopped():
                 case PassingFault() as fault if self._may_wait_for(fault):
@@ -189,6 +191,30 @@ class _RunningAttempt:
             revision = self._turn.request.revision
             return now is not None and (now.state, now.request.revision) == ("running", revision)
         return True
+
+    async def _close(self, closing: Closing) -> None:
+        """Ends the turn without its responder. An earlier attempt may have begun to answer."""
+        final, writer = closing.final, self._writer
+        if self._attempt.number > 1 and final.status != "done":
+            final = replace(final, segments=writer.segments, media=tuple(writer.media))
+            final = await self._with_effects(final)
+        else:
+            final = await self._after_stopping(final)
+        closing = replace(closing, final=final, kept=self._checkpoint.kept)
+        await writer.finish(closing, {"answered_in": final.answered_in})
+        metrics.TURNS.labels(final.status).inc()
+
+    async def _with_effects(self, final: Final) -> Final:
+        """Stops an outside run, and has the final say which calls were cut off or repeated."""
+        state = self._checkpoint
+        # A responder tells of an approved call that an earlier attempt lost, but may not have run.
+        is_untold = state.exchange.can_rejoin or state.approved_call == self._lost_approval
+        is_approval_open = is_untold and bool(state.approved_call)
+        final = await self._after_stopping(final)
+        if final.status != "done":
+            turns = await in_time(partial(self._store.turns.with_earlier, self._turn), LATE_SECONDS)
+            final = with_effects(final, turns, state.never_ran, is_approval_open)
+        return with_repeats(final, state.ran_again)
 
     async def _after_stopping(self, final: Final) -> Final:
         """Stops an outside run, and has the final say if it goes on or was in an unseen step."""
@@ -230,8 +256,8 @@ class _RunningAttempt:
             return None  # It only stops, so no cap or rule has anything to say.
         if is_shut_out:
             log.info("left the question of %s, who is no longer allowed", self._turn.request.sender)
-            if self._turn.firing_of:  # The notice would come again at each of its times.
-                return Closing(Final())
+            if self._turn.firing_of and not self._turn.progress.checkpoint:
+                return Closing(Final())  # The notice would come again at each of its times.
             return Closing(Final(status="stopped").ending_with(NO_LONGER_ALLOWED))
         if cap_notice := await self._meter.cap_notice(account.terms):
             log.info("left a question, since a daily cap is reached")
@@ -277,8 +303,6 @@ class _RunningAttempt:
     async def _call_responder(self) -> Ending | PassingFault:
         if self._attempt.number > 1:
             await self._meter.charge()  # The watchdog may close this turn, and charges nothing.
-            self._writer.start_over()
-            self._writer.restore(self._checkpoint.tools, self._checkpoint.steps)
         health = CircuitBreaker(
             self._store.providers,
             self._attempt,
@@ -448,12 +472,7 @@ class _RunningAttempt:
             final = without_no_reply(final)
         if ending.prompts or not (final.text or final.media):  # There is no answer to offer more.
             final = replace(final, offers=Offers())
-        is_approval_open = state.exchange.can_rejoin and bool(state.approved_call)
-        final = await self._after_stopping(final)
-        if ending.status != "done":
-            turns = await in_time(partial(self._store.turns.with_earlier, self._turn), LATE_SECONDS)
-            final = with_effects(final, turns, state.never_ran, is_approval_open)
-        final = with_repeats(final, state.ran_again)
+        final = await self._with_effects(final)
         closing, saved = Closing(final), dict[str, str]()
         estimate_if_uncounted(state, self._earlier, writer.segments)
         await self._meter.charge()  # It comes first, since the final starts the next question.
