@@ -7,16 +7,19 @@ import pytest
 from lastword.local.stack import running
 from lastword.platform.testing.stored import has_spooled, notices, spooled, turns
 from lastword.platform.testing.waiting import until
+from lastword.settings import CATALOG
 from lastword_producer.ingress import pipeline, spooling
 from lastword_shared.model.address import Address
 from lastword_shared.redis.link import Link
 from lastword_shared.redis.resharding import Resharding
+from lastword_shared.runtime.registry import Registry
 from lastword_shared.store import Store
 from lastword_shared.store.intake import spool
 from lastword_shared.store.migrations import migrate
 from tests.ingress.test_telegram_updates import WEBHOOK, confirmed, post
 from tests.support.fleet import Fleet
 from tests.support.heard import texts
+from tests.support.operations import forget_person
 from tests.support.sharding import SHARDS, on_key, shard_away
 from tests.support.telegram import GROUP, USER, Telegram
 
@@ -193,6 +196,16 @@ async def test_erasing_a_person_takes_their_payloads_and_those_that_quote_them(
     async with ingress(settings):
         assert await asked(store, IN_GROUP) == ["one", "two"]
     assert await notices(store, IN_GROUP) == [str(spooling.LOST)]
+
+
+async def test_an_erasure_is_not_called_complete_while_a_shared_chat_has_a_spool(
+    settings, telegram, store, download
+):
+    telegram.say("@the_bot my diagnosis", chat=GROUP, **{"from": NOOR})
+    telegram.say(chat=GROUP, **with_file(telegram, "@the_bot one"))
+    await leave_behind(settings, telegram)
+    report = await forget_person(Registry(store, settings, CATALOG), "telegram", "3003")
+    assert report["still_open"] == 1 and "has yet to read: 1" in report["summary"]
 
 
 async def test_erasing_a_chat_takes_its_topics_and_no_chat_whose_name_is_longer(

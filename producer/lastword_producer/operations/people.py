@@ -35,6 +35,7 @@ from .table import (
 from .turns import Sender
 
 STILL_OPEN = "Others' turns that quoted them and are open: {}. Each answer is erased as it ends."
+SPOOLING = "Chats with messages that ingress has yet to read: {}. Any quotation goes as it does."
 KEPT_COMING = "More of theirs kept coming: deny them, and run this again."
 
 _SENTENCES = {
@@ -273,6 +274,7 @@ async def forget_person(
     sentences = [
         f"Erased {person} on {account}. Chats: {len(done.chats)}. Turns: {done.turns}.",
         STILL_OPEN.format(open_turns) if open_turns else "",
+        SPOOLING.format(len(done.spooling)) if done.spooling else "",
         KEPT_COMING if done.unfinished else "",
         await complete_erasure(context.store),
     ]
@@ -281,7 +283,7 @@ async def forget_person(
         "person": person,
         "chats": sorted(done.chats),
         "turns": done.turns,
-        "still_open": open_turns + len(done.unfinished),
+        "still_open": open_turns + len(done.spooling) + len(done.unfinished),
         "summary": " ".join(filter(None, sentences)),
     }
 

@@ -67,6 +67,7 @@ async def forget_person(store: Store, account: str, person: str) -> "PersonErasu
         part = await _forget_id(store, account, alias)
         whole.chats |= part.chats
         whole.turns += part.turns
+        whole.spooling |= part.spooling
         whole.unfinished = {*whole.unfinished, *part.unfinished}
         for link, turns in part.tainted.items():
             whole.tainted.setdefault(link, set()).update(turns)
@@ -91,6 +92,7 @@ async def _forget_id(store: Store, account: str, person: str) -> "PersonErasure"
     for group in {Address.parse(room_of(chat)) for chat in chats - own}:
         chats.update(map(str, await store.moves.other_names(group)))
     await erasure.sift(chats - own)
+    erasure.spooling = await _with_spools(store, chats - own)
     await store.ignored.forget(account, person=person)
     await store.usage.forget(lambda row: (row.account, row.person.id) == (account, person))
     await store.access.forget_refused(account, person)
@@ -129,6 +131,8 @@ class PersonErasure:
     chats: set[str] = field(default_factory=set)
     turns: int = 0
     unfinished: Collection[str] = ()
+    spooling: set[str] = field(default_factory=set)
+    """In these chats, another's reply to an answer of theirs may wait as its platform sent it."""
     tainted: dict[Link, set[str]] = field(default_factory=dict)
     ever_tainted: set[str] = field(default_factory=set)
 
@@ -180,6 +184,15 @@ class PersonErasure:
             await sift_events(redaction.chat)
             self.chats.add(redaction.chat.name)
         return again
+
+
+async def _with_spools(store: Store, chats: set[str]) -> set[str]:
+    spool = store.sources.spool
+    return {
+        str(chat)
+        for chat in map(Address.parse, chats)
+        if await spool.find_fallbacks(chat) or await spool.has_any(chat)
+    }
 
 
 async def _own_chats(store: Store, account: str, person: str, listed: set[str]) -> set[str]:
