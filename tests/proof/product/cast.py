@@ -52,6 +52,7 @@ class Someone:
     id: str
     name: str
     is_denied: bool = False
+    was_ever_denied: bool = False
     is_flooding: bool = False
 
     @property

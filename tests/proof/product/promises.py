@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from lastword_shared.redis.link import RENEW_SECONDS
 from tests.proof.clockwork import EPOCH
 from tests.proof.product.cast import GUARDED, MARK, PAUSE, Said
 from tests.proof.product.platforms import DOWNLOAD_SECONDS
@@ -64,7 +65,8 @@ def each_time_of_a_reminder_fires_once(world):
         chat, times = reminder.said.chat, reminder.times
         shown = chat.text.count(reminder.text)
         assert shown <= len(times), f"a reminder came too often: {reminder.said}"
-        if not (reminder.said.is_erased or chat.customer.is_removed):
+        is_barred = reminder.said.by.is_denied or reminder.said.by.was_ever_denied
+        if not (reminder.said.is_erased or chat.customer.is_removed or is_barred):
             troubles = [*world.deployment.disturbances, *(each.until for each in world.throttles)]
             is_calm = not any(
                 abs(at - time) < 2 * RECOVERY_SECONDS for at in troubles for time in times
@@ -211,12 +213,15 @@ def a_run_that_can_be_rejoined_is_started_once(world):
 
 @invariant
 def no_run_outlasts_its_turn(world):
+    """A deletion ends a turn from outside, which its worker learns when it next writes."""
+    deleted = {each.turn for each in world.questions if each.is_deleted}
     for run in world.outside_agent.runs.values():
+        slack = 0.002 + RENEW_SECONDS * (run.turn in deleted)
         keys = (link.key("turn", run.turn) for link in world.deployment.store.shards)
         for at in filter(
             None, (world.deployment.redis.server("HGET", k, "finished_at") for k in keys)
         ):
-            assert run.ended_at <= int(at) / 1000 - EPOCH + 0.002, f"a run went on: {run.turn}"
+            assert run.ended_at <= int(at) / 1000 - EPOCH + slack, f"a run went on: {run.turn}"
 
 
 @invariant
