@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from lastword_producer.ingress.spooling import LOST
 from lastword_shared.redis.link import RENEW_SECONDS
 from tests.proof.clockwork import EPOCH
 from tests.proof.product.cast import GUARDED, MARK, PAUSE, Said
@@ -28,9 +29,14 @@ def a_question_gets_its_whole_answer_or_a_notice(world):
     for question in world.questions_owed_an_answer:
         if question.answer[-1] in question.chat.text or _rests_at_a_prompt(question):
             continue
-        if question.is_accepted:
+        if question.is_accepted and not _must_be_sent_again(question):
             assert question.excuse, f"a question was not answered: {question}"
             assert _was_told(question), f"a question got no notice: {question}"
+
+
+def _must_be_sent_again(question):
+    """An erasure empties a spooled payload that quotes the person, and its sender is told."""
+    return question.quotes and question.quotes.is_erased and str(LOST) in question.chat.text
 
 
 def _rests_at_a_prompt(question):

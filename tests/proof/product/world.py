@@ -252,8 +252,10 @@ class World:
             process.dies_in = None
         await self._wait_for_the_end_of("unacked", "scheduled", "relays", "paused")
         prompts = self.deployment.store.prompts
-        for asked in await prompts.waiting():
-            await prompts.decide(asked.prompt.id, Decision("cancelled", "command"))
+        for _ in range(3):  # A turn that goes on with an approval may ask again.
+            for asked in await prompts.waiting():
+                await prompts.decide(asked.prompt.id, Decision("cancelled", "command"))
+            await self._wait_for_the_end_of("unacked", "relays")
         await self._wait_for_the_end_of("unacked", "relays", "tainted")
         for question in (each for each in self.questions if each.has_met_a_pause):
             question.excuse = question.excuse or PAUSE
