@@ -6,6 +6,7 @@ import json
 import pytest
 
 from lastword.settings import CATALOG
+from lastword_producer.agent.attempt import NO_LONGER_ALLOWED
 from lastword_producer.backends.agui.interrupts import asks_for
 from lastword_producer.backends.approvals import APPROVED_BEFORE
 from lastword_shared.model.prompts import Decision
@@ -118,6 +119,17 @@ async def test_an_approval_waits_for_an_agent_that_refuses_the_connection(shop, 
         await pipeline.shows("out of reach")
     _, turn = await deciding
     assert (turn.final.text, shop.resumes[1][0]["payload"]) == ("Fine.", {"approved": True})
+
+
+async def test_an_approval_that_was_never_sent_has_no_unknown_effect(shop, pipeline, store):
+    await shop.start(REFUND)
+    await shop.answer(sender=CHAT.chat)
+    async with shop.away():
+        deciding = asyncio.create_task(shop.decide(APPROVED))
+        await pipeline.shows("out of reach")
+        await store.access.set_rule(CHAT.account, CHAT.chat, "deny")
+        _, turn = await deciding
+    assert turn.final.notice == str(NO_LONGER_ALLOWED)
 
 
 async def test_another_members_question_stays_off_the_interrupted_thread(shop):

@@ -7,6 +7,7 @@ import pytest
 
 from lastword.platform.testing.waiting import until
 from lastword.settings import CATALOG
+from lastword_producer.agent import attempt
 from lastword_producer.backends import approvals
 from lastword_producer.backends.builtin import loop
 from lastword_producer.ingress import decisions
@@ -208,6 +209,42 @@ async def test_the_chat_hears_of_a_lost_call_however_its_turn_ends(office, store
     await office.start("agent")
     await office.system.shows("its effect is unknown")
     assert office.runs == [["pay_slowly"]]
+
+
+async def test_a_pause_does_not_cut_away_the_word_of_a_lost_call(office, store, monkeypatch):
+    read = attempt._RunningAttempt._read_question
+
+    async def read_after_a_pause(running):
+        await store.pauses.pause(CHAT, "api")
+        return await read(running)
+
+    office.model.script(Say(calls=[("pay_slowly", {})]), "Please check.")
+    await office.start("delivery")
+    agent = await office.start("agent", grace_seconds=0)
+    await office.say("Pay")
+    await office.press(*await office.prompts())
+    await until(lambda: office.runs)
+    await cancel(agent)
+    monkeypatch.setattr(attempt._RunningAttempt, "_read_question", read_after_a_pause)
+    await office.start("agent")
+    await office.system.shows("our staff are taking over")
+    assert "its effect is unknown" in office.system.telegram.shown()[-1]
+
+
+async def test_a_turn_that_is_over_a_lowered_limit_ends_with_the_words_it_has(office):
+    gate = Gate()
+    office.model.script(Say("word " * 600, calls=[("look", {})]), Say("More.", gate=gate))
+    agent = await office.start("agent", grace_seconds=0)
+    turn = await office.system.ask()
+    await gate.reached.wait()
+    await cancel(agent)
+    gate.open()
+    await office.system.start("agent", limits={"turn_chars": 2000})
+
+    async def final():
+        return (await office.store.turns.get(turn)).final
+
+    assert ((await until(final)).status, (await final()).text.count("word")) == ("truncated", 600)
 
 
 async def test_the_chat_hears_that_an_approved_call_timed_out(office):

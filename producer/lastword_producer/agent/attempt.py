@@ -126,6 +126,19 @@ class AttemptRunner:
             raise
 
 
+def _checkpoint_of(turn: TurnRecord) -> Checkpoint:
+    """Adds what the turn's other fields say, since the attempt may end before a responder runs."""
+    state = codec.load(Checkpoint, turn.progress.checkpoint or "{}")
+    may_have_a_thread = turn.progress.sent_to_agent or turn.retry_of or turn.resumes
+    if turn.conversation.kept and may_have_a_thread and not state.exchange.has_begun:
+        # An outside agent's thread lasts only if its responder says so in this attempt.
+        state.kept = turn.conversation.kept | {"thread": ""}
+    if state.exchange.interrupts and not turn.progress.sent_to_agent:
+        state.never_ran = [call.id for call in history.unanswered(state.messages)]
+    state.approved_call = state.approved_call or turn.prompting.approved_call
+    return state
+
+
 class _RunningAttempt:
     def __init__(
         self,
@@ -136,13 +149,8 @@ class _RunningAttempt:
     ) -> None:
         self._runner, self._store, self._settings = runner, runner.store, runner.settings
         self._attempt, self._turn, self._earlier = attempt, turn, earlier
-        self._checkpoint = state = codec.load(Checkpoint, turn.progress.checkpoint or "{}")
-        may_have_a_thread = turn.progress.sent_to_agent or turn.retry_of or turn.resumes
-        if turn.conversation.kept and may_have_a_thread and not state.exchange.has_begun:
-            # An outside agent's thread lasts only if its responder says so in this attempt.
-            state.kept = turn.conversation.kept | {"thread": ""}
-        self._lost_approval = turn.prompting.approved_call
-        state.approved_call = state.approved_call or self._lost_approval
+        self._checkpoint = state = _checkpoint_of(turn)
+        self._lost_approval = state.approved_call
         self._reader = QuestionReader(runner.contents, self._settings)
         state.messages = state.messages or [self._reader.without_files(turn)]
         self._writer = runner.publisher.writer(attempt, state.segments, state.media)
@@ -167,8 +175,9 @@ class _RunningAttempt:
                 await self._forget_replaced_answer()
             closing = await self._closing_without_responder()
             if self._attempt.number > 1:  # However the turn ends, its final has what was done.
-                self._writer.start_over()
-                self._writer.restore(self._checkpoint.tools, self._checkpoint.steps)
+                with suppress(LimitExceeded):  # If the limit was lowered, the next write says so.
+                    self._writer.start_over()
+                    self._writer.restore(self._checkpoint.tools, self._checkpoint.steps)
             if closing:
                 return await self._close(closing)
             self._writer.erased_at = self._turn.conversation.erased_at
@@ -197,7 +206,7 @@ class _RunningAttempt:
         final, writer = closing.final, self._writer
         if self._attempt.number > 1 and final.status != "done":
             final = replace(final, segments=writer.segments, media=tuple(writer.media))
-            final = await self._with_effects(final)
+            final = await self._with_effects(await self._cut_if_taken_over(final))
         else:
             final = await self._after_stopping(final)
         closing = replace(closing, final=final, kept=self._checkpoint.kept)
@@ -455,6 +464,9 @@ class _RunningAttempt:
         events = await in_time(partial(self._store.sweeper.events_of, turn), LATE_SECONDS)
         published = as_published(final, events)
         cut_replies(self._checkpoint, final.segments, published.segments)
+        if published.text != final.text and not self._checkpoint.exchange.can_rejoin:
+            # The line that told of a lost call may be among what was cut.
+            self._checkpoint.approved_call = self._checkpoint.approved_call or self._lost_approval
         return taken_over(published, turn)
 
     async def _finish(self, ending: Ending) -> None:

@@ -52,7 +52,7 @@ class Someone:
     id: str
     name: str
     is_denied: bool = False
-    was_ever_denied: bool = False
+    let_back_at: float = 0
     is_flooding: bool = False
 
     @property

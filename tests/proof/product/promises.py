@@ -36,7 +36,11 @@ def a_question_gets_its_whole_answer_or_a_notice(world):
 
 def _must_be_sent_again(question):
     """An erasure empties a spooled payload that quotes the person, and its sender is told."""
-    return question.quotes and question.quotes.is_erased and str(LOST) in question.chat.text
+    chat = question.chat
+    quoting = [q for q in chat.questions if q.quotes and q.quotes.is_erased and q.is_accepted]
+    shown = {message.turn for message in chat.shown.values()}
+    lost = [q for q in quoting if q.turn not in shown and not (q.is_erased or q.is_deleted)]
+    return question in lost and chat.text.count(str(LOST)) >= len(lost)
 
 
 def _rests_at_a_prompt(question):
@@ -71,8 +75,9 @@ def each_time_of_a_reminder_fires_once(world):
         chat, times = reminder.said.chat, reminder.times
         shown = chat.text.count(reminder.text)
         assert shown <= len(times), f"a reminder came too often: {reminder.said}"
-        is_barred = reminder.said.by.is_denied or reminder.said.by.was_ever_denied
-        if not (reminder.said.is_erased or chat.customer.is_removed or is_barred):
+        owner = reminder.said.by
+        times = [time for time in times if not owner.is_denied and time > owner.let_back_at + 1]
+        if times and not (reminder.said.is_erased or chat.customer.is_removed):
             troubles = [*world.deployment.disturbances, *(each.until for each in world.throttles)]
             is_calm = not any(
                 abs(at - time) < 2 * RECOVERY_SECONDS for at in troubles for time in times

@@ -380,7 +380,9 @@ async def a_customer_reads_all_that_its_token_may(world, dice):
 async def someone_is_denied_or_let_back(world, dice):
     await world.wait_until_heard()
     someone, chat = _someone_somewhere(world, dice)
-    someone.is_denied, someone.was_ever_denied = not someone.is_denied, True
+    someone.is_denied = not someone.is_denied
+    if not someone.is_denied:
+        someone.let_back_at = now()
     world.tell(f"{someone} is {'denied' if someone.is_denied else 'let back'}.")
     world.excuse([each for each in world.questions if each.by is someone], "a deny")
     rule = "deny" if someone.is_denied else None
