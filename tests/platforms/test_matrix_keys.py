@@ -292,6 +292,13 @@ def test_a_person_with_no_identity_keeps_their_first_devices():
         judged(server, pin, trusted_keys=later.id)
 
 
+def test_a_key_whose_groups_are_digits_stays_one_key():
+    shown = "abc1 2345 +678 9abc " + "abcd " * 6 + "abc"
+    for keys in (f"{shown}, *", [shown, "*"]):
+        account = MatrixSettings(homeserver="http://127.0.0.1", token="t", trusted_keys=keys)
+        assert account.trusted_keys == (shown.replace(" ", ""), "*")
+
+
 def judged(server, pin, **settings):
     keys = (server.device_keys, server.master_keys, server.self_signing_keys)
     account = MatrixSettings(homeserver="http://127.0.0.1", token="t", **settings)

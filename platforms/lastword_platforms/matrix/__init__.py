@@ -8,7 +8,7 @@ hexadecimal.
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt, SecretStr
 
 from lastword_shared.model.address import Address, escaped, unescaped
 from lastword_shared.platform.catalog import Platform
@@ -29,8 +29,14 @@ def _user_ids(users: tuple[str, ...]) -> tuple[str, ...]:
     return ids
 
 
+def _ungrouped(keys: object) -> object:
+    """A client shows a key in groups of four, and `Names` would part two groups of digits."""
+    if isinstance(keys, list | tuple):
+        return [_ungrouped(key) for key in keys]
+    return keys.replace(" ", "") if isinstance(keys, str) else keys
+
+
 def _public_keys(keys: tuple[str, ...]) -> tuple[str, ...]:
-    """A client shows a key in groups of four characters."""
     bare = tuple("".join(key.split()).removeprefix("ed25519:").rstrip("=") for key in keys)
     if not all(re.fullmatch(r"\*|[A-Za-z0-9+/]{43}", key) for key in bare):
         raise ValueError("takes whole public keys, of 43 characters each, or *")
@@ -51,7 +57,7 @@ class MatrixSettings(Account):
     """The burst that it allows."""
     encryption: bool = True
     """Whether the bot answers in encrypted rooms."""
-    trusted_keys: Annotated[Names, AfterValidator(_public_keys)] = ()
+    trusted_keys: Annotated[Names, BeforeValidator(_ungrouped), AfterValidator(_public_keys)] = ()
     """The public keys of further identities or devices to accept, or `*`."""
     password: SecretStr | None = None
     """The bot's password. Set it only to replace its identity."""
