@@ -177,7 +177,7 @@ async def test_expiry_is_a_refusal(office, noticed_by):
     assert (office.runs, results(office.model.requests[-1])) == ([], [approvals.EXPIRED])
 
 
-async def test_an_approved_call_that_lost_its_worker_does_not_run_again(office):
+async def lose_the_worker_in_an_approved_call(office):
     office.model.script(Say(calls=[("pay_slowly", {})]), "Please check.")
     await office.start("delivery")
     agent = await office.start("agent", grace_seconds=0)
@@ -185,6 +185,10 @@ async def test_an_approved_call_that_lost_its_worker_does_not_run_again(office):
     await office.press(*await office.prompts())
     await until(lambda: office.runs)
     await cancel(agent)
+
+
+async def test_an_approved_call_that_lost_its_worker_does_not_run_again(office):
+    await lose_the_worker_in_an_approved_call(office)
     await office.start("agent")
     await office.system.shows("Please check.")
     assert office.runs == [["pay_slowly"]]
@@ -194,13 +198,7 @@ async def test_an_approved_call_that_lost_its_worker_does_not_run_again(office):
 
 @pytest.mark.parametrize("ends_by", ["a deny", "a stop", "a pause"])
 async def test_the_chat_hears_of_a_lost_call_however_its_turn_ends(office, store, ends_by):
-    office.model.script(Say(calls=[("pay_slowly", {})]))
-    await office.start("delivery")
-    agent = await office.start("agent", grace_seconds=0)
-    await office.say("Pay")
-    await office.press(*await office.prompts())
-    await until(lambda: office.runs)
-    await cancel(agent)
+    await lose_the_worker_in_an_approved_call(office)
     await {
         "a deny": lambda: store.access.set_rule(CHAT.account, CHAT.chat, "deny"),
         "a stop": lambda: store.intake.stop(CHAT),
@@ -218,13 +216,7 @@ async def test_a_pause_does_not_cut_away_the_word_of_a_lost_call(office, store, 
         await store.pauses.pause(CHAT, "api")
         return await read(running)
 
-    office.model.script(Say(calls=[("pay_slowly", {})]), "Please check.")
-    await office.start("delivery")
-    agent = await office.start("agent", grace_seconds=0)
-    await office.say("Pay")
-    await office.press(*await office.prompts())
-    await until(lambda: office.runs)
-    await cancel(agent)
+    await lose_the_worker_in_an_approved_call(office)
     monkeypatch.setattr(attempt._RunningAttempt, "_read_question", read_after_a_pause)
     await office.start("agent")
     await office.system.shows("our staff are taking over")
